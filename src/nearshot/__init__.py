@@ -1,0 +1,30 @@
+"""Attention as the learning algorithm: predictions from a few labelled examples."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearshot.errors import NearshotError, NearshotNotice
+    from nearshot.estimators.classifier import InContextClassifier
+    from nearshot.estimators.regressor import InContextRegressor
+
+__version__ = "0.1.0"
+__all__ = ["InContextClassifier", "InContextRegressor", "NearshotError", "NearshotNotice"]
+
+# Loaded on first use, so that `nearshot --help` does not wait for PyTorch.
+_HOMES = {
+    "InContextClassifier": "estimators.classifier",
+    "InContextRegressor": "estimators.regressor",
+    "NearshotError": "errors",
+    "NearshotNotice": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearshot' has no attribute {name!r}")
+    return getattr(import_module(f"nearshot.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

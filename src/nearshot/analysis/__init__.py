@@ -1,0 +1,1 @@
+"""What can be computed about a learner without training it."""

@@ -1,0 +1,45 @@
+"""The columns that `predict` adds, and what happens when a file already has them."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from nearshot.errors import notify
+from nearshot.wording import listing, quote
+
+_ADDED = re.compile(
+    r"prediction|confidence|lower|upper|familiarity|certified|p:.*"
+    r"|evidence_\d+_(row|label|weight|text|path)",
+    re.DOTALL,
+)
+
+
+def earlier_answers(columns: Sequence[str]) -> list[str]:
+    """Columns from an earlier run. Without the company that it gives them, they are the user's."""
+    alike = [name for name in columns if _ADDED.fullmatch(name)]
+    return alike if {"prediction", "familiarity"} <= set(alike) else []
+
+
+def never_features(columns: Sequence[str]) -> list[str]:
+    """An earlier run's columns, even if the user has deleted some of them."""
+    alike = [name for name in columns if _ADDED.fullmatch(name)]
+    return alike if {"prediction", "familiarity"} & set(alike) else []
+
+
+def append_answers(
+    cells: pl.DataFrame, answers: pl.DataFrame, spare: Collection[str]
+) -> pl.DataFrame:
+    if stale := [name for name in earlier_answers(cells.columns) if name not in spare]:
+        notify(f"Replacing an earlier run's columns: {listing(stale)}.")
+    columns = []
+    for column in cells.get_columns():
+        name = column.name
+        if name in stale:
+            continue
+        while name in answers.columns or (name != column.name and name in cells.columns):
+            name = f"input_{name}"
+        if name != column.name:
+            notify(f"Your column {quote(column.name)} is kept in the output as {quote(name)}.")
+        columns.append(column.alias(name))
+    return pl.DataFrame(columns + answers.get_columns())

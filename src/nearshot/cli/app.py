@@ -1,0 +1,68 @@
+"""The `nearshot` command, and how it ends."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from nearshot import __version__
+from nearshot.cli.evaluate import evaluate
+from nearshot.cli.predict import predict
+from nearshot.errors import NearshotError, NearshotNotice
+from nearshot.wording import printable
+
+app = App(
+    name="nearshot",
+    help="Predictions from a few labelled examples, with attention as the learning algorithm.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+)
+_COMMANDS: list[Callable[..., None]] = [predict, evaluate]
+for _position, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_position)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        with _notices_on_standard_error():
+            command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+            command(*bound.args, **bound.kwargs)
+            sys.stdout.flush()
+    except (NearshotError, CycloptsError) as error:
+        print(f"nearshot: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("nearshot: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # Python would otherwise fail again, noisily, when it flushes on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+@contextmanager
+def _notices_on_standard_error() -> Iterator[None]:
+    shown = set()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if category is not NearshotNotice:
+            usual(message, category, *rest, **named)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            print(f"note: {printable(str(message))}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=NearshotNotice):
+        warnings.showwarning = show
+        yield

@@ -1,0 +1,115 @@
+"""What the commands read: a table or a folder of images, as cells, features and targets."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearshot.cli.added_columns import never_features
+from nearshot.cli.options import DataOptions
+from nearshot.cli.targets import Task, infer_task, read_targets
+from nearshot.errors import InputError, notify
+from nearshot.estimators.classifier import InContextClassifier
+from nearshot.estimators.regressor import InContextRegressor
+from nearshot.files.images import folder_labels, image_table, list_images
+from nearshot.files.reading import read_table
+from nearshot.files.table import Table, as_text
+from nearshot.wording import listing, quote
+
+Model = InContextClassifier | InContextRegressor
+IMAGE_TARGET = "label"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cells: Table
+    """What the output repeats."""
+    features: Table
+
+    def take(self, rows: NDArray[np.int64]) -> "Dataset":
+        return Dataset(self.cells.take(rows), self.features.take(rows))
+
+
+@dataclass(frozen=True)
+class Labelled:
+    data: Dataset
+    target: str
+    task: Task
+    rows: NDArray[np.int64]
+    """The rows of `data` that have a target."""
+    y: NDArray[Any]
+
+    @property
+    def features(self) -> Table:
+        return self.data.features.take(self.rows)
+
+
+def read_dataset(path: Path, options: DataOptions, expected: Collection[str]) -> Dataset:
+    if not path.is_dir():
+        table = read_table(path, expected=expected, sheet=options.sheet, raw=options.raw)
+        return Dataset(table, table)
+    paths = list_images(path)
+    cells = pl.DataFrame({"path": [str(image) for image in paths]})
+    return Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
+
+
+def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None) -> Labelled:
+    """Examples; or, given the examples that it is `like`, a test set."""
+    expected = [options.target or "", *(like.data.cells.frame.columns if like else [])]
+    data = read_dataset(path, options, list(filter(None, expected)))
+    if path.is_dir():
+        target = IMAGE_TARGET
+        labels = folder_labels(path, [Path(image) for image in data.cells.frame["path"]])
+        frame = data.cells.frame.with_columns(pl.Series(target, labels, dtype=pl.String))
+        data = Dataset(replace(data.cells, frame=frame), data.features)
+    elif options.target is None:
+        raise InputError(
+            f"{path}: say which column to predict with --target. "
+            f"The columns are {listing(data.cells.frame.columns, 12)}."
+        )
+    else:
+        target = data.cells.require(options.target)
+        if like is None:
+            data = Dataset(data.cells, _feature_columns(data.cells, target, options.ignore))
+
+    if as_text(data.cells.frame[target]).null_count() == len(data.cells):
+        remedy = "Put each class's images in a subfolder." if path.is_dir() else "Label some rows."
+        raise InputError(f"{path} has no examples: no row has a {quote(target)}. {remedy}")
+    task = like.task if like else options.task or infer_task(data.cells, target)
+    known: Sequence[str] = like.y.tolist() if like else ()
+    y, labelled = read_targets(data.cells, target, task, exact=options.exact_labels, known=known)
+    if not labelled.any():
+        raise InputError(f"{path} has no examples: no row has a number in {quote(target)}.")
+    return Labelled(data, target, task, np.flatnonzero(labelled), y[labelled])
+
+
+def _feature_columns(table: Table, target: str, ignore: Sequence[str]) -> Table:
+    if answers := [name for name in never_features(table.frame.columns) if name != target]:
+        notify(f"{table.prefix}not features, as nearshot adds them: {listing(answers)}.")
+    features = table.drop([target, *answers, *map(table.require, ignore)])
+    if not features.frame.width:
+        raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")
+    return features
+
+
+def fit_model(examples: Labelled, options: DataOptions) -> Model:
+    settings: dict[str, Any] = {
+        "learner": options.learner,
+        "encoder": options.encoder,
+        "keep": list(options.keep),
+        "device": options.device,
+        "random_state": options.seed,
+    }
+    if examples.task == "regression":
+        return InContextRegressor(**settings).fit(examples.features, examples.y)
+    if len(set(examples.y)) == 1:
+        raise InputError(
+            f"{examples.data.cells.prefix}{quote(examples.target)} holds only one class, "
+            f"{quote(examples.y[0])}. Label some rows of another."
+        )
+    model = InContextClassifier(class_names=not options.no_class_names, **settings)
+    return model.fit(examples.features, examples.y)

@@ -1,0 +1,1 @@
+"""Attention, kernels, likelihoods and episodes: the parts that every learner is made of."""

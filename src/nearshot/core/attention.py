@@ -1,0 +1,138 @@
+"""The one attention primitive: tiled, differentiable, and in memory linear in its inputs."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from nearshot.core.kernels import Kernel, KernelName, Keys, Queries, unit_scores
+
+_TILE = (512, 1024)
+
+
+class Attended(NamedTuple):
+    value: Tensor
+    """Σ κ(key, query) · value, divided by the mass if normalised: (*batch, query, channel)."""
+    log_mass: Tensor
+    """log |Σ κ(key, query)|: (*batch, query)."""
+
+    def merge(self, other: "Attended") -> "Attended":
+        """Normalised attention with a positive kernel over the keys of both parts together."""
+        share = torch.sigmoid(self.log_mass - other.log_mass)[..., None]
+        return Attended(
+            torch.lerp(other.value, self.value, share),
+            torch.logaddexp(self.log_mass, other.log_mass),
+        )
+
+
+def attend(
+    queries: Queries,
+    keys: Keys,
+    values: Float[Tensor, "*#batch key channel"],
+    *,
+    kernel: Kernel,
+    normalize: bool,
+    key_bias: Float[Tensor, "*#batch key"] | None = None,
+    tile: tuple[int, int] = _TILE,
+) -> Attended:
+    """Sum the values, weighted by κ(key, query) · exp(key_bias).
+
+    At most `tile` (queries, keys) scores for each batch entry exist at a time, in the backward
+    pass too.
+    """
+    if keys.shape[-2] == 0:
+        raise ValueError("Attention needs at least one key.")
+    queries, keys = kernel.absorb_scale(queries, keys)
+    if kernel.name == "linear":
+        return _attend_linearly(queries, keys, values, key_bias, normalize)
+    if queries.shape[-2] * keys.shape[-2] <= tile[0] * tile[1]:
+        value, log_mass = _attend_tile(kernel.name, queries, keys, values, key_bias)
+    else:
+        value, log_mass = _TiledAttention.apply(kernel.name, tile, queries, keys, values, key_bias)
+    return Attended(value if normalize else value * log_mass.exp()[..., None], log_mass)
+
+
+def _attend_linearly(
+    queries: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None, normalize: bool
+) -> Attended:
+    """The product is associative, so no pair of a query and a key is ever formed."""
+    if key_bias is not None:
+        keys = keys * key_bias.exp()[..., None]
+    value = queries @ (keys.mT @ values)
+    mass = queries @ keys.sum(dim=-2)[..., None]
+    return Attended(value / mass if normalize else value, mass[..., 0].abs().log())
+
+
+def _attend_tile(
+    name: KernelName, queries: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None
+) -> Attended:
+    scores = unit_scores(name, queries, keys)
+    if key_bias is not None:
+        scores = scores + key_bias[..., None, :]
+    peak = scores.detach().amax(dim=-1, keepdim=True)
+    # Weights this small change no sum, but as denormals they would slow every later product.
+    floor = math.log(torch.finfo(scores.dtype).tiny) / 2
+    weights = (scores - peak).clamp_min(floor).exp()
+    mass = weights.sum(dim=-1, keepdim=True)
+    return Attended(weights @ values / mass, (peak + mass.log())[..., 0])
+
+
+def _spans(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, length, size))
+
+
+def _cut(inputs: tuple[Any, ...], rows: slice, columns: slice) -> list[Any]:
+    """One tile's share of (queries, keys, values, key_bias), or of their gradients."""
+    every = slice(None)
+    places = [(rows, every), (columns, every), (columns, every), (columns,)]
+    return [None if x is None else x[..., *at] for x, at in zip(inputs, places, strict=True)]
+
+
+class _TiledAttention(torch.autograd.Function):
+    """Normalised attention that merges tiles going forward and recomputes them going back."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, name: KernelName, tile: tuple[int, int], *inputs: Any
+    ) -> tuple[Tensor, Tensor]:
+        queries, keys = inputs[:2]
+        strips = []
+        for rows in _spans(queries.shape[-2], tile[0]):
+            parts = (
+                _attend_tile(name, *_cut(inputs, rows, columns))
+                for columns in _spans(keys.shape[-2], tile[1])
+            )
+            strip = next(parts)
+            for part in parts:
+                strip = strip.merge(part)
+            strips.append(strip)
+        value = torch.cat([strip.value for strip in strips], dim=-2)
+        log_mass = torch.cat([strip.log_mass for strip in strips], dim=-1)
+        ctx.name, ctx.tile = name, tile
+        ctx.save_for_backward(value, log_mass, *inputs)
+        return value, log_mass
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, value_grad: Tensor, log_mass_grad: Tensor) -> tuple[Any, ...]:
+        value, log_mass, *inputs = ctx.saved_tensors
+        grads = [None if x is None else torch.zeros_like(x) for x in inputs]
+        for rows in _spans(inputs[0].shape[-2], ctx.tile[0]):
+            upstream = value_grad[..., rows, :]
+            for columns in _spans(inputs[1].shape[-2], ctx.tile[1]):
+                leaves = _cut(tuple(inputs), rows, columns)
+                leaves = [x if x is None else x.detach().requires_grad_() for x in leaves]
+                with torch.enable_grad():
+                    part = _attend_tile(ctx.name, *leaves)
+                # The whole is Σ share · part, and each share is a softmax of the log masses.
+                share = (part.log_mass.detach() - log_mass[..., rows]).exp()
+                pull = ((part.value.detach() - value[..., rows, :]) * upstream).sum(dim=-1)
+                pull = pull.sum_to_size(share.shape) + log_mass_grad[..., rows]
+                torch.autograd.backward(part, (upstream * share[..., None], pull * share))
+                for total, leaf in zip(_cut(tuple(grads), rows, columns), leaves, strict=True):
+                    if leaf is not None:
+                        total += leaf.grad
+        return None, None, *grads

@@ -1,0 +1,99 @@
+"""Embeddings on disk, keyed by content and encoder. Losing the cache only ever costs time."""
+
+import hashlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from numpy.typing import NDArray
+
+from nearshot.errors import InputError, notify
+
+_DEFAULT_MEGABYTES = 1024
+_SETUP = """
+    PRAGMA auto_vacuum = FULL;
+    CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, used REAL, vector BLOB);
+    CREATE INDEX IF NOT EXISTS by_use ON embeddings (used);
+"""
+
+
+class EmbeddingCache:
+    """NEARSHOT_CACHE names the folder, or is "off". NEARSHOT_CACHE_MB limits the size."""
+
+    def __init__(self, encoder_identity: str) -> None:
+        self._identity = encoder_identity
+        folder = os.environ.get("NEARSHOT_CACHE") or platformdirs.user_cache_dir("nearshot")
+        megabytes = os.environ.get("NEARSHOT_CACHE_MB") or _DEFAULT_MEGABYTES
+        try:
+            self._most_bytes = int(float(megabytes) * 2**20)
+        except (ValueError, OverflowError):
+            raise InputError(f"NEARSHOT_CACHE_MB must be a number, not {megabytes!r}.") from None
+        self._path = None if folder == "off" else Path(folder) / "embeddings.sqlite"
+
+    def get(self, contents: Sequence[str]) -> dict[str, NDArray[np.float32]]:
+        found = {}
+        with self._transaction() as database:
+            touch = "UPDATE embeddings SET used = ? WHERE key = ?"
+            for content in contents:
+                key = self._key(content)
+                query = database.execute("SELECT vector FROM embeddings WHERE key = ?", (key,))
+                if row := query.fetchone():
+                    found[content] = np.frombuffer(row[0], dtype="<f4")
+            database.executemany(touch, [(time.time(), self._key(content)) for content in found])
+        return found
+
+    def put(self, vectors: Mapping[str, NDArray[np.float32]]) -> None:
+        rows = [(self._key(c), time.time(), v.astype("<f4").tobytes()) for c, v in vectors.items()]
+        with self._transaction() as database:
+            database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?)", rows)
+            while (excess := _bytes_in_use(database) - self._most_bytes) > 0:
+                oldest = "SELECT key FROM embeddings ORDER BY used LIMIT ?"
+                evict = f"DELETE FROM embeddings WHERE key IN ({oldest})"
+                if not database.execute(evict, (excess // 16_384 + 1,)).rowcount:
+                    break
+
+    def _key(self, content: str) -> bytes:
+        return hashlib.sha256(f"{self._identity}\0{content}".encode()).digest()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        """The cache's database or, when it is off or out of order, an empty one in memory."""
+        try:
+            database = _connect(self._path)
+        except (sqlite3.Error, OSError) as error:
+            self._give_up(error)
+            database = _connect(None)
+        try:
+            with closing(database), database:
+                yield database
+        except sqlite3.Error as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        notify(f"Going on without the cache {self._path} ({error}). It is safe to delete.")
+        self._path = None
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    if path is not None:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    database = sqlite3.connect(path or ":memory:", timeout=30)
+    try:
+        database.executescript(_SETUP)
+    except sqlite3.Error:
+        database.close()
+        raise
+    return database
+
+
+def _bytes_in_use(database: sqlite3.Connection) -> int:
+    pages, free, size = (
+        int(database.execute(f"PRAGMA {name}").fetchone()[0])
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return (pages - free) * size

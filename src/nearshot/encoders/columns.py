@@ -1,0 +1,63 @@
+"""The kinds of column that a table can have, and the numbers that each becomes."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from nearshot.core.specs import Settings
+from nearshot.files.dates import DateOrder, read_dates
+from nearshot.files.numbers import read_numbers
+from nearshot.files.table import Table, as_text
+
+Cycle = Literal["day", "week", "year"]
+CYCLE_DAYS: dict[Cycle, float] = {"day": 1.0, "week": 7.0, "year": 365.2425}
+
+
+class NumberColumn(Settings):
+    kind: Literal["number"] = "number"
+    name: str
+    decimal_mark: str | None = None
+
+    def read(self, table: Table) -> NDArray[np.float64]:
+        return read_numbers(table, self.name, self.decimal_mark)[:, None]
+
+
+class DateColumn(Settings):
+    """The time itself, and a point on a circle for each cycle that the examples go round."""
+
+    kind: Literal["date"] = "date"
+    name: str
+    order: DateOrder
+    cycles: tuple[Cycle, ...] = ()
+
+    def read(self, table: Table) -> NDArray[np.float64]:
+        days = read_dates(table, self.name, self.order)
+        angles = [2 * np.pi * (days / CYCLE_DAYS[cycle] % 1) for cycle in self.cycles]
+        waves = [np.round(wave(angle), 9) for angle in angles for wave in (np.sin, np.cos)]
+        return np.column_stack([days, *waves])
+
+
+class CategoryColumn(Settings):
+    """One indicator for each level. The empty level is "missing"; a new level sets none."""
+
+    kind: Literal["category"] = "category"
+    name: str
+    levels: tuple[str, ...]
+
+    def read(self, table: Table) -> NDArray[np.float64]:
+        places = {level: place for place, level in enumerate(self.levels)}
+        cells = as_text(table.frame[self.name]).fill_null("")
+        return np.eye(len(places) + 1)[[places.get(cell, -1) for cell in cells], :-1]
+
+
+class EncodedColumn(Settings):
+    """Text or images, for a pretrained encoder."""
+
+    kind: Literal["text", "image"]
+    name: str
+
+
+PlainColumn = NumberColumn | DateColumn | CategoryColumn
+Column = Annotated[PlainColumn | EncodedColumn, Field(discriminator="kind")]

@@ -1,0 +1,166 @@
+"""From rows to one matrix of features: plain columns first, then each encoded column."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearshot.encoders.columns import CategoryColumn, Column, EncodedColumn
+from nearshot.encoders.embedder import Embedder
+from nearshot.encoders.encoder import Vector
+from nearshot.encoders.inference import infer_columns
+from nearshot.encoders.scaling import Scaling
+from nearshot.errors import InputError
+from nearshot.files.table import Table, as_text
+from nearshot.wording import quote
+
+Rows = Table | NDArray[np.floating[Any]]
+Span = tuple[int, int]
+_NARROWEST_EMBEDDING = 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What each stretch of the feature matrix holds."""
+
+    owners: tuple[int, ...]
+    """For each feature, the column that it came from."""
+    scales: tuple[int, ...]
+    """For each plain feature, the scale that it is to learn. A category's levels share one."""
+    embeddings: tuple[Span, ...] = ()
+    """Vectors of length 1."""
+    openings: tuple[Span, ...] = ()
+    """For each text column, the vector of its opening words."""
+
+    @property
+    def n_plain(self) -> int:
+        return len(self.scales)
+
+    def without_openings(self, x: Any) -> Any:
+        """The features that plain distances and baselines use."""
+        return x[..., : self.openings[0][0]] if self.openings else x
+
+
+@dataclass(frozen=True)
+class Featurizer:
+    columns: tuple[Column, ...] | None
+    """None for a numeric array."""
+    scaling: Scaling | None
+    """None for vectors that are embeddings already."""
+    layout: Layout
+    encoder_name: str
+    encoder_revision: str = ""
+
+    @classmethod
+    def fit(
+        cls, rows: Rows, encoder: str, keep: Collection[str], embedder: Embedder
+    ) -> tuple["Featurizer", NDArray[Any]]:
+        """The featurizer for these examples, and their features."""
+        columns = None
+        if isinstance(rows, Table):
+            columns = tuple(infer_columns(rows, keep=keep, encode_text=encoder != "none"))
+        raw, owners = _read_plain(columns, rows)
+        if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
+            return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),)), encoder), raw
+
+        levels = [bool(columns and isinstance(columns[i], CategoryColumn)) for i in owners]
+        scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool) & (encoder != "none"))
+        shared = [owners.index(owners[i]) if level else i for i, level in enumerate(levels)]
+        shared += [shared[index] for index in scaling.flagged]
+        owners += [owners[index] for index in scaling.flagged]
+        plain = Layout(tuple(owners), tuple(np.unique(shared, return_inverse=True)[1].tolist()))
+        featurizer = cls(columns, scaling, plain, encoder)
+        blocks = featurizer._encode(rows, embedder)
+        if blocks:
+            model = embedder.encoder(_encoded(columns)[0].kind, encoder)
+            featurizer = cls(columns, scaling, _extend(plain, blocks), model.name, model.revision)
+        return featurizer, _join(scaling.apply(raw), blocks)
+
+    def transform(self, rows: Rows, embedder: Embedder) -> NDArray[Any]:
+        if isinstance(rows, Table) and self.columns is not None:
+            matched = [rows.frame[rows.require(c.name)].alias(c.name) for c in self.columns]
+            rows = replace(rows, frame=pl.DataFrame(matched)) if matched else rows
+        raw, _ = _read_plain(self.columns, rows)
+        if self.scaling is None:
+            return np.nan_to_num(raw) if np.isnan(raw).any() else raw
+        return _join(self.scaling.apply(raw), self._encode(rows, embedder))
+
+    def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
+        """Features of rows that hold nothing but one of these names, in every text column."""
+        encoder = embedder.encoder("text", self.encoder_name)
+        vectors = embedder.embed(encoder, dict(zip(names, names, strict=True)), names)
+        blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
+        return _join(np.zeros((len(names), self.layout.n_plain)), blocks)
+
+    def _encode(self, rows: Rows, embedder: Embedder) -> list["_Block"]:
+        if not (encoded := _encoded(self.columns)):
+            return []
+        assert isinstance(rows, Table)
+        encoder = embedder.encoder(encoded[0].kind, self.encoder_name)
+        found = []
+        for column in encoded:
+            if (column.kind == "image") != (rows.layout == "images"):
+                raise InputError("Examples and queries must both be images, or neither.")
+            contents = as_text(rows.frame[column.name]).fill_null("").to_list()
+            items = {content: rows.images.get(content, content) for content in contents}
+            encoder.review(contents, f"{rows.prefix}in column {quote(column.name)}, ")
+            found.append(
+                ((self.columns or ()).index(column), embedder.embed(encoder, items, contents))
+            )
+        if encoded[0].kind == "image":
+            return [_Block(owner, vectors, opening=False) for owner, vectors in found]
+        return _text_blocks(found)
+
+
+@dataclass(frozen=True)
+class _Block:
+    owner: int
+    vectors: Vector
+    opening: bool
+
+
+def _text_blocks(found: list[tuple[int, Vector]]) -> list[_Block]:
+    width = found[0][1].shape[1] // 3
+    sentences = [_Block(owner, vectors[:, :width], opening=False) for owner, vectors in found]
+    return sentences + [_Block(owner, vectors[:, width:], opening=True) for owner, vectors in found]
+
+
+def _extend(layout: Layout, blocks: list[_Block]) -> Layout:
+    owners = layout.owners
+    spans: dict[bool, list[Span]] = {False: [], True: []}
+    for block in blocks:
+        spans[block.opening].append((len(owners), len(owners) + block.vectors.shape[1]))
+        owners += (block.owner,) * block.vectors.shape[1]
+    return Layout(owners, layout.scales, tuple(spans[False]), tuple(spans[True]))
+
+
+def _join(plain: NDArray[Any], blocks: list[_Block]) -> NDArray[Any]:
+    if not blocks:
+        return plain
+    return np.hstack([plain, *(block.vectors for block in blocks)], dtype=np.float64)
+
+
+def _encoded(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:
+    return [column for column in columns or () if isinstance(column, EncodedColumn)]
+
+
+def _read_plain(columns: tuple[Column, ...] | None, rows: Rows) -> tuple[NDArray[Any], list[int]]:
+    """Unscaled features, with NaN for gaps, and the column that each came from."""
+    if not isinstance(rows, Table):
+        return rows, list(range(rows.shape[1]))
+    parts = {
+        i: c.read(rows) for i, c in enumerate(columns or ()) if not isinstance(c, EncodedColumn)
+    }
+    raw = np.hstack([np.empty((len(rows), 0)), *parts.values()])
+    if columns and all(rows.frame[column.name].dtype == pl.Float32 for column in columns):
+        raw = raw.astype(np.float32)
+    return raw, [owner for owner, part in parts.items() for _ in range(part.shape[1])]
+
+
+def _has_unit_rows(raw: NDArray[Any]) -> bool:
+    return bool(np.all(np.abs(np.einsum("ij,ij->i", raw, raw) - 1) < 1e-3)) and bool(
+        (raw % 1).any()
+    )

@@ -1,0 +1,56 @@
+"""Image encoders: dinov2-small, or another vision model that transformers can load."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import torch
+
+from nearshot.encoders.encoder import Encoder, Vector, unit
+from nearshot.encoders.hub import locate, quieten_transformers, unusable
+from nearshot.errors import import_extra
+from nearshot.files.images import open_image
+
+DEFAULT_IMAGE_ENCODER = "facebook/dinov2-small"
+
+
+class ImageEncoder(Encoder):
+    recipe = "pooled"
+
+    def __init__(self, name: str, device: str) -> None:
+        self.name, self._device = name, device
+        self._library = import_extra("transformers", extra="images", purpose="Encoding images")
+        self._folder, self.revision = locate(name, ["*.json", "*.safetensors"], "*.safetensors")
+
+    @cached_property
+    def _processor_and_model(self) -> tuple[Any, Any]:
+        quieten_transformers()
+        try:
+            processor = self._library.AutoImageProcessor.from_pretrained(
+                self._folder, backend="pil", trust_remote_code=False
+            )
+            model, report = self._library.AutoModel.from_pretrained(
+                self._folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+            )
+        except Exception as error:  # Whatever a stranger's folder makes the library raise.
+            raise unusable(self.name, error) from error
+        if any(key.startswith("pooler") for key in report["missing_keys"]):
+            model.pooler = None  # It would have random weights.
+        return processor, model.to(self._device).eval()
+
+    def _compute(self, items: Sequence[Any]) -> Iterator[tuple[int, Vector]]:
+        processor, model = self._processor_and_model
+        # One image already fills a CPU, and alone its vector cannot depend on a batch.
+        for index, item in enumerate(items):
+            pixels = processor(images=open_image(item), return_tensors="pt")["pixel_values"]
+            with torch.inference_mode():
+                output = model(pixel_values=pixels.to(self._device))
+            pooled = getattr(output, "pooler_output", None)
+            vector = output.last_hidden_state[:, 0] if pooled is None else pooled
+            yield index, unit(vector.flatten().cpu().numpy())
+
+
+@lru_cache(maxsize=2)
+def image_encoder(name: str, device: str) -> ImageEncoder:
+    default = name in ("auto", "dinov2-small")
+    return ImageEncoder(DEFAULT_IMAGE_ENCODER if default else name, device)

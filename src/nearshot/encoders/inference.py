@@ -1,0 +1,162 @@
+"""Deciding from the examples what kind each column is, and which to leave out."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearshot.encoders.columns import (
+    CYCLE_DAYS,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    EncodedColumn,
+    NumberColumn,
+)
+from nearshot.errors import InputError, notify
+from nearshot.files import dates, numbers
+from nearshot.files.table import Table, as_text
+from nearshot.wording import listing, quote
+
+_MOST_LEVELS = 256
+_ID_NAME = re.compile(
+    r"(.*[\s_.-])?(id|uuid|guid|key)|id[\s_.-].*|(row|record|case|line|serial)[\s_.-]*(no|num|number)?"
+    r"|index|idx|no\.?|nr\.?|#|unnamed.*|rownames?|rowid|(?-i:.*[a-z]I[dD])",
+    re.IGNORECASE,
+)
+_MEASURE_NAME = re.compile(
+    r"year|dose|age|day|week|month|hour|time|size|count|level|rank|step", re.IGNORECASE
+)
+
+
+def infer_columns(table: Table, *, keep: Collection[str], encode_text: bool) -> list[Column]:
+    """The columns that become features. Named ones are sorted, so their order cannot matter."""
+    if table.layout in ("texts", "images"):
+        if not encode_text:
+            raise InputError(f"{table.layout.capitalize()} need an encoder, but it is 'none'.")
+        name = table.frame.columns[0]
+        return [EncodedColumn(kind="text" if table.layout == "texts" else "image", name=name)]
+
+    named = table.layout == "named"
+    kept = {table.require(name) for name in keep}
+    names = sorted(table.frame.columns) if named else table.frame.columns
+    constant = [n for n in names if named and n not in kept and _is_constant(table.frame[n])]
+    names = [name for name in names if name not in constant]
+    ids = [n for n in names if named and n not in kept and _is_id(table.frame[n], len(names) == 1)]
+    names = [name for name in names if name not in ids]
+    if constant:
+        notify(
+            f"{table.prefix}left out, as constant or empty in the examples: {listing(constant)}."
+        )
+    if ids:
+        notify(
+            f"{table.prefix}left out, as an ID or row number: {listing(ids)}. "
+            "To use one, pass --keep COLUMN (in Python, keep=[…])."
+        )
+    return [_infer(table, name, len(names) == 1, encode_text) for name in names]
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    """Whether a column is numeric, if only but for marks of missing values and a stray word."""
+    if column.dtype.is_numeric():
+        return True
+    texts = as_text(column).drop_nulls()
+    plain = texts.cast(pl.Float64, strict=False)
+    return (plain.is_finite().any() and not plain.has_nulls()) or _mostly(texts, numbers.readings)
+
+
+def _mostly(texts: pl.Series, read: Callable[[str], Mapping[Any, float]]) -> bool:
+    texts = texts.filter(~texts.str.to_lowercase().is_in(list(numbers.MISSING_MARKS)))
+    fitting = [text for text in texts.unique() if read(text)]
+    if not fitting:
+        return False
+    share = texts.is_in(fitting).sum() / len(texts)
+    # A few levels such as 2, 4 and "more" are categories. Many numbers and a word are a slip.
+    return share == 1 or (share >= 0.9 and len(fitting) > 10)
+
+
+def _is_constant(column: pl.Series) -> bool:
+    if column.dtype.is_float():
+        return column.fill_nan(None).n_unique() <= 1 and not column.is_infinite().any()
+    return (column if column.dtype.is_integer() else as_text(column)).n_unique() <= 1
+
+
+def _is_id(column: pl.Series, alone: bool) -> bool:
+    if column.dtype.is_temporal() or (column.dtype.is_float() and (column % 1 > 0).any()):
+        return False
+    texts = as_text(column).drop_nulls()
+    if texts.n_unique() < 0.9 * len(column):
+        return False
+    if _ID_NAME.fullmatch(column.name):
+        return not texts.str.contains(r"\s\S+\s|^-?\d*[.,]\d+$").any()
+    if alone or len(column) < 10 or _MEASURE_NAME.search(column.name):
+        return False
+    if texts.str.contains(r"^\d{1,18}$").all():
+        values = texts.cast(pl.Int64).to_numpy()
+        return bool(values.min() <= 2 and np.ptp(values) + 1 == len(np.unique(values)))
+    is_code = texts.str.contains(r"^\S*\d\S*$").all()
+    return is_code and not holds_numbers(column) and not _mostly(texts, dates.readings)
+
+
+def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
+    column = table.frame[name]
+    if column.dtype.is_nested():
+        raise InputError(
+            f"{table.prefix}column {quote(name)} holds lists or records. Give each number its own "
+            "column, or leave it out with --ignore."
+        )
+    if column.dtype.is_numeric():
+        return NumberColumn(name=name)
+    if column.dtype in (pl.Date, pl.Datetime):
+        return _date_column(table, name, "day")
+    texts = as_text(column)
+    if column.dtype == pl.String:
+        spellings = texts.drop_nulls().unique().to_list()
+        if holds_numbers(column):
+            mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
+            return NumberColumn(name=name, decimal_mark=mark)
+        if _mostly(texts.drop_nulls(), dates.readings):
+            return _date_column(table, name, _date_order(table, name, spellings))
+        if encode_text and _is_free_text(texts.drop_nulls(), alone):
+            return EncodedColumn(kind="text", name=name)
+    counts = sorted(texts.fill_null("").rename("").value_counts().rows(), key=lambda r: (-r[1], r))
+    if len(counts) > _MOST_LEVELS:
+        notify(
+            f"{table.prefix}column {quote(name)} has {len(counts):,} categories. All but the "
+            f"{_MOST_LEVELS} most common count as one."
+        )
+    return CategoryColumn(name=name, levels=tuple(level for level, _ in counts[:_MOST_LEVELS]))
+
+
+def _is_free_text(texts: pl.Series, alone: bool) -> bool:
+    if texts.is_empty():
+        return False
+    words = np.mean(texts.unique().str.count_matches(r"\S+").to_numpy())
+    varied = texts.n_unique() > len(texts) / 2
+    if words >= 5 or (alone and (varied or words >= 2)):
+        return True
+    return varied and (words >= 3 or texts.n_unique() > 20)
+
+
+def _date_order(table: Table, name: str, spellings: list[str]) -> dates.DateOrder:
+    if order := dates.date_order_of(spellings):
+        return order
+    if open_to_doubt := [s for s in spellings if len(set(dates.readings(s).values())) > 1]:
+        notify(
+            f"{table.prefix}in column {quote(name)}, day and month cannot be told apart, so "
+            f"{quote(min(open_to_doubt))} is read day first. Dates like 2024-03-31 leave no doubt."
+        )
+    return "day"
+
+
+def _date_column(table: Table, name: str, order: dates.DateOrder) -> DateColumn:
+    days = dates.read_dates(table, name, order)
+    days = days[~np.isnan(days)]
+    cycles = tuple(
+        cycle
+        for cycle, length in CYCLE_DAYS.items()
+        if days.size and np.ptp(days) > length and np.ptp(days % length) > 0
+    )
+    return DateColumn(name=name, order=order, cycles=cycles)

@@ -1,0 +1,154 @@
+"""Text encoders: all-MiniLM-L6-v2 on ONNX Runtime, or any sentence-transformers model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nearshot.encoders.encoder import Encoder, Vector, unit
+from nearshot.encoders.hub import locate, quieten_transformers, unusable
+from nearshot.errors import import_extra, notify
+from nearshot.wording import count, quote
+
+DEFAULT_TEXT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_TOKENS_PER_BATCH = 1024
+
+
+class TextEncoder(Encoder):
+    """A text becomes its sentence embedding, then a vector twice as wide for its opening words.
+
+    The second holds what pooling averages away: whether a text starts "who", "play" or "cancel".
+    """
+
+    recipe = "sentence-and-opening"
+    _longest: int
+    _unknown_id: int | None
+
+    def review(self, items: Sequence[str], about: str) -> None:
+        tokens = self._tokenize(items)
+        if long := sum(len(ids) > self._longest for ids in tokens):
+            notify(
+                f"{about}only the first {self._longest} tokens are read in {count(long, 'row')}. "
+                "Put what matters first, or try --encoder sentence-transformers/all-mpnet-base-v2, "
+                "which reads 384."
+            )
+        if unknown := sum(2 * ids.count(self._unknown_id) > len(ids) - 2 for ids in tokens):
+            notify(
+                f"{about}most of the text in {count(unknown, 'row')} is unknown to the encoder. "
+                "Try --encoder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+            )
+
+    def _compute(self, items: Sequence[str]) -> Iterator[tuple[int, Vector]]:
+        # Batches of one length need no padding, which costs time and shifts the last digits.
+        tokens = self._tokenize(items)
+        by_length = defaultdict(list)
+        for index, ids in enumerate(tokens):
+            by_length[min(len(ids), self._longest)].append(index)
+        for length, indices in by_length.items():
+            size = max(1, _TOKENS_PER_BATCH // length)
+            for start in range(0, len(indices), size):
+                batch = indices[start : start + size]
+                cut = np.array([tokens[i][: length - 1] + tokens[i][-1:] for i in batch])
+                sentences, states = self._run([items[i] for i in batch], cut)
+                first_two = np.minimum([1, 2], states.shape[1] - 1)
+                opening = states[:, first_two] - states.mean(axis=1, keepdims=True)
+                vectors = np.hstack([unit(sentences), unit(opening.reshape(len(batch), -1))])
+                yield from zip(batch, vectors, strict=True)
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
+        """Token ids with the start and end marks, not cut short."""
+        raise NotImplementedError
+
+    def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
+        """Sentence embeddings, and each token's last state."""
+        raise NotImplementedError
+
+
+class OnnxTextEncoder(TextEncoder):
+    _longest = 256  # What the model was trained on; its tokenizer files say 128 and 512.
+
+    def __init__(self, name: str) -> None:
+        from tokenizers import Tokenizer
+
+        self.name = name
+        self._folder, self.revision = locate(name, ["tokenizer.json", "onnx/model.onnx"], "onnx")
+        try:
+            self._tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
+        except Exception as error:  # tokenizers raises the base class.
+            raise unusable(name, error) from error
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._unknown_id = self._tokenizer.token_to_id("[UNK]")
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        path = self._folder / "onnx" / "model.onnx"
+        try:
+            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise unusable(self.name, error) from error
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
+
+    def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        feed = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
+        states = self._session.run(None, feed)[0]
+        return states.mean(axis=1), states
+
+
+class SentenceTransformerEncoder(TextEncoder):
+    def __init__(self, name: str, device: str) -> None:
+        library = import_extra(
+            "sentence_transformers", extra="text", purpose=f"The encoder {quote(name, 200)}"
+        )
+        self.name = name
+        if "/" not in name and not Path(name).is_dir():
+            name = f"sentence-transformers/{name}"
+        patterns = ["*.json", "*.txt", "*.model", "*.safetensors"]
+        folder, self.revision = locate(name, patterns, "**/*.safetensors")
+        quieten_transformers()
+        try:
+            self._model = library.SentenceTransformer(
+                str(folder), device=device, trust_remote_code=False
+            ).float()
+        except Exception as error:  # Whatever a stranger's folder makes the library raise.
+            raise unusable(name, error) from error
+        self._longest = self._model.max_seq_length
+        self._unknown_id = self._model.tokenizer.unk_token_id
+        self._prefix = "query: " if "e5-" in name.casefold() else ""
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
+        prefixed = [self._prefix + text for text in texts]
+        return list(self._model.tokenizer(prefixed, verbose=False)["input_ids"])
+
+    def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
+        outputs = self._model.encode(
+            [self._prefix + text for text in texts], output_value=None, show_progress_bar=False
+        )
+        sentences, states = (
+            torch.stack([output[part] for output in outputs]).cpu().numpy()
+            for part in ("sentence_embedding", "token_embeddings")
+        )
+        return sentences, states[:, len(self._model.tokenizer.tokenize(self._prefix)) :]
+
+
+@lru_cache(maxsize=2)
+def text_encoder(name: str, device: str) -> TextEncoder:
+    if name in ("auto", "all-MiniLM-L6-v2", DEFAULT_TEXT_ENCODER):
+        return OnnxTextEncoder(DEFAULT_TEXT_ENCODER)
+    folder = Path(name).expanduser()
+    if (folder / "onnx" / "model.onnx").exists() and not any(folder.glob("*.safetensors")):
+        return OnnxTextEncoder(name)
+    return SentenceTransformerEncoder(name, device)

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: validation, labels, encoders and calibration round a learner."""

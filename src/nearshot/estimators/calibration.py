@@ -1,0 +1,95 @@
+"""From a learner's raw outputs to probabilities and intervals, fitted on held-out examples."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import optimize, stats
+from torch import Tensor
+
+from nearshot.errors import InputError, notify
+
+_TEMPERATURE_DOUBT = 0.5
+"""Prior standard deviation of the logarithm of the temperature, round its default."""
+_PRIOR_DOUBT = 0.5
+
+
+def default_temperature(n_classes: int, *, embeddings: bool) -> float:
+    """A vote is shared among more rivals as classes are added, so it takes more to sharpen it."""
+    return (6 + 3 * math.log(n_classes)) if embeddings else (2 + 1.5 * math.log(n_classes))
+
+
+@dataclass(frozen=True)
+class Logits:
+    """logits = temperature · output + bias."""
+
+    temperature: float
+    bias: Tensor
+
+    @classmethod
+    def fit(
+        cls, outputs: Tensor, labels: Tensor, frequencies: Tensor | None, default: float
+    ) -> tuple["Logits", float]:
+        """The likeliest map given held-out outputs and a prior; and −log of that posterior.
+
+        An output that says no more than the class `frequencies` maps to them. Without them there
+        is no bias, so the map keeps the argmax.
+        """
+        usual = log_prior = outputs.new_zeros(outputs.shape[-1])
+        if frequencies is not None:
+            usual, log_prior = frequencies - frequencies.mean(), frequencies.log()
+        evidence = outputs - usual
+        truth = torch.eye(outputs.shape[-1]).to(outputs)[labels]
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            scaled = evidence * (default * math.exp(point[0]))
+            log_p = (scaled + (1 + point[1]) * log_prior).log_softmax(dim=-1)
+            excess = log_p.exp() - truth
+            slope = np.array([(excess * scaled).sum().item(), (excess * log_prior).sum().item()])
+            pull = point / np.square([_TEMPERATURE_DOUBT, _PRIOR_DOUBT])
+            return -(log_p * truth).sum().item() + pull @ point / 2, slope + pull
+
+        best = optimize.minimize(
+            loss, np.zeros(2), jac=True, bounds=[(-6, 6)] * 2, options={"ftol": 1e-15, "gtol": 1e-9}
+        )
+        temperature = default * math.exp(best.x[0])
+        return cls(temperature, (1 + best.x[1]) * log_prior - temperature * usual), float(best.fun)
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        return self.temperature * outputs + self.bias.to(outputs)
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Conformal intervals from held-out errors, wider for rows that lie far from the examples."""
+
+    errors: Tensor
+    """Absolute held-out errors over their rows' stretch, in rising order."""
+    typical_distance: float
+
+    @classmethod
+    def fit(cls, errors: Tensor, distances: Tensor) -> "Intervals":
+        typical = distances.mean().item() or math.inf
+        return cls((errors.abs() / _stretch(distances, typical)).sort().values, typical)
+
+    def half_widths(self, distances: Tensor, level: float) -> Tensor:
+        if not 0 < level < 1:
+            raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
+        n = len(self.errors)
+        rank = math.ceil((n + 1) * level - 1e-9)
+        if rank <= n:
+            size = self.errors[max(rank, 1) - 1].item()
+        else:
+            notify(
+                f"An interval at level {level:g} needs {math.ceil(level / (1 - level) - 1e-9)} "
+                f"different examples to hold out, and there are {n}. The default is used, which "
+                "assumes normal errors."
+            )
+            spread = self.errors.square().mean().sqrt().item()
+            size = max(stats.t.ppf((1 + level) / 2, n) * spread, self.errors[-1].item())
+        return size * _stretch(distances, self.typical_distance)
+
+
+def _stretch(distances: Tensor, typical: float) -> Tensor:
+    return ((1 + distances / typical) / 2).sqrt()

@@ -1,0 +1,107 @@
+"""The default learner for text and images: a few settings, chosen by leave-one-out."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from nearshot.core.likelihoods import simplex_codes
+from nearshot.core.specs import Shape
+from nearshot.encoders.featurizer import Layout
+from nearshot.estimators.calibration import Logits, default_temperature
+from nearshot.estimators.examples import Examples
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.heads import HeadSpec
+from nearshot.learners.newton import leave_one_out, newton_learner
+
+CHOICES: dict[str, dict[float, float]] = {
+    "trust": {1: 0, 0.2: 1.5, 0: 2},
+    "opening": {0.3: 0, 0: 1.5, 0.1: 0.5, 1: 0.5, 3: 1.5},
+    "sharpness": {1.5: 0, 0.75: 1.5, 3: 1.5},
+    "decay": {0.05: 0, 0.3: 1.5},
+}
+"""Each setting's values, the default first, and the evidence in nats that each other one needs."""
+_MOST_ROWS = 800
+
+
+def embedding_member(
+    examples: Examples,
+    layout: Layout,
+    names: Tensor | None,
+    choices: Mapping[str, Mapping[float, float]] = CHOICES,
+) -> FunctionalGD:
+    """`names` holds the features of the class names. Each setting is tried in turn."""
+    unused = {"trust": names is None, "opening": not layout.openings}
+    choices = {name: {0.0: 0.0} if unused.get(name) else costs for name, costs in choices.items()}
+    sample = _sample(examples)
+
+    def cost(settings: dict[str, float]) -> float:
+        prior = sum(choices[name][value] for name, value in settings.items())
+        return prior + _held_out_loss(_build(sample, layout, names, **settings), sample)
+
+    best = {name: next(iter(costs)) for name, costs in choices.items()}
+    least = cost(best)
+    for name, costs in choices.items():
+        for value in list(costs)[1:]:
+            if (found := cost(trial := best | {name: value})) < least:
+                best, least = trial, found
+    return _build(examples, layout, names, **best)
+
+
+def _build(
+    examples: Examples,
+    layout: Layout,
+    names: Tensor | None,
+    *,
+    trust: float,
+    opening: float,
+    sharpness: float,
+    decay: float,
+) -> FunctionalGD:
+    # exp(λ⟨q, k⟩ − λ) is the RBF kernel on the sphere, at the price of a bare matrix product.
+    weight = math.exp(-sharpness) / len(layout.embeddings)
+    spans = [(span, weight) for span in layout.embeddings]
+    spans += [(span, weight * opening) for span in layout.openings if opening]
+    heads = [HeadSpec(kernel="exponential", scale=sharpness, weight=w, span=s) for s, w in spans]
+    y = examples.y
+    shape = Shape(examples.x.shape[1], y.shape[1])
+    learner = newton_learner(heads, decay, shape)
+    learner.to(y.device).set_start(bias=y.mean(dim=0))
+    if names is not None and trust:
+        # Names count twice: as one more example of each class, and as the function to start from.
+        codes = simplex_codes(torch.arange(len(names), device=y.device), len(names))
+        learner.set_anchors(names, codes, torch.full_like(codes[0], trust))
+        directions = torch.zeros_like(names.mT)
+        plain = layout.without_openings(names - names.mean(dim=0)).mT
+        directions[: len(plain)] = plain * (trust / 2 / len(layout.embeddings))
+        learner.set_start(directions, y.mean(dim=0) - examples.x.double().mean(dim=0) @ directions)
+    return learner
+
+
+def _held_out_loss(learner: FunctionalGD, examples: Examples) -> float:
+    """In nats. Copies count once, as they are one piece of evidence."""
+    merged = examples.merged()
+    outputs = leave_one_out(learner, merged)
+    if examples.n_classes is None:
+        return len(outputs) / 2 * math.log((outputs - merged.y).square().mean().item() + 1e-300)
+    labels = examples.target[examples.first_of_group]
+    # Without its only example a class can still be found by its name, but by nothing else.
+    judged = examples.can_hold_out[examples.first_of_group] | (learner.spec.anchors > 0)
+    counts = examples.target.bincount(minlength=examples.n_classes).double().clamp_min(1)
+    default = default_temperature(examples.n_classes, embeddings=True)
+    _, loss = Logits.fit(outputs[judged], labels[judged], counts / counts.sum(), default)
+    return loss + (~judged).sum().item() * math.log(examples.n_classes)
+
+
+def _sample(examples: Examples) -> Examples:
+    """Few classes with enough examples each say more about the settings than a few of all."""
+    if len(examples) <= _MOST_ROWS:
+        return examples
+    each = max(10, _MOST_ROWS // (examples.n_classes or 1))
+    keep = examples.places_in_class() < each
+    if examples.n_classes:
+        ranks = examples.class_ranks()[examples.target]
+        sizes = ranks[keep].bincount(minlength=examples.n_classes)
+        keep &= (sizes.cumsum(0) - sizes < _MOST_ROWS)[ranks]
+    return examples.take(keep)

@@ -1,0 +1,189 @@
+"""Held-out scores with their uncertainty, beside the usual baselines on the same features."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+from nearshot.encoders.featurizer import Rows
+from nearshot.errors import InputError, notify
+from nearshot.estimators.base import InContextEstimator, to_numpy
+from nearshot.estimators.classifier import InContextClassifier
+from nearshot.estimators.inputs import take
+from nearshot.estimators.regressor import InContextRegressor
+from nearshot.progress import progress
+from nearshot.wording import count, listing
+
+OURS = "nearshot"
+LEVEL = 0.9
+_RESAMPLES = 1000
+
+
+class Score(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Answers for rows that the models had not seen."""
+
+    rows: NDArray[np.int64]
+    truth: NDArray[Any]
+    predictions: dict[str, NDArray[Any]]
+    uncertainty: NDArray[Any]
+    """Our probability of each class, or our interval's two ends."""
+    classes: NDArray[Any] | None
+    n_folds: int | None = None
+
+
+def try_on(model: InContextEstimator, rows: Rows, truth: NDArray[Any]) -> Trial:
+    fitted = model._fitted
+    layout = fitted.featurizer.layout
+    queries = to_numpy(layout.without_openings(model._encode(rows)))
+    x = to_numpy(layout.without_openings(fitted.examples.x))
+    y = model._y[to_numpy(fitted.examples.rows)]
+    if isinstance(model, InContextClassifier):
+        # Unit vectors are small, and need far less regularising than standardised columns.
+        linear = LogisticRegression(C=1 if layout.n_plain else 100, max_iter=1000)
+        peers = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
+        uncertainty, classes = model.predict_proba(rows), model.classes_
+        if unseen := sorted(set(truth.tolist()) - set(classes.tolist())):
+            notify(f"No example has the label {listing(unseen)}, so those rows count as wrong.")
+    else:
+        assert isinstance(model, InContextRegressor)
+        peers = {
+            "ridge regression": RidgeCV(np.logspace(-3, 3, 13)),
+            "1-NN": KNeighborsRegressor(1),
+        }
+        uncertainty, classes = model.predict_interval(rows, LEVEL), None
+    with warnings.catch_warnings(action="ignore"):
+        predictions = {OURS: model.predict(rows)}
+        predictions |= {name: peer.fit(x, y).predict(queries) for name, peer in peers.items()}
+    return Trial(np.arange(len(truth)), truth, predictions, uncertainty, classes)
+
+
+def cross_validate(model: InContextEstimator, n_folds: int) -> Trial:
+    """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
+    examples = model._fitted.examples
+    back = examples.rows.argsort()
+    folds = np.where(
+        to_numpy(examples.can_hold_out[back]), to_numpy(examples.folds(n_folds)[back]), -1
+    )
+    if (folds < 0).all() or len(examples.first_of_group) < 3:
+        raise InputError(
+            "Accuracy cannot be estimated: with one example in each class, or under three in all, "
+            "none can be held out. Label more rows, or pass --test FILE."
+        )
+    if lone := int((folds < 0).sum()):
+        notify(f"Not scored, as the only example of its class: {count(lone, 'row')}.")
+
+    trials, held = [], [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
+    with (
+        progress("Cross-validating", len(held)) as advance,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        for rows in held:
+            rest = refit(model, np.delete(np.arange(len(folds)), rows))
+            trials.append(try_on(rest, take(model._fitted.rows, rows), model._y[rows]))
+            advance(1)
+    rows = np.concatenate(held)
+    order = np.argsort(rows)
+    predictions = {
+        name: np.concatenate([trial.predictions[name] for trial in trials])[order]
+        for name in trials[0].predictions
+    }
+    uncertainty = np.concatenate([_over_all_classes(trial, model) for trial in trials])[order]
+    classes = getattr(model, "classes_", None)
+    return Trial(rows[order], model._y[rows[order]], predictions, uncertainty, classes, len(held))
+
+
+def refit(model: InContextEstimator, rows: NDArray[np.int64]) -> InContextEstimator:
+    """A new model on some of this one's examples, with no encoding."""
+    fresh: InContextEstimator = clone(model)
+    return fresh._fit(take(model._fitted.rows, rows), model._y[rows], model._fitted.vectors)
+
+
+def _over_all_classes(trial: Trial, model: InContextEstimator) -> NDArray[Any]:
+    if trial.classes is None:
+        return trial.uncertainty
+    spread = np.zeros((len(trial.truth), len(model.classes_)))
+    spread[:, np.searchsorted(model.classes_, trial.classes)] = trial.uncertainty
+    return spread
+
+
+def scores(trial: Trial, seed: int) -> dict[str, dict[str, Score]]:
+    """Each method's measures. Shares get Wilson intervals; the rest are bootstrapped over rows."""
+    found: dict[str, dict[str, Score]] = {}
+    for name, predicted in trial.predictions.items():
+        # Sorted, so that the resamples do not depend on the order of the rows.
+        order = np.lexsort((predicted.astype(str), trial.truth.astype(str)))
+        truth, predicted = trial.truth[order], predicted[order]
+        measures = _number_scores if trial.classes is None else _class_scores
+        found[name] = measures(truth, predicted, seed)
+    return found
+
+
+def share(hits: NDArray[np.bool_]) -> Score:
+    interval = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
+    return Score(float(hits.mean()), float(interval.low), float(interval.high))
+
+
+def _class_scores(truth: NDArray[Any], predicted: NDArray[Any], seed: int) -> dict[str, Score]:
+    right = truth == predicted
+    _, labels, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+    hits = np.bincount(labels, right)
+    # Jeffreys' prior keeps a class that is all right in three rows from looking certain.
+    recalls = (hits + 0.5) / (sizes + 1)
+    doubt = 1.96 * np.sqrt((recalls * (1 - recalls) / sizes).sum()) / len(sizes)
+    balanced = float((hits / sizes).mean())
+    interval = np.clip([balanced - doubt, balanced + doubt], 0, 1).tolist()
+    return {"accuracy": share(right), "balanced_accuracy": Score(balanced, *interval)}
+
+
+def _number_scores(truth: NDArray[Any], predicted: NDArray[Any], seed: int) -> dict[str, Score]:
+    errors = predicted - truth
+
+    def resampled(measure: Callable[[Any], Any]) -> Score:
+        rng = np.random.default_rng(seed)
+        draws = [measure(rng.integers(len(truth), size=len(truth))) for _ in range(_RESAMPLES)]
+        return Score(float(measure(slice(None))), *np.quantile(draws, [0.025, 0.975]).tolist())
+
+    def r2(rows: Any) -> float:
+        error, spread = np.mean(errors[rows] ** 2), truth[rows].var()
+        return float(1 - error / spread if spread else error == 0)
+
+    return {
+        "r2": resampled(r2),
+        "rmse": resampled(lambda rows: np.sqrt(np.mean(errors[rows] ** 2))),
+        "mae": resampled(lambda rows: np.mean(np.abs(errors[rows]))),
+    }
+
+
+def calibration_error(confidence: NDArray[Any], right: NDArray[np.bool_], bins: int = 10) -> float:
+    """The mean gap between confidence and accuracy, over equally wide bins of confidence."""
+    places = np.minimum((confidence * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))
+
+
+def honesty(trial: Trial) -> dict[str, float]:
+    """Whether our stated uncertainty matched what happened."""
+    if trial.classes is None:
+        lower, upper = trial.uncertainty.T
+        covered = (lower <= trial.truth) & (trial.truth <= upper)
+        return {"level": LEVEL, "coverage": float(covered.mean())}
+    confidence, right = trial.uncertainty.max(axis=1), trial.predictions[OURS] == trial.truth
+    return {
+        "mean_confidence": float(confidence.mean()),
+        "calibration_error": calibration_error(confidence, right),
+    }

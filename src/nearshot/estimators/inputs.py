@@ -1,0 +1,155 @@
+"""Whatever X a caller passes, as a table or a float matrix."""
+
+import datetime
+import numbers
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import narwhals.dependencies as frames
+import numpy as np
+import polars as pl
+from sklearn.utils.validation import check_array
+
+from nearshot.encoders.featurizer import Rows
+from nearshot.errors import InputError
+from nearshot.files.grid import refuse_repeats
+from nearshot.files.images import image_table
+from nearshot.files.numbers import read_numbers
+from nearshot.files.table import Table, as_text, column_from_cells
+from nearshot.wording import quote
+
+_CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time, type(None))
+
+
+class CellTypeError(InputError, TypeError):
+    pass
+
+
+def as_rows(X: Any) -> Rows:
+    if isinstance(X, str | Path):
+        raise InputError("X must hold one entry for each row. Put a single one in a list.")
+    rows = X if isinstance(X, Table) else _convert(X)
+    if not len(rows):
+        raise InputError("X has no rows (0 samples).")
+    return rows
+
+
+def _convert(X: Any) -> Rows:
+    if isinstance(X, pl.DataFrame):
+        return Table(X)
+    if frames.is_pandas_dataframe(X):
+        return _from_pandas(X)
+    if frames.is_into_series(X):
+        X = X.to_list()
+    if (isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0) or _is_image_list(X):
+        return _from_sequence(X)
+    if isinstance(X, list | tuple) and any(isinstance(c, str) for row in X[:1000] for c in row):
+        X = np.array(X, dtype=object)  # NumPy would turn the numbers beside them into text.
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and X.ndim in (1, 2):
+        if X.ndim == 1:
+            return _from_sequence(X.tolist())
+        columns = [_column(f"x{i}", X[:, i].tolist()) for i in range(X.shape[1])]
+        return Table(pl.DataFrame(columns), "array")
+    return _as_matrix(X)
+
+
+def _as_matrix(X: Any) -> Rows:
+    is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in ("f4", "f8")
+    if not is_ready:
+        try:
+            X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+        except (ValueError, TypeError) as error:
+            raise InputError(str(error)) from error
+    if np.isinf(X).any():
+        row, column = np.argwhere(np.isinf(X))[0]
+        raise InputError(
+            f"X holds infinity in row {row}, column {column}. Use NaN if it is missing."
+        )
+    return np.ascontiguousarray(X)
+
+
+def _is_image_list(X: Any) -> bool:
+    pil = sys.modules.get("PIL.Image")
+    kinds = (Path, pil.Image) if pil else (Path,)
+    return isinstance(X, list | tuple) and bool(X) and all(isinstance(x, kinds) for x in X)
+
+
+def _from_sequence(items: Sequence[Any]) -> Rows:
+    if _is_image_list(items):
+        return image_table(items)
+    if any(isinstance(item, str) for item in items) or all(item is None for item in items):
+        return Table(_column("text", items).cast(pl.String).to_frame(), "texts")
+    return _as_matrix(items)
+
+
+def _from_pandas(frame: Any) -> Table:
+    names = [str(name) for name in frame.columns]
+    refuse_repeats(names, "X")
+    columns = []
+    for name, (_, series) in zip(names, frame.items(), strict=True):
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
+            columns.append(pl.Series(name, series.to_numpy()))
+        elif series.dtype.name == "category":
+            columns.append(as_text(_column(name, series.to_list())).cast(pl.Categorical))
+        else:
+            columns.append(_column(name, series.to_list()))
+    is_named = any(isinstance(name, str) for name in frame.columns)
+    return Table(pl.DataFrame(columns), "named" if is_named else "array")
+
+
+def _column(name: str, cells: Sequence[Any]) -> pl.Series:
+    cells = [c.total_seconds() if isinstance(c, datetime.timedelta) else c for c in cells]
+    for row, cell in enumerate(cells):
+        if not isinstance(cell, _CELL_TYPES) and type(cell).__name__ != "NAType":
+            raise CellTypeError(
+                f"Row {row}, column {quote(name)} holds a {type(cell).__name__}, but each cell of "
+                "the argument must be a string, a date or a real number."
+            )
+    return column_from_cells(name, cells)
+
+
+def width(rows: Rows) -> int:
+    return rows.frame.width if isinstance(rows, Table) else int(rows.shape[1])
+
+
+def conform(rows: Rows, examples: Rows, model_name: str) -> Rows:
+    """New rows in the form that the examples had. Without names, columns match by position."""
+    is_named = isinstance(examples, Table) and examples.layout == "named"
+    if is_named and isinstance(rows, Table) and rows.layout == "named":
+        return rows
+    if width(rows) != width(examples):
+        raise InputError(
+            f"X has {width(rows)} features, but {model_name} is expecting {width(examples)} "
+            "features as input."
+        )
+    if isinstance(examples, Table):
+        table = (
+            rows if isinstance(rows, Table) else Table(pl.DataFrame(rows, orient="row"), "array")
+        )
+        names = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
+        return replace(table, frame=table.frame.rename(names))
+    if isinstance(rows, Table):
+        return np.column_stack([read_numbers(rows, name) for name in rows.frame.columns])
+    return rows
+
+
+def concatenate(examples: Rows, more: Rows) -> Rows:
+    """`more` must already conform."""
+    if not (isinstance(examples, Table) and isinstance(more, Table)):
+        return np.vstack([np.asarray(examples), np.asarray(more)])
+    columns = []
+    for old in examples.frame.get_columns():
+        new = more.frame[more.require(old.name)]
+        if old.dtype == new.dtype:
+            columns.append(pl.concat([old, new]))
+        else:
+            columns.append(column_from_cells(old.name, old.to_list() + new.to_list()))
+    return replace(examples, frame=pl.DataFrame(columns), lines=None, images=more.images)
+
+
+def take(rows: Rows, indices: Any) -> Rows:
+    return rows.take(indices) if isinstance(rows, Table) else np.asarray(rows[indices])

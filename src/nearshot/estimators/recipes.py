@@ -1,0 +1,61 @@
+"""Choosing the learner for a set of examples, and what it says about each when held out."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from nearshot.core.neighbours import nearest_keys
+from nearshot.core.specs import Shape
+from nearshot.encoders.featurizer import Layout
+from nearshot.estimators.embedding_recipe import embedding_member
+from nearshot.estimators.examples import Examples
+from nearshot.estimators.familiarity import MOST_HELD_OUT
+from nearshot.estimators.table_recipe import MEMBERS, table_member
+from nearshot.learners.committee import Committee
+from nearshot.learners.learner import AdditiveLearner
+from nearshot.learners.newton import leave_one_out
+from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.progress import progress
+
+_SHARPNESS = {torch.float64: 1e10, torch.float32: 1e6}
+"""ξ₁ for points of unit size: as sharp as it can be while rounding still leaves ties even."""
+
+
+class Choice(NamedTuple):
+    learner: AdditiveLearner
+    held_out: Tensor
+    """The output at each of the first examples, from a context without it or its copies."""
+
+
+def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> Choice:
+    members = [embedding_member(examples, layout, names)] if layout.embeddings else []
+    if layout.n_plain or not members:
+        with progress("Fitting", len(MEMBERS)) as advance:
+            for member in MEMBERS:
+                members.append(table_member(member, examples, layout))
+                advance(1)
+
+    merged = examples.merged()
+    outputs = [leave_one_out(member, merged) for member in members]
+    if (merged.x == merged.x[:1]).all():
+        # Nothing tells the rows apart, so each gets the mean, with or without itself.
+        outputs = [examples.y.mean(dim=0).expand_as(merged.y)] * len(members)
+    errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
+    # Classes leave so much error that is noise that an even vote does better than a weighted one.
+    is_even = examples.n_classes and not layout.embeddings
+    committee = Committee.of(members, (errors + 1e-300).log() * (0 if is_even else -4))
+    return Choice(committee, committee.average(outputs)[examples.group[:MOST_HELD_OUT]])
+
+
+def choose_nearest(examples: Examples) -> Choice:
+    x, y, first = examples.x, examples.y, slice(MOST_HELD_OUT)
+    # The median, so that one far example does not blunt the vote among all the others.
+    sizes = (x[first] - x[first].median(dim=0).values).square().sum(dim=-1)
+    size = sizes[sizes > 0].median().item() if sizes.any() else 1.0
+    spec = DiagonalAttention.Spec(xi1=_SHARPNESS[x.dtype] / size, euclidean=True)
+    _, index = nearest_keys(
+        x[first], x, query_group=examples.group[first], key_group=examples.group
+    )
+    learner = DiagonalAttention(spec, Shape(x.shape[1], y.shape[1]))
+    return Choice(learner.to(x.device), y[index[:, 0]])

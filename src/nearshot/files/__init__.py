@@ -1,0 +1,1 @@
+"""Reading and writing: tables, folders of images, and whole-or-nothing outputs."""

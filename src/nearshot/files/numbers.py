@@ -1,0 +1,96 @@
+"""Numbers as people spell them: 1,234.50, 1.234,50, 12 %, $5, (3)."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearshot.errors import InputError, notify
+from nearshot.files.table import Table, as_text
+from nearshot.wording import count, listing, quote
+
+MISSING_MARKS = frozenset({"na", "n/a", "nan", "#n/a", "?", "null", "none", "-", "–", "—", "."})
+
+_UNIT = r"(?:[$€£¥₹%]|USD|EUR|GBP|CHF)"
+_DRESSED = re.compile(rf"([+-]?)\s*{_UNIT}?\s*([+-]?)([0-9.,][0-9.,' eE+-]*?)\s*{_UNIT}?")
+_TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+_INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+
+
+def _digits_pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{grouping}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    return re.compile(rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+
+
+_DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
+
+
+def readings(text: str) -> dict[str, float]:
+    """The value under each decimal mark that fits this spelling: none, one or both."""
+    text = text.translate(_TYPOGRAPHY).strip()
+    if _INFINITY.fullmatch(text):
+        return dict.fromkeys(_DIGITS, float(text))
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    if len(text) > 400 or not (match := _DRESSED.fullmatch(text)) or (match[1] and match[2]):
+        return {}
+    sign, digits = match[1] + match[2], match[3]
+    return {
+        mark: float(sign + re.sub(rf"[^\deE+{mark}-]", "", digits).replace(mark, "."))
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits) and digits.count(mark) <= 1
+    }
+
+
+def decimal_mark_of(texts: Iterable[str]) -> str | None:
+    """The mark that these spellings prove, if they prove exactly one."""
+    proven = {next(iter(found)) for text in texts if len(found := readings(text)) == 1}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDArray[np.float64]:
+    """One column as finite numbers, with NaN for missing cells."""
+    column = table.frame[name]
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = column.cast(pl.Float64).to_numpy()
+    else:
+        values = _parse(table, as_text(column), usual_mark)
+    if (infinite := np.flatnonzero(np.isinf(values))).size:
+        raise InputError(
+            f"{table.place(infinite[0], name)} holds infinity. Put a number there, or empty it."
+        )
+    return values
+
+
+def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np.float64]:
+    plain = texts.cast(pl.Float64, strict=False).fill_nan(None)
+    if plain.null_count() == texts.null_count() and "," not in (table.decimal_mark, usual_mark):
+        return plain.to_numpy()
+
+    spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
+    # Within one file the column is the best witness; a frame may be any batch of a larger one.
+    mark = (None if table.source else usual_mark) or decimal_mark_of(spellings)
+    mark = mark or table.decimal_mark or usual_mark
+    values: dict[str, float] = {}
+    missing, guessed = [], []
+    for text in spellings:
+        if found := readings(text):
+            values[text] = found.get(mark or ".", next(iter(found.values())))
+            if mark is None and "," in text and len(set(found.values())) > 1:
+                guessed.append(text)
+        elif text.casefold() in MISSING_MARKS:
+            missing.append(text)
+        else:
+            raise InputError(
+                f"{table.place(texts.index_of(text) or 0, texts.name)} holds {quote(text)} where "
+                "a number belongs. Correct the cell, or empty it."
+            )
+    about = f"{table.prefix}in column {quote(texts.name)}"
+    if missing:
+        cells = count(int(texts.is_in(missing).sum()), "cell")
+        notify(f"{about}, {listing(missing)} counts as missing ({cells}).")
+    if guessed:
+        notify(f"{about}, {quote(guessed[0])} is read as {values[guessed[0]]:g}.")
+    return np.array([values.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)

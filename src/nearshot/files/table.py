@@ -1,0 +1,123 @@
+"""Rows of cells, and where each came from."""
+
+import datetime
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearshot.errors import InputError
+from nearshot.wording import quote, suggestion
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    """Cells exactly as they were given. An empty cell is null."""
+    layout: Literal["named", "array", "texts", "images"] = "named"
+    """Only named columns are matched by name, or left out for looking like an ID."""
+    source: str = ""
+    lines: NDArray[np.int64] | None = None
+    decimal_mark: str | None = None
+    """What the file as a whole suggests, for numbers such as 1,234 that could go either way."""
+    images: dict[str, Any] = field(default_factory=dict)
+    """Paths or PIL images, under the content digests that the cells then hold."""
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def prefix(self) -> str:
+        """The start of a message about this table."""
+        return f"{self.source}: " if self.source else ""
+
+    def place(self, row: int, column: str) -> str:
+        line = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.prefix}{line}, column {quote(column)}"
+
+    def find(self, name: str) -> str | None:
+        """The column with this name or, failing that, the only one with it in another case."""
+        if name in self.frame.schema:
+            return name
+        alike = [other for other in self.frame.columns if fold(other) == fold(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str) -> str:
+        if (found := self.find(name)) is None:
+            hint = suggestion(name, self.frame.columns)
+            raise InputError(f"{self.prefix}there is no column {quote(name)}. {hint}")
+        return found
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, frame=self.frame[rows], lines=lines)
+
+    def drop(self, columns: Sequence[str]) -> "Table":
+        kept = [column for column in self.frame.get_columns() if column.name not in columns]
+        return replace(self, frame=pl.DataFrame(kept))
+
+
+def fold(name: str) -> str:
+    """A name or label without the differences that people do not mean: case and spacing."""
+    return " ".join(name.split()).casefold()
+
+
+def spell(cell: Any) -> str:
+    """A typed cell as a person would write it: 7 rather than 7.0."""
+    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))
+    return str(cell)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Cells as text without outer spaces, and null where blank."""
+    if column.dtype != pl.String:
+        cells = [None if is_empty(cell) else spell(cell) for cell in column.to_list()]
+        column = pl.Series(column.name, cells, dtype=pl.String)
+    return column.str.strip_chars().replace("", None)
+
+
+def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
+    """A typed column if the cells share a type, and otherwise their text."""
+    cells = [None if is_empty(cell) else cell for cell in cells]
+    kinds = {type(cell) for cell in cells} - {type(None)}
+
+    def all_are(*bases: type) -> bool:
+        return bool(kinds) and all(issubclass(kind, bases) for kind in kinds)
+
+    def convert(function: Any, dtype: Any) -> pl.Series:
+        return pl.Series(name, [None if c is None else function(c) for c in cells], dtype=dtype)
+
+    if all_are(bool, np.bool_):
+        return convert(bool, pl.Boolean)
+    if all_are(numbers.Integral):
+        if all(cell is None or abs(int(cell)) < 2**63 for cell in cells):
+            return convert(int, pl.Int64)
+    elif all_are(numbers.Real, Decimal):
+        return convert(float, pl.Float64)
+    if kinds == {datetime.date}:
+        return pl.Series(name, cells, dtype=pl.Date)
+    if all_are(datetime.date):
+        return convert(_clock_time, pl.Datetime)
+    return convert(spell, pl.String)
+
+
+def _clock_time(moment: datetime.date) -> datetime.datetime:
+    if isinstance(moment, datetime.datetime):
+        return datetime.datetime.combine(moment.date(), moment.time())
+    return datetime.datetime.combine(moment, datetime.time())
+
+
+def is_empty(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell
+    if isinstance(cell, float | np.floating):
+        return math.isnan(cell)
+    # pandas' two missing values, recognised without importing it.
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")

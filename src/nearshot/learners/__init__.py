@@ -1,0 +1,1 @@
+"""Models that learn from the examples in their context. One file for each."""

@@ -1,0 +1,46 @@
+"""Several descents side by side on the same examples, their outputs averaged."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from nearshot.core.episodes import Context
+from nearshot.core.specs import Settings, Shape
+from nearshot.learners.functional_gd import Expansion, FunctionalGD
+from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
+
+
+class Committee(AdditiveLearner):
+    """In transformer terms: groups of heads that each write to their own part of the token."""
+
+    class Spec(Settings):
+        members: tuple[FunctionalGD.Spec, ...] = Field(default=(FunctionalGD.Spec(),), min_length=1)
+
+    def __init__(self, spec: Spec, shape: Shape) -> None:
+        super().__init__(spec, shape)
+        self.member_list = nn.ModuleList(FunctionalGD(member, shape) for member in spec.members)
+        self.log_shares = parameter(torch.zeros(len(spec.members)))
+
+    @classmethod
+    def of(cls, members: list[FunctionalGD], log_shares: Tensor) -> "Committee":
+        committee = cls(cls.Spec(members=tuple(m.spec for m in members)), members[0].shape)
+        committee.member_list = nn.ModuleList(members)
+        committee.log_shares = parameter(log_shares)
+        return committee
+
+    @property
+    def members(self) -> list[FunctionalGD]:
+        return [member for member in self.member_list if isinstance(member, FunctionalGD)]
+
+    def condition(self, context: Context) -> list[Expansion]:
+        return [member.condition(context) for member in self.members]
+
+    def predict(self, state: list[Expansion], x: Tensor) -> Tensor:
+        return self.average([m.predict(s, x) for m, s in zip(self.members, state, strict=True)])
+
+    def attribute(self, state: list[Expansion], x: Tensor, direction: Tensor) -> Attribution:
+        parts = [m.attribute(s, x, direction) for m, s in zip(self.members, state, strict=True)]
+        return Attribution(*(self.average(list(field)) for field in zip(*parts, strict=True)))
+
+    def average(self, outputs: list[Tensor]) -> Tensor:
+        return torch.stack(outputs, dim=-1) @ self.log_shares.softmax(dim=0)

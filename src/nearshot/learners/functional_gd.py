@@ -1,0 +1,165 @@
+"""Attention layers as steps of functional gradient descent (Wang, Cheng, Henao and Carin).
+
+Layers that share their heads fold into one coefficient matrix, f(x) = f₀(x) + Σ κ(xᵢ, x) Aᵢ. So a
+query costs one attention pass at any depth, and each example's share of it is exact.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from nearshot.core.attention import attend
+from nearshot.core.episodes import Context
+from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
+from nearshot.core.specs import Settings, Shape
+from nearshot.learners.heads import Head, HeadSpec
+from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
+
+
+class Expansion(NamedTuple):
+    keys: list[Tensor]
+    """The anchors and then the examples, as each head sees them."""
+    coefficients: Tensor
+
+
+class FunctionalGD(AdditiveLearner):
+    """With its default settings this is the paper's model; each further one is an addition."""
+
+    class Spec(Settings):
+        layers: PositiveInt = 1
+        form: Literal["rkhs", "nadaraya-watson"] = "rkhs"
+        likelihood: Literal["gaussian", "categorical"] = "gaussian"
+        latent: PositiveInt | None = None
+        """The size of learned class embeddings. Without it, classes are simplex codes."""
+        step_size: float = 1.0
+        heads: tuple[HeadSpec, ...] = Field(default=(HeadSpec(),), min_length=1)
+        momentum: float = Field(default=0.0, ge=0, lt=1)
+        weight_decay: NonNegativeFloat = 0.0
+        preconditioner: PositiveFloat | Literal["decay"] | None = None
+        """μ in (I + K/μ)⁻¹, or "decay" to equal the weight decay. A step is then α/μ, not α/N."""
+        start: Literal["zero", "linear"] = "zero"
+        anchors: NonNegativeInt = 0
+        """Examples that the learner brings to every context, such as the names of the classes."""
+
+    anchor_x: Tensor
+    anchor_y: Tensor
+    anchor_weight: Tensor
+
+    def __init__(self, spec: Spec, shape: Shape) -> None:
+        super().__init__(spec, shape)
+        if spec.preconditioner == "decay" and not spec.weight_decay:
+            raise ValueError('preconditioner = "decay" needs a weight decay above zero')
+        if spec.latent and spec.likelihood == "gaussian":
+            raise ValueError("class embeddings (latent) need the categorical likelihood")
+        self.likelihood: Likelihood = Gaussian()
+        if spec.likelihood == "categorical":
+            size = (shape.channels, spec.latent or 0)
+            self.likelihood = Categorical(torch.randn(size).double() if spec.latent else None)
+        self.head_list = nn.ModuleList(Head(head, shape.dim) for head in spec.heads)
+        self.step_sizes = parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
+        self.log_decay = parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
+        self.start_weight = self.start_bias = None
+        if spec.start == "linear":
+            self.start_weight = parameter(torch.zeros(shape.dim, spec.latent or shape.channels))
+            self.start_bias = parameter(torch.zeros(spec.latent or shape.channels))
+        for name, width in {"x": [shape.dim], "y": [shape.channels], "weight": []}.items():
+            self.register_buffer(f"anchor_{name}", torch.ones(spec.anchors, *width).double())
+
+    @property
+    def heads(self) -> list[Head]:
+        return [head for head in self.head_list if isinstance(head, Head)]
+
+    @property
+    def decay(self) -> Tensor | float:
+        return 0.0 if self.log_decay is None else self.log_decay.exp()
+
+    def start(self, x: Tensor) -> Tensor:
+        """f₀, the function before any step."""
+        if self.start_weight is None or self.start_bias is None:
+            return x.new_zeros(*x.shape[:-1], self.spec.latent or 1)
+        return x @ self.start_weight + self.start_bias
+
+    def set_start(self, weight: Tensor | None = None, bias: Tensor | None = None) -> None:
+        for held, value in ((self.start_weight, weight), (self.start_bias, bias)):
+            if held is not None and value is not None:
+                held.data.copy_(value)
+
+    def set_anchors(self, x: Tensor, y: Tensor, weight: Tensor) -> None:
+        self.spec = self.spec.model_copy(update={"anchors": len(x)})
+        self.anchor_x, self.anchor_y, self.anchor_weight = x, y, weight
+
+    def with_anchors(self, context: Context) -> tuple[Tensor, Tensor, Tensor]:
+        """Points, labels and weights of everything that the steps descend on."""
+        weight = torch.ones_like(context.y[..., 0]) if context.weight is None else context.weight
+        own = (context.x, context.y, weight[..., None])
+        if not self.spec.anchors:
+            return own
+        anchors = (self.anchor_x, self.anchor_y, self.anchor_weight[:, None])
+        x, y, weight = (
+            torch.cat([anchor.expand(*context.x.shape[:-2], -1, -1), part], dim=-2)
+            for anchor, part in zip(anchors, own, strict=True)
+        )
+        return x, y, weight
+
+    def attention_matrix(self, x: Tensor, keys: list[Tensor]) -> Tensor:
+        """The heads' summed weights from each point of x to each key."""
+        normalize = self.spec.form == "nadaraya-watson"
+        parts = [
+            head.weight * head.kernel.matrix(head(x), seen, normalize=normalize)
+            for head, seen in zip(self.heads, keys, strict=True)
+        ]
+        return sum(parts[1:], parts[0])
+
+    def condition(self, context: Context) -> Expansion:
+        x, y, weight = self.with_anchors(context)
+        keys = [head(x) for head in self.heads]
+        spread, rescale = self._operators(x, keys, weight)
+        latent = self.start(x).expand(*y.shape[:-1], self.likelihood.latent_size(y.shape[-1]))
+        coefficients = velocity = torch.zeros_like(latent)
+        for layer, step_size in enumerate(self.step_sizes):
+            if layer:
+                latent = latent + spread(velocity)
+            descent = weight * self.likelihood.residual(y, latent) - self.decay * coefficients
+            velocity = self.spec.momentum * velocity + step_size * rescale(descent)
+            coefficients = coefficients + velocity
+        return Expansion(keys, coefficients)
+
+    def predict(self, state: Expansion, x: Tensor) -> Tensor:
+        return self.likelihood.output(self.start(x) + self._attend(x, *state))
+
+    def attribute(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
+        votes = direction @ self.likelihood.output(state.coefficients).mT
+        terms = self.attention_matrix(x, state.keys) * votes
+        start = (direction * self.likelihood.output(self.start(x))).sum(dim=-1)
+        anchors = self.spec.anchors
+        return Attribution(start + terms[:, :anchors].sum(dim=-1), terms[:, anchors:])
+
+    def _attend(self, x: Tensor, keys: list[Tensor], values: Tensor) -> Tensor:
+        normalize = self.spec.form == "nadaraya-watson"
+        parts = [
+            head.weight
+            * attend(head(x), seen, values, kernel=head.kernel, normalize=normalize).value
+            for head, seen in zip(self.heads, keys, strict=True)
+        ]
+        return sum(parts[1:], parts[0])
+
+    def _operators(
+        self, x: Tensor, keys: list[Tensor], weight: Tensor
+    ) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """From coefficients to the change of f at the examples; from a gradient to a unit step."""
+        if self.spec.preconditioner is None:
+            count = weight.sum(dim=-2, keepdim=True) if self.spec.form == "rkhs" else 1
+            return lambda values: self._attend(x, keys, values), lambda descent: descent / count
+
+        matrix = self.attention_matrix(x, keys)
+        mu = self.decay if self.spec.preconditioner == "decay" else self.spec.preconditioner
+        system = matrix + torch.diag_embed(mu / weight[..., 0])
+        if self.spec.form == "rkhs":
+            factor = torch.linalg.cholesky(system)
+            return matrix.matmul, lambda descent: torch.cholesky_solve(descent / weight, factor)
+        factors = torch.linalg.lu_factor(system)
+        return matrix.matmul, lambda descent: torch.linalg.lu_solve(*factors, descent / weight)

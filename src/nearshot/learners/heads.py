@@ -1,0 +1,91 @@
+"""An attention head: which features it looks at, how it measures them, and its kernel."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat
+from torch import Tensor, nn
+
+from nearshot.core.kernels import Kernel, KernelName
+from nearshot.core.specs import Settings
+from nearshot.learners.learner import parameter
+
+_WARP_KNOTS = 65
+
+
+class HeadSpec(Settings):
+    kernel: KernelName = "rbf"
+    scale: PositiveFloat = 1.0
+    weight: PositiveFloat = 1.0
+    span: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    """The features from, and up to, these positions. None is all of them."""
+    columns: tuple[NonNegativeInt, ...] | None = None
+    """Learn a scale for each column. This says which column each feature came from."""
+    warp: bool = False
+    metric: Literal["euclidean", "learned"] = "euclidean"
+
+
+class Head(nn.Module):
+    def __init__(self, spec: HeadSpec, dim: int) -> None:
+        super().__init__()
+        self.spec = spec
+        self.span = slice(*(spec.span or (0, dim)))
+        width = self.span.stop - self.span.start
+        self.log_scale = parameter(math.log(spec.scale))
+        self.log_weight = parameter(math.log(spec.weight))
+        self.warp = RankWarp(width) if spec.warp else None
+        self.log_column_scales = None
+        if spec.columns is not None:
+            self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
+        self.metric = parameter(torch.eye(width)) if spec.metric == "learned" else None
+
+    @property
+    def kernel(self) -> Kernel:
+        return Kernel(self.spec.kernel, self.log_scale.exp())
+
+    @property
+    def weight(self) -> Tensor:
+        return self.log_weight.exp()
+
+    def forward(self, x: Tensor) -> Tensor:
+        """The points that the kernel compares."""
+        x = x[..., self.span]
+        if self.warp is not None:
+            x = self.warp(x)
+        if self.log_column_scales is not None:
+            x = x * self.log_column_scales.exp()[list(self.spec.columns or ())]
+        return x if self.metric is None else x @ self.metric
+
+
+class RankWarp(nn.Module):
+    """Moves each feature halfway to its rank, so that a long tail does not squash the rest.
+
+    Unlike a rank alone, it still tells a value far outside the examples from the largest of them.
+    """
+
+    knots: Tensor
+    ranks: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("knots", torch.zeros(width, _WARP_KNOTS, dtype=torch.float64))
+        self.register_buffer("ranks", torch.zeros(width, _WARP_KNOTS, dtype=torch.float64))
+
+    def fit(self, x: Tensor) -> None:
+        ordered = x.mT.sort(dim=-1).values.contiguous()
+        places = torch.linspace(0, len(x) - 1, _WARP_KNOTS).round().long()
+        knots = ordered[:, places]
+        below, up_to = (torch.searchsorted(ordered, knots, right=side) for side in (False, True))
+        ranks = (below + up_to).to(x.dtype)
+        ranks = ranks - ranks.mean(dim=-1, keepdim=True)
+        stretch = x.std(dim=0, correction=0) / ranks.std(dim=-1, correction=0).clamp_min(1e-12)
+        self.knots, self.ranks = knots, ranks * stretch[:, None]
+
+    def forward(self, x: Tensor) -> Tensor:
+        values = x.reshape(-1, x.shape[-1]).mT.contiguous()
+        right = torch.searchsorted(self.knots, values).clamp(1, _WARP_KNOTS - 1)
+        low, high = self.knots.gather(1, right - 1), self.knots.gather(1, right)
+        along = ((values - low) / (high - low).clamp_min(torch.finfo(x.dtype).tiny)).clamp(0, 1)
+        ranks = torch.lerp(self.ranks.gather(1, right - 1), self.ranks.gather(1, right), along)
+        return ((values + ranks) / 2).mT.reshape(x.shape)

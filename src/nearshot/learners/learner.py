@@ -1,0 +1,56 @@
+"""What every learner is: condition on a context, then predict."""
+
+from typing import Any, NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from nearshot.core.episodes import Context
+from nearshot.core.specs import Settings, Shape
+
+
+class Learner(nn.Module):
+    """A subclass declares its settings as a nested `Spec`, and is rebuilt from them alone."""
+
+    class Spec(Settings):
+        pass
+
+    def __init__(self, spec: Any, shape: Shape) -> None:
+        super().__init__()
+        self.spec, self.shape = spec, shape
+
+    def condition(self, context: Context) -> Any:
+        """Do the work that does not depend on the queries."""
+        return context
+
+    def predict(
+        self, state: Any, x: Float[Tensor, "*batch query dim"]
+    ) -> Float[Tensor, "*batch query channel"]:
+        """Numbers, or a score for each class. No query may affect another."""
+        raise NotImplementedError
+
+    def forward(self, context: Context, query_x: Tensor) -> Tensor:
+        return self.predict(self.condition(context), query_x)
+
+
+class Attribution(NamedTuple):
+    base: Tensor
+    """What the score would be without the examples' own terms: (query,)."""
+    contributions: Tensor
+    """Each example's term: (query, example)."""
+
+
+class AdditiveLearner(Learner):
+    """A learner whose output is a sum with one term for each example."""
+
+    def attribute(
+        self, state: Any, x: Float[Tensor, "query dim"], direction: Float[Tensor, "query channel"]
+    ) -> Attribution:
+        """Split ⟨direction, predict(state, x)⟩ among the examples, exactly."""
+        raise NotImplementedError
+
+
+def parameter(value: Any) -> nn.Parameter:
+    """Parameters start in float64, so that a setting such as 0.1 keeps its digits."""
+    return nn.Parameter(torch.as_tensor(value, dtype=torch.float64).clone())

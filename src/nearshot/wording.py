@@ -1,0 +1,47 @@
+"""Phrases shared by messages."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+MEASURE_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "r2": "R²",
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+}
+_CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def quote(value: object, most: int = 60) -> str:
+    text = str(value)
+    return repr(text if len(text) <= most else text[: most - 1] + "…")
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    items = list(values)
+    shown = ", ".join(quote(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a misspelt name to the nearest real one."""
+    options = list(choices)
+    close = difflib.get_close_matches(name, options, n=1)
+    return f"Did you mean {quote(close[0])}?" if close else f"Choose from {listing(options, 12)}."
+
+
+def printable(text: str) -> str:
+    """Spell out control codes, so that a user's text cannot drive the terminal."""
+    return _CONTROL_CODES.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def score_text(value: float, low: float, high: float) -> str:
+    size = max(abs(low), abs(high))
+    style = ",.0f" if size >= 1000 else ".3f" if 0.1 <= size < 10 else "#.3g"
+    return f"{value:{style}} ({low:{style}} to {high:{style}})"

@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_wine
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from support import mixed_table
+
+
+def test_baseline_on_a_test_file_equals_scikit_learn(nearshot):
+    wine = load_wine(as_frame=True).frame.sample(frac=1, random_state=0)
+    wine[:30].to_csv("train.csv", index=False)
+    wine[30:].to_csv("test.csv", index=False)
+    result = nearshot("evaluate", "train.csv", "--target", "target", "--test", "test.csv", "--json")
+    scores = json.loads(result.out)["scores"]
+    x, y = wine.drop(columns="target"), wine.target
+    peer = make_pipeline(StandardScaler(), KNeighborsClassifier(1)).fit(x[:30], y[:30])
+    assert scores["1-NN"]["accuracy"]["value"] == pytest.approx(peer.score(x[30:], y[30:]))
+    ours = scores["nearshot"]["accuracy"]
+    assert 0.8 < ours["low"] < ours["value"] < ours["high"]
+    assert "pass --task regression" in result.err
+
+
+def test_cross_validated_regression_prints_a_table(nearshot):
+    x, _, amounts = mixed_table(40)
+    x.assign(amount=amounts).to_csv("table.csv", index=False)
+    out = nearshot("evaluate", "table.csv", "--target", "amount", "--folds", 3).out
+    assert "40 rows scored by 3-fold cross-validation" in out
+    assert all(word in out for word in ("R²", "ridge regression", "1-NN", "90% intervals held"))
+
+
+def test_copies_do_not_leak_between_folds(nearshot):
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(60, 3))).assign(label=rng.choice(["a", "b"], 60))
+    pd.concat([noise] * 3).to_csv("noise.csv", index=False)
+    result = nearshot(
+        "evaluate", "noise.csv", "--target", "label", "--learner", "nearest", "--json"
+    )
+    assert json.loads(result.out)["scores"]["nearshot"]["accuracy"]["value"] < 0.7
+
+
+def test_one_example_a_class_cannot_be_scored(nearshot):
+    Path("few.csv").write_text("x,label\n1,a\n2,b\n3,c\n")
+    result = nearshot("evaluate", "few.csv", "--target", "label")
+    assert result.status == 2
+    assert "Accuracy cannot be estimated" in result.err

@@ -1,0 +1,69 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from nearshot import NearshotError, NearshotNotice
+from nearshot.encoders.cache import EmbeddingCache
+from nearshot.encoders.text import text_encoder
+
+from support import assert_equal
+
+TEXTS = {text: text for text in ["Where is my parcel?", "", "a long story " * 120]}
+
+
+def test_onnx_gives_the_vectors_of_sentence_transformers():
+    ours = text_encoder("auto", "cpu").encode(TEXTS)
+    other = text_encoder("sentence-transformers/all-MiniLM-L6-v2", "cpu")
+    theirs = other.encode(TEXTS)
+    for text in TEXTS:
+        assert_equal(ours[text], theirs[text], 1e-4)
+        assert_equal(ours[text][:384], other._model.encode(text), 1e-4)
+
+
+def test_an_encoder_is_read_from_a_folder(tmp_path):
+    default = text_encoder("auto", "cpu")
+    local = text_encoder(str(shutil.copytree(default._folder, tmp_path / "copy")), "cpu")
+    assert local.revision != default.revision
+    assert_equal(local.encode(TEXTS)[""], default.encode(TEXTS)[""])
+
+
+def test_a_failed_download_points_to_a_local_copy(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    with pytest.raises(NearshotError, match="--encoder FOLDER"):
+        text_encoder("someone/some-model", "cpu")
+
+
+def test_a_second_run_encodes_nothing(monkeypatch):
+    encoder = text_encoder("auto", "cpu")
+    first = encoder.encode(TEXTS)
+    monkeypatch.setattr(encoder, "_compute", None)
+    assert_equal(encoder.encode(TEXTS)[""], first[""], 0)
+
+
+def test_cache_keeps_encoders_apart_and_can_be_off(monkeypatch):
+    EmbeddingCache("one").put({"text": np.ones(3, np.float32)})
+    assert list(EmbeddingCache("one").get(["text", "other"])) == ["text"]
+    assert not EmbeddingCache("two").get(["text"])
+    monkeypatch.setenv("NEARSHOT_CACHE", "off")
+    assert not EmbeddingCache("one").get(["text"])
+
+
+def test_cache_drops_what_was_used_longest_ago(monkeypatch, tmp_path):
+    monkeypatch.setenv("NEARSHOT_CACHE_MB", "0.25")
+    cache = EmbeddingCache("one")
+    for index in range(120):
+        cache.put({str(index): np.ones(1000, np.float32)})
+        cache.get(["0"])
+    assert list(cache.get(["0", "1", "119"])) == ["0", "119"]
+    assert (tmp_path / "cache" / "embeddings.sqlite").stat().st_size <= 2**18
+
+
+def test_a_damaged_cache_is_passed_over(tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "embeddings.sqlite").write_text("not a database" * 100)
+    with pytest.warns(NearshotNotice, match="without the cache"):
+        assert len(text_encoder("auto", "cpu").encode(TEXTS)) == 3

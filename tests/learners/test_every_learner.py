@@ -1,0 +1,82 @@
+"""What holds for every learner. A new learner adds one row to the table."""
+
+import pytest
+import torch
+
+from nearshot.core.episodes import Context
+from nearshot.core.specs import Shape
+from nearshot.learners.committee import Committee
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.learner import AdditiveLearner
+from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
+
+from support import assert_equal, class_context, randn
+
+HEADS = [{"kernel": "laplace", "columns": [0, 1, 1]}, {"kernel": "laplacian", "span": [1, 3]}]
+# The class, its settings, and whether it has weights for particular classes.
+LEARNERS = {
+    "one-layer": (OneLayerAttention, {"noise": 0.5}, True),
+    "diagonal": (DiagonalAttention, {"xi1": 3, "xi2": 1, "euclidean": True}, False),
+    "descent": (FunctionalGD, {"layers": 3, "likelihood": "categorical", "heads": HEADS}, False),
+    "embedded": (FunctionalGD, {"layers": 2, "likelihood": "categorical", "latent": 2}, True),
+    "smoother": (
+        FunctionalGD,
+        {"layers": 2, "form": "nadaraya-watson", "preconditioner": 1},
+        False,
+    ),
+    "committee": (Committee, {"members": [{"anchors": 2}, {"preconditioner": 0.1}]}, False),
+}
+
+
+def build(name):
+    kind, settings, _ = LEARNERS[name]
+    return kind(kind.Spec(**settings), Shape(3, 4)).double()
+
+
+every_learner = pytest.mark.parametrize("name", LEARNERS)
+
+
+@every_learner
+def test_batched_equals_looped(name, device):
+    learner, context, queries = build(name), class_context(9, 3, 4, (2,)), randn(2, 5, 3)
+    looped = [learner(Context(context.x[i], context.y[i]), queries[i]) for i in range(2)]
+    on_device = Context(context.x.to(device), context.y.to(device))
+    assert_equal(learner.to(device)(on_device, queries.to(device)), torch.stack(looped), 1e-8)
+
+
+@every_learner
+def test_queries_are_independent(name):
+    learner, context, queries = build(name), class_context(9, 3, 4), randn(5, 3)
+    alone = [learner(context, query[None]) for query in queries]
+    assert_equal(learner(context, queries), torch.cat(alone))
+
+
+@every_learner
+def test_order_of_examples_does_not_matter(name):
+    learner, context, queries = build(name), class_context(9, 3, 4), randn(5, 3)
+    assert_equal(learner(context.take(torch.randperm(9)), queries), learner(context, queries), 1e-8)
+
+
+@pytest.mark.parametrize("name", [name for name, row in LEARNERS.items() if not row[2]])
+def test_order_of_classes_does_not_matter(name):
+    learner, context, queries, order = (
+        build(name),
+        class_context(9, 3, 4),
+        randn(5, 3),
+        [2, 0, 3, 1],
+    )
+    reordered = learner(Context(context.x, context.y[:, order]), queries)
+    assert_equal(reordered, learner(context, queries)[:, order], 1e-8)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, row in LEARNERS.items() if issubclass(row[0], AdditiveLearner)]
+)
+def test_attributions_add_up(name):
+    learner, queries, direction = build(name), randn(5, 3), randn(5, 4)
+    state = learner.condition(class_context(9, 3, 4))
+    base, contributions = learner.attribute(state, queries, direction)
+    assert contributions.shape == (5, 9)
+    assert_equal(
+        base + contributions.sum(-1), (learner.predict(state, queries) * direction).sum(-1)
+    )

@@ -1,0 +1,53 @@
+"""Small made-up data, shared by the tests."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image, ImageDraw
+
+from nearshot.core.episodes import Context
+from nearshot.core.likelihoods import simplex_codes
+
+ROOT = Path(__file__).parent.parent
+MESSAGES = ROOT / "examples" / "support_messages.csv"
+NEW_MESSAGES = ROOT / "examples" / "new_messages.csv"
+NEW_LABELS = ["billing", "delivery", "account access", "returns"]
+
+
+def randn(*shape):
+    return torch.randn(*shape, dtype=torch.float64)
+
+
+def class_context(n, dim, n_classes, batch=()):
+    return Context(
+        randn(*batch, n, dim), simplex_codes(torch.randint(n_classes, (*batch, n)), n_classes)
+    )
+
+
+def assert_equal(actual, expected, tolerance=1e-10):
+    actual, expected = (x.detach().cpu() if torch.is_tensor(x) else x for x in (actual, expected))
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+def mixed_table(n, seed=0):
+    """Features, a class and a number. Only size, colour and day matter."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(10, 2, n).round(3),
+            "noise": np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n).round(3)),
+            "colour": rng.choice(["red", "green", "blue"], n),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, n), unit="D"),
+        }
+    )
+    amount = frame["size"] + 4 * (frame.colour == "red") + frame.day.dt.day_of_year / 150
+    return frame, np.where(amount > 12, "high", "low"), amount.to_numpy() + rng.normal(0, 0.3, n)
+
+
+def drawing(shape, seed):
+    x, y = np.random.default_rng(seed).integers(5, 25, 2)
+    image = Image.new("RGB", (64, 64), "white")
+    getattr(ImageDraw.Draw(image), shape)((x, y, x + 32, y + 32), fill="navy")
+    return image
