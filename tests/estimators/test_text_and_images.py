@@ -48,7 +48,7 @@ def test_text_and_numbers_work_together():
     cost = 10.0 * (frame.label == "billing") + 5 * frame.urgent
     fitted = InContextRegressor().fit(frame[["text", "urgent"]], cost)
     found = fitted.predict(pd.DataFrame({"text": [NEW[0], NEW[0], NEW[1]], "urgent": [0, 1, 0]}))
-    assert found[1] - found[0] == pytest.approx(5, abs=1.5)
+    assert 2.5 < found[1] - found[0] < 6  # Twenty rows shrink the true 5 and 10 toward zero.
     assert found[0] - found[2] > 3
 
 
