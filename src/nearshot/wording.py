@@ -42,6 +42,6 @@ def printable(text: str) -> str:
 
 
 def score_text(value: float, low: float, high: float) -> str:
-    size = max(abs(low), abs(high))
+    size = abs(value)
     style = ",.0f" if size >= 1000 else ".3f" if 0.1 <= size < 10 else "#.3g"
     return f"{value:{style}} ({low:{style}} to {high:{style}})"

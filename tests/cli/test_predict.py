@@ -131,3 +131,10 @@ def test_a_missing_extra_is_named(nearshot, monkeypatch):
     result = nearshot("predict", MESSAGES, NEW_MESSAGES, "--target", "label", "--encoder", "a/b")
     assert result.status == 2
     assert 'pip install ".[text]"' in result.err
+
+
+def test_row_numbers_are_left_out_of_a_partly_labelled_sheet(nearshot):
+    sheet = X.assign(sample=np.arange(1001, 1061), label=np.where(np.arange(60) % 3, "", LABELS))
+    sheet.to_csv("numbered.csv", index=False)
+    assert "row number: 'sample'" in nearshot("predict", "numbered.csv", *NEAREST).err
+    assert "row number" not in nearshot("predict", "numbered.csv", *NEAREST, "--keep", "sample").err

@@ -239,3 +239,48 @@ def test_ids_are_left_out_but_years_and_doses_are_not():
 def test_bad_queries_are_named(classifier, queries, message):
     with pytest.raises(NearshotError, match=message):
         classifier.predict(queries)
+
+
+def test_a_word_among_a_few_measurements_is_named():
+    frame = pd.DataFrame({"x": ["1.1", "1.5", "tbd", "7.1", "7.7", "8.2"], "z": [0, 1] * 3})
+    with pytest.raises(NearshotError, match="row 2, column 'x' holds 'tbd'"):
+        InContextClassifier().fit(frame, list("aaabbb"))
+    model = InContextClassifier("nearest").fit(X, LABELS)
+    with pytest.raises(NearshotError, match="row 0, column 'size' holds 'oops'"):
+        model.add_examples(X[:1].assign(size="oops"), ["low"])
+
+
+@pytest.mark.parametrize("spelling", [[1, 0], ["TRUE", "false"], [1.0, 0.0]])
+def test_truth_values_match_in_any_spelling(spelling):
+    model = InContextClassifier("nearest").fit(
+        pd.DataFrame({"on": [True, False] * 3}), list("ab") * 3
+    )
+    assert model.predict(pd.DataFrame({"on": spelling})).tolist() == ["a", "b"]
+
+
+def test_a_missing_label_in_a_list_is_refused():
+    with pytest.raises(NearshotError, match="empty or NaN in row 1"):
+        InContextClassifier().fit(np.eye(3), ["a", float("nan"), "b"])
+
+
+def test_the_model_keeps_its_own_copy_of_a_frame():
+    frame = X.copy()
+    model = InContextClassifier("nearest").fit(frame, LABELS)
+    frame.loc[:, "size"] = 0.0
+    fresh = InContextClassifier("nearest").fit(X[1:], LABELS[1:])
+    assert (model.remove_examples([0]).predict(QUERIES) == fresh.predict(QUERIES)).all()
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.cut(np.arange(12), 2),
+        pd.period_range("2024-01", periods=12, freq="M"),
+        pd.to_timedelta(np.arange(12), unit="h"),
+        pd.date_range("2024-01-01", periods=12, freq="h").time,
+    ],
+)
+def test_pandas_own_types_carry_their_meaning(column):
+    frame = pd.DataFrame({"when": column})
+    model = InContextClassifier("nearest").fit(frame[1:-1], list("aaaaabbbbb"))
+    assert model.predict(frame.iloc[[0, -1]]).tolist() == ["a", "b"]

@@ -69,3 +69,22 @@ def test_images_as_objects_and_as_paths(tmp_path):
     for path in paths:
         drawing(path.stem, 9).save(path)
     assert fitted.predict(paths).tolist() == shapes[:2]
+
+
+def test_short_phrases_beside_another_column_are_text():
+    subjects = [
+        "wrong invoice",
+        "double charge",
+        "card fee",
+        "late parcel",
+        "lost package",
+        "slow courier",
+    ]
+    frame = pd.DataFrame({"subject": subjects, "urgent": [0, 1, 0, 1, 0, 1]})
+    fitted = InContextClassifier(class_names=False).fit(frame, list("aaabbb"))
+    new = pd.DataFrame({"subject": ["invoice error", "missing parcel"], "urgent": [1, 1]})
+    assert fitted.predict(new).tolist() == ["a", "b"]
+
+
+def test_a_missing_text_is_the_same_alone_as_in_a_batch(model):
+    assert_equal(model.predict_proba([np.nan]), model.predict_proba([None, "box"])[:1])

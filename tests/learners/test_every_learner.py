@@ -8,7 +8,11 @@ from nearshot.core.specs import Shape
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import AdditiveLearner
+from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
+from nearshot.learners.prompt_network import PromptNetwork
+from nearshot.learners.token_stack import TokenStack
+from nearshot.learners.transformer import Transformer
 
 from support import assert_equal, class_context, randn
 
@@ -24,6 +28,10 @@ LEARNERS = {
         {"layers": 2, "form": "nadaraya-watson", "preconditioner": 1},
         False,
     ),
+    "stack": (TokenStack, {"layers": 2}, True),
+    "mlp": (MlpAttention, {"width": 8, "gamma": 1}, False),
+    "transformer": (Transformer, {"layers": 2, "width": 8}, True),
+    "network": (PromptNetwork, {"steps": 5}, True),
     "committee": (Committee, {"members": [{"anchors": 2}, {"preconditioner": 0.1}]}, False),
 }
 

@@ -1,1 +1,13 @@
 """What can be computed about a learner without training it."""
+
+from importlib import import_module
+from typing import Any
+
+__all__ = ["population_loss"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, since every prediction imports this package for its certificate.
+    if name not in __all__:
+        raise AttributeError(f"module 'nearshot.analysis' has no attribute {name!r}")
+    return getattr(import_module("nearshot.analysis.population"), name)

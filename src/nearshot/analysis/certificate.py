@@ -30,3 +30,11 @@ def certified(
 ) -> Bool[Tensor, "*query"]:
     """(N − 1)·exp(−ξ₁δ/2) < rival_weight. At 1, all rivals together cannot outvote the nearest."""
     return xi1 * margin / 2 > math.log(max(n_context - 1, 1) / rival_weight)
+
+
+def published_error_bound(margin: Tensor, xi1: float, xi2: float, n_context: int) -> Tensor:
+    """Athreya and Wang's bound on ‖output − code of the nearest label‖.
+
+    Below ½ the argmax is right.
+    """
+    return 2**0.5 * n_context * (-xi1 * margin / 2).exp() + math.exp(min(2 * xi1 - xi2, 700))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nearshot.cli.added_columns import never_features
 from nearshot.cli.options import DataOptions
 from nearshot.cli.targets import Task, infer_task, read_targets
+from nearshot.encoders.inference import without_ids
 from nearshot.errors import InputError, notify
 from nearshot.estimators.classifier import InContextClassifier
 from nearshot.estimators.regressor import InContextRegressor
@@ -74,7 +75,9 @@ def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None
     else:
         target = data.cells.require(options.target)
         if like is None:
-            data = Dataset(data.cells, _feature_columns(data.cells, target, options.ignore))
+            data = Dataset(
+                data.cells, _feature_columns(data.cells, target, options.ignore, options.keep)
+            )
 
     if as_text(data.cells.frame[target]).null_count() == len(data.cells):
         remedy = "Put each class's images in a subfolder." if path.is_dir() else "Label some rows."
@@ -87,13 +90,22 @@ def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None
     return Labelled(data, target, task, np.flatnonzero(labelled), y[labelled])
 
 
-def _feature_columns(table: Table, target: str, ignore: Sequence[str]) -> Table:
-    if answers := [name for name in never_features(table.frame.columns) if name != target]:
+def _feature_columns(
+    table: Table, target: str, ignore: Sequence[str], keep: Sequence[str]
+) -> Table:
+    spared = [target, *map(table.require, keep)]
+    if answers := [name for name in never_features(table.frame.columns) if name not in spared]:
         notify(f"{table.prefix}not features, as nearshot adds them: {listing(answers)}.")
     features = table.drop([target, *answers, *map(table.require, ignore)])
     if not features.frame.width:
         raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")
-    return features
+    # Row numbers are easier to tell among all the rows than among the labelled ones.
+    wanted = without_ids(features, features.frame.columns, spared)
+    return (
+        features.drop([name for name in features.frame.columns if name not in wanted])
+        if wanted
+        else features
+    )
 
 
 def fit_model(examples: Labelled, options: DataOptions) -> Model:

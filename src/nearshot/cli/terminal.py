@@ -24,7 +24,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     for name in header:
         table.add_column(_text(name), overflow="fold")
     for row in rows:
-        table.add_row(*map(_text, row))
+        table.add_row(*(_text(cell, 400) for cell in row))
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
@@ -36,27 +36,38 @@ def show_answers(frame: pl.DataFrame, added: Sequence[str]) -> None:
         write_delimited(frame, sys.stdout)
         return
     frame = frame.filter(frame["prediction"].is_not_null())
-    main = [name for name in added if not name.startswith("evidence_")]
+    main = [name for name in added if not name.startswith(("evidence_", "p:"))]
     own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
-    n_filled = len(own) + len(main)
-    room = Console().width // _COLUMN_WIDTH
-    own = own[: max(1, room - len(main) - 2 * (len(main) < len(added)))]
-    names = (own + main)[: max(room, 5)]
-    rows = [
-        [row[name] for name in names] + _evidence(row) for row in frame.head(_MOST_ROWS).to_dicts()
-    ]
-    print_table(names + ["evidence"] * (len(main) < len(added)), rows)
-    if len(frame) > _MOST_ROWS or len(names) < n_filled:
+    room = max(1, Console().width // _COLUMN_WIDTH - len(main))
+    rows = frame.head(_MOST_ROWS).to_dicts()
+    if len(main) == len(added):
+        print_table(own[:room] + main, [[row[name] for name in own[:room] + main] for row in rows])
+    else:
+        for row in rows:
+            _print_in_full(row, own[:room], main)
+    if len(frame) > _MOST_ROWS or len(own) > room:
         notify("Not every row and column is shown. Pass -o FILE for all.")
 
 
-def _evidence(row: dict[str, Any]) -> list[Text]:
-    lines: list[Text] = []
-    while f"{(stem := f'evidence_{len(lines) + 1}_')}row" in row:
-        what = row.get(stem + "text") or row.get(stem + "path") or f"row {row[stem + 'row']}"
-        label = _text(row[stem + "label"])
-        lines.append(Text.assemble(f"{row[stem + 'weight']:+.2f} ", label, ": ", _text(what, 70)))
-    return [Text("\n").join(lines)] if lines else []
+def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str]) -> None:
+    """Evidence and probabilities are too wide for a table, so each row gets a few lines."""
+
+    def pairs(names: Sequence[str]) -> Text:
+        return Text(", ").join(Text.assemble(_text(name), " ", _text(row[name])) for name in names)
+
+    lines = [_text(row[own[0]]) if len(own) == 1 else pairs(own), Text.assemble("  ", pairs(main))]
+    lines[0].stylize("bold")
+    if chances := sorted(
+        (name for name in row if name.startswith("p:")), key=lambda name: -row[name]
+    ):
+        lines.append(Text.assemble("  ", pairs(chances[:5])))
+    rank = 1
+    while f"{(stem := f'evidence_{rank}_')}row" in row:
+        what = row.get(stem + "text") or row.get(stem + "path") or ""
+        where = f"  {row[stem + 'weight']:+.2f} from row {row[stem + 'row']} ("
+        lines.append(Text.assemble(where, _text(row[stem + "label"]), ") ", _text(what, 70)))
+        rank += 1
+    Console().print(Text("\n").join(lines), end="\n\n")
 
 
 def _text(cell: Any, most: int = 200) -> Text:

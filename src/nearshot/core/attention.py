@@ -55,6 +55,11 @@ def attend(
     return Attended(value if normalize else value * log_mass.exp()[..., None], log_mass)
 
 
+def fits_one_tile(n_tokens: int) -> bool:
+    """Whether attention among so many tokens is plain tensor code, which vmap can batch."""
+    return n_tokens**2 <= _TILE[0] * _TILE[1]
+
+
 def _attend_linearly(
     queries: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None, normalize: bool
 ) -> Attended:
@@ -75,7 +80,9 @@ def _attend_tile(
     peak = scores.detach().amax(dim=-1, keepdim=True)
     # Weights this small change no sum, but as denormals they would slow every later product.
     floor = math.log(torch.finfo(scores.dtype).tiny) / 2
-    weights = (scores - peak).clamp_min(floor).exp()
+    shifted = scores - peak
+    shifted.detach().clamp_min_(floor)
+    weights = shifted.exp_()
     mass = weights.sum(dim=-1, keepdim=True)
     return Attended(weights @ values / mass, (peak + mass.log())[..., 0])
 

@@ -24,6 +24,10 @@ class Likelihood(nn.Module):
     def latent_size(self, n_channels: int) -> int:
         return n_channels
 
+    def residual_slope(self, n_channels: int) -> Tensor:
+        """The derivative of the residual with respect to the latent value, at zero."""
+        return -torch.eye(n_channels, dtype=torch.float64)
+
 
 class Gaussian(Likelihood):
     """Labels are the latent value plus noise. With simplex codes it classifies too."""
@@ -56,3 +60,8 @@ class Categorical(Likelihood):
 
     def latent_size(self, n_channels: int) -> int:
         return n_channels if self.embeddings is None else self.embeddings.shape[-1]
+
+    def residual_slope(self, n_channels: int) -> Tensor:
+        codes = simplex_codes(torch.arange(n_channels), n_channels)
+        codes = codes if self.embeddings is None else codes @ self.embeddings
+        return -codes.mT @ codes / n_channels

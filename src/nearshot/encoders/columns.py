@@ -9,7 +9,7 @@ from pydantic import Field
 from nearshot.core.specs import Settings
 from nearshot.files.dates import DateOrder, read_dates
 from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, as_text
+from nearshot.files.table import Table, as_text, fold
 
 Cycle = Literal["day", "week", "year"]
 CYCLE_DAYS: dict[Cycle, float] = {"day": 1.0, "week": 7.0, "year": 365.2425}
@@ -49,7 +49,9 @@ class CategoryColumn(Settings):
     def read(self, table: Table) -> NDArray[np.float64]:
         places = {level: place for place, level in enumerate(self.levels)}
         cells = as_text(table.frame[self.name]).fill_null("")
-        return np.eye(len(places) + 1)[[places.get(cell, -1) for cell in cells], :-1]
+        alike = {fold(level): place for level, place in reversed(places.items())}
+        found = {cell: places.get(cell, alike.get(fold(cell), -1)) for cell in cells.unique()}
+        return np.eye(len(places) + 1)[[found[cell] for cell in cells], :-1]
 
 
 class EncodedColumn(Settings):

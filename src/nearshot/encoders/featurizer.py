@@ -13,7 +13,6 @@ from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.inference import infer_columns
 from nearshot.encoders.scaling import Scaling
-from nearshot.errors import InputError
 from nearshot.files.table import Table, as_text
 from nearshot.wording import quote
 
@@ -80,13 +79,21 @@ class Featurizer:
         return featurizer, _join(scaling.apply(raw), blocks)
 
     def transform(self, rows: Rows, embedder: Embedder) -> NDArray[Any]:
-        if isinstance(rows, Table) and self.columns is not None:
-            matched = [rows.frame[rows.require(c.name)].alias(c.name) for c in self.columns]
-            rows = replace(rows, frame=pl.DataFrame(matched)) if matched else rows
+        rows = self._matched(rows)
         raw, _ = _read_plain(self.columns, rows)
         if self.scaling is None:
             return np.nan_to_num(raw) if np.isnan(raw).any() else raw
         return _join(self.scaling.apply(raw), self._encode(rows, embedder))
+
+    def check(self, rows: Rows) -> None:
+        """Refuse a missing column, or a cell that is not of its column's kind."""
+        _read_plain(self.columns, self._matched(rows))
+
+    def _matched(self, rows: Rows) -> Rows:
+        if not (isinstance(rows, Table) and self.columns):
+            return rows
+        matched = [rows.frame[rows.require(c.name)].alias(c.name) for c in self.columns]
+        return replace(rows, frame=pl.DataFrame(matched))
 
     def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
         """Features of rows that hold nothing but one of these names, in every text column."""
@@ -102,8 +109,6 @@ class Featurizer:
         encoder = embedder.encoder(encoded[0].kind, self.encoder_name)
         found = []
         for column in encoded:
-            if (column.kind == "image") != (rows.layout == "images"):
-                raise InputError("Examples and queries must both be images, or neither.")
             contents = as_text(rows.frame[column.name]).fill_null("").to_list()
             items = {content: rows.images.get(content, content) for content in contents}
             encoder.review(contents, f"{rows.prefix}in column {quote(column.name)}, ")

@@ -27,7 +27,8 @@ _ID_NAME = re.compile(
     re.IGNORECASE,
 )
 _MEASURE_NAME = re.compile(
-    r"year|dose|age|day|week|month|hour|time|size|count|level|rank|step", re.IGNORECASE
+    r"year|dose|age|day|week|month|hour|time|size|count|level|rank|step|temp|amount|^[xtk]$",
+    re.IGNORECASE,
 )
 
 
@@ -40,22 +41,27 @@ def infer_columns(table: Table, *, keep: Collection[str], encode_text: bool) -> 
         return [EncodedColumn(kind="text" if table.layout == "texts" else "image", name=name)]
 
     named = table.layout == "named"
-    kept = {table.require(name) for name in keep}
+    kept = {table.require(name) for name in ([keep] if isinstance(keep, str) else keep)}
     names = sorted(table.frame.columns) if named else table.frame.columns
     constant = [n for n in names if named and n not in kept and _is_constant(table.frame[n])]
     names = [name for name in names if name not in constant]
-    ids = [n for n in names if named and n not in kept and _is_id(table.frame[n], len(names) == 1)]
-    names = [name for name in names if name not in ids]
+    if named:
+        names = without_ids(table, names, kept)
     if constant:
         notify(
             f"{table.prefix}left out, as constant or empty in the examples: {listing(constant)}."
         )
+    return [_infer(table, name, len(names) == 1, encode_text) for name in names]
+
+
+def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[str]:
+    ids = [n for n in names if n not in keep and _is_id(table.frame[n], len(names) == 1)]
     if ids:
         notify(
             f"{table.prefix}left out, as an ID or row number: {listing(ids)}. "
             "To use one, pass --keep COLUMN (in Python, keep=[…])."
         )
-    return [_infer(table, name, len(names) == 1, encode_text) for name in names]
+    return [name for name in names if name not in ids]
 
 
 def holds_numbers(column: pl.Series) -> bool:
@@ -72,9 +78,12 @@ def _mostly(texts: pl.Series, read: Callable[[str], Mapping[Any, float]]) -> boo
     fitting = [text for text in texts.unique() if read(text)]
     if not fitting:
         return False
-    share = texts.is_in(fitting).sum() / len(texts)
-    # A few levels such as 2, 4 and "more" are categories. Many numbers and a word are a slip.
-    return share == 1 or (share >= 0.9 and len(fitting) > 10)
+    n_fitting = texts.is_in(fitting).sum()
+    # Levels such as 2, 4 and "more" are categories. A word among measurements is a slip.
+    are_measured = len(fitting) > 10 or (len(fitting) > 3 and len(fitting) > n_fitting / 2)
+    return n_fitting == len(texts) or (
+        are_measured and n_fitting >= min(0.9 * len(texts), len(texts) - 1)
+    )
 
 
 def _is_constant(column: pl.Series) -> bool:
@@ -94,9 +103,9 @@ def _is_id(column: pl.Series, alone: bool) -> bool:
     if alone or len(column) < 10 or _MEASURE_NAME.search(column.name):
         return False
     if texts.str.contains(r"^\d{1,18}$").all():
-        values = texts.cast(pl.Int64).to_numpy()
-        return bool(values.min() <= 2 and np.ptp(values) + 1 == len(np.unique(values)))
-    is_code = texts.str.contains(r"^\S*\d\S*$").all()
+        values = texts.cast(pl.Int64).unique().to_numpy()
+        return bool(np.ptp(values) + 1 == len(values) and not 1800 < values.min() < 2100)
+    is_code = texts.str.contains(r"^[^\s\d]\S*\d\S*$|^[0-9a-f-]{8,}$").all()
     return is_code and not holds_numbers(column) and not _mostly(texts, dates.readings)
 
 
@@ -107,14 +116,14 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
             f"{table.prefix}column {quote(name)} holds lists or records. Give each number its own "
             "column, or leave it out with --ignore."
         )
-    if column.dtype.is_numeric():
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration, pl.Time):
         return NumberColumn(name=name)
     if column.dtype in (pl.Date, pl.Datetime):
         return _date_column(table, name, "day")
     texts = as_text(column)
     if column.dtype == pl.String:
         spellings = texts.drop_nulls().unique().to_list()
-        if holds_numbers(column):
+        if holds_numbers(column) or {text.casefold() for text in spellings} == set(numbers.TRUTHS):
             mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
             return NumberColumn(name=name, decimal_mark=mark)
         if _mostly(texts.drop_nulls(), dates.readings):
@@ -137,7 +146,7 @@ def _is_free_text(texts: pl.Series, alone: bool) -> bool:
     varied = texts.n_unique() > len(texts) / 2
     if words >= 5 or (alone and (varied or words >= 2)):
         return True
-    return varied and (words >= 3 or texts.n_unique() > 20)
+    return varied and (words >= 3 or texts.n_unique() > min(20, max(5, 0.8 * len(texts))))
 
 
 def _date_order(table: Table, name: str, spellings: list[str]) -> dates.DateOrder:

@@ -57,6 +57,7 @@ class InContextEstimator(BaseEstimator):
     def add_examples(self, X: Any, y: Any) -> Self:
         """Equal to a fresh fit on all the examples, but encodes only the new ones."""
         rows = self._conform(X)
+        self._fitted.featurizer.check(rows)
         y = self._join_targets(self._y, self._read_targets(y, len(rows)))
         return self._fit(concatenate(self._fitted.rows, rows), y, self._fitted.vectors)
 
@@ -165,7 +166,7 @@ class InContextEstimator(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         try:
-            y = column_or_1d(y, warn=True)
+            y = column_or_1d(_as_they_are(y), warn=True)
         except ValueError as error:
             raise InputError(str(error)) from error
         if len(y) != n_rows:
@@ -189,6 +190,14 @@ class InContextEstimator(BaseEstimator):
 
     def _calibrate(self, fitted: Fitted, held_out: Tensor, classes: NDArray[Any] | None) -> None:
         raise NotImplementedError
+
+
+def _as_they_are(y: Any) -> Any:
+    """NumPy would spell a NaN among strings "nan", and turn nullable integers into floats."""
+    cells = y.to_list() if hasattr(y, "to_list") else y
+    if isinstance(cells, list | tuple) and len({type(cell) for cell in cells}) > 1:
+        return np.array(cells, dtype=object)
+    return cells
 
 
 def check_device(device: str) -> None:

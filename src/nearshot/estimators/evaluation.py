@@ -156,7 +156,9 @@ def _number_scores(truth: NDArray[Any], predicted: NDArray[Any], seed: int) -> d
 
     def resampled(measure: Callable[[Any], Any]) -> Score:
         rng = np.random.default_rng(seed)
-        draws = [measure(rng.integers(len(truth), size=len(truth))) for _ in range(_RESAMPLES)]
+        samples = (rng.integers(len(truth), size=len(truth)) for _ in range(_RESAMPLES))
+        # R² has no meaning for a resample whose true values are all the same.
+        draws = [measure(rows) for rows in samples if np.ptp(truth[rows]) or not np.ptp(truth)]
         return Score(float(measure(slice(None))), *np.quantile(draws, [0.025, 0.975]).tolist())
 
     def r2(rows: Any) -> float:

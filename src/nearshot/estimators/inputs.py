@@ -19,10 +19,10 @@ from nearshot.errors import InputError
 from nearshot.files.grid import refuse_repeats
 from nearshot.files.images import image_table
 from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, as_text, column_from_cells
+from nearshot.files.table import Table, as_text, column_from_cells, is_empty
 from nearshot.wording import quote
 
-_CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, datetime.time, type(None))
+_CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, type(None))
 
 
 class CellTypeError(InputError, TypeError):
@@ -81,7 +81,7 @@ def _is_image_list(X: Any) -> bool:
 def _from_sequence(items: Sequence[Any]) -> Rows:
     if _is_image_list(items):
         return image_table(items)
-    if any(isinstance(item, str) for item in items) or all(item is None for item in items):
+    if any(isinstance(item, str) for item in items) or all(map(is_empty, items)):
         return Table(_column("text", items).cast(pl.String).to_frame(), "texts")
     return _as_matrix(items)
 
@@ -92,17 +92,17 @@ def _from_pandas(frame: Any) -> Table:
     columns = []
     for name, (_, series) in zip(names, frame.items(), strict=True):
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
-            columns.append(pl.Series(name, series.to_numpy()))
+            columns.append(pl.Series(name, series.to_numpy(copy=True)))
         elif series.dtype.name == "category":
             columns.append(as_text(_column(name, series.to_list())).cast(pl.Categorical))
         else:
             columns.append(_column(name, series.to_list()))
-    is_named = any(isinstance(name, str) for name in frame.columns)
+    is_named = names != [str(position) for position in range(len(names))]
     return Table(pl.DataFrame(columns), "named" if is_named else "array")
 
 
 def _column(name: str, cells: Sequence[Any]) -> pl.Series:
-    cells = [c.total_seconds() if isinstance(c, datetime.timedelta) else c for c in cells]
+    cells = list(map(_plain, cells))
     for row, cell in enumerate(cells):
         if not isinstance(cell, _CELL_TYPES) and type(cell).__name__ != "NAType":
             raise CellTypeError(
@@ -110,6 +110,19 @@ def _column(name: str, cells: Sequence[Any]) -> pl.Series:
                 "the argument must be a string, a date or a real number."
             )
     return column_from_cells(name, cells)
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date.min, cell, None) - datetime.datetime.min
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
+    match type(cell).__name__:  # Two of pandas' own types, without importing it.
+        case "Period":
+            return cell.to_timestamp()
+        case "Interval":
+            return str(cell)
+    return cell
 
 
 def width(rows: Rows) -> int:
@@ -121,6 +134,12 @@ def conform(rows: Rows, examples: Rows, model_name: str) -> Rows:
     is_named = isinstance(examples, Table) and examples.layout == "named"
     if is_named and isinstance(rows, Table) and rows.layout == "named":
         return rows
+    if (
+        isinstance(rows, Table)
+        and isinstance(examples, Table)
+        and (rows.layout == "images") != (examples.layout == "images")
+    ):
+        raise InputError(f"{rows.prefix}examples and queries must both be images, or neither.")
     if width(rows) != width(examples):
         raise InputError(
             f"X has {width(rows)} features, but {model_name} is expecting {width(examples)} "
@@ -143,7 +162,8 @@ def concatenate(examples: Rows, more: Rows) -> Rows:
         return np.vstack([np.asarray(examples), np.asarray(more)])
     columns = []
     for old in examples.frame.get_columns():
-        new = more.frame[more.require(old.name)]
+        name = more.find(old.name)
+        new = more.frame[name] if name else old.clear(len(more))
         if old.dtype == new.dtype:
             columns.append(pl.concat([old, new]))
         else:

@@ -42,6 +42,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
 
 
+def make_folder(path: Path) -> Path:
+    with _explained(path):
+        path.mkdir(parents=True, exist_ok=True)
+    check_output(path / "probe")
+    return path
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)

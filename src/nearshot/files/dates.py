@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.errors import InputError
+from nearshot.errors import InputError, notify
 from nearshot.files.numbers import MISSING_MARKS
 from nearshot.files.table import Table, as_text
 from nearshot.wording import quote
@@ -83,6 +83,11 @@ def read_dates(table: Table, name: str, usual_order: DateOrder) -> NDArray[np.fl
     texts = as_text(column)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     order = (date_order_of(spellings) if table.source else None) or usual_order
+    if order != usual_order:
+        notify(
+            f"{table.prefix}column {quote(name)} has the {order} first, but the examples were read "
+            f"{usual_order} first. If that was wrong, write their dates like 2024-03-31."
+        )
     days = {}
     for text in spellings:
         if found := readings(text):

@@ -34,7 +34,7 @@ def read_delimited(path: Path, expected: Collection[str], raw: bool) -> Table:
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = _choose_separator(text, expected, "\t" if path.suffix == ".tsv" else ",")
-    records = _split(text, separator, str(path))
+    records = _split(text, separator, str(path), path.suffix.lower() == ".tsv")
     if not raw and "'" in text:
         records = [Record(line, [unguard(cell) for cell in cells]) for line, cells in records]
     table = table_from_records(records, str(path), expected)
@@ -92,7 +92,7 @@ def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
     return max(_SEPARATORS + _NO_SEPARATOR, key=lambda s: (merit(s)[1], s == likely, merit(s)[3]))
 
 
-def _split(text: str, separator: str, source: str) -> list[Record]:
+def _split(text: str, separator: str, source: str, is_tsv: bool) -> list[Record]:
     """Follow the quoting rules, unless stray quotes would then join or break the rows."""
     try:
         records = list(_records(text, separator, strict=True))
@@ -103,8 +103,14 @@ def _split(text: str, separator: str, source: str) -> list[Record]:
                 'of its cell. Write a quote inside quoted text as two: "".'
             ) from None
         return by_line
-    if separator == "\t" and any("\n" in cell for record in records for cell in record.cells):
-        return _split_each_line(text, separator) or records
+    spans_lines = any("\n" in cell for record in records for cell in record.cells)
+    if (
+        (is_tsv or separator == "\t")
+        and spans_lines
+        and (by_line := _split_each_line(text, separator))
+    ):
+        notify(f"{source}: each line is read as one row, and quotes that span lines as text.")
+        return by_line
     return records
 
 

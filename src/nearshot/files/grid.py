@@ -45,10 +45,8 @@ def find_header(records: Sequence[Record], expected: Collection[str]) -> int:
     usual = max(widths, key=lambda width: (widths[width], width))
     wide = next(i for i, record in enumerate(top) if record.filled > usual / 2)
     named = [i for i, record in enumerate(top) if record.mentions(expected)]
-    if not named:
-        return wide
-    # A title may be the very word that names a column below it.
-    return wide if wide in named else named[0]
+    # A title may hold the very word that names a column below it, but it is narrower.
+    return max(named, key=lambda i: (min(top[i].filled, usual), -i), default=wide)
 
 
 def table_from_records(records: Sequence[Record], source: str, expected: Collection[str]) -> Table:

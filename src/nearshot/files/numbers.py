@@ -12,6 +12,7 @@ from nearshot.files.table import Table, as_text
 from nearshot.wording import count, listing, quote
 
 MISSING_MARKS = frozenset({"na", "n/a", "nan", "#n/a", "?", "null", "none", "-", "–", "—", "."})
+TRUTHS = {"false": 0.0, "true": 1.0}
 
 _UNIT = r"(?:[$€£¥₹%]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(rf"([+-]?)\s*{_UNIT}?\s*([+-]?)([0-9.,][0-9.,' eE+-]*?)\s*{_UNIT}?")
@@ -55,6 +56,10 @@ def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDAr
     column = table.frame[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).to_numpy()
+    elif column.dtype in (pl.Duration, pl.Time):
+        values = (
+            column.cast(pl.Duration("us")).dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+        )
     else:
         values = _parse(table, as_text(column), usual_mark)
     if (infinite := np.flatnonzero(np.isinf(values))).size:
@@ -80,6 +85,8 @@ def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np
             values[text] = found.get(mark or ".", next(iter(found.values())))
             if mark is None and "," in text and len(set(found.values())) > 1:
                 guessed.append(text)
+        elif text.casefold() in TRUTHS:
+            values[text] = TRUTHS[text.casefold()]
         elif text.casefold() in MISSING_MARKS:
             missing.append(text)
         else:

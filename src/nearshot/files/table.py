@@ -97,7 +97,7 @@ def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
     if all_are(bool, np.bool_):
         return convert(bool, pl.Boolean)
     if all_are(numbers.Integral):
-        if all(abs(int(cell or 0)) < 2**63 for cell in cells):
+        if all(-(2**63) <= cell < 2**63 for cell in cells if cell is not None):
             return convert(int, pl.Int64)
     elif all_are(numbers.Real, Decimal):
         return convert(float, pl.Float64)

@@ -33,7 +33,7 @@ def write_table(frame: pl.DataFrame, path: Path, *, raw: bool = False) -> None:
             case ".parquet":
                 frame.write_parquet(file)
             case ".jsonl":
-                frame.write_ndjson(file)
+                frame.with_columns(pl.selectors.binary().bin.encode("base64")).write_ndjson(file)
             case suffix:
                 text = io.TextIOWrapper(file, encoding="utf-8", newline="")
                 write_delimited(

@@ -6,6 +6,7 @@ query costs one attention pass at any depth, and each example's share of it is e
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
@@ -18,6 +19,9 @@ from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
+
+_MOST_KEYS_TO_KEEP = 512
+"""Up to here the layers share one attention matrix; past it each recomputes its tiles."""
 
 
 class Expansion(NamedTuple):
@@ -35,6 +39,8 @@ class FunctionalGD(AdditiveLearner):
         likelihood: Literal["gaussian", "categorical"] = "gaussian"
         latent: PositiveInt | None = None
         """The size of learned class embeddings. Without it, classes are simplex codes."""
+        linearised: bool = False
+        """Update residuals by a learned linear map of the change in f, instead of exactly."""
         step_size: float = 1.0
         heads: tuple[HeadSpec, ...] = Field(default=(HeadSpec(),), min_length=1)
         momentum: float = Field(default=0.0, ge=0, lt=1)
@@ -59,6 +65,9 @@ class FunctionalGD(AdditiveLearner):
         if spec.likelihood == "categorical":
             size = (shape.channels, spec.latent or 0)
             self.likelihood = Categorical(torch.randn(size).double() if spec.latent else None)
+        self.residual_slope = None
+        if spec.linearised:
+            self.residual_slope = parameter(self.likelihood.residual_slope(shape.channels).detach())
         self.head_list = nn.ModuleList(Head(head, shape.dim) for head in spec.heads)
         self.step_sizes = parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
         self.log_decay = parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
@@ -120,10 +129,14 @@ class FunctionalGD(AdditiveLearner):
         spread, rescale = self._operators(x, keys, weight)
         latent = self.start(x).expand(*y.shape[:-1], self.likelihood.latent_size(y.shape[-1]))
         coefficients = velocity = torch.zeros_like(latent)
+        residual = self.likelihood.residual(y, latent)
         for layer, step_size in enumerate(self.step_sizes):
-            if layer:
+            if layer and self.residual_slope is not None:
+                residual = residual + spread(velocity) @ self.residual_slope.mT
+            elif layer:
                 latent = latent + spread(velocity)
-            descent = weight * self.likelihood.residual(y, latent) - self.decay * coefficients
+                residual = self.likelihood.residual(y, latent)
+            descent = weight * residual - self.decay * coefficients
             velocity = self.spec.momentum * velocity + step_size * rescale(descent)
             coefficients = coefficients + velocity
         return Expansion(keys, coefficients)
@@ -153,7 +166,10 @@ class FunctionalGD(AdditiveLearner):
         """From coefficients to the change of f at the examples; from a gradient to a unit step."""
         if self.spec.preconditioner is None:
             count = weight.sum(dim=-2, keepdim=True) if self.spec.form == "rkhs" else 1
-            return lambda values: self._attend(x, keys, values), lambda descent: descent / count
+            spread: Callable[[Tensor], Tensor] = partial(self._attend, x, keys)
+            if self.spec.layers > 2 and x.shape[-2] <= _MOST_KEYS_TO_KEEP:
+                spread = self.attention_matrix(x, keys).matmul
+            return spread, lambda descent: descent / count
 
         matrix = self.attention_matrix(x, keys)
         mu = self.decay if self.spec.preconditioner == "decay" else self.spec.preconditioner

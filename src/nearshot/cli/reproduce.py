@@ -1,0 +1,58 @@
+"""`nearshot reproduce`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from nearshot.cli.options import quietly
+from nearshot.errors import InputError, notify
+
+PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional"]
+
+
+def reproduce(
+    paper: PaperName,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    scale: Literal["quick", "full"] = "quick",
+    images: Path | None = None,
+    redraw: bool = False,
+    seed: int = 0,
+    quiet: bool = False,
+) -> None:
+    """Run a paper's experiments, draw its figures, and give a verdict on each claim.
+
+    Parameters
+    ----------
+    paper
+        Which paper.
+    output
+        The folder for claims.json, report.html and the figures. A stopped run resumes from it.
+    scale
+        quick takes a few minutes. full is the paper's size, or as near as half an hour allows.
+    images
+        A folder with a subfolder of images for each class. The default is scikit-learn's digits.
+    redraw
+        Judge and draw the results already in the folder, and run nothing.
+    seed
+        Gives other seeds and prompts.
+    quiet
+        No notices and no progress bars.
+    """
+    from nearshot.cli.terminal import print_table
+    from nearshot.papers import reproduction
+
+    if images and not images.is_dir():
+        raise InputError(f"{images} is not a folder of images.")
+    if seed < 0:
+        raise InputError("--seed must be 0 or more.")
+    with quietly(quiet):
+        claims = reproduction.reproduce(
+            paper, output, scale=scale, seed=seed, images=images, redraw=redraw
+        )
+        print_table(
+            ["claim", "verdict", "measured"], [[c.id, c.verdict, c.measured] for c in claims]
+        )
+        notify(f"The figures are in {output / 'report.html'}.")

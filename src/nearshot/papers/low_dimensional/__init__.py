@@ -1,0 +1,41 @@
+"""Pretraining finds a low-dimensional subspace."""
+
+from nearshot.papers.low_dimensional import claims, experiments, figures
+from nearshot.papers.low_dimensional.experiments import Sizes
+from nearshot.papers.paper import Paper, Scale
+from nearshot.training.algorithm_one import AlgorithmOne
+
+_SHRUNK = (
+    "The paper's run does not fit a CPU. The MLP has 256 units for its 8,000; the gradient step "
+    "uses "
+    "under a million examples for its 10⁹, with many queries in each prompt; and the transformer "
+    "has "
+    "one layer and about 15,000 parameters for its GPT-2's 22M."
+)
+
+PAPER = Paper(
+    title="Pretraining finds a low-dimensional subspace",
+    source="Oko, Song, Suzuki and Wu 2024, Pretrained Transformer Efficiently Learns "
+    "Low-Dimensional "
+    "Target Functions In-Context (arXiv 2411.02544).",
+    scales={
+        "quick": Scale(
+            Sizes(
+                problems=((16, 2), (32, 2), (64, 2)),
+                lengths=(32, 128),
+                seeds=2,
+                algorithm=AlgorithmOne(first_prompts=300, second_prompts=600),
+                joint_steps=600,
+                transformer_dims=(32,),
+                transformer_steps=1000,
+            ),
+            f"{_SHRUNK} This scale also has only r = 2, two prompt lengths, 2 seeds and short "
+            f"training.",
+            frozenset({"transformer", "joint-training"}),
+        ),
+        "full": Scale(Sizes(), _SHRUNK),
+    },
+    experiments=experiments.ALL,
+    claims=claims.ALL,
+    figures=figures.ALL,
+)

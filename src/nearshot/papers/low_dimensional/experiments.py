@@ -1,0 +1,170 @@
+"""What is run."""
+
+import copy
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import torch
+
+from nearshot.analysis.subspace import alignment
+from nearshot.core.episodes import Episode
+from nearshot.core.specs import Settings
+from nearshot.learners.heads import HeadSpec
+from nearshot.learners.learner import Learner
+from nearshot.learners.mlp_attention import MlpAttention
+from nearshot.learners.newton import newton_learner
+from nearshot.learners.prompt_network import PromptNetwork
+from nearshot.learners.transformer import Transformer
+from nearshot.papers.paper import Lab, builder
+from nearshot.tasks.single_index import SingleIndex
+from nearshot.tasks.task import seeded
+from nearshot.training.algorithm_one import AlgorithmOne
+from nearshot.training.run import Run
+from nearshot.training.scoring import outputs, squared_error
+
+
+class Sizes(Settings):
+    problems: tuple[tuple[int, int], ...] = ((16, 2), (32, 2), (64, 2), (32, 4), (32, 8))
+    """Pairs of d and r."""
+    lengths: tuple[int, ...] = (16, 32, 64, 128, 256, 512)
+    seeds: int = 3
+    algorithm: AlgorithmOne = AlgorithmOne()
+    joint_steps: int = 1000
+    transformer_dims: tuple[int, ...] = (16, 32, 64)
+    transformer_steps: int = 2000
+
+
+def problem_name(dim: int, rank: int) -> str:
+    return f"d = {dim}, r = {rank}"
+
+
+def _test(lab: Lab, task: SingleIndex, length: int, index: int) -> Episode:
+    """Every method meets the same prompts."""
+    return lab.episodes(task, 48, length, 64, key=index)
+
+
+def _risks(
+    lab: Lab, task: SingleIndex, length: int, learners: list[Learner]
+) -> dict[str, list[float]]:
+    tests = [_test(lab, task, length, index) for index in range(len(learners))]
+    errors = [
+        outputs(learner, test) - test.query_y for learner, test in zip(learners, tests, strict=True)
+    ]
+    return {
+        "squared": [error.square().mean().item() for error in errors],
+        "absolute": [error.abs().mean().item() for error in errors],
+    }
+
+
+def algorithm_one(lab: Lab) -> dict[str, Any]:
+    found = {}
+    for dim, rank in lab.sizes.problems:
+        task = SingleIndex(dim=dim, rank=rank)
+        trained: list[Learner] = []
+        skipped: list[Learner] = []
+        before, after = list[float](), list[float]()
+        for seed in lab.seeds(lab.sizes.seeds):
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(seed)
+                learner = MlpAttention(MlpAttention.Spec(), task.shape).float()
+            control = copy.deepcopy(learner)
+            lab.sizes.algorithm.step_on_features(learner, task, seeded(seed, 1))
+            for model, models, shares in ((control, skipped, before), (learner, trained, after)):
+                lab.sizes.algorithm.fit_attention(model, task, seeded(seed, 2))
+                models.append(model)
+                shares.append(alignment(model.weight, task.subspace))
+        found[problem_name(dim, rank)] = {
+            "before": before,
+            "after": after,
+            "risk": {n: _risks(lab, task, n, trained) for n in lab.sizes.lengths},
+            "without_step": _risks(lab, task, 128, skipped)["squared"],
+        }
+    return found
+
+
+def baselines(lab: Lab) -> dict[str, Any]:
+    """Each is tuned afresh for every d, r and prompt length, on prompts of its own."""
+    found: dict[str, Any] = {}
+    for dim, rank in lab.sizes.problems:
+        task = SingleIndex(dim=dim, rank=rank)
+        for name, candidates in (
+            ("kernel ridge", _kernel_ridges),
+            ("two-layer network", _networks),
+        ):
+            risks = found.setdefault(problem_name(dim, rank), {}).setdefault(name, {})
+            for n in lab.sizes.lengths:
+                validation = lab.episodes(task, 8, n, 256, key=99)
+                best = min(candidates(task), key=partial(squared_error, episode=validation))
+                risks[n] = _risks(lab, task, n, [best] * lab.sizes.seeds)
+    return found
+
+
+def _kernel_ridges(task: SingleIndex) -> Iterable[Learner]:
+    for scale in (0.05, 0.15, 0.5, 1.5):
+        for decay in (1e-4, 1e-3, 1e-2, 0.1, 1):
+            yield newton_learner([HeadSpec(scale=scale / task.shape.dim)], decay, task.shape)
+
+
+def _networks(task: SingleIndex) -> Iterable[Learner]:
+    for decay in (0.002, 0.01, 0.04, 0.15, 0.5):
+        yield PromptNetwork(PromptNetwork.Spec(weight_decay=decay), task.shape)
+
+
+def train_jointly(
+    lab: Lab, name: str, task: SingleIndex, spec: MlpAttention.Spec, **plan: Any
+) -> Run:
+    test = _test(lab, task, 128, 0)
+
+    def measure(learner: Learner) -> dict[str, float]:
+        share = alignment(learner.get_parameter("weight"), task.subspace)
+        return {"alignment": share, "error": squared_error(learner, test)}
+
+    plan |= {
+        "n_context": 128,
+        "n_query": 64,
+        "batch": 16,
+        "clip": 1,
+        "seeds": lab.seeds(lab.sizes.seeds),
+    }
+    return lab.train(name, lambda seed: MlpAttention(spec, task.shape), task, measure, **plan)
+
+
+def joint_training(lab: Lab) -> dict[str, Any]:
+    plan = {"optimizer": "sgd", "learning_rate": 3, "weight_decay": 0.001, "schedule": "cosine"}
+    spec = MlpAttention.Spec(width=64, gamma=0.3)
+    run = train_jointly(
+        lab, "joint", SingleIndex(dim=32), spec, steps=lab.sizes.joint_steps, **plan
+    )
+    return {
+        "steps": list(run.snapshots),
+        "alignment": run.curve("alignment"),
+        "error": run.curve("error"),
+    }
+
+
+def transformer(lab: Lab) -> dict[str, Any]:
+    found = {}
+    for dim in lab.sizes.transformer_dims:
+        task = SingleIndex(dim=dim)
+        run = lab.train(
+            f"transformer-{dim}",
+            builder(Transformer, task, layers=1, width=32),
+            task,
+            steps=lab.sizes.transformer_steps,
+            n_context=128,
+            shortest_context=32,
+            n_query=64,
+            batch=16,
+            learning_rate=0.01,
+            weight_decay=0.1,
+            schedule="cosine",
+            clip=1,
+            seeds=lab.seeds(2),
+        )
+        lengths = [n for n in lab.sizes.lengths if n <= 128]
+        found[problem_name(dim, 2)] = {n: _risks(lab, task, n, run.learners) for n in lengths}
+    return found
+
+
+ALL = (algorithm_one, baselines, joint_training, transformer)

@@ -1,0 +1,81 @@
+"""What is drawn."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from nearshot.papers.paper import Results
+from nearshot.reports.figures import COLOURS, band, panels
+
+
+def training(results: Results) -> Figure:
+    """Agreement with 1-NN from a random start, and the matrix that Adam arrives at."""
+    figure, (uniform, shifted, matrix) = panels(3)
+    for name, run in (results["random_start"] | {"N = 16, d = 8, Adam": results["adam"]}).items():
+        for axes, metric in ((uniform, "uniform"), (shifted, "shifted")):
+            band(axes, run["steps"], run[metric], name, ls="--" if "Adam" in name else "-")
+            axes.set(title=f"{metric.capitalize()} prompts", xlabel="step", ylim=(0.45, 1.01))
+            axes.set_xscale("symlog", linthresh=10)
+    uniform.set_ylabel("agreement with 1-NN")
+    uniform.legend(loc="upper left", fontsize=7)
+    weight = np.array(results["adam"]["weight"])
+    reach = np.abs(weight).max()
+    figure.colorbar(matrix.imshow(weight, cmap="RdBu", vmin=-reach, vmax=reach))
+    places, names = [(len(weight) - 3) / 2, len(weight) - 2, len(weight) - 1], ["x", "y", "q"]
+    matrix.set(
+        title="W (q marks the query)",
+        xticks=places,
+        xticklabels=names,
+        yticks=places,
+        yticklabels=names,
+    )
+    return figure
+
+
+def flow(results: Results) -> Figure:
+    """The population flow over the SGD runs that it predicts, and continued far beyond them."""
+    figure, (short, long, loss) = panels(3)
+    runs, found = results["paper_start"], results["long_flow"]
+    steps = runs["exact"]["steps"]
+    for index, name in enumerate(["$\\xi_1$", "$\\xi_2$"]):
+        metric, colour = f"xi{index + 1}", COLOURS[index]
+        band(short, steps, runs["exact"][metric], f"{name}, SGD", color=colour, marker="o", ls="")
+        band(short, steps, runs["noisy"][metric], f"{name}, noisy start", color=colour, ls=":")
+        short.plot(
+            steps, np.array(runs["flow"])[:, index], "k", lw=0.8, label="flow" if index else None
+        )
+        long.semilogx(found["steps"], np.array(found["50"]["xi"])[:, index], label=name)
+    short.set(title="$\\sigma = 3$, $\\eta = 0.5$", xlabel="step", ylabel="weight")
+    long.semilogx(
+        found["steps"],
+        np.array(found["50"]["xi"])[:, 1] * 7 / 15,
+        "k--",
+        lw=1,
+        label="claimed limit on $\\xi_1$",
+    )
+    long.set(title="$\\sigma = 50$, $\\eta = 0.05$", xlabel="step", ylabel="weight")
+    for sigma, colour in (("3", COLOURS[2]), ("50", COLOURS[3])):
+        loss.loglog(
+            found["steps"],
+            found[sigma]["loss"],
+            color=colour,
+            ls="-" if sigma == "3" else ":",
+            label=f"$\\sigma = {sigma}$",
+        )
+    late = np.array(found["steps"][len(found["steps"]) // 3 :])
+    loss.loglog(late, 0.45 * np.log(late[0]) / np.log(late), "k--", lw=1, label="1/log t")
+    loss.set(title="Population loss", xlabel="step")
+    for axes in (short, long, loss):
+        axes.legend()
+    return figure
+
+
+def landscape(results: Results) -> Figure:
+    """The population loss at d = N = 4. Where ξ₁ outruns ξ₂, the query attends only to itself."""
+    figure, (axes,) = panels(1)
+    grid, loss = results["landscape"]["grid"], results["landscape"]["loss"]
+    figure.colorbar(axes.contourf(grid, grid, loss, levels=14, cmap="viridis"), label="loss")
+    axes.set(xlabel="$\\xi_1$", ylabel="$\\xi_2$", aspect="equal")
+    return figure
+
+
+ALL = (training, flow, landscape)

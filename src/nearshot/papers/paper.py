@@ -1,0 +1,73 @@
+"""What a reproduction is made of, and what its experiments are given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from nearshot.core.episodes import Episode
+from nearshot.learners.learner import Learner
+from nearshot.papers.claims import Claim
+from nearshot.tasks.task import Task, seeded
+from nearshot.training.loop import Measure, train
+from nearshot.training.plan import Plan
+from nearshot.training.run import Run
+
+Results = dict[str, Any]
+"""Each experiment's measurements, under its name, as plain JSON."""
+
+
+def builder(kind: type[Learner], task: Task, **settings: Any) -> Callable[[int], Learner]:
+    return lambda seed: kind(kind.Spec(**settings), task.shape)
+
+
+@dataclass(frozen=True)
+class Lab:
+    sizes: Any
+    folder: Path | None = None
+    seed: int = 0
+    images: Path | None = None
+
+    def seeds(self, count: int) -> tuple[int, ...]:
+        return tuple(range(1000 * self.seed, 1000 * self.seed + count))
+
+    def train(
+        self,
+        name: str,
+        build: Callable[[int], Learner],
+        task: Task,
+        measure: Measure | None = None,
+        **plan: Any,
+    ) -> Run:
+        folder = self.folder / "runs" / name if self.folder else None
+        return train(build, task, Plan(**plan), measure=measure, folder=folder)
+
+    def episodes(
+        self, task: Task, count: int, n_context: int, n_query: int = 1, *, key: int = 0
+    ) -> Episode:
+        """Prompts that no run has trained on. Another key gives others."""
+        return task.sample(
+            count, n_context, n_query, generator=seeded(self.seed, key, n_context, count)
+        )
+
+
+@dataclass(frozen=True)
+class Scale:
+    sizes: Any
+    shrunk: str
+    """How it differs from the paper."""
+    too_small_for: frozenset[str] = field(default_factory=frozenset)
+    """Claims that a run of this size can confirm but not refute."""
+
+
+@dataclass(frozen=True)
+class Paper:
+    title: str
+    source: str
+    scales: Mapping[str, Scale]
+    experiments: Sequence[Callable[[Lab], Any]]
+    claims: Sequence[Callable[[Results], Claim]]
+    figures: Sequence[Callable[[Results], Figure]]
+    """Each one's docstring is its caption."""

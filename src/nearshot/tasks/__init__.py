@@ -1,0 +1,1 @@
+"""Families of small learning problems, sampled as episodes."""

@@ -1,0 +1,54 @@
+"""Random labels on the sphere, where the target is the label of the nearest example."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Generator, Tensor
+
+from nearshot.core.episodes import Episode
+from nearshot.core.likelihoods import simplex_codes
+from nearshot.core.specs import Settings, Shape
+from nearshot.tasks.task import Task, on_sphere
+
+
+class Sphere(Task):
+    class Spec(Settings):
+        dim: int = Field(default=8, ge=2)
+        labels: Literal["sign", "simplex", "integer", "normal"] = "sign"
+        """±1, simplex codes, 1 to K, or standard normal numbers."""
+        classes: int = Field(default=2, ge=2)
+        margin: PositiveFloat | None = None
+        """The shifted test set: the query is an example, and no other is within this δ of it."""
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.spec.dim, self.spec.classes if self.spec.labels == "simplex" else 1)
+
+    @property
+    def classifies(self) -> bool:
+        return self.spec.labels in ("sign", "simplex")
+
+    def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
+        x = on_sphere(batch, n_context, self.spec.dim, generator=generator)
+        y = self._labels(batch, n_context, generator)
+        if self.spec.margin is None:
+            queries = on_sphere(batch, n_query, self.spec.dim, generator=generator)
+        else:
+            if n_query != 1:
+                raise ValueError("a shifted prompt is built round its query, so it has just one")
+            place = torch.randint(n_context, (batch, 1, 1), generator=generator)
+            queries = x.take_along_dim(place, dim=1)
+            too_near = (x - queries).square().sum(dim=-1, keepdim=True) < self.spec.margin
+            x = torch.where(too_near.scatter(1, place, False), -x, x)
+        nearest = (queries @ x.mT).argmax(dim=-1, keepdim=True)
+        return Episode.of(x, y, queries, y.gather(1, nearest.expand(-1, -1, y.shape[-1])))
+
+    def _labels(self, batch: int, n: int, generator: Generator) -> Tensor:
+        if self.spec.labels == "normal":
+            return torch.randn(batch, n, 1, generator=generator)
+        count = 2 if self.spec.labels == "sign" else self.spec.classes
+        classes = torch.randint(count, (batch, n), generator=generator)
+        if self.spec.labels == "simplex":
+            return simplex_codes(classes, count, torch.float32)
+        return (2 * classes - 1 if self.spec.labels == "sign" else classes + 1)[..., None].float()

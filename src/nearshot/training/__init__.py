@@ -1,0 +1,1 @@
+"""The one training loop, and what it is fed and leaves behind."""

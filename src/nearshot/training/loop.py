@@ -1,0 +1,173 @@
+"""The one training loop. Seeds train side by side, as one more batch axis."""
+
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.func import functional_call, vmap
+
+from nearshot.core.attention import fits_one_tile
+from nearshot.core.episodes import Context
+from nearshot.errors import InputError, NearshotError
+from nearshot.files.atomic import make_folder
+from nearshot.learners.learner import Learner
+from nearshot.progress import progress
+from nearshot.tasks.task import Task
+from nearshot.training.batches import Batches
+from nearshot.training.losses import LOSSES
+from nearshot.training.plan import Plan
+from nearshot.training.run import CHECKPOINT, Run, Weights
+
+Measure = Callable[[Learner], Mapping[str, float]]
+_SECONDS_BETWEEN_SAVES = 10.0
+
+
+class DivergedError(NearshotError):
+    def __init__(self, message: str, run: Run) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+def train(
+    build: Callable[[int], Learner],
+    task: Task,
+    plan: Plan,
+    *,
+    measure: Measure | None = None,
+    folder: Path | None = None,
+    about: dict[str, Any] | None = None,
+) -> Run:
+    """Train `build(seed)` for each seed.
+
+    With a folder, save as it goes and resume what is there.
+    """
+    if plan.loss != "square" and task.shape.channels == 1:
+        raise InputError(f"The {plan.loss} loss needs a task with a channel for each class.")
+    run = Run.start(
+        build, plan, {"task_settings": task.spec.model_dump(mode="json"), **(about or {})}
+    )
+    if folder and (make_folder(folder) / CHECKPOINT).exists():
+        run.resume(folder)
+    if not run.snapshots:
+        _report(run, measure)
+    if run.weights and run.step < plan.steps:
+        _descend(run, Batches(task, plan), measure, folder)
+    if folder:
+        run.save(folder)
+    return run
+
+
+def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path | None) -> None:
+    plan, parameters = run.plan, list(run.weights.values())
+    optimizer = _optimizer(run)
+    losses_of, reports = _loss_of_each_seed(run), set(plan.report_steps)
+    saved_at, last_good = time.monotonic(), _copy(run.weights)
+
+    with progress("Training", plan.steps) as advance, torch.enable_grad():
+        advance(run.step)
+        while run.step < plan.steps:
+            optimizer.zero_grad()
+            losses = losses_of(*batches[run.step])
+            losses.sum().backward()
+            grads = [value.grad for value in parameters if value.grad is not None]
+            norms = torch.cat([grad.reshape(len(losses), -1) for grad in grads], dim=1).norm(dim=1)
+            if not (losses.detach() + norms).isfinite().all():
+                raise _diverged(run, last_good, losses, norms, folder)
+            last_good = _copy(run.weights)
+
+            if folder and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                run.optimizer_state = optimizer.state_dict()["state"]
+                run.save(folder)
+                saved_at = time.monotonic()
+            if plan.clip:
+                shrink = (plan.clip / norms).clamp_max(1)
+                for grad in grads:
+                    grad.movedim(0, -1).mul_(shrink)
+            optimizer.param_groups[0]["lr"] = plan.rate_at(run.step)
+            optimizer.step()
+            run.step, run.loss_sums = run.step + 1, run.loss_sums + losses.detach()
+            if run.step in reports:
+                _report(run, measure)
+            advance(1)
+    run.optimizer_state = {}
+
+
+def _optimizer(run: Run) -> torch.optim.Optimizer:
+    kind = torch.optim.AdamW if run.plan.optimizer == "adam" else torch.optim.SGD
+    optimizer = kind(
+        run.weights.values(), run.plan.learning_rate, weight_decay=run.plan.weight_decay
+    )
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": run.optimizer_state})
+    return optimizer
+
+
+def _loss_of_each_seed(run: Run) -> Callable[..., Tensor]:
+    learner, loss = run.starts[0], LOSSES[run.plan.loss]
+    # Frozen parameters and buffers may differ between seeds too.
+    states = [start.state_dict() for start in run.starts]
+    fixed = {
+        name: torch.stack([s[name] for s in states])
+        for name in states[0]
+        if name not in run.weights
+    }
+
+    def one(weights: Weights, x: Tensor, y: Tensor, query_x: Tensor, query_y: Tensor) -> Tensor:
+        return loss(
+            functional_call(learner, weights, (Context(x, y), query_x), tie_weights=False), query_y
+        )
+
+    def each(*batch: Tensor) -> Tensor:
+        weights = run.weights | fixed
+        if len(run.starts) > 1 and fits_one_tile(max(part.shape[-2] for part in batch)):
+            return vmap(one)(weights, *batch)
+        return torch.stack(
+            [
+                one(
+                    {name: value[i] for name, value in weights.items()},
+                    *(part[i] for part in batch),
+                )
+                for i in range(len(run.starts))
+            ]
+        )
+
+    return each
+
+
+def _report(run: Run, measure: Measure | None) -> None:
+    steps = run.step - max(run.snapshots, default=0)
+    run.snapshots[run.step] = _copy(run.weights)
+    for index, seed in enumerate(run.plan.seeds):
+        row: dict[str, float] = {"step": run.step, "seed": seed}
+        if steps:
+            row["loss"] = run.loss_sums[index].item() / steps
+        if measure:
+            with torch.no_grad():
+                row |= measure(run.learner(index))
+        run.history.append(row)
+    run.loss_sums = torch.zeros(())
+
+
+def _copy(weights: Weights) -> Weights:
+    return {name: value.detach().clone() for name, value in weights.items()}
+
+
+def _diverged(
+    run: Run, last_good: Weights, losses: Tensor, norms: Tensor, folder: Path | None
+) -> DivergedError:
+    """Go back to the last weights whose loss and gradient were finite, and keep them."""
+    index = int((~(losses.detach() + norms).isfinite()).nonzero()[0])
+    what = "gradient" if losses[index].isfinite() else "loss"
+    message = (
+        f"Training diverged at step {run.step}: the {what} of seed {run.plan.seeds[index]} is not "
+        f"finite."
+    )
+    run.step, run.weights = max(0, run.step - 1), last_good
+    run.snapshots = {step: kept for step, kept in run.snapshots.items() if step <= run.step}
+    run.history = [row for row in run.history if row["step"] <= run.step]
+    if folder:
+        run.save(folder)
+        message += f" The last good state, from step {run.step}, is in {folder / CHECKPOINT}."
+    return DivergedError(f"{message} Lower the learning rate, or set clip.", run)

@@ -1,0 +1,60 @@
+"""How to train."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from nearshot.core.specs import Settings
+
+Loss = Literal["square", "cross-entropy", "squentropy"]
+
+
+class Plan(Settings):
+    steps: NonNegativeInt = 1000
+    batch: PositiveInt = 64
+    n_context: PositiveInt = 20
+    shortest_context: PositiveInt | None = None
+    """If given, each step's prompts have a length between this and `n_context`."""
+    n_query: PositiveInt = 1
+    prompts: PositiveInt | None = None
+    """The size of a fixed training set. Without it, every prompt is fresh."""
+    loss: Loss = "square"
+    optimizer: Literal["sgd", "adam"] = "adam"
+    learning_rate: PositiveFloat = 0.01
+    schedule: Literal["constant", "cosine"] = "constant"
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat | None = None
+    """The largest norm of one seed's gradient."""
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
+    reports: PositiveInt = 20
+    """How many times to measure the learner and keep its weights."""
+    precision: Literal["float32", "float64"] = "float32"
+    device: str = "cpu"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.prompts and self.prompts < self.batch:
+            raise ValueError(f"a batch of {self.batch} does not fit in {self.prompts} prompts")
+        if self.shortest_context and (self.prompts or self.shortest_context > self.n_context):
+            raise ValueError("shortest_context needs fresh prompts, and cannot exceed n_context")
+        return self
+
+    def rate_at(self, step: int) -> float:
+        if self.schedule == "constant":
+            return self.learning_rate
+        warm_up = min(1, (step + 1) / (0.05 * self.steps))
+        return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    @property
+    def report_steps(self) -> list[int]:
+        """Closer together at first, where most happens."""
+        return sorted({round(self.steps * part**2) for part in np.linspace(0, 1, self.reports + 1)})

@@ -1,0 +1,129 @@
+"""A training run's state: every seed's weights, its history, and its files."""
+
+import copy
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nearshot.errors import InputError
+from nearshot.files.atomic import write_whole
+from nearshot.files.container import Contents, open_container, prefixed, write_container
+from nearshot.learners.learner import Learner
+from nearshot.training.plan import Plan
+
+CHECKPOINT, METRICS = "checkpoint.nearshot", "metrics.jsonl"
+Weights = dict[str, Tensor]
+"""Each trained parameter, with the seeds along its first axis."""
+
+
+@dataclass
+class Run:
+    plan: Plan
+    description: dict[str, Any]
+    """What is being trained on what. A checkpoint resumes only a run with the same."""
+    starts: list[Learner]
+    weights: Weights
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    """One row for each report and seed."""
+    snapshots: dict[int, Weights] = field(default_factory=dict)
+    loss_sums: Tensor = field(default_factory=lambda: torch.zeros(()))
+    """Each seed's training loss, summed since the last report."""
+    optimizer_state: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+
+    @classmethod
+    def start(cls, build: Callable[[int], Learner], plan: Plan, about: dict[str, Any]) -> "Run":
+        starts = []
+        for seed in plan.seeds:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(seed)
+                starts.append(build(seed).to(plan.device, getattr(torch, plan.precision)))
+        weights = {
+            name: torch.stack(
+                [start.get_parameter(name).detach() for start in starts]
+            ).requires_grad_()
+            for name, value in starts[0].named_parameters()
+            if value.requires_grad
+        }
+        description = about | {
+            "plan": plan.model_dump(mode="json", exclude={"device"}),
+            "learner_settings": starts[0].spec.model_dump(mode="json"),
+        }
+        return cls(plan, description, starts, weights)
+
+    def learner(self, index: int = 0, step: int | None = None) -> Learner:
+        """The learner of the seed at `index`, as it is now or was at a reported step."""
+        weights = self.weights if step is None else self.snapshots[step]
+        learner = copy.deepcopy(self.starts[index])
+        learner.load_state_dict(
+            {name: value[index] for name, value in weights.items()}, strict=False
+        )
+        return learner.requires_grad_(False)
+
+    @property
+    def learners(self) -> list[Learner]:
+        return [self.learner(index) for index in range(len(self.starts))]
+
+    def curve(self, metric: str) -> list[list[float]]:
+        """For each seed, the metric at each reported step."""
+        count = len(self.starts)
+        return [[row[metric] for row in self.history[index::count]] for index in range(count)]
+
+    def best(self, metric: str, index: int = 0) -> Learner:
+        """The learner at the report where a validation metric was lowest."""
+        return self.learner(
+            index, min(zip(self.curve(metric)[index], self.snapshots, strict=True))[1]
+        )
+
+    def save(self, folder: Path) -> None:
+        tensors = prefixed("weights", self.weights) | {"loss_sums": self.loss_sums}
+        for step, weights in self.snapshots.items():
+            tensors |= prefixed(f"snapshots/{step}", weights)
+        for index, state in self.optimizer_state.items():
+            tensors |= prefixed(f"optimizer/{index}", state)
+        header = {
+            "description": self.description,
+            "step": self.step,
+            "history": self.history,
+            "snapshots": list(self.snapshots),
+        }
+        write_container(folder / CHECKPOINT, Contents("checkpoint", header, tensors))
+        self.write_metrics(folder)
+
+    def write_metrics(self, folder: Path) -> None:
+        write_whole(
+            folder / METRICS,
+            "".join(json.dumps(row, sort_keys=True) + "\n" for row in self.history),
+        )
+
+    def resume(self, folder: Path) -> None:
+        with open_container(folder / CHECKPOINT, "checkpoint") as saved:
+            if not _agrees(saved.header["description"], self.description):
+                raise InputError(
+                    f"{folder} holds a run with other settings. Choose another folder."
+                )
+            self.step, self.history = int(saved.header["step"]), saved.header["history"]
+            self.loss_sums = saved.tensors["loss_sums"].to(self.plan.device)
+            for name, value in self.weights.items():
+                value.data.copy_(saved.tensors[f"weights/{name}"])
+            self.snapshots = {
+                step: saved.under(f"snapshots/{step}") for step in saved.header["snapshots"]
+            }
+            states = {
+                index: saved.under(f"optimizer/{index}") for index in range(len(self.weights))
+            }
+            self.optimizer_state = {index: state for index, state in states.items() if state}
+
+
+def _agrees(saved: Any, wanted: Any) -> bool:
+    """Settings that were added since the run was saved are no disagreement."""
+    if isinstance(saved, dict) and isinstance(wanted, dict):
+        return all(key in wanted and _agrees(value, wanted[key]) for key, value in saved.items())
+    if isinstance(saved, list) and isinstance(wanted, list):
+        return len(saved) == len(wanted) and all(map(_agrees, saved, wanted))
+    return bool(saved == wanted)

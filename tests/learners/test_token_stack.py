@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from nearshot.core.specs import Shape
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.mlp_attention import MlpAttention
+from nearshot.learners.token_stack import TokenStack
+
+from reference import tokens
+from support import assert_equal, class_context, randn
+
+SETTINGS = {"layers": 3, "likelihood": "categorical", "latent": 2}
+
+
+@pytest.mark.parametrize("kernel", ["linear", "exponential", "rbf", "laplace"])
+@pytest.mark.parametrize("form", ["rkhs", "nadaraya-watson"])
+def test_the_construction_is_gradient_descent(kernel, form):
+    heads = [{"kernel": kernel, "scale": 0.6, "weight": 1.5}]
+    descent = FunctionalGD(FunctionalGD.Spec(**SETTINGS, form=form, heads=heads), Shape(3, 4))
+    descent.step_sizes.data.uniform_(0.3, 1)
+    context, queries = class_context(9, 3, 4), randn(5, 3)
+    assert_equal(TokenStack.constructed(descent)(context, queries), descent(context, queries), 1e-8)
+
+
+def test_the_linear_approximation_equals_its_token_equations():
+    learner = FunctionalGD(FunctionalGD.Spec(**SETTINGS, linearised=True), Shape(3, 4))
+    context, query, embeddings = class_context(9, 3, 4), randn(3), learner.likelihood.embeddings
+    slope = -embeddings.T.cov(correction=0)
+    labels = context.y.argmax(-1)
+    expected = tokens.categorical_descent(
+        learner.step_sizes, "rbf", 1, False, embeddings, context.x, labels, query, slope
+    )
+    assert_equal(learner(context, query[None])[0], expected)
+
+
+def test_mlp_attention_equals_its_formula():
+    learner = MlpAttention(MlpAttention.Spec(width=6), Shape(3, 4))
+    learner.gamma.data.normal_()
+    context, queries = class_context(9, 3, 4), randn(5, 3)
+    phi, asked = (torch.relu(x @ learner.weight.T + learner.bias) for x in (context.x, queries))
+    expected = torch.einsum("ab,ic,ib,qa->qc", learner.gamma, context.y, phi, asked) / 9
+    assert_equal(learner(context, queries), expected)
