@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test check
+.PHONY: demo test check benchmarks
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
@@ -16,6 +16,16 @@ check: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+benchmarks: $(READY) .venv-setfit/.ready
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
+	$(BIN)/python -m benchmarks --data $(DATA) $(ARGS)
+
+# SetFit needs other versions of transformers than nearshot's.
+.venv-setfit/.ready: benchmarks/setfit.txt
+	$(PYTHON) -m venv .venv-setfit
+	.venv-setfit/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

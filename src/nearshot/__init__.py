@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearshot.errors import NearshotError, NearshotNotice
     from nearshot.estimators.classifier import InContextClassifier
+    from nearshot.estimators.pretraining import pretrain
     from nearshot.estimators.regressor import InContextRegressor
 
 __version__ = "0.1.0"
-__all__ = ["InContextClassifier", "InContextRegressor", "NearshotError", "NearshotNotice"]
+__all__ = [
+    "InContextClassifier",
+    "InContextRegressor",
+    "NearshotError",
+    "NearshotNotice",
+    "pretrain",
+]
 
 # Loaded on first use, so that `nearshot --help` does not wait for PyTorch.
 _HOMES = {
@@ -17,6 +24,7 @@ _HOMES = {
     "InContextRegressor": "estimators.regressor",
     "NearshotError": "errors",
     "NearshotNotice": "errors",
+    "pretrain": "estimators.pretraining",
 }
 
 

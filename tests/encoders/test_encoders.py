@@ -23,8 +23,8 @@ def test_onnx_gives_the_vectors_of_sentence_transformers():
 
 def test_an_encoder_is_read_from_a_folder(tmp_path):
     default = text_encoder("auto", "cpu")
-    local = text_encoder(str(shutil.copytree(default._folder, tmp_path / "copy")), "cpu")
-    assert local.revision != default.revision
+    local = text_encoder(str(shutil.copytree(default.files.folder, tmp_path / "copy")), "cpu")
+    assert local.files.fingerprint == default.files.fingerprint
     assert_equal(local.encode(TEXTS)[""], default.encode(TEXTS)[""])
 
 

@@ -94,8 +94,8 @@ def test_deep_categorical_descent_reaches_logistic_regression():
 
 def test_leave_one_out_equals_refitting():
     learner = newton.newton_learner([HeadSpec(), HeadSpec(kernel="laplace")], 0.1, Shape(3, 2))
-    learner.set_start(randn(3, 2), randn(2))
-    learner.set_anchors(randn(2, 3), randn(2, 2), torch.ones(2).double())
+    learner.start.set(randn(2), randn(3, 2))
+    learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)
     context = Context(randn(8, 3), randn(8, 2), torch.rand(8).double() + 0.5)
     refits = [learner(context.take(torch.arange(8) != i), context.x[[i]]) for i in range(8)]
     assert_equal(newton.leave_one_out(learner, context), torch.cat(refits))

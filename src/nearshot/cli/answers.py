@@ -1,5 +1,7 @@
 """A model's answers, as the columns that `predict` adds."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,90 +9,93 @@ import polars as pl
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.cli.datasets import Labelled, Model
+from nearshot.cli.datasets import Labelled
 from nearshot.cli.targets import typed_like
 from nearshot.encoders.columns import EncodedColumn
-from nearshot.estimators.base import to_numpy
-from nearshot.estimators.classifier import InContextClassifier
+from nearshot.estimators.fitted import Fitted, to_numpy
 from nearshot.files.table import Table
 
 _ROWS_PER_EXPLANATION = 512
 
 
-def example_columns(examples: Labelled, model: Model) -> pl.DataFrame:
-    """How each example is shown when it is evidence. Rows count from 1, below the header."""
-    cells = examples.data.cells.frame[examples.rows]
-    labels = pl.Series(examples.y)
-    if examples.task == "classification":
-        labels = typed_like(examples.y.tolist(), cells[examples.target])
-    shown = {"row": pl.Series(examples.rows + 1), "label": labels}
-    encoded = [c for c in model._fitted.featurizer.columns or () if isinstance(c, EncodedColumn)]
-    if encoded and encoded[0].kind == "image":
-        shown["path"] = cells["path"]
-    elif encoded:
-        texts = pl.concat_str(
-            [pl.col(f"t{i}") for i in range(len(encoded))], separator=" | ", ignore_nulls=True
-        )
-        parts = {f"t{i}": cells[column.name] for i, column in enumerate(encoded)}
-        shown["text"] = pl.DataFrame(parts).select(texts).to_series()
-    return pl.DataFrame(shown)
+@dataclass(frozen=True)
+class Answerer:
+    fitted: Fitted
+    examples: Labelled
+    probabilities: bool
+    explain: int
+    level: float
+
+    def __call__(self, queries: Table) -> pl.DataFrame:
+        fitted, x = self.fitted, self.fitted.encode(queries)
+        scores, distances = fitted.scores(x), fitted.familiarity.distances(x)
+        columns: dict[str, Any] = {"prediction": self._typed(fitted.predictions(scores))}
+        if fitted.classes is None:
+            columns["lower"], columns["upper"] = fitted.interval(scores, distances, self.level).T
+        else:
+            columns["confidence"] = to_numpy(scores.softmax(dim=-1).amax(dim=-1))
+        columns["familiarity"] = to_numpy(fitted.familiarity(distances))
+        if self.probabilities and fitted.classes is not None:
+            chances = to_numpy(scores.softmax(dim=-1)).T
+            columns |= {f"p:{label}": p for label, p in zip(fitted.classes, chances, strict=True)}
+        if fitted.is_nearest:
+            columns["certified"] = to_numpy(fitted.certify(x))
+        return pl.DataFrame(columns | self._evidence(x) if self.explain else columns)
+
+    def _typed(self, targets: NDArray[Any]) -> pl.Series:
+        if self.fitted.classes is None:
+            return pl.Series(targets)
+        return typed_like(targets.tolist(), self.examples.data.cells.frame[self.examples.target])
+
+    @cached_property
+    def _shown(self) -> pl.DataFrame:
+        """How each example appears as evidence. Rows count from 1, below the header."""
+        examples = self.examples
+        cells = examples.data.cells.take(examples.rows)
+        shown = {"row": pl.Series(examples.rows + 1), "label": self._typed(examples.y)}
+        encoded = [c for c in self.fitted.featurizer.columns or () if isinstance(c, EncodedColumn)]
+        if encoded and encoded[0].kind == "image":
+            shown["path"] = cells.frame["path"]
+        elif encoded:
+            texts = [cells.frame[cells.require(column.name)] for column in encoded]
+            shown["text"] = pl.select(
+                pl.concat_str(texts, separator=" | ", ignore_nulls=True)
+            ).to_series()
+        return pl.DataFrame(shown)
+
+    def _evidence(self, x: Tensor) -> dict[str, Any]:
+        strips = [self._strongest(strip) for strip in x.split(_ROWS_PER_EXPLANATION)]
+        examples, weights = (np.concatenate(parts).T for parts in zip(*strips, strict=True))
+        columns: dict[str, Any] = {}
+        for rank, (rows, weight) in enumerate(zip(examples, weights, strict=True), 1):
+            found = self._shown[rows].insert_column(2, pl.Series("weight", weight))
+            columns |= {f"evidence_{rank}_{part.name}": part for part in found.get_columns()}
+        return columns
+
+    def _strongest(self, x: Tensor) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For a class, the examples that spoke most for it.
+
+        For a number, those that moved it most.
+        """
+        contributions = self.fitted.explain(x).contributions
+        strength = np.abs(contributions) if self.fitted.classes is None else contributions
+        by_content = to_numpy(self.fitted.examples.rows)
+        examples = by_content[
+            np.argsort(-strength[:, by_content], axis=1, kind="stable")[:, : self.explain]
+        ]
+        return examples, np.take_along_axis(contributions, examples, axis=1)
 
 
-def answer(
-    model: Model,
-    queries: Table,
-    shown: pl.DataFrame,
-    *,
-    probabilities: bool,
-    explain: int,
-    level: float,
+def in_place(
+    answers: list[pl.DataFrame], rows: list[NDArray[np.int64]], n_rows: int
 ) -> pl.DataFrame:
-    fitted = model._fitted
-    x = model._encode(queries)
-    output, distances = fitted.output(x), fitted.distances(x)
-    familiarity = to_numpy(fitted.familiarity(distances))
-    columns: dict[str, Any]
-    if isinstance(model, InContextClassifier):
-        winners = to_numpy(model._winners(output))
-        chances = to_numpy(model._logits(output).softmax(dim=-1))
-        first_examples = np.unique(model._y, return_index=True)[1]
-        columns = {
-            "prediction": shown["label"][first_examples[winners]],
-            "confidence": chances[np.arange(len(x)), winners],
-            "familiarity": familiarity,
-        }
-        if probabilities:
-            columns |= {f"p:{label}": chances[:, i] for i, label in enumerate(model.classes_)}
-    else:
-        lower, upper = model._interval(output, distances, level).T
-        prediction = to_numpy(output[:, 0])
-        columns = {
-            "prediction": prediction,
-            "lower": lower,
-            "upper": upper,
-            "familiarity": familiarity,
-        }
-    if fitted.is_nearest:
-        columns["certified"] = to_numpy(fitted.certify(x))
-    if explain:
-        columns |= _evidence(model, x, shown, min(explain, len(shown)))
-    return pl.DataFrame(columns)
+    """Each answer on its own row, and empty cells on the rest.
 
-
-def _evidence(model: Model, x: Tensor, shown: pl.DataFrame, most: int) -> dict[str, Any]:
-    strips = [_strongest(model, strip, most) for strip in x.split(_ROWS_PER_EXPLANATION)]
-    examples, weights = (np.concatenate(parts) for parts in zip(*strips, strict=True))
-    columns: dict[str, Any] = {}
-    for rank in range(most):
-        found = shown[examples[:, rank]].insert_column(2, pl.Series("weight", weights[:, rank]))
-        columns |= {f"evidence_{rank + 1}_{part.name}": part for part in found.get_columns()}
-    return columns
-
-
-def _strongest(model: Model, x: Tensor, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """For a class, the examples that spoke most for it. For a number, those that moved it most."""
-    contributions = model._explain(x).contributions
-    strength = contributions if isinstance(model, InContextClassifier) else np.abs(contributions)
-    by_content = to_numpy(model._fitted.examples.rows)
-    examples = by_content[np.argsort(-strength[:, by_content], axis=1, kind="stable")[:, :most]]
-    return examples, np.take_along_axis(contributions, examples, axis=1)
+    A class that a group lacks has chance 0.
+    """
+    frame = pl.concat(answers, how="diagonal_relaxed").with_columns(
+        pl.selectors.starts_with("p:").fill_null(0)
+    )
+    places = np.full(n_rows, len(frame))
+    places[np.concatenate(rows)] = np.arange(len(frame))
+    return frame.vstack(frame.clear(1))[places]

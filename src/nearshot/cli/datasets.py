@@ -11,17 +11,16 @@ from numpy.typing import NDArray
 
 from nearshot.cli.added_columns import never_features
 from nearshot.cli.options import DataOptions
-from nearshot.cli.targets import Task, infer_task, read_targets
+from nearshot.cli.targets import read_targets
 from nearshot.encoders.inference import without_ids
 from nearshot.errors import InputError, notify
-from nearshot.estimators.classifier import InContextClassifier
-from nearshot.estimators.regressor import InContextRegressor
+from nearshot.estimators.pretrained import PretrainedLearner, Task
+from nearshot.estimators.task_inference import infer_task
 from nearshot.files.images import folder_labels, image_table, list_images
 from nearshot.files.reading import read_table
 from nearshot.files.table import Table, as_text
 from nearshot.wording import listing, quote
 
-Model = InContextClassifier | InContextRegressor
 IMAGE_TARGET = "label"
 
 
@@ -58,8 +57,11 @@ def read_dataset(path: Path, options: DataOptions, expected: Collection[str]) ->
     return Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
 
 
-def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None) -> Labelled:
+def read_labelled(
+    path: Path, options: DataOptions, like: Labelled | None = None, *, learner: object = None
+) -> Labelled:
     """Examples; or, given the examples that it is `like`, a test set."""
+    pretrained = learner if isinstance(learner, PretrainedLearner) else None
     expected = [options.target or "", *(like.data.cells.frame.columns if like else [])]
     data = read_dataset(path, options, list(filter(None, expected)))
     if path.is_dir():
@@ -75,14 +77,20 @@ def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None
     else:
         target = data.cells.require(options.target)
         if like is None:
+            ignore = [*options.ignore, *filter(None, [options.group])]
+            needed = [c.name for c in pretrained._featurizer.columns or ()] if pretrained else []
             data = Dataset(
-                data.cells, _feature_columns(data.cells, target, options.ignore, options.keep)
+                data.cells, _feature_columns(data.cells, target, ignore, [*options.keep, *needed])
             )
 
     if as_text(data.cells.frame[target]).null_count() == len(data.cells):
         remedy = "Put each class's images in a subfolder." if path.is_dir() else "Label some rows."
         raise InputError(f"{path} has no examples: no row has a {quote(target)}. {remedy}")
-    task = like.task if like else options.task or infer_task(data.cells, target)
+    task = (
+        like.task
+        if like
+        else options.task or (pretrained and pretrained._task) or infer_task(data.cells, target)
+    )
     known: Sequence[str] = like.y.tolist() if like else ()
     y, labelled = read_targets(data.cells, target, task, exact=options.exact_labels, known=known)
     if not labelled.any():
@@ -106,22 +114,3 @@ def _feature_columns(
         if wanted
         else features
     )
-
-
-def fit_model(examples: Labelled, options: DataOptions) -> Model:
-    settings: dict[str, Any] = {
-        "learner": options.learner,
-        "encoder": options.encoder,
-        "keep": list(options.keep),
-        "device": options.device,
-        "random_state": options.seed,
-    }
-    if examples.task == "regression":
-        return InContextRegressor(**settings).fit(examples.features, examples.y)
-    if len(set(examples.y)) == 1:
-        raise InputError(
-            f"{examples.data.cells.prefix}{quote(examples.target)} holds only one class, "
-            f"{quote(examples.y[0])}. Label some rows of another."
-        )
-    model = InContextClassifier(class_names=not options.no_class_names, **settings)
-    return model.fit(examples.features, examples.y)

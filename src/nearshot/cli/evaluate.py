@@ -1,6 +1,7 @@
 """`nearshot evaluate`."""
 
 import json as json_format
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,21 +32,32 @@ def evaluate(
     json
         Print the scores as JSON.
     """
-    from nearshot.cli.datasets import fit_model, read_labelled
-    from nearshot.estimators.evaluation import cross_validate, honesty, scores, try_on
+    from nearshot.cli.datasets import read_labelled
+    from nearshot.cli.models import fit_shares
+    from nearshot.estimators.evaluation import cross_validate, honesty, join, scores, try_on
+    from nearshot.estimators.settings import find_learner
 
     options = options or DataOptions()
     if folds < 2:
         raise InputError("--folds must be 2 or more.")
     with options.applied():
-        labelled = read_labelled(examples, options)
-        held_out = read_labelled(test, options, like=labelled) if test else None
-        model = fit_model(labelled, options)
-        trial = (
-            try_on(model, held_out.features, held_out.y)
-            if held_out
-            else cross_validate(model, folds)
-        )
+        learner = find_learner(options.learner)
+        labelled = read_labelled(examples, options, learner=learner)
+        scored = read_labelled(test, options, like=labelled) if test else labelled
+        trials = []
+        for _, fitted, rows in fit_shares(
+            labelled, scored.data.take(scored.rows), options, learner
+        ):
+            if test:
+                trials.append(
+                    replace(try_on(fitted, scored.features.take(rows), scored.y[rows]), rows=rows)
+                )
+            elif len(fitted.examples) == len(rows):
+                trial = cross_validate(fitted, folds)
+                trials.append(replace(trial, rows=rows[trial.rows]))
+        if not trials:
+            raise InputError("Accuracy cannot be estimated: no group has examples of two classes.")
+        trial = join(trials)
     summary = {
         "task": labelled.task,
         "target": labelled.target,

@@ -5,15 +5,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
 from cyclopts import Group, Parameter
 
 from nearshot.errors import NearshotNotice
 from nearshot.progress import hide_progress
 
-Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+OUTPUT = Parameter(name=["--output", "-o"])
 
 
 @Parameter(name="*", group=Group("Data and model", sort_key=1))
@@ -27,8 +26,10 @@ class DataOptions:
     """A column that is not a feature. Repeat the flag for more."""
     keep: tuple[str, ...] = ()
     """A column to use although it looks like an ID. Repeat the flag for more."""
+    group: str | None = None
+    """The column that names each row's group. Each group is then a task of its own."""
     learner: str = "auto"
-    """auto, or nearest for the certified 1-NN label."""
+    """auto, nearest for the certified 1-NN label, or a file from `nearshot pretrain`."""
     encoder: str = "auto"
     """auto, none, or the name or folder of a text or image model."""
     no_class_names: bool = False

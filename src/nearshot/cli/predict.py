@@ -1,8 +1,9 @@
 """`nearshot predict`."""
 
 from pathlib import Path
+from typing import Annotated
 
-from nearshot.cli.options import DataOptions, Output
+from nearshot.cli.options import OUTPUT, DataOptions
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
 from nearshot.wording import count, quote
@@ -13,10 +14,11 @@ def predict(
     queries: Path | None = None,
     /,
     *,
-    output: Output = None,
+    output: Annotated[Path | None, OUTPUT] = None,
     probabilities: bool = False,
     explain: int = 0,
     level: float = 0.9,
+    adapt: bool = False,
     options: DataOptions | None = None,
 ) -> None:
     """Answer new rows from labelled examples.
@@ -36,13 +38,17 @@ def predict(
         Add this many of the examples that counted most.
     level
         The share of true values that a regression's intervals should hold.
+    adapt
+        Also learn from the unlabelled queries. Each answer then depends on the others.
     """
     import numpy as np
 
     from nearshot.cli.added_columns import append_answers
-    from nearshot.cli.answers import answer, example_columns
-    from nearshot.cli.datasets import fit_model, read_dataset, read_labelled
+    from nearshot.cli.answers import Answerer, in_place
+    from nearshot.cli.datasets import read_dataset, read_labelled
+    from nearshot.cli.models import fit_shares
     from nearshot.cli.terminal import show_answers
+    from nearshot.estimators.settings import find_learner
     from nearshot.files.writing import check_format, write_table
 
     options = options or DataOptions()
@@ -50,10 +56,11 @@ def predict(
         raise InputError("--explain must be 0 or more, and --level must lie between 0 and 1.")
     if output:
         check_format(output)
-        check_output(output, [examples, queries])
+        check_output(output, [examples, queries, Path(options.learner)])
 
     with options.applied():
-        labelled = read_labelled(examples, options)
+        learner = find_learner(options.learner)
+        labelled = read_labelled(examples, options, learner=learner)
         if queries:
             data = read_dataset(queries, options, labelled.data.cells.frame.columns)
             asked = np.arange(len(data.cells))
@@ -67,19 +74,13 @@ def predict(
                     f"{examples}: every row has a {quote(labelled.target)}, so there is nothing to "
                     "answer. Name a file of queries too, or score with `nearshot evaluate`."
                 )
-        model = fit_model(labelled, options)
-        answers = answer(
-            model,
-            data.features.take(asked),
-            example_columns(labelled, model),
-            probabilities=probabilities,
-            explain=explain,
-            level=level,
-        )
-        # Labelled rows point past the answers, at a row of empty cells.
-        places = np.full(len(data.cells), len(asked))
-        places[asked] = np.arange(len(asked))
-        answers = answers.vstack(answers.clear(1))[places]
+        shares = fit_shares(labelled, data.take(asked), options, learner, adapt)
+        found, rows = [], []
+        for share in shares:
+            rows.append(asked[share.queries])
+            answerer = Answerer(share.fitted, share.examples, probabilities, explain, level)
+            found.append(answerer(data.features.take(rows[-1])))
+        answers = in_place(found, rows, len(data.cells))
         result = append_answers(data.cells.frame, answers, spare=[labelled.target])
         if output:
             write_table(result, output, raw=options.raw)

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter
-
-from nearshot.cli.options import quietly
+from nearshot.cli.options import OUTPUT, quietly
 from nearshot.errors import InputError, notify
 
 PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional"]
@@ -15,7 +13,7 @@ def reproduce(
     paper: PaperName,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: Annotated[Path, OUTPUT],
     scale: Literal["quick", "full"] = "quick",
     images: Path | None = None,
     redraw: bool = False,

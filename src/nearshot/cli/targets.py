@@ -1,51 +1,18 @@
-"""A file's target column: which task it poses, and its labels or numbers."""
+"""A file's target column, as labels or numbers."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.encoders.inference import holds_numbers
 from nearshot.errors import notify
-from nearshot.files.numbers import MISSING_MARKS, read_numbers, readings
+from nearshot.estimators.pretrained import Task
+from nearshot.files.numbers import read_numbers
 from nearshot.files.table import Table, as_text, fold, spell
-from nearshot.wording import count, listing, quote
-
-Task = Literal["classification", "regression"]
-
-
-def infer_task(table: Table, target: str) -> Task:
-    texts = as_text(table.frame[target]).drop_nulls()
-    if not holds_numbers(table.frame[target]):
-        notify(f"Task: classification of {quote(target)}.")
-        return "classification"
-    texts = texts.filter(~texts.str.to_lowercase().is_in(list(MISSING_MARKS)))
-    tasks: tuple[Task, Task] = ("classification", "regression")
-    task, other = tasks if _are_codes(texts) else tasks[::-1]
-    notify(
-        f"Task: {task} of {quote(target)}, which holds "
-        f"{count(texts.n_unique(), 'distinct number')}. For {other}, pass --task {other}."
-    )
-    return task
-
-
-def _are_codes(texts: pl.Series) -> bool:
-    """Whether numbers name classes: they are spelled like codes, or a few of them repeat."""
-    values = {text: min(found.values()) for text in texts.unique() if (found := readings(text))}
-    distinct = set(values.values())
-    repeats = len(texts) / max(1, len(values))
-    if texts.str.contains(r"^0\d+$").any() or (len(distinct) < len(values) <= 10 and repeats >= 2):
-        return True
-    if len(distinct) < 2 or any(value % 1 for value in distinct):
-        return len(distinct) == 2 and repeats >= 2
-    is_numbered = distinct - {0} == set(range(1, len(distinct - {0}) + 1))
-    is_balanced = texts.unique_counts().n_unique() == 1
-    if len(distinct) <= 10:
-        return repeats >= 2 or distinct == {0, 1}
-    return is_numbered and is_balanced and repeats >= 2
+from nearshot.wording import listing, quote
 
 
 def read_targets(
@@ -86,4 +53,6 @@ def typed_like(labels: Sequence[str], column: pl.Series) -> pl.Series:
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
         return pl.Series(labels, dtype=pl.String)
     cells = {spell(cell): cell for cell in column.unique()}
+    if not set(labels) <= set(cells):  # A pretrained learner knows classes that the file lacks.
+        return pl.Series(labels, dtype=pl.String)
     return pl.Series([cells[label] for label in labels], dtype=column.dtype)

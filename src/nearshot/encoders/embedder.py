@@ -1,12 +1,24 @@
 """Running the right encoder, and never again for an example that has been encoded."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from nearshot.core.specs import Settings
 from nearshot.encoders.encoder import Encoder, Vector
 from nearshot.encoders.image import image_encoder
 from nearshot.encoders.text import text_encoder
+from nearshot.errors import InputError
+from nearshot.wording import quote
+
+_LOADERS = {"text": text_encoder, "image": image_encoder}
+
+
+class EncoderIdentity(Settings):
+    kind: Literal["text", "image"]
+    name: str
+    commit: str | None
+    fingerprint: str
 
 
 class Embedder:
@@ -17,9 +29,23 @@ class Embedder:
         self.known = known or {}
         self.used: dict[str, Vector] = {}
 
-    def encoder(self, kind: str, name: str) -> Encoder:
-        return (
-            text_encoder(name, self.device) if kind == "text" else image_encoder(name, self.device)
+    def identify(self, kind: Literal["text", "image"], name: str) -> EncoderIdentity:
+        encoder = _LOADERS[kind](name, self.device, None)
+        files = encoder.files
+        return EncoderIdentity(
+            kind=kind, name=encoder.name, commit=files.commit, fingerprint=files.fingerprint
+        )
+
+    def encoder(self, identity: EncoderIdentity) -> Encoder:
+        """The very weights that the examples were encoded with, even if the hub has newer ones."""
+        for commit in dict.fromkeys([None, identity.commit]):
+            encoder = _LOADERS[identity.kind](identity.name, self.device, commit)
+            if encoder.files.fingerprint == identity.fingerprint:
+                return encoder
+        raise InputError(
+            f"The encoder {quote(identity.name, 200)} is another encoder than the one this was "
+            f"made "
+            "with: its weights differ. Leave --encoder out, or point it at a copy of the first."
         )
 
     def embed(self, encoder: Encoder, items: dict[str, Any], contents: list[str]) -> Vector:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.encoders.cache import EmbeddingCache
+from nearshot.encoders.hub import ModelFiles
 from nearshot.progress import progress
 
 Vector = NDArray[np.float32]
@@ -16,13 +17,13 @@ _SAVE_EVERY = 512
 
 class Encoder:
     name: str
-    revision: str
+    files: ModelFiles
     recipe: str
     """Names how the model's states become a vector. A change must change it, for the cache."""
 
     def encode(self, items: Mapping[str, Any]) -> dict[str, Vector]:
         """Vectors for items given by content: a text by itself, an image by its digest."""
-        cache = EmbeddingCache(f"{self.recipe} {self.revision}")
+        cache = EmbeddingCache(f"{self.recipe} {self.files.revision}")
         vectors = cache.get(list(items))
         if not (new := [content for content in items if content not in vectors]):
             return vectors

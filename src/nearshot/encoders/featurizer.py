@@ -9,10 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.encoders.columns import CategoryColumn, Column, EncodedColumn
-from nearshot.encoders.embedder import Embedder
+from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.inference import infer_columns
 from nearshot.encoders.scaling import Scaling
+from nearshot.errors import InputError
 from nearshot.files.table import Table, as_text
 from nearshot.wording import quote
 
@@ -50,8 +51,7 @@ class Featurizer:
     scaling: Scaling | None
     """None for vectors that are embeddings already."""
     layout: Layout
-    encoder_name: str
-    encoder_revision: str = ""
+    encoder: EncoderIdentity | None = None
 
     @classmethod
     def fit(
@@ -63,7 +63,7 @@ class Featurizer:
             columns = tuple(infer_columns(rows, keep=keep, encode_text=encoder != "none"))
         raw, owners = _read_plain(columns, rows)
         if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
-            return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),)), encoder), raw
+            return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),))), raw
 
         levels = [bool(columns and isinstance(columns[i], CategoryColumn)) for i in owners]
         scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool) & (encoder != "none"))
@@ -71,12 +71,13 @@ class Featurizer:
         shared += [shared[index] for index in scaling.flagged]
         owners += [owners[index] for index in scaling.flagged]
         plain = Layout(tuple(owners), tuple(np.unique(shared, return_inverse=True)[1].tolist()))
-        featurizer = cls(columns, scaling, plain, encoder)
-        blocks = featurizer._encode(rows, embedder)
-        if blocks:
-            model = embedder.encoder(_encoded(columns)[0].kind, encoder)
-            featurizer = cls(columns, scaling, _extend(plain, blocks), model.name, model.revision)
-        return featurizer, _join(scaling.apply(raw), blocks)
+        identity = (
+            embedder.identify(encoded[0].kind, encoder) if (encoded := _encoded(columns)) else None
+        )
+        blocks = cls(columns, scaling, plain, identity)._encode(rows, embedder)
+        return cls(columns, scaling, _extend(plain, blocks), identity), _join(
+            scaling.apply(raw), blocks
+        )
 
     def transform(self, rows: Rows, embedder: Embedder) -> NDArray[Any]:
         rows = self._matched(rows)
@@ -84,6 +85,18 @@ class Featurizer:
         if self.scaling is None:
             return np.nan_to_num(raw) if np.isnan(raw).any() else raw
         return _join(self.scaling.apply(raw), self._encode(rows, embedder))
+
+    def through(self, encoder: str) -> "Featurizer":
+        """The same, with its encoder read from another place, if one is named."""
+        if self.encoder is None or encoder in ("auto", self.encoder.name):
+            return self
+        if encoder == "none":
+            raise InputError(
+                f"This was made with the encoder {quote(self.encoder.name)}, not none."
+            )
+        return replace(
+            self, encoder=self.encoder.model_copy(update={"name": encoder, "commit": None})
+        )
 
     def check(self, rows: Rows) -> None:
         """Refuse a missing column, or a cell that is not of its column's kind."""
@@ -97,25 +110,26 @@ class Featurizer:
 
     def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
         """Features of rows that hold nothing but one of these names, in every text column."""
-        encoder = embedder.encoder("text", self.encoder_name)
+        assert self.encoder is not None
+        encoder = embedder.encoder(self.encoder)
         vectors = embedder.embed(encoder, dict(zip(names, names, strict=True)), names)
         blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
         return _join(np.zeros((len(names), self.layout.n_plain)), blocks)
 
     def _encode(self, rows: Rows, embedder: Embedder) -> list["_Block"]:
-        if not (encoded := _encoded(self.columns)):
+        if self.encoder is None:
             return []
         assert isinstance(rows, Table)
-        encoder = embedder.encoder(encoded[0].kind, self.encoder_name)
+        encoder = embedder.encoder(self.encoder)
         found = []
-        for column in encoded:
+        for column in _encoded(self.columns):
             contents = as_text(rows.frame[column.name]).fill_null("").to_list()
             items = {content: rows.images.get(content, content) for content in contents}
             encoder.review(contents, f"{rows.prefix}in column {quote(column.name)}, ")
             found.append(
                 ((self.columns or ()).index(column), embedder.embed(encoder, items, contents))
             )
-        if encoded[0].kind == "image":
+        if self.encoder.kind == "image":
             return [_Block(owner, vectors, opening=False) for owner, vectors in found]
         return _text_blocks(found)
 

@@ -2,23 +2,40 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from nearshot.errors import NearshotError
 from nearshot.wording import quote
 
 
-class ModelFiles(NamedTuple):
+@dataclass(frozen=True)
+class ModelFiles:
     folder: Path
-    revision: str
+    weights: str
+    """A pattern that matches the files of weights."""
+    commit: str | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same weights, wherever they lie."""
+        digest = hashlib.sha256()
+        for path in sorted(self.folder.glob(self.weights)):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    @property
+    def revision(self) -> str:
+        return self.commit or self.fingerprint
 
 
-def locate(name: str, patterns: Sequence[str], weights: str) -> ModelFiles:
-    """The network is used only if no file matching `weights` is on disk yet."""
+def locate(name: str, patterns: Sequence[str], weights: str, commit: str | None) -> ModelFiles:
+    """The network is used only if the model is not on disk yet."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        return ModelFiles(folder, _content_revision(folder, patterns))
+        return ModelFiles(folder, weights)
 
     from huggingface_hub import constants, snapshot_download
 
@@ -26,15 +43,15 @@ def locate(name: str, patterns: Sequence[str], weights: str) -> ModelFiles:
     problem: object = f"it has no {weights}"
     for offline in (True, False):
         try:
-            found = snapshot_download(name, allow_patterns=list(patterns), local_files_only=offline)
+            found = snapshot_download(
+                name, revision=commit, allow_patterns=list(patterns), local_files_only=offline
+            )
         except Exception as error:  # The hub's client lets its HTTP library's own errors through.
             problem = type(error).__name__
             continue
         folder = Path(str(found))
-        if any(folder.glob(weights)) and all(
-            (folder / pattern).exists() for pattern in patterns if "*" not in pattern
-        ):
-            return ModelFiles(folder, folder.name)
+        if all(any(folder.glob(p)) for p in [weights, *(p for p in patterns if "*" not in p)]):
+            return ModelFiles(folder, weights, folder.name)
     raise NearshotError(
         f"The encoder {quote(name, 200)} is not a folder and cannot be downloaded ({problem}). "
         "Check the name, or copy the model's folder from a machine that is online and pass "
@@ -52,11 +69,3 @@ def quieten_transformers() -> None:
     from transformers.utils import logging
 
     logging.disable_progress_bar()
-
-
-def _content_revision(folder: Path, patterns: Sequence[str]) -> str:
-    digest = hashlib.sha256()
-    for path in sorted({path for pattern in patterns for path in folder.rglob(pattern)}):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:40]

@@ -17,20 +17,23 @@ DEFAULT_IMAGE_ENCODER = "facebook/dinov2-small"
 class ImageEncoder(Encoder):
     recipe = "pooled"
 
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, device: str, commit: str | None) -> None:
         self.name, self._device = name, device
         self._library = import_extra("transformers", extra="images", purpose="Encoding images")
-        self._folder, self.revision = locate(name, ["*.json", "*.safetensors"], "*.safetensors")
+        self.files = locate(name, ["*.json", "*.safetensors"], "*.safetensors", commit)
 
     @cached_property
     def _processor_and_model(self) -> tuple[Any, Any]:
         quieten_transformers()
         try:
             processor = self._library.AutoImageProcessor.from_pretrained(
-                self._folder, backend="pil", trust_remote_code=False
+                self.files.folder, backend="pil", trust_remote_code=False
             )
             model, report = self._library.AutoModel.from_pretrained(
-                self._folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+                self.files.folder,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                output_loading_info=True,
             )
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
             raise unusable(self.name, error) from error
@@ -50,7 +53,7 @@ class ImageEncoder(Encoder):
             yield index, unit(vector.flatten().cpu().numpy())
 
 
-@lru_cache(maxsize=2)
-def image_encoder(name: str, device: str) -> ImageEncoder:
+@lru_cache(maxsize=4)
+def image_encoder(name: str, device: str, commit: str | None = None) -> ImageEncoder:
     default = name in ("auto", "dinov2-small")
-    return ImageEncoder(DEFAULT_IMAGE_ENCODER if default else name, device)
+    return ImageEncoder(DEFAULT_IMAGE_ENCODER if default else name, device, commit)

@@ -16,6 +16,7 @@ from nearshot.errors import import_extra, notify
 from nearshot.wording import count, quote
 
 DEFAULT_TEXT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_ONNX_FILE = "onnx/model.onnx"
 _TOKENS_PER_BATCH = 1024
 
 
@@ -72,13 +73,13 @@ class TextEncoder(Encoder):
 class OnnxTextEncoder(TextEncoder):
     _longest = 256  # What the model was trained on; its tokenizer files say 128 and 512.
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, commit: str | None) -> None:
         from tokenizers import Tokenizer
 
         self.name = name
-        self._folder, self.revision = locate(name, ["tokenizer.json", "onnx/model.onnx"], "onnx")
+        self.files = locate(name, ["tokenizer.json", _ONNX_FILE], _ONNX_FILE, commit)
         try:
-            self._tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
+            self._tokenizer = Tokenizer.from_file(str(self.files.folder / "tokenizer.json"))
         except Exception as error:  # tokenizers raises the base class.
             raise unusable(name, error) from error
         self._tokenizer.no_truncation()
@@ -92,7 +93,7 @@ class OnnxTextEncoder(TextEncoder):
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
-        path = self._folder / "onnx" / "model.onnx"
+        path = self.files.folder / _ONNX_FILE
         try:
             return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no narrower base.
@@ -109,7 +110,7 @@ class OnnxTextEncoder(TextEncoder):
 
 
 class SentenceTransformerEncoder(TextEncoder):
-    def __init__(self, name: str, device: str) -> None:
+    def __init__(self, name: str, device: str, commit: str | None) -> None:
         library = import_extra(
             "sentence_transformers", extra="text", purpose=f"The encoder {quote(name, 200)}"
         )
@@ -117,11 +118,11 @@ class SentenceTransformerEncoder(TextEncoder):
         if "/" not in name and not Path(name).is_dir():
             name = f"sentence-transformers/{name}"
         patterns = ["*.json", "*.txt", "*.model", "*.safetensors"]
-        folder, self.revision = locate(name, patterns, "**/*.safetensors")
+        self.files = locate(name, patterns, "**/*.safetensors", commit)
         quieten_transformers()
         try:
             self._model = library.SentenceTransformer(
-                str(folder), device=device, trust_remote_code=False
+                str(self.files.folder), device=device, trust_remote_code=False
             ).float()
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
             raise unusable(name, error) from error
@@ -144,11 +145,11 @@ class SentenceTransformerEncoder(TextEncoder):
         return sentences, states[:, len(self._model.tokenizer.tokenize(self._prefix)) :]
 
 
-@lru_cache(maxsize=2)
-def text_encoder(name: str, device: str) -> TextEncoder:
+@lru_cache(maxsize=4)
+def text_encoder(name: str, device: str, commit: str | None = None) -> TextEncoder:
     if name in ("auto", "all-MiniLM-L6-v2", DEFAULT_TEXT_ENCODER):
-        return OnnxTextEncoder(DEFAULT_TEXT_ENCODER)
+        return OnnxTextEncoder(DEFAULT_TEXT_ENCODER, commit)
     folder = Path(name).expanduser()
-    if (folder / "onnx" / "model.onnx").exists() and not any(folder.glob("*.safetensors")):
-        return OnnxTextEncoder(name)
-    return SentenceTransformerEncoder(name, device)
+    if (folder / _ONNX_FILE).exists() and not any(folder.glob("*.safetensors")):
+        return OnnxTextEncoder(name, commit)
+    return SentenceTransformerEncoder(name, device, commit)

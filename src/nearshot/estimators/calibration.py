@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import optimize, stats
+from scipy import optimize, special
 from torch import Tensor
 
 from nearshot.errors import InputError, notify
@@ -87,7 +87,7 @@ class Intervals:
                 "assumes normal errors."
             )
             spread = self.errors.square().mean().sqrt().item()
-            size = max(stats.t.ppf((1 + level) / 2, n) * spread, self.errors[-1].item())
+            size = max(special.stdtrit(n, (1 + level) / 2) * spread, self.errors[-1].item())
         return size * _stretch(distances, self.typical_distance)
 
 

@@ -1,7 +1,6 @@
 """The default learner for text and images: a few settings, chosen by leave-one-out."""
 
 import math
-from collections.abc import Mapping
 
 import torch
 from torch import Tensor
@@ -22,23 +21,35 @@ CHOICES: dict[str, dict[float, float]] = {
     "decay": {0.05: 0, 0.3: 1.5},
 }
 """Each setting's values, the default first, and the evidence in nats that each other one needs."""
+NAME_START = 0.5
+"""How much a text's similarity to a fully trusted name adds to f₀."""
 _MOST_ROWS = 800
 
 
 def embedding_member(
-    examples: Examples,
-    layout: Layout,
-    names: Tensor | None,
-    choices: Mapping[str, Mapping[float, float]] = CHOICES,
+    examples: Examples, layout: Layout, names: Tensor | None, pretrained: FunctionalGD | None = None
 ) -> FunctionalGD:
     """`names` holds the features of the class names. Each setting is tried in turn."""
     unused = {"trust": names is None, "opening": not layout.openings}
-    choices = {name: {0.0: 0.0} if unused.get(name) else costs for name, costs in choices.items()}
+    choices = {
+        name: {0.0: 0.0} if unused.get(name) else costs
+        for name, costs in CHOICES.items()
+        if name == "trust" or not pretrained
+    }
+
+    def build(examples: Examples, trust: float, **settings: float) -> FunctionalGD:
+        shape = Shape(examples.x.shape[1], examples.n_classes or 1)
+        learner = _like(pretrained, shape) if pretrained else _fresh(layout, shape, **settings)
+        learner.to(examples.x.device).start.set(examples.y.mean(dim=0))
+        if names is not None and trust:
+            _add_names(learner, examples, layout, names, trust)
+        return learner
+
     sample = _sample(examples)
 
     def cost(settings: dict[str, float]) -> float:
         prior = sum(choices[name][value] for name, value in settings.items())
-        return prior + _held_out_loss(_build(sample, layout, names, **settings), sample)
+        return prior + _held_out_loss(build(sample, **settings), sample)
 
     best = {name: next(iter(costs)) for name, costs in choices.items()}
     least = cost(best)
@@ -46,37 +57,40 @@ def embedding_member(
         for value in list(costs)[1:]:
             if (found := cost(trial := best | {name: value})) < least:
                 best, least = trial, found
-    return _build(examples, layout, names, **best)
+    return build(examples, **best)
 
 
-def _build(
-    examples: Examples,
-    layout: Layout,
-    names: Tensor | None,
-    *,
-    trust: float,
-    opening: float,
-    sharpness: float,
-    decay: float,
+def _fresh(
+    layout: Layout, shape: Shape, *, opening: float, sharpness: float, decay: float
 ) -> FunctionalGD:
     # exp(λ⟨q, k⟩ − λ) is the RBF kernel on the sphere, at the price of a bare matrix product.
     weight = math.exp(-sharpness) / len(layout.embeddings)
     spans = [(span, weight) for span in layout.embeddings]
     spans += [(span, weight * opening) for span in layout.openings if opening]
     heads = [HeadSpec(kernel="exponential", scale=sharpness, weight=w, span=s) for s, w in spans]
-    y = examples.y
-    shape = Shape(examples.x.shape[1], y.shape[1])
-    learner = newton_learner(heads, decay, shape)
-    learner.to(y.device).set_start(bias=y.mean(dim=0))
-    if names is not None and trust:
-        # Names count twice: as one more example of each class, and as the function to start from.
-        codes = simplex_codes(torch.arange(len(names), device=y.device), len(names))
-        learner.set_anchors(names, codes, torch.full_like(codes[0], trust))
-        directions = torch.zeros_like(names.mT)
-        plain = layout.without_openings(names - names.mean(dim=0)).mT
-        directions[: len(plain)] = plain * (trust / 2 / len(layout.embeddings))
-        learner.set_start(directions, y.mean(dim=0) - examples.x.double().mean(dim=0) @ directions)
+    return newton_learner(heads, decay, shape)
+
+
+def _like(pretrained: FunctionalGD, shape: Shape) -> FunctionalGD:
+    """The pretrained heads and weight decay, for another number of classes."""
+    learner = newton_learner(pretrained.spec.heads, float(pretrained.decay), shape)
+    learner.head_list.load_state_dict(pretrained.head_list.state_dict())
     return learner
+
+
+def _add_names(
+    learner: FunctionalGD, examples: Examples, layout: Layout, names: Tensor, trust: float
+) -> None:
+    """Names count twice: as one more example of each class, and as the function to start from."""
+    learner.add_anchors(
+        names, simplex_codes(torch.arange(len(names), device=names.device), len(names)), trust
+    )
+    directions = torch.zeros_like(names.mT)
+    plain = layout.without_openings(names - names.mean(dim=0)).mT
+    directions[: len(plain)] = plain * (trust * NAME_START / len(layout.embeddings))
+    learner.start.set(
+        examples.y.mean(dim=0) - examples.x.double().mean(dim=0) @ directions, directions
+    )
 
 
 def _held_out_loss(learner: FunctionalGD, examples: Examples) -> float:

@@ -1,23 +1,21 @@
 """Held-out scores with their uncertainty, beside the usual baselines on the same features."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
-from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from nearshot.encoders.featurizer import Rows
 from nearshot.errors import InputError, notify
-from nearshot.estimators.base import InContextEstimator, to_numpy
-from nearshot.estimators.classifier import InContextClassifier
+from nearshot.estimators.fitted import Fitted, to_numpy
+from nearshot.estimators.fitting import refit
 from nearshot.estimators.inputs import take
-from nearshot.estimators.regressor import InContextRegressor
 from nearshot.progress import progress
 from nearshot.wording import count, listing
 
@@ -47,35 +45,36 @@ class Trial:
     n_folds: int | None = None
 
 
-def try_on(model: InContextEstimator, rows: Rows, truth: NDArray[Any]) -> Trial:
-    fitted = model._fitted
-    layout = fitted.featurizer.layout
-    queries = to_numpy(layout.without_openings(model._encode(rows)))
-    x = to_numpy(layout.without_openings(fitted.examples.x))
-    y = model._y[to_numpy(fitted.examples.rows)]
-    if isinstance(model, InContextClassifier):
-        # Unit vectors are small, and need far less regularising than standardised columns.
-        linear = LogisticRegression(C=1 if layout.n_plain else 100, max_iter=1000)
-        peers = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
-        uncertainty, classes = model.predict_proba(rows), model.classes_
-        if unseen := sorted(set(truth.tolist()) - set(classes.tolist())):
-            notify(f"No example has the label {listing(unseen)}, so those rows count as wrong.")
-    else:
-        assert isinstance(model, InContextRegressor)
+def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any]) -> Trial:
+    layout, encoded = fitted.featurizer.layout, fitted.encode(rows)
+    x, queries = (to_numpy(layout.without_openings(part)) for part in (fitted.examples.x, encoded))
+    y, found = fitted.given.y[to_numpy(fitted.examples.rows)], fitted.scores(encoded)
+    if fitted.classes is None:
         peers = {
             "ridge regression": RidgeCV(np.logspace(-3, 3, 13)),
             "1-NN": KNeighborsRegressor(1),
         }
-        uncertainty, classes = model.predict_interval(rows, LEVEL), None
+        uncertainty = fitted.interval(found, fitted.familiarity.distances(encoded), LEVEL)
+    else:
+        # Unit vectors are small, and need far less regularising than standardised columns.
+        linear = LogisticRegression(C=1 if layout.n_plain else 100, max_iter=1000)
+        peers = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
+        uncertainty = to_numpy(found.softmax(dim=-1))
+        if unseen := sorted(set(truth.tolist()) - set(fitted.classes.tolist())):
+            notify(f"No example has the label {listing(unseen)}, so those rows count as wrong.")
+    predictions = {OURS: fitted.predictions(found)}
     with warnings.catch_warnings(action="ignore"):
-        predictions = {OURS: model.predict(rows)}
-        predictions |= {name: peer.fit(x, y).predict(queries) for name, peer in peers.items()}
-    return Trial(np.arange(len(truth)), truth, predictions, uncertainty, classes)
+        for name, peer in peers.items():
+            is_constant = len(x) < 2 or (y == y[0]).all()
+            predictions[name] = (
+                y[[0] * len(truth)] if is_constant else peer.fit(x, y).predict(queries)
+            )
+    return Trial(np.arange(len(truth)), truth, predictions, uncertainty, fitted.classes)
 
 
-def cross_validate(model: InContextEstimator, n_folds: int) -> Trial:
+def cross_validate(fitted: Fitted, n_folds: int) -> Trial:
     """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
-    examples = model._fitted.examples
+    examples, given = fitted.examples, fitted.given
     back = examples.rows.argsort()
     folds = np.where(
         to_numpy(examples.can_hold_out[back]), to_numpy(examples.folds(n_folds)[back]), -1
@@ -94,32 +93,30 @@ def cross_validate(model: InContextEstimator, n_folds: int) -> Trial:
         warnings.catch_warnings(action="ignore"),
     ):
         for rows in held:
-            rest = refit(model, np.delete(np.arange(len(folds)), rows))
-            trials.append(try_on(rest, take(model._fitted.rows, rows), model._y[rows]))
+            rest = refit(fitted, np.delete(np.arange(len(folds)), rows))
+            trials.append(replace(try_on(rest, take(given.rows, rows), given.y[rows]), rows=rows))
             advance(1)
-    rows = np.concatenate(held)
-    order = np.argsort(rows)
+    return replace(join(trials), n_folds=len(held))
+
+
+def join(trials: list[Trial]) -> Trial:
+    """One trial of all their rows, in order, over all their classes."""
+    order = np.argsort(np.concatenate([trial.rows for trial in trials]))
+
+    def joined(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate(list(parts))[order]
+
+    classes, uncertainties = None, [trial.uncertainty for trial in trials]
+    if each := [trial.classes for trial in trials if trial.classes is not None]:
+        classes = np.unique(np.concatenate(each))
+        uncertainties = [
+            p @ (own[:, None] == classes) for p, own in zip(uncertainties, each, strict=True)
+        ]
     predictions = {
-        name: np.concatenate([trial.predictions[name] for trial in trials])[order]
-        for name in trials[0].predictions
+        name: joined(t.predictions[name] for t in trials) for name in trials[0].predictions
     }
-    uncertainty = np.concatenate([_over_all_classes(trial, model) for trial in trials])[order]
-    classes = getattr(model, "classes_", None)
-    return Trial(rows[order], model._y[rows[order]], predictions, uncertainty, classes, len(held))
-
-
-def refit(model: InContextEstimator, rows: NDArray[np.int64]) -> InContextEstimator:
-    """A new model on some of this one's examples, with no encoding."""
-    fresh: InContextEstimator = clone(model)
-    return fresh._fit(take(model._fitted.rows, rows), model._y[rows], model._fitted.vectors)
-
-
-def _over_all_classes(trial: Trial, model: InContextEstimator) -> NDArray[Any]:
-    if trial.classes is None:
-        return trial.uncertainty
-    spread = np.zeros((len(trial.truth), len(model.classes_)))
-    spread[:, np.searchsorted(model.classes_, trial.classes)] = trial.uncertainty
-    return spread
+    rows, truth = joined(t.rows for t in trials), joined(t.truth for t in trials)
+    return Trial(rows, truth, predictions, joined(uncertainties), classes, trials[0].n_folds)
 
 
 def scores(trial: Trial, seed: int) -> dict[str, dict[str, Score]]:

@@ -1,65 +1,124 @@
 """A learner conditioned on encoded examples: everything that answering a query needs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from nearshot.analysis.certificate import certified, margins
+from nearshot.core.likelihoods import simplex_codes
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.featurizer import Featurizer, Rows
 from nearshot.errors import InputError
+from nearshot.estimators.calibration import Intervals, Logits
 from nearshot.estimators.examples import Examples
-from nearshot.estimators.familiarity import Familiarity, distances
-from nearshot.learners.learner import AdditiveLearner, Attribution
+from nearshot.estimators.familiarity import Familiarity
+from nearshot.estimators.inputs import conform
+from nearshot.estimators.settings import Choices
+from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
 
 _PAIRS_PER_STRIP = 2**22
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Explanation:
+    """`base + contributions.sum(axis=1) == score`."""
+
+    score: NDArray[Any]
+    """The predicted number, or the centred logit of the explained class: (queries,)."""
+    base: NDArray[Any]
+    """The part that is no example's: the starting function, class names and unlabelled rows."""
+    contributions: NDArray[Any]
+    """Each example's part, in the order given to `fit`: (queries, examples)."""
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a fit starts from, kept so that it can be done again with more or fewer examples."""
+
     rows: Rows
-    vectors: dict[str, Vector]
-    """The examples' embeddings, by content."""
+    y: NDArray[Any]
+    unlabelled: Rows | None = None
+    vectors: dict[str, Vector] | None = None
+    """Embeddings that are known already, by content."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    choices: Choices
+    given: Given
+    classes: NDArray[Any] | None
     featurizer: Featurizer
     examples: Examples
     learner: AdditiveLearner
     state: Any
     familiarity: Familiarity
+    calibration: Logits | Intervals
 
     @property
     def is_nearest(self) -> bool:
         return isinstance(self.learner, DiagonalAttention)
 
-    def encode(self, rows: Rows) -> Tensor:
+    def encode(self, rows: Rows, model_name: str = "the model") -> Tensor:
         like = self.examples.x
-        x = self.featurizer.transform(rows, Embedder(str(like.device), self.vectors))
+        rows = conform(rows, self.given.rows, model_name)
+        x = self.featurizer.transform(rows, Embedder(self.choices.device, self.given.vectors))
         x = x[:, : like.shape[1]]
         if not x.shape[1]:
             return like.new_zeros(len(x), 1)
         return torch.as_tensor(x if x.flags.writeable else x.copy()).to(like)
 
-    def output(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
+        """Calibrated logits, or the number in one column."""
         with torch.no_grad():
-            return self.learner.predict(self.state, x)
+            output = self.learner.predict(self.state, x)
+        return self.calibration(output) if isinstance(self.calibration, Logits) else output
 
-    def distances(self, x: Tensor) -> Tensor:
-        return distances(x, self.examples, self.featurizer.layout)
+    def winners(self, logits: Tensor) -> Tensor:
+        """Ties, to within rounding, go by the examples' content and not by a label's spelling."""
+        assert isinstance(self.calibration, Logits)
+        rounding = 1e-4 * self.calibration.temperature if self.is_nearest else 1e-9
+        behind = logits < logits.amax(dim=-1, keepdim=True) - rounding
+        return (self._tie_order + len(self._tie_order) * behind).argmin(dim=-1)
 
-    def attribute(self, x: Tensor, direction: Tensor) -> Attribution:
-        """With the examples back in the order in which they were given."""
+    @cached_property
+    def _tie_order(self) -> Tensor:
+        return self.examples.class_ranks()
+
+    def predictions(self, scores: Tensor) -> NDArray[Any]:
+        if self.classes is None:
+            return to_numpy(scores[:, 0])
+        return self.classes[to_numpy(self.winners(scores))]
+
+    def interval(self, scores: Tensor, distances: Tensor, level: float) -> NDArray[Any]:
+        assert isinstance(self.calibration, Intervals)
+        half = self.calibration.half_widths(distances, level)[:, None]
+        return to_numpy(torch.hstack([scores - half, scores + half]))
+
+    def explain(self, x: Tensor, chosen: Tensor | None = None) -> Explanation:
+        """Of the number, or of the `chosen` classes, which default to the predicted ones."""
+        scores = self.scores(x)
+        direction, temperature, bias = torch.ones_like(scores), 1.0, x.new_zeros(1)
+        if isinstance(self.calibration, Logits):
+            chosen = self.winners(scores) if chosen is None else chosen.to(x.device)
+            direction = simplex_codes(chosen, scores.shape[1], x.dtype)
+            temperature, bias = self.calibration.temperature, self.calibration.bias.to(x)
         size = max(1, _PAIRS_PER_STRIP // len(self.examples))
         with torch.no_grad():
             strips = [
                 self.learner.attribute(self.state, *strip)
-                for strip in zip(x.split(size), direction.split(size), strict=True)
+                for strip in zip(x.split(size), (direction * temperature).split(size), strict=True)
             ]
         base, contributions = (torch.cat(parts) for parts in zip(*strips, strict=True))
-        return Attribution(base, contributions[:, self.examples.rows.argsort()])
+        score, as_given = (direction * scores).sum(dim=-1), self.examples.rows.argsort()
+        return Explanation(
+            *map(to_numpy, (score, base + direction @ bias, contributions[:, as_given]))
+        )
 
     def certify(self, x: Tensor) -> Tensor:
         if not self.is_nearest:
@@ -67,12 +126,10 @@ class Fitted:
         margin = margins(x, self.examples.x, self.examples.target.unique(return_inverse=True)[1])
         # A class wins by a majority, but a number is exact only once its rivals are negligible.
         rival_weight = 1.0 if self.examples.n_classes else torch.finfo(x.dtype).eps
-        xi1 = self.learner.spec.xi1
-        return certified(margin, xi1, len(self.examples), rival_weight=rival_weight)
+        return certified(
+            margin, self.learner.spec.xi1, len(self.examples), rival_weight=rival_weight
+        )
 
 
-def condition(learner: AdditiveLearner, examples: Examples) -> Any:
-    """Solve in float64, then keep the learner and its state in the precision of the data."""
-    state = learner.requires_grad_(False).condition(examples.context)
-    learner.to(examples.x.dtype)
-    return tree_map(lambda part: part.to(examples.x.dtype), state)
+def to_numpy(tensor: Tensor) -> NDArray[Any]:
+    return tensor.cpu().numpy()

@@ -1,26 +1,31 @@
 """How much a fitted learner's answers depend on each column."""
 
-from collections.abc import Callable
-
+import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import NDArray
+
+from nearshot.estimators.fitted import Fitted, to_numpy
+from nearshot.estimators.inputs import width
+from nearshot.files.table import Table
 
 _MOST_ROWS = 256
 
 
-def column_importances(output: Callable[[Tensor], Tensor], x: Tensor, owners: Tensor) -> Tensor:
+def column_importances(fitted: Fitted) -> NDArray[np.float64]:
     """Each column's share of the squared change in output when it is swapped for another row's.
 
     The rows are midpoints of pairs of examples. At an example itself its own label weighs so much
     that a move in any column would seem to matter.
     """
-    x = x[:_MOST_ROWS]
+    x, rows, columns = fitted.examples.x[:_MOST_ROWS], fitted.given.rows, fitted.featurizer.columns
+    owners = x.new_tensor(fitted.featurizer.layout.owners[: x.shape[1]])
     points = (x + x.roll(1, dims=0)) / 2
-    usual, others = output(points), points.roll(len(x) // 2, dims=0)
-    changes = torch.stack(
-        [
-            (output(torch.where(owners == column, others, points)) - usual).square().mean()
-            for column in range(int(owners.max()) + 1)
-        ]
-    )
-    return changes / changes.sum().clamp_min(torch.finfo(changes.dtype).tiny)
+    usual, others = fitted.scores(points), points.roll(len(x) // 2, dims=0)
+    changes = np.zeros(width(rows))
+    for owner in owners.unique().long().tolist():
+        swapped = fitted.scores(torch.where(owners == owner, others, points))
+        place = owner
+        if isinstance(rows, Table) and columns:
+            place = rows.frame.columns.index(rows.require(columns[owner].name))
+        changes[place] = to_numpy((swapped - usual).square().mean())
+    return changes / (changes.sum() or 1)

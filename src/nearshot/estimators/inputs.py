@@ -12,7 +12,6 @@ from typing import Any
 import narwhals.dependencies as frames
 import numpy as np
 import polars as pl
-from sklearn.utils.validation import check_array
 
 from nearshot.encoders.featurizer import Rows
 from nearshot.errors import InputError
@@ -60,6 +59,8 @@ def _convert(X: Any) -> Rows:
 def _as_matrix(X: Any) -> Rows:
     is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in ("f4", "f8")
     if not is_ready:
+        from sklearn.utils.validation import check_array
+
         try:
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
         except (ValueError, TypeError) as error:

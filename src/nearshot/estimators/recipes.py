@@ -13,6 +13,7 @@ from nearshot.estimators.examples import Examples
 from nearshot.estimators.familiarity import MOST_HELD_OUT
 from nearshot.estimators.table_recipe import MEMBERS, table_member
 from nearshot.learners.committee import Committee
+from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.newton import leave_one_out
 from nearshot.learners.one_layer import DiagonalAttention
@@ -35,15 +36,25 @@ def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> 
             for member in MEMBERS:
                 members.append(table_member(member, examples, layout))
                 advance(1)
+    # Classes leave so much error that is noise that an even vote does better than a weighted one.
+    return _committee(members, examples, is_even=bool(examples.n_classes and not layout.embeddings))
 
+
+def choose_pretrained(
+    examples: Examples, layout: Layout, names: Tensor | None, pretrained: FunctionalGD
+) -> Choice:
+    return _committee(
+        [embedding_member(examples, layout, names, pretrained)], examples, is_even=True
+    )
+
+
+def _committee(members: list[FunctionalGD], examples: Examples, *, is_even: bool) -> Choice:
     merged = examples.merged()
     outputs = [leave_one_out(member, merged) for member in members]
     if (merged.x == merged.x[:1]).all():
         # Nothing tells the rows apart, so each gets the mean, with or without itself.
         outputs = [examples.y.mean(dim=0).expand_as(merged.y)] * len(members)
     errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
-    # Classes leave so much error that is noise that an even vote does better than a weighted one.
-    is_even = examples.n_classes and not layout.embeddings
     committee = Committee.of(members, (errors + 1e-300).log() * (0 if is_even else -4))
     return Choice(committee, committee.average(outputs)[examples.group[:MOST_HELD_OUT]])
 

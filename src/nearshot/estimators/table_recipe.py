@@ -38,14 +38,15 @@ def table_member(member: Member, examples: Examples, layout: Layout) -> Function
     context = examples.merged()
     plain = context.x[:, : max(1, layout.n_plain)]
     kernels = [k for k in member.kernels if k != "laplacian" or plain.shape[1] <= _WIDEST_FOR_L1]
+    is_narrow = 0 < layout.n_plain <= _WIDEST_WITH_OWN_SCALES
     heads = [
         HeadSpec(
             kernel=kernel,
-            scale=_starting_scale(kernel, plain),
+            scale=starting_scale(kernel, plain),
             weight=1 / len(kernels),
             span=(0, plain.shape[1]),
-            columns=layout.scales if 0 < layout.n_plain <= _WIDEST_WITH_OWN_SCALES else None,
-            warp=member.warp and layout.n_plain <= _WIDEST_WITH_OWN_SCALES,
+            columns=layout.scales if is_narrow and member.column_doubt else None,
+            warp=is_narrow and member.warp,
         )
         for kernel in kernels
     ]
@@ -61,11 +62,11 @@ def table_member(member: Member, examples: Examples, layout: Layout) -> Function
     if (size := (examples.y - mean).square().mean().sqrt()) > 0 and len(context.x) > 2:
         standard = Context(context.x, (context.y - mean) / size, context.weight)
         tune(learner, standard, member.gradient, member.column_doubt)
-    learner.set_start(bias=mean)
+    learner.start.set(mean)
     return learner
 
 
-def _starting_scale(kernel: KernelName, x: Tensor) -> float:
+def starting_scale(kernel: KernelName, x: Tensor) -> float:
     """A scale at which two typical rows have a kernel value near one half."""
     spreads = x.std(dim=0, correction=0)
     variance = spreads.square().sum().item() or 1.0

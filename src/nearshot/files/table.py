@@ -70,7 +70,7 @@ def fold(name: str) -> str:
 
 def spell(cell: Any) -> str:
     """A typed cell as a person would write it: 7 rather than 7.0."""
-    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(cell) < 2**53:
+    if isinstance(cell, float | np.floating) and cell.is_integer() and math.fabs(cell) < 2**53:
         return str(int(cell))
     return str(cell)
 

@@ -19,6 +19,7 @@ from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
+from nearshot.learners.start import StartingFunction, StartKind
 
 _MOST_KEYS_TO_KEEP = 512
 """Up to here the layers share one attention matrix; past it each recomputes its tiles."""
@@ -47,7 +48,7 @@ class FunctionalGD(AdditiveLearner):
         weight_decay: NonNegativeFloat = 0.0
         preconditioner: PositiveFloat | Literal["decay"] | None = None
         """μ in (I + K/μ)⁻¹, or "decay" to equal the weight decay. A step is then α/μ, not α/N."""
-        start: Literal["zero", "linear"] = "zero"
+        start: StartKind = "zero"
         anchors: NonNegativeInt = 0
         """Examples that the learner brings to every context, such as the names of the classes."""
 
@@ -71,10 +72,7 @@ class FunctionalGD(AdditiveLearner):
         self.head_list = nn.ModuleList(Head(head, shape.dim) for head in spec.heads)
         self.step_sizes = parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
         self.log_decay = parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
-        self.start_weight = self.start_bias = None
-        if spec.start == "linear":
-            self.start_weight = parameter(torch.zeros(shape.dim, spec.latent or shape.channels))
-            self.start_bias = parameter(torch.zeros(spec.latent or shape.channels))
+        self.start = StartingFunction(spec.start, shape.dim, spec.latent or shape.channels)
         for name, width in {"x": [shape.dim], "y": [shape.channels], "weight": []}.items():
             self.register_buffer(f"anchor_{name}", torch.ones(spec.anchors, *width).double())
 
@@ -86,20 +84,11 @@ class FunctionalGD(AdditiveLearner):
     def decay(self) -> Tensor | float:
         return 0.0 if self.log_decay is None else self.log_decay.exp()
 
-    def start(self, x: Tensor) -> Tensor:
-        """f₀, the function before any step."""
-        if self.start_weight is None or self.start_bias is None:
-            return x.new_zeros(*x.shape[:-1], self.spec.latent or 1)
-        return x @ self.start_weight + self.start_bias
-
-    def set_start(self, weight: Tensor | None = None, bias: Tensor | None = None) -> None:
-        for held, value in ((self.start_weight, weight), (self.start_bias, bias)):
-            if held is not None and value is not None:
-                held.data.copy_(value)
-
-    def set_anchors(self, x: Tensor, y: Tensor, weight: Tensor) -> None:
-        self.spec = self.spec.model_copy(update={"anchors": len(x)})
-        self.anchor_x, self.anchor_y, self.anchor_weight = x, y, weight
+    def add_anchors(self, x: Tensor, y: Tensor, weight: float) -> None:
+        self.anchor_x = torch.cat([self.anchor_x, x])
+        self.anchor_y = torch.cat([self.anchor_y, y])
+        self.anchor_weight = torch.cat([self.anchor_weight, torch.full_like(y[:, 0], weight)])
+        self.spec = self.spec.model_copy(update={"anchors": len(self.anchor_x)})
 
     def with_anchors(self, context: Context) -> tuple[Tensor, Tensor, Tensor]:
         """Points, labels and weights of everything that the steps descend on."""

@@ -23,7 +23,7 @@ class HeadSpec(Settings):
     columns: tuple[NonNegativeInt, ...] | None = None
     """Learn a scale for each column. This says which column each feature came from."""
     warp: bool = False
-    metric: Literal["euclidean", "learned"] = "euclidean"
+    metric: Literal["euclidean", "learned", "learned-cosine"] = "euclidean"
 
 
 class Head(nn.Module):
@@ -38,7 +38,9 @@ class Head(nn.Module):
         self.log_column_scales = None
         if spec.columns is not None:
             self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
-        self.metric = parameter(torch.eye(width)) if spec.metric == "learned" else None
+        self.metric = (
+            None if spec.metric == "euclidean" else Metric(width, spec.metric != "learned")
+        )
 
     @property
     def kernel(self) -> Kernel:
@@ -55,7 +57,27 @@ class Head(nn.Module):
             x = self.warp(x)
         if self.log_column_scales is not None:
             x = x * self.log_column_scales.exp()[list(self.spec.columns or ())]
-        return x if self.metric is None else x @ self.metric
+        return x if self.metric is None else self.metric(x)
+
+
+class Metric(nn.Module):
+    """A linear map: a fixed basis, then a trained correction that starts at zero."""
+
+    centre: Tensor
+    basis: Tensor
+
+    def __init__(self, width: int, cosine: bool) -> None:
+        super().__init__()
+        self.cosine = cosine
+        self.register_buffer("centre", torch.zeros(width, dtype=torch.float64))
+        self.register_buffer("basis", torch.eye(width, dtype=torch.float64))
+        self.correction = parameter(torch.zeros(width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (x - self.centre) @ self.basis
+        # Scaled down, so that a learning rate that suits the scalars suits this matrix too.
+        x = x + x @ self.correction / (2 * len(self.basis))
+        return nn.functional.normalize(x, dim=-1) if self.cosine else x
 
 
 class RankWarp(nn.Module):

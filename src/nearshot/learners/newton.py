@@ -14,11 +14,14 @@ from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
+from nearshot.learners.start import StartKind
 
 
-def newton_learner(heads: Sequence[HeadSpec], decay: float, shape: Shape) -> FunctionalGD:
+def newton_learner(
+    heads: Sequence[HeadSpec], decay: float, shape: Shape, start: StartKind = "linear"
+) -> FunctionalGD:
     spec = FunctionalGD.Spec(
-        heads=tuple(heads), weight_decay=decay, preconditioner="decay", start="linear"
+        heads=tuple(heads), weight_decay=decay, preconditioner="decay", start=start
     )
     return FunctionalGD(spec, shape)
 

@@ -76,9 +76,10 @@ class Run:
 
     def best(self, metric: str, index: int = 0) -> Learner:
         """The learner at the report where a validation metric was lowest."""
-        return self.learner(
-            index, min(zip(self.curve(metric)[index], self.snapshots, strict=True))[1]
-        )
+        return self.learner(index, self.best_step(metric, index))
+
+    def best_step(self, metric: str, index: int = 0) -> int:
+        return min(zip(self.curve(metric)[index], self.snapshots, strict=True))[1]
 
     def save(self, folder: Path) -> None:
         tensors = prefixed("weights", self.weights) | {"loss_sums": self.loss_sums}

@@ -1,0 +1,1 @@
+"""nearshot beside its peers, on public data. docs/benchmarks.md gives the protocols."""

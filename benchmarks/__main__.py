@@ -1,0 +1,39 @@
+"""python -m benchmarks --data DIR [SUITE ...]"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import images, pretraining, tables, text
+
+SUITES: dict[str, Callable[[Path], str]] = {
+    "text": text.accuracy,
+    "text-ablation": text.ablation,
+    "text-uncertainty": text.uncertainty,
+    "setfit": text.against_setfit,
+    "tables": tables.accuracy,
+    "tables-ablation": tables.ablation,
+    "images": images.accuracy,
+    "groups": pretraining.across_groups,
+    "new-classes": pretraining.across_classes,
+}
+
+parser = argparse.ArgumentParser(
+    description="Print each suite's tables, and save them as Markdown."
+)
+parser.add_argument(
+    "--data", type=Path, required=True, help="holds text/, tables/, grouped/, images/"
+)
+parser.add_argument("-o", "--output", type=Path, default=Path("out/benchmarks"))
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+arguments = parser.parse_args()
+if unknown := set(arguments.suites) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(unknown)}")
+
+arguments.output.mkdir(parents=True, exist_ok=True)
+warnings.simplefilter("ignore")
+for suite in arguments.suites or SUITES:
+    report = SUITES[suite](arguments.data)
+    (arguments.output / f"{suite}.md").write_text(report + "\n", encoding="utf-8")
+    print(f"## {suite}\n\n{report}\n", flush=True)

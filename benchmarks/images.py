@@ -1,0 +1,65 @@
+"""Few-shot images: 5-way episodes from the 30 classes that pretraining leaves out."""
+
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import OURS, by_set, embedding_peers, wide
+from nearshot import InContextClassifier
+from nearshot.encoders.image import image_encoder
+from nearshot.files.images import folder_labels, image_table, list_images
+
+SETS = ("cifar100", "omniglot")
+
+
+@cache
+def embedded(data: Path, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Vectors, labels, and whether each image is of the 70 classes to pretrain on."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        zipfile.ZipFile(data / "images" / f"{name}.zip") as archive,
+    ):
+        archive.extractall(folder)
+        paths = list_images(Path(folder, name))
+        table, labels = image_table(paths), np.array(folder_labels(Path(folder, name), paths))
+        vectors = image_encoder("auto", "cpu", None).encode(table.images)
+    x = np.stack([vectors[digest] for digest in table.frame["image"]]).astype(np.float64)
+    return x, labels, np.isin(labels, np.random.default_rng(0).permutation(np.unique(labels))[:70])
+
+
+def episodes(
+    data: Path, name: str, shots: int, count: int = 200
+) -> Iterator[tuple[np.ndarray, ...]]:
+    x, labels, is_old = embedded(data, name)
+    rng = np.random.default_rng(shots)
+    for _ in range(count):
+        classes = rng.choice(np.unique(labels[~is_old]), 5, replace=False)
+        rows = np.array([rng.permutation(np.flatnonzero(labels == label)) for label in classes])
+        known, asked = rows[:, :shots].ravel(), rows[:, shots:].ravel()
+        yield x[known], labels[known], x[asked], labels[asked]
+
+
+def accuracy(data: Path) -> str:
+    sections = []
+    for shots in (1, 5):
+        records = [
+            {
+                "set": name,
+                "draw": number,
+                "method": method,
+                "accuracy": 100 * model.fit(x, y).score(*asked),
+            }
+            for name in SETS
+            for number, (x, y, *asked) in enumerate(episodes(data, name, shots))
+            for method, model in ({OURS: InContextClassifier()} | embedding_peers()).items()
+        ]
+        sections.append(
+            f"{shots} "
+            f"shot{'s' * (shots > 1)}:\n\n{by_set(wide(pd.DataFrame(records), 'accuracy'), '.1f')}"
+        )
+    return "\n\n".join(sections)

@@ -1,0 +1,135 @@
+"""What pretraining across groups and across classes share: choose, judge, then train on all."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nearshot.core.episodes import Episode
+from nearshot.encoders.featurizer import Layout
+from nearshot.estimators.calibration import Intervals, Logits
+from nearshot.estimators.examples import Examples
+from nearshot.estimators.pretrained import Gain
+from nearshot.estimators.recipes import choose_default
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.learner import Learner
+from nearshot.progress import progress
+from nearshot.tasks.task import Task, seeded
+from nearshot.training.loop import Measure, train
+from nearshot.training.losses import LOSSES
+from nearshot.training.plan import Plan
+from nearshot.training.run import Run
+from nearshot.training.scoring import outputs
+
+
+class Selection(NamedTuple):
+    start: float
+    steps: int
+
+
+@dataclass(frozen=True)
+class Across:
+    examples: Examples
+    units: Tensor
+    """Each example's group or class."""
+    layout: Layout
+    seed: int
+    device: str
+
+    unit: ClassVar[Literal["groups", "classes"]]
+    fewest_rows: ClassVar[int] = 4
+    starts: ClassVar[tuple[float, ...]]
+    """The values of the one setting that `build` takes."""
+
+    def task(self, rows: Tensor) -> Task:
+        raise NotImplementedError
+
+    def plan(self, rows: Tensor) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def build(self, rows: Tensor, start: float) -> FunctionalGD:
+        raise NotImplementedError
+
+    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Logits | Intervals]:
+        raise NotImplementedError
+
+    def for_use(self, learner: FunctionalGD) -> FunctionalGD:
+        raise NotImplementedError
+
+    def select(self, training: Tensor, validation: Tensor) -> tuple[Selection, FunctionalGD]:
+        """The start and number of steps that do best on validation rows, and that learner."""
+        plan, task = self.plan(validation), self.task(validation)
+        lengths = (plan["shortest_context"], (plan["shortest_context"] + plan["n_context"]) // 2)
+        episodes = [
+            task.sample(96, n, plan["n_query"], generator=seeded(self.seed, n)) for n in lengths
+        ]
+
+        def loss(learner: Learner) -> float:
+            return sum(
+                LOSSES[plan["loss"]](outputs(learner, e), e.query_y).item() for e in episodes
+            )
+
+        def measure(learner: Learner) -> dict[str, float]:
+            return {"validation": loss(learner)}
+
+        runs = {start: self._train(training, start, None, measure) for start in self.starts}
+        start = min(runs, key=lambda start: min(runs[start].curve("validation")[0]))
+        steps = runs[start].best_step("validation")
+        return Selection(start, steps), _as_descent(runs[start].learner(0, steps))
+
+    def finish(self, selection: Selection, rows: Tensor) -> FunctionalGD:
+        return self.for_use(_as_descent(self._train(rows, *selection, None).learner()))
+
+    def _train(self, rows: Tensor, start: float, steps: int | None, measure: Measure | None) -> Run:
+        plan = self.plan(rows) | {
+            "seeds": (self.seed,),
+            "precision": "float64",
+            "device": self.device,
+            "clip": 1,
+        }
+        plan |= {"reports": 8} if steps is None else {"steps": steps}
+        return train(
+            lambda seed: self.build(rows, start),
+            self.task(rows),
+            Plan.model_validate(plan),
+            measure=measure,
+        )
+
+    def default_outputs(self, episode: Episode, n_classes: int | None) -> Tensor:
+        """What the default learner answers, tuned on each episode's own examples."""
+        found = []
+        with progress("Scoring the default learner", len(episode.query_x)) as advance:
+            for x, y, queries, _ in zip(*episode.tensors, strict=True):
+                target = y.argmax(dim=-1) if n_classes else y[:, 0]
+                examples = Examples.arrange(x.numpy(), target.numpy(), n_classes, self.seed, "cpu")
+                found.append(
+                    choose_default(examples, self.layout, None).learner(examples.context, queries)
+                )
+                advance(1)
+        return torch.stack(found)
+
+    def gain(self, rows: Tensor, episode: str, before: Tensor, after: Tensor) -> Gain:
+        """From each episode's score under the default learner and under the pretrained one."""
+        return Gain(
+            unit=self.unit,
+            held_out=len(self.units[rows].unique()),
+            episode=episode,
+            measure="accuracy" if self.unit == "classes" else "squared error",
+            before=before.mean().item(),
+            after=after.mean().item(),
+            error=2 * (after - before).std().item() / len(after) ** 0.5,
+        )
+
+    def numbered(self, rows: Tensor) -> Tensor:
+        """The rows' units, numbered by first appearance, so that their names do not matter."""
+        _, first, index = np.unique(
+            self.units[rows].numpy(), return_index=True, return_inverse=True
+        )
+        return torch.tensor(first.argsort().argsort()[index])
+
+
+def _as_descent(learner: Learner) -> FunctionalGD:
+    assert isinstance(learner, FunctionalGD)
+    return learner.cpu()

@@ -1,0 +1,104 @@
+"""Pretraining across groups: what they share becomes f₀, and how they differ becomes the heads."""
+
+from typing import Any
+
+import torch
+from sklearn.linear_model import RidgeCV
+from torch import Tensor
+
+from nearshot.core.episodes import Episode
+from nearshot.core.specs import Shape
+from nearshot.estimators.across import Across
+from nearshot.estimators.calibration import Intervals, Logits, default_temperature
+from nearshot.estimators.pretrained import Gain
+from nearshot.estimators.table_recipe import starting_scale
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.heads import HeadSpec
+from nearshot.learners.newton import newton_learner
+from nearshot.tasks.real_data import GroupEpisodes
+from nearshot.tasks.task import Task, seeded
+from nearshot.training.scoring import outputs
+
+_USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
+
+
+class AcrossGroups(Across):
+    unit = "groups"
+    starts = (1.0, 0.0)
+    """How much of a pooled linear fit f₀ begins with."""
+
+    def task(self, rows: Tensor) -> Task:
+        mean, size = self._units_of_y()
+        return GroupEpisodes(
+            self.examples.x[rows], (self.examples.y[rows] - mean) / size, self.numbered(rows)
+        )
+
+    def plan(self, rows: Tensor) -> dict[str, Any]:
+        longest = min(2 * _USUAL_EXAMPLES, int(self.numbered(rows).bincount().median()) * 2 // 3)
+        sizes = {
+            "n_context": longest,
+            "shortest_context": max(1, longest // 5),
+            "n_query": 32,
+            "batch": 32,
+        }
+        return sizes | {"steps": 500, "learning_rate": 0.015, "loss": "square"}
+
+    def build(self, rows: Tensor, start: float) -> FunctionalGD:
+        x, layout = self.examples.x[rows], self.layout
+        # A head with no features weighs all of a group's rows alike: it is the group's offset.
+        heads = [HeadSpec(span=(0, 0), weight=0.3)]
+        if layout.n_plain:
+            shared: dict[str, Any] = {
+                "span": (0, layout.n_plain),
+                "columns": layout.scales,
+                "weight": 0.1,
+            }
+            plain = x[:, : layout.n_plain]
+            heads += [
+                HeadSpec(kernel=k, scale=starting_scale(k, plain), **shared)
+                for k in ("linear", "rbf")
+            ]
+        heads += [HeadSpec(scale=0.75, weight=0.3, span=span) for span in layout.embeddings]
+        mean, size = self._units_of_y()
+        y = (self.examples.y[rows] - mean) / size
+        learner = newton_learner(heads, 0.5, Shape(x.shape[1], y.shape[1]), start="network")
+        pooled = RidgeCV([0.1, 1, 10, 100, 1000]).fit(x.numpy(), y.numpy())
+        weight = start * torch.tensor(pooled.coef_).reshape(y.shape[1], -1).mT
+        learner.start.set(y.mean(dim=0) - x.mean(dim=0) @ weight, weight)
+        return learner
+
+    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Logits | Intervals]:
+        units, n_classes = self.numbered(rows), self.examples.n_classes
+        n = min(_USUAL_EXAMPLES, int(units.bincount().median()) // 2)
+        x, y, generator = self.examples.x[rows], self.examples.y[rows], seeded(self.seed)
+        learner = self.for_use(learner)
+        groups = (units.bincount() > n).nonzero()[:_MOST_JUDGED, 0]
+        each = [
+            GroupEpisodes(x[units == g], y[units == g], units[units == g]).sample(
+                1, n, 100, generator=generator
+            )
+            for g in groups
+        ]
+        episode = Episode.of(*map(torch.cat, zip(*(one.tensors for one in each), strict=True)))
+        before, after = (
+            (output - episode.query_y).square().sum(dim=-1).mean(dim=-1)
+            for output in (self.default_outputs(episode, n_classes), outputs(learner, episode))
+        )
+        gain = self.gain(rows, f"{n} examples each", before, after)
+
+        episode = GroupEpisodes(x, y, units).sample(500, n, 4, generator=generator)
+        output, truth = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
+        if not n_classes:
+            return gain, Intervals.fit((output - truth)[:, 0], torch.zeros(len(truth)))
+        frequencies = self.examples.y.mean(dim=0) + 1 / n_classes
+        default = default_temperature(n_classes, embeddings=False)
+        return gain, Logits.fit(output, truth.argmax(dim=-1), frequencies, default)[0]
+
+    def for_use(self, learner: FunctionalGD) -> FunctionalGD:
+        learner.start.restore_units(*self._units_of_y())
+        return learner
+
+    def _units_of_y(self) -> tuple[Tensor, Tensor]:
+        mean = self.examples.y.mean(dim=0)
+        size = (self.examples.y - mean).square().mean().sqrt()
+        return mean, size if size > 0 else size + 1

@@ -1,0 +1,189 @@
+"""From examples to a fitted learner: encode, choose, condition, calibrate."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from nearshot.encoders.embedder import Embedder
+from nearshot.encoders.featurizer import Featurizer, Rows
+from nearshot.errors import notify
+from nearshot.estimators.adaptation import MOST_UNLABELLED, adapt, matching_stretch
+from nearshot.estimators.calibration import Intervals, Logits, default_temperature
+from nearshot.estimators.class_names import phrases
+from nearshot.estimators.examples import Examples
+from nearshot.estimators.familiarity import Familiarity
+from nearshot.estimators.fitted import Fitted, Given
+from nearshot.estimators.inputs import conform, take
+from nearshot.estimators.labels import index_classes
+from nearshot.estimators.recipes import Choice, choose_default, choose_nearest, choose_pretrained
+from nearshot.estimators.settings import Choices
+from nearshot.files.table import Table, spell
+from nearshot.learners.committee import Committee
+from nearshot.learners.learner import AdditiveLearner
+from nearshot.wording import count
+
+
+def fit(choices: Choices, given: Given) -> Fitted:
+    pretrained, embedder = choices.pretrained, Embedder(choices.device, given.vectors)
+    target, classes = _index_targets(choices, given.y)
+    if pretrained:
+        given = replace(given, rows=pretrained._admit(given.rows, choices.task))
+        featurizer = pretrained._featurizer.through(choices.encoder)
+        x = featurizer.transform(given.rows, embedder)
+    else:
+        featurizer, x = Featurizer.fit(given.rows, choices.encoder, choices.keep, embedder)
+    is_nearest = choices.learner == "nearest" and bool(x.size and np.ptp(x, axis=0).any())
+    x = featurizer.layout.without_openings(x) if is_nearest else x
+    n_classes = None if classes is None else len(classes)
+    examples = Examples.arrange(x, target, n_classes, choices.seed, choices.device)
+
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        familiarity = Familiarity.fit(examples, featurizer.layout)
+        if pretrained and pretrained.gain.unit == "groups":
+            learner: AdditiveLearner = copy.deepcopy(pretrained._learner).to(choices.device)
+            calibration = pretrained._calibration
+        else:
+            names = None if is_nearest else _encode_names(choices, classes, featurizer, embedder)
+            if pretrained:
+                choice = choose_pretrained(examples, featurizer.layout, names, pretrained._learner)
+            else:
+                choice = (
+                    choose_nearest(examples)
+                    if is_nearest
+                    else choose_default(examples, featurizer.layout, names)
+                )
+            learner = choice.learner
+            if n_classes:
+                _report_conflicts(examples, given.rows)
+                calibration = _fit_logits(choices, choice, examples, featurizer, is_nearest)
+            else:
+                calibration = _fit_intervals(choice, examples, familiarity)
+        if given.unlabelled is not None:
+            calibration = _adapt(learner, calibration, examples, given, featurizer, embedder)
+        state = _condition(learner, examples)
+    kept = Given(
+        _own(given.rows),
+        given.y,
+        None if given.unlabelled is None else _own(given.unlabelled),
+        embedder.used,
+    )
+    return Fitted(
+        choices, kept, classes, featurizer, examples, learner, state, familiarity, calibration
+    )
+
+
+def refit(fitted: Fitted, rows: NDArray[np.int64]) -> Fitted:
+    """A fresh fit on some of the examples, with no encoding."""
+    given = fitted.given
+    return fit(fitted.choices, replace(given, rows=take(given.rows, rows), y=given.y[rows]))
+
+
+def _index_targets(choices: Choices, y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    if choices.task == "regression":
+        return y, None
+    if choices.pretrained and (classes := choices.pretrained._classes) is not None:
+        if isinstance(y[0], str) and not isinstance(classes[0], str):
+            classes = np.array([spell(label) for label in classes.tolist()], dtype=object)
+        return choices.pretrained._indices(y), classes
+    return index_classes(y)
+
+
+def _own(rows: Rows) -> Rows:
+    return replace(rows, images={}) if isinstance(rows, Table) else rows.copy()
+
+
+def _encode_names(
+    choices: Choices, classes: NDArray[Any] | None, featurizer: Featurizer, embedder: Embedder
+) -> Tensor | None:
+    if not (choices.class_names and featurizer.layout.openings and classes is not None):
+        return None
+    if (names := phrases(classes.tolist())) is None:
+        return None
+    return torch.as_tensor(featurizer.transform_names(names, embedder), device=choices.device)
+
+
+def _condition(learner: AdditiveLearner, examples: Examples) -> Any:
+    """Solve in float64, then keep the learner and its state in the precision of the data."""
+    state = learner.requires_grad_(False).condition(examples.context)
+    learner.to(examples.x.dtype)
+    return tree_map(lambda part: part.to(examples.x.dtype), state)
+
+
+def _fit_logits(
+    choices: Choices, choice: Choice, examples: Examples, featurizer: Featurizer, is_nearest: bool
+) -> Logits:
+    first, n_classes = slice(len(choice.held_out)), choice.held_out.shape[1]
+    usable = examples.can_hold_out[first]
+    default = default_temperature(
+        n_classes, embeddings=bool(featurizer.layout.embeddings) and not is_nearest
+    )
+    if choices.pretrained and isinstance(relative := choices.pretrained._calibration, Logits):
+        default = relative.temperature * default_temperature(n_classes, embeddings=True)
+    if not usable.any():
+        notify(
+            "With one example in each class none can be held out, so accuracy cannot be "
+            "estimated, and confidence and familiarity use defaults."
+        )
+        default = math.log(n_classes + 1) if is_nearest else default
+    frequencies = None if is_nearest else examples.target.bincount().double() / len(examples)
+    return Logits.fit(
+        choice.held_out[usable], examples.target[first][usable], frequencies, default
+    )[0]
+
+
+def _fit_intervals(choice: Choice, examples: Examples, familiarity: Familiarity) -> Intervals:
+    errors = choice.held_out[:, 0] - examples.target[: len(choice.held_out)]
+    if len(examples) == 1:
+        notify("One example cannot be held out, so intervals and familiarity use defaults.")
+        errors = examples.target.abs().clamp_min(1)
+    return Intervals.fit(errors, familiarity.held_out)
+
+
+def _adapt(
+    learner: AdditiveLearner,
+    calibration: Logits | Intervals,
+    examples: Examples,
+    given: Given,
+    featurizer: Featurizer,
+    embedder: Embedder,
+) -> Logits | Intervals:
+    assert given.unlabelled is not None
+    if not (
+        isinstance(calibration, Logits)
+        and isinstance(learner, Committee)
+        and featurizer.layout.embeddings
+    ):
+        notify(
+            "Unlabelled rows are not used: they help only the default learner, with classes of "
+            "text or images."
+        )
+        return calibration
+    x = featurizer.transform(conform(given.unlabelled, given.rows, "the model"), embedder)
+    arranged = Examples.arrange(x, np.zeros(len(x)), None, 0, embedder.device)
+    pool = arranged.x[arranged.first_of_group[:MOST_UNLABELLED]].double()
+    before = calibration(learner(examples.context, pool)).softmax(dim=-1).amax(dim=-1).mean().item()
+    adapt(learner.members[0], examples, pool)
+    stretch = matching_stretch(calibration(learner(examples.context, pool)), before)
+    return Logits(calibration.temperature * stretch, calibration.bias * stretch)
+
+
+def _report_conflicts(examples: Examples, rows: Rows) -> None:
+    clashes = ((examples.group.diff() == 0) & (examples.target.diff() != 0)).nonzero()[:, 0]
+    if not len(clashes):
+        return
+    pairs = torch.stack([examples.rows[clashes], examples.rows[clashes + 1]], dim=1).sort().values
+    one, other = min(pairs.tolist())
+    where = f"rows {one} and {other}"
+    if isinstance(rows, Table) and rows.lines is not None:
+        where = f"lines {rows.lines[one]} and {rows.lines[other]}"
+    notify(
+        f"Conflicting labels: {count(len(examples.group[clashes].unique()), 'example')} repeated "
+        f"with different labels, first in {where}. The labels share the probability."
+    )

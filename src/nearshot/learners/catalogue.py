@@ -1,0 +1,47 @@
+"""Every learner by name, for run files and saved files."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nearshot.core.specs import Shape
+from nearshot.learners.committee import Committee
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.learner import Learner
+from nearshot.learners.mlp_attention import MlpAttention
+from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
+from nearshot.learners.prompt_network import PromptNetwork
+from nearshot.learners.token_stack import TokenStack
+from nearshot.learners.transformer import Transformer
+
+LEARNERS: dict[str, type[Learner]] = {
+    "one-layer": OneLayerAttention,
+    "diagonal": DiagonalAttention,
+    "functional-gd": FunctionalGD,
+    "committee": Committee,
+    "token-stack": TokenStack,
+    "mlp-attention": MlpAttention,
+    "transformer": Transformer,
+    "prompt-network": PromptNetwork,
+}
+
+
+def describe(learner: Learner) -> dict[str, Any]:
+    """What rebuilds the learner, together with its `state_dict`."""
+    name = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
+    return {
+        "name": name,
+        "settings": learner.spec.model_dump(mode="json"),
+        "shape": list(learner.shape),
+    }
+
+
+def rebuild(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Learner:
+    kind = LEARNERS[description["name"]]
+    # With no storage, sizes that the tensors do not bear out are refused before they cost memory.
+    with torch.device("meta"):
+        learner = kind(kind.Spec(**description["settings"]), Shape(*description["shape"]))
+    learner.load_state_dict(tensors, assign=True)
+    return learner.requires_grad_(False)

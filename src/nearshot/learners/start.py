@@ -1,0 +1,43 @@
+"""f₀: what a learner says before it has seen an example."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from nearshot.learners.learner import parameter
+
+StartKind = Literal["zero", "linear", "network"]
+_HIDDEN_UNITS = 32
+
+
+class StartingFunction(nn.Module):
+    """Every kind begins as zero."""
+
+    def __init__(self, kind: StartKind, dim: int, size: int) -> None:
+        super().__init__()
+        self.kind = kind
+        if kind != "zero":
+            self.weight, self.bias = parameter(torch.zeros(dim, size)), parameter(torch.zeros(size))
+        if kind == "network":
+            self.hidden = nn.Linear(dim, _HIDDEN_UNITS, dtype=torch.float64)
+            self.readout = parameter(torch.zeros(_HIDDEN_UNITS, size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind == "zero":
+            return x.new_zeros(*x.shape[:-1], 1)
+        value = x @ self.weight + self.bias
+        if self.kind == "network":
+            return value + self.hidden(x).tanh() @ self.readout / _HIDDEN_UNITS**0.5
+        return value
+
+    def set(self, bias: Tensor, weight: Tensor | None = None) -> None:
+        self.bias.data.copy_(bias)
+        if weight is not None:
+            self.weight.data.copy_(weight)
+
+    def restore_units(self, mean: Tensor, size: Tensor) -> None:
+        """From labels that were centred and scaled, back to the user's own."""
+        self.set(self.bias * size + mean, self.weight * size)
+        if self.kind == "network":
+            self.readout.data *= size
