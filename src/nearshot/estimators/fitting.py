@@ -143,7 +143,7 @@ def _fit_intervals(choice: Choice, examples: Examples, familiarity: Familiarity)
     if len(examples) == 1:
         notify("One example cannot be held out, so intervals and familiarity use defaults.")
         errors = examples.target.abs().clamp_min(1)
-    return Intervals.fit(errors, familiarity.held_out)
+    return Intervals.fit(errors * choice.optimism, familiarity.held_out)
 
 
 def _adapt(

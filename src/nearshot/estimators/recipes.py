@@ -27,6 +27,8 @@ class Choice(NamedTuple):
     learner: AdditiveLearner
     held_out: Tensor
     """The output at each of the first examples, from a context without it or its copies."""
+    optimism: float = 1.0
+    """How much larger real errors are, since the settings were chosen on these same examples."""
 
 
 def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> Choice:
@@ -37,7 +39,8 @@ def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> 
                 members.append(table_member(member, examples, layout))
                 advance(1)
     # Classes leave so much error that is noise that an even vote does better than a weighted one.
-    return _committee(members, examples, is_even=bool(examples.n_classes and not layout.embeddings))
+    choice = _committee(members, examples, is_even=bool(examples.n_classes and not layout.embeddings))
+    return choice._replace(optimism=1 + len(examples) ** -0.5) if layout.n_plain else choice
 
 
 def choose_pretrained(

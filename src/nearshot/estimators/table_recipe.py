@@ -28,8 +28,8 @@ class Member(NamedTuple):
 
 
 MEMBERS = (
-    Member(("laplacian", "rbf"), held_out_gradient, 0.3),
-    Member(("laplace",), evidence_gradient, 0.3),
+    Member(("laplace",), held_out_gradient, 0.3),
+    Member(("laplacian", "linear"), evidence_gradient, 0.5),
     Member(("linear",), evidence_gradient, 0.5, warp=False),
 )
 
@@ -37,7 +37,8 @@ MEMBERS = (
 def table_member(member: Member, examples: Examples, layout: Layout) -> FunctionalGD:
     context = examples.merged()
     plain = context.x[:, : max(1, layout.n_plain)]
-    kernels = [k for k in member.kernels if k != "laplacian" or plain.shape[1] <= _WIDEST_FOR_L1]
+    is_wide = plain.shape[1] > _WIDEST_FOR_L1
+    kernels: list[KernelName] = ["rbf" if is_wide and k == "laplacian" else k for k in member.kernels]
     is_narrow = 0 < layout.n_plain <= _WIDEST_WITH_OWN_SCALES
     heads = [
         HeadSpec(

@@ -70,7 +70,13 @@ def bounds(results: Results) -> Figure:
             color=colour,
             label=f"bound, $\\xi_2/\\xi_1$ = {label}",
         )
-        error.loglog(found["xi1"], found[f"{name}_error"], "o-", color=colour, label="measured")
+        error.loglog(
+            found["xi1"],
+            found[f"{name}_error"],
+            "o-" if name == "claimed" else "x:",
+            color=colour,
+            label="measured",
+        )
     error.set(title="Shifted prompts", xlabel="$\\xi_1$", ylabel="mean error", ylim=(1e-7, 1e4))
     for name, label in (
         ("right", "is the 1-NN label"),
@@ -82,7 +88,8 @@ def bounds(results: Results) -> Figure:
         title="Uniform prompts, $\\xi_2/\\xi_1$ = 0.9", xlabel="$\\xi_1$", ylabel="share of prompts"
     )
     error.legend(loc="lower left")
-    proven.legend(loc="center left")
+    proven.set(ylim=(-0.03, 1.45), yticks=np.linspace(0, 1, 6))
+    proven.legend(loc="upper left")
     return figure
 
 

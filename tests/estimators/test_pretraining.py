@@ -1,0 +1,184 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearshot import (
+    InContextClassifier,
+    InContextRegressor,
+    NearshotError,
+    NearshotNotice,
+    pretrain,
+)
+from nearshot.estimators.across_classes import AcrossClasses
+from nearshot.estimators.across_groups import AcrossGroups
+
+from support import MESSAGES, assert_equal
+
+FEATURES = ["dose", "site", "size"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_training():
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in (AcrossGroups, AcrossClasses):
+            patch.setattr(
+                kind, "plan", lambda self, rows, plan=kind.plan: plan(self, rows) | {"steps": 40}
+            )
+        yield
+
+
+def clinics(n_groups, seed):
+    """A shared slope, an offset for each clinic, and a size that is constant within one."""
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(n_groups), 30)
+    frame = pd.DataFrame(
+        {"clinic": [f"c{seed}{g}" for g in group], "dose": rng.normal(size=len(group))}
+    )
+    frame = frame.assign(
+        site=rng.choice(list("abcd"), len(group)), size=rng.normal(size=n_groups)[group]
+    )
+    signal = (
+        2 * frame.dose
+        + 2 * (frame.site == "a")
+        + 3 * frame["size"]
+        + rng.normal(size=n_groups)[group]
+    )
+    return frame.assign(target=100 + signal + rng.normal(0, 0.5, len(group)))
+
+
+OLD, NEW = clinics(30, 0), clinics(8, 1)
+
+
+@pytest.fixture(scope="module")
+def learner(_short_training):
+    return pretrain(OLD[FEATURES], OLD.target, OLD.clinic)
+
+
+def test_new_groups_gain_and_their_intervals_cover(learner):
+    errors, covered = {learner: [], "auto": []}, []
+    for _, rows in NEW.groupby("clinic"):
+        for kind in ("auto", learner):
+            model = InContextRegressor(kind).fit(rows[FEATURES][:8], rows.target[:8])
+            errors[kind] += list(model.predict(rows[8:]) - rows.target[8:])
+        covered += list(rows.target[8:].between(*model.predict_interval(rows[8:]).T))
+    assert np.mean(np.square(errors[learner])) < min(0.5, np.mean(np.square(errors["auto"])) / 2)
+    assert 0.8 < np.mean(covered) < 0.98
+    assert learner.gain.helps
+    found = model.explain(rows)
+    assert_equal(found.base + found.contributions.sum(axis=1), model.predict(rows))
+
+
+def test_a_column_that_is_constant_in_the_examples_still_counts(learner):
+    model = InContextRegressor(learner).fit(NEW[FEATURES][:2], NEW.target[:2])
+    assert model.predict(NEW[:1].assign(size=1))[0] - model.predict(NEW[:1].assign(size=0))[0] > 1.5
+
+
+def test_a_saved_learner_gives_the_same_answers(learner):
+    learner.save("saved.nearshot")
+    models = [
+        InContextRegressor(kind).fit(NEW[FEATURES][:8], NEW.target[:8])
+        for kind in (learner, "saved.nearshot")
+    ]
+    assert_equal(*(model.predict_interval(NEW) for model in models), 0)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        (["dose", "site"], "no column 'size'"),
+        ([*FEATURES, "target"], "other columns, without 'target'"),
+    ],
+)
+def test_other_columns_are_refused(learner, columns, message):
+    with pytest.raises(NearshotError, match=message):
+        InContextRegressor(learner).fit(NEW[columns], NEW.target)
+
+
+def test_groups_share_their_classes_even_if_one_has_seen_only_one():
+    learner = pretrain(OLD[FEATURES], OLD.target > 100, OLD.clinic)
+    low = NEW[NEW.target < 100].groupby("clinic").head(30)[:3]
+    model = InContextClassifier(learner).fit(low[FEATURES], [False] * 3)
+    assert model.predict(low[:2].assign(dose=[-2, 2], size=[-1, 1])).tolist() == [False, True]
+    with pytest.raises(NearshotError, match="pretrained for classification"):
+        InContextRegressor(learner).fit(NEW[FEATURES], NEW.target)
+
+
+def noisy_classes(n_classes, seed, nuisance):
+    """Unit vectors whose first four coordinates vary widely within every class."""
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(n_classes), 10)
+    x = rng.normal(size=(n_classes, 20))[y] + rng.normal(size=(len(y), 20)) * (
+        [nuisance] * 4 + [0.5] * 16
+    )
+    return x / np.linalg.norm(x, axis=1, keepdims=True), y
+
+
+def test_old_classes_teach_what_to_ignore_in_new_ones():
+    learner = pretrain(*noisy_classes(30, 0, nuisance=4))
+    x, y = noisy_classes(8, 1, nuisance=4)
+    ours, default = (
+        InContextClassifier(kind).fit(x[::10], y[::10]).score(x, y) for kind in (learner, "auto")
+    )
+    assert learner.gain.helps
+    assert ours > default + 0.3
+
+
+def test_no_gain_is_reported_as_none():
+    with pytest.warns(NearshotNotice, match="no clear gain"):
+        assert not pretrain(*noisy_classes(30, 0, nuisance=0.5)).gain.helps
+
+
+def test_too_few_groups_are_refused():
+    with pytest.raises(NearshotError, match="needs 6 groups"):
+        pretrain(OLD[FEATURES][:90], OLD.target[:90], OLD.clinic[:90])
+
+
+def test_another_encoder_is_refused(nearshot):
+    topics = ["cats", "trains", "bread", "tennis", "rain", "violins"]
+    forms = ["I like {}", "a book about {}", "{} again today", "news of {}"]
+    pd.DataFrame(
+        [(f.format(t), t) for t in topics for f in forms], columns=["text", "label"]
+    ).to_csv("old.csv", index=False)
+    assert (
+        "held-out classes"
+        in nearshot("pretrain", "old.csv", "--target", "label", "-o", "text.nearshot").out
+    )
+    command = ["predict", MESSAGES, MESSAGES, "--target", "label", "--learner", "text.nearshot"]
+    assert all(row["prediction"] == row["label"] for row in nearshot(*command).rows)
+    refused = nearshot(*command, "--encoder", "sentence-transformers/all-MiniLM-L6-v2")
+    assert refused.status == 2
+    assert "another encoder" in refused.err
+
+
+def test_each_query_is_answered_from_its_own_group(nearshot):
+    OLD.to_csv("old.csv", index=False)
+    NEW.assign(target=NEW.target.where(NEW.groupby("clinic").cumcount() < 8)).sample(
+        frac=1, random_state=0
+    ).to_csv("new.csv", index=False)
+    shared = ["--target", "target", "--group", "clinic"]
+    assert (
+        "Pretraining helps"
+        in nearshot("pretrain", "old.csv", *shared, "-o", "clinics.nearshot").out
+    )
+    rows = nearshot(
+        "predict", "new.csv", *shared, "--learner", "clinics.nearshot", "--explain", 1
+    ).rows
+    answered = [row for row in rows if row["prediction"]]
+    assert len(answered) == 8 * 22
+    assert all(rows[int(row["evidence_1_row"]) - 1]["clinic"] == row["clinic"] for row in answered)
+    assert (
+        "64 rows scored"
+        in nearshot("evaluate", "new.csv", *shared, "--learner", "clinics.nearshot").out
+    )
+
+
+def test_groups_may_have_different_classes_or_none(nearshot):
+    Path("g.csv").write_text("g,x,label\np,1,a\np,9,b\np,2,\nq,1,c\nq,9,a\nq,2,\nr,8.5,\n")
+    result = nearshot("predict", "g.csv", "--target", "label", "--group", "g", "--probabilities")
+    assert [(row["prediction"], row["p:c"] == "0.0") for row in result.rows[2:6:3]] == [
+        ("a", True),
+        ("c", False),
+    ]
+    assert "use all the examples: 'r'" in result.err
