@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import images, pretraining, tables, text
+from benchmarks import identification, images, pretraining, tables, text
 
 SUITES: dict[str, Callable[[Path], str]] = {
     "text": text.accuracy,
@@ -17,6 +17,7 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "images": images.accuracy,
     "groups": pretraining.across_groups,
     "new-classes": pretraining.across_classes,
+    "identify": identification.blind_trial,
 }
 
 parser = argparse.ArgumentParser(

@@ -131,7 +131,10 @@ def splits(data: Path, n: int, seeds: range = range(3)) -> Iterator[Split]:
         size = min(n, 2 * len(table) // 3)
         for seed in seeds:
             rows = table.iloc[np.random.default_rng(seed).permutation(len(table))]
-            yield Split(name, seed, task == "classification", rows[:size], rows[size : size + 600])
+            if rows.target[:size].nunique() > 1:  # Fifty rows can miss a rare class altogether.
+                yield Split(
+                    name, seed, task == "classification", rows[:size], rows[size : size + 600]
+                )
 
 
 def accuracy(data: Path) -> str:

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from nearshot.analysis.identification import identify
     from nearshot.errors import NearshotError, NearshotNotice
     from nearshot.estimators.classifier import InContextClassifier
     from nearshot.estimators.pretraining import pretrain
@@ -15,6 +16,7 @@ __all__ = [
     "InContextRegressor",
     "NearshotError",
     "NearshotNotice",
+    "identify",
     "pretrain",
 ]
 
@@ -24,6 +26,7 @@ _HOMES = {
     "InContextRegressor": "estimators.regressor",
     "NearshotError": "errors",
     "NearshotNotice": "errors",
+    "identify": "analysis.identification",
     "pretrain": "estimators.pretraining",
 }
 

@@ -5,9 +5,13 @@ import torch
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
+from nearshot.learners import baselines
+from nearshot.learners.catalogue import LEARNERS as CATALOGUE
+from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import AdditiveLearner
+from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 from nearshot.learners.prompt_network import PromptNetwork
@@ -32,6 +36,14 @@ LEARNERS = {
     "mlp": (MlpAttention, {"width": 8, "gamma": 1}, False),
     "transformer": (Transformer, {"layers": 2, "width": 8}, True),
     "network": (PromptNetwork, {"steps": 5}, True),
+    "linear-attention": (LinearAttention, {"layers": 2}, True),
+    "knn": (baselines.NearestNeighbours, {"k": 3}, False),
+    "kernel-smoother": (baselines.KernelSmoother, {}, False),
+    "kernel-ridge": (baselines.KernelRidge, {}, False),
+    "ridge": (baselines.Ridge, {}, False),
+    "gradient-descent": (baselines.GradientDescent, {"steps": 3}, False),
+    "logistic": (baselines.LogisticRegression, {}, False),
+    "lasso": (baselines.Lasso, {"alpha": 0.05}, False),
     "committee": (Committee, {"members": [{"anchors": 2}, {"preconditioner": 0.1}]}, False),
 }
 
@@ -88,3 +100,15 @@ def test_attributions_add_up(name):
     assert_equal(
         base + contributions.sum(-1), (learner.predict(state, queries) * direction).sum(-1)
     )
+
+
+@every_learner
+def test_rebuilding_from_its_description_changes_nothing(name):
+    learner, context, queries = build(name), class_context(9, 3, 4), randn(5, 3)
+    rebuilt = rebuild(describe(learner), learner.state_dict())
+    assert_equal(rebuilt(context, queries), learner(context, queries), 0)
+
+
+def test_the_table_has_every_learner():
+    own = {kind for kind in CATALOGUE.values() if kind.__module__.startswith("nearshot.")}
+    assert {row[0] for row in LEARNERS.values()} == own

@@ -3,11 +3,13 @@ pass.
 """
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from nearshot.encoders.image import image_encoder
 from nearshot.learners.token_stack import TokenStack
 from nearshot.papers import reproduction
 from nearshot.papers.claims import Estimate
@@ -49,6 +51,11 @@ UNTRAINED = {
         {"one-layer", "gaussian-process"},
         {"layer-is-step"},
     ),
+    "beyond": (
+        {"effort": 0.001},
+        {"off-the-sphere", "knn-vote", "free-weights", "task-diversity", "softmax-subspace"},
+        set(),
+    ),
     "low-dimensional": (
         {
             "lengths": (128,),
@@ -65,6 +72,9 @@ UNTRAINED = {
 @pytest.mark.parametrize("name", UNTRAINED)
 def test_an_untrained_model_does_not_pass(name, nearshot, monkeypatch):
     changes, needs_training, needs_none = UNTRAINED[name]
+    # Without the images extra, only pixels are compared, which takes no time.
+    image_encoder.cache_clear()
+    monkeypatch.setitem(sys.modules, "transformers", None)
     scales = reproduction.find_paper(name).scales
     monkeypatch.setitem(
         scales,

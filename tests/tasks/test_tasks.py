@@ -2,9 +2,9 @@ import pytest
 import torch
 from sklearn.neighbors import KNeighborsRegressor
 
-from nearshot.tasks.gaussian_process import GaussianProcess
-from nearshot.tasks.latent_classes import Bumps, Quadrants
+from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.real_data import ClassEpisodes, GroupEpisodes
+from nearshot.tasks.shifts import Shift, Shifted
 from nearshot.tasks.single_index import SingleIndex
 from nearshot.tasks.sphere import Sphere
 from nearshot.tasks.task import seeded
@@ -12,7 +12,7 @@ from nearshot.tasks.task import seeded
 from support import assert_equal
 
 
-@pytest.mark.parametrize("kind", [Sphere, Bumps, Quadrants, GaussianProcess, SingleIndex])
+@pytest.mark.parametrize("kind", list(TASKS.values()))
 def test_episodes_have_the_stated_shape_and_depend_on_the_generator_alone(kind):
     task = kind()
     one, same, other = (task.sample(3, 7, 2, generator=seeded(key)).tensors for key in (0, 0, 1))
@@ -63,3 +63,66 @@ def test_group_episodes_stay_in_one_group_and_keep_queries_apart():
     for x, y, queries, targets in zip(*episode.tensors, strict=True):
         assert torch.cat([y, targets]).unique().tolist() in ([1], [2])
         assert not torch.isin(queries, x).any()
+
+
+def sample(name, shift=None, batch=400, **settings):
+    return (
+        Shifted(TASKS[name](**settings), shift or Shift())
+        .sample(batch, 40, 10, generator=seeded(0))
+        .tensors
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "linear-regression",
+        "sparse-regression",
+        "quadratic-regression",
+        "relu-network",
+        "decision-tree",
+        "mixture",
+    ],
+)
+def test_labels_have_a_mean_square_near_one(name):
+    assert sample(name)[1].square().mean().item() == pytest.approx(1, abs=0.15)
+
+
+def test_each_family_has_its_structure():
+    x, y, *_ = sample("sparse-regression", dim=8, nonzero=3)
+    assert (torch.linalg.lstsq(x, y).solution.abs() > 1e-5).sum(dim=1).unique().tolist() == [3]
+    x, y, queries, targets = sample("quadratic-regression")
+    assert_equal(queries.square() @ torch.linalg.lstsq(x.square(), y).solution, targets, 1e-3)
+    assert max(len(labels.unique()) for labels in sample("decision-tree", depth=2)[1]) == 4
+    x, y, *_ = sample("linear-regression", distinct_tasks=3)
+    assert len(torch.linalg.lstsq(x, y).solution.round(decimals=2).unique(dim=0)) == 3
+    x, y, *_ = sample("mixture")
+    is_linear = (x @ torch.linalg.lstsq(x, y).solution - y).abs().amax(dim=1) < 1e-3
+    assert is_linear.float().mean().item() == pytest.approx(0.5, abs=0.1)
+
+
+def test_inputs_are_shifted_before_they_are_labelled():
+    x, y, queries, targets = sample(
+        "linear-regression", Shift(scale=2, skew=1, query_scale=3, n_context=30)
+    )
+    assert x.shape[1] == 30
+    assert [x.square().mean(), y.square().mean(), queries.square().mean()] == pytest.approx(
+        [4, 4, 36], rel=0.15
+    )
+    assert (x[..., 0].std() / x[..., 3].std()).item() == pytest.approx(4, rel=0.05)
+    assert_equal(queries @ torch.linalg.lstsq(x, y).solution, targets, 1e-2)
+
+
+def test_label_shifts_touch_the_examples_alone():
+    clean, noisy = (sample("linear-classification", Shift(label_noise=p)) for p in (0, 0.25))
+    assert (clean[1] != noisy[1]).float().mean().item() == pytest.approx(0.25, abs=0.02)
+    assert torch.equal(clean[3], noisy[3])
+    _, y, _, targets = sample("linear-classification", Shift(imbalance=4))
+    assert [(part[..., 0] > 0).float().mean() for part in (y, targets)] == pytest.approx(
+        [0.79, 0.5], abs=0.03
+    )
+
+
+def test_a_shifted_sphere_still_asks_for_the_nearest_labels():
+    x, y, queries, targets = sample("sphere", Shift(imbalance=3, skew=1), 1, neighbours=3)
+    assert_equal(targets[0], KNeighborsRegressor(3).fit(x[0], y[0]).predict(queries[0]), 1e-6)

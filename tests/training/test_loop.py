@@ -12,6 +12,7 @@ from nearshot import NearshotError
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.one_layer import OneLayerAttention
+from nearshot.tasks.functions import LinearRegression
 from nearshot.tasks.gaussian_process import GaussianProcess
 from nearshot.tasks.sphere import Sphere
 from nearshot.training import loop, losses
@@ -115,3 +116,13 @@ def test_divergence_stops_with_the_reason_and_the_last_good_state():
     run.resume(Path("run"))
     episode = task.sample(4, 8, 1, generator=torch.Generator().manual_seed(0))
     assert run.learner()(episode.context, episode.query_x).isfinite().all()
+
+
+def test_a_curriculum_grows_the_prompts():
+    plan = Plan(n_context=12, curriculum_steps=10, start_context=2, start_dim=1)
+    batches = Batches(LinearRegression(dim=5), plan)
+    sizes = [
+        (x.shape[2], int(x.any(dim=(0, 1, 2)).sum()))
+        for x in (batches[step][0] for step in (0, 5, 10))
+    ]
+    assert sizes == [(2, 1), (7, 3), (12, 5)]

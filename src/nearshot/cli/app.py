@@ -11,9 +11,11 @@ from cyclopts import App, CycloptsError, Parameter
 
 from nearshot import __version__
 from nearshot.cli.evaluate import evaluate
+from nearshot.cli.identify import identify
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
+from nearshot.cli.train import train
 from nearshot.errors import NearshotError, NearshotNotice
 from nearshot.wording import printable
 
@@ -24,7 +26,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [predict, evaluate, pretrain, reproduce]
+_COMMANDS: list[Callable[..., None]] = [predict, evaluate, pretrain, train, identify, reproduce]
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 

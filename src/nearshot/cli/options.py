@@ -1,15 +1,17 @@
 """Options that several commands share."""
 
 import os
+import runpy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from cyclopts import Group, Parameter
 
-from nearshot.errors import NearshotNotice
+from nearshot.errors import InputError, NearshotNotice
 from nearshot.progress import hide_progress
 
 OUTPUT = Parameter(name=["--output", "-o"])
@@ -65,3 +67,11 @@ def quietly(quiet: bool) -> Iterator[None]:
         return
     with hide_progress(), warnings.catch_warnings(action="ignore", category=NearshotNotice):
         yield
+
+
+def import_plugins(paths: Sequence[Path]) -> None:
+    """Only a flag can bring in code. No run file or saved file can."""
+    for path in paths:
+        if not path.is_file():
+            raise InputError(f"The plugin {path} does not exist.")
+        runpy.run_path(str(path), run_name=path.stem)

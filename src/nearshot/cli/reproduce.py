@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from nearshot.cli.options import OUTPUT, quietly
 from nearshot.errors import InputError, notify
 
-PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional"]
+PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional", "beyond"]
 
 
 def reproduce(

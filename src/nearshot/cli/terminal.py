@@ -74,6 +74,6 @@ def _text(cell: Any, most: int = 200) -> Text:
     if isinstance(cell, Text):
         return cell
     if isinstance(cell, float):
-        cell = f"{cell:.2f}" if 0.01 <= abs(cell) < 1e9 or cell == 0 else f"{cell:.2g}"
+        cell = f"{cell:.2f}" if 1 <= abs(cell) < 1e9 else f"{cell:.3g}"
     text = "" if cell is None else str(cell)
     return Text(printable(text if len(text) <= most else text[: most - 1] + "…"))

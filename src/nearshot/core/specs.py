@@ -1,5 +1,6 @@
 """Settings that are checked once, then read from flags, run files and saved files alike."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -14,3 +15,10 @@ class Shape(NamedTuple):
 
     dim: int
     channels: int
+
+
+def name_of(thing: object, catalogue: Mapping[str, type]) -> str:
+    """Its class's name in the catalogue or, failing that, in Python."""
+    return next(
+        (name for name, kind in catalogue.items() if type(thing) is kind), type(thing).__name__
+    )

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from nearshot.encoders.encoder import Encoder, Vector, unit
 from nearshot.encoders.hub import locate, quieten_transformers, unusable
@@ -42,15 +43,27 @@ class ImageEncoder(Encoder):
         return processor, model.to(self._device).eval()
 
     def _compute(self, items: Sequence[Any]) -> Iterator[tuple[int, Vector]]:
-        processor, model = self._processor_and_model
         # One image already fills a CPU, and alone its vector cannot depend on a batch.
         for index, item in enumerate(items):
-            pixels = processor(images=open_image(item), return_tensors="pt")["pixel_values"]
-            with torch.inference_mode():
-                output = model(pixel_values=pixels.to(self._device))
-            pooled = getattr(output, "pooler_output", None)
-            vector = output.last_hidden_state[:, 0] if pooled is None else pooled
-            yield index, unit(vector.flatten().cpu().numpy())
+            yield index, unit(_pooled(self._run(item)).numpy())
+
+    def middle_and_last(self, item: Any) -> tuple[Tensor, Tensor]:
+        """The mean state of the patches halfway through the model, and the usual vector."""
+        output = self._run(item, output_hidden_states=True)
+        return output.hidden_states[len(output.hidden_states) // 2][0, 1:].mean(
+            dim=0
+        ).cpu(), _pooled(output)
+
+    def _run(self, item: Any, **options: bool) -> Any:
+        processor, model = self._processor_and_model
+        pixels = processor(images=open_image(item), return_tensors="pt")["pixel_values"]
+        with torch.no_grad():
+            return model(pixel_values=pixels.to(self._device), **options)
+
+
+def _pooled(output: Any) -> Tensor:
+    pooled = getattr(output, "pooler_output", None)
+    return (output.last_hidden_state[:, 0] if pooled is None else pooled).flatten().cpu()
 
 
 @lru_cache(maxsize=4)

@@ -18,10 +18,9 @@ from nearshot.learners.learner import Learner
 from nearshot.progress import progress
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import Measure, train
-from nearshot.training.losses import LOSSES
 from nearshot.training.plan import Plan
 from nearshot.training.run import Run
-from nearshot.training.scoring import outputs
+from nearshot.training.scoring import loss
 
 
 class Selection(NamedTuple):
@@ -66,13 +65,8 @@ class Across:
             task.sample(96, n, plan["n_query"], generator=seeded(self.seed, n)) for n in lengths
         ]
 
-        def loss(learner: Learner) -> float:
-            return sum(
-                LOSSES[plan["loss"]](outputs(learner, e), e.query_y).item() for e in episodes
-            )
-
         def measure(learner: Learner) -> dict[str, float]:
-            return {"validation": loss(learner)}
+            return {"validation": sum(loss(learner, episode, plan["loss"]) for episode in episodes)}
 
         runs = {start: self._train(training, start, None, measure) for start in self.starts}
         start = min(runs, key=lambda start: min(runs[start].curve("validation")[0]))

@@ -15,7 +15,7 @@ MOST_UNLABELLED = 2000
 _ROUNDS = 5
 _NOISE = 1.0
 """A soft label's variance, where the kernel's own is 1."""
-_BALANCE_RESISTANCE = 0.5
+_BALANCE_RESISTANCE = 2.0
 """0 would force the pool's classes to be as common as the examples'; infinity would not try."""
 
 

@@ -10,14 +10,12 @@ from torch import Tensor
 
 from nearshot.errors import InputError, notify
 
-_TEMPERATURE_DOUBT = 0.5
-"""Prior standard deviation of the logarithm of the temperature, round its default."""
 _PRIOR_DOUBT = 0.5
 
 
 def default_temperature(n_classes: int, *, embeddings: bool) -> float:
     """A vote is shared among more rivals as classes are added, so it takes more to sharpen it."""
-    return (6 + 3 * math.log(n_classes)) if embeddings else (2 + 1.5 * math.log(n_classes))
+    return (4 + 4 * math.log(n_classes)) if embeddings else (2 + 1.5 * math.log(n_classes))
 
 
 @dataclass(frozen=True)
@@ -29,10 +27,16 @@ class Logits:
 
     @classmethod
     def fit(
-        cls, outputs: Tensor, labels: Tensor, frequencies: Tensor | None, default: float
+        cls,
+        outputs: Tensor,
+        labels: Tensor,
+        frequencies: Tensor | None,
+        default: float,
+        doubt: float = 0.5,
     ) -> tuple["Logits", float]:
         """The likeliest map given held-out outputs and a prior; and −log of that posterior.
 
+        `doubt` is the prior's standard deviation for the logarithm of the temperature.
         An output that says no more than the class `frequencies` maps to them. Without them there
         is no bias, so the map keeps the argmax.
         """
@@ -47,7 +51,7 @@ class Logits:
             log_p = (scaled + (1 + point[1]) * log_prior).log_softmax(dim=-1)
             excess = log_p.exp() - truth
             slope = np.array([(excess * scaled).sum().item(), (excess * log_prior).sum().item()])
-            pull = point / np.square([_TEMPERATURE_DOUBT, _PRIOR_DOUBT])
+            pull = point / np.square([doubt, _PRIOR_DOUBT])
             return -(log_p * truth).sum().item() + pull @ point / 2, slope + pull
 
         best = optimize.minimize(

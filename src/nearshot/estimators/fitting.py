@@ -124,6 +124,14 @@ def _fit_logits(
     default = default_temperature(
         n_classes, embeddings=bool(featurizer.layout.embeddings) and not is_nearest
     )
+    # A lone example pulls the output less far toward its class than several do.
+    one_shot = 1.4 if featurizer.layout.embeddings and not choices.pretrained else 1
+    # Temperatures vary less from one set of texts to another than a few examples can measure.
+    doubt = (
+        0.25
+        if featurizer.layout.openings and not (is_nearest or featurizer.layout.n_plain)
+        else 0.5
+    )
     if choices.pretrained and isinstance(relative := choices.pretrained._calibration, Logits):
         default = relative.temperature * default_temperature(n_classes, embeddings=True)
     if not usable.any():
@@ -131,10 +139,10 @@ def _fit_logits(
             "With one example in each class none can be held out, so accuracy cannot be "
             "estimated, and confidence and familiarity use defaults."
         )
-        default = math.log(n_classes + 1) if is_nearest else default
+        default = math.log(n_classes + 1) if is_nearest else default * one_shot
     frequencies = None if is_nearest else examples.target.bincount().double() / len(examples)
     return Logits.fit(
-        choice.held_out[usable], examples.target[first][usable], frequencies, default
+        choice.held_out[usable], examples.target[first][usable], frequencies, default, doubt
     )[0]
 
 

@@ -38,27 +38,27 @@ def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> 
             for member in MEMBERS:
                 members.append(table_member(member, examples, layout))
                 advance(1)
-    # Classes leave so much error that is noise that an even vote does better than a weighted one.
-    choice = _committee(members, examples, is_even=bool(examples.n_classes and not layout.embeddings))
+    # With classes, or few rows, held-out error is so noisy that an even vote does better.
+    trust = 4 if layout.embeddings else 0 if examples.n_classes else min(4, len(examples) / 50)
+    choice = _committee(members, examples, trust)
     return choice._replace(optimism=1 + len(examples) ** -0.5) if layout.n_plain else choice
 
 
 def choose_pretrained(
     examples: Examples, layout: Layout, names: Tensor | None, pretrained: FunctionalGD
 ) -> Choice:
-    return _committee(
-        [embedding_member(examples, layout, names, pretrained)], examples, is_even=True
-    )
+    return _committee([embedding_member(examples, layout, names, pretrained)], examples, 0)
 
 
-def _committee(members: list[FunctionalGD], examples: Examples, *, is_even: bool) -> Choice:
+def _committee(members: list[FunctionalGD], examples: Examples, trust: float) -> Choice:
+    """Each member's share is its held-out error to the power −trust."""
     merged = examples.merged()
     outputs = [leave_one_out(member, merged) for member in members]
     if (merged.x == merged.x[:1]).all():
         # Nothing tells the rows apart, so each gets the mean, with or without itself.
         outputs = [examples.y.mean(dim=0).expand_as(merged.y)] * len(members)
     errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
-    committee = Committee.of(members, (errors + 1e-300).log() * (0 if is_even else -4))
+    committee = Committee.of(members, (errors + 1e-300).log() * -trust)
     return Choice(committee, committee.average(outputs)[examples.group[:MOST_HELD_OUT]])
 
 

@@ -38,12 +38,15 @@ def table_member(member: Member, examples: Examples, layout: Layout) -> Function
     context = examples.merged()
     plain = context.x[:, : max(1, layout.n_plain)]
     is_wide = plain.shape[1] > _WIDEST_FOR_L1
-    kernels: list[KernelName] = ["rbf" if is_wide and k == "laplacian" else k for k in member.kernels]
+    kernels: list[KernelName] = [
+        "rbf" if is_wide and k == "laplacian" else k for k in member.kernels
+    ]
     is_narrow = 0 < layout.n_plain <= _WIDEST_WITH_OWN_SCALES
     heads = [
         HeadSpec(
             kernel=kernel,
             scale=starting_scale(kernel, plain),
+            bounded=kernel == "linear",
             weight=1 / len(kernels),
             span=(0, plain.shape[1]),
             columns=layout.scales if is_narrow and member.column_doubt else None,
@@ -55,8 +58,7 @@ def table_member(member: Member, examples: Examples, layout: Layout) -> Function
     learner = newton_learner(heads, 0.1, Shape(context.x.shape[1], context.y.shape[1]))
     learner.to(context.x.device)
     for head in learner.heads:
-        if head.warp is not None:
-            head.warp.fit(examples.x[:, head.span].double())
+        head.fit(examples.x)
 
     # The answer is linear in the labels, so settings found at unit size hold at any.
     mean = examples.y.mean(dim=0)

@@ -6,10 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nearshot.core.specs import Shape
+from nearshot.core.specs import Shape, name_of
+from nearshot.learners import baselines
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
+from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 from nearshot.learners.prompt_network import PromptNetwork
@@ -24,13 +26,21 @@ LEARNERS: dict[str, type[Learner]] = {
     "token-stack": TokenStack,
     "mlp-attention": MlpAttention,
     "transformer": Transformer,
+    "linear-attention": LinearAttention,
     "prompt-network": PromptNetwork,
+    "knn": baselines.NearestNeighbours,
+    "kernel-smoother": baselines.KernelSmoother,
+    "ridge": baselines.Ridge,
+    "lasso": baselines.Lasso,
+    "kernel-ridge": baselines.KernelRidge,
+    "logistic-regression": baselines.LogisticRegression,
+    "gradient-descent": baselines.GradientDescent,
 }
 
 
 def describe(learner: Learner) -> dict[str, Any]:
     """What rebuilds the learner, together with its `state_dict`."""
-    name = next(name for name, kind in LEARNERS.items() if type(learner) is kind)
+    name = name_of(learner, LEARNERS)
     return {
         "name": name,
         "settings": learner.spec.model_dump(mode="json"),

@@ -23,10 +23,14 @@ class HeadSpec(Settings):
     columns: tuple[NonNegativeInt, ...] | None = None
     """Learn a scale for each column. This says which column each feature came from."""
     warp: bool = False
+    bounded: bool = False
+    """Clip each feature at half its range beyond the examples, so that a line cannot run away."""
     metric: Literal["euclidean", "learned", "learned-cosine"] = "euclidean"
 
 
 class Head(nn.Module):
+    bounds: Tensor | None
+
     def __init__(self, spec: HeadSpec, dim: int) -> None:
         super().__init__()
         self.spec = spec
@@ -35,6 +39,7 @@ class Head(nn.Module):
         self.log_scale = parameter(math.log(spec.scale))
         self.log_weight = parameter(math.log(spec.weight))
         self.warp = RankWarp(width) if spec.warp else None
+        self.register_buffer("bounds", torch.zeros(2, width).double() if spec.bounded else None)
         self.log_column_scales = None
         if spec.columns is not None:
             self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
@@ -50,9 +55,20 @@ class Head(nn.Module):
     def weight(self) -> Tensor:
         return self.log_weight.exp()
 
+    def fit(self, x: Tensor) -> None:
+        """Take the bounds and the warp from these examples."""
+        x = x[:, self.span]
+        if self.bounds is not None:
+            low, high = x.double().aminmax(dim=0)
+            self.bounds = torch.stack([low - (high - low) / 2, high + (high - low) / 2])
+        if self.warp is not None:
+            self.warp.fit(x.double())
+
     def forward(self, x: Tensor) -> Tensor:
         """The points that the kernel compares."""
         x = x[..., self.span]
+        if self.bounds is not None:
+            x = x.clamp(*self.bounds)
         if self.warp is not None:
             x = self.warp(x)
         if self.log_column_scales is not None:

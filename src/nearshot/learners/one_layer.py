@@ -51,6 +51,10 @@ class OneLayerAttention(Learner):
         return _with_self(examples, (asked[..., :dim] * x).sum(dim=-1) + asked[..., -1])
 
     @property
+    def effective_weights(self) -> Tensor:
+        return self.weight
+
+    @property
     def xi(self) -> Tensor:
         """(ξ₁, ξ₂) of the nearest matrix on the diagonal family."""
         diagonal = self.weight.diagonal()

@@ -85,6 +85,11 @@ class TokenStack(Learner):
             tokens = self._layer(layer, tokens, keys, values)
         return tokens[..., -self.spec.latent :] @ self.embeddings.mT
 
+    @property
+    def effective_weights(self) -> Tensor:
+        """The first layer's query-key matrix on x. At the construction it is λI."""
+        return (self.query[0] @ self.key[0].mT)[: self.shape.dim, : self.shape.dim]
+
     def _tokens(self, x: Tensor, labels: Tensor) -> Tensor:
         expectation = self.embeddings.mean(dim=0).expand_as(labels)
         return torch.cat([x, labels, expectation, torch.zeros_like(labels)], dim=-1)

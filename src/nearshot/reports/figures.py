@@ -60,6 +60,23 @@ def sweep(
     band(axes, [float(key) for key in by_setting], by_seed, label, **{"marker": "o"} | style)
 
 
+def bars(axes: Axes, by_name: Mapping[str, Sequence[float]], label: str) -> None:
+    """A bar for each name's mean over seeds, with two standard errors."""
+    values = np.array(list(by_name.values()))
+    errors = 2 * values.std(axis=1, ddof=1) / values.shape[1] ** 0.5
+    axes.bar_label(
+        axes.barh(list(by_name), values.mean(axis=1), 0.6, xerr=errors), fmt="%.3f", padding=3
+    )
+    axes.set(xlabel=label, xlim=(0, 1.2 * values.max()))
+    axes.invert_yaxis()
+
+
+def matrix_image(axes: Axes, matrix: Any, title: str) -> None:
+    reach = np.abs(matrix).max()
+    axes.figure.colorbar(axes.imshow(matrix, cmap="RdBu", vmin=-reach, vmax=reach))
+    axes.set(title=title, xticks=[], yticks=[])
+
+
 def log_ticks(axes: Axes, ticks: Sequence[float]) -> None:
     """A logarithmic x axis, labelled at just these values."""
     axes.set_xscale("log")

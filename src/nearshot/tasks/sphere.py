@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Generator, Tensor
 
 from nearshot.core.episodes import Episode
@@ -18,6 +18,9 @@ class Sphere(Task):
         labels: Literal["sign", "simplex", "integer", "normal"] = "sign"
         """±1, simplex codes, 1 to K, or standard normal numbers."""
         classes: int = Field(default=2, ge=2)
+        neighbours: PositiveInt = 1
+        """The target is the mean label of this many."""
+        inputs: Literal["sphere", "normal"] = "sphere"
         margin: PositiveFloat | None = None
         """The shifted test set: the query is an example, and no other is within this δ of it."""
 
@@ -30,10 +33,10 @@ class Sphere(Task):
         return self.spec.labels in ("sign", "simplex")
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        x = on_sphere(batch, n_context, self.spec.dim, generator=generator)
+        x = self._points(batch, n_context, generator)
         y = self._labels(batch, n_context, generator)
         if self.spec.margin is None:
-            queries = on_sphere(batch, n_query, self.spec.dim, generator=generator)
+            queries = self._points(batch, n_query, generator)
         else:
             if n_query != 1:
                 raise ValueError("a shifted prompt is built round its query, so it has just one")
@@ -41,8 +44,19 @@ class Sphere(Task):
             queries = x.take_along_dim(place, dim=1)
             too_near = (x - queries).square().sum(dim=-1, keepdim=True) < self.spec.margin
             x = torch.where(too_near.scatter(1, place, False), -x, x)
-        nearest = (queries @ x.mT).argmax(dim=-1, keepdim=True)
-        return Episode.of(x, y, queries, y.gather(1, nearest.expand(-1, -1, y.shape[-1])))
+        return self.retarget(Episode.of(x, y, queries, y[:, :0]))
+
+    def retarget(self, episode: Episode) -> Episode:
+        x, y, queries, _ = episode.tensors
+        closeness = queries @ x.mT - x.square().sum(dim=-1)[:, None] / 2
+        nearest = closeness.topk(min(self.spec.neighbours, x.shape[1])).indices
+        votes = y.gather(1, nearest.flatten(1)[..., None].expand(-1, -1, y.shape[-1]))
+        return Episode.of(x, y, queries, votes.unflatten(1, nearest.shape[1:]).mean(dim=2))
+
+    def _points(self, batch: int, n: int, generator: Generator) -> Tensor:
+        if self.spec.inputs == "sphere":
+            return on_sphere(batch, n, self.spec.dim, generator=generator)
+        return torch.randn(batch, n, self.spec.dim, generator=generator) / self.spec.dim**0.5
 
     def _labels(self, batch: int, n: int, generator: Generator) -> Tensor:
         if self.spec.labels == "normal":

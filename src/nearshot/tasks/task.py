@@ -31,6 +31,19 @@ class Task:
         """Episodes on the CPU. All their randomness comes from the generator."""
         raise NotImplementedError
 
+    def sample_stretched(
+        self, batch: int, n_context: int, spreads: Tensor, generator: Generator
+    ) -> Episode:
+        """With each row and coordinate of x multiplied by its spread: (examples + queries, dim)."""
+        x, y, queries, targets = self.sample(
+            batch, n_context, len(spreads) - n_context, generator=generator
+        ).tensors
+        return Episode.of(x * spreads[:n_context], y, queries * spreads[n_context:], targets)
+
+    def retarget(self, episode: Episode) -> Episode:
+        """For a task whose targets depend on the examples: the targets after those have changed."""
+        return episode
+
 
 def seeded(*key: int) -> Generator:
     """A generator for each tuple of whole numbers, unrelated to any other tuple's."""

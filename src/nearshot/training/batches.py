@@ -6,6 +6,7 @@ So a resumed run needs no generator state, and a seed sees the same prompts in a
 import torch
 from torch import Tensor
 
+from nearshot.tasks.shifts import Shift, Shifted
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.plan import Plan
 
@@ -19,13 +20,15 @@ class Batches:
         self._block, self._prompts = -1, list[Tensor]()
         if plan.prompts:
             self._steps_per_block = plan.prompts // plan.batch
-            self._prompts = self._sample(plan.prompts, plan.n_context, _FIXED)
+            self._prompts = self._sample(task, plan.prompts, plan.n_context, _FIXED)
         else:
             # Small prompts are drawn for several steps at once, or sampling would be mostly
             # overhead.
             numbers = plan.batch * (plan.n_context + plan.n_query) * sum(task.shape)
             self._steps_per_block = (
-                1 if plan.shortest_context else max(1, _NUMBERS_PER_BLOCK // numbers)
+                1
+                if plan.shortest_context or plan.curriculum_steps
+                else max(1, _NUMBERS_PER_BLOCK // numbers)
             )
 
     def __getitem__(self, step: int) -> list[Tensor]:
@@ -47,19 +50,20 @@ class Batches:
                 [torch.randperm(plan.prompts, generator=g) for g in generators]
             )
             return
-        length = plan.n_context
+        length, task = plan.grown(plan.start_context, plan.n_context, block), self._task
+        if (dim := plan.grown(plan.start_dim, task.shape.dim, block)) < task.shape.dim:
+            task = Shifted(task, Shift(dim=dim))
         if plan.shortest_context:
-            length = int(
-                torch.randint(
-                    plan.shortest_context, length + 1, (), generator=seeded(_LENGTH, block)
-                )
-            )
-        self._prompts = self._sample(plan.batch * self._steps_per_block, length, _FRESH, block)
+            shortest = min(plan.shortest_context, length)
+            length = int(torch.randint(shortest, length + 1, (), generator=seeded(_LENGTH, block)))
+        self._prompts = self._sample(
+            task, plan.batch * self._steps_per_block, length, _FRESH, block
+        )
 
-    def _sample(self, count: int, length: int, *key: int) -> list[Tensor]:
+    def _sample(self, task: Task, count: int, length: int, *key: int) -> list[Tensor]:
         plan = self._plan
         episodes = [
-            self._task.sample(count, length, plan.n_query, generator=seeded(seed, *key)).tensors
+            task.sample(count, length, plan.n_query, generator=seeded(seed, *key)).tensors
             for seed in plan.seeds
         ]
         dtype = getattr(torch, plan.precision)

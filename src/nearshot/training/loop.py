@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,10 +10,12 @@ from torch.func import functional_call, vmap
 
 from nearshot.core.attention import fits_one_tile
 from nearshot.core.episodes import Context
-from nearshot.errors import InputError, NearshotError
+from nearshot.core.specs import name_of
+from nearshot.errors import NearshotError
 from nearshot.files.atomic import make_folder
 from nearshot.learners.learner import Learner
 from nearshot.progress import progress
+from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.task import Task
 from nearshot.training.batches import Batches
 from nearshot.training.losses import LOSSES
@@ -38,17 +39,14 @@ def train(
     *,
     measure: Measure | None = None,
     folder: Path | None = None,
-    about: dict[str, Any] | None = None,
 ) -> Run:
     """Train `build(seed)` for each seed.
 
     With a folder, save as it goes and resume what is there.
     """
-    if plan.loss != "square" and task.shape.channels == 1:
-        raise InputError(f"The {plan.loss} loss needs a task with a channel for each class.")
-    run = Run.start(
-        build, plan, {"task_settings": task.spec.model_dump(mode="json"), **(about or {})}
-    )
+    plan.check_against(task)
+    about = {"task": name_of(task, TASKS), "task_settings": task.spec.model_dump(mode="json")}
+    run = Run.start(build, plan, about)
     if folder and (make_folder(folder) / CHECKPOINT).exists():
         run.resume(folder)
     if not run.snapshots:

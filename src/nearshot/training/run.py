@@ -10,9 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nearshot.core.specs import name_of
 from nearshot.errors import InputError
 from nearshot.files.atomic import write_whole
 from nearshot.files.container import Contents, open_container, prefixed, write_container
+from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
 from nearshot.training.plan import Plan
 
@@ -52,6 +54,7 @@ class Run:
         }
         description = about | {
             "plan": plan.model_dump(mode="json", exclude={"device"}),
+            "learner": name_of(starts[0], LEARNERS),
             "learner_settings": starts[0].spec.model_dump(mode="json"),
         }
         return cls(plan, description, starts, weights)
@@ -108,17 +111,18 @@ class Run:
                 raise InputError(
                     f"{folder} holds a run with other settings. Choose another folder."
                 )
-            self.step, self.history = int(saved.header["step"]), saved.header["history"]
-            self.loss_sums = saved.tensors["loss_sums"].to(self.plan.device)
-            for name, value in self.weights.items():
-                value.data.copy_(saved.tensors[f"weights/{name}"])
-            self.snapshots = {
-                step: saved.under(f"snapshots/{step}") for step in saved.header["snapshots"]
-            }
-            states = {
-                index: saved.under(f"optimizer/{index}") for index in range(len(self.weights))
-            }
-            self.optimizer_state = {index: state for index, state in states.items() if state}
+            self.restore(saved)
+
+    def restore(self, saved: Contents) -> None:
+        self.step, self.history = int(saved.header["step"]), saved.header["history"]
+        self.loss_sums = saved.tensors["loss_sums"].to(self.plan.device)
+        for name, value in saved.under("weights").items():
+            self.weights[name].data.copy_(value)
+        self.snapshots = {
+            step: saved.under(f"snapshots/{step}") for step in saved.header["snapshots"]
+        }
+        states = {index: saved.under(f"optimizer/{index}") for index in range(len(self.weights))}
+        self.optimizer_state = {index: state for index, state in states.items() if state}
 
 
 def _agrees(saved: Any, wanted: Any) -> bool:

@@ -6,6 +6,8 @@ from torch import Tensor
 from nearshot.core.episodes import Context, Episode
 from nearshot.learners.decoding import argmax_head
 from nearshot.learners.learner import Learner
+from nearshot.training.losses import LOSSES
+from nearshot.training.plan import Loss
 
 _PAIRS_PER_CHUNK = 2**20
 
@@ -18,6 +20,10 @@ def outputs(learner: Learner, episode: Episode) -> Tensor:
     with torch.no_grad():
         chunks = zip(x.split(size), y.split(size), queries.split(size), strict=True)
         return torch.cat([learner(Context(a, b), c) for a, b, c in chunks]).to(episode.query_y)
+
+
+def loss(learner: Learner, episode: Episode, name: Loss) -> float:
+    return LOSSES[name](outputs(learner, episode), episode.query_y).item()
 
 
 def accuracy(learner: Learner, episode: Episode) -> float:

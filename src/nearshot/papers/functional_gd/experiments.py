@@ -17,9 +17,8 @@ from nearshot.papers.paper import Lab, builder
 from nearshot.tasks.gaussian_process import GaussianProcess
 from nearshot.tasks.latent_classes import Bumps, Quadrants
 from nearshot.tasks.task import Task
-from nearshot.training.losses import cross_entropy
 from nearshot.training.run import Run
-from nearshot.training.scoring import accuracy, outputs, squared_error
+from nearshot.training.scoring import accuracy, loss, outputs, squared_error
 
 BUMPS, LENGTH, PROMPTS = Bumps(), 125, 2048
 Build = Callable[[int], Learner]
@@ -51,7 +50,7 @@ def constrained(task: Task, layers: int, **settings: Any) -> Callable[[int], Fun
 
 
 def loss_on(learner: Learner, episode: Episode) -> float:
-    return cross_entropy(outputs(learner, episode), episode.query_y).item()
+    return loss(learner, episode, "cross-entropy")
 
 
 def fit(lab: Lab, name: str, build: Build, task: Task = BUMPS, **plan: Any) -> Run:

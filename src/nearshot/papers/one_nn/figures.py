@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nearshot.papers.paper import Results
-from nearshot.reports.figures import COLOURS, band, panels
+from nearshot.reports.figures import COLOURS, band, matrix_image, panels
 
 
 def training(results: Results) -> Figure:
@@ -18,11 +18,9 @@ def training(results: Results) -> Figure:
     uniform.set_ylabel("agreement with 1-NN")
     uniform.legend(loc="upper left", fontsize=7)
     weight = np.array(results["adam"]["weight"])
-    reach = np.abs(weight).max()
-    figure.colorbar(matrix.imshow(weight, cmap="RdBu", vmin=-reach, vmax=reach))
+    matrix_image(matrix, weight, "W (q marks the query)")
     places, names = [(len(weight) - 3) / 2, len(weight) - 2, len(weight) - 1], ["x", "y", "q"]
     matrix.set(
-        title="W (q marks the query)",
         xticks=places,
         xticklabels=names,
         yticks=places,

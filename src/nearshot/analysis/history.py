@@ -1,0 +1,129 @@
+"""A saved run's algorithm: over training, over prompt length, and label by label."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nearshot.analysis.candidates import Candidate, candidates_for
+from nearshot.analysis.identification import prompts
+from nearshot.analysis.probes import Model, Sensitivity, as_model, unexplained
+from nearshot.core.episodes import Episode
+from nearshot.errors import InputError
+from nearshot.files.container import open_container
+from nearshot.learners.catalogue import LEARNERS
+from nearshot.progress import progress
+from nearshot.tasks.catalogue import TASKS
+from nearshot.tasks.task import Task
+from nearshot.training.plan import Plan
+from nearshot.training.run import CHECKPOINT, Run
+from nearshot.wording import listing, quote
+
+_MOMENTS = 7
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    run: Run
+    task: Task
+    index: int
+    """Which of its seeds."""
+
+    @classmethod
+    def open(cls, folder: Path, seed: int | None = None) -> "SavedRun":
+        if not (folder / CHECKPOINT).exists():
+            inner = sorted(path.parent for path in folder.glob(f"**/{CHECKPOINT}"))
+            hint = (
+                f"Name one of its runs: {listing(inner, 4)}."
+                if inner
+                else "Name a folder that `nearshot train` wrote."
+            )
+            raise InputError(f"{folder} holds no {CHECKPOINT}. {hint}")
+        with open_container(folder / CHECKPOINT, "checkpoint") as saved:
+            about = saved.header["description"]
+            for what, catalogue in (("learner", LEARNERS), ("task", TASKS)):
+                if about[what] not in catalogue:
+                    raise InputError(
+                        f"{folder} needs the {what} {quote(about[what])}. Pass the --plugin that "
+                        f"registers it."
+                    )
+            kind, task = LEARNERS[about["learner"]], TASKS[about["task"]](**about["task_settings"])
+            spec = kind.Spec(**about["learner_settings"])
+            run = Run.start(lambda _: kind(spec, task.shape), Plan(**about["plan"]), {})
+            run.restore(saved)
+        if seed is not None and seed not in run.plan.seeds:
+            raise InputError(f"{folder} has the seeds {listing(run.plan.seeds)}, not {seed}.")
+        return cls(run, task, 0 if seed is None else run.plan.seeds.index(seed))
+
+    def model(self, step: int | None = None) -> Model:
+        """Logits become the expected label, so that they compare with the candidates' outputs."""
+        raw = as_model(self.run.learner(self.index, step))
+        if self.run.plan.loss == "square":
+            return raw
+        return lambda episode: raw(episode).softmax(dim=-1) - 1 / self.task.shape.channels
+
+    def over_training(self) -> dict[str, Any]:
+        """Each candidate's agreement, refitted at a few of the steps."""
+        kept = list(self.run.snapshots)
+        steps = [
+            kept[i]
+            for i in sorted(set(np.linspace(0, len(kept) - 1, _MOMENTS).round().astype(int)))
+        ]
+        fitting, fresh = self._prompts(24), self._prompts(96)
+        agreement: dict[str, list[float]] = {}
+        with progress("Going through training", len(steps)) as advance:
+            for model in map(self.model, steps):
+                answers = model(fresh)
+                for name, imitation in self._imitations(model, fitting).items():
+                    agreement.setdefault(name, []).append(
+                        1 - unexplained(answers, imitation(fresh))[0]
+                    )
+                advance(1)
+        return {"steps": steps, "agreement": agreement}
+
+    def beside(self, names: list[str]) -> dict[str, Any]:
+        """The model and some candidates: error against prompt length, and each label's weight."""
+        model, n = self.model(), self.run.plan.n_context
+        models = {"model": model} | self._imitations(model, self._prompts(96), names)
+        lengths = sorted(
+            {max(1, round(n * part)) for part in (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2)}
+        )
+        episodes = [prompts(self.task, 128, length, 3) for length in lengths]
+        probe = Sensitivity(self._prompts(24), self.task.classifies)
+        return {
+            "lengths": lengths,
+            "trained_length": n,
+            "errors": {
+                name: [(m(e) - e.query_y).square().mean().item() for e in episodes]
+                for name, m in models.items()
+            },
+            "weights": {name: _label_weights(probe, m).numpy() for name, m in models.items()},
+            "matrix": getattr(self.run.learner(self.index), "effective_weights", None),
+        }
+
+    def _prompts(self, count: int) -> Episode:
+        return prompts(self.task, count, self.run.plan.n_context, 4)
+
+    def _imitations(
+        self, model: Model, episode: Episode, names: list[str] | None = None
+    ) -> dict[str, Model]:
+        answers, found = model(episode), candidates_for(episode, self.task.classifies)
+        chosen: list[Candidate] = (
+            found if names is None else [c for name in names for c in found if c.name == name]
+        )
+        return {
+            c.name: as_model(c.learner(c.fit(episode, answers), self.task.shape)) for c in chosen
+        }
+
+
+def _label_weights(probe: Sensitivity, model: Model) -> Tensor:
+    """The answer's move for a unit move of each label: (prompt and query, example by nearness)."""
+    move = probe.moved - probe.episode.context.y
+    weights = (probe(model) * move[:, :, None]).sum(dim=-1) / move.square().sum(
+        dim=-1, keepdim=True
+    )
+    by_nearness = torch.cdist(probe.episode.query_x, probe.episode.context.x).argsort(dim=-1)
+    return weights.mT.gather(-1, by_nearness).flatten(0, 1)

@@ -1,0 +1,49 @@
+"""What the open questions share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from nearshot.core.specs import Settings
+from nearshot.learners.learner import Learner
+from nearshot.papers.claims import Claim
+from nearshot.papers.paper import Lab, Results
+from nearshot.tasks.task import Task
+from nearshot.training.loop import Measure
+from nearshot.training.run import Run
+
+
+class Sizes(Settings):
+    seeds: int = 3
+    effort: float = 1.0
+    """A factor on every run's number of steps."""
+    image_classes: int = 15
+
+
+class Question(NamedTuple):
+    experiment: Callable[[Lab], Any]
+    answer: Callable[[Results], Claim]
+    figure: Callable[[Results], Figure]
+
+
+def fit(
+    lab: Lab,
+    name: str,
+    build: Callable[[int], Learner],
+    task: Task,
+    steps: int,
+    measure: Measure | None = None,
+    **plan: Any,
+) -> Run:
+    usual = {
+        "batch": 32,
+        "n_query": 16,
+        "schedule": "cosine",
+        "clip": 1,
+        "reports": 10,
+        "seeds": lab.seeds(lab.sizes.seeds),
+    }
+    return lab.train(
+        name, build, task, measure, steps=max(1, round(steps * lab.sizes.effort)), **usual | plan
+    )
