@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.common import OURS, markdown, mean_with_interval, timed, wide
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.estimators import recipes
-from nearshot.estimators.evaluation import calibration_error
+from nearshot.estimators.diagnosis import calibration_error
 
 FOREST = "random forest"
 

@@ -26,7 +26,7 @@ from benchmarks.common import (
 from nearshot import InContextClassifier
 from nearshot.encoders.text import text_encoder
 from nearshot.estimators import embedding_recipe
-from nearshot.estimators.evaluation import calibration_error
+from nearshot.estimators.diagnosis import calibration_error
 
 SETS = ("ag_news", "banking77", "clinc150", "snips", "sst2", "trec")
 SETFIT_PYTHON = Path(".venv-setfit/bin/python")

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from nearshot.analysis.identification import identify
     from nearshot.errors import NearshotError, NearshotNotice
     from nearshot.estimators.classifier import InContextClassifier
+    from nearshot.estimators.loading import load
     from nearshot.estimators.pretraining import pretrain
     from nearshot.estimators.regressor import InContextRegressor
 
@@ -17,6 +18,7 @@ __all__ = [
     "NearshotError",
     "NearshotNotice",
     "identify",
+    "load",
     "pretrain",
 ]
 
@@ -27,6 +29,7 @@ _HOMES = {
     "NearshotError": "errors",
     "NearshotNotice": "errors",
     "identify": "analysis.identification",
+    "load": "estimators.loading",
     "pretrain": "estimators.pretraining",
 }
 

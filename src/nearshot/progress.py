@@ -20,7 +20,7 @@ def hide_progress() -> Iterator[None]:
 
 
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar. Quick work and nested work show none."""
     if _hidden.get() or not ((sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules):
         yield lambda _: None

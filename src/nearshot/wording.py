@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 MEASURE_NAMES = {
     "accuracy": "accuracy",
@@ -45,3 +45,7 @@ def score_text(value: float, low: float, high: float) -> str:
     size = abs(value)
     style = ",.0f" if size >= 1000 else ".3f" if 0.1 <= size < 10 else "#.3g"
     return f"{value:{style}} ({low:{style}} to {high:{style}})"
+
+
+def spell_row(row: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} {cell}" for name, cell in row.items() if cell is not None)

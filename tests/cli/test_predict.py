@@ -63,7 +63,7 @@ def test_output_can_be_fed_back_in_any_format(nearshot, suffix):
     assert len(read_table(Path(f"out.{suffix}"))) == 60
     again = nearshot("predict", f"out.{suffix}", *NEAREST)
     assert again.rows == first
-    assert first[-1]["certified"] == "True"
+    assert first[-1]["certified"] == "true"
     assert "Replacing an earlier run's columns" in again.err
 
 

@@ -98,9 +98,9 @@ def test_other_columns_are_refused(learner, columns, message):
 
 def test_groups_share_their_classes_even_if_one_has_seen_only_one():
     learner = pretrain(OLD[FEATURES], OLD.target > 100, OLD.clinic)
-    low = NEW[NEW.target < 100].groupby("clinic").head(30)[:3]
+    low = NEW[NEW.clinic == "c11"].nsmallest(3, "target")
     model = InContextClassifier(learner).fit(low[FEATURES], [False] * 3)
-    assert model.predict(low[:2].assign(dose=[-2, 2], size=[-1, 1])).tolist() == [False, True]
+    assert model.predict(low[:2].assign(dose=[-2, 3], size=[-1, 2])).tolist() == [False, True]
     with pytest.raises(NearshotError, match="pretrained for classification"):
         InContextRegressor(learner).fit(NEW[FEATURES], NEW.target)
 

@@ -58,8 +58,10 @@ def test_class_episodes_number_classes_consistently_and_keep_queries_apart():
 
 def test_group_episodes_stay_in_one_group_and_keep_queries_apart():
     groups = torch.tensor([0] * 2 + [1] * 5 + [2] * 20)
-    rows = torch.arange(27)[:, None]
-    episode = GroupEpisodes(rows, groups[:, None], groups).sample(50, 3, 6, generator=seeded(0))
+    rows = torch.arange(27.0)[:, None]
+    episode = GroupEpisodes(rows, groups[:, None].float(), groups).sample(
+        50, 3, 6, generator=seeded(0)
+    )
     for x, y, queries, targets in zip(*episode.tensors, strict=True):
         assert torch.cat([y, targets]).unique().tolist() in ([1], [2])
         assert not torch.isin(queries, x).any()

@@ -104,10 +104,12 @@ def test_another_run_s_folder_is_refused():
 
 def test_divergence_stops_with_the_reason_and_the_last_good_state():
     task = GaussianProcess()
-    plan = Plan(steps=200, batch=8, n_context=8, optimizer="sgd", learning_rate=300)
+    plan = Plan(steps=200, batch=8, n_context=8, optimizer="sgd", learning_rate=300, weight_decay=1)
     with pytest.raises(DivergedError, match=r"step \d+: the (loss|gradient) of seed 0") as caught:
         train(
-            lambda seed: FunctionalGD(FunctionalGD.Spec(layers=4), task.shape),
+            lambda seed: FunctionalGD(
+                FunctionalGD.Spec(layers=4, heads=[{"kernel": "linear"}]), task.shape
+            ),
             task,
             plan,
             folder=Path("run"),

@@ -63,7 +63,10 @@ class Candidate:
 
         count = 12 if len(bounds) == 1 else 7
         start = min(
-            map(np.array, itertools.product(*(np.linspace(*ends, count) for ends in bounds))),
+            map(
+                np.array,
+                itertools.product(*(np.linspace(low, high, count) for low, high in bounds)),
+            ),
             key=at,
         )
         gaps = np.diff(bounds)[:, 0] / (count - 1)

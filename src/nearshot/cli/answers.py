@@ -9,9 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.cli.datasets import Labelled
+from nearshot.cli.provenance import with_texts
 from nearshot.cli.targets import typed_like
-from nearshot.encoders.columns import EncodedColumn
 from nearshot.estimators.fitted import Fitted, to_numpy
 from nearshot.files.table import Table
 
@@ -21,7 +20,6 @@ _ROWS_PER_EXPLANATION = 512
 @dataclass(frozen=True)
 class Answerer:
     fitted: Fitted
-    examples: Labelled
     probabilities: bool
     explain: int
     level: float
@@ -43,25 +41,19 @@ class Answerer:
         return pl.DataFrame(columns | self._evidence(x) if self.explain else columns)
 
     def _typed(self, targets: NDArray[Any]) -> pl.Series:
-        if self.fitted.classes is None:
+        if self.fitted.classes is None or not isinstance(targets[0], str):
             return pl.Series(targets)
-        return typed_like(targets.tolist(), self.examples.data.cells.frame[self.examples.target])
+        return typed_like(targets.tolist(), self._shown["label"])
 
     @cached_property
     def _shown(self) -> pl.DataFrame:
-        """How each example appears as evidence. Rows count from 1, below the header."""
-        examples = self.examples
-        cells = examples.data.cells.take(examples.rows)
-        shown = {"row": pl.Series(examples.rows + 1), "label": self._typed(examples.y)}
-        encoded = [c for c in self.fitted.featurizer.columns or () if isinstance(c, EncodedColumn)]
-        if encoded and encoded[0].kind == "image":
-            shown["path"] = cells.frame["path"]
-        elif encoded:
-            texts = [cells.frame[cells.require(column.name)] for column in encoded]
-            shown["text"] = pl.select(
-                pl.concat_str(texts, separator=" | ", ignore_nulls=True)
-            ).to_series()
-        return pl.DataFrame(shown)
+        given = self.fitted.given
+        numbered = pl.DataFrame({"row": np.arange(len(given.y)) + 1, "label": given.y.tolist()})
+        return with_texts(
+            given.provenance.shown if given.provenance else numbered,
+            self.fitted.featurizer,
+            given.rows,
+        )
 
     def _evidence(self, x: Tensor) -> dict[str, Any]:
         strips = [self._strongest(strip) for strip in x.split(_ROWS_PER_EXPLANATION)]

@@ -1,16 +1,18 @@
 """The `nearshot` command, and how it ends."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 from nearshot import __version__
 from nearshot.cli.evaluate import evaluate
+from nearshot.cli.fit import fit
 from nearshot.cli.identify import identify
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
@@ -26,7 +28,15 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [predict, evaluate, pretrain, train, identify, reproduce]
+_COMMANDS: list[Callable[..., None]] = [
+    predict,
+    evaluate,
+    fit,
+    pretrain,
+    train,
+    identify,
+    reproduce,
+]
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 
@@ -45,13 +55,24 @@ def run(arguments: Sequence[str]) -> int:
         print("nearshot: interrupted.", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        # Python would otherwise fail again, noisily, when it flushes on the way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon_output()
         return 141
+    except (OSError, MemoryError) as error:
+        print(f"nearshot: {printable(str(error)) or 'out of memory'}.", file=sys.stderr)
+        _abandon_output()
+        return 2
     return 0
 
 
+def _abandon_output() -> None:
+    """Python would otherwise fail again, noisily, when it flushes on the way out."""
+    with suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main() -> None:
+    # A request to stop unwinds like Ctrl-C, so that no half-written file is left.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(run(sys.argv[1:]))
 
 

@@ -1,6 +1,6 @@
 """What the commands read: a table or a folder of images, as cells, features and targets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from nearshot.encoders.inference import without_ids
 from nearshot.errors import InputError, notify
 from nearshot.estimators.pretrained import PretrainedLearner, Task
 from nearshot.estimators.task_inference import infer_task
+from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, image_table, list_images
-from nearshot.files.reading import read_table
+from nearshot.files.reading import read_chunks
 from nearshot.files.table import Table, as_text
 from nearshot.wording import listing, quote
 
@@ -49,12 +50,26 @@ class Labelled:
 
 
 def read_dataset(path: Path, options: DataOptions, expected: Collection[str]) -> Dataset:
+    (data,) = stream_dataset(path, options, expected, None)
+    return data
+
+
+def stream_dataset(
+    path: Path, options: DataOptions, expected: Collection[str], cells_at_once: int | None
+) -> Iterator[Dataset]:
+    if is_container(path):
+        raise InputError(
+            f"{path} is a saved model or learner, where a table or a folder is needed."
+        )
     if not path.is_dir():
-        table = read_table(path, expected=expected, sheet=options.sheet, raw=options.raw)
-        return Dataset(table, table)
+        chunks = read_chunks(
+            path, cells_at_once, expected=expected, sheet=options.sheet, raw=options.raw
+        )
+        yield from (Dataset(table, table) for table in chunks)
+        return
     paths = list_images(path)
     cells = pl.DataFrame({"path": [str(image) for image in paths]})
-    return Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
+    yield Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
 
 
 def read_labelled(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nearshot.cli.datasets import Dataset, Labelled
 from nearshot.cli.options import DataOptions
+from nearshot.cli.provenance import provenance
 from nearshot.errors import InputError, notify
 from nearshot.estimators.fitted import Fitted, Given
 from nearshot.estimators.fitting import fit
@@ -46,7 +47,9 @@ def fit_model(
         options.device,
         seed_from(options.seed),
     )
-    return fit(choices, Given(examples.features, examples.y, unlabelled))
+    return fit(
+        choices, Given(examples.features, examples.y, unlabelled, None, provenance(examples))
+    )
 
 
 def fit_shares(

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nearshot.errors import notify
-from nearshot.files.writing import write_delimited
+from nearshot.files.writing import as_delimited
 from nearshot.wording import printable
 
 _MOST_ROWS = 50
@@ -28,14 +28,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
-def show_answers(frame: pl.DataFrame, added: Sequence[str]) -> None:
+def show_answers(frames: Iterable[pl.DataFrame]) -> None:
     """CSV for a pipe. For a terminal, the answered rows and as many columns as fit."""
     if not sys.stdout.isatty():
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        write_delimited(frame, sys.stdout)
+        sys.stdout.writelines(as_delimited(frames))
         return
+    frame = next(iter(frames))
     frame = frame.filter(frame["prediction"].is_not_null())
+    added = frame.columns[frame.columns.index("prediction") :]
     main = [name for name in added if not name.startswith(("evidence_", "p:"))]
     own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
     room = max(1, Console().width // _COLUMN_WIDTH - len(main))

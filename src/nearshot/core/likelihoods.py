@@ -21,9 +21,6 @@ class Likelihood(nn.Module):
         """The gradient of log p(labels | latent) with respect to the latent value."""
         raise NotImplementedError
 
-    def latent_size(self, n_channels: int) -> int:
-        return n_channels
-
     def residual_slope(self, n_channels: int) -> Tensor:
         """The derivative of the residual with respect to the latent value, at zero."""
         return -torch.eye(n_channels, dtype=torch.float64)
@@ -57,9 +54,6 @@ class Categorical(Likelihood):
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
         surprise = labels + 1 / labels.shape[-1] - self.output(latent).softmax(dim=-1)
         return surprise if self.embeddings is None else surprise @ self.embeddings
-
-    def latent_size(self, n_channels: int) -> int:
-        return n_channels if self.embeddings is None else self.embeddings.shape[-1]
 
     def residual_slope(self, n_channels: int) -> Tensor:
         codes = simplex_codes(torch.arange(n_channels), n_channels)

@@ -1,5 +1,6 @@
 """Running the right encoder, and never again for an example that has been encoded."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -48,8 +49,13 @@ class Embedder:
             "with: its weights differ. Leave --encoder out, or point it at a copy of the first."
         )
 
-    def embed(self, encoder: Encoder, items: dict[str, Any], contents: list[str]) -> Vector:
-        self.used |= {content: self.known[content] for content in items if content in self.known}
-        if new := {content: item for content, item in items.items() if content not in self.used}:
-            self.used |= encoder.encode(new)
+    def embed(
+        self, identity: EncoderIdentity, contents: list[str], images: Mapping[str, Any], about: str
+    ) -> Vector:
+        """A vector for each text, or for each image's digest. Known ones need no encoder at all."""
+        self.used |= {content: self.known[content] for content in contents if content in self.known}
+        if new := [content for content in contents if content not in self.used]:
+            encoder = self.encoder(identity)
+            encoder.review(new, about)
+            self.used |= encoder.encode({content: images.get(content, content) for content in new})
         return np.stack([self.used[content] for content in contents])

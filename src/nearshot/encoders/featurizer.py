@@ -111,8 +111,7 @@ class Featurizer:
     def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
         """Features of rows that hold nothing but one of these names, in every text column."""
         assert self.encoder is not None
-        encoder = embedder.encoder(self.encoder)
-        vectors = embedder.embed(encoder, dict(zip(names, names, strict=True)), names)
+        vectors = embedder.embed(self.encoder, names, {}, "Among the class names, ")
         blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
         return _join(np.zeros((len(names), self.layout.n_plain)), blocks)
 
@@ -120,14 +119,15 @@ class Featurizer:
         if self.encoder is None:
             return []
         assert isinstance(rows, Table)
-        encoder = embedder.encoder(self.encoder)
         found = []
         for column in _encoded(self.columns):
             contents = as_text(rows.frame[column.name]).fill_null("").to_list()
-            items = {content: rows.images.get(content, content) for content in contents}
-            encoder.review(contents, f"{rows.prefix}in column {quote(column.name)}, ")
+            about = f"{rows.prefix}in column {quote(column.name)}, "
             found.append(
-                ((self.columns or ()).index(column), embedder.embed(encoder, items, contents))
+                (
+                    (self.columns or ()).index(column),
+                    embedder.embed(self.encoder, contents, rows.images, about),
+                )
             )
         if self.encoder.kind == "image":
             return [_Block(owner, vectors, opening=False) for owner, vectors in found]

@@ -1,5 +1,6 @@
 """Text encoders: all-MiniLM-L6-v2 on ONNX Runtime, or any sentence-transformers model."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -119,10 +120,14 @@ class SentenceTransformerEncoder(TextEncoder):
             name = f"sentence-transformers/{name}"
         patterns = ["*.json", "*.txt", "*.model", "*.safetensors"]
         self.files = locate(name, patterns, "**/*.safetensors", commit)
+        _refuse_foreign_code(self.files.folder, name)
         quieten_transformers()
         try:
             self._model = library.SentenceTransformer(
-                str(self.files.folder), device=device, trust_remote_code=False
+                str(self.files.folder),
+                device=device,
+                trust_remote_code=False,
+                model_kwargs={"use_safetensors": True},
             ).float()
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
             raise unusable(name, error) from error
@@ -143,6 +148,21 @@ class SentenceTransformerEncoder(TextEncoder):
             for part in ("sentence_embedding", "token_embeddings")
         )
         return sentences, states[:, len(self._model.tokenizer.tokenize(self._prefix)) :]
+
+
+def _refuse_foreign_code(folder: Path, name: str) -> None:
+    """The library would import whatever class a folder on disk names, trusted or not."""
+    try:
+        modules = json.loads((folder / "modules.json").read_bytes())
+        foreign = [m["type"] for m in modules if not m["type"].startswith("sentence_transformers.")]
+    except FileNotFoundError:
+        return
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise unusable(name, error) from error
+    if foreign:
+        raise unusable(
+            name, ValueError(f"it needs code of its own, {foreign[0]}, which is never run.")
+        )
 
 
 @lru_cache(maxsize=4)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from nearshot.estimators.importance import column_importances
 from nearshot.estimators.inputs import as_rows, concatenate, conform, take, width
 from nearshot.estimators.labels import as_labels, as_numbers, as_vector, join_targets
 from nearshot.estimators.pretrained import Task
+from nearshot.estimators.saving import save_fitted
 from nearshot.estimators.settings import Choices, find_learner, seed_from
 from nearshot.files.table import Table
 
@@ -50,7 +53,7 @@ class InContextEstimator(BaseEstimator):
         rows = conform(as_rows(X), given.rows, type(self).__name__)
         self._fitted.featurizer.check(rows)
         y = join_targets(given.y, self._targets(y, len(rows)))
-        return self._fit(replace(given, rows=concatenate(given.rows, rows), y=y))
+        return self._fit(replace(given, rows=concatenate(given.rows, rows), y=y, provenance=None))
 
     def remove_examples(self, indices: Any) -> Self:
         """Equal to a fresh fit on the rest, which are then numbered from 0 again."""
@@ -61,7 +64,9 @@ class InContextEstimator(BaseEstimator):
             raise InputError(f"There are {len(given.y)} examples to index, but {error}.") from error
         if not len(kept):
             raise InputError("That would remove every example.")
-        return self._fit(replace(given, rows=take(given.rows, kept), y=given.y[kept]))
+        return self._fit(
+            replace(given, rows=take(given.rows, kept), y=given.y[kept], provenance=None)
+        )
 
     def familiarity(self, X: Any) -> NDArray[Any]:
         """The share of held-out examples that lie farther from the rest than each row does."""
@@ -75,6 +80,10 @@ class InContextEstimator(BaseEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest label, exactly as the examples spell it; or its number."""
         return self._checked.predictions(self._fitted.scores(self._encode(X)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file that `nearshot.load` opens. It contains the examples."""
+        save_fitted(self._checked, Path(path))
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

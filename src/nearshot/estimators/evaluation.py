@@ -1,13 +1,12 @@
-"""Held-out scores with their uncertainty, beside the usual baselines on the same features."""
+"""Held-out answers, beside the usual baselines on the same features."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
@@ -21,15 +20,7 @@ from nearshot.wording import count, listing
 
 OURS = "nearshot"
 LEVEL = 0.9
-_RESAMPLES = 1000
-
-
-class Score(NamedTuple):
-    """A value and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+LEVELS = (0.5, 0.8, LEVEL, 0.95)
 
 
 @dataclass(frozen=True)
@@ -40,31 +31,35 @@ class Trial:
     truth: NDArray[Any]
     predictions: dict[str, NDArray[Any]]
     uncertainty: NDArray[Any]
-    """Our probability of each class, or our interval's two ends."""
+    """Our probability of each class, or our interval's two ends at each of LEVELS."""
     classes: NDArray[Any] | None
     n_folds: int | None = None
 
 
-def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any]) -> Trial:
+def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = True) -> Trial:
     layout, encoded = fitted.featurizer.layout, fitted.encode(rows)
     x, queries = (to_numpy(layout.without_openings(part)) for part in (fitted.examples.x, encoded))
     y, found = fitted.given.y[to_numpy(fitted.examples.rows)], fitted.scores(encoded)
     if fitted.classes is None:
-        peers = {
+        models = {
             "ridge regression": RidgeCV(np.logspace(-3, 3, 13)),
             "1-NN": KNeighborsRegressor(1),
         }
-        uncertainty = fitted.interval(found, fitted.familiarity.distances(encoded), LEVEL)
+        distances = fitted.familiarity.distances(encoded)
+        with warnings.catch_warnings(action="ignore"):
+            uncertainty = np.stack(
+                [fitted.interval(found, distances, level) for level in LEVELS], axis=1
+            )
     else:
         # Unit vectors are small, and need far less regularising than standardised columns.
         linear = LogisticRegression(C=1 if layout.n_plain else 100, max_iter=1000)
-        peers = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
+        models = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
         uncertainty = to_numpy(found.softmax(dim=-1))
         if unseen := sorted(set(truth.tolist()) - set(fitted.classes.tolist())):
             notify(f"No example has the label {listing(unseen)}, so those rows count as wrong.")
     predictions = {OURS: fitted.predictions(found)}
     with warnings.catch_warnings(action="ignore"):
-        for name, peer in peers.items():
+        for name, peer in models.items() if peers else ():
             is_constant = len(x) < 2 or (y == y[0]).all()
             predictions[name] = (
                 y[[0] * len(truth)] if is_constant else peer.fit(x, y).predict(queries)
@@ -72,7 +67,7 @@ def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any]) -> Trial:
     return Trial(np.arange(len(truth)), truth, predictions, uncertainty, fitted.classes)
 
 
-def cross_validate(fitted: Fitted, n_folds: int) -> Trial:
+def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> Trial:
     """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
     examples, given = fitted.examples, fitted.given
     back = examples.rows.argsort()
@@ -93,10 +88,31 @@ def cross_validate(fitted: Fitted, n_folds: int) -> Trial:
         warnings.catch_warnings(action="ignore"),
     ):
         for rows in held:
-            rest = refit(fitted, np.delete(np.arange(len(folds)), rows))
-            trials.append(replace(try_on(rest, take(given.rows, rows), given.y[rows]), rows=rows))
+            rest = refit(fitted, _thin(fitted, np.delete(np.arange(len(folds)), rows), part))
+            trials.append(
+                replace(
+                    try_on(rest, take(given.rows, rows), given.y[rows], peers=part == 1), rows=rows
+                )
+            )
             advance(1)
     return replace(join(trials), n_folds=len(held))
+
+
+def thinned(fitted: Fitted, part: float) -> Fitted:
+    """Fitted again on this share of each class's examples."""
+    with warnings.catch_warnings(action="ignore"):
+        return (
+            fitted
+            if part == 1
+            else refit(fitted, _thin(fitted, np.arange(len(fitted.examples)), part))
+        )
+
+
+def _thin(fitted: Fitted, rows: NDArray[np.int64], part: float) -> NDArray[np.int64]:
+    rows = rows[np.argsort(to_numpy(fitted.examples.rows.argsort())[rows])]
+    labels = np.zeros(len(rows)) if fitted.classes is None else fitted.given.y[rows]
+    each = (rows[labels == label] for label in np.unique(labels))
+    return np.sort(np.concatenate([own[: max(1, round(part * len(own)))] for own in each]))
 
 
 def join(trials: list[Trial]) -> Trial:
@@ -117,72 +133,3 @@ def join(trials: list[Trial]) -> Trial:
     }
     rows, truth = joined(t.rows for t in trials), joined(t.truth for t in trials)
     return Trial(rows, truth, predictions, joined(uncertainties), classes, trials[0].n_folds)
-
-
-def scores(trial: Trial, seed: int) -> dict[str, dict[str, Score]]:
-    """Each method's measures. Shares get Wilson intervals; the rest are bootstrapped over rows."""
-    found: dict[str, dict[str, Score]] = {}
-    for name, predicted in trial.predictions.items():
-        # Sorted, so that the resamples do not depend on the order of the rows.
-        order = np.lexsort((predicted.astype(str), trial.truth.astype(str)))
-        truth, predicted = trial.truth[order], predicted[order]
-        measures = _number_scores if trial.classes is None else _class_scores
-        found[name] = measures(truth, predicted, seed)
-    return found
-
-
-def share(hits: NDArray[np.bool_]) -> Score:
-    interval = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
-    return Score(float(hits.mean()), float(interval.low), float(interval.high))
-
-
-def _class_scores(truth: NDArray[Any], predicted: NDArray[Any], seed: int) -> dict[str, Score]:
-    right = truth == predicted
-    _, labels, sizes = np.unique(truth, return_inverse=True, return_counts=True)
-    hits = np.bincount(labels, right)
-    # Jeffreys' prior keeps a class that is all right in three rows from looking certain.
-    recalls = (hits + 0.5) / (sizes + 1)
-    doubt = 1.96 * np.sqrt((recalls * (1 - recalls) / sizes).sum()) / len(sizes)
-    balanced = float((hits / sizes).mean())
-    interval = np.clip([balanced - doubt, balanced + doubt], 0, 1).tolist()
-    return {"accuracy": share(right), "balanced_accuracy": Score(balanced, *interval)}
-
-
-def _number_scores(truth: NDArray[Any], predicted: NDArray[Any], seed: int) -> dict[str, Score]:
-    errors = predicted - truth
-
-    def resampled(measure: Callable[[Any], Any]) -> Score:
-        rng = np.random.default_rng(seed)
-        samples = (rng.integers(len(truth), size=len(truth)) for _ in range(_RESAMPLES))
-        # R² has no meaning for a resample whose true values are all the same.
-        draws = [measure(rows) for rows in samples if np.ptp(truth[rows]) or not np.ptp(truth)]
-        return Score(float(measure(slice(None))), *np.quantile(draws, [0.025, 0.975]).tolist())
-
-    def r2(rows: Any) -> float:
-        error, spread = np.mean(errors[rows] ** 2), truth[rows].var()
-        return float(1 - error / spread if spread else error == 0)
-
-    return {
-        "r2": resampled(r2),
-        "rmse": resampled(lambda rows: np.sqrt(np.mean(errors[rows] ** 2))),
-        "mae": resampled(lambda rows: np.mean(np.abs(errors[rows]))),
-    }
-
-
-def calibration_error(confidence: NDArray[Any], right: NDArray[np.bool_], bins: int = 10) -> float:
-    """The mean gap between confidence and accuracy, over equally wide bins of confidence."""
-    places = np.minimum((confidence * bins).astype(int), bins - 1)
-    return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))
-
-
-def honesty(trial: Trial) -> dict[str, float]:
-    """Whether our stated uncertainty matched what happened."""
-    if trial.classes is None:
-        lower, upper = trial.uncertainty.T
-        covered = (lower <= trial.truth) & (trial.truth <= upper)
-        return {"level": LEVEL, "coverage": float(covered.mean())}
-    confidence, right = trial.uncertainty.max(axis=1), trial.predictions[OURS] == trial.truth
-    return {
-        "mean_confidence": float(confidence.mean()),
-        "calibration_error": calibration_error(confidence, right),
-    }

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import simplex_codes
+from nearshot.learners.learner import AdditiveLearner
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Examples:
     @property
     def context(self) -> Context:
         return Context(self.x.double(), self.y)
+
+    def context_for(self, learner: AdditiveLearner) -> Context:
+        return Context(self.x.to(learner.dtype), self.y.to(learner.dtype))
 
     @cached_property
     def first_of_group(self) -> Tensor:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import polars as pl
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -37,6 +38,14 @@ class Explanation:
     """Each example's part, in the order given to `fit`: (queries, examples)."""
 
 
+class Provenance(NamedTuple):
+    """Where examples came from, if from a file."""
+
+    target: str
+    shown: pl.DataFrame
+    """Each one's row, its label in the file's own type, and its path if it is an image."""
+
+
 @dataclass(frozen=True)
 class Given:
     """What a fit starts from, kept so that it can be done again with more or fewer examples."""
@@ -46,6 +55,7 @@ class Given:
     unlabelled: Rows | None = None
     vectors: dict[str, Vector] | None = None
     """Embeddings that are known already, by content."""
+    provenance: Provenance | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.featurizer import Featurizer, Rows
@@ -73,6 +72,7 @@ def fit(choices: Choices, given: Given) -> Fitted:
         given.y,
         None if given.unlabelled is None else _own(given.unlabelled),
         embedder.used,
+        given.provenance,
     )
     return Fitted(
         choices, kept, classes, featurizer, examples, learner, state, familiarity, calibration
@@ -82,7 +82,10 @@ def fit(choices: Choices, given: Given) -> Fitted:
 def refit(fitted: Fitted, rows: NDArray[np.int64]) -> Fitted:
     """A fresh fit on some of the examples, with no encoding."""
     given = fitted.given
-    return fit(fitted.choices, replace(given, rows=take(given.rows, rows), y=given.y[rows]))
+    return fit(
+        fitted.choices,
+        replace(given, rows=take(given.rows, rows), y=given.y[rows], provenance=None),
+    )
 
 
 def _index_targets(choices: Choices, y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
@@ -111,9 +114,8 @@ def _encode_names(
 
 def _condition(learner: AdditiveLearner, examples: Examples) -> Any:
     """Solve in float64, then keep the learner and its state in the precision of the data."""
-    state = learner.requires_grad_(False).condition(examples.context)
-    learner.to(examples.x.dtype)
-    return tree_map(lambda part: part.to(examples.x.dtype), state)
+    solution = learner.solution(learner.requires_grad_(False).condition(examples.context))
+    return learner.resume(examples.context_for(learner.to(examples.x.dtype)), solution)
 
 
 def _fit_logits(

@@ -15,6 +15,7 @@ import polars as pl
 
 from nearshot.encoders.featurizer import Rows
 from nearshot.errors import InputError
+from nearshot.files import limits
 from nearshot.files.grid import refuse_repeats
 from nearshot.files.images import image_table
 from nearshot.files.numbers import read_numbers
@@ -34,7 +35,9 @@ def as_rows(X: Any) -> Rows:
     rows = X if isinstance(X, Table) else _convert(X)
     if not len(rows):
         raise InputError("X has no rows (0 samples).")
-    return rows
+    limits.COLUMNS.check(width(rows), "X")
+    limits.ROWS.check(len(rows), "X")
+    return rows.within_limits() if isinstance(rows, Table) else rows
 
 
 def _convert(X: Any) -> Rows:

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.errors import InputError
-from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, column_from_cells, is_empty
+from nearshot.errors import InputError, notify
+from nearshot.files import limits
+from nearshot.files.numbers import read_numbers, readings
+from nearshot.files.table import Table, column_from_cells, is_empty, spell
 from nearshot.wording import quote
 
+_SUSPICIOUSLY_MANY = 300
 _MIXED = "Unknown label type: labels must be all text or all whole numbers."
 
 
@@ -68,4 +70,15 @@ def index_classes(y: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
         raise InputError(
             f"The examples hold only one class, {quote(classes[0])}. Label rows of another."
         )
+    is_numeric = len(classes) >= _SUSPICIOUSLY_MANY and all(
+        readings(spell(label)) for label in classes[:100]
+    )
+    hint = (
+        "If the target is a quantity, pass --task regression (in Python, use InContextRegressor)."
+        if is_numeric
+        else ""
+    )
+    limits.CLASSES.check(len(classes), f"The target, with {len(classes):,} different values,", hint)
+    if hint:
+        notify(f"The target has {len(classes):,} classes, and they are numbers. {hint}")
     return target, classes

@@ -44,12 +44,15 @@ class Parts:
     def contents(self, kind: str) -> Contents:
         return Contents(kind, self.header, self.tensors)
 
+    def under(self, prefix: str) -> dict[str, Tensor]:
+        return Contents("", self.header, self.tensors).under(prefix)
+
     def put(self, name: str, parts: "Parts") -> None:
         self.header[name] = parts.header
         self.tensors |= prefixed(name, parts.tensors)
 
     def get(self, name: str) -> "Parts":
-        return Parts(self.header[name], self.contents("").under(name))
+        return Parts(self.header[name], self.under(name))
 
     def put_rows(self, name: str, rows: Rows) -> None:
         if not isinstance(rows, Table):
@@ -93,9 +96,7 @@ class Parts:
 
     def featurizer(self) -> Featurizer:
         saved = self.header["featurizer"]
-        scaling = {
-            name: tensor.numpy() for name, tensor in self.contents("").under("scaling").items()
-        }
+        scaling = {name: tensor.numpy() for name, tensor in self.under("scaling").items()}
         return Featurizer(
             TypeAdapter(tuple[Column, ...] | None).validate_python(saved["columns"]),
             Scaling(**scaling) if scaling else None,
@@ -118,7 +119,7 @@ class Parts:
         self.tensors |= prefixed("calibration", fields)
 
     def calibration(self) -> Logits | Intervals:
-        saved = self.contents("").under("calibration")
+        saved = self.under("calibration")
         if "temperature" in saved:
             return Logits(saved["temperature"].item(), saved["bias"])
         return Intervals(saved["errors"], saved["typical_distance"].item())

@@ -54,6 +54,8 @@ def write_container(path: Path, contents: Contents) -> None:
 def is_container(path: Path) -> bool:
     if path.suffix == ".nearshot":
         return True
+    if not path.is_file():
+        return False
     try:
         with path.open("rb") as file:
             start = file.read(len(_MAGIC) + 4)

@@ -1,6 +1,9 @@
 """Keeping text that looks like a formula from running when a spreadsheet opens a CSV file."""
 
 import re
+from collections.abc import Callable
+
+import polars as pl
 
 from nearshot.files.numbers import readings
 
@@ -13,3 +16,23 @@ def guard(cell: str) -> str:
 
 def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and guard(cell[1:]) == cell else cell
+
+
+def guard_column(column: pl.Series) -> pl.Series:
+    return _changed(column, guard)
+
+
+def unguard_column(column: pl.Series) -> pl.Series:
+    return _changed(column, unguard) if column.str.starts_with("'").any() else column
+
+
+def _changed(column: pl.Series, change: Callable[[str], str]) -> pl.Series:
+    if column.dtype != pl.String:
+        return column
+    is_plain_number = column.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    cells = (
+        column.filter(column.str.contains("^" + _FORMULA.pattern) & ~is_plain_number)
+        .unique()
+        .to_list()
+    )
+    return column.replace(cells, list(map(change, cells))) if cells else column

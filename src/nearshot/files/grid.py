@@ -1,13 +1,15 @@
 """From the rows of a text file or a sheet to a table: find the header, and check every row."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearshot.errors import InputError, notify
+from nearshot.files import limits
 from nearshot.files.table import Table, column_from_cells, fold, spell
 from nearshot.wording import count, listing
 
@@ -49,50 +51,83 @@ def find_header(records: Sequence[Record], expected: Collection[str]) -> int:
     return max(named, key=lambda i: (min(top[i].filled, usual), -i), default=wide)
 
 
-def table_from_records(records: Sequence[Record], source: str, expected: Collection[str]) -> Table:
-    first = next((i for i, record in enumerate(records) if record.width), None)
-    if first is None:
+def tables_from_records(
+    records: Iterable[Record], source: str, expected: Collection[str], cells_at_once: int | None
+) -> Iterator[Table]:
+    remaining = dropwhile(lambda record: not record.width, records)
+    if not (top := list(islice(remaining, HEADER_SEARCH_ROWS))):
         raise InputError(f"{source} is empty. It needs a row of column names, then the rows.")
-    start = first + find_header(records[first:], expected)
-    header, body = records[start], list(records[start + 1 :])
-    if start > first:
-        notify(f"{source}: the column names are on line {header.line}; what is above is skipped.")
+    if start := find_header(top, expected):
+        notify(
+            f"{source}: the column names are on line {top[start].line}; what is above is skipped."
+        )
+    return tables_under(top[start], chain(top[start + 1 :], remaining), source, cells_at_once)
 
-    width = header.width
-    if width > 1:
-        body = [record for record in body if record.width]
-    # With one column a blank line is a blank cell, unless it only ends the file.
-    while body and not body[-1].cells:
-        body.pop()
-    _check_widths(body, width, source)
 
-    columns = []
-    for index, title in enumerate(header.cells[:width]):
-        cells = [record.cells[index] if index < len(record.cells) else None for record in body]
-        if not _is_blank(title):
-            columns.append(column_from_cells(spell(title).strip(), cells))
-        elif not all(map(_is_blank, cells)):
-            columns.append(column_from_cells(f"unnamed {index + 1}", cells))
-    refuse_repeats([column.name for column in columns], f"{source}: line {header.line}")
-    lines = np.array([record.line for record in body], dtype=np.int64)
-    return Table(pl.DataFrame(columns), source=source, lines=lines)
+def tables_under(
+    header: Record, records: Iterable[Record], source: str, cells_at_once: int | None
+) -> Iterator[Table]:
+    limits.COLUMNS.check(header.width, source)
+    titles = [
+        "" if _is_blank(cell) else spell(cell).strip() for cell in header.cells[: header.width]
+    ]
+    names = [title or f"unnamed {place}" for place, title in enumerate(titles, 1)]
+    refuse_repeats(names, f"{source}: line {header.line}")
+    if not names:
+        raise InputError(f"{source} has no column names.")
+
+    rows, unused = _rows(records, len(names), source), None
+    while (
+        body := list(islice(rows, cells_at_once and max(1, cells_at_once // len(names))))
+    ) or unused is None:
+        cells = list(zip(*(record.cells for record in body), strict=True)) or [()] * len(names)
+        columns = list(map(column_from_cells, names, cells))
+        if unused is None:  # A margin: no name and no values.
+            unused = {
+                c.name
+                for c, title in zip(columns, titles, strict=True)
+                if not title and not c.count()
+            }
+        if late := [c.name for c in columns if c.name in unused and c.count()]:
+            raise InputError(f"{source}: {late[0]} has values, far down, but no name. Give it one.")
+        lines = np.array([record.line for record in body], dtype=np.int64)
+        yield Table(
+            pl.DataFrame([c for c in columns if c.name not in unused]), source=source, lines=lines
+        )
+
+
+def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record]:
+    """Each with exactly `width` cells.
+
+    Empty rows are skipped, unless they are a lone column's cells.
+    """
+    blanks: list[Record] = []
+    short: list[int] = []
+    for record in records:
+        line, cells = record
+        if len(cells) == width > 1 and not (_is_blank(cells[0]) and not record.width):
+            yield record
+            continue
+        if record.width > width:
+            raise InputError(
+                f"{source}: line {line} has {count(record.width, 'value')} but the header has "
+                f"{count(width, 'name')}. Name every column, and put quotes round text that holds "
+                "the separator."
+            )
+        if width == 1 and not cells:
+            blanks.append(Record(line, [None]))  # A row only if another follows it.
+        elif width == 1 or record.width:
+            yield from blanks
+            blanks.clear()
+            short += [line] * (len(cells) < width)
+            yield Record(line, [*cells, *[None] * width][:width])
+    if short:
+        notify(
+            f"{source}: {count(len(short), 'row')} with fewer values than the header, first on "
+            f"line {short[0]}. The cells at their ends count as empty."
+        )
 
 
 def refuse_repeats(names: Sequence[str], place: str) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"{place} names {listing(repeated)} twice. Give each column its own name.")
-
-
-def _check_widths(body: Sequence[Record], width: int, source: str) -> None:
-    for record in body:
-        if len(record.cells) > width and record.width > width:
-            raise InputError(
-                f"{source}: line {record.line} has {count(record.width, 'value')} but the header "
-                f"has {count(width, 'name')}. Name every column, and put quotes round text that "
-                "holds the separator."
-            )
-    if short := [record.line for record in body if 0 < len(record.cells) < width]:
-        notify(
-            f"{source}: {count(len(short), 'row')} with fewer values than the header, first on "
-            f"line {short[0]}. The cells at their ends count as empty."
-        )

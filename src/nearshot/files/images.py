@@ -1,6 +1,7 @@
 """Folders of images, and each picture as a viewer would show it."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,19 @@ import numpy as np
 import polars as pl
 
 from nearshot.errors import InputError, import_extra, notify
+from nearshot.files import limits
 from nearshot.files.table import Table
 from nearshot.wording import count, listing
 
 _SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"})
+
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+_THINNEST = 16
+
+
+class BrokenImageError(InputError):
+    pass
 
 
 def _pillow(module: str) -> Any:
@@ -24,11 +34,29 @@ def open_image(source: Any) -> Any:
     pil = _pillow("Image")
     if isinstance(source, Path):
         try:
-            with pil.open(source) as file:
+            with (
+                warnings.catch_warnings(action="ignore"),
+                pil.open(source, formats=_FORMATS) as file,
+            ):
+                limits.IMAGE_PIXELS.check(file.width * file.height, source)
                 return open_image(file)
-        except (OSError, ValueError, SyntaxError, pil.DecompressionBombError) as error:
-            raise InputError(f"{source} cannot be read as an image ({error}).") from error
+        except pil.DecompressionBombError as error:
+            raise limits.IMAGE_PIXELS.error(source) from error
+        except InputError:
+            raise
+        except Exception as error:  # Each of Pillow's decoders fails in its own way.
+            raise BrokenImageError(f"{source} cannot be read as an image ({error}).") from error
+    limits.IMAGE_PIXELS.check(source.width * source.height, "An image")
     image = _pillow("ImageOps").exif_transpose(source)
+    # Encoders scale the short side up and keep the middle, which for a sliver would take gigabytes.
+    if max(image.size) > _THINNEST * min(image.size):
+        size = [min(side, _THINNEST * min(image.size)) for side in image.size]
+        left, top = ((side - kept) // 2 for side, kept in zip(image.size, size, strict=True))
+        image = image.crop((left, top, left + size[0], top + size[1]))
+    if image.mode == "F":
+        image = pil.fromarray(
+            np.nan_to_num(np.asarray(image)) * (255 if image.getextrema()[1] <= 1 else 1)
+        )
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit values to 255 instead of scaling them.
         image = pil.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
@@ -66,7 +94,7 @@ def list_images(folder: Path) -> list[Path]:
         try:
             open_image(path)
             found.append(path)
-        except InputError:
+        except BrokenImageError:
             broken.append(path)
     for paths, noun in ((other, "file of another kind"), (broken, "broken image")):
         if paths:

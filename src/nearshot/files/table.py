@@ -13,6 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.errors import InputError
+from nearshot.files import limits
 from nearshot.wording import quote, suggestion
 
 
@@ -54,6 +55,15 @@ class Table:
             raise InputError(f"{self.prefix}there is no column {quote(name)}. {hint}")
         return found
 
+    def within_limits(self) -> "Table":
+        limits.ROWS.check(len(self), self.source or "X")
+        limits.COLUMNS.check(self.frame.width, self.source or "X")
+        for column in self.frame:
+            lengths = column.str.len_chars() if column.dtype == pl.String else None
+            if lengths is not None and (row := lengths.arg_max()) is not None:
+                limits.CELL_LENGTH.check(lengths[row] or 0, self.place(row, column.name))
+        return self
+
     def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
         lines = None if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame[rows], lines=lines)
@@ -85,6 +95,8 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
     """A typed column if the cells share a type, and otherwise their text."""
+    if set(map(type, cells)) <= {str, type(None)}:
+        return pl.Series(name, cells, dtype=pl.String).replace("", None)
     cells = [None if is_empty(cell) else cell for cell in cells]
     kinds = {type(cell) for cell in cells} - {type(None)}
 

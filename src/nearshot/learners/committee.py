@@ -35,6 +35,19 @@ class Committee(AdditiveLearner):
     def condition(self, context: Context) -> list[Expansion]:
         return [member.condition(context) for member in self.members]
 
+    def solution(self, state: list[Expansion]) -> dict[str, Tensor]:
+        each = enumerate(zip(self.members, state, strict=True))
+        return {f"{i}/{name}": part for i, (m, s) in each for name, part in m.solution(s).items()}
+
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Expansion]:
+        return [
+            member.resume(
+                context,
+                {k.partition("/")[2]: v for k, v in solution.items() if k.startswith(f"{i}/")},
+            )
+            for i, member in enumerate(self.members)
+        ]
+
     def predict(self, state: list[Expansion], x: Tensor) -> Tensor:
         return self.average([m.predict(s, x) for m, s in zip(self.members, state, strict=True)])
 

@@ -35,7 +35,7 @@ class FunctionalGD(AdditiveLearner):
     """With its default settings this is the paper's model; each further one is an addition."""
 
     class Spec(Settings):
-        layers: PositiveInt = 1
+        layers: int = Field(default=1, ge=1, le=10_000)
         form: Literal["rkhs", "nadaraya-watson"] = "rkhs"
         likelihood: Literal["gaussian", "categorical"] = "gaussian"
         latent: PositiveInt | None = None
@@ -116,7 +116,7 @@ class FunctionalGD(AdditiveLearner):
         x, y, weight = self.with_anchors(context)
         keys = [head(x) for head in self.heads]
         spread, rescale = self._operators(x, keys, weight)
-        latent = self.start(x).expand(*y.shape[:-1], self.likelihood.latent_size(y.shape[-1]))
+        latent = self.start(x)
         coefficients = velocity = torch.zeros_like(latent)
         residual = self.likelihood.residual(y, latent)
         for layer, step_size in enumerate(self.step_sizes):
@@ -129,6 +129,13 @@ class FunctionalGD(AdditiveLearner):
             velocity = self.spec.momentum * velocity + step_size * rescale(descent)
             coefficients = coefficients + velocity
         return Expansion(keys, coefficients)
+
+    def solution(self, state: Expansion) -> dict[str, Tensor]:
+        return {"coefficients": state.coefficients}
+
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> Expansion:
+        x = self.with_anchors(context)[0]
+        return Expansion([head(x) for head in self.heads], solution["coefficients"].to(x))
 
     def predict(self, state: Expansion, x: Tensor) -> Tensor:
         return self.likelihood.output(self.start(x) + self._attend(x, *state))

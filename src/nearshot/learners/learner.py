@@ -50,6 +50,18 @@ class AdditiveLearner(Learner):
         """Split ⟨direction, predict(state, x)⟩ among the examples, exactly."""
         raise NotImplementedError
 
+    def solution(self, state: Any) -> dict[str, Tensor]:
+        """The part of the state that was costly to find."""
+        return {}
+
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> Any:
+        """The state again, from its context and its solution."""
+        return self.condition(context)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.parameters()).dtype
+
 
 def parameter(value: Any) -> nn.Parameter:
     """Parameters start in float64, so that a setting such as 0.1 keeps its digits."""

@@ -16,7 +16,7 @@ class StartingFunction(nn.Module):
 
     def __init__(self, kind: StartKind, dim: int, size: int) -> None:
         super().__init__()
-        self.kind = kind
+        self.kind, self.size = kind, size
         if kind != "zero":
             self.weight, self.bias = parameter(torch.zeros(dim, size)), parameter(torch.zeros(size))
         if kind == "network":
@@ -25,7 +25,7 @@ class StartingFunction(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kind == "zero":
-            return x.new_zeros(*x.shape[:-1], 1)
+            return x.new_zeros(*x.shape[:-1], self.size)
         value = x @ self.weight + self.bias
         if self.kind == "network":
             return value + self.hidden(x).tanh() @ self.readout / _HIDDEN_UNITS**0.5

@@ -44,14 +44,17 @@ class Sphere(Task):
             queries = x.take_along_dim(place, dim=1)
             too_near = (x - queries).square().sum(dim=-1, keepdim=True) < self.spec.margin
             x = torch.where(too_near.scatter(1, place, False), -x, x)
-        return self.retarget(Episode.of(x, y, queries, y[:, :0]))
+        return Episode.of(x, y, queries, self._votes(x, y, queries))
 
     def retarget(self, episode: Episode) -> Episode:
         x, y, queries, _ = episode.tensors
-        closeness = queries @ x.mT - x.square().sum(dim=-1)[:, None] / 2
-        nearest = closeness.topk(min(self.spec.neighbours, x.shape[1])).indices
+        return Episode.of(x, y, queries, self._votes(x, y, queries))
+
+    def _votes(self, x: Tensor, y: Tensor, queries: Tensor) -> Tensor:
+        distances = torch.cdist(queries, x, compute_mode="donot_use_mm_for_euclid_dist")
+        nearest = distances.topk(min(self.spec.neighbours, x.shape[1]), largest=False).indices
         votes = y.gather(1, nearest.flatten(1)[..., None].expand(-1, -1, y.shape[-1]))
-        return Episode.of(x, y, queries, votes.unflatten(1, nearest.shape[1:]).mean(dim=2))
+        return votes.unflatten(1, nearest.shape[1:]).mean(dim=2)
 
     def _points(self, batch: int, n: int, generator: Generator) -> Tensor:
         if self.spec.inputs == "sphere":

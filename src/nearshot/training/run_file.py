@@ -85,7 +85,7 @@ def jobs(document: Mapping[str, Any]) -> list[Job]:
 
 def _sweeps(document: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
     """A setting that is a list by nature, such as seeds, is swept by a list of lists."""
-    specs = [
+    specs: list[type[Settings]] = [
         Plan,
         *(kind.Spec for kind in LEARNERS.values()),
         *(kind.Spec for kind in TASKS.values()),
@@ -94,7 +94,9 @@ def _sweeps(document: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
         name
         for spec in specs
         for name, field in spec.model_fields.items()
-        if tuple in map(get_origin, (field.annotation, *get_args(field.annotation)))
+        if any(
+            get_origin(kind) is tuple for kind in (field.annotation, *get_args(field.annotation))
+        )
     }
     for section in _SECTIONS[:3]:
         for name, value in document.get(section, {}).items():

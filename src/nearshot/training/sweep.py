@@ -31,7 +31,7 @@ def run_sweep(jobs: Sequence[Job], folder: Path) -> pl.DataFrame:
         if job.swept:
             notify(f"Run {number} of {len(jobs)}: {job_name(job)}.")
         rows += run_job(job, folder / job_name(job))
-        write_table(results_table(rows), folder / RESULTS)
+        write_table([results_table(rows)], folder / RESULTS)
     return results_table(rows)
 
 

@@ -34,6 +34,7 @@ def fit(
     task: Task,
     steps: int,
     measure: Measure | None = None,
+    /,
     **plan: Any,
 ) -> Run:
     usual = {

@@ -40,7 +40,7 @@ def _relative_errors(learners: list[Learner], test: Episode) -> list[float]:
 
 
 def query_shift(lab: Lab) -> dict[str, Any]:
-    models = {
+    models: dict[str, list[Learner]] = {
         "transformer": _transformers(lab, None),
         "linear attention": fit(
             lab, "query-linear", builder(LinearAttention, _TASK), _TASK, 400, n_context=_LENGTH

@@ -1,0 +1,128 @@
+"""The trials behind `nearshot evaluate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from nearshot.cli.datasets import read_labelled
+from nearshot.cli.models import fit_shares
+from nearshot.cli.options import DataOptions
+from nearshot.cli.provenance import provenance, with_texts
+from nearshot.errors import InputError
+from nearshot.estimators.diagnosis import honesty, suspects
+from nearshot.estimators.evaluation import Trial, cross_validate, join, thinned, try_on
+from nearshot.estimators.measures import scores
+from nearshot.estimators.settings import find_learner
+from nearshot.wording import count, quote, spell_row
+
+
+class Examination:
+    def __init__(self, examples: Path, test: Path | None, folds: int, options: DataOptions) -> None:
+        self._folds, self._options, self._learner = folds, options, find_learner(options.learner)
+        self._labelled = read_labelled(examples, options, learner=self._learner)
+        self._test = read_labelled(test, options, like=self._labelled) if test else None
+        scored = self._test or self._labelled
+        self._shares = list(
+            fit_shares(self._labelled, scored.data.take(scored.rows), options, self._learner)
+        )
+        self._trial = self._run(1.0)
+
+    @property
+    def how(self) -> str:
+        way = "the test file" if self._test else f"{self._trial.n_folds}-fold cross-validation"
+        return (
+            f"{count(len(self._labelled.y), 'example')}; {count(len(self._trial.truth), 'row')} "
+            f"scored "
+            f"by {way}. 95% intervals are in brackets."
+        )
+
+    def summary(self) -> dict[str, Any]:
+        trial, labelled = self._trial, self._labelled
+        found = scores(trial, abs(self._options.seed))
+        return {
+            "task": labelled.task,
+            "target": labelled.target,
+            "examples": len(labelled.y),
+            "scored": len(trial.truth),
+            "folds": trial.n_folds,
+            "scores": {
+                method: {name: score._asdict() for name, score in found[method].items()}
+                for method in found
+            },
+            "uncertainty": honesty(trial),
+            "suspects": None
+            if self._test
+            else (labelled.rows[trial.rows[suspects(trial)[0]]] + 1)[
+                : max(10, len(trial.rows) // 10)
+            ].tolist(),
+        }
+
+    def write_report(self, path: Path) -> None:
+        from nearshot.reports.evaluation import Study, write_evaluation
+
+        own: Trial | None = self._trial
+        if self._test:
+            try:
+                own = self._cross_validated(1.0)
+            except InputError:
+                own = None
+        labelled = self._labelled
+        shown = with_texts(
+            provenance(labelled).shown, self._shares[0].fitted.featurizer, labelled.features
+        )
+        if not {"text", "path"} & set(shown.columns):
+            shown = shown.with_columns(
+                text=pl.Series(
+                    [spell_row(row) for row in labelled.features.frame[:, :12].to_dicts()]
+                )
+            )
+        title = f"Predicting {quote(labelled.target)} from {Path(labelled.data.cells.source).name}"
+        write_evaluation(
+            path,
+            Study(
+                title,
+                self.how,
+                self._trial,
+                {part: self._run(part) for part in (0.25, 0.5)},
+                own,
+                shown,
+            ),
+        )
+
+    def _run(self, part: float) -> Trial:
+        """With this share of the examples."""
+        if not (test := self._test):
+            return self._cross_validated(part)
+        return join(
+            [
+                replace(
+                    try_on(
+                        thinned(fitted, part),
+                        test.features.take(rows),
+                        test.y[rows],
+                        peers=part == 1,
+                    ),
+                    rows=rows,
+                )
+                for _, fitted, rows in self._shares
+            ]
+        )
+
+    def _cross_validated(self, part: float) -> Trial:
+        trials = []
+        for own, fitted, rows in self._shares:
+            # A group that had to borrow all the examples has no task of its own to score.
+            if (
+                not self._options.group
+                or len(own.rows) < len(self._labelled.rows)
+                or len(rows) == len(own.rows)
+            ):
+                trial = cross_validate(fitted, self._folds, part)
+                trials.append(
+                    replace(trial, rows=self._labelled.rows.searchsorted(own.rows[trial.rows]))
+                )
+        if not trials:
+            raise InputError("Accuracy cannot be estimated: no group has examples of two classes.")
+        return join(trials)

@@ -1,0 +1,60 @@
+"""JSON Lines files: one object on each line."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from nearshot.errors import InputError
+from nearshot.files import limits
+from nearshot.files.grid import Record, refuse_repeats, tables_under
+from nearshot.files.table import Table
+from nearshot.files.text_files import TextFile
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')
+
+
+def read_json_lines(path: Path, cells_at_once: int | None) -> Iterator[Table]:
+    """It is read twice: for the columns' names, which any line may add to, then for the rows."""
+    file, names = TextFile(path), dict[str, None]()
+    for _, row in _rows(file):
+        names |= dict.fromkeys(row)
+        limits.COLUMNS.check(len(names), path)
+    if not names:
+        raise InputError(f"{path} is empty. It needs one JSON object on each line.")
+    records = (Record(line, [row.get(name) for name in names]) for line, row in _rows(file))
+    return tables_under(Record(1, list(names)), records, str(path), cells_at_once)
+
+
+def _rows(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    with file.open() as stream:
+        for line, content in enumerate(stream, 1):
+            if content.strip():
+                yield line, _row(content, f"{file.path}: line {line}")
+
+
+def _row(content: str, place: str) -> dict[str, Any]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        refuse_repeats([name for name, _ in pairs], place)
+        return dict(pairs)
+
+    if content.count("{") + content.count("[") > limits.JSON_DEPTH.most:
+        brackets = filter(None, (match[1] for match in _STRING_OR_BRACKET.finditer(content)))
+        for depth in accumulate(1 if bracket in "[{" else -1 for bracket in brackets):
+            limits.JSON_DEPTH.check(depth, place)
+    try:
+        row = json.loads(content, object_pairs_hook=without_repeats)
+        if "\\u" in content:
+            json.dumps(row, ensure_ascii=False).encode()  # Fails on half of a surrogate pair.
+    except InputError:
+        raise
+    except ValueError:
+        row = None
+    if not isinstance(row, dict):
+        raise InputError(f'{place} is not one JSON object, such as {{"text": "…", "label": "…"}}.')
+    return {
+        name: json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
+        for name, cell in row.items()
+    }

@@ -1,0 +1,30 @@
+"""Sizes far above real use, past which input is refused before it costs time or memory."""
+
+from typing import NamedTuple
+
+from nearshot.errors import InputError
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+
+    def check(self, found: int, place: object, remedy: str = "") -> None:
+        if found > self.most:
+            raise self.error(place, remedy)
+
+    def error(self, place: object, remedy: str = "") -> InputError:
+        return InputError(
+            f"{place} is over the limit of {self.most:,} {self.what}. {remedy}".strip()
+        )
+
+
+ROWS = Limit(10_000_000, "rows")
+COLUMNS = Limit(20_000, "columns")
+CLASSES = Limit(10_000, "classes")
+CELL_LENGTH = Limit(1_000_000, "characters in a cell")
+LINE_LENGTH = Limit(2**25, "bytes in a line")
+IMAGE_PIXELS = Limit(120_000_000, "pixels")
+WORKBOOK_BYTES = Limit(2**29, "bytes in a workbook, unpacked")
+SHEET_CELLS = Limit(20_000_000, "cells in a sheet, counting empty ones up to the last")
+JSON_DEPTH = Limit(32, "levels of nesting in JSON")

@@ -1,0 +1,70 @@
+"""xlsx workbooks."""
+
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineWorkbook
+
+from nearshot.errors import InputError, notify
+from nearshot.files import limits
+from nearshot.files.foreign import foreign_format
+from nearshot.files.grid import Record, tables_from_records
+from nearshot.files.table import Table
+from nearshot.wording import listing, quote, suggestion
+
+_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)""")
+_PROMISED_STRINGS = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
+
+
+def read_workbook(
+    path: Path, expected: Collection[str], sheet: str | None, cells_at_once: int | None
+) -> Iterator[Table]:
+    with foreign_format(path, "xlsx workbook"):
+        _check_size(path)
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            names, rows = book.sheet_names, []
+            if sheet is not None and sheet not in names:
+                raise InputError(f"{path} has no sheet {quote(sheet)}. {suggestion(sheet, names)}")
+            for name in names if sheet is None else [sheet]:
+                if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                    break
+    if sheet is None and len(names) > 1:
+        notify(f"{path}: reading sheet {quote(name)} of {listing(names)}; --sheet picks another.")
+    records = (Record(line, list(map(_whole, row))) for line, row in enumerate(rows, 1))
+    return tables_from_records(records, str(path), expected, cells_at_once)
+
+
+def _whole(cell: Any) -> Any:
+    """Workbooks hold every number as a float."""
+    return (
+        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
+    )
+
+
+def _check_size(path: Path) -> None:
+    """The reader lays a sheet out in full, so one stray cell far away would cost gigabytes."""
+    remedy = "Delete stray rows and columns, or save it as CSV."
+    with zipfile.ZipFile(path) as archive:
+        limits.WORKBOOK_BYTES.check(
+            sum(part.file_size for part in archive.infolist()), path, remedy
+        )
+        for part in archive.infolist():
+            last_row = last_column = 1
+            with archive.open(part) as file:
+                tail = b""
+                while block := file.read(2**22):
+                    block, tail = tail + block, block[-64:]
+                    places = _CELL.findall(block)
+                    last_row = max([last_row, *map(int, {row for _, row in places})])
+                    last_column = max(
+                        [last_column, *map(_column_number, {letters for letters, _ in places})]
+                    )
+                    promised = max(map(int, _PROMISED_STRINGS.findall(block)), default=0)
+                    limits.SHEET_CELLS.check(max(last_row * last_column, promised), path, remedy)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
