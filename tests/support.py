@@ -11,6 +11,7 @@ from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import simplex_codes
 
 ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
 MESSAGES = ROOT / "examples" / "support_messages.csv"
 NEW_MESSAGES = ROOT / "examples" / "new_messages.csv"
 NEW_LABELS = ["billing", "delivery", "account access", "returns"]

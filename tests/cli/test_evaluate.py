@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from support import mixed_table
+from support import MESSAGES, mixed_table
 
 
 def test_baseline_on_a_test_file_equals_scikit_learn(nearshot):
@@ -49,3 +49,29 @@ def test_one_example_a_class_cannot_be_scored(nearshot):
     result = nearshot("evaluate", "few.csv", "--target", "label")
     assert result.status == 2
     assert "Accuracy cannot be estimated" in result.err
+
+
+def test_the_report_finds_a_flipped_label_and_escapes_what_users_wrote(nearshot):
+    messages = pd.read_csv(MESSAGES).replace({"label": {"returns": "<b>returns</b>"}})
+    messages.loc[10] = ["I can't log in, my password fails <script>", "billing"]
+    messages.to_csv("messages.csv", index=False)
+    result = nearshot(
+        "evaluate", "messages.csv", "--target", "label", "--json", "--report", "page.html"
+    )
+    assert json.loads(result.out)["suspects"][0] == 11
+    page = Path("page.html").read_text()
+    assert "password fails &lt;script&gt;" in page
+    assert not any(part in page for part in ("<script", "<b>", "http:", "https:"))
+    assert all(part in page for part in ("Would more labels help?", "Rows kept", "Taken for"))
+
+
+def test_the_report_for_numbers_has_residuals_coverage_and_the_outlier(nearshot):
+    x, _, amounts = mixed_table(60)
+    table = x.assign(amount=np.where(np.arange(60) == 7, 77.25, amounts))
+    table[:40].to_csv("train.csv", index=False)
+    table[40:].to_csv("test.csv", index=False)
+    flags = ["--test", "test.csv", "--folds", 2, "--report", "page.html"]
+    assert nearshot("evaluate", "train.csv", "--target", "amount", *flags).status == 0
+    assert all(
+        part in Path("page.html").read_text() for part in ("Residuals", "true values held", "77.25")
+    )

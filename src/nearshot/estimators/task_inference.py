@@ -30,7 +30,9 @@ def _are_codes(texts: pl.Series) -> bool:
     values = {text: min(found.values()) for text in texts.unique() if (found := readings(text))}
     distinct = set(values.values())
     repeats = len(texts) / max(1, len(values))
-    if texts.str.contains(r"^0\d+$").any() or (len(distinct) < len(values) <= 10 and repeats >= 2):
+    if texts.str.contains(r"^0\d+$").any() or (
+        len(distinct) < len(values) <= 10 and (repeats >= 2 or len(values) <= 3)
+    ):
         return True
     if len(distinct) < 2 or any(value % 1 for value in distinct):
         return len(distinct) == 2 and repeats >= 2

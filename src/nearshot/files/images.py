@@ -1,6 +1,7 @@
 """Folders of images, and each picture as a viewer would show it."""
 
 import hashlib
+import io
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +33,7 @@ def _pillow(module: str) -> Any:
 def open_image(source: Any) -> Any:
     """An upright RGB picture, on white where it was transparent, from a path or a PIL image."""
     pil = _pillow("Image")
-    if isinstance(source, Path):
+    if isinstance(source, Path | io.BytesIO):
         try:
             with (
                 warnings.catch_warnings(action="ignore"),

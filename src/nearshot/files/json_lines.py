@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,20 @@ def read_json_lines(path: Path, cells_at_once: int | None) -> Iterator[Table]:
         limits.COLUMNS.check(len(names), path)
     if not names:
         raise InputError(f"{path} is empty. It needs one JSON object on each line.")
-    records = (Record(line, [row.get(name) for name in names]) for line, row in _rows(file))
-    return tables_under(Record(1, list(names)), records, str(path), cells_at_once)
+    objects: dict[int, dict[str, Any]] = {}
+
+    def records() -> Iterator[Record]:
+        for line, row in _rows(file):
+            objects[line] = row
+            yield Record(line, [_as_cell(row.get(name)) for name in names])
+
+    for table in tables_under(Record(1, list(names)), records(), str(path), cells_at_once):
+        yield replace(table, objects=objects.copy())
+        objects.clear()
+
+
+def _as_cell(value: Any) -> Any:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
 def _rows(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -54,7 +67,4 @@ def _row(content: str, place: str) -> dict[str, Any]:
         row = None
     if not isinstance(row, dict):
         raise InputError(f'{place} is not one JSON object, such as {{"text": "…", "label": "…"}}.')
-    return {
-        name: json.dumps(cell, ensure_ascii=False) if isinstance(cell, list | dict) else cell
-        for name, cell in row.items()
-    }
+    return row

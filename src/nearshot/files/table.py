@@ -1,11 +1,13 @@
 """Rows of cells, and where each came from."""
 
 import datetime
+import io
 import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -29,6 +31,8 @@ class Table:
     """What the file as a whole suggests, for numbers such as 1,234 that could go either way."""
     images: dict[str, Any] = field(default_factory=dict)
     """Paths or PIL images, under the content digests that the cells then hold."""
+    objects: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """Each line of a JSON Lines file, with the nested and mixed values that no column can hold."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -54,6 +58,28 @@ class Table:
             hint = suggestion(name, self.frame.columns)
             raise InputError(f"{self.prefix}there is no column {quote(name)}. {hint}")
         return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another machine cannot open our paths, so it is sent the files themselves."""
+        wanted = set(self.frame.to_series()) if self.images else set()
+        images = {
+            k: io.BytesIO(v.read_bytes()) if isinstance(v, Path) else v
+            for k, v in self.images.items()
+            if k in wanted
+        }
+        return vars(self) | {"images": images, "objects": {}}
+
+    def as_written(self) -> pl.DataFrame:
+        """The cells for writing as JSON Lines again."""
+        if not self.objects or self.lines is None:
+            return self.frame
+        rows = [self.objects[line] for line in self.lines.tolist()]
+        names = dict.fromkeys(name for row in rows for name in row)
+        given = {name.strip(): name for name in names}
+        return pl.DataFrame(
+            pl.Series(name, [row.get(given.get(name, name)) for row in rows], dtype=pl.Object)
+            for name in self.frame.columns
+        )
 
     def within_limits(self) -> "Table":
         limits.ROWS.check(len(self), self.source or "X")

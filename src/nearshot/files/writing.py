@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import json
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +35,7 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path, *, raw: bool = False
                 _write_parquet(frames, file, path.parent)
             case ".jsonl":
                 for frame in frames:
-                    file.write(_without_bytes(frame).write_ndjson().encode())
+                    file.write(_as_json_lines(frame).encode())
             case suffix:
                 for text in as_delimited(
                     frames, "\t" if suffix == ".tsv" else ",", guarded=not raw
@@ -50,6 +51,13 @@ def as_delimited(
         if guarded:
             columns = [guard_column(column).alias(guard(column.name)) for column in columns]
         yield pl.DataFrame(columns).write_csv(separator=separator, include_header=not number)
+
+
+def _as_json_lines(frame: pl.DataFrame) -> str:
+    if pl.Object not in frame.dtypes:
+        return _without_bytes(frame).write_ndjson()
+    rows = frame.iter_rows(named=True)
+    return "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
 
 
 def _without_bytes(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,166 @@
+"""Files as people save them read as a clean one does, or get a message that names the cause."""
+
+import csv
+import datetime
+import io
+from pathlib import Path
+
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearshot import NearshotError, NearshotNotice
+from nearshot.files import dates
+from nearshot.files.numbers import read_numbers
+from nearshot.files.reading import read_chunks, read_table
+from nearshot.files.table import Table
+from nearshot.files.writing import write_table
+
+CELL = st.text("ab1 é€,;\t|\"'\n\r=-@<>.", min_size=1, max_size=8).filter(str.strip)
+ROWS = st.lists(st.tuples(CELL, st.none() | CELL, st.none() | CELL), min_size=1, max_size=6)
+NAMES = ["text", "label", "amount"]
+
+
+def read(content, name="file.csv", expected=("label",), **options):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(Path(name), expected=expected, **options)
+
+
+@given(
+    ROWS,
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([[], [["Survey, spring"], []], [["label"]]]),
+    st.booleans(),
+)
+def test_any_dialect_reads_back(rows, separator, encoding, line_end, title, with_gaps):
+    lines = []
+    for row in [*title, [f" {name} " for name in NAMES], *rows]:
+        csv.writer(line := io.StringIO(), delimiter=separator).writerow(row)
+        lines += [line.getvalue()[:-2], *[""] * with_gaps]
+    table = read(line_end.join(lines).encode(encoding), raw=True)
+    assert (table.frame.columns, table.frame.rows()) == (NAMES, rows)
+
+
+@given(ROWS, st.sampled_from(["csv", "tsv", "parquet", "jsonl"]), st.integers(1, 9))
+def test_what_was_written_reads_back_in_any_stretches(rows, suffix, at_once):
+    frame, path = (
+        pl.DataFrame(rows, dict.fromkeys(NAMES, pl.String), orient="row"),
+        Path(f"file.{suffix}"),
+    )
+    write_table(frame.iter_slices(2), path)
+    assert [
+        row for table in read_chunks(path, at_once, expected=NAMES) for row in table.frame.rows()
+    ] == rows
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers():
+    cells = ["=1+1", "@x", "-a", "'=b", "-5", "+1,5", "<r>x</r>", "https://example.org"]
+    frame = pl.DataFrame({"=name": cells, "n": range(8)})
+    for name in ("out.csv", "out.xlsx"):
+        write_table([frame], Path(name))
+        assert read_table(Path(name)).frame["=name"].to_list() == cells
+    guarded = read_table(Path("out.csv"), raw=True).frame["'=name"].to_list()
+    assert guarded == ["'=1+1", "'@x", "'-a", "''=b", *cells[4:]]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "rows"),
+    [
+        (
+            'text\tlabel\n"open\ta\n5" disk\tb\nshut"\tc\n',
+            "f.tsv",
+            [('"open', "a"), ('5" disk', "b"), ('shut"', "c")],
+        ),
+        ('text\n"open\nshut"\n', "f.tsv", [('"open',), ('shut"',)]),
+        ("text\nwell, then\n\nyes, no\n\n", "f.csv", [("well, then",), (None,), ("yes, no",)]),
+        (
+            "text,label\nit's,NA\n'tis,007\n,null\n",
+            "f.csv",
+            [("it's", "NA"), ("'tis", "007"), (None, "null")],
+        ),
+        ("sep=;\n;text;label;\n;a;b;\n;;;\n", "f.csv", [("a", "b")]),
+        ('Target:,label,\ntext,label,n\n"a\nb",c,1\n', "f.csv", [("a\nb", "c", "1")]),
+    ],
+)
+def test_one_row_for_each_record(content, name, rows):
+    assert read(content, name, expected=["text", "label"]).frame.rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ('text,label\n"a\nb",c\nd,e,f\n', "f.csv", "line 4 has 3 values but the header has 2"),
+        ("label,x,x\n1,2,3\n", "f.csv", "names 'x' twice"),
+        ('text,label\na,b\n"c,d\ne\nf,g\n', "f.csv", "quote that opens on line 3"),
+        ("", "f.csv", "is empty"),
+        (b"PK\3\4\0\0\0", "f.csv", "not readable text"),
+        ("text,label\n", "f.xlsx", "not a readable xlsx"),
+        ("text,label\n", "f.parquet", "not a readable Parquet"),
+        ('{"a": 1}\n[2]\n', "f.jsonl", "line 2 is not one JSON object"),
+    ],
+)
+def test_a_refusal_names_the_place(content, name, message):
+    with pytest.raises(NearshotError, match=message):
+        read(content, name)
+
+
+def test_a_workbook_s_first_sheet_with_data_is_read_with_its_types():
+    with xlsxwriter.Workbook("book.xlsx", {"default_date_format": "dd/mm/yy"}) as book:
+        book.add_worksheet("Blank")
+        sheet = book.add_worksheet("Data")
+        for row, cells in enumerate(
+            [
+                ["Report"],
+                [],
+                ["label", "x", "day"],
+                ["007", 1e-20, datetime.date(2024, 3, 1)],
+                [7, 2, None],
+            ]
+        ):
+            sheet.write_row(row, 1, cells)
+        book.add_worksheet("Other").write_column(0, 0, ["label", "z"])
+    with pytest.warns(NearshotNotice, match="sheet 'Data'"):
+        table = read_table(Path("book.xlsx"), expected=["label"])
+    assert table.frame.rows() == [("007", 1e-20, datetime.date(2024, 3, 1)), ("7", 2, None)]
+    assert table.place(1, "x") == "book.xlsx: line 5, column 'x'"
+    assert read_table(Path("book.xlsx"), sheet="Other").frame.rows() == [("z",)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (
+            ["1,234.50", "12 %", "$5", "-$5", "(3)", "1e-20", "1,234"],
+            [1234.5, 12, 5, -5, -3, 1e-20, 1234],
+        ),
+        (["1.234,50", "2,5 €", "1.234", "−0,125", "1 234,5"], [1234.5, 2.5, 1234, -0.125, 1234.5]),
+        (["1,234", "2,125"], [1.234, 2.125]),
+        (["1", "NA", "#N/A", "?", "NaN"], [1, *[float("nan")] * 4]),
+    ],
+)
+def test_numbers_as_people_spell_them(cells, values):
+    table = read("label;x\n" + "".join(f"a;{cell}\n" for cell in cells))
+    assert read_numbers(table, "x").tolist() == pytest.approx(values, nan_ok=True, abs=0)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "2024-03-25",
+        "25/03/2024",
+        "3/25/24",
+        "25.3.2024",
+        "25 Mar 2024",
+        "March 25th, 2024",
+        "Mon, 25-Mar-24",
+        "2024-03-25T00:00:00Z",
+        "3/25/2024 12:00 AM",
+    ],
+)
+def test_dates_as_people_spell_them(spelling):
+    days = dates.read_dates(Table(pl.DataFrame({"day": [spelling]})), "day", "day")
+    assert days.tolist() == [(datetime.date(2024, 3, 25) - datetime.date(1970, 1, 1)).days]

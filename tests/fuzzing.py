@@ -1,0 +1,164 @@
+"""Mutation fuzzing of the readers and the container. Only nearshot's own error may come out.
+
+The tests run a few hundred cases. For longer: python tests/fuzzing.py readers|container SECONDS
+"""
+
+import copy
+import hashlib
+import itertools
+import random
+import sys
+import tempfile
+import time
+import warnings
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZipFile
+
+import polars as pl
+
+from nearshot import NearshotError, load
+from nearshot.cli.targets import read_targets
+from nearshot.encoders.embedder import Embedder
+from nearshot.encoders.featurizer import Featurizer
+from nearshot.estimators.task_inference import infer_task
+from nearshot.files.container import open_container, write_container
+from nearshot.files.images import open_image
+from nearshot.files.reading import read_table
+from nearshot.files.writing import write_table
+from nearshot.workbench import load_run
+
+from support import FIXTURES, drawing, mixed_table
+
+TOKENS = [
+    *"\"',;\t\r\n=%$-[]{}",
+    "1e999",
+    "nan",
+    "\\ud800",
+    "\ufeff",
+    "31/02/24",
+    "٣",
+    "9" * 30,
+    "null",
+    ",,",
+]
+VALUES = [None, -1, 0, 3, 10**12, 1.5, "", "x", [], {}, [[]], True]
+
+
+def mutated(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 8])):
+        at = rng.randrange(len(data) + 1)
+        piece = rng.choice(
+            [
+                b"",
+                rng.randbytes(1),
+                rng.choice(TOKENS).encode(),
+                data[rng.randrange(at + 1) : at][:40],
+            ]
+        )
+        data[at : at + rng.choice([0, 1, len(piece), len(piece), 30])] = piece
+    return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.05 else data)
+
+
+def reader_cases(folder, rng):
+    x, labels, _ = mixed_table(12)
+    frame = pl.DataFrame(
+        {name: x[name].tolist() for name in x} | {"label": labels, "note": ['a "b",\nc', "=1"] * 6}
+    )
+    paths = [
+        folder / f"seed.{suffix}"
+        for suffix in ("csv", "tsv", "jsonl", "xlsx", "parquet", "png", "jpg", "tif")
+    ]
+    for path in paths[:5]:
+        write_table([frame], path)
+    for path in paths[5:]:
+        drawing("ellipse", 0).save(path)
+    while True:
+        seed = rng.choice(paths)
+        case = seed.with_stem("case")
+        case.write_bytes(mutated(seed.read_bytes(), rng))
+        if seed.suffix == ".xlsx" and rng.random() < 0.8:
+            # Inside the archive too, or its checksum would stop nearly every case.
+            with ZipFile(seed) as old, ZipFile(case, "w") as new:
+                victim = rng.choice(
+                    [name for name in old.namelist() if "sheet1" in name or "Strings" in name]
+                )
+                for name in old.namelist():
+                    new.writestr(
+                        name, mutated(old.read(name), rng) if name == victim else old.read(name)
+                    )
+        yield case, open_image if seed in paths[5:] else use_table
+
+
+def use_table(path):
+    table = read_table(path, expected=["label"])
+    write_table([table.frame], path.with_name("echo.csv"))
+    if len(table):
+        target = table.require("label")
+        read_targets(table, target, infer_task(table, target), exact=False)
+        Featurizer.fit(table, "none", (), Embedder("cpu"))
+
+
+def container_cases(folder, rng):
+    seeds = sorted(FIXTURES.glob("**/*.nearshot"))
+    while True:
+        seed = rng.choice(seeds)
+        case, style = folder / seed.name, rng.randrange(4)
+        data = mutated(seed.read_bytes(), rng)
+        # Mostly with a true checksum, or nothing behind it would be reached.
+        case.write_bytes(
+            data[:12] + hashlib.sha256(data[44:]).digest() + data[44:] if style else data
+        )
+        if style > 1:
+            with open_container(seed, "model", "learner", "checkpoint") as contents:
+                damage(contents.header if style == 2 else contents.tensors, rng)
+                write_container(case, contents)
+        yield case, (lambda path: load_run(path.parent)) if seed.stem == "checkpoint" else load
+
+
+def damage(tree, rng):
+    key = rng.choice(list(tree) if isinstance(tree, dict) else range(len(tree)))
+    if isinstance(tree[key], dict | list) and tree[key] and rng.random() < 0.85:
+        damage(tree[key], rng)
+    elif rng.random() < 0.2:
+        del tree[key]
+    elif hasattr(tree[key], "dtype"):
+        tree[key] = rng.choice(
+            [
+                tree[key].flatten()[1:],
+                tree[key][None],
+                tree[key].long(),
+                tree[key] * -7,
+                tree[key] / 0,
+            ]
+        )
+    else:
+        tree[key] = copy.deepcopy(rng.choice(VALUES))
+
+
+def outcomes(target, folder, seed=0):
+    """Yields whether each case was accepted."""
+    for path, use in {"readers": reader_cases, "container": container_cases}[target](
+        folder, random.Random(seed)
+    ):
+        accepted = False
+        with warnings.catch_warnings(action="ignore"), suppress(NearshotError):
+            use(path)
+            accepted = True
+        yield accepted
+
+
+if __name__ == "__main__":
+    end, scratch = (
+        time.monotonic() + float(sys.argv[2]),
+        Path(tempfile.mkdtemp(prefix="nearshot-fuzz-")),
+    )
+    print(f"After a failure, its case is the newest file in {scratch}.")
+    tally = Counter(
+        itertools.takewhile(
+            lambda _: time.monotonic() < end, outcomes(sys.argv[1], scratch, seed=1)
+        )
+    )
+    print(f"{tally[True]:,} accepted, {tally[False]:,} refused, and no other outcome.")
