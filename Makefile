@@ -29,5 +29,5 @@ benchmarks: $(READY) .venv-setfit/.ready
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,text,images]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,text,images,cluster]"
 	touch $@

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import identification, images, pretraining, tables, text
+from benchmarks import identification, images, pretraining, scale, speed, tables, text
 
 SUITES: dict[str, Callable[[Path], str]] = {
     "text": text.accuracy,
@@ -18,6 +18,10 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "groups": pretraining.across_groups,
     "new-classes": pretraining.across_classes,
     "identify": identification.blind_trial,
+    "attention": speed.attention,
+    "waiting": speed.waiting,
+    "many-examples": scale.many_examples,
+    "many-queries": scale.many_queries,
 }
 
 parser = argparse.ArgumentParser(

@@ -1,8 +1,10 @@
 """Timing, intervals, Markdown tables, and the peers for embeddings."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -54,3 +56,42 @@ def markdown(header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> str:
 
 def wide(records: pd.DataFrame, value: str) -> pd.DataFrame:
     return records.pivot_table(value, ["set", "draw"], "method", sort=False)
+
+
+def side_by_side(contenders: dict[str, Callable[[], Any]], rounds: int = 5) -> dict[str, float]:
+    """Median seconds, taking turns so that each meets the same machine, after one warm-up."""
+    times = [{name: timed(run)[1] for name, run in contenders.items()} for _ in range(rounds + 1)]
+    return pd.DataFrame(times[1:]).median().to_dict()
+
+
+def clusters(n: int, dim: int, *, unit: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Twenty normal classes that overlap, where a linear model is the best that there can be."""
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(size=(20, dim)) * 3 / dim**0.5, rng.integers(20, size=n)
+    x = rng.standard_normal((n, dim), np.float32)
+    x += centres.astype(np.float32)[labels]
+    return x / np.linalg.norm(x, axis=1, keepdims=True) if unit else x, labels
+
+
+# A child's peak starts from its parent's size, so a small process stands in between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print("", time.perf_counter() - start, peak, sep=chr(0))
+"""
+
+
+class Finished(NamedTuple):
+    output: str
+    seconds: float
+    peak_gib: float
+
+
+def run_python(*arguments: Any) -> Finished:
+    command = [sys.executable, "-c", _LAUNCHER, *map(str, arguments)]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    output, seconds, peak = printed.rsplit("\0", 2)
+    unit = 2**30 if sys.platform == "darwin" else 2**20
+    return Finished(output, float(seconds), int(peak) / unit)

@@ -67,6 +67,10 @@ class Split(NamedTuple):
             method, InContextClassifier() if self.classifies else InContextRegressor()
         )
 
+    def forest(self) -> Any:
+        kind = "Classifier" if self.classifies else "Regressor"
+        return getattr(ensemble, f"RandomForest{kind}")(300, random_state=0)
+
     def peers(self) -> list[dict[str, Any]]:
         kind = "Classifier" if self.classifies else "Regressor"
         linear = (
@@ -75,7 +79,7 @@ class Split(NamedTuple):
             else linear_model.RidgeCV(np.logspace(-3, 3, 13))
         )
         peers = {
-            FOREST: getattr(ensemble, f"RandomForest{kind}")(300, random_state=0),
+            FOREST: self.forest(),
             "gradient boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
             "linear": linear,
             "xRFM": Xrfm(self.classifies),

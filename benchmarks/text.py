@@ -134,15 +134,10 @@ def accuracy(data: Path) -> str:
 def ablation(data: Path) -> str:
     """At 5 shots, in points over logistic regression."""
     choices = embedding_recipe.CHOICES
-    fixed = {
-        f"without choosing the {name}": {name: dict([next(iter(choices[name].items()))])}
-        for name in ("sharpness", "decay")
-        if name in choices
-    }
     removals = {
         "without the opening-words head": {"opening": {0: 0}},
         "without choosing its weight": {"opening": {0.3: 0}},
-    } | fixed
+    }
     records = []
     for draw in draws(data, 5):
         records += [

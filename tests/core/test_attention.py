@@ -104,5 +104,22 @@ def test_nearest_keys_skips_a_query_s_own_group():
     distances = (
         pairwise.euclidean_distances(x, squared=True) + 1e9 * (group[:, None] == group).numpy()
     )
-    assert index[:, 0].tolist() == distances.argmin(axis=1).tolist()
-    assert_equal(squares[:, 0], distances.min(axis=1))
+    assert index.tolist() == distances.argmin(axis=1).tolist()
+    assert_equal(squares, distances.min(axis=1))
+
+
+@pytest.mark.parametrize("scale", [0.5, 30.0, 1e6])
+def test_skipping_tiles_under_a_sharp_kernel_changes_nothing(scale):
+    queries, keys, values, bias = randn(60, 3), randn(500, 3), randn(500, 2), randn(500)
+    ours = attend(
+        queries,
+        keys,
+        values,
+        kernel=Kernel("exponential", scale),
+        normalize=True,
+        key_bias=bias,
+        tile=(32, 16),
+    )
+    scores = queries * scale @ keys.T + bias
+    assert_equal(ours.value, scores.softmax(-1) @ values, 1e-12)
+    assert_equal(ours.log_mass, scores.logsumexp(-1), 1e-12)

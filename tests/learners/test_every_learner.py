@@ -10,6 +10,7 @@ from nearshot.learners.catalogue import LEARNERS as CATALOGUE
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.mlp_attention import MlpAttention
@@ -44,6 +45,11 @@ LEARNERS = {
     "gradient-descent": (baselines.GradientDescent, {"steps": 3}, False),
     "logistic": (baselines.LogisticRegression, {}, False),
     "lasso": (baselines.Lasso, {"alpha": 0.05}, False),
+    "landmarks": (
+        LandmarkDescent,
+        {"weight_decay": 0.3, "preconditioner": "decay", "anchors": 1},
+        False,
+    ),
     "committee": (Committee, {"members": [{"anchors": 2}, {"preconditioner": 0.1}]}, False),
 }
 

@@ -109,7 +109,7 @@ def test_a_stack_that_does_not_erase_is_no_gradient_step(monkeypatch):
     assert descent_claims.layer_is_step(results).verdict == "fails"
 
 
-@pytest.mark.parametrize(("shift", "verdict"), [(0, "holds"), (1, "fails")])
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "holds"), (10, "fails")])
 def test_the_scaling_identity_needs_centred_codes(shift, verdict, monkeypatch):
     from nearshot.tasks import sphere
 

@@ -85,11 +85,16 @@ def test_a_killed_run_resumes_to_the_very_same_bytes(monkeypatch):
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SAVES", 0.05)
     monkeypatch.setenv("PYTHONPATH", f"{Path(__file__).parent}:{Path(__file__).parents[1]}")
     child = subprocess.Popen([sys.executable, "-c", "import test_loop; test_loop.run_in('killed')"])
-    while not Path("killed/metrics.jsonl").exists() and child.poll() is None:
+
+    def saved_step():
+        path = Path("killed/metrics.jsonl")
+        return json.loads(path.read_text().splitlines()[-1])["step"] if path.exists() else 0
+
+    while not saved_step() and child.poll() is None:
         time.sleep(0.01)
     child.kill()
     assert child.wait() == -signal.SIGKILL
-    assert 0 < json.loads(Path("killed/metrics.jsonl").read_text().splitlines()[-1])["step"] < 600
+    assert 0 < saved_step() < 600
     for folder in ("killed", "unbroken"):
         run_in(folder)
     for name in ("checkpoint.nearshot", "metrics.jsonl"):

@@ -19,10 +19,10 @@ def margins(
     What rounding could account for is taken off, so a margin above zero is a real one.
     """
     nearest, index = nearest_keys(queries, x)
-    rival, _ = nearest_keys(queries, x, query_group=labels[index[:, 0]], key_group=labels)
+    rival, _ = nearest_keys(queries, x, query_group=labels[index], key_group=labels)
     centre = x.mean(dim=0)
     size = (queries - centre).square().sum(dim=-1) + (x - centre).square().sum(dim=-1).max()
-    return (rival - nearest)[:, 0] - 32 * torch.finfo(x.dtype).eps * size
+    return rival - nearest - 32 * torch.finfo(x.dtype).eps * size
 
 
 def certified(

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -67,6 +67,18 @@ def quietly(quiet: bool) -> Iterator[None]:
         return
     with hide_progress(), warnings.catch_warnings(action="ignore", category=NearshotNotice):
         yield
+
+
+@contextmanager
+def spread_over(cluster: str | None) -> Iterator[Any]:
+    """A function like `map`: Python's own, unless a cluster was asked for."""
+    if cluster is None:
+        yield map
+        return
+    from nearshot.cluster import connect
+
+    with connect(cluster) as workers:
+        yield workers.map
 
 
 def import_plugins(paths: Sequence[Path]) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.options import OUTPUT, DataOptions
+from nearshot.cli.options import OUTPUT, DataOptions, spread_over
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
 from nearshot.wording import count
@@ -20,6 +20,7 @@ def predict(
     explain: int = 0,
     level: float = 0.9,
     adapt: bool = False,
+    cluster: str | None = None,
     options: DataOptions | None = None,
 ) -> None:
     """Answer new rows from labelled examples.
@@ -41,6 +42,8 @@ def predict(
         The share of true values that a regression's intervals should hold.
     adapt
         Also learn from the unlabelled queries. Each answer then depends on the others.
+    cluster
+        The address of a Dask scheduler to spread the queries over, or local.
     """
     from nearshot.cli.answers import Answerer
     from nearshot.cli.prediction import Prediction
@@ -54,9 +57,10 @@ def predict(
         check_format(output)
         check_output(output, [examples, queries, Path(options.learner)])
 
-    with options.applied():
+    with options.applied(), spread_over(cluster) as mapper:
         answerer = partial(Answerer, probabilities=probabilities, explain=explain, level=level)
-        prediction = Prediction(options, answerer, adapt)
+        as_json = output is not None and output.suffix.lower() == ".jsonl"
+        prediction = Prediction(options, answerer, adapt, mapper, as_json)
         frames = prediction.frames(examples, queries)
         if output:
             write_table(frames, output, raw=options.raw)

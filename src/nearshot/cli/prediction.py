@@ -37,6 +37,7 @@ class Prediction:
     answerer: Callable[[Fitted], Answerer]
     adapt: bool
     mapper: Mapper = map
+    as_json: bool = False
     answered: int = 0
 
     def frames(self, examples: Path, queries: Path | None) -> Iterator[pl.DataFrame]:
@@ -70,13 +71,11 @@ class Prediction:
             answers += self.mapper(self.answerer(share.fitted), map(data.features.take, parts))
             rows += parts
         self.answered = len(asked)
-        return iter(
-            [
-                append_answers(
-                    data.cells.frame, in_place(answers, rows, len(data.cells)), [labelled.target]
-                )
-            ]
-        )
+        return iter([self._beside(data, in_place(answers, rows, len(data.cells)), labelled.target)])
+
+    def _beside(self, data: Dataset, answers: pl.DataFrame, target: str) -> pl.DataFrame:
+        cells = data.cells.as_written() if self.as_json else data.cells.frame
+        return append_answers(cells, answers, [target])
 
     def _from_saved(self, path: Path, queries: Path | None) -> Iterator[pl.DataFrame]:
         options = self.options
@@ -134,7 +133,7 @@ class Prediction:
             advance = None
             for answers in self.mapper(self.answerer(fitted), asked()):
                 self.answered += len(answers)
-                yield append_answers(waiting.popleft().cells.frame, answers, [target])
+                yield self._beside(waiting.popleft(), answers, target)
                 # Not before the first stretch is done, whose encoding may show a bar of its own.
                 advance = advance or stack.enter_context(progress("Answering", None))
                 advance(len(answers))

@@ -1,5 +1,6 @@
 """`nearshot train`."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from nearshot.cli.options import OUTPUT, import_plugins, quietly
+from nearshot.cli.options import OUTPUT, import_plugins, quietly, spread_over
 from nearshot.errors import InputError, notify
 
 
@@ -17,6 +18,7 @@ def train(
     *overrides: Annotated[str, Parameter(allow_leading_hyphen=True)],
     output: Annotated[Path, OUTPUT],
     plugin: tuple[Path, ...] = (),
+    cluster: str | None = None,
     quiet: bool = False,
 ) -> None:
     """Train any learner on any task family, or a sweep of them.
@@ -31,13 +33,18 @@ def train(
         The folder for the runs and results.csv. Finished runs in it are not trained again.
     plugin
         A Python file to run first, which registers your own learners or tasks.
+    cluster
+        The address of a Dask scheduler to spread a sweep over, or local.
     quiet
         No notices and no progress bars.
     """
     from nearshot.cli.terminal import print_table
     from nearshot.training.run_file import jobs, override, read_run_file
     from nearshot.training.sweep import RESULTS, run_sweep
+    from nearshot.training.team import joined_team
 
+    if cluster and "WORLD_SIZE" in os.environ:
+        raise InputError("Use either torchrun, for one large run, or --cluster, for a sweep.")
     import_plugins(plugin)
     document = read_run_file(run_file)
     for key, value in _settings(overrides):
@@ -46,9 +53,10 @@ def train(
         planned = jobs(document)
     except InputError as error:
         raise InputError(f"{run_file}: {error}") from error
-    with quietly(quiet):
-        results = run_sweep(planned, output).drop("run")
-        print_table(results.columns, results.rows())
+    with joined_team() as team, quietly(quiet or not team.leads), spread_over(cluster) as mapper:
+        results = run_sweep(planned, output, mapper if cluster else None).drop("run")
+        if team.leads:
+            print_table(results.columns, results.rows())
         notify(f"The results are in {output / RESULTS}.")
 
 

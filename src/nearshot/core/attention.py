@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from nearshot.core.kernels import Kernel, KernelName, Keys, Queries, unit_scores
 
-_TILE = (512, 1024)
+_TILE = (1024, 1024)
 
 
 class Attended(NamedTuple):
@@ -48,10 +49,11 @@ def attend(
     queries, keys = kernel.absorb_scale(queries, keys)
     if kernel.name == "linear":
         return _attend_linearly(queries, keys, values, key_bias, normalize)
+    inputs = (queries, keys, values, key_bias)
     if queries.shape[-2] * keys.shape[-2] <= tile[0] * tile[1]:
-        value, log_mass = _attend_tile(kernel.name, queries, keys, values, key_bias)
+        value, log_mass = _attend_tile(kernel.name, *inputs)
     else:
-        value, log_mass = _TiledAttention.apply(kernel.name, tile, queries, keys, values, key_bias)
+        value, log_mass = _TiledAttention.apply(kernel.name, tile, *inputs)
     return Attended(value if normalize else value * log_mass.exp()[..., None], log_mass)
 
 
@@ -98,6 +100,53 @@ def _cut(inputs: tuple[Any, ...], rows: slice, columns: slice) -> list[Any]:
     return [None if x is None else x[..., *at] for x, at in zip(inputs, places, strict=True)]
 
 
+def _merge_tiles(name: KernelName, width: int, *inputs: Any) -> Attended:
+    spans = _spans(inputs[1].shape[-2], width)
+    return reduce(
+        Attended.merge, (_attend_tile(name, *_cut(inputs, slice(None), span)) for span in spans)
+    )
+
+
+def _scan_keys(
+    name: KernelName,
+    width: int,
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    key_bias: Tensor | None,
+) -> Attended:
+    """The same for a single context, in place, and skipping what cannot change the result.
+
+    Under a sharp kernel most tiles hold nothing near a query's best score so far. Such a tile
+    then costs that query one matrix product and one maximum.
+    """
+    precision = torch.finfo(queries.dtype)
+    negligible = math.log(precision.eps / 4 / len(keys))
+    peak = queries.new_full((len(queries), 1), precision.min)
+    mass, total = torch.zeros_like(peak), queries.new_zeros(len(queries), values.shape[1])
+    buffer = queries.new_empty(len(queries) * width)
+    for span in _spans(len(keys), width):
+        tile = keys[span]
+        if name == "exponential":
+            scores = torch.mm(
+                queries, tile.mT, out=buffer[: len(queries) * len(tile)].view(len(queries), -1)
+            )
+        else:
+            scores = unit_scores(name, queries, tile)
+        if key_bias is not None:
+            scores += key_bias[span]
+        best = scores.amax(dim=1, keepdim=True)
+        moved = (~(best - peak < negligible)).nonzero()[:, 0]
+        rows = slice(None) if 2 * len(moved) > len(queries) else moved
+        raised = torch.maximum(peak[rows], best[rows])
+        weights = scores[rows].sub_(raised).clamp_min_(2 * negligible).exp_()
+        fade = (peak[rows] - raised).clamp_min_(2 * negligible).exp_()
+        mass[rows] = torch.addcmul(weights.sum(dim=1, keepdim=True), mass[rows], fade)
+        total[rows] = torch.addmm(total[rows] * fade, weights, values[span])
+        peak[rows] = raised
+    return Attended(total / mass, (peak + mass.log())[:, 0])
+
+
 class _TiledAttention(torch.autograd.Function):
     """Normalised attention that merges tiles going forward and recomputes them going back."""
 
@@ -105,17 +154,15 @@ class _TiledAttention(torch.autograd.Function):
     def forward(
         ctx: Any, name: KernelName, tile: tuple[int, int], *inputs: Any
     ) -> tuple[Tensor, Tensor]:
-        queries, keys = inputs[:2]
-        strips = []
-        for rows in _spans(queries.shape[-2], tile[0]):
-            parts = (
-                _attend_tile(name, *_cut(inputs, rows, columns))
-                for columns in _spans(keys.shape[-2], tile[1])
-            )
-            strip = next(parts)
-            for part in parts:
-                strip = strip.merge(part)
-            strips.append(strip)
+        is_batched = any(x.ndim > 2 for x in inputs[:3]) or (
+            inputs[3] is not None and inputs[3].ndim > 1
+        )
+        scan = _merge_tiles if is_batched else _scan_keys
+        every = slice(None)
+        strips = [
+            scan(name, tile[1], *_cut(inputs, rows, every))
+            for rows in _spans(inputs[0].shape[-2], tile[0])
+        ]
         value = torch.cat([strip.value for strip in strips], dim=-2)
         log_mass = torch.cat([strip.log_mass for strip in strips], dim=-1)
         ctx.name, ctx.tile = name, tile

@@ -57,5 +57,5 @@ class Categorical(Likelihood):
 
     def residual_slope(self, n_channels: int) -> Tensor:
         codes = simplex_codes(torch.arange(n_channels), n_channels)
-        codes = codes if self.embeddings is None else codes @ self.embeddings
+        codes = codes if self.embeddings is None else codes.to(self.embeddings) @ self.embeddings
         return -codes.mT @ codes / n_channels

@@ -17,12 +17,12 @@ from nearshot.learners.newton import leave_one_out, newton_learner
 CHOICES: dict[str, dict[float, float]] = {
     "trust": {1: 0, 0.2: 1.5, 0: 2},
     "opening": {0.3: 0, 0: 1.5, 0.1: 0.5, 1: 0.5, 3: 1.5},
-    "sharpness": {1.5: 0, 0.75: 1.5, 3: 1.5},
-    "decay": {0.05: 0, 0.3: 1.5},
+    "decay": {0.05: 0, 0.3: 0.5, 1.5: 0.5},
 }
 """Each setting's values, the default first, and the evidence in nats that each other one needs."""
 NAME_START = 0.5
 """How much a text's similarity to a fully trusted name adds to f₀."""
+_SHARPNESS = 1.5
 _MOST_ROWS = 800
 
 
@@ -36,6 +36,14 @@ def embedding_member(
         for name, costs in CHOICES.items()
         if name == "trust" or not pretrained
     }
+
+    if examples.n_classes and not pretrained:
+        choices["decay"] = {0.05: 0}  # Only numbers differ enough in their noise to repay a choice.
+    if names is not None:
+        doubt = _doubt_about_names(examples, layout, names)
+        choices["trust"] = {
+            trust: cost + doubt * bool(trust) for trust, cost in choices["trust"].items()
+        }
 
     def build(examples: Examples, trust: float, **settings: float) -> FunctionalGD:
         shape = Shape(examples.x.shape[1], examples.n_classes or 1)
@@ -52,7 +60,7 @@ def embedding_member(
         return prior + _held_out_loss(build(sample, **settings), sample)
 
     best = {name: next(iter(costs)) for name, costs in choices.items()}
-    least = cost(best)
+    least = cost(best) if any(len(costs) > 1 for costs in choices.values()) else 0
     for name, costs in choices.items():
         for value in list(costs)[1:]:
             if (found := cost(trial := best | {name: value})) < least:
@@ -60,14 +68,12 @@ def embedding_member(
     return build(examples, **best)
 
 
-def _fresh(
-    layout: Layout, shape: Shape, *, opening: float, sharpness: float, decay: float
-) -> FunctionalGD:
+def _fresh(layout: Layout, shape: Shape, *, opening: float, decay: float) -> FunctionalGD:
     # exp(λ⟨q, k⟩ − λ) is the RBF kernel on the sphere, at the price of a bare matrix product.
-    weight = math.exp(-sharpness) / len(layout.embeddings)
+    weight = math.exp(-_SHARPNESS) / len(layout.embeddings)
     spans = [(span, weight) for span in layout.embeddings]
     spans += [(span, weight * opening) for span in layout.openings if opening]
-    heads = [HeadSpec(kernel="exponential", scale=sharpness, weight=w, span=s) for s, w in spans]
+    heads = [HeadSpec(kernel="exponential", scale=_SHARPNESS, weight=w, span=s) for s, w in spans]
     return newton_learner(heads, decay, shape)
 
 
@@ -89,8 +95,22 @@ def _add_names(
     plain = layout.without_openings(names - names.mean(dim=0)).mT
     directions[: len(plain)] = plain * (trust * NAME_START / len(layout.embeddings))
     learner.start.set(
-        examples.y.mean(dim=0) - examples.x.double().mean(dim=0) @ directions, directions
+        examples.y.mean(dim=0) - examples.context.x.mean(dim=0) @ directions, directions
     )
+
+
+def _doubt_about_names(examples: Examples, layout: Layout, names: Tensor) -> float:
+    """In nats: none if examples lie clearly nearer to their own class's name than to the others.
+
+    With few classes, held-out loss alone is too noisy to catch names that are swapped.
+    """
+    if len(examples) < 3 * len(names):
+        return 0
+    x, names = (layout.without_openings(part.double()) for part in (examples.x[:_MOST_ROWS], names))
+    nearness = (x - x.mean(dim=0)) @ (names - names.mean(dim=0)).mT
+    own = nearness.gather(1, examples.target[:_MOST_ROWS, None])
+    standard_errors = own.mean() * len(own) ** 0.5 / nearness.std().clamp_min(1e-12)
+    return 2 * max(0, 0.5 - standard_errors.item())
 
 
 def _held_out_loss(learner: FunctionalGD, examples: Examples) -> float:

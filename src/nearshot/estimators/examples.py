@@ -54,7 +54,11 @@ class Examples:
 
     @property
     def context(self) -> Context:
-        return Context(self.x.double(), self.y)
+        return Context(self._precise_x, self.y)
+
+    @cached_property
+    def _precise_x(self) -> Tensor:
+        return self.x.double()
 
     def context_for(self, learner: AdditiveLearner) -> Context:
         return Context(self.x.to(learner.dtype), self.y.to(learner.dtype))
@@ -66,6 +70,8 @@ class Examples:
     def merged(self) -> Context:
         """One row for each group, with its mean label and its size as the weight."""
         y, sizes = self.y, self.group.bincount().double()
+        if len(sizes) == len(self):
+            return Context(self._precise_x, y, sizes)
         sums = y.new_zeros(len(sizes), y.shape[1]).index_add(0, self.group, y)
         return Context(self.x[self.first_of_group].double(), sums / sizes[:, None], sizes)
 

@@ -35,7 +35,7 @@ class Familiarity:
         x, first = layout.without_openings(examples.x), slice(MOST_HELD_OUT)
         squares = nearest_keys(
             x[first], x, query_group=examples.group[first], key_group=examples.group
-        )[0][:, 0]
+        )[0]
         centres = None
         if examples.n_classes and layout.embeddings:
             centres, to_centres = _class_centres(x, examples)
@@ -48,9 +48,9 @@ class Familiarity:
 
     def distances(self, x: Tensor) -> Tensor:
         x = x[:, : self.keys.shape[1]]
-        squares = nearest_keys(x, self.keys)[0][:, 0]
+        squares = nearest_keys(x, self.keys)[0]
         if self.centres is not None:
-            squares = squares.lerp(nearest_keys(x, self.centres)[0][:, 0], _CENTRE_SHARE)
+            squares = squares.lerp(nearest_keys(x, self.centres)[0], _CENTRE_SHARE)
         return squares.sqrt()
 
     def __call__(self, distances: Tensor) -> Tensor:

@@ -86,8 +86,12 @@ class Fitted:
     def scores(self, x: Tensor) -> Tensor:
         """Calibrated logits, or the number in one column."""
         with torch.no_grad():
-            output = self.learner.predict(self.state, x)
+            output = self.learner.predict(self.state, x.to(self._precision)).to(x.dtype)
         return self.calibration(output) if isinstance(self.calibration, Logits) else output
+
+    @cached_property
+    def _precision(self) -> torch.dtype:
+        return self.learner.dtype
 
     def winners(self, logits: Tensor) -> Tensor:
         """Ties, to within rounding, go by the examples' content and not by a label's spelling."""
@@ -118,13 +122,13 @@ class Fitted:
             chosen = self.winners(scores) if chosen is None else chosen.to(x.device)
             direction = simplex_codes(chosen, scores.shape[1], x.dtype)
             temperature, bias = self.calibration.temperature, self.calibration.bias.to(x)
-        size = max(1, _PAIRS_PER_STRIP // len(self.examples))
+        size = max(256, _PAIRS_PER_STRIP // len(self.examples))
         with torch.no_grad():
             strips = [
-                self.learner.attribute(self.state, *strip)
+                self.learner.attribute(self.state, *(part.to(self._precision) for part in strip))
                 for strip in zip(x.split(size), (direction * temperature).split(size), strict=True)
             ]
-        base, contributions = (torch.cat(parts) for parts in zip(*strips, strict=True))
+        base, contributions = (torch.cat(parts).to(x.dtype) for parts in zip(*strips, strict=True))
         score, as_given = (direction * scores).sum(dim=-1), self.examples.rows.argsort()
         return Explanation(
             *map(to_numpy, (score, base + direction @ bias, contributions[:, as_given]))

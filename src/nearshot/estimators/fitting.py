@@ -21,7 +21,14 @@ from nearshot.estimators.familiarity import Familiarity
 from nearshot.estimators.fitted import Fitted, Given
 from nearshot.estimators.inputs import conform, take
 from nearshot.estimators.labels import index_classes
-from nearshot.estimators.recipes import Choice, choose_default, choose_nearest, choose_pretrained
+from nearshot.estimators.recipes import (
+    Choice,
+    choose_default,
+    choose_nearest,
+    choose_pretrained,
+    is_large,
+    sized_for,
+)
 from nearshot.estimators.settings import Choices
 from nearshot.files.table import Table, spell
 from nearshot.learners.committee import Committee
@@ -45,20 +52,15 @@ def fit(choices: Choices, given: Given) -> Fitted:
 
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         familiarity = Familiarity.fit(examples, featurizer.layout)
+        state = None
         if pretrained and pretrained.gain.unit == "groups":
-            learner: AdditiveLearner = copy.deepcopy(pretrained._learner).to(choices.device)
+            own = copy.deepcopy(pretrained._learner).to(choices.device)
+            learner: AdditiveLearner = sized_for(own, examples)
             calibration = pretrained._calibration
         else:
             names = None if is_nearest else _encode_names(choices, classes, featurizer, embedder)
-            if pretrained:
-                choice = choose_pretrained(examples, featurizer.layout, names, pretrained._learner)
-            else:
-                choice = (
-                    choose_nearest(examples)
-                    if is_nearest
-                    else choose_default(examples, featurizer.layout, names)
-                )
-            learner = choice.learner
+            choice = _choose(choices, examples, featurizer, names, is_nearest)
+            learner, state = choice.learner, choice.state
             if n_classes:
                 _report_conflicts(examples, given.rows)
                 calibration = _fit_logits(choices, choice, examples, featurizer, is_nearest)
@@ -66,7 +68,7 @@ def fit(choices: Choices, given: Given) -> Fitted:
                 calibration = _fit_intervals(choice, examples, familiarity)
         if given.unlabelled is not None:
             calibration = _adapt(learner, calibration, examples, given, featurizer, embedder)
-        state = _condition(learner, examples)
+        state = _condition(learner.requires_grad_(False), examples, state, is_nearest)
     kept = Given(
         _own(given.rows),
         given.y,
@@ -99,7 +101,7 @@ def _index_targets(choices: Choices, y: NDArray[Any]) -> tuple[NDArray[Any], NDA
 
 
 def _own(rows: Rows) -> Rows:
-    return replace(rows, images={}) if isinstance(rows, Table) else rows.copy()
+    return replace(rows, images={}, objects={}) if isinstance(rows, Table) else rows.copy()
 
 
 def _encode_names(
@@ -112,10 +114,36 @@ def _encode_names(
     return torch.as_tensor(featurizer.transform_names(names, embedder), device=choices.device)
 
 
-def _condition(learner: AdditiveLearner, examples: Examples) -> Any:
+def _choose(
+    choices: Choices,
+    examples: Examples,
+    featurizer: Featurizer,
+    names: Tensor | None,
+    is_nearest: bool,
+) -> Choice:
+    if choices.pretrained:
+        return choose_pretrained(examples, featurizer.layout, names, choices.pretrained._learner)
+    return (
+        choose_nearest(examples)
+        if is_nearest
+        else choose_default(examples, featurizer.layout, names)
+    )
+
+
+def _condition(learner: AdditiveLearner, examples: Examples, state: Any, is_nearest: bool) -> Any:
     """Solve in float64, then keep the learner and its state in the precision of the data."""
-    solution = learner.solution(learner.requires_grad_(False).condition(examples.context))
-    return learner.resume(examples.context_for(learner.to(examples.x.dtype)), solution)
+    if is_nearest:
+        return learner.condition(examples.context_for(learner.to(examples.x.dtype)))
+    state = learner.condition(examples.context) if state is None else state
+    if is_large(examples):
+        notify(
+            f"With {len(examples):,} examples, attention goes through landmark examples. That is "
+            "an approximation, and makes explanations slower and less sharp."
+        )
+        return state  # In float64: the landmarks' coefficients are large, and cancel.
+    return learner.resume(
+        examples.context_for(learner.to(examples.x.dtype)), learner.solution(state)
+    )
 
 
 def _fit_logits(
@@ -174,6 +202,9 @@ def _adapt(
             "Unlabelled rows are not used: they help only the default learner, with classes of "
             "text or images."
         )
+        return calibration
+    if is_large(examples):
+        notify("Unlabelled rows are not used: with so many examples they would add nothing.")
         return calibration
     x = featurizer.transform(conform(given.unlabelled, given.rows, "the model"), embedder)
     arranged = Examples.arrange(x, np.zeros(len(x)), None, 0, embedder.device)

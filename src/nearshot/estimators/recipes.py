@@ -1,6 +1,6 @@
 """Choosing the learner for a set of examples, and what it says about each when held out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,11 +14,15 @@ from nearshot.estimators.familiarity import MOST_HELD_OUT
 from nearshot.estimators.table_recipe import MEMBERS, table_member
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.newton import leave_one_out
 from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.progress import progress
 
+MOST_EXACT = 5000
+"""Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
+_LANDMARKS = 3000
 _SHARPNESS = {torch.float64: 1e10, torch.float32: 1e6}
 """ξ₁ for points of unit size: as sharp as it can be while rounding still leaves ties even."""
 
@@ -27,6 +31,8 @@ class Choice(NamedTuple):
     learner: AdditiveLearner
     held_out: Tensor
     """The output at each of the first examples, from a context without it or its copies."""
+    state: Any = None
+    """The conditioned state, if finding the held-out outputs took that already."""
     optimism: float = 1.0
     """How much larger real errors are, since the settings were chosen on these same examples."""
 
@@ -53,13 +59,39 @@ def choose_pretrained(
 def _committee(members: list[FunctionalGD], examples: Examples, trust: float) -> Choice:
     """Each member's share is its held-out error to the power −trust."""
     merged = examples.merged()
-    outputs = [leave_one_out(member, merged) for member in members]
+    members, state = [sized_for(member, examples, len(members)) for member in members], None
+    if is_large(examples):
+        context, merged = examples.context, merged.take(slice(MOST_HELD_OUT))
+        state = [member.condition(context) for member in members]
+        outputs = [
+            m.leave_one_out(s, merged)
+            for m, s in zip(members, state, strict=True)
+            if isinstance(m, LandmarkDescent)
+        ]
+    else:
+        outputs = [leave_one_out(member, merged) for member in members]
     if (merged.x == merged.x[:1]).all():
         # Nothing tells the rows apart, so each gets the mean, with or without itself.
         outputs = [examples.y.mean(dim=0).expand_as(merged.y)] * len(members)
     errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
     committee = Committee.of(members, (errors + 1e-300).log() * -trust)
-    return Choice(committee, committee.average(outputs)[examples.group[:MOST_HELD_OUT]])
+    return Choice(committee, committee.average(outputs)[examples.group[:MOST_HELD_OUT]], state)
+
+
+def is_large(examples: Examples) -> bool:
+    return len(examples) > MOST_EXACT
+
+
+def sized_for(learner: FunctionalGD, examples: Examples, sharing: int = 1) -> FunctionalGD:
+    """The learner itself or, for a large context, the same through landmarks."""
+    if not is_large(examples):
+        return learner
+    landmarks = _LANDMARKS if sharing == 1 else _LANDMARKS // 2
+    if all(head.spec.kernel == "linear" for head in learner.heads):
+        landmarks = min(
+            landmarks, max(512, 2 * examples.x.shape[1])
+        )  # Enough to span the features.
+    return LandmarkDescent.like(learner, min(landmarks, MOST_EXACT))
 
 
 def choose_nearest(examples: Examples) -> Choice:
@@ -72,4 +104,4 @@ def choose_nearest(examples: Examples) -> Choice:
         x[first], x, query_group=examples.group[first], key_group=examples.group
     )
     learner = DiagonalAttention(spec, Shape(x.shape[1], y.shape[1]))
-    return Choice(learner.to(x.device), y[index[:, 0]])
+    return Choice(learner.to(x.device), y[index])

@@ -10,6 +10,7 @@ from nearshot.core.specs import Shape, name_of
 from nearshot.learners import baselines
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import Learner
 from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.mlp_attention import MlpAttention
@@ -22,6 +23,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "one-layer": OneLayerAttention,
     "diagonal": DiagonalAttention,
     "functional-gd": FunctionalGD,
+    "landmark-descent": LandmarkDescent,
     "committee": Committee,
     "token-stack": TokenStack,
     "mlp-attention": MlpAttention,

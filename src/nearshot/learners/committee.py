@@ -1,12 +1,15 @@
 """Several descents side by side on the same examples, their outputs averaged."""
 
+from typing import Any
+
 import torch
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 from torch import Tensor, nn
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.functional_gd import Expansion, FunctionalGD
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
 
 
@@ -14,11 +17,18 @@ class Committee(AdditiveLearner):
     """In transformer terms: groups of heads that each write to their own part of the token."""
 
     class Spec(Settings):
-        members: tuple[FunctionalGD.Spec, ...] = Field(default=(FunctionalGD.Spec(),), min_length=1)
+        members: tuple[SerializeAsAny[FunctionalGD.Spec] | LandmarkDescent.Spec, ...] = Field(
+            default=(FunctionalGD.Spec(),), min_length=1
+        )
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
-        self.member_list = nn.ModuleList(FunctionalGD(member, shape) for member in spec.members)
+        self.member_list = nn.ModuleList(
+            (LandmarkDescent if isinstance(member, LandmarkDescent.Spec) else FunctionalGD)(
+                member, shape
+            )
+            for member in spec.members
+        )
         self.log_shares = parameter(torch.zeros(len(spec.members)))
 
     @classmethod
@@ -32,14 +42,14 @@ class Committee(AdditiveLearner):
     def members(self) -> list[FunctionalGD]:
         return [member for member in self.member_list if isinstance(member, FunctionalGD)]
 
-    def condition(self, context: Context) -> list[Expansion]:
+    def condition(self, context: Context) -> list[Any]:
         return [member.condition(context) for member in self.members]
 
-    def solution(self, state: list[Expansion]) -> dict[str, Tensor]:
+    def solution(self, state: list[Any]) -> dict[str, Tensor]:
         each = enumerate(zip(self.members, state, strict=True))
         return {f"{i}/{name}": part for i, (m, s) in each for name, part in m.solution(s).items()}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Expansion]:
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Any]:
         return [
             member.resume(
                 context,
@@ -48,10 +58,10 @@ class Committee(AdditiveLearner):
             for i, member in enumerate(self.members)
         ]
 
-    def predict(self, state: list[Expansion], x: Tensor) -> Tensor:
+    def predict(self, state: list[Any], x: Tensor) -> Tensor:
         return self.average([m.predict(s, x) for m, s in zip(self.members, state, strict=True)])
 
-    def attribute(self, state: list[Expansion], x: Tensor, direction: Tensor) -> Attribution:
+    def attribute(self, state: list[Any], x: Tensor, direction: Tensor) -> Attribution:
         parts = [m.attribute(s, x, direction) for m, s in zip(self.members, state, strict=True)]
         return Attribution(*(self.average(list(field)) for field in zip(*parts, strict=True)))
 

@@ -7,7 +7,7 @@ query costs one attention pass at any depth, and each example's share of it is e
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -112,7 +112,7 @@ class FunctionalGD(AdditiveLearner):
         ]
         return sum(parts[1:], parts[0])
 
-    def condition(self, context: Context) -> Expansion:
+    def condition(self, context: Context) -> Any:
         x, y, weight = self.with_anchors(context)
         keys = [head(x) for head in self.heads]
         spread, rescale = self._operators(x, keys, weight)
@@ -130,19 +130,21 @@ class FunctionalGD(AdditiveLearner):
             coefficients = coefficients + velocity
         return Expansion(keys, coefficients)
 
-    def solution(self, state: Expansion) -> dict[str, Tensor]:
+    def solution(self, state: Any) -> dict[str, Tensor]:
         return {"coefficients": state.coefficients}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> Expansion:
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> Any:
         x = self.with_anchors(context)[0]
         return Expansion([head(x) for head in self.heads], solution["coefficients"].to(x))
 
-    def predict(self, state: Expansion, x: Tensor) -> Tensor:
+    def predict(self, state: Any, x: Tensor) -> Tensor:
         return self.likelihood.output(self.start(x) + self._attend(x, *state))
 
-    def attribute(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
+    def attribute(self, state: Any, x: Tensor, direction: Tensor) -> Attribution:
         votes = direction @ self.likelihood.output(state.coefficients).mT
-        terms = self.attention_matrix(x, state.keys) * votes
+        return self._attribution(x, direction, self.attention_matrix(x, state.keys) * votes)
+
+    def _attribution(self, x: Tensor, direction: Tensor, terms: Tensor) -> Attribution:
         start = (direction * self.likelihood.output(self.start(x))).sum(dim=-1)
         anchors = self.spec.anchors
         return Attribution(start + terms[:, :anchors].sum(dim=-1), terms[:, anchors:])

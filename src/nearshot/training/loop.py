@@ -21,6 +21,7 @@ from nearshot.training.batches import Batches
 from nearshot.training.losses import LOSSES
 from nearshot.training.plan import Plan
 from nearshot.training.run import CHECKPOINT, Run, Weights
+from nearshot.training.team import current_team
 
 Measure = Callable[[Learner], Mapping[str, float]]
 _SECONDS_BETWEEN_SAVES = 10.0
@@ -49,6 +50,9 @@ def train(
     run = Run.start(build, plan, about)
     if folder and (make_folder(folder) / CHECKPOINT).exists():
         run.resume(folder)
+    if (team := current_team()).size > 1:
+        team.agree_on(run.step, plan.batch)
+        folder = folder if team.leads else None
     if not run.snapshots:
         _report(run, measure)
     if run.weights and run.step < plan.steps:
@@ -60,7 +64,7 @@ def train(
 
 def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path | None) -> None:
     plan, parameters = run.plan, list(run.weights.values())
-    optimizer = _optimizer(run)
+    optimizer, team = _optimizer(run), current_team()
     losses_of, reports = _loss_of_each_seed(run), set(plan.report_steps)
     saved_at, last_good = time.monotonic(), _copy(run.weights)
 
@@ -68,11 +72,14 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
         advance(run.step)
         while run.step < plan.steps:
             optimizer.zero_grad()
-            losses = losses_of(*batches[run.step])
-            losses.sum().backward()
-            grads = [value.grad for value in parameters if value.grad is not None]
+            (losses := losses_of(*team.share(batches[run.step]))).sum().backward()
+            losses, grads = (
+                losses.detach(),
+                [value.grad for value in parameters if value.grad is not None],
+            )
+            team.average([losses, *grads])
             norms = torch.cat([grad.reshape(len(losses), -1) for grad in grads], dim=1).norm(dim=1)
-            if not (losses.detach() + norms).isfinite().all():
+            if not (losses + norms).isfinite().all():
                 raise _diverged(run, last_good, losses, norms, folder)
             last_good = _copy(run.weights)
 
@@ -86,7 +93,7 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
                     grad.movedim(0, -1).mul_(shrink)
             optimizer.param_groups[0]["lr"] = plan.rate_at(run.step)
             optimizer.step()
-            run.step, run.loss_sums = run.step + 1, run.loss_sums + losses.detach()
+            run.step, run.loss_sums = run.step + 1, run.loss_sums + losses
             if run.step in reports:
                 _report(run, measure)
             advance(1)
@@ -156,7 +163,7 @@ def _diverged(
     run: Run, last_good: Weights, losses: Tensor, norms: Tensor, folder: Path | None
 ) -> DivergedError:
     """Go back to the last weights whose loss and gradient were finite, and keep them."""
-    index = int((~(losses.detach() + norms).isfinite()).nonzero()[0])
+    index = int((~(losses + norms).isfinite()).nonzero()[0])
     what = "gradient" if losses[index].isfinite() else "loss"
     message = (
         f"Training diverged at step {run.step}: the {what} of seed {run.plan.seeds[index]} is not "

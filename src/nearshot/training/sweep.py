@@ -3,36 +3,80 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from nearshot.errors import notify
-from nearshot.files.atomic import make_folder
+from nearshot.files.atomic import make_folder, write_whole
 from nearshot.files.writing import write_table
+from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
+from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.shifts import Shifted
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import DivergedError, Measure, train
+from nearshot.training.run import CHECKPOINT, METRICS
 from nearshot.training.run_file import Job
 from nearshot.training.scoring import accuracy, loss
+from nearshot.training.team import current_team
 
 RESULTS = "results.csv"
 _TEST_PROMPTS = 512
 
 
-def run_sweep(jobs: Sequence[Job], folder: Path) -> pl.DataFrame:
+def run_sweep(
+    jobs: Sequence[Job], folder: Path, remote_map: Callable[..., Iterator[Any]] | None = None
+) -> pl.DataFrame:
     """One row for each run and seed. The table is rewritten as each run ends."""
-    make_folder(folder)
+    folders = [make_folder(folder / job_name(job)) for job in jobs]
+    results = (
+        map(run_job, jobs, folders) if remote_map is None else _remotely(jobs, folders, remote_map)
+    )
     rows: list[dict[str, Any]] = []
-    for number, job in enumerate(jobs, 1):
+    for number, (job, found) in enumerate(zip(jobs, results, strict=True), 1):
+        rows += found
+        if current_team().leads:
+            write_table([results_table(rows)], folder / RESULTS)
         if job.swept:
-            notify(f"Run {number} of {len(jobs)}: {job_name(job)}.")
-        rows += run_job(job, folder / job_name(job))
-        write_table([results_table(rows)], folder / RESULTS)
+            notify(f"Run {number} of {len(jobs)} is done: {job_name(job)}.")
     return results_table(rows)
+
+
+def _remotely(
+    jobs: Sequence[Job], folders: Sequence[Path], remote_map: Callable[..., Iterator[Any]]
+) -> Iterator[Any]:
+    """Workers share no disk with us, so each run's files travel there and back."""
+    parcels = ((job, _files_in(folder)) for job, folder in zip(jobs, folders, strict=True))
+    work = partial(_run_in_scratch, dict(LEARNERS), dict(TASKS))
+    for folder, (rows, files) in zip(folders, remote_map(work, parcels), strict=True):
+        for name, content in files.items():
+            write_whole(folder / name, content)
+        yield rows
+
+
+def _run_in_scratch(
+    learners: dict[str, Any], tasks: dict[str, Any], parcel: tuple[Job, dict[str, bytes]]
+) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
+    LEARNERS.update(learners)  # Plugins were registered only where the command ran.
+    TASKS.update(tasks)
+    job, files = parcel
+    with tempfile.TemporaryDirectory(prefix="nearshot-") as scratch:
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        return run_job(job, Path(scratch)), _files_in(Path(scratch))
+
+
+def _files_in(folder: Path) -> dict[str, bytes]:
+    return {
+        name: (folder / name).read_bytes()
+        for name in (CHECKPOINT, METRICS)
+        if (folder / name).exists()
+    }
 
 
 def results_table(rows: list[dict[str, Any]]) -> pl.DataFrame:

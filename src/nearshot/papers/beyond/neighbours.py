@@ -42,10 +42,15 @@ def _settled(results: Results) -> dict[str, Any]:
     return {noise: np.array(run["xi1"])[:, -1] for noise, run in results["bandwidth"].items()}
 
 
+def _at_two_thirds(run: dict[str, Any]) -> Any:
+    steps = np.array(run["steps"])
+    return np.array(run["xi1"])[:, np.abs(steps - 2 / 3 * steps[-1]).argmin()]
+
+
 def bandwidth_answer(results: Results) -> Claim:
     final = _settled(results)
     growth = [
-        Estimate.of(final[noise] / np.array(run["xi1"])[:, -3])
+        Estimate.of(final[noise] / _at_two_thirds(run))
         for noise, run in results["bandwidth"].items()
     ]
     first, *_, last = final.values()

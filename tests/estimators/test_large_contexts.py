@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
+
+from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, load
+from nearshot.core.episodes import Context
+from nearshot.core.specs import Shape
+from nearshot.estimators import recipes
+from nearshot.learners import landmarks
+from nearshot.learners.heads import HeadSpec
+from nearshot.learners.newton import newton_learner
+
+from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, mixed_table, randn
+
+
+@pytest.fixture
+def _small_is_large(monkeypatch):
+    monkeypatch.setattr(recipes, "MOST_EXACT", 150)
+    monkeypatch.setattr(landmarks, "_ROWS_PER_STRIP", 64)
+
+
+@pytest.fixture
+def learner():
+    exact = newton_learner([HeadSpec(scale=0.7)], 0.3, Shape(4, 2), start="zero")
+    return landmarks.LandmarkDescent.like(exact, 15).requires_grad_(False)
+
+
+@pytest.mark.usefixtures("_small_is_large")
+def test_it_is_ridge_regression_on_nystrom_features(learner):
+    x, y, queries = randn(200, 4), randn(200, 2), randn(9, 4)
+    features = Nystroem(gamma=0.7, n_components=15).fit(x[:15])
+    peer = Ridge(0.3, fit_intercept=False).fit(features.transform(x), y)
+    assert_equal(learner(Context(x, y), queries), peer.predict(features.transform(queries)), 1e-8)
+
+
+def test_leaving_one_out_equals_a_refit(learner):
+    context = Context(randn(40, 4), randn(40, 2))
+    found = learner.leave_one_out(learner.condition(context), context)
+    assert_equal(found[-1:], learner(context.take(slice(-1)), context.x[-1:]), 1e-8)
+
+
+def test_the_blockwise_gram_matrix_is_the_plain_one():
+    rows = randn(7, 1101)
+    assert torch.allclose(landmarks.gram(rows), rows.mT @ rows)
+
+
+@pytest.mark.usefixtures("_small_is_large")
+@pytest.mark.parametrize(("kind", "target"), [(InContextClassifier, 1), (InContextRegressor, 2)])
+def test_a_large_table_is_announced_and_keeps_every_promise(kind, target):
+    table = mixed_table(500)
+    X, y = table[0], table[target]
+    with pytest.warns(NearshotNotice, match="landmark"):
+        model = kind().fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.9
+    told = model.explain(X[400:])
+    assert told.contributions.shape == (100, 400)
+    assert_equal(told.base + told.contributions.sum(axis=1), told.score, 1e-6)
+
+    order = np.random.default_rng(0).permutation(400)
+    assert_equal(kind().fit(X.iloc[order], y[order]).explain(X[400:]).score, told.score, 1e-6)
+    model.save("model.nearshot")
+    assert_equal(load("model.nearshot").explain(X[400:]).contributions, told.contributions, 0)
+
+
+def test_many_texts_keep_their_class_names(nearshot, monkeypatch):
+    monkeypatch.setattr(recipes, "MOST_EXACT", 12)
+    result = nearshot("predict", MESSAGES, NEW_MESSAGES, "--target", "label", "--explain", 1)
+    assert "landmark" in result.err
+    assert [row["prediction"] for row in result.rows[:4]] == NEW_LABELS
