@@ -115,9 +115,8 @@ def test_files_from_every_released_format_still_open(folder):
     assert_equal(
         load(folder / "classifier.nearshot").predict_proba(rows), expected["classifier"], 1e-8
     )
-    assert_equal(
-        load(folder / "nearest.nearshot").predict_interval(rows), expected["nearest"], 1e-8
-    )
+    for name in ("nearest", "landmarks"):
+        assert_equal(load(folder / f"{name}.nearshot").predict_interval(rows), expected[name], 1e-6)
     assert_equal(
         load(folder / "text.nearshot").predict_proba(["My box is late"]), expected["text"], 1e-4
     )

@@ -73,7 +73,7 @@ class AcrossClasses(Across):
         default = default_temperature(ways, embeddings=True)
         logits, _ = Logits.fit(output.flatten(0, 1), truth.flatten(), None, default)
         # Kept as a multiple of the default, since later tasks have other numbers of classes.
-        relative = Logits(logits.temperature / default, torch.zeros(()))
+        relative = Logits(logits.temperature / default, torch.zeros(()), torch.zeros(()))
         return self.gain(rows, f"{ways} at a time, one example each", before, after), relative
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:

@@ -20,10 +20,17 @@ def default_temperature(n_classes: int, *, embeddings: bool) -> float:
 
 @dataclass(frozen=True)
 class Logits:
-    """logits = temperature · output + bias."""
+    """logits = temperature · (output − usual) + bias."""
 
     temperature: float
+    usual: Tensor
     bias: Tensor
+    softens: bool = False
+    """Whether a row's temperature falls as its best class's lead grows.
+
+    With one temperature, answers about text are too sure where the lead is large, and too
+    doubtful where it is small.
+    """
 
     @classmethod
     def fit(
@@ -33,6 +40,7 @@ class Logits:
         frequencies: Tensor | None,
         default: float,
         doubt: float = 0.5,
+        softens: bool = False,
     ) -> tuple["Logits", float]:
         """The likeliest map given held-out outputs and a prior; and −log of that posterior.
 
@@ -44,6 +52,7 @@ class Logits:
         if frequencies is not None:
             usual, log_prior = frequencies - frequencies.mean(), frequencies.log()
         evidence = outputs - usual
+        evidence = evidence * _softening(evidence) if softens else evidence
         truth = torch.eye(outputs.shape[-1]).to(outputs)[labels]
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -58,10 +67,22 @@ class Logits:
             loss, np.zeros(2), jac=True, bounds=[(-6, 6)] * 2, options={"ftol": 1e-15, "gtol": 1e-9}
         )
         temperature = default * math.exp(best.x[0])
-        return cls(temperature, (1 + best.x[1]) * log_prior - temperature * usual), float(best.fun)
+        return cls(temperature, usual, (1 + best.x[1]) * log_prior, softens), float(best.fun)
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        return self.temperature * outputs + self.bias.to(outputs)
+        temperature, offset = self.line_at(outputs)
+        return temperature * outputs + offset
+
+    def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
+        """The slope and the offset that take each row's output to its logits."""
+        usual = self.usual.to(outputs)
+        slope = self.temperature * _softening(outputs - usual) if self.softens else self.temperature
+        return slope, self.bias.to(outputs) - slope * usual
+
+
+def _softening(evidence: Tensor) -> Tensor:
+    best_two = evidence.topk(2, dim=-1).values
+    return (0.7 - 2.3 * best_two.diff(dim=-1)).rsqrt()
 
 
 @dataclass(frozen=True)

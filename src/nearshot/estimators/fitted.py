@@ -85,9 +85,12 @@ class Fitted:
 
     def scores(self, x: Tensor) -> Tensor:
         """Calibrated logits, or the number in one column."""
-        with torch.no_grad():
-            output = self.learner.predict(self.state, x.to(self._precision)).to(x.dtype)
+        output = self._output(x)
         return self.calibration(output) if isinstance(self.calibration, Logits) else output
+
+    def _output(self, x: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self.learner.predict(self.state, x.to(self._precision)).to(x.dtype)
 
     @cached_property
     def _precision(self) -> torch.dtype:
@@ -116,12 +119,16 @@ class Fitted:
 
     def explain(self, x: Tensor, chosen: Tensor | None = None) -> Explanation:
         """Of the number, or of the `chosen` classes, which default to the predicted ones."""
-        scores = self.scores(x)
-        direction, temperature, bias = torch.ones_like(scores), 1.0, x.new_zeros(1)
+        scores = self._output(x)
+        direction, offset = torch.ones_like(scores), x.new_zeros(1)
+        temperature: Tensor | float = 1.0
         if isinstance(self.calibration, Logits):
+            (temperature, offset), scores = (
+                self.calibration.line_at(scores),
+                self.calibration(scores),
+            )
             chosen = self.winners(scores) if chosen is None else chosen.to(x.device)
             direction = simplex_codes(chosen, scores.shape[1], x.dtype)
-            temperature, bias = self.calibration.temperature, self.calibration.bias.to(x)
         size = max(256, _PAIRS_PER_STRIP // len(self.examples))
         with torch.no_grad():
             strips = [
@@ -130,9 +137,8 @@ class Fitted:
             ]
         base, contributions = (torch.cat(parts).to(x.dtype) for parts in zip(*strips, strict=True))
         score, as_given = (direction * scores).sum(dim=-1), self.examples.rows.argsort()
-        return Explanation(
-            *map(to_numpy, (score, base + direction @ bias, contributions[:, as_given]))
-        )
+        base = base + (direction * offset).sum(dim=-1)
+        return Explanation(*map(to_numpy, (score, base, contributions[:, as_given])))
 
     def certify(self, x: Tensor) -> Tensor:
         if not self.is_nearest:

@@ -149,31 +149,32 @@ def _condition(learner: AdditiveLearner, examples: Examples, state: Any, is_near
 def _fit_logits(
     choices: Choices, choice: Choice, examples: Examples, featurizer: Featurizer, is_nearest: bool
 ) -> Logits:
-    first, n_classes = slice(len(choice.held_out)), choice.held_out.shape[1]
+    layout, outputs = featurizer.layout, choice.held_out
+    first, n_classes = slice(len(outputs)), outputs.shape[1]
     usable = examples.can_hold_out[first]
-    default = default_temperature(
-        n_classes, embeddings=bool(featurizer.layout.embeddings) and not is_nearest
-    )
-    # A lone example pulls the output less far toward its class than several do.
-    one_shot = 1.4 if featurizer.layout.embeddings and not choices.pretrained else 1
-    # Temperatures vary less from one set of texts to another than a few examples can measure.
-    doubt = (
-        0.25
-        if featurizer.layout.openings and not (is_nearest or featurizer.layout.n_plain)
-        else 0.5
-    )
+    default = default_temperature(n_classes, embeddings=bool(layout.embeddings) and not is_nearest)
     if choices.pretrained and isinstance(relative := choices.pretrained._calibration, Logits):
         default = relative.temperature * default_temperature(n_classes, embeddings=True)
+    is_text = bool(layout.openings) and not (is_nearest or layout.n_plain or choices.pretrained)
     if not usable.any():
         notify(
             "With one example in each class none can be held out, so accuracy cannot be "
             "estimated, and confidence and familiarity use defaults."
         )
-        default = math.log(n_classes + 1) if is_nearest else default * one_shot
+        if is_nearest:
+            default = math.log(n_classes + 1)
+        elif is_text:
+            default = 11 + 2 * math.log(n_classes)
+        elif layout.embeddings and not choices.pretrained:
+            default *= 1.4  # A lone example pulls the output less far than several do.
+    if is_text:
+        # Holding an example out leaves its class one short, which no real query suffers.
+        outputs = outputs + 2 * examples.y[first] / len(examples.first_of_group)
     frequencies = None if is_nearest else examples.target.bincount().double() / len(examples)
-    return Logits.fit(
-        choice.held_out[usable], examples.target[first][usable], frequencies, default, doubt
-    )[0]
+    # Temperatures vary less from one set of texts to another than a few examples can measure.
+    doubt = 0.25 if is_text else 0.5
+    labels = examples.target[first][usable]
+    return Logits.fit(outputs[usable], labels, frequencies, default, doubt, softens=is_text)[0]
 
 
 def _fit_intervals(choice: Choice, examples: Examples, familiarity: Familiarity) -> Intervals:
@@ -212,7 +213,9 @@ def _adapt(
     before = calibration(learner(examples.context, pool)).softmax(dim=-1).amax(dim=-1).mean().item()
     adapt(learner.members[0], examples, pool)
     stretch = matching_stretch(calibration(learner(examples.context, pool)), before)
-    return Logits(calibration.temperature * stretch, calibration.bias * stretch)
+    return replace(
+        calibration, temperature=calibration.temperature * stretch, bias=calibration.bias * stretch
+    )
 
 
 def _report_conflicts(examples: Examples, rows: Rows) -> None:

@@ -121,7 +121,9 @@ class Parts:
     def calibration(self) -> Logits | Intervals:
         saved = self.under("calibration")
         if "temperature" in saved:
-            return Logits(saved["temperature"].item(), saved["bias"])
+            return Logits(
+                saved["temperature"].item(), saved["usual"], saved["bias"], bool(saved["softens"])
+            )
         return Intervals(saved["errors"], saved["typical_distance"].item())
 
 

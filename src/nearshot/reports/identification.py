@@ -58,6 +58,11 @@ def write_identification(
     return page
 
 
+def _emphasis(name: str) -> dict[str, Any]:
+    """The model is drawn wide, to show from under a candidate that matches it."""
+    return {"linewidth": 3.5} if name == "model" else {}
+
+
 def _course(history: dict[str, Any], beside: dict[str, Any], colours: dict[str, str]) -> Figure:
     figure, (training, length) = panels(2)
     for name, values in history["agreement"].items():
@@ -76,6 +81,7 @@ def _course(history: dict[str, Any], beside: dict[str, Any], colours: dict[str, 
             "o-",
             color=colours[name],
             label="the model" if name == "model" else None,
+            **_emphasis(name),
         )
     length.axvline(beside["trained_length"], color="grey", ls=":", label="trained length")
     length.set(
@@ -96,6 +102,7 @@ def _weights(beside: dict[str, Any], colours: dict[str, str]) -> Figure:
             ".-",
             color=colours[name],
             label=name,
+            **_emphasis(name),
         )
     ranks.set(xlabel="example, nearest first", ylabel="mean weight")
     ranks.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
