@@ -58,8 +58,6 @@ def accuracy(data: Path) -> str:
             for number, (x, y, *asked) in enumerate(episodes(data, name, shots))
             for method, model in ({OURS: InContextClassifier()} | embedding_peers()).items()
         ]
-        sections.append(
-            f"{shots} "
-            f"shot{'s' * (shots > 1)}:\n\n{by_set(wide(pd.DataFrame(records), 'accuracy'), '.1f')}"
-        )
+        table = by_set(wide(pd.DataFrame(records), "accuracy"), ".1f")
+        sections.append(f"{shots} shot{'s' * (shots > 1)}:\n\n{table}")
     return "\n\n".join(sections)

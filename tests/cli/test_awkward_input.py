@@ -153,3 +153,16 @@ def test_json_lines_come_back_with_their_own_values(nearshot):
         assert nearshot("predict", *files, *options).status == 0
         written = map(json.loads, Path("out.jsonl").read_text().splitlines())
         assert [{name: row[name] for name in rows[0]} for row in written] == rows
+
+
+def test_other_keyboards_spell_the_same_categories_and_labels(nearshot):
+    usual = ["Zürich,café", "St John's,tea", "São Paulo,juice"]
+    other = ["Zu\u0308rich,cafe\u0301", "St John’s,ｔｅａ", "São\u00a0Paulo,juice"]
+    Path("new.csv").write_text("n,city,label\n" + "".join(f"2,{row}\n" for row in other))
+    answers = []
+    for rows in (usual * 3, usual * 2 + other):
+        lines = "".join(f"{i % 4},{row}\n" for i, row in enumerate(rows))
+        Path("known.csv").write_text("n,city,label\n" + lines)
+        answers.append(nearshot("predict", "known.csv", "new.csv", "--target", "label").rows)
+    assert answers[0] == answers[1]
+    assert [row["prediction"] for row in answers[1]] == ["café", "tea", "juice"]

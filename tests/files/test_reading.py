@@ -164,3 +164,26 @@ def test_numbers_as_people_spell_them(cells, values):
 def test_dates_as_people_spell_them(spelling):
     days = dates.read_dates(Table(pl.DataFrame({"day": [spelling]})), "day", "day")
     assert days.tolist() == [(datetime.date(2024, 3, 25) - datetime.date(1970, 1, 1)).days]
+
+
+def test_a_space_after_every_separator_is_no_part_of_a_cell():
+    spaced = read('n, text, label\n1, "a, b", yes\n2, c,\n')
+    assert spaced.frame.rows() == [("1", "a, b", "yes"), ("2", "c", None)]
+    assert read("n,label\n1, yes\n").frame.rows() == [("1", " yes")]
+
+
+def test_a_cover_sheet_is_passed_over_and_pasted_numbers_share_their_mark():
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["Quarterly export", "Do not edit"])
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["price", "count"], ["2.613,16", "3.120"]]):
+            sheet.write_row(row, 0, cells)
+    assert read_numbers(read_table(Path("book.xlsx"), expected=["count"]), "count").tolist() == [
+        3120
+    ]
+
+
+def test_full_width_digits_are_numbers_and_spreadsheet_errors_are_missing():
+    with pytest.warns(NearshotNotice, match="#DIV/0!"):
+        values = read_numbers(read("label\n２６．５\n#DIV/0!\n"), "label")
+    assert pl.Series(values).fill_nan(None).to_list() == [26.5, None]

@@ -48,7 +48,7 @@ class SavedRun:
                 if about[what] not in catalogue:
                     raise InputError(
                         f"{folder} needs the {what} {quote(about[what])}. Pass the --plugin that "
-                        f"registers it."
+                        "registers it."
                     )
             kind, task = LEARNERS[about["learner"]], TASKS[about["task"]](**about["task_settings"])
             spec = kind.Spec(**about["learner_settings"])

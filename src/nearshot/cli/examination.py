@@ -34,8 +34,7 @@ class Examination:
         way = "the test file" if self._test else f"{self._trial.n_folds}-fold cross-validation"
         return (
             f"{count(len(self._labelled.y), 'example')}; {count(len(self._trial.truth), 'row')} "
-            f"scored "
-            f"by {way}. 95% intervals are in brackets."
+            f"scored by {way}. 95% intervals are in brackets."
         )
 
     def summary(self) -> dict[str, Any]:

@@ -36,5 +36,5 @@ def fit(
         save_fitted(fit_model(labelled, options, learner), output)
         notify(
             f"Saved {output}. It contains your {count(len(labelled.y), 'example')}, so share it as "
-            f"you would share them."
+            "you would share them."
         )

@@ -91,7 +91,7 @@ def _by_group(
             lacking.append(name)
     if lacking:
         notify(
-            f"With no examples of their own, or only one class, these groups use all the examples: "
+            "With no examples of their own, or only one class, these groups use all the examples: "
             f"{listing(lacking)}."
         )
         parts.append((examples, np.flatnonzero(np.isin(asked, lacking))))

@@ -9,7 +9,7 @@ from pydantic import Field
 from nearshot.core.specs import Settings
 from nearshot.files.dates import DateOrder, read_dates
 from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, as_text, fold
+from nearshot.files.table import Table, as_text, fold, plain
 
 Cycle = Literal["day", "week", "year"]
 CYCLE_DAYS: dict[Cycle, float] = {"day": 1.0, "week": 7.0, "year": 365.2425}
@@ -50,7 +50,9 @@ class CategoryColumn(Settings):
         places = {level: place for place, level in enumerate(self.levels)}
         cells = as_text(table.frame[self.name]).fill_null("")
         alike = {fold(level): place for level, place in reversed(places.items())}
-        found = {cell: places.get(cell, alike.get(fold(cell), -1)) for cell in cells.unique()}
+        found = {
+            cell: places.get(plain(cell), alike.get(fold(cell), -1)) for cell in cells.unique()
+        }
         return np.eye(len(places) + 1)[[found[cell] for cell in cells], :-1]
 
 

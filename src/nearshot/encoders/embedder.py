@@ -45,8 +45,8 @@ class Embedder:
                 return encoder
         raise InputError(
             f"The encoder {quote(identity.name, 200)} is another encoder than the one this was "
-            f"made "
-            "with: its weights differ. Leave --encoder out, or point it at a copy of the first."
+            "made with: its weights differ. Leave --encoder out, or point it at a copy of the "
+            "first."
         )
 
     def embed(

@@ -1,6 +1,7 @@
 """Deciding from the examples what kind each column is, and which to leave out."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from nearshot.encoders.columns import (
 )
 from nearshot.errors import InputError, notify
 from nearshot.files import dates, numbers
-from nearshot.files.table import Table, as_text
+from nearshot.files.table import Table, as_text, plain
 from nearshot.wording import listing, quote
 
 _MOST_LEVELS = 256
@@ -130,7 +131,7 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
             return _date_column(table, name, _date_order(table, name, spellings))
         if encode_text and _is_free_text(texts.drop_nulls(), alone):
             return EncodedColumn(kind="text", name=name)
-    counts = sorted(texts.fill_null("").rename("").value_counts().rows(), key=lambda r: (-r[1], r))
+    counts = sorted(Counter(map(plain, texts.fill_null(""))).items(), key=lambda r: (-r[1], r))
     if len(counts) > _MOST_LEVELS:
         notify(
             f"{table.prefix}column {quote(name)} has {len(counts):,} categories. All but the "

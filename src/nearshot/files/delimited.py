@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -23,6 +24,11 @@ _NO_SEPARATOR = "\0"
 _SEPARATORS = ",;\t|" + _NO_SEPARATOR
 
 
+class _Dialect(NamedTuple):
+    delimiter: str
+    skipinitialspace: bool = False
+
+
 def read_delimited(
     path: Path, expected: Collection[str], raw: bool, cells_at_once: int | None
 ) -> Iterator[Table]:
@@ -34,13 +40,12 @@ def read_delimited(
     separator = (
         declared[1] if declared else _choose_separator(start, expected, "\t" if is_tsv else ",")
     )
-    by_line = file.has_quotes and _has_stray_quotes(file, separator, is_tsv or separator == "\t")
+    dialect = _Dialect(separator, _has_space_after(start, separator))
+    by_line = file.has_quotes and _has_stray_quotes(file, dialect, is_tsv or separator == "\t")
 
     with file.open() as stream:
         lines = chain(["\n"], islice(stream, 1, None)) if declared else stream
-        records = (
-            _each_line(lines, separator) if by_line else _records(lines, separator, strict=False)
-        )
+        records = _each_line(lines, dialect) if by_line else _records(lines, dialect, strict=False)
         mark = None
         for number, table in enumerate(
             tables_from_records(records, str(path), expected, cells_at_once)
@@ -57,8 +62,8 @@ def read_delimited(
             yield replace(table, decimal_mark=mark)
 
 
-def _records(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Record]:
-    reader, line = csv.reader(lines, delimiter=separator, strict=strict), 1
+def _records(lines: Iterable[str], dialect: _Dialect, *, strict: bool) -> Iterator[Record]:
+    reader, line = csv.reader(lines, **dialect._asdict(), strict=strict), 1
     try:
         for cells in reader:
             yield Record(line, cells)
@@ -67,13 +72,13 @@ def _records(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[
         raise csv.Error(line) from None
 
 
-def _each_line(lines: Iterable[str], separator: str) -> Iterator[Record]:
+def _each_line(lines: Iterable[str], dialect: _Dialect) -> Iterator[Record]:
     """One record for each line. Quotes count only where they are well formed."""
     for line, content in enumerate(lines, 1):
         try:
-            yield Record(line, next(csv.reader([content], delimiter=separator, strict=True)))
+            yield Record(line, next(csv.reader([content], **dialect._asdict(), strict=True)))
         except csv.Error:
-            yield Record(line, content.rstrip("\r\n").split(separator))
+            yield Record(line, content.rstrip("\r\n").split(dialect.delimiter))
 
 
 def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
@@ -81,7 +86,8 @@ def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
 
     def merit(separator: str) -> tuple[int, int, bool, int]:
         top = islice(
-            _records(io.StringIO(text, newline=""), separator, strict=False), HEADER_SEARCH_ROWS
+            _records(io.StringIO(text, newline=""), _Dialect(separator), strict=False),
+            HEADER_SEARCH_ROWS,
         )
         records = [record for record in top if record.width] or [Record(1, [])]
         header = max(records, key=lambda record: (record.mentions(expected), len(record.cells)))
@@ -99,12 +105,19 @@ def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
     return max(_SEPARATORS, key=merit)
 
 
-def _has_stray_quotes(file: TextFile, separator: str, is_tsv: bool) -> bool:
+def _has_space_after(text: str, separator: str) -> bool:
+    """Whether the file is written "a, b, c" throughout, so that the spaces are no part of cells."""
+    unquoted = re.sub(r'"[^"]*"', '""', text)
+    followers = re.findall(rf"{re.escape(separator)}([^\r\n{re.escape(separator)}])", unquoted)
+    return set(followers) == {" "}
+
+
+def _has_stray_quotes(file: TextFile, dialect: _Dialect, is_tsv: bool) -> bool:
     """Whether the quoting rules would break or join rows that are whole and even line by line."""
     broken_at = None
     with file.open() as stream:
         try:
-            records = _records(stream, separator, strict=True)
+            records = _records(stream, dialect, strict=True)
             spanning = sum(any("\n" in cell for cell in cells) for _, cells in records if is_tsv)
         except csv.Error as error:
             broken_at = error.args[0]
@@ -112,16 +125,14 @@ def _has_stray_quotes(file: TextFile, separator: str, is_tsv: bool) -> bool:
         return False
     with file.open() as stream:
         is_even = (
-            len({len(record.cells) for record in _each_line(stream, separator) if record.width})
-            == 1
+            len({len(record.cells) for record in _each_line(stream, dialect) if record.width}) == 1
         )
     if is_even:
         notify(f"{file.path} has stray quotes. They are read as text, and each line as one row.")
     elif broken_at:
         raise InputError(
             f"{file.path}: the quote that opens on line {broken_at} is not closed at the end of "
-            f"its "
-            'cell. Write a quote inside quoted text as two: "".'
+            'its cell. Write a quote inside quoted text as two: "".'
         )
     return is_even
 

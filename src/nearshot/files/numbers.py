@@ -8,15 +8,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.errors import InputError, notify
-from nearshot.files.table import Table, as_text
+from nearshot.files.table import Table, as_text, plain
 from nearshot.wording import count, listing, quote
 
-MISSING_MARKS = frozenset({"na", "n/a", "nan", "#n/a", "?", "null", "none", "-", "–", "—", "."})
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
+MISSING_MARKS = frozenset(
+    {"na", "n/a", "nan", "?", "null", "none", "-", "–", "—", ".", *_SPREADSHEET_ERRORS}
+)
 TRUTHS = {"false": 0.0, "true": 1.0}
 
 _UNIT = r"(?:[$€£¥₹%]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(rf"([+-]?)\s*{_UNIT}?\s*([+-]?)([0-9.,][0-9.,' eE+-]*?)\s*{_UNIT}?")
-_TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
 
@@ -30,7 +32,7 @@ _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 def readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits this spelling: none, one or both."""
-    text = text.translate(_TYPOGRAPHY).strip()
+    text = plain(text).replace("−", "-")
     if _INFINITY.fullmatch(text):
         return dict.fromkeys(_DIGITS, float(text))
     if text.startswith("(") and text.endswith(")"):
@@ -70,9 +72,9 @@ def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDAr
 
 
 def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np.float64]:
-    plain = texts.cast(pl.Float64, strict=False).fill_nan(None)
-    if plain.null_count() == texts.null_count() and "," not in (table.decimal_mark, usual_mark):
-        return plain.to_numpy()
+    bare = texts.cast(pl.Float64, strict=False).fill_nan(None)
+    if bare.null_count() == texts.null_count() and "," not in (table.decimal_mark, usual_mark):
+        return bare.to_numpy()
 
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     # Within one file the column is the best witness; a frame may be any batch of a larger one.

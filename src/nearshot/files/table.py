@@ -4,6 +4,7 @@ import datetime
 import io
 import math
 import numbers
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -17,6 +18,9 @@ from numpy.typing import NDArray
 from nearshot.errors import InputError
 from nearshot.files import limits
 from nearshot.wording import quote, suggestion
+
+_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
+_KEYBOARD = _FULL_WIDTH | str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"'})
 
 
 @dataclass(frozen=True)
@@ -99,9 +103,14 @@ class Table:
         return replace(self, frame=pl.DataFrame(kept))
 
 
+def plain(text: str) -> str:
+    """Without what differs between keyboards: spacing, curly quotes, and forms of one letter."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_KEYBOARD).split())
+
+
 def fold(name: str) -> str:
-    """A name or label without the differences that people do not mean: case and spacing."""
-    return " ".join(name.split()).casefold()
+    """A name or label without the differences that people do not mean."""
+    return plain(name).casefold()
 
 
 def spell(cell: Any) -> str:

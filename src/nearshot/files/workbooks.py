@@ -3,6 +3,8 @@
 import re
 import zipfile
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ from python_calamine import CalamineWorkbook
 from nearshot.errors import InputError, notify
 from nearshot.files import limits
 from nearshot.files.foreign import foreign_format
-from nearshot.files.grid import Record, tables_from_records
+from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
+from nearshot.files.numbers import decimal_mark_of
 from nearshot.files.table import Table
 from nearshot.wording import listing, quote, suggestion
 
@@ -25,16 +28,38 @@ def read_workbook(
     with foreign_format(path, "xlsx workbook"):
         _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            names, rows = book.sheet_names, []
+            names = book.sheet_names
             if sheet is not None and sheet not in names:
                 raise InputError(f"{path} has no sheet {quote(sheet)}. {suggestion(sheet, names)}")
-            for name in names if sheet is None else [sheet]:
-                if rows := book.get_sheet_by_name(name).to_python(skip_empty_area=False):
-                    break
+            name, rows = _first_with_data(book, names if sheet is None else [sheet], expected)
     if sheet is None and len(names) > 1:
         notify(f"{path}: reading sheet {quote(name)} of {listing(names)}; --sheet picks another.")
     records = (Record(line, list(map(_whole, row))) for line, row in enumerate(rows, 1))
-    return tables_from_records(records, str(path), expected, cells_at_once)
+    mark = _decimal_mark(rows)
+    for table in tables_from_records(records, str(path), expected, cells_at_once):
+        yield replace(table, decimal_mark=mark)
+
+
+def _first_with_data(
+    book: CalamineWorkbook, names: list[str], expected: Collection[str]
+) -> tuple[str, list[list[Any]]]:
+    """A cover has none: one column of notes, without the name of any column that is expected."""
+    covers = []
+    for name in names:
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        filled = (record for row in rows if (record := Record(0, row)).width)
+        top = list(islice(filled, HEADER_SEARCH_ROWS))
+        if len(top) > 1 and any(r.filled > 1 or r.mentions(expected) or not expected for r in top):
+            return name, rows
+        covers += [(name, rows)] * bool(top)
+    return covers[0] if covers else (names[0], [])
+
+
+def _decimal_mark(rows: list[list[Any]]) -> str | None:
+    """For a sheet whose fractions were all pasted as text."""
+    if any(isinstance(cell, float) and cell % 1 for row in rows for cell in row):
+        return None
+    return decimal_mark_of({cell for row in rows[:200] for cell in row if isinstance(cell, str)})
 
 
 def _whole(cell: Any) -> Any:

@@ -96,5 +96,5 @@ def _read(path: Path) -> Any:
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path} is missing or damaged. Delete it if it is there, and run again without "
-            f"--redraw."
+            "--redraw."
         ) from error

@@ -167,7 +167,7 @@ def _diverged(
     what = "gradient" if losses[index].isfinite() else "loss"
     message = (
         f"Training diverged at step {run.step}: the {what} of seed {run.plan.seeds[index]} is not "
-        f"finite."
+        "finite."
     )
     run.step, run.weights = max(0, run.step - 1), last_good
     run.snapshots = {step: kept for step, kept in run.snapshots.items() if step <= run.step}

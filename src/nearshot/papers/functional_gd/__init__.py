@@ -32,9 +32,8 @@ PAPER = Paper(
         "full": Scale(
             Sizes(),
             "The tasks, depths and numbers of prompts are the paper's. Training is 350 to 4,000 "
-            "steps "
-            f"of Adam with 3 seeds, and the free model is stopped at its best validation loss. "
-            f"{_IMAGES}",
+            "steps of Adam with 3 seeds, and the free model is stopped at its best validation "
+            f"loss. {_IMAGES}",
         ),
     },
     experiments=(*experiments.ALL, images.images),

@@ -7,17 +7,14 @@ from nearshot.training.algorithm_one import AlgorithmOne
 
 _SHRUNK = (
     "The paper's run does not fit a CPU. The MLP has 256 units for its 8,000; the gradient step "
-    "uses "
-    "under a million examples for its 10⁹, with many queries in each prompt; and the transformer "
-    "has "
-    "one layer and about 15,000 parameters for its GPT-2's 22M."
+    "uses under a million examples for its 10⁹, with many queries in each prompt; and the "
+    "transformer has one layer and about 15,000 parameters for its GPT-2's 22M."
 )
 
 PAPER = Paper(
     title="Pretraining finds a low-dimensional subspace",
     source="Oko, Song, Suzuki and Wu 2024, Pretrained Transformer Efficiently Learns "
-    "Low-Dimensional "
-    "Target Functions In-Context (arXiv 2411.02544).",
+    "Low-Dimensional Target Functions In-Context (arXiv 2411.02544).",
     scales={
         "quick": Scale(
             Sizes(
@@ -30,7 +27,7 @@ PAPER = Paper(
                 transformer_steps=1000,
             ),
             f"{_SHRUNK} This scale also has only r = 2, two prompt lengths, 2 seeds and short "
-            f"training.",
+            "training.",
             frozenset({"transformer", "joint-training"}),
         ),
         "full": Scale(Sizes(), _SHRUNK),

@@ -14,16 +14,15 @@ PAPER = Paper(
         "quick": Scale(
             Sizes(haste=50, digit_haste=40, most_seeds=3, prompts=20_000),
             "Runs take 40 to 50 times fewer steps, each that much larger, with at most 3 seeds. "
-            f"Such large steps can throw a noisy start clear of where the paper's would stick. "
+            "Such large steps can throw a noisy start clear of where the paper's would stick. "
             f"{_UNSTATED}",
             frozenset({"noisy-start", "losses"}),
         ),
         "full": Scale(
             Sizes(),
-            "The noisy starts and the three losses run as published. Convergence, shift and class "
-            "count take a tenth of the steps, each ten times as large, which follows the same "
-            "gradient "
-            f"flow; as published they would take about an hour. {_UNSTATED}",
+            "The noisy starts and the three losses run as published. Convergence, shift and "
+            "class count take a tenth of the steps, each ten times as large, which follows the "
+            f"same gradient flow; as published they would take about an hour. {_UNSTATED}",
         ),
     },
     experiments=experiments.ALL,

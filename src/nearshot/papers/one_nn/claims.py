@@ -82,7 +82,7 @@ def rate(results: Results) -> Claim:
         "The loss goes to zero at least as fast as 1/log t.",
         "Loss × log t falls throughout the flow's last four decades",
         f"The loss falls as t to the power {power:.2f}, to {loss[-1]:.4f} at {steps[-1]:,.0f} "
-        f"steps",
+        "steps",
         exactly((np.diff(loss[late] * np.log(steps[late])) < 0).all()),
     )
 
