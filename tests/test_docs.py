@@ -1,28 +1,59 @@
-"""The Python examples in the README and the docs run, in order, page by page."""
+"""The examples in the README and the docs run, in order, page by page."""
 
 import re
+import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
+from nearshot.files import limits
+from nearshot.learners.catalogue import LEARNERS
+from nearshot.tasks.catalogue import TASKS
+
 from support import ROOT
 
-PAGES = {
-    path.name: re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
-    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-}
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 
 
-@pytest.mark.parametrize("page", [page for page, blocks in PAGES.items() if blocks])
-def test_python_examples_run_and_print(page, capsys):
-    exec(compile("\n".join(PAGES[page]), page, "exec"), {"__name__": "example"})
-    assert capsys.readouterr().out
+def blocks(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+def test_examples_run(page, nearshot):
+    shutil.copytree(ROOT / "examples", "examples")
+    names = {"__name__": "example"}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(compile(code, page, "exec"), names)
+            continue
+        for line in code.splitlines():
+            if line.startswith("nearshot "):
+                words = shlex.split(line, comments=True)[1:]
+                result = nearshot(*words)
+                assert result.status == 0, f"{line}: {result.err}"
+                assert Path(words[words.index("-o") + 1]).exists() if "-o" in words else result.out
 
 
 def test_the_tutorial_s_task_and_learner_are_short():
-    assert all(block.count("\n") < 30 for block in PAGES["tutorial.md"])
+    assert all(code.count("\n") < 30 for _, code in blocks("tutorial.md"))
 
 
 def test_links_between_pages_lead_somewhere():
-    for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", path.read_text()):
-            assert (path.parent / target).exists(), f"{path.name} links to {target}"
+    for path in PAGES.values():
+        for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+            linked = path.parent / target if target else path
+            assert linked.exists(), f"{path.name} links to {target}"
+            if heading:
+                titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+                assert heading in [title.lower().replace(" ", "-") for title in titles]
+
+
+def test_every_limit_learner_and_task_is_stated():
+    for limit in vars(limits).values():
+        if isinstance(limit, limits.Limit):
+            assert f"{limit.most:,}" in PAGES["limits.md"].read_text()
+    for name, kind in (LEARNERS | TASKS).items():
+        if kind.__module__.startswith("nearshot."):
+            assert f"`{name}`" in PAGES["workbench.md"].read_text()
