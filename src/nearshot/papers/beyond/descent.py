@@ -7,7 +7,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from nearshot.core.episodes import Episode
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.learner import Learner
 from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.token_stack import TokenStack
 from nearshot.papers.beyond.sizes import Question, fit
@@ -42,21 +44,23 @@ def depth(lab: Lab) -> dict[str, Any]:
                 squared_error(one, test) - noise**2 for one in run.learners
             ]
 
-    drift: dict[int, list[float]] = {}
+    plan = {"n_context": LENGTH, "batch": 8, "loss": "cross-entropy", "learning_rate": 0.08}
+    run = fit(lab, "drift-4", constrained(BUMPS, 4), BUMPS, 200, **plan)
     test = lab.episodes(BUMPS, 100, LENGTH, 8)
-    for layers in (1, 2, 3, 4):
-        plan = {"n_context": LENGTH, "batch": 8, "loss": "cross-entropy", "learning_rate": 0.08}
-        run = fit(lab, f"drift-{layers}", constrained(BUMPS, layers), BUMPS, 200, **plan)
-        drift[layers] = []
-        for exact in run.learners:
-            linear = constrained(BUMPS, layers, linearised=True)(0).float()
-            linear.load_state_dict(exact.state_dict(), strict=False)
-            linear.get_parameter("residual_slope").data = linear.likelihood.residual_slope(
-                BUMPS.shape.channels
-            ).detach()
-            ours, theirs = (outputs(one, test).softmax(dim=-1) for one in (exact, linear))
-            drift[layers].append((ours - theirs).abs().sum(dim=-1).mean().item() / 2)
+    drift = {n: [_drift(one, n, test) for one in run.learners] for n in (1, 2, 3, 4)}
     return {"errors": errors, "drift": drift}
+
+
+def _drift(trained: Learner, layers: int, test: Episode) -> float:
+    """The total variation distance between the two models' probabilities after so many layers."""
+    weights = trained.state_dict()
+    weights["step_sizes"] = weights["step_sizes"][:layers]
+    exact, linear = (constrained(BUMPS, layers, linearised=flag)(0) for flag in (False, True))
+    exact.load_state_dict(weights)
+    slope = exact.likelihood.residual_slope(BUMPS.shape.channels).detach()
+    linear.load_state_dict(weights | {"residual_slope": slope})
+    ours, theirs = (outputs(one, test).softmax(dim=-1) for one in (exact, linear))
+    return (ours - theirs).abs().sum(dim=-1).mean().item() / 2
 
 
 def depth_answer(results: Results) -> Claim:
@@ -79,8 +83,8 @@ def depth_answer(results: Results) -> Claim:
 def depth_and_drift(results: Results) -> Figure:
     """Gaussian-process regression by depth.
 
-    On bumps, how far the linear approximation's probabilities lie from the exact model's, with M
-    not retrained.
+    On bumps, how far the linear approximation's probabilities lie from a trained exact model's
+    after each layer, at the same weights.
     """
     figure, (errors, drift) = panels(2)
     for noise, found in results["depth"]["errors"].items():

@@ -24,13 +24,13 @@ def bandwidth(lab: Lab) -> dict[str, Any]:
     found = {}
     for noise in (0.05, 0.25, 0.5, 1.0):
         task = GaussianProcess(dim=3, scale=1, noise=noise, inputs="sphere")
-        plan = {"n_context": 32, "batch": 16, "learning_rate": 0.1, "schedule": "constant"}
+        plan = {"n_context": 32, "batch": 16, "learning_rate": 0.2, "schedule": "constant"}
         run = fit(
             lab,
             f"bandwidth-{noise}",
             builder(OneLayerAttention, task),
             task,
-            1000,
+            2500,
             lambda learner: {"xi1": learner.get_parameter("weight").diagonal()[:3].mean().item()},
             **plan,
         )
