@@ -81,7 +81,8 @@ def _work(name: str, sealed: _Sealed) -> tuple[Any, list[str]]:
     from distributed import get_worker
 
     with warnings.catch_warnings(record=True, action="always") as caught, hide_progress():
-        result = get_worker().plugins[name].function(sealed.item)
+        plugin: Any = get_worker().plugins[name]
+        result = plugin.function(sealed.item)
     return result, [str(one.message) for one in caught or () if one.category is NearshotNotice]
 
 

@@ -49,5 +49,4 @@ def train(
 
 def load_run(folder: str | PathLike[str], seed: int | None = None) -> Learner:
     """The trained learner of one seed of a run; by default, its first."""
-    saved = SavedRun.open(Path(folder), seed)
-    return saved.run.learner(saved.index)
+    return SavedRun.open(Path(folder), seed).learner()

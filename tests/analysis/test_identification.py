@@ -65,3 +65,11 @@ def test_a_wrong_shape_or_task_is_refused():
         identify(lambda *prompt: ridge(*prompt)[..., 0])
     with pytest.raises(NearshotError, match="Did you mean 'linear-regression'"):
         identify(ridge, "linear_regresion")
+
+
+def test_one_hot_answers_are_understood():
+    def nearest(x, y, queries):
+        return (y > 0).float().take_along_dim(torch.cdist(queries, x).argmin(-1)[..., None], dim=1)
+
+    result = identify(nearest, "linear-classification", dim=2, n_context=6)
+    assert (result.best, result.parameters) == ("knn", {"k": 1})

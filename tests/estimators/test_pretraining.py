@@ -182,3 +182,41 @@ def test_groups_may_have_different_classes_or_none(nearshot):
         ("c", False),
     ]
     assert "use all the examples: 'r'" in result.err
+
+
+@pytest.mark.parametrize("n_classes", [6, 7, 12, 22])
+def test_any_number_of_classes_from_six_will_do(n_classes, monkeypatch):
+    monkeypatch.setattr(AcrossClasses, "starts", (0.5,))
+    learner = pretrain(*noisy_classes(n_classes, 0, nuisance=0.5))
+    x, y = noisy_classes(4, 1, nuisance=0.5)
+    assert InContextClassifier(learner).fit(x[::2], y[::2]).score(x, y) > 0.9
+
+
+def test_intervals_are_wider_with_one_example_than_with_ten(learner):
+    one, ten = (
+        np.ptp(
+            InContextRegressor(learner)
+            .fit(NEW[FEATURES][:n], NEW.target[:n])
+            .predict_interval(NEW[:1])
+        )
+        for n in (1, 10)
+    )
+    assert one > 1.1 * ten
+
+
+def test_a_few_rows_may_bring_the_ids_and_spellings_of_their_file(nearshot):
+    old = OLD.assign(pupil=range(len(OLD)), target=np.where(OLD.target > 100, "Yes", "No"))
+    old.to_csv("old.csv", index=False)
+    old[:5].assign(target=["yes", "no", "yes", "no", None]).to_csv("new.csv", index=False)
+    shared = ["--target", "target", "--group", "clinic"]
+    assert nearshot("pretrain", "old.csv", *shared, "-o", "saved.nearshot").status == 0
+    rows = nearshot("predict", "new.csv", *shared, "--learner", "saved.nearshot").rows
+    assert rows[-1]["prediction"] in ("Yes", "No")
+
+
+def test_a_tiny_group_is_left_out_of_the_score(nearshot):
+    NEW[:62].to_csv("new.csv", index=False)
+    options = ["--target", "target", "--group", "clinic", "--learner", "nearest"]
+    result = nearshot("evaluate", "new.csv", *options)
+    assert "60 rows scored" in result.out
+    assert "too small to hold one out: 2 rows" in result.err

@@ -173,3 +173,10 @@ def test_an_encoder_s_own_code_is_never_run():
     with pytest.raises(NearshotError, match="code of its own"):
         text_encoder("encoder", "cpu")
     assert not Path("ran").exists()
+
+
+def test_a_model_that_learned_from_unlabelled_rows_loads():
+    known, new = pd.read_csv(MESSAGES), list(pd.read_csv(NEW_MESSAGES).text)
+    model = InContextClassifier().fit(known.text, known.label, unlabeled=new)
+    model.save("adapted.nearshot")
+    assert all(map(np.array_equal, answers(load("adapted.nearshot"), new), answers(model, new)))

@@ -284,3 +284,30 @@ def test_pandas_own_types_carry_their_meaning(column):
     frame = pd.DataFrame({"when": column})
     model = InContextClassifier("nearest").fit(frame[1:-1], list("aaaaabbbbb"))
     assert model.predict(frame.iloc[[0, -1]]).tolist() == ["a", "b"]
+
+
+def test_ids_are_told_by_whole_words_and_by_never_repeating():
+    run = np.arange(1, 81)
+    frame = X.assign(account=run, ticket=np.cumsum(run % 3 + 1), length_cm=run, doseLevel=run)
+    with pytest.warns(NearshotNotice, match="row number: 'account', 'ticket'\\."):
+        InContextClassifier("nearest").fit(frame, LABELS)
+
+
+def test_a_repeated_word_among_measurements_is_named():
+    frame = pd.DataFrame({"weight": [*np.linspace(1, 9, 15), "unknown", "unknown"]})
+    with pytest.raises(NearshotError, match="row 15, column 'weight' holds 'unknown'"):
+        InContextRegressor().fit(frame, range(17))
+
+
+def test_percent_signs_on_one_side_only_are_announced():
+    model = InContextClassifier("nearest").fit(pd.DataFrame({"rate": [0.1, 0.9]}), ["low", "high"])
+    with pytest.warns(NearshotNotice, match="Check its units"):
+        model.predict(pd.DataFrame({"rate": ["15%"]}))
+
+
+def test_numbered_columns_match_by_name_and_extras_may_hold_anything(classifier):
+    frame = pd.DataFrame(np.eye(2))
+    model = InContextClassifier("nearest").fit(frame, ["a", "b"])
+    assert model.predict(frame[[1, 0]]).tolist() == ["a", "b"]
+    extended = QUERIES[:2].assign(tags=[["x"], {}])
+    assert_equal(classifier.predict_proba(extended), classifier.predict_proba(QUERIES[:2]))

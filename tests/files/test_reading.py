@@ -187,3 +187,16 @@ def test_full_width_digits_are_numbers_and_spreadsheet_errors_are_missing():
     with pytest.warns(NearshotNotice, match="#DIV/0!"):
         values = read_numbers(read("label\n２６．５\n#DIV/0!\n"), "label")
     assert pl.Series(values).fill_nan(None).to_list() == [26.5, None]
+
+
+@pytest.mark.parametrize("expected", ["spam", "ham"])
+def test_a_label_that_equals_a_column_s_name_does_not_make_its_row_the_header(expected):
+    table = read(",length,spam\n0,5,ham\n1,80,spam\n2,7,ham\n3,90,spam\n", expected=[expected])
+    assert (table.frame.columns[1:], len(table)) == (["length", "spam"], 4)
+
+
+@pytest.mark.parametrize(("first", "values"), [("800", [800, 1200]), ("2", [2, 1.2])])
+def test_a_doubtful_point_in_a_semicolon_file_is_announced(first, values):
+    with pytest.warns(NearshotNotice, match="'1.200' is read as"):
+        table = read(f"label;rent\na;{first}\nb;1.200\n")
+    assert read_numbers(table, "rent").tolist() == values

@@ -15,6 +15,7 @@ from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.files.container import open_container
 from nearshot.learners.catalogue import LEARNERS
+from nearshot.learners.learner import Learner
 from nearshot.progress import progress
 from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.task import Task
@@ -58,12 +59,13 @@ class SavedRun:
             raise InputError(f"{folder} has the seeds {listing(run.plan.seeds)}, not {seed}.")
         return cls(run, task, 0 if seed is None else run.plan.seeds.index(seed))
 
+    def learner(self, step: int | None = None) -> Learner:
+        learner = self.run.learner(self.index, step)
+        learner._gives_logits = self.run.plan.loss != "square" and bool(self.run.weights)
+        return learner
+
     def model(self, step: int | None = None) -> Model:
-        """Logits become the expected label, so that they compare with the candidates' outputs."""
-        raw = as_model(self.run.learner(self.index, step))
-        if self.run.plan.loss == "square":
-            return raw
-        return lambda episode: raw(episode).softmax(dim=-1) - 1 / self.task.shape.channels
+        return as_model(self.learner(step))
 
     def over_training(self) -> dict[str, Any]:
         """Each candidate's agreement, refitted at a few of the steps."""

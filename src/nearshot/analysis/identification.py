@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,14 @@ def identify(
     (b, n, c) and (b, m, d) that returns (b, m, c) in the labels' units. A candidate explains it if
     it misses at most `tolerance` of the answers' mean square on fresh prompts.
     """
-    if not callable(predict) or n_context < 1 or not 0 < tolerance < 1 or random_state < 0:
-        raise InputError(
-            "identify needs a function, an n_context of 1 or more, and a tolerance between 0 and 1."
-        )
+    if not callable(predict) or not 0 < tolerance < 1:
+        raise InputError("identify needs a function, and a tolerance between 0 and 1.")
+    for name, value, least in (("n_context", n_context, 1), ("random_state", random_state, 0)):
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     if isinstance(task, str):
         family = named(TASKS, task, "task")
-        dim = dim or (predict.shape.dim if isinstance(predict, Learner) else None)
+        dim = predict.shape.dim if dim is None and isinstance(predict, Learner) else dim
         with checking("task", family.Spec):
             task = family(**({} if dim is None else {"dim": dim}))
     if isinstance(predict, Learner) and predict.shape != task.shape:

@@ -19,21 +19,29 @@ _RESAMPLES = 500
 
 
 def as_model(predict: Learner | Callable[..., Tensor]) -> Model:
-    """Answers in float64, shaped like the targets."""
+    """Answers in float64, in the shape and the units of the targets."""
 
     def model(episode: Episode) -> Tensor:
         if isinstance(predict, Learner):
-            return outputs(predict, episode.to(torch.float64))
+            found = outputs(predict, episode.to(torch.float64))
+            return found.softmax(dim=-1) - 1 / found.shape[-1] if predict._gives_logits else found
         # Gradients stay on, since a function may train something of its own on each prompt.
         with torch.enable_grad():
             answers = predict(*(part.float().clone() for part in episode.tensors[:3]))
-        answers = torch.as_tensor(answers).detach().cpu().double()
+        try:
+            answers = torch.as_tensor(answers).detach().cpu().double()
+        except (TypeError, ValueError, RuntimeError) as error:
+            kind = type(answers).__name__
+            raise InputError(f"The function returned a {kind}, not a tensor or array.") from error
         if answers.shape != episode.query_y.shape:
             raise InputError(
                 f"The function returned the shape {tuple(answers.shape)}, but (prompts, queries, "
                 f"channels) is {tuple(episode.query_y.shape)}."
             )
-        return answers
+        labels = episode.context.y
+        are_codes = labels.shape[-1] > 1 and labels.sum(dim=-1).abs().max() < 1e-4
+        # Probabilities and one-hot answers then compare with the candidates' simplex codes.
+        return answers - answers.mean(dim=-1, keepdim=True) if are_codes else answers
 
     return model
 

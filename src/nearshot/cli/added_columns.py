@@ -24,7 +24,8 @@ def earlier_answers(columns: Sequence[str]) -> list[str]:
 def never_features(columns: Sequence[str]) -> list[str]:
     """An earlier run's columns, even if the user has deleted some of them."""
     alike = [name for name in columns if _ADDED.fullmatch(name)]
-    return alike if {"prediction", "familiarity"} & set(alike) else []
+    telling = ("prediction", "familiarity", "evidence_", "p:")
+    return alike if any(name.startswith(telling) for name in alike) else []
 
 
 def append_answers(

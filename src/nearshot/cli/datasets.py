@@ -19,7 +19,7 @@ from nearshot.estimators.task_inference import infer_task
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, image_table, list_images
 from nearshot.files.reading import read_chunks
-from nearshot.files.table import Table, as_text
+from nearshot.files.table import Table, as_text, spell
 from nearshot.wording import listing, quote
 
 IMAGE_TARGET = "label"
@@ -106,7 +106,8 @@ def read_labelled(
         if like
         else options.task or (pretrained and pretrained._task) or infer_task(data.cells, target)
     )
-    known: Sequence[str] = like.y.tolist() if like else ()
+    classes = like.y if like else pretrained._classes if pretrained else None
+    known = [] if classes is None else list(map(spell, classes.tolist()))
     y, labelled = read_targets(data.cells, target, task, exact=options.exact_labels, known=known)
     if not labelled.any():
         raise InputError(f"{path} has no examples: no row has a number in {quote(target)}.")

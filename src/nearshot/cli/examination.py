@@ -10,9 +10,16 @@ from nearshot.cli.datasets import read_labelled
 from nearshot.cli.models import fit_shares
 from nearshot.cli.options import DataOptions
 from nearshot.cli.provenance import provenance, with_texts
-from nearshot.errors import InputError
+from nearshot.errors import InputError, notify
 from nearshot.estimators.diagnosis import honesty, suspects
-from nearshot.estimators.evaluation import Trial, cross_validate, join, thinned, try_on
+from nearshot.estimators.evaluation import (
+    Trial,
+    can_cross_validate,
+    cross_validate,
+    join,
+    thinned,
+    try_on,
+)
 from nearshot.estimators.measures import scores
 from nearshot.estimators.settings import find_learner
 from nearshot.wording import count, quote, spell_row
@@ -110,18 +117,19 @@ class Examination:
         )
 
     def _cross_validated(self, part: float) -> Trial:
-        trials = []
+        trials, unscored = [], 0
         for own, fitted, rows in self._shares:
             # A group that had to borrow all the examples has no task of its own to score.
-            if (
-                not self._options.group
-                or len(own.rows) < len(self._labelled.rows)
-                or len(rows) == len(own.rows)
-            ):
-                trial = cross_validate(fitted, self._folds, part)
-                trials.append(
-                    replace(trial, rows=self._labelled.rows.searchsorted(own.rows[trial.rows]))
-                )
+            has_borrowed = len(own.rows) == len(self._labelled.rows) != len(rows)
+            if self._options.group and (has_borrowed or not can_cross_validate(fitted)):
+                unscored += len(own.rows) * (not has_borrowed)
+                continue
+            trial = cross_validate(fitted, self._folds, part)
+            trials.append(
+                replace(trial, rows=self._labelled.rows.searchsorted(own.rows[trial.rows]))
+            )
         if not trials:
-            raise InputError("Accuracy cannot be estimated: no group has examples of two classes.")
+            raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
+        if unscored:
+            notify(f"Not scored, in groups too small to hold one out: {count(unscored, 'row')}.")
         return join(trials)

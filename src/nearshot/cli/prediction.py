@@ -23,7 +23,7 @@ from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.estimators.saving import load_saved
 from nearshot.estimators.settings import find_learner
 from nearshot.files.container import is_container
-from nearshot.files.table import Table
+from nearshot.files.table import Table, fold
 from nearshot.progress import progress
 from nearshot.wording import quote
 
@@ -103,13 +103,16 @@ class Prediction:
                 f"--{changed[0].replace('_', '-')} cannot change a saved model. Fit again with it."
             )
         given = fitted.given
+        target = given.provenance.target if given.provenance else options.target or ""
+        if options.target and fold(options.target) != fold(target):
+            raise InputError(f"{path} predicts {quote(target)}, not {quote(options.target)}.")
         chunks = self._queries(
             queries, given.rows.frame.columns if isinstance(given.rows, Table) else []
         )
         if self.adapt:
             chunks = iter([data := next(chunks)])
             fitted = fit(fitted.choices, replace(given, unlabelled=data.features))
-        return self._stream(fitted, chunks, given.provenance.target if given.provenance else "")
+        return self._stream(fitted, chunks, target)
 
     def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
         """The first stretch is read at once, so that a bad file is caught before any fitting."""

@@ -1,5 +1,6 @@
 """`nearshot pretrain`."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,7 @@ def pretrain(
     from nearshot.cli.datasets import read_labelled
     from nearshot.cli.models import group_names
     from nearshot.estimators import pretraining
+    from nearshot.files.table import Table
 
     options = options or DataOptions()
     if options.learner != "auto":
@@ -35,16 +37,22 @@ def pretrain(
         task = options.task or (None if options.group else "classification")
         labelled = read_labelled(data, replace(options, task=task))
         cells = labelled.data.cells.take(labelled.rows)
-        learner = pretraining.pretrain(
-            labelled.features,
-            labelled.y,
-            group_names(cells, options.group) if options.group else None,
-            labelled.task,
-            options.encoder,
-            options.seed,
-            keep=options.keep,
-            device=options.device,
-        )
+        groups = group_names(cells, options.group) if options.group else None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*no clear gain")  # It is printed below.
+            learner = pretraining.pretrain(
+                labelled.features,
+                labelled.y,
+                groups,
+                labelled.task,
+                options.encoder,
+                options.seed,
+                keep=options.keep,
+                device=options.device,
+            )
+        if not data.is_dir():
+            # Columns that were left out here, such as IDs, are no surprise in later files.
+            learner = replace(learner, _blank=Table(cells.drop([labelled.target]).frame.clear()))
         learner.save(output)
         print(learner.gain)
-        notify(f"Saved. Pass --learner {output} to predict or evaluate.")
+        notify(f"Saved {output}, for --learner.")

@@ -7,9 +7,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nearshot.core.specs import Settings
+from nearshot.errors import notify
 from nearshot.files.dates import DateOrder, read_dates
-from nearshot.files.numbers import read_numbers
+from nearshot.files.numbers import has_percent_signs, read_numbers
 from nearshot.files.table import Table, as_text, fold, plain
+from nearshot.wording import quote
 
 Cycle = Literal["day", "week", "year"]
 CYCLE_DAYS: dict[Cycle, float] = {"day": 1.0, "week": 7.0, "year": 365.2425}
@@ -19,8 +21,15 @@ class NumberColumn(Settings):
     kind: Literal["number"] = "number"
     name: str
     decimal_mark: str | None = None
+    percent: bool = False
 
     def read(self, table: Table) -> NDArray[np.float64]:
+        column = table.frame[self.name]
+        if has_percent_signs(column) != self.percent and column.count():
+            notify(
+                f"{table.prefix}column {quote(self.name)} has % signs in only one of the examples "
+                "and the queries. Check its units: 15% is read as 15, but a workbook holds 0.15."
+            )
         return read_numbers(table, self.name, self.decimal_mark)[:, None]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.encoders.columns import (
     CYCLE_DAYS,
@@ -23,12 +24,14 @@ from nearshot.wording import listing, quote
 
 _MOST_LEVELS = 256
 _ID_NAME = re.compile(
-    r"(.*[\s_.-])?(id|uuid|guid|key)|id[\s_.-].*|(row|record|case|line|serial)[\s_.-]*(no|num|number)?"
-    r"|index|idx|no\.?|nr\.?|#|unnamed.*|rownames?|rowid|(?-i:.*[a-z]I[dD])",
+    r"(.*[\s_.-])?(id|uuid|guid|key|no|nr)|id[\s_.-].*|(row|record|case|line|serial)[\s_.-]*(no|num|number)?"
+    r"|index|idx|no\.|nr\.|#|unnamed.*|rownames?|rowid|(?-i:.*[a-z]I[dD])",
     re.IGNORECASE,
 )
-_MEASURE_NAME = re.compile(
-    r"year|dose|age|day|week|month|hour|time|size|count|level|rank|step|temp|amount|^[xtk]$",
+_MEASURE_WORD = re.compile(
+    r"(year|dos(ag)?e|age|day|week|month|hour|minute|second|time|size|count|level|rank|step|amount"
+    r"|temp(erature)?|concentration|length|width|height|weight|depth|distance|duration|speed|price"
+    r"|score|[mk]g|ml|[mck]m)s?",
     re.IGNORECASE,
 )
 
@@ -82,9 +85,8 @@ def _mostly(texts: pl.Series, read: Callable[[str], Mapping[Any, float]]) -> boo
     n_fitting = texts.is_in(fitting).sum()
     # Levels such as 2, 4 and "more" are categories. A word among measurements is a slip.
     are_measured = len(fitting) > 10 or (len(fitting) > 3 and len(fitting) > n_fitting / 2)
-    return n_fitting == len(texts) or (
-        are_measured and n_fitting >= min(0.9 * len(texts), len(texts) - 1)
-    )
+    enough = 0.6 if texts.n_unique() - len(fitting) <= 2 else 0.9
+    return n_fitting == len(texts) or (are_measured and n_fitting >= enough * len(texts))
 
 
 def _is_constant(column: pl.Series) -> bool:
@@ -101,13 +103,26 @@ def _is_id(column: pl.Series, alone: bool) -> bool:
         return False
     if _ID_NAME.fullmatch(column.name):
         return not texts.str.contains(r"\s\S+\s|^-?\d*[.,]\d+$").any()
-    if alone or len(column) < 10 or _MEASURE_NAME.search(column.name):
+    if alone or len(column) < 10 or _names_a_measure(column.name):
         return False
     if texts.str.contains(r"^\d{1,18}$").all():
         values = texts.cast(pl.Int64).unique().to_numpy()
-        return bool(np.ptp(values) + 1 == len(values) and not 1800 < values.min() < 2100)
+        return _are_serial(np.sort(values), len(texts)) and not 1800 < values.min() < 2100
     is_code = texts.str.contains(r"^[^\s\d]\S*\d\S*$|^[0-9a-f-]{8,}$").all()
     return is_code and not holds_numbers(column) and not _mostly(texts, dates.readings)
+
+
+def _names_a_measure(name: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return bool(re.fullmatch("[xtk]", name, re.I)) or any(map(_MEASURE_WORD.fullmatch, words))
+
+
+def _are_serial(distinct: NDArray[np.int64], n_rows: int) -> bool:
+    """Whether they count up by one, or are so close that measurements would have repeated."""
+    gaps = np.diff(distinct)
+    if (gaps == gaps[0]).all():
+        return bool(gaps[0] == 1)
+    return len(distinct) == n_rows and n_rows**2 / 2 > 6 * int(np.ptp(distinct))
 
 
 def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
@@ -126,7 +141,9 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
         spellings = texts.drop_nulls().unique().to_list()
         if holds_numbers(column) or {text.casefold() for text in spellings} == set(numbers.TRUTHS):
             mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
-            return NumberColumn(name=name, decimal_mark=mark)
+            return NumberColumn(
+                name=name, decimal_mark=mark, percent=numbers.has_percent_signs(column)
+            )
         if _mostly(texts.drop_nulls(), dates.readings):
             return _date_column(table, name, _date_order(table, name, spellings))
         if encode_text and _is_free_text(texts.drop_nulls(), alone):

@@ -44,9 +44,8 @@ class AcrossClasses(Across):
         metric: Any = "learned" if layout.n_plain else "learned-cosine"
         heads = [HeadSpec(scale=0.5, span=(0, x.shape[1]), metric=metric)]
         heads += [HeadSpec(scale=0.75, weight=0.1, span=span) for span in layout.openings]
-        learner = newton_learner(
-            heads, 0.05, Shape(self.examples.x.shape[1], self._ways(rows)), start="zero"
-        )
+        # One channel of zeros is the start for any number of classes.
+        learner = newton_learner(heads, 0.05, Shape(self.examples.x.shape[1], 1), start="zero")
         # With one layer, the step size is the temperature of the softmax.
         learner.step_sizes.data.fill_(default_temperature(_WAYS, embeddings=True))
 

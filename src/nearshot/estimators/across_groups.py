@@ -1,5 +1,6 @@
 """Pretraining across groups: what they share becomes f₀, and how they differ becomes the heads."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -86,13 +87,26 @@ class AcrossGroups(Across):
         )
         gain = self.gain(rows, f"{n} examples each", before, after)
 
-        episode = GroupEpisodes(x, y, units).sample(500, n, 4, generator=generator)
-        output, truth = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
+        episodes = GroupEpisodes(x, y, units)
         if not n_classes:
-            return gain, Intervals.fit((output - truth)[:, 0], torch.zeros(len(truth)))
+            return gain, self._intervals(learner, episodes, n)
+        episode = episodes.sample(500, n, 4, generator=generator)
+        output, truth = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
         frequencies = self.examples.y.mean(dim=0) + 1 / n_classes
         default = default_temperature(n_classes, embeddings=False)
         return gain, Logits.fit(output, truth.argmax(dim=-1), frequencies, default)[0]
+
+    def _intervals(self, learner: FunctionalGD, episodes: GroupEpisodes, usual: int) -> Intervals:
+        errors = {}
+        for size in sorted({1, min(2, usual), min(4, usual), usual}):
+            episode = episodes.sample(500, size, 4, generator=seeded(self.seed, size))
+            errors[size] = (outputs(learner, episode) - episode.query_y).flatten()
+        unit = errors[usual].norm().item()
+        by_size = [
+            [size, found.norm().item() / unit if unit else 1] for size, found in errors.items()
+        ]
+        intervals = Intervals.fit(errors[usual], torch.zeros_like(errors[usual]))
+        return replace(intervals, by_size=torch.tensor(by_size).double())
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:
         learner.start.restore_units(*self._units_of_y())

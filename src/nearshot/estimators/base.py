@@ -1,6 +1,6 @@
 """What the classifier and the regressor share."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -41,11 +41,9 @@ class InContextEstimator(BaseEstimator):
         (`pathlib.Path`) or PIL images.
         """
         rows = as_rows(X)
-        return self._fit(
-            Given(
-                rows, self._targets(y, len(rows)), None if unlabeled is None else as_rows(unlabeled)
-            )
-        )
+        is_empty = unlabeled is None or (isinstance(unlabeled, Sized) and not len(unlabeled))
+        pool = None if is_empty else as_rows(unlabeled, rows)
+        return self._fit(Given(rows, self._targets(y, len(rows)), pool))
 
     def add_examples(self, X: Any, y: Any) -> Self:
         """Equal to a fresh fit on all the examples, but encodes only the new ones."""
@@ -127,7 +125,8 @@ class InContextEstimator(BaseEstimator):
         return self._fitted
 
     def _encode(self, X: Any) -> Tensor:
-        return self._checked.encode(as_rows(X), type(self).__name__)
+        fitted = self._checked
+        return fitted.encode(as_rows(X, fitted.given.rows), type(self).__name__)
 
     def _targets(self, y: Any, n_rows: int) -> NDArray[Any]:
         return (as_numbers if self._task == "regression" else as_labels)(as_vector(y, n_rows, "y"))

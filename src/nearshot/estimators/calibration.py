@@ -1,7 +1,7 @@
 """From a learner's raw outputs to probabilities and intervals, fitted on held-out examples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -92,11 +92,18 @@ class Intervals:
     errors: Tensor
     """Absolute held-out errors over their rows' stretch, in rising order."""
     typical_distance: float
+    by_size: Tensor = field(default_factory=lambda: torch.ones(1, 2).double())
+    """For a pretrained learner: numbers of examples, each with the factor that errors then have."""
 
     @classmethod
     def fit(cls, errors: Tensor, distances: Tensor) -> "Intervals":
         typical = distances.mean().item() or math.inf
         return cls((errors.abs() / _stretch(distances, typical)).sort().values, typical)
+
+    def for_size(self, n_examples: int) -> "Intervals":
+        sizes, factors = self.by_size.mT.tolist()
+        factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
+        return Intervals(self.errors * factor, self.typical_distance)
 
     def half_widths(self, distances: Tensor, level: float) -> Tensor:
         if not 0 < level < 1:

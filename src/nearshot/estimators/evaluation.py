@@ -67,6 +67,10 @@ def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = Tru
     return Trial(np.arange(len(truth)), truth, predictions, uncertainty, fitted.classes)
 
 
+def can_cross_validate(fitted: Fitted) -> bool:
+    return bool(fitted.examples.can_hold_out.any()) and len(fitted.examples.first_of_group) >= 3
+
+
 def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> Trial:
     """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
     examples, given = fitted.examples, fitted.given
@@ -74,7 +78,7 @@ def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> Trial:
     folds = np.where(
         to_numpy(examples.can_hold_out[back]), to_numpy(examples.folds(n_folds)[back]), -1
     )
-    if (folds < 0).all() or len(examples.first_of_group) < 3:
+    if not can_cross_validate(fitted):
         raise InputError(
             "Accuracy cannot be estimated: with one example in each class, or under three in all, "
             "none can be held out. Label more rows, or pass --test FILE."

@@ -57,6 +57,8 @@ def fit(choices: Choices, given: Given) -> Fitted:
             own = copy.deepcopy(pretrained._learner).to(choices.device)
             learner: AdditiveLearner = sized_for(own, examples)
             calibration = pretrained._calibration
+            if isinstance(calibration, Intervals):
+                calibration = calibration.for_size(len(examples))
         else:
             names = None if is_nearest else _encode_names(choices, classes, featurizer, embedder)
             choice = _choose(choices, examples, featurizer, names, is_nearest)
@@ -212,6 +214,7 @@ def _adapt(
     pool = arranged.x[arranged.first_of_group[:MOST_UNLABELLED]].double()
     before = calibration(learner(examples.context, pool)).softmax(dim=-1).amax(dim=-1).mean().item()
     adapt(learner.members[0], examples, pool)
+    learner.respecify()
     stretch = matching_stretch(calibration(learner(examples.context, pool)), before)
     return replace(
         calibration, temperature=calibration.temperature * stretch, bias=calibration.bias * stretch

@@ -19,8 +19,8 @@ from nearshot.files import limits
 from nearshot.files.grid import refuse_repeats
 from nearshot.files.images import image_table
 from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, as_text, column_from_cells, is_empty
-from nearshot.wording import quote
+from nearshot.files.table import Table, as_text, column_from_cells, fold, is_empty
+from nearshot.wording import count, quote
 
 _CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, type(None))
 
@@ -29,10 +29,11 @@ class CellTypeError(InputError, TypeError):
     pass
 
 
-def as_rows(X: Any) -> Rows:
+def as_rows(X: Any, like: Rows | None = None) -> Rows:
+    """Queries are `like` the examples: their other columns may hold anything."""
     if isinstance(X, str | Path):
         raise InputError("X must hold one entry for each row. Put a single one in a list.")
-    rows = X if isinstance(X, Table) else _convert(X)
+    rows = X if isinstance(X, Table) else _convert(X, like)
     if not len(rows):
         raise InputError("X has no rows (0 samples).")
     limits.COLUMNS.check(width(rows), "X")
@@ -40,13 +41,15 @@ def as_rows(X: Any) -> Rows:
     return rows.within_limits() if isinstance(rows, Table) else rows
 
 
-def _convert(X: Any) -> Rows:
+def _convert(X: Any, like: Rows | None) -> Rows:
     if isinstance(X, pl.DataFrame):
         return Table(X)
     if frames.is_pandas_dataframe(X):
-        return _from_pandas(X)
+        return _from_pandas(X, like)
     if frames.is_into_series(X):
         X = X.to_list()
+    if isinstance(X, list | tuple) and not X:
+        return np.empty((0, 0))
     if (isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0) or _is_image_list(X):
         return _from_sequence(X)
     if isinstance(X, list | tuple) and any(isinstance(c, str) for row in X[:1000] for c in row):
@@ -90,18 +93,22 @@ def _from_sequence(items: Sequence[Any]) -> Rows:
     return _as_matrix(items)
 
 
-def _from_pandas(frame: Any) -> Table:
+def _from_pandas(frame: Any, like: Rows | None) -> Table:
     names = [str(name) for name in frame.columns]
     refuse_repeats(names, "X")
+    is_named = names != [str(position) for position in range(len(names))]
+    by_name = is_named and isinstance(like, Table) and like.layout == "named"
+    wanted = set(map(fold, like.frame.columns if by_name and isinstance(like, Table) else names))
     columns = []
     for name, (_, series) in zip(names, frame.items(), strict=True):
+        if fold(name) not in wanted and series.dtype == object:
+            series = series.astype(str)
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
             columns.append(pl.Series(name, series.to_numpy(copy=True)))
         elif series.dtype.name == "category":
             columns.append(as_text(_column(name, series.to_list())).cast(pl.Categorical))
         else:
             columns.append(_column(name, series.to_list()))
-    is_named = names != [str(position) for position in range(len(names))]
     return Table(pl.DataFrame(columns), "named" if is_named else "array")
 
 
@@ -144,6 +151,15 @@ def conform(rows: Rows, examples: Rows, model_name: str) -> Rows:
         and (rows.layout == "images") != (examples.layout == "images")
     ):
         raise InputError(f"{rows.prefix}examples and queries must both be images, or neither.")
+    if isinstance(rows, Table) and isinstance(examples, Table) and rows.layout == "named":
+        names = examples.frame.columns
+        if set(names) <= set(rows.frame.columns):
+            return replace(rows, frame=rows.frame.select(names))
+        if rows.source and width(rows) != len(names):
+            raise InputError(
+                f"{rows.prefix}the model was fitted without column names, so give it just "
+                f"{count(len(names), 'column')}, in order."
+            )
     if width(rows) != width(examples):
         raise InputError(
             f"X has {width(rows)} features, but {model_name} is expecting {width(examples)} "
@@ -153,8 +169,8 @@ def conform(rows: Rows, examples: Rows, model_name: str) -> Rows:
         table = (
             rows if isinstance(rows, Table) else Table(pl.DataFrame(rows, orient="row"), "array")
         )
-        names = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
-        return replace(table, frame=table.frame.rename(names))
+        renaming = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
+        return replace(table, frame=table.frame.rename(renaming))
     if isinstance(rows, Table):
         return np.column_stack([read_numbers(rows, name) for name in rows.frame.columns])
     return rows

@@ -124,7 +124,8 @@ class Parts:
             return Logits(
                 saved["temperature"].item(), saved["usual"], saved["bias"], bool(saved["softens"])
             )
-        return Intervals(saved["errors"], saved["typical_distance"].item())
+        typical_distance = saved.pop("typical_distance").item()
+        return Intervals(**saved, typical_distance=typical_distance)
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

@@ -108,6 +108,8 @@ def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> 
         raise InputError(
             f"Pretraining needs {_FEWEST_UNITS} {name} of {fewest_rows} rows or more, so that some "
             f"can be held out, and there are {len(usable)}."
+            + " For a numeric target, pass --group (in Python, groups=)."
+            * (name == "classes")
         )
     if small := len(found) - len(usable):
         notify(

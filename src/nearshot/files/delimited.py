@@ -19,6 +19,7 @@ from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, refuse_repeats, tabl
 from nearshot.files.numbers import decimal_mark_of, readings
 from nearshot.files.table import Table
 from nearshot.files.text_files import TextFile
+from nearshot.wording import quote
 
 _NO_SEPARATOR = "\0"
 _SEPARATORS = ",;\t|" + _NO_SEPARATOR
@@ -146,5 +147,16 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
     }
     if mark := decimal_mark_of(cells):
         return mark
-    has_commas = any("," in cell and readings(cell) for cell in cells)
-    return "," if separator == ";" and has_commas else None
+    if separator != ";":
+        return None
+    doubtful = sorted(cell for cell in cells if len(set(readings(cell).values())) > 1)
+    if not doubtful or any("," in cell for cell in doubtful):
+        return "," if doubtful else None
+    # Whole hundreds beside 1.200 suggest that its point marks thousands.
+    has_hundreds = any(
+        column.is_in(doubtful).any() and column.str.contains(r"^\d{3}$").any()
+        for column in table.frame
+    )
+    mark = "," if has_hundreds else "."
+    notify(f"{table.prefix}{quote(doubtful[0])} is read as {readings(doubtful[0])[mark]:g}.")
+    return mark

@@ -47,8 +47,19 @@ def find_header(records: Sequence[Record], expected: Collection[str]) -> int:
     usual = max(widths, key=lambda width: (widths[width], width))
     wide = next(i for i, record in enumerate(top) if record.filled > usual / 2)
     named = [i for i, record in enumerate(top) if record.mentions(expected)]
+    named = [i for i in named if i <= wide or not _is_data(top[i], top[wide:], expected)]
     # A title may hold the very word that names a column below it, but it is narrower.
-    return max(named, key=lambda i: (min(top[i].filled, usual), -i), default=wide)
+    return max(named, key=lambda i: (min(top[i].width, max(usual, 2)), -i), default=wide)
+
+
+def _is_data(record: Record, rows: Sequence[Record], expected: Collection[str]) -> bool:
+    """Whether a row mentions a name only as a value: one that other rows of its column hold too."""
+    names = {fold(name) for name in expected}
+    return all(
+        sum(cell in row.cells[place : place + 1] for row in rows) > 1
+        for place, cell in enumerate(record.cells)
+        if fold(spell(cell)) in names
+    )
 
 
 def tables_from_records(

@@ -53,6 +53,10 @@ def decimal_mark_of(texts: Iterable[str]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
+def has_percent_signs(column: pl.Series) -> bool:
+    return column.dtype == pl.String and column.str.contains("%", literal=True).any()
+
+
 def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDArray[np.float64]:
     """One column as finite numbers, with NaN for missing cells."""
     column = table.frame[name]

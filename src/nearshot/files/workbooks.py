@@ -29,6 +29,9 @@ def read_workbook(
         _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
+            if sheet is not None and sheet not in names and len(names) == 1:
+                notify(f"{path} has no sheet {quote(sheet)}, so its only sheet is read.")
+                sheet = None
             if sheet is not None and sheet not in names:
                 raise InputError(f"{path} has no sheet {quote(sheet)}. {suggestion(sheet, names)}")
             name, rows = _first_with_data(book, names if sheet is None else [sheet], expected)

@@ -42,6 +42,10 @@ class Committee(AdditiveLearner):
     def members(self) -> list[FunctionalGD]:
         return [member for member in self.member_list if isinstance(member, FunctionalGD)]
 
+    def respecify(self) -> None:
+        """After a member has changed, as by gaining anchors."""
+        self.spec = self.Spec(members=tuple(member.spec for member in self.members))
+
     def condition(self, context: Context) -> list[Any]:
         return [member.condition(context) for member in self.members]
 

@@ -5,10 +5,10 @@ still pulls on it. Time is linear in the examples, and a query attends to the la
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import torch
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from nearshot.core.episodes import Context
@@ -34,6 +34,8 @@ class LandmarkDescent(FunctionalGD):
 
     class Spec(FunctionalGD.Spec):
         landmarks: PositiveInt = 1000
+        weight_decay: PositiveFloat = 0.1
+        preconditioner: PositiveFloat | Literal["decay"] | None = "decay"
 
         @model_validator(mode="after")
         def _check(self) -> Self:

@@ -16,6 +16,9 @@ class Learner(nn.Module):
     class Spec(Settings):
         pass
 
+    _gives_logits = False
+    """Set on a saved run's learner if it was trained by cross-entropy."""
+
     def __init__(self, spec: Any, shape: Shape) -> None:
         super().__init__()
         self.spec, self.shape = spec, shape

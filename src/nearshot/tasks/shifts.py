@@ -33,6 +33,10 @@ class Shifted(Task):
     def __init__(self, task: Task, shift: Shift) -> None:
         if shift.imbalance > 1 and not task.classifies:
             raise ValueError("imbalance needs a task with classes")
+        if shift.label_noise > 1 and task.classifies:
+            raise ValueError("with classes, label_noise is a chance, and at most 1")
+        if (shift.dim or 0) > task.shape.dim:
+            raise ValueError("a shift's dim cannot exceed the task's")
         self.task, self.shift, self.spec = task, shift, task.spec
 
     @property

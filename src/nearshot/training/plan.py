@@ -1,7 +1,7 @@
 """How to train."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -40,7 +40,7 @@ class Plan(Settings):
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None
     """The largest norm of one seed's gradient."""
-    seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = Field(default=(0,), min_length=1)
     reports: int = Field(default=20, ge=1, le=1000)
     """How many times to measure the learner and keep its weights."""
     precision: Literal["float32", "float64"] = "float32"

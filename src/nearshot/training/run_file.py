@@ -27,7 +27,7 @@ from nearshot.training.plan import Plan
 from nearshot.wording import quote, suggestion
 
 _SECTIONS = ("learner", "task", "training", "shifts")
-_MOST_RUNS, _MOST_NUMBERS = 10_000, 2**30
+_MOST_RUNS, _MOST_NUMBERS, _LONGEST_PROMPT = 10_000, 2**30, 32_768
 T = TypeVar("T")
 
 
@@ -158,6 +158,10 @@ def _try_out(job: Job) -> None:
         max([plan.n_context, *(shift.n_context or 0 for shift in job.shifts.values())])
         + plan.n_query
     )
+    if longest > _LONGEST_PROMPT:
+        raise InputError(
+            f"A prompt would have {longest:,} rows, and the limit is {_LONGEST_PROMPT:,}."
+        )
     numbers = {"prompts": len(plan.seeds) * (plan.prompts or plan.batch) * longest * sum(shape)}
     with checking("learner"), torch.device("meta"):
         numbers["weights"] = (
