@@ -1,5 +1,6 @@
 """The `nearshot` command, and how it ends."""
 
+import gc
 import os
 import signal
 import sys
@@ -73,7 +74,12 @@ def _abandon_output() -> None:
 def main() -> None:
     # A request to stop unwinds like Ctrl-C, so that no half-written file is left.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # PyTorch's import makes a million lasting objects. Searching them for cycles, again and again
+    # and once more on the way out, would take longer than a small fit.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 @contextmanager

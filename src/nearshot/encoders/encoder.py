@@ -1,6 +1,7 @@
 """What every pretrained encoder shares: each distinct input is encoded once, ever."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from itertools import islice
 from typing import Any
 
@@ -28,7 +29,7 @@ class Encoder:
         if not (new := [content for content in items if content not in vectors]):
             return vectors
         computed = self._compute([items[content] for content in new])
-        with progress("Encoding", len(new)) as advance:
+        with closing(computed), progress("Encoding", len(new)) as advance:
             while len(vectors) < len(items):
                 fresh = {}
                 for index, vector in islice(computed, _SAVE_EVERY):
@@ -41,7 +42,7 @@ class Encoder:
     def review(self, items: Sequence[Any], about: str) -> None:
         """Give notice of inputs that this encoder serves badly."""
 
-    def _compute(self, items: Sequence[Any]) -> Iterator[tuple[int, Vector]]:
+    def _compute(self, items: Sequence[Any]) -> Generator[tuple[int, Vector], None, None]:
         """Each item's index and vector, in any order. No vector may depend on another item."""
         raise NotImplementedError
 

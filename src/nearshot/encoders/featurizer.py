@@ -14,7 +14,7 @@ from nearshot.encoders.encoder import Vector
 from nearshot.encoders.inference import infer_columns
 from nearshot.encoders.scaling import Scaling
 from nearshot.errors import InputError
-from nearshot.files.table import Table, as_text
+from nearshot.files.table import Table, is_empty, spell
 from nearshot.wording import quote
 
 Rows = Table | NDArray[np.floating[Any]]
@@ -105,6 +105,8 @@ class Featurizer:
     def _matched(self, rows: Rows) -> Rows:
         if not (isinstance(rows, Table) and self.columns):
             return rows
+        if rows.frame.columns == [column.name for column in self.columns]:
+            return rows
         matched = [rows.frame[rows.require(c.name)].alias(c.name) for c in self.columns]
         return replace(rows, frame=pl.DataFrame(matched))
 
@@ -121,7 +123,8 @@ class Featurizer:
         assert isinstance(rows, Table)
         found = []
         for column in _encoded(self.columns):
-            contents = as_text(rows.frame[column.name]).fill_null("").to_list()
+            cells = rows.frame.get_column(column.name).to_list()
+            contents = ["" if is_empty(cell) else spell(cell).strip() for cell in cells]
             about = f"{rows.prefix}in column {quote(column.name)}, "
             found.append(
                 (

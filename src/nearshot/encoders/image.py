@@ -1,6 +1,6 @@
 """Image encoders: dinov2-small, or another vision model that transformers can load."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -42,7 +42,7 @@ class ImageEncoder(Encoder):
             model.pooler = None  # It would have random weights.
         return processor, model.to(self._device).eval()
 
-    def _compute(self, items: Sequence[Any]) -> Iterator[tuple[int, Vector]]:
+    def _compute(self, items: Sequence[Any]) -> Generator[tuple[int, Vector], None, None]:
         # One image already fills a CPU, and alone its vector cannot depend on a batch.
         for index, item in enumerate(items):
             yield index, unit(_pooled(self._run(item)).numpy())

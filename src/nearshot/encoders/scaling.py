@@ -33,6 +33,8 @@ class Scaling:
         return cls(centre, spread, np.flatnonzero(np.isnan(raw).any(axis=0)))
 
     def apply(self, raw: NDArray[Any]) -> NDArray[Any]:
+        if not raw.size:
+            return raw
         with np.errstate(over="ignore"):
             scaled = raw - self.centre.astype(raw.dtype)
             scaled /= self.spread.astype(raw.dtype)

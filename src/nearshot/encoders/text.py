@@ -2,8 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,8 @@ from nearshot.wording import count, quote
 
 DEFAULT_TEXT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 _ONNX_FILE = "onnx/model.onnx"
-_TOKENS_PER_BATCH = 1024
+_TOKENS_PER_BATCH = 512
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class TextEncoder(Encoder):
@@ -45,22 +49,22 @@ class TextEncoder(Encoder):
                 "Try --encoder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
             )
 
-    def _compute(self, items: Sequence[str]) -> Iterator[tuple[int, Vector]]:
-        # Batches of one length need no padding, which costs time and shifts the last digits.
-        tokens = self._tokenize(items)
-        by_length = defaultdict(list)
-        for index, ids in enumerate(tokens):
-            by_length[min(len(ids), self._longest)].append(index)
-        for length, indices in by_length.items():
-            size = max(1, _TOKENS_PER_BATCH // length)
-            for start in range(0, len(indices), size):
-                batch = indices[start : start + size]
-                cut = np.array([tokens[i][: length - 1] + tokens[i][-1:] for i in batch])
-                sentences, states = self._run([items[i] for i in batch], cut)
-                first_two = np.minimum([1, 2], states.shape[1] - 1)
-                opening = states[:, first_two] - states.mean(axis=1, keepdims=True)
-                vectors = np.hstack([unit(sentences), unit(opening.reshape(len(batch), -1))])
-                yield from zip(batch, vectors, strict=True)
+    def _compute(self, items: Sequence[str]) -> Generator[tuple[int, Vector], None, None]:
+        tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in self._tokenize(items)]
+
+        def encode(batch: list[int]) -> Iterable[tuple[int, Vector]]:
+            ids = np.array([tokens[i] for i in batch])
+            sentences, states = self._run([items[i] for i in batch], ids)
+            first_two = np.minimum([1, 2], states.shape[1] - 1)
+            opening = states[:, first_two] - states.mean(axis=1, keepdims=True)
+            vectors = np.hstack([unit(sentences), unit(opening.reshape(len(batch), -1))])
+            return zip(batch, vectors, strict=True)
+
+        with self._mapper() as mapper:
+            yield from chain.from_iterable(mapper(encode, _batches_of_one_length(tokens)))
+
+    def _mapper(self) -> AbstractContextManager[Mapper]:
+        return nullcontext(map)
 
     def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
         """Token ids with the start and end marks, not cut short."""
@@ -69,6 +73,16 @@ class TextEncoder(Encoder):
     def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
         """Sentence embeddings, and each token's last state."""
         raise NotImplementedError
+
+
+def _batches_of_one_length(tokens: list[list[Any]]) -> Iterator[list[int]]:
+    """They need no padding, which costs time and shifts the last digits."""
+    by_length = defaultdict(list)
+    for index, ids in enumerate(tokens):
+        by_length[len(ids)].append(index)
+    for length, indices in by_length.items():
+        size = max(1, _TOKENS_PER_BATCH // length)
+        yield from (indices[start : start + size] for start in range(0, len(indices), size))
 
 
 class OnnxTextEncoder(TextEncoder):
@@ -93,12 +107,22 @@ class OnnxTextEncoder(TextEncoder):
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
+        options.intra_op_num_threads = 1
         path = self.files.folder / _ONNX_FILE
         try:
             return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise unusable(self.name, error) from error
+
+    @contextmanager
+    def _mapper(self) -> Iterator[Mapper]:
+        """A batch for each core is quicker than all cores on each batch."""
+        _ = self._session  # Opened once, before the threads race to.
+        pool = ThreadPoolExecutor(torch.get_num_threads())
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]

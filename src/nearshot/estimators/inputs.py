@@ -46,7 +46,7 @@ def _convert(X: Any, like: Rows | None) -> Rows:
         return Table(X)
     if frames.is_pandas_dataframe(X):
         return _from_pandas(X, like)
-    if frames.is_into_series(X):
+    if not isinstance(X, list | np.ndarray) and frames.is_into_series(X):
         X = X.to_list()
     if isinstance(X, list | tuple) and not X:
         return np.empty((0, 0))
@@ -89,7 +89,8 @@ def _from_sequence(items: Sequence[Any]) -> Rows:
     if _is_image_list(items):
         return image_table(items)
     if any(isinstance(item, str) for item in items) or all(map(is_empty, items)):
-        return Table(_column("text", items).cast(pl.String).to_frame(), "texts")
+        texts = _column("text", items)
+        return Table((texts if texts.dtype == pl.String else as_text(texts)).to_frame(), "texts")
     return _as_matrix(items)
 
 
@@ -169,6 +170,8 @@ def conform(rows: Rows, examples: Rows, model_name: str) -> Rows:
         table = (
             rows if isinstance(rows, Table) else Table(pl.DataFrame(rows, orient="row"), "array")
         )
+        if table.frame.columns == examples.frame.columns:
+            return table
         renaming = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
         return replace(table, frame=table.frame.rename(renaming))
     if isinstance(rows, Table):

@@ -88,6 +88,8 @@ class Table:
     def within_limits(self) -> "Table":
         limits.ROWS.check(len(self), self.source or "X")
         limits.COLUMNS.check(self.frame.width, self.source or "X")
+        if self.frame.estimated_size() <= limits.CELL_LENGTH.most:
+            return self
         for column in self.frame:
             lengths = column.str.len_chars() if column.dtype == pl.String else None
             if lengths is not None and (row := lengths.arg_max()) is not None:
@@ -131,7 +133,7 @@ def as_text(column: pl.Series) -> pl.Series:
 def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
     """A typed column if the cells share a type, and otherwise their text."""
     if set(map(type, cells)) <= {str, type(None)}:
-        return pl.Series(name, cells, dtype=pl.String).replace("", None)
+        return pl.Series(name, [cell or None for cell in cells], dtype=pl.String)
     cells = [None if is_empty(cell) else cell for cell in cells]
     kinds = {type(cell) for cell in cells} - {type(None)}
 

@@ -70,4 +70,6 @@ class Committee(AdditiveLearner):
         return Attribution(*(self.average(list(field)) for field in zip(*parts, strict=True)))
 
     def average(self, outputs: list[Tensor]) -> Tensor:
+        if len(outputs) == 1:
+            return outputs[0]
         return torch.stack(outputs, dim=-1) @ self.log_shares.softmax(dim=0)
