@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, load
 from nearshot.core.episodes import Context
@@ -69,3 +69,15 @@ def test_many_texts_keep_their_class_names(nearshot, monkeypatch):
     result = nearshot("predict", MESSAGES, NEW_MESSAGES, "--target", "label", "--explain", 1)
     assert "landmark" in result.err
     assert [row["prediction"] for row in result.rows[:4]] == NEW_LABELS
+
+
+def test_many_noisy_embeddings_are_not_overfitted():
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=5000)
+    x = rng.normal(size=(5000, 64)) + rng.normal(size=(4, 64))[y] / 6
+    x /= np.linalg.norm(x, axis=1, keepdims=True)
+    ours, best = (
+        model.fit(x[:800], y[:800]).score(x[800:], y[800:])
+        for model in (InContextClassifier(), LogisticRegression())
+    )
+    assert ours > best - 0.015

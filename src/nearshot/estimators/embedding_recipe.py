@@ -24,6 +24,8 @@ NAME_START = 0.5
 """How much a text's similarity to a fully trusted name adds to f₀."""
 _SHARPNESS = 1.5
 _MOST_ROWS = 800
+_ENOUGH_TO_SEE_NOISE = 30
+"""With fewer examples a class, choosing the weight decay does not repay its cost."""
 
 
 def embedding_member(
@@ -37,8 +39,8 @@ def embedding_member(
         if name == "trust" or not pretrained
     }
 
-    if examples.n_classes and not pretrained:
-        choices["decay"] = {0.05: 0}  # Only numbers differ enough in their noise to repay a choice.
+    if not pretrained and len(examples) < _ENOUGH_TO_SEE_NOISE * (examples.n_classes or 0):
+        choices["decay"] = {0.05: 0}
     if names is not None:
         doubt = _doubt_about_names(examples, layout, names)
         choices["trust"] = {
