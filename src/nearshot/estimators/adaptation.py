@@ -3,7 +3,6 @@
 import math
 
 import torch
-from scipy import optimize
 from torch import Tensor
 
 from nearshot.estimators.calibration import default_temperature
@@ -65,6 +64,8 @@ def matching_stretch(logits: Tensor, confidence: float) -> float:
     Soft labels were made from the examples, so no example can be held out from them. Keeping the
     confidence that the pool had before is honest, and usually a little modest.
     """
+
+    from scipy import optimize
 
     def excess(log_factor: float) -> float:
         return (logits * math.exp(log_factor)).softmax(dim=-1).amax(

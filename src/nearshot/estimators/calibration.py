@@ -1,11 +1,11 @@
 """From a learner's raw outputs to probabilities and intervals, fitted on held-out examples."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from scipy import optimize, special
 from torch import Tensor
 
 from nearshot.errors import InputError, notify
@@ -48,6 +48,7 @@ class Logits:
         An output that says no more than the class `frequencies` maps to them. Without them there
         is no bias, so the map keeps the argmax.
         """
+        outputs = outputs.double()
         usual = log_prior = outputs.new_zeros(outputs.shape[-1])
         if frequencies is not None:
             usual, log_prior = frequencies - frequencies.mean(), frequencies.log()
@@ -55,19 +56,24 @@ class Logits:
         evidence = evidence * _softening(evidence) if softens else evidence
         truth = torch.eye(outputs.shape[-1]).to(outputs)[labels]
 
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            scaled = evidence * (default * math.exp(point[0]))
-            log_p = (scaled + (1 + point[1]) * log_prior).log_softmax(dim=-1)
-            excess = log_p.exp() - truth
-            slope = np.array([(excess * scaled).sum().item(), (excess * log_prior).sum().item()])
-            pull = point / np.square([doubt, _PRIOR_DOUBT])
-            return -(log_p * truth).sum().item() + pull @ point / 2, slope + pull
+        precision = torch.tensor([doubt, _PRIOR_DOUBT]).to(outputs) ** -2
 
-        best = optimize.minimize(
-            loss, np.zeros(2), jac=True, bounds=[(-6, 6)] * 2, options={"ftol": 1e-15, "gtol": 1e-9}
-        )
-        temperature = default * math.exp(best.x[0])
-        return cls(temperature, usual, (1 + best.x[1]) * log_prior, softens), float(best.fun)
+        def loss(point: Tensor) -> tuple[float, Tensor, Tensor]:
+            """At (log of temperature over the default, weight of the prior less 1)."""
+            scaled = evidence * (default * point[0].exp())
+            log_p = (scaled + (1 + point[1]) * log_prior).log_softmax(dim=-1)
+            p, tangents = log_p.exp(), torch.stack([scaled, log_prior.expand_as(scaled)])
+            tangents = tangents - (p * tangents).sum(dim=-1, keepdim=True)
+            slope = -(truth * tangents).sum(dim=(1, 2))
+            curvature = (p * tangents).flatten(1) @ tangents.flatten(1).mT + precision.diag()
+            # The exponential's own bend, as far as it leaves the curvature positive.
+            curvature[0, 0] += slope[0].clamp_min(-0.9 / curvature.inverse()[0, 0])
+            value = precision @ point.square() / 2 - (log_p * truth).sum()
+            return value.item(), slope + precision * point, curvature
+
+        best, least = _newton(loss, outputs.new_zeros(2))
+        temperature = default * math.exp(best[0])
+        return cls(temperature, usual, (1 + best[1]) * log_prior, softens), least
 
     def __call__(self, outputs: Tensor) -> Tensor:
         temperature, offset = self.line_at(outputs)
@@ -78,6 +84,24 @@ class Logits:
         usual = self.usual.to(outputs)
         slope = self.temperature * _softening(outputs - usual) if self.softens else self.temperature
         return slope, self.bias.to(outputs) - slope * usual
+
+
+def _newton(
+    loss: Callable[[Tensor], tuple[float, Tensor, Tensor]], point: Tensor
+) -> tuple[Tensor, float]:
+    """The minimum and its value. SciPy's optimisers take longer to import than a small fit does."""
+    value, slope, curvature = loss(point)
+    reach = 1.0
+    for _ in range(100):
+        step = torch.linalg.solve(curvature, -slope)
+        if (size := step.abs().max().item()) < 1e-10:
+            break
+        trial = point + step * min(1, reach / size)
+        if (found := loss(trial))[0] <= value * (1 + 1e-12):
+            point, (value, slope, curvature) = trial, found
+        else:
+            reach = min(reach, size) / 2
+    return point, value
 
 
 def _softening(evidence: Tensor) -> Tensor:
@@ -118,6 +142,8 @@ class Intervals:
                 f"different examples to hold out, and there are {n}. The default is used, which "
                 "assumes normal errors."
             )
+            from scipy import special
+
             spread = self.errors.square().mean().sqrt().item()
             size = max(special.stdtrit(n, (1 + level) / 2) * spread, self.errors[-1].item())
         return size * _stretch(distances, self.typical_distance)
