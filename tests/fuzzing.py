@@ -73,6 +73,12 @@ def reader_cases(folder, rng):
     ]
     for path in paths[:5]:
         write_table([frame], path)
+    ticks = pl.int_range(12) * 1000
+    kinds = [pl.Date, pl.Time, pl.Duration, pl.Datetime("ms", "Europe/Paris"), pl.Decimal(12, 2)]
+    frame.with_columns(
+        *(ticks.cast(kind).alias(f"typed {i}") for i, kind in enumerate(kinds)),
+        nested=pl.concat_list(ticks.cast(pl.Date)),
+    ).write_parquet(paths[4], compression="uncompressed")
     for path in paths[5:]:
         drawing("ellipse", 0).save(path)
     while True:
@@ -94,7 +100,8 @@ def reader_cases(folder, rng):
 
 def use_table(path):
     table = read_table(path, expected=["label"])
-    write_table([table.frame], path.with_name("echo.csv"))
+    suffix = ("csv", "jsonl", "xlsx", "parquet")[sum(path.read_bytes()) % 4]
+    write_table([table.frame], path.with_name(f"echo.{suffix}"))
     if len(table):
         target = table.require("label")
         read_targets(table, target, infer_task(table, target), exact=False)

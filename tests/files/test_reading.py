@@ -200,3 +200,12 @@ def test_a_doubtful_point_in_a_semicolon_file_is_announced(first, values):
     with pytest.warns(NearshotNotice, match="'1.200' is read as"):
         table = read(f"label;rent\na;{first}\nb;1.200\n")
     assert read_numbers(table, "rent").tolist() == values
+
+
+@pytest.mark.parametrize("kind", [pl.Date, pl.Datetime("ms"), pl.Duration("ms")])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_time_beyond_the_calendar_is_refused(kind, nested):
+    column = pl.Series("when", [10**7 if kind == pl.Date else 10**17]).cast(kind)
+    (column.implode() if nested else column).to_frame().write_parquet("far.parquet")
+    with pytest.raises(NearshotError, match="not a readable Parquet"):
+        read_table(Path("far.parquet"))

@@ -13,6 +13,7 @@ from nearshot.files.foreign import foreign_format
 from nearshot.files.json_lines import read_json_lines
 from nearshot.files.table import Table
 from nearshot.files.workbooks import read_workbook
+from nearshot.wording import quote
 
 
 def read_table(
@@ -66,4 +67,15 @@ def _read_parquet(path: Path, cells_at_once: int | None) -> Iterator[Table]:
     for start in range(0, max(1, height), size):
         with foreign_format(path, "Parquet file"):
             frame = source.slice(start, size).collect()
+            for column in frame:
+                _check_times(column)
         yield Table(frame, source=str(path), lines=np.arange(len(frame)) + start + 1)
+
+
+def _check_times(column: pl.Series) -> None:
+    """Parquet can hold years and durations that Python cannot, within lists too."""
+    if column.dtype.is_temporal() or column.dtype.is_nested():
+        try:
+            column.to_list()
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"column {quote(column.name)}: {error}") from error
