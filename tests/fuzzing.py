@@ -25,11 +25,10 @@ from nearshot.encoders.featurizer import Featurizer
 from nearshot.estimators.task_inference import infer_task
 from nearshot.files.container import open_container, write_container
 from nearshot.files.images import open_image
-from nearshot.files.reading import read_table
 from nearshot.files.writing import write_table
 from nearshot.workbench import load_run
 
-from support import FIXTURES, drawing, mixed_table
+from support import FIXTURES, drawing, mixed_table, read_table
 
 TOKENS = [
     *"\"',;\t\r\n=%$-[]{}",

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import simplex_codes
+from nearshot.files.reading import read_chunks
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -52,3 +53,8 @@ def drawing(shape, seed):
     image = Image.new("RGB", (64, 64), "white")
     getattr(ImageDraw.Draw(image), shape)((x, y, x + 32, y + 32), fill="navy")
     return image
+
+
+def read_table(path, **options):
+    (table,) = read_chunks(path, None, **options)
+    return table

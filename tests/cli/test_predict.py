@@ -1,4 +1,6 @@
 import csv
+import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,9 +9,8 @@ import pytest
 
 from nearshot import InContextClassifier
 from nearshot.encoders.text import text_encoder
-from nearshot.files.reading import read_table
 
-from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, drawing, mixed_table
+from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, drawing, mixed_table, read_table
 
 X, LABELS, AMOUNTS = mixed_table(60)
 NEAREST = ("--target", "label", "--learner", "nearest")
@@ -138,3 +139,18 @@ def test_row_numbers_are_left_out_of_a_partly_labelled_sheet(nearshot):
     sheet.to_csv("numbered.csv", index=False)
     assert "row number: 'sample'" in nearshot("predict", "numbered.csv", *NEAREST).err
     assert "row number" not in nearshot("predict", "numbered.csv", *NEAREST, "--keep", "sample").err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [
+        (["--help"], {"torch", "polars", "numpy"}),
+        (["predict", MESSAGES, NEW_MESSAGES, "--target", "label"], {"scipy", "sklearn"}),
+    ],
+)
+def test_slow_imports_wait_until_they_are_needed(arguments, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "nearshot", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
+    assert "cyclopts" in imported
+    assert not imported & unwanted

@@ -9,7 +9,8 @@ from PIL import Image
 from nearshot import InContextClassifier, NearshotError, NearshotNotice
 from nearshot.estimators.labels import index_classes
 from nearshot.files.images import list_images
-from nearshot.files.reading import read_table
+
+from support import read_table
 
 
 def far_cell(path):

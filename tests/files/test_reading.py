@@ -8,15 +8,17 @@ from pathlib import Path
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from nearshot import NearshotError, NearshotNotice
 from nearshot.files import dates
 from nearshot.files.numbers import read_numbers
-from nearshot.files.reading import read_chunks, read_table
+from nearshot.files.reading import read_chunks
 from nearshot.files.table import Table
 from nearshot.files.writing import write_table
+
+from support import read_table
 
 CELL = st.text("ab1 é€,;\t|\"'\n\r=-@<>.", min_size=1, max_size=8).filter(str.strip)
 ROWS = st.lists(st.tuples(CELL, st.none() | CELL, st.none() | CELL), min_size=1, max_size=6)
@@ -38,7 +40,7 @@ def read(content, name="file.csv", expected=("label",), **options):
 )
 def test_any_dialect_reads_back(rows, separator, encoding, line_end, title, with_gaps):
     lines = []
-    for row in [*title, [f" {name} " for name in NAMES], *rows]:
+    for row in [*title, [" text", " label ", "amount "], *rows]:
         csv.writer(line := io.StringIO(), delimiter=separator).writerow(row)
         lines += [line.getvalue()[:-2], *[""] * with_gaps]
     table = read(line_end.join(lines).encode(encoding), raw=True)
@@ -47,6 +49,9 @@ def test_any_dialect_reads_back(rows, separator, encoding, line_end, title, with
 
 @given(ROWS, st.sampled_from(["csv", "tsv", "parquet", "jsonl"]), st.integers(1, 9))
 def test_what_was_written_reads_back_in_any_stretches(rows, suffix, at_once):
+    # Tabs and line breaks within quotes can look like even rows with stray quotes: ambiguous.
+    held = [set("".join(filter(None, row))) for row in rows]
+    assume(suffix != "tsv" or not any({"\t", "\n"} <= characters for characters in held))
     frame, path = (
         pl.DataFrame(rows, dict.fromkeys(NAMES, pl.String), orient="row"),
         Path(f"file.{suffix}"),

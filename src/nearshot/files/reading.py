@@ -16,14 +16,6 @@ from nearshot.files.workbooks import read_workbook
 from nearshot.wording import quote
 
 
-def read_table(
-    path: Path, *, expected: Collection[str] = (), sheet: str | None = None, raw: bool = False
-) -> Table:
-    """Read every record. `expected` column names help to find the separator and the header."""
-    (table,) = read_chunks(path, None, expected=expected, sheet=sheet, raw=raw)
-    return table
-
-
 def read_chunks(
     path: Path,
     cells_at_once: int | None,
@@ -32,7 +24,10 @@ def read_chunks(
     sheet: str | None = None,
     raw: bool = False,
 ) -> Iterator[Table]:
-    """The same a stretch of rows at a time. There is always a first, though it may be empty."""
+    """A stretch of rows at a time. There is always a first, though it may be empty.
+
+    `expected` column names help to find the separator and the header.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the name and the folder.")
     if not path.is_file():
