@@ -311,3 +311,23 @@ def test_numbered_columns_match_by_name_and_extras_may_hold_anything(classifier)
     assert model.predict(frame[[1, 0]]).tolist() == ["a", "b"]
     extended = QUERIES[:2].assign(tags=[["x"], {}])
     assert_equal(classifier.predict_proba(extended), classifier.predict_proba(QUERIES[:2]))
+
+
+@pytest.mark.parametrize("unit", [" mm", "°C", " km/h"])
+def test_a_unit_typed_after_each_number_changes_nothing(unit):
+    plain, asked = (rows.assign(size=rows["size"].round(2)) for rows in (X, QUERIES[:9]))
+    typed, typed_asked = (
+        rows.assign(size=[f"{size}{unit}" for size in rows["size"]]) for rows in (plain, asked)
+    )
+    with pytest.warns(NearshotNotice, match="'size' is read as numbers"):
+        model = InContextClassifier().fit(typed, LABELS)
+    expected = InContextClassifier().fit(plain, LABELS).predict_proba(asked)
+    assert_equal(model.predict_proba(typed_asked), expected)
+    assert_equal(model.predict_proba(asked), expected)
+    with pytest.raises(NearshotError, match="'3 cm' where a number belongs"):
+        model.predict(asked.assign(size="3 cm"))
+
+
+def test_categories_that_differ_only_in_case_are_announced():
+    with pytest.warns(NearshotNotice, match="count as two categories"):
+        InContextClassifier().fit(pl.DataFrame({"a": ["Red", "red", "blue"] * 4}), [0, 0, 1] * 4)

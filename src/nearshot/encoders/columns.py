@@ -1,15 +1,17 @@
 """The kinds of column that a table can have, and the numbers that each becomes."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
 from nearshot.core.specs import Settings
 from nearshot.errors import notify
 from nearshot.files.dates import DateOrder, read_dates
-from nearshot.files.numbers import has_percent_signs, read_numbers
+from nearshot.files.numbers import has_percent_signs, read_numbers, without_unit
 from nearshot.files.table import Table, as_text, fold, plain
 from nearshot.wording import quote
 
@@ -22,9 +24,14 @@ class NumberColumn(Settings):
     name: str
     decimal_mark: str | None = None
     percent: bool = False
+    unit: str = ""
+    """What the examples have typed after each number, such as mm."""
 
     def read(self, table: Table) -> NDArray[np.float64]:
         column = table.frame[self.name]
+        if self.unit and column.dtype == pl.String:
+            column = without_unit(column, self.unit)
+            table = replace(table, frame=column.to_frame())
         if has_percent_signs(column) != self.percent and column.count():
             notify(
                 f"{table.prefix}column {quote(self.name)} has % signs in only one of the examples "

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from nearshot.encoders.columns import (
 )
 from nearshot.errors import InputError, notify
 from nearshot.files import dates, numbers
-from nearshot.files.table import Table, as_text, plain
+from nearshot.files.table import Table, as_text, fold, plain
 from nearshot.wording import listing, quote
 
 _MOST_LEVELS = 256
@@ -146,15 +147,31 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
             )
         if _mostly(texts.drop_nulls(), dates.readings):
             return _date_column(table, name, _date_order(table, name, spellings))
+        unit = numbers.shared_unit(texts)
+        if unit and holds_numbers(bare := numbers.without_unit(texts, unit)):
+            notify(f"{table.prefix}column {quote(name)} is read as numbers, in {quote(unit)}.")
+            mark = numbers.decimal_mark_of(bare.drop_nulls().unique()) or table.decimal_mark
+            return NumberColumn(name=name, decimal_mark=mark, unit=unit)
         if encode_text and _is_free_text(texts.drop_nulls(), alone):
             return EncodedColumn(kind="text", name=name)
+    return _category_column(table, texts)
+
+
+def _category_column(table: Table, texts: pl.Series) -> CategoryColumn:
+    name = texts.name
     counts = sorted(Counter(map(plain, texts.fill_null(""))).items(), key=lambda r: (-r[1], r))
     if len(counts) > _MOST_LEVELS:
         notify(
             f"{table.prefix}column {quote(name)} has {len(counts):,} categories. All but the "
             f"{_MOST_LEVELS} most common count as one."
         )
-    return CategoryColumn(name=name, levels=tuple(level for level, _ in counts[:_MOST_LEVELS]))
+    levels = tuple(level for level, _ in counts[:_MOST_LEVELS])
+    if alike := [(a, b) for a, b in pairwise(sorted(levels, key=fold)) if fold(a) == fold(b)]:
+        notify(
+            f"{table.prefix}in column {quote(name)}, {listing(alike[0])} count as two categories. "
+            "If they are one, spell them alike."
+        )
+    return CategoryColumn(name=name, levels=levels)
 
 
 def _is_free_text(texts: pl.Series, alone: bool) -> bool:

@@ -57,6 +57,16 @@ def has_percent_signs(column: pl.Series) -> bool:
     return column.dtype == pl.String and column.str.contains("%", literal=True).any()
 
 
+def shared_unit(texts: pl.Series) -> str | None:
+    """The one short word that follows the numbers, if it follows more than ten different ones."""
+    units = texts.unique().str.extract(r"^[-+]?[\d.,]*\d\s*([\p{L}°][^\s\d]{0,11})$").drop_nulls()
+    return units[0] if len(units) > 10 and units.n_unique() == 1 else None
+
+
+def without_unit(column: pl.Series, unit: str) -> pl.Series:
+    return as_text(column).str.replace(rf"(\d)\s*{pl.escape_regex(unit)}$", "${1}")
+
+
 def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDArray[np.float64]:
     """One column as finite numbers, with NaN for missing cells."""
     column = table.frame[name]
