@@ -74,7 +74,7 @@ def _abandon_output() -> None:
 def main() -> None:
     # A request to stop unwinds like Ctrl-C, so that no half-written file is left.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # PyTorch's import makes a million lasting objects. Searching them for cycles, again and again
+    # PyTorch's import makes very many lasting objects. Searching them for cycles, again and again
     # and once more on the way out, would take longer than a small fit.
     gc.set_threshold(100_000)
     status = run(sys.argv[1:])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from nearshot.estimators.fitted import Fitted, Given
 from nearshot.estimators.fitting import fit
 from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.estimators.settings import Choices, seed_from
-from nearshot.files.table import Table, as_text, fold
+from nearshot.files.table import Table, as_text, first_alike
 from nearshot.progress import progress
 from nearshot.wording import listing, quote
 
@@ -83,9 +82,8 @@ def _by_group(
 ) -> list[tuple[Labelled, NDArray[np.int64]]]:
     known = group_names(examples.data.cells.take(examples.rows), column)
     asked = group_names(queries.cells, column)
-    spellings = sorted({*known.tolist(), *asked.tolist()}, key=lambda name: (fold(name), name))
-    if alike := [pair for pair in pairwise(spellings) if fold(pair[0]) == fold(pair[1])]:
-        notify(f"{listing(alike[0])} count as two groups. If they are one, spell them alike.")
+    if alike := first_alike(sorted({*known.tolist(), *asked.tolist()})):
+        notify(f"{listing(alike)} count as two groups. If they are one, spell them alike.")
     parts, lacking = [], []
     for name in np.unique(asked).tolist():
         own = replace(examples, rows=examples.rows[known == name], y=examples.y[known == name])

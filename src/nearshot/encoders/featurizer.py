@@ -123,6 +123,7 @@ class Featurizer:
         assert isinstance(rows, Table)
         found = []
         for column in _encoded(self.columns):
+            # Not `as_text`: for one query, its Polars calls cost more than the prediction.
             cells = rows.frame.get_column(column.name).to_list()
             contents = ["" if is_empty(cell) else spell(cell).strip() for cell in cells]
             about = f"{rows.prefix}in column {quote(column.name)}, "

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from nearshot.encoders.columns import (
 )
 from nearshot.errors import InputError, notify
 from nearshot.files import dates, numbers
-from nearshot.files.table import Table, as_text, fold, plain
+from nearshot.files.table import Table, as_text, first_alike, plain
 from nearshot.wording import listing, quote
 
 _MOST_LEVELS = 256
@@ -159,16 +158,19 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
 
 def _category_column(table: Table, texts: pl.Series) -> CategoryColumn:
     name = texts.name
-    counts = sorted(Counter(map(plain, texts.fill_null(""))).items(), key=lambda r: (-r[1], r))
+    tally: Counter[str] = Counter()
+    for spelling, times in Counter(texts.fill_null("")).items():
+        tally[plain(spelling)] += times
+    counts = sorted(tally.items(), key=lambda r: (-r[1], r))
     if len(counts) > _MOST_LEVELS:
         notify(
             f"{table.prefix}column {quote(name)} has {len(counts):,} categories. All but the "
             f"{_MOST_LEVELS} most common count as one."
         )
     levels = tuple(level for level, _ in counts[:_MOST_LEVELS])
-    if alike := [(a, b) for a, b in pairwise(sorted(levels, key=fold)) if fold(a) == fold(b)]:
+    if alike := first_alike(levels):
         notify(
-            f"{table.prefix}in column {quote(name)}, {listing(alike[0])} count as two categories. "
+            f"{table.prefix}in column {quote(name)}, {listing(alike)} count as two categories. "
             "If they are one, spell them alike."
         )
     return CategoryColumn(name=name, levels=levels)

@@ -123,10 +123,8 @@ class Fitted:
         direction, offset = torch.ones_like(scores), x.new_zeros(1)
         temperature: Tensor | float = 1.0
         if isinstance(self.calibration, Logits):
-            (temperature, offset), scores = (
-                self.calibration.line_at(scores),
-                self.calibration(scores),
-            )
+            temperature, offset = self.calibration.line_at(scores)
+            scores = temperature * scores + offset
             chosen = self.winners(scores) if chosen is None else chosen.to(x.device)
             direction = simplex_codes(chosen, scores.shape[1], x.dtype)
         size = max(256, _PAIRS_PER_STRIP // len(self.examples))

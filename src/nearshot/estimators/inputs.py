@@ -98,8 +98,9 @@ def _from_pandas(frame: Any, like: Rows | None) -> Table:
     names = [str(name) for name in frame.columns]
     refuse_repeats(names, "X")
     is_named = names != [str(position) for position in range(len(names))]
-    by_name = is_named and isinstance(like, Table) and like.layout == "named"
-    wanted = set(map(fold, like.frame.columns if by_name and isinstance(like, Table) else names))
+    wanted = set(map(fold, names))
+    if is_named and isinstance(like, Table) and like.layout == "named":
+        wanted = set(map(fold, like.frame.columns))
     columns = []
     for name, (_, series) in zip(names, frame.items(), strict=True):
         if fold(name) not in wanted and series.dtype == object:

@@ -5,9 +5,10 @@ import io
 import math
 import numbers
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -89,7 +90,7 @@ class Table:
         limits.ROWS.check(len(self), self.source or "X")
         limits.COLUMNS.check(self.frame.width, self.source or "X")
         if self.frame.estimated_size() <= limits.CELL_LENGTH.most:
-            return self
+            return self  # No cell can be longer than the whole frame.
         for column in self.frame:
             lengths = column.str.len_chars() if column.dtype == pl.String else None
             if lengths is not None and (row := lengths.arg_max()) is not None:
@@ -113,6 +114,12 @@ def plain(text: str) -> str:
 def fold(name: str) -> str:
     """A name or label without the differences that people do not mean."""
     return plain(name).casefold()
+
+
+def first_alike(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two of these distinct names that fold to the same, if there are any."""
+    pairs = pairwise(sorted(names, key=fold))
+    return next((pair for pair in pairs if fold(pair[0]) == fold(pair[1])), None)
 
 
 def spell(cell: Any) -> str:

@@ -47,15 +47,16 @@ def _first_with_data(
     book: CalamineWorkbook, names: list[str], expected: Collection[str]
 ) -> tuple[str, list[list[Any]]]:
     """A cover has none: one column of notes, without the name of any column that is expected."""
-    covers = []
+    cover = None
     for name in names:
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
         filled = (record for row in rows if (record := Record(0, row)).width)
         top = list(islice(filled, HEADER_SEARCH_ROWS))
         if len(top) > 1 and any(r.filled > 1 or r.mentions(expected) or not expected for r in top):
             return name, rows
-        covers += [(name, rows)] * bool(top)
-    return covers[0] if covers else (names[0], [])
+        if top and cover is None:
+            cover = name, rows
+    return cover or (names[0], [])
 
 
 def _decimal_mark(rows: list[list[Any]]) -> str | None:
