@@ -115,8 +115,9 @@ def test_files_from_every_released_format_still_open(folder):
     assert_equal(
         load(folder / "classifier.nearshot").predict_proba(rows), expected["classifier"], 1e-8
     )
-    for name in ("nearest", "landmarks"):
-        assert_equal(load(folder / f"{name}.nearshot").predict_interval(rows), expected[name], 1e-6)
+    for name, tolerance in (("nearest", 1e-8), ("landmarks", 1e-6)):
+        found = load(folder / f"{name}.nearshot").predict_interval(rows)
+        assert_equal(found, expected[name], tolerance)
     assert_equal(
         load(folder / "text.nearshot").predict_proba(["My box is late"]), expected["text"], 1e-4
     )
