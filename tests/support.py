@@ -58,3 +58,32 @@ def drawing(shape, seed):
 def read_table(path, **options):
     (table,) = read_chunks(path, None, **options)
     return table
+
+
+def clinics(n_groups, seed):
+    """A shared slope, an offset for each clinic, and a size that is constant within one."""
+    rng = np.random.default_rng(seed)
+    group = np.repeat(np.arange(n_groups), 30)
+    frame = pd.DataFrame(
+        {"clinic": [f"c{seed}{g}" for g in group], "dose": rng.normal(size=len(group))}
+    )
+    frame = frame.assign(
+        site=rng.choice(list("abcd"), len(group)), size=rng.normal(size=n_groups)[group]
+    )
+    signal = (
+        2 * frame.dose
+        + 2 * (frame.site == "a")
+        + 3 * frame["size"]
+        + rng.normal(size=n_groups)[group]
+    )
+    return frame.assign(target=100 + signal + rng.normal(0, 0.5, len(group)))
+
+
+def noisy_classes(n_classes, seed, nuisance):
+    """Unit vectors whose first four coordinates vary widely within every class."""
+    rng = np.random.default_rng(seed)
+    y = np.repeat(np.arange(n_classes), 10)
+    x = rng.normal(size=(n_classes, 20))[y] + rng.normal(size=(len(y), 20)) * (
+        [nuisance] * 4 + [0.5] * 16
+    )
+    return x / np.linalg.norm(x, axis=1, keepdims=True), y

@@ -14,7 +14,7 @@ from nearshot import (
 from nearshot.estimators.across_classes import AcrossClasses
 from nearshot.estimators.across_groups import AcrossGroups
 
-from support import MESSAGES, assert_equal
+from support import MESSAGES, assert_equal, clinics, noisy_classes
 
 FEATURES = ["dose", "site", "size"]
 
@@ -27,25 +27,6 @@ def _short_training():
                 kind, "plan", lambda self, rows, plan=kind.plan: plan(self, rows) | {"steps": 40}
             )
         yield
-
-
-def clinics(n_groups, seed):
-    """A shared slope, an offset for each clinic, and a size that is constant within one."""
-    rng = np.random.default_rng(seed)
-    group = np.repeat(np.arange(n_groups), 30)
-    frame = pd.DataFrame(
-        {"clinic": [f"c{seed}{g}" for g in group], "dose": rng.normal(size=len(group))}
-    )
-    frame = frame.assign(
-        site=rng.choice(list("abcd"), len(group)), size=rng.normal(size=n_groups)[group]
-    )
-    signal = (
-        2 * frame.dose
-        + 2 * (frame.site == "a")
-        + 3 * frame["size"]
-        + rng.normal(size=n_groups)[group]
-    )
-    return frame.assign(target=100 + signal + rng.normal(0, 0.5, len(group)))
 
 
 OLD, NEW = clinics(30, 0), clinics(8, 1)
@@ -103,16 +84,6 @@ def test_groups_share_their_classes_even_if_one_has_seen_only_one():
     assert model.predict(low[:2].assign(dose=[-2, 3], size=[-1, 2])).tolist() == [False, True]
     with pytest.raises(NearshotError, match="pretrained for classification"):
         InContextRegressor(learner).fit(NEW[FEATURES], NEW.target)
-
-
-def noisy_classes(n_classes, seed, nuisance):
-    """Unit vectors whose first four coordinates vary widely within every class."""
-    rng = np.random.default_rng(seed)
-    y = np.repeat(np.arange(n_classes), 10)
-    x = rng.normal(size=(n_classes, 20))[y] + rng.normal(size=(len(y), 20)) * (
-        [nuisance] * 4 + [0.5] * 16
-    )
-    return x / np.linalg.norm(x, axis=1, keepdims=True), y
 
 
 def test_old_classes_teach_what_to_ignore_in_new_ones():
