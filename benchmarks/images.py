@@ -11,8 +11,9 @@ import pandas as pd
 
 from benchmarks.common import OURS, by_set, embedding_peers, wide
 from nearshot import InContextClassifier
+from nearshot.data.images import image_table
 from nearshot.encoders.image import image_encoder
-from nearshot.files.images import folder_labels, image_table, list_images
+from nearshot.files.images import folder_labels, list_images
 
 SETS = ("cifar100", "omniglot")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from nearshot.files import limits
+from nearshot.data import limits
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.tasks.catalogue import TASKS
 

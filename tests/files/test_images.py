@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nearshot.files.images import open_image
+from nearshot.data.images import open_image
 
 PICTURE = np.kron([[0, 255, 128], [255, 255, 0]], np.ones((16, 16))).astype(np.uint8)
 

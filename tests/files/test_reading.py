@@ -12,10 +12,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from nearshot import NearshotError, NearshotNotice
-from nearshot.files import dates
-from nearshot.files.numbers import read_numbers
+from nearshot.data import dates
+from nearshot.data.numbers import read_numbers
+from nearshot.data.table import Table
 from nearshot.files.reading import read_chunks
-from nearshot.files.table import Table
 from nearshot.files.writing import write_table
 
 from support import read_table

@@ -1,7 +1,7 @@
 import torch
 from sklearn.neighbors import KNeighborsClassifier
 
-from nearshot.analysis.certificate import certified, margins
+from nearshot.core.certificate import certified, margins
 from nearshot.core.specs import Shape
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 

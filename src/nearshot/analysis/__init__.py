@@ -7,7 +7,7 @@ __all__ = ["population_loss"]
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, since every prediction imports this package for its certificate.
+    # On first use, since it needs SciPy, which the rest of this package may not.
     if name not in __all__:
         raise AttributeError(f"module 'nearshot.analysis' has no attribute {name!r}")
     return getattr(import_module("nearshot.analysis.population"), name)

@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from nearshot.cli.added_columns import never_features
 from nearshot.cli.options import DataOptions
 from nearshot.cli.targets import read_targets
+from nearshot.data.images import image_table
+from nearshot.data.labels import Task
+from nearshot.data.table import Table, as_text, spell
+from nearshot.data.task_inference import infer_task
 from nearshot.encoders.inference import without_ids
 from nearshot.errors import InputError, notify
-from nearshot.estimators.pretrained import PretrainedLearner, Task
-from nearshot.estimators.task_inference import infer_task
+from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.files.container import is_container
-from nearshot.files.images import folder_labels, image_table, list_images
+from nearshot.files.images import folder_labels, list_images
 from nearshot.files.reading import read_chunks
-from nearshot.files.table import Table, as_text, spell
 from nearshot.wording import listing, quote
 
 IMAGE_TARGET = "label"

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from nearshot.cli.datasets import Dataset, Labelled
 from nearshot.cli.options import DataOptions
 from nearshot.cli.provenance import provenance
+from nearshot.data.table import Table, as_text, first_alike
 from nearshot.errors import InputError, notify
 from nearshot.estimators.fitted import Fitted, Given
 from nearshot.estimators.fitting import fit
 from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.estimators.settings import Choices, seed_from
-from nearshot.files.table import Table, as_text, first_alike
 from nearshot.progress import progress
 from nearshot.wording import listing, quote
 

@@ -16,6 +16,7 @@ from nearshot.cli.answers import Answerer, in_place
 from nearshot.cli.datasets import Dataset, read_labelled, stream_dataset
 from nearshot.cli.models import fit_model, fit_shares
 from nearshot.cli.options import DataOptions
+from nearshot.data.table import Table, fold
 from nearshot.errors import InputError
 from nearshot.estimators.fitted import Fitted
 from nearshot.estimators.fitting import fit
@@ -23,7 +24,6 @@ from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.estimators.saving import load_saved
 from nearshot.estimators.settings import find_learner
 from nearshot.files.container import is_container
-from nearshot.files.table import Table, fold
 from nearshot.progress import progress
 from nearshot.wording import quote
 

@@ -26,8 +26,8 @@ def pretrain(
     """
     from nearshot.cli.datasets import read_labelled
     from nearshot.cli.models import group_names
+    from nearshot.data.table import Table
     from nearshot.estimators import pretraining
-    from nearshot.files.table import Table
 
     options = options or DataOptions()
     if options.learner != "auto":

@@ -4,9 +4,9 @@ import polars as pl
 
 from nearshot.cli.datasets import Labelled
 from nearshot.cli.targets import typed_like
-from nearshot.encoders.featurizer import Featurizer, Rows
+from nearshot.data.table import Rows, Table
+from nearshot.encoders.featurizer import Featurizer
 from nearshot.estimators.fitted import Provenance
-from nearshot.files.table import Table
 
 
 def provenance(examples: Labelled) -> Provenance:

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.labels import Task
+from nearshot.data.numbers import read_numbers
+from nearshot.data.table import Table, as_text, fold, spell
 from nearshot.errors import notify
-from nearshot.estimators.pretrained import Task
-from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, as_text, fold, spell
 from nearshot.wording import listing, quote
 
 

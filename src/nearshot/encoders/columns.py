@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nearshot.core.specs import Settings
+from nearshot.data.dates import DateOrder, read_dates
+from nearshot.data.numbers import has_percent_signs, read_numbers, without_unit
+from nearshot.data.table import Table, as_text, fold, plain
 from nearshot.errors import notify
-from nearshot.files.dates import DateOrder, read_dates
-from nearshot.files.numbers import has_percent_signs, read_numbers, without_unit
-from nearshot.files.table import Table, as_text, fold, plain
 from nearshot.wording import quote
 
 Cycle = Literal["day", "week", "year"]

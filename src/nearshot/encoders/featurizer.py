@@ -8,16 +8,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.table import Rows, Table, is_empty, spell
 from nearshot.encoders.columns import CategoryColumn, Column, EncodedColumn
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.inference import infer_columns
 from nearshot.encoders.scaling import Scaling
 from nearshot.errors import InputError
-from nearshot.files.table import Table, is_empty, spell
 from nearshot.wording import quote
 
-Rows = Table | NDArray[np.floating[Any]]
 Span = tuple[int, int]
 _NARROWEST_EMBEDDING = 16
 

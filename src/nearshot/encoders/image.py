@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nearshot.data.images import open_image
 from nearshot.encoders.encoder import Encoder, Vector, unit
 from nearshot.encoders.hub import locate, quieten_transformers, unusable
 from nearshot.errors import import_extra
-from nearshot.files.images import open_image
 
 DEFAULT_IMAGE_ENCODER = "facebook/dinov2-small"
 

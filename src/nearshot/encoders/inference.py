@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data import dates, numbers
+from nearshot.data.numbers import holds_numbers, mostly
+from nearshot.data.table import Table, as_text, first_alike, plain
 from nearshot.encoders.columns import (
     CYCLE_DAYS,
     CategoryColumn,
@@ -18,8 +20,6 @@ from nearshot.encoders.columns import (
     NumberColumn,
 )
 from nearshot.errors import InputError, notify
-from nearshot.files import dates, numbers
-from nearshot.files.table import Table, as_text, first_alike, plain
 from nearshot.wording import listing, quote
 
 _MOST_LEVELS = 256
@@ -68,27 +68,6 @@ def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[s
     return [name for name in names if name not in ids]
 
 
-def holds_numbers(column: pl.Series) -> bool:
-    """Whether a column is numeric, if only but for marks of missing values and a stray word."""
-    if column.dtype.is_numeric():
-        return True
-    texts = as_text(column).drop_nulls()
-    plain = texts.cast(pl.Float64, strict=False)
-    return (plain.is_finite().any() and not plain.has_nulls()) or _mostly(texts, numbers.readings)
-
-
-def _mostly(texts: pl.Series, read: Callable[[str], Mapping[Any, float]]) -> bool:
-    texts = texts.filter(~texts.str.to_lowercase().is_in(list(numbers.MISSING_MARKS)))
-    fitting = [text for text in texts.unique() if read(text)]
-    if not fitting:
-        return False
-    n_fitting = texts.is_in(fitting).sum()
-    # Levels such as 2, 4 and "more" are categories. A word among measurements is a slip.
-    are_measured = len(fitting) > 10 or (len(fitting) > 3 and len(fitting) > n_fitting / 2)
-    enough = 0.6 if texts.n_unique() - len(fitting) <= 2 else 0.9
-    return n_fitting == len(texts) or (are_measured and n_fitting >= enough * len(texts))
-
-
 def _is_constant(column: pl.Series) -> bool:
     if column.dtype.is_float():
         return column.fill_nan(None).n_unique() <= 1 and not column.is_infinite().any()
@@ -109,7 +88,7 @@ def _is_id(column: pl.Series, alone: bool) -> bool:
         values = texts.cast(pl.Int64).unique().to_numpy()
         return _are_serial(np.sort(values), len(texts)) and not 1800 < values.min() < 2100
     is_code = texts.str.contains(r"^[^\s\d]\S*\d\S*$|^[0-9a-f-]{8,}$").all()
-    return is_code and not holds_numbers(column) and not _mostly(texts, dates.readings)
+    return is_code and not holds_numbers(column) and not mostly(texts, dates.readings)
 
 
 def _names_a_measure(name: str) -> bool:
@@ -144,7 +123,7 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
             return NumberColumn(
                 name=name, decimal_mark=mark, percent=numbers.has_percent_signs(column)
             )
-        if _mostly(texts.drop_nulls(), dates.readings):
+        if mostly(texts.drop_nulls(), dates.readings):
             return _date_column(table, name, _date_order(table, name, spellings))
         unit = numbers.shared_unit(texts)
         if unit and holds_numbers(bare := numbers.without_unit(texts, unit)):

@@ -13,16 +13,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from nearshot.data.inputs import as_rows, concatenate, conform, take, width
+from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, join_targets
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.estimators.fitted import Fitted, Given, to_numpy
 from nearshot.estimators.fitting import fit
 from nearshot.estimators.importance import column_importances
-from nearshot.estimators.inputs import as_rows, concatenate, conform, take, width
-from nearshot.estimators.labels import as_labels, as_numbers, as_vector, join_targets
-from nearshot.estimators.pretrained import Task
 from nearshot.estimators.saving import save_fitted
 from nearshot.estimators.settings import Choices, find_learner, seed_from
-from nearshot.files.table import Table
 
 
 class InContextEstimator(BaseEstimator):

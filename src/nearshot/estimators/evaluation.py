@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from nearshot.encoders.featurizer import Rows
+from nearshot.data.inputs import take
+from nearshot.data.table import Rows
 from nearshot.errors import InputError, notify
 from nearshot.estimators.fitted import Fitted, to_numpy
 from nearshot.estimators.fitting import refit
-from nearshot.estimators.inputs import take
 from nearshot.progress import progress
 from nearshot.wording import count, listing
 

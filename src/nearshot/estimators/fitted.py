@@ -9,16 +9,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.analysis.certificate import certified, margins
+from nearshot.core.certificate import certified, margins
 from nearshot.core.likelihoods import simplex_codes
+from nearshot.data.inputs import conform
+from nearshot.data.table import Rows
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
-from nearshot.encoders.featurizer import Featurizer, Rows
+from nearshot.encoders.featurizer import Featurizer
 from nearshot.errors import InputError
 from nearshot.estimators.calibration import Intervals, Logits
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.familiarity import Familiarity
-from nearshot.estimators.inputs import conform
 from nearshot.estimators.settings import Choices
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention

@@ -10,8 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.data.inputs import conform, take
+from nearshot.data.labels import index_classes
+from nearshot.data.table import Rows, Table, spell
 from nearshot.encoders.embedder import Embedder
-from nearshot.encoders.featurizer import Featurizer, Rows
+from nearshot.encoders.featurizer import Featurizer
 from nearshot.errors import notify
 from nearshot.estimators.adaptation import MOST_UNLABELLED, adapt, matching_stretch
 from nearshot.estimators.calibration import Intervals, Logits, default_temperature
@@ -19,8 +22,6 @@ from nearshot.estimators.class_names import phrases
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.familiarity import Familiarity
 from nearshot.estimators.fitted import Fitted, Given
-from nearshot.estimators.inputs import conform, take
-from nearshot.estimators.labels import index_classes
 from nearshot.estimators.recipes import (
     Choice,
     choose_default,
@@ -30,7 +31,6 @@ from nearshot.estimators.recipes import (
     sized_for,
 )
 from nearshot.estimators.settings import Choices
-from nearshot.files.table import Table, spell
 from nearshot.learners.committee import Committee
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.wording import count

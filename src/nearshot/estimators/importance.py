@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from nearshot.data.inputs import width
+from nearshot.data.table import Table
 from nearshot.estimators.fitted import Fitted, to_numpy
-from nearshot.estimators.inputs import width
-from nearshot.files.table import Table
 
 _MOST_ROWS = 256
 

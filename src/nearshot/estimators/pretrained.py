@@ -9,18 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.core.specs import Settings
-from nearshot.encoders.featurizer import Featurizer, Rows
+from nearshot.data.inputs import conform
+from nearshot.data.labels import Task
+from nearshot.data.table import Rows, Table, spell
+from nearshot.encoders.featurizer import Featurizer
 from nearshot.encoders.inference import without_ids
 from nearshot.errors import InputError
 from nearshot.estimators.calibration import Intervals, Logits
-from nearshot.estimators.inputs import conform
 from nearshot.estimators.parts import Parts
 from nearshot.files.container import open_container, write_container
-from nearshot.files.table import Table, spell
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.wording import count, listing
-
-Task = Literal["classification", "regression"]
 
 
 class Gain(Settings):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.familiarity import Familiarity
@@ -14,7 +15,6 @@ from nearshot.estimators.parts import Parts
 from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.estimators.settings import Choices, check_device
 from nearshot.files.container import open_container, prefixed, write_container
-from nearshot.files.table import Table
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
 

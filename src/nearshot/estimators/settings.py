@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from nearshot.data.labels import Task
 from nearshot.errors import InputError
-from nearshot.estimators.pretrained import PretrainedLearner, Task, load_learner
+from nearshot.estimators.pretrained import PretrainedLearner, load_learner
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from nearshot.data import limits
+from nearshot.data.numbers import decimal_mark_of, readings
+from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError, notify
-from nearshot.files import limits
 from nearshot.files.formulas import unguard, unguard_column
-from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, refuse_repeats, tables_from_records
-from nearshot.files.numbers import decimal_mark_of, readings
-from nearshot.files.table import Table
+from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
 from nearshot.files.text_files import TextFile
 from nearshot.wording import quote
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from nearshot.files.numbers import readings
+from nearshot.data.numbers import readings
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 

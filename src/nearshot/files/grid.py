@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from nearshot.data import limits
+from nearshot.data.table import Table, column_from_cells, fold, refuse_repeats, spell
 from nearshot.errors import InputError, notify
-from nearshot.files import limits
-from nearshot.files.table import Table, column_from_cells, fold, spell
-from nearshot.wording import count, listing
+from nearshot.wording import count
 
 HEADER_SEARCH_ROWS = 50
 
@@ -137,8 +137,3 @@ def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record
             f"{source}: {count(len(short), 'row')} with fewer values than the header, first on "
             f"line {short[0]}. The cells at their ends count as empty."
         )
-
-
-def refuse_repeats(names: Sequence[str], place: str) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise InputError(f"{place} names {listing(repeated)} twice. Give each column its own name.")

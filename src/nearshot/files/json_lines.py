@@ -8,10 +8,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from nearshot.data import limits
+from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
-from nearshot.files import limits
-from nearshot.files.grid import Record, refuse_repeats, tables_under
-from nearshot.files.table import Table
+from nearshot.files.grid import Record, tables_under
 from nearshot.files.text_files import TextFile
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from nearshot.data import limits
+from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.files import limits
 from nearshot.files.delimited import read_delimited
 from nearshot.files.foreign import foreign_format
 from nearshot.files.json_lines import read_json_lines
-from nearshot.files.table import Table
 from nearshot.files.workbooks import read_workbook
 from nearshot.wording import quote
 

@@ -4,8 +4,8 @@ import codecs
 from pathlib import Path
 from typing import TextIO
 
+from nearshot.data import limits
 from nearshot.errors import InputError, notify
-from nearshot.files import limits
 
 _BLOCK = 2**20
 _BYTE_ORDER_MARKS = [

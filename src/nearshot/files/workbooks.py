@@ -10,12 +10,12 @@ from typing import Any
 
 from python_calamine import CalamineWorkbook
 
+from nearshot.data import limits
+from nearshot.data.numbers import decimal_mark_of
+from nearshot.data.table import Table
 from nearshot.errors import InputError, notify
-from nearshot.files import limits
 from nearshot.files.foreign import foreign_format
 from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
-from nearshot.files.numbers import decimal_mark_of
-from nearshot.files.table import Table
 from nearshot.wording import listing, quote, suggestion
 
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)""")

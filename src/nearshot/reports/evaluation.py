@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from nearshot.data.images import open_image
 from nearshot.estimators import diagnosis
 from nearshot.estimators.evaluation import LEVEL, OURS, Trial
 from nearshot.estimators.measures import Score, gain_from_more, scores, share
-from nearshot.files.images import open_image
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
 from nearshot.wording import MEASURE_NAMES, score_text

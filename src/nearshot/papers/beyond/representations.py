@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from torch import Tensor
 
+from nearshot.data.images import open_image
 from nearshot.encoders.image import image_encoder
 from nearshot.errors import NearshotError, import_extra, notify
-from nearshot.files.images import open_image
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.papers.beyond.sizes import Question, fit

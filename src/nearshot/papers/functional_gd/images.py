@@ -10,10 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from nearshot.core.episodes import Episode
+from nearshot.data.images import image_table
 from nearshot.encoders.encoder import unit
 from nearshot.encoders.image import image_encoder
 from nearshot.errors import InputError
-from nearshot.files.images import folder_labels, image_table, list_images
+from nearshot.files.images import folder_labels, list_images
 from nearshot.learners.heads import HeadSpec
 from nearshot.papers.functional_gd.experiments import constrained, fit
 from nearshot.papers.paper import Lab

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from nearshot.analysis.certificate import certified, margins, published_error_bound
+from nearshot.core.certificate import certified, margins, published_error_bound
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Settings
 from nearshot.learners.decoding import argmax_head, rounding_head

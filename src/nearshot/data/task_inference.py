@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from nearshot.encoders.inference import holds_numbers
+from nearshot.data.labels import Task
+from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
+from nearshot.data.table import Table, as_text
 from nearshot.errors import notify
-from nearshot.estimators.pretrained import Task
-from nearshot.files.numbers import MISSING_MARKS, readings
-from nearshot.files.table import Table, as_text
 from nearshot.wording import count, quote
 
 

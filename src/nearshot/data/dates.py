@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.numbers import MISSING_MARKS
+from nearshot.data.table import Table, as_text
 from nearshot.errors import InputError, notify
-from nearshot.files.numbers import MISSING_MARKS
-from nearshot.files.table import Table, as_text
 from nearshot.wording import quote
 
 DateOrder = Literal["day", "month"]

@@ -5,6 +5,7 @@ import io
 import math
 import numbers
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -16,9 +17,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data import limits
 from nearshot.errors import InputError
-from nearshot.files import limits
-from nearshot.wording import quote, suggestion
+from nearshot.wording import listing, quote, suggestion
 
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _KEYBOARD = _FULL_WIDTH | str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"'})
@@ -106,6 +107,9 @@ class Table:
         return replace(self, frame=pl.DataFrame(kept))
 
 
+Rows = Table | NDArray[np.floating[Any]]
+
+
 def plain(text: str) -> str:
     """Without what differs between keyboards: spacing, curly quotes, and forms of one letter."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_KEYBOARD).split())
@@ -177,3 +181,8 @@ def is_empty(cell: Any) -> bool:
         return math.isnan(cell)
     # pandas' two missing values, recognised without importing it.
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def refuse_repeats(names: Sequence[str], place: str) -> None:
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(f"{place} names {listing(repeated)} twice. Give each column its own name.")

@@ -1,14 +1,15 @@
 """Numbers as people spell them: 1,234.50, 1.234,50, 12 %, $5, (3)."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.table import Table, as_text, plain
 from nearshot.errors import InputError, notify
-from nearshot.files.table import Table, as_text, plain
 from nearshot.wording import count, listing, quote
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
@@ -117,3 +118,24 @@ def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np
     if guessed:
         notify(f"{about}, {quote(guessed[0])} is read as {values[guessed[0]]:g}.")
     return np.array([values.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    """Whether a column is numeric, if only but for marks of missing values and a stray word."""
+    if column.dtype.is_numeric():
+        return True
+    texts = as_text(column).drop_nulls()
+    plain = texts.cast(pl.Float64, strict=False)
+    return (plain.is_finite().any() and not plain.has_nulls()) or mostly(texts, readings)
+
+
+def mostly(texts: pl.Series, read: Callable[[str], Mapping[Any, float]]) -> bool:
+    texts = texts.filter(~texts.str.to_lowercase().is_in(list(MISSING_MARKS)))
+    fitting = [text for text in texts.unique() if read(text)]
+    if not fitting:
+        return False
+    n_fitting = texts.is_in(fitting).sum()
+    # Levels such as 2, 4 and "more" are categories. A word among measurements is a slip.
+    are_measured = len(fitting) > 10 or (len(fitting) > 3 and len(fitting) > n_fitting / 2)
+    enough = 0.6 if texts.n_unique() - len(fitting) <= 2 else 0.9
+    return n_fitting == len(texts) or (are_measured and n_fitting >= enough * len(texts))

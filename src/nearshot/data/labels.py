@@ -1,16 +1,17 @@
 """Whatever y a caller passes, as labels or numbers."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.data import limits
+from nearshot.data.numbers import read_numbers, readings
+from nearshot.data.table import Table, column_from_cells, is_empty, spell
 from nearshot.errors import InputError, notify
-from nearshot.files import limits
-from nearshot.files.numbers import read_numbers, readings
-from nearshot.files.table import Table, column_from_cells, is_empty, spell
 from nearshot.wording import quote
 
+Task = Literal["classification", "regression"]
 _SUSPICIOUSLY_MANY = 300
 _MIXED = "Unknown label type: labels must be all text or all whole numbers."
 

@@ -13,13 +13,19 @@ import narwhals.dependencies as frames
 import numpy as np
 import polars as pl
 
-from nearshot.encoders.featurizer import Rows
+from nearshot.data import limits
+from nearshot.data.images import image_table
+from nearshot.data.numbers import read_numbers
+from nearshot.data.table import (
+    Rows,
+    Table,
+    as_text,
+    column_from_cells,
+    fold,
+    is_empty,
+    refuse_repeats,
+)
 from nearshot.errors import InputError
-from nearshot.files import limits
-from nearshot.files.grid import refuse_repeats
-from nearshot.files.images import image_table
-from nearshot.files.numbers import read_numbers
-from nearshot.files.table import Table, as_text, column_from_cells, fold, is_empty
 from nearshot.wording import count, quote
 
 _CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, type(None))
