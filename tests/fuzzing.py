@@ -23,7 +23,7 @@ from nearshot.cli.targets import read_targets
 from nearshot.data.images import open_image
 from nearshot.data.task_inference import infer_task
 from nearshot.encoders.embedder import Embedder
-from nearshot.encoders.featurizer import Featurizer
+from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import open_container, write_container
 from nearshot.files.writing import write_table
 from nearshot.workbench import load_run

@@ -1,1 +1,1 @@
-"""From text, images and columns to the vectors that a learner attends over."""
+"""Pretrained models that turn a text or an image into vectors."""

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from nearshot.core.episodes import Episode
-from nearshot.encoders.featurizer import Layout
 from nearshot.estimators.calibration import Intervals, Logits
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.pretrained import Gain
 from nearshot.estimators.recipes import choose_default
+from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
 from nearshot.progress import progress

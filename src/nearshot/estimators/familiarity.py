@@ -7,8 +7,8 @@ from torch import Tensor
 
 from nearshot.core.kernels import squared_distances
 from nearshot.core.neighbours import nearest_keys
-from nearshot.encoders.featurizer import Layout
 from nearshot.estimators.examples import Examples
+from nearshot.features.featurizer import Layout
 
 MOST_HELD_OUT = 2000
 """Enough to place any quantile in use within about a point."""

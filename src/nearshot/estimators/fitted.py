@@ -15,12 +15,12 @@ from nearshot.data.inputs import conform
 from nearshot.data.table import Rows
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
-from nearshot.encoders.featurizer import Featurizer
 from nearshot.errors import InputError
 from nearshot.estimators.calibration import Intervals, Logits
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.familiarity import Familiarity
 from nearshot.estimators.settings import Choices
+from nearshot.features.featurizer import Featurizer
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
 

@@ -14,7 +14,6 @@ from nearshot.data.inputs import conform, take
 from nearshot.data.labels import index_classes
 from nearshot.data.table import Rows, Table, spell
 from nearshot.encoders.embedder import Embedder
-from nearshot.encoders.featurizer import Featurizer
 from nearshot.errors import notify
 from nearshot.estimators.adaptation import MOST_UNLABELLED, adapt, matching_stretch
 from nearshot.estimators.calibration import Intervals, Logits, default_temperature
@@ -31,6 +30,7 @@ from nearshot.estimators.recipes import (
     sized_for,
 )
 from nearshot.estimators.settings import Choices
+from nearshot.features.featurizer import Featurizer
 from nearshot.learners.committee import Committee
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.wording import count

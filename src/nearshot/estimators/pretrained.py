@@ -12,11 +12,11 @@ from nearshot.core.specs import Settings
 from nearshot.data.inputs import conform
 from nearshot.data.labels import Task
 from nearshot.data.table import Rows, Table, spell
-from nearshot.encoders.featurizer import Featurizer
-from nearshot.encoders.inference import without_ids
 from nearshot.errors import InputError
 from nearshot.estimators.calibration import Intervals, Logits
 from nearshot.estimators.parts import Parts
+from nearshot.features.featurizer import Featurizer
+from nearshot.features.schema import without_ids
 from nearshot.files.container import open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.wording import count, listing

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
-from nearshot.encoders.featurizer import Layout
 from nearshot.estimators.embedding_recipe import embedding_member
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.familiarity import MOST_HELD_OUT
 from nearshot.estimators.table_recipe import MEMBERS, table_member
+from nearshot.features.featurizer import Layout
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent

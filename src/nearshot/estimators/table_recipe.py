@@ -8,9 +8,9 @@ from torch import Tensor
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Shape
-from nearshot.encoders.featurizer import Layout
 from nearshot.estimators.examples import Examples
 from nearshot.estimators.tuning import tune
+from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import Solved, evidence_gradient, held_out_gradient, newton_learner

@@ -9,12 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.table import Rows, Table, is_empty, spell
-from nearshot.encoders.columns import CategoryColumn, Column, EncodedColumn
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
-from nearshot.encoders.inference import infer_columns
-from nearshot.encoders.scaling import Scaling
 from nearshot.errors import InputError
+from nearshot.features.columns import CategoryColumn, Column, EncodedColumn
+from nearshot.features.scaling import Scaling
+from nearshot.features.schema import infer_columns
 from nearshot.wording import quote
 
 Span = tuple[int, int]

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from nearshot.data import dates, numbers
 from nearshot.data.numbers import holds_numbers, mostly
 from nearshot.data.table import Table, as_text, first_alike, plain
-from nearshot.encoders.columns import (
+from nearshot.errors import InputError, notify
+from nearshot.features.columns import (
     CYCLE_DAYS,
     CategoryColumn,
     Column,
@@ -19,7 +20,6 @@ from nearshot.encoders.columns import (
     EncodedColumn,
     NumberColumn,
 )
-from nearshot.errors import InputError, notify
 from nearshot.wording import listing, quote
 
 _MOST_LEVELS = 256
