@@ -19,8 +19,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.common import OURS, markdown, mean_with_interval, timed, wide
 from nearshot import InContextClassifier, InContextRegressor
-from nearshot.estimators import recipes
-from nearshot.estimators.diagnosis import calibration_error
+from nearshot.evaluation.diagnostics import calibration_error
+from nearshot.model.recipes import default as recipes
 
 FOREST = "random forest"
 

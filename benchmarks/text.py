@@ -25,8 +25,8 @@ from benchmarks.common import (
 )
 from nearshot import InContextClassifier
 from nearshot.encoders.text import text_encoder
-from nearshot.estimators import embedding_recipe
-from nearshot.estimators.diagnosis import calibration_error
+from nearshot.evaluation.diagnostics import calibration_error
+from nearshot.model.recipes import embedding_recipe
 
 SETS = ("ag_news", "banking77", "clinc150", "snips", "sst2", "trec")
 SETFIT_PYTHON = Path(".venv-setfit/bin/python")

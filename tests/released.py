@@ -74,7 +74,7 @@ def answers(name, queries):
 
 
 def save_tables():
-    from nearshot.estimators import recipes
+    from nearshot.model.recipes import default as recipes
 
     x, labels, amounts = mixed_table(36)
     x[30:].to_csv("rows.csv", index=False)

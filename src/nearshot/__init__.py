@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from nearshot.errors import NearshotError, NearshotNotice
     from nearshot.estimators.classifier import InContextClassifier
     from nearshot.estimators.loading import load
-    from nearshot.estimators.pretraining import pretrain
     from nearshot.estimators.regressor import InContextRegressor
+    from nearshot.pretraining.pretrain import pretrain
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,7 +30,7 @@ _HOMES = {
     "NearshotNotice": "errors",
     "identify": "analysis.identification",
     "load": "estimators.loading",
-    "pretrain": "estimators.pretraining",
+    "pretrain": "pretraining.pretrain",
 }
 
 

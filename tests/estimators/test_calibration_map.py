@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import optimize, special
 
-from nearshot.estimators.calibration import Logits
+from nearshot.model.calibration import Logits
 
 
 @pytest.mark.parametrize("signal", [-1, 0, 0.3, 5])

@@ -7,10 +7,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, load
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.estimators import recipes
 from nearshot.learners import landmarks
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
+from nearshot.model.recipes import default as recipes
 
 from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, mixed_table, randn
 

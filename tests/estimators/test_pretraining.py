@@ -11,8 +11,8 @@ from nearshot import (
     NearshotNotice,
     pretrain,
 )
-from nearshot.estimators.across_classes import AcrossClasses
-from nearshot.estimators.across_groups import AcrossGroups
+from nearshot.pretraining.across_classes import AcrossClasses
+from nearshot.pretraining.across_groups import AcrossGroups
 
 from support import MESSAGES, assert_equal, clinics, noisy_classes
 

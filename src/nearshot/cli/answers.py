@@ -12,7 +12,7 @@ from torch import Tensor
 from nearshot.cli.provenance import with_texts
 from nearshot.cli.targets import typed_like
 from nearshot.data.table import Table
-from nearshot.estimators.fitted import Fitted, to_numpy
+from nearshot.model.model import Fitted, to_numpy
 
 _ROWS_PER_EXPLANATION = 512
 

@@ -17,11 +17,11 @@ from nearshot.data.labels import Task
 from nearshot.data.table import Table, as_text, spell
 from nearshot.data.task_inference import infer_task
 from nearshot.errors import InputError, notify
-from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.features.schema import without_ids
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, list_images
 from nearshot.files.reading import read_chunks
+from nearshot.model.pretrained import PretrainedLearner
 from nearshot.wording import listing, quote
 
 IMAGE_TARGET = "label"

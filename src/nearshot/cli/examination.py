@@ -11,8 +11,7 @@ from nearshot.cli.models import fit_shares
 from nearshot.cli.options import DataOptions
 from nearshot.cli.provenance import provenance, with_texts
 from nearshot.errors import InputError, notify
-from nearshot.estimators.diagnosis import honesty, suspects
-from nearshot.estimators.evaluation import (
+from nearshot.evaluation.cross_validation import (
     Trial,
     can_cross_validate,
     cross_validate,
@@ -20,8 +19,9 @@ from nearshot.estimators.evaluation import (
     thinned,
     try_on,
 )
-from nearshot.estimators.measures import scores
-from nearshot.estimators.settings import find_learner
+from nearshot.evaluation.diagnostics import honesty, suspects
+from nearshot.evaluation.metrics import scores
+from nearshot.model.options import find_learner
 from nearshot.wording import count, quote, spell_row
 
 

@@ -23,8 +23,8 @@ def fit(
     """
     from nearshot.cli.datasets import read_labelled
     from nearshot.cli.models import fit_model
-    from nearshot.estimators.saving import save_fitted
-    from nearshot.estimators.settings import find_learner
+    from nearshot.model.options import find_learner
+    from nearshot.model.saving import save_fitted
 
     options = options or DataOptions()
     if options.group:

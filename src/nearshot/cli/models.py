@@ -13,10 +13,10 @@ from nearshot.cli.options import DataOptions
 from nearshot.cli.provenance import provenance
 from nearshot.data.table import Table, as_text, first_alike
 from nearshot.errors import InputError, notify
-from nearshot.estimators.fitted import Fitted, Given
-from nearshot.estimators.fitting import fit
-from nearshot.estimators.pretrained import PretrainedLearner
-from nearshot.estimators.settings import Choices, seed_from
+from nearshot.model.fitting import fit
+from nearshot.model.model import Fitted, Given
+from nearshot.model.options import Choices, seed_from
+from nearshot.model.pretrained import PretrainedLearner
 from nearshot.progress import progress
 from nearshot.wording import listing, quote
 

@@ -18,12 +18,12 @@ from nearshot.cli.models import fit_model, fit_shares
 from nearshot.cli.options import DataOptions
 from nearshot.data.table import Table, fold
 from nearshot.errors import InputError
-from nearshot.estimators.fitted import Fitted
-from nearshot.estimators.fitting import fit
-from nearshot.estimators.pretrained import PretrainedLearner
-from nearshot.estimators.saving import load_saved
-from nearshot.estimators.settings import find_learner
 from nearshot.files.container import is_container
+from nearshot.model.fitting import fit
+from nearshot.model.model import Fitted
+from nearshot.model.options import find_learner
+from nearshot.model.pretrained import PretrainedLearner
+from nearshot.model.saving import load_saved
 from nearshot.progress import progress
 from nearshot.wording import quote
 

@@ -27,7 +27,7 @@ def pretrain(
     from nearshot.cli.datasets import read_labelled
     from nearshot.cli.models import group_names
     from nearshot.data.table import Table
-    from nearshot.estimators import pretraining
+    from nearshot.pretraining import pretrain as pretraining
 
     options = options or DataOptions()
     if options.learner != "auto":

@@ -5,8 +5,8 @@ import polars as pl
 from nearshot.cli.datasets import Labelled
 from nearshot.cli.targets import typed_like
 from nearshot.data.table import Rows, Table
-from nearshot.estimators.fitted import Provenance
 from nearshot.features.featurizer import Featurizer
+from nearshot.model.model import Provenance
 
 
 def provenance(examples: Labelled) -> Provenance:

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators: validation, labels, encoders and calibration round a learner."""
+"""The scikit-learn face of a model."""

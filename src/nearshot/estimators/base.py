@@ -17,11 +17,11 @@ from nearshot.data.inputs import as_rows, concatenate, conform, take, width
 from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, join_targets
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.estimators.fitted import Fitted, Given, to_numpy
-from nearshot.estimators.fitting import fit
-from nearshot.estimators.importance import column_importances
-from nearshot.estimators.saving import save_fitted
-from nearshot.estimators.settings import Choices, find_learner, seed_from
+from nearshot.model.fitting import fit
+from nearshot.model.importance import column_importances
+from nearshot.model.model import Fitted, Given, to_numpy
+from nearshot.model.options import Choices, find_learner, seed_from
+from nearshot.model.saving import save_fitted
 
 
 class InContextEstimator(BaseEstimator):

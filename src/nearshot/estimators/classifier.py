@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
-from nearshot.estimators.fitted import Explanation, to_numpy
+from nearshot.model.model import Explanation, to_numpy
 from nearshot.wording import listing, quote
 
 

@@ -4,9 +4,9 @@ from os import PathLike
 from pathlib import Path
 
 from nearshot.estimators.classifier import InContextClassifier
-from nearshot.estimators.pretrained import PretrainedLearner
 from nearshot.estimators.regressor import InContextRegressor
-from nearshot.estimators.saving import load_saved
+from nearshot.model.pretrained import PretrainedLearner
+from nearshot.model.saving import load_saved
 
 
 def load(

@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
-from nearshot.estimators.fitted import Explanation
+from nearshot.model.model import Explanation
 
 
 class InContextRegressor(RegressorMixin, InContextEstimator):

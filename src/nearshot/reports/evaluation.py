@@ -11,9 +11,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from nearshot.data.images import open_image
-from nearshot.estimators import diagnosis
-from nearshot.estimators.evaluation import LEVEL, OURS, Trial
-from nearshot.estimators.measures import Score, gain_from_more, scores, share
+from nearshot.evaluation import diagnostics as diagnosis
+from nearshot.evaluation.cross_validation import LEVEL, OURS, Trial
+from nearshot.evaluation.metrics import Score, gain_from_more, scores, share
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
 from nearshot.wording import MEASURE_NAMES, score_text

@@ -7,10 +7,6 @@ from torch import Tensor
 
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
-from nearshot.estimators.embedding_recipe import embedding_member
-from nearshot.estimators.examples import Examples
-from nearshot.estimators.familiarity import MOST_HELD_OUT
-from nearshot.estimators.table_recipe import MEMBERS, table_member
 from nearshot.features.featurizer import Layout
 from nearshot.learners.committee import Committee
 from nearshot.learners.functional_gd import FunctionalGD
@@ -18,6 +14,10 @@ from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.newton import leave_one_out
 from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.model.examples import Examples
+from nearshot.model.familiarity import MOST_HELD_OUT
+from nearshot.model.recipes.embedding_recipe import embedding_member
+from nearshot.model.recipes.table_recipe import MEMBERS, table_member
 from nearshot.progress import progress
 
 MOST_EXACT = 5000

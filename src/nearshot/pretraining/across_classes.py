@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from nearshot.core.specs import Shape
-from nearshot.estimators.across import Across
-from nearshot.estimators.calibration import Intervals, Logits, default_temperature
-from nearshot.estimators.pretrained import Gain
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
+from nearshot.model.calibration import Intervals, Logits, default_temperature
+from nearshot.model.pretrained import Gain
+from nearshot.pretraining.across import Across
 from nearshot.tasks.real_data import ClassEpisodes
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.scoring import outputs

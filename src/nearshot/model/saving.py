@@ -8,15 +8,15 @@ import torch
 
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
-from nearshot.estimators.examples import Examples
-from nearshot.estimators.familiarity import Familiarity
-from nearshot.estimators.fitted import Fitted, Given, Provenance
-from nearshot.estimators.parts import Parts
-from nearshot.estimators.pretrained import PretrainedLearner
-from nearshot.estimators.settings import Choices, check_device
 from nearshot.files.container import open_container, prefixed, write_container
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.model.examples import Examples
+from nearshot.model.familiarity import Familiarity
+from nearshot.model.model import Fitted, Given, Provenance
+from nearshot.model.options import Choices, check_device
+from nearshot.model.parts import Parts
+from nearshot.model.pretrained import PretrainedLearner
 
 
 def save_fitted(fitted: Fitted, path: Path) -> None:

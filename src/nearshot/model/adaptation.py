@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from nearshot.estimators.calibration import default_temperature
-from nearshot.estimators.examples import Examples
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.newton import solve
+from nearshot.model.calibration import default_temperature
+from nearshot.model.examples import Examples
 
 MOST_UNLABELLED = 2000
 _ROUNDS = 5

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from nearshot.data.inputs import width
 from nearshot.data.table import Table
-from nearshot.estimators.fitted import Fitted, to_numpy
+from nearshot.model.model import Fitted, to_numpy
 
 _MOST_ROWS = 256
 

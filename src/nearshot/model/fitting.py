@@ -15,13 +15,17 @@ from nearshot.data.labels import index_classes
 from nearshot.data.table import Rows, Table, spell
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import notify
-from nearshot.estimators.adaptation import MOST_UNLABELLED, adapt, matching_stretch
-from nearshot.estimators.calibration import Intervals, Logits, default_temperature
-from nearshot.estimators.class_names import phrases
-from nearshot.estimators.examples import Examples
-from nearshot.estimators.familiarity import Familiarity
-from nearshot.estimators.fitted import Fitted, Given
-from nearshot.estimators.recipes import (
+from nearshot.features.featurizer import Featurizer
+from nearshot.learners.committee import Committee
+from nearshot.learners.learner import AdditiveLearner
+from nearshot.model.adaptation import MOST_UNLABELLED, adapt, matching_stretch
+from nearshot.model.calibration import Intervals, Logits, default_temperature
+from nearshot.model.class_names import phrases
+from nearshot.model.examples import Examples
+from nearshot.model.familiarity import Familiarity
+from nearshot.model.model import Fitted, Given
+from nearshot.model.options import Choices
+from nearshot.model.recipes.default import (
     Choice,
     choose_default,
     choose_nearest,
@@ -29,10 +33,6 @@ from nearshot.estimators.recipes import (
     is_large,
     sized_for,
 )
-from nearshot.estimators.settings import Choices
-from nearshot.features.featurizer import Featurizer
-from nearshot.learners.committee import Committee
-from nearshot.learners.learner import AdditiveLearner
 from nearshot.wording import count
 
 

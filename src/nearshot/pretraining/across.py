@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from nearshot.core.episodes import Episode
-from nearshot.estimators.calibration import Intervals, Logits
-from nearshot.estimators.examples import Examples
-from nearshot.estimators.pretrained import Gain
-from nearshot.estimators.recipes import choose_default
 from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
+from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.examples import Examples
+from nearshot.model.pretrained import Gain
+from nearshot.model.recipes.default import choose_default
 from nearshot.progress import progress
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import Measure, train

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Shape
-from nearshot.estimators.calibration import Logits, default_temperature
-from nearshot.estimators.examples import Examples
 from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import leave_one_out, newton_learner
+from nearshot.model.calibration import Logits, default_temperature
+from nearshot.model.examples import Examples
 
 CHOICES: dict[str, dict[float, float]] = {
     "trust": {1: 0, 0.2: 1.5, 0: 2},

@@ -14,12 +14,12 @@ from nearshot.data.table import Table, as_text, column_from_cells
 from nearshot.data.task_inference import infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError, notify
-from nearshot.estimators.across_classes import AcrossClasses
-from nearshot.estimators.across_groups import AcrossGroups
-from nearshot.estimators.examples import Examples
-from nearshot.estimators.pretrained import PretrainedLearner
-from nearshot.estimators.settings import check_device, seed_from
 from nearshot.features.featurizer import Featurizer
+from nearshot.model.examples import Examples
+from nearshot.model.options import check_device, seed_from
+from nearshot.model.pretrained import PretrainedLearner
+from nearshot.pretraining.across_classes import AcrossClasses
+from nearshot.pretraining.across_groups import AcrossGroups
 
 _FEWEST_UNITS = 6
 

@@ -16,13 +16,13 @@ from torch import Tensor
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Rows, Table, as_text
 from nearshot.encoders.embedder import EncoderIdentity
-from nearshot.estimators.calibration import Intervals, Logits
 from nearshot.features.columns import Column
 from nearshot.features.featurizer import Featurizer, Layout
 from nearshot.features.scaling import Scaling
 from nearshot.files.container import Contents, prefixed
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.learner import Learner
+from nearshot.model.calibration import Intervals, Logits
 
 _CELL_TYPES: dict[str, Any] = {
     "text": pl.String,

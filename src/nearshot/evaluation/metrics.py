@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from nearshot.estimators.evaluation import OURS, Trial
+from nearshot.evaluation.cross_validation import OURS, Trial
 
 _RESAMPLES = 1000
 

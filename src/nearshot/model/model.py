@@ -16,13 +16,13 @@ from nearshot.data.table import Rows
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
-from nearshot.estimators.calibration import Intervals, Logits
-from nearshot.estimators.examples import Examples
-from nearshot.estimators.familiarity import Familiarity
-from nearshot.estimators.settings import Choices
 from nearshot.features.featurizer import Featurizer
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.examples import Examples
+from nearshot.model.familiarity import Familiarity
+from nearshot.model.options import Choices
 
 _PAIRS_PER_STRIP = 2**22
 

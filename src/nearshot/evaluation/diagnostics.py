@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.estimators.evaluation import LEVEL, LEVELS, OURS, Trial
-from nearshot.estimators.measures import Score, share
+from nearshot.evaluation.cross_validation import LEVEL, LEVELS, OURS, Trial
+from nearshot.evaluation.metrics import Score, share
 
 
 class Kept(NamedTuple):

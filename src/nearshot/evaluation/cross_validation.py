@@ -13,8 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from nearshot.data.inputs import take
 from nearshot.data.table import Rows
 from nearshot.errors import InputError, notify
-from nearshot.estimators.fitted import Fitted, to_numpy
-from nearshot.estimators.fitting import refit
+from nearshot.model.fitting import refit
+from nearshot.model.model import Fitted, to_numpy
 from nearshot.progress import progress
 from nearshot.wording import count, listing
 

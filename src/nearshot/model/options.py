@@ -10,7 +10,7 @@ import torch
 
 from nearshot.data.labels import Task
 from nearshot.errors import InputError
-from nearshot.estimators.pretrained import PretrainedLearner, load_learner
+from nearshot.model.pretrained import PretrainedLearner, load_learner
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Shape
-from nearshot.estimators.across import Across
-from nearshot.estimators.calibration import Intervals, Logits, default_temperature
-from nearshot.estimators.pretrained import Gain
-from nearshot.estimators.table_recipe import starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
+from nearshot.model.calibration import Intervals, Logits, default_temperature
+from nearshot.model.pretrained import Gain
+from nearshot.model.recipes.table_recipe import starting_scale
+from nearshot.pretraining.across import Across
 from nearshot.tasks.real_data import GroupEpisodes
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.scoring import outputs

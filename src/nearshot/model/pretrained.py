@@ -13,12 +13,12 @@ from nearshot.data.inputs import conform
 from nearshot.data.labels import Task
 from nearshot.data.table import Rows, Table, spell
 from nearshot.errors import InputError
-from nearshot.estimators.calibration import Intervals, Logits
-from nearshot.estimators.parts import Parts
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import without_ids
 from nearshot.files.container import open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.parts import Parts
 from nearshot.wording import count, listing
 
 

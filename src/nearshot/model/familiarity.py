@@ -7,8 +7,8 @@ from torch import Tensor
 
 from nearshot.core.kernels import squared_distances
 from nearshot.core.neighbours import nearest_keys
-from nearshot.estimators.examples import Examples
 from nearshot.features.featurizer import Layout
+from nearshot.model.examples import Examples
 
 MOST_HELD_OUT = 2000
 """Enough to place any quantile in use within about a point."""

@@ -1,0 +1,1 @@
+"""Tuning, conditioning, predicting and saving: the one path that every caller takes."""
