@@ -19,7 +19,6 @@ from zipfile import ZipFile
 import polars as pl
 
 from nearshot import NearshotError, load
-from nearshot.cli.targets import read_targets
 from nearshot.data.images import open_image
 from nearshot.data.task_inference import infer_task
 from nearshot.encoders.embedder import Embedder
@@ -27,6 +26,7 @@ from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import open_container, write_container
 from nearshot.files.writing import write_table
 from nearshot.workbench import load_run
+from nearshot.workflows.targets import read_targets
 
 from support import FIXTURES, drawing, mixed_table, read_table
 

@@ -9,8 +9,8 @@ import psutil
 import pytest
 from distributed import Client
 
-from nearshot.cli import prediction
 from nearshot.cluster import connect, local_cluster
+from nearshot.workflows import predict as prediction
 
 from support import MESSAGES, NEW_MESSAGES, ROOT, assert_equal, drawing, mixed_table
 

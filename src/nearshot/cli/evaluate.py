@@ -4,10 +4,10 @@ import json as json_format
 from pathlib import Path
 from typing import Any
 
-from nearshot.cli.options import DataOptions
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
 from nearshot.wording import MEASURE_NAMES, score_text
+from nearshot.workflows.options import DataOptions
 
 
 def evaluate(
@@ -36,7 +36,7 @@ def evaluate(
         Write an HTML page: whether more labels would help, when to trust an answer, and which
         labels look wrong.
     """
-    from nearshot.cli.examination import Examination
+    from nearshot.workflows.evaluate import Examination
 
     options = options or DataOptions()
     if folds < 2:

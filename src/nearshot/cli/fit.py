@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.options import OUTPUT, DataOptions
+from nearshot.cli.options import OUTPUT
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
 from nearshot.wording import count
+from nearshot.workflows.options import DataOptions
 
 
 def fit(
@@ -21,10 +22,10 @@ def fit(
     output
         The model's file.
     """
-    from nearshot.cli.datasets import read_labelled
-    from nearshot.cli.models import fit_model
     from nearshot.model.options import find_learner
     from nearshot.model.saving import save_fitted
+    from nearshot.workflows.datasets import read_labelled
+    from nearshot.workflows.models import fit_model
 
     options = options or DataOptions()
     if options.group:

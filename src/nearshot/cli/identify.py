@@ -3,9 +3,10 @@
 import json as json_format
 from pathlib import Path
 
-from nearshot.cli.options import import_plugins, quietly
+from nearshot.cli.options import import_plugins
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
+from nearshot.workflows.options import quietly
 
 
 def identify(

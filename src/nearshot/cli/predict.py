@@ -4,10 +4,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.options import OUTPUT, DataOptions, spread_over
+from nearshot.cli.options import OUTPUT, spread_over
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
 from nearshot.wording import count
+from nearshot.workflows.options import DataOptions
 
 
 def predict(
@@ -45,10 +46,10 @@ def predict(
     cluster
         The address of a Dask scheduler to spread the queries over, or local.
     """
-    from nearshot.cli.answers import Answerer
-    from nearshot.cli.prediction import Prediction
     from nearshot.cli.terminal import show_answers
     from nearshot.files.writing import check_format, write_table
+    from nearshot.workflows.answers import Answerer
+    from nearshot.workflows.predict import Prediction
 
     options = options or DataOptions()
     if explain < 0 or not 0 < level < 1:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.options import OUTPUT, DataOptions
+from nearshot.cli.options import OUTPUT
 from nearshot.errors import InputError, notify
 from nearshot.files.atomic import check_output
+from nearshot.workflows.options import DataOptions
 
 
 def pretrain(
@@ -24,10 +25,10 @@ def pretrain(
     output
         The learner's file.
     """
-    from nearshot.cli.datasets import read_labelled
-    from nearshot.cli.models import group_names
     from nearshot.data.table import Table
     from nearshot.pretraining import pretrain as pretraining
+    from nearshot.workflows.datasets import read_labelled
+    from nearshot.workflows.models import group_names
 
     options = options or DataOptions()
     if options.learner != "auto":

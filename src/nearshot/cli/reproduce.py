@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from nearshot.cli.options import OUTPUT, quietly
+from nearshot.cli.options import OUTPUT
 from nearshot.errors import InputError, notify
+from nearshot.workflows.options import quietly
 
 PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional", "beyond"]
 

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from nearshot.cli.options import OUTPUT, import_plugins, quietly, spread_over
+from nearshot.cli.options import OUTPUT, import_plugins, spread_over
 from nearshot.errors import InputError, notify
+from nearshot.workflows.options import quietly
 
 
 def train(

@@ -9,9 +9,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.cli.added_columns import never_features
-from nearshot.cli.options import DataOptions
-from nearshot.cli.targets import read_targets
 from nearshot.data.images import image_table
 from nearshot.data.labels import Task
 from nearshot.data.table import Table, as_text, spell
@@ -23,6 +20,9 @@ from nearshot.files.images import folder_labels, list_images
 from nearshot.files.reading import read_chunks
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.wording import listing, quote
+from nearshot.workflows.added_columns import never_features
+from nearshot.workflows.options import DataOptions
+from nearshot.workflows.targets import read_targets
 
 IMAGE_TARGET = "label"
 

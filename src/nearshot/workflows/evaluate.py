@@ -6,10 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from nearshot.cli.datasets import read_labelled
-from nearshot.cli.models import fit_shares
-from nearshot.cli.options import DataOptions
-from nearshot.cli.provenance import provenance, with_texts
 from nearshot.errors import InputError, notify
 from nearshot.evaluation.cross_validation import (
     Trial,
@@ -23,6 +19,10 @@ from nearshot.evaluation.diagnostics import honesty, suspects
 from nearshot.evaluation.metrics import scores
 from nearshot.model.options import find_learner
 from nearshot.wording import count, quote, spell_row
+from nearshot.workflows.datasets import read_labelled
+from nearshot.workflows.models import fit_shares
+from nearshot.workflows.options import DataOptions
+from nearshot.workflows.provenance import provenance, with_texts
 
 
 class Examination:

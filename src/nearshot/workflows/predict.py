@@ -11,11 +11,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.cli.added_columns import append_answers
-from nearshot.cli.answers import Answerer, in_place
-from nearshot.cli.datasets import Dataset, read_labelled, stream_dataset
-from nearshot.cli.models import fit_model, fit_shares
-from nearshot.cli.options import DataOptions
 from nearshot.data.table import Table, fold
 from nearshot.errors import InputError
 from nearshot.files.container import is_container
@@ -26,6 +21,11 @@ from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.progress import progress
 from nearshot.wording import quote
+from nearshot.workflows.added_columns import append_answers
+from nearshot.workflows.answers import Answerer, in_place
+from nearshot.workflows.datasets import Dataset, read_labelled, stream_dataset
+from nearshot.workflows.models import fit_model, fit_shares
+from nearshot.workflows.options import DataOptions
 
 CELLS_AT_ONCE = 250_000
 Mapper = Callable[[Answerer, Iterable[Table]], Iterable[pl.DataFrame]]

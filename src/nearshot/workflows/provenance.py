@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from nearshot.cli.datasets import Labelled
-from nearshot.cli.targets import typed_like
 from nearshot.data.table import Rows, Table
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.model import Provenance
+from nearshot.workflows.datasets import Labelled
+from nearshot.workflows.targets import typed_like
 
 
 def provenance(examples: Labelled) -> Provenance:

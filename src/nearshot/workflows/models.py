@@ -8,9 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.cli.datasets import Dataset, Labelled
-from nearshot.cli.options import DataOptions
-from nearshot.cli.provenance import provenance
 from nearshot.data.table import Table, as_text, first_alike
 from nearshot.errors import InputError, notify
 from nearshot.model.fitting import fit
@@ -19,6 +16,9 @@ from nearshot.model.options import Choices, seed_from
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.progress import progress
 from nearshot.wording import listing, quote
+from nearshot.workflows.datasets import Dataset, Labelled
+from nearshot.workflows.options import DataOptions
+from nearshot.workflows.provenance import provenance
 
 
 class Share(NamedTuple):

@@ -9,10 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.cli.provenance import with_texts
-from nearshot.cli.targets import typed_like
 from nearshot.data.table import Table
 from nearshot.model.model import Fitted, to_numpy
+from nearshot.workflows.provenance import with_texts
+from nearshot.workflows.targets import typed_like
 
 _ROWS_PER_EXPLANATION = 512
 

@@ -1,0 +1,65 @@
+"""How to read the data and build the model."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from cyclopts import Group, Parameter
+
+from nearshot.errors import NearshotNotice
+from nearshot.progress import hide_progress
+
+
+@Parameter(name="*", group=Group("Data and model", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    target: str | None = None
+    """The column to predict. A folder of images needs none."""
+    task: Literal["classification", "regression"] | None = None
+    """Inferred from the target, and stated, unless given."""
+    ignore: tuple[str, ...] = ()
+    """A column that is not a feature. Repeat the flag for more."""
+    keep: tuple[str, ...] = ()
+    """A column to use although it looks like an ID. Repeat the flag for more."""
+    group: str | None = None
+    """The column that names each row's group. Each group is then a task of its own."""
+    learner: str = "auto"
+    """auto, nearest for the certified 1-NN label, or a file from `nearshot pretrain`."""
+    encoder: str = "auto"
+    """auto, none, or the name or folder of a text or image model."""
+    no_class_names: bool = False
+    """Do not read the labels as hints about the text."""
+    exact_labels: bool = False
+    """Keep labels apart that differ only in case or spaces."""
+    sheet: str | None = None
+    """The sheet of a workbook to read. The default is the first with data."""
+    raw: bool = False
+    """Neither add nor remove the ' that stops a CSV cell from running as a formula."""
+    no_cache: bool = False
+    """Neither read nor write embeddings on disk."""
+    device: str = "cpu"
+    """A PyTorch device."""
+    seed: int = 0
+    """Varies folds and subsets."""
+    quiet: bool = False
+    """No notices and no progress bars."""
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        with quietly(self.quiet), ExitStack() as stack:
+            if self.no_cache:
+                stack.callback(os.environ.update, NEARSHOT_CACHE=os.getenv("NEARSHOT_CACHE", ""))
+                os.environ["NEARSHOT_CACHE"] = "off"
+            yield
+
+
+@contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    if not quiet:
+        yield
+        return
+    with hide_progress(), warnings.catch_warnings(action="ignore", category=NearshotNotice):
+        yield
