@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import optimize, special
 
-from nearshot.model.calibration import Logits
+from nearshot.model.calibration import TemperatureScaling
 
 
 @pytest.mark.parametrize("signal", [-1, 0, 0.3, 5])
@@ -21,6 +21,6 @@ def test_the_fitted_map_is_the_optimum_that_scipy_finds(signal, rows, doubt):
         return np.square(point / [doubt, 0.5]).sum() / 2 - likelihood
 
     best = optimize.minimize(posterior, [0, 0], method="Powell", tol=1e-10)
-    found, least = Logits.fit(*map(torch.tensor, (outputs, labels, shares)), 4, doubt)
+    found, least = TemperatureScaling.fit(*map(torch.tensor, (outputs, labels, shares)), 4, doubt)
     assert least == pytest.approx(best.fun, abs=1e-7)
     assert found.temperature == pytest.approx(4 * math.exp(best.x[0]), rel=1e-4)

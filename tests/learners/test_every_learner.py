@@ -8,7 +8,7 @@ from nearshot.core.specs import Shape
 from nearshot.learners import baselines
 from nearshot.learners.catalogue import LEARNERS as CATALOGUE
 from nearshot.learners.catalogue import describe, rebuild
-from nearshot.learners.committee import Committee
+from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner
@@ -50,7 +50,7 @@ LEARNERS = {
         {"weight_decay": 0.3, "preconditioner": "decay", "anchors": 1},
         False,
     ),
-    "committee": (Committee, {"members": [{"anchors": 2}, {"preconditioner": 0.1}]}, False),
+    "committee": (Ensemble, {"members": [{"anchors": 2}, {"preconditioner": 0.1}]}, False),
 }
 
 

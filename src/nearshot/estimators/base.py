@@ -20,7 +20,7 @@ from nearshot.errors import InputError
 from nearshot.model.fitting import fit
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Fitted, Given, to_numpy
-from nearshot.model.options import Choices, find_learner, seed_from
+from nearshot.model.options import Options, find_learner, seed_from
 from nearshot.model.saving import save_fitted
 
 
@@ -95,7 +95,7 @@ class InContextEstimator(BaseEstimator):
     def _fit(self, given: Given) -> Self:
         """Nothing is assigned until all has worked, so a failed refit leaves the model whole."""
         keep = [self.keep] if isinstance(self.keep, str) else self.keep or ()
-        choices = Choices(
+        choices = Options(
             self._task,
             find_learner(self.learner),
             str(self.encoder),

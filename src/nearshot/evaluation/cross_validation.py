@@ -24,7 +24,7 @@ LEVELS = (0.5, 0.8, LEVEL, 0.95)
 
 
 @dataclass(frozen=True)
-class Trial:
+class OutOfFold:
     """Answers for rows that the models had not seen."""
 
     rows: NDArray[np.int64]
@@ -36,7 +36,7 @@ class Trial:
     n_folds: int | None = None
 
 
-def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = True) -> Trial:
+def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = True) -> OutOfFold:
     layout, encoded = fitted.featurizer.layout, fitted.encode(rows)
     x, queries = (to_numpy(layout.without_openings(part)) for part in (fitted.examples.x, encoded))
     y, found = fitted.given.y[to_numpy(fitted.examples.rows)], fitted.scores(encoded)
@@ -64,14 +64,14 @@ def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = Tru
             predictions[name] = (
                 y[[0] * len(truth)] if is_constant else peer.fit(x, y).predict(queries)
             )
-    return Trial(np.arange(len(truth)), truth, predictions, uncertainty, fitted.classes)
+    return OutOfFold(np.arange(len(truth)), truth, predictions, uncertainty, fitted.classes)
 
 
 def can_cross_validate(fitted: Fitted) -> bool:
     return bool(fitted.examples.can_hold_out.any()) and len(fitted.examples.first_of_group) >= 3
 
 
-def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> Trial:
+def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> OutOfFold:
     """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
     examples, given = fitted.examples, fitted.given
     back = examples.rows.argsort()
@@ -119,7 +119,7 @@ def _thin(fitted: Fitted, rows: NDArray[np.int64], part: float) -> NDArray[np.in
     return np.sort(np.concatenate([own[: max(1, round(part * len(own)))] for own in each]))
 
 
-def join(trials: list[Trial]) -> Trial:
+def join(trials: list[OutOfFold]) -> OutOfFold:
     """One trial of all their rows, in order, over all their classes."""
     order = np.argsort(np.concatenate([trial.rows for trial in trials]))
 
@@ -136,4 +136,4 @@ def join(trials: list[Trial]) -> Trial:
         name: joined(t.predictions[name] for t in trials) for name in trials[0].predictions
     }
     rows, truth = joined(t.rows for t in trials), joined(t.truth for t in trials)
-    return Trial(rows, truth, predictions, joined(uncertainties), classes, trials[0].n_folds)
+    return OutOfFold(rows, truth, predictions, joined(uncertainties), classes, trials[0].n_folds)

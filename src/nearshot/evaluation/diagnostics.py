@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.evaluation.cross_validation import LEVEL, LEVELS, OURS, Trial
+from nearshot.evaluation.cross_validation import LEVEL, LEVELS, OURS, OutOfFold
 from nearshot.evaluation.metrics import Score, share
 
 
@@ -16,7 +16,7 @@ class Kept(NamedTuple):
     accuracy: Score
 
 
-def confidence_and_hits(trial: Trial) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+def confidence_and_hits(trial: OutOfFold) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     return trial.uncertainty.max(axis=1), trial.predictions[OURS] == trial.truth
 
 
@@ -26,7 +26,7 @@ def calibration_error(confidence: NDArray[Any], right: NDArray[np.bool_], bins: 
     return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))
 
 
-def coverage(trial: Trial) -> dict[float, Score]:
+def coverage(trial: OutOfFold) -> dict[float, Score]:
     """The share of true values that the intervals held, at each level."""
     lower, upper = trial.uncertainty.T
     return dict(
@@ -34,7 +34,7 @@ def coverage(trial: Trial) -> dict[float, Score]:
     )
 
 
-def honesty(trial: Trial) -> dict[str, float]:
+def honesty(trial: OutOfFold) -> dict[str, float]:
     """Whether our stated uncertainty matched what happened."""
     if trial.classes is None:
         return {"level": LEVEL, "coverage": coverage(trial)[LEVEL].value}
@@ -45,7 +45,7 @@ def honesty(trial: Trial) -> dict[str, float]:
     }
 
 
-def thresholds(trial: Trial) -> list[Kept]:
+def thresholds(trial: OutOfFold) -> list[Kept]:
     confidence, right = confidence_and_hits(trial)
     kept = {
         threshold: confidence >= threshold
@@ -58,7 +58,7 @@ def thresholds(trial: Trial) -> list[Kept]:
     ]
 
 
-def confusions(trial: Trial) -> list[tuple[Any, Any, int, int]]:
+def confusions(trial: OutOfFold) -> list[tuple[Any, Any, int, int]]:
     """(label, what it was taken for, how often, of how many rows), the commonest first."""
     truth, predicted = trial.truth.tolist(), trial.predictions[OURS].tolist()
     sizes, pairs = (
@@ -71,7 +71,7 @@ def confusions(trial: Trial) -> list[tuple[Any, Any, int, int]]:
     ]
 
 
-def suspects(trial: Trial) -> tuple[NDArray[np.int64], NDArray[Any]]:
+def suspects(trial: OutOfFold) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """Places in the trial, the likeliest mislabelled first, and each one's measure.
 
     That is the held-out probability of its own label; or its error, in half-widths of its interval.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from nearshot.evaluation.cross_validation import OURS, Trial
+from nearshot.evaluation.cross_validation import OURS, OutOfFold
 
 _RESAMPLES = 1000
 
@@ -20,7 +20,7 @@ class Score(NamedTuple):
     high: float
 
 
-def scores(trial: Trial, seed: int) -> dict[str, dict[str, Score]]:
+def scores(trial: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
     """Each method's measures. Shares get Wilson intervals; the rest are bootstrapped over rows."""
     found: dict[str, dict[str, Score]] = {}
     for name, predicted in trial.predictions.items():
@@ -70,7 +70,7 @@ def _number_scores(truth: NDArray[Any], predicted: NDArray[Any], seed: int) -> d
     }
 
 
-def gain_from_more(fewer: Trial, more: Trial) -> Score:
+def gain_from_more(fewer: OutOfFold, more: OutOfFold) -> Score:
     """The change in our accuracy or R² between two trials of the same rows, paired by row."""
     before, after = (trial.predictions[OURS] for trial in (fewer, more))
     if more.classes is None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nearshot.core.specs import Shape, name_of
 from nearshot.learners import baselines
-from nearshot.learners.committee import Committee
+from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import Learner
@@ -24,7 +24,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "diagonal": DiagonalAttention,
     "functional-gd": FunctionalGD,
     "landmark-descent": LandmarkDescent,
-    "committee": Committee,
+    "committee": Ensemble,
     "token-stack": TokenStack,
     "mlp-attention": MlpAttention,
     "transformer": Transformer,

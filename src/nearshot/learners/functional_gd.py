@@ -19,7 +19,7 @@ from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
-from nearshot.learners.start import StartingFunction, StartKind
+from nearshot.learners.prior_mean import PriorMean, PriorMeanKind
 
 _MOST_KEYS_TO_KEEP = 512
 """Up to here the layers share one attention matrix; past it each recomputes its tiles."""
@@ -48,7 +48,7 @@ class FunctionalGD(AdditiveLearner):
         weight_decay: NonNegativeFloat = 0.0
         preconditioner: PositiveFloat | Literal["decay"] | None = None
         """μ in (I + K/μ)⁻¹, or "decay" to equal the weight decay. A step is then α/μ, not α/N."""
-        start: StartKind = "zero"
+        start: PriorMeanKind = "zero"
         anchors: NonNegativeInt = 0
         """Examples that the learner brings to every context, such as the names of the classes."""
 
@@ -72,7 +72,7 @@ class FunctionalGD(AdditiveLearner):
         self.head_list = nn.ModuleList(Head(head, shape.dim) for head in spec.heads)
         self.step_sizes = parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
         self.log_decay = parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
-        self.start = StartingFunction(spec.start, shape.dim, spec.latent or shape.channels)
+        self.start = PriorMean(spec.start, shape.dim, spec.latent or shape.channels)
         for name, width in {"x": [shape.dim], "y": [shape.channels], "weight": []}.items():
             self.register_buffer(f"anchor_{name}", torch.ones(spec.anchors, *width).double())
 

@@ -14,11 +14,11 @@ from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
-from nearshot.learners.start import StartKind
+from nearshot.learners.prior_mean import PriorMeanKind
 
 
 def newton_learner(
-    heads: Sequence[HeadSpec], decay: float, shape: Shape, start: StartKind = "linear"
+    heads: Sequence[HeadSpec], decay: float, shape: Shape, start: PriorMeanKind = "linear"
 ) -> FunctionalGD:
     spec = FunctionalGD.Spec(
         heads=tuple(heads), weight_decay=decay, preconditioner="decay", start=start

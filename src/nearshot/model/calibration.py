@@ -19,7 +19,7 @@ def default_temperature(n_classes: int, *, embeddings: bool) -> float:
 
 
 @dataclass(frozen=True)
-class Logits:
+class TemperatureScaling:
     """logits = temperature · (output − usual) + bias."""
 
     temperature: float
@@ -41,7 +41,7 @@ class Logits:
         default: float,
         doubt: float = 0.5,
         softens: bool = False,
-    ) -> tuple["Logits", float]:
+    ) -> tuple["TemperatureScaling", float]:
         """The likeliest map given held-out outputs and a prior; and −log of that posterior.
 
         `doubt` is the prior's standard deviation for the logarithm of the temperature.
@@ -110,7 +110,7 @@ def _softening(evidence: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Intervals:
+class ConformalIntervals:
     """Conformal intervals from held-out errors, wider for rows that lie far from the examples."""
 
     errors: Tensor
@@ -120,14 +120,14 @@ class Intervals:
     """For a pretrained learner: numbers of examples, each with the factor that errors then have."""
 
     @classmethod
-    def fit(cls, errors: Tensor, distances: Tensor) -> "Intervals":
+    def fit(cls, errors: Tensor, distances: Tensor) -> "ConformalIntervals":
         typical = distances.mean().item() or math.inf
         return cls((errors.abs() / _stretch(distances, typical)).sort().values, typical)
 
-    def for_size(self, n_examples: int) -> "Intervals":
+    def for_size(self, n_examples: int) -> "ConformalIntervals":
         sizes, factors = self.by_size.mT.tolist()
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
-        return Intervals(self.errors * factor, self.typical_distance)
+        return ConformalIntervals(self.errors * factor, self.typical_distance)
 
     def half_widths(self, distances: Tensor, level: float) -> Tensor:
         if not 0 < level < 1:

@@ -16,15 +16,15 @@ from nearshot.data.table import Rows, Table, spell
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import notify
 from nearshot.features.featurizer import Featurizer
-from nearshot.learners.committee import Committee
+from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.adaptation import MOST_UNLABELLED, adapt, matching_stretch
-from nearshot.model.calibration import Intervals, Logits, default_temperature
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.model.class_names import phrases
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.model import Fitted, Given
-from nearshot.model.options import Choices
+from nearshot.model.options import Options
 from nearshot.model.recipes.default import (
     Choice,
     choose_default,
@@ -36,7 +36,7 @@ from nearshot.model.recipes.default import (
 from nearshot.wording import count
 
 
-def fit(choices: Choices, given: Given) -> Fitted:
+def fit(choices: Options, given: Given) -> Fitted:
     pretrained, embedder = choices.pretrained, Embedder(choices.device, given.vectors)
     target, classes = _index_targets(choices, given.y)
     if pretrained:
@@ -57,7 +57,7 @@ def fit(choices: Choices, given: Given) -> Fitted:
             own = copy.deepcopy(pretrained._learner).to(choices.device)
             learner: AdditiveLearner = sized_for(own, examples)
             calibration = pretrained._calibration
-            if isinstance(calibration, Intervals):
+            if isinstance(calibration, ConformalIntervals):
                 calibration = calibration.for_size(len(examples))
         else:
             names = None if is_nearest else _encode_names(choices, classes, featurizer, embedder)
@@ -92,7 +92,7 @@ def refit(fitted: Fitted, rows: NDArray[np.int64]) -> Fitted:
     )
 
 
-def _index_targets(choices: Choices, y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def _index_targets(choices: Options, y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
     if choices.task == "regression":
         return y, None
     if choices.pretrained and (classes := choices.pretrained._classes) is not None:
@@ -107,7 +107,7 @@ def _own(rows: Rows) -> Rows:
 
 
 def _encode_names(
-    choices: Choices, classes: NDArray[Any] | None, featurizer: Featurizer, embedder: Embedder
+    choices: Options, classes: NDArray[Any] | None, featurizer: Featurizer, embedder: Embedder
 ) -> Tensor | None:
     if not (choices.class_names and featurizer.layout.openings and classes is not None):
         return None
@@ -117,7 +117,7 @@ def _encode_names(
 
 
 def _choose(
-    choices: Choices,
+    choices: Options,
     examples: Examples,
     featurizer: Featurizer,
     names: Tensor | None,
@@ -149,13 +149,15 @@ def _condition(learner: AdditiveLearner, examples: Examples, state: Any, is_near
 
 
 def _fit_logits(
-    choices: Choices, choice: Choice, examples: Examples, featurizer: Featurizer, is_nearest: bool
-) -> Logits:
+    choices: Options, choice: Choice, examples: Examples, featurizer: Featurizer, is_nearest: bool
+) -> TemperatureScaling:
     layout, outputs = featurizer.layout, choice.held_out
     first, n_classes = slice(len(outputs)), outputs.shape[1]
     usable = examples.can_hold_out[first]
     default = default_temperature(n_classes, embeddings=bool(layout.embeddings) and not is_nearest)
-    if choices.pretrained and isinstance(relative := choices.pretrained._calibration, Logits):
+    if choices.pretrained and isinstance(
+        relative := choices.pretrained._calibration, TemperatureScaling
+    ):
         default = relative.temperature * default_temperature(n_classes, embeddings=True)
     is_text = bool(layout.openings) and not (is_nearest or layout.n_plain or choices.pretrained)
     if not usable.any():
@@ -176,29 +178,33 @@ def _fit_logits(
     # Temperatures vary less from one set of texts to another than a few examples can measure.
     doubt = 0.25 if is_text else 0.5
     labels = examples.target[first][usable]
-    return Logits.fit(outputs[usable], labels, frequencies, default, doubt, softens=is_text)[0]
+    return TemperatureScaling.fit(
+        outputs[usable], labels, frequencies, default, doubt, softens=is_text
+    )[0]
 
 
-def _fit_intervals(choice: Choice, examples: Examples, familiarity: Familiarity) -> Intervals:
+def _fit_intervals(
+    choice: Choice, examples: Examples, familiarity: Familiarity
+) -> ConformalIntervals:
     errors = choice.held_out[:, 0] - examples.target[: len(choice.held_out)]
     if len(examples) == 1:
         notify("One example cannot be held out, so intervals and familiarity use defaults.")
         errors = examples.target.abs().clamp_min(1)
-    return Intervals.fit(errors * choice.optimism, familiarity.held_out)
+    return ConformalIntervals.fit(errors * choice.optimism, familiarity.held_out)
 
 
 def _adapt(
     learner: AdditiveLearner,
-    calibration: Logits | Intervals,
+    calibration: TemperatureScaling | ConformalIntervals,
     examples: Examples,
     given: Given,
     featurizer: Featurizer,
     embedder: Embedder,
-) -> Logits | Intervals:
+) -> TemperatureScaling | ConformalIntervals:
     assert given.unlabelled is not None
     if not (
-        isinstance(calibration, Logits)
-        and isinstance(learner, Committee)
+        isinstance(calibration, TemperatureScaling)
+        and isinstance(learner, Ensemble)
         and featurizer.layout.embeddings
     ):
         notify(

@@ -19,10 +19,10 @@ from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
-from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
-from nearshot.model.options import Choices
+from nearshot.model.options import Options
 
 _PAIRS_PER_STRIP = 2**22
 
@@ -61,7 +61,7 @@ class Given:
 
 @dataclass(frozen=True)
 class Fitted:
-    choices: Choices
+    choices: Options
     given: Given
     classes: NDArray[Any] | None
     featurizer: Featurizer
@@ -69,7 +69,7 @@ class Fitted:
     learner: AdditiveLearner
     state: Any
     familiarity: Familiarity
-    calibration: Logits | Intervals
+    calibration: TemperatureScaling | ConformalIntervals
 
     @property
     def is_nearest(self) -> bool:
@@ -87,7 +87,9 @@ class Fitted:
     def scores(self, x: Tensor) -> Tensor:
         """Calibrated logits, or the number in one column."""
         output = self._output(x)
-        return self.calibration(output) if isinstance(self.calibration, Logits) else output
+        return (
+            self.calibration(output) if isinstance(self.calibration, TemperatureScaling) else output
+        )
 
     def _output(self, x: Tensor) -> Tensor:
         with torch.no_grad():
@@ -99,7 +101,7 @@ class Fitted:
 
     def winners(self, logits: Tensor) -> Tensor:
         """Ties, to within rounding, go by the examples' content and not by a label's spelling."""
-        assert isinstance(self.calibration, Logits)
+        assert isinstance(self.calibration, TemperatureScaling)
         rounding = 1e-4 * self.calibration.temperature if self.is_nearest else 1e-9
         behind = logits < logits.amax(dim=-1, keepdim=True) - rounding
         return (self._tie_order + len(self._tie_order) * behind).argmin(dim=-1)
@@ -114,7 +116,7 @@ class Fitted:
         return self.classes[to_numpy(self.winners(scores))]
 
     def interval(self, scores: Tensor, distances: Tensor, level: float) -> NDArray[Any]:
-        assert isinstance(self.calibration, Intervals)
+        assert isinstance(self.calibration, ConformalIntervals)
         half = self.calibration.half_widths(distances, level)[:, None]
         return to_numpy(torch.hstack([scores - half, scores + half]))
 
@@ -123,7 +125,7 @@ class Fitted:
         scores = self._output(x)
         direction, offset = torch.ones_like(scores), x.new_zeros(1)
         temperature: Tensor | float = 1.0
-        if isinstance(self.calibration, Logits):
+        if isinstance(self.calibration, TemperatureScaling):
             temperature, offset = self.calibration.line_at(scores)
             scores = temperature * scores + offset
             chosen = self.winners(scores) if chosen is None else chosen.to(x.device)

@@ -14,7 +14,7 @@ from nearshot.model.pretrained import PretrainedLearner, load_learner
 
 
 @dataclass(frozen=True)
-class Choices:
+class Options:
     task: Task
     learner: str | PretrainedLearner = "auto"
     encoder: str = "auto"

@@ -22,7 +22,7 @@ from nearshot.features.scaling import Scaling
 from nearshot.files.container import Contents, prefixed
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.learner import Learner
-from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 
 _CELL_TYPES: dict[str, Any] = {
     "text": pl.String,
@@ -111,21 +111,21 @@ class Parts:
         saved = self.get("learner")
         return rebuild(saved.header, saved.tensors)
 
-    def put_calibration(self, calibration: Logits | Intervals) -> None:
+    def put_calibration(self, calibration: TemperatureScaling | ConformalIntervals) -> None:
         fields = {
             name: torch.as_tensor(value, dtype=torch.float64)
             for name, value in vars(calibration).items()
         }
         self.tensors |= prefixed("calibration", fields)
 
-    def calibration(self) -> Logits | Intervals:
+    def calibration(self) -> TemperatureScaling | ConformalIntervals:
         saved = self.under("calibration")
         if "temperature" in saved:
-            return Logits(
+            return TemperatureScaling(
                 saved["temperature"].item(), saved["usual"], saved["bias"], bool(saved["softens"])
             )
         typical_distance = saved.pop("typical_distance").item()
-        return Intervals(**saved, typical_distance=typical_distance)
+        return ConformalIntervals(**saved, typical_distance=typical_distance)
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import without_ids
 from nearshot.files.container import open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.parts import Parts
 from nearshot.wording import count, listing
 
@@ -68,7 +68,7 @@ class PretrainedLearner:
     _learner: FunctionalGD
     _classes: NDArray[Any] | None
     """The classes that all groups share."""
-    _calibration: Logits | Intervals
+    _calibration: TemperatureScaling | ConformalIntervals
 
     def __repr__(self) -> str:
         return f"PretrainedLearner({self._task}, across {self.gain.unit})"

@@ -14,7 +14,7 @@ from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.model import Fitted, Given, Provenance
-from nearshot.model.options import Choices, check_device
+from nearshot.model.options import Options, check_device
 from nearshot.model.parts import Parts
 from nearshot.model.pretrained import PretrainedLearner
 
@@ -65,7 +65,7 @@ def load_saved(
 
 
 def _fitted(parts: Parts, encoder: str, device: str) -> Fitted:
-    choices = Choices(**parts.header["choices"] | {"device": device})
+    choices = Options(**parts.header["choices"] | {"device": device})
     choices = replace(
         choices, keep=tuple(choices.keep), encoder=choices.encoder if encoder == "auto" else encoder
     )

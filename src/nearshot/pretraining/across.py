@@ -11,7 +11,7 @@ from nearshot.core.episodes import Episode
 from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
-from nearshot.model.calibration import Intervals, Logits
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.examples import Examples
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.default import choose_default
@@ -51,7 +51,9 @@ class Across:
     def build(self, rows: Tensor, start: float) -> FunctionalGD:
         raise NotImplementedError
 
-    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Logits | Intervals]:
+    def judge(
+        self, learner: FunctionalGD, rows: Tensor
+    ) -> tuple[Gain, TemperatureScaling | ConformalIntervals]:
         raise NotImplementedError
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:

@@ -9,7 +9,7 @@ from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
-from nearshot.model.calibration import Intervals, Logits, default_temperature
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.model.pretrained import Gain
 from nearshot.pretraining.across import Across
 from nearshot.tasks.real_data import ClassEpisodes
@@ -59,7 +59,9 @@ class AcrossClasses(Across):
         whitening.centre, whitening.basis = x.mean(dim=0), basis / size
         return learner
 
-    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Logits | Intervals]:
+    def judge(
+        self, learner: FunctionalGD, rows: Tensor
+    ) -> tuple[Gain, TemperatureScaling | ConformalIntervals]:
         ways, count = self._ways(rows), 40 if self.layout.n_plain else 150
         episode = self.task(rows).sample(
             count, ways, self.plan(rows)["n_query"], generator=seeded(self.seed)
@@ -70,9 +72,11 @@ class AcrossClasses(Across):
             for found in (self.default_outputs(episode, ways), output)
         )
         default = default_temperature(ways, embeddings=True)
-        logits, _ = Logits.fit(output.flatten(0, 1), truth.flatten(), None, default)
+        logits, _ = TemperatureScaling.fit(output.flatten(0, 1), truth.flatten(), None, default)
         # Kept as a multiple of the default, since later tasks have other numbers of classes.
-        relative = Logits(logits.temperature / default, torch.zeros(()), torch.zeros(()))
+        relative = TemperatureScaling(
+            logits.temperature / default, torch.zeros(()), torch.zeros(())
+        )
         return self.gain(rows, f"{ways} at a time, one example each", before, after), relative
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:

@@ -12,7 +12,7 @@ from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
-from nearshot.model.calibration import Intervals, Logits, default_temperature
+from nearshot.model.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.table_recipe import starting_scale
 from nearshot.pretraining.across import Across
@@ -68,7 +68,9 @@ class AcrossGroups(Across):
         learner.start.set(y.mean(dim=0) - x.mean(dim=0) @ weight, weight)
         return learner
 
-    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Logits | Intervals]:
+    def judge(
+        self, learner: FunctionalGD, rows: Tensor
+    ) -> tuple[Gain, TemperatureScaling | ConformalIntervals]:
         units, n_classes = self.numbered(rows), self.examples.n_classes
         n = min(_USUAL_EXAMPLES, int(units.bincount().median()) // 2)
         x, y, generator = self.examples.x[rows], self.examples.y[rows], seeded(self.seed)
@@ -94,9 +96,11 @@ class AcrossGroups(Across):
         output, truth = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
         frequencies = self.examples.y.mean(dim=0) + 1 / n_classes
         default = default_temperature(n_classes, embeddings=False)
-        return gain, Logits.fit(output, truth.argmax(dim=-1), frequencies, default)[0]
+        return gain, TemperatureScaling.fit(output, truth.argmax(dim=-1), frequencies, default)[0]
 
-    def _intervals(self, learner: FunctionalGD, episodes: GroupEpisodes, usual: int) -> Intervals:
+    def _intervals(
+        self, learner: FunctionalGD, episodes: GroupEpisodes, usual: int
+    ) -> ConformalIntervals:
         errors = {}
         for size in sorted({1, min(2, usual), min(4, usual), usual}):
             episode = episodes.sample(500, size, 4, generator=seeded(self.seed, size))
@@ -105,7 +109,7 @@ class AcrossGroups(Across):
         by_size = [
             [size, found.norm().item() / unit if unit else 1] for size, found in errors.items()
         ]
-        intervals = Intervals.fit(errors[usual], torch.zeros_like(errors[usual]))
+        intervals = ConformalIntervals.fit(errors[usual], torch.zeros_like(errors[usual]))
         return replace(intervals, by_size=torch.tensor(by_size).double())
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:

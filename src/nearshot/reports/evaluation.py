@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from nearshot.data.images import open_image
 from nearshot.evaluation import diagnostics as diagnosis
-from nearshot.evaluation.cross_validation import LEVEL, OURS, Trial
+from nearshot.evaluation.cross_validation import LEVEL, OURS, OutOfFold
 from nearshot.evaluation.metrics import Score, gain_from_more, scores, share
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
@@ -25,10 +25,10 @@ _MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200
 class Study:
     title: str
     how: str
-    trial: Trial
-    smaller: Mapping[float, Trial]
+    trial: OutOfFold
+    smaller: Mapping[float, OutOfFold]
     """The same rows, answered from these shares of the examples."""
-    own: Trial | None
+    own: OutOfFold | None
     """The examples themselves, cross-validated."""
     shown: pl.DataFrame
     """Each example's row and label, and its text or path."""
@@ -74,7 +74,7 @@ def _growth(study: Study, measure: str) -> dict[str, Any]:
     return {"figure": png(figure), "measure": MEASURE_NAMES[measure], "gain": gain}
 
 
-def _class_sections(trial: Trial) -> dict[str, Any]:
+def _class_sections(trial: OutOfFold) -> dict[str, Any]:
     confidence, right = diagnosis.confidence_and_hits(trial)
     figure, (reliability, trade) = panels(2)
     bins = np.array_split(np.argsort(confidence), min(10, max(1, len(right) // 15)))
@@ -116,7 +116,7 @@ def _class_sections(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _number_sections(trial: Trial) -> dict[str, Any]:
+def _number_sections(trial: OutOfFold) -> dict[str, Any]:
     covered = diagnosis.coverage(trial)
     return {
         "figure": png(_residuals(trial)),
@@ -126,7 +126,7 @@ def _number_sections(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _residuals(trial: Trial) -> Figure:
+def _residuals(trial: OutOfFold) -> Figure:
     figure, (scatter, spread) = panels(2)
     predicted = trial.predictions[OURS]
     scatter.plot(predicted, trial.truth - predicted, ".", alpha=0.6, rasterized=True)
@@ -137,7 +137,7 @@ def _residuals(trial: Trial) -> Figure:
     return figure
 
 
-def _suspects(trial: Trial, shown: pl.DataFrame) -> list[dict[str, Any]]:
+def _suspects(trial: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
     """Of the top tenth, those that the model disagrees with."""
     order, measure = diagnosis.suspects(trial)
     found = []

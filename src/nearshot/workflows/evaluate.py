@@ -8,7 +8,7 @@ import polars as pl
 
 from nearshot.errors import InputError, notify
 from nearshot.evaluation.cross_validation import (
-    Trial,
+    OutOfFold,
     can_cross_validate,
     cross_validate,
     join,
@@ -68,7 +68,7 @@ class Examination:
     def write_report(self, path: Path) -> None:
         from nearshot.reports.evaluation import Study, write_evaluation
 
-        own: Trial | None = self._trial
+        own: OutOfFold | None = self._trial
         if self._test:
             try:
                 own = self._cross_validated(1.0)
@@ -97,7 +97,7 @@ class Examination:
             ),
         )
 
-    def _run(self, part: float) -> Trial:
+    def _run(self, part: float) -> OutOfFold:
         """With this share of the examples."""
         if not (test := self._test):
             return self._cross_validated(part)
@@ -116,7 +116,7 @@ class Examination:
             ]
         )
 
-    def _cross_validated(self, part: float) -> Trial:
+    def _cross_validated(self, part: float) -> OutOfFold:
         trials, unscored = [], 0
         for own, fitted, rows in self._shares:
             # A group that had to borrow all the examples has no task of its own to score.

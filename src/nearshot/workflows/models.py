@@ -12,7 +12,7 @@ from nearshot.data.table import Table, as_text, first_alike
 from nearshot.errors import InputError, notify
 from nearshot.model.fitting import fit
 from nearshot.model.model import Fitted, Given
-from nearshot.model.options import Choices, seed_from
+from nearshot.model.options import Options, seed_from
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.progress import progress
 from nearshot.wording import listing, quote
@@ -38,7 +38,7 @@ def fit_model(
             f"{examples.data.cells.prefix}{quote(examples.target)} holds only one class, "
             f"{quote(examples.y[0])}. Label some rows of another."
         )
-    choices = Choices(
+    choices = Options(
         examples.task,
         learner,
         options.encoder,

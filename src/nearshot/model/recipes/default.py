@@ -8,7 +8,7 @@ from torch import Tensor
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
 from nearshot.features.featurizer import Layout
-from nearshot.learners.committee import Committee
+from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner
@@ -46,17 +46,17 @@ def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> 
                 advance(1)
     # With classes, or few rows, held-out error is so noisy that an even vote does better.
     trust = 4 if layout.embeddings else 0 if examples.n_classes else min(4, len(examples) / 50)
-    choice = _committee(members, examples, trust)
+    choice = _ensemble(members, examples, trust)
     return choice._replace(optimism=1 + len(examples) ** -0.5) if layout.n_plain else choice
 
 
 def choose_pretrained(
     examples: Examples, layout: Layout, names: Tensor | None, pretrained: FunctionalGD
 ) -> Choice:
-    return _committee([embedding_member(examples, layout, names, pretrained)], examples, 0)
+    return _ensemble([embedding_member(examples, layout, names, pretrained)], examples, 0)
 
 
-def _committee(members: list[FunctionalGD], examples: Examples, trust: float) -> Choice:
+def _ensemble(members: list[FunctionalGD], examples: Examples, trust: float) -> Choice:
     """Each member's share is its held-out error to the power −trust."""
     merged = examples.merged()
     members, state = [sized_for(member, examples, len(members)) for member in members], None
@@ -74,8 +74,8 @@ def _committee(members: list[FunctionalGD], examples: Examples, trust: float) ->
         # Nothing tells the rows apart, so each gets the mean, with or without itself.
         outputs = [examples.y.mean(dim=0).expand_as(merged.y)] * len(members)
     errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
-    committee = Committee.of(members, (errors + 1e-300).log() * -trust)
-    return Choice(committee, committee.average(outputs)[examples.group[:MOST_HELD_OUT]], state)
+    ensemble = Ensemble.of(members, (errors + 1e-300).log() * -trust)
+    return Choice(ensemble, ensemble.average(outputs)[examples.group[:MOST_HELD_OUT]], state)
 
 
 def is_large(examples: Examples) -> bool:

@@ -11,7 +11,7 @@ from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import leave_one_out, newton_learner
-from nearshot.model.calibration import Logits, default_temperature
+from nearshot.model.calibration import TemperatureScaling, default_temperature
 from nearshot.model.examples import Examples
 
 CHOICES: dict[str, dict[float, float]] = {
@@ -126,7 +126,9 @@ def _held_out_loss(learner: FunctionalGD, examples: Examples) -> float:
     judged = examples.can_hold_out[examples.first_of_group] | (learner.spec.anchors > 0)
     counts = examples.target.bincount(minlength=examples.n_classes).double().clamp_min(1)
     default = default_temperature(examples.n_classes, embeddings=True)
-    _, loss = Logits.fit(outputs[judged], labels[judged], counts / counts.sum(), default)
+    _, loss = TemperatureScaling.fit(
+        outputs[judged], labels[judged], counts / counts.sum(), default
+    )
     return loss + (~judged).sum().item() * math.log(examples.n_classes)
 
 

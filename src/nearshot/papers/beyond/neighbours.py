@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from nearshot.learners.committee import Committee
 from nearshot.learners.decoding import argmax_head
+from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 from nearshot.papers.beyond.sizes import Question, fit
@@ -138,7 +138,7 @@ def vote(lab: Lab) -> dict[str, list[float]]:
 
     builds = {
         f"{n} head{'s' * (n > 1)}": builder(
-            Committee, task, members=[head(3 * 2**i) for i in range(n)]
+            Ensemble, task, members=[head(3 * 2**i) for i in range(n)]
         )
         for n in (1, 2, 4)
     }

@@ -13,7 +13,7 @@ from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
 
 
-class Committee(AdditiveLearner):
+class Ensemble(AdditiveLearner):
     """In transformer terms: groups of heads that each write to their own part of the token."""
 
     class Spec(Settings):
@@ -32,11 +32,11 @@ class Committee(AdditiveLearner):
         self.log_shares = parameter(torch.zeros(len(spec.members)))
 
     @classmethod
-    def of(cls, members: list[FunctionalGD], log_shares: Tensor) -> "Committee":
-        committee = cls(cls.Spec(members=tuple(m.spec for m in members)), members[0].shape)
-        committee.member_list = nn.ModuleList(members)
-        committee.log_shares = parameter(log_shares)
-        return committee
+    def of(cls, members: list[FunctionalGD], log_shares: Tensor) -> "Ensemble":
+        ensemble = cls(cls.Spec(members=tuple(m.spec for m in members)), members[0].shape)
+        ensemble.member_list = nn.ModuleList(members)
+        ensemble.log_shares = parameter(log_shares)
+        return ensemble
 
     @property
     def members(self) -> list[FunctionalGD]:

@@ -1,4 +1,4 @@
-"""f₀: what a learner says before it has seen an example."""
+"""The prior mean f₀: what a learner says before it has seen an example."""
 
 from typing import Literal
 
@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from nearshot.learners.learner import parameter
 
-StartKind = Literal["zero", "linear", "network"]
+PriorMeanKind = Literal["zero", "linear", "network"]
 _HIDDEN_UNITS = 32
 
 
-class StartingFunction(nn.Module):
+class PriorMean(nn.Module):
     """Every kind begins as zero."""
 
-    def __init__(self, kind: StartKind, dim: int, size: int) -> None:
+    def __init__(self, kind: PriorMeanKind, dim: int, size: int) -> None:
         super().__init__()
         self.kind, self.size = kind, size
         if kind != "zero":
