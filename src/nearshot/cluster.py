@@ -1,7 +1,6 @@
 """Spreading queries, or the runs of a sweep, over Dask workers."""
 
 import logging
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,7 +9,8 @@ from uuid import uuid4
 
 import torch
 
-from nearshot.errors import NearshotError, NearshotNotice, import_extra, notify
+from nearshot.errors import NearshotError, import_extra
+from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import quote
 
@@ -77,19 +77,19 @@ class _Sealed:
         self.item = item
 
 
-def _work(name: str, sealed: _Sealed) -> tuple[Any, list[str]]:
+def _work(name: str, sealed: _Sealed) -> tuple[Any, list[Notice]]:
     from distributed import get_worker
 
-    with warnings.catch_warnings(record=True, action="always") as caught, hide_progress():
+    with collected() as notices, hide_progress():
         plugin: Any = get_worker().plugins[name]
         result = plugin.function(sealed.item)
-    return result, [str(one.message) for one in caught or () if one.category is NearshotNotice]
+    return result, notices
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     """`local` starts a worker process for each core, reachable from this machine only."""
-    dask = import_extra("distributed", extra="cluster", purpose="--cluster")
+    dask = import_extra("distributed", extra="cluster", purpose="A cluster")
     with ExitStack() as stack:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)

@@ -1,12 +1,17 @@
 """What nearshot raises and what it warns about."""
 
 import importlib
-import warnings
 from types import ModuleType
 
 
 class NearshotError(Exception):
-    """Something the user can put right. The message names the cause and the remedy."""
+    """Something the user can put right. The message names the cause and the remedy.
+
+    Its arguments are pieces of text, and options that each caller spells in its own way.
+    """
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
 
 
 class InputError(NearshotError, ValueError):
@@ -16,9 +21,7 @@ class InputError(NearshotError, ValueError):
 class NearshotNotice(UserWarning):
     """Something was decided on the user's behalf, and they should know."""
 
-
-def notify(message: str) -> None:
-    warnings.warn(message, NearshotNotice, stacklevel=3)
+    notice: object
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 MEASURE_NAMES = {
     "accuracy": "accuracy",
@@ -12,6 +13,22 @@ MEASURE_NAMES = {
     "mae": "mean absolute error",
 }
 _CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Option(NamedTuple):
+    """A setting that a message points to. The command line spells it as a flag."""
+
+    name: str
+    value: str = ""
+    in_python: str = ""
+
+    def __str__(self) -> str:
+        return self.in_python or f"{self.name}={self.value!r}"
+
+
+def prefix(source: str) -> str:
+    """The start of a message about this file, if there is one."""
+    return f"{source}: " if source else ""
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -33,7 +33,7 @@ def test_a_failed_download_points_to_a_local_copy(monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
-    with pytest.raises(NearshotError, match="--encoder FOLDER"):
+    with pytest.raises(NearshotError, match="encoder='FOLDER'"):
         text_encoder("someone/some-model", "cpu")
 
 

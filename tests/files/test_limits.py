@@ -62,7 +62,7 @@ def test_an_image_past_the_limit_is_refused(tmp_path):
 
 
 def test_a_quantity_taken_for_classes_gets_a_hint():
-    with pytest.raises(NearshotError, match=r"10,000 classes.*--task regression"):
+    with pytest.raises(NearshotError, match=r"10,000 classes.*InContextRegressor"):
         InContextClassifier().fit(np.zeros((10_001, 1)), np.arange(10_001))
-    with pytest.warns(NearshotNotice, match="2,000 classes.*--task regression"):
+    with pytest.warns(NearshotNotice, match="2,000 classes.*InContextRegressor"):
         index_classes(np.arange(2000))

@@ -21,7 +21,7 @@ from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.task import Task
 from nearshot.training.plan import Plan
 from nearshot.training.run import CHECKPOINT, Run
-from nearshot.wording import listing, quote
+from nearshot.wording import Option, listing, quote
 
 _MOMENTS = 7
 
@@ -48,8 +48,9 @@ class SavedRun:
             for what, catalogue in (("learner", LEARNERS), ("task", TASKS)):
                 if about[what] not in catalogue:
                     raise InputError(
-                        f"{folder} needs the {what} {quote(about[what])}. Pass the --plugin that "
-                        "registers it."
+                        f"{folder} needs the {what} {quote(about[what])}. Register it first, with ",
+                        Option("plugin", "FILE", "nearshot.workbench.register"),
+                        ".",
                     )
             kind, task = LEARNERS[about["learner"]], TASKS[about["task"]](**about["task_settings"])
             spec = kind.Spec(**about["learner_settings"])
@@ -61,7 +62,7 @@ class SavedRun:
 
     def learner(self, step: int | None = None) -> Learner:
         learner = self.run.learner(self.index, step)
-        learner._gives_logits = self.run.plan.loss != "square" and bool(self.run.weights)
+        learner.gives_logits = self.run.plan.loss != "square" and bool(self.run.weights)
         return learner
 
     def model(self, step: int | None = None) -> Model:

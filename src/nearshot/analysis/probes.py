@@ -24,7 +24,7 @@ def as_model(predict: Learner | Callable[..., Tensor]) -> Model:
     def model(episode: Episode) -> Tensor:
         if isinstance(predict, Learner):
             found = outputs(predict, episode.to(torch.float64))
-            return found.softmax(dim=-1) - 1 / found.shape[-1] if predict._gives_logits else found
+            return found.softmax(dim=-1) - 1 / found.shape[-1] if predict.gives_logits else found
         # Gradients stay on, since a function may train something of its own on each prompt.
         with torch.enable_grad():
             answers = predict(*(part.float().clone() for part in episode.tensors[:3]))

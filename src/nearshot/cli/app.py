@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -15,11 +14,13 @@ from nearshot import __version__
 from nearshot.cli.evaluate import evaluate
 from nearshot.cli.fit import fit
 from nearshot.cli.identify import identify
+from nearshot.cli.messages import notice_printer, sentence
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
 from nearshot.cli.train import train
-from nearshot.errors import NearshotError, NearshotNotice
+from nearshot.errors import NearshotError
+from nearshot.notices import listening
 from nearshot.wording import printable
 
 app = App(
@@ -45,12 +46,13 @@ for _position, _command in enumerate(_COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        with _notices_on_standard_error():
+        with listening(notice_printer()):
             command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except (NearshotError, CycloptsError) as error:
-        print(f"nearshot: {printable(' '.join(str(error).splitlines()))}", file=sys.stderr)
+        text = sentence(error.args) if isinstance(error, NearshotError) else str(error)
+        print(f"nearshot: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("nearshot: interrupted.", file=sys.stderr)
@@ -77,23 +79,8 @@ def main() -> None:
     # PyTorch's import makes very many lasting objects. Searching them for cycles, again and again
     # and once more on the way out, would take longer than a small fit.
     gc.set_threshold(100_000)
+    # An odd picture, or a baseline that has not converged, is nothing that a user can act on.
+    warnings.filterwarnings("ignore", module=r"(PIL|sklearn)\.")
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
-
-
-@contextmanager
-def _notices_on_standard_error() -> Iterator[None]:
-    shown = set()
-    usual = warnings.showwarning
-
-    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
-        if category is not NearshotNotice:
-            usual(message, category, *rest, **named)
-        elif str(message) not in shown:
-            shown.add(str(message))
-            print(f"note: {printable(str(message))}", file=sys.stderr)
-
-    with warnings.catch_warnings(action="always", category=NearshotNotice):
-        warnings.showwarning = show
-        yield

@@ -4,7 +4,8 @@ import json as json_format
 from pathlib import Path
 from typing import Any
 
-from nearshot.errors import InputError, notify
+from nearshot.cli.messages import remark
+from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.wording import MEASURE_NAMES, score_text
 from nearshot.workflows.options import DataOptions
@@ -48,7 +49,7 @@ def evaluate(
         summary = examination.summary()
         if report:
             examination.write_report(report)
-            notify(f"The report is in {report}.")
+            remark(f"The report is in {report}.")
     if json:
         print(json_format.dumps(summary, indent=2))
     else:

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from nearshot.cli.messages import remark
 from nearshot.cli.options import OUTPUT
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.wording import count
 from nearshot.workflows.options import DataOptions
@@ -35,7 +36,7 @@ def fit(
         learner = find_learner(options.learner)
         labelled = read_labelled(examples, options, learner=learner)
         save_fitted(fit_model(labelled, options, learner), output)
-        notify(
+        remark(
             f"Saved {output}. It contains your {count(len(labelled.y), 'example')}, so share it as "
             "you would share them."
         )

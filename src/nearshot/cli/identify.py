@@ -3,8 +3,9 @@
 import json as json_format
 from pathlib import Path
 
+from nearshot.cli.messages import remark
 from nearshot.cli.options import import_plugins
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.workflows.options import quietly
 
@@ -58,4 +59,4 @@ def identify(
                 ["agreement", "settings", *(m.replace("_", ", ") for m in MEASURES)],
                 agreement_rows(result),
             )
-        notify(f"The figures are in {page}.")
+        remark(f"The figures are in {page}.")

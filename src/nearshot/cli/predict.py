@@ -4,8 +4,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+from nearshot.cli.messages import remark
 from nearshot.cli.options import OUTPUT, spread_over
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.wording import count
 from nearshot.workflows.options import DataOptions
@@ -65,6 +66,6 @@ def predict(
         frames = prediction.frames(examples, queries)
         if output:
             write_table(frames, output, raw=options.raw)
-            notify(f"Answered {count(prediction.answered, 'row')} in {output}.")
+            remark(f"Answered {count(prediction.answered, 'row')} in {output}.")
         else:
             show_answers(frames)

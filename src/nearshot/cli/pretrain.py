@@ -1,13 +1,14 @@
 """`nearshot pretrain`."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
+from nearshot.cli.messages import remark
 from nearshot.cli.options import OUTPUT
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
+from nearshot.notices import collected, notify
 from nearshot.workflows.options import DataOptions
 
 
@@ -39,8 +40,7 @@ def pretrain(
         labelled = read_labelled(data, replace(options, task=task))
         cells = labelled.data.cells.take(labelled.rows)
         groups = group_names(cells, options.group) if options.group else None
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*no clear gain")  # It is printed below.
+        with collected() as notices:
             learner = pretraining.pretrain(
                 labelled.features,
                 labelled.y,
@@ -51,9 +51,12 @@ def pretrain(
                 keep=options.keep,
                 device=options.device,
             )
+        for notice in notices:
+            if not isinstance(notice, pretraining.NoGain):  # It is printed below.
+                notify(notice)
         if not data.is_dir():
             # Columns that were left out here, such as IDs, are no surprise in later files.
             learner = replace(learner, _blank=Table(cells.drop([labelled.target]).frame.clear()))
         learner.save(output)
         print(learner.gain)
-        notify(f"Saved {output}, for --learner.")
+        remark(f"Saved {output}, for --learner.")

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+from nearshot.cli.messages import remark
 from nearshot.cli.options import OUTPUT
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.workflows.options import quietly
 
 PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional", "beyond"]
@@ -54,4 +55,4 @@ def reproduce(
         print_table(
             ["claim", "verdict", "measured"], [[c.id, c.verdict, c.measured] for c in claims]
         )
-        notify(f"The figures are in {output / 'report.html'}.")
+        remark(f"The figures are in {output / 'report.html'}.")

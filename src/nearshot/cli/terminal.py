@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nearshot.errors import notify
+from nearshot.cli.messages import remark
 from nearshot.files.writing import as_delimited
 from nearshot.wording import printable
 
@@ -48,7 +48,7 @@ def show_answers(frames: Iterable[pl.DataFrame]) -> None:
         for row in rows:
             _print_in_full(row, own[:room], main)
     if len(frame) > _MOST_ROWS or len(own) > room:
-        notify("Not every row and column is shown. Pass -o FILE for all.")
+        remark("Not every row and column is shown. Pass -o FILE for all.")
 
 
 def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str]) -> None:

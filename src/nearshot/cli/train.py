@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from nearshot.cli.messages import remark
 from nearshot.cli.options import OUTPUT, import_plugins, spread_over
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.workflows.options import quietly
 
 
@@ -58,7 +59,7 @@ def train(
         results = run_sweep(planned, output, mapper if cluster else None).drop("run")
         if team.leads:
             print_table(results.columns, results.rows())
-        notify(f"The results are in {output / RESULTS}.")
+        remark(f"The results are in {output / RESULTS}.")
 
 
 def _settings(flags: Sequence[str]) -> Iterator[tuple[str, Any]]:

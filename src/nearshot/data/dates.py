@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from nearshot.data.numbers import MISSING_MARKS
 from nearshot.data.table import Table, as_text
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
 DateOrder = Literal["day", "month"]
@@ -31,6 +32,17 @@ _DAY = re.compile(
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.,\s]+)"
     r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+(\d{1,4})"
 )
+
+
+class DateOrderDiffers(Notice):
+    source: str
+    column: str
+    order: DateOrder
+    usual: DateOrder
+    says = (
+        "{source:prefix}column {column:quote} has the {order} first, but the examples were read "
+        "{usual} first. If that was wrong, write their dates like 2024-03-31."
+    )
 
 
 def readings(text: str) -> dict[DateOrder, float]:
@@ -84,10 +96,7 @@ def read_dates(table: Table, name: str, usual_order: DateOrder) -> NDArray[np.fl
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     order = (date_order_of(spellings) if table.source else None) or usual_order
     if order != usual_order:
-        notify(
-            f"{table.prefix}column {quote(name)} has the {order} first, but the examples were read "
-            f"{usual_order} first. If that was wrong, write their dates like 2024-03-31."
-        )
+        notify(DateOrderDiffers(table.source, name, order, usual_order))
     days = {}
     for text in spellings:
         if found := readings(text):

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,10 +30,7 @@ def open_image(source: Any) -> Any:
     pil = _pillow("Image")
     if isinstance(source, Path | io.BytesIO):
         try:
-            with (
-                warnings.catch_warnings(action="ignore"),
-                pil.open(source, formats=_FORMATS) as file,
-            ):
+            with pil.open(source, formats=_FORMATS) as file:
                 limits.IMAGE_PIXELS.check(file.width * file.height, source)
                 return open_image(file)
         except pil.DecompressionBombError as error:

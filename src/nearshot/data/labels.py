@@ -8,12 +8,22 @@ from numpy.typing import NDArray
 from nearshot.data import limits
 from nearshot.data.numbers import read_numbers, readings
 from nearshot.data.table import Table, column_from_cells, is_empty, spell
-from nearshot.errors import InputError, notify
-from nearshot.wording import quote
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, quote
 
 Task = Literal["classification", "regression"]
 _SUSPICIOUSLY_MANY = 300
 _MIXED = "Unknown label type: labels must be all text or all whole numbers."
+
+
+class ClassesAreNumbers(Notice):
+    classes: int
+    says = (
+        "The target has {classes:,} classes, and they are numbers. If it is a quantity, use "
+        "{option}."
+    )
+    option = Option("task", "regression", "InContextRegressor")
 
 
 def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
@@ -74,12 +84,9 @@ def index_classes(y: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
     is_numeric = len(classes) >= _SUSPICIOUSLY_MANY and all(
         readings(spell(label)) for label in classes[:100]
     )
-    hint = (
-        "If the target is a quantity, pass --task regression (in Python, use InContextRegressor)."
-        if is_numeric
-        else ""
-    )
-    limits.CLASSES.check(len(classes), f"The target, with {len(classes):,} different values,", hint)
-    if hint:
-        notify(f"The target has {len(classes):,} classes, and they are numbers. {hint}")
+    hint = ClassesAreNumbers(len(classes))
+    remedy = hint.words() if is_numeric else ()
+    limits.CLASSES.check(len(classes), "The target", *remedy)
+    if is_numeric:
+        notify(hint)
     return target, classes

@@ -3,20 +3,20 @@
 from typing import NamedTuple
 
 from nearshot.errors import InputError
+from nearshot.wording import Option
 
 
 class Limit(NamedTuple):
     most: int
     what: str
 
-    def check(self, found: int, place: object, remedy: str = "") -> None:
+    def check(self, found: int, place: object, *remedy: str | Option) -> None:
         if found > self.most:
-            raise self.error(place, remedy)
+            raise self.error(place, *remedy)
 
-    def error(self, place: object, remedy: str = "") -> InputError:
-        return InputError(
-            f"{place} is over the limit of {self.most:,} {self.what}. {remedy}".strip()
-        )
+    def error(self, place: object, *remedy: str | Option) -> InputError:
+        over = f"{place} is over the limit of {self.most:,} {self.what}."
+        return InputError(over + " " * bool(remedy), *remedy)
 
 
 ROWS = Limit(10_000_000, "rows")

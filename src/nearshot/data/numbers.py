@@ -9,8 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.table import Table, as_text, plain
-from nearshot.errors import InputError, notify
-from nearshot.wording import count, listing, quote
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
+from nearshot.wording import quote
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
 MISSING_MARKS = frozenset(
@@ -21,6 +22,23 @@ TRUTHS = {"false": 0.0, "true": 1.0}
 _UNIT = r"(?:[$€£¥₹%]|USD|EUR|GBP|CHF)"
 _DRESSED = re.compile(rf"([+-]?)\s*{_UNIT}?\s*([+-]?)([0-9.,][0-9.,' eE+-]*?)\s*{_UNIT}?")
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+
+
+class MarksOfMissing(Notice):
+    source: str
+    column: str
+    marks: list[str]
+    cells: int
+    says = (
+        "{source:prefix}in column {column:quote}, {marks:list} counts as missing ({cells:#cell})."
+    )
+
+
+class NumberGuessed(Notice):
+    place: str
+    text: str
+    value: float
+    says = "{place}: {text:quote} is read as {value:g}."
 
 
 def _digits_pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -111,12 +129,16 @@ def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np
                 f"{table.place(texts.index_of(text) or 0, texts.name)} holds {quote(text)} where "
                 "a number belongs. Correct the cell, or empty it."
             )
-    about = f"{table.prefix}in column {quote(texts.name)}"
     if missing:
-        cells = count(int(texts.is_in(missing).sum()), "cell")
-        notify(f"{about}, {listing(missing)} counts as missing ({cells}).")
+        notify(MarksOfMissing(table.source, texts.name, missing, int(texts.is_in(missing).sum())))
     if guessed:
-        notify(f"{about}, {quote(guessed[0])} is read as {values[guessed[0]]:g}.")
+        notify(
+            NumberGuessed(
+                table.place(texts.index_of(guessed[0]) or 0, texts.name),
+                guessed[0],
+                values[guessed[0]],
+            )
+        )
     return np.array([values.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from nearshot.data import limits
 from nearshot.errors import InputError
-from nearshot.wording import listing, quote, suggestion
+from nearshot.wording import listing, prefix, quote, suggestion
 
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _KEYBOARD = _FULL_WIDTH | str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"'})
@@ -45,8 +45,7 @@ class Table:
 
     @property
     def prefix(self) -> str:
-        """The start of a message about this table."""
-        return f"{self.source}: " if self.source else ""
+        return prefix(self.source)
 
     def place(self, row: int, column: str) -> str:
         line = f"row {row}" if self.lines is None else f"line {self.lines[row]}"

@@ -5,22 +5,37 @@ import polars as pl
 from nearshot.data.labels import Task
 from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
 from nearshot.data.table import Table, as_text
-from nearshot.errors import notify
-from nearshot.wording import count, quote
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option
+
+
+class TaskInferred(Notice):
+    task: str
+    target: str
+    says = "Task: {task} of {target:quote}."
+
+
+class TaskGuessed(Notice):
+    task: str
+    target: str
+    distinct: int
+    other: str
+    option: Option
+    says = (
+        "Task: {task} of {target:quote}, which holds {distinct:#distinct number}. For {other}, "
+        "pass {option}."
+    )
 
 
 def infer_task(table: Table, target: str) -> Task:
     texts = as_text(table.frame[target]).drop_nulls()
     if not holds_numbers(table.frame[target]):
-        notify(f"Task: classification of {quote(target)}.")
+        notify(TaskInferred("classification", target))
         return "classification"
     texts = texts.filter(~texts.str.to_lowercase().is_in(list(MISSING_MARKS)))
     tasks: tuple[Task, Task] = ("classification", "regression")
     task, other = tasks if _are_codes(texts) else tasks[::-1]
-    notify(
-        f"Task: {task} of {quote(target)}, which holds "
-        f"{count(texts.n_unique(), 'distinct number')}. For {other}, pass --task {other}."
-    )
+    notify(TaskGuessed(task, target, texts.n_unique(), other, Option("task", other)))
     return task
 
 

@@ -12,7 +12,8 @@ import numpy as np
 import platformdirs
 from numpy.typing import NDArray
 
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 
 _DEFAULT_MEGABYTES = 1024
 _SETUP = """
@@ -20,6 +21,12 @@ _SETUP = """
     CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, used REAL, vector BLOB);
     CREATE INDEX IF NOT EXISTS by_use ON embeddings (used);
 """
+
+
+class CacheUnusable(Notice):
+    path: Path | None
+    reason: str
+    says = "Going on without the cache {path} ({reason}). It is safe to delete."
 
 
 class EmbeddingCache:
@@ -75,7 +82,7 @@ class EmbeddingCache:
             self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        notify(f"Going on without the cache {self._path} ({error}). It is safe to delete.")
+        notify(CacheUnusable(self._path, str(error)))
         self._path = None
 
 

@@ -45,17 +45,16 @@ class Embedder:
                 return encoder
         raise InputError(
             f"The encoder {quote(identity.name, 200)} is another encoder than the one this was "
-            "made with: its weights differ. Leave --encoder out, or point it at a copy of the "
-            "first."
+            "made with: its weights differ. Name no encoder, or a copy of the first."
         )
 
     def embed(
-        self, identity: EncoderIdentity, contents: list[str], images: Mapping[str, Any], about: str
+        self, identity: EncoderIdentity, contents: list[str], images: Mapping[str, Any], place: str
     ) -> Vector:
         """A vector for each text, or for each image's digest. Known ones need no encoder at all."""
         self.used |= {content: self.known[content] for content in contents if content in self.known}
         if new := [content for content in contents if content not in self.used]:
             encoder = self.encoder(identity)
-            encoder.review(new, about)
+            encoder.review(new, place)
             self.used |= encoder.encode({content: images.get(content, content) for content in new})
         return np.stack([self.used[content] for content in contents])

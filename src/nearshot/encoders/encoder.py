@@ -39,7 +39,7 @@ class Encoder:
                 vectors |= fresh
         return vectors
 
-    def review(self, items: Sequence[Any], about: str) -> None:
+    def review(self, items: Sequence[Any], place: str) -> None:
         """Give notice of inputs that this encoder serves badly."""
 
     def _compute(self, items: Sequence[Any]) -> Generator[tuple[int, Vector], None, None]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nearshot.errors import NearshotError
-from nearshot.wording import quote
+from nearshot.wording import Option, quote
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,9 @@ def locate(name: str, patterns: Sequence[str], weights: str, commit: str | None)
             return ModelFiles(folder, weights, folder.name)
     raise NearshotError(
         f"The encoder {quote(name, 200)} is not a folder and cannot be downloaded ({problem}). "
-        "Check the name, or copy the model's folder from a machine that is online and pass "
-        "--encoder FOLDER (in Python, encoder='FOLDER')."
+        "Check the name, or copy the model's folder from a machine that is online and pass ",
+        Option("encoder", "FOLDER"),
+        ".",
     )
 
 

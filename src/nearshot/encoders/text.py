@@ -16,13 +16,32 @@ from numpy.typing import NDArray
 
 from nearshot.encoders.encoder import Encoder, Vector, unit
 from nearshot.encoders.hub import locate, quieten_transformers, unusable
-from nearshot.errors import import_extra, notify
-from nearshot.wording import count, quote
+from nearshot.errors import import_extra
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, quote
 
 DEFAULT_TEXT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 _ONNX_FILE = "onnx/model.onnx"
 _TOKENS_PER_BATCH = 512
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+class TextsCut(Notice):
+    place: str
+    rows: int
+    tokens: int
+    says = (
+        "{place}: only the first {tokens} tokens are read in {rows:#row}. Put what matters first, "
+        "or try {option}, which reads 384."
+    )
+    option = Option("encoder", "sentence-transformers/all-mpnet-base-v2")
+
+
+class TextsUnknown(Notice):
+    place: str
+    rows: int
+    says = "{place}: most of the text in {rows:#row} is unknown to the encoder. Try {option}."
+    option = Option("encoder", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
 
 
 class TextEncoder(Encoder):
@@ -35,19 +54,12 @@ class TextEncoder(Encoder):
     _longest: int
     _unknown_id: int | None
 
-    def review(self, items: Sequence[str], about: str) -> None:
+    def review(self, items: Sequence[str], place: str) -> None:
         tokens = self._tokenize(items)
         if long := sum(len(ids) > self._longest for ids in tokens):
-            notify(
-                f"{about}only the first {self._longest} tokens are read in {count(long, 'row')}. "
-                "Put what matters first, or try --encoder sentence-transformers/all-mpnet-base-v2, "
-                "which reads 384."
-            )
+            notify(TextsCut(place, long, self._longest))
         if unknown := sum(2 * ids.count(self._unknown_id) > len(ids) - 2 for ids in tokens):
-            notify(
-                f"{about}most of the text in {count(unknown, 'row')} is unknown to the encoder. "
-                "Try --encoder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-            )
+            notify(TextsUnknown(place, unknown))
 
     def _compute(self, items: Sequence[str]) -> Generator[tuple[int, Vector], None, None]:
         tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in self._tokenize(items)]

@@ -1,6 +1,5 @@
 """Held-out answers, beside the usual baselines on the same features."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,15 +11,26 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from nearshot.data.inputs import take
 from nearshot.data.table import Rows
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.model.fitting import refit
 from nearshot.model.model import Fitted, to_numpy
+from nearshot.notices import Notice, collected, notify
 from nearshot.progress import progress
-from nearshot.wording import count, listing
+from nearshot.wording import Option
 
 OURS = "nearshot"
 LEVEL = 0.9
 LEVELS = (0.5, 0.8, LEVEL, 0.95)
+
+
+class UnseenLabels(Notice):
+    labels: list[Any]
+    says = "No example has the label {labels:list}, so those rows count as wrong."
+
+
+class LoneExamples(Notice):
+    rows: int
+    says = "Not scored, as the only example of its class: {rows:#row}."
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = Tru
             "1-NN": KNeighborsRegressor(1),
         }
         distances = fitted.familiarity.distances(encoded)
-        with warnings.catch_warnings(action="ignore"):
+        with collected():
             uncertainty = np.stack(
                 [fitted.interval(found, distances, level) for level in LEVELS], axis=1
             )
@@ -56,10 +66,10 @@ def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = Tru
         models = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
         uncertainty = to_numpy(found.softmax(dim=-1))
         if unseen := sorted(set(truth.tolist()) - set(fitted.classes.tolist())):
-            notify(f"No example has the label {listing(unseen)}, so those rows count as wrong.")
+            notify(UnseenLabels(unseen))
     predictions = {OURS: fitted.predictions(found)}
-    with warnings.catch_warnings(action="ignore"):
-        for name, peer in models.items() if peers else ():
+    if peers:
+        for name, peer in models.items():
             is_constant = len(x) < 2 or (y == y[0]).all()
             predictions[name] = (
                 y[[0] * len(truth)] if is_constant else peer.fit(x, y).predict(queries)
@@ -81,15 +91,17 @@ def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> OutOfFold
     if not can_cross_validate(fitted):
         raise InputError(
             "Accuracy cannot be estimated: with one example in each class, or under three in all, "
-            "none can be held out. Label more rows, or pass --test FILE."
+            "none can be held out. Label more rows, or pass ",
+            Option("test", "FILE"),
+            ".",
         )
     if lone := int((folds < 0).sum()):
-        notify(f"Not scored, as the only example of its class: {count(lone, 'row')}.")
+        notify(LoneExamples(lone))
 
     trials, held = [], [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
     with (
         progress("Cross-validating", len(held)) as advance,
-        warnings.catch_warnings(action="ignore"),
+        collected(),
     ):
         for rows in held:
             rest = refit(fitted, _thin(fitted, np.delete(np.arange(len(folds)), rows), part))
@@ -104,7 +116,7 @@ def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> OutOfFold
 
 def thinned(fitted: Fitted, part: float) -> Fitted:
     """Fitted again on this share of each class's examples."""
-    with warnings.catch_warnings(action="ignore"):
+    with collected():
         return (
             fitted
             if part == 1

@@ -12,11 +12,19 @@ from nearshot.core.specs import Settings
 from nearshot.data.dates import DateOrder, read_dates
 from nearshot.data.numbers import has_percent_signs, read_numbers, without_unit
 from nearshot.data.table import Table, as_text, fold, plain
-from nearshot.errors import notify
-from nearshot.wording import quote
+from nearshot.notices import Notice, notify
 
 Cycle = Literal["day", "week", "year"]
 CYCLE_DAYS: dict[Cycle, float] = {"day": 1.0, "week": 7.0, "year": 365.2425}
+
+
+class PercentSigns(Notice):
+    source: str
+    column: str
+    says = (
+        "{source:prefix}column {column:quote} has % signs in only one of the examples and the "
+        "queries. Check its units: 15% is read as 15, but a workbook holds 0.15."
+    )
 
 
 class NumberColumn(Settings):
@@ -33,10 +41,7 @@ class NumberColumn(Settings):
             column = without_unit(column, self.unit)
             table = replace(table, frame=column.to_frame())
         if has_percent_signs(column) != self.percent and column.count():
-            notify(
-                f"{table.prefix}column {quote(self.name)} has % signs in only one of the examples "
-                "and the queries. Check its units: 15% is read as 15, but a workbook holds 0.15."
-            )
+            notify(PercentSigns(table.source, self.name))
         return read_numbers(table, self.name, self.decimal_mark)[:, None]
 
 

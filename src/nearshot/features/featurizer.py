@@ -112,7 +112,7 @@ class Featurizer:
     def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
         """Features of rows that hold nothing but one of these names, in every text column."""
         assert self.encoder is not None
-        vectors = embedder.embed(self.encoder, names, {}, "Among the class names, ")
+        vectors = embedder.embed(self.encoder, names, {}, "The class names")
         blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
         return _join(np.zeros((len(names), self.layout.n_plain)), blocks)
 
@@ -125,11 +125,11 @@ class Featurizer:
             # Not `as_text`: for one query, its Polars calls cost more than the prediction.
             cells = rows.frame.get_column(column.name).to_list()
             contents = ["" if is_empty(cell) else spell(cell).strip() for cell in cells]
-            about = f"{rows.prefix}in column {quote(column.name)}, "
+            place = f"{rows.prefix}column {quote(column.name)}"
             found.append(
                 (
                     (self.columns or ()).index(column),
-                    embedder.embed(self.encoder, contents, rows.images, about),
+                    embedder.embed(self.encoder, contents, rows.images, place),
                 )
             )
         if self.encoder.kind == "image":

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearshot.data import dates, numbers
 from nearshot.data.numbers import holds_numbers, mostly
 from nearshot.data.table import Table, as_text, first_alike, plain
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.features.columns import (
     CYCLE_DAYS,
     CategoryColumn,
@@ -20,7 +20,8 @@ from nearshot.features.columns import (
     EncodedColumn,
     NumberColumn,
 )
-from nearshot.wording import listing, quote
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, quote
 
 _MOST_LEVELS = 256
 _ID_NAME = re.compile(
@@ -34,6 +35,60 @@ _MEASURE_WORD = re.compile(
     r"|score|[mk]g|ml|[mck]m)s?",
     re.IGNORECASE,
 )
+
+
+class ConstantColumns(Notice):
+    source: str
+    columns: list[str]
+    says = "{source:prefix}left out, as constant or empty in the examples: {columns:list}."
+
+
+class IdColumns(Notice):
+    source: str
+    columns: list[str]
+    says = (
+        "{source:prefix}left out, as an ID or row number: {columns:list}. To use one, pass "
+        "{option}."
+    )
+    option = Option("keep", "COLUMN")
+
+
+class UnitFound(Notice):
+    source: str
+    column: str
+    unit: str
+    says = "{source:prefix}column {column:quote} is read as numbers, in {unit:quote}."
+
+
+class ManyCategories(Notice):
+    source: str
+    column: str
+    found: int
+    kept: int
+    says = (
+        "{source:prefix}column {column:quote} has {found:,} categories. All but the {kept} most "
+        "common count as one."
+    )
+
+
+class CategoriesAlike(Notice):
+    source: str
+    column: str
+    names: tuple[str, str]
+    says = (
+        "{source:prefix}in column {column:quote}, {names:list} count as two categories. If they "
+        "are one, spell them alike."
+    )
+
+
+class DateOrderGuessed(Notice):
+    source: str
+    column: str
+    text: str
+    says = (
+        "{source:prefix}in column {column:quote}, day and month cannot be told apart, so "
+        "{text:quote} is read day first. Dates like 2024-03-31 leave no doubt."
+    )
 
 
 def infer_columns(table: Table, *, keep: Collection[str], encode_text: bool) -> list[Column]:
@@ -52,19 +107,14 @@ def infer_columns(table: Table, *, keep: Collection[str], encode_text: bool) -> 
     if named:
         names = without_ids(table, names, kept)
     if constant:
-        notify(
-            f"{table.prefix}left out, as constant or empty in the examples: {listing(constant)}."
-        )
+        notify(ConstantColumns(table.source, constant))
     return [_infer(table, name, len(names) == 1, encode_text) for name in names]
 
 
 def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[str]:
     ids = [n for n in names if n not in keep and _is_id(table.frame[n], len(names) == 1)]
     if ids:
-        notify(
-            f"{table.prefix}left out, as an ID or row number: {listing(ids)}. "
-            "To use one, pass --keep COLUMN (in Python, keep=[…])."
-        )
+        notify(IdColumns(table.source, ids))
     return [name for name in names if name not in ids]
 
 
@@ -109,7 +159,9 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
     if column.dtype.is_nested():
         raise InputError(
             f"{table.prefix}column {quote(name)} holds lists or records. Give each number its own "
-            "column, or leave it out with --ignore."
+            "column, or leave it out with ",
+            Option("ignore", in_python="drop"),
+            ".",
         )
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration, pl.Time):
         return NumberColumn(name=name)
@@ -127,7 +179,7 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
             return _date_column(table, name, _date_order(table, name, spellings))
         unit = numbers.shared_unit(texts)
         if unit and holds_numbers(bare := numbers.without_unit(texts, unit)):
-            notify(f"{table.prefix}column {quote(name)} is read as numbers, in {quote(unit)}.")
+            notify(UnitFound(table.source, name, unit))
             mark = numbers.decimal_mark_of(bare.drop_nulls().unique()) or table.decimal_mark
             return NumberColumn(name=name, decimal_mark=mark, unit=unit)
         if encode_text and _is_free_text(texts.drop_nulls(), alone):
@@ -142,16 +194,10 @@ def _category_column(table: Table, texts: pl.Series) -> CategoryColumn:
         tally[plain(spelling)] += times
     counts = sorted(tally.items(), key=lambda r: (-r[1], r))
     if len(counts) > _MOST_LEVELS:
-        notify(
-            f"{table.prefix}column {quote(name)} has {len(counts):,} categories. All but the "
-            f"{_MOST_LEVELS} most common count as one."
-        )
+        notify(ManyCategories(table.source, name, len(counts), _MOST_LEVELS))
     levels = tuple(level for level, _ in counts[:_MOST_LEVELS])
     if alike := first_alike(levels):
-        notify(
-            f"{table.prefix}in column {quote(name)}, {listing(alike)} count as two categories. "
-            "If they are one, spell them alike."
-        )
+        notify(CategoriesAlike(table.source, name, alike))
     return CategoryColumn(name=name, levels=levels)
 
 
@@ -168,11 +214,8 @@ def _is_free_text(texts: pl.Series, alone: bool) -> bool:
 def _date_order(table: Table, name: str, spellings: list[str]) -> dates.DateOrder:
     if order := dates.date_order_of(spellings):
         return order
-    if open_to_doubt := [s for s in spellings if len(set(dates.readings(s).values())) > 1]:
-        notify(
-            f"{table.prefix}in column {quote(name)}, day and month cannot be told apart, so "
-            f"{quote(min(open_to_doubt))} is read day first. Dates like 2024-03-31 leave no doubt."
-        )
+    if ambiguous := [s for s in spellings if len(set(dates.readings(s).values())) > 1]:
+        notify(DateOrderGuessed(table.source, name, min(ambiguous)))
     return "day"
 
 

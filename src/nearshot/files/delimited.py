@@ -13,16 +13,21 @@ from typing import NamedTuple
 import polars as pl
 
 from nearshot.data import limits
-from nearshot.data.numbers import decimal_mark_of, readings
+from nearshot.data.numbers import NumberGuessed, decimal_mark_of, readings
 from nearshot.data.table import Table, refuse_repeats
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.formulas import unguard, unguard_column
 from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
 from nearshot.files.text_files import TextFile
-from nearshot.wording import quote
+from nearshot.notices import Notice, notify
 
 _NO_SEPARATOR = "\0"
 _SEPARATORS = ",;\t|" + _NO_SEPARATOR
+
+
+class StrayQuotes(Notice):
+    path: Path
+    says = "{path} has stray quotes. They are read as text, and each line as one row."
 
 
 class _Dialect(NamedTuple):
@@ -129,7 +134,7 @@ def _has_stray_quotes(file: TextFile, dialect: _Dialect, is_tsv: bool) -> bool:
             len({len(record.cells) for record in _each_line(stream, dialect) if record.width}) == 1
         )
     if is_even:
-        notify(f"{file.path} has stray quotes. They are read as text, and each line as one row.")
+        notify(StrayQuotes(file.path))
     elif broken_at:
         raise InputError(
             f"{file.path}: the quote that opens on line {broken_at} is not closed at the end of "
@@ -158,5 +163,5 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
         for column in table.frame
     )
     mark = "," if has_hundreds else "."
-    notify(f"{table.prefix}{quote(doubtful[0])} is read as {readings(doubtful[0])[mark]:g}.")
+    notify(NumberGuessed(table.source, doubtful[0], readings(doubtful[0])[mark]))
     return mark

@@ -10,10 +10,27 @@ import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.table import Table, column_from_cells, fold, refuse_repeats, spell
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 from nearshot.wording import count
 
 HEADER_SEARCH_ROWS = 50
+
+
+class TitleSkipped(Notice):
+    source: str
+    line: int
+    says = "{source}: the column names are on line {line}; what is above is skipped."
+
+
+class ShortRows(Notice):
+    source: str
+    rows: int
+    first_line: int
+    says = (
+        "{source}: {rows:#row} with fewer values than the header, first on line {first_line}. The "
+        "cells at their ends count as empty."
+    )
 
 
 class Record(NamedTuple):
@@ -69,9 +86,7 @@ def tables_from_records(
     if not (top := list(islice(remaining, HEADER_SEARCH_ROWS))):
         raise InputError(f"{source} is empty. It needs a row of column names, then the rows.")
     if start := find_header(top, expected):
-        notify(
-            f"{source}: the column names are on line {top[start].line}; what is above is skipped."
-        )
+        notify(TitleSkipped(source, top[start].line))
     return tables_under(top[start], chain(top[start + 1 :], remaining), source, cells_at_once)
 
 
@@ -133,7 +148,4 @@ def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record
             short += [line] * (len(cells) < width)
             yield Record(line, [*cells, *[None] * width][:width])
     if short:
-        notify(
-            f"{source}: {count(len(short), 'row')} with fewer values than the header, first on "
-            f"line {short[0]}. The cells at their ends count as empty."
-        )
+        notify(ShortRows(source, len(short), short[0]))

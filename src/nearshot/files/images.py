@@ -4,10 +4,28 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nearshot.data.images import BrokenImageError, open_image
-from nearshot.errors import InputError, notify
-from nearshot.wording import count, listing
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 
 _SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"})
+
+
+class NotImages(Notice):
+    folder: Path
+    paths: list[Path]
+    says = "{folder}: skipped {paths:#file} of another kind: {paths:list}."
+
+
+class BrokenImages(Notice):
+    folder: Path
+    paths: list[Path]
+    says = "{folder}: skipped {paths:#broken image}: {paths:list}."
+
+
+class EmptyFolders(Notice):
+    folder: Path
+    names: list[str]
+    says = "{folder}: no images in {names:list}, so there is no such class."
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -25,10 +43,9 @@ def list_images(folder: Path) -> list[Path]:
             found.append(path)
         except BrokenImageError:
             broken.append(path)
-    for paths, noun in ((other, "file of another kind"), (broken, "broken image")):
-        if paths:
-            what = count(len(paths), noun, noun.replace("file", "files").replace("image", "images"))
-            notify(f"{folder}: skipped {what}: {listing(p.relative_to(folder) for p in paths)}.")
+    for skipped, notice in ((other, NotImages), (broken, BrokenImages)):
+        if skipped:
+            notify(notice(folder, [path.relative_to(folder) for path in skipped]))
     if not found:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
     return found
@@ -39,7 +56,7 @@ def folder_labels(folder: Path, paths: Sequence[Path]) -> list[str | None]:
     labels = [None if p.parent == folder else p.relative_to(folder).parts[0] for p in paths]
     subfolders = {p.name for p in folder.iterdir() if p.is_dir() and not _is_hidden(p.name)}
     if empty := sorted(subfolders - set(labels)):
-        notify(f"{folder}: no images in {listing(empty)}, so there is no such class.")
+        notify(EmptyFolders(folder, empty))
     return labels
 
 

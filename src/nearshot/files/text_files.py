@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TextIO
 
 from nearshot.data import limits
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 
 _BLOCK = 2**20
 _BYTE_ORDER_MARKS = [
@@ -15,6 +16,11 @@ _BYTE_ORDER_MARKS = [
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 ]
+
+
+class NotUnicode(Notice):
+    path: Path
+    says = "{path} is not UTF-8, so it is read as Windows-1252. Check any accented letters."
 
 
 class TextFile:
@@ -33,7 +39,7 @@ class TextFile:
         self.encoding = "cp1252"
         if declared or not self._is_readable():
             raise InputError(f"{path} is not readable text. Save it as CSV UTF-8.")
-        notify(f"{path} is not UTF-8, so it is read as Windows-1252. Check any accented letters.")
+        notify(NotUnicode(path))
 
     def open(self) -> TextIO:
         return self.path.open(encoding=self.encoding, newline="")

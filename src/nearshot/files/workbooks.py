@@ -13,13 +13,28 @@ from python_calamine import CalamineWorkbook
 from nearshot.data import limits
 from nearshot.data.numbers import decimal_mark_of
 from nearshot.data.table import Table
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.foreign import foreign_format
 from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
-from nearshot.wording import listing, quote, suggestion
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, quote, suggestion
 
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d+)""")
 _PROMISED_STRINGS = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
+
+
+class OnlySheet(Notice):
+    path: Path
+    wanted: str
+    says = "{path} has no sheet {wanted:quote}, so its only sheet is read."
+
+
+class SheetChosen(Notice):
+    path: Path
+    sheet: str
+    sheets: list[str]
+    says = "{path}: reading sheet {sheet:quote} of {sheets:list}; {option} picks another."
+    option = Option("sheet")
 
 
 def read_workbook(
@@ -30,13 +45,13 @@ def read_workbook(
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = book.sheet_names
             if sheet is not None and sheet not in names and len(names) == 1:
-                notify(f"{path} has no sheet {quote(sheet)}, so its only sheet is read.")
+                notify(OnlySheet(path, sheet))
                 sheet = None
             if sheet is not None and sheet not in names:
                 raise InputError(f"{path} has no sheet {quote(sheet)}. {suggestion(sheet, names)}")
             name, rows = _first_with_data(book, names if sheet is None else [sheet], expected)
     if sheet is None and len(names) > 1:
-        notify(f"{path}: reading sheet {quote(name)} of {listing(names)}; --sheet picks another.")
+        notify(SheetChosen(path, name, names))
     records = (Record(line, list(map(_whole, row))) for line, row in enumerate(rows, 1))
     mark = _decimal_mark(rows)
     for table in tables_from_records(records, str(path), expected, cells_at_once):

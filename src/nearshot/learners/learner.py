@@ -16,8 +16,8 @@ class Learner(nn.Module):
     class Spec(Settings):
         pass
 
-    _gives_logits = False
-    """Set on a saved run's learner if it was trained by cross-entropy."""
+    gives_logits = False
+    """Whether its scores need a softmax, as after training by cross-entropy."""
 
     def __init__(self, spec: Any, shape: Shape) -> None:
         super().__init__()

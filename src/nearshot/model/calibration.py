@@ -8,9 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 
 _PRIOR_DOUBT = 0.5
+
+
+class FewForInterval(Notice):
+    level: float
+    needed: int
+    found: int
+    says = (
+        "An interval at level {level:g} needs {needed} different examples to hold out, and there "
+        "are {found}. The default is used, which assumes normal errors."
+    )
 
 
 def default_temperature(n_classes: int, *, embeddings: bool) -> float:
@@ -137,11 +148,7 @@ class ConformalIntervals:
         if rank <= n:
             size = self.errors[max(rank, 1) - 1].item()
         else:
-            notify(
-                f"An interval at level {level:g} needs {math.ceil(level / (1 - level) - 1e-9)} "
-                f"different examples to hold out, and there are {n}. The default is used, which "
-                "assumes normal errors."
-            )
+            notify(FewForInterval(level, math.ceil(level / (1 - level) - 1e-9), n))
             from scipy import special
 
             spread = self.errors.square().mean().sqrt().item()

@@ -14,7 +14,6 @@ from nearshot.data.inputs import conform, take
 from nearshot.data.labels import index_classes
 from nearshot.data.table import Rows, Table, spell
 from nearshot.encoders.embedder import Embedder
-from nearshot.errors import notify
 from nearshot.features.featurizer import Featurizer
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.learner import AdditiveLearner
@@ -33,7 +32,42 @@ from nearshot.model.recipes.default import (
     is_large,
     sized_for,
 )
-from nearshot.wording import count
+from nearshot.notices import Notice, notify
+
+
+class LandmarksUsed(Notice):
+    examples: int
+    says = (
+        "With {examples:,} examples, attention goes through landmark examples. That is an "
+        "approximation, and makes explanations slower and less sharp."
+    )
+
+
+class OneExampleEach(Notice):
+    says = (
+        "With one example in each class none can be held out, so accuracy cannot be estimated, "
+        "and confidence and familiarity use defaults."
+    )
+
+
+class OneExample(Notice):
+    says = "One example cannot be held out, so intervals and familiarity use defaults."
+
+
+class UnlabelledUnused(Notice):
+    says = (
+        "Unlabelled rows are not used: they help only the default learner, with classes of text "
+        "or images, and no more than some thousands of examples."
+    )
+
+
+class ConflictingLabels(Notice):
+    examples: int
+    first: str
+    says = (
+        "Conflicting labels: {examples:#example} repeated with different labels, first in "
+        "{first}. The labels share the probability."
+    )
 
 
 def fit(choices: Options, given: Given) -> Fitted:
@@ -138,10 +172,7 @@ def _condition(learner: AdditiveLearner, examples: Examples, state: Any, is_near
         return learner.condition(examples.context_for(learner.to(examples.x.dtype)))
     state = learner.condition(examples.context) if state is None else state
     if is_large(examples):
-        notify(
-            f"With {len(examples):,} examples, attention goes through landmark examples. That is "
-            "an approximation, and makes explanations slower and less sharp."
-        )
+        notify(LandmarksUsed(len(examples)))
         return state  # In float64: the landmarks' coefficients are large, and cancel.
     return learner.resume(
         examples.context_for(learner.to(examples.x.dtype)), learner.solution(state)
@@ -161,10 +192,7 @@ def _fit_logits(
         default = relative.temperature * default_temperature(n_classes, embeddings=True)
     is_text = bool(layout.openings) and not (is_nearest or layout.n_plain or choices.pretrained)
     if not usable.any():
-        notify(
-            "With one example in each class none can be held out, so accuracy cannot be "
-            "estimated, and confidence and familiarity use defaults."
-        )
+        notify(OneExampleEach())
         if is_nearest:
             default = math.log(n_classes + 1)
         elif is_text:
@@ -188,7 +216,7 @@ def _fit_intervals(
 ) -> ConformalIntervals:
     errors = choice.held_out[:, 0] - examples.target[: len(choice.held_out)]
     if len(examples) == 1:
-        notify("One example cannot be held out, so intervals and familiarity use defaults.")
+        notify(OneExample())
         errors = examples.target.abs().clamp_min(1)
     return ConformalIntervals.fit(errors * choice.optimism, familiarity.held_out)
 
@@ -207,13 +235,10 @@ def _adapt(
         and isinstance(learner, Ensemble)
         and featurizer.layout.embeddings
     ):
-        notify(
-            "Unlabelled rows are not used: they help only the default learner, with classes of "
-            "text or images."
-        )
+        notify(UnlabelledUnused())
         return calibration
     if is_large(examples):
-        notify("Unlabelled rows are not used: with so many examples they would add nothing.")
+        notify(UnlabelledUnused())
         return calibration
     x = featurizer.transform(conform(given.unlabelled, given.rows, "the model"), embedder)
     arranged = Examples.arrange(x, np.zeros(len(x)), None, 0, embedder.device)
@@ -236,7 +261,4 @@ def _report_conflicts(examples: Examples, rows: Rows) -> None:
     where = f"rows {one} and {other}"
     if isinstance(rows, Table) and rows.lines is not None:
         where = f"lines {rows.lines[one]} and {rows.lines[other]}"
-    notify(
-        f"Conflicting labels: {count(len(examples.group[clashes].unique()), 'example')} repeated "
-        f"with different labels, first in {where}. The labels share the probability."
-    )
+    notify(ConflictingLabels(len(examples.group[clashes].unique()), where))

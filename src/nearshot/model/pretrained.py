@@ -19,7 +19,7 @@ from nearshot.files.container import open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.parts import Parts
-from nearshot.wording import count, listing
+from nearshot.wording import Option, count, listing
 
 
 class Gain(Settings):
@@ -110,7 +110,9 @@ class PretrainedLearner:
             if others := without_ids(rows, others, ()):
                 raise InputError(
                     f"{rows.prefix}the learner was pretrained on other columns, without "
-                    f"{listing(others)}. Leave those out with --ignore, or pretrain again."
+                    f"{listing(others)}. Pretrain again, or leave those out with ",
+                    Option("ignore", in_python="drop"),
+                    ".",
                 )
         return rows
 

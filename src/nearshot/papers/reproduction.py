@@ -6,14 +6,22 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.files.atomic import make_folder, write_whole
+from nearshot.notices import Notice, notify
 from nearshot.papers.claims import Claim
 from nearshot.papers.paper import Lab, Paper, Results, Scale
 from nearshot.reports.figures import house_style, save_figure
 from nearshot.reports.pages import write_page
 
 _PACKAGES = {"multiclass-one-nn": "multiclass"}
+
+
+class ExperimentBegun(Notice):
+    number: int
+    total: int
+    name: str
+    says = "Experiment {number} of {total}: {name}."
 
 
 def find_paper(name: str) -> Paper:
@@ -49,9 +57,7 @@ def reproduce(
     for number, experiment in enumerate(paper.experiments, 1):
         path = folder / "results" / f"{experiment.__name__}.json"
         if not (redraw or path.exists()):
-            notify(
-                f"Experiment {number} of {len(paper.experiments)}: {path.stem.replace('_', ' ')}."
-            )
+            notify(ExperimentBegun(number, len(paper.experiments), path.stem.replace("_", " ")))
             write_whole(path, json.dumps(experiment(Lab(chosen.sizes, folder, seed, images))))
         results[path.stem] = _read(path)
 
@@ -95,6 +101,5 @@ def _read(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{path} is missing or damaged. Delete it if it is there, and run again without "
-            "--redraw."
+            f"{path} is missing or damaged. Delete any such file, and run its experiment again."
         ) from error

@@ -13,15 +13,30 @@ from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, index_c
 from nearshot.data.table import Table, as_text, column_from_cells
 from nearshot.data.task_inference import infer_task
 from nearshot.encoders.embedder import Embedder
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
 from nearshot.model.options import check_device, seed_from
-from nearshot.model.pretrained import PretrainedLearner
+from nearshot.model.pretrained import Gain, PretrainedLearner
+from nearshot.notices import Notice, notify
 from nearshot.pretraining.across_classes import AcrossClasses
 from nearshot.pretraining.across_groups import AcrossGroups
+from nearshot.wording import Option
 
 _FEWEST_UNITS = 6
+_GROUPS = Option("group", in_python="groups=")
+
+
+class NoGain(Notice):
+    gain: Gain
+    says = "{gain}"
+
+
+class TooSmallToPretrain(Notice):
+    left_out: int
+    unit: str
+    fewest: int
+    says = "Left out of pretraining, with under {fewest} rows each: {left_out} of the {unit}."
 
 
 def pretrain(
@@ -68,7 +83,7 @@ def pretrain(
         gain, calibration = method.judge(trial, held_out)
         learner = method.finish(choice, training | validation | held_out)
     if not gain.helps:
-        notify(str(gain))
+        notify(NoGain(gain))
     blank = take(rows, np.arange(0))
     blank = replace(blank, source="", lines=None, images={}) if isinstance(blank, Table) else blank
     shared = None if groups is None else classes
@@ -94,9 +109,7 @@ def _task(task: str, y: NDArray[Any], has_groups: bool) -> Task:
     if task != "regression":
         raise InputError(f"task must be 'auto', 'classification' or 'regression', not {task!r}.")
     if not has_groups:
-        raise InputError(
-            "Pretraining for numbers needs groups of rows: pass --group (in Python, groups=)."
-        )
+        raise InputError("Pretraining for numbers needs groups of rows: pass ", _GROUPS, ".")
     return "regression"
 
 
@@ -107,14 +120,11 @@ def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> 
     if len(usable) < _FEWEST_UNITS:
         raise InputError(
             f"Pretraining needs {_FEWEST_UNITS} {name} of {fewest_rows} rows or more, so that some "
-            f"can be held out, and there are {len(usable)}."
-            + " For a numeric target, pass --group (in Python, groups=)."
-            * (name == "classes")
+            f"can be held out, and there are {len(usable)}.",
+            *[" For a numeric target, pass ", _GROUPS, "."] * (name == "classes"),
         )
     if small := len(found) - len(usable):
-        notify(
-            f"Left out of pretraining, with under {fewest_rows} rows each: {small} of the {name}."
-        )
+        notify(TooSmallToPretrain(small, name, fewest_rows))
     usable, share = (
         np.random.default_rng(seed).permutation(usable),
         max(2, round(0.2 * len(usable))),

@@ -5,14 +5,24 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from nearshot.errors import notify
-from nearshot.wording import listing, quote
+from nearshot.notices import Notice, notify
 
 _ADDED = re.compile(
     r"prediction|confidence|lower|upper|familiarity|certified|p:.*"
     r"|evidence_\d+_(row|label|weight|text|path)",
     re.DOTALL,
 )
+
+
+class AnswersReplaced(Notice):
+    columns: list[str]
+    says = "Replacing an earlier run's columns: {columns:list}."
+
+
+class ColumnRenamed(Notice):
+    column: str
+    name: str
+    says = "Your column {column:quote} is kept in the output as {name:quote}."
 
 
 def earlier_answers(columns: Sequence[str]) -> list[str]:
@@ -32,7 +42,7 @@ def append_answers(
     cells: pl.DataFrame, answers: pl.DataFrame, spare: Collection[str]
 ) -> pl.DataFrame:
     if stale := [name for name in earlier_answers(cells.columns) if name not in spare]:
-        notify(f"Replacing an earlier run's columns: {listing(stale)}.")
+        notify(AnswersReplaced(stale))
     columns = []
     for column in cells.get_columns():
         name = column.name
@@ -41,6 +51,6 @@ def append_answers(
         while name in answers.columns or (name != column.name and name in cells.columns):
             name = f"input_{name}"
         if name != column.name:
-            notify(f"Your column {quote(column.name)} is kept in the output as {quote(name)}.")
+            notify(ColumnRenamed(column.name, name))
         columns.append(column.alias(name))
     return pl.DataFrame(columns + answers.get_columns())

@@ -13,18 +13,25 @@ from nearshot.data.images import image_table
 from nearshot.data.labels import Task
 from nearshot.data.table import Table, as_text, spell
 from nearshot.data.task_inference import infer_task
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.features.schema import without_ids
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, list_images
 from nearshot.files.reading import read_chunks
 from nearshot.model.pretrained import PretrainedLearner
-from nearshot.wording import listing, quote
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, listing, quote
 from nearshot.workflows.added_columns import never_features
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.targets import read_targets
 
 IMAGE_TARGET = "label"
+
+
+class AnswerColumns(Notice):
+    source: str
+    columns: list[str]
+    says = "{source:prefix}not features, as nearshot adds them: {columns:list}."
 
 
 @dataclass(frozen=True)
@@ -88,8 +95,9 @@ def read_labelled(
         data = Dataset(replace(data.cells, frame=frame), data.features)
     elif options.target is None:
         raise InputError(
-            f"{path}: say which column to predict with --target. "
-            f"The columns are {listing(data.cells.frame.columns, 12)}."
+            f"{path}: say which column to predict with ",
+            Option("target"),
+            f". The columns are {listing(data.cells.frame.columns, 12)}.",
         )
     else:
         target = data.cells.require(options.target)
@@ -121,7 +129,7 @@ def _feature_columns(
 ) -> Table:
     spared = [target, *map(table.require, keep)]
     if answers := [name for name in never_features(table.frame.columns) if name not in spared]:
-        notify(f"{table.prefix}not features, as nearshot adds them: {listing(answers)}.")
+        notify(AnswerColumns(table.source, answers))
     features = table.drop([target, *answers, *map(table.require, ignore)])
     if not features.frame.width:
         raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import (
     OutOfFold,
     can_cross_validate,
@@ -18,11 +18,17 @@ from nearshot.evaluation.cross_validation import (
 from nearshot.evaluation.diagnostics import honesty, suspects
 from nearshot.evaluation.metrics import scores
 from nearshot.model.options import find_learner
+from nearshot.notices import Notice, notify
 from nearshot.wording import count, quote, spell_row
 from nearshot.workflows.datasets import read_labelled
 from nearshot.workflows.models import fit_shares
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.provenance import provenance, with_texts
+
+
+class SmallGroups(Notice):
+    rows: int
+    says = "Not scored, in groups too small to hold one out: {rows:#row}."
 
 
 class Examination:
@@ -131,5 +137,5 @@ class Examination:
         if not trials:
             raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
         if unscored:
-            notify(f"Not scored, in groups too small to hold one out: {count(unscored, 'row')}.")
+            notify(SmallGroups(unscored))
         return join(trials)

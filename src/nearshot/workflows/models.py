@@ -9,16 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.data.table import Table, as_text, first_alike
-from nearshot.errors import InputError, notify
+from nearshot.errors import InputError
 from nearshot.model.fitting import fit
 from nearshot.model.model import Fitted, Given
 from nearshot.model.options import Options, seed_from
 from nearshot.model.pretrained import PretrainedLearner
+from nearshot.notices import Notice, notify
 from nearshot.progress import progress
-from nearshot.wording import listing, quote
+from nearshot.wording import quote
 from nearshot.workflows.datasets import Dataset, Labelled
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.provenance import provenance
+
+
+class GroupsAlike(Notice):
+    names: tuple[str, str]
+    says = "{names:list} count as two groups. If they are one, spell them alike."
+
+
+class GroupsPooled(Notice):
+    groups: list[str]
+    says = (
+        "With no examples of their own, or only one class, these groups use all the examples: "
+        "{groups:list}."
+    )
 
 
 class Share(NamedTuple):
@@ -83,7 +97,7 @@ def _by_group(
     known = group_names(examples.data.cells.take(examples.rows), column)
     asked = group_names(queries.cells, column)
     if alike := first_alike(sorted({*known.tolist(), *asked.tolist()})):
-        notify(f"{listing(alike)} count as two groups. If they are one, spell them alike.")
+        notify(GroupsAlike(alike))
     parts, lacking = [], []
     for name in np.unique(asked).tolist():
         own = replace(examples, rows=examples.rows[known == name], y=examples.y[known == name])
@@ -92,10 +106,7 @@ def _by_group(
         else:
             lacking.append(name)
     if lacking:
-        notify(
-            "With no examples of their own, or only one class, these groups use all the examples: "
-            f"{listing(lacking)}."
-        )
+        notify(GroupsPooled(lacking))
         parts.append((examples, np.flatnonzero(np.isin(asked, lacking))))
     return parts
 

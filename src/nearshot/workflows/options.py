@@ -1,7 +1,6 @@
 """How to read the data and build the model."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Literal
 
 from cyclopts import Group, Parameter
 
-from nearshot.errors import NearshotNotice
+from nearshot.notices import collected
 from nearshot.progress import hide_progress
 
 
@@ -61,5 +60,5 @@ def quietly(quiet: bool) -> Iterator[None]:
     if not quiet:
         yield
         return
-    with hide_progress(), warnings.catch_warnings(action="ignore", category=NearshotNotice):
+    with hide_progress(), collected():
         yield

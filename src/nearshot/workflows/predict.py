@@ -20,7 +20,7 @@ from nearshot.model.options import find_learner
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.progress import progress
-from nearshot.wording import quote
+from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import append_answers
 from nearshot.workflows.answers import Answerer, in_place
 from nearshot.workflows.datasets import Dataset, read_labelled, stream_dataset
@@ -82,7 +82,9 @@ class Prediction:
         fitted = load_saved(path, options.encoder, options.device)
         if isinstance(fitted, PretrainedLearner):
             raise InputError(
-                f"{path} is a pretrained learner. Give it examples, and pass it as --learner."
+                f"{path} is a pretrained learner. Give it examples, and pass it as ",
+                Option("learner"),
+                ".",
             )
         if queries is None:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
@@ -99,9 +101,7 @@ class Prediction:
         if changed := [
             name for name in fixed if getattr(options, name) != getattr(DataOptions(), name)
         ]:
-            raise InputError(
-                f"--{changed[0].replace('_', '-')} cannot change a saved model. Fit again with it."
-            )
+            raise InputError(Option(changed[0]), " cannot change a saved model. Fit again with it.")
         given = fitted.given
         target = given.provenance.target if given.provenance else options.target or ""
         if options.target and fold(options.target) != fold(target):

@@ -11,8 +11,19 @@ from numpy.typing import NDArray
 from nearshot.data.labels import Task
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table, as_text, fold, spell
-from nearshot.errors import notify
-from nearshot.wording import listing, quote
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option
+
+
+class SpellingsMerged(Notice):
+    source: str
+    spellings: list[str]
+    label: str
+    says = (
+        "{source:prefix}{spellings:list} and {label:quote} count as one class. {option} keeps "
+        "them apart."
+    )
+    option = Option("exact_labels")
 
 
 def read_targets(
@@ -26,11 +37,11 @@ def read_targets(
     labelled = as_text(column).is_not_null().to_numpy()
     labels = [spell(cell) if has else "" for cell, has in zip(column, labelled, strict=True)]
     if not exact:
-        labels = _merge_spellings(labels, known, table.prefix)
+        labels = _merge_spellings(labels, known, table.source)
     return np.array(labels, dtype=object), labelled
 
 
-def _merge_spellings(labels: list[str], known: Sequence[str], prefix: str) -> list[str]:
+def _merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label in filter(None, labels):
         spellings[fold(label)][label] += 1
@@ -41,10 +52,7 @@ def _merge_spellings(labels: list[str], known: Sequence[str], prefix: str) -> li
     chosen |= {fold(label): label for label in known}
     for key, seen in spellings.items():
         if others := sorted(set(seen) - {chosen[key]}):
-            notify(
-                f"{prefix}{listing(others)} and {quote(chosen[key])} count as one class. "
-                "--exact-labels keeps them apart."
-            )
+            notify(SpellingsMerged(source, others, chosen[key]))
     return [chosen.get(fold(label), label) for label in labels]
 
 

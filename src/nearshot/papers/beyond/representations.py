@@ -10,9 +10,10 @@ from torch import Tensor
 
 from nearshot.data.images import open_image
 from nearshot.encoders.image import image_encoder
-from nearshot.errors import NearshotError, import_extra, notify
+from nearshot.errors import NearshotError, import_extra
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.mlp_attention import MlpAttention
+from nearshot.notices import Notice, notify
 from nearshot.papers.beyond.sizes import Question, fit
 from nearshot.papers.claims import Claim, Estimate, by_key, estimates, gain
 from nearshot.papers.functional_gd.experiments import constrained
@@ -31,6 +32,11 @@ from nearshot.tasks.single_index import SingleIndex
 from nearshot.training.scoring import accuracy
 
 _EACH = SHOTS + 5
+
+
+class OnlyPixels(Notice):
+    reason: str
+    says = "Only pixels are compared. {reason}"
 
 
 def encoder_depth(lab: Lab) -> dict[str, Any]:
@@ -73,7 +79,7 @@ def _features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
     except NearshotError as error:
         if lab.images:
             raise
-        notify(f"Only pixels are compared. {error}")
+        notify(OnlyPixels(str(error)))
         return {"pixels": torch.tensor(sources[rows]).flatten(1).float()}, labels[rows]
     pil, vectors = import_extra("PIL.Image", extra="images", purpose="Reading images"), []
     with progress("Encoding", len(rows)) as advance:

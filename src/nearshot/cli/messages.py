@@ -1,0 +1,38 @@
+"""Notices and errors on standard error, with each option spelled as its flag."""
+
+import sys
+from collections.abc import Callable, Iterable
+
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, printable
+
+
+class _Remark(Notice):
+    text: str
+    says = "{text}"
+
+
+def remark(text: str) -> None:
+    """A command's own word on what it did, which --quiet hides like any notice."""
+    notify(_Remark(text))
+
+
+def sentence(words: Iterable[object]) -> str:
+    return "".join(
+        f"--{word.name.replace('_', '-')} {word.value}".strip()
+        if isinstance(word, Option)
+        else str(word)
+        for word in words
+    )
+
+
+def notice_printer() -> Callable[[Notice], None]:
+    """It prints each once, though every stretch of a file may give it."""
+    shown = set()
+
+    def show(notice: Notice) -> None:
+        if (text := sentence(notice.words())) not in shown:
+            shown.add(text)
+            print(f"note: {printable(text)}", file=sys.stderr)
+
+    return show

@@ -1,0 +1,73 @@
+"""Decisions made on the user's behalf, as typed values that go to whoever made the call."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from string import Formatter
+from typing import Any, ClassVar, dataclass_transform
+
+from nearshot.errors import NearshotNotice
+from nearshot.wording import Option, count, listing, prefix, quote
+
+_STYLES: dict[str, Callable[[Any], str]] = {"list": listing, "prefix": prefix, "quote": quote}
+
+
+@dataclass_transform(frozen_default=True)
+class Notice:
+    """A subclass declares its fields, beside the code that gives it."""
+
+    says: ClassVar[str]
+    """A format string. A field's style is one of Python's or of _STYLES, or #noun for a count."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+    def words(self) -> Iterator[str | Option]:
+        for text, name, style, _ in Formatter().parse(self.says):
+            yield text
+            if name:
+                yield _styled(getattr(self, name), style or "")
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.words()))
+
+
+def _styled(value: Any, style: str) -> str | Option:
+    if style.startswith("#"):
+        return count(value if isinstance(value, int) else len(value), *style[1:].split("|"))
+    if style in _STYLES:
+        return _STYLES[style](value)
+    return value if isinstance(value, Option) else format(value, style)
+
+
+def _warn(notice: Notice) -> None:
+    warning = NearshotNotice(str(notice))
+    warning.notice = notice
+    warnings.warn(warning, stacklevel=4)
+
+
+_listener: ContextVar[Callable[[Notice], None]] = ContextVar("listener", default=_warn)
+
+
+def notify(notice: Notice) -> None:
+    """Tell this thread's listener. With none, it is a Python warning."""
+    _listener.get()(notice)
+
+
+@contextmanager
+def listening(listener: Callable[[Notice], None]) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def collected() -> Iterator[list[Notice]]:
+    """Gather this thread's notices, in place of showing them."""
+    notices: list[Notice] = []
+    with listening(notices.append):
+        yield notices
