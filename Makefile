@@ -1,15 +1,17 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 READY := .venv/.ready
 
 .PHONY: demo test check benchmarks
 
-demo: $(READY)
+demo: .venv/.core
 	$(BIN)/python examples/demo.py
 
-# Without the variable, scikit-learn skips one of its estimator checks.
+# A process for each core, with one thread each: idle threads spin, and stall a busy machine.
+# Without SCIPY_ARRAY_API, scikit-learn skips one of its estimator checks.
 test: $(READY)
-	SCIPY_ARRAY_API=1 $(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 SCIPY_ARRAY_API=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 check: $(READY)
 	$(BIN)/ruff check .
@@ -18,7 +20,7 @@ check: $(READY)
 	$(BIN)/lint-imports --no-cache
 
 benchmarks: $(READY) .venv-setfit/.ready
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[benchmarks]"
+	$(INSTALL) ".[benchmarks]"
 	$(BIN)/python -m benchmarks --data $(DATA) $(ARGS)
 
 # SetFit needs other versions of transformers than nearshot's.
@@ -27,7 +29,11 @@ benchmarks: $(READY) .venv-setfit/.ready
 	.venv-setfit/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-$(READY): pyproject.toml constraints.txt
+.venv/.core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev,text,images,cluster]"
+	$(INSTALL) .
+	touch $@
+
+$(READY): .venv/.core
+	$(INSTALL) ".[dev,text,images,cluster]"
 	touch $@
