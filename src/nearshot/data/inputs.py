@@ -1,32 +1,21 @@
-"""Whatever X a caller passes, as a table or a float matrix."""
+"""Whatever X a caller passes, as a table."""
 
 import datetime
 import numbers
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import narwhals.dependencies as frames
+import narwhals as nw
 import numpy as np
 import polars as pl
 
-from nearshot.data import limits
 from nearshot.data.images import image_table
-from nearshot.data.numbers import read_numbers
-from nearshot.data.table import (
-    Rows,
-    Table,
-    as_text,
-    column_from_cells,
-    fold,
-    is_empty,
-    refuse_repeats,
-)
+from nearshot.data.table import Table, as_text, column_from_cells, fold, is_empty, refuse_repeats
 from nearshot.errors import InputError
-from nearshot.wording import count, quote
+from nearshot.wording import quote
 
 _CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, datetime.date, type(None))
 
@@ -35,27 +24,25 @@ class CellTypeError(InputError, TypeError):
     pass
 
 
-def as_rows(X: Any, like: Rows | None = None) -> Rows:
+def as_table(X: Any, like: Table | None = None) -> Table:
     """Queries are `like` the examples: their other columns may hold anything."""
     if isinstance(X, str | Path):
         raise InputError("X must hold one entry for each row. Put a single one in a list.")
-    rows = X if isinstance(X, Table) else _convert(X, like)
-    if not len(rows):
+    if not len(table := X if isinstance(X, Table) else _convert(X, like)):
         raise InputError("X has no rows (0 samples).")
-    limits.COLUMNS.check(width(rows), "X")
-    limits.ROWS.check(len(rows), "X")
-    return rows.within_limits() if isinstance(rows, Table) else rows
+    return table.within_limits()
 
 
-def _convert(X: Any, like: Rows | None) -> Rows:
+def _convert(X: Any, like: Table | None) -> Table:
     if isinstance(X, pl.DataFrame):
         return Table(X)
-    if frames.is_pandas_dataframe(X):
-        return _from_pandas(X, like)
-    if not isinstance(X, list | np.ndarray) and frames.is_into_series(X):
-        X = X.to_list()
+    if not isinstance(X, list | np.ndarray):
+        if nw.dependencies.is_into_dataframe(X):
+            return _from_frame(X, like)
+        if nw.dependencies.is_into_series(X):
+            X = nw.from_native(X, series_only=True).to_list()
     if isinstance(X, list | tuple) and not X:
-        return np.empty((0, 0))
+        return Table(np.empty((0, 0)), "array")
     if (isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0) or _is_image_list(X):
         return _from_sequence(X)
     if isinstance(X, list | tuple) and any(isinstance(c, str) for row in X[:1000] for c in row):
@@ -68,7 +55,7 @@ def _convert(X: Any, like: Rows | None) -> Rows:
     return _as_matrix(X)
 
 
-def _as_matrix(X: Any) -> Rows:
+def _as_matrix(X: Any) -> Table:
     is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in ("f4", "f8")
     if not is_ready:
         from sklearn.utils.validation import check_array
@@ -82,7 +69,7 @@ def _as_matrix(X: Any) -> Rows:
         raise InputError(
             f"X holds infinity in row {row}, column {column}. Use NaN if it is missing."
         )
-    return np.ascontiguousarray(X)
+    return Table(np.ascontiguousarray(X), "array")
 
 
 def _is_image_list(X: Any) -> bool:
@@ -91,7 +78,7 @@ def _is_image_list(X: Any) -> bool:
     return isinstance(X, list | tuple) and bool(X) and all(isinstance(x, kinds) for x in X)
 
 
-def _from_sequence(items: Sequence[Any]) -> Rows:
+def _from_sequence(items: Sequence[Any]) -> Table:
     if _is_image_list(items):
         return image_table(items)
     if any(isinstance(item, str) for item in items) or all(map(is_empty, items)):
@@ -100,24 +87,31 @@ def _from_sequence(items: Sequence[Any]) -> Rows:
     return _as_matrix(items)
 
 
-def _from_pandas(frame: Any, like: Rows | None) -> Table:
+def _from_frame(native: Any, like: Table | None) -> Table:
+    """Column by column: narwhals' own `to_polars` needs pyarrow, and refuses mixed cells."""
+    try:
+        frame = nw.from_native(native, eager_only=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"X names a column twice. {error}") from error
     names = [str(name) for name in frame.columns]
     refuse_repeats(names, "X")
     is_named = names != [str(position) for position in range(len(names))]
     wanted = set(map(fold, names))
-    if is_named and isinstance(like, Table) and like.layout == "named":
+    if is_named and like is not None and like.form == "named":
         wanted = set(map(fold, like.frame.columns))
-    columns = []
-    for name, (_, series) in zip(names, frame.items(), strict=True):
-        if fold(name) not in wanted and series.dtype == object:
-            series = series.astype(str)
-        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
-            columns.append(pl.Series(name, series.to_numpy(copy=True)))
-        elif series.dtype.name == "category":
-            columns.append(as_text(_column(name, series.to_list())).cast(pl.Categorical))
-        else:
-            columns.append(_column(name, series.to_list()))
+    columns = [
+        _from_series(name, series) if fold(name) in wanted else pl.Series(name, [None] * len(frame))
+        for name, series in zip(names, frame.iter_columns(), strict=True)
+    ]
     return Table(pl.DataFrame(columns), "named" if is_named else "array")
+
+
+def _from_series(name: str, series: Any) -> pl.Series:
+    kind = series.dtype
+    if kind.is_float() or ((kind.is_integer() or kind.is_boolean()) and not series.null_count()):
+        return pl.Series(name, series.to_numpy().copy())
+    column = _column(name, series.to_list())
+    return as_text(column).cast(pl.Categorical) if kind in (nw.Categorical, nw.Enum) else column
 
 
 def _column(name: str, cells: Sequence[Any]) -> pl.Series:
@@ -142,64 +136,3 @@ def _plain(cell: Any) -> Any:
         case "Interval":
             return str(cell)
     return cell
-
-
-def width(rows: Rows) -> int:
-    return rows.frame.width if isinstance(rows, Table) else int(rows.shape[1])
-
-
-def conform(rows: Rows, examples: Rows, model_name: str) -> Rows:
-    """New rows in the form that the examples had. Without names, columns match by position."""
-    is_named = isinstance(examples, Table) and examples.layout == "named"
-    if is_named and isinstance(rows, Table) and rows.layout == "named":
-        return rows
-    if (
-        isinstance(rows, Table)
-        and isinstance(examples, Table)
-        and (rows.layout == "images") != (examples.layout == "images")
-    ):
-        raise InputError(f"{rows.prefix}examples and queries must both be images, or neither.")
-    if isinstance(rows, Table) and isinstance(examples, Table) and rows.layout == "named":
-        names = examples.frame.columns
-        if set(names) <= set(rows.frame.columns):
-            return replace(rows, frame=rows.frame.select(names))
-        if rows.source and width(rows) != len(names):
-            raise InputError(
-                f"{rows.prefix}the model was fitted without column names, so give it just "
-                f"{count(len(names), 'column')}, in order."
-            )
-    if width(rows) != width(examples):
-        raise InputError(
-            f"X has {width(rows)} features, but {model_name} is expecting {width(examples)} "
-            "features as input."
-        )
-    if isinstance(examples, Table):
-        table = (
-            rows if isinstance(rows, Table) else Table(pl.DataFrame(rows, orient="row"), "array")
-        )
-        if table.frame.columns == examples.frame.columns:
-            return table
-        renaming = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
-        return replace(table, frame=table.frame.rename(renaming))
-    if isinstance(rows, Table):
-        return np.column_stack([read_numbers(rows, name) for name in rows.frame.columns])
-    return rows
-
-
-def concatenate(examples: Rows, more: Rows) -> Rows:
-    """`more` must already conform."""
-    if not (isinstance(examples, Table) and isinstance(more, Table)):
-        return np.vstack([np.asarray(examples), np.asarray(more)])
-    columns = []
-    for old in examples.frame.get_columns():
-        name = more.find(old.name)
-        new = more.frame[name] if name else old.clear(len(more))
-        if old.dtype == new.dtype:
-            columns.append(pl.concat([old, new]))
-        else:
-            columns.append(column_from_cells(old.name, old.to_list() + new.to_list()))
-    return replace(examples, frame=pl.DataFrame(columns), lines=None, images=more.images)
-
-
-def take(rows: Rows, indices: Any) -> Rows:
-    return rows.take(indices) if isinstance(rows, Table) else np.asarray(rows[indices])

@@ -1,5 +1,6 @@
 """Rows of cells, and where each came from."""
 
+import copy
 import datetime
 import io
 import math
@@ -9,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -27,9 +29,9 @@ _KEYBOARD = _FULL_WIDTH | str.maketrans({"‘": "'", "’": "'", "“": '"', "�
 
 @dataclass(frozen=True)
 class Table:
-    frame: pl.DataFrame
-    """Cells exactly as they were given. An empty cell is null."""
-    layout: Literal["named", "array", "texts", "images"] = "named"
+    cells: pl.DataFrame | NDArray[np.floating[Any]]
+    """Exactly as they were given. An empty cell is null or, in a matrix of numbers, NaN."""
+    form: Literal["named", "array", "texts", "images"] = "named"
     """Only named columns are matched by name, or left out for looking like an ID."""
     source: str = ""
     lines: NDArray[np.int64] | None = None
@@ -41,7 +43,22 @@ class Table:
     """Each line of a JSON Lines file, with the nested and mixed values that no column can hold."""
 
     def __len__(self) -> int:
-        return self.frame.height
+        return len(self.cells)
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    @property
+    def matrix(self) -> NDArray[Any] | None:
+        """The cells, if they came as one block of numbers. It is never cut into columns."""
+        return self.cells if isinstance(self.cells, np.ndarray) else None
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        if isinstance(self.cells, pl.DataFrame):
+            return self.cells
+        return pl.DataFrame({f"x{place}": column for place, column in enumerate(self.cells.T)})
 
     @property
     def prefix(self) -> str:
@@ -88,8 +105,8 @@ class Table:
 
     def within_limits(self) -> "Table":
         limits.ROWS.check(len(self), self.source or "X")
-        limits.COLUMNS.check(self.frame.width, self.source or "X")
-        if self.frame.estimated_size() <= limits.CELL_LENGTH.most:
+        limits.COLUMNS.check(self.width, self.source or "X")
+        if self.matrix is not None or self.frame.estimated_size() <= limits.CELL_LENGTH.most:
             return self  # No cell can be longer than the whole frame.
         for column in self.frame:
             lengths = column.str.len_chars() if column.dtype == pl.String else None
@@ -99,14 +116,15 @@ class Table:
 
     def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
         lines = None if self.lines is None else self.lines[rows]
-        return replace(self, frame=self.frame[rows], lines=lines)
+        return replace(self, cells=self.cells[rows], lines=lines)
+
+    def detached(self) -> "Table":
+        """For keeping: it shares no array, picture or record with the caller."""
+        return replace(self, cells=copy.copy(self.cells), images={}, objects={})
 
     def drop(self, columns: Sequence[str]) -> "Table":
         kept = [column for column in self.frame.get_columns() if column.name not in columns]
-        return replace(self, frame=pl.DataFrame(kept))
-
-
-Rows = Table | NDArray[np.floating[Any]]
+        return replace(self, cells=pl.DataFrame(kept))
 
 
 def plain(text: str) -> str:

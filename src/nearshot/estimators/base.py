@@ -13,9 +13,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from nearshot.data.inputs import as_rows, concatenate, conform, take, width
+from nearshot.data.inputs import as_table
 from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, join_targets
-from nearshot.data.table import Table
+from nearshot.data.matching import matched, stacked
 from nearshot.errors import InputError
 from nearshot.model.fitting import fit
 from nearshot.model.importance import column_importances
@@ -39,18 +39,18 @@ class InContextEstimator(BaseEstimator):
         X is a numeric array, a pandas or polars frame, a list of strings, or a list of image paths
         (`pathlib.Path`) or PIL images.
         """
-        rows = as_rows(X)
+        rows = as_table(X)
         is_empty = unlabeled is None or (isinstance(unlabeled, Sized) and not len(unlabeled))
-        pool = None if is_empty else as_rows(unlabeled, rows)
+        pool = None if is_empty else as_table(unlabeled, rows)
         return self._fit(Given(rows, self._targets(y, len(rows)), pool))
 
     def add_examples(self, X: Any, y: Any) -> Self:
         """Equal to a fresh fit on all the examples, but encodes only the new ones."""
         given = self._checked.given
-        rows = conform(as_rows(X), given.rows, type(self).__name__)
+        rows = matched(as_table(X), given.rows, type(self).__name__)
         self._fitted.featurizer.check(rows)
         y = join_targets(given.y, self._targets(y, len(rows)))
-        return self._fit(replace(given, rows=concatenate(given.rows, rows), y=y, provenance=None))
+        return self._fit(replace(given, rows=stacked(given.rows, rows), y=y, provenance=None))
 
     def remove_examples(self, indices: Any) -> Self:
         """Equal to a fresh fit on the rest, which are then numbered from 0 again."""
@@ -62,7 +62,7 @@ class InContextEstimator(BaseEstimator):
         if not len(kept):
             raise InputError("That would remove every example.")
         return self._fit(
-            replace(given, rows=take(given.rows, kept), y=given.y[kept], provenance=None)
+            replace(given, rows=given.rows.take(kept), y=given.y[kept], provenance=None)
         )
 
     def familiarity(self, X: Any) -> NDArray[Any]:
@@ -108,12 +108,12 @@ class InContextEstimator(BaseEstimator):
 
     def _adopt(self, fitted: Fitted) -> Self:
         rows = fitted.given.rows
-        self._fitted, self.n_features_in_ = fitted, width(rows)
+        self._fitted, self.n_features_in_ = fitted, rows.width
         if fitted.classes is not None:
             self.classes_ = fitted.classes
         if hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        if isinstance(rows, Table) and rows.layout == "named":
+        if rows.form == "named":
             self.feature_names_in_ = np.array(rows.frame.columns, dtype=object)
         return self
 
@@ -125,7 +125,7 @@ class InContextEstimator(BaseEstimator):
 
     def _encode(self, X: Any) -> Tensor:
         fitted = self._checked
-        return fitted.encode(as_rows(X, fitted.given.rows), type(self).__name__)
+        return fitted.encode(as_table(X, fitted.given.rows), type(self).__name__)
 
     def _targets(self, y: Any, n_rows: int) -> NDArray[Any]:
         return (as_numbers if self._task == "regression" else as_labels)(as_vector(y, n_rows, "y"))

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from nearshot.data.inputs import take
-from nearshot.data.table import Rows
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.model.fitting import refit
 from nearshot.model.model import Fitted, to_numpy
@@ -46,7 +45,7 @@ class OutOfFold:
     n_folds: int | None = None
 
 
-def try_on(fitted: Fitted, rows: Rows, truth: NDArray[Any], *, peers: bool = True) -> OutOfFold:
+def try_on(fitted: Fitted, rows: Table, truth: NDArray[Any], *, peers: bool = True) -> OutOfFold:
     layout, encoded = fitted.featurizer.layout, fitted.encode(rows)
     x, queries = (to_numpy(layout.without_openings(part)) for part in (fitted.examples.x, encoded))
     y, found = fitted.given.y[to_numpy(fitted.examples.rows)], fitted.scores(encoded)
@@ -107,7 +106,7 @@ def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> OutOfFold
             rest = refit(fitted, _thin(fitted, np.delete(np.arange(len(folds)), rows), part))
             trials.append(
                 replace(
-                    try_on(rest, take(given.rows, rows), given.y[rows], peers=part == 1), rows=rows
+                    try_on(rest, given.rows.take(rows), given.y[rows], peers=part == 1), rows=rows
                 )
             )
             advance(1)

@@ -39,7 +39,7 @@ class NumberColumn(Settings):
         column = table.frame[self.name]
         if self.unit and column.dtype == pl.String:
             column = without_unit(column, self.unit)
-            table = replace(table, frame=column.to_frame())
+            table = replace(table, cells=column.to_frame())
         if has_percent_signs(column) != self.percent and column.count():
             notify(PercentSigns(table.source, self.name))
         return read_numbers(table, self.name, self.decimal_mark)[:, None]

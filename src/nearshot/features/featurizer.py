@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.table import Rows, Table, is_empty, spell
+from nearshot.data.matching import selected
+from nearshot.data.table import Table, is_empty, spell
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
@@ -46,7 +47,7 @@ class Layout:
 @dataclass(frozen=True)
 class Featurizer:
     columns: tuple[Column, ...] | None
-    """None for a numeric array."""
+    """None if every column is a number, taken by its position."""
     scaling: Scaling | None
     """None for vectors that are embeddings already."""
     layout: Layout
@@ -54,12 +55,10 @@ class Featurizer:
 
     @classmethod
     def fit(
-        cls, rows: Rows, encoder: str, keep: Collection[str], embedder: Embedder
+        cls, rows: Table, encoder: str, keep: Collection[str], embedder: Embedder
     ) -> tuple["Featurizer", NDArray[Any]]:
         """The featurizer for these examples, and their features."""
-        columns = None
-        if isinstance(rows, Table):
-            columns = tuple(infer_columns(rows, keep=keep, encode_text=encoder != "none"))
+        columns = infer_columns(rows, keep=keep, encode_text=encoder != "none")
         raw, owners = _read_plain(columns, rows)
         if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
             return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),))), raw
@@ -78,7 +77,7 @@ class Featurizer:
             scaling.apply(raw), blocks
         )
 
-    def transform(self, rows: Rows, embedder: Embedder) -> NDArray[Any]:
+    def transform(self, rows: Table, embedder: Embedder) -> NDArray[Any]:
         rows = self._matched(rows)
         raw, _ = _read_plain(self.columns, rows)
         if self.scaling is None:
@@ -97,17 +96,12 @@ class Featurizer:
             self, encoder=self.encoder.model_copy(update={"name": encoder, "commit": None})
         )
 
-    def check(self, rows: Rows) -> None:
+    def check(self, rows: Table) -> None:
         """Refuse a missing column, or a cell that is not of its column's kind."""
         _read_plain(self.columns, self._matched(rows))
 
-    def _matched(self, rows: Rows) -> Rows:
-        if not (isinstance(rows, Table) and self.columns):
-            return rows
-        if rows.frame.columns == [column.name for column in self.columns]:
-            return rows
-        matched = [rows.frame[rows.require(c.name)].alias(c.name) for c in self.columns]
-        return replace(rows, frame=pl.DataFrame(matched))
+    def _matched(self, rows: Table) -> Table:
+        return selected(rows, [column.name for column in self.columns]) if self.columns else rows
 
     def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
         """Features of rows that hold nothing but one of these names, in every text column."""
@@ -116,10 +110,9 @@ class Featurizer:
         blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
         return _join(np.zeros((len(names), self.layout.n_plain)), blocks)
 
-    def _encode(self, rows: Rows, embedder: Embedder) -> list["_Block"]:
+    def _encode(self, rows: Table, embedder: Embedder) -> list["_Block"]:
         if self.encoder is None:
             return []
-        assert isinstance(rows, Table)
         found = []
         for column in _encoded(self.columns):
             # Not `as_text`: for one query, its Polars calls cost more than the prediction.
@@ -169,13 +162,11 @@ def _encoded(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:
     return [column for column in columns or () if isinstance(column, EncodedColumn)]
 
 
-def _read_plain(columns: tuple[Column, ...] | None, rows: Rows) -> tuple[NDArray[Any], list[int]]:
+def _read_plain(columns: tuple[Column, ...] | None, rows: Table) -> tuple[NDArray[Any], list[int]]:
     """Unscaled features, with NaN for gaps, and the column that each came from."""
-    if not isinstance(rows, Table):
-        return rows, list(range(rows.shape[1]))
-    parts = {
-        i: c.read(rows) for i, c in enumerate(columns or ()) if not isinstance(c, EncodedColumn)
-    }
+    if columns is None:
+        return np.asarray(rows.cells), list(range(rows.width))
+    parts = {i: c.read(rows) for i, c in enumerate(columns) if not isinstance(c, EncodedColumn)}
     raw = np.hstack([np.empty((len(rows), 0)), *parts.values()])
     if columns and all(rows.frame[column.name].dtype == pl.Float32 for column in columns):
         raw = raw.astype(np.float32)

@@ -91,15 +91,19 @@ class DateOrderGuessed(Notice):
     )
 
 
-def infer_columns(table: Table, *, keep: Collection[str], encode_text: bool) -> list[Column]:
+def infer_columns(
+    table: Table, *, keep: Collection[str], encode_text: bool
+) -> tuple[Column, ...] | None:
     """The columns that become features. Named ones are sorted, so their order cannot matter."""
-    if table.layout in ("texts", "images"):
+    if table.matrix is not None:
+        return None
+    if table.form in ("texts", "images"):
         if not encode_text:
-            raise InputError(f"{table.layout.capitalize()} need an encoder, but it is 'none'.")
+            raise InputError(f"{table.form.capitalize()} need an encoder, but it is 'none'.")
         name = table.frame.columns[0]
-        return [EncodedColumn(kind="text" if table.layout == "texts" else "image", name=name)]
+        return (EncodedColumn(kind="text" if table.form == "texts" else "image", name=name),)
 
-    named = table.layout == "named"
+    named = table.form == "named"
     kept = {table.require(name) for name in ([keep] if isinstance(keep, str) else keep)}
     names = sorted(table.frame.columns) if named else table.frame.columns
     constant = [n for n in names if named and n not in kept and _is_constant(table.frame[n])]
@@ -108,7 +112,7 @@ def infer_columns(table: Table, *, keep: Collection[str], encode_text: bool) -> 
         names = without_ids(table, names, kept)
     if constant:
         notify(ConstantColumns(table.source, constant))
-    return [_infer(table, name, len(names) == 1, encode_text) for name in names]
+    return tuple(_infer(table, name, len(names) == 1, encode_text) for name in names)
 
 
 def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[str]:

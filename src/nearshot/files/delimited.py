@@ -60,7 +60,7 @@ def read_delimited(
                 refuse_repeats(list(map(unguard, table.frame.columns)), str(path))
                 table = replace(
                     table,
-                    frame=pl.DataFrame(
+                    cells=pl.DataFrame(
                         [unguard_column(c).alias(unguard(c.name)) for c in table.frame]
                     ),
                 )
@@ -145,10 +145,7 @@ def _has_stray_quotes(file: TextFile, dialect: _Dialect, is_tsv: bool) -> bool:
 
 def _decimal_mark(table: Table, separator: str) -> str | None:
     cells = {
-        cell
-        for row in table.frame.head(max(5, 5000 // table.frame.width)).rows()
-        for cell in row
-        if cell
+        cell for row in table.frame.head(max(5, 5000 // table.width)).rows() for cell in row if cell
     }
     if mark := decimal_mark_of(cells):
         return mark

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.data.inputs import conform, take
 from nearshot.data.labels import index_classes
-from nearshot.data.table import Rows, Table, spell
+from nearshot.data.matching import matched
+from nearshot.data.table import Table, spell
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
 from nearshot.learners.ensemble import Ensemble
@@ -106,9 +106,9 @@ def fit(choices: Options, given: Given) -> Fitted:
             calibration = _adapt(learner, calibration, examples, given, featurizer, embedder)
         state = _condition(learner.requires_grad_(False), examples, state, is_nearest)
     kept = Given(
-        _own(given.rows),
+        given.rows.detached(),
         given.y,
-        None if given.unlabelled is None else _own(given.unlabelled),
+        None if given.unlabelled is None else given.unlabelled.detached(),
         embedder.used,
         given.provenance,
     )
@@ -122,7 +122,7 @@ def refit(fitted: Fitted, rows: NDArray[np.int64]) -> Fitted:
     given = fitted.given
     return fit(
         fitted.choices,
-        replace(given, rows=take(given.rows, rows), y=given.y[rows], provenance=None),
+        replace(given, rows=given.rows.take(rows), y=given.y[rows], provenance=None),
     )
 
 
@@ -134,10 +134,6 @@ def _index_targets(choices: Options, y: NDArray[Any]) -> tuple[NDArray[Any], NDA
             classes = np.array([spell(label) for label in classes.tolist()], dtype=object)
         return choices.pretrained._indices(y), classes
     return index_classes(y)
-
-
-def _own(rows: Rows) -> Rows:
-    return replace(rows, images={}, objects={}) if isinstance(rows, Table) else rows.copy()
 
 
 def _encode_names(
@@ -240,7 +236,7 @@ def _adapt(
     if is_large(examples):
         notify(UnlabelledUnused())
         return calibration
-    x = featurizer.transform(conform(given.unlabelled, given.rows, "the model"), embedder)
+    x = featurizer.transform(matched(given.unlabelled, given.rows, "the model"), embedder)
     arranged = Examples.arrange(x, np.zeros(len(x)), None, 0, embedder.device)
     pool = arranged.x[arranged.first_of_group[:MOST_UNLABELLED]].double()
     before = calibration(learner(examples.context, pool)).softmax(dim=-1).amax(dim=-1).mean().item()
@@ -252,13 +248,13 @@ def _adapt(
     )
 
 
-def _report_conflicts(examples: Examples, rows: Rows) -> None:
+def _report_conflicts(examples: Examples, rows: Table) -> None:
     clashes = ((examples.group.diff() == 0) & (examples.target.diff() != 0)).nonzero()[:, 0]
     if not len(clashes):
         return
     pairs = torch.stack([examples.rows[clashes], examples.rows[clashes + 1]], dim=1).sort().values
     one, other = min(pairs.tolist())
     where = f"rows {one} and {other}"
-    if isinstance(rows, Table) and rows.lines is not None:
+    if rows.lines is not None:
         where = f"lines {rows.lines[one]} and {rows.lines[other]}"
     notify(ConflictingLabels(len(examples.group[clashes].unique()), where))

@@ -4,8 +4,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nearshot.data.inputs import width
-from nearshot.data.table import Table
 from nearshot.model.model import Fitted, to_numpy
 
 _MOST_ROWS = 256
@@ -21,11 +19,11 @@ def column_importances(fitted: Fitted) -> NDArray[np.float64]:
     owners = x.new_tensor(fitted.featurizer.layout.owners[: x.shape[1]])
     points = (x + x.roll(1, dims=0)) / 2
     usual, others = fitted.scores(points), points.roll(len(x) // 2, dims=0)
-    changes = np.zeros(width(rows))
+    changes = np.zeros(rows.width)
     for owner in owners.unique().long().tolist():
         swapped = fitted.scores(torch.where(owners == owner, others, points))
         place = owner
-        if isinstance(rows, Table) and columns:
+        if columns:
             place = rows.frame.columns.index(rows.require(columns[owner].name))
         changes[place] = to_numpy((swapped - usual).square().mean())
     return changes / (changes.sum() or 1)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from nearshot.core.certificate import certified, margins
 from nearshot.core.likelihoods import simplex_codes
-from nearshot.data.inputs import conform
-from nearshot.data.table import Rows
+from nearshot.data.matching import matched
+from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
@@ -51,9 +51,9 @@ class Provenance(NamedTuple):
 class Given:
     """What a fit starts from, kept so that it can be done again with more or fewer examples."""
 
-    rows: Rows
+    rows: Table
     y: NDArray[Any]
-    unlabelled: Rows | None = None
+    unlabelled: Table | None = None
     vectors: dict[str, Vector] | None = None
     """Embeddings that are known already, by content."""
     provenance: Provenance | None = None
@@ -75,9 +75,9 @@ class Fitted:
     def is_nearest(self) -> bool:
         return isinstance(self.learner, DiagonalAttention)
 
-    def encode(self, rows: Rows, model_name: str = "the model") -> Tensor:
+    def encode(self, rows: Table, model_name: str = "the model") -> Tensor:
         like = self.examples.x
-        rows = conform(rows, self.given.rows, model_name)
+        rows = matched(rows, self.given.rows, model_name)
         x = self.featurizer.transform(rows, Embedder(self.choices.device, self.given.vectors))
         x = x[:, : like.shape[1]]
         if not x.shape[1]:

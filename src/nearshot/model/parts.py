@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from nearshot.data.numbers import read_numbers
-from nearshot.data.table import Rows, Table, as_text
+from nearshot.data.table import Table, as_text
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.features.columns import Column
 from nearshot.features.featurizer import Featurizer, Layout
@@ -54,19 +54,19 @@ class Parts:
     def get(self, name: str) -> "Parts":
         return Parts(self.header[name], self.under(name))
 
-    def put_rows(self, name: str, rows: Rows) -> None:
-        if not isinstance(rows, Table):
-            self.tensors[name] = torch.tensor(rows)
+    def put_rows(self, name: str, rows: Table) -> None:
+        if rows.matrix is not None:
+            self.tensors[name] = torch.tensor(rows.matrix)
             return
         self.header[name] = {
-            "layout": rows.layout,
+            "layout": rows.form,
             "decimal_mark": rows.decimal_mark,
             "columns": [_cells(column) for column in rows.frame.get_columns()],
         }
 
-    def rows(self, name: str) -> Rows:
+    def rows(self, name: str) -> Table:
         if name in self.tensors:
-            return self.tensors[name].numpy()
+            return Table(self.tensors[name].numpy(), "array")
         saved = self.header[name]
         columns = [
             pl.Series(c["name"], c["cells"]).cast(_CELL_TYPES[c["type"]]) for c in saved["columns"]

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.core.specs import Settings
-from nearshot.data.inputs import conform
 from nearshot.data.labels import Task
-from nearshot.data.table import Rows, Table, spell
+from nearshot.data.matching import matched
+from nearshot.data.table import Table, spell
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import without_ids
@@ -62,7 +62,7 @@ class PretrainedLearner:
 
     gain: Gain
     _task: Task
-    _blank: Rows
+    _blank: Table
     """The pretraining data's columns, with no rows."""
     _featurizer: Featurizer
     _learner: FunctionalGD
@@ -100,12 +100,12 @@ class PretrainedLearner:
             parts.calibration(),
         )
 
-    def _admit(self, rows: Rows, task: Task) -> Rows:
+    def _admit(self, rows: Table, task: Task) -> Table:
         """Examples in the form of the pretraining data, if they are of its kind."""
         if task != self._task:
             raise InputError(f"The learner was pretrained for {self._task}, not {task}.")
-        rows = conform(rows, self._blank, "the pretrained learner")
-        if isinstance(rows, Table) and isinstance(self._blank, Table):
+        rows = matched(rows, self._blank, "the pretrained learner")
+        if rows.form == self._blank.form == "named":
             others = [name for name in rows.frame.columns if self._blank.find(name) is None]
             if others := without_ids(rows, others, ()):
                 raise InputError(

@@ -142,7 +142,6 @@ def _given(parts: Parts) -> Given:
     assert y is not None
     if "provenance" in parts.header:
         shown = parts.rows("provenance")
-        assert isinstance(shown, Table)
         provenance = Provenance(parts.header["target"], shown.frame)
     has_unlabelled = "unlabelled" in parts.header or "unlabelled" in parts.tensors
     vectors = dict(

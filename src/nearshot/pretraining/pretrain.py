@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nearshot.data.inputs import as_rows, take
+from nearshot.data.inputs import as_table
 from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, index_classes
 from nearshot.data.table import Table, as_text, column_from_cells
 from nearshot.data.task_inference import infer_task
@@ -56,7 +56,7 @@ def pretrain(
     time, and the learner is for new classes. Whole groups or classes are held out to measure the
     result's `.gain`, and it is then trained again on all of them.
     """
-    rows, seed = as_rows(X), seed_from(random_state)
+    rows, seed = as_table(X), seed_from(random_state)
     check_device(device)
     y = as_vector(y, len(rows), "y")
     kind = _task(task, y, groups is not None)
@@ -84,8 +84,8 @@ def pretrain(
         learner = method.finish(choice, training | validation | held_out)
     if not gain.helps:
         notify(NoGain(gain))
-    blank = take(rows, np.arange(0))
-    blank = replace(blank, source="", lines=None, images={}) if isinstance(blank, Table) else blank
+    blank = rows.take(np.arange(0))
+    blank = replace(blank.detached(), source="", lines=None)
     shared = None if groups is None else classes
     return PretrainedLearner(gain, kind, blank, featurizer, learner, shared, calibration)
 

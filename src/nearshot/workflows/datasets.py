@@ -92,7 +92,7 @@ def read_labelled(
         target = IMAGE_TARGET
         labels = folder_labels(path, [Path(image) for image in data.cells.frame["path"]])
         frame = data.cells.frame.with_columns(pl.Series(target, labels, dtype=pl.String))
-        data = Dataset(replace(data.cells, frame=frame), data.features)
+        data = Dataset(replace(data.cells, cells=frame), data.features)
     elif options.target is None:
         raise InputError(
             f"{path}: say which column to predict with ",
@@ -131,7 +131,7 @@ def _feature_columns(
     if answers := [name for name in never_features(table.frame.columns) if name not in spared]:
         notify(AnswerColumns(table.source, answers))
     features = table.drop([target, *answers, *map(table.require, ignore)])
-    if not features.frame.width:
+    if not features.width:
         raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")
     # Row numbers are easier to tell among all the rows than among the labelled ones.
     wanted = without_ids(features, features.frame.columns, spared)

@@ -65,7 +65,7 @@ class Prediction:
         for share in fit_shares(labelled, data.take(asked), self.options, learner, self.adapt):
             parts = np.array_split(
                 asked[share.queries],
-                1 + len(share.queries) * data.features.frame.width // CELLS_AT_ONCE,
+                1 + len(share.queries) * data.features.width // CELLS_AT_ONCE,
             )
             parts = [part for part in parts if len(part)]
             answers += self.mapper(self.answerer(share.fitted), map(data.features.take, parts))
@@ -106,9 +106,7 @@ class Prediction:
         target = given.provenance.target if given.provenance else options.target or ""
         if options.target and fold(options.target) != fold(target):
             raise InputError(f"{path} predicts {quote(target)}, not {quote(options.target)}.")
-        chunks = self._queries(
-            queries, given.rows.frame.columns if isinstance(given.rows, Table) else []
-        )
+        chunks = self._queries(queries, given.rows.frame.columns)
         if self.adapt:
             chunks = iter([data := next(chunks)])
             fitted = fit(fitted.choices, replace(given, unlabelled=data.features))

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from nearshot.data.table import Rows, Table
+from nearshot.data.table import Table
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.model import Provenance
 from nearshot.workflows.datasets import Labelled
@@ -15,14 +15,14 @@ def provenance(examples: Labelled) -> Provenance:
     if examples.task == "classification":
         labels = typed_like(examples.y.tolist(), cells[examples.target])
     shown = {"row": pl.Series(examples.rows + 1), "label": labels}
-    if examples.data.features.layout == "images":
+    if examples.data.features.form == "images":
         shown["path"] = cells["path"][examples.rows]
     return Provenance(examples.target, pl.DataFrame(shown))
 
 
-def with_texts(shown: pl.DataFrame, featurizer: Featurizer, rows: Rows) -> pl.DataFrame:
+def with_texts(shown: pl.DataFrame, featurizer: Featurizer, rows: Table) -> pl.DataFrame:
     names = [column.name for column in featurizer.columns or () if column.kind == "text"]
-    if not (names and isinstance(rows, Table)):
+    if not names:
         return shown
     texts = [rows.frame[rows.require(name)] for name in names]
     return shown.with_columns(text=pl.concat_str(texts, separator=" | ", ignore_nulls=True))
