@@ -20,7 +20,7 @@ import polars as pl
 
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
-from nearshot.data.task_inference import infer_task
+from nearshot.data.targets.catalogue import infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import open_container, write_container

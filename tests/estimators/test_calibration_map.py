@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import optimize, special
 
-from nearshot.model.calibration import TemperatureScaling
+from nearshot.core.calibration import TemperatureScaling
 
 
 @pytest.mark.parametrize("signal", [-1, 0, 0.3, 5])

@@ -7,7 +7,7 @@ import xlsxwriter
 from PIL import Image
 
 from nearshot import InContextClassifier, NearshotError, NearshotNotice
-from nearshot.data.labels import index_classes
+from nearshot.data.targets.classes import index_classes
 from nearshot.files.images import list_images
 
 from support import read_table

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from nearshot.data.inputs import as_table
-from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, join_targets
 from nearshot.data.matching import matched, stacked
+from nearshot.data.targets.classes import Task, as_labels, as_numbers, as_vector, join_targets
 from nearshot.errors import InputError
 from nearshot.model.fitting import fit
 from nearshot.model.importance import column_importances

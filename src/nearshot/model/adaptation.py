@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from nearshot.core.calibration import default_temperature
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.newton import solve
-from nearshot.model.calibration import default_temperature
 from nearshot.model.examples import Examples
 
 MOST_UNLABELLED = 2000

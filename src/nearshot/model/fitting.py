@@ -10,15 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.data.labels import index_classes
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.data.matching import matched
 from nearshot.data.table import Table, spell
+from nearshot.data.targets.classes import index_classes
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.adaptation import MOST_UNLABELLED, adapt, matching_stretch
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.model.class_names import phrases
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity

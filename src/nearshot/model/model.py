@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.core.certificate import certified, margins
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.data.matching import matched
@@ -19,7 +20,6 @@ from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.options import Options

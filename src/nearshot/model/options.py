@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearshot.data.labels import Task
+from nearshot.data.targets.classes import Task
 from nearshot.errors import InputError
 from nearshot.model.pretrained import PretrainedLearner, load_learner
 

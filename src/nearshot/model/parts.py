@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table, as_text
 from nearshot.encoders.embedder import EncoderIdentity
@@ -22,7 +23,6 @@ from nearshot.features.scaling import Scaling
 from nearshot.files.container import Contents, prefixed
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.learner import Learner
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 
 _CELL_TYPES: dict[str, Any] = {
     "text": pl.String,

@@ -8,16 +8,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.core.specs import Settings
-from nearshot.data.labels import Task
 from nearshot.data.matching import matched
 from nearshot.data.table import Table, spell
+from nearshot.data.targets.classes import Task
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import without_ids
 from nearshot.files.container import open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.parts import Parts
 from nearshot.wording import Option, count, listing
 

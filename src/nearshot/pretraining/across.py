@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.core.episodes import Episode
 from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling
 from nearshot.model.examples import Examples
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.default import choose_default

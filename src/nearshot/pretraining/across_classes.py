@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.model.pretrained import Gain
 from nearshot.pretraining.across import Across
 from nearshot.tasks.real_data import ClassEpisodes

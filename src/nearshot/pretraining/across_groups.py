@@ -7,12 +7,12 @@ import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
+from nearshot.core.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
-from nearshot.model.calibration import ConformalIntervals, TemperatureScaling, default_temperature
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.table_recipe import starting_scale
 from nearshot.pretraining.across import Across

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.data.inputs import as_table
-from nearshot.data.labels import Task, as_labels, as_numbers, as_vector, index_classes
 from nearshot.data.table import Table, as_text, column_from_cells
-from nearshot.data.task_inference import infer_task
+from nearshot.data.targets.catalogue import infer_task
+from nearshot.data.targets.classes import Task, as_labels, as_numbers, as_vector, index_classes
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer

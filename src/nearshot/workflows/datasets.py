@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.images import image_table
-from nearshot.data.labels import Task
 from nearshot.data.table import Table, as_text, spell
-from nearshot.data.task_inference import infer_task
+from nearshot.data.targets.catalogue import infer_task
+from nearshot.data.targets.classes import Task
 from nearshot.errors import InputError
 from nearshot.features.schema import without_ids
 from nearshot.files.container import is_container

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.labels import Task
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table, as_text, fold, spell
+from nearshot.data.targets.classes import Task
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 

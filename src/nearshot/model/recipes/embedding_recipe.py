@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
+from nearshot.core.calibration import TemperatureScaling, default_temperature
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Shape
 from nearshot.features.featurizer import Layout
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import leave_one_out, newton_learner
-from nearshot.model.calibration import TemperatureScaling, default_temperature
 from nearshot.model.examples import Examples
 
 CHOICES: dict[str, dict[float, float]] = {

@@ -9,11 +9,11 @@ from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Shape
 from nearshot.features.featurizer import Layout
+from nearshot.learners.ard import tune
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import Solved, evidence_gradient, held_out_gradient, newton_learner
 from nearshot.model.examples import Examples
-from nearshot.model.tuning import tune
 
 _WIDEST_FOR_L1 = 128  # The L1 distance is no matrix product, so it is slow on wide tables.
 _WIDEST_WITH_OWN_SCALES = 256

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from nearshot.data.labels import Task
 from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
 from nearshot.data.table import Table, as_text
+from nearshot.data.targets.classes import Task
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 
