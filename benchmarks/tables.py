@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.common import OURS, markdown, mean_with_interval, timed, wide
 from nearshot import InContextClassifier, InContextRegressor
-from nearshot.evaluation.diagnostics import calibration_error
-from nearshot.model.recipes import default as recipes
+from nearshot.core.scores import calibration_error
+from nearshot.model.recipes.default import Default
 
 FOREST = "random forest"
 
@@ -62,10 +61,9 @@ class Split(NamedTuple):
             found["coverage"] = np.mean((lower <= truth) & (truth <= upper))
         return found | {"score": r2_score(truth, model.predict(queries))}
 
-    def ours(self, method: str = OURS) -> dict[str, Any]:
-        return self.record(
-            method, InContextClassifier() if self.classifies else InContextRegressor()
-        )
+    def ours(self, method: str = OURS, learner: Any = "auto") -> dict[str, Any]:
+        kind = InContextClassifier if self.classifies else InContextRegressor
+        return self.record(method, kind(learner))
 
     def forest(self) -> Any:
         kind = "Classifier" if self.classifies else "Regressor"
@@ -188,19 +186,21 @@ def accuracy(data: Path) -> str:
 
 def ablation(data: Path) -> str:
     """At 200 rows, the change from removing each part."""
-    members = recipes.MEMBERS
+    members = Default.Spec().members
     variants = {
         f"without the {' + '.join(m.kernels)} descent": [o for o in members if o is not m]
         for m in members
     }
-    variants["without column scales"] = [member._replace(column_doubt=0) for member in members]
-    variants["without the rank warp"] = [member._replace(warp=False) for member in members]
+    variants["without column scales"] = [
+        m.model_copy(update={"search": m.search.model_copy(update={"column_sd": 0})})
+        for m in members
+    ]
+    variants["without the rank warp"] = [m.model_copy(update={"warp": False}) for m in members]
     records = []
     for split in splits(data, 200):
         records.append(split.ours())
         for name, variant in variants.items():
-            with mock.patch.object(recipes, "MEMBERS", variant):
-                records.append(split.ours(name))
+            records.append(split.ours(name, Default(members=variant)))
     found = pd.DataFrame(records)
     parts = [wide(found[found.classifies == task], "score") for task in (True, False)]
     rows = [

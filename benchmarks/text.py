@@ -24,9 +24,9 @@ from benchmarks.common import (
     wide,
 )
 from nearshot import InContextClassifier
+from nearshot.core.scores import calibration_error
 from nearshot.encoders.text import text_encoder
-from nearshot.evaluation.diagnostics import calibration_error
-from nearshot.model.recipes import embedding_recipe
+from nearshot.model.recipes.default import Default
 
 SETS = ("ag_news", "banking77", "clinc150", "snips", "sst2", "trec")
 SETFIT_PYTHON = Path(".venv-setfit/bin/python")
@@ -133,10 +133,10 @@ def accuracy(data: Path) -> str:
 
 def ablation(data: Path) -> str:
     """At 5 shots, in points over logistic regression."""
-    choices = embedding_recipe.CHOICES
     removals = {
-        "without the opening-words head": {"opening": {0: 0}},
-        "without choosing its weight": {"opening": {0.3: 0}},
+        "without names in f₀": Default(name_share=0),
+        "without the opening-words head": Default(opening_weights=[(0, 0)]),
+        "without choosing its weight": Default(opening_weights=[(0.3, 0)]),
     }
     records = []
     for draw in draws(data, 5):
@@ -145,17 +145,13 @@ def ablation(data: Path) -> str:
             draw.ours(),
             draw.ours("without class names", class_names=False),
         ]
-        with mock.patch.object(embedding_recipe, "NAME_START", 0):
-            records.append(draw.ours("without names in f₀"))
-        for name, change in removals.items():
-            with mock.patch.dict(choices, change):
-                records.append(draw.ours(name))
+        records += [draw.ours(name, learner=recipe) for name, recipe in removals.items()]
         names = sorted(set(draw.train.label))
         shuffled = draw.renamed(np.roll(names, 1 + draw.number % (len(names) - 1)).tolist())
         codes = draw.renamed(["".join(code) for code in product("QXZJKV", repeat=3)][: len(names)])
         records += [codes.ours("meaningless names"), shuffled.ours("shuffled names")]
-        with mock.patch.dict(choices, {"trust": {1: 0}}):
-            records.append(shuffled.ours("shuffled names, trusted blindly"))
+        blind = Default(name_trusts=[(1, 0)])
+        records.append(shuffled.ours("shuffled names, trusted blindly", learner=blind))
     scores = wide(pd.DataFrame(records), "accuracy")
     return by_set(scores.sub(scores[LOGISTIC], axis=0).drop(columns=LOGISTIC), "+.1f")
 

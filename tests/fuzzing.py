@@ -20,13 +20,12 @@ import polars as pl
 
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
-from nearshot.data.targets.catalogue import infer_task
+from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import open_container, write_container
 from nearshot.files.writing import write_table
 from nearshot.workbench import load_run
-from nearshot.workflows.targets import read_targets
 
 from support import FIXTURES, drawing, mixed_table, read_table
 
@@ -103,7 +102,7 @@ def use_table(path):
     write_table([table.frame], path.with_name(f"echo.{suffix}"))
     if len(table):
         target = table.require("label")
-        read_targets(table, target, infer_task(table, target), exact=False)
+        find_target(infer_task(table, target)).read(table, target, exact=False)
         Featurizer.fit(table, "none", (), Embedder("cpu"))
 
 

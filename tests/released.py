@@ -10,13 +10,13 @@ import sys
 import warnings
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 from nearshot import InContextClassifier, InContextRegressor, load, pretrain
 from nearshot.cli.app import run
+from nearshot.model.recipes.default import Default
 
 from support import MESSAGES, NEW_MESSAGES, clinics, drawing, mixed_table, noisy_classes
 
@@ -74,8 +74,6 @@ def answers(name, queries):
 
 
 def save_tables():
-    from nearshot.model.recipes import default as recipes
-
     x, labels, amounts = mixed_table(36)
     x[30:].to_csv("rows.csv", index=False)
     x, labels, amounts = x[:30], labels[:30], amounts[:30]
@@ -88,8 +86,7 @@ def save_tables():
     command("fit source.csv --target label --learner nearest -o nearest.nearshot")
     InContextRegressor().fit(x, amounts).save("number.nearshot")
     InContextRegressor("nearest").fit(x, amounts).save("nearest-number.nearshot")
-    with mock.patch.object(recipes, "MOST_EXACT", 12):
-        InContextClassifier().fit(x, labels).save("landmarks.nearshot")
+    InContextClassifier(Default(most_exact=12)).fit(x, labels).save("landmarks.nearshot")
 
 
 def save_texts_and_images():

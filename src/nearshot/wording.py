@@ -5,13 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-MEASURE_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "r2": "R²",
-    "rmse": "root mean squared error",
-    "mae": "mean absolute error",
-}
+_METRIC_NAMES = {"r2": "R²", "rmse": "root mean squared error", "mae": "mean absolute error"}
 _CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -56,6 +50,10 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """Spell out control codes, so that a user's text cannot drive the terminal."""
     return _CONTROL_CODES.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def metric_name(key: str) -> str:
+    return _METRIC_NAMES.get(key, key.replace("_", " "))
 
 
 def score_text(value: float, low: float, high: float) -> str:

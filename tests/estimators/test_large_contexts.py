@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -10,14 +12,15 @@ from nearshot.core.specs import Shape
 from nearshot.learners import landmarks
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
-from nearshot.model.recipes import default as recipes
+from nearshot.model.recipes.catalogue import RECIPES
+from nearshot.model.recipes.default import Default
 
 from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, mixed_table, randn
 
 
 @pytest.fixture
 def _small_is_large(monkeypatch):
-    monkeypatch.setattr(recipes, "MOST_EXACT", 150)
+    monkeypatch.setitem(RECIPES, "auto", partial(Default, most_exact=150))
     monkeypatch.setattr(landmarks, "_ROWS_PER_STRIP", 64)
 
 
@@ -65,7 +68,7 @@ def test_a_large_table_is_announced_and_keeps_every_promise(kind, target):
 
 
 def test_many_texts_keep_their_class_names(nearshot, monkeypatch):
-    monkeypatch.setattr(recipes, "MOST_EXACT", 12)
+    monkeypatch.setitem(RECIPES, "auto", partial(Default, most_exact=12))
     result = nearshot("predict", MESSAGES, NEW_MESSAGES, "--target", "label", "--explain", 1)
     assert "landmark" in result.err
     assert [row["prediction"] for row in result.rows[:4]] == NEW_LABELS

@@ -7,7 +7,7 @@ import xlsxwriter
 from PIL import Image
 
 from nearshot import InContextClassifier, NearshotError, NearshotNotice
-from nearshot.data.targets.classes import index_classes
+from nearshot.data.targets.classes import Classes
 from nearshot.files.images import list_images
 
 from support import read_table
@@ -65,4 +65,4 @@ def test_a_quantity_taken_for_classes_gets_a_hint():
     with pytest.raises(NearshotError, match=r"10,000 classes.*InContextRegressor"):
         InContextClassifier().fit(np.zeros((10_001, 1)), np.arange(10_001))
     with pytest.warns(NearshotNotice, match="2,000 classes.*InContextRegressor"):
-        index_classes(np.arange(2000))
+        Classes.of(np.arange(2000))

@@ -2,13 +2,10 @@
 
 import json as json_format
 from pathlib import Path
-from typing import Any
 
-from nearshot.cli.messages import remark
-from nearshot.errors import InputError
-from nearshot.files.atomic import check_output
-from nearshot.wording import MEASURE_NAMES, score_text
-from nearshot.workflows.options import DataOptions
+from nearshot.cli.messages import quietly, remark
+from nearshot.cli.options import DEFAULTS, Data
+from nearshot.wording import metric_name, score_text
 
 
 def evaluate(
@@ -19,7 +16,7 @@ def evaluate(
     folds: int = 5,
     json: bool = False,
     report: Path | None = None,
-    options: DataOptions | None = None,
+    options: Data = DEFAULTS,
 ) -> None:
     """Score nearshot on your data, beside a linear model and 1-NN.
 
@@ -37,38 +34,21 @@ def evaluate(
         Write an HTML page: whether more labels would help, when to trust an answer, and which
         labels look wrong.
     """
-    from nearshot.workflows.evaluate import Examination
+    from nearshot.cli.terminal import print_table
+    from nearshot.workflows.evaluate import Evaluation
 
-    options = options or DataOptions()
-    if folds < 2:
-        raise InputError("--folds must be 2 or more.")
-    if report:
-        check_output(report, [examples, test, Path(options.learner)])
-    with options.applied():
-        examination = Examination(examples, test, folds, options)
-        summary = examination.summary()
+    with quietly(options.quiet):
+        evaluation = Evaluation(examples, test, folds, report, options)
         if report:
-            examination.write_report(report)
             remark(f"The report is in {report}.")
+    summary = evaluation.summary()
     if json:
         print(json_format.dumps(summary, indent=2))
-    else:
-        print(examination.how, end="\n\n")
-        _print_summary(summary)
-
-
-def _print_summary(summary: dict[str, Any]) -> None:
-    from nearshot.cli.terminal import print_table
-
+        return
     rows = [
-        [method, *(score_text(**score) for score in measures.values())]
-        for method, measures in summary["scores"].items()
+        [method, *(score_text(**score) for score in metrics.values())]
+        for method, metrics in summary["scores"].items()
     ]
-    print_table(["", *(MEASURE_NAMES[name] for name in summary["scores"]["nearshot"])], rows)
-    if "coverage" in (found := summary["uncertainty"]):
-        print(f"\nThe {found['level']:.0%} intervals held {found['coverage']:.0%} of true values.")
-    else:
-        print(
-            f"\nMean confidence is {found['mean_confidence']:.2f}, and it is on average "
-            f"{found['calibration_error']:.2f} away from the accuracy of rows like it."
-        )
+    print(evaluation.how, end="\n\n")
+    print_table(["", *(metric_name(name) for name in summary["scores"]["nearshot"])], rows)
+    print(f"\n{evaluation.calibration_sentence}")

@@ -3,17 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import remark
-from nearshot.cli.options import OUTPUT
-from nearshot.errors import InputError
-from nearshot.files.atomic import check_output
+from nearshot.cli.messages import quietly, remark
+from nearshot.cli.options import DEFAULTS, OUTPUT, Data
 from nearshot.wording import count
-from nearshot.workflows.options import DataOptions
 
 
-def fit(
-    examples: Path, /, *, output: Annotated[Path, OUTPUT], options: DataOptions | None = None
-) -> None:
+def fit(examples: Path, /, *, output: Annotated[Path, OUTPUT], options: Data = DEFAULTS) -> None:
     """Save a model for `nearshot predict MODEL QUERIES`. The file contains your examples.
 
     Parameters
@@ -23,20 +18,8 @@ def fit(
     output
         The model's file.
     """
-    from nearshot.model.options import find_learner
-    from nearshot.model.saving import save_fitted
-    from nearshot.workflows.datasets import read_labelled
-    from nearshot.workflows.models import fit_model
+    from nearshot.workflows.fit import fit_file
 
-    options = options or DataOptions()
-    if options.group:
-        raise InputError("A saved model has one set of examples. For groups, use predict --group.")
-    check_output(output, [examples, Path(options.learner)])
-    with options.applied():
-        learner = find_learner(options.learner)
-        labelled = read_labelled(examples, options, learner=learner)
-        save_fitted(fit_model(labelled, options, learner), output)
-        remark(
-            f"Saved {output}. It contains your {count(len(labelled.y), 'example')}, so share it as "
-            "you would share them."
-        )
+    with quietly(options.quiet):
+        held = count(len(fit_file(examples, output, options).examples), "example")
+        remark(f"Saved {output}. It contains your {held}, so share it as you would share them.")

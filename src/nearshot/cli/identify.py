@@ -3,11 +3,10 @@
 import json as json_format
 from pathlib import Path
 
-from nearshot.cli.messages import remark
+from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import import_plugins
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
-from nearshot.workflows.options import quietly
 
 
 def identify(

@@ -1,9 +1,11 @@
 """Notices and errors on standard error, with each option spelled as its flag."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
-from nearshot.notices import Notice, notify
+from nearshot.notices import Notice, collected, notify
+from nearshot.progress import hide_progress
 from nearshot.wording import Option, printable
 
 
@@ -36,3 +38,12 @@ def notice_printer() -> Callable[[Notice], None]:
             print(f"note: {printable(text)}", file=sys.stderr)
 
     return show
+
+
+@contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    if not quiet:
+        yield
+        return
+    with hide_progress(), collected():
+        yield

@@ -1,28 +1,18 @@
 """Options that several commands share."""
 
 import runpy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from nearshot.errors import InputError
+from nearshot.workflows.options import DataOptions
 
 OUTPUT = Parameter(name=["--output", "-o"])
-
-
-@contextmanager
-def spread_over(cluster: str | None) -> Iterator[Any]:
-    """A function like `map`: Python's own, unless a cluster was asked for."""
-    if cluster is None:
-        yield map
-        return
-    from nearshot.cluster import connect
-
-    with connect(cluster) as workers:
-        yield workers.map
+Data = Annotated[DataOptions, Parameter(name="*", group=Group("Data and model", sort_key=1))]
+DEFAULTS = DataOptions()
 
 
 def import_plugins(paths: Sequence[Path]) -> None:

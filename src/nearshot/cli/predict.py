@@ -1,15 +1,12 @@
 """`nearshot predict`."""
 
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import remark
-from nearshot.cli.options import OUTPUT, spread_over
-from nearshot.errors import InputError
-from nearshot.files.atomic import check_output
+from nearshot.cli.messages import quietly, remark
+from nearshot.cli.options import DEFAULTS, OUTPUT, Data
 from nearshot.wording import count
-from nearshot.workflows.options import DataOptions
 
 
 def predict(
@@ -23,7 +20,7 @@ def predict(
     level: float = 0.9,
     adapt: bool = False,
     cluster: str | None = None,
-    options: DataOptions | None = None,
+    options: Data = DEFAULTS,
 ) -> None:
     """Answer new rows from labelled examples.
 
@@ -48,24 +45,13 @@ def predict(
         The address of a Dask scheduler to spread the queries over, or local.
     """
     from nearshot.cli.terminal import show_answers
-    from nearshot.files.writing import check_format, write_table
-    from nearshot.workflows.answers import Answerer
-    from nearshot.workflows.predict import Prediction
+    from nearshot.workflows.predict import Answering
 
-    options = options or DataOptions()
-    if explain < 0 or not 0 < level < 1:
-        raise InputError("--explain must be 0 or more, and --level must lie between 0 and 1.")
-    if output:
-        check_format(output)
-        check_output(output, [examples, queries, Path(options.learner)])
-
-    with options.applied(), spread_over(cluster) as mapper:
-        answerer = partial(Answerer, probabilities=probabilities, explain=explain, level=level)
-        as_json = output is not None and output.suffix.lower() == ".jsonl"
-        prediction = Prediction(options, answerer, adapt, mapper, as_json)
-        frames = prediction.frames(examples, queries)
+    answering = Answering(options, probabilities, explain, level, adapt, cluster)
+    with quietly(options.quiet):
         if output:
-            write_table(frames, output, raw=options.raw)
-            remark(f"Answered {count(prediction.answered, 'row')} in {output}.")
+            answering.write(examples, queries, output)
+            remark(f"Answered {count(answering.answered, 'row')} in {output}.")
         else:
-            show_answers(frames)
+            with closing(answering.frames(examples, queries)) as frames:
+                show_answers(frames)

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from nearshot.cli.messages import remark
+from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import OUTPUT
 from nearshot.errors import InputError
-from nearshot.workflows.options import quietly
 
 PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional", "beyond"]
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import remark
-from nearshot.cli.options import OUTPUT, import_plugins, spread_over
+from nearshot.cli.messages import quietly, remark
+from nearshot.cli.options import OUTPUT, import_plugins
 from nearshot.errors import InputError
-from nearshot.workflows.options import quietly
+from nearshot.workflows.options import spread_over
 
 
 def train(

@@ -1,17 +1,17 @@
 """From a learner's raw outputs to probabilities and intervals, fitted on held-out examples."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from nearshot.core.specs import Settings
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-
-_PRIOR_DOUBT = 0.5
 
 
 class FewForInterval(Notice):
@@ -24,50 +24,72 @@ class FewForInterval(Notice):
     )
 
 
-def default_temperature(n_classes: int, *, embeddings: bool) -> float:
-    """A vote is shared among more rivals as classes are added, so it takes more to sharpen it."""
-    return (4 + 4 * math.log(n_classes)) if embeddings else (2 + 1.5 * math.log(n_classes))
+class Prior(Settings):
+    """What a recipe expects of a calibration. Each kind reads the fields that it needs."""
+
+    temperature: float = 1.0
+    temperature_sd: float = 0.5
+    """The standard deviation of its logarithm."""
+    frequency_sd: float | None = 0.5
+    """The same for the power of the class frequencies. None leaves them out."""
+    softening: tuple[float, float] | None = None
+    """(a, b): a row's temperature is divided by √(a + b · its best class's lead)."""
+    shortfall: float = 0.0
+    """What an example's own class loses in the output when the example is held out."""
+    tie_margin: float = 1e-10
+    """Outputs that differ by less than this are a tie."""
+    inflation: float = 1.0
+    """How much larger real errors are than held-out ones."""
+    distance_share: float = 0.5
+    """The part of an error's variance that grows with the row's distance from the examples."""
+
+
+class Calibration:
+    """A subclass is a dataclass of numbers and tensors, and all of them are saved."""
+
+    def __call__(self, outputs: Tensor) -> Tensor:
+        slope, offset = self.line_at(outputs)
+        return slope * outputs + offset
+
+    def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        """The slope and the offset that take each row's output to its scores."""
+        return 1.0, 0.0
+
+    def with_sizes(self, errors: Mapping[int, float]) -> Self:
+        """Told the typical error at each number of examples. It was fitted at the largest."""
+        return self
+
+    def for_size(self, n_examples: int) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
-class TemperatureScaling:
+class TemperatureScaling(Calibration):
     """logits = temperature · (output − usual) + bias."""
 
     temperature: float
     usual: Tensor
     bias: Tensor
-    softens: bool = False
-    """Whether a row's temperature falls as its best class's lead grows.
-
-    With one temperature, answers about text are too sure where the lead is large, and too
-    doubtful where it is small.
-    """
+    tie_margin: float
+    softening: Tensor | None = None
 
     @classmethod
     def fit(
-        cls,
-        outputs: Tensor,
-        labels: Tensor,
-        frequencies: Tensor | None,
-        default: float,
-        doubt: float = 0.5,
-        softens: bool = False,
-    ) -> tuple["TemperatureScaling", float]:
-        """The likeliest map given held-out outputs and a prior; and −log of that posterior.
+        cls, outputs: Tensor, labels: Tensor, counts: Tensor, prior: Prior
+    ) -> tuple[Self, float]:
+        """The likeliest map given held-out outputs and the prior; and −log of that posterior.
 
-        `doubt` is the prior's standard deviation for the logarithm of the temperature.
-        An output that says no more than the class `frequencies` maps to them. Without them there
-        is no bias, so the map keeps the argmax.
+        An output that says no more than the classes' `counts` maps to their frequencies.
         """
-        outputs = outputs.double()
+        outputs, default = outputs.double(), prior.temperature
         usual = log_prior = outputs.new_zeros(outputs.shape[-1])
-        if frequencies is not None:
+        if prior.frequency_sd:
+            frequencies = counts.clamp_min(1).to(outputs) / counts.clamp_min(1).sum()
             usual, log_prior = frequencies - frequencies.mean(), frequencies.log()
-        evidence = outputs - usual
-        evidence = evidence * _softening(evidence) if softens else evidence
+        softening = outputs.new_tensor(prior.softening) if prior.softening else None
+        evidence = (outputs - usual) * _softened(outputs - usual, softening)
         truth = torch.eye(outputs.shape[-1]).to(outputs)[labels]
-
-        precision = torch.tensor([doubt, _PRIOR_DOUBT]).to(outputs) ** -2
+        precision = outputs.new_tensor([prior.temperature_sd, prior.frequency_sd or 1]) ** -2
 
         def loss(point: Tensor) -> tuple[float, Tensor, Tensor]:
             """At (log of temperature over the default, weight of the prior less 1)."""
@@ -84,17 +106,21 @@ class TemperatureScaling:
 
         best, least = _newton(loss, outputs.new_zeros(2))
         temperature = default * math.exp(best[0])
-        return cls(temperature, usual, (1 + best[1]) * log_prior, softens), least
-
-    def __call__(self, outputs: Tensor) -> Tensor:
-        temperature, offset = self.line_at(outputs)
-        return temperature * outputs + offset
+        return cls(
+            temperature, usual, (1 + best[1]) * log_prior, prior.tie_margin, softening
+        ), least
 
     def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
-        """The slope and the offset that take each row's output to its logits."""
         usual = self.usual.to(outputs)
-        slope = self.temperature * _softening(outputs - usual) if self.softens else self.temperature
+        slope = self.temperature * _softened(outputs - usual, self.softening)
         return slope, self.bias.to(outputs) - slope * usual
+
+
+def _softened(evidence: Tensor, softening: Tensor | None) -> Tensor | float:
+    if softening is None:
+        return 1.0
+    base, growth = softening.tolist()
+    return (base - growth * evidence.topk(2, dim=-1).values.diff(dim=-1)).rsqrt()
 
 
 def _newton(
@@ -115,30 +141,35 @@ def _newton(
     return point, value
 
 
-def _softening(evidence: Tensor) -> Tensor:
-    best_two = evidence.topk(2, dim=-1).values
-    return (0.7 - 2.3 * best_two.diff(dim=-1)).rsqrt()
-
-
 @dataclass(frozen=True)
-class ConformalIntervals:
-    """Conformal intervals from held-out errors, wider for rows that lie far from the examples."""
+class ConformalIntervals(Calibration):
+    """Intervals from held-out errors, wider for rows that lie far from the examples."""
 
     errors: Tensor
     """Absolute held-out errors over their rows' stretch, in rising order."""
     typical_distance: float
+    distance_share: float
     by_size: Tensor = field(default_factory=lambda: torch.ones(1, 2).double())
     """For a pretrained learner: numbers of examples, each with the factor that errors then have."""
 
     @classmethod
-    def fit(cls, errors: Tensor, distances: Tensor) -> "ConformalIntervals":
-        typical = distances.mean().item() or math.inf
-        return cls((errors.abs() / _stretch(distances, typical)).sort().values, typical)
+    def fit(cls, errors: Tensor, distances: Tensor, prior: Prior) -> Self:
+        raw = cls(
+            errors.abs() * prior.inflation,
+            distances.mean().item() or math.inf,
+            prior.distance_share,
+        )
+        return replace(raw, errors=(raw.errors / raw._stretch(distances)).sort().values)
 
-    def for_size(self, n_examples: int) -> "ConformalIntervals":
+    def with_sizes(self, errors: Mapping[int, float]) -> Self:
+        unit = errors[max(errors)]
+        by_size = [[size, error / unit if unit else 1] for size, error in sorted(errors.items())]
+        return replace(self, by_size=torch.tensor(by_size, dtype=torch.float64))
+
+    def for_size(self, n_examples: int) -> Self:
         sizes, factors = self.by_size.mT.tolist()
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
-        return ConformalIntervals(self.errors * factor, self.typical_distance)
+        return type(self)(self.errors * factor, self.typical_distance, self.distance_share)
 
     def half_widths(self, distances: Tensor, level: float) -> Tensor:
         if not 0 < level < 1:
@@ -153,8 +184,7 @@ class ConformalIntervals:
 
             spread = self.errors.square().mean().sqrt().item()
             size = max(special.stdtrit(n, (1 + level) / 2) * spread, self.errors[-1].item())
-        return size * _stretch(distances, self.typical_distance)
+        return size * self._stretch(distances)
 
-
-def _stretch(distances: Tensor, typical: float) -> Tensor:
-    return ((1 + distances / typical) / 2).sqrt()
+    def _stretch(self, distances: Tensor) -> Tensor:
+        return (1 + self.distance_share * (distances / self.typical_distance - 1)).sqrt()

@@ -11,6 +11,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.data.images import image_table
 from nearshot.data.table import Table, as_text, column_from_cells, fold, is_empty, refuse_repeats
@@ -136,3 +137,21 @@ def _plain(cell: Any) -> Any:
         case "Interval":
             return str(cell)
     return cell
+
+
+def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
+    from sklearn.utils.validation import column_or_1d
+
+    if y is None:
+        raise InputError(f"Fitting requires {name} to be passed, but the target {name} is None.")
+    cells = y.to_list() if hasattr(y, "to_list") else y
+    # NumPy would spell a NaN among strings "nan", and turn nullable integers into floats.
+    if isinstance(cells, list | tuple) and len({type(cell) for cell in cells}) > 1:
+        cells = np.array(cells, dtype=object)
+    try:
+        vector = column_or_1d(cells, warn=True)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    if len(vector) != n_rows:
+        raise InputError(f"X has {n_rows} rows but {name} has {len(vector)}.")
+    return np.array(vector)

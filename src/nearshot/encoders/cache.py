@@ -32,7 +32,7 @@ class CacheUnusable(Notice):
 class EmbeddingCache:
     """NEARSHOT_CACHE names the folder, or is "off". NEARSHOT_CACHE_MB limits the size."""
 
-    def __init__(self, encoder_identity: str) -> None:
+    def __init__(self, encoder_identity: str, enabled: bool = True) -> None:
         self._identity = encoder_identity
         folder = os.environ.get("NEARSHOT_CACHE") or platformdirs.user_cache_dir("nearshot")
         megabytes = os.environ.get("NEARSHOT_CACHE_MB") or _DEFAULT_MEGABYTES
@@ -40,7 +40,7 @@ class EmbeddingCache:
             self._most_bytes = int(float(megabytes) * 2**20)
         except (ValueError, OverflowError):
             raise InputError(f"NEARSHOT_CACHE_MB must be a number, not {megabytes!r}.") from None
-        self._path = None if folder == "off" else Path(folder) / "embeddings.sqlite"
+        self._path = Path(folder) / "embeddings.sqlite" if enabled and folder != "off" else None
 
     def get(self, contents: Sequence[str]) -> dict[str, NDArray[np.float32]]:
         found = {}

@@ -25,8 +25,10 @@ class EncoderIdentity(Settings):
 class Embedder:
     """Serves one call: `known` holds earlier examples' vectors, and `used` gathers its own."""
 
-    def __init__(self, device: str, known: dict[str, Vector] | None = None) -> None:
-        self.device = device
+    def __init__(
+        self, device: str, known: dict[str, Vector] | None = None, *, cache: bool = True
+    ) -> None:
+        self.device, self.cache = device, cache
         self.known = known or {}
         self.used: dict[str, Vector] = {}
 
@@ -56,5 +58,7 @@ class Embedder:
         if new := [content for content in contents if content not in self.used]:
             encoder = self.encoder(identity)
             encoder.review(new, place)
-            self.used |= encoder.encode({content: images.get(content, content) for content in new})
+            self.used |= encoder.encode(
+                {content: images.get(content, content) for content in new}, self.cache
+            )
         return np.stack([self.used[content] for content in contents])

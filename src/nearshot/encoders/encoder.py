@@ -22,9 +22,9 @@ class Encoder:
     recipe: str
     """Names how the model's states become a vector. A change must change it, for the cache."""
 
-    def encode(self, items: Mapping[str, Any]) -> dict[str, Vector]:
+    def encode(self, items: Mapping[str, Any], cached: bool = True) -> dict[str, Vector]:
         """Vectors for items given by content: a text by itself, an image by its digest."""
-        cache = EmbeddingCache(f"{self.recipe} {self.files.revision}")
+        cache = EmbeddingCache(f"{self.recipe} {self.files.revision}", cached)
         vectors = cache.get(list(items))
         if not (new := [content for content in items if content not in vectors]):
             return vectors

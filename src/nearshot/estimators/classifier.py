@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from torch import Tensor
 
+from nearshot.data.targets.classes import Classes
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
-from nearshot.model.model import Explanation, to_numpy
-from nearshot.wording import listing, quote
+from nearshot.model.prediction import Explanation, to_numpy
 
 
 class InContextClassifier(ClassifierMixin, InContextEstimator):
@@ -21,7 +19,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     Parameters
     ----------
     learner : "auto", "nearest", or the result of `pretrain` or its file
-        "auto" is functional gradient descent with settings chosen from the examples. "nearest" is
+        "auto" is kernel ridge regression, with settings chosen from the examples. "nearest" is
         one sharp layer of softmax attention, which gives the 1-NN label and can certify it.
     encoder : "auto", "none", a model's name or a folder
         Encodes text and images. "none" takes vectors as they are, without rescaling.
@@ -35,7 +33,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         Varies which examples are used together when there are too many to use at once.
     """
 
-    _task = "classification"
+    kind = Classes
 
     def __init__(
         self,
@@ -54,23 +52,23 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         self.device = device
         self.random_state = random_state
 
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return self._fitted.target.labels
+
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Calibrated probabilities, in the order of `classes_`."""
-        return to_numpy(self._checked.scores(self._encode(X)).softmax(dim=-1))
+        return to_numpy(self._predict(X).scores.softmax(dim=-1))
 
     def explain(self, X: Any, target: Any = None) -> Explanation:
         """Split the centred logit of a class among the examples.
 
         `target` is one label, or one for each row. The default is the predicted label.
         """
-        x = self._encode(X)
-        return self._fitted.explain(x, None if target is None else self._indices(target, len(x)))
-
-    def _indices(self, target: Any, n_rows: int) -> Tensor:
-        places = {label: place for place, label in enumerate(self.classes_.tolist())}
-        labels = [target] * n_rows if np.ndim(target) == 0 else list(target)
-        if len(labels) != n_rows:
-            raise InputError(f"X has {n_rows} rows but target has {len(labels)}.")
-        if unknown := [label for label in labels if label not in places]:
-            raise InputError(f"{quote(unknown[0])} is not one of the classes: {listing(places)}.")
-        return torch.tensor([places[label] for label in labels])
+        prediction = self._predict(X)
+        if target is None:
+            return prediction.explanation()
+        labels = [target] * len(prediction.x) if np.ndim(target) == 0 else list(target)
+        if len(labels) != len(prediction.x):
+            raise InputError(f"X has {len(prediction.x)} rows but target has {len(labels)}.")
+        return prediction.explanation(np.array(labels, dtype=object))

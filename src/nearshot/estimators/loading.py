@@ -8,6 +8,10 @@ from nearshot.estimators.regressor import InContextRegressor
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 
+_ESTIMATORS: dict[type, type[InContextClassifier | InContextRegressor]] = {
+    estimator.kind: estimator for estimator in (InContextClassifier, InContextRegressor)
+}
+
 
 def load(
     path: str | PathLike[str], *, encoder: str = "auto", device: str = "cpu"
@@ -16,20 +20,7 @@ def load(
 
     `encoder` points at a copy of the model's encoder, for a machine where it lies elsewhere.
     """
-    fitted = load_saved(Path(path), str(encoder), device)
-    if isinstance(fitted, PretrainedLearner):
-        return fitted
-    choices = fitted.choices
-    model = (
-        InContextRegressor()
-        if fitted.classes is None
-        else InContextClassifier(class_names=choices.class_names)
-    )
-    model.set_params(
-        learner=choices.learner,
-        encoder=choices.encoder,
-        keep=list(choices.keep) or None,
-        device=device,
-        random_state=choices.seed,
-    )
-    return model._adopt(fitted)
+    saved = load_saved(Path(path), str(encoder), device)
+    if isinstance(saved, PretrainedLearner):
+        return saved
+    return _ESTIMATORS[saved.options.kind].of(saved)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
+from nearshot.data.targets.numbers import Numbers
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
-from nearshot.model.model import Explanation
+from nearshot.model.prediction import Explanation
 
 
 class InContextRegressor(RegressorMixin, InContextEstimator):
@@ -17,7 +19,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
     The parameters are those of `InContextClassifier`, without `class_names`.
     """
 
-    _task = "regression"
+    kind = Numbers
 
     def __init__(
         self,
@@ -36,11 +38,10 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""
-        fitted, x = self._checked, self._encode(X)
-        return fitted.interval(fitted.scores(x), fitted.familiarity.distances(x), level)
+        return np.column_stack(list(self._predict(X).uncertainty(level).values()))
 
     def explain(self, X: Any, target: None = None) -> Explanation:
         """Split each prediction among the examples."""
         if target is not None:
             raise InputError("A regressor has one output, so there is no target to pick.")
-        return self._checked.explain(self._encode(X))
+        return self._predict(X).explanation()

@@ -1,30 +1,21 @@
-"""Held-out answers, beside the usual baselines on the same features."""
+"""Out-of-fold predictions, beside the usual baselines on the same features."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from nearshot.data.table import Table
+from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
-from nearshot.model.fitting import refit
-from nearshot.model.model import Fitted, to_numpy
+from nearshot.model.model import Model, fit
+from nearshot.model.prediction import to_numpy
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import progress
 from nearshot.wording import Option
 
 OURS = "nearshot"
-LEVEL = 0.9
-LEVELS = (0.5, 0.8, LEVEL, 0.95)
-
-
-class UnseenLabels(Notice):
-    labels: list[Any]
-    says = "No example has the label {labels:list}, so those rows count as wrong."
 
 
 class LoneExamples(Notice):
@@ -36,115 +27,91 @@ class LoneExamples(Notice):
 class OutOfFold:
     """Answers for rows that the models had not seen."""
 
-    rows: NDArray[np.int64]
-    truth: NDArray[Any]
-    predictions: dict[str, NDArray[Any]]
-    uncertainty: NDArray[Any]
-    """Our probability of each class, or our interval's two ends at each of LEVELS."""
-    classes: NDArray[Any] | None
+    positions: NDArray[np.int64]
+    truth: Array
+    predictions: dict[str, Array]
+    assessed: dict[str, Array]
+    """What the target makes of our uncertainty at each row."""
+    target: Target
     n_folds: int | None = None
 
+    @property
+    def right(self) -> NDArray[np.bool_]:
+        return self.predictions[OURS] == self.truth
 
-def try_on(fitted: Fitted, rows: Table, truth: NDArray[Any], *, peers: bool = True) -> OutOfFold:
-    layout, encoded = fitted.featurizer.layout, fitted.encode(rows)
-    x, queries = (to_numpy(layout.without_openings(part)) for part in (fitted.examples.x, encoded))
-    y, found = fitted.given.y[to_numpy(fitted.examples.rows)], fitted.scores(encoded)
-    if fitted.classes is None:
-        models = {
-            "ridge regression": RidgeCV(np.logspace(-3, 3, 13)),
-            "1-NN": KNeighborsRegressor(1),
-        }
-        distances = fitted.familiarity.distances(encoded)
-        with collected():
-            uncertainty = np.stack(
-                [fitted.interval(found, distances, level) for level in LEVELS], axis=1
-            )
-    else:
-        # Unit vectors are small, and need far less regularising than standardised columns.
-        linear = LogisticRegression(C=1 if layout.n_plain else 100, max_iter=1000)
-        models = {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
-        uncertainty = to_numpy(found.softmax(dim=-1))
-        if unseen := sorted(set(truth.tolist()) - set(fitted.classes.tolist())):
-            notify(UnseenLabels(unseen))
-    predictions = {OURS: fitted.predictions(found)}
-    if peers:
-        for name, peer in models.items():
-            is_constant = len(x) < 2 or (y == y[0]).all()
+
+def try_on(
+    model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
+) -> OutOfFold:
+    ours, examples, target = model.predict(table), model.examples, model.target
+    predictions = {OURS: ours.values()}
+    if baselines:
+        x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
+        y = model.given.y[to_numpy(examples.positions)]
+        for name, peer in target.baselines(standardised=examples.layout.n_plain > 0).items():
+            is_constant = (y == y[0]).all()
             predictions[name] = (
                 y[[0] * len(truth)] if is_constant else peer.fit(x, y).predict(queries)
             )
-    return OutOfFold(np.arange(len(truth)), truth, predictions, uncertainty, fitted.classes)
+    assessed = target.assess(truth, ours.scores, ours.calibration, ours.distances)
+    return OutOfFold(positions, truth, predictions, assessed, target)
 
 
-def can_cross_validate(fitted: Fitted) -> bool:
-    return bool(fitted.examples.can_hold_out.any()) and len(fitted.examples.first_of_group) >= 3
+def can_cross_validate(model: Model) -> bool:
+    return bool(model.examples.can_hold_out.any()) and len(model.examples.first_of_group) >= 3
 
 
-def cross_validate(fitted: Fitted, n_folds: int, part: float = 1.0) -> OutOfFold:
+def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
     """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
-    examples, given = fitted.examples, fitted.given
-    back = examples.rows.argsort()
-    folds = np.where(
-        to_numpy(examples.can_hold_out[back]), to_numpy(examples.folds(n_folds)[back]), -1
-    )
-    if not can_cross_validate(fitted):
+    if not can_cross_validate(model):
         raise InputError(
             "Accuracy cannot be estimated: with one example in each class, or under three in all, "
             "none can be held out. Label more rows, or pass ",
             Option("test", "FILE"),
             ".",
         )
+    examples, given = model.examples, model.given
+    folds = to_numpy(
+        examples.folds(n_folds).where(examples.can_hold_out, -1)[examples.positions.argsort()]
+    )
     if lone := int((folds < 0).sum()):
         notify(LoneExamples(lone))
 
-    trials, held = [], [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
-    with (
-        progress("Cross-validating", len(held)) as advance,
-        collected(),
-    ):
-        for rows in held:
-            rest = refit(fitted, _thin(fitted, np.delete(np.arange(len(folds)), rows), part))
-            trials.append(
-                replace(
-                    try_on(rest, given.rows.take(rows), given.y[rows], peers=part == 1), rows=rows
-                )
+    found, numbers = [], np.unique(folds[folds >= 0])
+    with progress("Cross-validating", len(numbers)) as advance, collected():
+        for fold in numbers:
+            rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
+            found.append(
+                try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=part == 1)
             )
             advance(1)
-    return replace(join(trials), n_folds=len(held))
+    return replace(join(found), n_folds=len(numbers))
 
 
-def thinned(fitted: Fitted, part: float) -> Fitted:
-    """Fitted again on this share of each class's examples."""
+def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -> Model:
+    """A fresh fit on this share of each stratum's allowed examples, with no encoding."""
+    rows, strata = to_numpy(model.examples.positions), to_numpy(model.examples.strata)
+    if allowed is not None:
+        rows, strata = rows[allowed[rows]], strata[allowed[rows]]
+    each = (rows[strata == stratum] for stratum in np.unique(strata))
+    kept = np.concatenate([own[: max(1, round(part * len(own)))] for own in each])
     with collected():
-        return (
-            fitted
-            if part == 1
-            else refit(fitted, _thin(fitted, np.arange(len(fitted.examples)), part))
-        )
+        return fit(model.options, model.given.take(np.sort(kept)))
 
 
-def _thin(fitted: Fitted, rows: NDArray[np.int64], part: float) -> NDArray[np.int64]:
-    rows = rows[np.argsort(to_numpy(fitted.examples.rows.argsort())[rows])]
-    labels = np.zeros(len(rows)) if fitted.classes is None else fitted.given.y[rows]
-    each = (rows[labels == label] for label in np.unique(labels))
-    return np.sort(np.concatenate([own[: max(1, round(part * len(own)))] for own in each]))
+def join(parts: list[OutOfFold]) -> OutOfFold:
+    """All their rows, in order."""
+    first, order = parts[0], np.argsort(np.concatenate([part.positions for part in parts]))
 
+    def joined(arrays: Iterable[Array]) -> Array:
+        return np.concatenate(list(arrays))[order]
 
-def join(trials: list[OutOfFold]) -> OutOfFold:
-    """One trial of all their rows, in order, over all their classes."""
-    order = np.argsort(np.concatenate([trial.rows for trial in trials]))
-
-    def joined(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
-        return np.concatenate(list(parts))[order]
-
-    classes, uncertainties = None, [trial.uncertainty for trial in trials]
-    if each := [trial.classes for trial in trials if trial.classes is not None]:
-        classes = np.unique(np.concatenate(each))
-        uncertainties = [
-            p @ (own[:, None] == classes) for p, own in zip(uncertainties, each, strict=True)
-        ]
-    predictions = {
-        name: joined(t.predictions[name] for t in trials) for name in trials[0].predictions
-    }
-    rows, truth = joined(t.rows for t in trials), joined(t.truth for t in trials)
-    return OutOfFold(rows, truth, predictions, joined(uncertainties), classes, trials[0].n_folds)
+    return replace(
+        first,
+        positions=joined(part.positions for part in parts),
+        truth=joined(part.truth for part in parts),
+        predictions={
+            name: joined(p.predictions[name] for p in parts) for name in first.predictions
+        },
+        assessed={name: joined(p.assessed[name] for p in parts) for name in first.assessed},
+    )

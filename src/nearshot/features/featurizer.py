@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nearshot.data.matching import selected
 from nearshot.data.table import Table, is_empty, spell
@@ -56,12 +58,14 @@ class Featurizer:
     @classmethod
     def fit(
         cls, rows: Table, encoder: str, keep: Collection[str], embedder: Embedder
-    ) -> tuple["Featurizer", NDArray[Any]]:
+    ) -> tuple["Featurizer", Tensor]:
         """The featurizer for these examples, and their features."""
         columns = infer_columns(rows, keep=keep, encode_text=encoder != "none")
         raw, owners = _read_plain(columns, rows)
         if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
-            return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),))), raw
+            return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),))), _join(
+                raw, [], embedder
+            )
 
         levels = [bool(columns and isinstance(columns[i], CategoryColumn)) for i in owners]
         scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool) & (encoder != "none"))
@@ -74,15 +78,15 @@ class Featurizer:
         )
         blocks = cls(columns, scaling, plain, identity)._encode(rows, embedder)
         return cls(columns, scaling, _extend(plain, blocks), identity), _join(
-            scaling.apply(raw), blocks
+            scaling.apply(raw), blocks, embedder
         )
 
-    def transform(self, rows: Table, embedder: Embedder) -> NDArray[Any]:
+    def transform(self, rows: Table, embedder: Embedder) -> Tensor:
         rows = self._matched(rows)
         raw, _ = _read_plain(self.columns, rows)
         if self.scaling is None:
-            return np.nan_to_num(raw) if np.isnan(raw).any() else raw
-        return _join(self.scaling.apply(raw), self._encode(rows, embedder))
+            return _join(np.nan_to_num(raw) if np.isnan(raw).any() else raw, [], embedder)
+        return _join(self.scaling.apply(raw), self._encode(rows, embedder), embedder)
 
     def through(self, encoder: str) -> "Featurizer":
         """The same, with its encoder read from another place, if one is named."""
@@ -103,12 +107,12 @@ class Featurizer:
     def _matched(self, rows: Table) -> Table:
         return selected(rows, [column.name for column in self.columns]) if self.columns else rows
 
-    def transform_names(self, names: list[str], embedder: Embedder) -> NDArray[np.float64]:
+    def transform_names(self, names: list[str], embedder: Embedder) -> Tensor:
         """Features of rows that hold nothing but one of these names, in every text column."""
         assert self.encoder is not None
         vectors = embedder.embed(self.encoder, names, {}, "The class names")
         blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
-        return _join(np.zeros((len(names), self.layout.n_plain)), blocks)
+        return _join(np.zeros((len(names), self.layout.n_plain)), blocks, embedder)
 
     def _encode(self, rows: Table, embedder: Embedder) -> list["_Block"]:
         if self.encoder is None:
@@ -152,10 +156,14 @@ def _extend(layout: Layout, blocks: list[_Block]) -> Layout:
     return Layout(owners, layout.scales, tuple(spans[False]), tuple(spans[True]))
 
 
-def _join(plain: NDArray[Any], blocks: list[_Block]) -> NDArray[Any]:
-    if not blocks:
-        return plain
-    return np.hstack([plain, *(block.vectors for block in blocks)], dtype=np.float64)
+def _join(plain: NDArray[Any], blocks: list[_Block], embedder: Embedder) -> Tensor:
+    x = (
+        np.hstack([plain, *(block.vectors for block in blocks)], dtype=np.float64)
+        if blocks
+        else plain
+    )
+    x = x if x.shape[1] else np.zeros((len(x), 1), x.dtype)  # Attention needs something to compare.
+    return torch.as_tensor(np.require(x, requirements=["C", "W"]), device=embedder.device)
 
 
 def _encoded(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:

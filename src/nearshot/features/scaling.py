@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_FARTHEST = 1e9  # Standard deviations. Beyond it, squared distances could overflow float32.
-
 
 @dataclass(frozen=True)
 class Scaling:
@@ -15,6 +13,8 @@ class Scaling:
     spread: NDArray[np.float64]
     flagged: NDArray[np.int64]
     """Features with gaps among the examples. Each gains an indicator of being missing."""
+    farthest: float = 1e9
+    """In standard deviations. Beyond it, squared distances could overflow float32."""
 
     @classmethod
     def fit(cls, raw: NDArray[Any], standardise: NDArray[np.bool_]) -> "Scaling":
@@ -40,5 +40,5 @@ class Scaling:
             scaled /= self.spread.astype(raw.dtype)
         missing = np.isnan(scaled)
         scaled[missing] = 0
-        np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+        np.clip(scaled, -self.farthest, self.farthest, out=scaled)
         return np.hstack([scaled, missing[:, self.flagged]]) if self.flagged.size else scaled

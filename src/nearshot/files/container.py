@@ -8,8 +8,9 @@ import json
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -18,20 +19,30 @@ from torch import Tensor
 from nearshot.errors import InputError, NearshotError
 from nearshot.files.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"NEARSHOT"
 _PREAMBLE = struct.Struct("<8sI32s")
 _LENGTH = struct.Struct("<Q")
 
 
-class Contents(NamedTuple):
-    kind: str
-    header: dict[str, Any]
-    tensors: dict[str, Tensor]
+@dataclass
+class Contents:
+    """A whole file's, or one named part's."""
+
+    header: dict[str, Any] = field(default_factory=dict)
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+    version: int = FORMAT_VERSION
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         start = prefix + "/"
         return {k.removeprefix(start): v for k, v in self.tensors.items() if k.startswith(start)}
+
+    def put(self, name: str, part: "Contents") -> None:
+        self.header[name] = part.header
+        self.tensors |= prefixed(name, part.tensors)
+
+    def get(self, name: str) -> "Contents":
+        return Contents(self.header[name], self.under(name), self.version)
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -40,7 +51,7 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def write_container(path: Path, contents: Contents) -> None:
     """The same contents always give the same bytes."""
-    header = json.dumps({**contents.header, "kind": contents.kind}, sort_keys=True).encode()
+    header = json.dumps(contents.header, sort_keys=True).encode()
     own = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in contents.tensors.items()
@@ -87,9 +98,9 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
     try:
         end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
         header = json.loads(bytes(body[_LENGTH.size : end]))
-        if (kind := header.pop("kind")) not in kinds:
+        if (kind := header["kind"]) not in kinds:
             raise InputError(f"{path} holds a {kind}, where a {' or '.join(kinds)} is needed.")
-        yield Contents(kind, header, safetensors.torch.load(bytes(body[end:])))
+        yield Contents(header, safetensors.torch.load(bytes(body[end:])), version)
     except NearshotError:
         raise
     except Exception as error:  # A valid checksum says nothing of who wrote the contents.

@@ -1,5 +1,6 @@
 """Several descents side by side on the same examples, their outputs averaged."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,30 +22,29 @@ class Ensemble(AdditiveLearner):
             default=(FunctionalGD.Spec(),), min_length=1
         )
 
-    def __init__(self, spec: Spec, shape: Shape) -> None:
+    def __init__(self, spec: Spec, shape: Shape, members: Sequence[FunctionalGD] = ()) -> None:
         super().__init__(spec, shape)
         self.member_list = nn.ModuleList(
-            (LandmarkDescent if isinstance(member, LandmarkDescent.Spec) else FunctionalGD)(
-                member, shape
-            )
-            for member in spec.members
+            members
+            or [
+                (LandmarkDescent if isinstance(one, LandmarkDescent.Spec) else FunctionalGD)(
+                    one, shape
+                )
+                for one in spec.members
+            ]
         )
         self.log_shares = parameter(torch.zeros(len(spec.members)))
 
     @classmethod
-    def of(cls, members: list[FunctionalGD], log_shares: Tensor) -> "Ensemble":
-        ensemble = cls(cls.Spec(members=tuple(m.spec for m in members)), members[0].shape)
-        ensemble.member_list = nn.ModuleList(members)
-        ensemble.log_shares = parameter(log_shares)
+    def of(cls, members: list[FunctionalGD], log_shares: Tensor | None = None) -> "Ensemble":
+        ensemble = cls(cls.Spec(members=tuple(m.spec for m in members)), members[0].shape, members)
+        if log_shares is not None:
+            ensemble.log_shares = parameter(log_shares)
         return ensemble
 
     @property
     def members(self) -> list[FunctionalGD]:
         return [member for member in self.member_list if isinstance(member, FunctionalGD)]
-
-    def respecify(self) -> None:
-        """After a member has changed, as by gaining anchors."""
-        self.spec = self.Spec(members=tuple(member.spec for member in self.members))
 
     def condition(self, context: Context) -> list[Any]:
         return [member.condition(context) for member in self.members]

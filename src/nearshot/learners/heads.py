@@ -89,6 +89,17 @@ class Metric(nn.Module):
         self.register_buffer("basis", torch.eye(width, dtype=torch.float64))
         self.correction = parameter(torch.zeros(width, width))
 
+    def whiten(self, x: Tensor, labels: Tensor, shrinkage: float) -> None:
+        """Start from the basis in which the spread within classes, shrunk to a sphere, is even."""
+        sizes = labels.bincount()[:, None]
+        within = x - (x.new_zeros(len(sizes), x.shape[1]).index_add(0, labels, x) / sizes)[labels]
+        spreads, axes = torch.linalg.eigh(within.mT @ within / len(x))
+        basis = (
+            axes / (spreads.clamp_min(0) + shrinkage * spreads.mean() + 1e-12).sqrt()
+        ) @ axes.mT
+        size = ((x - x.mean(dim=0)) @ basis).square().sum(dim=-1).mean().sqrt()
+        self.centre, self.basis = x.mean(dim=0), basis / size
+
     def forward(self, x: Tensor) -> Tensor:
         x = (x - self.centre) @ self.basis
         # Scaled down, so that a learning rate that suits the scalars suits this matrix too.

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.prior_mean import PriorMeanKind
 
@@ -24,6 +24,14 @@ def newton_learner(
         heads=tuple(heads), weight_decay=decay, preconditioner="decay", start=start
     )
     return FunctionalGD(spec, shape)
+
+
+def with_settings_of(tuned: FunctionalGD, channels: int) -> FunctionalGD:
+    """A learner that shares the heads and the weight decay, with no prior mean or anchors yet."""
+    shape = Shape(tuned.shape.dim, channels)
+    learner = newton_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)
+    learner.head_list, learner.log_decay = tuned.head_list, tuned.log_decay
+    return learner.to(tuned.step_sizes.device).requires_grad_(False)
 
 
 class Solved(NamedTuple):
@@ -47,9 +55,55 @@ def solve(learner: FunctionalGD, context: Context) -> Solved:
         return Solved(system, inverse, inverse @ (y - learner.start(x)))
 
 
-def leave_one_out(learner: FunctionalGD, context: Context) -> Tensor:
-    """The output at each example, from all the others."""
-    return context.y - solve(learner, context).held_out_errors[learner.spec.anchors :]
+class Conditioned(NamedTuple):
+    state: Expansion
+    held_out: Tensor
+    """The output at each group of copies, from all the other examples."""
+    root: Tensor
+    """The inverse R of the system's Cholesky factor: RᵀR = (K + μ/w)⁻¹."""
+
+
+def condition(
+    learner: FunctionalGD, context: Context, group: Tensor, known: Tensor | None = None
+) -> Conditioned:
+    """One factorisation gives the coefficients and the leave-one-out outputs.
+
+    `known` is the root for the first rows alone. A further row then costs n², and not n³.
+    """
+    x, y, weight = learner.with_anchors(context)
+    keys, known = [head(x) for head in learner.heads], x.new_empty(0, 0) if known is None else known
+    old = len(known)
+    kernels = learner.attention_matrix(x[old:], keys)
+    across = kernels[:, :old] @ known.mT
+    corner = kernels[:, old:].addmm_(across, across.mT, alpha=-1)
+    corner.diagonal().add_(learner.decay / weight[old:, 0])
+    root = x.new_zeros(len(x), len(x))
+    root[:old, :old], root[old:, :old] = known, -across @ known
+    root.diagonal()[old:] = 1
+    root[old:] = torch.linalg.solve_triangular(
+        torch.linalg.cholesky(corner), root[old:], upper=False
+    )
+    coefficients = root.mT @ (root @ (y - learner.start(x)))
+
+    # Copies are alike in the inverse, so their joint held-out error needs only sums over them.
+    own, sizes = slice(learner.spec.anchors, None), group.bincount()[:, None]
+    parts = [context.y, coefficients[own], root[:, own].mT]
+    if len(sizes) < len(group):
+        parts = [
+            part.new_zeros(len(sizes), part.shape[1]).index_add(0, group, part) for part in parts
+        ]
+    held_out = parts[0] / sizes - parts[1] / parts[2].square().sum(dim=1, keepdim=True)
+    return Conditioned(Expansion(keys, coefficients), held_out, root)
+
+
+def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The output at x, and what the examples leave unexplained of its kernel."""
+    solved, seen = solve(learner, context), learner.with_anchors(context)[0]
+    across = learner.attention_matrix(x, [head(seen) for head in learner.heads])
+    among = learner.attention_matrix(x, [head(x) for head in learner.heads])
+    return learner.start(
+        x
+    ) + across @ solved.coefficients, among - across @ solved.inverse @ across.mT
 
 
 def evidence_gradient(solved: Solved) -> Tensor:

@@ -3,7 +3,7 @@
 Every subset, fold and tie follows this order, so the order of rows and columns does not matter.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,104 +13,115 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.episodes import Context
-from nearshot.core.likelihoods import simplex_codes
+from nearshot.data.targets.target import HeldOut, Target
+from nearshot.features.featurizer import Layout
 from nearshot.learners.learner import AdditiveLearner
 
 
 @dataclass(frozen=True)
 class Examples:
     x: Tensor
-    target: Tensor
-    """Class indices, or numbers."""
-    n_classes: int | None
-    rows: Tensor
+    y: Tensor
+    """As the target encodes it."""
+    positions: Tensor
     """Where each example stood in the input."""
     group: Tensor
-    """0, 0, 1, 2, 2, …: examples with the same number are held out together."""
+    """Numbered by first appearance. Examples with the same number are held out together."""
+    target: Target
+    layout: Layout
+    names: Tensor | None = None
+    """The features of the labels' own words."""
+    pool: Tensor | None = None
+    """The features of unlabelled rows."""
 
     @classmethod
-    def arrange(
-        cls, x: NDArray[Any], target: NDArray[Any], n_classes: int | None, seed: int, device: str
-    ) -> "Examples":
-        x = np.ascontiguousarray(x + 0.0) if x.shape[1] else np.zeros((len(x), 1), x.dtype)
-        as_bytes = x.view(f"V{x.shape[1] * x.itemsize}")[:, 0]
-        _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-        rows = np.lexsort((target, copy_of, _scramble(x[first], seed)[copy_of]))
-        group = np.cumsum(np.diff(copy_of[rows], prepend=-1) != 0) - 1
-        if _repeats_by_nature(x, len(first)):
-            rows = rows[np.random.default_rng(seed).permutation(len(rows))]
-            group = np.arange(len(rows))
-        tensors = [torch.as_tensor(a, device=device) for a in (x[rows], target[rows], rows, group)]
-        return cls(tensors[0], tensors[1], n_classes, tensors[2], tensors[3])
+    def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
+        order, group = (torch.as_tensor(part, device=x.device) for part in by_content(x, y, seed))
+        return cls(x[order], y.to(x.device)[order], order, group, target, layout)
 
     def __len__(self) -> int:
         return len(self.x)
 
-    @property
-    def y(self) -> Tensor:
-        if self.n_classes is None:
-            return self.target[:, None]
-        return simplex_codes(self.target, self.n_classes)
-
-    @property
-    def context(self) -> Context:
-        return Context(self._precise_x, self.y)
-
     @cached_property
-    def _precise_x(self) -> Tensor:
-        return self.x.double()
+    def context(self) -> Context:
+        """In float64, in which everything is solved."""
+        return Context(self.x.double(), self.target.codes(self.y))
 
     def context_for(self, learner: AdditiveLearner) -> Context:
-        return Context(self.x.to(learner.dtype), self.y.to(learner.dtype))
+        return Context(self.x.to(learner.dtype), self.target.codes(self.y).to(learner.dtype))
+
+    @cached_property
+    def strata(self) -> Tensor:
+        return self.target.strata(self.y)
+
+    @property
+    def counts(self) -> Tensor:
+        return self.strata.bincount(minlength=self.target.channels)
 
     @cached_property
     def first_of_group(self) -> Tensor:
-        return self.group.diff(prepend=self.group[:1] - 1).nonzero()[:, 0]
+        seen = self.group.cummax(dim=0).values
+        return seen.diff(prepend=seen[:1] - 1).nonzero()[:, 0]
 
     def merged(self) -> Context:
         """One row for each group, with its mean label and its size as the weight."""
-        y, sizes = self.y, self.group.bincount().double()
+        y, sizes = self.context.y, self.group.bincount().double()
         if len(sizes) == len(self):
-            return Context(self._precise_x, y, sizes)
+            return Context(self.context.x, y, sizes)
         sums = y.new_zeros(len(sizes), y.shape[1]).index_add(0, self.group, y)
         return Context(self.x[self.first_of_group].double(), sums / sizes[:, None], sizes)
 
     @cached_property
     def can_hold_out(self) -> Tensor:
         """Whether anything like each example is left, once it and its copies are taken away."""
-        labels = self.target if self.n_classes else torch.zeros_like(self.group)
-        pairs = torch.stack([labels, self.group], dim=1).unique(dim=0)
-        return pairs[:, 0].bincount()[labels] > 1
+        channels = self.target.channels
+        pairs = (self.group * channels + self.strata).unique()
+        return (pairs % channels).bincount()[self.strata] > 1
+
+    def held_out(self, outputs: Tensor, distances: Tensor) -> HeldOut:
+        """From the held-out output of each group, and the first examples' held-out distances."""
+        rows = slice(len(distances))
+        own = (self.y[rows], self.target.codes(self.y[rows]), self.can_hold_out[rows])
+        return HeldOut(outputs[self.group[rows]], *own, self.counts, distances)
 
     def take(self, keep: Tensor) -> "Examples":
         group = self.group[keep].unique(return_inverse=True)[1]
-        return Examples(self.x[keep], self.target[keep], self.n_classes, self.rows[keep], group)
+        return replace(
+            self, x=self.x[keep], y=self.y[keep], positions=self.positions[keep], group=group
+        )
 
-    def places_in_class(self) -> Tensor:
-        """How many earlier groups each example's class has. Copies share a place."""
-        labels = self.target if self.n_classes else torch.zeros_like(self.group)
-        labels = labels[self.first_of_group]
-        by_class = labels.argsort(stable=True)
+    def places_in_stratum(self) -> Tensor:
+        """How many earlier groups each example's stratum has. Copies share a place."""
+        labels = self.strata[self.first_of_group]
+        by_stratum = labels.argsort(stable=True)
         places = torch.empty_like(labels)
-        starts = torch.searchsorted(labels[by_class], labels[by_class])
-        places[by_class] = torch.arange(len(labels), device=labels.device) - starts
+        starts = torch.searchsorted(labels[by_stratum], labels[by_stratum])
+        places[by_stratum] = torch.arange(len(labels), device=labels.device) - starts
         return places[self.group]
 
-    def class_ranks(self) -> Tensor:
-        """Each class's turn to first appear: an order of classes that ignores their names."""
-        positions = torch.arange(len(self), device=self.x.device)
-        first = positions.new_full((self.n_classes or 0,), len(self))
-        return first.scatter_reduce(0, self.target, positions, "amin").argsort().argsort()
+    @cached_property
+    def stratum_ranks(self) -> Tensor:
+        """Each stratum's turn to first appear: an order of classes that ignores their names."""
+        places = torch.arange(len(self), device=self.x.device)
+        first = places.new_full((self.target.channels,), len(self))
+        return first.scatter_reduce(0, self.strata, places, "amin").argsort(stable=True).argsort()
 
     def folds(self, n_folds: int) -> Tensor:
-        """A fold for each example: classes are spread evenly, and copies stay together."""
-        turn = self.places_in_class()
-        if self.n_classes:
-            labels = self.target[self.first_of_group]
-            ranks = self.class_ranks()[labels]
-            sizes = ranks.bincount(minlength=self.n_classes)
-            turn = turn + (sizes.cumsum(0) - sizes)[ranks][self.group]
-        return turn % n_folds
+        """A fold for each example: strata are spread evenly, and copies stay together."""
+        ranks = self.stratum_ranks[self.strata[self.first_of_group]]
+        sizes = ranks.bincount(minlength=self.target.channels)
+        return (self.places_in_stratum() + (sizes.cumsum(0) - sizes)[ranks][self.group]) % n_folds
+
+
+def by_content(features: Tensor, y: Tensor, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """An order of the rows, and their groups in that order."""
+    x = (features.cpu() + 0.0).contiguous().numpy()
+    as_bytes = x.view(f"V{x.shape[1] * x.itemsize}")[:, 0]
+    _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    order = np.lexsort((y.cpu().numpy(), copy_of, _scramble(x[first], seed)[copy_of]))
+    if _repeats_by_nature(x, len(first)):
+        return order[np.random.default_rng(seed).permutation(len(x))], np.arange(len(x))
+    return order, np.cumsum(np.diff(copy_of[order], prepend=-1) != 0) - 1
 
 
 def _scramble(x: NDArray[Any], seed: int) -> NDArray[np.float64]:

@@ -1,44 +1,34 @@
 """What the user chose, checked."""
 
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from nearshot.data.targets.classes import Task
+from nearshot.data.targets.target import Target
+from nearshot.encoders.embedder import Embedder
+from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
-from nearshot.model.pretrained import PretrainedLearner, load_learner
+from nearshot.model.recipes.recipe import Recipe
 
 
 @dataclass(frozen=True)
 class Options:
-    task: Task
-    learner: str | PretrainedLearner = "auto"
+    kind: type[Target]
+    recipe: Recipe
     encoder: str = "auto"
     class_names: bool = True
     keep: tuple[str, ...] = ()
     device: str = "cpu"
     seed: int = 0
+    cache: bool = True
 
     def __post_init__(self) -> None:
         check_device(self.device)
 
-    @property
-    def pretrained(self) -> PretrainedLearner | None:
-        return self.learner if isinstance(self.learner, PretrainedLearner) else None
-
-
-def find_learner(learner: Any) -> str | PretrainedLearner:
-    if isinstance(learner, PretrainedLearner) or learner in ("auto", "nearest"):
-        return learner
-    if isinstance(learner, str | PathLike) and Path(learner).is_file():
-        return load_learner(Path(learner))
-    raise InputError(
-        f"The learner must be 'auto', 'nearest', or a pretrained one's file, not {learner!r}."
-    )
+    def embedder(self, known: dict[str, Vector] | None = None) -> Embedder:
+        return Embedder(self.device, known, cache=self.cache)
 
 
 def seed_from(random_state: Any) -> int:

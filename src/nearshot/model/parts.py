@@ -1,9 +1,7 @@
-"""The pieces of models and learners, to and from JSON and tensors.
+"""The parts that saved models and learners share, to and from a container's contents."""
 
-docs/format.md describes them.
-"""
-
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,16 +9,17 @@ import polars as pl
 import torch
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
-from torch import Tensor
 
-from nearshot.core.calibration import ConformalIntervals, TemperatureScaling
+from nearshot.core.calibration import Calibration
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table, as_text
+from nearshot.data.targets.catalogue import find_target
+from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.features.columns import Column
 from nearshot.features.featurizer import Featurizer, Layout
 from nearshot.features.scaling import Scaling
-from nearshot.files.container import Contents, prefixed
+from nearshot.files.container import Contents
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.learner import Learner
 
@@ -36,96 +35,81 @@ _CELL_TYPES: dict[str, Any] = {
 }
 
 
-@dataclass
-class Parts:
-    header: dict[str, Any] = field(default_factory=dict)
-    tensors: dict[str, Tensor] = field(default_factory=dict)
+def put_table(saved: Contents, name: str, table: Table) -> None:
+    if table.matrix is not None:
+        saved.tensors[name] = torch.tensor(table.matrix)
+        return
+    columns = [_cells(column) for column in table.frame.get_columns()]
+    saved.header[name] = {
+        "layout": table.form,
+        "decimal_mark": table.decimal_mark,
+        "columns": columns,
+    }
 
-    def contents(self, kind: str) -> Contents:
-        return Contents(kind, self.header, self.tensors)
 
-    def under(self, prefix: str) -> dict[str, Tensor]:
-        return Contents("", self.header, self.tensors).under(prefix)
+def get_table(saved: Contents, name: str) -> Table:
+    if name in saved.tensors:
+        return Table(saved.tensors[name].numpy(), "array")
+    table = saved.header[name]
+    columns = [
+        pl.Series(c["name"], c["cells"]).cast(_CELL_TYPES[c["type"]]) for c in table["columns"]
+    ]
+    return Table(pl.DataFrame(columns), table["layout"], decimal_mark=table["decimal_mark"])
 
-    def put(self, name: str, parts: "Parts") -> None:
-        self.header[name] = parts.header
-        self.tensors |= prefixed(name, parts.tensors)
 
-    def get(self, name: str) -> "Parts":
-        return Parts(self.header[name], self.under(name))
-
-    def put_rows(self, name: str, rows: Table) -> None:
-        if rows.matrix is not None:
-            self.tensors[name] = torch.tensor(rows.matrix)
-            return
-        self.header[name] = {
-            "layout": rows.form,
-            "decimal_mark": rows.decimal_mark,
-            "columns": [_cells(column) for column in rows.frame.get_columns()],
-        }
-
-    def rows(self, name: str) -> Table:
-        if name in self.tensors:
-            return Table(self.tensors[name].numpy(), "array")
-        saved = self.header[name]
-        columns = [
-            pl.Series(c["name"], c["cells"]).cast(_CELL_TYPES[c["type"]]) for c in saved["columns"]
-        ]
-        return Table(pl.DataFrame(columns), saved["layout"], decimal_mark=saved["decimal_mark"])
-
-    def put_labels(self, name: str, labels: NDArray[Any] | None) -> None:
-        self.header[name] = None if labels is None else labels.tolist()
-
-    def labels(self, name: str) -> NDArray[Any] | None:
-        if (labels := self.header[name]) is None:
-            return None
-        return np.array(labels, dtype=object if isinstance(labels[0], str) else None)
-
-    def put_featurizer(self, featurizer: Featurizer) -> None:
-        columns, encoder = featurizer.columns, featurizer.encoder
-        self.header["featurizer"] = {
-            "columns": None if columns is None else [column.model_dump() for column in columns],
-            "layout": asdict(featurizer.layout),
-            "encoder": encoder and encoder.model_dump(),
-        }
-        if featurizer.scaling:
-            arrays = {
-                name: torch.tensor(array) for name, array in asdict(featurizer.scaling).items()
-            }
-            self.tensors |= prefixed("scaling", arrays)
-
-    def featurizer(self) -> Featurizer:
-        saved = self.header["featurizer"]
-        scaling = {name: tensor.numpy() for name, tensor in self.under("scaling").items()}
-        return Featurizer(
-            TypeAdapter(tuple[Column, ...] | None).validate_python(saved["columns"]),
-            Scaling(**scaling) if scaling else None,
-            TypeAdapter(Layout).validate_python(saved["layout"]),
-            saved["encoder"] and EncoderIdentity(**saved["encoder"]),
-        )
-
-    def put_learner(self, learner: Learner) -> None:
-        self.put("learner", Parts(describe(learner), dict(learner.state_dict())))
-
-    def learner(self) -> Learner:
-        saved = self.get("learner")
-        return rebuild(saved.header, saved.tensors)
-
-    def put_calibration(self, calibration: TemperatureScaling | ConformalIntervals) -> None:
-        fields = {
-            name: torch.as_tensor(value, dtype=torch.float64)
-            for name, value in vars(calibration).items()
-        }
-        self.tensors |= prefixed("calibration", fields)
-
-    def calibration(self) -> TemperatureScaling | ConformalIntervals:
-        saved = self.under("calibration")
-        if "temperature" in saved:
-            return TemperatureScaling(
-                saved["temperature"].item(), saved["usual"], saved["bias"], bool(saved["softens"])
+def put_numbers(saved: Contents, name: str, fields: Mapping[str, Any]) -> None:
+    """Numbers, arrays and tensors alike become tensors. None is left out."""
+    for key, value in fields.items():
+        if value is not None:
+            is_number = isinstance(value, int | float)
+            saved.tensors[f"{name}/{key}"] = torch.as_tensor(
+                value, dtype=torch.float64 if is_number else None
             )
-        typical_distance = saved.pop("typical_distance").item()
-        return ConformalIntervals(**saved, typical_distance=typical_distance)
+
+
+def get_numbers(saved: Contents, name: str, device: str = "cpu") -> dict[str, Any]:
+    return {k: v.to(device) if v.ndim else v.item() for k, v in saved.under(name).items()}
+
+
+def put_core(
+    saved: Contents,
+    featurizer: Featurizer,
+    learner: Learner,
+    target: Target | None,
+    calibration: Calibration,
+) -> None:
+    columns, encoder = featurizer.columns, featurizer.encoder
+    saved.header["featurizer"] = {
+        "columns": None if columns is None else [column.model_dump() for column in columns],
+        "layout": asdict(featurizer.layout),
+        "encoder": encoder and encoder.model_dump(),
+    }
+    saved.header["classes"] = (
+        None if not target or target.labels is None else target.labels.tolist()
+    )
+    put_numbers(saved, "scaling", vars(featurizer.scaling) if featurizer.scaling else {})
+    put_numbers(saved, "calibration", vars(calibration))
+    saved.put("learner", Contents(describe(learner), dict(learner.state_dict())))
+
+
+def get_core(
+    saved: Contents, task: str, device: str = "cpu"
+) -> tuple[Featurizer, Any, Target, Calibration]:
+    about, kind = saved.header["featurizer"], find_target(task)
+    scaling: dict[str, Any] = {name: part.numpy() for name, part in saved.under("scaling").items()}
+    featurizer = Featurizer(
+        TypeAdapter(tuple[Column, ...] | None).validate_python(about["columns"]),
+        Scaling(**scaling) if scaling else None,
+        TypeAdapter(Layout).validate_python(about["layout"]),
+        about["encoder"] and EncoderIdentity(**about["encoder"]),
+    )
+    learner = rebuild(saved.header["learner"], saved.under("learner")).to(device)
+    target = kind(saved.header["classes"] and as_array(saved.header["classes"]))
+    return featurizer, learner, target, kind.calibration(**get_numbers(saved, "calibration"))
+
+
+def as_array(values: list[Any]) -> NDArray[Any]:
+    return np.array(values, dtype=object if isinstance(values[0], str) else None)
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

@@ -1,160 +1,137 @@
-"""Fitted models as files. docs/format.md describes them."""
+"""Models as files. docs/format.md describes them."""
 
-from dataclasses import replace
+import copy
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import Embedder
-from nearshot.files.container import open_container, prefixed, write_container
-from nearshot.learners.learner import AdditiveLearner
-from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.files.container import Contents, open_container, write_container
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
-from nearshot.model.model import Fitted, Given, Provenance
+from nearshot.model.given import Given, Provenance
+from nearshot.model.migration import migrated
+from nearshot.model.model import Model
 from nearshot.model.options import Options, check_device
-from nearshot.model.parts import Parts
+from nearshot.model.parts import (
+    as_array,
+    get_core,
+    get_numbers,
+    get_table,
+    put_core,
+    put_numbers,
+    put_table,
+)
+from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
+from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
+from nearshot.model.recipes.recipe import Solution, Tuning
+from nearshot.notices import collected
 
 
-def save_fitted(fitted: Fitted, path: Path) -> None:
-    parts, choices, examples, familiarity = (
-        Parts(),
-        fitted.choices,
-        fitted.examples,
-        fitted.familiarity,
-    )
-    parts.header["choices"] = {
-        "task": choices.task,
-        "learner": "pretrained" if choices.pretrained else choices.learner,
-        "encoder": choices.encoder,
-        "class_names": choices.class_names,
-        "keep": choices.keep,
-        "seed": choices.seed,
+def save_model(model: Model, path: Path) -> None:
+    saved, options, examples = Contents({"kind": "model"}), model.options, model.examples
+    recipe, solution = model.recipe, model.solution
+    saved.header["choices"] = {
+        "task": options.kind.task,
+        "learner": "pretrained" if recipe.pretrained else options.recipe.name,
+        **{name: getattr(options, name) for name in ("encoder", "class_names", "keep", "seed")},
     }
-    if choices.pretrained:
-        choices.pretrained._put(nested := Parts())
-        parts.put("pretrained", nested)
-    _put_given(parts, fitted.given)
-    parts.put_labels("classes", fitted.classes)
-    parts.put_featurizer(fitted.featurizer)
-    parts.put_learner(fitted.learner)
-    parts.put_calibration(fitted.calibration)
-    parts.tensors |= prefixed("solution", fitted.learner.solution(fitted.state))
-    parts.tensors |= prefixed(
-        "order", {"rows": examples.rows, "group": examples.group, "target": examples.target}
+    saved.header["recipe"] = {
+        "name": recipe.name,
+        "settings": recipe.Spec(**recipe.spec.model_dump()).model_dump(),
+        "name_trust": float(model.tuning.name_trust),
+    }
+    if recipe.pretrained:
+        saved.put("pretrained", recipe.pretrained.contents())
+    _put_given(saved, model.given)
+    put_core(saved, model.featurizer, solution.learner, model.target, solution.calibration)
+    put_numbers(saved, "solution", solution.learner.solution(solution.state))
+    put_numbers(
+        saved, "order", {"rows": examples.positions, "group": examples.group, "target": examples.y}
     )
-    distances = {name: getattr(familiarity, name) for name in ("centres", "held_out", "reference")}
-    parts.tensors |= prefixed("familiarity", {k: v for k, v in distances.items() if v is not None})
-    write_container(path, parts.contents("model"))
+    put_numbers(saved, "familiarity", vars(model.familiarity) | {"keys": None})
+    write_container(path, saved)
 
 
 def load_saved(
-    path: Path, encoder: str = "auto", device: str = "cpu"
-) -> Fitted | PretrainedLearner:
+    path: Path, encoder: str = "auto", device: str = "cpu", cache: bool = True
+) -> Model | PretrainedLearner:
     check_device(device)
-    with open_container(path, "model", "learner") as contents:
-        parts = Parts(contents.header, contents.tensors)
-        return (
-            PretrainedLearner._get(parts)
-            if contents.kind == "learner"
-            else _fitted(parts, encoder, device)
-        )
+    with open_container(path, "model", "learner") as saved, collected():
+        if migrated(saved).header["kind"] == "learner":
+            return PretrainedLearner.of(saved)
+        _try_out(model := _model(saved, encoder, device, cache))
+        return model
 
 
-def _fitted(parts: Parts, encoder: str, device: str) -> Fitted:
-    choices = Options(**parts.header["choices"] | {"device": device})
-    choices = replace(
-        choices, keep=tuple(choices.keep), encoder=choices.encoder if encoder == "auto" else encoder
+def _model(saved: Contents, encoder: str, device: str, cache: bool) -> Model:
+    choices, about = dict(saved.header["choices"]), saved.header["recipe"]
+    featurizer, learner, target, calibration = get_core(saved, choices.pop("task"), device)
+    name = choices.pop("learner")
+    pretrained = PretrainedLearner.of(saved.get("pretrained")) if name == "pretrained" else None
+    choices |= {"keep": tuple(choices["keep"])} | (
+        {} if encoder == "auto" else {"encoder": encoder}
     )
-    if choices.learner == "pretrained":
-        choices = replace(choices, learner=PretrainedLearner._get(parts.get("pretrained")))
-    given, classes = _given(parts), parts.labels("classes")
-    featurizer, learner = parts.featurizer().through(encoder), parts.learner().to(device)
-    assert isinstance(learner, AdditiveLearner)
-    order, distances, solution = (
-        {name: tensor.to(device) for name, tensor in parts.under(part).items()}
-        for part in ("order", "familiarity", "solution")
+    options = Options(
+        type(target),
+        find_recipe(pretrained or RECIPES[name]()),
+        **choices,
+        device=device,
+        cache=cache,
     )
+    settings = (pretrained.settings if pretrained else {}) | about["settings"]
+    recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
+    featurizer, given, layout = featurizer.through(encoder), _given(saved), featurizer.layout
 
-    x = featurizer.transform(given.rows, Embedder(device, given.vectors))
-    x = featurizer.layout.without_openings(x) if isinstance(learner, DiagonalAttention) else x
-    points = torch.tensor(x if x.shape[1] else np.zeros((len(x), 1), x.dtype), device=device)[
-        order["rows"]
-    ]
+    order = get_numbers(saved, "order", device)
+    x = recipe.view(featurizer.transform(given.table, options.embedder(given.vectors)), layout)
     examples = Examples(
-        points,
-        order["target"],
-        None if classes is None else len(classes),
-        order["rows"],
-        order["group"],
+        x[order["rows"]], order["target"], order["rows"], order["group"], target, layout
     )
-    keys = featurizer.layout.without_openings(points)
-    familiarity = Familiarity(
-        keys, distances.get("centres"), distances["held_out"], distances["reference"]
-    )
-    state = learner.resume(examples.context_for(learner), solution)
-    fitted = Fitted(
-        choices,
-        given,
-        classes,
+    state = learner.resume(examples.context_for(learner), get_numbers(saved, "solution", device))
+    tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
+    keys = layout.without_openings(examples.x)
+    return Model(
+        options,
+        recipe,
         featurizer,
+        Tuning(tuned, float(about["name_trust"])),
+        given,
         examples,
-        learner,
-        state,
-        familiarity,
-        parts.calibration(),
+        Solution(learner, state, calibration),
+        Familiarity(keys, **get_numbers(saved, "familiarity", device)),
     )
-    _try_out(fitted)
-    return fitted
 
 
-def _try_out(fitted: Fitted) -> None:
+def _try_out(model: Model) -> None:
     """Parts that do not fit together fail here, where it is reported as damage, and not later."""
-    x, n = fitted.examples.x[:1], len(fitted.examples)
-    assert len(fitted.given.y) == n
-    assert sorted(fitted.examples.rows.tolist()) == list(range(n))
-    assert fitted.scores(x).shape == (1, fitted.examples.n_classes or 1)
-    assert (fitted.choices.task == "regression") == (fitted.classes is None)
-    fitted.predictions(fitted.scores(x))
-    fitted.familiarity(fitted.familiarity.distances(x))
+    assert sorted(model.examples.positions.tolist()) == list(range(len(model.given.y)))
+    prediction = Prediction(model, model.examples.x[:1])
+    assert prediction.scores.shape == (1, model.target.channels)
+    prediction.values(), prediction.familiarity(), prediction.uncertainty(0.5)
 
 
-def _put_given(parts: Parts, given: Given) -> None:
-    parts.put_rows("rows", given.rows)
-    parts.put_labels("y", given.y)
+def _put_given(saved: Contents, given: Given) -> None:
+    put_table(saved, "rows", given.table)
+    saved.header["y"] = given.y.tolist()
     if given.unlabelled is not None:
-        parts.put_rows("unlabelled", given.unlabelled)
+        put_table(saved, "unlabelled", given.unlabelled)
     if given.provenance:
-        parts.header["target"] = given.provenance.target
-        parts.put_rows("provenance", Table(given.provenance.shown))
+        saved.header["target"] = given.provenance.column
+        put_table(saved, "provenance", Table(given.provenance.shown))
     vectors = given.vectors or {}
-    if contents := parts.header.setdefault("encoded", sorted(vectors)):
-        parts.tensors["embeddings"] = torch.tensor(
-            np.stack([vectors[content] for content in contents])
-        )
+    if contents := saved.header.setdefault("encoded", sorted(vectors)):
+        saved.tensors["embeddings"] = torch.tensor(np.stack([vectors[one] for one in contents]))
 
 
-def _given(parts: Parts) -> Given:
-    y, provenance = parts.labels("y"), None
-    assert y is not None
-    if "provenance" in parts.header:
-        shown = parts.rows("provenance")
-        provenance = Provenance(parts.header["target"], shown.frame)
-    has_unlabelled = "unlabelled" in parts.header or "unlabelled" in parts.tensors
-    vectors = dict(
-        zip(
-            parts.header["encoded"],
-            parts.tensors.get("embeddings", torch.zeros(0)).numpy(),
-            strict=True,
-        )
-    )
-    return Given(
-        parts.rows("rows"),
-        y,
-        parts.rows("unlabelled") if has_unlabelled else None,
-        vectors,
-        provenance,
-    )
+def _given(saved: Contents) -> Given:
+    header, unlabelled, provenance = saved.header, None, None
+    if "unlabelled" in header or "unlabelled" in saved.tensors:
+        unlabelled = get_table(saved, "unlabelled")
+    if "provenance" in header:
+        provenance = Provenance(header["target"], get_table(saved, "provenance").frame)
+    embeddings = saved.tensors.get("embeddings", torch.zeros(0)).numpy()
+    vectors = dict(zip(header["encoded"], embeddings, strict=True))
+    return Given(get_table(saved, "rows"), as_array(header["y"]), unlabelled, vectors, provenance)

@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import ConformalIntervals, TemperatureScaling
+from nearshot.core.calibration import Calibration
 from nearshot.core.episodes import Episode
-from nearshot.features.featurizer import Layout
+from nearshot.data.targets.target import Target
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
 from nearshot.model.examples import Examples
 from nearshot.model.pretrained import Gain
-from nearshot.model.recipes.default import choose_default
+from nearshot.model.recipes.default import Default
+from nearshot.notices import collected
 from nearshot.progress import progress
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import Measure, train
@@ -23,7 +24,7 @@ from nearshot.training.run import Run
 from nearshot.training.scoring import loss
 
 
-class Selection(NamedTuple):
+class Stop(NamedTuple):
     start: float
     steps: int
 
@@ -33,12 +34,12 @@ class Across:
     examples: Examples
     units: Tensor
     """Each example's group or class."""
-    layout: Layout
     seed: int
     device: str
 
     unit: ClassVar[Literal["groups", "classes"]]
     fewest_rows: ClassVar[int] = 4
+    measure: ClassVar[Literal["accuracy", "squared error"]]
     starts: ClassVar[tuple[float, ...]]
     """The values of the one setting that `build` takes."""
 
@@ -51,15 +52,13 @@ class Across:
     def build(self, rows: Tensor, start: float) -> FunctionalGD:
         raise NotImplementedError
 
-    def judge(
-        self, learner: FunctionalGD, rows: Tensor
-    ) -> tuple[Gain, TemperatureScaling | ConformalIntervals]:
+    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
         raise NotImplementedError
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:
         raise NotImplementedError
 
-    def select(self, training: Tensor, validation: Tensor) -> tuple[Selection, FunctionalGD]:
+    def select(self, training: Tensor, validation: Tensor) -> tuple[Stop, FunctionalGD]:
         """The start and number of steps that do best on validation rows, and that learner."""
         plan, task = self.plan(validation), self.task(validation)
         lengths = (plan["shortest_context"], (plan["shortest_context"] + plan["n_context"]) // 2)
@@ -73,10 +72,10 @@ class Across:
         runs = {start: self._train(training, start, None, measure) for start in self.starts}
         start = min(runs, key=lambda start: min(runs[start].curve("validation")[0]))
         steps = runs[start].best_step("validation")
-        return Selection(start, steps), _as_descent(runs[start].learner(0, steps))
+        return Stop(start, steps), _as_descent(runs[start].learner(0, steps))
 
-    def finish(self, selection: Selection, rows: Tensor) -> FunctionalGD:
-        return self.for_use(_as_descent(self._train(rows, *selection, None).learner()))
+    def finish(self, stop: Stop, rows: Tensor) -> FunctionalGD:
+        return self.for_use(_as_descent(self._train(rows, *stop, None).learner()))
 
     def _train(self, rows: Tensor, start: float, steps: int | None, measure: Measure | None) -> Run:
         plan = self.plan(rows) | {
@@ -93,16 +92,14 @@ class Across:
             measure=measure,
         )
 
-    def default_outputs(self, episode: Episode, n_classes: int | None) -> Tensor:
-        """What the default learner answers, tuned on each episode's own examples."""
-        found = []
-        with progress("Scoring the default learner", len(episode.query_x)) as advance:
+    def default_outputs(self, episode: Episode, target: Target) -> Tensor:
+        """What the default recipe answers, tuned on each episode's own examples."""
+        recipe, layout, found = Default(), self.examples.layout, []
+        with progress("Scoring the default learner", len(episode.query_x)) as advance, collected():
             for x, y, queries, _ in zip(*episode.tensors, strict=True):
-                target = y.argmax(dim=-1) if n_classes else y[:, 0]
-                examples = Examples.arrange(x.numpy(), target.numpy(), n_classes, self.seed, "cpu")
-                found.append(
-                    choose_default(examples, self.layout, None).learner(examples.context, queries)
-                )
+                examples = Examples.arrange(x, target.uncoded(y), target, layout, self.seed)
+                solution = recipe.condition(recipe.tune(examples), examples, x.new_zeros(len(x)))
+                found.append(solution.learner.predict(solution.state, queries))
                 advance(1)
         return torch.stack(found)
 
@@ -112,7 +109,7 @@ class Across:
             unit=self.unit,
             held_out=len(self.units[rows].unique()),
             episode=episode,
-            measure="accuracy" if self.unit == "classes" else "squared error",
+            measure=self.measure,
             before=before.mean().item(),
             after=after.mean().item(),
             error=2 * (after - before).std().item() / len(after) ** 0.5,

@@ -1,20 +1,21 @@
 """Pretraining across groups: what they share becomes f₀, and how they differ becomes the heads."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
-from nearshot.core.calibration import ConformalIntervals, TemperatureScaling, default_temperature
+from nearshot.core.calibration import Calibration
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Shape
+from nearshot.data.targets.target import HeldOut
+from nearshot.learners.ard import starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
 from nearshot.model.pretrained import Gain
-from nearshot.model.recipes.table_recipe import starting_scale
+from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
 from nearshot.tasks.real_data import GroupEpisodes
 from nearshot.tasks.task import Task, seeded
@@ -25,13 +26,16 @@ _USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
 
 class AcrossGroups(Across):
     unit = "groups"
+    measure = "squared error"
     starts = (1.0, 0.0)
     """How much of a pooled linear fit f₀ begins with."""
 
     def task(self, rows: Tensor) -> Task:
         mean, size = self._units_of_y()
         return GroupEpisodes(
-            self.examples.x[rows], (self.examples.y[rows] - mean) / size, self.numbered(rows)
+            self.examples.x[rows],
+            (self.examples.context.y[rows] - mean) / size,
+            self.numbered(rows),
         )
 
     def plan(self, rows: Tensor) -> dict[str, Any]:
@@ -45,7 +49,7 @@ class AcrossGroups(Across):
         return sizes | {"steps": 500, "learning_rate": 0.015, "loss": "square"}
 
     def build(self, rows: Tensor, start: float) -> FunctionalGD:
-        x, layout = self.examples.x[rows], self.layout
+        x, layout = self.examples.x[rows], self.examples.layout
         # A head with no features weighs all of a group's rows alike: it is the group's offset.
         heads = [HeadSpec(span=(0, 0), weight=0.3)]
         if layout.n_plain:
@@ -61,19 +65,17 @@ class AcrossGroups(Across):
             ]
         heads += [HeadSpec(scale=0.75, weight=0.3, span=span) for span in layout.embeddings]
         mean, size = self._units_of_y()
-        y = (self.examples.y[rows] - mean) / size
+        y = (self.examples.context.y[rows] - mean) / size
         learner = newton_learner(heads, 0.5, Shape(x.shape[1], y.shape[1]), start="network")
         pooled = RidgeCV([0.1, 1, 10, 100, 1000]).fit(x.numpy(), y.numpy())
         weight = start * torch.tensor(pooled.coef_).reshape(y.shape[1], -1).mT
         learner.start.set(y.mean(dim=0) - x.mean(dim=0) @ weight, weight)
         return learner
 
-    def judge(
-        self, learner: FunctionalGD, rows: Tensor
-    ) -> tuple[Gain, TemperatureScaling | ConformalIntervals]:
-        units, n_classes = self.numbered(rows), self.examples.n_classes
+    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
+        units, target = self.numbered(rows), self.examples.target
         n = min(_USUAL_EXAMPLES, int(units.bincount().median()) // 2)
-        x, y, generator = self.examples.x[rows], self.examples.y[rows], seeded(self.seed)
+        x, y, generator = self.examples.x[rows], self.examples.context.y[rows], seeded(self.seed)
         learner = self.for_use(learner)
         groups = (units.bincount() > n).nonzero()[:_MOST_JUDGED, 0]
         each = [
@@ -85,38 +87,30 @@ class AcrossGroups(Across):
         episode = Episode.of(*map(torch.cat, zip(*(one.tensors for one in each), strict=True)))
         before, after = (
             (output - episode.query_y).square().sum(dim=-1).mean(dim=-1)
-            for output in (self.default_outputs(episode, n_classes), outputs(learner, episode))
+            for output in (self.default_outputs(episode, target), outputs(learner, episode))
         )
         gain = self.gain(rows, f"{n} examples each", before, after)
+        return gain, self._calibration(learner, GroupEpisodes(x, y, units), n)
 
-        episodes = GroupEpisodes(x, y, units)
-        if not n_classes:
-            return gain, self._intervals(learner, episodes, n)
-        episode = episodes.sample(500, n, 4, generator=generator)
-        output, truth = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
-        frequencies = self.examples.y.mean(dim=0) + 1 / n_classes
-        default = default_temperature(n_classes, embeddings=False)
-        return gain, TemperatureScaling.fit(output, truth.argmax(dim=-1), frequencies, default)[0]
-
-    def _intervals(
+    def _calibration(
         self, learner: FunctionalGD, episodes: GroupEpisodes, usual: int
-    ) -> ConformalIntervals:
-        errors = {}
+    ) -> Calibration:
+        """Fitted at the usual number of examples, and told how errors grow with fewer."""
+        target, spec, errors = self.examples.target, Recipe.Spec(), {}
         for size in sorted({1, min(2, usual), min(4, usual), usual}):
             episode = episodes.sample(500, size, 4, generator=seeded(self.seed, size))
-            errors[size] = (outputs(learner, episode) - episode.query_y).flatten()
-        unit = errors[usual].norm().item()
-        by_size = [
-            [size, found.norm().item() / unit if unit else 1] for size, found in errors.items()
-        ]
-        intervals = ConformalIntervals.fit(errors[usual], torch.zeros_like(errors[usual]))
-        return replace(intervals, by_size=torch.tensor(by_size).double())
+            output, codes = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
+            errors[size] = (output - codes).norm().item()
+        usable = torch.ones(len(codes), dtype=torch.bool)
+        held_out = HeldOut(output, target.uncoded(codes), codes, usable, self.examples.counts)
+        prior = spec.prior(spec.column_temperature, target.channels)
+        return target.calibrate(held_out, prior).with_sizes(errors)
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:
         learner.start.restore_units(*self._units_of_y())
         return learner
 
     def _units_of_y(self) -> tuple[Tensor, Tensor]:
-        mean = self.examples.y.mean(dim=0)
-        size = (self.examples.y - mean).square().mean().sqrt()
+        mean = self.examples.context.y.mean(dim=0)
+        size = (self.examples.context.y - mean).square().mean().sqrt()
         return mean, size if size > 0 else size + 1

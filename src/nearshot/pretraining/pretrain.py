@@ -8,21 +8,22 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from nearshot.data.inputs import as_table
+from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.table import Table, as_text, column_from_cells
-from nearshot.data.targets.catalogue import infer_task
-from nearshot.data.targets.classes import Task, as_labels, as_numbers, as_vector, index_classes
-from nearshot.encoders.embedder import Embedder
+from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
-from nearshot.model.options import check_device, seed_from
+from nearshot.model.given import Given
+from nearshot.model.options import Options, seed_from
 from nearshot.model.pretrained import Gain, PretrainedLearner
+from nearshot.model.recipes.default import Default
 from nearshot.notices import Notice, notify
 from nearshot.pretraining.across_classes import AcrossClasses
 from nearshot.pretraining.across_groups import AcrossGroups
 from nearshot.wording import Option
 
+TASK_WITHOUT_GROUPS = "classification"
 _FEWEST_UNITS = 6
 _GROUPS = Option("group", in_python="groups=")
 
@@ -56,61 +57,61 @@ def pretrain(
     time, and the learner is for new classes. Whole groups or classes are held out to measure the
     result's `.gain`, and it is then trained again on all of them.
     """
-    rows, seed = as_table(X), seed_from(random_state)
-    check_device(device)
-    y = as_vector(y, len(rows), "y")
-    kind = _task(task, y, groups is not None)
-    target, classes = (
-        index_classes(as_labels(y)) if kind == "classification" else (as_numbers(y), None)
+    table = as_table(X)
+    y = as_vector(y, len(table), "y")
+    if task == "auto":
+        are_names = groups is None and (y.dtype.kind != "f" or not (y % 1).any())
+        column = Table(column_from_cells("y", y.tolist()).to_frame())
+        task = TASK_WITHOUT_GROUPS if are_names else infer_task(column, "y")
+    kind, kept = find_target(task), (keep,) if isinstance(keep, str) else tuple(keep or ())
+    options = Options(
+        kind, Default(), encoder, keep=kept, device=device, seed=seed_from(random_state)
     )
-    units = target
-    if groups is not None:
-        units = index_groups(as_vector(groups, len(rows), "groups"))
+    groups = None if groups is None else as_vector(groups, len(table), "groups")
+    learner = pretrained(options, Given(table, kind.checked(y)), groups, table)
+    if not learner.gain.helps:
+        notify(NoGain(learner.gain))
+    return learner
 
-    featurizer, x = Featurizer.fit(rows, encoder, keep or (), Embedder(device))
-    if not x.size:
+
+def pretrained(
+    options: Options, given: Given, groups: NDArray[Any] | None, columns: Table
+) -> PretrainedLearner:
+    """`columns` are all that later examples may have, whether or not they are features."""
+    target, seed = options.kind.of(given.y, given.name), options.seed
+    y = torch.tensor(target.encode(given.y))
+    units = target.strata(y).numpy() if groups is None else _numbered(groups)
+    if groups is None and not units.any():
+        raise InputError(f"Pretraining for {target.task} needs groups of rows: pass ", _GROUPS, ".")
+    featurizer, x = Featurizer.fit(given.table, options.encoder, options.keep, options.embedder())
+    if not featurizer.layout.owners:
         raise InputError("No column varies, so there is nothing to pretrain on.")
-    n_classes = None if classes is None else len(classes)
-    examples = Examples.arrange(x.astype(np.float64), target, n_classes, seed, "cpu")
-    units = units[examples.rows.numpy()]
+    examples = Examples.arrange(x.cpu().double(), y, target, featurizer.layout, seed)
+    units = units[examples.positions.numpy()]
     method = (AcrossClasses if groups is None else AcrossGroups)(
-        examples, torch.tensor(units), featurizer.layout, seed, device
+        examples, torch.tensor(units), seed, options.device
     )
 
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+    with torch.no_grad():
         training, validation, held_out = _split(units, method.fewest_rows, method.unit, seed)
-        choice, trial = method.select(training, validation)
-        gain, calibration = method.judge(trial, held_out)
-        learner = method.finish(choice, training | validation | held_out)
-    if not gain.helps:
-        notify(NoGain(gain))
-    blank = rows.take(np.arange(0))
-    blank = replace(blank.detached(), source="", lines=None)
-    shared = None if groups is None else classes
-    return PretrainedLearner(gain, kind, blank, featurizer, learner, shared, calibration)
+        stop, candidate = method.select(training, validation)
+        gain, calibration = method.judge(candidate, held_out)
+        learner = method.finish(stop, training | validation | held_out)
+    blank = replace(columns.take(np.arange(0)).detached(), source="", lines=None)
+    settings = options.recipe.spec.model_dump(include={"embedding_temperature"})
+    shared = None if groups is None else target
+    return PretrainedLearner(
+        gain, target.task, blank, settings, featurizer, learner, shared, calibration
+    )
 
 
-def index_groups(groups: NDArray[Any]) -> NDArray[np.int64]:
+def _numbered(groups: NDArray[Any]) -> NDArray[np.int64]:
     names = as_text(column_from_cells("groups", groups.tolist()))
     if names.has_nulls():
         raise InputError(
             f"The group of row {names.is_null().arg_max()} is empty. Give every row one."
         )
     return np.unique(names.to_numpy().astype(str), return_inverse=True)[1]
-
-
-def _task(task: str, y: NDArray[Any], has_groups: bool) -> Task:
-    if task == "auto":
-        table = Table(column_from_cells("y", y.tolist()).to_frame())
-        are_names = y.dtype.kind != "f" or not (y % 1).any()
-        task = "classification" if are_names and not has_groups else infer_task(table, "y")
-    if task == "classification":
-        return "classification"
-    if task != "regression":
-        raise InputError(f"task must be 'auto', 'classification' or 'regression', not {task!r}.")
-    if not has_groups:
-        raise InputError("Pretraining for numbers needs groups of rows: pass ", _GROUPS, ".")
-    return "regression"
 
 
 def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> list[torch.Tensor]:

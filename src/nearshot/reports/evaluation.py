@@ -1,6 +1,7 @@
 """The page for the person who labelled the data."""
 
 import io
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,24 +9,25 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from matplotlib.figure import Figure
 
+from nearshot.core.scores import Score, share
 from nearshot.data.images import open_image
-from nearshot.evaluation import diagnostics as diagnosis
-from nearshot.evaluation.cross_validation import LEVEL, OURS, OutOfFold
-from nearshot.evaluation.metrics import Score, gain_from_more, scores, share
+from nearshot.data.targets.numbers import LEVEL, LEVELS
+from nearshot.evaluation.cross_validation import OURS, OutOfFold
+from nearshot.evaluation.metrics import calibration, gain_from_more, scores, suspects
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
-from nearshot.wording import MEASURE_NAMES, score_text
+from nearshot.wording import metric_name, score_text
 
 _MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200
+_THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
 class Study:
     title: str
     how: str
-    trial: OutOfFold
+    tested: OutOfFold
     smaller: Mapping[float, OutOfFold]
     """The same rows, answered from these shares of the examples."""
     own: OutOfFold | None
@@ -35,18 +37,18 @@ class Study:
 
 
 def write_evaluation(path: Path, study: Study) -> None:
-    trial, found = study.trial, scores(study.trial, 0)
+    tested, found = study.tested, scores(study.tested, 0)
     main = next(iter(found[OURS]))
     with house_style():
         values = {
-            "score_header": ["", *(MEASURE_NAMES[name] for name in found[OURS])],
+            "score_header": ["", *(metric_name(name) for name in found[OURS])],
             "score_rows": [
                 [method, *(score_text(*score) for score in measures.values())]
                 for method, measures in found.items()
             ],
             "growth": _growth(study, main),
-            "classes": None if trial.classes is None else _class_sections(trial),
-            "numbers": _number_sections(trial) if trial.classes is None else None,
+            "sections": {name: _SECTIONS[name](tested) for name in tested.target.report_sections},
+            "suspect_heading": tested.target.suspect_heading,
             "suspects": study.own and _suspects(study.own, study.shown),
         }
     write_page(path, "evaluation.html", title=study.title, how=study.how, **values)
@@ -63,19 +65,19 @@ def _error_bars(found: list[Score]) -> dict[str, Any]:
 
 
 def _growth(study: Study, measure: str) -> dict[str, Any]:
-    trials = {**study.smaller, 1.0: study.trial}
+    by_part = {**study.smaller, 1.0: study.tested}
     figure, (axes,) = panels(1)
     axes.errorbar(
-        [100 * part for part in trials],
-        **_error_bars([scores(t, 0)[OURS][measure] for t in trials.values()]),
+        [100 * part for part in by_part],
+        **_error_bars([scores(t, 0)[OURS][measure] for t in by_part.values()]),
     )
-    axes.set(xlabel="share of the examples used (%)", ylabel=MEASURE_NAMES[measure], xlim=(0, 105))
-    gain = gain_from_more(study.smaller[0.5], study.trial)
-    return {"figure": png(figure), "measure": MEASURE_NAMES[measure], "gain": gain}
+    axes.set(xlabel="share of the examples used (%)", ylabel=metric_name(measure), xlim=(0, 105))
+    gain = gain_from_more(study.smaller[0.5], study.tested)
+    return {"figure": png(figure), "measure": metric_name(measure), "gain": gain}
 
 
-def _class_sections(trial: OutOfFold) -> dict[str, Any]:
-    confidence, right = diagnosis.confidence_and_hits(trial)
+def _confidence(tested: OutOfFold) -> dict[str, Any]:
+    confidence, right = tested.assessed["confidence"], tested.right
     figure, (reliability, trade) = panels(2)
     bins = np.array_split(np.argsort(confidence), min(10, max(1, len(right) // 15)))
     reliability.plot([0, 1], [0, 1], "k--", lw=0.8, label="exactly right")
@@ -91,10 +93,9 @@ def _class_sections(trial: OutOfFold) -> dict[str, Any]:
     trade.set(
         xlabel="share of rows kept, most confident first (%)", ylabel="accuracy of those kept"
     )
-    pairs = diagnosis.confusions(trial)
     gap = confidence.mean() - right.mean()
     return {
-        **diagnosis.honesty(trial),
+        **calibration(tested),
         "accuracy": right.mean(),
         "bias": gap
         if abs(gap) > max(0.03, 2 * (confidence - right).std() / len(right) ** 0.5)
@@ -102,68 +103,65 @@ def _class_sections(trial: OutOfFold) -> dict[str, Any]:
         "figure": png(figure),
         "thresholds": [
             [
-                f"{k.threshold:g}" if k.threshold else "any",
-                f"{k.share:.0%}",
-                score_text(*k.accuracy),
+                f"{least:g}" if least else "any",
+                f"{rows.mean():.0%}",
+                score_text(*share(right[rows])),
             ]
-            for k in diagnosis.thresholds(trial)
+            for least in _THRESHOLDS
+            if (rows := confidence >= least).any()
         ],
-        "confusions": [
-            [label, taken, f"{times} of {size}"]
-            for label, taken, times, size in pairs[:_MOST_CONFUSIONS]
-        ],
-        "other_confusions": max(0, len(pairs) - _MOST_CONFUSIONS),
     }
 
 
-def _number_sections(trial: OutOfFold) -> dict[str, Any]:
-    covered = diagnosis.coverage(trial)
-    return {
-        "figure": png(_residuals(trial)),
-        "level": LEVEL,
-        "coverage": covered[LEVEL],
-        "levels": [[f"{level:.0%}", score_text(*score)] for level, score in covered.items()],
-    }
+def _confusions(tested: OutOfFold) -> dict[str, Any]:
+    truth, predicted = tested.truth.tolist(), tested.predictions[OURS].tolist()
+    sizes, pairs = Counter(truth), Counter(zip(truth, predicted, strict=True))
+    rows = [
+        [label, taken, f"{times} of {sizes[label]}"]
+        for (label, taken), times in sorted(pairs.items(), key=lambda item: (-item[1], item[0]))
+        if label != taken
+    ]
+    return {"rows": rows[:_MOST_CONFUSIONS], "others": len(rows[_MOST_CONFUSIONS:])}
 
 
-def _residuals(trial: OutOfFold) -> Figure:
+def _coverage(tested: OutOfFold) -> dict[str, Any]:
+    covered = {level: share(tested.assessed[f"covered {level}"]) for level in LEVELS}
+    rows = [[f"{level:.0%}", score_text(*score)] for level, score in covered.items()]
+    return {"level": LEVEL, "held": covered[LEVEL], "rows": rows}
+
+
+def _residuals(tested: OutOfFold) -> dict[str, Any]:
     figure, (scatter, spread) = panels(2)
-    predicted = trial.predictions[OURS]
-    scatter.plot(predicted, trial.truth - predicted, ".", alpha=0.6, rasterized=True)
+    predicted = tested.predictions[OURS]
+    scatter.plot(predicted, tested.truth - predicted, ".", alpha=0.6, rasterized=True)
     scatter.axhline(0, color="k", lw=0.8)
     scatter.set(xlabel="prediction", ylabel="true value − prediction")
-    spread.hist(trial.truth - predicted, bins=min(40, 5 + len(predicted) // 10), color=COLOURS[0])
+    spread.hist(tested.truth - predicted, bins=min(40, 5 + len(predicted) // 10), color=COLOURS[0])
     spread.set(xlabel="true value − prediction", ylabel="rows")
-    return figure
+    return {"figure": png(figure)}
 
 
-def _suspects(trial: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
-    """Of the top tenth, those that the model disagrees with."""
-    order, measure = diagnosis.suspects(trial)
+_SECTIONS = {
+    "confidence": _confidence,
+    "confusions": _confusions,
+    "residuals": _residuals,
+    "coverage": _coverage,
+}
+"""A target names those that it wants."""
+
+
+def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
     found = []
-    for place, value in list(zip(order, measure, strict=True))[
-        : min(_MOST_SUSPECTS, max(10, len(order) // 10))
-    ]:
-        example, suggestion = (
-            shown.row(int(trial.rows[place]), named=True),
-            trial.predictions[OURS][place],
+    for place in suspects(tested)[:_MOST_SUSPECTS]:
+        row = (
+            tested.truth[place],
+            tested.predictions[OURS][place],
+            tested.assessed["suspicion"][place],
         )
-        if trial.classes is None and value > 1:
-            about = {
-                "label": f"{example['label']:.6g}",
-                "suggestion": f"{suggestion:.4g}",
-                "measure": f"{value:.1f}",
-            }
-        elif trial.classes is not None and suggestion != trial.truth[place]:
-            about = {
-                "suggestion": suggestion,
-                "measure": f"{value:.1%}" if value >= 0.001 else "under 0.1%",
-            }
-        else:
-            continue
-        found.append(
-            example | about | {"thumbnail": "path" in example and _thumbnail(Path(example["path"]))}
-        )
+        if cells := tested.target.suspect(*row):
+            example = shown.row(int(tested.positions[place]), named=True)
+            thumbnail = "path" in example and _thumbnail(Path(example["path"]))
+            found.append(example | cells | {"thumbnail": thumbnail})
     return found
 
 

@@ -91,12 +91,13 @@ class Run:
         for index, state in self.optimizer_state.items():
             tensors |= prefixed(f"optimizer/{index}", state)
         header = {
+            "kind": "checkpoint",
             "description": self.description,
             "step": self.step,
             "history": self.history,
             "snapshots": list(self.snapshots),
         }
-        write_container(folder / CHECKPOINT, Contents("checkpoint", header, tensors))
+        write_container(folder / CHECKPOINT, Contents(header, tensors))
         self.write_metrics(folder)
 
     def write_metrics(self, folder: Path) -> None:

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.notices import Notice, notify
 
@@ -54,3 +56,18 @@ def append_answers(
             notify(ColumnRenamed(column.name, name))
         columns.append(column.alias(name))
     return pl.DataFrame(columns + answers.get_columns())
+
+
+def in_place(
+    answers: list[pl.DataFrame], rows: list[NDArray[np.int64]], n_rows: int
+) -> pl.DataFrame:
+    """Each answer on its own row, and empty cells on the rest.
+
+    A class that a group lacks has chance 0.
+    """
+    frame = pl.concat(answers, how="diagonal_relaxed").with_columns(
+        pl.selectors.starts_with("p:").fill_null(0)
+    )
+    places = np.full(n_rows, len(frame))
+    places[np.concatenate(rows)] = np.arange(len(frame))
+    return frame.vstack(frame.clear(1))[places]

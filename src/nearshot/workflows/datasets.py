@@ -10,20 +10,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.images import image_table
-from nearshot.data.table import Table, as_text, spell
-from nearshot.data.targets.catalogue import infer_task
-from nearshot.data.targets.classes import Task
+from nearshot.data.table import Table, as_text
+from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
 from nearshot.features.schema import without_ids
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, list_images
 from nearshot.files.reading import read_chunks
-from nearshot.model.pretrained import PretrainedLearner
+from nearshot.model.given import Given, Provenance
+from nearshot.model.options import Options, seed_from
+from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
 from nearshot.workflows.added_columns import never_features
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.targets import read_targets
 
 IMAGE_TARGET = "label"
 
@@ -48,14 +48,23 @@ class Dataset:
 class Labelled:
     data: Dataset
     target: str
-    task: Task
-    rows: NDArray[np.int64]
+    options: Options
+    positions: NDArray[np.int64]
     """The rows of `data` that have a target."""
     y: NDArray[Any]
 
     @property
     def features(self) -> Table:
-        return self.data.features.take(self.rows)
+        return self.data.features.take(self.positions)
+
+    def given(self, unlabelled: Table | None = None) -> Given:
+        """People count rows from 1, below the header."""
+        cells, labels = self.data.cells.frame, self.options.kind.typed
+        shown = {"row": self.positions + 1, "label": labels(self.y, cells[self.target])}
+        if self.data.features.form == "images":
+            shown["path"] = cells["path"][self.positions]
+        provenance = Provenance(self.target, pl.DataFrame(shown))
+        return Given(self.features, self.y, unlabelled, provenance=provenance)
 
 
 def read_dataset(path: Path, options: DataOptions, expected: Collection[str]) -> Dataset:
@@ -81,11 +90,10 @@ def stream_dataset(
     yield Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
 
 
-def read_labelled(
-    path: Path, options: DataOptions, like: Labelled | None = None, *, learner: object = None
-) -> Labelled:
+def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None) -> Labelled:
     """Examples; or, given the examples that it is `like`, a test set."""
-    pretrained = learner if isinstance(learner, PretrainedLearner) else None
+    recipe = like.options.recipe if like else find_recipe(options.learner)
+    pretrained = recipe.pretrained
     expected = [options.target or "", *(like.data.cells.frame.columns if like else [])]
     data = read_dataset(path, options, list(filter(None, expected)))
     if path.is_dir():
@@ -103,7 +111,7 @@ def read_labelled(
         target = data.cells.require(options.target)
         if like is None:
             ignore = [*options.ignore, *filter(None, [options.group])]
-            needed = [c.name for c in pretrained._featurizer.columns or ()] if pretrained else []
+            needed = [c.name for c in pretrained.featurizer.columns or ()] if pretrained else []
             data = Dataset(
                 data.cells, _feature_columns(data.cells, target, ignore, [*options.keep, *needed])
             )
@@ -111,17 +119,29 @@ def read_labelled(
     if as_text(data.cells.frame[target]).null_count() == len(data.cells):
         remedy = "Put each class's images in a subfolder." if path.is_dir() else "Label some rows."
         raise InputError(f"{path} has no examples: no row has a {quote(target)}. {remedy}")
-    task = (
-        like.task
+    known = [] if like is None else like.y.tolist()
+    if like is None:
+        task = options.task or (pretrained.task if pretrained else infer_task(data.cells, target))
+        if pretrained and pretrained.target and pretrained.target.labels is not None:
+            known = pretrained.target.labels.tolist()
+    chosen = (
+        like.options
         if like
-        else options.task or (pretrained and pretrained._task) or infer_task(data.cells, target)
+        else Options(
+            find_target(task),
+            recipe,
+            options.encoder,
+            not options.no_class_names,
+            options.keep,
+            options.device,
+            seed_from(options.seed),
+            not options.no_cache,
+        )
     )
-    classes = like.y if like else pretrained._classes if pretrained else None
-    known = [] if classes is None else list(map(spell, classes.tolist()))
-    y, labelled = read_targets(data.cells, target, task, exact=options.exact_labels, known=known)
+    y, labelled = chosen.kind.read(data.cells, target, exact=options.exact_labels, known=known)
     if not labelled.any():
-        raise InputError(f"{path} has no examples: no row has a number in {quote(target)}.")
-    return Labelled(data, target, task, np.flatnonzero(labelled), y[labelled])
+        raise InputError(f"{path} has no examples: no row has a value in {quote(target)}.")
+    return Labelled(data, target, chosen, np.flatnonzero(labelled), y[labelled])
 
 
 def _feature_columns(

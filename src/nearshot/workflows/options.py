@@ -1,24 +1,17 @@
 """How to read the data and build the model."""
 
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
-
-from cyclopts import Group, Parameter
-
-from nearshot.notices import collected
-from nearshot.progress import hide_progress
+from typing import Any
 
 
-@Parameter(name="*", group=Group("Data and model", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
     target: str | None = None
     """The column to predict. A folder of images needs none."""
-    task: Literal["classification", "regression"] | None = None
-    """Inferred from the target, and stated, unless given."""
+    task: str | None = None
+    """classification or regression. Inferred from the target, and stated, unless given."""
     ignore: tuple[str, ...] = ()
     """A column that is not a feature. Repeat the flag for more."""
     keep: tuple[str, ...] = ()
@@ -46,19 +39,14 @@ class DataOptions:
     quiet: bool = False
     """No notices and no progress bars."""
 
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        with quietly(self.quiet), ExitStack() as stack:
-            if self.no_cache:
-                stack.callback(os.environ.update, NEARSHOT_CACHE=os.getenv("NEARSHOT_CACHE", ""))
-                os.environ["NEARSHOT_CACHE"] = "off"
-            yield
-
 
 @contextmanager
-def quietly(quiet: bool) -> Iterator[None]:
-    if not quiet:
-        yield
+def spread_over(cluster: str | None) -> Iterator[Any]:
+    """A function like `map`: Python's own, unless a cluster was asked for."""
+    if cluster is None:
+        yield map
         return
-    with hide_progress(), collected():
-        yield
+    from nearshot.cluster import connect
+
+    with connect(cluster) as workers:
+        yield workers.map

@@ -1,11 +1,13 @@
-"""The stream of output rows behind `nearshot predict`."""
+"""From examples and queries to a stream of answered rows."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,74 +15,91 @@ from numpy.typing import NDArray
 
 from nearshot.data.table import Table, fold
 from nearshot.errors import InputError
+from nearshot.files.atomic import check_output
 from nearshot.files.container import is_container
-from nearshot.model.fitting import fit
-from nearshot.model.model import Fitted
-from nearshot.model.options import find_learner
+from nearshot.files.writing import check_format, write_table
+from nearshot.model.model import Model, fit
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.progress import progress
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import append_answers
-from nearshot.workflows.answers import Answerer, in_place
+from nearshot.workflows.added_columns import append_answers, in_place
 from nearshot.workflows.datasets import Dataset, read_labelled, stream_dataset
-from nearshot.workflows.models import fit_model, fit_shares
-from nearshot.workflows.options import DataOptions
+from nearshot.workflows.groups import fit_shares
+from nearshot.workflows.options import DataOptions, spread_over
 
 CELLS_AT_ONCE = 250_000
-Mapper = Callable[[Answerer, Iterable[Table]], Iterable[pl.DataFrame]]
+Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
+_FIXED = ("task", "ignore", "keep", "group", "learner", "no_class_names", "exact_labels", "seed")
+"""Options that cannot change a saved model."""
 
 
 @dataclass
-class Prediction:
+class Answering:
     options: DataOptions
-    answerer: Callable[[Fitted], Answerer]
-    adapt: bool
-    mapper: Mapper = map
-    as_json: bool = False
+    probabilities: bool = False
+    explain: int = 0
+    level: float = 0.9
+    adapt: bool = False
+    cluster: str | None = None
     answered: int = 0
 
-    def frames(self, examples: Path, queries: Path | None) -> Iterator[pl.DataFrame]:
-        if is_container(examples):
-            return self._from_saved(examples, queries)
-        learner = find_learner(self.options.learner)
-        labelled = read_labelled(examples, self.options, learner=learner)
-        chunks = (
-            self._queries(queries, labelled.data.cells.frame.columns)
-            if queries
-            else iter([labelled.data])
-        )
-        if queries and not (self.adapt or self.options.group):
-            return self._stream(fit_model(labelled, self.options, learner), chunks, labelled.target)
+    def write(self, examples: Path, queries: Path | None, output: Path) -> None:
+        check_format(output)
+        check_output(output, [examples, queries, Path(self.options.learner)])
+        with closing(self.frames(examples, queries, output.suffix.lower() == ".jsonl")) as frames:
+            write_table(frames, output, raw=self.options.raw)
+
+    def frames(
+        self, examples: Path, queries: Path | None, as_json: bool = False
+    ) -> Generator[pl.DataFrame, None, None]:
+        """Each stretch of the queries' own cells, with the answers beside them."""
+        if self.explain < 0 or not 0 < self.level < 1:
+            raise InputError(
+                Option("explain"),
+                " must be 0 or more, and ",
+                Option("level"),
+                " must lie between 0 and 1.",
+            )
+        with spread_over(self.cluster) as mapper:
+            source = self._from_saved if is_container(examples) else self._from_examples
+            target, stretches = source(examples, queries, mapper)
+            for data, answers in stretches:
+                cells = data.cells.as_written() if as_json else data.cells.frame
+                yield append_answers(cells, answers, [target])
+
+    def _from_examples(
+        self, path: Path, queries: Path | None, mapper: Any
+    ) -> tuple[str, Stretches]:
+        labelled, group = read_labelled(path, self.options), self.options.group
+        columns = labelled.data.cells.frame.columns
+        chunks = self._queries(queries, columns) if queries else iter([labelled.data])
+        if queries and not (self.adapt or group):
+            return labelled.target, self._stream(
+                fit(labelled.options, labelled.given()), chunks, mapper
+            )
 
         data = next(chunks)
-        asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.rows)
+        asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.positions)
         if not len(asked):
             raise InputError(
-                f"{examples}: every row has a {quote(labelled.target)}, so there is nothing to "
+                f"{path}: every row has a {quote(labelled.target)}, so there is nothing to "
                 "answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
         answers: list[pl.DataFrame] = []
         rows: list[NDArray[np.int64]] = []
-        for share in fit_shares(labelled, data.take(asked), self.options, learner, self.adapt):
-            parts = np.array_split(
-                asked[share.queries],
-                1 + len(share.queries) * data.features.width // CELLS_AT_ONCE,
-            )
-            parts = [part for part in parts if len(part)]
-            answers += self.mapper(self.answerer(share.fitted), map(data.features.take, parts))
+        for share in fit_shares(labelled, data.take(asked), group, self.adapt):
+            pieces = 1 + len(share.queries) * data.features.width // CELLS_AT_ONCE
+            parts = [part for part in np.array_split(asked[share.queries], pieces) if len(part)]
+            answers += mapper(self._answerer(share.model), map(data.features.take, parts))
             rows += parts
         self.answered = len(asked)
-        return iter([self._beside(data, in_place(answers, rows, len(data.cells)), labelled.target)])
+        return labelled.target, [(data, in_place(answers, rows, len(data.cells)))]
 
-    def _beside(self, data: Dataset, answers: pl.DataFrame, target: str) -> pl.DataFrame:
-        cells = data.cells.as_written() if self.as_json else data.cells.frame
-        return append_answers(cells, answers, [target])
-
-    def _from_saved(self, path: Path, queries: Path | None) -> Iterator[pl.DataFrame]:
+    def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> tuple[str, Stretches]:
         options = self.options
-        fitted = load_saved(path, options.encoder, options.device)
-        if isinstance(fitted, PretrainedLearner):
+        model = load_saved(path, options.encoder, options.device, not options.no_cache)
+        if isinstance(model, PretrainedLearner):
             raise InputError(
                 f"{path} is a pretrained learner. Give it examples, and pass it as ",
                 Option("learner"),
@@ -88,29 +107,19 @@ class Prediction:
             )
         if queries is None:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
-        fixed = (
-            "task",
-            "ignore",
-            "keep",
-            "group",
-            "learner",
-            "no_class_names",
-            "exact_labels",
-            "seed",
-        )
         if changed := [
-            name for name in fixed if getattr(options, name) != getattr(DataOptions(), name)
+            name for name in _FIXED if getattr(options, name) != getattr(DataOptions, name)
         ]:
             raise InputError(Option(changed[0]), " cannot change a saved model. Fit again with it.")
-        given = fitted.given
-        target = given.provenance.target if given.provenance else options.target or ""
+        given = model.given
+        target = given.provenance.column if given.provenance else options.target or ""
         if options.target and fold(options.target) != fold(target):
             raise InputError(f"{path} predicts {quote(target)}, not {quote(options.target)}.")
-        chunks = self._queries(queries, given.rows.frame.columns)
+        chunks = self._queries(queries, given.table.frame.columns)
         if self.adapt:
             chunks = iter([data := next(chunks)])
-            fitted = fit(fitted.choices, replace(given, unlabelled=data.features))
-        return self._stream(fitted, chunks, target)
+            model = fit(model.options, replace(given, unlabelled=data.features))
+        return target, self._stream(model, chunks, mapper)
 
     def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
         """The first stretch is read at once, so that a bad file is caught before any fitting."""
@@ -120,9 +129,10 @@ class Prediction:
             raise InputError(f"{path} has no rows below its header.")
         return chain([first], chunks)
 
-    def _stream(
-        self, fitted: Fitted, chunks: Iterator[Dataset], target: str
-    ) -> Iterator[pl.DataFrame]:
+    def _answerer(self, model: Model) -> Callable[[Table], pl.DataFrame]:
+        return partial(_answer, model, (self.probabilities, self.explain, self.level))
+
+    def _stream(self, model: Model, chunks: Iterator[Dataset], mapper: Any) -> Stretches:
         waiting: deque[Dataset] = deque()
 
         def asked() -> Iterator[Table]:
@@ -132,9 +142,13 @@ class Prediction:
 
         with ExitStack() as stack:
             advance = None
-            for answers in self.mapper(self.answerer(fitted), asked()):
+            for answers in mapper(self._answerer(model), asked()):
                 self.answered += len(answers)
-                yield self._beside(waiting.popleft(), answers, target)
+                yield waiting.popleft(), answers
                 # Not before the first stretch is done, whose encoding may show a bar of its own.
                 advance = advance or stack.enter_context(progress("Answering", None))
                 advance(len(answers))
+
+
+def _answer(model: Model, asked: tuple[bool, int, float], table: Table) -> pl.DataFrame:
+    return model.predict(table).columns(*asked)

@@ -1,12 +1,17 @@
-"""Whether a target column holds classes or numbers."""
+"""Every kind of target by the name of its task, and which kind a column holds."""
 
 import polars as pl
 
 from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
 from nearshot.data.table import Table, as_text
-from nearshot.data.targets.classes import Task
+from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.target import Target
+from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.wording import Option
+from nearshot.wording import Option, quote, suggestion
+
+TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Numbers)}
 
 
 class TaskInferred(Notice):
@@ -27,13 +32,19 @@ class TaskGuessed(Notice):
     )
 
 
-def infer_task(table: Table, target: str) -> Task:
+def find_target(task: str) -> type[Target]:
+    if task not in TARGETS:
+        raise InputError(f"There is no task {quote(task)}. {suggestion(str(task), TARGETS)}")
+    return TARGETS[task]
+
+
+def infer_task(table: Table, target: str) -> str:
     texts = as_text(table.frame[target]).drop_nulls()
     if not holds_numbers(table.frame[target]):
         notify(TaskInferred("classification", target))
         return "classification"
     texts = texts.filter(~texts.str.to_lowercase().is_in(list(MISSING_MARKS)))
-    tasks: tuple[Task, Task] = ("classification", "regression")
+    tasks = ("classification", "regression")
     task, other = tasks if _are_codes(texts) else tasks[::-1]
     notify(TaskGuessed(task, target, texts.n_unique(), other, Option("task", other)))
     return task

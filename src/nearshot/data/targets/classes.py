@@ -1,20 +1,38 @@
-"""Whatever y a caller passes, as labels or numbers."""
+"""One class for each row: simplex codes, temperature scaling, and accuracy."""
 
-from typing import Any, Literal
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
+from torch import Tensor
 
+from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.core.likelihoods import simplex_codes
+from nearshot.core.scores import Score, calibration_error, share
 from nearshot.data import limits
-from nearshot.data.numbers import read_numbers, readings
-from nearshot.data.table import Table, column_from_cells, is_empty, spell
+from nearshot.data.numbers import readings
+from nearshot.data.table import Table, as_text, fold, is_empty, spell
+from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.wording import Option, quote
+from nearshot.wording import Option, listing, quote
 
-Task = Literal["classification", "regression"]
 _SUSPICIOUSLY_MANY = 300
-_MIXED = "Unknown label type: labels must be all text or all whole numbers."
+
+
+class SpellingsMerged(Notice):
+    source: str
+    spellings: list[str]
+    label: str
+    says = (
+        "{source:prefix}{spellings:list} and {label:quote} count as one class. {option} keeps "
+        "them apart."
+    )
+    option = Option("exact_labels")
 
 
 class ClassesAreNumbers(Notice):
@@ -26,67 +44,188 @@ class ClassesAreNumbers(Notice):
     option = Option("task", "regression", "InContextRegressor")
 
 
-def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
-    from sklearn.utils.validation import column_or_1d
-
-    if y is None:
-        raise InputError(f"Fitting requires {name} to be passed, but the target {name} is None.")
-    cells = y.to_list() if hasattr(y, "to_list") else y
-    # NumPy would spell a NaN among strings "nan", and turn nullable integers into floats.
-    if isinstance(cells, list | tuple) and len({type(cell) for cell in cells}) > 1:
-        cells = np.array(cells, dtype=object)
-    try:
-        vector = column_or_1d(cells, warn=True)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    if len(vector) != n_rows:
-        raise InputError(f"X has {n_rows} rows but {name} has {len(vector)}.")
-    return np.array(vector)
-
-
-def as_labels(y: NDArray[Any]) -> NDArray[Any]:
-    labels = y.tolist()
-    _refuse_gaps([is_empty(label) for label in labels])
-    if all(isinstance(label, str) for label in labels):
-        return y.astype(object)
-    if any(isinstance(label, str) for label in labels) or np.array(labels).dtype.kind not in "biuf":
-        raise InputError(_MIXED)
-    y = np.array(labels) if y.dtype.kind == "O" else y
-    if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == y.round()).all()):
-        raise InputError("Unknown label type: y is continuous or infinite. Use InContextRegressor.")
-    return y
-
-
-def as_numbers(y: NDArray[Any]) -> NDArray[np.float64]:
-    values = read_numbers(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
-    _refuse_gaps(np.isnan(values))
-    return values.copy()
-
-
-def _refuse_gaps(missing: Any) -> None:
-    if (rows := np.flatnonzero(missing)).size:
-        raise InputError(f"y is empty or NaN in row {rows[0]}. Pass only the labelled rows to fit.")
-
-
-def join_targets(old: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
-    if isinstance(old[0], str) != isinstance(new[0], str):
-        raise InputError(_MIXED)
-    return np.concatenate([old, new])
-
-
-def index_classes(y: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """Each label's place among the sorted classes, and the classes."""
-    classes, target = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise InputError(
-            f"The examples hold only one class, {quote(classes[0])}. Label rows of another."
-        )
-    is_numeric = len(classes) >= _SUSPICIOUSLY_MANY and all(
-        readings(spell(label)) for label in classes[:100]
+class OneExampleEach(Notice):
+    says = (
+        "With one example in each class none can be held out, so accuracy cannot be estimated, "
+        "and confidence and familiarity use defaults."
     )
-    hint = ClassesAreNumbers(len(classes))
-    remedy = hint.words() if is_numeric else ()
-    limits.CLASSES.check(len(classes), "The target", *remedy)
-    if is_numeric:
-        notify(hint)
-    return target, classes
+
+
+class UnseenLabels(Notice):
+    labels: list[Any]
+    says = "No example has the label {labels:list}, so those rows count as wrong."
+
+
+class Classes(Target):
+    task = "classification"
+    calibration = TemperatureScaling
+    calibration_sentence = (
+        "Mean confidence is {mean_confidence:.2f}, and it is on average {calibration_error:.2f} "
+        "away from the accuracy of rows like it."
+    )
+    report_sections = ("confidence", "confusions")
+    suspect_heading = "Chance of your label"
+
+    @classmethod
+    def checked(cls, y: Array) -> Array:
+        labels = y.tolist()
+        refuse_gaps([is_empty(label) for label in labels])
+        if all(are_texts := [isinstance(label, str) for label in labels]):
+            return y.astype(object)
+        if any(are_texts) or np.array(labels).dtype.kind not in "biuf":
+            raise InputError("Unknown label type: labels must be all text or all whole numbers.")
+        y = np.array(labels) if y.dtype.kind == "O" else y
+        if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == y.round()).all()):
+            raise InputError(
+                "Unknown label type: y is continuous or infinite. Use InContextRegressor."
+            )
+        return y
+
+    @classmethod
+    def read(
+        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = ()
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        cells = table.frame[column]
+        labelled = as_text(cells).is_not_null().to_numpy()
+        labels = [spell(cell) if has else "" for cell, has in zip(cells, labelled, strict=True)]
+        if not exact:
+            labels = _merge_spellings(labels, list(map(spell, known)), table.source)
+        return np.array(labels, dtype=object), labelled
+
+    @classmethod
+    def typed(cls, y: Array, column: pl.Series) -> pl.Series:
+        if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+            cells = {spell(cell): cell for cell in column.unique()}
+            if set(y) <= set(cells):  # A pretrained learner may know classes that the file lacks.
+                return pl.Series([cells[label] for label in y], dtype=column.dtype)
+        return pl.Series(y.tolist() if y.dtype == object else y)
+
+    @classmethod
+    def can_learn(cls, y: Array) -> bool:
+        return len(set(y)) > 1
+
+    @classmethod
+    def of(cls, y: Array, name: str = "y") -> Self:
+        if len(labels := np.unique(y)) < 2:
+            raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
+        hint = ClassesAreNumbers(len(labels))
+        is_numeric = len(labels) >= _SUSPICIOUSLY_MANY and all(
+            map(readings, map(spell, labels[:100]))
+        )
+        limits.CLASSES.check(len(labels), name, *(hint.words() if is_numeric else ()))
+        if is_numeric:
+            notify(hint)
+        return cls(labels)
+
+    def shared_with(self, y: Array) -> Self:
+        spelled = list(map(spell, self.labels.tolist()))
+        if unknown := sorted(set(map(spell, y.tolist())) - set(spelled)):
+            raise InputError(
+                f"The learner was pretrained on the classes {listing(spelled)}, "
+                f"not {listing(unknown)}."
+            )
+        return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
+
+    @property
+    def channels(self) -> int:
+        return len(self.labels)
+
+    def encode(self, y: Array) -> Array:
+        """Labels also match by their spelling, since a file's are always text."""
+        places = {label: place for place, label in enumerate(self.labels.tolist())}
+        spelled = {spell(label): place for label, place in places.items()}
+        found = [places.get(label, spelled.get(spell(label))) for label in y.tolist()]
+        if None in found:
+            label = y[found.index(None)]
+            raise InputError(f"{quote(label)} is not one of the classes: {listing(places)}.")
+        return np.array(found)
+
+    def codes(self, y: Tensor) -> Tensor:
+        return simplex_codes(y, self.channels)
+
+    def uncoded(self, codes: Tensor) -> Tensor:
+        return codes.argmax(dim=-1)
+
+    def strata(self, y: Tensor) -> Tensor:
+        return y
+
+    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+        unjudged = int((~held_out.usable).sum())
+        return _fit_temperature(held_out, prior)[1] + unjudged * math.log(self.channels)
+
+    def calibrate(self, held_out: HeldOut, prior: Prior) -> TemperatureScaling:
+        if not held_out.usable.any():
+            notify(OneExampleEach())
+        return _fit_temperature(held_out, prior)[0]
+
+    def decide(self, scores: Tensor, calibration: TemperatureScaling, tie_order: Tensor) -> Tensor:
+        """Ties, to within rounding, go by the examples' content and not by a label's spelling."""
+        margin = calibration.tie_margin * calibration.temperature
+        behind = scores < scores.amax(dim=-1, keepdim=True) - margin
+        return (tie_order + len(tie_order) * behind).argmin(dim=-1)
+
+    def decode(self, y: Tensor) -> Array:
+        return self.labels[y.cpu().numpy()]
+
+    def probabilities(self, scores: Tensor) -> dict[Any, Array]:
+        return dict(zip(self.labels, scores.softmax(dim=-1).cpu().numpy().T, strict=True))
+
+    def uncertainty(self, scores: Tensor, *_: Any) -> dict[str, Array]:
+        return {"confidence": scores.softmax(dim=-1).amax(dim=-1).cpu().numpy()}
+
+    def baselines(self, *, standardised: bool) -> dict[str, Any]:
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.neighbors import KNeighborsClassifier
+
+        # Unit vectors are small, and need far less regularising than standardised columns.
+        linear = LogisticRegression(C=1 if standardised else 100, max_iter=1000)
+        return {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
+
+    def assess(self, truth: Array, scores: Tensor, *_: Any) -> dict[str, Array]:
+        """The suspicion is minus the probability of the row's own label."""
+        if unseen := sorted(set(truth.tolist()) - set(self.labels.tolist())):
+            notify(UnseenLabels(unseen))
+        own = (scores.softmax(dim=-1).cpu().numpy() * (truth[:, None] == self.labels)).sum(axis=1)
+        return self.uncertainty(scores) | {"suspicion": -own}
+
+    def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        right = truth == predicted
+        _, labels, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+        hits = np.bincount(labels, right)
+        # Jeffreys' prior keeps a class that is all right in three rows from looking certain.
+        recalls = (hits + 0.5) / (sizes + 1)
+        error = 1.96 * np.sqrt((recalls * (1 - recalls) / sizes).sum()) / len(sizes)
+        balanced = float((hits / sizes).mean())
+        interval = np.clip([balanced - error, balanced + error], 0, 1).tolist()
+        return {"accuracy": share(right), "balanced_accuracy": Score(balanced, *interval)}
+
+    def merits(self, truth: Array, predicted: Array) -> Array:
+        return 1.0 * (predicted == truth)
+
+    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
+        error = calibration_error(confidence := assessed["confidence"], right)
+        return {"mean_confidence": float(confidence.mean()), "calibration_error": error}
+
+    def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
+        chance = f"{-suspicion:.1%}" if -suspicion >= 0.001 else "under 0.1%"
+        return None if predicted == truth else {"suggestion": predicted, "measure": chance}
+
+
+def _fit_temperature(held_out: HeldOut, prior: Prior) -> tuple[TemperatureScaling, float]:
+    outputs, usable = held_out.outputs + prior.shortfall * held_out.codes, held_out.usable
+    return TemperatureScaling.fit(outputs[usable], held_out.y[usable], held_out.counts, prior)
+
+
+def _merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for label in filter(None, labels):
+        spellings[fold(label)][label] += 1
+    chosen = {
+        key: min(seen, key=lambda label: (-seen[label], len(label), label))
+        for key, seen in spellings.items()
+    }
+    chosen |= {fold(label): label for label in known}
+    for key, seen in spellings.items():
+        if others := sorted(set(seen) - {chosen[key]}):
+            notify(SpellingsMerged(source, others, chosen[key]))
+    return [chosen.get(fold(label), label) for label in labels]

@@ -1,107 +1,344 @@
-"""Choosing the learner for a set of examples, and what it says about each when held out."""
+"""The default: kernel ridge regression, as one Newton step of functional gradient descent.
 
-from typing import Any, NamedTuple
+Embeddings get one learner, whose few settings are chosen by leave-one-out likelihood. Columns get
+three that err in different ways, with automatic relevance determination. They form an ensemble.
+"""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from nearshot.core.neighbours import nearest_keys
-from nearshot.core.specs import Shape
-from nearshot.features.featurizer import Layout
+from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.core.episodes import Context
+from nearshot.core.kernels import KernelName
+from nearshot.core.specs import Settings, Shape
+from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.target import HeldOut
+from nearshot.learners import newton
+from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.heads import HeadSpec
 from nearshot.learners.landmarks import LandmarkDescent
-from nearshot.learners.learner import AdditiveLearner
-from nearshot.learners.newton import leave_one_out
-from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.learners.self_training import SelfTraining, matching_stretch
 from nearshot.model.examples import Examples
-from nearshot.model.familiarity import MOST_HELD_OUT
-from nearshot.model.recipes.embedding_recipe import embedding_member
-from nearshot.model.recipes.table_recipe import MEMBERS, table_member
+from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+from nearshot.notices import Notice, notify
 from nearshot.progress import progress
 
-MOST_EXACT = 5000
-"""Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
-_LANDMARKS = 3000
-_SHARPNESS = {torch.float64: 1e10, torch.float32: 1e6}
-"""ξ₁ for points of unit size: as sharp as it can be while rounding still leaves ties even."""
+Grid = tuple[tuple[float, float], ...]
+"""A setting's values, the default first, each with the evidence in nats that it needs."""
 
 
-class Choice(NamedTuple):
-    learner: AdditiveLearner
-    held_out: Tensor
-    """The output at each of the first examples, from a context without it or its copies."""
-    state: Any = None
-    """The conditioned state, if finding the held-out outputs took that already."""
-    optimism: float = 1.0
-    """How much larger real errors are, since the settings were chosen on these same examples."""
-
-
-def choose_default(examples: Examples, layout: Layout, names: Tensor | None) -> Choice:
-    members = [embedding_member(examples, layout, names)] if layout.embeddings else []
-    if layout.n_plain or not members:
-        with progress("Fitting", len(MEMBERS)) as advance:
-            for member in MEMBERS:
-                members.append(table_member(member, examples, layout))
-                advance(1)
-    # With classes, or few rows, held-out error is so noisy that an even vote does better.
-    trust = 4 if layout.embeddings else 0 if examples.n_classes else min(4, len(examples) / 50)
-    choice = _ensemble(members, examples, trust)
-    return choice._replace(optimism=1 + len(examples) ** -0.5) if layout.n_plain else choice
-
-
-def choose_pretrained(
-    examples: Examples, layout: Layout, names: Tensor | None, pretrained: FunctionalGD
-) -> Choice:
-    return _ensemble([embedding_member(examples, layout, names, pretrained)], examples, 0)
-
-
-def _ensemble(members: list[FunctionalGD], examples: Examples, trust: float) -> Choice:
-    """Each member's share is its held-out error to the power −trust."""
-    merged = examples.merged()
-    members, state = [sized_for(member, examples, len(members)) for member in members], None
-    if is_large(examples):
-        context, merged = examples.context, merged.take(slice(MOST_HELD_OUT))
-        state = [member.condition(context) for member in members]
-        outputs = [
-            m.leave_one_out(s, merged)
-            for m, s in zip(members, state, strict=True)
-            if isinstance(m, LandmarkDescent)
-        ]
-    else:
-        outputs = [leave_one_out(member, merged) for member in members]
-    if (merged.x == merged.x[:1]).all():
-        # Nothing tells the rows apart, so each gets the mean, with or without itself.
-        outputs = [examples.y.mean(dim=0).expand_as(merged.y)] * len(members)
-    errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
-    ensemble = Ensemble.of(members, (errors + 1e-300).log() * -trust)
-    return Choice(ensemble, ensemble.average(outputs)[examples.group[:MOST_HELD_OUT]], state)
-
-
-def is_large(examples: Examples) -> bool:
-    return len(examples) > MOST_EXACT
-
-
-def sized_for(learner: FunctionalGD, examples: Examples, sharing: int = 1) -> FunctionalGD:
-    """The learner itself or, for a large context, the same through landmarks."""
-    if not is_large(examples):
-        return learner
-    landmarks = _LANDMARKS if sharing == 1 else _LANDMARKS // 2
-    if all(head.spec.kernel == "linear" for head in learner.heads):
-        landmarks = min(
-            landmarks, max(512, 2 * examples.x.shape[1])
-        )  # Enough to span the features.
-    return LandmarkDescent.like(learner, min(landmarks, MOST_EXACT))
-
-
-def choose_nearest(examples: Examples) -> Choice:
-    x, y, first = examples.x, examples.y, slice(MOST_HELD_OUT)
-    # The median, so that one far example does not blunt the vote among all the others.
-    sizes = (x[first] - x[first].median(dim=0).values).square().sum(dim=-1)
-    size = sizes[sizes > 0].median().item() if sizes.any() else 1.0
-    spec = DiagonalAttention.Spec(xi1=_SHARPNESS[x.dtype] / size, euclidean=True)
-    _, index = nearest_keys(
-        x[first], x, query_group=examples.group[first], key_group=examples.group
+class LandmarksUsed(Notice):
+    examples: int
+    says = (
+        "With {examples:,} examples, attention goes through landmark examples. That is an "
+        "approximation, and makes explanations slower and less sharp."
     )
-    learner = DiagonalAttention(spec, Shape(x.shape[1], y.shape[1]))
-    return Choice(learner.to(x.device), y[index])
+
+
+class ColumnMember(Settings):
+    kernels: tuple[KernelName, ...]
+    search: Search = Search()
+    warp: bool = True
+
+
+class Default(Recipe):
+    class Spec(Recipe.Spec):
+        # Embeddings
+        sharpness: float = 1.5
+        name_trusts: Grid = ((1, 0), (0.2, 1.5), (0, 2))
+        opening_weights: Grid = ((0.3, 0), (0, 1.5), (0.1, 0.5), (1, 0.5), (3, 1.5))
+        decays: Grid = ((0.05, 0), (0.3, 0.5), (1.5, 0.5))
+        name_share: float = 0.5
+        """How much a text's similarity to a fully trusted name adds to the prior mean."""
+        name_check: tuple[float, float] = (0.5, 2)
+        """Standard errors by which examples must favour their own name; nats for each they lack."""
+        most_searched: int = 800
+        enough_to_see_noise: int = 30
+        """With fewer examples a class, choosing the weight decay does not repay its cost."""
+
+        # Columns
+        members: tuple[ColumnMember, ...] = (
+            ColumnMember(
+                kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)
+            ),
+            ColumnMember(kernels=("laplacian", "linear")),
+            ColumnMember(kernels=("linear",), warp=False),
+        )
+        column_decay: float = 0.1
+        text_head: HeadSpec = HeadSpec(scale=0.75, weight=0.5)
+        widest_for_l1: int = 128
+        """The L1 distance is no matrix product, so it is slow on wide tables."""
+        widest_with_own_scales: int = 256
+
+        # Conditioning
+        share_power: float = 4
+        """A member's share is its held-out error to minus this power."""
+        rows_per_power: int = 50
+        most_exact: int = 5000
+        """Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
+        landmarks: int = 3000
+        self_training: SelfTraining = SelfTraining()
+
+        # Calibration
+        text_softening: tuple[float, float] = (0.7, 2.3)
+        """One temperature is too sure of a large lead in text, and too unsure of a small one."""
+        text_temperature_sd: float = 0.25
+        """Temperatures vary less between sets of texts than a few examples can measure."""
+        text_shortfall: float = 2
+        one_shot_text_temperature: tuple[float, float] = (11, 2)
+        one_shot_factor: float = 1.4
+        """A lone example pulls the output less far than several do."""
+
+    name = "auto"
+    reads_names = True
+
+    # Tuning
+
+    def tune(self, examples: Examples) -> Tuning:
+        members, trust = [], 0.0
+        if examples.layout.embeddings:
+            best = self._search(examples, self._grids(examples))
+            trust = best.pop("trust")
+            members.append(self._embedding_member(examples, **best))
+        if examples.layout.n_plain or not members:
+            with progress("Fitting", len(self.spec.members)) as advance:
+                for member in self.spec.members:
+                    members.append(self._column_member(member, examples))
+                    advance(1)
+        return Tuning(Ensemble.of(members), trust)
+
+    def _grids(self, examples: Examples) -> dict[str, Grid]:
+        spec, labels = self.spec, examples.target.labels
+        sees_noise = labels is None or len(examples) >= spec.enough_to_see_noise * len(labels)
+        return {
+            "opening": spec.opening_weights if examples.layout.openings else ((0, 0),),
+            "decay": spec.decays if sees_noise else spec.decays[:1],
+        }
+
+    def _search(self, examples: Examples, grids: dict[str, Grid]) -> dict[str, float]:
+        """The trust in names, and then each of these settings in turn."""
+        costs = {
+            name: dict(grid) for name, grid in ({"trust": self._trusts(examples)} | grids).items()
+        }
+        best = {name: next(iter(values)) for name, values in costs.items()}
+        if all(len(values) == 1 for values in costs.values()):
+            return best
+        sample = self._sample(examples)
+
+        def cost(trust: float, **settings: float) -> float:
+            learner = self._started(self._embedding_member(sample, **settings), sample, trust)
+            prior = sum(costs[name][value] for name, value in (settings | {"trust": trust}).items())
+            return prior + self._held_out_loss(learner, sample)
+
+        least = cost(**best)
+        for name, values in costs.items():
+            for value in list(values)[1:]:
+                if (found := cost(**best | {name: value})) < least:
+                    best, least = best | {name: value}, found
+        return best
+
+    def _trusts(self, examples: Examples) -> Grid:
+        """Trust costs more unless examples lie clearly nearer to their own name than to the others.
+
+        With few classes, held-out loss alone is too noisy to catch names that are swapped.
+        """
+        if examples.names is None:
+            return ((0, 0),)
+        if len(examples) < 3 * len(examples.names):
+            return self.spec.name_trusts
+        first, (needed, price) = slice(self.spec.most_searched), self.spec.name_check
+        x, names = map(
+            examples.layout.without_openings, (examples.context.x[first], examples.names)
+        )
+        nearness = (x - x.mean(dim=0)) @ (names - names.mean(dim=0)).mT
+        own = nearness.gather(1, examples.y[first, None])
+        standard_errors = own.mean() * len(own) ** 0.5 / nearness.std().clamp_min(1e-12)
+        penalty = price * max(0, needed - standard_errors.item())
+        return tuple((trust, cost + penalty * bool(trust)) for trust, cost in self.spec.name_trusts)
+
+    def _sample(self, examples: Examples) -> Examples:
+        """Few classes with enough examples each say more about the settings than a few of all."""
+        most, channels = self.spec.most_searched, examples.target.channels
+        if len(examples) <= most:
+            return examples
+        keep = examples.places_in_stratum() < max(10, most // channels)
+        ranks = examples.stratum_ranks[examples.strata]
+        sizes = ranks[keep].bincount(minlength=channels)
+        return examples.take(keep & (sizes.cumsum(0) - sizes < most)[ranks])
+
+    def _embedding_member(self, examples: Examples, **settings: float) -> FunctionalGD:
+        # exp(λ⟨q, k⟩ − λ) is the RBF kernel on the sphere, at the price of a bare matrix product.
+        layout, scale, opening = examples.layout, self.spec.sharpness, settings["opening"]
+        weight = math.exp(-scale) / len(layout.embeddings)
+        spans = [(span, weight) for span in layout.embeddings]
+        spans += [(span, weight * opening) for span in layout.openings if opening]
+        heads = [HeadSpec(kernel="exponential", scale=scale, weight=w, span=s) for s, w in spans]
+        shape = Shape(examples.x.shape[1], 1)
+        return newton.newton_learner(heads, settings["decay"], shape).to(examples.x.device)
+
+    def _held_out_loss(self, learner: FunctionalGD, examples: Examples) -> float:
+        """Copies count once, as they are one piece of evidence."""
+        merged, first, target = examples.merged(), examples.first_of_group, examples.target
+        outputs = newton.condition(learner, merged, examples.group[first]).held_out
+        # Without its only example a class can still be found by its name, but by nothing else.
+        usable = examples.can_hold_out[first] | (learner.spec.anchors > 0)
+        held_out = HeldOut(outputs, examples.y[first], merged.y, usable, examples.counts)
+        return target.loss(
+            held_out, self.spec.prior(self.spec.embedding_temperature, target.channels)
+        )
+
+    def _column_member(self, member: ColumnMember, examples: Examples) -> FunctionalGD:
+        spec, layout, context = self.spec, examples.layout, examples.merged()
+        plain = context.x[:, : max(1, layout.n_plain)]
+        is_wide = plain.shape[1] > spec.widest_for_l1
+        is_narrow = 0 < layout.n_plain <= spec.widest_with_own_scales
+        kernels: list[KernelName] = [
+            "rbf" if is_wide and k == "laplacian" else k for k in member.kernels
+        ]
+        heads = [
+            HeadSpec(
+                kernel=kernel,
+                scale=starting_scale(kernel, plain),
+                bounded=kernel == "linear",
+                weight=1 / len(kernels),
+                span=(0, plain.shape[1]),
+                columns=layout.scales if is_narrow and member.search.column_sd else None,
+                warp=is_narrow and member.warp,
+            )
+            for kernel in kernels
+        ]
+        heads += [spec.text_head.model_copy(update={"span": span}) for span in layout.embeddings]
+        shape = Shape(context.x.shape[1], context.y.shape[1])
+        learner = newton.newton_learner(heads, spec.column_decay, shape).to(context.x.device)
+        for head in learner.heads:
+            head.fit(examples.x)
+
+        # The answer is linear in the labels, so settings found at unit size hold at any.
+        mean = examples.context.y.mean(dim=0)
+        if (size := (examples.context.y - mean).square().mean().sqrt()) > 0 and len(context.x) > 2:
+            standard = Context(context.x, (context.y - mean) / size, context.weight)
+            determine_relevance(learner, standard, member.search)
+        return learner
+
+    # Conditioning
+
+    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+        tuned, context, merged = tuning.learner.members, examples.context, examples.merged()
+        members = [
+            self._sized(
+                self._started(member, examples, 0 if i else tuning.name_trust), examples, len(tuned)
+            )
+            for i, member in enumerate(tuned)
+        ]
+        states: list[Any] = []
+        outputs = []
+        for member in members:
+            if isinstance(member, LandmarkDescent):
+                merged = merged.take(slice(len(distances)))
+                states.append(member.condition(context))
+                outputs.append(member.leave_one_out(states[-1], merged))
+            else:
+                state, held_out, _ = newton.condition(member, context, examples.group)
+                states.append(state)
+                outputs.append(held_out)
+        if merged.x[-1].equal(merged.x[0]) and (merged.x == merged.x[0]).all():
+            # Nothing tells the rows apart, so each gets the mean, with or without itself.
+            outputs = [context.y.mean(dim=0).expand_as(merged.y)] * len(members)
+
+        errors = torch.stack([(output - merged.y).square().mean() for output in outputs])
+        learner = Ensemble.of(members, (errors + 1e-300).log() * -self._share_power(examples))
+        held_out_rows = examples.held_out(learner.average(outputs), distances)
+        prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
+        solution = Solution(learner, states, examples.target.calibrate(held_out_rows, prior))
+        if examples.pool is not None:
+            solution = self._self_trained(solution, examples, examples.pool)
+        return self._in_precision_of(examples, solution)
+
+    def _started(self, tuned: FunctionalGD, examples: Examples, trust: float) -> FunctionalGD:
+        """Names count twice: as one more example of each class, and in the prior mean."""
+        learner, context = (
+            newton.with_settings_of(tuned, examples.target.channels),
+            examples.context,
+        )
+        learner.start.set(mean := context.y.mean(dim=0))
+        if (names := examples.names) is not None and trust:
+            codes = examples.target.codes(torch.arange(len(names), device=names.device))
+            learner.add_anchors(names, codes, trust)
+            layout, directions = examples.layout, torch.zeros_like(names.mT)
+            plain = layout.without_openings(names - names.mean(dim=0)).mT
+            directions[: len(plain)] = plain * (
+                trust * self.spec.name_share / len(layout.embeddings)
+            )
+            learner.start.set(mean - context.x.mean(dim=0) @ directions, directions)
+        return learner
+
+    def _sized(self, learner: FunctionalGD, examples: Examples, sharing: int) -> FunctionalGD:
+        """The learner itself or, for a large context, the same through landmarks."""
+        if len(examples) <= self.spec.most_exact:
+            return learner
+        landmarks = self.spec.landmarks // min(2, sharing)
+        if all(head.spec.kernel == "linear" for head in learner.heads):
+            landmarks = min(landmarks, max(512, 2 * examples.x.shape[1]))  # Enough to span them.
+        return LandmarkDescent.like(learner, min(landmarks, self.spec.most_exact))
+
+    def _share_power(self, examples: Examples) -> float:
+        if examples.layout.embeddings:
+            return self.spec.share_power
+        # With classes, or few rows, held-out error is so noisy that an even vote does better.
+        rows = 0 if isinstance(examples.target, Classes) else len(examples)
+        return min(self.spec.share_power, rows / self.spec.rows_per_power)
+
+    def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
+        spec, layout, channels = self.spec, examples.layout, examples.target.channels
+        if layout.openings and not layout.n_plain:
+            return spec.prior(
+                spec.one_shot_text_temperature if is_one_shot else spec.embedding_temperature,
+                channels,
+                temperature_sd=spec.text_temperature_sd,
+                softening=spec.text_softening,
+                shortfall=spec.text_shortfall / len(examples.first_of_group),
+            )
+        line = spec.embedding_temperature if layout.embeddings else spec.column_temperature
+        factor = spec.one_shot_factor if is_one_shot and layout.embeddings else 1
+        # Column scales were tuned on the very examples that are held out.
+        inflation = 1 + len(examples) ** -0.5 if layout.n_plain else 1
+        return spec.prior(line, channels, factor, inflation=inflation)
+
+    def self_trains(self, examples: Examples) -> bool:
+        is_exact = len(examples) <= self.spec.most_exact
+        return (
+            is_exact and isinstance(examples.target, Classes) and bool(examples.layout.embeddings)
+        )
+
+    def _self_trained(self, solution: Solution, examples: Examples, pool: Tensor) -> Solution:
+        learner, states, scaling = solution.learner, solution.state, solution.calibration
+        assert isinstance(learner, Ensemble)
+        assert isinstance(scaling, TemperatureScaling)
+        pool, first = pool[: self.spec.self_training.most_rows], learner.members[0]
+        before = scaling(learner.predict(states, pool))
+        prior = self.spec.prior(self.spec.embedding_temperature, examples.target.channels)
+        self.spec.self_training.add(first, examples.merged(), pool, prior.temperature)
+        learner = Ensemble.of(learner.members, learner.log_shares)
+        states = [first.condition(examples.context), *states[1:]]
+        stretch = matching_stretch(before, scaling(learner.predict(states, pool)))
+        scaling = replace(
+            scaling, temperature=scaling.temperature * stretch, bias=scaling.bias * stretch
+        )
+        return solution._replace(learner=learner, state=states, calibration=scaling)
+
+    def _in_precision_of(self, examples: Examples, solution: Solution) -> Solution:
+        """Landmarks stay in float64: their coefficients are large, and cancel."""
+        if len(examples) > self.spec.most_exact:
+            notify(LandmarksUsed(len(examples)))
+        elif examples.x.dtype != torch.float64:
+            learner = copy.deepcopy(solution.learner).to(examples.x.dtype)
+            state = learner.resume(examples.context_for(learner), learner.solution(solution.state))
+            return solution._replace(learner=learner, state=state)
+        return solution

@@ -1,0 +1,107 @@
+"""One number for each row: the Gaussian likelihood, conformal intervals, and R²."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nearshot.core.calibration import ConformalIntervals, Prior
+from nearshot.core.scores import Score, bootstrapped
+from nearshot.data.numbers import read_numbers
+from nearshot.data.table import Table, column_from_cells
+from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
+from nearshot.notices import Notice, collected, notify
+
+LEVEL = 0.9
+LEVELS = (0.5, 0.8, LEVEL, 0.95)
+
+
+class OneExample(Notice):
+    says = "One example cannot be held out, so intervals and familiarity use defaults."
+
+
+class Numbers(Target):
+    task = "regression"
+    calibration = ConformalIntervals
+    calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
+    report_sections = ("residuals", "coverage")
+    suspect_heading = "Error, in half-intervals"
+
+    @classmethod
+    def checked(cls, y: Array) -> Array:
+        values, labelled = cls.read(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
+        refuse_gaps(~labelled)
+        return values.copy()
+
+    @classmethod
+    def read(cls, table: Table, column: str, **_: Any) -> tuple[Array, NDArray[np.bool_]]:
+        return (values := read_numbers(table, column)), ~np.isnan(values)
+
+    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+        errors = held_out.outputs - held_out.codes
+        return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
+
+    def calibrate(self, held_out: HeldOut, prior: Prior) -> ConformalIntervals:
+        errors = held_out.outputs[:, 0] - held_out.y
+        if len(errors) == 1:
+            notify(OneExample())
+            errors = held_out.y.abs().clamp_min(1)
+        return ConformalIntervals.fit(errors, held_out.distances, prior)
+
+    def uncertainty(
+        self, scores: Tensor, calibration: ConformalIntervals, distances: Tensor, level: float
+    ) -> dict[str, Array]:
+        values, half = scores[:, 0], calibration.half_widths(distances, level)
+        return {"lower": self.decode(values - half), "upper": self.decode(values + half)}
+
+    def direction(self, y: Tensor) -> Tensor:
+        return torch.ones_like(y)[:, None]
+
+    def strength(self, contributions: Array) -> Array:
+        return np.abs(contributions)
+
+    def baselines(self, *, standardised: bool) -> dict[str, Any]:
+        from sklearn.linear_model import RidgeCV
+        from sklearn.neighbors import KNeighborsRegressor
+
+        return {"ridge regression": RidgeCV(np.logspace(-3, 3, 13)), "1-NN": KNeighborsRegressor(1)}
+
+    def assess(
+        self, truth: Array, scores: Tensor, calibration: ConformalIntervals, distances: Tensor
+    ) -> dict[str, Array]:
+        """The suspicion is the row's error, in half-widths of its interval."""
+        with collected():  # Too few examples for a level is part of what is measured.
+            halves = {
+                level: self.decode(calibration.half_widths(distances, level)) for level in LEVELS
+            }
+        errors = np.abs(truth - self.decode(scores[:, 0]))
+        covered = {f"covered {level}": errors <= half for level, half in halves.items()}
+        return covered | {"suspicion": errors / np.maximum(halves[LEVEL], 1e-300)}
+
+    def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        def r2(true: Array, errors: Array) -> float:
+            if np.ptp(true):
+                return 1 - np.mean(errors**2) / true.var()
+            # It has no meaning for a resample that happens to hold one true value alone.
+            return np.nan if np.ptp(truth) else float(not errors.any())
+
+        errors = predicted - truth
+        return {
+            "r2": bootstrapped(r2, truth, errors, seed=seed),
+            "rmse": bootstrapped(lambda part: np.sqrt(np.mean(part**2)), errors, seed=seed),
+            "mae": bootstrapped(np.mean, np.abs(errors), seed=seed),
+        }
+
+    def merits(self, truth: Array, predicted: Array) -> Array:
+        return -((predicted - truth) ** 2) / (truth.var() or 1)
+
+    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
+        return {"level": LEVEL, "coverage": float(assessed[f"covered {LEVEL}"].mean())}
+
+    def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
+        cells = {"label": f"{truth:.6g}", "suggestion": f"{predicted:.4g}"}
+        return cells | {"measure": f"{suspicion:.1f}"} if suspicion > 1 else None

@@ -1,0 +1,164 @@
+"""What every kind of target is: how it is read, coded, calibrated, decoded and scored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nearshot.core.calibration import Calibration, Prior
+from nearshot.core.scores import Score
+from nearshot.data.table import Table
+from nearshot.errors import InputError
+
+Array = NDArray[Any]
+
+
+class HeldOut(NamedTuple):
+    """The learner's outputs at some examples, each from a context without it or its copies."""
+
+    outputs: Tensor
+    y: Tensor
+    codes: Tensor
+    usable: Tensor
+    """Whether anything like the example was left in that context."""
+    counts: Tensor
+    """How many examples each stratum has in all."""
+    distances: Tensor = torch.zeros(1)
+    """From the rest of that context."""
+
+
+class Target:
+    """An instance knows the `labels` of one set of examples, if its kind has any.
+
+    A value has three forms: as the user gave it, `encode`d as an index or a number, and as the
+    `codes` that a learner descends on.
+    """
+
+    task: ClassVar[str]
+    calibration: ClassVar[type[Calibration]]
+    calibration_sentence: ClassVar[str]
+    """A format string for `calibration_summary`."""
+    report_sections: ClassVar[tuple[str, ...]]
+    suspect_heading: ClassVar[str]
+
+    def __init__(self, labels: Array | None = None) -> None:
+        self.labels: Any = labels
+
+    # Reading
+
+    @classmethod
+    def checked(cls, y: Array) -> Array:
+        """A Python caller's values, which must have no gaps."""
+        raise NotImplementedError
+
+    @classmethod
+    def read(
+        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = ()
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        """A file's values, and which rows have one. Labels take their `known` spelling."""
+        raise NotImplementedError
+
+    @classmethod
+    def typed(cls, y: Array, column: pl.Series) -> pl.Series:
+        """Values back in the type that their file's column has."""
+        return pl.Series(y)
+
+    @classmethod
+    def can_learn(cls, y: Array) -> bool:
+        return bool(len(y))
+
+    @classmethod
+    def of(cls, y: Array, name: str = "y") -> Self:
+        return cls()
+
+    def shared_with(self, y: Array) -> Self:
+        """A pretrained learner's target, for a group with these values."""
+        return self
+
+    # Learning
+
+    @property
+    def channels(self) -> int:
+        return 1
+
+    def encode(self, y: Array) -> Array:
+        return y
+
+    def codes(self, y: Tensor) -> Tensor:
+        return y[:, None]
+
+    def uncoded(self, codes: Tensor) -> Tensor:
+        return codes[..., 0]
+
+    def strata(self, y: Tensor) -> Tensor:
+        """Folds and subsets take some of each. They are numbered below `channels`."""
+        return torch.zeros_like(y, dtype=torch.long)
+
+    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+        """The held-out negative log likelihood, in nats."""
+        raise NotImplementedError
+
+    def calibrate(self, held_out: HeldOut, prior: Prior) -> Calibration:
+        raise NotImplementedError
+
+    # Answering
+
+    def decide(self, scores: Tensor, calibration: Any, tie_order: Tensor) -> Tensor:
+        return scores[:, 0]
+
+    def decode(self, y: Tensor) -> Array:
+        return y.cpu().numpy()
+
+    def probabilities(self, scores: Tensor) -> dict[Any, Array]:
+        """Of each label."""
+        return {}
+
+    def uncertainty(
+        self, scores: Tensor, calibration: Any, distances: Tensor, level: float
+    ) -> dict[str, Array]:
+        """The columns that follow a prediction."""
+        raise NotImplementedError
+
+    def direction(self, y: Tensor) -> Tensor:
+        """The mix of scores that an explanation of these answers splits."""
+        return self.codes(y)
+
+    def strength(self, contributions: Array) -> Array:
+        """The strongest are shown as evidence."""
+        return contributions
+
+    # Evaluating
+
+    def baselines(self, *, standardised: bool) -> dict[str, Any]:
+        """scikit-learn models, for standardised columns or else for unit vectors."""
+        raise NotImplementedError
+
+    def assess(
+        self, truth: Array, scores: Tensor, calibration: Any, distances: Tensor
+    ) -> dict[str, Array]:
+        """What each row says of the uncertainty. The highest "suspicion" looks mislabelled."""
+        raise NotImplementedError
+
+    def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        """The first is the main one."""
+        raise NotImplementedError
+
+    def merits(self, truth: Array, predicted: Array) -> Array:
+        """Each row's term in the main metric, up to a constant."""
+        raise NotImplementedError
+
+    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
+        raise NotImplementedError
+
+    def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
+        """The cells of a report's row for this example, if the model disagrees with it."""
+        raise NotImplementedError
+
+
+def refuse_gaps(missing: Any) -> None:
+    if (rows := np.flatnonzero(missing)).size:
+        raise InputError(f"y is empty or NaN in row {rows[0]}. Pass only the labelled rows to fit.")

@@ -1,0 +1,42 @@
+"""Models and learners of earlier formats, rewritten as today's. Its numbers must never change."""
+
+import torch
+
+from nearshot.files.container import Contents
+
+
+def migrated(saved: Contents) -> Contents:
+    if saved.version < 2:
+        _add_constants(saved)
+        if "pretrained" in saved.header:
+            _add_constants(learner := saved.get("pretrained"))
+            saved.tensors.pop("pretrained/calibration/softens", None)
+            saved.put("pretrained", learner)
+    return saved
+
+
+def _add_constants(saved: Contents) -> None:
+    """Format 1 left these in the code."""
+    header, tensors = saved.header, saved.tensors
+    constants: dict[str, object] = {"scaling/farthest": 1e9} if saved.under("scaling") else {}
+    is_nearest = header["learner"]["name"] == "diagonal"
+    if "calibration/temperature" in tensors:
+        margin = 1e-4 if is_nearest else 1e-9 / tensors["calibration/temperature"].item()
+        constants["calibration/tie_margin"] = margin
+        if tensors.pop("calibration/softens"):
+            constants["calibration/softening"] = (0.7, 2.3)
+    else:
+        constants["calibration/distance_share"] = 0.5
+
+    if "gain" in header:
+        header["settings"] = {"embedding_temperature": (4, 4)}
+    else:
+        constants["familiarity/centre_share"] = 2 / 3
+        name = "nearest" if is_nearest else "auto"
+        if "pretrained" in header:
+            name = f"across-{header['pretrained']['gain']['unit']}"
+        # Trusted class names are the first member's first anchors, and alone tilt its prior mean.
+        tilt = tensors.get("learner/member_list.0.start.weight", torch.zeros(1))
+        trust = tensors["learner/member_list.0.anchor_weight"][0].item() if tilt.any() else 0
+        header["recipe"] = {"name": name, "settings": {}, "name_trust": trust}
+    tensors |= {k: torch.tensor(v, dtype=torch.float64) for k, v in constants.items()}

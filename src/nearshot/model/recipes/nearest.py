@@ -1,0 +1,64 @@
+"""One sharp layer of softmax attention, which gives the 1-NN label and can certify it."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from nearshot.core.calibration import Prior
+from nearshot.core.certificate import certified, margins
+from nearshot.core.neighbours import nearest_keys
+from nearshot.core.specs import Shape
+from nearshot.data.targets.classes import Classes
+from nearshot.features.featurizer import Layout
+from nearshot.learners.one_layer import DiagonalAttention
+from nearshot.model.examples import Examples
+from nearshot.model.recipes.default import Default
+from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+
+
+class Nearest(Recipe):
+    class Spec(Recipe.Spec):
+        sharpness: tuple[float, float] = (1e6, 1e10)
+        """ξ₁ for points of unit size, in float32 and float64: rounding still leaves ties even."""
+        calibration: Prior = Prior(frequency_sd=None, tie_margin=1e-4)
+
+    name = "nearest"
+    certifies = True
+
+    def suited_to(self, x: Tensor) -> Recipe:
+        """Where all rows are alike, none is nearest."""
+        return self if (x != x[0]).any() else Default()
+
+    def view(self, x: Tensor, layout: Layout) -> Tensor:
+        return layout.without_openings(x)
+
+    def tune(self, examples: Examples) -> Tuning:
+        x = examples.x[: self.spec.familiarity.most_held_out]
+        # The median, so that one far example does not blunt the vote among all the others.
+        sizes = (x - x.median(dim=0).values).square().sum(dim=-1)
+        size = sizes[sizes > 0].median().item() if sizes.any() else 1.0
+        xi1 = self.spec.sharpness[x.dtype == torch.float64] / size
+        spec = DiagonalAttention.Spec(xi1=xi1, euclidean=True)
+        return Tuning(DiagonalAttention(spec, Shape(x.shape[1], 1)))
+
+    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+        x, target, first = examples.x, examples.target, examples.first_of_group[: len(distances)]
+        learner = DiagonalAttention(tuning.learner.spec, Shape(x.shape[1], target.channels)).to(x)
+        _, index = nearest_keys(
+            x[first], x, query_group=examples.group[first], key_group=examples.group
+        )
+        held_out = examples.held_out(target.codes(examples.y[index]), distances)
+        line = (
+            self.spec.column_temperature
+            if held_out.usable.any()
+            else (math.log(target.channels + 1), 0)
+        )
+        calibration = target.calibrate(held_out, self.spec.prior(line, target.channels))
+        return Solution(learner, learner.condition(examples.context_for(learner)), calibration)
+
+    def certify(self, learner: DiagonalAttention, examples: Examples, x: Tensor) -> Tensor:
+        margin = margins(x, examples.x, examples.y.unique(return_inverse=True)[1])
+        # A class wins by a majority, but a number is exact only once its rivals are negligible.
+        rival_weight = 1.0 if isinstance(examples.target, Classes) else torch.finfo(x.dtype).eps
+        return certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)

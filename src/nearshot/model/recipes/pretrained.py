@@ -1,0 +1,88 @@
+"""The default's conditioning, with the featurizer and the settings that `pretrain` found."""
+
+import copy
+from collections.abc import Collection
+from typing import Any
+
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.data.matching import matched
+from nearshot.data.table import Table
+from nearshot.data.targets.target import Target
+from nearshot.encoders.embedder import Embedder
+from nearshot.errors import InputError
+from nearshot.features.featurizer import Featurizer
+from nearshot.features.schema import without_ids
+from nearshot.learners.ensemble import Ensemble
+from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.model.examples import Examples
+from nearshot.model.pretrained import PretrainedLearner
+from nearshot.model.recipes.default import Default
+from nearshot.model.recipes.recipe import Solution, Tuning
+from nearshot.wording import Option, listing
+
+
+class _Pretrained(Default):
+    pretrained: PretrainedLearner
+
+    def target(self, kind: type[Target], y: NDArray[Any], name: str) -> Target:
+        if kind.task != self.pretrained.task:
+            raise InputError(
+                f"The learner was pretrained for {self.pretrained.task}, not {kind.task}."
+            )
+        return self.pretrained.target.shared_with(y) if self.pretrained.target else kind.of(y, name)
+
+    def featurize(
+        self, table: Table, encoder: str, keep: Collection[str], embedder: Embedder
+    ) -> tuple[Table, Featurizer, Tensor]:
+        table = matched(table, blank := self.pretrained.blank, "the pretrained learner")
+        if table.form == blank.form == "named":
+            others = [name for name in table.frame.columns if blank.find(name) is None]
+            if others := without_ids(table, others, ()):
+                raise InputError(
+                    f"{table.prefix}the learner was pretrained on other columns, without "
+                    f"{listing(others)}. Pretrain again, or leave those out with ",
+                    Option("ignore", in_python="drop"),
+                    ".",
+                )
+        featurizer = self.pretrained.featurizer.through(encoder)
+        return table, featurizer, featurizer.transform(table, embedder)
+
+    def _embedding_member(self, examples: Examples, **_: float) -> FunctionalGD:
+        return copy.deepcopy(self.pretrained.learner).to(examples.x.device)
+
+
+class AcrossClasses(_Pretrained):
+    """The metric is pretrained. The trust in names and the temperature come from the examples."""
+
+    name = "across-classes"
+
+    def tune(self, examples: Examples) -> Tuning:
+        trust = self._search(examples, {})["trust"]
+        return Tuning(Ensemble.of([self._embedding_member(examples)]), trust)
+
+    def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
+        relative, channels = self.pretrained.calibration, examples.target.channels
+        assert isinstance(relative, TemperatureScaling)
+        return self.spec.prior(self.spec.embedding_temperature, channels, relative.temperature)
+
+
+class AcrossGroups(_Pretrained):
+    """All is pretrained, the calibration too: one group has too few examples to hold any out."""
+
+    name = "across-groups"
+    reads_names = False
+
+    def self_trains(self, examples: Examples) -> bool:
+        return False
+
+    def tune(self, examples: Examples) -> Tuning:
+        return Tuning(self.pretrained.learner)
+
+    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+        learner = self._sized(self._embedding_member(examples), examples, 1)
+        calibration = self.pretrained.calibration.for_size(len(examples))
+        solution = Solution(learner, learner.condition(examples.context), calibration)
+        return self._in_precision_of(examples, solution)

@@ -1,0 +1,92 @@
+"""What every recipe is: tune the settings once, then condition on any examples with them."""
+
+import math
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nearshot.core.calibration import Calibration, Prior
+from nearshot.core.specs import Settings
+from nearshot.data.table import Table
+from nearshot.data.targets.target import Target
+from nearshot.encoders.embedder import Embedder
+from nearshot.errors import InputError
+from nearshot.features.featurizer import Featurizer, Layout
+from nearshot.learners.learner import AdditiveLearner
+from nearshot.model.examples import Examples
+from nearshot.model.familiarity import FamiliaritySpec
+
+if TYPE_CHECKING:
+    from nearshot.model.pretrained import PretrainedLearner
+
+
+class Tuning(NamedTuple):
+    """What was found by a search, and is kept when the examples change."""
+
+    learner: Any
+    """Only its heads and weight decay count. Its prior mean and anchors follow the examples."""
+    name_trust: float = 0.0
+
+
+class Solution(NamedTuple):
+    learner: AdditiveLearner
+    state: Any
+    calibration: Calibration
+
+
+class Recipe:
+    """A subclass declares every tuned constant in a nested `Spec`. An ablation is another spec."""
+
+    class Spec(Settings):
+        embedding_temperature: tuple[float, float] = (4, 4)
+        """(a, b) in a + b ln K: a vote shared among more rivals takes more to sharpen."""
+        column_temperature: tuple[float, float] = (2, 1.5)
+        calibration: Prior = Prior()
+        familiarity: FamiliaritySpec = FamiliaritySpec()
+
+        def prior(
+            self, line: tuple[float, float], channels: int, factor: float = 1, **changes: Any
+        ) -> Prior:
+            changes["temperature"] = factor * (line[0] + line[1] * math.log(channels))
+            return self.calibration.model_copy(update=changes)
+
+    name: ClassVar[str]
+    reads_names: ClassVar[bool] = False
+    certifies: ClassVar[bool] = False
+
+    def __init__(self, pretrained: "PretrainedLearner | None" = None, **settings: Any) -> None:
+        self.spec: Any = self.Spec(**settings)
+        self.pretrained = pretrained
+
+    def target(self, kind: type[Target], y: NDArray[Any], name: str) -> Target:
+        return kind.of(y, name)
+
+    def featurize(
+        self, table: Table, encoder: str, keep: Collection[str], embedder: Embedder
+    ) -> tuple[Table, Featurizer, Tensor]:
+        """The table in the form that the model is to keep, its featurizer, and its features."""
+        return table, *Featurizer.fit(table, encoder, keep, embedder)
+
+    def suited_to(self, x: Tensor) -> "Recipe":
+        """This recipe, or one that stands in for it on such features."""
+        return self
+
+    def view(self, x: Tensor, layout: Layout) -> Tensor:
+        """The features that the learner attends over."""
+        return x
+
+    def self_trains(self, examples: Examples) -> bool:
+        """Whether unlabelled rows would be used."""
+        return False
+
+    def tune(self, examples: Examples) -> Tuning:
+        raise NotImplementedError
+
+    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+        """It changes nothing in `tuning`. Examples that have held-out `distances` calibrate it."""
+        raise NotImplementedError
+
+    def certify(self, learner: Any, examples: Examples, x: Tensor) -> Tensor:
+        raise InputError("Only learner='nearest' has a certificate.")

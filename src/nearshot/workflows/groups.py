@@ -1,0 +1,82 @@
+"""The model that answers each row: one for all of them, or one for each group."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearshot.data.table import Table, as_text, first_alike
+from nearshot.errors import InputError
+from nearshot.model.model import Model, fit
+from nearshot.notices import Notice, notify
+from nearshot.progress import progress
+from nearshot.workflows.datasets import Dataset, Labelled
+
+
+class GroupsAlike(Notice):
+    names: tuple[str, str]
+    says = "{names:list} count as two groups. If they are one, spell them alike."
+
+
+class GroupsPooled(Notice):
+    groups: list[str]
+    says = (
+        "With no examples of their own, or only one class, these groups use all the examples: "
+        "{groups:list}."
+    )
+
+
+class Share(NamedTuple):
+    examples: Labelled
+    model: Model
+    queries: NDArray[np.int64]
+
+
+def fit_shares(
+    examples: Labelled, queries: Dataset, group: str | None, adapt: bool = False
+) -> Iterator[Share]:
+    """Each model that the queries need, with the rows that it is to answer."""
+    parts = (
+        _by_group(examples, queries, group)
+        if group
+        else [(examples, np.arange(len(queries.cells)))]
+    )
+    with progress("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
+        for own, rows in parts:
+            pool = queries.features.take(rows) if adapt else None
+            yield Share(own, fit(own.options, own.given(pool)), rows)
+            advance(1)
+
+
+def group_names(table: Table, column: str) -> NDArray[np.str_]:
+    names = as_text(table.frame[table.require(column)])
+    if (row := names.is_null().arg_max()) is not None and names.has_nulls():
+        raise InputError(f"{table.place(row, column)} is empty. Give every row a group.")
+    return names.to_numpy().astype(str)
+
+
+def _by_group(
+    examples: Labelled, queries: Dataset, column: str
+) -> list[tuple[Labelled, NDArray[np.int64]]]:
+    known = group_names(examples.data.cells.take(examples.positions), column)
+    asked = group_names(queries.cells, column)
+    if alike := first_alike(sorted({*known.tolist(), *asked.tolist()})):
+        notify(GroupsAlike(alike))
+    parts, lacking, pretrained = [], [], examples.options.recipe.pretrained
+    for name in np.unique(asked).tolist():
+        own = replace(
+            examples, positions=examples.positions[known == name], y=examples.y[known == name]
+        )
+        if examples.options.kind.can_learn(own.y) or (
+            len(own.y) and pretrained and pretrained.target
+        ):
+            parts.append((own, np.flatnonzero(asked == name)))
+        else:
+            lacking.append(name)
+    if lacking:
+        notify(GroupsPooled(lacking))
+        parts.append((examples, np.flatnonzero(np.isin(asked, lacking))))
+    return parts
