@@ -88,20 +88,25 @@ class TemperatureScaling(Calibration):
             usual, log_prior = frequencies - frequencies.mean(), frequencies.log()
         softening = outputs.new_tensor(prior.softening) if prior.softening else None
         evidence = (outputs - usual) * _softened(outputs - usual, softening)
-        truth = torch.eye(outputs.shape[-1]).to(outputs)[labels]
         precision = outputs.new_tensor([prior.temperature_sd, prior.frequency_sd or 1]) ** -2
+        observed = torch.stack([evidence.gather(1, labels[:, None]).sum(), log_prior[labels].sum()])
 
         def loss(point: Tensor) -> tuple[float, Tensor, Tensor]:
-            """At (log of temperature over the default, weight of the prior less 1)."""
-            scaled = evidence * (default * point[0].exp())
-            log_p = (scaled + (1 + point[1]) * log_prior).log_softmax(dim=-1)
-            p, tangents = log_p.exp(), torch.stack([scaled, log_prior.expand_as(scaled)])
-            tangents = tangents - (p * tangents).sum(dim=-1, keepdim=True)
-            slope = -(truth * tangents).sum(dim=(1, 2))
-            curvature = (p * tangents).flatten(1) @ tangents.flatten(1).mT + precision.diag()
+            """At (log of temperature over the prior's, power of the frequencies less 1)."""
+            scale = default * math.exp(point[0])
+            log_p = torch.add((1 + point[1]) * log_prior, evidence, alpha=scale).log_softmax(dim=-1)
+            weighted = (p := log_p.exp()) * evidence
+            means = torch.stack([weighted.sum(dim=-1), p @ log_prior])
+            mixed, squares = weighted.sum(dim=0) @ log_prior, p.sum(dim=0) @ log_prior.square()
+            moments = torch.stack([weighted.flatten() @ evidence.flatten(), mixed, mixed, squares])
+            chain = point.new_tensor([scale, 1])
+            slope = chain * (means.sum(dim=1) - observed)
+            curvature = (
+                chain.outer(chain) * (moments.view(2, 2) - means @ means.mT) + precision.diag()
+            )
             # The exponential's own bend, as far as it leaves the curvature positive.
             curvature[0, 0] += slope[0].clamp_min(-0.9 / curvature.inverse()[0, 0])
-            value = precision @ point.square() / 2 - (log_p * truth).sum()
+            value = precision @ point.square() / 2 - log_p.gather(1, labels[:, None]).sum()
             return value.item(), slope + precision * point, curvature
 
         best, least = _newton(loss, outputs.new_zeros(2))
@@ -131,8 +136,8 @@ def _newton(
     reach = 1.0
     for _ in range(100):
         step = torch.linalg.solve(curvature, -slope)
-        if (size := step.abs().max().item()) < 1e-10:
-            break
+        if (size := step.abs().max().item()) < 1e-6:
+            return point + step, value  # Each step doubles the digits, so this one needs no check.
         trial = point + step * min(1, reach / size)
         if (found := loss(trial))[0] <= value * (1 + 1e-12):
             point, (value, slope, curvature) = trial, found

@@ -54,7 +54,7 @@ def stacked(examples: Table, more: Table) -> Table:
         return Table(np.vstack([examples.cells, more.cells]), "array")
     columns = []
     for old in examples.frame.get_columns():
-        name = old.name if old.name in more.frame else more.find(old.name)
+        name = more.find(old.name)
         new = more.frame[name] if name else old.clear(len(more))
         if old.dtype == new.dtype:
             columns.append(old.clone().append(new).rechunk())

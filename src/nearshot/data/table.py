@@ -70,7 +70,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column with this name or, failing that, the only one with it in another case."""
-        if name in self.frame.schema:
+        if name in self.frame:
             return name
         alike = [other for other in self.frame.columns if fold(other) == fold(name)]
         return alike[0] if len(alike) == 1 else None
@@ -148,6 +148,11 @@ def spell(cell: Any) -> str:
     if isinstance(cell, float | np.floating) and cell.is_integer() and math.fabs(cell) < 2**53:
         return str(int(cell))
     return str(cell)
+
+
+def spelled(column: pl.Series) -> list[str]:
+    """Like `as_text`, whose Polars calls cost more than a prediction for a few rows does."""
+    return ["" if is_empty(cell) else spell(cell).strip() for cell in column.to_list()]
 
 
 def as_text(column: pl.Series) -> pl.Series:

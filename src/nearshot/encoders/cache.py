@@ -91,7 +91,8 @@ def _connect(path: Path | None) -> sqlite3.Connection:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     database = sqlite3.connect(path or ":memory:", timeout=30)
     try:
-        database.executescript(_SETUP)
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'by_use'").fetchall():
+            database.executescript(_SETUP)
     except sqlite3.Error:
         database.close()
         raise

@@ -11,7 +11,7 @@ from pydantic import Field
 from nearshot.core.specs import Settings
 from nearshot.data.dates import DateOrder, read_dates
 from nearshot.data.numbers import has_percent_signs, read_numbers, without_unit
-from nearshot.data.table import Table, as_text, fold, plain
+from nearshot.data.table import Table, fold, plain, spelled
 from nearshot.notices import Notice, notify
 
 Cycle = Literal["day", "week", "year"]
@@ -69,11 +69,9 @@ class CategoryColumn(Settings):
 
     def read(self, table: Table) -> NDArray[np.float64]:
         places = {level: place for place, level in enumerate(self.levels)}
-        cells = as_text(table.frame[self.name]).fill_null("")
+        cells = spelled(table.frame.get_column(self.name))
         alike = {fold(level): place for level, place in reversed(places.items())}
-        found = {
-            cell: places.get(plain(cell), alike.get(fold(cell), -1)) for cell in cells.unique()
-        }
+        found = {cell: places.get(plain(cell), alike.get(fold(cell), -1)) for cell in set(cells)}
         return np.eye(len(places) + 1)[[found[cell] for cell in cells], :-1]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.matching import selected
-from nearshot.data.table import Table, is_empty, spell
+from nearshot.data.table import Table, spelled
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
@@ -119,9 +119,7 @@ class Featurizer:
             return []
         found = []
         for column in _encoded(self.columns):
-            # Not `as_text`: for one query, its Polars calls cost more than the prediction.
-            cells = rows.frame.get_column(column.name).to_list()
-            contents = ["" if is_empty(cell) else spell(cell).strip() for cell in cells]
+            contents = spelled(rows.frame.get_column(column.name))
             place = f"{rows.prefix}column {quote(column.name)}"
             found.append(
                 (
