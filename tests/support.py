@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import simplex_codes
+from nearshot.encoders.text import OnnxTextEncoder
 from nearshot.files.reading import read_chunks
 
 ROOT = Path(__file__).parent.parent
@@ -87,3 +88,13 @@ def noisy_classes(n_classes, seed, nuisance):
         [nuisance] * 4 + [0.5] * 16
     )
     return x / np.linalg.norm(x, axis=1, keepdims=True), y
+
+
+def spy_on_encoder(monkeypatch):
+    """The texts that the default encoder is run on from now on, with no cache to answer for it."""
+    monkeypatch.setenv("NEARSHOT_CACHE", "off")
+    seen, compute = [], OnnxTextEncoder._compute
+    monkeypatch.setattr(
+        OnnxTextEncoder, "_compute", lambda self, texts: compute(self, seen.extend(texts) or texts)
+    )
+    return seen

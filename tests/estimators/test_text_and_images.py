@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotNotice
-from nearshot.encoders.text import OnnxTextEncoder
 
-from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, drawing
+from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, drawing, spy_on_encoder
 
 EXAMPLES = pd.read_csv(MESSAGES)
 NEW = pd.read_csv(NEW_MESSAGES).text.tolist()
@@ -32,12 +31,8 @@ def test_batch_and_row_order_do_not_matter(model, monkeypatch):
 
 
 def test_only_new_examples_are_encoded(model, monkeypatch):
-    monkeypatch.setenv("NEARSHOT_CACHE", "off")
     growing = InContextClassifier().fit(EXAMPLES.text[:15], EXAMPLES.label[:15])
-    seen, compute = [], OnnxTextEncoder._compute
-    monkeypatch.setattr(
-        OnnxTextEncoder, "_compute", lambda self, texts: compute(self, seen.extend(texts) or texts)
-    )
+    seen = spy_on_encoder(monkeypatch)
     growing.add_examples(EXAMPLES.text[15:], EXAMPLES.label[15:])
     assert seen == [*EXAMPLES.text[15:], "returns"]
     assert_equal(growing.predict_proba(NEW), model.predict_proba(NEW), 1e-9)

@@ -98,7 +98,7 @@ def test_leave_one_out_equals_refitting():
     learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)
     context = Context(randn(8, 3), randn(8, 2), torch.rand(8).double() + 0.5)
     refits = [learner(context.take(torch.arange(8) != i), context.x[[i]]) for i in range(8)]
-    assert_equal(newton.condition(learner, context, torch.arange(8)).held_out, torch.cat(refits))
+    assert_equal(newton.condition(learner, context, torch.arange(8))[1], torch.cat(refits))
 
 
 def test_closed_form_gradients_equal_autograd():

@@ -55,7 +55,14 @@ class InContextEstimator(BaseEstimator):
         table = as_table(X)
         is_empty = unlabeled is None or (isinstance(unlabeled, Sized) and not len(unlabeled))
         pool = None if is_empty else as_table(unlabeled, table)
-        return self._fit(Given(table, self.kind.checked(as_vector(y, len(table), "y")), pool))
+        return self._fit(Given(table, self._y(y, table), pool))
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Add examples and keep the settings, which is far quicker than `add_examples`.
+
+        Confidence, intervals and familiarity are calibrated again. Unfitted, it is `fit`.
+        """
+        return self._partial_fit(X, y, None)
 
     def add_examples(self, X: Any, y: Any) -> Self:
         """Equal to a fresh fit on all the examples, but encodes only the new ones."""
@@ -134,10 +141,22 @@ class InContextEstimator(BaseEstimator):
         self._model = fit(self._options(), given)
         return self
 
+    def _partial_fit(self, X: Any, y: Any, expected: NDArray[Any] | None) -> Self:
+        if self.__sklearn_is_fitted__():
+            self._model = self._model.plus(*self._more(X, y), expected)
+        else:
+            self._model = fit(
+                self._options(), Given(table := as_table(X), self._y(y, table)), expected
+            )
+        return self
+
+    def _y(self, y: Any, table: Table) -> NDArray[Any]:
+        return self.kind.checked(as_vector(y, len(table), "y"))
+
     def _more(self, X: Any, y: Any) -> tuple[Table, NDArray[Any]]:
         examples = self._fitted.given.table
         table = matched(as_table(X, examples), examples, type(self).__name__)
-        return table, self.kind.checked(as_vector(y, len(table), "y"))
+        return table, self._y(y, table)
 
     def _predict(self, X: Any) -> Prediction:
         model = self._fitted

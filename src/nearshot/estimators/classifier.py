@@ -1,12 +1,13 @@
 """Classes from a few labelled examples."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
+from nearshot.data.inputs import as_vector
 from nearshot.data.targets.classes import Classes
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
@@ -55,6 +56,18 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     @property
     def classes_(self) -> NDArray[Any]:
         return self._fitted.target.labels
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add examples and keep the settings, which is far quicker than `add_examples`.
+
+        They may bring new classes. `classes` names others, which have no example yet.
+        """
+        expected = (
+            None
+            if classes is None
+            else self.kind.checked(as_vector(list(classes), len(classes), "classes"))
+        )
+        return self._partial_fit(X, y, expected)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Calibrated probabilities, in the order of `classes_`."""

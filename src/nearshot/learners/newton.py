@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
@@ -55,35 +56,42 @@ def solve(learner: FunctionalGD, context: Context) -> Solved:
         return Solved(system, inverse, inverse @ (y - learner.start(x)))
 
 
-class Conditioned(NamedTuple):
-    state: Expansion
-    held_out: Tensor
-    """The output at each group of copies, from all the other examples."""
+class Factor(NamedTuple):
+    """The work that still holds when rows are added to the context, and the bias of f₀ moves."""
+
     root: Tensor
     """The inverse R of the system's Cholesky factor: RᵀR = (K + μ/w)⁻¹."""
+    solved: Tensor
+    """RᵀR [y − f₀, 1]."""
+    bias: Tensor
+    """Of that f₀."""
 
 
 def condition(
-    learner: FunctionalGD, context: Context, group: Tensor, known: Tensor | None = None
-) -> Conditioned:
-    """One factorisation gives the coefficients and the leave-one-out outputs.
+    learner: FunctionalGD, context: Context, group: Tensor, known: Factor | None = None
+) -> tuple[Expansion, Tensor, Factor]:
+    """The state, and the output at each group of copies from all the other examples.
 
-    `known` is the root for the first rows alone. A further row then costs n², and not n³.
+    `known` is the factor of the first rows alone. A further row then costs n², and not n³.
     """
-    x, y, weight = learner.with_anchors(context)
-    keys, known = [head(x) for head in learner.heads], x.new_empty(0, 0) if known is None else known
-    old = len(known)
+    (x, y, weight), mean = learner.with_anchors(context), learner.start
+    known = known or Factor(x.new_empty(0, 0), x.new_empty(0, y.shape[1] + 1), mean.bias.clone())
+    keys, old = [head(x) for head in learner.heads], len(known.root)
     kernels = learner.attention_matrix(x[old:], keys)
-    across = kernels[:, :old] @ known.mT
+    across = kernels[:, :old] @ known.root.mT
     corner = kernels[:, old:].addmm_(across, across.mT, alpha=-1)
     corner.diagonal().add_(learner.decay / weight[old:, 0])
-    root = x.new_zeros(len(x), len(x))
-    root[:old, :old], root[old:, :old] = known, -across @ known
-    root.diagonal()[old:] = 1
+    root = pad(known.root, (0, len(corner), 0, len(corner)))
+    root[old:, :old], root.diagonal()[old:] = -across @ known.root, 1
     root[old:] = torch.linalg.solve_triangular(
         torch.linalg.cholesky(corner), root[old:], upper=False
     )
-    coefficients = root.mT @ (root @ (y - learner.start(x)))
+
+    new = root[old:]
+    residuals = new @ (y - known.bias) - torch.linalg.multi_dot([new, x, mean.weight])
+    solved = pad(known.solved, (0, 0, 0, len(new)))
+    solved.addmm_(new.mT, torch.column_stack([residuals, new.sum(dim=1)]))
+    coefficients = solved[:, :-1] - solved[:, -1:] * (mean.bias - known.bias)
 
     # Copies are alike in the inverse, so their joint held-out error needs only sums over them.
     own, sizes = slice(learner.spec.anchors, None), group.bincount()[:, None]
@@ -93,7 +101,7 @@ def condition(
             part.new_zeros(len(sizes), part.shape[1]).index_add(0, group, part) for part in parts
         ]
     held_out = parts[0] / sizes - parts[1] / parts[2].square().sum(dim=1, keepdim=True)
-    return Conditioned(Expansion(keys, coefficients), held_out, root)
+    return Expansion(keys, coefficients), held_out, Factor(root, solved, known.bias)
 
 
 def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -37,7 +37,20 @@ class Examples:
     @classmethod
     def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
         order, group = (torch.as_tensor(part, device=x.device) for part in by_content(x, y, seed))
-        return cls(x[order], y.to(x.device)[order], order, group, target, layout)
+        return cls(x[order].add_(0.0), y.to(x.device)[order], order, group, target, layout)
+
+    def plus(self, x: Tensor, y: Tensor) -> "Examples":
+        """New rows go last, so that what was solved for the others still holds."""
+        x, y = torch.cat([self.x, x + 0.0]), torch.cat([self.y, y.to(self.y)])
+        positions = torch.cat([self.positions, torch.arange(len(self), len(x), device=x.device)])
+        rows, seen = x.cpu().numpy(), dict[bytes | int, int]()
+        # Only rows that share their sum can be copies, which spares reading the rest whole.
+        _, sums, sizes = np.unique(rows.sum(axis=1), return_inverse=True, return_counts=True)
+        keys = (rows[i].tobytes() if size > 1 else i for i, size in enumerate(sizes[sums].tolist()))
+        group = positions.new_tensor([seen.setdefault(key, len(seen)) for key in keys])
+        if _repeats_by_nature(rows, len(seen)):
+            group = torch.arange(len(x), device=x.device)
+        return replace(self, x=x, y=y, positions=positions, group=group)
 
     def __len__(self) -> int:
         return len(self.x)

@@ -10,6 +10,8 @@ from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Settings
 from nearshot.model.examples import Examples
 
+_ALL = slice(None)
+
 
 class FamiliaritySpec(Settings):
     most_held_out: int = 2000
@@ -32,14 +34,27 @@ class Familiarity:
     """The distances that a row's own is ranked among, in rising order."""
     centre_share: float
     centres: Tensor | None = None
+    nearest: Tensor | None = None
+    """The squared distance from each held-out example to the nearest other. It is not saved."""
 
     @classmethod
-    def fit(cls, examples: Examples, spec: FamiliaritySpec) -> "Familiarity":
+    def fit(
+        cls, examples: Examples, spec: FamiliaritySpec, earlier: "Familiarity | None" = None
+    ) -> "Familiarity":
+        """`earlier` is for the first examples alone, if the rest have just been added."""
         x, first = examples.layout.without_openings(examples.x), slice(spec.most_held_out)
-        squares = nearest_keys(
-            x[first], x, query_group=examples.group[first], key_group=examples.group
-        )[0]
-        centres = None
+
+        def between(rows: slice, keys: slice) -> Tensor:
+            groups = {"query_group": examples.group[first][rows], "key_group": examples.group[keys]}
+            return nearest_keys(x[first][rows], x[keys], **groups)[0]
+
+        if earlier is None or earlier.nearest is None:
+            nearest = between(_ALL, _ALL)
+        else:
+            n = len(earlier.keys)
+            old = earlier.nearest.minimum(between(slice(n), slice(n, None)))
+            nearest = torch.cat([old, between(slice(n, None), _ALL)])
+        squares, centres = nearest, None
         if examples.target.channels > 1 and examples.layout.embeddings:
             centres, to_centres = _centres(x, examples, first)
             squares = squares.lerp(to_centres, spec.centre_share)
@@ -47,7 +62,7 @@ class Familiarity:
         usable = examples.can_hold_out[first]
         # With one example a class, all distances are to other classes, and so a little too long.
         reference = held_out[usable] if usable.any() else held_out * spec.one_shot_shrink
-        return cls(x, held_out, reference.sort().values, spec.centre_share, centres)
+        return cls(x, held_out, reference.sort().values, spec.centre_share, centres, nearest)
 
     def distances(self, x: Tensor) -> Tensor:
         x = x[:, : self.keys.shape[1]]

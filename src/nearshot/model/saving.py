@@ -41,6 +41,7 @@ def save_model(model: Model, path: Path) -> None:
     saved.header["recipe"] = {
         "name": recipe.name,
         "settings": recipe.Spec(**recipe.spec.model_dump()).model_dump(),
+        "tuned_on": model.tuning.n_examples,
         "name_trust": float(model.tuning.name_trust),
     }
     if recipe.pretrained:
@@ -51,7 +52,10 @@ def save_model(model: Model, path: Path) -> None:
     put_numbers(
         saved, "order", {"rows": examples.positions, "group": examples.group, "target": examples.y}
     )
-    put_numbers(saved, "familiarity", vars(model.familiarity) | {"keys": None})
+    put_numbers(saved, "familiarity", vars(model.familiarity) | {"keys": None, "nearest": None})
+    if len(examples) > model.tuning.n_examples:
+        # Cells of several batches may no longer read as each did alone.
+        saved.tensors["order/x"] = examples.x
     write_container(path, saved)
 
 
@@ -86,10 +90,10 @@ def _model(saved: Contents, encoder: str, device: str, cache: bool) -> Model:
     featurizer, given, layout = featurizer.through(encoder), _given(saved), featurizer.layout
 
     order = get_numbers(saved, "order", device)
-    x = recipe.view(featurizer.transform(given.table, options.embedder(given.vectors)), layout)
-    examples = Examples(
-        x[order["rows"]], order["target"], order["rows"], order["group"], target, layout
-    )
+    if (x := order.get("x")) is None:
+        x = featurizer.transform(given.table, options.embedder(given.vectors))
+        x = recipe.view(x, layout)[order["rows"]]
+    examples = Examples(x, order["target"], order["rows"], order["group"], target, layout)
     state = learner.resume(examples.context_for(learner), get_numbers(saved, "solution", device))
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
     keys = layout.without_openings(examples.x)
@@ -97,7 +101,7 @@ def _model(saved: Contents, encoder: str, device: str, cache: bool) -> Model:
         options,
         recipe,
         featurizer,
-        Tuning(tuned, float(about["name_trust"])),
+        Tuning(tuned, int(about["tuned_on"]), float(about["name_trust"])),
         given,
         examples,
         Solution(learner, state, calibration),

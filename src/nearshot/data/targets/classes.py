@@ -117,6 +117,11 @@ class Classes(Target):
             notify(hint)
         return cls(labels)
 
+    def plus(self, y: Array) -> Self:
+        if set(y.tolist()) <= set(self.labels.tolist()):
+            return self
+        return self.of(self.checked(np.concatenate([self.labels, y])))
+
     def shared_with(self, y: Array) -> Self:
         spelled = list(map(spell, self.labels.tolist()))
         if unknown := sorted(set(map(spell, y.tolist())) - set(spelled)):
@@ -134,7 +139,7 @@ class Classes(Target):
         """Labels also match by their spelling, since a file's are always text."""
         places = {label: place for place, label in enumerate(self.labels.tolist())}
         spelled = {spell(label): place for label, place in places.items()}
-        found = [places.get(label, spelled.get(spell(label))) for label in y.tolist()]
+        found = [places[one] if one in places else spelled.get(spell(one)) for one in y.tolist()]
         if None in found:
             label = y[found.index(None)]
             raise InputError(f"{quote(label)} is not one of the classes: {listing(places)}.")

@@ -75,6 +75,10 @@ class Target:
     def of(cls, y: Array, name: str = "y") -> Self:
         return cls()
 
+    def plus(self, y: Array) -> Self:
+        """A target that knows these values too. It is this one if it does already."""
+        return self
+
     def shared_with(self, y: Array) -> Self:
         """A pretrained learner's target, for a group with these values."""
         return self

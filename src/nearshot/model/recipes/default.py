@@ -84,6 +84,8 @@ class Default(Recipe):
         most_exact: int = 5000
         """Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
         landmarks: int = 3000
+        most_remembered: int = 1000
+        """Past this many examples, the n² factor is kept only once some have been added."""
         self_training: SelfTraining = SelfTraining()
 
         # Calibration
@@ -112,7 +114,7 @@ class Default(Recipe):
                 for member in self.spec.members:
                     members.append(self._column_member(member, examples))
                     advance(1)
-        return Tuning(Ensemble.of(members), trust)
+        return Tuning(Ensemble.of(members), len(examples), trust)
 
     def _grids(self, examples: Examples) -> dict[str, Grid]:
         spec, labels = self.spec, examples.target.labels
@@ -186,7 +188,7 @@ class Default(Recipe):
     def _held_out_loss(self, learner: FunctionalGD, examples: Examples) -> float:
         """Copies count once, as they are one piece of evidence."""
         merged, first, target = examples.merged(), examples.first_of_group, examples.target
-        outputs = newton.condition(learner, merged, examples.group[first]).held_out
+        outputs = newton.condition(learner, merged, examples.group[first])[1]
         # Without its only example a class can still be found by its name, but by nothing else.
         usable = examples.can_hold_out[first] | (learner.spec.anchors > 0)
         held_out = HeldOut(outputs, examples.y[first], merged.y, usable, examples.counts)
@@ -229,7 +231,9 @@ class Default(Recipe):
 
     # Conditioning
 
-    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+    def condition(
+        self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
+    ) -> Solution:
         tuned, context, merged = tuning.learner.members, examples.context, examples.merged()
         members = [
             self._sized(
@@ -238,14 +242,17 @@ class Default(Recipe):
             for i, member in enumerate(tuned)
         ]
         states: list[Any] = []
-        outputs = []
+        outputs, factors, known = [], [], iter(earlier.work if earlier else ())
         for member in members:
             if isinstance(member, LandmarkDescent):
                 merged = merged.take(slice(len(distances)))
                 states.append(member.condition(context))
                 outputs.append(member.leave_one_out(states[-1], merged))
             else:
-                state, held_out, _ = newton.condition(member, context, examples.group)
+                state, held_out, factor = newton.condition(
+                    member, context, examples.group, next(known, None)
+                )
+                factors += [factor] * bool(earlier or len(examples) <= self.spec.most_remembered)
                 states.append(state)
                 outputs.append(held_out)
         if merged.x[-1].equal(merged.x[0]) and (merged.x == merged.x[0]).all():
@@ -256,7 +263,9 @@ class Default(Recipe):
         learner = Ensemble.of(members, (errors + 1e-300).log() * -self._share_power(examples))
         held_out_rows = examples.held_out(learner.average(outputs), distances)
         prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
-        solution = Solution(learner, states, examples.target.calibrate(held_out_rows, prior))
+        solution = Solution(
+            learner, states, examples.target.calibrate(held_out_rows, prior), tuple(factors)
+        )
         if examples.pool is not None:
             solution = self._self_trained(solution, examples, examples.pool)
         return self._in_precision_of(examples, solution)

@@ -40,9 +40,11 @@ class Nearest(Recipe):
         size = sizes[sizes > 0].median().item() if sizes.any() else 1.0
         xi1 = self.spec.sharpness[x.dtype == torch.float64] / size
         spec = DiagonalAttention.Spec(xi1=xi1, euclidean=True)
-        return Tuning(DiagonalAttention(spec, Shape(x.shape[1], 1)))
+        return Tuning(DiagonalAttention(spec, Shape(x.shape[1], 1)), len(examples))
 
-    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+    def condition(
+        self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
+    ) -> Solution:
         x, target, first = examples.x, examples.target, examples.first_of_group[: len(distances)]
         learner = DiagonalAttention(tuning.learner.spec, Shape(x.shape[1], target.channels)).to(x)
         _, index = nearest_keys(

@@ -27,12 +27,16 @@ from nearshot.wording import Option, listing
 class _Pretrained(Default):
     pretrained: PretrainedLearner
 
-    def target(self, kind: type[Target], y: NDArray[Any], name: str) -> Target:
+    def target(
+        self, kind: type[Target], y: NDArray[Any], name: str, known: Target | None = None
+    ) -> Target:
         if kind.task != self.pretrained.task:
             raise InputError(
                 f"The learner was pretrained for {self.pretrained.task}, not {kind.task}."
             )
-        return self.pretrained.target.shared_with(y) if self.pretrained.target else kind.of(y, name)
+        if self.pretrained.target:
+            return (known or self.pretrained.target).shared_with(y)
+        return super().target(kind, y, name, known)
 
     def featurize(
         self, table: Table, encoder: str, keep: Collection[str], embedder: Embedder
@@ -61,7 +65,7 @@ class AcrossClasses(_Pretrained):
 
     def tune(self, examples: Examples) -> Tuning:
         trust = self._search(examples, {})["trust"]
-        return Tuning(Ensemble.of([self._embedding_member(examples)]), trust)
+        return Tuning(Ensemble.of([self._embedding_member(examples)]), len(examples), trust)
 
     def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
         relative, channels = self.pretrained.calibration, examples.target.channels
@@ -79,9 +83,11 @@ class AcrossGroups(_Pretrained):
         return False
 
     def tune(self, examples: Examples) -> Tuning:
-        return Tuning(self.pretrained.learner)
+        return Tuning(self.pretrained.learner, len(examples))
 
-    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
+    def condition(
+        self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
+    ) -> Solution:
         learner = self._sized(self._embedding_member(examples), examples, 1)
         calibration = self.pretrained.calibration.for_size(len(examples))
         solution = Solution(learner, learner.condition(examples.context), calibration)

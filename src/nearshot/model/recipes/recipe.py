@@ -27,6 +27,7 @@ class Tuning(NamedTuple):
 
     learner: Any
     """Only its heads and weight decay count. Its prior mean and anchors follow the examples."""
+    n_examples: int
     name_trust: float = 0.0
 
 
@@ -34,6 +35,8 @@ class Solution(NamedTuple):
     learner: AdditiveLearner
     state: Any
     calibration: Calibration
+    work: tuple[Any, ...] = ()
+    """What would spare time if examples were added. It may be dropped at any point."""
 
 
 class Recipe:
@@ -60,8 +63,10 @@ class Recipe:
         self.spec: Any = self.Spec(**settings)
         self.pretrained = pretrained
 
-    def target(self, kind: type[Target], y: NDArray[Any], name: str) -> Target:
-        return kind.of(y, name)
+    def target(
+        self, kind: type[Target], y: NDArray[Any], name: str, known: Target | None = None
+    ) -> Target:
+        return known.plus(y) if known else kind.of(y, name)
 
     def featurize(
         self, table: Table, encoder: str, keep: Collection[str], embedder: Embedder
@@ -84,8 +89,13 @@ class Recipe:
     def tune(self, examples: Examples) -> Tuning:
         raise NotImplementedError
 
-    def condition(self, tuning: Tuning, examples: Examples, distances: Tensor) -> Solution:
-        """It changes nothing in `tuning`. Examples that have held-out `distances` calibrate it."""
+    def condition(
+        self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
+    ) -> Solution:
+        """The examples that have held-out `distances` calibrate it. No argument is changed.
+
+        `earlier` is the solution for the first examples alone, if the rest have just been added.
+        """
         raise NotImplementedError
 
     def certify(self, learner: Any, examples: Examples, x: Tensor) -> Tensor:
