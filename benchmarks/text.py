@@ -25,7 +25,7 @@ from benchmarks.common import (
 )
 from nearshot import InContextClassifier
 from nearshot.core.scores import calibration_error
-from nearshot.encoders.text import text_encoder
+from nearshot.encoders.catalogue import text_encoder
 from nearshot.model.recipes.default import Default
 
 SETS = ("ag_news", "banking77", "clinc150", "snips", "sst2", "trec")

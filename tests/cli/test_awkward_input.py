@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from nearshot.encoders.cache import EmbeddingCache
-from nearshot.encoders.text import text_encoder
+from nearshot.encoders.catalogue import text_encoder
 
 from support import MESSAGES, NEW_MESSAGES, mixed_table
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nearshot import InContextClassifier
-from nearshot.encoders.text import text_encoder
+from nearshot.encoders.catalogue import text_encoder
 
 from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, drawing, mixed_table, read_table
 

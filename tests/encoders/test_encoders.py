@@ -5,7 +5,7 @@ import pytest
 
 from nearshot import NearshotError, NearshotNotice
 from nearshot.encoders.cache import EmbeddingCache
-from nearshot.encoders.text import text_encoder
+from nearshot.encoders.catalogue import text_encoder
 
 from support import assert_equal
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotError, load
 from nearshot.core.episodes import Context
-from nearshot.encoders.text import text_encoder
+from nearshot.encoders.catalogue import text_encoder
 from nearshot.workbench import load_run
 
 from support import FIXTURES, MESSAGES, NEW_MESSAGES, assert_equal, mixed_table

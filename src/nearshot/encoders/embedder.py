@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from nearshot.core.specs import Settings
+from nearshot.encoders.catalogue import text_encoder
 from nearshot.encoders.encoder import Encoder, Vector
 from nearshot.encoders.image import image_encoder
-from nearshot.encoders.text import text_encoder
 from nearshot.errors import InputError
 from nearshot.wording import quote
 

@@ -1,0 +1,67 @@
+"""all-MiniLM-L6-v2 on ONNX Runtime, which the core install has."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nearshot.encoders.encoder import Vector
+from nearshot.encoders.hub import locate, unusable
+from nearshot.encoders.text import Mapper, TextEncoder
+
+DEFAULT_TEXT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_ONNX_FILE = "onnx/model.onnx"
+
+
+class OnnxTextEncoder(TextEncoder):
+    _longest = 256  # What the model was trained on; its tokenizer files say 128 and 512.
+
+    def __init__(self, name: str, commit: str | None) -> None:
+        from tokenizers import Tokenizer
+
+        self.name = name
+        self.files = locate(name, ["tokenizer.json", _ONNX_FILE], _ONNX_FILE, commit)
+        try:
+            self._tokenizer = Tokenizer.from_file(str(self.files.folder / "tokenizer.json"))
+        except Exception as error:  # tokenizers raises the base class.
+            raise unusable(name, error) from error
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._unknown_id = self._tokenizer.token_to_id("[UNK]")
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        path = self.files.folder / _ONNX_FILE
+        try:
+            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise unusable(self.name, error) from error
+
+    @contextmanager
+    def _mapper(self) -> Iterator[Mapper]:
+        """A batch for each core is quicker than all cores on each batch."""
+        _ = self._session  # Opened once, before the threads race to.
+        pool = ThreadPoolExecutor(torch.get_num_threads())
+        try:
+            yield pool.map
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
+
+    def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        feed = {wanted.name: known[wanted.name] for wanted in self._session.get_inputs()}
+        states = self._session.run(None, feed)[0]
+        return states.mean(axis=1), states

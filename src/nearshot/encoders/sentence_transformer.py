@@ -1,0 +1,71 @@
+"""Any sentence-transformers model."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nearshot.encoders.encoder import Vector
+from nearshot.encoders.hub import locate, quieten_transformers, unusable
+from nearshot.encoders.text import TextEncoder
+from nearshot.errors import import_extra
+from nearshot.wording import quote
+
+
+class SentenceTransformerEncoder(TextEncoder):
+    def __init__(self, name: str, device: str, commit: str | None) -> None:
+        library = import_extra(
+            "sentence_transformers", extra="text", purpose=f"The encoder {quote(name, 200)}"
+        )
+        self.name = name
+        if "/" not in name and not Path(name).is_dir():
+            name = f"sentence-transformers/{name}"
+        patterns = ["*.json", "*.txt", "*.model", "*.safetensors"]
+        self.files = locate(name, patterns, "**/*.safetensors", commit)
+        _refuse_foreign_code(self.files.folder, name)
+        quieten_transformers()
+        try:
+            self._model = library.SentenceTransformer(
+                str(self.files.folder),
+                device=device,
+                trust_remote_code=False,
+                model_kwargs={"use_safetensors": True},
+            ).float()
+        except Exception as error:  # Whatever a stranger's folder makes the library raise.
+            raise unusable(name, error) from error
+        self._longest = self._model.max_seq_length
+        self._unknown_id = self._model.tokenizer.unk_token_id
+        self._prefix = "query: " if "e5-" in name.casefold() else ""
+
+    def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
+        prefixed = [self._prefix + text for text in texts]
+        return list(self._model.tokenizer(prefixed, verbose=False)["input_ids"])
+
+    def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
+        outputs = self._model.encode(
+            [self._prefix + text for text in texts], output_value=None, show_progress_bar=False
+        )
+        sentences, states = (
+            torch.stack([output[part] for output in outputs]).cpu().numpy()
+            for part in ("sentence_embedding", "token_embeddings")
+        )
+        return sentences, states[:, len(self._model.tokenizer.tokenize(self._prefix)) :]
+
+
+def _refuse_foreign_code(folder: Path, name: str) -> None:
+    """The library would import whatever class a folder on disk names, trusted or not."""
+    try:
+        modules = json.loads((folder / "modules.json").read_bytes())
+        foreign = [m["type"] for m in modules if not m["type"].startswith("sentence_transformers.")]
+    except FileNotFoundError:
+        return
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise unusable(name, error) from error
+    if foreign:
+        raise unusable(
+            name, ValueError(f"it needs code of its own, {foreign[0]}, which is never run.")
+        )
