@@ -25,7 +25,7 @@ from benchmarks.common import (
 )
 from nearshot import InContextClassifier
 from nearshot.core.scores import calibration_error
-from nearshot.encoders.catalogue import text_encoder
+from nearshot.encoders.catalogue import find_encoder
 from nearshot.model.recipes.default import Default
 
 SETS = ("ag_news", "banking77", "clinc150", "snips", "sst2", "trec")
@@ -82,9 +82,7 @@ def read(path: Path) -> pd.DataFrame:
 
 
 def embed(texts: pd.Series) -> np.ndarray:
-    vectors = text_encoder("auto", "cpu", None).encode(
-        {text.strip(): text.strip() for text in texts}
-    )
+    vectors = find_encoder("text").encode({text.strip(): text.strip() for text in texts})
     return np.stack([vectors[text.strip()][:384] for text in texts])
 
 

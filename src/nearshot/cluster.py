@@ -7,8 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import torch
-
+from nearshot.core.cores import usable_cores
 from nearshot.errors import NearshotError, import_extra
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
@@ -94,9 +93,7 @@ def connect(address: str) -> Iterator[Cluster]:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)
         target = (
-            stack.enter_context(local_cluster(torch.get_num_threads()))
-            if address == "local"
-            else address
+            stack.enter_context(local_cluster(usable_cores())) if address == "local" else address
         )
         try:
             client = stack.enter_context(

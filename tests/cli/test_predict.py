@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nearshot import InContextClassifier
-from nearshot.encoders.catalogue import text_encoder
+from nearshot.encoders.catalogue import find_encoder
 
 from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, drawing, mixed_table, read_table
 
@@ -127,7 +127,7 @@ def test_bad_input_gets_a_short_message(nearshot, arguments, message):
 
 
 def test_a_missing_extra_is_named(nearshot, monkeypatch):
-    text_encoder.cache_clear()
+    find_encoder.cache_clear()
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     result = nearshot("predict", MESSAGES, NEW_MESSAGES, "--target", "label", "--encoder", "a/b")
     assert result.status == 2

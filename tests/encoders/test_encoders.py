@@ -5,7 +5,7 @@ import pytest
 
 from nearshot import NearshotError, NearshotNotice
 from nearshot.encoders.cache import EmbeddingCache
-from nearshot.encoders.catalogue import text_encoder
+from nearshot.encoders.catalogue import find_encoder
 
 from support import assert_equal
 
@@ -13,8 +13,8 @@ TEXTS = {text: text for text in ["Where is my parcel?", "", "a long story " * 12
 
 
 def test_onnx_gives_the_vectors_of_sentence_transformers():
-    ours = text_encoder("auto", "cpu").encode(TEXTS)
-    other = text_encoder("sentence-transformers/all-MiniLM-L6-v2", "cpu")
+    ours = find_encoder("text").encode(TEXTS)
+    other = find_encoder("text", "sentence-transformers/all-MiniLM-L6-v2", "cpu")
     theirs = other.encode(TEXTS)
     for text in TEXTS:
         assert_equal(ours[text], theirs[text], 1e-4)
@@ -22,8 +22,10 @@ def test_onnx_gives_the_vectors_of_sentence_transformers():
 
 
 def test_an_encoder_is_read_from_a_folder(tmp_path):
-    default = text_encoder("auto", "cpu")
-    local = text_encoder(str(shutil.copytree(default.files.folder, tmp_path / "copy")), "cpu")
+    default = find_encoder("text")
+    local = find_encoder(
+        "text", str(shutil.copytree(default.files.folder, tmp_path / "copy")), "cpu"
+    )
     assert local.files.fingerprint == default.files.fingerprint
     assert_equal(local.encode(TEXTS)[""], default.encode(TEXTS)[""])
 
@@ -34,11 +36,11 @@ def test_a_failed_download_points_to_a_local_copy(monkeypatch):
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
     with pytest.raises(NearshotError, match="encoder='FOLDER'"):
-        text_encoder("someone/some-model", "cpu")
+        find_encoder("text", "someone/some-model", "cpu")
 
 
 def test_a_second_run_encodes_nothing(monkeypatch):
-    encoder = text_encoder("auto", "cpu")
+    encoder = find_encoder("text")
     first = encoder.encode(TEXTS)
     monkeypatch.setattr(encoder, "_compute", None)
     assert_equal(encoder.encode(TEXTS)[""], first[""], 0)
@@ -66,4 +68,4 @@ def test_a_damaged_cache_is_passed_over(tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "embeddings.sqlite").write_text("not a database" * 100)
     with pytest.warns(NearshotNotice, match="without the cache"):
-        assert len(text_encoder("auto", "cpu").encode(TEXTS)) == 3
+        assert len(find_encoder("text").encode(TEXTS)) == 3

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotError, load
 from nearshot.core.episodes import Context
-from nearshot.encoders.catalogue import text_encoder
+from nearshot.encoders.catalogue import find_encoder
 from nearshot.workbench import load_run
 
 from support import FIXTURES, MESSAGES, NEW_MESSAGES, assert_equal, mixed_table
@@ -172,7 +172,7 @@ def test_an_encoder_s_own_code_is_never_run():
         '[{"idx": 0, "name": "0", "path": "", "type": "custom.Module"}]'
     )
     with pytest.raises(NearshotError, match="code of its own"):
-        text_encoder("encoder", "cpu")
+        find_encoder("text", "encoder", "cpu")
     assert not Path("ran").exists()
 
 

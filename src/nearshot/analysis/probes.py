@@ -77,6 +77,7 @@ def unexplained(answers: Tensor, imitation: Tensor) -> NDArray[np.float64]:
     """The share of the answers' mean square that the imitation misses, then its resamples.
 
     Prompts are resampled whole, and alike for every imitation, so that two can be compared.
+    It is a ratio of sums, so one product does what SciPy's bootstrap would loop over.
     """
     misses, sizes = (
         part.nan_to_num(1e30).clamp(-1e30, 1e30).square().flatten(1).sum(dim=1).numpy()

@@ -1,4 +1,8 @@
-"""Embeddings on disk, keyed by content and encoder. Losing the cache only ever costs time."""
+"""Embeddings on disk, keyed by content and encoder. Losing the cache only ever costs time.
+
+Not diskcache: it unpickles any entry that its database marks as a pickle, and a shared cache folder
+must not be able to run code.
+"""
 
 import hashlib
 import os

@@ -1,18 +1,19 @@
-"""Every encoder."""
+"""Every encoder. The first of a kind that accepts a name is used."""
 
 from functools import lru_cache
-from pathlib import Path
+from typing import Any
 
-from nearshot.encoders.onnx_text import _ONNX_FILE, DEFAULT_TEXT_ENCODER, OnnxTextEncoder
+from nearshot.encoders.encoder import LOADING, Encoder
+from nearshot.encoders.image import ImageEncoder
+from nearshot.encoders.onnx_text import OnnxTextEncoder
 from nearshot.encoders.sentence_transformer import SentenceTransformerEncoder
-from nearshot.encoders.text import TextEncoder
+
+ENCODERS: list[type[Encoder]] = [OnnxTextEncoder, SentenceTransformerEncoder, ImageEncoder]
 
 
-@lru_cache(maxsize=4)
-def text_encoder(name: str, device: str, commit: str | None = None) -> TextEncoder:
-    if name in ("auto", "all-MiniLM-L6-v2", DEFAULT_TEXT_ENCODER):
-        return OnnxTextEncoder(DEFAULT_TEXT_ENCODER, commit)
-    folder = Path(name).expanduser()
-    if (folder / _ONNX_FILE).exists() and not any(folder.glob("*.safetensors")):
-        return OnnxTextEncoder(name, commit)
-    return SentenceTransformerEncoder(name, device, commit)
+@lru_cache(maxsize=8)
+def find_encoder(
+    kind: str, name: str = "auto", device: str = "cpu", commit: str | None = None
+) -> Any:
+    with LOADING:
+        return next(e for e in ENCODERS if e.kind == kind and e.accepts(name))(name, device, commit)

@@ -1,18 +1,16 @@
 """Running the right encoder, and never again for an example that has been encoded."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from nearshot.core.specs import Settings
-from nearshot.encoders.catalogue import text_encoder
-from nearshot.encoders.encoder import Encoder, Vector
-from nearshot.encoders.image import image_encoder
+from nearshot.encoders.catalogue import find_encoder
+from nearshot.encoders.encoder import Encoder, Reading, Vector
 from nearshot.errors import InputError
 from nearshot.wording import quote
-
-_LOADERS = {"text": text_encoder, "image": image_encoder}
 
 
 class EncoderIdentity(Settings):
@@ -20,6 +18,7 @@ class EncoderIdentity(Settings):
     name: str
     commit: str | None
     fingerprint: str
+    reading: Reading
 
 
 class Embedder:
@@ -33,17 +32,24 @@ class Embedder:
         self.used: dict[str, Vector] = {}
 
     def identify(self, kind: Literal["text", "image"], name: str) -> EncoderIdentity:
-        encoder = _LOADERS[kind](name, self.device, None)
+        encoder = find_encoder(kind, name, self.device, None)
         files = encoder.files
         return EncoderIdentity(
-            kind=kind, name=encoder.name, commit=files.commit, fingerprint=files.fingerprint
+            kind=kind,
+            name=encoder.name,
+            commit=files.commit,
+            fingerprint=files.fingerprint,
+            reading=encoder.reading,
         )
 
     def encoder(self, identity: EncoderIdentity) -> Encoder:
         """The very weights that the examples were encoded with, even if the hub has newer ones."""
         for commit in dict.fromkeys([None, identity.commit]):
-            encoder = _LOADERS[identity.kind](identity.name, self.device, commit)
+            encoder = find_encoder(identity.kind, identity.name, self.device, commit)
             if encoder.files.fingerprint == identity.fingerprint:
+                if encoder.reading != identity.reading:
+                    encoder = copy.copy(encoder)
+                    encoder.reading = identity.reading
                 return encoder
         raise InputError(
             f"The encoder {quote(identity.name, 200)} is another encoder than the one this was "
@@ -52,8 +58,8 @@ class Embedder:
 
     def embed(
         self, identity: EncoderIdentity, contents: list[str], images: Mapping[str, Any], place: str
-    ) -> Vector:
-        """A vector for each text, or for each image's digest. Known ones need no encoder at all."""
+    ) -> dict[str, Vector]:
+        """Each block's vectors for these texts or image digests. Known ones need no encoder."""
         self.used |= {content: self.known[content] for content in contents if content in self.known}
         if new := [content for content in contents if content not in self.used]:
             encoder = self.encoder(identity)
@@ -61,4 +67,4 @@ class Embedder:
             self.used |= encoder.encode(
                 {content: images.get(content, content) for content in new}, self.cache
             )
-        return np.stack([self.used[content] for content in contents])
+        return identity.reading.split(np.stack([self.used[content] for content in contents]))

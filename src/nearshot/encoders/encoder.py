@@ -1,30 +1,56 @@
 """What every pretrained encoder shares: each distinct input is encoded once, ever."""
 
+import threading
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.core.specs import Settings
 from nearshot.encoders.cache import EmbeddingCache
 from nearshot.encoders.hub import ModelFiles
 from nearshot.progress import progress
 
 Vector = NDArray[np.float32]
 _SAVE_EVERY = 512
+LOADING = threading.Lock()
+"""transformers changes PyTorch's global state while it loads a model."""
+
+
+class Reading(Settings):
+    """All that decides a vector besides the weights. It keys the cache, and is saved in a model."""
+
+    blocks: tuple[tuple[str, int], ...] = (("embedding", 1),)
+    """The name of each stretch of a vector, and its width relative to the others."""
+    pooling: Literal["mean"] = "mean"
+    tokens: int = 256
+    """These two apply to a model whose own files say nothing of them."""
+    prefix: str = ""
+
+    def split(self, vectors: Vector) -> dict[str, Vector]:
+        names, widths = zip(*self.blocks, strict=True)
+        ends = np.cumsum(widths)[:-1] * vectors.shape[-1] // sum(widths)
+        return dict(zip(names, np.split(vectors, ends, axis=-1), strict=True))
 
 
 class Encoder:
-    name: str
+    kind: ClassVar[Literal["text", "image"]]
     files: ModelFiles
-    recipe: str
-    """Names how the model's states become a vector. A change must change it, for the cache."""
+    reading = Reading()
+
+    def __init__(self, name: str, device: str, commit: str | None) -> None:
+        self.name = name
+
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        return True
 
     def encode(self, items: Mapping[str, Any], cached: bool = True) -> dict[str, Vector]:
         """Vectors for items given by content: a text by itself, an image by its digest."""
-        cache = EmbeddingCache(f"{self.recipe} {self.files.revision}", cached)
+        cache = EmbeddingCache(f"{self.reading.model_dump_json()} {self.files.revision}", cached)
         vectors = cache.get(list(items))
         if not (new := [content for content in items if content not in vectors]):
             return vectors

@@ -1,27 +1,27 @@
 """Image encoders: dinov2-small, or another vision model that transformers can load."""
 
 from collections.abc import Generator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from nearshot.data.images import open_image
-from nearshot.encoders.encoder import Encoder, Vector, unit
+from nearshot.encoders.encoder import LOADING, Encoder, Vector, unit
 from nearshot.encoders.hub import locate, quieten_transformers, unusable
 from nearshot.errors import import_extra
 
-DEFAULT_IMAGE_ENCODER = "facebook/dinov2-small"
+_NAMES = ("facebook/dinov2-small", "dinov2-small", "auto")
 
 
 class ImageEncoder(Encoder):
-    recipe = "pooled"
+    kind = "image"
 
     def __init__(self, name: str, device: str, commit: str | None) -> None:
-        self.name, self._device = name, device
+        self.name, self._device = _NAMES[0] if name in _NAMES else name, device
         self._library = import_extra("transformers", extra="images", purpose="Encoding images")
-        self.files = locate(name, ["*.json", "*.safetensors"], "*.safetensors", commit)
+        self.files = locate(self.name, ["*.json", "*.safetensors"], "*.safetensors", commit)
 
     @cached_property
     def _processor_and_model(self) -> tuple[Any, Any]:
@@ -55,7 +55,8 @@ class ImageEncoder(Encoder):
         ).cpu(), _pooled(output)
 
     def _run(self, item: Any, **options: bool) -> Any:
-        processor, model = self._processor_and_model
+        with LOADING:
+            processor, model = self._processor_and_model
         pixels = processor(images=open_image(item), return_tensors="pt")["pixel_values"]
         with torch.no_grad():
             return model(pixel_values=pixels.to(self._device), **options)
@@ -64,9 +65,3 @@ class ImageEncoder(Encoder):
 def _pooled(output: Any) -> Tensor:
     pooled = getattr(output, "pooler_output", None)
     return (output.last_hidden_state[:, 0] if pooled is None else pooled).flatten().cpu()
-
-
-@lru_cache(maxsize=4)
-def image_encoder(name: str, device: str, commit: str | None = None) -> ImageEncoder:
-    default = name in ("auto", "dinov2-small")
-    return ImageEncoder(DEFAULT_IMAGE_ENCODER if default else name, device, commit)

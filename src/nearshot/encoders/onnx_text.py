@@ -4,27 +4,35 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from nearshot.core.cores import usable_cores
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.hub import locate, unusable
 from nearshot.encoders.text import Mapper, TextEncoder
 
-DEFAULT_TEXT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+_NAMES = ("Xenova/all-MiniLM-L6-v2", "all-MiniLM-L6-v2", "auto")
 _ONNX_FILE = "onnx/model.onnx"
 
 
 class OnnxTextEncoder(TextEncoder):
-    _longest = 256  # What the model was trained on; its tokenizer files say 128 and 512.
+    """It reads 256 tokens, as it was trained to; its tokenizer files say 128 and 512."""
 
-    def __init__(self, name: str, commit: str | None) -> None:
+    @classmethod
+    def accepts(cls, name: str) -> bool:
+        folder = Path(name).expanduser()
+        return name in _NAMES or (
+            (folder / _ONNX_FILE).exists() and not any(folder.glob("*.safetensors"))
+        )
+
+    def __init__(self, name: str, device: str, commit: str | None) -> None:
         from tokenizers import Tokenizer
 
-        self.name = name
+        self.name = name = _NAMES[0] if name in _NAMES else name
         self.files = locate(name, ["tokenizer.json", _ONNX_FILE], _ONNX_FILE, commit)
         try:
             self._tokenizer = Tokenizer.from_file(str(self.files.folder / "tokenizer.json"))
@@ -51,7 +59,7 @@ class OnnxTextEncoder(TextEncoder):
     def _mapper(self) -> Iterator[Mapper]:
         """A batch for each core is quicker than all cores on each batch."""
         _ = self._session  # Opened once, before the threads race to.
-        pool = ThreadPoolExecutor(torch.get_num_threads())
+        pool = ThreadPoolExecutor(usable_cores())
         try:
             yield pool.map
         finally:

@@ -1,6 +1,7 @@
 """Any sentence-transformers model."""
 
 import json
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -37,23 +38,30 @@ class SentenceTransformerEncoder(TextEncoder):
             ).float()
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
             raise unusable(name, error) from error
-        self._longest = self._model.max_seq_length
         self._unknown_id = self._model.tokenizer.unk_token_id
-        self._prefix = "query: " if "e5-" in name.casefold() else ""
+        self._lock = threading.Lock()  # The tokenizer keeps the last call's truncation.
+        if "e5-" in name.casefold():
+            self.reading = self.reading.model_copy(update={"prefix": "query: "})
+
+    @property
+    def _longest(self) -> int:
+        return self._model.max_seq_length
 
     def _tokenize(self, texts: Sequence[str]) -> list[list[Any]]:
-        prefixed = [self._prefix + text for text in texts]
-        return list(self._model.tokenizer(prefixed, verbose=False)["input_ids"])
+        prefixed = [self.reading.prefix + text for text in texts]
+        with self._lock:
+            return list(self._model.tokenizer(prefixed, verbose=False)["input_ids"])
 
     def _run(self, texts: list[str], ids: NDArray[np.int64]) -> tuple[Vector, Vector]:
-        outputs = self._model.encode(
-            [self._prefix + text for text in texts], output_value=None, show_progress_bar=False
-        )
+        prefixed = [self.reading.prefix + text for text in texts]
+        with self._lock:
+            outputs = self._model.encode(prefixed, output_value=None, show_progress_bar=False)
+            skipped = len(self._model.tokenizer.tokenize(self.reading.prefix))
         sentences, states = (
             torch.stack([output[part] for output in outputs]).cpu().numpy()
             for part in ("sentence_embedding", "token_embeddings")
         )
-        return sentences, states[:, len(self._model.tokenizer.tokenize(self._prefix)) :]
+        return sentences, states[:, skipped:]
 
 
 def _refuse_foreign_code(folder: Path, name: str) -> None:

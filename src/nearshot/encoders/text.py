@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.encoders.encoder import Encoder, Vector, unit
+from nearshot.encoders.encoder import Encoder, Reading, Vector, unit
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 
@@ -41,9 +41,13 @@ class TextEncoder(Encoder):
     The second holds what pooling averages away: whether a text starts "who", "play" or "cancel".
     """
 
-    recipe = "sentence-and-opening"
-    _longest: int
+    kind = "text"
+    reading = Reading(blocks=(("embedding", 1), ("opening", 2)))
     _unknown_id: int | None
+
+    @property
+    def _longest(self) -> int:
+        return self.reading.tokens
 
     def review(self, items: Sequence[str], place: str) -> None:
         tokens = self._tokenize(items)

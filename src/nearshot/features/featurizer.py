@@ -21,6 +21,8 @@ from nearshot.features.schema import infer_columns
 from nearshot.wording import quote
 
 Span = tuple[int, int]
+_Block = tuple[int, str, Vector]
+"""The column that it came from, the name that its encoder gives it, and its vectors."""
 _NARROWEST_EMBEDDING = 16
 
 
@@ -110,53 +112,32 @@ class Featurizer:
     def transform_names(self, names: list[str], embedder: Embedder) -> Tensor:
         """Features of rows that hold nothing but one of these names, in every text column."""
         assert self.encoder is not None
-        vectors = embedder.embed(self.encoder, names, {}, "The class names")
-        blocks = _text_blocks([(0, vectors)] * len(self.layout.openings))
-        return _join(np.zeros((len(names), self.layout.n_plain)), blocks, embedder)
+        blocks = embedder.embed(self.encoder, names, {}, "The class names")
+        each = [(0, name, part) for name, part in blocks.items() for _ in _encoded(self.columns)]
+        return _join(np.zeros((len(names), self.layout.n_plain)), each, embedder)
 
-    def _encode(self, rows: Table, embedder: Embedder) -> list["_Block"]:
-        if self.encoder is None:
-            return []
+    def _encode(self, rows: Table, embedder: Embedder) -> list[_Block]:
         found = []
-        for column in _encoded(self.columns):
-            contents = spelled(rows.frame.get_column(column.name))
-            place = f"{rows.prefix}column {quote(column.name)}"
-            found.append(
-                (
-                    (self.columns or ()).index(column),
-                    embedder.embed(self.encoder, contents, rows.images, place),
-                )
-            )
-        if self.encoder.kind == "image":
-            return [_Block(owner, vectors, opening=False) for owner, vectors in found]
-        return _text_blocks(found)
-
-
-@dataclass(frozen=True)
-class _Block:
-    owner: int
-    vectors: Vector
-    opening: bool
-
-
-def _text_blocks(found: list[tuple[int, Vector]]) -> list[_Block]:
-    width = found[0][1].shape[1] // 3
-    sentences = [_Block(owner, vectors[:, :width], opening=False) for owner, vectors in found]
-    return sentences + [_Block(owner, vectors[:, width:], opening=True) for owner, vectors in found]
+        for owner, column in enumerate(self.columns or ()):
+            if self.encoder and isinstance(column, EncodedColumn):
+                contents = spelled(rows.frame.get_column(column.name))
+                place = f"{rows.prefix}column {quote(column.name)}"
+                blocks = embedder.embed(self.encoder, contents, rows.images, place)
+                found += [(owner, name, vectors) for name, vectors in blocks.items()]
+        return sorted(found, key=lambda block: block[1] == "opening")
 
 
 def _extend(layout: Layout, blocks: list[_Block]) -> Layout:
-    owners = layout.owners
-    spans: dict[bool, list[Span]] = {False: [], True: []}
-    for block in blocks:
-        spans[block.opening].append((len(owners), len(owners) + block.vectors.shape[1]))
-        owners += (block.owner,) * block.vectors.shape[1]
-    return Layout(owners, layout.scales, tuple(spans[False]), tuple(spans[True]))
+    owners, spans = layout.owners, dict[str, tuple[Span, ...]](embedding=(), opening=())
+    for owner, name, vectors in blocks:
+        spans[name] += ((len(owners), len(owners) + vectors.shape[1]),)
+        owners += (owner,) * vectors.shape[1]
+    return Layout(owners, layout.scales, spans["embedding"], spans["opening"])
 
 
 def _join(plain: NDArray[Any], blocks: list[_Block], embedder: Embedder) -> Tensor:
     x = (
-        np.hstack([plain, *(block.vectors for block in blocks)], dtype=np.float64)
+        np.hstack([plain, *(vectors for *_, vectors in blocks)], dtype=np.float64)
         if blocks
         else plain
     )

@@ -28,6 +28,11 @@ def _add_constants(saved: Contents) -> None:
     else:
         constants["calibration/distance_share"] = 0.5
 
+    if encoder := header["featurizer"]["encoder"]:
+        blocks = [("embedding", 1), ("opening", 2)][: 1 + (encoder["kind"] == "text")]
+        prefix = "query: " if "e5-" in encoder["name"].casefold() else ""
+        encoder["reading"] = {"blocks": blocks, "pooling": "mean", "tokens": 256, "prefix": prefix}
+
     if "gain" in header:
         header["settings"] = {"embedding_temperature": (4, 4)}
     else:

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from torch import Tensor
 
 from nearshot.data.images import open_image
-from nearshot.encoders.image import image_encoder
+from nearshot.encoders.catalogue import find_encoder
 from nearshot.errors import NearshotError, import_extra
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.mlp_attention import MlpAttention
@@ -75,7 +75,7 @@ def _features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
     classes = labels.unique()[: lab.sizes.image_classes]
     rows = torch.cat([(labels == label).nonzero()[:_EACH, 0] for label in classes])
     try:
-        encoder = image_encoder("auto", "cpu", None)
+        encoder = find_encoder("image")
     except NearshotError as error:
         if lab.images:
             raise

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.data.images import image_table
+from nearshot.encoders.catalogue import find_encoder
 from nearshot.encoders.encoder import unit
-from nearshot.encoders.image import image_encoder
 from nearshot.errors import InputError
 from nearshot.files.images import folder_labels, list_images
 from nearshot.learners.heads import HeadSpec
@@ -83,7 +83,7 @@ def class_folder(folder: Path) -> tuple[list[Path], Tensor]:
 def _encode_folder(folder: Path) -> tuple[Tensor, Tensor]:
     paths, labels = class_folder(folder)
     table = image_table(paths)
-    vectors = image_encoder("auto", "cpu").encode(table.images)
+    vectors = find_encoder("image").encode(table.images)
     return torch.tensor(np.stack([vectors[digest] for digest in table.frame["image"]])), labels
 
 
