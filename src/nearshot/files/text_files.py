@@ -1,21 +1,18 @@
 """Opening a text file in whatever encoding it has, once it is known to be within the limits."""
 
-import codecs
+import math
 from pathlib import Path
 from typing import TextIO
+
+from charset_normalizer import from_bytes
 
 from nearshot.data import limits
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 
 _BLOCK = 2**20
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_SAMPLE = 2**25
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 class NotUnicode(Notice):
@@ -24,22 +21,12 @@ class NotUnicode(Notice):
 
 
 class TextFile:
-    """A byte order mark decides the encoding; then strict UTF-8; then Windows-1252."""
-
     def __init__(self, path: Path) -> None:
-        self.path, self.has_quotes = path, False
-        with path.open("rb") as file:
-            start = file.read(4)
-        declared = next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), None)
-        if declared is None and start[:2].count(0) == 1:
-            declared = "utf-16-be" if start[0] == 0 else "utf-16-le"
-        self.encoding = declared or "utf-8"
-        if self._is_readable():
-            return
-        self.encoding = "cp1252"
-        if declared or not self._is_readable():
+        self.path, self.has_quotes, self.encoding = path, False, _encoding(path)
+        if not self._is_readable():
             raise InputError(f"{path} is not readable text. Save it as CSV UTF-8.")
-        notify(NotUnicode(path))
+        if self.encoding == "cp1252":
+            notify(NotUnicode(path))
 
     def open(self) -> TextIO:
         return self.path.open(encoding=self.encoding, newline="")
@@ -60,3 +47,15 @@ class TextFile:
         except UnicodeError:
             return False
         return True
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        sample, rest = file.read(_SAMPLE), file.readline()
+    sample += rest + bytes(-len(rest) % 4)  # Up to a whole character, in any of them.
+    # Data is no prose, so nothing is refused for looking odd, and valid UTF-8 is taken at its word.
+    found = from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    best = min(found, key=lambda one: one.encoding != "utf_8" or b"\0" in sample, default=None)
+    return "utf_8_sig" if best is None or best.encoding == "utf_8" else best.encoding
