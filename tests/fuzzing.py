@@ -23,8 +23,8 @@ from nearshot.data.images import open_image
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
+from nearshot.files.catalogue import write_table
 from nearshot.files.container import open_container, write_container
-from nearshot.files.writing import write_table
 from nearshot.workbench import load_run
 
 from support import FIXTURES, drawing, mixed_table, read_table

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.encoders.onnx_text import OnnxTextEncoder
-from nearshot.files.reading import read_chunks
+from nearshot.files.catalogue import read_chunks
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"

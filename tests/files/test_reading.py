@@ -15,8 +15,7 @@ from nearshot import NearshotError, NearshotNotice
 from nearshot.data import dates
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
-from nearshot.files.reading import read_chunks
-from nearshot.files.writing import write_table
+from nearshot.files.catalogue import read_chunks, write_table
 
 from support import read_table
 

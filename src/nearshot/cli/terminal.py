@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nearshot.cli.messages import remark
-from nearshot.files.writing import as_delimited
+from nearshot.files.delimited import as_delimited
 from nearshot.wording import printable
 
 _MOST_ROWS = 50

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -16,8 +16,9 @@ from nearshot.data import limits
 from nearshot.data.numbers import NumberGuessed, decimal_mark_of, readings
 from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
-from nearshot.files.formulas import unguard, unguard_column
+from nearshot.files.formulas import guard, guard_column, unguard, unguard_column
 from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
+from nearshot.files.request import Request, without_bytes
 from nearshot.files.text_files import TextFile
 from nearshot.notices import Notice, notify
 
@@ -35,9 +36,8 @@ class _Dialect(NamedTuple):
     skipinitialspace: bool = False
 
 
-def read_delimited(
-    path: Path, expected: Collection[str], raw: bool, cells_at_once: int | None
-) -> Iterator[Table]:
+def read(request: Request) -> Iterator[Table]:
+    path, cells_at_once, expected, _, raw = request
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.most))
     file, is_tsv = TextFile(path), path.suffix.lower() == ".tsv"
     with file.open() as stream:
@@ -162,3 +162,27 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
     mark = "," if has_hundreds else "."
     notify(NumberGuessed(table.source, doubtful[0], readings(doubtful[0])[mark]))
     return mark
+
+
+def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
+    separator = "\t" if request.path.suffix.lower() == ".tsv" else ","
+    file.writelines(map(str.encode, as_delimited(frames, separator, guarded=not request.raw)))
+
+
+def as_delimited(
+    frames: Iterable[pl.DataFrame], separator: str = ",", *, guarded: bool = False
+) -> Iterator[str]:
+    for number, frame in enumerate(frames):
+        columns = [_flat(column) for column in without_bytes(frame)]
+        if guarded:
+            columns = [guard_column(column).alias(guard(column.name)) for column in columns]
+        yield pl.DataFrame(columns).write_csv(separator=separator, include_header=not number)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """As a type that CSV can hold."""
+    if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Date):
+        return column
+    return pl.Series(
+        column.name, [None if cell is None else str(cell) for cell in column.to_list()], pl.String
+    )

@@ -2,23 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
 from nearshot.files.grid import Record, tables_under
+from nearshot.files.request import Request, without_bytes
 from nearshot.files.text_files import TextFile
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')
 
 
-def read_json_lines(path: Path, cells_at_once: int | None) -> Iterator[Table]:
+def read(request: Request) -> Iterator[Table]:
     """It is read twice: for the columns' names, which any line may add to, then for the rows."""
+    path, cells_at_once = request.path, request.cells_at_once
     file, names = TextFile(path), dict[str, None]()
     for _, row in _rows(file):
         names |= dict.fromkeys(row)
@@ -68,3 +71,12 @@ def _row(content: str, place: str) -> dict[str, Any]:
     if not isinstance(row, dict):
         raise InputError(f'{place} is not one JSON object, such as {{"text": "…", "label": "…"}}.')
     return row
+
+
+def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
+    for frame in frames:
+        if pl.Object in frame.dtypes:
+            rows = (json.dumps(row, ensure_ascii=False, default=str) for row in frame.to_dicts())
+            file.writelines(f"{row}\n".encode() for row in rows)
+        else:
+            file.write(without_bytes(frame).write_ndjson().encode())

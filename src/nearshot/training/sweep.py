@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from nearshot.files.atomic import make_folder, write_whole
-from nearshot.files.writing import write_table
+from nearshot.files.catalogue import write_table
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
 from nearshot.notices import Notice, notify

@@ -14,9 +14,9 @@ from nearshot.data.table import Table, as_text
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
 from nearshot.features.schema import without_ids
+from nearshot.files.catalogue import read_chunks
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, list_images
-from nearshot.files.reading import read_chunks
 from nearshot.model.given import Given, Provenance
 from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe

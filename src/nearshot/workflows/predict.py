@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from nearshot.data.table import Table, fold
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
+from nearshot.files.catalogue import check_format, write_table
 from nearshot.files.container import is_container
-from nearshot.files.writing import check_format, write_table
 from nearshot.model.model import Model, fit
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
