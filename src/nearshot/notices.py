@@ -34,9 +34,28 @@ class Notice:
         return "".join(map(str, self.words()))
 
 
+class Step(Notice):
+    what: str
+    number: int
+    total: int
+    detail: str
+    says = "{what} {number} of {total}: {detail}."
+
+
+class Skipped(Notice):
+    what: str
+    reason: str
+    says = "Going on without {what}. {reason}"
+
+
+class ColumnNotice(Notice):
+    source: str
+    column: str
+
+
 def _styled(value: Any, style: str) -> str | Option:
     if style.startswith("#"):
-        return count(value if isinstance(value, int) else len(value), *style[1:].split("|"))
+        return count(value, style[1:])
     if style in _STYLES:
         return _STYLES[style](value)
     return value if isinstance(value, Option) else format(value, style)

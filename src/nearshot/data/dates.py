@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from nearshot.data.numbers import MISSING_MARKS
 from nearshot.data.table import Table, as_text
 from nearshot.errors import InputError
-from nearshot.notices import Notice, notify
+from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import quote
 
 DateOrder = Literal["day", "month"]
@@ -34,9 +34,7 @@ _DAY = re.compile(
 )
 
 
-class DateOrderDiffers(Notice):
-    source: str
-    column: str
+class DateOrderDiffers(ColumnNotice):
     order: DateOrder
     usual: DateOrder
     says = (

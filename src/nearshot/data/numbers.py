@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearshot.data.table import Table, as_text, plain
 from nearshot.errors import InputError
-from nearshot.notices import Notice, notify
+from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import quote
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
@@ -24,9 +24,7 @@ _DRESSED = re.compile(rf"([+-]?)\s*{_UNIT}?\s*([+-]?)([0-9.,][0-9.,' eE+-]*?)\s*
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 
 
-class MarksOfMissing(Notice):
-    source: str
-    column: str
+class MarksOfMissing(ColumnNotice):
     marks: list[str]
     cells: int
     says = (

@@ -17,7 +17,7 @@ import platformdirs
 from numpy.typing import NDArray
 
 from nearshot.errors import InputError
-from nearshot.notices import Notice, notify
+from nearshot.notices import Skipped, notify
 
 _DEFAULT_MEGABYTES = 1024
 _SETUP = """
@@ -25,12 +25,6 @@ _SETUP = """
     CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, used REAL, vector BLOB);
     CREATE INDEX IF NOT EXISTS by_use ON embeddings (used);
 """
-
-
-class CacheUnusable(Notice):
-    path: Path | None
-    reason: str
-    says = "Going on without the cache {path} ({reason}). It is safe to delete."
 
 
 class EmbeddingCache:
@@ -86,7 +80,7 @@ class EmbeddingCache:
             self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
-        notify(CacheUnusable(self._path, str(error)))
+        notify(Skipped(f"the cache {self._path}", f"It is safe to delete ({error})."))
         self._path = None
 
 

@@ -18,9 +18,10 @@ from nearshot.wording import Option
 OURS = "nearshot"
 
 
-class LoneExamples(Notice):
+class NotScored(Notice):
     rows: int
-    says = "Not scored, as the only example of its class: {rows:#row}."
+    why: str
+    says = "Not scored, {why}: {rows:#row}."
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
         examples.folds(n_folds).where(examples.can_hold_out, -1)[examples.positions.argsort()]
     )
     if lone := int((folds < 0).sum()):
-        notify(LoneExamples(lone))
+        notify(NotScored(lone, "as the only example of its class"))
 
     found, numbers = [], np.unique(folds[folds >= 0])
     with progress("Cross-validating", len(numbers)) as advance, collected():

@@ -12,15 +12,13 @@ from nearshot.core.specs import Settings
 from nearshot.data.dates import DateOrder, read_dates
 from nearshot.data.numbers import has_percent_signs, read_numbers, without_unit
 from nearshot.data.table import Table, fold, plain, spelled
-from nearshot.notices import Notice, notify
+from nearshot.notices import ColumnNotice, notify
 
 Cycle = Literal["day", "week", "year"]
 CYCLE_DAYS: dict[Cycle, float] = {"day": 1.0, "week": 7.0, "year": 365.2425}
 
 
-class PercentSigns(Notice):
-    source: str
-    column: str
+class PercentSigns(ColumnNotice):
     says = (
         "{source:prefix}column {column:quote} has % signs in only one of the examples and the "
         "queries. Check its units: 15% is read as 15, but a workbook holds 0.15."

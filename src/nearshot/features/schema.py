@@ -20,7 +20,7 @@ from nearshot.features.columns import (
     EncodedColumn,
     NumberColumn,
 )
-from nearshot.notices import Notice, notify
+from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import Option, quote
 
 _MOST_LEVELS = 256
@@ -53,16 +53,21 @@ class IdColumns(Notice):
     option = Option("keep", "COLUMN")
 
 
-class UnitFound(Notice):
-    source: str
-    column: str
+class SpelledAlike(ColumnNotice):
+    names: tuple[str, str]
+    kind: str
+    says = (
+        "{source:prefix}in column {column:quote}, {names:list} count as two {kind}. If they are "
+        "one, spell them alike."
+    )
+
+
+class UnitFound(ColumnNotice):
     unit: str
     says = "{source:prefix}column {column:quote} is read as numbers, in {unit:quote}."
 
 
-class ManyCategories(Notice):
-    source: str
-    column: str
+class ManyCategories(ColumnNotice):
     found: int
     kept: int
     says = (
@@ -71,19 +76,7 @@ class ManyCategories(Notice):
     )
 
 
-class CategoriesAlike(Notice):
-    source: str
-    column: str
-    names: tuple[str, str]
-    says = (
-        "{source:prefix}in column {column:quote}, {names:list} count as two categories. If they "
-        "are one, spell them alike."
-    )
-
-
-class DateOrderGuessed(Notice):
-    source: str
-    column: str
+class DateOrderGuessed(ColumnNotice):
     text: str
     says = (
         "{source:prefix}in column {column:quote}, day and month cannot be told apart, so "
@@ -201,7 +194,7 @@ def _category_column(table: Table, texts: pl.Series) -> CategoryColumn:
         notify(ManyCategories(table.source, name, len(counts), _MOST_LEVELS))
     levels = tuple(level for level, _ in counts[:_MOST_LEVELS])
     if alike := first_alike(levels):
-        notify(CategoriesAlike(table.source, name, alike))
+        notify(SpelledAlike(table.source, name, alike, "categories"))
     return CategoryColumn(name=name, levels=levels)
 
 

@@ -6,26 +6,22 @@ from pathlib import Path
 from nearshot.data.images import BrokenImageError, open_image
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.wording import count
 
 _SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"})
-
-
-class NotImages(Notice):
-    folder: Path
-    paths: list[Path]
-    says = "{folder}: skipped {paths:#file} of another kind: {paths:list}."
-
-
-class BrokenImages(Notice):
-    folder: Path
-    paths: list[Path]
-    says = "{folder}: skipped {paths:#broken image}: {paths:list}."
 
 
 class EmptyFolders(Notice):
     folder: Path
     names: list[str]
     says = "{folder}: no images in {names:list}, so there is no such class."
+
+
+class FilesSkipped(Notice):
+    folder: Path
+    what: str
+    paths: list[Path]
+    says = "{folder}: skipped {what}: {paths:list}."
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -43,9 +39,13 @@ def list_images(folder: Path) -> list[Path]:
             found.append(path)
         except BrokenImageError:
             broken.append(path)
-    for skipped, notice in ((other, NotImages), (broken, BrokenImages)):
+    for skipped, kind in ((other, "other file"), (broken, "broken image")):
         if skipped:
-            notify(notice(folder, [path.relative_to(folder) for path in skipped]))
+            notify(
+                FilesSkipped(
+                    folder, count(len(skipped), kind), [p.relative_to(folder) for p in skipped]
+                )
+            )
     if not found:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
     return found

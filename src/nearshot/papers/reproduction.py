@@ -8,20 +8,13 @@ from typing import Any
 
 from nearshot.errors import InputError
 from nearshot.files.atomic import make_folder, write_whole
-from nearshot.notices import Notice, notify
+from nearshot.notices import Step, notify
 from nearshot.papers.claims import Claim
 from nearshot.papers.paper import Lab, Paper, Results, Scale
 from nearshot.reports.figures import house_style, save_figure
 from nearshot.reports.pages import write_page
 
 _PACKAGES = {"multiclass-one-nn": "multiclass"}
-
-
-class ExperimentBegun(Notice):
-    number: int
-    total: int
-    name: str
-    says = "Experiment {number} of {total}: {name}."
 
 
 def find_paper(name: str) -> Paper:
@@ -57,7 +50,7 @@ def reproduce(
     for number, experiment in enumerate(paper.experiments, 1):
         path = folder / "results" / f"{experiment.__name__}.json"
         if not (redraw or path.exists()):
-            notify(ExperimentBegun(number, len(paper.experiments), path.stem.replace("_", " ")))
+            notify(Step("Experiment", number, len(paper.experiments), path.stem.replace("_", " ")))
             write_whole(path, json.dumps(experiment(Lab(chosen.sizes, folder, seed, images))))
         results[path.stem] = _read(path)
 

@@ -15,7 +15,7 @@ from nearshot.files.atomic import make_folder, write_whole
 from nearshot.files.catalogue import write_table
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
-from nearshot.notices import Notice, notify
+from nearshot.notices import Skipped, Step, notify
 from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.shifts import Shifted
 from nearshot.tasks.task import Task, seeded
@@ -27,18 +27,6 @@ from nearshot.training.team import current_team
 
 RESULTS = "results.csv"
 _TEST_PROMPTS = 512
-
-
-class RunDone(Notice):
-    number: int
-    total: int
-    name: str
-    says = "Run {number} of {total} is done: {name}."
-
-
-class RunDiverged(Notice):
-    reason: str
-    says = "{reason}"
 
 
 def run_sweep(
@@ -55,7 +43,7 @@ def run_sweep(
         if current_team().leads:
             write_table([results_table(rows)], folder / RESULTS)
         if job.swept:
-            notify(RunDone(number, len(jobs), job_name(job)))
+            notify(Step("Run", number, len(jobs), f"{job_name(job)} is done"))
     return results_table(rows)
 
 
@@ -119,7 +107,7 @@ def run_job(job: Job, folder: Path) -> list[dict[str, Any]]:
     except DivergedError as error:
         if not job.swept:
             raise
-        notify(RunDiverged(str(error)))
+        notify(Skipped("one run", str(error)))
         run, status = error.run, "diverged"
     scorers = [_scorer(job, job.task, "")]
     scorers += [

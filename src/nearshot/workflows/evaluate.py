@@ -8,6 +8,7 @@ import polars as pl
 
 from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import (
+    NotScored,
     OutOfFold,
     can_cross_validate,
     cross_validate,
@@ -17,16 +18,11 @@ from nearshot.evaluation.cross_validation import (
 )
 from nearshot.evaluation.metrics import calibration, scores, suspects
 from nearshot.files.atomic import check_output
-from nearshot.notices import Notice, notify
+from nearshot.notices import notify
 from nearshot.wording import Option, count, quote, spell_row
 from nearshot.workflows.datasets import read_labelled
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions
-
-
-class SmallGroups(Notice):
-    rows: int
-    says = "Not scored, in groups too small to hold one out: {rows:#row}."
 
 
 class Evaluation:
@@ -123,5 +119,5 @@ class Evaluation:
         if not parts:
             raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
         if unscored:
-            notify(SmallGroups(unscored))
+            notify(NotScored(unscored, "in groups too small to hold one out"))
         return join(parts)

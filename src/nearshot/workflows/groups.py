@@ -10,15 +10,11 @@ from numpy.typing import NDArray
 
 from nearshot.data.table import Table, as_text, first_alike
 from nearshot.errors import InputError
+from nearshot.features.schema import SpelledAlike
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress
 from nearshot.workflows.datasets import Dataset, Labelled
-
-
-class GroupsAlike(Notice):
-    names: tuple[str, str]
-    says = "{names:list} count as two groups. If they are one, spell them alike."
 
 
 class GroupsPooled(Notice):
@@ -64,7 +60,7 @@ def _by_group(
     known = group_names(examples.data.cells.take(examples.positions), column)
     asked = group_names(queries.cells, column)
     if alike := first_alike(sorted({*known.tolist(), *asked.tolist()})):
-        notify(GroupsAlike(alike))
+        notify(SpelledAlike(examples.data.cells.source, column, alike, "groups"))
     parts, lacking, pretrained = [], [], examples.options.recipe.pretrained
     for name in np.unique(asked).tolist():
         own = replace(

@@ -20,9 +20,7 @@ class TaskInferred(Notice):
     says = "Task: {task} of {target:quote}."
 
 
-class TaskGuessed(Notice):
-    task: str
-    target: str
+class TaskGuessed(TaskInferred):
     distinct: int
     other: str
     option: Option

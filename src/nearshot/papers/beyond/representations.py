@@ -13,7 +13,7 @@ from nearshot.encoders.catalogue import find_encoder
 from nearshot.errors import NearshotError, import_extra
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.notices import Notice, notify
+from nearshot.notices import Skipped, notify
 from nearshot.papers.beyond.sizes import Question, fit
 from nearshot.papers.claims import Claim, Estimate, by_key, estimates, gain
 from nearshot.papers.functional_gd.experiments import constrained
@@ -32,11 +32,6 @@ from nearshot.tasks.single_index import SingleIndex
 from nearshot.training.scoring import accuracy
 
 _EACH = SHOTS + 5
-
-
-class OnlyPixels(Notice):
-    reason: str
-    says = "Only pixels are compared. {reason}"
 
 
 def encoder_depth(lab: Lab) -> dict[str, Any]:
@@ -79,7 +74,7 @@ def _features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
     except NearshotError as error:
         if lab.images:
             raise
-        notify(OnlyPixels(str(error)))
+        notify(Skipped("the image encoder", str(error)))
         return {"pixels": torch.tensor(sources[rows]).flatten(1).float()}, labels[rows]
     pil, vectors = import_extra("PIL.Image", extra="images", purpose="Reading images"), []
     with progress("Encoding", len(rows)) as advance:
