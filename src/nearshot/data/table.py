@@ -208,3 +208,10 @@ def is_empty(cell: Any) -> bool:
 def refuse_repeats(names: Sequence[str], place: str) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"{place} names {listing(repeated)} twice. Give each column its own name.")
+
+
+def group_names(table: Table, column: str) -> NDArray[np.str_]:
+    names = as_text(table.frame[table.require(column)])
+    if (row := names.is_null().arg_max()) is not None and names.has_nulls():
+        raise InputError(f"{table.place(row, column)} is empty. Give every row a group.")
+    return names.to_numpy().astype(str)

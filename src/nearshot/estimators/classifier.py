@@ -55,7 +55,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return self._fitted.target.labels
+        return self._fitted.examples.target.labels
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add examples and keep the settings, which is far quicker than `add_examples`.

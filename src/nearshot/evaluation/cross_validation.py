@@ -44,7 +44,7 @@ class OutOfFold:
 def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
-    ours, examples, target = model.predict(table), model.examples, model.target
+    ours, examples, target = model.predict(table), model.examples, model.examples.target
     predictions = {OURS: ours.values()}
     if baselines:
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))

@@ -10,7 +10,7 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files import delimited, json_lines, parquet, workbooks
 from nearshot.files.atomic import replacing
-from nearshot.files.request import Request
+from nearshot.files.format import Request
 
 FORMATS = {
     ".csv": delimited,

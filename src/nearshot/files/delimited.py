@@ -16,9 +16,9 @@ from nearshot.data import limits
 from nearshot.data.numbers import NumberGuessed, decimal_mark_of, readings
 from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
+from nearshot.files.format import Request, without_bytes
 from nearshot.files.formulas import guard, guard_column, unguard, unguard_column
 from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
-from nearshot.files.request import Request, without_bytes
 from nearshot.files.text_files import TextFile
 from nearshot.notices import Notice, notify
 

@@ -12,8 +12,8 @@ import polars as pl
 from nearshot.data import limits
 from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
+from nearshot.files.format import Request, without_bytes
 from nearshot.files.grid import Record, tables_under
-from nearshot.files.request import Request, without_bytes
 from nearshot.files.text_files import TextFile
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')

@@ -10,8 +10,7 @@ import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.table import Table
-from nearshot.files.foreign import foreign_format
-from nearshot.files.request import Request
+from nearshot.files.format import Request, foreign_format
 from nearshot.wording import quote
 
 

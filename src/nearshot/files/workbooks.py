@@ -18,9 +18,8 @@ from nearshot.data import limits
 from nearshot.data.numbers import decimal_mark_of
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.files.foreign import foreign_format
+from nearshot.files.format import Request, foreign_format
 from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
-from nearshot.files.request import Request
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggestion
 

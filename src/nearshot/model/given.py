@@ -46,7 +46,7 @@ class Given:
 
     def plus(self, table: Table, y: NDArray[Any], kind: type[Target]) -> "Given":
         """`table` is matched already."""
-        y = kind.checked(np.concatenate([self.y, y]))
+        y = kind.joined(self.y, y)
         return replace(self, table=stacked(self.table, table), y=y, provenance=None)
 
     def shown(self, featurizer: Featurizer) -> pl.DataFrame:

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array, Target
+from nearshot.data.targets.target import Array
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
-from nearshot.model.class_names import phrases
 from nearshot.model.examples import Examples, by_content
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.given import Given
@@ -51,75 +50,34 @@ class SettingsOutgrown(Notice):
     )
 
 
-@torch.no_grad()
-def fit(options: Options, given: Given, expected: Array | None = None) -> "Model":
-    """`expected` holds values of the target that may have no example yet."""
-    recipe, embedder = options.recipe, options.embedder(given.vectors)
-    target = recipe.target(options.kind, _joined(options.kind, given.y, expected), given.name)
-    table, featurizer, x = recipe.featurize(given.table, options.encoder, options.keep, embedder)
-    given, recipe = replace(given, table=table), recipe.suited_to(x)
-    x, y = recipe.view(x, featurizer.layout), torch.tensor(target.encode(given.y))
-    examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)
-    setup = Setup(options, recipe, featurizer)
-    examples = setup.with_hints(examples, given, embedder)
-    given = replace(given.detached(), vectors=embedder.used)
-    return setup.condition(recipe.tune(examples), given, examples)
-
-
 @dataclass(frozen=True)
-class Setup:
+class Tuned:
     """What stays the same, whatever examples a model has."""
 
     options: Options
     recipe: Recipe
     featurizer: Featurizer
-
-    def with_hints(self, examples: Examples, given: Given, embedder: Embedder) -> Examples:
-        """With the features of the class names and the unlabelled rows, where they are of use."""
-        labels, names, pool = examples.target.labels, examples.names, None
-        reads_names = self.options.class_names and self.recipe.reads_names and labels is not None
-        if (
-            reads_names
-            and names is None
-            and examples.layout.openings
-            and (words := phrases(labels.tolist()))
-        ):
-            names = self.featurizer.transform_names(words, embedder)
-        if given.unlabelled is not None and self.recipe.self_trains(examples):
-            pool = self.featurizer.transform(matched(given.unlabelled, given.table), embedder)
-            order, group = by_content(pool, pool.new_zeros(len(pool)), 0)
-            pool = pool[order[np.unique(group, return_index=True)[1]]].double()
-        elif given.unlabelled is not None:
-            notify(UnlabelledUnused())
-        return replace(examples, names=names, pool=pool)
+    tuning: Tuning
 
     @torch.no_grad()
     def condition(
-        self, tuning: Tuning, given: Given, examples: Examples, earlier: "Model | None" = None
+        self, given: Given, examples: Examples, earlier: "Model | None" = None
     ) -> "Model":
-        """A model of these examples, with no search: one solve, and a calibration."""
+        """A model of these examples, with no search. `earlier` has the first of them alone."""
         _report_conflicts(examples, given.table)
-        familiarity = Familiarity.fit(
-            examples, self.recipe.spec.familiarity, earlier.familiarity if earlier else None
-        )
-        solution = self.recipe.condition(
-            tuning, examples, familiarity.held_out, earlier.solution if earlier else None
-        )
-        setup = (self.options, self.recipe, self.featurizer)
-        return Model(*setup, tuning, given, examples, solution, familiarity)
+        distances, solved = (earlier.familiarity, earlier.solution) if earlier else (None, None)
+        familiarity = Familiarity.fit(examples, self.recipe.spec.familiarity, distances)
+        solution = self.recipe.condition(self.tuning, examples, familiarity.held_out, solved)
+        settings = (self.options, self.recipe, self.featurizer, self.tuning)
+        return Model(*settings, given, examples, solution, familiarity)
 
 
 @dataclass(frozen=True)
-class Model(Setup):
-    tuning: Tuning
+class Model(Tuned):
     given: Given
     examples: Examples
     solution: Solution
     familiarity: Familiarity
-
-    @property
-    def target(self) -> Target:
-        return self.examples.target
 
     @cached_property
     def shown(self) -> pl.DataFrame:
@@ -131,38 +89,28 @@ class Model(Setup):
 
     def plus(self, table: Table, y: Array, expected: Array | None = None) -> "Model":
         """The same settings, conditioned on these examples too. Only they are encoded."""
-        table, embedder = (
-            matched(table, self.given.table),
-            self.options.embedder(self.given.vectors),
+        old, options, recipe = self.examples, self.options, self.recipe
+        table, embedder = matched(table, self.given.table), options.embedder(self.given.vectors)
+        x, given = self._features(table, embedder), self.given.plus(table, y, options.kind)
+        target = recipe.target(
+            options.kind, options.kind.joined(y, expected), given.name, old.target
         )
-        x, given, kind = (
-            self._features(table, embedder),
-            self.given.plus(table, y, self.options.kind),
-            self.options.kind,
-        )
-        target = self.recipe.target(kind, _joined(kind, y, expected), given.name, self.target)
-        y_all, n = torch.tensor(target.encode(given.y)), len(given.y)
+        coded, n = torch.tensor(target.encode(given.y)), len(given.y)
         # Subsets and landmarks are the first examples, so a large context is mixed again at times.
         is_due = (
-            n > self.recipe.spec.familiarity.most_held_out
-            and n // _MIX_EVERY > len(self.examples) // _MIX_EVERY
+            n > recipe.spec.familiarity.most_held_out and n // _MIX_EVERY > len(old) // _MIX_EVERY
         )
-        if target is self.target and not is_due:
-            examples = self.examples.plus(x, y_all[len(self.examples) :])
-            earlier = (
-                self if examples.group[: len(self.examples)].equal(self.examples.group) else None
-            )
+        if can_extend := target is old.target and not is_due:
+            examples = old.plus(x, coded[len(old) :])
+            can_extend = examples.group[: len(old)].equal(old.group)
         else:
-            x, earlier = torch.cat([self.examples.x[self.examples.positions.argsort()], x]), None
-            examples = Examples.arrange(x, y_all, target, self.featurizer.layout, self.options.seed)
-        if (
-            len(self.examples) < _OUTGROWN * self.tuning.n_examples <= n
-            and not self.recipe.pretrained
-        ):
+            x = torch.cat([old.x[old.positions.argsort()], x])
+            examples = Examples.arrange(x, coded, target, old.layout, options.seed)
+        if len(old) < _OUTGROWN * self.tuning.n_examples <= n and not recipe.pretrained:
             notify(SettingsOutgrown(self.tuning.n_examples, n))
-        examples = self.with_hints(examples, given, embedder)
+        examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
         given = replace(given.detached(), vectors=embedder.known | embedder.used)
-        return self.condition(self.tuning, given, examples, earlier)
+        return self.condition(given, examples, self if can_extend else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"solution": self.solution._replace(work=())}
@@ -175,8 +123,40 @@ class Model(Setup):
         return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
 
 
-def _joined(kind: type[Target], y: Array, expected: Array | None) -> Array:
-    return y if expected is None else kind.checked(np.concatenate([y, expected]))
+@torch.no_grad()
+def fit(options: Options, given: Given, expected: Array | None = None) -> Model:
+    """`expected` holds values of the target that may have no example yet."""
+    recipe, embedder = options.recipe, options.embedder(given.vectors)
+    target = recipe.target(options.kind, options.kind.joined(given.y, expected), given.name)
+    table, featurizer, x = recipe.featurize(given.table, options.encoder, options.keep, embedder)
+    given, recipe = replace(given, table=table), recipe.suited_to(x)
+    x, y = recipe.view(x, featurizer.layout), torch.tensor(target.encode(given.y))
+    examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)
+    examples = _with_hints(examples, given, options, recipe, featurizer, embedder)
+    tuned = Tuned(options, recipe, featurizer, recipe.tune(examples))
+    return tuned.condition(replace(given.detached(), vectors=embedder.used), examples)
+
+
+def _with_hints(
+    examples: Examples,
+    given: Given,
+    options: Options,
+    recipe: Recipe,
+    featurizer: Featurizer,
+    embedder: Embedder,
+) -> Examples:
+    """With the features of the class names and the unlabelled rows, where they are of use."""
+    names, pool = examples.names, None
+    wants_names = options.class_names and recipe.reads_names and examples.layout.openings
+    if wants_names and names is None and (phrases := examples.target.phrases()):
+        names = featurizer.transform_names(phrases, embedder)
+    if given.unlabelled is not None and recipe.self_trains(examples):
+        pool = featurizer.transform(matched(given.unlabelled, given.table), embedder)
+        order, group = by_content(pool, pool.new_zeros(len(pool)), 0)
+        pool = pool[order[np.unique(group, return_index=True)[1]]].double()
+    elif given.unlabelled is not None:
+        notify(UnlabelledUnused())
+    return replace(examples, names=names, pool=pool)
 
 
 def _report_conflicts(examples: Examples, table: Table) -> None:

@@ -32,7 +32,7 @@ class Explanation:
 class Prediction:
     def __init__(self, model: "Model", x: Tensor) -> None:
         self.model, self.x = model, x
-        self.target, self.calibration = model.target, model.solution.calibration
+        self.target, self.calibration = model.examples.target, model.solution.calibration
 
     @cached_property
     @torch.no_grad()

@@ -2,27 +2,20 @@
 
 import copy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from nearshot.data.table import Table
 from nearshot.files.container import Contents, open_container, write_container
+from nearshot.model import parts
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.given import Given, Provenance
 from nearshot.model.migration import migrated
 from nearshot.model.model import Model
 from nearshot.model.options import Options, check_device
-from nearshot.model.parts import (
-    as_array,
-    get_core,
-    get_numbers,
-    get_table,
-    put_core,
-    put_numbers,
-    put_table,
-)
 from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
@@ -40,19 +33,23 @@ def save_model(model: Model, path: Path) -> None:
     }
     saved.header["recipe"] = {
         "name": recipe.name,
-        "settings": recipe.Spec(**recipe.spec.model_dump()).model_dump(),
+        "settings": recipe.spec.model_dump(),
         "tuned_on": model.tuning.n_examples,
         "name_trust": float(model.tuning.name_trust),
     }
     if recipe.pretrained:
         saved.put("pretrained", recipe.pretrained.contents())
     _put_given(saved, model.given)
-    put_core(saved, model.featurizer, solution.learner, model.target, solution.calibration)
-    put_numbers(saved, "solution", solution.learner.solution(solution.state))
-    put_numbers(
+    parts.put_core(
+        saved, model.featurizer, solution.learner, model.examples.target, solution.calibration
+    )
+    parts.put_numbers(saved, "solution", solution.learner.solution(solution.state))
+    parts.put_numbers(
         saved, "order", {"rows": examples.positions, "group": examples.group, "target": examples.y}
     )
-    put_numbers(saved, "familiarity", vars(model.familiarity) | {"keys": None, "nearest": None})
+    parts.put_numbers(
+        saved, "familiarity", vars(model.familiarity) | {"keys": None, "nearest": None}
+    )
     if len(examples) > model.tuning.n_examples:
         # Cells of several batches may no longer read as each did alone.
         saved.tensors["order/x"] = examples.x
@@ -63,68 +60,63 @@ def load_saved(
     path: Path, encoder: str = "auto", device: str = "cpu", cache: bool = True
 ) -> Model | PretrainedLearner:
     check_device(device)
+    machine = {"device": device, "cache": cache} | (
+        {} if encoder == "auto" else {"encoder": encoder}
+    )
     with open_container(path, "model", "learner") as saved, collected():
         if migrated(saved).header["kind"] == "learner":
             return PretrainedLearner.of(saved)
-        _try_out(model := _model(saved, encoder, device, cache))
+        _try_out(model := _model(saved, encoder, machine))
         return model
 
 
-def _model(saved: Contents, encoder: str, device: str, cache: bool) -> Model:
-    choices, about = dict(saved.header["choices"]), saved.header["recipe"]
-    featurizer, learner, target, calibration = get_core(saved, choices.pop("task"), device)
-    name = choices.pop("learner")
+def _model(saved: Contents, encoder: str, machine: dict[str, Any]) -> Model:
+    choices, about, device = (
+        saved.header["choices"] | machine,
+        saved.header["recipe"],
+        machine["device"],
+    )
+    featurizer, learner, target, calibration = parts.get_core(saved, choices.pop("task"), device)
+    name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
     pretrained = PretrainedLearner.of(saved.get("pretrained")) if name == "pretrained" else None
-    choices |= {"keep": tuple(choices["keep"])} | (
-        {} if encoder == "auto" else {"encoder": encoder}
-    )
-    options = Options(
-        type(target),
-        find_recipe(pretrained or RECIPES[name]()),
-        **choices,
-        device=device,
-        cache=cache,
-    )
+    options = Options(type(target), find_recipe(pretrained or RECIPES[name]()), **choices)
     settings = (pretrained.settings if pretrained else {}) | about["settings"]
     recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
     featurizer, given, layout = featurizer.through(encoder), _given(saved), featurizer.layout
 
-    order = get_numbers(saved, "order", device)
+    order = parts.get_numbers(saved, "order", device)
     if (x := order.get("x")) is None:
         x = featurizer.transform(given.table, options.embedder(given.vectors))
         x = recipe.view(x, layout)[order["rows"]]
     examples = Examples(x, order["target"], order["rows"], order["group"], target, layout)
-    state = learner.resume(examples.context_for(learner), get_numbers(saved, "solution", device))
-    tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
-    keys = layout.without_openings(examples.x)
-    return Model(
-        options,
-        recipe,
-        featurizer,
-        Tuning(tuned, int(about["tuned_on"]), float(about["name_trust"])),
-        given,
-        examples,
-        Solution(learner, state, calibration),
-        Familiarity(keys, **get_numbers(saved, "familiarity", device)),
+    state = learner.resume(
+        examples.context_for(learner), parts.get_numbers(saved, "solution", device)
     )
+    tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
+    tuning = Tuning(tuned, int(about["tuned_on"]), float(about["name_trust"]))
+    familiarity = Familiarity(
+        layout.without_openings(x), **parts.get_numbers(saved, "familiarity", device)
+    )
+    solution = Solution(learner, state, calibration)
+    return Model(options, recipe, featurizer, tuning, given, examples, solution, familiarity)
 
 
 def _try_out(model: Model) -> None:
     """Parts that do not fit together fail here, where it is reported as damage, and not later."""
     assert sorted(model.examples.positions.tolist()) == list(range(len(model.given.y)))
     prediction = Prediction(model, model.examples.x[:1])
-    assert prediction.scores.shape == (1, model.target.channels)
+    assert prediction.scores.shape == (1, model.examples.target.channels)
     prediction.values(), prediction.familiarity(), prediction.uncertainty(0.5)
 
 
 def _put_given(saved: Contents, given: Given) -> None:
-    put_table(saved, "rows", given.table)
+    parts.put_table(saved, "rows", given.table)
     saved.header["y"] = given.y.tolist()
     if given.unlabelled is not None:
-        put_table(saved, "unlabelled", given.unlabelled)
+        parts.put_table(saved, "unlabelled", given.unlabelled)
     if given.provenance:
         saved.header["target"] = given.provenance.column
-        put_table(saved, "provenance", Table(given.provenance.shown))
+        parts.put_table(saved, "provenance", Table(given.provenance.shown))
     vectors = given.vectors or {}
     if contents := saved.header.setdefault("encoded", sorted(vectors)):
         saved.tensors["embeddings"] = torch.tensor(np.stack([vectors[one] for one in contents]))
@@ -133,9 +125,11 @@ def _put_given(saved: Contents, given: Given) -> None:
 def _given(saved: Contents) -> Given:
     header, unlabelled, provenance = saved.header, None, None
     if "unlabelled" in header or "unlabelled" in saved.tensors:
-        unlabelled = get_table(saved, "unlabelled")
+        unlabelled = parts.get_table(saved, "unlabelled")
     if "provenance" in header:
-        provenance = Provenance(header["target"], get_table(saved, "provenance").frame)
+        provenance = Provenance(header["target"], parts.get_table(saved, "provenance").frame)
     embeddings = saved.tensors.get("embeddings", torch.zeros(0)).numpy()
     vectors = dict(zip(header["encoded"], embeddings, strict=True))
-    return Given(get_table(saved, "rows"), as_array(header["y"]), unlabelled, vectors, provenance)
+    return Given(
+        parts.get_table(saved, "rows"), parts.as_array(header["y"]), unlabelled, vectors, provenance
+    )

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.data.inputs import as_table, as_vector
-from nearshot.data.table import Table, as_text, column_from_cells
+from nearshot.data.table import Table, column_from_cells, group_names
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
@@ -67,7 +67,9 @@ def pretrain(
     options = Options(
         kind, Default(), encoder, keep=kept, device=device, seed=seed_from(random_state)
     )
-    groups = None if groups is None else as_vector(groups, len(table), "groups")
+    if groups is not None:
+        names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
+        groups = group_names(Table(names.to_frame()), "groups")
     learner = pretrained(options, Given(table, kind.checked(y)), groups, table)
     if not learner.gain.helps:
         notify(NoGain(learner.gain))
@@ -80,7 +82,9 @@ def pretrained(
     """`columns` are all that later examples may have, whether or not they are features."""
     target, seed = options.kind.of(given.y, given.name), options.seed
     y = torch.tensor(target.encode(given.y))
-    units = target.strata(y).numpy() if groups is None else _numbered(groups)
+    units = (
+        target.strata(y).numpy() if groups is None else np.unique(groups, return_inverse=True)[1]
+    )
     if groups is None and not units.any():
         raise InputError(f"Pretraining for {target.task} needs groups of rows: pass ", _GROUPS, ".")
     featurizer, x = Featurizer.fit(given.table, options.encoder, options.keep, options.embedder())
@@ -103,15 +107,6 @@ def pretrained(
     return PretrainedLearner(
         gain, target.task, blank, settings, featurizer, learner, shared, calibration
     )
-
-
-def _numbered(groups: NDArray[Any]) -> NDArray[np.int64]:
-    names = as_text(column_from_cells("groups", groups.tolist()))
-    if names.has_nulls():
-        raise InputError(
-            f"The group of row {names.is_null().arg_max()} is empty. Give every row one."
-        )
-    return np.unique(names.to_numpy().astype(str), return_inverse=True)[1]
 
 
 def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> list[torch.Tensor]:

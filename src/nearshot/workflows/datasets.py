@@ -67,11 +67,6 @@ class Labelled:
         return Given(self.features, self.y, unlabelled, provenance=provenance)
 
 
-def read_dataset(path: Path, options: DataOptions, expected: Collection[str]) -> Dataset:
-    (data,) = stream_dataset(path, options, expected, None)
-    return data
-
-
 def stream_dataset(
     path: Path, options: DataOptions, expected: Collection[str], cells_at_once: int | None
 ) -> Iterator[Dataset]:
@@ -90,58 +85,51 @@ def stream_dataset(
     yield Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
 
 
-def read_labelled(path: Path, options: DataOptions, like: Labelled | None = None) -> Labelled:
-    """Examples; or, given the examples that it is `like`, a test set."""
-    recipe = like.options.recipe if like else find_recipe(options.learner)
-    pretrained = recipe.pretrained
-    expected = [options.target or "", *(like.data.cells.frame.columns if like else [])]
-    data = read_dataset(path, options, list(filter(None, expected)))
-    if path.is_dir():
-        target = IMAGE_TARGET
-        labels = folder_labels(path, [Path(image) for image in data.cells.frame["path"]])
-        frame = data.cells.frame.with_columns(pl.Series(target, labels, dtype=pl.String))
-        data = Dataset(replace(data.cells, cells=frame), data.features)
-    elif options.target is None:
-        raise InputError(
-            f"{path}: say which column to predict with ",
-            Option("target"),
-            f". The columns are {listing(data.cells.frame.columns, 12)}.",
-        )
-    else:
-        target = data.cells.require(options.target)
-        if like is None:
-            ignore = [*options.ignore, *filter(None, [options.group])]
-            needed = [c.name for c in pretrained.featurizer.columns or ()] if pretrained else []
-            data = Dataset(
-                data.cells, _feature_columns(data.cells, target, ignore, [*options.keep, *needed])
-            )
+def read_examples(path: Path, options: DataOptions) -> Labelled:
+    pretrained = (recipe := find_recipe(options.learner)).pretrained
+    data, target = _with_target(path, options, [])
+    if not path.is_dir():
+        ignore = [*options.ignore, *filter(None, [options.group])]
+        needed = [c.name for c in pretrained.featurizer.columns or ()] if pretrained else []
+        features = _feature_columns(data.cells, target, ignore, [*options.keep, *needed])
+        data = Dataset(data.cells, features)
+    task = options.task or (pretrained.task if pretrained else infer_task(data.cells, target))
+    reading = (options.encoder, not options.no_class_names, options.keep)
+    machine = (options.device, seed_from(options.seed), not options.no_cache)
+    known = pretrained.target.labels if pretrained and pretrained.target else None
+    chosen = Options(find_target(task), recipe, *reading, *machine)
+    return _labelled(data, target, chosen, options.exact_labels, known)
 
-    if as_text(data.cells.frame[target]).null_count() == len(data.cells):
+
+def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
+    data, target = _with_target(path, options, examples.data.cells.frame.columns)
+    return _labelled(data, target, examples.options, options.exact_labels, examples.y)
+
+
+def _with_target(path: Path, options: DataOptions, expected: list[str]) -> tuple[Dataset, str]:
+    (data,) = stream_dataset(path, options, list(filter(None, [options.target, *expected])), None)
+    cells, target = data.cells, IMAGE_TARGET
+    if path.is_dir():
+        labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
+        cells = replace(cells, cells=cells.frame.with_columns(pl.Series(target, labels, pl.String)))
+    elif options.target is None:
+        names = f". The columns are {listing(cells.frame.columns, 12)}."
+        raise InputError(f"{path}: say which column to predict with ", Option("target"), names)
+    else:
+        target = cells.require(options.target)
+    if not as_text(cells.frame[target]).count():
         remedy = "Put each class's images in a subfolder." if path.is_dir() else "Label some rows."
         raise InputError(f"{path} has no examples: no row has a {quote(target)}. {remedy}")
-    known = [] if like is None else like.y.tolist()
-    if like is None:
-        task = options.task or (pretrained.task if pretrained else infer_task(data.cells, target))
-        if pretrained and pretrained.target and pretrained.target.labels is not None:
-            known = pretrained.target.labels.tolist()
-    chosen = (
-        like.options
-        if like
-        else Options(
-            find_target(task),
-            recipe,
-            options.encoder,
-            not options.no_class_names,
-            options.keep,
-            options.device,
-            seed_from(options.seed),
-            not options.no_cache,
-        )
+    return Dataset(cells, data.features), target
+
+
+def _labelled(data: Dataset, target: str, options: Options, exact: bool, known: Any) -> Labelled:
+    y, has = options.kind.read(
+        data.cells, target, exact=exact, known=() if known is None else known
     )
-    y, labelled = chosen.kind.read(data.cells, target, exact=options.exact_labels, known=known)
-    if not labelled.any():
-        raise InputError(f"{path} has no examples: no row has a value in {quote(target)}.")
-    return Labelled(data, target, chosen, np.flatnonzero(labelled), y[labelled])
+    if not has.any():
+        raise InputError(f"{data.cells.source} has no examples: no value in {quote(target)}.")
+    return Labelled(data, target, options, np.flatnonzero(has), y[has])
 
 
 def _feature_columns(
@@ -154,9 +142,5 @@ def _feature_columns(
     if not features.width:
         raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")
     # Row numbers are easier to tell among all the rows than among the labelled ones.
-    wanted = without_ids(features, features.frame.columns, spared)
-    return (
-        features.drop([name for name in features.frame.columns if name not in wanted])
-        if wanted
-        else features
-    )
+    wanted = without_ids(features, names := features.frame.columns, spared) or names
+    return features.drop([name for name in names if name not in wanted])

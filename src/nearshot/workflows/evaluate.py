@@ -20,7 +20,7 @@ from nearshot.evaluation.metrics import calibration, scores, suspects
 from nearshot.files.atomic import check_output
 from nearshot.notices import notify
 from nearshot.wording import Option, count, quote, spell_row
-from nearshot.workflows.datasets import read_labelled
+from nearshot.workflows.datasets import read_examples, read_test
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions
 
@@ -39,8 +39,8 @@ class Evaluation:
         if report:
             check_output(report, [examples, test, Path(options.learner)])
         self._folds, self._options = folds, options
-        self._labelled = read_labelled(examples, options)
-        self._test = read_labelled(test, options, like=self._labelled) if test else None
+        self._labelled = read_examples(examples, options)
+        self._test = read_test(test, options, self._labelled) if test else None
         scored = self._test or self._labelled
         self._shares = list(
             fit_shares(self._labelled, scored.data.take(scored.positions), options.group)

@@ -7,7 +7,7 @@ from nearshot.files.atomic import check_output
 from nearshot.model.model import Model, fit
 from nearshot.model.saving import save_model
 from nearshot.wording import Option
-from nearshot.workflows.datasets import read_labelled
+from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions
 
 
@@ -17,6 +17,6 @@ def fit_file(examples: Path, output: Path, options: DataOptions) -> Model:
             "A saved model has one set of examples. For groups, predict with ", Option("group"), "."
         )
     check_output(output, [examples, Path(options.learner)])
-    labelled = read_labelled(examples, options)
+    labelled = read_examples(examples, options)
     save_model(model := fit(labelled.options, labelled.given()), output)
     return model

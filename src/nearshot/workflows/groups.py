@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.data.table import Table, as_text, first_alike
-from nearshot.errors import InputError
+from nearshot.data.table import first_alike, group_names
 from nearshot.features.schema import SpelledAlike
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
@@ -45,13 +44,6 @@ def fit_shares(
             pool = queries.features.take(rows) if adapt else None
             yield Share(own, fit(own.options, own.given(pool)), rows)
             advance(1)
-
-
-def group_names(table: Table, column: str) -> NDArray[np.str_]:
-    names = as_text(table.frame[table.require(column)])
-    if (row := names.is_null().arg_max()) is not None and names.has_nulls():
-        raise InputError(f"{table.place(row, column)} is empty. Give every row a group.")
-    return names.to_numpy().astype(str)
 
 
 def _by_group(

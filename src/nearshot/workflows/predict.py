@@ -24,7 +24,7 @@ from nearshot.model.saving import load_saved
 from nearshot.progress import progress
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import append_answers, in_place
-from nearshot.workflows.datasets import Dataset, read_labelled, stream_dataset
+from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions, spread_over
 
@@ -71,7 +71,7 @@ class Answering:
     def _from_examples(
         self, path: Path, queries: Path | None, mapper: Any
     ) -> tuple[str, Stretches]:
-        labelled, group = read_labelled(path, self.options), self.options.group
+        labelled, group = read_examples(path, self.options), self.options.group
         columns = labelled.data.cells.frame.columns
         chunks = self._queries(queries, columns) if queries else iter([labelled.data])
         if queries and not (self.adapt or group):

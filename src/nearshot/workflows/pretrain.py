@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from nearshot.data.table import group_names
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.model.pretrained import Gain
 from nearshot.pretraining.pretrain import TASK_WITHOUT_GROUPS, pretrained
 from nearshot.wording import Option
-from nearshot.workflows.datasets import read_labelled
-from nearshot.workflows.groups import group_names
+from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions
 
 
@@ -18,7 +18,7 @@ def pretrain_file(data: Path, output: Path, options: DataOptions) -> Gain:
         raise InputError("pretrain makes a learner, so it takes no ", Option("learner"), ".")
     check_output(output, [data])
     task = options.task or (None if options.group else TASK_WITHOUT_GROUPS)
-    labelled = read_labelled(data, replace(options, task=task))
+    labelled = read_examples(data, replace(options, task=task))
     cells = labelled.data.cells.take(labelled.positions)
     groups = group_names(cells, options.group) if options.group else None
     # Columns that were left out here, such as IDs, are no surprise in later files.

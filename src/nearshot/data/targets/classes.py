@@ -1,6 +1,7 @@
 """One class for each row: simplex codes, temperature scaling, and accuracy."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -120,7 +121,7 @@ class Classes(Target):
     def plus(self, y: Array) -> Self:
         if set(y.tolist()) <= set(self.labels.tolist()):
             return self
-        return self.of(self.checked(np.concatenate([self.labels, y])))
+        return self.of(self.joined(self.labels, y))
 
     def shared_with(self, y: Array) -> Self:
         spelled = list(map(spell, self.labels.tolist()))
@@ -134,6 +135,13 @@ class Classes(Target):
     @property
     def channels(self) -> int:
         return len(self.labels)
+
+    def phrases(self) -> list[str]:
+        """card_arrival and CardArrival are "card arrival"."""
+        labels = self.labels.tolist() if self.labels.dtype == object else []
+        spaced = [re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", label).strip() for label in labels]
+        wordy = sum(bool(re.search(r"[^\W\d]{2}", phrase)) for phrase in spaced)
+        return [phrase.lower() for phrase in spaced] if 2 * wordy > len(labels) else []
 
     def encode(self, y: Array) -> Array:
         """Labels also match by their spelling, since a file's are always text."""

@@ -56,6 +56,10 @@ class Target:
         raise NotImplementedError
 
     @classmethod
+    def joined(cls, y: Array, more: Array | None) -> Array:
+        return y if more is None else cls.checked(np.concatenate([y, more]))
+
+    @classmethod
     def read(
         cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = ()
     ) -> tuple[Array, NDArray[np.bool_]]:
@@ -88,6 +92,10 @@ class Target:
     @property
     def channels(self) -> int:
         return 1
+
+    def phrases(self) -> list[str]:
+        """Each channel's name in words, if the labels are words."""
+        return []
 
     def encode(self, y: Array) -> Array:
         return y

@@ -42,7 +42,7 @@ class Solution(NamedTuple):
 class Recipe:
     """A subclass declares every tuned constant in a nested `Spec`. An ablation is another spec."""
 
-    class Spec(Settings):
+    class Spec(Settings, validate_default=True):
         embedding_temperature: tuple[float, float] = (4, 4)
         """(a, b) in a + b ln K: a vote shared among more rivals takes more to sharpen."""
         column_temperature: tuple[float, float] = (2, 1.5)

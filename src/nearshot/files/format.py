@@ -1,10 +1,26 @@
-"""Reading a binary format through a library that may fail in any way."""
+"""What every format's `read` and `write` are given, and what they share."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
 
 from nearshot.errors import InputError, NearshotError
+
+
+class Request(NamedTuple):
+    path: Path
+    cells_at_once: int | None = None
+    expected: Collection[str] = ()
+    """Column names, which help to find the separator and the header."""
+    sheet: str | None = None
+    raw: bool = False
+
+
+def without_bytes(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([c.bin.encode("base64") if c.dtype == pl.Binary else c for c in frame])
 
 
 @contextmanager
