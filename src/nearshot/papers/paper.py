@@ -42,7 +42,8 @@ class Lab:
         **plan: Any,
     ) -> Run:
         folder = self.folder / "runs" / name if self.folder else None
-        return train(build, task, Plan(**plan), measure=measure, folder=folder)
+        seeds = plan.pop("seeds", None) or self.seeds(self.sizes.seeds)
+        return train(build, task, Plan(**plan, seeds=seeds), measure=measure, folder=folder)
 
     def episodes(
         self, task: Task, count: int, n_context: int, n_query: int = 1, *, key: int = 0

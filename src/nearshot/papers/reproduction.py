@@ -55,38 +55,25 @@ def reproduce(
         results[path.stem] = _read(path)
 
     claims = judge(paper, chosen, results)
-    write_whole(
-        folder / "claims.json",
-        json.dumps([asdict(c) for c in claims], indent=2, ensure_ascii=False),
-    )
+    listed = json.dumps([asdict(claim) for claim in claims], indent=2, ensure_ascii=False)
+    write_whole(folder / "claims.json", listed)
     with house_style():
-        figures = [
-            (
-                save_figure(draw(results), folder / draw.__name__),
-                " ".join((draw.__doc__ or "").split()),
-            )
-            for draw in paper.figures
+        images_drawn = [
+            save_figure(draw(results), folder / draw.__name__) for draw in paper.figures
         ]
     about = {"title": paper.title, "source": paper.source, "shrunk": chosen.shrunk}
+    captions = [" ".join((draw.__doc__ or "").split()) for draw in paper.figures]
+    shown = {"claims": claims, "figures": list(zip(images_drawn, captions, strict=True))}
     write_page(
-        folder / "report.html",
-        "reproduction.html",
-        **about,
-        scale=settings["scale"],
-        claims=claims,
-        figures=figures,
+        folder / "report.html", "reproduction.html", scale=settings["scale"], **about, **shown
     )
     return claims
 
 
 def judge(paper: Paper, scale: Scale, results: Results) -> list[Claim]:
     claims = [claim(results) for claim in paper.claims]
-    return [
-        replace(claim, verdict="inconclusive")
-        if claim.verdict == "fails" and claim.id in scale.too_small_for
-        else claim
-        for claim in claims
-    ]
+    excused = {c.id for c in claims if c.verdict == "fails"} & scale.too_small_for
+    return [replace(c, verdict="inconclusive") if c.id in excused else c for c in claims]
 
 
 def _read(path: Path) -> Any:

@@ -47,12 +47,8 @@ def train_layer(
     def measure(learner: Learner) -> dict[str, float]:
         assert isinstance(learner, OneLayerAttention)
         xi1, xi2 = learner.xi.tolist()
-        return {
-            "uniform": accuracy(learner, uniform),
-            "shifted": accuracy(learner, shifted),
-            "xi1": xi1,
-            "xi2": xi2,
-        }
+        agreement = {"uniform": accuracy(learner, uniform), "shifted": accuracy(learner, shifted)}
+        return agreement | {"xi1": xi1, "xi2": xi2}
 
     plan = {"optimizer": "sgd", "batch": 128, "reports": 14} | plan
     return lab.train(name, build, task, measure, n_context=n_context, **plan)

@@ -7,12 +7,8 @@ from nearshot.papers.beyond import descent, neighbours, representations, transfe
 from nearshot.papers.beyond.sizes import Sizes
 from nearshot.papers.paper import Paper, Scale
 
-_QUESTIONS = (
-    *neighbours.QUESTIONS,
-    *descent.QUESTIONS,
-    *representations.QUESTIONS,
-    *transfer.QUESTIONS,
-)
+_MODULES = (neighbours, descent, representations, transfer)
+_QUESTIONS = [question for module in _MODULES for question in module.QUESTIONS]
 
 PAPER = Paper(
     title="Beyond the papers",

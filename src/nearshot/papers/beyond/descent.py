@@ -30,16 +30,8 @@ def depth(lab: Lab) -> dict[str, Any]:
         test = lab.episodes(task, 500, 32, 8)
         for layers in (1, 2, 4):
             build = builder(FunctionalGD, task, layers=layers, step_size=2)
-            run = fit(
-                lab,
-                f"depth-{noise}-{layers}",
-                build,
-                task,
-                200,
-                n_context=32,
-                batch=16,
-                learning_rate=0.1,
-            )
+            name = f"depth-{noise}-{layers}"
+            run = fit(lab, name, build, task, 200, n_context=32, batch=16, learning_rate=0.1)
             errors.setdefault(str(noise), {})[layers] = [
                 squared_error(one, test) - noise**2 for one in run.learners
             ]
@@ -64,10 +56,8 @@ def _drift(trained: Learner, layers: int, test: Episode) -> float:
 
 
 def depth_answer(results: Results) -> Claim:
-    cuts = {
-        noise: 1 - np.divide(found["4"], found["1"])
-        for noise, found in results["depth"]["errors"].items()
-    }
+    errors = results["depth"]["errors"]
+    cuts = {noise: 1 - np.divide(found["4"], found["1"]) for noise, found in errors.items()}
     clean, *_, noisy = cuts.values()
     return Claim(
         "when-depth-helps",

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from nearshot.learners.decoding import argmax_head
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 from nearshot.papers.beyond.sizes import Question, fit
 from nearshot.papers.claims import Claim, Estimate, by_key, estimates, every, gain
@@ -19,6 +20,10 @@ from nearshot.tasks.sphere import Sphere
 from nearshot.training.scoring import outputs, squared_error
 
 
+def _xi1(learner: Learner) -> dict[str, float]:
+    return {"xi1": learner.get_parameter("weight").diagonal()[:3].mean().item()}
+
+
 def bandwidth(lab: Lab) -> dict[str, Any]:
     """The learning rate is constant, so a ξ₁ that stops growing has stopped by itself."""
     found = {}
@@ -26,13 +31,7 @@ def bandwidth(lab: Lab) -> dict[str, Any]:
         task = GaussianProcess(dim=3, scale=1, noise=noise, inputs="sphere")
         plan = {"n_context": 32, "batch": 16, "learning_rate": 0.2, "schedule": "constant"}
         run = fit(
-            lab,
-            f"bandwidth-{noise}",
-            builder(OneLayerAttention, task),
-            task,
-            2500,
-            lambda learner: {"xi1": learner.get_parameter("weight").diagonal()[:3].mean().item()},
-            **plan,
+            lab, f"bandwidth-{noise}", builder(OneLayerAttention, task), task, 2500, _xi1, **plan
         )
         found[str(noise)] = {"steps": list(run.snapshots), "xi1": run.curve("xi1")}
     return found
@@ -92,10 +91,8 @@ def assumptions(lab: Lab) -> dict[str, list[float]]:
     }
     found = {}
     for number, (name, (task, build)) in enumerate(cases.items()):
-        run, test = (
-            fit(lab, f"assumptions-{number}", build, task, 1200, n_context=16, learning_rate=0.2),
-            lab.episodes(task, 1000, 16, 8),
-        )
+        run = fit(lab, f"assumptions-{number}", build, task, 1200, n_context=16, learning_rate=0.2)
+        test = lab.episodes(task, 1000, 16, 8)
         truth = argmax_head(test.query_y)
         rights = [
             (argmax_head(outputs(learner, test)) == truth).float() for learner in run.learners

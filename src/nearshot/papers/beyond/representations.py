@@ -45,13 +45,8 @@ def encoder_depth(lab: Lab) -> dict[str, Any]:
         build = constrained(
             seen, 2, latent=None, step_size=5, heads=[HeadSpec(kernel="exponential", scale=5)]
         )
-        plan = {
-            "n_context": WAYS * SHOTS,
-            "n_query": 25,
-            "batch": 4,
-            "loss": "cross-entropy",
-            "learning_rate": 0.2,
-        }
+        plan: dict[str, Any] = {"n_context": WAYS * SHOTS, "n_query": 25, "batch": 4}
+        plan |= {"loss": "cross-entropy", "learning_rate": 0.2}
         run = fit(lab, f"encoder-{name.replace(' ', '-')}", build, seen, 100, **plan)
         found["attention"][name] = [
             accuracy(*pair) for pair in zip(run.learners, tests, strict=True)
@@ -80,20 +75,11 @@ def _features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
     with progress("Encoding", len(rows)) as advance:
         for row in rows.tolist():
             image = open_image(sources[row] if lab.images else pil.fromarray(sources[row]))
-            vectors.append(
-                [
-                    torch.tensor(np.array(image.resize((16, 16)))).flatten().float(),
-                    *encoder.middle_and_last(image),
-                ]
-            )
+            pixels = torch.tensor(np.array(image.resize((16, 16)))).flatten().float()
+            vectors.append([pixels, *encoder.middle_and_last(image)])
             advance(1)
-    return dict(
-        zip(
-            ("pixels", "middle layer", "last layer"),
-            map(torch.stack, zip(*vectors, strict=True)),
-            strict=True,
-        )
-    ), labels[rows]
+    stacks = map(torch.stack, zip(*vectors, strict=True))
+    return dict(zip(("pixels", "middle layer", "last layer"), stacks, strict=True)), labels[rows]
 
 
 def encoder_answer(results: Results) -> Claim:
@@ -129,28 +115,17 @@ def softmax_subspace(lab: Lab) -> dict[str, Any]:
     for attention in ("linear", "softmax"):
         spec = MlpAttention.Spec.model_validate({"width": 64, "gamma": 0.1, "attention": attention})
         plan = {"learning_rate": 0.02, "weight_decay": 0.1, "schedule": "cosine", "reports": 12}
-        run = train_jointly(
-            lab,
-            f"subspace-{attention}",
-            SingleIndex(dim=32),
-            spec,
-            steps=max(1, round(700 * lab.sizes.effort)),
-            **plan,
+        task, steps = SingleIndex(dim=32), max(1, round(700 * lab.sizes.effort))
+        found[attention] = train_jointly(
+            lab, f"subspace-{attention}", task, spec, steps=steps, **plan
         )
-        found[attention] = {
-            "steps": list(run.snapshots),
-            "alignment": run.curve("alignment"),
-            "error": run.curve("error"),
-        }
     return found
 
 
 def softmax_answer(results: Results) -> Claim:
+    runs = results["softmax_subspace"]
     shares, errors = (
-        {
-            name: Estimate.of(np.array(run[metric])[:, -1])
-            for name, run in results["softmax_subspace"].items()
-        }
+        {name: Estimate.of(np.array(run[metric])[:, -1]) for name, run in runs.items()}
         for metric in ("alignment", "error")
     )
     return Claim(

@@ -37,14 +37,7 @@ def fit(
     /,
     **plan: Any,
 ) -> Run:
-    usual = {
-        "batch": 32,
-        "n_query": 16,
-        "schedule": "cosine",
-        "clip": 1,
-        "reports": 10,
-        "seeds": lab.seeds(lab.sizes.seeds),
-    }
+    usual = {"batch": 32, "n_query": 16, "schedule": "cosine", "clip": 1, "reports": 10}
     return lab.train(
         name, build, task, measure, steps=max(1, round(steps * lab.sizes.effort)), **usual | plan
     )

@@ -24,10 +24,8 @@ _TASK = LinearRegression(dim=_DIM, noise=_NOISE)
 
 def _transformers(lab: Lab, distinct_tasks: int | None) -> list[Learner]:
     task = LinearRegression(dim=_DIM, noise=_NOISE, distinct_tasks=distinct_tasks)
-    build, plan = (
-        builder(Transformer, task, layers=2, width=24),
-        {"n_context": _LENGTH, "n_query": 8, "learning_rate": 0.008},
-    )
+    build = builder(Transformer, task, layers=2, width=24)
+    plan = {"n_context": _LENGTH, "n_query": 8, "learning_rate": 0.008}
     return fit(
         lab, f"transformer-{distinct_tasks or 'all'}", build, task, 1000, **plan, seeds=lab.seeds(2)
     ).learners
@@ -58,11 +56,8 @@ def query_shift(lab: Lab) -> dict[str, Any]:
 
 
 def query_answer(results: Results) -> Claim:
-    rises = {
-        name: gain(found["4"], found["1"])
-        for name, found in results["query_shift"].items()
-        if name != "ridge"
-    }
+    trained = {name: found for name, found in results["query_shift"].items() if name != "ridge"}
+    rises = {name: gain(found["4"], found["1"]) for name, found in trained.items()}
     told = [
         f"{name}: {np.mean(found['1']):.3f} → {np.mean(found['4']):.3f}"
         for name, found in results["query_shift"].items()
@@ -90,20 +85,15 @@ def queries_farther_out(results: Results) -> Figure:
 
 def task_diversity(lab: Lab) -> dict[str, Any]:
     test = lab.episodes(_TASK, 500, _LENGTH, 8)
-    found: dict[str, Any] = {
-        "new": {},
-        "seen": {},
-        "unlimited": _relative_errors(_transformers(lab, None), test),
-    }
+    unlimited = _relative_errors(_transformers(lab, None), test)
+    found: dict[str, Any] = {"new": {}, "seen": {}, "unlimited": unlimited}
     for size in (2, 8, 32, 128, 512):
         learners = _transformers(lab, size)
         seen = lab.episodes(
             LinearRegression(dim=_DIM, noise=_NOISE, distinct_tasks=size), 500, _LENGTH, 8
         )
-        found["new"][size], found["seen"][size] = (
-            _relative_errors(learners, test),
-            _relative_errors(learners, seen),
-        )
+        found["new"][size] = _relative_errors(learners, test)
+        found["seen"][size] = _relative_errors(learners, seen)
     return found
 
 

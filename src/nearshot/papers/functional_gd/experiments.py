@@ -54,18 +54,9 @@ def loss_on(learner: Learner, episode: Episode) -> float:
 
 
 def fit(lab: Lab, name: str, build: Build, task: Task = BUMPS, **plan: Any) -> Run:
-    plan = {
-        "steps": lab.sizes.steps,
-        "n_context": LENGTH,
-        "prompts": PROMPTS,
-        "batch": 32,
-        "loss": "cross-entropy",
-        "learning_rate": 0.08,
-        "schedule": "cosine",
-        "clip": 1,
-        "reports": 1,
-        "seeds": lab.seeds(lab.sizes.seeds),
-    } | plan
+    sizes = {"steps": lab.sizes.steps, "n_context": LENGTH, "prompts": PROMPTS, "batch": 32}
+    descent = {"loss": "cross-entropy", "learning_rate": 0.08, "schedule": "cosine", "clip": 1}
+    plan = {**sizes, **descent, "reports": 1, **plan}
     validation = lab.episodes(task, 128, plan["n_context"], 8, key=1)
     return lab.train(
         name, build, task, lambda learner: {"validation": loss_on(learner, validation)}, **plan
@@ -165,41 +156,22 @@ def stationarity(lab: Lab) -> dict[str, Any]:
 def quadrants(lab: Lab) -> dict[int, Any]:
     task = Quadrants()
     heads = [HeadSpec(kernel="exponential", scale=4)]
-    return {
-        layers: accuracies(
-            lab,
-            fit(
-                lab,
-                f"quadrants-{layers}",
-                constrained(task, layers, heads=heads),
-                task,
-                n_context=100,
-            ),
-            task,
-        )
-        for layers in lab.sizes.depths[:3]
-    }
+    found = {}
+    for layers in lab.sizes.depths[:3]:
+        build = constrained(task, layers, heads=heads)
+        run = fit(lab, f"quadrants-{layers}", build, task, n_context=100)
+        found[layers] = accuracies(lab, run, task)
+    return found
 
 
 def regression(lab: Lab) -> dict[str, Any]:
     task, found = GaussianProcess(), {}
     test = lab.episodes(task, lab.sizes.test_prompts, 32, 8)
-    plan = {
-        "steps": lab.sizes.steps,
-        "n_context": 32,
-        "n_query": 8,
-        "batch": 32,
-        "schedule": "cosine",
-        "clip": 1,
-    }
+    plan = {"steps": lab.sizes.steps, "n_context": 32, "n_query": 8, "batch": 32, "clip": 1}
     for layers in lab.sizes.depths:
+        build = builder(FunctionalGD, task, layers=layers, step_size=2)
         run = lab.train(
-            f"process-{layers}",
-            builder(FunctionalGD, task, layers=layers, step_size=2),
-            task,
-            **plan,
-            learning_rate=0.1,
-            seeds=lab.seeds(lab.sizes.seeds),
+            f"process-{layers}", build, task, **plan, schedule="cosine", learning_rate=0.1
         )
         found[layers] = [squared_error(learner, test) for learner in run.learners]
     posterior_mean = newton_learner(

@@ -34,14 +34,8 @@ def images(lab: Lab) -> dict[str, Any]:
         build = constrained(
             seen, layers, latent=None, step_size=5, heads=[HeadSpec(kernel="exponential", scale=5)]
         )
-        plan = {
-            "prompts": None,
-            "n_context": WAYS * SHOTS,
-            "n_query": 25,
-            "batch": 8,
-            "learning_rate": 0.2,
-        }
-        run = fit(lab, f"images-{layers}", build, seen, **plan)
+        plan = {"prompts": None, "n_context": WAYS * SHOTS, "n_query": 25, "batch": 8}
+        run = fit(lab, f"images-{layers}", build, seen, **plan, learning_rate=0.2)
         found[layers] = [
             accuracy(learner, test) for learner, test in zip(run.learners, tests, strict=True)
         ]
@@ -60,12 +54,9 @@ def split_classes(x: Tensor, labels: Tensor, seed: int) -> tuple[ClassEpisodes, 
 
 
 def linear_probe(episode: Episode) -> float:
-    scores = [
-        LogisticRegression(C=100, max_iter=500)
-        .fit(x, y.argmax(-1))
-        .score(queries, truth.argmax(-1))
-        for x, y, queries, truth in zip(*(part.numpy() for part in episode.tensors), strict=True)
-    ]
+    probe = LogisticRegression(C=100, max_iter=500)
+    each = zip(*(part.numpy() for part in episode.tensors), strict=True)
+    scores = [probe.fit(x, y.argmax(-1)).score(q, truth.argmax(-1)) for x, y, q, truth in each]
     return float(np.mean(scores))
 
 

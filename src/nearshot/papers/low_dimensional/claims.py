@@ -87,10 +87,8 @@ def joint_training(results: Results) -> Claim:
 def transformer(results: Results) -> Claim:
     ours = Estimate.of(_at_128(results["transformer"][_MAIN]))
     best = min(np.mean(_at_128(risks)) for risks in results["baselines"][_MAIN].values())
-    errors = {
-        name: Estimate.of(_at_128(risks))
-        for name, risks in _of_rank_two(results["transformer"]).items()
-    }
+    of_rank_two = _of_rank_two(results["transformer"])
+    errors = {name: Estimate.of(_at_128(risks)) for name, risks in of_rank_two.items()}
     return Claim(
         "transformer",
         "A plain transformer shows the same separation.",

@@ -20,7 +20,6 @@ from nearshot.papers.paper import Lab, builder
 from nearshot.tasks.single_index import SingleIndex
 from nearshot.tasks.task import seeded
 from nearshot.training.algorithm_one import AlgorithmOne
-from nearshot.training.run import Run
 from nearshot.training.scoring import outputs, squared_error
 
 
@@ -113,55 +112,35 @@ def _networks(task: SingleIndex) -> Iterable[Learner]:
 
 def train_jointly(
     lab: Lab, name: str, task: SingleIndex, spec: MlpAttention.Spec, **plan: Any
-) -> Run:
+) -> dict[str, Any]:
     test = _test(lab, task, 128, 0)
 
     def measure(learner: Learner) -> dict[str, float]:
         share = alignment(learner.get_parameter("weight"), task.subspace)
         return {"alignment": share, "error": squared_error(learner, test)}
 
-    plan |= {
-        "n_context": 128,
-        "n_query": 64,
-        "batch": 16,
-        "clip": 1,
-        "seeds": lab.seeds(lab.sizes.seeds),
-    }
-    return lab.train(name, lambda seed: MlpAttention(spec, task.shape), task, measure, **plan)
+    plan |= {"n_context": 128, "n_query": 64, "batch": 16, "clip": 1}
+    run = lab.train(name, lambda seed: MlpAttention(spec, task.shape), task, measure, **plan)
+    return {"steps": list(run.snapshots)} | {m: run.curve(m) for m in ("alignment", "error")}
 
 
 def joint_training(lab: Lab) -> dict[str, Any]:
     plan = {"optimizer": "sgd", "learning_rate": 3, "weight_decay": 0.001, "schedule": "cosine"}
     spec = MlpAttention.Spec(width=64, gamma=0.3)
-    run = train_jointly(
+    return train_jointly(
         lab, "joint", SingleIndex(dim=32), spec, steps=lab.sizes.joint_steps, **plan
     )
-    return {
-        "steps": list(run.snapshots),
-        "alignment": run.curve("alignment"),
-        "error": run.curve("error"),
-    }
 
 
 def transformer(lab: Lab) -> dict[str, Any]:
     found = {}
     for dim in lab.sizes.transformer_dims:
         task = SingleIndex(dim=dim)
-        run = lab.train(
-            f"transformer-{dim}",
-            builder(Transformer, task, layers=1, width=32),
-            task,
-            steps=lab.sizes.transformer_steps,
-            n_context=128,
-            shortest_context=32,
-            n_query=64,
-            batch=16,
-            learning_rate=0.01,
-            weight_decay=0.1,
-            schedule="cosine",
-            clip=1,
-            seeds=lab.seeds(2),
-        )
+        build = builder(Transformer, task, layers=1, width=32)
+        plan = {"n_context": 128, "shortest_context": 32, "n_query": 64, "batch": 16, "clip": 1}
+        descent = {"learning_rate": 0.01, "weight_decay": 0.1, "schedule": "cosine"}
+        length = {"steps": lab.sizes.transformer_steps, "seeds": lab.seeds(2)}
+        run = lab.train(f"transformer-{dim}", build, task, None, **plan, **descent, **length)
         lengths = [n for n in lab.sizes.lengths if n <= 128]
         found[problem_name(dim, 2)] = {n: _risks(lab, task, n, run.learners) for n in lengths}
     return found

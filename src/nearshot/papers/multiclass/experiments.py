@@ -121,10 +121,8 @@ def bounds(lab: Lab) -> dict[str, Any]:
             found[f"{name}_error"].append(errors.mean().item())
             found[f"{name}_bound"].append(bound.mean().item())
             found["bound_broken"].append(int((errors > bound + 1e-12).sum()))
-        right = (
-            argmax_head(outputs(on_family(task, xi1, 0.9 * xi1), uniform))
-            == argmax_head(uniform.query_y)
-        )[:, 0]
+        answers = argmax_head(outputs(on_family(task, xi1, 0.9 * xi1), uniform))
+        right = (answers == argmax_head(uniform.query_y))[:, 0]
         proven = certified(uniform_margins, xi1, N)
         published = published_error_bound(uniform_margins, xi1, 0.9 * xi1, N) < 0.5
         for name, hits in (("right", right), ("certified", proven), ("published", published)):

@@ -38,14 +38,8 @@ def identities(results: Results) -> Figure:
     scaling.set(xlabel="classes, K", ylabel="multiclass loss / binary loss")
     levels = list(map(int, results["noisy_start"]))
     noise.plot(levels, list(results["noisy_start"].values()), "o", color=COLOURS[0], alpha=0.6)
-    noise.errorbar(
-        [1.1, 2.1, 3.1],
-        [1, 0.78, 0.44],
-        [0, 0.28, 0.07],
-        fmt="s",
-        color=COLOURS[1],
-        label="reported",
-    )
+    reported = ([1.1, 2.1, 3.1], [1, 0.78, 0.44], [0, 0.28, 0.07])
+    noise.errorbar(*reported, fmt="s", color=COLOURS[1], label="reported")
     noise.set(xlabel="noise in the start, ε", ylabel="shifted accuracy", xticks=levels)
     for name, found in results["heads"].items():
         sweep(heads, found, name)
@@ -63,20 +57,9 @@ def bounds(results: Results) -> Figure:
     figure, (error, proven) = panels(2)
     found = results["bounds"]
     for name, label, colour in (("claimed", "15/7", COLOURS[0]), ("trained", "0.9", COLOURS[1])):
-        error.loglog(
-            found["xi1"],
-            found[f"{name}_bound"],
-            "--",
-            color=colour,
-            label=f"bound, $\\xi_2/\\xi_1$ = {label}",
-        )
-        error.loglog(
-            found["xi1"],
-            found[f"{name}_error"],
-            "o-" if name == "claimed" else "x:",
-            color=colour,
-            label="measured",
-        )
+        bound, line = f"bound, $\\xi_2/\\xi_1$ = {label}", "o-" if name == "claimed" else "x:"
+        error.loglog(found["xi1"], found[f"{name}_bound"], "--", color=colour, label=bound)
+        error.loglog(found["xi1"], found[f"{name}_error"], line, color=colour, label="measured")
     error.set(title="Shifted prompts", xlabel="$\\xi_1$", ylabel="mean error", ylim=(1e-7, 1e4))
     for name, label in (
         ("right", "is the 1-NN label"),

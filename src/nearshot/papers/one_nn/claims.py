@@ -71,10 +71,8 @@ def not_convex(results: Results) -> Claim:
 
 
 def rate(results: Results) -> Claim:
-    steps, loss = (
-        np.array(results["long_flow"]["steps"]),
-        np.array(results["long_flow"]["50"]["loss"]),
-    )
+    steps = np.array(results["long_flow"]["steps"])
+    loss = np.array(results["long_flow"]["50"]["loss"])
     late = steps >= steps[-1] / 1e4
     power = np.polyfit(np.log(steps[late]), np.log(loss[late]), 1)[0]
     return Claim(

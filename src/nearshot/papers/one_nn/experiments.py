@@ -34,11 +34,7 @@ def random_start(lab: Lab) -> dict[str, Any]:
     found = {}
     for n, dim in product(lab.sizes.lengths, lab.sizes.dims):
         task = Sphere(dim=dim)
-        plan = {
-            "steps": lab.sizes.sgd_steps,
-            "learning_rate": 4,
-            "seeds": lab.seeds(lab.sizes.seeds),
-        }
+        plan = {"steps": lab.sizes.sgd_steps, "learning_rate": 4}
         run = train_layer(
             lab, f"random-{n}-{dim}", layer(task, start="random"), task, n, prompts=10_000, **plan
         )
@@ -50,11 +46,7 @@ def random_start(lab: Lab) -> dict[str, Any]:
 
 def adam(lab: Lab) -> dict[str, Any]:
     task = Sphere(dim=DIM)
-    plan = {
-        "steps": lab.sizes.adam_steps,
-        "seeds": lab.seeds(lab.sizes.seeds),
-        "schedule": "cosine",
-    }
+    plan = {"steps": lab.sizes.adam_steps, "schedule": "cosine"}
     run = train_layer(
         lab, "adam", layer(task, start="random"), task, optimizer="adam", learning_rate=0.1, **plan
     )
@@ -64,11 +56,7 @@ def adam(lab: Lab) -> dict[str, Any]:
 def paper_start(lab: Lab) -> dict[str, Any]:
     """SGD on the whole of W, from the paper's start and a noisy one, and the flow for the first."""
     task, found = Sphere(dim=DIM), {}
-    plan = {
-        "steps": lab.sizes.flow_steps,
-        "learning_rate": _FLOW_RATE,
-        "seeds": lab.seeds(lab.sizes.seeds),
-    }
+    plan = {"steps": lab.sizes.flow_steps, "learning_rate": _FLOW_RATE}
     for name, noise in (("exact", 0), ("noisy", 0.5)):
         found[name] = curves(
             train_layer(lab, f"start-{name}", layer(task, noise=noise), task, **plan)
@@ -100,10 +88,8 @@ def family(lab: Lab) -> dict[str, Any]:
 def long_flow(lab: Lab) -> dict[str, Any]:
     steps = np.logspace(0, math.log10(lab.sizes.last_flow_step), 46)
     a = (2 * N * math.sqrt(DIM)) ** (-2 / (DIM - 3))
-    found: dict[str, Any] = {
-        "steps": steps.tolist(),
-        "least_sigma": 3 * math.log(2 * N**4 * DIM / a),
-    }
+    least_sigma = 3 * math.log(2 * N**4 * DIM / a)
+    found: dict[str, Any] = {"steps": steps.tolist(), "least_sigma": least_sigma}
     for sigma in (3, 50):
         xi = gradient_flow(steps, sigma=sigma, learning_rate=0.05, n_context=N, dim=DIM)
         losses = [population_loss(*point, n_context=N, dim=DIM) for point in xi]
@@ -113,10 +99,8 @@ def long_flow(lab: Lab) -> dict[str, Any]:
 
 def landscape(lab: Lab) -> dict[str, Any]:
     grid = np.linspace(-4, 20, lab.sizes.landscape_points).tolist()
-    return {
-        "grid": grid,
-        "loss": [[population_loss(xi1, xi2, n_context=4, dim=4) for xi1 in grid] for xi2 in grid],
-    }
+    loss = [[population_loss(xi1, xi2, n_context=4, dim=4) for xi1 in grid] for xi2 in grid]
+    return {"grid": grid, "loss": loss}
 
 
 ALL = (random_start, adam, paper_start, family, long_flow, landscape)

@@ -20,12 +20,7 @@ def training(results: Results) -> Figure:
     weight = np.array(results["adam"]["weight"])
     matrix_image(matrix, weight, "W (q marks the query)")
     places, names = [(len(weight) - 3) / 2, len(weight) - 2, len(weight) - 1], ["x", "y", "q"]
-    matrix.set(
-        xticks=places,
-        xticklabels=names,
-        yticks=places,
-        yticklabels=names,
-    )
+    matrix.set(xticks=places, xticklabels=names, yticks=places, yticklabels=names)
     return figure
 
 
@@ -43,22 +38,12 @@ def flow(results: Results) -> Figure:
         )
         long.semilogx(found["steps"], np.array(found["50"]["xi"])[:, index], label=name)
     short.set(title="$\\sigma = 3$, $\\eta = 0.5$", xlabel="step", ylabel="weight")
-    long.semilogx(
-        found["steps"],
-        np.array(found["50"]["xi"])[:, 1] * 7 / 15,
-        "k--",
-        lw=1,
-        label="claimed limit on $\\xi_1$",
-    )
+    limit = np.array(found["50"]["xi"])[:, 1] * 7 / 15
+    long.semilogx(found["steps"], limit, "k--", lw=1, label="claimed limit on $\\xi_1$")
     long.set(title="$\\sigma = 50$, $\\eta = 0.05$", xlabel="step", ylabel="weight")
     for sigma, colour in (("3", COLOURS[2]), ("50", COLOURS[3])):
-        loss.loglog(
-            found["steps"],
-            found[sigma]["loss"],
-            color=colour,
-            ls="-" if sigma == "3" else ":",
-            label=f"$\\sigma = {sigma}$",
-        )
+        line, label = "-" if sigma == "3" else ":", f"$\\sigma = {sigma}$"
+        loss.loglog(found["steps"], found[sigma]["loss"], color=colour, ls=line, label=label)
     late = np.array(found["steps"][len(found["steps"]) // 3 :])
     loss.loglog(late, 0.45 * np.log(late[0]) / np.log(late), "k--", lw=1, label="1/log t")
     loss.set(title="Population loss", xlabel="step")
