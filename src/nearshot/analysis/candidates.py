@@ -36,16 +36,11 @@ class Candidate:
             output = self.learner(settings, shape)(episode.context, episode.query_x)
             return math.log((output - answers).square().mean().nan_to_num(1e300).item() + 1e-300)
 
-        combinations = (
-            dict(zip(self.options, values, strict=True))
-            for values in itertools.product(*self.options.values())
-        )
+        grid = itertools.product(*self.options.values())
+        combinations = (dict(zip(self.options, values, strict=True)) for values in grid)
         best = min((fixed | self._search(cost, fixed) for fixed in combinations), key=cost)
-        return dict(
-            next(
-                (settings for settings in self.special if cost(settings) < cost(best) + 0.01), best
-            )
-        )
+        as_good = (settings for settings in self.special if cost(settings) < cost(best) + 0.01)
+        return dict(next(as_good, best))
 
     def _search(
         self, cost: Callable[[Mapping[str, float]], float], fixed: dict[str, float]
@@ -62,25 +57,16 @@ class Candidate:
             return cost(fixed | settings(point))
 
         count = 12 if len(bounds) == 1 else 7
-        start = min(
-            map(
-                np.array,
-                itertools.product(*(np.linspace(low, high, count) for low, high in bounds)),
-            ),
-            key=at,
-        )
+        grid = itertools.product(*(np.linspace(low, high, count) for low, high in bounds))
+        start = min(map(np.array, grid), key=at)
         gaps = np.diff(bounds)[:, 0] / (count - 1)
         if len(bounds) == 1:
             around = np.clip([start[0] - gaps[0], start[0] + gaps[0]], *bounds[0])
             found = optimize.minimize_scalar(at, bounds=around, options={"xatol": 1e-3}).x
         else:
             inward = np.diag(gaps / 2 * np.where(start > bounds.mean(axis=1), -1, 1))
-            options = {
-                "initial_simplex": [start, *(start + inward)],
-                "xatol": 5e-3,
-                "fatol": 1e-3,
-                "maxfev": 150,
-            }
+            simplex = [start, *(start + inward)]
+            options = {"initial_simplex": simplex, "xatol": 5e-3, "fatol": 1e-3, "maxfev": 150}
             found = optimize.minimize(
                 at, start, method="Nelder-Mead", bounds=bounds, options=options
             ).x
@@ -91,10 +77,8 @@ def candidates_for(episode: Episode, classifies: bool) -> list[Candidate]:
     """From the simplest to the least simple, with ranges that suit the inputs' size."""
     n, dim = episode.context.x.shape[-2:]
     power = episode.context.x.square().mean().item()
-    reach, size = (
-        math.sqrt(power * dim),
-        math.sqrt(power * episode.context.y.square().mean().item()),
-    )
+    reach = math.sqrt(power * dim)
+    size = math.sqrt(power * episode.context.y.square().mean().item())
     steps = (*range(1, 11), 12, 15, 20, 30, 50)
     found = [
         Candidate("knn", options={"k": sorted({*range(1, min(n, 40) + 1), n})}),

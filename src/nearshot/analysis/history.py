@@ -38,20 +38,16 @@ class SavedRun:
         if not (folder / CHECKPOINT).exists():
             inner = sorted(path.parent for path in folder.glob(f"**/{CHECKPOINT}"))
             hint = (
-                f"Name one of its runs: {listing(inner, 4)}."
-                if inner
-                else "Name a folder that `nearshot train` wrote."
+                f"one of its runs: {listing(inner, 4)}" if inner else "a folder of `nearshot train`"
             )
-            raise InputError(f"{folder} holds no {CHECKPOINT}. {hint}")
+            raise InputError(f"{folder} holds no {CHECKPOINT}. Name {hint}.")
         with open_container(folder / CHECKPOINT, "checkpoint") as saved:
             about = saved.header["description"]
             for what, catalogue in (("learner", LEARNERS), ("task", TASKS)):
                 if about[what] not in catalogue:
-                    raise InputError(
-                        f"{folder} needs the {what} {quote(about[what])}. Register it first, with ",
-                        Option("plugin", "FILE", "nearshot.workbench.register"),
-                        ".",
-                    )
+                    option = Option("plugin", "FILE", "nearshot.workbench.register")
+                    needs = f"{folder} needs the {what} {quote(about[what])}."
+                    raise InputError(f"{needs} Register it with ", option, ".")
             kind, task = LEARNERS[about["learner"]], TASKS[about["task"]](**about["task_settings"])
             spec = kind.Spec(**about["learner_settings"])
             run = Run.start(lambda _: kind(spec, task.shape), Plan(**about["plan"]), {})
@@ -71,10 +67,8 @@ class SavedRun:
     def over_training(self) -> dict[str, Any]:
         """Each candidate's agreement, refitted at a few of the steps."""
         kept = list(self.run.snapshots)
-        steps = [
-            kept[i]
-            for i in sorted(set(np.linspace(0, len(kept) - 1, _MOMENTS).round().astype(int)))
-        ]
+        moments = np.unique(np.linspace(0, len(kept) - 1, _MOMENTS).round().astype(int))
+        steps = [kept[moment] for moment in moments]
         fitting, fresh = self._prompts(24), self._prompts(96)
         agreement: dict[str, list[float]] = {}
         with progress("Going through training", len(steps)) as advance:

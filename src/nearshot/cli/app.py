@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -30,15 +31,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [
-    predict,
-    evaluate,
-    fit,
-    pretrain,
-    train,
-    identify,
-    reproduce,
-]
+_COMMANDS: list[Any] = [predict, evaluate, fit, pretrain, train, identify, reproduce]
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 

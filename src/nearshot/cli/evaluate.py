@@ -45,10 +45,8 @@ def evaluate(
     if json:
         print(json_format.dumps(summary, indent=2))
         return
-    rows = [
-        [method, *(score_text(**score) for score in metrics.values())]
-        for method, metrics in summary["scores"].items()
-    ]
+    scores = summary["scores"]
+    rows = [[name, *(score_text(**one) for one in scores[name].values())] for name in scores]
     print(evaluation.how, end="\n\n")
     print_table(["", *(metric_name(name) for name in summary["scores"]["nearshot"])], rows)
     print(f"\n{evaluation.calibration_sentence}")

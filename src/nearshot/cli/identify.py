@@ -54,8 +54,6 @@ def identify(
             print(json_format.dumps(vars(result) | {"table": result.table.to_dicts()}, indent=2))
         else:
             print(result.summary, end="\n\n")
-            print_table(
-                ["agreement", "settings", *(m.replace("_", ", ") for m in MEASURES)],
-                agreement_rows(result),
-            )
+            header = ["agreement", "settings", *(m.replace("_", ", ") for m in MEASURES)]
+            print_table(header, agreement_rows(result))
         remark(f"The figures are in {page}.")

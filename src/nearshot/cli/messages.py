@@ -20,12 +20,11 @@ def remark(text: str) -> None:
 
 
 def sentence(words: Iterable[object]) -> str:
-    return "".join(
-        f"--{word.name.replace('_', '-')} {word.value}".strip()
-        if isinstance(word, Option)
-        else str(word)
-        for word in words
-    )
+    return "".join(_flag(word) if isinstance(word, Option) else str(word) for word in words)
+
+
+def _flag(option: Option) -> str:
+    return f"--{option.name.replace('_', '-')} {option.value}".strip()
 
 
 def notice_printer() -> Callable[[Notice], None]:

@@ -51,7 +51,6 @@ def reproduce(
         claims = reproduction.reproduce(
             paper, output, scale=scale, seed=seed, images=images, redraw=redraw
         )
-        print_table(
-            ["claim", "verdict", "measured"], [[c.id, c.verdict, c.measured] for c in claims]
-        )
+        rows = [[claim.id, claim.verdict, claim.measured] for claim in claims]
+        print_table(["claim", "verdict", "measured"], rows)
         remark(f"The figures are in {output / 'report.html'}.")

@@ -23,10 +23,8 @@ class Attended(NamedTuple):
     def merge(self, other: "Attended") -> "Attended":
         """Normalised attention with a positive kernel over the keys of both parts together."""
         share = torch.sigmoid(self.log_mass - other.log_mass)[..., None]
-        return Attended(
-            torch.lerp(other.value, self.value, share),
-            torch.logaddexp(self.log_mass, other.log_mass),
-        )
+        value = torch.lerp(other.value, self.value, share)
+        return Attended(value, torch.logaddexp(self.log_mass, other.log_mass))
 
 
 def attend(
@@ -159,10 +157,8 @@ class _TiledAttention(torch.autograd.Function):
         )
         scan = _merge_tiles if is_batched else _scan_keys
         every = slice(None)
-        strips = [
-            scan(name, tile[1], *_cut(inputs, rows, every))
-            for rows in _spans(inputs[0].shape[-2], tile[0])
-        ]
+        spans = _spans(inputs[0].shape[-2], tile[0])
+        strips = [scan(name, tile[1], *_cut(inputs, rows, every)) for rows in spans]
         value = torch.cat([strip.value for strip in strips], dim=-2)
         log_mass = torch.cat([strip.log_mass for strip in strips], dim=-1)
         ctx.name, ctx.tile = name, tile

@@ -101,19 +101,16 @@ class TemperatureScaling(Calibration):
             moments = torch.stack([weighted.flatten() @ evidence.flatten(), mixed, mixed, squares])
             chain = point.new_tensor([scale, 1])
             slope = chain * (means.sum(dim=1) - observed)
-            curvature = (
-                chain.outer(chain) * (moments.view(2, 2) - means @ means.mT) + precision.diag()
-            )
+            covariance = moments.view(2, 2) - means @ means.mT
+            curvature = chain.outer(chain) * covariance + precision.diag()
             # The exponential's own bend, as far as it leaves the curvature positive.
             curvature[0, 0] += slope[0].clamp_min(-0.9 / curvature.inverse()[0, 0])
             value = precision @ point.square() / 2 - log_p.gather(1, labels[:, None]).sum()
             return value.item(), slope + precision * point, curvature
 
         best, least = _newton(loss, outputs.new_zeros(2))
-        temperature = default * math.exp(best[0])
-        return cls(
-            temperature, usual, (1 + best[1]) * log_prior, prior.tie_margin, softening
-        ), least
+        temperature, bias = default * math.exp(best[0]), (1 + best[1]) * log_prior
+        return cls(temperature, usual, bias, prior.tie_margin, softening), least
 
     def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
         usual = self.usual.to(outputs)
@@ -159,11 +156,8 @@ class ConformalIntervals(Calibration):
 
     @classmethod
     def fit(cls, errors: Tensor, distances: Tensor, prior: Prior) -> Self:
-        raw = cls(
-            errors.abs() * prior.inflation,
-            distances.mean().item() or math.inf,
-            prior.distance_share,
-        )
+        typical = distances.mean().item() or math.inf
+        raw = cls(errors.abs() * prior.inflation, typical, prior.distance_share)
         return replace(raw, errors=(raw.errors / raw._stretch(distances)).sort().values)
 
     def with_sizes(self, errors: Mapping[int, float]) -> Self:

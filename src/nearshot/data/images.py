@@ -47,9 +47,8 @@ def open_image(source: Any) -> Any:
         left, top = ((side - kept) // 2 for side, kept in zip(image.size, size, strict=True))
         image = image.crop((left, top, left + size[0], top + size[1]))
     if image.mode == "F":
-        image = pil.fromarray(
-            np.nan_to_num(np.asarray(image)) * (255 if image.getextrema()[1] <= 1 else 1)
-        )
+        scale = 255 if image.getextrema()[1] <= 1 else 1
+        image = pil.fromarray(np.nan_to_num(np.asarray(image)) * scale)
     if image.mode.startswith("I"):
         # Pillow would clip 16-bit values to 255 instead of scaling them.
         image = pil.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))

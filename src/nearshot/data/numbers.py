@@ -90,9 +90,8 @@ def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDAr
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).to_numpy()
     elif column.dtype in (pl.Duration, pl.Time):
-        values = (
-            column.cast(pl.Duration("us")).dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
-        )
+        microseconds = column.cast(pl.Duration("us")).dt.total_microseconds()
+        values = microseconds.cast(pl.Float64).to_numpy() / 1e6
     else:
         values = _parse(table, as_text(column), usual_mark)
     if (infinite := np.flatnonzero(np.isinf(values))).size:
@@ -130,13 +129,8 @@ def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np
     if missing:
         notify(MarksOfMissing(table.source, texts.name, missing, int(texts.is_in(missing).sum())))
     if guessed:
-        notify(
-            NumberGuessed(
-                table.place(texts.index_of(guessed[0]) or 0, texts.name),
-                guessed[0],
-                values[guessed[0]],
-            )
-        )
+        place = table.place(texts.index_of(guessed[0]) or 0, texts.name)
+        notify(NumberGuessed(place, guessed[0], values[guessed[0]]))
     return np.array([values.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)
 
 

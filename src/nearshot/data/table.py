@@ -84,10 +84,9 @@ class Table:
     def __getstate__(self) -> dict[str, Any]:
         """Another machine cannot open our paths, so it is sent the files themselves."""
         wanted = set(self.frame.to_series()) if self.images else set()
+        own = {digest: image for digest, image in self.images.items() if digest in wanted}
         images = {
-            k: io.BytesIO(v.read_bytes()) if isinstance(v, Path) else v
-            for k, v in self.images.items()
-            if k in wanted
+            k: io.BytesIO(v.read_bytes()) if isinstance(v, Path) else v for k, v in own.items()
         }
         return vars(self) | {"images": images, "objects": {}}
 

@@ -98,8 +98,6 @@ def _connect(path: Path | None) -> sqlite3.Connection:
 
 
 def _bytes_in_use(database: sqlite3.Connection) -> int:
-    pages, free, size = (
-        int(database.execute(f"PRAGMA {name}").fetchone()[0])
-        for name in ("page_count", "freelist_count", "page_size")
-    )
+    query = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    pages, free, size = database.execute(query).fetchall()[0]
     return (pages - free) * size

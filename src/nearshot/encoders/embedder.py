@@ -34,13 +34,8 @@ class Embedder:
     def identify(self, kind: Literal["text", "image"], name: str) -> EncoderIdentity:
         encoder = find_encoder(kind, name, self.device, None)
         files = encoder.files
-        return EncoderIdentity(
-            kind=kind,
-            name=encoder.name,
-            commit=files.commit,
-            fingerprint=files.fingerprint,
-            reading=encoder.reading,
-        )
+        weights = {"commit": files.commit, "fingerprint": files.fingerprint}
+        return EncoderIdentity(kind=kind, name=encoder.name, reading=encoder.reading, **weights)
 
     def encoder(self, identity: EncoderIdentity) -> Encoder:
         """The very weights that the examples were encoded with, even if the hub has newer ones."""
@@ -64,7 +59,6 @@ class Embedder:
         if new := [content for content in contents if content not in self.used]:
             encoder = self.encoder(identity)
             encoder.review(new, place)
-            self.used |= encoder.encode(
-                {content: images.get(content, content) for content in new}, self.cache
-            )
+            items = {content: images.get(content, content) for content in new}
+            self.used |= encoder.encode(items, self.cache)
         return identity.reading.split(np.stack([self.used[content] for content in contents]))

@@ -50,9 +50,8 @@ class ImageEncoder(Encoder):
     def middle_and_last(self, item: Any) -> tuple[Tensor, Tensor]:
         """The mean state of the patches halfway through the model, and the usual vector."""
         output = self._run(item, output_hidden_states=True)
-        return output.hidden_states[len(output.hidden_states) // 2][0, 1:].mean(
-            dim=0
-        ).cpu(), _pooled(output)
+        middle = output.hidden_states[len(output.hidden_states) // 2]
+        return middle[0, 1:].mean(dim=0).cpu(), _pooled(output)
 
     def _run(self, item: Any, **options: bool) -> Any:
         with LOADING:

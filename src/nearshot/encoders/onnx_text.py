@@ -25,9 +25,8 @@ class OnnxTextEncoder(TextEncoder):
     @classmethod
     def accepts(cls, name: str) -> bool:
         folder = Path(name).expanduser()
-        return name in _NAMES or (
-            (folder / _ONNX_FILE).exists() and not any(folder.glob("*.safetensors"))
-        )
+        is_onnx = (folder / _ONNX_FILE).exists() and not any(folder.glob("*.safetensors"))
+        return is_onnx or name in _NAMES
 
     def __init__(self, name: str, device: str, commit: str | None) -> None:
         from tokenizers import Tokenizer

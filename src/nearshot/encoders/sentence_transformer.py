@@ -19,9 +19,8 @@ from nearshot.wording import quote
 
 class SentenceTransformerEncoder(TextEncoder):
     def __init__(self, name: str, device: str, commit: str | None) -> None:
-        library = import_extra(
-            "sentence_transformers", extra="text", purpose=f"The encoder {quote(name, 200)}"
-        )
+        purpose = f"The encoder {quote(name, 200)}"
+        library = import_extra("sentence_transformers", extra="text", purpose=purpose)
         self.name = name
         if "/" not in name and not Path(name).is_dir():
             name = f"sentence-transformers/{name}"
@@ -74,6 +73,5 @@ def _refuse_foreign_code(folder: Path, name: str) -> None:
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise unusable(name, error) from error
     if foreign:
-        raise unusable(
-            name, ValueError(f"it needs code of its own, {foreign[0]}, which is never run.")
-        )
+        reason = f"it needs code of its own, {foreign[0]}, which is never run."
+        raise unusable(name, ValueError(reason))

@@ -145,9 +145,8 @@ class InContextEstimator(BaseEstimator):
         if self.__sklearn_is_fitted__():
             self._model = self._model.plus(*self._more(X, y), expected)
         else:
-            self._model = fit(
-                self._options(), Given(table := as_table(X), self._y(y, table)), expected
-            )
+            table = as_table(X)
+            self._model = fit(self._options(), Given(table, self._y(y, table)), expected)
         return self
 
     def _y(self, y: Any, table: Table) -> NDArray[Any]:

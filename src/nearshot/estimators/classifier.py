@@ -62,12 +62,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
         They may bring new classes. `classes` names others, which have no example yet.
         """
-        expected = (
-            None
-            if classes is None
-            else self.kind.checked(as_vector(list(classes), len(classes), "classes"))
-        )
-        return self._partial_fit(X, y, expected)
+        if classes is not None:
+            classes = self.kind.checked(as_vector(list(classes), len(classes), "classes"))
+        return self._partial_fit(X, y, classes)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Calibrated probabilities, in the order of `classes_`."""

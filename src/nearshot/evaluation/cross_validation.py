@@ -50,10 +50,8 @@ def try_on(
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
         y = model.given.y[to_numpy(examples.positions)]
         for name, peer in target.baselines(standardised=examples.layout.n_plain > 0).items():
-            is_constant = (y == y[0]).all()
-            predictions[name] = (
-                y[[0] * len(truth)] if is_constant else peer.fit(x, y).predict(queries)
-            )
+            is_flat = (y == y[0]).all()
+            predictions[name] = y[[0] * len(truth)] if is_flat else peer.fit(x, y).predict(queries)
     assessed = target.assess(truth, ours.scores, ours.calibration, ours.distances)
     return OutOfFold(positions, truth, predictions, assessed, target)
 
@@ -72,9 +70,8 @@ def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
             ".",
         )
     examples, given = model.examples, model.given
-    folds = to_numpy(
-        examples.folds(n_folds).where(examples.can_hold_out, -1)[examples.positions.argsort()]
-    )
+    by_content = examples.folds(n_folds).where(examples.can_hold_out, -1)
+    folds = to_numpy(by_content[examples.positions.argsort()])
     if lone := int((folds < 0).sum()):
         notify(NotScored(lone, "as the only example of its class"))
 
@@ -82,9 +79,8 @@ def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
     with progress("Cross-validating", len(numbers)) as advance, collected():
         for fold in numbers:
             rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
-            found.append(
-                try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=part == 1)
-            )
+            table, truth = given.table.take(rows), given.y[rows]
+            found.append(try_on(rest, table, truth, rows, baselines=part == 1))
             advance(1)
     return replace(join(found), n_folds=len(numbers))
 

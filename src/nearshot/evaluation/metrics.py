@@ -24,9 +24,8 @@ def calibration(found: OutOfFold) -> dict[str, float]:
 
 def suspects(found: OutOfFold) -> NDArray[np.int64]:
     """Places in `found` of the tenth that is likeliest to be mislabelled, the likeliest first."""
-    return np.argsort(-found.assessed["suspicion"], kind="stable")[
-        : max(10, len(found.truth) // 10)
-    ]
+    order = np.argsort(-found.assessed["suspicion"], kind="stable")
+    return order[: max(10, len(order) // 10)]
 
 
 def gain_from_more(fewer: OutOfFold, more: OutOfFold) -> Score:

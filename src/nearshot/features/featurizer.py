@@ -65,9 +65,8 @@ class Featurizer:
         columns = infer_columns(rows, keep=keep, encode_text=encoder != "none")
         raw, owners = _read_plain(columns, rows)
         if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
-            return cls(columns, None, Layout(tuple(owners), (), ((0, raw.shape[1]),))), _join(
-                raw, [], embedder
-            )
+            layout = Layout(tuple(owners), (), ((0, raw.shape[1]),))
+            return cls(columns, None, layout), _join(raw, [], embedder)
 
         levels = [bool(columns and isinstance(columns[i], CategoryColumn)) for i in owners]
         scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool) & (encoder != "none"))
@@ -75,13 +74,11 @@ class Featurizer:
         shared += [shared[index] for index in scaling.flagged]
         owners += [owners[index] for index in scaling.flagged]
         plain = Layout(tuple(owners), tuple(np.unique(shared, return_inverse=True)[1].tolist()))
-        identity = (
-            embedder.identify(encoded[0].kind, encoder) if (encoded := _encoded(columns)) else None
-        )
+        encoded = _encoded(columns)
+        identity = embedder.identify(encoded[0].kind, encoder) if encoded else None
         blocks = cls(columns, scaling, plain, identity)._encode(rows, embedder)
-        return cls(columns, scaling, _extend(plain, blocks), identity), _join(
-            scaling.apply(raw), blocks, embedder
-        )
+        x = _join(scaling.apply(raw), blocks, embedder)
+        return cls(columns, scaling, _extend(plain, blocks), identity), x
 
     def transform(self, rows: Table, embedder: Embedder) -> Tensor:
         rows = self._matched(rows)
@@ -95,12 +92,9 @@ class Featurizer:
         if self.encoder is None or encoder in ("auto", self.encoder.name):
             return self
         if encoder == "none":
-            raise InputError(
-                f"This was made with the encoder {quote(self.encoder.name)}, not none."
-            )
-        return replace(
-            self, encoder=self.encoder.model_copy(update={"name": encoder, "commit": None})
-        )
+            raise InputError(f"This needs the encoder {quote(self.encoder.name)}, not none.")
+        moved = self.encoder.model_copy(update={"name": encoder, "commit": None})
+        return replace(self, encoder=moved)
 
     def check(self, rows: Table) -> None:
         """Refuse a missing column, or a cell that is not of its column's kind."""
@@ -136,11 +130,7 @@ def _extend(layout: Layout, blocks: list[_Block]) -> Layout:
 
 
 def _join(plain: NDArray[Any], blocks: list[_Block], embedder: Embedder) -> Tensor:
-    x = (
-        np.hstack([plain, *(vectors for *_, vectors in blocks)], dtype=np.float64)
-        if blocks
-        else plain
-    )
+    x = np.hstack([plain, *(block[2] for block in blocks)], dtype=float) if blocks else plain
     x = x if x.shape[1] else np.zeros((len(x), 1), x.dtype)  # Attention needs something to compare.
     return torch.as_tensor(np.require(x, requirements=["C", "W"]), device=embedder.device)
 
@@ -161,6 +151,4 @@ def _read_plain(columns: tuple[Column, ...] | None, rows: Table) -> tuple[NDArra
 
 
 def _has_unit_rows(raw: NDArray[Any]) -> bool:
-    return bool(np.all(np.abs(np.einsum("ij,ij->i", raw, raw) - 1) < 1e-3)) and bool(
-        (raw % 1).any()
-    )
+    return bool(np.all(np.abs(np.einsum("ij,ij->i", raw, raw) - 1) < 1e-3) and (raw % 1).any())

@@ -169,9 +169,8 @@ def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
         spellings = texts.drop_nulls().unique().to_list()
         if holds_numbers(column) or {text.casefold() for text in spellings} == set(numbers.TRUTHS):
             mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
-            return NumberColumn(
-                name=name, decimal_mark=mark, percent=numbers.has_percent_signs(column)
-            )
+            percent = numbers.has_percent_signs(column)
+            return NumberColumn(name=name, decimal_mark=mark, percent=percent)
         if mostly(texts.drop_nulls(), dates.readings):
             return _date_column(table, name, _date_order(table, name, spellings))
         unit = numbers.shared_unit(texts)

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from nearshot.errors import InputError, NearshotError
@@ -52,10 +51,7 @@ def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def write_container(path: Path, contents: Contents) -> None:
     """The same contents always give the same bytes."""
     header = json.dumps(contents.header, sort_keys=True).encode()
-    own = {
-        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for name, tensor in contents.tensors.items()
-    }
+    own = {k: v.detach().cpu().contiguous().clone() for k, v in contents.tensors.items()}
     body = b"".join([_LENGTH.pack(len(header)), header, safetensors.torch.save(own)])
     with replacing(path) as file:
         file.write(_PREAMBLE.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(body).digest()))

@@ -58,12 +58,8 @@ def read(request: Request) -> Iterator[Table]:
         ):
             if not raw:
                 refuse_repeats(list(map(unguard, table.frame.columns)), str(path))
-                table = replace(
-                    table,
-                    cells=pl.DataFrame(
-                        [unguard_column(c).alias(unguard(c.name)) for c in table.frame]
-                    ),
-                )
+                columns = [unguard_column(c).alias(unguard(c.name)) for c in table.frame]
+                table = replace(table, cells=pl.DataFrame(columns))
             mark = mark if number else _decimal_mark(table, separator)
             yield replace(table, decimal_mark=mark)
 
@@ -91,22 +87,16 @@ def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
     """The one that uncovers the expected column names, and then gives the most even rows."""
 
     def merit(separator: str) -> tuple[int, int, bool, int]:
-        top = islice(
-            _records(io.StringIO(text, newline=""), _Dialect(separator), strict=False),
-            HEADER_SEARCH_ROWS,
-        )
+        lines = io.StringIO(text, newline="")
+        top = islice(_records(lines, _Dialect(separator), strict=False), HEADER_SEARCH_ROWS)
         records = [record for record in top if record.width] or [Record(1, [])]
         header = max(records, key=lambda record: (record.mentions(expected), len(record.cells)))
         widths = Counter(len(record.cells) for record in records)
         width = len(header.cells) if header.mentions(expected) else widths.most_common(1)[0][0]
         if width == 1 and separator != _NO_SEPARATOR:
             return -1, -1, False, 0
-        return (
-            header.mentions(expected),
-            widths[width] if width > 1 else 0,
-            separator == likely,
-            width,
-        )
+        even_rows = widths[width] if width > 1 else 0
+        return header.mentions(expected), even_rows, separator == likely, width
 
     return max(_SEPARATORS, key=merit)
 
@@ -155,10 +145,8 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
     if not doubtful or any("," in cell for cell in doubtful):
         return "," if doubtful else None
     # Whole hundreds beside 1.200 suggest that its point marks thousands.
-    has_hundreds = any(
-        column.is_in(doubtful).any() and column.str.contains(r"^\d{3}$").any()
-        for column in table.frame
-    )
+    columns = (column for column in table.frame if column.is_in(doubtful).any())
+    has_hundreds = any(column.str.contains(r"^\d{3}$").any() for column in columns)
     mark = "," if has_hundreds else "."
     notify(NumberGuessed(table.source, doubtful[0], readings(doubtful[0])[mark]))
     return mark

@@ -30,9 +30,6 @@ def _changed(column: pl.Series, change: Callable[[str], str]) -> pl.Series:
     if column.dtype != pl.String:
         return column
     is_plain_number = column.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    cells = (
-        column.filter(column.str.contains("^" + _FORMULA.pattern) & ~is_plain_number)
-        .unique()
-        .to_list()
-    )
+    suspect = column.str.contains("^" + _FORMULA.pattern) & ~is_plain_number
+    cells = column.filter(suspect).unique().to_list()
     return column.replace(cells, list(map(change, cells))) if cells else column

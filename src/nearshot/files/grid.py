@@ -109,11 +109,8 @@ def tables_under(
         cells = list(zip(*(record.cells for record in body), strict=True)) or [()] * len(names)
         columns = list(map(column_from_cells, names, cells))
         if unused is None:  # A margin: no name and no values.
-            unused = {
-                c.name
-                for c, title in zip(columns, titles, strict=True)
-                if not title and not c.count()
-            }
+            untitled = (c for c, title in zip(columns, titles, strict=True) if not title)
+            unused = {column.name for column in untitled if not column.count()}
         if late := [c.name for c in columns if c.name in unused and c.count()]:
             raise InputError(f"{source}: {late[0]} has values, far down, but no name. Give it one.")
         lines = np.array([record.line for record in body], dtype=np.int64)

@@ -41,11 +41,8 @@ def list_images(folder: Path) -> list[Path]:
             broken.append(path)
     for skipped, kind in ((other, "other file"), (broken, "broken image")):
         if skipped:
-            notify(
-                FilesSkipped(
-                    folder, count(len(skipped), kind), [p.relative_to(folder) for p in skipped]
-                )
-            )
+            paths = [path.relative_to(folder) for path in skipped]
+            notify(FilesSkipped(folder, count(len(paths), kind), paths))
     if not found:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
     return found

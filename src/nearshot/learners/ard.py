@@ -38,11 +38,8 @@ def determine_relevance(learner: FunctionalGD, context: Context, search: Search)
     gradient = _GRADIENTS[search.objective]
     sds = {"log_scale": search.scale_sd, "log_weight": search.weight_sd}
     sds |= {"log_decay": search.decay_sd, "log_column_scales": search.column_sd}
-    tuned = [
-        (value, sds[kind])
-        for name, value in learner.named_parameters()
-        if (kind := name.rpartition(".")[2]) in sds
-    ]
+    kinds = ((name.rpartition(".")[2], value) for name, value in learner.named_parameters())
+    tuned = [(value, sds[kind]) for kind, value in kinds if kind in sds]
     values = [value for value, _ in tuned]
     precision = torch.cat([torch.full_like(v, sd**-2).flatten() for v, sd in tuned])
     start = point = torch.nn.utils.parameters_to_vector(values).detach()

@@ -43,11 +43,8 @@ LEARNERS: dict[str, type[Learner]] = {
 def describe(learner: Learner) -> dict[str, Any]:
     """What rebuilds the learner, together with its `state_dict`."""
     name = name_of(learner, LEARNERS)
-    return {
-        "name": name,
-        "settings": learner.spec.model_dump(mode="json"),
-        "shape": list(learner.shape),
-    }
+    settings = learner.spec.model_dump(mode="json")
+    return {"name": name, "settings": settings, "shape": list(learner.shape)}
 
 
 def rebuild(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Learner:

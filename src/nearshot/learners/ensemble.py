@@ -24,15 +24,9 @@ class Ensemble(AdditiveLearner):
 
     def __init__(self, spec: Spec, shape: Shape, members: Sequence[FunctionalGD] = ()) -> None:
         super().__init__(spec, shape)
-        self.member_list = nn.ModuleList(
-            members
-            or [
-                (LandmarkDescent if isinstance(one, LandmarkDescent.Spec) else FunctionalGD)(
-                    one, shape
-                )
-                for one in spec.members
-            ]
-        )
+        kinds = {FunctionalGD.Spec: FunctionalGD, LandmarkDescent.Spec: LandmarkDescent}
+        built = members or [kinds[type(member)](member, shape) for member in spec.members]
+        self.member_list = nn.ModuleList(built)
         self.log_shares = parameter(torch.zeros(len(spec.members)))
 
     @classmethod
@@ -54,13 +48,10 @@ class Ensemble(AdditiveLearner):
         return {f"{i}/{name}": part for i, (m, s) in each for name, part in m.solution(s).items()}
 
     def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Any]:
-        return [
-            member.resume(
-                context,
-                {k.partition("/")[2]: v for k, v in solution.items() if k.startswith(f"{i}/")},
-            )
-            for i, member in enumerate(self.members)
-        ]
+        own: list[dict[str, Tensor]] = [{} for _ in self.members]
+        for key, part in solution.items():
+            own[int(key.partition("/")[0])][key.partition("/")[2]] = part
+        return [m.resume(context, parts) for m, parts in zip(self.members, own, strict=True)]
 
     def predict(self, state: list[Any], x: Tensor) -> Tensor:
         return self.average([m.predict(s, x) for m, s in zip(self.members, state, strict=True)])

@@ -94,9 +94,8 @@ class Metric(nn.Module):
         sizes = labels.bincount()[:, None]
         within = x - (x.new_zeros(len(sizes), x.shape[1]).index_add(0, labels, x) / sizes)[labels]
         spreads, axes = torch.linalg.eigh(within.mT @ within / len(x))
-        basis = (
-            axes / (spreads.clamp_min(0) + shrinkage * spreads.mean() + 1e-12).sqrt()
-        ) @ axes.mT
+        shrunk = spreads.clamp_min(0) + shrinkage * spreads.mean() + 1e-12
+        basis = (axes / shrunk.sqrt()) @ axes.mT
         size = ((x - x.mean(dim=0)) @ basis).square().sum(dim=-1).mean().sqrt()
         self.centre, self.basis = x.mean(dim=0), basis / size
 

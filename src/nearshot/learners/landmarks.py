@@ -93,11 +93,8 @@ class LandmarkDescent(FunctionalGD):
         return {"coefficients": state.landmarks.coefficients, "root": state.root}
 
     def resume(self, context: Context, solution: dict[str, Tensor]) -> Routed:
-        return Routed(
-            Expansion(self._landmarks(context)[1], solution["coefficients"]),
-            solution["root"],
-            context,
-        )
+        landmarks = Expansion(self._landmarks(context)[1], solution["coefficients"])
+        return Routed(landmarks, solution["root"], context)
 
     def _landmarks(self, context: Context) -> tuple[Tensor, list[Tensor]]:
         x = self.with_anchors(context.take(slice(self.spec.landmarks)))[0]
@@ -119,7 +116,5 @@ def gram(rows: Tensor) -> Tensor:
         return rows.mT @ rows
     left, right = rows[..., :half], rows[..., half:]
     across = right.mT @ left
-    return torch.cat(
-        [torch.cat([gram(left), across.mT], dim=-1), torch.cat([across, gram(right)], dim=-1)],
-        dim=-2,
-    )
+    top = torch.cat([gram(left), across.mT], dim=-1)
+    return torch.cat([top, torch.cat([across, gram(right)], dim=-1)], dim=-2)

@@ -83,9 +83,8 @@ def condition(
     corner.diagonal().add_(learner.decay / weight[old:, 0])
     root = pad(known.root, (0, len(corner), 0, len(corner)))
     root[old:, :old], root.diagonal()[old:] = -across @ known.root, 1
-    root[old:] = torch.linalg.solve_triangular(
-        torch.linalg.cholesky(corner), root[old:], upper=False
-    )
+    lower = torch.linalg.cholesky(corner)
+    root[old:] = torch.linalg.solve_triangular(lower, root[old:], upper=False)
 
     new = root[old:]
     residuals = new @ (y - known.bias) - torch.linalg.multi_dot([new, x, mean.weight])
@@ -97,10 +96,8 @@ def condition(
     own, sizes = slice(learner.spec.anchors, None), group.bincount()[:, None]
     parts = [context.y, coefficients[own], root[:, own].mT]
     if len(sizes) < len(group):
-        parts = [
-            part.new_zeros(len(sizes), part.shape[1]).index_add(0, group, part) for part in parts
-        ]
-    held_out = parts[0] / sizes - parts[1] / parts[2].square().sum(dim=1, keepdim=True)
+        parts = [z.new_zeros(len(sizes), z.shape[1]).index_add(0, group, z) for z in parts]
+    held_out = parts[0] / sizes - parts[1] / parts[2].norm(dim=1, keepdim=True) ** 2
     return Expansion(keys, coefficients), held_out, Factor(root, solved, known.bias)
 
 
@@ -109,9 +106,8 @@ def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tenso
     solved, seen = solve(learner, context), learner.with_anchors(context)[0]
     across = learner.attention_matrix(x, [head(seen) for head in learner.heads])
     among = learner.attention_matrix(x, [head(x) for head in learner.heads])
-    return learner.start(
-        x
-    ) + across @ solved.coefficients, among - across @ solved.inverse @ across.mT
+    output = learner.start(x) + across @ solved.coefficients
+    return output, among - across @ solved.inverse @ across.mT
 
 
 def evidence_gradient(solved: Solved) -> Tensor:

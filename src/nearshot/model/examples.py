@@ -99,9 +99,8 @@ class Examples:
 
     def take(self, keep: Tensor) -> "Examples":
         group = self.group[keep].unique(return_inverse=True)[1]
-        return replace(
-            self, x=self.x[keep], y=self.y[keep], positions=self.positions[keep], group=group
-        )
+        x, y, positions = self.x[keep], self.y[keep], self.positions[keep]
+        return replace(self, x=x, y=y, positions=positions, group=group)
 
     def places_in_stratum(self) -> Tensor:
         """How many earlier groups each example's stratum has. Copies share a place."""

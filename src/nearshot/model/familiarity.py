@@ -81,9 +81,8 @@ def _centres(x: Tensor, examples: Examples, first: slice) -> tuple[Tensor, Tenso
     """Each stratum's centre, and the first examples' held-out squared distances to the nearest."""
     _, labels, sizes = examples.strata.unique(return_inverse=True, return_counts=True)
     centres = x.new_zeros(len(sizes), x.shape[1]).index_add(0, labels, x) / sizes[:, None]
-    _, pair, copies = (examples.group * len(sizes) + labels).unique(
-        return_inverse=True, return_counts=True
-    )
+    pairs = examples.group * len(sizes) + labels
+    _, pair, copies = pairs.unique(return_inverse=True, return_counts=True)
     own, copies = labels[first], copies[pair[first]]
     squares, rows = squared_distances(x[first], centres), torch.arange(len(own))
     # Taking k of n rows away moves their centre off by n/(n − k).

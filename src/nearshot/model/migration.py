@@ -43,10 +43,6 @@ def _add_constants(saved: Contents) -> None:
         # Trusted class names are the first member's first anchors, and alone tilt its prior mean.
         tilt = tensors.get("learner/member_list.0.start.weight", torch.zeros(1))
         trust = tensors["learner/member_list.0.anchor_weight"][0].item() if tilt.any() else 0
-        header["recipe"] = {
-            "name": name,
-            "settings": {},
-            "name_trust": trust,
-            "tuned_on": len(header["y"]),
-        }
+        tuning = {"name_trust": trust, "tuned_on": len(header["y"])}
+        header["recipe"] = {"name": name, "settings": {}, **tuning}
     tensors |= {k: torch.tensor(v, dtype=torch.float64) for k, v in constants.items()}

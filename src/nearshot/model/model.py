@@ -92,14 +92,12 @@ class Model(Tuned):
         old, options, recipe = self.examples, self.options, self.recipe
         table, embedder = matched(table, self.given.table), options.embedder(self.given.vectors)
         x, given = self._features(table, embedder), self.given.plus(table, y, options.kind)
-        target = recipe.target(
-            options.kind, options.kind.joined(y, expected), given.name, old.target
-        )
+        values = options.kind.joined(y, expected)
+        target = recipe.target(options.kind, values, given.name, old.target)
         coded, n = torch.tensor(target.encode(given.y)), len(given.y)
         # Subsets and landmarks are the first examples, so a large context is mixed again at times.
-        is_due = (
-            n > recipe.spec.familiarity.most_held_out and n // _MIX_EVERY > len(old) // _MIX_EVERY
-        )
+        is_large = n > recipe.spec.familiarity.most_held_out
+        is_due = is_large and n // _MIX_EVERY > len(old) // _MIX_EVERY
         if can_extend := target is old.target and not is_due:
             examples = old.plus(x, coded[len(old) :])
             can_extend = examples.group[: len(old)].equal(old.group)

@@ -40,11 +40,8 @@ def put_table(saved: Contents, name: str, table: Table) -> None:
         saved.tensors[name] = torch.tensor(table.matrix)
         return
     columns = [_cells(column) for column in table.frame.get_columns()]
-    saved.header[name] = {
-        "layout": table.form,
-        "decimal_mark": table.decimal_mark,
-        "columns": columns,
-    }
+    about = {"layout": table.form, "decimal_mark": table.decimal_mark}
+    saved.header[name] = about | {"columns": columns}
 
 
 def get_table(saved: Contents, name: str) -> Table:
@@ -61,10 +58,8 @@ def put_numbers(saved: Contents, name: str, fields: Mapping[str, Any]) -> None:
     """Numbers, arrays and tensors alike become tensors. None is left out."""
     for key, value in fields.items():
         if value is not None:
-            is_number = isinstance(value, int | float)
-            saved.tensors[f"{name}/{key}"] = torch.as_tensor(
-                value, dtype=torch.float64 if is_number else None
-            )
+            dtype = torch.float64 if isinstance(value, int | float) else None
+            saved.tensors[f"{name}/{key}"] = torch.as_tensor(value, dtype=dtype)
 
 
 def get_numbers(saved: Contents, name: str, device: str = "cpu") -> dict[str, Any]:
@@ -84,9 +79,7 @@ def put_core(
         "layout": asdict(featurizer.layout),
         "encoder": encoder and encoder.model_dump(),
     }
-    saved.header["classes"] = (
-        None if not target or target.labels is None else target.labels.tolist()
-    )
+    saved.header["classes"] = np.asarray(target and target.labels).tolist()
     put_numbers(saved, "scaling", vars(featurizer.scaling) if featurizer.scaling else {})
     put_numbers(saved, "calibration", vars(calibration))
     saved.put("learner", Contents(describe(learner), dict(learner.state_dict())))

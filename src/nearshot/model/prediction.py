@@ -67,10 +67,8 @@ class Prediction:
         """Of these values, one for each row; by default, of the predicted ones."""
         x, examples, solution = self.x, self.model.examples, self.model.solution
         y = self._decided() if of is None else torch.tensor(self.target.encode(of))
-        direction, (slope, offset) = (
-            self.target.direction(y).to(x),
-            self.calibration.line_at(self.outputs),
-        )
+        direction = self.target.direction(y).to(x)
+        slope, offset = self.calibration.line_at(self.outputs)
         size, dtype = max(256, _PAIRS_PER_STRIP // len(examples)), solution.learner.dtype
         strips = [
             solution.learner.attribute(solution.state, rows.to(dtype), toward.to(dtype))
@@ -78,22 +76,19 @@ class Prediction:
         ]
         base, contributions = (torch.cat(parts).to(x.dtype) for parts in zip(*strips, strict=True))
         score, base = (direction * self.scores).sum(dim=-1), base + (direction * offset).sum(dim=-1)
-        return Explanation(
-            *map(to_numpy, (score, base, contributions[:, examples.positions.argsort()]))
-        )
+        contributions = contributions[:, examples.positions.argsort()]
+        return Explanation(*map(to_numpy, (score, base, contributions)))
 
     def columns(
         self, probabilities: bool = False, explain: int = 0, level: float = 0.9
     ) -> pl.DataFrame:
         """What `nearshot predict` adds to each row."""
-        columns: dict[str, Any] = {
-            "prediction": self.target.typed(self.values(), self.model.shown["label"])
-        }
+        values = self.target.typed(self.values(), self.model.shown["label"])
+        columns: dict[str, Any] = {"prediction": values}
         columns |= self.uncertainty(level) | {"familiarity": self.familiarity()}
         if probabilities:
-            columns |= {
-                f"p:{name}": p for name, p in self.target.probabilities(self.scores).items()
-            }
+            chances = self.target.probabilities(self.scores)
+            columns |= {f"p:{label}": column for label, column in chances.items()}
         if self.model.recipe.certifies:
             columns["certified"] = self.certified()
         if explain:

@@ -14,7 +14,6 @@ from nearshot.files.container import Contents, open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.migration import migrated
 from nearshot.model.parts import get_core, get_table, put_core, put_table
-from nearshot.wording import count
 
 
 class Gain(Settings):
@@ -35,16 +34,9 @@ class Gain(Settings):
         return (lead if self.measure == "accuracy" else -lead) > self.error
 
     def __str__(self) -> str:
-        units = count(
-            self.held_out,
-            "held-out group" if self.unit == "groups" else "held-out class",
-            f"held-out {self.unit}",
-        )
-        verdict = (
-            "Pretraining helps."
-            if self.helps
-            else "There is no clear gain: keep the default learner."
-        )
+        units = f"{self.held_out:,} held-out {self.unit}"
+        otherwise = "There is no clear gain: keep the default learner."
+        verdict = "Pretraining helps." if self.helps else otherwise
         return (
             f"On {units} ({self.episode}), {self.measure} went from {self.before:.4g} to "
             f"{self.after:.4g}, give or take {self.error:.2g}. {verdict}"

@@ -40,16 +40,12 @@ def save_model(model: Model, path: Path) -> None:
     if recipe.pretrained:
         saved.put("pretrained", recipe.pretrained.contents())
     _put_given(saved, model.given)
-    parts.put_core(
-        saved, model.featurizer, solution.learner, model.examples.target, solution.calibration
-    )
+    parts.put_core(saved, model.featurizer, solution.learner, examples.target, solution.calibration)
     parts.put_numbers(saved, "solution", solution.learner.solution(solution.state))
-    parts.put_numbers(
-        saved, "order", {"rows": examples.positions, "group": examples.group, "target": examples.y}
-    )
-    parts.put_numbers(
-        saved, "familiarity", vars(model.familiarity) | {"keys": None, "nearest": None}
-    )
+    order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
+    parts.put_numbers(saved, "order", order)
+    distances = vars(model.familiarity) | {"keys": None, "nearest": None}
+    parts.put_numbers(saved, "familiarity", distances)
     if len(examples) > model.tuning.n_examples:
         # Cells of several batches may no longer read as each did alone.
         saved.tensors["order/x"] = examples.x
@@ -60,22 +56,17 @@ def load_saved(
     path: Path, encoder: str = "auto", device: str = "cpu", cache: bool = True
 ) -> Model | PretrainedLearner:
     check_device(device)
-    machine = {"device": device, "cache": cache} | (
-        {} if encoder == "auto" else {"encoder": encoder}
-    )
+    moved = {} if encoder == "auto" else {"encoder": encoder}
     with open_container(path, "model", "learner") as saved, collected():
         if migrated(saved).header["kind"] == "learner":
             return PretrainedLearner.of(saved)
-        _try_out(model := _model(saved, encoder, machine))
+        _try_out(model := _model(saved, encoder, moved | {"device": device, "cache": cache}))
         return model
 
 
 def _model(saved: Contents, encoder: str, machine: dict[str, Any]) -> Model:
-    choices, about, device = (
-        saved.header["choices"] | machine,
-        saved.header["recipe"],
-        machine["device"],
-    )
+    choices, about = saved.header["choices"] | machine, saved.header["recipe"]
+    device = choices["device"]
     featurizer, learner, target, calibration = parts.get_core(saved, choices.pop("task"), device)
     name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
     pretrained = PretrainedLearner.of(saved.get("pretrained")) if name == "pretrained" else None
@@ -84,19 +75,16 @@ def _model(saved: Contents, encoder: str, machine: dict[str, Any]) -> Model:
     recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
     featurizer, given, layout = featurizer.through(encoder), _given(saved), featurizer.layout
 
-    order = parts.get_numbers(saved, "order", device)
+    names = ("order", "solution", "familiarity")
+    order, solved, distances = (parts.get_numbers(saved, name, device) for name in names)
     if (x := order.get("x")) is None:
         x = featurizer.transform(given.table, options.embedder(given.vectors))
         x = recipe.view(x, layout)[order["rows"]]
     examples = Examples(x, order["target"], order["rows"], order["group"], target, layout)
-    state = learner.resume(
-        examples.context_for(learner), parts.get_numbers(saved, "solution", device)
-    )
+    state = learner.resume(examples.context_for(learner), solved)
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
     tuning = Tuning(tuned, int(about["tuned_on"]), float(about["name_trust"]))
-    familiarity = Familiarity(
-        layout.without_openings(x), **parts.get_numbers(saved, "familiarity", device)
-    )
+    familiarity = Familiarity(layout.without_openings(x), **distances)
     solution = Solution(learner, state, calibration)
     return Model(options, recipe, featurizer, tuning, given, examples, solution, familiarity)
 
@@ -130,6 +118,5 @@ def _given(saved: Contents) -> Given:
         provenance = Provenance(header["target"], parts.get_table(saved, "provenance").frame)
     embeddings = saved.tensors.get("embeddings", torch.zeros(0)).numpy()
     vectors = dict(zip(header["encoded"], embeddings, strict=True))
-    return Given(
-        parts.get_table(saved, "rows"), parts.as_array(header["y"]), unlabelled, vectors, provenance
-    )
+    table, y = parts.get_table(saved, "rows"), parts.as_array(header["y"])
+    return Given(table, y, unlabelled, vectors, provenance)

@@ -78,19 +78,10 @@ class Across:
         return self.for_use(_as_descent(self._train(rows, *stop, None).learner()))
 
     def _train(self, rows: Tensor, start: float, steps: int | None, measure: Measure | None) -> Run:
-        plan = self.plan(rows) | {
-            "seeds": (self.seed,),
-            "precision": "float64",
-            "device": self.device,
-            "clip": 1,
-        }
+        plan = self.plan(rows) | {"seeds": (self.seed,), "precision": "float64", "clip": 1}
         plan |= {"reports": 8} if steps is None else {"steps": steps}
-        return train(
-            lambda seed: self.build(rows, start),
-            self.task(rows),
-            Plan.model_validate(plan),
-            measure=measure,
-        )
+        checked = Plan.model_validate(plan | {"device": self.device})
+        return train(lambda _: self.build(rows, start), self.task(rows), checked, measure=measure)
 
     def default_outputs(self, episode: Episode, target: Target) -> Tensor:
         """What the default recipe answers, tuned on each episode's own examples."""
@@ -117,9 +108,7 @@ class Across:
 
     def numbered(self, rows: Tensor) -> Tensor:
         """The rows' units, numbered by first appearance, so that their names do not matter."""
-        _, first, index = np.unique(
-            self.units[rows].numpy(), return_index=True, return_inverse=True
-        )
+        _, first, index = np.unique(self.units[rows], return_index=True, return_inverse=True)
         return torch.tensor(first.argsort().argsort()[index])
 
 

@@ -35,13 +35,8 @@ class AcrossClasses(Across):
     def plan(self, rows: Tensor) -> dict[str, Any]:
         ways, smallest = self._ways(rows), int(self.numbered(rows).bincount().min())
         shots = min(_MOST_SHOTS, smallest // 2)
-        sizes = {
-            "n_context": ways * shots,
-            "shortest_context": ways,
-            "n_query": ways * shots,
-            "batch": 8,
-        }
-        return sizes | {"steps": 120, "learning_rate": 0.03, "loss": "cross-entropy"}
+        sizes = {"n_context": ways * shots, "shortest_context": ways, "n_query": ways * shots}
+        return sizes | {"steps": 120, "batch": 8, "learning_rate": 0.03, "loss": "cross-entropy"}
 
     def build(self, rows: Tensor, start: float) -> FunctionalGD:
         layout, labels = self.examples.layout, self.numbered(rows)
@@ -59,18 +54,14 @@ class AcrossClasses(Across):
 
     def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
         ways, count = self._ways(rows), 40 if self.examples.layout.n_plain else 150
-        episode = self.task(rows).sample(
-            count, ways, self.plan(rows)["n_query"], generator=seeded(self.seed)
-        )
+        n_query = self.plan(rows)["n_query"]
+        episode = self.task(rows).sample(count, ways, n_query, generator=seeded(self.seed))
         output, truth = outputs(self.for_use(learner), episode), episode.query_y.argmax(dim=-1)
-        before, after = (
-            (found.argmax(dim=-1) == truth).double().mean(dim=-1)
-            for found in (self.default_outputs(episode, Classes(np.arange(ways))), output)
-        )
+        usual = self.default_outputs(episode, Classes(np.arange(ways)))
+        before, after = ((z.argmax(dim=-1) == truth).double().mean(dim=-1) for z in (usual, output))
         prior = _prior(ways)
-        scaling, _ = TemperatureScaling.fit(
-            output.flatten(0, 1), truth.flatten(), torch.ones(ways), prior
-        )
+        even = torch.ones(ways)
+        scaling, _ = TemperatureScaling.fit(output.flatten(0, 1), truth.flatten(), even, prior)
         # Kept as a multiple of the prior's, since later tasks have other numbers of classes.
         relative = replace(scaling, temperature=scaling.temperature / prior.temperature)
         return self.gain(rows, f"{ways} at a time, one example each", before, after), relative

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nearshot.core.calibration import Calibration
 from nearshot.core.episodes import Episode
+from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Shape
 from nearshot.data.targets.target import HeldOut
 from nearshot.learners.ard import starting_scale
@@ -22,6 +23,7 @@ from nearshot.tasks.task import Task, seeded
 from nearshot.training.scoring import outputs
 
 _USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
+_KERNELS: tuple[KernelName, ...] = ("linear", "rbf")
 
 
 class AcrossGroups(Across):
@@ -32,37 +34,23 @@ class AcrossGroups(Across):
 
     def task(self, rows: Tensor) -> Task:
         mean, size = self._units_of_y()
-        return GroupEpisodes(
-            self.examples.x[rows],
-            (self.examples.context.y[rows] - mean) / size,
-            self.numbered(rows),
-        )
+        y = (self.examples.context.y[rows] - mean) / size
+        return GroupEpisodes(self.examples.x[rows], y, self.numbered(rows))
 
     def plan(self, rows: Tensor) -> dict[str, Any]:
         longest = min(2 * _USUAL_EXAMPLES, int(self.numbered(rows).bincount().median()) * 2 // 3)
-        sizes = {
-            "n_context": longest,
-            "shortest_context": max(1, longest // 5),
-            "n_query": 32,
-            "batch": 32,
-        }
-        return sizes | {"steps": 500, "learning_rate": 0.015, "loss": "square"}
+        sizes = {"n_context": longest, "shortest_context": max(1, longest // 5), "n_query": 32}
+        return sizes | {"steps": 500, "batch": 32, "learning_rate": 0.015, "loss": "square"}
 
     def build(self, rows: Tensor, start: float) -> FunctionalGD:
         x, layout = self.examples.x[rows], self.examples.layout
         # A head with no features weighs all of a group's rows alike: it is the group's offset.
         heads = [HeadSpec(span=(0, 0), weight=0.3)]
         if layout.n_plain:
-            shared: dict[str, Any] = {
-                "span": (0, layout.n_plain),
-                "columns": layout.scales,
-                "weight": 0.1,
-            }
+            shared: dict[str, Any] = {"span": (0, layout.n_plain), "columns": layout.scales}
             plain = x[:, : layout.n_plain]
-            heads += [
-                HeadSpec(kernel=k, scale=starting_scale(k, plain), **shared)
-                for k in ("linear", "rbf")
-            ]
+            scales = {kernel: starting_scale(kernel, plain) for kernel in _KERNELS}
+            heads += [HeadSpec(kernel=k, scale=s, weight=0.1, **shared) for k, s in scales.items()]
         heads += [HeadSpec(scale=0.75, weight=0.3, span=span) for span in layout.embeddings]
         mean, size = self._units_of_y()
         y = (self.examples.context.y[rows] - mean) / size
@@ -78,12 +66,8 @@ class AcrossGroups(Across):
         x, y, generator = self.examples.x[rows], self.examples.context.y[rows], seeded(self.seed)
         learner = self.for_use(learner)
         groups = (units.bincount() > n).nonzero()[:_MOST_JUDGED, 0]
-        each = [
-            GroupEpisodes(x[units == g], y[units == g], units[units == g]).sample(
-                1, n, 100, generator=generator
-            )
-            for g in groups
-        ]
+        own = (GroupEpisodes(x[units == g], y[units == g], units[units == g]) for g in groups)
+        each = [group.sample(1, n, 100, generator=generator) for group in own]
         episode = Episode.of(*map(torch.cat, zip(*(one.tensors for one in each), strict=True)))
         before, after = (
             (output - episode.query_y).square().sum(dim=-1).mean(dim=-1)

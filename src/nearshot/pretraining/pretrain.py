@@ -64,9 +64,8 @@ def pretrain(
         column = Table(column_from_cells("y", y.tolist()).to_frame())
         task = TASK_WITHOUT_GROUPS if are_names else infer_task(column, "y")
     kind, kept = find_target(task), (keep,) if isinstance(keep, str) else tuple(keep or ())
-    options = Options(
-        kind, Default(), encoder, keep=kept, device=device, seed=seed_from(random_state)
-    )
+    seed = seed_from(random_state)
+    options = Options(kind, Default(), encoder, keep=kept, device=device, seed=seed)
     if groups is not None:
         names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
         groups = group_names(Table(names.to_frame()), "groups")
@@ -82,9 +81,7 @@ def pretrained(
     """`columns` are all that later examples may have, whether or not they are features."""
     target, seed = options.kind.of(given.y, given.name), options.seed
     y = torch.tensor(target.encode(given.y))
-    units = (
-        target.strata(y).numpy() if groups is None else np.unique(groups, return_inverse=True)[1]
-    )
+    units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
     if groups is None and not units.any():
         raise InputError(f"Pretraining for {target.task} needs groups of rows: pass ", _GROUPS, ".")
     featurizer, x = Featurizer.fit(given.table, options.encoder, options.keep, options.embedder())
@@ -92,9 +89,8 @@ def pretrained(
         raise InputError("No column varies, so there is nothing to pretrain on.")
     examples = Examples.arrange(x.cpu().double(), y, target, featurizer.layout, seed)
     units = units[examples.positions.numpy()]
-    method = (AcrossClasses if groups is None else AcrossGroups)(
-        examples, torch.tensor(units), seed, options.device
-    )
+    kind = AcrossClasses if groups is None else AcrossGroups
+    method = kind(examples, torch.tensor(units), seed, options.device)
 
     with torch.no_grad():
         training, validation, held_out = _split(units, method.fewest_rows, method.unit, seed)
@@ -104,9 +100,8 @@ def pretrained(
     blank = replace(columns.take(np.arange(0)).detached(), source="", lines=None)
     settings = options.recipe.spec.model_dump(include={"embedding_temperature"})
     shared = None if groups is None else target
-    return PretrainedLearner(
-        gain, target.task, blank, settings, featurizer, learner, shared, calibration
-    )
+    about = (gain, target.task, blank, settings)
+    return PretrainedLearner(*about, featurizer, learner, shared, calibration)
 
 
 def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> list[torch.Tensor]:
@@ -121,9 +116,7 @@ def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> 
         )
     if small := len(found) - len(usable):
         notify(TooSmallToPretrain(small, name, fewest_rows))
-    usable, share = (
-        np.random.default_rng(seed).permutation(usable),
-        max(2, round(0.2 * len(usable))),
-    )
+    usable = np.random.default_rng(seed).permutation(usable)
+    share = max(2, round(0.2 * len(usable)))
     parts = usable[2 * share :], usable[share : 2 * share], usable[:share]
     return [torch.tensor(np.isin(units, part)) for part in parts]

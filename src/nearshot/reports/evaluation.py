@@ -56,21 +56,15 @@ def write_evaluation(path: Path, study: Study) -> None:
 
 def _error_bars(found: list[Score]) -> dict[str, Any]:
     value, low, high = np.transpose(found)
-    return {
-        "y": value,
-        "yerr": np.maximum([value - low, high - value], 0),
-        "marker": "o",
-        "capsize": 2,
-    }
+    below_and_above = np.maximum([value - low, high - value], 0)
+    return {"y": value, "yerr": below_and_above, "marker": "o", "capsize": 2}
 
 
 def _growth(study: Study, measure: str) -> dict[str, Any]:
     by_part = {**study.smaller, 1.0: study.tested}
     figure, (axes,) = panels(1)
-    axes.errorbar(
-        [100 * part for part in by_part],
-        **_error_bars([scores(t, 0)[OURS][measure] for t in by_part.values()]),
-    )
+    found = [scores(tested, 0)[OURS][measure] for tested in by_part.values()]
+    axes.errorbar([100 * part for part in by_part], **_error_bars(found))
     axes.set(xlabel="share of the examples used (%)", ylabel=metric_name(measure), xlim=(0, 105))
     gain = gain_from_more(study.smaller[0.5], study.tested)
     return {"figure": png(figure), "measure": metric_name(measure), "gain": gain}
@@ -81,11 +75,8 @@ def _confidence(tested: OutOfFold) -> dict[str, Any]:
     figure, (reliability, trade) = panels(2)
     bins = np.array_split(np.argsort(confidence), min(10, max(1, len(right) // 15)))
     reliability.plot([0, 1], [0, 1], "k--", lw=0.8, label="exactly right")
-    reliability.errorbar(
-        [confidence[rows].mean() for rows in bins],
-        **_error_bars([share(right[rows]) for rows in bins]),
-        label="these rows",
-    )
+    bars = _error_bars([share(right[rows]) for rows in bins])
+    reliability.errorbar([confidence[rows].mean() for rows in bins], **bars, label="these rows")
     reliability.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.02), ylim=(0, 1.02))
     reliability.legend(loc="lower right")
     kept = np.arange(1, len(right) + 1)
@@ -94,23 +85,14 @@ def _confidence(tested: OutOfFold) -> dict[str, Any]:
         xlabel="share of rows kept, most confident first (%)", ylabel="accuracy of those kept"
     )
     gap = confidence.mean() - right.mean()
-    return {
-        **calibration(tested),
-        "accuracy": right.mean(),
-        "bias": gap
-        if abs(gap) > max(0.03, 2 * (confidence - right).std() / len(right) ** 0.5)
-        else 0,
-        "figure": png(figure),
-        "thresholds": [
-            [
-                f"{least:g}" if least else "any",
-                f"{rows.mean():.0%}",
-                score_text(*share(right[rows])),
-            ]
-            for least in _THRESHOLDS
-            if (rows := confidence >= least).any()
-        ],
-    }
+    noise = max(0.03, 2 * (confidence - right).std() / len(right) ** 0.5)
+    thresholds = [
+        [f"{least:g}" if least else "any", f"{rows.mean():.0%}", score_text(*share(right[rows]))]
+        for least in _THRESHOLDS
+        if (rows := confidence >= least).any()
+    ]
+    found = {"accuracy": right.mean(), "bias": gap if abs(gap) > noise else 0}
+    return calibration(tested) | found | {"figure": png(figure), "thresholds": thresholds}
 
 
 def _confusions(tested: OutOfFold) -> dict[str, Any]:
@@ -151,13 +133,9 @@ _SECTIONS = {
 
 
 def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
-    found = []
+    found, predicted = [], tested.predictions[OURS]
     for place in suspects(tested)[:_MOST_SUSPECTS]:
-        row = (
-            tested.truth[place],
-            tested.predictions[OURS][place],
-            tested.assessed["suspicion"][place],
-        )
+        row = [column[place] for column in (tested.truth, predicted, tested.assessed["suspicion"])]
         if cells := tested.target.suspect(*row):
             example = shown.row(int(tested.positions[place]), named=True)
             thumbnail = "path" in example and _thumbnail(Path(example["path"]))

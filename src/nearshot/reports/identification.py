@@ -40,21 +40,11 @@ def write_identification(
                 "Effective weights: how far an answer moves when one example's label does.",
             ),
         ]
-    header = [
-        "Candidate",
-        "Settings",
-        *(measure.replace("_", ", ").capitalize() for measure in MEASURES),
-    ]
+    header = ["Candidate", "Settings", *(m.replace("_", ", ").capitalize() for m in MEASURES)]
     page = folder / "identify.html"
-    write_page(
-        page,
-        "identification.html",
-        title="Which algorithm did this model learn?",
-        summary=result.summary,
-        header=header,
-        rows=agreement_rows(result),
-        figures=figures,
-    )
+    title = "Which algorithm did this model learn?"
+    table = {"header": header, "rows": agreement_rows(result), "figures": figures}
+    write_page(page, "identification.html", title=title, summary=result.summary, **table)
     return page
 
 
@@ -66,29 +56,15 @@ def _emphasis(name: str) -> dict[str, Any]:
 def _course(history: dict[str, Any], beside: dict[str, Any], colours: dict[str, str]) -> Figure:
     figure, (training, length) = panels(2)
     for name, values in history["agreement"].items():
-        training.plot(
-            history["steps"],
-            np.maximum(1 - np.array(values), 1e-6),
-            "o-",
-            color=colours[name],
-            label=name,
-        )
+        missed = np.maximum(1 - np.array(values), 1e-6)
+        training.plot(history["steps"], missed, "o-", color=colours[name], label=name)
     training.set(xlabel="training step", ylabel="share of the answers missed", yscale="log")
     for name, errors in beside["errors"].items():
-        length.plot(
-            beside["lengths"],
-            errors,
-            "o-",
-            color=colours[name],
-            label="the model" if name == "model" else None,
-            **_emphasis(name),
-        )
+        style: Any = _emphasis(name) | {"label": "the model" if name == "model" else None}
+        length.plot(beside["lengths"], errors, "o-", color=colours[name], **style)
     length.axvline(beside["trained_length"], color="grey", ls=":", label="trained length")
-    length.set(
-        xlabel="prompt length",
-        ylabel="squared error",
-        ylim=(0, 1.5 * max(beside["errors"]["model"]) or None),
-    )
+    top = 1.5 * max(beside["errors"]["model"]) or None
+    length.set(xlabel="prompt length", ylabel="squared error", ylim=(0, top))
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 
@@ -96,14 +72,8 @@ def _course(history: dict[str, Any], beside: dict[str, Any], colours: dict[str, 
 def _weights(beside: dict[str, Any], colours: dict[str, str]) -> Figure:
     figure, (ranks, scatter, *rest) = panels(2 if beside["matrix"] is None else 3)
     for name, weights in beside["weights"].items():
-        ranks.plot(
-            np.arange(weights.shape[1]) + 1,
-            weights.mean(axis=0),
-            ".-",
-            color=colours[name],
-            label=name,
-            **_emphasis(name),
-        )
+        places, means = np.arange(weights.shape[1]) + 1, weights.mean(axis=0)
+        ranks.plot(places, means, ".-", color=colours[name], label=name, **_emphasis(name))
     ranks.set(xlabel="example, nearest first", ylabel="mean weight")
     ranks.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     ranks.legend()

@@ -51,10 +51,8 @@ class LinearRegression(FunctionTask):
     def labels(self, x: Tensor, generator: Generator) -> Tensor:
         if (size := self.spec.distinct_tasks) is None:
             return x @ self._weights(len(x), generator)
-        return (
-            x
-            @ self._weights(size, seeded(size))[torch.randint(size, (len(x),), generator=generator)]
-        )
+        chosen = torch.randint(size, (len(x),), generator=generator)
+        return x @ self._weights(size, seeded(size))[chosen]
 
 
 class NoisyLinearRegression(LinearRegression):
@@ -103,11 +101,8 @@ class ReluNetwork(FunctionTask):
 
     def labels(self, x: Tensor, generator: Generator) -> Tensor:
         hidden = (x @ self._weights(len(x), generator, self.spec.width)).relu()
-        return (
-            hidden
-            @ torch.randn(len(x), self.spec.width, 1, generator=generator)
-            * (2 / self.spec.width) ** 0.5
-        )
+        readout = torch.randn(len(x), self.spec.width, 1, generator=generator)
+        return hidden @ readout * (2 / self.spec.width) ** 0.5
 
 
 class DecisionTree(FunctionTask):

@@ -41,10 +41,8 @@ class SingleIndex(Task):
         index = x @ beta[..., None]
         degrees = range(spec.lowest_degree, spec.highest_degree + 1)
         # Heᵢ/√i! are orthonormal, so coefficients on the sphere give a link of unit variance.
-        basis = [
-            torch.special.hermite_polynomial_he(index, i) / math.factorial(i) ** 0.5
-            for i in degrees
-        ]
+        hermite = torch.special.hermite_polynomial_he
+        basis = [hermite(index, i) / math.factorial(i) ** 0.5 for i in degrees]
         y = torch.cat(basis, dim=-1) @ on_sphere(batch, len(basis), generator=generator)[..., None]
         signs = 2 * torch.randint(2, y.shape, generator=generator) - 1
         return Episode.split(x, y + spec.noise * signs, n_context)

@@ -79,12 +79,8 @@ def bilinear_ridge(features: Tensor, summaries: Tensor, targets: Tensor, penalty
 
     def operator(function: Callable[[Tensor], Tensor]) -> LinearOperator:
         def flat(vector: np.ndarray) -> np.ndarray:
-            return (
-                function(torch.tensor(vector).to(features).view(width, width))
-                .flatten()
-                .cpu()
-                .numpy()
-            )
+            matrix = torch.tensor(vector).to(features).view(width, width)
+            return function(matrix).flatten().cpu().numpy()
 
         return LinearOperator((width**2, width**2), flat, dtype=np.float64)
 

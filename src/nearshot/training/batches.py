@@ -25,11 +25,8 @@ class Batches:
             # Small prompts are drawn for several steps at once, or sampling would be mostly
             # overhead.
             numbers = plan.batch * (plan.n_context + plan.n_query) * sum(task.shape)
-            self._steps_per_block = (
-                1
-                if plan.shortest_context or plan.curriculum_steps
-                else max(1, _NUMBERS_PER_BLOCK // numbers)
-            )
+            varies = plan.shortest_context or plan.curriculum_steps
+            self._steps_per_block = 1 if varies else max(1, _NUMBERS_PER_BLOCK // numbers)
 
     def __getitem__(self, step: int) -> list[Tensor]:
         """Context x and y, and query x and y, each with the seeds along its first axis."""

@@ -73,10 +73,8 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
         while run.step < plan.steps:
             optimizer.zero_grad()
             (losses := losses_of(*team.share(batches[run.step]))).sum().backward()
-            losses, grads = (
-                losses.detach(),
-                [value.grad for value in parameters if value.grad is not None],
-            )
+            losses = losses.detach()
+            grads = [value.grad for value in parameters if value.grad is not None]
             team.average([losses, *grads])
             norms = torch.cat([grad.reshape(len(losses), -1) for grad in grads], dim=1).norm(dim=1)
             if not (losses + norms).isfinite().all():
@@ -113,11 +111,8 @@ def _loss_of_each_seed(run: Run) -> Callable[..., Tensor]:
     learner, loss = run.starts[0], LOSSES[run.plan.loss]
     # Frozen parameters and buffers may differ between seeds too.
     states = [start.state_dict() for start in run.starts]
-    fixed = {
-        name: torch.stack([s[name] for s in states])
-        for name in states[0]
-        if name not in run.weights
-    }
+    frozen = [name for name in states[0] if name not in run.weights]
+    fixed = {name: torch.stack([state[name] for state in states]) for name in frozen}
 
     def one(weights: Weights, x: Tensor, y: Tensor, query_x: Tensor, query_y: Tensor) -> Tensor:
         return loss(
@@ -128,15 +123,8 @@ def _loss_of_each_seed(run: Run) -> Callable[..., Tensor]:
         weights = run.weights | fixed
         if len(run.starts) > 1 and fits_one_tile(max(part.shape[-2] for part in batch)):
             return vmap(one)(weights, *batch)
-        return torch.stack(
-            [
-                one(
-                    {name: value[i] for name, value in weights.items()},
-                    *(part[i] for part in batch),
-                )
-                for i in range(len(run.starts))
-            ]
-        )
+        own = ({name: value[i] for name, value in weights.items()} for i in range(len(run.starts)))
+        return torch.stack([one(*seed) for seed in zip(own, *batch, strict=True)])
 
     return each
 
@@ -165,10 +153,8 @@ def _diverged(
     """Go back to the last weights whose loss and gradient were finite, and keep them."""
     index = int((~(losses + norms).isfinite()).nonzero()[0])
     what = "gradient" if losses[index].isfinite() else "loss"
-    message = (
-        f"Training diverged at step {run.step}: the {what} of seed {run.plan.seeds[index]} is not "
-        "finite."
-    )
+    seed = run.plan.seeds[index]
+    message = f"Training diverged at step {run.step}: the {what} of seed {seed} is not finite."
     run.step, run.weights = max(0, run.step - 1), last_good
     run.snapshots = {step: kept for step, kept in run.snapshots.items() if step <= run.step}
     run.history = [row for row in run.history if row["step"] <= run.step]

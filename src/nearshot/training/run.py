@@ -45,13 +45,9 @@ class Run:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
                 starts.append(build(seed).to(plan.device, getattr(torch, plan.precision)))
-        weights = {
-            name: torch.stack(
-                [start.get_parameter(name).detach() for start in starts]
-            ).requires_grad_()
-            for name, value in starts[0].named_parameters()
-            if value.requires_grad
-        }
+        trained = [name for name, value in starts[0].named_parameters() if value.requires_grad]
+        each = {name: [start.get_parameter(name).detach() for start in starts] for name in trained}
+        weights = {name: torch.stack(values).requires_grad_() for name, values in each.items()}
         description = about | {
             "plan": plan.model_dump(mode="json", exclude={"device"}),
             "learner": name_of(starts[0], LEARNERS),
@@ -90,21 +86,14 @@ class Run:
             tensors |= prefixed(f"snapshots/{step}", weights)
         for index, state in self.optimizer_state.items():
             tensors |= prefixed(f"optimizer/{index}", state)
-        header = {
-            "kind": "checkpoint",
-            "description": self.description,
-            "step": self.step,
-            "history": self.history,
-            "snapshots": list(self.snapshots),
-        }
+        header = {"kind": "checkpoint", "description": self.description, "step": self.step}
+        header |= {"history": self.history, "snapshots": list(self.snapshots)}
         write_container(folder / CHECKPOINT, Contents(header, tensors))
         self.write_metrics(folder)
 
     def write_metrics(self, folder: Path) -> None:
-        write_whole(
-            folder / METRICS,
-            "".join(json.dumps(row, sort_keys=True) + "\n" for row in self.history),
-        )
+        lines = (json.dumps(row, sort_keys=True) + "\n" for row in self.history)
+        write_whole(folder / METRICS, "".join(lines))
 
     def resume(self, folder: Path) -> None:
         with open_container(folder / CHECKPOINT, "checkpoint") as saved:

@@ -85,11 +85,8 @@ def jobs(document: Mapping[str, Any]) -> list[Job]:
 
 def _sweeps(document: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
     """A setting that is a list by nature, such as seeds, is swept by a list of lists."""
-    specs: list[type[Settings]] = [
-        Plan,
-        *(kind.Spec for kind in LEARNERS.values()),
-        *(kind.Spec for kind in TASKS.values()),
-    ]
+    kinds: list[Any] = [*LEARNERS.values(), *TASKS.values()]
+    specs = [Plan, *(kind.Spec for kind in kinds)]
     lists = {
         name
         for spec in specs
@@ -140,11 +137,8 @@ def checking(section: str, spec: type[Settings] = Settings) -> Iterator[None]:
         first = error.errors()[0]
         key = ".".join(map(str, (section, *first["loc"])))
         if first["type"] == "extra_forbidden":
-            hint = (
-                suggestion(str(first["loc"][-1]), spec.model_fields)
-                if len(first["loc"]) == 1
-                else ""
-            )
+            is_top = len(first["loc"]) == 1
+            hint = suggestion(str(first["loc"][-1]), spec.model_fields) if is_top else ""
             raise InputError(f"There is no setting {key}. {hint}") from error
         raise InputError(f"{key}: {first['msg'].removeprefix('Value error, ')}.") from error
     except (ValueError, RuntimeError, IndexError, AssertionError) as error:
@@ -154,10 +148,8 @@ def checking(section: str, spec: type[Settings] = Settings) -> Iterator[None]:
 def _try_out(job: Job) -> None:
     """Refuse sizes that cannot fit, then run the learner once on a short prompt of each kind."""
     plan, shape = job.plan, job.task.shape
-    longest = (
-        max([plan.n_context, *(shift.n_context or 0 for shift in job.shifts.values())])
-        + plan.n_query
-    )
+    lengths = [plan.n_context, *(shift.n_context or 0 for shift in job.shifts.values())]
+    longest = max(lengths) + plan.n_query
     if longest > _LONGEST_PROMPT:
         raise InputError(
             f"A prompt would have {longest:,} rows, and the limit is {_LONGEST_PROMPT:,}."

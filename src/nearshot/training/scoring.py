@@ -27,12 +27,8 @@ def loss(learner: Learner, episode: Episode, name: Loss) -> float:
 
 
 def accuracy(learner: Learner, episode: Episode) -> float:
-    return (
-        (argmax_head(outputs(learner, episode)) == argmax_head(episode.query_y))
-        .float()
-        .mean()
-        .item()
-    )
+    right = argmax_head(outputs(learner, episode)) == argmax_head(episode.query_y)
+    return right.float().mean().item()
 
 
 def squared_error(learner: Learner, episode: Episode) -> float:

@@ -72,11 +72,8 @@ def _run_in_scratch(
 
 
 def _files_in(folder: Path) -> dict[str, bytes]:
-    return {
-        name: (folder / name).read_bytes()
-        for name in (CHECKPOINT, METRICS)
-        if (folder / name).exists()
-    }
+    paths = (folder / CHECKPOINT, folder / METRICS)
+    return {path.name: path.read_bytes() for path in paths if path.exists()}
 
 
 def results_table(rows: list[dict[str, Any]]) -> pl.DataFrame:
@@ -90,11 +87,8 @@ def job_name(job: Job) -> str:
         for key, value in job.swept.items()
     )
     safe = re.sub(r"[^\w.,=+-]+", "_", name)
-    return (
-        name
-        if safe == name and len(name) <= 100
-        else f"{safe[:80]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    )
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return name if safe == name and len(name) <= 100 else f"{safe[:80]}-{digest}"
 
 
 def run_job(job: Job, folder: Path) -> list[dict[str, Any]]:

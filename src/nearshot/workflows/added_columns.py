@@ -65,9 +65,8 @@ def in_place(
 
     A class that a group lacks has chance 0.
     """
-    frame = pl.concat(answers, how="diagonal_relaxed").with_columns(
-        pl.selectors.starts_with("p:").fill_null(0)
-    )
+    frame = pl.concat(answers, how="diagonal_relaxed")
+    frame = frame.with_columns(pl.selectors.starts_with("p:").fill_null(0))
     places = np.full(n_rows, len(frame))
     places[np.concatenate(rows)] = np.arange(len(frame))
     return frame.vstack(frame.clear(1))[places]

@@ -71,13 +71,10 @@ def stream_dataset(
     path: Path, options: DataOptions, expected: Collection[str], cells_at_once: int | None
 ) -> Iterator[Dataset]:
     if is_container(path):
-        raise InputError(
-            f"{path} is a saved model or learner, where a table or a folder is needed."
-        )
+        raise InputError(f"{path} is a saved model or learner, where data is needed.")
     if not path.is_dir():
-        chunks = read_chunks(
-            path, cells_at_once, expected=expected, sheet=options.sheet, raw=options.raw
-        )
+        reading = {"expected": expected, "sheet": options.sheet, "raw": options.raw}
+        chunks = read_chunks(path, cells_at_once, **reading)
         yield from (Dataset(table, table) for table in chunks)
         return
     paths = list_images(path)
@@ -124,9 +121,8 @@ def _with_target(path: Path, options: DataOptions, expected: list[str]) -> tuple
 
 
 def _labelled(data: Dataset, target: str, options: Options, exact: bool, known: Any) -> Labelled:
-    y, has = options.kind.read(
-        data.cells, target, exact=exact, known=() if known is None else known
-    )
+    known = () if known is None else known
+    y, has = options.kind.read(data.cells, target, exact=exact, known=known)
     if not has.any():
         raise InputError(f"{data.cells.source} has no examples: no value in {quote(target)}.")
     return Labelled(data, target, options, np.flatnonzero(has), y[has])

@@ -7,15 +7,8 @@ from typing import Any
 import polars as pl
 
 from nearshot.errors import InputError
-from nearshot.evaluation.cross_validation import (
-    NotScored,
-    OutOfFold,
-    can_cross_validate,
-    cross_validate,
-    join,
-    refit,
-    try_on,
-)
+from nearshot.evaluation import cross_validation as cv
+from nearshot.evaluation.cross_validation import NotScored, OutOfFold
 from nearshot.evaluation.metrics import calibration, scores, suspects
 from nearshot.files.atomic import check_output
 from nearshot.notices import notify
@@ -42,9 +35,8 @@ class Evaluation:
         self._labelled = read_examples(examples, options)
         self._test = read_test(test, options, self._labelled) if test else None
         scored = self._test or self._labelled
-        self._shares = list(
-            fit_shares(self._labelled, scored.data.take(scored.positions), options.group)
-        )
+        queries = scored.data.take(scored.positions)
+        self._shares = list(fit_shares(self._labelled, queries, options.group))
         self._found = self._run(1.0)
         if report:
             self._write_report(report)
@@ -100,24 +92,23 @@ class Evaluation:
             return self._cross_validated(part)
         found = []
         for _, whole, rows in self._shares:
-            model, table = whole if part == 1 else refit(whole, part), test.features.take(rows)
-            found.append(try_on(model, table, test.y[rows], rows, baselines=part == 1))
-        return join(found)
+            model, table = whole if part == 1 else cv.refit(whole, part), test.features.take(rows)
+            found.append(cv.try_on(model, table, test.y[rows], rows, baselines=part == 1))
+        return cv.join(found)
 
     def _cross_validated(self, part: float) -> OutOfFold:
         parts, unscored, everyone = [], 0, self._labelled.positions
         for own, model, rows in self._shares:
             # A group that had to borrow all the examples has no task of its own to score.
             has_borrowed = len(own.y) == len(everyone) != len(rows)
-            if self._options.group and (has_borrowed or not can_cross_validate(model)):
+            if self._options.group and (has_borrowed or not cv.can_cross_validate(model)):
                 unscored += len(own.y) * (not has_borrowed)
                 continue
-            found = cross_validate(model, self._folds, part)
-            parts.append(
-                replace(found, positions=everyone.searchsorted(own.positions[found.positions]))
-            )
+            found = cv.cross_validate(model, self._folds, part)
+            places = everyone.searchsorted(own.positions[found.positions])
+            parts.append(replace(found, positions=places))
         if not parts:
             raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
         if unscored:
             notify(NotScored(unscored, "in groups too small to hold one out"))
-        return join(parts)
+        return cv.join(parts)

@@ -34,11 +34,8 @@ def fit_shares(
     examples: Labelled, queries: Dataset, group: str | None, adapt: bool = False
 ) -> Iterator[Share]:
     """Each model that the queries need, with the rows that it is to answer."""
-    parts = (
-        _by_group(examples, queries, group)
-        if group
-        else [(examples, np.arange(len(queries.cells)))]
-    )
+    everyone = [(examples, np.arange(len(queries.cells)))]
+    parts = _by_group(examples, queries, group) if group else everyone
     with progress("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
         for own, rows in parts:
             pool = queries.features.take(rows) if adapt else None
@@ -55,9 +52,8 @@ def _by_group(
         notify(SpelledAlike(examples.data.cells.source, column, alike, "groups"))
     parts, lacking, pretrained = [], [], examples.options.recipe.pretrained
     for name in np.unique(asked).tolist():
-        own = replace(
-            examples, positions=examples.positions[known == name], y=examples.y[known == name]
-        )
+        its = known == name
+        own = replace(examples, positions=examples.positions[its], y=examples.y[its])
         if examples.options.kind.can_learn(own.y) or (
             len(own.y) and pretrained and pretrained.target
         ):

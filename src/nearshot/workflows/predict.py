@@ -54,13 +54,10 @@ class Answering:
         self, examples: Path, queries: Path | None, as_json: bool = False
     ) -> Generator[pl.DataFrame, None, None]:
         """Each stretch of the queries' own cells, with the answers beside them."""
-        if self.explain < 0 or not 0 < self.level < 1:
-            raise InputError(
-                Option("explain"),
-                " must be 0 or more, and ",
-                Option("level"),
-                " must lie between 0 and 1.",
-            )
+        if self.explain < 0:
+            raise InputError(Option("explain"), " must be 0 or more.")
+        if not 0 < self.level < 1:
+            raise InputError(Option("level"), " must lie between 0 and 1.")
         with spread_over(self.cluster) as mapper:
             source = self._from_saved if is_container(examples) else self._from_examples
             target, stretches = source(examples, queries, mapper)
@@ -75,9 +72,8 @@ class Answering:
         columns = labelled.data.cells.frame.columns
         chunks = self._queries(queries, columns) if queries else iter([labelled.data])
         if queries and not (self.adapt or group):
-            return labelled.target, self._stream(
-                fit(labelled.options, labelled.given()), chunks, mapper
-            )
+            model = fit(labelled.options, labelled.given())
+            return labelled.target, self._stream(model, chunks, mapper)
 
         data = next(chunks)
         asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.positions)
@@ -100,11 +96,8 @@ class Answering:
         options = self.options
         model = load_saved(path, options.encoder, options.device, not options.no_cache)
         if isinstance(model, PretrainedLearner):
-            raise InputError(
-                f"{path} is a pretrained learner. Give it examples, and pass it as ",
-                Option("learner"),
-                ".",
-            )
+            problem = f"{path} is a pretrained learner. Give it examples, and pass it as "
+            raise InputError(problem, Option("learner"), ".")
         if queries is None:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
         if changed := [

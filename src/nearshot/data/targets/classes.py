@@ -110,9 +110,7 @@ class Classes(Target):
         if len(labels := np.unique(y)) < 2:
             raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
         hint = ClassesAreNumbers(len(labels))
-        is_numeric = len(labels) >= _SUSPICIOUSLY_MANY and all(
-            map(readings, map(spell, labels[:100]))
-        )
+        is_numeric = len(labels) >= _SUSPICIOUSLY_MANY and all(readings(spell(c)) for c in labels)
         limits.CLASSES.check(len(labels), name, *(hint.words() if is_numeric else ()))
         if is_numeric:
             notify(hint)
@@ -126,10 +124,8 @@ class Classes(Target):
     def shared_with(self, y: Array) -> Self:
         spelled = list(map(spell, self.labels.tolist()))
         if unknown := sorted(set(map(spell, y.tolist())) - set(spelled)):
-            raise InputError(
-                f"The learner was pretrained on the classes {listing(spelled)}, "
-                f"not {listing(unknown)}."
-            )
+            known = f"The learner was pretrained on the classes {listing(spelled)}"
+            raise InputError(f"{known}, not {listing(unknown)}.")
         return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
 
     @property

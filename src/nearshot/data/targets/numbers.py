@@ -75,9 +75,7 @@ class Numbers(Target):
     ) -> dict[str, Array]:
         """The suspicion is the row's error, in half-widths of its interval."""
         with collected():  # Too few examples for a level is part of what is measured.
-            halves = {
-                level: self.decode(calibration.half_widths(distances, level)) for level in LEVELS
-            }
+            halves = {at: self.decode(calibration.half_widths(distances, at)) for at in LEVELS}
         errors = np.abs(truth - self.decode(scores[:, 0]))
         covered = {f"covered {level}": errors <= half for level, half in halves.items()}
         return covered | {"suspicion": errors / np.maximum(halves[LEVEL], 1e-300)}

@@ -26,6 +26,4 @@ def find_recipe(learner: Any) -> Recipe:
         return RECIPES[learner]()
     if isinstance(learner, str | PathLike) and Path(learner).is_file():
         return find_recipe(load_learner(Path(learner)))
-    raise InputError(
-        f"The learner must be {listing(RECIPES)}, or a pretrained one's file, not {learner!r}."
-    )
+    raise InputError(f"The learner must be {listing(RECIPES)} or a file, not {learner!r}.")

@@ -126,9 +126,8 @@ class Default(Recipe):
 
     def _search(self, examples: Examples, grids: dict[str, Grid]) -> dict[str, float]:
         """The trust in names, and then each of these settings in turn."""
-        costs = {
-            name: dict(grid) for name, grid in ({"trust": self._trusts(examples)} | grids).items()
-        }
+        grids = {"trust": self._trusts(examples)} | grids
+        costs = {name: dict(grid) for name, grid in grids.items()}
         best = {name: next(iter(values)) for name, values in costs.items()}
         if all(len(values) == 1 for values in costs.values()):
             return best
@@ -156,9 +155,8 @@ class Default(Recipe):
         if len(examples) < 3 * len(examples.names):
             return self.spec.name_trusts
         first, (needed, price) = slice(self.spec.most_searched), self.spec.name_check
-        x, names = map(
-            examples.layout.without_openings, (examples.context.x[first], examples.names)
-        )
+        x = examples.layout.without_openings(examples.context.x[first])
+        names = examples.layout.without_openings(examples.names)
         nearness = (x - x.mean(dim=0)) @ (names - names.mean(dim=0)).mT
         own = nearness.gather(1, examples.y[first, None])
         standard_errors = own.mean() * len(own) ** 0.5 / nearness.std().clamp_min(1e-12)
@@ -192,18 +190,16 @@ class Default(Recipe):
         # Without its only example a class can still be found by its name, but by nothing else.
         usable = examples.can_hold_out[first] | (learner.spec.anchors > 0)
         held_out = HeldOut(outputs, examples.y[first], merged.y, usable, examples.counts)
-        return target.loss(
-            held_out, self.spec.prior(self.spec.embedding_temperature, target.channels)
-        )
+        prior = self.spec.prior(self.spec.embedding_temperature, target.channels)
+        return target.loss(held_out, prior)
 
     def _column_member(self, member: ColumnMember, examples: Examples) -> FunctionalGD:
         spec, layout, context = self.spec, examples.layout, examples.merged()
         plain = context.x[:, : max(1, layout.n_plain)]
         is_wide = plain.shape[1] > spec.widest_for_l1
         is_narrow = 0 < layout.n_plain <= spec.widest_with_own_scales
-        kernels: list[KernelName] = [
-            "rbf" if is_wide and k == "laplacian" else k for k in member.kernels
-        ]
+        stand_ins: dict[KernelName, KernelName] = {"laplacian": "rbf"} if is_wide else {}
+        kernels = [stand_ins.get(kernel, kernel) for kernel in member.kernels]
         heads = [
             HeadSpec(
                 kernel=kernel,
@@ -235,26 +231,20 @@ class Default(Recipe):
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
         tuned, context, merged = tuning.learner.members, examples.context, examples.merged()
-        members = [
-            self._sized(
-                self._started(member, examples, 0 if i else tuning.name_trust), examples, len(tuned)
-            )
-            for i, member in enumerate(tuned)
-        ]
-        states: list[Any] = []
-        outputs, factors, known = [], [], iter(earlier.work if earlier else ())
-        for member in members:
+        members, outputs, factors, states = [], [], [], []
+        for place, known in enumerate((earlier and earlier.work) or [None] * len(tuned)):
+            member = self._started(tuned[place], examples, 0 if place else tuning.name_trust)
+            members.append(member := self._sized(member, examples, len(tuned)))
             if isinstance(member, LandmarkDescent):
                 merged = merged.take(slice(len(distances)))
-                states.append(member.condition(context))
-                outputs.append(member.leave_one_out(states[-1], merged))
+                state: Any = member.condition(context)
+                held_out = member.leave_one_out(state, merged)
             else:
-                state, held_out, factor = newton.condition(
-                    member, context, examples.group, next(known, None)
-                )
-                factors += [factor] * bool(earlier or len(examples) <= self.spec.most_remembered)
-                states.append(state)
-                outputs.append(held_out)
+                state, held_out, factor = newton.condition(member, context, examples.group, known)
+                if earlier or len(examples) <= self.spec.most_remembered:
+                    factors.append(factor)
+            states.append(state)
+            outputs.append(held_out)
         if merged.x[-1].equal(merged.x[0]) and (merged.x == merged.x[0]).all():
             # Nothing tells the rows apart, so each gets the mean, with or without itself.
             outputs = [context.y.mean(dim=0).expand_as(merged.y)] * len(members)
@@ -263,29 +253,24 @@ class Default(Recipe):
         learner = Ensemble.of(members, (errors + 1e-300).log() * -self._share_power(examples))
         held_out_rows = examples.held_out(learner.average(outputs), distances)
         prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
-        solution = Solution(
-            learner, states, examples.target.calibrate(held_out_rows, prior), tuple(factors)
-        )
+        calibration = examples.target.calibrate(held_out_rows, prior)
+        solution = Solution(learner, states, calibration, tuple(factors))
         if examples.pool is not None:
             solution = self._self_trained(solution, examples, examples.pool)
         return self._in_precision_of(examples, solution)
 
     def _started(self, tuned: FunctionalGD, examples: Examples, trust: float) -> FunctionalGD:
         """Names count twice: as one more example of each class, and in the prior mean."""
-        learner, context = (
-            newton.with_settings_of(tuned, examples.target.channels),
-            examples.context,
-        )
-        learner.start.set(mean := context.y.mean(dim=0))
+        learner = newton.with_settings_of(tuned, examples.target.channels)
+        learner.start.set(mean := examples.context.y.mean(dim=0))
         if (names := examples.names) is not None and trust:
             codes = examples.target.codes(torch.arange(len(names), device=names.device))
             learner.add_anchors(names, codes, trust)
             layout, directions = examples.layout, torch.zeros_like(names.mT)
             plain = layout.without_openings(names - names.mean(dim=0)).mT
-            directions[: len(plain)] = plain * (
-                trust * self.spec.name_share / len(layout.embeddings)
-            )
-            learner.start.set(mean - context.x.mean(dim=0) @ directions, directions)
+            share = trust * self.spec.name_share / len(layout.embeddings)
+            directions[: len(plain)] = plain * share
+            learner.start.set(mean - examples.context.x.mean(dim=0) @ directions, directions)
         return learner
 
     def _sized(self, learner: FunctionalGD, examples: Examples, sharing: int) -> FunctionalGD:
@@ -322,9 +307,8 @@ class Default(Recipe):
 
     def self_trains(self, examples: Examples) -> bool:
         is_exact = len(examples) <= self.spec.most_exact
-        return (
-            is_exact and isinstance(examples.target, Classes) and bool(examples.layout.embeddings)
-        )
+        has_embeddings = bool(examples.layout.embeddings)
+        return is_exact and has_embeddings and isinstance(examples.target, Classes)
 
     def _self_trained(self, solution: Solution, examples: Examples, pool: Tensor) -> Solution:
         learner, states, scaling = solution.learner, solution.state, solution.calibration
@@ -337,9 +321,8 @@ class Default(Recipe):
         learner = Ensemble.of(learner.members, learner.log_shares)
         states = [first.condition(examples.context), *states[1:]]
         stretch = matching_stretch(before, scaling(learner.predict(states, pool)))
-        scaling = replace(
-            scaling, temperature=scaling.temperature * stretch, bias=scaling.bias * stretch
-        )
+        temperature, bias = scaling.temperature * stretch, scaling.bias * stretch
+        scaling = replace(scaling, temperature=temperature, bias=bias)
         return solution._replace(learner=learner, state=states, calibration=scaling)
 
     def _in_precision_of(self, examples: Examples, solution: Solution) -> Solution:

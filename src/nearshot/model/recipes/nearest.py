@@ -47,15 +47,11 @@ class Nearest(Recipe):
     ) -> Solution:
         x, target, first = examples.x, examples.target, examples.first_of_group[: len(distances)]
         learner = DiagonalAttention(tuning.learner.spec, Shape(x.shape[1], target.channels)).to(x)
-        _, index = nearest_keys(
-            x[first], x, query_group=examples.group[first], key_group=examples.group
-        )
+        group = examples.group
+        _, index = nearest_keys(x[first], x, query_group=group[first], key_group=group)
         held_out = examples.held_out(target.codes(examples.y[index]), distances)
-        line = (
-            self.spec.column_temperature
-            if held_out.usable.any()
-            else (math.log(target.channels + 1), 0)
-        )
+        one_shot = (math.log(target.channels + 1), 0)
+        line = self.spec.column_temperature if held_out.usable.any() else one_shot
         calibration = target.calibrate(held_out, self.spec.prior(line, target.channels))
         return Solution(learner, learner.condition(examples.context_for(learner)), calibration)
 

@@ -30,10 +30,8 @@ class _Pretrained(Default):
     def target(
         self, kind: type[Target], y: NDArray[Any], name: str, known: Target | None = None
     ) -> Target:
-        if kind.task != self.pretrained.task:
-            raise InputError(
-                f"The learner was pretrained for {self.pretrained.task}, not {kind.task}."
-            )
+        if kind.task != (task := self.pretrained.task):
+            raise InputError(f"The learner was pretrained for {task}, not {kind.task}.")
         if self.pretrained.target:
             return (known or self.pretrained.target).shared_with(y)
         return super().target(kind, y, name, known)
