@@ -15,6 +15,7 @@ from nearshot import NearshotError, NearshotNotice
 from nearshot.data import dates
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
+from nearshot.files import text_files
 from nearshot.files.catalogue import read_chunks, write_table
 
 from support import read_table
@@ -213,3 +214,18 @@ def test_a_time_beyond_the_calendar_is_refused(kind, nested):
     (column.implode() if nested else column).to_frame().write_parquet("far.parquet")
     with pytest.raises(NearshotError, match="not a readable Parquet"):
         read_table(Path("far.parquet"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("sample", [2**25, 40, 44])
+def test_odd_text_keeps_its_encoding_wherever_the_sample_ends(encoding, sample, monkeypatch):
+    monkeypatch.setattr(text_files, "_SAMPLE", sample)
+    cells = ["the first row", "日本語 é", "½ €9 Zürich", "charset=latin-1"]
+    content = "text,label\n" + "".join(f"{cell},a\n" for cell in cells)
+    assert read(content.encode(encoding)).frame["text"].to_list() == cells
+
+
+def test_one_accent_far_down_a_windows_file_is_read():
+    content = "text,label\n" + "plain words,a\n" * 100_000 + "café,b\n"
+    with pytest.warns(NearshotNotice, match="Windows-1252"):
+        assert read(content.encode("cp1252")).frame["text"][-1] == "café"

@@ -51,11 +51,11 @@ class TextFile:
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
-        sample, rest = file.read(_SAMPLE), file.readline()
-    sample += rest + bytes(-len(rest) % 4)  # Up to a whole character, in any of them.
+        start, rest = file.read(_SAMPLE), file.readline()
+    sample = start + rest + bytes(-len(rest) % 4)  # Up to a whole character, in any of them.
     # Data is no prose, so nothing is refused for looking odd, and valid UTF-8 is taken at its word.
     found = from_bytes(
         sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    best = min(found, key=lambda one: one.encoding != "utf_8" or b"\0" in sample, default=None)
+    best = min(found, key=lambda one: one.encoding != "utf_8" or b"\0" in start, default=None)
     return "utf_8_sig" if best is None or best.encoding == "utf_8" else best.encoding
