@@ -1,6 +1,6 @@
 """Small saved files of every kind, and all that they answer.
 
-When the format changes, add a folder: python tests/released.py tests/fixtures/format-N/kinds
+When a new format is released, add a folder: python tests/released.py tests/fixtures/format-N/kinds
 The folders of earlier formats never change.
 """
 

@@ -3,9 +3,14 @@
 import inspect
 import json
 import re
+import shutil
 from importlib import import_module
+from pathlib import Path
 
 import pytest
+
+from nearshot import load
+from nearshot.files.container import FORMAT_VERSION
 
 from released import COMMANDS, MODELS, answers, columns
 from support import FIXTURES
@@ -115,3 +120,13 @@ def test_saved_learners_and_groups_give_their_recorded_answers(folder, name, mon
     monkeypatch.chdir(folder)
     recorded = json.loads((folder / "answers.json").read_text())[name]
     assert_alike(columns(COMMANDS[name]), recorded, 1e-6)
+
+
+@every_format
+@pytest.mark.parametrize("name", MODELS)
+def test_a_migrated_model_is_saved_again_with_the_same_answers(folder, name):
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    load(f"{name}.nearshot").save(f"{name}.nearshot")
+    assert Path(f"{name}.nearshot").read_bytes()[8] == FORMAT_VERSION
+    recorded = json.loads(Path("answers.json").read_text())[f"{name} {MODELS[name][0]}"]
+    assert_alike(answers(name, MODELS[name][0]), recorded, 1e-6)
