@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -43,7 +43,8 @@ class Cluster:
         finally:
             if self._client.status == "running":
                 self._client.cancel(list(waiting))
-                self._client.unregister_worker_plugin(name)
+                with suppress(OSError):  # A worker that has just died must not spoil the work.
+                    self._client.unregister_worker_plugin(name)
 
     def _result(self, future: Any) -> Any:
         deserted = 0

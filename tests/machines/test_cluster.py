@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -23,12 +24,25 @@ def address():
         yield cluster.scheduler_address
 
 
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    monkeypatch.setattr("nearshot.cluster._SECONDS_TO_CONNECT", 120)
+
+
 @pytest.fixture
 def _tables(monkeypatch):
     monkeypatch.setattr(prediction, "CELLS_AT_ONCE", 100)
     frame, labels, _ = mixed_table(460)
     frame[:60].assign(y=labels[:60]).to_csv("examples.csv", index=False)
     frame[60:].to_csv("queries.csv", index=False)
+
+
+def has_died(process):
+    """Whether or not its parent has noticed yet."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def assert_same_rows(result, expected):
@@ -103,16 +117,30 @@ def test_killing_a_worker_part_way_loses_and_repeats_no_row(nearshot, address, m
         stretches.append(append(*arguments))
         if len(stretches) == 3:
             victim.kill()
+            while not has_died(victim):
+                time.sleep(0.01)
         return stretches[-1]
 
     monkeypatch.setattr(prediction, "append_answers", append_then_kill)
     assert_same_rows(nearshot(*TABLE, "--cluster", address), expected)
     assert len(stretches) == 16
-    assert not victim.is_running()
+    assert has_died(victim)
+
+
+def test_a_worker_that_dies_after_its_last_answer_spoils_nothing(address):
+    with Client(address, set_as_default=False) as client, connect(address) as cluster:
+        client.wait_for_workers(2)
+        victim, found = psutil.Process(next(iter(client.run(os.getpid).values()))), []
+        for answer in cluster.map(abs, range(-8, 0)):
+            found.append(answer)
+            if len(found) == 8:
+                victim.kill()
+    assert found == list(range(8, 0, -1))
 
 
 @pytest.mark.usefixtures("_tables")
-def test_an_address_where_nothing_listens_is_refused(nearshot):
+def test_an_address_where_nothing_listens_is_refused(nearshot, monkeypatch):
+    monkeypatch.setattr("nearshot.cluster._SECONDS_TO_CONNECT", 0.5)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         result = nearshot(*TABLE, "--cluster", f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
