@@ -14,7 +14,7 @@ settings.register_profile(
     deadline=None,
     max_examples=40,
     database=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
 

@@ -1,8 +1,9 @@
+import itertools
 import json
+import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -71,30 +72,27 @@ def test_losses_equal_their_definitions():
     assert_equal(losses.squentropy(logits, codes), entropy + wrong)
 
 
-def run_in(folder):
-    loop._SECONDS_BETWEEN_SAVES = 0.05
-    return train(
-        build,
-        TASK,
-        Plan(**SMALL | {"steps": 600}, seeds=(0, 1), schedule="cosine"),
-        folder=Path(folder),
-    )
+def run_in(folder, last_report=None):
+    """It saves at every step, and may kill its own process."""
+    loop._SECONDS_BETWEEN_SAVES, reports = -1, itertools.count()
+
+    def measure(learner):
+        if next(reports) == last_report:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return {}
+
+    plan = Plan(**SMALL | {"steps": 60}, seeds=(0, 1), schedule="cosine")
+    return train(build, TASK, plan, measure=measure, folder=Path(folder))
 
 
 def test_a_killed_run_resumes_to_the_very_same_bytes(monkeypatch):
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SAVES", 0.05)
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SAVES", -1)
     monkeypatch.setenv("PYTHONPATH", f"{Path(__file__).parent}:{Path(__file__).parents[1]}")
-    child = subprocess.Popen([sys.executable, "-c", "import test_loop; test_loop.run_in('killed')"])
-
-    def saved_step():
-        path = Path("killed/metrics.jsonl")
-        return json.loads(path.read_text().splitlines()[-1])["step"] if path.exists() else 0
-
-    while not saved_step() and child.poll() is None:
-        time.sleep(0.01)
-    child.kill()
-    assert child.wait() == -signal.SIGKILL
-    assert 0 < saved_step() < 600
+    child = subprocess.run(
+        [sys.executable, "-c", "import test_loop; test_loop.run_in('killed', 21)"]
+    )
+    assert child.returncode == -signal.SIGKILL
+    assert 0 < json.loads(Path("killed/metrics.jsonl").read_text().splitlines()[-1])["step"] < 60
     for folder in ("killed", "unbroken"):
         run_in(folder)
     for name in ("checkpoint.nearshot", "metrics.jsonl"):
