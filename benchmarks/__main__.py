@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import identification, images, pretraining, scale, speed, tables, text
+from benchmarks import identification, images, pretraining, scale, speed, tables, text, updating
 
 SUITES: dict[str, Callable[[Path], str]] = {
     "text": text.accuracy,
@@ -20,6 +20,7 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "identify": identification.blind_trial,
     "attention": speed.attention,
     "waiting": speed.waiting,
+    "partial-fit": updating.partial_fit,
     "many-examples": scale.many_examples,
     "many-queries": scale.many_queries,
 }

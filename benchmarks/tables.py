@@ -188,7 +188,7 @@ def ablation(data: Path) -> str:
     """At 200 rows, the change from removing each part."""
     members = Default.Spec().members
     variants = {
-        f"without the {' + '.join(m.kernels)} descent": [o for o in members if o is not m]
+        f"without the {' + '.join(m.kernels)} learner": [o for o in members if o is not m]
         for m in members
     }
     variants["without column scales"] = [

@@ -132,7 +132,7 @@ def accuracy(data: Path) -> str:
 def ablation(data: Path) -> str:
     """At 5 shots, in points over logistic regression."""
     removals = {
-        "without names in f₀": Default(name_share=0),
+        "without names in the prior mean": Default(name_share=0),
         "without the opening-words head": Default(opening_weights=[(0, 0)]),
         "without choosing its weight": Default(opening_weights=[(0.3, 0)]),
     }
