@@ -87,7 +87,7 @@ class TemperatureScaling(Calibration):
             frequencies = counts.clamp_min(1).to(outputs) / counts.clamp_min(1).sum()
             usual, log_prior = frequencies - frequencies.mean(), frequencies.log()
         softening = outputs.new_tensor(prior.softening) if prior.softening else None
-        evidence = (outputs - usual) * _softened(outputs - usual, softening)
+        evidence = (evidence := outputs - usual) * _softened(evidence, softening)
         precision = outputs.new_tensor([prior.temperature_sd, prior.frequency_sd or 1]) ** -2
         observed = torch.stack([evidence.gather(1, labels[:, None]).sum(), log_prior[labels].sum()])
 
@@ -133,8 +133,9 @@ def _newton(
     reach = 1.0
     for _ in range(100):
         step = torch.linalg.solve(curvature, -slope)
-        if (size := step.abs().max().item()) < 1e-6:
-            return point + step, value  # Each step doubles the digits, so this one needs no check.
+        if (size := step.abs().max().item()) < 1e-4:
+            # Each step doubles the digits, so this one needs no check.
+            return point + step, value + (slope @ step).item() / 2
         trial = point + step * min(1, reach / size)
         if (found := loss(trial))[0] <= value * (1 + 1e-12):
             point, (value, slope, curvature) = trial, found

@@ -32,9 +32,10 @@ class PriorMean(nn.Module):
         return value
 
     def set(self, bias: Tensor, weight: Tensor | None = None) -> None:
+        """The weights may be for the first features alone."""
         self.bias.data.copy_(bias)
         if weight is not None:
-            self.weight.data.copy_(weight)
+            self.weight.data[: len(weight)] = weight
 
     def restore_units(self, mean: Tensor, size: Tensor) -> None:
         """From labels that were centred and scaled, back to the user's own."""

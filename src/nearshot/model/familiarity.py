@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from nearshot.core.kernels import squared_distances
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Settings
 from nearshot.model.examples import Examples
@@ -84,7 +83,7 @@ def _centres(x: Tensor, examples: Examples, first: slice) -> tuple[Tensor, Tenso
     pairs = examples.group * len(sizes) + labels
     _, pair, copies = pairs.unique(return_inverse=True, return_counts=True)
     own, copies = labels[first], copies[pair[first]]
-    squares, rows = squared_distances(x[first], centres), torch.arange(len(own))
+    squares, rows = torch.cdist(x[first], centres).square_(), torch.arange(len(own))
     # Taking k of n rows away moves their centre off by n/(n − k).
     squares[rows, own] *= (sizes[own].to(x.dtype) / (sizes[own] - copies)).square()
     return centres, squares.nan_to_num(nan=torch.inf, posinf=torch.inf).amin(dim=1)

@@ -266,11 +266,10 @@ class Default(Recipe):
         if (names := examples.names) is not None and trust:
             codes = examples.target.codes(torch.arange(len(names), device=names.device))
             learner.add_anchors(names, codes, trust)
-            layout, directions = examples.layout, torch.zeros_like(names.mT)
-            plain = layout.without_openings(names - names.mean(dim=0)).mT
-            share = trust * self.spec.name_share / len(layout.embeddings)
-            directions[: len(plain)] = plain * share
-            learner.start.set(mean - examples.context.x.mean(dim=0) @ directions, directions)
+            x, names = map(examples.layout.without_openings, (examples.context.x, names))
+            share = trust * self.spec.name_share / len(examples.layout.embeddings)
+            directions = (names - names.mean(dim=0)).mT * share
+            learner.start.set(mean - x.mean(dim=0) @ directions, directions)
         return learner
 
     def _sized(self, learner: FunctionalGD, examples: Examples, sharing: int) -> FunctionalGD:
