@@ -123,3 +123,18 @@ def test_no_cache_reaches_the_encoder_without_the_environment(nearshot):
     assert not Path("cache").exists()
     assert nearshot("predict", "model.nearshot", NEW_MESSAGES).rows
     assert Path("cache").exists()
+
+
+def test_a_slow_prediction_holds_up_no_other_thread(monkeypatch):
+    slow, quick = (InContextClassifier("nearest").fit(X, LABELS) for _ in range(2))
+    learner, found = slow._model.solution.learner, []
+
+    def predict_after_another_thread(*arguments):
+        other = threading.Thread(target=lambda: found.extend(quick.predict(X)))
+        other.start()
+        other.join(60)  # Only a deadlock waits so long.
+        assert found == list(LABELS)
+        return type(learner).predict(learner, *arguments)
+
+    monkeypatch.setattr(learner, "predict", predict_after_another_thread)
+    assert list(slow.predict(X)) == found

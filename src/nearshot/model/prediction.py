@@ -29,23 +29,30 @@ class Explanation:
     """Each example's part, in the order given to `fit`: (queries, examples)."""
 
 
+class _OnDemand(cached_property[Tensor]):
+    """Without Python 3.11's lock, which all instances share: one thread would stall the rest."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return instance and vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 class Prediction:
     def __init__(self, model: "Model", x: Tensor) -> None:
         self.model, self.x = model, x
         self.target, self.calibration = model.examples.target, model.solution.calibration
 
-    @cached_property
+    @_OnDemand
     @torch.no_grad()
     def outputs(self) -> Tensor:
         learner, state = self.model.solution.learner, self.model.solution.state
         return learner.predict(state, self.x.to(learner.dtype)).to(self.x.dtype)
 
-    @cached_property
+    @_OnDemand
     def scores(self) -> Tensor:
         """Calibrated logits, or the number in one column."""
         return self.calibration(self.outputs)
 
-    @cached_property
+    @_OnDemand
     def distances(self) -> Tensor:
         return self.model.familiarity.distances(self.x)
 
