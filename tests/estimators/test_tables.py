@@ -331,3 +331,10 @@ def test_a_unit_typed_after_each_number_changes_nothing(unit):
 def test_categories_that_differ_only_in_case_are_announced():
     with pytest.warns(NearshotNotice, match="count as two categories"):
         InContextClassifier().fit(pl.DataFrame({"a": ["Red", "red", "blue"] * 4}), [0, 0, 1] * 4)
+
+
+def test_a_column_with_an_empty_name_is_read_in_queries_too():
+    frame = pd.DataFrame({"": [0.1, 0.2, 5.1, 5.2], "other": [1, 2, 1, 2]})
+    assert InContextClassifier("nearest").fit(frame, list("aabb")).predict(frame).tolist() == list(
+        "aabb"
+    )

@@ -225,7 +225,8 @@ def test_odd_text_keeps_its_encoding_wherever_the_sample_ends(encoding, sample, 
     assert read(content.encode(encoding)).frame["text"].to_list() == cells
 
 
-def test_one_accent_far_down_a_windows_file_is_read():
-    content = "text,label\n" + "plain words,a\n" * 100_000 + "café,b\n"
+def test_one_accent_far_down_a_windows_file_is_read(monkeypatch):
+    monkeypatch.setattr(text_files, "_SAMPLE", 1000)
+    content = "text,label\n" + "plain words,a\n" * 1000 + "café,b\n"
     with pytest.warns(NearshotNotice, match="Windows-1252"):
         assert read(content.encode("cp1252")).frame["text"][-1] == "café"

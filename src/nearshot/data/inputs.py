@@ -93,8 +93,8 @@ def _from_frame(native: Any, like: Table | None) -> Table:
     try:
         frame = nw.from_native(native, eager_only=True)
     except nw.exceptions.DuplicateError as error:
-        raise InputError(f"X names a column twice. {error}") from error
-    names = [str(name) for name in frame.columns]
+        raise InputError("X names a column twice. Give each column its own name.") from error
+    names = [str(name) or f"column_{place}" for place, name in enumerate(frame.columns)]
     refuse_repeats(names, "X")
     is_named = names != [str(position) for position in range(len(names))]
     wanted = set(map(fold, names))

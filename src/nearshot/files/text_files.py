@@ -11,7 +11,7 @@ from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 
 _BLOCK = 2**20
-_SAMPLE = 2**25
+_SAMPLE = 2**22
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
@@ -50,8 +50,11 @@ class TextFile:
 
 
 def _encoding(path: Path) -> str:
+    """From the first stretch that is not plain ASCII, so that a large file is never held whole."""
+    start, rest = b"", b"\n"
     with path.open("rb") as file:
-        start, rest = file.read(_SAMPLE), file.readline()
+        while rest and (start + rest).isascii() and b"\0" not in start:
+            start, rest = file.read(_SAMPLE), file.readline()
     sample = start + rest + bytes(-len(rest) % 4)  # Up to a whole character, in any of them.
     # Data is no prose, so nothing is refused for looking odd, and valid UTF-8 is taken at its word.
     found = from_bytes(
