@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -207,3 +208,20 @@ def test_float32_examples_keep_their_precision():
     model.save("model.nearshot")
     assert model.predict_proba(x).dtype == np.float32
     assert_equal(load("model.nearshot").predict_proba(x), model.predict_proba(x), 0)
+
+
+@pytest.mark.parametrize("learner", ["auto", "nearest"])
+def test_a_stream_may_start_from_one_row(learner):
+    model = InContextClassifier(learner).partial_fit(
+        X[:1], LABELS[:1], classes=["high", "low", "rare"]
+    )
+    assert one_by_one(model, X[1:60], LABELS[1:60]).score(QUERIES, TRUE_LABELS) > 0.75
+    assert model.add_examples(X[60:], LABELS[60:]).classes_.tolist() == ["high", "low", "rare"]
+
+
+def test_a_new_category_gets_notice():
+    model = InContextClassifier("nearest").fit(X, LABELS)
+    with warnings.catch_warnings(action="error"):
+        model.partial_fit(QUERIES[:9], TRUE_LABELS[:9])
+    with pytest.warns(NearshotNotice, match="New categories in 'colour' are not told apart"):
+        model.partial_fit(QUERIES[9:11].assign(colour=["red", "mauve"]), TRUE_LABELS[9:11])

@@ -55,12 +55,13 @@ class InContextEstimator(BaseEstimator):
         table = as_table(X)
         is_empty = unlabeled is None or (isinstance(unlabeled, Sized) and not len(unlabeled))
         pool = None if is_empty else as_table(unlabeled, table)
-        return self._fit(Given(table, self._y(y, table), pool))
+        self._model = fit(self._options(), Given(table, self._y(y, table), pool))
+        return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add examples and keep the settings, which is far quicker than `add_examples`.
 
-        Confidence, intervals and familiarity are calibrated again. Unfitted, it is `fit`.
+        On an unfitted model it is `fit`.
         """
         return self._partial_fit(X, y, None)
 
@@ -68,7 +69,7 @@ class InContextEstimator(BaseEstimator):
         """Equal to a fresh fit on all the examples, but encodes only the new ones."""
         table, y = self._more(X, y)
         self._fitted.featurizer.check(table)
-        return self._fit(self._fitted.given.plus(table, y, self.kind))
+        return self._refit(self._fitted.given.plus(table, y, self.kind))
 
     def remove_examples(self, indices: Any) -> Self:
         """Equal to a fresh fit on the rest, which are then numbered from 0 again."""
@@ -79,7 +80,7 @@ class InContextEstimator(BaseEstimator):
             raise InputError(f"There are {len(given.y)} examples to index, but {error}.") from error
         if not len(kept):
             raise InputError("That would remove every example.")
-        return self._fit(given.take(kept))
+        return self._refit(given.take(kept))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest label, exactly as the examples spell it; or its number."""
@@ -137,8 +138,8 @@ class InContextEstimator(BaseEstimator):
             seed_from(self.random_state),
         )
 
-    def _fit(self, given: Given) -> Self:
-        self._model = fit(self._options(), given)
+    def _refit(self, given: Given) -> Self:
+        self._model = self._model.refit(self._options(), given)
         return self
 
     def _partial_fit(self, X: Any, y: Any, expected: NDArray[Any] | None) -> Self:

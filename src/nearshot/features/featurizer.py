@@ -100,6 +100,17 @@ class Featurizer:
         """Refuse a missing column, or a cell that is not of its column's kind."""
         _read_plain(self.columns, self._matched(rows))
 
+    def with_new_categories(self, x: Tensor) -> list[str]:
+        """The category columns where one of these rows sets none of the levels."""
+        if self.scaling is None:
+            return []
+        n = len(centre := self.scaling.centre)
+        owners, is_set = np.array(self.layout.owners[:n]), x[:, :n].cpu().numpy() + centre > 0.5
+        columns = (
+            (i, c) for i, c in enumerate(self.columns or ()) if isinstance(c, CategoryColumn)
+        )
+        return [c.name for i, c in columns if not is_set[:, owners == i].any(axis=1).all()]
+
     def _matched(self, rows: Table) -> Table:
         return selected(rows, [column.name for column in self.columns]) if self.columns else rows
 

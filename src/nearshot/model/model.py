@@ -22,7 +22,7 @@ from nearshot.model.prediction import Prediction
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
 
-_MIX_EVERY, _OUTGROWN = 100, 3
+_FEWEST_TO_KEEP, _MIX_EVERY, _OUTGROWN = 8, 100, 3
 
 
 class UnlabelledUnused(Notice):
@@ -48,6 +48,11 @@ class SettingsOutgrown(Notice):
         "The settings were tuned on {tuned_on:#example}, and there are now {examples:,}. To tune "
         "them again, call add_examples with the next rows."
     )
+
+
+class NewCategories(Notice):
+    columns: list[str]
+    says = "New categories in {columns:list} are not told apart until add_examples tunes again."
 
 
 @dataclass(frozen=True)
@@ -87,11 +92,24 @@ class Model(Tuned):
         table = matched(table, self.given.table, model_name)
         return Prediction(self, self._features(table, self.options.embedder(self.given.vectors)))
 
+    def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
+        """A fresh fit, which keeps the classes that were announced and have no example yet."""
+        if len(unseen := self.examples.target.decode((self.examples.counts == 0).nonzero()[:, 0])):
+            expected = options.kind.joined(unseen, expected)
+        return fit(options, given, expected)
+
     def plus(self, table: Table, y: Array, expected: Array | None = None) -> "Model":
         """The same settings, conditioned on these examples too. Only they are encoded."""
         old, options, recipe = self.examples, self.options, self.recipe
         table, embedder = matched(table, self.given.table), options.embedder(self.given.vectors)
         x, given = self._features(table, embedder), self.given.plus(table, y, options.kind)
+        if self.tuning.n_examples < _FEWEST_TO_KEEP or not old.x.any():
+            # Those rows showed too little to tune on.
+            return self.refit(
+                options, replace(given, vectors=embedder.known | embedder.used), expected
+            )
+        if columns := self.featurizer.with_new_categories(x):
+            notify(NewCategories(columns))
         values = options.kind.joined(y, expected)
         target = recipe.target(options.kind, values, given.name, old.target)
         coded, n = torch.tensor(target.encode(given.y)), len(given.y)
