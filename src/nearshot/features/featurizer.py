@@ -133,11 +133,11 @@ class Featurizer:
 
 
 def _extend(layout: Layout, blocks: list[_Block]) -> Layout:
-    owners, spans = layout.owners, dict[str, tuple[Span, ...]](embedding=(), opening=())
+    owners, spans = layout.owners, list[tuple[Span, ...]]([(), ()])
     for owner, name, vectors in blocks:
-        spans[name] += ((len(owners), len(owners) + vectors.shape[1]),)
+        spans[name == "opening"] += ((len(owners), len(owners) + vectors.shape[1]),)
         owners += (owner,) * vectors.shape[1]
-    return Layout(owners, layout.scales, spans["embedding"], spans["opening"])
+    return Layout(owners, layout.scales, *spans)
 
 
 def _join(plain: NDArray[Any], blocks: list[_Block], embedder: Embedder) -> Tensor:

@@ -69,7 +69,7 @@ class Examples:
 
     @property
     def counts(self) -> Tensor:
-        return self.strata.bincount(minlength=self.target.channels)
+        return self.strata.bincount(minlength=self.target.n_strata)
 
     @cached_property
     def first_of_group(self) -> Tensor:
@@ -87,9 +87,9 @@ class Examples:
     @cached_property
     def can_hold_out(self) -> Tensor:
         """Whether anything like each example is left, once it and its copies are taken away."""
-        channels = self.target.channels
-        pairs = (self.group * channels + self.strata).unique()
-        return (pairs % channels).bincount()[self.strata] > 1
+        n_strata = self.target.n_strata
+        pairs = (self.group * n_strata + self.strata).unique()
+        return (pairs % n_strata).bincount()[self.strata] > 1
 
     def held_out(self, outputs: Tensor, distances: Tensor) -> HeldOut:
         """From the held-out output of each group, and the first examples' held-out distances."""
@@ -115,13 +115,13 @@ class Examples:
     def stratum_ranks(self) -> Tensor:
         """Each stratum's turn to first appear: an order of classes that ignores their names."""
         places = torch.arange(len(self), device=self.x.device)
-        first = places.new_full((self.target.channels,), len(self))
+        first = places.new_full((self.target.n_strata,), len(self))
         return first.scatter_reduce(0, self.strata, places, "amin").argsort(stable=True).argsort()
 
     def folds(self, n_folds: int) -> Tensor:
         """A fold for each example: strata are spread evenly, and copies stay together."""
         ranks = self.stratum_ranks[self.strata[self.first_of_group]]
-        sizes = ranks.bincount(minlength=self.target.channels)
+        sizes = ranks.bincount(minlength=self.target.n_strata)
         return (self.places_in_stratum() + (sizes.cumsum(0) - sizes)[ranks][self.group]) % n_folds
 
 

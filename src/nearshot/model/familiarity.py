@@ -54,7 +54,7 @@ class Familiarity:
             old = earlier.nearest.minimum(between(slice(n), slice(n, None)))
             nearest = torch.cat([old, between(slice(n, None), _ALL)])
         squares, centres = nearest, None
-        if examples.target.channels > 1 and examples.layout.embeddings:
+        if examples.target.n_strata > 1 and examples.layout.embeddings:
             centres, to_centres = _centres(x, examples, first)
             squares = squares.lerp(to_centres, spec.centre_share)
         held_out = squares.nan_to_num(nan=0, posinf=0).sqrt().double()

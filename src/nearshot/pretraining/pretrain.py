@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.table import Table, column_from_cells, group_names
-from nearshot.data.targets.catalogue import find_target, infer_task
+from nearshot.data.targets.catalogue import find_target, pretraining_task
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
@@ -23,7 +23,6 @@ from nearshot.pretraining.across_classes import AcrossClasses
 from nearshot.pretraining.across_groups import AcrossGroups
 from nearshot.wording import Option
 
-TASK_WITHOUT_GROUPS = "classification"
 _FEWEST_UNITS = 6
 _GROUPS = Option("group", in_python="groups=")
 
@@ -59,10 +58,7 @@ def pretrain(
     """
     table = as_table(X)
     y = as_vector(y, len(table), "y")
-    if task == "auto":
-        are_names = groups is None and (y.dtype.kind != "f" or not (y % 1).any())
-        column = Table(column_from_cells("y", y.tolist()).to_frame())
-        task = TASK_WITHOUT_GROUPS if are_names else infer_task(column, "y")
+    task = pretraining_task(y, groups is not None) if task == "auto" else task
     kind, kept = find_target(task), (keep,) if isinstance(keep, str) else tuple(keep or ())
     seed = seed_from(random_state)
     options = Options(kind, Default(), encoder, keep=kept, device=device, seed=seed)

@@ -3,15 +3,17 @@
 import polars as pl
 
 from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
-from nearshot.data.table import Table, as_text
+from nearshot.data.table import Table, as_text, column_from_cells
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.target import Target
+from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggestion
 
 TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Numbers)}
+TASK_WITHOUT_GROUPS = Classes.task
+"""With no groups, the related tasks that pretraining needs can only be classes."""
 
 
 class TaskInferred(Notice):
@@ -46,6 +48,12 @@ def infer_task(table: Table, target: str) -> str:
     task, other = tasks if _are_codes(texts) else tasks[::-1]
     notify(TaskGuessed(task, target, texts.n_unique(), other, Option("task", other)))
     return task
+
+
+def pretraining_task(y: Array, has_groups: bool) -> str:
+    if not has_groups and (y.dtype.kind != "f" or not (y % 1).any()):
+        return TASK_WITHOUT_GROUPS
+    return infer_task(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
 
 
 def _are_codes(texts: pl.Series) -> bool:

@@ -128,10 +128,6 @@ class Classes(Target):
             raise InputError(f"{known}, not {listing(unknown)}.")
         return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
 
-    @property
-    def channels(self) -> int:
-        return len(self.labels)
-
     def phrases(self) -> list[str]:
         """card_arrival and CardArrival are "card arrival"."""
         labels = self.labels.tolist() if self.labels.dtype == object else []

@@ -44,9 +44,12 @@ class Target:
     """A format string for `calibration_summary`."""
     report_sections: ClassVar[tuple[str, ...]]
     suspect_heading: ClassVar[str]
+    channels = n_strata = 1
 
     def __init__(self, labels: Array | None = None) -> None:
         self.labels: Any = labels
+        if labels is not None:
+            self.channels = self.n_strata = len(labels)
 
     # Reading
 
@@ -89,10 +92,6 @@ class Target:
 
     # Learning
 
-    @property
-    def channels(self) -> int:
-        return 1
-
     def phrases(self) -> list[str]:
         """Each channel's name in words, if the labels are words."""
         return []
@@ -107,7 +106,7 @@ class Target:
         return codes[..., 0]
 
     def strata(self, y: Tensor) -> Tensor:
-        """Folds and subsets take some of each. They are numbered below `channels`."""
+        """Folds and subsets take some of each. They are numbered below `n_strata`."""
         return torch.zeros_like(y, dtype=torch.long)
 
     def loss(self, held_out: HeldOut, prior: Prior) -> float:

@@ -165,12 +165,12 @@ class Default(Recipe):
 
     def _sample(self, examples: Examples) -> Examples:
         """Few classes with enough examples each say more about the settings than a few of all."""
-        most, channels = self.spec.most_searched, examples.target.channels
+        most, n_strata = self.spec.most_searched, examples.target.n_strata
         if len(examples) <= most:
             return examples
-        keep = examples.places_in_stratum() < max(10, most // channels)
+        keep = examples.places_in_stratum() < max(10, most // n_strata)
         ranks = examples.stratum_ranks[examples.strata]
-        sizes = ranks[keep].bincount(minlength=channels)
+        sizes = ranks[keep].bincount(minlength=n_strata)
         return examples.take(keep & (sizes.cumsum(0) - sizes < most)[ranks])
 
     def _embedding_member(self, examples: Examples, **settings: float) -> FunctionalGD:
