@@ -1,1 +1,1 @@
-"""nearshot beside its peers, on public data. docs/benchmarks.md gives the protocols."""
+"""nearshot beside its baselines, on public data. docs/benchmarks.md gives the protocols."""

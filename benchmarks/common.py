@@ -1,4 +1,4 @@
-"""Timing, intervals, Markdown tables, and the peers for embeddings."""
+"""Timing, intervals, Markdown tables, and the baselines for embeddings."""
 
 import subprocess
 import sys
@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 OURS, LOGISTIC = "nearshot", "logistic regression"
 
 
-def embedding_peers() -> dict[str, Any]:
+def embedding_baselines() -> dict[str, Any]:
     return {
         LOGISTIC: LogisticRegression(C=100, max_iter=1000),
         "nearest centroid": NearestCentroid(),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import OURS, by_set, embedding_peers, wide
+from benchmarks.common import OURS, by_set, embedding_baselines, wide
 from nearshot import InContextClassifier
 from nearshot.data.images import image_table
 from nearshot.encoders.catalogue import find_encoder
@@ -57,7 +57,7 @@ def accuracy(data: Path) -> str:
             }
             for name in SETS
             for number, (x, y, *asked) in enumerate(episodes(data, name, shots))
-            for method, model in ({OURS: InContextClassifier()} | embedding_peers()).items()
+            for method, model in ({OURS: InContextClassifier()} | embedding_baselines()).items()
         ]
         table = by_set(wide(pd.DataFrame(records), "accuracy"), ".1f")
         sections.append(f"{shots} shot{'s' * (shots > 1)}:\n\n{table}")

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.linear_model import RidgeCV
 
 from benchmarks import images
-from benchmarks.common import LOGISTIC, embedding_peers, markdown, timed
+from benchmarks.common import LOGISTIC, embedding_baselines, markdown, timed
 from benchmarks.tables import column_encoder
 from nearshot import InContextClassifier, InContextRegressor, pretrain
 
@@ -74,7 +74,11 @@ def across_classes(data: Path) -> str:
     for name in images.SETS:
         x, labels, is_old = images.embedded(data, name)
         learner, seconds = timed(pretrain, x[is_old], labels[is_old])
-        models = [InContextClassifier(learner), InContextClassifier(), embedding_peers()[LOGISTIC]]
+        models = [
+            InContextClassifier(learner),
+            InContextClassifier(),
+            embedding_baselines()[LOGISTIC],
+        ]
         for shots in (1, 5):
             scores = 100 * np.array(
                 [

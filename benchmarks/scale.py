@@ -19,7 +19,7 @@ def many_examples(data: Path) -> str:
     for kind in ("unit vectors", "columns"):
         for n in (10_000, 100_000):
             output, _, peak = run_python("-m", "benchmarks.scale", kind, n)
-            fit, answer, accuracy, peer_fit, peer_accuracy = json.loads(output)
+            fit, answer, accuracy, baseline_fit, baseline_accuracy = json.loads(output)
             rows.append(
                 [
                     f"{n:,} × 384, {kind}",
@@ -27,7 +27,7 @@ def many_examples(data: Path) -> str:
                     f"{answer:.2f} s",
                     f"{peak:.1f} GiB",
                     f"{accuracy:.1f}",
-                    f"{peer_accuracy:.1f}, in {peer_fit:.1f} s",
+                    f"{baseline_accuracy:.1f}, in {baseline_fit:.1f} s",
                 ]
             )
     return markdown(["", "Fit", "10,000 queries", "Peak", f"Accuracy, {OURS}", LOGISTIC], rows)
@@ -37,8 +37,8 @@ def _fit_both(kind: str, n: int) -> list[float]:
     x, y = clusters(n + 10_000, 384, unit=kind != "columns")
     ours, fit = timed(InContextClassifier().fit, x[:n], y[:n])
     accuracy, answer = timed(ours.score, x[n:], y[n:])
-    peer, peer_fit = timed(LogisticRegression(max_iter=1000).fit, x[:n], y[:n])
-    return [fit, answer, 100 * accuracy, peer_fit, 100 * peer.score(x[n:], y[n:])]
+    baseline, baseline_fit = timed(LogisticRegression(max_iter=1000).fit, x[:n], y[:n])
+    return [fit, answer, 100 * accuracy, baseline_fit, 100 * baseline.score(x[n:], y[n:])]
 
 
 def many_queries(data: Path) -> str:

@@ -1,4 +1,4 @@
-"""The attention pass, one query, the whole command and training, each beside its peers."""
+"""The attention pass, one query, the whole command and training, each beside its baselines."""
 
 import os
 import tempfile
@@ -20,7 +20,7 @@ from nearshot.tasks.sphere import Sphere
 from nearshot.training.loop import train
 from nearshot.training.plan import Plan
 
-PEER_SCRIPT = """
+BASELINE_SCRIPT = """
 import sys
 import pandas as pd
 from sentence_transformers import SentenceTransformer
@@ -34,7 +34,7 @@ queries.assign(prediction=model.predict(encode(list(queries.text)))).to_csv(sys.
 
 
 def attention(data: Path) -> str:
-    wide, narrow = map(_nearest_and_peers, (384, 32))
+    wide, narrow = map(_nearest_and_baselines, (384, 32))
     rows = [
         [name, *(f"{t[name]:.3f} s ({t[name] / t[OURS]:.2f})" for t in (wide, narrow))]
         for name in wide
@@ -42,7 +42,7 @@ def attention(data: Path) -> str:
     return markdown(["Time (and over ours)", "384 dimensions", "32 dimensions"], rows)
 
 
-def _nearest_and_peers(dim: int) -> dict[str, float]:
+def _nearest_and_baselines(dim: int) -> dict[str, float]:
     import faiss
 
     points, labels = clusters(54_000, dim)
@@ -75,16 +75,16 @@ def _nearest_and_peers(dim: int) -> dict[str, float]:
 
 def waiting(data: Path) -> str:
     rows = [*_fits(data), _one_query(data), *_commands(data), _seeds()]
-    return markdown(["", OURS, "Peer", "The peer is"], rows)
+    return markdown(["", OURS, "Baseline", "The baseline is"], rows)
 
 
 def _fits(data: Path) -> list[list[str]]:
     examples = next(text.draws(data, 10, ("clinc150",))).train
-    x, peer = text.embed(examples.text), LogisticRegression(C=100, max_iter=1000)
+    x, baseline = text.embed(examples.text), LogisticRegression(C=100, max_iter=1000)
     texts = side_by_side(
         {
             OURS: lambda: InContextClassifier().fit(examples.text, examples.label),
-            LOGISTIC: lambda: peer.fit(x, examples.label),
+            LOGISTIC: lambda: baseline.fit(x, examples.label),
         },
         3,
     )
@@ -108,10 +108,11 @@ def _one_query(data: Path) -> list[str]:
     """The query is one of the examples, whose embeddings the model holds."""
     examples = next(text.draws(data, 10, ("banking77",))).train
     ours = InContextClassifier().fit(examples.text, examples.label)
-    peer = LogisticRegression(C=100).fit(x := text.embed(examples.text), examples.label)
+    baseline = LogisticRegression(C=100).fit(x := text.embed(examples.text), examples.label)
     query = [examples.text.iloc[0]]
     seconds = side_by_side(
-        {OURS: lambda: ours.predict_proba(query), LOGISTIC: lambda: peer.predict_proba(x[:1])}, 1000
+        {OURS: lambda: ours.predict_proba(query), LOGISTIC: lambda: baseline.predict_proba(x[:1])},
+        1000,
     )
     times = [f"{1000 * one:.2f} ms" for one in seconds.values()]
     return ["One query, banking77 at 10 shots, encoding aside", *times, LOGISTIC]
@@ -131,9 +132,9 @@ def _commands(data: Path) -> list[list[str]]:
 
         def script() -> None:
             with mock.patch.dict(os.environ, HF_HUB_OFFLINE="1"):
-                run_python("-c", PEER_SCRIPT, examples, queries, out)
+                run_python("-c", BASELINE_SCRIPT, examples, queries, out)
 
-        run_python("-c", PEER_SCRIPT, examples, queries, out)  # Downloads its model.
+        run_python("-c", BASELINE_SCRIPT, examples, queries, out)  # Downloads its model.
         whole = side_by_side({OURS: ours, "script": script}, 3)
     helped = np.median([run_python("-m", "nearshot", "--help").seconds for _ in range(7)])
     return [

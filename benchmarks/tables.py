@@ -69,20 +69,22 @@ class Split(NamedTuple):
         kind = "Classifier" if self.classifies else "Regressor"
         return getattr(ensemble, f"RandomForest{kind}")(300, random_state=0)
 
-    def peers(self) -> list[dict[str, Any]]:
+    def baselines(self) -> list[dict[str, Any]]:
         kind = "Classifier" if self.classifies else "Regressor"
         linear = (
             linear_model.LogisticRegression(max_iter=1000)
             if self.classifies
             else linear_model.RidgeCV(np.logspace(-3, 3, 13))
         )
-        peers = {
+        baselines = {
             FOREST: self.forest(),
             "gradient boosting": getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0),
             "linear": linear,
             "xRFM": Xrfm(self.classifies),
         }
-        return [self.record(name, peer, column_encoder()) for name, peer in peers.items()]
+        return [
+            self.record(name, baseline, column_encoder()) for name, baseline in baselines.items()
+        ]
 
 
 class Xrfm:
@@ -143,7 +145,7 @@ def accuracy(data: Path) -> str:
     summary, sections = [], []
     for n in (50, 200, 1000):
         found = pd.DataFrame(
-            [record for split in splits(data, n) for record in (split.ours(), *split.peers())]
+            [record for split in splits(data, n) for record in (split.ours(), *split.baselines())]
         )
         means = wide(found, "score").groupby(level="set", sort=False).mean()
         ranks = means.rank(axis=1, ascending=False).mean()

@@ -17,7 +17,7 @@ from benchmarks.common import (
     LOGISTIC,
     OURS,
     by_set,
-    embedding_peers,
+    embedding_baselines,
     markdown,
     mean_with_interval,
     timed,
@@ -58,11 +58,11 @@ class Draw(NamedTuple):
         )
         return self.record(method, model, self.test.text, seconds)
 
-    def peers(self, *only: str) -> list[dict[str, Any]]:
+    def baselines(self, *only: str) -> list[dict[str, Any]]:
         x, queries = embed(self.train.text), embed(self.test.text)
         fits = {
-            name: timed(peer.fit, x, self.train.label)
-            for name, peer in embedding_peers().items()
+            name: timed(baseline.fit, x, self.train.label)
+            for name, baseline in embedding_baselines().items()
             if name in only or not only
         }
         return [
@@ -103,8 +103,10 @@ def accuracy(data: Path) -> str:
     for shots in (1, 5, 10):
         records = []
         for draw in draws(data, shots):
-            peers = draw.peers()  # First, so that our time is with a warm embedding cache too.
-            records += [draw.ours(), *peers]
+            baselines = (
+                draw.baselines()
+            )  # First, so that our time is with a warm embedding cache too.
+            records += [draw.ours(), *baselines]
             records += [draw.ours("nearshot --adapt", adapt=True)] if shots < 10 else []
         found = pd.DataFrame(records)
         scores, errors, seconds = (wide(found, value) for value in ("accuracy", "ece", "seconds"))
@@ -139,7 +141,7 @@ def ablation(data: Path) -> str:
     records = []
     for draw in draws(data, 5):
         records += [
-            *draw.peers(LOGISTIC),
+            *draw.baselines(LOGISTIC),
             draw.ours(),
             draw.ours("without class names", class_names=False),
         ]
@@ -184,7 +186,7 @@ def uncertainty(data: Path) -> str:
             _thinned(part, sorted(set(draw.train.label))[::2]) for part in (draw.train, draw.test)
         )
         both, skewed = draw._replace(train=train, test=test), draw._replace(test=test)
-        records += [both.ours(), *both.peers(LOGISTIC)]
+        records += [both.ours(), *both.baselines(LOGISTIC)]
         records += (
             [skewed.ours("balanced examples"), skewed.ours("the same, `--adapt`", adapt=True)]
             if draw.number == 0
@@ -207,13 +209,13 @@ def against_setfit(data: Path) -> str:
     """Both times include encoding the examples, and leave out loading the model."""
     chosen, records = list(draws(data, 5, ("snips", "trec", "sst2"))), []
     for draw in chosen:
-        records += draw.peers(LOGISTIC)
+        records += draw.baselines(LOGISTIC)
         with mock.patch.dict(os.environ, NEARSHOT_CACHE="off"):
             records.append(draw.ours())
     jobs = [
         {"train": draw.train.to_dict("list"), "test": draw.test.to_dict("list")} for draw in chosen
     ]
-    command = [str(SETFIT_PYTHON), str(Path(__file__).with_name("setfit_peer.py"))]
+    command = [str(SETFIT_PYTHON), str(Path(__file__).with_name("setfit_baseline.py"))]
     answer = subprocess.run(
         command, input=json.dumps(jobs), text=True, stdout=subprocess.PIPE, check=True
     )

@@ -49,9 +49,11 @@ def try_on(
     if baselines:
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
         y = model.given.y[to_numpy(examples.positions)]
-        for name, peer in target.baselines(standardised=examples.layout.n_plain > 0).items():
+        for name, baseline in target.baselines(standardised=examples.layout.n_plain > 0).items():
             is_flat = (y == y[0]).all()
-            predictions[name] = y[[0] * len(truth)] if is_flat else peer.fit(x, y).predict(queries)
+            predictions[name] = (
+                y[[0] * len(truth)] if is_flat else baseline.fit(x, y).predict(queries)
+            )
     assessed = target.assess(truth, ours.scores, ours.calibration, ours.distances)
     return OutOfFold(positions, truth, predictions, assessed, target)
 
