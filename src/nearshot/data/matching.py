@@ -22,13 +22,11 @@ def matched(table: Table, examples: Table, model_name: str = "the model") -> Tab
     if has_names and set(examples.frame.columns) <= set(table.frame.columns):
         table = selected(table, examples.frame.columns)
     if table.width != examples.width:
-        raise InputError(
-            f"{table.prefix}the model was fitted without column names, so give it just "
-            f"{count(examples.width, 'column')}, in order."
-            if table.source
-            else f"X has {table.width} features, but {model_name} is expecting {examples.width} "
-            "features as input."
-        )
+        wanted = count(examples.width, "column")
+        if table.source:
+            raise InputError(f"{table.prefix}the model knows no names, so give it just {wanted}.")
+        expecting = f"{model_name} is expecting {examples.width} features as input"
+        raise InputError(f"X has {table.width} features, but {expecting}.")
     if examples.matrix is not None:
         if table.matrix is not None:
             return table

@@ -85,10 +85,8 @@ class Table:
         """Another machine cannot open our paths, so it is sent the files themselves."""
         wanted = set(self.frame.to_series()) if self.images else set()
         own = {digest: image for digest, image in self.images.items() if digest in wanted}
-        images = {
-            k: io.BytesIO(v.read_bytes()) if isinstance(v, Path) else v for k, v in own.items()
-        }
-        return vars(self) | {"images": images, "objects": {}}
+        sent = {k: io.BytesIO(v.read_bytes()) for k, v in own.items() if isinstance(v, Path)}
+        return vars(self) | {"images": own | sent, "objects": {}}
 
     def as_written(self) -> pl.DataFrame:
         """The cells for writing as JSON Lines again."""

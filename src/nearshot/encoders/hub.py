@@ -52,12 +52,9 @@ def locate(name: str, patterns: Sequence[str], weights: str, commit: str | None)
         folder = Path(str(found))
         if all(any(folder.glob(p)) for p in [weights, *(p for p in patterns if "*" not in p)]):
             return ModelFiles(folder, weights, folder.name)
-    raise NearshotError(
-        f"The encoder {quote(name, 200)} is not a folder and cannot be downloaded ({problem}). "
-        "Check the name, or copy the model's folder from a machine that is online and pass ",
-        Option("encoder", "FOLDER"),
-        ".",
-    )
+    cause = f"The encoder {quote(name, 200)} is not a folder and cannot be downloaded ({problem})."
+    remedy = "Check the name, or copy the model's folder from a machine that is online and pass"
+    raise NearshotError(f"{cause} {remedy} ", Option("encoder", "FOLDER"), ".")
 
 
 def unusable(name: str, error: Exception) -> NearshotError:

@@ -49,11 +49,9 @@ def try_on(
     if baselines:
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
         y = model.given.y[to_numpy(examples.positions)]
-        for name, baseline in target.baselines(standardised=examples.layout.n_plain > 0).items():
+        for name, one in target.baselines(standardised=examples.layout.n_plain > 0).items():
             is_flat = (y == y[0]).all()
-            predictions[name] = (
-                y[[0] * len(truth)] if is_flat else baseline.fit(x, y).predict(queries)
-            )
+            predictions[name] = y[[0] * len(truth)] if is_flat else one.fit(x, y).predict(queries)
     assessed = target.assess(truth, ours.scores, ours.calibration, ours.distances)
     return OutOfFold(positions, truth, predictions, assessed, target)
 
@@ -65,12 +63,9 @@ def can_cross_validate(model: Model) -> bool:
 def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
     """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
     if not can_cross_validate(model):
-        raise InputError(
-            "Accuracy cannot be estimated: with one example in each class, or under three in all, "
-            "none can be held out. Label more rows, or pass ",
-            Option("test", "FILE"),
-            ".",
-        )
+        cause = "with one example in each class, or under three in all, none can be held out"
+        remedy = ("Label more rows, or pass ", Option("test", "FILE"), ".")
+        raise InputError(f"Accuracy cannot be estimated: {cause}. ", *remedy)
     examples, given = model.examples, model.given
     by_content = examples.folds(n_folds).where(examples.can_hold_out, -1)
     folds = to_numpy(by_content[examples.positions.argsort()])

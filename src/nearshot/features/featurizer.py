@@ -81,8 +81,7 @@ class Featurizer:
         return cls(columns, scaling, _extend(plain, blocks), identity), x
 
     def transform(self, rows: Table, embedder: Embedder) -> Tensor:
-        rows = self._matched(rows)
-        raw, _ = _read_plain(self.columns, rows)
+        raw, _ = _read_plain(self.columns, rows := self._matched(rows))
         if self.scaling is None:
             return _join(np.nan_to_num(raw) if np.isnan(raw).any() else raw, [], embedder)
         return _join(self.scaling.apply(raw), self._encode(rows, embedder), embedder)
@@ -106,9 +105,7 @@ class Featurizer:
             return []
         n = len(centre := self.scaling.centre)
         owners, is_set = np.array(self.layout.owners[:n]), x[:, :n].cpu().numpy() + centre > 0.5
-        columns = (
-            (i, c) for i, c in enumerate(self.columns or ()) if isinstance(c, CategoryColumn)
-        )
+        columns = ((i, c) for i, c in enumerate(self.columns or ()) if c.kind == "category")
         return [c.name for i, c in columns if not is_set[:, owners == i].any(axis=1).all()]
 
     def _matched(self, rows: Table) -> Table:

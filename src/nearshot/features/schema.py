@@ -23,6 +23,7 @@ from nearshot.features.columns import (
 from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import Option, quote
 
+IGNORE = Option("ignore", in_python="drop")
 _MOST_LEVELS = 256
 _ID_NAME = re.compile(
     r"(.*[\s_.-])?(id|uuid|guid|key|no|nr)|id[\s_.-].*|(row|record|case|line|serial)[\s_.-]*(no|num|number)?"
@@ -154,12 +155,8 @@ def _are_serial(distinct: NDArray[np.int64], n_rows: int) -> bool:
 def _infer(table: Table, name: str, alone: bool, encode_text: bool) -> Column:
     column = table.frame[name]
     if column.dtype.is_nested():
-        raise InputError(
-            f"{table.prefix}column {quote(name)} holds lists or records. Give each number its own "
-            "column, or leave it out with ",
-            Option("ignore", in_python="drop"),
-            ".",
-        )
+        cause = f"{table.prefix}column {quote(name)} holds lists or records."
+        raise InputError(f"{cause} Give each number a column, or leave it out with ", IGNORE, ".")
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration, pl.Time):
         return NumberColumn(name=name)
     if column.dtype in (pl.Date, pl.Datetime):

@@ -43,9 +43,8 @@ class Head(nn.Module):
         self.log_column_scales = None
         if spec.columns is not None:
             self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
-        self.metric = (
-            None if spec.metric == "euclidean" else Metric(width, spec.metric != "learned")
-        )
+        is_cosine = spec.metric == "learned-cosine"
+        self.metric = None if spec.metric == "euclidean" else Metric(width, is_cosine)
 
     @property
     def kernel(self) -> Kernel:

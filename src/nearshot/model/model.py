@@ -99,15 +99,12 @@ class Model(Tuned):
         return fit(options, given, expected)
 
     def plus(self, table: Table, y: Array, expected: Array | None = None) -> "Model":
-        """The same settings, conditioned on these examples too. Only they are encoded."""
+        """The same settings, conditioned on these `matched` examples too. Only they are encoded."""
         old, options, recipe = self.examples, self.options, self.recipe
-        table, embedder = matched(table, self.given.table), options.embedder(self.given.vectors)
-        x, given = self._features(table, embedder), self.given.plus(table, y, options.kind)
+        given = self.given.plus(table, y, options.kind)
         if self.tuning.n_examples < _FEWEST_TO_KEEP or not old.x.any():
-            # Those rows showed too little to tune on.
-            return self.refit(
-                options, replace(given, vectors=embedder.known | embedder.used), expected
-            )
+            return self.refit(options, given, expected)  # Those rows showed too little to tune on.
+        x = self._features(table, embedder := options.embedder(given.vectors))
         if columns := self.featurizer.with_new_categories(x):
             notify(NewCategories(columns))
         values = options.kind.joined(y, expected)

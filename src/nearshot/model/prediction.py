@@ -91,8 +91,8 @@ class Prediction:
     ) -> pl.DataFrame:
         """What `nearshot predict` adds to each row."""
         values = self.target.typed(self.values(), self.model.shown["label"])
-        columns: dict[str, Any] = {"prediction": values}
-        columns |= self.uncertainty(level) | {"familiarity": self.familiarity()}
+        columns: dict[str, Any] = {"prediction": values, **self.uncertainty(level)}
+        columns["familiarity"] = self.familiarity()
         if probabilities:
             chances = self.target.probabilities(self.scores)
             columns |= {f"p:{label}": column for label, column in chances.items()}

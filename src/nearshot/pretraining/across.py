@@ -62,9 +62,8 @@ class Across:
         """The start and number of steps that do best on validation rows, and that learner."""
         plan, task = self.plan(validation), self.task(validation)
         lengths = (plan["shortest_context"], (plan["shortest_context"] + plan["n_context"]) // 2)
-        episodes = [
-            task.sample(96, n, plan["n_query"], generator=seeded(self.seed, n)) for n in lengths
-        ]
+        queries = plan["n_query"]
+        episodes = [task.sample(96, n, queries, generator=seeded(self.seed, n)) for n in lengths]
 
         def measure(learner: Learner) -> dict[str, float]:
             return {"validation": sum(loss(learner, episode, plan["loss"]) for episode in episodes)}

@@ -81,9 +81,7 @@ def _confidence(tested: OutOfFold) -> dict[str, Any]:
     reliability.legend(loc="lower right")
     kept = np.arange(1, len(right) + 1)
     trade.plot(100 * kept / len(right), right[np.argsort(-confidence)].cumsum() / kept)
-    trade.set(
-        xlabel="share of rows kept, most confident first (%)", ylabel="accuracy of those kept"
-    )
+    trade.set(xlabel="rows kept, most confident first (%)", ylabel="accuracy of those kept")
     gap = confidence.mean() - right.mean()
     noise = max(0.03, 2 * (confidence - right).std() / len(right) ** 0.5)
     thresholds = [

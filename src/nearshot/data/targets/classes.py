@@ -148,6 +148,8 @@ class Classes(Target):
     def codes(self, y: Tensor) -> Tensor:
         return simplex_codes(y, self.channels)
 
+    direction = codes
+
     def uncoded(self, codes: Tensor) -> Tensor:
         return codes.argmax(dim=-1)
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -57,9 +56,6 @@ class Numbers(Target):
     ) -> dict[str, Array]:
         values, half = scores[:, 0], calibration.half_widths(distances, level)
         return {"lower": self.decode(values - half), "upper": self.decode(values + half)}
-
-    def direction(self, y: Tensor) -> Tensor:
-        return torch.ones_like(y)[:, None]
 
     def strength(self, contributions: Array) -> Array:
         return np.abs(contributions)

@@ -136,7 +136,7 @@ class Target:
 
     def direction(self, y: Tensor) -> Tensor:
         """The mix of scores that an explanation of these answers splits."""
-        return self.codes(y)
+        return torch.ones_like(self.codes(y))
 
     def strength(self, contributions: Array) -> Array:
         """The strongest are shown as evidence."""

@@ -14,14 +14,14 @@ from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
-from nearshot.features.schema import without_ids
+from nearshot.features.schema import IGNORE, without_ids
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.recipe import Solution, Tuning
-from nearshot.wording import Option, listing
+from nearshot.wording import listing
 
 
 class _Pretrained(Default):
@@ -43,12 +43,9 @@ class _Pretrained(Default):
         if table.form == blank.form == "named":
             others = [name for name in table.frame.columns if blank.find(name) is None]
             if others := without_ids(table, others, ()):
-                raise InputError(
-                    f"{table.prefix}the learner was pretrained on other columns, without "
-                    f"{listing(others)}. Pretrain again, or leave those out with ",
-                    Option("ignore", in_python="drop"),
-                    ".",
-                )
+                cause = f"the learner was pretrained on other columns, without {listing(others)}."
+                remedy = ("Pretrain again, or leave those out with ", IGNORE, ".")
+                raise InputError(f"{table.prefix}{cause} ", *remedy)
         featurizer = self.pretrained.featurizer.through(encoder)
         return table, featurizer, featurizer.transform(table, embedder)
 
