@@ -149,6 +149,8 @@ def spell(cell: Any) -> str:
 
 def spelled(column: pl.Series) -> list[str]:
     """Like `as_text`, whose Polars calls cost more than a prediction for a few rows does."""
+    if column.dtype == pl.String:
+        return [cell.strip() if cell else "" for cell in column.to_list()]
     return ["" if is_empty(cell) else spell(cell).strip() for cell in column.to_list()]
 
 
