@@ -71,7 +71,7 @@ def stream_dataset(
     path: Path, options: DataOptions, expected: Collection[str], cells_at_once: int | None
 ) -> Iterator[Dataset]:
     if is_container(path):
-        raise InputError(f"{path} is a saved model or learner, where data is needed.")
+        raise InputError(f"{path} is a saved model or learner, not a table or a folder.")
     if not path.is_dir():
         reading = {"expected": expected, "sheet": options.sheet, "raw": options.raw}
         chunks = read_chunks(path, cells_at_once, **reading)

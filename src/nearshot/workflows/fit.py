@@ -13,7 +13,8 @@ from nearshot.workflows.options import DataOptions
 
 def fit_file(examples: Path, output: Path, options: DataOptions) -> Model:
     if options.group:
-        raise InputError("A saved model has one set of examples, so no ", Option("group"), ".")
+        remedy = ("For groups, predict with ", Option("group"), ".")
+        raise InputError("A saved model has one set of examples. ", *remedy)
     check_output(output, [examples, Path(options.learner)])
     labelled = read_examples(examples, options)
     save_model(model := fit(labelled.options, labelled.given()), output)
