@@ -98,7 +98,7 @@ def infer_columns(
         return (EncodedColumn(kind="text" if table.form == "texts" else "image", name=name),)
 
     named = table.form == "named"
-    kept = {table.require(name) for name in ([keep] if isinstance(keep, str) else keep)}
+    kept = {table.require(name) for name in keep}
     names = sorted(table.frame.columns) if named else table.frame.columns
     constant = [n for n in names if named and n not in kept and _is_constant(table.frame[n])]
     names = [name for name in names if name not in constant]
