@@ -1,11 +1,14 @@
 """Progress bars for long work, on standard error and only where a person is watching."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
+from typing import TypeVar
 
+Item = TypeVar("Item")
 _SECONDS_BEFORE_SHOWING = 1.0
 _hidden = ContextVar("progress_hidden", default=False)
 
@@ -31,12 +34,23 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
 
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(description, total=total)
-    started = time.monotonic()
-    with hide_progress(), ExitStack() as stack:
+    # On a timer, so that it shows even while one long step has not ended.
+    (timer := threading.Timer(_SECONDS_BEFORE_SHOWING, bar.start)).start()
+    try:
+        with hide_progress():
+            yield partial(bar.advance, task)
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.live.is_started:
+            bar.stop()
 
-        def advance(amount: int) -> None:
-            bar.advance(task, amount)
-            if not bar.live.is_started and time.monotonic() - started > _SECONDS_BEFORE_SHOWING:
-                stack.enter_context(bar)
 
-        yield advance
+def counted(description: str, items: Iterable[Item], total: int) -> list[Item]:
+    """The items, with a bar while they are made."""
+    found = []
+    with progress(description, total) as advance:
+        for item in items:
+            found.append(item)
+            advance(1)
+    return found

@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.core.cores import one_thread
+from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import Notice, collected, notify
-from nearshot.progress import progress
+from nearshot.progress import counted
 from nearshot.wording import Option
 
 OURS = "nearshot"
@@ -41,10 +43,12 @@ class OutOfFold:
         return self.predictions[OURS] == self.truth
 
 
+@one_thread()
 def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
-    ours, examples, target = model.predict(table), model.examples, model.examples.target
+    examples, target = model.examples, model.examples.target
+    ours = model.predict(matched(table, model.given.table))
     predictions = {OURS: ours.values()}
     if baselines:
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
@@ -72,13 +76,13 @@ def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
     if lone := int((folds < 0).sum()):
         notify(NotScored(lone, "as the only example of its class"))
 
-    found, numbers = [], np.unique(folds[folds >= 0])
-    with progress("Cross-validating", len(numbers)) as advance, collected():
-        for fold in numbers:
-            rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
-            table, truth = given.table.take(rows), given.y[rows]
-            found.append(try_on(rest, table, truth, rows, baselines=part == 1))
-            advance(1)
+    def tried(fold: int) -> OutOfFold:
+        rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
+        return try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=part == 1)
+
+    with collected():
+        numbers = np.unique(folds[folds >= 0]).tolist()
+        found = counted("Cross-validating", map(tried, numbers), len(numbers))
     return replace(join(found), n_folds=len(numbers))
 
 

@@ -4,12 +4,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from nearshot.core.cores import one_thread
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 
 _MOST_ROWS = 256
 
 
+@one_thread()
 def column_importances(model: Model) -> NDArray[np.float64]:
     """Each column's share of the squared change in output when it is swapped for another row's.
 
