@@ -46,7 +46,8 @@ def test_leaving_one_out_equals_a_refit(learner):
 
 def test_the_blockwise_gram_matrix_is_the_plain_one():
     rows = randn(7, 1101)
-    assert torch.allclose(landmarks.gram(rows), rows.mT @ rows)
+    landmarks.add_gram(total := torch.ones(1101, 1101).double(), rows)
+    assert torch.allclose(total, 1 + rows.mT @ rows)
 
 
 @pytest.mark.usefixtures("_small_is_large")

@@ -48,7 +48,10 @@ def one_by_one(model, x, y):
 
 @settings(max_examples=20)
 @given(st.lists(st.integers(0, 5), min_size=4, max_size=12), st.integers(1, 3), st.integers(1, 4))
-def test_a_growing_factor_equals_refitting_without_each_group_of_copies(rows, start, step):
+def test_a_growing_factor_equals_refitting_without_each_group_of_copies(
+    monkeypatch, rows, start, step
+):
+    monkeypatch.setattr(newton, "_ROWS_PER_STRIP", 3)
     learner = newton.newton_learner([HeadSpec(), HeadSpec(kernel="laplace")], 0.1, Shape(3, 2))
     learner.requires_grad_(False).start.set(randn(2), randn(3, 2))
     learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)

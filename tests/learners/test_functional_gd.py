@@ -3,10 +3,12 @@ import torch
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
+from nearshot.core import folded
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KERNEL_NAMES
 from nearshot.core.specs import Shape
-from nearshot.learners import newton
+from nearshot.learners import ard, newton
+from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 
@@ -101,17 +103,49 @@ def test_leave_one_out_equals_refitting():
     assert_equal(newton.condition(learner, context, torch.arange(8))[1], torch.cat(refits))
 
 
-def test_closed_form_gradients_equal_autograd():
-    learner = newton.newton_learner([HeadSpec()], 0.1, Shape(3, 2))
-    context = Context(randn(8, 3), randn(8, 2))
-    solved = newton.solve(learner, context)
-    system = solved.system.detach().requires_grad_()
-    inverse = torch.linalg.inv(system)
-    evidence = (system.logdet() + (context.y * (inverse @ context.y)).sum() / 2) / 2
-    held_out = 4 * (inverse @ context.y / inverse.diagonal()[:, None]).square().mean().log()
-    for objective, ours in (
-        (evidence, newton.evidence_gradient),
-        (held_out, newton.held_out_gradient),
-    ):
-        (expected,) = torch.autograd.grad(objective, system, retain_graph=True)
-        assert_equal(ours(solved) + ours(solved).T, expected + expected.T, 1e-8)
+def test_linear_heads_by_woodbury_equal_the_general_solution():
+    heads = [HeadSpec(kernel="linear", scale=0.3), HeadSpec(kernel="linear", weight=2, span=(0, 2))]
+    learner = newton.newton_learner(heads, 1e-4, Shape(3, 2))
+    learner.start.set(randn(2), randn(3, 2))
+    learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)
+    group = torch.arange(40) * 3 // 4
+    context = Context(randn(30, 3)[group], randn(40, 2))
+    state, held_out = newton.condition_linear(learner, context, group)
+    queries = randn(5, 3)
+    assert_equal(learner.predict(state, queries), learner(context, queries), 1e-7)
+    refits = [learner(context.take(group != g), context.x[group == g][:1]) for g in range(30)]
+    assert_equal(held_out, torch.cat(refits), 1e-7)
+
+
+@pytest.mark.parametrize("objective", ["marginal-likelihood", "leave-one-out"])
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+@pytest.mark.parametrize(("n", "channels"), [(9, 2), (9, 12), (50, 2)])
+def test_closed_form_slopes_equal_autograd(objective, kernel, n, channels):
+    heads = [HeadSpec(kernel=kernel, scale=0.3, columns=(0, 1, 1)), HeadSpec(span=(1, 3))]
+    learner = newton.newton_learner(heads, 0.2, Shape(3, channels))
+    learner.heads[0].log_column_scales.data = randn(2) / 3
+    x, y, weight = randn(n, 3), randn(n, channels), torch.rand(n).double() + 0.5
+    x[1] = x[0]
+    with torch.no_grad():
+        ours = ard.Objective(learner, Context(x, y, weight), ard.Search(objective=objective))
+        found = ours.slope(ours.start, 0) / ours.emphasis
+
+    system = learner.attention_matrix(x, [head(x) for head in learner.heads])
+    inverse = torch.linalg.inv(system + torch.diag(learner.decay / weight))
+    value = ((y * (inverse @ y)).sum() / channels - inverse.logdet()) / 2
+    if objective == "leave-one-out":
+        value = n / 2 * (inverse @ y / inverse.diagonal()[:, None]).square().mean().log()
+    expected = torch.autograd.grad(value, ours.parameters)
+    assert_equal(found, torch.cat([slope.flatten() for slope in expected]), 1e-8)
+
+
+@pytest.mark.parametrize("kernel", KERNEL_NAMES)
+@torch.no_grad()
+def test_the_folded_form_equals_attention(kernel, monkeypatch):
+    monkeypatch.setattr(folded, "_TILE", (4, 7))
+    heads = [HeadSpec(kernel=kernel, scale=0.3, weight=2, columns=(0, 1, 1)), HeadSpec(span=(1, 3))]
+    members = [newton.newton_learner(heads[:n], 0.2, Shape(3, 2)) for n in (1, 2)]
+    members[0].start.set(randn(2), randn(2, 2))
+    learner, context = Ensemble.of(members, randn(2)), Context(randn(20, 3) + 5, randn(20, 2))
+    state, queries = learner.condition(context), torch.cat([randn(9, 3) + 5, context.x[:2]])
+    assert_equal(learner.folded(state)(queries), learner.predict(state, queries), 1e-8)

@@ -9,7 +9,8 @@ def simplex_codes(
     labels: Int[Tensor, "*rows"], n_classes: int, dtype: torch.dtype = torch.float64
 ) -> Float[Tensor, "*rows classes"]:
     """u_c = e_c − 1/K: centred, and equally far from one another."""
-    return (torch.eye(n_classes, dtype=dtype, device=labels.device) - 1 / n_classes)[labels]
+    codes = labels.new_full((*labels.shape, n_classes), -1 / n_classes, dtype=dtype)
+    return codes.scatter_(-1, labels[..., None].long(), 1 - 1 / n_classes)
 
 
 class Likelihood(nn.Module):

@@ -4,6 +4,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from nearshot.core.cores import side_by_side
+
 _TILE = 1024
 
 
@@ -15,6 +17,16 @@ def nearest_keys(
     key_group: Int[Tensor, " key"] | None = None,
 ) -> tuple[Float[Tensor, " query"], Int[Tensor, " query"]]:
     """Squared distances and indices. Keys in a query's own group are infinitely far from it."""
+    if len(queries) > _TILE:
+        strips = [slice(first, first + _TILE) for first in range(0, len(queries), _TILE)]
+
+        def of_strip(rows: slice) -> tuple[Tensor, Tensor]:
+            own = None if query_group is None else query_group[rows]
+            return nearest_keys(queries[rows], keys, query_group=own, key_group=key_group)
+
+        found = side_by_side(of_strip, strips, len(queries) * len(keys) * (20 + keys.shape[1]))
+        distances, places = zip(*found, strict=True)
+        return torch.cat(distances), torch.cat(places)
     centre = keys.mean(dim=0)
     queries = queries - centre
     best = queries.new_full((len(queries),), -torch.inf)
@@ -22,16 +34,13 @@ def nearest_keys(
     for start in range(0, len(keys), _TILE):
         tile = keys[start : start + _TILE] - centre
         bias = tile.square().sum(dim=1) / -2
-        for first in range(0, len(queries), _TILE):
-            rows = slice(first, first + _TILE)
-            closeness = (queries[rows] @ tile.mT).add_(bias)
-            if query_group is not None and key_group is not None:
-                closeness.masked_fill_(
-                    query_group[rows, None] == key_group[start : start + _TILE], -torch.inf
-                )
-            # Finding where a maximum lies is several times slower than finding it, so few rows do.
-            better = (closeness.amax(dim=1) > best[rows]).nonzero()[:, 0]
-            best[first + better], place = closeness[better].max(dim=1)
-            index[first + better] = start + place
+        closeness = torch.addmm(bias, queries, tile.mT)
+        if query_group is not None and key_group is not None:
+            is_own = query_group[:, None] == key_group[start : start + _TILE]
+            closeness.masked_fill_(is_own, -torch.inf)
+        # Finding where a maximum lies is several times slower than finding it, so few rows do.
+        better = (closeness.amax(dim=1) > best).nonzero()[:, 0] if start else slice(None)
+        best[better], place = closeness[better].max(dim=1)
+        index[better] = start + place
     squares = (queries - (keys[index] - centre)).square().sum(dim=1)
     return squares.masked_fill_(best == -torch.inf, torch.inf), index

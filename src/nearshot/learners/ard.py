@@ -3,8 +3,9 @@ examples themselves.
 """
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,9 +13,11 @@ from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.newton import evidence_gradient, held_out_gradient, solve
+from nearshot.learners.kernel_slopes import Array, FewPairs, ManyPairs, Pairs
+from nearshot.learners.newton import Solved, evidence_gradient, held_out_gradient
 
 _GRADIENTS = {"leave-one-out": held_out_gradient, "marginal-likelihood": evidence_gradient}
+_MOST_ROWS_FOR_NUMPY = 40
 
 
 class Search(Settings):
@@ -30,36 +33,71 @@ class Search(Settings):
     least_decay: float = 1e-5
 
 
+@torch.no_grad()
 def determine_relevance(learner: FunctionalGD, context: Context, search: Search) -> None:
     """Descend on the objective plus the prior. Labels have unit size.
 
     A fixed number of smooth steps, where a line search would let rounding errors change the result.
     """
-    gradient = _GRADIENTS[search.objective]
-    sds = {"log_scale": search.scale_sd, "log_weight": search.weight_sd}
-    sds |= {"log_decay": search.decay_sd, "log_column_scales": search.column_sd}
-    kinds = ((name.rpartition(".")[2], value) for name, value in learner.named_parameters())
-    tuned = [(value, sds[kind]) for kind, value in kinds if kind in sds]
-    values = [value for value, _ in tuned]
-    precision = torch.cat([torch.full_like(v, sd**-2).flatten() for v, sd in tuned])
-    start = point = torch.nn.utils.parameters_to_vector(values).detach()
-    n_batches = math.ceil(len(context.x) / search.rows_per_step)
-    emphasis = n_batches * max(1, context.y.shape[-1] - 1) ** 0.5
+    objective = Objective(learner, context, search)
+    start = point = floored = objective.start
+    precision, floor = objective.prior_sds**-2, math.log(search.least_decay)
 
     # Adam, written out: importing torch.optim takes longer than a whole fit.
-    mean = square = torch.zeros_like(point)
+    mean = square = np.zeros_like(point)
     for step in range(search.steps):
-        with torch.enable_grad():
-            solved = solve(learner, context.take(slice(step % n_batches, None, n_batches)))
-            slopes = torch.autograd.grad((solved.system * gradient(solved)).sum(), values)
-        slope = emphasis * torch.cat([s.flatten() for s in slopes]) + precision * (point - start)
-        mean = mean.lerp(slope, 0.2 / (1 - 0.8 ** (step + 1)))
-        square = square.lerp(slope.square(), 0.05 / (1 - 0.95 ** (step + 1)))
+        slope = objective.slope(floored, step) + precision * (point - start)
+        mean = mean + (slope - mean) * (0.2 / (1 - 0.8 ** (step + 1)))
+        square = square + (slope**2 - square) * (0.05 / (1 - 0.95 ** (step + 1)))
         rate = search.rate * min(1, 2.5 * (1 - step / search.steps))
-        point = point - rate * mean / (square.sqrt() + 0.05)
-        torch.nn.utils.vector_to_parameters(point.clone(), values)
-        assert learner.log_decay is not None
-        learner.log_decay.data.clamp_(min=math.log(search.least_decay))
+        floored = (point := point - rate * mean / (np.sqrt(square) + 0.05)).copy()
+        floored[0] = max(point[0], floor)
+    torch.nn.utils.vector_to_parameters(context.x.new_tensor(floored), objective.parameters)
+
+
+class Objective:
+    """Of the logarithms of the weight decay, and then of each head's scale, weight and columns."""
+
+    def __init__(self, learner: FunctionalGD, context: Context, search: Search) -> None:
+        self.heads, self.context = learner.heads, context
+        self.gradient = _GRADIENTS[search.objective]
+        tuned: list[tuple[Any, float]] = [(learner.log_decay, search.decay_sd)]
+        for head in self.heads:
+            tuned += [(head.log_scale, search.scale_sd), (head.log_weight, search.weight_sd)]
+            tuned += [(head.log_column_scales, search.column_sd)] * bool(head.columns)
+        self.parameters = [value for value, _ in tuned]
+        self.start = np.concatenate([v.detach().cpu().numpy().ravel() for v in self.parameters])
+        self.prior_sds = np.concatenate([np.full(value.numel(), sd) for value, sd in tuned])
+        self.n_batches = math.ceil(len(context.x) / search.rows_per_step)
+        self.emphasis = self.n_batches * max(1, context.y.shape[-1] - 1) ** 0.5
+        self._batches: dict[int, tuple[list[Pairs], Any, Any]] = {}
+
+    def slope(self, point: Array, step: int) -> Array:
+        heads, labels, noise = self._batch(step % self.n_batches)
+        values, at, backwards = np.exp(point), 1, []
+        system = noise * (decay := float(values[0]))
+        for head in heads:
+            kernel, backward = head.kernel(values[at : (at := at + head.n_settings)])
+            system += kernel
+            backwards.append(backward)
+        pull = self.gradient(Solved.of(system, labels))
+        of_decay = np.array([decay * float(pull.diagonal() @ noise.diagonal())])
+        slopes = [of_decay, *(backward(pull) for backward in backwards)]
+        return self.emphasis * np.concatenate(slopes)
+
+    def _batch(self, number: int) -> tuple[list[Pairs], Any, Any]:
+        if number not in self._batches:
+            rows = self.context.take(slice(number, None, self.n_batches))
+            labels, (n, channels) = rows.y.contiguous(), rows.y.shape
+            if channels > n:  # Only the labels' inner products count, and n channels hold those.
+                labels = torch.linalg.qr(labels.mT, mode="r").R.mT * (n / channels) ** 0.5
+            noise = (
+                torch.ones_like(labels[:, 0]) if rows.weight is None else 1 / rows.weight
+            ).diag()
+            kind = FewPairs if n <= _MOST_ROWS_FOR_NUMPY else ManyPairs
+            heads: list[Pairs] = [kind(head, rows.x) for head in self.heads]
+            self._batches[number] = heads, kind.own(labels), kind.own(noise)
+        return self._batches[number]
 
 
 def starting_scale(kernel: KernelName, x: Tensor) -> float:

@@ -1,6 +1,6 @@
 """Several descents side by side on the same examples, their outputs averaged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.functional_gd import FunctionalGD, fold
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
 
@@ -56,9 +56,18 @@ class Ensemble(AdditiveLearner):
     def predict(self, state: list[Any], x: Tensor) -> Tensor:
         return self.average([m.predict(s, x) for m, s in zip(self.members, state, strict=True)])
 
+    def folded(self, state: list[Any]) -> Callable[[Tensor], Tensor]:
+        if not all(member.can_fold for member in self.members):
+            return super().folded(state)
+        return fold(self.members, state, self.log_shares.softmax(dim=0).tolist())
+
     def attribute(self, state: list[Any], x: Tensor, direction: Tensor) -> Attribution:
-        parts = [m.attribute(s, x, direction) for m, s in zip(self.members, state, strict=True)]
-        return Attribution(*(self.average(list(field)) for field in zip(*parts, strict=True)))
+        each = zip(self.members, state, self.log_shares.softmax(dim=0), strict=True)
+        parts = (member.attribute(own, x, direction * share) for member, own, share in each)
+        base, contributions = next(parts)
+        for part in parts:
+            base, contributions = base + part.base, contributions.add_(part.contributions)
+        return Attribution(base, contributions)
 
     def average(self, outputs: list[Tensor]) -> Tensor:
         if len(outputs) == 1:

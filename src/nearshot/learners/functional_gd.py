@@ -5,7 +5,7 @@ query costs one attention pass at any depth, and each example's share of it is e
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,7 @@ from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
+from nearshot.learners.folded import FoldedHeads, FoldedSum
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
 from nearshot.learners.prior_mean import PriorMean, PriorMeanKind
@@ -142,12 +143,29 @@ class FunctionalGD(AdditiveLearner):
 
     def attribute(self, state: Any, x: Tensor, direction: Tensor) -> Attribution:
         votes = direction @ self.likelihood.output(state.coefficients).mT
-        return self._attribution(x, direction, self.attention_matrix(x, state.keys) * votes)
+        return self._attribution(x, direction, self._kernels(state.keys)(x) * votes)
+
+    def folded(self, state: Any) -> Callable[[Tensor], Tensor]:
+        return fold([self], [state], [1.0]) if self.can_fold else super().folded(state)
+
+    @property
+    def can_fold(self) -> bool:
+        spec = self.spec
+        return (spec.form, spec.likelihood, spec.start) == ("rkhs", "gaussian", "linear")
+
+    def expansion(self, state: Any) -> Expansion:
+        return state
 
     def _attribution(self, x: Tensor, direction: Tensor, terms: Tensor) -> Attribution:
         start = (direction * self.likelihood.output(self.start(x))).sum(dim=-1)
         anchors = self.spec.anchors
         return Attribution(start + terms[:, :anchors].sum(dim=-1), terms[:, anchors:])
+
+    def _kernels(self, keys: list[Tensor]) -> Callable[[Tensor], Tensor]:
+        """`attention_matrix` for these keys, folded where nothing needs its general form."""
+        if torch.is_grad_enabled() or keys[0].ndim > 2 or self.spec.form != "rkhs":
+            return partial(self.attention_matrix, keys=keys)
+        return FoldedHeads(self.heads, keys).matrix
 
     def _attend(self, x: Tensor, keys: list[Tensor], values: Tensor) -> Tensor:
         normalize = self.spec.form == "nadaraya-watson"
@@ -177,3 +195,17 @@ class FunctionalGD(AdditiveLearner):
             return matrix.matmul, lambda descent: torch.cholesky_solve(descent / weight, factor)
         factors = torch.linalg.lu_factor(system)
         return matrix.matmul, lambda descent: torch.linalg.lu_solve(*factors, descent / weight)
+
+
+def fold(
+    learners: Sequence[FunctionalGD], states: Sequence[Any], shares: Sequence[float]
+) -> FoldedSum:
+    """The weighted sum of the outputs of learners that `can_fold`."""
+    each = list(zip(learners, states, shares, strict=True))
+    bias = torch.stack([share * one.start.bias for one, _, share in each]).sum(dim=0)
+    weight = torch.stack([share * one.start.weight for one, _, share in each]).sum(dim=0)
+    total = FoldedSum(bias, weight)
+    for learner, state, share in each:
+        keys, coefficients = learner.expansion(state)
+        total.add(FoldedHeads(learner.heads, keys), coefficients * share)
+    return total

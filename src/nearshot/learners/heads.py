@@ -1,7 +1,7 @@
 """An attention head: which features it looks at, how it measures them, and its kernel."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat
@@ -40,7 +40,7 @@ class Head(nn.Module):
         self.log_weight = parameter(math.log(spec.weight))
         self.warp = RankWarp(width) if spec.warp else None
         self.register_buffer("bounds", torch.zeros(2, width).double() if spec.bounded else None)
-        self.log_column_scales = None
+        self.log_column_scales, self.columns = None, list(spec.columns or ())
         if spec.columns is not None:
             self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
         is_cosine = spec.metric == "learned-cosine"
@@ -65,13 +65,31 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """The points that the kernel compares."""
+        return self.view()(x)
+
+    def view(self) -> "View":
+        logs = self.log_column_scales
+        scales = None if logs is None else logs.exp()[self.columns]
+        return View(self.span, self.bounds, self.warp, scales, self.metric)
+
+
+class View(NamedTuple):
+    """How a head sees a row, as its parameters stand."""
+
+    span: slice
+    bounds: Tensor | None
+    warp: "RankWarp | None"
+    scales: Tensor | None
+    metric: "Metric | None"
+
+    def __call__(self, x: Tensor) -> Tensor:
         x = x[..., self.span]
         if self.bounds is not None:
-            x = x.clamp(*self.bounds)
+            x = x.clamp(self.bounds[0], self.bounds[1])
         if self.warp is not None:
             x = self.warp(x)
-        if self.log_column_scales is not None:
-            x = x * self.log_column_scales.exp()[list(self.spec.columns or ())]
+        if self.scales is not None:
+            x = x * self.scales
         return x if self.metric is None else self.metric(x)
 
 

@@ -4,13 +4,14 @@ f is confined to the span of the landmarks' kernels (Nyström's approximation), 
 still pulls on it. Time is linear in the examples, and a query attends to the landmarks alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, Self
 
 import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
+from nearshot.core.cores import threads_for
 from nearshot.core.episodes import Context
 from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.learner import Attribution
@@ -54,19 +55,20 @@ class LandmarkDescent(FunctionalGD):
 
     def condition(self, context: Context) -> Routed:
         x, keys = self._landmarks(context)
-        among = self.attention_matrix(x, keys)
-        system, pull = self.decay * among, torch.zeros_like(context.y[..., :1, :])
-        with progress("Fitting", context.x.shape[-2]) as advance:
-            for kernels, residuals, weight in self._strips(context, keys):
+        to_landmarks, work = self._kernels(keys), context.x.shape[-2] * x.shape[-2] ** 2
+        system, pull = self.decay * to_landmarks(x), torch.zeros_like(context.y[..., :1, :])
+        with progress("Fitting", context.x.shape[-2]) as advance, threads_for(work):
+            for kernels, residuals, weight in self._strips(context, to_landmarks):
                 weighted = kernels * weight.sqrt()
-                system = system + gram(weighted)
+                add_gram(system, weighted)
                 pull = pull + weighted.mT @ (residuals * weight.sqrt())
                 advance(kernels.shape[-2])
         # Landmarks may repeat one another, or outnumber a linear kernel's dimensions.
-        size = system.diagonal(dim1=-2, dim2=-1).sum(dim=-1)[..., None, None]
-        identity = torch.eye(x.shape[-2]).to(x)
-        factor = torch.linalg.cholesky(system + (1e-13 * size + 1e-100) * identity)
-        root = torch.linalg.solve_triangular(factor, identity, upper=False).contiguous()
+        diagonal = system.diagonal(dim1=-2, dim2=-1)
+        diagonal += 1e-13 * diagonal.sum(dim=-1, keepdim=True) + 1e-100
+        with threads_for(work):
+            system, identity = torch.linalg.cholesky(system), torch.eye(x.shape[-2]).to(x)
+            root = torch.linalg.solve_triangular(system, identity, upper=False).contiguous()
         return Routed(Expansion(keys, root.mT @ (root @ pull) * self.step_sizes[0]), root, context)
 
     def predict(self, state: Routed, x: Tensor) -> Tensor:
@@ -74,20 +76,25 @@ class LandmarkDescent(FunctionalGD):
 
     def attribute(self, state: Routed, x: Tensor, direction: Tensor) -> Attribution:
         """A term is an example's residual from f₀, times its weight by way of the landmarks."""
-        keys = state.landmarks.keys
-        reach = self.attention_matrix(x, keys) @ state.root.mT @ state.root * self.step_sizes[0]
-        terms = [
-            (reach @ kernels.mT) * (direction @ (residuals * weight).mT)
-            for kernels, residuals, weight in self._strips(state.context, keys)
-        ]
-        return self._attribution(x, direction, torch.cat(terms, dim=-1))
+        to_landmarks, done = self._kernels(state.landmarks.keys), 0
+        reach = to_landmarks(x) @ state.root.mT @ state.root * self.step_sizes[0]
+        terms = x.new_empty(len(x), self.spec.anchors + len(state.context.x))
+        for kernels, residuals, weight in self._strips(state.context, to_landmarks):
+            votes = direction @ (residuals * weight).mT
+            terms[:, done : (done := done + len(kernels))] = (reach @ kernels.mT).mul_(votes)
+        return self._attribution(x, direction, terms)
+
+    def expansion(self, state: Routed) -> Expansion:
+        return state.landmarks
 
     def leave_one_out(self, state: Routed, rows: Context) -> Tensor:
         """For rows of the context, merged with their copies: the output at each without it."""
-        kernels = self.attention_matrix(rows.x, state.landmarks.keys)
-        own = (kernels @ state.root.mT).square().sum(dim=-1)
+        with threads_for(len(rows.x) * state.root.numel()):
+            kernels = self._kernels(state.landmarks.keys)(rows.x)
+            own = (kernels @ state.root.mT).square_().sum(dim=-1)
+        errors = rows.y - self.start(rows.x) - kernels @ state.landmarks.coefficients
         own = own if rows.weight is None else own * rows.weight
-        return rows.y - (rows.y - self.predict(state, rows.x)) / (1 - own).clamp_min(1e-6)[:, None]
+        return rows.y - errors / (1 - own).clamp_min(1e-6)[:, None]
 
     def solution(self, state: Routed) -> dict[str, Tensor]:
         return {"coefficients": state.landmarks.coefficients, "root": state.root}
@@ -101,20 +108,30 @@ class LandmarkDescent(FunctionalGD):
         return x, [head(x) for head in self.heads]
 
     def _strips(
-        self, context: Context, keys: list[Tensor]
+        self, context: Context, to_landmarks: Callable[[Tensor], Tensor]
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         for start in range(0, context.x.shape[-2], _ROWS_PER_STRIP):
             x, y, weight = self.with_anchors(context.take(slice(start, start + _ROWS_PER_STRIP)))
             rows = slice(self.spec.anchors if start else 0, None)
             x, y, weight = x[..., rows, :], y[..., rows, :], weight[..., rows, :]
-            yield self.attention_matrix(x, keys), y - self.start(x), weight
+            yield to_landmarks(x), y - self.start(x), weight
 
 
-def gram(rows: Tensor) -> Tensor:
-    """rowsᵀ·rows, computing each block below the diagonal once."""
+def landmarks_for(n_examples: int, most_exact: int, held_out: int) -> int:
+    """How many landmarks cost as much as the exact solution for `most_exact` examples does."""
+    counts = torch.arange(100, most_exact + 100, 100).double()
+    # The Gram matrix, the held-out examples, and the factor with its inverse.
+    operations = (1.5 * n_examples + 2 * held_out + 2 * counts) * counts**2
+    return 100 * int((operations <= 2 / 3 * most_exact**3).sum())
+
+
+def add_gram(total: Tensor, rows: Tensor) -> None:
+    """Add rowsᵀ·rows, computing each block below the diagonal once."""
     if (half := rows.shape[-1] // 2) < 256:
-        return rows.mT @ rows
+        total += rows.mT @ rows
+        return
     left, right = rows[..., :half], rows[..., half:]
-    across = right.mT @ left
-    top = torch.cat([gram(left), across.mT], dim=-1)
-    return torch.cat([top, torch.cat([across, gram(right)], dim=-1)], dim=-2)
+    total[..., half:, :half] += (across := right.mT @ left)
+    total[..., :half, half:] += across.mT
+    add_gram(total[..., :half, :half], left)
+    add_gram(total[..., half:, half:], right)

@@ -1,5 +1,7 @@
 """What every learner is: condition on a context, then predict."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -52,6 +54,10 @@ class AdditiveLearner(Learner):
     ) -> Attribution:
         """Split ⟨direction, predict(state, x)⟩ among the examples, exactly."""
         raise NotImplementedError
+
+    def folded(self, state: Any) -> Callable[[Tensor], Tensor]:
+        """`predict` for this one context, in its quickest form. It has no gradients."""
+        return partial(self.predict, state)
 
     def solution(self, state: Any) -> dict[str, Tensor]:
         """The part of the state that was costly to find."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from nearshot.core.cores import one_thread
 from nearshot.data.table import Table
 from nearshot.files.container import Contents, open_container, write_container
 from nearshot.model import parts
@@ -52,6 +53,8 @@ def save_model(model: Model, path: Path) -> None:
     write_container(path, saved)
 
 
+@one_thread()
+@torch.no_grad()
 def load_saved(
     path: Path, encoder: str = "auto", device: str = "cpu", cache: bool = True
 ) -> Model | PretrainedLearner:

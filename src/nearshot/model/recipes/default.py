@@ -7,12 +7,14 @@ three that err in different ways, with automatic relevance determination. They f
 import copy
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.core.cores import side_by_side, threads_for
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings, Shape
@@ -23,12 +25,12 @@ from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
-from nearshot.learners.landmarks import LandmarkDescent
+from nearshot.learners.landmarks import LandmarkDescent, landmarks_for
 from nearshot.learners.self_training import SelfTraining, matching_stretch
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
-from nearshot.progress import progress
+from nearshot.progress import counted
 
 Grid = tuple[tuple[float, float], ...]
 """A setting's values, the default first, each with the evidence in nats that it needs."""
@@ -84,6 +86,7 @@ class Default(Recipe):
         most_exact: int = 5000
         """Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
         landmarks: int = 3000
+        """At least. There are more where they cost no more than the largest exact fit."""
         most_remembered: int = 1000
         """Past this many examples, the n² factor is kept only once some have been added."""
         self_training: SelfTraining = SelfTraining()
@@ -110,10 +113,11 @@ class Default(Recipe):
             trust = best.pop("trust")
             members.append(self._embedding_member(examples, **best))
         if examples.layout.n_plain or not members:
-            with progress("Fitting", len(self.spec.members)) as advance:
-                for member in self.spec.members:
-                    members.append(self._column_member(member, examples))
-                    advance(1)
+            tuned = partial(self._column_member, examples=examples)
+            work = 50 * len(examples) ** 3
+            members += counted(
+                "Tuning", side_by_side(tuned, self.spec.members, work), len(self.spec.members)
+            )
         return Tuning(Ensemble.of(members), len(examples), trust)
 
     def _grids(self, examples: Examples) -> dict[str, Grid]:
@@ -138,11 +142,13 @@ class Default(Recipe):
             prior = sum(costs[name][value] for name, value in (settings | {"trust": trust}).items())
             return prior + self._held_out_loss(learner, sample)
 
-        least = cost(**best)
+        least, work = cost(**best), len(sample) ** 2 * sample.x.shape[1]
         for name, values in costs.items():
-            for value in list(values)[1:]:
-                if (found := cost(**best | {name: value})) < least:
-                    best, least = best | {name: value}, found
+            rivals = [best | {name: value} for value in list(values)[1:]]
+            found = side_by_side(lambda rival: cost(**rival), rivals, work)
+            for rival, its in zip(rivals, found, strict=True):
+                if its < least:
+                    best, least = rival, its
         return best
 
     def _trusts(self, examples: Examples) -> Grid:
@@ -231,20 +237,25 @@ class Default(Recipe):
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
         tuned, context, merged = tuning.learner.members, examples.context, examples.merged()
-        members, outputs, factors, states = [], [], [], []
-        for place, known in enumerate((earlier and earlier.work) or [None] * len(tuned)):
+        n, work = len(examples), (earlier and earlier.work) or [None] * len(tuned)
+        merged = merged if n <= self.spec.most_exact else merged.take(slice(len(distances)))
+
+        def solved(place: int) -> tuple[FunctionalGD, Any, Tensor, newton.Factor | None]:
             member = self._started(tuned[place], examples, 0 if place else tuning.name_trust)
-            members.append(member := self._sized(member, examples, len(tuned)))
-            if isinstance(member, LandmarkDescent):
-                merged = merged.take(slice(len(distances)))
-                state: Any = member.condition(context)
-                held_out = member.leave_one_out(state, merged)
-            else:
-                state, held_out, factor = newton.condition(member, context, examples.group, known)
-                if earlier or len(examples) <= self.spec.most_remembered:
-                    factors.append(factor)
-            states.append(state)
-            outputs.append(held_out)
+            if isinstance(member := self._sized(member, examples, len(tuned)), LandmarkDescent):
+                routed = member.condition(context)
+                return member, routed, member.leave_one_out(routed, merged), None
+            is_kept = earlier or n <= self.spec.most_remembered
+            if not is_kept and newton.linear_width(member) < n / 4:
+                return member, *newton.condition_linear(member, context, examples.group), None
+            state, held_out, factor = newton.condition(member, context, examples.group, work[place])
+            return member, state, held_out, factor if is_kept else None
+
+        added = n - len(work[0].solved) if work[0] else n
+        each = side_by_side(solved, range(len(tuned)), added * n * (n + context.x.shape[1]))
+        # One member has a bar of its own, if it is slow.
+        found = counted("Fitting", each, len(tuned)) if len(tuned) > 1 else each
+        members, states, outputs, factors = map(list, zip(*found, strict=True))
         if merged.x[-1].equal(merged.x[0]) and (merged.x == merged.x[0]).all():
             # Nothing tells the rows apart, so each gets the mean, with or without itself.
             outputs = [context.y.mean(dim=0).expand_as(merged.y)] * len(members)
@@ -254,9 +265,10 @@ class Default(Recipe):
         held_out_rows = examples.held_out(learner.average(outputs), distances)
         prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
         calibration = examples.target.calibrate(held_out_rows, prior)
-        solution = Solution(learner, states, calibration, tuple(factors))
+        solution = Solution(learner, states, calibration, tuple(filter(None, factors)))
         if examples.pool is not None:
-            solution = self._self_trained(solution, examples, examples.pool)
+            with threads_for((n + len(examples.pool)) ** 3):
+                solution = self._self_trained(solution, examples, examples.pool)
         return self._in_precision_of(examples, solution)
 
     def _started(self, tuned: FunctionalGD, examples: Examples, trust: float) -> FunctionalGD:
@@ -276,9 +288,10 @@ class Default(Recipe):
         """The learner itself or, for a large context, the same through landmarks."""
         if len(examples) <= self.spec.most_exact:
             return learner
-        landmarks = self.spec.landmarks // min(2, sharing)
-        if all(head.spec.kernel == "linear" for head in learner.heads):
-            landmarks = min(landmarks, max(512, 2 * examples.x.shape[1]))  # Enough to span them.
+        spec = self.spec
+        affordable = landmarks_for(len(examples), spec.most_exact, spec.familiarity.most_held_out)
+        landmarks = max(affordable, spec.landmarks // min(2, sharing))
+        landmarks = int(min(landmarks, max(512, 2 * newton.linear_width(learner))))  # To span them.
         return LandmarkDescent.like(learner, min(landmarks, self.spec.most_exact))
 
     def _share_power(self, examples: Examples) -> float:
