@@ -41,6 +41,8 @@ class Table:
     """Paths or PIL images, under the content digests that the cells then hold."""
     objects: dict[int, dict[str, Any]] = field(default_factory=dict)
     """Each line of a JSON Lines file, with the nested and mixed values that no column can hold."""
+    start: int = 0
+    """How many rows come before these, where there are no `lines` to say."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -65,7 +67,7 @@ class Table:
         return prefix(self.source)
 
     def place(self, row: int, column: str) -> str:
-        line = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        line = f"row {self.start + row}" if self.lines is None else f"line {self.lines[row]}"
         return f"{self.prefix}{line}, column {quote(column)}"
 
     def find(self, name: str) -> str | None:
@@ -111,9 +113,16 @@ class Table:
                 limits.CELL_LENGTH.check(lengths[row] or 0, self.place(row, column.name))
         return self
 
-    def take(self, rows: NDArray[np.integer[Any]]) -> "Table":
+    def take(self, rows: NDArray[np.integer[Any]] | slice) -> "Table":
         lines = None if self.lines is None else self.lines[rows]
         return replace(self, cells=self.cells[rows], lines=lines)
+
+    def split(self, most: int) -> list["Table"]:
+        """Even stretches of at most so many rows."""
+        if len(self) <= most:
+            return [self]
+        ends = np.linspace(0, len(self), math.ceil(len(self) / most) + 1).astype(int).tolist()
+        return [replace(self.take(slice(a, b)), start=self.start + a) for a, b in pairwise(ends)]
 
     def detached(self) -> "Table":
         """For keeping: it shares no array, picture or record with the caller."""

@@ -1,6 +1,6 @@
 """What the classifier and the regressor share."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -20,7 +20,7 @@ from nearshot.model.given import Given
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options, seed_from
-from nearshot.model.prediction import Prediction
+from nearshot.model.prediction import Explanation, Prediction
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
 
@@ -84,15 +84,15 @@ class InContextEstimator(BaseEstimator):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's likeliest label, exactly as the examples spell it; or its number."""
-        return self._predict(X).values()
+        return self._ask(X, Prediction.values)
 
     def familiarity(self, X: Any) -> NDArray[Any]:
         """The share of held-out examples that lie farther from the rest than each row does."""
-        return self._predict(X).familiarity()
+        return self._ask(X, Prediction.familiarity)
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
         """With `learner="nearest"`: whether the margin proves each answer to be the 1-NN label."""
-        return self._predict(X).certified()
+        return self._ask(X, Prediction.certified)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file that `nearshot.load` opens. It contains the examples."""
@@ -158,6 +158,21 @@ class InContextEstimator(BaseEstimator):
         table = matched(as_table(X, examples), examples, type(self).__name__)
         return table, self._y(y, table)
 
-    def _predict(self, X: Any) -> Prediction:
+    def _ask(self, X: Any, question: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         model = self._fitted
-        return model.predict(as_table(X, model.given.table), type(self).__name__)
+        parts = model.ask(as_table(X, model.given.table), question, type(self).__name__)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _explain(self, X: Any, target: Any) -> Explanation:
+        model = self._fitted
+        table = as_table(X, model.given.table)
+        labels = [target] * len(table) if np.ndim(target) == 0 else list(target)
+        if len(labels) != len(table):
+            raise InputError(f"X has {len(table)} rows but target has {len(labels)}.")
+        of = None if target is None else np.array(labels, dtype=object)
+
+        def question(rows: Prediction) -> Explanation:
+            return rows.explanation(None if of is None else of[rows.start :][: len(rows.x)])
+
+        parts = [vars(part).values() for part in model.ask(table, question, type(self).__name__)]
+        return Explanation(*map(np.concatenate, zip(*parts, strict=True)))

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from nearshot.data.inputs import as_vector
 from nearshot.data.targets.classes import Classes
-from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
 from nearshot.model.prediction import Explanation, to_numpy
 
@@ -68,17 +66,11 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Calibrated probabilities, in the order of `classes_`."""
-        return to_numpy(self._predict(X).scores.softmax(dim=-1))
+        return self._ask(X, lambda rows: to_numpy(rows.scores.softmax(dim=-1)))
 
     def explain(self, X: Any, target: Any = None) -> Explanation:
         """Split the centred logit of a class among the examples.
 
         `target` is one label, or one for each row. The default is the predicted label.
         """
-        prediction = self._predict(X)
-        if target is None:
-            return prediction.explanation()
-        labels = [target] * len(prediction.x) if np.ndim(target) == 0 else list(target)
-        if len(labels) != len(prediction.x):
-            raise InputError(f"X has {len(prediction.x)} rows but target has {len(labels)}.")
-        return prediction.explanation(np.array(labels, dtype=object))
+        return self._explain(X, target)

@@ -38,10 +38,10 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""
-        return np.column_stack(list(self._predict(X).uncertainty(level).values()))
+        return self._ask(X, lambda rows: np.column_stack(list(rows.uncertainty(level).values())))
 
     def explain(self, X: Any, target: None = None) -> Explanation:
         """Split each prediction among the examples."""
         if target is not None:
             raise InputError("A regressor has one output, so there is no target to pick.")
-        return self._predict(X).explanation()
+        return self._explain(X, None)

@@ -1,14 +1,16 @@
 """The one way through: featurize, tune, condition, predict. A model never changes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
 
+from nearshot.core.cores import one_thread, pieces_for, side_by_side
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
@@ -21,8 +23,13 @@ from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
+from nearshot.progress import counted
 
 _FEWEST_TO_KEEP, _MIX_EVERY, _OUTGROWN = 8, 100, 3
+_NUMBERS_AT_ONCE, _ROWS_PER_STRIP = 2**23, 1024
+_PER_PAIR = 100
+"""What a query's weight on an example costs besides its products, in operations."""
+Answer = TypeVar("Answer")
 
 
 class UnlabelledUnused(Notice):
@@ -65,6 +72,7 @@ class Tuned:
     tuning: Tuning
 
     @torch.no_grad()
+    @one_thread()
     def condition(
         self, given: Given, examples: Examples, earlier: "Model | None" = None
     ) -> "Model":
@@ -88,9 +96,42 @@ class Model(Tuned):
     def shown(self) -> pl.DataFrame:
         return self.given.shown(self.featurizer)
 
-    def predict(self, table: Table, model_name: str = "the model") -> Prediction:
-        table = matched(table, self.given.table, model_name)
-        return Prediction(self, self._features(table, self.options.embedder(self.given.vectors)))
+    @cached_property
+    @torch.no_grad()
+    def answer(self) -> Callable[[Tensor], Tensor]:
+        """From features to the learner's outputs."""
+        learner, dtype = self.solution.learner, self.examples.x.dtype
+        folded, own = learner.folded(self.solution.state), learner.dtype
+        return folded if own == dtype else lambda x: folded(x.to(own)).to(dtype)
+
+    @property
+    def rows_at_once(self) -> int:
+        """As many as keep their features and scores small."""
+        return max(
+            1, _NUMBERS_AT_ONCE // (self.examples.x.shape[1] + self.examples.target.channels)
+        )
+
+    @one_thread()
+    def ask(
+        self, table: Table, question: Callable[[Prediction], Answer], model_name: str = "the model"
+    ) -> list[Answer]:
+        """The answer for each strip of rows in turn. Strips bound memory, and share the cores."""
+        table, found = matched(table, self.given.table, model_name), list[Answer]()
+        per_row = len(self.examples) * (_PER_PAIR + _NUMBERS_AT_ONCE // self.rows_at_once)
+        for part in table.split(self.rows_at_once):
+            whole, work = self.predict(part), len(part) * per_row
+            n_strips = pieces_for(len(part), _ROWS_PER_STRIP, work)
+            if n_strips == len(table) == 1:
+                return [question(whole)]
+            found += counted(
+                "Answering", side_by_side(question, whole.split(n_strips), work), n_strips
+            )
+        return found
+
+    def predict(self, table: Table) -> Prediction:
+        """Of `matched` rows, all at once."""
+        x = self._features(table, self.options.embedder(self.given.vectors))
+        return Prediction(self, x, table.start)
 
     def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""
@@ -98,6 +139,7 @@ class Model(Tuned):
             expected = options.kind.joined(unseen, expected)
         return fit(options, given, expected)
 
+    @one_thread()
     def plus(self, table: Table, y: Array, expected: Array | None = None) -> "Model":
         """The same settings, conditioned on these `matched` examples too. Only they are encoded."""
         old, options, recipe = self.examples, self.options, self.recipe
@@ -126,7 +168,8 @@ class Model(Tuned):
         return self.condition(given, examples, self if can_extend else None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"solution": self.solution._replace(work=())}
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"solution": self.solution._replace(work=())}
 
     def __deepcopy__(self, memo: object) -> "Model":
         return self
@@ -137,6 +180,7 @@ class Model(Tuned):
 
 
 @torch.no_grad()
+@one_thread()
 def fit(options: Options, given: Given, expected: Array | None = None) -> Model:
     """`expected` holds values of the target that may have no example yet."""
     recipe, embedder = options.recipe, options.embedder(given.vectors)

@@ -1,7 +1,9 @@
 """Everything that a model can say of a batch of rows, each part computed when first asked for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +15,7 @@ from torch import Tensor
 if TYPE_CHECKING:
     from nearshot.model.model import Model
 
-_PAIRS_PER_STRIP = 2**22
-_ROWS_PER_EXPLANATION = 512
+_PAIRS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,15 @@ class _OnDemand(cached_property[Tensor]):
 
 
 class Prediction:
-    def __init__(self, model: "Model", x: Tensor) -> None:
-        self.model, self.x = model, x
+    def __init__(self, model: "Model", x: Tensor, start: int = 0) -> None:
+        """`start` counts the rows of the same call that come before these."""
+        self.model, self.x, self.start = model, x, start
         self.target, self.calibration = model.examples.target, model.solution.calibration
 
     @_OnDemand
     @torch.no_grad()
     def outputs(self) -> Tensor:
-        learner, state = self.model.solution.learner, self.model.solution.state
-        return learner.predict(state, self.x.to(learner.dtype)).to(self.x.dtype)
+        return self.model.answer(self.x)
 
     @_OnDemand
     def scores(self) -> Tensor:
@@ -55,6 +56,10 @@ class Prediction:
     @_OnDemand
     def distances(self) -> Tensor:
         return self.model.familiarity.distances(self.x)
+
+    def split(self, n_strips: int) -> list["Prediction"]:
+        ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
+        return [Prediction(self.model, self.x[a:b], self.start + a) for a, b in pairwise(ends)]
 
     def values(self) -> NDArray[Any]:
         return self.target.decode(self._decided())
@@ -69,22 +74,13 @@ class Prediction:
         model = self.model
         return to_numpy(model.recipe.certify(model.solution.learner, model.examples, self.x))
 
-    @torch.no_grad()
     def explanation(self, of: NDArray[Any] | None = None) -> Explanation:
         """Of these values, one for each row; by default, of the predicted ones."""
-        x, examples, solution = self.x, self.model.examples, self.model.solution
-        y = self._decided() if of is None else torch.tensor(self.target.encode(of))
-        direction = self.target.direction(y).to(x)
-        slope, offset = self.calibration.line_at(self.outputs)
-        size, dtype = max(256, _PAIRS_PER_STRIP // len(examples)), solution.learner.dtype
-        strips = [
-            solution.learner.attribute(solution.state, rows.to(dtype), toward.to(dtype))
-            for rows, toward in zip(x.split(size), (direction * slope).split(size), strict=True)
-        ]
-        base, contributions = (torch.cat(parts).to(x.dtype) for parts in zip(*strips, strict=True))
-        score, base = (direction * self.scores).sum(dim=-1), base + (direction * offset).sum(dim=-1)
-        contributions = contributions[:, examples.positions.argsort()]
-        return Explanation(*map(to_numpy, (score, base, contributions)))
+        score, base, contributions = self._attribution(of)
+        contributions = contributions[:, self.model.examples.positions.argsort()]
+        return Explanation(
+            *(to_numpy(part.to(self.x.dtype)) for part in (score, base, contributions))
+        )
 
     def columns(
         self, probabilities: bool = False, explain: int = 0, level: float = 0.9
@@ -99,7 +95,8 @@ class Prediction:
         if self.model.recipe.certifies:
             columns["certified"] = self.certified()
         if explain:
-            parts = [Prediction(self.model, x) for x in self.x.split(_ROWS_PER_EXPLANATION)]
+            size = max(256, _PAIRS_AT_ONCE // len(self.model.examples))
+            parts = self.split(math.ceil(len(self.x) / size))
             strips = zip(*(part._strongest(explain) for part in parts), strict=True)
             examples, weights = (np.concatenate(found).T for found in strips)
             for rank, (rows, weight) in enumerate(zip(examples, weights, strict=True), 1):
@@ -110,12 +107,29 @@ class Prediction:
     def _decided(self) -> Tensor:
         return self.target.decide(self.scores, self.calibration, self.model.examples.stratum_ranks)
 
+    @torch.no_grad()
+    def _attribution(self, of: NDArray[Any] | None) -> tuple[Tensor, Tensor, Tensor]:
+        """The score, the base, and the examples' contributions in the order of their content."""
+        learner, state = self.model.solution.learner, self.model.solution.state
+        y = self._decided() if of is None else torch.tensor(self.target.encode(of))
+        direction = self.target.direction(y).to(self.x)
+        slope, offset = self.calibration.line_at(self.outputs)
+        asked = (part.to(learner.dtype) for part in (self.x, direction * slope))
+        base, contributions = learner.attribute(state, *asked)
+        score = (direction * self.scores).sum(dim=-1)
+        return score, base + (direction * offset).sum(dim=-1), contributions
+
     def _strongest(self, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        contributions = self.explanation().contributions
-        by_content = to_numpy(self.model.examples.positions)
-        strength = self.target.strength(contributions[:, by_content])
-        examples = by_content[np.argsort(-strength, axis=1, kind="stable")[:, :most]]
-        return examples, np.take_along_axis(contributions, examples, axis=1)
+        """One at a time, which is far quicker than sorting, and gives a tie to the first."""
+        contributions = to_numpy(self._attribution(None)[2].to(self.x.dtype))
+        strength, rows = self.target.strength(contributions), np.arange(len(contributions))
+        places, weights = [], []
+        for _ in range(min(most, contributions.shape[1])):
+            places.append(best := strength.argmax(axis=1))
+            weights.append(contributions[rows, best])
+            strength[rows, best] = -np.inf
+        examples = to_numpy(self.model.examples.positions)[np.column_stack(places)]
+        return examples, np.column_stack(weights)
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:

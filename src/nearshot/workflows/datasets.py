@@ -43,6 +43,9 @@ class Dataset:
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         return Dataset(self.cells.take(rows), self.features.take(rows))
 
+    def split(self, most: int) -> list["Dataset"]:
+        return list(map(Dataset, self.cells.split(most), self.features.split(most)))
+
 
 @dataclass(frozen=True)
 class Labelled:

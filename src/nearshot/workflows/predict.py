@@ -129,7 +129,7 @@ class Answering:
         waiting: deque[Dataset] = deque()
 
         def asked() -> Iterator[Table]:
-            for data in chunks:
+            for data in (part for chunk in chunks for part in chunk.split(model.rows_at_once)):
                 waiting.append(data)
                 yield data.features
 
@@ -144,4 +144,4 @@ class Answering:
 
 
 def _answer(model: Model, asked: tuple[bool, int, float], table: Table) -> pl.DataFrame:
-    return model.predict(table).columns(*asked)
+    return pl.concat(model.ask(table, lambda rows: rows.columns(*asked)), how="vertical_relaxed")
