@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.cells import as_text
 from nearshot.data.numbers import MISSING_MARKS
-from nearshot.data.table import Table, as_text
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import quote

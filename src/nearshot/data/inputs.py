@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.cells import as_text, column_from_cells, fold, is_empty
 from nearshot.data.images import image_table
-from nearshot.data.table import Table, as_text, column_from_cells, fold, is_empty, refuse_repeats
+from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
 from nearshot.wording import quote
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from nearshot.data.cells import column_from_cells
 from nearshot.data.numbers import read_numbers
-from nearshot.data.table import Table, column_from_cells
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.wording import count
 

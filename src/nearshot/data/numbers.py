@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.table import Table, as_text, plain
+from nearshot.data.cells import as_text, plain
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import quote

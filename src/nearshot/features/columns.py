@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nearshot.core.specs import Settings
+from nearshot.data.cells import fold, plain, spelled
 from nearshot.data.dates import DateOrder, read_dates
 from nearshot.data.numbers import has_percent_signs, read_numbers, without_unit
-from nearshot.data.table import Table, fold, plain, spelled
+from nearshot.data.table import Table
 from nearshot.notices import ColumnNotice, notify
 
 Cycle = Literal["day", "week", "year"]

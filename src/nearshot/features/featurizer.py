@@ -10,8 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.data.cells import spelled
 from nearshot.data.matching import selected
-from nearshot.data.table import Table, spelled
+from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError

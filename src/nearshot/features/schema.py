@@ -9,8 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import dates, numbers
+from nearshot.data.cells import as_text, first_alike, plain
 from nearshot.data.numbers import holds_numbers, mostly
-from nearshot.data.table import Table, as_text, first_alike, plain
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.columns import (
     CYCLE_DAYS,

@@ -8,18 +8,18 @@ import polars as pl
 
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.files import delimited, json_lines, parquet, workbooks
+from nearshot.files import delimited, json_lines, parquet, workbooks, xlsx_output
 from nearshot.files.atomic import replacing
 from nearshot.files.format import Request
 
 FORMATS = {
     ".csv": delimited,
     ".tsv": delimited,
-    ".xlsx": workbooks,
+    ".xlsx": xlsx_output,
     ".parquet": parquet,
     ".jsonl": json_lines,
 }
-_ALSO_READ = {".xlsm": workbooks, ".ndjson": json_lines}
+_ALSO_READ = {".xlsx": workbooks, ".xlsm": workbooks, ".ndjson": json_lines}
 
 
 def read_chunks(path: Path, cells_at_once: int | None, **request: Any) -> Iterator[Table]:

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from nearshot.data import limits
-from nearshot.data.table import Table, column_from_cells, fold, refuse_repeats, spell
+from nearshot.data.cells import column_from_cells, fold, spell
+from nearshot.data.table import Table, refuse_repeats
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import count

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from nearshot.core.calibration import Calibration
+from nearshot.data.cells import as_text
 from nearshot.data.numbers import read_numbers
-from nearshot.data.table import Table, as_text
+from nearshot.data.table import Table
 from nearshot.data.targets.catalogue import find_target
 from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity

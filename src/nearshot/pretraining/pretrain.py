@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from nearshot.data.cells import column_from_cells
 from nearshot.data.inputs import as_table, as_vector
-from nearshot.data.table import Table, column_from_cells, group_names
+from nearshot.data.table import Table, group_names
 from nearshot.data.targets.catalogue import find_target, pretraining_task
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer

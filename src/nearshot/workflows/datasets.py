@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.cells import as_text
 from nearshot.data.images import image_table
-from nearshot.data.table import Table, as_text
+from nearshot.data.table import Table
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
 from nearshot.features.schema import without_ids

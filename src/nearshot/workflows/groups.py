@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.data.table import first_alike, group_names
+from nearshot.data.cells import first_alike
+from nearshot.data.table import group_names
 from nearshot.features.schema import SpelledAlike
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify

@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.table import Table, fold
+from nearshot.data.cells import fold
+from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import check_format, write_table

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from nearshot.data.cells import as_text, column_from_cells
 from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
-from nearshot.data.table import Table, as_text, column_from_cells
+from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.numbers import Numbers
 from nearshot.data.targets.target import Array, Target

@@ -15,8 +15,9 @@ from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.scores import Score, calibration_error, share
 from nearshot.data import limits
+from nearshot.data.cells import as_text, fold, is_empty, spell
 from nearshot.data.numbers import readings
-from nearshot.data.table import Table, as_text, fold, is_empty, spell
+from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from nearshot.core.calibration import ConformalIntervals, Prior
 from nearshot.core.scores import Score, bootstrapped
+from nearshot.data.cells import column_from_cells
 from nearshot.data.numbers import read_numbers
-from nearshot.data.table import Table, column_from_cells
+from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
 from nearshot.notices import Notice, collected, notify
 
