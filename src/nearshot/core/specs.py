@@ -1,13 +1,27 @@
 """Settings that are checked once, then read from flags, run files and saved files alike."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_truths_apart(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """pydantic would take true for 1. Its strict mode would also refuse a list for a tuple."""
+        checked = validate(given)
+        for name, value in given.items() if isinstance(given, dict) else ():
+            if _truths(value) > _truths(getattr(checked, name, value)):
+                raise ValueError(f"{name} takes a number, not true or false")
+        return checked
+
+
+def _truths(value: Any) -> int:
+    return sum(map(_truths, value)) if isinstance(value, list | tuple) else isinstance(value, bool)
 
 
 class Shape(NamedTuple):
