@@ -22,10 +22,16 @@ def hide_progress() -> Iterator[None]:
         _hidden.reset(token)
 
 
+def is_watched() -> bool:
+    return not _hidden.get() and bool(
+        (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    )
+
+
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar. Quick work and nested work show none."""
-    if _hidden.get() or not ((sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules):
+    if not is_watched():
         yield lambda _: None
         return
 

@@ -8,6 +8,7 @@ import hashlib
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ from nearshot.errors import InputError
 from nearshot.notices import Skipped, notify
 
 _DEFAULT_MEGABYTES = 1024
+_CHECKSUM = 4
+_LOOK_UP = "SELECT CAST(vector AS BLOB) FROM embeddings WHERE key = ?"
 _SETUP = """
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, used REAL, vector BLOB);
@@ -46,14 +49,15 @@ class EmbeddingCache:
             touch = "UPDATE embeddings SET used = ? WHERE key = ?"
             for content in contents:
                 key = self._key(content)
-                query = database.execute("SELECT vector FROM embeddings WHERE key = ?", (key,))
-                if row := query.fetchone():
-                    found[content] = np.frombuffer(row[0], dtype="<f4")
+                row = database.execute(_LOOK_UP, (key,)).fetchone()
+                if row and row[0] and row[0] == _sealed(key, data := row[0][:-_CHECKSUM]):
+                    found[content] = np.frombuffer(data, dtype="<f4")
             database.executemany(touch, [(time.time(), self._key(content)) for content in found])
         return found
 
     def put(self, vectors: Mapping[str, NDArray[np.float32]]) -> None:
-        rows = [(self._key(c), time.time(), v.astype("<f4").tobytes()) for c, v in vectors.items()]
+        data = {self._key(content): one.astype("<f4").tobytes() for content, one in vectors.items()}
+        rows = [(key, time.time(), _sealed(key, one)) for key, one in data.items()]
         with self._transaction() as database:
             database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?, ?)", rows)
             while (excess := _bytes_in_use(database) - self._most_bytes) > 0:
@@ -63,7 +67,7 @@ class EmbeddingCache:
                     break
 
     def _key(self, content: str) -> bytes:
-        return hashlib.sha256(f"{self._identity}\0{content}".encode()).digest()
+        return hashlib.sha256(f"sealed\0{self._identity}\0{content}".encode()).digest()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -82,6 +86,11 @@ class EmbeddingCache:
     def _give_up(self, error: Exception) -> None:
         notify(Skipped(f"the cache {self._path}", f"It is safe to delete ({error})."))
         self._path = None
+
+
+def _sealed(key: bytes, data: bytes) -> bytes:
+    """With a checksum, since SQLite does not notice damage inside a value."""
+    return data + zlib.crc32(key + data).to_bytes(_CHECKSUM)
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:
