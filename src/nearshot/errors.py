@@ -1,7 +1,12 @@
 """What nearshot raises and what it warns about."""
 
 import importlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
+
+_NO_MEMORY = re.compile("allocate memory|not enough memory|out of memory|bad.alloc", re.IGNORECASE)
 
 
 class NearshotError(Exception):
@@ -18,10 +23,29 @@ class InputError(NearshotError, ValueError):
     """Data or settings that cannot be used as given."""
 
 
+class OutOfMemoryError(NearshotError, MemoryError):
+    pass
+
+
 class NearshotNotice(UserWarning):
     """Something was decided on the user's behalf, and they should know."""
 
     notice: object
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    """PyTorch and ONNX Runtime report a failed allocation only in the words of an error."""
+    try:
+        yield
+    except NearshotError:
+        raise
+    except Exception as error:
+        if not (isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))):
+            raise
+        raise OutOfMemoryError(
+            "Out of memory. Close other programs, or use fewer examples, columns or rows at a time."
+        ) from error
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -1,6 +1,8 @@
 """The `nearshot` command, and how it ends."""
 
+import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -20,7 +22,7 @@ from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
 from nearshot.cli.train import train
-from nearshot.errors import NearshotError
+from nearshot.errors import NearshotError, enough_memory
 from nearshot.notices import listening
 from nearshot.wording import printable
 
@@ -39,8 +41,10 @@ for _position, _command in enumerate(_COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        with listening(notice_printer()):
-            command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        with listening(notice_printer()), enough_memory():
+            # A lone hyphen is a path, though the parser would take it for a flag.
+            words = ["./-" if word == "-" else word for word in arguments]
+            command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
             command(*bound.args, **bound.kwargs)
             sys.stdout.flush()
     except (NearshotError, CycloptsError) as error:
@@ -48,16 +52,22 @@ def run(arguments: Sequence[str]) -> int:
         print(f"nearshot: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("nearshot: interrupted.", file=sys.stderr)
+        with suppress(OSError):  # After a hang-up there is no terminal to tell.
+            print("nearshot: interrupted.", file=sys.stderr)
         return 130
-    except BrokenPipeError:
+    except OSError as error:
         _abandon_output()
-        return 141
-    except (OSError, MemoryError) as error:
-        print(f"nearshot: {printable(str(error)) or 'out of memory'}.", file=sys.stderr)
-        _abandon_output()
+        if _is_closed_pipe(error):
+            return 141
+        print(f"nearshot: {printable(str(error))}.", file=sys.stderr)
         return 2
     return 0
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports one as an invalid argument."""
+    is_nameless = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_nameless)
 
 
 def _abandon_output() -> None:
@@ -68,7 +78,14 @@ def _abandon_output() -> None:
 
 def main() -> None:
     # A request to stop unwinds like Ctrl-C, so that no half-written file is left.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A console's code page may lack a character.
+    # Training and the baselines use all of OpenMP's threads, which by default spin while they wait.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("KMP_BLOCKTIME", "0")
     # PyTorch's import makes very many lasting objects. Searching them for cycles, again and again
     # and once more on the way out, would take longer than a small fit.
     gc.set_threshold(100_000)

@@ -15,7 +15,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from nearshot.errors import InputError, NearshotError
+from nearshot.errors import InputError, NearshotError, enough_memory
 from nearshot.files.atomic import replacing
 
 FORMAT_VERSION = 2
@@ -96,7 +96,8 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
         header = json.loads(bytes(body[_LENGTH.size : end]))
         if (kind := header["kind"]) not in kinds:
             raise InputError(f"{path} holds a {kind}, where a {' or '.join(kinds)} is needed.")
-        yield Contents(header, safetensors.torch.load(bytes(body[end:])), version)
+        with enough_memory():
+            yield Contents(header, safetensors.torch.load(bytes(body[end:])), version)
     except NearshotError:
         raise
     except Exception as error:  # A valid checksum says nothing of who wrote the contents.

@@ -1,0 +1,125 @@
+"""When the machine, the network or the terminal fails, the command says so in one line."""
+
+import errno
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import huggingface_hub
+import pytest
+import torch
+from huggingface_hub import errors, utils
+
+from nearshot import InContextClassifier, NearshotError
+from nearshot.model.recipes.default import Default
+
+from support import MESSAGES, NEW_MESSAGES, clinics
+
+PREDICT = ("predict", MESSAGES, NEW_MESSAGES, "--target", "label")
+COMMAND = [sys.executable, "-m", "nearshot"]
+
+
+@pytest.mark.parametrize(
+    "damage", ["x'ffffffff' || substr(vector, 5)", "substr(vector, 3)", "7", "NULL"]
+)
+def test_a_damaged_cache_entry_is_computed_again(nearshot, damage):
+    sound = nearshot(*PREDICT).rows
+    with closing(sqlite3.connect("cache/embeddings.sqlite")) as database, database:
+        assert database.execute(f"UPDATE embeddings SET vector = {damage}").rowcount
+    assert nearshot(*PREDICT).rows == sound
+
+
+def test_running_out_of_memory_is_one_line(nearshot, monkeypatch):
+    monkeypatch.setattr(Default, "tune", lambda *_: torch.empty(2**58))
+    result = nearshot(*PREDICT, "--quiet")
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert "Out of memory" in result.err
+    with pytest.raises(NearshotError, match="Out of memory"):
+        InContextClassifier().fit([[0], [1]], [0, 1])
+
+
+def refusal(kind, status):
+    error = kind.__new__(kind)
+    error.response = SimpleNamespace(status_code=status)
+    return error
+
+
+def wrapped(cause):
+    error = errors.LocalEntryNotFoundError("not on disk")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (refusal(errors.GatedRepoError, 403), "it is gated"),
+        (refusal(errors.RepositoryNotFoundError, 401), "no such model"),
+        (wrapped(refusal(errors.HfHubHTTPError, 403)), "access is forbidden"),
+        (refusal(errors.HfHubHTTPError, 503), "status 503"),
+        (wrapped(ConnectionError()), "cannot be reached"),
+        (OSError(errno.ENOSPC, "No space left"), "No space left"),
+    ],
+)
+def test_a_failed_download_names_its_cause_and_shows_no_bar(nearshot, monkeypatch, error, said):
+    def download(*_, **__):
+        assert utils.are_progress_bars_disabled()
+        raise error
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    before = utils.are_progress_bars_disabled()
+    result = nearshot(*PREDICT, "--encoder", "some/model", "--quiet")
+    assert said in result.err
+    assert ("Check the name" in result.err) == (said == "no such model")
+    assert utils.are_progress_bars_disabled() == before
+
+
+def test_a_closed_pipe_on_windows_is_141(nearshot, monkeypatch):
+    def write(*_):
+        monkeypatch.setattr(
+            "nearshot.cli.app.sys", SimpleNamespace(**vars(sys) | {"platform": "win32"})
+        )
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("nearshot.cli.terminal.show_answers", write)
+    assert nearshot(*PREDICT).status == 141
+
+
+def test_a_console_that_lacks_a_character_still_gets_the_scores():
+    clinics(2, 0).to_csv("a.csv", index=False)
+    narrow = os.environ | {"PYTHONIOENCODING": "cp932"}
+    done = subprocess.run(
+        [*COMMAND, "evaluate", "a.csv", "--target", "target"], env=narrow, capture_output=True
+    )
+    assert done.returncode == 0
+    assert "ridge regression" in done.stdout.decode("cp932")
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="no hang-up signal")
+def test_a_hang_up_leaves_no_part_behind():
+    Path("a.csv").write_text("x,z,label\n1,2,a\n2,1,b\n")
+    Path("q.csv").write_text("x,z\n" + "1,2\n" * 5_000_000)
+    arguments = ["predict", "a.csv", "q.csv", "--target", "label", "--quiet", "-o", "out.csv"]
+
+    def usual_signals():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    with subprocess.Popen([*COMMAND, *arguments], preexec_fn=usual_signals) as process:
+        while process.poll() is None and not is_writing():
+            time.sleep(0.01)
+        process.send_signal(signal.SIGHUP)
+    assert process.returncode == 130
+    assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "q.csv"]
+
+
+def is_writing():
+    try:
+        return any(part.stat().st_size for part in Path().glob(".*.part"))
+    except FileNotFoundError:  # The probe for a writable folder has just gone.
+        return False
