@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.data import limits
 from nearshot.data.table import Table
@@ -15,6 +16,8 @@ from nearshot.errors import InputError, import_extra
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
 _THINNEST = 16
+_SAMPLE_FORMAT = 339
+"""The TIFF tag that says whether pixels are signed."""
 
 
 class BrokenImageError(InputError):
@@ -46,15 +49,31 @@ def open_image(source: Any) -> Any:
         size = [min(side, _THINNEST * min(image.size)) for side in image.size]
         left, top = ((side - kept) // 2 for side, kept in zip(image.size, size, strict=True))
         image = image.crop((left, top, left + size[0], top + size[1]))
-    if image.mode == "F":
-        scale = 255 if image.getextrema()[1] <= 1 else 1
-        image = pil.fromarray(np.nan_to_num(np.asarray(image)) * scale)
-    if image.mode.startswith("I"):
-        # Pillow would clip 16-bit values to 255 instead of scaling them.
-        image = pil.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    if image.mode.startswith(("F", "I")):
+        pixels = np.asarray(image)
+        if (
+            pixels.dtype == np.int32
+            and getattr(source, "tag_v2", {}).get(_SAMPLE_FORMAT, (1,)) == (1,)
+            and source.format == "TIFF"
+        ):
+            pixels = pixels.view(np.uint32)  # Pillow reads unsigned 32 bits as signed.
+        image = pil.fromarray(_eight_bits(pixels))
     if image.has_transparency_data:
         image = pil.alpha_composite(pil.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """By the least usual depth that holds them, or else from darkest to lightest."""
+    is_float, values = pixels.dtype.kind == "f", pixels.astype(float)
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    whites = [1] * is_float + [2**depth - 1 for depth in (8, 10, 12, 14, 16)]
+    is_over_one = is_float and 1 < high < 32
+    if low >= 0 and high <= whites[-1] and not is_over_one:
+        low, high = 0, next(white for white in whites if high <= white)
+    scaled = (np.nan_to_num(values, nan=low, posinf=high, neginf=low) - low) / ((high - low) or 1)
+    return (255 * scaled).round().astype(np.uint8)
 
 
 def image_table(sources: Sequence[Any], source: str = "") -> Table:

@@ -1,6 +1,7 @@
 """Folders of images, with a subfolder for each class."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nearshot.data.images import BrokenImageError, open_image
@@ -27,10 +28,7 @@ class FilesSkipped(Notice):
 def list_images(folder: Path) -> list[Path]:
     """Every readable image at or below `folder`, in order of name. The rest is reported."""
     found, other, broken = [], [], []
-    for path in sorted(folder.rglob("*")):
-        parts = path.relative_to(folder).parts
-        if path.is_dir() or any(_is_hidden(part) for part in parts):
-            continue
+    for path in sorted(_files_below(folder)):
         if path.suffix.lower() not in _SUFFIXES:
             other.append(path)
             continue
@@ -46,6 +44,28 @@ def list_images(folder: Path) -> list[Path]:
     if not found:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
     return found
+
+
+def holds_images(folder: Path) -> bool:
+    return any(path.suffix.lower() in _SUFFIXES for path in _files_below(folder))
+
+
+def _files_below(folder: Path) -> Iterator[Path]:
+    """Links to folders are followed last, each to a place not yet seen, so that none can loop."""
+    seen, waiting = set(folder.resolve().parents), deque([folder])
+    while waiting:
+        if (real := (current := waiting.popleft()).resolve()) in seen:
+            continue
+        seen.add(real)
+        try:
+            paths = sorted(path for path in current.iterdir() if not _is_hidden(path.name))
+        except OSError as error:
+            raise InputError(f"{current} cannot be read: {error.strerror}.") from error
+        for path in paths:
+            if not path.is_dir():
+                yield path
+            else:
+                (waiting.append if path.is_symlink() else waiting.appendleft)(path)
 
 
 def folder_labels(folder: Path, paths: Sequence[Path]) -> list[str | None]:
