@@ -17,9 +17,9 @@ import pytest
 
 import nearshot as package
 from nearshot import InContextClassifier, NearshotNotice
-from nearshot.data.numbers import MarksOfMissing
+from nearshot.data.gaps import MarksOfMissing
 from nearshot.encoders.text import TextsCut
-from nearshot.features.schema import IdColumns
+from nearshot.features.ids import IdColumns
 from nearshot.notices import Notice, collected
 
 from support import MESSAGES, NEW_MESSAGES, assert_equal, mixed_table

@@ -13,7 +13,8 @@ class Option(NamedTuple):
     """A setting that a message points to. The command line spells it as a flag."""
 
     name: str
-    value: str = ""
+    value: str | tuple[str, ...] = ""
+    """Several values repeat the flag."""
     in_python: str = ""
 
     def __str__(self) -> str:

@@ -153,7 +153,7 @@ def test_a_context_may_grow_into_landmarks():
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        (X[:1].assign(size="oops"), ["low"], "holds 'oops'"),
+        (X[:1].assign(size="1O"), ["low"], "holds '1O'"),
         (X[:1].drop(columns="size"), ["low"], "no column 'size'"),
         (X[:1], [1], "all text or all whole numbers"),
         (X[:1], [None], "empty or NaN"),

@@ -191,3 +191,21 @@ def test_a_tiny_group_is_left_out_of_the_score(nearshot):
     result = nearshot("evaluate", "new.csv", *options)
     assert "60 rows scored" in result.out
     assert "too small to hold one out: 2 rows" in result.err
+
+
+def test_a_column_that_the_learner_needs_cannot_be_ignored(learner, nearshot):
+    learner.save("l.nearshot")
+    NEW.to_csv("a.csv", index=False)
+    flags = [
+        "--target",
+        "target",
+        "--group",
+        "clinic",
+        "--learner",
+        "l.nearshot",
+        "--ignore",
+        "dose",
+    ]
+    assert (
+        "pretrained with 'dose', and cannot do without" in nearshot("evaluate", "a.csv", *flags).err
+    )

@@ -230,9 +230,10 @@ def test_ids_are_left_out_but_years_and_doses_are_not():
     ("queries", "message"),
     [
         (QUERIES.drop(columns="size"), "no column 'size'"),
-        (QUERIES[:2].assign(size=[1, "big"]), "row 1, column 'size' holds 'big'"),
+        (QUERIES[:2].assign(size=[1, "1O"]), "row 1, column 'size' holds '1O'"),
         (QUERIES[:2].assign(size=[1, np.inf]), "row 1, column 'size' holds infinity"),
-        (QUERIES[:2].assign(day="soon"), "row 0, column 'day' holds 'soon'"),
+        (QUERIES[:2].assign(day="Q3"), "row 0, column 'day' holds 'Q3'"),
+        (QUERIES[:6].assign(size=list("abcdef")), "row 0, column 'size' holds 'a'"),
         (QUERIES[:0], "no rows"),
     ],
 )
@@ -241,13 +242,13 @@ def test_bad_queries_are_named(classifier, queries, message):
         classifier.predict(queries)
 
 
-def test_a_word_among_a_few_measurements_is_named():
-    frame = pd.DataFrame({"x": ["1.1", "1.5", "tbd", "7.1", "7.7", "8.2"], "z": [0, 1] * 3})
-    with pytest.raises(NearshotError, match="row 2, column 'x' holds 'tbd'"):
+def test_a_slip_among_a_few_measurements_is_named():
+    frame = pd.DataFrame({"x": ["1.1", "1.5", "1.O", "7.1", "7.7", "8.2"], "z": [0, 1] * 3})
+    with pytest.raises(NearshotError, match=r"row 2, column 'x' holds '1.O'.*columns="):
         InContextClassifier().fit(frame, list("aaabbb"))
     model = InContextClassifier("nearest").fit(X, LABELS)
-    with pytest.raises(NearshotError, match="row 0, column 'size' holds 'oops'"):
-        model.add_examples(X[:1].assign(size="oops"), ["low"])
+    with pytest.raises(NearshotError, match="row 0, column 'size' holds '1O'"):
+        model.add_examples(X[:1].assign(size="1O"), ["low"])
 
 
 @pytest.mark.parametrize("spelling", [[1, 0], ["TRUE", "false"], [1.0, 0.0]])
@@ -295,7 +296,7 @@ def test_ids_are_told_by_whole_words_and_by_never_repeating():
 
 def test_a_repeated_word_among_measurements_is_named():
     frame = pd.DataFrame({"weight": [*np.linspace(1, 9, 15), "unknown", "unknown"]})
-    with pytest.raises(NearshotError, match="row 15, column 'weight' holds 'unknown'"):
+    with pytest.warns(NearshotNotice, match="'weight', 'unknown' counts as missing .2 cells"):
         InContextRegressor().fit(frame, range(17))
 
 

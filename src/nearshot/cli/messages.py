@@ -1,5 +1,6 @@
 """Notices and errors on standard error, with each option spelled as its flag."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,7 +25,8 @@ def sentence(words: Iterable[object]) -> str:
 
 
 def _flag(option: Option) -> str:
-    return f"--{option.name.replace('_', '-')} {option.value}".strip()
+    values = [option.value] if isinstance(option.value, str) else map(shlex.quote, option.value)
+    return " ".join(f"--{option.name.replace('_', '-')} {value}".strip() for value in values)
 
 
 def notice_printer() -> Callable[[Notice], None]:

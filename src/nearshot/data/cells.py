@@ -1,8 +1,10 @@
 """Single cells and columns of them: their text, their type, and when two are the same."""
 
 import datetime
+import json
 import math
 import numbers
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -16,6 +18,10 @@ _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _KEYBOARD = _FULL_WIDTH | str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"'})
 
 
+_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
 def plain(text: str) -> str:
     """Without what differs between keyboards: spacing, curly quotes, and forms of one letter."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_KEYBOARD).split())
@@ -26,17 +32,48 @@ def fold(name: str) -> str:
     return plain(name).casefold()
 
 
+def loosely(name: str) -> str:
+    """Folded, and without a full stop or comma that was typed after it."""
+    folded = fold(name)
+    return stem if (stem := folded.rstrip(".,;:。 "))[-1:].isalnum() else folded
+
+
 def first_alike(names: Iterable[str]) -> tuple[str, str] | None:
-    """Two of these distinct names that fold to the same, if there are any."""
-    pairs = pairwise(sorted(names, key=fold))
-    return next((pair for pair in pairs if fold(pair[0]) == fold(pair[1])), None)
+    """Two of these distinct names that are loosely the same, if there are any."""
+    pairs = pairwise(sorted(names, key=loosely))
+    return next((pair for pair in pairs if loosely(pair[0]) == loosely(pair[1])), None)
+
+
+def mended(text: str) -> str:
+    """Half of an emoji, left by a cut in the middle of it, is no character that can be stored."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def spell(cell: Any) -> str:
     """A typed cell as a person would write it: 7 rather than 7.0."""
     if isinstance(cell, float | np.floating) and cell.is_integer() and math.fabs(cell) < 2**53:
         return str(int(cell))
-    return str(cell)
+    return json_text(cell) if isinstance(cell, list | dict) else str(cell)
+
+
+class Written(float):
+    """A number that remembers its spelling: 1.10, or more digits than a float has."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def json_text(value: Any) -> str:
+    """Like `json.dumps`, which cannot write a number with the digits that it came with."""
+    if isinstance(value, dict):
+        pairs = (f"{json_text(key)}: {json_text(item)}" for key, item in value.items())
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(json_text, value)) + "]"
+    return str(value) if isinstance(value, Written | Decimal) else _JSON.encode(value)
 
 
 def spelled(column: pl.Series) -> list[str]:
@@ -48,7 +85,9 @@ def spelled(column: pl.Series) -> list[str]:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Cells as text without outer spaces, and null where blank."""
-    if column.dtype != pl.String:
+    if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_integer():
+        column = column.cast(pl.String)
+    elif column.dtype != pl.String:
         cells = [None if is_empty(cell) else spell(cell) for cell in column.to_list()]
         column = pl.Series(column.name, cells, dtype=pl.String)
     return column.str.strip_chars().replace("", None)
@@ -57,7 +96,7 @@ def as_text(column: pl.Series) -> pl.Series:
 def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
     """A typed column if the cells share a type, and otherwise their text."""
     if set(map(type, cells)) <= {str, type(None)}:
-        return pl.Series(name, [cell or None for cell in cells], dtype=pl.String)
+        return text_column(name, [cell or None for cell in cells])
     cells = [None if is_empty(cell) else cell for cell in cells]
     kinds = {type(cell) for cell in cells} - {type(None)}
 
@@ -78,7 +117,18 @@ def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
         return pl.Series(name, cells, dtype=pl.Date)
     if all_are(datetime.date):
         return convert(_clock_time, pl.Datetime)
-    return convert(spell, pl.String)
+    if all_are(datetime.time):
+        return convert(lambda time: time.replace(tzinfo=None), pl.Time)
+    if all_are(datetime.timedelta):
+        return convert(lambda span: span, pl.Duration("us"))
+    return text_column(name, [None if cell is None else spell(cell) for cell in cells])
+
+
+def text_column(name: str, cells: Sequence[str | None]) -> pl.Series:
+    try:
+        return pl.Series(name, cells, dtype=pl.String)
+    except UnicodeEncodeError:
+        return pl.Series(mended(name), [cell and mended(cell) for cell in cells], dtype=pl.String)
 
 
 def _clock_time(moment: datetime.date) -> datetime.datetime:

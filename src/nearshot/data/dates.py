@@ -1,82 +1,93 @@
-"""Dates as people spell them: 2024-03-01, 1/3/24, 1.3.2024 14:05, 1 Mar 2024, March 1st, 2024."""
+"""Columns of dates: which of day and month comes first, and which century two digits mean."""
 
-import re
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import datetime, timedelta
-from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text
-from nearshot.data.numbers import MISSING_MARKS
-from nearshot.data.table import Table
+from nearshot.data.date_spellings import (
+    USUAL_FIRST_YEAR,
+    counted_day,
+    full_year,
+    parsed,
+    readings,
+)
+from nearshot.data.gaps import Gaps, mostly, with_gaps, without_marks
+from nearshot.data.table import DateOrder, Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, notify
-from nearshot.wording import quote
+from nearshot.wording import Option, quote
 
-DateOrder = Literal["day", "month"]
-"""What comes first in a date such as 01/02/2024."""
-
-_EPOCH = datetime(1970, 1, 1)
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-_CLOCK = re.compile(
-    r"[t\s,]+(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?\s*(?:z|utc|[+-]\d\d:?\d\d)?$"
-)
-_DAY = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
-    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.,\s]+)"
-    r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+(\d{1,4})"
-)
+_ORDERS: dict[str, DateOrder] = {"day-first": "day", "month-first": "month"}
+_EITHER_WAY = r"^\s*(\d\d?)[-/](\d\d?)[-/](?:\d\d){1,2}\b"
+_LATEST_MIDDLE_YEAR = 2044
+"""Fixed, so that the same file is read the same on any day."""
 
 
 class DateOrderDiffers(ColumnNotice):
     order: DateOrder
     usual: DateOrder
+    option: Option
     says = (
         "{source:prefix}column {column:quote} has the {order} first, but the examples were read "
-        "{usual} first. If that was wrong, write their dates like 2024-03-31."
+        "{usual} first. If that was wrong, fit with {option}."
     )
 
 
-def readings(text: str) -> dict[DateOrder, float]:
-    """Days since 1970 on the local clock, under each order that fits this spelling."""
-    if len(text) > 60:
-        return {}
-    text, clock = text.strip().casefold(), timedelta()
-    if time := _CLOCK.search(text):
-        hour = int(time[1]) % 12 + 12 * (time[4] == "pm") if time[4] else int(time[1])
-        clock = timedelta(hours=hour, minutes=int(time[2]), seconds=float(time[3] or 0))
-        text = text[: time.start()]
-    if not (match := _DAY.fullmatch(text)):
-        return {}
-    first, separator, second, third = match.groups()
-    fields: dict[DateOrder, tuple[str, str, str]]
-    fields = {"day": (third, second, first), "month": (third, first, second)}
-    if first.isdigit() and len(first) == 4:
-        fields["day"] = fields["month"] = (first, second, third)
-    elif first.isalpha() or second.isalpha():
-        fields["day"] = fields["month"] = fields["month" if first.isalpha() else "day"]
-    elif separator == ".":
-        del fields["month"]
-    found = {}
-    for order, parts in fields.items():
-        with suppress(ValueError, OverflowError):
-            found[order] = (_day(*parts) + clock - _EPOCH) / timedelta(days=1)
-    return found
+class DateOrderGuessed(ColumnNotice):
+    text: str
+    says = (
+        "{source:prefix}in column {column:quote}, day and month cannot be told apart, so "
+        "{text:quote} is read day first. If the month is first, pass {option}."
+    )
+    option = Option("dates", "month-first")
 
 
-def _day(year: str, month: str, day: str) -> datetime:
-    if len(year) not in (2, 4):
-        raise ValueError(year)
-    century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000
-    named = [number for number, name in enumerate(_MONTHS, 1) if name.startswith(month)]
-    return datetime(century + int(year), named[0] if named else int(month), int(day))
+class DateOrderProven(ColumnNotice):
+    order: DateOrder
+    says = "{source:prefix}column {column:quote} can only have the {order} first, so it is read so."
+
+
+class CenturyGuessed(ColumnNotice):
+    earliest: int
+    latest: int
+    says = (
+        "{source:prefix}in column {column:quote}, years of two digits are read as {earliest} to "
+        "{latest}. Years of four digits leave no doubt."
+    )
+
+
+class NumbersAreDates(ColumnNotice):
+    text: str
+    date: str
+    says = "{source:prefix}in column {column:quote}, numbers are read as dates: {text} is {date}."
+
+
+def order_from(setting: str | None) -> DateOrder | None:
+    if setting is not None and setting not in _ORDERS:
+        raise InputError(
+            Option("dates", in_python="dates"),
+            f" must be day-first or month-first, not {quote(setting)}.",
+        )
+    return _ORDERS.get(setting or "")
+
+
+def holds_dates(texts: pl.Series) -> bool:
+    """Months alone count only if all are, since 2011-12 may be a season. Serials may join in."""
+
+    def is_day(text: str) -> bool:
+        return bool(readings(text) and (spelling := parsed(text)) and spelling.has_day)
+
+    spellings = without_marks(texts).unique()
+    if spellings.is_empty() or not spellings.str.contains(r"\d").any():
+        return False
+    if all(map(readings, spellings)):
+        return True
+    is_serial = texts.str.contains(r"^[1-7]\d{4}(?:[.,]\d+)?$")
+    spelt = without_marks(texts.filter(~is_serial))
+    return mostly(spelt, is_day) and len(spelt) >= 0.1 * len(texts)
 
 
 def date_order_of(texts: Iterable[str]) -> DateOrder | None:
@@ -85,24 +96,79 @@ def date_order_of(texts: Iterable[str]) -> DateOrder | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def read_dates(table: Table, name: str, usual_order: DateOrder) -> NDArray[np.float64]:
-    """One column as days since 1970, with NaN for missing cells."""
-    column = table.frame[name]
+def order_shown(table: Table) -> DateOrder | None:
+    """The order that a file's columns prove between them, if they agree."""
+    proven = set()
+    for column in table.columns.values():
+        if column.dtype == pl.String and column.str.contains(_EITHER_WAY).any():
+            proven.add(date_order_of(column.filter(column.str.contains(_EITHER_WAY)).unique()))
+    proven.discard(None)
+    return proven.pop() if len(proven) == 1 else None
+
+
+def first_year_of(texts: Iterable[str]) -> int:
+    """The start of the hundred years that keep these dates closest together."""
+    years = [spelling.year for text in texts if readings(text) and (spelling := parsed(text))]
+    if full := sorted(int(year) for year in years if len(year) == 4):
+        return full[len(full) // 2] - 50
+    if not years:
+        return USUAL_FIRST_YEAR
+    short = np.unique(list(map(int, years)))
+    gaps = np.diff(short, append=short[0] + 100)
+    start = int(short[gaps.argmax()] + (gaps.max() + 1) // 2)
+    middle = sorted(full_year(year, start) for year in years)[len(years) // 2]
+    return start + (_LATEST_MIDDLE_YEAR - middle) // 100 * 100
+
+
+def read_dates(
+    table: Table,
+    name: str,
+    usual_order: DateOrder | None,
+    first_year: int = USUAL_FIRST_YEAR,
+    gaps: Gaps = "marks",
+) -> NDArray[np.float64]:
+    """One column as days since 1970, with NaN for missing cells.
+
+    `usual_order` is the examples', if they showed one.
+    """
+    column = table.columns[name]
     if column.dtype in (pl.Date, pl.Datetime):
         local = column.dt.replace_time_zone(None) if column.dtype == pl.Datetime else column
         return local.dt.epoch("us").cast(pl.Float64).to_numpy() / 86_400e6
     texts = as_text(column)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
-    order = (date_order_of(spellings) if table.source else None) or usual_order
-    if order != usual_order:
-        notify(DateOrderDiffers(table.source, name, order, usual_order))
-    days = {}
-    for text in spellings:
-        if found := readings(text):
-            days[text] = found.get(order, next(iter(found.values())))
-        elif text.casefold() not in MISSING_MARKS:
-            raise InputError(
-                f"{table.place(texts.index_of(text) or 0, name)} holds {quote(text)} where a date "
-                "belongs. Write it like 2024-03-31, or empty the cell."
-            )
-    return np.array([days.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)
+    spelt = {text: found for text in spellings if (found := readings(text, first_year))}
+    order = _order(table, name, spelt, usual_order)
+    _report_century(table, name, spelt, first_year)
+    days = {text: found.get(order, next(iter(found.values()))) for text, found in spelt.items()}
+    if counted := {text: day for text in spellings if (day := counted_day(text)) is not None}:
+        text = next(iter(counted))
+        date = np.datetime64(int(np.floor(counted[text])), "D")
+        notify(NumbersAreDates(table.source, name, text, str(date)))
+    remedy = "Write it like 2024-03-31, or empty the cell."
+    return with_gaps(table, texts, days | counted, "date", gaps, remedy)
+
+
+def _order(
+    table: Table, name: str, spelt: dict[str, dict[DateOrder, float]], usual: DateOrder | None
+) -> DateOrder:
+    doubtful = [text for text, found in spelt.items() if len(set(found.values())) > 1]
+    # Within one file the column is the best witness; a frame may be any batch of a larger one.
+    proven = date_order_of(spelt) if table.source or not usual else None
+    order = proven or table.date_order or usual
+    if doubtful and not order:
+        notify(DateOrderGuessed(table.source, name, min(doubtful)))
+    elif doubtful and proven and table.date_order not in (None, proven):
+        notify(DateOrderProven(table.source, name, proven))
+    elif order and usual and order != usual and (proven or doubtful):
+        notify(
+            DateOrderDiffers(table.source, name, order, usual, Option("dates", f"{order}-first"))
+        )
+    return order or "day"
+
+
+def _report_century(table: Table, name: str, texts: Iterable[str], first_year: int) -> None:
+    short = {spelling.year for text in texts if (spelling := parsed(text))}
+    years = sorted(full_year(year, first_year) for year in short if len(year) == 2)
+    if years and not 2000 <= years[0] <= years[-1] <= _LATEST_MIDDLE_YEAR:
+        notify(CenturyGuessed(table.source, name, years[0], years[-1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,9 @@ from nearshot.data.cells import column_from_cells
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.wording import count
+from nearshot.wording import Option, count, listing, quote
+
+_MOST_NAMED = 50
 
 
 def matched(table: Table, examples: Table, model_name: str = "the model") -> Table:
@@ -40,10 +43,21 @@ def matched(table: Table, examples: Table, model_name: str = "the model") -> Tab
 
 
 def selected(table: Table, names: Sequence[str]) -> Table:
-    """Just these columns, under exactly these names. A missing one is refused."""
-    if table.frame.columns == names:
+    """Just these columns, under exactly these names. Missing ones are refused."""
+    if list(table.columns) == names:
         return table
-    columns = [table.frame[table.require(name)].alias(name) for name in names]
+    found = {name: table.find(name) for name in names}
+    if missing := [name for name, own in found.items() if own is None]:
+        spare = [name for name in table.columns if name not in found.values()]
+        close = [f" Did you mean {quote(one)}?" for one in get_close_matches(missing[0], spare, 1)]
+        them = "them" if missing[1:] else "it"
+        raise InputError(
+            f"{table.prefix}there is no column {listing(missing, _MOST_NAMED)}, which the examples "
+            f"have.{''.join(close)} Add {them}, or leave {them} out of the examples with ",
+            Option("ignore", tuple(missing[:_MOST_NAMED]), "drop"),
+            ".",
+        )
+    columns = [table.columns[str(own)].alias(name) for name, own in found.items()]
     return replace(table, cells=pl.DataFrame(columns))
 
 
@@ -54,7 +68,7 @@ def stacked(examples: Table, more: Table) -> Table:
     columns = []
     for old in examples.frame.get_columns():
         name = more.find(old.name)
-        new = more.frame[name] if name else old.clear(len(more))
+        new = more.columns[name] if name else old.clear(len(more))
         if old.dtype == new.dtype:
             columns.append(old.clone().append(new).rechunk())
         else:

@@ -1,36 +1,38 @@
-"""Numbers as people spell them: 1,234.50, 1.234,50, 12 %, $5, (3)."""
+"""Numbers as people spell them: 1,234.50, 1.234,50, 12 %, $5, (3), 7.20 DR."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text, plain
+from nearshot.data.gaps import Gaps, mostly, with_gaps
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.notices import ColumnNotice, Notice, notify
-from nearshot.wording import quote
+from nearshot.notices import Notice, notify
 
-_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
-MISSING_MARKS = frozenset(
-    {"na", "n/a", "nan", "?", "null", "none", "-", "–", "—", ".", *_SPREADSHEET_ERRORS}
-)
 TRUTHS = {"false": 0.0, "true": 1.0}
 
-_UNIT = r"(?:[$€£¥₹%]|USD|EUR|GBP|CHF)"
-_DRESSED = re.compile(rf"([+-]?)\s*{_UNIT}?\s*([+-]?)([0-9.,][0-9.,' eE+-]*?)\s*{_UNIT}?")
+_CODES = (
+    "USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|NZD|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB|UAH|TRY|INR"
+    "|PKR|BRL|MXN|ARS|CLP|COP|ZAR|NGN|KES|EGP|AED|SAR|ILS|SGD|HKD|TWD|KRW|THB|IDR|MYR|VND|PHP"
+)
+_UNIT = (
+    rf"(?:[A-Z]{{0,3}}[$£¥]|[¢-¥₠-₿฿￡￥￦%٪円元원]|{_CODES}"
+    r"|(?:[kK]r|Rs|Rp|RM|S?Fr|Ft|Kč|zł|lei|TL|руб|грн|лв)\.?|R(?= ))"
+)
+_DRESSED = re.compile(
+    rf"(?P<before>[-+(]?\s*{_UNIT}?\s*[-+(]?)\s*(?P<digits>[0-9.,][0-9.,' ]*?(?:[eE][+-]?\d+)?)"
+    rf"(?P<after>\s*[-+)]?\s*{_UNIT}?\s*(?:[-+)]|(?i:cr|dr|db)\.?)?)"
+)
+_SIGN = re.compile(r"[-+()]|(?i:cr|dr|db)(?=\.?$)")
+_SIGNS = {"": 1, "+": 1, "cr": 1, "-": -1, "()": -1, "dr": -1, "db": -1}
+_NO_CENTS = re.compile(r"(?<=\d)([.,])-{1,2}(?=\s*\D*$)")
+_ARABIC = {start + digit: str(digit) for start in (0x660, 0x6F0) for digit in range(10)}
+_LOOKALIKES = _ARABIC | str.maketrans("−–‐△▲٫٬", "-----.,", "\u200e\u200f\u061c")
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
-
-
-class MarksOfMissing(ColumnNotice):
-    marks: list[str]
-    cells: int
-    says = (
-        "{source:prefix}in column {column:quote}, {marks:list} counts as missing ({cells:#cell})."
-    )
 
 
 class NumberGuessed(Notice):
@@ -50,19 +52,33 @@ _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 def readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits this spelling: none, one or both."""
-    text = plain(text).replace("−", "-")
+    if len(text) > 400:
+        return {}
+    text = _NO_CENTS.sub(r"\g<1>00", plain(text).translate(_LOOKALIKES))
     if _INFINITY.fullmatch(text):
         return dict.fromkeys(_DIGITS, float(text))
-    if text.startswith("(") and text.endswith(")"):
-        text = "-" + text[1:-1]
-    if len(text) > 400 or not (match := _DRESSED.fullmatch(text)) or (match[1] and match[2]):
+    if not (match := _DRESSED.fullmatch(text)):
         return {}
-    sign, digits = match[1] + match[2], match[3]
+    digits, after = match["digits"], match["after"]
+    sign = _SIGNS.get("".join(_SIGN.findall(f"{match['before']} {after}")).lower())
+    if sign is None or ("+" in after and digits.isdigit()):  # 3+ is a level, not a number.
+        return {}
     return {
-        mark: float(sign + re.sub(rf"[^\deE+{mark}-]", "", digits).replace(mark, "."))
+        mark: sign * float(re.sub(rf"[^\deE+{mark}-]", "", digits).replace(mark, "."))
         for mark, pattern in _DIGITS.items()
         if pattern.fullmatch(digits) and digits.count(mark) <= 1
     }
+
+
+def credits(texts: pl.Series) -> pl.Series:
+    return texts.str.contains(r"(?i)[^a-z]cr\.?$").fill_null(False)
+
+
+def credits_are_negative(texts: pl.Series) -> bool:
+    """On a statement DR is money out. Where only CR is ever marked, it is the minus sign."""
+    marked = credits(texts := texts.drop_nulls())
+    has_minus = texts.str.contains(r"(?i)d[rb]\.?$|[-−(]").any()
+    return marked.any() and not marked.all() and not has_minus
 
 
 def decimal_mark_of(texts: Iterable[str]) -> str | None:
@@ -85,16 +101,18 @@ def without_unit(column: pl.Series, unit: str) -> pl.Series:
     return as_text(column).str.replace(rf"(\d)\s*{pl.escape_regex(unit)}$", "${1}")
 
 
-def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDArray[np.float64]:
+def read_numbers(
+    table: Table, name: str, usual_mark: str | None = None, gaps: Gaps = "marks"
+) -> NDArray[np.float64]:
     """One column as finite numbers, with NaN for missing cells."""
-    column = table.frame[name]
+    column = table.columns[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).to_numpy()
     elif column.dtype in (pl.Duration, pl.Time):
         microseconds = column.cast(pl.Duration("us")).dt.total_microseconds()
         values = microseconds.cast(pl.Float64).to_numpy() / 1e6
     else:
-        values = _parse(table, as_text(column), usual_mark)
+        values = _parse(table, column, usual_mark, gaps)
     if (infinite := np.flatnonzero(np.isinf(values))).size:
         raise InputError(
             f"{table.place(infinite[0], name)} holds infinity. Put a number there, or empty it."
@@ -102,17 +120,23 @@ def read_numbers(table: Table, name: str, usual_mark: str | None = None) -> NDAr
     return values
 
 
-def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np.float64]:
-    bare = texts.cast(pl.Float64, strict=False).fill_nan(None)
-    if bare.null_count() == texts.null_count() and "," not in (table.decimal_mark, usual_mark):
-        return bare.to_numpy()
+def _parse(
+    table: Table, column: pl.Series, usual_mark: str | None, gaps: Gaps
+) -> NDArray[np.float64]:
+    texts = column if column.dtype == pl.String else as_text(column)
+    if "," not in (table.decimal_mark, usual_mark):
+        for tidy in (pl.Series.clone, as_text):
+            bare = (texts := tidy(texts)).cast(pl.Float64, strict=False).to_numpy()
+            if np.isnan(bare).sum() == texts.null_count():
+                return bare
 
+    texts = as_text(texts)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     # Within one file the column is the best witness; a frame may be any batch of a larger one.
     mark = (None if table.source else usual_mark) or decimal_mark_of(spellings)
     mark = mark or table.decimal_mark or usual_mark
     values: dict[str, float] = {}
-    missing, guessed = [], []
+    guessed = []
     for text in spellings:
         if found := readings(text):
             values[text] = found.get(mark or ".", next(iter(found.values())))
@@ -120,19 +144,10 @@ def _parse(table: Table, texts: pl.Series, usual_mark: str | None) -> NDArray[np
                 guessed.append(text)
         elif text.casefold() in TRUTHS:
             values[text] = TRUTHS[text.casefold()]
-        elif text.casefold() in MISSING_MARKS:
-            missing.append(text)
-        else:
-            raise InputError(
-                f"{table.place(texts.index_of(text) or 0, texts.name)} holds {quote(text)} where "
-                "a number belongs. Correct the cell, or empty it."
-            )
-    if missing:
-        notify(MarksOfMissing(table.source, texts.name, missing, int(texts.is_in(missing).sum())))
     if guessed:
         place = table.place(texts.index_of(guessed[0]) or 0, texts.name)
         notify(NumberGuessed(place, guessed[0], values[guessed[0]]))
-    return np.array([values.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)
+    return with_gaps(table, texts, values, "number", gaps, "Correct the cell, or empty it.")
 
 
 def holds_numbers(column: pl.Series) -> bool:
@@ -142,15 +157,3 @@ def holds_numbers(column: pl.Series) -> bool:
     texts = as_text(column).drop_nulls()
     plain = texts.cast(pl.Float64, strict=False)
     return (plain.is_finite().any() and not plain.has_nulls()) or mostly(texts, readings)
-
-
-def mostly(texts: pl.Series, read: Callable[[str], Mapping[Any, float]]) -> bool:
-    texts = texts.filter(~texts.str.to_lowercase().is_in(list(MISSING_MARKS)))
-    fitting = [text for text in texts.unique() if read(text)]
-    if not fitting:
-        return False
-    n_fitting = texts.is_in(fitting).sum()
-    # Levels such as 2, 4 and "more" are categories. A word among measurements is a slip.
-    are_measured = len(fitting) > 10 or (len(fitting) > 3 and len(fitting) > n_fitting / 2)
-    enough = 0.6 if texts.n_unique() - len(fitting) <= 2 else 0.9
-    return n_fitting == len(texts) or (are_measured and n_fitting >= enough * len(texts))

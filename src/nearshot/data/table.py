@@ -3,9 +3,9 @@
 import copy
 import io
 import math
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -16,9 +16,36 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import limits
-from nearshot.data.cells import as_text, fold
+from nearshot.data.cells import as_text, fold, mended
 from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 from nearshot.wording import listing, prefix, quote, suggestion
+
+
+class RepeatsNumbered(Notice):
+    source: str
+    columns: list[str]
+    says = "{source:prefix}columns with the same name are numbered: {columns:list}."
+
+
+DateOrder = Literal["day", "month"]
+"""What comes first in a date such as 01/02/2024."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a file shows besides its cells, so that an output can look like it."""
+
+    titles: dict[str, str] = field(default_factory=dict)
+    """The header's own word for each column that had to be numbered."""
+    index: tuple[str, ...] = ()
+    """The columns that hold a saved frame's index."""
+    separator: str = ","
+    byte_order_mark: bool = False
+    decimal_comma: bool = False
+    sheet: str | None = None
+    unit: str = "line"
+    """What its rows are counted in."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +61,12 @@ class Table:
     images: dict[str, Any] = field(default_factory=dict)
     """Paths or PIL images, under the content digests that the cells then hold."""
     objects: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """Each line of a JSON Lines file, with the nested and mixed values that no column can hold."""
+    """By line, the nested and mixed values of JSON or a sheet, which no column can hold."""
     start: int = 0
     """How many rows come before these, where there are no `lines` to say."""
+    date_order: DateOrder | None = None
+    """What the user or the file as a whole says, for dates that could go either way."""
+    origin: Origin = Origin()
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -56,19 +86,33 @@ class Table:
             return self.cells
         return pl.DataFrame({f"x{place}": column for place, column in enumerate(self.cells.T)})
 
+    @cached_property
+    def columns(self) -> dict[str, pl.Series]:
+        """By name. Asking the frame for one takes longer the more it has."""
+        return {column.name: column for column in self.frame.get_columns()}
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.columns:
+            names[fold(name)].append(name)
+        return names
+
     @property
     def prefix(self) -> str:
         return prefix(self.source)
 
     def place(self, row: int, column: str) -> str:
-        line = f"row {self.start + row}" if self.lines is None else f"line {self.lines[row]}"
+        line = f"row {self.start + row}"
+        if self.lines is not None:
+            line = f"{self.origin.unit} {self.lines[row]}"
         return f"{self.prefix}{line}, column {quote(column)}"
 
     def find(self, name: str) -> str | None:
         """The column with this name or, failing that, the only one with it in another case."""
-        if name in self.frame:
+        if name in self.columns:
             return name
-        alike = [other for other in self.frame.columns if fold(other) == fold(name)]
+        alike = self._folded.get(fold(name), [])
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
@@ -77,34 +121,45 @@ class Table:
             raise InputError(f"{self.prefix}there is no column {quote(name)}. {hint}")
         return found
 
+    def repeats(self, name: str) -> list[str]:
+        """The other columns that the header gives this name."""
+        return [other for other, title in self.origin.titles.items() if title == name]
+
     def __getstate__(self) -> dict[str, Any]:
         """Another machine cannot open our paths, so it is sent the files themselves."""
         wanted = set(self.frame.to_series()) if self.images else set()
         own = {digest: image for digest, image in self.images.items() if digest in wanted}
         sent = {k: io.BytesIO(v.read_bytes()) for k, v in own.items() if isinstance(v, Path)}
-        return vars(self) | {"images": own | sent, "objects": {}}
+        state = {part.name: getattr(self, part.name) for part in fields(self)}
+        return state | {"images": own | sent, "objects": {}}
 
     def as_written(self) -> pl.DataFrame:
-        """The cells for writing as JSON Lines again."""
+        """The cells for writing again, each of its own type."""
         if not self.objects or self.lines is None:
             return self.frame
         rows = [self.objects[line] for line in self.lines.tolist()]
-        names = dict.fromkeys(name for row in rows for name in row)
-        given = {name.strip(): name for name in names}
+        given = {mended(key.strip()): key for key in set().union(*rows)}
         return pl.DataFrame(
-            pl.Series(name, [row.get(given.get(name, name)) for row in rows], dtype=pl.Object)
-            for name in self.frame.columns
+            pl.Series(name, [row.get(given[name]) for row in rows], dtype=pl.Object)
+            if name in given
+            else column
+            for name, column in self.columns.items()
         )
 
     def within_limits(self) -> "Table":
         limits.ROWS.check(len(self), self.source or "X")
         limits.COLUMNS.check(self.width, self.source or "X")
-        if self.matrix is not None or self.frame.estimated_size() <= limits.CELL_LENGTH.most:
-            return self  # No cell can be longer than the whole frame.
-        for column in self.frame:
-            lengths = column.str.len_chars() if column.dtype == pl.String else None
-            if lengths is not None and (row := lengths.arg_max()) is not None:
-                limits.CELL_LENGTH.check(lengths[row] or 0, self.place(row, column.name))
+        if self.matrix is not None:
+            return self
+        most = limits.CELL_LENGTH.most
+        for name, column in self.columns.items():
+            if isinstance(kind := column.dtype, pl.Categorical | pl.Enum | pl.List | pl.Struct):
+                column = as_text(column)
+            elif kind != pl.String:
+                continue
+            if column.estimated_size() > most:  # No cell can be longer than its whole column.
+                row = (lengths := column.str.len_chars()).arg_max() or 0
+                limits.CELL_LENGTH.check(lengths[row] or 0, self.place(row, name))
         return self
 
     def take(self, rows: NDArray[np.integer[Any]] | slice) -> "Table":
@@ -122,14 +177,34 @@ class Table:
         """For keeping: it shares no array, picture or record with the caller."""
         return replace(self, cells=copy.copy(self.cells), images={}, objects={})
 
-    def drop(self, columns: Sequence[str]) -> "Table":
-        kept = [column for column in self.frame.get_columns() if column.name not in columns]
+    def drop(self, columns: Iterable[str]) -> "Table":
+        unwanted = set(columns)
+        kept = [column for name, column in self.columns.items() if name not in unwanted]
         return replace(self, cells=pl.DataFrame(kept))
 
 
 def refuse_repeats(names: Sequence[str], place: str) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"{place} names {listing(repeated)} twice. Give each column its own name.")
+
+
+def numbered(titles: Sequence[str]) -> list[str]:
+    """Distinct names: a title that comes again is "Sprint (2)", then "Sprint (3)"."""
+    taken, seen, names = set(titles), Counter[str](), []
+    for title in titles:
+        seen[title] += 1
+        while seen[title] > 1 and f"{title} ({seen[title]})" in taken:
+            seen[title] += 1
+        names.append(title if seen[title] == 1 else f"{title} ({seen[title]})")
+    return names
+
+
+def titles_of(names: Sequence[str], titles: Sequence[str], source: str) -> dict[str, str]:
+    """For `Origin.titles`."""
+    found = {name: title for name, title in zip(names, titles, strict=True) if name != title}
+    if found:
+        notify(RepeatsNumbered(source, list(found)))
+    return found
 
 
 def group_names(table: Table, column: str) -> NDArray[np.str_]:

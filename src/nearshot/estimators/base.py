@@ -1,6 +1,8 @@
 """What the classifier and the regressor share."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from operator import length_hint
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -11,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from nearshot.data.dates import order_from
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
@@ -19,7 +22,7 @@ from nearshot.errors import InputError
 from nearshot.model.given import Given
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
-from nearshot.model.options import Options, seed_from
+from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.prediction import Explanation, Prediction
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
@@ -34,6 +37,8 @@ class InContextEstimator(BaseEstimator):
     keep: Sequence[str] | None
     device: str
     random_state: Any
+    columns: Mapping[str, str] | None
+    dates: str | None
     _model: Model
 
     @classmethod
@@ -41,7 +46,7 @@ class InContextEstimator(BaseEstimator):
         estimator, options = cls(), model.options
         learner = options.recipe.pretrained or options.recipe.name
         own = {"learner": learner, "keep": list(options.keep) or None, "random_state": options.seed}
-        settings = vars(options) | own
+        settings = vars(options) | own | {"columns": dict(options.columns) or None}
         estimator.set_params(**{name: settings[name] for name in estimator.get_params()})
         estimator._model = model
         return estimator
@@ -49,12 +54,13 @@ class InContextEstimator(BaseEstimator):
     def fit(self, X: Any, y: Any, unlabeled: Any = None) -> Self:
         """Tune the settings, and take the examples as the context. `unlabeled` rows may help too.
 
-        X is a numeric array, a pandas or polars frame, a list of strings, or a list of image paths
-        (`pathlib.Path`) or PIL images.
+        X is an array, a frame, or a sequence of records, of strings, of image paths
+        (`pathlib.Path`) or of PIL images.
         """
-        table = as_table(X)
-        is_empty = unlabeled is None or (isinstance(unlabeled, Sized) and not len(unlabeled))
-        pool = None if is_empty else as_table(unlabeled, table)
+        table = self._table(X)
+        size = unlabeled.shape[0] if hasattr(unlabeled, "toarray") else length_hint(unlabeled, 1)
+        is_empty = unlabeled is None or not size
+        pool = None if is_empty else self._table(unlabeled, table)
         self._model = fit(self._options(), Given(table, self._y(y, table), pool))
         return self
 
@@ -104,6 +110,16 @@ class InContextEstimator(BaseEstimator):
         return column_importances(self._fitted)
 
     @property
+    def column_kinds_(self) -> dict[str, str]:
+        """How each input column is read, or "left out"."""
+        table, columns = self._fitted.given.table, self._fitted.featurizer.columns
+        if columns is None:
+            return dict.fromkeys(table.columns, "number")
+        return dict.fromkeys(table.columns, "left out") | {
+            table.require(c.name): c.kind for c in columns
+        }
+
+    @property
     def n_features_in_(self) -> int:
         return self._fitted.given.table.width
 
@@ -118,7 +134,7 @@ class InContextEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @property
@@ -136,7 +152,13 @@ class InContextEstimator(BaseEstimator):
             (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ()),
             str(self.device),
             seed_from(self.random_state),
+            columns=kinds_from(self.columns),
+            dates=self.dates,
         )
+
+    def _table(self, X: Any, like: Table | None = None) -> Table:
+        table = as_table(X, like)
+        return table if self.dates is None else replace(table, date_order=order_from(self.dates))
 
     def _refit(self, given: Given) -> Self:
         self._model = self._model.refit(self._options(), given)
@@ -146,7 +168,7 @@ class InContextEstimator(BaseEstimator):
         if self.__sklearn_is_fitted__():
             self._model = self._model.plus(*self._more(X, y), expected)
         else:
-            table = as_table(X)
+            table = self._table(X)
             self._model = fit(self._options(), Given(table, self._y(y, table)), expected)
         return self
 
@@ -155,17 +177,17 @@ class InContextEstimator(BaseEstimator):
 
     def _more(self, X: Any, y: Any) -> tuple[Table, NDArray[Any]]:
         examples = self._fitted.given.table
-        table = matched(as_table(X, examples), examples, type(self).__name__)
+        table = matched(self._table(X, examples), examples, type(self).__name__)
         return table, self._y(y, table)
 
     def _ask(self, X: Any, question: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         model = self._fitted
-        parts = model.ask(as_table(X, model.given.table), question, type(self).__name__)
+        parts = model.ask(self._table(X, model.given.table), question, type(self).__name__)
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _explain(self, X: Any, target: Any) -> Explanation:
         model = self._fitted
-        table = as_table(X, model.given.table)
+        table = self._table(X, model.given.table)
         labels = [target] * len(table) if np.ndim(target) == 0 else list(target)
         if len(labels) != len(table):
             raise InputError(f"X has {len(table)} rows but target has {len(labels)}.")

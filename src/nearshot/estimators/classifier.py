@@ -1,6 +1,6 @@
 """Classes from a few labelled examples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -30,6 +30,11 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         A PyTorch device.
     random_state : int
         Varies which examples are used together when there are too many to use at once.
+    columns : dict, optional
+        The kind of any column that should be read otherwise than `column_kinds_` shows: "number",
+        "date", "time", "category", "choices" or "text".
+    dates : "day-first" or "month-first", optional
+        How to read dates such as 01/02/2024.
     """
 
     kind = Classes
@@ -43,6 +48,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         keep: Sequence[str] | None = None,
         device: str = "cpu",
         random_state: Any = 0,
+        columns: Mapping[str, str] | None = None,
+        dates: str | None = None,
     ) -> None:
         self.learner = learner
         self.encoder = encoder
@@ -50,6 +57,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         self.keep = keep
         self.device = device
         self.random_state = random_state
+        self.columns = columns
+        self.dates = dates
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Numbers from a few labelled examples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,16 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
         keep: Sequence[str] | None = None,
         device: str = "cpu",
         random_state: Any = 0,
+        columns: Mapping[str, str] | None = None,
+        dates: str | None = None,
     ) -> None:
         self.learner = learner
         self.encoder = encoder
         self.keep = keep
         self.device = device
         self.random_state = random_state
+        self.columns = columns
+        self.dates = dates
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""

@@ -94,7 +94,7 @@ def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -
     each = (rows[strata == stratum] for stratum in np.unique(strata))
     kept = np.concatenate([own[: max(1, round(part * len(own)))] for own in each])
     with collected():
-        return fit(model.options, model.given.take(np.sort(kept)))
+        return fit(model.options.settle(model.featurizer.columns), model.given.take(np.sort(kept)))
 
 
 def join(parts: list[OutOfFold]) -> OutOfFold:

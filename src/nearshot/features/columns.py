@@ -1,6 +1,8 @@
 """The kinds of column that a table can have, and the numbers that each becomes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,10 +11,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nearshot.core.specs import Settings
-from nearshot.data.cells import fold, plain, spelled
-from nearshot.data.dates import DateOrder, read_dates
-from nearshot.data.numbers import has_percent_signs, read_numbers, without_unit
-from nearshot.data.table import Table
+from nearshot.data import date_spellings, lists
+from nearshot.data.cells import as_text, fold, loosely, plain, spelled
+from nearshot.data.dates import holds_dates, read_dates
+from nearshot.data.gaps import Gaps
+from nearshot.data.numbers import credits, has_percent_signs, read_numbers, without_unit
+from nearshot.data.table import DateOrder, Table
+from nearshot.data.times import read_times
 from nearshot.notices import ColumnNotice, notify
 
 Cycle = Literal["day", "week", "year"]
@@ -26,6 +31,13 @@ class PercentSigns(ColumnNotice):
     )
 
 
+class DatesAreSerials(ColumnNotice):
+    says = (
+        "{source:prefix}column {column:quote} holds dates where the examples have numbers, so each "
+        "is read as a spreadsheet's count of days: 2024-01-01 is 45292."
+    )
+
+
 class NumberColumn(Settings):
     kind: Literal["number"] = "number"
     name: str
@@ -33,15 +45,41 @@ class NumberColumn(Settings):
     percent: bool = False
     unit: str = ""
     """What the examples have typed after each number, such as mm."""
+    gaps: Gaps = "words"
+    negative_credits: bool = False
+    serials: bool = False
+    """Whether the examples' numbers could be a spreadsheet's dates."""
 
     def read(self, table: Table) -> NDArray[np.float64]:
-        column = table.frame[self.name]
+        column = table.columns[self.name]
+        if (
+            self.serials
+            and not column.dtype.is_numeric()
+            and holds_dates(as_text(column).drop_nulls())
+        ):
+            notify(DatesAreSerials(table.source, self.name))
+            days = read_dates(table, self.name, None, gaps=self.gaps)
+            return days[:, None] + date_spellings.SERIAL_OF_1970
         if self.unit and column.dtype == pl.String:
             column = without_unit(column, self.unit)
             table = replace(table, cells=column.to_frame())
         if has_percent_signs(column) != self.percent and column.count():
             notify(PercentSigns(table.source, self.name))
-        return read_numbers(table, self.name, self.decimal_mark)[:, None]
+        values = read_numbers(table, self.name, self.decimal_mark, self.gaps)
+        if self.negative_credits:
+            values = np.where(credits(as_text(column)), -values, values)
+        return values[:, None]
+
+
+class TimeColumn(Settings):
+    """A time of day or a duration, in seconds."""
+
+    kind: Literal["time"] = "time"
+    name: str
+    gaps: Gaps = "words"
+
+    def read(self, table: Table) -> NDArray[np.float64]:
+        return read_times(table, self.name, self.gaps)[:, None]
 
 
 class DateColumn(Settings):
@@ -49,11 +87,14 @@ class DateColumn(Settings):
 
     kind: Literal["date"] = "date"
     name: str
-    order: DateOrder
+    order: DateOrder | None
+    """None if the examples do not show it."""
     cycles: tuple[Cycle, ...] = ()
+    first_year: int = date_spellings.USUAL_FIRST_YEAR
+    gaps: Gaps = "words"
 
     def read(self, table: Table) -> NDArray[np.float64]:
-        days = read_dates(table, self.name, self.order)
+        days = read_dates(table, self.name, self.order, self.first_year, self.gaps)
         angles = [2 * np.pi * (days / CYCLE_DAYS[cycle] % 1) for cycle in self.cycles]
         waves = [np.round(wave(angle), 9) for angle in angles for wave in (np.sin, np.cos)]
         return np.column_stack([days, *waves])
@@ -67,11 +108,42 @@ class CategoryColumn(Settings):
     levels: tuple[str, ...]
 
     def read(self, table: Table) -> NDArray[np.float64]:
-        places = {level: place for place, level in enumerate(self.levels)}
-        cells = spelled(table.frame.get_column(self.name))
-        alike = {fold(level): place for level, place in reversed(places.items())}
-        found = {cell: places.get(plain(cell), alike.get(fold(cell), -1)) for cell in set(cells)}
-        return np.eye(len(places) + 1)[[found[cell] for cell in cells], :-1]
+        cells = spelled(table.columns[self.name])
+        found = {cell: _place(self.levels, cell) for cell in set(cells)}
+        return 1.0 * (
+            np.array([found[cell] for cell in cells])[:, None] == np.arange(len(self.levels))
+        )
+
+
+class ChoicesColumn(Settings):
+    """Lists of ticked options, with one indicator for each option."""
+
+    kind: Literal["choices"] = "choices"
+    name: str
+    separator: str
+    levels: tuple[str, ...]
+
+    def read(self, table: Table) -> NDArray[np.float64]:
+        cells = spelled(table.columns[self.name])
+        rows = {cell: row for row, cell in enumerate(set(cells))}
+        ticked = np.zeros((len(rows), len(self.levels) + 1))
+        for cell, row in rows.items():
+            ticked[
+                row, [_place(self.levels, one) for one in lists.options_in(cell, self.separator)]
+            ] = 1
+        return ticked[[rows[cell] for cell in cells], :-1]
+
+
+def _place(levels: tuple[str, ...], cell: str) -> int:
+    """Of the level that is spelled most like the cell, or -1."""
+    found = (places.get(key(cell)) for key, places in _places(levels))
+    return next((place for place in found if place is not None), -1)
+
+
+@lru_cache(maxsize=1024)
+def _places(levels: tuple[str, ...]) -> list[tuple[Callable[[str], str], dict[str, int]]]:
+    backwards = list(enumerate(levels))[::-1]
+    return [(key, {key(one): place for place, one in backwards}) for key in (plain, fold, loosely)]
 
 
 class EncodedColumn(Settings):
@@ -81,5 +153,5 @@ class EncodedColumn(Settings):
     name: str
 
 
-PlainColumn = NumberColumn | DateColumn | CategoryColumn
+PlainColumn = NumberColumn | TimeColumn | DateColumn | CategoryColumn | ChoicesColumn
 Column = Annotated[PlainColumn | EncodedColumn, Field(discriminator="kind")]

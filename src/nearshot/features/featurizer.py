@@ -1,6 +1,5 @@
 """From rows to one matrix of features: plain columns first, then each encoded column."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,9 +15,9 @@ from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
-from nearshot.features.columns import CategoryColumn, Column, EncodedColumn
+from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
 from nearshot.features.scaling import Scaling
-from nearshot.features.schema import infer_columns
+from nearshot.features.schema import Overrides, infer_columns
 from nearshot.wording import quote
 
 Span = tuple[int, int]
@@ -60,18 +59,20 @@ class Featurizer:
 
     @classmethod
     def fit(
-        cls, rows: Table, encoder: str, keep: Collection[str], embedder: Embedder
+        cls, rows: Table, encoder: str, overrides: Overrides, embedder: Embedder
     ) -> tuple["Featurizer", Tensor]:
         """The featurizer for these examples, and their features."""
-        columns = infer_columns(rows, keep=keep, encode_text=encoder != "none")
+        columns = infer_columns(rows, overrides, encode_text=encoder != "none")
         raw, owners = _read_plain(columns, rows)
         if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
             layout = Layout(tuple(owners), (), ((0, raw.shape[1]),))
             return cls(columns, None, layout), _join(raw, [], embedder)
 
-        levels = [bool(columns and isinstance(columns[i], CategoryColumn)) for i in owners]
+        levels = [
+            bool(columns and isinstance(columns[i], CategoryColumn | ChoicesColumn)) for i in owners
+        ]
         scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool) & (encoder != "none"))
-        shared = [owners.index(owners[i]) if level else i for i, level in enumerate(levels)]
+        shared = np.where(levels, np.searchsorted(owners, owners), range(len(owners))).tolist()
         shared += [shared[index] for index in scaling.flagged]
         owners += [owners[index] for index in scaling.flagged]
         plain = Layout(tuple(owners), tuple(np.unique(shared, return_inverse=True)[1].tolist()))
@@ -100,6 +101,14 @@ class Featurizer:
         """Refuse a missing column, or a cell that is not of its column's kind."""
         _read_plain(self.columns, self._matched(rows))
 
+    def blank(self, rows: Table) -> NDArray[np.bool_] | None:
+        """Which rows say nothing at all, if any do: every column is text, and empty."""
+        if not self.columns or any(column.kind != "text" for column in self.columns):
+            return None
+        cells = zip(*map(spelled, self._matched(rows).columns.values()), strict=True)
+        blank = np.array([not any(row) for row in cells])
+        return blank if blank.any() else None
+
     def with_new_categories(self, x: Tensor) -> list[str]:
         """The category columns where one of these rows sets none of the levels."""
         if self.scaling is None:
@@ -123,7 +132,7 @@ class Featurizer:
         found = []
         for owner, column in enumerate(self.columns or ()):
             if self.encoder and isinstance(column, EncodedColumn):
-                contents = spelled(rows.frame.get_column(column.name))
+                contents = spelled(rows.columns[column.name])
                 place = f"{rows.prefix}column {quote(column.name)}"
                 blocks = embedder.embed(self.encoder, contents, rows.images, place)
                 found += [(owner, name, vectors) for name, vectors in blocks.items()]
@@ -154,7 +163,7 @@ def _read_plain(columns: tuple[Column, ...] | None, rows: Table) -> tuple[NDArra
         return np.asarray(rows.cells), list(range(rows.width))
     parts = {i: c.read(rows) for i, c in enumerate(columns) if not isinstance(c, EncodedColumn)}
     raw = np.hstack([np.empty((len(rows), 0)), *parts.values()])
-    if columns and all(rows.frame[column.name].dtype == pl.Float32 for column in columns):
+    if columns and all(rows.columns[column.name].dtype == pl.Float32 for column in columns):
         raw = raw.astype(np.float32)
     return raw, [owner for owner, part in parts.items() for _ in range(part.shape[1])]
 

@@ -23,10 +23,11 @@ def column_importances(model: Model) -> NDArray[np.float64]:
     points = (x + x.roll(1, dims=0)) / 2
     usual, others = Prediction(model, points).scores, points.roll(len(x) // 2, dims=0)
     changes = np.zeros(table.width)
+    places = {name: place for place, name in enumerate(table.columns)} if columns else {}
     for owner in owners.unique().long().tolist():
         swapped = Prediction(model, torch.where(owners == owner, others, points)).scores
         place = owner
         if columns:
-            place = table.frame.columns.index(table.require(columns[owner].name))
+            place = places[table.require(columns[owner].name)]
         changes[place] = to_numpy((swapped - usual).square().mean())
     return changes / (changes.sum() or 1)

@@ -15,6 +15,7 @@ from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.encoders.embedder import Embedder
+from nearshot.errors import enough_memory
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples, by_content
 from nearshot.model.familiarity import Familiarity
@@ -45,6 +46,15 @@ class ConflictingLabels(Notice):
     says = (
         "Conflicting labels: {examples:#example} repeated with different labels, first in "
         "{first}. The labels share the probability."
+    )
+
+
+class BlankRows(Notice):
+    source: str
+    rows: int
+    says = (
+        "{source:prefix}no text in {rows:#row}, so the answer there is only what is usual among "
+        "the examples."
     )
 
 
@@ -112,11 +122,14 @@ class Model(Tuned):
         )
 
     @one_thread()
+    @enough_memory()
     def ask(
         self, table: Table, question: Callable[[Prediction], Answer], model_name: str = "the model"
     ) -> list[Answer]:
         """The answer for each strip of rows in turn. Strips bound memory, and share the cores."""
         table, found = matched(table, self.given.table, model_name), list[Answer]()
+        if (blank := self.featurizer.blank(table)) is not None:
+            notify(BlankRows(table.source, int(blank.sum())))
         per_row = len(self.examples) * (_PER_PAIR + _NUMBERS_AT_ONCE // self.rows_at_once)
         for part in table.split(self.rows_at_once):
             whole, work = self.predict(part), len(part) * per_row
@@ -131,7 +144,9 @@ class Model(Tuned):
     def predict(self, table: Table) -> Prediction:
         """Of `matched` rows, all at once."""
         x = self._features(table, self.options.embedder(self.given.vectors))
-        return Prediction(self, x, table.start)
+        if (blank := self.featurizer.blank(table)) is None:
+            return Prediction(self, x, table.start)
+        return Prediction(self, x, table.start, torch.tensor(blank, device=x.device))
 
     def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""
@@ -140,6 +155,7 @@ class Model(Tuned):
         return fit(options, given, expected)
 
     @one_thread()
+    @enough_memory()
     def plus(self, table: Table, y: Array, expected: Array | None = None) -> "Model":
         """The same settings, conditioned on these `matched` examples too. Only they are encoded."""
         old, options, recipe = self.examples, self.options, self.recipe
@@ -181,11 +197,14 @@ class Model(Tuned):
 
 @torch.no_grad()
 @one_thread()
+@enough_memory()
 def fit(options: Options, given: Given, expected: Array | None = None) -> Model:
     """`expected` holds values of the target that may have no example yet."""
     recipe, embedder = options.recipe, options.embedder(given.vectors)
     target = recipe.target(options.kind, options.kind.joined(given.y, expected), given.name)
-    table, featurizer, x = recipe.featurize(given.table, options.encoder, options.keep, embedder)
+    table, featurizer, x = recipe.featurize(
+        given.table, options.encoder, options.overrides, embedder
+    )
     given, recipe = replace(given, table=table), recipe.suited_to(x)
     x, y = recipe.view(x, featurizer.layout), torch.tensor(target.encode(given.y))
     examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)

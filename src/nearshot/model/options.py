@@ -1,15 +1,19 @@
 """What the user chose, checked."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from nearshot.data.dates import order_from
 from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.encoders.encoder import Vector
 from nearshot.errors import InputError
+from nearshot.features.columns import Column
+from nearshot.features.schema import Overrides
 from nearshot.model.recipes.recipe import Recipe
 
 
@@ -23,12 +27,30 @@ class Options:
     device: str = "cpu"
     seed: int = 0
     cache: bool = True
+    columns: Mapping[str, str] = field(default_factory=dict)
+    dates: str | None = None
+    settled: Mapping[str, str] | None = None
+    """The kinds of column in a larger set of examples, of which these are some."""
 
     def __post_init__(self) -> None:
         check_device(self.device)
+        order_from(self.dates)
+
+    @property
+    def overrides(self) -> Overrides:
+        return Overrides(self.keep, self.columns, self.settled)
+
+    def settle(self, columns: tuple[Column, ...] | None) -> "Options":
+        return replace(self, settled={column.name: column.kind for column in columns or ()})
 
     def embedder(self, known: dict[str, Vector] | None = None) -> Embedder:
         return Embedder(self.device, known, cache=self.cache)
+
+
+def kinds_from(columns: Any) -> dict[str, str]:
+    if not isinstance(columns, Mapping | None):
+        raise InputError(f"columns must be like {{'zip': 'category'}}, not {columns!r}.")
+    return {str(name): kind for name, kind in (columns or {}).items()}
 
 
 def seed_from(random_state: Any) -> int:

@@ -41,7 +41,11 @@ def put_table(saved: Contents, name: str, table: Table) -> None:
         saved.tensors[name] = torch.tensor(table.matrix)
         return
     columns = [_cells(column) for column in table.frame.get_columns()]
-    about = {"layout": table.form, "decimal_mark": table.decimal_mark}
+    about = {
+        "layout": table.form,
+        "decimal_mark": table.decimal_mark,
+        "date_order": table.date_order,
+    }
     saved.header[name] = about | {"columns": columns}
 
 
@@ -52,7 +56,12 @@ def get_table(saved: Contents, name: str) -> Table:
     columns = [
         pl.Series(c["name"], c["cells"]).cast(_CELL_TYPES[c["type"]]) for c in table["columns"]
     ]
-    return Table(pl.DataFrame(columns), table["layout"], decimal_mark=table["decimal_mark"])
+    return Table(
+        pl.DataFrame(columns),
+        table["layout"],
+        decimal_mark=table["decimal_mark"],
+        date_order=table.get("date_order"),
+    )
 
 
 def put_numbers(saved: Contents, name: str, fields: Mapping[str, Any]) -> None:

@@ -38,9 +38,11 @@ class _OnDemand(cached_property[Tensor]):
 
 
 class Prediction:
-    def __init__(self, model: "Model", x: Tensor, start: int = 0) -> None:
-        """`start` counts the rows of the same call that come before these."""
-        self.model, self.x, self.start = model, x, start
+    def __init__(
+        self, model: "Model", x: Tensor, start: int = 0, blank: Tensor | None = None
+    ) -> None:
+        """`start` counts the same call's rows before these. `blank` marks rows that say nothing."""
+        self.model, self.x, self.start, self.blank = model, x, start, blank
         self.target, self.calibration = model.examples.target, model.solution.calibration
 
     @_OnDemand
@@ -51,7 +53,11 @@ class Prediction:
     @_OnDemand
     def scores(self) -> Tensor:
         """Calibrated logits, or the number in one column."""
-        return self.calibration(self.outputs)
+        scores = self.calibration(self.outputs)
+        if self.blank is None:
+            return scores
+        prior = self.target.prior_scores(self.model.examples.y).to(scores)
+        return torch.where(self.blank[:, None], prior, scores)
 
     @_OnDemand
     def distances(self) -> Tensor:
@@ -59,20 +65,33 @@ class Prediction:
 
     def split(self, n_strips: int) -> list["Prediction"]:
         ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
-        return [Prediction(self.model, self.x[a:b], self.start + a) for a, b in pairwise(ends)]
+        return [
+            Prediction(
+                self.model,
+                self.x[a:b],
+                self.start + a,
+                None if self.blank is None else self.blank[a:b],
+            )
+            for a, b in pairwise(ends)
+        ]
 
     def values(self) -> NDArray[Any]:
         return self.target.decode(self._decided())
 
     def uncertainty(self, level: float) -> dict[str, NDArray[Any]]:
-        return self.target.uncertainty(self.scores, self.calibration, self.distances, level)
+        found = self.target.uncertainty(self.scores, self.calibration, self.distances, level)
+        if self.blank is not None:
+            for name, value in self.target.prior_uncertainty(self.model.examples.y, level).items():
+                found[name] = np.where(to_numpy(self.blank), value, found[name])
+        return found
 
     def familiarity(self) -> NDArray[Any]:
-        return to_numpy(self.model.familiarity(self.distances))
+        return to_numpy(self._unless_blank(self.model.familiarity(self.distances)))
 
     def certified(self) -> NDArray[np.bool_]:
         model = self.model
-        return to_numpy(model.recipe.certify(model.solution.learner, model.examples, self.x))
+        proven = model.recipe.certify(model.solution.learner, model.examples, self.x)
+        return to_numpy(self._unless_blank(proven))
 
     def explanation(self, of: NDArray[Any] | None = None) -> Explanation:
         """Of these values, one for each row; by default, of the predicted ones."""
@@ -101,8 +120,15 @@ class Prediction:
             examples, weights = (np.concatenate(found).T for found in strips)
             for rank, (rows, weight) in enumerate(zip(examples, weights, strict=True), 1):
                 shown = self.model.shown[rows].insert_column(2, pl.Series("weight", weight))
+                if self.blank is not None:
+                    shown = shown.select(pl.when(pl.Series(~to_numpy(self.blank))).then(pl.all()))
                 columns |= {f"evidence_{rank}_{part.name}": part for part in shown.get_columns()}
         return pl.DataFrame(columns)
+
+    def _unless_blank(self, values: Tensor) -> Tensor:
+        if self.blank is None:
+            return values
+        return values.masked_fill(self.blank.view(-1, *[1] * (values.ndim - 1)), 0)
 
     def _decided(self) -> Tensor:
         return self.target.decide(self.scores, self.calibration, self.model.examples.stratum_ranks)
@@ -117,7 +143,9 @@ class Prediction:
         asked = (part.to(learner.dtype) for part in (self.x, direction * slope))
         base, contributions = learner.attribute(state, *asked)
         score = (direction * self.scores).sum(dim=-1)
-        return score, base + (direction * offset).sum(dim=-1), contributions
+        base = base + (direction * offset).sum(dim=-1)
+        base = base if self.blank is None else torch.where(self.blank, score, base)
+        return score, base, self._unless_blank(contributions)
 
     def _strongest(self, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
         """One at a time, which is far quicker than sorting, and gives a tie to the first."""

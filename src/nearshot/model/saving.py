@@ -30,7 +30,10 @@ def save_model(model: Model, path: Path) -> None:
     saved.header["choices"] = {
         "task": options.kind.task,
         "learner": "pretrained" if recipe.pretrained else options.recipe.name,
-        **{name: getattr(options, name) for name in ("encoder", "class_names", "keep", "seed")},
+        **{
+            name: getattr(options, name)
+            for name in ("encoder", "class_names", "keep", "seed", "columns", "dates")
+        },
     }
     saved.header["recipe"] = {
         "name": recipe.name,

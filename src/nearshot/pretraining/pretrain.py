@@ -1,6 +1,6 @@
 """Pretraining on related tasks: groups of rows, or old classes where new ones will come."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +9,15 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.data.cells import column_from_cells
+from nearshot.data.dates import order_from
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.table import Table, group_names
 from nearshot.data.targets.catalogue import find_target, pretraining_task
-from nearshot.errors import InputError
+from nearshot.errors import InputError, enough_memory
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
 from nearshot.model.given import Given
-from nearshot.model.options import Options, seed_from
+from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.pretrained import Gain, PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.notices import Notice, notify
@@ -50,6 +51,8 @@ def pretrain(
     *,
     keep: Sequence[str] | None = None,
     device: str = "cpu",
+    columns: Mapping[str, str] | None = None,
+    dates: str | None = None,
 ) -> PretrainedLearner:
     """Train a learner on many related small tasks. Pass the result to an estimator as `learner=`.
 
@@ -57,12 +60,21 @@ def pretrain(
     time, and the learner is for new classes. Whole groups or classes are held out to measure the
     result's `.gain`, and it is then trained again on all of them.
     """
-    table = as_table(X)
+    table = replace(as_table(X), date_order=order_from(dates))
     y = as_vector(y, len(table), "y")
     task = pretraining_task(y, groups is not None) if task == "auto" else task
     kind, kept = find_target(task), (keep,) if isinstance(keep, str) else tuple(keep or ())
     seed = seed_from(random_state)
-    options = Options(kind, Default(), encoder, keep=kept, device=device, seed=seed)
+    options = Options(
+        kind,
+        Default(),
+        encoder,
+        keep=kept,
+        device=device,
+        seed=seed,
+        columns=kinds_from(columns),
+        dates=dates,
+    )
     if groups is not None:
         names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
         groups = group_names(Table(names.to_frame()), "groups")
@@ -72,6 +84,7 @@ def pretrain(
     return learner
 
 
+@enough_memory()
 def pretrained(
     options: Options, given: Given, groups: NDArray[Any] | None, columns: Table
 ) -> PretrainedLearner:
@@ -81,7 +94,9 @@ def pretrained(
     units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
     if groups is None and not units.any():
         raise InputError(f"Pretraining for {target.task} needs groups of rows: pass ", _GROUPS, ".")
-    featurizer, x = Featurizer.fit(given.table, options.encoder, options.keep, options.embedder())
+    featurizer, x = Featurizer.fit(
+        given.table, options.encoder, options.overrides, options.embedder()
+    )
     if not featurizer.layout.owners:
         raise InputError("No column varies, so there is nothing to pretrain on.")
     examples = Examples.arrange(x.cpu().double(), y, target, featurizer.layout, seed)

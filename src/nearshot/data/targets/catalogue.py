@@ -3,7 +3,8 @@
 import polars as pl
 
 from nearshot.data.cells import as_text, column_from_cells
-from nearshot.data.numbers import MISSING_MARKS, holds_numbers, readings
+from nearshot.data.gaps import without_marks
+from nearshot.data.numbers import holds_numbers, readings
 from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.numbers import Numbers
@@ -44,10 +45,18 @@ def infer_task(table: Table, target: str) -> str:
     if not holds_numbers(table.frame[target]):
         notify(TaskInferred("classification", target))
         return "classification"
-    texts = texts.filter(~texts.str.to_lowercase().is_in(list(MISSING_MARKS)))
+    texts = without_marks(texts)
     tasks = ("classification", "regression")
     task, other = tasks if _are_codes(texts) else tasks[::-1]
-    notify(TaskGuessed(task, target, texts.n_unique(), other, Option("task", other)))
+    notify(
+        TaskGuessed(
+            task,
+            target,
+            texts.filter(texts.str.contains(r"\d")).n_unique(),
+            other,
+            Option("task", other),
+        )
+    )
     return task
 
 
@@ -70,6 +79,7 @@ def _are_codes(texts: pl.Series) -> bool:
         return len(distinct) == 2 and repeats >= 2
     is_numbered = distinct - {0} == set(range(1, len(distinct - {0}) + 1))
     is_balanced = texts.unique_counts().n_unique() == 1
+    has_words = len(values) < texts.n_unique()
     if len(distinct) <= 10:
         return repeats >= 2 or distinct == {0, 1}
-    return is_numbered and is_balanced and repeats >= 2
+    return is_numbered and (is_balanced or has_words) and repeats >= 2

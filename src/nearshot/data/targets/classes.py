@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -15,7 +14,8 @@ from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.scores import Score, calibration_error, share
 from nearshot.data import limits
-from nearshot.data.cells import as_text, fold, is_empty, spell
+from nearshot.data.cells import is_empty, spell
+from nearshot.data.labels import read_labels
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
@@ -24,17 +24,6 @@ from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
 
 _SUSPICIOUSLY_MANY = 300
-
-
-class SpellingsMerged(Notice):
-    source: str
-    spellings: list[str]
-    label: str
-    says = (
-        "{source:prefix}{spellings:list} and {label:quote} count as one class. {option} keeps "
-        "them apart."
-    )
-    option = Option("exact_labels")
 
 
 class ClassesAreNumbers(Notice):
@@ -87,12 +76,8 @@ class Classes(Target):
     def read(
         cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = ()
     ) -> tuple[Array, NDArray[np.bool_]]:
-        cells = table.frame[column]
-        labelled = as_text(cells).is_not_null().to_numpy()
-        labels = [spell(cell) if has else "" for cell, has in zip(cells, labelled, strict=True)]
-        if not exact:
-            labels = _merge_spellings(labels, list(map(spell, known)), table.source)
-        return np.array(labels, dtype=object), labelled
+        labels = read_labels(table, column, exact=exact, known=list(map(spell, set(known))))
+        return (found := np.array(labels, dtype=object)), found != ""
 
     @classmethod
     def typed(cls, y: Array, column: pl.Series) -> pl.Series:
@@ -175,6 +160,9 @@ class Classes(Target):
     def decode(self, y: Tensor) -> Array:
         return self.labels[y.cpu().numpy()]
 
+    def prior_scores(self, y: Tensor) -> Tensor:
+        return (y.bincount(minlength=self.channels).double() / len(y)).clamp_min(1e-30).log()
+
     def probabilities(self, scores: Tensor) -> dict[Any, Array]:
         return dict(zip(self.labels, scores.softmax(dim=-1).cpu().numpy().T, strict=True))
 
@@ -222,18 +210,3 @@ class Classes(Target):
 def _fit_temperature(held_out: HeldOut, prior: Prior) -> tuple[TemperatureScaling, float]:
     outputs, usable = held_out.outputs + prior.shortfall * held_out.codes, held_out.usable
     return TemperatureScaling.fit(outputs[usable], held_out.y[usable], held_out.counts, prior)
-
-
-def _merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for label in filter(None, labels):
-        spellings[fold(label)][label] += 1
-    chosen = {
-        key: min(seen, key=lambda label: (-seen[label], len(label), label))
-        for key, seen in spellings.items()
-    }
-    chosen |= {fold(label): label for label in known}
-    for key, seen in spellings.items():
-        if others := sorted(set(seen) - {chosen[key]}):
-            notify(SpellingsMerged(source, others, chosen[key]))
-    return [chosen.get(fold(label), label) for label in labels]

@@ -11,7 +11,8 @@ from torch import Tensor
 from nearshot.core.calibration import ConformalIntervals, Prior
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells
-from nearshot.data.numbers import read_numbers
+from nearshot.data.gaps import Gaps
+from nearshot.data.numbers import holds_numbers, read_numbers
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
 from nearshot.notices import Notice, collected, notify
@@ -33,13 +34,14 @@ class Numbers(Target):
 
     @classmethod
     def checked(cls, y: Array) -> Array:
-        values, labelled = cls.read(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
-        refuse_gaps(~labelled)
+        values = read_numbers(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
+        refuse_gaps(np.isnan(values))
         return values.copy()
 
     @classmethod
     def read(cls, table: Table, column: str, **_: Any) -> tuple[Array, NDArray[np.bool_]]:
-        return (values := read_numbers(table, column)), ~np.isnan(values)
+        gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
+        return (values := read_numbers(table, column, gaps=gaps)), ~np.isnan(values)
 
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         errors = held_out.outputs - held_out.codes
@@ -57,6 +59,14 @@ class Numbers(Target):
     ) -> dict[str, Array]:
         values, half = scores[:, 0], calibration.half_widths(distances, level)
         return {"lower": self.decode(values - half), "upper": self.decode(values + half)}
+
+    def prior_scores(self, y: Tensor) -> Tensor:
+        return y.mean()[None]
+
+    def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
+        rank = min(len(y), math.ceil(level * (len(y) + 1)))
+        half = (y - y.mean()).abs().kthvalue(rank).values
+        return {"lower": (y.mean() - half).item(), "upper": (y.mean() + half).item()}
 
     def strength(self, contributions: Array) -> Array:
         return np.abs(contributions)

@@ -134,6 +134,14 @@ class Target:
         """The columns that follow a prediction."""
         raise NotImplementedError
 
+    def prior_scores(self, y: Tensor) -> Tensor:
+        """For a row that says nothing: what the examples' values alone suggest."""
+        raise NotImplementedError
+
+    def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
+        """Such a row's `uncertainty`, where its scores do not give it."""
+        return {}
+
     def direction(self, y: Tensor) -> Tensor:
         """The mix of scores that an explanation of these answers splits."""
         return torch.ones_like(self.codes(y))

@@ -1,7 +1,6 @@
 """The default's conditioning, with the featurizer and the settings that `pretrain` found."""
 
 import copy
-from collections.abc import Collection
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,7 +13,9 @@ from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
-from nearshot.features.schema import IGNORE, without_ids
+from nearshot.features.ids import without_ids
+from nearshot.features.kinds import IGNORE
+from nearshot.features.schema import Overrides
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
@@ -37,8 +38,11 @@ class _Pretrained(Default):
         return super().target(kind, y, name, known)
 
     def featurize(
-        self, table: Table, encoder: str, keep: Collection[str], embedder: Embedder
+        self, table: Table, encoder: str, overrides: Overrides, embedder: Embedder
     ) -> tuple[Table, Featurizer, Tensor]:
+        kinds = {column.name: column.kind for column in self.pretrained.featurizer.columns or ()}
+        if changed := [name for name, kind in overrides.columns.items() if kinds.get(name) != kind]:
+            raise InputError(f"The learner was pretrained with another kind of {listing(changed)}.")
         table = matched(table, blank := self.pretrained.blank, "the pretrained learner")
         if table.form == blank.form == "named":
             others = [name for name in table.frame.columns if blank.find(name) is None]

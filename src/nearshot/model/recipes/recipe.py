@@ -1,7 +1,6 @@
 """What every recipe is: tune the settings once, then condition on any examples with them."""
 
 import math
-from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer, Layout
+from nearshot.features.schema import Overrides
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
@@ -69,10 +69,10 @@ class Recipe:
         return known.plus(y) if known else kind.of(y, name)
 
     def featurize(
-        self, table: Table, encoder: str, keep: Collection[str], embedder: Embedder
+        self, table: Table, encoder: str, overrides: Overrides, embedder: Embedder
     ) -> tuple[Table, Featurizer, Tensor]:
         """The table in the form that the model is to keep, its featurizer, and its features."""
-        return table, *Featurizer.fit(table, encoder, keep, embedder)
+        return table, *Featurizer.fit(table, encoder, overrides, embedder)
 
     def suited_to(self, x: Tensor) -> "Recipe":
         """This recipe, or one that stands in for it on such features."""
