@@ -4,9 +4,11 @@ The tests run a few hundred cases. For longer: python tests/fuzzing.py readers|c
 """
 
 import copy
+import gzip
 import hashlib
 import itertools
 import random
+import re
 import sys
 import tempfile
 import time
@@ -23,11 +25,12 @@ from nearshot.data.images import open_image
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
+from nearshot.features.schema import Overrides
 from nearshot.files.catalogue import write_table
 from nearshot.files.container import open_container, write_container
 from nearshot.workbench import load_run
 
-from support import FIXTURES, drawing, mixed_table, read_table
+from support import FIXTURES, drawing, mixed_table, read_table, write_ods, write_xls
 
 TOKENS = [
     *"\"',;\t\r\n=%$-[]{}",
@@ -41,6 +44,13 @@ TOKENS = [
     "null",
     ",,",
 ]
+SPELLED = {
+    "ticked": ["1", "2", "1,2", "3", "2,3", "1,2,3"] * 2,
+    "listed": ['["a"]', "[]", '["a", "b"]'] * 4,
+    "clock": ["9:05", "3 pm", "1 day, 2:00:00"] * 4,
+    "moment": ["2/13/51 3:00 AM GMT+1", "Mar 5, 1960", "45292"] * 4,
+    "amount": ["5.10 CR", "$ (3)", "7-"] * 4,
+}
 VALUES = [None, -1, 0, 3, 10**12, 1.5, "", "x", [], {}, [[]], True]
 
 
@@ -63,13 +73,15 @@ def mutated(data, rng):
 def reader_cases(folder, rng):
     x, labels, _ = mixed_table(12)
     frame = pl.DataFrame(
-        {name: x[name].tolist() for name in x} | {"label": labels, "note": ['a "b",\nc', "=1"] * 6}
+        {name: x[name].tolist() for name in x}
+        | {"label": labels, "note": ['a "b",\nc', "=1"] * 6}
+        | SPELLED
     )
     paths = [
         folder / f"seed.{suffix}"
-        for suffix in ("csv", "tsv", "jsonl", "xlsx", "parquet", "png", "jpg", "tif")
+        for suffix in ("csv", "tsv", "jsonl", "xlsx", "parquet", "json", "png", "jpg", "tif")
     ]
-    for path in paths[:5]:
+    for path in paths[:6]:
         write_table([frame], path)
     ticks = pl.int_range(12) * 1000
     kinds = [pl.Date, pl.Time, pl.Duration, pl.Datetime("ms", "Europe/Paris"), pl.Decimal(12, 2)]
@@ -77,33 +89,49 @@ def reader_cases(folder, rng):
         *(ticks.cast(kind).alias(f"typed {i}") for i, kind in enumerate(kinds)),
         nested=pl.concat_list(ticks.cast(pl.Date)),
     ).write_parquet(paths[4], compression="uncompressed")
-    for path in paths[5:]:
+    images = paths[6:]
+    for path in images:
         drawing("ellipse", 0).save(path)
+    drawing("ellipse", 0).convert("F").save(folder / "deep.tif")
+    images.append(folder / "deep.tif")
+    grid = [frame.columns, *frame.select(pl.all().cast(pl.String).fill_null("")).rows()]
+    write_xls(folder / "seed.xls", grid, [(1, 3, 4, 4)])
+    write_ods(folder / "seed.ods", grid)
+    (folder / "seed.csv.gz").write_bytes(gzip.compress(paths[0].read_bytes()))
+    frame.drop("note").write_csv(folder / "plain.csv")
+    paths += [
+        folder / name for name in ("deep.tif", "seed.xls", "seed.ods", "seed.csv.gz", "plain.csv")
+    ]
     while True:
         seed = rng.choice(paths)
-        case = seed.with_stem("case")
+        case = seed.with_name("case" + "".join(seed.suffixes))
         case.write_bytes(mutated(seed.read_bytes(), rng))
-        if seed.suffix == ".xlsx" and rng.random() < 0.8:
+        if seed.suffix in (".xlsx", ".ods") and rng.random() < 0.8:
             # Inside the archive too, or its checksum would stop nearly every case.
             with ZipFile(seed) as old, ZipFile(case, "w") as new:
                 victim = rng.choice(
-                    [name for name in old.namelist() if "sheet1" in name or "Strings" in name]
+                    [
+                        name
+                        for name in old.namelist()
+                        if re.search("sheet1|Strings|workbook|content", name)
+                    ]
                 )
                 for name in old.namelist():
                     new.writestr(
                         name, mutated(old.read(name), rng) if name == victim else old.read(name)
                     )
-        yield case, open_image if seed in paths[5:] else use_table
+        yield case, open_image if seed in images else use_table
 
 
 def use_table(path):
     table = read_table(path, expected=["label"])
-    suffix = ("csv", "jsonl", "xlsx", "parquet")[sum(path.read_bytes()) % 4]
-    write_table([table.frame], path.with_name(f"echo.{suffix}"))
+    suffix = ("csv", "jsonl", "json", "xlsx", "parquet")[sum(path.read_bytes()) % 5]
+    cells = table.frame if suffix == "parquet" else table.as_written()
+    write_table([cells], path.with_name(f"echo.{suffix}"), like=table.origin)
     if len(table):
         target = table.require("label")
         find_target(infer_task(table, target)).read(table, target, exact=False)
-        Featurizer.fit(table, "none", (), Embedder("cpu"))
+        Featurizer.fit(table, "none", Overrides(), Embedder("cpu"))
 
 
 def container_cases(folder, rng):

@@ -1,10 +1,12 @@
 """Small made-up data, shared by the tests."""
 
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import torch
+import xlwt
 from PIL import Image, ImageDraw
 
 from nearshot.core.episodes import Context
@@ -98,3 +100,46 @@ def spy_on_encoder(monkeypatch):
         OnnxTextEncoder, "_compute", lambda self, texts: compute(self, seen.extend(texts) or texts)
     )
     return seen
+
+
+def write_ods(path, rows):
+    """Each row is cells, or the XML of a whole row. A cell is a value, or its own XML."""
+
+    def cell(value):
+        if isinstance(value, str) and value.startswith("<"):
+            return value
+        if isinstance(value, str):
+            text = f"<text:p>{value}</text:p>"
+            return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text", "manifest")
+    )
+    body = "".join(
+        row
+        if isinstance(row, str)
+        else f"<table:table-row>{''.join(map(cell, row))}</table:table-row>"
+        for row in rows
+    )
+    with ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", f"<manifest:manifest {spaces}/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+
+
+def write_xls(path, rows, merges=()):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data", cell_overwrite_ok=True)
+    for merge in merges:
+        sheet.merge(*merge)
+    for line, row in enumerate(rows):
+        for column, value in enumerate(row):
+            sheet.write(line, column, value)
+    book.save(str(path))

@@ -13,6 +13,7 @@ def evaluate(
     /,
     *,
     test: Path | None = None,
+    test_sheet: str | None = None,
     folds: int = 5,
     json: bool = False,
     report: Path | None = None,
@@ -26,6 +27,8 @@ def evaluate(
         A labelled table, or a folder with a subfolder of images for each class.
     test
         Labelled rows to score on. Without it, the examples are cross-validated.
+    test_sheet
+        The sheet that holds those rows: in the test workbook, or else in the examples'.
     folds
         The number of cross-validation folds.
     json
@@ -38,7 +41,7 @@ def evaluate(
     from nearshot.workflows.evaluate import Evaluation
 
     with quietly(options.quiet):
-        evaluation = Evaluation(examples, test, folds, report, options)
+        evaluation = Evaluation(examples, test, folds, report, options, test_sheet)
         if report:
             remark(f"The report is in {report}.")
     summary = evaluation.summary()

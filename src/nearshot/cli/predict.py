@@ -1,6 +1,7 @@
 """`nearshot predict`."""
 
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,7 @@ def predict(
     /,
     *,
     output: Annotated[Path | None, OUTPUT] = None,
+    query_sheet: str | None = None,
     probabilities: bool = False,
     explain: int = 0,
     level: float = 0.9,
@@ -27,12 +29,14 @@ def predict(
     Parameters
     ----------
     examples
-        A table (CSV, TSV, xlsx, Parquet, JSON Lines), a folder with a subfolder of images for
-        each class, or a model from `nearshot fit`.
+        A table (CSV, TSV, a workbook, Parquet, JSON, or - for standard input), a folder with a
+        subfolder of images for each class, or a model from `nearshot fit`.
     queries
         A table or a folder of images. Without it, the rows whose target is empty are answered.
     output
         The file to write; its extension picks the format. The default is standard output.
+    query_sheet
+        The sheet that holds the queries: in their workbook, or else in the examples'.
     probabilities
         Add a column for each class.
     explain
@@ -47,11 +51,11 @@ def predict(
     from nearshot.cli.terminal import show_answers
     from nearshot.workflows.predict import Answering
 
-    answering = Answering(options, probabilities, explain, level, adapt, cluster)
+    answering = Answering(options, probabilities, explain, level, adapt, cluster, query_sheet)
     with quietly(options.quiet):
-        if output:
+        if output and output != Path("-"):
             answering.write(examples, queries, output)
             remark(f"Answered {count(answering.answered, 'row')} in {output}.")
         else:
             with closing(answering.frames(examples, queries)) as frames:
-                show_answers(frames)
+                show_answers(chain([next(frames)], frames), answering.origin)

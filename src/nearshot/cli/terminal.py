@@ -12,7 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from nearshot.cli.messages import remark
-from nearshot.files.delimited import as_delimited
+from nearshot.data.table import Origin
+from nearshot.files.csv_output import as_delimited
 from nearshot.wording import printable
 
 _MOST_ROWS = 50
@@ -28,15 +29,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
-def show_answers(frames: Iterable[pl.DataFrame]) -> None:
+def show_answers(frames: Iterable[pl.DataFrame], like: Origin) -> None:
     """CSV for a pipe. For a terminal, the answered rows and as many columns as fit."""
     if not sys.stdout.isatty():
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        sys.stdout.writelines(as_delimited(frames))
+        sys.stdout.writelines(as_delimited(frames, like))
         return
     frame = next(iter(frames))
-    frame = frame.filter(frame["prediction"].is_not_null())
+    frame = frame.filter(pl.col("prediction").is_not_null())
     added = frame.columns[frame.columns.index("prediction") :]
     main = [name for name in added if not name.startswith(("evidence_", "p:"))]
     own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
@@ -64,9 +65,14 @@ def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str])
     ):
         lines.append(Text.assemble("  ", pairs(chances[:5])))
     rank = 1
-    while f"{(stem := f'evidence_{rank}_')}row" in row:
+    while row.get(f"{(stem := f'evidence_{rank}_')}row"):
         what = row.get(stem + "text") or row.get(stem + "path") or ""
-        where = f"  {row[stem + 'weight']:+.2f} from row {row[stem + 'row']} ("
+        place = (
+            f"sheet row {row[stem + 'sheet_row']}"
+            if stem + "sheet_row" in row
+            else f"row {row[stem + 'row']}"
+        )
+        where = f"  {row[stem + 'weight']:+.2f} from {place} ("
         lines.append(Text.assemble(where, _text(row[stem + "label"]), ") ", _text(what, 70)))
         rank += 1
     Console().print(Text("\n").join(lines), end="\n\n")

@@ -6,29 +6,30 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from itertools import chain, islice, repeat
+from typing import NamedTuple, Protocol
 
+import numpy as np
 import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.numbers import NumberGuessed, decimal_mark_of, readings
-from nearshot.data.table import Table, refuse_repeats
+from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
-from nearshot.files.format import Request, without_bytes
-from nearshot.files.formulas import guard, guard_column, unguard, unguard_column
-from nearshot.files.grid import HEADER_SEARCH_ROWS, Record, tables_from_records
+from nearshot.files.format import Request
+from nearshot.files.formulas import unguard, unguarded
+from nearshot.files.grid import HEADER_SEARCH_ROWS, Grid, Record, possible_numbers, split_header
 from nearshot.files.text_files import TextFile
 from nearshot.notices import Notice, notify
 
-_NO_SEPARATOR = "\0"
+_NO_SEPARATOR = "\ud800"
+"""No decoded text can hold it."""
 _SEPARATORS = ",;\t|" + _NO_SEPARATOR
 
 
 class StrayQuotes(Notice):
-    path: Path
-    says = "{path} has stray quotes. They are read as text, and each line as one row."
+    source: str
+    says = "{source} has stray quotes. They are read as text, and each line as one row."
 
 
 class _Dialect(NamedTuple):
@@ -36,47 +37,92 @@ class _Dialect(NamedTuple):
     skipinitialspace: bool = False
 
 
+class _Parser(Protocol):
+    def __call__(
+        self, lines: Iterable[str], dialect: _Dialect, first: int = 1
+    ) -> Iterator[Record]: ...
+
+
 def read(request: Request) -> Iterator[Table]:
-    path, cells_at_once, expected, _, raw = request
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.most))
-    file, is_tsv = TextFile(path), path.suffix.lower() == ".tsv"
+    file, is_tsv = TextFile(request), request.suffix == ".tsv"
     with file.open() as stream:
         start = stream.read(2**19)
     declared = re.match(r"sep=([,;\t|])(?=[\r\n])", start)
     separator = (
-        declared[1] if declared else _choose_separator(start, expected, "\t" if is_tsv else ",")
+        declared[1]
+        if declared
+        else _choose_separator(start, request.expected, "\t" if is_tsv else ",")
     )
     dialect = _Dialect(separator, _has_space_after(start, separator))
     by_line = file.has_quotes and _has_stray_quotes(file, dialect, is_tsv or separator == "\t")
+    parse: _Parser = _each_line if by_line else _records
 
     with file.open() as stream:
         lines = chain(["\n"], islice(stream, 1, None)) if declared else stream
-        records = _each_line(lines, dialect) if by_line else _records(lines, dialect, strict=False)
-        mark = None
-        for number, table in enumerate(
-            tables_from_records(records, str(path), expected, cells_at_once)
-        ):
-            if not raw:
-                refuse_repeats(list(map(unguard, table.frame.columns)), str(path))
-                columns = [unguard_column(c).alias(unguard(c.name)) for c in table.frame]
-                table = replace(table, cells=pl.DataFrame(columns))
-            mark = mark if number else _decimal_mark(table, separator)
-            yield replace(table, decimal_mark=mark)
+        header, rows = split_header(parse(lines, dialect), request)
+        first = next(rows, None)
+    if not request.raw:
+        header = Record(header.line, [cell and unguard(cell) for cell in header.cells])
+    origin = Origin(separator=separator, byte_order_mark=not file.is_plain_utf8)
+    grid, mark = Grid(header, request, origin), None
+    for number, table in enumerate(_tables(file, grid, first, dialect, parse)):
+        if not request.raw:
+            table = replace(table, cells=unguarded(table.frame))
+        mark = mark if number else _decimal_mark(table, separator)
+        origin = replace(table.origin, decimal_comma=mark == ",")
+        yield replace(table, decimal_mark=mark, origin=origin)
 
 
-def _records(lines: Iterable[str], dialect: _Dialect, *, strict: bool) -> Iterator[Record]:
-    reader, line = csv.reader(lines, **dialect._asdict(), strict=strict), 1
+def _tables(
+    file: TextFile, grid: Grid, first: Record | None, dialect: _Dialect, parse: _Parser
+) -> Iterator[Table]:
+    """Polars cuts up plain lines far more quickly, until the first stretch that is not."""
+    if first is None:
+        yield from grid.tables([])
+        return
+    with file.open() as stream:
+        lines, line = islice(stream, first.line - 1, None), first.line
+        while block := list(islice(lines, grid.rows_at_once)):
+            if (columns := _plain_columns(block, grid.names, dialect)) is None:
+                break
+            yield grid.table(columns, np.arange(line, line := line + len(block)))
+        yield from grid.tables(parse(chain(block, lines), dialect, line))
+
+
+def _plain_columns(lines: list[str], names: list[str], dialect: _Dialect) -> list[pl.Series] | None:
+    """If no line has a quote, is blank, or has another number of cells than the header."""
+    text, separator = "".join(lines).replace("\r\n", "\n"), dialect.delimiter
+    if len(names) == 1 or dialect.skipinitialspace or any(mark in text for mark in '"\r\ufeff'):
+        return None
+    if set(map(str.count, lines, repeat(separator))) != {len(names) - 1}:
+        return None
+    schema = dict.fromkeys(names, pl.String)
+    # The empty header keeps it from guessing at a compression from the first cell's bytes.
+    data = (separator * (len(names) - 1) + "\n" + text).encode()
+    frame = pl.read_csv(
+        data, has_header=False, separator=separator, quote_char=None, schema=schema
+    )[1:]
+    unsure = frame.to_series().str.strip_chars().fill_null("") == ""
+    has_blank = any(not lines[row].replace(separator, "").strip() for row in unsure.arg_true())
+    return None if has_blank else frame.get_columns()
+
+
+def _records(
+    lines: Iterable[str], dialect: _Dialect, first: int = 1, *, strict: bool = False
+) -> Iterator[Record]:
+    reader, line = csv.reader(lines, **dialect._asdict(), strict=strict), first
     try:
         for cells in reader:
             yield Record(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + first
     except csv.Error:
         raise csv.Error(line) from None
 
 
-def _each_line(lines: Iterable[str], dialect: _Dialect) -> Iterator[Record]:
+def _each_line(lines: Iterable[str], dialect: _Dialect, first: int = 1) -> Iterator[Record]:
     """One record for each line. Quotes count only where they are well formed."""
-    for line, content in enumerate(lines, 1):
+    for line, content in enumerate(lines, first):
         try:
             yield Record(line, next(csv.reader([content], **dialect._asdict(), strict=True)))
         except csv.Error:
@@ -88,7 +134,7 @@ def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
 
     def merit(separator: str) -> tuple[int, int, bool, int]:
         lines = io.StringIO(text, newline="")
-        top = islice(_records(lines, _Dialect(separator), strict=False), HEADER_SEARCH_ROWS)
+        top = islice(_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
         records = [record for record in top if record.width] or [Record(1, [])]
         header = max(records, key=lambda record: (record.mentions(expected), len(record.cells)))
         widths = Counter(len(record.cells) for record in records)
@@ -124,19 +170,19 @@ def _has_stray_quotes(file: TextFile, dialect: _Dialect, is_tsv: bool) -> bool:
             len({len(record.cells) for record in _each_line(stream, dialect) if record.width}) == 1
         )
     if is_even:
-        notify(StrayQuotes(file.path))
+        notify(StrayQuotes(file.source))
     elif broken_at:
         raise InputError(
-            f"{file.path}: the quote that opens on line {broken_at} is not closed at the end of "
+            f"{file.source}: the quote that opens on line {broken_at} is not closed at the end of "
             'its cell. Write a quote inside quoted text as two: "".'
         )
     return is_even
 
 
 def _decimal_mark(table: Table, separator: str) -> str | None:
-    cells = {
-        cell for row in table.frame.head(max(5, 5000 // table.width)).rows() for cell in row if cell
-    }
+    cells = possible_numbers(
+        zip(*table.frame.head(max(5, 5000 // table.width)).rows(), strict=True)
+    )
     if mark := decimal_mark_of(cells):
         return mark
     if separator != ";":
@@ -150,27 +196,3 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
     mark = "," if has_hundreds else "."
     notify(NumberGuessed(table.source, doubtful[0], readings(doubtful[0])[mark]))
     return mark
-
-
-def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    separator = "\t" if request.path.suffix.lower() == ".tsv" else ","
-    file.writelines(map(str.encode, as_delimited(frames, separator, guarded=not request.raw)))
-
-
-def as_delimited(
-    frames: Iterable[pl.DataFrame], separator: str = ",", *, guarded: bool = False
-) -> Iterator[str]:
-    for number, frame in enumerate(frames):
-        columns = [_flat(column) for column in without_bytes(frame)]
-        if guarded:
-            columns = [guard_column(column).alias(guard(column.name)) for column in columns]
-        yield pl.DataFrame(columns).write_csv(separator=separator, include_header=not number)
-
-
-def _flat(column: pl.Series) -> pl.Series:
-    """As a type that CSV can hold."""
-    if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Date):
-        return column
-    return pl.Series(
-        column.name, [None if cell is None else str(cell) for cell in column.to_list()], pl.String
-    )

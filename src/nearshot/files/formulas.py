@@ -7,7 +7,7 @@ import polars as pl
 
 from nearshot.data.numbers import readings
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
 
 def guard(cell: str) -> str:
@@ -22,14 +22,17 @@ def guard_column(column: pl.Series) -> pl.Series:
     return _changed(column, guard)
 
 
-def unguard_column(column: pl.Series) -> pl.Series:
-    return _changed(column, unguard) if column.str.starts_with("'").any() else column
+def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
+    if not frame.select(pl.any_horizontal(pl.all().str.starts_with("'").any())).item():
+        return frame
+    return pl.DataFrame([_changed(column, unguard) for column in frame])
 
 
 def _changed(column: pl.Series, change: Callable[[str], str]) -> pl.Series:
     if column.dtype != pl.String:
         return column
-    is_plain_number = column.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    suspect = column.str.contains("^" + _FORMULA.pattern) & ~is_plain_number
+    if not (suspect := column.str.contains("^" + _FORMULA.pattern)).any():
+        return column
+    suspect &= ~column.cast(pl.Float64, strict=False).is_finite().fill_null(False)
     cells = column.filter(suspect).unique().to_list()
     return column.replace(cells, list(map(change, cells))) if cells else column

@@ -2,16 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, dropwhile, islice
+from dataclasses import replace
+from itertools import chain, dropwhile, islice, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.data import limits
-from nearshot.data.cells import column_from_cells, fold, spell
-from nearshot.data.table import Table, refuse_repeats
+from nearshot.data.cells import column_from_cells, fold, mended, spell
+from nearshot.data.lists import separator_of
+from nearshot.data.table import Origin, Table, numbered, titles_of
 from nearshot.errors import InputError
+from nearshot.files.format import Request
+from nearshot.files.surveys import further_headers
 from nearshot.notices import Notice, notify
 from nearshot.wording import count
 
@@ -22,6 +27,12 @@ class TitleSkipped(Notice):
     source: str
     line: int
     says = "{source}: the column names are on line {line}; what is above is skipped."
+
+
+class HeadersSkipped(Notice):
+    source: str
+    rows: int
+    says = "{source}: a survey tool's further headers are skipped: {rows:#row} below the names."
 
 
 class ShortRows(Notice):
@@ -58,6 +69,12 @@ def _is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
+def possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
+    """The texts that may show a decimal mark, which lists of options such as 1,3 do not."""
+    texts = ({spell(cell) for cell in column if cell} for column in columns)
+    return set().union(*(own for own in texts if separator_of(own) != ","))
+
+
 def find_header(records: Sequence[Record], expected: Collection[str]) -> int:
     """The first row that names an expected column; else the first too wide to be a title."""
     top = records[:HEADER_SEARCH_ROWS]
@@ -80,44 +97,64 @@ def _is_data(record: Record, rows: Sequence[Record], expected: Collection[str]) 
     )
 
 
-def tables_from_records(
-    records: Iterable[Record], source: str, expected: Collection[str], cells_at_once: int | None
-) -> Iterator[Table]:
-    remaining = dropwhile(lambda record: not record.width, records)
+def split_header(records: Iterable[Record], request: Request) -> tuple[Record, Iterator[Record]]:
+    """The column names, and the rows of data."""
+    source, remaining = request.source, dropwhile(lambda record: not record.width, records)
     if not (top := list(islice(remaining, HEADER_SEARCH_ROWS))):
         raise InputError(f"{source} is empty. It needs a row of column names, then the rows.")
-    if start := find_header(top, expected):
+    if start := find_header(top, request.expected):
         notify(TitleSkipped(source, top[start].line))
-    return tables_under(top[start], chain(top[start + 1 :], remaining), source, cells_at_once)
+    header, *below = top[start:]
+    if further := further_headers(header.cells, [record.cells for record in below]):
+        notify(HeadersSkipped(source, further))
+        # A question with several boxes names only its first column. The next row names the rest.
+        pairs = zip_longest(header.cells, below[0].cells)
+        header = Record(header.line, [under if _is_blank(name) else name for name, under in pairs])
+    return header, chain(below[further:], remaining)
 
 
-def tables_under(
-    header: Record, records: Iterable[Record], source: str, cells_at_once: int | None
-) -> Iterator[Table]:
-    limits.COLUMNS.check(header.width, source)
-    titles = [
-        "" if _is_blank(cell) else spell(cell).strip() for cell in header.cells[: header.width]
-    ]
-    names = [title or f"unnamed {place}" for place, title in enumerate(titles, 1)]
-    refuse_repeats(names, f"{source}: line {header.line}")
-    if not names:
-        raise InputError(f"{source} has no column names.")
+class Grid:
+    """Makes tables of the rows under one header."""
 
-    rows, unused = _rows(records, len(names), source), None
-    while (
-        body := list(islice(rows, cells_at_once and max(1, cells_at_once // len(names))))
-    ) or unused is None:
-        cells = list(zip(*(record.cells for record in body), strict=True)) or [()] * len(names)
-        columns = list(map(column_from_cells, names, cells))
-        if unused is None:  # A margin: no name and no values.
-            untitled = (c for c, title in zip(columns, titles, strict=True) if not title)
-            unused = {column.name for column in untitled if not column.count()}
-        if late := [c.name for c in columns if c.name in unused and c.count()]:
-            raise InputError(f"{source}: {late[0]} has values, far down, but no name. Give it one.")
-        lines = np.array([record.line for record in body], dtype=np.int64)
-        yield Table(
-            pl.DataFrame([c for c in columns if c.name not in unused]), source=source, lines=lines
-        )
+    def __init__(self, header: Record, request: Request, origin: Origin) -> None:
+        self.source = source = request.source
+        limits.COLUMNS.check(header.width, source)
+        if not header.width:
+            raise InputError(f"{source} has no column names.")
+        cells = header.cells[: header.width]
+        titles = ["" if _is_blank(cell) else mended(spell(cell)).strip() for cell in cells]
+        named = [title or f"unnamed {place}" for place, title in enumerate(titles, 1)]
+        self.names = numbered(named)
+        self.rows_at_once = request.rows_at_once(len(named))
+        self._origin = replace(origin, titles=titles_of(self.names, named, source))
+        self._untitled = [place for place, title in enumerate(titles) if not title]
+        self._margins: set[int] | None = None
+
+    def tables(self, records: Iterable[Record]) -> Iterator[Table]:
+        """At least one, unless this grid has made one already."""
+        return (self.table_of(body) for body in self.stretches(records))
+
+    def stretches(self, records: Iterable[Record]) -> Iterator[list[Record]]:
+        rows = _rows(records, len(self.names), self.source)
+        while (body := list(islice(rows, self.rows_at_once))) or self._margins is None:
+            yield body
+
+    def table_of(self, body: list[Record]) -> Table:
+        cells = list(zip(*(record.cells for record in body), strict=True)) or [()] * len(self.names)
+        columns = list(map(column_from_cells, self.names, cells))
+        return self.table(columns, np.array([record.line for record in body], dtype=np.int64))
+
+    def table(self, columns: list[pl.Series], lines: NDArray[np.int64]) -> Table:
+        empty = {place for place in self._untitled if not columns[place].count()}
+        if self._margins is None:  # No name and no values.
+            self._margins = empty
+        if late := self._margins - empty:
+            name = self.names[min(late)]
+            raise InputError(
+                f"{self.source}: {name} has values, far down, but no name. Give it one."
+            )
+        kept = [column for place, column in enumerate(columns) if place not in self._margins]
+        return Table(pl.DataFrame(kept), source=self.source, lines=lines, origin=self._origin)
 
 
 def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record]:

@@ -11,7 +11,7 @@ from nearshot.notices import Notice, notify
 
 _ADDED = re.compile(
     r"prediction|confidence|lower|upper|familiarity|certified|p:.*"
-    r"|evidence_\d+_(row|label|weight|text|path)",
+    r"|evidence_\d+_(row|sheet_row|label|weight|text|path)",
     re.DOTALL,
 )
 
@@ -43,14 +43,14 @@ def never_features(columns: Sequence[str]) -> list[str]:
 def append_answers(
     cells: pl.DataFrame, answers: pl.DataFrame, spare: Collection[str]
 ) -> pl.DataFrame:
-    if stale := [name for name in earlier_answers(cells.columns) if name not in spare]:
-        notify(AnswersReplaced(stale))
-    columns = []
+    if stale := {name: None for name in earlier_answers(cells.columns) if name not in spare}:
+        notify(AnswersReplaced(list(stale)))
+    columns, own, added = [], set(cells.columns), set(answers.columns)
     for column in cells.get_columns():
         name = column.name
         if name in stale:
             continue
-        while name in answers.columns or (name != column.name and name in cells.columns):
+        while name in added or (name != column.name and name in own):
             name = f"input_{name}"
         if name != column.name:
             notify(ColumnRenamed(column.name, name))

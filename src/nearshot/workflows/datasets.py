@@ -9,15 +9,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text
+from nearshot.data.cells import as_text, fold
+from nearshot.data.dates import order_from
 from nearshot.data.images import image_table
 from nearshot.data.table import Table
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
-from nearshot.features.schema import without_ids
+from nearshot.features.ids import without_ids
 from nearshot.files.catalogue import read_chunks
 from nearshot.files.container import is_container
-from nearshot.files.images import folder_labels, list_images
+from nearshot.files.images import folder_labels, holds_images, list_images
+from nearshot.files.parquet import parts_in
 from nearshot.model.given import Given, Provenance
 from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
@@ -65,6 +67,8 @@ class Labelled:
         """People count rows from 1, below the header."""
         cells, labels = self.data.cells.frame, self.options.kind.typed
         shown = {"row": self.positions + 1, "label": labels(self.y, cells[self.target])}
+        if self.data.cells.origin.sheet is not None and self.data.cells.lines is not None:
+            shown["sheet_row"] = self.data.cells.lines[self.positions]
         if self.data.features.form == "images":
             shown["path"] = cells["path"][self.positions]
         provenance = Provenance(self.target, pl.DataFrame(shown))
@@ -76,9 +80,9 @@ def stream_dataset(
 ) -> Iterator[Dataset]:
     if is_container(path):
         raise InputError(f"{path} is a saved model or learner, not a table or a folder.")
-    if not path.is_dir():
+    if not path.is_dir() or (parts_in(path) and not holds_images(path)):
         reading = {"expected": expected, "sheet": options.sheet, "raw": options.raw}
-        chunks = read_chunks(path, cells_at_once, **reading)
+        chunks = read_chunks(path, cells_at_once, order_from(options.dates), **reading)
         yield from (Dataset(table, table) for table in chunks)
         return
     paths = list_images(path)
@@ -89,17 +93,42 @@ def stream_dataset(
 def read_examples(path: Path, options: DataOptions) -> Labelled:
     pretrained = (recipe := find_recipe(options.learner)).pretrained
     data, target = _with_target(path, options, [])
-    if not path.is_dir():
+    kinds = _kinds(data.cells, target, options.column)
+    if data.features.form != "images":
         ignore = [*options.ignore, *filter(None, [options.group])]
         needed = [c.name for c in pretrained.featurizer.columns or ()] if pretrained else []
-        features = _feature_columns(data.cells, target, ignore, [*options.keep, *needed])
+        if lost := [name for name in needed if fold(name) in map(fold, ignore)]:
+            raise InputError(
+                f"The learner was pretrained with {listing(lost)}, and cannot do without. "
+                "Pretrain again with ",
+                Option("ignore", tuple(lost)),
+                ".",
+            )
+        needed = [name for name in needed if data.cells.find(name)]
+        features = _feature_columns(data.cells, target, ignore, [*options.keep, *kinds, *needed])
         data = Dataset(data.cells, features)
     task = options.task or (pretrained.task if pretrained else infer_task(data.cells, target))
     reading = (options.encoder, not options.no_class_names, options.keep)
     machine = (options.device, seed_from(options.seed), not options.no_cache)
     known = pretrained.target.labels if pretrained and pretrained.target else None
-    chosen = Options(find_target(task), recipe, *reading, *machine)
+    chosen = Options(find_target(task), recipe, *reading, *machine, kinds, options.dates)
     return _labelled(data, target, chosen, options.exact_labels, known)
+
+
+def _kinds(table: Table, target: str, settings: Sequence[str]) -> dict[str, str]:
+    kinds = {}
+    for setting in settings:
+        name, has_sign, kind = setting.rpartition("=")
+        if not has_sign:
+            raise InputError(
+                Option("column"), f" takes NAME=KIND, as in price=number, not {quote(setting)}."
+            )
+        if table.require(name) == target:
+            raise InputError(
+                f"{quote(name)} is the target, whose kind is set by ", Option("task"), "."
+            )
+        kinds[table.require(name)] = kind.strip().lower()
+    return kinds
 
 
 def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
@@ -110,17 +139,21 @@ def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
 def _with_target(path: Path, options: DataOptions, expected: list[str]) -> tuple[Dataset, str]:
     (data,) = stream_dataset(path, options, list(filter(None, [options.target, *expected])), None)
     cells, target = data.cells, IMAGE_TARGET
-    if path.is_dir():
+    if are_images := data.features.form == "images":
         labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
         cells = replace(cells, cells=cells.frame.with_columns(pl.Series(target, labels, pl.String)))
     elif options.target is None:
         names = f". The columns are {listing(cells.frame.columns, 12)}."
-        raise InputError(f"{path}: say which column to predict with ", Option("target"), names)
+        raise InputError(
+            f"{cells.source}: say which column to predict with ", Option("target"), names
+        )
     else:
         target = cells.require(options.target)
+    if cells.repeats(target):
+        raise InputError(f"{cells.source} names the target {quote(target)} twice. Rename one.")
     if not as_text(cells.frame[target]).count():
-        remedy = "Put each class's images in a subfolder." if path.is_dir() else "Label some rows."
-        raise InputError(f"{path} has no examples: no row has a {quote(target)}. {remedy}")
+        remedy = "Put each class's images in a subfolder." if are_images else "Label some rows."
+        raise InputError(f"{cells.source} has no examples: no row has a {quote(target)}. {remedy}")
     return Dataset(cells, data.features), target
 
 
@@ -138,9 +171,10 @@ def _feature_columns(
     spared = [target, *map(table.require, keep)]
     if answers := [name for name in never_features(table.frame.columns) if name not in spared]:
         notify(AnswerColumns(table.source, answers))
-    features = table.drop([target, *answers, *map(table.require, ignore)])
+    ignored = [one for name in map(table.require, ignore) for one in (name, *table.repeats(name))]
+    features = table.drop([target, *answers, *ignored])
     if not features.width:
         raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")
     # Row numbers are easier to tell among all the rows than among the labelled ones.
     wanted = without_ids(features, names := features.frame.columns, spared) or names
-    return features.drop([name for name in names if name not in wanted])
+    return features.drop(set(names) - set(wanted))

@@ -26,6 +26,7 @@ class Evaluation:
         folds: int,
         report: Path | None,
         options: DataOptions,
+        test_sheet: str | None = None,
     ) -> None:
         if folds < 2:
             raise InputError(Option("folds"), " must be 2 or more.")
@@ -33,7 +34,11 @@ class Evaluation:
             check_output(report, [examples, test, Path(options.learner)])
         self._folds, self._options = folds, options
         self._labelled = read_examples(examples, options)
-        self._test = read_test(test, options, self._labelled) if test else None
+        test, for_test = (
+            test or (examples if test_sheet else None),
+            replace(options, sheet=test_sheet or options.sheet),
+        )
+        self._test = read_test(test, for_test, self._labelled) if test else None
         scored = self._test or self._labelled
         queries = scored.data.take(scored.positions)
         self._shares = list(fit_shares(self._labelled, queries, options.group))

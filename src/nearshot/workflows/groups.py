@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from nearshot.data.cells import first_alike
 from nearshot.data.table import group_names
-from nearshot.features.schema import SpelledAlike
+from nearshot.features.kinds import SpelledAlike
+from nearshot.features.schema import infer_columns
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress
@@ -36,6 +37,13 @@ def fit_shares(
 ) -> Iterator[Share]:
     """Each model that the queries need, with the rows that it is to answer."""
     everyone = [(examples, np.arange(len(queries.cells)))]
+    if group and not examples.options.recipe.pretrained:
+        # A few rows may not show what kind a column is, and the user is told only once.
+        options = examples.options
+        columns = infer_columns(
+            examples.features, options.overrides, encode_text=options.encoder != "none"
+        )
+        examples = replace(examples, options=options.settle(columns))
     parts = _by_group(examples, queries, group) if group else everyone
     with progress("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
         for own, rows in parts:
@@ -52,16 +60,23 @@ def _by_group(
     if alike := first_alike(sorted({*known.tolist(), *asked.tolist()})):
         notify(SpelledAlike(examples.data.cells.source, column, alike, "groups"))
     parts, lacking, pretrained = [], [], examples.options.recipe.pretrained
-    for name in np.unique(asked).tolist():
-        its = known == name
+    own_rows = _rows_of(known)
+    for name, rows in _rows_of(asked).items():
+        its = own_rows.get(name, rows[:0])
         own = replace(examples, positions=examples.positions[its], y=examples.y[its])
         if examples.options.kind.can_learn(own.y) or (
             len(own.y) and pretrained and pretrained.target
         ):
-            parts.append((own, np.flatnonzero(asked == name)))
+            parts.append((own, rows))
         else:
             lacking.append(name)
     if lacking:
         notify(GroupsPooled(lacking))
         parts.append((examples, np.flatnonzero(np.isin(asked, lacking))))
     return parts
+
+
+def _rows_of(names: NDArray[np.str_]) -> dict[str, NDArray[np.int64]]:
+    order = np.argsort(names, kind="stable")
+    distinct, starts = np.unique(names[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))

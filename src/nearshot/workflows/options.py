@@ -16,6 +16,10 @@ class DataOptions:
     """A column that is not a feature. Repeat the flag for more."""
     keep: tuple[str, ...] = ()
     """A column to use although it looks like an ID. Repeat the flag for more."""
+    column: tuple[str, ...] = ()
+    """NAME=KIND reads a column as number, date, time, category, choices or text. May repeat."""
+    dates: str | None = None
+    """day-first or month-first, for dates such as 01/02/2024."""
     group: str | None = None
     """The column that names each row's group. Each group is then a task of its own."""
     learner: str = "auto"
@@ -25,9 +29,9 @@ class DataOptions:
     no_class_names: bool = False
     """Do not read the labels as hints about the text."""
     exact_labels: bool = False
-    """Keep labels apart that differ only in case or spaces."""
+    """Keep labels apart that differ only in case, spaces or a final full stop."""
     sheet: str | None = None
-    """The sheet of a workbook to read. The default is the first with data."""
+    """The sheet of a workbook to read. The default is the first visible one with data."""
     raw: bool = False
     """Neither add nor remove the ' that stops a CSV cell from running as a formula."""
     no_cache: bool = False

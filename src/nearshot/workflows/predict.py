@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,12 +14,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import fold
-from nearshot.data.table import Table
+from nearshot.data.matching import matched
+from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import check_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
+from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.progress import progress
@@ -31,7 +33,17 @@ from nearshot.workflows.options import DataOptions, spread_over
 
 CELLS_AT_ONCE = 250_000
 Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
-_FIXED = ("task", "ignore", "keep", "group", "learner", "no_class_names", "exact_labels", "seed")
+_FIXED = (
+    "task",
+    "ignore",
+    "keep",
+    "column",
+    "group",
+    "learner",
+    "no_class_names",
+    "exact_labels",
+    "seed",
+)
 """Options that cannot change a saved model."""
 
 
@@ -43,18 +55,27 @@ class Answering:
     level: float = 0.9
     adapt: bool = False
     cluster: str | None = None
+    query_sheet: str | None = None
     answered: int = 0
+    origin: Origin = field(default_factory=Origin)
+    """Of the rows that have been answered."""
 
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
         check_format(output)
         check_output(output, [examples, queries, Path(self.options.learner)])
-        with closing(self.frames(examples, queries, output.suffix.lower() == ".jsonl")) as frames:
-            write_table(frames, output, raw=self.options.raw)
+        with closing(self.frames(examples, queries, output.suffix.lower() == ".parquet")) as frames:
+            first = next(frames)
+            write_table(chain([first], frames), output, raw=self.options.raw, like=self.origin)
 
     def frames(
-        self, examples: Path, queries: Path | None, as_json: bool = False
+        self, examples: Path, queries: Path | None, one_type: bool = False
     ) -> Generator[pl.DataFrame, None, None]:
-        """Each stretch of the queries' own cells, with the answers beside them."""
+        """Each stretch of the queries' own cells, with the answers beside them.
+
+        There is always a first. With `one_type`, no column holds cells of several types.
+        """
+        if self.query_sheet and not queries and not is_container(examples):
+            queries = examples
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
         if not 0 < self.level < 1:
@@ -63,7 +84,10 @@ class Answering:
             source = self._from_saved if is_container(examples) else self._from_examples
             target, stretches = source(examples, queries, mapper)
             for data, answers in stretches:
-                cells = data.cells.as_written() if as_json else data.cells.frame
+                cells, self.origin = (
+                    data.cells.frame if one_type else data.cells.as_written(),
+                    data.cells.origin,
+                )
                 yield append_answers(cells, answers, [target])
 
     def _from_examples(
@@ -72,21 +96,21 @@ class Answering:
         labelled, group = read_examples(path, self.options), self.options.group
         columns = labelled.data.cells.frame.columns
         chunks = self._queries(queries, columns) if queries else iter([labelled.data])
-        if queries and not (self.adapt or group):
-            model = fit(labelled.options, labelled.given())
-            return labelled.target, self._stream(model, chunks, mapper)
-
         data = next(chunks)
+        if queries and not (len(data.cells) and (self.adapt or group)):
+            model = fit(labelled.options, labelled.given())
+            return labelled.target, self._stream(model, chain([data], chunks), mapper)
+
         asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.positions)
         if not len(asked):
             raise InputError(
-                f"{path}: every row has a {quote(labelled.target)}, so there is nothing to "
-                "answer. Name a file of queries too, or score with `nearshot evaluate`."
+                f"{data.cells.source}: every row has a {quote(labelled.target)}, so there is "
+                "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
         answers: list[pl.DataFrame] = []
         rows: list[NDArray[np.int64]] = []
         for share in fit_shares(labelled, data.take(asked), group, self.adapt):
-            pieces = 1 + len(share.queries) * data.features.width // CELLS_AT_ONCE
+            pieces = 1 + len(share.queries) // share.model.rows_at_once
             parts = [part for part in np.array_split(asked[share.queries], pieces) if len(part)]
             answers += mapper(self._answerer(share.model), map(data.features.take, parts))
             rows += parts
@@ -109,19 +133,21 @@ class Answering:
         target = given.provenance.column if given.provenance else options.target or ""
         if options.target and fold(options.target) != fold(target):
             raise InputError(f"{path} predicts {quote(target)}, not {quote(options.target)}.")
+        self.options = replace(options, dates=options.dates or model.options.dates)
         chunks = self._queries(queries, given.table.frame.columns)
         if self.adapt:
             chunks = iter([data := next(chunks)])
-            model = fit(model.options, replace(given, unlabelled=data.features))
+            model = fit(
+                model.options, replace(given, unlabelled=data.features if len(data.cells) else None)
+            )
         return target, self._stream(model, chunks, mapper)
 
     def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
         """The first stretch is read at once, so that a bad file is caught before any fitting."""
         at_once = None if self.adapt or self.options.group else CELLS_AT_ONCE
-        chunks = stream_dataset(path, self.options, expected, at_once)
-        if not len((first := next(chunks)).cells):
-            raise InputError(f"{path} has no rows below its header.")
-        return chain([first], chunks)
+        options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
+        chunks = stream_dataset(path, options, expected, at_once)
+        return chain([next(chunks)], chunks)
 
     def _answerer(self, model: Model) -> Callable[[Table], pl.DataFrame]:
         return partial(_answer, model, (self.probabilities, self.explain, self.level))
@@ -145,4 +171,7 @@ class Answering:
 
 
 def _answer(model: Model, asked: tuple[bool, int, float], table: Table) -> pl.DataFrame:
+    if not len(table):  # Only the columns' names and types are wanted, so any row will do.
+        model.featurizer.check(matched(table, model.given.table))
+        return Prediction(model, model.examples.x[:1]).columns(*asked).clear()
     return pl.concat(model.ask(table, lambda rows: rows.columns(*asked)), how="vertical_relaxed")

@@ -23,6 +23,8 @@ def pretrain_file(data: Path, output: Path, options: DataOptions) -> Gain:
     cells = labelled.data.cells.take(labelled.positions)
     groups = group_names(cells, options.group) if options.group else None
     # Columns that were left out here, such as IDs, are no surprise in later files.
-    columns = labelled.features if data.is_dir() else cells.drop([labelled.target])
+    columns = (
+        labelled.features if labelled.features.form == "images" else cells.drop([labelled.target])
+    )
     (learner := pretrained(labelled.options, labelled.given(), groups, columns)).save(output)
     return learner.gain
