@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -59,10 +60,19 @@ def test_a_sweep_lands_in_one_table_and_is_not_run_twice(nearshot, monkeypatch):
 
     monkeypatch.setattr(loop, "_descend", None)
     assert nearshot(*command, "--learning-rate", "[0.1]").status == 0
-    assert (
-        pd.read_csv("sweep/results.csv").test_loss.tolist()
-        == table.test_loss[table.status == "finished"].tolist()
-    )
+    order = ["run", "seed"]
+    both = pd.read_csv("sweep/results.csv").sort_values(order, ignore_index=True)
+    assert both.equals(table.sort_values(order, ignore_index=True))
+
+    shutil.rmtree(Path("sweep", table.run[table.status == "diverged"].iloc[0]))
+    assert nearshot(*command, "--learning-rate", "[0.1]").status == 0
+    assert len(pd.read_csv("sweep/results.csv")) == 6
+
+
+@pytest.mark.parametrize("flag", ["--task.dim", "--steps", "--learning-rate", "--learner.layers"])
+def test_a_truth_is_no_number(nearshot, flag):
+    result = nearshot("train", ONE_STEP, "-o", "run", flag, "true")
+    assert (result.status, "takes a number" in result.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from nearshot.files.atomic import make_folder, write_whole
-from nearshot.files.catalogue import write_table
+from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
 from nearshot.notices import Skipped, Step, notify
@@ -32,19 +32,35 @@ _TEST_PROMPTS = 512
 def run_sweep(
     jobs: Sequence[Job], folder: Path, remote_map: Callable[..., Iterator[Any]] | None = None
 ) -> pl.DataFrame:
-    """One row for each run and seed. The table is rewritten as each run ends."""
+    """One row for each run and seed. The file is rewritten as each run ends.
+
+    It keeps the rows of earlier sweeps whose runs are still in the folder.
+    """
     folders = [make_folder(folder / job_name(job)) for job in jobs]
     results = (
         map(run_job, jobs, folders) if remote_map is None else _remotely(jobs, folders, remote_map)
     )
     rows: list[dict[str, Any]] = []
+    earlier = _earlier_results(folder)
     for number, (job, found) in enumerate(zip(jobs, results, strict=True), 1):
         rows += found
         if current_team().leads:
-            write_table([results_table(rows)], folder / RESULTS)
+            table = results_table(rows)
+            others = earlier.filter(~pl.col("run").is_in(table["run"].to_list()))
+            parts = [others, table.select(pl.all().cast(pl.String))] if len(others) else [table]
+            write_table([pl.concat(parts, how="diagonal")], folder / RESULTS)
         if job.swept:
             notify(Step("Run", number, len(jobs), f"{job_name(job)} is done"))
     return results_table(rows)
+
+
+def _earlier_results(folder: Path) -> pl.DataFrame:
+    if not (folder / RESULTS).exists():
+        return pl.DataFrame(schema={"run": pl.String})
+    (table,) = read_chunks(folder / RESULTS, None, expected=["run"])
+    runs = table.columns[table.require("run")]
+    is_there = [bool(run) and (folder / run / METRICS).exists() for run in runs]
+    return table.frame.rename({runs.name: "run"}).filter(pl.Series(is_there, dtype=pl.Boolean))
 
 
 def _remotely(
