@@ -5,7 +5,17 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import identification, images, pretraining, scale, speed, tables, text, updating
+from benchmarks import (
+    cost,
+    identification,
+    images,
+    pretraining,
+    scale,
+    speed,
+    tables,
+    text,
+    updating,
+)
 
 SUITES: dict[str, Callable[[Path], str]] = {
     "text": text.accuracy,
@@ -23,6 +33,9 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "partial-fit": updating.partial_fit,
     "many-examples": scale.many_examples,
     "many-queries": scale.many_queries,
+    "cost": cost.growth,
+    "hard-shapes": cost.hard_shapes,
+    "shared-cores": cost.shared_cores,
 }
 
 parser = argparse.ArgumentParser(

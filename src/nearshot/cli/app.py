@@ -76,7 +76,8 @@ def _abandon_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def main() -> None:
+def prepare_process() -> None:
+    """Settings that only the owner of a process may change."""
     # A request to stop unwinds like Ctrl-C, so that no half-written file is left.
     for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
@@ -91,6 +92,10 @@ def main() -> None:
     gc.set_threshold(100_000)
     # An odd picture, or a baseline that has not converged, is nothing that a user can act on.
     warnings.filterwarnings("ignore", module=r"(PIL|sklearn)\.")
+
+
+def main() -> None:
+    prepare_process()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -161,7 +161,7 @@ def _from_series(name: str, series: Any) -> pl.Series:
     if not isinstance(series, nw.Series):
         return _column(name, series.tolist() if hasattr(series, "tolist") else series)
     kind = series.dtype
-    if kind.is_float() or ((kind.is_integer() or kind.is_boolean()) and not series.null_count()):
+    if kind.is_float() or ((kind.is_integer() or kind == nw.Boolean) and not series.null_count()):
         return pl.Series(name, series.to_numpy().copy())
     column = _column(name, series.to_list())
     return as_text(column).cast(pl.Categorical) if kind in (nw.Categorical, nw.Enum) else column
