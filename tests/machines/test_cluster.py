@@ -71,7 +71,7 @@ def test_workers_encode_texts_and_images_that_they_cannot_open_themselves(nearsh
 @pytest.mark.usefixtures("_tables")
 def test_a_bad_cell_is_named_from_a_worker_and_nothing_is_written(nearshot, address):
     with Path("queries.csv").open("a") as file:
-        file.write("large,0,red,2024-01-01\n")
+        file.write("1O,0,red,2024-01-01\n")
     result = nearshot(*TABLE, "--cluster", address, "-o", "out.csv")
     assert result.status == 2
     assert "line 402, column 'size'" in result.err
