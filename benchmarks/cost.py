@@ -30,19 +30,6 @@ print("\\n", time.perf_counter() - start)
 sys.exit(status)
 """
 _WORDS = ["late", "parcel", "card", "refund", "login", "broken", "twice", "invoice", "order"]
-    "late",
-    "parcel",
-    "card",
-    "refund",
-    "login",
-    "broken",
-    "twice",
-    "invoice",
-    "address",
-    "order",
-    "help",
-    "today",
-]
 
 
 @dataclass(frozen=True)
