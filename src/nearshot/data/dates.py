@@ -99,9 +99,10 @@ def date_order_of(texts: Iterable[str]) -> DateOrder | None:
 def order_shown(table: Table) -> DateOrder | None:
     """The order that a file's columns prove between them, if they agree."""
     proven = set()
-    for column in table.columns.values():
-        if column.dtype == pl.String and column.str.contains(_EITHER_WAY).any():
-            proven.add(date_order_of(column.filter(column.str.contains(_EITHER_WAY)).unique()))
+    has_any = table.frame.select(pl.col(pl.String).str.contains(_EITHER_WAY).any())
+    for name in (flag.name for flag in has_any if flag[0]):
+        column = table.columns[name]
+        proven.add(date_order_of(column.filter(column.str.contains(_EITHER_WAY)).unique()))
     proven.discard(None)
     return proven.pop() if len(proven) == 1 else None
 

@@ -106,6 +106,8 @@ def read_numbers(
 ) -> NDArray[np.float64]:
     """One column as finite numbers, with NaN for missing cells."""
     column = table.columns[name]
+    if usual_mark != "," and (values := table.bare_numbers(name)) is not None:
+        return values
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         values = column.cast(pl.Float64).to_numpy()
     elif column.dtype in (pl.Duration, pl.Time):
@@ -123,14 +125,11 @@ def read_numbers(
 def _parse(
     table: Table, column: pl.Series, usual_mark: str | None, gaps: Gaps
 ) -> NDArray[np.float64]:
-    texts = column if column.dtype == pl.String else as_text(column)
-    if "," not in (table.decimal_mark, usual_mark):
-        for tidy in (pl.Series.clone, as_text):
-            bare = (texts := tidy(texts)).cast(pl.Float64, strict=False).to_numpy()
-            if np.isnan(bare).sum() == texts.null_count():
-                return bare
+    texts = as_text(column)
+    bare = texts.cast(pl.Float64, strict=False).to_numpy()
+    if np.isnan(bare).sum() == texts.null_count() and "," not in (table.decimal_mark, usual_mark):
+        return bare
 
-    texts = as_text(texts)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     # Within one file the column is the best witness; a frame may be any batch of a larger one.
     mark = (None if table.source else usual_mark) or decimal_mark_of(spellings)

@@ -91,6 +91,23 @@ class Table:
         """By name. Asking the frame for one takes longer the more it has."""
         return {column.name: column for column in self.frame.get_columns()}
 
+    def bare_numbers(self, name: str) -> NDArray[np.float64] | None:
+        """A column of text, if every filled cell is a finite number as Python spells one.
+
+        Most are, and this spares them the many calls that other spellings need.
+        """
+        if (column := self.columns[name]).dtype != pl.String or self.decimal_mark == ",":
+            return None
+        if name not in self._bare:
+            values = column.cast(pl.Float64, strict=False).to_numpy()
+            is_bare = np.isfinite(values).sum() + column.null_count() == len(values)
+            self._bare[name] = values if is_bare else None
+        return self._bare[name]
+
+    @cached_property
+    def _bare(self) -> dict[str, NDArray[np.float64] | None]:
+        return {}
+
     @cached_property
     def _folded(self) -> dict[str, list[str]]:
         names = defaultdict(list)

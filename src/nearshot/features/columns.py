@@ -52,6 +52,9 @@ class NumberColumn(Settings):
 
     def read(self, table: Table) -> NDArray[np.float64]:
         column = table.columns[self.name]
+        is_usual = self.decimal_mark != "," and not self.percent
+        if is_usual and (values := table.bare_numbers(self.name)) is not None:
+            return values[:, None]
         if (
             self.serials
             and not column.dtype.is_numeric()

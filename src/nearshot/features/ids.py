@@ -43,7 +43,11 @@ class IdColumns(Notice):
 def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[str]:
     def is_id(name: str) -> bool:
         column = table.columns[name]
-        return name in table.origin.index or _is_index(column) or _is_id(column, len(names) == 1)
+        if name in table.origin.index or _is_index(column):
+            return True
+        bare = table.bare_numbers(name)
+        are_fractions = bare is not None and (bare % 1 > 0).any()
+        return not are_fractions and _is_id(column, len(names) == 1)
 
     if ids := {name: None for name in names if name not in keep and is_id(name)}:
         notify(IdColumns(table.source, list(ids)))

@@ -72,6 +72,8 @@ def kind_of(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
     column = table.columns[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return "number"
+    if (bare := table.bare_numbers(name)) is not None and np.isfinite(bare).any():
+        return "number"
     if column.dtype.is_temporal():
         return "time" if column.dtype in (pl.Duration, pl.Time) else "date"
     texts = as_text(column).drop_nulls()
@@ -148,13 +150,10 @@ def _is_free_text(texts: pl.Series, alone: bool) -> bool:
 
 def _number(table: Table, name: str, gaps: Gaps) -> NumberColumn:
     column, own = table.columns[name], NumberColumn(name=name, gaps=gaps)
-    if not column.dtype.is_numeric() and column.dtype != pl.Boolean:
-        texts = as_text(column)
-        is_bare = texts.cast(pl.Float64, strict=False).null_count() == texts.null_count()
-        if is_bare and table.decimal_mark == ".":
-            own = own.model_copy(update={"decimal_mark": "."})
-        else:
-            own = _dressed_number(table, texts, own)
+    if table.decimal_mark and table.bare_numbers(name) is not None:
+        own = own.model_copy(update={"decimal_mark": table.decimal_mark})
+    elif not column.dtype.is_numeric() and column.dtype != pl.Boolean:
+        own = _dressed_number(table, as_text(column), own)
     with collected():
         values = own.read(table)
     values = values[~np.isnan(values)]

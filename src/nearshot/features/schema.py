@@ -87,16 +87,17 @@ def _required(table: Table, name: str) -> str:
 
 
 def _informative(table: Table, kept: set[str]) -> list[str]:
-    is_constant = {
-        n: n not in kept and _is_constant(table.columns[n]) for n in sorted(table.columns)
-    }
+    is_constant = {n: n not in kept and _is_constant(table, n) for n in sorted(table.columns)}
     names = without_ids(table, [name for name, flat in is_constant.items() if not flat], kept)
     if constant := [name for name, flat in is_constant.items() if flat]:
         notify(ConstantColumns(table.source, constant))
     return names
 
 
-def _is_constant(column: pl.Series) -> bool:
+def _is_constant(table: Table, name: str) -> bool:
+    if table.bare_numbers(name) is not None:
+        return table.columns[name].n_unique() <= 1
+    column = table.columns[name]
     if column.dtype.is_float():
         return column.fill_nan(None).n_unique() <= 1 and not column.is_infinite().any()
     return (column if column.dtype.is_integer() else as_text(column)).n_unique() <= 1

@@ -31,7 +31,7 @@ from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions, spread_over
 
-CELLS_AT_ONCE = 250_000
+CELLS_AT_ONCE, _FEWEST_ROWS = 250_000, 500
 Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
 _FIXED = (
     "task",
@@ -144,7 +144,7 @@ class Answering:
 
     def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
         """The first stretch is read at once, so that a bad file is caught before any fitting."""
-        at_once = None if self.adapt or self.options.group else CELLS_AT_ONCE
+        at_once = None if self.adapt or self.options.group else _cells_at_once(len(expected))
         options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
         chunks = stream_dataset(path, options, expected, at_once)
         return chain([next(chunks)], chunks)
@@ -168,6 +168,11 @@ class Answering:
                 # Not before the first stretch is done, whose encoding may show a bar of its own.
                 advance = advance or stack.enter_context(progress("Answering", None))
                 advance(len(answers))
+
+
+def _cells_at_once(width: int) -> int:
+    """Each stretch pays once for every column, so wide ones still need many rows."""
+    return max(CELLS_AT_ONCE, _FEWEST_ROWS * width * (width > _FEWEST_ROWS))
 
 
 def _answer(model: Model, asked: tuple[bool, int, float], table: Table) -> pl.DataFrame:
