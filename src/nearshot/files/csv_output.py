@@ -8,7 +8,7 @@ import polars as pl
 from nearshot.data.cells import spell, text_column
 from nearshot.data.table import Origin
 from nearshot.files.format import Request, without_bytes
-from nearshot.files.formulas import guard, guard_column
+from nearshot.files.formulas import guard, guarded
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
@@ -18,17 +18,17 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
         "\t" if request.suffix == ".tsv" else like.separator if like.separator in ";|" else ","
     )
     file.write("\ufeff".encode() * like.byte_order_mark)
-    file.writelines(map(str.encode, as_delimited(frames, like, separator, guarded=not request.raw)))
+    file.writelines(map(str.encode, as_delimited(frames, like, separator, guards=not request.raw)))
 
 
 def as_delimited(
-    frames: Iterable[pl.DataFrame], like: Origin, separator: str = ",", *, guarded: bool = False
+    frames: Iterable[pl.DataFrame], like: Origin, separator: str = ",", *, guards: bool = False
 ) -> Iterator[str]:
     for number, frame in enumerate(frames):
         columns = [_flat(column) for column in without_bytes(frame)]
         titles = [like.titles.get(column.name, column.name) for column in columns]
-        if guarded:
-            columns, titles = list(map(guard_column, columns)), list(map(guard, titles))
+        if guards:
+            columns, titles = guarded(pl.DataFrame(columns)).get_columns(), list(map(guard, titles))
         if like.decimal_comma and separator == like.separator != ",":
             columns = [
                 c.cast(pl.String).str.replace(".", ",", literal=True) if c.dtype.is_float() else c

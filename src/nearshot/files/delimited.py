@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from nearshot.data import limits
+from nearshot.data.cells import fold
 from nearshot.data.numbers import NumberGuessed, decimal_mark_of, readings
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
@@ -131,18 +132,19 @@ def _each_line(lines: Iterable[str], dialect: _Dialect, first: int = 1) -> Itera
 
 def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
     """The one that uncovers the expected column names, and then gives the most even rows."""
+    names = set(map(fold, expected))
 
     def merit(separator: str) -> tuple[int, int, bool, int]:
         lines = io.StringIO(text, newline="")
         top = islice(_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
         records = [record for record in top if record.width] or [Record(1, [])]
-        header = max(records, key=lambda record: (record.mentions(expected), len(record.cells)))
+        named, width = max((record.mentions(names), len(record.cells)) for record in records)
         widths = Counter(len(record.cells) for record in records)
-        width = len(header.cells) if header.mentions(expected) else widths.most_common(1)[0][0]
+        width = width if named else widths.most_common(1)[0][0]
         if width == 1 and separator != _NO_SEPARATOR:
             return -1, -1, False, 0
         even_rows = widths[width] if width > 1 else 0
-        return header.mentions(expected), even_rows, separator == likely, width
+        return named, even_rows, separator == likely, width
 
     return max(_SEPARATORS, key=merit)
 

@@ -18,21 +18,22 @@ def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and guard(cell[1:]) == cell else cell
 
 
-def guard_column(column: pl.Series) -> pl.Series:
-    return _changed(column, guard)
+def guarded(frame: pl.DataFrame) -> pl.DataFrame:
+    return _changed(frame, _FORMULA.pattern, guard)
 
 
 def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
-    if not frame.select(pl.any_horizontal(pl.all().str.starts_with("'").any())).item():
+    return _changed(frame, "'", unguard)
+
+
+def _changed(frame: pl.DataFrame, start: str, change: Callable[[str], str]) -> pl.DataFrame:
+    """All the text is searched at once: a call for each column would be slow with thousands."""
+    if not (texts := [column for column in frame if column.dtype == pl.String]):
         return frame
-    return pl.DataFrame([_changed(column, unguard) for column in frame])
-
-
-def _changed(column: pl.Series, change: Callable[[str], str]) -> pl.Series:
-    if column.dtype != pl.String:
-        return column
-    if not (suspect := column.str.contains("^" + _FORMULA.pattern)).any():
-        return column
-    suspect &= ~column.cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    cells = column.filter(suspect).unique().to_list()
-    return column.replace(cells, list(map(change, cells))) if cells else column
+    places = (cells := pl.concat(texts)).str.contains("^" + start).arg_true()
+    is_number = cells[places].cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    places = places.filter(~is_number)
+    old = cells[places].unique().to_list()
+    changes = {cell: new for cell in old if (new := change(cell)) != cell}
+    places = places.filter(cells[places].is_in(list(changes))) if changes else places.clear()
+    return frame.with_columns(texts[i].replace(changes) for i in (places // len(frame)).unique())

@@ -1,7 +1,7 @@
 """From the rows of a text file or a sheet to a table: find the header, and check every row."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import chain, dropwhile, islice, zip_longest
 from typing import Any, NamedTuple
@@ -61,8 +61,8 @@ class Record(NamedTuple):
             width -= 1
         return width
 
-    def mentions(self, names: Collection[str]) -> int:
-        return len({fold(spell(cell)) for cell in self.cells} & {fold(name) for name in names})
+    def mentions(self, folded: Set[str]) -> int:
+        return len(folded & {fold(spell(cell)) for cell in self.cells}) if folded else 0
 
 
 def _is_blank(cell: Any) -> bool:
@@ -78,18 +78,20 @@ def possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
 def find_header(records: Sequence[Record], expected: Collection[str]) -> int:
     """The first row that names an expected column; else the first too wide to be a title."""
     top = records[:HEADER_SEARCH_ROWS]
-    widths = Counter(record.filled for record in top if record.filled)
+    filled, names = [record.filled for record in top], set(map(fold, expected))
+    widths = Counter(filter(None, filled))
     usual = max(widths, key=lambda width: (widths[width], width))
-    wide = next(i for i, record in enumerate(top) if record.filled > usual / 2)
-    named = [i for i, record in enumerate(top) if record.mentions(expected)]
-    named = [i for i in named if i <= wide or not _is_data(top[i], top[wide:], expected)]
+    wide = next(i for i, width in enumerate(filled) if width > usual / 2)
+    if top[wide].width >= max(usual, 2) and top[wide].mentions(names):
+        top = top[: wide + 1]  # No later row could be preferred.
+    named = [i for i, record in enumerate(top) if record.mentions(names)]
+    named = [i for i in named if i <= wide or not _is_data(top[i], top[wide:], names)]
     # A title may hold the very word that names a column below it, but it is narrower.
     return max(named, key=lambda i: (min(top[i].width, max(usual, 2)), -i), default=wide)
 
 
-def _is_data(record: Record, rows: Sequence[Record], expected: Collection[str]) -> bool:
+def _is_data(record: Record, rows: Sequence[Record], names: Set[str]) -> bool:
     """Whether a row mentions a name only as a value: one that other rows of its column hold too."""
-    names = {fold(name) for name in expected}
     return all(
         sum(cell in row.cells[place : place + 1] for row in rows) > 1
         for place, cell in enumerate(record.cells)

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
+from nearshot.data.cells import fold
 from nearshot.data.numbers import decimal_mark_of
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
@@ -97,7 +98,7 @@ class _Book:
 
     def first_with_data(self) -> _Sheet:
         """A cover has none: one column of notes, without the name of any expected column."""
-        cover, expected = None, self._request.expected
+        cover, expected = None, set(map(fold, self._request.expected))
         for name in (names := self._candidates()):
             sheet = self._load(name)
             filled = (record for row in sheet.rows if (record := Record(0, row)).width)
