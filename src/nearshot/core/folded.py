@@ -18,6 +18,8 @@ class FoldedKeys:
     def __init__(self, kernel: Kernel, keys: Tensor) -> None:
         self.name, self.scale = kernel.name, float(kernel.scale)
         self.is_product = self.name in ("linear", "exponential")
+        # Powers of 2 take half the time of powers of e.
+        self.scale *= 1 if self.name == "linear" else math.log2(math.e)
         if self.is_product:
             self.keys = (keys * self.scale).contiguous()
         else:
@@ -42,9 +44,12 @@ class FoldedKeys:
             noise = own * (32 * precision.eps)
             if (squares.amin(dim=1, keepdim=True) <= noise).any():
                 squares.masked_fill_(squares <= noise, 0)
-            scores = (squares if self.name == "rbf" else squares.sqrt_()).mul_(-self.scale)
+            if self.name == "rbf":
+                scores = squares.mul_(-self.scale)
+            else:  # Likewise quicker than a plain root.
+                scores = torch.div(-self.scale, squares.rsqrt_(), out=squares)
         # Weights this small change no sum, but as denormals they would slow every later product.
-        return scores.clamp_min_(math.log(precision.tiny) / 2).exp_()
+        return scores.clamp_min_(math.log2(precision.tiny) / 2).exp2_()
 
     def add_attended(self, total: Tensor, queries: Tensor, values: Tensor) -> None:
         """Add Σ κ(key, query) · value to `total`, a tile at a time."""

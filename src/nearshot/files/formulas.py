@@ -19,18 +19,20 @@ def unguard(cell: str) -> str:
 
 
 def guarded(frame: pl.DataFrame) -> pl.DataFrame:
-    return _changed(frame, _FORMULA.pattern, guard)
+    return _changed(frame, lambda cells: cells.str.contains("^" + _FORMULA.pattern), guard)
 
 
 def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
-    return _changed(frame, "'", unguard)
+    return _changed(frame, lambda cells: cells.str.starts_with("'"), unguard)
 
 
-def _changed(frame: pl.DataFrame, start: str, change: Callable[[str], str]) -> pl.DataFrame:
+def _changed(
+    frame: pl.DataFrame, suspect: Callable[[pl.Series], pl.Series], change: Callable[[str], str]
+) -> pl.DataFrame:
     """All the text is searched at once: a call for each column would be slow with thousands."""
     if not (texts := [column for column in frame if column.dtype == pl.String]):
         return frame
-    places = (cells := pl.concat(texts)).str.contains("^" + start).arg_true()
+    places = suspect(cells := pl.concat(texts)).arg_true()
     is_number = cells[places].cast(pl.Float64, strict=False).is_finite().fill_null(False)
     places = places.filter(~is_number)
     old = cells[places].unique().to_list()

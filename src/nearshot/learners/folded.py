@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nearshot.core.folded import FoldedKeys
-from nearshot.learners.heads import Head, View
+from nearshot.learners.heads import Head, RankWarp, View
 
 
 class FoldedHeads:
@@ -38,7 +38,9 @@ class FoldedSum:
 
     def add(self, heads: FoldedHeads, coefficients: Tensor) -> None:
         for see, weight, keys in heads.parts:
-            values = (coefficients * weight).contiguous()
+            if alike := next((other for other, *_ in self.heads if see.warps_like(other)), None):
+                see = see._replace(warp=alike.warp)
+            values = (coefficients * weight).mT.contiguous().mT  # Few channels are quicker so.
             # The product is associative, so a linear head is one small matrix.
             is_linear = keys.name == "linear"
             self.heads.append(
@@ -50,9 +52,10 @@ class FoldedSum:
             total = self.bias.expand(len(x), -1).clone()
         else:
             total = torch.addmm(self.bias, x[:, : len(self.weight)], self.weight)
+        ranked: dict[RankWarp, Tensor] = {}
         for see, keys, values in self.heads:
             if keys is None:
-                total.addmm_(see(x), values)
+                total.addmm_(see(x, ranked), values)
             else:
-                keys.add_attended(total, see(x), values)
+                keys.add_attended(total, see(x, ranked), values)
         return total

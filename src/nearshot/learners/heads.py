@@ -82,12 +82,20 @@ class View(NamedTuple):
     scales: Tensor | None
     metric: "Metric | None"
 
-    def __call__(self, x: Tensor) -> Tensor:
-        x = x[..., self.span]
+    def warps_like(self, other: "View") -> bool:
+        if self.warp is None or other.warp is None or self.span != other.span:
+            return False
+        return all(map(torch.equal, self.warp.buffers(), other.warp.buffers()))
+
+    def __call__(self, x: Tensor, ranked: "dict[RankWarp, Tensor] | None" = None) -> Tensor:
+        """`ranked` keeps each warp's ranks of x for other views. No bound can change a rank."""
+        x, ranked = x[..., self.span], {} if ranked is None else ranked
         if self.bounds is not None:
             x = x.clamp(self.bounds[0], self.bounds[1])
         if self.warp is not None:
-            x = self.warp(x)
+            if self.warp not in ranked:
+                ranked[self.warp] = self.warp.ranks_of(x)
+            x = (x + ranked[self.warp]) / 2
         if self.scales is not None:
             x = x * self.scales
         return x if self.metric is None else self.metric(x)
@@ -147,10 +155,10 @@ class RankWarp(nn.Module):
         stretch = x.std(dim=0, correction=0) / ranks.std(dim=-1, correction=0).clamp_min(1e-12)
         self.knots, self.ranks = knots, ranks * stretch[:, None]
 
-    def forward(self, x: Tensor) -> Tensor:
+    def ranks_of(self, x: Tensor) -> Tensor:
         values = x.reshape(-1, x.shape[-1]).mT.contiguous()
         right = torch.searchsorted(self.knots, values).clamp(1, _WARP_KNOTS - 1)
         low, high = self.knots.gather(1, right - 1), self.knots.gather(1, right)
         along = ((values - low) / (high - low).clamp_min(torch.finfo(x.dtype).tiny)).clamp(0, 1)
         ranks = torch.lerp(self.ranks.gather(1, right - 1), self.ranks.gather(1, right), along)
-        return ((values + ranks) / 2).mT.reshape(x.shape)
+        return ranks.mT.reshape(x.shape)
