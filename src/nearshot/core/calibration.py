@@ -122,7 +122,7 @@ def _softened(evidence: Tensor, softening: Tensor | None) -> Tensor | float:
     if softening is None:
         return 1.0
     base, growth = softening.tolist()
-    return (base - growth * evidence.topk(2, dim=-1).values.diff(dim=-1)).rsqrt()
+    return evidence.topk(2, dim=-1).values.diff(dim=-1).mul_(-growth).add_(base).rsqrt_()
 
 
 def _newton(

@@ -15,7 +15,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import limits
-from nearshot.data.cells import as_text, column_from_cells, fold, is_empty, json_text, mended
+from nearshot.data.cells import (
+    as_text,
+    column_from_cells,
+    fold,
+    is_empty,
+    json_text,
+    mended,
+    text_column,
+)
 from nearshot.data.images import image_table
 from nearshot.data.table import Table, numbered, refuse_repeats, titles_of
 from nearshot.errors import InputError
@@ -41,6 +49,8 @@ def as_table(X: Any, like: Table | None = None) -> Table:
 def _convert(X: Any, like: Table | None) -> Table:
     if type(X) is not np.ndarray and not isinstance(X, list):
         X = _gathered(X)
+    if type(X) is list and set(map(type, X)) == {str}:  # Spares one text a tenth of its wait.
+        return Table(text_column("text", [cell or None for cell in X]).to_frame(), "texts")
     if isinstance(X, pl.DataFrame):
         return Table(X)
     if isinstance(X, nw.DataFrame):

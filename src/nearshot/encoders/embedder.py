@@ -61,4 +61,4 @@ class Embedder:
             encoder.review(new, place)
             items = {content: images.get(content, content) for content in new}
             self.used |= encoder.encode(items, self.cache)
-        return identity.reading.split(np.stack([self.used[content] for content in contents]))
+        return identity.reading.split(np.array([self.used[content] for content in contents]))

@@ -83,7 +83,10 @@ class Featurizer:
         return cls(columns, scaling, _extend(plain, blocks), identity), x
 
     def transform(self, rows: Table, embedder: Embedder) -> Tensor:
-        raw, _ = _read_plain(self.columns, rows := self._matched(rows))
+        rows = self._matched(rows)
+        if self.encoder and not self.layout.n_plain:
+            return _join(np.empty((len(rows), 0)), self._encode(rows, embedder), embedder)
+        raw, _ = _read_plain(self.columns, rows)
         if self.scaling is None:
             return _join(np.nan_to_num(raw) if np.isnan(raw).any() else raw, [], embedder)
         return _join(self.scaling.apply(raw), self._encode(rows, embedder), embedder)
@@ -106,8 +109,7 @@ class Featurizer:
         if not self.columns or any(column.kind != "text" for column in self.columns):
             return None
         cells = zip(*map(spelled, self._matched(rows).columns.values()), strict=True)
-        blank = np.array([not any(row) for row in cells])
-        return blank if blank.any() else None
+        return np.array(blank) if any(blank := [not any(row) for row in cells]) else None
 
     def with_new_categories(self, x: Tensor) -> list[str]:
         """The category columns where one of these rows sets none of the levels."""
@@ -148,7 +150,11 @@ def _extend(layout: Layout, blocks: list[_Block]) -> Layout:
 
 
 def _join(plain: NDArray[Any], blocks: list[_Block], embedder: Embedder) -> Tensor:
-    x = np.hstack([plain, *(block[2] for block in blocks)], dtype=float) if blocks else plain
+    x = (
+        np.concatenate([plain, *(block[2] for block in blocks)], 1, dtype=float)
+        if blocks
+        else plain
+    )
     x = x if x.shape[1] else np.zeros((len(x), 1), x.dtype)  # Attention needs something to compare.
     return torch.as_tensor(np.require(x, requirements=["C", "W"]), device=embedder.device)
 

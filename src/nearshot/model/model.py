@@ -114,7 +114,7 @@ class Model(Tuned):
         folded, own = learner.folded(self.solution.state), learner.dtype
         return folded if own == dtype else lambda x: folded(x.to(own)).to(dtype)
 
-    @property
+    @cached_property
     def rows_at_once(self) -> int:
         """As many as keep their features and scores small."""
         return max(
@@ -127,18 +127,21 @@ class Model(Tuned):
         self, table: Table, question: Callable[[Prediction], Answer], model_name: str = "the model"
     ) -> list[Answer]:
         """The answer for each strip of rows in turn. Strips bound memory, and share the cores."""
-        table, found = matched(table, self.given.table, model_name), list[Answer]()
-        if (blank := self.featurizer.blank(table)) is not None:
-            notify(BlankRows(table.source, int(blank.sum())))
+        table, n_blank = matched(table, self.given.table, model_name), 0
+        found: list[Answer] = []
         per_row = len(self.examples) * (_PER_PAIR + _NUMBERS_AT_ONCE // self.rows_at_once)
         for part in table.split(self.rows_at_once):
             whole, work = self.predict(part), len(part) * per_row
+            n_blank += 0 if whole.blank is None else int(whole.blank.sum())
+            if len(table) == 1:
+                found.append(question(whole))
+                continue
             n_strips = pieces_for(len(part), _ROWS_PER_STRIP, work)
-            if n_strips == len(table) == 1:
-                return [question(whole)]
             found += counted(
                 "Answering", side_by_side(question, whole.split(n_strips), work), n_strips
             )
+        if n_blank:
+            notify(BlankRows(table.source, n_blank))
         return found
 
     def predict(self, table: Table) -> Prediction:
