@@ -38,7 +38,10 @@ def evaluate(
         labels look wrong.
     """
     from nearshot.cli.terminal import print_table
-    from nearshot.workflows.evaluate import Evaluation
+    from nearshot.workflows.head_start import head_start
+
+    with head_start([examples, test], options):
+        from nearshot.workflows.evaluate import Evaluation
 
     with quietly(options.quiet):
         evaluation = Evaluation(examples, test, folds, report, options, test_sheet)

@@ -18,7 +18,10 @@ def fit(examples: Path, /, *, output: Annotated[Path, OUTPUT], options: Data = D
     output
         The model's file.
     """
-    from nearshot.workflows.fit import fit_file
+    from nearshot.workflows.head_start import head_start
+
+    with head_start([examples], options):
+        from nearshot.workflows.fit import fit_file
 
     with quietly(options.quiet):
         held = count(len(fit_file(examples, output, options).examples), "example")

@@ -49,7 +49,10 @@ def predict(
         The address of a Dask scheduler to spread the queries over, or local.
     """
     from nearshot.cli.terminal import show_answers
-    from nearshot.workflows.predict import Answering
+    from nearshot.workflows.head_start import head_start
+
+    with head_start([examples, queries], options):
+        from nearshot.workflows.predict import Answering
 
     answering = Answering(options, probabilities, explain, level, adapt, cluster, query_sheet)
     with quietly(options.quiet):

@@ -31,9 +31,10 @@ class Reading(Settings):
     prefix: str = ""
 
     def split(self, vectors: Vector) -> dict[str, Vector]:
-        names, widths = zip(*self.blocks, strict=True)
-        ends = np.cumsum(widths)[:-1] * vectors.shape[-1] // sum(widths)
-        return dict(zip(names, np.split(vectors, ends, axis=-1), strict=True))
+        found, start, step = {}, 0, vectors.shape[-1] // sum(width for _, width in self.blocks)
+        for name, width in self.blocks:
+            found[name] = vectors[..., start : (start := start + width * step)]
+        return found
 
 
 class Encoder:
@@ -50,7 +51,7 @@ class Encoder:
 
     def encode(self, items: Mapping[str, Any], cached: bool = True) -> dict[str, Vector]:
         """Vectors for items given by content: a text by itself, an image by its digest."""
-        cache = EmbeddingCache(f"{self.reading.model_dump_json()} {self.files.revision}", cached)
+        cache = self._cache(cached)
         vectors = cache.get(list(items))
         if not (new := [content for content in items if content not in vectors]):
             return vectors
@@ -67,6 +68,9 @@ class Encoder:
 
     def review(self, items: Sequence[Any], place: str) -> None:
         """Give notice of inputs that this encoder serves badly."""
+
+    def _cache(self, enabled: bool) -> EmbeddingCache:
+        return EmbeddingCache(f"{self.reading.model_dump_json()} {self.files.revision}", enabled)
 
     def _compute(self, items: Sequence[Any]) -> Generator[tuple[int, Vector], None, None]:
         """Each item's index and vector, in any order. No vector may depend on another item."""

@@ -2,15 +2,15 @@
 
 from collections.abc import Generator, Sequence
 from functools import cached_property
-from typing import Any
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from nearshot.data.images import open_image
 from nearshot.encoders.encoder import LOADING, Encoder, Vector, unit
 from nearshot.encoders.hub import locate, quieten_transformers, unusable
 from nearshot.errors import import_extra
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _NAMES = ("facebook/dinov2-small", "dinov2-small", "auto")
 
@@ -32,7 +32,7 @@ class ImageEncoder(Encoder):
             )
             model, report = self._library.AutoModel.from_pretrained(
                 self.files.folder,
-                dtype=torch.float32,
+                dtype="float32",
                 trust_remote_code=False,
                 output_loading_info=True,
             )
@@ -40,14 +40,14 @@ class ImageEncoder(Encoder):
             raise unusable(self.name, error) from error
         if any(key.startswith("pooler") for key in report["missing_keys"]):
             model.pooler = None  # It would have random weights.
-        return processor, model.to(self._device).eval()
+        return processor, model.to(self._device).eval().requires_grad_(False)
 
     def _compute(self, items: Sequence[Any]) -> Generator[tuple[int, Vector], None, None]:
         # One image already fills a CPU, and alone its vector cannot depend on a batch.
         for index, item in enumerate(items):
             yield index, unit(_pooled(self._run(item)).numpy())
 
-    def middle_and_last(self, item: Any) -> tuple[Tensor, Tensor]:
+    def middle_and_last(self, item: Any) -> "tuple[Tensor, Tensor]":
         """The mean state of the patches halfway through the model, and the usual vector."""
         output = self._run(item, output_hidden_states=True)
         middle = output.hidden_states[len(output.hidden_states) // 2]
@@ -57,10 +57,9 @@ class ImageEncoder(Encoder):
         with LOADING:
             processor, model = self._processor_and_model
         pixels = processor(images=open_image(item), return_tensors="pt")["pixel_values"]
-        with torch.no_grad():
-            return model(pixel_values=pixels.to(self._device), **options)
+        return model(pixel_values=pixels.to(self._device), **options)
 
 
-def _pooled(output: Any) -> Tensor:
+def _pooled(output: Any) -> "Tensor":
     pooled = getattr(output, "pooler_output", None)
     return (output.last_hidden_state[:, 0] if pooled is None else pooled).flatten().cpu()

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.core.cores import usable_cores
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.hub import locate, unusable
 from nearshot.encoders.text import Mapper, TextEncoder
 
 _NAMES = ("Xenova/all-MiniLM-L6-v2", "all-MiniLM-L6-v2", "auto")
 _ONNX_FILE = "onnx/model.onnx"
+_FILES = ("tokenizer.json", _ONNX_FILE)
 
 
 class OnnxTextEncoder(TextEncoder):
@@ -28,11 +28,17 @@ class OnnxTextEncoder(TextEncoder):
         is_onnx = (folder / _ONNX_FILE).exists() and not any(folder.glob("*.safetensors"))
         return is_onnx or name in _NAMES
 
+    @staticmethod
+    def is_downloaded() -> bool:
+        from huggingface_hub import try_to_load_from_cache
+
+        return all(isinstance(try_to_load_from_cache(_NAMES[0], name), str) for name in _FILES)
+
     def __init__(self, name: str, device: str, commit: str | None) -> None:
         from tokenizers import Tokenizer
 
         self.name = name = _NAMES[0] if name in _NAMES else name
-        self.files = locate(name, ["tokenizer.json", _ONNX_FILE], _ONNX_FILE, commit)
+        self.files = locate(name, _FILES, _ONNX_FILE, commit)
         try:
             self._tokenizer = Tokenizer.from_file(str(self.files.folder / "tokenizer.json"))
         except Exception as error:  # tokenizers raises the base class.
@@ -57,6 +63,8 @@ class OnnxTextEncoder(TextEncoder):
     @contextmanager
     def _mapper(self) -> Iterator[Mapper]:
         """A batch for each core is quicker than all cores on each batch."""
+        from nearshot.core.cores import usable_cores  # It needs PyTorch, which may be loading.
+
         _ = self._session  # Opened once, before the threads race to.
         pool = ThreadPoolExecutor(usable_cores())
         try:

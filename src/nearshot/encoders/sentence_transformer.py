@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from nearshot.encoders.encoder import Vector
@@ -57,7 +56,7 @@ class SentenceTransformerEncoder(TextEncoder):
             outputs = self._model.encode(prefixed, output_value=None, show_progress_bar=False)
             skipped = len(self._model.tokenizer.tokenize(self.reading.prefix))
         sentences, states = (
-            torch.stack([output[part] for output in outputs]).cpu().numpy()
+            np.stack([output[part].cpu().numpy() for output in outputs])
             for part in ("sentence_embedding", "token_embeddings")
         )
         return sentences, states[:, skipped:]

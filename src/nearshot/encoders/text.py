@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -15,6 +16,8 @@ from nearshot.wording import Option
 
 _TOKENS_PER_BATCH = 512
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Work = Callable[[Callable[[], bool]], None]
+"""It goes on until it is done, or its argument says that the time is over."""
 
 
 class TextsCut(Notice):
@@ -56,7 +59,35 @@ class TextEncoder(Encoder):
         if unknown := sum(2 * ids.count(self._unknown_id) > len(ids) - 2 for ids in tokens):
             notify(TextsUnknown(place, unknown))
 
+    def work_ahead(self, texts: Sequence[str], cached: bool) -> Work | None:
+        """Encoding for one other thread to do, which `encode` will not have to repeat."""
+        known = self._cache(cached).get(texts)
+        if not (new := [text for text in texts if text not in known]):
+            return None
+        vectors = self._vectors(new, map)
+
+        def work(is_over: Callable[[], bool]) -> None:
+            for index, vector in vectors:
+                self._early[self.reading, new[index]] = vector
+                if is_over():
+                    return
+
+        work(lambda: True)  # The first vector loads the model, which can fail.
+        return work
+
     def _compute(self, items: Sequence[str]) -> Generator[tuple[int, Vector], None, None]:
+        early = [self._early.pop((self.reading, text), None) for text in items]
+        yield from ((index, vector) for index, vector in enumerate(early) if vector is not None)
+        if rest := [index for index, vector in enumerate(early) if vector is None]:
+            with self._mapper() as mapper:
+                found = self._vectors([items[index] for index in rest], mapper)
+                yield from ((rest[place], vector) for place, vector in found)
+
+    @cached_property
+    def _early(self) -> dict[tuple[Reading, str], Vector]:
+        return {}
+
+    def _vectors(self, items: Sequence[str], mapper: Mapper) -> Iterator[tuple[int, Vector]]:
         tokens = [ids[:-1][: self._longest - 1] + ids[-1:] for ids in self._tokenize(items)]
 
         def encode(batch: list[int]) -> Iterable[tuple[int, Vector]]:
@@ -67,8 +98,7 @@ class TextEncoder(Encoder):
             vectors = np.hstack([unit(sentences), unit(opening.reshape(len(batch), -1))])
             return zip(batch, vectors, strict=True)
 
-        with self._mapper() as mapper:
-            yield from chain.from_iterable(mapper(encode, _batches_of_one_length(tokens)))
+        return chain.from_iterable(mapper(encode, _batches_of_one_length(tokens)))
 
     def _mapper(self) -> AbstractContextManager[Mapper]:
         return nullcontext(map)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +55,7 @@ _MARKUP = re.compile(
 
 def read_chunks(
     path: Path, cells_at_once: int | None, date_order: DateOrder | None = None, **options: Any
-) -> Iterator[Table]:
+) -> Generator[Table, None, None]:
     """A stretch of rows at a time. There is always a first, though it may be empty."""
     source = "standard input" if path == STANDARD else str(path)
     if path != STANDARD and not path.exists():

@@ -1,0 +1,57 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nearshot.encoders.catalogue import find_encoder
+from nearshot.encoders.onnx_text import OnnxTextEncoder
+from nearshot.workflows.head_start import encoding_ahead
+from nearshot.workflows.options import DataOptions
+
+TEXTS = [f"my parcel is {'very ' * n}late again" for n in range(12)]
+OPTIONS = DataOptions(target="label", no_cache=True)
+
+
+@pytest.fixture
+def path():
+    find_encoder("text")
+    Path("a.csv").write_text("text,label\n" + "".join(f"{text},late\n" for text in TEXTS))
+    return Path("a.csv")
+
+
+@pytest.mark.parametrize("turns", [1, 5, 100])
+def test_vectors_made_ahead_are_the_same_and_are_not_made_again(path, turns, monkeypatch):
+    encoder = find_encoder("text", "Xenova/all-MiniLM-L6-v2", "cpu", None)
+    items, seen, run = dict(zip(TEXTS, TEXTS, strict=True)), [], encoder._run
+    usual = encoder.encode(items, cached=False)
+    monkeypatch.setattr(encoder, "_run", lambda texts, ids: seen.extend(texts) or run(texts, ids))
+
+    encoding_ahead([path, None], OPTIONS)(lambda: len(seen) > turns)
+    assert len(seen) == min(turns + 1, len(TEXTS))
+    found = encoder.encode(items, cached=False)
+    assert sorted(seen) == sorted(TEXTS)
+    assert all(np.array_equal(found[text], usual[text]) for text in TEXTS)
+
+
+def test_nothing_is_downloaded_on_a_guess(path, monkeypatch):
+    monkeypatch.setattr(OnnxTextEncoder, "is_downloaded", lambda: False)
+    assert encoding_ahead([path], OPTIONS) is None
+
+
+def test_numbers_ignored_text_and_bad_files_need_no_encoder(path):
+    Path("numbers.csv").write_text("x,label\n1,a\n2,b\n")
+    Path("broken.xlsx").write_bytes(b"PK\x03\x04")
+    others = map(Path, ["numbers.csv", "broken.xlsx", "missing.csv", "."])
+    assert encoding_ahead(list(others), OPTIONS) is None
+    assert encoding_ahead([path], DataOptions(target="label", ignore=("text",))) is None
+
+
+def test_it_does_not_wait_for_pytorch(path):
+    code = (
+        "import sys, pathlib, nearshot.cli.terminal, nearshot.workflows.head_start as h;"
+        "h.encoding_ahead([pathlib.Path('a.csv')], h.DataOptions(target='label'))(lambda: False);"
+        "sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
