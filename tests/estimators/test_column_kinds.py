@@ -46,6 +46,9 @@ def days(*dates):
         (["12.50-", "3.00+", "4"], [-12.5, 3, 4]),
         (["1,200.00 CR", "30.10 DR", "5.00Dr"], [1200, -30.1, -5]),
         (["1,200.00 CR", "30.10"], [-1200, 30.1]),
+        (["CR 7.50", "DR 2.00", "R13.50"], [7.5, -2, 13.5]),
+        (["450 €", "1.200 €", "80 €"], [450, 1200, 80]),
+        (["5", "10", "15", "tbd", "TBC"] * 4, [5, 10, 15, NAN, NAN] * 4),
         (
             ["$ (1,234.50)", "($5)", "(2.5%)", "$ -", "–7", "▲300"],
             [-1234.5, -5, -2.5, NAN, -7, -300],
@@ -87,6 +90,8 @@ def test_amounts_as_banks_databases_and_other_countries_write_them(cells, values
         "March 25, 2024 at 2:05 p.m. EST",
         "25/Mar/2024:14:05:00 -0700",
         "25MAR2024:14:05:00",
+        "25-MAR-24 02.05.00.000000 PM",
+        "25.3.2024 14.05",
         "20240325T140500Z",
         "25. März 2024, 14:05 Uhr",
         "25 de marzo de 2024 14h05",
@@ -117,6 +122,13 @@ def test_times_of_day_and_durations_are_seconds():
     assert kind == "time"
     assert_equal(found[:, 0], [32_700, 1800, 54_000, 93_601.5, 86_410, NAN])
     assert read([datetime.time(1), datetime.time(2)], ["03:00"])[1].item() == 10_800
+    assert read(["-01:01", "0:30"])[1][:, 0].tolist() == [-3660, 1800]
+
+
+def test_race_times_are_minutes_and_seconds():
+    _, found, said = read(["41:10", "9:05", "1:05:10"], ["41:10", "9:05", "0:45:00"])
+    assert found[:, 0].tolist() == [2470, 545, 2700]
+    assert "'41:10' is read as minutes and seconds" in said
 
 
 @pytest.mark.parametrize(
@@ -349,3 +361,101 @@ def test_masked_cells_are_missing():
     assert_equal(InContextClassifier().fit(masked, Y).predict_proba(masked), expected)
     with pytest.raises(NearshotError, match="empty or NaN in row 1"):
         InContextClassifier().fit(X, np.ma.array(Y, mask=mask[:, 1]))
+
+
+def answers(nearshot, examples, queries, *more):
+    """The same from the examples and from a saved model."""
+    Path("a.csv").write_text(examples)
+    Path("b.csv").write_text(queries)
+    options = ["--target", "y", "--learner", "nearest", *more]
+    direct = nearshot("predict", "a.csv", "b.csv", *options)
+    nearshot("fit", "a.csv", "-o", "m.nearshot", *options)
+    assert nearshot("predict", "m.nearshot", "b.csv").rows == direct.rows
+    return [row["prediction"] for row in direct.rows], direct.err
+
+
+@pytest.mark.parametrize(
+    ("small", "big", "asked", "meant"),
+    [
+        ("120.50", "2,200.00", "2,500", "big"),
+        ("120,50", "2.200,00", "2.500", "big"),
+        ("2.25", "2200.5", "2,500", "small"),
+    ],
+)
+def test_examples_that_mark_thousands_outweigh_a_guess(nearshot, small, big, asked, meant):
+    examples = f"v;y\n{small};small\n{big};big\n"
+    assert answers(nearshot, examples, f"v;other\n{asked};x\n")[0] == [meant]
+
+
+def test_a_year_that_could_be_first_is_named_and_can_be_settled(nearshot):
+    examples = "v,y\n23/01/28,old\n23/02/27,old\n24/11/01,new\n24/12/02,new\n"
+    queries = "v\n23/01/28\n2024-12-02\n"
+    assert "--dates year-first" in answers(nearshot, examples, queries)[1]
+    found, said = answers(nearshot, examples, queries, "--dates", "year-first")
+    assert (found, "year-first" in said) == (["old", "new"], False)
+
+
+def test_dates_with_dots_have_the_month_first_if_proven_or_told(nearshot):
+    examples = "v,y\n01.13.2024,jan\n01.02.2024,jan\n09.14.2024,sep\n"
+    assert answers(nearshot, examples, "v\n2024-01-05\n2024-09-05\n")[0] == ["jan", "sep"]
+    assert answers(nearshot, examples, "v\n01.09.2024\n", "--dates", "month-first")[0] == ["jan"]
+
+
+def test_a_column_that_may_have_the_year_first_proves_nothing_of_another(nearshot):
+    examples = "v,y\n01/13/2024,jan\n09/14/2024,sep\n"
+    assert answers(nearshot, examples, "v,version\n01/09/2024,24/03/05\n")[0] == ["jan"]
+
+
+def test_months_as_a_spreadsheet_shortens_them():
+    assert_equal(read(["Jan-24", "Dec-23"])[1][:, 0], days("2024-01-01", "2023-12-01"))
+
+
+def test_pairs_of_options_are_choices_or_the_doubt_is_named():
+    assert read(["1", "2", "3", "1,3", "2,3"])[0] == "choices"
+    kind, _, said = read(["1", "2", "3", "1,4"])
+    assert (kind, "If it lists ticked options" in said) == ("number", True)
+    long = ["I read the weekly newsletter by email", "A friend or a colleague told me of it"]
+    assert read([*long, ";".join(long)])[0] == "choices"
+
+
+def test_folds_and_groups_read_units_and_signs_as_the_whole_file_does(nearshot):
+    rows = [f"{30 + n}.5 mm,{'ab'[n > 5]}\n" for n in range(12)]
+    Path("a.csv").write_text("v,y\n" + "".join(rows))
+    assert nearshot("evaluate", "a.csv", "--target", "y").status == 0
+    rows = "10.00,1,low\n12.00 CR,1,back\n80.00,1,high\n10.00,2,low\n90.00,2,high\n85.00 CR,2,\n"
+    Path("a.csv").write_text("v,g,y\n" + rows)
+    found = nearshot("predict", "a.csv", "--target", "y", "--group", "g", "--learner", "nearest")
+    assert found.rows[-1]["prediction"] == "low"
+
+
+def test_a_target_is_read_by_the_same_rules(nearshot):
+    found, _ = answers(nearshot, "v,y\n0,70.5 CR\n1,20.5\n2,33.5\n", "v\n0\n")
+    assert float(found[0]) == pytest.approx(-70.5)
+    ticked = 'v,y\n0,1\n2,"1,3"\n4,2\n6,"1,2"\n8,3\n9,"2,3"\n'
+    assert answers(nearshot, ticked, "v\n2\n")[0] == ["1,3"]
+    assert "marked CR are read as negative" in read(["1.5", "2"], ["3 CR", "4"])[2]
+
+
+@pytest.mark.parametrize("name", ["index", "level_0", "column_0"])
+def test_a_column_with_an_index_s_name_is_one_only_if_it_counts_up(name):
+    for cells, kind in (
+        ([0, 1, 2, 3, 4] * 2, "left out"),
+        ([1, 1, 2, 1, 1, 5, 6, 5, 5, 6], "number"),
+    ):
+        frame = pl.DataFrame({name: cells, "x": np.arange(10) / 3})
+        assert InContextClassifier("nearest").fit(frame, [0, 1] * 5).column_kinds_[name] == kind
+
+
+def test_rows_of_any_kind_keep_their_dates_and_gaps():
+    dates, y = np.array(["2024-01-01", "2024-09-01"], "M8[ns]"), ["jan", "sep"]
+    frame = pd.DataFrame({"x": [0.5, 1.5], "day": dates})
+    rows = [[0.5, datetime.date(2024, 1, 1)], [1.5, datetime.date(2024, 9, 1)]]
+    expected = InContextClassifier().fit(frame, y).predict_proba(frame)
+    for X in (frame.to_records(index=False), {"x": [0.5, 1.5], "day": dates}, rows):
+        model = InContextClassifier().fit(X, y)
+        assert sorted(model.column_kinds_.values()) == ["date", "number"]
+        assert_equal(model.predict_proba(frame), expected)
+    model = InContextClassifier().fit(x := np.array([[1.0, 2], [3, 9]]), y)
+    assert_equal(model.predict_proba(list(sparse.csr_matrix(x))), model.predict_proba(x))
+    masked = list(np.ma.masked_equal([[1.0, 99]], 99))
+    assert_equal(model.predict_proba(masked), model.predict_proba([[1, NAN]]))

@@ -246,8 +246,18 @@ def test_examples_and_queries_may_be_two_sheets(nearshot):
     assert [row[:2] for row in rows] == asked[1:]
     first = dict(zip(header, rows[0], strict=True))
     assert (first["evidence_1_row"], first["evidence_1_sheet_row"]) == (4, 7)
-    scored = nearshot("evaluate", "a.xlsx", *PREDICT, "--test-sheet", "Known", "--json")
-    assert json.loads(scored.out)["scores"]["nearshot"]["accuracy"]["value"] == 1
+
+
+def test_the_examples_never_come_from_the_sheet_to_be_scored(nearshot, clean):
+    swapped = [[x, "low" if label == "high" else "high"] for x, label in ROWS]
+    write_sheets("a.xlsx", Test=[GRID[0], *swapped], Train=GRID)
+    scored = nearshot("evaluate", "a.xlsx", *PREDICT, "--test-sheet", "Test", "--json")
+    assert json.loads(scored.out)["scores"]["nearshot"]["accuracy"]["value"] == 0
+    write_sheets("one.xlsx", Test=GRID)
+    for name in ("clean.csv", "one.xlsx"):
+        for command, flag in (("evaluate", "--test-sheet"), ("predict", "--query-sheet")):
+            for sheet in ("Test", "Missing"):
+                assert "cannot give both" in nearshot(command, name, *PREDICT, flag, sheet).err
 
 
 @pytest.mark.parametrize("more", [[], ["--adapt"], ["--group", "g"]])
@@ -346,3 +356,49 @@ def test_a_survey_s_skipped_rows_are_announced():
     Path("a.csv").write_text("StartDate,Q1\nStart Date,Why?\n2024-01-02,because\n")
     with pytest.warns(NearshotNotice, match="further headers are skipped: 1 row"):
         assert read_table(Path("a.csv")).frame.rows() == [("2024-01-02", "because")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Respondent ID,Rate us,\n,Speed,Price\n7,a,b\n",
+        "Respondent ID,Rate us,Price\n-------------,-------,-----\n7,a,b\n",
+    ],
+)
+def test_a_matrix_question_s_second_row_and_a_console_s_rule_are_no_data(content):
+    Path("a.csv").write_text(content)
+    frame = read_table(Path("a.csv")).frame
+    assert frame.to_dicts() == [{"Respondent ID": "7", "Rate us": "a", "Price": "b"}]
+
+
+def test_queries_may_repeat_a_column_less_often(nearshot):
+    rows = "".join(f"{x},a{x > 5},{'b' * (x == 9)},{label}\n" for x, label in ROWS)
+    Path("a.csv").write_text("x,Sprint,Sprint,label\n" + rows)
+    Path("fewer.csv").write_text("x,Sprint\n8,aTrue\n")
+    Path("full.csv").write_text("x,Sprint,Sprint\n8,aTrue,\n")
+    fewer, full = (nearshot("predict", "a.csv", f"{n}.csv", *PREDICT) for n in ("fewer", "full"))
+    assert fewer.rows[0]["confidence"] == full.rows[0]["confidence"]
+    assert "these are empty: 'Sprint (2)'" in fewer.err
+
+
+@pytest.mark.parametrize("pair_in", ["a.jsonl", "b.jsonl"])
+def test_a_test_file_s_lists_are_read_as_the_examples_were(nearshot, pair_in):
+    for name in ("a.jsonl", "b.jsonl"):
+        rows = [{"x": x, "label": [label]} for x, label in ROWS]
+        rows += [{"x": 50, "label": ["low", "high"]}] * (name == pair_in)
+        Path(name).write_text("\n".join(map(json.dumps, rows)))
+    scored = nearshot("evaluate", "a.jsonl", "--test", "b.jsonl", *PREDICT, "--json")
+    accuracy = json.loads(scored.out)["scores"]["nearshot"]["accuracy"]["value"]
+    assert accuracy == pytest.approx(1 if pair_in == "a.jsonl" else 6 / 7)
+
+
+def test_an_empty_array_is_queries_with_no_rows(nearshot, clean):
+    Path("none.json").write_text("[]")
+    assert nearshot("predict", "clean.csv", "none.json", *PREDICT).rows == []
+
+
+@pytest.mark.parametrize("library", [gzip, bz2, lzma])
+def test_standard_input_may_be_compressed(library, monkeypatch):
+    data = io.BytesIO(library.compress(FRAME.write_csv().encode()))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(data))
+    assert read_table(Path("-")).frame["label"].equals(FRAME["label"])

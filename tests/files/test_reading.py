@@ -206,9 +206,9 @@ def test_a_label_that_equals_a_column_s_name_does_not_make_its_row_the_header(ex
 
 @pytest.mark.parametrize(("first", "values"), [("800", [800, 1200]), ("2", [2, 1.2])])
 def test_a_doubtful_point_in_a_semicolon_file_is_announced(first, values):
+    table = read(f"label;rent\na;{first}\nb;1.200\n")
     with pytest.warns(NearshotNotice, match="'1.200' is read as"):
-        table = read(f"label;rent\na;{first}\nb;1.200\n")
-    assert read_numbers(table, "rent").tolist() == values
+        assert read_numbers(table, "rent").tolist() == values
 
 
 @pytest.mark.parametrize("kind", [pl.Date, pl.Datetime("ms"), pl.Duration("ms")])

@@ -35,6 +35,7 @@ _MONTHS = [
 ]
 _CLOCK = re.compile(r"(?:^|(?<=\d)[t:_]|[\s,]+(?:(?:at|um|à|-)\s+)?)" + CLOCK)
 _COMPACT = re.compile(r"^(\d{4})(\d\d)(\d\d)[t_ ](\d\d):?(\d\d):?(\d\d)")
+_DOTTED_CLOCK = re.compile(r"(?<=[-/.]\d\d)(\d\d)? (\d\d?)\.([0-5]\d)(?:\.([0-5]\d))?(?!\d)")
 _JOINTS = re.compile(
     r"[年月日년월일]|\b(?:of|de)\b|(?<=\d)(?:st|nd|rd|th|er)\b|(?<=\d)(?=[a-z]{3})|(?<=[a-z]{3})(?=\d)"
 )
@@ -43,7 +44,9 @@ _DAY = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
     rf"(\d{{1,4}}|{_WORD})([-/.,\s]+)(\d{{1,2}}|{_WORD})[-/.,\s]+(\d{{1,4}})"
 )
-_MONTH = re.compile(rf"(\d{{4}})[-/\s]+(\d\d?|{_WORD})|(?:(\d\d?)/|({_WORD})[-/.,\s]+)(\d{{4}})")
+_MONTH = re.compile(
+    rf"(\d{{4}})[-/\s]+(\d\d?|{_WORD})|(?:(\d\d?)/|({_WORD})[-/.,\s]+)(\d{{4}}|(?<=[a-z]-)\d\d)"
+)
 
 
 class Spelling(NamedTuple):
@@ -60,6 +63,7 @@ class Spelling(NamedTuple):
 @lru_cache(maxsize=2**16)
 def parsed(text: str) -> Spelling | None:
     text, seconds = _COMPACT.sub(r"\1-\2-\3 \4:\5:\6", plain(text).casefold()), 0.0
+    text = _DOTTED_CLOCK.sub(lambda m: f"{m[1] or ''} {m[2]}:{m[3]}:{m[4] or '00'}", text)
     if clock := _CLOCK.search(text):
         text, seconds = f"{text[: clock.start()]} {text[clock.end() :]}", seconds_in(clock)
     text = _JOINTS.sub(" ", text).strip(" .,")

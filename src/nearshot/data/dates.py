@@ -20,8 +20,10 @@ from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import Option, quote
 
-_ORDERS: dict[str, DateOrder] = {"day-first": "day", "month-first": "month"}
+_ORDERS: dict[str, DateOrder] = {"day-first": "day", "month-first": "month", "year-first": "year"}
 _EITHER_WAY = r"^\s*(\d\d?)[-/](\d\d?)[-/](?:\d\d){1,2}\b"
+_YEAR_FIRST = r"^(\d\d)[-/.](0[1-9]|1[0-2])[-/.](0[1-9]|[12]\d|3[01])\b"
+_DOTTED = r"^(0?[1-9]|1[0-2])\.(\d\d?)\.(\d{4})"
 _LATEST_MIDDLE_YEAR = 2044
 """Fixed, so that the same file is read the same on any day."""
 
@@ -31,8 +33,8 @@ class DateOrderDiffers(ColumnNotice):
     usual: DateOrder
     option: Option
     says = (
-        "{source:prefix}column {column:quote} has the {order} first, but the examples were read "
-        "{usual} first. If that was wrong, fit with {option}."
+        "{source:prefix}column {column:quote} is read with the {order} first, as this file "
+        "suggests, but the examples had the {usual} first. To settle a doubt, pass {option}."
     )
 
 
@@ -43,6 +45,15 @@ class DateOrderGuessed(ColumnNotice):
         "{text:quote} is read day first. If the month is first, pass {option}."
     )
     option = Option("dates", "month-first")
+
+
+class YearCouldBeFirst(ColumnNotice):
+    text: str
+    says = (
+        "{source:prefix}in column {column:quote}, {text:quote} is read with the year last. If it "
+        "is first, pass {option}."
+    )
+    option = Option("dates", "year-first")
 
 
 class DateOrderProven(ColumnNotice):
@@ -69,9 +80,23 @@ def order_from(setting: str | None) -> DateOrder | None:
     if setting is not None and setting not in _ORDERS:
         raise InputError(
             Option("dates", in_python="dates"),
-            f" must be day-first or month-first, not {quote(setting)}.",
+            f" must be day-first, month-first or year-first, not {quote(setting)}.",
         )
     return _ORDERS.get(setting or "")
+
+
+def respelled(texts: pl.Series, order: DateOrder | None) -> pl.Series:
+    """Rare orders in a spelling that allows them: alone, 1.9.2024 and 24/09/01 are day first."""
+    if order == "year":
+        texts = texts.str.replace(_YEAR_FIRST, "20${1}-${2}-${3}")
+        return texts.str.replace(r"^20(69|[7-9]\d)-", "19${1}-")
+    if order == "month" or texts.str.contains(r"^(?:0?\d|1[0-2])\.(?:1[3-9]|[23]\d)\.\d{4}").any():
+        return texts.str.replace(_DOTTED, "${1}/${2}/${3}")
+    return texts
+
+
+def could_have_year_first(texts: pl.Series) -> bool:
+    return texts.str.contains(_YEAR_FIRST).all() and bool(texts.count())
 
 
 def holds_dates(texts: pl.Series) -> bool:
@@ -102,7 +127,8 @@ def order_shown(table: Table) -> DateOrder | None:
     has_any = table.frame.select(pl.col(pl.String).str.contains(_EITHER_WAY).any())
     for name in (flag.name for flag in has_any if flag[0]):
         column = table.columns[name]
-        proven.add(date_order_of(column.filter(column.str.contains(_EITHER_WAY)).unique()))
+        if not could_have_year_first(texts := column.filter(column.str.contains(_EITHER_WAY))):
+            proven.add(date_order_of(texts.unique()))
     proven.discard(None)
     return proven.pop() if len(proven) == 1 else None
 
@@ -136,7 +162,7 @@ def read_dates(
     if column.dtype in (pl.Date, pl.Datetime):
         local = column.dt.replace_time_zone(None) if column.dtype == pl.Datetime else column
         return local.dt.epoch("us").cast(pl.Float64).to_numpy() / 86_400e6
-    texts = as_text(column)
+    texts = respelled(as_text(column), "year" if usual_order == "year" else table.date_order)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     spelt = {text: found for text in spellings if (found := readings(text, first_year))}
     order = _order(table, name, spelt, usual_order)
@@ -156,16 +182,25 @@ def _order(
     doubtful = [text for text, found in spelt.items() if len(set(found.values())) > 1]
     # Within one file the column is the best witness; a frame may be any batch of a larger one.
     proven = date_order_of(spelt) if table.source or not usual else None
-    order = proven or table.date_order or usual
+    told, usual = (None if one == "year" else one for one in (table.date_order, usual))
+    order = proven or told or usual
     if doubtful and not order:
         notify(DateOrderGuessed(table.source, name, min(doubtful)))
-    elif doubtful and proven and table.date_order not in (None, proven):
+    elif doubtful and proven and told not in (None, proven):
         notify(DateOrderProven(table.source, name, proven))
     elif order and usual and order != usual and (proven or doubtful):
         notify(
-            DateOrderDiffers(table.source, name, order, usual, Option("dates", f"{order}-first"))
+            DateOrderDiffers(table.source, name, order, usual, Option("dates", f"{usual}-first"))
         )
     return order or "day"
+
+
+def doubt_year(table: Table, texts: pl.Series) -> None:
+    """Years take fewer values than days do."""
+    if table.date_order is None and could_have_year_first(texts := without_marks(texts)):
+        firsts, lasts = (texts.str.extract(_YEAR_FIRST, place).n_unique() for place in (1, 3))
+        if firsts < lasts:
+            notify(YearCouldBeFirst(table.source, texts.name, texts[0]))
 
 
 def _report_century(table: Table, name: str, texts: Iterable[str], first_year: int) -> None:

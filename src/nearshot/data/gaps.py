@@ -21,6 +21,7 @@ _MARK = (
     r"|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!)"
     r"|\p{Sc}?\s*[-–—]+\s*\p{Sc}?|(?:0000-00-00|00[./]00[./]0000)[ t0:.]*)$"
 )
+_UNKNOWN = r"(?i)^(?:tb[acd]|poa|unk(?:nown)?|missing|pending|not (?:known|available|applicable))$"
 _MOST_WORDS = 5
 
 
@@ -53,6 +54,8 @@ def mostly(texts: pl.Series, read: Callable[[str], Any]) -> bool:
     # Levels such as 2, 4 and "more" are categories. A word among measurements is a gap.
     n_fitting, kinds = len(texts) - len(others), others.n_unique()
     is_varied = len(fitting) > 10
+    if len(fitting) > 2 and others.str.contains(_UNKNOWN).all():
+        return True
     if not (is_varied or len(fitting) > max(3, n_fitting / 2)):
         return False
     enough = 0.6 if kinds <= 2 else 0.9

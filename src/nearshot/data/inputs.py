@@ -47,7 +47,7 @@ def as_table(X: Any, like: Table | None = None) -> Table:
 
 
 def _convert(X: Any, like: Table | None) -> Table:
-    if type(X) is not np.ndarray and not isinstance(X, list):
+    if not isinstance(X, list):
         X = _gathered(X)
     if type(X) is list and set(map(type, X)) == {str}:  # Spares one text a tenth of its wait.
         return Table(text_column("text", [cell or None for cell in X]).to_frame(), "texts")
@@ -60,11 +60,17 @@ def _convert(X: Any, like: Table | None) -> Table:
     if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
         names = dict.fromkeys(name for row in X for name in row)
         return _from_columns({name: [row.get(name) for row in X] for name in names}, like)
+    if isinstance(X, list) and X and _is_sparse(X[0]):
+        return _as_matrix(np.vstack([_gathered(row) for row in X]))
+    if isinstance(X, list) and any(map(np.ma.isMaskedArray, X)):
+        X = [_gathered(row) for row in X]
     if isinstance(X, list | tuple) and not X:
         return Table(np.empty((0, 0)), "array")
     if (isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0) or _is_image_list(X):
         return _from_sequence(X)
-    if isinstance(X, list | tuple) and any(isinstance(c, str) for row in X[:1000] for c in row):
+    if isinstance(X, list | tuple) and any(
+        isinstance(c, (str, *_TIME_TYPES)) for row in X[:1000] for c in row
+    ):
         X = np.array(X, dtype=object)  # NumPy would turn the numbers beside them into text.
     if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and X.ndim in (1, 2):
         if X.ndim == 1:
@@ -83,8 +89,12 @@ def _gathered(X: Any) -> Any:
             return np.ma.filled(X.astype(np.float32 if X.dtype == "f4" else float), np.nan)
         return np.where(np.ma.getmaskarray(X), None, X.data.astype(object))  # type: ignore[call-overload]
     if isinstance(X, np.ndarray):
+        if X.dtype.names:
+            return {name: _gathered(X[name]) for name in X.dtype.names}
+        if X.dtype.kind in "Mm":  # Python's own types hold no finer unit.
+            return X.astype(f"{X.dtype.kind}8[us]").astype(object)
         return np.asarray(X)
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
+    if _is_sparse(X):
         limits.COLUMNS.check(X.shape[-1], "X")
         limits.SPARSE_CELLS.check(math.prod(X.shape), "X", "Pass fewer rows at a time.")
         return X.toarray()
@@ -105,6 +115,10 @@ def _gathered(X: Any) -> Any:
     if isinstance(X, Iterable):
         return list(X)
     return [X[row] for row in range(len(X))] if is_sequence else X
+
+
+def _is_sparse(X: Any) -> bool:
+    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(X)
 
 
 def _holds_text(X: Any) -> bool:

@@ -66,22 +66,29 @@ def read_labels(table: Table, column: str, *, exact: bool, known: Sequence[str])
         labels = [label * (label != DATABASE_NULL) for label in labels]
     if null := sorted({"NULL", "(null)", "<null>", "#N/A"} & set(labels)):
         notify(NullIsClass(table.source, column, null[0]))
-    labels = _without_lists(labels, table.source, column)
+    labels = _without_lists(labels, known, table.source, column)
     return labels if exact else _merge_spellings(labels, known, table.source)
 
 
-def _without_lists(labels: list[str], source: str, column: str) -> list[str]:
-    lists = {
-        label: items for label in set(labels) if (items := bracketed(label.strip())) is not None
-    }
-    if not lists:
+def _without_lists(labels: list[str], known: Sequence[str], source: str, column: str) -> list[str]:
+    """Lists are read as they were in the `known` labels, if there are any."""
+    if not (lists := _lists_in(labels)):
         return labels
-    if all(len(items) <= 1 for items in lists.values()):
+    earlier = _lists_in(known)
+    if not earlier and (known or all(len(items) <= 1 for items in lists.values())):
         notify(ListsOfOne(source, column, sum(lists.get(label) == [] for label in labels)))
-        return ["".join(lists.get(label, label)) for label in labels]
+        short = {label: "".join(items) for label, items in lists.items() if len(items) <= 1}
+        return [short.get(label, label) for label in labels]
     notify(ListsOfSeveral(source, column))
     first = {frozenset(lists[label]): label for label in sorted(lists, reverse=True)}
+    first |= {frozenset(items): label for label, items in earlier.items()}
     return [first[frozenset(lists[label])] if label in lists else label for label in labels]
+
+
+def _lists_in(labels: Sequence[str]) -> dict[str, list[str]]:
+    return {
+        label: items for label in set(labels) if (items := bracketed(label.strip())) is not None
+    }
 
 
 def _merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:

@@ -7,6 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from nearshot.data.cells import plain
+from nearshot.data.numbers import readings
+from nearshot.data.table import Table
 
 SEPARATORS = (";", "|", ",")
 BRACKETS = "[]"
@@ -43,6 +45,25 @@ def options_in(text: str, separator: str) -> list[str]:
     return list(filter(None, map(plain, items)))
 
 
+def are_choices(table: Table, spellings: Collection[str]) -> bool:
+    if (separator := separator_of(spellings)) == BRACKETS:
+        options = {one for text in spellings for one in options_in(text, separator)}
+        return _are_short(options, 5) and not any("." in one and readings(one) for one in options)
+    could_be_decimals = separator == table.decimal_mark and all(map(readings, spellings))
+    return bool(separator) and not could_be_decimals
+
+
+def could_be_pairs(spellings: Collection[str]) -> bool:
+    """Whether decimals such as 1,3 could as well be two options, ticked in order."""
+    pairs = [text for text in spellings if "," in text]
+    are_digits = all(re.fullmatch("[1-9](,[1-9])?", text) for text in spellings)
+    return are_digits and 0 < len(pairs) < len(spellings) and all(p[0] < p[2] for p in pairs)
+
+
+def _are_short(options: Collection[str], words: int) -> bool:
+    return sum(len(option.split()) for option in options) <= words * len(options)
+
+
 def separator_of(spellings: Collection[str]) -> str | None:
     """What parts the options in these distinct cells, if they are lists of ticked options."""
     if spellings and all(bracketed(text) is not None for text in spellings):
@@ -61,7 +82,7 @@ def _are_ticked(spellings: Collection[str], separator: str) -> bool:
             return False
     several = [cell for cell in cells if len(cell) > 1]
     alone = {cell[0] for cell in cells if len(cell) == 1}
-    if not several or sum(len(option.split()) for option in seen) > 5 * len(seen):
+    if not several or not _are_short(seen, 5 if separator == "," else 12):
         return False
     if separator == "," and any(re.search(r"\d,\d", text) for text in spellings):
         return _are_numbered_options(seen, several, alone)
@@ -78,9 +99,6 @@ def _are_numbered_options(seen: Collection[str], several: list[list[str]], alone
         return True
     ascend = all(int(first) < int(second) for first, second in several)
     seconds = {second for _, second in several}
-    return (
-        ascend
-        and len(several) >= 3
-        and len(seconds) > 1
-        and 3 * len(seconds & alone) >= 2 * len(seconds)
-    )
+    if len(seconds) == 1:  # Halves are the commonest decimals.
+        return ascend and len(several) >= 2 and seconds <= alone - {"5"}
+    return ascend and len(several) >= 3 and 3 * len(seconds & alone) >= 2 * len(seconds)

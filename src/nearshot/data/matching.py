@@ -1,5 +1,6 @@
 """Matching new rows' columns with the examples': by name if both have names, else by position."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -11,9 +12,17 @@ from nearshot.data.cells import column_from_cells
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
 from nearshot.wording import Option, count, listing, quote
 
 _MOST_NAMED = 50
+_REPEAT = re.compile(r"(.+) \(\d\d?\)")
+
+
+class RepeatsAbsent(Notice):
+    source: str
+    columns: list[str]
+    says = "{source:prefix}fewer repeats than in the examples, so these are empty: {columns:list}."
 
 
 def matched(table: Table, examples: Table, model_name: str = "the model") -> Table:
@@ -46,6 +55,7 @@ def selected(table: Table, names: Sequence[str]) -> Table:
     """Just these columns, under exactly these names. Missing ones are refused."""
     if list(table.columns) == names:
         return table
+    table = _with_repeats(table, names)
     found = {name: table.find(name) for name in names}
     if missing := [name for name, own in found.items() if own is None]:
         spare = [name for name in table.columns if name not in found.values()]
@@ -59,6 +69,16 @@ def selected(table: Table, names: Sequence[str]) -> Table:
         )
     columns = [table.columns[str(own)].alias(name) for name, own in found.items()]
     return replace(table, cells=pl.DataFrame(columns))
+
+
+def _with_repeats(table: Table, names: Sequence[str]) -> Table:
+    """An export repeats a column as often as its own rows need: Labels, Labels (2), Labels (3)."""
+    repeats = (_REPEAT.fullmatch(name) for name in names if not table.find(name))
+    if not (absent := [match[0] for match in repeats if match and table.find(match[1])]):
+        return table
+    notify(RepeatsAbsent(table.source, absent))
+    empty = [pl.lit(None, pl.String).alias(name) for name in absent]
+    return replace(table, cells=table.frame.with_columns(empty))
 
 
 def stacked(examples: Table, more: Table) -> Table:

@@ -1,7 +1,7 @@
 """Numbers as people spell them: 1,234.50, 1.234,50, 12 %, $5, (3), 7.20 DR."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from nearshot.data.cells import as_text, plain
 from nearshot.data.gaps import Gaps, mostly, with_gaps
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.notices import Notice, notify
+from nearshot.notices import ColumnNotice, Notice, notify
 
 TRUTHS = {"false": 0.0, "true": 1.0}
 
@@ -21,13 +21,14 @@ _CODES = (
 )
 _UNIT = (
     rf"(?:[A-Z]{{0,3}}[$£¥]|[¢-¥₠-₿฿￡￥￦%٪円元원]|{_CODES}"
-    r"|(?:[kK]r|Rs|Rp|RM|S?Fr|Ft|Kč|zł|lei|TL|руб|грн|лв)\.?|R(?= ))"
+    r"|(?:[kK]r|Rs|Rp|RM|S?Fr|Ft|Kč|zł|lei|TL|руб|грн|лв)\.?|R(?= |[\d,]+\.\d\d))"
 )
 _DRESSED = re.compile(
-    rf"(?P<before>[-+(]?\s*{_UNIT}?\s*[-+(]?)\s*(?P<digits>[0-9.,][0-9.,' ]*?(?:[eE][+-]?\d+)?)"
+    rf"(?P<before>(?:[-+(]|(?i:cr|dr) )?\s*{_UNIT}?\s*[-+(]?)\s*"
+    r"(?P<digits>[0-9.,][0-9.,' ]*?(?:[eE][+-]?\d+)?)"
     rf"(?P<after>\s*[-+)]?\s*{_UNIT}?\s*(?:[-+)]|(?i:cr|dr|db)\.?)?)"
 )
-_SIGN = re.compile(r"[-+()]|(?i:cr|dr|db)(?=\.?$)")
+_SIGN = re.compile(r"[-+()]|^(?i:cr|dr)(?= )|(?i:cr|dr|db)(?=\.?$)")
 _SIGNS = {"": 1, "+": 1, "cr": 1, "-": -1, "()": -1, "dr": -1, "db": -1}
 _NO_CENTS = re.compile(r"(?<=\d)([.,])-{1,2}(?=\s*\D*$)")
 _ARABIC = {start + digit: str(digit) for start in (0x660, 0x6F0) for digit in range(10)}
@@ -40,6 +41,11 @@ class NumberGuessed(Notice):
     text: str
     value: float
     says = "{place}: {text:quote} is read as {value:g}."
+
+
+class CreditsRead(ColumnNotice):
+    sign: str
+    says = "{source:prefix}in column {column:quote}, amounts marked CR are read as {sign}."
 
 
 def _digits_pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -71,20 +77,52 @@ def readings(text: str) -> dict[str, float]:
 
 
 def credits(texts: pl.Series) -> pl.Series:
-    return texts.str.contains(r"(?i)[^a-z]cr\.?$").fill_null(False)
+    return texts.str.contains(r"(?i)[^a-z]cr\.?$|^cr ").fill_null(False)
 
 
-def credits_are_negative(texts: pl.Series) -> bool:
+def credit_sign(table: Table, texts: pl.Series) -> int | None:
     """On a statement DR is money out. Where only CR is ever marked, it is the minus sign."""
-    marked = credits(texts := texts.drop_nulls())
-    has_minus = texts.str.contains(r"(?i)d[rb]\.?$|[-−(]").any()
-    return marked.any() and not marked.all() and not has_minus
+    if not (marked := credits(texts := texts.drop_nulls())).any():
+        return None
+    has_minus = texts.str.contains(r"(?i)d[rb]\.?$|^dr |[-−(]").any()
+    is_negative = not marked.all() and not has_minus
+    notify(CreditsRead(table.source, texts.name, "negative" if is_negative else "positive"))
+    return -1 if is_negative else 1
+
+
+def with_credits(
+    values: NDArray[np.float64], table: Table, name: str, sign: int | None
+) -> NDArray[np.float64]:
+    """Without a `sign` from the examples, the column's own cells decide."""
+    if (column := table.columns[name]).dtype != pl.String:
+        return values
+    texts = as_text(column)
+    return np.where(credits(texts), values * (sign or credit_sign(table, texts) or 1), values)
 
 
 def decimal_mark_of(texts: Iterable[str]) -> str | None:
     """The mark that these spellings prove, if they prove exactly one."""
     proven = {next(iter(found)) for text in texts if len(found := readings(text)) == 1}
     return proven.pop() if len(proven) == 1 else None
+
+
+def doubtful_among(texts: Iterable[str]) -> list[str]:
+    """Those whose value depends on the decimal mark."""
+    return [text for text in texts if len(set(readings(text).values())) > 1]
+
+
+def points_mark_thousands(texts: Collection[str]) -> bool:
+    """Whole hundreds beside 1.200 suggest so."""
+    has_hundreds = any(re.fullmatch(r"\D*\d{3}\D*", text) and "." not in text for text in texts)
+    return has_hundreds and any("." in text for text in doubtful_among(texts))
+
+
+def groups_digits(texts: Iterable[str]) -> bool:
+    """Whether a spelling such as 1,200.00 shows that thousands are marked."""
+    return any(
+        len(found := readings(text)) == 1 and ("," if "." in found else ".") in text.strip(".")
+        for text in texts
+    )
 
 
 def has_percent_signs(column: pl.Series) -> bool:
@@ -127,25 +165,25 @@ def _parse(
 ) -> NDArray[np.float64]:
     texts = as_text(column)
     bare = texts.cast(pl.Float64, strict=False).to_numpy()
-    if np.isnan(bare).sum() == texts.null_count() and "," not in (table.decimal_mark, usual_mark):
+    if np.isnan(bare).sum() == texts.null_count() and usual_mark != "," and table.has_plain_points:
         return bare
 
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     # Within one file the column is the best witness; a frame may be any batch of a larger one.
-    mark = (None if table.source else usual_mark) or decimal_mark_of(spellings)
-    mark = mark or table.decimal_mark or usual_mark
+    proven = (None if table.source else usual_mark) or decimal_mark_of(spellings)
+    mark = proven or table.decimal_mark or usual_mark
     values: dict[str, float] = {}
-    guessed = []
     for text in spellings:
         if found := readings(text):
             values[text] = found.get(mark or ".", next(iter(found.values())))
-            if mark is None and "," in text and len(set(found.values())) > 1:
-                guessed.append(text)
         elif text.casefold() in TRUTHS:
             values[text] = TRUTHS[text.casefold()]
-    if guessed:
-        place = table.place(texts.index_of(guessed[0]) or 0, texts.name)
-        notify(NumberGuessed(place, guessed[0], values[guessed[0]]))
+    if not proven and (mark is None or table.origin.guessed_mark):
+        # Nobody doubts the point in a bare number, or the comma in a file of semicolons.
+        doubted = re.compile(r"\." if mark else r"[^\d.+-]")
+        if text := next(iter(doubtful_among(filter(doubted.search, spellings))), None):
+            place = table.place(texts.index_of(text) or 0, texts.name)
+            notify(NumberGuessed(place, text, values[text]))
     return with_gaps(table, texts, values, "number", gaps, "Correct the cell, or empty it.")
 
 

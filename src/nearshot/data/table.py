@@ -28,8 +28,8 @@ class RepeatsNumbered(Notice):
     says = "{source:prefix}columns with the same name are numbered: {columns:list}."
 
 
-DateOrder = Literal["day", "month"]
-"""What comes first in a date such as 01/02/2024."""
+DateOrder = Literal["day", "month", "year"]
+"""What comes first in a date such as 01/02/03."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,10 @@ class Origin:
     separator: str = ","
     byte_order_mark: bool = False
     decimal_comma: bool = False
+    guessed_mark: bool = False
+    """Whether no cell proves the table's decimal mark."""
     sheet: str | None = None
+    n_sheets: int = 0
     unit: str = "line"
     """What its rows are counted in."""
 
@@ -91,12 +94,17 @@ class Table:
         """By name. Asking the frame for one takes longer the more it has."""
         return {column.name: column for column in self.frame.get_columns()}
 
+    @property
+    def has_plain_points(self) -> bool:
+        """Whether nothing suggests that 1.200 is other than 1.2."""
+        return self.decimal_mark != "," and not self.origin.guessed_mark
+
     def bare_numbers(self, name: str) -> NDArray[np.float64] | None:
         """A column of text, if every filled cell is a finite number as Python spells one.
 
         Most are, and this spares them the many calls that other spellings need.
         """
-        if (column := self.columns[name]).dtype != pl.String or self.decimal_mark == ",":
+        if (column := self.columns[name]).dtype != pl.String or not self.has_plain_points:
             return None
         if name not in self._bare:
             values = column.cast(pl.Float64, strict=False).to_numpy()

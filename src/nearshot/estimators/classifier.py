@@ -33,8 +33,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     columns : dict, optional
         The kind of any column that should be read otherwise than `column_kinds_` shows: "number",
         "date", "time", "category", "choices" or "text".
-    dates : "day-first" or "month-first", optional
-        How to read dates such as 01/02/2024.
+    dates : "day-first", "month-first" or "year-first", optional
+        How to read dates such as 01/02/03.
     """
 
     kind = Classes

@@ -15,7 +15,7 @@ from nearshot.data import date_spellings, lists
 from nearshot.data.cells import as_text, fold, loosely, plain, spelled
 from nearshot.data.dates import holds_dates, read_dates
 from nearshot.data.gaps import Gaps
-from nearshot.data.numbers import credits, has_percent_signs, read_numbers, without_unit
+from nearshot.data.numbers import has_percent_signs, read_numbers, with_credits, without_unit
 from nearshot.data.table import DateOrder, Table
 from nearshot.data.times import read_times
 from nearshot.notices import ColumnNotice, notify
@@ -46,7 +46,9 @@ class NumberColumn(Settings):
     unit: str = ""
     """What the examples have typed after each number, such as mm."""
     gaps: Gaps = "words"
-    negative_credits: bool = False
+    credit_sign: Literal[-1, 1] | None = None
+    grouped: bool = False
+    """Whether the examples mark thousands, so that a query such as 2,500 is likely to."""
     serials: bool = False
     """Whether the examples' numbers could be a spreadsheet's dates."""
 
@@ -68,9 +70,12 @@ class NumberColumn(Settings):
             table = replace(table, cells=column.to_frame())
         if has_percent_signs(column) != self.percent and column.count():
             notify(PercentSigns(table.source, self.name))
+        if self.grouped and table.origin.guessed_mark:
+            table = replace(
+                table, decimal_mark=None, origin=replace(table.origin, guessed_mark=False)
+            )
         values = read_numbers(table, self.name, self.decimal_mark, self.gaps)
-        if self.negative_credits:
-            values = np.where(credits(as_text(column)), -values, values)
+        values = with_credits(values, table, self.name, self.credit_sign)
         return values[:, None]
 
 
@@ -80,9 +85,10 @@ class TimeColumn(Settings):
     kind: Literal["time"] = "time"
     name: str
     gaps: Gaps = "words"
+    minutes_first: bool = False
 
     def read(self, table: Table) -> NDArray[np.float64]:
-        return read_times(table, self.name, self.gaps)[:, None]
+        return read_times(table, self.name, self.gaps, self.minutes_first)[:, None]
 
 
 class DateColumn(Settings):

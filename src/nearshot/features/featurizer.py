@@ -24,6 +24,7 @@ Span = tuple[int, int]
 _Block = tuple[int, str, Vector]
 """The column that it came from, the name that its encoder gives it, and its vectors."""
 _NARROWEST_EMBEDDING = 16
+_INVISIBLE = " \u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,11 @@ class Featurizer:
         if not self.columns or any(column.kind != "text" for column in self.columns):
             return None
         cells = zip(*map(spelled, self._matched(rows).columns.values()), strict=True)
-        return np.array(blank) if any(blank := [not any(row) for row in cells]) else None
+        return (
+            np.array(blank)
+            if any(blank := [not "".join(row).strip(_INVISIBLE) for row in cells])
+            else None
+        )
 
     def with_new_categories(self, x: Tensor) -> list[str]:
         """The category columns where one of these rows sets none of the levels."""

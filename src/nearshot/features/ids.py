@@ -16,7 +16,8 @@ from nearshot.data.table import Table
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 
-_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*|unnamed 1|column_0")
+_INDEX_NAME = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*|unnamed 1")
+_MAYBE_INDEX = re.compile(r"index|level_\d|column_0")
 _ID_NAME = re.compile(
     r"(.*[\s_.-])?(id|uuid|guid|key|no|nr)|id[\s_.-].*|(row|record|case|line|serial)[\s_.-]*(no|num|number)?"
     r"|index|idx|no\.|nr\.|#|unnamed.*|rownames?|rowid|(?-i:.*[a-z]I[dD])",
@@ -56,6 +57,9 @@ def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[s
 
 def _is_index(column: pl.Series) -> bool:
     """A saved frame's index repeats, if the frame was joined from several."""
+    if _MAYBE_INDEX.fullmatch(column.name):
+        counts_up = as_text(column).cast(pl.Int64, strict=False).diff().fill_null(0) == 1
+        return len(column) > 3 and counts_up.sum() > 0.7 * len(column)
     if not _INDEX_NAME.fullmatch(column.name):
         return False
     return column.name.startswith("__") or as_text(column).str.contains(r"^\d+$").all()

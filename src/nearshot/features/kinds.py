@@ -24,6 +24,7 @@ from nearshot.features.columns import (
 from nearshot.notices import ColumnNotice, collected, notify
 from nearshot.wording import Option, quote
 
+ANY_KIND = Option("column", "NAME=KIND", "columns={name: kind}")
 IGNORE = Option("ignore", in_python="drop")
 _MOST_LEVELS = 256
 _SERIALS = (10_000, 80_000)
@@ -53,19 +54,24 @@ class ManyCategories(ColumnNotice):
     )
 
 
-class CreditsRead(ColumnNotice):
-    sign: str
-    says = "{source:prefix}in column {column:quote}, amounts marked CR are read as {sign}."
+class CouldBeChoices(ColumnNotice):
+    text: str
+    option: Option
+    says = (
+        "{source:prefix}in column {column:quote}, {text:quote} is read as a decimal. If it lists "
+        "ticked options, pass {option}."
+    )
 
 
 class FiguresUnread(ColumnNotice):
     text: str
     kind: str
-    option: Option
     says = (
         "{source:prefix}column {column:quote} looks like numbers, dates or times, as in "
-        "{text:quote}, but is read as {kind}. To read it otherwise, pass {option} or another kind."
+        "{text:quote}, but is read as {kind}. Write them like 1234.5, 2024-03-31 or 14:05, or set "
+        "its kind with {option}."
     )
+    option = ANY_KIND
 
 
 def kind_of(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
@@ -81,9 +87,9 @@ def kind_of(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
     # Numbers in a categorical column are codes, or it would not have been made one.
     is_coded = column.dtype in (pl.Categorical, pl.Enum)
     is_bare = not texts.cast(pl.Float64, strict=False).has_nulls()
-    if column.dtype.is_nested() or (not is_bare and _are_choices(table, spellings)):
+    if column.dtype.is_nested() or (not is_bare and lists.are_choices(table, spellings)):
         return _nested_kind(table, column) if column.dtype.is_nested() else "choices"
-    if not is_bare and dates.holds_dates(texts):
+    if not is_bare and dates.holds_dates(dates.respelled(texts, table.date_order)):
         return "date"
     if not is_coded and _holds_amounts(texts, spellings):
         return "number"
@@ -103,8 +109,7 @@ def warn_of_figures(table: Table, texts: pl.Series, kind: str) -> None:
         & (texts.str.len_chars() <= 60)
     )
     if 2 * is_figure.sum() > len(texts):
-        option = kind_option(texts.name, "number")
-        notify(FiguresUnread(table.source, texts.name, texts.filter(is_figure)[0], kind, option))
+        notify(FiguresUnread(table.source, texts.name, texts.filter(is_figure)[0], kind))
 
 
 def _nested_kind(table: Table, column: pl.Series) -> str:
@@ -113,16 +118,6 @@ def _nested_kind(table: Table, column: pl.Series) -> str:
         return "choices"
     cause = f"{table.prefix}column {quote(column.name)} holds lists or records."
     raise InputError(f"{cause} Give each number a column, or leave it out with ", IGNORE, ".")
-
-
-def _are_choices(table: Table, spellings: list[str]) -> bool:
-    if (separator := lists.separator_of(spellings)) == lists.BRACKETS:
-        options = {one for text in spellings for one in lists.options_in(text, separator)}
-        return sum(len(one.split()) for one in options) <= 5 * len(options) and not any(
-            "." in one and numbers.readings(one) for one in options
-        )
-    could_be_decimals = separator == table.decimal_mark and all(map(numbers.readings, spellings))
-    return bool(separator) and not could_be_decimals
 
 
 def _holds_amounts(texts: pl.Series, spellings: list[str]) -> bool:
@@ -166,36 +161,46 @@ def _dressed_number(table: Table, texts: pl.Series, bare: NumberColumn) -> Numbe
     if unit:
         notify(UnitFound(table.source, texts.name, unit))
         texts = numbers.without_unit(texts, unit)
-    negative_credits = numbers.credits_are_negative(texts)
-    if numbers.credits(texts).any():
-        notify(
-            CreditsRead(table.source, texts.name, "negative" if negative_credits else "positive")
-        )
+    spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
+    mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
+    is_dressed = table.bare_numbers(texts.name) is None
+    if not mark and is_dressed and numbers.points_mark_thousands(spellings):
+        mark, text = ",", numbers.doubtful_among(spellings)[0]
+        place = table.place(texts.index_of(text) or 0, texts.name)
+        notify(numbers.NumberGuessed(place, text, numbers.readings(text)[mark]))
+    if is_dressed and lists.could_be_pairs(spellings):
+        pair = next(text for text in spellings if "," in text)
+        notify(CouldBeChoices(table.source, texts.name, pair, kind_option(texts.name, "choices")))
     found = {
-        "decimal_mark": numbers.decimal_mark_of(texts.drop_nulls().unique()) or table.decimal_mark,
+        "decimal_mark": mark,
         "percent": numbers.has_percent_signs(texts),
         "unit": unit,
-        "negative_credits": negative_credits,
+        "credit_sign": numbers.credit_sign(table, texts),
+        "grouped": is_dressed and numbers.groups_digits(spellings),
     }
     return bare.model_copy(update=found)
 
 
 def _date(table: Table, name: str, gaps: Gaps) -> DateColumn:
-    column = table.columns[name]
-    spellings = (
-        [] if column.dtype.is_temporal() else as_text(column).drop_nulls().unique().to_list()
-    )
+    spellings = []
+    if not (column := table.columns[name]).dtype.is_temporal():
+        dates.doubt_year(table, texts := as_text(column).drop_nulls())
+        spellings = dates.respelled(texts, table.date_order).unique().to_list()
     order, first_year = dates.date_order_of(spellings), dates.first_year_of(spellings)
+    order = "year" if table.date_order == "year" else order or table.date_order
+    return _with_cycles(table, DateColumn(name=name, order=order, first_year=first_year, gaps=gaps))
+
+
+def _with_cycles(table: Table, column: DateColumn) -> DateColumn:
     with collected():
-        days = dates.read_dates(table, name, order, first_year, gaps)
+        days = column.read(table)[:, 0]
     days = days[~np.isnan(days)]
     cycles = tuple(
         cycle
         for cycle, length in CYCLE_DAYS.items()
         if days.size and np.ptp(days) > length and np.ptp(days % length) > 0
     )
-    order = order or table.date_order
-    return DateColumn(name=name, order=order, cycles=cycles, first_year=first_year, gaps=gaps)
+    return column.model_copy(update={"cycles": cycles})
 
 
 def _category(table: Table, name: str, gaps: Gaps) -> CategoryColumn:
@@ -227,7 +232,14 @@ def _levels(table: Table, name: str, tally: Counter[str]) -> tuple[str, ...]:
 def _time(table: Table, name: str, gaps: Gaps) -> TimeColumn:
     with collected():
         times.read_times(table, name, gaps)
-    return TimeColumn(name=name, gaps=gaps)
+    return TimeColumn(name=name, gaps=gaps, minutes_first=times.has_minutes_first(table, name))
+
+
+def narrowed(column: Column, table: Table) -> Column:
+    """For some of its rows, which may be too few to show how it is spelled."""
+    if isinstance(column, CategoryColumn):
+        return _category(table, column.name, "words")
+    return _with_cycles(table, column) if isinstance(column, DateColumn) else column
 
 
 KINDS: dict[str, Callable[[Table, str, Gaps], Column]] = {

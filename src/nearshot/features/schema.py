@@ -12,9 +12,9 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.columns import Column, EncodedColumn
 from nearshot.features.ids import without_ids
-from nearshot.features.kinds import KINDS, kind_of, warn_of_figures
+from nearshot.features.kinds import ANY_KIND, KINDS, kind_of, narrowed, warn_of_figures
 from nearshot.notices import Notice, notify
-from nearshot.wording import Option, listing, quote, suggestion
+from nearshot.wording import listing, quote, suggestion
 
 _MOST_LISTED = 12
 
@@ -29,7 +29,7 @@ class ColumnsRead(Notice):
     source: str
     kinds: str
     says = "{source:prefix}read as {kinds}. {option} changes one."
-    option = Option("column", "NAME=KIND", "columns={name: kind}")
+    option = ANY_KIND
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Overrides:
     keep: tuple[str, ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     """The kinds that the user gave."""
-    settled: Mapping[str, str] | None = None
-    """The kinds found in a larger set of examples, of which these are some."""
+    settled: Mapping[str, Column] | None = None
+    """The columns of a larger set of examples, of which these are some."""
 
     def __post_init__(self) -> None:
         for name, kind in self.columns.items():
@@ -69,15 +69,20 @@ def infer_columns(
     names = list(table.columns)
     if table.form == "named":
         names = _informative(table, {*map(table.require, overrides.keep), *given})
-    known, alone = {**(overrides.settled or {}), **given}, len(names) == 1
+    settled, alone = overrides.settled or {}, len(names) == 1
     kinds = {
-        n: known.get(n) or kind_of(table, n, alone=alone, encode_text=encode_text) for n in names
+        n: given.get(n) or kind_of(table, n, alone=alone, encode_text=encode_text)
+        for n in names
+        if n not in settled
     }
     # Where a frame's own types say it all, there is nothing to tell.
     has_text = any(table.columns[name].dtype == pl.String for name in names)
     if kinds and overrides.settled is None and (table.source or has_text):
         notify(ColumnsRead(table.source, _summary(kinds)))
-    return tuple(_column(table, name, kind, name in given) for name, kind in kinds.items())
+    return tuple(
+        narrowed(settled[n], table) if n in settled else _column(table, n, kinds[n], n in given)
+        for n in names
+    )
 
 
 def _required(table: Table, name: str) -> str:

@@ -47,6 +47,7 @@ _READERS = {
     ".parquet": parquet,
 }
 _SIGNATURES = {b"PAR1\x15": parquet, workbooks.ZIP: workbooks, workbooks.COMPOUND: workbooks}
+_PACKED = {".gz": rb"\x1f\x8b", ".bz2": rb"(?s)BZh.1AY&SY", ".xz": rb"\xfd7zXZ"}
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"')
 _MARKUP = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table|head|meta)", re.IGNORECASE
@@ -79,8 +80,9 @@ def _on_disk(path: Path) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory(prefix="nearshot-") as scratch:
         with nullcontext(sys.stdin.buffer) if path == STANDARD else path.open("rb") as pipe:
-            start = pipe.read(2)
-            copy = Path(scratch, "input.gz" if start == b"\x1f\x8b" else path.name)
+            start = pipe.read(10)
+            packed = (f"input{suffix}" for suffix, mark in _PACKED.items() if re.match(mark, start))
+            copy = Path(scratch, next(packed, path.name))
             with copy.open("wb") as file:
                 file.write(start)
                 shutil.copyfileobj(pipe, file)

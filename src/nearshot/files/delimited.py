@@ -14,7 +14,7 @@ import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.cells import fold
-from nearshot.data.numbers import NumberGuessed, decimal_mark_of, readings
+from nearshot.data.numbers import decimal_mark_of, doubtful_among, points_mark_thousands
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
@@ -66,12 +66,13 @@ def read(request: Request) -> Iterator[Table]:
     if not request.raw:
         header = Record(header.line, [cell and unguard(cell) for cell in header.cells])
     origin = Origin(separator=separator, byte_order_mark=not file.is_plain_utf8)
-    grid, mark = Grid(header, request, origin), None
+    grid = Grid(header, request, origin)
     for number, table in enumerate(_tables(file, grid, first, dialect, parse)):
         if not request.raw:
             table = replace(table, cells=unguarded(table.frame))
-        mark = mark if number else _decimal_mark(table, separator)
-        origin = replace(table.origin, decimal_comma=mark == ",")
+        if not number:
+            mark, is_guess = _decimal_mark(table, separator)
+        origin = replace(table.origin, decimal_comma=mark == ",", guessed_mark=is_guess)
         yield replace(table, decimal_mark=mark, origin=origin)
 
 
@@ -181,20 +182,14 @@ def _has_stray_quotes(file: TextFile, dialect: _Dialect, is_tsv: bool) -> bool:
     return is_even
 
 
-def _decimal_mark(table: Table, separator: str) -> str | None:
-    cells = possible_numbers(
-        zip(*table.frame.head(max(5, 5000 // table.width)).rows(), strict=True)
+def _decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]:
+    """And whether it is only a guess from the semicolons."""
+    columns = list(zip(*table.frame.head(max(5, 5000 // table.width)).rows(), strict=True))
+    if mark := decimal_mark_of(cells := possible_numbers(columns)):
+        return mark, False
+    if separator != ";" or not (doubtful := doubtful_among(cells)):
+        return None, False
+    is_comma = any("," in cell for cell in doubtful) or any(
+        points_mark_thousands(cells.intersection(column)) for column in columns
     )
-    if mark := decimal_mark_of(cells):
-        return mark
-    if separator != ";":
-        return None
-    doubtful = sorted(cell for cell in cells if len(set(readings(cell).values())) > 1)
-    if not doubtful or any("," in cell for cell in doubtful):
-        return "," if doubtful else None
-    # Whole hundreds beside 1.200 suggest that its point marks thousands.
-    columns = (column for column in table.frame if column.is_in(doubtful).any())
-    has_hundreds = any(column.str.contains(r"^\d{3}$").any() for column in columns)
-    mark = "," if has_hundreds else "."
-    notify(NumberGuessed(table.source, doubtful[0], readings(doubtful[0])[mark]))
-    return mark
+    return "," if is_comma else ".", True

@@ -23,6 +23,8 @@ class Request(NamedTuple):
     """Column names, which help to find the separator and the header."""
     sheet: str | None = None
     raw: bool = False
+    other_sheet: str | None = None
+    """One that is not to be chosen for want of a `sheet`."""
     like: Origin = Origin()
     """For writing: the file that the rows came from."""
 

@@ -32,7 +32,7 @@ class TitleSkipped(Notice):
 class HeadersSkipped(Notice):
     source: str
     rows: int
-    says = "{source}: a survey tool's further headers are skipped: {rows:#row} below the names."
+    says = "{source}: further headers are skipped: {rows:#row} below the names."
 
 
 class ShortRows(Notice):

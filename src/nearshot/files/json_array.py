@@ -22,12 +22,13 @@ def read(request: Request) -> Iterator[Table]:
             return json_lines.read(request)
     with TextFile(request, by_lines=False).open() as stream:
         try:
-            rows = _records(parse(stream.read(), request.source))
+            rows = _records(document := parse(stream.read(), request.source))
         except InputError:
             raise
         except ValueError as error:
             raise InputError(f"{request.source} is not valid JSON: {error}.") from error
-    if not (names := names_in(rows, request.source)):
+    # An empty array cannot name its columns.
+    if not (names := list(request.expected) if document == [] else names_in(rows, request.source)):
         raise InputError(f'{request.source} holds no records, such as [{{"text": "…"}}, …].')
     return tables(enumerate(rows, 1), names, request, "record")
 

@@ -55,7 +55,10 @@ def read(request: Request) -> Iterator[Table]:
         notify(OnlySheet(source, str(request.sheet)))
     records = (Record(line, list(map(_whole, row))) for line, row in enumerate(sheet.rows, 1))
     header, rows = split_header(records, request)
-    grid, mark = Grid(header, request, Origin(sheet=sheet.name)), _decimal_mark(sheet.rows)
+    grid, mark = (
+        Grid(header, request, Origin(sheet=sheet.name, n_sheets=len(names))),
+        _decimal_mark(sheet.rows),
+    )
     for body in grid.stretches(_unmerged(rows, sheet.merges)):
         table = grid.table_of(body)
         yield replace(table, decimal_mark=mark, objects=_mixed_cells(body, grid.names))
@@ -117,7 +120,10 @@ class _Book:
             sheets = (
                 one for one in self._book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet
             )
-            return [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible] or names
+            visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
+            return (
+                [name for name in visible if name != self._request.other_sheet] or visible or names
+            )
         if wanted not in names:
             problem = f"{self._request.source} has no sheet {quote(wanted)}."
             raise InputError(f"{problem} {suggestion(wanted, names)}")

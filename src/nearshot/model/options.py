@@ -29,8 +29,8 @@ class Options:
     cache: bool = True
     columns: Mapping[str, str] = field(default_factory=dict)
     dates: str | None = None
-    settled: Mapping[str, str] | None = None
-    """The kinds of column in a larger set of examples, of which these are some."""
+    settled: Mapping[str, Column] | None = None
+    """The columns of a larger set of examples, of which these are some."""
 
     def __post_init__(self) -> None:
         check_device(self.device)
@@ -41,7 +41,7 @@ class Options:
         return Overrides(self.keep, self.columns, self.settled)
 
     def settle(self, columns: tuple[Column, ...] | None) -> "Options":
-        return replace(self, settled={column.name: column.kind for column in columns or ()})
+        return replace(self, settled={column.name: column for column in columns or ()})
 
     def embedder(self, known: dict[str, Vector] | None = None) -> Embedder:
         return Embedder(self.device, known, cache=self.cache)

@@ -16,7 +16,7 @@ from nearshot.data.table import Table
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.errors import InputError
 from nearshot.features.ids import without_ids
-from nearshot.files.catalogue import read_chunks
+from nearshot.files.catalogue import STANDARD, read_chunks
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, holds_images, list_images
 from nearshot.files.parquet import parts_in
@@ -76,13 +76,19 @@ class Labelled:
 
 
 def stream_dataset(
-    path: Path, options: DataOptions, expected: Collection[str], cells_at_once: int | None
+    path: Path,
+    options: DataOptions,
+    expected: Collection[str],
+    cells_at_once: int | None,
+    other_sheet: str | None = None,
 ) -> Iterator[Dataset]:
     if is_container(path):
         raise InputError(f"{path} is a saved model or learner, not a table or a folder.")
     if not path.is_dir() or (parts_in(path) and not holds_images(path)):
         reading = {"expected": expected, "sheet": options.sheet, "raw": options.raw}
-        chunks = read_chunks(path, cells_at_once, order_from(options.dates), **reading)
+        chunks = read_chunks(
+            path, cells_at_once, order_from(options.dates), other_sheet=other_sheet, **reading
+        )
         yield from (Dataset(table, table) for table in chunks)
         return
     paths = list_images(path)
@@ -90,9 +96,16 @@ def stream_dataset(
     yield Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
 
 
-def read_examples(path: Path, options: DataOptions) -> Labelled:
+def read_examples(path: Path, options: DataOptions, other_sheet: str | None = None) -> Labelled:
+    """`other_sheet` holds the rows to answer, in the same workbook."""
     pretrained = (recipe := find_recipe(options.learner)).pretrained
-    data, target = _with_target(path, options, [])
+    data, target = _with_target(path, options, [], other_sheet)
+    origin = data.cells.origin
+    if other_sheet and (path == STANDARD or origin.n_sheets < 2 or origin.sheet == other_sheet):
+        raise InputError(
+            f"{data.cells.source} cannot give both the examples and a sheet {quote(other_sheet)}. "
+            "That needs a workbook on disk with a sheet for each."
+        )
     kinds = _kinds(data.cells, target, options.column)
     if data.features.form != "images":
         ignore = [*options.ignore, *filter(None, [options.group])]
@@ -136,8 +149,11 @@ def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
     return _labelled(data, target, examples.options, options.exact_labels, examples.y)
 
 
-def _with_target(path: Path, options: DataOptions, expected: list[str]) -> tuple[Dataset, str]:
-    (data,) = stream_dataset(path, options, list(filter(None, [options.target, *expected])), None)
+def _with_target(
+    path: Path, options: DataOptions, expected: list[str], other_sheet: str | None = None
+) -> tuple[Dataset, str]:
+    expected = list(filter(None, [options.target, *expected]))
+    (data,) = stream_dataset(path, options, expected, None, other_sheet)
     cells, target = data.cells, IMAGE_TARGET
     if are_images := data.features.form == "images":
         labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])

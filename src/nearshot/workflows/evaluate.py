@@ -33,11 +33,9 @@ class Evaluation:
         if report:
             check_output(report, [examples, test, Path(options.learner)])
         self._folds, self._options = folds, options
-        self._labelled = read_examples(examples, options)
-        test, for_test = (
-            test or (examples if test_sheet else None),
-            replace(options, sheet=test_sheet or options.sheet),
-        )
+        test = test or (examples if test_sheet else None)
+        self._labelled = read_examples(examples, options, test_sheet if test == examples else None)
+        for_test = replace(options, sheet=test_sheet or options.sheet)
         self._test = read_test(test, for_test, self._labelled) if test else None
         scored = self._test or self._labelled
         queries = scored.data.take(scored.positions)

@@ -19,7 +19,7 @@ class DataOptions:
     column: tuple[str, ...] = ()
     """NAME=KIND reads a column as number, date, time, category, choices or text. May repeat."""
     dates: str | None = None
-    """day-first or month-first, for dates such as 01/02/2024."""
+    """day-first, month-first or year-first, for dates such as 01/02/03."""
     group: str | None = None
     """The column that names each row's group. Each group is then a task of its own."""
     learner: str = "auto"

@@ -93,7 +93,8 @@ class Answering:
     def _from_examples(
         self, path: Path, queries: Path | None, mapper: Any
     ) -> tuple[str, Stretches]:
-        labelled, group = read_examples(path, self.options), self.options.group
+        other_sheet = self.query_sheet if queries == path else None
+        labelled, group = read_examples(path, self.options, other_sheet), self.options.group
         columns = labelled.data.cells.frame.columns
         chunks = self._queries(queries, columns) if queries else iter([labelled.data])
         data = next(chunks)

@@ -4,6 +4,7 @@ import polars as pl
 
 from nearshot.data.cells import as_text, column_from_cells
 from nearshot.data.gaps import without_marks
+from nearshot.data.lists import are_choices
 from nearshot.data.numbers import holds_numbers, readings
 from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes
@@ -42,7 +43,7 @@ def find_target(task: str) -> type[Target]:
 
 def infer_task(table: Table, target: str) -> str:
     texts = as_text(table.frame[target]).drop_nulls()
-    if not holds_numbers(table.frame[target]):
+    if not holds_numbers(table.frame[target]) or are_choices(table, texts.unique().to_list()):
         notify(TaskInferred("classification", target))
         return "classification"
     texts = without_marks(texts)

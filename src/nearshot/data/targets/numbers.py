@@ -12,7 +12,7 @@ from nearshot.core.calibration import ConformalIntervals, Prior
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells
 from nearshot.data.gaps import Gaps
-from nearshot.data.numbers import holds_numbers, read_numbers
+from nearshot.data.numbers import holds_numbers, read_numbers, with_credits
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
 from nearshot.notices import Notice, collected, notify
@@ -41,7 +41,8 @@ class Numbers(Target):
     @classmethod
     def read(cls, table: Table, column: str, **_: Any) -> tuple[Array, NDArray[np.bool_]]:
         gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
-        return (values := read_numbers(table, column, gaps=gaps)), ~np.isnan(values)
+        values = with_credits(read_numbers(table, column, gaps=gaps), table, column, None)
+        return values, ~np.isnan(values)
 
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         errors = held_out.outputs - held_out.codes
