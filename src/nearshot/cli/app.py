@@ -85,7 +85,7 @@ def prepare_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A console's code page may lack a character.
     # Training and the baselines use all of OpenMP's threads, which by default spin while they wait.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
     # PyTorch's import makes very many lasting objects. Searching them for cycles, again and again
     # and once more on the way out, would take longer than a small fit.
