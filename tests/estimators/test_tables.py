@@ -339,3 +339,8 @@ def test_a_column_with_an_empty_name_is_read_in_queries_too():
     assert InContextClassifier("nearest").fit(frame, list("aabb")).predict(frame).tolist() == list(
         "aabb"
     )
+
+
+def test_thousands_of_columns_of_noise_earn_no_confidence():
+    x, y = np.random.default_rng(0).normal(size=(260, 2000)), np.arange(60) % 4
+    assert InContextClassifier().fit(x[:60], y).predict_proba(x[60:]).max(axis=1).mean() < 0.35

@@ -1,7 +1,8 @@
 import pytest
 import torch
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_predict
 
 from nearshot.core import folded
 from nearshot.core.episodes import Context
@@ -101,6 +102,14 @@ def test_leave_one_out_equals_refitting():
     context = Context(randn(8, 3), randn(8, 2), torch.rand(8).double() + 0.5)
     refits = [learner(context.take(torch.arange(8) != i), context.x[[i]]) for i in range(8)]
     assert_equal(newton.condition(learner, context, torch.arange(8))[1], torch.cat(refits))
+
+
+def test_leave_one_out_with_the_mean_refitted_equals_ridge_with_an_intercept():
+    learner = newton.newton_learner([HeadSpec(kernel="linear", scale=1)], 0.1, Shape(20, 2))
+    x, y = randn(8, 20), randn(8, 2)
+    expected = cross_val_predict(Ridge(0.1), x.numpy(), y.numpy(), cv=8)
+    held_out = newton.condition(learner, Context(x, y), torch.arange(8), refit_mean=True)[1]
+    assert_equal(held_out, expected, 1e-8)
 
 
 def test_linear_heads_by_woodbury_equal_the_general_solution():

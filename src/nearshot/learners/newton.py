@@ -79,11 +79,17 @@ class Factor(NamedTuple):
 
 @torch.no_grad()
 def condition(
-    learner: FunctionalGD, context: Context, group: Tensor, known: Factor | None = None
+    learner: FunctionalGD,
+    context: Context,
+    group: Tensor,
+    known: Factor | None = None,
+    *,
+    refit_mean: bool = False,
 ) -> tuple[Expansion, Tensor, Factor]:
     """The state, and the output at each group of copies from all the other examples.
 
     `known` is the factor of the first rows alone. A further row then costs n², and not n³.
+    With `refit_mean`, the bias of f₀ is also found again without each group.
     """
     (x, y, weight), mean = learner.with_anchors(context), learner.start
     known = known or Factor((), x.new_empty(0, y.shape[1] + 1), mean.bias.clone())
@@ -105,7 +111,12 @@ def condition(
     for strip in strips:
         norms = _summed(strip[:, own].mT, group, len(precision)).norm(dim=1)
         precision[: len(norms)] += norms.square()
-    held_out = _held_out(context.y, coefficients[own], precision, group)
+    errors = coefficients
+    if refit_mean:  # An unpenalised constant takes its direction out of the inverse.
+        ones = solved[:, -1:]
+        errors = coefficients - ones * coefficients.sum(dim=0) / ones.sum()
+        precision -= _summed(ones[own], group, len(precision))[:, 0].square() / ones.sum()
+    held_out = _held_out(context.y, errors[own], precision, group)
     return Expansion(keys, coefficients), held_out, factor
 
 

@@ -78,6 +78,12 @@ class Default(Recipe):
         widest_for_l1: int = 128
         """The L1 distance is no matrix product, so it is slow on wide tables."""
         widest_with_own_scales: int = 256
+        leaky_width: int = 2
+        """Columns for each example, past which held-out outputs of a wide table refit the mean.
+
+        Centred rows and labels both sum to zero, and so many columns let a held-out label be read
+        off the sum of the others.
+        """
 
         # Conditioning
         share_power: float = 4
@@ -240,6 +246,9 @@ class Default(Recipe):
         n, work = len(examples), (earlier and earlier.work) or [None] * len(tuned)
         merged = merged if n <= self.spec.most_exact else merged.take(slice(len(distances)))
 
+        widest = max(self.spec.widest_with_own_scales, self.spec.leaky_width * n)
+        is_leaky = examples.layout.n_plain > widest and len(merged.x) > 2
+
         def solved(place: int) -> tuple[FunctionalGD, Any, Tensor, newton.Factor | None]:
             member = self._started(tuned[place], examples, 0 if place else tuning.name_trust)
             if isinstance(member := self._sized(member, examples, len(tuned)), LandmarkDescent):
@@ -248,7 +257,9 @@ class Default(Recipe):
             is_kept = earlier or n <= self.spec.most_remembered
             if not is_kept and newton.linear_width(member) < n / 4:
                 return member, *newton.condition_linear(member, context, examples.group), None
-            state, held_out, factor = newton.condition(member, context, examples.group, work[place])
+            state, held_out, factor = newton.condition(
+                member, context, examples.group, work[place], refit_mean=is_leaky
+            )
             return member, state, held_out, factor if is_kept else None
 
         added = n - len(work[0].solved) if work[0] else n
