@@ -75,6 +75,7 @@ GROWTH = {
 class Cost(NamedTuple):
     seconds: float
     peak_gib: float
+    with_imports: float
 
 
 class Commands:
@@ -118,8 +119,8 @@ def commands(job: Job) -> Iterator[Commands]:
 
 
 def _cost(*arguments: Any) -> Cost:
-    output, _, peak = run_python("-c", _TIMED_COMMAND, *arguments, "--quiet")
-    return Cost(float(output.split()[-1]), peak)
+    output, whole, peak = run_python("-c", _TIMED_COMMAND, *arguments, "--quiet")
+    return Cost(float(output.split()[-1]), peak, whole)
 
 
 def growth(data: Path) -> str:
@@ -175,7 +176,10 @@ def _hard_shapes() -> Iterator[tuple[str, Cost, str]]:
         for queries in (512, 2048):
             run.job.frame(queries, 2).write_csv(run.queries)
             plain, explained = run.predict(), run.predict("--explain", 3)
-            remark = f"{plain.seconds:.1f} s without it"
+            remark = (
+                f"{plain.seconds:.1f} s without it; "
+                f"with imports, {explained.with_imports:.1f} against {plain.with_imports:.1f} s"
+            )
             yield f"`--explain 3` on that model, {queries:,} queries", explained, remark
 
 
