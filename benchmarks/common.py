@@ -3,13 +3,16 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from threadpoolctl import threadpool_limits
 
 OURS, LOGISTIC = "nearshot", "logistic regression"
 
@@ -25,6 +28,15 @@ def embedding_baselines() -> dict[str, Any]:
 def timed(function: Callable[..., Any], *arguments: Any, **named: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     return function(*arguments, **named), time.perf_counter() - start
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    with threadpool_limits(1):
+        torch.set_num_threads(1)
+        yield
+    torch.set_num_threads(before)
 
 
 def mean_with_interval(values: pd.Series, style: str) -> str:

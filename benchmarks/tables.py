@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.common import OURS, markdown, mean_with_interval, timed, wide
+from benchmarks.common import OURS, markdown, mean_with_interval, on_one_thread, timed, wide
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.core.scores import calibration_error
 from nearshot.model.recipes.default import Default
@@ -141,6 +141,7 @@ def splits(data: Path, n: int, seeds: range = range(3)) -> Iterator[Split]:
                 )
 
 
+@on_one_thread()
 def accuracy(data: Path) -> str:
     summary, sections = [], []
     for n in (50, 200, 1000):

@@ -20,6 +20,7 @@ from benchmarks.common import (
     embedding_baselines,
     markdown,
     mean_with_interval,
+    on_one_thread,
     timed,
     wide,
 )
@@ -98,6 +99,7 @@ def draws(data: Path, shots: int, sets: tuple[str, ...] = SETS) -> Iterator[Draw
             )
 
 
+@on_one_thread()
 def accuracy(data: Path) -> str:
     sections, summary = [], []
     for shots in (1, 5, 10):
