@@ -96,8 +96,9 @@ def with_credits(
     """Without a `sign` from the examples, the column's own cells decide."""
     if (column := table.columns[name]).dtype != pl.String:
         return values
-    texts = as_text(column)
-    return np.where(credits(texts), values * (sign or credit_sign(table, texts) or 1), values)
+    if not (marked := credits(texts := as_text(column))).any():
+        return values
+    return np.where(marked, values * (sign or credit_sign(table, texts) or 1), values)
 
 
 def decimal_mark_of(texts: Iterable[str]) -> str | None:
@@ -109,6 +110,13 @@ def decimal_mark_of(texts: Iterable[str]) -> str | None:
 def doubtful_among(texts: Iterable[str]) -> list[str]:
     """Those whose value depends on the decimal mark."""
     return [text for text in texts if len(set(readings(text).values())) > 1]
+
+
+def report_guess(table: Table, texts: pl.Series, spellings: Iterable[str], mark: str) -> None:
+    """Name the first of these spellings whose value depends on the guessed mark."""
+    if doubtful := doubtful_among(spellings):
+        place = table.place(texts.index_of(text := doubtful[0]) or 0, texts.name)
+        notify(NumberGuessed(place, text, readings(text)[mark]))
 
 
 def points_mark_thousands(texts: Collection[str]) -> bool:
@@ -164,9 +172,10 @@ def _parse(
     table: Table, column: pl.Series, usual_mark: str | None, gaps: Gaps
 ) -> NDArray[np.float64]:
     texts = as_text(column)
-    bare = texts.cast(pl.Float64, strict=False).to_numpy()
-    if np.isnan(bare).sum() == texts.null_count() and usual_mark != "," and table.has_plain_points:
-        return bare
+    if usual_mark != "," and table.has_plain_points:
+        bare = texts.cast(pl.Float64, strict=False).to_numpy()
+        if np.isnan(bare).sum() == texts.null_count():
+            return bare
 
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     # Within one file the column is the best witness; a frame may be any batch of a larger one.
@@ -181,9 +190,7 @@ def _parse(
     if not proven and (mark is None or table.origin.guessed_mark):
         # Nobody doubts the point in a bare number, or the comma in a file of semicolons.
         doubted = re.compile(r"\." if mark else r"[^\d.+-]")
-        if text := next(iter(doubtful_among(filter(doubted.search, spellings))), None):
-            place = table.place(texts.index_of(text) or 0, texts.name)
-            notify(NumberGuessed(place, text, values[text]))
+        report_guess(table, texts, filter(doubted.search, spellings), mark or ".")
     return with_gaps(table, texts, values, "number", gaps, "Correct the cell, or empty it.")
 
 

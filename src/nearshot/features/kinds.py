@@ -165,9 +165,8 @@ def _dressed_number(table: Table, texts: pl.Series, bare: NumberColumn) -> Numbe
     mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
     is_dressed = table.bare_numbers(texts.name) is None
     if not mark and is_dressed and numbers.points_mark_thousands(spellings):
-        mark, text = ",", numbers.doubtful_among(spellings)[0]
-        place = table.place(texts.index_of(text) or 0, texts.name)
-        notify(numbers.NumberGuessed(place, text, numbers.readings(text)[mark]))
+        mark = ","
+        numbers.report_guess(table, texts, spellings, mark)
     if is_dressed and lists.could_be_pairs(spellings):
         pair = next(text for text in spellings if "," in text)
         notify(CouldBeChoices(table.source, texts.name, pair, kind_option(texts.name, "choices")))
