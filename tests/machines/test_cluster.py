@@ -32,6 +32,7 @@ def _patient(monkeypatch):
 @pytest.fixture
 def _tables(monkeypatch):
     monkeypatch.setattr(prediction, "CELLS_AT_ONCE", 100)
+    monkeypatch.setattr(prediction, "_FEWEST_ROWS", 1)
     frame, labels, _ = mixed_table(460)
     frame[:60].assign(y=labels[:60]).to_csv("examples.csv", index=False)
     frame[60:].to_csv("queries.csv", index=False)

@@ -173,7 +173,7 @@ class Answering:
 
 def _cells_at_once(width: int) -> int:
     """Each stretch pays once for every column, so wide ones still need many rows."""
-    return max(CELLS_AT_ONCE, _FEWEST_ROWS * width * (width > _FEWEST_ROWS))
+    return max(CELLS_AT_ONCE, _FEWEST_ROWS * width)
 
 
 def _answer(model: Model, asked: tuple[bool, int, float], table: Table) -> pl.DataFrame:
