@@ -110,11 +110,8 @@ class Featurizer:
         if not self.columns or any(column.kind != "text" for column in self.columns):
             return None
         cells = zip(*map(spelled, self._matched(rows).columns.values()), strict=True)
-        return (
-            np.array(blank)
-            if any(blank := [not "".join(row).strip(_INVISIBLE) for row in cells])
-            else None
-        )
+        blank = [not "".join(row).strip(_INVISIBLE) for row in cells]
+        return np.array(blank) if any(blank) else None
 
     def with_new_categories(self, x: Tensor) -> list[str]:
         """The category columns where one of these rows sets none of the levels."""

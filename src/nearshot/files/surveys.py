@@ -13,11 +13,10 @@ def further_headers(names: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
         if filled and all(cell.startswith('{"ImportId":') for cell in filled):
             return number
     pairs = set(zip(names, rows[0], strict=False)) if rows else set()
+    answers = {cell for _, cell in pairs}
     has_no_respondent = bool(pairs & {("Respondent ID", ""), ("respondent_id", "")})
-    names_boxes = "" in names or any(cell == "Response" for _, cell in pairs)
-    is_survey_monkey = any(cell == "Open-Ended Response" for _, cell in pairs) or (
-        has_no_respondent and names_boxes
-    )
+    names_boxes = "" in names or "Response" in answers
+    is_survey_monkey = "Open-Ended Response" in answers or (has_no_respondent and names_boxes)
     return int(is_survey_monkey or bool(pairs & _QUALTRICS) or _is_rule(rows[0] if rows else ()))
 
 
