@@ -1,4 +1,4 @@
-"""Encoded examples in an order made from their content, with their duplicates marked.
+"""Encoded examples in an order made from their content, with their copies marked.
 
 Every subset, fold and tie follows this order, so the order of rows and columns does not matter.
 """
@@ -16,6 +16,7 @@ from nearshot.core.episodes import Context
 from nearshot.data.targets.target import HeldOut, Target
 from nearshot.features.layout import Layout
 from nearshot.learners.learner import AdditiveLearner
+from nearshot.model.copies import Reach, families, group_means, joining, repeats_by_nature
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Examples:
     """Numbered by first appearance. Examples with the same number are held out together."""
     target: Target
     layout: Layout
+    reach: Reach = Reach()
     names: Tensor | None = None
     """The features of the labels' own words."""
     pool: Tensor | None = None
@@ -36,20 +38,38 @@ class Examples:
 
     @classmethod
     def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
-        order, group = (torch.as_tensor(part, device=x.device) for part in by_content(x, y, seed))
-        return cls(x[order].add_(0.0), y.to(x.device)[order], order, group, target, layout)
+        order, copy_of = by_content(x, y, seed)
+        places, group = (torch.as_tensor(part, device=x.device) for part in (order, copy_of))
+        exact = cls(x[places].add_(0.0), y.to(x.device)[places], places, group, target, layout)
+        if not len(x):
+            return exact
+        codes, first = target.codes(exact.y), exact.first_of_group
+        if repeats_by_nature(exact.x.cpu().numpy(), codes, copy_of, layout.owners):
+            mixed = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)))
+            rows = (part[mixed] for part in (exact.x, exact.y, places))
+            return cls(*rows, torch.arange(len(x), device=x.device), target, layout)
+        distinct = layout.without_openings(exact.x if len(first) == len(x) else exact.x[first])
+        leaders, reach = families(distinct, group_means(codes, group), exact.strata[first])
+        return replace(exact, group=leaders.unique(return_inverse=True)[1][group], reach=reach)
 
     def plus(self, x: Tensor, y: Tensor) -> "Examples":
         """New rows go last, so that what was solved for the others still holds."""
         x, y = torch.cat([self.x, x + 0.0]), torch.cat([self.y, y.to(self.y)])
         positions = torch.cat([self.positions, torch.arange(len(self), len(x), device=x.device)])
-        rows, seen = x.cpu().numpy(), dict[bytes | int, int]()
+        rows, seen, codes = x.cpu().numpy(), dict[bytes | int, int](), self.target.codes(y)
         # Only rows that share their sum can be copies, which spares reading the rest whole.
         _, sums, sizes = np.unique(rows.sum(axis=1), return_inverse=True, return_counts=True)
         keys = (rows[i].tobytes() if size > 1 else i for i, size in enumerate(sizes[sums].tolist()))
-        group = positions.new_tensor([seen.setdefault(key, len(seen)) for key in keys])
-        if _repeats_by_nature(rows, len(seen)):
+        originals = np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
+        copy_of = np.unique(originals, return_inverse=True)[1]
+        if repeats_by_nature(rows, codes, copy_of, self.layout.owners):
             group = torch.arange(len(x), device=x.device)
+            return replace(self, x=x, y=y, positions=positions, group=group)
+        near = joining(self.layout.without_openings(x), codes, len(self), self.reach)
+        near = self.first_of_group[self.group].tolist() + near
+        for row, original in enumerate(originals.tolist()):
+            near[row] = near[original if original < row else near[row]]
+        group = positions.new_tensor(near).unique(return_inverse=True)[1]
         return replace(self, x=x, y=y, positions=positions, group=group)
 
     def __len__(self) -> int:
@@ -86,8 +106,7 @@ class Examples:
         y, sizes = self.context.y, self.group.bincount().double()
         if len(sizes) == len(self):
             return Context(self.context.x, y, sizes)
-        sums = y.new_zeros(len(sizes), y.shape[1]).index_add(0, self.group, y)
-        return Context(self.x[self.first_of_group].double(), sums / sizes[:, None], sizes)
+        return Context(self.x[self.first_of_group].double(), group_means(y, self.group), sizes)
 
     @cached_property
     def can_hold_out(self) -> Tensor:
@@ -131,15 +150,14 @@ class Examples:
 
 
 def by_content(features: Tensor, y: Tensor, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """An order of the rows, and their groups in that order."""
+    """An order of the rows and, in that order, a number that exact copies share."""
     if not len(features):
         return np.arange(0), np.arange(0)
     x = (features.cpu() + 0.0).contiguous().numpy()
     as_bytes = x.view(f"V{x.shape[1] * x.itemsize}")[:, 0]
     _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-    order = np.lexsort((y.cpu().numpy(), copy_of, _scramble(x[first], seed)[copy_of]))
-    if _repeats_by_nature(x, len(first)):
-        return order[np.random.default_rng(seed).permutation(len(x))], np.arange(len(x))
+    values = y.cpu().numpy().reshape(len(x), -1).T
+    order = np.lexsort((*values, copy_of, _scramble(x[first], seed)[copy_of]))
     return order, np.cumsum(np.diff(copy_of[order], prepend=-1) != 0) - 1
 
 
@@ -150,16 +168,3 @@ def _scramble(x: NDArray[Any], seed: int) -> NDArray[np.float64]:
     # Tagging each column by its values tells the rows (a, b) and (b, a) apart.
     z += 11 * z.cos().mean(dim=0) + seed % 1009
     return np.asarray((z.sin_().sum(dim=1) * 997 % 1).numpy())
-
-
-def _repeats_by_nature(x: NDArray[Any], n_distinct: int) -> bool:
-    """Whether the columns allow so few different rows that queries will repeat the examples too.
-
-    Holding such copies out together would test the learner on a harder task than its real one.
-    """
-    if n_distinct > len(x) / 2 or x.shape[1] > 2 * n_distinct:
-        return False
-    levels = [len(np.unique(column)) for column in x.T]
-    if max(levels) > max(2, len(x) / 8):
-        return False
-    return n_distinct <= len(x) / 8 or np.log(levels).sum() <= np.log(8 * n_distinct)

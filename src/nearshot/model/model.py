@@ -247,7 +247,8 @@ def _with_hints(
 
 def _report_conflicts(examples: Examples, table: Table) -> None:
     originals = examples.first_of_group[examples.group]
-    if (clashes := examples.strata != examples.strata[originals]).any():
+    clashes = (examples.strata != examples.strata[originals]).nonzero()[:, 0]
+    if len(clashes := clashes[(examples.x[clashes] == examples.x[originals[clashes]]).all(dim=1)]):
         pairs = torch.stack([examples.positions[originals], examples.positions], dim=1)[clashes]
         rows = min(pairs.sort().values.tolist())
         unit, (one, other) = ("rows", rows) if table.lines is None else ("lines", table.lines[rows])

@@ -15,6 +15,7 @@ from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.encoders.presets import encoder_names
 from nearshot.files.container import Contents, open_container, write_container
 from nearshot.model import parts
+from nearshot.model.copies import Reach
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.given import Given, Provenance
@@ -54,6 +55,7 @@ def save_model(model: Model, path: Path) -> None:
     parts.put_numbers(saved, "solution", solution.learner.solution(solution.state))
     order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
     parts.put_numbers(saved, "order", order)
+    parts.put_numbers(saved, "reach", examples.reach._asdict())
     distances = vars(model.familiarity) | {"keys": None, "nearest": None}
     parts.put_numbers(saved, "familiarity", distances)
     if len(examples) > model.tuning.n_examples:
@@ -99,7 +101,8 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     if (x := order.get("x")) is None:
         x = featurizer.transform(given.table, options.embedder(given.vectors))
         x = recipe.view(x, layout)[order["rows"]]
-    examples = Examples(x, order["target"], order["rows"], order["group"], target, layout)
+    reach = Reach(**parts.get_numbers(saved, "reach"))
+    examples = Examples(x, order["target"], order["rows"], order["group"], target, layout, reach)
     state = learner.resume(examples.context_for(learner), solved)
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
     tuning = Tuning(

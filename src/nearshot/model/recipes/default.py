@@ -229,7 +229,7 @@ class Default(Recipe):
         line = spec.embedding_temperature if layout.embeddings else spec.column_temperature
         factor = spec.one_shot_factor if is_one_shot and layout.embeddings else 1
         # Column scales were tuned on the very examples that are held out.
-        inflation = 1 + len(examples) ** -0.5 if layout.n_plain else 1
+        inflation = 1 + len(examples.first_of_group) ** -0.5 if layout.n_plain else 1
         return spec.prior(line, channels, factor, inflation=inflation)
 
     def self_trains(self, examples: Examples) -> bool:
