@@ -18,6 +18,8 @@ _WIDEST = 0.3
 """A family's width, against the typical distance between two rows."""
 _COMMON, _STRAY = 0.25, 0.1
 """Unless this share of rows is in families, only a tenth of the usual spacing counts as near."""
+_FEWEST_IN_FAMILIES, _FEWEST_FOR_STRAYS = 6, 20
+"""Among a handful of rows, a close pair proves nothing."""
 _FEW_LEVELS = 10
 
 
@@ -30,6 +32,9 @@ class Reach(NamedTuple):
     def points(self, x: Tensor, codes: Tensor) -> Tensor:
         """Near-copies are then under 1 apart."""
         return torch.cat([x.double() / self.features, codes.to(x.device) / self.codes], dim=1)
+
+
+UNKNOWN_REACH = Reach()
 
 
 def repeats_by_nature(
@@ -64,7 +69,7 @@ def families(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, Reach]:
     """For distinct rows in a random order: the first of each one's near-copies, and their reach."""
     alone = torch.arange(len(x), device=x.device)
     if len(x) < 6 or not (size := _typical_distance(x)):
-        return alone, Reach()
+        return alone, UNKNOWN_REACH
     typical = Reach(size, _typical_distance(codes) or 1.0)
     points = typical.points(x, codes)
     points -= points.mean(dim=0)
@@ -104,8 +109,8 @@ def _radius(nearest: Tensor, dim: int) -> float:
     # In one or two dimensions, wide gaps come by chance.
     is_gap = (outer >= max(_GAP, 100 ** (1 / dim)) * inner) & (inner <= _WIDEST)
     widths = (inner * is_gap).amax(dim=1)[is_gap.any(dim=1)]
-    if len(widths) < _COMMON * len(nearest):
-        return _STRAY * nearest[:, 0].median().item()
+    if len(widths) < max(_FEWEST_IN_FAMILIES, _COMMON * len(nearest)):
+        return _STRAY * nearest[:, 0].median().item() * (len(nearest) >= _FEWEST_FOR_STRAYS)
     return 1.25 * widths.quantile(0.95).item() + 1e-7  # Distances are known no better.
 
 
