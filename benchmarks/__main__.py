@@ -6,10 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
+    copies,
     cost,
     encoders,
     identification,
     images,
+    multilabel,
     no_examples,
     pretraining,
     scale,
@@ -31,6 +33,8 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "tables": tables.accuracy,
     "tables-ablation": tables.ablation,
     "images": images.accuracy,
+    "multilabel": multilabel.f1,
+    "copies": copies.coverage,
     "groups": pretraining.across_groups,
     "new-classes": pretraining.across_classes,
     "identify": identification.blind_trial,

@@ -22,6 +22,7 @@ import polars as pl
 
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
+from nearshot.data.label_sets import USUAL_FORM
 from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
@@ -130,7 +131,7 @@ def use_table(path):
     write_table([cells], path.with_name(f"echo.{suffix}"), like=table.origin)
     if len(table):
         target = table.require("label")
-        find_target(infer_task(table, target)).read(table, target, exact=False)
+        find_target(infer_task(table, target)).read(table, target, exact=False, form=USUAL_FORM)
         Featurizer.fit(table, ("none",), Overrides(), Embedder("cpu"))
 
 

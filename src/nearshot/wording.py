@@ -5,7 +5,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-_METRIC_NAMES = {"r2": "R²", "rmse": "root mean squared error", "mae": "mean absolute error"}
+_METRIC_NAMES = {
+    "r2": "R²",
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+}
 _CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

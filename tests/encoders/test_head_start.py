@@ -11,7 +11,7 @@ from nearshot.workflows.head_start import encoding_ahead
 from nearshot.workflows.options import DataOptions
 
 TEXTS = [f"my parcel is {'very ' * n}late again" for n in range(12)]
-OPTIONS = DataOptions(target="label", no_cache=True)
+OPTIONS = DataOptions(target=("label",), no_cache=True)
 
 
 @pytest.fixture
@@ -57,13 +57,13 @@ def test_numbers_ignored_text_and_bad_files_need_no_encoder(path):
     Path("broken.xlsx").write_bytes(b"PK\x03\x04")
     others = map(Path, ["numbers.csv", "broken.xlsx", "missing.csv", "."])
     assert encoding_ahead(list(others), OPTIONS) is None
-    assert encoding_ahead([path], DataOptions(target="label", ignore=("text",))) is None
+    assert encoding_ahead([path], DataOptions(target=("label",), ignore=("text",))) is None
 
 
 def test_it_waits_for_neither_pytorch_nor_the_hubs_client(path):
     code = (
         "import sys, pathlib, nearshot.cli.terminal, nearshot.workflows.head_start as h;"
-        "h.encoding_ahead([pathlib.Path('a.csv')], h.DataOptions(target='label'))(lambda: False);"
+        "h.encoding_ahead([pathlib.Path('a.csv')], h.DataOptions(target=['label']))(lambda: False);"
         "sys.exit(bool({'torch', 'huggingface_hub.hf_api'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

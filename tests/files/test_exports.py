@@ -136,14 +136,11 @@ def test_a_list_of_one_label_is_that_label(nearshot, clean, name):
     assert "[] as unlabelled (1 row)" in result.err
 
 
-def test_lists_of_several_labels_are_combinations(nearshot):
+def test_lists_of_several_labels_are_combinations_if_the_task_says_so(nearshot):
     lists = [["a", "b"], ["b", "a"], [], [], ["a"], ["a"]]
     write_table([FRAME.with_columns(label=pl.Series(lists))], Path("a.jsonl"))
-    assert [name for name in answers(nearshot, "a.jsonl")[0] if name.startswith("p:")] == [
-        'p:["a", "b"]',
-        'p:["a"]',
-        "p:[]",
-    ]
+    first = answers(nearshot, "a.jsonl", "--task", "classification")[0]
+    assert [name for name in first if name.startswith("p:")] == ['p:["a", "b"]', 'p:["a"]', "p:[]"]
 
 
 def test_stops_and_database_nulls_make_no_class(nearshot, clean):
@@ -388,7 +385,8 @@ def test_a_test_file_s_lists_are_read_as_the_examples_were(nearshot, pair_in):
         rows += [{"x": 50, "label": ["low", "high"]}] * (name == pair_in)
         Path(name).write_text("\n".join(map(json.dumps, rows)))
     scored = nearshot("evaluate", "a.jsonl", "--test", "b.jsonl", *PREDICT, "--json")
-    accuracy = json.loads(scored.out)["scores"]["nearshot"]["accuracy"]["value"]
+    measure = "exact_match" if pair_in == "a.jsonl" else "accuracy"
+    accuracy = json.loads(scored.out)["scores"]["nearshot"][measure]["value"]
     assert accuracy == pytest.approx(1 if pair_in == "a.jsonl" else 6 / 7)
 
 

@@ -7,6 +7,8 @@ from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import DEFAULTS, Data
 from nearshot.wording import metric_name, score_text
 
+_MOST_CLASSES = 12
+
 
 def evaluate(
     examples: Path,
@@ -19,7 +21,7 @@ def evaluate(
     report: Path | None = None,
     options: Data = DEFAULTS,
 ) -> None:
-    """Score nearshot on your data, beside a linear model and 1-NN.
+    """Score nearshot on your data, beside a linear model, 1-NN and guessing.
 
     Parameters
     ----------
@@ -55,4 +57,10 @@ def evaluate(
     rows = [[name, *(score_text(**one) for one in scores[name].values())] for name in scores]
     print(evaluation.how, end="\n\n")
     print_table(["", *(metric_name(name) for name in summary["scores"]["nearshot"])], rows)
+    header, classes = evaluation.class_table
+    if classes:
+        print()
+        print_table(header, classes[:_MOST_CLASSES])
+    if others := len(classes[_MOST_CLASSES:]):
+        print(f"And {others:,} more, with higher recall. --json and --report have them all.")
     print(f"\n{evaluation.calibration_sentence}")

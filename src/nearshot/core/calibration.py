@@ -109,7 +109,7 @@ class TemperatureScaling(Calibration):
             value = precision @ point.square() / 2 - log_p.gather(1, labels[:, None]).sum()
             return value.item(), slope + precision * point, curvature
 
-        best, least = _newton(loss, outputs.new_zeros(2))
+        best, least = newton_minimum(loss, outputs.new_zeros(2))
         temperature, bias = default * math.exp(best[0]), (1 + best[1]) * log_prior
         return cls(temperature, usual, bias, prior.tie_margin, softening), least
 
@@ -134,7 +134,7 @@ def _softened(evidence: Tensor, softening: Tensor | None) -> Tensor | float:
     return evidence.topk(2, dim=-1).values.diff(dim=-1).mul_(-growth).add_(base).rsqrt_()
 
 
-def _newton(
+def newton_minimum(
     loss: Callable[[Tensor], tuple[float, Tensor, Tensor]], point: Tensor
 ) -> tuple[Tensor, float]:
     """The minimum and its value. SciPy's optimisers take longer to import than a small fit does."""

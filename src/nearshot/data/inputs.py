@@ -48,7 +48,7 @@ def as_table(X: Any, like: Table | None = None) -> Table:
 
 def _convert(X: Any, like: Table | None) -> Table:
     if not isinstance(X, list):
-        X = _gathered(X)
+        X = gathered(X)
     if type(X) is list and set(map(type, X)) == {str}:  # Spares one text a tenth of its wait.
         return Table(text_column("text", [cell or None for cell in X]).to_frame(), "texts")
     if isinstance(X, pl.DataFrame):
@@ -56,14 +56,14 @@ def _convert(X: Any, like: Table | None) -> Table:
     if isinstance(X, nw.DataFrame):
         return _from_frame(X, like)
     if isinstance(X, Mapping):
-        return _from_columns({name: _gathered(cells) for name, cells in X.items()}, like)
+        return _from_columns({name: gathered(cells) for name, cells in X.items()}, like)
     if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
         names = dict.fromkeys(name for row in X for name in row)
         return _from_columns({name: [row.get(name) for row in X] for name in names}, like)
     if isinstance(X, list) and X and _is_sparse(X[0]):
-        return _as_matrix(np.vstack([_gathered(row) for row in X]))
+        return _as_matrix(np.vstack([gathered(row) for row in X]))
     if isinstance(X, list) and any(map(np.ma.isMaskedArray, X)):
-        X = [_gathered(row) for row in X]
+        X = [gathered(row) for row in X]
     if isinstance(X, list | tuple) and not X:
         return Table(np.empty((0, 0)), "array")
     if (isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0) or _is_image_list(X):
@@ -80,7 +80,7 @@ def _convert(X: Any, like: Table | None) -> Table:
     return _as_matrix(X)
 
 
-def _gathered(X: Any) -> Any:
+def gathered(X: Any) -> Any:
     """As a frame in memory, a mapping, a plain array or a list."""
     if isinstance(X, pl.DataFrame | pl.LazyFrame):
         return X.collect() if isinstance(X, pl.LazyFrame) else X
@@ -90,7 +90,7 @@ def _gathered(X: Any) -> Any:
         return np.where(np.ma.getmaskarray(X), None, X.data.astype(object))  # type: ignore[call-overload]
     if isinstance(X, np.ndarray):
         if X.dtype.names:
-            return {name: _gathered(X[name]) for name in X.dtype.names}
+            return {name: gathered(X[name]) for name in X.dtype.names}
         if X.dtype.kind in "Mm":  # Python's own types hold no finer unit.
             return X.astype(f"{X.dtype.kind}8[us]").astype(object)
         return np.asarray(X)
@@ -223,7 +223,7 @@ def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     if y is None:
         raise InputError(f"Fitting requires {name} to be passed, but the target {name} is None.")
     cells = y.tolist() if np.ma.is_masked(y) else np.asarray(y) if isinstance(y, np.ndarray) else y
-    cells = cells.to_list() if hasattr(cells, "to_list") else _gathered(cells)
+    cells = cells.to_list() if hasattr(cells, "to_list") else gathered(cells)
     if isinstance(cells, pl.DataFrame | nw.DataFrame):
         cells = cells.to_numpy()
     # NumPy would spell a NaN among strings "nan", and turn nullable integers into floats.

@@ -67,7 +67,7 @@ def read_labels(table: Table, column: str, *, exact: bool, known: Sequence[str])
     if null := sorted({"NULL", "(null)", "<null>", "#N/A"} & set(labels)):
         notify(NullIsClass(table.source, column, null[0]))
     labels = _without_lists(labels, known, table.source, column)
-    return labels if exact else _merge_spellings(labels, known, table.source)
+    return labels if exact else merge_spellings(labels, known, table.source)
 
 
 def _without_lists(labels: list[str], known: Sequence[str], source: str, column: str) -> list[str]:
@@ -91,7 +91,7 @@ def _lists_in(labels: Sequence[str]) -> dict[str, list[str]]:
     }
 
 
-def _merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
+def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for label in filter(None, labels):
         spellings[loosely(label)][label] += 1

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from operator import length_hint
 from os import PathLike
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearshot.data.codebook import codebook_from
 from nearshot.data.dates import order_from
 from nearshot.data.inputs import as_table, as_vector
+from nearshot.data.label_sets import Form
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Target
@@ -66,7 +68,8 @@ class InContextEstimator(BaseEstimator):
         X is an array, a frame, or a sequence of records, of strings, of image paths
         (`pathlib.Path`) or of PIL images.
         """
-        options, is_empty = self._options(), unlabeled is None or _is_empty(unlabeled)
+        options, y = self._read(y, None)
+        is_empty = unlabeled is None or _is_empty(unlabeled)
         if options.classes and _is_empty(X):
             pool = None if is_empty else self._table(unlabeled)
             if pool is None and getattr(X, "shape", ())[1:] > (1,):
@@ -78,7 +81,7 @@ class InContextEstimator(BaseEstimator):
         else:
             table = self._table(X)
             pool = None if is_empty else self._table(unlabeled, table)
-        self._model = fit(options, Given(table, self._y(y, table), pool))
+        self._model = fit(options, Given(table, _checked(options, y, table), pool))
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
@@ -92,9 +95,10 @@ class InContextEstimator(BaseEstimator):
         """Equal to a fresh fit on all the examples, but encodes only the new ones."""
         if not self._has_columns:
             return self.fit(X, y)
-        table, y = self._more(X, y)
+        options, table, y = self._more(X, y)
         self._fitted.featurizer.check(table)
-        return self._refit(self._fitted.given.plus(table, y, self.kind))
+        self._model = self._model.refit(options, self._model.given.plus(table, y, options.kind))
+        return self
 
     def remove_examples(self, indices: Any) -> Self:
         """Equal to a fresh fit on the rest, which are then numbered from 0 again."""
@@ -105,11 +109,14 @@ class InContextEstimator(BaseEstimator):
             raise InputError(f"There are {len(given.y)} examples to index, but {error}.") from error
         if not len(kept) and not self._options().classes:
             raise InputError("That would remove every example.")
-        return self._refit(replace(given.take(kept), others=None if len(kept) else given.table))
+        rest = replace(given.take(kept), others=None if len(kept) else given.table)
+        self._model = self._model.refit(self._options(self._model.options), rest)
+        return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's likeliest label, exactly as the examples spell it; or its number."""
-        return self._ask(X, Prediction.values)
+    def predict(self, X: Any) -> Any:
+        """Each row's label or labels, in the form that the examples have them; or its number."""
+        options = self._fitted.options
+        return options.kind.in_python(self._ask(X, Prediction.values), options.form)
 
     def familiarity(self, X: Any) -> NDArray[Any]:
         """The share of held-out examples that lie farther from the rest than each row does."""
@@ -168,9 +175,10 @@ class InContextEstimator(BaseEstimator):
         given = self._fitted.given
         return bool(len(given.y)) or given.unlabelled is not None or given.table.form == "named"
 
-    def _options(self) -> Options:
+    def _options(self, like: Options | None = None) -> Options:
+        """The kind of target is not a parameter, so it is `like` that of the examples."""
         return Options(
-            self.kind,
+            like.kind if like else self.kind,
             find_recipe(self.learner),
             encoder_names(self.encoder),
             bool(getattr(self, "class_names", False)),
@@ -180,31 +188,36 @@ class InContextEstimator(BaseEstimator):
             columns=kinds_from(self.columns),
             dates=self.dates,
             classes=codebook_from(getattr(self, "classes", None)),
+            class_weight=copy(getattr(self, "class_weight", None)),
+            form=like.form if like else Form(),
         )
+
+    def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
+        """The options for such a y, and y in a form with one entry for each row."""
+        return self._options(like), y
 
     def _table(self, X: Any, like: Table | None = None) -> Table:
         table = as_table(X, like)
         return table if self.dates is None else replace(table, date_order=order_from(self.dates))
 
-    def _refit(self, given: Given) -> Self:
-        self._model = self._model.refit(self._options(), given)
-        return self
-
     def _partial_fit(self, X: Any, y: Any, expected: NDArray[Any] | None) -> Self:
-        if self.__sklearn_is_fitted__() and self._has_columns:
-            self._model = self._model.plus(*self._more(X, y), expected)
+        if not (self.__sklearn_is_fitted__() and self._has_columns):
+            table, (options, y) = self._table(X), self._read(y, None)
+            self._model = fit(options, Given(table, _checked(options, y, table)), expected)
+            return self
+        model, (options, table, y) = self._model, self._more(X, y)
+        if options.kind is model.options.kind:
+            self._model = model.plus(table, y, expected)
         else:
-            table = self._table(X)
-            self._model = fit(self._options(), Given(table, self._y(y, table)), expected)
+            self._model = model.refit(options, model.given.plus(table, y, options.kind), expected)
         return self
 
-    def _y(self, y: Any, table: Table) -> NDArray[Any]:
-        return self.kind.checked(as_vector(y, len(table), "y"))
-
-    def _more(self, X: Any, y: Any) -> tuple[Table, NDArray[Any]]:
-        examples = self._fitted.given.table
-        table = matched(self._table(X, examples), examples, type(self).__name__)
-        return table, self._y(y, table)
+    def _more(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
+        """The first examples are free to bring their own kind of target."""
+        model = self._fitted
+        table = matched(self._table(X, model.given.table), model.given.table, type(self).__name__)
+        options, y = self._read(y, model.options if len(model.given.y) else None)
+        return options, table, _checked(options, y, table)
 
     def _ask(self, X: Any, question: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         model = self._fitted
@@ -214,16 +227,21 @@ class InContextEstimator(BaseEstimator):
     def _explain(self, X: Any, target: Any) -> Explanation:
         model = self._fitted
         table = self._table(X, model.given.table)
-        labels = [target] * len(table) if np.ndim(target) == 0 else list(target)
+        is_one = isinstance(target, str) or not isinstance(target, Iterable)
+        labels = [target] * len(table) if is_one else list(target)
         if len(labels) != len(table):
             raise InputError(f"X has {len(table)} rows but target has {len(labels)}.")
-        of = None if target is None else np.array(labels, dtype=object)
+        of = None if target is None else np.fromiter(labels, dtype=object)
 
         def question(rows: Prediction) -> Explanation:
             return rows.explanation(None if of is None else of[rows.start :][: len(rows.x)])
 
         parts = [vars(part).values() for part in model.ask(table, question, type(self).__name__)]
         return Explanation(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _checked(options: Options, y: Any, table: Table) -> NDArray[Any]:
+    return options.kind.checked(as_vector(y, len(table), "y"))
 
 
 def _is_empty(rows: Any) -> bool:

@@ -1,15 +1,21 @@
 """Classes from a few labelled examples."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
-from nearshot.data.inputs import as_vector
+from nearshot.data.inputs import as_vector, gathered
+from nearshot.data.several_labels import as_label_sets
 from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.label_sets import LabelSets
 from nearshot.estimators.base import InContextEstimator
-from nearshot.model.prediction import Explanation, to_numpy
+from nearshot.model.options import Options
+from nearshot.model.prediction import Explanation, Prediction, to_numpy
 
 
 class InContextClassifier(ClassifierMixin, InContextEstimator):
@@ -37,6 +43,10 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         How to read dates such as 01/02/03.
     classes : list of labels, or dict of a description for each, optional
         Classes that need no example. For text, `fit([], [])` is then enough to start with.
+    class_weight : "balanced", or dict of a weight for each class, optional
+        "balanced" decides as if the classes were equally common. Probabilities do not change.
+
+    For several labels a row, give `fit` a list or a set for each row, or a 0/1 matrix.
     """
 
     kind = Classes
@@ -53,6 +63,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         columns: Mapping[str, str] | None = None,
         dates: str | None = None,
         classes: Sequence[Any] | Mapping[Any, str] | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
     ) -> None:
         self.learner = learner
         self.encoder = encoder
@@ -63,10 +74,11 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         self.columns = columns
         self.dates = dates
         self.classes = classes
+        self.class_weight = class_weight
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return self._fitted.examples.target.labels
+        return self._fitted.examples.target.labels[self._order]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add examples and keep the settings, which is far quicker than `add_examples`.
@@ -79,7 +91,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Calibrated probabilities, in the order of `classes_`."""
-        return self._ask(X, lambda rows: to_numpy(rows.scores.softmax(dim=-1)))
+        return self._ask(X, lambda rows: to_numpy(rows.target.chances(rows.scores)))[:, self._order]
 
     def explain(self, X: Any, target: Any = None) -> Explanation:
         """Split the centred logit of a class among the examples.
@@ -87,3 +99,34 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         `target` is one label, or one for each row. The default is the predicted label.
         """
         return self._explain(X, target)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several labels a row, a row is right if its whole set is."""
+        if not issubclass(self._fitted.options.kind, LabelSets):
+            return float(super().score(X, y, sample_weight))
+        _, table, truth = self._more(X, y)
+        right = self._ask(table, Prediction.values) == truth
+        return float(np.average(right, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def _order(self) -> Any:
+        """The columns of a 0/1 matrix keep their places."""
+        model = self._fitted
+        if not (columns := model.options.form.columns):
+            return slice(None)
+        places = {label: place for place, label in enumerate(model.examples.target.labels.tolist())}
+        return [places.pop(label) for label in columns] + list(places.values())
+
+    def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
+        options, has_sets = self._options(like), like and issubclass(like.kind, LabelSets)
+        if y is None or (like and not has_sets):
+            return options, y
+        y = y.to_list() if hasattr(y, "to_list") else gathered(y)
+        if not (found := as_label_sets(y, list(options.classes), like.form if like else None)):
+            return options, y
+        return replace(options, kind=LabelSets, form=found[1]), found[0]

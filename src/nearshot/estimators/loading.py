@@ -10,10 +10,6 @@ from nearshot.estimators.regressor import InContextRegressor
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 
-_ESTIMATORS: dict[type, type[InContextClassifier | InContextRegressor]] = {
-    estimator.kind: estimator for estimator in (InContextClassifier, InContextRegressor)
-}
-
 
 def load(
     path: str | PathLike[str], *, encoder: str | Sequence[str] = "auto", device: str = "cpu"
@@ -25,4 +21,4 @@ def load(
     saved = load_saved(Path(path), encoder_names(encoder), device)
     if isinstance(saved, PretrainedLearner):
         return saved
-    return _ESTIMATORS[saved.options.kind].of(saved)
+    return (InContextClassifier if saved.options.kind.has_labels else InContextRegressor).of(saved)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,8 +36,23 @@ class OutOfFold:
     predictions: dict[str, Array]
     assessed: dict[str, Array]
     """What the target makes of our uncertainty at each row."""
+    chances: dict[Any, Array]
+    """Our probability of each label."""
     target: Target
     n_folds: int | None = None
+
+    def take(self, rows: Array) -> "OutOfFold":
+        def taken(columns: dict[Any, Array]) -> dict[Any, Array]:
+            return {name: column[rows] for name, column in columns.items()}
+
+        return replace(
+            self,
+            positions=self.positions[rows],
+            truth=self.truth[rows],
+            predictions=taken(self.predictions),
+            assessed=taken(self.assessed),
+            chances=taken(self.chances),
+        )
 
     @property
     def right(self) -> NDArray[np.bool_]:
@@ -53,11 +69,15 @@ def try_on(
     if baselines and len(examples):
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
         y = model.given.y[to_numpy(examples.positions)]
-        for name, one in target.baselines(standardised=examples.layout.n_plain > 0).items():
+        is_balanced = bool(model.options.class_weight)
+        peers = target.baselines(standardised=examples.layout.n_plain > 0, balanced=is_balanced)
+        for name, one in peers.items():
             is_flat = (y == y[0]).all()
             predictions[name] = y[[0] * len(truth)] if is_flat else one.fit(x, y).predict(queries)
-    assessed = target.assess(truth, ours.scores, ours.calibration, ours.distances)
-    return OutOfFold(positions, truth, predictions, assessed, target)
+        guess = np.fromiter([target.guess(y)], dtype=y.dtype)
+        predictions[target.guess_name] = guess.repeat(len(truth))
+    assessed, chances = target.assess(truth, ours.answers), target.probabilities(ours.scores)
+    return OutOfFold(positions, truth, predictions, assessed, chances, target)
 
 
 def can_cross_validate(model: Model) -> bool:
@@ -114,4 +134,8 @@ def join(parts: list[OutOfFold]) -> OutOfFold:
             name: joined(p.predictions[name] for p in parts) for name in first.predictions
         },
         assessed={name: joined(p.assessed[name] for p in parts) for name in first.assessed},
+        chances={
+            label: joined(p.chances.get(label, np.zeros(len(p.truth))) for p in parts)
+            for label in sorted({label for part in parts for label in part.chances})
+        },
     )

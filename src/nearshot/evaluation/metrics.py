@@ -1,9 +1,12 @@
 """What out-of-fold predictions say of the model, and of the labels."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.core.scores import Score
+from nearshot.data.cells import spell
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 
 
@@ -15,6 +18,35 @@ def scores(found: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
         order = np.lexsort((predicted.astype(str), found.truth.astype(str)))
         methods[name] = found.target.metrics(found.truth[order], predicted[order], seed)
     return methods
+
+
+def by_class(found: OutOfFold) -> dict[str, dict[str, Any]]:
+    """Each label's rows, precision, recall and average precision; None where one has no meaning."""
+    from sklearn.metrics import average_precision_score
+
+    labels, target, each = list(found.chances), found.target, {}
+    true, given = (target.memberships(y, labels).T for y in (found.truth, found.predictions[OURS]))
+    for label, has, got in zip(labels, true, given, strict=True):
+        ranked = float(average_precision_score(has, found.chances[label])) if has.any() else None
+        each[spell(label)] = {
+            "rows": int(has.sum()),
+            "precision": float(has[got].mean()) if got.any() else None,
+            "recall": float(got[has].mean()) if has.any() else None,
+            "average_precision": ranked,
+        }
+    return each
+
+
+def class_table(found: OutOfFold) -> tuple[list[str], list[list[str]]]:
+    """The same for a person to read, with the lowest recall first."""
+    each = sorted(
+        by_class(found).items(), key=lambda item: (not item[1]["rows"], item[1]["recall"])
+    )
+    rows = [
+        [label, f"{own.pop('rows'):,}", *("–" if v is None else f"{v:.2f}" for v in own.values())]
+        for label, own in each
+    ]
+    return ["class", "rows", "precision", "recall", "average precision"], rows
 
 
 def calibration(found: OutOfFold) -> dict[str, float]:

@@ -16,7 +16,14 @@ from nearshot.core.episodes import Context
 from nearshot.data.targets.target import HeldOut, Target
 from nearshot.features.layout import Layout
 from nearshot.learners.learner import AdditiveLearner
-from nearshot.model.copies import Reach, families, group_means, joining, repeats_by_nature
+from nearshot.model.copies import (
+    UNKNOWN_REACH,
+    Reach,
+    families,
+    group_means,
+    joining,
+    repeats_by_nature,
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Examples:
     """Numbered by first appearance. Examples with the same number are held out together."""
     target: Target
     layout: Layout
-    reach: Reach = Reach()
+    reach: Reach = UNKNOWN_REACH
     names: Tensor | None = None
     """The features of the labels' own words."""
     pool: Tensor | None = None
@@ -46,8 +53,8 @@ class Examples:
         codes, first = target.codes(exact.y), exact.first_of_group
         if repeats_by_nature(exact.x.cpu().numpy(), codes, copy_of, layout.owners):
             mixed = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)))
-            rows = (part[mixed] for part in (exact.x, exact.y, places))
-            return cls(*rows, torch.arange(len(x), device=x.device), target, layout)
+            alone = torch.arange(len(x), device=x.device)
+            return cls(exact.x[mixed], exact.y[mixed], places[mixed], alone, target, layout)
         distinct = layout.without_openings(exact.x if len(first) == len(x) else exact.x[first])
         leaders, reach = families(distinct, group_means(codes, group), exact.strata[first])
         return replace(exact, group=leaders.unique(return_inverse=True)[1][group], reach=reach)
@@ -94,7 +101,7 @@ class Examples:
 
     @property
     def counts(self) -> Tensor:
-        return self.strata.bincount(minlength=self.target.n_strata)
+        return self.target.counts(self.y)
 
     @cached_property
     def first_of_group(self) -> Tensor:

@@ -33,6 +33,8 @@ class Given:
     provenance: Provenance | None = None
     others: Table | None = None
     """More rows, to show the columns and the language where examples are too few. Never kept."""
+    at_random: NDArray[np.bool_] | None = None
+    """Which examples are a random sample of the rows. None is all of them."""
 
     @property
     def name(self) -> str:
@@ -43,17 +45,24 @@ class Given:
         unlabelled = None if self.unlabelled is None else self.unlabelled.detached()
         return replace(self, table=self.table.detached(), unlabelled=unlabelled, others=None)
 
+    @property
+    def sample(self) -> NDArray[np.bool_]:
+        return np.ones(len(self.y), dtype=bool) if self.at_random is None else self.at_random
+
     def take(self, rows: NDArray[np.int64]) -> "Given":
-        return replace(self, table=self.table.take(rows), y=self.y[rows], provenance=None)
+        at_random = None if self.at_random is None else self.at_random[rows]
+        table, y = self.table.take(rows), self.y[rows]
+        return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
     def plus(self, table: Table, y: NDArray[Any], kind: type[Target]) -> "Given":
-        """`table` is matched already."""
-        y = kind.joined(self.y, y)
-        return replace(self, table=stacked(self.table, table), y=y, provenance=None)
+        """`table` is matched already. Where some rows are marked as random, these are not."""
+        at_random = None if self.at_random is None else np.pad(self.at_random, (0, len(y)))
+        table, y = stacked(self.table, table), kind.joined(self.y, y)
+        return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
-    def shown(self, featurizer: Featurizer) -> pl.DataFrame:
+    def shown(self, featurizer: Featurizer, kind: type[Target]) -> pl.DataFrame:
         """Each example for a person to read: its row from 1, its label, and its text or path."""
-        numbered = {"row": np.arange(len(self.y)) + 1, "label": self.y.tolist()}
+        numbered = {"row": np.arange(len(self.y)) + 1, "label": kind.typed(self.y, pl.Series())}
         shown = self.provenance.shown if self.provenance else pl.DataFrame(numbered)
         names = [column.name for column in featurizer.columns or () if column.kind == "text"]
         if texts := [self.table.frame[self.table.require(name)] for name in names]:

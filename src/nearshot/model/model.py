@@ -105,7 +105,15 @@ class Model(Tuned):
 
     @cached_property
     def shown(self) -> pl.DataFrame:
-        return self.given.shown(self.featurizer)
+        return self.given.shown(self.featurizer, self.options.kind)
+
+    @cached_property
+    def tilt(self) -> Tensor:
+        return self.examples.target.tilt(self.examples.counts, self.options.class_weight)
+
+    @cached_property
+    def evening(self) -> Tensor:
+        return self.examples.target.tilt(self.examples.counts, "balanced")
 
     @cached_property
     @torch.no_grad()
@@ -154,7 +162,8 @@ class Model(Tuned):
 
     def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""
-        if len(unseen := self.examples.target.decode((self.examples.counts == 0).nonzero()[:, 0])):
+        target, is_unseen = self.examples.target, self.examples.counts.cpu() == 0
+        if len(unseen := target.decode(target.each()[is_unseen])):
             expected = options.kind.joined(unseen, expected)
         return fit(options, given, expected)
 

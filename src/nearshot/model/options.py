@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import torch
 
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import order_from
-from nearshot.data.targets.catalogue import TASK_OF_CLASSES
-from nearshot.data.targets.target import Array, Target
+from nearshot.data.label_sets import USUAL_FORM, Form
+from nearshot.data.targets.target import Array, ClassWeight, Target
 from nearshot.encoders.embedder import Embedder, EncoderIdentity, Known
 from nearshot.errors import InputError
 from nearshot.features.columns import Column
@@ -35,12 +36,16 @@ class Options:
     """The columns of a larger set of examples, of which these are some."""
     only_settled: bool = False
     classes: Codebook = field(default_factory=dict)
+    class_weight: ClassWeight = None
+    form: Form = USUAL_FORM
 
     def __post_init__(self) -> None:
         check_device(self.device)
         order_from(self.dates)
-        if self.classes and self.kind.task != TASK_OF_CLASSES:
-            raise InputError(Option("classes"), f" cannot go with {self.kind.task}.")
+        check_class_weight(self.class_weight)
+        for name, value in {"classes": self.classes, "balanced": self.class_weight}.items():
+            if value and not self.kind.has_labels:
+                raise InputError(Option(name), f" cannot go with {self.kind.task}.")
 
     @property
     def overrides(self) -> Overrides:
@@ -54,10 +59,9 @@ class Options:
         return replace(self, encoder=names, settled={one.name: one for one in columns or ()})
 
     def with_classes(self, y: Array) -> Array:
-        """These values of the target, and each class that the user named."""
-        return self.kind.joined(
-            y, np.array(list(self.classes), dtype=object) if self.classes else None
-        )
+        """These values of the target, and each class that the user named or gave a column."""
+        named = [*self.classes, *self.form.columns]
+        return self.kind.joined(y, np.array(named, dtype=object) if named else None)
 
     def phrases(self, target: Target) -> list[str]:
         """The classes in words, if those are to be read."""
@@ -83,6 +87,15 @@ def seed_from(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int((random_state or np.random).randint(2**31))
     raise InputError(f"random_state must be a whole number, not {random_state!r}.")
+
+
+def check_class_weight(given: Any) -> None:
+    weights = list(given.values()) if isinstance(given, Mapping) else None
+    are_weights = weights and all(isinstance(w, Real) and 0 <= float(w) < np.inf for w in weights)
+    if not (given is None or are_weights or (isinstance(given, str) and given == "balanced")):
+        raise InputError(
+            f"class_weight must be 'balanced', or a dict of a weight for each class, not {given!r}."
+        )
 
 
 def check_device(device: str) -> None:

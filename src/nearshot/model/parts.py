@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 import torch
-from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from nearshot.core.calibration import Calibration
@@ -108,12 +107,8 @@ def get_core(
         tuple(EncoderIdentity(**identity) for identity in about["encoders"]),
     )
     learner = rebuild(saved.header["learner"], saved.under("learner")).to(device)
-    target = kind(saved.header["classes"] and as_array(saved.header["classes"]))
+    target = kind(saved.header["classes"] and Target.from_json(saved.header["classes"]))
     return featurizer, learner, target, kind.calibration(**get_numbers(saved, "calibration"))
-
-
-def as_array(values: list[Any]) -> NDArray[Any]:
-    return np.array(values, dtype=object if not values or isinstance(values[0], str) else None)
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

@@ -12,6 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.data.targets.target import Answers
+
 if TYPE_CHECKING:
     from nearshot.model.model import Model
 
@@ -63,6 +65,15 @@ class Prediction:
     def distances(self) -> Tensor:
         return self.model.familiarity.distances(self.x)
 
+    @_OnDemand
+    def decided(self) -> Tensor:
+        return self._decide(self.scores + self.model.tilt.to(self.scores))
+
+    @property
+    def answers(self) -> Answers:
+        evening = self.model.evening.to(self.scores)
+        return Answers(self.scores, self.decided, self.calibration, self.distances, evening)
+
     def split(self, n_strips: int) -> list["Prediction"]:
         ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
         return [
@@ -76,10 +87,10 @@ class Prediction:
         ]
 
     def values(self) -> NDArray[Any]:
-        return self.target.decode(self._decided())
+        return self.target.decode(self.decided)
 
     def uncertainty(self, level: float) -> dict[str, NDArray[Any]]:
-        found = self.target.uncertainty(self.scores, self.calibration, self.distances, level)
+        found = self.target.uncertainty(self.answers, level)
         if self.blank is not None:
             for name, value in self.target.prior_uncertainty(self.model.examples.y, level).items():
                 found[name] = np.where(to_numpy(self.blank), value, found[name])
@@ -92,7 +103,8 @@ class Prediction:
     def certified(self) -> NDArray[np.bool_]:
         model = self.model
         proven = model.recipe.certify(model.solution.learner, model.examples, self.x)
-        return to_numpy(self._unless_blank(proven))
+        is_untilted = (self.decided == self._decide(self.scores)).view(len(proven), -1).all(dim=1)
+        return to_numpy(self._unless_blank(proven & is_untilted))
 
     def explanation(self, of: NDArray[Any] | None = None) -> Explanation:
         """Of these values, one for each row; by default, of the predicted ones."""
@@ -106,7 +118,9 @@ class Prediction:
         self, probabilities: bool = False, explain: int = 0, level: float = 0.9
     ) -> pl.DataFrame:
         """What `nearshot predict` adds to each row."""
-        values = self.target.typed(self.values(), self.model.shown["label"])
+        values = self.target.typed(
+            self.values(), self.model.shown["label"], self.model.options.form
+        )
         columns: dict[str, Any] = {"prediction": values, **self.uncertainty(level)}
         columns["familiarity"] = pl.Series(self.familiarity(), nan_to_null=True)
         if probabilities:
@@ -131,14 +145,14 @@ class Prediction:
             return values
         return values.masked_fill(self.blank.view(-1, *[1] * (values.ndim - 1)), 0)
 
-    def _decided(self) -> Tensor:
-        return self.target.decide(self.scores, self.calibration, self.model.examples.stratum_ranks)
+    def _decide(self, scores: Tensor) -> Tensor:
+        return self.target.decide(scores, self.calibration, self.model.examples.stratum_ranks)
 
     @torch.no_grad()
     def _attribution(self, of: NDArray[Any] | None) -> tuple[Tensor, Tensor, Tensor]:
         """The score, the base, and the examples' contributions in the order of their content."""
         learner, state = self.model.solution.learner, self.model.solution.state
-        y = self._decided() if of is None else torch.tensor(self.target.encode(of))
+        y = self.decided if of is None else torch.tensor(self.target.encode(of))
         direction = self.target.direction(y).to(self.x)
         slope, offset = self.calibration.line_at(self.outputs)
         asked = (part.to(learner.dtype) for part in (self.x, direction * slope))

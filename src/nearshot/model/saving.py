@@ -1,7 +1,8 @@
 """Models as files. docs/format.md describes them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ import torch
 from pydantic import TypeAdapter
 
 from nearshot.core.cores import one_thread
+from nearshot.data.cells import spell
+from nearshot.data.label_sets import Form
 from nearshot.data.table import Table
+from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.encoders.presets import encoder_names
 from nearshot.files.container import Contents, open_container, write_container
@@ -41,7 +45,14 @@ def save_model(model: Model, path: Path) -> None:
             for name in ("encoder", "class_names", "keep", "seed", "columns", "dates")
         },
     }
-    saved.header["choices"]["classes"] = list(options.classes.items())
+    weights = options.class_weight
+    if isinstance(weights, Mapping):
+        weights = {spell(label): float(weight) for label, weight in weights.items()}
+    saved.header["choices"] |= {
+        "classes": list(options.classes.items()),
+        "class_weight": weights,
+        "form": asdict(options.form),
+    }
     saved.header["recipe"] = {
         "name": recipe.name,
         "settings": recipe.spec.model_dump(),
@@ -50,11 +61,11 @@ def save_model(model: Model, path: Path) -> None:
     }
     if recipe.pretrained:
         saved.put("pretrained", recipe.pretrained.contents())
-    _put_given(saved, model.given, model.featurizer.encoders)
+    _put_given(saved, model.given, options.kind, model.featurizer.encoders)
     parts.put_core(saved, model.featurizer, solution.learner, examples.target, solution.calibration)
     parts.put_numbers(saved, "solution", solution.learner.solution(solution.state))
     order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
-    parts.put_numbers(saved, "order", order)
+    parts.put_numbers(saved, "order", order | {"held_out": solution.held_out})
     parts.put_numbers(saved, "reach", examples.reach._asdict())
     distances = vars(model.familiarity) | {"keys": None, "nearest": None}
     parts.put_numbers(saved, "familiarity", distances)
@@ -83,6 +94,7 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     featurizer, learner, target, calibration = parts.get_core(saved, choices.pop("task"), device)
     name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
     choices["classes"] = dict(choices.get("classes", ()))
+    choices["form"] = TypeAdapter(Form).validate_python(choices.get("form", {}))
     featurizer, before = featurizer.through(encoder), featurizer
     names = (
         choices["encoder"]
@@ -94,7 +106,7 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     options = Options(type(target), find_recipe(pretrained or RECIPES[name]()), **choices)
     settings = (pretrained.settings if pretrained else {}) | about["settings"]
     recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
-    given, layout = _given(saved, featurizer.encoders), featurizer.layout
+    given, layout = _given(saved, options.kind, featurizer.encoders), featurizer.layout
 
     names = ("order", "solution", "familiarity")
     order, solved, distances = (parts.get_numbers(saved, name, device) for name in names)
@@ -109,7 +121,7 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
         tuned, int(about["tuned_on"]), TypeAdapter(Trust).validate_python(about["trust"])
     )
     familiarity = Familiarity(layout.without_openings(x), **distances)
-    solution = Solution(learner, state, calibration)
+    solution = Solution(learner, state, calibration, held_out=order.get("held_out"))
     return Model(options, recipe, featurizer, tuning, given, examples, solution, familiarity)
 
 
@@ -121,9 +133,13 @@ def _try_out(model: Model) -> None:
     prediction.values(), prediction.familiarity(), prediction.uncertainty(0.5)
 
 
-def _put_given(saved: Contents, given: Given, encoders: Sequence[EncoderIdentity]) -> None:
+def _put_given(
+    saved: Contents, given: Given, kind: type[Target], encoders: Sequence[EncoderIdentity]
+) -> None:
     parts.put_table(saved, "rows", given.table)
-    saved.header["y"] = given.y.tolist()
+    saved.header["y"] = kind.to_json(given.y)
+    if given.at_random is not None:
+        saved.tensors["at_random"] = torch.tensor(given.at_random)
     if given.unlabelled is not None:
         parts.put_table(saved, "unlabelled", given.unlabelled)
     if given.provenance:
@@ -136,7 +152,7 @@ def _put_given(saved: Contents, given: Given, encoders: Sequence[EncoderIdentity
         saved.tensors[f"embeddings/{place}"] = torch.tensor(rows)
 
 
-def _given(saved: Contents, encoders: Sequence[EncoderIdentity]) -> Given:
+def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdentity]) -> Given:
     header, unlabelled, provenance = saved.header, None, None
     if "unlabelled" in header or "unlabelled" in saved.tensors:
         unlabelled = parts.get_table(saved, "unlabelled")
@@ -146,5 +162,6 @@ def _given(saved: Contents, encoders: Sequence[EncoderIdentity]) -> Given:
         identity.key: dict(zip(contents, saved.tensors[f"embeddings/{i}"].numpy(), strict=True))
         for i, (identity, contents) in enumerate(zip(encoders, header["encoded"], strict=True))
     }
-    table, y = parts.get_table(saved, "rows"), parts.as_array(header["y"])
-    return Given(table, y, unlabelled, vectors, provenance)
+    table, y = parts.get_table(saved, "rows"), kind.from_json(header["y"])
+    at_random = saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None
+    return Given(table, y, unlabelled, vectors, provenance, at_random=at_random)

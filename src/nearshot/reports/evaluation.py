@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from nearshot.core.scores import Score, share
 from nearshot.data.images import open_image
 from nearshot.data.targets.numbers import LEVEL, LEVELS
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
-from nearshot.evaluation.metrics import calibration, gain_from_more, scores, suspects
+from nearshot.evaluation.metrics import calibration, class_table, gain_from_more, scores, suspects
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
 from nearshot.wording import metric_name, score_text
@@ -121,7 +121,8 @@ def _residuals(tested: OutOfFold) -> dict[str, Any]:
     return {"figure": png(figure)}
 
 
-_SECTIONS = {
+_SECTIONS: dict[str, Callable[[OutOfFold], Any]] = {
+    "classes": class_table,
     "confidence": _confidence,
     "confusions": _confusions,
     "residuals": _residuals,

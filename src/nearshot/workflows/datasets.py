@@ -12,8 +12,15 @@ from numpy.typing import NDArray
 from nearshot.data.cells import as_text, fold
 from nearshot.data.dates import order_from
 from nearshot.data.images import image_table
+from nearshot.data.label_sets import Form, form_of
 from nearshot.data.table import Table
-from nearshot.data.targets.catalogue import TASK_OF_CLASSES, find_target, infer_task
+from nearshot.data.targets.catalogue import (
+    TASK_OF_CLASSES,
+    TASK_OF_LISTS,
+    find_target,
+    implied_task,
+    infer_task,
+)
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.features.ids import without_ids
@@ -56,12 +63,16 @@ class Dataset:
 @dataclass(frozen=True)
 class Labelled:
     data: Dataset
-    target: str
+    targets: tuple[str, ...]
     """Empty if the file has no such column, as it need not with a list of classes."""
     options: Options
     positions: NDArray[np.int64]
     """The rows of `data` that have a target."""
     y: NDArray[Any]
+
+    @property
+    def target(self) -> str:
+        return "|".join(self.targets)
 
     @property
     def features(self) -> Table:
@@ -72,8 +83,10 @@ class Labelled:
         given = Given(self.features, self.y, unlabelled, others=self.data.features)
         if not self.target:
             return given
-        cells, labels = self.data.cells.frame, self.options.kind.typed
-        shown = {"row": self.positions + 1, "label": labels(self.y, cells[self.target])}
+        cells, form = self.data.cells.frame, self.options.form
+        written = form if form.shape == "text" else Form()
+        labels = self.options.kind.typed(self.y, cells[self.targets[0]], written)
+        shown = {"row": self.positions + 1, "label": labels}
         if self.data.cells.origin.sheet is not None and self.data.cells.lines is not None:
             shown["sheet_row"] = self.data.cells.lines[self.positions]
         if self.data.features.form == "images":
@@ -107,14 +120,14 @@ def read_examples(path: Path, options: DataOptions, other_sheet: str | None = No
     """`other_sheet` holds the rows to answer, in the same workbook."""
     pretrained = (recipe := find_recipe(options.learner)).pretrained
     classes = read_codebook(options.classes, options.exact_labels)
-    data, target = _with_target(path, options, [], other_sheet, needs_labels=not classes)
+    data, targets = _with_target(path, options, [], other_sheet, needs_labels=not classes)
     origin = data.cells.origin
     if other_sheet and (path == STANDARD or origin.n_sheets < 2 or origin.sheet == other_sheet):
         raise InputError(
             f"{data.cells.source} cannot give both the examples and a sheet {quote(other_sheet)}. "
             "That needs a workbook on disk with a sheet for each."
         )
-    kinds = _kinds(data.cells, target, options.column)
+    kinds = _kinds(data.cells, targets, options.column)
     if data.features.form != "images":
         ignore = [*options.ignore, *filter(None, [options.group])]
         needed = [c.name for c in pretrained.featurizer.columns or ()] if pretrained else []
@@ -126,22 +139,38 @@ def read_examples(path: Path, options: DataOptions, other_sheet: str | None = No
                 ".",
             )
         needed = [name for name in needed if data.cells.find(name)]
-        features = _feature_columns(data.cells, target, ignore, [*options.keep, *kinds, *needed])
+        features = _feature_columns(data.cells, targets, ignore, [*options.keep, *kinds, *needed])
         data = Dataset(data.cells, features)
-        if not target:
+        if not targets:
             report_unused_labels(features, classes)
-    task = options.task or (TASK_OF_CLASSES if classes else None)
-    task = task or (pretrained.task if pretrained else infer_task(data.cells, target))
+    task = _task(data.cells, targets, options, pretrained.task if pretrained else None)
     reading = (encoder_names(options.encoder), not options.no_class_names, options.keep)
     machine = (options.device, seed_from(options.seed), not options.no_cache)
     known = pretrained.target.labels if pretrained and pretrained.target else list(classes)
     chosen = Options(
-        find_target(task), recipe, *reading, *machine, kinds, options.dates, classes=classes
+        *(find_target(task), recipe, *reading, *machine, kinds, options.dates),
+        classes=classes,
+        class_weight="balanced" if options.balanced else None,
+        form=form_of(data.cells, targets, options.label_separator),
     )
-    return _labelled(data, target, chosen, options.exact_labels, known, needs_labels=not classes)
+    return _labelled(data, targets, chosen, options.exact_labels, known, needs_labels=not classes)
 
 
-def _kinds(table: Table, target: str, settings: Sequence[str]) -> dict[str, str]:
+def _task(table: Table, targets: Sequence[str], options: DataOptions, learned: str | None) -> str:
+    """`learned` is a pretrained learner's."""
+    if options.task:
+        is_other = find_target(options.task) is not find_target(TASK_OF_LISTS)
+        if is_other and (targets[1:] or options.label_separator is not None):
+            cause = (Option("target"), " repeated") if targets[1:] else (Option("label_separator"),)
+            raise InputError(
+                *cause, " means several labels a row, which is not ", options.task, "."
+            )
+        return options.task
+    implied = learned or implied_task(table, targets, options.label_separator)
+    return implied or (TASK_OF_CLASSES if options.classes else infer_task(table, targets[0]))
+
+
+def _kinds(table: Table, targets: Sequence[str], settings: Sequence[str]) -> dict[str, str]:
     kinds = {}
     for setting in settings:
         name, has_sign, kind = setting.rpartition("=")
@@ -149,7 +178,7 @@ def _kinds(table: Table, target: str, settings: Sequence[str]) -> dict[str, str]
             raise InputError(
                 Option("column"), f" takes NAME=KIND, as in price=number, not {quote(setting)}."
             )
-        if table.require(name) == target:
+        if table.require(name) in targets:
             raise InputError(
                 f"{quote(name)} is the target, whose kind is set by ", Option("task"), "."
             )
@@ -158,9 +187,9 @@ def _kinds(table: Table, target: str, settings: Sequence[str]) -> dict[str, str]
 
 
 def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
-    data, target = _with_target(path, options, examples.data.cells.frame.columns)
+    data, targets = _with_target(path, options, examples.data.cells.frame.columns)
     known = examples.options.with_classes(examples.y)
-    return _labelled(data, target, examples.options, options.exact_labels, known)
+    return _labelled(data, targets, examples.options, options.exact_labels, known)
 
 
 def _with_target(
@@ -169,54 +198,60 @@ def _with_target(
     expected: list[str],
     other_sheet: str | None = None,
     needs_labels: bool = True,
-) -> tuple[Dataset, str]:
-    expected = list(filter(None, [options.target, *expected]))
+) -> tuple[Dataset, tuple[str, ...]]:
+    is_first, expected = not expected, [*options.target, *expected]
     (data,) = stream_dataset(path, options, expected, None, other_sheet)
-    cells, target = data.cells, IMAGE_TARGET
+    cells, targets = data.cells, [IMAGE_TARGET]
     if are_images := data.features.form == "images":
         labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
-        cells = replace(cells, cells=cells.frame.with_columns(pl.Series(target, labels, pl.String)))
-    elif options.target is None and not needs_labels:
-        return data, ""
-    elif options.target is None:
+        column = pl.Series(IMAGE_TARGET, labels, pl.String)
+        cells = replace(cells, cells=cells.frame.with_columns(column))
+    elif not options.target and not needs_labels:
+        return data, ()
+    elif not options.target:
         names = f". The columns are {listing(cells.frame.columns, 12)}."
         raise InputError(
             f"{cells.source}: say which column to predict with ", Option("target"), names
         )
     else:
-        target = cells.require(options.target)
-    if cells.repeats(target):
-        raise InputError(f"{cells.source} names the target {quote(target)} twice. Rename one.")
-    if (needs_labels or are_images) and not as_text(cells.frame[target]).count():
+        targets = list(dict.fromkeys(map(cells.require, options.target)))
+    if twice := list(filter(cells.repeats, targets)):
+        raise InputError(f"{cells.source} names the target {listing(twice)} twice. Rename one.")
+    if (needs_labels or are_images) and not any(as_text(cells.frame[t]).count() for t in targets):
         remedy = "Put each class's images in a subfolder." if are_images else "Label some rows."
         raise InputError(
-            f"{cells.source} has no examples: no row has a {quote(target)}. {remedy}",
-            *_OR_CLASSES * (not are_images and not expected[1:]),
+            f"{cells.source} has no examples: no row has a {listing(targets)}. {remedy}",
+            *_OR_CLASSES * (not are_images and is_first),
         )
-    return Dataset(cells, data.features), target
+    return Dataset(cells, data.features), tuple(targets)
 
 
 def _labelled(
-    data: Dataset, target: str, options: Options, exact: bool, known: Any, needs_labels: bool = True
+    data: Dataset,
+    targets: tuple[str, ...],
+    options: Options,
+    exact: bool,
+    known: Any,
+    needs_labels: bool = True,
 ) -> Labelled:
-    if not target:
-        return Labelled(data, target, options, np.arange(0), np.array([], dtype=object))
-    y, has = options.kind.read(data.cells, target, exact=exact, known=known)
+    if not targets:
+        return Labelled(data, targets, options, np.arange(0), np.array([], dtype=object))
+    y, has = options.kind.read(data.cells, targets[0], exact=exact, known=known, form=options.form)
     if needs_labels and not has.any():
-        raise InputError(f"{data.cells.source} has no examples: no value in {quote(target)}.")
-    return Labelled(data, target, options, np.flatnonzero(has), y[has])
+        raise InputError(f"{data.cells.source} has no examples: no value in {listing(targets)}.")
+    return Labelled(data, targets, options, np.flatnonzero(has), y[has])
 
 
 def _feature_columns(
-    table: Table, target: str, ignore: Sequence[str], keep: Sequence[str]
+    table: Table, targets: Sequence[str], ignore: Sequence[str], keep: Sequence[str]
 ) -> Table:
-    spared = [target, *map(table.require, keep)]
+    spared = [*targets, *map(table.require, keep)]
     if answers := [name for name in never_features(table.frame.columns) if name not in spared]:
         notify(AnswerColumns(table.source, answers))
     ignored = [one for name in map(table.require, ignore) for one in (name, *table.repeats(name))]
-    features = table.drop([target, *answers, *ignored])
+    features = table.drop([*targets, *answers, *ignored])
     if not features.width:
-        raise InputError(f"{table.prefix}no column is left to predict {quote(target)} from.")
+        raise InputError(f"{table.prefix}no column is left to predict {listing(targets)} from.")
     # Row numbers are easier to tell among all the rows than among the labelled ones.
     wanted = without_ids(features, names := features.frame.columns, spared) or names
     return features.drop(set(names) - set(wanted))

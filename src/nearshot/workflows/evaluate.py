@@ -9,7 +9,7 @@ import polars as pl
 from nearshot.errors import InputError
 from nearshot.evaluation import cross_validation as cv
 from nearshot.evaluation.cross_validation import NotScored, OutOfFold
-from nearshot.evaluation.metrics import calibration, scores, suspects
+from nearshot.evaluation.metrics import by_class, calibration, class_table, scores, suspects
 from nearshot.files.atomic import check_output
 from nearshot.notices import notify
 from nearshot.wording import Option, count, quote, spell_row
@@ -59,6 +59,10 @@ class Evaluation:
     def calibration_sentence(self) -> str:
         return self._found.target.calibration_sentence.format(**calibration(self._found))
 
+    @property
+    def class_table(self) -> tuple[list[str], list[list[str]]]:
+        return class_table(self._found)
+
     def summary(self) -> dict[str, Any]:
         found, labelled = self._found, self._labelled
         worst = None if self._test else labelled.positions[found.positions[suspects(found)]] + 1
@@ -72,6 +76,7 @@ class Evaluation:
                 method: {name: score._asdict() for name, score in metrics.items()}
                 for method, metrics in scores(found, abs(self._options.seed)).items()
             },
+            "classes": by_class(found),
             "uncertainty": calibration(found),
             "suspects": None if worst is None else worst.tolist(),
         }
@@ -84,7 +89,7 @@ class Evaluation:
         except InputError:
             own = None
         labelled = self._labelled
-        shown = labelled.given().shown(self._shares[0].model.featurizer)
+        shown = labelled.given().shown(self._shares[0].model.featurizer, labelled.options.kind)
         if not {"text", "path"} & set(shown.columns):
             rows = labelled.features.frame[:, :12].to_dicts()
             shown = shown.with_columns(text=pl.Series(map(spell_row, rows)))

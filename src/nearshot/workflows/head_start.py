@@ -63,7 +63,7 @@ def _first_texts(path: Path, options: DataOptions) -> list[str]:
             return []
         with closing(read_chunks(path, _MOST_CELLS, sheet=options.sheet)) as tables:
             table = next(tables)
-        unused = map(table.find, filter(None, [options.target, options.group, *options.ignore]))
+        unused = map(table.find, filter(None, [*options.target, options.group, *options.ignore]))
         names = list(table.drop(filter(None, unused)).columns)[:_MOST_COLUMNS]
         kinds = {n: kind_of(table, n, alone=len(names) == 1, encode_text=True) for n in names}
         columns = (table.columns[name] for name in names if kinds[name] == "text")

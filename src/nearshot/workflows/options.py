@@ -10,13 +10,19 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
-    target: str | None = None
-    """The column to predict. A folder of images needs none."""
+    target: tuple[str, ...] = ()
+    """The column to predict. A folder of images needs none. For several labels a row, it may
+    repeat over columns of 0 and 1."""
     classes: str | None = None
     """The classes, as a,b,c or as a file with the columns label and perhaps description. For text,
     they need no examples."""
     task: str | None = None
-    """classification or regression. Inferred from the target, and stated, unless given."""
+    """classification, multilabel or regression. Inferred from the target, and stated, unless
+    given."""
+    label_separator: str | None = None
+    """What stands between a row's labels. The default is | or ;."""
+    balanced: bool = False
+    """Decide as if the classes were equally common."""
     ignore: tuple[str, ...] = ()
     """A column that is not a feature. Repeat the flag for more."""
     keep: tuple[str, ...] = ()

@@ -13,40 +13,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold
 from nearshot.data.matching import matched
 from nearshot.data.table import Origin, Table
-from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import check_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
 from nearshot.model.prediction import Prediction
-from nearshot.model.pretrained import PretrainedLearner
-from nearshot.model.saving import load_saved
 from nearshot.progress import progress
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import append_answers, in_place
 from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions, spread_over
+from nearshot.workflows.saved import open_model
 
 CELLS_AT_ONCE, _FEWEST_ROWS = 250_000, 500
 Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
-_FIXED = (
-    "classes",
-    "task",
-    "ignore",
-    "keep",
-    "column",
-    "group",
-    "learner",
-    "no_class_names",
-    "exact_labels",
-    "seed",
-)
-"""Options that cannot change a saved model."""
+Targets = tuple[str, ...]
 
 
 @dataclass
@@ -84,17 +69,17 @@ class Answering:
             raise InputError(Option("level"), " must lie between 0 and 1.")
         with spread_over(self.cluster) as mapper:
             source = self._from_saved if is_container(examples) else self._from_examples
-            target, stretches = source(examples, queries, mapper)
+            targets, stretches = source(examples, queries, mapper)
             for data, answers in stretches:
                 cells, self.origin = (
                     data.cells.frame if one_type else data.cells.as_written(),
                     data.cells.origin,
                 )
-                yield append_answers(cells, answers, [target])
+                yield append_answers(cells, answers, targets)
 
     def _from_examples(
         self, path: Path, queries: Path | None, mapper: Any
-    ) -> tuple[str, Stretches]:
+    ) -> tuple[Targets, Stretches]:
         other_sheet = self.query_sheet if queries == path else None
         labelled, group = read_examples(path, self.options, other_sheet), self.options.group
         columns = labelled.data.cells.frame.columns
@@ -102,7 +87,7 @@ class Answering:
         data = next(chunks)
         if queries and not (len(data.cells) and (self.adapt or group)):
             model = fit(labelled.options, labelled.given())
-            return labelled.target, self._stream(model, chain([data], chunks), mapper)
+            return labelled.targets, self._stream(model, chain([data], chunks), mapper)
 
         asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.positions)
         if not len(data.cells):
@@ -120,34 +105,22 @@ class Answering:
             answers += mapper(self._answerer(share.model), map(data.features.take, parts))
             rows += parts
         self.answered = len(asked)
-        return labelled.target, [(data, in_place(answers, rows, len(data.cells)))]
+        return labelled.targets, [(data, in_place(answers, rows, len(data.cells)))]
 
-    def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> tuple[str, Stretches]:
-        options = self.options
-        model = load_saved(
-            path, encoder_names(options.encoder), options.device, not options.no_cache
-        )
-        if isinstance(model, PretrainedLearner):
-            problem = f"{path} is a pretrained learner. Give it examples, and pass it as "
-            raise InputError(problem, Option("learner"), ".")
+    def _from_saved(
+        self, path: Path, queries: Path | None, mapper: Any
+    ) -> tuple[Targets, Stretches]:
+        model, self.options = open_model(path, self.options)
         if queries is None:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
-        if changed := [
-            name for name in _FIXED if getattr(options, name) != getattr(DataOptions, name)
-        ]:
-            raise InputError(Option(changed[0]), " cannot change a saved model. Fit again with it.")
         given = model.given
-        target = given.provenance.column if given.provenance else options.target or ""
-        if options.target and fold(options.target) != fold(target):
-            raise InputError(f"{path} predicts {quote(target)}, not {quote(options.target)}.")
-        self.options = replace(options, dates=options.dates or model.options.dates)
         chunks = self._queries(queries, given.table.frame.columns)
         if self.adapt:
             chunks = iter([data := next(chunks)])
             model = fit(
                 model.options, replace(given, unlabelled=data.features if len(data.cells) else None)
             )
-        return target, self._stream(model, chunks, mapper)
+        return self.options.target, self._stream(model, chunks, mapper)
 
     def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
         """The first stretch is read at once, so that a bad file is caught before any fitting."""

@@ -26,7 +26,7 @@ def pretrain_file(data: Path, output: Path, options: DataOptions) -> Gain:
     groups = group_names(cells, options.group) if options.group else None
     # Columns that were left out here, such as IDs, are no surprise in later files.
     columns = (
-        labelled.features if labelled.features.form == "images" else cells.drop([labelled.target])
+        labelled.features if labelled.features.form == "images" else cells.drop(labelled.targets)
     )
     (learner := pretrained(labelled.options, labelled.given(), groups, columns)).save(output)
     return learner.gain

@@ -1,22 +1,27 @@
 """Every kind of target by the name of its task, and which kind a column holds."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from nearshot.data.cells import as_text, column_from_cells
 from nearshot.data.gaps import without_marks
+from nearshot.data.label_sets import holds_lists
 from nearshot.data.lists import are_choices
 from nearshot.data.numbers import holds_numbers, readings
 from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.label_sets import LabelSets
 from nearshot.data.targets.numbers import Numbers
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggestion
 
-TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, Numbers)}
+TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, LabelSets, Numbers)}
 TASK_OF_CLASSES = Classes.task
 """What a list of classes implies."""
+TASK_OF_LISTS = LabelSets.task
 TASK_WITHOUT_GROUPS = Classes.task
 """With no groups, the related tasks that pretraining needs can only be classes."""
 
@@ -41,6 +46,14 @@ def find_target(task: str) -> type[Target]:
     if task not in TARGETS:
         raise InputError(f"There is no task {quote(task)}. {suggestion(str(task), TARGETS)}")
     return TARGETS[task]
+
+
+def implied_task(table: Table, targets: Sequence[str], separator: str | None) -> str | None:
+    """Several labels a row, where the targets or the options leave no doubt of it."""
+    if separator is None and not targets[1:] and not any(holds_lists(table, t) for t in targets):
+        return None
+    notify(TaskInferred(TASK_OF_LISTS, "|".join(targets)))
+    return TASK_OF_LISTS
 
 
 def infer_task(table: Table, target: str) -> str:

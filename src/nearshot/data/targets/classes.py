@@ -1,10 +1,7 @@
 """One class for each row: simplex codes, temperature scaling, and accuracy."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,13 +11,15 @@ from torch import Tensor
 
 from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
-from nearshot.core.scores import Score, calibration_error, share
+from nearshot.core.scores import Score, share
 from nearshot.data import limits
 from nearshot.data.cells import is_empty, spell
+from nearshot.data.label_sets import USUAL_FORM, Form, separator_in
 from nearshot.data.labels import read_labels
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
+from nearshot.data.targets.labelled import Labels
+from nearshot.data.targets.target import Answers, Array, HeldOut, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
@@ -35,6 +34,16 @@ class ClassesAreNumbers(Notice):
         "{option}."
     )
     option = Option("task", "regression", "InContextRegressor")
+
+
+class LooksLikeLists(Notice):
+    target: str
+    example: str
+    option: Option
+    says = (
+        "{target} looks like lists of labels, such as {example:quote}, and each combination now "
+        "counts as one class. For several labels a row, pass {option}."
+    )
 
 
 class OneExampleEach(Notice):
@@ -56,15 +65,16 @@ class UnseenLabels(Notice):
     says = "No example has the label {labels:list}, so those rows count as wrong."
 
 
-class Classes(Target):
+class Classes(Labels):
     task = "classification"
     calibration = TemperatureScaling
     calibration_sentence = (
         "Mean confidence is {mean_confidence:.2f}, and it is on average {calibration_error:.2f} "
         "away from the accuracy of rows like it."
     )
-    report_sections = ("confidence", "confusions")
+    report_sections = ("classes", "confidence", "confusions")
     suspect_heading = "Chance of your label"
+    guess_name = "commonest class"
 
     @classmethod
     def checked(cls, y: Array) -> Array:
@@ -83,13 +93,13 @@ class Classes(Target):
 
     @classmethod
     def read(
-        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = ()
+        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
         labels = read_labels(table, column, exact=exact, known=list(map(spell, set(known))))
         return (found := np.array(labels, dtype=object)), found != ""
 
     @classmethod
-    def typed(cls, y: Array, column: pl.Series) -> pl.Series:
+    def typed(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
         if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             cells = {spell(cell): cell for cell in column.unique()}
             if set(y) <= set(cells):  # A pretrained learner may know classes that the file lacks.
@@ -109,6 +119,10 @@ class Classes(Target):
         limits.CLASSES.check(len(labels), name, *(hint.words() if is_numeric else ()))
         if is_numeric:
             notify(hint)
+        if mark := separator_in(labels.tolist()):
+            flag = ("label_separator", mark) if mark == "," else ("task", "multilabel")
+            example = next(label for label in labels if mark in label)
+            notify(LooksLikeLists(name, example, Option(*flag, "a list for each row")))
         return cls(labels)
 
     def plus(self, y: Array) -> Self:
@@ -123,19 +137,13 @@ class Classes(Target):
             raise InputError(f"{known}, not {listing(unknown)}.")
         return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
 
-    def phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
-        found = []
-        for label in self.labels.tolist():
-            name, description = _in_words(spell(label)), descriptions.get(label)
-            is_word = isinstance(label, str) and _has_words(name)
-            found.append(
-                (f"{name}: " * is_word + description, True) if description else (name, is_word)
-            )
-        return (
-            [phrase for phrase, _ in found]
-            if 2 * sum(wordy for _, wordy in found) > len(found)
-            else []
-        )
+    def respelled(self, y: Array) -> Array:
+        own = {spell(label): label for label in self.labels.tolist()}
+        return np.fromiter((own.get(spell(one), one) for one in y.tolist()), dtype=object)
+
+    @classmethod
+    def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
+        return y.astype(object)[:, None] == np.fromiter(labels, dtype=object)
 
     def encode(self, y: Array) -> Array:
         """Labels also match by their spelling, since a file's are always text."""
@@ -143,8 +151,7 @@ class Classes(Target):
         spelled = {spell(label): place for label, place in places.items()}
         found = [places[one] if one in places else spelled.get(spell(one)) for one in y.tolist()]
         if None in found:
-            label = y[found.index(None)]
-            raise InputError(f"{quote(label)} is not one of the classes: {listing(places)}.")
+            raise self._unknown(y[found.index(None)])
         return np.array(found, dtype=np.int64)
 
     def codes(self, y: Tensor) -> Tensor:
@@ -183,26 +190,38 @@ class Classes(Target):
             (y.bincount(minlength=self.channels).double() / max(1, len(y))).clamp_min(1e-30).log()
         )
 
-    def probabilities(self, scores: Tensor) -> dict[Any, Array]:
-        return dict(zip(self.labels, scores.softmax(dim=-1).cpu().numpy().T, strict=True))
+    def chances(self, scores: Tensor) -> Tensor:
+        return scores.softmax(dim=-1)
 
-    def uncertainty(self, scores: Tensor, *_: Any) -> dict[str, Array]:
-        return {"confidence": scores.softmax(dim=-1).amax(dim=-1).cpu().numpy()}
+    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
+        chances = self.chances(answers.scores).gather(1, answers.decided[:, None])
+        return {"confidence": chances[:, 0].cpu().numpy()}
 
-    def baselines(self, *, standardised: bool) -> dict[str, Any]:
+    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+        return decided[:, None] == y
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
         from sklearn.linear_model import LogisticRegression
         from sklearn.neighbors import KNeighborsClassifier
 
         # Unit vectors are small, and need far less regularising than standardised columns.
         linear = LogisticRegression(C=1 if standardised else 100, max_iter=1000)
+        linear.set_params(class_weight="balanced" if balanced else None)
         return {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
 
-    def assess(self, truth: Array, scores: Tensor, *_: Any) -> dict[str, Array]:
-        """The suspicion is minus the probability of the row's own label."""
+    def guess(self, y: Array) -> Any:
+        return self.labels[np.bincount(self.encode(y)).argmax()]
+
+    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+        """The suspicion is minus the probability of the row's own label.
+
+        A rare class is improbable everywhere, so it is judged as if all were equally common.
+        """
         if unseen := sorted(set(truth.tolist()) - set(self.labels.tolist())):
             notify(UnseenLabels(unseen))
-        own = (scores.softmax(dim=-1).cpu().numpy() * (truth[:, None] == self.labels)).sum(axis=1)
-        return self.uncertainty(scores) | {"suspicion": -own}
+        is_own = self.memberships(truth, self.labels.tolist())
+        fair = self.chances(answers.scores + answers.evening).cpu().numpy()
+        return self.uncertainty(answers, 0) | {"suspicion": -(fair * is_own).sum(axis=1)}
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
         right = truth == predicted
@@ -217,31 +236,6 @@ class Classes(Target):
 
     def merits(self, truth: Array, predicted: Array) -> Array:
         return 1.0 * (predicted == truth)
-
-    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        error = calibration_error(confidence := assessed["confidence"], right)
-        return {"mean_confidence": float(confidence.mean()), "calibration_error": error}
-
-    def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
-        chance = f"{-suspicion:.1%}" if -suspicion >= 0.001 else "under 0.1%"
-        return None if predicted == truth else {"suggestion": predicted, "measure": chance}
-
-
-def _in_words(label: str) -> str:
-    """card_arrival and CardArrival are "card arrival". Vowel marks stay, and so do C++ and C#."""
-    kept = "".join(c if c.isalnum() or _is_mark(c) or c in "+#" else " " for c in label)
-    return re.sub(r" +|(?<=[a-z])(?=[A-Z])", " ", kept).strip().lower()
-
-
-def _has_words(name: str) -> bool:
-    """Two letters together, or one of a script such as Chinese."""
-    runs = groupby(name, lambda c: c.isalpha() or _is_mark(c))
-    words = ("".join(run) for are_letters, run in runs if are_letters)
-    return any(len(word) > 1 or unicodedata.east_asian_width(word) == "W" for word in words)
-
-
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character).startswith("M")
 
 
 def _fit_temperature(held_out: HeldOut, prior: Prior) -> tuple[TemperatureScaling, float]:

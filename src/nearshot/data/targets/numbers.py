@@ -14,7 +14,7 @@ from nearshot.data.cells import column_from_cells
 from nearshot.data.gaps import Gaps
 from nearshot.data.numbers import holds_numbers, read_numbers, with_credits
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array, HeldOut, Target, refuse_gaps
+from nearshot.data.targets.target import Answers, Array, HeldOut, Target, refuse_gaps
 from nearshot.notices import Notice, collected, notify
 
 LEVEL = 0.9
@@ -31,6 +31,7 @@ class Numbers(Target):
     calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
     report_sections = ("residuals", "coverage")
     suspect_heading = "Error, in half-intervals"
+    guess_name = "the mean"
 
     @classmethod
     def checked(cls, y: Array) -> Array:
@@ -55,10 +56,9 @@ class Numbers(Target):
             errors = held_out.y.abs().clamp_min(1)
         return ConformalIntervals.fit(errors, held_out.distances, prior)
 
-    def uncertainty(
-        self, scores: Tensor, calibration: ConformalIntervals, distances: Tensor, level: float
-    ) -> dict[str, Array]:
-        values, half = scores[:, 0], calibration.half_widths(distances, level)
+    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
+        half = answers.calibration.half_widths(answers.distances, level)
+        values = answers.scores[:, 0]
         return {"lower": self.decode(values - half), "upper": self.decode(values + half)}
 
     def prior_scores(self, y: Tensor) -> Tensor:
@@ -72,16 +72,22 @@ class Numbers(Target):
     def strength(self, contributions: Array) -> Array:
         return np.abs(contributions)
 
-    def baselines(self, *, standardised: bool) -> dict[str, Any]:
+    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+        """They lie on the same side of the mean."""
+        return (decided[:, None] >= y.mean()) == (y >= y.mean())
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
         from sklearn.linear_model import RidgeCV
         from sklearn.neighbors import KNeighborsRegressor
 
         return {"ridge regression": RidgeCV(np.logspace(-3, 3, 13)), "1-NN": KNeighborsRegressor(1)}
 
-    def assess(
-        self, truth: Array, scores: Tensor, calibration: ConformalIntervals, distances: Tensor
-    ) -> dict[str, Array]:
+    def guess(self, y: Array) -> Any:
+        return y.mean()
+
+    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
         """The suspicion is the row's error, in half-widths of its interval."""
+        scores, _, calibration, distances, _ = answers
         with collected():  # Too few examples for a level is part of what is measured.
             halves = {at: self.decode(calibration.half_widths(distances, at)) for at in LEVELS}
         errors = np.abs(truth - self.decode(scores[:, 0]))

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from nearshot.core.calibration import Calibration, Prior
 from nearshot.core.scores import Score
+from nearshot.data.label_sets import USUAL_FORM, Form
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 
 Array = NDArray[Any]
+ClassWeight = str | Mapping[Any, float] | None
 
 
 class HeldOut(NamedTuple):
@@ -31,6 +33,17 @@ class HeldOut(NamedTuple):
     """From the rest of that context."""
 
 
+class Answers(NamedTuple):
+    """What a model makes of some rows."""
+
+    scores: Tensor
+    decided: Tensor
+    calibration: Any
+    distances: Tensor
+    evening: Tensor
+    """Added to the scores, it makes all labels equally common."""
+
+
 class Target:
     """An instance knows the `labels` of one set of examples, if its kind has any.
 
@@ -44,6 +57,8 @@ class Target:
     """A format string for `calibration_summary`."""
     report_sections: ClassVar[tuple[str, ...]]
     suspect_heading: ClassVar[str]
+    guess_name: ClassVar[str]
+    has_labels: ClassVar[bool] = False
     channels = n_strata = 1
 
     def __init__(self, labels: Array | None = None) -> None:
@@ -64,15 +79,27 @@ class Target:
 
     @classmethod
     def read(
-        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = ()
+        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
         """A file's values, and which rows have one. Labels take their `known` spelling."""
         raise NotImplementedError
 
     @classmethod
-    def typed(cls, y: Array, column: pl.Series) -> pl.Series:
+    def typed(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
         """Values back in the type that their file's column has."""
         return pl.Series(y)
+
+    @classmethod
+    def in_python(cls, y: Array, form: Form) -> Any:
+        return y
+
+    @classmethod
+    def to_json(cls, y: Array) -> list[Any]:
+        return list(y.tolist())
+
+    @classmethod
+    def from_json(cls, values: list[Any]) -> Array:
+        return np.array(values, dtype=object if not values or isinstance(values[0], str) else None)
 
     @classmethod
     def can_learn(cls, y: Array) -> bool:
@@ -89,6 +116,15 @@ class Target:
     def shared_with(self, y: Array) -> Self:
         """A pretrained learner's target, for a group with these values."""
         return self
+
+    def respelled(self, y: Array) -> Array:
+        """A file's values, with its labels in the type of this target's own."""
+        return y
+
+    @classmethod
+    def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
+        """Whether each row has each of these labels."""
+        return np.zeros((len(y), len(labels)), dtype=bool)
 
     # Learning
 
@@ -109,6 +145,14 @@ class Target:
         """Folds and subsets take some of each. They are numbered below `n_strata`."""
         return torch.zeros_like(y, dtype=torch.long)
 
+    def counts(self, y: Tensor) -> Tensor:
+        """How many examples each label has or, with no labels, how many there are."""
+        return self.strata(y).bincount(minlength=self.n_strata)
+
+    def each(self) -> Tensor:
+        """An encoded value for each of the `counts`."""
+        return torch.arange(self.n_strata)
+
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         """The held-out negative log likelihood, in nats."""
         raise NotImplementedError
@@ -118,19 +162,25 @@ class Target:
 
     # Answering
 
+    def tilt(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
+        """What is added to the scores before deciding."""
+        return counts.new_zeros(1)
+
     def decide(self, scores: Tensor, calibration: Any, tie_order: Tensor) -> Tensor:
         return scores[:, 0]
 
     def decode(self, y: Tensor) -> Array:
         return y.cpu().numpy()
 
-    def probabilities(self, scores: Tensor) -> dict[Any, Array]:
-        """Of each label."""
-        return {}
+    def chances(self, scores: Tensor) -> Tensor:
+        """The probability of each label."""
+        return scores[:, :0]
 
-    def uncertainty(
-        self, scores: Tensor, calibration: Any, distances: Tensor, level: float
-    ) -> dict[str, Array]:
+    def probabilities(self, scores: Tensor) -> dict[Any, Array]:
+        labels = self.labels.tolist() if self.has_labels else []
+        return dict(zip(labels, self.chances(scores).cpu().numpy().T, strict=True))
+
+    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
         """The columns that follow a prediction."""
         raise NotImplementedError
 
@@ -147,18 +197,24 @@ class Target:
         return torch.ones_like(self.codes(y))
 
     def strength(self, contributions: Array) -> Array:
-        """The strongest are shown as evidence."""
+        """The strongest are shown as reasons."""
         return contributions
+
+    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+        """Whether each example's own value agrees with each row's answer: (rows, examples)."""
+        raise NotImplementedError
 
     # Evaluating
 
-    def baselines(self, *, standardised: bool) -> dict[str, Any]:
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
         """scikit-learn models, for standardised columns or else for unit vectors."""
         raise NotImplementedError
 
-    def assess(
-        self, truth: Array, scores: Tensor, calibration: Any, distances: Tensor
-    ) -> dict[str, Array]:
+    def guess(self, y: Array) -> Any:
+        """The best answer that ignores the row."""
+        raise NotImplementedError
+
+    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
         """What each row says of the uncertainty. The highest "suspicion" looks mislabelled."""
         raise NotImplementedError
 

@@ -194,7 +194,10 @@ class Default(Recipe):
         prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
         prior = self.spec.embeddings.names.expecting(prior, tuning.trust)
         calibration = examples.target.calibrate(held_out_rows, prior)
-        solution = Solution(learner, states, calibration, tuple(filter(None, factors)))
+        # Column scales were tuned on those very examples, and a pool's labels come from them.
+        is_fair = not examples.layout.n_plain and examples.pool is None
+        fair = held_out_rows.outputs if is_fair else None
+        solution = Solution(learner, states, calibration, tuple(filter(None, factors)), fair)
         if examples.pool is not None:
             with threads_for((n + len(examples.pool)) ** 3):
                 solution = self._self_trained(solution, examples, examples.pool)

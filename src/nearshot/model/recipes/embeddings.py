@@ -43,8 +43,8 @@ class EmbeddingTuner(Settings, validate_default=True):
     """With fewer examples a class, choosing the weight decay does not repay its cost."""
 
     def grids(self, examples: Examples) -> dict[str, Grid]:
-        layout, labels = examples.layout, examples.target.labels
-        sees_noise = labels is None or len(examples) >= self.enough_to_see_noise * len(labels)
+        layout, n_strata = examples.layout, examples.target.n_strata
+        sees_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
         leaders = range(layout.n_encoders if layout.n_encoders > 1 else 0)
         grids = {
             "leader": ((-1, 0), *((leader, self.lead[1]) for leader in leaders)),

@@ -55,7 +55,7 @@ class NamePrior(Settings):
             weight[own] = (names[:, own] - names[:, own].mean(dim=0)).mT * size
             usual[own] = names.new_tensor(layout.centres[encoder]) if layout.centres else 0
         for span, answer in zip(layout.answers, cycle(layout.usual_answers)):
-            codes = examples.target.codes(torch.arange(len(names), device=names.device))
+            codes = examples.target.codes(examples.target.each().to(names.device))
             weight[slice(*span)] = codes * trust.answers / len(layout.answers)
             usual[slice(*span)] = names.new_tensor(answer)
         centre = (context.x.sum(dim=0) + self.centre_rows * usual) / (n + self.centre_rows)
@@ -65,7 +65,7 @@ class NamePrior(Settings):
 def add_names(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
     """Each name is also one more example of its class."""
     if (names := examples.names) is not None and trust.names:
-        codes = examples.target.codes(torch.arange(len(names), device=names.device))
+        codes = examples.target.codes(examples.target.each().to(names.device))
         learner.add_anchors(names, codes, min(1, trust.names))
 
 
@@ -77,5 +77,6 @@ def agreement(examples: Examples, names: Tensor, most: int) -> float:
     nearness = torch.stack([x[:, a:b] @ names[:, a:b].mT / spread for (a, b), spread in each]).sum(
         0
     )
-    own = nearness.gather(1, examples.y[:most, None])
-    return (own.mean() * len(own) ** 0.5 / nearness.std().clamp_min(1e-12)).item()
+    codes = examples.context.y[:most]
+    own = nearness[codes > 0]
+    return (own.sum() / max(1, len(own)) ** 0.5 / nearness.std().clamp_min(1e-12)).item()

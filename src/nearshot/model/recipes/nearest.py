@@ -53,10 +53,11 @@ class Nearest(Recipe):
         one_shot = (math.log(target.channels + 1), 0)
         line = self.spec.column_temperature if held_out.usable.any() else one_shot
         calibration = target.calibrate(held_out, self.spec.prior(line, target.channels))
-        return Solution(learner, learner.condition(examples.context_for(learner)), calibration)
+        state = learner.condition(examples.context_for(learner))
+        return Solution(learner, state, calibration, held_out=held_out.outputs)
 
     def certify(self, learner: DiagonalAttention, examples: Examples, x: Tensor) -> Tensor:
-        margin = margins(x, examples.x, examples.y.unique(return_inverse=True)[1])
+        margin = margins(x, examples.x, examples.y.unique(dim=0, return_inverse=True)[1])
         # A class wins by a majority, but a number is exact only once its rivals are negligible.
         rival_weight = 1.0 if isinstance(examples.target, Classes) else torch.finfo(x.dtype).eps
         return certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)

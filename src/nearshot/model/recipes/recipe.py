@@ -39,6 +39,8 @@ class Solution(NamedTuple):
     calibration: Calibration
     work: tuple[Any, ...] = ()
     """What would spare time if examples were added. It may be dropped at any point."""
+    held_out: Tensor | None = None
+    """The output at each of the first examples without it, where that is as good as a new row's."""
 
 
 class Recipe:

@@ -1,0 +1,250 @@
+"""Any number of labels for each row: 0/1 codes, one logistic map for all, and F1."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from nearshot.core.calibration import Prior
+from nearshot.core.scores import Score, bootstrapped, share
+from nearshot.core.shared_logistic import SharedLogistic, log_odds
+from nearshot.data import limits
+from nearshot.data.cells import is_empty, spell
+from nearshot.data.label_sets import (
+    USUAL_FORM,
+    Form,
+    LabelSet,
+    label_sets,
+    memberships,
+    read_label_sets,
+)
+from nearshot.data.table import Table
+from nearshot.data.targets.classes import Classes, NoExamples
+from nearshot.data.targets.labelled import Labels
+from nearshot.data.targets.target import Answers, Array, HeldOut, refuse_gaps
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
+
+
+class LabelsNeverSeen(Notice):
+    labels: list[Any]
+    says = "No example has the label {labels:list}, so it counts as missed."
+
+
+class LabelSets(Labels):
+    task = "multilabel"
+    calibration = SharedLogistic
+    calibration_sentence = (
+        "Mean confidence in a row's whole set of labels is {mean_confidence:.2f}, and it is on "
+        "average {calibration_error:.2f} away from the accuracy of rows like it."
+    )
+    report_sections = ("classes", "confidence")
+    suspect_heading = "Chance of its least likely label, or absence"
+    guess_name = "commonest labels"
+
+    def __init__(self, labels: Array | None = None) -> None:
+        super().__init__(labels)
+        self.n_strata = 1
+
+    # Reading
+
+    @classmethod
+    def checked(cls, y: Array) -> Array:
+        """A single label stands for the set of it."""
+        refuse_gaps([is_empty(row) for row in y])
+        rows = [row if isinstance(row, frozenset | set | list | tuple) else [row] for row in y]
+        if any(is_empty(label) for row in rows for label in row):
+            raise InputError("y has an empty or NaN label. For a row with no labels, pass [].")
+        labels = np.fromiter((label for row in rows for label in row), dtype=object)
+        typed = iter(Classes.checked(labels).tolist())
+        return label_sets([next(typed) for _ in row] for row in rows)
+
+    @classmethod
+    def read(
+        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        labels = {spell(c) for row in cls.checked(np.fromiter(known, dtype=object)) for c in row}
+        return read_label_sets(table, column, form, exact=exact, known=sorted(labels))
+
+    @classmethod
+    def typed(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+        return form.in_file(y)
+
+    @classmethod
+    def in_python(cls, y: Array, form: Form) -> Any:
+        return form.in_python(y)
+
+    @classmethod
+    def to_json(cls, y: Array) -> list[Any]:
+        return list(map(sorted, y))
+
+    @classmethod
+    def from_json(cls, values: list[Any]) -> Array:
+        return label_sets(values)
+
+    @classmethod
+    def can_learn(cls, y: Array) -> bool:
+        return any(y)
+
+    @classmethod
+    def of(cls, y: Array, name: str = "y") -> Self:
+        if not (labels := sorted(frozenset().union(*y))):
+            raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
+        limits.CLASSES.check(len(labels), name)
+        return cls(Classes.from_json(labels))
+
+    def plus(self, y: Array) -> Self:
+        known = LabelSet(self.labels.tolist())
+        return (
+            self if all(row <= known for row in y) else self.of(self.joined(y, label_sets([known])))
+        )
+
+    def shared_with(self, y: Array) -> Self:
+        self.encode(y)
+        return self
+
+    def respelled(self, y: Array) -> Array:
+        own = {spell(label): label for label in self.labels.tolist()}
+        return label_sets((own.get(spell(label), label) for label in row) for row in y)
+
+    @classmethod
+    def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
+        return memberships(y, labels)
+
+    # Learning
+
+    def encode(self, y: Array) -> Array:
+        y = self.respelled(self.checked(y))
+        if unknown := frozenset().union(*y) - set(self.labels.tolist()):
+            raise self._unknown(min(unknown))
+        return memberships(y, self.labels.tolist())
+
+    def codes(self, y: Tensor) -> Tensor:
+        return y.double()
+
+    def uncoded(self, codes: Tensor) -> Tensor:
+        return codes > 0.5
+
+    def strata(self, y: Tensor) -> Tensor:
+        return torch.zeros(len(y), dtype=torch.long, device=y.device)
+
+    def counts(self, y: Tensor) -> Tensor:
+        return y.sum(dim=0)
+
+    def each(self) -> Tensor:
+        return torch.eye(self.channels, dtype=torch.bool)
+
+    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+        return SharedLogistic.fit(held_out.outputs, held_out.y, prior)[1]
+
+    def calibrate(self, held_out: HeldOut, prior: Prior) -> SharedLogistic:
+        if not len(held_out.y):
+            notify(NoExamples())
+        return SharedLogistic.fit(held_out.outputs, held_out.y, prior)[0]
+
+    # Answering
+
+    def decide(self, scores: Tensor, calibration: SharedLogistic, tie_order: Tensor) -> Tensor:
+        is_best = scores == scores.amax(dim=-1, keepdim=True)
+        is_first = is_best & (is_best.cumsum(dim=-1) == 1)
+        return (scores >= calibration.cut) | (is_first & bool(calibration.never_none))
+
+    def decode(self, y: Tensor) -> Array:
+        return label_sets(self.labels[row].tolist() for row in y.cpu().numpy())
+
+    def chances(self, scores: Tensor) -> Tensor:
+        return scores.sigmoid()
+
+    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
+        """That the whole set is right, were the labels independent given the row."""
+        scores = answers.scores.double()
+        chance = logsigmoid(scores.where(answers.decided, -scores)).sum(dim=-1).exp()
+        if answers.calibration.never_none and self.channels > 1:
+            chance /= logsigmoid(-scores).sum(dim=-1).expm1().neg().clamp_min(1e-300)
+        return {"confidence": chance.clamp_max(1).to(answers.scores).cpu().numpy()}
+
+    def prior_scores(self, y: Tensor) -> Tensor:
+        return log_odds(y.double().sum(dim=0), len(y))
+
+    def direction(self, y: Tensor) -> Tensor:
+        """The sum of the given labels' logits or, with none, minus the mean of all."""
+        return y.double().where(y.any(dim=-1, keepdim=True), -1 / self.channels)
+
+    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+        have_none = ~decided.any(dim=-1, keepdim=True) & ~y.any(dim=-1)
+        return (decided.float() @ y.float().mT > 0) | have_none
+
+    # Evaluating
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
+        """One-vs-rest finds almost no label unless it is balanced."""
+        from sklearn.multiclass import OneVsRestClassifier
+
+        linear, nearest = Classes().baselines(standardised=standardised, balanced=True).items()
+        return {
+            linear[0]: _OnSets(OneVsRestClassifier(linear[1]), self),
+            nearest[0]: _OnSets(nearest[1], self),
+        }
+
+    def guess(self, y: Array) -> Any:
+        """The commonest labels, as many as give the best F1."""
+        counts = self.encode(y).sum(axis=0)
+        order = np.argsort(-counts, kind="stable")
+        f1 = counts[order].cumsum() / (len(y) * np.arange(1, len(order) + 1) + counts.sum())
+        return LabelSet(self.labels[order[: f1.argmax() + 1]].tolist())
+
+    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+        if unseen := sorted(frozenset().union(*truth) - set(self.labels.tolist())):
+            notify(LabelsNeverSeen(unseen))
+        chances = self.chances(answers.scores).cpu().numpy()
+        own = np.where(memberships(truth, self.labels.tolist()), chances, 1 - chances)
+        # Given labels are rare, so they are measured against their frequency.
+        fair = self.chances(answers.scores + answers.evening).cpu().numpy()
+        least = np.maximum(own, np.where(own == chances, fair, 0)).min(axis=1)
+        return self.uncertainty(answers, 0) | {"suspicion": -least}
+
+    def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        labels = sorted(frozenset().union(*truth, *predicted))
+        true, given = (1.0 * memberships(y, labels) for y in (truth, predicted))
+        hits, both, rows = 2 * true * given, true + given, np.arange(len(truth))
+
+        def macro(drawn: Array) -> float:
+            times = np.bincount(drawn, minlength=len(rows))
+            sizes = times @ both
+            return np.mean((times @ hits)[sizes > 0] / sizes[sizes > 0]) if sizes.any() else 1
+
+        def micro(hits: Array, both: Array) -> float:
+            return hits.sum() / both.sum() if both.any() else 1
+
+        return {
+            "micro_f1": bootstrapped(micro, hits.sum(axis=1), both.sum(axis=1), seed=seed),
+            "macro_f1": bootstrapped(macro, rows, seed=seed),
+            "exact_match": share(truth == predicted),
+        }
+
+    def merits(self, truth: Array, predicted: Array) -> Array:
+        """F1 is a ratio, so these are its linear approximation."""
+        pairs = list(zip(truth, predicted, strict=True))
+        hits, both = np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs]).T
+        f1 = hits.sum() / max(1, both.sum())
+        return f1 + (hits - f1 * both) / (both.mean() or 1)
+
+
+class _OnSets:
+    """A scikit-learn model of 0/1 matrices, as one of sets."""
+
+    def __init__(self, model: Any, target: LabelSets) -> None:
+        self.model, self.target = model, target
+
+    def fit(self, x: Array, y: Array) -> Self:
+        coded = self.target.encode(y).astype(int)
+        self.model.fit(x, coded if coded.shape[1] > 1 else coded[:, 0])
+        return self
+
+    def predict(self, x: Array) -> Array:
+        return self.target.decode(torch.tensor(self.model.predict(x) > 0).view(len(x), -1))
