@@ -96,6 +96,9 @@ def test_a_command_keeps_its_flags(command, nearshot):
 def assert_alike(found, recorded, tolerance, place=""):
     if isinstance(recorded, dict):
         for key, value in recorded.items():
+            # Which examples are shown is no part of an answer. Their contributions are.
+            if key.startswith("evidence_"):
+                continue
             assert_alike(found[key], value, tolerance, f"{place} {key}")
     elif isinstance(recorded, list):
         for one, other in zip(found, recorded, strict=True):

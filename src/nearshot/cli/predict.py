@@ -40,7 +40,7 @@ def predict(
     probabilities
         Add a column for each class.
     explain
-        Add this many of the examples that counted most.
+        Add this many examples that are like the row and speak for its answer.
     level
         The share of true values that a regression's intervals should hold.
     adapt
@@ -52,9 +52,11 @@ def predict(
     from nearshot.workflows.head_start import head_start
 
     with head_start([examples, queries], options):
+        from nearshot.workflows.answers import Asked
         from nearshot.workflows.predict import Answering
 
-    answering = Answering(options, probabilities, explain, level, adapt, cluster, query_sheet)
+    asked = Asked(probabilities, explain, level)
+    answering = Answering(options, asked, adapt, cluster, query_sheet)
     with quietly(options.quiet):
         if output and output != Path("-"):
             answering.write(examples, queries, output)

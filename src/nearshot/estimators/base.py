@@ -234,7 +234,8 @@ class InContextEstimator(BaseEstimator):
         of = None if target is None else np.fromiter(labels, dtype=object)
 
         def question(rows: Prediction) -> Explanation:
-            return rows.explanation(None if of is None else of[rows.start :][: len(rows.x)])
+            start = rows.table.start if rows.table else 0
+            return rows.explanation(None if of is None else of[start:][: len(rows.x)])
 
         parts = [vars(part).values() for part in model.ask(table, question, type(self).__name__)]
         return Explanation(*map(np.concatenate, zip(*parts, strict=True)))

@@ -69,6 +69,11 @@ class Ensemble(AdditiveLearner):
             base, contributions = base + part.base, contributions.add_(part.contributions)
         return Attribution(base, contributions)
 
+    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+        each = zip(self.members, self.log_shares.softmax(dim=0), strict=True)
+        parts = [one.likeness(x, examples).mul_(share) for one, share in each if one.local_heads]
+        return sum(parts[1:], parts[0]) if parts else super().likeness(x, examples)
+
     def average(self, outputs: list[Tensor]) -> Tensor:
         if len(outputs) == 1:
             return outputs[0]

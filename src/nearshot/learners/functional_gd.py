@@ -82,6 +82,11 @@ class FunctionalGD(AdditiveLearner):
         return [head for head in self.head_list if isinstance(head, Head)]
 
     @property
+    def local_heads(self) -> list[Head]:
+        """A linear kernel is largest at the farthest examples, and so says nothing of likeness."""
+        return [head for head in self.heads if head.spec.kernel != "linear"]
+
+    @property
     def decay(self) -> Tensor | float:
         return 0.0 if self.log_decay is None else self.log_decay.exp()
 
@@ -144,6 +149,11 @@ class FunctionalGD(AdditiveLearner):
     def attribute(self, state: Any, x: Tensor, direction: Tensor) -> Attribution:
         votes = direction @ self.likelihood.output(state.coefficients).mT
         return self._attribution(x, direction, self._kernels(state.keys)(x) * votes)
+
+    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+        if not (heads := self.local_heads):
+            return super().likeness(x, examples)
+        return FoldedHeads(heads, [head(examples) for head in heads]).matrix(x)
 
     def folded(self, state: Any) -> Callable[[Tensor], Tensor]:
         return fold([self], [state], [1.0]) if self.can_fold else super().folded(state)

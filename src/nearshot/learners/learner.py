@@ -55,6 +55,10 @@ class AdditiveLearner(Learner):
         """Split ⟨direction, predict(state, x)⟩ among the examples, exactly."""
         raise NotImplementedError
 
+    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+        """How like each example the learner finds each query. Only a row's order has meaning."""
+        return -torch.cdist(x, examples)
+
     def folded(self, state: Any) -> Callable[[Tensor], Tensor]:
         """`predict` for this one context, in its quickest form. It has no gradients."""
         return partial(self.predict, state)

@@ -157,8 +157,8 @@ class Model(Tuned):
         """Of `matched` rows, all at once."""
         x = self._features(table, self.options.embedder(self.given.vectors))
         if (blank := self.featurizer.blank(table)) is None:
-            return Prediction(self, x, table.start)
-        return Prediction(self, x, table.start, torch.tensor(blank, device=x.device))
+            return Prediction(self, x, table)
+        return Prediction(self, x, table, torch.tensor(blank, device=x.device))
 
     def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""

@@ -1,23 +1,20 @@
 """Everything that a model can say of a batch of rows, each part computed when first asked for."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.data.table import Table
 from nearshot.data.targets.target import Answers
 
 if TYPE_CHECKING:
     from nearshot.model.model import Model
-
-_PAIRS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
@@ -41,10 +38,10 @@ class _OnDemand(cached_property[Tensor]):
 
 class Prediction:
     def __init__(
-        self, model: "Model", x: Tensor, start: int = 0, blank: Tensor | None = None
+        self, model: "Model", x: Tensor, table: Table | None = None, blank: Tensor | None = None
     ) -> None:
-        """`start` counts the same call's rows before these. `blank` marks rows that say nothing."""
-        self.model, self.x, self.start, self.blank = model, x, start, blank
+        """`table` holds the rows' cells. `blank` marks rows that say nothing."""
+        self.model, self.x, self.table, self.blank = model, x, table, blank
         self.target, self.calibration = model.examples.target, model.solution.calibration
 
     @_OnDemand
@@ -76,15 +73,12 @@ class Prediction:
 
     def split(self, n_strips: int) -> list["Prediction"]:
         ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
-        return [
-            Prediction(
-                self.model,
-                self.x[a:b],
-                self.start + a,
-                None if self.blank is None else self.blank[a:b],
-            )
-            for a, b in pairwise(ends)
-        ]
+        return [self.take(slice(a, b)) for a, b in pairwise(ends)] if n_strips > 1 else [self]
+
+    def take(self, rows: slice) -> "Prediction":
+        table = self.table and replace(self.table.take(rows), start=self.table.start + rows.start)
+        blank = None if self.blank is None else self.blank[rows]
+        return Prediction(self.model, self.x[rows], table, blank)
 
     def values(self) -> NDArray[Any]:
         return self.target.decode(self.decided)
@@ -108,37 +102,11 @@ class Prediction:
 
     def explanation(self, of: NDArray[Any] | None = None) -> Explanation:
         """Of these values, one for each row; by default, of the predicted ones."""
-        score, base, contributions = self._attribution(of)
+        score, base, contributions = self.attribution(of)
         contributions = contributions[:, self.model.examples.positions.argsort()]
         return Explanation(
             *(to_numpy(part.to(self.x.dtype)) for part in (score, base, contributions))
         )
-
-    def columns(
-        self, probabilities: bool = False, explain: int = 0, level: float = 0.9
-    ) -> pl.DataFrame:
-        """What `nearshot predict` adds to each row."""
-        values = self.target.typed(
-            self.values(), self.model.shown["label"], self.model.options.form
-        )
-        columns: dict[str, Any] = {"prediction": values, **self.uncertainty(level)}
-        columns["familiarity"] = pl.Series(self.familiarity(), nan_to_null=True)
-        if probabilities:
-            chances = self.target.probabilities(self.scores)
-            columns |= {f"p:{label}": column for label, column in chances.items()}
-        if self.model.recipe.certifies:
-            columns["certified"] = self.certified()
-        if explain and len(self.model.examples):
-            size = max(256, _PAIRS_AT_ONCE // len(self.model.examples))
-            parts = self.split(math.ceil(len(self.x) / size))
-            strips = zip(*(part._strongest(explain) for part in parts), strict=True)
-            examples, weights = (np.concatenate(found).T for found in strips)
-            for rank, (rows, weight) in enumerate(zip(examples, weights, strict=True), 1):
-                shown = self.model.shown[rows].insert_column(2, pl.Series("weight", weight))
-                if self.blank is not None:
-                    shown = shown.select(pl.when(pl.Series(~to_numpy(self.blank))).then(pl.all()))
-                columns |= {f"evidence_{rank}_{part.name}": part for part in shown.get_columns()}
-        return pl.DataFrame(columns)
 
     def _unless_blank(self, values: Tensor) -> Tensor:
         if self.blank is None:
@@ -149,7 +117,7 @@ class Prediction:
         return self.target.decide(scores, self.calibration, self.model.examples.stratum_ranks)
 
     @torch.no_grad()
-    def _attribution(self, of: NDArray[Any] | None) -> tuple[Tensor, Tensor, Tensor]:
+    def attribution(self, of: NDArray[Any] | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The score, the base, and the examples' contributions in the order of their content."""
         learner, state = self.model.solution.learner, self.model.solution.state
         y = self.decided if of is None else torch.tensor(self.target.encode(of))
@@ -161,18 +129,6 @@ class Prediction:
         base = base + (direction * offset).sum(dim=-1)
         base = base if self.blank is None else torch.where(self.blank, score, base)
         return score, base, self._unless_blank(contributions)
-
-    def _strongest(self, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """One at a time, which is far quicker than sorting, and gives a tie to the first."""
-        contributions = to_numpy(self._attribution(None)[2].to(self.x.dtype))
-        strength, rows = self.target.strength(contributions), np.arange(len(contributions))
-        places, weights = [], []
-        for _ in range(min(most, contributions.shape[1])):
-            places.append(best := strength.argmax(axis=1))
-            weights.append(contributions[rows, best])
-            strength[rows, best] = -np.inf
-        examples = to_numpy(self.model.examples.positions)[np.column_stack(places)]
-        return examples, np.column_stack(weights)
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:

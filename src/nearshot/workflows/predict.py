@@ -13,17 +13,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.matching import matched
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import check_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
-from nearshot.model.prediction import Prediction
 from nearshot.progress import progress
-from nearshot.wording import Option, quote
+from nearshot.wording import quote
 from nearshot.workflows.added_columns import append_answers, in_place
+from nearshot.workflows.answers import Asked, answer
 from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions, spread_over
@@ -37,9 +36,7 @@ Targets = tuple[str, ...]
 @dataclass
 class Answering:
     options: DataOptions
-    probabilities: bool = False
-    explain: int = 0
-    level: float = 0.9
+    asked: Asked
     adapt: bool = False
     cluster: str | None = None
     query_sheet: str | None = None
@@ -63,10 +60,6 @@ class Answering:
         """
         if self.query_sheet and not queries and not is_container(examples):
             queries = examples
-        if self.explain < 0:
-            raise InputError(Option("explain"), " must be 0 or more.")
-        if not 0 < self.level < 1:
-            raise InputError(Option("level"), " must lie between 0 and 1.")
         with spread_over(self.cluster) as mapper:
             source = self._from_saved if is_container(examples) else self._from_examples
             targets, stretches = source(examples, queries, mapper)
@@ -130,7 +123,7 @@ class Answering:
         return chain([next(chunks)], chunks)
 
     def _answerer(self, model: Model) -> Callable[[Table], pl.DataFrame]:
-        return partial(_answer, model, (self.probabilities, self.explain, self.level))
+        return partial(answer, model, self.asked)
 
     def _stream(self, model: Model, chunks: Iterator[Dataset], mapper: Any) -> Stretches:
         waiting: deque[Dataset] = deque()
@@ -153,10 +146,3 @@ class Answering:
 def _cells_at_once(width: int) -> int:
     """Each stretch pays once for every column, so wide ones still need many rows."""
     return max(CELLS_AT_ONCE, _FEWEST_ROWS * width)
-
-
-def _answer(model: Model, asked: tuple[bool, int, float], table: Table) -> pl.DataFrame:
-    if not len(table):  # Only the columns' names and types are wanted, so any row will do.
-        model.featurizer.check(matched(table, model.given.table))
-        return Prediction(model, model.examples.any_row).columns(*asked).clear()
-    return pl.concat(model.ask(table, lambda rows: rows.columns(*asked)), how="vertical_relaxed")

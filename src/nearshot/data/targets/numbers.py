@@ -72,6 +72,9 @@ class Numbers(Target):
     def strength(self, contributions: Array) -> Array:
         return np.abs(contributions)
 
+    def leaning(self, y: Tensor, decided: Tensor) -> Tensor:
+        return 2.0 * (decided >= y.mean()) - 1
+
     def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
         """They lie on the same side of the mean."""
         return (decided[:, None] >= y.mean()) == (y >= y.mean())

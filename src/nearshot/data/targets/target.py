@@ -200,6 +200,10 @@ class Target:
         """The strongest are shown as reasons."""
         return contributions
 
+    def leaning(self, y: Tensor, decided: Tensor) -> Tensor:
+        """For each row, the sign of a contribution that pushes towards its answer."""
+        return torch.ones(len(decided), device=decided.device)
+
     def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
         """Whether each example's own value agrees with each row's answer: (rows, examples)."""
         raise NotImplementedError

@@ -1,0 +1,47 @@
+"""What `predict` adds to each row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from nearshot.data.matching import matched
+from nearshot.data.table import Table
+from nearshot.errors import InputError
+from nearshot.model.evidence import evidence_columns
+from nearshot.model.model import Model
+from nearshot.model.prediction import Prediction
+from nearshot.wording import Option
+
+
+@dataclass(frozen=True)
+class Asked:
+    probabilities: bool = False
+    explain: int = 0
+    level: float = 0.9
+
+    def __post_init__(self) -> None:
+        if self.explain < 0:
+            raise InputError(Option("explain"), " must be 0 or more.")
+        if not 0 < self.level < 1:
+            raise InputError(Option("level"), " must lie between 0 and 1.")
+
+
+def answer(model: Model, asked: Asked, table: Table) -> pl.DataFrame:
+    if not len(table):  # Only the columns' names and types are wanted, so any row will do.
+        model.featurizer.check(matched(table, model.given.table))
+        return _columns(Prediction(model, model.examples.any_row), asked).clear()
+    return pl.concat(model.ask(table, lambda rows: _columns(rows, asked)), how="vertical_relaxed")
+
+
+def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
+    model = rows.model
+    values = rows.target.typed(rows.values(), model.shown["label"], model.options.form)
+    columns: dict[str, Any] = {"prediction": values, **rows.uncertainty(asked.level)}
+    columns["familiarity"] = pl.Series(rows.familiarity(), nan_to_null=True)
+    if asked.probabilities:
+        chances = rows.target.probabilities(rows.scores)
+        columns |= {f"p:{label}": column for label, column in chances.items()}
+    if model.recipe.certifies:
+        columns["certified"] = rows.certified()
+    return pl.DataFrame(columns).hstack(evidence_columns(rows, asked.explain))
