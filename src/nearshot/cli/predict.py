@@ -19,6 +19,7 @@ def predict(
     query_sheet: str | None = None,
     probabilities: bool = False,
     explain: int = 0,
+    reasons: int = 0,
     level: float = 0.9,
     adapt: bool = False,
     cluster: str | None = None,
@@ -41,6 +42,8 @@ def predict(
         Add a column for each class.
     explain
         Add this many examples that are like the row and speak for its answer.
+    reasons
+        Add this many of the columns, words or regions of an image that counted most.
     level
         The share of true values that a regression's intervals should hold.
     adapt
@@ -55,7 +58,7 @@ def predict(
         from nearshot.workflows.answers import Asked
         from nearshot.workflows.predict import Answering
 
-    asked = Asked(probabilities, explain, level)
+    asked = Asked(probabilities, explain, level, reasons)
     answering = Answering(options, asked, adapt, cluster, query_sheet)
     with quietly(options.quiet):
         if output and output != Path("-"):

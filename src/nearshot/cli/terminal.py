@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import count, takewhile
 from typing import Any
 
 import polars as pl
@@ -39,7 +40,7 @@ def show_answers(frames: Iterable[pl.DataFrame], like: Origin) -> None:
     frame = next(iter(frames))
     frame = frame.filter(pl.col("prediction").is_not_null())
     added = frame.columns[frame.columns.index("prediction") :]
-    main = [name for name in added if not name.startswith(("evidence_", "p:"))]
+    main = [name for name in added if not name.startswith(("evidence_", "reason_", "p:"))]
     own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
     room = max(1, Console().width // _COLUMN_WIDTH - len(main))
     rows = frame.head(_MOST_ROWS).to_dicts()
@@ -53,7 +54,7 @@ def show_answers(frames: Iterable[pl.DataFrame], like: Origin) -> None:
 
 
 def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str]) -> None:
-    """Evidence and probabilities are too wide for a table, so each row gets a few lines."""
+    """Reasons, evidence and probabilities are too wide for a table, so a row gets a few lines."""
 
     def pairs(names: Sequence[str]) -> Text:
         return Text(", ").join(Text.assemble(_text(name), " ", _text(row[name])) for name in names)
@@ -64,6 +65,10 @@ def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str])
         (name for name in row if name.startswith("p:")), key=lambda name: -row[name]
     ):
         lines.append(Text.assemble("  ", pairs(chances[:5])))
+    ranks = takewhile(lambda name: row.get(name), (f"reason_{rank}" for rank in count(1)))
+    lines += [
+        Text.assemble(f"  {row[name + '_weight']:+.2f} for ", _text(row[name])) for name in ranks
+    ]
     rank = 1
     while row.get(f"{(stem := f'evidence_{rank}_')}row"):
         what = row.get(stem + "text") or row.get(stem + "path") or ""

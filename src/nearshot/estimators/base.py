@@ -28,6 +28,7 @@ from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.prediction import Explanation, Prediction
+from nearshot.model.reasons import Reasons, reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
 
@@ -121,6 +122,13 @@ class InContextEstimator(BaseEstimator):
     def familiarity(self, X: Any) -> NDArray[Any]:
         """The share of held-out examples that lie farther from the rest than each row does."""
         return self._ask(X, Prediction.familiarity)
+
+    def reasons(self, X: Any) -> list[Reasons]:
+        """For each row, the columns, words or regions of an image that decided its answer."""
+        model = self._fitted
+        table = self._table(X, model.given.table)
+        strips = model.ask(table, reasons, type(self).__name__, encodes=True)
+        return [row for strip in strips for row in strip]
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
         """With `learner="nearest"`: whether the margin proves each answer to be the 1-NN label."""

@@ -69,6 +69,18 @@ class Ensemble(AdditiveLearner):
             base, contributions = base + part.base, contributions.add_(part.contributions)
         return Attribution(base, contributions)
 
+    def credit(
+        self, state: list[Any], x: Tensor, reference: Tensor, direction: Tensor, width: int
+    ) -> Tensor | None:
+        total = x.new_zeros(len(x), width)
+        for one, own, share in zip(
+            self.members, state, self.log_shares.softmax(dim=0), strict=True
+        ):
+            if (part := one.credit(own, x, reference, direction * share, width)) is None:
+                return None
+            total += part
+        return total
+
     def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
         each = zip(self.members, self.log_shares.softmax(dim=0), strict=True)
         parts = [one.likeness(x, examples).mul_(share) for one, share in each if one.local_heads]

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
+from nearshot.core.rescale import feature_credits
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.folded import FoldedHeads, FoldedSum
 from nearshot.learners.heads import Head, HeadSpec
@@ -149,6 +150,24 @@ class FunctionalGD(AdditiveLearner):
     def attribute(self, state: Any, x: Tensor, direction: Tensor) -> Attribution:
         votes = direction @ self.likelihood.output(state.coefficients).mT
         return self._attribution(x, direction, self._kernels(state.keys)(x) * votes)
+
+    def credit(
+        self, state: Any, x: Tensor, reference: Tensor, direction: Tensor, width: int
+    ) -> Tensor | None:
+        (keys, coefficients), heads = self.expansion(state), self.heads
+        used = [
+            (one, seen) for one, seen in zip(heads, keys, strict=True) if one.span.start < width
+        ]
+        if not self.can_fold or any(head.metric is not None for head, _ in used):
+            return None
+        found, votes = (
+            (x - reference) * (direction @ self.start.weight.mT),
+            direction @ coefficients.mT,
+        )
+        for head, seen in used:
+            own = feature_credits(head.kernel, head(x), head(reference), seen, votes)
+            found[:, head.span] += head.weight * own
+        return found[:, :width]
 
     def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
         if not (heads := self.local_heads):

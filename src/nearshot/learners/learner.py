@@ -55,6 +55,15 @@ class AdditiveLearner(Learner):
         """Split ⟨direction, predict(state, x)⟩ among the examples, exactly."""
         raise NotImplementedError
 
+    def credit(
+        self, state: Any, x: Tensor, reference: Tensor, direction: Tensor, width: int
+    ) -> Tensor | None:
+        """Split ⟨direction, predict(x) − predict(reference)⟩ among the features, exactly.
+
+        Only the first `width` are wanted. None if the learner has no quick way to.
+        """
+        return None
+
     def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
         """How like each example the learner finds each query. Only a row's order has meaning."""
         return -torch.cdist(x, examples)

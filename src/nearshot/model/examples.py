@@ -88,6 +88,10 @@ class Examples:
         return self.x[:1] if len(self) else self.x.new_zeros(1, self.x.shape[1])
 
     @cached_property
+    def usual_row(self) -> Tensor:
+        return self.x.mean(dim=0, keepdim=True) if len(self) else self.any_row
+
+    @cached_property
     def context(self) -> Context:
         """In float64, in which everything is solved."""
         return Context(self.x.double(), self.target.codes(self.y))

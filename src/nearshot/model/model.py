@@ -133,12 +133,20 @@ class Model(Tuned):
     @one_thread()
     @enough_memory()
     def ask(
-        self, table: Table, question: Callable[[Prediction], Answer], model_name: str = "the model"
+        self,
+        table: Table,
+        question: Callable[[Prediction], Answer],
+        model_name: str = "the model",
+        encodes: bool = False,
     ) -> list[Answer]:
-        """The answer for each strip of rows in turn. Strips bound memory, and share the cores."""
+        """The answer for each strip of rows in turn. Strips bound memory, and share the cores.
+
+        If the question `encodes` more rows, the encoders have the cores.
+        """
         table, n_blank = matched(table, self.given.table, model_name), 0
         found: list[Answer] = []
         per_row = len(self.examples) * (_PER_PAIR + _NUMBERS_AT_ONCE // self.rows_at_once)
+        per_row *= not (encodes and self.featurizer.encoders)
         for part in table.split(self.rows_at_once):
             whole, work = self.predict(part), len(part) * per_row
             n_blank += 0 if whole.blank is None else int(whole.blank.sum())
@@ -159,6 +167,11 @@ class Model(Tuned):
         if (blank := self.featurizer.blank(table)) is None:
             return Prediction(self, x, table)
         return Prediction(self, x, table, torch.tensor(blank, device=x.device))
+
+    def features_of_words(self, words: list[str]) -> Tensor:
+        """Of rows that hold nothing else."""
+        x = self.featurizer.transform_names(words, self.options.embedder())
+        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
 
     def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""

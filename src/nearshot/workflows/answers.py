@@ -11,7 +11,10 @@ from nearshot.errors import InputError
 from nearshot.model.evidence import evidence_columns
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction
+from nearshot.model.reasons import reason_columns
 from nearshot.wording import Option
+
+_MOST_REASONS = 100
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,13 @@ class Asked:
     probabilities: bool = False
     explain: int = 0
     level: float = 0.9
+    reasons: int = 0
 
     def __post_init__(self) -> None:
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
+        if not 0 <= self.reasons <= _MOST_REASONS:
+            raise InputError(Option("reasons"), f" must be from 0 to {_MOST_REASONS}.")
         if not 0 < self.level < 1:
             raise InputError(Option("level"), " must lie between 0 and 1.")
 
@@ -31,7 +37,8 @@ def answer(model: Model, asked: Asked, table: Table) -> pl.DataFrame:
     if not len(table):  # Only the columns' names and types are wanted, so any row will do.
         model.featurizer.check(matched(table, model.given.table))
         return _columns(Prediction(model, model.examples.any_row), asked).clear()
-    return pl.concat(model.ask(table, lambda rows: _columns(rows, asked)), how="vertical_relaxed")
+    strips = model.ask(table, lambda rows: _columns(rows, asked), encodes=asked.reasons > 0)
+    return pl.concat(strips, how="vertical_relaxed")
 
 
 def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
@@ -44,4 +51,5 @@ def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
         columns |= {f"p:{label}": column for label, column in chances.items()}
     if model.recipe.certifies:
         columns["certified"] = rows.certified()
-    return pl.DataFrame(columns).hstack(evidence_columns(rows, asked.explain))
+    why = reason_columns(rows, asked.reasons) + evidence_columns(rows, asked.explain)
+    return pl.DataFrame(columns).hstack(why)

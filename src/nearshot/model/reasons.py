@@ -1,0 +1,133 @@
+"""Which columns, words or regions of a row decided its answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nearshot.data.cells import spelled
+from nearshot.model.occlusion import variants
+from nearshot.model.prediction import Prediction, to_numpy
+from nearshot.notices import collected
+
+_PAIRS_AT_ONCE = 2**18
+"""Few enough to stay in the processor's cache, which each column passes over once."""
+
+
+@dataclass(frozen=True)
+class Reasons:
+    """For one row, the strongest first. `base + weights.sum() == score`."""
+
+    names: list[str]
+    """Columns, words, or regions of an image."""
+    weights: NDArray[np.float64]
+    base: float
+    """The score of a usual row, and whatever the named parts do not account for."""
+    score: float
+    """As in `Explanation`."""
+
+
+def reasons(rows: Prediction, wanted: int = 3) -> list[Reasons]:
+    """Every plain column is weighed, but only enough words to find so many."""
+    columns, scores, each = _weighed(rows, wanted)
+    return [
+        Reasons(
+            [columns[one] if isinstance(one, int) else one for one in parts],
+            weights,
+            score - float(weights.sum()),
+            score,
+        )
+        for score, (parts, weights) in zip(scores.tolist(), each, strict=True)
+    ]
+
+
+def reason_columns(rows: Prediction, most: int) -> list[pl.Series]:
+    if not most:
+        return []
+    columns, _, each = _weighed(rows, most)
+    cells: dict[int, list[str]] = {}
+
+    def phrase(part: int | str, row: int) -> str:
+        if isinstance(part, str) or (table := rows.table) is None:
+            return str(part)
+        if part not in cells:
+            cells[part] = (
+                spelled(table.columns[name]) if (name := table.find(columns[part])) else []
+            )
+        value = cells[part] and cells[part][row]
+        return f"{columns[part]} = {value}" if value else f"{columns[part]} is empty"
+
+    best, found = [(parts[:most], weights[:most].tolist()) for parts, weights in each], []
+    for rank in range(most):
+        words = [
+            phrase(own[rank], row) if own[rank:] else None for row, (own, _) in enumerate(best)
+        ]
+        weights = [own[rank] if own[rank:] else None for _, own in best]
+        found.append(pl.Series(f"reason_{rank + 1}", words, pl.String))
+        found.append(pl.Series(f"reason_{rank + 1}_weight", weights, pl.Float64))
+    return found
+
+
+@torch.no_grad()
+def _weighed(
+    rows: Prediction, wanted: int
+) -> tuple[list[str], Tensor, Iterator[tuple[list[int | str], NDArray[np.float64]]]]:
+    """The plain columns, the scores, and each row's parts in order. A number is such a column."""
+    direction = rows.target.direction(rows.decided).to(rows.x)
+    scores = (direction * rows.scores).sum(dim=-1)
+    columns, by_column = _by_column(rows, direction)
+    names: list[list[Any]] = [[] for _ in range(len(scores))]
+    drops: list[list[float]] = [[] for _ in range(len(scores))]
+    with collected():  # Whatever there is to say of these rows has been said.
+        for table, places, lacking in variants(rows, direction, wanted):
+            left = torch.cat([rows.model.predict(part).scores for part in table.split(1024)])
+            lost = scores[places] - (direction[places] * left).sum(dim=-1)
+            for row, name, drop in zip(places, lacking, lost.tolist(), strict=True):
+                names[row].append(name)
+                drops[row].append(drop)
+
+    def in_order(row: int) -> tuple[list[int | str], NDArray[np.float64]]:
+        weights = np.concatenate([by_column[row], drops[row]])
+        order = (-rows.target.strength(weights)).argsort(kind="stable")
+        parts = [*range(len(columns)), *names[row]]
+        return [parts[place] for place in order.tolist()], weights[order]
+
+    return columns, scores, map(in_order, range(len(scores)))
+
+
+def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[np.float64]]:
+    """What each plain column adds to the score of a row that is usual in all of them."""
+    model, x = rows.model, rows.x
+    known, layout = model.featurizer.columns, model.featurizer.layout
+    width = layout.n_plain if model.featurizer.encoders else min(x.shape[1], len(layout.owners))
+    if not width:
+        return [], np.empty((len(x), 0))
+    owners, places = x.new_tensor(layout.owners[:width]).long().unique(return_inverse=True)
+    names = [known[i].name if known else f"x{i}" for i in owners.tolist()]
+    learner, usual = model.solution.learner, model.examples.usual_row
+    scaled = direction * rows.calibration.line_at(rows.outputs)[0]
+    size, found = max(64, _PAIRS_AT_ONCE // max(1, len(model.examples))), []
+    for strip, towards in zip(x.split(size), scaled.split(size), strict=True):
+        asked = (part.to(learner.dtype) for part in (strip, usual, towards))
+        if (credit := learner.credit(model.solution.state, *asked, width)) is None:
+            return names, _by_swapping(rows, direction, places)
+        found.append(credit.new_zeros(len(strip), len(names)).index_add_(1, places, credit))
+    return names, to_numpy(torch.cat(found).double())
+
+
+def _by_swapping(rows: Prediction, direction: Tensor, places: Tensor) -> NDArray[np.float64]:
+    """The mean of what a column adds as the first to be known, and as the last."""
+    x, usual = rows.x, rows.model.examples.usual_row
+
+    def score(hidden: Tensor) -> Tensor:
+        hidden = torch.nn.functional.pad(hidden, (0, x.shape[1] - len(hidden)))
+        return (direction * Prediction(rows.model, usual.where(hidden, x)).scores).sum(dim=-1)
+
+    both = score(places < 0) - score(places >= 0)
+    each = [both - score(places == one) + score(places != one) for one in places.unique()]
+    return to_numpy(torch.stack(each, dim=1).double() / 2)
