@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
@@ -13,7 +15,9 @@ from nearshot.data.inputs import as_vector, gathered
 from nearshot.data.several_labels import as_label_sets
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.label_sets import LabelSets
+from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
+from nearshot.evaluation.audit import Audit, accepted, check_fraction
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
 
@@ -91,7 +95,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Calibrated probabilities, in the order of `classes_`."""
-        return self._ask(X, lambda rows: to_numpy(rows.target.chances(rows.scores)))[:, self._order]
+        return self._ask(X, _chances)[:, self._order]
 
     def explain(self, X: Any, target: Any = None) -> Explanation:
         """Split the centred logit of a class among the examples.
@@ -99,6 +103,24 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         `target` is one label, or one for each row. The default is the predicted label.
         """
         return self._explain(X, target)
+
+    def accepted(self, X: Any, accuracy: float = 0.95, audit: Any = None) -> NDArray[np.bool_]:
+        """The rows that can go unchecked: with 90% certainty, at least that share of them is right.
+
+        It assumes that the examples are a random sample of rows like X. If they are not, pass such
+        a sample, which the model has not seen, as `audit=(X, y)`.
+        """
+        check_fraction(accuracy, "accuracy")
+        return self._ask(X, partial(accepted, threshold=self._audit(audit).threshold(accuracy)))
+
+    def shares(self, X: Any, audit: Any = None, level: float = 0.9) -> pl.DataFrame:
+        """Each `label`'s `share` of the rows, from `lower` to `upper`, allowing for mistakes.
+
+        The assumption and `audit` are as for `accepted`.
+        """
+        check_fraction(level, "level")
+        chances = self._ask(X, _chances)
+        return self._audit(audit).shares(chances.sum(axis=0, dtype=float), len(chances), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several labels a row, a row is right if its whole set is."""
@@ -122,6 +144,16 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         places = {label: place for place, label in enumerate(model.examples.target.labels.tolist())}
         return [places.pop(label) for label in columns] + list(places.values())
 
+    def _audit(self, audit: Any) -> Audit:
+        if audit is None:
+            return Audit.of_examples(self._fitted)
+        if not (isinstance(audit, tuple | list) and len(audit) == 2):
+            raise InputError("audit must be a pair (X, y) of rows and their labels.")
+        options, table, truth = self._more(*audit)
+        if options.kind is not self._fitted.options.kind:
+            raise InputError("audit gives rows several labels, but the model gives them one.")
+        return Audit.of_rows(self._fitted, table, truth)
+
     def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
         options, has_sets = self._options(like), like and issubclass(like.kind, LabelSets)
         if y is None or (like and not has_sets):
@@ -130,3 +162,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         if not (found := as_label_sets(y, list(options.classes), like.form if like else None)):
             return options, y
         return replace(options, kind=LabelSets, form=found[1]), found[0]
+
+
+def _chances(rows: Prediction) -> NDArray[Any]:
+    return to_numpy(rows.target.chances(rows.scores))

@@ -84,14 +84,20 @@ def can_cross_validate(model: Model) -> bool:
     return bool(model.examples.can_hold_out.any()) and len(model.examples.first_of_group) >= 3
 
 
-def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
-    """Refit on all but each fold, settings and scaling included. Copies stay in one fold."""
+def cross_validate(
+    model: Model, n_folds: int, part: float = 1.0, *, baselines: bool, lone_too: bool = False
+) -> OutOfFold:
+    """Refit on all but each fold, settings and scaling included. Copies stay in one fold.
+
+    `lone_too` also tries each class's only example, which is bound to be answered wrongly.
+    """
     if not can_cross_validate(model):
         cause = "with one example in each class, or under three in all, none can be held out"
         remedy = ("Label more rows, or pass ", Option("test", "FILE"), ".")
         raise InputError(f"Accuracy cannot be estimated: {cause}. ", *remedy)
     examples, given = model.examples, model.given
-    by_content = examples.folds(n_folds).where(examples.can_hold_out, -1)
+    lone_too = lone_too and len(examples.strata[examples.can_hold_out].unique()) > 1
+    by_content = examples.folds(n_folds).where(examples.can_hold_out | lone_too, -1)
     folds = to_numpy(by_content[examples.positions.argsort()])
     if lone := int((folds < 0).sum()):
         notify(NotScored(lone, "as the only example of its class"))
@@ -99,7 +105,7 @@ def cross_validate(model: Model, n_folds: int, part: float = 1.0) -> OutOfFold:
     def tried(fold: int) -> OutOfFold:
         rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
         rest = replace(rest, given=replace(rest.given, vectors=given.vectors))  # The fold's too.
-        return try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=part == 1)
+        return try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=baselines)
 
     with collected():
         numbers = np.unique(folds[folds >= 0]).tolist()

@@ -115,7 +115,7 @@ class Evaluation:
             if self._options.group and (has_borrowed or not cv.can_cross_validate(model)):
                 unscored += len(own.y) * (not has_borrowed)
                 continue
-            found = cv.cross_validate(model, self._folds, part)
+            found = cv.cross_validate(model, self._folds, part, baselines=part == 1)
             places = everyone.searchsorted(own.positions[found.positions])
             parts.append(replace(found, positions=places))
         if not parts:

@@ -138,8 +138,12 @@ class Classes(Labels):
         return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
 
     def respelled(self, y: Array) -> Array:
-        own = {spell(label): label for label in self.labels.tolist()}
-        return np.fromiter((own.get(spell(one), one) for one in y.tolist()), dtype=object)
+        own = self._own_spellings(self.labels_in(y))
+        return self.checked(np.fromiter(map(own.get, y.tolist()), dtype=object))
+
+    @classmethod
+    def labels_in(cls, y: Array) -> set[Any]:
+        return set(y.tolist())
 
     @classmethod
     def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:

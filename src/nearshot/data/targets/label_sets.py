@@ -93,7 +93,7 @@ class LabelSets(Labels):
 
     @classmethod
     def of(cls, y: Array, name: str = "y") -> Self:
-        if not (labels := sorted(frozenset().union(*y))):
+        if not (labels := sorted(cls.labels_in(y))):
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
         limits.CLASSES.check(len(labels), name)
         return cls(Classes.from_json(labels))
@@ -109,8 +109,12 @@ class LabelSets(Labels):
         return self
 
     def respelled(self, y: Array) -> Array:
-        own = {spell(label): label for label in self.labels.tolist()}
-        return label_sets((own.get(spell(label), label) for label in row) for row in y)
+        own = self._own_spellings(self.labels_in(y))
+        return label_sets(map(own.get, row) for row in y)
+
+    @classmethod
+    def labels_in(cls, y: Array) -> set[Any]:
+        return set().union(*y)
 
     @classmethod
     def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
@@ -120,7 +124,7 @@ class LabelSets(Labels):
 
     def encode(self, y: Array) -> Array:
         y = self.respelled(self.checked(y))
-        if unknown := frozenset().union(*y) - set(self.labels.tolist()):
+        if unknown := self.labels_in(y) - set(self.labels.tolist()):
             raise self._unknown(min(unknown))
         return memberships(y, self.labels.tolist())
 
@@ -199,7 +203,7 @@ class LabelSets(Labels):
         return LabelSet(self.labels[order[: f1.argmax() + 1]].tolist())
 
     def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
-        if unseen := sorted(frozenset().union(*truth) - set(self.labels.tolist())):
+        if unseen := sorted(self.labels_in(truth) - set(self.labels.tolist())):
             notify(LabelsNeverSeen(unseen))
         chances = self.chances(answers.scores).cpu().numpy()
         own = np.where(memberships(truth, self.labels.tolist()), chances, 1 - chances)

@@ -42,6 +42,13 @@ class Labels(Target):
         relative = counts.double() * counts.count_nonzero() / counts.sum()
         return -relative.log().where(counts > 0, 0) * bool(class_weight)
 
+    def _own_spellings(self, labels: set[Any]) -> dict[Any, Any]:
+        """A file's labels are always text, though a model from Python may have numbers."""
+        own = {spell(label): label for label in self.labels.tolist()}
+        if self.labels.dtype.kind in "iuf":
+            own = {str(c): int(c) for c in labels if re.fullmatch(r"-?\d{1,15}", str(c))} | own
+        return {label: own.get(spell(label), label) for label in labels}
+
     def _unknown(self, label: Any) -> InputError:
         known = listing(self.labels.tolist())
         return InputError(f"{quote(label)} is not one of the classes: {known}.")

@@ -122,6 +122,10 @@ class Target:
         return y
 
     @classmethod
+    def labels_in(cls, y: Array) -> set[Any]:
+        return set()
+
+    @classmethod
     def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
         """Whether each row has each of these labels."""
         return np.zeros((len(y), len(labels)), dtype=bool)

@@ -1,0 +1,88 @@
+"""Promised accuracy and corrected shares, from 400 random labels.
+
+Each draw takes its examples from the first 2,000 training rows, and answers the other 1,600.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from benchmarks.common import markdown, on_one_thread
+from benchmarks.text import read
+from nearshot import InContextClassifier
+
+TEXT_SETS = ("ag_news", "banking77", "snips", "sst2", "trec")
+LABELS, POOL, DRAWS, TABLE_DRAWS = 400, 2000, 100, 20
+ACCURACIES = (0.9, 0.95)
+
+
+def _draws(name: str, x: Any, y: pd.Series, draws: int) -> Iterator[dict[str, Any]]:
+    for draw in range(draws):
+        own, rest = np.split(np.random.default_rng(draw).permutation(len(y)), [LABELS])
+        model, queries, truth = InContextClassifier(), x.iloc[rest], y.iloc[rest].to_numpy()
+        chances = model.fit(x.iloc[own], y.iloc[own].to_numpy()).predict_proba(queries)
+        right, found = model.classes_[chances.argmax(axis=1)] == truth, {"set": name}
+        running = right[np.argsort(-chances.max(axis=1))].cumsum() / np.arange(1, len(rest) + 1)
+        for accuracy in ACCURACIES:
+            taken = model.accepted(queries, accuracy)
+            found[f"held {accuracy}"] = not taken.any() or right[taken].mean() >= accuracy
+            found[f"taken {accuracy}"] = taken.sum()
+            found[f"oracle {accuracy}"] = np.flatnonzero(running >= accuracy).max(initial=-1) + 1
+        labels, shares, lower, upper = (c.to_numpy() for c in model.shares(queries))
+        true = (truth[:, None] == labels).mean(axis=0)
+        counts = (y.iloc[own].to_numpy()[:, None] == labels).sum(axis=0)
+        alone = np.array([_wilson(count) for count in counts.tolist()])
+        yield found | {
+            "covered": np.mean((lower <= true) & (true <= upper)),
+            "width": np.mean(upper - lower),
+            "width alone": np.mean(alone[:, 1] - alone[:, 0]),
+            "error": np.abs(shares - true).mean(),
+            "error alone": np.abs(counts / LABELS - true).mean(),
+        }
+
+
+@cache
+def _wilson(count: int) -> tuple[float, float]:
+    return tuple(binomtest(count, LABELS).proportion_ci(0.9, "wilson"))
+
+
+def _summary(records: list[dict[str, Any]]) -> str:
+    means = pd.DataFrame(records).groupby("set").mean()
+    found = {}
+    for accuracy in ACCURACIES:
+        found[f"{accuracy:.0%} holds"] = means[f"held {accuracy}"]
+        found[f"{accuracy:.0%}: of the oracle"] = (
+            means[f"taken {accuracy}"] / means[f"oracle {accuracy}"]
+        )
+    found["Shares cover"] = means["covered"]
+    found["Narrower"] = 1 - means["width"] / means["width alone"]
+    found["Less error"] = 1 - means["error"] / means["error alone"]
+    table = pd.DataFrame(found)
+    table.loc["mean"] = table.mean()
+    rows = [[name, *(f"{value:.0%}" for value in row)] for name, row in table.iterrows()]
+    return markdown(["", *table], rows)
+
+
+@on_one_thread()
+def on_text(data: Path) -> str:
+    records: list[dict[str, Any]] = []
+    for name in TEXT_SETS:
+        rows = read(data / "text" / name / "train.csv")[:POOL]
+        records += _draws(name, rows.text, rows.label, DRAWS)
+    return _summary(records)
+
+
+@on_one_thread()
+def on_tables(data: Path) -> str:
+    """Those of classes that have 1,000 rows or more."""
+    records: list[dict[str, Any]] = []
+    for name, task, _ in pd.read_csv(data / "tables" / "index.csv").itertuples(index=False):
+        rows = pd.read_csv(data / "tables" / f"{name}.csv")[:POOL]
+        if task == "classification" and len(rows) >= 1000:
+            records += _draws(name, rows.drop(columns="target"), rows.target, TABLE_DRAWS)
+    return _summary(records)
