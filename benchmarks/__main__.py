@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import (
+    alarms,
     copies,
     cost,
     encoders,
@@ -15,6 +16,7 @@ from benchmarks import (
     no_examples,
     pretraining,
     promises,
+    rare,
     reasons,
     scale,
     speed,
@@ -40,6 +42,8 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "reasons": reasons.faithfulness,
     "promises": promises.on_text,
     "promises-tables": promises.on_tables,
+    "rare": rare.ranking,
+    "warnings": alarms.on_tables,
     "groups": pretraining.across_groups,
     "new-classes": pretraining.across_classes,
     "identify": identification.blind_trial,

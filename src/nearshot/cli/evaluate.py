@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import DEFAULTS, Data
-from nearshot.wording import metric_name, score_text
+from nearshot.wording import metric_name, printable, score_text
 
 _MOST_CLASSES = 12
 
@@ -21,12 +21,12 @@ def evaluate(
     report: Path | None = None,
     options: Data = DEFAULTS,
 ) -> None:
-    """Score nearshot on your data, beside a linear model, 1-NN and guessing.
+    """Say whether nearshot is of use on your data, beside a linear model, 1-NN and guessing.
 
     Parameters
     ----------
     examples
-        A labelled table, or a folder with a subfolder of images for each class.
+        A labelled table, a folder with a subfolder of images for each class, or a saved model.
     test
         Labelled rows to score on. Without it, the examples are cross-validated.
     test_sheet
@@ -55,7 +55,7 @@ def evaluate(
         return
     scores = summary["scores"]
     rows = [[name, *(score_text(**one) for one in scores[name].values())] for name in scores]
-    print(evaluation.how, end="\n\n")
+    print(*map(printable, evaluation.verdict.sentences), evaluation.how, sep="\n\n", end="\n\n")
     print_table(["", *(metric_name(name) for name in summary["scores"]["nearshot"])], rows)
     header, classes = evaluation.class_table
     if classes:

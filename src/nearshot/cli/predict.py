@@ -1,5 +1,6 @@
 """`nearshot predict`."""
 
+from collections import deque
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -17,6 +18,9 @@ def predict(
     *,
     output: Annotated[Path | None, OUTPUT] = None,
     query_sheet: str | None = None,
+    fill: bool = False,
+    accept: float | None = None,
+    shares: Path | None = None,
     probabilities: bool = False,
     explain: int = 0,
     reasons: int = 0,
@@ -38,6 +42,12 @@ def predict(
         The file to write; its extension picks the format. The default is standard output.
     query_sheet
         The sheet that holds the queries: in their workbook, or else in the examples'.
+    fill
+        Write the answers into the target's empty cells, and add source: given or predicted.
+    accept
+        An accuracy, such as 0.95. Adds accepted, for the rows that can then go unchecked.
+    shares
+        A file for each class's share of the rows, with an interval.
     probabilities
         Add a column for each class.
     explain
@@ -45,7 +55,7 @@ def predict(
     reasons
         Add this many of the columns, words or regions of an image that counted most.
     level
-        The share of true values that a regression's intervals should hold.
+        How often an interval should hold the truth: a regression's, or a share's.
     adapt
         Also learn from the unlabelled queries. Each answer then depends on the others.
     cluster
@@ -57,13 +67,23 @@ def predict(
     with head_start([examples, queries], options):
         from nearshot.workflows.answers import Asked
         from nearshot.workflows.predict import Answering
+        from nearshot.workflows.tally import Tally
 
-    asked = Asked(probabilities, explain, level, reasons)
-    answering = Answering(options, asked, adapt, cluster, query_sheet)
+    tally = Tally(Asked(probabilities, explain, level, reasons), accept, shares)
+    answering = Answering(options, tally, fill, adapt, cluster, query_sheet)
+    output = None if output == Path("-") else output
+    answering.check_outputs(examples, queries, output)
     with quietly(options.quiet):
-        if output and output != Path("-"):
+        if output:
             answering.write(examples, queries, output)
-            remark(f"Answered {count(answering.answered, 'row')} in {output}.")
         else:
             with closing(answering.frames(examples, queries)) as frames:
                 show_answers(chain([next(frames)], frames), answering.origin)
+                if shares:
+                    deque(frames, maxlen=0)  # A terminal is shown only the first rows.
+        answering.finish()
+        if output:
+            accepted = f", and accepted {tally.accepted:,}" * bool(accept)
+            remark(f"Answered {count(tally.answered, 'row')} in {output}{accepted}.")
+        if shares:
+            remark(f"The shares are in {shares}.")

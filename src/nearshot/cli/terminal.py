@@ -38,8 +38,9 @@ def show_answers(frames: Iterable[pl.DataFrame], like: Origin) -> None:
         sys.stdout.writelines(as_delimited(frames, like))
         return
     frame = next(iter(frames))
-    frame = frame.filter(pl.col("prediction").is_not_null())
-    added = frame.columns[frame.columns.index("prediction") :]
+    start = frame.columns.index("prediction")
+    frame = frame.filter(pl.nth(start + 1).is_not_null())  # A corrected row keeps only its answer.
+    added = frame.columns[start:]
     main = [name for name in added if not name.startswith(("evidence_", "reason_", "p:"))]
     own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
     room = max(1, Console().width // _COLUMN_WIDTH - len(main))

@@ -20,8 +20,8 @@ from nearshot.wording import Option, quote
 
 NONE = "(none)"
 SEPARATORS = "|;"
-_TICKS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True)
-_TICKS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), False)
+TICKS = dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True)
+TICKS |= dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), False)
 
 
 class LabelSet(frozenset[Any]):
@@ -47,6 +47,9 @@ class Form:
     """The label that each column of a matrix stands for."""
     joiner: str = SEPARATORS[0]
     """Which of those two the examples use."""
+
+    def as_text(self) -> "Form":
+        return self if self.shape == "text" else Form()
 
     def in_file(self, y: NDArray[Any]) -> pl.Series:
         if self.shape == "json":
@@ -127,11 +130,11 @@ def _read_ticks(table: Table, labels: Sequence[Any]) -> tuple[NDArray[Any], NDAr
     """A row with all these cells empty is unlabelled. Beside a filled one, empty means 0."""
     cells = [list(map(fold, spelled(table.columns[table.require(str(c))]))) for c in labels]
     for label, column in zip(labels, cells, strict=True):
-        if wrong := [row for row, cell in enumerate(column) if cell not in _TICKS]:
+        if wrong := [row for row, cell in enumerate(column) if cell not in TICKS]:
             raise InputError(
                 f"{table.place(wrong[0], str(label))} holds {quote(column[wrong[0]])}. With "
                 "several targets, each must hold 1 or 0."
             )
     rows = list(zip(*cells, strict=True))
-    y = label_sets((c for c, cell in zip(labels, row, strict=True) if _TICKS[cell]) for row in rows)
+    y = label_sets((c for c, cell in zip(labels, row, strict=True) if TICKS[cell]) for row in rows)
     return y, np.array([any(row) for row in rows], dtype=bool)

@@ -31,6 +31,7 @@ from nearshot.model.prediction import Explanation, Prediction
 from nearshot.model.reasons import Reasons, reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
+from nearshot.model.shift import Glimpse, report_shift
 
 
 class InContextEstimator(BaseEstimator):
@@ -229,8 +230,12 @@ class InContextEstimator(BaseEstimator):
 
     def _ask(self, X: Any, question: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         model = self._fitted
-        parts = model.ask(self._table(X, model.given.table), question, type(self).__name__)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        table, name = self._table(X, model.given.table), type(self).__name__
+        if len(table) == 1:
+            return model.ask(table, question, name)[0]
+        strips = model.ask(table, lambda rows: (question(rows), Glimpse.of(rows)), name)
+        report_shift(model, Glimpse.joined(glimpse for _, glimpse in strips))
+        return np.concatenate([part for part, _ in strips]) if strips[1:] else strips[0][0]
 
     def _explain(self, X: Any, target: Any) -> Explanation:
         model = self._fitted

@@ -136,7 +136,8 @@ class Audit:
         """Of `n_rows` with this `total` of probabilities, and of any whose labels are `known`."""
         labels, known = self.target.labels.tolist(), self.truth[:0] if known is None else known
         # A label that the model has never seen still has its share.
-        unseen = sorted(self.target.labels_in(self.truth) - set(labels), key=spell)
+        seen = self.target.labels_in(self.truth) | self.target.labels_in(known)
+        unseen = sorted(seen - set(labels), key=spell)
         labels, extra = labels + unseen, (0, len(unseen))
         found = np.tile(self.target.memberships(known, labels).sum(axis=0), (3, 1)).astype(float)
         if n_rows:

@@ -29,7 +29,7 @@ def list_images(folder: Path) -> list[Path]:
     """Every readable image at or below `folder`, in order of name. The rest is reported."""
     found, other, broken = [], [], []
     for path in sorted(_files_below(folder)):
-        if path.suffix.lower() not in _SUFFIXES:
+        if not is_image_name(path):
             other.append(path)
             continue
         try:
@@ -46,8 +46,12 @@ def list_images(folder: Path) -> list[Path]:
     return found
 
 
+def is_image_name(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def holds_images(folder: Path) -> bool:
-    return any(path.suffix.lower() in _SUFFIXES for path in _files_below(folder))
+    return any(map(is_image_name, _files_below(folder)))
 
 
 def _files_below(folder: Path) -> Iterator[Path]:

@@ -113,8 +113,8 @@ def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[
     scaled = direction * rows.calibration.line_at(rows.outputs)[0]
     size, found = max(64, _PAIRS_AT_ONCE // max(1, len(model.examples))), []
     for strip, towards in zip(x.split(size), scaled.split(size), strict=True):
-        asked = (part.to(learner.dtype) for part in (strip, usual, towards))
-        if (credit := learner.credit(model.solution.state, *asked, width)) is None:
+        own, origin, along = (part.to(learner.dtype) for part in (strip, usual, towards))
+        if (credit := learner.credit(model.solution.state, own, origin, along, width)) is None:
             return names, _by_swapping(rows, direction, places)
         found.append(credit.new_zeros(len(strip), len(names)).index_add_(1, places, credit))
     return names, to_numpy(torch.cat(found).double())

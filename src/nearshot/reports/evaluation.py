@@ -15,6 +15,7 @@ from nearshot.data.images import open_image
 from nearshot.data.targets.numbers import LEVEL, LEVELS
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 from nearshot.evaluation.metrics import calibration, class_table, gain_from_more, scores, suspects
+from nearshot.evaluation.verdict import Verdict
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
 from nearshot.wording import metric_name, score_text
@@ -26,6 +27,7 @@ _THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 @dataclass(frozen=True)
 class Study:
     title: str
+    verdict: Verdict
     how: str
     tested: OutOfFold
     smaller: Mapping[float, OutOfFold]
@@ -41,6 +43,7 @@ def write_evaluation(path: Path, study: Study) -> None:
     main = next(iter(found[OURS]))
     with house_style():
         values = {
+            "verdict": study.verdict,
             "score_header": ["", *(metric_name(name) for name in found[OURS])],
             "score_rows": [
                 [method, *(score_text(*score) for score in measures.values())]
@@ -137,7 +140,8 @@ def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
         row = [column[place] for column in (tested.truth, predicted, tested.assessed["suspicion"])]
         if cells := tested.target.suspect(*row):
             example = shown.row(int(tested.positions[place]), named=True)
-            thumbnail = "path" in example and _thumbnail(Path(example["path"]))
+            path = Path(example.get("path") or "")  # A saved model's images may have moved.
+            thumbnail = path.is_file() and _thumbnail(path)
             found.append(example | cells | {"thumbnail": thumbnail})
     return found
 

@@ -1,19 +1,27 @@
 """The columns that `predict` adds, and what happens when a file already has them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.cells import fold, spelled
+from nearshot.data.table import Table
 from nearshot.notices import Notice, notify
 
+SOURCE, GIVEN, PREDICTED = "source", "given", "predicted"
+PICKED, AT_RANDOM, TO_LEARN = "picked", "at random", "to learn"
 _ADDED = re.compile(
     r"prediction|confidence|lower|upper|familiarity|certified|p:.*"
     r"|evidence_\d+_(row|sheet_row|label|weight|text|path)",
     re.DOTALL,
 )
+_UNCERTAINTY = ("confidence", "lower", "upper", "certified")
+_REASON = re.compile(r"(reason_\d+)(_weight)?")
+_TELLING = ("prediction", "familiarity", "evidence_", "p:")
 
 
 class AnswersReplaced(Notice):
@@ -27,23 +35,86 @@ class ColumnRenamed(Notice):
     says = "Your column {column:quote} is kept in the output as {name:quote}."
 
 
-def earlier_answers(columns: Sequence[str]) -> list[str]:
+def words_of(frame: pl.DataFrame, name: str) -> NDArray[np.object_]:
+    """A column's folded cells. Without the column, they are all empty."""
+    cells = spelled(frame[name]) if name in frame.columns else [""] * len(frame)
+    folded = {cell: fold(cell) for cell in set(cells)}
+    return np.array([folded[cell] for cell in cells], dtype=object)
+
+
+def _mostly(frame: pl.DataFrame, name: str, *words: str) -> bool:
+    cells = words_of(frame, name)
+    return bool(2 * np.isin(cells, words).sum() >= max(1, (cells != "").sum()))
+
+
+def is_filled(frame: pl.DataFrame) -> bool:
+    """Whether an earlier run wrote its answers into the target. Many tables have a `source`."""
+    if SOURCE not in frame.columns or not _mostly(frame, SOURCE, GIVEN, PREDICTED):
+        return False
+    return "prediction" in frame.columns or PREDICTED in words_of(frame, SOURCE)
+
+
+def is_picked(frame: pl.DataFrame) -> bool:
+    return PICKED in frame.columns and _mostly(frame, PICKED, AT_RANDOM, TO_LEARN)
+
+
+def could_be_added(name: str) -> bool:
+    return bool(name in (SOURCE, "accepted") or _ADDED.fullmatch(name) or _REASON.fullmatch(name))
+
+
+def _like_answers(frame: pl.DataFrame) -> list[str]:
+    """Names that any table might have count only where, and as, they would have been written."""
+    names = frame.columns
+    start = next((i for i, name in enumerate(names) if name.startswith(_TELLING)), len(names))
+    if "prediction" in names:
+        start = names.index("prediction")
+    later = set(names[start:])
+    is_in_place = len(names) > start + 1 and names[start + 1] in _UNCERTAINTY
+
+    def is_ours(name: str) -> bool:
+        if name == SOURCE:
+            return is_filled(frame)
+        if name == "accepted":
+            return name in later and set(words_of(frame, name)) <= {"true", "false", "1", "0", ""}
+        if reason := _REASON.fullmatch(name):
+            return {reason[1], f"{reason[1]}_weight"} <= later
+        return name in later or not (is_in_place and name in _UNCERTAINTY)
+
+    return [name for name in names if could_be_added(name) and is_ours(name)]
+
+
+def earlier_answers(frame: pl.DataFrame) -> list[str]:
     """Columns from an earlier run. Without the company that it gives them, they are the user's."""
-    alike = [name for name in columns if _ADDED.fullmatch(name)]
-    return alike if {"prediction", "familiarity"} <= set(alike) else []
+    alike = _like_answers(frame)
+    return alike if SOURCE in alike or {"prediction", "familiarity"} <= set(alike) else []
 
 
-def never_features(columns: Sequence[str]) -> list[str]:
+def never_features(frame: pl.DataFrame) -> list[str]:
     """An earlier run's columns, even if the user has deleted some of them."""
-    alike = [name for name in columns if _ADDED.fullmatch(name)]
-    telling = ("prediction", "familiarity", "evidence_", "p:")
-    return alike if any(name.startswith(telling) for name in alike) else []
+    alike = _like_answers(frame)
+    is_ours = any(name.startswith((*_TELLING, SOURCE)) for name in alike)
+    return alike * is_ours + [PICKED] * is_picked(frame)
+
+
+def under_own_names(table: Table, expected: Collection[str]) -> Table:
+    """The user's columns as the examples name them, where only one of the two files is ours."""
+    shared = [name for name in table.columns if name in expected or f"input_{name}" in expected]
+    if not (shared := list(filter(could_be_added, shared))):
+        return table
+    ours, restored = never_features(table.frame), []
+    for name in shared:
+        kept = f"input_{name}"
+        if name in ours and kept in table.columns and kept not in expected:
+            restored.append(table.columns[kept].alias(name))
+        elif name not in ours and kept in expected and kept not in table.columns:
+            restored.append(table.columns[name].alias(kept))
+    return replace(table, cells=table.frame.with_columns(restored))
 
 
 def append_answers(
     cells: pl.DataFrame, answers: pl.DataFrame, spare: Collection[str]
 ) -> pl.DataFrame:
-    if stale := {name: None for name in earlier_answers(cells.columns) if name not in spare}:
+    if stale := {name: None for name in earlier_answers(cells) if name not in spare}:
         notify(AnswersReplaced(list(stale)))
     columns, own, added = [], set(cells.columns), set(answers.columns)
     for column in cells.get_columns():

@@ -1,17 +1,19 @@
 """What `predict` adds to each row."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.errors import InputError
+from nearshot.evaluation.audit import accepted
 from nearshot.model.evidence import evidence_columns
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction
 from nearshot.model.reasons import reason_columns
+from nearshot.model.shift import Glimpse
 from nearshot.wording import Option
 
 _MOST_REASONS = 100
@@ -23,6 +25,8 @@ class Asked:
     explain: int = 0
     level: float = 0.9
     reasons: int = 0
+    accept_from: float | None = None
+    """The least confidence that is accepted."""
 
     def __post_init__(self) -> None:
         if self.explain < 0:
@@ -33,12 +37,20 @@ class Asked:
             raise InputError(Option("level"), " must lie between 0 and 1.")
 
 
-def answer(model: Model, asked: Asked, table: Table) -> pl.DataFrame:
+class Answered(NamedTuple):
+    frame: pl.DataFrame
+    glimpses: list[Glimpse]
+
+
+def answer(model: Model, asked: Asked, table: Table) -> Answered:
     if not len(table):  # Only the columns' names and types are wanted, so any row will do.
         model.featurizer.check(matched(table, model.given.table))
-        return _columns(Prediction(model, model.examples.any_row), asked).clear()
-    strips = model.ask(table, lambda rows: _columns(rows, asked), encodes=asked.reasons > 0)
-    return pl.concat(strips, how="vertical_relaxed")
+        return Answered(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
+    strips = model.ask(
+        table, lambda rows: (_columns(rows, asked), Glimpse.of(rows)), encodes=asked.reasons > 0
+    )
+    frames, glimpses = zip(*strips, strict=True)
+    return Answered(pl.concat(frames, how="vertical_relaxed"), [Glimpse.joined(glimpses)])
 
 
 def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
@@ -46,6 +58,8 @@ def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
     values = rows.target.typed(rows.values(), model.shown["label"], model.options.form)
     columns: dict[str, Any] = {"prediction": values, **rows.uncertainty(asked.level)}
     columns["familiarity"] = pl.Series(rows.familiarity(), nan_to_null=True)
+    if asked.accept_from is not None:
+        columns["accepted"] = accepted(rows, asked.accept_from)
     if asked.probabilities:
         chances = rows.target.probabilities(rows.scores)
         columns |= {f"p:{label}": column for label, column in chances.items()}

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text, fold
+from nearshot.data.cells import as_text, fold, spelled
 from nearshot.data.dates import order_from
 from nearshot.data.images import image_table
-from nearshot.data.label_sets import Form, form_of
+from nearshot.data.label_sets import form_of
 from nearshot.data.table import Table
 from nearshot.data.targets.catalogue import (
     TASK_OF_CLASSES,
@@ -26,18 +26,20 @@ from nearshot.errors import InputError
 from nearshot.features.ids import without_ids
 from nearshot.files.catalogue import STANDARD, read_chunks
 from nearshot.files.container import is_container
-from nearshot.files.images import folder_labels, holds_images, list_images
+from nearshot.files.images import folder_labels, holds_images, is_image_name, list_images
 from nearshot.files.parquet import parts_in
 from nearshot.model.given import Given, Provenance
 from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
-from nearshot.workflows.added_columns import never_features
+from nearshot.workflows.added_columns import is_filled, never_features, under_own_names
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
+from nearshot.workflows.guesses import picked_at_random, without_guesses
 from nearshot.workflows.options import DataOptions
 
-IMAGE_TARGET = "label"
+USUAL_TARGET = "label"
+"""Of images, and of a file that is filled with no target named."""
 _OR_CLASSES = (" For text, it is enough to name the classes: ", Option("classes", "a,b,c"), ".")
 
 
@@ -78,14 +80,20 @@ class Labelled:
     def features(self) -> Table:
         return self.data.features.take(self.positions)
 
+    @property
+    def at_random(self) -> NDArray[np.bool_] | None:
+        """Which of the examples were picked so. None is all of them."""
+        drawn = picked_at_random(self.data.cells)
+        return None if drawn is None or drawn[self.positions].all() else drawn[self.positions]
+
     def given(self, unlabelled: Table | None = None) -> Given:
         """People count rows from 1, below the header."""
         given = Given(self.features, self.y, unlabelled, others=self.data.features)
+        given = replace(given, at_random=self.at_random)
         if not self.target:
             return given
         cells, form = self.data.cells.frame, self.options.form
-        written = form if form.shape == "text" else Form()
-        labels = self.options.kind.typed(self.y, cells[self.targets[0]], written)
+        labels = self.options.kind.typed(self.y, cells[self.targets[0]], form.as_text())
         shown = {"row": self.positions + 1, "label": labels}
         if self.data.cells.origin.sheet is not None and self.data.cells.lines is not None:
             shown["sheet_row"] = self.data.cells.lines[self.positions]
@@ -109,11 +117,26 @@ def stream_dataset(
         chunks = read_chunks(
             path, cells_at_once, order_from(options.dates), other_sheet=other_sheet, **reading
         )
-        yield from (Dataset(table, table) for table in chunks)
+        yield from (Dataset(t, _images_in(t) or under_own_names(t, expected)) for t in chunks)
         return
     paths = list_images(path)
     cells = pl.DataFrame({"path": [str(image) for image in paths]})
     yield Dataset(Table(cells, source=str(path)), image_table(paths, str(path)))
+
+
+def _images_in(table: Table) -> Table | None:
+    """Those of a folder whose answers were filled into this file."""
+    if "path" not in table.columns or not is_filled(table.frame):
+        return None
+    paths = list(map(Path, spelled(table.columns["path"])))
+    own = set(table.columns) - {*never_features(table.frame), USUAL_TARGET}
+    if own != {"path"} or not all(map(is_image_name, paths)):
+        return None
+    if lost := [path for path in paths if not path.is_file()]:
+        raise InputError(
+            f"{table.prefix}there is no image {lost[0]}. Run from the folder where it was filled."
+        )
+    return image_table(paths, table.source)
 
 
 def read_examples(path: Path, options: DataOptions, other_sheet: str | None = None) -> Labelled:
@@ -187,9 +210,15 @@ def _kinds(table: Table, targets: Sequence[str], settings: Sequence[str]) -> dic
 
 
 def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
+    """More labelled rows, read as the examples were."""
     data, targets = _with_target(path, options, examples.data.cells.frame.columns)
-    known = examples.options.with_classes(examples.y)
-    return _labelled(data, targets, examples.options, options.exact_labels, known)
+    own, known = examples.options, examples.options.with_classes(examples.y)
+    if targets[1:] and set(map(fold, targets)) != {fold(str(c)) for c in own.form.columns}:
+        _task(data.cells, targets, replace(options, task=own.kind.task), None)
+        own = replace(own, form=form_of(data.cells, targets, None))
+    unused = [*targets, *(set(never_features(data.cells.frame)) - set(examples.features.columns))]
+    data = Dataset(data.cells, data.features.drop(unused))
+    return _labelled(data, targets, own, options.exact_labels, known)
 
 
 def _with_target(
@@ -201,20 +230,21 @@ def _with_target(
 ) -> tuple[Dataset, tuple[str, ...]]:
     is_first, expected = not expected, [*options.target, *expected]
     (data,) = stream_dataset(path, options, expected, None, other_sheet)
-    cells, targets = data.cells, [IMAGE_TARGET]
-    if are_images := data.features.form == "images":
+    cells, targets = data.cells, [USUAL_TARGET]
+    if are_images := data.features.form == "images" and path.is_dir():
         labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
-        column = pl.Series(IMAGE_TARGET, labels, pl.String)
+        column = pl.Series(USUAL_TARGET, labels, pl.String)
         cells = replace(cells, cells=cells.frame.with_columns(column))
-    elif not options.target and not needs_labels:
-        return data, ()
-    elif not options.target:
+    elif options.target:
+        targets = list(dict.fromkeys(map(cells.require, options.target)))
+    elif USUAL_TARGET not in cells.columns or not is_filled(cells.frame):
+        if not (needs_labels or is_filled(cells.frame)):
+            return data, ()
         names = f". The columns are {listing(cells.frame.columns, 12)}."
         raise InputError(
             f"{cells.source}: say which column to predict with ", Option("target"), names
         )
-    else:
-        targets = list(dict.fromkeys(map(cells.require, options.target)))
+    cells = without_guesses(cells, targets, options.label_separator)
     if twice := list(filter(cells.repeats, targets)):
         raise InputError(f"{cells.source} names the target {listing(twice)} twice. Rename one.")
     if (needs_labels or are_images) and not any(as_text(cells.frame[t]).count() for t in targets):
@@ -246,7 +276,7 @@ def _feature_columns(
     table: Table, targets: Sequence[str], ignore: Sequence[str], keep: Sequence[str]
 ) -> Table:
     spared = [*targets, *map(table.require, keep)]
-    if answers := [name for name in never_features(table.frame.columns) if name not in spared]:
+    if answers := [name for name in never_features(table.frame) if name not in spared]:
         notify(AnswerColumns(table.source, answers))
     ignored = [one for name in map(table.require, ignore) for one in (name, *table.repeats(name))]
     features = table.drop([*targets, *answers, *ignored])

@@ -1,24 +1,46 @@
 """From a file of examples to scores, and to a report."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from nearshot.errors import InputError
 from nearshot.evaluation import cross_validation as cv
 from nearshot.evaluation.cross_validation import NotScored, OutOfFold
+from nearshot.evaluation.flattery import drift, leaks
 from nearshot.evaluation.metrics import by_class, calibration, class_table, scores, suspects
+from nearshot.evaluation.verdict import Finding, Verdict, skill
 from nearshot.files.atomic import check_output
+from nearshot.files.container import is_container
+from nearshot.model.given import Given
+from nearshot.model.model import Model
+from nearshot.model.shift import Glimpse, report_shift
 from nearshot.notices import notify
 from nearshot.wording import Option, count, quote, spell_row
-from nearshot.workflows.datasets import read_examples, read_test
-from nearshot.workflows.groups import fit_shares
+from nearshot.workflows.datasets import Labelled, read_examples, read_test
+from nearshot.workflows.groups import Share, fit_shares
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.saved import examples_of, open_model, read_more
+
+_FEWEST_AT_RANDOM = 5
+_NOT_RANDOM = Finding(
+    "sample",
+    "Too few of these rows were picked at random, so all are scored, and other rows may do better "
+    "or worse. Label some that are picked at random.",
+)
 
 
 class Evaluation:
+    _saved: Model | None = None
+    _labelled: Labelled
+    _given: Given
+    _test: Labelled | None
+
     def __init__(
         self,
         examples: Path,
@@ -32,27 +54,76 @@ class Evaluation:
             raise InputError(Option("folds"), " must be 2 or more.")
         if report:
             check_output(report, [examples, test, *options.files])
-        self._folds, self._options = folds, options
-        test = test or (examples if test_sheet else None)
-        self._labelled = read_examples(examples, options, test_sheet if test == examples else None)
-        if not (test or len(self._labelled.y)):
+        self._folds, self._options, self._name = folds, options, examples.name
+        start = self._from_saved if is_container(examples) else self._from_examples
+        start(examples, test, test_sheet)
+        if not (self._test or len(self._given.y)):
             lacking = f"{examples} has no labelled rows to score on. Name their column with "
             raise InputError(lacking, Option("target"), ", or pass ", Option("test", "FILE"), ".")
-        for_test = replace(options, sheet=test_sheet or options.sheet)
-        self._test = read_test(test, for_test, self._labelled) if test else None
-        scored = self._test or self._labelled
-        queries = scored.data.take(scored.positions)
-        self._shares = list(fit_shares(self._labelled, queries, options.group))
-        self._found = self._run(1.0)
+        self._all = self._run(1.0)
+        drawn = self._test.at_random if self._test else self._given.at_random
+        self._is_random = drawn is None or drawn[self._all.positions].sum() >= _FEWEST_AT_RANDOM
+        self._sample = drawn if self._is_random else None
+        self._found = self._at_random(self._all)
+        self._report_shift()
+        self.verdict = Verdict(skill(self._found, self._is_balanced), list(self._doubts()))
         if report:
             self._write_report(report)
+
+    def _from_examples(self, path: Path, test: Path | None, sheet: str | None) -> None:
+        options, test = self._options, test or (path if sheet else None)
+        self._labelled = read_examples(path, options, sheet if test == path else None)
+        self._given, self._name = (
+            self._labelled.given(),
+            Path(self._labelled.data.cells.source).name,
+        )
+        for_test = replace(options, sheet=sheet or options.sheet)
+        self._test = read_test(test, for_test, self._labelled) if test else None
+
+    def _from_saved(self, path: Path, test: Path | None, sheet: str | None) -> None:
+        self._saved, options = open_model(path, self._options)
+        self._labelled, self._given = examples_of(self._saved, options), self._saved.given
+        for_test = replace(options, sheet=sheet or options.sheet)
+        self._test = read_more(test, for_test, self._saved) if test else None
+
+    @cached_property
+    def _shares(self) -> list[Share]:
+        scored = self._test or self._labelled
+        if self._saved:
+            return [Share(self._labelled, self._saved, np.arange(len(scored.y)))]
+        queries = scored.data.take(scored.positions)
+        return list(fit_shares(self._labelled, queries, self._options.group))
+
+    def _at_random(self, found: OutOfFold) -> OutOfFold:
+        return found if self._sample is None else found.take(self._sample[found.positions])
+
+    def _report_shift(self) -> None:
+        if self._test and not self._options.group:
+            model = self._shares[0].model
+            report_shift(model, Glimpse.joined(model.ask(self._test.features, Glimpse.of)))
+
+    def _doubts(self) -> Iterator[Finding]:
+        if not self._is_random:
+            yield _NOT_RANDOM
+        if not self._options.group:
+            yield from leaks(model := self._shares[0].model)
+            yield from () if self._test else drift(model, self._found)
+
+    @property
+    def _is_balanced(self) -> bool:
+        return bool(self._labelled.options.class_weight)
+
+    @property
+    def _target(self) -> str:
+        return self._labelled.target or (self._test.target if self._test else "y")
 
     @property
     def how(self) -> str:
         way = "the test file" if self._test else f"{self._found.n_folds}-fold cross-validation"
+        which = "" if self._sample is None else ", those picked at random,"
         return (
-            f"{count(len(self._labelled.y), 'example')}; {count(len(self._found.truth), 'row')} "
-            f"scored by {way}. 95% intervals are in brackets."
+            f"{count(len(self._given.y), 'example')}; {count(len(self._found.truth), 'row')}"
+            f"{which} scored by {way}. 95% intervals are in brackets."
         )
 
     @property
@@ -64,11 +135,15 @@ class Evaluation:
         return class_table(self._found)
 
     def summary(self) -> dict[str, Any]:
-        found, labelled = self._found, self._labelled
-        worst = None if self._test else labelled.positions[found.positions[suspects(found)]] + 1
+        found, labelled, given = self._found, self._labelled, self._given
+        rows = given.provenance.shown["row"].to_numpy() if given.provenance else None
+        rows = labelled.positions + 1 if rows is None else rows
+        worst = None if self._test else rows[self._all.positions[suspects(self._all)]]
         return {
+            "verdict": " ".join(self.verdict.sentences),
+            "warnings": [warning._asdict() for warning in self.verdict.warnings],
             "task": found.target.task,
-            "target": labelled.target,
+            "target": self._target,
             "examples": len(labelled.y),
             "scored": len(found.truth),
             "folds": found.n_folds,
@@ -85,17 +160,19 @@ class Evaluation:
         from nearshot.reports.evaluation import Study, write_evaluation
 
         try:
-            own: OutOfFold | None = self._cross_validated(1.0) if self._test else self._found
+            own: OutOfFold | None = self._cross_validated(1.0) if self._test else self._all
         except InputError:
             own = None
         labelled = self._labelled
-        shown = labelled.given().shown(self._shares[0].model.featurizer, labelled.options.kind)
+        shown = self._given.shown(self._shares[0].model.featurizer, labelled.options.kind)
         if not {"text", "path"} & set(shown.columns):
             rows = labelled.features.frame[:, :12].to_dicts()
             shown = shown.with_columns(text=pl.Series(map(spell_row, rows)))
-        title = f"Predicting {quote(labelled.target)} from {Path(labelled.data.cells.source).name}"
-        smaller = {part: self._run(part) for part in (0.25, 0.5) if len(labelled.y)}
-        write_evaluation(path, Study(title, self.how, self._found, smaller, own, shown))
+        title = f"Predicting {quote(self._target)} from {self._name}"
+        parts = (0.25, 0.5) if len(labelled.y) else ()
+        smaller = {part: self._at_random(self._run(part)) for part in parts}
+        study = Study(title, self.verdict, self.how, self._found, smaller, own, shown)
+        write_evaluation(path, study)
 
     def _run(self, part: float) -> OutOfFold:
         """With this share of the examples."""

@@ -1,55 +1,77 @@
 """From examples and queries to a stream of answered rows."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.table import Origin, Table
+from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import check_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
 from nearshot.progress import progress
-from nearshot.wording import quote
-from nearshot.workflows.added_columns import append_answers, in_place
-from nearshot.workflows.answers import Asked, answer
+from nearshot.wording import Option, quote
+from nearshot.workflows.added_columns import append_answers, in_place, is_filled
+from nearshot.workflows.answers import answer
 from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
+from nearshot.workflows.filling import Filler
 from nearshot.workflows.groups import fit_shares
 from nearshot.workflows.options import DataOptions, spread_over
 from nearshot.workflows.saved import open_model
+from nearshot.workflows.tally import Tally
 
 CELLS_AT_ONCE, _FEWEST_ROWS = 250_000, 500
 Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
-Targets = tuple[str, ...]
+
+
+class _Job(NamedTuple):
+    filler: Filler
+    stretches: Stretches
+    known: Array | None = None
+    """The labels of the rows that get no answer."""
 
 
 @dataclass
 class Answering:
     options: DataOptions
-    asked: Asked
+    tally: Tally
+    fill: bool = False
     adapt: bool = False
     cluster: str | None = None
     query_sheet: str | None = None
-    answered: int = 0
     origin: Origin = field(default_factory=Origin)
     """Of the rows that have been answered."""
 
+    def check_outputs(self, examples: Path, queries: Path | None, output: Path | None) -> None:
+        paths = list(filter(None, [output, self.tally.shares_file]))
+        for path in paths:
+            check_format(path)
+            check_output(path, [examples, queries, *self.options.files])
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise InputError(Option("shares"), " needs a file of its own, apart from the output.")
+
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
-        check_format(output)
-        check_output(output, [examples, queries, *self.options.files])
         with closing(self.frames(examples, queries, output.suffix.lower() == ".parquet")) as frames:
             first = next(frames)
             write_table(chain([first], frames), output, raw=self.options.raw, like=self.origin)
+
+    def finish(self) -> None:
+        """Once the rows are answered."""
+        self.tally.report_shift()
+        if path := self.tally.shares_file:
+            like = replace(self.origin, titles={}, index=(), sheet=None)
+            write_table([self.tally.shares()], path, raw=self.options.raw, like=like)
 
     def frames(
         self, examples: Path, queries: Path | None, one_type: bool = False
@@ -62,50 +84,51 @@ class Answering:
             queries = examples
         with spread_over(self.cluster) as mapper:
             source = self._from_saved if is_container(examples) else self._from_examples
-            targets, stretches = source(examples, queries, mapper)
-            for data, answers in stretches:
-                cells, self.origin = (
-                    data.cells.frame if one_type else data.cells.as_written(),
-                    data.cells.origin,
-                )
-                yield append_answers(cells, answers, targets)
+            filler, stretches, known = source(examples, queries, mapper)
+            for number, (data, answers) in enumerate(stretches):
+                table, self.origin = data.cells, data.cells.origin
+                cells = table.frame if one_type else table.as_written()
+                # Left beside new answers, a file's old guesses would pass for corrections.
+                self.fill |= not number and is_filled(table.frame)
+                if self.fill:
+                    cells, answers, known = filler(table, cells, answers)
+                yield append_answers(cells, self.tally.counted(answers, known), filler.targets)
 
-    def _from_examples(
-        self, path: Path, queries: Path | None, mapper: Any
-    ) -> tuple[Targets, Stretches]:
+    def _from_examples(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
         other_sheet = self.query_sheet if queries == path else None
         labelled, group = read_examples(path, self.options, other_sheet), self.options.group
+        self.tally.check(labelled.options.kind, group)
+        filler = Filler(labelled.targets, labelled.options, labelled.y, self.options.exact_labels)
         columns = labelled.data.cells.frame.columns
         chunks = self._queries(queries, columns) if queries else iter([labelled.data])
         data = next(chunks)
         if queries and not (len(data.cells) and (self.adapt or group)):
             model = fit(labelled.options, labelled.given())
-            return labelled.targets, self._stream(model, chain([data], chunks), mapper)
+            return _Job(filler, self._stream(model, chain([data], chunks), mapper))
 
         asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.positions)
         if not len(data.cells):
             raise InputError(f"{data.cells.source} has no rows to answer.")
-        if not len(asked):
+        if not len(asked) and (group or not (self.fill or self.tally.shares_file)):
             raise InputError(
                 f"{data.cells.source}: every row has a {quote(labelled.target)}, so there is "
                 "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
         answers: list[pl.DataFrame] = []
         rows: list[NDArray[np.int64]] = []
-        for share in fit_shares(labelled, data.take(asked), group, self.adapt):
-            pieces = 1 + len(share.queries) // share.model.rows_at_once
-            parts = [part for part in np.array_split(asked[share.queries], pieces) if len(part)]
-            answers += mapper(self._answerer(share.model), map(data.features.take, parts))
-            rows += parts
-        self.answered = len(asked)
-        return labelled.targets, [(data, in_place(answers, rows, len(data.cells)))]
+        for _, model, own in fit_shares(labelled, data.take(asked), group, self.adapt):
+            ask = partial(answer, model, self.tally.asked if group else self.tally.start(model))
+            n_parts = max(1, min(len(own), 1 + len(own) // model.rows_at_once))
+            rows += (parts := np.array_split(asked[own], n_parts))
+            answers += map(self.tally.seen, mapper(ask, map(data.features.take, parts)))
+        stretch = (data, in_place(answers, rows, len(data.cells)))
+        return _Job(filler, [stretch], None if queries else labelled.y)
 
-    def _from_saved(
-        self, path: Path, queries: Path | None, mapper: Any
-    ) -> tuple[Targets, Stretches]:
+    def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
         model, self.options = open_model(path, self.options)
         if queries is None:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
+        self.tally.check(model.options.kind, None)
         given = model.given
         chunks = self._queries(queries, given.table.frame.columns)
         if self.adapt:
@@ -113,7 +136,8 @@ class Answering:
             model = fit(
                 model.options, replace(given, unlabelled=data.features if len(data.cells) else None)
             )
-        return self.options.target, self._stream(model, chunks, mapper)
+        filler = Filler(self.options.target, model.options, given.y, self.options.exact_labels)
+        return _Job(filler, self._stream(model, chunks, mapper))
 
     def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
         """The first stretch is read at once, so that a bad file is caught before any fitting."""
@@ -121,9 +145,6 @@ class Answering:
         options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
         chunks = stream_dataset(path, options, expected, at_once)
         return chain([next(chunks)], chunks)
-
-    def _answerer(self, model: Model) -> Callable[[Table], pl.DataFrame]:
-        return partial(answer, model, self.asked)
 
     def _stream(self, model: Model, chunks: Iterator[Dataset], mapper: Any) -> Stretches:
         waiting: deque[Dataset] = deque()
@@ -135,12 +156,11 @@ class Answering:
 
         with ExitStack() as stack:
             advance = None
-            for answers in mapper(self._answerer(model), asked()):
-                self.answered += len(answers)
-                yield waiting.popleft(), answers
+            for answered in mapper(partial(answer, model, self.tally.start(model)), asked()):
+                yield waiting.popleft(), self.tally.seen(answered)
                 # Not before the first stretch is done, whose encoding may show a bar of its own.
                 advance = advance or stack.enter_context(progress("Answering", None))
-                advance(len(answers))
+                advance(len(answered.frame))
 
 
 def _cells_at_once(width: int) -> int:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from nearshot.data.cells import fold
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
@@ -10,6 +12,7 @@ from nearshot.model.model import Model
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.wording import Option, listing
+from nearshot.workflows.datasets import Dataset, Labelled, read_test
 from nearshot.workflows.options import DataOptions
 
 _FIXED = (
@@ -44,3 +47,14 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
         if not set(map(fold, options.target)) <= set(map(fold, targets)):
             raise InputError(f"{path} predicts {listing(targets)}, not {listing(options.target)}.")
     return model, replace(options, target=targets, dates=options.dates or model.options.dates)
+
+
+def examples_of(model: Model, options: DataOptions) -> Labelled:
+    table, y = model.given.table, model.given.y
+    return Labelled(Dataset(table, table), options.target, model.options, np.arange(len(y)), y)
+
+
+def read_more(path: Path, options: DataOptions, model: Model) -> Labelled:
+    """Labelled rows, with labels of the model's own type."""
+    more = read_test(path, options, examples_of(model, options))
+    return replace(more, y=model.examples.target.respelled(more.y))

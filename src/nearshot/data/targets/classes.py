@@ -214,7 +214,8 @@ class Classes(Labels):
         return {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
 
     def guess(self, y: Array) -> Any:
-        return self.labels[np.bincount(self.encode(y)).argmax()]
+        labels, counts = np.unique(y, return_counts=True)
+        return labels[counts.argmax()]
 
     def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
         """The suspicion is minus the probability of the row's own label.

@@ -197,7 +197,7 @@ class LabelSets(Labels):
 
     def guess(self, y: Array) -> Any:
         """The commonest labels, as many as give the best F1."""
-        counts = self.encode(y).sum(axis=0)
+        counts = memberships(y, self.labels.tolist()).sum(axis=0)
         order = np.argsort(-counts, kind="stable")
         f1 = counts[order].cumsum() / (len(y) * np.arange(1, len(order) + 1) + counts.sum())
         return LabelSet(self.labels[order[: f1.argmax() + 1]].tolist())

@@ -1,0 +1,81 @@
+"""Whether a model is of any use, in plain words."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearshot.data.targets.target import Array
+from nearshot.evaluation.cross_validation import OURS, OutOfFold
+from nearshot.wording import count, metric_name
+
+_CLEAR, _CLEAR_RANKING = 2.0, 2.5
+"""In standard errors."""
+
+
+class Finding(NamedTuple):
+    kind: str
+    message: str
+    columns: tuple[str, ...] = ()
+
+
+class Verdict(NamedTuple):
+    skill: Finding
+    doubts: list[Finding]
+    """Reasons to believe that the scores flatter."""
+
+    @property
+    def warnings(self) -> list[Finding]:
+        return [self.skill] * (self.skill.kind == "guessing") + self.doubts
+
+    @property
+    def sentences(self) -> list[str]:
+        return [one.message for one in (self.skill, *self.doubts)]
+
+
+def skill(found: OutOfFold, is_balanced: bool) -> Finding:
+    """Against the best answer that ignores the row."""
+    target, truth = found.target, found.truth
+    guesses = [found.predictions[name] for name in found.predictions if name == target.guess_name]
+    if found.n_folds or not guesses:
+        # What is commonest in the other folds tends to be rarest in this one.
+        guesses.append(np.fromiter([target.guess(truth)], truth.dtype).repeat(len(truth)))
+    guess = max(guesses, key=lambda one: target.merits(truth, one).mean())
+    (name, ours), (_, theirs) = (
+        next(iter(target.metrics(truth, one, 0).items()))
+        for one in (found.predictions[OURS], guess)
+    )
+    scores = (
+        f"its {metric_name(name)} is {ours.value:.2f}, against {round(theirs.value, 2) + 0:.2f} "
+        f"for always answering the {target.guess_name.removeprefix('the ')}"
+    )
+    gains = target.merits(truth, found.predictions[OURS]) - target.merits(truth, guess)
+    if standard_errors(gains) > _CLEAR:
+        return Finding("useful", f"The model has learned something: {scores}.")
+    if standard_errors(_agreement(found)) > _CLEAR_RANKING:
+        advice = "" if is_balanced else ", or find more of a rare class with --balanced"
+        return Finding(
+            "ranking",
+            f"The model puts the likelier rows of a class first, but {scores}. Go by each class's "
+            f"recall and average precision. Sort rows by their probabilities{advice}.",
+        )
+    return Finding(
+        "guessing",
+        f"The model is no better than guessing, as far as {count(len(truth), 'row')} can show: "
+        f"{scores}. It needs more labels, or columns that say more.",
+    )
+
+
+def standard_errors(terms: Array) -> float:
+    """How far their mean lies above 0. One row's worth of doubt is added, for when all agree."""
+    return float(terms.sum() / np.sqrt(len(terms) * terms.var() + np.mean(terms**2) + 1e-300))
+
+
+def _agreement(found: OutOfFold) -> Any:
+    """Each row's term in the covariance of having a label with the rank of its probability."""
+    from scipy.stats import rankdata
+
+    if not found.chances:
+        return np.zeros(len(found.truth))
+    has = found.target.memberships(found.truth, list(found.chances))
+    ranks = rankdata(np.column_stack(list(found.chances.values())), axis=0)
+    return ((has - has.mean(axis=0)) * (ranks - ranks.mean(axis=0))).sum(axis=1)

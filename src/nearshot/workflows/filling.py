@@ -1,0 +1,118 @@
+"""Writing answers into the target's empty cells."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearshot.data.cells import spelled
+from nearshot.data.lists import bracketed
+from nearshot.data.table import Table
+from nearshot.data.targets.target import Array
+from nearshot.errors import InputError
+from nearshot.model.options import Options
+from nearshot.notices import collected
+from nearshot.wording import Option, quote
+from nearshot.workflows.added_columns import GIVEN, PREDICTED, SOURCE, could_be_added, is_filled
+from nearshot.workflows.datasets import USUAL_TARGET
+from nearshot.workflows.guesses import without_guesses
+
+
+class Filled(NamedTuple):
+    cells: pl.DataFrame
+    answers: pl.DataFrame
+    """With `source`, and empty where the row has a label."""
+    known: Array
+    """Those labels."""
+
+
+@dataclass(frozen=True)
+class Filler:
+    targets: tuple[str, ...]
+    options: Options
+    y: Array
+    """The examples' values, whose spellings count."""
+    exact_labels: bool
+
+    def __call__(self, table: Table, cells: pl.DataFrame, answers: pl.DataFrame) -> Filled:
+        """`cells` are the table's, as they are to be written."""
+        targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
+        absent = [pl.lit(None).alias(name) for name in targets if name not in table.columns]
+        table = replace(table, cells=table.frame.with_columns(absent))
+        with collected():  # These labels are only kept, or have been read before.
+            table = without_guesses(table, targets, form.separator)
+            known, exact = list(self.options.with_classes(self.y)), self.exact_labels
+            y, has = kind.read(table, targets[0], exact=exact, known=known, form=form)
+        predicted, comma = answers["prediction"], table.origin.decimal_comma
+        values = [predicted]
+        if targets[1:]:
+            guessed = Table(predicted.to_frame())
+            sets = kind.read(guessed, predicted.name, exact=True, known=known, form=form)[0]
+            values = list(map(pl.Series, 1 * kind.memberships(sets, form.columns).T))
+        cells = cells.with_columns(absent)
+        pairs = zip(targets, values, strict=True)
+        filled = cells.with_columns(_merged(cells[name], new, has, comma) for name, new in pairs)
+        answers = answers.select(pl.when(pl.Series(~has)).then(pl.all()).name.keep())
+        if is_filled(table.frame) and "prediction" in table.columns:
+            # A corrected row keeps its old answer, which marks it as not picked at random.
+            old = _like(table.columns["prediction"], predicted, comma)
+            answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
+        sources = pl.Series(SOURCE, np.where(has, GIVEN, PREDICTED), pl.String)
+        return Filled(filled, answers.insert_column(0, sources), y[has])
+
+    def _targets_in(self, table: Table) -> list[str]:
+        if not self.targets and is_filled(table.frame) != bool(table.find(USUAL_TARGET)):
+            problem = f"{table.prefix}say which column holds the labels, or is to, with "
+            raise InputError(problem, Option("target"), ".")
+        if taken := list(filter(could_be_added, self.targets)):
+            raise InputError(
+                f"The target {quote(taken[0])} has the name of a column that ",
+                Option("fill"),
+                " adds. Rename it.",
+            )
+        return [table.find(name) or name for name in self.targets or [USUAL_TARGET]]
+
+
+def _merged(own: pl.Series, new: pl.Series, keep: NDArray[np.bool_], comma: bool) -> pl.Series:
+    """Its type follows from theirs alone, so that every stretch of a file has the same."""
+    if own.dtype == pl.Object:
+        cells = zip(own.to_list(), new.to_list(), keep, strict=True)
+        return pl.Series(own.name, [a if kept else b for a, b, kept in cells], dtype=pl.Object)
+    if own.dtype == pl.List and new.dtype != pl.List:
+        new = new.reshape((-1, 1)).arr.to_list()
+    elif new.dtype.is_float() and own.dtype.is_numeric():
+        # Through text, or 0.1 in 32 bits would become 0.10000000149.
+        own, new = (part.cast(pl.String).cast(pl.Float64) for part in (own, new))
+    elif new.dtype.is_integer() and (own.dtype.is_numeric() or own.dtype == pl.Boolean):
+        new = new.cast(own.dtype)
+    if own.dtype == pl.Null:
+        own = own.cast(new.dtype)
+    if own.dtype != new.dtype:
+        own, new = _text(own, comma), _text(new, comma)
+    return own.zip_with(pl.Series(keep), new)
+
+
+def _text(column: pl.Series, comma: bool) -> pl.Series:
+    if column.dtype == pl.String:
+        return column
+    if column.dtype.is_float():
+        return column.cast(pl.String).str.replace(".", "," if comma else ".", literal=True)
+    if column.dtype == pl.Boolean:
+        return column.cast(pl.String)
+    return pl.Series(column.name, [cell or None for cell in spelled(column)], pl.String)
+
+
+def _like(old: pl.Series, new: pl.Series, comma: bool) -> pl.Series:
+    """Old answers in the type of the new ones, though a CSV holds only text."""
+    if old.dtype == new.dtype:
+        return old
+    text = _text(old, comma)
+    if new.dtype == pl.List:
+        return pl.Series(old.name, list(map(bracketed, spelled(text))), new.dtype)
+    if new.dtype == pl.Boolean:
+        return text.str.to_lowercase() == "true"
+    if new.dtype.is_numeric():
+        text = text.str.replace(",", "." if comma else "", literal=True)
+    return text.cast(new.dtype, strict=False)
