@@ -17,7 +17,6 @@ from nearshot import InContextClassifier
 from nearshot.core.scores import calibration_error
 
 SETS = ("goemotions", "nlupp_banking", "semeval18_ec")
-"""The constants were chosen on the first two."""
 STRENGTHS = (1, 10, 100)
 
 

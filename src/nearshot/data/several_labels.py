@@ -33,7 +33,7 @@ def as_label_sets(
         width = ticks.shape[1]
         if like and not own and width != len(like.columns):
             raise InputError(f"y has {width} columns, but the examples had {len(like.columns)}.")
-        labels = own or (list(names) if len(names) == width else list(range(width)))
+        labels: Sequence[Any] = own or (names if len(names) == width else range(width))
         found = ([labels[place] for place in row.nonzero()[0]] for row in ticks)
         return np.fromiter(found, dtype=object), like or Form("matrix", columns=tuple(labels))
     listed = [row for row in rows if isinstance(row, _COLLECTIONS)]
