@@ -42,7 +42,9 @@ def test_evaluation_is_not_fooled(nearshot):
     pd.DataFrame(x, columns=list("abcd")).assign(y=y).to_csv("rows.csv", index=False)
     found = json.loads(nearshot("evaluate", "rows.csv", "--target", "y", "--json").out)
     assert found["scores"]["nearshot"]["accuracy"]["value"] < 0.7
-    assert "no better than guessing" in found["verdict"]
+    assert "no better than guessing, as far as 50 rows can show" in found["verdict"]
+    accuracy = found["scores"]["nearshot"]["accuracy"]
+    assert accuracy["high"] - accuracy["low"] > 0.25  # 1.96 standard errors each way, of 50 rows.
 
 
 def test_rows_that_repeat_by_nature_are_separate_examples():

@@ -79,7 +79,7 @@ def test_evidence_is_near_the_row_and_an_odd_example_does_not_lead(nearshot):
     frame.to_csv("rows.csv", index=False)
     rows = nearshot("predict", "rows.csv", "--target", "y", "--explain", 1).rows[100:]
     first = np.array([int(row["evidence_1_row"]) - 1 for row in rows])
-    assert np.bincount(first).max() < 30
     assert np.median(np.linalg.norm(x[100:] - x[first], axis=1)) < 0.5
     exact = InContextRegressor().fit(x[:100], y[:100]).explain(x[100:]).contributions
+    assert np.bincount(first).max() < np.bincount(np.abs(exact).argmax(axis=1)).max() / 3
     assert_equal([float(row["evidence_1_weight"]) for row in rows], exact[range(300), first], 1e-4)

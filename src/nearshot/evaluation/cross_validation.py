@@ -38,6 +38,8 @@ class OutOfFold:
     """What the target makes of our uncertainty at each row."""
     chances: dict[Any, Array]
     """Our probability of each label."""
+    is_copy: NDArray[np.bool_]
+    """Of another of these rows. It adds to a score, but not to how sure that is."""
     target: Target
     n_folds: int | None = None
 
@@ -52,7 +54,12 @@ class OutOfFold:
             predictions=taken(self.predictions),
             assessed=taken(self.assessed),
             chances=taken(self.chances),
+            is_copy=self.is_copy[rows],
         )
+
+    @property
+    def distinct(self) -> "OutOfFold":
+        return self if self.is_copy.all() else self.take(~self.is_copy)
 
     @property
     def right(self) -> NDArray[np.bool_]:
@@ -77,7 +84,8 @@ def try_on(
         guess = np.fromiter([target.guess(y)], dtype=y.dtype)
         predictions[target.guess_name] = guess.repeat(len(truth))
     assessed, chances = target.assess(truth, ours.answers), target.probabilities(ours.scores)
-    return OutOfFold(positions, truth, predictions, assessed, chances, target)
+    is_copy = np.zeros(len(truth), dtype=bool)
+    return OutOfFold(positions, truth, predictions, assessed, chances, is_copy, target)
 
 
 def can_cross_validate(model: Model) -> bool:
@@ -109,8 +117,9 @@ def cross_validate(
 
     with collected():
         numbers = np.unique(folds[folds >= 0]).tolist()
-        found = counted("Cross-validating", map(tried, numbers), len(numbers))
-    return replace(join(found), n_folds=len(numbers))
+        found = join(counted("Cross-validating", map(tried, numbers), len(numbers)))
+    is_copy = ~np.isin(found.positions, to_numpy(examples.positions[examples.first_of_group]))
+    return replace(found, is_copy=is_copy, n_folds=len(numbers))
 
 
 def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -> Model:
@@ -136,6 +145,7 @@ def join(parts: list[OutOfFold]) -> OutOfFold:
         first,
         positions=joined(part.positions for part in parts),
         truth=joined(part.truth for part in parts),
+        is_copy=joined(part.is_copy for part in parts),
         predictions={
             name: joined(p.predictions[name] for p in parts) for name in first.predictions
         },

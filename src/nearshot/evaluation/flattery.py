@@ -105,8 +105,10 @@ def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
         tried = try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=False)
     before, after = found.predictions[OURS], found.predictions[OURS].copy()
     after[places] = tried.predictions[OURS]
-    losses = (target.merits(found.truth, before) - target.merits(found.truth, after))[places]
-    if standard_errors(losses) < _CLEAR or losses.mean() < _LEAST_LOSS:
+    losses = target.merits(found.truth, before) - target.merits(found.truth, after)
+    copies = np.unique(group[rows], return_inverse=True)[1]
+    once = np.bincount(copies, losses[places]) / np.bincount(copies)
+    if standard_errors(once) < _CLEAR or once.mean() < _LEAST_LOSS:
         return None
     (name, was), (_, now) = (
         next(iter(target.metrics(tried.truth, one[places], 0).items())) for one in (before, after)

@@ -11,7 +11,16 @@ from nearshot.evaluation.cross_validation import OURS, OutOfFold
 
 
 def scores(found: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    """Each method's metrics."""
+    """Each method's metrics. Copies do not narrow the intervals."""
+    methods = _scores(found, seed)
+    for name, without in _scores(found.distinct, seed).items() if found.is_copy.any() else ():
+        for metric, (value, *ends) in methods[name].items():
+            ends += without[metric][1:]
+            methods[name][metric] = Score(value, min(ends), max(ends))
+    return methods
+
+
+def _scores(found: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
     methods = {}
     for name, predicted in found.predictions.items():
         # Sorted, so that resamples do not depend on the order of the rows.

@@ -49,9 +49,9 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
         f"for always answering the {target.guess_name.removeprefix('the ')}"
     )
     gains = target.merits(truth, found.predictions[OURS]) - target.merits(truth, guess)
-    if standard_errors(gains) > _CLEAR:
+    if standard_errors(gains[~found.is_copy]) > _CLEAR:
         return Finding("useful", f"The model has learned something: {scores}.")
-    if standard_errors(_agreement(found)) > _CLEAR_RANKING:
+    if standard_errors(_agreement(found.distinct)) > _CLEAR_RANKING:
         advice = "" if is_balanced else ", or find more of a rare class with --balanced"
         return Finding(
             "ranking",
@@ -60,7 +60,7 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
         )
     return Finding(
         "guessing",
-        f"The model is no better than guessing, as far as {count(len(truth), 'row')} can show: "
+        f"The model is no better than guessing, as far as {count(len(found.distinct.truth), 'row')} can show: "
         f"{scores}. It needs more labels, or columns that say more.",
     )
 
