@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from nearshot import InContextClassifier, load
+
 from support import (
     CLASSES,
     NEW_LABELS,

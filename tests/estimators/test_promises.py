@@ -9,6 +9,7 @@ from nearshot import InContextClassifier, load
 from nearshot.core import promises
 from nearshot.errors import InputError
 from nearshot.notices import collected
+
 from support import assert_equal
 
 

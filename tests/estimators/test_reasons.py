@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from nearshot import InContextClassifier, InContextRegressor
+
 from support import MESSAGES, assert_equal, drawing, mixed_table
 
 

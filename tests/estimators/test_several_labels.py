@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score
 
 from nearshot import InContextClassifier, load
 from nearshot.errors import InputError
+
 from support import CLASSES, assert_equal, drawing
 
 NAMES = np.array(["big", "hot", "wet"])

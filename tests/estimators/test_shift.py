@@ -7,6 +7,7 @@ import pytest
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.model.shift import QueriesDiffer
 from nearshot.notices import collected
+
 from support import MESSAGES, mixed_table
 
 

@@ -58,9 +58,10 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
             f"The model puts the likelier rows of a class first, but {scores}. Go by each class's "
             f"recall and average precision. Sort rows by their probabilities{advice}.",
         )
+    rows = count(len(found.distinct.truth), "row")
     return Finding(
         "guessing",
-        f"The model is no better than guessing, as far as {count(len(found.distinct.truth), 'row')} can show: "
+        f"The model is no better than guessing, as far as {rows} can show: "
         f"{scores}. It needs more labels, or columns that say more.",
     )
 
