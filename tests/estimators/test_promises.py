@@ -125,6 +125,23 @@ def test_a_files_own_labels_are_counted_exactly(nearshot):
     assert_equal(pd.read_csv("shares.csv").iloc[:, 1:], np.tile(exact, (3, 1)).T)
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_mistakes_that_were_corrected_by_hand_are_not_mended_twice(nearshot, saved):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=900)
+    y = np.where(x + rng.normal(0, 2, 900) > 1.7, "rare", "usual")
+    rows = pd.DataFrame({"x": x, "z": rng.normal(size=900), "y": y})
+    rows.assign(y=rows.y[:300]).to_csv("rows.csv", index=False)
+    nearshot("predict", "rows.csv", "--target", "y", "--fill", "-o", "once.csv")
+    pd.read_csv("once.csv").assign(y=y).to_csv("edited.csv", index=False)
+    if saved:
+        nearshot("fit", "edited.csv", "--target", "y", "-o", "model.nearshot")
+    nearshot("predict", *["model.nearshot"] * saved, "edited.csv", "--target=y", "--shares=s.csv")
+    shares = pd.read_csv("s.csv")
+    assert shares.lower[0] <= (y == "rare").mean() <= shares.upper[0] < shares.lower[0] + 0.08
+    assert shares.share.sum() == pytest.approx(1)
+
+
 def test_rows_picked_to_learn_prove_nothing_even_when_saved(nearshot):
     x, y = blobs(400, 0)
     x.assign(y=y, picked=["at random"] * 20 + ["to learn"] * 380).to_csv("rows.csv", index=False)
@@ -132,6 +149,7 @@ def test_rows_picked_to_learn_prove_nothing_even_when_saved(nearshot):
     result = nearshot("predict", "model.nearshot", "rows.csv", "--accept", 0.9)
     assert {row["accepted"] for row in result.rows} == {"false"}
     assert "20 randomly picked labels cannot prove 90%" in result.err
+    assert "Not counted as picked at random: 380" in result.err
 
 
 @pytest.mark.parametrize(

@@ -65,23 +65,33 @@ def _cuts(confidence: Vector, right: NDArray[np.bool_]) -> tuple[Vector, Vector,
 
 
 def corrected_shares(
-    predicted: Vector, n_rows: int, chances: Vector, has: NDArray[np.bool_], level: float
+    predicted: Vector,
+    n_rows: int,
+    chances: Vector,
+    has: NDArray[np.bool_],
+    level: float,
+    checked: NDArray[np.bool_] | None = None,
 ) -> tuple[Vector, Vector, Vector]:
     """Each label's share of some rows, and its interval, by prediction-powered inference.
 
     `predicted` is their mean probabilities. The sample's `chances` are held out, and `has` says
-    which labels it really has: (sample, label).
+    which labels it really has: (sample, label). `checked` says the same of some of the rows,
+    however they were picked, and so only sets bounds.
     """
     from scipy.special import stdtrit
 
-    if (n := len(has)) < 2:
-        return predicted, np.zeros_like(predicted), np.ones_like(predicted)
-    errors = has - chances
-    share, reach = predicted + errors.mean(axis=0), stdtrit(n - 1, (1 + level) / 2)
-    # A sample may happen to hold no mistake about a label, so part of one is assumed.
-    variance = errors.var(axis=0, ddof=1) + reach**2 / 4 / n
-    half = reach * np.sqrt(variance * (1 / n + 1 / n_rows))
-    kept = share.clip(0, 1)
-    if np.allclose(has.sum(axis=1), 1) and np.isclose(share.sum(), 1):
-        kept /= kept.sum()
-    return kept, (share - half).clip(0, kept), (kept.clip(share) + half).clip(0, 1)
+    checked = has[:0] if checked is None else checked
+    least, room = checked.sum(axis=0) / n_rows, 1 - len(checked) / n_rows
+    share, half = predicted, np.ones_like(predicted)
+    if (n := len(has)) > 1:
+        errors = has - chances
+        share, reach = predicted + errors.mean(axis=0), stdtrit(n - 1, (1 + level) / 2)
+        # A sample may happen to hold no mistake about a label, so part of one is assumed.
+        variance = errors.var(axis=0, ddof=1) + reach**2 / 4 / n
+        half = reach * np.sqrt(variance * (1 / n + 1 / n_rows))
+    rest = (share - least).clip(0, room)
+    if np.allclose(has.sum(axis=1), 1) and np.isclose(share.sum(), 1) and rest.any():
+        rest *= room / rest.sum()
+    kept = least + rest
+    lower, upper = np.minimum(kept, share) - half, np.maximum(kept, share) + half
+    return kept, lower.clip(least, kept), upper.clip(kept, least + room)

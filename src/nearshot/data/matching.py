@@ -7,8 +7,9 @@ from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from nearshot.data.cells import column_from_cells
+from nearshot.data.cells import column_from_cells, spelled
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -79,6 +80,14 @@ def _with_repeats(table: Table, names: Sequence[str]) -> Table:
     notify(RepeatsAbsent(table.source, absent))
     empty = [pl.lit(None, pl.String).alias(name) for name in absent]
     return replace(table, cells=table.frame.with_columns(empty))
+
+
+def row_ids(examples: Table, more: Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each row of both, the first among them that has the same cells, the examples first."""
+    both, first = stacked(examples, matched(more, examples)), dict[tuple[str, ...], int]()
+    rows = zip(*map(spelled, both.columns.values()), strict=True)
+    ids = np.array([first.setdefault(row, place) for place, row in enumerate(rows)], dtype=np.int64)
+    return ids[: len(examples)], ids[len(examples) :]
 
 
 def stacked(examples: Table, more: Table) -> Table:

@@ -120,7 +120,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         """
         check_fraction(level, "level")
         chances = self._ask(X, _chances)
-        return self._audit(audit).shares(chances.sum(axis=0, dtype=float), len(chances), level)
+        total = chances.sum(axis=0, dtype=float)
+        return self._audit(audit).shares(self._fitted, total, len(chances), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several labels a row, a row is right if its whole set is."""
@@ -155,12 +156,18 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         return Audit.of_rows(self._fitted, table, truth)
 
     def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
-        options, has_sets = self._options(like), like and issubclass(like.kind, LabelSets)
-        if y is None or (like and not has_sets):
+        options, has_one = self._options(like), like and not issubclass(like.kind, LabelSets)
+        if y is None:
             return options, y
         y = y.to_list() if hasattr(y, "to_list") else gathered(y)
-        if not (found := as_label_sets(y, list(options.classes), like.form if like else None)):
+        form = like.form if like and not has_one else None
+        if not (found := as_label_sets(y, list(options.classes), form)):
             return options, y
+        if has_one:
+            raise InputError(
+                "y gives rows several labels, or none, but the examples have one each. Fit with a "
+                "set of labels for each row."
+            )
         return replace(options, kind=LabelSets, form=found[1]), found[0]
 
 

@@ -1,8 +1,9 @@
 """A random sample of rows, answered without their own labels, and what can be promised from it."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import torch
 from nearshot.core import promises
 from nearshot.core.cores import one_thread
 from nearshot.data.cells import spell
+from nearshot.data.matching import row_ids
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
@@ -68,6 +70,23 @@ class SharesUncorrected(Notice):
     )
 
 
+class LeftOutOfSample(Notice):
+    rows: int
+    says = (
+        "Not counted as picked at random: {rows:#labelled row}. If you did pick a row so, set its "
+        "'picked' to 'at random' or, in a filled file, empty its 'prediction' and set its 'source' "
+        "to 'given'."
+    )
+
+
+class Known(NamedTuple):
+    """Rows whose labels are known, among those that shares are taken of."""
+
+    features: Table
+    y: Array
+    at_random: Array
+
+
 @dataclass(frozen=True)
 class Audit:
     target: Target
@@ -76,15 +95,23 @@ class Audit:
     confidence: Array
     chances: Array
     """(row, label)"""
+    left_out: int = 0
+    """Examples that were not picked at random."""
+
+    @classmethod
+    def of_examples(cls, model: Model) -> "Audit":
+        """Those that were picked at random. A row that was pasted in again counts once."""
+        drawn = np.flatnonzero(model.given.sample[to_numpy(model.examples.positions)])
+        first = np.unique(to_numpy(model.examples.group)[drawn], return_index=True)[1]
+        audit = cls._held_out(model, np.sort(drawn[first]))
+        return replace(audit, left_out=int((~model.given.sample).sum()))
 
     @classmethod
     @one_thread()
-    def of_examples(cls, model: Model) -> "Audit":
-        """Those that were picked at random. A row that was pasted in again counts once."""
+    def _held_out(cls, model: Model, drawn: Array) -> "Audit":
+        """Of the examples at these places, in the model's own order."""
         examples, target = model.examples, model.examples.target
         positions = to_numpy(examples.positions)
-        drawn = np.flatnonzero(model.given.sample[positions])
-        drawn = np.sort(drawn[np.unique(to_numpy(examples.group)[drawn], return_index=True)[1]])
         if not (len(drawn) and can_cross_validate(model)):
             return cls.of_nothing(target)
         if (outputs := model.solution.held_out) is not None:
@@ -128,28 +155,51 @@ class Audit:
             notify(TooFewToPromise(*facts, _rounded_up((needed or 2 * fewest) - rows)))
         else:
             notify(NotAccurateEnough(*facts, _rounded_up(rows)))
+        if self.left_out and threshold == math.inf:
+            notify(LeftOutOfSample(self.left_out))
         return threshold
 
     def shares(
-        self, total: Array, n_rows: int, level: float, known: Array | None = None
+        self, model: Model, total: Array, n_rows: int, level: float, known: Sequence[Known] = ()
     ) -> pl.DataFrame:
-        """Of `n_rows` with this `total` of probabilities, and of any whose labels are `known`."""
-        labels, known = self.target.labels.tolist(), self.truth[:0] if known is None else known
+        """Of `n_rows` with this `total` of probabilities, and of any that are `known`.
+
+        People correct the answers that are wrong. Counting those rows by their labels, and then
+        correcting the rest by the sample, would mend each mistake twice. So they count as answers.
+        """
+        target, labels = self.target, self.target.labels.tolist()
+        y = np.concatenate([target.respelled(one.y) for one in known] or [self.truth[:0]])
+        is_random = np.concatenate([np.zeros(0, bool), *(one.at_random for one in known)])
         # A label that the model has never seen still has its share.
-        seen = self.target.labels_in(self.truth) | self.target.labels_in(known)
-        unseen = sorted(seen - set(labels), key=spell)
+        unseen = sorted(
+            (target.labels_in(self.truth) | target.labels_in(y)) - set(labels), key=spell
+        )
         labels, extra = labels + unseen, (0, len(unseen))
-        found = np.tile(self.target.memberships(known, labels).sum(axis=0), (3, 1)).astype(float)
+        has = target.memberships(y, labels)
+        found = np.tile(has[is_random | (not n_rows)].sum(axis=0), (3, 1)).astype(float)
         if n_rows:
             notify(SharesCorrected(len(self.truth)) if len(self.truth) > 1 else SharesUncorrected())
-            sample = (
-                np.pad(self.chances, ((0, 0), extra)),
-                self.target.memberships(self.truth, labels),
-            )
-            means = np.pad(total, extra) / n_rows
-            found += n_rows * np.array(promises.corrected_shares(means, n_rows, *sample, level))
-        shares = dict(zip(("share", "lower", "upper"), found / (n_rows + len(known)), strict=True))
+            if self.left_out > len(self.truth):
+                notify(LeftOutOfSample(self.left_out))
+            chosen = (one.features.take(np.flatnonzero(~one.at_random)) for one in known)
+            total = total + sum(self._total_unseen(model, rows) for rows in chosen if len(rows))
+            sample = (np.pad(self.chances, ((0, 0), extra)), target.memberships(self.truth, labels))
+            n = n_rows + int((~is_random).sum())
+            means, checked = np.pad(total, extra) / n, has[~is_random]
+            found += n * np.array(promises.corrected_shares(means, n, *sample, level, checked))
+        shares = dict(zip(("share", "lower", "upper"), found / (n_rows + len(y)), strict=True))
         return pl.DataFrame({"label": pl.Series(labels, strict=False), **shares})
+
+    @classmethod
+    def _total_unseen(cls, model: Model, table: Table) -> Array:
+        """Of these rows' probabilities, from a model that has not seen their labels."""
+        ids, n = row_ids(model.given.table, table)[1], len(model.examples)
+        held = cls._held_out(model, to_numpy(model.examples.positions).argsort()[ids[ids < n]])
+        new = np.flatnonzero((ids >= n) | (not len(held.truth)))
+        with collected():
+            answered = model.ask(table.take(new), _answers) if len(new) else []
+        total = held.chances.sum(axis=0) * (len(ids) - len(new)) / max(1, len(held.truth))
+        return np.asarray(total + sum(chances.sum(axis=0) for *_, chances in answered))
 
 
 def accepted(rows: Prediction, threshold: float) -> Array:

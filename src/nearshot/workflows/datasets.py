@@ -244,7 +244,7 @@ def _with_target(
         raise InputError(
             f"{cells.source}: say which column to predict with ", Option("target"), names
         )
-    cells = without_guesses(cells, targets, options.label_separator)
+    cells = without_guesses(cells, targets, options.label_separator, options.exact_labels)
     if twice := list(filter(cells.repeats, targets)):
         raise InputError(f"{cells.source} names the target {listing(twice)} twice. Rename one.")
     if (needs_labels or are_images) and not any(as_text(cells.frame[t]).count() for t in targets):

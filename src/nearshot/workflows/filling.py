@@ -7,25 +7,26 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import spelled
+from nearshot.data.cells import fold, spelled
+from nearshot.data.label_sets import TICKS
 from nearshot.data.lists import bracketed
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
+from nearshot.evaluation.audit import Known
 from nearshot.model.options import Options
 from nearshot.notices import collected
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import GIVEN, PREDICTED, SOURCE, could_be_added, is_filled
-from nearshot.workflows.datasets import USUAL_TARGET
-from nearshot.workflows.guesses import without_guesses
+from nearshot.workflows.datasets import USUAL_TARGET, Dataset
+from nearshot.workflows.guesses import picked_at_random, without_guesses
 
 
 class Filled(NamedTuple):
     cells: pl.DataFrame
     answers: pl.DataFrame
     """With `source`, and empty where the row has a label."""
-    known: Array
-    """Those labels."""
+    known: Known
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,14 @@ class Filler:
     """The examples' values, whose spellings count."""
     exact_labels: bool
 
-    def __call__(self, table: Table, cells: pl.DataFrame, answers: pl.DataFrame) -> Filled:
-        """`cells` are the table's, as they are to be written."""
+    def __call__(self, data: Dataset, cells: pl.DataFrame, answers: pl.DataFrame) -> Filled:
+        """`cells` are the data's, as they are to be written."""
+        table = data.cells
         targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
         absent = [pl.lit(None).alias(name) for name in targets if name not in table.columns]
         table = replace(table, cells=table.frame.with_columns(absent))
         with collected():  # These labels are only kept, or have been read before.
-            table = without_guesses(table, targets, form.separator)
+            table = without_guesses(table, targets, form.separator, self.exact_labels)
             known, exact = list(self.options.with_classes(self.y)), self.exact_labels
             y, has = kind.read(table, targets[0], exact=exact, known=known, form=form)
         predicted, comma = answers["prediction"], table.origin.decimal_comma
@@ -50,7 +52,9 @@ class Filler:
         if targets[1:]:
             guessed = Table(predicted.to_frame())
             sets = kind.read(guessed, predicted.name, exact=True, known=known, form=form)[0]
-            values = list(map(pl.Series, 1 * kind.memberships(sets, form.columns).T))
+            words = _words_for_ticks([table.columns[name] for name in targets])
+            ticks = 1 * kind.memberships(sets, form.columns).T
+            values = [pl.Series(words[column]) for column in ticks]
         cells = cells.with_columns(absent)
         pairs = zip(targets, values, strict=True)
         filled = cells.with_columns(_merged(cells[name], new, has, comma) for name, new in pairs)
@@ -60,7 +64,9 @@ class Filler:
             old = _like(table.columns["prediction"], predicted, comma)
             answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
         sources = pl.Series(SOURCE, np.where(has, GIVEN, PREDICTED), pl.String)
-        return Filled(filled, answers.insert_column(0, sources), y[has])
+        drawn, rows = picked_at_random(table), np.flatnonzero(has)
+        known_rows = Known(data.features.take(rows), y[has], (has if drawn is None else drawn)[has])
+        return Filled(filled, answers.insert_column(0, sources), known_rows)
 
     def _targets_in(self, table: Table) -> list[str]:
         if not self.targets and is_filled(table.frame) != bool(table.find(USUAL_TARGET)):
@@ -73,6 +79,15 @@ class Filler:
                 " adds. Rename it.",
             )
         return [table.find(name) or name for name in self.targets or [USUAL_TARGET]]
+
+
+def _words_for_ticks(columns: list[pl.Series]) -> Array:
+    """For no and yes, as these columns spell them."""
+    cells = (
+        cell for one in columns if one.dtype == pl.String for cell in sorted(set(spelled(one)))
+    )
+    words = {TICKS[fold(cell)]: cell for cell in cells if cell.isalpha() and fold(cell) in TICKS}
+    return np.array([words.get(False, "0"), words[True]] if True in words else [0, 1])
 
 
 def _merged(own: pl.Series, new: pl.Series, keep: NDArray[np.bool_], comma: bool) -> pl.Series:

@@ -10,24 +10,29 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold, loosely
+from nearshot.data.cells import fold, loosely, spelled
 from nearshot.data.label_sets import NONE, SEPARATORS, TICKS
 from nearshot.data.lists import bracketed
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
+from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.wording import listing
 from nearshot.workflows.added_columns import (
     AT_RANDOM,
     GIVEN,
     PICKED,
     PREDICTED,
     SOURCE,
+    could_be_added,
     is_filled,
     is_picked,
+    never_features,
     words_of,
 )
 
 Mask = NDArray[np.bool_]
+Cells = NDArray[np.object_]
 _DECIMALS = range(8)
 
 
@@ -36,8 +41,26 @@ class GuessesSetAside(Notice):
     guesses: int
     reviewed: int
     says = (
-        "{source:prefix}not learning from {guesses:#earlier answer}. Learning from "
-        "{reviewed:#row} that you changed, or whose source you set to 'given'."
+        "{source:prefix}setting aside {guesses:#earlier answer} that nobody changed or confirmed, "
+        "and keeping {reviewed:,}. To keep an answer, set its source to 'given'."
+    )
+
+
+class TakenForRounding(Notice):
+    source: str
+    cells: int
+    says = (
+        "{source:prefix}{cells:#number} seem to be earlier answers, rounded. If you typed them "
+        "in, set their source to 'given'."
+    )
+
+
+class GuessesUnmarked(Notice):
+    source: str
+    rows: int
+    says = (
+        "{source:prefix}the target of {rows:#row} is an earlier answer, and no column 'source' "
+        "says who checked it. They count as your labels. Empty any that are only guesses."
     )
 
 
@@ -49,14 +72,23 @@ class ChangesUnknown(Notice):
     )
 
 
-def without_guesses(table: Table, targets: Sequence[str], separator: str | None) -> Table:
+def without_guesses(
+    table: Table, targets: Sequence[str], separator: str | None, exact: bool
+) -> Table:
     """With the target emptied again, wherever nobody has changed or confirmed the answer."""
     if not (targets and is_filled(frame := table.frame)):
+        _report_unmarked(table, targets)
         return table
     sources, own = words_of(frame, SOURCE), _as_one_text(frame, targets)
     if "prediction" in frame.columns:
-        predicted = words_of(frame, "prediction")
-        is_guess = (sources != GIVEN) & _are_same(own, predicted, separator)
+        predicted, is_open = words_of(frame, "prediction"), sources != GIVEN
+        _refuse_other_targets(table, targets, own, predicted, is_open)
+        is_same, is_rounded = _are_same(own, predicted, separator)
+        if exact and not targets[1:]:
+            is_same &= ~_are_retyped(*(spelled(frame[c]) for c in (targets[0], "prediction")))
+        if rounded := int((is_open & is_rounded).sum()):
+            notify(TakenForRounding(table.source, rounded))
+        is_guess = is_open & (is_same | is_rounded)
     else:
         notify(ChangesUnknown(table.source))
         is_guess = sources == PREDICTED
@@ -73,11 +105,51 @@ def picked_at_random(table: Table) -> Mask | None:
     return ~_were_answered(table.frame) if is_filled(table.frame) else None
 
 
+def _report_unmarked(table: Table, targets: Sequence[str]) -> None:
+    """A filled file that has lost its `source` has labels with no answer, and answers as labels."""
+    if not targets or "prediction" not in set(never_features(table.frame)) - set(targets):
+        return
+    own, predicted = _as_one_text(table.frame, targets), words_of(table.frame, "prediction")
+    equal = int(((own == predicted) & (own != "")).sum())
+    if ((own != "") & (predicted == "")).any() and 2 * equal > (predicted != "").sum():
+        notify(GuessesUnmarked(table.source, equal))
+
+
+def _refuse_other_targets(
+    table: Table, targets: Sequence[str], own: Cells, predicted: Cells, rows: Mask
+) -> None:
+    """One pair of `source` and `prediction` cannot speak for two questions."""
+    others = {fold(c): c for c in table.columns if c not in targets and not could_be_added(c)}
+    answers = set(predicted[rows]) - {"", NONE}
+    labels, held = (
+        {c for cell in one for c in cell.split(SEPARATORS[0])} for one in (answers, own)
+    )
+    filled = []
+    if labels <= {*others, *map(fold, targets)}:
+        named = [name for label, name in others.items() if label in labels - held]
+        filled = [name for name in named if set(words_of(table.frame, name)) <= set(TICKS)]
+    if answers and not filled and 2 * sum(cell in answers for cell in own[rows]) < rows.sum():
+        equal = {name: words_of(table.frame, name) == predicted for name in others.values()}
+        filled = [name for name in equal if equal[name][rows].mean() > 0.5]
+    if filled:
+        raise InputError(
+            f"{table.prefix}the columns 'source' and 'prediction' mark the guesses in "
+            f"{listing(filled)}. Fill each question in a copy of its own, or delete the added "
+            "columns once you have checked those guesses."
+        )
+
+
+def _are_retyped(own: Sequence[str], predicted: Sequence[str]) -> Mask:
+    """A spreadsheet respells a whole column. Where the old spelling still stands, someone did."""
+    standing = set(own)
+    return np.array([a != b and b in standing for a, b in zip(own, predicted, strict=True)], bool)
+
+
 def _were_answered(frame: pl.DataFrame) -> Mask:
     return (words_of(frame, "prediction") != "") | (words_of(frame, SOURCE) == PREDICTED)
 
 
-def _as_one_text(frame: pl.DataFrame, targets: Sequence[str]) -> NDArray[np.object_]:
+def _as_one_text(frame: pl.DataFrame, targets: Sequence[str]) -> Cells:
     """Columns of 0 and 1 become a list of their names, as in `prediction`."""
     if not targets[1:]:
         return words_of(frame, targets[0])
@@ -88,8 +160,8 @@ def _as_one_text(frame: pl.DataFrame, targets: Sequence[str]) -> NDArray[np.obje
     return np.array(found, dtype=object)
 
 
-def _are_same(own: NDArray[np.object_], predicted: NDArray[np.object_], mark: str | None) -> Mask:
-    """Apart from what a spreadsheet does on saving, such as rounding a whole column."""
+def _are_same(own: Cells, predicted: Cells, mark: str | None) -> tuple[Mask, Mask]:
+    """Apart from what a spreadsheet does on saving; and apart from rounding a whole column."""
     marks = "|".join(map(re.escape, [*SEPARATORS, *filter(None, [mark])]))
 
     def labels(cell: str) -> set[str]:
@@ -99,16 +171,17 @@ def _are_same(own: NDArray[np.object_], predicted: NDArray[np.object_], mark: st
     is_same = (own == predicted) & (own != "")
     differ = np.flatnonzero((own != predicted) & (own != "") & (predicted != ""))
     is_same[differ] = [labels(own[row]) == labels(predicted[row]) for row in differ]
+    differ = differ[~_are_retyped(own.tolist(), predicted.tolist())[differ]]
     pairs = [
         list(product(*(readings(c[row]).values() for c in (own, predicted)))) for row in differ
     ]
-    most = max(1, ((own != "") & (predicted != "")).sum() / 2)
+    most, is_rounded = max(1, ((own != "") & (predicted != "")).sum() / 2), np.zeros_like(is_same)
     is_same[differ] |= np.array([any(_is_close(*pair) for pair in row) for row in pairs], bool)
     for places in _DECIMALS:
         rounded = [any(_is_rounded(a, b, places) for a, b in row) for row in pairs]
         if sum(rounded) > most:
-            is_same[differ[rounded]] = True
-    return is_same
+            is_rounded[differ[rounded]] = True
+    return is_same, is_rounded & ~is_same
 
 
 def _is_close(own: float, predicted: float) -> bool:

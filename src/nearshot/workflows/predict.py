@@ -14,12 +14,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.table import Origin, Table
-from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
+from nearshot.evaluation.audit import Known
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import check_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
+from nearshot.notices import Notice, notify
 from nearshot.progress import progress
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import append_answers, in_place, is_filled
@@ -35,11 +36,19 @@ CELLS_AT_ONCE, _FEWEST_ROWS = 250_000, 500
 Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
 
 
+class CorrectionsOnlyKept(Notice):
+    source: str
+    says = (
+        "{source:prefix}your corrections are kept, but a model learns only from its examples. "
+        "`nearshot fit MODEL --add FILE` makes examples of them."
+    )
+
+
 class _Job(NamedTuple):
     filler: Filler
     stretches: Stretches
-    known: Array | None = None
-    """The labels of the rows that get no answer."""
+    known: Known | None = None
+    """The rows that get no answer."""
 
 
 @dataclass
@@ -91,7 +100,9 @@ class Answering:
                 # Left beside new answers, a file's old guesses would pass for corrections.
                 self.fill |= not number and is_filled(table.frame)
                 if self.fill:
-                    cells, answers, known = filler(table, cells, answers)
+                    cells, answers, known = filler(data, cells, answers)
+                    if queries not in (None, examples) and not known.at_random.all():
+                        notify(CorrectionsOnlyKept(table.source))
                 yield append_answers(cells, self.tally.counted(answers, known), filler.targets)
 
     def _from_examples(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
@@ -122,7 +133,8 @@ class Answering:
             rows += (parts := np.array_split(asked[own], n_parts))
             answers += map(self.tally.seen, mapper(ask, map(data.features.take, parts)))
         stretch = (data, in_place(answers, rows, len(data.cells)))
-        return _Job(filler, [stretch], None if queries else labelled.y)
+        known = Known(labelled.features, labelled.y, labelled.given().sample)
+        return _Job(filler, [stretch], None if queries else known)
 
     def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
         model, self.options = open_model(path, self.options)

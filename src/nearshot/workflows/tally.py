@@ -8,7 +8,7 @@ import polars as pl
 
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Audit, check_fraction
+from nearshot.evaluation.audit import Audit, Known, check_fraction
 from nearshot.model.model import Model
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.wording import Option
@@ -25,7 +25,7 @@ class Tally:
     _model: Model | None = None
     _audit: Audit | None = None
     _total: Array | float = 0.0
-    _known: list[Array] = field(default_factory=list)
+    _known: list[Known] = field(default_factory=list)
     _glimpses: list[Glimpse] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -61,14 +61,14 @@ class Tally:
             self._glimpses = [Glimpse.joined(glimpses)]
         return answered.frame
 
-    def counted(self, answers: pl.DataFrame, known: Array | None) -> pl.DataFrame:
-        """The columns that were asked for. `known` are the labels of the rows with no answer."""
+    def counted(self, answers: pl.DataFrame, known: Known | None) -> pl.DataFrame:
+        """The columns that were asked for. `known` are the rows with no answer."""
         chances = pl.selectors.starts_with("p:")
-        self.answered += len(answers) - (0 if known is None else len(known))
+        self.answered += len(answers) - (len(known.y) if known else 0)
         self.accepted += int(answers["accepted"].sum()) if self.accuracy else 0
         if self.shares_file:
             self._total += answers.select(chances.cast(pl.Float64)).sum().to_numpy()[0]
-            self._known += [] if known is None else [known]
+            self._known += [known] if known and len(known.y) else []
         return answers if self.asked.probabilities else answers.drop(chances)
 
     def report_shift(self) -> None:
@@ -77,7 +77,8 @@ class Tally:
 
     def shares(self) -> pl.DataFrame:
         assert self._audit
-        known = self._audit.target.respelled(np.concatenate(self._known)) if self._known else None
-        if not self.answered and (known is None or not len(known)):
+        assert self._model
+        if not (self.answered or self._known):
             raise InputError("There are no rows to take shares of.")
-        return self._audit.shares(np.asarray(self._total), self.answered, self.asked.level, known)
+        total, level = np.asarray(self._total), self.asked.level
+        return self._audit.shares(self._model, total, self.answered, level, self._known)
