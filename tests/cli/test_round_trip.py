@@ -56,9 +56,7 @@ def test_a_filled_file_teaches_nothing_new(nearshot, kind, suffix):
     sheet(kind).to_csv("sheet.csv", index=False)
     fill(nearshot, "sheet.csv", "direct.csv", *task)
     fill(nearshot, "sheet.csv", f"once.{suffix}", *task)
-    assert (
-        "not learning from 30 earlier" in fill(nearshot, f"once.{suffix}", "twice.csv", *task).err
-    )
+    assert "setting aside 30 earlier" in fill(nearshot, f"once.{suffix}", "twice.csv", *task).err
     once, twice = pd.read_csv("direct.csv"), pd.read_csv("twice.csv")
     pd.testing.assert_frame_equal(once, twice)
     assert once.source.tolist() == ["given"] * GIVEN + ["predicted"] * 30
@@ -108,6 +106,45 @@ def test_a_column_that_a_spreadsheet_rounded_is_not_corrected(nearshot):
     edited.loc[50, "y"] += 3
     edited.to_csv("edited.csv", index=False)
     assert examples_in(nearshot, "edited.csv") == GIVEN + 1
+    assert "29 numbers seem to be earlier answers" in fill(nearshot, "edited.csv", "twice.csv").err
+
+
+@pytest.mark.parametrize("pair", [("1.1", "1.10"), ("007", "7"), ("a", "A")])
+def test_a_correction_to_a_label_that_looks_alike_counts(nearshot, pair):
+    rows, more = sheet(), ("--task", "classification", "--exact-labels")[: 2 + pair[0].isalpha()]
+    rows.assign(y=rows.y.replace(["high", "low"], pair)).to_csv("sheet.csv", index=False)
+    fill(nearshot, "sheet.csv", "once.csv", *more)
+    edited = read("once.csv")
+    edited.loc[40, "y"] = pair[edited.y[40] == pair[0]]
+    edited.to_csv("edited.csv", index=False)
+    assert examples_in(nearshot, "edited.csv", *more) == GIVEN + 1
+
+
+def test_guesses_that_have_lost_their_source_are_pointed_out(nearshot):
+    sheet().to_csv("sheet.csv", index=False)
+    fill(nearshot, "sheet.csv", "once.csv")
+    read("once.csv").drop(columns="source").to_csv("bare.csv", index=False)
+    result = nearshot("fit", "bare.csv", "--target", "y", "-o", "model.nearshot")
+    assert "the target of 30 rows is an earlier answer" in result.err
+
+
+def test_a_second_question_cannot_take_the_marks_of_the_first(nearshot):
+    rows = sheet()
+    rows.assign(mood=rows.y.where(rows.index < 20, "")).to_csv("sheet.csv", index=False)
+    fill(nearshot, "sheet.csv", "once.csv", "--ignore", "mood")
+    result = nearshot("predict", "once.csv", "--target", "mood", "--fill", "-o", "twice.csv")
+    assert "mark the guesses in 'y'" in result.err
+    assert not Path("twice.csv").exists()
+
+
+def test_corrections_among_the_queries_are_kept_with_a_notice(nearshot):
+    sheet()[:GIVEN].to_csv("sheet.csv", index=False)
+    sheet()[GIVEN:].to_csv("new.csv", index=False)
+    nearshot("predict", "sheet.csv", "new.csv", "--target", "y", "--fill", "-o", "once.csv")
+    read("once.csv").assign(y=lambda f: f.y.where(f.index > 0, "odd")).to_csv("e.csv", index=False)
+    result = nearshot("predict", "sheet.csv", "e.csv", "--target", "y")
+    assert result.rows[0]["y"] == "odd"
+    assert "fit MODEL --add" in result.err
 
 
 def test_filled_numbers_keep_the_decimal_comma(nearshot):
@@ -138,6 +175,15 @@ def test_columns_of_ticks_are_each_filled(nearshot):
     found.loc[45, "y"] = str(1 - int(found.y[45]))
     found.to_csv("edited.csv", index=False)
     assert examples_in(nearshot, "edited.csv", "--target", "red") == GIVEN + 1
+    assert "mark the guesses in 'red'" in nearshot("evaluate", "once.csv", "--target", "y").err
+
+
+def test_ticks_are_filled_in_their_own_words(nearshot):
+    rows = sheet()
+    ticks = {c: rows.y.map({"high": "No", "low": "No"} | {c: "Yes"}) for c in ("high", "low")}
+    rows.drop(columns="y").assign(**ticks).to_csv("sheet.csv", index=False)
+    found = nearshot("predict", "sheet.csv", "--target", "high", "--target", "low", "--fill").rows
+    assert {row["high"] for row in found} == {"Yes", "No"}
 
 
 def test_lists_are_filled_as_lists(nearshot):
@@ -226,6 +272,13 @@ def test_adding_a_filled_file_adds_only_the_corrections(nearshot):
     result = nearshot("fit", "old.nearshot", "--add", "edited.csv", "-o", "new.nearshot")
     assert "adding 1 example to the model's 30" in result.err
     assert load("new.nearshot").classes_.tolist() == ["high", "low", "middling"]
+    assert "repeats the examples" in nearshot("evaluate", "old.nearshot", "--test", "once.csv").out
+
+    edited.loc[3, "y"] = "middling"
+    edited.to_csv("edited.csv", index=False)
+    nearshot("fit", "new.nearshot", "--add", "edited.csv", "-o", "newer.nearshot")
+    frame = sheet().drop(columns="y")
+    assert load("newer.nearshot").explain(frame[:1]).contributions.shape == (1, 31)
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,12 @@ class OutOfFold:
             is_copy=self.is_copy[rows],
         )
 
+    def with_one_guess(self) -> "OutOfFold":
+        """What is commonest in the other folds tends to be rarest in this one, so take all's."""
+        guess = np.fromiter([self.target.guess(self.truth)], self.truth.dtype)
+        guesses = {self.target.guess_name: guess.repeat(len(self.truth))}
+        return replace(self, predictions=self.predictions | guesses)
+
     @property
     def distinct(self) -> "OutOfFold":
         return self if self.is_copy.all() else self.take(~self.is_copy)

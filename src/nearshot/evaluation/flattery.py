@@ -1,20 +1,23 @@
-"""Two ways in which scores flatter: a column that gives the target away, and drift."""
+"""How scores flatter: a column that gives the target away, a test of seen rows, and drift."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from nearshot.data.matching import row_ids
+from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, refit, try_on
 from nearshot.evaluation.verdict import Finding, standard_errors
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import collected
-from nearshot.wording import listing, metric_name, quote
+from nearshot.wording import count, listing, metric_name, quote
 
 _FEWEST_ROWS, _MOST_ROWS, _LEAK = 20, 2000, 0.05
 _BLOCK, _CLEAR, _LEAST_LOSS, _MOST_DATES = 0.2, 3.0, 0.05, 2
+_NEARLY_ALL = 0.9
 
 
 def leaks(model: Model) -> Iterator[Finding]:
@@ -52,6 +55,20 @@ def _left_out_error(x: Array, y: Array) -> float:
     beside = (means[value] + means[value + 2]) / 2
     guesses = np.where(others, (totals[value] - y) / np.maximum(others, 1), beside)
     return float(np.square(y - guesses).sum(axis=1).mean())
+
+
+def overlap(model: Model, test: Table) -> Iterator[Finding]:
+    """Whether either holds nearly all the other's rows. Some are shared by chance."""
+    own, asked = row_ids(model.given.table, test)
+    if 2 * len(set(own)) <= len(own) or not len(own):  # Such rows repeat by nature.
+        return
+    seen = np.isin(asked, own)
+    if max(seen.mean(), np.isin(own, asked).mean()) >= _NEARLY_ALL:
+        yield Finding(
+            "overlap",
+            f"The test file repeats the examples in {count(int(seen.sum()), 'row')}, so the scores "
+            "are too good to be true. Test on other rows, or leave out --test.",
+        )
 
 
 def drift(model: Model, found: OutOfFold) -> Iterator[Finding]:

@@ -37,8 +37,7 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
     target, truth = found.target, found.truth
     guesses = [found.predictions[name] for name in found.predictions if name == target.guess_name]
     if found.n_folds or not guesses:
-        # What is commonest in the other folds tends to be rarest in this one.
-        guesses.append(np.fromiter([target.guess(truth)], truth.dtype).repeat(len(truth)))
+        guesses.append(found.with_one_guess().predictions[target.guess_name])
     guess = max(guesses, key=lambda one: target.merits(truth, one).mean())
     (name, ours), (_, theirs) = (
         next(iter(target.metrics(truth, one, 0).items()))

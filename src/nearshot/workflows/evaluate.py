@@ -12,7 +12,7 @@ import polars as pl
 from nearshot.errors import InputError
 from nearshot.evaluation import cross_validation as cv
 from nearshot.evaluation.cross_validation import NotScored, OutOfFold
-from nearshot.evaluation.flattery import drift, leaks
+from nearshot.evaluation.flattery import drift, leaks, overlap
 from nearshot.evaluation.metrics import by_class, calibration, class_table, scores, suspects
 from nearshot.evaluation.verdict import Finding, Verdict, skill
 from nearshot.files.atomic import check_output
@@ -65,6 +65,8 @@ class Evaluation:
         self._is_random = drawn is None or drawn[self._all.positions].sum() >= _FEWEST_AT_RANDOM
         self._sample = drawn if self._is_random else None
         self._found = self._at_random(self._all)
+        if not (self._test or options.group):
+            self._found = self._found.with_one_guess()
         self._report_shift()
         self.verdict = Verdict(skill(self._found, self._is_balanced), list(self._doubts()))
         if report:
@@ -107,7 +109,10 @@ class Evaluation:
             yield _NOT_RANDOM
         if not self._options.group:
             yield from leaks(model := self._shares[0].model)
-            yield from () if self._test else drift(model, self._found)
+            if self._test:
+                yield from overlap(model, self._test.features.take(self._found.positions))
+            else:
+                yield from drift(model, self._found)
 
     @property
     def _is_balanced(self) -> bool:

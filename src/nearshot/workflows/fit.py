@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nearshot.data.cells import spelled
-from nearshot.data.matching import matched, stacked
+from nearshot.data.matching import matched, row_ids
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.container import is_container
@@ -53,7 +52,7 @@ def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
     model, options = open_model(saved, options)
     more, old = read_more(path, options, model), model.given
     if is_filled(more.data.cells.frame):
-        more = _without_held(more, old)
+        more, old = _without_held(more, old)
     notify(ExamplesAdded(more.data.cells.source, len(more.y), len(old.y)))
     if not len(more.y):
         return model
@@ -72,10 +71,16 @@ def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
     return model.refit(model.options, given)
 
 
-def _without_held(more: Labelled, old: Given) -> Labelled:
-    """A filled file still has the rows that the model was fitted on."""
-    both = stacked(old.table, matched(more.features, old.table))
-    rows = list(zip(*map(spelled, both.columns.values()), [*old.y, *more.y], strict=True))
-    held = set(rows[: len(old.y)])
-    is_new = np.array([row not in held for row in rows[len(old.y) :]], dtype=bool)
-    return replace(more, positions=more.positions[is_new], y=more.y[is_new])
+def _without_held(more: Labelled, old: Given) -> tuple[Labelled, Given]:
+    """A filled file still has the rows that the model was fitted on, perhaps with other labels."""
+    ids = row_ids(old.table, more.features)
+    held, listed = (list(zip(i, y, strict=True)) for i, y in zip(ids, (old.y, more.y), strict=True))
+    both = set(held) & set(listed)
+    is_new = np.array([row not in both for row in listed], dtype=bool)
+    is_outdated = np.array([row not in both for row in held], bool) & np.isin(
+        ids[0], ids[1][is_new]
+    )
+    kept, source = np.flatnonzero(~is_outdated), old.provenance
+    source = source and source._replace(shown=source.shown[kept])
+    more = replace(more, positions=more.positions[is_new], y=more.y[is_new])
+    return more, replace(old.take(kept), provenance=source)
