@@ -113,3 +113,13 @@ def test_a_class_is_not_suspect_for_being_rare(judge):
     frame = rare(600, 0)
     first = np.array(judge(frame)["suspects"][:20]) - 1
     assert (frame.y[first] == "bad").mean() < 0.3
+
+
+def test_a_test_file_that_repeats_the_examples_is_pointed_out(judge):
+    rows(300).to_csv("test.csv", index=False)
+    assert judge(rows(300)[:100], "--test", "test.csv")["kinds"] == {"overlap": []}
+
+
+def test_the_nearest_learner_cannot_be_balanced():
+    with pytest.raises(ValueError, match="class_weight cannot go with the nearest"):
+        InContextClassifier("nearest", class_weight="balanced").fit([[0], [1]], [0, 1])

@@ -126,3 +126,16 @@ def test_class_names_are_enough_to_start(nearshot):
     assert "account access" in rows[0]["prediction"]
     assert "delivery" in rows[1]["prediction"]
     assert "billing" not in rows[0]["prediction"] + rows[1]["prediction"]
+
+
+def test_a_model_of_plain_classes_says_how_to_get_several_labels():
+    model = InContextClassifier().fit([[0], [1], [2], [3]], ["a", "b", "a", "b"])
+    with pytest.raises(ValueError, match="Fit with a set of labels"):
+        model.partial_fit([[4]], [["a", "b"]])
+
+
+def test_labels_that_another_mark_joins_are_pointed_out(nearshot):
+    rows = pd.DataFrame({"x": [0.5, 3.1, 1.2, 7.7], "y": ["a", "b", "a, b", None]})
+    rows.to_csv("rows.csv", index=False)
+    result = nearshot("predict", "rows.csv", "--target", "y", "--task", "multilabel")
+    assert "--label-separator ," in result.err

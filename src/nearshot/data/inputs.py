@@ -82,7 +82,7 @@ def _convert(X: Any, like: Table | None) -> Table:
 
 def gathered(X: Any) -> Any:
     """As a frame in memory, a mapping, a plain array or a list."""
-    if isinstance(X, pl.DataFrame | pl.LazyFrame):
+    if isinstance(X, pl.DataFrame | pl.LazyFrame | nw.DataFrame):
         return X.collect() if isinstance(X, pl.LazyFrame) else X
     if isinstance(X, np.ma.MaskedArray):
         if X.dtype.kind in "biuf":

@@ -62,14 +62,17 @@ def reason_columns(rows: Prediction, most: int) -> list[pl.Series]:
         value = cells[part] and cells[part][row]
         return f"{columns[part]} = {value}" if value else f"{columns[part]} is empty"
 
-    best, found = [(parts[:most], weights[:most].tolist()) for parts, weights in each], []
+    best, found = [], []
+    for parts, weights in each:
+        counted = np.flatnonzero(weights)[:most].tolist()
+        best.append(([parts[place] for place in counted], weights[counted].tolist()))
     for rank in range(most):
         words = [
             phrase(own[rank], row) if own[rank:] else None for row, (own, _) in enumerate(best)
         ]
-        weights = [own[rank] if own[rank:] else None for _, own in best]
+        sizes = [own[rank] if own[rank:] else None for _, own in best]
         found.append(pl.Series(f"reason_{rank + 1}", words, pl.String))
-        found.append(pl.Series(f"reason_{rank + 1}_weight", weights, pl.Float64))
+        found.append(pl.Series(f"reason_{rank + 1}_weight", sizes, pl.Float64))
     return found
 
 

@@ -22,6 +22,7 @@ from nearshot.data.label_sets import (
     label_sets,
     memberships,
     read_label_sets,
+    separator_in,
 )
 from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes, NoExamples
@@ -29,11 +30,18 @@ from nearshot.data.targets.labelled import Labels
 from nearshot.data.targets.target import Answers, Array, HeldOut, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.wording import Option
 
 
 class LabelsNeverSeen(Notice):
     labels: list[Any]
     says = "No example has the label {labels:list}, so it counts as missed."
+
+
+class LabelsLookJoined(Notice):
+    example: str
+    option: Option
+    says = "{example:quote} counts as one label, but looks like several. If it is, pass {option}."
 
 
 class LabelSets(Labels):
@@ -96,6 +104,9 @@ class LabelSets(Labels):
         if not (labels := sorted(cls.labels_in(y))):
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
         limits.CLASSES.check(len(labels), name)
+        if mark := separator_in(labels):
+            example = next(label for label in labels if mark in label)
+            notify(LabelsLookJoined(example, Option("label_separator", (mark,), "them as a list")))
         return cls(Classes.from_json(labels))
 
     def plus(self, y: Array) -> Self:
