@@ -31,13 +31,16 @@ def acceptance_threshold(confidence: Vector, right: NDArray[np.bool_], accuracy:
 
     This is Learn then Test (Angelopoulos et al.): ever lower thresholds are tested in a fixed
     sequence, until one fails. The sequence depends on the confidences alone. It starts where they
-    expect the clearest pass, since among the first few dozen rows one error would end it.
+    make a pass likeliest, since among the first few dozen rows one error would end it.
     """
+    from scipy.stats import binom
+
     levels, sizes, hits, expected = _cuts(confidence, right)
-    lead = (expected - accuracy * sizes) / np.sqrt(sizes)
     if not (is_enough := sizes >= fewest_rows(accuracy)).any():
         return math.inf
-    first = sizes[np.where(is_enough, lead, -np.inf).argmax()]
+    allowed = binom.ppf(1 - CERTAINTY, sizes, 1 - accuracy) - 1
+    risk = binom.sf(allowed, sizes, (1 - expected / sizes).clip(0, 1))
+    first = sizes[np.where(is_enough, risk, np.inf).argmin()]
     wanted = np.append(np.arange(first, sizes[-1], max(1, sizes[-1] / _STEPS)), sizes[-1])
     tested = np.searchsorted(sizes, wanted)
     passed = np.logical_and.accumulate(least_accuracy(hits[tested], sizes[tested]) >= accuracy)
