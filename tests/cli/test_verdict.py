@@ -1,6 +1,7 @@
 """The verdict of `evaluate`, and rare classes."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -111,8 +112,10 @@ def test_a_rare_class_is_scored_as_scikit_learn_scores_it(judge):
 
 def test_a_class_is_not_suspect_for_being_rare(judge):
     frame = rare(600, 0)
-    first = np.array(judge(frame)["suspects"][:20]) - 1
+    first = np.array(judge(frame, "--report", "report.html")["suspects"][:20]) - 1
     assert (frame.y[first] == "bad").mean() < 0.3
+    listed = Path("report.html").read_text().partition("most likely mislabelled")[2]
+    assert re.findall(r">(good|bad)<", listed)[:40:2] == frame.y[first].tolist()
 
 
 def test_a_test_file_that_repeats_the_examples_is_pointed_out(judge):

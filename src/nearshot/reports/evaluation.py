@@ -135,7 +135,7 @@ _SECTIONS: dict[str, Callable[[OutOfFold], Any]] = {
 
 
 def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
-    found, predicted = [], tested.predictions[OURS]
+    found, predicted = [], tested.assessed.get("rival", tested.predictions[OURS])
     for place in suspects(tested)[:_MOST_SUSPECTS]:
         row = [column[place] for column in (tested.truth, predicted, tested.assessed["suspicion"])]
         if cells := tested.target.suspect(*row):

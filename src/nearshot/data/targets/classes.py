@@ -73,7 +73,7 @@ class Classes(Labels):
         "away from the accuracy of rows like it."
     )
     report_sections = ("classes", "confidence", "confusions")
-    suspect_heading = "Chance of your label"
+    suspect_heading = "Chance of your label, were all equally common"
     guess_name = "commonest class"
 
     @classmethod
@@ -226,7 +226,11 @@ class Classes(Labels):
             notify(UnseenLabels(unseen))
         is_own = self.memberships(truth, self.labels.tolist())
         fair = self.chances(answers.scores + answers.evening).cpu().numpy()
-        return self.uncertainty(answers, 0) | {"suspicion": -(fair * is_own).sum(axis=1)}
+        doubt = {
+            "suspicion": -(fair * is_own).sum(axis=1),
+            "rival": self.labels[fair.argmax(axis=1)],
+        }
+        return self.uncertainty(answers, 0) | doubt
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
         right = truth == predicted

@@ -223,7 +223,10 @@ class Target:
         raise NotImplementedError
 
     def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
-        """What each row says of the uncertainty. The highest "suspicion" looks mislabelled."""
+        """What each row says of the uncertainty. The highest "suspicion" looks mislabelled.
+
+        "rival" is the value to suggest for such a row, if that is not its answer.
+        """
         raise NotImplementedError
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
