@@ -97,6 +97,16 @@ def test_without_the_old_answers_only_confirmed_rows_count(nearshot):
     read("once.csv").loc[:, :"source"].to_csv("bare.csv", index=False)
     assert "cannot be told from a guess" in fill(nearshot, "bare.csv", "twice.csv").err
     assert read("twice.csv").equals(read("once.csv"))
+    read("once.csv").assign(prediction="").to_csv("emptied.csv", index=False)
+    assert examples_in(nearshot, "emptied.csv") == GIVEN
+
+
+def test_a_header_in_capitals_still_marks_the_guesses(nearshot):
+    sheet().to_csv("sheet.csv", index=False)
+    fill(nearshot, "sheet.csv", "once.csv")
+    read("once.csv").rename(columns=str.upper).to_csv("capitals.csv", index=False)
+    fill(nearshot, "capitals.csv", "twice.csv")
+    assert read("twice.csv").rename(columns=str.lower).equals(read("once.csv"))
 
 
 def test_a_column_that_a_spreadsheet_rounded_is_not_corrected(nearshot):

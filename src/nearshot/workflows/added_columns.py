@@ -62,6 +62,15 @@ def could_be_added(name: str) -> bool:
     return bool(name in (SOURCE, "accepted") or _ADDED.fullmatch(name) or _REASON.fullmatch(name))
 
 
+def recased(table: Table) -> Table:
+    """A filled file whose header someone has put in capitals still marks its guesses."""
+    if table.form != "named" or {SOURCE, "prediction"} <= set(table.columns):
+        return table
+    own = {fold(name): name for name in table.columns if fold(name) not in table.columns}
+    frame = table.frame.rename({name: ours for ours, name in own.items() if could_be_added(ours)})
+    return replace(table, cells=frame) if is_filled(frame) else table
+
+
 def _like_answers(frame: pl.DataFrame) -> list[str]:
     """Names that any table might have count only where, and as, they would have been written."""
     names = frame.columns

@@ -33,7 +33,7 @@ from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
-from nearshot.workflows.added_columns import is_filled, never_features, under_own_names
+from nearshot.workflows.added_columns import is_filled, never_features, recased, under_own_names
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
 from nearshot.workflows.guesses import picked_at_random, without_guesses
 from nearshot.workflows.options import DataOptions
@@ -117,7 +117,8 @@ def stream_dataset(
         chunks = read_chunks(
             path, cells_at_once, order_from(options.dates), other_sheet=other_sheet, **reading
         )
-        yield from (Dataset(t, _images_in(t) or under_own_names(t, expected)) for t in chunks)
+        for table in map(recased, chunks):
+            yield Dataset(table, _images_in(table) or under_own_names(table, expected))
         return
     paths = list_images(path)
     cells = pl.DataFrame({"path": [str(image) for image in paths]})

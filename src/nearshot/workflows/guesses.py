@@ -67,7 +67,7 @@ class GuessesUnmarked(Notice):
 class ChangesUnknown(Notice):
     source: str
     says = (
-        "{source:prefix}without the column 'prediction', a changed answer cannot be told from a "
+        "{source:prefix}without its 'prediction', a changed answer cannot be told from a "
         "guess. Set the source of each row that you corrected to 'given'."
     )
 
@@ -80,18 +80,16 @@ def without_guesses(
         _report_unmarked(table, targets)
         return table
     sources, own = words_of(frame, SOURCE), _as_one_text(frame, targets)
-    if "prediction" in frame.columns:
-        predicted, is_open = words_of(frame, "prediction"), sources != GIVEN
-        _refuse_other_targets(table, targets, own, predicted, is_open)
-        is_same, is_rounded = _are_same(own, predicted, separator)
-        if exact and not targets[1:]:
-            is_same &= ~_are_retyped(*(spelled(frame[c]) for c in (targets[0], "prediction")))
-        if rounded := int((is_open & is_rounded).sum()):
-            notify(TakenForRounding(table.source, rounded))
-        is_guess = is_open & (is_same | is_rounded)
-    else:
+    predicted, is_open = words_of(frame, "prediction"), sources != GIVEN
+    _refuse_other_targets(table, targets, own, predicted, is_open)
+    is_same, is_rounded = _are_same(own, predicted, separator)
+    if exact and not targets[1:] and is_same.any():
+        is_same &= ~_are_retyped(*(spelled(frame[c]) for c in (targets[0], "prediction")))
+    if rounded := int((is_open & is_rounded).sum()):
+        notify(TakenForRounding(table.source, rounded))
+    if (is_unknown := (sources == PREDICTED) & (predicted == "") & (own != "")).any():
         notify(ChangesUnknown(table.source))
-        is_guess = sources == PREDICTED
+    is_guess = is_open & (is_same | is_rounded | is_unknown)
     checked = _were_answered(frame) & ~is_guess & (own != "")
     notify(GuessesSetAside(table.source, int(is_guess.sum()), int(checked.sum())))
     emptied = pl.when(pl.Series(~is_guess)).then(pl.nth([*map(frame.columns.index, targets)]))
