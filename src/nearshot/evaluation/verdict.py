@@ -1,6 +1,6 @@
 """Whether a model is of any use, in plain words."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
     gains = target.merits(truth, found.predictions[OURS]) - target.merits(truth, guess)
     if standard_errors(gains[~found.is_copy]) > _CLEAR:
         return Finding("useful", f"The model has learned something: {scores}.")
-    if standard_errors(_agreement(found.distinct)) > _CLEAR_RANKING:
+    if _agreement(found.distinct) > _CLEAR_RANKING:
         advice = "" if is_balanced else ", or find more of a rare class with --balanced"
         return Finding(
             "ranking",
@@ -70,12 +70,14 @@ def standard_errors(terms: Array) -> float:
     return float(terms.sum() / np.sqrt(len(terms) * terms.var() + np.mean(terms**2) + 1e-300))
 
 
-def _agreement(found: OutOfFold) -> Any:
-    """Each row's term in the covariance of having a label with the rank of its probability."""
+def _agreement(found: OutOfFold) -> float:
+    """Of having a label with the rank of its probability, in standard errors of shuffled labels."""
     from scipy.stats import rankdata
 
     if not found.chances:
-        return np.zeros(len(found.truth))
+        return 0
     has = found.target.memberships(found.truth, list(found.chances))
     ranks = rankdata(np.column_stack(list(found.chances.values())), axis=0)
-    return ((has - has.mean(axis=0)) * (ranks - ranks.mean(axis=0))).sum(axis=1)
+    a, b = has - has.mean(axis=0), ranks - ranks.mean(axis=0)
+    variance = np.vdot(a.T @ a, b.T @ b) / max(1, len(a) - 1)
+    return float(np.vdot(a, b) / np.sqrt(max(variance, 1e-12)))
