@@ -60,9 +60,7 @@ SUITES: dict[str, Callable[[Path], str]] = {
 parser = argparse.ArgumentParser(
     description="Print each suite's tables, and save them as Markdown."
 )
-parser.add_argument(
-    "--data", type=Path, required=True, help="holds text/, languages/, tables/, grouped/, images/"
-)
+parser.add_argument("--data", type=Path, required=True, help="laid out as in docs/benchmarks.md")
 parser.add_argument("-o", "--output", type=Path, default=Path("out/benchmarks"))
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
 arguments = parser.parse_args()
