@@ -22,6 +22,15 @@ def test_a_linear_rules_reasons_are_its_terms():
         assert_equal([weights[f"x{i}"] for i in range(3)], terms, 0.1)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_pull_against_a_number_is_named_after_its_causes_and_before_noise(side):
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    model = InContextRegressor().fit(x, x @ [1.0, 1.0, -2.0, 0.0])
+    (found,) = model.reasons([side * np.array([2, 1.5, 1.2, 1])])
+    assert found.names == ["x0", "x1", "x2", "x3"]
+    assert_equal(found.weights, side * np.array([2, 1.5, -2.4, 0]), 0.3)
+
+
 @pytest.mark.parametrize("kind", [InContextClassifier, InContextRegressor])
 def test_columns_account_for_the_whole_score(kind):
     (x, labels, amounts), queries = mixed_table(120), mixed_table(40, 1)[0]

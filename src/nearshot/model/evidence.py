@@ -38,7 +38,7 @@ def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
     learner, examples = rows.model.solution.learner, rows.model.examples
     contributions = rows.attribution()[2].to(rows.x.dtype)
     agree = rows.target.speak_for(examples.y, rows.decided)
-    push = contributions * rows.target.leaning(examples.y, rows.decided)[:, None] > 0
+    push = contributions * rows.leaning[:, None] > 0
     likeness = learner.likeness(rows.x.to(learner.dtype), examples.x.to(learner.dtype)).double()
     likeness -= likeness.amin(dim=1, keepdim=True)
     likeness /= 2 * likeness.amax(dim=1, keepdim=True).clamp_min(1e-300)

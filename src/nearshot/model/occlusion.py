@@ -73,9 +73,10 @@ def _promising(
     parts = (vocabulary[start : start + step] for start in range(0, len(vocabulary), step))
     outputs = torch.cat([model.answer(model.features_of_words(part)) for part in parts])
     outputs -= model.answer(model.examples.usual_row)
+    leaning = rows.leaning.tolist()
     for row in long:
         own = to_numpy(outputs[[places[word] for word in found[row]]] @ direction[row])
-        best = np.argsort(-rows.target.strength(own), kind="stable")[:most]
+        best = np.argsort(-rows.target.strength(own, leaning[row]), kind="stable")[:most]
         found[row] = [found[row][place] for place in best]
     return found
 

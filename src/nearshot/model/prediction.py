@@ -67,6 +67,10 @@ class Prediction:
         return self._decide(self.scores + self.model.tilt.to(self.scores))
 
     @property
+    def leaning(self) -> Tensor:
+        return self.target.leaning(self.model.examples.y, self.decided)
+
+    @property
     def answers(self) -> Answers:
         evening = self.model.evening.to(self.scores)
         return Answers(self.scores, self.decided, self.calibration, self.distances, evening)

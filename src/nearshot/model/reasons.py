@@ -94,9 +94,11 @@ def _weighed(
                 names[row].append(name)
                 drops[row].append(drop)
 
+    leaning = rows.leaning.tolist()
+
     def in_order(row: int) -> tuple[list[int | str], NDArray[np.float64]]:
         weights = np.concatenate([by_column[row], drops[row]])
-        order = (-rows.target.strength(weights)).argsort(kind="stable")
+        order = (-rows.target.strength(weights, leaning[row])).argsort(kind="stable")
         parts = [*range(len(columns)), *names[row]]
         return [parts[place] for place in order.tolist()], weights[order]
 

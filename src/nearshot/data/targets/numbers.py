@@ -69,8 +69,9 @@ class Numbers(Target):
         half = (y - y.mean()).abs().kthvalue(rank).values
         return {"lower": (y.mean() - half).item(), "upper": (y.mean() + half).item()}
 
-    def strength(self, contributions: Array) -> Array:
-        return np.abs(contributions)
+    def strength(self, contributions: Array, leaning: float = 0) -> Array:
+        """Large pulls that cancel explain little, so one against the answer counts a tenth."""
+        return np.abs(contributions) * np.where(contributions * leaning < 0, 0.1, 1)
 
     def leaning(self, y: Tensor, decided: Tensor) -> Tensor:
         return 2.0 * (decided >= y.mean()) - 1

@@ -200,7 +200,7 @@ class Target:
         """The mix of scores that an explanation of these answers splits."""
         return torch.ones_like(self.codes(y))
 
-    def strength(self, contributions: Array) -> Array:
+    def strength(self, contributions: Array, leaning: float = 0) -> Array:
         """The strongest are shown as reasons."""
         return contributions
 
