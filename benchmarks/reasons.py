@@ -1,13 +1,15 @@
 """Whether the named words or columns matter: take them out, and see how far the score falls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from benchmarks.common import markdown, side_by_side, timed
 from benchmarks.tables import splits
@@ -16,19 +18,31 @@ from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data.words import without_word, words_in
 
 TEXT_SETS = ("ag_news", "banking77", "snips", "sst2", "trec", "emotion", "clinc150")
-NAMED = 3
+NAMED, FEW_COLUMNS = 3, 11
+
+
+def _falls(model: Any, x: Any, changed: Iterable[Any]) -> NDArray[np.float64]:
+    """The fall of the answer's centred logit, or the change of the number, for each row."""
+    label = model.predict(x) if isinstance(model, InContextClassifier) else None
+    before = model.explain(x, label).score
+    falls = np.array([before - model.explain(one, label).score for one in changed])
+    return np.abs(falls) if label is None else falls
 
 
 def _drops(model: Any, x: Any, parts: list[list[str]], without: Callable[..., Any]) -> list[float]:
-    """The mean fall of the answer's centred logit, or the mean change of the number."""
     rng = np.random.default_rng(0)
     named = [row.names[:NAMED] for row in model.reasons(x)]
     drawn = [[rng.permutation(own)[:NAMED].tolist() for own in parts] for _ in range(3)]
-    label = model.predict(x) if isinstance(model, InContextClassifier) else None
-    before = model.explain(x, label).score
-    falls = [before - model.explain(without(x, one), label).score for one in (named, *drawn)]
-    falls = np.abs(falls) if label is None else falls
+    falls = _falls(model, x, (without(x, one) for one in (named, *drawn)))
     return [np.mean(falls[0]), np.mean(falls[1:])]
+
+
+def _best_drop(model: Any, x: pd.DataFrame) -> float | None:
+    """Of every choice of columns for each row, where there are few enough to try."""
+    if x.shape[1] > FEW_COLUMNS:
+        return None
+    changed = (_without_cells(x, [list(own)] * len(x)) for own in combinations(x.columns, NAMED))
+    return _falls(model, x, changed).max(axis=0).mean()
 
 
 def _without_words(texts: list[str], words: list[list[str]]) -> list[str]:
@@ -44,8 +58,8 @@ def _without_cells(x: pd.DataFrame, names: list[list[str]]) -> pd.DataFrame:
     return x.mask(np.array([x.columns.isin(own) for own in names]))
 
 
-def _row(name: str, named: float, random: float, slower: float) -> list[Any]:
-    return [name, f"{named:.3g}", f"{random:.3g}", f"{named / random:.1f}", f"{slower:.1f}"]
+def _row(name: str, named: float, random: float, best: float | None, slower: float) -> list[str]:
+    return [name, f"{named / random:.1f}", f"{best / random:.1f}" if best else "", f"{slower:.1f}"]
 
 
 def faithfulness(data: Path) -> str:
@@ -57,7 +71,7 @@ def faithfulness(data: Path) -> str:
         with mock.patch.dict("os.environ", NEARSHOT_CACHE="off"):
             plain, full = (timed(ask, x.tolist())[1] for ask in (model.predict, model.reasons))
         drops = _drops(model, x.tolist(), [list(words_in(text)) for text in x], _without_words)
-        rows.append(_row(name, *drops, full / plain))
+        rows.append(_row(name, *drops, None, full / plain))
     for split in splits(data, 200, range(1)):
         train, x = (part.drop(columns="target") for part in (split.train, split.test))
         kind = InContextClassifier if split.classifies else InContextRegressor
@@ -65,5 +79,6 @@ def faithfulness(data: Path) -> str:
         times = side_by_side({ask: partial(ask, x) for ask in (model.predict, model.reasons)})
         drops = _drops(model, x, [list(x.columns)] * len(x), _without_cells)
         slower = times[model.reasons] / times[model.predict]
-        rows.append(_row(f"{split.set} ({x.shape[1]} columns)", *drops, slower))
-    return markdown(["", "Named", "Random", "Ratio", "Time, against a prediction"], rows)
+        name = f"{split.set} ({x.shape[1]} columns)"
+        rows.append(_row(name, *drops, _best_drop(model, x), slower))
+    return markdown(["", "Fall, over random", "The best possible", "Time, over `predict`"], rows)
