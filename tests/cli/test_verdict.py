@@ -124,5 +124,5 @@ def test_a_test_file_that_repeats_the_examples_is_pointed_out(judge):
 
 
 def test_the_nearest_learner_cannot_be_balanced():
-    with pytest.raises(ValueError, match="class_weight cannot go with the nearest"):
+    with pytest.raises(ValueError, match="'balanced' cannot go with the nearest"):
         InContextClassifier("nearest", class_weight="balanced").fit([[0], [1]], [0, 1])

@@ -43,11 +43,11 @@ class Options:
         check_device(self.device)
         order_from(self.dates)
         check_class_weight(self.class_weight)
-        if self.class_weight and self.recipe.certifies:
+        if self.class_weight == "balanced" and self.recipe.certifies:
             problem = (
                 " cannot go with the nearest learner, whose confidence is the same in all rows."
             )
-            raise InputError(Option("balanced", "", "class_weight"), problem)
+            raise InputError(Option("balanced", "", "class_weight='balanced'"), problem)
         for name, value in {"classes": self.classes, "balanced": self.class_weight}.items():
             if value and not self.kind.has_labels:
                 raise InputError(Option(name), f" cannot go with {self.kind.task}.")
