@@ -38,9 +38,10 @@ Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
 
 class CorrectionsOnlyKept(Notice):
     source: str
+    option = Option("add", "FILE")
     says = (
         "{source:prefix}your corrections are kept, but a model learns only from its examples. "
-        "`nearshot fit MODEL --add FILE` makes examples of them."
+        "`nearshot fit MODEL {option}` makes examples of them."
     )
 
 
