@@ -21,6 +21,7 @@ from nearshot.cli.messages import notice_printer, sentence
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
+from nearshot.cli.serve import serve
 from nearshot.cli.train import train
 from nearshot.errors import NearshotError, enough_memory
 from nearshot.notices import listening
@@ -33,7 +34,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Any] = [predict, evaluate, fit, pretrain, train, identify, reproduce]
+_COMMANDS: list[Any] = [predict, evaluate, fit, serve, pretrain, train, identify, reproduce]
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 

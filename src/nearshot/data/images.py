@@ -63,6 +63,10 @@ def open_image(source: Any) -> Any:
     return image.convert("RGB")
 
 
+def plain_image() -> Any:
+    return _pillow("Image").new("RGB", (32, 32))
+
+
 def _eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     """By the least usual depth that holds them, or else from darkest to lightest."""
     is_float, values = pixels.dtype.kind == "f", pixels.astype(float)
@@ -83,6 +87,8 @@ def image_table(sources: Sequence[Any], source: str = "") -> Table:
 
 
 def _digest(source: Any) -> str:
+    if isinstance(source, io.BytesIO):
+        return hashlib.sha256(source.getvalue()).hexdigest()
     if not isinstance(source, Path):
         image = open_image(source)
         return hashlib.sha256(repr(image.size).encode() + image.tobytes()).hexdigest()

@@ -49,14 +49,14 @@ def tables(
     def records() -> Iterator[Record]:
         for line, row in rows:
             objects[line] = row
-            yield Record(line, [_as_cell(row.get(name)) for name in names])
+            yield Record(line, [as_cell(row.get(name)) for name in names])
 
     for table in Grid(Record(1, names), request, Origin(unit=unit)).tables(records()):
         yield replace(table, objects=objects.copy())
         objects.clear()
 
 
-def _as_cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     if isinstance(value, Written):
         return float(value)
     return json_text(value) if isinstance(value, list | dict) else value

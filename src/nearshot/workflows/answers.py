@@ -16,7 +16,7 @@ from nearshot.model.reasons import reason_columns
 from nearshot.model.shift import Glimpse
 from nearshot.wording import Option
 
-_MOST_REASONS = 100
+MOST_REASONS = 100
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Asked:
     def __post_init__(self) -> None:
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
-        if not 0 <= self.reasons <= _MOST_REASONS:
-            raise InputError(Option("reasons"), f" must be from 0 to {_MOST_REASONS}.")
+        if not 0 <= self.reasons <= MOST_REASONS:
+            raise InputError(Option("reasons"), f" must be from 0 to {MOST_REASONS}.")
         if not 0 < self.level < 1:
             raise InputError(Option("level"), " must lie between 0 and 1.")
 

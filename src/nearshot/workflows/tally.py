@@ -44,11 +44,11 @@ class Tally:
             problem = " needs one model and one sample of rows, so it cannot go with "
             raise InputError(option, problem, Option("group"), ".")
 
-    def start(self, model: Model) -> Asked:
+    def start(self, model: Model, audit: Audit | None = None) -> Asked:
         """What to ask of the one model that answers every row."""
         self._model, asked = model, self.asked
         if self.accuracy or self.shares_file:
-            self._audit = audit = Audit.of_examples(model)
+            self._audit = audit = audit or Audit.of_examples(model)
             asked = replace(
                 asked,
                 probabilities=asked.probabilities or bool(self.shares_file),

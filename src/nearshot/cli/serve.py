@@ -1,0 +1,69 @@
+"""`nearshot serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nearshot.cli.messages import quietly
+from nearshot.errors import InputError
+from nearshot.wording import Option
+from nearshot.workflows.options import DataOptions
+
+
+def serve(
+    model: Path,
+    /,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: Annotated[str | None, Parameter(env_var="NEARSHOT_TOKEN")] = None,
+    balanced: bool = False,
+    dates: str | None = None,
+    encoder: tuple[str, ...] = ("auto",),
+    device: str = "cpu",
+    quiet: bool = False,
+) -> None:
+    """Answer rows over HTTP, from a saved model.
+
+    Parameters
+    ----------
+    model
+        A file from `nearshot fit`. Replace it, and the new one is served.
+    host
+        The address to listen on. Any but this machine's own needs a token.
+    port
+        0 takes any that is free.
+    token
+        What callers must send as Authorization: Bearer TOKEN.
+    balanced
+        Decide as if the classes were equally common.
+    dates
+        day-first, month-first or year-first, for dates such as 01/02/03.
+    encoder
+        The folder of a copy of the model's encoder. Repeat the flag for more.
+    device
+        A PyTorch device.
+    quiet
+        No notices and no progress bars.
+    """
+    from nearshot.web import server
+
+    if not (token or server.is_loopback(host)):
+        risk = f"Other machines can reach {host}, and the model shows its examples. Pass "
+        raise InputError(risk, Option("token"), ", or set NEARSHOT_TOKEN.")
+    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
+        raise InputError(Option("token"), " must be plain ASCII, as a header is.")
+
+    from nearshot.web.service import service
+    from nearshot.workflows.serving import Watched
+
+    # Callers' rows seldom repeat, and the cache would cost each a write to disk.
+    options = DataOptions(
+        balanced=balanced, dates=dates, encoder=encoder, device=device, no_cache=True
+    )
+    with quietly(quiet):
+        watched = Watched(model, options)
+        with server.listen(host, port) as listener, watched.watching():
+            line = f"Serving {model} at {server.address_of(listener)}"
+            server.run(service(watched, token or None), listener, lambda: print(line, flush=True))

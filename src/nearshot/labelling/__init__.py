@@ -1,0 +1,1 @@
+"""Choosing rows to label, keeping the labels, and knowing when to stop."""

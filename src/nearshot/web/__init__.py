@@ -1,0 +1,1 @@
+"""The labelling page and the service: parse a request, call a workflow, answer."""

@@ -1,0 +1,65 @@
+"""Listening on a port until told to stop."""
+
+import errno
+import ipaddress
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import uvicorn
+
+from nearshot.errors import InputError
+from nearshot.wording import Option
+
+LOOPBACK = "127.0.0.1"
+_SECONDS_TO_FINISH = 30
+_TURN_SECONDS = 2e-4
+"""A request asks for the interpreter very often, and by default would wait 5 ms each time."""
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Port 0 takes any that is free."""
+    if not 0 <= port < 2**16:
+        raise InputError(Option("port"), " must be from 0 to 65535.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "Unknown address"
+        option = Option("port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "host")
+        problem = f"Cannot listen on port {port} of {host}: {reason}. Choose another "
+        raise InputError(problem, option, ".") from error
+    # Otherwise each answer's body waits 40 ms for its header to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
+    """Until Ctrl-C or SIGTERM, and then until the requests under way are answered."""
+    config = uvicorn.Config(
+        app,
+        log_level="error",
+        access_log=False,  # An address may hold a token.
+        lifespan="off",
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
+    sys.setswitchinterval(_TURN_SECONDS)
+    with listener, suppress(KeyboardInterrupt):  # That is how a server is meant to end.
+        announce()
+        uvicorn.Server(config).run([listener])
