@@ -22,6 +22,7 @@ from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
 from nearshot.cli.serve import serve
+from nearshot.cli.suggest import suggest
 from nearshot.cli.train import train
 from nearshot.errors import NearshotError, enough_memory
 from nearshot.notices import listening
@@ -34,7 +35,17 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Any] = [predict, evaluate, fit, serve, pretrain, train, identify, reproduce]
+_COMMANDS: list[Any] = [
+    suggest,
+    predict,
+    evaluate,
+    fit,
+    serve,
+    pretrain,
+    train,
+    identify,
+    reproduce,
+]
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 

@@ -23,6 +23,7 @@ from nearshot.data.table import Table
 from nearshot.data.targets.target import Target
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
+from nearshot.labelling.suggestions import check_number, suggest_first, suggest_next
 from nearshot.model.given import Given
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
@@ -130,6 +131,18 @@ class InContextEstimator(BaseEstimator):
         table = self._table(X, model.given.table)
         strips = model.ask(table, reasons, type(self).__name__, encodes=True)
         return [row for strip in strips for row in strip]
+
+    def suggest(self, X: Any, n: int = 10) -> NDArray[np.int64]:
+        """The positions in X of the rows most worth labelling next, the best first.
+
+        It works on an unfitted model too. Copies of an example, or of one another, are left out.
+        """
+        check_number(n)
+        if not self.__sklearn_is_fitted__():
+            return suggest_first(self._table(X), self._options(), n)
+        model = self._model
+        table = matched(self._table(X, model.given.table), model.given.table, type(self).__name__)
+        return suggest_next(table, model, n)
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
         """With `learner="nearest"`: whether the margin proves each answer to be the 1-NN label."""

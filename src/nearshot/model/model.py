@@ -14,7 +14,7 @@ from nearshot.core.cores import one_thread, pieces_for, side_by_side
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
-from nearshot.encoders.embedder import Embedder
+from nearshot.encoders.embedder import Embedder, Known
 from nearshot.errors import enough_memory
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.cold_start import is_cold, lasting, on_text_alone, report_classes
@@ -161,9 +161,9 @@ class Model(Tuned):
             notify(BlankRows(table.source, n_blank))
         return found
 
-    def predict(self, table: Table) -> Prediction:
-        """Of `matched` rows, all at once."""
-        x = self._features(table, self.options.embedder(self.given.vectors))
+    def predict(self, table: Table, vectors: Known | None = None) -> Prediction:
+        """Of `matched` rows, all at once. Their `vectors` may be known already."""
+        x = self._features(table, self.options.embedder(vectors or self.given.vectors))
         if (blank := self.featurizer.blank(table)) is None:
             return Prediction(self, x, table)
         return Prediction(self, x, table, torch.tensor(blank, device=x.device))

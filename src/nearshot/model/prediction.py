@@ -94,6 +94,10 @@ class Prediction:
                 found[name] = np.where(to_numpy(self.blank), value, found[name])
         return found
 
+    def margins(self) -> NDArray[np.float64]:
+        scores = self.scores + self.model.tilt.to(self.scores)
+        return to_numpy(self.target.margins(scores, self.calibration).double())
+
     def familiarity(self) -> NDArray[Any]:
         found = self.model.familiarity(self.distances)
         return to_numpy(found.where(found.isnan(), self._unless_blank(found)))

@@ -34,7 +34,7 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "Unknown address"
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown address"
         option = Option("port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "host")
         problem = f"Cannot listen on port {port} of {host}: {reason}. Choose another "
         raise InputError(problem, option, ".") from error

@@ -138,6 +138,18 @@ def append_answers(
     return pl.DataFrame(columns + answers.get_columns())
 
 
+def with_picks(
+    cells: pl.DataFrame, picks: NDArray[np.object_], kept: NDArray[np.int64]
+) -> pl.DataFrame:
+    """With the column `picked`. The `kept` rows keep what an earlier run wrote there."""
+    if is_picked(cells):
+        picks = picks.copy()
+        picks[kept] = [word or None for word in words_of(cells, PICKED)[kept]]
+        cells = cells.drop(PICKED)
+    column = pl.Series(PICKED, picks.tolist(), pl.String)
+    return append_answers(cells, column.to_frame(), spare=cells.columns)
+
+
 def in_place(
     answers: list[pl.DataFrame], rows: list[NDArray[np.int64]], n_rows: int
 ) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text, fold, spelled
+from nearshot.data.codebook import Codebook
 from nearshot.data.dates import order_from
 from nearshot.data.images import image_table
 from nearshot.data.label_sets import form_of
@@ -47,6 +49,13 @@ class AnswerColumns(Notice):
     source: str
     columns: list[str]
     says = "{source:prefix}not features, as nearshot adds them: {columns:list}."
+
+
+class TargetAdded(Notice):
+    source: str
+    column: str
+    hint: str
+    says = "{source:prefix}there is no column {column:quote} yet, so it starts empty.{hint}"
 
 
 @dataclass(frozen=True)
@@ -142,15 +151,50 @@ def _images_in(table: Table) -> Table | None:
 
 def read_examples(path: Path, options: DataOptions, other_sheet: str | None = None) -> Labelled:
     """`other_sheet` holds the rows to answer, in the same workbook."""
-    pretrained = (recipe := find_recipe(options.learner)).pretrained
     classes = read_codebook(options.classes, options.exact_labels)
-    data, targets = _with_target(path, options, [], other_sheet, needs_labels=not classes)
+    data = _whole(path, options, [], other_sheet)
+    needs_labels = not classes or (data.features.form == "images" and path.is_dir())
+    data, targets = _with_target(path, data, options, needs_labels)
     origin = data.cells.origin
     if other_sheet and (path == STANDARD or origin.n_sheets < 2 or origin.sheet == other_sheet):
         raise InputError(
             f"{data.cells.source} cannot give both the examples and a sheet {quote(other_sheet)}. "
             "That needs a workbook on disk with a sheet for each."
         )
+    return _examples(data, targets, options, classes, needs_labels=not classes)
+
+
+def read_unlabelled(path: Path, options: DataOptions) -> Labelled:
+    """Rows that are to be labelled. None need be yet, and the target need not exist."""
+    if options.group:
+        raise InputError("Rows are picked for one model, so drop ", Option("group"), ".")
+    classes = read_codebook(options.classes, options.exact_labels)
+    data = _whole(path, options, [])
+    if not len(cells := data.cells):
+        raise InputError(f"{cells.source} has no rows to label.")
+    if data.features.form != "images":
+        for name in filter(lambda name: not cells.find(name), options.target):
+            close = [
+                f" Did you mean {quote(c)}?" for c in get_close_matches(name, cells.columns, 1)
+            ]
+            notify(TargetAdded(cells.source, name, "".join(close)))
+            cells = replace(
+                cells, cells=cells.frame.with_columns(pl.lit(None, pl.String).alias(name))
+            )
+    found = _with_target(path, Dataset(cells, data.features), options, needs_labels=False)
+    if not found[1]:
+        raise _no_target(cells)
+    return _examples(*found, options, classes, needs_labels=False)
+
+
+def _examples(
+    data: Dataset,
+    targets: tuple[str, ...],
+    options: DataOptions,
+    classes: Codebook,
+    needs_labels: bool,
+) -> Labelled:
+    pretrained = (recipe := find_recipe(options.learner)).pretrained
     kinds = _kinds(data.cells, targets, options.column)
     if data.features.form != "images":
         ignore = [*options.ignore, *filter(None, [options.group])]
@@ -177,7 +221,7 @@ def read_examples(path: Path, options: DataOptions, other_sheet: str | None = No
         class_weight="balanced" if options.balanced else None,
         form=form_of(data.cells, targets, options.label_separator),
     )
-    return _labelled(data, targets, chosen, options.exact_labels, known, needs_labels=not classes)
+    return _labelled(data, targets, chosen, options.exact_labels, known, needs_labels)
 
 
 def _task(table: Table, targets: Sequence[str], options: DataOptions, learned: str | None) -> str:
@@ -191,7 +235,9 @@ def _task(table: Table, targets: Sequence[str], options: DataOptions, learned: s
             )
         return options.task
     implied = learned or implied_task(table, targets, options.label_separator)
-    return implied or (TASK_OF_CLASSES if options.classes else infer_task(table, targets[0]))
+    if implied or options.classes or not as_text(table.frame[targets[0]]).count():
+        return implied or TASK_OF_CLASSES
+    return infer_task(table, targets[0])
 
 
 def _kinds(table: Table, targets: Sequence[str], settings: Sequence[str]) -> dict[str, str]:
@@ -212,7 +258,8 @@ def _kinds(table: Table, targets: Sequence[str], settings: Sequence[str]) -> dic
 
 def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
     """More labelled rows, read as the examples were."""
-    data, targets = _with_target(path, options, examples.data.cells.frame.columns)
+    data = _whole(path, options, examples.data.cells.frame.columns)
+    data, targets = _with_target(path, data, options, is_first=False)
     own, known = examples.options, examples.options.with_classes(examples.y)
     if targets[1:] and set(map(fold, targets)) != {fold(str(c)) for c in own.form.columns}:
         _task(data.cells, targets, replace(options, task=own.kind.task), None)
@@ -222,15 +269,25 @@ def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
     return _labelled(data, targets, own, options.exact_labels, known)
 
 
+def _whole(
+    path: Path, options: DataOptions, expected: list[str], other_sheet: str | None = None
+) -> Dataset:
+    (data,) = stream_dataset(path, options, [*options.target, *expected], None, other_sheet)
+    return data
+
+
+def _no_target(cells: Table) -> InputError:
+    names = f". The columns are {listing(cells.frame.columns, 12)}."
+    return InputError(f"{cells.source}: say which column to predict with ", Option("target"), names)
+
+
 def _with_target(
     path: Path,
+    data: Dataset,
     options: DataOptions,
-    expected: list[str],
-    other_sheet: str | None = None,
     needs_labels: bool = True,
+    is_first: bool = True,
 ) -> tuple[Dataset, tuple[str, ...]]:
-    is_first, expected = not expected, [*options.target, *expected]
-    (data,) = stream_dataset(path, options, expected, None, other_sheet)
     cells, targets = data.cells, [USUAL_TARGET]
     if are_images := data.features.form == "images" and path.is_dir():
         labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
@@ -241,14 +298,11 @@ def _with_target(
     elif USUAL_TARGET not in cells.columns or not is_filled(cells.frame):
         if not (needs_labels or is_filled(cells.frame)):
             return data, ()
-        names = f". The columns are {listing(cells.frame.columns, 12)}."
-        raise InputError(
-            f"{cells.source}: say which column to predict with ", Option("target"), names
-        )
+        raise _no_target(cells)
     cells = without_guesses(cells, targets, options.label_separator, options.exact_labels)
     if twice := list(filter(cells.repeats, targets)):
         raise InputError(f"{cells.source} names the target {listing(twice)} twice. Rename one.")
-    if (needs_labels or are_images) and not any(as_text(cells.frame[t]).count() for t in targets):
+    if needs_labels and not any(as_text(cells.frame[t]).count() for t in targets):
         remedy = "Put each class's images in a subfolder." if are_images else "Label some rows."
         raise InputError(
             f"{cells.source} has no examples: no row has a {listing(targets)}. {remedy}",

@@ -49,11 +49,15 @@ class Served:
         known, table = self.model.featurizer.columns, self.model.given.table
         used = {column.name: column.kind for column in known or ()}
         # Columns with no names are matched by position, so all of them are needed.
-        self.kinds = used if table.form == "named" else dict.fromkeys(table.columns, "number") | used
+        self.kinds = (
+            used if table.form == "named" else dict.fromkeys(table.columns, "number") | used
+        )
         if encoders := self.model.featurizer.encoders:  # No caller should wait while they load.
             self.model.options.embedder().embed(encoders, ["a"], _trial_image(table))
 
-    def answer(self, records: Sequence[Record], asked: Asked, accuracy: float | None) -> pl.DataFrame:
+    def answer(
+        self, records: Sequence[Record], asked: Asked, accuracy: float | None
+    ) -> pl.DataFrame:
         """The columns that `predict` would add."""
         tally = Tally(asked, accuracy)
         tally.check(self.model.options.kind, None)

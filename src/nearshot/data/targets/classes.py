@@ -197,6 +197,9 @@ class Classes(Labels):
     def chances(self, scores: Tensor) -> Tensor:
         return scores.softmax(dim=-1)
 
+    def margins(self, scores: Tensor, calibration: TemperatureScaling) -> Tensor:
+        return scores.topk(2, dim=-1).values.diff(dim=-1)[:, 0].neg()
+
     def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
         chances = self.chances(answers.scores).gather(1, answers.decided[:, None])
         return {"confidence": chances[:, 0].cpu().numpy()}

@@ -175,6 +175,9 @@ class LabelSets(Labels):
     def chances(self, scores: Tensor) -> Tensor:
         return scores.sigmoid()
 
+    def margins(self, scores: Tensor, calibration: SharedLogistic) -> Tensor:
+        return (scores - calibration.cut).abs().amin(dim=-1)
+
     def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
         """That the whole set is right, were the labels independent given the row."""
         scores = answers.scores.double()

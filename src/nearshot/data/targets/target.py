@@ -180,6 +180,10 @@ class Target:
         """The probability of each label."""
         return scores[:, :0]
 
+    def margins(self, scores: Tensor, calibration: Any) -> Tensor:
+        """How far each row is from getting another answer."""
+        return scores.new_zeros(len(scores))
+
     def probabilities(self, scores: Tensor) -> dict[Any, Array]:
         labels = self.labels.tolist() if self.has_labels else []
         return dict(zip(labels, self.chances(scores).cpu().numpy().T, strict=True))

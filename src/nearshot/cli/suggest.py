@@ -1,0 +1,50 @@
+"""`nearshot suggest`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nearshot.cli.messages import quietly, remark
+from nearshot.cli.options import DEFAULTS, OUTPUT, Data
+from nearshot.wording import count
+
+
+def suggest(
+    data: Path,
+    /,
+    *,
+    number: Annotated[int, Parameter(name=["--number", "-n"])] = 20,
+    output: Annotated[Path | None, OUTPUT] = None,
+    all_rows: bool = False,
+    options: Data = DEFAULTS,
+) -> None:
+    """Pick the rows that are worth labelling next, in a spreadsheet.
+
+    Parameters
+    ----------
+    data
+        A table or a folder of images, with some labels or none.
+    number
+        How many rows to pick. One in five is drawn at random, to measure accuracy by.
+    output
+        The file to write; its extension picks the format. The default is standard output.
+    all_rows
+        Write the whole table, with the picked rows on top, to label and pass in again.
+    """
+    from nearshot.cli.terminal import show_rows
+    from nearshot.files.atomic import check_output
+    from nearshot.files.catalogue import STANDARD, check_format, write_table
+    from nearshot.workflows.suggest import suggest_rows
+
+    if output := None if output == STANDARD else output:
+        check_format(output)
+        check_output(output, [data, *options.files])
+    one_type = bool(output and output.suffix.lower() == ".parquet")
+    with quietly(options.quiet):
+        frame, origin, picked = suggest_rows(data, options, number, all_rows, one_type)
+        if output:
+            write_table([frame], output, raw=options.raw, like=origin)
+            remark(f"Picked {count(picked, 'row')} to label in {output}.")
+        else:
+            show_rows(frame, origin)

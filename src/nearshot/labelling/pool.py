@@ -1,0 +1,148 @@
+"""Rows that may be labelled: how they are read, how alike they are, and a model's view of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from nearshot.data.cells import as_text, spelled
+from nearshot.data.table import Table
+from nearshot.encoders.embedder import EncoderIdentity, Known
+from nearshot.encoders.review import review
+from nearshot.features.columns import EncodedColumn
+from nearshot.features.featurizer import Featurizer, contents_of, encoders_for
+from nearshot.features.schema import infer_columns
+from nearshot.labelling.row_keys import Rows, first_copies, random_order, row_keys
+from nearshot.labelling.vectors import Vectors
+from nearshot.model.model import Model
+from nearshot.model.options import Options
+from nearshot.model.prediction import Prediction
+from nearshot.notices import collected
+
+_MOST_LOOKED_AT, _ORDER_SALT = 2000, 1
+_SHARPNESS, _OPENING_WEIGHT, _COLUMN_SHARPNESS = 2.5, 0.3, 0.5
+
+
+class Pool:
+    """Its columns' kinds and scales come from all its rows, since a few examples may mislead."""
+
+    def __init__(self, table: Table, options: Options) -> None:
+        self.table, self.keys = table, row_keys(table)
+        self.original = first_copies(self.keys)
+        self.is_blank = _blank(table)
+        self.columns = infer_columns(
+            table, options.overrides, encode_text="none" not in options.encoder
+        )
+        self._encoded = [c for c in self.columns or () if isinstance(c, EncodedColumn)]
+        self.options, self._vectors = options, Vectors(options)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def order(self) -> Rows:
+        """Of the distinct rows that say something. It is not the order of the random draws."""
+        order = random_order(self.keys, _ORDER_SALT + self.options.seed)
+        return order[~self.is_blank[order]]
+
+    def settle(self, encoders: Sequence[EncoderIdentity] = ()) -> None:
+        """Choose the encoders, which may have to be downloaded. The rest needs this first."""
+        options, sample = self.options, self.table.take(self.order()[:_MOST_LOOKED_AT])
+        names = tuple("auto" if name == "thorough" else name for name in options.encoder)
+        self.encoders = encoders or encoders_for(sample, self.columns, names, (), options.device)
+        own = options.settle(self.columns, self.encoders if options.encoder == ("auto",) else ())
+        self.options = replace(own, only_settled=True)
+        self._plain = None
+        if (plain := [c for c in self.columns or () if c not in self._encoded]) or not self.columns:
+            overrides = replace(self.options.overrides, settled={c.name: c for c in plain})
+            with collected():
+                self._plain = Featurizer.fit(sample, options.encoder, overrides, own.embedder())[0]
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether its rows are embeddings alone."""
+        return self._plain is None or self._plain.scaling is None
+
+    def review(self) -> None:
+        """Give notice of texts that the encoders read badly."""
+        embedder = self.options.embedder()
+        readers = [(embedder.encoder(i), i.reading) for i in self.encoders if i.kind == "text"]
+        for column in self._encoded if readers else ():
+            if texts := contents_of(self.table, [column]):
+                review(readers, texts, f"{self.table.prefix}column {column.name!r}")
+
+    def lengths(self) -> NDArray[np.int64]:
+        """Of each row's text, which is what encoding costs."""
+        texts = (as_text(self.table.columns[c.name]).str.len_chars() for c in self._encoded)
+        return sum((text.fill_null(0).to_numpy() for text in texts), np.zeros(len(self), np.int64))
+
+    def learn(self, known: Known) -> None:
+        for key, vectors in known.items():
+            self._vectors.write(key, vectors)
+
+    def vectors(self, table: Table) -> Known:
+        return self._vectors.of(table, self._encoded, self.encoders)
+
+    def knowing(self, model: Model, table: Table) -> Model:
+        """The same model, which need not encode these rows."""
+        if not (featurizer := model.featurizer).encoders:
+            return model
+        own = model.given.vectors or {}
+        more = self._vectors.of(table, featurizer.columns, featurizer.encoders)
+        vectors = {key: own.get(key, {}) | more[key] for key in more}
+        return replace(model, given=replace(model.given, vectors=vectors))
+
+    def predict(self, model: Model, rows: Rows) -> Prediction:
+        table, featurizer = self.table.take(rows), model.featurizer
+        return model.predict(
+            table, self._vectors.of(table, featurizer.columns, featurizer.encoders)
+        )
+
+    def kernel(self, tables: list[Table]) -> Tensor:
+        """Between all their rows. The first table's show what a typical distance is."""
+        n, parts = len(tables[0]), zip(*map(self._points, filter(len, tables)), strict=True)
+        plain, *blocks = map(torch.cat, parts)
+        if self._plain and self.is_embedded:
+            plain, blocks = plain[:, :0], [plain]
+        squares = partial(_relative_squares, n=n)
+        kernels = [(2 * squares(plain)).sqrt() * _COLUMN_SHARPNESS] * bool(plain.shape[1])
+        if blocks:
+            weights = self._weights or [1.0]
+            each = zip(blocks, weights, strict=True)
+            points = [normalize(x - x[:n].mean(dim=0)) * weight**0.5 for x, weight in each]
+            kernels.append(squares(torch.cat(points, dim=1)) * _SHARPNESS)
+        return torch.stack(kernels).neg_().exp_().mean(dim=0).cpu()
+
+    @property
+    def _weights(self) -> list[float]:
+        names = [name for one in self.encoders for name, _ in one.reading.blocks]
+        return [_OPENING_WEIGHT if name == "opening" else 1 for name in names] * len(self._encoded)
+
+    def _points(self, table: Table) -> list[Tensor]:
+        """The plain features, and then each block of embeddings."""
+        embedder = self.options.embedder(self.vectors(table))
+        plain = (
+            self._plain.transform(table, embedder) if self._plain else torch.zeros(len(table), 0)
+        )
+        texts = (spelled(table.columns[table.require(column.name)]) for column in self._encoded)
+        blocks = (b for own in texts for _, b in embedder.embed(self.encoders, own, table.images))
+        return [plain.float().cpu(), *map(torch.from_numpy, blocks)]
+
+
+def _relative_squares(x: Tensor, n: int) -> Tensor:
+    """Squared distances, which between the first n rows are 2 on average."""
+    x = x - x[:n].mean(dim=0)
+    x = x / x[:n].square().sum(dim=1).mean().sqrt().clamp_min(1e-12)
+    norms = x.square().sum(dim=1)
+    return (norms[:, None] + norms).addmm_(x, x.mT, alpha=-2).clamp_min_(0).fill_diagonal_(0)
+
+
+def _blank(table: Table) -> NDArray[np.bool_]:
+    if table.matrix is not None:
+        return np.asarray(np.isnan(table.matrix).all(axis=1))
+    each = (as_text(column).is_null().to_numpy() for column in table.columns.values())
+    return np.asarray(np.logical_and.reduce(list(each)))

@@ -1,0 +1,88 @@
+"""A batch of rows that are worth labelling next."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from nearshot.core.cores import one_thread
+from nearshot.data.matching import selected
+from nearshot.data.table import Table
+from nearshot.errors import InputError, enough_memory
+from nearshot.labelling.pool import Pool
+from nearshot.labelling.row_keys import Rows, row_keys
+from nearshot.labelling.shortlist import Shortlist, Vector
+from nearshot.model.given import Given
+from nearshot.model.model import Model, fit
+from nearshot.model.options import Options
+from nearshot.progress import counted
+from nearshot.wording import Option
+
+ONE_IN = 5
+"""Rows that are drawn at random, since the chosen ones are too hard to measure accuracy on."""
+_MOST_WEIGHED, _SHORTLIST, _PICKS_FROM_EACH = 20_000, 600, 150
+_ROWS_AT_ONCE = 1000
+
+
+def check_number(n: object) -> None:
+    if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 1:
+        raise InputError(Option("number", in_python="n"), " must be a whole number from 1 up.")
+
+
+def says_something(model: Model) -> bool:
+    """With examples of one class alone, only the classes' names can."""
+    return model.options.kind.can_learn(model.given.y) or model.tuning.trust.is_any
+
+
+def fit_if_possible(options: Options, given: Given) -> Model | None:
+    """None while there is too little to learn from."""
+    if options.kind.can_learn(given.y):
+        return fit(options, given)
+    with suppress(InputError):
+        if options.classes and says_something(model := fit(options, given)):
+            return model
+    return None
+
+
+def suggest_first(table: Table, options: Options, n: int) -> Rows:
+    (pool := Pool(table, options)).settle()
+    return suggestions(pool, None, table.take(slice(0)), pool.order(), n)
+
+
+def suggest_next(table: Table, model: Model, n: int) -> Rows:
+    """`table` is `matched` with the model's examples."""
+    featurizer, examples = model.featurizer, model.given.table
+    if names := [column.name for column in featurizer.columns or ()]:
+        table, examples = selected(table, names), selected(examples, names)
+    elif table.form == "named":  # No column told the examples apart.
+        return suggest_first(table, model.options, n)
+    pool = Pool(table, replace(model.options.settle(featurizer.columns, ()), only_settled=True))
+    pool.settle([one for one in featurizer.encoders if one.kind != "instructed"])
+    pool.learn(model.given.vectors or {})
+    rows = pool.order()
+    is_new = ~np.isin(pool.keys[rows], row_keys(examples))
+    return suggestions(pool, model, examples, rows[is_new], n)
+
+
+@torch.no_grad()
+@one_thread()
+@enough_memory()
+def suggestions(pool: Pool, model: Model | None, labelled: Table, rows: Rows, n: int) -> Rows:
+    """At most n of these rows, which are distinct and in a random order. The best comes first."""
+    model = model if model and says_something(model) else None
+    rows = rows[: max(_MOST_WEIGHED if model else _SHORTLIST, 4 * n)]
+    margins = _margins(pool, model, rows) if model and len(rows) else np.zeros(len(rows))
+    picked: list[int] = []
+    while (wanted := n - len(picked)) and (is_open := ~np.isin(rows, picked)).any():
+        known = [labelled, pool.table.take(np.array(picked, dtype=np.int64))]
+        shortlist = Shortlist(pool, rows[is_open], margins[is_open], known, _SHORTLIST)
+        picked += shortlist.pick(min(wanted, _PICKS_FROM_EACH))
+    return np.array(picked, dtype=np.int64)
+
+
+def _margins(pool: Pool, model: Model, rows: Rows) -> Vector:
+    parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
+    each = (pool.predict(model, part).margins() for part in parts)
+    return np.concatenate(counted("Weighing rows", each, len(parts)))
