@@ -7,22 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import torch
 
 from nearshot.core import promises
-from nearshot.core.cores import one_thread
 from nearshot.data.cells import spell
 from nearshot.data.matching import row_ids
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
-from nearshot.evaluation.cross_validation import OURS, can_cross_validate, cross_validate
+from nearshot.evaluation.cross_validation import OURS, can_cross_validate, held_out
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import Notice, collected, notify
 from nearshot.wording import Option
 
-_FOLDS = 5
 _ASSUMPTION = (
     "This assumes that those rows were picked at random from rows like the ones answered, and that "
     "their labels are right."
@@ -107,26 +104,19 @@ class Audit:
         return replace(audit, left_out=int((~model.given.sample).sum()))
 
     @classmethod
-    @one_thread()
     def _held_out(cls, model: Model, drawn: Array) -> "Audit":
         """Of the examples at these places, in the model's own order."""
         examples, target = model.examples, model.examples.target
         positions = to_numpy(examples.positions)
         if not (len(drawn) and can_cross_validate(model)):
             return cls.of_nothing(target)
-        if (outputs := model.solution.held_out) is not None:
-            drawn = drawn[drawn < len(outputs)]
-            blank = model.featurizer.blank(model.given.table.take(positions[drawn]))
-            is_blank = None if blank is None else torch.tensor(blank, device=outputs.device)
-            rows = Prediction(model, examples.x[drawn], blank=is_blank)
-            rows.outputs, rows.distances = outputs[drawn], model.familiarity.held_out[drawn]
-            return cls.of_answers(target, model.given.y[positions[drawn]], [_answers(rows)])
-        with collected():
-            found = cross_validate(model, _FOLDS, baselines=False, lone_too=True)
+        found = held_out(model)
         found = found.take(np.isin(found.positions, positions[drawn]))
+        blank = model.featurizer.blank(model.given.table.take(found.positions))
+        confidence = np.where(False if blank is None else blank, -1, found.assessed["confidence"])
         absent = np.zeros(len(found.truth))
         chances = np.column_stack([found.chances.get(c, absent) for c in target.labels.tolist()])
-        answers = (found.predictions[OURS], found.assessed["confidence"], chances)
+        answers = (found.predictions[OURS], confidence, chances)
         return cls.of_answers(target, found.truth, [answers])
 
     @classmethod

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
@@ -13,12 +14,13 @@ from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
-from nearshot.model.prediction import to_numpy
+from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import counted
 from nearshot.wording import Option
 
 OURS = "nearshot"
+_USUAL_FOLDS = 5
 
 
 class NotScored(Notice):
@@ -126,6 +128,23 @@ def cross_validate(
         found = join(counted("Cross-validating", map(tried, numbers), len(numbers)))
     is_copy = ~np.isin(found.positions, to_numpy(examples.positions[examples.first_of_group]))
     return replace(found, is_copy=is_copy, n_folds=len(numbers))
+
+
+@one_thread()
+def held_out(model: Model) -> OutOfFold:
+    """The examples' answers without their own labels: in closed form where that is fair."""
+    if (outputs := model.solution.held_out) is None:
+        with collected():
+            return cross_validate(model, _USUAL_FOLDS, baselines=False, lone_too=True)
+    examples, first = model.examples, slice(len(outputs))
+    positions, target = to_numpy(examples.positions[first]), examples.target
+    blank = model.featurizer.blank(model.given.table.take(positions))
+    is_blank = None if blank is None else torch.tensor(blank, device=outputs.device)
+    rows, truth = Prediction(model, examples.x[first], blank=is_blank), model.given.y[positions]
+    rows.outputs, rows.distances = outputs, model.familiarity.held_out[first]
+    said = target.assess(truth, rows.answers), target.probabilities(rows.scores)
+    is_copy = ~np.isin(np.arange(len(outputs)), to_numpy(examples.first_of_group))
+    return OutOfFold(positions, truth, {OURS: rows.values()}, *said, is_copy, target)
 
 
 def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -> Model:
