@@ -25,6 +25,8 @@ from nearshot.model.copies import (
     repeats_by_nature,
 )
 
+_FEWEST_DRAWN = 10
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -42,6 +44,8 @@ class Examples:
     """The features of the labels' own words."""
     pool: Tensor | None = None
     """The features of unlabelled rows."""
+    at_random: Tensor | None = None
+    """Which examples are a random sample of the rows. None is all of them."""
 
     @classmethod
     def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
@@ -129,13 +133,17 @@ class Examples:
     def held_out(self, outputs: Tensor, distances: Tensor) -> HeldOut:
         """From the held-out output of each group, and the first examples' held-out distances."""
         rows = slice(len(distances))
-        own = (self.y[rows], self.target.codes(self.y[rows]), self.can_hold_out[rows])
+        usable = self.can_hold_out[rows]
+        # Rows that were chosen for being hard would make the model too unsure of all the rest.
+        if self.at_random is not None and (usable & self.at_random[rows]).sum() >= _FEWEST_DRAWN:
+            usable = usable & self.at_random[rows]
+        own = (self.y[rows], self.target.codes(self.y[rows]), usable)
         return HeldOut(outputs[self.group[rows]], *own, self.counts, distances)
 
     def take(self, keep: Tensor) -> "Examples":
         group = self.group[keep].unique(return_inverse=True)[1]
         x, y, positions = self.x[keep], self.y[keep], self.positions[keep]
-        return replace(self, x=x, y=y, positions=positions, group=group)
+        return replace(self, x=x, y=y, positions=positions, group=group, at_random=None)
 
     def places_in_stratum(self) -> Tensor:
         """How many earlier groups each example's stratum has. Copies share a place."""

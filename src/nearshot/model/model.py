@@ -264,7 +264,10 @@ def _with_hints(
         pool = pool[order[np.unique(group, return_index=True)[1]]].double()
     elif given.unlabelled is not None:
         notify(UnlabelledUnused())
-    return replace(examples, names=names, pool=pool)
+    drawn = None
+    if given.at_random is not None:
+        drawn = torch.tensor(given.at_random, device=examples.x.device)[examples.positions]
+    return replace(examples, names=names, pool=pool, at_random=drawn)
 
 
 def _report_conflicts(examples: Examples, table: Table) -> None:
