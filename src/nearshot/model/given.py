@@ -54,9 +54,13 @@ class Given:
         table, y = self.table.take(rows), self.y[rows]
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
-    def plus(self, table: Table, y: NDArray[Any], kind: type[Target]) -> "Given":
-        """`table` is matched already. Where some rows are marked as random, these are not."""
-        at_random = None if self.at_random is None else np.pad(self.at_random, (0, len(y)))
+    def plus(
+        self, table: Table, y: NDArray[Any], kind: type[Target], drawn: Any = False
+    ) -> "Given":
+        """`table` is matched already. Where some rows are marked as random, `drawn` marks these."""
+        at_random = None
+        if self.at_random is not None:
+            at_random = np.append(self.at_random, np.full(len(y), drawn))
         table, y = stacked(self.table, table), kind.joined(self.y, y)
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 

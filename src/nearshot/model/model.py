@@ -182,10 +182,12 @@ class Model(Tuned):
 
     @one_thread()
     @enough_memory()
-    def plus(self, table: Table, y: Array, expected: Array | None = None) -> "Model":
+    def plus(
+        self, table: Table, y: Array, expected: Array | None = None, drawn: Any = False
+    ) -> "Model":
         """The same settings, conditioned on these `matched` examples too. Only they are encoded."""
         old, options, recipe = self.examples, self.options, self.recipe
-        given = self.given.plus(table, y, options.kind)
+        given = self.given.plus(table, y, options.kind, drawn)
         is_outgrown = options.classes and self.tuning.n_examples < old.target.channels <= len(
             given.y
         )
@@ -213,6 +215,21 @@ class Model(Tuned):
         examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
         given = replace(given.detached(), vectors=embedder.known_and_used)
         return self.condition(given, examples, self if can_extend else None)
+
+    @one_thread()
+    @enough_memory()
+    def instead(self, options: Options, given: Given) -> "Model":
+        """The same settings, conditioned on other examples, which may have other classes."""
+        layout, recipe = self.examples.layout, self.recipe
+        if min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP or layout.answers:
+            return fit(options, given)
+        target = recipe.target(options.kind, options.with_classes(given.y), given.name)
+        x = self._features(given.table, embedder := options.embedder(given.vectors))
+        y = torch.tensor(target.encode(given.y))
+        examples = Examples.arrange(x, y, target, layout, options.seed)
+        examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
+        tuned = Tuned(options, recipe, self.featurizer, self.tuning)
+        return tuned.condition(replace(given.detached(), vectors=embedder.used), examples)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}

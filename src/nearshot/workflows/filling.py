@@ -48,16 +48,7 @@ class Filler:
             known, exact = list(self.options.with_classes(self.y)), self.exact_labels
             y, has = kind.read(table, targets[0], exact=exact, known=known, form=form)
         predicted, comma = answers["prediction"], table.origin.decimal_comma
-        values = [predicted]
-        if targets[1:]:
-            guessed = Table(predicted.to_frame())
-            sets = kind.read(guessed, predicted.name, exact=True, known=known, form=form)[0]
-            words = _words_for_ticks([table.columns[name] for name in targets])
-            ticks = 1 * kind.memberships(sets, form.columns).T
-            values = [pl.Series(words[column]) for column in ticks]
-        cells = cells.with_columns(absent)
-        pairs = zip(targets, values, strict=True)
-        filled = cells.with_columns(_merged(cells[name], new, has, comma) for name, new in pairs)
+        filled = self.written(table, cells.with_columns(absent), predicted, has)
         answers = answers.select(pl.when(pl.Series(~has)).then(pl.all()).name.keep())
         if is_filled(table.frame) and "prediction" in table.columns:
             # A corrected row keeps its old answer, which marks it as not picked at random.
@@ -67,6 +58,22 @@ class Filler:
         drawn, rows = picked_at_random(table), np.flatnonzero(has)
         known_rows = Known(data.features.take(rows), y[has], (has if drawn is None else drawn)[has])
         return Filled(filled, answers.insert_column(0, sources), known_rows)
+
+    def written(
+        self, table: Table, cells: pl.DataFrame, new: pl.Series, keep: NDArray[np.bool_]
+    ) -> pl.DataFrame:
+        """The table's `cells`, with these values in the target except in the rows to `keep`."""
+        targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
+        values, known = [new], list(self.options.with_classes(self.y))
+        if targets[1:]:
+            sets, has = kind.read(
+                Table(new.to_frame()), new.name, exact=True, known=known, form=form
+            )
+            words = _words_for_ticks([table.columns[name] for name in targets])
+            ticks = 1 * kind.memberships(sets, form.columns).T
+            values = [pl.Series(words[one]).scatter(np.flatnonzero(~has), None) for one in ticks]
+        pairs, comma = zip(targets, values, strict=True), table.origin.decimal_comma
+        return cells.with_columns(_merged(cells[name], one, keep, comma) for name, one in pairs)
 
     def _targets_in(self, table: Table) -> list[str]:
         if not self.targets and is_filled(table.frame) != bool(table.find(USUAL_TARGET)):

@@ -1,7 +1,7 @@
 """One class for each row: simplex codes, temperature scaling, and accuracy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -75,6 +75,7 @@ class Classes(Labels):
     report_sections = ("classes", "confidence", "confusions")
     suspect_heading = "Chance of your label, were all equally common"
     guess_name = "commonest class"
+    entry = "one"
 
     @classmethod
     def checked(cls, y: Array) -> Array:
@@ -148,6 +149,16 @@ class Classes(Labels):
     @classmethod
     def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
         return y.astype(object)[:, None] == np.fromiter(labels, dtype=object)
+
+    @classmethod
+    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+        if not isinstance(value, str) or value not in classes:
+            raise InputError(f"There is no class {quote(value)}. It may have been renamed.")
+        return value
+
+    @classmethod
+    def relabelled(cls, value: Any, old: str, new: str | None) -> Any:
+        return new if value == old else value
 
     def encode(self, y: Array) -> Array:
         """Labels also match by their spelling, since a file's are always text."""

@@ -1,6 +1,6 @@
 """Any number of labels for each row: 0/1 codes, one logistic map for all, and F1."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from nearshot.core.shared_logistic import SharedLogistic, log_odds
 from nearshot.data import limits
 from nearshot.data.cells import is_empty, spell
 from nearshot.data.label_sets import (
+    NONE,
+    SEPARATORS,
     USUAL_FORM,
     Form,
     LabelSet,
@@ -54,6 +56,7 @@ class LabelSets(Labels):
     report_sections = ("classes", "confidence")
     suspect_heading = "Chance of its least likely label, or absence"
     guess_name = "commonest labels"
+    entry = "several"
 
     def __init__(self, labels: Array | None = None) -> None:
         super().__init__(labels)
@@ -130,6 +133,24 @@ class LabelSets(Labels):
     @classmethod
     def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
         return memberships(y, labels)
+
+    # Labelling
+
+    @classmethod
+    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+        labels = value if isinstance(value, list) else [value]
+        return sorted({Classes.entered(label, classes) for label in labels})
+
+    @classmethod
+    def check_label(cls, name: str) -> None:
+        if name.lower() == NONE or set(name) & set(SEPARATORS):
+            raise InputError(
+                f"A label cannot be {NONE} or hold | or ;, which stand between labels."
+            )
+
+    @classmethod
+    def relabelled(cls, value: Any, old: str, new: str | None) -> Any:
+        return sorted({Classes.relabelled(label, old, new) for label in value} - {None})
 
     # Learning
 

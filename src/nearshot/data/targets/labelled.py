@@ -18,6 +18,7 @@ from nearshot.wording import listing, quote
 
 class Labels(Target):
     has_labels = True
+    suspect_from = -0.1
 
     def phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
         found = []

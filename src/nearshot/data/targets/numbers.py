@@ -1,7 +1,7 @@
 """One number for each row: the Gaussian likelihood, conformal intervals, and R²."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,16 @@ from nearshot.core.calibration import ConformalIntervals, Prior
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells
 from nearshot.data.gaps import Gaps
-from nearshot.data.numbers import holds_numbers, read_numbers, with_credits
+from nearshot.data.numbers import holds_numbers, read_numbers, readings, with_credits
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Answers, Array, HeldOut, Target, refuse_gaps
+from nearshot.errors import InputError
 from nearshot.notices import Notice, collected, notify
+from nearshot.wording import quote
 
 LEVEL = 0.9
 LEVELS = (0.5, 0.8, LEVEL, 0.95)
+_LARGEST = 1e100
 
 
 class OneExample(Notice):
@@ -31,7 +34,9 @@ class Numbers(Target):
     calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
     report_sections = ("residuals", "coverage")
     suspect_heading = "Error, in half-intervals"
+    suspect_from = 1.5
     guess_name = "the mean"
+    entry = "number"
 
     @classmethod
     def checked(cls, y: Array) -> Array:
@@ -44,6 +49,25 @@ class Numbers(Target):
         gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
         values = with_credits(read_numbers(table, column, gaps=gaps), table, column, None)
         return values, ~np.isnan(values)
+
+    @classmethod
+    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+        found = readings(text := str(value).strip())
+        if "," in text and len(set(found.values())) > 1:
+            both = " or ".join(f"{number:.15g}" for number in sorted(found.values()))
+            raise InputError(f"{quote(text)} could be {both}. Type one of those.")
+        if not abs(number := found.get(".", found.get(",", math.nan))) < _LARGEST:
+            raise InputError(f"{quote(text)} is not a number that can be used.")
+        return number
+
+    @classmethod
+    def usual_tolerance(cls, y: Array) -> float | None:
+        """Half a standard deviation, to one digit."""
+        return float(f"{np.std(y) / 2:.1g}") if len(y) else 0.0
+
+    @classmethod
+    def are_right(cls, truth: Array, predicted: Array, tolerance: float | None) -> Array:
+        return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
 
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         errors = held_out.outputs - held_out.codes

@@ -1,6 +1,6 @@
 """What every kind of target is: how it is read, coded, calibrated, decoded and scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -57,7 +57,11 @@ class Target:
     """A format string for `calibration_summary`."""
     report_sections: ClassVar[tuple[str, ...]]
     suspect_heading: ClassVar[str]
+    suspect_from: ClassVar[float]
+    """The suspicion past which the labelling page calls a label probably wrong."""
     guess_name: ClassVar[str]
+    entry: ClassVar[str]
+    """How the labelling page asks for a value: "one", "several" or "number"."""
     has_labels: ClassVar[bool] = False
     channels = n_strata = 1
 
@@ -129,6 +133,33 @@ class Target:
     def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
         """Whether each row has each of these labels."""
         return np.zeros((len(y), len(labels)), dtype=bool)
+
+    # Labelling. Values are as `to_json` gives them.
+
+    @classmethod
+    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+        """What a person chose or typed, checked."""
+        raise NotImplementedError
+
+    @classmethod
+    def check_label(cls, name: str) -> None:
+        """Refuse a new class that could not be written to a file and read again."""
+        if not cls.has_labels:
+            raise InputError(f"There are no classes in {cls.task}.")
+
+    @classmethod
+    def relabelled(cls, value: Any, old: str, new: str | None) -> Any:
+        """With one class replaced by another, or by none. None is no value at all."""
+        return value
+
+    @classmethod
+    def usual_tolerance(cls, y: Array) -> float | None:
+        """How far off an answer may be and still count as right, if it can be off by degrees."""
+        return None
+
+    @classmethod
+    def are_right(cls, truth: Array, predicted: Array, tolerance: float | None) -> Array:
+        return np.asarray(truth == predicted, dtype=bool)
 
     # Learning
 
