@@ -68,16 +68,18 @@ class Shortlist:
         rule = Herding if pool.is_embedded and pool.options.kind.has_labels else VarianceReduction
         self._rule = rule(pool.kernel([pool.table.take(self.rows), *known]), len(self.rows))
 
-    def best(self, is_allowed: NDArray[np.bool_] | bool = True) -> int | None:
-        """By the `margins`, which may be replaced with a later model's."""
-        if not (is_open := self._is_open & is_allowed).any():
-            return None
-        weights = torch.tensor(self._doubts(self.margins) / self._chances * is_open).float()
-        return int(self.rows[np.where(is_open, self._rule.gains(weights).numpy(), -1).argmax()])
+    def leading(self, n: int) -> Rows:
+        """The places of the best open rows, by `margins` that a later model may have renewed."""
+        weights = torch.tensor(self._doubts(self.margins) / self._chances * self._is_open).float()
+        order = np.argsort(-self._rule.gains(weights).numpy(), kind="stable")
+        return order[self._is_open[order]][:n]
 
-    def observe(self, row: int) -> None:
-        """The row has a label, or will have."""
-        for place in np.flatnonzero((self.rows == row) & self._is_open).tolist():
+    def best(self) -> int | None:
+        return next(iter(self.rows[self.leading(1)].tolist()), None)
+
+    def observe(self, rows: Rows | int) -> None:
+        """They have labels, or will have."""
+        for place in np.flatnonzero(np.isin(self.rows, rows) & self._is_open).tolist():
             self._is_open[place] = False
             self._rule.observe(place)
 

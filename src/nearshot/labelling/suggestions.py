@@ -20,8 +20,6 @@ from nearshot.model.options import Options
 from nearshot.progress import counted
 from nearshot.wording import Option
 
-ONE_IN = 5
-"""Rows that are drawn at random, since the chosen ones are too hard to measure accuracy on."""
 _MOST_WEIGHED, _SHORTLIST, _PICKS_FROM_EACH = 20_000, 600, 150
 _ROWS_AT_ONCE = 1000
 

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from nearshot.data.cells import fold, spelled
 from nearshot.data.table import Table
+from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.notices import Notice, notify
 
 SOURCE, GIVEN, PREDICTED = "source", "given", "predicted"
-PICKED, AT_RANDOM, TO_LEARN = "picked", "at random", "to learn"
+PICKED = "picked"
 _ADDED = re.compile(
     r"prediction|confidence|lower|upper|familiarity|certified|p:.*"
     r"|evidence_\d+_(row|sheet_row|label|weight|text|path)",

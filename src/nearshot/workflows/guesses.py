@@ -16,10 +16,10 @@ from nearshot.data.lists import bracketed
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
 from nearshot.errors import InputError
+from nearshot.labelling.picks import AT_RANDOM
 from nearshot.notices import Notice, notify
 from nearshot.wording import listing
 from nearshot.workflows.added_columns import (
-    AT_RANDOM,
     GIVEN,
     PICKED,
     PREDICTED,

@@ -9,12 +9,13 @@ import polars as pl
 
 from nearshot.data.table import Origin
 from nearshot.errors import InputError
+from nearshot.labelling.picks import AT_RANDOM, ONE_IN, TO_LEARN
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import random_order
-from nearshot.labelling.suggestions import ONE_IN, check_number, fit_if_possible, suggestions
+from nearshot.labelling.suggestions import check_number, fit_if_possible, suggestions
 from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify
-from nearshot.workflows.added_columns import AT_RANDOM, TO_LEARN, earlier_answers, with_picks
+from nearshot.workflows.added_columns import earlier_answers, with_picks
 from nearshot.workflows.datasets import Labelled, read_unlabelled
 from nearshot.workflows.options import DataOptions
 

@@ -1,0 +1,43 @@
+"""The random rows: drawn in an order that their content fixes, so a restart goes on with it."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from nearshot.data.targets.target import Array
+from nearshot.labelling.label_file import Entry
+from nearshot.labelling.picks import AT_RANDOM, ONE_IN, TO_LEARN
+from nearshot.labelling.pool import Pool
+from nearshot.labelling.row_keys import Keys, random_order
+
+
+class Draws:
+    def __init__(self, pool: Pool, keys: Keys, given: Collection[int]) -> None:
+        """The `given` rows were labelled in the input, and not drawn here."""
+        self._given = given
+        order = pool.original[random_order(keys)]
+        order = order[np.sort(np.unique(order, return_index=True)[1])]
+        self._original, self._order = pool.original, order[~pool.is_blank[order]]
+        self._ranks = np.full(len(pool), -1)
+        self._ranks[self._order] = np.arange(len(self._order))
+
+    def next(self, is_open: Array) -> int | None:
+        waiting = self._order[is_open[self._order]]
+        return int(waiting[0]) if len(waiting) else None
+
+    def sample(self, entries: Mapping[int, Entry], is_open: Array) -> tuple[list[int], int]:
+        """The random rows that count, and how many more draws would let the others count too.
+
+        Rows that were added to the input fall anywhere in the order. Only those before the first
+        that is still open are a sample of all the rows.
+        """
+        drawn = [row for row, entry in entries.items() if entry.picked == AT_RANDOM]
+        waiting = np.append(np.flatnonzero(is_open[self._order]), len(self._order))
+        ranks = {row: self._ranks[self._original[row]] for row in drawn if row not in self._given}
+        owed = int(np.searchsorted(waiting, max(ranks.values(), default=0)))
+        return [row for row in drawn if ranks.get(row, -1) < waiting[0]], owed
+
+
+def is_due(entries: Mapping[int, Entry]) -> bool:
+    offered = [e.picked for e in entries.values() if e.stamp and e.picked in (AT_RANDOM, TO_LEARN)]
+    return (offered.count(AT_RANDOM) + 1) * ONE_IN <= len(offered) + 1

@@ -1,0 +1,94 @@
+"""One model's answers for all the rows that have been encoded."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from nearshot.data.targets.numbers import LEVEL
+from nearshot.data.targets.target import Array
+from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
+from nearshot.labelling.ledger import Lesson
+from nearshot.labelling.pool import Pool
+from nearshot.labelling.row_keys import Rows
+from nearshot.model.model import Model
+from nearshot.model.prediction import to_numpy
+
+_ROWS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """Its arrays have a place for each row of the pool."""
+
+    lesson: Lesson
+    model: Model
+    is_known: Array
+    values: Array
+    uncertainty: dict[str, Array]
+    margins: Array
+    total: Array
+    """Of each label's probability, over the known rows that have no label."""
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, pool: Pool, lesson: Lesson, model: Model, rows: Rows) -> "Guesses":
+        """`rows` are distinct. Their copies get the same answers."""
+        is_open = ~np.isin(np.arange(len(pool)), lesson.rows)
+        copies = np.bincount(pool.original[is_open], minlength=len(pool))
+        found, total = [], 0
+        for part in np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE)):
+            said = pool.predict(model, part)
+            total += copies[part] @ to_numpy(said.target.chances(said.scores))
+            found.append({"": said.values(), "margin": said.margins()} | said.uncertainty(LEVEL))
+        places = np.full(len(pool), -1)
+        places[rows] = np.arange(len(rows))
+        places = places[pool.original]
+        each = {name: np.concatenate([part[name] for part in found])[places] for name in found[0]}
+        values, margins = each.pop(""), each.pop("margin")
+        return cls(lesson, model, places >= 0, values, each, margins, np.asarray(total))
+
+    def knows(self, classes: Iterable[str]) -> bool:
+        """Whether all its classes are still among these."""
+        return {name for name, _ in self.lesson.classes} <= set(classes)
+
+    @cached_property
+    def sureness(self) -> Array:
+        """To sort by. A number is the surer for a narrower interval."""
+        own = self.uncertainty
+        return own["confidence"] if "confidence" in own else own["lower"] - own["upper"]
+
+    @property
+    def confidence(self) -> Array:
+        """Numbers have none, so theirs are accepted all together or not at all."""
+        return self.uncertainty.get("confidence", np.ones(len(self.values)))
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The same, with each labelled row answered without its own label."""
+
+    guesses: Guesses
+    rows: Rows
+    held: OutOfFold | None
+
+    @classmethod
+    def of(cls, guesses: Guesses) -> "Checked":
+        if not can_cross_validate(guesses.model):
+            return cls(guesses, np.arange(0), None)
+        held = held_out(guesses.model)
+        return cls(guesses, np.array(guesses.lesson.rows)[held.positions], held)
+
+    @cached_property
+    def suspects(self) -> dict[int, object]:
+        """Rows that look mislabelled, the likeliest first, each with the value to suggest."""
+        if not (held := self.held):
+            return {}
+        suspicion, rival = held.assessed["suspicion"], held.assessed.get("rival")
+        rival = held.predictions[OURS] if rival is None else rival
+        order = np.argsort(-suspicion, kind="stable")
+        order = order[(suspicion[order] > held.target.suspect_from) & (rival != held.truth)[order]]
+        return dict(zip(self.rows[order].tolist(), held.target.to_json(rival[order]), strict=True))

@@ -1,0 +1,89 @@
+"""Finding rows among the labels and the guesses."""
+
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from nearshot.data.cells import as_text
+from nearshot.data.targets.target import Array
+from nearshot.labelling.guesses import Guesses
+from nearshot.labelling.job import Job
+from nearshot.labelling.row_keys import Rows
+
+
+class Filter(BaseModel):
+    search: str = ""
+    label: str = ""
+    source: Literal["", "given", "predicted", "accepted", "unaccepted", "skipped", "suspect"] = ""
+    least: float = 0
+    most: float = 1
+    """The confidence lies between these."""
+    order: Literal["", "unsure", "sure"] = ""
+
+
+class Found(NamedTuple):
+    rows: Rows
+    guesses: Guesses | None
+    accepted: Array
+    suspects: dict[int, Any]
+
+
+class Review:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def find(self, wanted: Filter) -> Found:
+        job, kind = self._job, self._job.ledger.kind
+        with job.lock:
+            entries, lesson = dict(job.ledger.entries), job.ledger.lesson()
+            guesses, estimate = job.current_guesses(), job.standing.estimate
+        is_given, nowhere = self._mask(lesson.rows), self._mask(())
+        is_guessed = guesses.is_known & ~is_given if guesses else nowhere
+        accepted = estimate.accepted & is_guessed if estimate else nowhere
+        suspects = {}
+        if guesses and (checked := job.checked) and checked.guesses.knows(dict(lesson.classes)):
+            then = checked.guesses.lesson
+            same = {row for row, old in zip(*then[1:], strict=True) if entries.get(row) == old}
+            suspects = {r: v for r, v in checked.suspects.items() if r in same}
+            suspects = {r: v for r, v in suspects.items() if entries[r].action != "check"}
+        keep = {
+            "": ~nowhere,
+            "given": is_given,
+            "predicted": ~is_given,
+            "accepted": accepted,
+            "unaccepted": ~is_given & ~accepted,
+            "skipped": self._mask([row for row, one in entries.items() if one.action == "skip"]),
+            "suspect": self._mask(list(suspects)),
+        }[wanted.source].copy()
+        for word in wanted.search.lower().split():
+            keep &= self._texts.str.contains(word, literal=True).to_numpy()
+        if wanted.label:
+            has = nowhere.copy()
+            if guesses:
+                rows = np.flatnonzero(keep & is_guessed)
+                has[rows] = kind.memberships(guesses.values[rows], [wanted.label])[:, 0]
+            has[list(lesson.rows)] = kind.memberships(lesson.y(kind), [wanted.label])[:, 0]
+            keep &= has
+        sureness = np.where(is_guessed, guesses.sureness if guesses else 0, np.nan)
+        if (wanted.least, wanted.most) != (0, 1):
+            keep &= (wanted.least <= sureness) & (sureness <= wanted.most)
+        rows = np.array(list(suspects), int) if wanted.source == "suspect" else np.arange(len(keep))
+        rows = rows[keep[rows]]
+        if wanted.order:
+            sign = 1 if wanted.order == "unsure" else -1
+            rows = rows[np.argsort(sign * sureness[rows], kind="stable")]
+        return Found(rows, guesses, accepted, suspects)
+
+    def _mask(self, rows: Any) -> Array:
+        mask = np.zeros(len(self._job.pool), dtype=bool)
+        mask[list(rows)] = True
+        return mask
+
+    @cached_property
+    def _texts(self) -> pl.Series:
+        cells = self._job.shown.columns.values()
+        joined = pl.concat_str(map(as_text, cells), separator="\n", ignore_nulls=True)
+        return pl.select(joined.str.to_lowercase()).to_series()
