@@ -17,6 +17,7 @@ from nearshot import __version__
 from nearshot.cli.evaluate import evaluate
 from nearshot.cli.fit import fit
 from nearshot.cli.identify import identify
+from nearshot.cli.label import label
 from nearshot.cli.messages import notice_printer, sentence
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
@@ -36,6 +37,7 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 _COMMANDS: list[Any] = [
+    label,
     suggest,
     predict,
     evaluate,

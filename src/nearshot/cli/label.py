@@ -1,0 +1,67 @@
+"""`nearshot label`."""
+
+import os
+import secrets
+import threading
+import webbrowser
+from contextlib import ExitStack
+from pathlib import Path
+
+from nearshot.cli.messages import quietly, remark, sentence
+from nearshot.cli.options import DEFAULTS, Data
+from nearshot.notices import collected, notify
+from nearshot.wording import printable
+
+
+def label(
+    data: Path,
+    /,
+    *,
+    labels: Path | None = None,
+    port: int = 0,
+    no_browser: bool = False,
+    options: Data = DEFAULTS,
+) -> None:
+    """Label rows in your browser, until the rest can be filled in for you.
+
+    Parameters
+    ----------
+    data
+        A table or a folder of images, with some labels or none. It is never changed.
+    labels
+        The file that keeps your labels. The default lies beside the data.
+    port
+        The default takes any that is free.
+    no_browser
+        Only print the page's address.
+    """
+    from nearshot.labelling.background import Background
+    from nearshot.web import server
+    from nearshot.web.page import page
+    from nearshot.web.views import Views
+    from nearshot.workflows.label import open_job, usual_label_file
+
+    path, token = labels or usual_label_file(data, options), secrets.token_urlsafe(18)
+    with (
+        quietly(options.quiet),
+        server.listen(server.LOOPBACK, port) as listener,
+        ExitStack() as stack,
+    ):
+        address = f"{server.address_of(listener)}/{token}/"
+        with collected() as notices:
+            labelled, job = stack.enter_context(open_job(data, path, options))
+        for notice in notices:
+            notify(notice)
+        background = Background(job, notices)
+        stack.enter_context(background.running())
+
+        def announce() -> None:
+            remark(f"Your labels are saved in {path}. Press Ctrl-C here to stop.")
+            print(f"Label {printable(data.name)} at {address}", flush=True)
+            if not no_browser:  # A browser that runs in the terminal would not return.
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+        views = Views(data, labelled, job, background, sentence)
+        server.run(page(views, token, options.raw), listener, announce)
+    if not background.has_ended:
+        os._exit(0)  # All is saved, and Python cannot end while PyTorch works in a thread.
