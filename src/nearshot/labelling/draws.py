@@ -8,14 +8,14 @@ from nearshot.data.targets.target import Array
 from nearshot.labelling.label_file import Entry
 from nearshot.labelling.picks import AT_RANDOM, ONE_IN, TO_LEARN
 from nearshot.labelling.pool import Pool
-from nearshot.labelling.row_keys import Keys, random_order
+from nearshot.labelling.row_keys import Keys, draw_order
 
 
 class Draws:
-    def __init__(self, pool: Pool, keys: Keys, given: Collection[int]) -> None:
+    def __init__(self, pool: Pool, keys: Keys, seed: int, given: Collection[int]) -> None:
         """The `given` rows were labelled in the input, and not drawn here."""
         self._given = given
-        order = pool.original[random_order(keys)]
+        order = pool.original[draw_order(keys, seed)]
         order = order[np.sort(np.unique(order, return_index=True)[1])]
         self._original, self._order = pool.original, order[~pool.is_blank[order]]
         self._ranks = np.full(len(pool), -1)

@@ -44,7 +44,10 @@ class Job:
     def __init__(self, pool: Pool, ledger: Ledger, shown: Table, keys: Keys) -> None:
         """`shown` has the cells that a person may see. `keys` fix the order of the random draws."""
         self.pool, self.ledger, self.shown, self.lock = pool, ledger, shown, threading.RLock()
-        self._live, self._draws = LiveModel(pool), Draws(pool, keys, ledger.given)
+        self._live, self._draws = (
+            LiveModel(pool),
+            Draws(pool, keys, ledger.settings["seed"], ledger.given),
+        )
         blank = np.unique(pool.original[pool.is_blank])
         self._order = np.concatenate([pool.order(), blank])
         self.encoded, self.distinct, self.is_settled = 0, len(self._order), False
@@ -130,7 +133,9 @@ class Job:
         if len(rows := rows[is_open[rows]]):
             margins = guesses.margins[rows] if guesses else np.zeros(len(rows))
             labelled = pool.table.take(np.array(lesson.rows, dtype=np.int64))
-            shortlist = Shortlist(pool, rows, margins, [labelled], _SHORTLIST)
+            shortlist = Shortlist(
+                pool, guesses.model if guesses else None, rows, margins, [labelled], _SHORTLIST
+            )
         with self.lock:
             self.guesses, self._shortlist, self.has_surveyed = guesses, shortlist, True
 

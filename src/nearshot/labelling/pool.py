@@ -1,14 +1,12 @@
-"""Rows that may be labelled: how they are read, how alike they are, and a model's view of them."""
+"""Rows that may be labelled: how they are read, their features, and a model's view of them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from nearshot.data.cells import as_text, spelled
 from nearshot.data.table import Table
@@ -25,7 +23,6 @@ from nearshot.model.prediction import Prediction
 from nearshot.notices import collected
 
 _MOST_LOOKED_AT, _ORDER_SALT = 2000, 1
-_SHARPNESS, _OPENING_WEIGHT, _COLUMN_SHARPNESS = 2.5, 0.3, 0.5
 
 
 class Pool:
@@ -96,49 +93,27 @@ class Pool:
         vectors = {key: own.get(key, {}) | more[key] for key in more}
         return replace(model, given=replace(model.given, vectors=vectors))
 
-    def predict(self, model: Model, rows: Rows) -> Prediction:
-        table, featurizer = self.table.take(rows), model.featurizer
+    def predict(self, model: Model, rows: Rows | Table) -> Prediction:
+        table, featurizer = (
+            rows if isinstance(rows, Table) else self.table.take(rows),
+            model.featurizer,
+        )
         return model.predict(
             table, self._vectors.of(table, featurizer.columns, featurizer.encoders)
         )
 
-    def kernel(self, tables: list[Table]) -> Tensor:
-        """Between all their rows. The first table's show what a typical distance is."""
-        n, parts = len(tables[0]), zip(*map(self._points, filter(len, tables)), strict=True)
-        plain, *blocks = map(torch.cat, parts)
-        if self._plain and self.is_embedded:
-            plain, blocks = plain[:, :0], [plain]
-        squares = partial(_relative_squares, n=n)
-        kernels = [(2 * squares(plain)).sqrt() * _COLUMN_SHARPNESS] * bool(plain.shape[1])
-        if blocks:
-            weights = self._weights or [1.0]
-            each = zip(blocks, weights, strict=True)
-            points = [normalize(x - x[:n].mean(dim=0)) * weight**0.5 for x, weight in each]
-            kernels.append(squares(torch.cat(points, dim=1)) * _SHARPNESS)
-        return torch.stack(kernels).neg_().exp_().mean(dim=0).cpu()
-
-    @property
-    def _weights(self) -> list[float]:
-        names = [name for one in self.encoders for name, _ in one.reading.blocks]
-        return [_OPENING_WEIGHT if name == "opening" else 1 for name in names] * len(self._encoded)
-
-    def _points(self, table: Table) -> list[Tensor]:
-        """The plain features, and then each block of embeddings."""
+    def points(self, table: Table) -> tuple[Tensor, list[tuple[str, Tensor]]]:
+        """The plain features, and each named block of embeddings."""
         embedder = self.options.embedder(self.vectors(table))
         plain = (
             self._plain.transform(table, embedder) if self._plain else torch.zeros(len(table), 0)
         )
+        plain = plain.float().cpu()
+        if self._plain and self.is_embedded:
+            return plain[:, :0], [("embedding", plain)]
         texts = (spelled(table.columns[table.require(column.name)]) for column in self._encoded)
-        blocks = (b for own in texts for _, b in embedder.embed(self.encoders, own, table.images))
-        return [plain.float().cpu(), *map(torch.from_numpy, blocks)]
-
-
-def _relative_squares(x: Tensor, n: int) -> Tensor:
-    """Squared distances, which between the first n rows are 2 on average."""
-    x = x - x[:n].mean(dim=0)
-    x = x / x[:n].square().sum(dim=1).mean().sqrt().clamp_min(1e-12)
-    norms = x.square().sum(dim=1)
-    return (norms[:, None] + norms).addmm_(x, x.mT, alpha=-2).clamp_min_(0).fill_diagonal_(0)
+        blocks = (b for own in texts for b in embedder.embed(self.encoders, own, table.images))
+        return plain, [(name, torch.from_numpy(vectors)) for name, vectors in blocks]
 
 
 def _blank(table: Table) -> NDArray[np.bool_]:

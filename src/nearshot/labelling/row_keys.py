@@ -36,13 +36,18 @@ def lots(keys: Keys, salt: int) -> NDArray[np.float64]:
     return np.asarray(((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) / 2**52
 
 
-def random_order(keys: Keys, salt: int = 0) -> Rows:
+def random_order(keys: Keys, salt: int) -> Rows:
     """Distinct rows in the order in which drawing from all the rows would first meet them.
 
     So a row with many copies tends to come early. Sorting the file does not change the order.
     """
     distinct, first, copies = np.unique(keys, return_index=True, return_counts=True)
     return first[np.argsort(-np.log(lots(distinct, salt)) / copies)]
+
+
+def draw_order(keys: Keys, seed: int) -> Rows:
+    """Of the random rows. It shares no salt with an order that rows are chosen from."""
+    return random_order(keys, seed << 32)
 
 
 def _plain(column: pl.Series) -> pl.Series:

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.table import Table
+from nearshot.labelling import likeness
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows, lots
+from nearshot.model.model import Model
 
 Vector = NDArray[np.float64]
-_STEEPNESS, _NOISE, _MOST_LABELLED = 2.0, 0.3, 2000
+_STEEPNESS, _NOISE, _MOST_LABELLED = 3.0, 0.3, 2000
 _LEAST_DOUBT = 1e-12
 
 
@@ -51,7 +53,13 @@ class Shortlist:
     """A sample of the open rows, in which doubtful ones are likelier. It stands for them all."""
 
     def __init__(
-        self, pool: Pool, rows: Rows, margins: Vector, labelled: list[Table], size: int
+        self,
+        pool: Pool,
+        model: Model | None,
+        rows: Rows,
+        margins: Vector,
+        labelled: list[Table],
+        size: int,
     ) -> None:
         n_labelled = sum(map(len, labelled))
         self._typical = float(np.median(margins)) or float(margins.mean()) or 1.0
@@ -66,7 +74,9 @@ class Shortlist:
         known = [table.take(slice(None, None, step)) for table in labelled]
         # Herding is the better on embeddings, but with a number it neglects the extremes.
         rule = Herding if pool.is_embedded and pool.options.kind.has_labels else VarianceReduction
-        self._rule = rule(pool.kernel([pool.table.take(self.rows), *known]), len(self.rows))
+        self._rule = rule(
+            likeness.kernel(pool, [pool.table.take(self.rows), *known], model), len(self.rows)
+        )
 
     def leading(self, n: int) -> Rows:
         """The places of the best open rows, by `margins` that a later model may have renewed."""

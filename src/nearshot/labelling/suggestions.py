@@ -75,7 +75,7 @@ def suggestions(pool: Pool, model: Model | None, labelled: Table, rows: Rows, n:
     picked: list[int] = []
     while (wanted := n - len(picked)) and (is_open := ~np.isin(rows, picked)).any():
         known = [labelled, pool.table.take(np.array(picked, dtype=np.int64))]
-        shortlist = Shortlist(pool, rows[is_open], margins[is_open], known, _SHORTLIST)
+        shortlist = Shortlist(pool, model, rows[is_open], margins[is_open], known, _SHORTLIST)
         picked += shortlist.pick(min(wanted, _PICKS_FROM_EACH))
     return np.array(picked, dtype=np.int64)
 

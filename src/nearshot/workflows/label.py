@@ -91,7 +91,8 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     ledger = Ledger(file, kind, own, features.columns, given)
     columns = [name for name in ledger.settings.get("columns", ()) if name in own.columns]
     columns = columns or list(features.columns)
-    ledger.set(target=labelled.target, task=kind.task, columns=columns)
+    seed = ledger.settings.get("seed", labelled.options.seed)
+    ledger.set(target=labelled.target, task=kind.task, columns=columns, seed=seed)
     ledger.adopt(dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes)
     if ledger.unmatched:
         notify(LabelsUnmatched(len(ledger.unmatched)))

@@ -11,7 +11,7 @@ from nearshot.data.table import Origin
 from nearshot.errors import InputError
 from nearshot.labelling.picks import AT_RANDOM, ONE_IN, TO_LEARN
 from nearshot.labelling.pool import Pool
-from nearshot.labelling.row_keys import random_order
+from nearshot.labelling.row_keys import draw_order
 from nearshot.labelling.suggestions import check_number, fit_if_possible, suggestions
 from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify
@@ -52,7 +52,7 @@ def suggest_rows(
 
     # Batches of any size add up to one row in five.
     is_random = (len(labelled.y) + np.arange(n) + 1) % ONE_IN == 0
-    draws, order = random_order(pool.keys, options.seed << 8), pool.order()
+    draws, order = draw_order(pool.keys, pool.options.seed), pool.order()
     rows = np.empty(n, dtype=np.int64)
     rows[is_random] = drawn = draws[is_open[draws]][: is_random.sum()]
     is_open[drawn] = False
