@@ -1,6 +1,7 @@
 """A BERT from its safetensors, in plain PyTorch. It spares the import of transformers."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ Step = Callable[["Tensor"], "Tensor"]
 Layer = Callable[["Tensor", tuple[int, ...]], "Tensor"]
 _PLAIN = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
 _WORDS = "embeddings.word_embeddings.weight"
-_USUAL_TOKENS = 256
+_USUAL_TOKENS, _ROW_STEP = 256, 6
 
 
 def is_plain_bert(pipeline: Pipeline, folder: Path) -> bool:
@@ -66,7 +67,7 @@ class BertTextEncoder(NativeTextEncoder):
 def _as_rows(x: "Tensor") -> "Tensor":
     """A row for each token. oneDNN compiles and keeps code for each size, so sizes are rounded."""
     tokens = x.shape[0] * x.shape[1]
-    rows = x.new_zeros(tokens + -tokens % 8, x.numel() // tokens)
+    rows = x.new_zeros(tokens + -tokens % _ROW_STEP, x.numel() // tokens)
     rows[:tokens].view(x.shape).copy_(x)
     return rows
 
@@ -103,6 +104,12 @@ def _linear(weights: dict[str, "Tensor"], *names: str, gelu: bool = False) -> St
         torch.cat([weights[f"{name}.{part}"] for name in names]) for part in ("weight", "bias")
     )
     is_x86 = weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if is_x86 and weight.half().float().equal(weight) and _has_half_storage():
+        # Many models were trained in 16 bits. Stored so, a short text has half as much to fetch
+        # from memory, which is most of its wait. The arithmetic is still in float32.
+        halves = (fbgemm := torch.ops.quantized).linear_prepack_fp16(weight, bias)
+        after = torch.nn.GELU() if gelu else torch.nn.Identity()
+        return lambda x: after(fbgemm.linear_dynamic_fp16(x, halves))
     if is_x86 and hasattr(onednn := torch.ops.mkldnn, "_linear_pointwise"):
         # As `torch.compile` does. A row then has the same digits in a batch of any size.
         packed = onednn._reorder_linear_weight(weight, _USUAL_TOKENS)
@@ -110,6 +117,20 @@ def _linear(weights: dict[str, "Tensor"], *names: str, gelu: bool = False) -> St
         return lambda x: onednn._linear_pointwise(x, packed, bias, *fused)
     weight, then = weight.mT.contiguous(), torch.nn.GELU() if gelu else torch.nn.Identity()
     return lambda x: then(torch.addmm(bias, x, weight))
+
+
+@cache
+def _has_half_storage() -> bool:
+    """FBGEMM sums a last row or two in another order, so its digits must prove to be steady."""
+    import torch
+
+    is_fbgemm = torch.backends.quantized.engine in ("x86", "fbgemm")
+    if not (is_fbgemm and hasattr(fbgemm := torch.ops.quantized, "linear_prepack_fp16")):
+        return False
+    x = torch.arange(120 * 64.0, dtype=torch.float32).sin().view(120, 64)
+    halves = fbgemm.linear_prepack_fp16(x[:64].half().float(), None)
+    each = [fbgemm.linear_dynamic_fp16(x[:n], halves) for n in range(120, 0, -_ROW_STEP)]
+    return all(part.equal(each[0][: len(part)]) for part in each)
 
 
 def _norm(weights: dict[str, "Tensor"], name: str, config: dict[str, Any]) -> Step:
