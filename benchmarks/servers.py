@@ -211,7 +211,7 @@ def service(data: Path) -> str:
             queries.to_csv(asked, index=False)
             fit = ["fit", examples, "--target", "label", "--encoder", encoder, "-o", model]
             for words in (fit, ["predict", model, asked, "-o", said]):
-                subprocess.run([*_COMMAND, *map(str, words), "--quiet"], check=True)
+                subprocess.run([*_COMMAND, *map(str, words), "--quiet", "--no-cache"], check=True)
             expected = pd.read_json(said, precise_float=True)
             with _Server("serve", model, "--port", 0) as server, ThreadPoolExecutor(32) as clients:
 

@@ -27,6 +27,10 @@ def nearest_keys(
         found = side_by_side(of_strip, strips, len(queries) * len(keys) * (20 + keys.shape[1]))
         distances, places = zip(*found, strict=True)
         return torch.cat(distances), torch.cat(places)
+    if len(queries) == 1 and query_group is None:  # Centring the keys would cost more than this.
+        mode = "donot_use_mm_for_euclid_dist"
+        distances, places = torch.cdist(queries, keys, compute_mode=mode).min(dim=1)
+        return distances.square(), places
     centre = keys.mean(dim=0)
     queries = queries - centre
     best = queries.new_full((len(queries),), -torch.inf)

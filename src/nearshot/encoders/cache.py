@@ -44,7 +44,9 @@ class EmbeddingCache:
         self._path = Path(folder) / "embeddings.sqlite" if enabled and folder != "off" else None
 
     def get(self, contents: Sequence[str]) -> dict[str, NDArray[np.float32]]:
-        found = {}
+        found: dict[str, NDArray[np.float32]] = {}
+        if self._path is None:
+            return found
         with self._transaction() as database:
             touch = "UPDATE embeddings SET used = ? WHERE key = ?"
             for content in contents:
@@ -56,6 +58,8 @@ class EmbeddingCache:
         return found
 
     def put(self, vectors: Mapping[str, NDArray[np.float32]]) -> None:
+        if self._path is None:
+            return
         data = {self._key(content): one.astype("<f4").tobytes() for content, one in vectors.items()}
         rows = [(key, time.time(), _sealed(key, one)) for key, one in data.items()]
         with self._transaction() as database:
@@ -71,7 +75,7 @@ class EmbeddingCache:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        """The cache's database or, when it is off or out of order, an empty one in memory."""
+        """The cache's database or, when it is out of order, an empty one in memory."""
         try:
             database = _connect(self._path)
         except (sqlite3.Error, OSError) as error:

@@ -1,7 +1,8 @@
 """Running the right encoder, and never again for an example that has been encoded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from nearshot.wording import quote
 
 Known = dict[tuple[str, Reading], dict[str, Vector]]
 """By an encoder's key, and then by content."""
+_SHORT_TEXT = 1000
 
 
 class EncoderIdentity(Settings):
@@ -81,8 +83,8 @@ class Embedder:
 
         Texts that would be read badly are reported, if they have a `place`.
         """
-        found: list[tuple[str, Vector]] = []
-        for identity in identities:
+
+        def blocks(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
             known, used = self.known.get(key := identity.key, {}), self.used.setdefault(key, {})
             used |= {content: known[content] for content in contents if content in known}
             if new := [content for content in contents if content not in used]:
@@ -93,8 +95,16 @@ class Embedder:
                 used |= self.encoder(identity).encode(items, self.cache, identity.reading)
             vectors = np.array([used[content] for content in contents], np.float32)
             vectors = vectors if contents else np.empty((0, identity.reading.width), np.float32)
-            found += identity.reading.split(vectors).items()
-        return found
+            return identity.reading.split(vectors).items()
+
+        is_lone = len(contents) == 1 and len(contents[0]) < _SHORT_TEXT
+        is_new = is_lone and any(contents[0] not in self.known.get(i.key, ()) for i in identities)
+        if is_new and identities[1:] and all(one.kind == "text" for one in identities):
+            from nearshot.core.cores import side_by_side  # It needs PyTorch.
+
+            # One short text cannot share out the cores, but its encoders can.
+            return list(chain.from_iterable(side_by_side(blocks, identities, np.inf)))
+        return list(chain.from_iterable(map(blocks, identities)))
 
     def centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
         """Its mean embedding of everyday texts or, if it is asked, its mean answer."""

@@ -1,6 +1,7 @@
 """What `predict` adds to each row."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -46,6 +47,9 @@ def answer(model: Model, asked: Asked, table: Table) -> Answered:
     if not len(table):  # Only the columns' names and types are wanted, so any row will do.
         model.featurizer.check(matched(table, model.given.table))
         return Answered(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
+    if len(table) == 1:  # One row shows no shift.
+        ask = partial(_columns, asked=asked)
+        return Answered(model.ask(table, ask, encodes=asked.reasons > 0)[0], [])
     strips = model.ask(
         table, lambda rows: (_columns(rows, asked), Glimpse.of(rows)), encodes=asked.reasons > 0
     )
