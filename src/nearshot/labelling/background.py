@@ -1,5 +1,7 @@
 """The thread that does a job's slow steps while a person labels."""
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -89,6 +91,8 @@ class Background:
 
     def _run(self) -> None:
         job = self.job
+        if sys.platform == "linux":  # There it lowers this thread alone, and those that it starts.
+            os.nice(10)
         with hide_progress():
             try:
                 is_fine = self._tried(self._noting(job.settle))

@@ -24,7 +24,7 @@ from nearshot.labelling.row_keys import Keys
 from nearshot.labelling.shortlist import Shortlist
 
 USUAL_GOAL = 0.9
-_SHORTLIST, _RESCORED = 400, 64
+_SHORTLIST, _RESCORED = 400, 32
 _CHARACTERS_AT_ONCE, _COST_OF_A_ROW, _IMAGES_AT_ONCE = 20_000, 20, 16
 
 

@@ -95,13 +95,18 @@ def condition(
     known = known or Factor((), x.new_empty(0, y.shape[1] + 1), mean.bias.clone())
     keys, old, strips = [head(x) for head in learner.heads], len(known.solved), list(known.strips)
     heads, noise = FoldedHeads(learner.heads, keys), learner.decay / weight[:, 0]
-    residuals = y - known.bias - x @ mean.weight if mean.weight.any() else y - known.bias
+    # For a few new rows, it is quicker to take f₀'s slope off their product than off all the rows.
+    is_late = (has_slope := bool(mean.weight.any())) and len(x) - old < y.shape[1] // 2
+    residuals = y - known.bias - x @ mean.weight if has_slope and not is_late else y - known.bias
     residuals, solved = pad(residuals, (0, 1), value=1), pad(known.solved, (0, 0, 0, len(x) - old))
     with threads_for((len(x) - old) * len(x) * (len(x) + x.shape[1] + y.shape[1])):
         for start in range(old, len(x), _ROWS_PER_STRIP):
             end = min(start + _ROWS_PER_STRIP, len(x))
             new = _next_strip(strips, heads.matrix(x[start:end], slice(end)), noise[start:end])
-            solved[:end].addmm_(new.mT, new @ residuals[:end])
+            product = new @ residuals[:end]
+            if is_late:
+                product[:, :-1] -= new @ x[:end] @ mean.weight
+            solved[:end].addmm_(new.mT, product)
             if strips and len(strips[-1]) + len(new) <= _ROWS_PER_STRIP:
                 new = torch.cat([pad(strips.pop(), (0, len(new))), new])
             strips.append(new)

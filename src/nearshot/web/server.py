@@ -16,7 +16,7 @@ from nearshot.wording import Option
 
 LOOPBACK = "127.0.0.1"
 _SECONDS_TO_FINISH = 30
-_TURN_SECONDS = 2e-4
+_TURN_SECONDS = 5e-5
 """A request asks for the interpreter very often, and by default would wait 5 ms each time."""
 
 
