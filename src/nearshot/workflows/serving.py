@@ -15,6 +15,7 @@ import polars as pl
 
 from nearshot.data.cells import column_from_cells, fold
 from nearshot.data.dates import order_from, order_shown
+from nearshot.data.gaps import MarksOfMissing, without_marks
 from nearshot.data.images import image_table, open_image, plain_image
 from nearshot.data.table import Table
 from nearshot.errors import InputError, NearshotError
@@ -62,7 +63,11 @@ class Served:
         tally = Tally(asked, accuracy)
         tally.check(self.model.options.kind, None)
         asked = tally.start(self.model, self._audit if accuracy else None)
-        frame = tally.seen(answer(self.model, asked, self._table(records)))
+        with collected() as notices:
+            frame = tally.seen(answer(self.model, asked, self._table(records)))
+        for notice in notices:
+            _refuse_words(notice)
+            notify(notice)
         tally.report_shift()
         return frame
 
@@ -82,6 +87,13 @@ class Served:
         columns = [column_from_cells(*pair) for pair in (cells or {"": [0] * len(records)}).items()]
         table = Table(pl.DataFrame(columns)).within_limits()
         return replace(table, date_order=order_from(self.options.dates) or order_shown(table))
+
+
+def _refuse_words(notice: Notice) -> None:
+    """In a sheet, a word among numbers marks a gap. From a program it is a fault."""
+    if isinstance(notice, MarksOfMissing) and len(words := without_marks(pl.Series(notice.marks))):
+        problem = f"Column {quote(notice.column)} cannot be read from {quote(words[0])}."
+        raise InputError(f"{problem} If it is empty, send null.")
 
 
 def _trial_image(examples: Table) -> dict[str, Any]:
