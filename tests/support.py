@@ -19,7 +19,12 @@ FIXTURES = ROOT / "tests" / "fixtures"
 MESSAGES = ROOT / "examples" / "support_messages.csv"
 NEW_MESSAGES = ROOT / "examples" / "new_messages.csv"
 CLASSES = ROOT / "examples" / "classes.csv"
+INBOX, INBOX_TOPICS = ROOT / "examples" / "inbox.csv", ROOT / "examples" / "inbox_topics.csv"
 NEW_LABELS = ["billing", "delivery", "account access", "returns"]
+
+
+def inbox_answers():
+    return pd.read_csv(ROOT / "examples" / "inbox_answers.csv").topic.tolist()
 
 
 def randn(*shape):

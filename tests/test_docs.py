@@ -11,6 +11,7 @@ from nearshot.data import limits
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.tasks.catalogue import TASKS
 
+from servers import command
 from support import ROOT
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -31,6 +32,11 @@ def test_examples_run(page, nearshot):
         for line in code.splitlines():
             if line.startswith("nearshot "):
                 words = shlex.split(line, comments=True)[1:]
+                if words[0] in ("label", "serve"):  # They run until they are stopped.
+                    more = ["--no-browser"] if words[0] == "label" else ["--port", 0]
+                    with command(*words, *more) as (_, client):
+                        assert client("api/status" if words[0] == "label" else "/health")
+                    continue
                 result = nearshot(*words)
                 assert result.status == 0, f"{line}: {result.err}"
                 assert Path(words[words.index("-o") + 1]).exists() if "-o" in words else result.out

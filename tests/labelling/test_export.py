@@ -1,0 +1,98 @@
+"""The finished file, for each kind of target, and what other commands make of it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nearshot import NearshotError
+from nearshot.files.catalogue import write_table
+from nearshot.labelling.label_file import Entry
+from nearshot.workflows.export import export_model, export_rows, usual_suffix
+
+from servers import job_for
+from support import assert_equal, mixed_table, read_table
+
+X, CLASSES, AMOUNTS = mixed_table(60)
+SETS = [sorted({c, colour} - {"low", "blue"}) for c, colour in zip(CLASSES, X.colour, strict=True)]
+
+
+def finish(values, name="out.csv", data="rows.csv", guessed=True, target="label", **options):
+    with job_for(data, target, **options) as job:
+        rows = {
+            row: Entry(0, "label", v, "to learn" if row % 5 else "at random") for row, v in values
+        }
+        job.ledger.change(rows)
+        job.catch_up()
+        export_rows(job.labelled, job, Path(name), guessed, False)
+        export_model(job.labelled, job, Path("model.nearshot"))
+        return usual_suffix(Path(data), job.labelled)
+
+
+@pytest.mark.parametrize(
+    ("values", "cells", "options"),
+    [
+        (CLASSES.tolist(), CLASSES, {"classes": "high,low"}),
+        (AMOUNTS.tolist(), list(map(str, AMOUNTS)), {"task": "regression"}),
+        (
+            SETS,
+            ["|".join(s) or "(none)" for s in SETS],
+            {"classes": "high,red,green", "task": "multilabel"},
+        ),
+    ],
+    ids=["classes", "numbers", "several"],
+)
+def test_it_has_the_labels_and_the_saved_model_s_answers(values, cells, options, nearshot):
+    X.to_csv("rows.csv", index=False)
+    finish(enumerate(values[:30]), **options)
+    found = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
+    assert found[list(X)].equals(pd.read_csv("rows.csv", dtype=str, keep_default_na=False))
+    assert found.label[:30].tolist() == list(cells[:30])
+    assert found.source.tolist() == ["given"] * 30 + ["predicted"] * 30
+    assert found.picked[:6].tolist() == ["at random", *["to learn"] * 4, "at random"]
+    assert set(found.accepted[30:]) == {"false"}
+    said = pd.DataFrame(nearshot("predict", "model.nearshot", "rows.csv").rows)
+    sure = "lower" if "lower" in said else "confidence"
+    assert_equal(found[sure][30:].astype(float), said[sure][30:].astype(float), 1e-6)
+    assert sure == "lower" or found.label[30:].tolist() == said.prediction[30:].tolist()
+    task = ["--task", options.get("task", "classification")]
+    again = nearshot("predict", "out.csv", "--target", "label", *task)
+    assert "setting aside 30 earlier answers" in again.err
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".jsonl", ".json", ".tsv"])
+def test_each_format_comes_back_with_its_own_labels_and_ours(suffix):
+    X.assign(label=[*CLASSES[:10], *[None] * 50]).to_csv("rows.csv", index=False)
+    write_table([read_table(Path("rows.csv")).frame], data := Path(f"rows{suffix}"))
+    before = data.read_bytes()
+    changes = [(0, "odd"), *list(enumerate(CLASSES.tolist()))[10:20]]
+    assert finish(changes, f"out{suffix}", data, classes="high,low,odd") == suffix
+    found = read_table(Path(f"out{suffix}")).frame
+    assert found["label"][:20].to_list() == ["odd", *CLASSES[1:20]]
+    assert (found["label"].null_count(), data.read_bytes()) == (0, before)
+
+
+def test_columns_of_ticks_are_filled_and_own_labels_alone_leave_the_rest_empty():
+    X.to_csv("rows.csv", index=False)
+    target = ("high", "red", "green")
+    finish(enumerate(SETS[:30]), target=target)
+    ticks = pd.read_csv("out.csv")[list(target)]
+    assert [sorted(ticks.columns[row == 1]) for row in ticks.to_numpy()[:30]] == SETS[:30]
+    assert ticks.notna().all(axis=None)
+    finish([], "own.json", guessed=False, target=target)
+    rows = json.loads(Path("own.json").read_text())
+    assert [row["red"] is None for row in rows] == [False] * 30 + [True] * 30
+    assert list(rows[0]) == [*X, *target, "picked"]
+
+
+def test_with_no_model_only_the_labels_can_be_saved():
+    X.to_csv("rows.csv", index=False)
+    with job_for("rows.csv", classes="high,low") as job:
+        job.ledger.change({3: Entry(0, "label", "low", "to learn")})
+        job.catch_up()
+        with pytest.raises(NearshotError, match="no answers"):
+            export_rows(job.labelled, job, Path("out.csv"), True, False)
+        export_rows(job.labelled, job, Path("out.csv"), False, False)
+    assert np.flatnonzero(pd.read_csv("out.csv").label.notna()).tolist() == [3]

@@ -1,0 +1,178 @@
+"""Nothing that was labelled is lost, whatever happens to the input or the file."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from nearshot import NearshotError
+from nearshot.labelling.label_file import VERSION, Entry
+from nearshot.labelling.ledger import ChangedElsewhereError
+
+from servers import job_for
+from support import FIXTURES
+
+FILE = Path("rows.csv.label.labels.sqlite")
+ROWS = pd.DataFrame(
+    {
+        "id": ["r1", "r2", "r3", "r4", "r5"],
+        "x": [1.5, 2, 2, 4, 5],
+        "kind": list("abbcd"),
+        "label": None,
+    }
+)
+
+
+def write(rows):
+    rows.to_csv("rows.csv", index=False)
+
+
+def give(job, row, value, picked="to learn", action="label"):
+    job.ledger.change({row: Entry(job.ledger.entry(row).stamp, action, value, picked)})
+
+
+def labels(job):
+    lesson, ids = job.ledger.lesson(), job.shown.frame["id"]
+    return {ids[row]: entry.value for row, entry in zip(*lesson[1:], strict=True)}
+
+
+@pytest.fixture
+def started():
+    write(ROWS)
+    with job_for("rows.csv", classes="cat,dog") as job:
+        for row, value in {0: "cat", 2: "dog", 4: "cat"}.items():
+            give(job, row, value)
+    return {"r1": "cat", "r3": "dog", "r5": "cat"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows,
+        lambda rows: rows[::-1],
+        lambda rows: pd.concat([rows.assign(id=list("vwxyz")), rows]),
+        lambda rows: rows[["label", "kind", "x", "id"]].assign(note=list("pqrst")),
+        lambda rows: rows.assign(x=rows.x.map("{:.2f}".format), kind=rows.kind.str.upper()),
+    ],
+    ids=["same", "sorted", "grown with copies", "other columns", "respelled"],
+)
+def test_labels_follow_their_rows(started, change):
+    write(change(ROWS))
+    with job_for("rows.csv") as job:
+        assert labels(job) == started
+        assert list(job.ledger.classes) == ["cat", "dog"]
+
+
+def test_a_row_that_is_gone_is_reported_and_its_label_comes_back_with_it(started):
+    write(ROWS.assign(x=[9, 2, 2, 4, 5]))
+    with job_for("rows.csv") as job:
+        assert labels(job) == {"r3": "dog", "r5": "cat"}
+        assert "matches 1 saved label" in " ".join(map(str, job.notices))
+    write(ROWS.assign(id=["s1", "r2", "r3", "r4", "r5"]))
+    with job_for("rows.csv") as job:
+        assert labels(job) == {"s1": "cat", "r3": "dog", "r5": "cat"}
+
+
+def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):
+    write(ROWS.assign(label=["dog", "cat", None, None, None]))
+    with job_for("rows.csv") as job:
+        assert labels(job) == started | {"r1": "dog", "r2": "cat"}
+        assert job.ledger.overruled == 1
+        give(job, 1, "dog")
+        give(job, 0, None, None, "clear")
+    with job_for("rows.csv") as job:
+        assert labels(job) == {"r2": "dog", "r3": "dog", "r5": "cat"}
+
+
+def test_changes_to_classes_last_though_the_codebook_is_passed_again(started):
+    with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
+        job.ledger.edit_class("cat", "", "feline", "it purrs")
+        job.ledger.remove_class("dog", "hen")
+        job.ledger.remove_class("owl", None)
+        with pytest.raises(NearshotError, match="'hen' already"):
+            job.ledger.add_class(" Hen. ")
+    with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
+        assert job.ledger.classes == {"feline": "it purrs", "hen": ""}
+        assert labels(job) == {"r1": "feline", "r3": "hen", "r5": "feline"}
+        job.ledger.remove_class("feline", None)
+        assert labels(job) == {"r3": "hen"}
+
+
+def test_a_change_from_a_stale_tab_is_refused_whole(started):
+    with job_for("rows.csv") as job:
+        with pytest.raises(ChangedElsewhereError):
+            job.ledger.change({row: Entry(0, "label", "dog", None) for row in (1, 0)})
+        assert labels(job) == started
+
+
+def test_a_full_disk_is_reported_and_changes_nothing(started):
+    write(ROWS.assign(note="long " * 5000))
+    with job_for("rows.csv", ignore=("note",)) as job:
+        job.ledger.file._database.execute("PRAGMA max_page_count = 1")
+        with pytest.raises(NearshotError, match=r"Not saved.*disk is full"):
+            give(job, 3, "dog")
+        assert labels(job) == started
+        job.ledger.file._database.execute("PRAGMA max_page_count = 1000")
+        give(job, 3, "dog")
+        FILE.rename("moved")
+        with pytest.raises(NearshotError, match="moved or deleted"):
+            give(job, 1, "dog")
+    Path("moved").rename(FILE)
+    with job_for("rows.csv", ignore=("note",)) as job:
+        assert labels(job) == started | {"r4": "dog"}
+
+
+def run_sql(statement):
+    with closing(sqlite3.connect(FILE)) as database:
+        database.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda: run_sql(f"PRAGMA user_version = {VERSION + 1}"), "Upgrade nearshot"),
+        (lambda: run_sql("PRAGMA application_id = 7"), "another program's"),
+        (lambda: FILE.write_bytes(FILE.read_bytes()[:5000]), "cannot be used as a file of labels"),
+        (lambda: FILE.write_text("some notes of mine " * 20), "not a database"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_refused_and_left_alone(started, nearshot, spoil, message):
+    spoil()
+    before, result = FILE.read_bytes(), nearshot("label", "rows.csv", "--target", "label")
+    assert (result.status, message in result.err, FILE.read_bytes()) == (2, True, before)
+
+
+def test_other_mistakes_are_refused_before_the_page_opens(started, nearshot):
+    def refusal(*more):
+        result = nearshot("label", "rows.csv", *more)
+        assert result.status == 2
+        return result.err
+
+    with job_for("rows.csv"):
+        assert "open in another program" in refusal("--target", "label")
+    assert "holds labels for classification" in refusal("--target", "label", "--task", "regression")
+    assert "is an input" in refusal("--target", "label", "--labels", "rows.csv")
+    assert "--group" in refusal("--target", "new", "--group", "kind")
+    assert "Rename the target" in refusal("--target", "confidence")
+    assert {path.name for path in Path().iterdir()} == {"rows.csv", FILE.name}
+
+
+def test_files_of_version_1_open_whole():
+    shutil.copytree(FIXTURES / "labels-1", ".", dirs_exist_ok=True)
+    with job_for("rows.csv") as job:
+        assert job.ledger.classes == {"feline": "it purrs", "dog": "", "héron": ""}
+        assert {row: (e.action, e.value, e.picked) for row, e in job.ledger.entries.items()} == {
+            0: ("label", "feline", "at random"),
+            1: ("skip", None, "to learn"),
+            2: ("check", "héron", "to learn"),
+            3: ("clear", None, None),
+            4: ("label", "dog", "confirmed"),
+        }
+        assert (job.ledger.settings["goal"], job.ledger.file.curve) == (0.8, [(3, 0.5, 0.1, 0.9)])
+    with job_for("rows.csv", "tags") as job:
+        assert labels(job) == {"r1": ["big", "old"], "r2": []}
+    with job_for("rows.csv", "price") as job:
+        assert (labels(job), job.ledger.settings["tolerance"]) == ({"r1": 1200.5, "r4": -3}, 10)

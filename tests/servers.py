@@ -1,0 +1,109 @@
+"""The project's own servers on a free port of this machine: in a thread, or as the command."""
+
+import http.client
+import json
+import re
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import uvicorn
+
+from nearshot.cli.messages import sentence
+from nearshot.labelling.background import Background
+from nearshot.notices import collected
+from nearshot.web import server
+from nearshot.web.page import page
+from nearshot.web.views import Views
+from nearshot.workflows.label import open_job, usual_label_file
+from nearshot.workflows.options import DataOptions
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+class Client:
+    def __init__(self, address):
+        self.address = address
+
+    def connect(self):
+        return http.client.HTTPConnection(urlsplit(self.address).netloc, timeout=120)
+
+    def send(self, path, body=None, **headers):
+        """The response, with its `content` and, if that is JSON, its `json`."""
+        path = path if path.startswith("/") else urlsplit(self.address).path + path
+        data = body if isinstance(body, bytes | None) else json.dumps(body)
+        connection = self.connect()
+        headers = {"Content-Type": "application/json"} | headers
+        connection.request("GET" if body is None else "POST", path, data, headers)
+        response = connection.getresponse()
+        response.content = response.read()
+        if "json" in response.getheader("Content-Type", ""):
+            response.json = json.loads(response.content)
+        connection.close()
+        return response
+
+    def __call__(self, path, body=None, **headers):
+        response = self.send(path, body, **headers)
+        assert response.status == 200, response.content
+        return getattr(response, "json", response.content)
+
+
+@contextmanager
+def in_thread(app, path=""):
+    with server.listen(server.LOOPBACK, 0) as listener:
+        running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
+        (thread := threading.Thread(target=running.run, args=[[listener]])).start()
+        client = Client(server.address_of(listener) + path)
+
+        def stop():
+            running.should_exit = True
+            thread.join()
+
+        client.stop = stop
+        try:
+            yield client
+        finally:
+            stop()
+
+
+@contextmanager
+def job_for(data, target="label", **options):
+    options = DataOptions(target=(target,) if isinstance(target, str) else target, **options)
+    path = usual_label_file(Path(data), options)
+    with collected() as notices, open_job(Path(data), path, options) as (labelled, job):
+        job.notices, job.labelled = notices, labelled
+        yield job
+
+
+@contextmanager
+def labelling_page(data, target="label", **options):
+    with job_for(data, target, **options) as job:
+        background = Background(job, job.notices)
+        views = Views(Path(data), job.labelled, job, background, sentence)
+        with background.running(), in_thread(page(views, "token", False), "/token/") as client:
+            client.job, client.background = job, background
+            yield client
+
+
+@contextmanager
+def command(*arguments):
+    words = [sys.executable, "-m", "nearshot", *map(str, arguments)]
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            found = re.search(r"http://\S+", process.stdout.readline())
+            assert found, process.stderr.read()
+            yield process, Client(found[0])
+        finally:
+            process.kill()

@@ -1,0 +1,98 @@
+"""The labelling page's server: who may ask, and what survives it."""
+
+import io
+import signal
+from pathlib import Path
+
+from PIL import Image
+
+from nearshot.labelling.live_model import LiveModel
+
+from servers import command, labelling_page, until
+from support import drawing, mixed_table
+
+
+def sheet():
+    x, y, _ = mixed_table(80)
+    x.to_csv("rows.csv", index=False)
+    return y
+
+
+def first_card(client):
+    return until(lambda: (card := client("api/next"))["state"] == "row" and card)
+
+
+def label(client, card, value):
+    change = {name: card[name] for name in ("row", "stamp", "picked")}
+    body = {"changes": [change | {"action": "label", "value": value}], "next": "any"}
+    return client("api/labels", body)["card"]
+
+
+def test_it_needs_the_token_its_own_host_and_its_own_origin():
+    sheet()
+    with labelling_page("rows.csv") as client:
+        for path in ("/", "/api/status", "/toke/api/status", "/tokens/", "/docs"):
+            assert client.send(path).status == 403
+        assert client.send("api/status", Host="rebound.test").status == 403
+        for origin in ("http://site.test", "null", "http://127.0.0.1:1"):
+            assert (
+                client.send("api/classes", {"action": "add", "name": "x"}, Origin=origin).status
+                == 403
+            )
+        assert client("api/status")["classes"] == []
+        assert "default-src 'self'" in client.send("").getheader("Content-Security-Policy")
+        for path in ("../page.py", "%2e%2e/page.py", "api/images/0", "api/rows/80", "api/rows/-1"):
+            assert client.send(path).status == 404
+
+
+def test_only_the_data_s_images_are_served():
+    Path("photos").mkdir()
+    for seed in range(3):
+        drawing("ellipse", seed).save(f"photos/{seed}.tiff")
+    with labelling_page("photos", ()) as client:
+        assert Image.open(io.BytesIO(client("api/images/2?side=32"))).size == (32, 32)
+        assert [client.send(f"api/images/{n}").status for n in (3, -1, "0.tiff")] == [404, 404, 422]
+
+
+def test_a_random_row_has_no_guess_and_each_other_counts_the_last_label():
+    truth = sheet()
+    with labelling_page("rows.csv", classes="high,low") as client:
+        client.background.wait()
+        card, guessed = first_card(client), 0
+        for n in range(1, 25):
+            card = label(client, card, truth[card["row"]])
+            assert (card["picked"] == "at random") == (n % 5 == 4)
+            assert not card["guess"] or (card["guess"]["from"] == n and n % 5 != 4)
+            guessed += bool(card["guess"])
+        assert guessed > 15
+
+
+def test_labelling_goes_on_when_the_model_fails(monkeypatch):
+    truth = sheet()
+    with labelling_page("rows.csv", classes="high,low") as client:
+        client.background.wait()
+        card = first_card(client)
+        for name in ("quickly", "thoroughly"):
+            monkeypatch.setattr(LiveModel, name, lambda *_: bytearray(2**62))
+        assert label(client, card, truth[card["row"]])["picked"] == "at random"
+        status = client("api/status")
+        assert (status["labelled"], "Out of memory" in status["problem"]) == (1, True)
+
+
+def test_a_confirmed_label_survives_a_kill_and_the_input_is_never_written():
+    truth, given = sheet(), {}
+    before, addresses = Path("rows.csv").read_bytes(), set()
+    for ending in (signal.SIGKILL, signal.SIGTERM):
+        arguments = ["rows.csv", "--target", "label", "--classes", "high,low", "--no-browser"]
+        with command("label", *arguments) as (process, client):
+            addresses.add(client.address.split("/")[3])
+            assert {row: client(f"api/rows/{row}")["value"] for row in given} == given
+            card = first_card(client)
+            for _ in range(6):
+                given[card["row"]] = truth[card["row"]]
+                card = label(client, card, truth[card["row"]])
+            process.send_signal(ending)
+            status = process.wait(60)
+    assert (status, len(given), len(addresses)) == (0, 12, 2)
+    assert Path("rows.csv").read_bytes() == before
+    assert [path.name for path in Path().glob("*.sqlite*")] == ["rows.csv.label.labels.sqlite"]
