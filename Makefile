@@ -2,6 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 READY := .venv/.ready
+PAGE := src/nearshot/web/static
 
 .PHONY: demo test check benchmarks
 
@@ -13,11 +14,13 @@ demo: .venv/.core
 test: $(READY)
 	OMP_NUM_THREADS=1 SCIPY_ARRAY_API=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-check: $(READY)
+check: $(READY) node_modules/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	npx eslint --max-warnings 0 $(PAGE)
+	npx prettier --check $(PAGE)/*.js $(PAGE)/*.css $(PAGE)/*.html
 
 benchmarks: $(READY) .venv-setfit/.ready
 	$(INSTALL) ".[benchmarks]"
@@ -27,6 +30,10 @@ benchmarks: $(READY) .venv-setfit/.ready
 .venv-setfit/.ready: benchmarks/setfit.txt
 	$(PYTHON) -m venv .venv-setfit
 	.venv-setfit/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+node_modules/.ready: package-lock.json
+	npm ci --silent
 	touch $@
 
 .venv/.core: pyproject.toml constraints.txt
