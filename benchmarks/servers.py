@@ -118,8 +118,7 @@ def page_waits(data: Path) -> str:
 
     table = pd.read_csv(data / "rare" / "lending_club.csv").rename(columns={"target": "label"})
     sets = {
-        name: read(data / "text" / name / "train.csv")[:10_000]
-        for name in ("snips", "banking77", "clinc150")
+        name: read(data / "text" / name / "train.csv")[:10_000] for name in ("snips", "clinc150")
     }
     lines = []
     for name, rows in (sets | {"lending_club": table[:10_000]}).items():

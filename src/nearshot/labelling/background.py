@@ -91,8 +91,6 @@ class Background:
 
     def _run(self) -> None:
         job = self.job
-        if sys.platform == "linux":  # There it lowers this thread alone, and those that it starts.
-            os.nice(10)
         with hide_progress():
             try:
                 is_fine = self._tried(self._noting(job.settle))
@@ -114,6 +112,8 @@ class Background:
         self.job.survey()
         self.problem, self._surveys = "", self._surveys + 1
         if self._surveys == 1:
+            if sys.platform == "linux":  # There it lowers only this thread, and any it starts.
+                os.nice(5)
             self._noting(self.job.pool.review)()
 
     def _noting(self, work: Callable[[], None]) -> Callable[[], None]:

@@ -17,7 +17,7 @@ from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE, _FEWEST_TO_SUSPECT = 500, 4
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,9 @@ class Checked:
             return {}
         suspicion, rival = held.assessed["suspicion"], held.assessed.get("rival")
         rival = held.predictions[OURS] if rival is None else rival
+        # Without it, a class with so few examples is hardly known.
+        strata = to_numpy(held.target.strata(torch.tensor(held.target.encode(held.truth))))
+        is_suspect = (np.bincount(strata)[strata] >= _FEWEST_TO_SUSPECT) & (rival != held.truth)
         order = np.argsort(-suspicion, kind="stable")
-        order = order[(suspicion[order] > held.target.suspect_from) & (rival != held.truth)[order]]
+        order = order[(is_suspect & (suspicion > held.target.suspect_from))[order]]
         return dict(zip(self.rows[order].tolist(), held.target.to_json(rival[order]), strict=True))

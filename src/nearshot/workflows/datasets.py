@@ -175,7 +175,8 @@ def read_unlabelled(path: Path, options: DataOptions) -> Labelled:
     if data.features.form != "images":
         for name in filter(lambda name: not cells.find(name), options.target):
             close = [
-                f" Did you mean {quote(c)}?" for c in get_close_matches(name, cells.columns, 1)
+                f" Did you mean {quote(c)}?"
+                for c in get_close_matches(name, cells.columns, 1, 0.75)
             ]
             notify(TargetAdded(cells.source, name, "".join(close)))
             cells = replace(

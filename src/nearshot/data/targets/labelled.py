@@ -18,7 +18,7 @@ from nearshot.wording import listing, quote
 
 class Labels(Target):
     has_labels = True
-    suspect_from = -0.1
+    suspect_from = -0.05
 
     def phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
         found = []

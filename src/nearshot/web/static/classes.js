@@ -69,7 +69,13 @@ function table(shares) {
   const line = ({ name, description, count: n }) => {
     const [share, lower, upper] = shares.get(name) ?? [];
     const estimate = shares.has(name) && [
-      h("span", {}, percent(share), " ", h("span.quiet", {}, range(lower, upper))),
+      h(
+        "span",
+        {},
+        share < 0.095 ? `${(100 * share).toFixed(1)}%` : percent(share),
+        " ",
+        h("span.quiet", {}, `(${range(lower, upper)})`),
+      ),
       bar(lower / widest, upper / widest, share / widest),
     ];
     const changes = !fixedClasses && [
@@ -100,8 +106,8 @@ function table(shares) {
 }
 
 function start(varied) {
-  const text =
-    "Add two or more above. Or go to Label, and name them as you meet them. These rows show how the data varies.";
+  const text = "Add two or more above. Or go to Label, and name them as you meet them.";
+  const more = varied.length ? " These rows show how the data varies." : "";
   const rows =
     varied.length > 0 &&
     h(
@@ -109,7 +115,7 @@ function start(varied) {
       {},
       varied.map((one) => h("li", {}, excerpt(one))),
     );
-  return [emptyState("What kinds of row are there?", text), rows];
+  return [emptyState("What kinds of row are there?", text + more), rows];
 }
 
 export function classesView(view, signal) {

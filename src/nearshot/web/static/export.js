@@ -58,7 +58,7 @@ function summary({ accepted, goal }) {
   return h(
     "p",
     {},
-    `You labelled ${count(labelled, "row")}, and the model fills in ${number(rest)}. ${accuracy} ${number(accepted)} of them can go unchecked at ${percent(goal)} accuracy.`,
+    `You labelled ${count(labelled, "row")}, and the model fills in ${number(rest)}. ${accuracy} ${accepted ? number(accepted) : "So far, none"} of them can go unchecked at ${percent(goal)} accuracy.`,
   );
 }
 

@@ -32,13 +32,15 @@ function note(card) {
 async function explain(card, panel) {
   show(panel, h("p.quiet", {}, "Working it out…"));
   const { reasons, examples } = await call(`rows/${card.row}/why`);
+  const [towards, against] =
+    job.status.entry === "number" ? ["raises it", "lowers it"] : ["", "against"];
   const most = Math.max(...reasons.map(({ weight }) => Math.abs(weight)));
   const reason = ({ name, weight }) =>
     h(
       "li",
       {},
       h("bdi", {}, name),
-      weight < 0 && h("span.quiet", {}, "against"),
+      h("span.quiet", {}, weight < 0 ? against : towards),
       bar(0, Math.abs(weight) / most),
     );
   const example = (one) => h("li", {}, excerpt(one), h("bdi.tag", {}, spell(one.value)));
@@ -53,6 +55,14 @@ async function explain(card, panel) {
       ? h("ul.examples", {}, examples.map(example))
       : h("p.quiet", {}, "None yet. The guess rests on the classes' names."),
   );
+}
+
+/** So that a slip of the finger is seen. */
+function lastChange() {
+  const about = undos.at(-1)?.changes[0].about;
+  if (!about) return null;
+  const what = about.value === null ? "skipped" : ["saved as ", h("bdi", {}, spell(about.value))];
+  return h("p.last.quiet", { role: "status" }, `Row ${number(about.row + 1)} `, what);
 }
 
 function finished() {
@@ -194,6 +204,7 @@ export function labelView(view, signal) {
         { "data-row": card.row },
         h("section.card.sheet", {}, about, row, actions),
         chooser.node,
+        lastChange(),
         reasons,
       ),
     );

@@ -213,14 +213,18 @@ export function reviewView(view, signal) {
       lastUndo && button(`Undo ${count(lastUndo.length, "change")}`, () => apply(lastUndo, true)),
       isStale && button("Show the latest guesses", reload, { class: "plain" }),
       h(
-        "span.quiet.pushed",
-        { role: "status" },
-        total
-          ? `${number(start + 1)} to ${number(start + rows.length)} of ${number(total)}`
-          : "No rows",
+        "div.pages",
+        {},
+        h(
+          "span.quiet",
+          { role: "status" },
+          total
+            ? `${number(start + 1)} to ${number(start + rows.length)} of ${number(total)}`
+            : "No rows",
+        ),
+        turn("Previous", start - size),
+        turn("Next", start + size),
       ),
-      turn("Previous", start - size),
-      turn("Next", start + size),
     );
   }
 
