@@ -169,7 +169,7 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     tab.says(".pinned", "1 to 50 of 120")
     page.get_by_label("Search").fill("PASSWORD")
     wanted = pd.read_csv("inbox.csv").message.str.contains("password").sum()
-    expect(page.locator("tbody tr")).to_have_count(wanted)
+    expect(page.locator("tbody tr")).to_have_count(int(wanted))
     page.get_by_label("Search").fill("")
     page.get_by_label("Show").select_option("predicted")
     page.get_by_label("Class").select_option("delivery")
@@ -194,7 +194,7 @@ def test_a_second_tab_and_a_lost_server_are_not_silent(inbox):
     assert other.row == (row := inbox.row)
     inbox.press("1")
     other.page.keyboard.press("2")
-    other.says("#alerts", "Another tab changed that row")
+    other.says("#alerts", "changed in another tab")
     other.says(".about", f"Labelled {TOPICS[0]}")
     other.press("2")
     assert inbox.saved(row) == TOPICS[1]
@@ -259,6 +259,21 @@ def test_typing_finds_one_of_150_classes_and_a_narrow_window_never_scrolls_sidew
             tab.go(view)
             expect(tab.page.locator(f"main {part}")).to_be_visible()
             assert tab.page.locator("main").evaluate("node => node.scrollWidth <= node.clientWidth")
+
+
+@pytest.mark.parametrize(
+    ("classes", "typed", "saved"),
+    [
+        ("not urgent,spam", "urgent\n\n", "urgent"),
+        (",".join(map(str, range(10))), "9", "9"),
+        (",".join(map(str, range(11))), "1\n", "1"),
+        (",".join(map(str, range(11))), "10\n", "10"),
+    ],
+)
+def test_what_is_typed_is_what_is_saved(opened, classes, typed, saved):
+    mixed_table(30)[0].to_csv("rows.csv", index=False)
+    with opened("rows.csv", classes=classes) as tab:
+        assert tab.saved(tab.press(typing=typed)) == saved
 
 
 def test_several_labels_toggle(opened):

@@ -101,7 +101,7 @@ export function labelView(view, signal) {
     await visit(card);
     warn(
       "action",
-      "Another tab changed that row first, so your change was not saved. Choose again to replace what it has, or go on with →.",
+      "That row was changed in another tab or view, so your change was not saved. Choose again to replace what it has, or go on with →.",
     );
   }
 

@@ -7,6 +7,7 @@ import { changeClass, job, reporting } from "./server.js";
 import { chance, count, rounded } from "./words.js";
 
 const KEYS = 9;
+const FEW = 12;
 
 const plain = (text) =>
   text
@@ -31,7 +32,8 @@ function matches(classes, query) {
 
 /** A few classes keep their keys, so the hands can learn them. Of many, the likeliest get one. */
 function inOrder(classes, chances, chosen) {
-  if (classes.length <= KEYS) return classes;
+  const isScale = classes.length <= FEW && classes.every(({ name }) => /^-?\d+$/.test(name));
+  if (classes.length <= KEYS || isScale) return classes;
   const merit = ({ name, count: n }) =>
     1e9 * chosen.has(name) + (chances.size ? (chances.get(name) ?? 0) : n);
   return classes.toSorted((a, b) => merit(b) - merit(a));
@@ -43,7 +45,6 @@ function classPicker(about, submit) {
   const start = about.value ?? about.guess?.value ?? [];
   const first = new Set([start].flat());
   const chosen = new Set(isSeveral ? first : []);
-  const few = job.status.classes.length <= KEYS;
   let ordered = inOrder(job.status.classes, chances, first);
   let [items, active, showsAll] = [[], -1, false];
 
@@ -60,8 +61,14 @@ function classPicker(about, submit) {
     oninput: () => draw(true),
   });
 
-  const keyOf = (name, place) =>
-    ordered.every((one) => /^\d$/.test(one.name)) ? name : place < KEYS ? String(place + 1) : null;
+  // On a scale, the key 5 must mean 5. Past 9, the number is typed.
+  const areAll = (pattern) => ordered.length > 0 && ordered.every(({ name }) => pattern.test(name));
+  const isLongScale = () => areAll(/^-?\d+$/) && !areAll(/^\d$/);
+
+  function keyOf(name, place) {
+    if (areAll(/^\d$/)) return name;
+    return place < KEYS && !isLongScale() ? String(place + 1) : null;
+  }
 
   function choose(name) {
     if (!isSeveral) return submit(name);
@@ -117,13 +124,16 @@ function classPicker(about, submit) {
   function draw(isNew) {
     const query = search.value.trim();
     const shown = Math.max(
-      KEYS,
+      ordered.length <= FEW ? FEW : KEYS,
       ...ordered.map((one, place) => (chosen.has(one.name) ? place + 1 : 0)),
     );
     const found = query ? matches(ordered, query) : ordered.slice(0, showsAll ? undefined : shown);
     items = found.map((one, place) => option(one, query ? null : keyOf(one.name, place)));
     // A slip of the finger must not make a class, so adding one takes a second key.
-    if (isNew) active = query && (found.length || !ordered.length) ? 0 : -1;
+    // Nor must a new "urgent" be taken for "not urgent", where all the classes are in sight.
+    const isMeant =
+      found.length && (ordered.length > FEW || plain(found[0].name).startsWith(plain(query)));
+    if (isNew) active = query && (isMeant || !ordered.length) ? 0 : -1;
     if (
       query &&
       !job.status.fixedClasses &&
@@ -159,7 +169,6 @@ function classPicker(about, submit) {
       items.map((item) => item.node),
       hint,
     );
-    list.classList.toggle("many", !few);
     items[active]?.node.classList.add("active");
     items[active]?.node.scrollIntoView({ block: "nearest" });
     show(
@@ -187,16 +196,15 @@ function classPicker(about, submit) {
     else if (pressed === "Escape" && (isTyping || active >= 0) && !target.closest("dialog"))
       clear();
     else if (/^Arrow(Down|Up)$/.test(pressed) && items.length && (isTyping || active >= 0)) {
-      active =
-        (Math.max(active, -(pressed === "ArrowDown")) +
-          (pressed === "ArrowDown" ? 1 : items.length - 1)) %
-        items.length;
+      active = pressed === "ArrowDown" ? active + 1 : Math.max(active, 0) + items.length - 1;
+      active %= items.length;
       draw(false);
     } else if (isTyping) return false;
     else if (pressed === "/") search.focus();
-    else if (digit) items.find((item) => item.key === digit)?.act();
+    else if (digit && !isLongScale()) items.find((item) => item.key === digit)?.act();
     else {
-      if (/^\p{L}$/u.test(pressed) || pressed === "Process") search.focus(); // It then takes the letter.
+      // It then takes the letter.
+      if (/^[\p{L}\d-]$/u.test(pressed) || pressed === "Process") search.focus();
       return false;
     }
     return true;
