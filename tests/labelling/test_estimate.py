@@ -1,5 +1,7 @@
 """The estimate rests on the random rows, and holds for someone who watches it."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy.integrate import quad
 from nearshot import InContextClassifier
 from nearshot.core.promises import acceptance_threshold, least_accuracy, least_accuracy_ever
 from nearshot.labelling.label_file import Entry
+from nearshot.workflows.export import export_rows
 
 from servers import job_for
 from support import assert_equal
@@ -113,6 +116,7 @@ def test_skipping_confirming_and_new_rows_cannot_flatter_it():
         hits = job.standing.estimate.right.sum()
         answer(job, truth, 4, at_random=True, action="skip")
         assert job.standing.estimate.interval[0] == pytest.approx(hits / 64)
+        assert job.plain_sample(of_the_rest=False) == []
         rows = np.flatnonzero(job.open_rows() & (job.guesses.values == truth))[:170].tolist()
         job.ledger.change({row: Entry(0, "label", truth[row], "confirmed") for row in rows})
         job.catch_up()
@@ -124,6 +128,33 @@ def test_skipping_confirming_and_new_rows_cannot_flatter_it():
         assert (job.standing.advice.action, job.standing.estimate.sample < 10) == ("check", True)
         answer(job, truth, job.standing.advice.rows, at_random=True)
         assert job.standing.estimate.sample > 100
+
+
+def test_a_skipped_row_stays_a_miss_when_its_guess_is_confirmed():
+    truth = vectors(200, 0)
+    with job_for("rows.csv", classes="up,down") as job:
+        job.catch_up()
+        answer(job, truth, 30, at_random=True)
+        (blind, _), (shown, _) = answer(job, truth, 2, at_random=True, action="skip")
+        for row, picked in {blind: "at random", shown: "confirmed"}.items():
+            job.ledger.change(
+                {row: Entry(job.ledger.entry(row).stamp, "label", truth[row], picked)}
+            )
+        job.catch_up()
+        assert (job.standing.estimate.sample, job.standing.estimate.right.sum()) == (32, 31)
+
+
+def test_an_export_marks_only_rows_that_still_stand_for_the_rest():
+    truth = vectors(200, 0)
+    with job_for("rows.csv", classes="up,down") as job:
+        job.catch_up()
+        answer(job, truth, 20, at_random=True)
+        rows = np.flatnonzero(job.open_rows())[:50].tolist()
+        job.ledger.change({row: Entry(0, "label", truth[row], "confirmed") for row in rows})
+        later = sorted(offer.row for offer in answer(job, truth, 10, at_random=True))
+        export_rows(job.labelled, job, Path("out.csv"), True, False)
+        assert len(job.plain_sample(of_the_rest=False)) == 30
+    assert np.flatnonzero(pd.read_csv("out.csv").picked == "at random").tolist() == later
 
 
 def test_the_live_model_is_the_library_s_after_any_change():

@@ -21,9 +21,7 @@ SETS = [sorted({c, colour} - {"low", "blue"}) for c, colour in zip(CLASSES, X.co
 
 def finish(values, name="out.csv", data="rows.csv", guessed=True, target="label", **options):
     with job_for(data, target, **options) as job:
-        rows = {
-            row: Entry(0, "label", v, "to learn" if row % 5 else "at random") for row, v in values
-        }
+        rows = {row: Entry(0, "label", v, "to learn") for row, v in values}
         job.ledger.change(rows)
         job.catch_up()
         export_rows(job.labelled, job, Path(name), guessed, False)
@@ -51,7 +49,7 @@ def test_it_has_the_labels_and_the_saved_model_s_answers(values, cells, options,
     assert found[list(X)].equals(pd.read_csv("rows.csv", dtype=str, keep_default_na=False))
     assert found.label[:30].tolist() == list(cells[:30])
     assert found.source.tolist() == ["given"] * 30 + ["predicted"] * 30
-    assert found.picked[:6].tolist() == ["at random", *["to learn"] * 4, "at random"]
+    assert found.picked.tolist() == ["to learn"] * 30 + [""] * 30
     assert set(found.accepted[30:]) == {"false"}
     said = pd.DataFrame(nearshot("predict", "model.nearshot", "rows.csv").rows)
     sure = "lower" if "lower" in said else "confidence"
@@ -85,6 +83,29 @@ def test_columns_of_ticks_are_filled_and_own_labels_alone_leave_the_rest_empty()
     rows = json.loads(Path("own.json").read_text())
     assert [row["red"] is None for row in rows] == [False] * 30 + [True] * 30
     assert list(rows[0]) == [*X, *target, "picked"]
+
+
+def test_a_text_takes_the_label_of_its_copy_whatever_the_model_thinks():
+    texts = [f"my parcel number {n} is late" for n in range(12)] + ["thank you, it is lovely"]
+    pd.DataFrame({"text": [*texts, texts[0].upper()]}).to_csv("rows.csv", index=False)
+    finish(
+        enumerate(["praise", *["late"] * 11, "praise"]), classes="late,praise", encoder=("fast",)
+    )
+    last = pd.read_csv("out.csv").iloc[-1]
+    assert last[["label", "source", "confidence", "accepted"]].tolist() == [
+        "praise",
+        "predicted",
+        1,
+        True,
+    ]
+
+
+def test_one_row_with_a_label_among_rows_with_none_is_enough_to_finish():
+    X.to_csv("rows.csv", index=False)
+    with job_for("rows.csv", task="multilabel") as job:
+        job.ledger.add_class("odd")
+    finish(enumerate([["odd"], *[[]] * 20]), task="multilabel")
+    assert pd.read_csv("out.csv").label.notna().all()
 
 
 def test_with_no_model_only_the_labels_can_be_saved():

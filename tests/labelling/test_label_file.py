@@ -53,11 +53,12 @@ def started():
     [
         lambda rows: rows,
         lambda rows: rows[::-1],
+        lambda rows: rows.rename(columns={"x": "X", "kind": "Kind"}),
         lambda rows: pd.concat([rows.assign(id=list("vwxyz")), rows]),
         lambda rows: rows[["label", "kind", "x", "id"]].assign(note=list("pqrst")),
         lambda rows: rows.assign(x=rows.x.map("{:.2f}".format), kind=rows.kind.str.upper()),
     ],
-    ids=["same", "sorted", "grown with copies", "other columns", "respelled"],
+    ids=["same", "sorted", "recased", "grown with copies", "other columns", "respelled"],
 )
 def test_labels_follow_their_rows(started, change):
     write(change(ROWS))
@@ -71,9 +72,10 @@ def test_a_row_that_is_gone_is_reported_and_its_label_comes_back_with_it(started
     with job_for("rows.csv") as job:
         assert labels(job) == {"r3": "dog", "r5": "cat"}
         assert "matches 1 saved label" in " ".join(map(str, job.notices))
+        job.ledger.edit_class("cat", "", "feline", "")
     write(ROWS.assign(id=["s1", "r2", "r3", "r4", "r5"]))
     with job_for("rows.csv") as job:
-        assert labels(job) == {"s1": "cat", "r3": "dog", "r5": "cat"}
+        assert labels(job) == {"s1": "feline", "r3": "dog", "r5": "feline"}
 
 
 def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):

@@ -29,8 +29,8 @@ def nearest_keys(
         return torch.cat(distances), torch.cat(places)
     if len(queries) == 1 and query_group is None:  # Centring the keys would cost more than this.
         mode = "donot_use_mm_for_euclid_dist"
-        distances, places = torch.cdist(queries, keys, compute_mode=mode).min(dim=1)
-        return distances.square(), places
+        least = torch.cdist(queries, keys, compute_mode=mode).min(dim=1)
+        return least.values.square(), least.indices
     centre = keys.mean(dim=0)
     queries = queries - centre
     best = queries.new_full((len(queries),), -torch.inf)

@@ -6,9 +6,11 @@ import numpy as np
 
 from nearshot.data.targets.target import Array
 from nearshot.labelling.label_file import Entry
-from nearshot.labelling.picks import AT_RANDOM, ONE_IN, TO_LEARN
+from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, ONE_IN, SKIPPED, TO_LEARN
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Keys, draw_order
+
+_NEGLIGIBLE = 0.02
 
 
 class Draws:
@@ -31,11 +33,31 @@ class Draws:
         Rows that were added to the input fall anywhere in the order. Only those before the first
         that is still open are a sample of all the rows.
         """
-        drawn = [row for row, entry in entries.items() if entry.picked == AT_RANDOM]
+        drawn = [row for row, entry in entries.items() if entry.picked in (AT_RANDOM, SKIPPED)]
         waiting = np.append(np.flatnonzero(is_open[self._order]), len(self._order))
         ranks = {row: self._ranks[self._original[row]] for row in drawn if row not in self._given}
         owed = int(np.searchsorted(waiting, max(ranks.values(), default=0)))
         return [row for row in drawn if ranks.get(row, -1) < waiting[0]], owed
+
+
+def is_miss(entry: Entry) -> bool:
+    """Of a random row. People skip the hard ones."""
+    return entry.action == "skip" or entry.picked == SKIPPED
+
+
+def plain_sample(entries: Mapping[int, Entry], sample: list[int], n_open: int | None) -> list[int]:
+    """The part that other commands can trust, though they know nothing of skips or confirmations.
+
+    With `n_open`, it must stand for the rows that are still unlabelled, and not for new ones.
+    """
+    answered = [row for row in sample if not is_miss(entries[row])]
+    if len(sample) - len(answered) > _NEGLIGIBLE * len(sample):
+        return []
+    if n_open is None:
+        return answered
+    confirmed = sorted(one.since for one in entries.values() if one.picked == CONFIRMED)
+    later = len(confirmed) - np.searchsorted(confirmed, [entries[row].since for row in answered])
+    return [row for row, n in zip(answered, later, strict=True) if n <= _NEGLIGIBLE * n_open]
 
 
 def is_due(entries: Mapping[int, Entry]) -> bool:

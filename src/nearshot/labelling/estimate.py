@@ -10,6 +10,7 @@ import numpy as np
 from nearshot.core import promises
 from nearshot.data.targets.target import Array
 from nearshot.evaluation.cross_validation import OURS
+from nearshot.labelling.draws import is_miss
 from nearshot.labelling.guesses import Checked
 from nearshot.labelling.label_file import Entry
 from nearshot.labelling.picks import CONFIRMED
@@ -42,10 +43,9 @@ class Estimate:
         goal: float,
         tolerance: float | None,
     ) -> "Estimate":
-        """A random row that was skipped counts as wrong, since people skip the hard ones."""
         guesses, held = checked.guesses, checked.held
-        places = np.flatnonzero(np.isin(checked.rows, sample))
-        skipped = [row for row in sample if entries[row].action == "skip"]
+        skipped = [row for row in sample if is_miss(entries[row])]
+        places = np.flatnonzero(np.isin(checked.rows, sample) & ~np.isin(checked.rows, skipped))
         right, confidence = np.zeros(0, dtype=bool), np.ones(len(places))
         if held:
             truth, predicted = held.truth[places], held.predictions[OURS][places]
@@ -103,7 +103,7 @@ class Estimate:
             taken = fewer
             if is_settled:
                 break
-        return taken
+        return taken | guesses.is_copied
 
     @cached_property
     def shares(self) -> dict[str, tuple[float, float, float]]:

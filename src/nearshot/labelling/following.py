@@ -17,7 +17,7 @@ def follow(stored: Sequence[Stored], cells: Table, features: Collection[str]) ->
         waiting[tuple(one.cells)].append(one)
     for columns in (cells.columns, features):
         for names, own in waiting.items():
-            if own and (shared := [name for name in names if name in columns]):
+            if own and (shared := [name for name in names if cells.find(name) in columns]):
                 own[:] = _place(own, cells, shared, found)
     return found
 
@@ -26,7 +26,9 @@ def _place(
     stored: list[Stored], cells: Table, names: list[str], found: dict[int, Stored]
 ) -> list[Stored]:
     """It gives back those that match no free row."""
-    keys = row_keys(Table(pl.DataFrame([cells.columns[name] for name in names]))).tolist()
+    keys = row_keys(
+        Table(pl.DataFrame([cells.columns[cells.require(n)].alias(n) for n in names]))
+    ).tolist()
     theirs = pl.DataFrame({name: [one.cells[name] for one in stored] for name in names})
     moved, lost = [], []
     for one, key in zip(stored, row_keys(Table(theirs)).tolist(), strict=True):

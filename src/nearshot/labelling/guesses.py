@@ -10,6 +10,7 @@ import torch
 
 from nearshot.data.targets.numbers import LEVEL
 from nearshot.data.targets.target import Array
+from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
 from nearshot.labelling.ledger import Lesson
 from nearshot.labelling.pool import Pool
@@ -30,6 +31,8 @@ class Guesses:
     values: Array
     uncertainty: dict[str, Array]
     margins: Array
+    is_copied: Array
+    """Whether the row has taken the label of its copy."""
     total: Array
     """Of each label's probability, over the known rows that have no label."""
 
@@ -49,7 +52,14 @@ class Guesses:
         places = places[pool.original]
         each = {name: np.concatenate([part[name] for part in found])[places] for name in found[0]}
         values, margins = each.pop(""), each.pop("margin")
-        return cls(lesson, model, places >= 0, values, each, margins, np.asarray(total))
+        # The same text or image has the same label. Equal rows of a table often do not.
+        sources = np.full(len(pool), -1)
+        if pool.is_embedded and "confidence" in each:
+            sources[pool.original[list(lesson.rows)]] = np.arange(len(lesson.rows))
+        is_copied = ((sources := sources[pool.original]) >= 0) & is_open & ~pool.is_blank
+        if is_copied.any():
+            values[is_copied], each["confidence"][is_copied] = model.given.y[sources[is_copied]], 1
+        return cls(lesson, model, places >= 0, values, each, margins, is_copied, np.asarray(total))
 
     def knows(self, classes: Iterable[str]) -> bool:
         """Whether all its classes are still among these."""
@@ -79,7 +89,10 @@ class Checked:
     def of(cls, guesses: Guesses) -> "Checked":
         if not can_cross_validate(guesses.model):
             return cls(guesses, np.arange(0), None)
-        held = held_out(guesses.model)
+        try:
+            held = held_out(guesses.model)
+        except InputError:  # Some fold is left with nothing to learn.
+            return cls(guesses, np.arange(0), None)
         return cls(guesses, np.array(guesses.lesson.rows)[held.positions], held)
 
     @cached_property

@@ -12,7 +12,7 @@ from nearshot.core.cores import one_thread
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.labelling.advice import FEWEST_TO_SHOW, Advice, advise
-from nearshot.labelling.draws import Draws, is_due
+from nearshot.labelling.draws import Draws, is_due, plain_sample
 from nearshot.labelling.estimate import Estimate
 from nearshot.labelling.guesses import Checked, Guesses
 from nearshot.labelling.label_file import Entry, NotSavedError, Point
@@ -92,6 +92,11 @@ class Job:
     def current_guesses(self) -> Guesses | None:
         guesses = self.guesses
         return guesses if guesses and guesses.knows(self.ledger.classes) else None
+
+    def plain_sample(self, of_the_rest: bool) -> list[int]:
+        entries, n_open = self.ledger.entries, len(self.pool) - len(self.ledger.lesson().rows)
+        sample = self._draws.sample(entries, self.open_rows())[0]
+        return plain_sample(entries, sample, n_open if of_the_rest else None)
 
     def aim(self, goal: float, tolerance: float | None) -> None:
         with self.lock:

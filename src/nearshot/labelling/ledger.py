@@ -13,14 +13,14 @@ from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.labelling.following import follow
-from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile
-from nearshot.labelling.picks import AT_RANDOM
+from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Stored
+from nearshot.labelling.picks import AT_RANDOM, SKIPPED
 from nearshot.wording import quote
 
 
 class ChangedElsewhereError(InputError):
     def __init__(self, rows: list[int]) -> None:
-        super().__init__("This was changed in another tab, so your change was not saved.")
+        super().__init__("This was changed elsewhere meanwhile, so your change was not saved.")
         self.rows = rows
 
 
@@ -91,9 +91,7 @@ class Ledger:
         for row, new in changes.items():
             old, has_value = self.entry(row), new.action in ("label", "check")
             value = self.kind.entered(new.value, self.classes) if has_value else None
-            # Dropping a random row because it was corrected would flatter the estimate.
-            picked = AT_RANDOM if old.picked == AT_RANDOM and new.action != "clear" else new.picked
-            checked[row] = new._replace(value=value, picked=picked)
+            checked[row] = new._replace(value=value, picked=_picked(old, new))
         self._save(checked)
 
     def set(self, **settings: Any) -> None:
@@ -109,12 +107,12 @@ class Ledger:
                 classes[name] = description
         if "classes" not in self.settings:
             classes = {name: classes[name] for name in (*codebook, *classes)}
-        self._save_classes(classes, {}, codebook=before | codebook)
+        self._save_classes(classes, codebook=before | codebook)
 
     def add_class(self, name: str, description: str = "") -> str:
         limits.CLASSES.check(len(self.classes) + 1, "The list of classes")
         name = self._free(name)
-        self._save_classes(self.classes | {name: _tidy(description)}, {})
+        self._save_classes(self.classes | {name: _tidy(description)})
         return name
 
     def edit_class(self, old: str, seen: str, name: str, description: str) -> None:
@@ -123,14 +121,14 @@ class Ledger:
             raise ChangedElsewhereError([])
         name = old if name == old else self._free(name, old)
         edited = {name if c == old else c: text for c, text in self.classes.items()}
-        self._save_classes(edited | {name: _tidy(description)}, self._relabelled(old, name))
+        self._save_classes(edited | {name: _tidy(description)}, (old, name))
 
     def remove_class(self, old: str, into: str | None) -> None:
         """Its rows go `into` another class, or lose the label."""
         if old not in self.classes or (into is not None and into not in set(self.classes) - {old}):
             raise ChangedElsewhereError([])
         rest = {name: text for name, text in self.classes.items() if name != old}
-        self._save_classes(rest, self._relabelled(old, into))
+        self._save_classes(rest, (old, into))
 
     def _free(self, name: str, but: str | None = None) -> str:
         if not (name := _tidy(name)):
@@ -140,20 +138,30 @@ class Ledger:
             raise InputError(f"There is a class {quote(alike[0])} already.")
         return name
 
-    def _relabelled(self, old: str, new: str | None) -> dict[int, Entry]:
-        changes, (_, rows, entries) = {}, self.lesson()
-        for row, entry in zip(rows, entries, strict=True):
-            if (value := self.kind.relabelled(entry.value, old, new)) != entry.value:
-                changes[row] = UNTOUCHED if value is None else entry._replace(value=value)
-        return changes
+    def _relabelled(self, entry: Entry, old: str, new: str | None) -> Entry:
+        if entry.value is None:
+            return entry
+        value = self.kind.relabelled(entry.value, old, new)
+        return UNTOUCHED if value is None else entry._replace(value=value)
 
     def _save_classes(
-        self, classes: dict[str, str], changes: dict[int, Entry], **more: Any
+        self, classes: dict[str, str], swap: tuple[str, str | None] = ("", ""), **more: Any
     ) -> None:
-        self._save(changes, classes=list(classes.items()), **more)
+        """The `swap` of one class for another reaches the rows that are not in the input, too."""
+        after = {row: self._relabelled(entry, *swap) for row, entry in self.entries.items()}
+        absent = [one._replace(entry=self._relabelled(one.entry, *swap)) for one in self.unmatched]
+        self._save(
+            {row: entry for row, entry in after.items() if entry != self.entries[row]},
+            [new for new, old in zip(absent, self.unmatched, strict=True) if new != old],
+            classes=list(classes.items()),
+            **more,
+        )
         self.classes = classes
+        self.unmatched = [one for one in absent if one.entry.value is not None]
 
-    def _save(self, changes: Mapping[int, Entry], **settings: Any) -> None:
+    def _save(
+        self, changes: Mapping[int, Entry], absent: Sequence[Stored] = (), **settings: Any
+    ) -> None:
         new, stamps = [row for row in changes if row not in self._ids], {}
         with self.file.saving():
             for name, value in settings.items():
@@ -162,6 +170,8 @@ class Ledger:
             for row, entry in changes.items():
                 own = self.given.get(row, UNTOUCHED).value
                 stamps[row] = self.file.put_label(ids.get(row) or self._ids[row], entry, own)
+            for one in absent:
+                self.file.put_label(one.id, one.entry, one.replaces)
         self._ids |= ids
         self.settings |= settings
         for row, entry in changes.items():
@@ -172,6 +182,15 @@ class Ledger:
         columns = self.cells.take(np.array(rows, dtype=np.int64)).columns
         each = zip(*map(spelled, columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in each]
+
+
+def _picked(old: Entry, new: Entry) -> str | None:
+    """Dropping a random row because it was corrected or hard would flatter the estimate."""
+    if new.action == "clear" or old.picked not in (AT_RANDOM, SKIPPED):
+        return new.picked
+    if new.action == "skip":
+        return AT_RANDOM
+    return SKIPPED if old.action == "skip" and new.picked != AT_RANDOM else old.picked
 
 
 def _tidy(text: str) -> str:

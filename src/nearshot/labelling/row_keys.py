@@ -18,7 +18,7 @@ def row_keys(table: Table) -> Keys:
     """Rows share a key if they differ only in case, spacing or a number's last zeros."""
     if table.matrix is not None:
         return _hashed([row.tobytes() for row in table.matrix.astype(float) + 0.0])
-    columns = [_plain(table.columns[name]) for name in sorted(table.columns)]
+    columns = [_plain(table.columns[name]) for name in sorted(table.columns, key=str.lower)]
     return _hashed(pl.select(pl.concat_str(columns, separator="\t").cast(pl.Binary)).to_series())
 
 

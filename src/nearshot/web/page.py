@@ -26,7 +26,7 @@ from nearshot.web.guards import Guard, is_same, names_this_machine
 from nearshot.web.views import Views
 from nearshot.workflows.export import export_model, export_rows
 
-Picked = Literal["at random", "to learn", "confirmed", "corrected"] | None
+Picked = Literal["at random", "skipped at random", "to learn", "confirmed", "corrected"] | None
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (

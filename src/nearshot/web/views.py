@@ -43,7 +43,7 @@ class Views:
         with job.lock:
             counts, n_labelled = ledger.counts(), len(ledger.lesson().rows)
             classes, (estimate, advice) = list(ledger.classes.items()), job.standing
-        is_shown = estimate and estimate.sample >= FEWEST_TO_SHOW
+            is_shown = estimate and estimate.sample >= FEWEST_TO_SHOW and job.open_rows().any()
         return {
             "file": self.data.resolve().name,
             "target": self.labelled.target,

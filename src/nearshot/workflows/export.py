@@ -38,7 +38,7 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     """Unless they are to be `guessed`, rows with no label stay empty."""
     with job.lock:
         lesson, estimate = job.ledger.lesson(), job.standing.estimate
-        guesses = _whole(job) if guessed else None
+        guesses, drawn = _whole(job) if guessed else None, job.plain_sample(of_the_rest=True)
     table, kind, form = labelled.data.cells, labelled.options.kind, labelled.options.form
     n, rows, y = len(table), np.array(lesson.rows, dtype=np.int64), lesson.y(kind)
     is_given, keep = np.isin(np.arange(n), rows), np.zeros(n, dtype=bool)
@@ -66,17 +66,18 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     else:
         cells = cells.drop(earlier_answers(table.frame))
     picks = np.full(n, None)
-    picks[rows] = np.where(lesson.drawn(), AT_RANDOM, TO_LEARN)
+    picks[rows] = np.where(np.isin(rows, drawn), AT_RANDOM, TO_LEARN)
     write_table([with_picks(cells, picks, rows[:0])], path, raw=raw, like=table.origin)
 
 
 def export_model(labelled: Labelled, job: Job, path: Path) -> None:
     """The very model that gives the file's answers."""
     with job.lock:
-        guesses = _whole(job)
+        guesses, drawn = _whole(job), job.plain_sample(of_the_rest=False)
     model, positions = guesses.model, np.array(guesses.lesson.rows, dtype=np.int64)
     provenance = replace(labelled, positions=positions, y=model.given.y).given().provenance
-    save_model(replace(model, given=replace(model.given, provenance=provenance)), path)
+    given = replace(model.given, provenance=provenance, at_random=np.isin(positions, drawn))
+    save_model(replace(model, given=given), path)
 
 
 def _whole(job: Job) -> Guesses:

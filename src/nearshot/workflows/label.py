@@ -89,7 +89,7 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     if file.settings.get("task", kind.task) != kind.task:
         file.settings = {}
     ledger = Ledger(file, kind, own, features.columns, given)
-    columns = [name for name in ledger.settings.get("columns", ()) if name in own.columns]
+    columns = list(filter(None, map(own.find, ledger.settings.get("columns", ()))))
     columns = columns or list(features.columns)
     seed = ledger.settings.get("seed", labelled.options.seed)
     ledger.set(target=labelled.target, task=kind.task, columns=columns, seed=seed)
