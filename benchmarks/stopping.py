@@ -21,7 +21,7 @@ from nearshot.workflows.options import DataOptions
 TEXT_SETS = ("ag_news", "banking77", "emotion", "snips", "sst2", "trec")
 TABLES = ("car", "credit_g", "phoneme", "spambase")
 GOALS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
-ROWS, MOST_LABELS, DRAWS, TABLE_DRAWS = 1500, 400, 8, 4
+ROWS, MOST_LABELS, DRAWS, TABLE_DRAWS = 1500, 400, 4, 2
 
 
 def _follow(job: Job, truth: Any, between_looks: int) -> list[dict[str, Any]]:
