@@ -48,7 +48,9 @@ class Filler:
             known, exact = list(self.options.with_classes(self.y)), self.exact_labels
             y, has = kind.read(table, targets[0], exact=exact, known=known, form=form)
         predicted, comma = answers["prediction"], table.origin.decimal_comma
-        filled = self.written(table, cells.with_columns(absent), predicted, has)
+        filled = replace(self, targets=tuple(targets)).written(
+            table, cells.with_columns(absent), predicted, has
+        )
         answers = answers.select(pl.when(pl.Series(~has)).then(pl.all()).name.keep())
         if is_filled(table.frame) and "prediction" in table.columns:
             # A corrected row keeps its old answer, which marks it as not picked at random.
