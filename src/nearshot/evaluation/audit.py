@@ -114,8 +114,7 @@ class Audit:
         found = found.take(np.isin(found.positions, positions[drawn]))
         blank = model.featurizer.blank(model.given.table.take(found.positions))
         confidence = np.where(False if blank is None else blank, -1, found.assessed["confidence"])
-        absent = np.zeros(len(found.truth))
-        chances = np.column_stack([found.chances.get(c, absent) for c in target.labels.tolist()])
+        chances = found.chances_of(target.labels.tolist())
         answers = (found.predictions[OURS], confidence, chances)
         return cls.of_answers(target, found.truth, [answers])
 

@@ -59,6 +59,11 @@ class OutOfFold:
             is_copy=self.is_copy[rows],
         )
 
+    def chances_of(self, labels: Iterable[Any]) -> Array:
+        """(row, label). A label that no fold knew has chance 0."""
+        absent = np.zeros(len(self.truth))
+        return np.column_stack([self.chances.get(label, absent) for label in labels])
+
     def with_one_guess(self) -> "OutOfFold":
         """What is commonest in the other folds tends to be rarest in this one, so take all's."""
         guess = np.fromiter([self.target.guess(self.truth)], self.truth.dtype)

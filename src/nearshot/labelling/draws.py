@@ -1,6 +1,6 @@
 """The random rows: drawn in an order that their content fixes, so a restart goes on with it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -45,6 +45,12 @@ def is_miss(entry: Entry) -> bool:
     return entry.action == "skip" or entry.picked == SKIPPED
 
 
+def confirmed_since(drawn: Iterable[Entry], entries: Iterable[Entry]) -> Array:
+    """For each drawn row, how many of the entries are guesses that were confirmed after it."""
+    confirmed = sorted(one.since for one in entries if one.picked == CONFIRMED)
+    return len(confirmed) - np.searchsorted(confirmed, [one.since for one in drawn])
+
+
 def plain_sample(entries: Mapping[int, Entry], sample: list[int], n_open: int | None) -> list[int]:
     """The part that other commands can trust, though they know nothing of skips or confirmations.
 
@@ -55,8 +61,7 @@ def plain_sample(entries: Mapping[int, Entry], sample: list[int], n_open: int | 
         return []
     if n_open is None:
         return answered
-    confirmed = sorted(one.since for one in entries.values() if one.picked == CONFIRMED)
-    later = len(confirmed) - np.searchsorted(confirmed, [entries[row].since for row in answered])
+    later = confirmed_since([entries[row] for row in answered], entries.values())
     return [row for row, n in zip(answered, later, strict=True) if n <= _NEGLIGIBLE * n_open]
 
 

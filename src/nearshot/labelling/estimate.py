@@ -10,10 +10,9 @@ import numpy as np
 from nearshot.core import promises
 from nearshot.data.targets.target import Array
 from nearshot.evaluation.cross_validation import OURS
-from nearshot.labelling.draws import is_miss
+from nearshot.labelling.draws import confirmed_since, is_miss
 from nearshot.labelling.guesses import Checked
 from nearshot.labelling.label_file import Entry
-from nearshot.labelling.picks import CONFIRMED
 
 _SHARE_LEVEL = 0.9
 
@@ -51,8 +50,7 @@ class Estimate:
             truth, predicted = held.truth[places], held.predictions[OURS][places]
             right = held.target.are_right(truth, predicted, tolerance)
             confidence = held.assessed.get("confidence", np.ones(len(held.truth)))[places]
-        confirmed = sorted(one.since for one in guesses.lesson.entries if one.picked == CONFIRMED)
-        stamps = [entries[row].since for row in [*checked.rows[places].tolist(), *skipped]]
+        drawn = [entries[row] for row in [*checked.rows[places].tolist(), *skipped]]
         return cls(
             checked,
             goal,
@@ -61,7 +59,7 @@ class Estimate:
             places,
             np.pad(right, (0, len(skipped))),
             np.append(confidence, np.where(guesses.is_known, guesses.confidence, 1)[skipped]),
-            len(confirmed) - np.searchsorted(confirmed, stamps),
+            confirmed_since(drawn, guesses.lesson.entries),
             len(skipped),
         )
 
@@ -90,9 +88,9 @@ class Estimate:
     def accepted(self) -> Array:
         """For each row, whether it can go unchecked at the goal."""
         guesses = self.checked.guesses
-        if self.interval[1] >= self.goal:
-            return self.is_open & guesses.is_known
         taken = self.is_open & guesses.is_known
+        if self.interval[1] >= self.goal:
+            return taken
         while taken.any():
             needed = 1 - (1 - self.goal) / self.thinning(int(taken.sum()))
             least = math.inf
@@ -114,10 +112,10 @@ class Estimate:
             return {}
         labels = guesses.model.examples.target.labels.tolist()
         has = kind.memberships(guesses.model.given.y, labels)
-        absent, is_drawn = np.zeros(len(held.truth)), np.zeros(len(has), dtype=bool)
+        is_drawn = np.zeros(len(has), dtype=bool)
         is_drawn[held.positions[self.places]] = True
         chances = has.astype(float)
-        chances[held.positions] = np.column_stack([held.chances.get(c, absent) for c in labels])
+        chances[held.positions] = held.chances_of(labels)
         found = np.tile(has[is_drawn | (not n_open)].sum(axis=0), (3, 1)).astype(float)
         if n_open:
             n_known = max(1, int(np.delete(guesses.is_known, guesses.lesson.rows).sum()))

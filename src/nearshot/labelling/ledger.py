@@ -19,9 +19,8 @@ from nearshot.wording import quote
 
 
 class ChangedElsewhereError(InputError):
-    def __init__(self, rows: list[int]) -> None:
+    def __init__(self) -> None:
         super().__init__("This was changed elsewhere meanwhile, so your change was not saved.")
-        self.rows = rows
 
 
 class Lesson(NamedTuple):
@@ -85,8 +84,8 @@ class Ledger:
 
     def change(self, changes: Mapping[int, Entry]) -> None:
         """Each entry has the stamp that its sender last saw on the row."""
-        if stale := [row for row, new in changes.items() if new.stamp != self.entry(row).stamp]:
-            raise ChangedElsewhereError(stale)
+        if any(new.stamp != self.entry(row).stamp for row, new in changes.items()):
+            raise ChangedElsewhereError
         checked = {}
         for row, new in changes.items():
             old, has_value = self.entry(row), new.action in ("label", "check")
@@ -109,16 +108,15 @@ class Ledger:
             classes = {name: classes[name] for name in (*codebook, *classes)}
         self._save_classes(classes, codebook=before | codebook)
 
-    def add_class(self, name: str, description: str = "") -> str:
+    def add_class(self, name: str, description: str = "") -> None:
         limits.CLASSES.check(len(self.classes) + 1, "The list of classes")
         name = self._free(name)
         self._save_classes(self.classes | {name: _tidy(description)})
-        return name
 
     def edit_class(self, old: str, seen: str, name: str, description: str) -> None:
         """`seen` is the description that the sender last saw."""
         if self.classes.get(old) != seen:
-            raise ChangedElsewhereError([])
+            raise ChangedElsewhereError
         name = old if name == old else self._free(name, old)
         edited = {name if c == old else c: text for c, text in self.classes.items()}
         self._save_classes(edited | {name: _tidy(description)}, (old, name))
@@ -126,7 +124,7 @@ class Ledger:
     def remove_class(self, old: str, into: str | None) -> None:
         """Its rows go `into` another class, or lose the label."""
         if old not in self.classes or (into is not None and into not in set(self.classes) - {old}):
-            raise ChangedElsewhereError([])
+            raise ChangedElsewhereError
         rest = {name: text for name, text in self.classes.items() if name != old}
         self._save_classes(rest, (old, into))
 
