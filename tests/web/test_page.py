@@ -173,10 +173,11 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     page.get_by_label("Search").fill("")
     page.get_by_label("Show").select_option("predicted")
     page.get_by_label("Class").select_option("delivery")
-    page.get_by_label("Order").select_option("sure")
+    with page.expect_response(re.compile("order=sure")) as sorting:
+        page.get_by_label("Order").select_option("sure")
+    first = sorting.value.json()["rows"][0]["row"]
+    expect(page.locator("tbody tr").first).to_have_attribute("data-row", str(first))
     expect(page.locator(".value").filter(has_not_text="delivery")).to_have_count(0)
-    page.wait_for_load_state("networkidle")
-    first = int(page.locator("tbody tr").first.get_attribute("data-row"))
     page.locator(".value").first.click()
     page.get_by_role("dialog").get_by_role("button", name="other").click()
     tab.says("#tally", "2 of 120")
