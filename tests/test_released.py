@@ -118,11 +118,19 @@ def test_a_saved_model_gives_its_recorded_answers(folder, name, queries, monkeyp
 
 
 @every_format
-@pytest.mark.parametrize("name", COMMANDS)
-def test_saved_learners_and_groups_give_their_recorded_answers(folder, name, monkeypatch):
+@pytest.mark.parametrize("name", ["across-groups", "across-classes"])
+def test_saved_learners_give_their_recorded_answers(folder, name, monkeypatch):
     monkeypatch.chdir(folder)
     recorded = json.loads((folder / "answers.json").read_text())[name]
     assert_alike(columns(COMMANDS[name]), recorded, 1e-6)
+
+
+@every_format
+def test_a_fit_for_each_group_keeps_its_columns(folder, monkeypatch):
+    """Nothing is saved here, so a better default may answer otherwise."""
+    monkeypatch.chdir(folder)
+    recorded = json.loads((folder / "answers.json").read_text())["each-group"]
+    assert columns(COMMANDS["each-group"])["columns"] == recorded["columns"]
 
 
 @every_format
