@@ -10,7 +10,8 @@ import pandas as pd
 from nearshot.data.targets.catalogue import TARGETS
 from nearshot.data.targets.numbers import Numbers
 from nearshot.model.recipes.catalogue import RECIPES
-from nearshot.model.recipes.default import ColumnMember, Default
+from nearshot.model.recipes.columns import ColumnMember
+from nearshot.model.recipes.default import Default
 
 from support import ROOT, mixed_table
 

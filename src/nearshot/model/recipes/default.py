@@ -14,19 +14,15 @@ from torch import Tensor
 
 from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.cores import side_by_side, threads_for
-from nearshot.core.episodes import Context
-from nearshot.core.kernels import KernelName
-from nearshot.core.specs import Settings, Shape
 from nearshot.data.targets.classes import Classes
 from nearshot.learners import newton
-from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.heads import HeadSpec
 from nearshot.learners.landmarks import LandmarkDescent, landmarks_for
 from nearshot.learners.self_training import SelfTraining, matching_stretch
 from nearshot.model.examples import Examples
-from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid, heads_like
+from nearshot.model.recipes.columns import ColumnTuner
+from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid
 from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
@@ -41,29 +37,9 @@ class LandmarksUsed(Notice):
     )
 
 
-class ColumnMember(Settings):
-    kernels: tuple[KernelName, ...]
-    search: Search = Search()
-    warp: bool = True
-
-
 class Default(Recipe):
-    class Spec(Recipe.Spec):
+    class Spec(Recipe.Spec, ColumnTuner):
         embeddings: EmbeddingTuner = EmbeddingTuner()
-
-        # Columns
-        members: tuple[ColumnMember, ...] = (
-            ColumnMember(
-                kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)
-            ),
-            ColumnMember(kernels=("laplacian", "linear")),
-            ColumnMember(kernels=("linear",), warp=False),
-        )
-        column_decay: float = 0.1
-        text_head: HeadSpec = HeadSpec(scale=0.75, weight=0.5)
-        widest_for_l1: int = 128
-        """The L1 distance is no matrix product, so it is slow on wide tables."""
-        widest_with_own_scales: int = 256
         leaky_width: int = 2
         """Columns for each example, past which held-out outputs of a wide table refit the mean.
 
@@ -102,7 +78,7 @@ class Default(Recipe):
             member, trust = self._embedding_member(examples, self.spec.embeddings.grids(examples))
             members.append(member)
         if examples.layout.n_plain or not members:
-            tuned = partial(self._column_member, examples=examples)
+            tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
             members += counted(
                 "Tuning", side_by_side(tuned, self.spec.members, work), len(self.spec.members)
@@ -119,38 +95,6 @@ class Default(Recipe):
 
     def _built(self, examples: Examples, choice: Choice) -> FunctionalGD:
         return self.spec.embeddings.learner(examples, choice)
-
-    def _column_member(self, member: ColumnMember, examples: Examples) -> FunctionalGD:
-        spec, layout, context = self.spec, examples.layout, examples.merged()
-        plain = context.x[:, : max(1, layout.n_plain)]
-        is_wide = plain.shape[1] > spec.widest_for_l1
-        is_narrow = 0 < layout.n_plain <= spec.widest_with_own_scales
-        stand_ins: dict[KernelName, KernelName] = {"laplacian": "rbf"} if is_wide else {}
-        kernels = [stand_ins.get(kernel, kernel) for kernel in member.kernels]
-        heads = [
-            HeadSpec(
-                kernel=kernel,
-                scale=starting_scale(kernel, plain),
-                bounded=kernel == "linear",
-                weight=1 / len(kernels),
-                span=(0, plain.shape[1]),
-                columns=layout.scales if is_narrow and member.search.column_sd else None,
-                warp=is_narrow and member.warp,
-            )
-            for kernel in kernels
-        ]
-        heads += heads_like(spec.text_head, layout)
-        shape = Shape(context.x.shape[1], context.y.shape[1])
-        learner = newton.newton_learner(heads, spec.column_decay, shape).to(context.x.device)
-        for head in learner.heads:
-            head.fit(examples.x)
-
-        # The answer is linear in the labels, so settings found at unit size hold at any.
-        mean = examples.context.y.mean(dim=0)
-        if (size := (examples.context.y - mean).square().mean().sqrt()) > 0 and len(context.x) > 2:
-            standard = Context(context.x, (context.y - mean) / size, context.weight)
-            determine_relevance(learner, standard, member.search)
-        return learner
 
     # Conditioning
 
