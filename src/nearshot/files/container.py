@@ -18,7 +18,7 @@ from torch import Tensor
 from nearshot.errors import InputError, NearshotError, enough_memory
 from nearshot.files.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MAGIC = b"NEARSHOT"
 _PREAMBLE = struct.Struct("<8sI32s")
 _LENGTH = struct.Struct("<Q")

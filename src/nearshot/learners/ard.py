@@ -26,11 +26,18 @@ class Search(Settings):
     rate: float = 0.2
     rows_per_step: int = 400
     column_sd: float = 0.5
-    """A prior standard deviation round the starting value's logarithm, as are the next three."""
+    """A prior standard deviation round the starting value's logarithm, as are the next three.
+
+    At 0, the columns' scales stay as they are.
+    """
     scale_sd: float = 1.2
     weight_sd: float = 2.0
     decay_sd: float = 2.0
     least_decay: float = 1e-5
+    sparse: bool = False
+    """The columns' prior is Cauchy's: most stay near their start, and a few may go far."""
+    channel_power: float = 0.5
+    """With K classes the evidence counts (K − 1) to this power times. 1 treats them as unrelated."""
 
 
 @torch.no_grad()
@@ -40,13 +47,13 @@ def determine_relevance(learner: FunctionalGD, context: Context, search: Search)
     A fixed number of smooth steps, where a line search would let rounding errors change the result.
     """
     objective = Objective(learner, context, search)
-    start = point = floored = objective.start
-    precision, floor = objective.prior_sds**-2, math.log(search.least_decay)
+    point = floored = objective.start
+    floor = math.log(search.least_decay)
 
     # Adam, written out: importing torch.optim takes longer than a whole fit.
     mean = square = np.zeros_like(point)
     for step in range(search.steps):
-        slope = objective.slope(floored, step) + precision * (point - start)
+        slope = objective.slope(floored, step) + objective.prior_slope(point)
         mean = mean + (slope - mean) * (0.2 / (1 - 0.8 ** (step + 1)))
         square = square + (slope**2 - square) * (0.05 / (1 - 0.95 ** (step + 1)))
         rate = search.rate * min(1, 2.5 * (1 - step / search.steps))
@@ -61,16 +68,24 @@ class Objective:
     def __init__(self, learner: FunctionalGD, context: Context, search: Search) -> None:
         self.heads, self.context = learner.heads, context
         self.gradient = _GRADIENTS[search.objective]
-        tuned: list[tuple[Any, float]] = [(learner.log_decay, search.decay_sd)]
+        self.searches_columns = bool(search.column_sd)
+        tuned: list[tuple[Any, float, bool]] = [(learner.log_decay, search.decay_sd, False)]
         for head in self.heads:
-            tuned += [(head.log_scale, search.scale_sd), (head.log_weight, search.weight_sd)]
-            tuned += [(head.log_column_scales, search.column_sd)] * bool(head.columns)
-        self.parameters = [value for value, _ in tuned]
+            tuned.append((head.log_scale, search.scale_sd, False))
+            tuned.append((head.log_weight, search.weight_sd, False))
+            if head.columns and self.searches_columns:
+                tuned.append((head.log_column_scales, search.column_sd, search.sparse))
+        self.parameters, sds, are_sparse = zip(*tuned, strict=True)
         self.start = np.concatenate([v.detach().cpu().numpy().ravel() for v in self.parameters])
-        self.prior_sds = np.concatenate([np.full(value.numel(), sd) for value, sd in tuned])
+        sizes = [value.numel() for value in self.parameters]
+        self.prior_sds, self.is_sparse = np.repeat(sds, sizes), np.repeat(are_sparse, sizes)
         self.n_batches = math.ceil(len(context.x) / search.rows_per_step)
-        self.emphasis = self.n_batches * max(1, context.y.shape[-1] - 1) ** 0.5
+        self.emphasis = self.n_batches * max(1, context.y.shape[-1] - 1) ** search.channel_power
         self._batches: dict[int, tuple[list[Pairs], Any, Any]] = {}
+
+    def prior_slope(self, point: Array) -> Array:
+        moved, variance = point - self.start, self.prior_sds**2
+        return moved / np.where(self.is_sparse, (variance + moved**2) / 2, variance)
 
     def slope(self, point: Array, step: int) -> Array:
         heads, labels, noise = self._batch(step % self.n_batches)
@@ -95,7 +110,9 @@ class Objective:
                 torch.ones_like(labels[:, 0]) if rows.weight is None else 1 / rows.weight
             ).diag()
             kind = FewPairs if n <= _MOST_ROWS_FOR_NUMPY else ManyPairs
-            heads: list[Pairs] = [kind(head, rows.x) for head in self.heads]
+            heads: list[Pairs] = [
+                kind(head, rows.x, searches_columns=self.searches_columns) for head in self.heads
+            ]
             self._batches[number] = heads, kind.own(labels), kind.own(noise)
         return self._batches[number]
 

@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
-from nearshot.core.rescale import feature_credits
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.folded import FoldedHeads, FoldedSum
 from nearshot.learners.heads import Head, HeadSpec
@@ -158,15 +157,14 @@ class FunctionalGD(AdditiveLearner):
         used = [
             (one, seen) for one, seen in zip(heads, keys, strict=True) if one.span.start < width
         ]
-        if not self.can_fold or any(head.metric is not None for head, _ in used):
+        if not self.can_fold or not all(head.has_credits for head, _ in used):
             return None
         found, votes = (
             (x - reference) * (direction @ self.start.weight.mT),
             direction @ coefficients.mT,
         )
         for head, seen in used:
-            own = feature_credits(head.kernel, head(x), head(reference), seen, votes)
-            found[:, head.span] += head.weight * own
+            found[:, head.span] += head.credits(x, reference, seen, votes)
         return found[:, :width]
 
     def likeness(self, x: Tensor, examples: Tensor) -> Tensor:

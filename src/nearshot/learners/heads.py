@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from nearshot.core.kernels import Kernel, KernelName
+from nearshot.core.rescale import feature_credits, feature_slopes
 from nearshot.core.specs import Settings
 from nearshot.learners.learner import parameter
 
@@ -67,6 +68,19 @@ class Head(nn.Module):
         """The points that the kernel compares."""
         return self.view()(x)
 
+    @property
+    def has_credits(self) -> bool:
+        return self.metric is None or not (self.metric.cosine or self.spec.kernel == "laplacian")
+
+    def credits(self, x: Tensor, reference: Tensor, keys: Tensor, votes: Tensor) -> Tensor:
+        """Split the change in its output, from the reference to x, among its features."""
+        see = self.view()._replace(metric=None)
+        x, reference = see(x), see(reference)
+        if self.metric is None:
+            return self.weight * feature_credits(self.kernel, x, reference, keys, votes)
+        slopes = feature_slopes(self.kernel, self.metric(x), self.metric(reference), keys, votes)
+        return self.weight * (x - reference) * (slopes @ self.metric.matrix.mT)
+
     def view(self) -> "View":
         logs = self.log_column_scales
         scales = None if logs is None else logs.exp()[self.columns]
@@ -114,15 +128,17 @@ class Metric(nn.Module):
         self.register_buffer("basis", torch.eye(width, dtype=torch.float64))
         self.correction = parameter(torch.zeros(width, width))
 
-    def whiten(self, x: Tensor, labels: Tensor, shrinkage: float) -> None:
+    def whiten(self, x: Tensor, within: Tensor, shrinkage: float) -> None:
         """Start from the basis in which the spread within classes, shrunk to a sphere, is even."""
-        sizes = labels.bincount()[:, None]
-        within = x - (x.new_zeros(len(sizes), x.shape[1]).index_add(0, labels, x) / sizes)[labels]
         spreads, axes = torch.linalg.eigh(within.mT @ within / len(x))
         shrunk = spreads.clamp_min(0) + shrinkage * spreads.mean() + 1e-12
         basis = (axes / shrunk.sqrt()) @ axes.mT
         size = ((x - x.mean(dim=0)) @ basis).square().sum(dim=-1).mean().sqrt()
-        self.centre, self.basis = x.mean(dim=0), basis / size
+        self.centre, self.basis = x.mean(dim=0), basis / size.where(size > 0, 1)
+
+    @property
+    def matrix(self) -> Tensor:
+        return self.basis + self.basis @ self.correction / (2 * len(self.basis))
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x - self.centre) @ self.basis

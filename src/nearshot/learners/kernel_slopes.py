@@ -25,14 +25,15 @@ A term is a feature's part in a product, or minus its part in a squared or L1 di
 class Pairs:
     exp: Any
 
-    def __init__(self, head: Head, x: Tensor) -> None:
-        self.name, self.columns = head.spec.kernel, np.array(head.columns, dtype=int)
-        self.n_settings = 3 + max(head.columns, default=-1)
+    def __init__(self, head: Head, x: Tensor, *, searches_columns: bool) -> None:
+        columns = head.columns if searches_columns else []
+        self.name, self.columns = head.spec.kernel, np.array(columns, dtype=int)
+        self.n_settings = 3 + max(columns, default=-1)
         self.is_product = self.name in ("linear", "exponential")
         self.power = 1 if self.name == "laplacian" else 2
-        points = head.view()._replace(scales=None)(x)
+        points = head.view()._replace(scales=None)(x) if columns else head(x)
         points = points if self.is_product else points - points.mean(dim=0)
-        if head.columns:
+        if columns:
             self._hold(points)
         else:
             self.fixed = self.own(unit_scores(self.name, points, points))

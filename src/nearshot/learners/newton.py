@@ -56,6 +56,10 @@ class Solved(NamedTuple):
             inverse = torch.cholesky_inverse(torch.linalg.cholesky(system))
         return cls(inverse, inverse @ residuals)
 
+    @property
+    def held_out_errors(self) -> Any:
+        return self.coefficients / self.inverse.diagonal()[:, None]
+
 
 def solve(learner: FunctionalGD, context: Context) -> Solved:
     x, y, weight = learner.with_anchors(context)
@@ -195,7 +199,7 @@ def evidence_gradient(solved: Solved) -> Any:
 def held_out_gradient(solved: Solved) -> Any:
     """∂/∂system of n/2 · log(mean squared leave-one-out error)."""
     inverse, coefficients = solved
-    errors = coefficients / (diagonal := inverse.diagonal()[:, None])
+    errors, diagonal = solved.held_out_errors, inverse.diagonal()[:, None]
     size = len(errors) / (float((errors * errors).sum()) + 1e-30)
     scaled = errors * size / diagonal
     return (inverse * (errors * scaled).sum(1)) @ inverse - (inverse @ scaled) @ coefficients.T

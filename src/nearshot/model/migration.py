@@ -12,6 +12,8 @@ def migrated(saved: Contents) -> Contents:
             _add_constants(learner := saved.get("pretrained"))
             saved.tensors.pop("pretrained/calibration/softens", None)
             saved.put("pretrained", learner)
+    if saved.version < 3 and "recipe" in saved.header:
+        saved.header["recipe"]["standings"] = []
     return saved
 
 

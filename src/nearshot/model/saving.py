@@ -30,7 +30,7 @@ from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
 from nearshot.model.recipes.names import Trust
-from nearshot.model.recipes.recipe import Solution, Tuning
+from nearshot.model.recipes.recipe import Solution, Standing, Tuning
 from nearshot.notices import collected
 
 
@@ -58,6 +58,7 @@ def save_model(model: Model, path: Path) -> None:
         "settings": recipe.spec.model_dump(),
         "tuned_on": model.tuning.n_examples,
         "trust": model.tuning.trust._asdict(),
+        "standings": [standing._asdict() for standing in model.tuning.standings],
     }
     if recipe.pretrained:
         saved.put("pretrained", recipe.pretrained.contents())
@@ -117,9 +118,9 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     examples = Examples(x, order["target"], order["rows"], order["group"], target, layout, reach)
     state = learner.resume(examples.context_for(learner), solved)
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
-    tuning = Tuning(
-        tuned, int(about["tuned_on"]), TypeAdapter(Trust).validate_python(about["trust"])
-    )
+    trust = TypeAdapter(Trust).validate_python(about["trust"])
+    standings = TypeAdapter(tuple[Standing, ...]).validate_python(about["standings"])
+    tuning = Tuning(tuned, int(about["tuned_on"]), trust, standings)
     familiarity = Familiarity(layout.without_openings(x), **distances)
     solution = Solution(learner, state, calibration, held_out=order.get("held_out"))
     return Model(options, recipe, featurizer, tuning, given, examples, solution, familiarity)

@@ -13,6 +13,7 @@ from nearshot.data.targets.classes import Classes
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
+from nearshot.model.copies import group_means
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
@@ -50,7 +51,7 @@ class AcrossClasses(Across):
         # With one layer, the step size is the temperature of the softmax.
         learner.step_sizes.data.fill_(_prior(_WAYS).temperature)
         assert learner.heads[0].metric is not None
-        learner.heads[0].metric.whiten(x, labels, start)
+        learner.heads[0].metric.whiten(x, x - group_means(x, labels)[labels], start)
         return learner
 
     def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:

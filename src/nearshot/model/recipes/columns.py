@@ -1,20 +1,47 @@
 """The default's learners for columns: their heads, and the search for their settings."""
 
+import copy
+import math
+
+import torch
+
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings, Shape
+from nearshot.features.layout import Layout
 from nearshot.learners import newton
 from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.heads import HeadSpec
+from nearshot.learners.heads import Head, HeadSpec
+from nearshot.learners.screening import column_gains
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.embeddings import heads_like
+from nearshot.model.recipes.recipe import Standing
 
 
 class ColumnMember(Settings):
     kernels: tuple[KernelName, ...]
     search: Search = Search()
     warp: bool = True
+    screening: float = 0
+    """A column's scale starts from the gain of its best cut, to this power."""
+    whitening: float | None = None
+    """Whiten the spread that the labels leave, after shrinking it so far toward a sphere."""
+    share: float = 1
+    """Of the ensemble, before any held-out error is seen."""
+
+    def shape(self, head: Head, context: Context, undoing: Context | None = None) -> None:
+        """Screen and whiten. `undoing` holds the rows that the head was screened on before."""
+        if self.screening and head.log_column_scales is not None:
+            for rows, power in ((context, self.screening), (undoing, -self.screening)):
+                if rows is not None:
+                    gains = column_gains(Context(rows.x[:, head.span], rows.y), head.columns)
+                    head.log_column_scales.data += power * gains.log()
+        if self.whitening and head.metric is not None:
+            x = head.view()._replace(metric=None)(context.x)
+            y = context.y - context.y.mean(dim=0)
+            explained = y @ (torch.linalg.pinv(y, rtol=1e-8) @ x)
+            head.metric.whiten(x, x - x.mean(dim=0) - explained, self.whitening)
 
 
 class ColumnTuner(Settings):
@@ -22,43 +49,90 @@ class ColumnTuner(Settings):
 
     members: tuple[ColumnMember, ...] = (
         ColumnMember(kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)),
-        ColumnMember(kernels=("laplacian", "linear")),
-        ColumnMember(kernels=("linear",), warp=False),
+        ColumnMember(
+            kernels=("laplacian",),
+            search=Search(rate=0.3, column_sd=0.4, sparse=True, channel_power=1),
+            screening=0.5,
+            share=1.5,
+        ),
+        ColumnMember(
+            kernels=("rbf",),
+            search=Search(objective="leave-one-out", steps=15, column_sd=0),
+            warp=False,
+            screening=0.5,
+            whitening=0.3,
+            share=0.7,
+        ),
+        ColumnMember(kernels=("linear",), warp=False, share=0.7),
     )
     column_decay: float = 0.1
     text_head: HeadSpec = HeadSpec(scale=0.75, weight=0.5)
     widest_for_l1: int = 128
     """The L1 distance is no matrix product, so it is slow on wide tables."""
     widest_with_own_scales: int = 256
+    """Wider tables are not warped or whitened, and their scales are screened but not searched."""
+    most_screened: int = 2000
+    optimism_rows: int = 400
+    optimism_folds: int = 5
 
-    def column_learner(self, member: ColumnMember, examples: Examples) -> FunctionalGD:
+    def column_learner(
+        self, member: ColumnMember, examples: Examples
+    ) -> tuple[FunctionalGD, Standing]:
         layout, context = examples.layout, examples.merged()
-        plain = context.x[:, : max(1, layout.n_plain)]
-        is_wide = plain.shape[1] > self.widest_for_l1
-        is_narrow = 0 < layout.n_plain <= self.widest_with_own_scales
-        stand_ins: dict[KernelName, KernelName] = {"laplacian": "rbf"} if is_wide else {}
-        kernels = [stand_ins.get(kernel, kernel) for kernel in member.kernels]
-        heads = [
-            HeadSpec(
-                kernel=kernel,
-                scale=starting_scale(kernel, plain),
-                bounded=kernel == "linear",
-                weight=1 / len(kernels),
-                span=(0, plain.shape[1]),
-                columns=layout.scales if is_narrow and member.search.column_sd else None,
-                warp=is_narrow and member.warp,
-            )
-            for kernel in kernels
-        ]
-        heads += heads_like(self.text_head, layout)
+        heads = self._heads(member, layout) + heads_like(self.text_head, layout)
         shape = Shape(context.x.shape[1], context.y.shape[1])
         learner = newton.newton_learner(heads, self.column_decay, shape).to(context.x.device)
-        for head in learner.heads:
-            head.fit(examples.x)
 
         # The answer is linear in the labels, so settings found at unit size hold at any.
         mean = examples.context.y.mean(dim=0)
-        if (size := (examples.context.y - mean).square().mean().sqrt()) > 0 and len(context.x) > 2:
-            standard = Context(context.x, (context.y - mean) / size, context.weight)
-            determine_relevance(learner, standard, member.search)
-        return learner
+        size = (examples.context.y - mean).square().mean().sqrt()
+        can_search = size > 0 and len(context.x) > 2
+        standard = Context(context.x, (context.y - mean) / size, context.weight)
+        screened = standard.take(slice(self.most_screened))
+        for head in learner.heads[: len(member.kernels)]:
+            head.fit(examples.x)
+            if can_search:
+                member.shape(head, screened)
+            head.log_scale.data.fill_(math.log(starting_scale(head.spec.kernel, head(context.x))))
+        if not can_search:
+            return learner, Standing(member.share)
+        fixed = {"column_sd": 0} if layout.n_plain > self.widest_with_own_scales else {}
+        determine_relevance(learner, standard, member.search.model_copy(update=fixed))
+        return learner, Standing(member.share, self._optimism(member, learner, screened))
+
+    def _optimism(self, member: ColumnMember, learner: FunctionalGD, screened: Context) -> float:
+        """How many times larger held-out errors are when a row has no part in shaping the heads.
+
+        With about as many columns as rows, screening and whitening can make noise look like signal.
+        """
+        n, judged = len(screened.x), screened.take(slice(self.optimism_rows))
+        if not (member.screening or member.whitening) or n < self.optimism_folds:
+            return 1
+        seen = newton.solve(learner, judged).held_out_errors
+        unseen = torch.empty_like(seen)
+        folds = torch.arange(n, device=seen.device) % self.optimism_folds
+        for fold in range(self.optimism_folds):
+            other, own = copy.deepcopy(learner), folds[: len(seen)] == fold
+            for head in other.heads[: len(member.kernels)]:
+                member.shape(head, screened.take(folds != fold), undoing=screened)
+            unseen[own] = newton.solve(other, judged).held_out_errors[own]
+        return max(1.0, float(unseen.norm() / seen.norm().clamp_min(1e-12)))
+
+    def _heads(self, member: ColumnMember, layout: Layout) -> list[HeadSpec]:
+        width = layout.n_plain
+        is_narrow = 0 < width <= self.widest_with_own_scales
+        has_scales = width and (member.screening or (is_narrow and member.search.column_sd))
+        return [
+            HeadSpec(
+                kernel="laplace"
+                if kernel == "laplacian" and width > self.widest_for_l1
+                else kernel,
+                bounded=kernel == "linear",
+                weight=1 / len(member.kernels),
+                span=(0, max(1, width)),
+                columns=layout.scales if has_scales else None,
+                warp=is_narrow and member.warp,
+                metric="learned" if is_narrow and member.whitening else "euclidean",
+            )
+            for kernel in member.kernels
+        ]

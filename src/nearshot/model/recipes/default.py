@@ -24,7 +24,7 @@ from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnTuner
 from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid
 from nearshot.model.recipes.names import Trust
-from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+from nearshot.model.recipes.recipe import Recipe, Solution, Standing, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
 
@@ -51,6 +51,9 @@ class Default(Recipe):
         share_power: float = 4
         """A member's share is its held-out error to minus this power."""
         rows_per_power: int = 50
+        class_share_power: float = 12
+        class_rows_per_power: int = 200
+        """The same for classes, whose errors differ less from one member to the next."""
         most_exact: int = 5000
         """Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
         landmarks: int = 3000
@@ -76,14 +79,15 @@ class Default(Recipe):
         members, trust = [], Trust()
         if examples.layout.embeddings:
             member, trust = self._embedding_member(examples, self.spec.embeddings.grids(examples))
-            members.append(member)
+            members.append((member, Standing()))
         if examples.layout.n_plain or not members:
             tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
             members += counted(
                 "Tuning", side_by_side(tuned, self.spec.members, work), len(self.spec.members)
             )
-        return Tuning(Ensemble.of(members), len(examples), trust)
+        learners, standings = zip(*members, strict=True)
+        return Tuning(Ensemble.of(list(learners)), len(examples), trust, standings)
 
     def _embedding_member(
         self, examples: Examples, grids: dict[str, Grid]
@@ -130,11 +134,8 @@ class Default(Recipe):
             # Nothing tells the rows apart, so each gets the mean, with or without itself.
             outputs = [context.y.mean(dim=0).expand_as(merged.y)] * len(members)
 
-        errors = torch.stack(
-            [(output - merged.y).square().mean().nan_to_num() for output in outputs]
-        )
-        learner = Ensemble.of(members, (errors + 1e-300).log() * -self._share_power(examples))
-        held_out_rows = examples.held_out(learner.average(outputs), distances)
+        learner, averaged = self._weighed(members, outputs, merged.y, tuning, examples)
+        held_out_rows = examples.held_out(averaged, distances)
         prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
         prior = self.spec.embeddings.names.expecting(prior, tuning.trust)
         calibration = examples.target.calibrate(held_out_rows, prior)
@@ -157,12 +158,35 @@ class Default(Recipe):
         landmarks = int(min(landmarks, max(512, 2 * newton.linear_width(learner))))  # To span them.
         return LandmarkDescent.like(learner, min(landmarks, self.spec.most_exact))
 
+    def _weighed(
+        self,
+        members: list[FunctionalGD],
+        outputs: list[Tensor],
+        codes: Tensor,
+        tuning: Tuning,
+        examples: Examples,
+    ) -> tuple[Ensemble, Tensor]:
+        """The ensemble and its held-out outputs, from those of its members."""
+        shares, optimisms = zip(*(tuning.standings or [Standing()] * len(members)), strict=True)
+        tuned_part = min(1, tuning.n_examples / max(1, len(examples)))
+        outputs = [
+            output if optimism == 1 else codes.lerp(output, optimism**tuned_part)
+            for output, optimism in zip(outputs, optimisms, strict=True)
+        ]
+        errors = torch.stack([(output - codes).square().mean().nan_to_num() for output in outputs])
+        evidence = (errors + 1e-300).log() * -self._share_power(examples)
+        learner = Ensemble.of(members, errors.new_tensor(shares).log() + evidence)
+        return learner, learner.average(outputs)
+
     def _share_power(self, examples: Examples) -> float:
+        spec, rows = self.spec, len(examples.first_of_group)
         if examples.layout.embeddings:
-            return self.spec.share_power
-        # With classes, or few rows, held-out error is so noisy that an even vote does better.
-        rows = 0 if isinstance(examples.target, Classes) else len(examples)
-        return min(self.spec.share_power, rows / self.spec.rows_per_power)
+            return spec.share_power
+        # With few rows, held-out error is so noisy that it should hardly move the vote.
+        if not isinstance(examples.target, Classes):
+            return min(spec.share_power, rows / spec.rows_per_power)
+        evidence = rows * (examples.target.channels - 1) ** 0.5
+        return min(spec.class_share_power, evidence / spec.class_rows_per_power)
 
     def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
         spec, layout, channels = self.spec, examples.layout, examples.target.channels

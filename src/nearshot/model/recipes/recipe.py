@@ -24,6 +24,13 @@ if TYPE_CHECKING:
     from nearshot.model.pretrained import PretrainedLearner
 
 
+class Standing(NamedTuple):
+    share: float = 1.0
+    """A member's part of its ensemble, before any held-out error is seen."""
+    optimism: float = 1.0
+    """Its held-out errors are so many times too small at the examples that it was tuned on."""
+
+
 class Tuning(NamedTuple):
     """What was found by a search, and is kept when the examples change."""
 
@@ -31,6 +38,8 @@ class Tuning(NamedTuple):
     """Only its heads and weight decay count. Its prior mean and anchors follow the examples."""
     n_examples: int
     trust: Trust = Trust()
+    standings: tuple[Standing, ...] = ()
+    """Of an ensemble's members, unless all have the usual one."""
 
 
 class Solution(NamedTuple):

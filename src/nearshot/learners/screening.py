@@ -1,0 +1,30 @@
+"""What each column says of the labels by itself, as a start for its scale."""
+
+import torch
+from torch import Tensor
+
+from nearshot.core.episodes import Context
+
+_NUMBERS_AT_ONCE = 2**22
+
+
+def split_gains(context: Context) -> Tensor:
+    """For each feature, the squared error that its best cut takes away, on average over channels.
+
+    That is a decision stump's gain. With labels of unit size, it is a few for pure noise.
+    """
+    n, y = len(context.x), context.y - context.y.mean(dim=0)
+    below = torch.arange(1, n).to(y)[:, None]
+    gains = []
+    for part in context.x.split(max(1, _NUMBERS_AT_ONCE // y.numel()), dim=1):
+        values, order = part.sort(dim=0)
+        sums = y[order[:-1]].cumsum_(dim=0).square_().mean(dim=-1)
+        gains.append((sums * n / (below * (n - below)) * (values[1:] > values[:-1])).amax(dim=0))
+    return torch.cat(gains)
+
+
+def column_gains(context: Context, columns: list[int]) -> Tensor:
+    """The best of each column's features, relative to their mean, and never quite zero."""
+    gains, owners = split_gains(context), context.x.new_tensor(columns).long()
+    best = gains.new_zeros(max(columns) + 1).scatter_reduce(0, owners, gains, "amax") + 1e-3
+    return best / best[owners].mean()
