@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import ConformalIntervals, Prior
+from nearshot.core.calibration import Prior
+from nearshot.core.intervals import ConformalIntervals
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells
 from nearshot.data.gaps import Gaps
