@@ -31,7 +31,7 @@ class Counts(Numbers):
 
 class Linear(Default):
     class Spec(Default.Spec):
-        members: tuple[ColumnMember, ...] = Default.Spec().members[2:]
+        number_members: tuple[ColumnMember, ...] = Default.Spec().number_members[2:]
 
     name = "linear"
 

@@ -20,6 +20,8 @@ class Notice:
 
     says: ClassVar[str]
     """A format string. A field's style is one of Python's or of _STYLES, or #noun for a count."""
+    is_routine: ClassVar[bool] = False
+    """Worth a line from a command, but not a warning in Python."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
@@ -62,6 +64,8 @@ def _styled(value: Any, style: str) -> str | Option:
 
 
 def _warn(notice: Notice) -> None:
+    if notice.is_routine:
+        return
     warning = NearshotNotice(str(notice))
     warning.notice = notice
     warnings.warn(warning, stacklevel=4)

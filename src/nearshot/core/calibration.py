@@ -31,6 +31,8 @@ class Prior(Settings):
     """How much larger real errors are than held-out ones."""
     distance_share: float = 0.5
     """The part of an error's variance that grows with the row's distance from the examples."""
+    widening_sd: float = 0.25
+    """Of the change in the errors' logarithm, for a standard deviation of the outputs' rank."""
 
 
 class Calibration:
@@ -43,6 +45,10 @@ class Calibration:
     def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
         """The slope and the offset that take each row's output to its scores."""
         return 1.0, 0.0
+
+    def slope_from(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
+        """By which a change of the output, from the origin's, is a change of the scores."""
+        return self.line_at(outputs)[0]
 
     def with_sizes(self, errors: Mapping[int, float]) -> Self:
         """Told the typical error at each number of examples. It was fitted at the largest."""

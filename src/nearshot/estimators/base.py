@@ -211,6 +211,7 @@ class InContextEstimator(BaseEstimator):
             dates=self.dates,
             classes=codebook_from(getattr(self, "classes", None)),
             class_weight=copy(getattr(self, "class_weight", None)),
+            link=getattr(self, "link", "auto"),
             form=like.form if like else Form(),
         )
 

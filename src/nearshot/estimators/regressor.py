@@ -16,7 +16,11 @@ from nearshot.model.prediction import Explanation
 class InContextRegressor(RegressorMixin, InContextEstimator):
     """Predicts a number for text, tables or images by attending to labelled examples.
 
-    The parameters are those of `InContextClassifier`, without `class_names` and `classes`.
+    The parameters are those of `InContextClassifier`, without those about classes, and:
+
+    link : "auto", "identity", "sqrt" or "log"
+        The scale on which the number is learned; answers are in its own units. With "auto", if no
+        example is negative then no answer is, and held-out likelihood chooses the scale.
     """
 
     kind = Numbers
@@ -31,6 +35,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
         random_state: Any = 0,
         columns: Mapping[str, str] | None = None,
         dates: str | None = None,
+        link: str = "auto",
     ) -> None:
         self.learner = learner
         self.encoder = encoder
@@ -39,6 +44,13 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
         self.random_state = random_state
         self.columns = columns
         self.dates = dates
+        self.link = link
+
+    @property
+    def link_(self) -> str:
+        """The link in use: "identity", "sqrt" or "log"."""
+        link = getattr(self._fitted.examples.target, "link", None)
+        return link.name if link else "identity"
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""

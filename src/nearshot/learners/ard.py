@@ -37,7 +37,7 @@ class Search(Settings):
     sparse: bool = False
     """The columns' prior is Cauchy's: most stay near their start, and a few may go far."""
     channel_power: float = 0.5
-    """With K classes the evidence counts (K − 1) to this power times. 1 treats them as unrelated."""
+    """The evidence of K classes counts (K − 1) to this power. At 1, each counts in full."""
 
 
 @torch.no_grad()

@@ -193,8 +193,10 @@ class Model(Tuned):
         )
         if self.tuning.n_examples < _FEWEST_TO_KEEP or not old.x.any() or is_outgrown:
             return self.refit(options, given, expected)  # Those rows showed too little to tune on.
+        if not (recipe.pretrained or old.target.can_code(y)):
+            return self.refit(options, given, expected)
         values = options.kind.joined(y, expected)
-        target = recipe.target(options.kind, values, given.name, old.target)
+        target = recipe.target(options.kind, values, given.name, options.coding, old.target)
         if old.layout.answers and target is not old.target:
             return self.refit(options, given, expected)  # The question has changed.
         x = self._features(table, embedder := options.embedder(given.vectors))
@@ -220,10 +222,12 @@ class Model(Tuned):
     @enough_memory()
     def instead(self, options: Options, given: Given) -> "Model":
         """The same settings, conditioned on other examples, which may have other classes."""
-        layout, recipe = self.examples.layout, self.recipe
-        if min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP or layout.answers:
+        layout, recipe, old = self.examples.layout, self.recipe, self.examples.target
+        is_few = min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP
+        if is_few or layout.answers or not old.can_code(given.y):
             return fit(options, given)
-        target = recipe.target(options.kind, options.with_classes(given.y), given.name)
+        values, known = options.with_classes(given.y), None if old.has_labels else old
+        target = recipe.target(options.kind, values, given.name, options.coding, known)
         x = self._features(given.table, embedder := options.embedder(given.vectors))
         y = torch.tensor(target.encode(given.y))
         examples = Examples.arrange(x, y, target, layout, options.seed)
@@ -250,13 +254,16 @@ def fit(options: Options, given: Given, expected: Array | None = None) -> Model:
     """`expected` holds values of the target that may have no example yet."""
     recipe, embedder = options.recipe, options.embedder(given.vectors)
     values = options.with_classes(options.kind.joined(given.y, expected))
-    target = recipe.target(options.kind, values, given.name)
+    target = recipe.target(options.kind, values, given.name, options.coding)
     own = on_text_alone(options, given, target) if is_cold(options, given, target) else options
     overrides = replace(own.overrides, choices=options.choices(target))
     table, featurizer, x = recipe.featurize(given.table, own.encoder, overrides, embedder)
     given, recipe = replace(given, table=table), recipe.suited_to(x)
     x, y = recipe.view(x, featurizer.layout), torch.tensor(target.encode(given.y))
     examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)
+    if options.link == "auto" and (linked := recipe.linked(examples)) is not target:
+        examples = Examples.arrange(x, y, linked, featurizer.layout, options.seed)
+    examples.target.report(given.name)
     examples = _with_hints(examples, given, options, recipe, featurizer, embedder)
     tuned = Tuned(lasting(options, own, given), recipe, featurizer, recipe.tune(examples))
     report_classes(options, examples, tuned.tuning.trust.is_any)

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from nearshot.core.links import POWERS
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import order_from
 from nearshot.data.label_sets import USUAL_FORM, Form
-from nearshot.data.targets.target import Array, ClassWeight, Target
+from nearshot.data.targets.target import Array, ClassWeight, Coding, Target
 from nearshot.encoders.embedder import Embedder, EncoderIdentity, Known
 from nearshot.errors import InputError
 from nearshot.features.columns import Column
 from nearshot.features.schema import Overrides
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.wording import Option
+from nearshot.wording import Option, listing
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Options:
     classes: Codebook = field(default_factory=dict)
     class_weight: ClassWeight = None
     form: Form = USUAL_FORM
+    link: str = "auto"
 
     def __post_init__(self) -> None:
         check_device(self.device)
@@ -51,6 +53,16 @@ class Options:
         for name, value in {"classes": self.classes, "balanced": self.class_weight}.items():
             if value and not self.kind.has_labels:
                 raise InputError(Option(name), f" cannot go with {self.kind.task}.")
+        if self.link not in (links := ["auto", *POWERS]):
+            raise InputError(
+                Option("link"), f" must be one of {listing(links)}, not {self.link!r}."
+            )
+        if self.link != "auto" and not self.kind.has_links:
+            raise InputError(Option("link"), f" cannot go with {self.kind.task}.")
+
+    @property
+    def coding(self) -> Coding:
+        return Coding(tuple(self.classes), self.link)
 
     @property
     def overrides(self) -> Overrides:

@@ -107,8 +107,9 @@ def get_core(
         tuple(EncoderIdentity(**identity) for identity in about["encoders"]),
     )
     learner = rebuild(saved.header["learner"], saved.under("learner")).to(device)
-    target = kind(saved.header["classes"] and Target.from_json(saved.header["classes"]))
-    return featurizer, learner, target, kind.calibration(**get_numbers(saved, "calibration"))
+    labels = saved.header["classes"] and Target.from_json(saved.header["classes"])
+    calibration = kind.calibration(**get_numbers(saved, "calibration"))
+    return featurizer, learner, kind.restored(labels, calibration), calibration
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

@@ -73,7 +73,8 @@ class Prediction:
     @property
     def answers(self) -> Answers:
         evening = self.model.evening.to(self.scores)
-        return Answers(self.scores, self.decided, self.calibration, self.distances, evening)
+        said = (self.scores, self.decided, self.calibration, self.distances)
+        return Answers(*said, evening, self.outputs)
 
     def split(self, n_strips: int) -> list["Prediction"]:
         ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]

@@ -115,7 +115,7 @@ def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[
     owners, places = x.new_tensor(layout.owners[:width]).long().unique(return_inverse=True)
     names = [known[i].name if known else f"x{i}" for i in owners.tolist()]
     learner, usual = model.solution.learner, model.examples.usual_row
-    scaled = direction * rows.calibration.line_at(rows.outputs)[0]
+    scaled = direction * rows.calibration.slope_from(Prediction(model, usual).outputs, rows.outputs)
     size, found = max(64, _PAIRS_AT_ONCE // max(1, len(model.examples))), []
     for strip, towards in zip(x.split(size), scaled.split(size), strict=True):
         own, origin, along = (part.to(learner.dtype) for part in (strip, usual, towards))

@@ -42,7 +42,7 @@ def save_model(model: Model, path: Path) -> None:
         "learner": "pretrained" if recipe.pretrained else options.recipe.name,
         **{
             name: getattr(options, name)
-            for name in ("encoder", "class_names", "keep", "seed", "columns", "dates")
+            for name in ("encoder", "class_names", "keep", "seed", "columns", "dates", "link")
         },
     }
     weights = options.class_weight

@@ -54,6 +54,7 @@ def pretrain(
     device: str = "cpu",
     columns: Mapping[str, str] | None = None,
     dates: str | None = None,
+    link: str = "auto",
 ) -> PretrainedLearner:
     """Train a learner on many related small tasks. Pass the result to an estimator as `learner=`.
 
@@ -75,6 +76,7 @@ def pretrain(
         seed=seed,
         columns=kinds_from(columns),
         dates=dates,
+        link=link,
     )
     if groups is not None:
         names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
@@ -90,7 +92,8 @@ def pretrained(
     options: Options, given: Given, groups: NDArray[Any] | None, columns: Table
 ) -> PretrainedLearner:
     """`columns` are all that later examples may have, whether or not they are features."""
-    target, seed = options.kind.of(options.with_classes(given.y), given.name), options.seed
+    values, seed = options.with_classes(given.y), options.seed
+    target = options.kind.of(values, given.name, options.coding)
     y = torch.tensor(target.encode(given.y))
     units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
     if groups is None and not units.any():

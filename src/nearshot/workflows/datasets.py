@@ -219,6 +219,7 @@ def _examples(
     chosen = Options(
         *(find_target(task), recipe, *reading, *machine, kinds, options.dates),
         classes=classes,
+        link=options.link,
         class_weight="balanced" if options.balanced else None,
         form=form_of(data.cells, targets, options.label_separator),
     )

@@ -19,6 +19,9 @@ class DataOptions:
     task: str | None = None
     """classification, multilabel or regression. Inferred from the target, and stated, unless
     given."""
+    link: str = "auto"
+    """identity, sqrt or log: the scale on which a number is learned. identity allows negative
+    answers. auto chooses from the examples."""
     label_separator: str | None = None
     """What stands between a row's labels. The default is | or ;."""
     balanced: bool = False

@@ -18,6 +18,7 @@ from nearshot.workflows.options import DataOptions
 _FIXED = (
     "classes",
     "task",
+    "link",
     "label_separator",
     "ignore",
     "keep",

@@ -19,7 +19,7 @@ from nearshot.data.labels import read_labels
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
 from nearshot.data.targets.labelled import Labels
-from nearshot.data.targets.target import Answers, Array, HeldOut, refuse_gaps
+from nearshot.data.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
@@ -112,7 +112,7 @@ class Classes(Labels):
         return len(set(y)) > 1
 
     @classmethod
-    def of(cls, y: Array, name: str = "y") -> Self:
+    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
         if len(labels := np.unique(y)) < 2:
             raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
         hint = ClassesAreNumbers(len(labels))

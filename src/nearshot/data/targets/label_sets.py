@@ -29,7 +29,7 @@ from nearshot.data.label_sets import (
 from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes, NoExamples
 from nearshot.data.targets.labelled import Labels
-from nearshot.data.targets.target import Answers, Array, HeldOut, refuse_gaps
+from nearshot.data.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
@@ -103,7 +103,7 @@ class LabelSets(Labels):
         return any(y)
 
     @classmethod
-    def of(cls, y: Array, name: str = "y") -> Self:
+    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
         if not (labels := sorted(cls.labels_in(y))):
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
         limits.CLASSES.check(len(labels), name)

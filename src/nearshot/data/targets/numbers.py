@@ -1,35 +1,68 @@
-"""One number for each row: the Gaussian likelihood, conformal intervals, and R²."""
+"""One number for each row: the Gaussian likelihood through a link, conformal intervals, and R²."""
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.calibration import Prior
 from nearshot.core.intervals import ConformalIntervals
+from nearshot.core.links import POWERS, Link
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells
 from nearshot.data.gaps import Gaps
 from nearshot.data.numbers import holds_numbers, read_numbers, readings, with_credits
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Answers, Array, HeldOut, Target, refuse_gaps
+from nearshot.data.targets.target import (
+    AS_FOUND,
+    Answers,
+    Array,
+    Coding,
+    HeldOut,
+    Target,
+    refuse_gaps,
+)
 from nearshot.errors import InputError
 from nearshot.notices import Notice, collected, notify
-from nearshot.wording import quote
+from nearshot.wording import Option, quote
 
 LEVEL = 0.9
 LEVELS = (0.5, 0.8, LEVEL, 0.95)
 _LARGEST = 1e100
+_SCALES = {"sqrt": "square root", "log": "logarithmic"}
 
 
 class OneExample(Notice):
     says = "One example cannot be held out, so intervals and familiarity use defaults."
 
 
+class LinkUsed(Notice):
+    target: str
+    scale: str
+    says = (
+        "{target} is learned on the {scale} scale. Answers are in its own units, and never below "
+        "zero. For a plain scale with no floor, pass {option}."
+    )
+    option = Option("link", "identity", "link='identity'")
+
+
+class FloorAtZero(Notice):
+    target: str
+    says = (
+        "{target} is learned on a plain scale. No example is below zero, so no answer is. If it "
+        "can be, pass {option}."
+    )
+    option = LinkUsed.option
+    is_routine = True
+
+
 class Numbers(Target):
+    """With a `link`, the number is an amount or a count: it is never negative."""
+
     task = "regression"
     calibration = ConformalIntervals
     calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
@@ -38,6 +71,40 @@ class Numbers(Target):
     suspect_from = 1.5
     guess_name = "the mean"
     entry = "number"
+    has_links = True
+
+    def __init__(self, link: Link | None = None) -> None:
+        super().__init__()
+        self.link = link
+
+    @classmethod
+    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
+        """Left to choose, an amount starts with the identity, which a recipe may replace."""
+        least, asked = y.min(initial=0), next((c for c in POWERS if c == coding.link), None)
+        if asked == "identity" or (least < 0 and not asked):
+            return cls()
+        if least < 0:
+            cause = f" needs numbers from zero up, and {name} holds {least:g}."
+            raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
+        return cls(Link.of(asked or "identity", torch.tensor(y)))
+
+    @classmethod
+    def restored(cls, labels: Array | None, calibration: ConformalIntervals) -> Self:
+        return cls(calibration.link)
+
+    def can_code(self, y: Array) -> bool:
+        return self.link is None or self.link.admits(y.min(initial=math.inf))
+
+    def shared_with(self, y: Array) -> Self:
+        if not self.can_code(y):
+            problem = f"The learner was pretrained on amounts, none as low as {y.min():g}. "
+            raise InputError(problem, "Pretrain again with ", LinkUsed.option, ".")
+        return self
+
+    def report(self, name: str) -> None:
+        if self.link:
+            scale = _SCALES.get(self.link.name)
+            notify(LinkUsed(name, scale) if scale else FloorAtZero(name))
 
     @classmethod
     def checked(cls, y: Array) -> Array:
@@ -70,21 +137,28 @@ class Numbers(Target):
     def are_right(cls, truth: Array, predicted: Array, tolerance: float | None) -> Array:
         return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
 
+    def codes(self, y: Tensor) -> Tensor:
+        return (self.link(y) if self.link else y)[:, None]
+
+    def uncoded(self, codes: Tensor) -> Tensor:
+        return self.link.inverse(codes[..., 0]) if self.link else codes[..., 0]
+
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         errors = held_out.outputs - held_out.codes
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
 
     def calibrate(self, held_out: HeldOut, prior: Prior) -> ConformalIntervals:
-        errors = held_out.outputs[:, 0] - held_out.y
+        outputs, codes = held_out.outputs[:, 0].double(), held_out.codes[:, 0]
+        errors = outputs - codes
         if len(errors) == 1:
             notify(OneExample())
-            errors = held_out.y.abs().clamp_min(1)
-        return ConformalIntervals.fit(errors, held_out.distances, prior)
+            errors = codes.abs().clamp_min(1)
+        intervals = ConformalIntervals.fit(outputs, errors, held_out.distances, prior)
+        return intervals.through(self.link, outputs, held_out.y) if self.link else intervals
 
     def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
-        half = answers.calibration.half_widths(answers.distances, level)
-        values = answers.scores[:, 0]
-        return {"lower": self.decode(values - half), "upper": self.decode(values + half)}
+        ends = answers.calibration.ends(answers.outputs[:, 0], answers.distances, level)
+        return dict(zip(("lower", "upper"), map(self.decode, ends), strict=True))
 
     def prior_scores(self, y: Tensor) -> Tensor:
         return y.mean()[None]
@@ -92,7 +166,8 @@ class Numbers(Target):
     def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
         rank = min(len(y), math.ceil(level * (len(y) + 1)))
         half = (y - y.mean()).abs().kthvalue(rank).values
-        return {"lower": (y.mean() - half).item(), "upper": (y.mean() + half).item()}
+        lower = (y.mean() - half).clamp_min(0 if self.link else -math.inf)
+        return {"lower": lower.item(), "upper": (y.mean() + half).item()}
 
     def strength(self, contributions: Array, leaning: float = 0) -> Array:
         """Large pulls that cancel explain little, so one against the answer counts a tenth."""
@@ -115,13 +190,13 @@ class Numbers(Target):
         return y.mean()
 
     def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
-        """The suspicion is the row's error, in half-widths of its interval."""
-        scores, _, calibration, distances, _ = answers
+        """The suspicion is the row's error, over the reach of its interval on that side."""
         with collected():  # Too few examples for a level is part of what is measured.
-            halves = {at: self.decode(calibration.half_widths(distances, at)) for at in LEVELS}
-        errors = np.abs(truth - self.decode(scores[:, 0]))
-        covered = {f"covered {level}": errors <= half for level, half in halves.items()}
-        return covered | {"suspicion": errors / np.maximum(halves[LEVEL], 1e-300)}
+            ends = {at: list(self.uncertainty(answers, at).values()) for at in LEVELS}
+        covered = {f"covered {at}": (a <= truth) & (truth <= b) for at, (a, b) in ends.items()}
+        middle = self.decode(self.uncoded(answers.outputs))
+        reach = np.abs(np.where(truth < middle, *ends[LEVEL]) - middle)
+        return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
         def r2(true: Array, errors: Array) -> float:

@@ -42,6 +42,18 @@ class Answers(NamedTuple):
     distances: Tensor
     evening: Tensor
     """Added to the scores, it makes all labels equally common."""
+    outputs: Tensor
+    """The learner's, before calibration."""
+
+
+class Coding(NamedTuple):
+    """What the user said of a target's values. Each kind reads what concerns it."""
+
+    order: tuple[Any, ...] = ()
+    link: str = "auto"
+
+
+AS_FOUND = Coding()
 
 
 class Target:
@@ -63,6 +75,7 @@ class Target:
     entry: ClassVar[str]
     """How the labelling page asks for a value: "one", "several" or "number"."""
     has_labels: ClassVar[bool] = False
+    has_links: ClassVar[bool] = False
     channels = n_strata = 1
 
     def __init__(self, labels: Array | None = None) -> None:
@@ -110,8 +123,19 @@ class Target:
         return bool(len(y))
 
     @classmethod
-    def of(cls, y: Array, name: str = "y") -> Self:
+    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
         return cls()
+
+    @classmethod
+    def restored(cls, labels: Array | None, calibration: Any) -> Self:
+        return cls(labels)
+
+    def can_code(self, y: Array) -> bool:
+        """Whether these values too can be coded as the others were."""
+        return True
+
+    def report(self, name: str) -> None:
+        """Tell the user what was decided about the coding."""
 
     def plus(self, y: Array) -> Self:
         """A target that knows these values too. It is this one if it does already."""

@@ -44,11 +44,16 @@ class ColumnMember(Settings):
             head.metric.whiten(x, x - x.mean(dim=0) - explained, self.whitening)
 
 
+_LAPLACE = ColumnMember(
+    kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)
+)
+
+
 class ColumnTuner(Settings):
     """A base of the default's spec, since saved models name these settings at its top level."""
 
     members: tuple[ColumnMember, ...] = (
-        ColumnMember(kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)),
+        _LAPLACE,
         ColumnMember(
             kernels=("laplacian",),
             search=Search(rate=0.3, column_sd=0.4, sparse=True, channel_power=1),
@@ -65,6 +70,17 @@ class ColumnTuner(Settings):
         ),
         ColumnMember(kernels=("linear",), warp=False, share=0.7),
     )
+    number_members: tuple[ColumnMember, ...] = (
+        _LAPLACE,
+        ColumnMember(
+            kernels=("laplacian", "linear"),
+            search=Search(rate=0.3, column_sd=0.4, sparse=True),
+            screening=0.25,
+            share=2,
+        ),
+        ColumnMember(kernels=("linear",), warp=False),
+    )
+    """For a number, whose few large values would sway a bolder screening."""
     column_decay: float = 0.1
     text_head: HeadSpec = HeadSpec(scale=0.75, weight=0.5)
     widest_for_l1: int = 128

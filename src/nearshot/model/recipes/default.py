@@ -15,6 +15,8 @@ from torch import Tensor
 from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.cores import side_by_side, threads_for
 from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.target import Target
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
@@ -23,6 +25,7 @@ from nearshot.learners.self_training import SelfTraining, matching_stretch
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnTuner
 from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid
+from nearshot.model.recipes.links import LinkChooser
 from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import Recipe, Solution, Standing, Tuning
 from nearshot.notices import Notice, notify
@@ -40,6 +43,7 @@ class LandmarksUsed(Notice):
 class Default(Recipe):
     class Spec(Recipe.Spec, ColumnTuner):
         embeddings: EmbeddingTuner = EmbeddingTuner()
+        links: LinkChooser = LinkChooser()
         leaky_width: int = 2
         """Columns for each example, past which held-out outputs of a wide table refit the mean.
 
@@ -70,10 +74,24 @@ class Default(Recipe):
         one_shot_factor: float = 1.4
         """A lone example pulls the output less far than several do."""
 
+    spec: Spec
     name = "auto"
     reads_names = True
 
     # Tuning
+
+    def linked(self, examples: Examples) -> Target:
+        if not (isinstance(examples.target, Numbers) and examples.target.link):
+            return examples.target
+        return self.spec.links.choose(examples, self._probe)
+
+    def _probe(self, examples: Examples) -> FunctionalGD:
+        if examples.layout.embeddings and not examples.layout.n_plain:
+            usual = {
+                name: grid[0][0] for name, grid in self.spec.embeddings.grids(examples).items()
+            }
+            return self._built(examples, usual | {"trust": 0})
+        return self.spec.column_learner(self.spec.links.probe, examples)[0]
 
     def tune(self, examples: Examples) -> Tuning:
         members, trust = [], Trust()
@@ -83,9 +101,9 @@ class Default(Recipe):
         if examples.layout.n_plain or not members:
             tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
-            members += counted(
-                "Tuning", side_by_side(tuned, self.spec.members, work), len(self.spec.members)
-            )
+            is_number = isinstance(examples.target, Numbers)
+            wanted = self.spec.number_members if is_number else self.spec.members
+            members += counted("Tuning", side_by_side(tuned, wanted, work), len(wanted))
         learners, standings = zip(*members, strict=True)
         return Tuning(Ensemble.of(list(learners)), len(examples), trust, standings)
 

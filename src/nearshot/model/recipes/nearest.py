@@ -10,11 +10,14 @@ from nearshot.core.certificate import certified, margins
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
 from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.target import Array, Coding, Target
+from nearshot.errors import InputError
 from nearshot.features.layout import Layout
 from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+from nearshot.wording import Option
 
 
 class Nearest(Recipe):
@@ -25,6 +28,15 @@ class Nearest(Recipe):
 
     name = "nearest"
     certifies = True
+
+    def target(
+        self, kind: type[Target], y: Array, name: str, coding: Coding, known: Target | None = None
+    ) -> Target:
+        if coding.link not in ("auto", "identity"):
+            raise InputError(
+                Option("link"), " cannot go with the nearest learner, which copies a value."
+            )
+        return super().target(kind, y, name, coding, known)
 
     def suited_to(self, x: Tensor) -> Recipe:
         """Where all rows are alike, none is nearest."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
+from nearshot.data.targets.target import Coding, Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
@@ -23,20 +23,32 @@ from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.embeddings import Choice
 from nearshot.model.recipes.recipe import Solution, Tuning
-from nearshot.wording import listing
+from nearshot.wording import Option, listing
 
 
 class _Pretrained(Default):
     pretrained: PretrainedLearner
 
     def target(
-        self, kind: type[Target], y: NDArray[Any], name: str, known: Target | None = None
+        self,
+        kind: type[Target],
+        y: NDArray[Any],
+        name: str,
+        coding: Coding,
+        known: Target | None = None,
     ) -> Target:
         if kind.task != (task := self.pretrained.task):
             raise InputError(f"The learner was pretrained for {task}, not {kind.task}.")
+        if coding.link != "auto":
+            raise InputError(
+                Option("link"), " cannot change a pretrained learner. Pretrain with it."
+            )
         if self.pretrained.target:
             return (known or self.pretrained.target).shared_with(y)
-        return super().target(kind, y, name, known)
+        return super().target(kind, y, name, coding, known)
+
+    def linked(self, examples: Examples) -> Target:
+        return examples.target
 
     def featurize(
         self, table: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder

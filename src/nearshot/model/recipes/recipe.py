@@ -9,7 +9,7 @@ from torch import Tensor
 from nearshot.core.calibration import Calibration, Prior
 from nearshot.core.specs import Settings
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
+from nearshot.data.targets.target import Coding, Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
@@ -77,9 +77,18 @@ class Recipe:
         self.pretrained = pretrained
 
     def target(
-        self, kind: type[Target], y: NDArray[Any], name: str, known: Target | None = None
+        self,
+        kind: type[Target],
+        y: NDArray[Any],
+        name: str,
+        coding: Coding,
+        known: Target | None = None,
     ) -> Target:
-        return known.plus(y) if known else kind.of(y, name)
+        return known.plus(y) if known else kind.of(y, name, coding)
+
+    def linked(self, examples: Examples) -> Target:
+        """Their target, with the link that suits them best."""
+        return examples.target
 
     def featurize(
         self, table: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder
