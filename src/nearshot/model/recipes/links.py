@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from nearshot.core.cores import side_by_side
 from nearshot.core.links import POWERS, Link
@@ -24,35 +25,39 @@ class LinkChooser(Settings):
     """For columns, a quick stand-in for the ensemble."""
     rows: tuple[int, int] = (8, 400)
     """The fewest that can show a link, and the most that are looked at."""
-    cost: float = 2
-    """In nats, of any link but the identity."""
-    mean_weight: float = 1.5
-    """Of the mean's own squared error. The likelihood alone would trade it for a better tail."""
+    costs: tuple[float, float, float] = (0, 2, 6)
+    """In nats, of the identity, the root and the logarithm. A wrong logarithm does most harm."""
+    veto: float = 1.5
+    """A link is out if its squared errors exceed another's by so many standard errors.
+
+    The likelihood is mostly about the noise, and would give up a better mean for a better tail.
+    """
 
     def choose(self, examples: Examples, tuned: Callable[[Examples], FunctionalGD]) -> Numbers:
         """The likeliest of the links, each with a learner of its own. Copies count once."""
         first = examples.first_of_group[: self.rows[1]]
-        rivals = [Numbers(link=Link.of(name, examples.y)) for name in POWERS]
+        links = [Link.of(name, examples.y) for name in POWERS]
         if len(first) < self.rows[0] or len(examples.y[first].unique()) < 3:
-            return rivals[0]
+            return Numbers(links[0])
         sample = examples.take(first)
-        losses = side_by_side(
-            lambda rival: self._loss(own := replace(sample, target=rival), tuned(own)),
-            rivals,
-            20 * len(sample) ** 3,
-        )
-        return min(zip(losses, rivals, strict=True), key=lambda pair: pair[0])[1]
 
-    def _loss(self, examples: Examples, learner: FunctionalGD) -> float:
-        """The held-out negative log likelihood of the numbers, under Laplace errors in the link."""
-        assert isinstance(examples.target, Numbers)
-        link, y, codes = examples.target.link, examples.y, examples.context.y
-        assert link is not None
-        centred = replace(examples.context, y=codes - codes.mean())
-        errors = newton.solve(learner, centred).held_out_errors[:, 0]
-        outputs = codes[:, 0] - errors
-        missed = link.mean(outputs, link.unbiasing_spread(outputs, y)) - y
-        sizes = torch.stack([errors.abs().mean(), missed.square().mean()]).tolist()
-        typical, squared = (math.log(size + 1e-300) for size in sizes)
-        loss = len(y) * (typical + self.mean_weight * squared) - link.log_slopes(y).sum().item()
-        return loss + self.cost * (link.name != "identity")
+        def tried(link: Link) -> tuple[float, Tensor]:
+            own = replace(sample, target=Numbers(link))
+            return _held_out(link, own, tuned(own))
+
+        losses, squares = zip(*side_by_side(tried, links, 20 * len(sample) ** 3), strict=True)
+        excess = torch.stack(squares) - min(squares, key=lambda own: own.sum().item())
+        is_out = excess.mean(dim=1) > self.veto * excess.std(dim=1) / len(sample) ** 0.5
+        totals = excess.new_tensor(losses) + excess.new_tensor(self.costs)
+        return Numbers(links[int(totals.masked_fill(is_out, math.inf).argmin())])
+
+
+def _held_out(link: Link, examples: Examples, learner: FunctionalGD) -> tuple[float, Tensor]:
+    """The negative log likelihood, under Laplace errors in the link; and the squared errors."""
+    y, codes = examples.y, examples.context.y
+    centred = replace(examples.context, y=codes - codes.mean())
+    errors = newton.solve(learner, centred).held_out_errors[:, 0]
+    outputs = codes[:, 0] - errors
+    loss = len(y) * (errors.abs().mean() + 1e-300).log() - link.log_slopes(y).sum()
+    means = link.mean(outputs, link.unbiasing_spread(outputs, y))
+    return loss.item(), ((means - y) / link.top).square()
