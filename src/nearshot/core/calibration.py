@@ -33,6 +33,10 @@ class Prior(Settings):
     """The part of an error's variance that grows with the row's distance from the examples."""
     widening_sd: float = 0.25
     """Of the change in the errors' logarithm, for a standard deviation of the outputs' rank."""
+    ordinal_start: tuple[float, float] = (1.0, 0.5)
+    """For a rating: the weight of a level's own evidence, and that of the levels' frequencies."""
+    ordinal_sds: tuple[float, float, float, float] = (0.5, 1.0, 0.5, 0.5)
+    """Of the curve's relative precision, a stretch of the latent rating, and those two weights."""
 
 
 class Calibration:
@@ -79,7 +83,7 @@ class TemperatureScaling(Calibration):
         outputs, default = outputs.double(), prior.temperature
         usual = log_prior = outputs.new_zeros(outputs.shape[-1])
         if prior.frequency_sd:
-            usual, log_prior = _expected(counts.to(outputs), prior)
+            usual, log_prior = expected(counts.to(outputs), prior)
         softening = outputs.new_tensor(prior.softening) if prior.softening else None
         evidence = (evidence := outputs - usual) * _softened(evidence, softening)
         precision = outputs.new_tensor([prior.temperature_sd, prior.frequency_sd or 1]) ** -2
@@ -112,7 +116,7 @@ class TemperatureScaling(Calibration):
         return slope, self.bias.to(outputs) - slope * usual
 
 
-def _expected(counts: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
+def expected(counts: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
     """The output that says nothing of a row, and the log of each class's chance then."""
     seen = counts + prior.even_rows / len(counts) if prior.even_rows else counts.clamp_min(1)
     typical = counts.sum() / counts.count_nonzero().clamp_min(1)

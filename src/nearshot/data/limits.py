@@ -22,6 +22,7 @@ class Limit(NamedTuple):
 ROWS = Limit(10_000_000, "rows")
 COLUMNS = Limit(20_000, "columns")
 CLASSES = Limit(10_000, "classes")
+LEVELS = Limit(200, "levels of a rating")
 CELL_LENGTH = Limit(1_000_000, "characters in a cell")
 LINE_LENGTH = Limit(2**25, "bytes in a line")
 IMAGE_PIXELS = Limit(120_000_000, "pixels")

@@ -56,6 +56,7 @@ class InContextEstimator(BaseEstimator):
             "learner": learner,
             "keep": list(options.keep) or None,
             "random_state": options.seed,
+            "ordered": options.kind.is_ordered,
         }
         own["encoder"] = list(options.encoder) if options.encoder[1:] else options.encoder[0]
         is_described = any(options.classes.values())
@@ -197,10 +198,14 @@ class InContextEstimator(BaseEstimator):
         given = self._fitted.given
         return bool(len(given.y)) or given.unlabelled is not None or given.table.form == "named"
 
+    @property
+    def _kind(self) -> type[Target]:
+        return self.kind
+
     def _options(self, like: Options | None = None) -> Options:
         """The kind of target is not a parameter, so it is `like` that of the examples."""
         return Options(
-            like.kind if like else self.kind,
+            like.kind if like else self._kind,
             find_recipe(self.learner),
             encoder_names(self.encoder),
             bool(getattr(self, "class_names", False)),

@@ -15,6 +15,8 @@ from nearshot.data.inputs import as_vector, gathered
 from nearshot.data.several_labels import as_label_sets
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.label_sets import LabelSets
+from nearshot.data.targets.ratings import Ratings
+from nearshot.data.targets.target import Target
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
 from nearshot.evaluation.audit import Audit, accepted, check_fraction
@@ -49,6 +51,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         Classes that need no example. For text, `fit([], [])` is then enough to start with.
     class_weight : "balanced", or dict of a weight for each class, optional
         "balanced" decides as if the classes were equally common. Probabilities do not change.
+    ordered : bool
+        The classes are the levels of a rating: numbers, or words in the order of `classes`.
+        `predict` gives the median level, and `classes_` is in that order.
 
     For several labels a row, give `fit` a list or a set for each row, or a 0/1 matrix.
     """
@@ -68,6 +73,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         dates: str | None = None,
         classes: Sequence[Any] | Mapping[Any, str] | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
+        ordered: bool = False,
     ) -> None:
         self.learner = learner
         self.encoder = encoder
@@ -79,6 +85,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         self.dates = dates
         self.classes = classes
         self.class_weight = class_weight
+        self.ordered = ordered
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -90,7 +97,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         They may bring new classes. `classes` names others, which have no example yet.
         """
         if classes is not None:
-            classes = self.kind.checked(as_vector(list(classes), len(classes), "classes"))
+            classes = self._kind.checked(as_vector(list(classes), len(classes), "classes"))
         return self._partial_fit(X, y, classes)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
@@ -100,8 +107,11 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     def explain(self, X: Any, target: Any = None) -> Explanation:
         """Split the centred logit of a class among the examples.
 
-        `target` is one label, or one for each row. The default is the predicted label.
+        `target` is one label, or one for each row. The default is the predicted label. A rating
+        has one score instead: the log odds of a level against the one below, on average.
         """
+        if target is not None and self._fitted.options.kind.is_ordered:
+            raise InputError("A rating has one score, so there is no target to pick.")
         return self._explain(X, target)
 
     def accepted(self, X: Any, accuracy: float = 0.95, audit: Any = None) -> NDArray[np.bool_]:
@@ -145,6 +155,10 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         places = {label: place for place, label in enumerate(model.examples.target.labels.tolist())}
         return [places.pop(label) for label in columns] + list(places.values())
 
+    @property
+    def _kind(self) -> type[Target]:
+        return Ratings if self.ordered else self.kind
+
     def _audit(self, audit: Any) -> Audit:
         if audit is None:
             return Audit.of_examples(self._fitted)
@@ -163,6 +177,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         form = like.form if like and not has_one else None
         if not (found := as_label_sets(y, list(options.classes), form)):
             return options, y
+        if self.ordered:
+            raise InputError("ordered=True needs one level for each row, but y gives rows several.")
         if has_one:
             raise InputError(
                 "y gives rows several labels, or none, but the examples have one each. Fit with a "

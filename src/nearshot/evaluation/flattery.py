@@ -130,4 +130,5 @@ def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
     (name, was), (_, now) = (
         next(iter(target.metrics(tried.truth, one[places], 0).items())) for one in (before, after)
     )
-    return f"{metric_name(name)} falls from {was.value:.2f} to {now.value:.2f}"
+    moves = "falls" if target.merit_sign > 0 else "rises"
+    return f"{metric_name(name)} {moves} from {was.value:.2f} to {now.value:.2f}"

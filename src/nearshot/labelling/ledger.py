@@ -67,9 +67,7 @@ class Ledger:
         self.unmatched = [
             s for s in file.stored if s.id not in placed and s.entry.value is not None
         ]
-        self.classes: dict[str, str] = dict(self.settings.get("classes", ()))
-        for label in sorted(self.counts()):
-            self.classes.setdefault(label, "")
+        self.classes = self._with(dict(self.settings.get("classes", ())), self.counts())
 
     def entry(self, row: int) -> Entry:
         return self.entries.get(row, UNTOUCHED)
@@ -105,13 +103,13 @@ class Ledger:
             if name not in before or (name in classes and description != before[name]):
                 classes[name] = description
         if "classes" not in self.settings:
-            classes = {name: classes[name] for name in (*codebook, *classes)}
+            classes = {name: classes[name] for name in self.kind.listed([*codebook], classes)}
         self._save_classes(classes, codebook=before | codebook)
 
     def add_class(self, name: str, description: str = "") -> None:
         limits.CLASSES.check(len(self.classes) + 1, "The list of classes")
         name = self._free(name)
-        self._save_classes(self.classes | {name: _tidy(description)})
+        self._save_classes(self._with(self.classes, [name]) | {name: _tidy(description)})
 
     def edit_class(self, old: str, seen: str, name: str, description: str) -> None:
         """`seen` is the description that the sender last saw."""
@@ -127,6 +125,9 @@ class Ledger:
             raise ChangedElsewhereError
         rest = {name: text for name, text in self.classes.items() if name != old}
         self._save_classes(rest, (old, into))
+
+    def _with(self, classes: dict[str, str], more: Collection[str]) -> dict[str, str]:
+        return {name: classes.get(name, "") for name in self.kind.listed([*classes], more)}
 
     def _free(self, name: str, but: str | None = None) -> str:
         if not (name := _tidy(name)):

@@ -36,8 +36,8 @@ Answer = TypeVar("Answer")
 
 class UnlabelledUnused(Notice):
     says = (
-        "Unlabelled rows are not used: they help only the default learner, with one class a row of "
-        "text or images, and no more than some thousands of examples."
+        "Unlabelled rows are not used: they help only the default learner, with one unordered "
+        "class a row of text or images, and no more than some thousands of examples."
     )
 
 

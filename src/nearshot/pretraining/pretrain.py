@@ -96,7 +96,7 @@ def pretrained(
     target = options.kind.of(values, given.name, options.coding)
     y = torch.tensor(target.encode(given.y))
     units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
-    if groups is None and not units.any():
+    if groups is None and (target.is_ordered or not units.any()):
         raise InputError(f"Pretraining for {target.task} needs groups of rows: pass ", _GROUPS, ".")
     featurizer, x = Featurizer.fit(
         given.table, options.encoder, options.overrides, options.embedder()

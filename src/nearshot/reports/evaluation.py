@@ -70,7 +70,9 @@ def _growth(study: Study, measure: str) -> dict[str, Any]:
     axes.errorbar([100 * part for part in by_part], **_error_bars(found))
     axes.set(xlabel="share of the examples used (%)", ylabel=metric_name(measure), xlim=(0, 105))
     gain = gain_from_more(study.smaller[0.5], study.tested)
-    return {"figure": png(figure), "measure": metric_name(measure), "gain": gain}
+    value, *ends = (study.tested.target.merit_sign * part for part in gain)
+    change = Score(value, *sorted(ends))
+    return {"figure": png(figure), "measure": metric_name(measure), "gain": gain, "change": change}
 
 
 def _confidence(tested: OutOfFold) -> dict[str, Any]:

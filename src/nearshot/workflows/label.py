@@ -55,6 +55,9 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
         labelled = read_unlabelled(data, _resumed(file, options) if file else options)
         if taken := list(filter(could_be_added, labelled.targets)):
             raise InputError(f"The export adds a column {quote(taken[0])}. Rename the target.")
+        kind, saved = labelled.options.kind, dict(file.settings.get("classes", ())) if file else {}
+        named = [*(saved | labelled.options.classes)]
+        kind.check_order(named, kind.labels_in(labelled.y), quote(labelled.target))
         pool = Pool(labelled.data.features, labelled.options)
         if pool.is_blank.all():
             raise InputError(f"{pool.table.prefix}every row is empty, apart from the target.")

@@ -17,8 +17,8 @@ class DataOptions:
     """The classes, as a,b,c or as a file with the columns label and perhaps description. For text,
     they need no examples."""
     task: str | None = None
-    """classification, multilabel or regression. Inferred from the target, and stated, unless
-    given."""
+    """classification, multilabel, ordinal or regression. Inferred from the target, and stated,
+    unless given. ordinal is for ratings: numbers, or words in the order of --classes."""
     link: str = "auto"
     """identity, sqrt or log: the scale on which a number is learned. identity allows negative
     answers. auto chooses from the examples."""

@@ -13,12 +13,15 @@ from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.label_sets import LabelSets
 from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.ratings import Ratings
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggestion
 
-TARGETS: dict[str, type[Target]] = {kind.task: kind for kind in (Classes, LabelSets, Numbers)}
+TARGETS: dict[str, type[Target]] = {
+    kind.task: kind for kind in (Classes, LabelSets, Numbers, Ratings)
+}
 TASK_OF_CLASSES = Classes.task
 """What a list of classes implies."""
 TASK_OF_LISTS = LabelSets.task
@@ -40,6 +43,12 @@ class TaskGuessed(TaskInferred):
         "Task: {task} of {target:quote}, which holds {distinct:#distinct number}. For {other}, "
         "pass {option}."
     )
+
+
+class PerhapsRatings(Notice):
+    says = "If those numbers are ratings, {option} uses their order."
+    option = Option("task", Ratings.task)
+    is_routine = True
 
 
 def find_target(task: str) -> type[Target]:
@@ -64,15 +73,10 @@ def infer_task(table: Table, target: str) -> str:
     texts = without_marks(texts)
     tasks = ("classification", "regression")
     task, other = tasks if _are_codes(texts) else tasks[::-1]
-    notify(
-        TaskGuessed(
-            task,
-            target,
-            texts.filter(texts.str.contains(r"\d")).n_unique(),
-            other,
-            Option("task", other),
-        )
-    )
+    distinct = texts.filter(texts.str.contains(r"\d")).n_unique()
+    notify(TaskGuessed(task, target, distinct, other, Option("task", other)))
+    if task == "classification" and 3 <= distinct <= 10:
+        notify(PerhapsRatings())
     return task
 
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.core.calibration import Calibration, Prior, TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.scores import Score, share
 from nearshot.data import limits
@@ -67,7 +67,7 @@ class UnseenLabels(Notice):
 
 class Classes(Labels):
     task = "classification"
-    calibration = TemperatureScaling
+    calibration: ClassVar[type[Calibration]] = TemperatureScaling
     calibration_sentence = (
         "Mean confidence is {mean_confidence:.2f}, and it is on average {calibration_error:.2f} "
         "away from the accuracy of rows like it."
@@ -182,14 +182,18 @@ class Classes(Labels):
 
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         unjudged = int((~held_out.usable).sum())
-        return _fit_temperature(held_out, prior)[1] + unjudged * math.log(self.channels)
+        return self._fitted(held_out, prior)[1] + unjudged * math.log(self.channels)
 
-    def calibrate(self, held_out: HeldOut, prior: Prior) -> TemperatureScaling:
+    def calibrate(self, held_out: HeldOut, prior: Prior) -> Calibration:
         if not len(held_out.y):
             notify(NoExamples())
         elif not held_out.usable.any():
             notify(OneExampleEach())
-        return _fit_temperature(held_out, prior)[0]
+        return self._fitted(held_out, prior)[0]
+
+    def _fitted(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+        outputs, usable = held_out.outputs, held_out.usable
+        return TemperatureScaling.fit(outputs[usable], held_out.y[usable], held_out.counts, prior)
 
     def decide(self, scores: Tensor, calibration: TemperatureScaling, tie_order: Tensor) -> Tensor:
         """Ties, to within rounding, go by the examples' content and not by a label's spelling."""
@@ -259,8 +263,3 @@ class Classes(Labels):
 
     def merits(self, truth: Array, predicted: Array) -> Array:
         return 1.0 * (predicted == truth)
-
-
-def _fit_temperature(held_out: HeldOut, prior: Prior) -> tuple[TemperatureScaling, float]:
-    outputs, usable = held_out.outputs, held_out.usable
-    return TemperatureScaling.fit(outputs[usable], held_out.y[usable], held_out.counts, prior)

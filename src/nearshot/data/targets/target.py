@@ -76,6 +76,9 @@ class Target:
     """How the labelling page asks for a value: "one", "several" or "number"."""
     has_labels: ClassVar[bool] = False
     has_links: ClassVar[bool] = False
+    is_ordered: ClassVar[bool] = False
+    merit_sign: ClassVar[int] = 1
+    """−1 if the main metric is an error."""
     channels = n_strata = 1
 
     def __init__(self, labels: Array | None = None) -> None:
@@ -129,6 +132,16 @@ class Target:
     @classmethod
     def restored(cls, labels: Array | None, calibration: Any) -> Self:
         return cls(labels)
+
+    @classmethod
+    def check_order(cls, listed: Sequence[Any], labels: Collection[Any], name: str) -> list[Any]:
+        """Like `listed`, but labels whose place matters and cannot be told are refused."""
+        return cls.listed(listed, labels)
+
+    @classmethod
+    def listed(cls, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
+        """A list of classes for a person, with some more in their places."""
+        return [*known, *sorted(set(more) - set(known))]
 
     def can_code(self, y: Array) -> bool:
         """Whether these values too can be coded as the others were."""
@@ -199,6 +212,10 @@ class Target:
 
     def uncoded(self, codes: Tensor) -> Tensor:
         return codes[..., 0]
+
+    def indicators(self, y: Tensor) -> Tensor:
+        """Whether each row has each label."""
+        return self.codes(y) > 0
 
     def strata(self, y: Tensor) -> Tensor:
         """Folds and subsets take some of each. They are numbered below `n_strata`."""
@@ -293,7 +310,7 @@ class Target:
         raise NotImplementedError
 
     def merits(self, truth: Array, predicted: Array) -> Array:
-        """Each row's term in the main metric, up to a constant."""
+        """Each row's term in the main metric, up to a constant, and signed so that more is better."""
         raise NotImplementedError
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:

@@ -16,6 +16,7 @@ from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.cores import side_by_side, threads_for
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.ratings import Ratings
 from nearshot.data.targets.target import Target
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
@@ -38,6 +39,10 @@ class LandmarksUsed(Notice):
         "With {examples:,} examples, attention goes through landmark examples. That is an "
         "approximation, and makes explanations slower and less sharp."
     )
+
+
+def _has_classes(examples: Examples) -> bool:
+    return isinstance(examples.target, Classes) and not examples.target.is_ordered
 
 
 class Default(Recipe):
@@ -101,7 +106,7 @@ class Default(Recipe):
         if examples.layout.n_plain or not members:
             tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
-            is_number = isinstance(examples.target, Numbers)
+            is_number = isinstance(examples.target, Numbers | Ratings)
             wanted = self.spec.number_members if is_number else self.spec.members
             members += counted("Tuning", side_by_side(tuned, wanted, work), len(wanted))
         learners, standings = zip(*members, strict=True)
@@ -201,7 +206,7 @@ class Default(Recipe):
         if examples.layout.embeddings:
             return spec.share_power
         # With few rows, held-out error is so noisy that it should hardly move the vote.
-        if not isinstance(examples.target, Classes):
+        if not _has_classes(examples):
             return min(spec.share_power, rows / spec.rows_per_power)
         evidence = rows * (examples.target.channels - 1) ** 0.5
         return min(spec.class_share_power, evidence / spec.class_rows_per_power)
@@ -224,7 +229,7 @@ class Default(Recipe):
     def self_trains(self, examples: Examples) -> bool:
         is_exact = len(examples) <= self.spec.most_exact
         has_embeddings = bool(examples.layout.embeddings)
-        return is_exact and has_embeddings and isinstance(examples.target, Classes)
+        return is_exact and has_embeddings and _has_classes(examples)
 
     def _self_trained(self, solution: Solution, examples: Examples, pool: Tensor) -> Solution:
         learner, states, scaling = solution.learner, solution.state, solution.calibration

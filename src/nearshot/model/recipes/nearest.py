@@ -36,6 +36,10 @@ class Nearest(Recipe):
             raise InputError(
                 Option("link"), " cannot go with the nearest learner, which copies a value."
             )
+        if kind.is_ordered:
+            raise InputError(
+                "The nearest learner has no use for an order. Use it for classification."
+            )
         return super().target(kind, y, name, coding, known)
 
     def suited_to(self, x: Tensor) -> Recipe:

@@ -1,0 +1,166 @@
+"""One of some ordered levels for each row: ordinal regression, the median, and absolute error."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nearshot.core.calibration import Calibration, Prior
+from nearshot.core.likelihoods import simplex_codes
+from nearshot.core.ordinal import OrdinalScaling, scale_axis, stretched
+from nearshot.core.scores import Score, bootstrapped, share
+from nearshot.data import limits
+from nearshot.data.levels import in_order, numbers_of
+from nearshot.data.targets.classes import Classes, ClassesAreNumbers
+from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.target import AS_FOUND, Array, Coding, HeldOut
+from nearshot.errors import InputError
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, listing, quote
+
+_CONTRAST = 0.3
+_REGRESSION = ClassesAreNumbers.option
+
+
+class LevelsOrdered(Notice):
+    target: str
+    levels: str
+    says = "The levels of {target}, in order: {levels}."
+    is_routine = True
+
+
+class Ratings(Classes):
+    """Its `labels` are in order. A level's code lies mostly along one axis, the scale."""
+
+    task = "ordinal"
+    calibration = OrdinalScaling
+    guess_name = "median level"
+    is_ordered = True
+    merit_sign = -1
+
+    def __init__(self, labels: Array, contrast: float = _CONTRAST) -> None:
+        super().__init__(labels)
+        self.contrast = contrast
+
+    @classmethod
+    def checked(cls, y: Array) -> Array:
+        """Half stars are levels too."""
+        is_finite = y.dtype.kind == "f" and np.isfinite(y).all()
+        return y if is_finite else super().checked(y)
+
+    @classmethod
+    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
+        if len(found := np.unique(y)) < 2:
+            raise InputError(f"{name} holds only one level, {quote(y[0])}. Label rows of another.")
+        limits.LEVELS.check(len(found), name, "For a quantity, use ", _REGRESSION, ".")
+        return cls(np.array(cls.check_order(coding.order, found.tolist(), name), found.dtype))
+
+    @classmethod
+    def restored(cls, labels: Any, calibration: OrdinalScaling) -> Self:
+        return cls(labels, calibration.contrast)
+
+    @classmethod
+    def check_order(cls, listed: Sequence[Any], labels: Collection[Any], name: str) -> list[Any]:
+        if (levels := in_order(listed, labels)) is None:
+            others = listing(sorted(set(labels) - set(listed)))
+            raise InputError(
+                f"The order of the levels of {name} cannot be told, for {others}. List them all, "
+                "lowest first, with ",
+                Option("classes", "low,middle,high", "classes=['low', 'middle', 'high']"),
+                ".",
+            )
+        return levels
+
+    @classmethod
+    def listed(cls, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
+        return in_order(known, more) or super().listed(known, more)
+
+    def plus(self, y: Array) -> Self:
+        if set(y.tolist()) <= set(known := self.labels.tolist()):
+            return self
+        return self.of(self.joined(self.labels, y), coding=Coding(tuple(known)))
+
+    def report(self, name: str) -> None:
+        notify(LevelsOrdered(name, " < ".join(map(quote, self.labels.tolist()))))
+
+    # Learning
+
+    def codes(self, y: Tensor) -> Tensor:
+        return stretched(simplex_codes(y, self.channels), 1, self.contrast)
+
+    def uncoded(self, codes: Tensor) -> Tensor:
+        return stretched(codes, 1, 1 / self.contrast).argmax(dim=-1)
+
+    def indicators(self, y: Tensor) -> Tensor:
+        return simplex_codes(y, self.channels) > 0
+
+    def _fitted(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+        usable = held_out.usable
+        judged = (held_out.outputs[usable], held_out.y[usable], held_out.counts)
+        return OrdinalScaling.fit(*judged, prior, self.contrast)
+
+    # Answering
+
+    def decide(self, scores: Tensor, calibration: Any, tie_order: Tensor) -> Tensor:
+        """The median, which has the least absolute error to be expected."""
+        return (self._below(scores) < 0.5 - 1e-9).sum(dim=-1)
+
+    def margins(self, scores: Tensor, calibration: Any) -> Tensor:
+        return self._below(scores).logit(1e-12).abs().amin(dim=-1)
+
+    def _below(self, scores: Tensor) -> Tensor:
+        return self.chances(scores.double()).cumsum(dim=-1)[:, :-1]
+
+    def direction(self, y: Tensor) -> Tensor:
+        """The logits' slope over the levels: the log odds of a level against the one below."""
+        axis = scale_axis(self.channels).to(y.device)
+        return (axis * (axis[1] - axis[0])).expand(len(y), -1)
+
+    strength = Numbers.strength
+
+    def leaning(self, y: Tensor, decided: Tensor) -> Tensor:
+        middle = y.double().mean() if len(y) else (self.channels - 1) / 2
+        return 2.0 * (decided >= middle) - 1
+
+    # Evaluating
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
+        ridge = Numbers().baselines(standardised=standardised, balanced=False)["ridge regression"]
+        others = super().baselines(standardised=standardised, balanced=balanced)
+        return {"rounded ridge regression": _Rounded(self, ridge), **others}
+
+    def guess(self, y: Array) -> Any:
+        return y[np.argsort(self._places(y), kind="stable")[(len(y) - 1) // 2]]
+
+    def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        errors = -self.merits(truth, predicted)
+        return {"mae": bootstrapped(np.mean, errors, seed=seed), "accuracy": share(errors == 0)}
+
+    def merits(self, truth: Array, predicted: Array) -> Array:
+        return -np.abs(np.subtract(*np.split(self._places(np.r_[truth, predicted]), 2)))
+
+    def _places(self, y: Array) -> Array:
+        """A level's own number, where the order follows those; or else its rank."""
+        known = self.labels.tolist()
+        levels = self.check_order(known, set(y.tolist()), "the target")
+        numbers = numbers_of(levels) or []
+        follows = numbers and sorted(numbers) in (numbers, numbers[::-1])
+        places = np.array(numbers if follows else range(len(levels)), dtype=float)
+        return places[type(self)(np.array(levels, dtype=object)).encode(y)]
+
+
+class _Rounded:
+    """A regressor on the levels' ranks."""
+
+    def __init__(self, target: Ratings, regressor: Any) -> None:
+        self.target, self.regressor = target, regressor
+
+    def fit(self, x: Array, y: Array) -> Self:
+        self.regressor.fit(x, self.target.encode(y))
+        return self
+
+    def predict(self, x: Array) -> Array:
+        ranks = self.regressor.predict(x).round().clip(0, self.target.channels - 1)
+        return self.target.decode(torch.tensor(ranks).long())
