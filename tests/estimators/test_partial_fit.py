@@ -15,7 +15,7 @@ from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
 from nearshot.learners import newton
 from nearshot.learners.heads import HeadSpec
-from nearshot.model.recipes import default
+from nearshot.model.recipes import columns
 from nearshot.model.recipes.default import Default
 
 from support import (
@@ -98,7 +98,7 @@ def test_with_the_same_settings_it_equals_a_fresh_fit(adapts):
 def test_batches_do_not_matter_and_nothing_is_searched(kind, y, learner, monkeypatch):
     single = kind(learner).fit(X[:40], y[:40])
     batch = pickle.loads(pickle.dumps(single))
-    monkeypatch.setattr(default, "determine_relevance", None)
+    monkeypatch.setattr(columns, "determine_relevance", None)
     one_by_one(single, X[40:50], y[40:50])
     batch.partial_fit(X.iloc[40:50, ::-1], y[40:50])
     assert_equal(answers(single, QUERIES[:30]), answers(batch, QUERIES[:30]), 1e-7)

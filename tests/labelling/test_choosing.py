@@ -80,13 +80,16 @@ def test_it_finds_more_of_a_rare_class_than_chance_does():
 
 
 def test_chosen_labels_teach_more_than_random_ones():
-    x = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
-    y, chosen = np.hypot(*x.T) < 0.7, [*range(20)]
-    for _ in range(4):
-        chosen += InContextClassifier().fit(x[chosen], y[chosen]).suggest(x[:1000], 10).tolist()
-    ours, random = (
-        InContextClassifier().fit(x[r], y[r]).score(x[1000:], y[1000:]) for r in (chosen, range(60))
-    )
+    model, scores = InContextClassifier(), []
+    for seed in range(4):
+        x = np.random.default_rng(seed).uniform(-1, 1, (2000, 2))
+        y, chosen = np.hypot(*x.T) < 0.7, [*range(20)]
+        for _ in range(4):
+            chosen += model.fit(x[chosen], y[chosen]).suggest(x[:1000], 10).tolist()
+        scores.append(
+            [model.fit(x[r], y[r]).score(x[1000:], y[1000:]) for r in (chosen, range(60))]
+        )
+    ours, random = np.mean(scores, axis=0)
     assert 1 - ours < 0.8 * (1 - random)
 
 

@@ -1,9 +1,11 @@
 """Links for amounts and counts: the learner descends on a root or a logarithm of the number."""
 
+import math
 from typing import Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 LinkName = Literal["identity", "sqrt", "log"]
 POWERS: dict[LinkName, float] = {"identity": 1, "sqrt": 0.5, "log": 0}
@@ -64,12 +66,20 @@ class Link(NamedTuple):
             low, high = (middle, high) if is_short else (low, middle)
         return low
 
-    def log_slopes(self, y: Tensor) -> Tensor:
-        """The Jacobian's terms. A value stands for all that round to it, so a zero's is finite."""
-        gaps = y.unique().diff()
-        step = y[y > 0].min() if not y.all() else torch.cat([gaps, y]).min().maximum(y * 1e-6)
-        low, high = (y - step / 2).clamp_min(0), y + step / 2
-        return ((self(high) - self(low)) / (high - low)).log()
+    def log_likelihood(self, outputs: Tensor, y: Tensor) -> float:
+        """Of the numbers, under logistic errors round these outputs, at the likeliest scale.
+
+        Each stands for all that round to it. So links can be compared, on counts and zeros too.
+        """
+        least = y[y > 0].min()
+        step = least if not y.all() else y.unique().diff(prepend=0 * least[None]).min()
+        half = (step / 2).maximum(y * 1e-9)
+        low, high = self(y - half).where(y > 0, -math.inf) - outputs, self(y + half) - outputs
+        typical = (self(y) - outputs).abs().mean().clamp_min(1e-300)
+        scales = typical * torch.logspace(-0.7, 0.3, 41).to(y)[:, None]
+        low, high = low / scales, high / scales
+        chances = logsigmoid(high) + logsigmoid(-low) + (-(low - high).expm1()).log()
+        return chances.sum(dim=1).max().item()
 
     @property
     def _last_slope(self) -> float:

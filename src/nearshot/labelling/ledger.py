@@ -67,7 +67,8 @@ class Ledger:
         self.unmatched = [
             s for s in file.stored if s.id not in placed and s.entry.value is not None
         ]
-        self.classes = self._with(dict(self.settings.get("classes", ())), self.counts())
+        self.classes: dict[str, str] = dict(self.settings.get("classes", ()))
+        self.classes = self._with(self.counts())
 
     def entry(self, row: int) -> Entry:
         return self.entries.get(row, UNTOUCHED)
@@ -109,7 +110,7 @@ class Ledger:
     def add_class(self, name: str, description: str = "") -> None:
         limits.CLASSES.check(len(self.classes) + 1, "The list of classes")
         name = self._free(name)
-        self._save_classes(self._with(self.classes, [name]) | {name: _tidy(description)})
+        self._save_classes(self._with([name]) | {name: _tidy(description)})
 
     def edit_class(self, old: str, seen: str, name: str, description: str) -> None:
         """`seen` is the description that the sender last saw."""
@@ -126,8 +127,9 @@ class Ledger:
         rest = {name: text for name, text in self.classes.items() if name != old}
         self._save_classes(rest, (old, into))
 
-    def _with(self, classes: dict[str, str], more: Collection[str]) -> dict[str, str]:
-        return {name: classes.get(name, "") for name in self.kind.listed([*classes], more)}
+    def _with(self, more: Collection[str]) -> dict[str, str]:
+        names = self.kind.listed([*self.classes], more)
+        return {name: self.classes.get(name, "") for name in names}
 
     def _free(self, name: str, but: str | None = None) -> str:
         if not (name := _tidy(name)):

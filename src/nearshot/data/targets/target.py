@@ -310,7 +310,7 @@ class Target:
         raise NotImplementedError
 
     def merits(self, truth: Array, predicted: Array) -> Array:
-        """Each row's term in the main metric, up to a constant, and signed so that more is better."""
+        """Each row's term in the main metric, up to a constant. More is better."""
         raise NotImplementedError
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:

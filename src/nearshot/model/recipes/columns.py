@@ -23,11 +23,11 @@ class ColumnMember(Settings):
     kernels: tuple[KernelName, ...]
     search: Search = Search()
     warp: bool = True
-    screening: float = 0
+    screening: float = 0.0
     """A column's scale starts from the gain of its best cut, to this power."""
     whitening: float | None = None
     """Whiten the spread that the labels leave, after shrinking it so far toward a sphere."""
-    share: float = 1
+    share: float = 1.0
     """Of the ensemble, before any held-out error is seen."""
 
     def shape(self, head: Head, context: Context, undoing: Context | None = None) -> None:
@@ -86,7 +86,10 @@ class ColumnTuner(Settings):
     widest_for_l1: int = 128
     """The L1 distance is no matrix product, so it is slow on wide tables."""
     widest_with_own_scales: int = 256
-    """Wider tables are not warped or whitened, and their scales are screened but not searched."""
+    """Past so many columns, nothing is warped, and scales are screened but not searched."""
+    most_levels: int = 1024
+    """The same for the features, of which a category has one for each level."""
+    widest_whitened: int = 256
     most_screened: int = 2000
     optimism_rows: int = 400
     optimism_folds: int = 5
@@ -112,7 +115,7 @@ class ColumnTuner(Settings):
             head.log_scale.data.fill_(math.log(starting_scale(head.spec.kernel, head(context.x))))
         if not can_search:
             return learner, Standing(member.share)
-        fixed = {"column_sd": 0} if layout.n_plain > self.widest_with_own_scales else {}
+        fixed = {} if self._is_narrow(layout) else {"column_sd": 0}
         determine_relevance(learner, standard, member.search.model_copy(update=fixed))
         return learner, Standing(member.share, self._optimism(member, learner, screened))
 
@@ -123,7 +126,7 @@ class ColumnTuner(Settings):
         """
         n, judged = len(screened.x), screened.take(slice(self.optimism_rows))
         if not (member.screening or member.whitening) or n < self.optimism_folds:
-            return 1
+            return 1.0
         seen = newton.solve(learner, judged).held_out_errors
         unseen = torch.empty_like(seen)
         folds = torch.arange(n, device=seen.device) % self.optimism_folds
@@ -134,9 +137,13 @@ class ColumnTuner(Settings):
             unseen[own] = newton.solve(other, judged).held_out_errors[own]
         return max(1.0, float(unseen.norm() / seen.norm().clamp_min(1e-12)))
 
+    def _is_narrow(self, layout: Layout) -> bool:
+        has_few = len(set(layout.scales)) <= self.widest_with_own_scales
+        return has_few and 0 < layout.n_plain <= self.most_levels
+
     def _heads(self, member: ColumnMember, layout: Layout) -> list[HeadSpec]:
-        width = layout.n_plain
-        is_narrow = 0 < width <= self.widest_with_own_scales
+        width, is_narrow = layout.n_plain, self._is_narrow(layout)
+        is_whitened = member.whitening and 0 < width <= self.widest_whitened
         has_scales = width and (member.screening or (is_narrow and member.search.column_sd))
         return [
             HeadSpec(
@@ -148,7 +155,7 @@ class ColumnTuner(Settings):
                 span=(0, max(1, width)),
                 columns=layout.scales if has_scales else None,
                 warp=is_narrow and member.warp,
-                metric="learned" if is_narrow and member.whitening else "euclidean",
+                metric="learned" if is_whitened else "euclidean",
             )
             for kernel in member.kernels
         ]

@@ -86,9 +86,10 @@ class Default(Recipe):
     # Tuning
 
     def linked(self, examples: Examples) -> Target:
-        if not (isinstance(examples.target, Numbers) and examples.target.link):
-            return examples.target
-        return self.spec.links.choose(examples, self._probe)
+        if not (isinstance(target := examples.target, Numbers) and target.link):
+            return target
+        link = self.spec.links.choose(examples, self._probe)
+        return target if link == target.link else type(target)(link)
 
     def _probe(self, examples: Examples) -> FunctionalGD:
         if examples.layout.embeddings and not examples.layout.n_plain:

@@ -33,12 +33,12 @@ class LinkChooser(Settings):
     The likelihood is mostly about the noise, and would give up a better mean for a better tail.
     """
 
-    def choose(self, examples: Examples, tuned: Callable[[Examples], FunctionalGD]) -> Numbers:
+    def choose(self, examples: Examples, tuned: Callable[[Examples], FunctionalGD]) -> Link:
         """The likeliest of the links, each with a learner of its own. Copies count once."""
         first = examples.first_of_group[: self.rows[1]]
         links = [Link.of(name, examples.y) for name in POWERS]
         if len(first) < self.rows[0] or len(examples.y[first].unique()) < 3:
-            return Numbers(links[0])
+            return links[0]
         sample = examples.take(first)
 
         def tried(link: Link) -> tuple[float, Tensor]:
@@ -49,15 +49,14 @@ class LinkChooser(Settings):
         excess = torch.stack(squares) - min(squares, key=lambda own: own.sum().item())
         is_out = excess.mean(dim=1) > self.veto * excess.std(dim=1) / len(sample) ** 0.5
         totals = excess.new_tensor(losses) + excess.new_tensor(self.costs)
-        return Numbers(links[int(totals.masked_fill(is_out, math.inf).argmin())])
+        return links[int(totals.masked_fill(is_out, math.inf).argmin())]
 
 
 def _held_out(link: Link, examples: Examples, learner: FunctionalGD) -> tuple[float, Tensor]:
-    """The negative log likelihood, under Laplace errors in the link; and the squared errors."""
+    """The negative log likelihood, and the squared errors of the means."""
     y, codes = examples.y, examples.context.y
     centred = replace(examples.context, y=codes - codes.mean())
     errors = newton.solve(learner, centred).held_out_errors[:, 0]
     outputs = codes[:, 0] - errors
-    loss = len(y) * (errors.abs().mean() + 1e-300).log() - link.log_slopes(y).sum()
     means = link.mean(outputs, link.unbiasing_spread(outputs, y))
-    return loss.item(), ((means - y) / link.top).square()
+    return -link.log_likelihood(outputs, y), ((means - y) / link.top).square()
