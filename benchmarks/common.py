@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from threadpoolctl import threadpool_limits
@@ -37,6 +39,17 @@ def on_one_thread() -> Iterator[None]:
         torch.set_num_threads(1)
         yield
     torch.set_num_threads(before)
+
+
+def on_each_core(function: Callable[..., list[Any]], jobs: Iterable[Any]) -> pd.DataFrame:
+    """The records of all the jobs, each of which has one thread."""
+    each = Parallel(-1)(delayed(_alone)(function, job) for job in jobs)
+    return pd.DataFrame([record for records in each for record in records])
+
+
+def _alone(function: Callable[..., list[Any]], job: Any) -> list[Any]:
+    with on_one_thread(), warnings.catch_warnings(action="ignore"):
+        return function(job)
 
 
 def mean_with_interval(values: pd.Series, style: str) -> str:

@@ -19,7 +19,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.common import OURS, markdown, mean_with_interval, on_one_thread, timed, wide
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.core.scores import calibration_error
-from nearshot.model.recipes.default import Default
 
 FOREST = "random forest"
 
@@ -61,9 +60,9 @@ class Split(NamedTuple):
             found["coverage"] = np.mean((lower <= truth) & (truth <= upper))
         return found | {"score": r2_score(truth, model.predict(queries))}
 
-    def ours(self, method: str = OURS, learner: Any = "auto") -> dict[str, Any]:
+    def ours(self) -> dict[str, Any]:
         kind = InContextClassifier if self.classifies else InContextRegressor
-        return self.record(method, kind(learner))
+        return self.record(OURS, kind())
 
     def forest(self) -> Any:
         kind = "Classifier" if self.classifies else "Regressor"
@@ -129,16 +128,20 @@ def column_encoder() -> ColumnTransformer:
     )
 
 
+def draws(
+    name: str, table: pd.DataFrame, n: int, classifies: bool, seeds: range = range(3)
+) -> Iterator[Split]:
+    size = min(n, 2 * len(table) // 3)
+    for seed in seeds:
+        rows = table.iloc[np.random.default_rng(seed).permutation(len(table))]
+        if rows.target[:size].nunique() > 1:  # Fifty rows can miss a rare class altogether.
+            yield Split(name, seed, classifies, rows[:size], rows[size : size + 600])
+
+
 def splits(data: Path, n: int, seeds: range = range(3)) -> Iterator[Split]:
     for name, task, _ in pd.read_csv(data / "tables" / "index.csv").itertuples(index=False):
         table = pd.read_csv(data / "tables" / f"{name}.csv")
-        size = min(n, 2 * len(table) // 3)
-        for seed in seeds:
-            rows = table.iloc[np.random.default_rng(seed).permutation(len(table))]
-            if rows.target[:size].nunique() > 1:  # Fifty rows can miss a rare class altogether.
-                yield Split(
-                    name, seed, task == "classification", rows[:size], rows[size : size + 600]
-                )
+        yield from draws(name, table, n, task == "classification", seeds)
 
 
 @on_one_thread()
@@ -185,29 +188,3 @@ def accuracy(data: Path) -> str:
         "Seconds to fit",
     ]
     return "\n\n".join([markdown(header, summary), *sections])
-
-
-def ablation(data: Path) -> str:
-    """At 200 rows, the change from removing each part."""
-    members = Default.Spec().members
-    variants = {
-        f"without the {' + '.join(m.kernels)} learner": [o for o in members if o is not m]
-        for m in members
-    }
-    variants["without column scales"] = [
-        m.model_copy(update={"search": m.search.model_copy(update={"column_sd": 0})})
-        for m in members
-    ]
-    variants["without the rank warp"] = [m.model_copy(update={"warp": False}) for m in members]
-    records = []
-    for split in splits(data, 200):
-        records.append(split.ours())
-        for name, variant in variants.items():
-            records.append(split.ours(name, Default(members=variant)))
-    found = pd.DataFrame(records)
-    parts = [wide(found[found.classifies == task], "score") for task in (True, False)]
-    rows = [
-        [name, *(mean_with_interval(part[name] - part[OURS], "+.4f") for part in parts)]
-        for name in variants
-    ]
-    return markdown(["", "AUC", "R²"], rows)
