@@ -96,9 +96,10 @@ def _variants() -> dict[str, dict[str, Any]]:
         },
         "screening": changed(screening=0.0),
         "whitening": changed(whitening=None),
+        "the learned metric": searched(metric_sd=0.0),
         "the rank warp": changed(warp=False),
         "the sparse prior": searched(sparse=False),
-        "the search for column scales": searched(column_sd=0.0),
+        "the search for scales and the metric": searched(column_sd=0.0),
         "shares from held-out error": {"class_share_power": 0},
     }
 

@@ -1,9 +1,9 @@
-"""Automatic relevance determination: column scales, kernel widths and weight decay, from the
-examples themselves.
+"""Automatic relevance determination: column scales, a metric, kernel widths and weight decay, from
+the examples themselves.
 """
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.kernel_slopes import Array, FewPairs, ManyPairs, Pairs
+from nearshot.learners.heads import Head
+from nearshot.learners.kernel_slopes import Array, FewPairs, ManyPairs, MetricPairs, Pairs
 from nearshot.learners.newton import Solved, evidence_gradient, held_out_gradient
 
 _GRADIENTS = {"leave-one-out": held_out_gradient, "marginal-likelihood": evidence_gradient}
@@ -34,6 +35,8 @@ class Search(Settings):
     weight_sd: float = 2.0
     decay_sd: float = 2.0
     least_decay: float = 1e-5
+    metric_sd: float = 0.0
+    """Above 0, a Laplace head also learns how to mix its columns: a full metric."""
     sparse: bool = False
     """The columns' prior is Cauchy's: most stay near their start, and a few may go far."""
     channel_power: float = 0.5
@@ -59,26 +62,40 @@ def determine_relevance(learner: FunctionalGD, context: Context, search: Search)
         rate = search.rate * min(1, 2.5 * (1 - step / search.steps))
         floored = (point := point - rate * mean / (np.sqrt(square) + 0.05)).copy()
         floored[0] = max(point[0], floor)
-    torch.nn.utils.vector_to_parameters(context.x.new_tensor(floored), objective.parameters)
+    found = context.x.new_tensor(floored * objective.units)
+    torch.nn.utils.vector_to_parameters(found, objective.parameters)
+
+
+class _Tuned(NamedTuple):
+    parameter: Any
+    prior_sd: float
+    is_sparse: bool = False
+    unit: float = 1
 
 
 class Objective:
-    """Of the logarithms of the weight decay, and then of each head's scale, weight and columns."""
+    """Of the logarithms of the weight decay, and then of each head's scale, weight and columns.
+
+    A metric's correction follows, in a unit at which the same steps suit it.
+    """
 
     def __init__(self, learner: FunctionalGD, context: Context, search: Search) -> None:
-        self.heads, self.context = learner.heads, context
+        self.heads, self.context, self.search = learner.heads, context, search
         self.gradient = _GRADIENTS[search.objective]
-        self.searches_columns = bool(search.column_sd)
-        tuned: list[tuple[Any, float, bool]] = [(learner.log_decay, search.decay_sd, False)]
+        tuned = [_Tuned(learner.log_decay, search.decay_sd)]
         for head in self.heads:
-            tuned.append((head.log_scale, search.scale_sd, False))
-            tuned.append((head.log_weight, search.weight_sd, False))
-            if head.columns and self.searches_columns:
-                tuned.append((head.log_column_scales, search.column_sd, search.sparse))
-        self.parameters, sds, are_sparse = zip(*tuned, strict=True)
-        self.start = np.concatenate([v.detach().cpu().numpy().ravel() for v in self.parameters])
+            tuned.append(_Tuned(head.log_scale, search.scale_sd))
+            tuned.append(_Tuned(head.log_weight, search.weight_sd))
+            if head.columns and search.column_sd:
+                tuned.append(_Tuned(head.log_column_scales, search.column_sd, search.sparse))
+            if head.metric and self._learns_metric(head):
+                unit = len(head.columns) ** 0.5
+                tuned.append(_Tuned(head.metric.correction, search.metric_sd, unit=unit))
+        self.parameters, *each = zip(*tuned, strict=True)
         sizes = [value.numel() for value in self.parameters]
-        self.prior_sds, self.is_sparse = np.repeat(sds, sizes), np.repeat(are_sparse, sizes)
+        self.prior_sds, self.is_sparse, self.units = (np.repeat(own, sizes) for own in each)
+        values = [value.detach().cpu().numpy().ravel() for value in self.parameters]
+        self.start = np.concatenate(values) / self.units
         self.n_batches = math.ceil(len(context.x) / search.rows_per_step)
         self.emphasis = self.n_batches * max(1, context.y.shape[-1] - 1) ** search.channel_power
         self._batches: dict[int, tuple[list[Pairs], Any, Any]] = {}
@@ -89,10 +106,10 @@ class Objective:
 
     def slope(self, point: Array, step: int) -> Array:
         heads, labels, noise = self._batch(step % self.n_batches)
-        values, at, backwards = np.exp(point), 1, []
-        system = noise * (decay := float(values[0]))
+        at, backwards = 1, []
+        system = noise * (decay := math.exp(point[0]))
         for head in heads:
-            kernel, backward = head.kernel(values[at : (at := at + head.n_settings)])
+            kernel, backward = head.kernel(point[at : (at := at + head.n_settings)])
             system += kernel
             backwards.append(backward)
         pull = self.gradient(Solved.of(system, labels))
@@ -109,12 +126,19 @@ class Objective:
             noise = (
                 torch.ones_like(labels[:, 0]) if rows.weight is None else 1 / rows.weight
             ).diag()
-            kind = FewPairs if n <= _MOST_ROWS_FOR_NUMPY else ManyPairs
+            is_few = n <= _MOST_ROWS_FOR_NUMPY and not any(map(self._learns_metric, self.heads))
+            kind = FewPairs if is_few else ManyPairs
             heads: list[Pairs] = [
-                kind(head, rows.x, searches_columns=self.searches_columns) for head in self.heads
+                MetricPairs(head, rows.x)
+                if self._learns_metric(head)
+                else kind(head, rows.x, searches_columns=bool(self.search.column_sd))
+                for head in self.heads
             ]
             self._batches[number] = heads, kind.own(labels), kind.own(noise)
         return self._batches[number]
+
+    def _learns_metric(self, head: Head) -> bool:
+        return bool(self.search.metric_sd and self.search.column_sd and head.metric)
 
 
 def starting_scale(kernel: KernelName, x: Tensor) -> float:

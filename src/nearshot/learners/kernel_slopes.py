@@ -38,8 +38,9 @@ class Pairs:
         else:
             self.fixed = self.own(unit_scores(self.name, points, points))
 
-    def kernel(self, settings: Array) -> tuple[Any, Callable[[Any], Array]]:
+    def kernel(self, logs: Array) -> tuple[Any, Callable[[Any], Array]]:
         """And a map from the slope in it to those in the log scale, weight and column scales."""
+        settings = np.exp(logs)
         (scale, weight), is_linear = settings[:2].tolist(), self.name == "linear"
         has_columns = len(settings) > 2
         scores, summed = (
@@ -105,6 +106,38 @@ class ManyPairs(Pairs):
             return sums.cpu().numpy()
 
         return unit_scores(self.name, z, z), summed
+
+
+class MetricPairs(ManyPairs):
+    """A Laplace head whose settings end with its metric's correction, over √width."""
+
+    def __init__(self, head: Head, x: Tensor) -> None:
+        if head.spec.kernel != "laplace":
+            raise ValueError("only a Laplace head can learn a full metric from the examples")
+        points = head.view()._replace(scales=None, metric=None)(x)
+        self.points, self.columns = points - points.mean(dim=0), np.array(head.columns)
+        self.width = len(self.columns)
+        self.n_settings = 3 + max(head.columns) + self.width**2
+
+    def kernel(self, logs: Array) -> tuple[Any, Callable[[Any], Array]]:
+        settings, correction = np.exp(logs[: -(self.width**2)]), logs[-(self.width**2) :]
+        (scale, weight), step = settings[:2].tolist(), 1 / (2 * self.width**0.5)
+        matrix = self.points.new_tensor(
+            np.eye(self.width) + step * correction.reshape(self.width, -1)
+        )
+        scaled = self.points * self.points.new_tensor(settings[2:][self.columns])
+        scores = unit_scores("laplace", z := scaled @ matrix, z)
+        kernel = (scores * scale).exp_().mul_(weight)
+
+        def backward(pull: Tensor) -> Array:
+            pull = pull * kernel
+            whole = [scale * float(pull.ravel() @ scores.ravel()), float(pull.sum())]
+            pull = (pull + pull.mT) * (scores < -1e-100) * scale / (1e-100 - scores)
+            of_matrix = scaled.mT @ (pull @ z - pull.sum(dim=1, keepdim=True) * z)
+            of_columns = np.bincount(self.columns, (of_matrix * matrix).sum(dim=1).cpu())
+            return np.concatenate([whole, of_columns, step * of_matrix.cpu().numpy().ravel()])
+
+        return kernel, backward
 
 
 @torch.enable_grad()

@@ -44,16 +44,15 @@ class ColumnMember(Settings):
             head.metric.whiten(x, x - x.mean(dim=0) - explained, self.whitening)
 
 
-_LAPLACE = ColumnMember(
-    kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)
-)
-
-
 class ColumnTuner(Settings):
     """A base of the default's spec, since saved models name these settings at its top level."""
 
     members: tuple[ColumnMember, ...] = (
-        _LAPLACE,
+        ColumnMember(
+            kernels=("laplace",),
+            search=Search(column_sd=0.3, metric_sd=1, channel_power=0.75),
+            screening=0.25,
+        ),
         ColumnMember(
             kernels=("laplacian",),
             search=Search(rate=0.3, column_sd=0.4, sparse=True, channel_power=1),
@@ -71,7 +70,7 @@ class ColumnTuner(Settings):
         ColumnMember(kernels=("linear",), warp=False, share=0.7),
     )
     number_members: tuple[ColumnMember, ...] = (
-        _LAPLACE,
+        ColumnMember(kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)),
         ColumnMember(
             kernels=("laplacian", "linear"),
             search=Search(rate=0.3, column_sd=0.4, sparse=True),
@@ -89,7 +88,7 @@ class ColumnTuner(Settings):
     """Past so many columns, nothing is warped, and scales are screened but not searched."""
     most_levels: int = 1024
     """The same for the features, of which a category has one for each level."""
-    widest_whitened: int = 256
+    widest_with_metric: int = 256
     most_screened: int = 2000
     optimism_rows: int = 400
     optimism_folds: int = 5
@@ -143,19 +142,19 @@ class ColumnTuner(Settings):
 
     def _heads(self, member: ColumnMember, layout: Layout) -> list[HeadSpec]:
         width, is_narrow = layout.n_plain, self._is_narrow(layout)
-        is_whitened = member.whitening and 0 < width <= self.widest_whitened
+        can_mix = 0 < width <= self.widest_with_metric
+        has_metric = can_mix and (member.whitening or member.search.metric_sd)
+        stand_ins: dict[KernelName, KernelName] = {"laplacian": "laplace"}
         has_scales = width and (member.screening or (is_narrow and member.search.column_sd))
         return [
             HeadSpec(
-                kernel="laplace"
-                if kernel == "laplacian" and width > self.widest_for_l1
-                else kernel,
+                kernel=stand_ins.get(kernel, kernel) if width > self.widest_for_l1 else kernel,
                 bounded=kernel == "linear",
                 weight=1 / len(member.kernels),
                 span=(0, max(1, width)),
                 columns=layout.scales if has_scales else None,
                 warp=is_narrow and member.warp,
-                metric="learned" if is_whitened else "euclidean",
+                metric="learned" if has_metric else "euclidean",
             )
             for kernel in member.kernels
         ]
