@@ -1,4 +1,4 @@
-"""What each column says of the labels by itself, as a start for its scale."""
+"""What the columns say of the labels, as a start for their scales and their metric."""
 
 import torch
 from torch import Tensor
@@ -28,3 +28,11 @@ def column_gains(context: Context, columns: list[int]) -> Tensor:
     gains, owners = split_gains(context), context.x.new_tensor(columns).long()
     best = gains.new_zeros(max(columns) + 1).scatter_reduce(0, owners, gains, "amax") + 1e-3
     return best / best[owners].mean()
+
+
+def unexplained(x: Tensor, y: Tensor) -> Tensor:
+    """What regressing x on the labels leaves. For classes, each row less the mean of its class."""
+    x, y = x - x.mean(dim=0), y - y.mean(dim=0)
+    gram = y.mT @ y
+    gram.diagonal().add_(1e-9 * gram.diagonal().max() + 1e-300)  # Simplex codes sum to zero.
+    return x - y @ torch.linalg.solve(gram, y.mT @ x)

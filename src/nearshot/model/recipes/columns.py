@@ -4,6 +4,7 @@ import copy
 import math
 
 import torch
+from torch import Tensor
 
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
@@ -13,7 +14,7 @@ from nearshot.learners import newton
 from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head, HeadSpec
-from nearshot.learners.screening import column_gains
+from nearshot.learners.screening import column_gains, unexplained
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Standing
@@ -30,18 +31,17 @@ class ColumnMember(Settings):
     share: float = 1.0
     """Of the ensemble, before any held-out error is seen."""
 
-    def shape(self, head: Head, context: Context, undoing: Context | None = None) -> None:
-        """Screen and whiten. `undoing` holds the rows that the head was screened on before."""
+    def shape(self, head: Head, context: Context, earlier: Tensor | float = 0) -> Tensor | float:
+        """Screen and whiten. It gives what screening added to the log scales, to be passed again."""
+        added: Tensor | float = 0
         if self.screening and head.log_column_scales is not None:
-            for rows, power in ((context, self.screening), (undoing, -self.screening)):
-                if rows is not None:
-                    gains = column_gains(Context(rows.x[:, head.span], rows.y), head.columns)
-                    head.log_column_scales.data += power * gains.log()
+            gains = column_gains(Context(context.x[:, head.span], context.y), head.columns)
+            added = self.screening * gains.log()
+            head.log_column_scales.data += added - earlier
         if self.whitening and head.metric is not None:
             x = head.view()._replace(metric=None)(context.x)
-            y = context.y - context.y.mean(dim=0)
-            explained = y @ (torch.linalg.pinv(y, rtol=1e-8) @ x)
-            head.metric.whiten(x, x - x.mean(dim=0) - explained, self.whitening)
+            head.metric.whiten(x, unexplained(x, context.y), self.whitening)
+        return added
 
 
 class ColumnTuner(Settings):
@@ -89,9 +89,13 @@ class ColumnTuner(Settings):
     most_levels: int = 1024
     """The same for the features, of which a category has one for each level."""
     widest_with_metric: int = 256
-    most_screened: int = 2000
+    screened_rows: tuple[int, int] = (100, 2000)
+    """Between these, as many as keep rows × features × channels within the next."""
+    screened_numbers: int = 2**24
     optimism_rows: int = 400
     optimism_folds: int = 5
+    rows_without_optimism: int = 30
+    """For each feature and channel. With so many, one row hardly shapes a head."""
 
     def column_learner(
         self, member: ColumnMember, examples: Examples
@@ -106,33 +110,41 @@ class ColumnTuner(Settings):
         size = (examples.context.y - mean).square().mean().sqrt()
         can_search = size > 0 and len(context.x) > 2
         standard = Context(context.x, (context.y - mean) / size, context.weight)
-        screened = standard.take(slice(self.most_screened))
+        (fewest, most), added = self.screened_rows, []
+        affordable = self.screened_numbers // max(1, layout.n_plain * shape.channels)
+        screened = standard.take(slice(min(most, max(fewest, affordable))))
         for head in learner.heads[: len(member.kernels)]:
             head.fit(examples.x)
-            if can_search:
-                member.shape(head, screened)
+            added.append(member.shape(head, screened) if can_search else 0)
             head.log_scale.data.fill_(math.log(starting_scale(head.spec.kernel, head(context.x))))
         if not can_search:
             return learner, Standing(member.share)
         fixed = {} if self._is_narrow(layout) else {"column_sd": 0}
         determine_relevance(learner, standard, member.search.model_copy(update=fixed))
-        return learner, Standing(member.share, self._optimism(member, learner, screened))
+        return learner, Standing(member.share, self._optimism(member, learner, screened, added))
 
-    def _optimism(self, member: ColumnMember, learner: FunctionalGD, screened: Context) -> float:
+    def _optimism(
+        self,
+        member: ColumnMember,
+        learner: FunctionalGD,
+        screened: Context,
+        added: list[Tensor | float],
+    ) -> float:
         """How many times larger held-out errors are when a row has no part in shaping the heads.
 
         With about as many columns as rows, screening and whitening can make noise look like signal.
         """
         n, judged = len(screened.x), screened.take(slice(self.optimism_rows))
-        if not (member.screening or member.whitening) or n < self.optimism_folds:
+        plenty = self.rows_without_optimism * (learner.heads[0].span.stop + learner.shape.channels)
+        if not ((member.screening or member.whitening) and self.optimism_folds <= n < plenty):
             return 1.0
         seen = newton.solve(learner, judged).held_out_errors
         unseen = torch.empty_like(seen)
         folds = torch.arange(n, device=seen.device) % self.optimism_folds
         for fold in range(self.optimism_folds):
             other, own = copy.deepcopy(learner), folds[: len(seen)] == fold
-            for head in other.heads[: len(member.kernels)]:
-                member.shape(head, screened.take(folds != fold), undoing=screened)
+            for head, earlier in zip(other.heads, added, strict=False):
+                member.shape(head, screened.take(folds != fold), earlier)
             unseen[own] = newton.solve(other, judged).held_out_errors[own]
         return max(1.0, float(unseen.norm() / seen.norm().clamp_min(1e-12)))
 
