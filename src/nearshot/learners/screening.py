@@ -5,7 +5,7 @@ from torch import Tensor
 
 from nearshot.core.episodes import Context
 
-_NUMBERS_AT_ONCE = 2**22
+_NUMBERS_AT_ONCE = 2**19
 
 
 def split_gains(context: Context) -> Tensor:
@@ -13,13 +13,13 @@ def split_gains(context: Context) -> Tensor:
 
     That is a decision stump's gain. With labels of unit size, it is a few for pure noise.
     """
-    n, y = len(context.x), context.y - context.y.mean(dim=0)
-    below = torch.arange(1, n).to(y)[:, None]
+    n, y = len(context.x), (context.y - context.y.mean(dim=0)).mT.contiguous()
+    below = torch.arange(1, n).to(y)
     gains = []
-    for part in context.x.split(max(1, _NUMBERS_AT_ONCE // y.numel()), dim=1):
-        values, order = part.sort(dim=0)
-        sums = y[order[:-1]].cumsum_(dim=0).square_().mean(dim=-1)
-        gains.append((sums * n / (below * (n - below)) * (values[1:] > values[:-1])).amax(dim=0))
+    for part in context.x.mT.split(max(1, _NUMBERS_AT_ONCE // y.numel())):
+        values, order = part.contiguous().sort()
+        sums = y[:, order[:, :-1]].cumsum_(dim=-1).square_().mean(dim=0)
+        gains.append((sums * (n / (below * (n - below))) * (values.diff() > 0)).amax(dim=1))
     return torch.cat(gains)
 
 

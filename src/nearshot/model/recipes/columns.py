@@ -9,6 +9,8 @@ from torch import Tensor
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings, Shape
+from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.ratings import Ratings
 from nearshot.features.layout import Layout
 from nearshot.learners import newton
 from nearshot.learners.ard import Search, determine_relevance, starting_scale
@@ -32,7 +34,7 @@ class ColumnMember(Settings):
     """Of the ensemble, before any held-out error is seen."""
 
     def shape(self, head: Head, context: Context, earlier: Tensor | float = 0) -> Tensor | float:
-        """Screen and whiten. It gives what screening added to the log scales, to be passed again."""
+        """Screen and whiten. It returns what it adds to the log scales, which replaces `earlier`."""
         added: Tensor | float = 0
         if self.screening and head.log_column_scales is not None:
             gains = column_gains(Context(context.x[:, head.span], context.y), head.columns)
@@ -89,13 +91,22 @@ class ColumnTuner(Settings):
     most_levels: int = 1024
     """The same for the features, of which a category has one for each level."""
     widest_with_metric: int = 256
+    most_whitened: int = 2000
+    """With more examples the learned metric does as well, and a further solve is dear."""
     screened_rows: tuple[int, int] = (100, 2000)
     """Between these, as many as keep rows × features × channels within the next."""
     screened_numbers: int = 2**24
     optimism_rows: int = 400
-    optimism_folds: int = 5
+    optimism_folds: int = 4
     rows_without_optimism: int = 30
     """For each feature and channel. With so many, one row hardly shapes a head."""
+
+    def members_for(self, examples: Examples) -> list[ColumnMember]:
+        is_number = isinstance(examples.target, Numbers | Ratings)
+        is_narrow = examples.layout.n_plain <= self.widest_with_metric
+        whitens = is_narrow and len(examples) <= self.most_whitened
+        wanted = self.number_members if is_number else self.members
+        return [member for member in wanted if whitens or not member.whitening]
 
     def column_learner(
         self, member: ColumnMember, examples: Examples
@@ -139,12 +150,12 @@ class ColumnTuner(Settings):
         if not ((member.screening or member.whitening) and self.optimism_folds <= n < plenty):
             return 1.0
         seen = newton.solve(learner, judged).held_out_errors
-        unseen = torch.empty_like(seen)
+        unseen, other = torch.empty_like(seen), copy.deepcopy(learner)
         folds = torch.arange(n, device=seen.device) % self.optimism_folds
         for fold in range(self.optimism_folds):
-            other, own = copy.deepcopy(learner), folds[: len(seen)] == fold
-            for head, earlier in zip(other.heads, added, strict=False):
-                member.shape(head, screened.take(folds != fold), earlier)
+            rest, own = screened.take(folds != fold), folds[: len(seen)] == fold
+            each = zip(other.heads, added, strict=False)
+            added = [member.shape(head, rest, earlier) for head, earlier in each]
             unseen[own] = newton.solve(other, judged).held_out_errors[own]
         return max(1.0, float(unseen.norm() / seen.norm().clamp_min(1e-12)))
 

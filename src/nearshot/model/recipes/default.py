@@ -16,7 +16,6 @@ from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.core.cores import side_by_side, threads_for
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.ratings import Ratings
 from nearshot.data.targets.target import Target
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
@@ -107,8 +106,7 @@ class Default(Recipe):
         if examples.layout.n_plain or not members:
             tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
-            is_number = isinstance(examples.target, Numbers | Ratings)
-            wanted = self.spec.number_members if is_number else self.spec.members
+            wanted = self.spec.members_for(examples)
             members += counted("Tuning", side_by_side(tuned, wanted, work), len(wanted))
         learners, standings = zip(*members, strict=True)
         return Tuning(Ensemble.of(list(learners)), len(examples), trust, standings)

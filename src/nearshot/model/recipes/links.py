@@ -23,7 +23,7 @@ class LinkChooser(Settings):
         kernels=("laplacian", "linear"), search=Search(steps=16, rate=0.4, sparse=True)
     )
     """For columns, a quick stand-in for the ensemble."""
-    rows: tuple[int, int] = (8, 400)
+    rows: tuple[int, int] = (15, 400)
     """The fewest that can show a link, and the most that are looked at."""
     costs: tuple[float, float, float] = (0, 2, 6)
     """In nats, of the identity, the root and the logarithm. A wrong logarithm does most harm."""
