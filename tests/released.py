@@ -24,6 +24,8 @@ from support import MESSAGES, NEW_MESSAGES, clinics, drawing, mixed_table, noisy
 MODELS = {
     "table": ["rows.csv"],
     "number": ["rows.csv"],
+    "amount": ["rows.csv"],
+    "rating": ["rows.csv"],
     "coded": ["rows.csv"],
     "landmarks": ["rows.csv"],
     "nearest": ["rows.csv"],
@@ -66,6 +68,7 @@ def answers(name, queries):
         found |= {f"interval {level}": model.predict_interval(x, level) for level in (0.5, 0.99)}
     else:
         found |= {"classes": model.classes_, "probabilities": model.predict_proba(x)}
+    if isinstance(model, InContextClassifier) and not model.ordered:
         found["last class"] = model.explain(x, model.classes_[-1]).contributions
     if model.learner == "nearest":
         found["certified"] = model.certify(x)
@@ -85,6 +88,8 @@ def save_tables():
     command("fit source.jsonl --target label -o coded.nearshot")
     command("fit source.csv --target label --learner nearest -o nearest.nearshot")
     InContextRegressor().fit(x, amounts).save("number.nearshot")
+    InContextRegressor(link="log").fit(x, np.exp(amounts / 3)).save("amount.nearshot")
+    InContextClassifier(ordered=True).fit(x, np.digitize(amounts, [11, 13])).save("rating.nearshot")
     InContextRegressor("nearest").fit(x, amounts).save("nearest-number.nearshot")
     InContextClassifier(Default(most_exact=12)).fit(x, labels).save("landmarks.nearshot")
 

@@ -71,9 +71,17 @@ FLAGS = {
     "identify": "json seed tolerance plugin quiet",
     "reproduce": "output scale images redraw seed quiet",
 }
-every_format = pytest.mark.parametrize(
-    "folder", sorted(FIXTURES.glob("*/kinds")), ids=lambda folder: folder.parent.name
-)
+FOLDERS = sorted(FIXTURES.glob("*/kinds"))
+# A kind of model is in every folder from the format that brought it.
+SINCE = {"amount": "format-3", "rating": "format-3"}
+SAVED = [(f, name) for f in FOLDERS for name in MODELS if f.parent.name >= SINCE.get(name, "")]
+
+
+def _short(value):
+    return value.parent.name if isinstance(value, Path) else None
+
+
+every_format = pytest.mark.parametrize("folder", FOLDERS, ids=_short)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -108,8 +116,9 @@ def assert_alike(found, recorded, tolerance, place=""):
         assert found == pytest.approx(recorded, abs=tolerance), place
 
 
-@every_format
-@pytest.mark.parametrize(("name", "queries"), [(m, q) for m in MODELS for q in MODELS[m]])
+@pytest.mark.parametrize(
+    ("folder", "name", "queries"), [(f, m, q) for f, m in SAVED for q in MODELS[m]], ids=_short
+)
 def test_a_saved_model_gives_its_recorded_answers(folder, name, queries, monkeypatch):
     monkeypatch.chdir(folder)
     recorded = json.loads((folder / "answers.json").read_text())[f"{name} {queries}"]
@@ -133,8 +142,7 @@ def test_a_fit_for_each_group_keeps_its_columns(folder, monkeypatch):
     assert columns(COMMANDS["each-group"])["columns"] == recorded["columns"]
 
 
-@every_format
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("folder", "name"), SAVED, ids=_short)
 def test_a_migrated_model_is_saved_again_with_the_same_answers(folder, name):
     shutil.copytree(folder, ".", dirs_exist_ok=True)
     load(f"{name}.nearshot").save(f"{name}.nearshot")

@@ -209,3 +209,27 @@ def test_a_column_that_the_learner_needs_cannot_be_ignored(learner, nearshot):
     assert (
         "pretrained with 'dose', and cannot do without" in nearshot("evaluate", "a.csv", *flags).err
     )
+
+
+def test_a_learner_keeps_the_link_that_it_was_given():
+    learner = pretrain(OLD[FEATURES], np.exp(OLD.target / 40), OLD.clinic, link="log")
+    rows = NEW[NEW.clinic == NEW.clinic.iloc[0]]
+    x, y = rows[FEATURES], np.exp(rows.target / 40)
+    model = InContextRegressor(learner).fit(x[:6], y[:6])
+    assert model.link_ == "log"
+    assert model.score(x[6:], y[6:]) > 0.3
+    with pytest.raises(NearshotError, match="Pretrain again"):
+        model.partial_fit(x[:1], [-1])
+
+
+def test_ratings_are_pretrained_across_groups_alone():
+    old, new = (np.digitize(rows.target, OLD.target.quantile([0.3, 0.7])) for rows in (OLD, NEW))
+    learner = pretrain(OLD[FEATURES], old, OLD.clinic, "ordinal")
+    errors = []
+    for own in NEW.groupby("clinic").indices.values():
+        x, y = NEW[FEATURES].iloc[own], new[own]
+        model = InContextClassifier(learner, ordered=True).fit(x[:6], y[:6])
+        errors += list(abs(model.predict(x[6:]) - y[6:]))
+    assert np.mean(errors) < 0.5 * abs(new - np.median(new)).mean()
+    with pytest.raises(NearshotError, match="needs groups"):
+        pretrain(OLD[FEATURES], old, task="ordinal")

@@ -34,7 +34,7 @@ class ColumnMember(Settings):
     """Of the ensemble, before any held-out error is seen."""
 
     def shape(self, head: Head, context: Context, earlier: Tensor | float = 0) -> Tensor | float:
-        """Screen and whiten. It returns what it adds to the log scales, which replaces `earlier`."""
+        """Screen and whiten. What it adds to the log scales replaces `earlier`, and is returned."""
         added: Tensor | float = 0
         if self.screening and head.log_column_scales is not None:
             gains = column_gains(Context(context.x[:, head.span], context.y), head.columns)

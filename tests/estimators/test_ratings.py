@@ -1,0 +1,151 @@
+"""Ratings: the order of their levels, the median, and each command."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import log_loss
+
+from nearshot import InContextClassifier, NearshotError, load
+
+from servers import job_for
+from support import assert_equal
+
+WORDS = ["awful", "poor", "fair", "good", "superb"]
+CUTS = np.array([-1.6, -0.5, 0.5, 1.6])
+X = np.random.default_rng(0).normal(size=(1120, 4))
+LATENT = X[:, 0] + X[:, 1] / 2
+RANKS = np.digitize(LATENT + np.random.default_rng(1).normal(0, 0.6, len(X)), CUTS)
+Y, QUERIES = np.array(WORDS, dtype=object)[RANKS], X[120:]
+
+
+def rater(**settings):
+    return InContextClassifier(ordered=True, **settings)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rater(classes=WORDS).fit(X[:120], Y[:120])
+
+
+def test_probabilities_are_near_the_true_ones_and_beat_plain_classes(model):
+    true = np.diff(stats.norm.cdf([-np.inf, *CUTS, np.inf], LATENT[120:, None], 0.6))
+    plain = InContextClassifier().fit(X[:120], RANKS[:120]).predict_proba(QUERIES)
+    best, ours, theirs = (
+        log_loss(RANKS[120:], p) for p in (true, model.predict_proba(QUERIES), plain)
+    )
+    assert model.classes_.tolist() == WORDS
+    assert ours < best + 0.15
+    assert ours < theirs - 0.1
+
+
+def test_the_answer_has_the_least_expected_error(model):
+    expected = model.predict_proba(QUERIES) @ np.abs(np.arange(5) - np.arange(5)[:, None])
+    assert model.predict(QUERIES).tolist() == [WORDS[best] for best in expected.argmin(axis=1)]
+
+
+def test_explanations_add_up_to_the_slope_of_the_log_probabilities(model):
+    slopes = np.polyfit(range(5), np.log(model.predict_proba(QUERIES[:9])).T, 1)[0]
+    found, each = model.explain(QUERIES[:9]), model.reasons(QUERIES[:9])
+    assert_equal(found.base + found.contributions.sum(axis=1), slopes, 1e-8)
+    assert_equal([one.weights.sum() + each[0].base for one in each], slopes, 1e-8)
+    with pytest.raises(NearshotError, match="one score"):
+        model.explain(QUERIES, "good")
+
+
+def test_a_falling_order_and_shuffled_rows_give_the_same_chances(model):
+    other = rater(classes=WORDS[::-1]).fit(X[119::-1, ::-1], Y[119::-1])
+    assert_equal(other.predict_proba(QUERIES[:, ::-1])[:, ::-1], model.predict_proba(QUERIES), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [2, 9, 10],
+        [0.5, 1.0, 1.5],
+        ["-2", "-1", "1"],
+        ["1,5", "2", "10"],
+        ["2 stars", "9 stars", "10 stars"],
+        ["5-9", "10-19", "20+"],
+    ],
+)
+def test_numbers_give_the_order(levels):
+    fitted = rater().fit(X[:20], [levels[rank] for rank in RANKS[:20] // 2])
+    assert fitted.classes_.tolist() == levels
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "message"),
+    [
+        ({}, ["low", "high", "low"], "cannot be told"),
+        ({"classes": ["low", "high"]}, ["low", "high", "mid"], "for 'mid'"),
+        ({}, [3, 3, 3], "only one level"),
+        ({}, range(201), "limit of 200 levels"),
+        ({}, [[1], [1, 2], []], "one level for each row"),
+        ({"learner": "nearest"}, [1, 2, 3], "nearest"),
+    ],
+)
+def test_what_has_no_order_is_refused(settings, y, message):
+    with pytest.raises(NearshotError, match=message):
+        rater(**settings).fit(X[: len(y)], list(y))
+
+
+def test_a_new_level_takes_its_place_and_is_saved():
+    rows = np.flatnonzero(RANKS[:80] != 2)
+    fitted = rater().fit(X[rows], RANKS[rows])
+    rows = np.flatnonzero(RANKS[:80] == 2)
+    fitted.partial_fit(X[rows], RANKS[rows]).save("ratings.nearshot")
+    again = load("ratings.nearshot")
+    assert again.classes_.tolist() == [0, 1, 2, 3, 4]
+    assert again.get_params() == fitted.get_params()
+    assert np.array_equal(again.predict_proba(QUERIES), fitted.predict_proba(QUERIES))
+    assert np.abs(again.predict(QUERIES) - RANKS[120:]).mean() < 0.6
+
+
+def test_names_alone_rate_texts():
+    fitted = rater(classes=["terrible", "mediocre", "excellent"]).fit([], [])
+    chances = fitted.predict_proba(["An awful, horrible meal", "A wonderful, superb meal"])
+    assert chances[0, 0] > chances[0, 2]
+    assert chances[1, 0] < chances[1, 2]
+
+
+def test_the_commands_use_the_order(nearshot):
+    frame = pd.DataFrame(X[:100]).add_prefix("x").assign(grade=Y[:100])
+    frame[:60].to_csv("some.csv", index=False)
+    frame[60:].to_csv("more.csv", index=False)
+    options = ["--target", "grade", "--task", "ordinal", "--classes", ",".join(WORDS)]
+    found = nearshot("predict", "some.csv", "more.csv", *options, "--probabilities", "--explain", 1)
+    assert [name[2:] for name in found.rows[0] if name.startswith("p:")] == WORDS
+    assert "'awful' < 'poor'" in found.err
+    assert all(row["confidence"] == row[f"p:{row['prediction']}"] for row in found.rows)
+    error = np.mean(
+        [abs(WORDS.index(r["grade"]) - WORDS.index(r["prediction"])) for r in found.rows]
+    )
+
+    line = ["evaluate", "some.csv", "--test", "more.csv", *options, "--json", "--report", "a.html"]
+    scores = json.loads(nearshot(*line).out)["scores"]
+    assert scores["nearshot"]["mae"]["value"] == pytest.approx(error)
+    assert error < scores["median level"]["mae"]["value"]
+    assert "mean absolute error" in Path("a.html").read_text()
+    assert "--classes" in nearshot("predict", "some.csv", "more.csv", *options[:4]).err
+
+
+def test_an_error_is_in_the_levels_own_numbers_though_no_example_has_the_level(nearshot):
+    Path("some.csv").write_text("x,y\n" + "".join(f"{n},{10 + 10 * (n > 4)}\n" for n in range(10)))
+    Path("more.csv").write_text("x,y\n0.5,10\n8.5,50\n")
+    line = ["evaluate", "some.csv", "--test", "more.csv", "--target", "y", "--task", "ordinal"]
+    assert json.loads(nearshot(*line, "--json").out)["scores"]["nearshot"]["mae"]["value"] == 15
+
+
+def test_the_labelling_page_keeps_the_levels_in_order():
+    pd.DataFrame({"x": range(4), "label": ["10", "2", "1", None]}).to_csv("rows.csv", index=False)
+    with job_for("rows.csv", task="ordinal") as job:
+        job.ledger.add_class("5")
+        assert list(job.ledger.classes) == ["1", "2", "5", "10"]
+    pd.DataFrame({"x": range(3), "label": ["low", "high", None]}).to_csv("words.csv", index=False)
+    with pytest.raises(NearshotError, match="cannot be told"), job_for("words.csv", task="ordinal"):
+        pass
+    assert not list(Path().glob("words.csv.*"))

@@ -1,0 +1,88 @@
+"""Screening, whitening, the sparse prior and the learned metric."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from sklearn.tree import DecisionTreeRegressor
+
+from nearshot import InContextClassifier
+from nearshot.core.episodes import Context
+from nearshot.core.likelihoods import simplex_codes
+from nearshot.core.specs import Shape
+from nearshot.learners import ard, newton
+from nearshot.learners.heads import HeadSpec
+from nearshot.learners.screening import split_gains, unexplained
+from nearshot.model.recipes.default import Default
+
+from support import assert_equal, randn
+
+
+def test_a_gain_is_a_decision_stump_s():
+    x, y = (3 * randn(40, 4)).round(), randn(40, 3)
+    x[:, 3] = 1
+    stumps = [
+        DecisionTreeRegressor(max_depth=1).fit(x[:, [j]], y).predict(x[:, [j]]) for j in range(4)
+    ]
+    expected = [40 * stump.var(axis=0).mean() for stump in stumps]
+    assert_equal(split_gains(Context(x, y)), expected)
+
+
+def test_what_classes_leave_unexplained_is_the_spread_round_their_means():
+    x, labels = randn(30, 4), torch.arange(30) % 3
+    means = torch.stack([x[labels == label].mean(dim=0) for label in range(3)])
+    assert_equal(unexplained(x, simplex_codes(labels, 5)), x - means[labels], 1e-7)
+
+
+def with_metric(kernel="laplace"):
+    head = HeadSpec(kernel=kernel, scale=0.3, columns=(0, 1, 1), metric="learned")
+    learner = newton.newton_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
+    learner.heads[0].log_column_scales.data, learner.heads[0].metric.correction.data = (
+        randn(2) / 3,
+        randn(3, 3),
+    )
+    return learner
+
+
+def test_the_slopes_of_a_metric_and_a_sparse_prior_are_right():
+    learner, x, y = with_metric(), randn(20, 3), randn(20, 2)
+    x[1] = x[0]
+    with torch.no_grad():
+        ours = ard.Objective(learner, Context(x, y), ard.Search(metric_sd=1, sparse=True))
+        found = ours.slope(ours.start, 0)
+    system = learner.attention_matrix(x, [head(x) for head in learner.heads])
+    inverse = torch.linalg.inv(system + learner.decay * torch.eye(20).double())
+    value = ((y * (inverse @ y)).sum() / 2 - inverse.logdet()) / 2
+    expected = torch.cat([part.flatten() for part in torch.autograd.grad(value, ours.parameters)])
+    assert_equal(found / ours.units, expected, 1e-8)
+
+    below, above = stats.cauchy(scale=0.5).logpdf([2 - 1e-5, 2 + 1e-5])
+    assert_equal(ours.prior_slope(ours.start + 2)[[0, 3]], [0.5, (below - above) / 2e-5], 1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["laplace", "rbf", "linear", "exponential"])
+@torch.no_grad()
+def test_credits_pass_through_a_metric_exactly(kernel):
+    learner, usual, direction = with_metric(kernel), randn(1, 3), randn(5, 2)
+    learner.heads[0].metric.whiten(randn(9, 3), randn(9, 3), 0.1)
+    state, x = learner.condition(Context(randn(20, 3), randn(20, 2))), randn(5, 3)
+    x[:, 0] = usual[0, 0]
+    credits = learner.credit(state, x, usual, direction, 3)
+    moved = learner.predict(state, x) - learner.predict(state, usual)
+    assert_equal(credits.sum(dim=1), (moved * direction).sum(dim=1), 1e-8)
+    assert not credits[:, 0].any()
+
+
+def test_a_rule_in_two_of_sixty_columns_is_found():
+    x = np.random.default_rng(0).uniform(size=(750, 60))
+    y = (x[:, 0] > 0.5) + 2 * (x[:, 1] > 0.3)
+    assert InContextClassifier().fit(x[:150], y[:150]).score(x[150:], y[150:]) > 0.94
+
+
+def test_screened_noise_earns_confidence_only_if_its_optimism_is_ignored():
+    x, y = np.random.default_rng(0).normal(size=(250, 120)), np.arange(50) % 2
+    ours, naive = (
+        InContextClassifier(recipe).fit(x[:50], y).predict_proba(x[50:]).max(axis=1).mean()
+        for recipe in (Default(), Default(rows_without_optimism=0))
+    )
+    assert ours < 0.64 < 0.7 < naive
