@@ -1,5 +1,7 @@
 """Amounts and counts: the link, the floor at zero, the totals and the intervals."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,6 +106,23 @@ def test_a_saved_model_keeps_its_link_and_takes_values_that_it_cannot_code(price
     assert np.isfinite(again.partial_fit(queries[1:2], [0]).predict_interval(queries)).all()
     assert again.partial_fit(queries[2:3], [-500]).link_ == "identity"
     assert again.predict_interval(queries).min() < 0
+
+
+def test_larger_values_that_are_added_are_coded_as_a_fresh_fit_codes_them():
+    x, y = drawn("price", 400)
+    order = y[:200].argsort()
+    model = InContextRegressor(link="log").fit(x[order[:100]], y[order[:100]])
+    model.partial_fit(x[order[100:]], y[order[100:]])
+    fresh = InContextRegressor(link="log").fit(x[:200], y[:200])
+    assert np.median(np.abs(model.predict(x[200:]) / fresh.predict(x[200:]) - 1)) < 0.1
+
+
+def test_no_group_has_a_floor_if_any_goes_below_zero(nearshot):
+    rows = "".join(f"a,{n},{n + 0.5}\nb,{n},{n - 10.5}\n" for n in range(20))
+    Path("rows.csv").write_text("g,x,y\n" + rows + "a,-8,\n")
+    found = nearshot("predict", "rows.csv", "--target", "y", "--group", "g")
+    assert float(found.rows[-1]["prediction"]) < -1
+    assert "below zero" not in found.err
 
 
 @pytest.mark.parametrize("link", ["auto", "sqrt", "log"])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 from sklearn.metrics import log_loss
@@ -69,6 +70,7 @@ def test_a_falling_order_and_shuffled_rows_give_the_same_chances(model):
         ["-2", "-1", "1"],
         ["1,5", "2", "10"],
         ["2 stars", "9 stars", "10 stars"],
+        ["1 - poor", "2 - fair", "3 - good"],
         ["5-9", "10-19", "20+"],
     ],
 )
@@ -82,6 +84,8 @@ def test_numbers_give_the_order(levels):
     [
         ({}, ["low", "high", "low"], "cannot be told"),
         ({"classes": ["low", "high"]}, ["low", "high", "mid"], "for 'mid'"),
+        ({}, ["30 min", "2 hours", "1 day"], "cannot be told"),
+        ({}, ["500", "1.000", "5.000"], "cannot be told"),
         ({}, [3, 3, 3], "only one level"),
         ({}, range(201), "limit of 200 levels"),
         ({}, [[1], [1, 2], []], "one level for each row"),
@@ -103,6 +107,46 @@ def test_a_new_level_takes_its_place_and_is_saved():
     assert again.get_params() == fitted.get_params()
     assert np.array_equal(again.predict_proba(QUERIES), fitted.predict_proba(QUERIES))
     assert np.abs(again.predict(QUERIES) - RANKS[120:]).mean() < 0.6
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "partial_fit"])
+def test_an_order_that_comes_with_y_lasts(library):
+    fitted, y = rater(), Y[:30].tolist()
+    if library == "pandas":
+        fitted.fit(X[:30], pd.Series(y, dtype=pd.CategoricalDtype(WORDS, ordered=True)))
+    elif library == "polars":
+        fitted.fit(X[:30], pl.Series(y, dtype=pl.Enum(WORDS)))
+    else:
+        fitted.partial_fit(X[:30], y, classes=WORDS)
+    assert fitted.add_examples(X[30:40], Y[30:40]).remove_examples([0]).classes_.tolist() == WORDS
+
+
+def test_half_stars_in_any_spelling_are_one_scale(nearshot):
+    stars = RANKS[:60] / 2
+    fitted = rater().fit(X[:40], stars[:40].astype(object))
+    assert fitted.score(X[40:60], stars[40:]) == np.mean(fitted.predict(X[40:60]) == stars[40:])
+    frame = pd.DataFrame(X[:60]).add_prefix("x").assign(y=[f"{one:g}" for one in stars])
+    frame.assign(y=stars).to_csv("clean.csv", index=False)
+    frame.assign(y=frame.y.where(frame.index % 5 == 0, stars)).to_csv("mixed.csv", index=False)
+    options = ["--target", "y", "--task", "ordinal", "--probabilities"]
+    clean, mixed = (
+        nearshot("predict", f, "clean.csv", *options) for f in ("clean.csv", "mixed.csv")
+    )
+    assert mixed.rows == clean.rows
+    fitted.save("stars.nearshot")
+    adding = ["fit", "stars.nearshot", "--target", "y", "--add", "mixed.csv", "-o", "more.nearshot"]
+    assert nearshot(*adding).status == 0
+    assert load("more.nearshot").classes_.tolist() == [0, 0.5, 1, 1.5, 2]
+
+
+def test_groups_share_one_scale(nearshot):
+    rows = "".join(
+        f"{g},{n},{base + n // 4}\n" for g, base in [("a", 10), ("b", 8)] for n in range(12)
+    )
+    Path("rows.csv").write_text("g,x,y\n" + rows + "a,3.5,\nb,3.5,\n")
+    line = ["rows.csv", "--target", "y", "--task", "ordinal", "--group", "g", "--probabilities"]
+    columns = [name for name in nearshot("predict", *line).rows[0] if name.startswith("p:")]
+    assert columns == [f"p:{level}" for level in range(8, 13)]
 
 
 def test_names_alone_rate_texts():

@@ -79,6 +79,15 @@ def test_a_rule_in_two_of_sixty_columns_is_found():
     assert InContextClassifier().fit(x[:150], y[:150]).score(x[150:], y[150:]) > 0.94
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_names_and_the_order_of_columns_do_not_matter_where_rows_repeat(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.integers(0, 2, (60, 5)), rng.integers(0, 3, 60)
+    chances = InContextClassifier().fit(x, y).predict_proba(x)
+    other = InContextClassifier().fit(x[:, ::-1], -y).predict_proba(x[:, ::-1])
+    assert_equal(other[:, ::-1], chances, 1e-7)
+
+
 def test_screened_noise_earns_confidence_only_if_its_optimism_is_ignored():
     x, y = np.random.default_rng(0).normal(size=(250, 120)), np.arange(50) % 2
     ours, naive = (

@@ -45,7 +45,7 @@ class Link(NamedTuple):
     def inverse(self, latent: Tensor) -> Tensor:
         if self.power == 1:
             return latent.clamp_min(0)
-        within = latent.clamp_max(self(torch.tensor(self.top, dtype=torch.float64)).item())
+        within = latent.clamp_max(self(torch.tensor(self.top, dtype=torch.float64)).to(latent))
         bent = within.clamp_min(0).square() if self.power else within.exp() - self.shift
         return bent.clamp_min(0) + (latent - within) * self._last_slope
 

@@ -204,6 +204,7 @@ class InContextEstimator(BaseEstimator):
 
     def _options(self, like: Options | None = None) -> Options:
         """The kind of target is not a parameter, so it is `like` that of the examples."""
+        levels = like.classes if like and like.kind.is_ordered else {}
         return Options(
             like.kind if like else self._kind,
             find_recipe(self.learner),
@@ -214,7 +215,7 @@ class InContextEstimator(BaseEstimator):
             seed_from(self.random_state),
             columns=kinds_from(self.columns),
             dates=self.dates,
-            classes=codebook_from(getattr(self, "classes", None)),
+            classes=codebook_from(getattr(self, "classes", None)) or levels,
             class_weight=copy(getattr(self, "class_weight", None)),
             link=getattr(self, "link", "auto"),
             form=like.form if like else Form(),

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 
 from nearshot.data.inputs import as_vector, gathered
+from nearshot.data.levels import declared_levels
 from nearshot.data.several_labels import as_label_sets
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.label_sets import LabelSets
@@ -96,6 +97,10 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
         They may bring new classes. `classes` names others, which have no example yet.
         """
+        if classes is not None and self.ordered and not self.__sklearn_is_fitted__():
+            first = clone(self).set_params(classes=self.classes or list(classes))
+            self._model = first.fit(X, y)._model
+            return self
         if classes is not None:
             classes = self._kind.checked(as_vector(list(classes), len(classes), "classes"))
         return self._partial_fit(X, y, classes)
@@ -135,7 +140,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several labels a row, a row is right if its whole set is."""
-        if not issubclass(self._fitted.options.kind, LabelSets):
+        kind = self._fitted.options.kind
+        if not (issubclass(kind, LabelSets) or kind.is_ordered):
             return float(super().score(X, y, sample_weight))
         _, table, truth = self._more(X, y)
         right = self._ask(table, Prediction.values) == truth
@@ -171,6 +177,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
         options, has_one = self._options(like), like and not issubclass(like.kind, LabelSets)
+        if self.ordered and not (like or options.classes):
+            options = replace(options, classes=dict.fromkeys(declared_levels(y), ""))
         if y is None:
             return options, y
         y = y.to_list() if hasattr(y, "to_list") else gathered(y)

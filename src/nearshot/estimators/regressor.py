@@ -1,7 +1,7 @@
 """Numbers from a few labelled examples."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +49,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
     @property
     def link_(self) -> str:
         """The link in use: "identity", "sqrt" or "log"."""
-        link = getattr(self._fitted.examples.target, "link", None)
-        return link.name if link else "identity"
+        return cast("Numbers", self._fitted.examples.target).link_name
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""

@@ -180,6 +180,12 @@ def by_content(features: Tensor, y: Tensor, seed: int) -> tuple[NDArray[Any], ND
     return order, np.cumsum(np.diff(copy_of[order], prepend=-1) != 0) - 1
 
 
+def folds_by_content(x: Tensor, n_folds: int) -> Tensor:
+    """Rows that no order of the columns tells apart share a fold, whatever their labels."""
+    ranks = np.unique(_scramble(x.cpu().numpy(), 0).round(6), return_inverse=True)[1]
+    return torch.as_tensor(ranks % n_folds, device=x.device)
+
+
 def _scramble(x: NDArray[Any], seed: int) -> NDArray[np.float64]:
     """A pseudo-random key for each row that survives reordered columns and rounding errors."""
     z = torch.tensor(x, dtype=torch.float64)

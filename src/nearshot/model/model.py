@@ -263,7 +263,8 @@ def fit(options: Options, given: Given, expected: Array | None = None) -> Model:
     examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)
     if options.link == "auto" and (linked := recipe.linked(examples)) is not target:
         examples = Examples.arrange(x, y, linked, featurizer.layout, options.seed)
-    examples.target.report(given.name)
+    if not recipe.pretrained:
+        examples.target.report(given.name)
     examples = _with_hints(examples, given, options, recipe, featurizer, embedder)
     tuned = Tuned(lasting(options, own, given), recipe, featurizer, recipe.tune(examples))
     report_classes(options, examples, tuned.tuning.trust.is_any)

@@ -12,7 +12,7 @@ from nearshot.core.links import POWERS
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import order_from
 from nearshot.data.label_sets import USUAL_FORM, Form
-from nearshot.data.targets.target import Array, ClassWeight, Coding, Target
+from nearshot.data.targets.target import LINK, Array, ClassWeight, Coding, Target
 from nearshot.encoders.embedder import Embedder, EncoderIdentity, Known
 from nearshot.errors import InputError
 from nearshot.features.columns import Column
@@ -54,11 +54,9 @@ class Options:
             if value and not self.kind.has_labels:
                 raise InputError(Option(name), f" cannot go with {self.kind.task}.")
         if self.link not in (links := ["auto", *POWERS]):
-            raise InputError(
-                Option("link"), f" must be one of {listing(links)}, not {self.link!r}."
-            )
+            raise InputError(LINK, f" must be one of {listing(links)}, not {self.link!r}.")
         if self.link != "auto" and not self.kind.has_links:
-            raise InputError(Option("link"), f" cannot go with {self.kind.task}.")
+            raise InputError(LINK, f" cannot go with {self.kind.task}.")
 
     @property
     def coding(self) -> Coding:
@@ -74,6 +72,11 @@ class Options:
         """For some of the examples, which are to be read as all of them are."""
         names = tuple(identity.name for identity in encoders) or self.encoder
         return replace(self, encoder=names, settled={one.name: one for one in columns or ()})
+
+    def for_some_of(self, whole: Target) -> "Options":
+        """For some of the examples, whose target is to be coded as all of them show."""
+        order, link = whole.for_some(self.coding)
+        return replace(self, link=link, classes={one: self.classes.get(one, "") for one in order})
 
     def with_classes(self, y: Array) -> Array:
         """These values of the target, and each class that the user named or gave a column."""

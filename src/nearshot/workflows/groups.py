@@ -44,7 +44,8 @@ def fit_shares(
         options, table = examples.options, examples.features
         columns = infer_columns(table, options.overrides, encode_text="none" not in options.encoder)
         values = options.with_classes(examples.y)
-        choices = options.choices(options.kind.of(values, examples.given().name, options.coding))
+        whole = options.kind.of(values, examples.given().name, options.coding)
+        options, choices = options.for_some_of(whole), options.choices(whole)
         encoders = encoders_for(table, columns, options.encoder, choices, options.device)
         examples = replace(examples, options=options.settle(columns, encoders))
     parts = _by_group(examples, queries, group) if group and len(examples.y) else everyone

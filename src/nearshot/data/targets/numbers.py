@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -92,14 +93,32 @@ class Numbers(Target):
     def restored(cls, labels: Array | None, calibration: ConformalIntervals) -> Self:
         return cls(calibration.link)
 
+    @property
+    def link_name(self) -> str:
+        return self.link.name if self.link else "identity"
+
     def can_code(self, y: Array) -> bool:
         return self.link is None or self.link.admits(y.min(initial=math.inf))
+
+    def plus(self, y: Array) -> Self:
+        """The link bends as far as the largest example. Earlier ones keep their codes."""
+        link, most = self.link, float(y.max(initial=0))
+        is_outgrown = link and link.power != 1 and most > link.top
+        return type(self)(link._replace(top=most)) if link and is_outgrown else self
+
+    def for_some(self, coding: Coding) -> Coding:
+        return coding if self.link else coding._replace(link="identity")
+
+    def adopted(self, calibration: Any) -> Any:
+        return replace(
+            calibration, link_numbers=self.link and calibration.errors.new_tensor(self.link)
+        )
 
     def shared_with(self, y: Array) -> Self:
         if not self.can_code(y):
             problem = f"The learner was pretrained on amounts, none as low as {y.min():g}. "
             raise InputError(problem, "Pretrain again with ", LinkUsed.option, ".")
-        return self
+        return self.plus(y)
 
     def report(self, name: str) -> None:
         if self.link:

@@ -1,10 +1,12 @@
 """One of some ordered levels for each row: ordinal regression, the median, and absolute error."""
 
 from collections.abc import Collection, Sequence
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.calibration import Calibration, Prior
@@ -12,10 +14,13 @@ from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.ordinal import OrdinalScaling, scale_axis, stretched
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
-from nearshot.data.levels import in_order, numbers_of
+from nearshot.data.cells import spell
+from nearshot.data.label_sets import Form
+from nearshot.data.levels import in_order, numbers_of, one_spelling
+from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes, ClassesAreNumbers
 from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.target import AS_FOUND, Array, Coding, HeldOut
+from nearshot.data.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
@@ -47,8 +52,16 @@ class Ratings(Classes):
     @classmethod
     def checked(cls, y: Array) -> Array:
         """Half stars are levels too."""
-        is_finite = y.dtype.kind == "f" and np.isfinite(y).all()
-        return y if is_finite else super().checked(y)
+        are_numbers = y.dtype == object and all(isinstance(one, Real) for one in y)
+        own = np.array(y.tolist()) if are_numbers and len(y) else y
+        return own if own.dtype.kind == "f" and np.isfinite(own).all() else super().checked(y)
+
+    @classmethod
+    def read(
+        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        labels, has = super().read(table, column, exact=exact, known=known, form=form)
+        return np.array(one_spelling(labels.tolist(), map(spell, set(known))), dtype=object), has
 
     @classmethod
     def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
@@ -66,8 +79,8 @@ class Ratings(Classes):
         if (levels := in_order(listed, labels)) is None:
             others = listing(sorted(set(labels) - set(listed)))
             raise InputError(
-                f"The order of the levels of {name} cannot be told, for {others}. List them all, "
-                "lowest first, with ",
+                f"The order of the levels of {name} cannot be told, for {others}. Fit with them "
+                "all listed, lowest first, in ",
                 Option("classes", "low,middle,high", "classes=['low', 'middle', 'high']"),
                 ".",
             )
@@ -81,6 +94,16 @@ class Ratings(Classes):
         if set(y.tolist()) <= set(known := self.labels.tolist()):
             return self
         return self.of(self.joined(self.labels, y), coding=Coding(tuple(known)))
+
+    def respelled(self, y: Array) -> Array:
+        """Half stars too take the type of this target's own."""
+        if self.labels.dtype.kind in "iuf" and (found := numbers_of(own := list(set(y.tolist())))):
+            y = np.array(list(map(dict(zip(own, found, strict=True)).get, y.tolist())))
+            return y if (y % 1).any() else y.astype(self.labels.dtype)
+        return super().respelled(y)
+
+    def for_some(self, coding: Coding) -> Coding:
+        return coding._replace(order=tuple(self.labels.tolist()))
 
     def report(self, name: str) -> None:
         notify(LevelsOrdered(name, " < ".join(map(quote, self.labels.tolist()))))
@@ -130,6 +153,10 @@ class Ratings(Classes):
         ridge = Numbers().baselines(standardised=standardised, balanced=False)["ridge regression"]
         others = super().baselines(standardised=standardised, balanced=balanced)
         return {"rounded ridge regression": _Rounded(self, ridge), **others}
+
+    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+        self._places(truth)  # A level with no place has no error either.
+        return super().assess(truth, answers)
 
     def guess(self, y: Array) -> Any:
         return y[np.argsort(self._places(y), kind="stable")[(len(y) - 1) // 2]]

@@ -14,6 +14,7 @@ from nearshot.core.scores import Score
 from nearshot.data.label_sets import USUAL_FORM, Form
 from nearshot.data.table import Table
 from nearshot.errors import InputError
+from nearshot.wording import Option
 
 Array = NDArray[Any]
 ClassWeight = str | Mapping[Any, float] | None
@@ -54,6 +55,7 @@ class Coding(NamedTuple):
 
 
 AS_FOUND = Coding()
+LINK = Option("link", in_python="link")
 
 
 class Target:
@@ -146,6 +148,14 @@ class Target:
     def can_code(self, y: Array) -> bool:
         """Whether these values too can be coded as the others were."""
         return True
+
+    def for_some(self, coding: Coding) -> Coding:
+        """For a part of its values, so that what they all show is not lost on that part."""
+        return coding
+
+    def adopted(self, calibration: Any) -> Any:
+        """A pretrained calibration, for this target's coding."""
+        return calibration
 
     def report(self, name: str) -> None:
         """Tell the user what was decided about the coding."""

@@ -3,7 +3,6 @@
 import copy
 import math
 
-import torch
 from torch import Tensor
 
 from nearshot.core.episodes import Context
@@ -17,7 +16,7 @@ from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.screening import column_gains, unexplained
-from nearshot.model.examples import Examples
+from nearshot.model.examples import Examples, folds_by_content
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Standing
 
@@ -150,10 +149,12 @@ class ColumnTuner(Settings):
         if not ((member.screening or member.whitening) and self.optimism_folds <= n < plenty):
             return 1.0
         seen = newton.solve(learner, judged).held_out_errors
-        unseen, other = torch.empty_like(seen), copy.deepcopy(learner)
-        folds = torch.arange(n, device=seen.device) % self.optimism_folds
+        unseen, other = seen.clone(), copy.deepcopy(learner)
+        folds = folds_by_content(screened.x, self.optimism_folds)
         for fold in range(self.optimism_folds):
             rest, own = screened.take(folds != fold), folds[: len(seen)] == fold
+            if len(rest.x) < 2:
+                continue
             each = zip(other.heads, added, strict=False)
             added = [member.shape(head, rest, earlier) for head, earlier in each]
             unseen[own] = newton.solve(other, judged).held_out_errors[own]

@@ -10,14 +10,13 @@ from nearshot.core.certificate import certified, margins
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
 from nearshot.data.targets.classes import Classes
-from nearshot.data.targets.target import Array, Coding, Target
+from nearshot.data.targets.target import LINK, Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.features.layout import Layout
 from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
-from nearshot.wording import Option
 
 
 class Nearest(Recipe):
@@ -33,9 +32,7 @@ class Nearest(Recipe):
         self, kind: type[Target], y: Array, name: str, coding: Coding, known: Target | None = None
     ) -> Target:
         if coding.link not in ("auto", "identity"):
-            raise InputError(
-                Option("link"), " cannot go with the nearest learner, which copies a value."
-            )
+            raise InputError(LINK, " cannot go with the nearest learner, which copies a value.")
         if kind.is_ordered:
             raise InputError(
                 "The nearest learner has no use for an order. Use it for classification."

@@ -9,7 +9,7 @@ from torch import Tensor
 from nearshot.core.calibration import Prior, TemperatureScaling
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Coding, Target
+from nearshot.data.targets.target import LINK, Coding, Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
@@ -23,7 +23,7 @@ from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.embeddings import Choice
 from nearshot.model.recipes.recipe import Solution, Tuning
-from nearshot.wording import Option, listing
+from nearshot.wording import listing
 
 
 class _Pretrained(Default):
@@ -39,10 +39,8 @@ class _Pretrained(Default):
     ) -> Target:
         if kind.task != (task := self.pretrained.task):
             raise InputError(f"The learner was pretrained for {task}, not {kind.task}.")
-        if coding.link != "auto":
-            raise InputError(
-                Option("link"), " cannot change a pretrained learner. Pretrain with it."
-            )
+        if coding.link not in ("auto", getattr(self.pretrained.target, "link_name", None)):
+            raise InputError(LINK, " cannot change a pretrained learner. Pretrain with it.")
         if self.pretrained.target:
             return (known or self.pretrained.target).shared_with(y)
         return super().target(kind, y, name, coding, known)
@@ -101,6 +99,6 @@ class AcrossGroups(_Pretrained):
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
         learner = self._sized(self._built(examples, {}), examples, 1)
-        calibration = self.pretrained.calibration.for_size(len(examples))
+        calibration = examples.target.adopted(self.pretrained.calibration.for_size(len(examples)))
         solution = Solution(learner, learner.condition(examples.context), calibration)
         return self._in_precision_of(examples, solution)
