@@ -65,7 +65,7 @@ def metric_name(key: str) -> str:
 
 def score_text(value: float, low: float, high: float) -> str:
     size = abs(value)
-    style = ",.0f" if size >= 1000 else ".3f" if 0.1 <= size < 10 else "#.3g"
+    style = ",.0f" if size >= 100 else ".3f" if 0.1 <= size < 10 else "#.3g"
     return f"{value:{style}} ({low:{style}} to {high:{style}})"
 
 

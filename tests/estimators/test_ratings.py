@@ -83,7 +83,7 @@ def test_numbers_give_the_order(levels):
     ("settings", "y", "message"),
     [
         ({}, ["low", "high", "low"], "cannot be told"),
-        ({"classes": ["low", "high"]}, ["low", "high", "mid"], "for 'mid'"),
+        ({"classes": ["low", "high"]}, ["low", "high", "mid"], "told: 'mid'"),
         ({}, ["30 min", "2 hours", "1 day"], "cannot be told"),
         ({}, ["500", "1.000", "5.000"], "cannot be told"),
         ({}, [3, 3, 3], "only one level"),

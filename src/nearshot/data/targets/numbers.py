@@ -238,5 +238,6 @@ class Numbers(Target):
         return {"level": LEVEL, "coverage": float(assessed[f"covered {LEVEL}"].mean())}
 
     def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
-        cells = {"label": f"{truth:.6g}", "suggestion": f"{predicted:.4g}"}
+        suggestion = float(f"{predicted:.4g}")
+        cells = {"label": f"{truth:.12g}", "suggestion": f"{suggestion:.12g}"}
         return cells | {"measure": f"{suspicion:.1f}"} if suspicion > 1 else None

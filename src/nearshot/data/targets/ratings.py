@@ -32,7 +32,7 @@ _REGRESSION = ClassesAreNumbers.option
 class LevelsOrdered(Notice):
     target: str
     levels: str
-    says = "The levels of {target}, in order: {levels}."
+    says = "{target} has the levels {levels}."
     is_routine = True
 
 
@@ -79,7 +79,7 @@ class Ratings(Classes):
         if (levels := in_order(listed, labels)) is None:
             others = listing(sorted(set(labels) - set(listed)))
             raise InputError(
-                f"The order of the levels of {name} cannot be told, for {others}. Fit with them "
+                f"{name} has levels whose order cannot be told: {others}. Fit with them "
                 "all listed, lowest first, in ",
                 Option("classes", "low,middle,high", "classes=['low', 'middle', 'high']"),
                 ".",
