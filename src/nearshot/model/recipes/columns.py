@@ -68,7 +68,7 @@ class ColumnTuner(Settings):
             whitening=0.3,
             share=0.7,
         ),
-        ColumnMember(kernels=("linear",), warp=False, share=0.7),
+        ColumnMember(kernels=("linear",), warp=False),
     )
     number_members: tuple[ColumnMember, ...] = (
         ColumnMember(kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)),
