@@ -156,3 +156,16 @@ def test_slow_imports_wait_until_they_are_needed(arguments, unwanted):
     imported = set(re.findall(r"\| +(\w+)$", log, re.MULTILINE))
     assert "cyclopts" in imported
     assert not imported & unwanted
+
+
+def test_fitting_and_loading_a_table_import_nothing_slow():
+    x, labels, amounts = mixed_table(30)
+    x.assign(label=labels, amount=amounts).to_csv("table.csv", index=False)
+    script = (
+        "import sys; from nearshot.cli.app import run\n"
+        "for target in ('label', 'amount'):\n"
+        "    assert not run(['fit', 'table.csv', '--target', target, '-o', 'a.nearshot'])\n"
+        "    assert not run(['predict', 'a.nearshot', 'table.csv'])\n"
+        "sys.exit(bool({'torch._dynamo', 'scipy', 'sklearn'} & set(sys.modules)))"
+    )
+    subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)

@@ -125,7 +125,9 @@ class Metric(nn.Module):
         super().__init__()
         self.cosine = cosine
         self.register_buffer("centre", torch.zeros(width, dtype=torch.float64))
-        self.register_buffer("basis", torch.eye(width, dtype=torch.float64))
+        self.register_buffer("basis", torch.zeros(width, width, dtype=torch.float64))
+        # On the meta device, where saved learners are rebuilt, `eye` imports a compiler.
+        self.basis.diagonal().fill_(1)
         self.correction = parameter(torch.zeros(width, width))
 
     def whiten(self, x: Tensor, within: Tensor, shrinkage: float) -> None:

@@ -90,6 +90,8 @@ class ColumnTuner(Settings):
     most_levels: int = 1024
     """The same for the features, of which a category has one for each level."""
     widest_with_metric: int = 256
+    fewest_with_metric: int = 20
+    """Examples. Fewer cannot show how columns go together, and small groups are many."""
     most_whitened: int = 2000
     """With more examples the learned metric does as well, and a further solve is dear."""
     screened_rows: tuple[int, int] = (100, 2000)
@@ -102,8 +104,7 @@ class ColumnTuner(Settings):
 
     def members_for(self, examples: Examples) -> list[ColumnMember]:
         is_number = isinstance(examples.target, Numbers | Ratings)
-        is_narrow = examples.layout.n_plain <= self.widest_with_metric
-        whitens = is_narrow and len(examples) <= self.most_whitened
+        whitens = self._can_mix(examples) and len(examples) <= self.most_whitened
         wanted = self.number_members if is_number else self.members
         return [member for member in wanted if whitens or not member.whitening]
 
@@ -111,7 +112,7 @@ class ColumnTuner(Settings):
         self, member: ColumnMember, examples: Examples
     ) -> tuple[FunctionalGD, Standing]:
         layout, context = examples.layout, examples.merged()
-        heads = self._heads(member, layout) + heads_like(self.text_head, layout)
+        heads = self._heads(member, examples) + heads_like(self.text_head, layout)
         shape = Shape(context.x.shape[1], context.y.shape[1])
         learner = newton.newton_learner(heads, self.column_decay, shape).to(context.x.device)
 
@@ -164,10 +165,14 @@ class ColumnTuner(Settings):
         has_few = len(set(layout.scales)) <= self.widest_with_own_scales
         return has_few and 0 < layout.n_plain <= self.most_levels
 
-    def _heads(self, member: ColumnMember, layout: Layout) -> list[HeadSpec]:
+    def _can_mix(self, examples: Examples) -> bool:
+        is_enough = len(examples.first_of_group) >= self.fewest_with_metric
+        return is_enough and 0 < examples.layout.n_plain <= self.widest_with_metric
+
+    def _heads(self, member: ColumnMember, examples: Examples) -> list[HeadSpec]:
+        layout = examples.layout
         width, is_narrow = layout.n_plain, self._is_narrow(layout)
-        can_mix = 0 < width <= self.widest_with_metric
-        has_metric = can_mix and (member.whitening or member.search.metric_sd)
+        has_metric = self._can_mix(examples) and (member.whitening or member.search.metric_sd)
         stand_ins: dict[KernelName, KernelName] = {"laplacian": "laplace"}
         has_scales = width and (member.screening or (is_narrow and member.search.column_sd))
         return [

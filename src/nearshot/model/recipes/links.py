@@ -32,8 +32,8 @@ class LinkChooser(Settings):
 
     The likelihood is mostly about the noise, and would give up a better mean for a better tail.
     """
-    rows_for_veto: tuple[int, float] = (200, 0.5)
-    """With fewer rows it takes less, by this power of their share, since harm is harder to show."""
+    rows_for_veto: int = 100
+    """With fewer rows it takes less in proportion, since harm is then harder to show."""
 
     def choose(self, examples: Examples, tuned: Callable[[Examples], FunctionalGD]) -> Link:
         """The likeliest of the links, each with a learner of its own. Copies count once."""
@@ -49,8 +49,7 @@ class LinkChooser(Settings):
 
         losses, squares = zip(*side_by_side(tried, links, 20 * len(sample) ** 3), strict=True)
         excess = torch.stack(squares) - min(squares, key=lambda own: own.sum().item())
-        enough, power = self.rows_for_veto
-        veto = self.veto * min(1, len(sample) / enough) ** power
+        veto = self.veto * min(1, len(sample) / self.rows_for_veto)
         is_out = excess.mean(dim=1) > veto * excess.std(dim=1) / len(sample) ** 0.5
         totals = excess.new_tensor(losses) + excess.new_tensor(self.costs)
         return links[int(totals.masked_fill(is_out, math.inf).argmin())]
