@@ -18,7 +18,7 @@ from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnMember
 
 
-class LinkChooser(Settings):
+class LinkChooser(Settings, validate_default=True):
     probe: ColumnMember = ColumnMember(
         kernels=("laplacian", "linear"), search=Search(steps=16, rate=0.4, sparse=True)
     )
