@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.calibration import Calibration, Prior
-from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.ordinal import OrdinalScaling, scale_axis, stretched
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
@@ -111,13 +110,16 @@ class Ratings(Classes):
     # Learning
 
     def codes(self, y: Tensor) -> Tensor:
-        return stretched(simplex_codes(y, self.channels), 1, self.contrast)
+        return self.as_codes(super().codes(y))
+
+    def as_codes(self, values: Tensor) -> Tensor:
+        return stretched(values, 1, self.contrast)
 
     def uncoded(self, codes: Tensor) -> Tensor:
         return stretched(codes, 1, 1 / self.contrast).argmax(dim=-1)
 
     def indicators(self, y: Tensor) -> Tensor:
-        return simplex_codes(y, self.channels) > 0
+        return super().codes(y) > 0
 
     def _fitted(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
         usable = held_out.usable

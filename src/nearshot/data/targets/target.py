@@ -223,6 +223,10 @@ class Target:
     def uncoded(self, codes: Tensor) -> Tensor:
         return codes[..., 0]
 
+    def as_codes(self, values: Tensor) -> Tensor:
+        """Rows of a value for each label, which sum to zero, in the space of the codes."""
+        return values
+
     def indicators(self, y: Tensor) -> Tensor:
         """Whether each row has each label."""
         return self.codes(y) > 0

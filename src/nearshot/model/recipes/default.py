@@ -1,7 +1,7 @@
 """The default: kernel ridge regression, as one Newton step of functional gradient descent.
 
 Embeddings get one learner, whose few settings are chosen by leave-one-out likelihood. Columns get
-three that err in different ways, with automatic relevance determination. They form an ensemble.
+several that err in different ways, with automatic relevance determination. They form an ensemble.
 """
 
 import copy

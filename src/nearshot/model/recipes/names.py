@@ -48,14 +48,15 @@ class NamePrior(Settings):
             return
         n, weight = len(examples), names.new_zeros(names.mT.shape)
         usual, columns = torch.zeros_like(names[0]), len(layout.embeddings) // layout.n_encoders
-        codes = examples.target.codes(examples.target.each().to(names.device))
         share = self.share[0] + self.share[1] / len(names)
         for place, (span, spread) in enumerate(zip(layout.embeddings, layout.spreads, strict=True)):
             own, encoder = slice(*span), place % layout.n_encoders
             size = trust.names * share * trust.shares[encoder] / spread / columns
-            weight[own] = (names[:, own] - names[:, own].mean(dim=0)).mT @ codes * size
+            nearness = (names[:, own] - names[:, own].mean(dim=0)).mT
+            weight[own] = examples.target.as_codes(nearness) * size
             usual[own] = names.new_tensor(layout.centres[encoder]) if layout.centres else 0
         for span, answer in zip(layout.answers, cycle(layout.usual_answers)):
+            codes = examples.target.codes(examples.target.each().to(names.device))
             weight[slice(*span)] = codes * trust.answers / len(layout.answers)
             usual[slice(*span)] = names.new_tensor(answer)
         centre = (context.x.sum(dim=0) + self.centre_rows * usual) / (n + self.centre_rows)
