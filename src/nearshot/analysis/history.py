@@ -58,7 +58,7 @@ class SavedRun:
 
     def learner(self, step: int | None = None) -> Learner:
         learner = self.run.learner(self.index, step)
-        learner.gives_logits = self.run.plan.loss != "square" and bool(self.run.weights)
+        learner.gives_logits = self.run.plan.loss != "square" and bool(self.run.parameters)
         return learner
 
     def model(self, step: int | None = None) -> Model:

@@ -1,5 +1,6 @@
 """What every learner is: condition on a context, then predict."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from nearshot.core.episodes import Context
+from nearshot.core.episodes import Context, Episode
 from nearshot.core.specs import Settings, Shape
 
 
@@ -20,6 +21,7 @@ class Learner(nn.Module):
 
     gives_logits = False
     """Whether its scores need a softmax, as after training by cross-entropy."""
+    longest_context: float = math.inf
 
     def __init__(self, spec: Any, shape: Shape) -> None:
         super().__init__()
@@ -37,6 +39,16 @@ class Learner(nn.Module):
 
     def forward(self, context: Context, query_x: Tensor) -> Tensor:
         return self.predict(self.condition(context), query_x)
+
+    def training_loss(self, episode: Episode, loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        return loss(self(episode.context, episode.query_x), episode.query_y)
+
+    def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
+        """Each query's state after every layer but the last, for `identify` to read out.
+
+        A state as wide as the labels is taken as that layer's answer.
+        """
+        return []
 
 
 class Attribution(NamedTuple):

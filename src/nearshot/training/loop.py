@@ -6,10 +6,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.func import functional_call, vmap
 
-from nearshot.core.attention import fits_one_tile
-from nearshot.core.episodes import Context
 from nearshot.core.specs import name_of
 from nearshot.errors import NearshotError
 from nearshot.files.atomic import make_folder
@@ -18,7 +15,7 @@ from nearshot.progress import progress
 from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.task import Task
 from nearshot.training.batches import Batches
-from nearshot.training.losses import LOSSES
+from nearshot.training.objective import Objective
 from nearshot.training.plan import Plan
 from nearshot.training.run import CHECKPOINT, Run, Weights
 from nearshot.training.team import current_team
@@ -55,7 +52,7 @@ def train(
         folder = folder if team.leads else None
     if not run.snapshots:
         _report(run, measure)
-    if run.weights and run.step < plan.steps:
+    if run.parameters and run.step < plan.steps:
         _descend(run, Batches(task, plan), measure, folder)
     if folder:
         run.save(folder)
@@ -63,19 +60,20 @@ def train(
 
 
 def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path | None) -> None:
-    plan, parameters = run.plan, list(run.weights.values())
+    plan, parameters = run.plan, run.parameters
     optimizer, team = _optimizer(run), current_team()
-    losses_of, reports = _loss_of_each_seed(run), set(plan.report_steps)
+    objective, reports = Objective(run), set(plan.report_steps)
     saved_at, last_good = time.monotonic(), _copy(run.weights)
 
     with progress("Training", plan.steps) as advance, torch.enable_grad():
         advance(run.step)
         while run.step < plan.steps:
             optimizer.zero_grad()
-            (losses := losses_of(*team.share(batches[run.step]))).sum().backward()
+            losses, statistics = objective(*team.share(batches[run.step]))
+            losses.sum().backward()
             losses = losses.detach()
             grads = [value.grad for value in parameters if value.grad is not None]
-            team.average([losses, *grads])
+            team.average([losses, *grads, *filter(torch.is_floating_point, statistics.values())])
             norms = torch.cat([grad.reshape(len(losses), -1) for grad in grads], dim=1).norm(dim=1)
             if not (losses + norms).isfinite().all():
                 raise _diverged(run, last_good, losses, norms, folder)
@@ -91,6 +89,7 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
                     grad.movedim(0, -1).mul_(shrink)
             optimizer.param_groups[0]["lr"] = plan.rate_at(run.step)
             optimizer.step()
+            run.weights |= statistics
             run.step, run.loss_sums = run.step + 1, run.loss_sums + losses
             if run.step in reports:
                 _report(run, measure)
@@ -100,33 +99,9 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
 
 def _optimizer(run: Run) -> torch.optim.Optimizer:
     kind = torch.optim.AdamW if run.plan.optimizer == "adam" else torch.optim.SGD
-    optimizer = kind(
-        run.weights.values(), run.plan.learning_rate, weight_decay=run.plan.weight_decay
-    )
+    optimizer = kind(run.parameters, run.plan.learning_rate, weight_decay=run.plan.weight_decay)
     optimizer.load_state_dict(optimizer.state_dict() | {"state": run.optimizer_state})
     return optimizer
-
-
-def _loss_of_each_seed(run: Run) -> Callable[..., Tensor]:
-    learner, loss = run.starts[0], LOSSES[run.plan.loss]
-    # Frozen parameters and buffers may differ between seeds too.
-    states = [start.state_dict() for start in run.starts]
-    frozen = [name for name in states[0] if name not in run.weights]
-    fixed = {name: torch.stack([state[name] for state in states]) for name in frozen}
-
-    def one(weights: Weights, x: Tensor, y: Tensor, query_x: Tensor, query_y: Tensor) -> Tensor:
-        return loss(
-            functional_call(learner, weights, (Context(x, y), query_x), tie_weights=False), query_y
-        )
-
-    def each(*batch: Tensor) -> Tensor:
-        weights = run.weights | fixed
-        if len(run.starts) > 1 and fits_one_tile(max(part.shape[-2] for part in batch)):
-            return vmap(one)(weights, *batch)
-        own = ({name: value[i] for name, value in weights.items()} for i in range(len(run.starts)))
-        return torch.stack([one(*seed) for seed in zip(own, *batch, strict=True)])
-
-    return each
 
 
 def _report(run: Run, measure: Measure | None) -> None:

@@ -20,7 +20,7 @@ from nearshot.training.plan import Plan
 
 CHECKPOINT, METRICS = "checkpoint.nearshot", "metrics.jsonl"
 Weights = dict[str, Tensor]
-"""Each trained parameter, with the seeds along its first axis."""
+"""Each trained parameter and running statistic, with the seeds along its first axis."""
 
 
 @dataclass
@@ -48,6 +48,8 @@ class Run:
         trained = [name for name, value in starts[0].named_parameters() if value.requires_grad]
         each = {name: [start.get_parameter(name).detach() for start in starts] for name in trained}
         weights = {name: torch.stack(values).requires_grad_() for name, values in each.items()}
+        for name in _running_statistics(starts[0]):
+            weights[name] = torch.stack([start.get_buffer(name) for start in starts])
         description = about | {
             "plan": plan.model_dump(mode="json", exclude={"device"}),
             "learner": name_of(starts[0], LEARNERS),
@@ -62,11 +64,19 @@ class Run:
         learner.load_state_dict(
             {name: value[index] for name, value in weights.items()}, strict=False
         )
-        return learner.requires_grad_(False)
+        return learner.requires_grad_(False).eval()
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        return [value for value in self.weights.values() if value.requires_grad]
 
     @property
     def learners(self) -> list[Learner]:
         return [self.learner(index) for index in range(len(self.starts))]
+
+    @property
+    def untrained(self) -> list[Learner]:
+        return [self.learner(index, 0) for index in range(len(self.starts))]
 
     def curve(self, metric: str) -> list[list[float]]:
         """For each seed, the metric at each reported step."""
@@ -113,6 +123,18 @@ class Run:
         }
         states = {index: saved.under(f"optimizer/{index}") for index in range(len(self.weights))}
         self.optimizer_state = {index: state for index, state in states.items() if state}
+
+
+def _running_statistics(learner: Learner) -> list[str]:
+    """Buffers that a forward pass may change, as batch normalisation's do. Our own never change."""
+    saved = learner.state_dict()
+    return [
+        name
+        for prefix, part in learner.named_modules()
+        if not type(part).__module__.startswith("nearshot.")
+        for name, _ in part.named_buffers(prefix, recurse=False)
+        if name in saved
+    ]
 
 
 def _agrees(saved: Any, wanted: Any) -> bool:

@@ -168,7 +168,12 @@ def _try_out(job: Job) -> None:
         plan.check_against(job.task)
         torch.zeros(1, device=plan.device).item()
     with checking("learner and task"), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        learner = job.build(0).float()
+        learner = job.build(0).float().eval()
+        if max(lengths) > learner.longest_context:
+            raise ValueError(
+                f"a prompt would have {max(lengths):,} examples, and the learner has room for "
+                f"{learner.longest_context:,}"
+            )
         for shift in (Shift(), *job.shifts.values()):
             task = Shifted(job.task, shift.model_copy(update={"n_context": None}))
             episode = task.sample(
