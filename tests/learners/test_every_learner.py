@@ -8,6 +8,7 @@ from nearshot.core.specs import Shape
 from nearshot.learners import baselines
 from nearshot.learners.catalogue import LEARNERS as CATALOGUE
 from nearshot.learners.catalogue import describe, rebuild
+from nearshot.learners.causal_transformer import CausalTransformer
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
@@ -36,6 +37,8 @@ LEARNERS = {
     "stack": (TokenStack, {"layers": 2}, True),
     "mlp": (MlpAttention, {"width": 8, "gamma": 1}, False),
     "transformer": (Transformer, {"layers": 2, "width": 8}, True),
+    "plain-transformer": (Transformer, {"layers": 2, "width": 8, "first_mlp": False}, True),
+    "causal": (CausalTransformer, {"layers": 2, "width": 8}, True),
     "network": (PromptNetwork, {"steps": 5}, True),
     "linear-attention": (LinearAttention, {"layers": 2}, True),
     "knn": (baselines.NearestNeighbours, {"k": 3}, False),
@@ -77,7 +80,7 @@ def test_queries_are_independent(name):
     assert_equal(learner(context, queries), torch.cat(alone))
 
 
-@every_learner
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "causal"])
 def test_order_of_examples_does_not_matter(name):
     learner, context, queries = build(name), class_context(9, 3, 4), randn(5, 3)
     assert_equal(learner(context.take(torch.randperm(9)), queries), learner(context, queries), 1e-8)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nearshot.core.specs import Shape, name_of
 from nearshot.learners import baselines
+from nearshot.learners.causal_transformer import CausalTransformer
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
@@ -28,6 +29,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "token-stack": TokenStack,
     "mlp-attention": MlpAttention,
     "transformer": Transformer,
+    "causal-transformer": CausalTransformer,
     "linear-attention": LinearAttention,
     "prompt-network": PromptNetwork,
     "knn": baselines.NearestNeighbours,

@@ -28,10 +28,17 @@ class LinearAttention(Learner):
         return state
 
     def predict(self, state: list[Tensor], x: Tensor) -> Tensor:
-        tokens = torch.nn.functional.pad(x, (0, self.shape.channels))
+        return self._answers(state, x)[-1]
+
+    def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
+        return self._answers(self.condition(context), x)[:-1]
+
+    def _answers(self, state: list[Tensor], x: Tensor) -> list[Tensor]:
+        tokens, answers = torch.nn.functional.pad(x, (0, self.shape.channels)), []
         for layer, examples in enumerate(state):
             tokens = self._layer(layer, tokens, examples)
-        return -tokens[..., self.shape.dim :]
+            answers.append(-tokens[..., self.shape.dim :])
+        return answers
 
     def _layer(self, layer: int, tokens: Tensor, examples: Tensor) -> Tensor:
         values = examples @ self.value[layer] / examples.shape[-2]

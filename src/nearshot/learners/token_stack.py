@@ -85,6 +85,10 @@ class TokenStack(Learner):
             tokens = self._layer(layer, tokens, keys, values)
         return tokens[..., -self.spec.latent :] @ self.embeddings.mT
 
+    def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
+        state = self.condition(context)
+        return [self.predict(state[:depth], x) for depth in range(1, len(state))]
+
     @property
     def effective_weights(self) -> Tensor:
         """The first layer's query-key matrix on x. At the construction it is λI."""

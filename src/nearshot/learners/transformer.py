@@ -1,4 +1,4 @@
-"""A plain small transformer, with no algorithm built in.
+"""A small transformer, with no algorithm built in.
 
 Each example is one token, [x; y; 0], and each query is [x; 0; 1]. Every token attends to the
 examples only, and there are no positions, so order cannot matter.
@@ -20,18 +20,17 @@ class Transformer(Learner):
         layers: PositiveInt = 3
         width: PositiveInt = 48
         heads: PositiveInt = 2
+        first_mlp: bool = True
+        """An MLP before the first attention, as in Oko et al.'s model. A plain one has none."""
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
-        if spec.width % spec.heads:
-            raise ValueError(
-                f"the width, {spec.width}, must be a multiple of the {spec.heads} heads"
-            )
+        check_heads(spec.width, spec.heads)
         self.embed = nn.Linear(shape.dim + shape.channels + 1, spec.width)
         # x and y start equally loud, however many dimensions x has.
         nn.init.normal_(self.embed.weight[:, : shape.dim], std=(2 * shape.dim) ** -0.5)
         nn.init.normal_(self.embed.weight[:, shape.dim : -1], std=(2 * shape.channels) ** -0.5)
-        self.first_mlp = _mlp(spec.width)
+        self.first_mlp = mlp(spec.width) if spec.first_mlp else None
         self.blocks = [_Block(spec.width, spec.heads) for _ in range(spec.layers)]
         self.block_list = nn.ModuleList(self.blocks)
         self.read = nn.Linear(spec.width, shape.channels)
@@ -46,17 +45,28 @@ class Transformer(Learner):
         return state
 
     def predict(self, state: list[Tensor], x: Tensor) -> Tensor:
-        tokens = self._tokens(x, x.new_zeros(*x.shape[:-1], self.shape.channels), 1)
+        return self.read(self._states(state, x)[-1])
+
+    def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
+        return self._states(self.condition(context), x)[:-1]
+
+    def _states(self, state: list[Tensor], x: Tensor) -> list[Tensor]:
+        tokens = [self._tokens(x, x.new_zeros(*x.shape[:-1], self.shape.channels), 1)]
         for block, seen in zip(self.blocks, state, strict=True):
-            tokens = block(tokens, seen)
-        return self.read(tokens)
+            tokens.append(block(tokens[-1], seen))
+        return tokens[1:]
 
     def _tokens(self, x: Tensor, y: Tensor, flag: int) -> Tensor:
         tokens = self.embed(torch.cat([x, y, torch.full_like(x[..., :1], flag)], dim=-1))
-        return tokens + self.first_mlp(tokens)
+        return tokens if self.first_mlp is None else tokens + self.first_mlp(tokens)
 
 
-def _mlp(width: int) -> nn.Module:
+def check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"the width, {width}, must be a multiple of the {heads} heads")
+
+
+def mlp(width: int) -> nn.Module:
     return nn.Sequential(
         nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
     )
@@ -68,7 +78,7 @@ class _Block(nn.Module):
         self.heads, self.kernel = heads, Kernel("exponential", (width / heads) ** -0.5)
         self.keys_and_values = nn.Linear(width, 2 * width)
         self.query, self.output = nn.Linear(width, width), nn.Linear(width, width)
-        self.mlp = _mlp(width)
+        self.mlp = mlp(width)
 
     def forward(self, tokens: Tensor, seen: Tensor) -> Tensor:
         queries, keys, values = (
