@@ -17,6 +17,8 @@ def reproduce(
     output: Annotated[Path, OUTPUT],
     scale: Literal["quick", "full"] = "quick",
     images: Path | None = None,
+    embeddings: Path | None = None,
+    model: tuple[str, ...] = (),
     redraw: bool = False,
     seed: int = 0,
     quiet: bool = False,
@@ -33,6 +35,10 @@ def reproduce(
         quick takes a few minutes. full is the paper's size, or as near as half an hour allows.
     images
         A folder with a subfolder of images for each class. The default is scikit-learn's digits.
+    embeddings
+        A CSV of the bumps task's class embeddings, 25 lines of 5 numbers, such as the authors'.
+    model
+        For beyond: a language model to question. At full scale the default is two small ones.
     redraw
         Judge and draw the results already in the folder, and run nothing.
     seed
@@ -45,12 +51,23 @@ def reproduce(
 
     if images and not images.is_dir():
         raise InputError(f"{images} is not a folder of images.")
+    if model and paper != "beyond":
+        raise InputError("Only beyond takes --model.")
+    if embeddings and paper not in ("functional-gd", "beyond"):
+        raise InputError("Only functional-gd and beyond take --embeddings.")
     if seed < 0:
         raise InputError("--seed must be 0 or more.")
     with quietly(quiet):
         claims = reproduction.reproduce(
-            paper, output, scale=scale, seed=seed, images=images, redraw=redraw
+            paper,
+            output,
+            scale=scale,
+            seed=seed,
+            images=images,
+            embeddings=embeddings,
+            language_models=model,
+            redraw=redraw,
         )
-        rows = [[claim.id, claim.verdict, claim.measured] for claim in claims]
-        print_table(["claim", "verdict", "measured"], rows)
+        rows = [[c["id"], c["verdict"], c["measured"], c.get("controls", "")] for c in claims]
+        print_table(["claim", "verdict", "measured", "controls"], rows)
         remark(f"The figures are in {output / 'report.html'}.")

@@ -36,3 +36,12 @@ def calibration_error(confidence: NDArray[Any], right: NDArray[np.bool_], bins: 
     """The mean gap between confidence and accuracy, over equally wide bins of confidence."""
     places = np.minimum((confidence * bins).astype(int), bins - 1)
     return float(np.abs(np.bincount(places, confidence - right)).sum() / len(right))
+
+
+def margin_of_error(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """Half the width of Student's 95% interval for the mean along the first axis."""
+    from scipy import stats
+
+    if (n := len(samples)) < 2:
+        return np.full(samples.shape[1:], np.inf)
+    return np.asarray(stats.t.ppf(0.975, n - 1) * samples.std(axis=0, ddof=1) / n**0.5)

@@ -29,6 +29,9 @@ class Lab:
     folder: Path | None = None
     seed: int = 0
     images: Path | None = None
+    embeddings: tuple[float, ...] | None = None
+    """Of the bumps task's classes, row after row."""
+    language_models: tuple[str, ...] = ()
 
     def seeds(self, count: int) -> tuple[int, ...]:
         return tuple(range(1000 * self.seed, 1000 * self.seed + count))
@@ -53,6 +56,13 @@ class Lab:
             count, n_context, n_query, generator=seeded(self.seed, key, n_context, count)
         )
 
+    def tests(
+        self, task: Task, count: int, n_context: int, n_query: int = 1, seeds: int | None = None
+    ) -> list[Episode]:
+        """Other prompts for each seed, so that an interval over seeds covers their draw too."""
+        keys = range(1000, 1000 + (seeds or self.sizes.seeds))
+        return [self.episodes(task, count, n_context, n_query, key=key) for key in keys]
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -70,5 +80,5 @@ class Paper:
     scales: Mapping[str, Scale]
     experiments: Sequence[Callable[[Lab], Any]]
     claims: Sequence[Callable[[Results], Claim]]
-    figures: Sequence[Callable[[Results], Figure]]
-    """Each one's docstring is its caption."""
+    figures: Sequence[Callable[[Results], Figure | None]]
+    """Each one's docstring is its caption. It gives None if its experiment was left out."""

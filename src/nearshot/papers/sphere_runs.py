@@ -7,13 +7,14 @@ import torch
 
 from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import OneLayerAttention
+from nearshot.papers.controls import ACCURACY, scores
 from nearshot.papers.paper import Lab
 from nearshot.tasks.sphere import Sphere
 from nearshot.training.run import Run
-from nearshot.training.scoring import accuracy
+from nearshot.training.scoring import accuracy, mean_square_gap, outputs, share_right
 
 MARGIN = 0.1
-_TEST_PROMPTS = 4000
+_TEST_PROMPTS, _WATCHED_PROMPTS = 4000, 2000
 
 
 def variant(task: Sphere, **changes: Any) -> Sphere:
@@ -41,21 +42,36 @@ def train_layer(
     **plan: Any,
 ) -> Run:
     """Measures agreement with 1-NN on uniform and on shifted prompts, and ξ, as it goes."""
-    uniform = lab.episodes(task, _TEST_PROMPTS, n_context)
-    shifted = lab.episodes(variant(task, margin=MARGIN), _TEST_PROMPTS, n_context)
+    uniform, shifted = (
+        lab.episodes(source, _WATCHED_PROMPTS, n_context) for source in _sources(task).values()
+    )
 
     def measure(learner: Learner) -> dict[str, float]:
         assert isinstance(learner, OneLayerAttention)
         xi1, xi2 = learner.xi.tolist()
-        agreement = {"uniform": accuracy(learner, uniform), "shifted": accuracy(learner, shifted)}
-        return agreement | {"xi1": xi1, "xi2": xi2}
+        answers = outputs(learner, shifted)
+        return {
+            "uniform": accuracy(learner, uniform),
+            "shifted": share_right(answers, shifted.query_y),
+            "shifted_error": mean_square_gap(answers, shifted.query_y),
+            "xi1": xi1,
+            "xi2": xi2,
+        }
 
     plan = {"optimizer": "sgd", "batch": 128, "reports": 14} | plan
     return lab.train(name, build, task, measure, n_context=n_context, **plan)
 
 
-def curves(run: Run) -> dict[str, Any]:
-    """Each metric as (seed, step), and its last value for each seed."""
-    found: dict[str, Any] = {name: run.curve(name) for name in ("uniform", "shifted", "xi1", "xi2")}
-    found |= {f"final_{name}": [curve[-1] for curve in values] for name, values in found.items()}
+def findings(lab: Lab, run: Run, task: Sphere, seeds: slice = slice(None)) -> dict[str, Any]:
+    """Each metric as (seed, step), and the final scores on each kind of prompt."""
+    metrics = ("uniform", "shifted", "shifted_error", "xi1", "xi2")
+    found: dict[str, Any] = {name: run.curve(name)[seeds] for name in metrics}
+    learners, controls = run.learners[seeds], {"untrained": run.untrained[seeds]}
+    for name, source in _sources(task).items():
+        tests = lab.tests(source, _TEST_PROMPTS, run.plan.n_context, seeds=len(learners))
+        found[f"final_{name}"] = scores(ACCURACY, learners, tests, controls, best=1)
     return found | {"steps": list(run.snapshots)}
+
+
+def _sources(task: Sphere) -> dict[str, Sphere]:
+    return {"uniform": task, "shifted": variant(task, margin=MARGIN)}

@@ -1,6 +1,7 @@
 """One look for every figure, drawn without pyplot's global state."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
 
+from nearshot.core.scores import margin_of_error
 from nearshot.files.atomic import write_whole
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -44,12 +46,14 @@ def panels(columns: int, rows: int = 1, *, sharey: bool = False) -> tuple[Figure
 def band(
     axes: Axes, x: Sequence[float], by_seed: Any, label: str | None = None, **style: Any
 ) -> None:
-    """The mean over seeds, shaded two standard errors each way. `by_seed` is (seed, x)."""
-    values = np.asarray(by_seed, dtype=float)
-    mean = values.mean(axis=0)
-    error = 2 * values.std(axis=0, ddof=1) / len(values) ** 0.5 if len(values) > 1 else 0
+    """The mean over seeds, with its 95% interval shaded and edged. `by_seed` is (seed, x)."""
+    mean, error = _interval(by_seed)
     (line,) = axes.plot(x, mean, label=label, **style)
-    axes.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.18, lw=0)
+    colour = line.get_color()
+    fill: Any = {"facecolor": (colour, 0.25), "edgecolor": (colour, 0.6), "lw": 0.5}
+    axes.fill_between(x, mean - error, mean + error, **fill)
+    if "marker" in style:  # Caps still show where the band is thinner than the line.
+        axes.errorbar(x, mean, error, fmt="none", color=colour, capsize=4, lw=0.8, capthick=0.8)
 
 
 def sweep(
@@ -61,20 +65,38 @@ def sweep(
 
 
 def bars(axes: Axes, by_name: Mapping[str, Sequence[float]], label: str) -> None:
-    """A bar for each name's mean over seeds, with two standard errors."""
-    values = np.array(list(by_name.values()))
-    errors = 2 * values.std(axis=1, ddof=1) / values.shape[1] ** 0.5
-    axes.bar_label(
-        axes.barh(list(by_name), values.mean(axis=1), 0.6, xerr=errors), fmt="%.3f", padding=3
-    )
-    axes.set(xlabel=label, xlim=(0, 1.2 * values.max()))
+    """A bar for each name's mean over seeds, with its 95% interval."""
+    means, errors = np.transpose([_interval(values) for values in by_name.values()])
+    drawn = axes.barh(list(by_name), means, 0.6, xerr=errors, color=COLOURS[5], capsize=3)
+    axes.set(xlabel=label, xlim=(0, 1.05 * max(1, *(means + errors))))
+    for bar, mean in zip(drawn, means, strict=True):
+        place = (1, bar.get_center()[1])
+        axes.annotate(f" {mean:.3f}", place, xycoords=("axes fraction", "data"), va="center")
     axes.invert_yaxis()
 
 
-def matrix_image(axes: Axes, matrix: Any, title: str) -> None:
+def _interval(by_seed: Any) -> tuple[Any, Any]:
+    values = np.asarray(by_seed, dtype=float)
+    return values.mean(axis=0), np.nan_to_num(margin_of_error(values), posinf=0)
+
+
+def matrix_image(axes: Axes, matrix: Any, title: str, rows: str, columns: str) -> None:
     reach = np.abs(matrix).max()
-    axes.figure.colorbar(axes.imshow(matrix, cmap="RdBu", vmin=-reach, vmax=reach))
-    axes.set(title=title, xticks=[], yticks=[])
+    image = axes.imshow(matrix, cmap="RdBu", vmin=-reach, vmax=reach)
+    axes.figure.colorbar(image, label="weight")
+    axes.set(title=title, xticks=[], yticks=[], xlabel=columns, ylabel=rows)
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend under all the panels, with each label once."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    rows = math.ceil(len(entries) / int(figure.get_figwidth() / 1.6))
+    figure.set_figheight(figure.get_figheight() + 0.2 * rows)
+    columns = math.ceil(len(entries) / rows)
+    figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
 def log_ticks(axes: Axes, ticks: Sequence[float]) -> None:

@@ -84,5 +84,5 @@ def _weights(beside: dict[str, Any], colours: dict[str, str]) -> Figure:
     scatter.axline((0, 0), slope=1, color="k", lw=0.6)
     scatter.set(xlabel=f"weight under {name}", ylabel="weight in the model")
     for axes in rest:
-        matrix_image(axes, beside["matrix"].numpy(), "Effective weight matrix")
+        matrix_image(axes, beside["matrix"].numpy(), "Effective weight matrix", "row", "column")
     return figure

@@ -3,24 +3,32 @@
 Each module holds their experiments, answers and figures.
 """
 
-from nearshot.papers.beyond import descent, neighbours, representations, transfer
+from nearshot.papers.beyond import (
+    descent,
+    free_weights,
+    neighbours,
+    query_shift,
+    representations,
+    transfer,
+)
 from nearshot.papers.beyond.sizes import Sizes
 from nearshot.papers.paper import Paper, Scale
 
-_MODULES = (neighbours, descent, representations, transfer)
+_MODULES = (neighbours, descent, free_weights, representations, query_shift, transfer)
 _QUESTIONS = [question for module in _MODULES for question in module.QUESTIONS]
 
 PAPER = Paper(
     title="Beyond the papers",
-    source="Nine questions that the four papers leave open. Each claim is our guess at the answer, "
+    source="Questions that the four papers leave open. Each claim is our guess at the answer, "
     "so a claim that fails is an answer too.",
     scales={
         "quick": Scale(
-            Sizes(seeds=2, effort=0.35, image_classes=10),
-            "Runs are a third as long as at full scale, with 2 seeds.",
+            Sizes(effort=0.33, image_classes=10, vote_layers=(2,), vote_steps=1000, pools=(8, 512)),
+            "Runs are a third as long as at full scale, with fewer settings.",
             frozenset(
                 {
                     "knn-vote",
+                    "query-shift",
                     "free-weights",
                     "task-diversity",
                     "softmax-subspace",

@@ -4,20 +4,24 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from torch import Tensor
 
-from nearshot.learners.decoding import argmax_head
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
+from nearshot.learners.transformer import Transformer
 from nearshot.papers.beyond.sizes import Question, fit
-from nearshot.papers.claims import Claim, Estimate, by_key, estimates, every, gain
+from nearshot.papers.claims import Claim, Estimate, by_key, estimates, every, gain, pick, trained
+from nearshot.papers.controls import ACCURACY, SHARE_MISSED, SQUARED_ERROR, Scores, run_scores
+from nearshot.papers.functional_gd.experiments import posterior_mean
+from nearshot.papers.marks import control_lines, trained_bars, trained_sweep
 from nearshot.papers.paper import Lab, Results, builder
-from nearshot.reports.figures import band, bars, panels, sweep
+from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
 from nearshot.tasks.gaussian_process import GaussianProcess
 from nearshot.tasks.shifts import Shift, Shifted
 from nearshot.tasks.sphere import Sphere
-from nearshot.training.scoring import outputs, squared_error
+from nearshot.training.scoring import share_right
 
 
 def _xi1(learner: Learner) -> dict[str, float]:
@@ -34,6 +38,8 @@ def bandwidth(lab: Lab) -> dict[str, Any]:
             lab, f"bandwidth-{noise}", builder(OneLayerAttention, task), task, 2500, _xi1, **plan
         )
         found[str(noise)] = {"steps": list(run.snapshots), "xi1": run.curve("xi1")}
+        tests = lab.tests(task, 500, 32, 8)
+        found[str(noise)]["error"] = run_scores(SQUARED_ERROR, run, tests, posterior_mean(task))
     return found
 
 
@@ -61,6 +67,7 @@ def bandwidth_answer(results: Results) -> Claim:
         f"ξ₁ by noise, {by_key(estimates(final), style='.1f')}. The most growth: "
         f"{max(g.mean for g in growth) - 1:.0%}",
         every([*(g.within(high=1.15) for g in growth), gain(first, last).within(1)]),
+        pick(results["bandwidth"], "error", "Noise "),
     )
 
 
@@ -69,18 +76,30 @@ def bandwidth_and_noise(results: Results) -> Figure:
 
     The layer is a kernel smoother of bandwidth 1/√ξ₁.
     """
-    figure, (course, settled) = panels(2)
+    figure, (course, settled, error) = panels(3)
     for noise, run in results["bandwidth"].items():
         band(course, run["steps"], run["xi1"], f"noise {noise}")
-    course.set(xlabel="step", ylabel="$\\xi_1$")
-    figure.legend(loc="outside lower center", ncols=4)
-    sweep(settled, {noise: np.abs(xi1) ** -0.5 for noise, xi1 in _settled(results).items()})
+    course.set(xlabel="training step", ylabel="$\\xi_1$")
+    sweep(
+        settled,
+        {noise: np.abs(xi1) ** -0.5 for noise, xi1 in _settled(results).items()},
+        color=COLOURS[4],
+    )
     settled.set(xlabel="label noise", ylabel="bandwidth", ylim=(0, None))
+    trained_sweep(error, errors := pick(results["bandwidth"], "error"), "trained", color=COLOURS[4])
+    control_lines(error, errors)
+    error.set(xlabel="label noise", ylabel="squared error", ylim=(0, None))
+    shared_legend(figure)
     return figure
 
 
-def assumptions(lab: Lab) -> dict[str, list[float]]:
-    """Agreement with 1-NN, averaged over the two classes so that the common one cannot carry it."""
+def _balanced_accuracy(output: Tensor, target: Tensor) -> float:
+    """Averaged over the two classes, so that the common one cannot carry it."""
+    classes = (target[..., 0] > 0, target[..., 0] < 0)
+    return sum(share_right(output[rows], target[rows]) for rows in classes) / 2
+
+
+def assumptions(lab: Lab) -> dict[str, Scores]:
     sphere, normal = Sphere(dim=4), Sphere(dim=4, inputs="normal")
     imbalanced = Shifted(sphere, Shift(imbalance=9))
     cases = {
@@ -92,19 +111,13 @@ def assumptions(lab: Lab) -> dict[str, list[float]]:
     found = {}
     for number, (name, (task, build)) in enumerate(cases.items()):
         run = fit(lab, f"assumptions-{number}", build, task, 1200, n_context=16, learning_rate=0.2)
-        test = lab.episodes(task, 1000, 16, 8)
-        truth = argmax_head(test.query_y)
-        rights = [
-            (argmax_head(outputs(learner, test)) == truth).float() for learner in run.learners
-        ]
-        found[name] = [
-            (right[truth == 0].mean() + right[truth == 1].mean()).item() / 2 for right in rights
-        ]
+        metric = ACCURACY._replace(of=_balanced_accuracy)
+        found[name] = run_scores(metric, run, lab.tests(task, 1000, 16, 8), best=1)
     return found
 
 
 def assumptions_answer(results: Results) -> Claim:
-    found = estimates(results["assumptions"])
+    found = trained(results["assumptions"])
     return Claim(
         "off-the-sphere",
         "1-NN still emerges with imbalanced classes, and off the sphere.",
@@ -112,6 +125,10 @@ def assumptions_answer(results: Results) -> Claim:
         "inputs",
         by_key(found),
         every(found[name].within(0.95) for name in ("imbalanced", "normal inputs")),
+        {
+            name.capitalize(): results["assumptions"][name]
+            for name in ("imbalanced", "normal inputs")
+        },
     )
 
 
@@ -120,14 +137,15 @@ def other_assumptions(results: Results) -> Figure:
     distance.
     """
     figure, (axes,) = panels(1)
-    bars(axes, results["assumptions"], "balanced agreement with 1-NN")
+    trained_bars(axes, results["assumptions"], "balanced agreement with 1-NN")
+    axes.set_ylabel("prompts")
+    shared_legend(figure)
     return figure
 
 
-def vote(lab: Lab) -> dict[str, list[float]]:
+def vote(lab: Lab) -> dict[str, Scores]:
     """The share of the 3-NN mean's variance that is missed."""
     task = Sphere(dim=4, neighbours=3)
-    test = lab.episodes(task, 1000, 16, 8)
 
     def head(scale: float, layers: int = 1) -> dict[str, Any]:
         heads = [{"kernel": "exponential", "scale": scale}]
@@ -146,30 +164,38 @@ def vote(lab: Lab) -> dict[str, list[float]]:
         )
         for name, build in builds.items()
     }
-    size = test.query_y.square().mean().item()
-    return {
-        name: [squared_error(learner, test) / size for learner in run.learners]
-        for name, run in runs.items()
-    }
+    for layers in lab.sizes.vote_layers:
+        build = builder(Transformer, task, layers=layers, width=32)
+        plan: dict[str, Any] = {"n_context": 16, "learning_rate": 0.008}
+        runs[f"transformer, {layers} layers"] = fit(
+            lab, f"vote-transformer-{layers}", build, task, lab.sizes.vote_steps, **plan
+        )
+    tests = lab.tests(task, 1000, 16, 8)
+    return {name: run_scores(SHARE_MISSED, run, tests, best=0) for name, run in runs.items()}
 
 
 def vote_answer(results: Results) -> Claim:
-    found = estimates(results["vote"])
+    found = trained(results["vote"])
+    best = min(found, key=found.__getitem__)
     return Claim(
         "knn-vote",
-        "Several heads or layers can learn a 3-NN vote.",
+        "Several heads or layers, or a transformer with MLPs, can learn a 3-NN vote.",
         "Some model misses under 5% of the vote's variance",
         by_key(found),
-        min(found.values()).within(high=0.05),
+        found[best].within(high=0.05),
+        {best.capitalize(): results["vote"][best]},
     )
 
 
 def three_neighbours(results: Results) -> Figure:
-    """Softmax heads with signed outputs, or layers, trained on the mean label of the three nearest
-    of 16.
+    """Softmax heads with signed outputs, descent layers, and transformers with MLPs.
+
+    Each is trained on the mean label of the three nearest of 16.
     """
     figure, (axes,) = panels(1)
-    bars(axes, results["vote"], "share of the vote's variance missed")
+    trained_bars(axes, results["vote"], "share of the vote's variance missed")
+    axes.set_ylabel("model")
+    shared_legend(figure)
     return figure
 
 

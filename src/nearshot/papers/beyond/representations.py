@@ -3,110 +3,69 @@
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from sklearn.datasets import load_digits
-from torch import Tensor
 
-from nearshot.data.images import open_image
-from nearshot.encoders.catalogue import find_encoder
-from nearshot.errors import NearshotError, import_extra
-from nearshot.learners.heads import HeadSpec
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.notices import Skipped, notify
 from nearshot.papers.beyond.sizes import Question, fit
-from nearshot.papers.claims import Claim, Estimate, by_key, estimates, gain
-from nearshot.papers.functional_gd.experiments import constrained
+from nearshot.papers.claims import Claim, Estimate, by_key, estimates, gain, trained
+from nearshot.papers.controls import ACCURACY, run_scores
 from nearshot.papers.functional_gd.images import (
     SHOTS,
     WAYS,
-    class_folder,
+    image_features,
     linear_probe,
     split_classes,
+    voter,
 )
 from nearshot.papers.low_dimensional.experiments import train_jointly
+from nearshot.papers.marks import control_levels, trained_bars
 from nearshot.papers.paper import Lab, Results
-from nearshot.progress import progress
-from nearshot.reports.figures import band, bars, panels
+from nearshot.reports.figures import COLOURS, band, panels, shared_legend
 from nearshot.tasks.single_index import SingleIndex
-from nearshot.training.scoring import accuracy
-
-_EACH = SHOTS + 5
 
 
 def encoder_depth(lab: Lab) -> dict[str, Any]:
     found: dict[str, Any] = {"attention": {}, "linear probe": {}}
-    features, labels = _features(lab)
+    features, labels = image_features(lab)
     for name, x in features.items():
         seen, unseen = split_classes(x, labels, lab.seed)
-        tests = [
-            lab.episodes(unseen, 20, WAYS * SHOTS, 25, key=key) for key in range(lab.sizes.seeds)
-        ]
-        build = constrained(
-            seen, 2, latent=None, step_size=5, heads=[HeadSpec(kernel="exponential", scale=5)]
-        )
+        tests = lab.tests(unseen, 20, WAYS * SHOTS, 25)
         plan: dict[str, Any] = {"n_context": WAYS * SHOTS, "n_query": 25, "batch": 4}
         plan |= {"loss": "cross-entropy", "learning_rate": 0.2}
-        run = fit(lab, f"encoder-{name.replace(' ', '-')}", build, seen, 100, **plan)
-        found["attention"][name] = [
-            accuracy(*pair) for pair in zip(run.learners, tests, strict=True)
-        ]
+        run = fit(lab, f"encoder-{name.replace(' ', '-')}", voter(seen, 2), seen, 100, **plan)
+        found["attention"][name] = run_scores(ACCURACY, run, tests)
         found["linear probe"][name] = list(map(linear_probe, tests))
     return found | {"source": lab.images.name if lab.images else "digits"}
 
 
-def _features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
-    sources: Any
-    if lab.images:
-        sources, labels = class_folder(lab.images)
-    else:
-        digits = load_digits()
-        sources, labels = (digits.images * 15).astype(np.uint8), torch.tensor(digits.target)
-    classes = labels.unique()[: lab.sizes.image_classes]
-    rows = torch.cat([(labels == label).nonzero()[:_EACH, 0] for label in classes])
-    try:
-        encoder = find_encoder("image")
-    except NearshotError as error:
-        if lab.images:
-            raise
-        notify(Skipped("the image encoder", str(error)))
-        return {"pixels": torch.tensor(sources[rows]).flatten(1).float()}, labels[rows]
-    pil, vectors = import_extra("PIL.Image", extra="images", purpose="Reading images"), []
-    with progress("Encoding", len(rows)) as advance:
-        for row in rows.tolist():
-            image = open_image(sources[row] if lab.images else pil.fromarray(sources[row]))
-            pixels = torch.tensor(np.array(image.resize((16, 16)))).flatten().float()
-            vectors.append([pixels, *encoder.middle_and_last(image)])
-            advance(1)
-    stacks = map(torch.stack, zip(*vectors, strict=True))
-    return dict(zip(("pixels", "middle layer", "last layer"), stacks, strict=True)), labels[rows]
-
-
 def encoder_answer(results: Results) -> Claim:
     found = results["encoder_depth"]
-    ours = found["attention"]
+    ours, deepest = found["attention"], list(found["attention"])[-1]
+    lead = gain(ours[deepest]["trained"], ours["pixels"]["trained"])
     return Claim(
         "encoder-does-the-work",
         "The image result is mostly the frozen encoder's.",
         "The last layer beats pixels by over 0.2, with the same two layers of attention on each",
-        f"On {found['source']}, {by_key(estimates(ours))}. A linear probe, "
+        f"On {found['source']}, {by_key(trained(ours))}. A linear probe, "
         f"{by_key(estimates(found['linear probe']))}",
-        gain(ours["last layer"], ours["pixels"]).within(0.2)
-        if "last layer" in ours
-        else "inconclusive",
+        "inconclusive" if deepest == "pixels" else lead.within(0.2),
+        {deepest.capitalize(): ours[deepest]},
+        credits_training=False,
     )
 
 
 def pixels_to_features(results: Results) -> Figure:
-    """Five unseen classes of ten examples, on pixels and on two depths of dinov2-small."""
+    """Two layers of attention on five unseen classes of ten examples.
+
+    The features are pixels, or from two depths of dinov2-small.
+    """
     figure, (axes,) = panels(1)
     found = results["encoder_depth"]
-    both = {
-        f"{name}, {method}": found[method][name]
-        for name in found["attention"]
-        for method in ("attention", "linear probe")
-    }
-    bars(axes, both, "accuracy")
+    trained_bars(axes, found["attention"], "accuracy")
+    probes = np.mean(list(found["linear probe"].values()), axis=1)
+    axes.plot(probes, np.arange(len(probes)) + 0.2, "s", color=COLOURS[1], label="linear probe")
+    axes.set_ylabel("features")
+    shared_legend(figure)
     return figure
 
 
@@ -134,6 +93,7 @@ def softmax_answer(results: Results) -> Claim:
         "Over half of the MLP's weight energy in the subspace, from 0.06, at d = 32 and r = 2",
         f"Share, {by_key(shares)}. Squared error, {by_key(errors)}",
         shares["softmax"].within(0.5),
+        {"Softmax": runs["softmax"]["squared"]},
     )
 
 
@@ -145,8 +105,9 @@ def softmax_and_linear(results: Results) -> Figure:
     ):
         for name, run in results["softmax_subspace"].items():
             band(panel, run["steps"], run[metric], name)
-        panel.set(xlabel="step", ylabel=label, ylim=(0, 1.2))
-    axes[1].legend()
+        panel.set(xlabel="training step", ylabel=label, ylim=(0, 1.3))
+    control_levels(axes[1], results["softmax_subspace"]["softmax"]["squared"])
+    shared_legend(figure)
     return figure
 
 

@@ -18,13 +18,18 @@ class Sizes(Settings):
     seeds: int = 3
     effort: float = 1.0
     """A factor on every run's number of steps."""
+    test_prompts: int = 64
     image_classes: int = 15
+    vote_layers: tuple[int, ...] = (2, 4)
+    vote_steps: int = 4000
+    pools: tuple[int, ...] = (2, 8, 32, 128, 512)
+    """Numbers of distinct pretraining tasks."""
 
 
 class Question(NamedTuple):
     experiment: Callable[[Lab], Any]
     answer: Callable[[Results], Claim]
-    figure: Callable[[Results], Figure]
+    figure: Callable[[Results], Figure | None]
 
 
 def fit(

@@ -5,8 +5,8 @@ from nearshot.papers.functional_gd.experiments import Sizes
 from nearshot.papers.paper import Paper, Scale
 
 _IMAGES = (
-    "ImageNet and VGG are replaced by scikit-learn's digits, or by the given folder and "
-    "dinov2-small."
+    "ImageNet and VGG are replaced by scikit-learn's digits under uneven light, or by the "
+    "given folder and the middle layer of dinov2-small."
 )
 
 PAPER = Paper(
@@ -18,20 +18,23 @@ PAPER = Paper(
         "quick": Scale(
             Sizes(
                 depths=(1, 2, 3),
-                prompts=(512, 2048),
-                seeds=2,
-                steps=150,
-                draws=2,
-                free_steps=200,
-                longest_steps=200,
-                test_prompts=256,
+                prompts=(2048,),
+                steps=120,
+                draws=0,
+                settling_steps=150,
+                image_classes=15,
+                free_steps=150,
+                longest_steps=150,
+                test_prompts=1024,
             ),
-            f"Up to 3 layers and 2,048 prompts, with 2 seeds and short runs. {_IMAGES}",
-            frozenset({"free-catches-up", "one-layer", "stationary", "linear-approximation"}),
+            f"Up to 3 layers and 2,048 prompts, with short runs. {_IMAGES}",
+            frozenset(
+                {"free-catches-up", "one-layer", "stationary", "linear-approximation", "images"}
+            ),
         ),
         "full": Scale(
             Sizes(),
-            "The tasks, depths and numbers of prompts are the paper's. Training is 350 to 4,000 "
+            "The tasks, depths and numbers of prompts are the paper's. Training is 400 to 4,000 "
             "steps of Adam with 3 seeds, and the free model is stopped at its best validation "
             f"loss. {_IMAGES}",
         ),

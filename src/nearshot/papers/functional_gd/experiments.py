@@ -1,9 +1,11 @@
 """What is run on synthetic tasks."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
@@ -13,14 +15,16 @@ from nearshot.learners.heads import HeadSpec
 from nearshot.learners.learner import Learner
 from nearshot.learners.newton import newton_learner
 from nearshot.learners.token_stack import TokenStack
+from nearshot.papers.controls import ACCURACY, SQUARED_ERROR, Scores, run_scores, scores
 from nearshot.papers.paper import Lab, builder
 from nearshot.tasks.gaussian_process import GaussianProcess
-from nearshot.tasks.latent_classes import Bumps, Quadrants
+from nearshot.tasks.latent_classes import Bumps, LatentClasses, Quadrants
 from nearshot.tasks.task import Task
+from nearshot.training.losses import cross_entropy
 from nearshot.training.run import Run
-from nearshot.training.scoring import accuracy, loss, outputs, squared_error
+from nearshot.training.scoring import loss, outputs
 
-BUMPS, LENGTH, PROMPTS = Bumps(), 125, 2048
+LENGTH, PROMPTS = 125, 2048
 Build = Callable[[int], Learner]
 
 
@@ -28,11 +32,17 @@ class Sizes(Settings):
     depths: tuple[int, ...] = (1, 2, 3, 4, 5, 6)
     prompts: tuple[int, ...] = (512, 2048, 8192, 32768)
     seeds: int = 3
-    steps: int = 350
+    steps: int = 600
     draws: int = 10
     free_steps: int = 400
     longest_steps: int = 4000
-    test_prompts: int = 1024
+    settling_steps: int = 2100
+    test_prompts: int = 8192
+    image_classes: int = 60
+
+
+def bumps(lab: Lab) -> Bumps:
+    return Bumps(embeddings=lab.embeddings)
 
 
 def constrained(task: Task, layers: int, **settings: Any) -> Callable[[int], FunctionalGD]:
@@ -53,7 +63,7 @@ def loss_on(learner: Learner, episode: Episode) -> float:
     return loss(learner, episode, "cross-entropy")
 
 
-def fit(lab: Lab, name: str, build: Build, task: Task = BUMPS, **plan: Any) -> Run:
+def fit(lab: Lab, name: str, build: Build, task: Task, **plan: Any) -> Run:
     sizes = {"steps": lab.sizes.steps, "n_context": LENGTH, "prompts": PROMPTS, "batch": 32}
     descent = {"loss": "cross-entropy", "learning_rate": 0.08, "schedule": "cosine", "clip": 1}
     plan = {**sizes, **descent, "reports": 1, **plan}
@@ -63,31 +73,40 @@ def fit(lab: Lab, name: str, build: Build, task: Task = BUMPS, **plan: Any) -> R
     )
 
 
-def accuracies(lab: Lab, run: Run, task: Task = BUMPS) -> list[float]:
-    """Each seed's test accuracy, at the report where its validation loss was least."""
-    test = lab.episodes(task, lab.sizes.test_prompts, run.plan.n_context, 10)
-    return [accuracy(run.best("validation", index), test) for index in range(len(run.starts))]
+def accuracies(lab: Lab, run: Run, task: LatentClasses, scale: float = 1) -> Scores:
+    """Each seed's, at the report where its validation loss was least.
+
+    The untrained vote weighs labels by the kernel that training starts from, with no embeddings.
+    """
+    seeds = len(run.starts)
+    tests = lab.tests(task, lab.sizes.test_prompts, run.plan.n_context, 10, seeds)
+    vote = constrained(task, 1, latent=None, heads=[HeadSpec(kernel="exponential", scale=scale)])
+    votes: list[Learner] = [vote(0).float()] * seeds
+    controls = {"untrained": run.untrained, "untrained vote": votes}
+    learners = [run.best("validation", index) for index in range(seeds)]
+    return scores(ACCURACY, learners, tests, controls, task.best_accuracy())
 
 
-def _fit_free(lab: Lab, layers: int, prompts: int, steps: int) -> Run:
+def _free(lab: Lab, layers: int, prompts: int, steps: int) -> Scores:
     plan: dict[str, Any] = {"prompts": prompts, "steps": steps, "learning_rate": 0.01, "reports": 8}
-    return fit(
-        lab, f"free-{layers}-{prompts}-{steps}", builder(TokenStack, BUMPS, layers=layers), **plan
-    )
+    build = builder(TokenStack, task := bumps(lab), layers=layers)
+    return accuracies(lab, fit(lab, f"free-{layers}-{prompts}-{steps}", build, task, **plan), task)
 
 
-def _fit_exact(lab: Lab, layers: int, prompts: int = PROMPTS) -> Run:
-    return fit(lab, f"exact-{layers}-{prompts}", constrained(BUMPS, layers), prompts=prompts)
+def _constrained(lab: Lab, layers: int, prompts: int = PROMPTS, linearised: bool = False) -> Scores:
+    name, task = f"{'linearised' if linearised else 'exact'}-{layers}-{prompts}", bumps(lab)
+    build = constrained(task, layers, linearised=linearised)
+    return accuracies(lab, fit(lab, name, build, task, prompts=prompts), task)
 
 
 def construction(lab: Lab) -> dict[str, float]:
     """The stack at its construction, against steps that autograd takes on the log-likelihood."""
-    x, y, *queries = lab.episodes(BUMPS, 8, LENGTH, 4).to(torch.float64).tensors
+    x, y, *queries = lab.episodes(bumps(lab), 8, LENGTH, 4).to(torch.float64).tensors
     episode, found = Episode.of(x, simplex_codes(y.argmax(dim=-1), y.shape[-1]), *queries), {}
     for layers in lab.sizes.depths:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(lab.seed)
-            descent = constrained(BUMPS, layers)(0)
+            descent = constrained(bumps(lab), layers)(0)
             descent.step_sizes.data.uniform_(0.5, 1.5)
         gap = outputs(TokenStack.constructed(descent), episode) - _descend_by_autograd(
             descent, episode
@@ -109,75 +128,92 @@ def _descend_by_autograd(descent: FunctionalGD, episode: Episode) -> torch.Tenso
 
 
 def depth(lab: Lab) -> dict[str, Any]:
-    found: dict[str, Any] = {"exact": {}, "linearised": {}, "free": {}}
-    for layers in lab.sizes.depths:
-        found["exact"][layers] = accuracies(lab, _fit_exact(lab, layers))
-        linearised = constrained(BUMPS, layers, linearised=True)
-        found["linearised"][layers] = accuracies(lab, fit(lab, f"linearised-{layers}", linearised))
-        found["free"][layers] = accuracies(
-            lab, _fit_free(lab, layers, PROMPTS, lab.sizes.free_steps)
-        )
-    return found
+    depths = lab.sizes.depths
+    return {
+        "exact": {layers: _constrained(lab, layers) for layers in depths},
+        # With one layer there is nothing to approximate.
+        "linearised": {layers: _constrained(lab, layers, linearised=True) for layers in depths[1:]},
+        "free": {layers: _free(lab, layers, PROMPTS, lab.sizes.free_steps) for layers in depths},
+    }
 
 
-def draws(lab: Lab) -> list[float]:
+def draws(lab: Lab) -> dict[str, Any]:
     """One layer's accuracy under other draws of the task's class embeddings."""
-    tasks = [Bumps(embedding_seed=draw) for draw in range(1, lab.sizes.draws + 1)]
-    runs = [
-        fit(lab, f"draw-{i}", constrained(task, 1), task, seeds=lab.seeds(1))
-        for i, task in enumerate(tasks, 1)
-    ]
-    return [accuracies(lab, run, task)[0] for run, task in zip(runs, tasks, strict=True)]
+    others = []
+    for draw in range(1, lab.sizes.draws + 1):
+        task = Bumps(embedding_seed=draw)
+        run = fit(lab, f"draw-{draw}", constrained(task, 1), task, seeds=lab.seeds(1))
+        others += accuracies(lab, run, task)["trained"]
+    return {"others": others, "given": lab.embeddings is not None}
 
 
 def prompt_count(lab: Lab) -> dict[str, Any]:
     found: dict[str, Any] = {"exact": {}, "free": {}}
     for prompts in lab.sizes.prompts:
-        found["exact"][prompts] = accuracies(lab, _fit_exact(lab, 2, prompts))
+        found["exact"][prompts] = _constrained(lab, 2, prompts)
         steps = min(lab.sizes.longest_steps, max(lab.sizes.free_steps, prompts // 6))
-        found["free"][prompts] = accuracies(lab, _fit_free(lab, 2, prompts, steps))
+        found["free"][prompts] = _free(lab, 2, prompts, steps)
     return found
 
 
 def stationarity(lab: Lab) -> dict[str, Any]:
     """Train the construction on fresh prompts, then free every matrix and train on."""
-    plan = {"prompts": None, "n_query": 16, "steps": 2 * lab.sizes.steps}
-    start = fit(lab, "stationary-start", constrained(BUMPS, 2), **plan)
+    task, plan = bumps(lab), {"prompts": None, "n_query": 16, "steps": lab.sizes.settling_steps}
+    start = fit(lab, "stationary-start", constrained(task, 2), task, **plan)
     stacks = dict(zip(start.plan.seeds, map(TokenStack.constructed, start.learners), strict=True))
-    run = fit(lab, "stationary-free", stacks.__getitem__, **plan, learning_rate=0.002, reports=6)
-    test = lab.episodes(BUMPS, lab.sizes.test_prompts, LENGTH, 10)
-    seeds = range(len(stacks))
+    gradients = {
+        name: [_gradient_norm(lab, learner, task) for learner in learners]
+        for name, learners in (
+            ("free", stacks.values()),
+            ("constrained", start.learners),
+            ("untrained", map(TokenStack.constructed, start.untrained)),
+        )
+    }
+    plan |= {"learning_rate": 0.002, "reports": 6}
+    run = fit(lab, "stationary-free", stacks.__getitem__, task, **plan)
     losses = [
-        [loss_on(run.learner(index, step), test) for step in run.snapshots] for index in seeds
+        [loss_on(run.learner(index, step), test) for step in run.snapshots]
+        for index, test in enumerate(lab.tests(task, lab.sizes.test_prompts, LENGTH, 10))
     ]
-    return {"steps": list(run.snapshots), "loss": losses}
+    found = {"steps": list(run.snapshots), "loss": losses, "gradient": gradients}
+    return found | {"construction": accuracies(lab, start, task)}
+
+
+def _gradient_norm(lab: Lab, learner: Learner, task: Task) -> float:
+    """Of the population loss. Products between independent batches hold no sampling noise."""
+    learner, each = copy.deepcopy(learner).float().requires_grad_(), []
+    for key in range(100, 104 + lab.sizes.test_prompts // 128):
+        value = learner.training_loss(lab.episodes(task, 64, LENGTH, 32, key=key), cross_entropy)
+        each.append(parameters_to_vector(torch.autograd.grad(value, list(learner.parameters()))))
+    products = (gradients := torch.stack(each)) @ gradients.mT
+    across = (products.sum() - products.trace()) / (len(each) * (len(each) - 1))
+    return across.clamp_min(0).sqrt().item()
 
 
 def quadrants(lab: Lab) -> dict[int, Any]:
-    task = Quadrants()
-    heads = [HeadSpec(kernel="exponential", scale=4)]
-    found = {}
+    task, found = Quadrants(), {}
     for layers in lab.sizes.depths[:3]:
-        build = constrained(task, layers, heads=heads)
+        build = constrained(task, layers, heads=[HeadSpec(kernel="exponential", scale=4)])
         run = fit(lab, f"quadrants-{layers}", build, task, n_context=100)
-        found[layers] = accuracies(lab, run, task)
+        found[layers] = accuracies(lab, run, task, scale=4)
     return found
 
 
-def regression(lab: Lab) -> dict[str, Any]:
+def regression(lab: Lab) -> dict[int, Scores]:
     task, found = GaussianProcess(), {}
-    test = lab.episodes(task, lab.sizes.test_prompts, 32, 8)
+    tests = lab.tests(task, lab.sizes.test_prompts, 32, 8)
     plan = {"steps": lab.sizes.steps, "n_context": 32, "n_query": 8, "batch": 32, "clip": 1}
     for layers in lab.sizes.depths:
         build = builder(FunctionalGD, task, layers=layers, step_size=2)
         run = lab.train(
             f"process-{layers}", build, task, **plan, schedule="cosine", learning_rate=0.1
         )
-        found[layers] = [squared_error(learner, test) for learner in run.learners]
-    posterior_mean = newton_learner(
-        [HeadSpec(scale=task.spec.scale)], task.spec.noise**2, task.shape
-    )
-    return {"by_depth": found, "posterior_mean": squared_error(posterior_mean, test)}
+        found[layers] = run_scores(SQUARED_ERROR, run, tests, posterior_mean(task))
+    return found
+
+
+def posterior_mean(task: GaussianProcess) -> Learner:
+    return newton_learner([HeadSpec(scale=task.spec.scale)], task.spec.noise**2, task.shape)
 
 
 ALL = (construction, depth, draws, prompt_count, stationarity, quadrants, regression)

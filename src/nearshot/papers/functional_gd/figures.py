@@ -3,13 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from nearshot.papers.functional_gd.claims import REPORTED
+from nearshot.papers.marks import control_lines, reported, trained_sweep
 from nearshot.papers.paper import Results
-from nearshot.reports.figures import COLOURS, band, log_ticks, panels, sweep
+from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
 
-_REPORTED = {
-    "exact": [0.702, 0.718, 0.729, 0.731, 0.728, 0.727],
-    "free": [0.575, 0.524, 0.474, 0.479, 0.481, 0.483],
-}
 _STYLES = {
     "exact": ("constrained", COLOURS[0]),
     "free": ("free", COLOURS[1]),
@@ -18,44 +16,50 @@ _STYLES = {
 
 
 def bumps(results: Results) -> Figure:
-    """The bumps task: accuracy by depth and by training prompts (dotted: as reported), and freeing
-    the construction.
+    """The bumps task: accuracy by depth and by training prompts, and freeing the construction.
+
+    The controls are the constrained model's. The best possible is told the latent function.
     """
     figure, (depth, prompts, drift) = panels(3)
     for axes, experiment in ((depth, "depth"), (prompts, "prompt_count")):
         for name, found in results[experiment].items():
-            sweep(axes, found, _STYLES[name][0], color=_STYLES[name][1])
-    for name, values in _REPORTED.items():
-        depth.plot(range(1, 7), values, ":", color=_STYLES[name][1])
-    depth.set(title="2,048 prompts", xlabel="layers", ylabel="accuracy", xticks=range(1, 7))
-    prompts.set(title="Two layers", xlabel="training prompts", ylabel="accuracy")
-    log_ticks(prompts, list(map(int, results["prompt_count"]["free"])))
-    prompts.legend(*depth.get_legend_handles_labels(), loc="lower right")
-    band(drift, results["stationarity"]["steps"], results["stationarity"]["loss"], marker="o")
-    drift.set(title="Free, from the construction", xlabel="step", ylabel="test cross-entropy")
+            trained_sweep(axes, found, _STYLES[name][0], color=_STYLES[name][1])
+        control_lines(axes, results[experiment]["exact"])
+        axes.set(ylabel="accuracy", ylim=(0, 0.9))
+    for name, values in REPORTED.items():
+        reported(depth, np.arange(1, 7) + 0.15, values, colour=_STYLES[name][1])
+    reported(prompts, [2048, 32768], [REPORTED["free"][1], 0.720], colour=_STYLES["free"][1])
+    reported(prompts, [2048], [REPORTED["exact"][1]], colour=_STYLES["exact"][1])
+    depth.set(title="2,048 prompts", xlabel="layers", xticks=range(1, 7))
+    prompts.set(title="Two layers", xlabel="training prompts")
+    log_ticks(prompts, sorted({32768, *map(int, results["prompt_count"]["free"])}))
+    loss = np.array(results["stationarity"]["loss"])
+    fall = 100 * (1 - loss / loss[:, :1])
+    band(drift, results["stationarity"]["steps"], fall, marker="o", color=_STYLES["free"][1])
+    drift.axhline(0, color=_STYLES["exact"][1])
+    drift.set(title="Free, from the construction", xlabel="training step")
+    drift.set_ylabel("fall in test cross-entropy, %")
+    shared_legend(figure)
     return figure
 
 
 def other_tasks(results: Results) -> Figure:
     """Depth on quadrants, on Gaussian-process regression, and on images of unseen classes."""
-    figure, (quadrants, process, images) = panels(3)
-    sweep(quadrants, results["quadrants"])
-    quadrants.set(title="Quadrants", ylabel="accuracy", xticks=[1, 2, 3])
-    sweep(process, results["regression"]["by_depth"], "attention")
-    process.axhline(
-        results["regression"]["posterior_mean"], color="k", ls="--", lw=1, label="posterior mean"
+    figure, axes = panels(3)
+    images = results["images"]
+    plots = (
+        (results["quadrants"], "Quadrants", "accuracy"),
+        (results["regression"], "Gaussian process", "squared error"),
+        (images["by_depth"], "Images, 5 classes of 10", "accuracy"),
     )
-    process.set(title="Gaussian process", ylabel="squared error", ylim=(0, None))
-    process.set_xticks(list(map(int, results["regression"]["by_depth"])))
-    sweep(images, results["images"]["by_depth"], "attention")
-    images.axhline(
-        np.mean(results["images"]["probe"]), color="k", ls="--", lw=1, label="linear probe"
-    )
-    images.set(title="Images, 5 classes of 10", ylabel="accuracy", xticks=[1, 2, 3])
-    for axes in (quadrants, process, images):
-        axes.set_xlabel("layers")
-    process.legend()
-    images.legend()
+    for panel, (found, title, metric) in zip(axes, plots, strict=True):
+        trained_sweep(panel, found, "constrained")
+        control_lines(panel, found)
+        panel.set(title=title, xlabel="layers", ylabel=metric, xticks=list(map(int, found)))
+    probe = dict.fromkeys(images["by_depth"], images["probe"])
+    sweep(axes[2], probe, "linear probe", color=COLOURS[2], marker="")
+    reported(axes[2], [3], [0.925])
+    shared_legend(figure)
     return figure
 
 

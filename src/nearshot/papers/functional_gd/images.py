@@ -10,37 +10,44 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from nearshot.core.episodes import Episode
-from nearshot.data.images import image_table
+from nearshot.data.images import open_image
 from nearshot.encoders.catalogue import find_encoder
 from nearshot.encoders.encoder import unit
-from nearshot.errors import InputError
+from nearshot.errors import InputError, NearshotError, import_extra
 from nearshot.files.images import folder_labels, list_images
 from nearshot.learners.heads import HeadSpec
-from nearshot.papers.functional_gd.experiments import constrained, fit
+from nearshot.notices import Skipped, notify
+from nearshot.papers.controls import ACCURACY, run_scores
+from nearshot.papers.functional_gd.experiments import Build, constrained, fit
 from nearshot.papers.paper import Lab
+from nearshot.progress import progress
 from nearshot.tasks.real_data import ClassEpisodes
 from nearshot.tasks.task import seeded
-from nearshot.training.scoring import accuracy
 
 WAYS, SHOTS = 5, 10
+_EACH = SHOTS + 5
 
 
 def images(lab: Lab) -> dict[str, Any]:
-    x, labels = _encode_folder(lab.images) if lab.images else _digits()
+    """One layer already does as well as any on the encoder's last layer, and on clean digits."""
+    if lab.images:
+        features, labels = image_features(lab)
+        x, source = features["middle layer"], f"{lab.images.name}, halfway through dinov2-small"
+    else:
+        (x, labels), source = _unevenly_lit_digits(), "digits under uneven light, as pixels"
     seen, unseen = split_classes(x, labels, lab.seed)
-    tests = [lab.episodes(unseen, 50, WAYS * SHOTS, 25, key=key) for key in range(lab.sizes.seeds)]
+    tests = lab.tests(unseen, 4 + lab.sizes.test_prompts // 16, WAYS * SHOTS, 25)
+    plan = {"prompts": None, "n_context": WAYS * SHOTS, "n_query": 25, "batch": 8}
     found = {}
     for layers in lab.sizes.depths[:3]:
-        build = constrained(
-            seen, layers, latent=None, step_size=5, heads=[HeadSpec(kernel="exponential", scale=5)]
-        )
-        plan = {"prompts": None, "n_context": WAYS * SHOTS, "n_query": 25, "batch": 8}
-        run = fit(lab, f"images-{layers}", build, seen, **plan, learning_rate=0.2)
-        found[layers] = [
-            accuracy(learner, test) for learner, test in zip(run.learners, tests, strict=True)
-        ]
-    source = f"{lab.images.name} through dinov2-small" if lab.images else "digits, as pixels"
+        run = fit(lab, f"images-{layers}", voter(seen, layers), seen, **plan, learning_rate=0.2)
+        found[layers] = run_scores(ACCURACY, run, tests)
     return {"by_depth": found, "probe": [linear_probe(test) for test in tests], "source": source}
+
+
+def voter(task: ClassEpisodes, layers: int) -> Build:
+    heads = [HeadSpec(kernel="exponential", scale=5)]
+    return constrained(task, layers, latent=None, step_size=5, heads=heads)
 
 
 def split_classes(x: Tensor, labels: Tensor, seed: int) -> tuple[ClassEpisodes, ClassEpisodes]:
@@ -65,19 +72,44 @@ def class_folder(folder: Path) -> tuple[list[Path], Tensor]:
     paths = list_images(folder)
     names = np.array([name or "" for name in folder_labels(folder, paths)])
     classes, sizes = np.unique(names[names != ""], return_counts=True)
-    if len(classes := classes[sizes >= SHOTS + 5]) < 2 * WAYS:
-        raise InputError(f"{folder} needs {2 * WAYS} subfolders of {SHOTS + 5} images or more.")
+    if len(classes := classes[sizes >= _EACH]) < 2 * WAYS:
+        raise InputError(f"{folder} needs {2 * WAYS} subfolders of {_EACH} images or more.")
     kept = np.flatnonzero(np.isin(names, classes))
     return [paths[i] for i in kept], torch.tensor(np.searchsorted(classes, names[kept]))
 
 
-def _encode_folder(folder: Path) -> tuple[Tensor, Tensor]:
-    paths, labels = class_folder(folder)
-    table = image_table(paths)
-    vectors = find_encoder("image").encode(table.images)
-    return torch.tensor(np.stack([vectors[digest] for digest in table.frame["image"]])), labels
+def image_features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
+    """Pixels and two depths of the encoder, for a few images of each class; and the classes."""
+    sources: Any
+    if lab.images:
+        sources, labels = class_folder(lab.images)
+    else:
+        digits = load_digits()
+        sources, labels = (digits.images * 15).astype(np.uint8), torch.tensor(digits.target)
+    classes = labels.unique()[: lab.sizes.image_classes]
+    rows = torch.cat([(labels == label).nonzero()[:_EACH, 0] for label in classes])
+    try:
+        encoder = find_encoder("image")
+    except NearshotError as error:
+        if lab.images:
+            raise
+        notify(Skipped("the image encoder", str(error)))
+        return {"pixels": torch.tensor(sources[rows]).flatten(1).float()}, labels[rows]
+    pil, vectors = import_extra("PIL.Image", extra="images", purpose="Reading images"), []
+    with progress("Encoding", len(rows)) as advance:
+        for row in rows.tolist():
+            image = open_image(sources[row] if lab.images else pil.fromarray(sources[row]))
+            pixels = torch.tensor(np.array(image.resize((16, 16)))).flatten().float()
+            vectors.append([pixels, *encoder.middle_and_last(image)])
+            advance(1)
+    stacks = map(torch.stack, zip(*vectors, strict=True))
+    return dict(zip(("pixels", "middle layer", "last layer"), stacks, strict=True)), labels[rows]
 
 
-def _digits() -> tuple[Tensor, Tensor]:
+def _unevenly_lit_digits() -> tuple[Tensor, Tensor]:
+    """Each gets a random brightness and slope of light, which a single vote cannot see past."""
     pixels, labels = load_digits(return_X_y=True)
-    return torch.tensor(unit(pixels)), torch.tensor(labels)
+    slope = torch.linspace(-1, 1, 8).expand(8, 8)
+    lights = torch.stack([torch.ones(8, 8), slope, slope.mT]).flatten(1)
+    light = 0.05 * torch.randn(len(pixels), 3, generator=seeded(0)) @ lights
+    return torch.tensor(unit(pixels)) + light, torch.tensor(labels)

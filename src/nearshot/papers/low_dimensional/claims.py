@@ -3,11 +3,24 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearshot.papers.claims import Claim, Estimate, by_key, estimates, every, gain
+from nearshot.papers.claims import (
+    Claim,
+    Estimate,
+    Verdict,
+    by_key,
+    estimates,
+    every,
+    gain,
+    pick,
+    trained,
+)
 from nearshot.papers.paper import Results
 
-_MAIN = "d = 32, r = 2"
+_MAIN, _WIDER = "d = 32, r = 2", "d = 32, r = 4"
+ENOUGH = 0.4
+"""The error for which the length needed is measured."""
 
 
 def _of_rank_two(found: dict[str, Any]) -> dict[str, Any]:
@@ -16,6 +29,23 @@ def _of_rank_two(found: dict[str, Any]) -> dict[str, Any]:
 
 def _at_128(risks: dict[str, Any]) -> list[float]:
     return list(risks["128"]["squared"])
+
+
+def length_needed(risks: dict[str, Any]) -> NDArray[np.float64]:
+    """For each seed, between the lengths tried on logarithmic scales. Infinite if none does."""
+    lengths = np.log(list(map(float, risks)))
+    errors = np.log([risk["squared"] for risk in risks.values()]).T
+    return np.exp(
+        [
+            np.interp(-np.log(ENOUGH), np.maximum.accumulate(-e), lengths, right=np.inf)
+            for e in errors
+        ]
+    )
+
+
+def _spell_length(risks: dict[str, Any]) -> str:
+    needed = length_needed(risks)
+    return f"{Estimate.of(needed):.0f}" if np.isfinite(needed).all() else f"over {list(risks)[-1]}"
 
 
 def alignment(results: Results) -> Claim:
@@ -28,31 +58,43 @@ def alignment(results: Results) -> Claim:
         f"{by_key(after)}. Before: "
         f"{', '.join(f'{e.mean:.2f}' for e in estimates(runs, 'before').values())}",
         every(estimate.within(0.85) for estimate in after.values()),
+        pick(runs, "squared"),
     )
 
 
 def independent_of_dimension(results: Results) -> Claim:
-    runs = _of_rank_two(results["algorithm_one"])
-    errors = {name: Estimate.of(_at_128(run["risk"])) for name, run in runs.items()}
-    without = ", ".join(f"{e.mean:.2f}" for e in estimates(runs, "without_step").values())
+    runs = results["algorithm_one"]
+    risks = pick(runs, "risk")
+    small, large, usual, wider = (
+        length_needed(risks[name]) for name in ("d = 16, r = 2", "d = 64, r = 2", _MAIN, _WIDER)
+    )
+    verdict: Verdict = "fails"
+    if np.isfinite([small, large, usual]).all():
+        # A length that was never reached is at least the longest tried.
+        wider = np.minimum(wider, int(list(risks[_WIDER])[-1]))
+        by_dim, by_rank = gain(np.log2(large), np.log2(small)), gain(np.log2(wider), np.log2(usual))
+        verdict = every([by_dim.within(high=1), by_rank.within(1)])
     return Claim(
         "independent-of-d",
         "The prompt length needed depends on r, and not on d.",
-        "Error under 0.2 at N = 128 and r = 2, for each d",
-        f"{by_key(errors)}. Without the gradient step: {without}",
-        every(error.within(high=0.2) for error in errors.values()),
+        f"The N needed for an error of {ENOUGH} less than doubles from d = 16 to 64, and more than "
+        "doubles from r = 2 to 4",
+        "; ".join(f"{name}: {_spell_length(risk)}" for name, risk in risks.items()),
+        verdict,
+        pick(_of_rank_two(runs), "squared"),
     )
 
 
 def beats_kernel_ridge(results: Results) -> Claim:
-    ours = _at_128(results["algorithm_one"][_MAIN]["risk"])
-    theirs = _at_128(results["baselines"][_MAIN]["kernel ridge"])
+    found = results["algorithm_one"][_MAIN]["squared"]
+    ours, theirs = found["trained"], _at_128(results["baselines"][_MAIN]["kernel ridge"])
     return Claim(
         "beats-kernel-ridge",
         "It beats tuned kernel ridge regression on the prompt.",
         "Under a quarter of its error, at d = 32, r = 2 and N = 128",
         f"{Estimate.of(ours)} against {Estimate.of(theirs)}",
         Estimate.of(np.divide(ours, theirs)).within(high=0.25),
+        {"": found},
     )
 
 
@@ -81,20 +123,37 @@ def joint_training(results: Results) -> Claim:
         f"From {share[:, 0].mean():.2f} to {Estimate.of(share[:, -1])}, with error "
         f"{Estimate.of(error[:, -1])}",
         Estimate.of(share[:, -1]).within(0.5),
+        {"": results["joint_training"]["squared"]},
     )
 
 
 def transformer(results: Results) -> Claim:
-    ours = Estimate.of(_at_128(results["transformer"][_MAIN]))
-    best = min(np.mean(_at_128(risks)) for risks in results["baselines"][_MAIN].values())
-    of_rank_two = _of_rank_two(results["transformer"])
-    errors = {name: Estimate.of(_at_128(risks)) for name, risks in of_rank_two.items()}
+    words = (
+        "A plain transformer, with no MLP before its first attention, shows the same separation."
+    )
+    return _separates(results, "transformer", "transformer", words)
+
+
+def transformer_with_mlp(results: Results) -> Claim:
+    words = "So does one with an MLP first, as in the paper's own model (our addition)."
+    return _separates(results, "transformer_with_mlp", "transformer-with-mlp", words)
+
+
+def _separates(results: Results, experiment: str, name: str, words: str) -> Claim:
+    found = pick(_of_rank_two(results[experiment]), "squared")
+    rivals = {
+        dim: min(np.mean(_at_128(risks)) for risks in methods.values())
+        for dim, methods in _of_rank_two(results["baselines"]).items()
+        if dim in found
+    }
     return Claim(
-        "transformer",
-        "A plain transformer shows the same separation.",
-        "Under half of the better baseline's error, at d = 32, r = 2 and N = 128",
-        f"{by_key(errors)}. The better baseline at d = 32: {best:.3f}",
-        ours.within(high=best / 2),
+        name,
+        words,
+        "Under half of the better baseline's error at each d, with r = 2 and N = 128",
+        f"{by_key(trained(found))}. The better baseline: "
+        f"{', '.join(f'{error:.3f}' for error in rivals.values())}",
+        every(ours.within(high=rivals[dim] / 2) for dim, ours in trained(found).items()),
+        found,
     )
 
 
@@ -105,4 +164,5 @@ ALL = (
     baselines_need_more,
     joint_training,
     transformer,
+    transformer_with_mlp,
 )

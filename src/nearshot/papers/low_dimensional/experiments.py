@@ -16,6 +16,7 @@ from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.learners.newton import newton_learner
 from nearshot.learners.prompt_network import PromptNetwork
 from nearshot.learners.transformer import Transformer
+from nearshot.papers.controls import ABSOLUTE_ERROR, SQUARED_ERROR, Scores, scores
 from nearshot.papers.paper import Lab, builder
 from nearshot.tasks.single_index import SingleIndex
 from nearshot.tasks.task import seeded
@@ -26,9 +27,12 @@ from nearshot.training.scoring import outputs, squared_error
 class Sizes(Settings):
     problems: tuple[tuple[int, int], ...] = ((16, 2), (32, 2), (64, 2), (32, 4), (32, 8))
     """Pairs of d and r."""
-    lengths: tuple[int, ...] = (16, 32, 64, 128, 256, 512)
-    seeds: int = 3
+    lengths: tuple[int, ...] = (8, 16, 32, 64, 128, 256, 512, 1024)
+    baseline_lengths: tuple[int, ...] = (16, 32, 64, 128, 256, 512)
+    seeds: int = 4
+    test_prompts: int = 96
     algorithm: AlgorithmOne = AlgorithmOne()
+    """At d = 32 and below. The gradient step gets more prompts in proportion to a larger d."""
     joint_steps: int = 1000
     transformer_dims: tuple[int, ...] = (16, 32, 64)
     transformer_steps: int = 2000
@@ -38,21 +42,30 @@ def problem_name(dim: int, rank: int) -> str:
     return f"d = {dim}, r = {rank}"
 
 
-def _test(lab: Lab, task: SingleIndex, length: int, index: int) -> Episode:
+def _tests(lab: Lab, task: SingleIndex, length: int) -> list[Episode]:
     """Every method meets the same prompts."""
-    return lab.episodes(task, 48, length, 64, key=index)
+    return lab.tests(task, lab.sizes.test_prompts, length, 64)
 
 
 def _risks(
     lab: Lab, task: SingleIndex, length: int, learners: list[Learner]
 ) -> dict[str, list[float]]:
-    tests = [_test(lab, task, length, index) for index in range(len(learners))]
-    errors = [
-        outputs(learner, test) - test.query_y for learner, test in zip(learners, tests, strict=True)
-    ]
+    pairs = zip(learners, _tests(lab, task, length), strict=False)
+    errors = [outputs(learner, test) - test.query_y for learner, test in pairs]
     return {
         "squared": [error.square().mean().item() for error in errors],
         "absolute": [error.abs().mean().item() for error in errors],
+    }
+
+
+def _beside_controls(
+    lab: Lab, task: SingleIndex, learners: list[Learner], controls: dict[str, list[Learner]]
+) -> dict[str, Scores]:
+    """At N = 128. No predictor can do better than the labels' noise."""
+    tests, noise = _tests(lab, task, 128)[: len(learners)], task.spec.noise
+    return {
+        "squared": scores(SQUARED_ERROR, learners, tests, controls, noise**2),
+        "absolute": scores(ABSOLUTE_ERROR, learners, tests, controls, noise),
     }
 
 
@@ -60,26 +73,31 @@ def algorithm_one(lab: Lab) -> dict[str, Any]:
     found = {}
     for dim, rank in lab.sizes.problems:
         task = SingleIndex(dim=dim, rank=rank)
-        trained: list[Learner] = []
-        skipped: list[Learner] = []
-        before, after = list[float](), list[float]()
-        for seed in lab.seeds(lab.sizes.seeds):
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(seed)
-                learner = MlpAttention(MlpAttention.Spec(), task.shape).float()
-            control = copy.deepcopy(learner)
-            lab.sizes.algorithm.step_on_features(learner, task, seeded(seed, 1))
-            for model, models, shares in ((control, skipped, before), (learner, trained, after)):
-                lab.sizes.algorithm.fit_attention(model, task, seeded(seed, 2))
-                models.append(model)
-                shares.append(alignment(model.weight, task.subspace))
+        each = [_one_seed(lab, task, seed) for seed in lab.seeds(lab.sizes.seeds)]
+        untrained, skipped, trained = map(list, zip(*each, strict=True))
+        controls = {"untrained": untrained, "fit without the step": skipped}
         found[problem_name(dim, rank)] = {
-            "before": before,
-            "after": after,
+            "before": [alignment(learner.weight, task.subspace) for learner in untrained],
+            "after": [alignment(learner.weight, task.subspace) for learner in trained],
             "risk": {n: _risks(lab, task, n, trained) for n in lab.sizes.lengths},
-            "without_step": _risks(lab, task, 128, skipped)["squared"],
+            **_beside_controls(lab, task, trained, controls),
         }
     return found
+
+
+def _one_seed(lab: Lab, task: SingleIndex, seed: int) -> tuple[Any, Any, Any]:
+    """The model as it starts, with only Γ fitted, and after the whole algorithm."""
+    algorithm = lab.sizes.algorithm
+    prompts = algorithm.first_prompts * max(32, task.shape.dim) // 32
+    algorithm = algorithm.model_copy(update={"first_prompts": prompts})
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        untrained = MlpAttention(MlpAttention.Spec(), task.shape).float()
+    skipped, trained = copy.deepcopy(untrained), copy.deepcopy(untrained)
+    algorithm.step_on_features(trained, task, seeded(seed, 1))
+    for learner in (skipped, trained):
+        algorithm.fit_attention(learner, task, seeded(seed, 2))
+    return untrained, skipped, trained
 
 
 def baselines(lab: Lab) -> dict[str, Any]:
@@ -92,7 +110,7 @@ def baselines(lab: Lab) -> dict[str, Any]:
             ("two-layer network", _networks),
         ):
             risks = found.setdefault(problem_name(dim, rank), {}).setdefault(name, {})
-            for n in lab.sizes.lengths:
+            for n in lab.sizes.baseline_lengths:
                 validation = lab.episodes(task, 8, n, 256, key=99)
                 best = min(candidates(task), key=partial(squared_error, episode=validation))
                 risks[n] = _risks(lab, task, n, [best] * lab.sizes.seeds)
@@ -113,7 +131,7 @@ def _networks(task: SingleIndex) -> Iterable[Learner]:
 def train_jointly(
     lab: Lab, name: str, task: SingleIndex, spec: MlpAttention.Spec, **plan: Any
 ) -> dict[str, Any]:
-    test = _test(lab, task, 128, 0)
+    test = lab.episodes(task, 48, 128, 64)
 
     def measure(learner: Learner) -> dict[str, float]:
         share = alignment(learner.get_parameter("weight"), task.subspace)
@@ -121,7 +139,10 @@ def train_jointly(
 
     plan |= {"n_context": 128, "n_query": 64, "batch": 16, "clip": 1}
     run = lab.train(name, lambda seed: MlpAttention(spec, task.shape), task, measure, **plan)
-    return {"steps": list(run.snapshots)} | {m: run.curve(m) for m in ("alignment", "error")}
+    found = _beside_controls(lab, task, run.learners, {"untrained": run.untrained})
+    return (
+        found | {"steps": list(run.snapshots)} | {m: run.curve(m) for m in ("alignment", "error")}
+    )
 
 
 def joint_training(lab: Lab) -> dict[str, Any]:
@@ -133,17 +154,29 @@ def joint_training(lab: Lab) -> dict[str, Any]:
 
 
 def transformer(lab: Lab) -> dict[str, Any]:
+    """Its first attention sees the raw tokens, so it needs a second layer to use any features."""
+    return _transformers(lab, "plain", layers=2, first_mlp=False)
+
+
+def transformer_with_mlp(lab: Lab) -> dict[str, Any]:
+    return _transformers(lab, "mlp", layers=1)
+
+
+def _transformers(lab: Lab, name: str, **settings: Any) -> dict[str, Any]:
     found = {}
     for dim in lab.sizes.transformer_dims:
         task = SingleIndex(dim=dim)
-        build = builder(Transformer, task, layers=1, width=32)
+        build = builder(Transformer, task, width=32, **settings)
         plan = {"n_context": 128, "shortest_context": 32, "n_query": 64, "batch": 16, "clip": 1}
         descent = {"learning_rate": 0.01, "weight_decay": 0.1, "schedule": "cosine"}
-        length = {"steps": lab.sizes.transformer_steps, "seeds": lab.seeds(2)}
-        run = lab.train(f"transformer-{dim}", build, task, None, **plan, **descent, **length)
+        length = {"steps": lab.sizes.transformer_steps, "seeds": lab.seeds(3)}
+        run = lab.train(f"transformer-{name}-{dim}", build, task, None, **plan, **descent, **length)
         lengths = [n for n in lab.sizes.lengths if n <= 128]
-        found[problem_name(dim, 2)] = {n: _risks(lab, task, n, run.learners) for n in lengths}
+        found[problem_name(dim, 2)] = {
+            "risk": {n: _risks(lab, task, n, run.learners) for n in lengths},
+            **_beside_controls(lab, task, run.learners, {"untrained": run.untrained}),
+        }
     return found
 
 
-ALL = (algorithm_one, baselines, joint_training, transformer)
+ALL = (algorithm_one, baselines, joint_training, transformer, transformer_with_mlp)

@@ -1,11 +1,15 @@
 """What is claimed, with each tolerance."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from nearshot.papers.claims import Claim, Estimate, by_key, estimates, every, exactly, gain
+from nearshot.papers.claims import Claim, Estimate, by_key, every, exactly, gain, pick, trained
 from nearshot.papers.paper import Results
 
 REPORTED_ACCURACY = {"square": 0.908, "cross-entropy": 0.924, "squentropy": 0.916}
+REPORTED_NOISY = {"1": (1.0, 0.0), "2": (0.78, 0.28), "3": (0.44, 0.07)}
+"""Shifted accuracy, and the ± given with it."""
 
 
 def scaling_identity(results: Results) -> Claim:
@@ -26,67 +30,76 @@ def scaling_identity(results: Results) -> Claim:
 
 def convergence(results: Results) -> Claim:
     runs = results["convergence"]
-    final = estimates(runs, "final_shifted")
-    early = [np.mean(run["shifted"]) for run in runs.values()]
+    final = pick(runs, "final_shifted", "N = ")
+    early = [np.mean(run["shifted"], axis=1) for run in runs.values()]
+    slower = [gain(short, long).within(0) for short, long in pairwise(early)]
     return Claim(
         "convergence",
         "Shifted accuracy rises from chance to 1, more slowly for longer prompts.",
         "0.33 → 1 (0.99 or more), with the mean over training falling as N grows",
-        f"From {np.mean([np.array(run['shifted'])[:, 0] for run in runs.values()]):.2f} to "
-        f"{by_key(final, 'N = ')}. Means over training: {', '.join(f'{x:.3f}' for x in early)}",
-        every([*(e.within(0.99) for e in final.values()), exactly((np.diff(early) < 0).all())]),
+        f"{by_key(trained(final))}. Means over training: "
+        f"{', '.join(f'{Estimate.of(means)}' for means in early)}",
+        every([*(estimate.within(0.99) for estimate in trained(final).values()), *slower]),
+        final,
     )
 
 
 def shift(results: Results) -> Claim:
     shifted, uniform = (
-        estimates(results["shift"], f"final_{part}") for part in ("shifted", "uniform")
+        pick(results["shift"], f"final_{part}", "K = ") for part in ("shifted", "uniform")
     )
     return Claim(
         "shift",
         "Accuracy reaches 1 on shifted prompts, while on uniform ones it stays below.",
         "Shifted 0.995 or more; uniform under 0.99",
-        f"Shifted, {by_key(shifted, 'K = ')}. Uniform, {by_key(uniform, 'K = ')}",
+        f"Shifted, {by_key(trained(shifted))}. Uniform, {by_key(trained(uniform))}",
         every(
-            [e.within(0.995) for e in shifted.values()]
-            + [e.within(high=0.99) for e in uniform.values()]
+            [e.within(0.995) for e in trained(shifted).values()]
+            + [e.within(high=0.99) for e in trained(uniform).values()]
         ),
+        shifted,
     )
 
 
 def class_count(results: Results) -> Claim:
-    found = estimates(results["class_count"], "final_shifted")
+    found = pick(results["class_count"], "final_shifted", "K = ")
     return Claim(
         "class-count",
         "This holds for any number of classes.",
         "Shifted accuracy 1 (0.995 or more) for each K",
-        by_key(found, "K = "),
-        every(estimate.within(0.995) for estimate in found.values()),
+        by_key(trained(found)),
+        every(estimate.within(0.995) for estimate in trained(found).values()),
+        found,
     )
 
 
 def noisy_start(results: Results) -> Claim:
-    found = estimates(results["noisy_start"])
+    runs = results["noisy_start"]
+    found = trained(runs)
+    stuck = ", ".join(str(np.less(run["trained"], 0.9).sum()) for run in runs.values())
     return Claim(
         "noisy-start",
-        "Training survives noise of 1 in the start, but not of 3.",
-        "Shifted accuracy 1.000 at ε = 1 (0.99 or more), 0.78 at 2, and 0.44 at 3 (under 0.95)",
-        by_key(found, "ε = "),
-        every([found["1"].within(0.99), found["3"].within(high=0.95)]),
+        "Training survives noise of 1 in the start, suffers at 2, and fails at 3.",
+        "Shifted accuracy 1.000 at ε = 1 (0.99 or more), 0.78 at 2 (under 0.9), and 0.44 at 3 "
+        "(under 0.7)",
+        f"{by_key(found, 'ε = ')}. Runs under 0.9: {stuck}, of {len(runs['1']['trained'])} each",
+        every([found["1"].within(0.99), found["2"].within(high=0.9), found["3"].within(high=0.7)]),
+        {"ε = 1": runs["1"]},
     )
 
 
 def losses(results: Results) -> Claim:
-    found = estimates(results["losses"], "final_uniform")
+    found = pick(results["losses"], "final_uniform")
     return Claim(
         "losses",
         "Square, cross-entropy and squentropy losses all learn it.",
         "Uniform accuracy within 0.03 of 0.908, 0.924 and 0.916",
-        by_key(found),
+        by_key(trained(found)),
         every(
-            found[loss].within(value - 0.03, value + 0.03)
+            trained(found)[loss].within(value - 0.03, value + 0.03)
             for loss, value in REPORTED_ACCURACY.items()
         ),
+        found,
     )
 
 

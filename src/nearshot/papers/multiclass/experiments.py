@@ -10,7 +10,7 @@ from nearshot.core.episodes import Episode
 from nearshot.core.specs import Settings
 from nearshot.learners.decoding import argmax_head, rounding_head
 from nearshot.papers.paper import Lab
-from nearshot.papers.sphere_runs import MARGIN, curves, layer, on_family, train_layer, variant
+from nearshot.papers.sphere_runs import MARGIN, findings, layer, on_family, train_layer, variant
 from nearshot.tasks.sphere import Sphere
 from nearshot.training.losses import LOSSES
 from nearshot.training.scoring import accuracy, outputs, squared_error
@@ -38,7 +38,8 @@ def _plan(lab: Lab, steps: int, seeds: int, haste: int) -> dict[str, Any]:
 
 
 def _train(lab: Lab, name: str, classes: int, n: int = N, **plan: Any) -> dict[str, Any]:
-    return curves(train_layer(lab, name, layer(_task(classes)), _task(classes), n, **plan))
+    task = _task(classes)
+    return findings(lab, train_layer(lab, name, layer(task), task, n, **plan), task)
 
 
 def scaling(lab: Lab) -> dict[str, Any]:
@@ -74,16 +75,19 @@ def class_count(lab: Lab) -> dict[int, Any]:
 
 def noisy_start(lab: Lab) -> dict[int, Any]:
     """All noise levels train as one batch: a seed's remainder picks its level."""
-    task, plan = _task(3), _plan(lab, 40_000, 3, lab.sizes.digit_haste)
+    task, plan = _task(3), _plan(lab, 40_000, 6, lab.sizes.digit_haste)
     plan["seeds"] = [len(NOISES) * seed + i for seed in plan["seeds"] for i in range(len(NOISES))]
     run = train_layer(
         lab, "noisy", lambda seed: layer(task, noise=NOISES[seed % len(NOISES)])(seed), task, **plan
     )
-    return {noise: curves(run)["final_shifted"][i :: len(NOISES)] for i, noise in enumerate(NOISES)}
+    return {
+        noise: findings(lab, run, task, slice(i, None, len(NOISES)))["final_shifted"]
+        for i, noise in enumerate(NOISES)
+    }
 
 
 def losses(lab: Lab) -> dict[str, Any]:
-    plan = _plan(lab, 40_000, 2, lab.sizes.digit_haste)
+    plan = _plan(lab, 40_000, 3, lab.sizes.digit_haste)
     return {loss: _train(lab, loss, 3, loss=loss, **plan) for loss in LOSSES}
 
 

@@ -3,27 +3,39 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from nearshot.papers.marks import control_levels, control_lines, reported
+from nearshot.papers.multiclass.claims import REPORTED_ACCURACY, REPORTED_NOISY
 from nearshot.papers.paper import Results
-from nearshot.reports.figures import COLOURS, band, panels, sweep
+from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
 
 
 def training(results: Results) -> Figure:
-    """Accuracy during training, by prompt length, number of classes and loss."""
+    """Accuracy during training, by prompt length, number of classes and loss.
+
+    The controls are those of N = 16 and K = 3. A diamond has the colour of its run.
+    """
     figure, axes = panels(3, sharey=True)
     plots = (
-        ("convergence", "N = ", "Shifted, K = 3"),
-        ("class_count", "K = ", "Shifted, N = 16"),
-        ("losses", "", "Uniform, K = 3"),
+        ("convergence", "N = ", "Shifted, K = 3", "16"),
+        ("class_count", "K = ", "Shifted, N = 16", "3"),
+        ("losses", "", "Uniform, K = 3", "square"),
     )
-    for panel, (name, prefix, title) in zip(axes, plots, strict=True):
-        for key, run in results[name].items():
-            band(
-                panel, run["steps"], run["uniform" if name == "losses" else "shifted"], prefix + key
+    for panel, (name, prefix, title, usual) in zip(axes, plots, strict=True):
+        prompts = "uniform" if name == "losses" else "shifted"
+        for colour, (key, run) in zip(COLOURS, results[name].items(), strict=False):
+            band(panel, run["steps"], run[prompts], prefix + key, color=colour)
+            reported(
+                panel, [1.3 * run["steps"][-1]], [REPORTED_ACCURACY.get(key, 1)], colour=colour
             )
-        panel.set(title=title, xlabel="step")
+        own = [line for line in panel.lines if line.get_label() != "reported"]
+        control_levels(panel, results[name][usual][f"final_{prompts}"])
+        panel.legend(handles=own, loc="upper left", bbox_to_anchor=(0, 0.95))
         panel.set_xscale("symlog", linthresh=100)
-        panel.legend(loc="lower right")
+        panel.set(title=title, xlabel="training step", xlim=(0, None))
+        for line in own:
+            line.set_label("_in its panel's legend")
     axes[0].set_ylabel("agreement with 1-NN")
+    shared_legend(figure)
     return figure
 
 
@@ -36,16 +48,20 @@ def identities(results: Results) -> Figure:
         means = [np.mean(values) for values in ratios.values()]
         scaling.plot(list(map(int, ratios)), means, marker, ms=6, mfc="none", label=f"ξ = {point}")
     scaling.set(xlabel="classes, K", ylabel="multiclass loss / binary loss")
-    levels = list(map(int, results["noisy_start"]))
-    noise.plot(levels, list(results["noisy_start"].values()), "o", color=COLOURS[0], alpha=0.6)
-    reported = ([1.1, 2.1, 3.1], [1, 0.78, 0.44], [0, 0.28, 0.07])
-    noise.errorbar(*reported, fmt="s", color=COLOURS[1], label="reported")
+    runs = results["noisy_start"]
+    levels, each = list(map(int, runs)), [run["trained"] for run in runs.values()]
+    noise.plot(levels, each, "o", color=COLOURS[0], alpha=0.4)
+    sweep(noise, dict(zip(levels, each, strict=True)), "trained", color=COLOURS[0], marker="_")
+    control_lines(noise, runs)
+    reported(noise, np.add(levels, 0.1), *np.transpose(list(REPORTED_NOISY.values())))
+    noise.set_ylim(0, 1.1)
     noise.set(xlabel="noise in the start, ε", ylabel="shifted accuracy", xticks=levels)
     for name, found in results["heads"].items():
         sweep(heads, found, name)
     heads.set(xlabel="classes, K", ylabel="uniform accuracy")
-    for axes in (scaling, noise, heads):
-        axes.legend()
+    scaling.legend()
+    noise.legend(loc="lower left", ncols=2, fontsize=7, columnspacing=0.8)
+    heads.legend()
     return figure
 
 

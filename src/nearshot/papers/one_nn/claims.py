@@ -2,33 +2,71 @@
 
 import numpy as np
 
-from nearshot.papers.claims import Claim, Estimate, by_key, estimates, every, exactly
+from nearshot.papers.claims import (
+    Claim,
+    Estimate,
+    by_key,
+    estimates,
+    every,
+    exactly,
+    pick,
+    trained,
+)
 from nearshot.papers.paper import Results
 
 
 def learns(results: Results) -> Claim:
-    agreement = Estimate.of(results["adam"]["final_uniform"])
-    with_sgd = [
-        found.mean for found in estimates(results["random_start"], "final_uniform").values()
-    ]
+    found = pick(results["random_start"], "final_uniform")
     return Claim(
         "learns-1nn",
-        "From a random start, the layer learns one-nearest-neighbour.",
-        "Agreement with 1-NN on uniform prompts of 0.97 or more, with Adam",
-        f"{agreement} (SGD on 10,000 prompts: {min(with_sgd):.3f} to {max(with_sgd):.3f})",
+        "Trained by SGD on 10,000 prompts, from a random start, the layer learns 1-NN.",
+        "Agreement with 1-NN on uniform prompts of 0.97 or more, for each N and d",
+        by_key(trained(found)),
+        every(estimate.within(0.97) for estimate in trained(found).values()),
+        found,
+    )
+
+
+def learns_with_adam(results: Results) -> Claim:
+    found = results["adam"]["final_uniform"]
+    agreement = Estimate.of(found["trained"])
+    return Claim(
+        "learns-1nn-adam",
+        "Trained by Adam on fresh prompts, it learns 1-NN (our addition).",
+        "The same agreement, at N = 16 and d = 8",
+        f"{agreement}",
         agreement.within(0.97),
+        {"": found},
     )
 
 
 def shift(results: Results) -> Claim:
-    found = estimates(results["random_start"], "final_shifted")
-    error = max(e.mean for e in estimates(results["random_start"], "shifted_error").values())
+    found = pick(results["random_start"], "final_shifted")
+    least = min(trained(found).values())
+    error = max(e.mean for e in estimates(results["random_start"], "normal_error").values())
     return Claim(
         "shift",
         "Trained by SGD from a random start, it is still 1-NN under a shift.",
         "Agreement on shifted prompts of 0.999 or more, for each N and d",
-        f"{by_key(found, style='.4f')}. With normal labels, squared error is at most {error:.4f}",
-        every(estimate.within(0.999) for estimate in found.values()),
+        f"At least {least:.4f}. With normal labels, squared error is at most {error:.4f}",
+        every(estimate.within(0.999) for estimate in trained(found).values()),
+        found,
+    )
+
+
+def shift_rate(results: Results) -> Claim:
+    run = results["paper_start"]["exact"]
+    steps = np.array(run["steps"])
+    late = steps >= steps[-1] / 10
+    errors = np.array(run["shifted_error"])[:, late].T
+    power = Estimate.of(np.polyfit(np.log(steps[late]), np.log(errors), 1)[0])
+    return Claim(
+        "shift-rate",
+        "From the paper's start, the error under a shift falls as a power of the steps, t.",
+        "Over the last decade of SGD, squared error falls as t to a power under −0.1",
+        f"The power is {power:.2f}, and the error ends at {errors[-1].mean():.4f}",
+        power.within(high=-0.1),
+        {"": run["final_shifted"]},
     )
 
 
@@ -46,7 +84,7 @@ def family(results: Results) -> Claim:
 def flow(results: Results) -> Claim:
     run, predicted = results["paper_start"]["exact"], results["paper_start"]["flow"][-1]
     ratios = {
-        name: Estimate.of(np.divide(run[f"final_xi{i + 1}"], predicted[i] or np.nan))
+        name: Estimate.of(np.array(run[f"xi{i + 1}"])[:, -1] / (predicted[i] or np.nan))
         for i, name in enumerate(["ξ₁", "ξ₂"])
     }
     return Claim(
@@ -55,6 +93,7 @@ def flow(results: Results) -> Claim:
         "Final ξ₁ and ξ₂ between 0.95 and 1.05 times the flow's",
         by_key(ratios),
         every(ratio.within(0.95, 1.05) for ratio in ratios.values()),
+        {"": run["final_uniform"]},
     )
 
 
@@ -99,4 +138,4 @@ def xi_ratio(results: Results) -> Claim:
     )
 
 
-ALL = (learns, shift, family, flow, not_convex, rate, xi_ratio)
+ALL = (learns, learns_with_adam, shift, shift_rate, family, flow, not_convex, rate, xi_ratio)

@@ -10,7 +10,7 @@ import torch
 from nearshot.analysis.population import gradient_flow, population_loss
 from nearshot.core.specs import Settings
 from nearshot.papers.paper import Lab
-from nearshot.papers.sphere_runs import MARGIN, curves, layer, on_family, train_layer, variant
+from nearshot.papers.sphere_runs import MARGIN, findings, layer, on_family, train_layer, variant
 from nearshot.tasks.sphere import Sphere
 from nearshot.training.losses import square
 from nearshot.training.scoring import squared_error
@@ -40,7 +40,7 @@ def random_start(lab: Lab) -> dict[str, Any]:
         )
         numbers = lab.episodes(variant(task, margin=MARGIN, labels="normal"), 4000, n)
         errors = [squared_error(learner, numbers) for learner in run.learners]
-        found[f"N = {n}, d = {dim}"] = curves(run) | {"shifted_error": errors}
+        found[f"N = {n}, d = {dim}"] = findings(lab, run, task) | {"normal_error": errors}
     return found
 
 
@@ -50,7 +50,7 @@ def adam(lab: Lab) -> dict[str, Any]:
     run = train_layer(
         lab, "adam", layer(task, start="random"), task, optimizer="adam", learning_rate=0.1, **plan
     )
-    return curves(run) | {"weight": run.weights["weight"][0].tolist()}
+    return findings(lab, run, task) | {"weight": run.weights["weight"][0].tolist()}
 
 
 def paper_start(lab: Lab) -> dict[str, Any]:
@@ -58,9 +58,8 @@ def paper_start(lab: Lab) -> dict[str, Any]:
     task, found = Sphere(dim=DIM), {}
     plan = {"steps": lab.sizes.flow_steps, "learning_rate": _FLOW_RATE}
     for name, noise in (("exact", 0), ("noisy", 0.5)):
-        found[name] = curves(
-            train_layer(lab, f"start-{name}", layer(task, noise=noise), task, **plan)
-        )
+        run = train_layer(lab, f"start-{name}", layer(task, noise=noise), task, **plan)
+        found[name] = findings(lab, run, task)
     steps = np.array(found["exact"]["steps"])
     predicted = gradient_flow(steps, sigma=3, learning_rate=_FLOW_RATE, n_context=N, dim=DIM)
     return found | {"flow": predicted.tolist()}
