@@ -34,6 +34,16 @@ def test_linear_attention_is_identified_as_one_gradient_step(nearshot):
     assert "acts as gradient-descent" in Path("run/identify.html").read_text()
 
 
+def test_a_transformer_that_has_seen_two_tasks_is_called_a_memoriser(nearshot):
+    settings = ["--learner.layers", 1, "--learner.width", 16, "--task.dim", 2, "--n-context", 8]
+    settings += ["--task.distinct_tasks", 2, "--steps", 400, "--reports", 1]
+    run_file = ROOT / "examples" / "transformer_linear.toml"
+    assert nearshot("train", run_file, "-o", "run", *settings).status == 0
+    result = json.loads(nearshot("identify", "run", "-o", "report", "--json").out)
+    assert (result["best"], result["parameters"]["tasks"]) == ("memoriser", 2)
+    assert "on new ones" in Path("report/identify.html").read_text()
+
+
 def test_a_sweep_lands_in_one_table_and_is_not_run_twice(nearshot, monkeypatch):
     command = [
         "train",

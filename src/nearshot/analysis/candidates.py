@@ -1,98 +1,132 @@
-"""The algorithms that a model is compared with, and how each one's settings are fitted to it."""
+"""The algorithms that a model is compared with."""
 
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
-from scipy import optimize
 from torch import Tensor
 
+from nearshot.analysis import algorithms
+from nearshot.analysis.fitting import (
+    Answered,
+    Candidate,
+    Constant,
+    Imitation,
+    Memoriser,
+    Preconditioned,
+)
+from nearshot.analysis.probes import Model, as_model
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Shape
+from nearshot.errors import InputError
 from nearshot.learners.catalogue import LEARNERS
-from nearshot.learners.learner import Learner
+from nearshot.progress import progress
+from nearshot.wording import listing
+
+TRIVIAL = ("constant", "mean")
+"""They learn nothing of how labels depend on inputs."""
+ITERATIVE = ("gradient-descent", "newton", "preconditioned-gd", "functional-gd")
+_FEW_STEPS = (1, 2, 3, 4, 5, 6, 8, 12)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    name: str
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """Settings that are searched on a logarithmic scale."""
-    options: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    special: Sequence[Mapping[str, float]] = ()
-    """Settings that are preferred when they do about as well, such as no penalty."""
+def candidates_for(
+    episode: Episode,
+    classifies: bool,
+    pool: Tensor | None = None,
+    own: Mapping[str, Model] | None = None,
+) -> list[Candidate]:
+    """From the simplest to the least simple, with ranges that suit the inputs' size.
 
-    def learner(self, settings: Mapping[str, float], shape: Shape) -> Learner:
-        kind = LEARNERS[self.name]
-        return kind(kind.Spec(**settings), shape)
-
-    def fit(self, episode: Episode, answers: Tensor) -> dict[str, float]:
-        """The settings whose outputs come nearest to the answers."""
-        shape = Shape(episode.query_x.shape[-1], answers.shape[-1])
-
-        def cost(settings: Mapping[str, float]) -> float:
-            output = self.learner(settings, shape)(episode.context, episode.query_x)
-            return math.log((output - answers).square().mean().nan_to_num(1e300).item() + 1e-300)
-
-        grid = itertools.product(*self.options.values())
-        combinations = (dict(zip(self.options, values, strict=True)) for values in grid)
-        best = min((fixed | self._search(cost, fixed) for fixed in combinations), key=cost)
-        as_good = (settings for settings in self.special if cost(settings) < cost(best) + 0.01)
-        return dict(next(as_good, best))
-
-    def _search(
-        self, cost: Callable[[Mapping[str, float]], float], fixed: dict[str, float]
-    ) -> dict[str, float]:
-        """A coarse grid finds the valley, and a local search its floor."""
-        if not self.ranges:
-            return {}
-        bounds = np.log(list(self.ranges.values()))
-
-        def settings(point: np.ndarray) -> dict[str, float]:
-            return dict(zip(self.ranges, np.exp(np.atleast_1d(point)).tolist(), strict=True))
-
-        def at(point: np.ndarray) -> float:
-            return cost(fixed | settings(point))
-
-        count = 12 if len(bounds) == 1 else 7
-        grid = itertools.product(*(np.linspace(low, high, count) for low, high in bounds))
-        start = min(map(np.array, grid), key=at)
-        gaps = np.diff(bounds)[:, 0] / (count - 1)
-        if len(bounds) == 1:
-            around = np.clip([start[0] - gaps[0], start[0] + gaps[0]], *bounds[0])
-            found = optimize.minimize_scalar(at, bounds=around, options={"xatol": 1e-3}).x
-        else:
-            inward = np.diag(gaps / 2 * np.where(start > bounds.mean(axis=1), -1, 1))
-            simplex = [start, *(start + inward)]
-            options = {"initial_simplex": simplex, "xatol": 5e-3, "fatol": 1e-3, "maxfev": 150}
-            found = optimize.minimize(
-                at, start, method="Nelder-Mead", bounds=bounds, options=options
-            ).x
-        return settings(min((found, start), key=at))
-
-
-def candidates_for(episode: Episode, classifies: bool) -> list[Candidate]:
-    """From the simplest to the least simple, with ranges that suit the inputs' size."""
-    n, dim = episode.context.x.shape[-2:]
+    Several may share a name, as forms of one algorithm.
+    """
+    (n, dim), channels = episode.context.x.shape[-2:], episode.context.y.shape[-1]
     power = episode.context.x.square().mean().item()
-    reach = math.sqrt(power * dim)
-    size = math.sqrt(power * episode.context.y.square().mean().item())
-    steps = (*range(1, 11), 12, 15, 20, 30, 50)
-    found = [
-        Candidate("knn", options={"k": sorted({*range(1, min(n, 40) + 1), n})}),
-        Candidate(
-            "ridge", {"alpha": (1e-4 * n * power, 100 * n * power)}, special=[{"alpha": 0.0}]
-        ),
-        Candidate("kernel-smoother", {"bandwidth": (0.01 * reach, 10 * reach)}),
-        Candidate("logistic-regression", {"alpha": (1e-3 * n * power, 10 * n * power)}),
-        Candidate("lasso", {"alpha": (1e-3 * size, 2 * size)}),
-        Candidate(
-            "gradient-descent", {"learning_rate": (1e-3 / power, 3 / power)}, {"steps": steps}
-        ),
-        Candidate("kernel-ridge", {"bandwidth": (0.1 * reach, 10 * reach), "alpha": (1e-5, 30)}),
+    reach, spread = math.sqrt(power * dim), episode.context.y.square().mean().sqrt().item()
+    size, bandwidth = math.sqrt(power) * spread, (0.1 * reach, 10 * reach)
+    rate, penalty = (1e-3 / power, 3 / power), n * power
+
+    simplest = [
+        Constant("constant", lambda episode, value: value.expand_as(episode.query_y)),
+        Candidate("mean", algorithms.mean, {"scale": (0.01, 10)}, special=[{"scale": 1.0}]),
     ]
+    found = [
+        Candidate("recency", algorithms.recency, {"decay": (1e-3, 1)}, extends=["mean"]),
+        _learner("knn", options={"k": range(1, min(n, 40) + 1)}, extends=["mean"]),
+        _learner("ridge", {"alpha": (1e-4 * penalty, 100 * penalty)}, special=[{"alpha": 0.0}]),
+        _learner("kernel-smoother", {"bandwidth": (0.01 * reach, 10 * reach)}, extends=["mean"]),
+        _learner("logistic-regression", {"alpha": (1e-3 * penalty, 10 * penalty)}),
+        _learner("lasso", {"alpha": (1e-3 * size, 2 * size)}),
+        _learner(
+            "gradient-descent",
+            {"learning_rate": rate},
+            options={"steps": (*range(1, 11), 12, 15, 20, 30, 50)},
+        ),
+        _learner("kernel-ridge", {"bandwidth": bandwidth, "alpha": (1e-5, 30)}),
+        # Half the scale and one more step is nearly the same, so a factor of two covers all.
+        Candidate("newton", algorithms.newton, {"scale": (0.95, 1.999)}, {"steps": range(1, 17)}),
+        *_functional_descents(bandwidth, n, classifies and channels > 1),
+        Preconditioned(
+            "preconditioned-gd",
+            algorithms.preconditioned_descent,
+            options={"steps": _FEW_STEPS[:-1]},
+            extends=["gradient-descent", "ridge"],
+        ),
+        Candidate(
+            "preconditioned-gd",
+            algorithms.damped_descent,
+            {"learning_rate": (0.02, 4), "damping": (1e-3 * power, 10 * power)},
+            {"steps": _FEW_STEPS[:4]},
+            extends=["gradient-descent", "ridge"],
+        ),
+        Memoriser(
+            "memoriser",
+            algorithms.memoriser,
+            {"noise": (0.01 * spread, 10 * spread)},
+            extends=["constant", "ridge"],
+            pool=pool,
+        ),
+    ]
+    if taken := set(own or ()) & {candidate.name for candidate in simplest + found}:
+        raise InputError(f"{listing(taken)} is a built-in candidate. Give yours another name.")
+    unsuited = {"logistic-regression"} if not classifies else set()
+    unsuited |= {"memoriser"} if classifies or channels > 1 else set()
+    given = [Candidate(name, model) for name, model in (own or {}).items()]
+    return [one for one in simplest + given + found if one.name not in unsuited]
+
+
+def imitate(candidates: list[Candidate], target: Answered) -> dict[str, Imitation]:
+    """For each name, its form that comes nearest. A later form must be clearly nearer."""
+    found: dict[str, Imitation] = {}
+    with progress("Fitting candidates", len(candidates)) as advance:
+        for candidate in candidates:
+            new, old = candidate.fit(target), found.get(candidate.name)
+            if old is None or 1.02 * target.cost(new.model) < target.cost(old.model):
+                found[candidate.name] = new
+            advance(1)
+    return {name: one._replace(model=target.calibrated(one.model)) for name, one in found.items()}
+
+
+def _learner(name: str, ranges: Any = None, **rest: Any) -> Candidate:
+    def run(episode: Episode, **settings: float) -> Tensor:
+        kind, shape = LEARNERS[name], Shape(episode.query_x.shape[-1], episode.query_y.shape[-1])
+        return as_model(kind(kind.Spec(**settings), shape))(episode)
+
+    return Candidate(name, run, ranges or {}, **rest)
+
+
+def _functional_descents(
+    bandwidth: tuple[float, float], n: int, has_classes: bool
+) -> list[Candidate]:
+    forms = [{}, {"normalised": [1]}, {"normalised": [1], "dot_product": [1]}]
+    forms += [form | {"categorical": [1]} for form in forms if has_classes]
     return [
-        candidate for candidate in found if classifies or candidate.name != "logistic-regression"
+        Candidate(
+            "functional-gd",
+            algorithms.functional_descent,
+            {"learning_rate": (0.02, 30 if form.get("normalised") else 10 * n)}
+            | {"bandwidth": bandwidth},
+            {"steps": _FEW_STEPS, **form},
+            extends=["mean", "kernel-smoother"],
+        )
+        for form in forms
     ]

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.analysis.candidates import Candidate, candidates_for
-from nearshot.analysis.identification import prompts
-from nearshot.analysis.probes import Model, Sensitivity, as_model, unexplained
+from nearshot.analysis.candidates import candidates_for, imitate
+from nearshot.analysis.fitting import Answered
+from nearshot.analysis.probes import Model, Probe, Sensitivity, as_model, prompts
 from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.files.container import open_container
@@ -64,63 +64,58 @@ class SavedRun:
     def model(self, step: int | None = None) -> Model:
         return as_model(self.learner(step))
 
-    def over_training(self) -> dict[str, Any]:
-        """Each candidate's agreement, refitted at a few of the steps."""
+    def over_training(self, names: list[str]) -> dict[str, Any]:
+        """What some candidates miss, with resamples, when refitted at a few of the steps."""
         kept = list(self.run.snapshots)
         moments = np.unique(np.linspace(0, len(kept) - 1, _MOMENTS).round().astype(int))
         steps = [kept[moment] for moment in moments]
         fitting, fresh = self._prompts(24), self._prompts(96)
-        agreement: dict[str, list[float]] = {}
+        missed: dict[str, list[Any]] = {name: [] for name in names}
         with progress("Going through training", len(steps)) as advance:
             for model in map(self.model, steps):
-                answers = model(fresh)
-                for name, imitation in self._imitations(model, fitting).items():
-                    agreement.setdefault(name, []).append(
-                        1 - unexplained(answers, imitation(fresh))[0]
-                    )
+                probe = Probe.of_answers(model(fresh), fresh)
+                for name, imitation in self._imitations(model, fitting, names).items():
+                    missed[name].append(probe.missed_by(imitation))
                 advance(1)
-        return {"steps": steps, "agreement": agreement}
+        return {"steps": steps, "missed": missed}
 
     def beside(self, names: list[str]) -> dict[str, Any]:
         """The model and some candidates: error against prompt length, and each label's weight."""
         model, n = self.model(), self.run.plan.n_context
         models = {"model": model} | self._imitations(model, self._prompts(96), names)
-        lengths = sorted(
-            {max(1, round(n * part)) for part in (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2)}
-        )
-        episodes = [prompts(self.task, 128, length, 3) for length in lengths]
+        untrained = {"untrained": self.model(0)} if self.run.parameters else {}
+        parts, most = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2), self.run.starts[0].longest_context
+        lengths = sorted({int(min(max(1, round(n * part)), most)) for part in parts})
+        episodes = [prompts(self.task.fresh(), 256, length, 3) for length in lengths]
         probe = Sensitivity(self._prompts(24), self.task.classifies)
         return {
             "lengths": lengths,
             "trained_length": n,
             "errors": {
-                name: [(m(e) - e.query_y).square().mean().item() for e in episodes]
-                for name, m in models.items()
+                name: torch.stack(
+                    [(m(e) - e.query_y).square().mean(dim=(1, 2)) for e in episodes], 1
+                )
+                for name, m in (models | untrained).items()
             },
             "weights": {name: _label_weights(probe, m).numpy() for name, m in models.items()},
             "matrix": getattr(self.run.learner(self.index), "effective_weights", None),
         }
 
     def _prompts(self, count: int) -> Episode:
-        return prompts(self.task, count, self.run.plan.n_context, 4)
+        return prompts(self.task.fresh(), count, self.run.plan.n_context, 4)
 
-    def _imitations(
-        self, model: Model, episode: Episode, names: list[str] | None = None
-    ) -> dict[str, Model]:
-        answers, found = model(episode), candidates_for(episode, self.task.classifies)
-        chosen: list[Candidate] = (
-            found if names is None else [c for name in names for c in found if c.name == name]
-        )
-        return {
-            c.name: as_model(c.learner(c.fit(episode, answers), self.task.shape)) for c in chosen
-        }
+    def _imitations(self, model: Model, episode: Episode, names: list[str]) -> dict[str, Model]:
+        known = candidates_for(episode, self.task.classifies, self.task.pool)
+        chosen = [candidate for candidate in known if candidate.name in names]
+        found = imitate(chosen, Answered(episode, model(episode)))
+        return {name: found[name].model for name in names}
 
 
 def _label_weights(probe: Sensitivity, model: Model) -> Tensor:
-    """The answer's move for a unit move of each label: (prompt and query, example by nearness)."""
+    """The answer's move for a unit move of each label: (prompt, query, example by nearness)."""
     move = probe.moved - probe.episode.context.y
     weights = (probe(model) * move[:, :, None]).sum(dim=-1) / move.square().sum(
         dim=-1, keepdim=True
     )
     by_nearness = torch.cdist(probe.episode.query_x, probe.episode.context.x).argsort(dim=-1)
-    return weights.mT.gather(-1, by_nearness).flatten(0, 1)
+    return weights.mT.gather(-1, by_nearness)

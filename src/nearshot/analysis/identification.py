@@ -1,33 +1,36 @@
 """Which algorithm does a model run?"""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
-from numpy.typing import NDArray
 
 from nearshot.analysis.candidates import candidates_for
-from nearshot.analysis.probes import Model, Sensitivity, as_model, unexplained
+from nearshot.analysis.fitting import Answered, Candidate
+from nearshot.analysis.layers import by_layer
+from nearshot.analysis.probes import Model, Probe, as_model, prompts, unexplained
+from nearshot.analysis.ranking import Ranking
 from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.learners.baselines import NearestNeighbours
 from nearshot.learners.learner import Learner
-from nearshot.progress import progress
 from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.shifts import Shift, Shifted
-from nearshot.tasks.task import Task, seeded
+from nearshot.tasks.task import Task
 from nearshot.training.run_file import checking, named
 
 _OUT_OF_DISTRIBUTION = Shift(scale=1.25, skew=0.5, label_noise=0.2)
-_AS_GOOD = 1.3
-"""A simpler candidate is as good if it may miss no more than this many times what the best does."""
-_NEGLIGIBLE = 1e-7
-Misses = dict[str, NDArray[np.float64]]
+_MEASURES = {
+    "predictions": "on new tasks",
+    "sensitivity": "of the response to a changed label",
+    "predictions_shifted": "out of distribution",
+    "sensitivity_shifted": "of a label's effect out of distribution",
+}
+Predictor = Learner | Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -41,28 +44,60 @@ class Identification:
     table: pl.DataFrame = field(repr=False)
     """A row for each candidate: its settings, and its agreement on each measure with an interval.
     """
+    nearest: str = ""
+    """The best or, if none fits, the candidate that misses least of the predictions."""
+    caveats: tuple[str, ...] = ()
+    """The measures on which the model and the best candidate disagree."""
+    layers: pl.DataFrame | None = field(default=None, repr=False)
+    """Each candidate's agreement with the read-out at each layer, if the model has any."""
+
+    @classmethod
+    def of(cls, ranking: Ranking, names: list[str], summary: str, **more: Any) -> "Identification":
+        best, parameters = (
+            (names[0], ranking.imitations[names[0]].settings) if names else (None, {})
+        )
+        return cls(
+            best,
+            parameters,
+            tuple(names[1:]),
+            summary,
+            ranking.table(),
+            best or ranking.nearest,
+            **more,
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        layers = None if self.layers is None else self.layers.to_dicts()
+        return vars(self) | {"table": self.table.to_dicts(), "layers": layers}
 
     def __str__(self) -> str:
         return self.summary
 
 
 def identify(
-    predict: Learner | Callable[..., Any],
+    predict: Predictor,
     task: str | Task = "linear-regression",
     dim: int | None = None,
     n_context: int = 20,
     *,
+    candidates: Mapping[str, Predictor] | None = None,
     tolerance: float = 0.05,
     random_state: int = 0,
 ) -> Identification:
     """Name the classical algorithm that answers as `predict` does on this task.
 
     `predict` is a learner, or a function of (context_x, context_y, query_x) shaped (b, n, d),
-    (b, n, c) and (b, m, d) that returns (b, m, c) in the labels' units. A candidate explains it if
-    it misses at most `tolerance` of the answers' mean square on fresh prompts.
+    (b, n, c) and (b, m, d) that returns (b, m, c) in the labels' units. `candidates` adds more such
+    functions, by name. One is named if, on fresh tasks, it misses at most `tolerance` of what a
+    constant or the prompt's mean label misses.
     """
     if not callable(predict) or not 0 < tolerance < 1:
         raise InputError("identify needs a function, and a tolerance between 0 and 1.")
+    own = {} if candidates is None else candidates
+    if not isinstance(own, Mapping) or not all(
+        isinstance(name, str) and name and callable(one) for name, one in own.items()
+    ):
+        raise InputError('candidates takes functions by name, as in {"mine": function}.')
     for name, value, least in (("n_context", n_context, 1), ("random_state", random_state, 0)):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
@@ -71,105 +106,97 @@ def identify(
         dim = predict.shape.dim if dim is None and isinstance(predict, Learner) else dim
         with checking("task", family.Spec):
             task = family(**({} if dim is None else {"dim": dim}))
-    if isinstance(predict, Learner) and predict.shape != task.shape:
-        raise InputError(f"The learner has {predict.shape}, but the task has {task.shape}.")
-    return compare(as_model(predict), task, n_context, tolerance, random_state)
+    for one in (predict, *own.values()):
+        if isinstance(one, Learner) and one.shape != task.shape:
+            raise InputError(f"The learner has {one.shape}, but the task has {task.shape}.")
+    models = {name: as_model(one, f"The candidate {name!r}") for name, one in own.items()}
+    with torch.no_grad():
+        return _compare(predict, task, models, n_context, tolerance, random_state)
 
 
-def prompts(task: Task, count: int, n_context: int, *key: int) -> Episode:
-    n_query = 1 if getattr(task.spec, "margin", None) else 12
-    return task.sample(count, n_context, n_query, generator=seeded(*key, count)).to(torch.float64)
-
-
-@torch.no_grad()
-def compare(
-    model: Model, task: Task, n_context: int, tolerance: float, seed: int
+def _compare(
+    predict: Predictor, task: Task, own: dict[str, Model], n: int, tolerance: float, seed: int
 ) -> Identification:
-    fitting = prompts(task, 96, n_context, seed, 0)
+    model, fresh = as_model(predict), task.fresh()
+    fitting, test = prompts(fresh, 96, n, seed, 0), prompts(fresh, 256, n, seed, 1)
     if not (answers := model(fitting)).isfinite().all():
         raise InputError("The model's answers are not all finite, even on the task's own prompts.")
-    probes: dict[str, Callable[[Model], torch.Tensor]] = {}
-    for suffix, source in (("", task), ("_shifted", Shifted(task, _OUT_OF_DISTRIBUTION))):
-        probes[f"predictions{suffix}"] = partial(_answers, prompts(source, 256, n_context, seed, 1))
-        probes[f"sensitivity{suffix}"] = Sensitivity(
-            prompts(source, 16, n_context, seed, 2), task.classifies
-        )
-    observed = {name: probe(model) for name, probe in probes.items()}
+    probes = {}
+    for suffix, source in (("", fresh), ("_shifted", Shifted(fresh, _OUT_OF_DISTRIBUTION))):
+        episode, few = prompts(source, 256, n, seed, 1), prompts(source, 16, n, seed, 2)
+        probes[f"predictions{suffix}"] = Probe.of_answers(model(episode), episode)
+        probes[f"sensitivity{suffix}"] = Probe.of_sensitivity(model, few, task.classifies)
+    if fresh is not task:
+        seen = prompts(task, 256, n, seed, 1)
+        probes["predictions_seen"] = Probe.of_answers(model(seen), seen)
 
-    candidates = candidates_for(fitting, task.classifies)
-    settings: dict[str, dict[str, float]] = {}
-    misses: dict[str, Misses] = {}
-    imitations: dict[str, Model] = {}
-    with progress("Fitting candidates", len(candidates)) as advance:
-        for candidate in candidates:
-            name = candidate.name
-            settings[name] = candidate.fit(fitting, answers)
-            imitations[name] = as_model(candidate.learner(settings[name], task.shape))
-            misses[name] = {
-                key: unexplained(observed[key], probe(imitations[name]))
-                for key, probe in probes.items()
-            }
-            advance(1)
-
-    best, *tied = _front_runners(misses, tolerance)
-    table = _table(settings, misses)
-    missed = misses[best]["predictions"][0] if observed["predictions"].any() else 1.0
-    about = f"{best} ({spell_settings(settings[best])})"
-    if missed > tolerance:
-        summary = (
-            f"None of the candidates fits. The nearest, {about}, misses {missed:.1%} of the "
-            f"answers' mean square, and the tolerance is {tolerance:.1%}."
-        )
-        return Identification(None, {}, (), summary, table)
-    sentences = [
-        f"The model acts as {about}, which explains {1 - missed:.2%} of its answers' mean square."
-    ]
-    if best == "kernel-smoother" and _acts_as_one_neighbour(imitations[best], fitting, task):
-        sentences.append("That smoother is so sharp that it acts as 1-NN.")
-    if tied:
-        sentences.append(
-            f"These prompts cannot tell it from {' or '.join(tied)}, so the simplest is named."
-        )
-    if (shifted := misses[best]["predictions_shifted"][0]) > tolerance:
-        sentences.append(
-            f"Out of distribution the two part ways: it explains {max(0, 1 - shifted):.0%} there."
-        )
-    return Identification(best, settings[best], tuple(tied), " ".join(sentences), table)
+    candidates = candidates_for(fitting, task.classifies, task.pool, own)
+    ranking = Ranking.of(candidates, Answered(fitting, answers), probes, tolerance)
+    names, sentences = ranking.named, [ranking.verdict()]
+    if fresh is not task:
+        on_seen, on_fresh = (unexplained(one.query_y, model(one))[0] for one in (seen, test))
+        if on_fresh - on_seen > tolerance:
+            if not names and (recalling := _recalling(ranking, candidates, model, task, n, probes)):
+                ranking, names = recalling, ["memoriser"]
+                sentences = [
+                    f"The model acts as {ranking.about('memoriser')}, which explains "
+                    f"{1 - ranking.missed('memoriser', 'predictions_seen'):.2%} of the variance "
+                    "of its answers on its training tasks."
+                ]
+            sentences.append(
+                f"It misses {on_seen:.0%} of the labels' variance on its training tasks, and "
+                f"{on_fresh:.0%} on new ones."
+            )
+    caveats = tuple(_disagreements(ranking, names[0])) if names else ()
+    if names:
+        sentences += _remarks(ranking, names, caveats, fitting, task)
+    layers = None
+    if isinstance(predict, Learner):
+        layers = by_layer(predict, task, candidates, fitting, test, tolerance)
+    return Identification.of(ranking, names, " ".join(sentences), caveats=caveats, layers=layers)
 
 
-def spell_settings(settings: dict[str, float]) -> str:
-    return ", ".join(f"{name} = {value:.3g}" for name, value in settings.items())
+def _recalling(
+    ranking: Ranking,
+    candidates: list[Candidate],
+    model: Model,
+    task: Task,
+    n_context: int,
+    probes: dict[str, Probe],
+) -> Ranking | None:
+    """With the memoriser fitted on the training tasks, if it explains them.
 
-
-def _answers(episode: Episode, model: Model) -> torch.Tensor:
-    return model(episode)
-
-
-def _front_runners(misses: dict[str, Misses], tolerance: float) -> list[str]:
-    """The candidates that agree about as well as any, the simplest first.
-
-    Shifted prompts break a tie only if some candidate explains the model there too.
+    On new tasks, a model that has only memorised has no one answer that it should give.
     """
-    names = list(misses)
-    for measure in ("predictions", "predictions_shifted"):
-        least = min((misses[name][measure] for name in names), key=lambda found: found[0])
-        if measure == "predictions" or least[0] <= tolerance / 10:
-            excess = {name: misses[name][measure] - _AS_GOOD * least for name in names}
-            names = [name for name in names if np.quantile(excess[name][1:], 0.025) <= _NEGLIGIBLE]
-    return [name for name in names if misses[name]["predictions"][0] <= tolerance] or names
+    seen = prompts(task, 96, n_context, 6)
+    memoriser = [candidate for candidate in candidates if candidate.name == "memoriser"]
+    own = Ranking.of(memoriser, Answered(seen, model(seen)), probes, ranking.tolerance)
+    if not memoriser or own.missed("memoriser", "predictions_seen") > ranking.tolerance:
+        return None
+    imitations, misses = ranking.imitations | own.imitations, ranking.misses | own.misses
+    return replace(ranking, imitations=imitations, misses=misses)
 
 
-def _acts_as_one_neighbour(smoother: Model, episode: Episode, task: Task) -> bool:
-    nearest = as_model(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))
-    return bool(unexplained(nearest(episode), smoother(episode))[0] < 0.15)
+def _disagreements(ranking: Ranking, name: str) -> Iterator[str]:
+    for probe in _MEASURES:
+        if np.quantile(ranking.misses[name][probe][1:], 0.025) > ranking.tolerance:
+            yield probe
 
 
-def _table(settings: dict[str, dict[str, float]], misses: dict[str, Misses]) -> pl.DataFrame:
-    rows = []
-    for name, measures in misses.items():
-        row: dict[str, Any] = {"candidate": name, "settings": spell_settings(settings[name])}
-        for measure, found in measures.items():
-            low, high = 1 - np.quantile(found[1:], [0.975, 0.025])
-            row |= {measure: 1 - found[0], f"{measure}_low": low, f"{measure}_high": high}
-        rows.append(row)
-    return pl.DataFrame(rows).sort("predictions", descending=True, maintain_order=True)
+def _remarks(
+    ranking: Ranking, names: list[str], caveats: tuple[str, ...], fitting: Episode, task: Task
+) -> Iterator[str]:
+    best, *tied = names
+    if caveats:
+        told = [
+            f"{max(0, 1 - ranking.missed(best, probe)):.0%} {_MEASURES[probe]}" for probe in caveats
+        ]
+        yield f"But the name holds only in part: it explains {', '.join(told)}."
+    if best in ("constant", "mean", "recency"):
+        yield "So it makes no use of the inputs."
+    if best == "kernel-smoother":
+        nearest = as_model(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))
+        if unexplained(nearest(fitting), ranking.imitations[best].model(fitting))[0] < 0.15:
+            yield "That smoother is so sharp that it acts as 1-NN."
+    if tied:
+        yield f"These prompts cannot tell it from {' or '.join(tied)}, so the simplest is named."

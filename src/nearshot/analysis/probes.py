@@ -1,41 +1,55 @@
 """What a model is asked, and how far two sets of answers agree."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.learners.learner import Learner
 from nearshot.tasks.shifts import other_class
-from nearshot.training.scoring import outputs
+from nearshot.tasks.task import Task, seeded
+from nearshot.training.scoring import evaluating, outputs
 
 Model = Callable[[Episode], Tensor]
 _RESAMPLES = 500
+_FAINT = 0.01
+"""Answers count as varying by at least this share of the labels' variance, or a constant's
+rounding errors would be all there was to explain."""
 
 
-def as_model(predict: Learner | Callable[..., Tensor]) -> Model:
+def prompts(task: Task, count: int, n_context: int, *key: int) -> Episode:
+    n_query = 1 if getattr(task.spec, "margin", None) else 12
+    return task.sample(count, n_context, n_query, generator=seeded(*key, count)).to(torch.float64)
+
+
+def as_codes(scores: Tensor, learner: Learner) -> Tensor:
+    return scores.softmax(dim=-1) - 1 / scores.shape[-1] if learner.gives_logits else scores
+
+
+def as_model(predict: Learner | Callable[..., Tensor], name: str = "The function") -> Model:
     """Answers in float64, in the shape and the units of the targets."""
 
     def model(episode: Episode) -> Tensor:
         if isinstance(predict, Learner):
-            found = outputs(predict, episode.to(torch.float64))
-            return found.softmax(dim=-1) - 1 / found.shape[-1] if predict.gives_logits else found
+            return as_codes(outputs(predict, episode.to(torch.float64)), predict)
+        mode = evaluating(predict) if isinstance(predict, nn.Module) else nullcontext()
         # Gradients stay on, since a function may train something of its own on each prompt.
-        with torch.enable_grad():
+        with torch.enable_grad(), mode:
             answers = predict(*(part.float().clone() for part in episode.tensors[:3]))
         try:
             answers = torch.as_tensor(answers).detach().cpu().double()
         except (TypeError, ValueError, RuntimeError) as error:
             kind = type(answers).__name__
-            raise InputError(f"The function returned a {kind}, not a tensor or array.") from error
+            raise InputError(f"{name} returned a {kind}, not a tensor or array.") from error
         if answers.shape != episode.query_y.shape:
             raise InputError(
-                f"The function returned the shape {tuple(answers.shape)}, but (prompts, queries, "
+                f"{name} returned the shape {tuple(answers.shape)}, but (prompts, queries, "
                 f"channels) is {tuple(episode.query_y.shape)}."
             )
         labels = episode.context.y
@@ -73,18 +87,62 @@ class Sensitivity:
         return after.unflatten(0, (-1, n)) - model(self.episode)[:, None]
 
 
-def unexplained(answers: Tensor, imitation: Tensor) -> NDArray[np.float64]:
-    """The share of the answers' mean square that the imitation misses, then its resamples.
+@dataclass(frozen=True)
+class Probe:
+    """One kind of question, with the model's answers to it."""
 
-    Prompts are resampled whole, and alike for every imitation, so that two can be compared.
-    It is a ratio of sums, so one product does what SciPy's bootstrap would loop over.
-    """
-    misses, sizes = (
-        part.nan_to_num(1e30).clamp(-1e30, 1e30).square().flatten(1).sum(dim=1).numpy()
-        for part in (answers - imitation, answers)
-    )
-    counts = np.random.default_rng(0).multinomial(
-        len(sizes), np.full(len(sizes), 1 / len(sizes)), _RESAMPLES
-    )
-    counts = np.vstack([np.ones(len(sizes)), counts])
-    return np.asarray(counts @ misses / np.maximum(counts @ sizes, 1e-300))
+    ask: Callable[[Model], Tensor]
+    observed: Tensor
+    spread: Tensor
+    """The squares that there are to explain, summed over each prompt."""
+    noise: Tensor | float = 0.0
+    """Those that the model's own randomness adds."""
+
+    @classmethod
+    def of_answers(cls, answers: Tensor, episode: Episode) -> "Probe":
+        least = _FAINT * _deviations(episode.context.y).mean() / episode.context.y.shape[1]
+        spread = _lifted(_deviations(answers), least * answers.shape[1])
+        return cls(lambda model: model(episode), answers, spread)
+
+    @classmethod
+    def of_sensitivity(cls, model: Model, episode: Episode, classifies: bool) -> "Probe":
+        ask = Sensitivity(episode, classifies)
+        observed, (n, m) = ask(model), (episode.context.y.shape[1], episode.query_y.shape[1])
+        least = _FAINT * _squares(ask.moved - episode.context.y).mean() * m / n**2
+        noise = _squares(observed - ask(model)) / 2
+        return cls(ask, observed, _lifted(_squares(observed), least), noise)
+
+    def missed_by(self, imitation: Model) -> NDArray[np.float64]:
+        """The share missed, and then its resamples."""
+        misses = _squares(self.observed - self.ask(imitation)) - self.noise
+        return _ratios(misses, self.spread).clip(0)
+
+
+def unexplained(answers: Tensor, imitation: Tensor) -> NDArray[np.float64]:
+    """The share of the answers' variance that the imitation misses, and then its resamples."""
+    return _ratios(_squares(answers - imitation), _deviations(answers))
+
+
+def resamples(n_prompts: int) -> NDArray[np.float64]:
+    """How often each prompt counts: once, and then in each resample. They are always the same."""
+    chances = np.full(n_prompts, 1 / n_prompts)
+    counts = np.random.default_rng(0).multinomial(n_prompts, chances, _RESAMPLES)
+    return np.vstack([np.ones(n_prompts), counts])
+
+
+def _ratios(misses: Tensor, sizes: Tensor) -> NDArray[np.float64]:
+    """A ratio of sums, so one product does what SciPy's bootstrap would loop over."""
+    counts = resamples(len(sizes))
+    return np.asarray(counts @ misses.numpy() / np.maximum(counts @ sizes.numpy(), 1e-100))
+
+
+def _squares(values: Tensor) -> Tensor:
+    return values.nan_to_num(1e30).clamp(-1e30, 1e30).square().flatten(1).sum(dim=1)
+
+
+def _deviations(answers: Tensor) -> Tensor:
+    return _squares(answers - answers.nanmean(dim=(0, 1)))
+
+
+def _lifted(spread: Tensor, least: Tensor) -> Tensor:
+    return spread + (least - spread.mean()).clamp_min(0)

@@ -31,6 +31,8 @@ class Manifest(NamedTuple):
     """A pattern that matches the files of weights."""
     is_whole: Callable[[Path], bool]
     """Whether a folder's own files prove that none is missing."""
+    noun: str = "encoder"
+    """What messages call it, and the option that names it."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ def locate(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
     """The network is used only if the model is not on disk yet, or only in part."""
     if (folder := Path(name).expanduser()).is_dir():
         if not any(folder.glob(manifest.weights)):
-            raise unusable(name, ValueError(f"it has no {manifest.weights.removeprefix('**/')}."))
+            lack = ValueError(f"it has no {manifest.weights.removeprefix('**/')}.")
+            raise unusable(name, lack, manifest.noun)
         return ModelFiles(folder, manifest.weights)
     if found := on_disk(name, manifest, commit):
         return found
@@ -88,9 +91,10 @@ def locate(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
             if any(folder.glob(manifest.weights)):
                 problem = "only part of it is on disk, and the hub cannot be reached"
                 remedy = "Check the connection and HF_HUB_OFFLINE"
-    cause = f"The encoder {quote(name, 200)} is not a folder and cannot be downloaded ({problem})."
+    noun = manifest.noun
+    cause = f"The {noun} {quote(name, 200)} is not a folder and cannot be downloaded ({problem})."
     remedy += ", or copy the model's folder from a machine that has it and pass"
-    raise UnavailableError(f"{cause} {remedy} ", Option("encoder", "FOLDER"), ".", problem=problem)
+    raise UnavailableError(f"{cause} {remedy} ", Option(noun, "FOLDER"), ".", problem=problem)
 
 
 def on_disk(name: str, manifest: Manifest, commit: str | None) -> ModelFiles | None:
@@ -165,9 +169,9 @@ def _diagnosis(error: BaseException) -> tuple[str, str]:
     return "the hub cannot be reached", "Check the connection and HF_HUB_OFFLINE"
 
 
-def unusable(name: str, error: Exception) -> NearshotError:
+def unusable(name: str, error: Exception, noun: str = "encoder") -> NearshotError:
     reason = str(error).strip().partition("\n")[0]
-    return NearshotError(f"The encoder {quote(name, 200)} cannot be loaded: {reason}")
+    return NearshotError(f"The {noun} {quote(name, 200)} cannot be loaded: {reason}")
 
 
 def quieten_transformers() -> None:

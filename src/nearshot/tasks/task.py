@@ -40,6 +40,15 @@ class Task:
         ).tensors
         return Episode.of(x * spreads[:n_context], y, queries * spreads[n_context:], targets)
 
+    def fresh(self) -> "Task":
+        """For a task that draws from a fixed pool of functions: the same without the pool."""
+        return self
+
+    @property
+    def pool(self) -> Tensor | None:
+        """The weights of that pool's functions, if they are linear: (function, dim)."""
+        return None
+
     def retarget(self, episode: Episode) -> Episode:
         """For a task whose targets depend on the examples: the targets after those have changed."""
         return episode

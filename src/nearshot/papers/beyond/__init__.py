@@ -6,6 +6,7 @@ Each module holds their experiments, answers and figures.
 from nearshot.papers.beyond import (
     descent,
     free_weights,
+    language_models,
     neighbours,
     query_shift,
     representations,
@@ -14,7 +15,15 @@ from nearshot.papers.beyond import (
 from nearshot.papers.beyond.sizes import Sizes
 from nearshot.papers.paper import Paper, Scale
 
-_MODULES = (neighbours, descent, free_weights, representations, query_shift, transfer)
+_MODULES = (
+    neighbours,
+    descent,
+    free_weights,
+    representations,
+    query_shift,
+    transfer,
+    language_models,
+)
 _QUESTIONS = [question for module in _MODULES for question in module.QUESTIONS]
 
 PAPER = Paper(
@@ -23,8 +32,15 @@ PAPER = Paper(
     "so a claim that fails is an answer too.",
     scales={
         "quick": Scale(
-            Sizes(effort=0.33, image_classes=10, vote_layers=(2,), vote_steps=1000, pools=(8, 512)),
-            "Runs are a third as long as at full scale, with fewer settings.",
+            Sizes(
+                effort=0.33,
+                image_classes=10,
+                vote_layers=(2,),
+                vote_steps=1000,
+                pools=(8, 512),
+                language_models=(),
+            ),
+            "Runs are a third as long as at full scale, with fewer settings and no language model.",
             frozenset(
                 {
                     "knn-vote",

@@ -19,6 +19,10 @@ class Sizes(Settings):
     effort: float = 1.0
     """A factor on every run's number of steps."""
     test_prompts: int = 64
+    language_models: tuple[str, ...] = (
+        "openai-community/gpt2",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+    )
     image_classes: int = 15
     vote_layers: tuple[int, ...] = (2, 4)
     vote_steps: int = 4000
