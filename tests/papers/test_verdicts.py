@@ -28,7 +28,9 @@ IMPOSTORS = {
     "majority": lambda context, x: context.y.mean(1, True).expand(-1, x.shape[1], -1),
     "untrained": None,
 }
-ONE_STEP = dict.fromkeys(["steps", "free_steps", "longest_steps", "settling_steps"], 1)
+ONE_STEP = dict.fromkeys(
+    ["steps", "free_steps", "longest_steps", "settling_steps", "image_steps"], 1
+)
 # Tiny sizes; the claims that need no training and hold; the other claims not about learning; and
 # the experiments that train nothing, which are run once.
 PAPERS = {

@@ -32,9 +32,10 @@ def control_levels(axes: Axes, found: Scores) -> None:
 
 def control_lines(axes: Axes, by_setting: Mapping[str, Scores]) -> None:
     """Across numeric settings."""
+    alone = {"marker": ""} if len(by_setting) > 1 else {}
     for same in zip(*map(_controls, by_setting.values()), strict=True):
         levels = [level for _, level, _ in same]
-        axes.plot(list(map(float, by_setting)), levels, **same[0][2] | {"marker": ""})
+        axes.plot(list(map(float, by_setting)), levels, **same[0][2] | alone)
 
 
 def trained_sweep(axes: Axes, by_setting: Mapping[str, Scores], label: str, **style: Any) -> None:

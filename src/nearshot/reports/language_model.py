@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from nearshot.analysis.language_models import Findings
 from nearshot.files.atomic import write_whole
@@ -67,6 +68,7 @@ def draw_findings(by_model: Mapping[str, Any]) -> Figure:
         accuracy.set_ylabel("predictor")
         mean, low, high = 100 * np.array([list(one.values()) for one in found["by_position"]]).T
         places.errorbar(range(1, len(mean) + 1), mean, _reach(mean, low, high), fmt="o-", capsize=3)
+        places.xaxis.set_major_locator(MaxNLocator(integer=True))
         places.axhline(0, color="0.55", ls=":", lw=1)
         places.set(xlabel="place of the example", ylabel="its label's gain, points")
     return figure

@@ -14,7 +14,7 @@ from nearshot.learners.learner import Learner
 from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.token_stack import TokenStack
 from nearshot.papers.beyond.sizes import Question, fit
-from nearshot.papers.claims import Claim, by_key, estimates, every
+from nearshot.papers.claims import Claim, by_key, estimates, every, pick
 from nearshot.papers.controls import ACCURACY, SQUARED_ERROR, run_scores
 from nearshot.papers.functional_gd.experiments import LENGTH, bumps, constrained
 from nearshot.papers.paper import Lab, Results, builder
@@ -111,14 +111,16 @@ def learned_matrices(results: Results) -> Figure:
     """On linear regression and on bumps: the matrix between the query's x and an example's, and how
     like the construction each part is.
     """
-    figure, axes = panels(2, 2)
-    for index, (name, found) in enumerate(results["free_weights"].items()):
-        matrix, parts = axes[index], axes[index + 2]
+    figure, (*matrices, parts) = panels(3)
+    figure.set_figwidth(11)
+    after, before = dict[str, Any](), list[float]()
+    for matrix, (name, found) in zip(matrices, results["free_weights"].items(), strict=True):
         matrix_image(matrix, found["matrix"], name.capitalize(), "query's x", "example's x")
-        bars(parts, found["after"], "likeness to the construction")
-        before = [max(0, estimate.mean) for estimate in estimates(found["before"]).values()]
-        parts.plot(before, range(3), "1", color="0.2", ms=9, label="untrained", clip_on=False)
-        parts.set_ylabel("part")
+        after |= pick(found["after"], name=f"{name.split()[0]}, ")
+        before += [max(0, estimate.mean) for estimate in estimates(found["before"]).values()]
+    bars(parts, after, "likeness to the construction")
+    parts.plot(before, range(len(before)), "1", color="0.2", ms=9, label="untrained", clip_on=False)
+    parts.set_ylabel("part")
     shared_legend(figure)
     return figure
 

@@ -38,6 +38,7 @@ class Sizes(Settings):
     longest_steps: int = 4000
     settling_steps: int = 2100
     test_prompts: int = 8192
+    image_steps: int = 600
     image_classes: int = 60
 
 

@@ -25,7 +25,7 @@ def bumps(results: Results) -> Figure:
         for name, found in results[experiment].items():
             trained_sweep(axes, found, _STYLES[name][0], color=_STYLES[name][1])
         control_lines(axes, results[experiment]["exact"])
-        axes.set(ylabel="accuracy", ylim=(0, 0.9))
+        axes.set(ylabel="accuracy", ylim=(0.1, 0.85))
     for name, values in REPORTED.items():
         reported(depth, np.arange(1, 7) + 0.15, values, colour=_STYLES[name][1])
     reported(prompts, [2048, 32768], [REPORTED["free"][1], 0.720], colour=_STYLES["free"][1])

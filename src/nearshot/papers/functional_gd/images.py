@@ -38,6 +38,7 @@ def images(lab: Lab) -> dict[str, Any]:
     seen, unseen = split_classes(x, labels, lab.seed)
     tests = lab.tests(unseen, 4 + lab.sizes.test_prompts // 16, WAYS * SHOTS, 25)
     plan = {"prompts": None, "n_context": WAYS * SHOTS, "n_query": 25, "batch": 8}
+    plan["steps"] = lab.sizes.image_steps
     found = {}
     for layers in lab.sizes.depths[:3]:
         run = fit(lab, f"images-{layers}", voter(seen, layers), seen, **plan, learning_rate=0.2)
@@ -111,5 +112,5 @@ def _unevenly_lit_digits() -> tuple[Tensor, Tensor]:
     pixels, labels = load_digits(return_X_y=True)
     slope = torch.linspace(-1, 1, 8).expand(8, 8)
     lights = torch.stack([torch.ones(8, 8), slope, slope.mT]).flatten(1)
-    light = 0.05 * torch.randn(len(pixels), 3, generator=seeded(0)) @ lights
+    light = 0.1 * torch.randn(len(pixels), 3, generator=seeded(0)) @ lights
     return torch.tensor(unit(pixels)) + light, torch.tensor(labels)

@@ -169,7 +169,7 @@ def _transformers(lab: Lab, name: str, **settings: Any) -> dict[str, Any]:
         build = builder(Transformer, task, width=32, **settings)
         plan = {"n_context": 128, "shortest_context": 32, "n_query": 64, "batch": 16, "clip": 1}
         descent = {"learning_rate": 0.01, "weight_decay": 0.1, "schedule": "cosine"}
-        length = {"steps": lab.sizes.transformer_steps, "seeds": lab.seeds(3)}
+        length = {"steps": lab.sizes.transformer_steps, "seeds": lab.seeds(lab.sizes.seeds)[:3]}
         run = lab.train(f"transformer-{name}-{dim}", build, task, None, **plan, **descent, **length)
         lengths = [n for n in lab.sizes.lengths if n <= 128]
         found[problem_name(dim, 2)] = {
