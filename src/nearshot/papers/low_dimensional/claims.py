@@ -44,8 +44,10 @@ def length_needed(risks: dict[str, Any]) -> NDArray[np.float64]:
 
 
 def _spell_length(risks: dict[str, Any]) -> str:
-    needed = length_needed(risks)
-    return f"{Estimate.of(needed):.0f}" if np.isfinite(needed).all() else f"over {list(risks)[-1]}"
+    if not np.isfinite(needed := length_needed(risks)).all():
+        return f"over {int(list(risks)[-1]):,}"
+    mean, error = Estimate.of(np.log(needed))
+    return "{:.0f} ({:.0f} to {:.0f})".format(*np.exp([mean, mean - error, mean + error]))
 
 
 def alignment(results: Results) -> Claim:
