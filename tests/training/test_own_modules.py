@@ -20,6 +20,7 @@ PLAN = {"steps": 60, "batch": 16, "n_context": 6, "n_query": 4, "reports": 2}
 PARTS = {
     "dropout": lambda: nn.Dropout(0.2),
     "batch norm": lambda: nn.BatchNorm1d(2),
+    "tied": lambda: nn.Sequential(*[nn.Linear(2, 2)] * 2),
     "lstm": lambda: nn.LSTM(2, 2, batch_first=True),
 }
 
@@ -87,9 +88,10 @@ def test_running_statistics_are_those_of_a_plain_loop():
     assert_equal(run.learner().part.running_var, plain.running_var, 1e-6)
 
 
-def test_an_lstm_gets_its_gradients():
-    run = fit("lstm", (0, 1))
-    before, after = (run.learner(1, step).part.weight_hh_l0 for step in (0, None))
+@pytest.mark.parametrize(("part", "name"), [("lstm", "weight_hh_l0"), ("tied", "1.weight")])
+def test_its_weights_get_their_gradients(part, name):
+    run = fit(part, (0, 1))
+    before, after = (run.learner(1, step).part.get_parameter(name) for step in (0, None))
     assert (after - before).abs().min() > 0
 
 

@@ -23,7 +23,9 @@ class Objective:
         self._run, self._module = run, _Loss(run)
         # Frozen parameters and buffers may differ between seeds too.
         states = [start.state_dict() for start in run.starts]
-        frozen = [name for name in states[0] if name not in run.weights]
+        distinct = dict([*run.starts[0].named_parameters(), *run.starts[0].named_buffers()])
+        self._has_ties = bool(states[0].keys() - distinct.keys())
+        frozen = [name for name in states[0] if name in distinct and name not in run.weights]
         self._fixed = {name: torch.stack([state[name] for state in states]) for name in frozen}
         self._statistics = [name for name, value in run.weights.items() if not value.requires_grad]
         self._batches_seeds = len(run.starts) > 1 and not self._statistics
@@ -49,7 +51,7 @@ class Objective:
 
     def _one(self, weights: Weights, *batch: Tensor) -> tuple[Tensor, Weights]:
         named = {f"learner.{name}": value for name, value in weights.items()}
-        loss = functional_call(self._module, named, Episode.of(*batch), tie_weights=False)
+        loss = functional_call(self._module, named, Episode.of(*batch), tie_weights=self._has_ties)
         return loss, {name: named[f"learner.{name}"] for name in self._statistics}
 
     @contextmanager
