@@ -56,7 +56,7 @@ PAPERS = {
     "beyond": (
         {"effort": 0.001, "seeds": 2, "test_prompts": 16},
         set(),
-        {"encoder-does-the-work", "language-models"},
+        {"language-models"},
         set(),
     ),
     "low-dimensional": (
@@ -141,7 +141,8 @@ def test_no_impostor_passes_a_claim_about_learning(name, tiny, monkeypatch):
         for claim in (judge(results) for judge in paper.claims):
             if claim.id in hold | others:
                 assert claim.id in others or claim.against_controls()[0] == "holds"
-            else:
+            elif claim.credits_training or impostor != "untrained":
+                assert claim.credits_training or claim.id == "encoder-does-the-work"
                 # The controls alone must refuse it, were its own tolerance met.
                 verdict, _ = replace(claim, verdict="holds").against_controls()
                 assert verdict != "holds", (impostor, claim.id)

@@ -33,6 +33,7 @@ PAPER = Paper(
     scales={
         "quick": Scale(
             Sizes(
+                seeds=3,
                 effort=0.33,
                 image_classes=10,
                 vote_layers=(2,),
@@ -40,7 +41,7 @@ PAPER = Paper(
                 pools=(8, 512),
                 language_models=(),
             ),
-            "Runs are a third as long as at full scale, with fewer settings and no language model.",
+            "Runs are a third as long as at full scale, with 3 seeds, fewer settings and no language model.",
             frozenset(
                 {
                     "knn-vote",
@@ -52,7 +53,7 @@ PAPER = Paper(
                 }
             ),
         ),
-        "full": Scale(Sizes(), "All models are small, and are trained with Adam."),
+        "full": Scale(Sizes(), "All models are small, and are trained with Adam from 6 seeds."),
     },
     experiments=[question.experiment for question in _QUESTIONS],
     claims=[question.answer for question in _QUESTIONS],

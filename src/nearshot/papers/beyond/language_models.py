@@ -30,10 +30,12 @@ def language_answer(results: Results) -> Claim:
     for name, found in results["language_models"].items():
         (nearest,) = (row for row in found["table"] if row["candidate"] == found["nearest"])
         ours, vote, neighbour, *_ = found["accuracy"].values()
+        biases = ", ".join(f"{key} {100 * one['value']:+.1f}" for key, one in found["bias"].items())
         told.append(
             f"{name}: {found['best'] or 'none'}; the nearest, {found['nearest']}, explains "
             f"{nearest['predictions']:.0%}. Accuracy {ours['value']:.3f}, against "
-            f"{vote['value']:.3f} for a majority vote and {neighbour['value']:.3f} for 1-NN"
+            f"{vote['value']:.3f} for a majority vote and {neighbour['value']:.3f} for 1-NN. "
+            f"Biases, in points: {biases}"
         )
         is_named = found["best"] not in (None, "constant", "mean", "recency")
         beats_vote: Verdict = "holds" if ours["low"] > vote["high"] else "inconclusive"

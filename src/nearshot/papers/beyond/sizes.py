@@ -15,7 +15,7 @@ from nearshot.training.run import Run
 
 
 class Sizes(Settings):
-    seeds: int = 3
+    seeds: int = 6
     effort: float = 1.0
     """A factor on every run's number of steps."""
     test_prompts: int = 64

@@ -69,9 +69,10 @@ def constrained_beats_free(results: Results) -> Claim:
         "constrained-beats-free",
         "With 2,048 prompts, the constrained model beats the free one.",
         "A lead of over 0.02 at each depth (reported: 0.13 to 0.26)",
-        f"{by_key(leads)}. The free model scores {min(means):.3f} to {max(means):.3f}",
+        f"{by_key(leads)}. The free model scores {min(means):.3f} to {max(means):.3f}, where a "
+        f"majority vote scores {np.mean(free['1']['controls']['majority vote']):.3f}",
         every(lead.within(0.02) for lead in leads.values()),
-        _at(exact, list(exact)[-1]),
+        _at(exact),
     )
 
 
@@ -97,7 +98,7 @@ def linear_approximation(results: Results) -> Claim:
         "Accuracy no more than 0.03 below the exact model's at each depth",
         by_key(gaps),
         every(gap.within(-0.03) for gap in gaps.values()),
-        _at(linearised, list(linearised)[-1]),
+        _at(linearised),
     )
 
 

@@ -50,6 +50,13 @@ def _spell_length(risks: dict[str, Any]) -> str:
     return "{:.0f} ({:.0f} to {:.0f})".format(*np.exp([mean, mean - error, mean + error]))
 
 
+def _ignores_dimension(risks: dict[str, Any]) -> Verdict:
+    if not {"d = 16", "d = 64"} <= risks.keys():
+        return "inconclusive"
+    small, large = lengths = np.log2([length_needed(risks[dim]) for dim in ("d = 16", "d = 64")])
+    return gain(large, small).within(high=1) if np.isfinite(lengths).all() else "fails"
+
+
 def alignment(results: Results) -> Claim:
     runs = _of_rank_two(results["algorithm_one"])
     after = estimates(runs, "after")
@@ -67,15 +74,13 @@ def alignment(results: Results) -> Claim:
 def independent_of_dimension(results: Results) -> Claim:
     runs = results["algorithm_one"]
     risks = pick(runs, "risk")
-    small, large, usual, wider = (
-        length_needed(risks[name]) for name in ("d = 16, r = 2", "d = 64, r = 2", _MAIN, _WIDER)
-    )
+    usual, wider = (length_needed(risks[name]) for name in (_MAIN, _WIDER))
     verdict: Verdict = "fails"
-    if np.isfinite([small, large, usual]).all():
+    if np.isfinite(usual).all():
         # A length that was never reached is at least the longest tried.
         wider = np.minimum(wider, int(list(risks[_WIDER])[-1]))
-        by_dim, by_rank = gain(np.log2(large), np.log2(small)), gain(np.log2(wider), np.log2(usual))
-        verdict = every([by_dim.within(high=1), by_rank.within(1)])
+        by_rank = gain(np.log2(wider), np.log2(usual)).within(1)
+        verdict = every([by_rank, _ignores_dimension(_of_rank_two(risks))])
     return Claim(
         "independent-of-d",
         "The prompt length needed depends on r, and not on d.",
@@ -148,13 +153,17 @@ def _separates(results: Results, experiment: str, name: str, words: str) -> Clai
         for dim, methods in _of_rank_two(results["baselines"]).items()
         if dim in found
     }
+    risks = pick(_of_rank_two(results[experiment]), "risk")
+    verdicts = [ours.within(high=rivals[dim] / 2) for dim, ours in trained(found).items()]
     return Claim(
         name,
         words,
-        "Under half of the better baseline's error at each d, with r = 2 and N = 128",
+        "At r = 2, under half of the better baseline's error at N = 128 for each d; and the N "
+        f"needed for an error of {ENOUGH} less than doubles from d = 16 to 64",
         f"{by_key(trained(found))}. The better baseline: "
-        f"{', '.join(f'{error:.3f}' for error in rivals.values())}",
-        every(ours.within(high=rivals[dim] / 2) for dim, ours in trained(found).items()),
+        f"{', '.join(f'{error:.3f}' for error in rivals.values())}. The N needed: "
+        f"{', '.join(map(_spell_length, risks.values()))}",
+        every([*verdicts, _ignores_dimension(risks)]),
         found,
     )
 

@@ -31,7 +31,7 @@ def training(results: Results) -> Figure:
         control_levels(panel, results[name][usual][f"final_{prompts}"])
         panel.legend(handles=own, loc="upper left", bbox_to_anchor=(0, 0.95))
         panel.set_xscale("symlog", linthresh=100)
-        panel.set(title=title, xlabel="training step", xlim=(0, 1.8 * run["steps"][-1]))
+        panel.set(title=title, xlabel="training step", xlim=(0, 1.8 * run["steps"][-1] or None))
         for line in own:
             line.set_label("_in its panel's legend")
     axes[0].set_ylabel("agreement with 1-NN")

@@ -55,17 +55,22 @@ def shift(results: Results) -> Claim:
 
 
 def shift_rate(results: Results) -> Claim:
-    run = results["paper_start"]["exact"]
+    """The paper gives an upper bound, so a fall that is faster than any power bears it out."""
+    run, flow = results["paper_start"]["exact"], results["long_flow"]
     steps = np.array(run["steps"])
     late = steps >= steps[-1] / 10
     errors = np.array(run["shifted_error"])[:, late].T
     power = Estimate.of(np.polyfit(np.log(steps[late]), np.log(errors), 1)[0])
+    decades = np.log10(flow["steps"][-1]) - np.arange(4, -1, -1)
+    powers = np.diff(np.interp(decades, *np.log10([flow["steps"], flow["3"]["shifted_error"]])))
     return Claim(
         "shift-rate",
-        "From the paper's start, the error under a shift falls as a power of the steps, t.",
-        "Over the last decade of SGD, squared error falls as t to a power under −0.1",
-        f"The power is {power:.2f}, and the error ends at {errors[-1].mean():.4f}",
-        power.within(high=-0.1),
+        "From the paper's start, the error under a shift falls at least as fast as a power of t.",
+        "A slope under −0.1, of log squared error on log t: over the last decade of SGD, and in "
+        "each of the flow's last four",
+        f"SGD: {power:.2f}, to an error of {errors[-1].mean():.4f}. The flow: "
+        f"{', '.join(f'{one:.1f}' for one in powers)}",
+        every([power.within(high=-0.1), exactly((powers < -0.1).all())]),
         {"": run["final_shifted"]},
     )
 

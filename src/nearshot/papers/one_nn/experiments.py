@@ -89,10 +89,13 @@ def long_flow(lab: Lab) -> dict[str, Any]:
     a = (2 * N * math.sqrt(DIM)) ** (-2 / (DIM - 3))
     least_sigma = 3 * math.log(2 * N**4 * DIM / a)
     found: dict[str, Any] = {"steps": steps.tolist(), "least_sigma": least_sigma}
+    task = Sphere(dim=DIM, margin=MARGIN)
+    shifted = lab.episodes(task, 4000, N).to(torch.float64)
     for sigma in (3, 50):
         xi = gradient_flow(steps, sigma=sigma, learning_rate=0.05, n_context=N, dim=DIM)
         losses = [population_loss(*point, n_context=N, dim=DIM) for point in xi]
-        found[str(sigma)] = {"xi": xi.tolist(), "loss": losses}
+        errors = [squared_error(on_family(task, *point), shifted) for point in xi]
+        found[str(sigma)] = {"xi": xi.tolist(), "loss": losses, "shifted_error": errors}
     return found
 
 
