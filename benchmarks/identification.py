@@ -115,7 +115,7 @@ PLANTED = {
     "preconditioned-gd": (preconditioned, {"steps": (1, 5), "condition": (2.0, 10.0)}),
     "newton": (newton, {"steps": (1, 5), "scale": (1.0, 1.9)}),
 }
-# These learn nothing from the prompt. Each may be called what it is, and nothing else.
+# These learn nothing new from the prompt. Each may be called what it is, and nothing else.
 IDLE: dict[str, tuple[Callable[[Array, Array, Array], Array], str]] = {
     "zero": (lambda x, y, q: 0 * q[..., :1], "constant"),
     "always 0.7": (lambda x, y, q: 0 * q[..., :1] + 0.7, "constant"),
@@ -147,6 +147,10 @@ OUTSIDERS: dict[str, Callable[[Array, Array, Array], Array]] = {
         q[..., :1] > 0, ridge(x, y, q, 1), knn(x, y, q, 1)
     ),
     "a fixed function": lambda x, y, q: np.sin(q.sum(axis=-1, keepdims=True)),
+}
+VOTES: dict[str, Callable[[Array, Array, Array], Array]] = {
+    "a majority vote": lambda x, y, q: np.eye(2)[mean(x, y, q, 1).round(5).argmax(axis=-1)],
+    "a soft vote": lambda x, y, q: softmax(mean(x, y, q, 8), axis=-1),
 }
 
 
@@ -188,6 +192,9 @@ def blind_trial(data: Path, seed: int = 0) -> str:
         name: identify(noisy(function, rng), random_state=seed).best
         for name, (function, _) in impostors.items()
     }
+    for name, vote in VOTES.items():
+        impostors[name] = (vote, "mean")
+        found[name] = identify(noisy(vote, rng), "linear-classification", random_state=seed).best
     passed = [
         f"{n} (as {best})" for n, best in found.items() if best not in (None, impostors[n][1])
     ]
@@ -196,6 +203,6 @@ def blind_trial(data: Path, seed: int = 0) -> str:
         f"{markdown(header, rows)}\n\nMistakes: {'; '.join(mistakes) or 'none'}.\n\n"
         f"Of {len(impostors)} impostors, these passed for an algorithm: "
         f"{', '.join(passed) or 'none'}. Those that learn nothing were called: "
-        f"{'; '.join(f'{name}, {found[name]}' for name in IDLE)}. A call took "
+        f"{'; '.join(f'{name}, {found[name]}' for name in IDLE | VOTES)}. A call took "
         f"{np.mean(seconds):.1f} s, and at most {max(seconds):.1f} s."
     )

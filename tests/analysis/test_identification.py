@@ -67,6 +67,8 @@ def test_a_stranger_is_none_of_them():
 def test_a_wrong_shape_or_task_is_refused():
     with pytest.raises(NearshotError, match="returned the shape"):
         identify(lambda *prompt: ridge(*prompt)[..., 0])
+    with pytest.raises(NearshotError, match="There is no task"):
+        identify(ridge, 5)
     with pytest.raises(NearshotError, match="Did you mean 'linear-regression'"):
         identify(ridge, "linear_regresion")
 
@@ -132,6 +134,21 @@ def test_each_candidate_is_found_with_its_settings(name, predict, settings):
     assert result.best == name
     assert {key: result.parameters[key] for key in settings} == pytest.approx(settings, rel=0.02)
     assert name == "memoriser" or not result.caveats
+
+
+@pytest.mark.parametrize("task", ["linear-classification", "sphere"])
+def test_a_majority_vote_is_no_gradient_descent(task):
+    def majority(x, y, queries):
+        shares = y.mean(1, True).expand(-1, queries.shape[1], -1)
+        return shares.sign() if task == "sphere" else torch.eye(2)[shares.argmax(-1)]
+
+    assert identify(majority, task, dim=2, n_context=5).best == "mean"
+
+
+def test_a_flawed_learner_is_no_memoriser():
+    task = LinearRegression(dim=2, distinct_tasks=1)
+    result = identify(lambda *prompt: ridge(*prompt, 1e-6).clamp(-1.2, 1.2), task, n_context=8)
+    assert result.best is None
 
 
 def test_dropping_a_coordinate_is_no_preconditioning():

@@ -68,6 +68,17 @@ def test_planted_biases_are_measured_and_their_mixture_has_no_name():
     assert found.on_labels == pytest.approx(0.8)
 
 
+@pytest.mark.parametrize(
+    ("name", "answers"),
+    [
+        ("mean", lambda y, near: 0.8 * ((4 * y.mean(1, True)).softmax(-1) - 0.5) + 0 * near),
+        ("recency", lambda y, near: -0.3 * y[:, -1:] + 0 * near),
+    ],
+)
+def test_a_bias_alone_is_not_taken_for_learning(name, answers):
+    assert planted(answers).identification.best == name
+
+
 def test_a_timid_and_biased_nearest_neighbour_is_still_named():
     found = planted(lambda y, near: 0.3 * near)
     assert (found.identification.best, found.identification.parameters) == ("knn", {"k": 1})
@@ -85,8 +96,21 @@ def test_the_command_on_a_users_texts(tiny, nearshot):
     assert found["sample"].count("Label: good") + found["sample"].count("Label: bad") == 4
     assert "goes to the labels at all" in found["summary"]
     assert "&lt;b&gt;film" in Path("out/identify.html").read_text()
-    assert "different texts" in nearshot(*command, "--target", "tone").err
+    assert "examples may repeat" in result.err
     assert "go together" in nearshot(*command).err
+    Path("films.csv").write_text(
+        "\n".join(["text,tone", *("film " * 40 + row[-9:] for row in rows)])
+    )
+    assert "opening that they share" in nearshot(*command, "--target", "tone").err
+
+
+def test_a_rare_class_is_asked_as_often_as_any_and_no_query_is_an_example(tiny):
+    labelled = {f"film {n}": "good" if n > 2 else "bad" for n in range(60)}
+    prompts = prompting.of_texts(CausalLM(str(tiny)), labelled, 100, 12, 0, symbols=False)
+    assert prompts.episode.query_y.mean(dim=(0, 1)).abs().max() < 0.05
+    assert not any(set(texts[:12]) & set(texts[12:]) for texts in prompts.inputs)
+    labels = prompts.episode.context.y[7].argmax(dim=-1)
+    assert [labelled[text] for text in prompts.inputs[7][:12]] == [prompts.names[k] for k in labels]
 
 
 def test_what_cannot_be_asked_is_refused(tiny, nearshot):

@@ -5,18 +5,35 @@ from torch import Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.core.kernels import Kernel
+from nearshot.core.likelihoods import simplex_codes
+from nearshot.learners.decoding import argmax_head
 
 
-def mean(episode: Episode, scale: float) -> Tensor:
-    """With classes, a majority vote."""
-    return scale * episode.context.y.mean(dim=1, keepdim=True).expand_as(episode.query_y)
+def mean(episode: Episode, scale: float, negated: bool = False) -> Tensor:
+    found = episode.context.y.mean(dim=1, keepdim=True).expand_as(episode.query_y)
+    return found * (-scale if negated else scale)
 
 
-def recency(episode: Episode, decay: float) -> Tensor:
+def vote(episode: Episode, sharpness: float) -> Tensor:
+    """A softmax of each class's share of the labels."""
+    if (shares := mean(episode, sharpness)).shape[-1] == 1:
+        return shares.tanh()
+    return shares.softmax(dim=-1) - 1 / shares.shape[-1]
+
+
+def majority(episode: Episode, hard: bool) -> Tensor:
+    """A tie goes to the first class."""
+    winner, channels = argmax_head(mean(episode, 1).round(decimals=5)), episode.query_y.shape[-1]
+    return (
+        2.0 * winner[..., None].double() - 1 if channels == 1 else simplex_codes(winner, channels)
+    )
+
+
+def recency(episode: Episode, decay: float, negated: bool = False) -> Tensor:
     """A mean in which each label counts `decay` times as much as the next."""
     y = episode.context.y
     weights = decay ** torch.arange(y.shape[1] - 1, -1, -1).to(y)
-    return (weights[None] @ y / weights.sum()).expand_as(episode.query_y)
+    return (weights[None] @ y / weights.sum() * (-1 if negated else 1)).expand_as(episode.query_y)
 
 
 def memoriser(episode: Episode, pool: Tensor, noise: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -27,6 +28,7 @@ TRIVIAL = ("constant", "mean")
 """They learn nothing of how labels depend on inputs."""
 ITERATIVE = ("gradient-descent", "newton", "preconditioned-gd", "functional-gd")
 _FEW_STEPS = (1, 2, 3, 4, 5, 6, 8, 12)
+_SIGNS: tuple[dict[str, list[int]], ...] = ({}, {"negated": [1]})
 
 
 def candidates_for(
@@ -45,12 +47,10 @@ def candidates_for(
     size, bandwidth = math.sqrt(power) * spread, (0.1 * reach, 10 * reach)
     rate, penalty = (1e-3 / power, 3 / power), n * power
 
-    simplest = [
-        Constant("constant", lambda episode, value: value.expand_as(episode.query_y)),
-        Candidate("mean", algorithms.mean, {"scale": (0.01, 10)}, special=[{"scale": 1.0}]),
-    ]
+    simplest = _trivial(classifies)
+    recency = Candidate("recency", algorithms.recency, {"decay": (1e-3, 1)}, extends=["mean"])
     found = [
-        Candidate("recency", algorithms.recency, {"decay": (1e-3, 1)}, extends=["mean"]),
+        *(replace(recency, options=form, uses_inputs=False) for form in _SIGNS),
         _learner("knn", options={"k": range(1, min(n, 40) + 1)}, extends=["mean"]),
         _learner("ridge", {"alpha": (1e-4 * penalty, 100 * penalty)}, special=[{"alpha": 0.0}]),
         _learner("kernel-smoother", {"bandwidth": (0.01 * reach, 10 * reach)}, extends=["mean"]),
@@ -90,7 +90,7 @@ def candidates_for(
         raise InputError(f"{listing(taken)} is a built-in candidate. Give yours another name.")
     unsuited = {"logistic-regression"} if not classifies else set()
     unsuited |= {"memoriser"} if classifies or channels > 1 else set()
-    given = [Candidate(name, model) for name, model in (own or {}).items()]
+    given = [Candidate(name, model, uses_inputs=False) for name, model in (own or {}).items()]
     return [one for one in simplest + given + found if one.name not in unsuited]
 
 
@@ -104,6 +104,20 @@ def imitate(candidates: list[Candidate], target: Answered) -> dict[str, Imitatio
                 found[candidate.name] = new
             advance(1)
     return {name: one._replace(model=target.calibrated(one.model)) for name, one in found.items()}
+
+
+def _trivial(classifies: bool) -> list[Candidate]:
+    scaled = Candidate("mean", algorithms.mean, {"scale": (0.01, 10)}, special=[{"scale": 1.0}])
+    votes = [
+        Candidate("mean", algorithms.majority, options={"hard": [1]}),
+        Candidate("mean", algorithms.vote, {"sharpness": (0.3, 1000)}),
+    ]
+    found = [
+        Constant("constant", lambda episode, value: value.expand_as(episode.query_y)),
+        *(replace(scaled, options=form) for form in _SIGNS),
+        *(votes if classifies else []),
+    ]
+    return [replace(candidate, uses_inputs=False) for candidate in found]
 
 
 def _learner(name: str, ranges: Any = None, **rest: Any) -> Candidate:

@@ -74,6 +74,8 @@ class Candidate:
     """Settings that are preferred when they do about as well, such as no penalty."""
     extends: Sequence[str] = ()
     """Candidates that are special cases of this one."""
+    uses_inputs: bool = True
+    """If so, settings at which it gives every query one answer do not earn its name."""
 
     def fit(self, target: Answered) -> Imitation:
         """Every option is tried on a few prompts, and the best on them all."""
@@ -89,7 +91,9 @@ class Candidate:
         cost = partial(self._cost, target)
         best = min((self._descend(target, start, 20) for start in finalists), key=cost)
         as_good = (
-            dict(settings) for settings in self.special if cost(settings) < 1.01 * cost(best)
+            best | dict(some)
+            for some in self.special
+            if cost(best | dict(some)) < 1.01 * cost(best)
         )
         best = next(as_good, best)
         return Imitation(best, partial(self.run, **best))

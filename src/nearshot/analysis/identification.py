@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ from nearshot.tasks.task import Task
 from nearshot.training.run_file import checking, named
 
 _OUT_OF_DISTRIBUTION = Shift(scale=1.25, skew=0.5, label_noise=0.2)
+_LOST = 0.5
+"""Any good model answers as a memoriser on its training tasks. One that misses this share of the
+labels' variance on new tasks has learned little else."""
 _MEASURES = {
     "predictions": "on new tasks",
     "sensitivity": "of the response to a changed label",
@@ -91,7 +94,7 @@ def identify(
     functions, by name. One is named if, on fresh tasks, it misses at most `tolerance` of what a
     constant or the prompt's mean label misses.
     """
-    if not callable(predict) or not 0 < tolerance < 1:
+    if not callable(predict) or not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise InputError("identify needs a function, and a tolerance between 0 and 1.")
     own = {} if candidates is None else candidates
     if not isinstance(own, Mapping) or not all(
@@ -101,7 +104,7 @@ def identify(
     for name, value, least in (("n_context", n_context, 1), ("random_state", random_state, 0)):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    if isinstance(task, str):
+    if not isinstance(task, Task):
         family = named(TASKS, task, "task")
         dim = predict.shape.dim if dim is None and isinstance(predict, Learner) else dim
         with checking("task", family.Spec):
@@ -136,7 +139,8 @@ def _compare(
     if fresh is not task:
         on_seen, on_fresh = (unexplained(one.query_y, model(one))[0] for one in (seen, test))
         if on_fresh - on_seen > tolerance:
-            if not names and (recalling := _recalling(ranking, candidates, model, task, n, probes)):
+            is_lost = not names and on_fresh > _LOST
+            if is_lost and (recalling := _recalling(ranking, candidates, model, task, n, probes)):
                 ranking, names = recalling, ["memoriser"]
                 sentences = [
                     f"The model acts as {ranking.about('memoriser')}, which explains "
@@ -179,6 +183,8 @@ def _recalling(
 
 def _disagreements(ranking: Ranking, name: str) -> Iterator[str]:
     for probe in _MEASURES:
+        if name == "constant" and probe in ranking.flat:
+            continue
         if np.quantile(ranking.misses[name][probe][1:], 0.025) > ranking.tolerance:
             yield probe
 
@@ -192,7 +198,7 @@ def _remarks(
             f"{max(0, 1 - ranking.missed(best, probe)):.0%} {_MEASURES[probe]}" for probe in caveats
         ]
         yield f"But the name holds only in part: it explains {', '.join(told)}."
-    if best in ("constant", "mean", "recency"):
+    if best in ("mean", "recency"):
         yield "So it makes no use of the inputs."
     if best == "kernel-smoother":
         nearest = as_model(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))

@@ -18,9 +18,8 @@ from nearshot.training.scoring import evaluating, outputs
 
 Model = Callable[[Episode], Tensor]
 _RESAMPLES = 500
-_FAINT = 0.01
-"""Answers count as varying by at least this share of the labels' variance, or a constant's
-rounding errors would be all there was to explain."""
+_FLAT = 0.025**2
+"""Of the labels' variance. Answers that vary less are as good as constant."""
 
 
 def prompts(task: Task, count: int, n_context: int, *key: int) -> Episode:
@@ -95,27 +94,34 @@ class Probe:
     observed: Tensor
     spread: Tensor
     """The squares that there are to explain, summed over each prompt."""
+    usual: Tensor
+    """Their size for answers that move as much as the labels do."""
     noise: Tensor | float = 0.0
     """Those that the model's own randomness adds."""
 
     @classmethod
     def of_answers(cls, answers: Tensor, episode: Episode) -> "Probe":
-        least = _FAINT * _deviations(episode.context.y).mean() / episode.context.y.shape[1]
-        spread = _lifted(_deviations(answers), least * answers.shape[1])
-        return cls(lambda model: model(episode), answers, spread)
+        usual = (
+            _deviations(episode.context.y).mean() / episode.context.y.shape[1] * answers.shape[1]
+        )
+        return cls(lambda model: model(episode), answers, _deviations(answers), usual)
 
     @classmethod
     def of_sensitivity(cls, model: Model, episode: Episode, classifies: bool) -> "Probe":
         ask = Sensitivity(episode, classifies)
         observed, (n, m) = ask(model), (episode.context.y.shape[1], episode.query_y.shape[1])
-        least = _FAINT * _squares(ask.moved - episode.context.y).mean() * m / n**2
-        noise = _squares(observed - ask(model)) / 2
-        return cls(ask, observed, _lifted(_squares(observed), least), noise)
+        usual = _squares(ask.moved - episode.context.y).mean() * m / n**2
+        return cls(ask, observed, _squares(observed), usual, _squares(observed - ask(model)) / 2)
+
+    @property
+    def is_flat(self) -> bool:
+        return bool(self.spread.mean() < _FLAT * self.usual)
 
     def missed_by(self, imitation: Model) -> NDArray[np.float64]:
         """The share missed, and then its resamples."""
         misses = _squares(self.observed - self.ask(imitation)) - self.noise
-        return _ratios(misses, self.spread).clip(0)
+        # Or an exact constant's rounding errors would be all that there is to explain.
+        return _ratios(misses, self.spread + 1e-12 * self.usual).clip(0)
 
 
 def unexplained(answers: Tensor, imitation: Tensor) -> NDArray[np.float64]:
@@ -142,7 +148,3 @@ def _squares(values: Tensor) -> Tensor:
 
 def _deviations(answers: Tensor) -> Tensor:
     return _squares(answers - answers.nanmean(dim=(0, 1)))
-
-
-def _lifted(spread: Tensor, least: Tensor) -> Tensor:
-    return spread + (least - spread.mean()).clamp_min(0)

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
@@ -16,17 +17,32 @@ from nearshot.encoders.onnx_text import MINILM_NAME
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.tasks.task import seeded
-from nearshot.wording import listing
+from nearshot.wording import quote
 
 QUERIES, CUE = 8, "Label:"
 _SYMBOLS = ("A", "B", "C", "D")
-_TEXT_TOKENS = 32
+_TEXT_TOKENS, _MOST_TEXTS, _ENOUGH = 32, 1000, 20
 
 
 class CommonestClasses(Notice):
     total: int
     kept: list[str]
     says = "Of the {total} classes, prompts hold only the commonest: {kept:list}."
+
+
+class TextsCut(Notice):
+    texts: int
+    tokens: int
+    says = "Prompts hold only the first {tokens} tokens of {texts:#text}."
+
+
+class FewTexts(Notice):
+    classes: list[str]
+    enough: int
+    says = (
+        "Under {enough} different texts are labelled {classes:list}, so examples may repeat, and "
+        "the intervals speak only of these texts."
+    )
 
 
 class SymbolsUsed(Notice):
@@ -79,38 +95,62 @@ def of_texts(
     symbols: bool,
 ) -> Prompts:
     """Classes are equally likely, so their counts in a prompt tell nothing of its queries."""
-    sizes = Counter(labelled.values())
+    generator, sizes = seeded(seed), Counter(labelled.values())
     classes = sorted(sorted(sizes, key=lambda name: (-sizes[name], name))[: len(_SYMBOLS)])
-    texts = sorted(text for text, label in labelled.items() if label in classes)
-    if len(classes) < 2 or len(texts) < n_context + QUERIES:
-        raise InputError(
-            f"Prompts need two classes and {n_context + QUERIES} different texts. There are "
-            f"{len(texts)}, labelled {listing(classes)}."
-        )
+    if len(classes) < 2:
+        raise InputError(f"Prompts need two classes, and the labelled texts have {len(classes)}.")
     if len(sizes) > len(classes):
         notify(CommonestClasses(len(sizes), classes))
+    pools = _pools(model, labelled, classes, generator)
     names: Sequence[str] = [" ".join(name.split()) for name in classes]
     if not symbols and len({model.first_token(CUE, f" {name}") for name in names}) < len(names):
         notify(SymbolsUsed(classes))
         symbols = True
     names = _SYMBOLS[: len(classes)] if symbols else names
 
-    generator, labels = seeded(seed), torch.tensor([classes.index(labelled[t]) for t in texts])
-    chances, size = 1 / labels.bincount()[labels], n_context + QUERIES
-    rows = torch.stack(
-        [torch.multinomial(chances, size, generator=generator) for _ in range(count)]
-    )
-    used, places = rows.unique(return_inverse=True)
-    shown = [model.shortened(" ".join(texts[row].split()), _TEXT_TOKENS) for row in used]
-    y = simplex_codes(labels[rows], len(classes))
-    inputs = [[shown[place] for place in prompt] for prompt in places.tolist()]
+    labels = torch.randint(len(classes), (count, n_context + QUERIES), generator=generator)
+    inputs = [_draw(pools, prompt, n_context, generator) for prompt in labels.tolist()]
+    y = simplex_codes(labels, len(classes))
     about = f"texts labelled {', '.join(classes)}" + ", with letters for those names" * symbols
-    return Prompts(inputs, names, Episode.split(_vectors(shown, places), y, n_context), about)
+    return Prompts(inputs, names, Episode.split(_vectors(inputs), y, n_context), about)
 
 
-def _vectors(texts: list[str], places: Tensor) -> Tensor:
+def _pools(
+    model: CausalLM, labelled: dict[str, str], classes: list[str], generator: Generator
+) -> list[list[str]]:
+    """Each class's different texts, as the prompts show them."""
+    pools, cut = [], 0
+    for name in classes:
+        texts = sorted(" ".join(text.split()) for text in labelled if labelled[text] == name)
+        texts = [texts[i] for i in torch.randperm(len(texts), generator=generator)[:_MOST_TEXTS]]
+        shown = [model.shortened(text, _TEXT_TOKENS) for text in texts]
+        cut += sum(map(str.__ne__, texts, shown))
+        pools.append(list(dict.fromkeys(shown)))
+        if len(pools[-1]) < 2:
+            raise InputError(
+                f"The class {quote(name)} needs two texts that differ in their first "
+                f"{_TEXT_TOKENS} tokens. Add some, or remove any opening that they share."
+            )
+    if cut:
+        notify(TextsCut(cut, _TEXT_TOKENS))
+    if few := [name for name, pool in zip(classes, pools, strict=True) if len(pool) < _ENOUGH]:
+        notify(FewTexts(few, _ENOUGH))
+    return pools
+
+
+def _draw(
+    pools: list[list[str]], labels: list[int], n_context: int, generator: Generator
+) -> list[str]:
+    """Examples come from one half of a class and queries from the other, so no query is shown."""
+    orders = [torch.randperm(len(pool), generator=generator).tolist() for pool in pools]
+    halves = [(cycle(order[::2]), cycle(order[1::2])) for order in orders]
+    return [pools[k][next(halves[k][place >= n_context])] for place, k in enumerate(labels)]
+
+
+def _vectors(inputs: list[list[str]]) -> Tensor:
     """MiniLM's, centred, in a basis of each prompt's own span, which keeps all distances."""
+    texts, places = np.unique(np.array(inputs, dtype=object), return_inverse=True)
     found = find_encoder("text", MINILM_NAME).encode({text: text for text in texts})
     vectors = torch.tensor(np.stack([found[text] for text in texts])).double()
     vectors = torch.nn.functional.normalize(vectors - vectors.mean(dim=0), dim=-1)
-    return torch.linalg.qr(vectors[places].mT).R.mT
+    return torch.linalg.qr(vectors[places.reshape(len(inputs), -1)].mT).R.mT

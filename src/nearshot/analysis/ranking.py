@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nearshot.analysis.candidates import TRIVIAL, imitate
 from nearshot.analysis.fitting import Answered, Candidate, Imitation
@@ -30,6 +31,10 @@ class Ranking:
     """By candidate, and then by probe."""
     extends: dict[str, Sequence[str]]
     tolerance: float
+    blind: set[str]
+    """Learning algorithms that come nearest at settings where they ignore the query."""
+    flat: set[str]
+    """Probes to which the model's answers hardly vary."""
 
     @classmethod
     def of(
@@ -44,7 +49,11 @@ class Ranking:
             name: {key: probe.missed_by(one.model) for key, probe in probes.items()}
             for name, one in imitations.items()
         }
-        return cls(imitations, misses, {one.name: one.extends for one in candidates}, tolerance)
+        learners = {one.name for one in candidates if one.uses_inputs}
+        blind = {name for name in learners if _is_blind(imitations[name].model(fitting.episode))}
+        flat = {key for key, probe in probes.items() if probe.is_flat}
+        extends = {one.name: one.extends for one in candidates}
+        return cls(imitations, misses, extends, tolerance, blind, flat)
 
     def missed(self, name: str, probe: str = "predictions") -> float:
         return float(self.misses[name][probe][0])
@@ -60,8 +69,7 @@ class Ranking:
 
     @property
     def nearest(self) -> str:
-        """A special case is nearer than a wider candidate that adds nothing to it."""
-        return min(self._without_idle_extensions(list(self.misses)), key=self.missed)
+        return min(self._contenders(list(self.misses)), key=self.missed)
 
     @cached_property
     def named(self) -> list[str]:
@@ -69,7 +77,9 @@ class Ranking:
 
         Shifted prompts break a tie only if some candidate explains the model there too.
         """
-        names = self._without_idle_extensions(list(filter(self.fits, self.misses)))
+        names = self._contenders(list(filter(self.fits, self.misses)))
+        if not names and "predictions" in self.flat:
+            return ["constant"]
         for probe in ("predictions", "predictions_shifted"):
             each = {name: self.misses[name][probe] for name in names if probe in self.misses[name]}
             least = min(each.values(), key=lambda found: found[0], default=None)
@@ -78,7 +88,9 @@ class Ranking:
                 names = [name for name in names if np.quantile(excess[name], 0.025) <= _NEGLIGIBLE]
         return names
 
-    def _without_idle_extensions(self, names: list[str]) -> list[str]:
+    def _contenders(self, names: list[str]) -> list[str]:
+        """Without any that is blind, or adds nothing to a special case of itself."""
+        names = [name for name in names if name not in self.blind]
         return [
             name
             for name in names
@@ -107,6 +119,8 @@ class Ranking:
     def verdict(self) -> str:
         """The name and its agreement, or why there is none."""
         name = self.named[0] if self.named else self.nearest
+        if name == "constant" and self.named:
+            return f"The model acts as {self.about(name)}: its answers hardly vary, if at all."
         explains = f"explains {max(0, 1 - self.missed(name)):.2%} of the variance of its answers"
         if name not in TRIVIAL:
             trivial, rest = min(TRIVIAL, key=self.missed), max(0, 1 - self.beyond_trivial(name)[0])
@@ -116,6 +130,11 @@ class Ranking:
             return f"The model acts as {self.about(name)}, which {explains}."
         needs = f"A name takes {100 * (1 - self.tolerance):.4g}%."
         return f"None of the candidates fits. The nearest, {self.about(name)}, {explains}. {needs}"
+
+
+def _is_blind(answers: Tensor) -> bool:
+    within, overall = (answers - answers.mean(dim=dims, keepdim=True) for dims in ((1,), (0, 1)))
+    return answers.shape[1] > 1 and bool(within.square().sum() <= 0.01 * overall.square().sum())
 
 
 def spell_settings(settings: Mapping[str, float]) -> str:
