@@ -117,10 +117,12 @@ def _course(history: dict[str, Any], beside: dict[str, Any], colours: dict[str, 
         ends = np.quantile(missed[1:], [0.025, 0.975], axis=0)
         training.fill_between(steps, *ends, color=colours[name], alpha=0.25, lw=0)
     training.set(xlabel="training step", ylabel="share of the answers missed", yscale="log")
+    top = 1.5 * max(beside["errors"][name].mean(dim=0).max() for name in ("model", "constant"))
     for name, errors in beside["errors"].items():
+        # Where a candidate diverges, its band would cover the whole panel.
+        errors = errors.where(errors.mean(dim=0) < 2 * top, np.nan)
         band(length, beside["lengths"], errors, name, color=colours[name], **_emphasis(name))
     length.axvline(beside["trained_length"], color="grey", ls=":", label="trained length")
-    top = 1.5 * max(beside["errors"][name].mean(dim=0).max() for name in ("model", "constant"))
     length.set(xlabel="prompt length", ylabel="squared error", ylim=(0, float(top) or None))
     shared_legend(figure)
     return figure

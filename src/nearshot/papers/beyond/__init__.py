@@ -41,7 +41,8 @@ PAPER = Paper(
                 pools=(8, 512),
                 language_models=(),
             ),
-            "Runs are a third as long as at full scale, with 3 seeds, fewer settings and no language model.",
+            "Runs are a third as long as at full scale, with 3 seeds, fewer settings and no "
+            "language model.",
             frozenset(
                 {
                     "knn-vote",

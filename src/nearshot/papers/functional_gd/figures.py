@@ -25,7 +25,7 @@ def bumps(results: Results) -> Figure:
         for name, found in results[experiment].items():
             trained_sweep(axes, found, _STYLES[name][0], color=_STYLES[name][1])
         control_lines(axes, results[experiment]["exact"])
-        axes.set(ylabel="accuracy", ylim=(0.1, 0.85))
+        axes.set(ylabel="accuracy", ylim=(0.22, 0.83))
     for name, values in REPORTED.items():
         reported(depth, np.arange(1, 7) + 0.15, values, colour=_STYLES[name][1])
     reported(prompts, [2048, 32768], [REPORTED["free"][1], 0.720], colour=_STYLES["free"][1])
@@ -44,7 +44,10 @@ def bumps(results: Results) -> Figure:
 
 
 def other_tasks(results: Results) -> Figure:
-    """Depth on quadrants, on Gaussian-process regression, and on images of unseen classes."""
+    """Depth on quadrants, on Gaussian-process regression, and on images of unseen classes.
+
+    On images a constant scores 0.2, and the reported value is for other images.
+    """
     figure, axes = panels(3)
     images = results["images"]
     plots = (
@@ -59,6 +62,7 @@ def other_tasks(results: Results) -> Figure:
     probe = dict.fromkeys(images["by_depth"], images["probe"])
     sweep(axes[2], probe, "linear probe", color=COLOURS[2], marker="")
     reported(axes[2], [3], [0.925])
+    axes[2].set_ylim(min(images["by_depth"]["1"]["trained"]) - 0.1, 1)
     shared_legend(figure)
     return figure
 
