@@ -22,6 +22,10 @@ _POOL_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
 _SINGULAR, _EXACT = 0.02, 0.015
 
 
+def centred(answers: Tensor) -> Tensor:
+    return answers - answers.mean(dim=(0, 1))
+
+
 class Imitation(NamedTuple):
     settings: dict[str, float]
     model: Model
@@ -33,28 +37,25 @@ class Answered(NamedTuple):
     episode: Episode
     answers: Tensor
     up_to_scale: bool = False
-    """Whether a candidate's outputs may be stretched, and given a bias for each class."""
+    """Whether a candidate's outputs may be stretched, and count only about their mean."""
 
     def first(self, count: int) -> "Answered":
         episode = Episode.of(*(part[:count] for part in self.episode.tensors))
         return self._replace(episode=episode, answers=self.answers[:count])
 
-    def calibration(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        centred = output - (centre := output.mean(dim=(0, 1)))
-        slope = ((centred * self.answers).sum() / (centred.square().sum() + 1e-20)).clamp_min(0)
-        return slope, self.answers.mean(dim=(0, 1)) - slope * centre
-
     def calibrated(self, model: Model) -> Model:
         if not self.up_to_scale:
             return model
-        slope, bias = self.calibration(model(self.episode))
-        return lambda episode: slope * model(episode) + bias
+        slope = self._slope(centred(model(self.episode)))
+        return lambda episode: slope * centred(model(episode))
+
+    def _slope(self, output: Tensor) -> Tensor:
+        return ((output * self.answers).sum() / (output.square().sum() + 1e-20)).clamp_min(0)
 
     def errors(self, model: Model) -> np.ndarray:
         output = model(self.episode)
         if self.up_to_scale:
-            slope, bias = self.calibration(output)
-            output = slope * output + bias
+            output = centred(output) * self._slope(centred(output)) + self.answers.mean(dim=(0, 1))
         scale = self.answers.square().mean().sqrt() + 1e-30
         return ((output - self.answers) / scale).nan_to_num(1e6).clamp(-1e6, 1e6).numpy().ravel()
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nearshot.analysis import prompting
 from nearshot.analysis.candidates import candidates_for
-from nearshot.analysis.fitting import Answered
+from nearshot.analysis.fitting import Answered, centred
 from nearshot.analysis.identification import Identification
 from nearshot.analysis.probes import Model, Probe, as_model, resamples
 from nearshot.analysis.prompting import Prompts
@@ -99,7 +99,8 @@ def explain(
 ) -> Findings:
     """From the labels' probabilities, with the examples and without: (prompt, query, label).
 
-    Candidates are fitted on a third of the prompts, and judged on the rest.
+    Candidates are fitted on a third of the prompts, and judged on the rest. A fixed leaning
+    towards some label is no part of what they must explain.
     """
     episode, answers, third = prompts.episode, _codes(chances), len(chances) // 3
     fitting, test = (prompts.part(rows).episode for rows in (slice(third), slice(third, None)))
@@ -112,7 +113,7 @@ def explain(
     ranking = Ranking.of(
         [candidate for candidate in candidates if candidate.name not in _NEED_FIXED_AXES],
         Answered(fitting, answers[:third], up_to_scale=True),
-        {"predictions": Probe.of_answers(answers[third:], test)},
+        {"predictions": Probe.of_answers(centred(answers[third:]), test)},
         tolerance,
     )
     accuracy = {key: _accuracy(one, episode) for key, one in ({"model": answers} | others).items()}
