@@ -53,6 +53,7 @@ def test_the_words_of_a_prompt_are_its_vectors():
 def planted(answers):
     prompts = prompting.of_numbers(90, 6, 0)
     x, y, queries, _ = prompts.episode.tensors
+    x += 0.01 * torch.randn_like(x)  # Whole numbers would tie for the nearest.
     nearest = y.take_along_dim(torch.cdist(queries, x).argmin(-1)[..., None], dim=1)
     chances = 0.8 * (torch.tensor([0.55, 0.45]) + answers(y, nearest))
     return explain("planted", prompts, chances, None, 0.05)
@@ -82,7 +83,7 @@ def test_a_bias_alone_is_not_taken_for_learning(name, answers):
 def test_a_timid_and_biased_nearest_neighbour_is_still_named():
     found = planted(lambda y, near: 0.3 * near)
     assert (found.identification.best, found.identification.parameters) == ("knn", {"k": 1})
-    assert found.accuracy["model"] == pytest.approx(found.accuracy["1-NN"], abs=0.01)
+    assert found.accuracy["model"] == found.accuracy["1-NN"]
 
 
 def test_the_command_on_a_users_texts(tiny, nearshot):
