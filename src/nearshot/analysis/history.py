@@ -86,7 +86,7 @@ class SavedRun:
         untrained = {"untrained": self.model(0)} if self.run.parameters else {}
         parts, most = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2), self.run.starts[0].longest_context
         lengths = sorted({int(min(max(1, round(n * part)), most)) for part in parts})
-        episodes = [prompts(self.task.fresh(), 256, length, 3) for length in lengths]
+        episodes = [prompts(self.task.without_pool(), 256, length, 3) for length in lengths]
         probe = Sensitivity(self._prompts(24), self.task.classifies)
         return {
             "lengths": lengths,
@@ -102,10 +102,10 @@ class SavedRun:
         }
 
     def _prompts(self, count: int) -> Episode:
-        return prompts(self.task.fresh(), count, self.run.plan.n_context, 4)
+        return prompts(self.task.without_pool(), count, self.run.plan.n_context, 4)
 
     def _imitations(self, model: Model, episode: Episode, names: list[str]) -> dict[str, Model]:
-        known = candidates_for(episode, self.task.classifies, self.task.pool)
+        known = candidates_for(episode, self.task.classifies, self.task.pool_weights)
         chosen = [candidate for candidate in known if candidate.name in names]
         found = imitate(chosen, Answered(episode, model(episode)))
         return {name: found[name].model for name in names}

@@ -120,7 +120,7 @@ def identify(
 def _compare(
     predict: Predictor, task: Task, own: dict[str, Model], n: int, tolerance: float, seed: int
 ) -> Identification:
-    model, fresh = as_model(predict), task.fresh()
+    model, fresh = as_model(predict), task.without_pool()
     fitting, test = prompts(fresh, 96, n, seed, 0), prompts(fresh, 256, n, seed, 1)
     if not (answers := model(fitting)).isfinite().all():
         raise InputError("The model's answers are not all finite, even on the task's own prompts.")
@@ -133,7 +133,7 @@ def _compare(
         seen = prompts(task, 256, n, seed, 1)
         probes["predictions_seen"] = Probe.of_answers(model(seen), seen)
 
-    candidates = candidates_for(fitting, task.classifies, task.pool, own)
+    candidates = candidates_for(fitting, task.classifies, task.pool_weights, own)
     ranking = Ranking.of(candidates, Answered(fitting, answers), probes, tolerance)
     names, sentences = ranking.named, [ranking.verdict()]
     if fresh is not task:

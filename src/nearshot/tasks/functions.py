@@ -49,16 +49,16 @@ class LinearRegression(FunctionTask):
         """Draw every prompt's weights from one fixed pool of this size."""
 
     def labels(self, x: Tensor, generator: Generator) -> Tensor:
-        if (pool := self.pool) is None:
+        if (pool := self.pool_weights) is None:
             return x @ self._weights(len(x), generator)
         return x @ pool[torch.randint(len(pool), (len(x),), generator=generator), :, None]
 
     @property
-    def pool(self) -> Tensor | None:
+    def pool_weights(self) -> Tensor | None:
         size = self.spec.distinct_tasks
         return None if size is None else self._weights(size, seeded(size))[..., 0]
 
-    def fresh(self) -> Task:
+    def without_pool(self) -> Task:
         if self.spec.distinct_tasks is None:
             return self
         return type(self)(**self.spec.model_dump() | {"distinct_tasks": None})

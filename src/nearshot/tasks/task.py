@@ -40,12 +40,12 @@ class Task:
         ).tensors
         return Episode.of(x * spreads[:n_context], y, queries * spreads[n_context:], targets)
 
-    def fresh(self) -> "Task":
+    def without_pool(self) -> "Task":
         """For a task that draws from a fixed pool of functions: the same without the pool."""
         return self
 
     @property
-    def pool(self) -> Tensor | None:
+    def pool_weights(self) -> Tensor | None:
         """The weights of that pool's functions, if they are linear: (function, dim)."""
         return None
 
