@@ -29,7 +29,14 @@ PAPER = Paper(
             ),
             f"Up to 3 layers and 2,048 prompts, with short runs. {_IMAGES}",
             frozenset(
-                {"free-catches-up", "one-layer", "stationary", "linear-approximation", "images"}
+                {
+                    "free-catches-up",
+                    "one-layer",
+                    "constrained-beats-free",
+                    "stationary",
+                    "linear-approximation",
+                    "images",
+                }
             ),
         ),
         "full": Scale(
