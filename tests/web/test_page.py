@@ -181,6 +181,7 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     page.locator(".value").first.click()
     page.get_by_role("dialog").get_by_role("button", name="other").click()
     tab.says("#tally", "2 of 120")
+    expect(page.locator(".value").first).to_contain_text("other")  # Redrawing clears the ticks.
     page.get_by_label("Select every row").check()
     n = page.locator("tbody tr").count()
     tab.click(f"Confirm {n} rows")
