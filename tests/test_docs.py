@@ -53,7 +53,7 @@ def test_links_between_pages_lead_somewhere():
             assert linked.exists(), f"{path.name} links to {target}"
             if heading:
                 titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-                assert heading in [title.lower().replace(" ", "-") for title in titles]
+                assert heading in [title.lower().replace(" ", "-").rstrip("?") for title in titles]
 
 
 def test_every_limit_learner_and_task_is_stated():
