@@ -126,7 +126,8 @@ def _compare(
         raise InputError("The model's answers are not all finite, even on the task's own prompts.")
     probes = {}
     for suffix, source in (("", fresh), ("_shifted", Shifted(fresh, _OUT_OF_DISTRIBUTION))):
-        episode, few = prompts(source, 256, n, seed, 1), prompts(source, 16, n, seed, 2)
+        episode = test if source is fresh else prompts(source, 256, n, seed, 1)
+        few = prompts(source, 16, n, seed, 2)
         probes[f"predictions{suffix}"] = Probe.of_answers(model(episode), episode)
         probes[f"sensitivity{suffix}"] = Probe.of_sensitivity(model, few, task.classifies)
     if fresh is not task:
@@ -137,7 +138,8 @@ def _compare(
     ranking = Ranking.of(candidates, Answered(fitting, answers), probes, tolerance)
     names, sentences = ranking.named, [ranking.verdict()]
     if fresh is not task:
-        on_seen, on_fresh = (unexplained(one.query_y, model(one))[0] for one in (seen, test))
+        on_seen = unexplained(seen.query_y, probes["predictions_seen"].observed)[0]
+        on_fresh = unexplained(test.query_y, probes["predictions"].observed)[0]
         if on_fresh - on_seen > tolerance:
             is_lost = not names and on_fresh > _LOST
             if is_lost and (recalling := _recalling(ranking, candidates, model, task, n, probes)):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -129,6 +130,7 @@ def unexplained(answers: Tensor, imitation: Tensor) -> NDArray[np.float64]:
     return _ratios(_squares(answers - imitation), _deviations(answers))
 
 
+@lru_cache(maxsize=4)
 def resamples(n_prompts: int) -> NDArray[np.float64]:
     """How often each prompt counts: once, and then in each resample. They are always the same."""
     chances = np.full(n_prompts, 1 / n_prompts)
