@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.analysis import prompting
+from nearshot.analysis import algorithms, prompting
 from nearshot.analysis.candidates import candidates_for
 from nearshot.analysis.fitting import Answered, centred
 from nearshot.analysis.identification import Identification
@@ -142,7 +142,7 @@ def _peers(episode: Episode) -> dict[str, Tensor]:
     shape = Shape(episode.query_x.shape[-1], episode.query_y.shape[-1])
     logistic = LogisticRegression(LogisticRegression.Spec(alpha=0.1), shape)
     return {
-        "majority vote": episode.context.y.mean(dim=1, keepdim=True).expand_as(episode.query_y),
+        "majority vote": algorithms.mean(episode, 1),
         "1-NN": as_model(NearestNeighbours(NearestNeighbours.Spec(), shape))(episode),
         "logistic regression": as_model(logistic)(episode),
     }
@@ -156,7 +156,7 @@ def _accuracy(answers: Tensor, episode: Episode) -> Score:
 def _effects(answers: Tensor, causes: list[Tensor]) -> list[Score]:
     """Least squares on them all together, with an intercept for each label."""
     columns = [cause.expand_as(answers) for cause in (*causes, answers)]
-    rows = torch.stack([c - c.mean(dim=(0, 1)) for c in columns], dim=-1).flatten(1, 2).numpy()
+    rows = torch.stack(list(map(centred, columns)), dim=-1).flatten(1, 2).numpy()
     moments = np.tensordot(resamples(len(rows)), rows.mT @ rows, 1)
     slopes = np.linalg.pinv(moments[:, :-1, :-1], rtol=1e-10) @ moments[:, :-1, -1:]
     return [_score(each) for each in slopes[..., 0].T]

@@ -107,7 +107,7 @@ def _of_run(
     check_output(make_folder(output) / PAGE)
     n_context = saved.run.plan.n_context
     result = identify(saved.learner(), saved.task, n_context=n_context, tolerance=tolerance)
-    ranked = dict.fromkeys([result.best or result.nearest, *result.table["candidate"]])
+    ranked = dict.fromkeys([result.nearest, *result.table["candidate"]])
     shown = list(dict.fromkeys([*list(ranked)[:3], "mean", "constant"]))
     page = write_run(output, result, saved.over_training(shown), saved.beside(shown))
     return result.as_json(), run_tables(result), page

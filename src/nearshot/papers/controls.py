@@ -46,7 +46,7 @@ def scores(
     trained: Sequence[Learner],
     tests: Sequence[Episode],
     controls: Mapping[str, Sequence[Learner]],
-    best: Learner | Sequence[float] | float | None = None,
+    best: Learner | float | None = None,
 ) -> Scores:
     """The best constant and the context's mean label are always among the controls."""
 
@@ -62,14 +62,13 @@ def scores(
         "constant": [of_mean(test.query_y.flatten(0, 1)[None], test) for test in tests],
         metric.mean_label: [of_mean(test.context.y, test) for test in tests],
     }
-    if isinstance(best, Learner):
-        best = of([best] * len(tests))
-    elif isinstance(best, float | int):
-        best = [best] * len(tests)
+    at_best = None
+    if best is not None:
+        at_best = of([best] * len(tests)) if isinstance(best, Learner) else [best] * len(tests)
     return Scores(
         trained=of(trained),
         controls=trivial | {name: of(learners) for name, learners in controls.items()},
-        best=None if best is None else list(best),
+        best=at_best,
         perfect=metric.perfect,
     )
 
@@ -78,6 +77,6 @@ def run_scores(
     metric: Metric,
     run: Run,
     tests: Sequence[Episode],
-    best: Learner | Sequence[float] | float | None = None,
+    best: Learner | float | None = None,
 ) -> Scores:
     return scores(metric, run.learners, tests, {"untrained": run.untrained}, best)
