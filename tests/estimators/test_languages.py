@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nearshot import InContextClassifier, load
-from nearshot.encoders.language import MULTILINGUAL
+from nearshot.encoders.language import MULTILINGUAL, languages
 from nearshot.encoders.presets import MultilingualUsed
 from nearshot.encoders.review import LanguageUnknown, NotEnglish
 from nearshot.notices import collected
@@ -107,3 +107,17 @@ def test_the_core_install_is_enough():
     errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert MULTILINGUAL in errors
     assert "Going on without" not in errors
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["muy bueno", "mal servicio", "todo bien"], {"Spanish"}),
+        (["спасибо", "хорошо", "плохо"], {"Russian"}),
+        (["청구", "배송"], {"Korean"}),
+        (["billing", "refund pls", "login"], set()),
+        (["1234", "", "😀", "\x00\x1b"], set()),
+    ],
+)
+def test_a_few_short_texts_show_their_language_together(texts, expected):
+    assert set(languages(texts)) - {None, "English"} == expected
