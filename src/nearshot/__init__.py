@@ -1,5 +1,6 @@
 """Attention as the learning algorithm: predictions from a few labelled examples."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,11 @@ if TYPE_CHECKING:
     from nearshot.estimators.loading import load
     from nearshot.estimators.regressor import InContextRegressor
     from nearshot.pretraining.pretrain import pretrain
+
+# ONNX Runtime and the Hugging Face downloaders report usage to their makers, unless these are set
+# before they are imported. Worker processes inherit them.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [
