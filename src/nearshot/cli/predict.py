@@ -78,7 +78,7 @@ def predict(
             answering.write(examples, queries, output)
         else:
             with closing(answering.frames(examples, queries)) as frames:
-                show_answers(chain([next(frames)], frames), answering.origin)
+                show_answers(chain([next(frames)], frames), answering.origin, options.raw)
                 if shares:
                     deque(frames, maxlen=0)  # A terminal is shown only the first rows.
         answering.finish()

@@ -47,4 +47,4 @@ def suggest(
             write_table([frame], output, raw=options.raw, like=origin)
             remark(f"Picked {count(picked, 'row')} to label in {output}.")
         else:
-            show_rows(frame, origin)
+            show_rows(frame, origin, options.raw)

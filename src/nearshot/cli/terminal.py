@@ -30,26 +30,27 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     Console(width=None if sys.stdout.isatty() else 200).print(table)
 
 
-def _pipe(frames: Iterable[pl.DataFrame], like: Origin) -> None:
+def _pipe(frames: Iterable[pl.DataFrame], like: Origin, raw: bool) -> None:
+    """Write CSV with formulas guarded, since what is piped often ends in a file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    sys.stdout.writelines(as_delimited(frames, like))
+    sys.stdout.writelines(as_delimited(frames, like, guards=not raw))
 
 
-def show_rows(frame: pl.DataFrame, like: Origin) -> None:
+def show_rows(frame: pl.DataFrame, like: Origin, raw: bool) -> None:
     """CSV for a pipe. For a terminal, the last column and as many others as fit."""
     if not sys.stdout.isatty():
-        return _pipe([frame], like)
+        return _pipe([frame], like, raw)
     *own, last = (column.name for column in frame.get_columns() if column.count())
     shown = frame.head(_MOST_ROWS)[[*own[: max(1, Console().width // _COLUMN_WIDTH - 1)], last]]
     print_table(shown.columns, shown.rows())
     return remark("To label these rows in a spreadsheet, pass -o FILE.")
 
 
-def show_answers(frames: Iterable[pl.DataFrame], like: Origin) -> None:
+def show_answers(frames: Iterable[pl.DataFrame], like: Origin, raw: bool) -> None:
     """CSV for a pipe. For a terminal, the answered rows and as many columns as fit."""
     if not sys.stdout.isatty():
-        _pipe(frames, like)
+        _pipe(frames, like, raw)
         return
     frame = next(iter(frames))
     start = frame.columns.index("prediction")

@@ -22,7 +22,7 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
 
 
 def as_delimited(
-    frames: Iterable[pl.DataFrame], like: Origin, separator: str = ",", *, guards: bool = False
+    frames: Iterable[pl.DataFrame], like: Origin, separator: str = ",", *, guards: bool
 ) -> Iterator[str]:
     for number, frame in enumerate(frames):
         columns = [_flat(column) for column in without_bytes(frame)]
