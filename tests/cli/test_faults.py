@@ -6,7 +6,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,6 +16,7 @@ import torch
 from huggingface_hub import errors, utils
 
 from nearshot import InContextClassifier, NearshotError
+from nearshot.files.atomic import write_whole
 from nearshot.model.recipes.default import Default
 
 from support import MESSAGES, NEW_MESSAGES, clinics
@@ -101,25 +101,43 @@ def test_a_console_that_lacks_a_character_still_gets_the_scores():
     assert "ridge regression" in done.stdout.decode("cp932")
 
 
+STOPPED_WHILE_WRITING = """
+import os
+from nearshot.cli.app import main
+from nearshot.files import csv_output
+
+def write(frames, file, request):
+    file.write(b"half of the rows")
+    file.flush()
+    os.kill(os.getpid(), {number})
+
+csv_output.write = write
+main()
+"""
+
+
 @pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="no hang-up signal")
-def test_a_hang_up_leaves_no_part_behind():
-    Path("a.csv").write_text("x,z,label\n1,2,a\n2,1,b\n")
-    Path("q.csv").write_text("x,z\n" + "1,2\n" * 5_000_000)
-    arguments = ["predict", "a.csv", "q.csv", "--target", "label", "--quiet", "-o", "out.csv"]
+@pytest.mark.parametrize(("name", "status"), [("SIGHUP", 130), ("SIGKILL", -9)])
+def test_a_hang_up_or_a_kill_leaves_no_part_behind(name, status):
+    Path("a.csv").write_text("x,z,label\n1,2,a\n2,1,b\n1,2,\n")
+    script = STOPPED_WHILE_WRITING.format(number=int(getattr(signal, name)))
+    arguments = ["predict", "a.csv", "--target", "label", "--quiet", "-o", "out.csv"]
 
     def usual_signals():
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
-    with subprocess.Popen([*COMMAND, *arguments], preexec_fn=usual_signals) as process:
-        while process.poll() is None and not is_writing():
-            time.sleep(0.01)
-        process.send_signal(signal.SIGHUP)
-    assert process.returncode == 130
-    assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "q.csv"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], preexec_fn=usual_signals)
+    assert done.returncode == status
+    assert [path.name for path in Path().iterdir()] == ["a.csv"]
 
 
-def is_writing():
-    try:
-        return any(part.stat().st_size for part in Path().glob(".*.part"))
-    except FileNotFoundError:  # The probe for a writable folder has just gone.
-        return False
+def test_an_old_draft_is_removed_and_a_living_process_s_is_not():
+    old, living = Path(".out[1].csv.0123abcd.part"), Path(".out[1].csv.4567abcd.part")
+    pieces, other = Path(".out[1].csv.89abcdef.part"), Path(".other.csv.0123abcd.part")
+    pieces.mkdir()
+    for path in (old, living, other, pieces / "0"):
+        path.touch()
+    for path in (old, other, pieces):
+        os.utime(path, (0, 0))
+    write_whole(Path("out[1].csv"), "a\n")
+    assert set(Path().iterdir()) == {living, other, Path("out[1].csv")}

@@ -26,6 +26,7 @@ from nearshot.cli.serve import serve
 from nearshot.cli.suggest import suggest
 from nearshot.cli.train import train
 from nearshot.errors import NearshotError, enough_memory
+from nearshot.files.privacy import tracking_inputs
 from nearshot.notices import listening
 from nearshot.wording import printable
 
@@ -55,7 +56,7 @@ for _position, _command in enumerate(_COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        with listening(notice_printer()), enough_memory():
+        with listening(notice_printer()), enough_memory(), tracking_inputs():
             # A lone hyphen is a path, though the parser would take it for a flag.
             words = ["./-" if word == "-" else word for word in arguments]
             command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)

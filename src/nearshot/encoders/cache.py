@@ -100,6 +100,8 @@ def _sealed(key: bytes, data: bytes) -> bytes:
 def _connect(path: Path | None) -> sqlite3.Connection:
     if path is not None:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        # Vectors give away much of their texts, and the folder may be one that others can read.
+        path.touch(mode=0o600)
     database = sqlite3.connect(path or ":memory:", timeout=30)
     try:
         if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'by_use'").fetchall():

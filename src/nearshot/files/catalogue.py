@@ -7,7 +7,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -29,6 +29,7 @@ from nearshot.files import (
 )
 from nearshot.files.atomic import replacing
 from nearshot.files.format import Request
+from nearshot.files.privacy import note_input
 
 STANDARD = Path("-")
 """Standard input, or output."""
@@ -62,6 +63,7 @@ def read_chunks(
     if path != STANDARD and not path.exists():
         raise InputError(f"{path} does not exist. Check the name and the folder.")
     try:
+        _note_source(path)
         with _on_disk(path) as file:
             request = Request(file, source, cells_at_once, **options)
             for table in _reader(request).read(request):
@@ -70,6 +72,14 @@ def read_chunks(
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{source} cannot be read: {reason}.") from error
+
+
+def _note_source(path: Path) -> None:
+    if path != STANDARD:
+        note_input(path)
+        return
+    with suppress(OSError):  # Standard input need not have a descriptor.
+        note_input(sys.stdin.fileno())
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from nearshot.errors import InputError, NearshotError, enough_memory
 from nearshot.files.atomic import replacing
+from nearshot.files.privacy import note_input
 
 FORMAT_VERSION = 3
 _MAGIC = b"NEARSHOT"
@@ -76,6 +77,7 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
     """Yield checked contents. Whatever then fails to rebuild from them is reported as damage."""
     try:
         data = path.read_bytes()
+        note_input(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if not data.startswith(_MAGIC):

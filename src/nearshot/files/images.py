@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nearshot.data.images import BrokenImageError, open_image
 from nearshot.errors import InputError
+from nearshot.files.privacy import note_input
 from nearshot.notices import Notice, notify
 from nearshot.wording import count
 
@@ -43,6 +44,8 @@ def list_images(folder: Path) -> list[Path]:
             notify(FilesSkipped(folder, count(len(paths), kind), paths))
     if not found:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
+    for source in {folder, *found, *(path.parent for path in found)}:
+        note_input(source)
     return found
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +13,7 @@ import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.table import Origin, Table
+from nearshot.files.atomic import scratch_folder
 from nearshot.files.format import Request
 from nearshot.files.isolation import isolated
 from nearshot.wording import quote
@@ -86,11 +86,11 @@ def _check_times(column: pl.Series) -> None:
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """By way of a file for each stretch, since a later one may need a wider type for a column."""
-    with tempfile.TemporaryDirectory(prefix=".nearshot-", dir=request.path.parent) as scratch:
+    with scratch_folder(request.path) as scratch:
         parts = []
         try:
             for number, frame in enumerate(frames):
-                frame.write_parquet(part := Path(scratch, str(number)))
+                frame.write_parquet(part := scratch / str(number))
                 parts.append(pl.scan_parquet(part, glob=False))
             pl.concat(parts, how="vertical_relaxed").sink_parquet(file)
         except pl.exceptions.PolarsError as error:

@@ -1,0 +1,64 @@
+"""Keeping what a command writes as private as what it read.
+
+Readers report each input here, and writers ask which permissions are left. So no command has to
+know which of its outputs quotes which input.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import NamedTuple
+
+
+class _Readers(NamedTuple):
+    """Who may read an input, besides its owner."""
+
+    group_id: int
+    group: bool
+    others: bool
+
+
+_inputs = ContextVar[set[_Readers] | None]("inputs", default=None)
+
+
+@contextmanager
+def tracking_inputs() -> Iterator[None]:
+    """Limit the files that are written inside to the readers of all that is read inside."""
+    token = _inputs.set(set())
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(source: Path | int) -> None:
+    """Record who may read this file, folder or file descriptor. A pipe says nothing of that."""
+    inputs = _inputs.get()
+    if inputs is None:
+        return
+    status = os.stat(source)  # noqa: PTH116 - a descriptor has no Path.
+    mode = status.st_mode
+    if stat.S_ISREG(mode):
+        inputs.add(_Readers(status.st_gid, bool(mode & stat.S_IRGRP), bool(mode & stat.S_IROTH)))
+    elif stat.S_ISDIR(mode):
+        inputs.add(_Readers(status.st_gid, bool(mode & stat.S_IXGRP), bool(mode & stat.S_IXOTH)))
+
+
+def allowed_mode(mode: int, group_id: int) -> int:
+    """Return `mode` without the rights of anyone who cannot read an input, for a file's group."""
+    for readers in _inputs.get() or ():
+        if not readers.others:
+            mode &= ~stat.S_IRWXO
+        if not (readers.group if readers.group_id == group_id else readers.others):
+            mode &= ~stat.S_IRWXG
+    return stat.S_IMODE(mode)
+
+
+def restrict(path: Path) -> None:
+    """Take from an existing file the rights of anyone who cannot read an input."""
+    with suppress(OSError):  # It is someone else's, or its file system has no permissions.
+        status = path.stat()
+        path.chmod(allowed_mode(status.st_mode, status.st_gid))
