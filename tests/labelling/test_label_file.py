@@ -68,14 +68,14 @@ def test_labels_follow_their_rows(started, change):
 
 
 def test_a_row_that_is_gone_is_reported_and_its_label_comes_back_with_it(started):
-    write(ROWS.assign(x=[9, 2, 2, 4, 5]))
+    write(ROWS[1:])
     with job_for("rows.csv") as job:
         assert labels(job) == {"r3": "dog", "r5": "cat"}
         assert "matches 1 saved label" in " ".join(map(str, job.notices))
         job.ledger.edit_class("cat", "", "feline", "")
-    write(ROWS.assign(id=["s1", "r2", "r3", "r4", "r5"]))
+    write(ROWS)
     with job_for("rows.csv") as job:
-        assert labels(job) == {"s1": "feline", "r3": "dog", "r5": "feline"}
+        assert labels(job) == {"r1": "feline", "r3": "dog", "r5": "feline"}
 
 
 def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):
@@ -113,11 +113,11 @@ def test_a_change_from_a_stale_tab_is_refused_whole(started):
 def test_a_full_disk_is_reported_and_changes_nothing(started):
     write(ROWS.assign(note="long " * 5000))
     with job_for("rows.csv", ignore=("note",)) as job:
-        job.ledger.file._database.execute("PRAGMA max_page_count = 1")
+        job.ledger.file.database._disk.execute("PRAGMA max_page_count = 1")
         with pytest.raises(NearshotError, match=r"Not saved.*disk is full"):
             give(job, 3, "dog")
         assert labels(job) == started
-        job.ledger.file._database.execute("PRAGMA max_page_count = 1000")
+        job.ledger.file.database._disk.execute("PRAGMA max_page_count = 1000")
         give(job, 3, "dog")
         FILE.rename("moved")
         with pytest.raises(NearshotError, match="moved or deleted"):

@@ -42,17 +42,20 @@ class IdColumns(Notice):
 
 
 def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[str]:
-    def is_id(name: str) -> bool:
-        column = table.columns[name]
-        if name in table.origin.index or _is_index(column):
-            return True
-        bare = table.bare_numbers(name)
-        are_fractions = bare is not None and (bare % 1 > 0).any()
-        return not are_fractions and _is_id(column, len(names) == 1)
-
-    if ids := {name: None for name in names if name not in keep and is_id(name)}:
+    alone = len(names) == 1
+    if ids := {name: None for name in names if name not in keep and is_id(table, name, alone)}:
         notify(IdColumns(table.source, list(ids)))
     return [name for name in names if name not in ids]
+
+
+def is_id(table: Table, name: str, alone: bool = False) -> bool:
+    """Tell whether a column names or numbers the rows. If it is `alone`, its name must say so."""
+    column = table.columns[name]
+    if name in table.origin.index or _is_index(column):
+        return True
+    bare = table.bare_numbers(name)
+    are_fractions = bare is not None and (bare % 1 > 0).any()
+    return not are_fractions and _holds_ids(column, alone)
 
 
 def _is_index(column: pl.Series) -> bool:
@@ -65,7 +68,7 @@ def _is_index(column: pl.Series) -> bool:
     return column.name.startswith("__") or as_text(column).str.contains(r"^\d+$").all()
 
 
-def _is_id(column: pl.Series, alone: bool) -> bool:
+def _holds_ids(column: pl.Series, alone: bool) -> bool:
     if column.dtype.is_temporal() or (column.dtype.is_float() and (column % 1 > 0).any()):
         return False
     texts = as_text(column).drop_nulls()

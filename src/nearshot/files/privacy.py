@@ -47,7 +47,7 @@ def note_input(source: Path | int) -> None:
         inputs.add(_Readers(status.st_gid, bool(mode & stat.S_IXGRP), bool(mode & stat.S_IXOTH)))
 
 
-def allowed_mode(mode: int, group_id: int) -> int:
+def allowed_mode(mode: int, group_id: int | None) -> int:
     """Return `mode` without the rights of anyone who cannot read an input, for a file's group."""
     for readers in _inputs.get() or ():
         if not readers.others:

@@ -1,48 +1,101 @@
-"""Finding stored rows again, in an input that may have been sorted, edited or extended."""
+"""Finding stored rows again, in an input that may have been sorted, edited or saved anew.
 
-from collections import defaultdict, deque
-from collections.abc import Collection, Sequence
+A label on the wrong row is far worse than one that is reported as unmatched. So a row is found in
+only two ways. It still has all its cells; or it has an ID or other cells that no other row had
+when it was stored, and that no other row has now.
+"""
 
-import polars as pl
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from nearshot.data.table import Table
+from nearshot.labelling.comparison import Comparison
+from nearshot.labelling.edited_rows import find_edited
+from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import Stored
-from nearshot.labelling.row_keys import row_keys
+
+_CHANCE_OF_SAME_ORDER = 1e-3
+"""The file has kept its order if chance would so rarely leave every stored row in its place."""
 
 
-def follow(stored: Sequence[Stored], cells: Table, features: Collection[str]) -> dict[int, Stored]:
-    """By position. All its cells tell a row from its copies; failing that, its features find it."""
-    found, waiting = dict[int, Stored](), defaultdict[tuple[str, ...], list[Stored]](list)
-    for one in sorted(stored, key=lambda one: one.entry.value is None):
-        waiting[tuple(one.cells)].append(one)
-    for columns in (cells.columns, features):
-        for names, own in waiting.items():
-            if own and (shared := [name for name in names if cells.find(name) in columns]):
-                own[:] = _place(own, cells, shared, found)
-    return found
+class Followed(NamedTuple):
+    rows: dict[int, Stored]
+    """By their position in the input."""
+    columns: dict[str, str]
+    """The input's name for each stored column."""
 
 
-def _place(
-    stored: list[Stored], cells: Table, names: list[str], found: dict[int, Stored]
-) -> list[Stored]:
-    """It gives back those that match no free row."""
-    keys = row_keys(
-        Table(pl.DataFrame([cells.columns[cells.require(n)].alias(n) for n in names]))
-    ).tolist()
-    theirs = pl.DataFrame({name: [one.cells[name] for one in stored] for name in names})
-    moved, lost = [], []
-    for one, key in zip(stored, row_keys(Table(theirs)).tolist(), strict=True):
-        if one.position in found or keys[one.position : one.position + 1] != [key]:
-            moved.append((one, key))
-        else:
-            found[one.position] = one
-    free = defaultdict[int, deque[int]](deque)
-    for row, key in enumerate(keys if moved else ()):
-        if row not in found:
-            free[key].append(row)
-    for one, key in moved:
-        if free[key]:
-            found[free[key].popleft()] = one
-        else:
-            lost.append(one)
-    return lost
+def follow(stored: Sequence[Stored], rows: InputRows, own_labels: Mapping[int, Any]) -> Followed:
+    """Find the stored rows. `own_labels` are the input's, which tell equal rows apart."""
+    groups = defaultdict[frozenset[str], list[Stored]](list)
+    # Where two stored rows claim one row, a label comes before a skip, and then the later one.
+    for one in sorted(stored, key=lambda one: (one.entry.value is None, -one.entry.stamp)):
+        groups[frozenset(one.seen.cells)].append(one)
+    comparisons = [Comparison(group, rows) for group in groups.values()]
+    comparisons = [one for one in comparisons if one.pairs]
+    found: dict[int, Stored] = {}
+    for comparison in comparisons:
+        if not comparison.has_lost_cells:
+            _find_unchanged(comparison, list(comparison.pairs), own_labels, found)
+        if rows.are_images and set(rows.features) <= set(comparison.pairs):
+            _find_unchanged(comparison, rows.features, own_labels, found)  # Moved or renamed.
+    for comparison in comparisons:
+        found |= find_edited(comparison, found)
+    names = {old: new for one in reversed(comparisons) for old, new in one.names.items()}
+    return Followed(found, names)
+
+
+def is_same_label(first: Any, second: Any) -> bool:
+    """Compare two labels, allowing for the digits that a spreadsheet drops from a number."""
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=1e-8)
+    return bool(first == second)
+
+
+def _find_unchanged(
+    comparison: Comparison,
+    columns: Sequence[str],
+    own_labels: Mapping[int, Any],
+    found: dict[int, Stored],
+) -> None:
+    """Add to `found` the stored rows that the input still has, cell for cell."""
+    rows, placed = comparison.rows, {one.id for one in found.values()}
+    claims = zip(comparison.stored, comparison.closest_rows(columns), strict=True)
+    waiting = [(one, equal) for one, equal in claims if equal and one.id not in placed]
+    lists = {id(equal): equal for _, equal in waiting}
+    sets = {key: set(equal) for key, equal in lists.items()}
+    is_in_place = {one.id: one.seen.position in sets[id(equal)] for one, equal in waiting}
+    chance = math.prod(len(equal) / len(rows) for _, equal in waiting)
+    has_kept_order = all(is_in_place.values()) and chance < _CHANCE_OF_SAME_ORDER
+    added = [name for name in rows.readings if name not in comparison.pairs]
+    if added and not has_kept_order:  # A new column may show that equal rows were different.
+        later = rows.meant(added)
+        alike = {key for key, equal in lists.items() if later[equal].n_unique() == 1}
+        waiting = [(one, equal) for one, equal in waiting if id(equal) in alike]
+
+    def place(choose: Callable[[Stored, list[int]], int | None]) -> None:
+        for one, equal in waiting:
+            row = None if one.id in placed else choose(one, equal)
+            if row is not None and row not in found:
+                found[row] = one
+                placed.add(one.id)
+
+    def where_it_was(one: Stored, _: list[int]) -> int | None:
+        row = one.seen.position
+        is_itself = has_kept_order or is_same_label(own_labels.get(row), one.replaces)
+        return row if is_in_place[one.id] and is_itself else None
+
+    free: dict[tuple[int, str], list[int]] = {}
+
+    def copy_labelled(label: Any, equal: list[int]) -> int | None:
+        if (key := (id(equal), repr(label))) not in free:
+            free[key] = [row for row in equal[::-1] if is_same_label(own_labels.get(row), label)]
+        while free[key] and free[key][-1] in found:
+            free[key].pop()
+        return free[key][-1] if free[key] else None
+
+    place(where_it_was)
+    place(lambda one, equal: copy_labelled(one.replaces, equal))
+    place(lambda one, equal: copy_labelled(one.entry.value, equal))  # An export is now the input.
+    place(lambda one, equal: None if len(equal) > 1 or one.seen.keys == [] else equal[0])

@@ -12,10 +12,11 @@ from nearshot.core.cores import one_thread
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.labelling.advice import FEWEST_TO_SHOW, Advice, advise
+from nearshot.labelling.database import NotSavedError
 from nearshot.labelling.draws import Draws, is_due, plain_sample
 from nearshot.labelling.estimate import Estimate
 from nearshot.labelling.guesses import Checked, Guesses
-from nearshot.labelling.label_file import Entry, NotSavedError, Point
+from nearshot.labelling.label_file import Entry, Point
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.live_model import LiveModel, Taught
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN

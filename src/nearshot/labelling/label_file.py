@@ -2,19 +2,20 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nearshot.errors import InputError, NearshotError
+from nearshot.errors import InputError
+from nearshot.labelling.database import Connection, Database, is_busy
 from nearshot.wording import Option
 
-VERSION = 1
+VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"NSLB")
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {VERSION}",
+    "PRAGMA user_version = 1",
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "CREATE TABLE rows (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, cells TEXT NOT NULL)",
     """CREATE TABLE labels (
@@ -25,13 +26,16 @@ _SCHEMA = (
         labels INTEGER PRIMARY KEY, accuracy REAL NOT NULL, lower REAL NOT NULL,
         upper REAL NOT NULL)""",
 )
+_MIGRATIONS = {
+    1: ("ALTER TABLE rows ADD COLUMN keys TEXT", "ALTER TABLE rows ADD COLUMN n_rows INTEGER"),
+}
+"""From each version to the next. A new file is made as version 1, and takes the same steps."""
 _CHANGES = """
-    SELECT row, position, cells, labels.id, action, value, picked, replaces
+    SELECT row, position, cells, keys, n_rows, labels.id, action, value, picked, replaces
     FROM labels JOIN rows ON rows.id = row ORDER BY labels.id"""
 
-
-class NotSavedError(NearshotError):
-    pass
+Key = tuple[str, ...]
+"""The names of some columns that, together, may single out a row."""
 
 
 class Entry(NamedTuple):
@@ -53,10 +57,20 @@ class Entry(NamedTuple):
 UNTOUCHED = Entry(0, "clear", None, None)
 
 
-class Stored(NamedTuple):
-    id: int
+class Sighting(NamedTuple):
+    """A row as it was when the input was last opened."""
+
     position: int
     cells: dict[str, str]
+    keys: list[Key] | None = None
+    """The keys in which no other row was equal to it. Version 1 did not record them."""
+    n_rows: int | None = None
+    """The input's length."""
+
+
+class Stored(NamedTuple):
+    id: int
+    seen: Sighting
     entry: Entry
     replaces: Any
     """The input's own label at the time."""
@@ -74,102 +88,115 @@ class LabelFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._opening():
-            self._database = sqlite3.connect(
-                path, timeout=1, isolation_level=None, check_same_thread=False
-            )
+        with _explained(path):
+            self.database = Database(path, lambda disk: _prepare(disk, path), _is_covered)
             try:
-                self._prepare()
-                settings = self._database.execute("SELECT name, value FROM settings")
+                settings = self.database.read("SELECT name, value FROM settings")
                 self.settings = {name: json.loads(value) for name, value in settings}
-                self.stored = _latest(self._database.execute(_CHANGES))
-                points = self._database.execute("SELECT * FROM estimates ORDER BY labels")
+                self.stored = _latest(self.database.read(_CHANGES))
+                points = self.database.read("SELECT * FROM estimates ORDER BY labels")
                 self.curve = [Point(*point) for point in points]
             except BaseException:
                 self.close()
                 raise
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
-    @contextmanager
-    def saving(self) -> Iterator[None]:
-        """All that is written inside is on disk when it ends, or none of it is."""
-        if not self.path.exists():
-            raise NotSavedError(f"Not saved: {self.path} has been moved or deleted. Put it back.")
-        try:
-            with self._database:
-                self._database.execute("BEGIN IMMEDIATE")
-                yield
-        except sqlite3.Error as error:
-            raise NotSavedError(f"Not saved: {self.path} cannot be written ({error}).") from error
+    def saving(self) -> AbstractContextManager[None]:
+        """Have all that is put inside on disk when it ends, or none of it."""
+        return self.database.transaction()
 
     def put_setting(self, name: str, value: Any) -> None:
-        self._database.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
+        self.database.write("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
 
-    def put_row(self, position: int, cells: dict[str, str]) -> int:
-        return self._insert("rows (position, cells)", position, json.dumps(cells))
+    def put_row(self, seen: Sighting, row: int | None = None) -> int:
+        """Add a row, or renew what is known of the `row` with this ID. Return its ID."""
+        values = row, seen.position, json.dumps(seen.cells), json.dumps(seen.keys), seen.n_rows
+        return self.database.write("REPLACE INTO rows VALUES (?, ?, ?, ?, ?)", *values)
 
     def put_label(self, row: int, entry: Entry, replaces: Any) -> int:
         values = row, entry.action, json.dumps(entry.value), entry.picked, json.dumps(replaces)
-        return self._insert("labels (row, action, value, picked, replaces)", *values)
+        columns = "labels (row, action, value, picked, replaces)"
+        return self.database.write(f"INSERT INTO {columns} VALUES (?, ?, ?, ?, ?)", *values)
 
     def put_point(self, point: Point) -> None:
         """It ends the curve, which is shorter again after an undo."""
         with self.saving():
-            self._database.execute("DELETE FROM estimates WHERE labels >= ?", (point.labels,))
-            self._insert("estimates", *point)
+            self.database.write("DELETE FROM estimates WHERE labels >= ?", point.labels)
+            self.database.write("INSERT INTO estimates VALUES (?, ?, ?, ?)", *point)
         self.curve = [*(old for old in self.curve if old.labels < point.labels), point]
 
     def drop_curve(self) -> None:
         with self.saving():
-            self._database.execute("DELETE FROM estimates")
+            self.database.write("DELETE FROM estimates")
         self.curve = []
 
-    def _insert(self, table: str, *values: Any) -> int:
-        marks = ", ".join("?" * len(values))
-        return (
-            self._database.execute(f"INSERT INTO {table} VALUES ({marks})", values).lastrowid or 0
-        )
 
-    def _prepare(self) -> None:
-        run = self._database.execute
-        run("PRAGMA locking_mode = EXCLUSIVE")  # A second server would not see our labels.
-        run("PRAGMA synchronous = EXTRA")
-        run("PRAGMA fullfsync = ON")
-        with self._database:
-            run("BEGIN EXCLUSIVE")
-            if not run("SELECT count(*) FROM sqlite_master").fetchone()[0]:
-                for statement in _SCHEMA:
-                    run(statement)
-        if run("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise sqlite3.DatabaseError("it is another program's database")
-        if (version := run("PRAGMA user_version").fetchone()[0]) > VERSION:
-            raise InputError(f"{self.path} has format version {version}. Upgrade nearshot.")
-        if (verdict := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(" ".join(verdict.split()))
-
-    @contextmanager
-    def _opening(self) -> Iterator[None]:
-        elsewhere = Option("labels", "FILE")
-        try:
-            yield
-        except InputError:
-            raise
-        except (sqlite3.Error, ValueError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                problem = "is open in another program, such as an earlier `nearshot label`"
-                raise InputError(f"{self.path} {problem}. Use that one, or stop it.") from error
-            problem = (
-                f"{self.path} cannot be used as a file of labels ({error}). Name another with "
-            )
-            raise InputError(problem, elsewhere, ".") from error
+def peek(path: Path) -> list[Stored] | None:
+    """Return the rows of a file of labels without changing it, or None if it is in use."""
+    address = f"{path.resolve().as_uri()}?mode=ro"
+    try:
+        with (
+            closing(sqlite3.connect(address, timeout=0, uri=True)) as disk,
+            closing(sqlite3.connect(":memory:")) as copy,
+        ):
+            if _has_tables(disk):
+                copy.deserialize(disk.serialize())
+            _prepare(copy, path)
+            return _latest(copy.execute(_CHANGES).fetchall())
+    except (sqlite3.Error, ValueError) as error:
+        return None if is_busy(error) else []
 
 
-def _latest(changes: Iterable[Any]) -> list[Stored]:
+def _has_tables(database: Connection) -> bool:
+    return bool(database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0])
+
+
+def _prepare(database: Connection, path: Path) -> None:
+    """Create the tables, or check them and bring them to the present version."""
+    run = database.execute
+    for statement in () if _has_tables(database) else _SCHEMA:
+        run(statement)
+    if run("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise sqlite3.DatabaseError("it is another program's database")
+    if (version := run("PRAGMA user_version").fetchone()[0]) > VERSION:
+        raise InputError(f"{path} has format version {version}. Upgrade nearshot.")
+    if (verdict := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(" ".join(verdict.split()))
+    for old in range(max(version, 1), VERSION):
+        for statement in _MIGRATIONS[old]:
+            run(statement)
+        run(f"PRAGMA user_version = {old + 1}")
+
+
+def _is_covered(theirs: Connection, ours: Connection) -> bool:
+    """Tell whether another file's history of labels is the beginning of ours."""
+    query = "SELECT id, row, action, value FROM labels ORDER BY id"
+    history = theirs.execute(query).fetchall()
+    return history == ours.execute(query).fetchall()[: len(history)]
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (sqlite3.Error, ValueError) as error:
+        if is_busy(error):
+            problem = "is open in another program, such as an earlier `nearshot label`"
+            raise InputError(f"{path} {problem}. Use that one, or stop it.") from error
+        problem = f"{path} cannot be used as a file of labels ({error}). Name another with "
+        raise InputError(problem, Option("labels", "FILE"), ".") from error
+
+
+def _latest(changes: list[Any]) -> list[Stored]:
     found: dict[int, Stored] = {}
-    for row, position, cells, stamp, action, value, picked, replaces in changes:
+    for row, position, cells, keys, n_rows, stamp, action, value, picked, replaces in changes:
         old = found[row].entry if row in found else UNTOUCHED
         entry = Entry(stamp, action, json.loads(value), picked).after(old, stamp)
-        found[row] = Stored(row, position, json.loads(cells), entry, json.loads(replaces))
+        listed = json.loads(keys or "null")
+        seen = Sighting(position, json.loads(cells), listed and list(map(tuple, listed)), n_rows)
+        found[row] = Stored(row, seen, entry, json.loads(replaces))
     return list(found.values())

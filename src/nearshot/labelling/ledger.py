@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearshot.data import limits
-from nearshot.data.cells import loosely, mended, spelled
+from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
-from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
-from nearshot.labelling.following import follow
+from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Stored
 from nearshot.labelling.picks import AT_RANDOM, SKIPPED
+from nearshot.labelling.renames import renamed, with_rename
+from nearshot.labelling.resuming import resume
 from nearshot.wording import quote
 
 
@@ -43,32 +43,39 @@ class Lesson(NamedTuple):
 
 class Ledger:
     def __init__(
-        self,
-        file: LabelFile,
-        kind: type[Target],
-        cells: Table,
-        features: Collection[str],
-        given: Mapping[int, Entry],
+        self, file: LabelFile, kind: type[Target], rows: InputRows, given: Mapping[int, Entry]
     ) -> None:
-        """`cells` are each row's own, without the target. `given` are the input's labels."""
-        self.file, self.kind, self.cells, self.given = file, kind, cells, given
-        self.settings, self.entries, self.version = dict(file.settings), dict(given), 0
-        found = follow(file.stored, cells, features)
+        """Find the stored rows in the input, and save what they look like now.
+
+        `given` are the input's own labels.
+        """
+        self.file, self.kind, self.rows, self.given = file, kind, rows, given
+        self.settings, self.version = dict(file.settings), 0
+        resumed = resume(file, kind, rows, given)
+        self.entries, self.overruled = resumed.entries, resumed.overruled
+        self.column_names = resumed.followed.columns
+        """The input's name for each column of the stored rows."""
+        self._own, self._absent = resumed.own, resumed.unmatched
+        found = resumed.followed.rows
         self._ids = {row: one.id for row, one in found.items()}
-        self.overruled = 0
-        """Labels of ours in rows that have since been labelled otherwise in the input."""
-        for row, one in sorted(found.items(), key=lambda pair: pair[1].entry.stamp):
-            if (own := given.get(row, UNTOUCHED).value) in (None, one.replaces, one.entry.value):
-                self.entries.pop(row, None)
-                self.entries[row] = one.entry
-            else:
-                self.overruled += one.entry.value not in (None, own)
-        placed = set(self._ids.values())
-        self.unmatched = [
-            s for s in file.stored if s.id not in placed and s.entry.value is not None
-        ]
         self.classes: dict[str, str] = dict(self.settings.get("classes", ()))
         self.classes = self._with(self.counts())
+        self.settings["renames"] = resumed.renames
+        with file.saving():
+            file.put_setting("renames", resumed.renames)
+            for one, seen in zip(found.values(), rows.sightings(list(found)), strict=True):
+                if seen != one.seen:
+                    file.put_row(seen, one.id)
+
+    @property
+    def unmatched(self) -> list[Stored]:
+        """The labels whose rows were not found, but for the input's own under a new name."""
+        renames = self.settings["renames"]
+        return [
+            one
+            for one in self._absent
+            if one.entry.value != renamed(self.kind, one.replaces, renames)
+        ]
 
     def entry(self, row: int) -> Entry:
         return self.entries.get(row, UNTOUCHED)
@@ -108,7 +115,7 @@ class Ledger:
         self._save_classes(classes, codebook=before | codebook)
 
     def add_class(self, name: str, description: str = "") -> None:
-        limits.CLASSES.check(len(self.classes) + 1, "The list of classes")
+        self.kind.check_count(len(self.classes) + 1, "The list of classes")
         name = self._free(name)
         self._save_classes(self._with([name]) | {name: _tidy(description)})
 
@@ -150,15 +157,17 @@ class Ledger:
     ) -> None:
         """The `swap` of one class for another reaches the rows that are not in the input, too."""
         after = {row: self._relabelled(entry, *swap) for row, entry in self.entries.items()}
-        absent = [one._replace(entry=self._relabelled(one.entry, *swap)) for one in self.unmatched]
+        absent = [one._replace(entry=self._relabelled(one.entry, *swap)) for one in self._absent]
+        if swap[0] != swap[1]:
+            more["renames"] = with_rename(self.settings["renames"], *swap)
         self._save(
             {row: entry for row, entry in after.items() if entry != self.entries[row]},
-            [new for new, old in zip(absent, self.unmatched, strict=True) if new != old],
+            [new for new, old in zip(absent, self._absent, strict=True) if new != old],
             classes=list(classes.items()),
             **more,
         )
         self.classes = classes
-        self.unmatched = [one for one in absent if one.entry.value is not None]
+        self._absent = [one for one in absent if one.entry.value is not None]
 
     def _save(
         self, changes: Mapping[int, Entry], absent: Sequence[Stored] = (), **settings: Any
@@ -167,9 +176,9 @@ class Ledger:
         with self.file.saving():
             for name, value in settings.items():
                 self.file.put_setting(name, value)
-            ids = dict(zip(new, map(self.file.put_row, new, self.cells_of(new)), strict=True))
+            ids = dict(zip(new, map(self.file.put_row, self.rows.sightings(new)), strict=True))
             for row, entry in changes.items():
-                own = self.given.get(row, UNTOUCHED).value
+                own = self._own.get(row)
                 stamps[row] = self.file.put_label(ids.get(row) or self._ids[row], entry, own)
             for one in absent:
                 self.file.put_label(one.id, one.entry, one.replaces)
@@ -178,11 +187,6 @@ class Ledger:
         for row, entry in changes.items():
             self.entries[row] = entry.after(self.entries.pop(row, UNTOUCHED), stamps[row])
         self.version += 1
-
-    def cells_of(self, rows: Sequence[int]) -> list[dict[str, str]]:
-        columns = self.cells.take(np.array(rows, dtype=np.int64)).columns
-        each = zip(*map(spelled, columns.values()), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in each]
 
 
 def _picked(old: Entry, new: Entry) -> str | None:

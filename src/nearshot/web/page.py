@@ -17,7 +17,8 @@ from nearshot.core.cores import one_thread
 from nearshot.data.images import open_image
 from nearshot.errors import InputError, NearshotError
 from nearshot.files.catalogue import WRITERS
-from nearshot.labelling.label_file import Entry, NotSavedError
+from nearshot.labelling.database import NotSavedError
+from nearshot.labelling.label_file import Entry
 from nearshot.labelling.ledger import ChangedElsewhereError
 from nearshot.labelling.review import Filter
 from nearshot.notices import collected

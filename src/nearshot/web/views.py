@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
@@ -15,6 +16,7 @@ from nearshot.data.cells import spelled
 from nearshot.data.targets.numbers import LEVEL
 from nearshot.labelling.advice import FEWEST_TO_SHOW
 from nearshot.labelling.background import Background
+from nearshot.labelling.database import LabelNotice, NotSavedError
 from nearshot.labelling.job import USUAL_GOAL, Job
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.review import Filter, Review
@@ -60,6 +62,7 @@ class Views:
             "advice": advice._asdict(),
             "problem": background.problem,
             "notices": list(dict.fromkeys(self.spell(one.words()) for one in background.notices)),
+            "warnings": self._warnings(),
             "unmatched": len(ledger.unmatched),
             "labelFile": str(ledger.file.path),
             "format": usual_suffix(self.data, self.labelled),
@@ -126,7 +129,7 @@ class Views:
             ledger, estimate = self.job.ledger, self.job.standing.estimate
             curve = ledger.file.curve
         lost = [
-            {"value": one.entry.value, "text": " · ".join(one.cells.values())[:_EXCERPT]}
+            {"value": one.entry.value, "text": " · ".join(one.seen.cells.values())[:_EXCERPT]}
             for one in ledger.unmatched[:_MOST_UNMATCHED]
         ]
         found = {"goal": ledger.settings.get("goal", USUAL_GOAL), "curve": curve, "unmatched": lost}
@@ -137,6 +140,14 @@ class Views:
             "accepted": int(estimate.accepted.sum()) if estimate else 0,
             "tolerance": estimate.tolerance if estimate else ledger.settings.get("tolerance"),
         }
+
+    def _warnings(self) -> list[str]:
+        """Return what became of saved labels, which the person must not have to look for."""
+        database = self.job.ledger.file.database
+        with self.job.lock, suppress(NotSavedError):  # The next label will say so.
+            database.reclaim()
+        notices = [*self.background.notices, *database.notices]
+        return [self.spell(one.words()) for one in notices if isinstance(one, LabelNotice)]
 
     @cached_property
     def _review(self) -> Review:

@@ -41,7 +41,7 @@ from nearshot.workflows.guesses import picked_at_random, without_guesses
 from nearshot.workflows.options import DataOptions
 
 USUAL_TARGET = "label"
-"""Of images, and of a file that is filled with no target named."""
+"""Of a folder of images, or of a file that is filled, when no target is named."""
 _OR_CLASSES = (" For text, it is enough to name the classes: ", Option("classes", "a,b,c"), ".")
 
 
@@ -139,8 +139,8 @@ def _images_in(table: Table) -> Table | None:
     if "path" not in table.columns or not is_filled(table.frame):
         return None
     paths = list(map(Path, spelled(table.columns["path"])))
-    own = set(table.columns) - {*never_features(table.frame), USUAL_TARGET}
-    if own != {"path"} or not all(map(is_image_name, paths)):
+    targets = set(table.columns) - {*never_features(table.frame), "path"}
+    if len(targets) > 1 or not all(map(is_image_name, paths)):
         return None
     if lost := [path for path in paths if not path.is_file()]:
         raise InputError(
@@ -292,8 +292,9 @@ def _with_target(
 ) -> tuple[Dataset, tuple[str, ...]]:
     cells, targets = data.cells, [USUAL_TARGET]
     if are_images := data.features.form == "images" and path.is_dir():
+        targets = [_target_of_images(options)]
         labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
-        column = pl.Series(USUAL_TARGET, labels, pl.String)
+        column = pl.Series(targets[0], labels, pl.String)
         cells = replace(cells, cells=cells.frame.with_columns(column))
     elif options.target:
         targets = list(dict.fromkeys(map(cells.require, options.target)))
@@ -311,6 +312,14 @@ def _with_target(
             *_OR_CLASSES * (not are_images and is_first),
         )
     return Dataset(cells, data.features), tuple(targets)
+
+
+def _target_of_images(options: DataOptions) -> str:
+    name, *others = options.target or [USUAL_TARGET]
+    if others or fold(name) in ("", "path", "image"):
+        rule = " takes one name for a folder of images, other than 'path' and 'image'."
+        raise InputError(Option("target"), rule)
+    return name
 
 
 def _labelled(

@@ -7,40 +7,59 @@ from dataclasses import replace
 from pathlib import Path
 
 from nearshot.data.cells import fold
-from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD
+from nearshot.labelling.database import LabelNotice
+from nearshot.labelling.draw_keys import draw_keys
+from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry, LabelFile
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.labelling.pool import Pool
-from nearshot.labelling.row_keys import row_keys
-from nearshot.notices import Notice, notify
+from nearshot.labelling.renames import respellings, saved_renames
+from nearshot.notices import notify
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import could_be_added, is_picked, never_features
 from nearshot.workflows.datasets import USUAL_TARGET, Labelled, read_unlabelled
 from nearshot.workflows.guesses import picked_at_random
+from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
 
 
-class LabelsUnmatched(Notice):
+class LabelsUnmatched(LabelNotice):
     rows: int
     says = (
-        "No row of the input matches {rows:#saved label} any more. They are kept, and count again "
-        "if their rows come back."
+        "No row of the input matches {rows:#saved label} any more, or none for certain. They are "
+        "kept, and count again if their rows come back."
     )
 
 
-class LabelsOverruled(Notice):
+class LabelsOverruled(LabelNotice):
     rows: int
     says = "The input now has labels of its own in {rows:#row}, which replace those given here."
 
 
+class LabelsOfRemovedClasses(LabelNotice):
+    rows: int
+    says = (
+        "The input labels {rows:#new or edited row} with a class that was removed here, so those "
+        "labels do not count. To use them, add the class again and restart."
+    )
+
+
 def usual_label_file(data: Path, options: DataOptions) -> Path:
+    data = _named(data)
+    return data.with_name(data.name + _ending(options))
+
+
+def _named(data: Path) -> Path:
+    return data.resolve() if data.name in ("", "..") else data
+
+
+def _ending(options: DataOptions) -> str:
     target = re.sub(r"\W+", "-", fold("-".join(options.target) or USUAL_TARGET))[:60]
-    data = data.resolve() if data.name in ("", "..") else data
-    return data.with_name(f"{data.name}.{target}.labels.sqlite")
+    return f".{target}.labels.sqlite"
 
 
 @contextmanager
@@ -55,35 +74,69 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
         labelled = read_unlabelled(data, _resumed(file, options) if file else options)
         if taken := list(filter(could_be_added, labelled.targets)):
             raise InputError(f"The export adds a column {quote(taken[0])}. Rename the target.")
-        kind, saved = labelled.options.kind, dict(file.settings.get("classes", ())) if file else {}
-        named = [*(saved | labelled.options.classes)]
-        kind.check_order(named, kind.labels_in(labelled.y), quote(labelled.target))
+        if file:
+            _check_target(file, labelled)
+        _check_classes(file, labelled)
         pool = Pool(labelled.data.features, labelled.options)
         if pool.is_blank.all():
             raise InputError(f"{pool.table.prefix}every row is empty, apart from the target.")
-        job = _job(file or stack.enter_context(closing(LabelFile(path))), labelled, pool)
+        file = file or stack.enter_context(closing(LabelFile(path)))
+        file.database.keep_private()
+        job = _job(file, labelled, pool)
+        if path == usual_label_file(data, options):
+            report_nearby_labels(_named(data), _ending(options), job.ledger)
         try:
             yield labelled, job
         finally:
             with job.lock:
                 stack.close()
+            for notice in file.database.notices:
+                notify(notice)
+
+
+def _has_labels(file: LabelFile) -> bool:
+    return any(one.entry.value is not None for one in file.stored)
 
 
 def _resumed(file: LabelFile, options: DataOptions) -> DataOptions:
-    if not any(one.entry.value is not None for one in file.stored):
-        return options if options.task else replace(options, task=file.settings.get("task"))
+    task = file.settings.get("task")
+    if _has_labels(file) and options.task not in (None, task):
+        raise _holds_other_labels(file)
+    return options if options.task else replace(options, task=task)
+
+
+def _check_target(file: LabelFile, labelled: Labelled) -> None:
+    # Version 1 called the target of images "label", whatever name it was given.
+    own = [labelled.target, *[USUAL_TARGET] * (labelled.data.features.form == "images")]
+    if _has_labels(file) and fold(file.settings["target"]) not in map(fold, own):
+        raise _holds_other_labels(file)
+
+
+def _holds_other_labels(file: LabelFile) -> InputError:
     task, target = file.settings["task"], file.settings["target"]
-    if options.task not in (None, task) or fold(target) != fold("|".join(options.target) or target):
-        problem = f"{file.path} holds labels for {task} of {quote(target)}. To start anew, pass "
-        raise InputError(problem, Option("labels", "FILE"), ".")
-    return replace(options, task=task)
+    problem = f"{file.path} holds labels for {task} of {quote(target)}. To start anew, pass "
+    return InputError(problem, Option("labels", "FILE"), ".")
+
+
+def _check_classes(file: LabelFile | None, labelled: Labelled) -> None:
+    """Refuse new classes that are too many, or new levels whose order cannot be told."""
+    kind, name = labelled.options.kind, quote(labelled.target)
+    settings = file.settings if file and file.settings.get("task") == kind.task else {}
+    saved = [*dict(settings.get("classes", ()))]
+    known = {*saved, *(saved_renames(file, kind) if file and settings else ())}
+    adopted = {*saved, *settings.get("codebook", ())}
+    named = [*saved, *(label for label in labelled.options.classes if label not in adopted)]
+    labels = kind.labels_in(labelled.y)
+    new = labels - known - set(respellings(labels, known))
+    if new or named != saved:
+        kind.check_count(len({*named, *new}), name)
+    kind.check_order(named, new, name)
 
 
 def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     cells, features, kind = labelled.data.cells, labelled.data.features, labelled.options.kind
     unseen = {*labelled.targets, *never_features(cells.frame)} - set(features.columns)
     shown = cells.drop(unseen)
-    own = Table(shown.frame.with_columns(features.frame))  # An image is known by its content.
     drawn = picked_at_random(cells) if is_picked(cells.frame) else None
     given = {
         row: Entry(0, "label", value, AT_RANDOM if drawn is not None and drawn[row] else TO_LEARN)
@@ -91,15 +144,14 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     }
     if file.settings.get("task", kind.task) != kind.task:
         file.settings = {}
-    ledger = Ledger(file, kind, own, features.columns, given)
-    columns = list(filter(None, map(own.find, ledger.settings.get("columns", ()))))
-    columns = columns or list(features.columns)
+    ledger = Ledger(file, kind, InputRows(shown, features), given)
     seed = ledger.settings.get("seed", labelled.options.seed)
-    ledger.set(target=labelled.target, task=kind.task, columns=columns, seed=seed)
+    ledger.set(target=labelled.target, task=kind.task, seed=seed)
     ledger.adopt(dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes)
     if ledger.unmatched:
         notify(LabelsUnmatched(len(ledger.unmatched)))
     if ledger.overruled:
         notify(LabelsOverruled(ledger.overruled))
-    is_same = set(columns) == set(features.columns)
-    return Job(pool, ledger, shown, pool.keys if is_same else row_keys(Table(own.frame[columns])))
+    if removed := len(given.keys() - ledger.entries.keys()):
+        notify(LabelsOfRemovedClasses(removed))
+    return Job(pool, ledger, shown, draw_keys(ledger))

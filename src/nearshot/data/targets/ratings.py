@@ -66,12 +66,16 @@ class Ratings(Classes):
     def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
         if len(found := np.unique(y)) < 2:
             raise InputError(f"{name} holds only one level, {quote(y[0])}. Label rows of another.")
-        limits.LEVELS.check(len(found), name, "For a quantity, use ", _REGRESSION, ".")
+        cls.check_count(len(found), name)
         return cls(np.array(cls.check_order(coding.order, found.tolist(), name), found.dtype))
 
     @classmethod
     def restored(cls, labels: Any, calibration: OrdinalScaling) -> Self:
         return cls(labels, calibration.contrast)
+
+    @classmethod
+    def check_count(cls, n_classes: int, name: str) -> None:
+        limits.LEVELS.check(n_classes, name, "For a quantity, use ", _REGRESSION, ".")
 
     @classmethod
     def check_order(cls, listed: Sequence[Any], labels: Collection[Any], name: str) -> list[Any]:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from nearshot.core.calibration import Calibration, Prior
 from nearshot.core.scores import Score
+from nearshot.data import limits
 from nearshot.data.label_sets import USUAL_FORM, Form
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -134,6 +135,11 @@ class Target:
     @classmethod
     def restored(cls, labels: Array | None, calibration: Any) -> Self:
         return cls(labels)
+
+    @classmethod
+    def check_count(cls, n_classes: int, name: str) -> None:
+        """Refuse more classes than this kind of target can have."""
+        limits.CLASSES.check(n_classes, name)
 
     @classmethod
     def check_order(cls, listed: Sequence[Any], labels: Collection[Any], name: str) -> list[Any]:

@@ -6,7 +6,7 @@ import { exportView } from "./export.js";
 import { labelView } from "./label.js";
 import { progressView } from "./progress.js";
 import { reviewView } from "./review.js";
-import { call, job, setStatus, warn } from "./server.js";
+import { call, job, setStatus, tellOnce, warn } from "./server.js";
 import { number, percent, range } from "./words.js";
 
 const VIEWS = {
@@ -53,7 +53,7 @@ function frame() {
   const estimate =
     interval && `The rest is about ${percent(interval[0])} right (${range(...interval.slice(1))})`;
   const lost =
-    status.unmatched > 0 && `${number(status.unmatched)} saved, but no longer in the file`;
+    status.unmatched > 0 && `${number(status.unmatched)} saved, but not found in the file`;
   update(
     find("footer"),
     h("a.advice", { href: "#progress", "data-action": advice.action }, advice.title),
@@ -62,6 +62,7 @@ function frame() {
     work(status),
   );
   warn("model", status.problem);
+  status.warnings.forEach(tellOnce);
 }
 
 async function poll() {

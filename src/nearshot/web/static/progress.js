@@ -96,11 +96,11 @@ function details({ unmatched }) {
       h(
         "section.card",
         {},
-        h("h2", {}, `No longer in the file: ${count(job.status.unmatched, "labelled row")}`),
+        h("h2", {}, `Not found in the file: ${count(job.status.unmatched, "labelled row")}`),
         h(
           "p.quiet",
           {},
-          "They were edited or deleted. Their labels are kept, and count again if the rows come back.",
+          "They were deleted, or changed too much to be told from other rows. Their labels are kept, and count again if the rows come back.",
         ),
         h("ul.examples", {}, lost),
       ),

@@ -7,6 +7,7 @@ const GONE =
   "Run the nearshot label command again, and open the address that it prints.";
 
 const alerts = new Map();
+const told = new Set();
 
 /** The latest status. It sends "change" when that is renewed. */
 export const job = new EventTarget();
@@ -21,10 +22,18 @@ export function warn(topic, text) {
   if (alerts.get(topic) === (text || undefined)) return;
   if (text) alerts.set(topic, text);
   else alerts.delete(topic);
-  const each = [...alerts].map(([name, said]) =>
-    h("p", {}, h("span", {}, said), name === "action" && button("Dismiss", () => warn(name))),
-  );
+  const each = [...alerts].map(([name, said]) => {
+    const canDismiss = name === "action" || told.has(name);
+    return h("p", {}, h("span", {}, said), canDismiss && button("Dismiss", () => warn(name)));
+  });
   show(document.querySelector("#alerts"), each);
+}
+
+/** Show a message until it is dismissed, and not again. */
+export function tellOnce(text) {
+  if (told.has(text)) return;
+  told.add(text);
+  warn(text, text);
 }
 
 export async function request(path, body) {

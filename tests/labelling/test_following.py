@@ -1,0 +1,287 @@
+"""A label stays on its own row whatever is done to the input, or is reported as unmatched."""
+
+import shutil
+import subprocess
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearshot.labelling.label_file import Entry
+from nearshot.labelling.meanings import meanings
+
+from servers import job_for
+
+WORDS = "late parcel card refund broken login price double charge missing box app slow thanks"
+
+
+def table(n, seed=0, columns=("channel", "message", "day", "code", "amount")):
+    """Its index says which row is which, and is never written to the file."""
+    rng = np.random.default_rng(seed)
+    start = datetime(2024, 1, 1)
+    every = {
+        "channel": rng.choice(["mail", "chat"], n),
+        "urgent": rng.choice(["true", "false"], n),
+        "size": rng.integers(1, 5, n).astype(str),
+        "message": [" ".join(rng.choice(WORDS.split(), 6)) for _ in range(n)],
+        "notice": [f"notice number {seed} {row} about an order" for row in range(n)],
+        "day": [f"{start + timedelta(int(day)):%Y-%m-%d}" for day in rng.integers(0, 300, n)],
+        "time": [str(start + timedelta(seconds=int(s))) for s in rng.integers(0, 10**7, n)],
+        "code": [f"{code:02}" for code in rng.integers(0, 12, n)],
+        "amount": [f"{amount:.2f}" for amount in rng.uniform(1, 2000, n)],
+        "share": [repr(float(share)) for share in rng.uniform(0, 1, n)],
+    }
+    return pd.DataFrame({name: every[name] for name in columns})
+
+
+def opened(rows, **options):
+    if rows is not None:
+        rows.to_csv("rows.csv", index=False)
+    return job_for("rows.csv", "row", task="regression", encoder=("none",), **options)
+
+
+def label_with_own_index(rows, positions, **options):
+    with opened(rows, **options) as job:
+        change = {int(p): Entry(0, "label", float(rows.index[p]), "to learn") for p in positions}
+        job.ledger.change(change)
+
+
+def found(rows, write=True, **options):
+    """Return, for each row that has a label, the row that the label was given to."""
+    with opened(rows if write else None, **options) as job:
+        entries = job.ledger.entries
+        assert len(entries) + len(job.ledger.unmatched) == len(job.ledger.file.stored)
+        assert bool(job.ledger.unmatched) == any("saved label" in str(n) for n in job.notices)
+        return {rows.index[row]: int(entry.value) for row, entry in entries.items()}
+
+
+def themselves(rows):
+    return {row: row for row in rows}
+
+
+def resaved(rows, european=False):
+    """As a spreadsheet writes what it shows."""
+
+    def day(text):
+        date = datetime.fromisoformat(text)
+        return f"{date:%d.%m.%Y}" if european else f"{date.month}/{date.day}/{date.year}"
+
+    def number(text):
+        return f"{float(text):.9g}".replace(".", "," if european else ".")
+
+    changes = {
+        "day": day,
+        "time": lambda text: f"{day(text)} {int(text[11:13])}:{text[14:16]}",
+        "urgent": str.upper,
+        **dict.fromkeys(["code", "amount", "share"], number),
+    }
+    return rows.assign(**{name: rows[name].map(changes[name]) for name in changes if name in rows})
+
+
+@pytest.mark.parametrize("european", [False, True])
+@pytest.mark.parametrize(
+    "columns",
+    [("day", "code", "urgent"), ("time", "size"), ("share", "amount"), ("message", "day")],
+)
+def test_a_resave_and_a_sort_lose_no_label(columns, european):
+    rows = table(60, columns=columns)
+    label_with_own_index(rows, range(0, 60, 3))
+    assert found(resaved(rows, european)[::-1]) == themselves(range(0, 60, 3))
+
+
+def test_dates_that_could_be_read_either_way_stay_apart():
+    rows = pd.DataFrame({"day": ["2024-03-04", "2024-04-03", "2024-01-02"], "x": "1"})
+    label_with_own_index(rows, [0, 2])
+    assert found(rows.assign(day=["4/3/2024", "3/4/2024", "2/1/2024"])) == themselves([0, 2])
+
+
+def test_rows_that_differ_only_in_spelling_keep_their_own_labels():
+    rows = pd.DataFrame({"code": ["07", "7", "007", "8"], "kind": "a"})
+    label_with_own_index(rows, [0, 1])
+    assert found(rows[::-1]) == themselves([0, 1])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_resave_by_libreoffice_loses_no_label(tmp_path, suffix):
+    rows = table(50, columns=("urgent", "day", "time", "code", "amount", "share"))
+    label_with_own_index(rows, range(20))
+    before = Path("rows.csv").read_bytes()
+    # The filter's options make it take dates for dates, as a person's spreadsheet does.
+    reading = "--infilter=CSV:44,34,76,1,,1033,false,true"
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    saving = ["--headless", reading, "--convert-to", suffix, "--outdir", "saved", "rows.csv"]
+    subprocess.run(["soffice", profile, *saving], check=True, capture_output=True)
+    saved = Path("saved", f"rows.{suffix}")
+    assert saved.read_bytes() != before
+    shutil.copy("rows.csv.row.labels.sqlite", f"{saved}.row.labels.sqlite")
+    with job_for(saved, "row") as job:
+        assert {row: e.value for row, e in job.ledger.entries.items()} == themselves(range(20))
+
+
+def test_the_random_rows_still_count_after_a_resave_a_rename_and_a_sort():
+    rows = table(80)
+    with opened(rows) as job:
+        for _ in range(10):
+            row = job.draw().row
+            job.ledger.change({row: Entry(0, "label", float(row), "at random")})
+        following = job.draw().row
+    with opened(resaved(rows).rename(columns={"message": "a text"})[::-1]) as job:
+        assert (len(job.plain_sample(False)), job.draw().row) == (10, 79 - following)
+
+
+def test_a_renamed_column_is_known_by_its_values():
+    rows = table(100, columns=("channel", "message"))
+    label_with_own_index(rows, range(40))
+    renamed = rows.rename(columns={"message": "text"}).sort_values("text")
+    assert found(renamed) == themselves(range(40))
+
+
+@pytest.mark.parametrize("name", [None, "text", "message"])
+def test_a_column_of_few_values_is_no_evidence(name):
+    rows = table(100, columns=("channel", "message"))
+    label_with_own_index(rows, range(40))
+    others = {name: [f"other words {n}" for n in range(100)]} if name else {}
+    assert found(rows[["channel"]].assign(**others).sort_values("channel")) == {}
+    assert found(rows) == themselves(range(40))
+
+
+@pytest.mark.parametrize("step", [1, 7])
+@pytest.mark.parametrize("labelled", [[2], [2, 5, 90]])
+def test_a_corrected_row_is_known_by_its_id_and_not_by_its_old_numbers(step, labelled):
+    rows = table(100, columns=("size", "amount")).assign(id=range(5000, 5000 + 100 * step, step))
+    rows.loc[80, ["size", "amount"]] = rows.loc[2, ["size", "amount"]]
+    label_with_own_index(rows, labelled)
+    rows.loc[2, "amount"] = "12.00"
+    assert found(rows) == themselves(labelled)
+    assert found(rows.drop(2)) == themselves(labelled[1:])
+
+
+def test_a_text_that_is_rewritten_keeps_its_label_by_its_id():
+    rows = table(50, columns=["message"]).assign(id=range(1, 51))
+    label_with_own_index(rows, range(0, 50, 5))
+    rows.loc[10, "message"] = "something else altogether"
+    rows.loc[45, "message"] += "s"
+    assert found(rows[::-1]) == themselves(range(0, 50, 5))
+
+
+def test_row_numbers_that_are_counted_anew_are_no_id():
+    rows = table(50, columns=["message"]).assign(id=range(50))
+    label_with_own_index(rows, range(0, 50, 5))
+    assert found(rows[::-1].assign(id=range(50))) == themselves(range(0, 50, 5))
+    assert found(table(50, seed=1, columns=["message"]).assign(id=range(50))) == {}
+
+
+def test_an_edit_beside_cells_that_single_a_row_out_keeps_its_label():
+    rows = table(50, columns=("message", "day")).assign(note="")
+    label_with_own_index(rows, [3, 4], ignore=("note",))
+    rows.loc[3, "note"], rows.loc[4, "day"] = "ask again", "2025-01-01"
+    assert found(rows, ignore=("note",)) == themselves([3, 4])
+
+
+def test_a_deleted_row_s_label_does_not_go_to_one_that_differs_in_an_ignored_column():
+    rows = table(50, columns=["message"]).assign(note="")
+    rows.loc[9] = [rows.message[3], "another customer"]
+    label_with_own_index(rows, [3], ignore=("note",))
+    assert found(rows.drop(3), ignore=("note",)) == {}
+
+
+SHAPES = [
+    ("channel", "message"),
+    ("notice", "day"),
+    ("channel", "size", "code", "urgent"),
+    ("time", "amount", "size"),
+    ("day", "code", "amount", "share"),
+]
+
+
+def changed(rows, fresh, rng):
+    """Do one thing that people do to a sheet. `fresh` has rows that it has never held."""
+    cells = [name for name in rows if name in fresh and name != "id"]
+    some = rng.choice(rows.index, 3, replace=False)
+    match rng.integers(7):
+        case 0:
+            return rows.sort_values(rng.choice(rows.columns), kind="stable")
+        case 1:
+            return rows.drop(some)
+        case 2:
+            place = rng.integers(len(rows))
+            return pd.concat([rows[:place], fresh[:3].reindex(columns=rows.columns), rows[place:]])
+        case 3 if cells:
+            rows, name = rows.copy(), rng.choice(cells)
+            rows.loc[some, name] = fresh[name][:3].tolist()
+        case 4 if cells:
+            return rows.rename(columns={rng.choice(cells): f"name {fresh.index[0]}"})
+        case 5 if len(cells) > 1:
+            return rows.drop(columns=rng.choice(cells))
+        case 6:
+            return rows.sample(frac=1, random_state=rng)
+    return rows
+
+
+def wander(seed, shape, ids):
+    """Change a sheet at random, and return how many labels were found and how many could be."""
+    rng, every = np.random.default_rng(seed), table(100, seed, shape)
+    if ids:
+        every["id"] = [f"T-{n * 37 + 5}" for n in range(100)] if ids == "codes" else range(100)
+    rows, labelled, n_found, n_left = every[:60], rng.choice(60, 15, replace=False), 0, 0
+    label_with_own_index(rows, labelled)
+    looks = {row: [rows.loc[row]] for row in labelled}
+    for start in (60, 70, 80):
+        rows = changed(changed(rows, every[start:], rng), every[start + 5 :], rng)
+        rows = rows.assign(id=range(len(rows))) if ids == "row numbers" else rows
+        placed = found(resaved(rows, seed % 2) if rng.integers(2) else rows)
+        for row, owner in placed.items():
+            assert row == owner or is_copy(rows.loc[row], looks[owner], ids)
+            looks[owner].append(rows.loc[row])
+        n_found, n_left = n_found + len(placed), n_left + rows.index.isin(labelled).sum()
+    return n_found, n_left
+
+
+def is_copy(row, looks, ids):
+    """Nothing can tell a row from one that has exactly the cells that it had."""
+    cells = row.drop("id") if ids == "row numbers" else row
+    last = looks[-1].drop("id") if ids == "row numbers" else looks[-1]
+    return list(cells.dropna()) == list(last.dropna())
+
+
+@pytest.mark.parametrize("ids", [None, "codes", "numbers", "row numbers"])
+def test_no_label_is_ever_on_another_row(ids, tmp_path_factory, monkeypatch):
+    counts = []
+    for seed in range(10):
+        monkeypatch.chdir(tmp_path_factory.mktemp("sheet"))
+        counts.append(wander(seed, SHAPES[seed % len(SHAPES)], ids))
+    n_found, n_left = np.sum(counts, axis=0)
+    assert n_found >= (0.97 if ids in ("codes", "numbers") else 0.75) * n_left
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("07", "7", "7.0", "7.00", "+7"),
+        ("1200.5", "1,200.50", "$1,200.50", "1200,5", "1.2005E+03"),
+        ("0.125", "12.5%"),
+        (
+            "2024-08-22",
+            "8/22/2024",
+            "22.08.2024",
+            "22-Aug-24",
+            "Aug 22, 2024",
+            "2024-08-22 00:00:00",
+        ),
+        ("2024-08-22T14:05:00", "8/22/24 2:05 PM", "2024-08-22 14:05"),
+        ("14:05", "2:05:00 PM"),
+        ("Café  au lait", "CAFE\u0301 AU LAIT "),
+    ],
+)
+def test_spellings_of_one_value_mean_the_same(spellings):
+    assert len({meanings(pl.Series([one]))[0][0] for one in spellings}) == 1
+
+
+@given(st.lists(st.integers(-(10**25), 10**25), min_size=1, unique=True))
+def test_different_whole_numbers_never_mean_the_same(numbers):
+    assert meanings(pl.Series(list(map(str, numbers))))[0].to_list() == list(map(str, numbers))
