@@ -1,5 +1,6 @@
 """Finding a stored row whose cells have changed: by its ID, or by other cells that only it has."""
 
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ import polars as pl
 from nearshot.labelling.comparison import Comparison
 from nearshot.labelling.label_file import Key, Stored
 
+_NAMES_AN_ID = re.compile(r"^id|id$|key$", re.IGNORECASE)
 _LONG_KEY = 20
 """So many characters do not turn up in a new row by chance."""
 _DENSE = 10
@@ -99,18 +101,15 @@ class _IdColumn:
         span = numbers.max() - numbers.min() + 1 if numbers.count() == len(numbers) else None  # type: ignore[operator]
         self._is_dense = span is not None and span <= _DENSE * len(numbers)
         self._is_counter = span == len(numbers)
+        self._is_row_number = self._is_counter and numbers.min() in (0, 1)
+        self._is_row_number &= not _NAMES_AN_ID.search(name) and self.pair.current[0].isdigit()
 
     def is_steady(self) -> bool:
         """Tell whether, on the whole, the IDs still name the rows that they named."""
-        places = range(len(self._stored))
-        leads = {place: self._evidence.by_content(place) for place in places}
-        are_kept = [
-            self.pair.stored[place] == self.pair.current[row]
-            for place, row in leads.items()
-            if row is not None and self.pair.stored[place]
-        ]
-        n_moved = are_kept.count(False)
-        if n_moved > 1 and (self._is_counter or n_moved > sum(are_kept)):
+        if self._is_row_number:
+            return False
+        n_moved = self._are_kept.count(False)
+        if n_moved > 1 and (self._is_counter or n_moved > sum(self._are_kept)):
             return False
         # Rows were deleted, and yet the numbers have no gap.
         n_rows = len(self.pair.current)
@@ -123,13 +122,24 @@ class _IdColumn:
         row, evidence = self._row(place), self._evidence
         if row is None or not self._is_counter:
             return row
+        # Each of these speaks against a shift.
+        signs = [
+            self._later_rows_stayed(place),
+            self._stored[place].seen.n_rows in (None, len(self.pair.current)),
+            bool(evidence.content_keys(place)) and all(self._are_kept),
+        ]
         is_similar = evidence.comparison.likeness(place, row, evidence.content) >= 0.5
-        is_elsewhere = evidence.by_content(place) not in (None, row)
-        if self._later_rows_stayed(place):
-            return row if is_similar or not is_elsewhere else None
-        has_same_length = self._stored[place].seen.n_rows in (None, len(self.pair.current))
-        would_be_found = bool(evidence.content_keys(place)) and not is_elsewhere
-        return row if is_similar and (has_same_length or would_be_found) else None
+        return row if all(signs) or (is_similar and any(signs)) else None
+
+    @cached_property
+    def _are_kept(self) -> list[bool]:
+        """For each stored row that its other cells can find, whether it still has its ID."""
+        leads = {place: self._evidence.by_content(place) for place in range(len(self._stored))}
+        return [
+            self.pair.stored[place] == self.pair.current[row]
+            for place, row in leads.items()
+            if row is not None and self.pair.stored[place]
+        ]
 
     def _row(self, place: int) -> int | None:
         key = (self._name,)
