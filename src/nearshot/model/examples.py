@@ -49,6 +49,12 @@ class Examples:
 
     @classmethod
     def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
+        """Sort the rows and mark their copies.
+
+        A model answers in the precision of its features, so they are widened if y needs it.
+        """
+        if target.needs_float64(y):
+            x = x.double()
         order, copy_of = by_content(x, y, seed)
         places, group = (torch.as_tensor(part, device=x.device) for part in (order, copy_of))
         exact = cls(x[places].add_(0.0), y.to(x.device)[places], places, group, target, layout)

@@ -206,7 +206,9 @@ class Model(Tuned):
         # Subsets and landmarks are the first examples, so a large context is mixed again at times.
         is_large = n > recipe.spec.familiarity.most_held_out
         is_due = is_large and n // _MIX_EVERY > len(old) // _MIX_EVERY
-        if can_extend := target is old.target and not is_due:
+        must_widen = old.x.dtype != torch.float64 and target.needs_float64(coded)
+        can_extend = target is old.target and not is_due and not must_widen
+        if can_extend:
             examples = old.plus(x, coded[len(old) :])
             can_extend = examples.group[: len(old)].equal(old.group)
         else:

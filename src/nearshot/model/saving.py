@@ -70,6 +70,7 @@ def save_model(model: Model, path: Path) -> None:
     parts.put_numbers(saved, "reach", examples.reach._asdict())
     distances = vars(model.familiarity) | {"keys": None, "nearest": None}
     parts.put_numbers(saved, "familiarity", distances)
+    saved.header["precision"] = str(examples.x.dtype).removeprefix("torch.")
     if len(examples) > model.tuning.n_examples:
         # Cells of several batches may no longer read as each did alone.
         saved.tensors["order/x"] = examples.x
@@ -114,6 +115,8 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     if (x := order.get("x")) is None:
         x = featurizer.transform(given.table, options.embedder(given.vectors))
         x = recipe.view(x, layout)[order["rows"]]
+        if saved.header.get("precision") == "float64":  # Float32 rows may have been widened.
+            x = x.double()
     reach = Reach(**parts.get_numbers(saved, "reach"))
     examples = Examples(x, order["target"], order["rows"], order["group"], target, layout, reach)
     state = learner.resume(examples.context_for(learner), solved)

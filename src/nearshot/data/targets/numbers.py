@@ -34,6 +34,10 @@ from nearshot.wording import Option, quote
 LEVEL = 0.9
 LEVELS = (0.5, 0.8, LEVEL, 0.95)
 _LARGEST = 1e100
+_FLOAT32_SIZES = (1e-18, 1e18)
+"""float32 ends near 1e±38. The rest is room for far queries and for large coefficients."""
+_FLOAT32_RELATIVE_SPREAD = 1e-3
+"""float32 has seven digits, so at this spread over size, four are left to tell values apart."""
 _SCALES = {"sqrt": "square root", "log": "logarithmic"}
 
 
@@ -162,6 +166,11 @@ class Numbers(Target):
     def uncoded(self, codes: Tensor) -> Tensor:
         return self.link.inverse(codes[..., 0]) if self.link else codes[..., 0]
 
+    def needs_float64(self, y: Tensor) -> bool:
+        if self.link and not _is_float32_size(self.link.top):  # It may come from pretraining.
+            return True
+        return not (fits_float32(y) and fits_float32(self.codes(y)))
+
     def loss(self, held_out: HeldOut, prior: Prior) -> float:
         errors = held_out.outputs - held_out.codes
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
@@ -241,3 +250,18 @@ class Numbers(Target):
         suggestion = float(f"{predicted:.4g}")
         cells = {"label": f"{truth:.12g}", "suggestion": f"{suggestion:.12g}"}
         return cells | {"measure": f"{suspicion:.1f}"} if suspicion > 1 else None
+
+
+def fits_float32(values: Tensor) -> bool:
+    """Return whether float32 holds both the sizes of these values and their differences."""
+    sizes = values[values != 0].abs()
+    if not len(sizes):
+        return True
+    smallest, largest = sizes.min().item(), sizes.max().item()
+    if not (_is_float32_size(smallest) and _is_float32_size(largest)):
+        return False
+    return values.std(correction=0).item() >= _FLOAT32_RELATIVE_SPREAD * largest
+
+
+def _is_float32_size(size: float) -> bool:
+    return _FLOAT32_SIZES[0] <= size <= _FLOAT32_SIZES[1]

@@ -229,6 +229,10 @@ class Target:
     def uncoded(self, codes: Tensor) -> Tensor:
         return codes[..., 0]
 
+    def needs_float64(self, y: Tensor) -> bool:
+        """Return whether answers like these encoded values would be spoiled by float32."""
+        return False
+
     def as_codes(self, values: Tensor) -> Tensor:
         """Rows of a value for each label, which sum to zero, in the space of the codes."""
         return values

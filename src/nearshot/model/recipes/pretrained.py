@@ -7,14 +7,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.core.intervals import ConformalIntervals
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
+from nearshot.data.targets.numbers import fits_float32
 from nearshot.data.targets.target import LINK, Coding, Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.ids import without_ids
 from nearshot.features.kinds import IGNORE
+from nearshot.features.layout import Layout
 from nearshot.features.schema import Overrides
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
@@ -88,6 +91,13 @@ class AcrossGroups(_Pretrained):
 
     name = "across-groups"
     reads_names = False
+
+    def view(self, x: Tensor, layout: Layout) -> Tensor:
+        """Widen the features if the learner's units need it, whatever one group's values are."""
+        calibration = self.pretrained.calibration
+        if isinstance(calibration, ConformalIntervals) and not fits_float32(calibration.errors):
+            return x.double()
+        return x
 
     def self_trains(self, examples: Examples) -> bool:
         return False
