@@ -48,7 +48,7 @@ class Featurizer:
         levels = [
             bool(columns and isinstance(columns[i], CategoryColumn | ChoicesColumn)) for i in owners
         ]
-        scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool) & ("none" not in encoder))
+        scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool), standardise="none" not in encoder)
         shared = np.where(levels, np.searchsorted(owners, owners), range(len(owners))).tolist()
         shared += [shared[index] for index in scaling.flagged]
         owners += [owners[index] for index in scaling.flagged]

@@ -26,6 +26,8 @@ from nearshot.model.copies import (
 )
 
 _FEWEST_DRAWN = 10
+_SMALLEST_IN_FLOAT32 = 1e-9
+"""Learners divide by a column's size and square it. This mirrors the largest size of a feature."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,9 @@ class Examples:
     def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
         """Sort the rows and mark their copies.
 
-        A model answers in the precision of its features, so they are widened if y needs it.
+        A model answers in the precision of its features, so they are widened where it is too low.
         """
-        if target.needs_float64(y):
+        if x.dtype != torch.float64 and (target.needs_float64(y) or _has_tiny_column(x, layout)):
             x = x.double()
         order, copy_of = by_content(x, y, seed)
         places, group = (torch.as_tensor(part, device=x.device) for part in (order, copy_of))
@@ -172,6 +174,14 @@ class Examples:
         ranks = self.stratum_ranks[self.strata[self.first_of_group]]
         sizes = ranks.bincount(minlength=self.target.n_strata)
         return (self.places_in_stratum() + (sizes.cumsum(0) - sizes)[ranks][self.group]) % n_folds
+
+
+def _has_tiny_column(x: Tensor, layout: Layout) -> bool:
+    """Return whether a column that was left unscaled is too small for float32 arithmetic."""
+    if not len(x):
+        return False
+    sizes = x[:, : layout.n_plain].abs().amax(dim=0)
+    return bool(((sizes > 0) & (sizes < _SMALLEST_IN_FLOAT32)).any())
 
 
 def by_content(features: Tensor, y: Tensor, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:

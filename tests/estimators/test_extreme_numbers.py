@@ -7,7 +7,7 @@ import pytest
 from nearshot import InContextRegressor, load, pretrain
 from nearshot.pretraining.across_groups import AcrossGroups
 
-from support import assert_equal
+from support import assert_equal, noisy_classes
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1.7, 1.7, (120, 3)).astype(np.float32)
@@ -75,3 +75,20 @@ def test_groups_of_either_precision_share_one_output(nearshot):
     rows = nearshot("predict", *files, "--target", "y", "--group", "big", "--explain", 1).rows
     found = np.array([float(row["prediction"]) for row in rows]) / sizes[50:]
     assert np.abs(np.log(found / Y[50:60])).max() < 1
+
+
+@pytest.mark.parametrize("size", [1e20, 1e38, 1e-25])
+@pytest.mark.parametrize("learner", ["auto", "nearest"])
+def test_the_size_of_unscaled_features_does_not_matter(learner, size):
+    x = X * np.float32(size)
+    model = InContextRegressor(learner, encoder="none").fit(x[:30], Y[:30])
+    reference = InContextRegressor(learner, encoder="none").fit(X[:30], Y[:30])
+    assert_equal(model.predict(x[110:]), reference.predict(QUERIES), ROUNDING)
+    model.save("saved.nearshot")
+    assert_equal(load("saved.nearshot").predict(x), model.predict(x), 1e-5)
+
+
+def test_float32_cells_are_scaled_without_overflow():
+    x = (np.where(Y > 3, 3, -3)[:, None] + X / 10) * 1e38
+    model = InContextRegressor().fit(x[:60], Y[:60])
+    assert_equal(model.predict(x.astype(np.float32)), model.predict(x), 1e-4)
