@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearshot import InContextRegressor, load, pretrain
+from nearshot import InContextRegressor, NearshotNotice, load, pretrain
 from nearshot.pretraining.across_groups import AcrossGroups
 
 from support import assert_equal, noisy_classes
@@ -92,3 +92,16 @@ def test_float32_cells_are_scaled_without_overflow():
     x = (np.where(Y > 3, 3, -3)[:, None] + X / 10) * 1e38
     model = InContextRegressor().fit(x[:60], Y[:60])
     assert_equal(model.predict(x.astype(np.float32)), model.predict(x), 1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_target_too_extreme_for_float64_gets_notice(unit):
+    with pytest.warns(NearshotNotice, match="Give it in other units"):
+        InContextRegressor("nearest").fit(X[:30], Y[:30] * unit)
+
+
+def test_a_long_query_among_unit_vectors_gets_notice():
+    x, y = noisy_classes(3, 0, nuisance=0.5)
+    model = InContextRegressor().fit(x.astype(np.float32), y - 1.0)
+    with pytest.warns(NearshotNotice, match="length 1, but not so in 2 rows"):
+        model.predict(x[:3] * [[1], [100], [1e30]])

@@ -19,10 +19,22 @@ from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, Enc
 from nearshot.features.layout import Block, Layout, in_order
 from nearshot.features.scaling import Scaling
 from nearshot.features.schema import Overrides, infer_columns
+from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
 _NARROWEST_EMBEDDING = 16
 _INVISIBLE = " \u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_LONGEST_VECTOR = 1.5
+"""Well past any rounding. The kernel for unit vectors grows exponentially with a row's length."""
+
+
+class VectorsTooLong(Notice):
+    source: str
+    rows: int
+    says = (
+        "{source:prefix}the examples are vectors of length 1, but not so in {rows:#row}, where "
+        "answers may be far off or not numbers. Divide each row by its length."
+    )
 
 
 @dataclass(frozen=True)
@@ -68,7 +80,10 @@ class Featurizer:
             return _join(np.empty((len(rows), 0)), self._encode(rows, embedder), embedder)
         raw, _ = _read_plain(self.columns, rows)
         if self.scaling is None:
-            return _join(np.nan_to_num(raw) if np.isnan(raw).any() else raw, [], embedder)
+            raw = np.nan_to_num(raw) if np.isnan(raw).any() else raw
+            if n_long := int((np.einsum("ij,ij->i", raw, raw) > _LONGEST_VECTOR**2).sum()):
+                notify(VectorsTooLong(rows.source, n_long))
+            return _join(raw, [], embedder)
         return _join(self.scaling.apply(raw), self._encode(rows, embedder), embedder)
 
     def through(self, encoder: tuple[str, ...]) -> "Featurizer":

@@ -38,11 +38,22 @@ _FLOAT32_SIZES = (1e-18, 1e18)
 """float32 ends near 1e±38. The rest is room for far queries and for large coefficients."""
 _FLOAT32_RELATIVE_SPREAD = 1e-3
 """float32 has seven digits, so at this spread over size, four are left to tell values apart."""
+_FLOAT64_SIZES = (1e-140, 1e140)
+"""Errors are squared and summed, and float64 ends near 1e±308."""
 _SCALES = {"sqrt": "square root", "log": "logarithmic"}
 
 
 class OneExample(Notice):
     says = "One example cannot be held out, so intervals and familiarity use defaults."
+
+
+class ExtremeSize(Notice):
+    target: str
+    largest: float
+    says = (
+        "{target} has sizes up to {largest:.0e}, whose errors cannot be squared, so tuning and "
+        "scores are unreliable. Give it in other units."
+    )
 
 
 class LinkUsed(Notice):
@@ -85,6 +96,9 @@ class Numbers(Target):
     @classmethod
     def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
         """Left to choose, an amount starts with the identity, which a recipe may replace."""
+        largest = float(np.abs(y).max(initial=0))
+        if largest and not _FLOAT64_SIZES[0] <= largest <= _FLOAT64_SIZES[1]:
+            notify(ExtremeSize(name, largest))
         least, asked = y.min(initial=0), next((c for c in POWERS if c == coding.link), None)
         if asked == "identity" or (least < 0 and not asked):
             return cls()
