@@ -12,6 +12,9 @@ from scipy import stats
 
 from nearshot import InContextRegressor, NearshotError, NearshotNotice, load
 from nearshot.core.links import POWERS, Link
+from nearshot.data.targets.classes import Classes
+from nearshot.data.targets.numbers import Numbers
+from nearshot.data.targets.target import Coding
 
 from support import assert_equal
 
@@ -179,3 +182,30 @@ def test_the_likelihood_of_counts_is_that_of_their_bins():
     laws = (stats.logistic(outputs, scale) for scale in np.geomspace(0.05, 2, 200))
     best = max(np.log(law.cdf(high) - law.cdf(low)).sum() for law in laws)
     assert Link.of("sqrt", y).log_likelihood(outputs, y) == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize("link", ["auto", *POWERS])
+def test_one_value_is_refused_just_where_a_fit_would_refuse_it(link):
+    Classes.check_domain("a class", Coding())
+    Numbers.check_domain(0.0, Coding(link=link))
+    if link in ("sqrt", "log"):
+        with pytest.raises(NearshotError, match="from zero up, and this row holds -0.5"):
+            Numbers.check_domain(-0.5, Coding(link=link))
+    else:
+        Numbers.check_domain(-0.5, Coding(link=link))
+
+
+@pytest.mark.parametrize("link", ["sqrt", "log"])
+def test_a_negative_number_is_refused_wherever_it_is_added(link, nearshot):
+    x, y = drawn("price", 12)
+    model = InContextRegressor(link=link).fit(x, y)
+    before = model.predict(x)
+    for add in (model.partial_fit, model.add_examples):
+        with pytest.raises(NearshotError, match="from zero up"):
+            add(x[:2], [1, -3])
+    assert_equal(model.predict(x), before, 0)
+    model.save("saved.nearshot")
+    Path("more.csv").write_text("a,b,c,y\n0,0,0,-3\n")
+    added = nearshot("fit", "saved.nearshot", "--add", "more.csv", "--target", "y", "-o", "new")
+    assert (added.status, Path("new").exists()) == (2, False)
+    assert f"--link {link} needs numbers from zero up" in added.err

@@ -100,12 +100,16 @@ class Numbers(Target):
         if largest and not _FLOAT64_SIZES[0] <= largest <= _FLOAT64_SIZES[1]:
             notify(ExtremeSize(name, largest))
         least, asked = y.min(initial=0), next((c for c in POWERS if c == coding.link), None)
-        if asked == "identity" or (least < 0 and not asked):
+        cls.check_domain(least, coding, name)
+        if asked == "identity" or least < 0:
             return cls()
-        if least < 0:
-            cause = f" needs numbers from zero up, and {name} holds {least:g}."
-            raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
         return cls(Link.of(asked or "identity", torch.tensor(y)))
+
+    @classmethod
+    def check_domain(cls, value: Any, coding: Coding, name: str = "this row") -> None:
+        if value < 0 and coding.link not in ("auto", "identity"):
+            cause = f" needs numbers from zero up, and {name} holds {value:g}."
+            raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
 
     @classmethod
     def restored(cls, labels: Array | None, calibration: ConformalIntervals) -> Self:

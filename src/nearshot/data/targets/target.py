@@ -133,6 +133,10 @@ class Target:
         return cls()
 
     @classmethod
+    def check_domain(cls, value: Any, coding: Coding, name: str = "this row") -> None:
+        """Refuse one value, as `entered` returns it, that no fit under this coding could take."""
+
+    @classmethod
     def restored(cls, labels: Array | None, calibration: Any) -> Self:
         return cls(labels)
 
