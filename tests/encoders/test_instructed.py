@@ -7,7 +7,8 @@ import torch
 import transformers
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, load
-from nearshot.encoders.catalogue import find_encoder
+from nearshot.encoders.catalogue import find_encoder, find_files
+from nearshot.encoders.encoder import Reading
 
 from support import MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal
 
@@ -20,8 +21,23 @@ def _small(monkeypatch):
     monkeypatch.setattr("nearshot.encoders.presets.FLAN", SMALL)
 
 
-def test_its_answer_is_the_model_s_own_probability_of_each_choice():
-    encoder, text = find_encoder("instructed", SMALL), "The best film of the year"
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    """A T5 of the first kind, whose output layer is its embeddings, with random weights."""
+    folder = tmp_path_factory.mktemp("t5")
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(**sizes, decoder_start_token_id=0)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(find_files("instructed", SMALL).folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize("is_original", [False, True])
+def test_its_answer_is_the_model_s_own_probability_of_each_choice(is_original, original):
+    encoder = find_encoder("instructed", original if is_original else SMALL)
+    text = "The best film of the year"
     reading = encoder.asking(("bad", "very bad", "very good"))
     found = reading.split(encoder.encode({text: text}, reading=reading)[text])["answer"]
 
@@ -34,6 +50,19 @@ def test_its_answer_is_the_model_s_own_probability_of_each_choice():
         with torch.no_grad():
             chances.append((-model(**asked, labels=labels).loss * labels.numel()).exp().item())
     assert_equal(found, np.divide(chances, sum(chances)), 1e-4)
+
+
+def test_a_reading_saved_without_the_scaling_goes_on_without_it(original):
+    encoder, text = find_encoder("instructed", original), "The best film of the year"
+    reading = encoder.asking(("bad", "good"))
+    unscaled = Reading(**reading.model_dump(exclude={"scales_logits"}))
+    new, old = (
+        one.split(encoder.encode({text: text}, reading=one)[text]) for one in (reading, unscaled)
+    )
+    assert_equal(old["state"], new["state"], 1e-6)
+    # The scaling is by the root of the width, 16.
+    assert_equal(np.diff(np.log(old["answer"])), 4 * np.diff(np.log(new["answer"])), 1e-4)
+    assert "scales_logits" not in unscaled.model_dump_json()
 
 
 def test_it_is_a_prior_that_is_saved_and_follows_new_classes():

@@ -1,9 +1,9 @@
 """Settings that are checked once, then read from flags, run files and saved files alike."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
 
 class Settings(BaseModel):
@@ -18,6 +18,21 @@ class Settings(BaseModel):
             if _truths(value) > _truths(getattr(checked, name, value)):
                 raise ValueError(f"{name} takes a number, not true or false")
         return checked
+
+
+class SavedSettings(Settings):
+    """Settings that key a cache or are saved, and have gained fields since they first were."""
+
+    sparse_fields: ClassVar[tuple[str, ...]] = ()
+    """Written only when they are not the default, so that other keys and files stay the same."""
+
+    @model_serializer(mode="wrap")
+    def _omit_defaults(self, serialize: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        written, fields = serialize(self), type(self).model_fields
+        for name in self.sparse_fields:
+            if getattr(self, name) == fields[name].default:
+                written.pop(name, None)
+        return written
 
 
 def _truths(value: Any) -> int:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.core.specs import Settings
+from nearshot.core.specs import SavedSettings
 from nearshot.encoders.cache import EmbeddingCache
 from nearshot.encoders.hub import ModelFiles
 from nearshot.encoders.pipeline import Pipeline
@@ -23,7 +23,7 @@ LOADING = threading.Lock()
 """transformers changes PyTorch's global state while it loads a model."""
 
 
-class Reading(Settings):
+class Reading(SavedSettings):
     """All that decides a vector besides the weights. It keys the cache, and is saved in a model."""
 
     blocks: tuple[tuple[str, int], ...] = (("embedding", 1),)
@@ -35,6 +35,10 @@ class Reading(Settings):
     """The most of a text that is read."""
     choices: tuple[str, ...] = ()
     """What an instruction-tuned model is asked to choose among."""
+    scales_logits: bool = False
+    """Whether its logits are scaled as its own forward pass does, or are its bare last layer's."""
+
+    sparse_fields = ("scales_logits",)
 
     @property
     def width(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from nearshot.encoders.pipeline import SAFETENSORS, settings
 from nearshot.encoders.text import TextEncoder
 from nearshot.encoders.windows import Window
 from nearshot.errors import import_extra
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _NEEDS = ("config.json", "tokenizer.json", "model.safetensors")
 SEQ2SEQ = Manifest(
@@ -69,8 +72,14 @@ class InstructedEncoder(TextEncoder):
         if len(asked) > _LONGEST_QUESTION or len(set(map(tuple, spelled))) < len(choices):
             return None
         blocks = (("state", self._config["d_model"]), ("answer", len(choices)))
+        # A T5 scales its logits if its output layer is its embeddings, which flan-t5's is not.
+        is_tied = self._config.get("tie_word_embeddings") is not False
         return Reading(
-            blocks=blocks, prefix=question, choices=choices, characters=20 * _TEXT_TOKENS
+            blocks=blocks,
+            prefix=question,
+            choices=choices,
+            characters=20 * _TEXT_TOKENS,
+            scales_logits=is_tied or bool(self._config.get("scale_decoder_outputs")),
         )
 
     def introduce(self) -> None:
@@ -99,8 +108,8 @@ class InstructedEncoder(TextEncoder):
             # One text at a time, so that the last digits do not depend on the batch.
             for read in model.encoder(ids).last_hidden_state:
                 read = read.expand(len(starts), -1, -1)
-                state = model.decoder(starts, encoder_hidden_states=read, use_cache=False)[0]
-                log_p = model.lm_head(state).log_softmax(dim=-1)
+                state, logits = _decode(model, starts, read, reading)
+                log_p = logits.log_softmax(dim=-1)
                 each = [
                     log_p[own, range(len(tokens)), tokens].sum() for own, tokens in replies.steps
                 ]
@@ -144,3 +153,19 @@ class InstructedEncoder(TextEncoder):
         finally:
             logging.set_verbosity(usual)
         return model.to(self.device).eval()
+
+
+def _decode(
+    model: Any, starts: "Tensor", read: "Tensor", reading: Reading
+) -> "tuple[Tensor, Tensor]":
+    """Return the decoder's last states and its logits, given the encoder's states."""
+    if not reading.scales_logits:
+        state = model.decoder(starts, encoder_hidden_states=read, use_cache=False)[0]
+        return state, model.lm_head(state)
+    output = model(
+        encoder_outputs=(read,),
+        decoder_input_ids=starts,
+        use_cache=False,
+        output_hidden_states=True,
+    )
+    return output.decoder_hidden_states[-1], output.logits
