@@ -4,7 +4,14 @@ from pathlib import Path
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GPT2Config,
+    GPT2LMHeadModel,
+    PreTrainedTokenizerFast,
+)
 
 from nearshot.analysis import prompting
 from nearshot.analysis.language_models import explain
@@ -38,6 +45,44 @@ def test_sharing_a_start_gives_the_probabilities_of_each_text_alone(tiny, start)
     alone = [plain(torch.tensor([model.tokens(text)])).logits[0, -1].softmax(-1) for text in texts]
     assert_equal(model.next_token(texts, [5, 70]), torch.stack(alone)[:, [5, 70]], 1e-6)
     assert 0 not in model.tokens(texts[1])
+
+
+def save_model_of(family, tiny, **settings):
+    """Save a model with random weights and the tiny one's tokenizer, and return it."""
+    (tokenizer := AutoTokenizer.from_pretrained(tiny)).save_pretrained(family)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    config = AutoConfig.for_model(
+        family, vocab_size=len(tokenizer), initializer_range=0.3, **sizes, **heads, **settings
+    )
+    model = AutoModelForCausalLM.from_config(config).eval()
+    model.save_pretrained(family)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "shares_starts"),
+    [
+        ("lfm2", {"full_attn_idxs": [1]}, False),
+        ("mamba", {}, False),
+        ("rwkv", {}, False),
+        ("gemma2", {"final_logit_softcapping": 2.0, "sliding_window": 4, "head_dim": 8}, True),
+        ("cohere", {"logit_scale": 0.5, "eos_token_id": 0}, True),
+    ],
+)
+def test_any_architecture_gives_its_own_probabilities(tiny, family, settings, shares_starts):
+    plain, model = save_model_of(family, tiny, **settings), CausalLM(family)
+    texts = [f"Input: a film\nLabel: good\n\nInput: {end}" for end in ("a", "bad film Label:")]
+    alone = [plain(torch.tensor([model.tokens(text)])).logits[0, -1].softmax(-1) for text in texts]
+    assert_equal(model.next_token(texts, [5, 70]), torch.stack(alone)[:, [5, 70]], 1e-6)
+    assert model.shares_starts == shares_starts
+
+
+def test_the_command_on_a_hybrid_model(tiny, nearshot):
+    save_model_of("lfm2", tiny, full_attn_idxs=[1])
+    result = nearshot("identify", "--model", "lfm2", "-o", "out", "--prompts", 30, "--n-context", 2)
+    assert result.status == 0, result.err
+    assert json.loads(Path("out/identify.json").read_text())["prompts"].startswith("30 prompts")
 
 
 def test_the_words_of_a_prompt_are_its_vectors():

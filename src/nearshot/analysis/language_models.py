@@ -84,12 +84,15 @@ def question(
 
 
 def _affordable(model: CausalLM, prompts: Prompts) -> int:
-    """Queries are padded to the longest, and are asked again alone if the names have meaning."""
-    costs = []
+    """Return how many prompts fit the default budget of tokens.
+
+    Queries are padded to the longest, and are asked again alone if the names have meaning.
+    """
+    costs, readings = [], 1 if model.shares_starts else prompting.QUERIES
     for index in range(10):
         query = max(map(len, map(model.tokens, prompts.words(index, with_examples=False))))
         queries = prompting.QUERIES * query * (1 + prompts.names_have_meaning)
-        costs.append(len(model.tokens(prompts.words(index)[0])) + queries)
+        costs.append(readings * len(model.tokens(prompts.words(index)[0])) + queries)
     return max(_FEWEST_PROMPTS, int(_TOKENS / np.mean(costs)))
 
 

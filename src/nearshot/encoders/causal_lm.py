@@ -1,6 +1,8 @@
 """A causal language model, asked for the probabilities of a few next tokens."""
 
+import inspect
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -18,6 +20,10 @@ _FILES = Manifest(
     lambda folder: all((folder / name).exists() for name in _NEEDS),
     noun="model",
 )
+_TRIAL = [[*range(10, 22), *end] for end in ([3], [4, 9, 8, 7], [7, 7])]
+"""Token ids with a shared start and ends of several lengths."""
+_ROUNDING = 2e-3
+"""In logits, which reach 100 in GPT-2 and are summed in float32."""
 
 
 class CausalLM:
@@ -61,8 +67,41 @@ class CausalLM:
 
     @torch.no_grad()
     def next_token(self, texts: Sequence[str], choices: Sequence[int]) -> Tensor:
-        """Each choice's probability after each text. What the texts start with is read once."""
+        """Return each choice's probability after each text."""
         each = [self.tokens(text) for text in texts]
+        if self.shares_starts:
+            logits = self._last_logits_together(each)
+        else:
+            logits = torch.stack([self._last_logits(tokens) for tokens in each])
+        return logits.double().softmax(dim=-1)[:, list(choices)]
+
+    @cached_property
+    @torch.no_grad()
+    def shares_starts(self) -> bool:
+        """Return whether what several texts start with can be read once for them all.
+
+        That takes a cache that can be repeated along the batch, which a recurrent or convolutional
+        layer's state cannot. Models differ too much to list, so it is tried against plain passes.
+        """
+        if not self._keeps_logits:
+            return False
+        try:
+            together = self._last_logits_together(_TRIAL)
+        except Exception:  # Each architecture fails in its own way.
+            return False
+        alone = torch.stack([self._last_logits(tokens) for tokens in _TRIAL])
+        return torch.allclose(together, alone, rtol=0, atol=_ROUNDING)
+
+    @cached_property
+    def _keeps_logits(self) -> bool:
+        """Return whether it knows `logits_to_keep`. Others take any keyword, and ignore it."""
+        return "logits_to_keep" in inspect.signature(self._model.forward).parameters
+
+    def _last_logits(self, tokens: list[int]) -> Tensor:
+        options = {"logits_to_keep": 1} if self._keeps_logits else {}
+        return self._model(torch.tensor([tokens]), use_cache=False, **options).logits[0, -1]
+
+    def _last_logits_together(self, each: list[list[int]]) -> Tensor:
         shared, cache = _shared([tokens[:-1] for tokens in each]), None
         if shared:
             start = torch.tensor([each[0][:shared]])
@@ -74,7 +113,7 @@ class CausalLM:
         ends, own = torch.tensor([len(rest) - 1 for rest in rests]).unique(return_inverse=True)
         mask = torch.ones(len(each), shared + padded.shape[1], dtype=torch.long)
         logits = self._model(padded, attention_mask=mask, cache=cache, logits_to_keep=ends).logits
-        return logits[torch.arange(len(each)), own].double().softmax(dim=-1)[:, list(choices)]
+        return logits[torch.arange(len(each)), own]
 
 
 def _shared(sequences: list[list[int]]) -> int:
