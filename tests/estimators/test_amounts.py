@@ -189,10 +189,10 @@ def test_one_value_is_refused_just_where_a_fit_would_refuse_it(link):
     Classes.check_domain("a class", Coding())
     Numbers.check_domain(0.0, Coding(link=link))
     if link in ("sqrt", "log"):
-        with pytest.raises(NearshotError, match="from zero up, and this row holds -0.5"):
-            Numbers.check_domain(-0.5, Coding(link=link))
+        with pytest.raises(NearshotError, match="from zero up, and this row holds -5"):
+            Numbers.check_domain(-5.0, Coding(link=link))
     else:
-        Numbers.check_domain(-0.5, Coding(link=link))
+        Numbers.check_domain(-5.0, Coding(link=link))
 
 
 @pytest.mark.parametrize("link", ["sqrt", "log"])
