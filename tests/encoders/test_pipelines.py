@@ -12,6 +12,7 @@ from sentence_transformers.sentence_transformer import modules
 from tokenizers import Tokenizer
 
 from nearshot import InContextClassifier, NearshotError, NearshotNotice, load
+from nearshot.encoders.bert_text import BertTextEncoder
 from nearshot.encoders.catalogue import find_encoder, find_files
 from nearshot.encoders.language import MULTILINGUAL
 from nearshot.encoders.presets import E5
@@ -69,6 +70,60 @@ def test_pooling_dense_layers_and_the_prompt_come_from_the_files(family, pooling
     assert find_encoder("text", "model").reading.blocks == (("embedding", 10), ("opening", 48))
 
 
+def change_settings(path, **settings):
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+def with_extras(family="bert"):
+    after = [modules.Dense(24, width, use_residual=True) for width in (24, 10)]
+    return tiny_model("model", "mean", [*after, modules.Normalize()], family, truncate_dim=6)
+
+
+@pytest.mark.parametrize("family", ["bert", "electra"])
+def test_residual_layers_and_truncation_come_from_the_files(family):
+    folder = with_extras(family)
+    assert_equal(embeddings(folder), expected(folder), 1e-4)
+    assert isinstance(find_encoder("text", "model"), BertTextEncoder) == (family == "bert")
+    model = InContextClassifier(encoder="model").fit(TEXTS[:4], LABELS)
+    model.save("saved.nearshot")
+    assert_equal(load("saved.nearshot").predict_proba(TEXTS), model.predict_proba(TEXTS), 0)
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [
+        ("2_Dense/config.json", {"module_output_name": "unused"}),
+        ("3_Normalize/config.json", {"module_output_name": "unused"}),
+        ("sentence_bert_config.json", {"processing_kwargs": {"text": {"max_length": 4}}}),
+        ("sentence_bert_config.json", {"config_args": {"num_hidden_layers": 1}}),
+    ],
+)
+def test_any_other_setting_is_left_to_the_library(file, settings):
+    folder = tiny_model("model", after=[modules.Dense(24, 24), modules.Normalize()])
+    change_settings(folder / file, **settings)
+    assert_equal(embeddings(folder), expected(folder), 1e-4)
+    assert not isinstance(find_encoder("text", "model"), BertTextEncoder)
+
+
+def test_a_model_with_no_vector_for_a_whole_text_is_refused():
+    folder = tiny_model("model", after=[modules.Normalize()])
+    change_settings(folder / "2_Normalize/config.json", module_input_name="token_embeddings")
+    with pytest.raises(NearshotError, match="a vector for each token"):
+        embeddings(folder)
+
+
+def test_a_model_saved_without_the_extras_goes_on_without_them():
+    folder = tiny_model("model", after=[modules.Dense(24, 24)])
+    model = InContextClassifier(encoder="model").fit(TEXTS[:4], LABELS)
+    chances = model.predict_proba(["a new one"])
+    model.save("saved.nearshot")
+    assert b"truncate_dim" not in Path("saved.nearshot").read_bytes()
+    change_settings(folder / "2_Dense/config.json", use_residual=True)
+    change_settings(folder / "config_sentence_transformers.json", truncate_dim=6)
+    change_settings(folder / "sentence_bert_config.json", config_args={"num_hidden_layers": 1})
+    assert_equal(load("saved.nearshot").predict_proba(["a new one"]), chances, 0)
+
+
 def test_a_processor_without_onednn_gets_the_same_embeddings(monkeypatch):
     monkeypatch.setattr("torch.backends.cpu.get_cpu_capability", lambda: "DEFAULT")
     folder = tiny_model("model")
@@ -86,6 +141,9 @@ def test_an_onnx_folder_has_its_own_pooling_and_length():
     firsts = np.stack([s[0] for s in reference.encode(TEXTS, output_value="token_embeddings")])
     assert_equal(embeddings(folder), firsts / np.linalg.norm(firsts, axis=1, keepdims=True), 1e-4)
     assert find_encoder("text", "onnx").reading.pipeline.tokens == 64
+    change_settings(folder / "sentence_bert_config.json", transformer_task="fill-mask")
+    with pytest.raises(NearshotError, match="transformer_task=.* needs its safetensors"):
+        embeddings(folder)
 
 
 def test_a_prefix_does_not_depend_on_the_folder_s_name():

@@ -6,7 +6,7 @@ from typing import Any
 
 from nearshot.encoders import instructed
 from nearshot.encoders.bert_text import BertTextEncoder, is_plain_bert
-from nearshot.encoders.encoder import LOADING, Encoder
+from nearshot.encoders.encoder import LOADING, Encoder, Reading
 from nearshot.encoders.hub import Manifest, ModelFiles, locate, on_disk, unusable
 from nearshot.encoders.image import (
     DINO_NAME,
@@ -40,15 +40,18 @@ def find_encoder(
     name: str = "auto",
     device: str = "cpu",
     commit: str | None = None,
-    is_format_1: bool = False,
+    saved: Reading | None = None,
 ) -> Any:
-    """Loaded once, unless its folder changes."""
+    """Load an encoder once, unless its folder changes. `saved` is how a fitted model reads it."""
     stamp = _stamp(name := full_name(kind, name))
     with LOADING:
         files = _located(kind, name, commit, stamp)
-        return _opened(
-            kind, name, files, device, is_format_1 and files.weights != ONNX.weights, stamp
-        )
+        is_format_1 = ignores_extras = False
+        if saved and kind == "text":
+            is_format_1 = saved.pipeline is None and files.weights != ONNX.weights
+            lacks_extras = not saved.pipeline or saved.pipeline == saved.pipeline.without_extras()
+            ignores_extras = lacks_extras and _has_extras(name, files, stamp)
+        return _opened(kind, name, files, device, is_format_1, ignores_extras, stamp)
 
 
 def find_files(kind: str, name: str) -> ModelFiles:
@@ -68,6 +71,7 @@ def is_on_disk(kind: str, name: str, commit: str | None = None) -> bool:
 def forget_encoders() -> None:
     _SEEN.clear()
     _located.cache_clear()
+    _has_extras.cache_clear()
     _opened.cache_clear()
 
 
@@ -94,17 +98,31 @@ def _located(kind: str, name: str, commit: str | None, _: object) -> ModelFiles:
     return locate(name, _manifest(kind, name), commit)
 
 
+@lru_cache(maxsize=32)
+def _has_extras(name: str, files: ModelFiles, _: object) -> bool:
+    pipeline = read_pipeline(name, files.folder)
+    return pipeline != pipeline.without_extras()
+
+
 @lru_cache(maxsize=8)
 def _opened(
-    kind: str, name: str, files: ModelFiles, device: str, is_format_1: bool, _: object
+    kind: str,
+    name: str,
+    files: ModelFiles,
+    device: str,
+    is_format_1: bool,
+    ignores_extras: bool,
+    _: object,
 ) -> Encoder:
     if kind == "image":
         return ImageEncoder(name, files, device)
     if kind == "instructed":
         return instructed.InstructedEncoder(name, files, device)
     if files.weights == ONNX.weights:
-        return OnnxTextEncoder(name, files, device)
+        return OnnxTextEncoder(name, files, device, ignores_extras)
     pipeline = read_pipeline(name, files.folder)
+    if ignores_extras:
+        pipeline = pipeline.without_extras()
     try:
         is_native = not is_format_1 and is_plain_bert(pipeline, files.folder)
     except Exception as error:  # Whatever a stranger's files make their readers raise.

@@ -60,11 +60,12 @@ class Embedder:
         """The very model that the examples were encoded with, even if the hub has a newer one."""
         kind, name, pinned = identity.kind, identity.name, identity.commit
         pipeline, difference = identity.reading.pipeline, "weights"
-        is_format_1 = kind == "text" and pipeline is None
         for commit in [pinned] if pinned and is_on_disk(kind, name, pinned) else [None, pinned]:
-            encoder = find_encoder(kind, name, self.device, commit, is_format_1)
+            encoder = find_encoder(kind, name, self.device, commit, identity.reading)
             if encoder.files.fingerprint == identity.fingerprint:
-                if pipeline in (None, encoder.reading.pipeline):
+                # The width shows a truncation that the library would apply, whatever was saved.
+                is_as_wide = identity.reading.blocks == encoder.reading.blocks
+                if pipeline is None or (pipeline == encoder.reading.pipeline and is_as_wide):
                     return encoder
                 difference = "pooling, length or dense layers"
         raise InputError(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearshot.encoders.encoder import LOADING, Reading, Vector, unit
 from nearshot.encoders.hub import ModelFiles, unusable
-from nearshot.encoders.pipeline import Pipeline, first_module
+from nearshot.encoders.pipeline import Dense, Pipeline, first_module
 from nearshot.encoders.text import TextEncoder
 from nearshot.encoders.windows import Window
 
@@ -35,6 +35,7 @@ _ACTIVATIONS: dict[str, Callable[[Vector], Vector]] = {
 def can_follow(pipeline: Pipeline, folder: Path) -> bool:
     return (
         pipeline.is_usual
+        and not pipeline.other_settings
         and set(pipeline.pooling) <= set(_POOLINGS)
         and all(dense.activation in _ACTIVATIONS for dense in pipeline.dense)
         and (first_module(folder) / "tokenizer.json").is_file()
@@ -63,6 +64,7 @@ class NativeTextEncoder(TextEncoder):
         self.unknown_id = self._tokenizer.token_to_id(unknown)
         self.vocabulary = self._tokenizer.get_vocab_size(with_added_tokens=False)
         width = pipeline.dense[-1].width if pipeline.dense else state * len(pipeline.pooling)
+        width = min(width, pipeline.truncate_dim or width)
         self.reading = self._described(pipeline, width, state)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
@@ -83,10 +85,9 @@ class NativeTextEncoder(TextEncoder):
         pooled = states[:, skipped + bool(skipped) :]  # The start mark goes with the prefix.
         x = np.hstack([_POOLINGS[mode](pooled) for mode in pipeline.pooling])
         for dense, weights in zip(pipeline.dense, self._dense, strict=False):
-            # Row by row, so that the last digits do not depend on the batch.
-            x = np.stack([weights["linear.weight"] @ row for row in x])
-            x = _ACTIVATIONS[dense.activation](x + weights.get("linear.bias", 0))
-        return unit(x) if "Normalize" in pipeline.modules else x, states
+            x = _through_dense(x, dense, weights)
+        x = unit(x) if "Normalize" in pipeline.modules else x
+        return x[:, : pipeline.truncate_dim], states
 
     @cached_property
     def _network(self) -> Any:
@@ -102,3 +103,16 @@ class NativeTextEncoder(TextEncoder):
 
     def _load(self) -> Network:
         raise NotImplementedError
+
+
+def _through_dense(x: Vector, dense: Dense, weights: dict[str, Vector]) -> Vector:
+    def product(name: str) -> Vector:
+        # Row by row, so that the last digits do not depend on the batch.
+        return np.stack([weights[name] @ row for row in x])
+
+    output = _ACTIVATIONS[dense.activation](
+        product("linear.weight") + weights.get("linear.bias", 0)
+    )
+    if not dense.residual:
+        return output
+    return output + (x if x.shape == output.shape else product("residual.weight"))

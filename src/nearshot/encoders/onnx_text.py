@@ -9,6 +9,7 @@ from nearshot.encoders.encoder import Vector
 from nearshot.encoders.hub import Manifest, ModelFiles, unusable
 from nearshot.encoders.native_text import MINILM, NativeTextEncoder, Network, can_follow
 from nearshot.encoders.pipeline import read_pipeline, settings
+from nearshot.wording import listing
 
 MINILM_NAME = "Xenova/all-MiniLM-L6-v2"
 _MINILM_WEIGHTS = "f20836c7c3629dc4ecb04f7d79e09f93c71ab921bd6674726ac0445e99d8e0cc"
@@ -24,9 +25,14 @@ def is_onnx(folder: Path) -> bool:
 class OnnxTextEncoder(NativeTextEncoder):
     """MiniLM's export omits its pooling and misstates its length, so its weights identify it."""
 
-    def __init__(self, name: str, files: ModelFiles, device: str) -> None:
+    def __init__(self, name: str, files: ModelFiles, device: str, ignores_extras: bool) -> None:
         self._is_minilm = name == MINILM_NAME or files.fingerprint == _MINILM_WEIGHTS
         pipeline = read_pipeline(name, files.folder, MINILM if self._is_minilm else None)
+        if ignores_extras:
+            pipeline = pipeline.without_extras()
+        if others := pipeline.other_settings:
+            reason = f"its setting {listing(others)} needs its safetensors weights."
+            raise unusable(name, ValueError(reason))
         if not can_follow(pipeline, files.folder):
             reason = "it has no tokenizer.json, or modules that need its safetensors weights."
             raise unusable(name, ValueError(reason))

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from nearshot.core.specs import Settings
+from pydantic import PositiveInt
+
+from nearshot.core.specs import SavedSettings
 from nearshot.encoders.hub import Manifest, digest, unusable
 
 _POOLING_FLAGS = {
@@ -26,17 +28,40 @@ _E5_PREFIX = "query: "
 _E5_NAME = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?")
 _E5_SMALL_V2 = "bb1eb6e47939955f"
 """The digest of its first LayerNorm, which survives being saved again."""
+_ON_EMBEDDINGS = dict.fromkeys(["module_input_name", "module_output_name"], "sentence_embedding")
+_USUAL_VALUES = {
+    "Transformer": {
+        "transformer_task": "feature-extraction",
+        "modality_config": {
+            "text": {"method": "forward", "method_output_name": "last_hidden_state"}
+        },
+        "module_output_name": "token_embeddings",
+    },
+    "Dense": _ON_EMBEDDINGS,
+    "Normalize": _ON_EMBEDDINGS,
+}
+_KNOWN_SETTINGS = {
+    "Transformer": "max_seq_length|do_lower_case|unpad_inputs|query_length|document_length",
+    "Pooling": "(word_)?embedding_dimension|pooling_mode.*|include_prompt",
+    "Dense": "in_features|out_features|bias|activation_function|use_residual",
+    "Normalize": "",
+}
+"""Each is followed, or changes no vector of ours."""
 
 
-class Dense(Settings):
+class Dense(SavedSettings):
     path: str
     activation: str
     width: int
     weights: str
     """Their digest."""
+    residual: bool = False
+    """Whether its input is added to its output, through a projection if their widths differ."""
+
+    sparse_fields = ("residual",)
 
 
-class Pipeline(Settings):
+class Pipeline(SavedSettings):
     modules: tuple[str, ...] = ("Transformer", "Pooling")
     """With "Normalize" last if the model normalises."""
     pooling: tuple[str, ...] = ("mean",)
@@ -45,6 +70,17 @@ class Pipeline(Settings):
     """The most that it reads at once."""
     lower_case: bool = False
     dense: tuple[Dense, ...] = ()
+    truncate_dim: PositiveInt | None = None
+    """How many of the embedding's first numbers are kept."""
+    other_settings: tuple[str, ...] = ()
+    """Each as `name=value`. Only sentence-transformers itself can follow these."""
+
+    sparse_fields = ("truncate_dim", "other_settings")
+
+    def without_extras(self) -> Self:
+        """Return it without the settings that a saved model may have been made in ignorance of."""
+        dense = tuple(one.model_copy(update={"residual": False}) for one in self.dense)
+        return self.model_copy(update={"dense": dense, "truncate_dim": None, "other_settings": ()})
 
     @property
     def is_usual(self) -> bool:
@@ -70,7 +106,16 @@ def read_pipeline(name: str, folder: Path, unstated: Pipeline | None = None) -> 
             tokens=own.get("max_seq_length") or usual.tokens or _longest(first),
             lower_case=own.get("do_lower_case", False),
             dense=tuple(_dense(folder, path) for kind, path in steps if kind == "Dense"),
+            truncate_dim=read_truncate_dim(folder),
+            other_settings=tuple(
+                setting for kind, path in steps for setting in _other_settings(kind, folder / path)
+            ),
         )
+
+
+def read_truncate_dim(folder: Path) -> int | None:
+    """Return how many of an embedding's first numbers the model keeps, if it says."""
+    return settings(folder / "config_sentence_transformers.json").get("truncate_dim")
 
 
 def read_prefix(name: str, folder: Path) -> str:
@@ -120,7 +165,31 @@ def _dense(folder: Path, path: str) -> Dense:
     own = json.loads((folder / path / "config.json").read_bytes())
     activation = own.get("activation_function", "Tanh").rpartition(".")[2]
     weights = digest((folder / path).glob("*.safetensors"))
-    return Dense(path=path, activation=activation, width=own["out_features"], weights=weights)
+    return Dense(
+        path=path,
+        activation=activation,
+        width=own["out_features"],
+        weights=weights,
+        residual=own.get("use_residual", False),
+    )
+
+
+def _other_settings(kind: str, home: Path) -> list[str]:
+    """List a module's settings that we do not follow ourselves, those of future versions too."""
+    if kind not in _KNOWN_SETTINGS:
+        return []  # The whole module is left to the library.
+    known, stated = _KNOWN_SETTINGS[kind], settings(home / "config.json")
+    if kind == "Transformer":
+        stated = settings(home / "sentence_bert_config.json")
+        # Early models named this file after their architecture. Only the library reads those.
+        if not stated and (early := sorted(home.glob("sentence_*_config.json"))):
+            known, stated = "", settings(early[0])
+    usual = _USUAL_VALUES.get(kind, {})
+    return [
+        f"{name}={json.dumps(value, sort_keys=True)}"
+        for name, value in sorted(stated.items())
+        if not re.fullmatch(known, name) and value not in (None, {}, usual.get(name))
+    ]
 
 
 def _is_e5(name: str, folder: Path) -> bool:

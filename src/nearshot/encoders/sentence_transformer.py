@@ -36,6 +36,8 @@ class SentenceTransformerEncoder(TextEncoder):
             self._tokenizer = getattr(self._model.tokenizer, "tokenizer", self._model.tokenizer)
             self._is_static = isinstance(self._tokenizer, Tokenizer)
             embedding, states = self._run([Window(0, 0, "a text", [])], Reading())
+            if embedding.ndim != 2:
+                raise ValueError("it gives a vector for each token, and none for the text.")
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
             raise unusable(name, error) from error
         self.unknown_id = getattr(self._tokenizer, "unk_token_id", None)
