@@ -193,8 +193,8 @@ def test_a_static_model_works():
     assert model.predict([*TEXTS[:4], ""])[:4].tolist() == LABELS
 
 
-@pytest.mark.parametrize("subfolder", ["", "0_CLIPModel"])
-def test_a_clip_model_serves_text_and_images(subfolder):
+@pytest.mark.parametrize(("subfolder", "kept"), [("", None), ("0_CLIPModel", None), ("", 5)])
+def test_a_clip_model_serves_text_and_images(subfolder, kept):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     words = ["<|startoftext|>", "<|endoftext|>"]
     words += [letter + end for letter in "abcdefghijklmnopqrstuvwxyz?" for end in ("", "</w>")]
@@ -209,6 +209,7 @@ def test_a_clip_model_serves_text_and_images(subfolder):
     step = {"idx": 0, "name": "0", "path": subfolder}
     step["type"] = "sentence_transformers.models.CLIPModel"
     Path("clip/modules.json").write_text(json.dumps([step]))
+    Path("clip/config_sentence_transformers.json").write_text(json.dumps({"truncate_dim": kept}))
 
     assert_equal(embeddings("clip", TEXTS[:4]), expected("clip", TEXTS[:4]), 1e-4)
     shapes = ["ellipse", "rectangle"]
@@ -219,3 +220,7 @@ def test_a_clip_model_serves_text_and_images(subfolder):
         expected("clip", pictures),
         1e-4,
     )
+    dense = {"path": "1_Dense", "type": "sentence_transformers.models.Dense"}
+    Path("clip/modules.json").write_text(json.dumps([step, dense]))
+    with pytest.warns(NearshotNotice, match="not applied to images: 'Dense'"):
+        InContextClassifier(encoder="clip").fit(pictures, shapes)

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 from nearshot.data.images import open_image
 from nearshot.encoders.encoder import LOADING, Computed, Encoder, Reading, unit
 from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, unusable
+from nearshot.encoders.pipeline import read_image_pipeline
 from nearshot.errors import import_extra
+from nearshot.notices import Notice, notify
+from nearshot.wording import quote
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,12 +27,28 @@ IN_A_SUBFOLDER = VISION._replace(weights="0_CLIPModel/*.safetensors")
 """As sentence-transformers keeps CLIP."""
 
 
+class ModulesUnused(Notice):
+    encoder: str
+    modules: list[str]
+    says = (
+        "The encoder {encoder} lists modules that are not applied to images: {modules:list}. Its "
+        "vision model's own vector is used."
+    )
+
+
 class ImageEncoder(Encoder):
     kind = "image"
 
     def __init__(self, name: str, files: ModelFiles, device: str) -> None:
         super().__init__(name, files, device)
         self._library = import_transformers()
+        self._pipeline = read_image_pipeline(name, files.folder)
+        if self._pipeline.truncate_dim:
+            self.reading = Reading(pipeline=self._pipeline)
+
+    def introduce(self) -> None:
+        if unused := [kind for kind in self._pipeline.modules[1:] if kind != "Normalize"]:
+            notify(ModulesUnused(quote(self.name, 200), unused))
 
     @cached_property
     def _processor_and_model(self) -> tuple[Any, Any]:
@@ -53,8 +72,9 @@ class ImageEncoder(Encoder):
 
     def _compute(self, items: Sequence[Any], reading: Reading) -> Computed:
         # One image already fills a CPU, and alone its vector cannot depend on a batch.
+        kept = reading.pipeline.truncate_dim if reading.pipeline else None
         for index, item in enumerate(items):
-            yield index, unit(_pooled(self._run(item)).numpy())
+            yield index, unit(_pooled(self._run(item)).numpy()[:kept])
 
     def middle_and_last(self, item: Any) -> "tuple[Tensor, Tensor]":
         """The mean state of the patches halfway through the model, and the usual vector."""

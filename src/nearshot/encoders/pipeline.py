@@ -106,16 +106,18 @@ def read_pipeline(name: str, folder: Path, unstated: Pipeline | None = None) -> 
             tokens=own.get("max_seq_length") or usual.tokens or _longest(first),
             lower_case=own.get("do_lower_case", False),
             dense=tuple(_dense(folder, path) for kind, path in steps if kind == "Dense"),
-            truncate_dim=read_truncate_dim(folder),
+            truncate_dim=_truncate_dim(folder),
             other_settings=tuple(
                 setting for kind, path in steps for setting in _other_settings(kind, folder / path)
             ),
         )
 
 
-def read_truncate_dim(folder: Path) -> int | None:
-    """Return how many of an embedding's first numbers the model keeps, if it says."""
-    return settings(folder / "config_sentence_transformers.json").get("truncate_dim")
+def read_image_pipeline(name: str, folder: Path) -> Pipeline:
+    """Read the modules and the truncation of a vision model, if it has this layout."""
+    with _reading(name):
+        modules = tuple(kind.rpartition(".")[2] for kind, _ in _modules(folder))
+        return Pipeline(modules=modules, pooling=(), truncate_dim=_truncate_dim(folder))
 
 
 def read_prefix(name: str, folder: Path) -> str:
@@ -143,6 +145,10 @@ def settings(path: Path) -> dict[str, Any]:
 def _modules(folder: Path) -> list[tuple[str, str]]:
     listed = json.loads(path.read_bytes()) if (path := folder / "modules.json").is_file() else []
     return [(module["type"], module["path"]) for module in listed]
+
+
+def _truncate_dim(folder: Path) -> int | None:
+    return settings(folder / "config_sentence_transformers.json").get("truncate_dim")
 
 
 def _modes(pooling: dict[str, Any]) -> tuple[str, ...]:
