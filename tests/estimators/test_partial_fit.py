@@ -81,11 +81,12 @@ def test_with_the_same_settings_it_equals_a_fresh_fit(adapts):
     recipe = Default(
         embeddings={"name_trusts": [(1, 0)], "opening_weights": [(0.3, 0)], "lead": (1, 0)}
     )
-    texts = [*TEXTS.text, TEXTS.text[0], TEXTS.text[16], TEXTS.text[1]]
-    labels, pool = [*TEXTS.label, TEXTS.label[0], TEXTS.label[16], "returns"], NEW * adapts
+    texts = [*TEXTS.text, TEXTS.text[0], TEXTS.text[16], "It is wrong", "It is wrong"]
+    labels = [*TEXTS.label, TEXTS.label[0], TEXTS.label[16], "returns", "billing"]
+    pool = NEW * adapts
     grown = InContextClassifier(recipe).fit(texts[:12], labels[:12], pool)
-    with pytest.warns(NearshotNotice, match="rows 1 and 22"):
-        one_by_one(grown, texts[12:], labels[12:])
+    with pytest.warns(NearshotNotice, match="rows 22 and 23"):
+        one_by_one(grown, texts[12:22], labels[12:22]).partial_fit(texts[22:], labels[22:])
     fresh = InContextClassifier(recipe).fit(texts, labels, pool)
     assert grown.classes_.tolist() == sorted(set(labels))
     assert_equal(answers(grown, NEW), answers(fresh, NEW), 1e-7)

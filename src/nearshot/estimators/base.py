@@ -24,6 +24,7 @@ from nearshot.data.targets.target import Target
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.labelling.suggestions import check_number, suggest_first, suggest_next
+from nearshot.model.corrections import Update
 from nearshot.model.given import Given
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
@@ -91,17 +92,21 @@ class InContextEstimator(BaseEstimator):
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add examples and keep the settings, which is far quicker than `add_examples`.
 
-        On an unfitted model it is `fit`.
+        On an unfitted model it is `fit`. A known text or image with a new label replaces the old
+        example.
         """
         return self._partial_fit(X, y, None)
 
     def add_examples(self, X: Any, y: Any) -> Self:
-        """Equal to a fresh fit on all the examples, but encodes only the new ones."""
+        """Equal to a fresh fit on all the examples, but encodes only the new ones.
+
+        A known text or image with a new label replaces the old example.
+        """
         if not self._has_columns:
             return self.fit(X, y)
         options, table, y = self._more(X, y)
         self._fitted.featurizer.check(table)
-        self._model = self._model.refit(options, self._model.given.plus(table, y, options.kind))
+        self._model = self._update(options, table, y).refit(options)
         return self
 
     def remove_examples(self, indices: Any) -> Self:
@@ -234,12 +239,17 @@ class InContextEstimator(BaseEstimator):
             table, (options, y) = self._table(X), self._read(y, None)
             self._model = fit(options, Given(table, _checked(options, y, table)), expected)
             return self
-        model, (options, table, y) = self._model, self._more(X, y)
-        if options.kind is model.options.kind:
-            self._model = model.plus(table, y, expected)
-        else:
-            self._model = model.refit(options, model.given.plus(table, y, options.kind), expected)
+        options, table, y = self._more(X, y)
+        update = self._update(options, table, y)
+        is_same_kind = options.kind is self._model.options.kind
+        self._model = (
+            update.condition(expected) if is_same_kind else update.refit(options, expected)
+        )
         return self
+
+    def _update(self, options: Options, table: Table, y: NDArray[Any]) -> Update:
+        drawn = np.full(len(y), self._model.given.takes_more_as_random)
+        return Update.of(self._model, options, Given(table, y, at_random=drawn))
 
     def _more(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
         """The first examples are free to bring their own kind of target."""

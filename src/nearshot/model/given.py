@@ -35,6 +35,8 @@ class Given:
     """More rows, to show the columns and the language where examples are too few. Never kept."""
     at_random: NDArray[np.bool_] | None = None
     """Which examples are a random sample of the rows. None is all of them."""
+    marks_only_corrections: bool = False
+    """Whether `at_random` leaves out corrections alone, from what was all a random sample."""
 
     @property
     def name(self) -> str:
@@ -48,6 +50,11 @@ class Given:
     @property
     def sample(self) -> NDArray[np.bool_]:
         return np.ones(len(self.y), dtype=bool) if self.at_random is None else self.at_random
+
+    @property
+    def takes_more_as_random(self) -> bool:
+        """Return whether new examples count as a random sample, where nobody says."""
+        return self.at_random is None or self.marks_only_corrections
 
     def take(self, rows: NDArray[np.int64]) -> "Given":
         at_random = None if self.at_random is None else self.at_random[rows]

@@ -175,10 +175,21 @@ class Model(Tuned):
 
     def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""
+        return fit(options, given, self.with_unseen_classes(options, expected))
+
+    def with_unseen_classes(self, options: Options, expected: Array | None) -> Array | None:
+        """Return these values of the target, and each class that has no example yet."""
         target, is_unseen = self.examples.target, self.examples.counts.cpu() == 0
-        if len(unseen := target.decode(target.each()[is_unseen])):
-            expected = options.kind.joined(unseen, expected)
-        return fit(options, given, expected)
+        unseen = target.decode(target.each()[is_unseen])
+        return options.kind.joined(unseen, expected) if len(unseen) else expected
+
+    def report_untuned(self, x: Tensor, n_examples: int) -> None:
+        """Give notice if new rows with these features, making so many in all, call for tuning."""
+        if columns := self.featurizer.with_new_categories(x):
+            notify(NewCategories(columns))
+        is_outgrown = len(self.examples) < _OUTGROWN * self.tuning.n_examples <= n_examples
+        if is_outgrown and not self.recipe.pretrained:
+            notify(SettingsOutgrown(self.tuning.n_examples, n_examples))
 
     @one_thread()
     @enough_memory()
@@ -200,9 +211,8 @@ class Model(Tuned):
         if old.layout.answers and target is not old.target:
             return self.refit(options, given, expected)  # The question has changed.
         x = self._features(table, embedder := options.embedder(given.vectors))
-        if columns := self.featurizer.with_new_categories(x):
-            notify(NewCategories(columns))
         coded, n = torch.tensor(target.encode(given.y)), len(given.y)
+        self.report_untuned(x, n)
         # Subsets and landmarks are the first examples, so a large context is mixed again at times.
         is_large = n > recipe.spec.familiarity.most_held_out
         is_due = is_large and n // _MIX_EVERY > len(old) // _MIX_EVERY
@@ -214,21 +224,20 @@ class Model(Tuned):
         else:
             x = torch.cat([old.x[old.positions.argsort()], x])
             examples = Examples.arrange(x, coded, target, old.layout, options.seed)
-        if len(old) < _OUTGROWN * self.tuning.n_examples <= n and not recipe.pretrained:
-            notify(SettingsOutgrown(self.tuning.n_examples, n))
         examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
         given = replace(given.detached(), vectors=embedder.known_and_used)
         return self.condition(given, examples, self if can_extend else None)
 
     @one_thread()
     @enough_memory()
-    def instead(self, options: Options, given: Given) -> "Model":
+    def instead(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
         """The same settings, conditioned on other examples, which may have other classes."""
         layout, recipe, old = self.examples.layout, self.recipe, self.examples.target
         is_few = min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP
         if is_few or layout.answers or not old.can_code(given.y):
-            return fit(options, given)
-        values, known = options.with_classes(given.y), None if old.has_labels else old
+            return fit(options, given, expected)
+        values = options.with_classes(options.kind.joined(given.y, expected))
+        known = None if old.has_labels else old
         target = recipe.target(options.kind, values, given.name, options.coding, known)
         x = self._features(given.table, embedder := options.embedder(given.vectors))
         y = torch.tensor(target.encode(given.y))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -144,6 +144,8 @@ def _put_given(
     saved.header["y"] = kind.to_json(given.y)
     if given.at_random is not None:
         saved.tensors["at_random"] = torch.tensor(given.at_random)
+    if given.marks_only_corrections:
+        saved.header["marks_only_corrections"] = True
     if given.unlabelled is not None:
         parts.put_table(saved, "unlabelled", given.unlabelled)
     if given.provenance:
@@ -168,4 +170,5 @@ def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdenti
     }
     table, y = parts.get_table(saved, "rows"), kind.from_json(header["y"])
     at_random = saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None
-    return Given(table, y, unlabelled, vectors, provenance, at_random=at_random)
+    given = Given(table, y, unlabelled, vectors, provenance, at_random=at_random)
+    return replace(given, marks_only_corrections=bool(header.get("marks_only_corrections")))

@@ -3,20 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from nearshot.data.matching import matched, row_ids
+from nearshot.data.matching import matched
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.container import is_container
-from nearshot.model.given import Given
+from nearshot.model.corrections import Update
+from nearshot.model.given import Provenance
 from nearshot.model.model import Model, fit
 from nearshot.model.saving import save_model
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 from nearshot.workflows.added_columns import is_filled
-from nearshot.workflows.datasets import Labelled, read_examples
+from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.saved import open_model, read_more
 
@@ -46,41 +46,29 @@ def fit_file(examples: Path, more: Path | None, output: Path, options: DataOptio
 
 
 def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
-    """Equal to a fresh fit on all the examples."""
+    """Fit afresh on a saved model's examples and a file's, which may correct some of them."""
     if not is_container(saved):
         raise InputError(Option("add"), f" adds to a saved model, which {saved} is not.")
     model, options = open_model(saved, options)
-    more, old = read_more(path, options, model), model.given
-    if is_filled(more.data.cells.frame):
-        more, old = _without_held(more, old)
-    notify(ExamplesAdded(more.data.cells.source, len(more.y), len(old.y)))
-    if not len(more.y):
-        return model
+    more = read_more(path, options, model)
     new = more.given()
-    model.featurizer.check(table := matched(new.table, old.table))
-    given, sample = old.plus(table, new.y, model.options.kind), np.append(old.sample, new.sample)
-    given = replace(given, at_random=None if sample.all() else sample)
-    if old.provenance and new.provenance:
-        # The new file's rows are numbered on from the last of the old.
-        shown, form = old.provenance.shown, model.options.form
-        added = new.provenance.shown.drop("label", "sheet_row", strict=False)
-        added = added.with_columns(pl.col("row") + (shown["row"].max() or 0))
-        labels = model.options.kind.typed(given.y, shown["label"], form.as_text())
-        shown = pl.concat([shown, added], how="diagonal_relaxed").with_columns(label=labels)
-        given = replace(given, provenance=old.provenance._replace(shown=shown))
-    return model.refit(model.options, given)
+    new = replace(new, table=matched(new.table, model.given.table))
+    model.featurizer.check(new.table)
+    update = Update.of(model, model.options, new, repeats=is_filled(more.data.cells.frame))
+    notify(ExamplesAdded(more.data.cells.source, len(update.added), len(update.kept)))
+    if not (len(update.added) or update.n_replaced):
+        return model
+    given = replace(update.given, provenance=_provenance(update))
+    return replace(update, given=given).refit(model.options)
 
 
-def _without_held(more: Labelled, old: Given) -> tuple[Labelled, Given]:
-    """A filled file still has the rows that the model was fitted on, perhaps with other labels."""
-    ids = row_ids(old.table, more.features)
-    held, listed = (list(zip(i, y, strict=True)) for i, y in zip(ids, (old.y, more.y), strict=True))
-    both = set(held) & set(listed)
-    is_new = np.array([row not in both for row in listed], dtype=bool)
-    is_outdated = np.array([row not in both for row in held], bool) & np.isin(
-        ids[0], ids[1][is_new]
-    )
-    kept, source = np.flatnonzero(~is_outdated), old.provenance
-    source = source and source._replace(shown=source.shown[kept])
-    more = replace(more, positions=more.positions[is_new], y=more.y[is_new])
-    return more, replace(old.take(kept), provenance=source)
+def _provenance(update: Update) -> Provenance | None:
+    """Join the origins of the kept and the added rows, which are numbered on from the old."""
+    old, new, options = update.model.given.provenance, update.more.provenance, update.model.options
+    if not (old and new):
+        return None
+    added = new.shown[update.added].drop("label", "sheet_row", strict=False)
+    added = added.with_columns(pl.col("row") + (old.shown["row"].max() or 0))
+    labels = options.kind.typed(update.given.y, old.shown["label"], options.form.as_text())
+    shown = pl.concat([old.shown[update.kept], added], how="diagonal_relaxed")
+    return old._replace(shown=shown.with_columns(label=labels))
