@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from nearshot.core.cancellation import check_cancelled
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WORTH_THREADS = 2e8
@@ -54,6 +56,7 @@ def side_by_side(
     workers = min(cores, len(items))
 
     def work(item: Item) -> Result:
+        check_cancelled()
         if workers > 1:
             _allowed.set(cores // workers)
         with one_thread(), torch.no_grad():

@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.core.kernels import Kernel
 
 _TILE = (256, 1024)
@@ -59,6 +60,7 @@ class FoldedKeys:
             return
         for rows, own in zip(queries.split(height), total.split(height), strict=True):
             for start in range(0, len(values), width):
+                check_cancelled()
                 span = slice(start, start + width)
                 own.addmm_(self.matrix(rows, span), values[span])
 

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.core.cores import side_by_side
 
 _TILE = 1024
@@ -36,6 +37,7 @@ def nearest_keys(
     best = queries.new_full((len(queries),), -torch.inf)
     index = torch.zeros(len(queries), dtype=torch.long, device=queries.device)
     for start in range(0, len(keys), _TILE):
+        check_cancelled()
         tile = keys[start : start + _TILE] - centre
         bias = tile.square().sum(dim=1) / -2
         closeness = torch.addmm(bias, queries, tile.mT)

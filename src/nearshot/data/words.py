@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import fold
 
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA")
@@ -18,16 +19,21 @@ def words_in(text: str) -> dict[str, str]:
 
 
 def without_word(text: str, folded: str) -> str:
-    for start, end in reversed(list(_spans(text))):
+    """Return the text without any occurrence of a word, and without doubled spaces in its place."""
+    kept, position = [], 0
+    for start, end in _spans(text):
         if fold(text[start:end]) == folded:
-            before, after = text[:start], text[end:]
-            text = before + (after.removeprefix(" ") if before[-1:] in " " else after)
-    return text.strip()
+            if start > position:
+                kept.append(text[position:start])
+            follows_space = not kept or kept[-1].endswith(" ")
+            position = end + 1 if follows_space and text.startswith(" ", end) else end
+    return "".join([*kept, text[position:]]).strip()
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     """What stands between spaces, less its outer punctuation unless it is nothing else: ":)"."""
     for match in re.finditer(r"[^\s、。，！？]+", text):
+        check_cancelled()
         start, end = match.span()
         if kept := [at for at in range(start, end) if unicodedata.category(text[at])[0] != "P"]:
             start, end = kept[0], kept[-1] + 1

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.core.specs import SavedSettings
 from nearshot.encoders.cache import EmbeddingCache
 from nearshot.encoders.hub import ModelFiles
@@ -73,6 +74,7 @@ class Encoder:
             while len(vectors) < len(items):
                 fresh = {}
                 for index, vector in islice(computed, _SAVE_EVERY):
+                    check_cancelled()
                     fresh[new[index]] = vector
                     advance(1)
                 cache.put(fresh)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import spelled
 from nearshot.data.matching import selected
 from nearshot.data.table import Table
@@ -167,7 +168,11 @@ def _read_plain(columns: tuple[Column, ...] | None, rows: Table) -> tuple[NDArra
     """Unscaled features, with NaN for gaps, and the column that each came from."""
     if columns is None:
         return np.asarray(rows.cells), list(range(rows.width))
-    parts = {i: c.read(rows) for i, c in enumerate(columns) if not isinstance(c, EncodedColumn)}
+    parts = {}
+    for owner, column in enumerate(columns):
+        check_cancelled()
+        if not isinstance(column, EncodedColumn):
+            parts[owner] = column.read(rows)
     raw = np.hstack([np.empty((len(rows), 0)), *parts.values()])
     if columns and all(rows.columns[column.name].dtype == pl.Float32 for column in columns):
         raw = raw.astype(np.float32)

@@ -12,6 +12,7 @@ import polars as pl
 import torch
 from numpy.typing import NDArray
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.model.prediction import Prediction, to_numpy
 
 _PAIRS_AT_ONCE = 2**23
@@ -35,6 +36,7 @@ def evidence_columns(rows: Prediction, most: int) -> list[pl.Series]:
 @torch.no_grad()
 def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Examples with the row's answer come first, and of those, the ones that push towards it."""
+    check_cancelled()
     learner, examples = rows.model.solution.learner, rows.model.examples
     contributions = rows.attribution()[2].to(rows.x.dtype)
     agree = rows.target.speak_for(examples.y, rows.decided)
@@ -45,6 +47,7 @@ def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
     merit, places = to_numpy(likeness.add_(agree).add_(agree & push)), []
     # One at a time is far quicker than sorting, and gives a tie to the first.
     for _ in range(min(most, len(examples))):
+        check_cancelled()
         places.append(best := merit.argmax(axis=1))
         merit[np.arange(len(best)), best] = -np.inf
     chosen = np.column_stack(places)

@@ -9,6 +9,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import spelled
 from nearshot.data.images import image_table, open_image
 from nearshot.data.matching import selected
@@ -86,6 +87,7 @@ def _without_regions(table: Table) -> Iterator[Variants]:
     for start in range(0, len(digests), _IMAGES_AT_ONCE):
         rows, greyed = range(start, min(start + _IMAGES_AT_ONCE, len(digests))), []
         for row in rows:
+            check_cancelled()
             image = open_image(table.images[digests[row]])
             image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
             for corner in _REGIONS.values():

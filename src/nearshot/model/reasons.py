@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import spelled
 from nearshot.model.occlusion import variants
 from nearshot.model.prediction import Prediction, to_numpy
@@ -118,6 +119,7 @@ def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[
     scaled = direction * rows.calibration.slope_from(Prediction(model, usual).outputs, rows.outputs)
     size, found = max(64, _PAIRS_AT_ONCE // max(1, len(model.examples))), []
     for strip, towards in zip(x.split(size), scaled.split(size), strict=True):
+        check_cancelled()
         own, origin, along = (part.to(learner.dtype) for part in (strip, usual, towards))
         if (credit := learner.credit(model.solution.state, own, origin, along, width)) is None:
             return names, _by_swapping(rows, direction, places)
@@ -130,6 +132,7 @@ def _by_swapping(rows: Prediction, direction: Tensor, places: Tensor) -> NDArray
     x, usual = rows.x, rows.model.examples.usual_row
 
     def score(hidden: Tensor) -> Tensor:
+        check_cancelled()
         hidden = torch.nn.functional.pad(hidden, (0, x.shape[1] - len(hidden)))
         return (direction * Prediction(rows.model, usual.where(hidden, x)).scores).sum(dim=-1)
 
