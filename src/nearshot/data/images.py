@@ -63,6 +63,17 @@ def open_image(source: Any) -> Any:
     return image.convert("RGB")
 
 
+def count_pixels(file: io.BytesIO) -> int:
+    """Return the size that an image's header states, or 0 if `open_image` would refuse it there."""
+    pil = _pillow("Image")
+    try:
+        with pil.open(file, formats=_FORMATS) as image:
+            pixels = int(image.width * image.height)
+    except Exception:  # Each of Pillow's decoders fails in its own way.
+        return 0
+    return pixels if pixels <= limits.IMAGE_PIXELS.most else 0
+
+
 def plain_image() -> Any:
     return _pillow("Image").new("RGB", (32, 32))
 

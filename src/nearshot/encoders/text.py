@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.encoders.encoder import Computed, Encoder, Kind, Reading, Vector, unit
 from nearshot.encoders.pipeline import Pipeline, read_prefix, states_pooling
 from nearshot.encoders.windows import Window, batches_of_one_length, windows_of
@@ -52,6 +53,12 @@ class TextEncoder(Encoder):
     def window(self, reading: Reading) -> int | None:
         """The most tokens that it reads at once."""
         raise NotImplementedError
+
+    def count_tokens(self, texts: Sequence[str], reading: Reading) -> int:
+        """Return how many tokens the network would be run on, for all these texts together."""
+        lengths = [len(window.ids) for window in self._windows(texts, reading)]
+        longest = None if reading.characters else self.window(reading)  # Format 1 reads one window.
+        return sum(min(length, longest or length) for length in lengths)
 
     def work_ahead(self, texts: Sequence[str], cached: bool) -> Work | None:
         """Encoding for one other thread to do, which `encode` will not have to repeat."""
@@ -103,6 +110,7 @@ class TextEncoder(Encoder):
         batches = list(batches_of_one_length(windows))
         found = mapper(partial(self._blocks, reading=reading), batches)
         for batch, (embeddings, others) in zip(batches, found, strict=True):
+            check_cancelled()
             for window, embedding, other in zip(batch, embeddings, others, strict=True):
                 parts[owner := window.owner].append(
                     (window.start, len(window.ids) * embedding, other)

@@ -28,6 +28,7 @@ _REGIONS = {
     "centre": (0.25, 0.25),
 }
 """The corner of each. All are half as wide and half as high as the image."""
+REGIONS_TRIED = len(_REGIONS)
 
 
 class Variants(NamedTuple):
@@ -49,7 +50,7 @@ def variants(rows: Prediction, direction: Tensor, wanted: int) -> Iterator[Varia
     table = selected(rows.table, [column.name for column in columns])
     texts = {c.name: spelled(table.columns[c.name]) for c in columns if c.kind == "text"}
     words = [words_in(" ".join(cells)) for cells in zip(*texts.values(), strict=True)]
-    promising = _promising(rows, direction, words, max(_FEWEST_WORDS, wanted + _SPARE_WORDS))
+    promising = _promising(rows, direction, words, wanted)
     if not (pairs := [(row, word) for row, own in enumerate(promising) for word in own]):
         return
     places = [row for row, _ in pairs]
@@ -62,12 +63,18 @@ def variants(rows: Prediction, direction: Tensor, wanted: int) -> Iterator[Varia
     yield Variants(replace(repeated, cells=repeated.frame.with_columns(shorter)), places, names)
 
 
+def words_tried(n_words: int, wanted: int) -> int:
+    """Return how many of a row's distinct words are taken out in turn, to name `wanted` of them."""
+    most = max(_FEWEST_WORDS, wanted + _SPARE_WORDS)
+    return most if n_words > most + _SPARE_WORDS else n_words
+
+
 def _promising(
-    rows: Prediction, direction: Tensor, words: list[dict[str, str]], most: int
+    rows: Prediction, direction: Tensor, words: list[dict[str, str]], wanted: int
 ) -> list[list[str]]:
     """Each row's words that alone say most for its answer. A word alone is quick to encode."""
     model, found = rows.model, [list(own) for own in words]
-    long = [row for row, own in enumerate(found) if len(own) > most + _SPARE_WORDS]
+    long = [row for row, own in enumerate(found) if words_tried(len(own), wanted) < len(own)]
     if not (vocabulary := sorted({word for row in long for word in found[row]})):
         return found
     step, places = model.rows_at_once, {word: place for place, word in enumerate(vocabulary)}
@@ -77,6 +84,7 @@ def _promising(
     leaning = rows.leaning.tolist()
     for row in long:
         own = to_numpy(outputs[[places[word] for word in found[row]]] @ direction[row])
+        most = words_tried(len(own), wanted)
         best = np.argsort(-rows.target.strength(own, leaning[row]), kind="stable")[:most]
         found[row] = [found[row][place] for place in best]
     return found

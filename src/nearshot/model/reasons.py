@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import spelled
+from nearshot.model.model import Model
 from nearshot.model.occlusion import variants
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import collected
@@ -78,6 +79,26 @@ def reason_columns(rows: Prediction, most: int) -> list[pl.Series]:
 
 
 @torch.no_grad()
+def swapped_predictions(model: Model) -> int:
+    """Return how many more times a row is predicted to weigh its plain columns, if it is at all."""
+    width, learner = _plain_width(model), model.solution.learner
+    if not width:
+        return 0
+    row = model.examples.any_row.to(learner.dtype)
+    direction = torch.zeros_like(model.answer(model.examples.any_row)).to(row)
+    if learner.credit(model.solution.state, row, row, direction, width) is not None:
+        return 0
+    return 2 + 2 * len(set(model.featurizer.layout.owners[:width]))
+
+
+def _plain_width(model: Model) -> int:
+    layout = model.featurizer.layout
+    if model.featurizer.encoders:
+        return layout.n_plain
+    return min(model.examples.x.shape[1], len(layout.owners))
+
+
+@torch.no_grad()
 def _weighed(
     rows: Prediction, wanted: int
 ) -> tuple[list[str], Tensor, Iterator[tuple[list[int | str], NDArray[np.float64]]]]:
@@ -110,7 +131,7 @@ def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[
     """What each plain column adds to the score of a row that is usual in all of them."""
     model, x = rows.model, rows.x
     known, layout = model.featurizer.columns, model.featurizer.layout
-    width = layout.n_plain if model.featurizer.encoders else min(x.shape[1], len(layout.owners))
+    width = _plain_width(model)
     if not width:
         return [], np.empty((len(x), 0))
     owners, places = x.new_tensor(layout.owners[:width]).long().unique(return_inverse=True)

@@ -3,6 +3,7 @@
 import base64
 import io
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -13,24 +14,34 @@ from typing import Any
 
 import polars as pl
 
-from nearshot.data.cells import column_from_cells, fold
+from nearshot.core.cancellation import Cancelled, cancelled_by, check_cancelled
+from nearshot.data import limits
+from nearshot.data.cells import column_from_cells, fold, mended
 from nearshot.data.dates import order_from, order_shown
 from nearshot.data.gaps import MarksOfMissing, without_marks
-from nearshot.data.images import image_table, open_image, plain_image
+from nearshot.data.images import count_pixels, image_table, open_image, plain_image
 from nearshot.data.table import Table
 from nearshot.errors import InputError, NearshotError
 from nearshot.evaluation.audit import Audit
 from nearshot.files.json_records import as_cell
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
-from nearshot.wording import quote
+from nearshot.wording import count, quote
 from nearshot.workflows.answers import Asked, answer
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.saved import open_model
 from nearshot.workflows.tally import Tally
+from nearshot.workflows.work import WorkEstimator
 
 Record = Mapping[str, Any]
 _SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_FOR_RELOAD_TO_STOP = 1
+_SECONDS_TO_CROSS_VALIDATE = 5
+"""A guess, which only has to keep that work from passing for cheap."""
+
+
+class TooMuchWorkError(InputError):
+    """The rows would take too long to answer."""
 
 
 class ModelReplaced(Notice):
@@ -55,6 +66,51 @@ class Served:
         )
         if encoders := self.model.featurizer.encoders:  # No caller should wait while they load.
             self.model.options.embedder().embed(encoders, ["a"], _trial_image(table))
+        self._work = WorkEstimator(self.model)
+
+    def estimate(self, records: Sequence[Record], asked: Asked, accuracy: float | None) -> float:
+        """Return the seconds that `answer` would take on one core. Past the limit, refuse."""
+        seconds, per_row = self._work.of_columns(), self._work.of_row(asked)
+        for n_fitting, encoding in enumerate(self._encoding_work(records, asked)):
+            seconds += per_row + encoding
+            if seconds > limits.REQUEST_WORK.most:
+                problem = limits.REQUEST_WORK.error("The request")
+                raise TooMuchWorkError(f"{problem} {self.remedy(asked, n_fitting)}")
+        if accuracy and self.model.solution.held_out is None and "_audit" not in vars(self):
+            seconds += _SECONDS_TO_CROSS_VALIDATE
+        return seconds
+
+    def remedy(self, asked: Asked, n_fitting: int | None = None) -> str:
+        """Say how to ask for less work, given how many of the first rows would fit the limit."""
+        ways = []
+        if n_fitting is None:
+            ways.append("send fewer rows at a time")
+        elif n_fitting:
+            ways.append(f"send fewer rows at a time (there is room for {count(n_fitting, 'row')})")
+        if asked.reasons:
+            ways.append("ask for fewer reasons")
+        if asked.explain:
+            ways.append("lower explain")
+        if asked.probabilities:
+            ways.append("leave out probabilities")
+        if "text" in self.kinds.values():
+            ways.append("shorten the texts")
+        if "image" in self.kinds.values():
+            ways.append("shrink the images")
+        ways.append("use `nearshot predict`, which has no such limit")
+        sentence = ", or ".join(ways)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+
+    def _encoding_work(self, records: Sequence[Record], asked: Asked) -> Iterator[float]:
+        """Yield the seconds that each row's texts or image would take."""
+        names = [name for name, kind in self.kinds.items() if kind in ("text", "image")]
+        rows = [_cells(record, names, row) for row, record in enumerate(records)]
+        if self.model.given.table.form == "images":
+            for (cell,) in rows:
+                yield self._work.of_image(count_pixels(_decoded(cell)), asked)
+        else:
+            texts = [tuple(mended(str(cell or "")) for cell in cells) for cells in rows]
+            yield from self._work.of_texts(texts, asked)
 
     def answer(
         self, records: Sequence[Record], asked: Asked, accuracy: float | None
@@ -76,10 +132,8 @@ class Served:
         return Audit.of_examples(self.model)
 
     def _table(self, records: Sequence[Record]) -> Table:
-        cells = {
-            name: [_cell(record, name, row) for row, record in enumerate(records)]
-            for name in self.kinds
-        }
+        rows = [_cells(record, list(self.kinds), row) for row, record in enumerate(records)]
+        cells = {name: [row[place] for row in rows] for place, name in enumerate(self.kinds)}
         if self.model.given.table.form == "images":
             ((name, pictures),) = cells.items()
             return image_table([_image(cell, row, name) for row, cell in enumerate(pictures)])
@@ -100,19 +154,36 @@ def _trial_image(examples: Table) -> dict[str, Any]:
     return {"a": plain_image()} if examples.form == "images" else {}
 
 
-def _cell(record: Record, name: str, row: int) -> Any:
-    if name not in record:
-        alike = [key for key in record if fold(key) == fold(name)]
-        if len(alike) != 1:
+def _cells(record: Record, names: Sequence[str], row: int) -> list[Any]:
+    """Return the cell under each name or, failing that, under the only key like it."""
+    check_cancelled()
+    keys_like = defaultdict(list)
+    if not all(name in record for name in names):
+        for key in record:
+            keys_like[fold(key)].append(key)
+    cells = []
+    for name in names:
+        keys = [name] if name in record else keys_like[fold(name)]
+        if len(keys) != 1:
             raise InputError(f"rows[{row}] has no {quote(name)}. If it is empty, send null.")
-        name = alike[0]
-    return as_cell(record[name])
+        cells.append(as_cell(record[keys[0]]))
+    return cells
+
+
+def _decoded(cell: Any) -> io.BytesIO:
+    """Return the file that a cell holds in base64, or else an empty one."""
+    try:
+        return io.BytesIO(base64.b64decode(cell, validate=True))
+    except (TypeError, ValueError):
+        return io.BytesIO()
 
 
 def _image(cell: Any, row: int, name: str) -> io.BytesIO:
+    check_cancelled()
+    file = _decoded(cell)
     try:
-        open_image(file := io.BytesIO(base64.b64decode(cell, validate=True)))
-    except (TypeError, ValueError) as error:
+        open_image(file)
+    except InputError as error:
         problem = f"rows[{row}].{name} must be an image file within the limits, in base64."
         raise InputError(problem) from error
     return file
@@ -145,15 +216,17 @@ class Watched:
         is_over = threading.Event()
 
         def watch() -> None:
-            while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
-                self.refresh()
+            with suppress(Cancelled), cancelled_by(is_over):
+                while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
+                    self.refresh()
 
-        (thread := threading.Thread(target=copy_context().run, args=[watch])).start()
+        thread = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
+        thread.start()
         try:
             yield
         finally:
             is_over.set()
-            thread.join()
+            thread.join(_SECONDS_FOR_RELOAD_TO_STOP)  # Reading a file cannot be cancelled.
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
