@@ -164,7 +164,8 @@ def test_overload_gets_a_503_and_the_rest_their_answers(classifier, monkeypatch)
         sent = [pool.submit(client.send, "/predict", ONE) for _ in range(most + 6)]
         try:
             until(lambda: sum(one.done() for one in sent) == 6)
-            assert client("/health")["status"] == "ok"
+            health = client.send("/health")
+            assert (health.status, health.json) == (503, {"status": "busy", "stale": False})
         finally:
             go.set()
         found = sorted((one.result().status, one.result().getheader("Retry-After")) for one in sent)

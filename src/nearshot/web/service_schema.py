@@ -16,7 +16,10 @@ _MOST_EVIDENCE = 100
 _REFUSALS = {
     400: "The body is not JSON.",
     408: "The body took too long to arrive.",
-    413: f"Over {limits.BODY_BYTES.most:,} bytes, or {limits.BATCH_ROWS.most:,} rows.",
+    413: (
+        f"Over {limits.BODY_BYTES.most:,} bytes or {limits.BATCH_ROWS.most:,} rows, or too much "
+        "work. `detail` says how to ask for less."
+    ),
     422: "A field is missing, or cannot be read. `detail` names it.",
     503: "Too much work is waiting. Try again after `Retry-After` seconds.",
 }
@@ -46,17 +49,19 @@ def describe(served: Served, needs_token: bool) -> Schema:
     question["properties"]["rows"]["items"] = row
     answers = _record({"rows": _list(_answer(served)), "notices": _list({"type": "string"})})
     stale = {"type": "boolean", "description": "The file was replaced by one that cannot be used."}
-    health = _record({"status": {"const": "ok"}, "stale": stale})
+    health = _record({"status": {"enum": ["ok", "busy"]}, "stale": stale})
     guards = {401: "The token is missing or wrong."} if needs_token else {}
     anywhere = {} if needs_token else {403: "The Host header does not name this machine."}
     schemas = {"Question": question, "Answers": answers, "Health": health}
     predict = _operation("predict", "Answer rows", "Answers", _REFUSALS | guards | anywhere)
+    ready = _operation("health", "Whether it can take work", "Health", anywhere)
+    ready["responses"]["503"] = {"description": "It is busy."} | _json("Health")
     described: Schema = {
         "openapi": "3.1.0",
         "info": {"title": "nearshot", "version": __version__},
         "paths": {
             "/predict": {"post": predict | {"requestBody": {"required": True} | _json("Question")}},
-            "/health": {"get": _operation("health", "Whether it is up", "Health", anywhere)},
+            "/health": {"get": ready},
         },
         "components": {"schemas": schemas | {"Refusal": _record({"detail": {"type": "string"}})}},
     }
