@@ -212,6 +212,13 @@ def test_a_token_is_needed_where_one_is_set_and_on_any_other_address(classifier,
     assert (refused.status, "--token" in refused.err) == (2, True)
 
 
+def test_a_file_s_name_cannot_drive_the_terminal(classifier, nearshot, monkeypatch):
+    classifier.save("\x1b[2Jmodel.nearshot")
+    monkeypatch.setattr("nearshot.web.server.run", lambda app, listener, announce: announce())
+    result = nearshot("serve", "\x1b[2Jmodel.nearshot", "--port", 0)
+    assert result.out.startswith("Serving \\x1b[2Jmodel.nearshot at http")
+
+
 def test_sigterm_lets_a_request_finish_and_ends_with_status_0(classifier):
     classifier.save("model.nearshot")
     with command("serve", "model.nearshot", "--port", 0) as (process, client):

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from nearshot.cli.messages import quietly
 from nearshot.errors import InputError
-from nearshot.wording import Option
+from nearshot.wording import Option, printable
 from nearshot.workflows.options import DataOptions
 
 
@@ -65,5 +65,5 @@ def serve(
     with quietly(quiet):
         watched = Watched(model, options)
         with server.listen(host, port) as listener, watched.watching():
-            line = f"Serving {model} at {server.address_of(listener)}"
+            line = f"Serving {printable(str(model))} at {server.address_of(listener)}"
             server.run(service(watched, token or None), listener, lambda: print(line, flush=True))
