@@ -1,5 +1,6 @@
 """`nearshot serve`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +63,7 @@ def serve(
     options = DataOptions(
         balanced=balanced, dates=dates, encoder=encoder, device=device, no_cache=True
     )
-    with quietly(quiet):
+    with suppress(KeyboardInterrupt), quietly(quiet):  # It may be stopped while the model loads.
         watched = Watched(model, options)
         with server.listen(host, port) as listener, watched.watching():
             line = f"Serving {printable(str(model))} at {server.address_of(listener)}"

@@ -2,9 +2,12 @@
 
 import errno
 import ipaddress
+import logging
 import os
+import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,10 +15,13 @@ from typing import Any
 import uvicorn
 
 from nearshot.errors import InputError
+from nearshot.web.shutdown import RefuseWhenCutOff, exit_within
 from nearshot.wording import Option
 
 LOOPBACK = "127.0.0.1"
 _SECONDS_TO_FINISH = 30
+_SECONDS_TO_CLOSE = 4
+"""For the caller to close its files, once the server has stopped."""
 _TURN_SECONDS = 5e-5
 """A request asks for the interpreter very often, and by default would wait 5 ms each time."""
 
@@ -48,10 +54,28 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Stop as uvicorn does, but end the process if that itself is held up."""
+        exit_within(_SECONDS_TO_FINISH + _SECONDS_TO_CLOSE)
+        logging.getLogger("uvicorn.error").addFilter(_is_not_about_cutting_off)
+        await super().shutdown(sockets)
+
+
+def _is_not_about_cutting_off(record: logging.LogRecord) -> bool:
+    """Return False for uvicorn's errors about requests that are cut off, which is no fault here."""
+    return not any(
+        words in str(record.msg) for words in ("graceful shutdown", "without completing response")
+    )
+
+
 def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Until Ctrl-C or SIGTERM, and then until the requests under way are answered."""
+    """Serve until Ctrl-C or SIGTERM, and then give the requests under way time to finish.
+
+    The process is meant to end next. If threads keep it alive, it is ended a few seconds later.
+    """
     config = uvicorn.Config(
-        app,
+        RefuseWhenCutOff(app),
         log_level="error",
         access_log=False,  # An address may hold a token.
         lifespan="off",
@@ -60,6 +84,12 @@ def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
     sys.setswitchinterval(_TURN_SECONDS)
-    with listener, suppress(KeyboardInterrupt):  # That is how a server is meant to end.
+    server = _Server(config)
+    if threading.current_thread() is threading.main_thread():
+        # uvicorn puts these back when it stops, so a repeated signal cannot interrupt the closing.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, server.handle_exit)
+    with listener, suppress(KeyboardInterrupt):  # A hang-up raises it.
         announce()
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
+    exit_within(_SECONDS_TO_CLOSE)
