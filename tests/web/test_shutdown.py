@@ -1,6 +1,7 @@
 """Told to stop, `serve` and `label` end with status 0, whatever their threads are doing."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from nearshot import InContextClassifier
+from nearshot.web import server
 
 from servers import Client
 from support import mixed_table
@@ -39,11 +41,13 @@ def with_endless(method, *arguments):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(words, text=True, **pipes) as process:
         try:
-            lines = iter(process.stdout.readline, "")
-            address = next(filter(None, (re.search(r"http://\S+", line) for line in lines)))
-            yield process, Client(address[0])
+            yield process
         finally:
             process.kill()
+
+
+def client_of(process):
+    return Client(re.search(r"http://\S+", process.stdout.readline())[0])
 
 
 @pytest.fixture
@@ -62,15 +66,24 @@ def stop_during(process, connection, number):
     assert (process.wait(60), process.stderr.read()) == (0, "")
 
 
+def test_the_deadline_is_within_the_documented_30_seconds():
+    assert server._SECONDS_TO_FINISH + server._SECONDS_TO_CLOSE < 30
+
+
 def test_serve_ends_during_a_request_that_never_would(model):
-    with with_endless("serving.Served.answer", "serve", model, "--port", "0") as (process, client):
-        connection = client.connect()
+    with with_endless("serving.Served.answer", "serve", model, "--port", "0") as process:
+        connection = client_of(process).connect()
         connection.request("POST", "/predict", json.dumps({"rows": [{"size": 1}]}))
         stop_during(process, connection, signal.SIGTERM)
 
 
-def test_serve_ends_during_a_reload_that_never_would(model):
-    with with_endless("serving.Watched.refresh", "serve", model, "--port", "0") as (process, _):
+@pytest.mark.parametrize("is_reload", [False, True])
+def test_serve_ends_during_a_load_that_never_would(model, is_reload):
+    method = "serving.ModelReplaced" if is_reload else "serving.open_model"
+    with with_endless(method, "serve", model, "--port", "0") as process:
+        if is_reload:
+            client_of(process)("/health")
+            os.utime(model, (0, 0))
         assert process.stdout.readline() == "working\n"
         process.send_signal(signal.SIGTERM)
         assert (process.wait(60), process.stderr.read()) == (0, "")
@@ -79,7 +92,8 @@ def test_serve_ends_during_a_reload_that_never_would(model):
 def test_label_ends_during_a_request_that_never_would():
     X.assign(label=CLASSES).to_csv("rows.csv", index=False)
     arguments = ["label", "rows.csv", "--target", "label", "--no-browser", "--quiet"]
-    with with_endless("views.Views.progress", *arguments) as (process, client):
+    with with_endless("views.Views.progress", *arguments) as process:
+        client = client_of(process)
         connection = client.connect()
         connection.request("GET", "/" + client.address.split("/", 3)[3] + "api/progress")
         stop_during(process, connection, signal.SIGINT)

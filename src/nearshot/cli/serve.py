@@ -49,6 +49,7 @@ def serve(
         No notices and no progress bars.
     """
     from nearshot.web import server
+    from nearshot.web.shutdown import exiting_when_stopped
 
     if not (token or server.is_loopback(host)):
         risk = f"Other machines can reach {host}, and the model shows its examples. Pass "
@@ -56,15 +57,16 @@ def serve(
     if token and not (token.isascii() and token.isprintable() and token == token.strip()):
         raise InputError(Option("token"), " must be plain ASCII, as a header is.")
 
-    from nearshot.web.service import service
-    from nearshot.workflows.serving import Watched
-
     # Callers' rows seldom repeat, and the cache would cost each a write to disk.
     options = DataOptions(
         balanced=balanced, dates=dates, encoder=encoder, device=device, no_cache=True
     )
-    with suppress(KeyboardInterrupt), quietly(quiet):  # It may be stopped while the model loads.
-        watched = Watched(model, options)
+    with suppress(KeyboardInterrupt), quietly(quiet):
+        with exiting_when_stopped():  # Unwinding would wait for any download to finish.
+            from nearshot.web.service import service
+            from nearshot.workflows.serving import Watched
+
+            watched = Watched(model, options)
         with server.listen(host, port) as listener, watched.watching():
             line = f"Serving {printable(str(model))} at {server.address_of(listener)}"
             server.run(service(watched, token or None), listener, lambda: print(line, flush=True))

@@ -4,10 +4,8 @@ import errno
 import ipaddress
 import logging
 import os
-import signal
 import socket
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,13 +13,12 @@ from typing import Any
 import uvicorn
 
 from nearshot.errors import InputError
-from nearshot.web.shutdown import RefuseWhenCutOff, exit_within
+from nearshot.web.shutdown import RefuseWhenCutOff, exit_within, handle_stop_signals
 from nearshot.wording import Option
 
 LOOPBACK = "127.0.0.1"
-_SECONDS_TO_FINISH = 30
-_SECONDS_TO_CLOSE = 4
-"""For the caller to close its files, once the server has stopped."""
+_SECONDS_TO_FINISH, _SECONDS_TO_CLOSE = 25, 4
+"""For the requests under way, and then for closing files. The docs promise an end within 30."""
 _TURN_SECONDS = 5e-5
 """A request asks for the interpreter very often, and by default would wait 5 ms each time."""
 
@@ -56,7 +53,7 @@ def address_of(listener: socket.socket) -> str:
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Stop as uvicorn does, but end the process if that itself is held up."""
+        """Stop as uvicorn does, with a deadline for the whole process."""
         exit_within(_SECONDS_TO_FINISH + _SECONDS_TO_CLOSE)
         logging.getLogger("uvicorn.error").addFilter(_is_not_about_cutting_off)
         await super().shutdown(sockets)
@@ -72,7 +69,7 @@ def _is_not_about_cutting_off(record: logging.LogRecord) -> bool:
 def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
     """Serve until Ctrl-C or SIGTERM, and then give the requests under way time to finish.
 
-    The process is meant to end next. If threads keep it alive, it is ended a few seconds later.
+    The process is meant to end next. If anything keeps it alive, it is ended at a deadline.
     """
     config = uvicorn.Config(
         RefuseWhenCutOff(app),
@@ -85,11 +82,11 @@ def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None
     )
     sys.setswitchinterval(_TURN_SECONDS)
     server = _Server(config)
-    if threading.current_thread() is threading.main_thread():
-        # uvicorn puts these back when it stops, so a repeated signal cannot interrupt the closing.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.handle_exit)
-    with listener, suppress(KeyboardInterrupt):  # A hang-up raises it.
-        announce()
-        server.run([listener])
-    exit_within(_SECONDS_TO_CLOSE)
+    # uvicorn puts this back when it stops, so a repeated signal cannot interrupt the closing.
+    handle_stop_signals(server.handle_exit)
+    try:
+        with listener:
+            announce()
+            server.run([listener])
+    except KeyboardInterrupt:  # A hang-up raises it, and skips uvicorn's shutdown.
+        exit_within(_SECONDS_TO_CLOSE)

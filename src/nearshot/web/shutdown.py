@@ -7,9 +7,11 @@ rest. So a process that still has other threads ends without Python's own cleari
 import asyncio
 import atexit
 import os
-import sys
+import signal
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -38,18 +40,36 @@ class RefuseWhenCutOff:
 
 
 def exit_within(seconds: float) -> None:
-    """End the process after so long, or as its main thread ends, if other threads are left."""
-    timer = threading.Timer(seconds, _exit_if_threads_are_left)
+    """End the process after so long, or as its main thread ends if other threads are left."""
+    timer = threading.Timer(seconds, _exit)
     timer.daemon = True
     timer.start()
     atexit.register(_exit_if_threads_are_left)
 
 
+@contextmanager
+def exiting_when_stopped() -> Iterator[None]:
+    """End the process at once on Ctrl-C or SIGTERM, in a block that has nothing to save."""
+    earlier = handle_stop_signals(_exit)
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def handle_stop_signals(handler: Callable[..., None]) -> dict[signal.Signals, Any]:
+    """Give Ctrl-C and SIGTERM to the handler, and return the handlers that they had."""
+    if threading.current_thread() is not threading.main_thread():  # Only that one may.
+        return {}
+    return {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+
+
 def _exit_if_threads_are_left() -> None:
     others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
-    if all(isinstance(thread, threading.Timer) for thread in others):
-        return
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
-            stream.flush()
+    if not all(isinstance(thread, threading.Timer) for thread in others):
+        _exit()
+
+
+def _exit(*_: object) -> None:
     os._exit(0)
