@@ -16,6 +16,7 @@ from PIL import Image
 from nearshot import InContextClassifier
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data import limits
+from nearshot.encoders import language
 from nearshot.web import scheduler
 from nearshot.web import service as routes
 from nearshot.workflows.answers import Asked
@@ -86,6 +87,13 @@ def test_ordinary_requests_are_within_the_limit(text_model, table_model):
     text_model.served.estimate(texts([LONG[:5000]] * 1000), Asked(), None)
     table_model.served.estimate([ROW] * 1000, Asked(reasons=5, explain=5), None)
     assert text_model.served.estimate(many[:1], Asked(reasons=3), None) < scheduler.CHEAP_SECONDS
+
+
+def test_the_language_detector_loads_at_the_start_if_answers_need_it(table_model, text_model):
+    language._detector.cache_clear()
+    for watched, n_loaded in [(table_model, 0), (text_model, 1)]:
+        Served(watched.path, DataOptions(no_cache=True))
+        assert language._detector.cache_info().currsize == n_loaded
 
 
 def test_images_count_by_their_number_and_their_pixels():

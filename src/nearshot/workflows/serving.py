@@ -64,8 +64,10 @@ class Served:
         self.kinds = (
             used if table.form == "named" else dict.fromkeys(table.columns, "number") | used
         )
-        if encoders := self.model.featurizer.encoders:  # No caller should wait while they load.
-            self.model.options.embedder().embed(encoders, ["a"], _trial_image(table))
+        if encoders := self.model.featurizer.encoders:
+            # No caller should wait while they load, or the language detector, which a place needs.
+            with collected():
+                self.model.options.embedder().embed(encoders, ["a"], _trial_image(table), "A trial")
         self._work = WorkEstimator(self.model)
 
     def estimate(self, records: Sequence[Record], asked: Asked, accuracy: float | None) -> float:
