@@ -3,12 +3,16 @@
 import base64
 import io
 import json
+import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 
 import jsonschema
 import numpy as np
@@ -21,7 +25,7 @@ from nearshot.web.service import service
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.serving import Served, Watched
 
-from servers import command, in_thread, until
+from servers import Client, command, in_thread, until
 from support import INBOX, drawing, inbox_answers, mixed_table
 
 X, CLASSES, AMOUNTS = mixed_table(90)
@@ -212,11 +216,36 @@ def test_a_token_is_needed_where_one_is_set_and_on_any_other_address(classifier,
     assert (refused.status, "--token" in refused.err) == (2, True)
 
 
-def test_a_file_s_name_cannot_drive_the_terminal(classifier, nearshot, monkeypatch):
-    classifier.save("\x1b[2Jmodel.nearshot")
-    monkeypatch.setattr("nearshot.web.server.run", lambda app, listener, announce: announce())
-    result = nearshot("serve", "\x1b[2Jmodel.nearshot", "--port", 0)
-    assert result.out.startswith("Serving \\x1b[2Jmodel.nearshot at http")
+_WITH_A_FAULT = """
+import sys
+from nearshot.cli.app import main
+from nearshot.web import service
+
+def fail(*_):
+    raise RuntimeError(sys.argv[2])
+
+service.describe = fail
+main()
+"""
+
+
+def test_a_file_s_name_cannot_drive_the_terminal(classifier):
+    path, shown = Path("\x1b[2Jmodel.nearshot"), "\\x1b[2Jmodel.nearshot"
+    classifier.save(path)
+    words = [sys.executable, "-c", _WITH_A_FAULT, "serve", path, "--port", "0"]
+    with subprocess.Popen(words, stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            announced, address = process.stdout.readline().split(" at ")
+            assert announced == f"Serving {shown}"
+            os.utime(path, (0, 0))
+            assert f"Now serving the new {shown}" in process.stderr.readline()
+            path.unlink()
+            assert shown in process.stderr.readline()
+            assert Client(address.strip()).send("/openapi.json").status == 500
+            process.terminate()
+            assert f"RuntimeError: {shown}" in process.stderr.read()
+        finally:
+            process.kill()
 
 
 def test_sigterm_lets_a_request_finish_and_ends_with_status_0(classifier):

@@ -2,7 +2,6 @@
 
 import errno
 import ipaddress
-import logging
 import os
 import socket
 import sys
@@ -13,6 +12,7 @@ from typing import Any
 import uvicorn
 
 from nearshot.errors import InputError
+from nearshot.web.logs import log_faults
 from nearshot.web.shutdown import RefuseWhenCutOff, exit_within, handle_stop_signals
 from nearshot.wording import Option
 
@@ -55,15 +55,7 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Stop as uvicorn does, with a deadline for the whole process."""
         exit_within(_SECONDS_TO_FINISH + _SECONDS_TO_CLOSE)
-        logging.getLogger("uvicorn.error").addFilter(_is_not_about_cutting_off)
         await super().shutdown(sockets)
-
-
-def _is_not_about_cutting_off(record: logging.LogRecord) -> bool:
-    """Return False for uvicorn's errors about requests that are cut off, which is no fault here."""
-    return not any(
-        words in str(record.msg) for words in ("graceful shutdown", "without completing response")
-    )
 
 
 def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
@@ -73,6 +65,7 @@ def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None
     """
     config = uvicorn.Config(
         RefuseWhenCutOff(app),
+        log_config=None,
         log_level="error",
         access_log=False,  # An address may hold a token.
         lifespan="off",
@@ -80,6 +73,7 @@ def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None
         proxy_headers=False,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )
+    log_faults()
     sys.setswitchinterval(_TURN_SECONDS)
     server = _Server(config)
     # uvicorn puts this back when it stops, so a repeated signal cannot interrupt the closing.
