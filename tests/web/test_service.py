@@ -21,6 +21,7 @@ import pytest
 
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data import limits
+from nearshot.notices import collected
 from nearshot.web.service import service
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.serving import Served, Watched
@@ -246,6 +247,16 @@ def test_a_file_s_name_cannot_drive_the_terminal(classifier):
             assert f"RuntimeError: {shown}" in process.stderr.read()
         finally:
             process.kill()
+
+
+def test_any_fault_in_a_reload_leaves_the_old_model_and_says_so(classifier, monkeypatch):
+    classifier.save(path := Path("model.nearshot"))
+    watched = Watched(path, DataOptions())
+    monkeypatch.setattr("nearshot.workflows.serving.open_model", lambda *_: 1 / 0)
+    os.utime(path, (0, 0))
+    with collected() as notices:
+        watched.refresh()
+    assert (watched.is_stale, "Still serving" in str(notices[0])) == (True, True)
 
 
 def test_sigterm_lets_a_request_finish_and_ends_with_status_0(classifier):

@@ -21,7 +21,7 @@ from nearshot.data.dates import order_from, order_shown
 from nearshot.data.gaps import MarksOfMissing, without_marks
 from nearshot.data.images import count_pixels, image_table, open_image, plain_image
 from nearshot.data.table import Table
-from nearshot.errors import InputError, NearshotError
+from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit
 from nearshot.files.json_records import as_cell
 from nearshot.notices import Notice, collected, notify
@@ -206,7 +206,7 @@ class Watched:
         try:
             with collected(), hide_progress():
                 self.served = Served(self.path, self._options)
-        except (NearshotError, OSError, MemoryError) as error:
+        except Exception as error:  # Whatever the fault, /health must say that the model is stale.
             self.is_stale = True
             notify(OldModelKept(str(error)))
         else:
