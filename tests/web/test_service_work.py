@@ -62,7 +62,7 @@ def set_limit(monkeypatch, name, most):
 @pytest.mark.parametrize(
     ("rows", "asked", "remedy"),
     [
-        (texts(LONG[i : i + 2000] for i in range(20)), {"reasons": 100}, "room for 1 row)"),
+        (texts(LONG[i : i + 2000] for i in range(20)), {"reasons": 100}, "room for 2 rows)"),
         (texts([LONG]), {"reasons": 100}, "Ask for fewer reasons"),
         (texts(LONG[i:] for i in range(100)), {}, "shorten the texts"),
         (texts(f"{i}" + "?!" * 400 for i in range(200)), {}, "fewer rows"),
@@ -83,6 +83,7 @@ def test_too_much_text_is_refused_before_any_is_encoded(
 def test_ordinary_requests_are_within_the_limit(text_model, table_model):
     many = texts(f"{SHORT[i % len(SHORT)]} {i}" for i in range(1000))
     text_model.served.estimate(many, Asked(probabilities=True, explain=5), 0.9)
+    text_model.served.estimate(many, Asked(reasons=3), None)
     text_model.served.estimate(texts([LONG[:50_000]]), Asked(reasons=3), None)
     text_model.served.estimate(texts([LONG[:5000]] * 1000), Asked(), None)
     table_model.served.estimate([ROW] * 1000, Asked(reasons=5, explain=5), None)
