@@ -8,7 +8,7 @@ import numpy as np
 
 from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
-from nearshot.data.targets.target import Array, Target
+from nearshot.data.targets.target import Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Stored
@@ -43,13 +43,19 @@ class Lesson(NamedTuple):
 
 class Ledger:
     def __init__(
-        self, file: LabelFile, kind: type[Target], rows: InputRows, given: Mapping[int, Entry]
+        self,
+        file: LabelFile,
+        kind: type[Target],
+        coding: Coding,
+        rows: InputRows,
+        given: Mapping[int, Entry],
     ) -> None:
         """Find the stored rows in the input, and save what they look like now.
 
         `given` are the input's own labels.
         """
         self.file, self.kind, self.rows, self.given = file, kind, rows, given
+        self._coding = coding
         self.settings, self.version = dict(file.settings), 0
         resumed = resume(file, kind, rows, given)
         self.entries, self.overruled = resumed.entries, resumed.overruled
@@ -95,9 +101,14 @@ class Ledger:
         checked = {}
         for row, new in changes.items():
             old, has_value = self.entry(row), new.action in ("label", "check")
-            value = self.kind.entered(new.value, self.classes) if has_value else None
+            value = self._entered(new.value) if has_value else None
             checked[row] = new._replace(value=value, picked=_picked(old, new))
         self._save(checked)
+
+    def _entered(self, typed: Any) -> Any:
+        value = self.kind.entered(typed, self.classes)
+        self.kind.check_domain(value, self._coding)
+        return value
 
     def set(self, **settings: Any) -> None:
         self._save({}, **settings)

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, FiniteFloat
 
 from nearshot.data.cells import as_text
 from nearshot.data.targets.target import Array
@@ -18,8 +18,8 @@ class Filter(BaseModel):
     search: str = ""
     label: str = ""
     source: Literal["", "given", "predicted", "accepted", "unaccepted", "skipped", "suspect"] = ""
-    least: float = 0
-    most: float = 1
+    least: FiniteFloat = 0
+    most: FiniteFloat = 1
     """The confidence lies between these."""
     order: Literal["", "unsure", "sure"] = ""
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 from starlette.requests import HTTPConnection
 
 from nearshot.core.cores import one_thread
@@ -45,7 +46,7 @@ class Change(BaseModel):
     row: int
     stamp: int
     action: Literal["label", "check", "skip", "clear"]
-    value: str | float | list[str] | None = None
+    value: str | FiniteFloat | list[str] | None = None
     picked: Picked = None
 
 
@@ -64,8 +65,8 @@ class ClassChange(BaseModel):
 
 
 class Aim(BaseModel):
-    goal: float = Field(gt=0, lt=1)
-    tolerance: float | None = Field(None, gt=0, allow_inf_nan=False)
+    goal: FiniteFloat = Field(gt=0, lt=1)
+    tolerance: FiniteFloat | None = Field(None, gt=0)
 
 
 class Search(Filter):
@@ -89,6 +90,13 @@ def page(views: Views, token: str, raw: bool) -> FastAPI:
     @app.exception_handler(NearshotError)
     async def refuse(_: Request, error: NearshotError) -> Response:
         return JSONResponse({"detail": str(error)}, _STATUSES.get(type(error), 422))
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_field(_: Request, error: RequestValidationError) -> Response:
+        """Name the field only. FastAPI would echo its value, and JSON cannot hold a NaN."""
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        return JSONResponse({"detail": f"{field}: {first['msg']}."}, 422)
 
     def check(request: HTTPConnection) -> None:
         own = f"http://{request.headers.get('host')}"

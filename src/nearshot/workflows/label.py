@@ -77,6 +77,7 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
         if file:
             _check_target(file, labelled)
         _check_classes(file, labelled)
+        _check_values(labelled)
         pool = Pool(labelled.data.features, labelled.options)
         if pool.is_blank.all():
             raise InputError(f"{pool.table.prefix}every row is empty, apart from the target.")
@@ -133,6 +134,13 @@ def _check_classes(file: LabelFile | None, labelled: Labelled) -> None:
     kind.check_order(named, new, name)
 
 
+def _check_values(labelled: Labelled) -> None:
+    """Refuse a label of the input's that no model could learn, such as one outside the link."""
+    kind = labelled.options.kind
+    for value in kind.to_json(labelled.y):
+        kind.check_domain(value, labelled.options.coding, quote(labelled.target))
+
+
 def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     cells, features, kind = labelled.data.cells, labelled.data.features, labelled.options.kind
     unseen = {*labelled.targets, *never_features(cells.frame)} - set(features.columns)
@@ -144,7 +152,7 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     }
     if file.settings.get("task", kind.task) != kind.task:
         file.settings = {}
-    ledger = Ledger(file, kind, InputRows(shown, features), given)
+    ledger = Ledger(file, kind, labelled.options.coding, InputRows(shown, features), given)
     seed = ledger.settings.get("seed", labelled.options.seed)
     ledger.set(target=labelled.target, task=kind.task, seed=seed)
     ledger.adopt(dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes)
