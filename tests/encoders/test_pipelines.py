@@ -142,7 +142,7 @@ def test_an_onnx_folder_has_its_own_pooling_and_length():
     assert_equal(embeddings(folder), firsts / np.linalg.norm(firsts, axis=1, keepdims=True), 1e-4)
     assert find_encoder("text", "onnx").reading.pipeline.tokens == 64
     change_settings(folder / "sentence_bert_config.json", transformer_task="fill-mask")
-    with pytest.raises(NearshotError, match="transformer_task=.* needs its safetensors"):
+    with pytest.raises(NearshotError, match=r"transformer_task=.* needs its safetensors"):
         embeddings(folder)
 
 

@@ -31,7 +31,7 @@ class Reading(SavedSettings):
     """The name of each stretch of a vector, and its width relative to the others."""
     prefix: str = ""
     pipeline: Pipeline | None = None
-    """None for images that are not truncated, and for text in a model of format 1, which reads one window."""
+    """None for images that are not truncated, and for text of format 1, which reads one window."""
     characters: int | None = None
     """The most of a text that is read."""
     choices: tuple[str, ...] = ()
