@@ -101,11 +101,12 @@ def test_a_wrong_label_is_suspected_and_stays_in_the_sample():
     with job_for("rows.csv", classes="up,down") as job:
         job.catch_up()
         row = answer(job, clean, 80, at_random=True)[0].row
-        wrong = ({"up", "down"} - {clean[row]}).pop()
+        before, wrong = job.standing.estimate.right, ({"up", "down"} - {clean[row]}).pop()
         job.ledger.change({row: job.ledger.entry(row)._replace(value=wrong, picked="corrected")})
         job.catch_up()
         assert job.checked.suspects == {row: clean[row]}
-        assert (job.standing.estimate.sample, job.standing.estimate.right.sum()) == (80, 79)
+        after = job.standing.estimate
+        assert (after.sample, before[0], after.right[0]) == (80, True, False)
 
 
 def test_skipping_confirming_and_new_rows_cannot_flatter_it():

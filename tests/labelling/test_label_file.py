@@ -1,5 +1,6 @@
 """Nothing that was labelled is lost, whatever happens to the input or the file."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -12,7 +13,7 @@ from nearshot import NearshotError
 from nearshot.labelling.label_file import VERSION, Entry
 from nearshot.labelling.ledger import ChangedElsewhereError
 
-from servers import job_for
+from servers import command, job_for
 from support import FIXTURES
 
 FILE = Path("rows.csv.label.labels.sqlite")
@@ -127,6 +128,55 @@ def test_a_full_disk_is_reported_and_changes_nothing(started):
         assert labels(job) == started | {"r4": "dog"}
 
 
+@pytest.mark.parametrize("put_back", [os.replace, shutil.copyfile], ids=["replaced", "overwritten"])
+@pytest.mark.parametrize("labels_after", [{}, {"r2": "cat"}])
+def test_an_earlier_copy_from_a_sync_tool_loses_no_label(started, put_back, labels_after):
+    shutil.copy(FILE, "copy")
+    with job_for("rows.csv") as job:
+        give(job, 3, "dog")
+        put_back("copy", FILE)
+        for value in labels_after.values():
+            give(job, 1, value)
+    with job_for("rows.csv") as job:
+        assert labels(job) == started | {"r4": "dog"} | labels_after
+    assert not list(Path().glob("*replacement*"))
+
+
+def test_a_label_after_a_replacement_outlives_a_kill(started):
+    with command("label", "rows.csv", "--target", "label", "--no-browser") as (_, client):
+        Path(shutil.copy(FILE, "copy")).replace(FILE)
+        change = {"row": 3, "stamp": 0, "action": "label", "value": "dog"}
+        client("api/labels", {"changes": [change]})
+    with job_for("rows.csv") as job:
+        assert labels(job) == started | {"r4": "dog"}
+
+
+def test_a_replacement_with_other_labels_is_kept_beside_ours(started):
+    shutil.copy(FILE, "earlier")
+    with job_for("rows.csv") as job:
+        give(job, 1, "dog")
+    FILE.rename("theirs")
+    Path("earlier").rename(FILE)
+    with job_for("rows.csv") as job:
+        Path("theirs").replace(FILE)
+        give(job, 3, "dog")
+    assert f"kept as {FILE}.replacement-1" in str(job.notices[-1])
+    with job_for("rows.csv") as job:
+        assert labels(job) == started | {"r4": "dog"}
+    Path(f"{FILE}.replacement-1").replace(FILE)
+    with job_for("rows.csv") as job:
+        assert labels(job) == started | {"r2": "dog"}
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_the_file_is_as_private_as_its_input(started, is_new):
+    Path("rows.csv").chmod(0o600)
+    FILE.unlink() if is_new else FILE.chmod(0o644)
+    with command("label", "rows.csv", "--target", "label", "--no-browser") as (_, client):
+        client("api/classes", {"action": "add", "name": "hen"})
+        assert {path.stat().st_mode & 0o777 for path in Path().glob(f"{FILE}*")} == {0o600}
+
+
 def run_sql(statement):
     with closing(sqlite3.connect(FILE)) as database:
         database.execute(statement)
@@ -162,8 +212,9 @@ def test_other_mistakes_are_refused_before_the_page_opens(started, nearshot):
     assert {path.name for path in Path().iterdir()} == {"rows.csv", FILE.name}
 
 
-def test_files_of_version_1_open_whole():
-    shutil.copytree(FIXTURES / "labels-1", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_files_of_every_version_open_whole(version):
+    shutil.copytree(FIXTURES / f"labels-{version}", ".", dirs_exist_ok=True)
     with job_for("rows.csv") as job:
         assert job.ledger.classes == {"feline": "it purrs", "dog": "", "héron": ""}
         assert {row: (e.action, e.value, e.picked) for row, e in job.ledger.entries.items()} == {
@@ -178,3 +229,11 @@ def test_files_of_version_1_open_whole():
         assert labels(job) == {"r1": ["big", "old"], "r2": []}
     with job_for("rows.csv", "price") as job:
         assert (labels(job), job.ledger.settings["tolerance"]) == ({"r1": 1200.5, "r4": -3}, 10)
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_labels_of_every_version_follow_a_resave_and_a_sort(version):
+    shutil.copytree(FIXTURES / f"labels-{version}", ".", dirs_exist_ok=True)
+    write(ROWS[::-1].assign(x=ROWS.x.map("{:.2f}".format)).rename(columns={"kind": "sort"}))
+    with job_for("rows.csv") as job:
+        assert labels(job) == {"r1": "feline", "r3": "héron", "r5": "dog"}

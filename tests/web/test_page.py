@@ -321,3 +321,15 @@ def test_images_are_shown_and_guessed(opened):
         tab.go("Export")
         found = pd.read_csv(tab.download("finished file"))
         assert found.label.tolist() == ["round", "square"] * 3 + ["round"]
+
+
+def test_labels_whose_rows_were_not_found_are_announced_above_every_view(opened):
+    rows = mixed_table(30)[0]
+    rows.to_csv("rows.csv", index=False)
+    with opened("rows.csv", classes="high,low") as tab:
+        gone = tab.press("1")
+    rows.drop(gone).to_csv("rows.csv", index=False)
+    with opened("rows.csv") as tab:
+        for view in ("Label", "Export"):
+            tab.go(view)
+            tab.says("#alerts", "No row of the input matches 1 saved label")

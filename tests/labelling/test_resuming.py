@@ -1,0 +1,153 @@
+"""The same command goes on where it stopped, with the classes as they were left."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from nearshot.labelling.label_file import Entry
+from nearshot.workflows.export import export_rows
+
+from servers import job_for
+from support import drawing
+
+
+def give(job, row, value):
+    job.ledger.change({row: Entry(job.ledger.entry(row).stamp, "label", value, "to learn")})
+
+
+def opened(rows, name="rows.csv", **options):
+    rows.to_csv(name, index=False)
+    return job_for(name, **options)
+
+
+def labels(rows, **options):
+    """Return each row's label, by the index that the file never holds."""
+    with opened(rows, **options) as job:
+        return {rows.index[row]: e.value for row, e in job.ledger.entries.items() if e.value}
+
+
+def said(job):
+    return " ".join(map(str, job.notices))
+
+
+PETS = pd.DataFrame(
+    {"size": [1, 1, 1, 2, 2, 3], "label": ["cat", "dog", None, "dog", "cat", "hen"]}
+).assign(coat="short")
+
+
+@pytest.mark.parametrize("order", [[5, 4, 3, 2, 1, 0], [1, 0, 2, 4, 3, 5], [2, 0, 1, 5, 3, 4]])
+def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
+    with opened(PETS) as job:
+        job.ledger.edit_class("cat", "", "feline", "")
+        job.ledger.edit_class("dog", "", "canine", "")
+        give(job, 2, "hen")
+    expected = ["feline", "canine", "hen", "canine", "feline", "hen"]
+    assert labels(PETS.loc[order]) == dict(enumerate(expected))
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel"])
+def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
+    with opened(PETS, task=task) as job:
+        job.ledger.edit_class("cat", "", "feline", "")
+        job.ledger.remove_class("hen", None)
+    with opened(PETS.assign(size=[7, 1, 1, 2, 2, 9]), task=task) as job:
+        assert set(job.ledger.classes) == {"dog", "feline"}
+        assert job.ledger.counts() == {"feline": 2, "dog": 2}
+        assert "saved label" not in said(job)
+        assert ("class that was removed" in said(job)) == (task == "classification")
+
+
+def test_classes_that_swap_their_names_stay_swapped():
+    with opened(PETS) as job:
+        for old, new in [("cat", "other"), ("dog", "cat"), ("other", "dog")]:
+            job.ledger.edit_class(old, "", new, "")
+    edited = PETS.assign(size=[7, 1, 1, 2, 2, 3])
+    assert labels(edited) == {0: "dog", 1: "cat", 3: "cat", 4: "dog", 5: "hen"}
+
+
+def as_version_1(path):
+    with closing(sqlite3.connect(path, isolation_level=None)) as file:
+        file.executescript(
+            """ALTER TABLE rows DROP COLUMN keys; ALTER TABLE rows DROP COLUMN n_rows;
+            DELETE FROM settings WHERE name IN ('renames', 'by_meaning'); PRAGMA user_version = 1"""
+        )
+
+
+def test_a_rename_in_a_file_of_version_1_is_read_from_its_rows():
+    with opened(PETS) as job:
+        job.ledger.edit_class("cat", "", "feline", "")
+    as_version_1("rows.csv.label.labels.sqlite")
+    assert labels(PETS.assign(size=[7, 1, 1, 2, 2, 3]))[0] == "feline"
+
+
+def test_classes_that_a_spreadsheet_respells_are_the_same_classes():
+    rows = PETS.assign(size=range(6), label=["07", "08", None, "08", "07", "07"])
+    with opened(rows) as job:
+        give(job, 2, "07")
+        give(job, 0, "08")
+    with opened(rows.assign(label=rows.label.str[1])) as job:
+        assert job.ledger.counts() == {"07": 3, "08": 3}
+        assert (list(job.ledger.classes), job.ledger.overruled) == (["07", "08"], 0)
+
+
+@pytest.mark.parametrize(
+    ("levels", "classes"), [("1,2,3", None), ("low,medium,high", "low,medium,high")]
+)
+def test_a_rating_resumes_after_a_level_is_renamed(levels, classes):
+    low, middle, high = levels.split(",")
+    rows = PETS.assign(size=range(6), label=[low, high, None, middle, low, high])
+    with opened(rows, task="ordinal", classes=classes) as job:
+        job.ledger.edit_class(middle, "", "so-so", "")
+        give(job, 2, "so-so")
+    with opened(rows, task="ordinal", classes=classes) as job:
+        assert list(job.ledger.classes) == [low, "so-so", high]
+        job.catch_up()
+        assert job.guesses.model.examples.target.labels.tolist() == [low, "so-so", high]
+
+
+@pytest.fixture
+def photos():
+    Path("photos").mkdir()
+    for seed in range(3):
+        drawing("ellipse", seed).save(f"photos/{seed}.png")
+    with job_for("photos", "animal", classes="cat,dog") as job:
+        give(job, 0, "cat")
+        give(job, 2, "dog")
+
+
+def exported_photos():
+    with job_for("photos", "animal", classes="cat,dog") as job:
+        export_rows(job.labelled, job, Path("out.csv"), guessed=False, raw=False)
+    rows = pd.read_csv("out.csv").dropna(subset="animal")
+    return {Path(path).name: animal for path, animal in zip(rows.path, rows.animal, strict=True)}
+
+
+def test_a_folder_of_photos_resumes_under_its_target_s_name(photos):
+    assert exported_photos() == {"0.png": "cat", "2.png": "dog"}
+    Path("photos/0.png").rename("photos/9.png")
+    assert exported_photos() == {"9.png": "cat", "2.png": "dog"}
+
+
+def test_photos_resume_though_version_1_called_their_target_label(photos):
+    as_version_1("photos.animal.labels.sqlite")
+    with closing(sqlite3.connect("photos.animal.labels.sqlite")) as file, file:
+        file.execute("""UPDATE settings SET value = '"label"' WHERE name = 'target'""")
+    assert exported_photos() == {"0.png": "cat", "2.png": "dog"}
+
+
+def test_labels_under_the_input_s_earlier_name_are_pointed_to():
+    rows, hint = PETS.assign(size=range(6), label=None), "inbox.csv.label.labels.sqlite"
+    with opened(rows, "inbox.csv", classes="cat,dog") as job:
+        give(job, 1, "dog")
+    with opened(rows, "inbox.csv"), opened(rows, "inbox.txt") as job:
+        assert hint in said(job)  # Its page is still open.
+    with opened(rows[::-1], "copy.csv") as job:
+        assert hint in said(job)
+    with opened(rows.assign(size=range(10, 16)), "unrelated.csv") as job:
+        assert hint not in said(job)
+    shutil.move(hint, "copy.csv.label.labels.sqlite")
+    assert labels(rows[::-1], name="copy.csv") == {1: "dog"}
