@@ -96,17 +96,22 @@ def test_a_goal_out_of_reach_is_called_so():
         assert not job.standing.estimate.accepted.any()
 
 
+def missed_rows(job):
+    estimate = job.standing.estimate
+    return estimate.checked.rows[estimate.places][~estimate.right]
+
+
 def test_a_wrong_label_is_suspected_and_stays_in_the_sample():
     clean = vectors(300, 0)
     with job_for("rows.csv", classes="up,down") as job:
         job.catch_up()
         row = answer(job, clean, 80, at_random=True)[0].row
-        before, wrong = job.standing.estimate.right, ({"up", "down"} - {clean[row]}).pop()
+        assert row not in missed_rows(job)
+        wrong = ({"up", "down"} - {clean[row]}).pop()
         job.ledger.change({row: job.ledger.entry(row)._replace(value=wrong, picked="corrected")})
         job.catch_up()
         assert job.checked.suspects == {row: clean[row]}
-        after = job.standing.estimate
-        assert (after.sample, before[0], after.right[0]) == (80, True, False)
+        assert (job.standing.estimate.sample, row in missed_rows(job)) == (80, True)
 
 
 def test_skipping_confirming_and_new_rows_cannot_flatter_it():
