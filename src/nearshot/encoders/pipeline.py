@@ -29,7 +29,7 @@ _E5_NAME = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsu
 _E5_SMALL_V2 = "bb1eb6e47939955f"
 """The digest of its first LayerNorm, which survives being saved again."""
 _ON_EMBEDDINGS = dict.fromkeys(["module_input_name", "module_output_name"], "sentence_embedding")
-_USUAL_VALUES = {
+_USUAL_VALUES: dict[str, dict[str, Any]] = {
     "Transformer": {
         "transformer_task": "feature-extraction",
         "modality_config": {
