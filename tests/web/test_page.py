@@ -20,8 +20,8 @@ TOPICS = pd.read_csv(INBOX_TOPICS).label.tolist()
 
 @pytest.fixture(scope="module")
 def browser():
+    """The one on PATH or else Playwright's own, either of which `make test` installs."""
     path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "These tests need chromium on PATH. On Debian, .ci/run installs it."
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
