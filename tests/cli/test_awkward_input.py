@@ -42,7 +42,7 @@ def predicted(nearshot, labels, *flags):
     "labels", [["NA", "None", "null"], ["007", "7", "8"], ["1.10", "1.1", "1.2"], ["=a", "-", "+"]]
 )
 def test_labels_come_back_as_spelled(nearshot, labels):
-    assert predicted(nearshot, labels)[0] == labels
+    assert predicted(nearshot, labels, "--raw")[0] == labels
 
 
 def test_spellings_of_one_label_merge_unless_kept_apart(nearshot):

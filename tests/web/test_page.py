@@ -160,6 +160,7 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     page.get_by_role("dialog").get_by_role("button", name="Merge").click()
     tab.click("Remove praise")
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)  # Until then, the page takes no typing.
     page.get_by_label("New class").fill("other")
     tab.click("Add")
     expect(page.locator("tbody th bdi")).to_have_text([*TOPICS[1:-1], "other"])
