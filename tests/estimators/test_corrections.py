@@ -38,7 +38,7 @@ def labels_of(model):
 def test_the_later_label_wins(way, monkeypatch):
     model = fitted([*TEXTS, TEXTS[0]], [*LABELS, LABELS[0]])
     with pytest.warns(NearshotNotice, match="earlier one for 2 examples .* new row 1"):
-        getattr(model, way)([NEW[1], TEXTS[0].replace(" ", "  ")], ["delivery", "returns"])
+        getattr(model, way)([NEW[1], TEXTS[0].replace(" ", "  ").upper()], ["delivery", "returns"])
     assert labels_of(model) == [*LABELS[1:], "delivery", "returns"]
     assert model.predict(TEXTS[:1]).tolist() == ["returns"]
     model.save("saved.nearshot")

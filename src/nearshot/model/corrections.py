@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold, plain, spell, spelled
+from nearshot.data.cells import fold, spell, spelled
 from nearshot.data.matching import row_ids, selected
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
@@ -207,8 +207,6 @@ def _content_keys(columns: Sequence[Column], old: Table, new: Table) -> tuple[Ke
 
 def _meanings(column: Column, table: Table) -> Sequence[Hashable]:
     """Return each cell without what a spreadsheet or a keyboard may change."""
-    if isinstance(column, EncodedColumn):
-        return list(map(plain, spelled(table.columns[column.name])))
-    if isinstance(column, CategoryColumn | ChoicesColumn):
+    if isinstance(column, EncodedColumn | CategoryColumn | ChoicesColumn):
         return list(map(fold, spelled(table.columns[column.name])))
     return list(np.nan_to_num(column.read(table)[:, 0], nan=np.inf))
