@@ -103,7 +103,16 @@ def test_another_group_gets_no_right_that_the_input_s_group_has():
     group = Path("rows.csv").stat().st_gid
     with tracking_inputs():
         note_input(Path("rows.csv"))
-        assert (allowed_mode(0o664, group), allowed_mode(0o664, group + 1)) == (0o660, 0o600)
+        assert [allowed_mode(Path("out"), 0o664, group + n) for n in (0, 1)] == [0o660, 0o600]
+
+
+@posix_only
+def test_a_private_folder_s_file_gives_a_private_output_outside_it(nearshot):
+    Path("private").mkdir(mode=0o700)
+    sheet(0o644, "private/rows.csv")
+    for output in ("outside.csv", "private/inside.csv"):
+        nearshot("predict", "private/rows.csv", "--target", "label", "-o", output)
+    assert (mode("outside.csv"), mode("private/inside.csv")) == (0o600, 0o644)
 
 
 @posix_only

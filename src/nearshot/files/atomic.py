@@ -71,7 +71,7 @@ def _publish(content: BinaryIO, path: Path) -> None:
     """Copy the content to a draft that is as private as the inputs, and rename that to `path`."""
     draft, is_new = _draft_for(path), not path.exists()
     wanted = 0o666 if is_new else path.stat().st_mode
-    mode = allowed_mode(wanted, os.fstat(content.fileno()).st_gid)
+    mode = allowed_mode(path, wanted, os.fstat(content.fileno()).st_gid)
     try:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             content.seek(0)

@@ -19,6 +19,8 @@ class _Readers(NamedTuple):
     group_id: int
     group: bool
     others: bool
+    within: Path | None = None
+    """The folder that sets this limit. An output inside it is shielded in the same way."""
 
 
 _inputs = ContextVar[set[_Readers] | None]("inputs", default=None)
@@ -44,12 +46,24 @@ def note_input(source: Path | int) -> None:
     if stat.S_ISREG(mode):
         inputs.add(_Readers(status.st_gid, bool(mode & stat.S_IRGRP), bool(mode & stat.S_IROTH)))
     elif stat.S_ISDIR(mode):
-        inputs.add(_Readers(status.st_gid, bool(mode & stat.S_IXGRP), bool(mode & stat.S_IXOTH)))
+        inputs.add(_visitors(status))
+    else:
+        return
+    for folder in source.resolve().parents if isinstance(source, Path) else ():
+        inputs.add(_visitors(folder.stat())._replace(within=folder))
 
 
-def allowed_mode(mode: int, group_id: int | None) -> int:
+def _visitors(folder: os.stat_result) -> _Readers:
+    mode = folder.st_mode
+    return _Readers(folder.st_gid, bool(mode & stat.S_IXGRP), bool(mode & stat.S_IXOTH))
+
+
+def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
     """Return `mode` without the rights of anyone who cannot read an input, for a file's group."""
+    folders = path.resolve().parents
     for readers in _inputs.get() or ():
+        if readers.within in folders:
+            continue
         if not readers.others:
             mode &= ~stat.S_IRWXO
         if not (readers.group if readers.group_id == group_id else readers.others):
@@ -61,4 +75,4 @@ def restrict(path: Path) -> None:
     """Take from an existing file the rights of anyone who cannot read an input."""
     with suppress(OSError):  # It is someone else's, or its file system has no permissions.
         status = path.stat()
-        path.chmod(allowed_mode(status.st_mode, status.st_gid))
+        path.chmod(allowed_mode(path, status.st_mode, status.st_gid))

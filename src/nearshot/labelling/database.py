@@ -51,7 +51,7 @@ class Database:
         """
         self.path, self._is_covered = path, is_covered
         self.notices: list[Notice] = []
-        self._mode = allowed_mode(0o666, None)  # Its group is not known yet.
+        self._mode = allowed_mode(path, 0o666, None)  # Its group is not known yet.
         self._disk = self._connect()
         self._twin = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         try:
