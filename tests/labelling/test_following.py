@@ -2,7 +2,9 @@
 
 import shutil
 import subprocess
+from collections import Counter
 from datetime import datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -190,6 +192,83 @@ def test_a_deleted_row_s_label_does_not_go_to_one_that_differs_in_an_ignored_col
     assert found(rows.drop(3), ignore=("note",)) == {}
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        [str(202408220001 + n) for n in range(60)],
+        [str(datetime(2024, 1, 1) + timedelta(seconds=20 * n)) for n in range(60)],
+    ],
+    ids=["long IDs", "times"],
+)
+@pytest.mark.parametrize("labelled", [[11], [1, 11, 31, 40]])
+def test_a_deleted_row_s_value_is_not_rounded_to_its_neighbour_s(values, labelled):
+    rows = pd.DataFrame({"order_id": values, "channel": "mail", "size": ["1"] * 30 + ["2"] * 30})
+    label_with_own_index(rows, labelled)
+    assert found(rows.drop([1, 11, 31])) == themselves(set(labelled) - {1, 11, 31})
+
+
+@pytest.mark.parametrize(
+    "ids", [range(1, 61), range(10_007, 70_007, 1000)], ids=["dense", "sparse"]
+)
+@pytest.mark.parametrize("column", ["message", "notice", "amount"])
+@pytest.mark.parametrize("labelled", [range(3), range(0, 60, 3)])
+def test_another_batch_with_the_same_ids_gets_none_of_the_labels(ids, column, labelled):
+    def batch(seed):
+        rows = table(60, seed, [column]).assign(id=ids).set_axis(range(100 * seed, 100 * seed + 60))
+        return rows.assign(question=["first", "second"] * 30) if column != "amount" else rows
+
+    january, february = batch(0), batch(1)
+    label_with_own_index(january, labelled)
+    assert found(february) == {}
+    # The new batch's own labels must not vouch for the IDs of the old.
+    label_with_own_index(february, range(30, 60))
+    assert found(february) == themselves(range(130, 160))
+    assert found(january) == themselves(labelled)
+
+
+def combinations(n):
+    """Rows whose columns all hold the same few values."""
+    grid = np.array(list(product(["low", "mid", "high", "top"], repeat=4)))
+    return pd.DataFrame(np.random.default_rng(0).permutation(grid)[:n], columns=list("abcd"))
+
+
+@pytest.mark.parametrize(("n", "is_clear"), [(120, True), (256, False)])
+def test_renamed_columns_with_the_same_values_are_paired_by_whole_rows(n, is_clear):
+    rows = combinations(n)
+    label_with_own_index(rows, range(40))
+    renamed = rows.rename(columns={"a": "x", "b": "y"})[list("yxcd")][::-1]
+    assert found(renamed) == themselves(range(40) if is_clear else [])
+
+
+def test_a_new_column_with_the_same_few_values_is_no_renamed_one():
+    rows = table(80, columns=("day", "code", "size", "urgent"))
+    label_with_own_index(rows, range(30))
+    other = rows.drop(columns="urgent").assign(checked=table(80, 1, ["urgent"]).urgent)
+    assert found(other) == themselves(range(30))
+
+
+def test_a_renamed_text_is_known_though_most_rows_are_gone():
+    rows = table(100, columns=("channel", "message"))
+    label_with_own_index(rows, range(0, 100, 5))
+    assert found(rows.rename(columns={"message": "text"})[:30]) == themselves(range(0, 30, 5))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows.drop(columns="urgent")[::-1],
+        lambda rows: rows.assign(urgent=rows.urgent.map({"true": "WAHR", "false": "FALSCH"}))[::-1],
+        lambda rows: rows.assign(size=rows["size"].mask(rows.index == 3, "99")),
+    ],
+    ids=["deleted column", "translated column", "one cell"],
+)
+def test_the_other_columns_together_find_a_row_if_none_was_deleted(change):
+    rows = table(80, columns=("day", "code", "size", "urgent")).assign(day=lambda r: r.day.str[:7])
+    rows = rows.assign(letter=np.random.default_rng(0).choice(list("abcdefghijklmnop"), 80))
+    label_with_own_index(rows, range(10))
+    assert found(change(rows)) == themselves(range(10))
+
+
 SHAPES = [
     ("channel", "message"),
     ("notice", "day"),
@@ -211,7 +290,7 @@ def changed(rows, fresh, rng):
     """Do one thing that people do to a sheet. `fresh` has rows that it has never held."""
     cells = [name for name in rows if name in fresh and name not in ("id", "#")]
     some = rng.choice(rows.index, 3, replace=False)
-    match rng.integers(7):
+    match rng.integers(9):
         case 0:
             return rows.sort_values(rng.choice(rows.columns), kind="stable")
         case 1:
@@ -229,6 +308,10 @@ def changed(rows, fresh, rng):
             return rows.drop(columns=rng.choice(cells))
         case 6:
             return rows.sample(frac=1, random_state=rng)
+        case 7:
+            return rows.sample(frac=1, random_state=rng, axis="columns")
+        case 8:
+            return rows.assign(**{f"flag {fresh.index[0]}": rng.choice(["yes", "no"], len(rows))})
     return rows
 
 
@@ -244,15 +327,15 @@ def wander(seed, shape, ids):
         rows = rows.assign(**{"#": range(len(rows))}) if "#" in rows else rows
         placed = found(resaved(rows, seed % 2) if rng.integers(2) else rows)
         for row, owner in placed.items():
-            # Nothing can tell a row from one that has exactly the cells that it had.
-            assert row == owner or look(rows, row) == looks[owner]
+            # Nothing can tell a row from one that has all the cells that it had.
+            assert row == owner or look(rows, row) >= looks[owner]
             looks[owner] = look(rows, row)
         n_found, n_left = n_found + len(placed), n_left + rows.index.isin(labelled).sum()
     return n_found, n_left
 
 
 def look(rows, row):
-    return list(rows.loc[row].drop("#", errors="ignore"))
+    return Counter(rows.loc[row].drop("#", errors="ignore"))
 
 
 @pytest.mark.parametrize("ids", IDS)
@@ -262,7 +345,7 @@ def test_no_label_is_ever_on_another_row(ids, tmp_path_factory, monkeypatch):
         monkeypatch.chdir(tmp_path_factory.mktemp("sheet"))
         counts.append(wander(seed, SHAPES[seed % len(SHAPES)], ids))
     n_found, n_left = np.sum(counts, axis=0)
-    assert n_found >= (0.97 if ids in ("codes", "numbers") else 0.6) * n_left
+    assert n_found >= (0.97 if ids in ("codes", "numbers") else 0.7) * n_left
 
 
 @pytest.mark.parametrize(

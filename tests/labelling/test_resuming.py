@@ -69,10 +69,20 @@ def test_classes_that_swap_their_names_stay_swapped():
     assert labels(edited) == {0: "dog", 1: "cat", 3: "cat", 4: "dog", 5: "hen"}
 
 
+def test_a_label_that_was_overruled_for_a_while_comes_back_under_its_new_name():
+    rows = PETS.assign(size=range(6), label=None)
+    with opened(rows, classes="cat,dog") as job:
+        give(job, 0, "cat")
+    with opened(rows.assign(label=["dog", *[None] * 5])) as job:
+        job.ledger.edit_class("cat", "", "feline", "")
+    assert labels(rows) == {0: "feline"}
+
+
 def as_version_1(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as file:
         file.executescript(
             """ALTER TABLE rows DROP COLUMN keys; ALTER TABLE rows DROP COLUMN n_rows;
+            ALTER TABLE rows DROP COLUMN opening;
             DELETE FROM settings WHERE name IN ('renames', 'by_meaning'); PRAGMA user_version = 1"""
         )
 

@@ -15,7 +15,7 @@ def draw_keys(ledger: Ledger) -> Keys:
     rows, settings = ledger.rows, ledger.settings
     saved = settings.get("columns", ())
     found = (ledger.column_names.get(name) or rows.cells.find(name) for name in saved)
-    columns = [name for name in found if name] or list(rows.features)
+    columns = list(dict.fromkeys(filter(None, found))) or list(rows.features)
     if not settings.get("by_meaning"):
         columns.sort(key=str.lower)
     # Keys go by the order of the columns' names, so the columns are named for their places.

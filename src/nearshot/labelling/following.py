@@ -24,14 +24,16 @@ class Followed(NamedTuple):
     """By their position in the input."""
     columns: dict[str, str]
     """The input's name for each stored column."""
+    opening: int
+    """The number under which to store rows now, which no row that was not found has."""
 
 
 def follow(stored: Sequence[Stored], rows: InputRows, own_labels: Mapping[int, Any]) -> Followed:
     """Find the stored rows. `own_labels` are the input's, which tell equal rows apart."""
-    groups = defaultdict[frozenset[str], list[Stored]](list)
+    groups = defaultdict[tuple[int, frozenset[str]], list[Stored]](list)
     # Where two stored rows claim one row, a label comes before a skip, and then the later one.
     for one in sorted(stored, key=lambda one: (one.entry.value is None, -one.entry.stamp)):
-        groups[frozenset(one.seen.cells)].append(one)
+        groups[one.seen.opening, frozenset(one.seen.cells)].append(one)
     comparisons = [Comparison(group, rows) for group in groups.values()]
     comparisons = [one for one in comparisons if one.pairs]
     found: dict[int, Stored] = {}
@@ -40,10 +42,18 @@ def follow(stored: Sequence[Stored], rows: InputRows, own_labels: Mapping[int, A
             _find_unchanged(comparison, list(comparison.pairs), own_labels, found)
         if rows.are_images and set(rows.features) <= set(comparison.pairs):
             _find_unchanged(comparison, rows.features, own_labels, found)  # Moved or renamed.
+    latest = max((one.seen.opening for one in stored), default=0)
     for comparison in comparisons:
-        found |= find_edited(comparison, found)
-    names = {old: new for one in reversed(comparisons) for old, new in one.names.items()}
-    return Followed(found, names)
+        found |= find_edited(comparison, found, comparison.stored[0].seen.opening == latest)
+    placed = {one.id for one in found.values()}
+    has_lost_rows = any(one.seen.opening == latest and one.id not in placed for one in stored)
+    return Followed(found, _column_names(comparisons), latest + has_lost_rows)
+
+
+def _column_names(comparisons: Sequence[Comparison]) -> dict[str, str]:
+    """Return the new names of the columns, as the rows that were seen last tell them."""
+    ranks = [(one.stored[0].seen.opening, len(one.stored)) for one in comparisons]
+    return comparisons[ranks.index(max(ranks))].names if comparisons else {}
 
 
 def is_same_label(first: Any, second: Any) -> bool:

@@ -12,7 +12,9 @@ from nearshot.features.ids import is_id
 from nearshot.labelling.label_file import Key, Sighting
 from nearshot.labelling.meanings import meanings
 
-_MOSTLY_DISTINCT = 0.9
+MOSTLY_DISTINCT = 0.9
+LONG_TEXT = 20
+"""So many characters do not turn up in another row by chance."""
 _MOST_KEY_COLUMNS = 8
 
 
@@ -37,21 +39,22 @@ class InputRows:
     def keys(self) -> dict[Key, pl.Series]:
         """The sets of columns that may single a row out, each with the rows that it does."""
         is_unique = {name: readings[0].is_unique() for name, readings in self.readings.items()}
-        distinctive = [name for name in is_unique if is_unique[name].mean() >= _MOSTLY_DISTINCT]  # type: ignore[operator]
+        least = MOSTLY_DISTINCT * len(self)
+        distinctive = [name for name in is_unique if is_unique[name].sum() >= least]
         singles = [] if self.are_images else [*self.ids, *distinctive[:_MOST_KEY_COLUMNS]]
         keys: dict[Key, pl.Series] = {(name,): is_unique[name] for name in singles}
         return keys | {self.features: self.meant(self.features).is_unique()}
 
     def usual_keys(self) -> list[Key]:
         """Return the keys that single out nearly every row."""
-        least = _MOSTLY_DISTINCT * len(self)
+        least = MOSTLY_DISTINCT * len(self)
         return [key for key, is_unique in self.keys.items() if is_unique.sum() >= least]
 
     def meant(self, names: Sequence[str]) -> pl.DataFrame:
         """Return these columns in standard spelling, each in its likeliest reading."""
         return pl.DataFrame([self.readings[name][0] for name in names])
 
-    def sightings(self, rows: Sequence[int]) -> list[Sighting]:
+    def sightings(self, rows: Sequence[int], opening: int) -> list[Sighting]:
         """Describe these rows as the file of labels keeps them."""
         places = np.array(rows, dtype=np.int64)
         columns = self.cells.take(places).columns
@@ -60,5 +63,6 @@ class InputRows:
         found = []
         for row, own, are_unique in zip(rows, cells, flags, strict=True):
             keys = [key for key, is_unique in zip(self.keys, are_unique, strict=True) if is_unique]
-            found.append(Sighting(row, dict(zip(columns, own, strict=True)), keys, len(self)))
+            named = dict(zip(columns, own, strict=True))
+            found.append(Sighting(row, named, keys, len(self), opening))
         return found

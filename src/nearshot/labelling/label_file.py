@@ -27,11 +27,15 @@ _SCHEMA = (
         upper REAL NOT NULL)""",
 )
 _MIGRATIONS = {
-    1: ("ALTER TABLE rows ADD COLUMN keys TEXT", "ALTER TABLE rows ADD COLUMN n_rows INTEGER"),
+    1: (
+        "ALTER TABLE rows ADD COLUMN keys TEXT",
+        "ALTER TABLE rows ADD COLUMN n_rows INTEGER",
+        "ALTER TABLE rows ADD COLUMN opening INTEGER NOT NULL DEFAULT 0",
+    ),
 }
 """From each version to the next. A new file is made as version 1, and takes the same steps."""
 _CHANGES = """
-    SELECT row, position, cells, keys, n_rows, labels.id, action, value, picked, replaces
+    SELECT row, labels.id, action, value, picked, replaces, position, cells, keys, n_rows, opening
     FROM labels JOIN rows ON rows.id = row ORDER BY labels.id"""
 
 Key = tuple[str, ...]
@@ -66,6 +70,8 @@ class Sighting(NamedTuple):
     """The keys in which no other row was equal to it. Version 1 did not record them."""
     n_rows: int | None = None
     """The input's length."""
+    opening: int = 0
+    """Rows with the same number were in the input together. It rises when some are not found."""
 
 
 class Stored(NamedTuple):
@@ -112,8 +118,9 @@ class LabelFile:
 
     def put_row(self, seen: Sighting, row: int | None = None) -> int:
         """Add a row, or renew what is known of the `row` with this ID. Return its ID."""
-        values = row, seen.position, json.dumps(seen.cells), json.dumps(seen.keys), seen.n_rows
-        return self.database.write("REPLACE INTO rows VALUES (?, ?, ?, ?, ?)", *values)
+        cells, keys = json.dumps(seen.cells), json.dumps(seen.keys)
+        values = row, seen.position, cells, keys, seen.n_rows, seen.opening
+        return self.database.write("REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?)", *values)
 
     def put_label(self, row: int, entry: Entry, replaces: Any) -> int:
         values = row, entry.action, json.dumps(entry.value), entry.picked, json.dumps(replaces)
@@ -193,10 +200,13 @@ def _explained(path: Path) -> Iterator[None]:
 
 def _latest(changes: list[Any]) -> list[Stored]:
     found: dict[int, Stored] = {}
-    for row, position, cells, keys, n_rows, stamp, action, value, picked, replaces in changes:
+    for row, stamp, action, value, picked, replaces, *seen in changes:
         old = found[row].entry if row in found else UNTOUCHED
         entry = Entry(stamp, action, json.loads(value), picked).after(old, stamp)
-        listed = json.loads(keys or "null")
-        seen = Sighting(position, json.loads(cells), listed and list(map(tuple, listed)), n_rows)
-        found[row] = Stored(row, seen, entry, json.loads(replaces))
+        found[row] = Stored(row, _sighting(*seen), entry, json.loads(replaces))
     return list(found.values())
+
+
+def _sighting(position: int, cells: str, keys: str | None, n_rows: int, opening: int) -> Sighting:
+    listed = json.loads(keys or "null")
+    return Sighting(position, json.loads(cells), listed and [*map(tuple, listed)], n_rows, opening)

@@ -11,7 +11,7 @@ from nearshot.data.codebook import Codebook
 from nearshot.data.targets.target import Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.labelling.input_rows import InputRows
-from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Stored
+from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
 from nearshot.labelling.picks import AT_RANDOM, SKIPPED
 from nearshot.labelling.renames import renamed, with_rename
 from nearshot.labelling.resuming import resume
@@ -64,12 +64,13 @@ class Ledger:
         self._own, self._absent = resumed.own, resumed.unmatched
         found = resumed.followed.rows
         self._ids = {row: one.id for row, one in found.items()}
+        self._opening = resumed.followed.opening
         self.classes: dict[str, str] = dict(self.settings.get("classes", ()))
         self.classes = self._with(self.counts())
         self.settings["renames"] = resumed.renames
         with file.saving():
             file.put_setting("renames", resumed.renames)
-            for one, seen in zip(found.values(), rows.sightings(list(found)), strict=True):
+            for one, seen in zip(found.values(), self._sightings(list(found)), strict=True):
                 if seen != one.seen:
                     file.put_row(seen, one.id)
 
@@ -180,6 +181,9 @@ class Ledger:
         self.classes = classes
         self._absent = [one for one in absent if one.entry.value is not None]
 
+    def _sightings(self, rows: Sequence[int]) -> list[Sighting]:
+        return self.rows.sightings(rows, self._opening)
+
     def _save(
         self, changes: Mapping[int, Entry], absent: Sequence[Stored] = (), **settings: Any
     ) -> None:
@@ -187,7 +191,7 @@ class Ledger:
         with self.file.saving():
             for name, value in settings.items():
                 self.file.put_setting(name, value)
-            ids = dict(zip(new, map(self.file.put_row, self.rows.sightings(new)), strict=True))
+            ids = dict(zip(new, map(self.file.put_row, self._sightings(new)), strict=True))
             for row, entry in changes.items():
                 own = self._own.get(row)
                 stamps[row] = self.file.put_label(ids.get(row) or self._ids[row], entry, own)

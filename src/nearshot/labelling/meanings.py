@@ -58,6 +58,14 @@ def shortened(meaning: str) -> list[str]:
     return []
 
 
+def precisions(meant: pl.Series) -> pl.DataFrame:
+    """Return the length of each number or date, and the significant digits of each number."""
+    numbers = pl.when(pl.lit(meant).str.contains(_PLAIN_NUMBER)).then(meant)
+    digits = numbers.str.replace_all(r"\D", "").str.strip_chars("0").str.len_bytes()
+    length = pl.when(pl.lit(meant).str.contains(f"{_PLAIN_NUMBER}|{_ISO_DATE}")).then(meant)
+    return pl.select(length=length.str.len_bytes(), digits=digits)
+
+
 def _could_be_values(text: pl.Series) -> pl.Series:
     """Rule out most words and codes at once, since parsing a cell is slow."""
     is_short = text.str.len_chars() <= _LONGEST_VALUE

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from nearshot.data.targets.target import Target
 from nearshot.labelling.following import Followed, follow, is_same_label
 from nearshot.labelling.input_rows import InputRows
-from nearshot.labelling.label_file import Entry, LabelFile, Stored
+from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Stored
 from nearshot.labelling.renames import (
     Renames,
     all_labels,
@@ -43,18 +43,25 @@ def resume(
     in_force = _renames_in_force(kind, renames, classes, followed, own)
     values = {row: renamed(kind, value, in_force) for row, value in own.items()}
     entries = {row: given[row]._replace(value=v) for row, v in values.items() if v is not None}
-    overruled = 0
+    # A label that the input overruled for a while has missed the renames of that time.
+    gone, overruled = {old: new for old, new in renames.items() if old not in classes}, 0
     for row, one in sorted(followed.rows.items(), key=lambda pair: pair[1].entry.stamp):
         expected = (one.replaces, one.entry.value)
         if values.get(row) is None or any(is_same_label(own[row], label) for label in expected):
             entries.pop(row, None)
-            entries[row] = one.entry
+            entries[row] = _with_renames(kind, one.entry, gone)
         else:
             overruled += one.entry.value not in (None, values[row])
 
     placed = {one.id for one in followed.rows.values()}
     absent = [one for one in file.stored if one.id not in placed and one.entry.value is not None]
     return Resumed(followed, own, entries, absent, overruled, renames)
+
+
+def _with_renames(kind: type[Target], entry: Entry, renames: Renames) -> Entry:
+    value = renamed(kind, entry.value, renames)
+    is_removed = value is None and entry.value is not None
+    return UNTOUCHED._replace(stamp=entry.stamp) if is_removed else entry._replace(value=value)
 
 
 def _renames_in_force(
