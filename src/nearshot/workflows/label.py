@@ -30,8 +30,8 @@ from nearshot.workflows.options import DataOptions
 class LabelsUnmatched(LabelNotice):
     rows: int
     says = (
-        "No row of the input matches {rows:#saved label} any more, or none for certain. They are "
-        "kept, and count again if their rows come back."
+        "No row of the input matches {rows:#saved label} any more, or none for certain. Such a "
+        "label is kept, and counts again if its row comes back."
     )
 
 
