@@ -38,12 +38,14 @@ def original(tmp_path_factory):
 def test_its_answer_is_the_model_s_own_probability_of_each_choice(is_original, original):
     encoder = find_encoder("instructed", original if is_original else SMALL)
     text = "The best film of the year"
-    reading = encoder.asking(("bad", "very bad", "very good"))
+    # With random weights, a choice that alone has one token would take all the probability.
+    first, second, third = "very fine" if is_original else "bad", "very bad", "very good"
+    reading = encoder.asking((first, second, third))
     found = reading.split(encoder.encode({text: text}, reading=reading)[text])["answer"]
 
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(encoder.files.folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder.files.folder)
-    prompt = f"Classify the text as bad, very bad or very good. Text: {text} Label:"
+    prompt = f"Classify the text as {first}, {second} or {third}. Text: {text} Label:"
     asked, chances = tokenizer(prompt, return_tensors="pt"), []
     for choice in reading.choices:
         labels = tokenizer(choice, add_special_tokens=False, return_tensors="pt").input_ids
