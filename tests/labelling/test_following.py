@@ -226,6 +226,17 @@ def test_another_batch_with_the_same_ids_gets_none_of_the_labels(ids, column, la
     assert found(january) == themselves(labelled)
 
 
+@pytest.mark.parametrize("words", [list("包裹退款登录价格故障客服订单发票"), WORDS.split()])
+def test_another_batch_is_known_by_texts_without_spaces_too(words):
+    def batch(seed):
+        texts = ["".join(row) for row in np.random.default_rng(seed).choice(words, (60, 8))]
+        ids = range(10_007, 70_007, 1000)
+        return pd.DataFrame({"id": ids, "question": ["first", "second"] * 30, "text": texts})
+
+    label_with_own_index(batch(0), range(20), keep=("text",))
+    assert found(batch(1), keep=("text",)) == {}
+
+
 def combinations(n):
     """Rows whose columns all hold the same few values."""
     grid = np.array(list(product(["low", "mid", "high", "top"], repeat=4)))

@@ -11,6 +11,7 @@ from nearshot.labelling.label_file import Key
 _MOST_WITNESSES = 200
 _MOST_COLUMNS_TRIED = 50
 _NEARLY_ALL, _NEARLY_NONE = 0.9, 0.25
+_FEWEST_LETTERS = 4
 
 
 class Leads:
@@ -59,7 +60,7 @@ class Leads:
         counts = []
         for name in set(self.content) & set(self.comparison.rows.features):
             cells = self.comparison.pairs[name].stored
-            written = {place: row for place, row in matched.items() if cells[place].count(" ") > 1}
+            written = {place: row for place, row in matched.items() if _is_text(cells[place])}
             if 2 * len(written) > len(matched) and self.comparison.tell_rows_apart([name]):
                 counts.append(self.n_agreeing(written, name))
         return bool(counts) and all(agreeing < _NEARLY_NONE * n for agreeing, n in counts)
@@ -110,3 +111,8 @@ class Leads:
         if may_move:
             return found
         return stayed if len(stayed) >= _NEARLY_ALL * len(found) else {}
+
+
+def _is_text(cell: str) -> bool:
+    """Tell a text from a number or a short code. Some scripts have no spaces, so letters count."""
+    return sum(map(str.isalpha, cell)) >= _FEWEST_LETTERS
