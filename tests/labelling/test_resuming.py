@@ -1,5 +1,6 @@
 """The same command goes on where it stopped, with the classes as they were left."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -76,6 +77,30 @@ def test_a_label_that_was_overruled_for_a_while_comes_back_under_its_new_name():
     with opened(rows.assign(label=["dog", *[None] * 5])) as job:
         job.ledger.edit_class("cat", "", "feline", "")
     assert labels(rows) == {0: "feline"}
+
+
+def test_a_row_s_first_label_counts_again_when_it_is_typed_back_into_the_file():
+    rows = PETS.assign(size=range(6))
+    with opened(rows) as job:
+        give(job, 0, "dog")
+    assert labels(rows.assign(label=["dog", *rows.label[1:]]))[0] == "dog"
+    with opened(rows) as job:
+        assert (job.ledger.entry(0).value, job.ledger.overruled) == ("cat", 1)
+
+
+@pytest.mark.parametrize("is_older", [True, False])
+def test_an_export_from_before_the_latest_changes_does_not_undo_them(is_older):
+    rows = PETS.assign(size=range(6), label=None)
+    with opened(rows, classes="cat,dog") as job:
+        give(job, 0, "dog")
+        job.ledger.change({1: Entry(0, "clear", None, None)})
+    export = rows.assign(label=["cat", "cat", *[None] * 4])
+    export.to_csv("rows.csv", index=False)
+    if is_older:
+        os.utime("rows.csv", (0, 0))
+    with job_for("rows.csv") as job:
+        assert job.ledger.overruled == (0 if is_older else 2)
+    assert labels(export) == ({0: "dog"} if is_older else {0: "cat", 1: "cat"})  # Saved again.
 
 
 def as_version_1(path):

@@ -19,8 +19,12 @@ _MOST_KEY_COLUMNS = 8
 
 
 class InputRows:
-    def __init__(self, cells: Table, features: Table) -> None:
-        """`cells` are each row's own, without the target and the columns that nearshot adds."""
+    def __init__(self, cells: Table, features: Table, modified: float) -> None:
+        """`cells` are each row's own, without the target and the columns that nearshot adds.
+
+        `modified` is when the input was last written, in seconds since 1970.
+        """
+        self.modified = modified
         self.are_images = features.form == "images"
         self.cells = Table(cells.frame.with_columns(features.frame), origin=cells.origin)
         self.features: Key = tuple(features.columns)

@@ -35,7 +35,8 @@ _MIGRATIONS = {
 }
 """From each version to the next. A new file is made as version 1, and takes the same steps."""
 _CHANGES = """
-    SELECT row, labels.id, action, value, picked, replaces, position, cells, keys, n_rows, opening
+    SELECT row, labels.id, action, value, picked, replaces, CAST(strftime('%s', time) AS INTEGER),
+        position, cells, keys, n_rows, opening
     FROM labels JOIN rows ON rows.id = row ORDER BY labels.id"""
 
 Key = tuple[str, ...]
@@ -79,7 +80,9 @@ class Stored(NamedTuple):
     seen: Sighting
     entry: Entry
     replaces: Any
-    """The input's own label at the time."""
+    """The input's own label for the row, when this one last counted."""
+    time: int
+    """When the label was given, in seconds since 1970."""
 
 
 class Point(NamedTuple):
@@ -126,6 +129,11 @@ class LabelFile:
         values = row, entry.action, json.dumps(entry.value), entry.picked, json.dumps(replaces)
         columns = "labels (row, action, value, picked, replaces)"
         return self.database.write(f"INSERT INTO {columns} VALUES (?, ?, ?, ?, ?)", *values)
+
+    def put_replaced(self, stamp: int, replaces: Any) -> None:
+        """Record that the label with this stamp now stands in for another of the input's."""
+        statement = "UPDATE labels SET replaces = ? WHERE id = ?"
+        self.database.write(statement, json.dumps(replaces), stamp)
 
     def put_point(self, point: Point) -> None:
         """It ends the curve, which is shorter again after an undo."""
@@ -200,10 +208,10 @@ def _explained(path: Path) -> Iterator[None]:
 
 def _latest(changes: list[Any]) -> list[Stored]:
     found: dict[int, Stored] = {}
-    for row, stamp, action, value, picked, replaces, *seen in changes:
+    for row, stamp, action, value, picked, replaces, time, *seen in changes:
         old = found[row].entry if row in found else UNTOUCHED
         entry = Entry(stamp, action, json.loads(value), picked).after(old, stamp)
-        found[row] = Stored(row, _sighting(*seen), entry, json.loads(replaces))
+        found[row] = Stored(row, _sighting(*seen), entry, json.loads(replaces), time)
     return list(found.values())
 
 

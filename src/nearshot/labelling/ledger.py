@@ -73,6 +73,10 @@ class Ledger:
             for one, seen in zip(found.values(), self._sightings(list(found)), strict=True):
                 if seen != one.seen:
                     file.put_row(seen, one.id)
+            for row, one in found.items():
+                counts = self.entry(row).stamp == one.entry.stamp
+                if counts and self._own.get(row) != one.replaces:
+                    file.put_replaced(one.entry.stamp, self._own.get(row))
 
     @property
     def unmatched(self) -> list[Stored]:
@@ -81,7 +85,8 @@ class Ledger:
         return [
             one
             for one in self._absent
-            if one.entry.value != renamed(self.kind, one.replaces, renames)
+            if one.entry.value == one.replaces
+            or one.entry.value != renamed(self.kind, one.replaces, renames)
         ]
 
     def entry(self, row: int) -> Entry:

@@ -46,12 +46,13 @@ def resume(
     # A label that the input overruled for a while has missed the renames of that time.
     gone, overruled = {old: new for old, new in renames.items() if old not in classes}, 0
     for row, one in sorted(followed.rows.items(), key=lambda pair: pair[1].entry.stamp):
-        expected = (one.replaces, one.entry.value)
-        if values.get(row) is None or any(is_same_label(own[row], label) for label in expected):
+        known = (one.replaces, one.entry.value)
+        is_known = any(is_same_label(own.get(row), label) for label in known)
+        if values.get(row) is None or is_known or rows.modified < one.time:
             entries.pop(row, None)
             entries[row] = _with_renames(kind, one.entry, gone)
         else:
-            overruled += one.entry.value not in (None, values[row])
+            overruled += one.entry.action != "skip" and one.entry.value != values[row]
 
     placed = {one.id for one in followed.rows.values()}
     absent = [one for one in file.stored if one.id not in placed and one.entry.value is not None]

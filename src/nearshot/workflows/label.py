@@ -1,5 +1,6 @@
 """From an input and its file of labels to a labelling job."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -83,7 +84,8 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
             raise InputError(f"{pool.table.prefix}every row is empty, apart from the target.")
         file = file or stack.enter_context(closing(LabelFile(path)))
         file.database.keep_private()
-        job = _job(file, labelled, pool)
+        # A folder's own time does not show when a photo moved between its subfolders.
+        job = _job(file, labelled, pool, data.stat().st_mtime if data.is_file() else math.inf)
         if path == usual_label_file(data, options):
             report_nearby_labels(_named(data), _ending(options), job.ledger)
         try:
@@ -141,7 +143,7 @@ def _check_values(labelled: Labelled) -> None:
         kind.check_domain(value, labelled.options.coding, quote(labelled.target))
 
 
-def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
+def _job(file: LabelFile, labelled: Labelled, pool: Pool, modified: float) -> Job:
     cells, features, kind = labelled.data.cells, labelled.data.features, labelled.options.kind
     unseen = {*labelled.targets, *never_features(cells.frame)} - set(features.columns)
     shown = cells.drop(unseen)
@@ -152,7 +154,8 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool) -> Job:
     }
     if file.settings.get("task", kind.task) != kind.task:
         file.settings = {}
-    ledger = Ledger(file, kind, labelled.options.coding, InputRows(shown, features), given)
+    rows = InputRows(shown, features, modified)
+    ledger = Ledger(file, kind, labelled.options.coding, rows, given)
     seed = ledger.settings.get("seed", labelled.options.seed)
     ledger.set(target=labelled.target, task=kind.task, seed=seed)
     ledger.adopt(dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes)
