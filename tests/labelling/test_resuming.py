@@ -103,6 +103,16 @@ def test_an_export_from_before_the_latest_changes_does_not_undo_them(is_older):
     assert labels(export) == ({0: "dog"} if is_older else {0: "cat", 1: "cat"})  # Saved again.
 
 
+def test_a_skip_hides_no_label_of_an_older_file():
+    rows = PETS.assign(size=range(6))
+    with opened(rows.assign(label=None), classes="cat,dog") as job:
+        job.ledger.change({0: Entry(0, "skip", None, "to learn")})
+    rows.to_csv("rows.csv", index=False)
+    os.utime("rows.csv", (0, 0))
+    with job_for("rows.csv") as job:
+        assert job.ledger.entry(0).value == "cat"
+
+
 def as_version_1(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as file:
         file.executescript(

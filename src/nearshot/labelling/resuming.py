@@ -48,11 +48,12 @@ def resume(
     for row, one in sorted(followed.rows.items(), key=lambda pair: pair[1].entry.stamp):
         known = (one.replaces, one.entry.value)
         is_known = any(is_same_label(own.get(row), label) for label in known)
-        if values.get(row) is None or is_known or rows.modified < one.time:
+        is_answer = one.entry.action != "skip"
+        if values.get(row) is None or is_known or (is_answer and rows.modified < one.time):
             entries.pop(row, None)
             entries[row] = _with_renames(kind, one.entry, gone)
         else:
-            overruled += one.entry.action != "skip" and one.entry.value != values[row]
+            overruled += is_answer and one.entry.value != values[row]
 
     placed = {one.id for one in followed.rows.values()}
     absent = [one for one in file.stored if one.id not in placed and one.entry.value is not None]
