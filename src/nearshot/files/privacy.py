@@ -50,10 +50,14 @@ def note_input(source: Path | int) -> None:
     else:
         return
     for folder in source.resolve().parents if isinstance(source, Path) else ():
-        inputs.add(_visitors(folder.stat())._replace(within=folder))
+        visitors = _visitors(folder.stat())._replace(within=folder)
+        if visitors in inputs:  # So are the folders above it, as for every photo but the first.
+            break
+        inputs.add(visitors)
 
 
 def _visitors(folder: os.stat_result) -> _Readers:
+    """Return who may enter a folder."""
     mode = folder.st_mode
     return _Readers(folder.st_gid, bool(mode & stat.S_IXGRP), bool(mode & stat.S_IXOTH))
 
