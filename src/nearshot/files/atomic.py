@@ -36,7 +36,7 @@ def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` only once it is complete and on disk.
 
-    The file has no name while it is written, so a process that is killed leaves nothing behind.
+    The file has no name while it is written, so a kill can leave a draft only during the last copy.
     """
     with _explained(path), tempfile.TemporaryFile(dir=path.resolve().parent) as content:
         yield content
