@@ -19,7 +19,10 @@ _LEAST_SHARE_KEPT = 0.8
 def corresponding(
     stored: Mapping[str, list[pl.Series]], positions: Sequence[int], rows: InputRows
 ) -> Names:
-    """Pair columns by name, and then renamed ones by their values. `positions` are the rows'."""
+    """Pair columns by name, and then renamed ones by their values.
+
+    `positions` are where the stored rows stood in the input.
+    """
     names = {old: old for old in stored if old in rows.readings}
     for old in stored:
         new = rows.cells.find(old)
@@ -47,7 +50,7 @@ def corresponding(
 
 
 def _shares_a_text(pair: Pair) -> bool:
-    """Tell whether two columns have a long value in common that no other row has in either."""
+    """Tell whether two columns have long values in common, which seldom repeat in the input."""
     kept = pair.kept_values
     long = kept.filter(kept.str.len_chars() >= LONG_TEXT)
     return len(long) > 0 and pair.current.is_in(long.implode()).sum() < 2 * len(long)
@@ -73,11 +76,12 @@ def _best_guess(
         n_named_alike = sum(fold(old) in fold(new) for old, new in guess.items())
         return sum(map(bool, equal)), n_in_place, n_named_alike
 
-    guesses = list(islice(_pairings(options), _MOST_GUESSES_TRIED)) if options else []
-    scores = list(map(score, guesses))
-    if not guesses:
+    if not options:
         return {}
-    best, n_possible = max(scores), sum(map(bool, matches(names))) if names else len(positions)
+    guesses = list(islice(_pairings(options), _MOST_GUESSES_TRIED))
+    scores = list(map(score, guesses))
+    best = max(scores)
+    n_possible = sum(map(bool, matches(names))) if names else len(positions)
     leaders = [guess for guess, own in zip(guesses, scores, strict=True) if own == best]
     # Without a sure column, rows that were deleted would count against every guess.
     if best[0] < _LEAST_SHARE_KEPT * n_possible and (names or len(leaders[0]) > 1):

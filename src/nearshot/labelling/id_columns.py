@@ -14,11 +14,12 @@ import polars as pl
 from nearshot.labelling.leads import Leads
 
 FEWEST_WITNESSES = 3
-"""So many rows are not all rewritten by hand."""
+"""If this many rows all differ from those with their IDs, it is another batch and not an edit."""
 _NAMES_AN_ID = re.compile(r"^id|id$|key$", re.IGNORECASE)
 _DENSE = 10
 """Numbered IDs within so many times the count of rows may be used again by any other file."""
 _LEAST_KAPPA = 0.6
+"""Cohen's kappa, from which agreement is usually called substantial."""
 
 
 class IdColumn:
@@ -26,10 +27,13 @@ class IdColumn:
         self._leads, self._name = leads, name
         self.pair, self._stored = leads.comparison.pairs[name], leads.comparison.stored
         numbers = _numbers_in(self.pair.current)
-        span = math.inf if numbers.has_nulls() else int(numbers.to_numpy().max()) + 1
-        first = 0 if numbers.has_nulls() else int(numbers.to_numpy().min())
-        self._is_dense = span - first <= _DENSE * len(numbers)
-        self._is_counter = span - first == len(numbers)
+        first, span = 0, math.inf
+        if not numbers.has_nulls():
+            first = int(numbers.to_numpy().min())
+            span = int(numbers.to_numpy().max()) - first + 1
+        self._is_dense = span <= _DENSE * len(numbers)
+        self._is_counter = span == len(numbers)
+        self._stored_numbers = _numbers_in(self.pair.stored).fill_null(-1)
         is_bare = not _NAMES_AN_ID.search(name) and self.pair.current[0].isdigit()
         self._counts_from_one = self._is_counter and first in (0, 1)
         self._is_row_number = self._counts_from_one and is_bare
@@ -46,11 +50,11 @@ class IdColumn:
         return self._is_borne_out(matched) if matched else not self._is_dense
 
     def confirmed_row(self, place: int) -> int | None:
-        """Return the row that has a stored row's ID, unless a shift may have given it that ID."""
+        """Return the row with a stored row's ID, unless renumbering may have given it that ID."""
         row, leads = self._row(place), self._leads
         if row is None or not self._is_counter:
             return row
-        # Each of these speaks against a shift.
+        # Either speaks against the rows having been numbered anew after a deletion or insertion.
         later_rows_stayed = self._later_rows_stayed(place)
         none_moved = bool(leads.content_keys(place)) and all(self._are_kept)
         if later_rows_stayed and none_moved:
@@ -59,9 +63,9 @@ class IdColumn:
         n_rows_then = self._stored[place].seen.n_rows or n_rows
         if n_rows < n_rows_then:  # Rows were deleted, and yet the numbers have no gap.
             return None
-        is_last = self._stays[0][-1] == _numbers_in(self.pair.stored[place : place + 1])[0]
+        is_last = self._stored_numbers[place] == self._stored_numbers.max()
         if is_last and none_moved and (n_rows == n_rows_then or not self._counts_from_one):
-            return row  # No later row can bear witness.
+            return row  # There are no later rows to check.
         is_similar = leads.comparison.likeness(place, row, leads.content) >= 0.5
         has_a_sign = later_rows_stayed or none_moved or n_rows == n_rows_then
         return row if is_similar and has_a_sign else None
@@ -79,12 +83,12 @@ class IdColumn:
             return False
         if 2 * len(agreeing) >= len(columns) and not leads.have_other_texts(matched):
             return True
-        then = {(row, *self._place_then(place)) for place, row in matched.items()}
-        is_in_place = all(row == old and n == len(self.pair.current) for row, old, n in then)
-        return is_in_place and not self._is_dense
+        return not self._is_dense and all(self._is_in_place(*pair) for pair in matched.items())
 
-    def _place_then(self, place: int) -> tuple[int, int | None]:
-        return self._stored[place].seen.position, self._stored[place].seen.n_rows
+    def _is_in_place(self, place: int, row: int) -> bool:
+        """Tell whether a stored row stood at this position, in an input of the same length."""
+        seen = self._stored[place].seen
+        return seen.position == row and seen.n_rows == len(self.pair.current)
 
     def _agreements(self, matched: dict[int, int]) -> list[tuple[float, bool]]:
         """Return each column's information in bits, and whether it agrees beyond chance."""
@@ -117,14 +121,14 @@ class IdColumn:
     def _later_rows_stayed(self, place: int) -> bool:
         """Tell whether most stored rows with higher IDs are unchanged, which a shift prevents."""
         numbers, n_stayed = self._stays
-        n_earlier = bisect_right(numbers, _numbers_in(self.pair.stored[place : place + 1])[0])
+        n_earlier = bisect_right(numbers, self._stored_numbers[place])
         return 2 * (n_stayed[-1] - n_stayed[n_earlier]) > len(numbers) - n_earlier
 
     @cached_property
     def _stays(self) -> tuple[list[int], list[int]]:
         """The stored IDs as rising numbers, and a running count of their unchanged rows."""
         equal = self._leads.equal_rows((self._name, *self._leads.content))
-        numbers = _numbers_in(self.pair.stored).fill_null(-1)
+        numbers = self._stored_numbers
         order = numbers.arg_sort().to_list()
         return numbers.sort().to_list(), [0, *accumulate(bool(equal[place]) for place in order)]
 

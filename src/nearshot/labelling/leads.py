@@ -1,4 +1,7 @@
-"""Where the cells of stored rows lead in the input, apart from their IDs."""
+"""Finding stored rows in the input by their cells, apart from their IDs.
+
+A `place` is a stored row's index in the comparison, and a `row` is a position in the input.
+"""
 
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -49,7 +52,7 @@ class Leads:
         def agrees(place: int, row: int) -> bool:
             if pair.stored[place] == pair.current[row]:
                 return True
-            # Texts from a template are all alike, so it must be liker than its neighbour's.
+            # Texts from a template are all alike, so it must not resemble the row above too.
             is_alike = [comparison.agrees(place, other, column) for other in (row, row - 1)]
             return is_alike == [True, False]
 
