@@ -181,9 +181,9 @@ def test_the_live_model_is_the_library_s_after_any_change():
         job.ledger.change({row: Entry(0, "label", truth[row], "at random")})
         after = library.partial_fit(x.iloc[[row]], [truth[row]]).predict_proba(x)
         assert_equal(outputs(), after, 1e-6)
-        job.ledger.edit_class("up", "", "upward", "")
+        job.classes.edit("up", "", "upward", "")
         assert_equal(outputs(), after, 1e-6)
-        job.ledger.edit_class("upward", "", "up", "")
+        job.classes.edit("upward", "", "up", "")
         job.ledger.change({row: job.ledger.entry(row)._replace(action="clear")})
         assert_equal(outputs(), before, 1e-6)
 

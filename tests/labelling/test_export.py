@@ -103,7 +103,7 @@ def test_a_text_takes_the_label_of_its_copy_whatever_the_model_thinks():
 def test_one_row_with_a_label_among_rows_with_none_is_enough_to_finish():
     X.to_csv("rows.csv", index=False)
     with job_for("rows.csv", task="multilabel") as job:
-        job.ledger.add_class("odd")
+        job.classes.add("odd")
     finish(enumerate([["odd"], *[[]] * 20]), task="multilabel")
     assert pd.read_csv("out.csv").label.notna().all()
 

@@ -73,7 +73,7 @@ def test_a_row_that_is_gone_is_reported_and_its_label_comes_back_with_it(started
     with job_for("rows.csv") as job:
         assert labels(job) == {"r3": "dog", "r5": "cat"}
         assert "matches 1 saved label" in " ".join(map(str, job.notices))
-        job.ledger.edit_class("cat", "", "feline", "")
+        job.classes.edit("cat", "", "feline", "")
     write(ROWS)
     with job_for("rows.csv") as job:
         assert labels(job) == {"r1": "feline", "r3": "dog", "r5": "feline"}
@@ -92,15 +92,15 @@ def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):
 
 def test_changes_to_classes_last_though_the_codebook_is_passed_again(started):
     with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
-        job.ledger.edit_class("cat", "", "feline", "it purrs")
-        job.ledger.remove_class("dog", "hen")
-        job.ledger.remove_class("owl", None)
+        job.classes.edit("cat", "", "feline", "it purrs")
+        job.classes.remove("dog", "hen")
+        job.classes.remove("owl", None)
         with pytest.raises(NearshotError, match="'hen' already"):
-            job.ledger.add_class(" Hen. ")
+            job.classes.add(" Hen. ")
     with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
         assert job.ledger.classes == {"feline": "it purrs", "hen": ""}
         assert labels(job) == {"r1": "feline", "r3": "hen", "r5": "feline"}
-        job.ledger.remove_class("feline", None)
+        job.classes.remove("feline", None)
         assert labels(job) == {"r3": "hen"}
 
 

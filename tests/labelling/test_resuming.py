@@ -43,8 +43,8 @@ PETS = pd.DataFrame(
 @pytest.mark.parametrize("order", [[5, 4, 3, 2, 1, 0], [1, 0, 2, 4, 3, 5], [2, 0, 1, 5, 3, 4]])
 def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
     with opened(PETS) as job:
-        job.ledger.edit_class("cat", "", "feline", "")
-        job.ledger.edit_class("dog", "", "canine", "")
+        job.classes.edit("cat", "", "feline", "")
+        job.classes.edit("dog", "", "canine", "")
         give(job, 2, "hen")
     expected = ["feline", "canine", "hen", "canine", "feline", "hen"]
     assert labels(PETS.loc[order]) == dict(enumerate(expected))
@@ -53,8 +53,8 @@ def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
 @pytest.mark.parametrize("task", ["classification", "multilabel"])
 def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
     with opened(PETS, task=task) as job:
-        job.ledger.edit_class("cat", "", "feline", "")
-        job.ledger.remove_class("hen", None)
+        job.classes.edit("cat", "", "feline", "")
+        job.classes.remove("hen", None)
     with opened(PETS.assign(size=[7, 1, 1, 2, 2, 9]), task=task) as job:
         assert set(job.ledger.classes) == {"dog", "feline"}
         assert job.ledger.counts() == {"feline": 2, "dog": 2}
@@ -65,7 +65,7 @@ def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
 def test_classes_that_swap_their_names_stay_swapped():
     with opened(PETS) as job:
         for old, new in [("cat", "other"), ("dog", "cat"), ("other", "dog")]:
-            job.ledger.edit_class(old, "", new, "")
+            job.classes.edit(old, "", new, "")
     edited = PETS.assign(size=[7, 1, 1, 2, 2, 3])
     assert labels(edited) == {0: "dog", 1: "cat", 3: "cat", 4: "dog", 5: "hen"}
 
@@ -75,7 +75,7 @@ def test_a_label_that_was_overruled_for_a_while_comes_back_under_its_new_name():
     with opened(rows, classes="cat,dog") as job:
         give(job, 0, "cat")
     with opened(rows.assign(label=["dog", *[None] * 5])) as job:
-        job.ledger.edit_class("cat", "", "feline", "")
+        job.classes.edit("cat", "", "feline", "")
     assert labels(rows) == {0: "feline"}
 
 
@@ -124,7 +124,7 @@ def as_version_1(path):
 
 def test_a_rename_in_a_file_of_version_1_is_read_from_its_rows():
     with opened(PETS) as job:
-        job.ledger.edit_class("cat", "", "feline", "")
+        job.classes.edit("cat", "", "feline", "")
     as_version_1("rows.csv.label.labels.sqlite")
     assert labels(PETS.assign(size=[7, 1, 1, 2, 2, 3]))[0] == "feline"
 
@@ -146,7 +146,7 @@ def test_a_rating_resumes_after_a_level_is_renamed(levels, classes):
     low, middle, high = levels.split(",")
     rows = PETS.assign(size=range(6), label=[low, high, None, middle, low, high])
     with opened(rows, task="ordinal", classes=classes) as job:
-        job.ledger.edit_class(middle, "", "so-so", "")
+        job.classes.edit(middle, "", "so-so", "")
         give(job, 2, "so-so")
     with opened(rows, task="ordinal", classes=classes) as job:
         assert list(job.ledger.classes) == [low, "so-so", high]

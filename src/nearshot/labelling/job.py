@@ -12,6 +12,7 @@ from nearshot.core.cores import one_thread
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.labelling.advice import FEWEST_TO_SHOW, Advice, advise
+from nearshot.labelling.class_editor import ClassEditor
 from nearshot.labelling.database import NotSavedError
 from nearshot.labelling.draws import Draws, is_due, plain_sample
 from nearshot.labelling.estimate import Estimate
@@ -45,10 +46,9 @@ class Job:
     def __init__(self, pool: Pool, ledger: Ledger, shown: Table, keys: Keys) -> None:
         """`shown` has the cells that a person may see. `keys` fix the order of the random draws."""
         self.pool, self.ledger, self.shown, self.lock = pool, ledger, shown, threading.RLock()
-        self._live, self._draws = (
-            LiveModel(pool),
-            Draws(pool, keys, ledger.settings["seed"], ledger.given),
-        )
+        self.classes = ClassEditor(ledger)
+        self._live = LiveModel(pool)
+        self._draws = Draws(pool, keys, ledger.settings["seed"], ledger.given)
         blank = np.unique(pool.original[pool.is_blank])
         self._order = np.concatenate([pool.order(), blank])
         self.encoded, self.distinct, self.is_settled = 0, len(self._order), False

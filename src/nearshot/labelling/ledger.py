@@ -1,21 +1,19 @@
 """The labels and classes of one input. Each change is on disk before it is made here."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
 from nearshot.data.targets.target import Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
 from nearshot.labelling.picks import AT_RANDOM, SKIPPED
-from nearshot.labelling.renames import renamed, with_rename
+from nearshot.labelling.renames import renamed
 from nearshot.labelling.resuming import resume
-from nearshot.wording import quote
 
 
 class ChangedElsewhereError(InputError):
@@ -61,12 +59,13 @@ class Ledger:
         self.entries, self.overruled = resumed.entries, resumed.overruled
         self.column_names = resumed.followed.columns
         """The input's name for each column of the stored rows."""
-        self._own, self._absent = resumed.own, resumed.unmatched
+        self._own, self.absent = resumed.own, resumed.unmatched
         found = resumed.followed.rows
         self._ids = {row: one.id for row, one in found.items()}
         self._opening = resumed.followed.opening
-        self.classes: dict[str, str] = dict(self.settings.get("classes", ()))
-        self.classes = self._with(self.counts())
+        self.classes: Codebook = dict(self.settings.get("classes", ()))
+        names = kind.listed([*self.classes], self.counts())
+        self.classes = {name: self.classes.get(name, "") for name in names}
         self.settings["renames"] = resumed.renames
         with file.saving():
             file.put_setting("renames", resumed.renames)
@@ -84,7 +83,7 @@ class Ledger:
         renames = self.settings["renames"]
         return [
             one
-            for one in self._absent
+            for one in self.absent
             if one.entry.value == one.replaces
             or one.entry.value != renamed(self.kind, one.replaces, renames)
         ]
@@ -119,72 +118,21 @@ class Ledger:
     def set(self, **settings: Any) -> None:
         self._save({}, **settings)
 
-    # Classes
-
-    def adopt(self, codebook: Codebook) -> None:
-        """What is new in it. So a class that was renamed or removed does not come back."""
-        before, classes = self.settings.get("codebook", {}), dict(self.classes)
-        for name, description in codebook.items():
-            if name not in before or (name in classes and description != before[name]):
-                classes[name] = description
-        if "classes" not in self.settings:
-            classes = {name: classes[name] for name in self.kind.listed([*codebook], classes)}
-        self._save_classes(classes, codebook=before | codebook)
-
-    def add_class(self, name: str, description: str = "") -> None:
-        self.kind.check_count(len(self.classes) + 1, "The list of classes")
-        name = self._free(name)
-        self._save_classes(self._with([name]) | {name: _tidy(description)})
-
-    def edit_class(self, old: str, seen: str, name: str, description: str) -> None:
-        """`seen` is the description that the sender last saw."""
-        if self.classes.get(old) != seen:
-            raise ChangedElsewhereError
-        name = old if name == old else self._free(name, old)
-        edited = {name if c == old else c: text for c, text in self.classes.items()}
-        self._save_classes(edited | {name: _tidy(description)}, (old, name))
-
-    def remove_class(self, old: str, into: str | None) -> None:
-        """Its rows go `into` another class, or lose the label."""
-        if old not in self.classes or (into is not None and into not in set(self.classes) - {old}):
-            raise ChangedElsewhereError
-        rest = {name: text for name, text in self.classes.items() if name != old}
-        self._save_classes(rest, (old, into))
-
-    def _with(self, more: Collection[str]) -> dict[str, str]:
-        names = self.kind.listed([*self.classes], more)
-        return {name: self.classes.get(name, "") for name in names}
-
-    def _free(self, name: str, but: str | None = None) -> str:
-        if not (name := _tidy(name)):
-            raise InputError("A class needs a name.")
-        self.kind.check_label(name)
-        if alike := [c for c in self.classes if c != but and loosely(c) == loosely(name)]:
-            raise InputError(f"There is a class {quote(alike[0])} already.")
-        return name
-
-    def _relabelled(self, entry: Entry, old: str, new: str | None) -> Entry:
-        if entry.value is None:
-            return entry
-        value = self.kind.relabelled(entry.value, old, new)
-        return UNTOUCHED if value is None else entry._replace(value=value)
-
-    def _save_classes(
-        self, classes: dict[str, str], swap: tuple[str, str | None] = ("", ""), **more: Any
+    def save_classes(
+        self,
+        classes: Codebook,
+        changes: Mapping[int, Entry],
+        absent: Sequence[Stored],
+        **settings: Any,
     ) -> None:
-        """The `swap` of one class for another reaches the rows that are not in the input, too."""
-        after = {row: self._relabelled(entry, *swap) for row, entry in self.entries.items()}
-        absent = [one._replace(entry=self._relabelled(one.entry, *swap)) for one in self._absent]
-        if swap[0] != swap[1]:
-            more["renames"] = with_rename(self.settings["renames"], *swap)
-        self._save(
-            {row: entry for row, entry in after.items() if entry != self.entries[row]},
-            [new for new, old in zip(absent, self._absent, strict=True) if new != old],
-            classes=list(classes.items()),
-            **more,
-        )
+        """Save a new list of classes, with the labels that change because of it.
+
+        `absent` are the changed labels whose rows are not in the input.
+        """
+        self._save(changes, absent, classes=list(classes.items()), **settings)
         self.classes = classes
-        self._absent = [one for one in absent if one.entry.value is not None]
+        by_id = {one.id: one for one in [*self.absent, *absent]}
+        self.absent = [one for one in by_id.values() if one.entry.value is not None]
 
     def _sightings(self, rows: Sequence[int]) -> list[Sighting]:
         return self.rows.sightings(rows, self._opening)
@@ -216,7 +164,3 @@ def _picked(old: Entry, new: Entry) -> str | None:
     if new.action == "skip":
         return AT_RANDOM
     return SKIPPED if old.action == "skip" and new.picked != AT_RANDOM else old.picked
-
-
-def _tidy(text: str) -> str:
-    return " ".join(mended(text).split())

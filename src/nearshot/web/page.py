@@ -163,11 +163,11 @@ def _labels(views: Views) -> APIRouter:
             raise InputError("The classes are the target's columns, so they cannot change here.")
         with job.lock:
             if sent.action == "add":
-                ledger.add_class(sent.name, sent.description)
+                job.classes.add(sent.name, sent.description)
             elif sent.action == "edit":
-                ledger.edit_class(sent.old, sent.seen, sent.name, sent.description)
+                job.classes.edit(sent.old, sent.seen, sent.name, sent.description)
             else:
-                ledger.remove_class(sent.old, sent.into)
+                job.classes.remove(sent.old, sent.into)
             return JSONResponse(views.status())
 
     return routes

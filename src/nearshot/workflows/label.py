@@ -10,6 +10,7 @@ from pathlib import Path
 from nearshot.data.cells import fold
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD
+from nearshot.labelling.class_editor import ClassEditor
 from nearshot.labelling.database import LabelNotice
 from nearshot.labelling.draw_keys import draw_keys
 from nearshot.labelling.input_rows import InputRows
@@ -158,7 +159,8 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool, modified: float) -> Jo
     ledger = Ledger(file, kind, labelled.options.coding, rows, given)
     seed = ledger.settings.get("seed", labelled.options.seed)
     ledger.set(target=labelled.target, task=kind.task, seed=seed)
-    ledger.adopt(dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes)
+    codebook = dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes
+    ClassEditor(ledger).adopt(codebook)
     if ledger.unmatched:
         notify(LabelsUnmatched(len(ledger.unmatched)))
     if ledger.overruled:
