@@ -43,6 +43,14 @@ def in_order(listed: Sequence[Any], more: Iterable[Any]) -> list[Any] | None:
     return None
 
 
+def is_number_scale(levels: Sequence[str]) -> bool:
+    """Tell whether there are levels, and they are bare numbers in rising or falling order."""
+    if not levels or not all(map(_LEADING_NUMBER.fullmatch, levels)):
+        return False
+    numbers = numbers_of(levels)
+    return numbers is not None and sorted(numbers) in (numbers, numbers[::-1])
+
+
 def one_spelling(labels: Sequence[str], known: Iterable[str]) -> list[str]:
     """2 and 2.0 are one level. It is spelled as it is `known`, or else as it mostly is."""
     counts, usual = Counter(labels), dict[float, str]()

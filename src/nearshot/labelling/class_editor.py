@@ -4,6 +4,7 @@ from typing import Any
 
 from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
+from nearshot.data.levels import in_order, is_number_scale, one_spelling
 from nearshot.errors import InputError
 from nearshot.labelling.label_file import UNTOUCHED, Entry
 from nearshot.labelling.ledger import ChangedElsewhereError, Ledger
@@ -22,17 +23,46 @@ class ClassEditor:
         for name, description in codebook.items():
             if name not in before or (name in classes and description != before[name]):
                 classes[name] = description
+        names, last_order = list(classes), ledger.settings.get("order", [])
         if "classes" not in ledger.settings:
-            classes = {name: classes[name] for name in ledger.kind.listed([*codebook], classes)}
-        ledger.save_classes(classes, {}, [], codebook=before | codebook)
+            names = ledger.kind.listed([*codebook], classes)
+        elif ledger.kind.is_ordered and codebook and list(codebook) != last_order:
+            names = self._in_codebook_order(names, codebook)
+        settings = {"codebook": before | codebook, "order": list(codebook) or last_order}
+        ledger.save_classes({name: classes[name] for name in names}, {}, [], **settings)
 
-    def add(self, name: str, description: str = "") -> None:
-        ledger = self._ledger
-        ledger.kind.check_count(len(ledger.classes) + 1, "The list of classes")
+    @property
+    def is_number_scale(self) -> bool:
+        """Tell whether the classes are levels whose numbers give their order."""
+        return self._ledger.kind.is_ordered and is_number_scale([*self._ledger.classes])
+
+    def add(self, name: str, description: str = "", after: str | None = None) -> str:
+        """Add a class, and return its name as it is stored.
+
+        A level in words needs its place: `after` is the level just below it, or "" for none.
+        """
+        ledger, names = self._ledger, [*self._ledger.classes]
+        ledger.kind.check_count(len(names) + 1, "The list of classes")
         name = self._free_name(name)
+        if self.is_number_scale:
+            names = _with_number(names, name)
+        elif not (ledger.kind.is_ordered and names):
+            names = [*names, name]
+        elif after is None:
+            raise InputError(f"Say where {quote(name)} goes among the other levels.")
+        else:
+            names = _inserted(names, name, after)
         described = ledger.classes | {name: _tidy(description)}
-        names = ledger.kind.listed([*ledger.classes], [name])
         ledger.save_classes({one: described[one] for one in names}, {}, [])
+        return name
+
+    def move(self, name: str, after: str) -> None:
+        """Put a level just above the level `after`, or lowest of all if that is ""."""
+        classes = self._ledger.classes
+        if name not in classes:
+            raise ChangedElsewhereError
+        names = _inserted([one for one in classes if one != name], name, after)
+        self._ledger.save_classes({one: classes[one] for one in names}, {}, [])
 
     def edit(self, old: str, seen: str, name: str, description: str) -> None:
         """Rename or describe a class. `seen` is the description that the sender last saw."""
@@ -41,7 +71,8 @@ class ClassEditor:
             raise ChangedElsewhereError
         name = old if name == old else self._free_name(name, old)
         edited = {name if one == old else one: text for one, text in classes.items()}
-        self._replace(edited | {name: _tidy(description)}, old, name)
+        edited[name] = _tidy(description)
+        self._replace(self._sorted_in(edited, name), old, name)
 
     def remove(self, old: str, into: str | None) -> None:
         """Remove a class. Its rows go `into` another class, or lose the label."""
@@ -60,6 +91,24 @@ class ClassEditor:
             if other != but and loosely(other) == loosely(name):
                 raise InputError(f"There is a class {quote(other)} already.")
         return name
+
+    def _in_codebook_order(self, names: list[str], codebook: Codebook) -> list[str]:
+        """Order levels as a codebook does. Refuse if that leaves another level with no place."""
+        ledger = self._ledger
+        renames = ledger.settings["renames"]
+        present = (one if one in names else renames.get(one) for one in codebook)
+        listed = list(dict.fromkeys(one for one in present if one in names))
+        has_new_levels = len(names) > len(ledger.classes)
+        if not has_new_levels and [one for one in names if one in listed] == listed:
+            return names
+        return ledger.kind.check_order(listed, names, quote(ledger.settings["target"]))
+
+    def _sorted_in(self, classes: Codebook, name: str) -> Codebook:
+        """Move a level that is a number to its place on a scale of numbers."""
+        if not (self.is_number_scale and is_number_scale([name])):
+            return classes
+        names = _with_number([one for one in classes if one != name], name)
+        return {one: classes[one] for one in names}
 
     def _replace(self, classes: Codebook, old: str, new: str | None) -> None:
         """Save the classes, and put `new` for `old` in every label, even of absent rows."""
@@ -82,6 +131,26 @@ class ClassEditor:
             [one for one, before in zip(absent, ledger.absent, strict=True) if one != before],
             **settings,
         )
+
+
+def _with_number(levels: list[str], name: str) -> list[str]:
+    """Return a scale of numbers with one more in its place."""
+    if not is_number_scale([name]):
+        raise InputError(f"The levels are numbers, and {quote(name)} is not one.")
+    (usual,) = one_spelling([name], levels)
+    if usual != name:
+        raise InputError(f"There is a level {quote(usual)} already.")
+    ordered = in_order(levels, [name])
+    if ordered is None:
+        raise InputError(f"Write {quote(name)} with the same decimal mark as the other levels.")
+    return ordered
+
+
+def _inserted(names: list[str], name: str, after: str) -> list[str]:
+    if after and after not in names:
+        raise ChangedElsewhereError
+    place = names.index(after) + 1 if after else 0
+    return [*names[:place], name, *names[place:]]
 
 
 def _tidy(text: str) -> str:
