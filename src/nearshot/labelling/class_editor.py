@@ -1,20 +1,39 @@
 """Changing the list of classes, and with it the labels that use them."""
 
+from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
 from nearshot.data.levels import in_order, is_number_scale, one_spelling
 from nearshot.errors import InputError
-from nearshot.labelling.label_file import UNTOUCHED, Entry
+from nearshot.labelling.label_file import UNTOUCHED, Entry, Stored
 from nearshot.labelling.ledger import ChangedElsewhereError, Ledger
-from nearshot.labelling.renames import with_rename
+from nearshot.labelling.renames import Renames, labels_of, renamed, with_rename
 from nearshot.wording import quote
+
+
+@dataclass
+class Removal:
+    """A class that was merged or removed, and all that is needed to bring it back."""
+
+    name: str
+    into: str | None
+    classes: Codebook
+    renames: Renames
+    entries: dict[int, Entry]
+    absent: list[Stored]
+    """These four are as they were before. The last two hold only the labels that changed."""
+    version: int
+    later_renames: list[tuple[str, str]] = field(default_factory=list)
 
 
 class ClassEditor:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self.removals: list[Removal] = []
+        """Those that can be undone, the latest last. They are not kept over a restart."""
 
     def adopt(self, codebook: Codebook) -> None:
         """Take over what is new in a codebook. A renamed or removed class does not come back."""
@@ -73,13 +92,55 @@ class ClassEditor:
         edited = {name if one == old else one: text for one, text in classes.items()}
         edited[name] = _tidy(description)
         self._replace(self._sorted_in(edited, name), old, name)
+        for removal in self.removals:
+            removal.later_renames.append((old, name))
 
     def remove(self, old: str, into: str | None) -> None:
         """Remove a class. Its rows go `into` another class, or lose the label."""
-        classes = self._ledger.classes
+        ledger = self._ledger
+        classes, renames = ledger.classes, ledger.settings["renames"]
         if old not in classes or (into is not None and into not in set(classes) - {old}):
             raise ChangedElsewhereError
+
+        def has_it(entry: Entry) -> bool:
+            return old in labels_of(ledger.kind, entry.value)
+
+        entries = {row: entry for row, entry in ledger.entries.items() if has_it(entry)}
+        absent = [one for one in ledger.absent if has_it(one.entry)]
         self._replace({name: text for name, text in classes.items() if name != old}, old, into)
+        self.removals.append(Removal(old, into, classes, renames, entries, absent, ledger.version))
+
+    def restore(self, name: str) -> None:
+        """Undo the latest merge or removal, which must be that of this class.
+
+        A row that the person has changed since keeps what it has now.
+        """
+        if not self.removals or self.removals[-1].name != name:
+            raise ChangedElsewhereError
+        ledger, removal = self._ledger, self.removals[-1]
+        self._free_name(name)
+        # Another class may have had this name meanwhile, and its renames are not this one's.
+        present = {one: one for one in removal.classes if one != name}
+        for old, new in removal.later_renames:
+            present = {first: new if last == old else last for first, last in present.items()}
+
+        def brought_back(entry: Entry) -> Entry:
+            return entry._replace(value=renamed(ledger.kind, entry.value, present))
+
+        entries = {
+            row: brought_back(entry)
+            for row, entry in removal.entries.items()
+            if ledger.answered_at.get(row, 0) <= removal.version
+        }
+        absent = [one._replace(entry=brought_back(one.entry)) for one in removal.absent]
+        renames = {old: new for old, new in ledger.settings["renames"].items() if old != name}
+        renames |= {old: new for old, new in removal.renames.items() if name in (old, new)}
+        below = takewhile(lambda one: one != name, removal.classes)
+        after = ["", *(present[one] for one in below)][-1]
+        described = ledger.classes | {name: removal.classes[name]}
+        classes = {one: described[one] for one in _inserted([*ledger.classes], name, after)}
+        ledger.save_classes(self._sorted_in(classes, name), entries, absent, renames=renames)
+        self.removals.pop()
 
     def _free_name(self, name: str, but: str | None = None) -> str:
         """Return the name as it will be stored, unless it is unusable or taken."""

@@ -17,8 +17,10 @@ from nearshot.labelling.resuming import resume
 
 
 class ChangedElsewhereError(InputError):
-    def __init__(self) -> None:
+    def __init__(self, entries: Mapping[int, Entry] | None = None) -> None:
         super().__init__("This was changed elsewhere meanwhile, so your change was not saved.")
+        self.entries = entries or {}
+        """What the rows in question have now. It is empty if a class was changed."""
 
 
 class Lesson(NamedTuple):
@@ -55,6 +57,8 @@ class Ledger:
         self.file, self.kind, self.rows, self.given = file, kind, rows, given
         self._coding = coding
         self.settings, self.version = dict(file.settings), 0
+        self.answered_at: dict[int, int] = {}
+        """The version at which a person last changed each row, since the file was opened."""
         resumed = resume(file, kind, rows, given)
         self.entries, self.overruled = resumed.entries, resumed.overruled
         self.column_names = resumed.followed.columns
@@ -101,14 +105,16 @@ class Ledger:
 
     def change(self, changes: Mapping[int, Entry]) -> None:
         """Each entry has the stamp that its sender last saw on the row."""
-        if any(new.stamp != self.entry(row).stamp for row, new in changes.items()):
-            raise ChangedElsewhereError
+        stale = [row for row, new in changes.items() if new.stamp != self.entry(row).stamp]
+        if stale:
+            raise ChangedElsewhereError({row: self.entry(row) for row in stale})
         checked = {}
         for row, new in changes.items():
             old, has_value = self.entry(row), new.action in ("label", "check")
             value = self._entered(new.value) if has_value else None
             checked[row] = new._replace(value=value, picked=_picked(old, new))
         self._save(checked)
+        self.answered_at |= dict.fromkeys(checked, self.version)
 
     def _entered(self, typed: Any) -> Any:
         value = self.kind.entered(typed, self.classes)

@@ -1,0 +1,94 @@
+"""A class that was merged or removed can be brought back, with its labels."""
+
+import random
+
+import pandas as pd
+import pytest
+
+from nearshot.errors import InputError
+from nearshot.labelling.label_file import Entry
+
+from servers import job_for
+
+PETS = pd.DataFrame(
+    {"size": [3, 1, 4, 15, 9, 26], "label": ["cat", "dog", None, "hen", "cat", None]}
+)
+
+
+def opened(rows=PETS, **options):
+    rows.to_csv("rows.csv", index=False)
+    return job_for("rows.csv", **options)
+
+
+def give(job, row, value, picked="to learn"):
+    job.ledger.change({row: Entry(job.ledger.entry(row).stamp, "label", value, picked)})
+
+
+def state(job):
+    labels = {row: (e.value, e.picked) for row, e in job.ledger.entries.items() if e.value}
+    return list(job.ledger.classes.items()), labels
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel"])
+@pytest.mark.parametrize("seed", range(4))
+def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, seed):
+    rng, names = random.Random(seed), ["cat", "dog", "hen", "owl"]
+    steps = [(rng.random() < 0.5, rng.random(), rng.random()) for _ in range(6)]
+
+    def labelled(job):
+        job.classes.edit("dog", "", "dog", "it barks")
+        give(job, 2, ["cat", "owl"] if task == "multilabel" else "owl", "at random")
+
+    options = {"task": task, "classes": ",".join(names)}
+    with opened(**options) as job:
+        labelled(job)
+        renames = []
+        for is_rename, first, second in steps:
+            others = list(job.ledger.classes)
+            old = others.pop(int(first * len(others)))
+            if is_rename or not others:
+                renames.append((old, job.ledger.classes[old], old + "s", job.ledger.classes[old]))
+                job.classes.edit(*renames[-1])
+            else:
+                job.classes.remove(old, [*others, None][int(second * (len(others) + 1))])
+        while job.classes.removals:
+            job.classes.restore(job.classes.removals[-1].name)
+        undone = state(job)
+    PETS.to_csv("other.csv", index=False)
+    with job_for("other.csv", **options) as job:
+        labelled(job)
+        for rename in renames:
+            job.classes.edit(*rename)
+        assert undone == state(job)
+    with opened(**options) as job:
+        assert undone == state(job)
+
+
+def test_a_row_that_was_changed_since_keeps_its_label():
+    with opened() as job:
+        job.classes.remove("cat", "dog")
+        give(job, 0, "hen")
+        job.classes.restore("cat")
+        assert [job.ledger.entry(row).value for row in (0, 1, 4)] == ["hen", "dog", "cat"]
+
+
+def test_a_name_that_is_in_use_again_must_be_given_up_first():
+    with opened() as job:
+        job.classes.remove("cat", "dog")
+        job.classes.edit("dog", "", "cat", "")
+        with pytest.raises(InputError, match="a class 'cat' already"):
+            job.classes.restore("cat")
+        job.classes.edit("cat", "", "hound", "")
+        job.classes.restore("cat")
+    with opened(PETS.assign(label=["cat", "dog", "dog", "hen", "cat", "cat"])) as job:
+        assert job.ledger.counts() == {"cat": 3, "hound": 2, "hen": 1}
+
+
+def test_the_label_of_a_row_that_is_not_in_the_input_comes_back_too():
+    with opened() as job:
+        give(job, 5, "hen")
+    with opened(PETS[:5]) as job:
+        job.classes.remove("hen", None)
+        job.classes.restore("hen")
+    with opened() as job:
+        assert job.ledger.entry(5).value == "hen"
