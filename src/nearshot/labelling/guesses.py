@@ -96,15 +96,21 @@ class Checked:
         return cls(guesses, np.array(guesses.lesson.rows)[held.positions], held)
 
     @cached_property
+    def is_judged(self) -> Array:
+        """Tell, for each of its rows, whether its class has enough other examples to judge it."""
+        if not (held := self.held):
+            return np.zeros(0, dtype=bool)
+        strata = to_numpy(held.target.strata(torch.tensor(held.target.encode(held.truth))))
+        return np.bincount(strata)[strata] >= _FEWEST_TO_SUSPECT
+
+    @cached_property
     def suspects(self) -> dict[int, object]:
         """Rows that look mislabelled, the likeliest first, each with the value to suggest."""
         if not (held := self.held):
             return {}
         suspicion, rival = held.assessed["suspicion"], held.assessed.get("rival")
         rival = held.predictions[OURS] if rival is None else rival
-        # Without it, a class with so few examples is hardly known.
-        strata = to_numpy(held.target.strata(torch.tensor(held.target.encode(held.truth))))
-        is_suspect = (np.bincount(strata)[strata] >= _FEWEST_TO_SUSPECT) & (rival != held.truth)
+        is_suspect = self.is_judged & (rival != held.truth)
         order = np.argsort(-suspicion, kind="stable")
         order = order[(is_suspect & (suspicion > held.target.suspect_from))[order]]
         return dict(zip(self.rows[order].tolist(), held.target.to_json(rival[order]), strict=True))

@@ -7,11 +7,17 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, FiniteFloat
 
-from nearshot.data.cells import as_text
+from nearshot.data.cells import as_text, mended
 from nearshot.data.targets.target import Array
 from nearshot.labelling.guesses import Guesses
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_keys import Rows
+
+_PLAIN_MARKS = {
+    **dict.fromkeys("‘’‚‛ʼ´`", "'"),
+    **dict.fromkeys("“”„‟", '"'),
+    **dict.fromkeys("‐‑–—−", "-"),
+}
 
 
 class Filter(BaseModel):
@@ -20,7 +26,7 @@ class Filter(BaseModel):
     source: Literal["", "given", "predicted", "accepted", "unaccepted", "skipped", "suspect"] = ""
     least: FiniteFloat = 0
     most: FiniteFloat = 1
-    """The confidence lies between these."""
+    """The confidence lies between these. They do not apply to a list of labels alone."""
     order: Literal["", "unsure", "sure"] = ""
 
 
@@ -29,6 +35,9 @@ class Found(NamedTuple):
     guesses: Guesses | None
     accepted: Array
     suspects: dict[int, Any]
+    """All of them, whatever the filter, each with the value to suggest."""
+    n_judged: int
+    """How many of the present labels have been checked against the others."""
 
 
 class Review:
@@ -43,12 +52,13 @@ class Review:
         is_given, nowhere = self._mask(lesson.rows), self._mask(())
         is_guessed = guesses.is_known & ~is_given if guesses else nowhere
         accepted = estimate.accepted & is_guessed if estimate else nowhere
-        suspects = {}
+        suspects, n_judged = {}, 0
         if guesses and (checked := job.checked) and checked.guesses.knows(dict(lesson.classes)):
             then = checked.guesses.lesson
             same = {row for row, old in zip(*then[1:], strict=True) if entries.get(row) == old}
             suspects = {r: v for r, v in checked.suspects.items() if r in same}
             suspects = {r: v for r, v in suspects.items() if entries[r].action != "check"}
+            n_judged = len(same.intersection(checked.rows[checked.is_judged].tolist()))
         keep = {
             "": ~nowhere,
             "given": is_given,
@@ -58,7 +68,7 @@ class Review:
             "skipped": self._mask([row for row, one in entries.items() if one.action == "skip"]),
             "suspect": self._mask(list(suspects)),
         }[wanted.source].copy()
-        for word in wanted.search.lower().split():
+        for word in _searchable(pl.Series([mended(wanted.search)])).item().split():
             keep &= self._texts.str.contains(word, literal=True).to_numpy()
         if wanted.label:
             has = nowhere.copy()
@@ -68,14 +78,15 @@ class Review:
             has[list(lesson.rows)] = kind.memberships(lesson.y(kind), [wanted.label])[:, 0]
             keep &= has
         sureness = np.where(is_guessed, guesses.sureness if guesses else 0, np.nan)
-        if (wanted.least, wanted.most) != (0, 1):
+        has_confidence = wanted.source not in ("given", "suspect")
+        if has_confidence and (wanted.least, wanted.most) != (0, 1):
             keep &= (wanted.least <= sureness) & (sureness <= wanted.most)
         rows = np.array(list(suspects), int) if wanted.source == "suspect" else np.arange(len(keep))
         rows = rows[keep[rows]]
         if wanted.order:
             sign = 1 if wanted.order == "unsure" else -1
             rows = rows[np.argsort(sign * sureness[rows], kind="stable")]
-        return Found(rows, guesses, accepted, suspects)
+        return Found(rows, guesses, accepted, suspects, n_judged)
 
     def _mask(self, rows: Any) -> Array:
         mask = np.zeros(len(self._job.pool), dtype=bool)
@@ -86,4 +97,9 @@ class Review:
     def _texts(self) -> pl.Series:
         cells = self._job.shown.columns.values()
         joined = pl.concat_str(map(as_text, cells), separator="\n", ignore_nulls=True)
-        return pl.select(joined.str.to_lowercase()).to_series()
+        return _searchable(pl.select(joined).to_series())
+
+
+def _searchable(texts: pl.Series) -> pl.Series:
+    """Return texts without what differs between keyboards: case, quotes and forms of a letter."""
+    return texts.str.replace_many(_PLAIN_MARKS).str.normalize("NFKC").str.to_lowercase()
