@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _FEWEST_FOR_PLATEAU, _LEAST_RISE = 60, 0.01
 
 
 class Advice(NamedTuple):
-    action: str
-    """"go on", "check" or "stop"."""
+    action: Literal["go on", "check", "stop"]
     title: str
     text: str
     rows: int = 0
@@ -43,17 +42,18 @@ def advise(estimate: Estimate | None, curve: Sequence[Point], owed: int, left: i
         return Advice("go on", "Go on labelling", reason)
     (accuracy, lower, upper), goal = estimate.interval, f"{100 * estimate.goal:g}%"
     rest = count(int(estimate.is_open.sum()), "answer")
-    promise = f"With 90% certainty, at least {percent(lower)} of the other {rest} are right."
+    right = "right" if estimate.tolerance is None else f"right to within {estimate.tolerance:,.12g}"
+    promise = f"With 90% certainty, at least {percent(lower)} of the other {rest} are {right}."
     if lower >= estimate.goal:
         return Advice("stop", "You can stop", promise)
     if more := _rows_to_prove(estimate, min(left, _MOST_TO_CHECK)):
-        reason = f"The answers look about {accuracy:.0%} right. That many should prove {goal}."
+        reason = f"The answers look about {accuracy:.0%} {right}. That many should prove {goal}."
         return Advice("check", f"Check about {count(more, 'more random row')}", reason, more)
     if upper < estimate.goal and estimate.sample >= _FEWEST_FOR_PLATEAU and _is_flat(curve):
         reason = f"The second half of your labels brought no gain, and {goal} is out of reach."
         return Advice("stop", "More labels are unlikely to help", f"{reason} {promise}")
     state = "too close to prove" if accuracy >= estimate.goal else "short of"
-    reason = f"The answers look about {accuracy:.0%} right, which is {state} {goal}."
+    reason = f"The answers look about {accuracy:.0%} {right}, which is {state} {goal}."
     return Advice("go on", "Go on labelling", reason)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
 from nearshot.data.levels import in_order, is_number_scale, one_spelling
+from nearshot.data.targets.target import Target
 from nearshot.errors import InputError
 from nearshot.labelling.label_file import UNTOUCHED, Entry, Stored
 from nearshot.labelling.ledger import ChangedElsewhereError, Ledger
@@ -141,6 +142,20 @@ class ClassEditor:
         classes = {one: described[one] for one in _inserted([*ledger.classes], name, after)}
         ledger.save_classes(self._sorted_in(classes, name), entries, absent, renames=renames)
         self.removals.pop()
+
+    def set_kind(self, kind: type[Target]) -> None:
+        """Keep the classes for another kind of target, or refuse if it cannot have them."""
+        ledger, names = self._ledger, [*self._ledger.classes]
+        if names and not kind.has_labels:
+            raise InputError("A number has no classes. Remove them in Classes first.")
+        kind.check_count(len(names), "The list of classes")
+        for name in names:
+            kind.check_label(name)
+        if kind.is_ordered and not ledger.settings["order"]:
+            names = in_order([], names) or names
+        ledger.save_classes({one: ledger.classes[one] for one in names}, {}, [], task=kind.task)
+        ledger.kind = kind
+        self.removals.clear()
 
     def _free_name(self, name: str, but: str | None = None) -> str:
         """Return the name as it will be stored, unless it is unusable or taken."""

@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ import torch
 
 from nearshot.core.cores import one_thread
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
+from nearshot.data.targets.target import Array, Target
+from nearshot.errors import InputError
 from nearshot.labelling.advice import FEWEST_TO_SHOW, Advice, advise
 from nearshot.labelling.class_editor import ClassEditor
 from nearshot.labelling.database import NotSavedError
@@ -99,12 +101,29 @@ class Job:
         sample = self._draws.sample(entries, self.open_rows())[0]
         return plain_sample(entries, sample, n_open if of_the_rest else None)
 
-    def aim(self, goal: float, tolerance: float | None) -> None:
+    def set_goal(self, goal: float) -> None:
         with self.lock:
-            if tolerance not in (None, self.ledger.settings.get("tolerance")):
+            self.ledger.set(goal=goal)
+        self.judge()
+
+    def set_tolerance(self, tolerance: float | None) -> None:
+        """Set how far off a number may be and still be right. None is the usual tolerance."""
+        with self.lock:
+            if tolerance != self.ledger.settings.get("tolerance"):
                 self.ledger.set(tolerance=tolerance)
                 self.ledger.file.drop_curve()
-            self.ledger.set(goal=goal)
+        self.judge()
+
+    def set_kind(self, kind: type[Target]) -> None:
+        """Change the kind of target, and forget what was worked out for the old one."""
+        with self.lock:
+            if self.ledger.has_labels:
+                raise InputError("The kind of answer cannot change once a row has a label.")
+            replace(self.pool.options, kind=kind)  # It refuses a kind that an option rules out.
+            self.classes.set_kind(kind)
+            self.pool.set_kind(kind)
+            self.ledger.file.drop_curve()
+            self._live, self.guesses, self.checked = LiveModel(self.pool), None, None
         self.judge()
 
     def varied(self, n: int) -> list[int]:
@@ -133,7 +152,8 @@ class Job:
         """Tune if that is due, answer the encoded rows, and draw up a new shortlist from them."""
         with self.lock:
             lesson, is_open, pool = self.ledger.lesson(), self.open_rows(), self.pool
-        taught, rows = self._live.thoroughly(lesson), self._order[: self.encoded]
+            live = self._live
+        taught, rows = live.thoroughly(lesson), self._order[: self.encoded]
         guesses = Guesses.of(pool, *taught, rows) if taught else None
         shortlist = None
         if len(rows := rows[is_open[rows]]):
@@ -143,7 +163,8 @@ class Job:
                 pool, guesses.model if guesses else None, rows, margins, [labelled], _SHORTLIST
             )
         with self.lock:
-            self.guesses, self._shortlist, self.has_surveyed = guesses, shortlist, True
+            if live is self._live:  # Otherwise the kind of target has changed meanwhile.
+                self.guesses, self._shortlist, self.has_surveyed = guesses, shortlist, True
 
     @one_thread()
     def assess(self) -> None:
@@ -186,6 +207,8 @@ def _estimate(
     settings: dict[str, Any],
 ) -> Estimate:
     model = checked.guesses.model
-    tolerance = settings.get("tolerance") or model.options.kind.usual_tolerance(model.given.y)
+    tolerance = settings.get("tolerance")
+    if tolerance is None:
+        tolerance = model.options.kind.usual_tolerance(model.given.y)
     goal = settings.get("goal", USUAL_GOAL)
     return Estimate.of(checked, entries, sample, pool.is_blank, goal, tolerance)

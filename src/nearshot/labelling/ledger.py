@@ -92,6 +92,12 @@ class Ledger:
             or one.entry.value != renamed(self.kind, one.replaces, renames)
         ]
 
+    @property
+    def has_labels(self) -> bool:
+        """Tell whether any row has a label, in the input or in the file of labels."""
+        is_answered = any(entry.value is not None for entry in self.entries.values())
+        return bool(is_answered or self.given or self.absent)
+
     def entry(self, row: int) -> Entry:
         return self.entries.get(row, UNTOUCHED)
 

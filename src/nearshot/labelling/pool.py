@@ -1,5 +1,6 @@
 """Rows that may be labelled: how they are read, their features, and a model's view of them."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from nearshot.data.cells import as_text, spelled
 from nearshot.data.table import Table
+from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity, Known
 from nearshot.encoders.review import review
 from nearshot.features.columns import EncodedColumn
@@ -37,6 +39,7 @@ class Pool:
         )
         self._encoded = [c for c in self.columns or () if isinstance(c, EncodedColumn)]
         self.options, self._vectors = options, Vectors(options)
+        self._options_lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -51,13 +54,20 @@ class Pool:
         options, sample = self.options, self.table.take(self.order()[:_MOST_LOOKED_AT])
         names = tuple("auto" if name == "thorough" else name for name in options.encoder)
         self.encoders = encoders or encoders_for(sample, self.columns, names, (), options.device)
-        own = options.settle(self.columns, self.encoders if options.encoder == ("auto",) else ())
-        self.options = replace(own, only_settled=True)
+        chosen = self.encoders if options.encoder == ("auto",) else ()
+        with self._options_lock:
+            own = self.options.settle(self.columns, chosen)
+            self.options = replace(own, only_settled=True)
         self._plain = None
         if (plain := [c for c in self.columns or () if c not in self._encoded]) or not self.columns:
             overrides = replace(self.options.overrides, settled={c.name: c for c in plain})
             with collected():
                 self._plain = Featurizer.fit(sample, options.encoder, overrides, own.embedder())[0]
+
+    def set_kind(self, kind: type[Target]) -> None:
+        """Change the kind of target, even while another thread is in `settle`."""
+        with self._options_lock:
+            self.options = replace(self.options, kind=kind)
 
     @property
     def is_embedded(self) -> bool:

@@ -39,6 +39,7 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     with job.lock:
         lesson, estimate = job.ledger.lesson(), job.standing.estimate
         guesses, drawn = _whole(job) if guessed else None, job.plain_sample(of_the_rest=True)
+    labelled = _with_chosen_kind(labelled, job)
     table, kind, form = labelled.data.cells, labelled.options.kind, labelled.options.form
     n, rows, y = len(table), np.array(lesson.rows, dtype=np.int64), lesson.y(kind)
     is_given, keep = np.isin(np.arange(n), rows), np.zeros(n, dtype=bool)
@@ -75,9 +76,15 @@ def export_model(labelled: Labelled, job: Job, path: Path) -> None:
     with job.lock:
         guesses, drawn = _whole(job), job.plain_sample(of_the_rest=False)
     model, positions = guesses.model, np.array(guesses.lesson.rows, dtype=np.int64)
-    provenance = replace(labelled, positions=positions, y=model.given.y).given().provenance
+    examples = replace(_with_chosen_kind(labelled, job), positions=positions, y=model.given.y)
+    provenance = examples.given().provenance
     given = replace(model.given, provenance=provenance, at_random=np.isin(positions, drawn))
     save_model(replace(model, given=given), path)
+
+
+def _with_chosen_kind(labelled: Labelled, job: Job) -> Labelled:
+    """Return the input with the kind of target that it has now, which the page may have chosen."""
+    return replace(labelled, options=replace(labelled.options, kind=job.ledger.kind))
 
 
 def _whole(job: Job) -> Guesses:

@@ -55,6 +55,12 @@ def usual_label_file(data: Path, options: DataOptions) -> Path:
     return data.with_name(data.name + _ending(options))
 
 
+def is_kind_open(labelled: Labelled, options: DataOptions) -> bool:
+    """Tell whether the command left the kind of target to be chosen in the page."""
+    is_implied = options.label_separator is not None or labelled.options.recipe.pretrained
+    return not (options.task or is_implied or labelled.targets[1:])
+
+
 def _named(data: Path) -> Path:
     return data.resolve() if data.name in ("", "..") else data
 

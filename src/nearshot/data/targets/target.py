@@ -1,7 +1,7 @@
 """What every kind of target is: how it is read, coded, calibrated, decoded and scored."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -75,8 +75,8 @@ class Target:
     suspect_from: ClassVar[float]
     """The suspicion past which the labelling page calls a label probably wrong."""
     guess_name: ClassVar[str]
-    entry: ClassVar[str]
-    """How the labelling page asks for a value: "one", "several" or "number"."""
+    entry: ClassVar[Literal["one", "several", "number"]]
+    """How the labelling page asks for a value."""
     has_labels: ClassVar[bool] = False
     has_links: ClassVar[bool] = False
     is_ordered: ClassVar[bool] = False
