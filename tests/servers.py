@@ -19,7 +19,7 @@ from nearshot.notices import collected
 from nearshot.web import server
 from nearshot.web.page import page
 from nearshot.web.views import Views
-from nearshot.workflows.label import open_job, usual_label_file
+from nearshot.workflows.label import is_kind_open, open_job, usual_label_file
 from nearshot.workflows.options import DataOptions
 
 
@@ -81,7 +81,7 @@ def job_for(data, target="label", **options):
     options = DataOptions(target=(target,) if isinstance(target, str) else target, **options)
     path = usual_label_file(Path(data), options)
     with collected() as notices, open_job(Path(data), path, options) as (labelled, job):
-        job.notices, job.labelled = notices, labelled
+        job.notices, job.labelled, job.options = notices, labelled, options
         yield job
 
 
@@ -89,7 +89,8 @@ def job_for(data, target="label", **options):
 def labelling_page(data, target="label", **options):
     with job_for(data, target, **options) as job:
         background = Background(job, job.notices)
-        views = Views(Path(data), job.labelled, job, background, sentence)
+        is_open = is_kind_open(job.labelled, job.options)
+        views = Views(Path(data), job.labelled, job, background, sentence, is_open)
         with background.running(), in_thread(page(views, "token", False), "/token/") as client:
             client.job, client.background = job, background
             yield client

@@ -17,7 +17,7 @@ def test_a_long_body_is_refused_whether_or_not_it_declares_its_length(monkeypatc
     mixed_table(20)[0].to_csv("rows.csv", index=False)
     refusal = {"detail": "The body is over the limit of 100 bytes in a request."}
     with labelling_page("rows.csv", classes="high,low") as client:
-        path, connection = urlsplit(client.address).path + "api/aim", client.connect()
+        path, connection = urlsplit(client.address).path + "api/goal", client.connect()
         connection.putrequest("POST", path)
         connection.putheader("Content-Length", 101)
         connection.endheaders()
@@ -31,7 +31,7 @@ def test_a_long_body_is_refused_whether_or_not_it_declares_its_length(monkeypatc
         assert (response.status, json.load(response)) == (413, refusal)
         connection.close()
 
-        assert client.send("api/aim", b'{"goal": 0.9}'.ljust(100)).status == 200
+        assert client.send("api/goal", b'{"goal": 0.9}'.ljust(100)).status == 200
 
 
 def labels(value):
@@ -42,14 +42,14 @@ def labels(value):
 def test_what_is_no_number_is_refused_in_every_field(number):
     mixed_table(20)[0].to_csv("rows.csv", index=False)
     with labelling_page("rows.csv", task="regression") as client:
-        before, word = dict(client.job.ledger.settings), number.decode().strip('"')
+        before = dict(client.job.ledger.settings)
         for path, body in [
             ("api/labels", labels(number)),
             ("api/labels", labels(b"1").replace(b'"row": 0', b'"row": ' + number)),
-            ("api/aim", b'{"goal": %b}' % number),
-            ("api/aim", b'{"goal": 0.9, "tolerance": %b}' % number),
-            (f"api/rows?least={word}", None),
-            (f"api/rows?most={word}", None),
+            ("api/goal", b'{"goal": %b}' % number),
+            ("api/tolerance", b'{"tolerance": %b}' % number),
+            ("api/review", b'{"least": %b}' % number),
+            ("api/review", b'{"most": %b}' % number),
         ]:
             response = client.send(path, body)
             assert (response.status, type(response.json["detail"])) == (422, str)

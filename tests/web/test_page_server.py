@@ -62,7 +62,7 @@ def test_a_random_row_has_no_guess_and_each_other_counts_the_last_label():
         for n in range(1, 25):
             card = label(client, card, truth[card["row"]])
             assert (card["picked"] == "at random") == (n % 5 == 4)
-            assert not card["guess"] or (card["guess"]["from"] == n and n % 5 != 4)
+            assert not card["guess"] or (card["guess"]["learnedFrom"] == n and n % 5 != 4)
             guessed += bool(card["guess"])
         assert guessed > 15
 

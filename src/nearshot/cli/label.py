@@ -39,7 +39,7 @@ def label(
     from nearshot.web import server
     from nearshot.web.page import page
     from nearshot.web.views import Views
-    from nearshot.workflows.label import open_job, usual_label_file
+    from nearshot.workflows.label import is_kind_open, open_job, usual_label_file
 
     path, token = labels or usual_label_file(data, options), secrets.token_urlsafe(18)
     with (
@@ -61,7 +61,7 @@ def label(
             if not no_browser:  # A browser that runs in the terminal would not return.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-        views = Views(data, labelled, job, background, sentence)
+        views = Views(data, labelled, job, background, sentence, is_kind_open(labelled, options))
         server.run(page(views, token, options.raw), listener, announce)
     if not background.has_ended:
         os._exit(0)  # All is saved, and Python cannot end while PyTorch works in a thread.
