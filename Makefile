@@ -24,19 +24,21 @@ demo: .venv/.core
 # Without SCIPY_ARRAY_API, scikit-learn skips one of its estimator checks.
 test: $(READY)
 	tests/install_programs.sh $(BIN)
+	node --test --test-reporter dot tests/page/*.test.js
 	OMP_NUM_THREADS=1 SCIPY_ARRAY_API=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # As a user installs it: from a wheel, with no constraints, and away from the checkout.
 test-wheel:
 	tests/installed/run.sh $(PYTHON)
 
-check: $(READY) node_modules/.ready
+check: $(READY) node_modules/.ready build/api.d.ts
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	npx eslint --max-warnings 0 $(PAGE)
-	npx prettier --check $(PAGE)/*.js $(PAGE)/*.css $(PAGE)/*.html
+	npx eslint --max-warnings 0 $(PAGE) tests/page
+	npx prettier --check $(PAGE) tests/page
+	npx tsc
 
 benchmarks: $(READY) .venv-setfit/.ready
 	$(INSTALL) ".[benchmarks]"
@@ -47,6 +49,12 @@ benchmarks: $(READY) .venv-setfit/.ready
 	$(PYTHON) -m venv .venv-setfit
 	.venv-setfit/bin/python -m pip install --quiet --requirement $<
 	touch $@
+
+# The scripts are checked against the types of the server's own models.
+build/api.d.ts: $(READY) node_modules/.ready $(wildcard src/nearshot/web/page_*.py) src/nearshot/labelling/review.py
+	mkdir -p build
+	$(BIN)/python tests/page/print_openapi.py > build/openapi.json
+	npx openapi-typescript build/openapi.json --output $@ --root-types --root-types-no-schema-prefix --default-non-nullable false
 
 node_modules/.ready: package-lock.json
 	npm ci --silent

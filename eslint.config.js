@@ -1,12 +1,12 @@
 import js from "@eslint/js";
 import globals from "globals";
 
+const PAGE = "src/nearshot/web/static";
 const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe"];
 
 export default [
   js.configs.recommended,
   {
-    languageOptions: { globals: globals.browser },
     rules: {
       eqeqeq: ["error", "smart"],
       "no-shadow": "error",
@@ -18,4 +18,15 @@ export default [
       ],
     },
   },
+  {
+    files: [`${PAGE}/app.js`, `${PAGE}/views/*.js`],
+    languageOptions: { globals: globals.browser },
+  },
+  {
+    // State has no document, timers or network of its own, so that tests can run it anywhere.
+    files: [`${PAGE}/state/*.js`],
+    languageOptions: { globals: { AbortController: "readonly" } },
+    rules: { "no-restricted-imports": ["error", { patterns: ["**/views/*"] }] },
+  },
+  { files: ["tests/page/*.js"], languageOptions: { globals: globals.node } },
 ];

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearshot.model.saving import load_model
+from nearshot import load
 from nearshot.web.rows import rounded
 
 from servers import labelling_page
@@ -138,7 +138,7 @@ def test_the_kind_of_a_new_column_is_chosen_until_a_row_has_a_label(task, values
         exported = client("api/export?suffix=.csv")
         Path("model").write_bytes(client("api/model"))
     assert pd.read_csv(io.BytesIO(exported)).label.notna().all()
-    assert load_model(Path("model")).options.kind.task == task
+    assert load("model").predict(pd.read_csv("rows.csv")[20:]).shape[0] == 40
     with labelling_page("rows.csv") as client:
         assert client("api/export?suffix=.csv") == exported
 

@@ -1,28 +1,74 @@
-// The frame round the views: which one is shown, the count of labels, and the advice.
+// Starting the page: its state, and the view that the address names.
 
-import { classesView } from "./classes.js";
-import { bar, h, loading, show, update } from "./dom.js";
-import { exportView } from "./export.js";
-import { labelView } from "./label.js";
-import { progressView } from "./progress.js";
-import { reviewView } from "./review.js";
-import { call, job, setStatus, tellOnce, warn } from "./server.js";
-import { number, percent, range } from "./words.js";
+import { Alerts } from "./state/alerts.js";
+import { Api } from "./state/api.js";
+import { ClassesState } from "./state/classes.js";
+import { History } from "./state/history.js";
+import { Job } from "./state/job.js";
+import { LabelState } from "./state/label.js";
+import { ReviewState } from "./state/review.js";
+import { classesView } from "./views/classes.js";
+import { find, h, loading, show } from "./views/dom.js";
+import { exportView } from "./views/export.js";
+import { alertsView, frameView } from "./views/frame.js";
+import { offerKeys } from "./views/keys.js";
+import { labelView } from "./views/label.js";
+import { progressView } from "./views/progress.js";
+import { ignoreRepeats } from "./views/repeats.js";
+import { reviewView } from "./views/review.js";
 
-const VIEWS = {
-  "#label": labelView,
-  "#classes": classesView,
-  "#review": reviewView,
-  "#progress": progressView,
-  "#export": exportView,
+/** @type {import("#types").Clock} */
+const clock = {
+  now: () => performance.now(),
+  after(delay, work) {
+    const timer = setTimeout(work, delay);
+    return () => clearTimeout(timer);
+  },
 };
-const main = document.querySelector("main");
-const find = (selector) => document.querySelector(selector);
+
+/**
+ * Return this tab's storage for this run of the command, whose token is in the path.
+ * A browser that blocks storage throws, and the history then lasts until a reload.
+ */
+function tabStorage() {
+  const key = location.pathname;
+  try {
+    const storage = sessionStorage;
+    return {
+      read: () => storage.getItem(key),
+      write: (/** @type {string} */ text) => storage.setItem(key, text),
+    };
+  } catch {
+    return { read: () => null, write() {} };
+  }
+}
+
+const main = find("main");
+const alerts = new Alerts();
+ignoreRepeats();
+offerKeys();
+alertsView(alerts);
+show(main, loading("Opening"));
+
+const job = await Job.open(new Api(fetch.bind(window), clock, alerts), clock, alerts);
+// These outlast their views, so that a look at another one loses nothing.
+const label = new LabelState(job, new History(tabStorage()));
+const classes = new ClassesState(job);
+const review = new ReviewState(job);
+
+/** @type {Record<string, (view: HTMLElement, signal: AbortSignal) => void>} */
+const VIEWS = {
+  "#label": (view, signal) => labelView(view, label, signal),
+  "#classes": (view, signal) => classesView(view, classes, signal),
+  "#review": (view, signal) => reviewView(view, review, signal),
+  "#progress": (view, signal) => progressView(view, job, label, signal),
+  "#export": (view, signal) => exportView(view, job, signal),
+};
 let leaving = new AbortController();
 
 function route() {
   const name = location.hash in VIEWS ? location.hash : "#label";
-  for (const link of document.querySelectorAll("nav a")) {
+  for (const link of find("nav").querySelectorAll("a")) {
     link.ariaCurrent = link.hash === name ? "page" : null;
   }
   leaving.abort();
@@ -33,50 +79,9 @@ function route() {
   VIEWS[name](view, leaving.signal);
 }
 
-function work({ settled, encoded, problem }) {
-  if (problem || (settled && encoded === 1)) return null;
-  const text = settled ? `Reading the rows: ${Math.floor(100 * encoded)}%` : "Loading the encoder";
-  return h("span.work", {}, text, bar(0, encoded));
-}
-
-function frame() {
-  const { status } = job;
-  const { advice, interval } = status;
-  document.title = `${status.file} · nearshot`;
-  update(find("#title"), h("strong", {}, status.file), " ", h("bdi", {}, status.target));
-  update(
-    find("#tally"),
-    h("strong", {}, number(status.labelled)),
-    ` of ${number(status.rows)} labelled`,
-  );
-  find('nav a[href="#classes"]').hidden = status.entry === "number";
-  const estimate =
-    interval && `The rest is about ${percent(interval[0])} right (${range(...interval.slice(1))})`;
-  const lost =
-    status.unmatched > 0 && `${number(status.unmatched)} saved, but not found in the file`;
-  update(
-    find("footer"),
-    h("a.advice", { href: "#progress", "data-action": advice.action }, advice.title),
-    estimate && h("span", {}, estimate),
-    lost && h("a.lost", { href: "#progress" }, lost),
-    work(status),
-  );
-  warn("model", status.problem);
-  status.warnings.forEach(tellOnce);
-}
-
-async function poll() {
-  const before = job.status;
-  const status = await call("status").catch(() => null);
-  // A label that was saved meanwhile has brought a later status.
-  if (status && job.status === before) setStatus(status);
-  if (status && !before) {
-    addEventListener("hashchange", route);
-    route();
-  }
-  setTimeout(poll, 1000);
-}
-
-job.addEventListener("change", frame);
-show(main, loading("Opening"));
-poll();
+addEventListener("beforeunload", (event) => {
+  if (label.hasUnsavedWork || review.hasUnsavedWork) event.preventDefault();
+});
+addEventListener("hashchange", route);
+frameView(job);
+route();

@@ -1,23 +1,65 @@
 // Numbers and values as people read them.
 
-export const number = (value) => value.toLocaleString("en");
+/** @import { Interval, Value } from "#types" */
 
+/** @param {number} value */
+export const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 15 });
+
+/**
+ * @param {number} n
+ * @param {string} noun
+ */
 export const count = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ? noun : plural}`;
 
+/** @param {number} share */
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
-/** A guess is never certain, however it rounds. */
+/**
+ * Write a guess's chance, which is never certain, however it rounds.
+ * @param {number} share
+ */
 export const chance = (share) => percent(Math.min(share, 0.99));
 
-/** The ends are rounded outwards, as a promise must be. */
-export const range = (lower, upper) =>
+/**
+ * Write an interval with its ends rounded outwards, as those of a promise must be.
+ * @param {Interval} interval
+ */
+export const range = ({ lower, upper }) =>
   `${Math.floor(100 * lower + 1e-9)} to ${Math.ceil(100 * upper - 1e-9)}%`;
 
-export const rounded = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
+/**
+ * Write "right", with the tolerance if an answer is a number.
+ * @param {number | null} tolerance
+ */
+export const right = (tolerance) =>
+  tolerance === null ? "right" : `right to within ${number(tolerance)}`;
 
+/** @param {Value} value */
 export function spell(value) {
   if (Array.isArray(value)) return value.join(", ") || "none";
-  return String(value);
+  return typeof value === "number" ? number(value) : value;
 }
 
-export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+/**
+ * Name some rows as people count them, as in "Rows 3 and 1,204".
+ * @param {number[]} rows
+ */
+export function rowNames(rows) {
+  const names = rows.slice(0, 10).map((row) => number(row + 1));
+  if (rows.length > names.length) names.push(`${number(rows.length - names.length)} more`);
+  return `${rows.length === 1 ? "Row" : "Rows"} ${new Intl.ListFormat("en").format(names)}`;
+}
+
+/**
+ * Name the places that a new level could take. Each follows a level, or "" if it is the lowest.
+ * @param {string[]} levels
+ * @returns {{ after: string, words: string }[]}
+ */
+export function places(levels) {
+  return ["", ...levels].map((after, place) => {
+    const above = levels[place];
+    if (!after) return { after, words: `Lowest, below “${above}”` };
+    const words = above ? `Between “${after}” and “${above}”` : `Highest, above “${after}”`;
+    return { after, words };
+  });
+}

@@ -1,103 +1,48 @@
-// Taking the finished file, and the model.
+// Drawing the Export view: taking the finished file, and the model.
 
-import { button, field, h, select, show, update } from "./dom.js";
-import { call, job, refreshing, report, request, warn } from "./server.js";
-import { count, number, percent, range } from "./words.js";
+import { Overview } from "../state/overview.js";
+import { count, number, percent, range, right } from "../words.js";
+import { button, field, h, options, show, update } from "./dom.js";
 
-const FORMATS = {
-  ".xlsx": "Excel",
-  ".csv": "CSV",
-  ".tsv": "TSV",
-  ".parquet": "Parquet",
-  ".jsonl": "JSON Lines",
-  ".json": "JSON",
-};
+/** @import { Progress, Status } from "#types" */
+/** @import { Job } from "../state/job.js" */
 
-const stem = () => job.status.file.replace(/(\.\w{2,7})?(\.(gz|bz2|xz))?$/, "");
+const FORMATS = [
+  [".xlsx", "Excel"],
+  [".csv", "CSV"],
+  [".tsv", "TSV"],
+  [".parquet", "Parquet"],
+  [".jsonl", "JSON Lines"],
+  [".json", "JSON"],
+];
 
-/** A button that fetches a file, so that a fault is shown here and is not saved as the file. */
-function download(name, wanted, attributes = {}) {
-  const node = button(
-    name,
-    async () => {
-      const [path, file] = wanted();
-      if (node.ariaBusy) return;
-      node.ariaBusy = "true";
-      show(node, "Preparing…");
-      try {
-        const href = URL.createObjectURL(await (await request(path)).blob());
-        h("a", { href, download: file }).click();
-        setTimeout(() => URL.revokeObjectURL(href), 60_000);
-        warn("action");
-      } catch (error) {
-        report(error);
-      }
-      node.ariaBusy = null;
-      show(node, name);
-    },
-    attributes,
-  );
-  return node;
-}
-
-function summary({ accepted, goal }) {
-  const { rows, labelled, interval, encoded, hasModel } = job.status;
-  const rest = rows - labelled;
-  if (!hasModel)
-    return h("p", {}, "There are no guesses yet. Label some rows of at least two kinds first.");
-  if (encoded < 1)
-    return h(
-      "p",
-      {},
-      `The finished file is ready once all the rows are read: ${Math.floor(100 * encoded)}% so far.`,
-    );
-  if (!rest) return h("p", {}, `You labelled all ${count(rows, "row")}.`);
-  const accuracy = interval
-    ? `Those answers are about ${percent(interval[0])} right (${range(...interval.slice(1))}).`
-    : "Too few random rows are labelled to say how right those answers are.";
-  return h(
-    "p",
-    {},
-    `You labelled ${count(labelled, "row")}, and the model fills in ${number(rest)}. ${accuracy} ${accepted ? number(accepted) : "So far, none"} of them can go unchecked at ${percent(goal)} accuracy.`,
-  );
-}
-
-function columns() {
-  const { target, entry } = job.status;
-  const meanings = [
-    [target, "Your label, or else the model's answer"],
-    ["source", "given or predicted"],
-    entry === "number"
-      ? ["lower, upper", "Where the true number lies, nine times in ten"]
-      : ["confidence", "The chance that a predicted answer is right"],
-    ["accepted", "Whether the answer can go unchecked, at the accuracy that you chose in Progress"],
-    [
-      "prediction, picked",
-      "So that nearshot can tell your labels from its own, if the file comes back",
-    ],
-  ];
-  return h(
-    "dl.meanings",
-    {},
-    meanings.map(([name, text]) => [h("dt", { dir: "auto" }, name), h("dd.quiet", {}, text)]),
-  );
-}
-
-export function exportView(view, signal) {
-  const format = select(Object.entries(FORMATS), job.status.format);
+/**
+ * @param {HTMLElement} view
+ * @param {Job} job
+ * @param {AbortSignal} signal
+ */
+export function exportView(view, job, signal) {
+  const overview = new Overview(job, job.api.progress, signal);
+  const stem = job.status.file.replace(/(\.\w{2,7})?(\.(gz|bz2|xz))?$/, "");
+  const format = h("select", {}, options(FORMATS));
+  format.value = job.status.format;
+  /** @type {(guessed: boolean, word: string) => () => string[]} */
   const rows = (guessed, word) => () => [
     `export?suffix=${format.value}&guessed=${guessed}`,
-    `${stem()}-${word}${format.value}`,
+    `${stem}-${word}${format.value}`,
   ];
-  const whole = download("Download the finished file", rows(true, "labelled"), {
-    class: "primary",
-  });
-  const own = download("Only my labels", rows(false, "my-labels"));
-  const model = download("Download the model", () => ["model", `${stem()}.nearshot`]);
-  const state = h("div", { role: "status" });
-  const enable = () => {
-    whole.disabled = model.disabled = !job.status.hasModel || job.status.encoded < 1;
-  };
+  const whole = download(job, "Download the finished file", rows(true, "labelled"));
+  whole.classList.add("primary");
+  const own = download(job, "Only my labels", rows(false, "my-labels"));
+  const model = download(job, "Download the model", () => ["model", `${stem}.nearshot`]);
+  const standing = h("p", { role: "status" });
+
+  function draw() {
+    const { status } = job;
+    whole.disabled = model.disabled = !status.hasModel || status.encoded < 1;
+    update(standing, overview.figures && summary(status, overview.figures));
+  }
+
   show(
     view,
     h("h1.unseen", {}, "Export"),
@@ -105,8 +50,8 @@ export function exportView(view, signal) {
       "section.card",
       {},
       h("h2", {}, "The finished file"),
-      state,
-      columns(),
+      standing,
+      columns(job.status),
       h("div.toolbar", {}, field("Format", format), whole, own),
     ),
     h(
@@ -125,7 +70,73 @@ export function exportView(view, signal) {
       h("div.toolbar", {}, model),
     ),
   );
-  job.addEventListener("change", enable, { signal });
-  enable();
-  refreshing(signal, async () => update(state, summary(await call("progress"))));
+  overview.subscribe(draw, signal);
+  draw();
+}
+
+/**
+ * Make a button that fetches a file, so that a fault is shown here and is not saved as the file.
+ * @param {Job} job
+ * @param {string} name
+ * @param {() => string[]} wanted It returns the route, and the name to save the file under.
+ */
+function download(job, name, wanted) {
+  const node = button(name, async () => {
+    if (node.ariaBusy) return;
+    const [path, file] = wanted();
+    node.ariaBusy = "true";
+    show(node, "Preparing…");
+    try {
+      const href = URL.createObjectURL(await job.api.file(path));
+      h("a", { href, download: file }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      job.alerts.clearReport();
+    } catch (error) {
+      job.reportUnlessGone(error);
+    }
+    node.ariaBusy = null;
+    show(node, name);
+  });
+  return node;
+}
+
+/**
+ * @param {Status} status
+ * @param {Progress} progress
+ */
+function summary({ rows, labelled, accuracy, tolerance, encoded, hasModel }, { accepted, goal }) {
+  const rest = rows - labelled;
+  if (!hasModel) return "There are no guesses yet. Label some rows of at least two kinds first.";
+  if (encoded < 1) {
+    return `The finished file is ready once all the rows are read: ${Math.floor(100 * encoded)}% so far.`;
+  }
+  if (!rest) return `You labelled all ${count(rows, "row")}.`;
+  return [
+    `You labelled ${count(labelled, "row")}, and the model fills in ${number(rest)}.`,
+    accuracy
+      ? `Those answers are about ${percent(accuracy.estimate)} ${right(tolerance)} (${range(accuracy)}).`
+      : "Too few random rows are labelled to say how right those answers are.",
+    `${accepted ? number(accepted) : "So far, none"} of them can go unchecked at ${percent(goal)} accuracy.`,
+  ].join(" ");
+}
+
+/** @param {Status} status */
+function columns({ target, entry }) {
+  const meanings = [
+    [target, "Your label, or else the model's answer"],
+    ["source", "given or predicted"],
+    entry === "number"
+      ? ["lower, upper", "Where the true number lies, nine times in ten"]
+      : ["confidence", "The chance that a predicted answer is right"],
+    ["accepted", "Whether the answer can go unchecked, at the accuracy that you chose in Progress"],
+    [
+      "prediction, picked",
+      "So that nearshot can tell your labels from its own, if the file comes back",
+    ],
+  ];
+  return h(
+    "dl.meanings",
+    {},
+    meanings.map(([name, text]) => [h("dt", { dir: "auto" }, name), h("dd.quiet", {}, text)]),
+  );
 }

@@ -1,245 +1,143 @@
-// One row at a time.
+// Drawing the Label view: one row at a time.
 
-import { bar, button, emptyState, h, loading, show } from "./dom.js";
-import { picker } from "./picker.js";
-import { excerpt, wholeRow } from "./row.js";
-import { call, job, report, save, warn } from "./server.js";
-import { count, number, spell } from "./words.js";
+import { count, number, spell } from "../words.js";
+import { button, emptyState, find, h, loading, show, update } from "./dom.js";
+import { kindChoice } from "./kinds.js";
+import { pickerView } from "./picker.js";
+import { wholeRow } from "./row.js";
+import { explanation } from "./why.js";
 
-// These outlast the view, so that a look at another one loses no place.
-const trail = [];
-const undos = [];
-let randomRows = 0;
-let showsWhy = false;
+/** @import { Card } from "#types" */
+/** @import { LabelState } from "../state/label.js" */
+/** @import { Attributes } from "./dom.js" */
 
-/** Offer nothing but random rows for a while. */
-export function checkRandomRows(rows) {
-  randomRows = rows;
-  location.hash = "#label";
-}
+/**
+ * @param {HTMLElement} view
+ * @param {LabelState} state
+ * @param {AbortSignal} signal
+ */
+export function labelView(view, state, signal) {
+  const kinds = h("div.kinds", { role: "group", "aria-label": "The kind of answer" });
+  const about = h("p.about");
+  const row = h("article.row", { tabindex: -1, "aria-label": "The row to label" });
+  const actions = h("div.actions");
+  const last = h("p.quiet", { role: "status" });
+  const why = h("section.why.card", { "aria-label": "Why this guess" });
+  const picker = pickerView(state, row, signal);
+  const sheet = h("section.card.sheet", {}, about, row, actions);
+  const desk = h("div.desk", {}, sheet, picker.node, h("div.last", {}, picker.note, last), why);
+  const noRow = h("div.stack");
+  /** @type {number | null} */
+  let drawnRow = null;
 
-const shortcut = (name, key, onclick, attributes = {}) =>
-  button(name, onclick, { class: "plain", ...attributes }, h("kbd", {}, key));
-
-function note(card) {
-  if (card.value !== null) return ["Labelled ", h("bdi", {}, spell(card.value))];
-  if (card.action === "skip") return "Skipped";
-  if (card.picked !== "at random")
-    return card.guess ? "Picked to learn from" : "Picked for variety";
-  return `Random check, with no guess${randomRows ? ` · ${randomRows} to go` : ""}`;
-}
-
-async function explain(card, panel) {
-  show(panel, h("p.quiet", {}, "Working it out…"));
-  const { reasons, examples } = await call(`rows/${card.row}/why`);
-  const [towards, against] =
-    job.status.entry === "number" ? ["raises it", "lowers it"] : ["", "against"];
-  const most = Math.max(...reasons.map(({ weight }) => Math.abs(weight)));
-  const reason = ({ name, weight }) =>
-    h(
-      "li",
-      {},
-      h("bdi", {}, name),
-      h("span.quiet", {}, weight < 0 ? against : towards),
-      bar(0, Math.abs(weight) / most),
-    );
-  const example = (one) => h("li", {}, excerpt(one), h("bdi.tag", {}, spell(one.value)));
-  show(
-    panel,
-    reasons.length > 0 && [
-      h("h3", {}, "What counted most"),
-      h("ul.reasons", {}, reasons.map(reason)),
-    ],
-    h("h3", {}, "Your most similar labels"),
-    examples.length
-      ? h("ul.examples", {}, examples.map(example))
-      : h("p.quiet", {}, "None yet. The guess rests on the classes' names."),
-  );
-}
-
-/** So that a slip of the finger is seen. */
-function lastChange() {
-  const about = undos.at(-1)?.changes[0].about;
-  if (!about) return null;
-  const what = about.value === null ? "skipped" : ["saved as ", h("bdi", {}, spell(about.value))];
-  return h("p.last.quiet", { role: "status" }, `Row ${number(about.row + 1)} `, what);
-}
-
-function finished() {
-  const skipped = "Skipped rows are in Review, and copies of a labelled row are answered for you.";
-  const onward = h("a.button.primary", { href: "#export" }, "Export the file");
-  return emptyState("No row is left to label", skipped, onward);
-}
-
-export function labelView(view, signal) {
-  let [card, chooser, isBusy] = [null, null, false];
-  let back = 0; // Steps along the trail.
-
-  /** Keys are dropped until the next row is there: nobody has read it yet. */
-  const alone =
-    (work) =>
-    async (...given) => {
-      if (isBusy) return;
-      isBusy = true;
-      view.ariaBusy = "true";
-      try {
-        await work(...given);
-      } catch (error) {
-        report(error);
-        if (error.isConflict && card?.state === "row") await showConflict().catch(report);
-      } finally {
-        isBusy = false;
-        view.ariaBusy = null;
-      }
-    };
-
-  const visit = async ({ row, picked }) =>
-    draw(await call(`rows/${row}${picked ? `?picked=${picked}` : ""}`));
-  const fetchNext = async () => draw(await call(`next?random=${randomRows > 0}`));
-
-  async function showConflict() {
-    await visit(card);
-    warn(
-      "action",
-      "That row was changed in another tab or view, so your change was not saved. Choose again to replace what it has, or go on with →.",
-    );
+  function draw() {
+    const { card, job } = state;
+    view.ariaBusy = state.steps.isBusy ? "true" : null;
+    kinds.hidden = !job.status.canChangeTask || card.state !== "row";
+    update(kinds, !kinds.hidden && kindChoice(state));
+    desk.hidden = card.state !== "row";
+    noRow.hidden = !desk.hidden;
+    update(noRow, desk.hidden && withoutRow(state));
+    if (card.state === "row") drawCard(card);
+    else drawnRow = null;
+    picker.draw();
   }
 
-  async function step(to) {
-    await (to ? visit(trail.at(-to)) : fetchNext());
-    back = to;
-    draw(card);
-  }
-
-  async function change(action, value) {
-    const { row, picked } = card;
-    const left = Math.max(0, randomRows - (!back && picked === "at random"));
-    const next = back > 1 ? null : left ? "random" : "any";
-    const result = await save([{ about: card, action, value, picked }], next);
-    undos.push({ changes: result.undo, row, picked, isNew: !back });
-    if (!back) trail.push({ row, picked });
-    randomRows = left;
-    if (!next) return step(back - 1);
-    back = 0;
-    return draw(result.card);
-  }
-
-  const isOpen = () => card?.state === "row" && !back && card.action === "clear";
-  const label = alone((value) => change("label", value));
-  const forward = alone(() => (isOpen() ? change("skip") : step(Math.max(0, back - 1))));
-  const backward = alone(() => back < trail.length && step(back + 1));
-  const undo = alone(async () => {
-    const last = undos.at(-1);
-    if (!last) return;
-    const result = await save(last.changes).catch((error) => {
-      if (!error.isGone) undos.pop();
-      throw error;
-    });
-    undos.pop();
-    const earlier = undos.findLast(({ row }) => row === last.row);
-    if (earlier) earlier.changes[0].about = result.undo[0].about;
-    if (last.isNew) trail.pop();
-    back = last.isNew ? 0 : trail.length - trail.findLastIndex(({ row }) => row === last.row);
-    await visit(last);
-  });
-
-  function toggleWhy() {
-    showsWhy = !showsWhy;
-    drawWhy();
-  }
-
-  function drawWhy() {
-    const panel = view.querySelector(".why");
-    if (!panel) return;
-    panel.hidden = !(showsWhy && card.guess);
-    view.querySelector("[aria-expanded]").ariaExpanded = String(!panel.hidden);
-    if (!panel.hidden) explain(card, panel).catch(report);
-  }
-
-  function draw(next) {
-    if (signal.aborted) return;
-    [card, chooser] = [next, null];
-    const goBack = shortcut("Back", "←", backward, { disabled: back >= trail.length });
-    const takeBack = shortcut("Undo", "Ctrl Z", undo, { disabled: !undos.length });
-    if (card.state === "waiting") {
-      if (!view.querySelector("progress"))
-        show(view, loading("Reading the first rows", "This takes a few seconds."));
-      setTimeout(alone(fetchNext), 150);
-      return;
-    }
-    if (card.state === "finished") {
-      show(view, finished(), h("div.actions.centred", {}, goBack, takeBack));
-      return;
-    }
-    chooser = picker(card, label);
+  /** @param {Card} card */
+  function drawCard(card) {
     const copies = card.copies > 0 && ` · ${count(card.copies, "copy", "copies")}`;
-    const about = h(
-      "p.about",
-      {},
-      h("span.tag", { "data-picked": card.picked }, note(card)),
+    update(
+      about,
+      h("span.tag", { "data-picked": card.picked }, standing(card, state.randomRows)),
       h("span", {}, `Row ${number(card.row + 1)}`, copies),
     );
-    const row = h(
-      "article.row",
-      { tabindex: -1, "aria-label": "The row to label" },
-      wholeRow(card),
+    update(row, wholeRow(card));
+    why.hidden = !(state.showsWhy && card.guess);
+    update(why, !why.hidden && explanation(state.why, state.picker.entry === "number"));
+    update(
+      actions,
+      backButton(state),
+      shortcut(state.canSkip ? "Skip" : "Next", "→", (at) => state.forward(at)),
+      undoButton(state),
+      shortcut("Why?", "?", () => state.toggleWhy(), {
+        disabled: !card.guess,
+        "aria-expanded": String(!why.hidden),
+      }),
     );
-    const why = shortcut("Why?", "?", toggleWhy, {
-      disabled: !card.guess,
-      "aria-expanded": "false",
-    });
-    const actions = h(
-      "div.actions",
-      {},
-      goBack,
-      shortcut(isOpen() ? "Skip" : "Next", "→", forward),
-      takeBack,
-      why,
-    );
-    const reasons = h("section.why.card", { "aria-label": "Why this guess" });
-    show(
-      view,
-      h(
-        "div.desk",
-        { "data-row": card.row },
-        h("section.card.sheet", {}, about, row, actions),
-        chooser.node,
-        lastChange(),
-        reasons,
-      ),
-    );
-    drawWhy();
-    row.focus({ preventScroll: true });
-    view.parentElement.scrollTop = 0;
+    update(last, lastChange(state));
+    if (card.row === drawnRow) return;
+    drawnRow = card.row;
+    desk.dataset.row = String(card.row);
+    for (const scrolled of [find("main"), row, picker.list]) scrolled.scrollTop = 0;
+    if (state.picker.text) picker.box.focus();
+    else if (document.activeElement !== picker.box) row.focus({ preventScroll: true });
   }
 
+  /** @param {KeyboardEvent} event */
   function onKey(event) {
-    const { key, target } = event;
-    const isCommand = event.ctrlKey || event.metaKey;
-    const isTyping = target.matches("input") && target.value !== "";
-    if (event.isComposing || event.altKey) return;
-    if (event.repeat && !isTyping && /^(Enter|Arrow(Left|Right)|.)$/.test(key)) {
-      event.preventDefault(); // A key that is held down must not label row after row.
-      return;
-    }
-    const keys = isCommand
-      ? { z: undo }
-      : { ArrowLeft: backward, ArrowRight: forward, "?": toggleWhy };
-    const own =
-      !isTyping && !(isCommand && event.shiftKey) && Object.hasOwn(keys, key) && keys[key];
-    if (own) own();
-    if (own || (!isCommand && !isBusy && chooser?.key(event))) event.preventDefault();
+    if (!document.querySelector("dialog[open]")) picker.onKey(event);
   }
 
-  // Another tab may have changed the classes.
-  const names = () => JSON.stringify(job.status.classes.map(({ name }) => name));
-  let known = names();
-  function onStatus() {
-    const isTyping = view.querySelector("input")?.value;
-    if (known !== (known = names()) && chooser && !isBusy && !isTyping) alone(visit)(card);
-  }
-
+  show(view, h("h1.unseen", {}, "Label"), kinds, desk, noRow);
   document.addEventListener("keydown", onKey, { signal });
-  job.addEventListener("change", onStatus, { signal });
-  alone(fetchNext)();
+  // The Enter that closes a dialog may be pressed twice.
+  document.addEventListener("close", () => state.steps.showAnew(), { capture: true, signal });
+  state.subscribe(draw, signal);
+  state.job.subscribe(draw, signal);
+  state.open(signal);
+}
+
+/**
+ * @param {string} name
+ * @param {string} key
+ * @param {(at: number) => void} onPress
+ * @param {Attributes} attributes
+ */
+const shortcut = (name, key, onPress, attributes = {}) =>
+  button([name, h("kbd", {}, key)], onPress, { class: "plain", "data-id": key, ...attributes });
+
+/** @param {LabelState} state */
+const backButton = (state) =>
+  shortcut("Back", "←", (at) => state.back(at), { disabled: !state.canGoBack });
+
+/** @param {LabelState} state */
+const undoButton = (state) =>
+  shortcut("Undo", "Ctrl Z", (at) => state.undo(at), { disabled: !state.history.undos.length });
+
+/**
+ * Say what a row has, or why it is offered.
+ * @param {Card} card
+ * @param {number} randomRows
+ */
+function standing(card, randomRows) {
+  if (card.value !== null) return ["Labelled ", h("bdi", {}, spell(card.value))];
+  if (card.action === "skip") return "Skipped";
+  if (card.picked === "at random") {
+    return `Random check, with no guess${randomRows ? ` · ${randomRows} to go` : ""}`;
+  }
+  return card.guess ? "Picked to learn from" : "Picked for variety";
+}
+
+/**
+ * Say what was saved last, so that a slip of the finger is seen.
+ * @param {LabelState} state
+ */
+function lastChange({ history }) {
+  const last = history.undos.at(-1);
+  if (!last) return null;
+  const what = last.saved === null ? "skipped" : ["saved as ", h("bdi", {}, spell(last.saved))];
+  return [`Row ${number(last.visit.row + 1)} `, what];
+}
+
+/** @param {LabelState} state */
+function withoutRow(state) {
+  if (state.card.state === "waiting") {
+    return loading("Reading the first rows", "This takes a few seconds.");
+  }
+  const skipped = "Skipped rows are in Review, and copies of a labelled row are answered for you.";
+  const onward = h("a.button.primary", { href: "#export" }, "Export the file");
+  return [
+    emptyState("No row is left to label", skipped, onward),
+    h("div.actions.centred", {}, backButton(state), undoButton(state)),
+  ];
 }

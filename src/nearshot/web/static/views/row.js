@@ -2,8 +2,14 @@
 
 import { h } from "./dom.js";
 
+/** @import { Cell, Row } from "#types" */
+
 const EMPTY = () => h("span.quiet", {}, "empty");
 
+/**
+ * @param {Cell[]} fields
+ * @param {string} name
+ */
 function pairs(fields, name) {
   const each = fields.map((one) =>
     h("div", {}, h("dt", { dir: "auto" }, one.name), h("dd", { dir: "auto" }, one.text || EMPTY())),
@@ -11,11 +17,16 @@ function pairs(fields, name) {
   return fields.length > 0 && h(`dl.${name}`, {}, each);
 }
 
+/**
+ * @param {Row} about
+ * @param {number} side
+ */
 function picture(about, side) {
   const source = { src: `api/images/${about.row}?side=${side}`, alt: `Image ${about.row + 1}` };
   return about.image && h("img", source);
 }
 
+/** @param {Row} about */
 export function wholeRow(about) {
   const texts = about.fields.filter((one) => one.kind === "text");
   const written = texts.map((one) => [
@@ -27,6 +38,7 @@ export function wholeRow(about) {
   return [picture(about, 1200), written, pairs(used, "fields"), pairs(unused, "aside")];
 }
 
+/** @param {Row} about */
 export function excerpt(about) {
   const texts = about.fields.filter((one) => one.kind === "text" && one.text);
   const others = about.fields.filter((one) => one.kind !== "text");
