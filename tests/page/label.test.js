@@ -1,0 +1,305 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { UNDO, World } from "./world.js";
+
+const CLASSES = ["billing", "transfer", "pending transfer", "faulty product", "not urgent"];
+
+async function opened(options = {}) {
+  const world = await World.create({ classes: CLASSES, guess: () => "billing", ...options });
+  return { world, server: world.server, desk: await world.openLabel() };
+}
+
+for (const gap of [0, 40, 120, 240]) {
+  test(`an answer repeated after ${gap} ms does not reach the next row`, async () => {
+    const { world, server, desk } = await opened();
+    await desk.answer("\n\n\n\n", gap);
+    assert.match(desk.picker.note, /too quickly/);
+    await desk.answer("22", gap);
+    await desk.answer(["ArrowRight", "ArrowRight"], gap);
+    desk.click("faulty product");
+    await world.wait(gap);
+    desk.click("faulty product");
+    await world.wait();
+    const saved = server.log.map(({ row, value }) => [row, value]);
+    assert.deepEqual(saved, [
+      [0, "billing"],
+      [1, "transfer"],
+      [2, null],
+      [3, "faulty product"],
+    ]);
+  });
+}
+
+test("a key that is held down counts once", async () => {
+  const { server, desk } = await opened();
+  for (const key of ["Enter", "2", "ArrowRight"]) {
+    await desk.answer([key, ...Array(5).fill({ key, repeat: true })], 400);
+  }
+  assert.deepEqual([server.log.length, desk.picker.text], [3, ""]);
+});
+
+test("an Enter pressed in impatience just as a slow answer arrives is not used", async () => {
+  const { world, server, desk } = await opened();
+  world.delay = () => 500;
+  await desk.answer("\n\n", 1100);
+  assert.deepEqual(server.labels, { 0: "billing" });
+});
+
+test("text that is typed during a save arrives whole", async () => {
+  const { world, server, desk } = await opened();
+  world.delay = () => 300;
+  await desk.answer("\npending transfer\n");
+  assert.deepEqual(server.labels, { 0: "billing", 1: "pending transfer" });
+});
+
+test("text that is finished before its row is shown waits for another Enter", async () => {
+  const { world, server, desk } = await opened();
+  world.delay = () => 200;
+  await desk.answer("\npending transfer\n", 5);
+  assert.deepEqual([server.labels, desk.picker.text], [{ 0: "billing" }, "pending transfer"]);
+  await desk.answer("\n");
+  assert.equal(server.labels[1], "pending transfer");
+});
+
+test("text typed for the next row is not saved to one whose save failed", async () => {
+  const { world, server, desk } = await opened({ entry: "number", classes: [] });
+  world.delay = () => 100;
+  await desk.answer("approx 300\n1250.75\n");
+  assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "1250.75"]);
+  assert.match(world.said, /'approx 300' is not a number/);
+});
+
+test("a refused number stays in the box, to be typed over", async () => {
+  const { server, desk } = await opened({ entry: "number", classes: [] });
+  await desk.answer("approx 300\n");
+  assert.deepEqual([server.labels, desk.picker.text], [{}, "approx 300"]);
+  await desk.answer("-3.5\n");
+  assert.deepEqual(server.labels, { 0: -3.5 });
+});
+
+for (const delay of [5, 100, 400]) {
+  test(`a new name that starts with a digit is one name, with replies after ${delay} ms`, async () => {
+    const { world, server, desk } = await opened();
+    world.delay = () => delay;
+    await desk.type("2fa problem");
+    await world.wait(3000);
+    assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "2fa problem"]);
+    await desk.answer("\n\n", 2000);
+    assert.deepEqual(server.labels, { 0: "2fa problem" });
+  });
+}
+
+test("that holds on the last row too", async () => {
+  const { server, desk } = await opened({ rows: 1 });
+  await desk.answer("11th street", 150);
+  assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "11th street"]);
+});
+
+test("a digit that starts a known name takes Enter, however slowly it is typed", async () => {
+  const { server, desk } = await opened({ classes: ["billing", "other", "2fa problem"] });
+  await desk.answer("2fa\n", 900);
+  await desk.answer("2\n", 900);
+  await desk.answer("3");
+  assert.deepEqual(
+    server.log.map(({ value }) => value),
+    ["2fa problem", "other", "2fa problem"],
+  );
+});
+
+test("a symbol, or a digit with no class, goes into the box", async () => {
+  const { server, desk } = await opened({ classes: [], guess: () => null });
+  await desk.answer("404 page\n");
+  await desk.answer([{ key: "#", code: "Digit1", shiftKey: true }, ..."urgent"]);
+  await desk.answer("\n\n", 400);
+  assert.deepEqual(server.labels, { 0: "404 page", 1: "#urgent" });
+});
+
+test("AZERTY's é chooses the second class, unless it begins a word", async () => {
+  const { server, desk } = await opened();
+  const key = { key: "é", code: "Digit2" };
+  await desk.answer([key]);
+  await desk.answer([key, ..."cole"]);
+  assert.deepEqual([server.labels, desk.picker.text], [{ 0: "transfer" }, "école"]);
+});
+
+test("Enter takes the class that typing lists, but never its opposite", async () => {
+  const { server, desk } = await opened();
+  await desk.answer("product\n");
+  await desk.answer("urgent\n\n\n", 400);
+  assert.deepEqual([server.labels, server.names], [{ 0: "faulty product" }, CLASSES]);
+  await desk.answer(["ArrowUp", "Enter"]);
+  assert.equal(server.labels[1], "urgent");
+});
+
+test("a misspelling with a double Enter makes no class", async () => {
+  const { server, desk } = await opened();
+  await desk.answer("prodct\n\n");
+  assert.deepEqual([server.log, server.names], [[], CLASSES]);
+});
+
+test("Back and Undo outlast a reload", async () => {
+  const { world, server, desk } = await opened();
+  await desk.answer("123", 700);
+  await desk.answer(["ArrowLeft", "ArrowLeft"]);
+  await desk.answer("4");
+  const reloaded = await world.openLabel();
+  await reloaded.answer([UNDO]);
+  assert.deepEqual([reloaded.row, server.labels[1]], [1, "transfer"]);
+  await reloaded.answer(["ArrowLeft"]);
+  assert.equal(reloaded.row, 0);
+  await reloaded.answer([UNDO, UNDO, UNDO, UNDO], 0);
+  assert.deepEqual([reloaded.row, server.labels], [0, {}]);
+});
+
+test("an Undo during a save undoes that save, and nothing if the save fails", async () => {
+  const { world, server, desk } = await opened();
+  await desk.answer("1");
+  await desk.answer(["2", UNDO], 5);
+  assert.deepEqual([desk.row, server.labels], [1, { 0: "billing" }]);
+  server.labelElsewhere(1, "transfer");
+  await desk.answer(["3", UNDO], 5);
+  assert.deepEqual(server.labels, { 0: "billing", 1: "transfer" });
+  assert.match(world.said, /Row 2 was changed in another tab/);
+  await desk.answer("3");
+  assert.equal(server.labels[1], "pending transfer");
+});
+
+test("Undo leaves alone what another tab has saved since", async () => {
+  const { world, server, desk } = await opened();
+  await desk.answer("1");
+  server.labelElsewhere(0, "transfer");
+  await desk.answer(["ArrowLeft"]);
+  await desk.answer("3");
+  await desk.answer([UNDO, UNDO], 700);
+  assert.deepEqual([server.labels, desk.row], [{ 0: "transfer" }, 0]);
+  assert.match(world.said, /Row 1 has been changed since/);
+});
+
+test("keys keep their classes until another tab's change is shown", async () => {
+  const { world, server, desk } = await opened();
+  server.classes.shift();
+  while (world.job.classNames.includes("billing")) await world.wait(10);
+  await desk.answer("2");
+  assert.deepEqual([server.labels, desk.listed], [{}, CLASSES.slice(1)]);
+});
+
+test("reasons that arrive late are not shown for another row", async () => {
+  const { world, desk } = await opened();
+  world.delay = (address) => (address.endsWith("rows/0/why") ? 500 : 10);
+  await desk.answer("?\n", 300);
+  assert.equal(desk.state.why.reasons[0].name, "row 1");
+});
+
+test("a look at another view keeps the row and its text", async () => {
+  const world = await World.create({ classes: CLASSES });
+  const leaving = new AbortController();
+  const desk = await world.openLabel(leaving.signal);
+  await desk.answer("pend");
+  leaving.abort();
+  desk.state.open(new AbortController().signal);
+  await world.wait();
+  await desk.answer("\n");
+  assert.deepEqual(world.server.labels, { 0: "pending transfer" });
+});
+
+const SEVERAL = { entry: "several", classes: ["red", "green", "blue"], guess: () => ["red"] };
+
+test("typing a label that is ticked leaves it ticked", async () => {
+  const { server, desk } = await opened(SEVERAL);
+  await desk.answer("red\nblue\n\n");
+  assert.deepEqual(server.labels, { 0: ["blue", "red"] });
+});
+
+test("digits tick in a run, unless they prove to be the start of a name", async () => {
+  const { server, desk } = await opened(SEVERAL);
+  await desk.answer("1232\n");
+  await desk.answer("23rd");
+  assert.deepEqual([server.labels, [...desk.picker.ticks]], [{ 0: ["blue"] }, ["red"]]);
+  desk.picker.clickSave(desk.world.clock.now());
+  await desk.world.wait();
+  assert.deepEqual([desk.row, desk.picker.text], [1, "23rd"]);
+});
+
+test("ticks that begin too soon are not used in part", async () => {
+  const { server, desk } = await opened(SEVERAL);
+  await desk.answer("\n123\n", 150);
+  assert.deepEqual([server.labels, [...desk.picker.ticks]], [{ 0: ["red"] }, ["red"]]);
+});
+
+for (const key of ["ArrowRight", "ArrowLeft", UNDO]) {
+  test(`${key.key ?? key} gives up changed ticks only when it is pressed again`, async () => {
+    const { desk } = await opened(SEVERAL);
+    await desk.answer("\n");
+    await desk.answer(["2", key, key]);
+    assert.deepEqual([desk.row, [...desk.picker.ticks]], [1, ["red", "green"]]);
+    assert.match(desk.picker.note, /not saved/);
+    await desk.answer([key]);
+    assert.notEqual(desk.row, 1);
+  });
+}
+
+const STARS = { order: "numbers", classes: ["1", "2", "3", "4", "5"], guess: () => "1" };
+
+test("a level that is added is the one that is saved", async () => {
+  const { server, desk } = await opened({ ...STARS, classes: ["4"] });
+  for (const keys of ["4", "2\n\n", "5\n\n", "1\n\n", "3\n\n"]) await desk.answer(keys, 400);
+  assert.deepEqual(Object.values(server.labels), ["4", "2", "5", "1", "3"]);
+});
+
+for (const [text, gap] of [
+  ["3.5", 80],
+  ["3.5", 800],
+  ["3,5", 80],
+  ["7", 80],
+  ["12", 80],
+]) {
+  test(`${text}, typed with gaps of ${gap} ms, is no level from 1 to 5`, async () => {
+    const { server, desk } = await opened(STARS);
+    await desk.answer(`${text}\n`, gap);
+    assert.deepEqual([server.labels, desk.row], [{}, 0]);
+    assert.deepEqual(desk.listed, [`Add the level “${text}”`]);
+  });
+}
+
+test("a word is no level on a scale of numbers", async () => {
+  const { server, desk } = await opened(STARS);
+  await desk.answer("banana\n\n\n", 400);
+  assert.deepEqual([server.labels, server.names.length], [{}, 5]);
+  assert.match(desk.picker.note, /levels are numbers/);
+});
+
+for (const [classes, keys, saved] of [
+  ["1 1.5 2 2.5 3 3.5 4 4.5 5", "4\n", "4"],
+  ["1 1.5 2 2.5 3 3.5 4 4.5 5", "4,5\n", "4.5"],
+  ["1.0 1.5 2.0", "2\n", "2.0"],
+  ["0 1 2 3 4 5 6 7 8 9 10", "1\n", "1"],
+  ["0 1 2 3 4 5 6 7 8 9 10", "10\n", "10"],
+  ["-1 0 1", "-1\n", "-1"],
+  ["-1 0 1", "1\n", "1"],
+  ["0★ 1★ 2★", "2", "2★"],
+  ["0 1 2 unsure", "1", "1"],
+  ["1.5 10 20", "1\n", undefined],
+  ["si sí", "sí\n", "sí"],
+]) {
+  test(`among ${classes}, typing ${JSON.stringify(keys)} saves ${saved}`, async () => {
+    const { server, desk } = await opened({ classes: classes.split(" "), guess: () => null });
+    await desk.answer(keys);
+    assert.deepEqual(
+      server.log.map(({ value }) => value),
+      saved ? [saved] : [],
+    );
+  });
+}
+
+test("a level in words is added only once its place is chosen", async () => {
+  const { server, desk } = await opened({
+    order: "chosen",
+    classes: ["bad", "good"],
+    guess: () => null,
+  });
+  await desk.answer("fair\n\n\n", 400);
+  assert.deepEqual([server.log, desk.listed.length], [[], 3]);
+  await desk.answer(["ArrowDown", "ArrowDown", "Enter"]);
+  assert.deepEqual([server.names, server.labels], [["bad", "fair", "good"], { 0: "fair" }]);
+});
