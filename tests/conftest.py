@@ -21,6 +21,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the PyTorch device for tests that take one")
+    parser.addoption(
+        "--reply-delay",
+        type=int,
+        default=40,
+        help="in the browser tests, each reply is held for a random time up to so many ms",
+    )
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """The project's own servers on a free port of this machine: in a thread, or as the command."""
 
+import asyncio
 import http.client
 import json
+import random
 import re
 import subprocess
 import sys
@@ -85,13 +87,29 @@ def job_for(data, target="label", **options):
         yield job
 
 
+def delayed(app, most_seconds):
+    """Return an app that holds each answer of the API for a time, so that some overtake others."""
+    rng = random.Random()
+
+    async def serve(scope, receive, send):
+        async def send_late(message):
+            if message["type"] == "http.response.start" and "/api/" in scope["path"]:
+                await asyncio.sleep(rng.uniform(0, most_seconds))
+            await send(message)
+
+        await app(scope, receive, send_late)
+
+    return serve
+
+
 @contextmanager
-def labelling_page(data, target="label", **options):
+def labelling_page(data, target="label", most_delay=0, **options):
     with job_for(data, target, **options) as job:
         background = Background(job, job.notices)
         is_open = is_kind_open(job.labelled, job.options)
         views = Views(Path(data), job.labelled, job, background, sentence, is_open)
-        with background.running(), in_thread(page(views, "token", False), "/token/") as client:
+        app = delayed(page(views, "token", False), most_delay)
+        with background.running(), in_thread(app, "/token/") as client:
             client.job, client.background = job, background
             yield client
 
@@ -108,3 +126,14 @@ def command(*arguments):
             yield process, Client(found[0])
         finally:
             process.kill()
+
+
+def give(client, values, picked="to learn"):
+    """Label some rows through the page's API, and wait for the model."""
+    changes = [
+        {"row": row, "stamp": client.job.ledger.entry(row).stamp, "action": "label"}
+        | {"value": value, "picked": picked}
+        for row, value in values.items()
+    ]
+    client("api/labels", {"changes": changes})
+    client.background.wait()

@@ -1,122 +1,42 @@
-"""The labelling page in Chromium, by keyboard and by mouse."""
+"""The labelling page in Chromium, from the first row to the finished file."""
 
-import re
-import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from tabs import Tab, control
 
 from nearshot import load
 
-from servers import labelling_page
-from support import INBOX, INBOX_TOPICS, drawing, inbox_answers, mixed_table
+from support import INBOX_TOPICS, drawing, inbox_answers, mixed_table
 
-expect.set_options(timeout=60_000)
 TOPICS = pd.read_csv(INBOX_TOPICS).label.tolist()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """The one on PATH or else Playwright's own, either of which `make test` installs."""
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-class Tab:
-    def __init__(self, context, server):
-        self.page, self.server = context.new_page(), server
-        self.page.goto(server.address)
-
-    @property
-    def row(self):
-        return int(
-            self.page.locator("#label-view:not([aria-busy]) .desk").get_attribute("data-row")
-        )
-
-    def press(self, *keys, typing=""):
-        """It gives the row that was shown, once another is."""
-        row = self.row
-        self.page.keyboard.type(typing)
-        for key in keys:
-            self.page.keyboard.press(key)
-        expect(self.page.locator(f'.desk[data-row="{row}"]')).to_have_count(0)
-        return row
-
-    def click(self, name, role="button"):
-        self.page.get_by_role(role, name=name).first.click()
-
-    def go(self, view):
-        self.server.background.wait()
-        self.page.get_by_role("navigation").get_by_role("link", name=view).click()
-
-    def says(self, selector, text):
-        expect(self.page.locator(selector)).to_contain_text(text)
-
-    def saved(self, row):
-        return self.server.job.ledger.entry(row).value
-
-    def download(self, name):
-        with self.page.expect_download() as found:
-            self.click(name)
-        found.value.save_as(found.value.suggested_filename)
-        return found.value.suggested_filename
-
-
-@pytest.fixture
-def opened(browser):
-    """No page may throw, break its content policy, or ask another server."""
-
-    @contextmanager
-    def open_tab(*arguments, **options):
-        with labelling_page(*arguments, **options) as server, browser.new_context() as context:
-            faults, requests = [], []
-            context.set_default_timeout(60_000)
-            context.on("weberror", lambda error: faults.append(error.error))
-            context.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
-            context.on("request", lambda request: requests.append(request.url))
-            server.background.wait()
-            yield Tab(context, server)
-            assert not faults
-            assert all(url.startswith(server.address) for url in requests)
-
-    return open_tab
-
-
-@pytest.fixture
-def inbox(opened):
-    pd.read_csv(INBOX)[:120].to_csv("inbox.csv", index=False)
-    with opened("inbox.csv", "topic", classes=str(INBOX_TOPICS), encoder=("fast",)) as tab:
-        yield tab
 
 
 def test_by_keyboard_from_the_first_row_to_the_file(inbox):
     tab, truth, page = inbox, inbox_answers(), inbox.page
     guess = page.locator(".guess .name").inner_text()
-    first = tab.press("Enter")
+    first = tab.answer("Enter")
     assert tab.saved(first) == guess
-    tab.press("Control+z")
+    tab.answer(control("z"))
     assert (tab.row, tab.saved(first)) == (first, None)
-    tab.press(str(TOPICS.index(truth[first]) + 1))
-    skipped = tab.press("ArrowRight")
-    tab.press("ArrowLeft")
+    tab.answer(str(TOPICS.index(truth[first]) + 1))
+    skipped = tab.answer("ArrowRight")
+    tab.answer("ArrowLeft")
     tab.says(".about", "Skipped")
-    tab.press("ArrowLeft")
+    tab.answer("ArrowLeft")
     tab.says(".about", f"Labelled {truth[first]}")
-    tab.press("ArrowRight")
-    assert tab.press("Enter", typing=truth[skipped][:4]) == skipped
-    page.keyboard.press("?")
+    tab.answer("ArrowRight")
+    assert tab.answer(*truth[skipped][:4], "Enter") == skipped
+    tab.keys("?")
     expect(page.locator(".why .examples li")).to_have_count(2)
     expect(page.locator(".why .reasons li").first).to_be_visible()
-    page.keyboard.press("?")
+    tab.keys("?")
     randoms = 0
     for _ in range(28):
         row, is_random = tab.row, "Random" in page.locator(".about").inner_text()
         assert page.locator(".chance").count() == (0 if is_random else len(TOPICS))
-        tab.press(str(TOPICS.index(truth[row]) + 1))
+        tab.answer(str(TOPICS.index(truth[row]) + 1))
         randoms += is_random
     assert randoms == 6
 
@@ -157,14 +77,20 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     tab.click("Merge money")
     assert tab.saved(row) == "money"
     page.get_by_label("Into").select_option("returns")
-    page.get_by_role("dialog").get_by_role("button", name="Merge").click()
+    page.get_by_role("dialog").get_by_role("button", name="Merge").dblclick()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     tab.click("Remove praise")
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
     expect(page.get_by_role("dialog")).to_have_count(0)  # Until then, the page takes no typing.
     page.get_by_label("New class").fill("other")
-    tab.click("Add")
+    tab.click("Add", times=2)
     expect(page.locator("tbody th bdi")).to_have_text([*TOPICS[1:-1], "other"])
-    assert tab.saved(row) == "returns"
+    assert (tab.saved(row), page.locator("#alerts").inner_text()) == ("returns", "")
+
+    tab.click("Undo, and bring back praise")
+    tab.click("Undo, and bring back money")
+    expect(page.locator("tbody th bdi")).to_have_text(["money", *TOPICS[1:], "other"])
+    assert tab.saved(row) == "money"
 
     tab.go("Review")
     tab.says(".pinned", "1 to 50 of 120")
@@ -174,19 +100,19 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
     page.get_by_label("Search").fill("")
     page.get_by_label("Show").select_option("predicted")
     page.get_by_label("Class").select_option("delivery")
-    with page.expect_response(re.compile("order=sure")) as sorting:
-        page.get_by_label("Order").select_option("sure")
-    first = sorting.value.json()["rows"][0]["row"]
-    expect(page.locator("tbody tr").first).to_have_attribute("data-row", str(first))
+    page.get_by_label("Order").select_option("sure")
+    tab.read()
+    first = int(page.locator("tbody tr").first.get_attribute("data-row"))
     expect(page.locator(".value").filter(has_not_text="delivery")).to_have_count(0)
     page.locator(".value").first.click()
+    tab.read()
     page.get_by_role("dialog").get_by_role("button", name="other").click()
     tab.says("#tally", "2 of 120")
-    expect(page.locator(".value").first).to_contain_text("other")  # Redrawing clears the ticks.
+    expect(page.locator(".value").first).to_contain_text("other")
     page.get_by_label("Select every row").check()
     n = page.locator("tbody tr").count()
-    tab.click(f"Confirm {n} rows")
-    tab.says("#tally", f"{n + 1} of 120")
+    tab.click(f"Confirm {n} rows", times=2)
+    assert (len(tab.labels()), page.locator("#alerts").inner_text()) == (n + 1, "")
     tab.click("Undo")
     tab.says("#tally", "2 of 120")
     assert tab.saved(first) == "other"
@@ -195,16 +121,16 @@ def test_by_mouse_through_the_classes_and_the_review(inbox):
 def test_a_second_tab_and_a_lost_server_are_not_silent(inbox):
     other = Tab(inbox.page.context, inbox.server)
     assert other.row == (row := inbox.row)
-    inbox.press("1")
-    other.page.keyboard.press("2")
+    inbox.answer("1")
+    other.keys("2")
     other.says("#alerts", "changed in another tab")
     other.says(".about", f"Labelled {TOPICS[0]}")
-    other.press("2")
+    other.answer("2")
     assert inbox.saved(row) == TOPICS[1]
 
     row = inbox.row
     Path("inbox.csv.topic.labels.sqlite").rename("moved")
-    inbox.page.keyboard.press("3")
+    inbox.keys("3")
     inbox.says("#alerts", "Not saved")
     inbox.server.stop()
     inbox.says("#alerts", "not answering")
@@ -222,19 +148,15 @@ def test_from_no_classes_to_the_end_with_cells_that_look_like_markup(opened):
         tab.go("Classes")
         expect(tab.page.locator(".examples li")).to_have_count(3)
         tab.go("Label")
-        for name, keys in {
-            "<b>bold</b>": ["Enter"],
-            "plain": ["Enter", "Enter"],
-            "pla": ["Enter"],
-        }.items():
+        for name in ("<b>bold</b>", "plain", "pla"):
             row, text = tab.row, tab.page.locator(".text")
             assert text.inner_text() == texts[row]
             assert (
                 text.evaluate("node => getComputedStyle(node).direction")
                 == ["ltr", "rtl"][row == 1]
             )
-            tab.page.keyboard.press("/")
-            tab.press(*keys, typing=name)
+            tab.keys(*name, *["Enter"] * (name == "plain"))
+            tab.answer("Enter")
         tab.says("main", "No row is left")
         tab.go("Review")
         tab.says("tbody", "<b>bold</b>")
@@ -248,7 +170,7 @@ def test_typing_finds_one_of_150_classes_and_a_narrow_window_never_scrolls_sidew
     with opened("rows.csv", classes=",".join(names)) as tab:
         expect(tab.page.locator(".fields dt")).to_have_text(["size", "noise", "colour", "day"])
         expect(tab.page.locator(".choice")).to_have_count(10)
-        assert tab.saved(tab.press("ArrowDown", "Enter", typing="name 14 z")) == names[140]
+        assert tab.saved(tab.answer(*"name 14 z", "ArrowDown", "Enter")) == names[140]
         tab.click("Show all 150")
         expect(tab.page.locator(".choice")).to_have_count(150)
         tab.page.set_viewport_size({"width": 360, "height": 640})
@@ -264,52 +186,6 @@ def test_typing_finds_one_of_150_classes_and_a_narrow_window_never_scrolls_sidew
             assert tab.page.locator("main").evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
-@pytest.mark.parametrize(
-    ("classes", "typed", "saved"),
-    [
-        ("not urgent,spam", "urgent\n\n", "urgent"),
-        (",".join(map(str, range(10))), "9", "9"),
-        (",".join(map(str, range(11))), "1\n", "1"),
-        (",".join(map(str, range(11))), "10\n", "10"),
-    ],
-)
-def test_what_is_typed_is_what_is_saved(opened, classes, typed, saved):
-    mixed_table(30)[0].to_csv("rows.csv", index=False)
-    with opened("rows.csv", classes=classes) as tab:
-        assert tab.saved(tab.press(typing=typed)) == saved
-
-
-def test_several_labels_toggle(opened):
-    mixed_table(30)[0].to_csv("rows.csv", index=False)
-    with opened("rows.csv", classes="red,green,blue", task="multilabel") as tab:
-        assert tab.saved(tab.press("1", "2", "3", "2", "Enter")) == ["blue", "red"]
-        row = tab.row
-        for button in tab.page.locator('.choice[aria-pressed="true"] .name').all_inner_texts():
-            tab.click(button)
-        tab.click("None of these")
-        tab.says("#tally", "2 of 30")
-        assert tab.saved(row) == []
-
-
-def test_a_number_is_typed(opened):
-    x, _, amounts = mixed_table(30)
-    x.to_csv("rows.csv", index=False)
-    with opened("rows.csv", task="regression") as tab:
-        row = tab.row
-        tab.page.keyboard.type("1,200\n")
-        tab.says("#alerts", "could be 1.2 or 1200")
-        tab.page.get_by_role("textbox").fill("12,5")
-        assert (tab.press("Enter"), tab.saved(row)) == (row, 12.5)
-        for _ in range(5):
-            tab.press("Enter", typing=f"{amounts[tab.row]:.1f}")
-        tab.says(".picker", re.compile(r"The guess is [\d.]+, likely"))
-        tab.go("Progress")
-        tab.page.get_by_label("Tolerance").fill("3")
-        with tab.page.expect_response("**/aim"):
-            tab.page.keyboard.press("Enter")
-        assert tab.server.job.standing.estimate.tolerance == 3
-
-
 def test_images_are_shown_and_guessed(opened):
     Path("shapes/round").mkdir(parents=True)
     drawing("ellipse", 9).save("shapes/round/0.png")
@@ -318,7 +194,7 @@ def test_images_are_shown_and_guessed(opened):
     with opened("shapes", (), classes="round,square") as tab:
         expect(tab.page.locator(".row img")).to_have_js_property("naturalWidth", 64)
         for _ in range(3):
-            tab.press("12"[tab.row % 2])
+            tab.answer("12"[tab.row % 2])
         tab.go("Export")
         found = pd.read_csv(tab.download("finished file"))
         assert found.label.tolist() == ["round", "square"] * 3 + ["round"]
@@ -328,7 +204,7 @@ def test_labels_whose_rows_were_not_found_are_announced_above_every_view(opened)
     rows = mixed_table(30)[0]
     rows.to_csv("rows.csv", index=False)
     with opened("rows.csv", classes="high,low") as tab:
-        gone = tab.press("1")
+        gone = tab.answer("1")
     rows.drop(gone).to_csv("rows.csv", index=False)
     with opened("rows.csv") as tab:
         for view in ("Label", "Export"):

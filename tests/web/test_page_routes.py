@@ -10,18 +10,8 @@ import pytest
 from nearshot import load
 from nearshot.web.rows import rounded
 
-from servers import labelling_page
+from servers import give, labelling_page
 from support import mixed_table
-
-
-def give(client, values, picked="to learn"):
-    changes = [
-        {"row": row, "stamp": client.job.ledger.entry(row).stamp, "action": "label"}
-        | {"value": value, "picked": picked}
-        for row, value in values.items()
-    ]
-    client("api/labels", {"changes": changes})
-    client.background.wait()
 
 
 def listed(client, **search):
@@ -138,7 +128,7 @@ def test_the_kind_of_a_new_column_is_chosen_until_a_row_has_a_label(task, values
         exported = client("api/export?suffix=.csv")
         Path("model").write_bytes(client("api/model"))
     assert pd.read_csv(io.BytesIO(exported)).label.notna().all()
-    assert load("model").predict(pd.read_csv("rows.csv")[20:]).shape[0] == 40
+    assert len(load("model").predict(pd.read_csv("rows.csv")[20:])) == 40
     with labelling_page("rows.csv") as client:
         assert client("api/export?suffix=.csv") == exported
 
