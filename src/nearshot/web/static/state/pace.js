@@ -36,10 +36,12 @@ export class Pace {
   }
 
   /**
-   * Note a typed character, which keeps a refused run of keys going.
+   * Note a typed character, and tell whether it keeps a refused run of keys going.
    * @param {number} at
    */
   noteTyping(at) {
-    if (at - this.#refusedAt <= RUN_MS) this.refuse(at);
+    const isRefused = at - this.#refusedAt <= RUN_MS;
+    if (isRefused) this.refuse(at);
+    return isRefused;
   }
 }

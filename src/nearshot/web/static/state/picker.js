@@ -33,6 +33,7 @@ import { RUN_MS } from "./pace.js";
 /** People pause before the mark in "3.5", and nothing else on a scale starts with one. */
 const DECIMAL_MARK_MS = 1500;
 const TOO_SOON = "That came too quickly to be meant for this row, so it was not used.";
+const TAKEN_BACK = "More keys followed that digit, so all of them went into the box instead.";
 
 export class Picker extends Observable {
   /** @type {T.Card | null} */
@@ -96,7 +97,7 @@ export class Picker extends Observable {
 
   /** Why typed text has no option. */
   get noMatch() {
-    if (!this.#query) return "There are no classes yet. Type this row's, and press Enter.";
+    if (!this.#query) return "The list is still empty. Type this row's answer, and press Enter.";
     const isOffScale = this.#job.status.order === "numbers";
     return isOffScale ? "The levels are numbers, and that is not one." : "No class matches.";
   }
@@ -178,7 +179,8 @@ export class Picker extends Observable {
     this.#hasWarned = false;
     if (!text) this.#isTextInDoubt = false;
     this.#resetList();
-    this.#steps.pace.noteTyping(at);
+    const isRefused = this.#steps.pace.noteTyping(at);
+    if (!isRefused && this.note !== TAKEN_BACK) this.note = "";
     this.notify();
   }
 
@@ -301,7 +303,7 @@ export class Picker extends Observable {
     });
     return () => {
       isTakenBack = true;
-      this.note = "More keys followed that digit, so all of them went into the box instead.";
+      this.note = TAKEN_BACK;
       this.#steps.run(async () => (isSaved ? retract?.() : undefined));
     };
   }

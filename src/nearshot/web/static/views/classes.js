@@ -22,7 +22,7 @@ export function classesView(view, state, signal) {
   }
   const overview = new Overview(job, job.api.shares, signal);
   const form = addForm(state);
-  const undo = h("div.actions", { role: "status" });
+  const undo = h("div.actions.pinned", { role: "status" });
   const heading = h("th");
   const head = [
     heading,

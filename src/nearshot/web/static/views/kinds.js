@@ -29,5 +29,5 @@ export function kindChoice(state) {
       `From lowest to highest, the levels are ${classes.map(({ name }) => name).join(", ")}. `,
       h("a", { href: "#classes" }, "Change their order"),
     );
-  return [h("h3", {}, "Each row gets"), kinds, levels];
+  return [h("h3", {}, "What kind of answer does each row get?"), kinds, levels];
 }

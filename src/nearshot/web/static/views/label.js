@@ -25,7 +25,8 @@ export function labelView(view, state, signal) {
   const why = h("section.why.card", { "aria-label": "Why this guess" });
   const picker = pickerView(state, row, signal);
   const sheet = h("section.card.sheet", {}, about, row, actions);
-  const desk = h("div.desk", {}, sheet, picker.node, h("div.last", {}, picker.note, last), why);
+  const below = h("div.last", {}, picker.note, last, kinds);
+  const desk = h("div.desk", {}, sheet, picker.node, below, why);
   const noRow = h("div.stack");
   /** @type {number | null} */
   let drawnRow = null;
@@ -33,7 +34,7 @@ export function labelView(view, state, signal) {
   function draw() {
     const { card, job } = state;
     view.ariaBusy = state.steps.isBusy ? "true" : null;
-    kinds.hidden = !job.status.canChangeTask || card.state !== "row";
+    kinds.hidden = !job.status.canChangeTask;
     update(kinds, !kinds.hidden && kindChoice(state));
     desk.hidden = card.state !== "row";
     noRow.hidden = !desk.hidden;
@@ -78,7 +79,7 @@ export function labelView(view, state, signal) {
     if (!document.querySelector("dialog[open]")) picker.onKey(event);
   }
 
-  show(view, h("h1.unseen", {}, "Label"), kinds, desk, noRow);
+  show(view, h("h1.unseen", {}, "Label"), desk, noRow);
   document.addEventListener("keydown", onKey, { signal });
   // The Enter that closes a dialog may be pressed twice.
   document.addEventListener("close", () => state.steps.showAnew(), { capture: true, signal });

@@ -20,7 +20,7 @@ export function reviewView(view, state, signal) {
   const { listing, job } = state;
   const filters = filtersView(listing, job);
   const tools = h("div.actions");
-  const pages = h("div.pages");
+  const pages = h("div.actions.pages");
   const all = h("input", { type: "checkbox", "aria-label": "Select every row on this page" });
   all.onchange = () =>
     state.tick(
@@ -75,9 +75,7 @@ export function reviewView(view, state, signal) {
 
 /** @param {ReviewState} state */
 function toolbar(state) {
-  const { tickedOthers: others, tickedSuspects: suspects, ticks, undos, listing } = state;
-  const shown = new Set(state.rows.map(({ row }) => row));
-  const elsewhere = [...ticks.keys()].filter((row) => !shown.has(row)).length;
+  const { tickedOthers: others, tickedSuspects: suspects, ticks, undos } = state;
   const confirm = button(
     others.length ? `Confirm ${count(others.length, "row")}` : "Confirm selected",
     (at) => state.confirm(state.tickedOthers, at),
@@ -97,18 +95,17 @@ function toolbar(state) {
     (others.length > 0 || !suspects.length) && confirm,
     suspects.length > 0 && forSuspects,
     ticks.size > 0 && button("Clear the ticks", () => state.clearTicks(), { class: "plain" }),
-    elsewhere > 0 && h("span.doubt", {}, `${count(elsewhere, "ticked row")} not on this page`),
     undos.length > 0 &&
       button(`Undo ${count(undos.length, "change")}`, (at) => state.undo(at), {
         disabled: state.saving.size > 0,
       }),
-    listing.isStale &&
-      button("Show the latest guesses", () => listing.refresh(), { class: "plain" }),
   ];
 }
 
 /** @param {ReviewState} state */
-function pager({ listing, rows }) {
+function pager({ listing, rows, ticks }) {
+  const shown = new Set(rows.map(({ row }) => row));
+  const elsewhere = [...ticks.keys()].filter((row) => !shown.has(row)).length;
   const { start, total } = listing;
   const range = `${number(start + 1)} to ${number(start + rows.length)} of ${number(total)}`;
   /** @type {(name: string, step: 1 | -1, isPossible: boolean) => HTMLElement} */
@@ -122,6 +119,9 @@ function pager({ listing, rows }) {
       { disabled: !isPossible, "data-id": name },
     );
   return [
+    listing.isStale &&
+      button("Show the latest guesses", () => listing.refresh(), { class: "plain" }),
+    elsewhere > 0 && h("span.doubt", {}, `${count(elsewhere, "ticked row")} not on this page`),
     h("span.quiet", { role: "status" }, rows.length ? range : "No rows"),
     turn("Previous", -1, listing.hasPrevious),
     turn("Next", 1, listing.hasNext),
