@@ -30,12 +30,12 @@ _TIME_A_KEY = """
 window.waits = [];
 let pressed;
 addEventListener("keydown", ({ key, timeStamp }) => key === "Enter" && (pressed = timeStamp), true);
-new MutationObserver((changes) => {
+new MutationObserver(() => {
   const start = pressed;
-  if (!start || !changes.some(({ target }) => target.id === "label-view")) return;
+  if (!start) return;
   pressed = null;
   requestAnimationFrame(() => setTimeout(() => waits.push(performance.now() - start)));
-}).observe(document, { childList: true, subtree: true });
+}).observe(document, { attributeFilter: ["data-row"], subtree: true });
 """
 
 
@@ -158,14 +158,14 @@ def many_rows(data: Path) -> str:
                 card = server.label(card, truth)
             server.catch_up()
             found["All rows encoded and answered"] = f"{time.perf_counter() - start:.0f} s"
-            queries = [
-                "",
-                "search=play+music",
-                "source=suspect",
-                f"label={truth[0]}&order=unsure",
-                "start=99000",
+            searches = [
+                {"source": ""},
+                {"search": "play music"},
+                {"source": "suspect"},
+                {"label": truth[0], "order": "unsure"},
+                {"seen": list(range(5000))},
             ]
-            waits = [timed(server.call, f"api/rows?{query}")[1] for query in queries * 4]
+            waits = [timed(server.call, "api/review", search)[1] for search in searches * 4]
             found["A page of Review: median / slowest"] = (
                 f"{1e3 * np.median(waits):.0f} / {1e3 * max(waits):.0f} ms"
             )

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Installs what the tests need besides Python packages, unless it is there: a browser for the
-# page, and LibreOffice to re-save sheets. The argument is the folder of the environment's programs.
+# Installs what the tests need besides Python packages, unless it is there: a browser and Node.js
+# for the page, and LibreOffice to re-save sheets. The argument is the folder of the environment's
+# programs.
 set -euo pipefail
 
 has() { command -v "$1" >/dev/null; }
@@ -21,6 +22,16 @@ if ! has chromium && ! has chromium-browser; then
     "$1/playwright" install --with-deps chromium
   else
     "$1/playwright" install chromium
+  fi
+fi
+
+if ! has node; then
+  if has apt-get; then
+    apt_install nodejs
+  elif has brew; then
+    brew install node
+  else
+    echo "Install Node.js, which runs the tests of the page's state." >&2
   fi
 fi
 
