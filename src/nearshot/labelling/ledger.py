@@ -12,7 +12,7 @@ from nearshot.errors import InputError
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
 from nearshot.labelling.picks import AT_RANDOM, SKIPPED
-from nearshot.labelling.renames import renamed
+from nearshot.labelling.renames import labels_of, renamed
 from nearshot.labelling.resuming import resume
 
 
@@ -106,8 +106,8 @@ class Ledger:
         return Lesson(tuple(self.classes.items()), tuple(labelled), tuple(labelled.values()))
 
     def counts(self) -> Counter[str]:
-        y = self.lesson().y(self.kind)
-        return Counter(c for row in range(len(y)) for c in self.kind.labels_in(y[row : row + 1]))
+        values = (entry.value for entry in self.entries.values())
+        return Counter(label for value in values for label in labels_of(self.kind, value))
 
     def change(self, changes: Mapping[int, Entry]) -> None:
         """Each entry has the stamp that its sender last saw on the row."""

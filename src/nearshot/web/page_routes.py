@@ -2,12 +2,13 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ParamSpec, TypeVar
 
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from nearshot.core.cores import one_thread
 from nearshot.data.images import open_image
@@ -22,6 +23,8 @@ from nearshot.web.rows import saved_entry
 from nearshot.web.views import Views
 from nearshot.workflows.export import export_model, export_rows
 
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 _LARGEST_SIDE = 1200
 
 routes = APIRouter(responses={409: {"model": schema.Refusal}})
@@ -35,11 +38,22 @@ async def _views_of(request: Request) -> Views:
 PageViews = Annotated[Views, Depends(_views_of)]
 
 
-@contextmanager
-def _working() -> Iterator[None]:
-    """The page says what matters in its own words, so notices are dropped."""
-    with collected(), hide_progress(), one_thread():
-        yield
+def _in_thread(route: Callable[Given, Result]) -> Callable[Given, Awaitable[Result]]:
+    """Run a route in a thread, without notices, since the page says what matters in its own words.
+
+    FastAPI would take a second turn in a thread to check the reply, and beside the background's
+    work each turn costs milliseconds.
+    """
+
+    def quietly(*arguments: Given.args, **named: Given.kwargs) -> Result:
+        with collected(), hide_progress(), one_thread():
+            return route(*arguments, **named)
+
+    @wraps(route)
+    async def run(*arguments: Given.args, **named: Given.kwargs) -> Result:
+        return await run_in_threadpool(quietly, *arguments, **named)
+
+    return run
 
 
 def _checked(row: int, views: Views) -> int:
@@ -57,25 +71,25 @@ def status(views: PageViews) -> schema.Status:
 
 
 @routes.get("/next")
-@_working()
+@_in_thread
 def next_row(views: PageViews, random: bool = False) -> schema.Card | schema.NoCard:
     return views.next_card(random)
 
 
 @routes.get("/rows/{row}")
-@_working()
+@_in_thread
 def card(views: PageViews, row: int, picked: schema.Picked = None) -> schema.Card:
     return views.card(_checked(row, views), picked)
 
 
 @routes.get("/rows/{row}/why")
-@_working()
+@_in_thread
 def why(views: PageViews, row: int) -> schema.Why:
     return views.why(_checked(row, views))
 
 
 @routes.post("/labels")
-@_working()
+@_in_thread
 def label(views: PageViews, sent: schema.Changes) -> schema.LabelsSaved:
     ledger = views.job.ledger
     changes = {
@@ -123,7 +137,7 @@ def set_kind(views: PageViews, sent: schema.Kind) -> schema.Status:
 
 
 @routes.get("/shares")
-@_working()
+@_in_thread
 def shares(views: PageViews) -> schema.Shares:
     views.background.hurry()
     return views.shares()
@@ -166,7 +180,7 @@ def _download(name: str, write: Callable[[Path], None]) -> Response:
 
 
 @routes.get("/export")
-@_working()
+@_in_thread
 def export(views: PageViews, request: Request, suffix: str, guessed: bool = True) -> Response:
     if suffix not in WRITERS:
         raise HTTPException(404, "There is no such format.")
@@ -179,7 +193,7 @@ def export(views: PageViews, request: Request, suffix: str, guessed: bool = True
 
 
 @routes.get("/model")
-@_working()
+@_in_thread
 def model(views: PageViews) -> Response:
     views.background.wait()
     return _download("model", lambda to: export_model(views.labelled, views.job, to))

@@ -2,8 +2,7 @@
 
 /** @import { Interval, Value } from "#types" */
 
-/** @param {number} value */
-export const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 15 });
+export const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 }).format;
 
 /**
  * @param {number} n

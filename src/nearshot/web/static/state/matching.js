@@ -12,10 +12,20 @@ const NEGATIONS = new Set(
 );
 
 /**
- * Return text without what differs between keyboards.
- * @param {string} text
+ * Keep a function's results. Every name is looked at after every key, and there may be hundreds.
+ * @param {(text: string) => string} simplify
+ * @returns {(text: string) => string}
  */
-const folded = (text) =>
+function remembered(simplify) {
+  const results = new Map();
+  return (text) => {
+    if (!results.has(text)) results.set(text, simplify(text));
+    return results.get(text);
+  };
+}
+
+/** Return text without what differs between keyboards. */
+const folded = remembered((text) =>
   text
     .replace(/[‘’ʼ´`]/g, "'")
     .replace(/[“”]/g, '"')
@@ -23,19 +33,18 @@ const folded = (text) =>
     .normalize("NFKC")
     .replace(/\s+/g, " ")
     .toLowerCase()
-    .trim();
+    .trim(),
+);
 
-/**
- * Return folded text without Latin accents, and with spaces for the marks that join words.
- * @param {string} text
- */
-const loose = (text) =>
+/** Return folded text without Latin accents, and with spaces for the marks that join words. */
+const loose = remembered((text) =>
   folded(text)
     .normalize("NFD")
     .replace(/(?<=[a-z])\p{M}+/gu, "")
     .normalize("NFC")
     .replace(/(?:[\s_]|-(?!\d))+/g, " ")
-    .trim();
+    .trim(),
+);
 
 /**
  * Return the number that a name starts with, as in "4 stars", or else null.

@@ -92,6 +92,22 @@ export function update(node, ...children) {
 }
 
 /**
+ * Return a function that draws once for all the changes that one event makes.
+ * @param {() => void} draw
+ */
+export function batched(draw) {
+  let isDue = false;
+  return () => {
+    if (isDue) return;
+    isDue = true;
+    queueMicrotask(() => {
+      isDue = false;
+      draw();
+    });
+  };
+}
+
+/**
  * Set a control's value, without moving its caret if it has that value already.
  * @param {HTMLInputElement | HTMLSelectElement} control
  * @param {string} value

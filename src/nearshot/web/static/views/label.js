@@ -1,7 +1,7 @@
 // Drawing the Label view: one row at a time.
 
 import { count, number, spell } from "../words.js";
-import { button, emptyState, find, h, loading, show, update } from "./dom.js";
+import { batched, button, emptyState, find, h, loading, show, update } from "./dom.js";
 import { kindChoice } from "./kinds.js";
 import { pickerView } from "./picker.js";
 import { wholeRow } from "./row.js";
@@ -40,8 +40,18 @@ export function labelView(view, state, signal) {
     noRow.hidden = !desk.hidden;
     update(noRow, desk.hidden && withoutRow(state));
     if (card.state === "row") drawCard(card);
-    else drawnRow = null;
     picker.draw();
+    if (card.state !== "row") drawnRow = null;
+    else if (card.row !== drawnRow) startRow(card.row);
+  }
+
+  /** @param {number} newRow */
+  function startRow(newRow) {
+    drawnRow = newRow;
+    desk.dataset.row = String(newRow);
+    for (const scrolled of [find("main"), row, picker.list]) scrolled.scrollTop = 0;
+    if (state.picker.text) picker.box.focus();
+    else if (document.activeElement !== picker.box) row.focus({ preventScroll: true });
   }
 
   /** @param {Card} card */
@@ -66,12 +76,6 @@ export function labelView(view, state, signal) {
       }),
     );
     update(last, lastChange(state));
-    if (card.row === drawnRow) return;
-    drawnRow = card.row;
-    desk.dataset.row = String(card.row);
-    for (const scrolled of [find("main"), row, picker.list]) scrolled.scrollTop = 0;
-    if (state.picker.text) picker.box.focus();
-    else if (document.activeElement !== picker.box) row.focus({ preventScroll: true });
   }
 
   /** @param {KeyboardEvent} event */
@@ -83,8 +87,9 @@ export function labelView(view, state, signal) {
   document.addEventListener("keydown", onKey, { signal });
   // The Enter that closes a dialog may be pressed twice.
   document.addEventListener("close", () => state.steps.showAnew(), { capture: true, signal });
-  state.subscribe(draw, signal);
-  state.job.subscribe(draw, signal);
+  const redraw = batched(draw);
+  state.subscribe(redraw, signal);
+  state.job.subscribe(redraw, signal);
   state.open(signal);
 }
 

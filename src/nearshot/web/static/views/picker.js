@@ -41,9 +41,17 @@ export function pickerView(state, row, signal) {
   let reportedScreen = -1;
 
   function draw() {
+    setValue(box, picker.text);
+    update(note, picker.note);
+    // The list is about to be replaced, and drawing it twice would only delay the next row.
+    if (!steps.isBusy || picker.text) drawList();
+    moveFocus();
+    reportWhenPainted();
+  }
+
+  function drawList() {
     const { options, highlighted, entry } = picker;
     describeBox(box, picker, job.status);
-    setValue(box, picker.text);
     update(
       list,
       options.map((option) => choice(picker, option, option.id === highlighted?.id)),
@@ -53,9 +61,6 @@ export function pickerView(state, row, signal) {
     update(hint, hintFor(picker, options));
     update(save, saveWords(picker), h("kbd", {}, "Enter"));
     save.hidden = entry === "one";
-    update(note, picker.note);
-    moveFocus();
-    reportWhenPainted();
   }
 
   function moveFocus() {
@@ -82,6 +87,7 @@ export function pickerView(state, row, signal) {
     if (state.press(press, event.target === box)) event.preventDefault();
   }
 
+  drawList();
   return { node: h("div.picker", {}, box, list, hint, save), box, list, note, draw, onKey };
 }
 
