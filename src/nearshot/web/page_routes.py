@@ -95,11 +95,12 @@ def label(views: PageViews, sent: schema.Changes) -> schema.LabelsSaved:
     changes = {
         _checked(c.row, views): Entry(c.stamp, c.action, c.value, c.picked) for c in sent.changes
     }
+    # Held to the end, so that the background starts on the new label only once the reply is ready.
     with views.job.lock:
         ledger.change(changes)
         saved = [saved_entry(row, ledger.entry(row)) for row in changes]
-    following = views.next_card(sent.next == "random") if sent.next else None
-    return schema.LabelsSaved(saved=saved, card=following, status=views.status())
+        following = views.next_card(sent.next == "random") if sent.next else None
+        return schema.LabelsSaved(saved=saved, card=following, status=views.status())
 
 
 @routes.post("/classes")
