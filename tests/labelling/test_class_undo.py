@@ -72,6 +72,15 @@ def test_a_row_that_was_changed_since_keeps_its_label():
         assert [job.ledger.entry(row).value for row in (0, 1, 4)] == ["hen", "dog", "cat"]
 
 
+def test_choosing_the_same_kind_again_keeps_the_undo():
+    with opened(PETS.assign(label=None), classes="cat,dog") as job:
+        give(job, 0, "cat")
+        job.classes.remove("cat", None)
+        job.set_kind(job.ledger.kind)
+        job.classes.restore("cat")
+        assert job.ledger.entry(0).value == "cat"
+
+
 def test_a_name_that_is_in_use_again_must_be_given_up_first():
     with opened() as job:
         job.classes.remove("cat", "dog")

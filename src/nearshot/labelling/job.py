@@ -117,6 +117,8 @@ class Job:
     def set_kind(self, kind: type[Target]) -> None:
         """Change the kind of target, and forget what was worked out for the old one."""
         with self.lock:
+            if kind is self.ledger.kind:
+                return
             if self.ledger.has_labels:
                 raise InputError("The kind of answer cannot change once a row has a label.")
             replace(self.pool.options, kind=kind)  # It refuses a kind that an option rules out.
