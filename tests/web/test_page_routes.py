@@ -143,7 +143,7 @@ def test_a_kind_that_the_command_or_the_classes_rule_out_is_refused(amounts):
         Path("rows.csv.label.labels.sqlite").unlink()
         return detail
 
-    assert "cannot go with regression" in refusal("regression", classes="a,b")
+    assert "--classes cannot go with regression" in refusal("regression", classes="a,b")
     assert "Remove them in Classes" in refusal("regression")
     assert "hold | or ;" in refusal("multilabel")
     with labelling_page("rows.csv", task="ordinal") as client:

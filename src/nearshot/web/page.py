@@ -43,7 +43,8 @@ def page(views: Views, token: str, raw: bool) -> FastAPI:
 
     @app.exception_handler(NearshotError)
     async def refuse(_: Request, error: NearshotError) -> Response:
-        return _refusal(Refusal(detail=str(error)), 507 if type(error) is NotSavedError else 422)
+        status = 507 if isinstance(error, NotSavedError) else 422
+        return _refusal(Refusal(detail=views.spell(error.args)), status)
 
     @app.exception_handler(ChangedElsewhereError)
     async def refuse_stale(_: Request, error: ChangedElsewhereError) -> Response:

@@ -82,8 +82,8 @@ class Ratings(Classes):
         if (levels := in_order(listed, labels)) is None:
             others = listing(sorted(set(labels) - set(listed)))
             raise InputError(
-                f"{name} has levels whose order cannot be told: {others}. Fit with them "
-                "all listed, lowest first, in ",
+                f"{name} has levels whose order cannot be told: {others}. List them "
+                "all, lowest first, as in ",
                 Option("classes", "low,middle,high", "classes=['low', 'middle', 'high']"),
                 ".",
             )
