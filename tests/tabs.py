@@ -15,7 +15,7 @@ _UNTIL_READ = """async () => {
     await Promise.allSettled([...document.images].map((image) => image.decode()));
     await new Promise((done) => requestAnimationFrame(() => setTimeout(done, 20)));
     if (before === null) continue;
-    await new Promise((done) => setTimeout(done, 300));
+    await new Promise((done) => setTimeout(done, 500));
     if (before === look()) return;
   }
 }"""

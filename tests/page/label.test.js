@@ -173,7 +173,7 @@ test("Undo leaves alone what another tab has saved since", async () => {
   await desk.answer("3");
   await desk.answer([UNDO, UNDO], 700);
   assert.deepEqual([server.labels, desk.row], [{ 0: "transfer" }, 0]);
-  assert.match(world.said, /Row 1 has been changed since/);
+  assert.match(world.said, /Row 1 or its class has changed since/);
 });
 
 test("keys keep their classes until another tab's change is shown", async () => {
@@ -302,4 +302,70 @@ test("a level in words is added only once its place is chosen", async () => {
   assert.deepEqual([server.log, desk.listed.length], [[], 3]);
   await desk.answer(["ArrowDown", "ArrowDown", "Enter"]);
   assert.deepEqual([server.names, server.labels], [["bad", "fair", "good"], { 0: "fair" }]);
+});
+
+for (const first of ["\n", "2", "transfer\n"]) {
+  test(`an Enter within half a second of ${JSON.stringify(first)} takes no guess`, async () => {
+    const { server, desk } = await opened();
+    await desk.answer(`${first}\n`, 480);
+    assert.equal(server.log.length, 1);
+  });
+}
+
+test("quick digits, and guesses taken every 0.6 seconds, are all saved", async () => {
+  const { server, desk } = await opened();
+  await desk.answer("12213", 350);
+  await desk.answer("\n\n\n", 600);
+  assert.equal(Object.keys(server.labels).length, 8);
+});
+
+test("a slow reach from the digit to the letters still makes one name", async () => {
+  const { server, desk } = await opened();
+  await desk.answer("2fa", 480);
+  assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "2fa"]);
+});
+
+test("after a tick that came too soon, the others are saved only at the second asking", async () => {
+  const { server, desk } = await opened(SEVERAL);
+  await desk.type("\n", 180);
+  await desk.answer("23\n", 400);
+  assert.deepEqual([desk.row, server.labels[1]], [1, undefined]);
+  await desk.answer("2\n");
+  assert.deepEqual(server.labels[1], ["blue", "green", "red"]);
+});
+
+test("a click on a ticked label that was typed leaves it ticked", async () => {
+  const { desk } = await opened(SEVERAL);
+  await desk.answer("red");
+  desk.click("red");
+  assert.deepEqual([...desk.picker.ticks], ["red"]);
+});
+
+test("a level is not taken for a stronger one that holds its name", async () => {
+  const { server, desk } = await opened({ order: "chosen", classes: ["strongly agree"] });
+  await desk.answer("agree\n\n", 400);
+  assert.deepEqual(server.log, []);
+});
+
+test("an Undo whose class is gone does not block the earlier ones", async () => {
+  const { server, desk } = await opened();
+  await desk.answer(["3", "2", "ArrowLeft", "1"], 700);
+  server.classes.splice(1, 1);
+  await desk.answer([UNDO, UNDO, UNDO], 700);
+  assert.deepEqual(server.labels, { 1: "billing" });
+});
+
+test("digits are keys again in a box that was emptied, and text in one that was asked for", async () => {
+  const { server, desk } = await opened({ classes: ["billing", "請求"] });
+  await desk.answer("x");
+  desk.picker.type("", desk.world.clock.now());
+  await desk.answer("2");
+  await desk.answer("/請求\n");
+  assert.equal(desk.isInBox, true);
+  await desk.answer("1");
+  await desk.answer("/1");
+  assert.deepEqual(
+    [Object.values(server.labels), desk.picker.text],
+    [["請求", "請求", "billing"], "1"],
+  );
 });

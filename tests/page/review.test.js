@@ -29,11 +29,12 @@ test("new guesses come by themselves, but not over a tick made while they were o
   await world.wait(1500);
   assert.equal(review.rows[0].guess.value, "b");
 
+  await world.wait();
   server.guess = () => "c";
   server.version += 1;
   world.delay = (address) => (address.endsWith("review") ? 900 : 10);
   await world.wait(1200);
-  review.tick([0], true);
+  review.tick([0], true, world.clock.now());
   await world.wait(3000);
   assert.equal(review.rows[1].guess.value, "b");
   await confirm();
@@ -42,8 +43,8 @@ test("new guesses come by themselves, but not over a tick made while they were o
 
 test("ticks outlast a correction, a refresh, a filter and a turn of the page", async () => {
   const { world, server, review, confirm, correct } = await opened();
-  review.tick([1, 2], true);
-  await (await correct(5)).answer("2");
+  review.tick([1, 2], true, world.clock.now());
+  await (await correct(5)).answer("2", 600);
   server.guess = () => "c";
   review.listing.refresh();
   await world.wait();
@@ -61,7 +62,7 @@ test("ticks outlast a correction, a refresh, a filter and a turn of the page", a
 
 test("a conflict names its row, shows what it has, and keeps the other ticks", async () => {
   const { world, server, review, confirm } = await opened();
-  review.tick([0, 1, 2], true);
+  review.tick([0, 1, 2], true, world.clock.now());
   server.labelElsewhere(1, "c");
   await confirm();
   assert.match(world.said, /^Row 2 was changed elsewhere.*still ticked/);
@@ -75,7 +76,7 @@ test("after a page is confirmed, Next shows the very next rows, and Previous the
   review.listing.setFilter({ source: "predicted" });
   await world.wait();
   const first = rowsOf(review);
-  review.tick(first, true);
+  review.tick(first, true, world.clock.now());
   await confirm();
   review.listing.turn(1);
   review.listing.turn(1);
@@ -110,7 +111,7 @@ test("a suspect is not confirmed with the rest, and its suggestion can be accept
     server.suspects.set(row, "b");
   }
   await world.wait(2000);
-  review.tick([0, 1, 3], true);
+  review.tick([0, 1, 3], true, world.clock.now());
   await confirm();
   assert.deepEqual(
     server.log.map(({ row }) => row),
@@ -124,7 +125,7 @@ test("a suspect is not confirmed with the rest, and its suggestion can be accept
 
 test("a second click on Confirm, or on the Undo that appears, does nothing", async () => {
   const { world, server, review, now } = await opened();
-  review.tick([0, 1], true);
+  review.tick([0, 1], true, world.clock.now());
   const rows = review.tickedOthers;
   review.confirm(rows, now());
   review.confirm(rows, now());
@@ -177,4 +178,22 @@ test("of two searches, the later one is shown, whichever answer comes last", asy
   review.listing.setFilter({ label: "c" });
   await world.wait(2000);
   assert.equal(server.guess(review.rows[0].row), "c");
+});
+
+test("a tick that was aimed before new guesses came in is not put on another row", async () => {
+  const { world, server, review, now } = await opened();
+  server.guess = () => "b";
+  server.version += 1;
+  while (review.rows[0].guess.value === "a") await world.wait(10);
+  await world.wait(400);
+  review.tick([0], true, now());
+  assert.equal(review.ticks.size, 0);
+  assert.match(world.said, /nothing was ticked/);
+});
+
+test("on a scale, the dialog waits for a slow decimal mark", async () => {
+  const { server, correct } = await opened({ classes: ["1", "2", "3"], order: "numbers" });
+  const desk = await correct(0);
+  await desk.answer("2.5", 800);
+  assert.deepEqual([server.log, desk.picker.text], [[], "2.5"]);
 });

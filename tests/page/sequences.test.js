@@ -36,7 +36,7 @@ async function untilRead(desk) {
   do await desk.world.wait(50);
   while (desk.state.steps.isBusy);
   const { screen } = desk.state.steps;
-  await desk.world.wait(350);
+  await desk.world.wait(500);
   if (screen !== desk.state.steps.screen) await untilRead(desk);
 }
 
@@ -52,7 +52,7 @@ forEachSeed(
       const { row, picker } = desk;
       const { name, key, keyNeedsEnter } = random.pick(picker.options);
       const newName = `${1 + random.below(6)}${random.pick(["d print", "0% off"])} ${turn}`;
-      const gap = 20 + random.below(200);
+      const gap = 20 + random.below(270);
       const clumsily = async (act) => {
         for (let times = random.pick([1, 1, 2, 3]); times; times -= 1) {
           act();
@@ -134,8 +134,8 @@ forEachSeed(
       tick() {
         const { row, value, guess } = random.pick(review.rows.slice(0, 8)) ?? {};
         if (review.saving.has(row) || !(value ?? guess)) return;
-        review.tick([row], true);
-        ticked.set(row, value ?? guess.value);
+        review.tick([row], true, clock.now());
+        if (review.ticks.has(row)) ticked.set(row, value ?? guess.value);
       },
       confirm() {
         for (const [row, value] of ticked) chosen.add(`${row} ${value}`);
@@ -187,6 +187,7 @@ forEachSeed(
       review.tick(
         rows.filter(() => random() < 0.7),
         true,
+        world.clock.now(),
       );
       review.confirm(review.tickedOthers, world.clock.now());
       await world.wait(random.below(800));

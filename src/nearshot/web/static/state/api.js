@@ -16,8 +16,10 @@ export class Refused extends Error {
    * @param {string} message
    * @param {T.Saved[]} changed The rows that were changed elsewhere, as they are now.
    */
-  constructor(message, changed = []) {
+  constructor(message, changed = [], isServersFault = false) {
     super(message);
+    /** If so, as with a full disk, the same request may work later. */
+    this.isServersFault = isServersFault;
     this.changed = changed;
   }
 }
@@ -127,6 +129,10 @@ export class Api {
     if (response.ok) return response;
     /** @type {Partial<T.Refusal>} */
     const { detail, changed } = await response.json().catch(() => ({}));
-    throw new Refused(detail ?? `That failed (${response.status}).`, changed);
+    throw new Refused(
+      detail ?? `That failed (${response.status}).`,
+      changed,
+      response.status >= 500,
+    );
   }
 }

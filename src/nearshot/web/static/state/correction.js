@@ -78,8 +78,8 @@ export class Correction extends Observable {
   #fail(error) {
     const { card } = this.picker;
     const changed = error instanceof Refused && error.changed[0];
-    if (card) this.picker.open(changed ? { ...card, ...changed, guess: null } : card);
     this.picker.recover();
+    if (card) this.picker.open(changed ? { ...card, ...changed, guess: null } : card);
     this.problem = messageOf(error);
     if (this.isClosed) this.job.alerts.report(error);
   }

@@ -108,7 +108,7 @@ export class LabelState extends Observable {
   forward(at) {
     if (this.card.state !== "row") return;
     const mustBeRead = this.steps.isBusy || (this.canSkip && !this.picker.hasWork);
-    if (mustBeRead && !this.picker.admits(at)) return;
+    if (mustBeRead && !this.picker.admits(at, true)) return;
     if (!this.picker.mayLeave(at)) return;
     const { canSkip, stepsBack } = this;
     this.steps.run(() => (canSkip ? this.#answer("skip", null) : this.#goTo(stepsBack - 1)));
@@ -189,10 +189,10 @@ export class LabelState extends Observable {
     try {
       history.recordUndone((await this.job.save([last.change])).saved[0]);
     } catch (error) {
-      if (!(error instanceof Refused && error.changed.length)) throw error;
+      if (!(error instanceof Refused) || error.isServersFault) throw error;
       history.dropLast();
       await this.#visit(last.visit, history.stepsBackTo(row));
-      throw new Refused(`${rowNames([row])} has been changed since, so it was not undone.`);
+      throw new Refused(`${rowNames([row])} or its class has changed since, so it was not undone.`);
     }
     this.stepsBack = Math.min(this.stepsBack, history.trail.length);
     await this.#visit(last.visit, last.isNew ? 0 : history.stepsBackTo(row));

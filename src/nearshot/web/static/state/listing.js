@@ -16,8 +16,9 @@ export class Listing extends Observable {
   filter = { search: "", label: "", source: "", least: 0, most: 1, order: "" };
   /** @type {T.ReviewPage | null} */
   page = null;
-  /** When the rows on screen were last replaced. */
+  /** When the rows on screen were last replaced, and when that last happened by itself. */
   shownAt = -Infinity;
+  refreshedAt = -Infinity;
 
   #job;
   #isInUse;
@@ -143,6 +144,7 @@ export class Listing extends Observable {
       this.#isHeld = false;
       if (JSON.stringify(page.rows) !== JSON.stringify(this.page?.rows)) {
         this.shownAt = this.#job.clock.now();
+        if (why === "automatic") this.refreshedAt = this.shownAt;
       }
       this.page = page;
     } catch (error) {

@@ -6,7 +6,7 @@ export const DIGIT_KEYS = 9;
 const LEADING_NUMBER = /^[-+]?\d+(?:[.,]\d+)?(?![\p{L}\d.,])/u;
 const BARE_NUMBER = /^[-+]?\d+(?:[.,]\d*)?$/;
 const NEGATIONS = new Set(
-  "not no non without nicht kein keine ohne pas sans sin senza nao sem niet geen не нет без".split(
+  "not no non never without unable cannot can't nicht kein keine ohne pas sans sin senza nao sem niet geen не нет без".split(
     " ",
   ),
 );
@@ -114,9 +114,10 @@ export const startsAnother = (classes, character, but) =>
  * Return the classes that some text may mean, the likeliest first.
  * @param {ClassInfo[]} classes
  * @param {string} text
+ * @param {boolean} areLevels
  * @returns {Match[]}
  */
-export function matches(classes, text) {
+export function matches(classes, text, areLevels) {
   const query = loose(text) || folded(text);
   const words = query.split(" ");
   const number = bareNumber(text);
@@ -132,16 +133,17 @@ export function matches(classes, text) {
     const described = `${name} ${loose(info.description)}`;
     const isSame =
       folded(info.name) === folded(text) || (number !== null && bareNumber(name) === number);
-    // "urgent" must not be taken for "not urgent", nor "1" for "10".
+    // "urgent" must not be taken for "not urgent", "agree" for "strongly agree", or "1" for "10".
     const isOpposite = name.split(" ").some((word) => NEGATIONS.has(word) && !words.includes(word));
     const isOtherNumber = number !== null && (leadingNumber(name) ?? number) !== number;
+    const mayMatchWords = !(areLevels || isOpposite || isOtherNumber);
     const clearTests = [
       isSame,
       name === query,
       info.name === keyed,
       !isOtherNumber && name.startsWith(query),
-      !isOtherNumber && !isOpposite && beginWords(name),
-      !isOtherNumber && !isOpposite && beginWords(described),
+      mayMatchWords && beginWords(name),
+      mayMatchWords && beginWords(described),
     ];
     const rank = [...clearTests, words.every((word) => described.includes(word))].indexOf(true);
     return { info, rank, isSame, isClear: rank < clearTests.length };

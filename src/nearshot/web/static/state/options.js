@@ -68,7 +68,7 @@ export function restingOptions(classes, marked, showsAll) {
  * @returns {Option[]}
  */
 export function typedOptions(classes, text, { fixedClasses, order }) {
-  const found = matches(classes, text);
+  const found = matches(classes, text, order !== "none");
   const options = found.map(({ info, isClear }, place) => ({
     ...classOption(info),
     isDefault: place === 0 && isClear,

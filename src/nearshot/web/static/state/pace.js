@@ -4,10 +4,13 @@
 export const READING_MS = 250;
 /** Keys that follow each other within this time are one piece of input. */
 export const RUN_MS = 300;
+/** A key may be pressed over again within this time. It is the usual limit of a double click. */
+export const REPEAT_MS = 500;
 
 export class Pace {
   #shownAt = Infinity;
   #refusedAt = -Infinity;
+  #admittedAt = -Infinity;
 
   /** Refuse all answers, since what is on screen is about to be replaced. */
   hide() {
@@ -22,12 +25,16 @@ export class Pace {
   /**
    * Tell whether an answer counts. Once one is refused, so is the rest of its run of keys.
    * @param {number} at
+   * @param {boolean} isBare Whether it names no value, as an Enter for the guess or a skip.
    */
-  admits(at) {
+  admits(at, isBare = false) {
     const isRead = at - this.#shownAt >= READING_MS;
-    if (isRead && at - this.#refusedAt > RUN_MS) return true;
-    this.refuse(at);
-    return false;
+    const isForEarlierScreen = this.#admittedAt < this.#shownAt;
+    const isRepeat = isBare && isForEarlierScreen && at - this.#admittedAt < REPEAT_MS;
+    const isAdmitted = isRead && !isRepeat && at - this.#refusedAt > RUN_MS;
+    if (isAdmitted) this.#admittedAt = at;
+    else this.refuse(at);
+    return isAdmitted;
   }
 
   /** @param {number} at */

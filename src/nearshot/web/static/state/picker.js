@@ -3,11 +3,9 @@
 // Typed text is never dropped, even while a save is under way. A key or a click that would save
 // or tick something counts only once the row could have been read, and otherwise leaves a note.
 
-import { wait } from "./job.js";
-import { digitKeys, isScale, startsAnother } from "./matching.js";
+import { Choices } from "./choices.js";
+import { DigitRun } from "./digit_run.js";
 import { Observable } from "./observable.js";
-import { arranged, placeOptions, restingOptions, typedOptions } from "./options.js";
-import { RUN_MS } from "./pace.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
@@ -22,18 +20,13 @@ import { RUN_MS } from "./pace.js";
  *   save waits until no more keys follow.
  */
 
-/**
- * Digits that were just taken as shortcuts, and may yet prove to be the start of "2fa" or "3.5".
- * @typedef {object} Run
- * @property {string} text
- * @property {number} at
- * @property {() => void} takeBack
- */
-
-/** People pause before the mark in "3.5", and nothing else on a scale starts with one. */
-const DECIMAL_MARK_MS = 1500;
 const TOO_SOON = "That came too quickly to be meant for this row, so it was not used.";
 const TAKEN_BACK = "More keys followed that digit, so all of them went into the box instead.";
+const UNSAVED = "This row is not saved. Press Enter to save it, or ask once more to leave it so.";
+const SAME_ROW = "This is still the same row. If the text is meant for it, press Enter again.";
+const TICK_REFUSED = "A tick came too quickly, and was not used. Check them, and save again.";
+/** These scripts are typed through an input method, which works only while a box has the focus. */
+const COMPOSED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/u;
 
 export class Picker extends Observable {
   /** @type {T.Card | null} */
@@ -50,19 +43,16 @@ export class Picker extends Observable {
   #job;
   #steps;
   #owner;
-  /** @type {T.ClassInfo[]} As they were when the row was opened, so that keys stay put. */
-  #classes = [];
-  #classList = "";
-  /** @type {string | null} The option that the arrow keys point at. */
-  #pointed = null;
-  /** @type {"some" | "all" | "places"} */
-  #listing = "some";
-  /** @type {Run | null} */
+  #choices;
+  /** @type {DigitRun | null} */
   #run = null;
   #isSaving = false;
   #sentText = "";
   #isTextInDoubt = false;
+  #areTicksInDoubt = false;
   #hasWarned = false;
+  /** Whether the box has the focus only because it had text, so that digits are still keys. */
+  #wasEmptied = false;
 
   /**
    * @param {Job} job
@@ -74,6 +64,7 @@ export class Picker extends Observable {
     this.#job = job;
     this.#steps = steps;
     this.#owner = owner;
+    this.#choices = new Choices(job);
   }
 
   get entry() {
@@ -83,16 +74,12 @@ export class Picker extends Observable {
   /** @returns {Option[]} */
   get options() {
     if (!this.card || this.entry === "number") return [];
-    if (this.#listing === "places") return placeOptions(this.#classes);
-    if (this.#query) return typedOptions(this.#classes, this.#query, this.#job.status);
-    const marked = new Set([...this.ticks, ...this.#startingLabels()]);
-    return restingOptions(this.#classes, marked, this.#listing === "all");
+    return this.#choices.options(this.#query, this.#markedLabels());
   }
 
   /** The option that Enter takes. */
   get highlighted() {
-    const { options } = this;
-    return options.find(({ id }) => id === this.#pointed) ?? options.find((one) => one.isDefault);
+    return this.#choices.highlightedIn(this.options);
   }
 
   /** Why typed text has no option. */
@@ -109,7 +96,7 @@ export class Picker extends Observable {
 
   /** Whether the classes, or the kind of answer, have changed since the row was opened. */
   get isOutdated() {
-    return this.card !== null && this.#classList !== classList(this.#job.status);
+    return this.card !== null && this.#choices.isOutdated;
   }
 
   /**
@@ -125,7 +112,7 @@ export class Picker extends Observable {
     const wanted = this.entry === "several" ? (kept ?? this.#startingLabels()) : [];
     this.ticks = new Set(wanted.filter((name) => names.includes(name)));
     if (kept && kept.length > this.ticks.size) this.note = "A class that you ticked is gone.";
-    this.#resetList();
+    this.#choices.reset();
     this.#arrange();
   }
 
@@ -138,8 +125,7 @@ export class Picker extends Observable {
     if (this.#isSaving) return true;
     if (this.hasWork && !this.#hasWarned) {
       this.#hasWarned = true;
-      this.#steps.pace.refuse(at);
-      this.#say("What you chose here is not saved. Enter saves it. Do that again to give it up.");
+      this.#askAgain(UNSAVED, at);
       return false;
     }
     if (this.hasWork && !this.#steps.pace.admits(at)) return false;
@@ -150,19 +136,23 @@ export class Picker extends Observable {
   /**
    * Tell whether an answer given now counts, and say so if it does not.
    * @param {number} at
+   * @param {boolean} isBare Whether it names no value, and so may be the last key over again.
    */
-  admits(at) {
-    const isAdmitted = this.#steps.pace.admits(at) && this.card !== null;
+  admits(at, isBare = false) {
+    const isAdmitted = this.#steps.pace.admits(at, isBare) && this.card !== null;
     if (!isAdmitted && this.text) this.focus = "selection";
-    this.#say(isAdmitted ? "" : TOO_SOON);
+    // A note that is there already says what to do next.
+    this.#say(isAdmitted ? "" : this.note || TOO_SOON);
     return isAdmitted;
   }
 
   /** Give back the text of an answer that failed, unless text for the next row has taken its place. */
   recover() {
+    this.note = "";
     this.#isTextInDoubt = this.text !== "";
     if (!this.text && this.#sentText) {
       this.text = this.#sentText;
+      this.#wasEmptied = false;
       this.focus = "selection";
     }
     this.#sentText = "";
@@ -174,13 +164,21 @@ export class Picker extends Observable {
    * @param {number} at
    */
   type(text, at) {
+    this.#wasEmptied = !text;
     this.text = text;
     this.#run = null;
     this.#hasWarned = false;
     if (!text) this.#isTextInDoubt = false;
-    this.#resetList();
+    this.#choices.reset();
     const isRefused = this.#steps.pace.noteTyping(at);
     if (!isRefused && this.note !== TAKEN_BACK) this.note = "";
+    this.notify();
+  }
+
+  /** Go to the box on purpose, so that digits too are text. */
+  focusBox() {
+    this.#wasEmptied = false;
+    this.focus = "box";
     this.notify();
   }
 
@@ -190,7 +188,9 @@ export class Picker extends Observable {
    * @param {boolean} isInBox
    */
   press(press, isInBox) {
-    if (press.name === "character") return !isInBox && this.#pressCharacter(press);
+    if (press.name === "character") {
+      return (!isInBox || this.#wasEmptied) && this.#pressCharacter(press);
+    }
     this.#run = null;
     if (press.name === "enter") {
       if (!press.isRepeat) this.#pressEnter(press.at);
@@ -203,9 +203,11 @@ export class Picker extends Observable {
       return true;
     }
     if ((press.name === "up" || press.name === "down") && (isInBox || this.text)) {
-      return this.#point(press.name === "up" ? -1 : 1);
+      this.#choices.point(this.options, press.name === "up" ? -1 : 1);
+      this.notify();
+      return true;
     }
-    if (press.name === "compose" && !isInBox) this.#focusBox();
+    if (press.name === "compose" && !isInBox) this.focusBox();
     return false;
   }
 
@@ -216,7 +218,7 @@ export class Picker extends Observable {
   click(id, at) {
     this.#run = null;
     const option = this.options.find((one) => one.id === id);
-    if (option && this.admits(at)) this.#take(option, true);
+    if (option && this.#admitsChoice(at)) this.#take(option);
   }
 
   /**
@@ -232,23 +234,33 @@ export class Picker extends Observable {
     return this.text.trim();
   }
 
+  /**
+   * Tell whether the choice of a class counts. If a tick does not, the others are then in doubt.
+   * @param {number} at
+   */
+  #admitsChoice(at) {
+    const isAdmitted = this.admits(at);
+    if (!isAdmitted && this.entry === "several") this.#areTicksInDoubt = true;
+    return isAdmitted;
+  }
+
   /** @param {Press} press */
   #pressCharacter(press) {
-    const { character, digit, at } = press;
-    const run = this.#run && this.#isInRun(this.#run, press) ? this.#run : null;
+    const { character, at } = press;
+    const name = this.text ? null : this.#choices.shortcut(press);
+    const run = this.#run?.includes(press, name !== null) ? this.#run : null;
     if (press.isRepeat && character !== " ") return true;
     if (!run && !this.text && character === " ") return false;
-    if (!run && !this.text && character === "/") return this.#focusBox();
 
-    const name = this.text ? undefined : digitKeys(this.#classes).get(digit);
-    const isShortcut = name !== undefined && !startsAnother(this.#classes, character, name);
-    if (isShortcut && !run) {
+    if (!run && !this.text && character === "/") {
+      this.focusBox();
+    } else if (name !== null && !run) {
       this.#startRun(name, press);
-    } else if (isShortcut && run && (this.entry === "several" || run.text.endsWith(character))) {
+    } else if (name !== null && run && (this.entry === "several" || run.text.endsWith(character))) {
       // Several labels are ticked in a row. For one, the same key again is a bounce.
       if (this.entry !== "several") this.#steps.pace.refuse(at);
-      if (this.admits(at)) this.#toggle(name);
-      this.#run = { ...run, text: run.text + character, at };
+      if (this.#admitsChoice(at)) this.#toggle(name);
+      run.add(press);
     } else {
       run?.takeBack();
       this.focus = "box";
@@ -258,50 +270,40 @@ export class Picker extends Observable {
   }
 
   /**
-   * @param {Run} run
-   * @param {Press} press
-   */
-  #isInRun(run, { character, at }) {
-    const isDecimalMark = /[.,]/.test(character) && isScale(this.#classes);
-    return at - run.at <= (isDecimalMark ? DECIMAL_MARK_MS : RUN_MS);
-  }
-
-  /**
    * Act on a digit at once, in a way that can be taken back if more keys follow.
    * @param {string} name
    * @param {Press} press
    */
-  #startRun(name, { character, at }) {
-    let takeBack = () => {};
-    if (this.admits(at)) {
-      takeBack = this.entry === "several" ? this.#toggleForNow(name) : this.#saveForNow(name);
+  #startRun(name, press) {
+    const saves = this.entry !== "several";
+    const run = new DigitRun(press, { saves, isScale: this.#choices.isScale });
+    this.#run = run;
+    if (!this.#admitsChoice(press.at)) return;
+    if (saves) {
+      this.#saveForNow(name, run);
+    } else {
+      const before = new Set(this.ticks);
+      run.takeBack = () => (this.ticks = before);
+      this.#toggle(name);
     }
-    this.#run = { text: character, at, takeBack };
   }
 
-  /** @param {string} name */
-  #toggleForNow(name) {
-    const before = new Set(this.ticks);
-    this.#toggle(name);
-    return () => void (this.ticks = before);
-  }
-
-  /** @param {string} name */
-  #saveForNow(name) {
-    const { clock } = this.#job;
+  /**
+   * @param {string} name
+   * @param {DigitRun} run
+   */
+  #saveForNow(name, run) {
     const { save, retract } = this.#owner;
     let isTakenBack = false;
     let isSaved = false;
+    if (!retract) this.note = `Saving “${name}”…`;
     this.#submit(async () => {
-      if (!retract) {
-        do await wait(clock, RUN_MS);
-        while (this.#run && clock.now() - this.#run.at < RUN_MS);
-      }
+      if (!retract) await run.untilOver(this.#job.clock);
       if (isTakenBack) return;
       await save(name);
       isSaved = true;
     });
-    return () => {
+    run.takeBack = () => {
       isTakenBack = true;
       this.note = TAKEN_BACK;
       this.#steps.run(async () => (isSaved ? retract?.() : undefined));
@@ -310,47 +312,60 @@ export class Picker extends Observable {
 
   /** @param {number} at */
   #pressEnter(at) {
-    if (!this.admits(at)) return;
+    if (!(this.#query ? this.#admitsChoice(at) : this.admits(at, !this.hasWork))) return;
     const { highlighted } = this;
     const guess = this.card?.guess;
     if (this.#isTextInDoubt) {
       this.#isTextInDoubt = false;
-      this.#steps.pace.refuse(at);
-      this.#say("This is still the same row. If the text is meant for it, press Enter again.");
+      this.#askAgain(SAME_ROW, at);
     } else if (this.entry === "number") {
       if (this.#query) this.#save(this.#query);
       else this.#say("Type a number first.");
-    } else if (highlighted) this.#take(highlighted, this.#pointed !== null);
+    } else if (highlighted) this.#take(highlighted);
     else if (this.#query) this.#askWhatIsMeant();
-    else if (this.entry === "several") this.#save([...this.ticks]);
+    else if (this.entry === "several") this.#saveTicks(at);
     else if (guess) this.#save(guess.value);
     else this.#say("This row has no guess to take. Choose a class.");
+  }
+
+  /** @param {number} at */
+  #saveTicks(at) {
+    if (this.#areTicksInDoubt) this.#askAgain(TICK_REFUSED, at);
+    else this.#save([...this.ticks]);
+    this.#areTicksInDoubt = false;
+  }
+
+  /**
+   * Say why something was not done, and do not let a double press do it.
+   * @param {string} note
+   * @param {number} at
+   */
+  #askAgain(note, at) {
+    this.#steps.pace.refuse(at);
+    this.#say(note);
   }
 
   #askWhatIsMeant() {
     const [first, ...others] = this.options;
     if (!first) this.#say(`Not saved. ${this.noMatch}`);
     else if (others.length || first.action === "class") this.#say("Choose with ↓ and ↑, or click.");
-    else if (first.action === "ask place") this.#take(first, true);
+    else if (first.action === "ask place") this.#take(first);
     else {
-      this.#pointed = first.id;
+      this.#choices.pointed = first.id;
       this.note = `There is no “${this.#query}” yet. Press Enter again to add it.`;
       this.#steps.showAnew();
     }
   }
 
-  /**
-   * @param {Option} option
-   * @param {boolean} wasPointedAt
-   */
-  #take(option, wasPointedAt) {
+  /** @param {Option} option */
+  #take(option) {
     if (option.action === "add") this.#add(option.after);
     else if (option.action === "class" && this.entry === "one") this.#save(option.name);
-    else if (option.action === "class" && this.#query && !wasPointedAt) this.#tick(option.name);
+    else if (option.action === "class" && this.#query) this.#tick(option.name);
     else if (option.action === "class") this.#toggle(option.name);
     else {
-      this.#listing = option.action === "show all" ? "all" : "places";
-      this.#pointed = null;
+      this.#choices.listing = option.action === "show all" ? "all" : "places";
+      this.#choices.pointed = null;
       if (option.action === "ask place") {
         this.note = `Where on the scale does “${this.#query}” go? Choose with ↓ and ↑, or click.`;
       }
@@ -415,15 +430,8 @@ export class Picker extends Observable {
     this.notify();
   }
 
-  /** @param {number} step */
-  #point(step) {
-    const { options, highlighted } = this;
-    if (!options.length) return false;
-    const place = options.findIndex(({ id }) => id === highlighted?.id);
-    const next = place < 0 ? Math.min(step, 0) : place + step;
-    this.#pointed = options[(next + options.length) % options.length].id;
-    this.notify();
-    return true;
+  #markedLabels() {
+    return new Set([...this.ticks, ...this.#startingLabels()]);
   }
 
   #startingLabels() {
@@ -438,35 +446,23 @@ export class Picker extends Observable {
   }
 
   #arrange() {
-    const { status } = this.#job;
-    const first = new Set([...this.ticks, ...this.#startingLabels()]);
-    this.#classes = arranged(status, this.chances, first);
-    this.#classList = classList(status);
+    this.#choices.arrange(this.chances, this.#markedLabels());
   }
 
   #forgetWork() {
     this.note = "";
+    this.#areTicksInDoubt = false;
     this.#clearText();
     if (this.entry === "several") this.ticks = new Set(this.#startingLabels());
   }
 
   #clearText() {
-    if (this.text && this.entry !== "number") this.focus = "row";
+    if (this.text && this.entry !== "number" && !COMPOSED.test(this.text)) this.focus = "row";
+    this.#wasEmptied = true;
     this.text = "";
     this.#isTextInDoubt = false;
     this.#hasWarned = false;
-    this.#resetList();
-  }
-
-  #resetList() {
-    this.#listing = "some";
-    this.#pointed = null;
-  }
-
-  #focusBox() {
-    this.focus = "box";
-    this.notify();
-    return true;
+    this.#choices.reset();
   }
 
   /** @param {string} note */
@@ -475,6 +471,3 @@ export class Picker extends Observable {
     this.notify();
   }
 }
-
-/** @param {T.Status} status */
-const classList = ({ task, classes }) => JSON.stringify([task, classes.map(({ name }) => name)]);

@@ -9,7 +9,7 @@ import { Correction } from "./correction.js";
 import { undoing } from "./job.js";
 import { Listing } from "./listing.js";
 import { Observable } from "./observable.js";
-import { READING_MS } from "./pace.js";
+import { READING_MS, REPEAT_MS } from "./pace.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
@@ -79,8 +79,15 @@ export class ReviewState extends Observable {
    * Tick or untick some rows of the page.
    * @param {number[]} rows
    * @param {boolean} isOn
+   * @param {number} at
    */
-  tick(rows, isOn) {
+  tick(rows, isOn, at) {
+    // The click was on its way to the row that stood there before.
+    if (isOn && at - this.listing.refreshedAt < REPEAT_MS) {
+      this.job.alerts.report("New guesses had only just come in, so nothing was ticked.");
+      this.notify();
+      return;
+    }
     for (const row of this.rows.filter((one) => rows.includes(one.row))) {
       if (!isOn) this.ticks.delete(row.row);
       else if (shownValue(row) !== null && !this.saving.has(row.row)) this.ticks.set(row.row, row);

@@ -32,6 +32,7 @@ export function pickerView(state, row, signal) {
     dir: "auto",
     maxlength: 200,
     autocomplete: "off",
+    onclick: () => picker.focusBox(),
     oninput: (event) => picker.type(box.value, event.timeStamp),
   });
   const list = h("div.choices", { role: "group", "aria-label": "Classes" });

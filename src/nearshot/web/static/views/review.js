@@ -22,10 +22,11 @@ export function reviewView(view, state, signal) {
   const tools = h("div.actions");
   const pages = h("div.actions.pages");
   const all = h("input", { type: "checkbox", "aria-label": "Select every row on this page" });
-  all.onchange = () =>
+  all.onchange = (event) =>
     state.tick(
       state.rows.map(({ row }) => row),
       all.checked,
+      event.timeStamp,
     );
   const head = [
     h("th.tick", {}, all),
@@ -142,7 +143,7 @@ function line(state, listed) {
     "data-id": `tick ${row}`,
     disabled: value === null || state.saving.has(row),
   });
-  box.onchange = () => state.tick([row], box.checked);
+  box.onchange = (event) => state.tick([row], box.checked, event.timeStamp);
   const change = button(
     h("bdi", {}, value === null ? "Add a label" : spell(value)),
     (at) => state.correct(row, at),
