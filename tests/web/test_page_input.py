@@ -58,9 +58,11 @@ def test_other_keyboards_a_click_on_why_the_list_of_keys_and_a_reload(opened, ta
         while not tab.page.locator(".guess").count():
             tab.answer("1")
             tab.read()
+        before = tab.labels()
         tab.click("Keys")
         tab.says("dialog", "Undo the last label")
         tab.keys("1", "Enter", "Enter")
+        assert tab.labels() == before
         tab.click("Why?")
         guess = tab.page.locator(".guess .name").inner_text()
         assert tab.saved(tab.answer("Enter")) == guess

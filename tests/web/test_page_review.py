@@ -30,6 +30,7 @@ def test_ticks_outlast_new_guesses_a_correction_and_a_conflict(opened, table):
         assert 5 not in tab.labels()
         tab.keys("Enter")
         expect(line(tab, 5).locator(".value")).to_have_text("other")
+        expect(line(tab, 5).locator(".value")).to_be_focused()
 
         tab.click("Confirm 3 rows")
         tab.says("#alerts", "Row 2 was changed elsewhere")

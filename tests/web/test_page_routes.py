@@ -133,6 +133,13 @@ def test_the_kind_of_a_new_column_is_chosen_until_a_row_has_a_label(task, values
         assert client("api/export?suffix=.csv") == exported
 
 
+def test_a_tolerance_does_not_outlast_its_kind(amounts):
+    with labelling_page("rows.csv") as client:
+        client("api/kind", {"task": "regression"})
+        assert client("api/tolerance", {"tolerance": 3})["tolerance"] == 3
+        assert client("api/kind", {"task": "ordinal"})["tolerance"] is None
+
+
 def test_a_kind_that_the_command_or_the_classes_rule_out_is_refused(amounts):
     def refusal(task, **options):
         with labelling_page("rows.csv", **options) as client:

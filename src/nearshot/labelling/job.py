@@ -124,6 +124,7 @@ class Job:
             replace(self.pool.options, kind=kind)  # It refuses a kind that an option rules out.
             self.classes.set_kind(kind)
             self.pool.set_kind(kind)
+            self.ledger.set(tolerance=None)
             self.ledger.file.drop_curve()
             self._live, self.guesses, self.checked = LiveModel(self.pool), None, None
         self.judge()

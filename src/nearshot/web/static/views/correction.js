@@ -11,9 +11,12 @@ import { wholeRow } from "./row.js";
  * Open the dialog inside a view. It closes when its state does.
  * @param {HTMLElement} view
  * @param {Correction} state
- * @param {AbortSignal} signal
+ * @param {AbortSignal} leaving
  */
-export function correctionView(view, state, signal) {
+export function correctionView(view, state, leaving) {
+  const closing = new AbortController();
+  const { signal } = closing;
+  leaving.addEventListener("abort", () => closing.abort(), { signal });
   const title = `Row ${number(state.row + 1)}`;
   const about = h("p.about");
   const row = h("article.row", { tabindex: -1, autofocus: true });
@@ -37,6 +40,9 @@ export function correctionView(view, state, signal) {
     if (state.isClosed) {
       dialog.close();
       dialog.remove();
+      closing.abort();
+      const opener = view.querySelector(`[data-row="${state.row}"] .value`);
+      if (opener instanceof HTMLElement) opener.focus({ preventScroll: true });
       return;
     }
     const { card } = state.picker;

@@ -80,13 +80,13 @@ export function labelView(view, state, signal) {
 
   /** @param {KeyboardEvent} event */
   function onKey(event) {
-    if (!document.querySelector("dialog[open]")) picker.onKey(event);
+    // The Enter that closes a dialog may be pressed twice.
+    if (document.querySelector("dialog[open]")) state.steps.showAnew();
+    else picker.onKey(event);
   }
 
   show(view, h("h1.unseen", {}, "Label"), desk, noRow);
   document.addEventListener("keydown", onKey, { signal });
-  // The Enter that closes a dialog may be pressed twice.
-  document.addEventListener("close", () => state.steps.showAnew(), { capture: true, signal });
   const redraw = batched(draw);
   state.subscribe(redraw, signal);
   state.job.subscribe(redraw, signal);
