@@ -369,3 +369,13 @@ test("digits are keys again in a box that was emptied, and text in one that was 
     [["請求", "請求", "billing"], "1"],
   );
 });
+
+test("a row whose picture did not load takes no label, but can be skipped", async () => {
+  const { server, desk } = await opened();
+  desk.picker.lacksPicture = true;
+  await desk.answer("2\n", 700);
+  desk.click("transfer");
+  await desk.answer([]);
+  await desk.answer(["ArrowRight"]);
+  assert.deepEqual([server.labels, server.log.length, desk.row], [{}, 1, 1]);
+});

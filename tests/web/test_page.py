@@ -193,6 +193,15 @@ def test_images_are_shown_and_guessed(opened):
         drawing(["ellipse", "rectangle"][seed % 2], seed).save(f"shapes/{seed}.png")
     with opened("shapes", (), classes="round,square") as tab:
         expect(tab.page.locator(".row img")).to_have_js_property("naturalWidth", 64)
+        before = tab.labels()
+        tab.page.route("**/images/*", lambda route: route.abort())
+        tab.page.reload()
+        for key in ("1", "Enter"):
+            tab.keys(key)
+            tab.says(".note", "picture did not load")
+        assert tab.labels() == before
+        tab.page.unroute("**/images/*")
+        tab.page.reload()
         for _ in range(3):
             tab.answer("12"[tab.row % 2])
         tab.go("Export")

@@ -24,6 +24,7 @@ const TOO_SOON = "That came too quickly to be meant for this row, so it was not 
 const TAKEN_BACK = "More keys followed that digit, so all of them went into the box instead.";
 const UNSAVED = "This row is not saved. Press Enter to save it, or ask once more to leave it so.";
 const SAME_ROW = "This is still the same row. If the text is meant for it, press Enter again.";
+const NO_PICTURE = "The picture did not load, so this row takes no label. Reload, or skip it.";
 const TICK_REFUSED = "A tick came too quickly, and was not used. Check them, and save again.";
 /** These scripts are typed through an input method, which works only while a box has the focus. */
 const COMPOSED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Hangul}]/u;
@@ -39,6 +40,8 @@ export class Picker extends Observable {
   note = "";
   /** @type {"row" | "box" | "selection" | null} Where the view is to put the focus, once. */
   focus = null;
+  /** The view sets this when the row's picture failed to load, so that nobody has seen it. */
+  lacksPicture = false;
 
   #job;
   #steps;
@@ -235,11 +238,21 @@ export class Picker extends Observable {
   }
 
   /**
+   * Tell whether a value given now counts. Unlike a skip, it needs the row's picture.
+   * @param {number} at
+   */
+  #admitsValue(at, isBare = false) {
+    if (!this.admits(at, isBare)) return false;
+    if (this.lacksPicture) this.#say(NO_PICTURE);
+    return !this.lacksPicture;
+  }
+
+  /**
    * Tell whether the choice of a class counts. If a tick does not, the others are then in doubt.
    * @param {number} at
    */
   #admitsChoice(at) {
-    const isAdmitted = this.admits(at);
+    const isAdmitted = this.#admitsValue(at);
     if (!isAdmitted && this.entry === "several") this.#areTicksInDoubt = true;
     return isAdmitted;
   }
@@ -312,7 +325,8 @@ export class Picker extends Observable {
 
   /** @param {number} at */
   #pressEnter(at) {
-    if (!(this.#query ? this.#admitsChoice(at) : this.admits(at, !this.hasWork))) return;
+    const isAdmitted = this.#query ? this.#admitsChoice(at) : this.#admitsValue(at, !this.hasWork);
+    if (!isAdmitted) return;
     const { highlighted } = this;
     const guess = this.card?.guess;
     if (this.#isTextInDoubt) {

@@ -76,7 +76,9 @@ export function pickerView(state, row, signal) {
     const { screen } = steps;
     if (steps.isBusy || screen === reportedScreen) return;
     reportedScreen = screen;
-    await Promise.allSettled([...row.querySelectorAll("img")].map((image) => image.decode()));
+    const images = [...row.querySelectorAll("img")];
+    await Promise.allSettled(images.map((image) => image.decode()));
+    if (screen === steps.screen) picker.lacksPicture = images.some((image) => !image.naturalWidth);
     requestAnimationFrame(() => signal.aborted || steps.markShown(screen, performance.now()));
   }
 
