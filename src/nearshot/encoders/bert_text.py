@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.encoders.encoder import Vector
 from nearshot.encoders.native_text import NativeTextEncoder, Network, can_follow
 from nearshot.encoders.pipeline import Pipeline, first_module, settings
@@ -58,6 +59,7 @@ class BertTextEncoder(NativeTextEncoder):
             x = norm(words[torch.as_tensor(ids, device=self.device)] + places[: ids.shape[1]])
             x = _as_rows(x)
             for layer in layers:
+                check_cancelled()
                 x = layer(x, ids.shape)
             return _as_texts(x, ids.shape).cpu().numpy()
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from nearshot.core.cancellation import check_cancelled
 from nearshot.core.cores import threads_for
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
@@ -62,6 +63,7 @@ class Solved(NamedTuple):
 
 
 def solve(learner: FunctionalGD, context: Context) -> Solved:
+    check_cancelled()
     x, y, weight = learner.with_anchors(context)
     matrix = learner.attention_matrix(x, [head(x) for head in learner.heads])
     return Solved.of(matrix + torch.diag(learner.decay / weight[:, 0]), y - learner.start(x))
