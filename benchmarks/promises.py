@@ -12,28 +12,40 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from benchmarks.common import markdown, on_one_thread
+from benchmarks.common import markdown, on_each_core
 from benchmarks.text import read
 from nearshot import InContextClassifier
+from nearshot.data.inputs import as_table
 
 TEXT_SETS = ("ag_news", "banking77", "snips", "sst2", "trec")
 LABELS, POOL, DRAWS, TABLE_DRAWS = 400, 2000, 100, 20
 ACCURACIES = (0.9, 0.95)
 
 
-def _draws(name: str, x: Any, y: pd.Series, draws: int) -> Iterator[dict[str, Any]]:
+def _draws(job: tuple[str, Any, pd.Series, int]) -> list[dict[str, Any]]:
+    return list(_each_draw(*job))
+
+
+def _each_draw(name: str, x: Any, y: pd.Series, draws: int) -> Iterator[dict[str, Any]]:
     for draw in range(draws):
         own, rest = np.split(np.random.default_rng(draw).permutation(len(y)), [LABELS])
         model, queries, truth = InContextClassifier(), x.iloc[rest], y.iloc[rest].to_numpy()
         chances = model.fit(x.iloc[own], y.iloc[own].to_numpy()).predict_proba(queries)
-        right, found = model.classes_[chances.argmax(axis=1)] == truth, {"set": name}
+        right = model.classes_[chances.argmax(axis=1)] == truth
+        # `accepted` and `shares` would each test the sample again for the same audit.
+        audit = model._audit(None, as_table(queries))
+        found = {"set": name, "refused": bool(audit.objection)}
         running = right[np.argsort(-chances.max(axis=1))].cumsum() / np.arange(1, len(rest) + 1)
         for accuracy in ACCURACIES:
-            taken = model.accepted(queries, accuracy)
+            taken = chances.max(axis=1) >= audit.threshold(accuracy)
             found[f"held {accuracy}"] = not taken.any() or right[taken].mean() >= accuracy
             found[f"taken {accuracy}"] = taken.sum()
             found[f"oracle {accuracy}"] = np.flatnonzero(running >= accuracy).max(initial=-1) + 1
-        labels, shares, lower, upper = (c.to_numpy() for c in model.shares(queries))
+        if audit.objection:
+            yield found
+            continue
+        table = audit.shares(chances.sum(axis=0), len(rest), 0.9)
+        labels, shares, lower, upper = (column.to_numpy() for column in table)
         true = (truth[:, None] == labels).mean(axis=0)
         counts = (y.iloc[own].to_numpy()[:, None] == labels).sum(axis=0)
         alone = np.array([_wilson(count) for count in counts.tolist()])
@@ -51,9 +63,9 @@ def _wilson(count: int) -> tuple[float, float]:
     return tuple(binomtest(count, LABELS).proportion_ci(0.9, "wilson"))
 
 
-def _summary(records: list[dict[str, Any]]) -> str:
-    means = pd.DataFrame(records).groupby("set").mean()
-    found = {}
+def _summary(records: pd.DataFrame) -> str:
+    means = records.groupby("set").mean()
+    found = {"Refused": means["refused"]}
     for accuracy in ACCURACIES:
         found[f"{accuracy:.0%} holds"] = means[f"held {accuracy}"]
         found[f"{accuracy:.0%}: of the oracle"] = (
@@ -68,21 +80,17 @@ def _summary(records: list[dict[str, Any]]) -> str:
     return markdown(["", *table], rows)
 
 
-@on_one_thread()
 def on_text(data: Path) -> str:
-    records: list[dict[str, Any]] = []
-    for name in TEXT_SETS:
-        rows = read(data / "text" / name / "train.csv")[:POOL]
-        records += _draws(name, rows.text, rows.label, DRAWS)
-    return _summary(records)
+    sets = {name: read(data / "text" / name / "train.csv")[:POOL] for name in TEXT_SETS}
+    jobs = [(name, rows.text, rows.label, DRAWS) for name, rows in sets.items()]
+    return _summary(on_each_core(_draws, jobs))
 
 
-@on_one_thread()
 def on_tables(data: Path) -> str:
     """Those of classes that have 1,000 rows or more."""
-    records: list[dict[str, Any]] = []
+    jobs = []
     for name, task, _ in pd.read_csv(data / "tables" / "index.csv").itertuples(index=False):
         rows = pd.read_csv(data / "tables" / f"{name}.csv")[:POOL]
         if task == "classification" and len(rows) >= 1000:
-            records += _draws(name, rows.drop(columns="target"), rows.target, TABLE_DRAWS)
-    return _summary(records)
+            jobs.append((name, rows.drop(columns="target"), rows.target, TABLE_DRAWS))
+    return _summary(on_each_core(_draws, jobs))

@@ -62,4 +62,9 @@ def test_the_commands_say_it_once(nearshot, monkeypatch):
     x.assign(y=y).to_csv("examples.csv", index=False)
     queries.assign(size=None, y=truth).to_csv("queries.csv", index=False)
     for command in (["predict", "examples.csv"], ["evaluate", "examples.csv", "--test"]):
-        assert nearshot(*command, "queries.csv", "--target", "y").err.count("blank in 'size'") == 1
+        assert (
+            nearshot(*command, "queries.csv", "--target", "y", "--keep", "size").err.count(
+                "blank in 'size'"
+            )
+            == 1
+        )

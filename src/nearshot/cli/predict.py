@@ -79,7 +79,7 @@ def predict(
         else:
             with closing(answering.frames(examples, queries)) as frames:
                 show_answers(chain([next(frames)], frames), answering.origin, options.raw)
-                if shares:
+                if shares or accept:
                     deque(frames, maxlen=0)  # A terminal is shown only the first rows.
         answering.finish()
         if output:

@@ -90,6 +90,11 @@ def row_ids(examples: Table, more: Table) -> tuple[NDArray[np.int64], NDArray[np
     return ids[: len(examples)], ids[len(examples) :]
 
 
+def are_new(examples: Table, more: Table) -> NDArray[np.bool_]:
+    """Tell which of some more rows have the cells of no example."""
+    return row_ids(examples, more)[1] >= len(examples)
+
+
 def stacked(examples: Table, more: Table) -> Table:
     """The examples, then more rows that are `matched` with them."""
     if examples.matrix is not None:

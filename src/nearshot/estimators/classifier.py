@@ -13,7 +13,9 @@ from sklearn.utils import Tags
 
 from nearshot.data.inputs import as_vector, gathered
 from nearshot.data.levels import declared_levels
+from nearshot.data.matching import matched
 from nearshot.data.several_labels import as_label_sets
+from nearshot.data.table import Table
 from nearshot.data.targets.classes import Classes
 from nearshot.data.targets.label_sets import LabelSets
 from nearshot.data.targets.ratings import Ratings
@@ -21,6 +23,8 @@ from nearshot.data.targets.target import Target
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
 from nearshot.evaluation.audit import Audit, accepted, check_fraction
+from nearshot.evaluation.sample import RandomExamples
+from nearshot.model.blanks import blank_rows
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
 
@@ -122,21 +126,27 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     def accepted(self, X: Any, accuracy: float = 0.95, audit: Any = None) -> NDArray[np.bool_]:
         """The rows that can go unchecked: with 90% certainty, at least that share of them is right.
 
-        It assumes that the examples are a random sample of rows like X. If they are not, pass such
-        a sample, which the model has not seen, as `audit=(X, y)`.
+        It needs examples that are a random sample of rows like X, and accepts nothing if they
+        visibly are not. Then pass such a sample, which the model has not seen, as `audit=(X, y)`.
         """
         check_fraction(accuracy, "accuracy")
-        return self._ask(X, partial(accepted, threshold=self._audit(audit).threshold(accuracy)))
+        table = self._table(X, self._fitted.given.table)
+        evidence = self._audit(audit, table)
+        threshold = evidence.threshold(accuracy)
+        is_accepted = self._ask(table, partial(accepted, threshold=threshold))
+        evidence.report_hidden(threshold, int(is_accepted.sum()))
+        return is_accepted
 
     def shares(self, X: Any, audit: Any = None, level: float = 0.9) -> pl.DataFrame:
         """Each `label`'s `share` of the rows, from `lower` to `upper`, allowing for mistakes.
 
-        The assumption and `audit` are as for `accepted`.
+        The assumption and `audit` are as for `accepted`. Blank rows count in no share.
         """
         check_fraction(level, "level")
-        chances = self._ask(X, _chances)
+        table = self._table(X, self._fitted.given.table)
+        chances = self._ask(table, _chances)[~blank_rows(self._fitted, table)]
         total = chances.sum(axis=0, dtype=float)
-        return self._audit(audit).shares(self._fitted, total, len(chances), level)
+        return self._audit(audit, table).shares(total, len(chances), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several labels a row, a row is right if its whole set is."""
@@ -165,15 +175,16 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     def _kind(self) -> type[Target]:
         return Ratings if self.ordered else self.kind
 
-    def _audit(self, audit: Any) -> Audit:
+    def _audit(self, audit: Any, queries: Table) -> Audit:
+        queries = matched(queries, self._fitted.given.table, type(self).__name__)
         if audit is None:
-            return Audit.of_examples(self._fitted)
+            return Audit.of_examples(RandomExamples(self._fitted), [queries])
         if not (isinstance(audit, tuple | list) and len(audit) == 2):
             raise InputError("audit must be a pair (X, y) of rows and their labels.")
         options, table, truth = self._more(*audit)
         if options.kind is not self._fitted.options.kind:
             raise InputError("audit gives rows several labels, but the model gives them one.")
-        return Audit.of_rows(self._fitted, table, truth)
+        return Audit.of_rows(self._fitted, table, truth, queries)
 
     def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
         options, has_one = self._options(like), like and not issubclass(like.kind, LabelSets)

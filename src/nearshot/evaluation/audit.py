@@ -1,4 +1,4 @@
-"""A random sample of rows, answered without their own labels, and what can be promised from it."""
+"""What a random sample of labelled rows lets us promise about some queries."""
 
 import math
 from collections.abc import Sequence
@@ -9,71 +9,22 @@ import numpy as np
 import polars as pl
 
 from nearshot.core import promises
+from nearshot.data.blanks import columns_left_blank
 from nearshot.data.cells import spell
 from nearshot.data.matching import row_ids
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array, Target
+from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
-from nearshot.evaluation.cross_validation import OURS, can_cross_validate, held_out
+from nearshot.evaluation import audit_notices as notices
+from nearshot.evaluation.fairness import MOST_QUERIES, Rows, objection
+from nearshot.evaluation.sample import Answered, RandomExamples
+from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
-from nearshot.notices import Notice, collected, notify
-from nearshot.wording import Option
+from nearshot.notices import notify
+from nearshot.wording import Option, count, listing, quote
 
-_ASSUMPTION = (
-    "This assumes that those rows were picked at random from rows like the ones answered, and that "
-    "their labels are right."
-)
-
-
-class AcceptNotice(Notice):
-    accuracy: str
-    rows: int
-
-
-class Promised(AcceptNotice):
-    threshold: float
-    says = (
-        "Accepting answers from a confidence of {threshold:.3f} up. With 90% certainty, at least "
-        "{accuracy} of them are right, judging by {rows:#labelled row}. " + _ASSUMPTION
-    )
-
-
-class TooFewToPromise(AcceptNotice):
-    more: int
-    says = (
-        "No row is accepted: {rows:#randomly picked label} cannot prove {accuracy} accuracy. "
-        "Label about {more:,} more rows, picked at random from rows like the ones answered."
-    )
-
-
-class NotAccurateEnough(AcceptNotice):
-    more: int
-    says = (
-        "No row is accepted: judging by {rows:#randomly picked label}, even the surest answers "
-        "are not {accuracy} right. Ask for less, or improve the model with about {more:,} more."
-    )
-
-
-class SharesCorrected(Notice):
-    rows: int
-    says = "The shares are corrected for the mistakes on {rows:#labelled row}. " + _ASSUMPTION
-
-
-class SharesUncorrected(Notice):
-    says = (
-        "The shares are only the model's guess, and their intervals say nothing. To correct them, "
-        "label some rows that were picked at random."
-    )
-
-
-class LeftOutOfSample(Notice):
-    rows: int
-    says = (
-        "Not counted as picked at random: {rows:#labelled row}. If you did pick a row so, set its "
-        "'picked' to 'at random' or, in a filled file, empty its 'prediction' and set its 'source' "
-        "to 'given'."
-    )
+_RARE_SHARE, _MOST_LISTED = 0.2, 8
 
 
 class Known(NamedTuple):
@@ -81,118 +32,193 @@ class Known(NamedTuple):
 
     features: Table
     y: Array
-    at_random: Array
+    is_chosen: Array
+    """Whether each was singled out from the rows that the sample stands for, as a correction is."""
+
+
+class Objection(NamedTuple):
+    """Why a sample is visibly not a fair one, and what to do about it."""
+
+    why: str
+    remedy: str = notices.DRAW_A_SAMPLE
+
+    @classmethod
+    def to_skips(cls, model: Model, skipped: Table) -> "Objection | None":
+        """Object if any row that was drawn at random got no label, unless it is blank."""
+        n_skipped = int((~blank_rows(model, skipped)).sum()) if len(skipped) else 0
+        why = f"{n_skipped:,} of the rows marked 'at random', perhaps the hard ones, got no label"
+        remedy = "Label those too, or start a new sample with `nearshot suggest --random 200`."
+        return cls(why, remedy) if n_skipped else None
+
+    @classmethod
+    def to_labelled_queries(cls) -> "Objection":
+        """Object that some queries could not have been drawn, since they had a label."""
+        why = "they were drawn from rows with no label, and some rows to answer have one"
+        return cls(why, "With `--fill`, those rows keep their labels and get no answer.")
 
 
 @dataclass(frozen=True)
 class Audit:
-    target: Target
+    model: Model
     truth: Array
-    right: Array
-    confidence: Array
-    chances: Array
-    """(row, label)"""
+    sample: Answered
+    objection: Objection | None
+    """If there is one, nothing is promised."""
     left_out: int = 0
     """Examples that were not picked at random."""
 
     @classmethod
-    def of_examples(cls, model: Model) -> "Audit":
-        """Those that were picked at random. A row that was pasted in again counts once."""
-        drawn = np.flatnonzero(model.given.sample[to_numpy(model.examples.positions)])
-        first = np.unique(to_numpy(model.examples.group)[drawn], return_index=True)[1]
-        audit = cls._held_out(model, np.sort(drawn[first]))
-        return replace(audit, left_out=int((~model.given.sample).sum()))
+    def of_examples(cls, examples: RandomExamples, queries: Sequence[Table]) -> "Audit":
+        """Judge by the model's own examples. Of many `queries`, a random thousand will do."""
+        model = examples.model
+        asked = _some_answers(model, queries)
+        left_out = int((~model.given.sample).sum())
+        audit = cls._compared(model, *examples.standing_for(asked), asked, left_out)
+        return audit._noting_blanks(
+            model.given.table.take(np.flatnonzero(model.given.sample)), queries
+        )
 
     @classmethod
-    def _held_out(cls, model: Model, drawn: Array) -> "Audit":
-        """Of the examples at these places, in the model's own order."""
-        examples, target = model.examples, model.examples.target
-        positions = to_numpy(examples.positions)
-        if not (len(drawn) and can_cross_validate(model)):
-            return cls.of_nothing(target)
-        found = held_out(model)
-        found = found.take(np.isin(found.positions, positions[drawn]))
-        blank = model.featurizer.blank(model.given.table.take(found.positions))
-        confidence = np.where(False if blank is None else blank, -1, found.assessed["confidence"])
-        chances = found.chances_of(target.labels.tolist())
-        answers = (found.predictions[OURS], confidence, chances)
-        return cls.of_answers(target, found.truth, [answers])
+    def of_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
+        """Judge by labelled rows that the model has not seen."""
+        rows = np.flatnonzero(~blank_rows(model, table))
+        truth = model.examples.target.respelled(truth)[rows]
+        sample = Answered.of(model, [table.take(rows)])
+        audit = cls._compared(model, truth, sample, _some_answers(model, [queries]), 0)
+        return audit._noting_blanks(table, [queries])
 
     @classmethod
-    def of_rows(cls, model: Model, table: Table, truth: Array) -> "Audit":
-        """Rows that the model has not seen."""
-        target = model.examples.target
-        return cls.of_answers(target, target.respelled(truth), model.ask(table, _answers))
+    def _compared(
+        cls, model: Model, truth: Array, sample: Answered, queries: Answered, left_out: int
+    ) -> "Audit":
+        target, layout = model.examples.target, model.examples.layout
+        has = target.memberships(truth, target.labels.tolist())
+        ours, theirs = Rows(sample.x, sample.chances), Rows(queries.x, queries.chances)
+        why = objection(ours, has, theirs, layout)
+        return cls(model, truth, sample, Objection(why) if why else None, left_out)
 
-    @classmethod
-    def of_nothing(cls, target: Target) -> "Audit":
-        none = np.zeros(0)
-        return cls(target, none, none, none, np.zeros((0, target.channels)))
-
-    @classmethod
-    def of_answers(cls, target: Target, truth: Array, parts: list[tuple[Array, ...]]) -> "Audit":
-        predicted, confidence, chances = map(np.concatenate, zip(*parts, strict=True))
-        return cls(target, truth, predicted == truth, confidence, chances)
+    def _noting_blanks(self, sample: Table, queries: Sequence[Table]) -> "Audit":
+        """Object if the model leans on a column that only the sample fills in."""
+        used = {column.name for column in self.model.featurizer.columns or ()}
+        names = listing(name for name in columns_left_blank(sample, queries) if name in used)
+        why = f"only the labelled rows tend to fill in {names}"
+        found = Objection(why, "Fit again without such a column.")
+        return replace(self, objection=found) if names else self
 
     def threshold(self, accuracy: float) -> float:
-        """The confidence from which rows can go unchecked. The user is told why, or why not."""
-        evidence, rows = (self.confidence, self.right, accuracy), len(self.right)
+        """Return the confidence from which rows can go unchecked, and say why, or why not."""
+        if self.objection:
+            notify(notices.NothingAccepted(*self.objection))
+            return math.inf
+        right = np.asarray(self.sample.values == self.truth, dtype=bool)
+        evidence, rows = (self.sample.confidence, right, accuracy), len(right)
         facts, fewest = (f"{100 * accuracy:g}%", rows), promises.fewest_rows(accuracy)
-        if (threshold := promises.acceptance_threshold(*evidence)) < math.inf:
-            notify(Promised(*facts, threshold))
-        elif (needed := promises.rows_needed(*evidence)) or rows < fewest:
-            notify(TooFewToPromise(*facts, _rounded_up((needed or 2 * fewest) - rows)))
+        threshold = promises.acceptance_threshold(*evidence)
+        if threshold < math.inf:
+            notify(notices.Promised(*facts, threshold))
+            return threshold
+        needed = promises.rows_needed(*evidence)
+        if needed or rows < fewest:
+            notify(notices.TooFewToPromise(*facts, _rounded_up((needed or 2 * fewest) - rows)))
         else:
-            notify(NotAccurateEnough(*facts, _rounded_up(rows)))
-        if self.left_out and threshold == math.inf:
-            notify(LeftOutOfSample(self.left_out))
+            notify(notices.NotAccurateEnough(*facts, _rounded_up(rows)))
+        if self.left_out:
+            notify(notices.LeftOutOfSample(self.left_out))
         return threshold
 
+    def report_hidden(self, threshold: float, n_accepted: int) -> None:
+        """Say how many rows of each rare class are expected among the accepted rows' mistakes."""
+        if not n_accepted:
+            return
+        target = self.model.examples.target
+        labels = target.labels.tolist()
+        has, said = (target.memberships(y, labels) for y in (self.truth, self.sample.values))
+        shares, is_taken = has.mean(axis=0), self.sample.confidence >= threshold
+        seen = (has & ~said)[is_taken].sum(axis=0)
+        # Where the sample shows no such mistake, the model's own chances say whether one is near.
+        feared = (self.sample.chances * ~said)[is_taken].sum(axis=0).clip(max=0.5)
+        hidden = np.where(seen, seen, feared) * n_accepted / is_taken.sum()
+        rare = np.flatnonzero(shares < min(_RARE_SHARE, shares.mean() / 2))
+        rare = rare[np.argsort(-hidden[rare], kind="stable")]
+        each = [f"{count(round(hidden[one]), 'row')} of {quote(labels[one])}" for one in rare]
+        if len(each) > _MOST_LISTED:
+            others = round(hidden[rare[_MOST_LISTED:]].sum())
+            each[_MOST_LISTED:] = [f"{count(others, 'row')} of other rare classes"]
+        if each:
+            notify(notices.RareRowsHidden(n_accepted, ", ".join(each)))
+
     def shares(
-        self, model: Model, total: Array, n_rows: int, level: float, known: Sequence[Known] = ()
+        self, total: Array, n_rows: int, level: float, known: Sequence[Known] = ()
     ) -> pl.DataFrame:
-        """Of `n_rows` with this `total` of probabilities, and of any that are `known`.
+        """Return each label's share of `n_rows` with this `total` of chances, and of `known` rows.
 
         People correct the answers that are wrong. Counting those rows by their labels, and then
         correcting the rest by the sample, would mend each mistake twice. So they count as answers.
         """
-        target, labels = self.target, self.target.labels.tolist()
+        target = self.model.examples.target
+        known = [self._without_blanks(one) for one in known]
         y = np.concatenate([target.respelled(one.y) for one in known] or [self.truth[:0]])
-        is_random = np.concatenate([np.zeros(0, bool), *(one.at_random for one in known)])
+        if not n_rows + len(y):
+            raise InputError("There are no rows to take shares of.")
+        is_chosen = np.concatenate([np.zeros(0, bool), *(one.is_chosen for one in known)])
         # A label that the model has never seen still has its share.
-        unseen = sorted(
-            (target.labels_in(self.truth) | target.labels_in(y)) - set(labels), key=spell
-        )
+        labels = target.labels.tolist()
+        met = target.labels_in(self.truth) | target.labels_in(y)
+        unseen = sorted(met - set(labels), key=spell)
         labels, extra = labels + unseen, (0, len(unseen))
         has = target.memberships(y, labels)
-        found = np.tile(has[is_random | (not n_rows)].sum(axis=0), (3, 1)).astype(float)
+        found = np.tile(has[~is_chosen | (not n_rows)].sum(axis=0), (3, 1)).astype(float)
         if n_rows:
-            notify(SharesCorrected(len(self.truth)) if len(self.truth) > 1 else SharesUncorrected())
-            if self.left_out > len(self.truth):
-                notify(LeftOutOfSample(self.left_out))
-            chosen = (one.features.take(np.flatnonzero(~one.at_random)) for one in known)
-            total = total + sum(self._total_unseen(model, rows) for rows in chosen if len(rows))
-            sample = (np.pad(self.chances, ((0, 0), extra)), target.memberships(self.truth, labels))
-            n = n_rows + int((~is_random).sum())
-            means, checked = np.pad(total, extra) / n, has[~is_random]
-            found += n * np.array(promises.corrected_shares(means, n, *sample, level, checked))
+            chosen = (one.features.take(np.flatnonzero(one.is_chosen)) for one in known)
+            total = total + sum(self._total_unseen(rows) for rows in chosen if len(rows))
+            n = n_rows + int(is_chosen.sum())
+            means = np.pad(total, extra) / n
+            found += n * self._corrected(labels, means, n, level, has[is_chosen])
         shares = dict(zip(("share", "lower", "upper"), found / (n_rows + len(y)), strict=True))
         return pl.DataFrame({"label": pl.Series(labels, strict=False), **shares})
 
-    @classmethod
-    def _total_unseen(cls, model: Model, table: Table) -> Array:
-        """Of these rows' probabilities, from a model that has not seen their labels."""
-        ids, n = row_ids(model.given.table, table)[1], len(model.examples)
-        held = cls._held_out(model, to_numpy(model.examples.positions).argsort()[ids[ids < n]])
-        new = np.flatnonzero((ids >= n) | (not len(held.truth)))
-        with collected():
-            answered = model.ask(table.take(new), _answers) if len(new) else []
-        total = held.chances.sum(axis=0) * (len(ids) - len(new)) / max(1, len(held.truth))
-        return np.asarray(total + sum(chances.sum(axis=0) for *_, chances in answered))
+    def _corrected(
+        self, labels: list[Any], means: Array, n_rows: int, level: float, checked: Array
+    ) -> Array:
+        """Return the shares, their lower ends and their upper ends, and say what they rest on."""
+        target, n_used = self.model.examples.target, 0 if self.objection else len(self.truth)
+        if self.objection:
+            notify(notices.SharesUnfounded(*self.objection))
+        else:
+            notify(notices.SharesCorrected(n_used) if n_used > 1 else notices.SharesUncorrected())
+        if self.left_out > len(self.truth):
+            notify(notices.LeftOutOfSample(self.left_out))
+        chances = np.pad(self.sample.chances, ((0, 0), (0, len(labels) - target.channels)))
+        has = target.memberships(self.truth, labels)
+        sample = chances[:n_used], has[:n_used]
+        found = np.array(promises.corrected_shares(means, n_rows, *sample, level, checked))
+        # The user expects such a class. That no label shows it may mean that they were not random.
+        has_example = target.memberships(self.model.given.y, labels).any(axis=0)
+        is_unmet = ~(has_example | has.any(axis=0) | checked.any(axis=0))
+        if n_used > 1 and is_unmet.any():
+            notify(notices.SharesUnknown([labels[one] for one in np.flatnonzero(is_unmet)]))
+            found[1, is_unmet], found[2, is_unmet] = 0, 1 - len(checked) / n_rows
+        return found
+
+    def _without_blanks(self, known: Known) -> Known:
+        rows = np.flatnonzero(~blank_rows(self.model, known.features))
+        return Known(known.features.take(rows), known.y[rows], known.is_chosen[rows])
+
+    def _total_unseen(self, table: Table) -> Array:
+        """Sum these rows' chances, as a model would give them that had not seen their labels."""
+        model, n = self.model, len(self.model.examples)
+        ids = row_ids(model.given.table, table)[1]
+        places = to_numpy(model.examples.positions).argsort()[ids[ids < n]]
+        held = Answered.held_out(model, places)[1].chances
+        new = np.flatnonzero((ids >= n) | (not len(held)))
+        total = held.sum(axis=0) * (len(ids) - len(new)) / max(1, len(held))
+        return np.asarray(total + Answered.of(model, [table.take(new)]).chances.sum(axis=0))
 
 
 def accepted(rows: Prediction, threshold: float) -> Array:
-    return _confidence(rows) >= max(threshold, 0)
+    """Tell which rows are at least so sure. A blank row never is."""
+    is_sure = rows.uncertainty(0)["confidence"] >= threshold
+    return is_sure if rows.table is None else is_sure & ~blank_rows(rows.model, rows.table)
 
 
 def check_fraction(value: Any, name: str | Option) -> None:
@@ -200,14 +226,13 @@ def check_fraction(value: Any, name: str | Option) -> None:
         raise InputError(name, " must lie between 0 and 1, such as 0.95.")
 
 
-def _confidence(rows: Prediction) -> Array:
-    """A row that says nothing is never accepted."""
-    confidence = rows.uncertainty(0)["confidence"]
-    return confidence if rows.blank is None else np.where(to_numpy(rows.blank), -1, confidence)
-
-
-def _answers(rows: Prediction) -> tuple[Array, ...]:
-    return rows.values(), _confidence(rows), to_numpy(rows.target.chances(rows.scores))
+def _some_answers(model: Model, tables: Sequence[Table]) -> Answered:
+    """Answer a random sample of these tables' rows, leaving out the blank ones."""
+    rows = [np.flatnonzero(~blank_rows(model, table)) for table in tables]
+    share = MOST_QUERIES / max(1, sum(map(len, rows)))
+    rng = np.random.default_rng(0)
+    kept = [own[rng.random(len(own)) < share] for own in rows]
+    return Answered.of(model, [table.take(own) for table, own in zip(tables, kept, strict=True)])
 
 
 def _rounded_up(rows: int) -> int:

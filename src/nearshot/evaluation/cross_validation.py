@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -139,8 +139,11 @@ def cross_validate(
 def held_out(model: Model) -> OutOfFold:
     """The examples' answers without their own labels: in closed form where that is fair."""
     if (outputs := model.solution.held_out) is None:
-        with collected():
-            return cross_validate(model, _USUAL_FOLDS, baselines=False, lone_too=True)
+        if "held_out" not in model.memo:
+            with collected():
+                found = cross_validate(model, _USUAL_FOLDS, baselines=False, lone_too=True)
+            model.memo["held_out"] = found
+        return cast(OutOfFold, model.memo["held_out"])
     examples, first = model.examples, slice(len(outputs))
     positions, target = to_numpy(examples.positions[first]), examples.target
     blank = model.featurizer.blank(model.given.table.take(positions))

@@ -54,8 +54,8 @@ class BlankRows(Notice):
     source: str
     rows: int
     says = (
-        "{source:prefix}no text in {rows:#row}, so the answer there is only what is usual among "
-        "the examples."
+        "{source:prefix}no text in {rows:#row}. Such a row stays empty in a filled file, and "
+        "counts in no share. Elsewhere its answer is only what is usual among the examples."
     )
 
 
@@ -106,6 +106,11 @@ class Model(Tuned):
     @cached_property
     def shown(self) -> pl.DataFrame:
         return self.given.shown(self.featurizer, self.options.kind)
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """Slow results that higher layers have worked out from this model. It is never saved."""
+        return {}
 
     @cached_property
     def tilt(self) -> Tensor:
@@ -194,15 +199,24 @@ class Model(Tuned):
     @one_thread()
     @enough_memory()
     def plus(
-        self, table: Table, y: Array, expected: Array | None = None, drawn: Any = False
+        self,
+        table: Table,
+        y: Array,
+        expected: Array | None = None,
+        drawn: Any = False,
+        may_tune: bool = True,
     ) -> "Model":
-        """The same settings, conditioned on these `matched` examples too. Only they are encoded."""
+        """The same settings, conditioned on these `matched` examples too. Only they are encoded.
+
+        Settings that rest on very few examples are tuned again, if it `may_tune`.
+        """
         old, options, recipe = self.examples, self.options, self.recipe
         given = self.given.plus(table, y, options.kind, drawn)
         is_outgrown = options.classes and self.tuning.n_examples < old.target.channels <= len(
             given.y
         )
-        if self.tuning.n_examples < _FEWEST_TO_KEEP or not old.x.any() or is_outgrown:
+        is_untuned = self.tuning.n_examples < _FEWEST_TO_KEEP or is_outgrown
+        if (is_untuned and may_tune) or not old.x.any():
             return self.refit(options, given, expected)  # Those rows showed too little to tune on.
         if not (recipe.pretrained or old.target.can_code(y)):
             return self.refit(options, given, expected)

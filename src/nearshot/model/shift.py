@@ -45,9 +45,14 @@ class Glimpse:
     def of(cls, rows: Prediction) -> "Glimpse":
         model, table = rows.model, rows.table
         keys = np.random.default_rng(table.start if table else 0).random(len(rows.x))
-        kept = keys.argsort()[:_ROWS]
+        kept = keys.argsort()
+        if rows.blank is not None:  # They have a notice of their own.
+            kept = kept[~to_numpy(rows.blank)[kept]]
+        kept = kept[:_ROWS]
         x, width = rows.x[kept], _n_plain(model)
-        familiarity = np.ones(len(kept)) if width else Prediction(model, x).familiarity()
+        familiarity = np.ones(len(kept))
+        if len(kept) and not width:
+            familiarity = Prediction(model, x).familiarity()
         return cls(keys[kept], to_numpy(x[:, :width]), _blanks(model, table, kept), familiarity)
 
     @classmethod

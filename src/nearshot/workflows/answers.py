@@ -10,6 +10,7 @@ from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import accepted
+from nearshot.model.blanks import blank_rows
 from nearshot.model.evidence import evidence_columns
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction
@@ -18,6 +19,7 @@ from nearshot.model.shift import Glimpse
 from nearshot.wording import Option
 
 MOST_REASONS = 100
+IS_BLANK = "is_blank"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Asked:
     reasons: int = 0
     accept_from: float | None = None
     """The least confidence that is accepted."""
+    marks_blanks: bool = False
+    """Whether to add the column IS_BLANK, which is for no output."""
 
     def __post_init__(self) -> None:
         if self.explain < 0:
@@ -67,6 +71,8 @@ def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
     if asked.probabilities:
         chances = rows.target.probabilities(rows.scores)
         columns |= {f"p:{label}": column for label, column in chances.items()}
+    if asked.marks_blanks:
+        columns[IS_BLANK] = [False] if rows.table is None else blank_rows(model, rows.table)
     if model.recipe.certifies:
         columns["certified"] = rows.certified()
     why = reason_columns(rows, asked.reasons) + evidence_columns(rows, asked.explain)

@@ -10,11 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.blanks import blank_rows, columns_left_blank
 from nearshot.data.cells import as_text, fold, spelled
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import order_from
 from nearshot.data.images import image_table
 from nearshot.data.label_sets import form_of
+from nearshot.data.matching import are_new
 from nearshot.data.table import Table
 from nearshot.data.targets.catalogue import (
     TASK_OF_CLASSES,
@@ -35,7 +37,13 @@ from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, listing, quote
-from nearshot.workflows.added_columns import is_filled, never_features, recased, under_own_names
+from nearshot.workflows.added_columns import (
+    is_filled,
+    is_picked,
+    never_features,
+    recased,
+    under_own_names,
+)
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
 from nearshot.workflows.guesses import picked_at_random, without_guesses
 from nearshot.workflows.options import DataOptions
@@ -56,6 +64,16 @@ class TargetAdded(Notice):
     column: str
     hint: str
     says = "{source:prefix}there is no column {column:quote} yet, so it starts empty.{hint}"
+
+
+class ColumnsLeftBlank(Notice):
+    source: str
+    columns: list[str]
+    option: Option
+    says = (
+        "{source:prefix}left out, as blank in nearly all the rows to answer: {columns:list}. To "
+        "use such a column anyway, pass {option}."
+    )
 
 
 @dataclass(frozen=True)
@@ -94,6 +112,57 @@ class Labelled:
         """Which of the examples were picked so. None is all of them."""
         drawn = picked_at_random(self.data.cells)
         return None if drawn is None or drawn[self.positions].all() else drawn[self.positions]
+
+    @property
+    def unlabelled_rows(self) -> NDArray[np.int64]:
+        return np.delete(np.arange(len(self.data.cells)), self.positions)
+
+    @property
+    def skipped_draws(self) -> NDArray[np.int64]:
+        """The rows that were drawn at random and got no label, though others of them did."""
+        cells, rows = self.data.cells, self.unlabelled_rows
+        drawn = picked_at_random(cells) if is_picked(cells.frame) else None
+        return rows[drawn[rows]] if drawn is not None and drawn[self.positions].any() else rows[:0]
+
+    def passed_over(self, queries: Sequence[Dataset]) -> bool:
+        """Tell whether `suggest` drew these labels, and left out queries that had one already.
+
+        It draws among the rows with no label, so its sample does not stand for the others.
+        """
+        cells = queries[0].cells
+        names = [own for name in self.targets if (own := cells.find(name))]
+        if not (names and is_picked(self.data.cells.frame)) or is_filled(cells.frame):
+            return False
+        has_label = [~blank_rows(part.cells, names) for part in queries]
+        if all(own.all() for own in has_label):  # Such a file is not the one that was drawn from.
+            return False
+        return any(
+            are_new(self.features, part.features.take(np.flatnonzero(own))).any()
+            for part, own in zip(queries, has_label, strict=True)
+            if own.any()
+        )
+
+    def blank_columns(self, queries: Sequence[Table]) -> list[str]:
+        """Return the columns that only the examples fill in, unless the user wants them used."""
+        options, features = self.options, self.features
+        if options.recipe.pretrained:
+            return []
+        wanted = set(map(fold, [*options.keep, *options.columns]))
+        names = [name for name in columns_left_blank(features, queries) if fold(name) not in wanted]
+        return names if len(names) < features.width else []
+
+    def suited_to(self, queries: Sequence[Table] | None = None) -> "Labelled":
+        """Leave out the `blank_columns`, such as a second one that is coded by hand.
+
+        The default queries are the file's own rows that have no label.
+        """
+        if queries is None:
+            queries = [self.data.features.take(self.unlabelled_rows)]
+        names = self.blank_columns(queries)
+        if not names:
+            return self
+        notify(ColumnsLeftBlank(self.data.cells.source, names, Option("keep", (names[0],))))
+        return replace(self, data=Dataset(self.data.cells, self.data.features.drop(names)))
 
     def given(self, unlabelled: Table | None = None) -> Given:
         """People count rows from 1, below the header."""
@@ -185,7 +254,7 @@ def read_unlabelled(path: Path, options: DataOptions) -> Labelled:
     found = _with_target(path, Dataset(cells, data.features), options, needs_labels=False)
     if not found[1]:
         raise _no_target(cells)
-    return _examples(*found, options, classes, needs_labels=False)
+    return _examples(*found, options, classes, needs_labels=False).suited_to()
 
 
 def _examples(

@@ -75,6 +75,8 @@ class Evaluation:
     def _from_examples(self, path: Path, test: Path | None, sheet: str | None) -> None:
         options, test = self._options, test or (path if sheet else None)
         self._labelled = read_examples(path, options, sheet if test == path else None)
+        if not test:
+            self._labelled = self._labelled.suited_to()
         self._given, self._name = (
             self._labelled.given(),
             Path(self._labelled.data.cells.source).name,

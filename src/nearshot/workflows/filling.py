@@ -18,14 +18,15 @@ from nearshot.model.options import Options
 from nearshot.notices import collected
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import GIVEN, PREDICTED, SOURCE, could_be_added, is_filled
+from nearshot.workflows.answers import IS_BLANK
 from nearshot.workflows.datasets import USUAL_TARGET, Dataset
-from nearshot.workflows.guesses import picked_at_random, without_guesses
+from nearshot.workflows.guesses import chosen_rows, without_guesses
 
 
 class Filled(NamedTuple):
     cells: pl.DataFrame
     answers: pl.DataFrame
-    """With `source`, and empty where the row has a label."""
+    """With `source`, and empty where the row has a label or is blank."""
     known: Known
 
 
@@ -47,6 +48,8 @@ class Filler:
             table = without_guesses(table, targets, form.separator, self.exact_labels)
             known, exact = list(self.options.with_classes(self.y)), self.exact_labels
             y, has = kind.read(table, targets[0], exact=exact, known=known, form=form)
+        is_blank = answers[IS_BLANK].fill_null(False).to_numpy() & ~has
+        answers = answers.select(pl.when(pl.Series(~is_blank)).then(pl.all()).name.keep())
         predicted, comma = answers["prediction"], table.origin.decimal_comma
         filled = replace(self, targets=tuple(targets)).written(
             table, cells.with_columns(absent), predicted, has
@@ -56,9 +59,9 @@ class Filler:
             # A corrected row keeps its old answer, which marks it as not picked at random.
             old = _like(table.columns["prediction"], predicted, comma)
             answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
-        sources = pl.Series(SOURCE, np.where(has, GIVEN, PREDICTED), pl.String)
-        drawn, rows = picked_at_random(table), np.flatnonzero(has)
-        known_rows = Known(data.features.take(rows), y[has], (has if drawn is None else drawn)[has])
+        known_rows = Known(data.features.take(np.flatnonzero(has)), y[has], chosen_rows(table)[has])
+        words = np.where(has, GIVEN, np.where(is_blank, "", PREDICTED))
+        sources = pl.Series(SOURCE, words, pl.String).replace("", None)
         return Filled(filled, answers.insert_column(0, sources), known_rows)
 
     def written(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from nearshot.data.matching import matched
@@ -28,6 +29,15 @@ class ExamplesAdded(Notice):
     says = "{source:prefix}adding {added:#example} to the model's {before:,}."
 
 
+class SampleNotKept(Notice):
+    source: str
+    rows: int
+    says = (
+        "{source:prefix}{rows:,} of the rows marked 'at random', perhaps the hard ones, got no "
+        "label. So the model keeps no random sample, and can promise nothing. Label those too."
+    )
+
+
 def fit_file(examples: Path, more: Path | None, output: Path, options: DataOptions) -> Model:
     if options.group:
         remedy = ("For groups, predict with ", Option("group"), ".")
@@ -39,8 +49,12 @@ def fit_file(examples: Path, more: Path | None, output: Path, options: DataOptio
         problem = f"{examples} is saved already. To give a model more examples, pass "
         raise InputError(problem, Option("add", "FILE"), ".")
     else:
-        labelled = read_examples(examples, options)
-        model = fit(labelled.options, labelled.given())
+        labelled = read_examples(examples, options).suited_to()
+        given = labelled.given()
+        if len(labelled.skipped_draws):
+            notify(SampleNotKept(labelled.data.cells.source, len(labelled.skipped_draws)))
+            given = replace(given, at_random=np.zeros(len(given.y), dtype=bool))
+        model = fit(labelled.options, given)
     save_model(model, output)
     return model
 

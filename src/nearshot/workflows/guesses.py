@@ -39,10 +39,12 @@ _DECIMALS = range(8)
 class GuessesSetAside(Notice):
     source: str
     guesses: int
+    labels: int
     reviewed: int
     says = (
         "{source:prefix}setting aside {guesses:#earlier answer} that nobody changed or confirmed, "
-        "and keeping {reviewed:,}. To keep an answer, set its source to 'given'."
+        "and keeping {labels:#label} ({reviewed:,} from changed or confirmed answers). To keep an "
+        "answer, set its source to 'given'."
     )
 
 
@@ -90,8 +92,9 @@ def without_guesses(
     if (is_unknown := (sources == PREDICTED) & (predicted == "") & (own != "")).any():
         notify(ChangesUnknown(table.source))
     is_guess = is_open & (is_same | is_rounded | is_unknown)
-    checked = _were_answered(frame) & ~is_guess & (own != "")
-    notify(GuessesSetAside(table.source, int(is_guess.sum()), int(checked.sum())))
+    is_kept = ~is_guess & (own != "")
+    counts = (int(one.sum()) for one in (is_guess, is_kept, is_kept & _were_answered(frame)))
+    notify(GuessesSetAside(table.source, *counts))
     emptied = pl.when(pl.Series(~is_guess)).then(pl.nth([*map(frame.columns.index, targets)]))
     return replace(table, cells=frame.with_columns(emptied.name.keep()))
 
@@ -101,6 +104,18 @@ def picked_at_random(table: Table) -> Mask | None:
     if is_picked(table.frame):
         return words_of(table.frame, PICKED) == AT_RANDOM
     return ~_were_answered(table.frame) if is_filled(table.frame) else None
+
+
+def chosen_rows(table: Table) -> Mask:
+    """Tell which rows were singled out from those that the random ones stand for.
+
+    A label with no mark at all was there before any row was drawn.
+    """
+    drawn, frame = picked_at_random(table), table.frame
+    if drawn is None:
+        return np.zeros(len(table), dtype=bool)
+    is_marked = words_of(frame, PICKED) != "" if is_picked(frame) else False
+    return np.asarray(~drawn & (is_marked | (_were_answered(frame) & is_filled(frame))))
 
 
 def _report_unmarked(table: Table, targets: Sequence[str]) -> None:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Known
+from nearshot.evaluation.audit import Known, Objection
 from nearshot.files.atomic import check_output
-from nearshot.files.catalogue import check_format, write_table
+from nearshot.files.catalogue import STANDARD, check_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
@@ -28,7 +28,9 @@ from nearshot.workflows.answers import answer
 from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.filling import Filler
 from nearshot.workflows.groups import fit_shares
+from nearshot.workflows.guesses import chosen_rows
 from nearshot.workflows.options import DataOptions, spread_over
+from nearshot.workflows.queries import Queries
 from nearshot.workflows.saved import open_model
 from nearshot.workflows.tally import Tally
 
@@ -78,7 +80,7 @@ class Answering:
 
     def finish(self) -> None:
         """Once the rows are answered."""
-        self.tally.report_shift()
+        self.tally.report()
         if path := self.tally.shares_file:
             like = replace(self.origin, titles={}, index=(), sheet=None)
             write_table([self.tally.shares()], path, raw=self.options.raw, like=like)
@@ -102,7 +104,7 @@ class Answering:
                 self.fill |= not number and is_filled(table.frame)
                 if self.fill:
                     cells, answers, known = filler(data, cells, answers)
-                    if queries not in (None, examples) and not known.at_random.all():
+                    if queries not in (None, examples) and known.is_chosen.any():
                         notify(CorrectionsOnlyKept(table.source))
                 yield append_answers(cells, self.tally.counted(answers, known), filler.targets)
 
@@ -110,15 +112,23 @@ class Answering:
         other_sheet = self.query_sheet if queries == path else None
         labelled, group = read_examples(path, self.options, other_sheet), self.options.group
         self.tally.check(labelled.options.kind, group)
+        self.tally.skipped_draws = labelled.data.features.take(labelled.skipped_draws)
         filler = Filler(labelled.targets, labelled.options, labelled.y, self.options.exact_labels)
         columns = labelled.data.cells.frame.columns
-        chunks = self._queries(queries, columns) if queries else iter([labelled.data])
-        data = next(chunks)
-        if queries and not (len(data.cells) and (self.adapt or group)):
-            model = fit(labelled.options, labelled.given())
-            return _Job(filler, self._stream(model, chain([data], chunks), mapper))
+        if queries is None:
+            labelled = labelled.suited_to()
+            data, asked = labelled.data, labelled.unlabelled_rows
+        else:
+            stretches = self._queries(queries, columns)
+            data, asked = stretches.first, np.arange(len(stretches.first.cells))
+            if labelled.blank_columns([data.features]):  # Only then is the whole file looked at.
+                labelled = labelled.suited_to(stretches.sample_features)
+            if self.tally.promises and not self.fill and labelled.passed_over(stretches.sample):
+                self.tally.objection = Objection.to_labelled_queries()
+            if not (len(asked) and (self.adapt or group)):
+                model = fit(labelled.options, labelled.given())
+                return _Job(filler, self._stream(model, stretches, mapper))
 
-        asked = np.delete(np.arange(len(data.cells)), [] if queries else labelled.positions)
         if not len(data.cells):
             raise InputError(f"{data.cells.source} has no rows to answer.")
         if not len(asked) and (group or not (self.fill or self.tally.shares_file)):
@@ -126,15 +136,20 @@ class Answering:
                 f"{data.cells.source}: every row has a {quote(labelled.target)}, so there is "
                 "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
+        is_chosen = chosen_rows(labelled.data.cells)[labelled.positions]
+        audited = asked if queries else np.concatenate([asked, labelled.positions[is_chosen]])
         answers: list[pl.DataFrame] = []
         rows: list[NDArray[np.int64]] = []
         for _, model, own in fit_shares(labelled, data.take(asked), group, self.adapt):
-            ask = partial(answer, model, self.tally.asked if group else self.tally.start(model))
+            wanted = self.tally.asked
+            if not group:
+                wanted = self.tally.start(model, [data.features.take(audited)])
+            ask = partial(answer, model, wanted)
             n_parts = max(1, min(len(own), 1 + len(own) // model.rows_at_once))
             rows += (parts := np.array_split(asked[own], n_parts))
             answers += map(self.tally.seen, mapper(ask, map(data.features.take, parts)))
         stretch = (data, in_place(answers, rows, len(data.cells)))
-        known = Known(labelled.features, labelled.y, labelled.given().sample)
+        known = Known(labelled.features, labelled.y, is_chosen)
         return _Job(filler, [stretch], None if queries else known)
 
     def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
@@ -143,33 +158,33 @@ class Answering:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
         self.tally.check(model.options.kind, None)
         given = model.given
-        chunks = self._queries(queries, given.table.frame.columns)
+        stretches = self._queries(queries, given.table.frame.columns)
         if self.adapt:
-            chunks = iter([data := next(chunks)])
+            data = stretches.first
             model = fit(
                 model.options, replace(given, unlabelled=data.features if len(data.cells) else None)
             )
         filler = Filler(self.options.target, model.options, given.y, self.options.exact_labels)
-        return _Job(filler, self._stream(model, chunks, mapper))
+        return _Job(filler, self._stream(model, stretches, mapper))
 
-    def _queries(self, path: Path, expected: list[str]) -> Iterator[Dataset]:
-        """The first stretch is read at once, so that a bad file is caught before any fitting."""
+    def _queries(self, path: Path, expected: list[str]) -> Queries:
         at_once = None if self.adapt or self.options.group else _cells_at_once(len(expected))
         options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
-        chunks = stream_dataset(path, options, expected, at_once)
-        return chain([next(chunks)], chunks)
+        read = partial(stream_dataset, path, options, expected, at_once)
+        return Queries(read, can_read_again=path != STANDARD and (path.is_file() or path.is_dir()))
 
-    def _stream(self, model: Model, chunks: Iterator[Dataset], mapper: Any) -> Stretches:
+    def _stream(self, model: Model, queries: Queries, mapper: Any) -> Stretches:
+        wanted = self.tally.start(model, queries.sample_features if self.tally.promises else [])
         waiting: deque[Dataset] = deque()
 
         def asked() -> Iterator[Table]:
-            for data in (part for chunk in chunks for part in chunk.split(model.rows_at_once)):
+            for data in (part for chunk in queries for part in chunk.split(model.rows_at_once)):
                 waiting.append(data)
                 yield data.features
 
         with ExitStack() as stack:
             advance = None
-            for answered in mapper(partial(answer, model, self.tally.start(model)), asked()):
+            for answered in mapper(partial(answer, model, wanted), asked()):
                 yield waiting.popleft(), self.tally.seen(answered)
                 # Not before the first stretch is done, whose encoding may show a bar of its own.
                 advance = advance or stack.enter_context(progress("Answering", None))

@@ -22,7 +22,8 @@ from nearshot.data.gaps import MarksOfMissing, without_marks
 from nearshot.data.images import count_pixels, image_table, open_image, plain_image
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Audit
+from nearshot.evaluation.fairness import MOST_QUERIES
+from nearshot.evaluation.sample import RandomExamples
 from nearshot.files.json_records import as_cell
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
@@ -74,11 +75,12 @@ class Served:
         """Return the seconds that `answer` would take on one core. Past the limit, refuse."""
         seconds, per_row = self._work.of_columns(), self._work.of_row(asked)
         for n_fitting, encoding in enumerate(self._encoding_work(records, asked)):
-            seconds += per_row + encoding
+            # To accept rows, some are first compared with the examples.
+            seconds += (per_row + encoding) * (2 if accuracy and n_fitting < MOST_QUERIES else 1)
             if seconds > limits.REQUEST_WORK.most:
                 problem = limits.REQUEST_WORK.error("The request")
                 raise TooMuchWorkError(f"{problem} {self.remedy(asked, n_fitting)}")
-        if accuracy and self.model.solution.held_out is None and "_audit" not in vars(self):
+        if accuracy and self.model.solution.held_out is None and "_examples" not in vars(self):
             seconds += _SECONDS_TO_CROSS_VALIDATE
         return seconds
 
@@ -120,18 +122,19 @@ class Served:
         """The columns that `predict` would add."""
         tally = Tally(asked, accuracy)
         tally.check(self.model.options.kind, None)
-        asked = tally.start(self.model, self._audit if accuracy else None)
         with collected() as notices:
-            frame = tally.seen(answer(self.model, asked, self._table(records)))
+            table = self._table(records)
+            asked = tally.start(self.model, [table], self._examples if accuracy else None)
+            frame = tally.counted(tally.seen(answer(self.model, asked, table)), None)
         for notice in notices:
             _refuse_words(notice)
             notify(notice)
-        tally.report_shift()
+        tally.report()
         return frame
 
     @cached_property
-    def _audit(self) -> Audit:
-        return Audit.of_examples(self.model)
+    def _examples(self) -> RandomExamples:
+        return RandomExamples(self.model)
 
     def _table(self, records: Sequence[Record]) -> Table:
         rows = [_cells(record, list(self.kinds), row) for row, record in enumerate(records)]

@@ -1,18 +1,22 @@
 """What is said of all the queries together, gathered as they go by."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from nearshot.data.table import Table
 from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Audit, Known, check_fraction
-from nearshot.model.model import Model
+from nearshot.evaluation.audit import Audit, Known, Objection, check_fraction
+from nearshot.evaluation.sample import RandomExamples
+from nearshot.model.model import BlankRows, Model
 from nearshot.model.shift import Glimpse, report_shift
+from nearshot.notices import notify
 from nearshot.wording import Option
-from nearshot.workflows.answers import Answered, Asked
+from nearshot.workflows.answers import IS_BLANK, Answered, Asked
 
 
 @dataclass
@@ -20,21 +24,28 @@ class Tally:
     asked: Asked
     accuracy: float | None = None
     shares_file: Path | None = None
+    objection: Objection | None = None
+    """One that the files show, and the model cannot."""
+    skipped_draws: Table | None = None
     answered: int = 0
     accepted: int = 0
     _model: Model | None = None
     _audit: Audit | None = None
+    _threshold: float | None = None
+    _n_counted: int = 0
+    _n_blank: int = 0
     _total: Array | float = 0.0
     _known: list[Known] = field(default_factory=list)
     _glimpses: list[Glimpse] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.asked = replace(self.asked, marks_blanks=True)
         if self.accuracy is not None:
             check_fraction(self.accuracy, Option("accept"))
 
     def check(self, kind: type[Target], group: str | None) -> None:
         """Before any fitting."""
-        if not (self.accuracy or self.shares_file):
+        if not self.promises:
             return
         option = Option("accept" if self.accuracy else "shares")
         if not kind.has_labels:
@@ -44,41 +55,66 @@ class Tally:
             problem = " needs one model and one sample of rows, so it cannot go with "
             raise InputError(option, problem, Option("group"), ".")
 
-    def start(self, model: Model, audit: Audit | None = None) -> Asked:
-        """What to ask of the one model that answers every row."""
-        self._model, asked = model, self.asked
-        if self.accuracy or self.shares_file:
-            self._audit = audit = audit or Audit.of_examples(model)
-            asked = replace(
-                asked,
-                probabilities=asked.probabilities or bool(self.shares_file),
-                accept_from=audit.threshold(self.accuracy) if self.accuracy else None,
-            )
-        return asked
+    @property
+    def promises(self) -> bool:
+        """Tell whether anything is asked for that rests on a random sample."""
+        return bool(self.accuracy or self.shares_file)
+
+    def start(
+        self, model: Model, queries: Sequence[Table], examples: RandomExamples | None = None
+    ) -> Asked:
+        """Return what to ask of the one model that answers every row.
+
+        `queries` are all the rows that the sample must stand for, or a random part of them.
+        """
+        self._model = model
+        if not self.promises:
+            return self.asked
+        audit = Audit.of_examples(examples or RandomExamples(model), queries)
+        to_skips = Objection.to_skips(model, self.skipped_draws) if self.skipped_draws else None
+        self._audit = replace(audit, objection=to_skips or self.objection or audit.objection)
+        self._threshold = self._audit.threshold(self.accuracy) if self.accuracy else None
+        probabilities = self.asked.probabilities or bool(self.shares_file)
+        return replace(self.asked, probabilities=probabilities, accept_from=self._threshold)
 
     def seen(self, answered: Answered) -> pl.DataFrame:
         if self._model and (glimpses := self._glimpses + answered.glimpses):
             self._glimpses = [Glimpse.joined(glimpses)]
+        self._n_blank += int(answered.frame[IS_BLANK].sum())
         return answered.frame
 
     def counted(self, answers: pl.DataFrame, known: Known | None) -> pl.DataFrame:
-        """The columns that were asked for. `known` are the rows with no answer."""
-        chances = pl.selectors.starts_with("p:")
-        self.answered += len(answers) - (len(known.y) if known else 0)
+        """Count these answers, and return the columns that were asked for.
+
+        `known` are the rows that have a label. Like those that were left empty, they have no mark.
+        """
+        chances, marks = pl.selectors.starts_with("p:"), answers[IS_BLANK]
+        self.answered += marks.count()
         self.accepted += int(answers["accepted"].sum()) if self.accuracy else 0
         if self.shares_file:
-            self._total += answers.select(chances.cast(pl.Float64)).sum().to_numpy()[0]
+            with_content = answers.filter(~marks)
+            self._n_counted += len(with_content)
+            self._total += with_content.select(chances.cast(pl.Float64)).sum().to_numpy()[0]
             self._known += [known] if known and len(known.y) else []
+        answers = answers.drop(IS_BLANK)
         return answers if self.asked.probabilities else answers.drop(chances)
 
-    def report_shift(self) -> None:
+    def report(self) -> None:
+        """Give the notices that need all the answers."""
+        if self._model and self._n_blank and _has_text_and_more(self._model):
+            notify(BlankRows("", self._n_blank))
         if self._model and self._glimpses:
             report_shift(self._model, self._glimpses[0])
+        if self._audit and self._threshold is not None:
+            self._audit.report_hidden(self._threshold, self.accepted)
 
     def shares(self) -> pl.DataFrame:
         assert self._audit
-        assert self._model
-        if not (self.answered or self._known):
-            raise InputError("There are no rows to take shares of.")
         total, level = np.asarray(self._total), self.asked.level
-        return self._audit.shares(self._model, total, self.answered, level, self._known)
+        return self._audit.shares(total, self._n_counted, level, self._known)
+
+
+def _has_text_and_more(model: Model) -> bool:
+    """Tell whether the model reads text and other columns. One of text alone reports blanks."""
+    kinds = {column.kind for column in model.featurizer.columns or ()}
+    return "text" in kinds and len(kinds) > 1
