@@ -17,10 +17,10 @@ from benchmarks.common import markdown, mean_with_interval, on_one_thread
 from benchmarks.text import read
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data.inputs import as_table
-from nearshot.labelling.picks import ONE_IN
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.suggestions import fit_if_possible, suggestions
 from nearshot.model.given import Given
+from nearshot.workflows.suggest import ONE_IN
 
 RANDOM, MARGIN, OURS, MIXED = METHODS = ("random", "margin", "suggest", "one in five at random")
 POOL, STEPS, DRAWS, TABLE_DRAWS = 2000, 20, 4, 6

@@ -25,6 +25,8 @@ from benchmarks.common import markdown, timed
 from benchmarks.text import read
 
 _COMMAND = [sys.executable, "-m", "nearshot"]
+_TEACH_ON = ["--accuracy", "0.999"]
+"""Teaching is the slowest stage, and this goal keeps a job in it."""
 _SECONDS_TO_READ = 0.3
 _TIME_A_KEY = """
 window.waits = [];
@@ -79,7 +81,7 @@ class _Server:
     def label(self, card: Any, truth: Any) -> Any:
         change = {name: card[name] for name in ("row", "stamp", "picked")}
         change |= {"action": "label", "value": truth[card["row"]]}
-        return self.call("api/labels", {"changes": [change], "next": "any"})["card"]
+        return self.call("api/labels", {"changes": [change], "next": True})["card"]
 
     def catch_up(self) -> None:
         while not self.call("api/status")["current"]:
@@ -97,7 +99,7 @@ def _sheet(rows: pd.DataFrame) -> Iterator[tuple[list[Any], Path]]:
         rows.drop(columns="label").to_csv(data := Path(name, "rows.csv"), index=False)
         rows[["label"]].drop_duplicates().to_csv(classes := Path(name, "classes.csv"), index=False)
         yield (
-            ["label", data, "--target", "label", "--classes", classes, "--no-browser"],
+            ["label", data, "--target", "label", "--classes", classes, *_TEACH_ON, "--no-browser"],
             Path(name, "cache"),
         )
 

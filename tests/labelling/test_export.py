@@ -92,12 +92,7 @@ def test_a_text_takes_the_label_of_its_copy_whatever_the_model_thinks():
         enumerate(["praise", *["late"] * 11, "praise"]), classes="late,praise", encoder=("fast",)
     )
     last = pd.read_csv("out.csv").iloc[-1]
-    assert last[["label", "source", "confidence", "accepted"]].tolist() == [
-        "praise",
-        "predicted",
-        1,
-        True,
-    ]
+    assert last[["label", "source", "confidence"]].tolist() == ["praise", "predicted", 1]
 
 
 def test_one_row_with_a_label_among_rows_with_none_is_enough_to_finish():
@@ -112,8 +107,18 @@ def test_with_no_model_only_the_labels_can_be_saved():
     X.to_csv("rows.csv", index=False)
     with job_for("rows.csv", classes="high,low") as job:
         job.ledger.change({3: Entry(0, "label", "low", "to learn")})
-        job.catch_up()
         with pytest.raises(NearshotError, match="no answers"):
             export_rows(job.labelled, job, Path("out.csv"), True, False)
+        job.catch_up()
+        with pytest.raises(NearshotError, match="no model"):
+            export_model(job.labelled, job, Path("model.nearshot"))
         export_rows(job.labelled, job, Path("out.csv"), False, False)
     assert np.flatnonzero(pd.read_csv("out.csv").label.notna()).tolist() == [3]
+
+
+def test_a_blank_row_gets_no_answer():
+    X.reindex(range(62)).assign(id=range(62)).to_csv("rows.csv", index=False)
+    finish([*enumerate(CLASSES[:30].tolist()), (61, "low")], classes="high,low")
+    found = pd.read_csv("out.csv")
+    assert found.iloc[60].drop("id").isna().all()
+    assert (found.label.count(), found.source[61]) == (61, "given")

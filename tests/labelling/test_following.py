@@ -125,17 +125,6 @@ def test_a_resave_by_libreoffice_loses_no_label(tmp_path, suffix):
         assert {row: e.value for row, e in job.ledger.entries.items()} == themselves(range(20))
 
 
-def test_the_random_rows_still_count_after_a_resave_a_rename_and_a_sort():
-    rows = table(80)
-    with opened(rows) as job:
-        for _ in range(10):
-            row = job.draw().row
-            job.ledger.change({row: Entry(0, "label", float(row), "at random")})
-        following = job.draw().row
-    with opened(resaved(rows).rename(columns={"message": "a text"})[::-1]) as job:
-        assert (len(job.plain_sample(False)), job.draw().row) == (10, 79 - following)
-
-
 def test_a_renamed_column_is_known_by_its_values():
     rows = table(100, columns=("channel", "message"))
     label_with_own_index(rows, range(40))

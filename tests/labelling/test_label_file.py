@@ -1,5 +1,6 @@
 """Nothing that was labelled is lost, whatever happens to the input or the file."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -224,7 +225,7 @@ def test_files_of_every_version_open_whole(version):
             3: ("clear", None, None),
             4: ("label", "dog", "confirmed"),
         }
-        assert (job.ledger.settings["goal"], job.ledger.file.curve) == (0.8, [(3, 0.5, 0.1, 0.9)])
+        assert (job.ledger.settings["goal"], job.ledger.file.curve) == (0.8, [(3, 0.5)])
     with job_for("rows.csv", "tags") as job:
         assert labels(job) == {"r1": ["big", "old"], "r2": []}
     with job_for("rows.csv", "price") as job:
@@ -237,3 +238,12 @@ def test_labels_of_every_version_follow_a_resave_and_a_sort(version):
     write(ROWS[::-1].assign(x=ROWS.x.map("{:.2f}".format)).rename(columns={"kind": "sort"}))
     with job_for("rows.csv") as job:
         assert labels(job) == {"r1": "feline", "r3": "héron", "r5": "dog"}
+
+
+def test_a_finished_job_keeps_its_promise_and_its_answers():
+    shutil.copytree(FIXTURES / "labels-3", ".", dirs_exist_ok=True)
+    expected = json.loads(Path("finished.json").read_text())
+    with job_for("finished.csv") as job:
+        assert job.goal.advise().promise == expected["promise"]
+        is_open = job.goal.standing().is_open
+        assert job.goal.answers().values[is_open].tolist() == expected["answers"]

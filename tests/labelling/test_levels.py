@@ -50,9 +50,9 @@ def test_a_level_in_words_needs_its_place_and_can_be_moved():
         for row, level in enumerate(["good", "bad", "fair"] * 2):
             job.ledger.change({row: Entry(0, "label", level, "to learn")})
         job.catch_up()
-        assert job.taught().model.examples.target.labels.tolist() == ["bad", "good", "fair"]
+        assert job.teacher.taught().model.examples.target.labels.tolist() == ["bad", "good", "fair"]
         job.classes.move("fair", after="bad")
-        assert job.taught().model.examples.target.labels.tolist() == ["bad", "fair", "good"]
+        assert job.teacher.taught().model.examples.target.labels.tolist() == ["bad", "fair", "good"]
     assert order() == "bad,fair,good"
 
 

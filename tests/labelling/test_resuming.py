@@ -117,8 +117,9 @@ def as_version_1(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as file:
         file.executescript(
             """ALTER TABLE rows DROP COLUMN keys; ALTER TABLE rows DROP COLUMN n_rows;
-            ALTER TABLE rows DROP COLUMN opening;
-            DELETE FROM settings WHERE name IN ('renames', 'by_meaning'); PRAGMA user_version = 1"""
+            ALTER TABLE rows DROP COLUMN opening; ALTER TABLE labels DROP COLUMN marks;
+            ALTER TABLE estimates ADD COLUMN lower; ALTER TABLE estimates ADD COLUMN upper;
+            DELETE FROM settings WHERE name = 'renames'; PRAGMA user_version = 1"""
         )
 
 
@@ -151,7 +152,7 @@ def test_a_rating_resumes_after_a_level_is_renamed(levels, classes):
     with opened(rows, task="ordinal", classes=classes) as job:
         assert list(job.ledger.classes) == [low, "so-so", high]
         job.catch_up()
-        assert job.guesses.model.examples.target.labels.tolist() == [low, "so-so", high]
+        assert job.teacher.guesses.model.examples.target.labels.tolist() == [low, "so-so", high]
 
 
 @pytest.fixture

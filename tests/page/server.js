@@ -74,7 +74,8 @@ export class Server {
     const { version, entry, order, current, goal, tolerance } = this;
     const settings = { task: entry, entry, order, goal, tolerance, fixedClasses: false };
     const classes = structuredClone(this.classes);
-    return { ...settings, serial: this.#serial, version, current, classes, warnings: [] };
+    const standing = { stage: this.#next().state === "row" ? "teaching" : "finished" };
+    return { ...settings, standing, serial: this.#serial, version, current, classes, warnings: [] };
   }
 
   #entry(row) {

@@ -1,5 +1,6 @@
 """The labelling page in Chromium, from the first row to the finished file."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ from tabs import Tab, control
 
 from nearshot import load
 
+from servers import give
 from support import INBOX_TOPICS, drawing, inbox_answers, mixed_table
 
 TOPICS = pd.read_csv(INBOX_TOPICS).label.tolist()
@@ -32,28 +34,38 @@ def test_by_keyboard_from_the_first_row_to_the_file(inbox):
     expect(page.locator(".why .examples li")).to_have_count(2)
     expect(page.locator(".why .reasons li").first).to_be_visible()
     tab.keys("?")
-    randoms = 0
-    for _ in range(28):
-        row, is_random = tab.row, "Random" in page.locator(".about").inner_text()
-        assert page.locator(".chance").count() == (0 if is_random else len(TOPICS))
-        tab.answer(str(TOPICS.index(truth[row]) + 1))
-        randoms += is_random
-    assert randoms == 6
-
+    for _ in range(10):
+        assert page.locator(".chance").count() == len(TOPICS)
+        tab.answer(str(TOPICS.index(truth[tab.row]) + 1))
+    tab.says("footer", re.compile(r"Teaching.*About \d+ labels left.*Estimate: the file is"))
     tab.go("Progress")
-    tab.says(".figures", "6 random rows")
-    expect(page.get_by_role("img", name="Accuracy against")).to_be_visible()
-    page.get_by_label("Accuracy that you need").select_option("0.8")
-    tab.says(".figures", "unchecked at 80%")
+    page.get_by_role("button", name="80%").click()
+    tab.says(".figures", "for a goal of 80%")
+
+    job = tab.server.job
+    while job.goal.advise().stage == "teaching":
+        give(tab.server, {offer.row: truth[offer.row] for offer in ranked(job, 10)})
+    expect(page.get_by_role("img", name="accuracy against")).to_be_visible()
+    tab.go("Label")
+    tab.says(".about", "Random check")
+    assert not page.locator(".chance").count()
+    tab.answer(str(TOPICS.index(truth[tab.row]) + 1))
+    while offers := ranked(job, 50):
+        give(tab.server, {offer.row: truth[offer.row] for offer in offers})
+    page.reload()
+    tab.says("main", job.goal.advise().promise)
     tab.go("Export")
+    tab.says(".promise", re.compile("With 90% certainty, at least 8.% of the 120 rows are right"))
     found = pd.read_csv(tab.download("finished file"))
-    given = found[found.source == "given"]
-    assert (len(given), given.topic.tolist()) == (30, [truth[row] for row in given.index])
-    assert (found.topic == truth[:120]).mean() > 0.7
-    rest = found[found.source == "predicted"]
-    assert (
-        load(tab.download("the model")).predict(rest[["message"]]).tolist() == rest.topic.tolist()
-    )
+    given, rest = found[found.source == "given"], found[found.source == "predicted"]
+    assert given.topic.tolist() == [truth[row] for row in given.index]
+    assert ((found.topic == truth[:120]).mean() >= 0.8, rest.accepted.all()) == (True, True)
+    assert (load(tab.download("the model")).predict(rest[["message"]]) == rest.topic).mean() > 0.8
+
+
+def ranked(job, n):
+    with job.lock:
+        return job.goal.rank(n)
 
 
 def test_by_mouse_through_the_classes_and_the_review(inbox):
@@ -157,7 +169,7 @@ def test_from_no_classes_to_the_end_with_cells_that_look_like_markup(opened):
             )
             tab.keys(*name, *["Enter"] * (name == "plain"))
             tab.answer("Enter")
-        tab.says("main", "No row is left")
+        tab.says("main", "All 3 rows have your own label")
         tab.go("Review")
         tab.says("tbody", "<b>bold</b>")
         assert tab.server.job.ledger.counts() == {"<b>bold</b>": 1, "plain": 2}

@@ -96,25 +96,20 @@ def test_a_number_is_typed_and_judged_by_the_tolerance_in_every_tab(opened, tabl
             tab.keys(*text, "Enter")
             tab.says("#alerts", cause)
         assert (tab.answer(*"12,5\n"), tab.saved(row)) == (row, 12.5)
-        for _ in range(6):
-            row = tab.server.job.draw().row
-            give(tab.server, {row: table[1][row]}, "at random")
+        give(tab.server, {other: table[1][other] for other in range(11) if other != row})
         tab.page.reload()
         tab.says(".picker", re.compile(r"The guess is [\d.]+, likely"))
 
         other = Tab(tab.page.context, tab.server)
         other.go("Progress")
         tab.go("Progress")
-        tab.page.get_by_label("Accuracy that you need").select_option("0.8")
-        expect(other.page.get_by_label("Accuracy that you need")).to_have_value("0.8")
-        for text, figure in [
-            ("1000", "100% right to within 1,000"),
-            ("0", " 0% right to within 0"),
-        ]:
+        tab.page.get_by_role("button", name="80%").click()
+        expect(other.page.get_by_role("button", pressed=True)).to_contain_text("80%")
+        for text, figure in [("1000", "99% right to within 1,000"), ("0", "right to within 0")]:
             other.page.get_by_label("Tolerance").fill(text)
             other.page.keyboard.press("Enter")
             tab.says("footer", figure)
-        tab.says(".figures", "unchecked at 80%")
+        tab.says(".figures", "for a goal of 80%")
 
 
 def test_levels_that_are_numbers_are_saved_as_typed(opened, table):

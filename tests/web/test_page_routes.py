@@ -89,17 +89,15 @@ def test_a_guess_is_rounded_without_losing_what_tells_labels_apart(value, labels
     assert rounded(value, np.array(labels)) == shown
 
 
-def test_a_tolerance_of_zero_counts_and_the_advice_names_the_tolerance(amounts):
+def test_a_tolerance_of_zero_counts_and_the_promise_names_the_tolerance(amounts):
     with labelling_page("rows.csv", task="regression") as client:
-        for _ in range(20):
-            row = client.job.draw().row
-            change = {"row": row, "stamp": 0, "action": "label", "value": amounts[row]}
-            client("api/labels", {"changes": [change | {"picked": "at random"}]})
-        client.background.wait()
-        wide = client("api/tolerance", {"tolerance": 1e6})
-        assert wide["accuracy"]["estimate"] == 1
-        assert "right to within 1,000,000" in wide["advice"]["text"]
-        assert client("api/tolerance", {"tolerance": 0})["accuracy"]["estimate"] == 0
+        give(client, dict(enumerate(amounts[:15])))
+        for tolerance, spelled, estimate in [(1e6, "1,000,000", 1), (0, "0", 0.15)]:
+            client("api/tolerance", {"tolerance": tolerance})
+            client.background.wait()
+            standing = client("api/status")["standing"]
+            assert standing["predictedEstimate"] == pytest.approx(estimate, abs=0.001)
+            assert f"right to within {spelled}," in standing["promise"]
         assert client("api/goal", {"goal": 0.8})["tolerance"] == 0
         usual = client("api/tolerance", {"tolerance": None})
         assert (usual["goal"], usual["chosenTolerance"], usual["tolerance"] > 0) == (

@@ -24,7 +24,7 @@ def first_card(client):
 
 def label(client, card, value):
     change = {name: card[name] for name in ("row", "stamp", "picked")}
-    body = {"changes": [change | {"action": "label", "value": value}], "next": "any"}
+    body = {"changes": [change | {"action": "label", "value": value}], "next": True}
     return client("api/labels", body)["card"]
 
 
@@ -54,17 +54,16 @@ def test_only_the_data_s_images_are_served():
         assert [client.send(f"api/images/{n}").status for n in (3, -1, "0.tiff")] == [404, 404, 422]
 
 
-def test_a_random_row_has_no_guess_and_each_other_counts_the_last_label():
+def test_each_guess_counts_the_last_label():
     truth = sheet()
     with labelling_page("rows.csv", classes="high,low") as client:
         client.background.wait()
         card, guessed = first_card(client), 0
-        for n in range(1, 25):
+        for n in range(1, 16):
             card = label(client, card, truth[card["row"]])
-            assert (card["picked"] == "at random") == (n % 5 == 4)
-            assert not card["guess"] or (card["guess"]["learnedFrom"] == n and n % 5 != 4)
+            assert not card["guess"] or card["guess"]["learnedFrom"] == n
             guessed += bool(card["guess"])
-        assert guessed > 15
+        assert guessed > 9
 
 
 def test_labelling_goes_on_when_the_model_fails(monkeypatch):
@@ -74,7 +73,7 @@ def test_labelling_goes_on_when_the_model_fails(monkeypatch):
         card = first_card(client)
         for name in ("quickly", "thoroughly"):
             monkeypatch.setattr(LiveModel, name, lambda *_: bytearray(2**62))
-        assert label(client, card, truth[card["row"]])["picked"] == "at random"
+        assert label(client, card, truth[card["row"]])["state"] == "row"
         status = client("api/status")
         assert (status["labelled"], "Out of memory" in status["problem"]) == (1, True)
 
@@ -84,9 +83,11 @@ def test_a_confirmed_label_survives_a_kill_and_the_input_is_never_written():
     before, addresses = Path("rows.csv").read_bytes(), set()
     for ending in (signal.SIGKILL, signal.SIGTERM):
         arguments = ["rows.csv", "--target", "label", "--classes", "high,low", "--no-browser"]
+        arguments += ["--accuracy", "0.97"] * (not given)
         with command("label", *arguments) as (process, client):
             addresses.add(client.address.split("/")[3])
             assert {row: client(f"api/rows/{row}")["value"] for row in given} == given
+            assert client("api/status")["goal"] == 0.97
             card = first_card(client)
             for _ in range(6):
                 given[card["row"]] = truth[card["row"]]

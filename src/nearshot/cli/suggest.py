@@ -7,14 +7,18 @@ from cyclopts import Parameter
 
 from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import DEFAULTS, OUTPUT, Data
-from nearshot.wording import count
+from nearshot.errors import InputError
+from nearshot.wording import Option, count
+
+_USUAL_NUMBER = 20
 
 
 def suggest(
     data: Path,
     /,
     *,
-    number: Annotated[int, Parameter(name=["--number", "-n"])] = 20,
+    number: Annotated[int | None, Parameter(name=["--number", "-n"])] = None,
+    random: int | None = None,
     output: Annotated[Path | None, OUTPUT] = None,
     all_rows: bool = False,
     options: Data = DEFAULTS,
@@ -26,7 +30,10 @@ def suggest(
     data
         A table or a folder of images, with some labels or none.
     number
-        How many rows to pick. One in five is drawn at random, to measure accuracy by.
+        How many rows to pick; the default is 20. One in five is drawn at random, to measure
+        accuracy by.
+    random
+        Draw this many rows, all at random, so that --accept and --shares have a fair sample.
     output
         The file to write; its extension picks the format. The default is standard output.
     all_rows
@@ -37,12 +44,16 @@ def suggest(
     from nearshot.files.catalogue import STANDARD, check_format, write_table
     from nearshot.workflows.suggest import suggest_rows
 
+    if number is not None and random is not None:
+        raise InputError(Option("random"), " says how many rows to draw, so drop -n.")
+    at_random = random is not None
+    n = next(one for one in (random, number, _USUAL_NUMBER) if one is not None)
     if output := None if output == STANDARD else output:
         check_format(output)
         check_output(output, [data, *options.files])
     one_type = bool(output and output.suffix.lower() == ".parquet")
     with quietly(options.quiet):
-        frame, origin, picked = suggest_rows(data, options, number, all_rows, one_type)
+        frame, origin, picked = suggest_rows(data, options, n, all_rows, one_type, at_random)
         if output:
             write_table([frame], output, raw=options.raw, like=origin)
             remark(f"Picked {count(picked, 'row')} to label in {output}.")

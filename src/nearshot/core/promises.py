@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 CERTAINTY = 0.9
 """The chance that a promise of accuracy holds."""
 _STEPS = 20
-_WATCHED_LEVEL = 0.01
-"""A single test at this level is about as strict as the watched one."""
 _MOST_MORE = 50
 """Times the rows that there are. An estimate beyond it would mean nothing."""
 Vector = NDArray[np.float64]
@@ -23,52 +21,29 @@ def least_accuracy(hits: Any, rows: Any) -> Any:
     return np.nan_to_num(betaincinv(hits, rows - hits + 1, 1 - CERTAINTY))
 
 
-def least_accuracy_ever(hits: Any, rows: Any) -> Any:
-    """A lower bound that holds however often it is looked at as the rows come in.
-
-    It is a confidence sequence (Robbins). Were the accuracy t or less, the likelihood ratio of a
-    uniform prior over (t, 1) against t would be a supermartingale, which seldom grows large.
-    """
-    from scipy.special import betainc, betaln
-
-    misses = np.subtract(rows, hits)
-    low, high = np.zeros(np.shape(misses)), hits / np.maximum(rows, 1)
-    for _ in range(30):
-        t = np.clip((low + high) / 2, 1e-12, None)
-        mixture = betaln(hits + 1, misses + 1) + np.log(betainc(misses + 1, hits + 1, 1 - t))
-        ratio = mixture - hits * np.log(t) - (misses + 1) * np.log1p(-t)
-        is_refuted = ratio >= -math.log(1 - CERTAINTY)
-        low, high = np.where(is_refuted, t, low), np.where(is_refuted, high, t)
-    return low
-
-
 def fewest_rows(accuracy: float) -> int:
     """That can prove it, if all of them are right."""
     return math.ceil(math.log(1 - CERTAINTY) / math.log(accuracy))
 
 
-def acceptance_threshold(
-    confidence: Vector, right: NDArray[np.bool_], accuracy: float, watched: bool = False
-) -> float:
+def acceptance_threshold(confidence: Vector, right: NDArray[np.bool_], accuracy: float) -> float:
     """The confidence from which answers are proved so accurate, or infinity.
 
     This is Learn then Test (Angelopoulos et al.): ever lower thresholds are tested in a fixed
     sequence, until one fails. The sequence depends on the confidences alone. It starts where they
     make a pass likeliest, since among the first few dozen rows one error would end it.
-    If the sample is `watched` as it grows, each test allows for that.
     """
     from scipy.stats import binom
 
     levels, sizes, hits, expected = _cuts(confidence, right)
-    bound = least_accuracy_ever if watched else least_accuracy
-    if not (is_enough := bound(sizes, sizes) >= accuracy).any():
+    if not (is_enough := least_accuracy(sizes, sizes) >= accuracy).any():
         return math.inf
-    allowed = binom.ppf(_WATCHED_LEVEL if watched else 1 - CERTAINTY, sizes, 1 - accuracy) - 1
+    allowed = binom.ppf(1 - CERTAINTY, sizes, 1 - accuracy) - 1
     risk = binom.sf(allowed, sizes, (1 - expected / sizes).clip(0, 1))
     first = sizes[np.where(is_enough, risk, np.inf).argmin()]
     wanted = np.append(np.arange(first, sizes[-1], max(1, sizes[-1] / _STEPS)), sizes[-1])
     tested = np.searchsorted(sizes, wanted)
-    passed = np.logical_and.accumulate(bound(hits[tested], sizes[tested]) >= accuracy)
+    passed = np.logical_and.accumulate(least_accuracy(hits[tested], sizes[tested]) >= accuracy)
     return float(levels[tested[passed][-1]]) if passed[0] else math.inf
 
 

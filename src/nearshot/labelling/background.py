@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from typing import TypeVar
 
+from nearshot.core.cancellation import paused_unless
 from nearshot.errors import NearshotError, enough_memory
 from nearshot.labelling.job import Job
 from nearshot.notices import Notice, collected, listening, notify
@@ -52,15 +53,19 @@ class Background:
     def __init__(self, job: Job, notices: Iterable[Notice] = ()) -> None:
         self.job, self.notices, self.problem = job, list(notices), ""
         self._is_over, self._wanted_until, self._surveys = False, 0.0, 0
-        self._survey = _Step(self._run_survey, lambda: (job.ledger.version, job.encoded))
-        self._assess = _Step(job.assess, lambda: self._surveys)
+        self._survey = _Step(self._run_survey, lambda: (job.ledger.version, job.teacher.encoded))
+        self._suspects = _Step(job.teacher.find_suspects, lambda: self._surveys)
         self.has_ended = False
+        self._go_ahead = threading.Event()
+        self._go_ahead.set()
 
     @property
     def is_current(self) -> bool:
         """Whether all that is shown follows from the latest labels, or no more will come."""
-        is_due = self._survey.is_due or self._assess.is_due
-        return self.has_ended or not (is_due or self.job.encoded < self.job.distinct)
+        is_due = self._survey.is_due or self._suspects.is_due
+        return self.has_ended or not (
+            is_due or self.job.teacher.encoded < self.job.teacher.distinct
+        )
 
     def hurry(self) -> None:
         self._wanted_until = time.monotonic() + 2
@@ -69,6 +74,15 @@ class Background:
         while not self.is_current:
             self.hurry()
             time.sleep(_SECONDS_IDLE)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the cores and the interpreter to a request that a person is waiting for."""
+        self._go_ahead.clear()
+        try:
+            yield
+        finally:
+            self._go_ahead.set()
 
     def or_else(self, work: Callable[[], Result], fallback: Callable[[], Result]) -> Result:
         """A fault in the model must not stop the labelling, or pass for a label that was lost."""
@@ -91,15 +105,15 @@ class Background:
 
     def _run(self) -> None:
         job = self.job
-        with hide_progress():
+        with hide_progress(), paused_unless(self._go_ahead):
             try:
-                is_fine = self._tried(self._noting(job.settle))
+                is_fine = self._tried(self._noting(job.teacher.settle))
                 while is_fine and not self._is_over:
-                    if is_encoding := job.encoded < job.distinct:
-                        is_fine = self._tried(job.encode)
+                    if is_encoding := job.teacher.encoded < job.teacher.distinct:
+                        is_fine = self._tried(job.teacher.encode)
                     now = time.monotonic()
                     is_wanted = now < self._wanted_until and not is_encoding
-                    steps = (self._survey, self._assess)
+                    steps = (self._survey, self._suspects)
                     for step in steps * is_fine:
                         if step.is_due and (is_wanted or now > step.rested_at):
                             self._tried(step.run)

@@ -25,7 +25,8 @@ class Removal:
     renames: Renames
     entries: dict[int, Entry]
     absent: list[Stored]
-    """These four are as they were before. The last two hold only the labels that changed."""
+    frozen_names: dict[str, Renames]
+    """These five are as they were before. `entries` and `absent` hold only labels that changed."""
     version: int
     later_renames: list[tuple[str, str]] = field(default_factory=list)
 
@@ -108,8 +109,9 @@ class ClassEditor:
 
         entries = {row: entry for row, entry in ledger.entries.items() if has_it(entry)}
         absent = [one for one in ledger.absent if has_it(one.entry)]
+        before = classes, renames, entries, absent, ledger.settings.get("frozen_names", {})
         self._replace({name: text for name, text in classes.items() if name != old}, old, into)
-        self.removals.append(Removal(old, into, classes, renames, entries, absent, ledger.version))
+        self.removals.append(Removal(old, into, *before, ledger.version))
 
     def restore(self, name: str) -> None:
         """Undo the latest merge or removal, which must be that of this class.
@@ -140,7 +142,9 @@ class ClassEditor:
         after = ["", *(present[one] for one in below)][-1]
         described = ledger.classes | {name: removal.classes[name]}
         classes = {one: described[one] for one in _inserted([*ledger.classes], name, after)}
-        ledger.save_classes(self._sorted_in(classes, name), entries, absent, renames=renames)
+        frozen_names = _restored(ledger.settings.get("frozen_names", {}), removal)
+        settings = {"renames": renames, "frozen_names": frozen_names}
+        ledger.save_classes(self._sorted_in(classes, name), entries, absent, **settings)
         self.removals.pop()
 
     def set_kind(self, kind: type[Target]) -> None:
@@ -201,12 +205,29 @@ class ClassEditor:
         settings: dict[str, Any] = {}
         if old != new:
             settings["renames"] = with_rename(ledger.settings["renames"], old, new)
+            settings["frozen_names"] = {
+                check: {first: new if now == old else now for first, now in names.items()}
+                for check, names in ledger.settings.get("frozen_names", {}).items()
+            }
         ledger.save_classes(
             classes,
             {row: entry for row, entry in entries.items() if entry != ledger.entries[row]},
             [one for one, before in zip(absent, ledger.absent, strict=True) if one != before],
             **settings,
         )
+
+
+def _restored(frozen_names: dict[str, Renames], removal: Removal) -> dict[str, Renames]:
+    """Return what each check's classes are called once a removal is undone.
+
+    A check that began after the removal never told that class from the others, and is left out.
+    """
+    return {
+        check: frozen_names[check]
+        | {one: now for one, now in before.items() if now == removal.name}
+        for check, before in removal.frozen_names.items()
+        if check in frozen_names
+    }
 
 
 def _with_number(levels: list[str], name: str) -> list[str]:

@@ -161,6 +161,36 @@ class Database:
         return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
+class MemoryDatabase:
+    """The same, for labels that need not outlast the program."""
+
+    def __init__(self, prepare: Callable[[Connection], None]) -> None:
+        self.notices: list[Notice] = []
+        self._memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        prepare(self._memory)
+
+    def close(self) -> None:
+        self._memory.close()
+
+    def keep_private(self) -> None:
+        """Do nothing, since no one else can read it."""
+
+    def reclaim(self) -> None:
+        """Do nothing, since no one else can replace it."""
+
+    def read(self, query: str) -> list[Any]:
+        return self._memory.execute(query).fetchall()
+
+    def write(self, statement: str, *values: Any) -> int:
+        return self._memory.execute(statement, values).lastrowid or 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._memory:
+            self._memory.execute("BEGIN")
+            yield
+
+
 def is_busy(error: Exception) -> bool:
     return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 

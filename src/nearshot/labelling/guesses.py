@@ -14,6 +14,7 @@ from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
 from nearshot.labelling.ledger import Lesson
 from nearshot.labelling.pool import Pool
+from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
@@ -27,14 +28,8 @@ class Guesses:
 
     lesson: Lesson
     model: Model
-    is_known: Array
-    values: Array
-    uncertainty: dict[str, Array]
+    answers: RowAnswers
     margins: Array
-    is_copied: Array
-    """Whether the row has taken the label of its copy."""
-    total: Array
-    """Of each label's probability, over the known rows that have no label."""
 
     @classmethod
     @torch.no_grad()
@@ -42,39 +37,24 @@ class Guesses:
         """`rows` are distinct. Their copies get the same answers."""
         is_open = ~np.isin(np.arange(len(pool)), lesson.rows)
         copies = np.bincount(pool.original[is_open], minlength=len(pool))
-        found, total = [], 0
+        found, total, target = [], 0, model.examples.target
         for part in np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE)):
             said = pool.predict(model, part)
-            total += copies[part] @ to_numpy(said.target.chances(said.scores))
+            total += copies[part] @ to_numpy(target.chances(said.scores))
             found.append({"": said.values(), "margin": said.margins()} | said.uncertainty(LEVEL))
         places = np.full(len(pool), -1)
         places[rows] = np.arange(len(rows))
         places = places[pool.original]
         each = {name: np.concatenate([part[name] for part in found])[places] for name in found[0]}
         values, margins = each.pop(""), each.pop("margin")
-        # The same text or image has the same label. Equal rows of a table often do not.
-        sources = np.full(len(pool), -1)
-        if pool.is_embedded and "confidence" in each:
-            sources[pool.original[list(lesson.rows)]] = np.arange(len(lesson.rows))
-        is_copied = ((sources := sources[pool.original]) >= 0) & is_open & ~pool.is_blank
-        if is_copied.any():
-            values[is_copied], each["confidence"][is_copied] = model.given.y[sources[is_copied]], 1
-        return cls(lesson, model, places >= 0, values, each, margins, is_copied, np.asarray(total))
+        labels = target.labels.tolist() if target.has_labels else []
+        totals = dict(zip(labels, np.asarray(total).tolist(), strict=True))
+        answers = RowAnswers(model.options.kind, places >= 0, values, each, totals)
+        return cls(lesson, model, answers.with_copies(pool, lesson), margins)
 
     def knows(self, classes: Iterable[str]) -> bool:
         """Whether all its classes are still among these."""
         return {name for name, _ in self.lesson.classes} <= set(classes)
-
-    @cached_property
-    def sureness(self) -> Array:
-        """To sort by. A number is the surer for a narrower interval."""
-        own = self.uncertainty
-        return own["confidence"] if "confidence" in own else own["lower"] - own["upper"]
-
-    @property
-    def confidence(self) -> Array:
-        """Numbers have none, so theirs are accepted all together or not at all."""
-        return self.uncertainty.get("confidence", np.ones(len(self.values)))
 
 
 @dataclass(frozen=True)

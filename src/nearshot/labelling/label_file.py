@@ -4,14 +4,15 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nearshot.errors import InputError
-from nearshot.labelling.database import Connection, Database, is_busy
+from nearshot.labelling.database import Connection, Database, MemoryDatabase, is_busy
 from nearshot.wording import Option
 
-VERSION = 2
+VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"NSLB")
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -32,15 +33,32 @@ _MIGRATIONS = {
         "ALTER TABLE rows ADD COLUMN n_rows INTEGER",
         "ALTER TABLE rows ADD COLUMN opening INTEGER NOT NULL DEFAULT 0",
     ),
+    2: (
+        "ALTER TABLE labels ADD COLUMN marks TEXT",
+        "ALTER TABLE estimates DROP COLUMN lower",
+        "ALTER TABLE estimates DROP COLUMN upper",
+    ),
 }
 """From each version to the next. A new file is made as version 1, and takes the same steps."""
 _CHANGES = """
     SELECT row, labels.id, action, value, picked, replaces, CAST(strftime('%s', time) AS INTEGER),
-        position, cells, keys, n_rows, opening
+        marks, position, cells, keys, n_rows, opening
     FROM labels JOIN rows ON rows.id = row ORDER BY labels.id"""
 
 Key = tuple[str, ...]
 """The names of some columns that, together, may single out a row."""
+
+
+class Mark(NamedTuple):
+    """What a change meant for one of the checks."""
+
+    check: int
+    place: int | None
+    """Of the row's frozen answer, if it has one."""
+    is_right: bool
+    """Whether that answer matched the label, with the classes as they were then."""
+    turn: int
+    """It rises with each change. Unlike a stamp, it stays when the label's class is renamed."""
 
 
 class Entry(NamedTuple):
@@ -52,11 +70,7 @@ class Entry(NamedTuple):
     """"label", "check" (a label that was looked at again), "skip" or "clear"."""
     value: Any
     picked: str | None
-    since: int = 0
-    """The stamp at which it was so picked."""
-
-    def after(self, old: "Entry", stamp: int) -> "Entry":
-        return self._replace(stamp=stamp, since=old.since if old.picked == self.picked else stamp)
+    marks: tuple[Mark, ...] = ()
 
 
 UNTOUCHED = Entry(0, "clear", None, None)
@@ -88,17 +102,24 @@ class Stored(NamedTuple):
 class Point(NamedTuple):
     labels: int
     accuracy: float
-    lower: float
-    upper: float
+    """Of the predicted rows, as it was estimated then."""
+
+    def mistakes(self, n_rows: int) -> float:
+        return (1 - self.accuracy) * max(0, n_rows - self.labels)
 
 
 class LabelFile:
     """Labels are only ever appended, so a mistake can be traced. One thread uses it at a time."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with _explained(path):
-            self.database = Database(path, lambda disk: _prepare(disk, path), _is_covered)
+    def __init__(self, path: Path | None) -> None:
+        """Open or create the file. With no path, it is kept in memory."""
+        self.path = name = path or Path(":memory:")
+        self.database: Database | MemoryDatabase
+        with _explained(name):
+            prepare = partial(_prepare, path=name)
+            self.database = (
+                Database(path, prepare, _is_covered) if path else MemoryDatabase(prepare)
+            )
             try:
                 settings = self.database.read("SELECT name, value FROM settings")
                 self.settings = {name: json.loads(value) for name, value in settings}
@@ -108,6 +129,14 @@ class LabelFile:
             except BaseException:
                 self.close()
                 raise
+
+    @property
+    def has_labels(self) -> bool:
+        """Tell whether any row had a label when the file was opened."""
+        return any(one.entry.value is not None for one in self.stored)
+
+    def last_stamp(self) -> int:
+        return int(self.database.read("SELECT coalesce(max(id), 0) FROM labels")[0][0])
 
     def close(self) -> None:
         self.database.close()
@@ -127,8 +156,8 @@ class LabelFile:
 
     def put_label(self, row: int, entry: Entry, replaces: Any) -> int:
         values = row, entry.action, json.dumps(entry.value), entry.picked, json.dumps(replaces)
-        columns = "labels (row, action, value, picked, replaces)"
-        return self.database.write(f"INSERT INTO {columns} VALUES (?, ?, ?, ?, ?)", *values)
+        into = "labels (row, action, value, picked, replaces, marks) VALUES (?, ?, ?, ?, ?, ?)"
+        return self.database.write(f"INSERT INTO {into}", *values, json.dumps(entry.marks))
 
     def put_replaced(self, stamp: int, replaces: Any) -> None:
         """Record that the label with this stamp now stands in for another of the input's."""
@@ -137,9 +166,11 @@ class LabelFile:
 
     def put_point(self, point: Point) -> None:
         """It ends the curve, which is shorter again after an undo."""
+        if self.curve[-1:] == [point]:
+            return
         with self.saving():
             self.database.write("DELETE FROM estimates WHERE labels >= ?", point.labels)
-            self.database.write("INSERT INTO estimates VALUES (?, ?, ?, ?)", *point)
+            self.database.write("INSERT INTO estimates VALUES (?, ?)", *point)
         self.curve = [*(old for old in self.curve if old.labels < point.labels), point]
 
     def drop_curve(self) -> None:
@@ -203,14 +234,14 @@ def _explained(path: Path) -> Iterator[None]:
             problem = "is open in another program, such as an earlier `nearshot label`"
             raise InputError(f"{path} {problem}. Use that one, or stop it.") from error
         problem = f"{path} cannot be used as a file of labels ({error}). Name another with "
-        raise InputError(problem, Option("labels", "FILE"), ".") from error
+        raise InputError(problem, Option("labels", "FILE", "path="), ".") from error
 
 
 def _latest(changes: list[Any]) -> list[Stored]:
     found: dict[int, Stored] = {}
-    for row, stamp, action, value, picked, replaces, time, *seen in changes:
-        old = found[row].entry if row in found else UNTOUCHED
-        entry = Entry(stamp, action, json.loads(value), picked).after(old, stamp)
+    for row, stamp, action, value, picked, replaces, time, marks, *seen in changes:
+        marked = tuple(Mark(*mark) for mark in json.loads(marks or "[]"))
+        entry = Entry(stamp, action, json.loads(value), picked, marked)
         found[row] = Stored(row, _sighting(*seen), entry, json.loads(replaces), time)
     return list(found.values())
 

@@ -1,7 +1,7 @@
 """The labels and classes of one input. Each change is on disk before it is made here."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ from nearshot.data.targets.target import Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
-from nearshot.labelling.picks import AT_RANDOM, SKIPPED
+from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.renames import labels_of, renamed
 from nearshot.labelling.resuming import resume
+
+Changes = Mapping[int, Entry]
 
 
 class ChangedElsewhereError(InputError):
@@ -109,8 +111,11 @@ class Ledger:
         values = (entry.value for entry in self.entries.values())
         return Counter(label for value in values for label in labels_of(self.kind, value))
 
-    def change(self, changes: Mapping[int, Entry]) -> None:
-        """Each entry has the stamp that its sender last saw on the row."""
+    def change(self, changes: Changes, marked: Callable[[Changes], Changes] = dict) -> None:
+        """Check and save these entries, each with the stamp that its sender last saw on the row.
+
+        `marked` may add to them once they are checked.
+        """
         stale = [row for row, new in changes.items() if new.stamp != self.entry(row).stamp]
         if stale:
             raise ChangedElsewhereError({row: self.entry(row) for row in stale})
@@ -119,7 +124,7 @@ class Ledger:
             old, has_value = self.entry(row), new.action in ("label", "check")
             value = self._entered(new.value) if has_value else None
             checked[row] = new._replace(value=value, picked=_picked(old, new))
-        self._save(checked)
+        self._save(marked(checked))
         self.answered_at |= dict.fromkeys(checked, self.version)
 
     def _entered(self, typed: Any) -> Any:
@@ -165,14 +170,12 @@ class Ledger:
         self._ids |= ids
         self.settings |= settings
         for row, entry in changes.items():
-            self.entries[row] = entry.after(self.entries.pop(row, UNTOUCHED), stamps[row])
+            self.entries.pop(row, None)  # They stay in the order in which they were said.
+            self.entries[row] = entry._replace(stamp=stamps[row])
         self.version += 1
 
 
 def _picked(old: Entry, new: Entry) -> str | None:
-    """Dropping a random row because it was corrected or hard would flatter the estimate."""
-    if new.action == "clear" or old.picked not in (AT_RANDOM, SKIPPED):
-        return new.picked
-    if new.action == "skip":
-        return AT_RANDOM
-    return SKIPPED if old.action == "skip" and new.picked != AT_RANDOM else old.picked
+    """Return how the row counts as picked. Correcting a random row leaves it one."""
+    is_corrected = old.value is not None and new.action in ("label", "check")
+    return old.picked if is_corrected and old.picked == AT_RANDOM else new.picked

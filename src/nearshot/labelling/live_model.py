@@ -73,7 +73,8 @@ class LiveModel:
                 return model
             table = self._pool.table.take(np.array(lesson.rows[n:]))
             model = self._pool.knowing(model, table)
-            return model.plus(table, lesson.y(kind, n), drawn=lesson.drawn(n))
+            # A person is waiting, and `thoroughly` tunes soon enough.
+            return model.plus(table, lesson.y(kind, n), drawn=lesson.drawn(n), may_tune=False)
         options, given = self._options(lesson), self._given(lesson)
         if recent and kind.can_learn(given.y):
             return recent[-1][1].instead(options, given)

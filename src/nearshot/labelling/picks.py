@@ -1,9 +1,19 @@
 """How a row came to be labelled. Files hold these words."""
 
+from typing import NamedTuple
+
 AT_RANDOM, TO_LEARN = "at random", "to learn"
+TO_MEND = "to mend"
+"""After a check, as one of the least sure answers."""
+OFFERED = AT_RANDOM, TO_LEARN, TO_MEND
 CONFIRMED, CORRECTED = "confirmed", "corrected"
 """In review, with the model's guess in sight."""
 SKIPPED = "skipped at random"
-"""Drawn and skipped, and labelled only in review. It stays in the sample as a miss."""
-ONE_IN = 5
-"""Rows that are drawn at random, since the chosen ones are too hard to measure accuracy on."""
+"""Only in files of version 1: drawn and skipped, and labelled later in review."""
+
+
+class Offer(NamedTuple):
+    """A row to label next."""
+
+    row: int
+    picked: str

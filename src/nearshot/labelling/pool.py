@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.data.blanks import blank_rows
 from nearshot.data.cells import as_text, spelled
 from nearshot.data.table import Table
 from nearshot.data.targets.target import Target
@@ -22,9 +23,21 @@ from nearshot.labelling.vectors import Vectors
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction
-from nearshot.notices import collected
+from nearshot.notices import Notice, collected, notify
+from nearshot.wording import Option
 
 _MOST_LOOKED_AT, _ORDER_SALT = 2000, 1
+
+
+class RowsWithoutText(Notice):
+    source: str
+    rows: int
+    columns: list[str]
+    option: Option
+    says = (
+        "{source:prefix}no text in {rows:#row}, but such a row counts since it has "
+        "{columns:list}. If only the text is to be labelled, leave the rest out with {option}."
+    )
 
 
 class Pool:
@@ -33,19 +46,20 @@ class Pool:
     def __init__(self, table: Table, options: Options) -> None:
         self.table, self.keys = table, row_keys(table)
         self.original = first_copies(self.keys)
-        self.is_blank = _blank(table)
         self.columns = infer_columns(
             table, options.overrides, encode_text="none" not in options.encoder
         )
+        self.is_blank = blank_rows(table, (column.name for column in self.columns or ()))
         self._encoded = [c for c in self.columns or () if isinstance(c, EncodedColumn)]
         self.options, self._vectors = options, Vectors(options)
         self._options_lock = threading.Lock()
+        self._report_rows_without_text()
 
     def __len__(self) -> int:
         return len(self.table)
 
     def order(self) -> Rows:
-        """Of the distinct rows that say something. It is not the order of the random draws."""
+        """Return the distinct rows that say something, in a random order."""
         order = random_order(self.keys, _ORDER_SALT + self.options.seed)
         return order[~self.is_blank[order]]
 
@@ -125,9 +139,12 @@ class Pool:
         blocks = (b for own in texts for b in embedder.embed(self.encoders, own, table.images))
         return plain, [(name, torch.from_numpy(vectors)) for name, vectors in blocks]
 
-
-def _blank(table: Table) -> NDArray[np.bool_]:
-    if table.matrix is not None:
-        return np.asarray(np.isnan(table.matrix).all(axis=1))
-    each = (as_text(column).is_null().to_numpy() for column in table.columns.values())
-    return np.asarray(np.logical_and.reduce(list(each)))
+    def _report_rows_without_text(self) -> None:
+        texts = [column.name for column in self._encoded]
+        others = [column.name for column in self.columns or () if column.name not in texts]
+        if not (texts and others):
+            return
+        n_rows = int((blank_rows(self.table, texts) & ~self.is_blank).sum())
+        if n_rows:
+            option = Option("ignore", tuple(others), "X.drop")
+            notify(RowsWithoutText(self.table.source, n_rows, others, option))

@@ -9,8 +9,8 @@ from pydantic import BaseModel, FiniteFloat
 
 from nearshot.data.cells import as_text, mended
 from nearshot.data.targets.target import Array
-from nearshot.labelling.guesses import Guesses
 from nearshot.labelling.job import Job
+from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
 
 _PLAIN_MARKS = {
@@ -32,7 +32,11 @@ class Filter(BaseModel):
 
 class Found(NamedTuple):
     rows: Rows
-    guesses: Guesses | None
+    answers: RowAnswers | None
+    is_guessed: Array
+    """Whether the row's answer is to be shown."""
+    labels: Array
+    """The values of all the labelled rows."""
     accepted: Array
     suspects: dict[int, Any]
     """All of them, whatever the filter, each with the value to suggest."""
@@ -48,12 +52,13 @@ class Review:
         job, kind = self._job, self._job.ledger.kind
         with job.lock:
             entries, lesson = dict(job.ledger.entries), job.ledger.lesson()
-            guesses, estimate = job.current_guesses(), job.standing.estimate
+            answers, hidden = job.goal.answers(), job.goal.hidden_rows()
+            is_proved, checked = job.goal.advise().is_proved, job.teacher.checked
         is_given, nowhere = self._mask(lesson.rows), self._mask(())
-        is_guessed = guesses.is_known & ~is_given if guesses else nowhere
-        accepted = estimate.accepted & is_guessed if estimate else nowhere
+        is_guessed = answers.is_known & ~is_given & ~self._mask(hidden) if answers else nowhere
+        accepted, is_open = is_guessed & is_proved, ~is_given & ~job.pool.is_blank
         suspects, n_judged = {}, 0
-        if guesses and (checked := job.checked) and checked.guesses.knows(dict(lesson.classes)):
+        if checked and checked.guesses.knows(dict(lesson.classes)):
             then = checked.guesses.lesson
             same = {row for row, old in zip(*then[1:], strict=True) if entries.get(row) == old}
             suspects = {r: v for r, v in checked.suspects.items() if r in same}
@@ -62,9 +67,9 @@ class Review:
         keep = {
             "": ~nowhere,
             "given": is_given,
-            "predicted": ~is_given,
+            "predicted": is_open,
             "accepted": accepted,
-            "unaccepted": ~is_given & ~accepted,
+            "unaccepted": is_open & ~accepted,
             "skipped": self._mask([row for row, one in entries.items() if one.action == "skip"]),
             "suspect": self._mask(list(suspects)),
         }[wanted.source].copy()
@@ -72,12 +77,12 @@ class Review:
             keep &= self._texts.str.contains(word, literal=True).to_numpy()
         if wanted.label:
             has = nowhere.copy()
-            if guesses:
+            if answers:
                 rows = np.flatnonzero(keep & is_guessed)
-                has[rows] = kind.memberships(guesses.values[rows], [wanted.label])[:, 0]
+                has[rows] = kind.memberships(answers.values[rows], [wanted.label])[:, 0]
             has[list(lesson.rows)] = kind.memberships(lesson.y(kind), [wanted.label])[:, 0]
             keep &= has
-        sureness = np.where(is_guessed, guesses.sureness if guesses else 0, np.nan)
+        sureness = np.where(is_guessed, answers.sureness if answers else 0, np.nan)
         has_confidence = wanted.source not in ("given", "suspect")
         if has_confidence and (wanted.least, wanted.most) != (0, 1):
             keep &= (wanted.least <= sureness) & (sureness <= wanted.most)
@@ -86,7 +91,7 @@ class Review:
         if wanted.order:
             sign = 1 if wanted.order == "unsure" else -1
             rows = rows[np.argsort(sign * sureness[rows], kind="stable")]
-        return Found(rows, guesses, accepted, suspects, n_judged)
+        return Found(rows, answers, is_guessed, lesson.y(kind), accepted, suspects, n_judged)
 
     def _mask(self, rows: Any) -> Array:
         mask = np.zeros(len(self._job.pool), dtype=bool)

@@ -45,9 +45,12 @@ def random_order(keys: Keys, salt: int) -> Rows:
     return first[np.argsort(-np.log(lots(distinct, salt)) / copies)]
 
 
-def draw_order(keys: Keys, seed: int) -> Rows:
-    """Of the random rows. It shares no salt with an order that rows are chosen from."""
-    return random_order(keys, seed << 32)
+def shuffled(keys: Keys, rows: Rows, *seeds: int) -> Rows:
+    """Return these rows in a uniformly random order, in which each copy has a place of its own.
+
+    Sorting the file changes only which of some copies comes first.
+    """
+    return np.random.default_rng(seeds).permutation(rows[np.argsort(keys[rows], kind="stable")])
 
 
 def _plain(column: pl.Series) -> pl.Series:

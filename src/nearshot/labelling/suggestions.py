@@ -24,9 +24,9 @@ _MOST_WEIGHED, _SHORTLIST, _PICKS_FROM_EACH = 20_000, 600, 150
 _ROWS_AT_ONCE = 1000
 
 
-def check_number(n: object) -> None:
+def check_number(n: object, flag: str = "number") -> None:
     if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 1:
-        raise InputError(Option("number", in_python="n"), " must be a whole number from 1 up.")
+        raise InputError(Option(flag, in_python="n"), " must be a whole number from 1 up.")
 
 
 def says_something(model: Model) -> bool:

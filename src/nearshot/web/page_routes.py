@@ -72,8 +72,8 @@ def status(views: PageViews) -> schema.Status:
 
 @routes.get("/next")
 @_in_thread
-def next_row(views: PageViews, random: bool = False) -> schema.Card | schema.NoCard:
-    return views.next_card(random)
+def next_row(views: PageViews) -> schema.Card | schema.NoCard:
+    return views.next_card()
 
 
 @routes.get("/rows/{row}")
@@ -96,10 +96,10 @@ def label(views: PageViews, sent: schema.Changes) -> schema.LabelsSaved:
         _checked(c.row, views): Entry(c.stamp, c.action, c.value, c.picked) for c in sent.changes
     }
     # Held to the end, so that the background starts on the new label only once the reply is ready.
-    with views.job.lock:
-        ledger.change(changes)
+    with views.job.lock, views.background.paused():
+        views.job.save(changes)
         saved = [saved_entry(row, ledger.entry(row)) for row in changes]
-        following = views.next_card(sent.next == "random") if sent.next else None
+        following = views.next_card() if sent.next else None
         return schema.LabelsSaved(saved=saved, card=following, status=views.status())
 
 
@@ -160,7 +160,7 @@ def progress(views: PageViews) -> schema.Progress:
 
 @routes.post("/goal")
 def set_goal(views: PageViews, sent: schema.Goal) -> schema.Status:
-    views.job.set_goal(sent.goal)
+    views.job.set_accuracy(sent.goal)
     return views.status()
 
 

@@ -7,7 +7,10 @@ from pydantic.alias_generators import to_camel
 
 from nearshot.labelling.review import Filter
 
-Picked = Literal["at random", "skipped at random", "to learn", "confirmed", "corrected"] | None
+Picked = (
+    Literal["at random", "skipped at random", "to learn", "to mend", "confirmed", "corrected"]
+    | None
+)
 Action = Literal["label", "check", "skip", "clear"]
 Value = str | FiniteFloat | list[str]
 """One class, a number, or several labels."""
@@ -28,7 +31,8 @@ class Change(BaseModel):
 
 class Changes(BaseModel):
     changes: list[Change]
-    next: Literal["any", "random"] | None = None
+    next: bool = False
+    """Whether the reply is to hold the next row."""
 
 
 class AddClass(BaseModel):
@@ -99,12 +103,6 @@ class Reply(BaseModel):
     )
 
 
-class Interval(Reply):
-    estimate: float
-    lower: float
-    upper: float
-
-
 class ClassInfo(Reply):
     name: str
     description: str
@@ -116,11 +114,15 @@ class Removed(Reply):
     into: str | None
 
 
-class Advice(Reply):
-    action: Literal["go on", "check", "stop"]
-    title: str
-    text: str
-    rows: int
+class Standing(Reply):
+    stage: Literal["teaching", "checking", "finished"]
+    advice: str
+    promise: str
+    warnings: list[str]
+    is_proved: bool
+    labels_left: int | None
+    estimate: float | None
+    predicted_estimate: float | None
 
 
 class Status(Reply):
@@ -147,12 +149,14 @@ class Status(Reply):
     encoded: float
     current: bool
     has_model: bool
-    accuracy: Interval | None
+    has_answers: bool
+    predicted: int
+    """The rows that say something and have no label."""
     goal: float
     tolerance: float | None
     """The one by which the accuracy is judged."""
     chosen_tolerance: float | None
-    advice: Advice
+    standing: Standing
     problem: str
     notices: list[str]
     warnings: list[str]
@@ -232,8 +236,10 @@ class Why(Reply):
     examples: list[Row]
 
 
-class Share(Interval):
+class Share(Reply):
     name: str
+    estimate: float
+    interval: tuple[float, float] | None
 
 
 class Shares(Reply):
@@ -262,15 +268,19 @@ class Unmatched(Reply):
     text: str
 
 
-class CurvePoint(Interval):
+class CurvePoint(Reply):
     labels: int
+    estimate: float
+
+
+class GoalCost(Reply):
+    goal: float
+    labels: int | None
 
 
 class Progress(Reply):
-    goal: float
     curve: list[CurvePoint]
+    costs: list[GoalCost]
     unmatched: list[Unmatched]
-    sample: int
     skipped: int
-    open: int | None
-    accepted: int
+    blank: int

@@ -13,12 +13,11 @@ import numpy as np
 import torch
 
 from nearshot.data.targets.numbers import LEVEL
-from nearshot.labelling.advice import FEWEST_TO_SHOW
 from nearshot.labelling.background import Background
 from nearshot.labelling.database import LabelNotice, NotSavedError
-from nearshot.labelling.job import USUAL_GOAL, Job
-from nearshot.labelling.picks import AT_RANDOM
+from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
+from nearshot.labelling.samples import class_shares
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows
 from nearshot.workflows.answers import Asked, answer
@@ -26,8 +25,9 @@ from nearshot.workflows.datasets import Labelled
 from nearshot.workflows.export import usual_suffix
 
 _MOST_UNMATCHED, _VARIED_ROWS = 20, 6
+_GOALS = (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 _SECONDS_OF_PATIENCE = 8
-"""After so long without a model, the page starts with random rows."""
+"""After so long without a model, the page starts with any rows."""
 
 
 @dataclass
@@ -46,8 +46,7 @@ class Views:
     def status(self) -> schema.Status:
         job, ledger, background = self.job, self.job.ledger, self.background
         with job.lock:
-            counts, (estimate, advice) = ledger.counts(), job.standing
-            is_shown = estimate and estimate.sample >= FEWEST_TO_SHOW and job.open_rows().any()
+            counts, teacher, goal = ledger.counts(), job.teacher, job.goal
             removed = [schema.Removed(name=r.name, into=r.into) for r in job.classes.removals]
             return schema.Status(
                 serial=next(self._serials),
@@ -69,37 +68,40 @@ class Views:
                 rows=len(job.pool),
                 labelled=len(ledger.lesson().rows),
                 unmatched=len(ledger.unmatched),
-                settled=job.is_settled,
-                encoded=job.encoded / job.distinct,
+                settled=teacher.is_settled,
+                encoded=teacher.encoded / teacher.distinct,
                 current=background.is_current,
-                has_model=job.current_guesses() is not None,
-                accuracy=_interval(*estimate.interval) if estimate and is_shown else None,
-                goal=ledger.settings.get("goal", USUAL_GOAL),
-                tolerance=estimate.tolerance if estimate else ledger.settings.get("tolerance"),
+                has_model=teacher.current_guesses() is not None,
+                has_answers=bool(teacher.answers() or goal.standing().findings),
+                predicted=goal.standing().n_open,
+                goal=goal.accuracy,
+                tolerance=goal.tolerance,
                 chosen_tolerance=ledger.settings.get("tolerance"),
-                advice=schema.Advice(**advice._asdict()),
+                standing=schema.Standing(**vars(goal.advise())),
                 problem=background.problem,
                 notices=list(dict.fromkeys(self.spell(one.words()) for one in background.notices)),
                 warnings=self._warnings(),
             )
 
-    def next_card(self, at_random: bool) -> schema.Card | schema.NoCard:
+    def next_card(self) -> schema.Card | schema.NoCard:
         job, background = self.job, self.background
         is_early = time.monotonic() - self._started < _SECONDS_OF_PATIENCE
-        if is_early and not (job.has_surveyed or background.problem):
+        if is_early and not (job.teacher.has_surveyed or background.problem):
             return schema.NoCard(state="waiting")
         with job.lock:
-            offer = background.or_else(lambda: job.offer(at_random), job.draw)
-        if not offer:
+            rank = job.goal.rank
+            offers = background.or_else(lambda: rank(1), lambda: rank(1, with_model=False))
+        if not offers:
             return schema.NoCard(state="finished")
-        return self.card(offer.row, cast(schema.Picked, offer.picked))
+        return self.card(offers[0].row, cast(schema.Picked, offers[0].picked))
 
     def card(self, row: int, picked: schema.Picked) -> schema.Card:
         job = self.job
         with job.lock:
             (shown,) = shown_rows(job, [row], whole=True)
-            shown.picked, guess = shown.picked or picked, None
-            if shown.picked != AT_RANDOM and shown.value is None:
+            is_hidden, guess = row in job.goal.hidden_rows(), None
+            shown.picked = "at random" if is_hidden else shown.picked or picked
+            if not is_hidden and shown.value is None:
                 guess = self.background.or_else(lambda: self._guess(row), lambda: None)
         copies = int((job.pool.original == job.pool.original[row]).sum()) - 1
         return schema.Card(**dict(shown), guess=guess, copies=copies)
@@ -107,7 +109,7 @@ class Views:
     @torch.no_grad()
     def why(self, row: int) -> schema.Why:
         with self.job.lock:
-            taught = self.job.taught()
+            taught = self.job.teacher.taught()
         if not taught:
             return schema.Why(reasons=[], examples=[])
         table = self.job.pool.table.take(np.array([row]))
@@ -126,11 +128,10 @@ class Views:
 
     def shares(self) -> schema.Shares:
         with self.job.lock:
-            estimate, is_empty = self.job.standing.estimate, len(self.job.ledger.classes) < 2
-            varied = self.job.varied(_VARIED_ROWS) if is_empty else []
-        shares = estimate.shares if estimate and estimate.sample >= FEWEST_TO_SHOW else {}
+            shares, is_empty = class_shares(self.job), len(self.job.ledger.classes) < 2
+            varied = self.job.teacher.varied(_VARIED_ROWS) if is_empty else []
         return schema.Shares(
-            shares=[schema.Share(name=name, **dict(_interval(*x))) for name, x in shares.items()],
+            shares=[schema.Share(name=name, **one._asdict()) for name, one in shares.items()],
             varied=shown_rows(self.job, varied),
         )
 
@@ -150,8 +151,9 @@ class Views:
 
     def progress(self) -> schema.Progress:
         with self.job.lock:
-            ledger, estimate = self.job.ledger, self.job.standing.estimate
-            curve = ledger.file.curve
+            ledger, goal, n_rows = self.job.ledger, self.job.goal, self.job.goal.n_rows
+            curve, n_skipped = ledger.file.curve, goal.standing().n_skipped
+            costs = {one: goal.labels_for(one) for one in sorted({*_GOALS, goal.accuracy})}
         unmatched = [
             schema.Unmatched(
                 value=one.entry.value,
@@ -160,13 +162,14 @@ class Views:
             for one in ledger.unmatched[:_MOST_UNMATCHED]
         ]
         return schema.Progress(
-            goal=estimate.goal if estimate else ledger.settings.get("goal", USUAL_GOAL),
-            curve=[schema.CurvePoint(labels=n, **dict(_interval(*ends))) for n, *ends in curve],
+            curve=[
+                schema.CurvePoint(labels=one.labels, estimate=1 - one.mistakes(n_rows) / n_rows)
+                for one in curve
+            ],
+            costs=[schema.GoalCost(goal=one, labels=labels) for one, labels in costs.items()],
             unmatched=unmatched,
-            sample=estimate.sample if estimate else 0,
-            skipped=estimate.skipped if estimate else 0,
-            open=int(estimate.is_open.sum()) if estimate else None,
-            accepted=int(estimate.accepted.sum()) if estimate else 0,
+            skipped=n_skipped,
+            blank=int(self.job.pool.is_blank.sum()),
         )
 
     def _order(self) -> Literal["none", "numbers", "chosen"]:
@@ -188,14 +191,14 @@ class Views:
 
     def _listed(self, shown: schema.Row, found: Found) -> schema.ListedRow:
         """Add to a row its guess or, if its label looks wrong, the value to suggest."""
-        row, guesses = shown.row, found.guesses
+        row, answers = shown.row, found.answers
         guess = suggestion = None
-        if guesses and shown.value is not None:
-            suggestion = rounded(found.suspects.get(row), guesses.model.given.y)
-        elif guesses and guesses.is_known[row]:
-            (value,) = self.job.ledger.kind.to_json(guesses.values[row : row + 1])
-            sure = {name: float(column[row]) for name, column in guesses.uncertainty.items()}
-            guess = shown_guess(value, sure, guesses.model.given.y)
+        if shown.value is not None:
+            suggestion = rounded(found.suspects.get(row), found.labels)
+        elif answers and found.is_guessed[row]:
+            (value,) = answers.kind.to_json(answers.values[row : row + 1])
+            sure = {name: float(column[row]) for name, column in answers.uncertainty.items()}
+            guess = shown_guess(value, sure, found.labels)
         accepted = bool(found.accepted[row])
         return schema.ListedRow(
             **dict(shown), guess=guess, accepted=accepted, suggestion=suggestion
@@ -203,7 +206,7 @@ class Views:
 
     @torch.no_grad()
     def _guess(self, row: int) -> schema.CardGuess | None:
-        taught = self.job.taught()
+        taught = self.job.teacher.taught()
         if not taught:
             return None
         said = self.job.pool.predict(taught.model, np.array([row]))
@@ -212,7 +215,3 @@ class Views:
         chances = [(c, float(p[0])) for c, p in said.target.probabilities(said.scores).items()]
         n_labels = len(taught.lesson.rows)
         return schema.CardGuess(**dict(guess), chances=chances, learned_from=n_labels)
-
-
-def _interval(estimate: float, lower: float, upper: float) -> schema.Interval:
-    return schema.Interval(estimate=estimate, lower=lower, upper=upper)

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from nearshot.data.cells import fold, spelled
 from nearshot.data.table import Table
+from nearshot.labelling.finished import GIVEN, PREDICTED, SOURCE
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.notices import Notice, notify
 
-SOURCE, GIVEN, PREDICTED = "source", "given", "predicted"
 PICKED = "picked"
 _ADDED = re.compile(
     r"prediction|confidence|lower|upper|familiarity|certified|p:.*"

@@ -14,10 +14,11 @@ from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Known
+from nearshot.labelling.finished import sources
 from nearshot.model.options import Options
 from nearshot.notices import collected
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import GIVEN, PREDICTED, SOURCE, could_be_added, is_filled
+from nearshot.workflows.added_columns import could_be_added, is_filled
 from nearshot.workflows.answers import IS_BLANK
 from nearshot.workflows.datasets import USUAL_TARGET, Dataset
 from nearshot.workflows.guesses import chosen_rows, without_guesses
@@ -60,9 +61,7 @@ class Filler:
             old = _like(table.columns["prediction"], predicted, comma)
             answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
         known_rows = Known(data.features.take(np.flatnonzero(has)), y[has], chosen_rows(table)[has])
-        words = np.where(has, GIVEN, np.where(is_blank, "", PREDICTED))
-        sources = pl.Series(SOURCE, words, pl.String).replace("", None)
-        return Filled(filled, answers.insert_column(0, sources), known_rows)
+        return Filled(filled, answers.insert_column(0, sources(has, ~is_blank)), known_rows)
 
     def written(
         self, table: Table, cells: pl.DataFrame, new: pl.Series, keep: NDArray[np.bool_]

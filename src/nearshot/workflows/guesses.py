@@ -16,14 +16,12 @@ from nearshot.data.lists import bracketed
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
 from nearshot.errors import InputError
+from nearshot.labelling.finished import GIVEN, PREDICTED, SOURCE
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.notices import Notice, notify
 from nearshot.wording import listing
 from nearshot.workflows.added_columns import (
-    GIVEN,
     PICKED,
-    PREDICTED,
-    SOURCE,
     could_be_added,
     is_filled,
     is_picked,

@@ -10,13 +10,10 @@ from pathlib import Path
 from nearshot.data.cells import fold
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD
-from nearshot.labelling.class_editor import ClassEditor
-from nearshot.labelling.database import LabelNotice
-from nearshot.labelling.draw_keys import draw_keys
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry, LabelFile
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.opening import start_job
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.renames import respellings, saved_renames
@@ -27,27 +24,6 @@ from nearshot.workflows.datasets import USUAL_TARGET, Labelled, read_unlabelled
 from nearshot.workflows.guesses import picked_at_random
 from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
-
-
-class LabelsUnmatched(LabelNotice):
-    rows: int
-    says = (
-        "No row of the input matches {rows:#saved label} any more, or none for certain. Such a "
-        "label is kept, and counts again if its row comes back."
-    )
-
-
-class LabelsOverruled(LabelNotice):
-    rows: int
-    says = "The input now has labels of its own in {rows:#row}, which replace those given here."
-
-
-class LabelsOfRemovedClasses(LabelNotice):
-    rows: int
-    says = (
-        "The input labels {rows:#new or edited row} with a class that was removed here, so those "
-        "labels do not count. To use them, add the class again and restart."
-    )
 
 
 def usual_label_file(data: Path, options: DataOptions) -> Path:
@@ -104,21 +80,18 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
                 notify(notice)
 
 
-def _has_labels(file: LabelFile) -> bool:
-    return any(one.entry.value is not None for one in file.stored)
-
-
 def _resumed(file: LabelFile, options: DataOptions) -> DataOptions:
     task = file.settings.get("task")
-    if _has_labels(file) and options.task not in (None, task):
+    if file.has_labels and options.task not in (None, task):
         raise _holds_other_labels(file)
     return options if options.task else replace(options, task=task)
 
 
 def _check_target(file: LabelFile, labelled: Labelled) -> None:
     # Version 1 called the target of images "label", whatever name it was given.
-    own = [labelled.target, *[USUAL_TARGET] * (labelled.data.features.form == "images")]
-    if _has_labels(file) and fold(file.settings["target"]) not in map(fold, own):
+    # A job in Python has no name for it.
+    own = ["", labelled.target, *[USUAL_TARGET] * (labelled.data.features.form == "images")]
+    if file.has_labels and fold(file.settings["target"]) not in map(fold, own):
         raise _holds_other_labels(file)
 
 
@@ -159,18 +132,6 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool, modified: float) -> Jo
         row: Entry(0, "label", value, AT_RANDOM if drawn is not None and drawn[row] else TO_LEARN)
         for row, value in zip(labelled.positions.tolist(), kind.to_json(labelled.y), strict=True)
     }
-    if file.settings.get("task", kind.task) != kind.task:
-        file.settings = {}
-    rows = InputRows(shown, features, modified)
-    ledger = Ledger(file, kind, labelled.options.coding, rows, given)
-    seed = ledger.settings.get("seed", labelled.options.seed)
-    ledger.set(target=labelled.target, task=kind.task, seed=seed)
     codebook = dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes
-    ClassEditor(ledger).adopt(codebook)
-    if ledger.unmatched:
-        notify(LabelsUnmatched(len(ledger.unmatched)))
-    if ledger.overruled:
-        notify(LabelsOverruled(ledger.overruled))
-    if removed := len(given.keys() - ledger.entries.keys()):
-        notify(LabelsOfRemovedClasses(removed))
-    return Job(pool, ledger, shown, draw_keys(ledger))
+    rows = InputRows(shown, features, modified)
+    return start_job(file, pool, rows, shown, given, labelled.target, codebook)

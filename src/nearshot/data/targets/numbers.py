@@ -178,6 +178,14 @@ class Numbers(Target):
     def are_right(cls, truth: Array, predicted: Array, tolerance: float | None) -> Array:
         return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
 
+    @classmethod
+    def chances_of_error(cls, uncertainty: Mapping[str, Array], tolerance: float | None) -> Array:
+        """Take each error to be normal, with the spread that its interval implies."""
+        from scipy.special import ndtr, ndtri
+
+        spreads = (uncertainty["upper"] - uncertainty["lower"]) / (2 * ndtri((1 + LEVEL) / 2))
+        return np.asarray(2 * ndtr(-(tolerance or 0) / spreads.astype(float).clip(1e-300)))
+
     def codes(self, y: Tensor) -> Tensor:
         return (self.link(y) if self.link else y)[:, None]
 

@@ -218,6 +218,11 @@ class Target:
     def are_right(cls, truth: Array, predicted: Array, tolerance: float | None) -> Array:
         return np.asarray(truth == predicted, dtype=bool)
 
+    @classmethod
+    def chances_of_error(cls, uncertainty: Mapping[str, Array], tolerance: float | None) -> Array:
+        """Return the chance that each answer is not right, from the columns that follow it."""
+        return 1 - uncertainty["confidence"].astype(float)
+
     # Learning
 
     def phrases(self, descriptions: Mapping[Any, str]) -> list[str]:

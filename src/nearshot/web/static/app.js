@@ -61,7 +61,7 @@ const VIEWS = {
   "#label": (view, signal) => labelView(view, label, signal),
   "#classes": (view, signal) => classesView(view, classes, signal),
   "#review": (view, signal) => reviewView(view, review, signal),
-  "#progress": (view, signal) => progressView(view, job, label, signal),
+  "#progress": (view, signal) => progressView(view, job, signal),
   "#export": (view, signal) => exportView(view, job, signal),
 };
 let leaving = new AbortController();

@@ -1,6 +1,6 @@
 // Numbers and values as people read them.
 
-/** @import { Interval, Value } from "#types" */
+/** @import { Standing, Value } from "#types" */
 
 export const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 }).format;
 
@@ -21,10 +21,34 @@ export const chance = (share) => percent(Math.min(share, 0.99));
 
 /**
  * Write an interval with its ends rounded outwards, as those of a promise must be.
- * @param {Interval} interval
+ * @param {number[]} ends
  */
-export const range = ({ lower, upper }) =>
+export const range = ([lower, upper]) =>
   `${Math.floor(100 * lower + 1e-9)} to ${Math.ceil(100 * upper - 1e-9)}%`;
+
+/**
+ * Write a goal with all its digits.
+ * @param {number} goal
+ */
+export const exactly = (goal) => `${number(Number((100 * goal).toFixed(4)))}%`;
+
+/**
+ * Write a forecast of labels, which is good to about two digits.
+ * @param {number} labels
+ */
+export function roughly(labels) {
+  const step = labels < 20 ? 1 : labels < 100 ? 5 : labels < 1000 ? 10 : 100;
+  return step * Math.round(labels / step);
+}
+
+/**
+ * Name where a job stands.
+ * @param {Standing} standing
+ */
+export function stageName({ stage, isProved }) {
+  if (stage === "finished") return isProved ? "Finished" : "Finished, short of your goal";
+  return stage === "teaching" ? "Teaching" : "Checking";
+}
 
 /**
  * Write "right", with the tolerance if an answer is a number.

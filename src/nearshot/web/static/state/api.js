@@ -50,8 +50,8 @@ export class Api {
   /** @type {() => Promise<T.Status>} */
   status = () => this.#call("status");
 
-  /** @type {(atRandom: boolean) => Promise<T.Card | T.NoCard>} */
-  next = (atRandom) => this.#call(`next?random=${atRandom}`);
+  /** @type {() => Promise<T.Card | T.NoCard>} */
+  next = () => this.#call("next");
 
   /** @type {(row: number, picked: T.Picked) => Promise<T.Card>} */
   card = (row, picked) => this.#call(`rows/${row}${picked ? `?picked=${picked}` : ""}`);

@@ -61,9 +61,9 @@ export class Job extends Observable {
   /**
    * Save changes to rows: all of them, or none.
    * @param {T.Change[]} changes
-   * @param {T.Changes["next"]} next The kind of row to be offered in the same reply.
+   * @param {boolean} next Whether the next row is to come in the same reply.
    */
-  async save(changes, next = null) {
+  async save(changes, next = false) {
     const reply = await this.api.save({ changes, next });
     this.alerts.clearReport();
     this.setStatus(reply.status);

@@ -19,8 +19,6 @@ export class LabelState extends Observable {
   card = { state: "waiting" };
   /** How far back along the trail the row lies. At 0 it is a new one. */
   stepsBack = 0;
-  /** So many more rows are to be random ones. */
-  randomRows = 0;
   showsWhy = false;
   /** @type {T.Why | null} Null until it has been fetched for this row. */
   why = null;
@@ -69,15 +67,6 @@ export class LabelState extends Observable {
     this.#isVisible = true;
     signal.addEventListener("abort", () => (this.#isVisible = false));
     this.steps.run(() => (this.picker.hasWork || this.stepsBack ? this.#reload() : this.#goTo(0)));
-  }
-
-  /**
-   * Offer nothing but random rows for a while.
-   * @param {number} rows
-   */
-  checkRandomRows(rows) {
-    this.randomRows = rows;
-    if (!this.picker.hasWork) this.stepsBack = 0;
   }
 
   /**
@@ -150,16 +139,13 @@ export class LabelState extends Observable {
     if (card.state !== "row") return;
     const { row, stamp, picked } = card;
     const isNew = !stepsBack;
-    const randomRows = Math.max(0, this.randomRows - Number(isNew && picked === "at random"));
-    const next = randomRows ? "random" : "any";
     const change = { row, stamp, action, value, picked };
-    const reply = await this.job.save([change], stepsBack > 1 ? null : next).catch((error) => {
+    const reply = await this.job.save([change], stepsBack <= 1).catch((error) => {
       throw this.#explained(error);
     });
     const [saved] = reply.saved;
     const undo = { change: undoing(card, saved), before: stamp, saved: saved.value };
     this.history.record({ ...undo, visit: { row, picked }, isNew });
-    this.randomRows = randomRows;
     this.picker.open(null);
     if (reply.card) return this.#offer(reply.card);
     this.#show({ ...card, ...saved, guess: null }, stepsBack);
@@ -202,7 +188,7 @@ export class LabelState extends Observable {
   async #goTo(stepsBack) {
     const visit = stepsBack > 0 && this.history.trail.at(-stepsBack);
     if (visit) return this.#visit(visit, stepsBack);
-    return this.#offer(await this.job.api.next(this.randomRows > 0));
+    return this.#offer(await this.job.api.next());
   }
 
   /**
@@ -214,7 +200,7 @@ export class LabelState extends Observable {
     while (this.card.state === "waiting") {
       this.notify();
       await wait(this.job.clock, RETRY_MS);
-      this.#show(await this.job.api.next(this.randomRows > 0), 0);
+      this.#show(await this.job.api.next(), 0);
     }
   }
 
@@ -254,9 +240,11 @@ export class LabelState extends Observable {
     }
   }
 
-  /** Fetch the row again if another tab changed the classes, or if it never came. */
+  /** Fetch the row again if it never came, or if another tab changed the classes or the goal. */
   #keepUp() {
-    const isDue = this.picker.isOutdated || this.card.state === "waiting";
+    const { card, job, picker } = this;
+    const goesOn = card.state === "finished" && job.status.standing.stage !== "finished";
+    const isDue = picker.isOutdated || card.state === "waiting" || goesOn;
     if (isDue && this.#isVisible && !this.steps.isBusy) this.steps.run(() => this.#reload());
   }
 

@@ -1,4 +1,4 @@
-// Accuracy against the number of labels, with its interval and the goal.
+// The estimated accuracy of the file against the number of labels, with the goal.
 
 import { svg } from "./dom.js";
 import { number, percent } from "../words.js";
@@ -30,15 +30,13 @@ export function chart(points, goal, width) {
   const { labels: most, estimate: latest } = points[points.length - 1];
   const floor = Math.max(
     0,
-    Math.floor(5 * Math.min(goal - 0.1, ...points.map((point) => point.lower))) / 5,
+    Math.floor(5 * Math.min(goal - 0.1, ...points.map((point) => point.estimate))) / 5,
   );
   /** @param {number} labels */
   const x = (labels) => left + ((width - left - right) * labels) / most;
   /** @param {number} share */
   const y = (share) => top + ((HEIGHT - top - bottom) * (1 - share)) / (1 - floor);
-  /** @param {keyof CurvePoint} part */
-  const path = (part, some = points) =>
-    some.map((point) => `${x(point.labels)},${y(point[part])}`).join(" ");
+  const path = points.map((point) => `${x(point.labels)},${y(point.estimate)}`).join(" ");
   /** @type {(share: number, name: string) => SVGElement} */
   const across = (share, name) =>
     svg("line", { class: name, x1: left, x2: width - right, y1: y(share), y2: y(share) });
@@ -47,7 +45,7 @@ export function chart(points, goal, width) {
     { length: Math.round((1 - floor) / step) + 1 },
     (_, place) => floor + step * place,
   );
-  const label = `Accuracy against the number of labels. At ${number(most)} labels it is about ${percent(latest)}.`;
+  const label = `Estimated accuracy against the number of labels. At ${number(most)} labels it is about ${percent(latest)}.`;
   return svg(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": label },
@@ -59,13 +57,9 @@ export function chart(points, goal, width) {
       svg("text", { x: x(n), y: HEIGHT - bottom + 18, "text-anchor": "middle" }, number(n)),
     ),
     svg("text", { x: (left + width) / 2, y: HEIGHT - 6, "text-anchor": "middle" }, "Labels"),
-    svg("polygon", {
-      class: "band",
-      points: `${path("upper")} ${path("lower", points.toReversed())}`,
-    }),
     across(goal, "goal"),
     svg("text", { class: "goal", x: left + 6, y: y(goal) + 16 }, "Your goal"),
-    svg("polyline", { class: "curve", points: path("estimate") }),
+    svg("polyline", { class: "curve", points: path }),
     svg("circle", { cx: x(most), cy: y(latest), r: 4 }),
   );
 }

@@ -27,7 +27,7 @@ export function classesView(view, state, signal) {
   const head = [
     heading,
     h("th.figure", {}, "Labelled"),
-    h("th", {}, "Share of all rows, 90% interval"),
+    h("th", {}, "Estimated share, 90% interval"),
     h("th", {}, h("span.unseen", {}, "Actions")),
   ];
   const body = h("tbody");
@@ -150,11 +150,13 @@ function line(state, info, shares) {
 function shareOf(name, shares) {
   const share = shares.find((one) => one.name === name);
   if (!share) return h("span.quiet", {}, "not known yet");
-  const { estimate, lower, upper } = share;
-  const widest = Math.max(0.01, ...shares.map((one) => one.upper));
+  const { estimate, interval } = share;
+  const [lower, upper] = interval ?? [estimate, estimate];
+  const widest = Math.max(0.01, ...shares.map((one) => one.interval?.[1] ?? one.estimate));
   const figure = estimate < 0.095 ? `${(100 * estimate).toFixed(1)}%` : percent(estimate);
+  const sure = interval ? `(${range(interval)})` : "(not checked)";
   return [
-    h("span", {}, figure, " ", h("span.quiet", {}, `(${range(share)})`)),
+    h("span", {}, figure, " ", h("span.quiet", {}, sure)),
     bar(lower / widest, upper / widest, estimate / widest),
   ];
 }

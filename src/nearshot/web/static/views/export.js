@@ -1,10 +1,10 @@
 // Drawing the Export view: taking the finished file, and the model.
 
-import { Overview } from "../state/overview.js";
-import { count, number, percent, range, right } from "../words.js";
+import { count, exactly, number } from "../words.js";
 import { button, field, h, options, show, update } from "./dom.js";
+import { promiseOf, warningsOf } from "./promise.js";
 
-/** @import { Progress, Status } from "#types" */
+/** @import { Status } from "#types" */
 /** @import { Job } from "../state/job.js" */
 
 const FORMATS = [
@@ -22,7 +22,6 @@ const FORMATS = [
  * @param {AbortSignal} signal
  */
 export function exportView(view, job, signal) {
-  const overview = new Overview(job, job.api.progress, signal);
   const stem = job.status.file.replace(/(\.\w{2,7})?(\.(gz|bz2|xz))?$/, "");
   const format = h("select", {}, options(FORMATS));
   format.value = job.status.format;
@@ -35,12 +34,13 @@ export function exportView(view, job, signal) {
   whole.classList.add("primary");
   const own = download(job, "Only my labels", rows(false, "my-labels"));
   const model = download(job, "Download the model", () => ["model", `${stem}.nearshot`]);
-  const standing = h("p", { role: "status" });
+  const standing = h("div.stack", { role: "status" });
 
   function draw() {
     const { status } = job;
-    whole.disabled = model.disabled = !status.hasModel || status.encoded < 1;
-    update(standing, overview.figures && summary(status, overview.figures));
+    whole.disabled = !status.hasAnswers || status.encoded < 1;
+    model.disabled = !status.hasModel || status.encoded < 1;
+    update(standing, summary(status));
   }
 
   show(
@@ -70,7 +70,7 @@ export function exportView(view, job, signal) {
       h("div.toolbar", {}, model),
     ),
   );
-  overview.subscribe(draw, signal);
+  job.subscribe(draw, signal);
   draw();
 }
 
@@ -100,35 +100,33 @@ function download(job, name, wanted) {
   return node;
 }
 
-/**
- * @param {Status} status
- * @param {Progress} progress
- */
-function summary({ rows, labelled, accuracy, tolerance, encoded, hasModel }, { accepted, goal }) {
-  const rest = rows - labelled;
-  if (!hasModel) return "There are no guesses yet. Label some rows of at least two kinds first.";
+/** @param {Status} status */
+function summary(status) {
+  const { labelled, predicted, encoded, hasAnswers, goal, standing } = status;
+  /** @param {string} text */
+  const only = (text) => h("p", {}, text);
+  if (!hasAnswers) return only("There are no answers yet. Label some rows first.");
   if (encoded < 1) {
-    return `The finished file is ready once all the rows are read: ${Math.floor(100 * encoded)}% so far.`;
+    const read = Math.floor(100 * encoded);
+    return only(`The finished file is ready once all the rows are read: ${read}% so far.`);
   }
-  if (!rest) return `You labelled all ${count(rows, "row")}.`;
-  return [
-    `You labelled ${count(labelled, "row")}, and the model fills in ${number(rest)}.`,
-    accuracy
-      ? `Those answers are about ${percent(accuracy.estimate)} ${right(tolerance)} (${range(accuracy)}).`
-      : "Too few random rows are labelled to say how right those answers are.",
-    `${accepted ? number(accepted) : "So far, none"} of them can go unchecked at ${percent(goal)} accuracy.`,
-  ].join(" ");
+  if (standing.stage === "finished") {
+    return [promiseOf(status), !standing.isProved && only(standing.advice)];
+  }
+  const filled = `You labelled ${count(labelled, "row")}, and the model fills in ${number(predicted)}.`;
+  const unproved = `Your goal of ${exactly(goal)} is not proved yet, so no row is accepted.`;
+  return [warningsOf(status), only(`${filled} ${unproved}`)];
 }
 
 /** @param {Status} status */
 function columns({ target, entry }) {
   const meanings = [
     [target, "Your label, or else the model's answer"],
-    ["source", "given or predicted"],
+    ["source", "given or predicted. A blank row gets no answer"],
     entry === "number"
       ? ["lower, upper", "Where the true number lies, nine times in ten"]
       : ["confidence", "The chance that a predicted answer is right"],
-    ["accepted", "Whether the answer can go unchecked, at the accuracy that you chose in Progress"],
+    ["accepted", "Whether your goal is proved with this row unchecked"],
     [
       "prediction, picked",
       "So that nearshot can tell your labels from its own, if the file comes back",

@@ -1,6 +1,6 @@
 // What stands round every view: the file's name, the count of labels, the advice, and messages.
 
-import { number, percent, range, right } from "../words.js";
+import { chance, count, number, right, roughly, stageName } from "../words.js";
 import { bar, button, find, h, update } from "./dom.js";
 
 /** @import { Status } from "#types" */
@@ -25,19 +25,25 @@ export function frameView(job) {
 
 /** @param {Status} status */
 function draw(status) {
-  const { advice, accuracy, labelled, rows, unmatched } = status;
+  const { standing, labelled, rows, unmatched } = status;
   document.title = `${status.file} · nearshot`;
   update(find("#title"), h("strong", {}, status.file), " ", h("bdi", {}, status.target));
   update(find("#tally"), h("strong", {}, number(labelled)), ` of ${number(rows)} labelled`);
   find('nav a[href="#classes"]').hidden = status.entry === "number";
-  const estimate =
-    accuracy &&
-    `The rest is about ${percent(accuracy.estimate)} ${right(status.tolerance)} (${range(accuracy)})`;
+  const { stage, isProved, labelsLeft, estimate, warnings } = standing;
+  const left = labelsLeft && `About ${count(roughly(labelsLeft), "label")} left`;
+  const guess =
+    stage !== "finished" &&
+    estimate !== null &&
+    `Estimate: the file is ${chance(estimate)} ${right(status.tolerance)}`;
+  const mood = { "data-stage": stage, "data-proved": String(isProved) };
   const lost = unmatched > 0 && `${number(unmatched)} saved, but not found in the file`;
   update(
     find("footer"),
-    h("a.advice", { href: "#progress", "data-action": advice.action }, advice.title),
-    estimate && h("span", {}, estimate),
+    warnings.length > 0 && h("a.lost", { href: "#progress" }, warnings[0]),
+    h("a.advice", { href: "#progress", ...mood }, stageName(standing)),
+    left ? h("span", {}, left) : null,
+    guess && h("span", {}, guess),
     lost && h("a.lost", { href: "#progress" }, lost),
     work(status),
   );

@@ -1,9 +1,10 @@
 // Drawing the Label view: one row at a time.
 
-import { count, number, spell } from "../words.js";
+import { count, number, spell, stageName } from "../words.js";
 import { batched, button, emptyState, find, h, loading, show, update } from "./dom.js";
 import { kindChoice } from "./kinds.js";
 import { pickerView } from "./picker.js";
+import { promiseOf } from "./promise.js";
 import { wholeRow } from "./row.js";
 import { explanation } from "./why.js";
 
@@ -59,7 +60,7 @@ export function labelView(view, state, signal) {
     const copies = card.copies > 0 && ` · ${count(card.copies, "copy", "copies")}`;
     update(
       about,
-      h("span.tag", { "data-picked": card.picked }, standing(card, state.randomRows)),
+      h("span.tag", { "data-picked": card.picked }, standing(card)),
       h("span", {}, `Row ${number(card.row + 1)}`, copies),
     );
     update(row, wholeRow(card));
@@ -113,14 +114,12 @@ const undoButton = (state) =>
 /**
  * Say what a row has, or why it is offered.
  * @param {Card} card
- * @param {number} randomRows
  */
-function standing(card, randomRows) {
+function standing(card) {
   if (card.value !== null) return ["Labelled ", h("bdi", {}, spell(card.value))];
   if (card.action === "skip") return "Skipped";
-  if (card.picked === "at random") {
-    return `Random check, with no guess${randomRows ? ` · ${randomRows} to go` : ""}`;
-  }
+  if (card.picked === "at random" && !card.guess) return "Random check, with no guess";
+  if (card.picked === "to mend") return "One of the least sure answers";
   return card.guess ? "Picked to learn from" : "Picked for variety";
 }
 
@@ -140,10 +139,11 @@ function withoutRow(state) {
   if (state.card.state === "waiting") {
     return loading("Reading the first rows", "This takes a few seconds.");
   }
-  const skipped = "Skipped rows are in Review, and copies of a labelled row are answered for you.";
+  const { status } = state.job;
+  const { standing: reached } = status;
   const onward = h("a.button.primary", { href: "#export" }, "Export the file");
   return [
-    emptyState("No row is left to label", skipped, onward),
+    emptyState(stageName(reached), reached.advice, promiseOf(status), onward),
     h("div.actions.centred", {}, backButton(state), undoButton(state)),
   ];
 }

@@ -1,19 +1,23 @@
-// Drawing the Progress view: how right the answers are, and whether to stop.
+// Drawing the Progress view: where the job stands, what is left, and what other goals would cost.
 
 import { Aims } from "../state/aims.js";
 import { Overview } from "../state/overview.js";
-import { count, number, percent, range, right, spell } from "../words.js";
+import { chance, count, exactly, number, right, roughly, spell, stageName } from "../words.js";
 import { chart } from "./chart.js";
-import { button, field, h, options, setValue, show, update } from "./dom.js";
+import { button, field, h, setValue, show, update } from "./dom.js";
+import { promiseOf, warningsOf } from "./promise.js";
 
-/** @import { Progress, Status } from "#types" */
+/** @import { GoalCost, Progress, Status } from "#types" */
 /** @import { Job } from "../state/job.js" */
-/** @import { LabelState } from "../state/label.js" */
 
-const GOALS = [0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99];
+const STAGES = [
+  ["teaching", "Teach"],
+  ["checking", "Check"],
+  ["finished", "Finished"],
+];
 const METHOD =
-  "Only the random rows count, each answered without its own label. Each end of the band " +
-  "holds with 90% certainty, however often you look.";
+  "This is the model's own estimate for the whole file, with your labels counted as right. " +
+  "It is no promise: only the check on random rows proves anything.";
 const MEANINGS = {
   one: "",
   several: " A row is right only if its whole set of labels is.",
@@ -23,12 +27,13 @@ const MEANINGS = {
 /**
  * @param {HTMLElement} view
  * @param {Job} job
- * @param {LabelState} label
  * @param {AbortSignal} signal
  */
-export function progressView(view, job, label, signal) {
+export function progressView(view, job, signal) {
   const overview = new Overview(job, job.api.progress, signal);
+  const aims = new Aims(job);
   const top = h("div.stack");
+  const goals = h("div.goals", { role: "group", "aria-label": "Accuracy that you need" });
   const plot = h("div.plot");
   const bottom = h("div.stack");
 
@@ -36,23 +41,34 @@ export function progressView(view, job, label, signal) {
     const { figures: progress } = overview;
     const { status } = job;
     if (!progress) return;
-    update(top, advice(status, label), figures(status, progress));
+    update(top, verdict(status), figures(status, progress));
+    update(
+      goals,
+      progress.costs.map((cost) => goalButton(cost, status, aims)),
+    );
     update(
       plot,
-      progress.curve.length && status.accuracy
+      progress.curve.length > 1
         ? chart(progress.curve, status.goal, plot.clientWidth)
-        : h("p.quiet.unplotted", {}, "The curve starts after about 25 labels."),
+        : h("p.quiet.unplotted", {}, "The curve starts after about ten labels in this page."),
     );
     update(bottom, unmatchedLabels(status, progress), notes(status));
   }
 
-  const head = h("div.heading", {}, h("h2", {}, "Accuracy as you label"), aimsView(job, signal));
+  const tolerance = job.status.entry === "number" && toleranceField(job, aims, signal);
+  const head = h(
+    "div.heading",
+    {},
+    h("h2", {}, "Your goal, and the labels that are left for each"),
+    tolerance,
+  );
   const method = h("p.quiet", {}, METHOD + MEANINGS[job.status.entry]);
   show(
     view,
     h("h1.unseen", {}, "Progress"),
     top,
-    h("section.card", {}, head, plot, method),
+    h("section.card", {}, head, goals),
+    h("section.card", {}, h("h2", {}, "Estimated accuracy as you label"), plot, method),
     bottom,
   );
   addEventListener("resize", draw, { signal });
@@ -60,17 +76,29 @@ export function progressView(view, job, label, signal) {
 }
 
 /**
- * Make the controls for the goal and the tolerance. They show what the server has, whichever tab
- * set it, except while a change of this tab's is being typed or saved.
+ * @param {GoalCost} cost
+ * @param {Status} status
+ * @param {Aims} aims
+ */
+function goalButton({ goal, labels }, status, aims) {
+  let cost = labels ? `≈ ${count(roughly(labels), "label")}` : "not known yet";
+  if (labels === 0) cost = goal === status.goal && !status.standing.isProved ? "stopped" : "proved";
+  return button([h("strong", {}, exactly(goal)), h("span", {}, cost)], () => aims.setGoal(goal), {
+    "aria-pressed": String(goal === status.goal),
+    "data-id": `goal ${goal}`,
+  });
+}
+
+/**
+ * Make the control for the tolerance. It shows what the server has, whichever tab set it, except
+ * while a change of this tab's is being typed or saved.
  * @param {Job} job
+ * @param {Aims} aims
  * @param {AbortSignal} signal
  */
-function aimsView(job, signal) {
-  const aims = new Aims(job);
-  const goal = h("select", {}, options(GOALS.map((one) => [String(one), percent(one)])));
+function toleranceField(job, aims, signal) {
   const tolerance = h("input", { type: "number", min: 0, step: "any" });
   let isTyping = false;
-  goal.onchange = () => aims.setGoal(Number(goal.value));
   tolerance.oninput = () => (isTyping = true);
   tolerance.onblur = tolerance.onchange = () => {
     if (!isTyping || !tolerance.reportValidity()) return;
@@ -81,7 +109,6 @@ function aimsView(job, signal) {
   function draw() {
     const { status } = job;
     if (aims.isSaving) return;
-    setValue(goal, String(status.goal));
     if (!isTyping) setValue(tolerance, String(status.chosenTolerance ?? ""));
     tolerance.placeholder = status.chosenTolerance === null ? String(status.tolerance ?? "") : "";
   }
@@ -89,37 +116,34 @@ function aimsView(job, signal) {
   job.subscribe(draw, signal);
   aims.subscribe(draw, signal);
   draw();
-  return h(
-    "div.toolbar",
-    {},
-    field("Accuracy that you need", goal),
-    job.status.entry === "number" && field("Tolerance, either way", tolerance),
-  );
+  return field("Tolerance, either way", tolerance);
 }
 
-/**
- * @param {Status} status
- * @param {LabelState} label
- */
-function advice({ advice: { action, title, text, rows } }, label) {
-  const check = () => {
-    label.checkRandomRows(rows);
-    location.hash = "#label";
-  };
-  const onward = {
-    "go on": h("a.button.primary", { href: "#label" }, "Label more rows"),
-    check: button("Check them now", check, { class: "primary", "data-rows": rows }),
-    stop: h("a.button.primary", { href: "#export" }, "Export the file"),
-  };
-  const words = h("div", {}, h("h2", {}, title), h("p", {}, text));
-  return h("section.card.verdict", { "data-action": action }, words, onward[action]);
+/** @param {Status} status */
+function verdict(status) {
+  const { standing } = status;
+  const isOver = standing.stage === "finished";
+  const steps = STAGES.map(([stage, name]) =>
+    h("li", { "aria-current": stage === standing.stage ? "step" : "false" }, name),
+  );
+  const onward = isOver
+    ? h("a.button.primary", { href: "#export" }, "Export the file")
+    : h("a.button.primary", { href: "#label" }, "Label more rows");
+  const words = h(
+    "div.stack",
+    {},
+    h("ol.stages", {}, steps),
+    isOver ? promiseOf(status) : warningsOf(status),
+    h("p", {}, h("strong", {}, `${stageName(standing)}. `), standing.advice),
+  );
+  return h("section.card.verdict", { "data-proved": String(standing.isProved) }, words, onward);
 }
 
 /**
  * @param {Status} status
  * @param {Progress} progress
  */
-function figures({ accuracy, labelled, tolerance }, { sample, skipped, accepted, open, goal }) {
+function figures({ standing, labelled, tolerance, goal }, { skipped, blank }) {
   /** @type {(name: string, value: string, text: string) => HTMLElement} */
   const figure = (name, value, text) =>
     h(
@@ -128,26 +152,29 @@ function figures({ accuracy, labelled, tolerance }, { sample, skipped, accepted,
       h("dt", {}, name),
       h("dd", {}, h("strong", {}, value), h("span.quiet", {}, text)),
     );
-  const wrong = skipped ? `, with ${number(skipped)} skipped and counted as wrong` : "";
+  const { labelsLeft, estimate, predictedEstimate } = standing;
+  const basis = labelsLeft ? "A forecast, for" : "No more rows are offered for";
+  const others = [
+    skipped ? `${number(skipped)} skipped, which the promise counts as wrong` : "None skipped",
+    blank > 0 && `${count(blank, "blank row")} left out`,
+  ];
+  const alone =
+    predictedEstimate !== null && `. For the predicted rows alone, ${chance(predictedEstimate)}`;
   return h(
     "dl.figures",
     {},
+    figure("Labels so far", number(labelled), others.filter(Boolean).join("; ")),
     figure(
-      "Accuracy on unlabelled rows",
-      accuracy ? percent(accuracy.estimate) : "–",
-      accuracy
-        ? `Between ${range(accuracy).replace("to", "and")} are ${right(tolerance)}`
-        : "Too few random rows so far",
+      "Labels left",
+      labelsLeft === null ? "–" : number(roughly(labelsLeft)),
+      labelsLeft === null ? "It is too early to say" : `${basis} a goal of ${exactly(goal)}`,
     ),
     figure(
-      `Can go unchecked at ${percent(goal)}`,
-      number(accepted),
-      open === null ? "There are no guesses yet" : `of ${count(open, "unlabelled row")}`,
-    ),
-    figure(
-      "Labels",
-      number(labelled),
-      `The estimate rests on ${count(sample, "random row")}${wrong}`,
+      "Estimated accuracy",
+      estimate === null ? "–" : estimate === 1 ? "100%" : chance(estimate),
+      estimate === null
+        ? "It is too early to say"
+        : `The share of the file that is ${right(tolerance)}${alone || ""}`,
     ),
   );
 }

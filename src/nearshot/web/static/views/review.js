@@ -185,7 +185,7 @@ function doubt(state, listed) {
 /** @param {ListedRow} listed */
 function prediction({ action, guess, accepted }) {
   const source = action === "skip" ? "Skipped" : "Predicted";
-  if (!guess) return h("span.quiet", {}, action === "skip" ? source : "No guess yet");
+  if (!guess) return h("span.quiet", {}, action === "skip" ? source : "No guess");
   const { confidence, lower, upper } = guess;
   const sure =
     confidence === null ? `${spell(lower ?? 0)} to ${spell(upper ?? 0)}` : chance(confidence);

@@ -1,0 +1,96 @@
+"""What teaching has reached so far: the mistakes that are left, and whether to check now."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearshot.data.targets.target import Array
+from nearshot.labelling import check_plan, statements
+from nearshot.labelling.findings import USUAL_MISTAKES
+from nearshot.labelling.label_file import Point
+from nearshot.labelling.row_answers import RowAnswers
+from nearshot.labelling.standing import Standing
+
+_FEWEST_TO_SHOW, _FEWEST_TO_WARN = 10, 20
+_FEWEST_LABELS, _LEAST_SHARE = 100, 0.2
+"""With fewer, a model misjudges its own mistakes too often. A small file needs only that share."""
+_FEWEST_ASKED = 20
+"""Teaching takes this many offered rows, since the user's own may be easy, or of one class."""
+_FEWEST_IF_EASY, _EASY = 40, 0.15
+_NEAR, _SLOW_GAIN = 1.4, 0.45
+"""Within so many times the allowed mistakes, teaching must remove so many with each label."""
+_LEARNING_POWER = 0.3
+_LEFT_AT_THE_CHECK = 0.7
+"""Of the mistakes that a model expects. Its doubts grow too large as the hard rows add up."""
+_STEPS = (1, 1.25, 1.5, 2, 3, 5)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Its constants were chosen by replaying jobs. They change a job's cost, never its promise."""
+
+    n_rows: int
+    n_labels: int
+    n_asked: int
+    n_skipped: int
+    doubts: Array
+    """Of the rows that are neither labelled nor skipped, in rising order."""
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, answers: RowAnswers, standing: Standing, n_rows: int, tolerance: float | None
+    ) -> "Outlook | None":
+        """Return None if no row that may be offered has an answer."""
+        rows, n_labels = standing.is_offered & answers.is_known, n_rows - standing.n_open
+        if not rows.any():
+            return None
+        doubts, n_offered = np.sort(answers.doubts(tolerance)[rows]), standing.is_offered.sum()
+        warnings = []
+        if min(n_labels, n_offered) >= _FEWEST_TO_WARN and len(doubts) == n_offered:
+            values = answers.values[rows]
+            warnings = statements.weaknesses(answers.kind, values, doubts, answers.totals)
+        # While rows are still being encoded, those that are stand for the rest.
+        doubts = doubts[np.linspace(0, len(doubts) - 1, n_offered).round().astype(int)]
+        return cls(n_rows, n_labels, standing.n_asked, standing.n_skipped, doubts, tuple(warnings))
+
+    @property
+    def is_worth_showing(self) -> bool:
+        return self.n_asked >= _FEWEST_TO_SHOW
+
+    @property
+    def mistakes(self) -> float:
+        return USUAL_MISTAKES * float(self.doubts.sum())
+
+    def hidden(self, allowed: int) -> int:
+        """Return the mistakes that a check may leave, with some room kept for the skipped rows."""
+        return allowed - min(self.n_skipped, allowed // 2)
+
+    def is_ready(self, allowed: int, curve: Sequence[Point]) -> bool:
+        """Tell whether more teaching would cost more labels than it saves in the check."""
+        mistakes, hidden = self.doubts.sum(), self.hidden(allowed)
+        if self.n_asked < min(_FEWEST_ASKED, self._fewest_labels):
+            return False
+        if self.n_labels < self._fewest_labels:
+            return bool(self.n_labels >= _FEWEST_IF_EASY and mistakes <= _EASY * hidden)
+        earlier = [point for point in curve if 2 * point.labels <= self.n_labels]
+        if mistakes <= hidden or not earlier:
+            return bool(mistakes <= hidden)
+        gain = earlier[-1].mistakes(self.n_rows) / USUAL_MISTAKES - mistakes
+        is_slow = gain <= _SLOW_GAIN * (self.n_labels - earlier[-1].labels)
+        return bool(is_slow and mistakes <= _NEAR * hidden)
+
+    def labels_left(self, allowed: int, risk: float) -> int:
+        """Forecast the labels to teach and to check, if mistakes fall as a power of the labels."""
+        hidden, now = self.hidden(allowed), max(self.n_labels, _FEWEST_TO_SHOW)
+        costs = [len(self.doubts) + self.n_skipped - allowed]
+        for step in _STEPS if self.n_skipped <= allowed else ():
+            then = max(now, self._fewest_labels) * step
+            doubts = self.doubts * _LEFT_AT_THE_CHECK * (then / now) ** -_LEARNING_POWER
+            costs.append(round(then - now + check_plan.cheapest(doubts, hidden, risk).labels))
+        return max(0, min(*costs, len(self.doubts)))
+
+    @property
+    def _fewest_labels(self) -> float:
+        return float(np.minimum(_FEWEST_LABELS, _LEAST_SHARE * self.n_rows))

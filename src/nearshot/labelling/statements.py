@@ -1,0 +1,120 @@
+"""The sentences in which a job states its promise and its advice."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from nearshot.core.promises import CERTAINTY
+from nearshot.data.targets.target import Array, Target
+from nearshot.wording import count, listing, quote
+
+TEACHING = (
+    "The rows that you are offered teach the model most. Once it looks good enough, its answers "
+    "are frozen and checked on random rows."
+)
+_HARDLY = 0.2
+_FEWEST_MISSED, _FEWEST_DISPUTED = 5, 8
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
+def promise(n_rows: int, n_open: int, bound: int, goal: float, tolerance: float | None) -> str:
+    """State that at most `bound` of the unlabelled rows are wrong. Shares are rounded down."""
+    if not n_open:
+        return (
+            f"All {n_rows:,} rows have your own label." if n_rows > 1 else "You labelled the row."
+        )
+    right = "right" if tolerance is None else f"right to within {tolerance:,.12g}"
+    least = min(_rounded_down(1 - bound / n_rows), 0.99)
+    least = max(least, goal) if bound <= allowed_mistakes(n_rows, goal) else least
+    labels = f"counting your {count(n_rows - n_open, 'label')} as right"
+    claim = f"least {percent(least)} of the {count(n_rows, 'row')} are {right}, {labels}"
+    if bound >= n_open:
+        return f"At {claim} and the {count(n_open, 'other row')} as wrong."
+    alone, rest = min(_rounded_down(1 - bound / n_open), 0.99), count(n_open, "predicted row")
+    also = f", and so are at least {percent(alone)} of the {rest} alone" if alone else ""
+    return f"With {percent(CERTAINTY)} certainty, at {claim}{also}."
+
+
+def allowed_mistakes(n_rows: int, goal: float) -> int:
+    return math.floor((1 - goal) * n_rows + 1e-9)
+
+
+def drawing(n_waiting: int, n_draws: int) -> str:
+    return (
+        f"The answers are frozen, and are being checked on {count(n_draws, 'random row')}, with "
+        f"{n_waiting:,} to go. Those are shown with no guess, and a skip counts as a mistake."
+    )
+
+
+def mending(n_unfrozen: int) -> str:
+    new = f" First come those with no frozen answer, which count as mistakes: {n_unfrozen:,}."
+    return (
+        "The random rows have shown which answers can be trusted. Label the least sure of the "
+        f"others, and your goal is proved.{new * bool(n_unfrozen)}"
+    )
+
+
+def too_many_skipped(n_skipped: int, allowed: int, goal: float) -> str:
+    return (
+        f"A goal of {percent(goal)} cannot be proved with {count(n_skipped, 'skipped row')}, which "
+        f"count as mistakes. Label at least {n_skipped - allowed:,} of them, or lower the goal."
+    )
+
+
+def weaknesses(
+    kind: type[Target], values: Array, doubts: Array, totals: Mapping[str, float]
+) -> list[str]:
+    """Say if these answers are nearly all the same, or nearly never a class that is expected.
+
+    `totals` are the rows of each class that the model itself expects among them.
+    """
+    found, usual = [], commonest(values)
+    if (values != usual).sum() <= _HARDLY * doubts.sum():
+        found.append(no_better(kind, usual))
+    if not kind.has_labels:
+        return found
+    given = kind.memberships(values, list(totals)).sum(axis=0)
+    expected = np.array(list(totals.values()))
+    # With many classes, the small chances of each add up to some rows that do not exist.
+    is_missed = (given < _HARDLY * expected) & (expected >= max(_FEWEST_MISSED, 0.01 * len(values)))
+    if is_missed.any():
+        names = listing(name for name, one in zip(totals, is_missed, strict=True) if one)
+        found.append(
+            f"The model hardly ever finds {names}: it expects about "
+            f"{expected[is_missed].sum() / len(values):.0%} of the rows to be such, and "
+            f"answers so in {given[is_missed].sum() / len(values):.1%}."
+        )
+    return found
+
+
+def is_outdone(ours_are_right: Array, usual_is_right: Array) -> bool:
+    """Tell whether, in enough random rows, one fixed answer did as well as the model's."""
+    wins = int((ours_are_right & ~usual_is_right).sum())
+    losses = int((usual_is_right & ~ours_are_right).sum())
+    return wins + losses >= _FEWEST_DISPUTED and wins <= losses
+
+
+def no_better(kind: type[Target], usual: Array) -> str:
+    (value,) = kind.to_json(usual)
+    if isinstance(value, list):
+        spelled = listing(value) or "no label"
+    else:
+        spelled = quote(value) if kind.has_labels else f"{value:,.4g}"
+    return f"The model is no better than always answering {spelled}."
+
+
+def commonest(values: Array) -> Array:
+    """Return the commonest value or, of numbers, the middle one, as an array of one."""
+    if values.dtype.kind == "f":
+        return np.sort(values)[len(values) // 2 :][:1]
+    listed = values.tolist()
+    return values[[listed.index(Counter(listed).most_common(1)[0][0])]]
+
+
+def _rounded_down(share: float) -> float:
+    return math.floor(100 * share + 1e-9) / 100

@@ -1,0 +1,255 @@
+"""The promise follows from the check, whatever is done to the labels, the classes or the input."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from jobs import answer, label_until, save, vectors
+
+from nearshot.labelling.review import Filter, Review
+from nearshot.labelling.samples import class_shares, random_rows
+from nearshot.workflows.export import export_rows
+
+from servers import job_for
+
+
+def sheet(n=400, noise=0.2, seed=0):
+    """Write rows.csv, in which every fifth row is a copy, and return it with the true labels."""
+    x, y = vectors(n, noise, seed)
+    x.iloc[::5] = x.iloc[1::5].to_numpy()
+    y[::5] = np.where(np.arange(n // 5) % 9, y[1::5], "up")
+    rows = x.assign(id=[f"r{row:04}x" for row in range(n)], truth=y)
+    write(rows)
+    return rows, y
+
+
+def write(rows):
+    rows.drop(columns="truth").to_csv("rows.csv", index=False)
+
+
+def opened(**options):
+    return job_for("rows.csv", classes="up,down", **options)
+
+
+def exported(job):
+    export_rows(job.labelled, job, Path("out.csv"), True, False)
+    return pd.read_csv("out.csv")
+
+
+def was_lucky(findings, truth):
+    """Work out from the true labels whether the one event that has a risk stayed away."""
+    is_wrong, plan = findings.values != truth[findings.rows], findings.check.plan
+    drawn = sorted(place for place in findings.check.draws if is_wrong[place])
+    cut = drawn[plan.cut_at - 1] if len(drawn) >= plan.cut_at else len(is_wrong)
+    return is_wrong[:cut].sum() - min(len(drawn), plan.cut_at - 1) <= plan.hidden
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bound_holds_at_every_step_of_a_careless_job(seed):
+    (rows, truth), rng, n_bounded = sheet(seed=seed), np.random.default_rng(seed), 0
+    with opened(seed=seed) as job:
+        label_until(job, truth, "checking")
+        assert was_lucky(job.goal.standing().findings, truth)
+    for _ in range(3):
+        with opened() as job:
+            truth = rows.truth.to_numpy()
+            for _ in range(25):
+                offered = [offer.row for offer in job.goal.rank(3)]
+                values, labelled = job.goal.answers().values, job.ledger.lesson().rows
+                right = np.flatnonzero((values == truth) & job.goal.standing().is_open)
+                match rng.integers(8):
+                    case 0:
+                        hard = [row for row in offered if values[row] != truth[row]]
+                        save(job, dict.fromkeys(hard), "skip")
+                    case 1:
+                        confirmed = rng.permutation(right)[:8].tolist()
+                        save(job, {row: truth[row] for row in confirmed}, picked="confirmed")
+                    case 2:
+                        save(job, dict.fromkeys(rng.choice(labelled, 2).tolist()), "clear")
+                    case 3:
+                        job.set_accuracy(rng.choice([0.85, 0.9, 0.97]))
+                    case _:
+                        answer(job, truth, 6)
+                standing, answers = job.goal.standing(), job.goal.answers()
+                is_wrong = (answers.values != truth) | ~answers.is_known
+                assert is_wrong[standing.is_open].sum() <= standing.bound
+                n_bounded += standing.bound < standing.is_open.sum() / 2
+        more, labels = vectors(3, 0.5, 100 + len(rows))
+        more = more.assign(id=[f"n{len(rows)}{n}x" for n in range(3)], truth=labels)
+        write(rows := pd.concat([rows.sample(len(rows) - 2, random_state=seed), more]))
+    assert n_bounded > 15
+
+
+def test_the_export_holds_the_answers_that_were_checked_through_a_sort_and_a_restart():
+    rows, truth = sheet()
+    with opened() as job:
+        label_until(job, truth, "checking")
+        frozen = exported(job)
+        assert not frozen.accepted.fillna(False).any()
+        answer(job, truth, 10)
+        waiting = rows.id[job.goal.hidden_rows()]
+    write(rows[::-1].rename(columns={"v3": "another name"}))
+    with opened() as job:
+        assert len(job.goal.hidden_rows()) == len(waiting)
+    write(rows)
+    with opened() as job:
+        assert set(rows.id[job.goal.hidden_rows()]) == set(waiting)
+        label_until(job, truth, "finished")
+        progress, found = job.goal.advise(), exported(job)
+    is_predicted = found.source == "predicted"
+    assert found.accepted[is_predicted].all()
+    columns = ["label", "confidence"]
+    assert found[is_predicted][columns].equals(frozen[is_predicted][columns])
+    whole, alone = map(int, re.findall(r"at least (\d+)%", progress.promise))
+    assert 90 <= whole <= 100 * (found.label == truth).mean()
+    assert alone <= 100 * (found.label == truth)[is_predicted].mean()
+
+    write(rows.sort_values("v1"))
+    with opened() as job:
+        assert job.goal.advise() == progress
+        job.catch_up()
+        assert exported(job).set_index("id").label[found.id].tolist() == found.label.tolist()
+
+
+def test_a_new_or_edited_row_counts_as_a_mistake_until_it_is_labelled():
+    rows, truth = sheet()
+    with opened() as job:
+        label_until(job, truth, "finished")
+        bound, row = job.goal.standing().bound, np.flatnonzero(job.goal.standing().is_open)[-1]
+    rows.loc[row, ["v1", "v2"]] = rows.loc[row, ["v2", "v1"]].to_numpy()
+    more, labels = vectors(20, 0, 9)
+    write(rows := pd.concat([rows, more.assign(id=[f"n{n}x" for n in range(20)], truth=labels)]))
+    with opened() as job:
+        assert (job.goal.standing().bound, job.goal.advise().stage) == (bound + 21, "checking")
+        assert set(answer(job, rows.truth.to_numpy(), 50)) <= {row, *range(400, 420)}
+        assert job.goal.advise().is_proved
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize("change", ["on top", "below", "in place of the oldest"])
+def test_a_new_copy_never_passes_for_a_row_that_was_checked(has_ids, change):
+    x, y = vectors(12, 0)
+    picks = np.random.default_rng(0).integers(12, size=460)
+    rows = x.iloc[picks].assign(truth=y[picks], id=[f"r{n:04}x" for n in range(460)])
+    old, new = rows[:400], rows[400:]
+    columns = rows.columns if has_ids else rows.columns[:-1]
+    write(old[columns])
+    with opened() as job:
+        label_until(job, old.truth.to_numpy(), "finished")
+    parts = {"on top": [new, old], "below": [old, new], "in place of the oldest": [old[60:], new]}
+    write((rows := pd.concat(parts[change]))[columns])
+    with opened() as job:
+        standing = job.goal.standing()
+        is_frozen = standing.checking.is_frozen & standing.is_open if standing.checking else []
+        found = set(rows.id.iloc[np.flatnonzero(is_frozen)])
+        assert not found & set(new.id)
+        assert len(found) > 250 or not (has_ids or change == "below")
+
+
+def test_trying_another_goal_loses_no_proof():
+    _, truth = sheet(1500, 0.02)
+    with opened() as job:
+        job.set_accuracy(0.7)
+        label_until(job, truth, "finished")
+        before = exported(job)
+        job.set_accuracy(0.9)
+        label_until(job, truth, "checking")
+        answer(job, truth, 3)
+        assert job.goal.standing().findings.check.id == 2
+    with opened() as job:
+        job.set_accuracy(0.7)
+        after = exported(job)
+        is_predicted = after.source == "predicted"
+        assert after.accepted[is_predicted].all()
+        assert after.confidence[is_predicted].equals(before.confidence[is_predicted])
+        job.set_accuracy(0.9)
+        assert job.goal.standing().findings.check.id == 2
+
+
+def test_a_drawn_row_shows_no_answer_and_a_skip_counts_as_a_mistake():
+    _, truth = sheet()
+    with opened() as job:
+        label_until(job, truth, "checking")
+        drawn = [offer.row for offer in job.goal.rank(1000)]
+        assert not Review(job).find(Filter()).is_guessed[drawn].any()
+        save(job, dict.fromkeys(drawn), "skip")
+        findings = job.goal.standing().findings
+        assert findings.cut == np.sort(findings.check.draws)[findings.check.plan.cut_at - 1]
+        assert not len(random_rows(job, of_the_rest=False))
+
+
+def test_a_much_higher_goal_starts_a_check_with_less_risk_and_a_lower_one_needs_none():
+    _, truth = sheet(1500, 0.02)
+    with opened() as job:
+        job.set_accuracy(0.7)
+        label_until(job, truth, "finished")
+        first, cost = job.goal.standing().findings.check, job.goal.labels_for(0.9)
+        assert job.goal.labels_for(0.6) == 0
+        job.set_accuracy(0.9)
+        label_until(job, truth, "finished")
+        second = job.goal.standing().findings.check
+        assert (first.number, second.number) == (0, 1)
+        assert cost / 3 < job.ledger.file.last_stamp() - first.stamp < 3 * cost
+
+
+def test_a_check_that_no_label_has_touched_gives_back_its_risk():
+    _, truth = sheet(1500, 0.02)
+    with opened() as job:
+        job.set_accuracy(0.7)
+        label_until(job, truth, "checking")
+        job.set_accuracy(0.9)
+        label_until(job, truth, "finished")
+        check = job.goal.standing().findings.check
+        assert (check.id, check.number) == (2, 0)
+
+
+def test_a_rename_keeps_the_check_a_merge_erases_no_mistake_and_a_removal_voids_it():
+    _, truth = sheet()
+    with opened() as job:
+        label_until(job, truth, "finished")
+        before, bound = exported(job).label, job.goal.standing().bound
+        job.classes.edit("up", "", "north", "")
+        assert exported(job).label.equals(before.replace("up", "north"))
+        n_wrong = job.goal.standing().findings.is_wrong.sum()
+        job.classes.remove("down", "north")
+        assert job.goal.standing().findings.is_wrong.sum() == n_wrong > 0
+        assert (job.goal.standing().bound, set(exported(job).label)) == (bound, {"north"})
+        job.classes.restore("down")
+        job.classes.remove("down", None)
+        assert job.goal.advise().stage == "teaching"
+        job.catch_up()
+        job.classes.restore("down")
+    with opened() as job:
+        assert job.goal.standing().bound == bound
+        assert exported(job).label.equals(before.replace("up", "north"))
+
+
+def test_a_check_of_merged_classes_does_not_outlive_the_merge():
+    _, truth = sheet()
+    with job_for("rows.csv", classes="up,down,flat") as job:
+        job.classes.remove("flat", "up")
+        label_until(job, truth, "finished")
+        job.classes.restore("flat")
+        assert not job.goal.advise().is_proved
+
+
+def test_shares_are_corrected_by_the_check_and_its_rows_are_marked_as_a_sample():
+    _, truth = sheet(1000)
+    with opened() as job:
+        job.catch_up()
+        answer(job, truth, 20)
+        job.catch_up()
+        assert class_shares(job)["up"].interval is None
+        label_until(job, truth, "finished")
+        shares, check = class_shares(job), job.goal.standing().findings.check
+        lower, upper = shares["up"].interval
+        assert lower < (truth == "up").mean() < upper < lower + 0.2
+        assert shares["up"].estimate + shares["down"].estimate == pytest.approx(1)
+        n_marked = (exported(job).picked == "at random").sum()
+        assert math.isclose(n_marked / 1000, len(check.draws) / len(check.positions), rel_tol=0.15)
+        rest = np.flatnonzero(job.goal.standing().is_open)[:100].tolist()
+        save(job, {row: truth[row] for row in rest}, picked="confirmed")
+        assert "at random" not in set(exported(job).picked)
