@@ -49,6 +49,17 @@ NAMES = {
         for kind in ("Classifier", "Regressor")
         for method, arguments in ESTIMATOR.items()
     },
+    "nearshot:Labelling": "X classes accuracy task tolerance encoder",
+    "nearshot:Labelling.next": "n",
+    "nearshot:Labelling.label": "rows labels",
+    "nearshot:Labelling.skip": "rows",
+    "nearshot:Labelling.clear": "rows",
+    "nearshot:Labelling.add_class": "label description",
+    "nearshot:Labelling.labels_for": "accuracy",
+    **{
+        f"nearshot:Labelling.{name}": ""
+        for name in ("done", "promise", "progress", "accuracy", "finished", "close")
+    },
     "nearshot:NearshotError": "",
     "nearshot:NearshotNotice": "",
     "nearshot:__version__": "",
@@ -75,8 +86,8 @@ DATA = (
     "device seed quiet classes link label-separator balanced column dates"
 )
 FLAGS = {
-    "label": f"labels port no-browser {DATA}",
-    "suggest": f"number output all-rows {DATA}",
+    "label": f"accuracy labels port no-browser {DATA}",
+    "suggest": f"number random output all-rows {DATA}",
     "predict": (
         "output probabilities explain level adapt cluster query-sheet fill accept shares reasons "
         f"{DATA}"

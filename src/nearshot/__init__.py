@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from nearshot.analysis.identification import identify
     from nearshot.errors import NearshotError, NearshotNotice
     from nearshot.estimators.classifier import InContextClassifier
+    from nearshot.estimators.labelling import Labelling
     from nearshot.estimators.loading import load
     from nearshot.estimators.regressor import InContextRegressor
     from nearshot.pretraining.pretrain import pretrain
@@ -21,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "InContextClassifier",
     "InContextRegressor",
+    "Labelling",
     "NearshotError",
     "NearshotNotice",
     "identify",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "InContextClassifier": "estimators.classifier",
     "InContextRegressor": "estimators.regressor",
+    "Labelling": "estimators.labelling",
     "NearshotError": "errors",
     "NearshotNotice": "errors",
     "identify": "analysis.identification",
