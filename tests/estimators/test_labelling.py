@@ -63,12 +63,27 @@ def test_a_job_ends_even_if_every_row_is_skipped():
     assert job.finished().null_count().row(0) == (30, 30, 30)
 
 
-def test_copies_that_disagree_cannot_flatter_it():
+@pytest.mark.parametrize("choose", [np.argmin, np.argmax], ids=["doubtful", "clear"])
+def test_copies_that_disagree_cannot_flatter_it_or_make_it_teach_every_other_row(choose):
     x, y = vectors(500, 0)
-    x.iloc[:200], y[:200] = x.iloc[0], np.random.default_rng(0).choice(["up", "down"], 200)
+    x.iloc[:200] = x.iloc[choose(x.v0.abs())]
+    y[:200] = np.random.default_rng(0).choice(["up", "down"], 200)
     job = Labelling(x.to_numpy(), ["up", "down"])
-    assert run(job, y) < 400
+    run(job, y)
+    assert (job.finished()["source"][200:] == "given").sum() < 170
     assert 0.9 <= promised(job) <= accuracy(job, y)
+
+
+def test_a_very_common_row_is_labelled_before_the_check_however_sure_the_model_is():
+    x, y = vectors(500, 0)
+    clearest = int(x.v0.argmax())
+    x.iloc[:200], y[:200] = x.iloc[clearest], "down"
+    job = Labelling(x.to_numpy(), ["up", "down"])
+    job.label(range(200, 260), y[200:260])
+    while job.progress.stage == "teaching":
+        rows = job.next(20)
+        job.label(rows, y[rows])
+    assert (job.finished()["source"][:200] == "given").sum() >= 5
 
 
 def test_it_says_first_that_the_model_gives_one_answer():

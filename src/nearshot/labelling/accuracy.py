@@ -21,6 +21,8 @@ from nearshot.labelling.teacher import Teacher
 
 USUAL_ACCURACY = 0.9
 _MOST_COPIES_TAUGHT = 6
+_LABELS_BEFORE_COPIES = 10
+"""A job should not open with the same row several times over."""
 _LARGEST_FIRST_BATCH = 50
 """Later batches hold up to half as many rows as have labels, so that teaching can end in time."""
 _SKIPPED_WRONG = 0.5
@@ -77,19 +79,21 @@ class AccuracyGoal(Goal):
         rows = self._more_copies()[:n]
         if len(rows) < n:
             left = n - len(rows)
-            rows += teacher.pick(left) if with_model else teacher.pick_without_model(left, [])
+            picked = teacher.pick(left) if with_model else teacher.pick_without_model(left, [])
+            rows += [row for row in picked if row not in rows]
         rows = rows or np.flatnonzero(standing.is_offered)[:n].tolist()
         return [Offer(row, TO_LEARN) for row in rows]
 
     def _more_copies(self) -> list[int]:
-        """Return further copies of rows so common that one label is too little to go by."""
+        """Return copies of rows so common that the model, or one label, is too little to go by."""
         standing, original, rows = self.standing(), self.pool.original, []
         sizes = np.bincount(original, ~self.pool.is_blank)
         wanted = np.minimum(1 + 2 * sizes // max(standing.allowed, 10), _MOST_COPIES_TAUGHT)
         for common in np.flatnonzero(wanted > 1).tolist():
             copies = np.flatnonzero(original == common)
             n_asked = int((~standing.is_offered[copies]).sum())
-            if 0 < n_asked < wanted[common]:
+            is_due = n_asked or standing.n_asked >= _LABELS_BEFORE_COPIES
+            if is_due and n_asked < wanted[common]:
                 order = shuffled(self.pool.keys, copies, self.ledger.settings["seed"])
                 rows += order[standing.is_offered[order]][: int(wanted[common]) - n_asked].tolist()
         return rows
@@ -114,7 +118,8 @@ class AccuracyGoal(Goal):
         with self.teacher.lock:
             answers, standing = self.teacher.answers(), self.standing()
             tolerance, risk = self._tolerance_now(), check_plan.risk_of(self._checks.next_number)
-        outlook = Outlook.of(answers, standing, self.n_rows, tolerance) if answers else None
+            is_new = self.teacher.new_rows()[self.pool.original]
+        outlook = Outlook.of(answers, standing, is_new, self.n_rows, tolerance) if answers else None
         anew = outlook.labels_left(standing.allowed, risk) if outlook else 0
         with self.teacher.lock, suppress(NotSavedError):  # The next label will say so.
             is_same_goal = (standing.allowed, tolerance) == (

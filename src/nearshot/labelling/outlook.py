@@ -20,6 +20,8 @@ _FEWEST_ASKED = 20
 _FEWEST_IF_EASY, _EASY = 40, 0.15
 _NEAR, _SLOW_GAIN = 1.4, 0.45
 """Within so many times the allowed mistakes, teaching must remove so many with each label."""
+_DISPUTED = 0.25
+"""From this doubt up, the copies of a labelled row are cheaper to mend than others are to teach."""
 _LEARNING_POWER = 0.3
 _LEFT_AT_THE_CHECK = 0.7
 """Of the mistakes that a model expects. Its doubts grow too large as the hard rows add up."""
@@ -36,24 +38,36 @@ class Outlook:
     n_skipped: int
     doubts: Array
     """Of the rows that are neither labelled nor skipped, in rising order."""
+    is_disputed: Array
+    """Whether each of those is a doubtful copy of a labelled row, which teaching cannot help."""
     warnings: tuple[str, ...]
 
     @classmethod
     def of(
-        cls, answers: RowAnswers, standing: Standing, n_rows: int, tolerance: float | None
+        cls,
+        answers: RowAnswers,
+        standing: Standing,
+        is_new: Array,
+        n_rows: int,
+        tolerance: float | None,
     ) -> "Outlook | None":
-        """Return None if no row that may be offered has an answer."""
+        """Return None if no row that may be offered has an answer.
+
+        A row `is_new` if neither it nor a copy of it has been labelled or skipped.
+        """
         rows, n_labels = standing.is_offered & answers.is_known, n_rows - standing.n_open
         if not rows.any():
             return None
-        doubts, n_offered = np.sort(answers.doubts(tolerance)[rows]), standing.is_offered.sum()
+        doubts, n_offered = answers.doubts(tolerance)[rows], standing.is_offered.sum()
         warnings = []
         if min(n_labels, n_offered) >= _FEWEST_TO_WARN and len(doubts) == n_offered:
             values = answers.values[rows]
             warnings = statements.weaknesses(answers.kind, values, doubts, answers.totals)
         # While rows are still being encoded, those that are stand for the rest.
-        doubts = doubts[np.linspace(0, len(doubts) - 1, n_offered).round().astype(int)]
-        return cls(n_rows, n_labels, standing.n_asked, standing.n_skipped, doubts, tuple(warnings))
+        order = doubts.argsort()[np.linspace(0, len(doubts) - 1, n_offered).round().astype(int)]
+        is_disputed = ~is_new[rows] & (doubts >= _DISPUTED)
+        counts = n_rows, n_labels, standing.n_asked, standing.n_skipped
+        return cls(*counts, doubts[order], is_disputed[order], tuple(warnings))
 
     @property
     def is_worth_showing(self) -> bool:
@@ -75,11 +89,12 @@ class Outlook:
         if self.n_labels < self._fewest_labels:
             return bool(self.n_labels >= _FEWEST_IF_EASY and mistakes <= _EASY * hidden)
         earlier = [point for point in curve if 2 * point.labels <= self.n_labels]
-        if mistakes <= hidden or not earlier:
-            return bool(mistakes <= hidden)
+        teachable = self.doubts[~self.is_disputed].sum()
+        if teachable <= hidden or not earlier:
+            return bool(teachable <= hidden)
         gain = earlier[-1].mistakes(self.n_rows) / USUAL_MISTAKES - mistakes
         is_slow = gain <= _SLOW_GAIN * (self.n_labels - earlier[-1].labels)
-        return bool(is_slow and mistakes <= _NEAR * hidden)
+        return bool(is_slow and teachable <= _NEAR * hidden)
 
     def labels_left(self, allowed: int, risk: float) -> int:
         """Forecast the labels to teach and to check, if mistakes fall as a power of the labels."""
@@ -87,7 +102,8 @@ class Outlook:
         costs = [len(self.doubts) + self.n_skipped - allowed]
         for step in _STEPS if self.n_skipped <= allowed else ():
             then = max(now, self._fewest_labels) * step
-            doubts = self.doubts * _LEFT_AT_THE_CHECK * (then / now) ** -_LEARNING_POWER
+            left = _LEFT_AT_THE_CHECK * (then / now) ** -_LEARNING_POWER
+            doubts = np.sort(self.doubts * np.where(self.is_disputed, 1, left))
             costs.append(round(then - now + check_plan.cheapest(doubts, hidden, risk).labels))
         return max(0, min(*costs, len(self.doubts)))
 
