@@ -86,6 +86,18 @@ def test_a_very_common_row_is_labelled_before_the_check_however_sure_the_model_i
     assert (job.finished()["source"][:200] == "given").sum() >= 5
 
 
+def test_the_forecast_is_longer_for_someone_who_skips():
+    x, y = vectors(600, 0.2)
+    forecasts = []
+    for n_skipped in (0, 10):
+        job = Labelling(x.to_numpy(), ["up", "down"])
+        rows = job.next(50)
+        job.label(rows[:40], y[rows[:40]])
+        job.skip(rows[40:][:n_skipped])
+        forecasts.append(job.progress.labels_left)
+    assert forecasts[1] > 1.5 * forecasts[0]
+
+
 def test_it_says_first_that_the_model_gives_one_answer():
     x, _ = vectors(600, 0)
     y = np.where(np.random.default_rng(1).random(600) < 0.05, "bad", "good")

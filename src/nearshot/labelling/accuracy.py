@@ -216,21 +216,23 @@ class AccuracyGoal(Goal):
         if standing.n_skipped > allowed:  # Some of those need a label, and so do all the others.
             return standing.n_open - allowed
         if not (outlook and outlook.is_worth_showing):
-            return quickest[0] if quickest else None
+            return standing.with_skips(quickest[0]) if quickest else None
         anew = max(1, outlook.labels_left(allowed, check_plan.risk_of(self._checks.next_number)))
-        return quickest[0] if quickest and not _is_far_more(quickest[0], anew) else anew
+        goes_on = quickest and not _is_far_more(quickest[0], anew)
+        return standing.with_skips(quickest[0] if quickest and goes_on else anew)
 
     def _labels_left(self) -> int | None:
         standing, outlook = self.standing(), self._outlook
         if standing.stage == "finished":
             return 0
         if standing.findings:
-            return max(1, standing.findings.labels_left(standing.allowed, standing.n_skipped))
+            left = standing.findings.labels_left(standing.allowed, standing.n_skipped)
+            return standing.with_skips(max(1, left))
         if not (outlook and outlook.is_worth_showing and self._forecast):
             return None
         allowed, in_all = self._forecast
         left = max(1, in_all - (self.n_rows - standing.n_open))
-        return left if allowed == standing.allowed else None
+        return standing.with_skips(left) if allowed == standing.allowed else None
 
     def _mistakes(self) -> float | None:
         standing, outlook = self.standing(), self._outlook

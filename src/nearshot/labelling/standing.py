@@ -14,6 +14,10 @@ from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.picks import OFFERED
 from nearshot.labelling.row_keys import Rows
 
+_COST_OF_A_SKIP = 4
+"""In labels, from replayed jobs. It counts as a mistake, so another must be found and mended."""
+_FEWEST_FOR_A_RATE = 50
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -91,6 +95,12 @@ class Standing:
         uncovered = findings.rows[is_offered & ~findings.is_covered][::-1]
         covered = findings.rows[is_offered & findings.is_covered][::-1]
         return np.concatenate([self.unfrozen, uncovered, self._skipped_before, covered])
+
+    def with_skips(self, n_labels: int) -> int:
+        """Lengthen a forecast for the skips to come, if they come as often as they have so far."""
+        rate = self.n_skipped / max(self.n_skipped + self.n_asked, _FEWEST_FOR_A_RATE)
+        longer = round(n_labels * (1 + _COST_OF_A_SKIP * rate))
+        return max(n_labels, min(longer, int(self.is_offered.sum())))
 
     def quickest_check(self, allowed: int) -> tuple[int, Checking] | None:
         """Return the fewest labels with which a check could prove this goal, and that check."""
