@@ -98,6 +98,19 @@ def test_the_forecast_is_longer_for_someone_who_skips():
     assert forecasts[1] > 1.5 * forecasts[0]
 
 
+def test_confirming_right_guesses_hardly_moves_the_estimate():
+    x, y = vectors(800, 0.3)
+    job = Labelling(x.to_numpy(), ["up", "down"], 0.99)
+    for _ in range(3):
+        rows = job.next(20)
+        job.label(rows, y[rows])
+    found, before = job.finished(), job.progress.estimate
+    is_right = (found["label"].to_numpy() == y) & (found["source"] == "predicted").to_numpy()
+    confirmed = np.flatnonzero(is_right)[:400]
+    job.label(confirmed, y[confirmed])
+    assert job.progress.estimate == pytest.approx(before, abs=0.04)
+
+
 def test_it_says_first_that_the_model_gives_one_answer():
     x, _ = vectors(600, 0)
     y = np.where(np.random.default_rng(1).random(600) < 0.05, "bad", "good")

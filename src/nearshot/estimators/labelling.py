@@ -31,8 +31,9 @@ from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry, LabelFile
 from nearshot.labelling.opening import start_job
-from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND
+from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED, TO_LEARN, TO_MEND
 from nearshot.labelling.pool import Pool
+from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.suggestions import check_number
 from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
@@ -139,6 +140,8 @@ class Labelling:
         self._open_job = job
         self._surveyed_at: tuple[object, ...] = ()
         self._n_changes = 0
+        self._shown: RowAnswers | None = None
+        """The answers that the caller last saw."""
 
     def next(self, n: int = 1) -> list[int]:
         """Return the positions in X of at most n rows to label next.
@@ -234,6 +237,7 @@ class Labelling:
         job = self._refreshed(exactly=True)
         with job.lock:
             rows, tolerance = Finished.of(job), job.goal.tolerance
+        self._shown = rows.answers
         sure = {"confidence": np.zeros(len(job.pool))}
         if rows.answers:
             sure = {"confidence": 1 - rows.answers.doubts(tolerance)} | rows.answers.uncertainty
@@ -262,7 +266,8 @@ class Labelling:
         with job.lock:
             purpose = TO_MEND if job.goal.standing().findings else TO_LEARN
             # A row that is neither offered nor drawn is the caller's own choice.
-            picked = dict.fromkeys(job.ledger.settings.get("offered", []), purpose)
+            picked = self._reviewed(values)
+            picked |= dict.fromkeys(job.ledger.settings.get("offered", []), purpose)
             picked |= dict.fromkeys(job.goal.hidden_rows(), AT_RANDOM)
             changes = {
                 row: Entry(job.ledger.entry(row).stamp, action, value, picked.get(row))
@@ -271,6 +276,19 @@ class Labelling:
             if changes:
                 job.save(changes)
         self._n_changes += len(changes)
+
+    def _reviewed(self, values: Mapping[int, Any]) -> dict[int, str]:
+        """Say of each new label whether it confirms or corrects an answer that the caller saw."""
+        shown, ledger = self._shown, self._job.ledger
+        if shown is None:
+            return {}
+        labelled = [row for row, value in values.items() if value is not None]
+        rows = [row for row in labelled if shown.is_known[row] and ledger.entry(row).value is None]
+        answers = shown.kind.to_json(shown.values[rows])
+        return {
+            row: CONFIRMED if values[row] == answer else CORRECTED
+            for row, answer in zip(rows, answers, strict=True)
+        }
 
     def _refreshed(self, exactly: bool = False) -> Job:
         """Return the job, with its rows answered again if enough has changed since."""

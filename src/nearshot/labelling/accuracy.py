@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -116,9 +117,14 @@ class AccuracyGoal(Goal):
 
     def estimate(self) -> None:
         with self.teacher.lock:
-            answers, standing = self.teacher.answers(), self.standing()
+            surveyed, standing = self.teacher.answers(), self.standing()
             tolerance, risk = self._tolerance_now(), check_plan.risk_of(self._checks.next_number)
             is_new = self.teacher.new_rows()[self.pool.original]
+            guesses = self.teacher.current_guesses()
+        answers = surveyed
+        if guesses:
+            factor = self.teacher.confirmations.doubt_factor(guesses, standing.is_open, tolerance)
+            answers = replace(guesses.answers, doubt_factor=factor)
         outlook = Outlook.of(answers, standing, is_new, self.n_rows, tolerance) if answers else None
         anew = outlook.labels_left(standing.allowed, risk) if outlook else 0
         with self.teacher.lock, suppress(NotSavedError):  # The next label will say so.
@@ -126,7 +132,7 @@ class AccuracyGoal(Goal):
                 self.standing().allowed,
                 self._tolerance_now(),
             )
-            if answers is not self.teacher.answers() or not is_same_goal:
+            if surveyed is not self.teacher.answers() or not is_same_goal:
                 return
             self._outlook, self._forecast = outlook, None
             if not (answers and outlook):

@@ -25,6 +25,8 @@ class RowAnswers:
     """The columns that follow an answer in a file."""
     totals: dict[str, float]
     """How many of the rows without a label are expected to have each class."""
+    doubt_factor: float = 1.0
+    """How many times more mistakes there are than the model expects."""
 
     @classmethod
     def without_model(cls, pool: Pool, lesson: Lesson) -> "RowAnswers | None":
@@ -42,7 +44,8 @@ class RowAnswers:
 
     def doubts(self, tolerance: float | None) -> Array:
         """Return the chance that each answer is wrong."""
-        return self.kind.chances_of_error(self.uncertainty, tolerance).clip(_LEAST_DOUBT, 1)
+        chances = self.kind.chances_of_error(self.uncertainty, tolerance).clip(_LEAST_DOUBT)
+        return (self.doubt_factor * chances).clip(max=1)
 
     @cached_property
     def sureness(self) -> Array:

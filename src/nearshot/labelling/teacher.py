@@ -8,6 +8,7 @@ import torch
 
 from nearshot.core.cores import one_thread
 from nearshot.data.targets.target import Array
+from nearshot.labelling.confirmations import Confirmations
 from nearshot.labelling.guesses import Checked, Guesses
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.live_model import LiveModel, Taught
@@ -33,6 +34,7 @@ class Teacher:
     def forget(self) -> None:
         """Drop the model and its answers, since the kind of target has changed."""
         self._live = LiveModel(self.pool)
+        self.confirmations = Confirmations(self.pool)
         self.guesses: Guesses | None = None
         self.checked: Checked | None = None
         self._answers: tuple[set[str], RowAnswers | None] = set(), None
