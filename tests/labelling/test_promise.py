@@ -114,6 +114,22 @@ def test_the_export_holds_the_answers_that_were_checked_through_a_sort_and_a_res
         assert exported(job).set_index("id").label[found.id].tolist() == found.label.tolist()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sorted_export_and_its_input_can_share_a_file_of_labels_without_ids(seed):
+    rows, truth = sheet(seed=seed)
+    rows.drop(columns=["id", "truth"]).to_csv("rows.csv", index=False)
+    original = Path("rows.csv").read_bytes()
+    with opened() as job:
+        label_until(job, truth, "finished")
+        counts, promise, found = job.ledger.counts(), job.goal.advise().promise, exported(job)
+    shuffled = found.sample(frac=1, random_state=seed).to_csv(index=False).encode()
+    for content in (shuffled, original, found.to_csv(index=False).encode(), original):
+        Path("rows.csv").write_bytes(content)
+        with opened() as job:
+            assert (job.ledger.counts(), job.ledger.unmatched) == (counts, [])
+            assert job.goal.advise().promise == promise
+
+
 def test_a_new_or_edited_row_counts_as_a_mistake_until_it_is_labelled():
     rows, truth = sheet()
     with opened() as job:

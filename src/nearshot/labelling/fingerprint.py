@@ -63,13 +63,23 @@ class Fingerprint:
         is_in_place = np.zeros(len(self.keys), dtype=bool)
         is_in_place[:n] = self.keys[:n] == now.keys[:n]
         if n - is_in_place.sum() <= _MOST_EDITED and len(now.keys) >= len(self.keys):
-            is_kept = is_in_place[old_rows] & np.isin(old_rows, rows)
-            return np.where(is_lone, found, np.where(is_kept, old_rows, -1))
+            return np.where(is_lone, found, self._paired_in_place(old_rows, rows, is_in_place))
         has_grown = (_counts(now.keys, now.keys) > _counts(now.keys, self.keys)).any()
         has_shrunk = (_counts(self.keys, now.keys) < _counts(self.keys, self.keys)).any()
         # Where rows both came and went, a new copy may stand in for an old one unseen.
         is_told = is_lone | ((new_sizes <= sizes) & (not (has_grown and has_shrunk)))
         return np.where(is_told, found, -1)
+
+    def _paired_in_place(self, old_rows: Rows, rows: Rows, is_in_place: Array) -> Rows:
+        """Pair the rows of an input that is in its old order, where only those in place are old.
+
+        If it was sorted meanwhile, a label may have come back on another copy. The two then swap.
+        """
+        is_kept = is_in_place[old_rows] & np.isin(old_rows, rows)
+        is_taken, found = is_in_place[old_rows] & ~is_kept, np.where(is_kept, old_rows, -1)
+        spare = np.setdiff1d(np.intersect1d(rows, np.flatnonzero(is_in_place)), old_rows)
+        found[is_taken] = _paired(self.keys[old_rows[is_taken]], self.keys[spare], spare)
+        return found
 
 
 def _keys(ledger: Ledger, columns: list[str]) -> Keys:

@@ -17,6 +17,8 @@ from nearshot.labelling.label_file import Stored
 
 _CHANCE_OF_SAME_ORDER = 1e-3
 """The file has kept its order if chance would so rarely leave every stored row in its place."""
+_SHARE_EXPORTED = 0.2
+"""Even an old export holds so many of the labels. A few may have been typed into the input."""
 
 
 class Followed(NamedTuple):
@@ -105,7 +107,40 @@ def _find_unchanged(
             free[key].pop()
         return free[key][-1] if free[key] else None
 
+    def copy_that_shows_it(one: Stored, equal: list[int]) -> int | None:
+        return None if one.entry.value is None else copy_labelled(one.entry.value, equal)
+
+    def where_it_shows(one: Stored, _: list[int]) -> int | None:
+        row, label = one.seen.position, one.entry.value
+        is_shown = label is not None and is_same_label(own_labels.get(row), label)
+        return row if is_in_place[one.id] and is_shown else None
+
+    def copy_that_lost_it(one: Stored, equal: list[int]) -> int | None:
+        """Find a row that was last seen in an export, in the input that it was made from."""
+        return copy_labelled(None, equal) if is_same_label(one.entry.value, one.replaces) else None
+
+    if _is_export(waiting, own_labels):  # On any other copy, a label would count twice.
+        place(where_it_shows)
+        place(copy_that_shows_it)
     place(where_it_was)
     place(lambda one, equal: copy_labelled(one.replaces, equal))
-    place(lambda one, equal: copy_labelled(one.entry.value, equal))  # An export is now the input.
+    place(lambda one, equal: copy_labelled(one.entry.value, equal))
+    place(copy_that_lost_it)
     place(lambda one, equal: None if len(equal) > 1 or one.seen.keys == [] else equal[0])
+
+
+def _is_export(claims: Sequence[tuple[Stored, list[int]]], own_labels: Mapping[int, Any]) -> bool:
+    """Tell whether stored labels have been written into the input since it was last opened.
+
+    Each claim is a stored row and the rows that equal it. A copy may have had its label all along,
+    so rows without copies are the better evidence.
+    """
+
+    def shows_label(one: Stored, equal: list[int]) -> bool:
+        return any(is_same_label(own_labels.get(row), one.entry.value) for row in equal)
+
+    new = [(one, equal) for one, equal in claims if one.entry.value not in (None, one.replaces)]
+    lone = [shows_label(one, equal) for one, equal in new if len(equal) == 1]
+    if lone:
+        return sum(lone) > _SHARE_EXPORTED * len(lone)
+    return bool(new) and all(shows_label(*claim) for claim in new)
