@@ -8,6 +8,7 @@ import pytest
 
 from nearshot import InContextClassifier
 from nearshot.evaluation import fairness
+from nearshot.evaluation.audit_notices import UnfairSample
 from nearshot.features.layout import Layout
 from nearshot.notices import collected
 from nearshot.workflows import predict
@@ -65,6 +66,27 @@ def test_fair_samples_are_seldom_refused():
         sample, queries = (fairness.Rows(x[p], chances[p]) for p in (slice(60), slice(60, None)))
         refused += bool(fairness.objection(sample, has[:60], queries, layout))
     assert refused <= 5
+
+
+def test_a_few_queries_far_from_the_examples_are_promised_nothing():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 4))
+    model = InContextClassifier().fit(x[:300], x[:300, 0] > 0)
+    strays = x[300:303] + np.array([6, 6, 0, 0])
+    for n in (1, 2, 3):
+        with collected() as notices:
+            assert not model.accepted(strays[:n], 0.8).any()
+        assert any(isinstance(notice, UnfairSample) for notice in notices)
+    with collected():
+        assert np.mean([model.accepted(row[None], 0.8)[0] for row in x[300:]]) > 0.92
+
+
+def test_a_sample_that_is_too_small_to_test_promises_nothing():
+    x = np.random.default_rng(0).normal(size=(200, 2)) + np.arange(200)[:, None] % 2 * 20
+    model = InContextClassifier().fit(x[:9], np.arange(9) % 2)
+    with collected():
+        assert not model.accepted(x[9:], 0.6).any()
+        assert model.shares(x[9:]).select("lower", "upper").rows() == [(0, 1), (0, 1)]
 
 
 def test_suggest_random_mends_an_unfair_sheet(nearshot):

@@ -39,6 +39,7 @@ from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import collected
 from nearshot.progress import hide_progress
+from nearshot.wording import count
 
 _LABELS_PER_CHANGE, _ROWS_PER_CHANGE = 20, 2500
 """All the rows are answered again after one change for so many labels, or for so many rows."""
@@ -168,7 +169,7 @@ class Labelling:
         job = self._job
         places, values = positions(rows, len(job.pool)), as_list(labels, "labels")
         if len(places) != len(values):
-            raise InputError(f"There are {len(places)} rows but {len(values)} labels.")
+            raise InputError(f"Got {count(len(places), 'row')} but {count(len(values), 'label')}.")
         with job.lock:
             self._save("label", dict(zip(places, self._labels.entered(values), strict=True)))
 

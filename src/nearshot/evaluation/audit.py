@@ -16,7 +16,7 @@ from nearshot.data.table import Table
 from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.evaluation import audit_notices as notices
-from nearshot.evaluation.fairness import MOST_QUERIES, Rows, objection
+from nearshot.evaluation import fairness
 from nearshot.evaluation.sample import Answered, RandomExamples
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
@@ -74,6 +74,8 @@ class Audit:
         asked = _some_answers(model, queries)
         left_out = int((~model.given.sample).sum())
         audit = cls._compared(model, *examples.standing_for(asked), asked, left_out)
+        if not audit.objection and _are_few_and_unfamiliar(model, asked):
+            audit = replace(audit, objection=Objection(fairness.UNFAMILIAR))
         return audit._noting_blanks(
             model.given.table.take(np.flatnonzero(model.given.sample)), queries
         )
@@ -93,8 +95,8 @@ class Audit:
     ) -> "Audit":
         target, layout = model.examples.target, model.examples.layout
         has = target.memberships(truth, target.labels.tolist())
-        ours, theirs = Rows(sample.x, sample.chances), Rows(queries.x, queries.chances)
-        why = objection(ours, has, theirs, layout)
+        ours, theirs = (fairness.Rows(rows.x, rows.chances) for rows in (sample, queries))
+        why = fairness.objection(ours, has, theirs, layout)
         return cls(model, truth, sample, Objection(why) if why else None, left_out)
 
     def _noting_blanks(self, sample: Table, queries: Sequence[Table]) -> "Audit":
@@ -113,11 +115,13 @@ class Audit:
         right = np.asarray(self.sample.values == self.truth, dtype=bool)
         evidence, rows = (self.sample.confidence, right, accuracy), len(right)
         facts, fewest = (f"{100 * accuracy:g}%", rows), promises.fewest_rows(accuracy)
-        threshold = promises.acceptance_threshold(*evidence)
+        fewest = max(fewest, fairness.FEWEST_LABELLED)
+        threshold = promises.acceptance_threshold(*evidence) if rows >= fewest else math.inf
         if threshold < math.inf:
             notify(notices.Promised(*facts, threshold))
             return threshold
         needed = promises.rows_needed(*evidence)
+        needed = needed and max(needed, fewest)
         if needed or rows < fewest:
             notify(notices.TooFewToPromise(*facts, _rounded_up((needed or 2 * fewest) - rows)))
         else:
@@ -181,11 +185,12 @@ class Audit:
         self, labels: list[Any], means: Array, n_rows: int, level: float, checked: Array
     ) -> Array:
         """Return the shares, their lower ends and their upper ends, and say what they rest on."""
-        target, n_used = self.model.examples.target, 0 if self.objection else len(self.truth)
+        is_fair = not self.objection and len(self.truth) >= fairness.FEWEST_LABELLED
+        target, n_used = self.model.examples.target, len(self.truth) if is_fair else 0
         if self.objection:
             notify(notices.SharesUnfounded(*self.objection))
         else:
-            notify(notices.SharesCorrected(n_used) if n_used > 1 else notices.SharesUncorrected())
+            notify(notices.SharesCorrected(n_used) if n_used else notices.SharesUncorrected())
         if self.left_out > len(self.truth):
             notify(notices.LeftOutOfSample(self.left_out))
         chances = np.pad(self.sample.chances, ((0, 0), (0, len(labels) - target.channels)))
@@ -195,7 +200,7 @@ class Audit:
         # The user expects such a class. That no label shows it may mean that they were not random.
         has_example = target.memberships(self.model.given.y, labels).any(axis=0)
         is_unmet = ~(has_example | has.any(axis=0) | checked.any(axis=0))
-        if n_used > 1 and is_unmet.any():
+        if n_used and is_unmet.any():
             notify(notices.SharesUnknown([labels[one] for one in np.flatnonzero(is_unmet)]))
             found[1, is_unmet], found[2, is_unmet] = 0, 1 - len(checked) / n_rows
         return found
@@ -229,10 +234,18 @@ def check_fraction(value: Any, name: str | Option) -> None:
 def _some_answers(model: Model, tables: Sequence[Table]) -> Answered:
     """Answer a random sample of these tables' rows, leaving out the blank ones."""
     rows = [np.flatnonzero(~blank_rows(model, table)) for table in tables]
-    share = MOST_QUERIES / max(1, sum(map(len, rows)))
+    share = fairness.MOST_QUERIES / max(1, sum(map(len, rows)))
     rng = np.random.default_rng(0)
     kept = [own[rng.random(len(own)) < share] for own in rows]
     return Answered.of(model, [table.take(own) for table, own in zip(tables, kept, strict=True)])
+
+
+def _are_few_and_unfamiliar(model: Model, queries: Answered) -> bool:
+    """Test a batch that is too small for a comparison of two samples to show much."""
+    if not 0 < len(queries.x) < fairness.FEW_QUERIES:
+        return False
+    familiarity = Prediction(model, model.examples.x.new_tensor(queries.x)).familiarity()
+    return fairness.are_unfamiliar(familiarity, len(model.familiarity.reference))
 
 
 def _rounded_up(rows: int) -> int:

@@ -11,7 +11,7 @@ _ASSUMPTION = (
 _UNFAIR = "the labelled rows are not a fair sample of the rows to answer, since {why}. {remedy}"
 DRAW_A_SAMPLE = (
     "For a fair sample, run `nearshot suggest --random 200 --all-rows` on the file to answer, and "
-    "label the rows that it marks."
+    "label the rows that it marks. In Python, pass random rows as `audit=(X, y)`."
 )
 
 
@@ -60,9 +60,7 @@ class SharesUnfounded(UnfairSample):
 class RareRowsHidden(Notice):
     accepted: int
     rows: str
-    says = (
-        "The {accepted:#accepted row} are expected to hide about {rows}, answered as another class."
-    )
+    says = "Among the {accepted:#accepted row}, expect about {rows}, answered as another class."
 
 
 class SharesCorrected(Notice):
@@ -73,8 +71,8 @@ class SharesCorrected(Notice):
 class SharesUncorrected(Notice):
     remedy: str = DRAW_A_SAMPLE
     says = (
-        "The shares are only the model's guess, and their intervals say nothing: there is no "
-        "random sample of the rows to answer. {remedy}"
+        "The shares are only the model's guess, and their intervals say nothing: they need at "
+        "least ten labelled rows that were picked at random. {remedy}"
     )
 
 

@@ -14,7 +14,11 @@ from nearshot.features.layout import Layout
 
 MOST_QUERIES = 1000
 """A difference that so many queries cannot show is too small to matter."""
-_FEWEST_LABELLED, _FEWEST_QUERIES = 10, 2
+FEWEST_LABELLED = 10
+"""A smaller sample cannot be tested, and so supports no promise."""
+_FEWEST_QUERIES, FEW_QUERIES = 2, 50
+_ALARMS_FOR_ONE, _ALARMS_FOR_FEW = 0.04, 0.015
+"""Of the test of familiarity. For a lone query it is the only test, so it may err more often."""
 _MOST_LABELLED, _PERMUTATIONS = 1000, 1000
 _FALSE_ALARMS = 0.02
 _OWN_DIFFERENCE = 0.15
@@ -30,6 +34,7 @@ _HARMLESS_BIAS = 0.5
 """In a share, times the root of the sample's size: one standard error of an even share."""
 
 UNLIKE = "the two differ in what they hold"
+UNFAMILIAR = "the rows to answer lie far from all the labelled ones"
 OTHER_MIX = "the two differ in their mix of classes"
 EVEN_COUNTS = "each class has equally many labels"
 
@@ -46,7 +51,7 @@ def objection(sample: Rows, has: Array, queries: Rows, layout: Layout) -> str | 
     """Return why the sample is visibly not a fair one, or None. `has` marks its true labels."""
     if _is_evened_out(sample.chances, has, queries.chances):
         return EVEN_COUNTS
-    if len(sample.x) < _FEWEST_LABELLED or len(queries.x) < _FEWEST_QUERIES:
+    if len(sample.x) < FEWEST_LABELLED or len(queries.x) < _FEWEST_QUERIES:
         return None
     sample, queries = _in_order(sample, _MOST_LABELLED), _in_order(queries, MOST_QUERIES)
     x, chances = (np.vstack(pair).astype(np.float32) for pair in zip(sample, queries, strict=True))
@@ -60,6 +65,18 @@ def objection(sample: Rows, has: Array, queries: Rows, layout: Layout) -> str | 
     if (least <= least[0]).mean() > _FALSE_ALARMS:
         return None
     return OTHER_MIX if p_values[0, 0] < p_values[1:, 0].min(initial=1) else UNLIKE
+
+
+def are_unfamiliar(familiarity: Array, n_examples: int) -> bool:
+    """Tell whether a few queries lie too far from the examples to have come from the same rows.
+
+    The familiarity of such a row is a p-value, and Fisher's method combines them.
+    """
+    from scipy.stats import chi2
+
+    p_values = (familiarity * n_examples + 1) / (n_examples + 1)
+    level = _ALARMS_FOR_ONE if len(p_values) < _FEWEST_QUERIES else _ALARMS_FOR_FEW
+    return bool(chi2.sf(-2 * np.log(p_values).sum(), 2 * len(p_values)) < level)
 
 
 def _is_evened_out(chances: Array, has: Array, query_chances: Array) -> bool:
