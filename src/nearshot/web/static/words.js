@@ -35,10 +35,11 @@ export const exactly = (goal) => `${number(Number((100 * goal).toFixed(4)))}%`;
 /**
  * Write a forecast of labels, which is good to about two digits.
  * @param {number} labels
+ * @param {number} unlabelled Rounding never takes it past these rows.
  */
-export function roughly(labels) {
+export function roughly(labels, unlabelled) {
   const step = labels < 20 ? 1 : labels < 100 ? 5 : labels < 1000 ? 10 : 100;
-  return step * Math.round(labels / step);
+  return Math.min(step * Math.round(labels / step), unlabelled);
 }
 
 /**

@@ -31,7 +31,7 @@ function draw(status) {
   update(find("#tally"), h("strong", {}, number(labelled)), ` of ${number(rows)} labelled`);
   find('nav a[href="#classes"]').hidden = status.entry === "number";
   const { stage, isProved, labelsLeft, estimate, warnings } = standing;
-  const left = labelsLeft && `About ${count(roughly(labelsLeft), "label")} left`;
+  const left = labelsLeft && `About ${count(roughly(labelsLeft, status.predicted), "label")} left`;
   const guess =
     stage !== "finished" &&
     estimate !== null &&

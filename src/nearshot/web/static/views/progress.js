@@ -81,7 +81,7 @@ export function progressView(view, job, signal) {
  * @param {Aims} aims
  */
 function goalButton({ goal, labels }, status, aims) {
-  let cost = labels ? `≈ ${count(roughly(labels), "label")}` : "not known yet";
+  let cost = labels ? `≈ ${count(roughly(labels, status.predicted), "label")}` : "not known yet";
   if (labels === 0) cost = goal === status.goal && !status.standing.isProved ? "stopped" : "proved";
   return button([h("strong", {}, exactly(goal)), h("span", {}, cost)], () => aims.setGoal(goal), {
     "aria-pressed": String(goal === status.goal),
@@ -143,7 +143,7 @@ function verdict(status) {
  * @param {Status} status
  * @param {Progress} progress
  */
-function figures({ standing, labelled, tolerance, goal }, { skipped, blank }) {
+function figures({ standing, labelled, predicted, tolerance, goal }, { skipped, blank }) {
   /** @type {(name: string, value: string, text: string) => HTMLElement} */
   const figure = (name, value, text) =>
     h(
@@ -166,7 +166,7 @@ function figures({ standing, labelled, tolerance, goal }, { skipped, blank }) {
     figure("Labels so far", number(labelled), others.filter(Boolean).join("; ")),
     figure(
       "Labels left",
-      labelsLeft === null ? "–" : number(roughly(labelsLeft)),
+      labelsLeft === null ? "–" : number(roughly(labelsLeft, predicted)),
       labelsLeft === null ? "It is too early to say" : `${basis} a goal of ${exactly(goal)}`,
     ),
     figure(
