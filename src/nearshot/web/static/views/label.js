@@ -1,7 +1,7 @@
 // Drawing the Label view: one row at a time.
 
 import { count, number, spell, stageName } from "../words.js";
-import { batched, button, emptyState, find, h, loading, show, update } from "./dom.js";
+import { batched, button, find, h, loading, show, update } from "./dom.js";
 import { kindChoice } from "./kinds.js";
 import { pickerView } from "./picker.js";
 import { promiseOf } from "./promise.js";
@@ -142,8 +142,9 @@ function withoutRow(state) {
   const { status } = state.job;
   const { standing: reached } = status;
   const onward = h("a.button.primary", { href: "#export" }, "Export the file");
+  const title = h("h2", {}, stageName(reached));
   return [
-    emptyState(stageName(reached), reached.advice, promiseOf(status), onward),
+    h("section.empty", {}, title, promiseOf(status), h("p", {}, reached.advice), onward),
     h("div.actions.centred", {}, backButton(state), undoButton(state)),
   ];
 }
