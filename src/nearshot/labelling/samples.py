@@ -7,7 +7,7 @@ import numpy as np
 from nearshot.core.promises import corrected_shares
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import Rows, shuffled
 
 _LEVEL, _NEGLIGIBLE = 0.9, 0.02
 
@@ -84,8 +84,8 @@ def random_rows(job: Job, of_the_rest: bool) -> Rows:
     # The check drew from the rows that were open, so the others are drawn here at the same rate.
     check, is_earlier = findings.check, ~job.pool.is_blank
     is_earlier[findings.rows[findings.rows >= 0]] = False
-    lots = np.random.default_rng([check.id, check.stamp]).random(len(is_earlier))
-    earlier = np.flatnonzero(is_earlier & (lots < len(check.draws) / len(check.positions)))
+    earlier = shuffled(job.pool.keys, np.flatnonzero(is_earlier), check.id, check.stamp)
+    earlier = earlier[: round(len(earlier) * len(check.draws) / len(check.positions))]
     drawn_rows = np.concatenate([findings.rows[check.draws], earlier])
     drawn_rows = drawn_rows[drawn_rows >= 0]
     labelled = drawn_rows[~standing.is_open[drawn_rows]]
