@@ -265,6 +265,15 @@ def test_a_row_that_is_skipped_after_the_check_counts_as_a_mistake():
     assert promised(job) <= 1 - len(predicted) / 400
 
 
+@pytest.mark.parametrize(("n_gone", "most_labels"), [(20, 0), (80, 150)])
+def test_deleting_rows_does_not_send_a_flawless_model_searching_for_mistakes(n_gone, most_labels):
+    x, truth = vectors(1000, 0)
+    x["v0"] += np.sign(x.v0)
+    run(Labelling(x, ["up", "down"], path="labels.sqlite"), truth)
+    job = Labelling(x[:-n_gone], path="labels.sqlite")
+    assert run(job, truth) <= most_labels
+
+
 def test_a_corrected_slip_leaves_integer_labels_as_integers():
     x, truth = vectors(200, 0)
     job = Labelling(x)

@@ -164,7 +164,7 @@ class AccuracyGoal(Goal):
         rows = np.flatnonzero(standing.is_offered)
         doubts = answers.doubts(tolerance)[rows]
         order = np.lexsort([self.pool.keys[rows], doubts])
-        hidden, risk = outlook.hidden(standing.allowed), check_plan.risk_of(number)
+        hidden, risk = outlook.planned(standing.allowed), check_plan.risk_of(number)
         cut_at = check_plan.cheapest(doubts[order], hidden, risk).cut_at
         plan = check_plan.exact_plan(len(rows), cut_at, hidden, risk)
         if plan.draws:
@@ -263,7 +263,7 @@ class AccuracyGoal(Goal):
             return statements.TEACHING
         if len(findings.waiting):
             return statements.drawing(len(findings.waiting), len(findings.check.draws))
-        return statements.mending(len(standing.unfrozen))
+        return statements.mending(len(standing.unfrozen), standing.n_skipped)
 
     def _warnings(self) -> tuple[str, ...]:
         standing = self.standing()

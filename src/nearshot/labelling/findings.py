@@ -12,12 +12,15 @@ import numpy as np
 from nearshot.data.targets.target import Array
 from nearshot.labelling.check import Check
 from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.row_keys import Rows
 
 USUAL_MISTAKES = 0.85
 """For each that a model expects. It learns from hard rows, and so tends to doubt too much."""
 _PRIOR_MISTAKES = 8
 """The model's own expectation weighs as much as so many drawn mistakes."""
+_PRIOR_FINDS = 1
+"""The same, against the mistakes that turn up while covered rows are being mended."""
 _TRUST_IN_DRAWS = 0.6
 """The draws alone are unbiased but few. The rest of the weight steadies the estimate."""
 
@@ -47,6 +50,7 @@ class Findings:
         self.is_labelled = self._mask(self.labelled)
         self.is_open = (rows >= 0) & ~self.is_labelled
         self.is_skipped = self._mask([p for p, one in entries.items() if one.action == "skip"])
+        self._is_mended = self._mask([p for p, one in answered.items() if one.picked == TO_MEND])
         self._is_wrong_now = self._mask([])
         if answered:
             are_right = ledger.kind.are_right(self.truth, values[self.labelled], check.tolerance)
@@ -131,8 +135,12 @@ class Findings:
         easy = int(np.clip(excess, 0, loose - (n_skipped - (n_covered - int(offered.sum())))))
         if excess <= easy:
             return len(self.waiting) + easy
-        # The rest must come from mistakes that are found among the covered rows.
-        found = self.chances[offered][::-1].cumsum()
+        # The rest must come from mistakes that are found among the covered rows. They may be rarer
+        # than the model expects, and a new check is then quicker than searching on.
+        is_tried = is_covered & self._is_mended
+        n_found, n_expected = self.is_wrong[is_tried].sum(), self.chances[is_tried].sum()
+        luck = (n_found + _PRIOR_FINDS) / (n_expected + _PRIOR_FINDS)
+        found = luck * self.chances[offered][::-1].cumsum()
         left = np.minimum(hidden - found, n_covered - np.arange(1, len(found) + 1))
         is_short = left + loose - easy > allowed
         return len(self.waiting) + easy + min(int(is_short.sum()) + 1, len(found))

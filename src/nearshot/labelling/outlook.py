@@ -1,5 +1,6 @@
 """What teaching has reached so far: the mistakes that are left, and whether to check now."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ _FEWEST_ASKED = 20
 _FEWEST_IF_EASY, _EASY = 40, 0.15
 _NEAR, _SLOW_GAIN = 1.4, 0.45
 """Within so many times the allowed mistakes, teaching must remove so many with each label."""
+_RESERVE = 0.05
+"""Of the allowed mistakes. It is kept only for a very good model, where it costs a few draws."""
 _DISPUTED = 0.25
 """From this doubt up, the copies of a labelled row are cheaper to mend than others are to teach."""
 _LEARNING_POWER = 0.3
@@ -81,6 +84,16 @@ class Outlook:
         """Return the mistakes that a check may leave, with some room kept for the skipped rows."""
         return allowed - min(self.n_skipped, allowed // 2)
 
+    def planned(self, allowed: int) -> int:
+        """Return the mistakes that a check should be planned to leave.
+
+        A later skip or deletion must be made up for by finding a mistake. A very good model has
+        hardly any to find, so its check keeps a reserve.
+        """
+        hidden = self.hidden(allowed)
+        spare = max(0, math.floor(hidden / 2 - self.doubts.sum()))
+        return hidden - min(spare, math.ceil(_RESERVE * allowed))
+
     def is_ready(self, allowed: int, curve: Sequence[Point]) -> bool:
         """Tell whether more teaching would cost more labels than it saves in the check."""
         mistakes, hidden = self.doubts.sum(), self.hidden(allowed)
@@ -98,7 +111,7 @@ class Outlook:
 
     def labels_left(self, allowed: int, risk: float) -> int:
         """Forecast the labels to teach and to check, if mistakes fall as a power of the labels."""
-        hidden, now = self.hidden(allowed), max(self.n_labels, _FEWEST_TO_SHOW)
+        hidden, now = self.planned(allowed), max(self.n_labels, _FEWEST_TO_SHOW)
         costs = [len(self.doubts) + self.n_skipped - allowed]
         for step in _STEPS if self.n_skipped <= allowed else ():
             then = max(now, self._fewest_labels) * step

@@ -51,12 +51,16 @@ def drawing(n_waiting: int, n_draws: int) -> str:
     )
 
 
-def mending(n_unfrozen: int) -> str:
-    new = f" First come those with no frozen answer, which count as mistakes: {n_unfrozen:,}."
-    return (
+def mending(n_unfrozen: int, n_skipped: int) -> str:
+    advice = (
         "The random rows have shown which answers can be trusted. Label the least sure of the "
-        f"others, and your goal is proved.{new * bool(n_unfrozen)}"
+        "others, and your goal is proved."
     )
+    if n_unfrozen:
+        advice += f" First come the {count(n_unfrozen, 'row')} with no frozen answer."
+    if n_skipped:
+        advice += f" Going back to label your {count(n_skipped, 'skipped row')} would be quicker."
+    return advice
 
 
 def too_many_skipped(n_skipped: int, allowed: int, goal: float) -> str:
