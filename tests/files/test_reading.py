@@ -62,6 +62,12 @@ def test_what_was_written_reads_back_in_any_stretches(rows, suffix, at_once):
     ] == rows
 
 
+def test_empty_rows_between_others_are_not_dropped_in_silence():
+    with pytest.warns(NearshotNotice, match="skipped 2 empty rows, first on line 3"):
+        table = read("text,label\na,x\n,\n\n,\nb,y\n,\n,\n")
+    assert table.frame.rows() == [("a", "x"), ("b", "y")]
+
+
 def test_formulas_stay_text_and_numbers_stay_numbers():
     cells = ["=1+1", "@x", "-a", "'=b", "-5", "+1,5", "<r>x</r>", "https://example.org"]
     frame = pl.DataFrame({"=name": cells, "n": range(8)})

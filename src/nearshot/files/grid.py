@@ -45,6 +45,16 @@ class ShortRows(Notice):
     )
 
 
+class EmptyRowsSkipped(Notice):
+    source: str
+    rows: int
+    first_line: int
+    says = (
+        "{source}: skipped {rows:#empty row}, first on line {first_line}, so the rows below move "
+        "up in any output. To keep such a row, give it an ID."
+    )
+
+
 class Record(NamedTuple):
     line: int
     cells: Sequence[Any]
@@ -166,9 +176,12 @@ def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record
     """
     blanks: list[Record] = []
     short: list[int] = []
+    empty: list[int] = []
+    last_line = 0
     for record in records:
         line, cells = record
         if len(cells) == width > 1 and not (_is_blank(cells[0]) and not record.width):
+            last_line = line
             yield record
             continue
         if record.width > width:
@@ -183,6 +196,12 @@ def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record
             yield from blanks
             blanks.clear()
             short += [line] * (len(cells) < width)
+            last_line = line
             yield Record(line, [*cells, *[None] * width][:width])
+        elif len(cells) > 1:  # A bare line break is only layout.
+            empty.append(line)
+    between = [line for line in empty if line < last_line]
+    if between:
+        notify(EmptyRowsSkipped(source, len(between), between[0]))
     if short:
         notify(ShortRows(source, len(short), short[0]))
