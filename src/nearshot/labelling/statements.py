@@ -57,7 +57,7 @@ def mending(n_unfrozen: int, n_skipped: int) -> str:
         "others, and your goal is proved."
     )
     if n_unfrozen:
-        advice += f" First come the {count(n_unfrozen, 'row')} with no frozen answer."
+        advice += f" First come those with no frozen answer: {count(n_unfrozen, 'row')}."
     if n_skipped:
         advice += f" Going back to label your {count(n_skipped, 'skipped row')} would be quicker."
     return advice
