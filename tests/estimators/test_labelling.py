@@ -86,6 +86,15 @@ def test_a_very_common_row_is_labelled_before_the_check_however_sure_the_model_i
     assert (job.finished()["source"][:200] == "given").sum() >= 5
 
 
+def test_the_advice_says_what_a_skip_costs_while_the_least_sure_rows_are_offered():
+    x, y = vectors(600, 0.3)
+    job = Labelling(x.to_numpy(), ["up", "down"])
+    run(job, y)
+    job.accuracy = 0.91
+    job.skip(job.next(1))
+    assert job.progress.advice.endswith("You have 1 skipped row, and each counts as a mistake.")
+
+
 def test_the_forecast_is_longer_for_someone_who_skips():
     x, y = vectors(600, 0.2)
     forecasts = []

@@ -59,7 +59,7 @@ def mending(n_unfrozen: int, n_skipped: int) -> str:
     if n_unfrozen:
         advice += f" First come those with no frozen answer: {count(n_unfrozen, 'row')}."
     if n_skipped:
-        advice += f" Going back to label your {count(n_skipped, 'skipped row')} would be quicker."
+        advice += f" You have {count(n_skipped, 'skipped row')}, and each counts as a mistake."
     return advice
 
 
