@@ -81,6 +81,17 @@ def test_a_few_queries_far_from_the_examples_are_promised_nothing():
         assert np.mean([model.accepted(row[None], 0.8)[0] for row in x[300:]]) > 0.92
 
 
+@pytest.mark.parametrize(("n_queries", "is_promised"), [(5, False), (49, False), (200, True)])
+def test_a_small_batch_is_told_a_rate_and_given_no_promise_of_its_own(n_queries, is_promised):
+    x = np.random.default_rng(0).normal(size=(500, 4))
+    model = InContextClassifier().fit(x[:300], x[:300, 0] > 0)
+    with collected() as notices:
+        assert model.accepted(x[300:][:n_queries], 0.8).any()
+    said = " ".join(map(str, notices))
+    assert ("at least 80% of them are right" in said) == is_promised
+    assert ("no promise for this batch" in said) != is_promised
+
+
 def test_a_sample_that_is_too_small_to_test_promises_nothing():
     x = np.random.default_rng(0).normal(size=(200, 2)) + np.arange(200)[:, None] % 2 * 20
     model = InContextClassifier().fit(x[:9], np.arange(9) % 2)

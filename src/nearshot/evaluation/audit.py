@@ -64,6 +64,8 @@ class Audit:
     sample: Answered
     objection: Objection | None
     """If there is one, nothing is promised."""
+    n_queries: int
+    """How many were compared with the sample."""
     left_out: int = 0
     """Examples that were not picked at random."""
 
@@ -97,7 +99,7 @@ class Audit:
         has = target.memberships(truth, target.labels.tolist())
         ours, theirs = (fairness.Rows(rows.x, rows.chances) for rows in (sample, queries))
         why = fairness.objection(ours, has, theirs, layout)
-        return cls(model, truth, sample, Objection(why) if why else None, left_out)
+        return cls(model, truth, sample, Objection(why) if why else None, len(queries.x), left_out)
 
     def _noting_blanks(self, sample: Table, queries: Sequence[Table]) -> "Audit":
         """Object if the model leans on a column that only the sample fills in."""
@@ -118,7 +120,9 @@ class Audit:
         fewest = max(fewest, fairness.FEWEST_LABELLED)
         threshold = promises.acceptance_threshold(*evidence) if rows >= fewest else math.inf
         if threshold < math.inf:
-            notify(notices.Promised(*facts, threshold))
+            is_few = self.n_queries < fairness.FEW_QUERIES
+            promised = notices.PromisedInTheLongRun if is_few else notices.Promised
+            notify(promised(*facts, threshold))
             return threshold
         needed = promises.rows_needed(*evidence)
         needed = needed and max(needed, fewest)

@@ -28,6 +28,16 @@ class Promised(AcceptNotice):
     )
 
 
+class PromisedInTheLongRun(AcceptNotice):
+    threshold: float
+    says = (
+        "Accepting answers from a confidence of {threshold:.3f} up. On rows like the "
+        "{rows:#labelled row}, such answers are right at least {accuracy} of the time, with 90% "
+        "certainty. That is no promise for this batch, which is too small to show that its rows "
+        "are like those. For one, answer the whole file at once."
+    )
+
+
 class TooFewToPromise(AcceptNotice):
     more: int
     says = (
