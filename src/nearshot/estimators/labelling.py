@@ -201,8 +201,10 @@ class Labelling:
     def promise(self) -> str:
         """What is proved of the rows so far, after any warning about the model."""
         progress = self.progress
-        is_short = progress.stage == "finished" and not progress.is_proved
-        return " ".join([*progress.warnings, progress.promise, *[progress.advice] * is_short])
+        sentences = [*progress.warnings, progress.promise]
+        if progress.stage == "finished" and not progress.is_proved:
+            sentences.append(progress.advice)
+        return " ".join(sentences)
 
     @property
     def progress(self) -> Progress:

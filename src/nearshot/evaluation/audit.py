@@ -125,7 +125,8 @@ class Audit:
             notify(promised(*facts, threshold))
             return threshold
         needed = promises.rows_needed(*evidence)
-        needed = needed and max(needed, fewest)
+        if needed:
+            needed = max(needed, fewest)
         if needed or rows < fewest:
             notify(notices.TooFewToPromise(*facts, _rounded_up((needed or 2 * fewest) - rows)))
         else:

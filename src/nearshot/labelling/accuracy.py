@@ -156,11 +156,8 @@ class AccuracyGoal(Goal):
 
     def _freeze(self, answers: RowAnswers, outlook: Outlook) -> None:
         """Start a check, unless labelling the rest would be as quick."""
-        standing, tolerance, number = (
-            self.standing(),
-            self._tolerance_now(),
-            self._checks.next_number,
-        )
+        standing, tolerance = self.standing(), self._tolerance_now()
+        number = self._checks.next_number
         rows = np.flatnonzero(standing.is_offered)
         doubts = answers.doubts(tolerance)[rows]
         order = np.lexsort([self.pool.keys[rows], doubts])
@@ -224,8 +221,9 @@ class AccuracyGoal(Goal):
         if not (outlook and outlook.is_worth_showing):
             return standing.with_skips(quickest[0]) if quickest else None
         anew = max(1, outlook.labels_left(allowed, check_plan.risk_of(self._checks.next_number)))
-        goes_on = quickest and not _is_far_more(quickest[0], anew)
-        return standing.with_skips(quickest[0] if quickest and goes_on else anew)
+        if quickest and not _is_far_more(quickest[0], anew):
+            return standing.with_skips(quickest[0])
+        return standing.with_skips(anew)
 
     def _labels_left(self) -> int | None:
         standing, outlook = self.standing(), self._outlook

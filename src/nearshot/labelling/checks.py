@@ -43,10 +43,8 @@ class Checks:
         """Save a new check, and follow it. It takes the place of one that no label has touched."""
         ledger = self._ledger
         kept = (self._all if self._is_last_used else self._all[:-1])[1 - _MOST_KEPT :]
-        ids, old_names = (
-            [str(one.check.id) for one in kept],
-            ledger.settings.get("frozen_names", {}),
-        )
+        ids = [str(one.check.id) for one in kept]
+        old_names = ledger.settings.get("frozen_names", {})
         names = {one: old_names[one] for one in ids if one in old_names}
         names[str(check.id)] = {name: name for name in ledger.classes}
         saved = [one.to_json() for one in (*(one.check for one in kept), check)]

@@ -53,12 +53,12 @@ class Confirmations:
 
         reviewed_rows = np.array(lesson.rows)[~is_other]
         among_reviewed = self._expected_mistakes(taught.model, reviewed_rows, tolerance)
-        passed_over = among_reviewed - picks.count(CORRECTED)
-        if passed_over <= 0:
+        uncorrected = among_reviewed - picks.count(CORRECTED)
+        if uncorrected <= 0:
             return 1.0
-        left = self._expected_mistakes(taught.model, open_rows, tolerance) + passed_over
+        left = self._expected_mistakes(taught.model, open_rows, tolerance) + uncorrected
         doubts = guesses.answers.doubts(tolerance)[open_rows]
-        missing = passed_over / among_reviewed * max(0.0, left - doubts.sum())
+        missing = uncorrected / among_reviewed * max(0.0, left - doubts.sum())
         return _factor_to_reach(doubts, doubts.sum() + missing)
 
     def _expected_mistakes(self, model: Model, rows: Rows, tolerance: float | None) -> float:

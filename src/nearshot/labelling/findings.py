@@ -139,8 +139,8 @@ class Findings:
         # than the model expects, and a new check is then quicker than searching on.
         is_tried = is_covered & self._is_mended
         n_found, n_expected = self.is_wrong[is_tried].sum(), self.chances[is_tried].sum()
-        luck = (n_found + _PRIOR_FINDS) / (n_expected + _PRIOR_FINDS)
-        found = luck * self.chances[offered][::-1].cumsum()
+        found_per_expected = (n_found + _PRIOR_FINDS) / (n_expected + _PRIOR_FINDS)
+        found = found_per_expected * self.chances[offered][::-1].cumsum()
         left = np.minimum(hidden - found, n_covered - np.arange(1, len(found) + 1))
         is_short = left + loose - easy > allowed
         return len(self.waiting) + easy + min(int(is_short.sum()) + 1, len(found))

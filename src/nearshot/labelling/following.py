@@ -108,9 +108,11 @@ def _find_unchanged(
         return free[key][-1] if free[key] else None
 
     def copy_that_shows_it(one: Stored, equal: list[int]) -> int | None:
+        """Find an equal row whose target cell already holds the stored label."""
         return None if one.entry.value is None else copy_labelled(one.entry.value, equal)
 
     def where_it_shows(one: Stored, _: list[int]) -> int | None:
+        """Return the row's old position, if the target cell there holds the stored label."""
         row, label = one.seen.position, one.entry.value
         is_shown = label is not None and is_same_label(own_labels.get(row), label)
         return row if is_in_place[one.id] and is_shown else None

@@ -40,7 +40,7 @@ class Outlook:
     n_asked: int
     n_skipped: int
     doubts: Array
-    """Of the rows that are neither labelled nor skipped, in rising order."""
+    """The chances of a mistake in the rows that are neither labelled nor skipped, rising."""
     is_disputed: Array
     """Whether each of those is a doubtful copy of a labelled row, which teaching cannot help."""
     warnings: tuple[str, ...]

@@ -124,7 +124,7 @@ class Labelled:
         drawn = picked_at_random(cells) if is_picked(cells.frame) else None
         return rows[drawn[rows]] if drawn is not None and drawn[self.positions].any() else rows[:0]
 
-    def passed_over(self, queries: Sequence[Dataset]) -> bool:
+    def could_not_draw(self, queries: Sequence[Dataset]) -> bool:
         """Tell whether `suggest` drew these labels, and left out queries that had one already.
 
         It draws among the rows with no label, so its sample does not stand for the others.
@@ -151,7 +151,7 @@ class Labelled:
         names = [name for name in columns_left_blank(features, queries) if fold(name) not in wanted]
         return names if len(names) < features.width else []
 
-    def suited_to(self, queries: Sequence[Table] | None = None) -> "Labelled":
+    def without_blank_columns(self, queries: Sequence[Table] | None = None) -> "Labelled":
         """Leave out the `blank_columns`, such as a second one that is coded by hand.
 
         The default queries are the file's own rows that have no label.
@@ -254,7 +254,7 @@ def read_unlabelled(path: Path, options: DataOptions) -> Labelled:
     found = _with_target(path, Dataset(cells, data.features), options, needs_labels=False)
     if not found[1]:
         raise _no_target(cells)
-    return _examples(*found, options, classes, needs_labels=False).suited_to()
+    return _examples(*found, options, classes, needs_labels=False).without_blank_columns()
 
 
 def _examples(

@@ -76,7 +76,7 @@ class Evaluation:
         options, test = self._options, test or (path if sheet else None)
         self._labelled = read_examples(path, options, sheet if test == path else None)
         if not test:
-            self._labelled = self._labelled.suited_to()
+            self._labelled = self._labelled.without_blank_columns()
         self._given, self._name = (
             self._labelled.given(),
             Path(self._labelled.data.cells.source).name,

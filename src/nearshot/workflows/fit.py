@@ -49,7 +49,7 @@ def fit_file(examples: Path, more: Path | None, output: Path, options: DataOptio
         problem = f"{examples} is saved already. To give a model more examples, pass "
         raise InputError(problem, Option("add", "FILE"), ".")
     else:
-        labelled = read_examples(examples, options).suited_to()
+        labelled = read_examples(examples, options).without_blank_columns()
         given = labelled.given()
         if len(labelled.skipped_draws):
             notify(SampleNotKept(labelled.data.cells.source, len(labelled.skipped_draws)))

@@ -116,14 +116,14 @@ class Answering:
         filler = Filler(labelled.targets, labelled.options, labelled.y, self.options.exact_labels)
         columns = labelled.data.cells.frame.columns
         if queries is None:
-            labelled = labelled.suited_to()
+            labelled = labelled.without_blank_columns()
             data, asked = labelled.data, labelled.unlabelled_rows
         else:
             stretches = self._queries(queries, columns)
             data, asked = stretches.first, np.arange(len(stretches.first.cells))
             if labelled.blank_columns([data.features]):  # Only then is the whole file looked at.
-                labelled = labelled.suited_to(stretches.sample_features)
-            if self.tally.promises and not self.fill and labelled.passed_over(stretches.sample):
+                labelled = labelled.without_blank_columns(stretches.sample_features)
+            if self.tally.promises and not self.fill and labelled.could_not_draw(stretches.sample):
                 self.tally.objection = Objection.to_labelled_queries()
             if not (len(asked) and (self.adapt or group)):
                 model = fit(labelled.options, labelled.given())
