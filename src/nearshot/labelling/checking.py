@@ -40,7 +40,7 @@ class Checking:
         if check.task != ledger.kind.task or is_other or self._present_values() is None:
             return None
         assert self._values is not None
-        findings = Findings(check, self.rows, self._values, ledger, n_open)
+        findings = Findings(check, self.rows, self._places, self._values, ledger, n_open)
         # If most of the rows that it judged are gone, this is another batch of rows.
         n_gone = int((findings.is_labelled & (self.rows < 0)).sum())
         is_other_batch = 2 * n_gone > len(findings.labelled) > 1

@@ -29,16 +29,15 @@ class Findings:
     """Its arrays have an item for each place of the check."""
 
     def __init__(
-        self, check: Check, rows: Rows, values: Array, ledger: Ledger, n_open: int
+        self, check: Check, rows: Rows, places: Rows, values: Array, ledger: Ledger, n_open: int
     ) -> None:
         """`rows` and `values` are the places' rows and answers, under today's names of classes.
 
+        `places` has each row's place, or −1.
         `n_open` rows of the input say something and have no label, whether frozen or not.
         """
         self.check, self.rows, self.values, self._n_open = check, rows, values, n_open
         self.is_drawn = self._mask(check.draws)
-        places = np.full(len(ledger.rows), -1)
-        places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
         entries = {int(places[row]): one for row, one in ledger.entries.items() if places[row] >= 0}
         gone = (check.mark_of(one.entry) for one in ledger.absent)
         absent = {m.place: o.entry for m, o in zip(gone, ledger.absent, strict=True) if m}

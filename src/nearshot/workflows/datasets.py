@@ -45,7 +45,7 @@ from nearshot.workflows.added_columns import (
     under_own_names,
 )
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
-from nearshot.workflows.guesses import picked_at_random, without_guesses
+from nearshot.workflows.guesses import chosen_rows, picked_at_random, without_guesses
 from nearshot.workflows.options import DataOptions
 
 USUAL_TARGET = "label"
@@ -112,6 +112,11 @@ class Labelled:
         """Which of the examples were picked so. None is all of them."""
         drawn = picked_at_random(self.data.cells)
         return None if drawn is None or drawn[self.positions].all() else drawn[self.positions]
+
+    @property
+    def is_chosen(self) -> NDArray[np.bool_]:
+        """Whether each example was singled out from the rows that the random ones stand for."""
+        return chosen_rows(self.data.cells)[self.positions]
 
     @property
     def unlabelled_rows(self) -> NDArray[np.int64]:

@@ -28,7 +28,6 @@ from nearshot.workflows.answers import answer
 from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.filling import Filler
 from nearshot.workflows.groups import fit_shares
-from nearshot.workflows.guesses import chosen_rows
 from nearshot.workflows.options import DataOptions, spread_over
 from nearshot.workflows.queries import Queries
 from nearshot.workflows.saved import open_model
@@ -136,7 +135,7 @@ class Answering:
                 f"{data.cells.source}: every row has a {quote(labelled.target)}, so there is "
                 "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
-        is_chosen = chosen_rows(labelled.data.cells)[labelled.positions]
+        is_chosen = labelled.is_chosen
         audited = asked if queries else np.concatenate([asked, labelled.positions[is_chosen]])
         answers: list[pl.DataFrame] = []
         rows: list[NDArray[np.int64]] = []

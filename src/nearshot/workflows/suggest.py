@@ -20,7 +20,6 @@ from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify
 from nearshot.workflows.added_columns import earlier_answers, is_picked, with_picks
 from nearshot.workflows.datasets import Labelled, read_unlabelled
-from nearshot.workflows.guesses import chosen_rows
 from nearshot.workflows.options import DataOptions
 
 ONE_IN = 5
@@ -107,7 +106,7 @@ def _has_unfair_sample(labelled: Labelled, unlabelled: Rows) -> bool:
     cells, options, given = labelled.data.cells, labelled.options, labelled.given()
     if not (is_picked(cells.frame) and given.sample.any() and options.kind.has_labels):
         return False
-    chosen = labelled.positions[chosen_rows(cells)[labelled.positions]]
+    chosen = labelled.positions[labelled.is_chosen]
     queries = labelled.data.features.take(np.concatenate([unlabelled, chosen]))
     with collected():
         model = fit_if_possible(options, given)
