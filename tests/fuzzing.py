@@ -23,12 +23,12 @@ import polars as pl
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
 from nearshot.data.label_sets import USUAL_FORM
-from nearshot.data.targets.catalogue import find_target, infer_task
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import Overrides
 from nearshot.files.catalogue import write_table
 from nearshot.files.container import open_container, write_container
+from nearshot.targets.catalogue import find_target, infer_task
 from nearshot.workbench import load_run
 
 from support import FIXTURES, drawing, mixed_table, read_table, write_ods, write_xls

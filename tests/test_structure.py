@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nearshot.data.targets.catalogue import TARGETS
-from nearshot.data.targets.numbers import Numbers
 from nearshot.model.recipes.catalogue import RECIPES
 from nearshot.model.recipes.columns import ColumnMember
 from nearshot.model.recipes.default import Default
+from nearshot.targets.catalogue import TARGETS
+from nearshot.targets.numbers import Numbers
 
 from support import ROOT, mixed_table
 

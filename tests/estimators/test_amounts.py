@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nearshot import InContextRegressor, NearshotError, NearshotNotice, load
-from nearshot.core.links import POWERS, Link
-from nearshot.data.targets.classes import Classes
-from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.target import Coding
+from nearshot.calibration.links import POWERS, Link
+from nearshot.targets.classes import Classes
+from nearshot.targets.numbers import Numbers
+from nearshot.targets.target import Coding
 
 from support import assert_equal
 

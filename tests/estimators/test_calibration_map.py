@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import optimize, special
 
-from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.calibration.temperature import Prior, TemperatureScaling
 
 
 @pytest.mark.parametrize("signal", [-1, 0, 0.3, 5])

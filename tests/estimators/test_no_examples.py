@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 from nearshot import InContextClassifier, NearshotError, NearshotNotice, load
-from nearshot.data.targets.classes import Classes
+from nearshot.targets.classes import Classes
 
 from support import CLASSES, MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, mixed_table
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import binomtest
 
 from nearshot import InContextClassifier, load
-from nearshot.core import promises
 from nearshot.errors import InputError
+from nearshot.evaluation import promises
 from nearshot.notices import collected
 
 from support import assert_equal

@@ -9,9 +9,9 @@ from PIL import Image
 
 from nearshot import InContextClassifier, NearshotError, NearshotNotice
 from nearshot.data import limits
-from nearshot.data.targets.classes import Classes
 from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.files.images import list_images
+from nearshot.targets.classes import Classes
 
 from support import read_table
 

@@ -20,7 +20,6 @@ from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.label_sets import Form
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.labelling.suggestions import check_number, suggest_first, suggest_next
@@ -34,6 +33,7 @@ from nearshot.model.reasons import Reasons, reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
 from nearshot.model.shift import Glimpse, report_shift
+from nearshot.targets.target import Target
 
 
 class InContextEstimator(BaseEstimator):

@@ -16,10 +16,6 @@ from nearshot.data.levels import declared_levels
 from nearshot.data.matching import matched
 from nearshot.data.several_labels import as_label_sets
 from nearshot.data.table import Table
-from nearshot.data.targets.classes import Classes
-from nearshot.data.targets.label_sets import LabelSets
-from nearshot.data.targets.ratings import Ratings
-from nearshot.data.targets.target import Target
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
 from nearshot.evaluation.audit import Audit, accepted, check_fraction
@@ -27,6 +23,10 @@ from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.blanks import blank_rows
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
+from nearshot.targets.classes import Classes
+from nearshot.targets.label_sets import LabelSets
+from nearshot.targets.ratings import Ratings
+from nearshot.targets.target import Target
 
 
 class InContextClassifier(ClassifierMixin, InContextEstimator):

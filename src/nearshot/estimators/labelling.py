@@ -19,7 +19,6 @@ from nearshot.data.codebook import codebook_from
 from nearshot.data.dates import order_from
 from nearshot.data.inputs import as_table
 from nearshot.data.table import Table
-from nearshot.data.targets.catalogue import TASK_OF_CLASSES, find_target
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.estimators.python_labels import PythonLabels, as_list, positions
@@ -39,6 +38,7 @@ from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import collected
 from nearshot.progress import hide_progress
+from nearshot.targets.catalogue import TASK_OF_CLASSES, find_target
 from nearshot.wording import count
 
 _LABELS_PER_CHANGE, _ROWS_PER_CHANGE = 20, 2500

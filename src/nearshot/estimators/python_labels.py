@@ -9,9 +9,9 @@ import polars as pl
 
 from nearshot.data.cells import is_empty, loosely, mended, spell
 from nearshot.data.codebook import Codebook
-from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.labelling.job import Job
+from nearshot.targets.target import Array
 from nearshot.wording import quote, suggestion
 
 _COLLECTIONS = (list, tuple, Set, np.ndarray)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from nearshot.data.targets.numbers import Numbers
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
 from nearshot.model.prediction import Explanation
+from nearshot.targets.numbers import Numbers
 
 
 class InContextRegressor(RegressorMixin, InContextEstimator):

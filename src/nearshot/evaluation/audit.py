@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearshot.core import promises
 from nearshot.data.blanks import columns_left_blank
 from nearshot.data.cells import spell
 from nearshot.data.matching import row_ids
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.evaluation import audit_notices as notices
-from nearshot.evaluation import fairness
+from nearshot.evaluation import fairness, promises
 from nearshot.evaluation.sample import Answered, RandomExamples
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import notify
+from nearshot.targets.target import Array
 from nearshot.wording import Option, count, listing, quote
 
 _RARE_SHARE, _MOST_LISTED = 0.2, 8

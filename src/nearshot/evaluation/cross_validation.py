@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from nearshot.core.cores import one_thread
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import counted
+from nearshot.targets.target import Array, Target
 from nearshot.wording import Option
 
 OURS = "nearshot"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.features.layout import Layout
+from nearshot.targets.target import Array
 
 MOST_QUERIES = 1000
 """A difference that so many queries cannot show is too small to matter."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from nearshot.data.matching import row_ids
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, refit, try_on
 from nearshot.evaluation.verdict import Finding, standard_errors
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import collected
+from nearshot.targets.target import Array
 from nearshot.wording import count, listing, metric_name, quote
 
 _FEWEST_ROWS, _MOST_ROWS, _LEAK = 20, 2000, 0.05

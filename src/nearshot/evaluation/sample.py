@@ -10,12 +10,12 @@ import torch
 
 from nearshot.core.neighbours import nearest_keys
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.evaluation.cross_validation import OURS, can_cross_validate, held_out
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import collected
+from nearshot.targets.target import Array
 
 _FOLDS_OF_COPIES = 5
 

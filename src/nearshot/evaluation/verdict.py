@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
+from nearshot.targets.target import Array
 from nearshot.wording import count, metric_name
 
 _CLEAR, _CLEAR_RANKING = 2.0, 2.5

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling.check_plan import Plan
 from nearshot.labelling.fingerprint import Fingerprint
 from nearshot.labelling.label_file import Entry, Mark
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
+from nearshot.targets.target import Array
 
 _ARRAYS = {"positions": np.int64, "doubts": float, "draws": np.int64}
 

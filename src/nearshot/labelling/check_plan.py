@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.core.promises import CERTAINTY
-from nearshot.data.targets.target import Array
+from nearshot.evaluation.promises import CERTAINTY
+from nearshot.targets.target import Array
 
 _FIRST_RISK = 0.07
 """Most jobs need one check, so it takes most of the risk that the promise allows."""

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling import statements
 from nearshot.labelling.check import Check
 from nearshot.labelling.findings import Findings
@@ -13,6 +12,7 @@ from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.renames import all_labels, renamed
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
+from nearshot.targets.target import Array
 
 
 class Checking:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling.check import Check
 from nearshot.labelling.checking import Checking
 from nearshot.labelling.findings import Findings
 from nearshot.labelling.label_file import Entry
 from nearshot.labelling.ledger import Ledger
+from nearshot.targets.target import Array
 
 _MOST_KEPT = 4
 

@@ -7,11 +7,11 @@ from typing import Any
 from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
 from nearshot.data.levels import in_order, is_number_scale, one_spelling
-from nearshot.data.targets.target import Target
 from nearshot.errors import InputError
 from nearshot.labelling.label_file import UNTOUCHED, Entry, Stored
 from nearshot.labelling.ledger import ChangedElsewhereError, Ledger
 from nearshot.labelling.renames import Renames, labels_of, renamed, with_rename
+from nearshot.targets.target import Target
 from nearshot.wording import quote
 
 

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 
 from nearshot.core.cores import one_thread
-from nearshot.data.targets.numbers import LEVEL
-from nearshot.data.targets.target import Array
 from nearshot.labelling.guesses import Guesses
 from nearshot.labelling.live_model import LiveModel
 from nearshot.labelling.picks import CONFIRMED, CORRECTED
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
+from nearshot.targets.numbers import LEVEL
+from nearshot.targets.target import Array
 
 _FEWEST_LABELS = 10
 """Of each kind. Fewer confirmations do no harm, and fewer other labels say too little."""

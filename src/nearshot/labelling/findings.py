@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling.check import Check
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.row_keys import Rows
+from nearshot.targets.target import Array
 
 USUAL_MISTAKES = 0.85
 """For each that a model expects. It learns from hard rows, and so tends to doubt too much."""

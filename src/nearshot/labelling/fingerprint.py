@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.row_keys import Keys, Rows, row_keys
+from nearshot.targets.target import Array
 
 _MOST_EDITED = 3
 """Rows that may differ, for an input to count as being in its old order."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_answers import RowAnswers
+from nearshot.targets.target import Array
 
 SOURCE, GIVEN, PREDICTED = "source", "given", "predicted"
 

@@ -8,8 +8,6 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from nearshot.data.targets.numbers import LEVEL
-from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
 from nearshot.labelling.ledger import Lesson
@@ -18,6 +16,8 @@ from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
+from nearshot.targets.numbers import LEVEL
+from nearshot.targets.target import Array
 
 _ROWS_AT_ONCE, _FEWEST_TO_SUSPECT = 500, 4
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
 from nearshot.errors import InputError
 from nearshot.labelling.accuracy import AccuracyGoal
 from nearshot.labelling.class_editor import ClassEditor
@@ -13,6 +12,7 @@ from nearshot.labelling.label_file import Entry
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.teacher import Teacher
+from nearshot.targets.target import Target
 
 
 class Job:

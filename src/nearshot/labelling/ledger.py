@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearshot.data.codebook import Codebook
-from nearshot.data.targets.target import Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.renames import labels_of, renamed
 from nearshot.labelling.resuming import resume
+from nearshot.targets.target import Array, Coding, Target
 
 Changes = Mapping[int, Entry]
 

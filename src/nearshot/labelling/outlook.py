@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling import check_plan, statements
 from nearshot.labelling.findings import USUAL_MISTAKES
 from nearshot.labelling.label_file import Point
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.standing import Standing
+from nearshot.targets.target import Array
 
 _FEWEST_TO_SHOW, _FEWEST_TO_WARN = 10, 20
 _FEWEST_LABELS, _LEAST_SHARE = 100, 0.2

@@ -12,7 +12,6 @@ from torch import Tensor
 from nearshot.data.blanks import blank_rows
 from nearshot.data.cells import as_text, spelled
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity, Known
 from nearshot.encoders.review import review
 from nearshot.features.columns import EncodedColumn
@@ -24,6 +23,7 @@ from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction
 from nearshot.notices import Notice, collected, notify
+from nearshot.targets.target import Target
 from nearshot.wording import Option
 
 _MOST_LOOKED_AT, _ORDER_SALT = 2000, 1

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from nearshot.data.targets.target import Target
 from nearshot.labelling.label_file import LabelFile
 from nearshot.labelling.meanings import meanings
+from nearshot.targets.target import Target
 
 Renames = dict[str, str | None]
 """The present name of each class that was renamed or merged, or None if it was removed."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nearshot.data.targets.target import Target
 from nearshot.labelling.following import Followed, follow, is_same_label
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Stored
@@ -15,6 +14,7 @@ from nearshot.labelling.renames import (
     respellings,
     saved_renames,
 )
+from nearshot.targets.target import Target
 
 
 class Resumed(NamedTuple):

@@ -8,10 +8,10 @@ import polars as pl
 from pydantic import BaseModel, FiniteFloat
 
 from nearshot.data.cells import as_text, mended
-from nearshot.data.targets.target import Array
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
+from nearshot.targets.target import Array
 
 _PLAIN_MARKS = {
     **dict.fromkeys("‘’‚‛ʼ´`", "'"),

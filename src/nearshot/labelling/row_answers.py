@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearshot.data.targets.target import Array, Target
 from nearshot.labelling.ledger import Lesson
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows
+from nearshot.targets.target import Array, Target
 
 _LEAST_DOUBT = 1e-4
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.core.promises import corrected_shares
+from nearshot.evaluation.promises import corrected_shares
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED
 from nearshot.labelling.row_keys import Rows, shuffled

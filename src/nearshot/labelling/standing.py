@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from nearshot.data.targets.target import Array
 from nearshot.labelling.checking import Checking
 from nearshot.labelling.checks import Checks
 from nearshot.labelling.findings import Findings
@@ -13,6 +12,7 @@ from nearshot.labelling.goal import Stage
 from nearshot.labelling.ledger import Ledger
 from nearshot.labelling.picks import OFFERED
 from nearshot.labelling.row_keys import Rows
+from nearshot.targets.target import Array
 
 _COST_OF_A_SKIP = 4
 """In labels, from replayed jobs. It counts as a mistake, so another must be found and mended."""

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nearshot.core.promises import CERTAINTY
-from nearshot.data.targets.target import Array, Target
+from nearshot.evaluation.promises import CERTAINTY
+from nearshot.targets.target import Array, Target
 from nearshot.wording import count, listing, quote
 
 TEACHING = (

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from nearshot.core.cores import one_thread
-from nearshot.data.targets.target import Array
 from nearshot.labelling.confirmations import Confirmations
 from nearshot.labelling.guesses import Checked, Guesses
 from nearshot.labelling.ledger import Ledger
@@ -15,6 +14,7 @@ from nearshot.labelling.live_model import LiveModel, Taught
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.shortlist import Shortlist
+from nearshot.targets.target import Array
 
 _SHORTLIST, _RESCORED = 400, 32
 _CHARACTERS_AT_ONCE, _COST_OF_A_ROW, _IMAGES_AT_ONCE = 20_000, 20, 16

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from nearshot.data.matching import matched, stacked
-from nearshot.data.targets.target import Target
 from nearshot.encoders.language import MULTILINGUAL
 from nearshot.errors import InputError
 from nearshot.features.featurizer import contents_of, encoders_for
@@ -12,6 +11,7 @@ from nearshot.model.examples import Examples
 from nearshot.model.given import Given
 from nearshot.model.options import Options
 from nearshot.notices import Notice, notify
+from nearshot.targets.target import Target
 from nearshot.wording import Option
 
 _MOST_LOOKED_AT = 2000

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from nearshot.data.cells import fold, spell, spelled
 from nearshot.data.matching import row_ids, selected
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
 from nearshot.model.given import Given
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.notices import Notice, collected, notify
+from nearshot.targets.target import Array
 from nearshot.wording import quote
 
 Mask = NDArray[np.bool_]

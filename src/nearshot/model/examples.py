@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.episodes import Context
-from nearshot.data.targets.target import HeldOut, Target
 from nearshot.features.layout import Layout
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.copies import (
@@ -24,6 +23,7 @@ from nearshot.model.copies import (
     joining,
     repeats_by_nature,
 )
+from nearshot.targets.target import HeldOut, Target
 
 _FEWEST_DRAWN = 10
 _SMALLEST_IN_FLOAT32 = 1e-9

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from nearshot.data.matching import stacked
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import Known
 from nearshot.features.featurizer import Featurizer
+from nearshot.targets.target import Target
 from nearshot.wording import quote
 
 

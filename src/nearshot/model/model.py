@@ -13,7 +13,6 @@ from torch import Tensor
 from nearshot.core.cores import one_thread, pieces_for, side_by_side
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.encoders.embedder import Embedder, Known
 from nearshot.errors import enough_memory
 from nearshot.features.featurizer import Featurizer
@@ -26,6 +25,7 @@ from nearshot.model.prediction import Prediction
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
+from nearshot.targets.target import Array
 
 _FEWEST_TO_KEEP, _MIX_EVERY, _OUTGROWN = 8, 100, 3
 _NUMBERS_AT_ONCE, _ROWS_PER_STRIP = 2**23, 1024

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearshot.core.links import POWERS
+from nearshot.calibration.links import POWERS
 from nearshot.data.codebook import Codebook
 from nearshot.data.dates import order_from
 from nearshot.data.label_sets import USUAL_FORM, Form
-from nearshot.data.targets.target import LINK, Array, ClassWeight, Coding, Target
 from nearshot.encoders.embedder import Embedder, EncoderIdentity, Known
 from nearshot.errors import InputError
 from nearshot.features.columns import Column
 from nearshot.features.schema import Overrides
 from nearshot.model.recipes.recipe import Recipe
+from nearshot.targets.target import LINK, Array, ClassWeight, Coding, Target
 from nearshot.wording import Option, listing
 
 

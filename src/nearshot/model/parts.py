@@ -9,12 +9,10 @@ import polars as pl
 import torch
 from pydantic import TypeAdapter
 
-from nearshot.core.calibration import Calibration
+from nearshot.calibration.temperature import Calibration
 from nearshot.data.cells import as_text
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
-from nearshot.data.targets.catalogue import find_target
-from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.features.columns import Column
 from nearshot.features.featurizer import Featurizer
@@ -23,6 +21,8 @@ from nearshot.features.scaling import Scaling
 from nearshot.files.container import Contents
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.learner import Learner
+from nearshot.targets.catalogue import find_target
+from nearshot.targets.target import Target
 
 _CELL_TYPES: dict[str, Any] = {
     "text": pl.String,

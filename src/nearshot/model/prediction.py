@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Answers
+from nearshot.targets.target import Answers
 
 if TYPE_CHECKING:
     from nearshot.model.model import Model

@@ -5,15 +5,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from nearshot.core.calibration import Calibration
+from nearshot.calibration.temperature import Calibration
 from nearshot.core.specs import Settings
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
 from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import Contents, open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.migration import migrated
 from nearshot.model.parts import get_core, get_table, put_core, put_table
+from nearshot.targets.target import Target
 
 
 class Gain(Settings):

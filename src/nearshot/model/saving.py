@@ -14,7 +14,6 @@ from nearshot.core.cores import one_thread
 from nearshot.data.cells import spell
 from nearshot.data.label_sets import Form
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Target
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.encoders.presets import encoder_names
 from nearshot.files.container import Contents, open_container, write_container
@@ -32,6 +31,7 @@ from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
 from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import Solution, Standing, Tuning
 from nearshot.notices import collected
+from nearshot.targets.target import Target
 
 
 def save_model(model: Model, path: Path) -> None:

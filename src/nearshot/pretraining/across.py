@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration
+from nearshot.calibration.temperature import Calibration
 from nearshot.core.episodes import Episode
-from nearshot.data.targets.target import Target
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
 from nearshot.model.examples import Examples
@@ -17,6 +16,7 @@ from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.default import Default
 from nearshot.notices import collected
 from nearshot.progress import progress
+from nearshot.targets.target import Target
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import Measure, train
 from nearshot.training.plan import Plan

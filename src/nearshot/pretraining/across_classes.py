@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior, TemperatureScaling
+from nearshot.calibration.temperature import Calibration, Prior, TemperatureScaling
 from nearshot.core.specs import Shape
-from nearshot.data.targets.classes import Classes
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import newton_learner
@@ -17,6 +16,7 @@ from nearshot.model.copies import group_means
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
+from nearshot.targets.classes import Classes
 from nearshot.tasks.real_data import ClassEpisodes
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.scoring import outputs

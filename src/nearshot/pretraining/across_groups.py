@@ -6,11 +6,10 @@ import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration
+from nearshot.calibration.temperature import Calibration
 from nearshot.core.episodes import Episode
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Shape
-from nearshot.data.targets.target import HeldOut
 from nearshot.learners.ard import starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
@@ -19,6 +18,7 @@ from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
+from nearshot.targets.target import HeldOut
 from nearshot.tasks.real_data import GroupEpisodes
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.scoring import outputs

@@ -12,7 +12,6 @@ from nearshot.data.cells import column_from_cells
 from nearshot.data.dates import order_from
 from nearshot.data.inputs import as_table, as_vector
 from nearshot.data.table import Table, group_names
-from nearshot.data.targets.catalogue import find_target, pretraining_task
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError, enough_memory
 from nearshot.features.featurizer import Featurizer
@@ -24,6 +23,7 @@ from nearshot.model.recipes.default import Default
 from nearshot.notices import Notice, notify
 from nearshot.pretraining.across_classes import AcrossClasses
 from nearshot.pretraining.across_groups import AcrossGroups
+from nearshot.targets.catalogue import find_target, pretraining_task
 from nearshot.wording import Option
 
 _FEWEST_UNITS = 6

@@ -12,12 +12,12 @@ import polars as pl
 
 from nearshot.core.scores import Score, share
 from nearshot.data.images import open_image
-from nearshot.data.targets.numbers import LEVEL, LEVELS
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 from nearshot.evaluation.metrics import calibration, class_table, gain_from_more, scores, suspects
 from nearshot.evaluation.verdict import Verdict
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
+from nearshot.targets.numbers import LEVEL, LEVELS
 from nearshot.wording import metric_name, score_text
 
 _MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200

@@ -12,12 +12,12 @@ from fastapi.concurrency import run_in_threadpool
 
 from nearshot.core.cores import one_thread
 from nearshot.data.images import open_image
-from nearshot.data.targets.catalogue import find_target
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS
 from nearshot.labelling.label_file import Entry
 from nearshot.notices import collected
 from nearshot.progress import hide_progress
+from nearshot.targets.catalogue import find_target
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import saved_entry
 from nearshot.web.views import Views

@@ -12,12 +12,12 @@ from typing import Literal, cast
 import numpy as np
 import torch
 
-from nearshot.data.targets.numbers import LEVEL
 from nearshot.labelling.background import Background
 from nearshot.labelling.database import LabelNotice, NotSavedError
 from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
 from nearshot.labelling.samples import class_shares
+from nearshot.targets.numbers import LEVEL
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows
 from nearshot.workflows.answers import Asked, answer

@@ -18,13 +18,6 @@ from nearshot.data.images import image_table
 from nearshot.data.label_sets import form_of
 from nearshot.data.matching import are_new
 from nearshot.data.table import Table
-from nearshot.data.targets.catalogue import (
-    TASK_OF_CLASSES,
-    TASK_OF_LISTS,
-    find_target,
-    implied_task,
-    infer_task,
-)
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.features.ids import without_ids
@@ -36,6 +29,13 @@ from nearshot.model.given import Given, Provenance
 from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import Notice, notify
+from nearshot.targets.catalogue import (
+    TASK_OF_CLASSES,
+    TASK_OF_LISTS,
+    find_target,
+    implied_task,
+    infer_task,
+)
 from nearshot.wording import Option, listing, quote
 from nearshot.workflows.added_columns import (
     is_filled,

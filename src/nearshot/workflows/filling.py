@@ -11,12 +11,12 @@ from nearshot.data.cells import fold, spelled
 from nearshot.data.label_sets import TICKS
 from nearshot.data.lists import bracketed
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Known
 from nearshot.labelling.finished import sources
 from nearshot.model.options import Options
 from nearshot.notices import collected
+from nearshot.targets.target import Array
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import could_be_added, is_filled
 from nearshot.workflows.answers import IS_BLANK

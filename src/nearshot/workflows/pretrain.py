@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from nearshot.data.table import group_names
-from nearshot.data.targets.catalogue import TASK_WITHOUT_GROUPS
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.model.pretrained import Gain
 from nearshot.pretraining.pretrain import pretrained
+from nearshot.targets.catalogue import TASK_WITHOUT_GROUPS
 from nearshot.wording import Option
 from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions

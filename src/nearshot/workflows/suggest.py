@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from nearshot.data.table import Origin
-from nearshot.data.targets.target import Array
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Objection
 from nearshot.evaluation.sample import RandomExamples
@@ -18,6 +17,7 @@ from nearshot.labelling.row_keys import Rows, shuffled
 from nearshot.labelling.suggestions import check_number, fit_if_possible, suggestions
 from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify
+from nearshot.targets.target import Array
 from nearshot.workflows.added_columns import earlier_answers, is_picked, with_picks
 from nearshot.workflows.datasets import Labelled, read_unlabelled
 from nearshot.workflows.options import DataOptions

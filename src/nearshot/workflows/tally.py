@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Known, Objection, check_fraction
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.model import BlankRows, Model
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.notices import notify
+from nearshot.targets.target import Array, Target
 from nearshot.wording import Option
 from nearshot.workflows.answers import IS_BLANK, Answered, Asked
 

@@ -8,8 +8,6 @@ from torch import Tensor
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings, Shape
-from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.ratings import Ratings
 from nearshot.features.layout import Layout
 from nearshot.learners import newton
 from nearshot.learners.ard import Search, determine_relevance, starting_scale
@@ -19,6 +17,8 @@ from nearshot.learners.screening import column_gains, unexplained
 from nearshot.model.examples import Examples, folds_by_content
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Standing
+from nearshot.targets.numbers import Numbers
+from nearshot.targets.ratings import Ratings
 
 
 class ColumnMember(Settings):

@@ -12,11 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import Prior, TemperatureScaling
+from nearshot.calibration.temperature import Prior, TemperatureScaling
 from nearshot.core.cores import side_by_side, threads_for
-from nearshot.data.targets.classes import Classes
-from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.target import Target
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
@@ -30,6 +27,9 @@ from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import Recipe, Solution, Standing, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
+from nearshot.targets.classes import Classes
+from nearshot.targets.numbers import Numbers
+from nearshot.targets.target import Target
 
 
 class LandmarksUsed(Notice):

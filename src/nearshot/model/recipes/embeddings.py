@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 
-from nearshot.core.calibration import Prior
+from nearshot.calibration.temperature import Prior
 from nearshot.core.cores import side_by_side
 from nearshot.core.specs import Settings, Shape
-from nearshot.data.targets.target import HeldOut
 from nearshot.features.layout import Layout
 from nearshot.learners import newton
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.names import NamePrior, Trust, add_names, agreement
+from nearshot.targets.target import HeldOut
 
 Grid = tuple[tuple[float, float], ...]
 """A setting's values, the default first, each with the evidence in nats that it needs."""

@@ -7,15 +7,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from nearshot.calibration.links import POWERS, Link
 from nearshot.core.cores import side_by_side
-from nearshot.core.links import POWERS, Link
 from nearshot.core.specs import Settings
-from nearshot.data.targets.numbers import Numbers
 from nearshot.learners import newton
 from nearshot.learners.ard import Search
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnMember
+from nearshot.targets.numbers import Numbers
 
 
 class LinkChooser(Settings, validate_default=True):

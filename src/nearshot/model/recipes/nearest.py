@@ -5,18 +5,18 @@ import math
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import Prior
+from nearshot.calibration.temperature import Prior
 from nearshot.core.certificate import certified, margins
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
-from nearshot.data.targets.classes import Classes
-from nearshot.data.targets.target import LINK, Array, Coding, Target
 from nearshot.errors import InputError
 from nearshot.features.layout import Layout
 from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+from nearshot.targets.classes import Classes
+from nearshot.targets.target import LINK, Array, Coding, Target
 
 
 class Nearest(Recipe):

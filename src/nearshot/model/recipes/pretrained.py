@@ -6,12 +6,10 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Prior, TemperatureScaling
-from nearshot.core.intervals import ConformalIntervals
+from nearshot.calibration.intervals import ConformalIntervals
+from nearshot.calibration.temperature import Prior, TemperatureScaling
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.data.targets.numbers import fits_float32
-from nearshot.data.targets.target import LINK, Coding, Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
@@ -26,6 +24,8 @@ from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.embeddings import Choice
 from nearshot.model.recipes.recipe import Solution, Tuning
+from nearshot.targets.numbers import fits_float32
+from nearshot.targets.target import LINK, Coding, Target
 from nearshot.wording import listing
 
 

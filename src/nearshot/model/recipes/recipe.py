@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior
+from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.specs import Settings
 from nearshot.data.table import Table
-from nearshot.data.targets.target import Coding, Target
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
@@ -19,6 +18,7 @@ from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
 from nearshot.model.recipes.names import Trust
+from nearshot.targets.target import Coding, Target
 
 if TYPE_CHECKING:
     from nearshot.model.pretrained import PretrainedLearner

@@ -10,15 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Prior
-from nearshot.core.intervals import ConformalIntervals
-from nearshot.core.links import POWERS, Link
+from nearshot.calibration.intervals import ConformalIntervals
+from nearshot.calibration.links import POWERS, Link
+from nearshot.calibration.temperature import Prior
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells
 from nearshot.data.gaps import Gaps
 from nearshot.data.numbers import holds_numbers, read_numbers, readings, with_credits
 from nearshot.data.table import Table
-from nearshot.data.targets.target import (
+from nearshot.errors import InputError
+from nearshot.notices import Notice, collected, notify
+from nearshot.targets.target import (
     AS_FOUND,
     Answers,
     Array,
@@ -27,8 +29,6 @@ from nearshot.data.targets.target import (
     Target,
     refuse_gaps,
 )
-from nearshot.errors import InputError
-from nearshot.notices import Notice, collected, notify
 from nearshot.wording import Option, quote
 
 LEVEL = 0.9

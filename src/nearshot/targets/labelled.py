@@ -11,8 +11,8 @@ from torch import Tensor
 
 from nearshot.core.scores import calibration_error
 from nearshot.data.cells import spell
-from nearshot.data.targets.target import Array, ClassWeight, Target
 from nearshot.errors import InputError
+from nearshot.targets.target import Array, ClassWeight, Target
 from nearshot.wording import listing, quote
 
 

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior
+from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score
 from nearshot.data import limits
 from nearshot.data.label_sets import USUAL_FORM, Form

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from nearshot.core.calibration import Prior
+from nearshot.calibration.multilabel import SharedLogistic, log_odds
+from nearshot.calibration.temperature import Prior
 from nearshot.core.scores import Score, bootstrapped, share
-from nearshot.core.shared_logistic import SharedLogistic, log_odds
 from nearshot.data import limits
 from nearshot.data.cells import is_empty, spell
 from nearshot.data.label_sets import (
@@ -27,11 +27,11 @@ from nearshot.data.label_sets import (
     separator_in,
 )
 from nearshot.data.table import Table
-from nearshot.data.targets.classes import Classes, NoExamples
-from nearshot.data.targets.labelled import Labels
-from nearshot.data.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.targets.classes import Classes, NoExamples
+from nearshot.targets.labelled import Labels
+from nearshot.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
 from nearshot.wording import Option
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior, newton_minimum
-from nearshot.core.links import Link
+from nearshot.calibration.links import Link
+from nearshot.calibration.temperature import Calibration, Prior, newton_minimum
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 

@@ -9,19 +9,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior
-from nearshot.core.ordinal import OrdinalScaling, scale_axis, stretched
+from nearshot.calibration.ordinal import OrdinalScaling, scale_axis, stretched
+from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
 from nearshot.data.cells import spell
 from nearshot.data.label_sets import Form
 from nearshot.data.levels import in_order, numbers_of, one_spelling
 from nearshot.data.table import Table
-from nearshot.data.targets.classes import Classes, ClassesAreNumbers
-from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.targets.classes import Classes, ClassesAreNumbers
+from nearshot.targets.numbers import Numbers
+from nearshot.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut
 from nearshot.wording import Option, listing, quote
 
 _CONTRAST = 0.3

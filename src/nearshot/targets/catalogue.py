@@ -10,13 +10,13 @@ from nearshot.data.label_sets import holds_lists
 from nearshot.data.lists import are_choices
 from nearshot.data.numbers import holds_numbers, readings
 from nearshot.data.table import Table
-from nearshot.data.targets.classes import Classes
-from nearshot.data.targets.label_sets import LabelSets
-from nearshot.data.targets.numbers import Numbers
-from nearshot.data.targets.ratings import Ratings
-from nearshot.data.targets.target import Array, Target
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.targets.classes import Classes
+from nearshot.targets.label_sets import LabelSets
+from nearshot.targets.numbers import Numbers
+from nearshot.targets.ratings import Ratings
+from nearshot.targets.target import Array, Target
 from nearshot.wording import Option, quote, suggestion
 
 TARGETS: dict[str, type[Target]] = {

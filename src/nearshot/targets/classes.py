@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior, TemperatureScaling
+from nearshot.calibration.temperature import Calibration, Prior, TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.scores import Score, share
 from nearshot.data import limits
@@ -18,10 +18,10 @@ from nearshot.data.label_sets import USUAL_FORM, Form, separator_in
 from nearshot.data.labels import read_labels
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
-from nearshot.data.targets.labelled import Labels
-from nearshot.data.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
+from nearshot.targets.labelled import Labels
+from nearshot.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
 from nearshot.wording import Option, listing, quote
 
 _SUSPICIOUSLY_MANY = 300

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from nearshot.core.calibration import Calibration, Prior, newton_minimum
+from nearshot.calibration.temperature import Calibration, Prior, newton_minimum
 
 _EXPECTED = (9.0, 0.2, -3.0, -1.5)
 _DOUBT = (3.0, 0.5, 3.0, 2.0)

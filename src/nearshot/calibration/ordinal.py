@@ -10,7 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from nearshot.core.calibration import Calibration, Prior, expected, newton_minimum
+from nearshot.calibration.temperature import Calibration, Prior, expected, newton_minimum
 
 
 def scale_axis(n_levels: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""Maps from a learner's raw outputs to probabilities and intervals that can be trusted."""
