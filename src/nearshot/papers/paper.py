@@ -8,8 +8,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from nearshot.core.episodes import Episode
+from nearshot.core.specs import name_of
 from nearshot.learners.learner import Learner
 from nearshot.papers.claims import Claim
+from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import Measure, train
 from nearshot.training.plan import Plan
@@ -46,7 +48,14 @@ class Lab:
     ) -> Run:
         folder = self.folder / "runs" / name if self.folder else None
         seeds = plan.pop("seeds", None) or self.seeds(self.sizes.seeds)
-        return train(build, task, Plan(**plan, seeds=seeds), measure=measure, folder=folder)
+        return train(
+            build,
+            task,
+            Plan(**plan, seeds=seeds),
+            task_name=name_of(task, TASKS),
+            measure=measure,
+            folder=folder,
+        )
 
     def episodes(
         self, task: Task, count: int, n_context: int, n_query: int = 1, *, key: int = 0

@@ -7,12 +7,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from nearshot.core.specs import name_of
 from nearshot.errors import NearshotError
 from nearshot.files.atomic import make_folder
 from nearshot.learners.learner import Learner
 from nearshot.progress import progress
-from nearshot.tasks.catalogue import TASKS
 from nearshot.tasks.task import Task
 from nearshot.training.batches import Batches
 from nearshot.training.objective import Objective
@@ -35,15 +33,20 @@ def train(
     task: Task,
     plan: Plan,
     *,
+    task_name: str | None = None,
     measure: Measure | None = None,
     folder: Path | None = None,
 ) -> Run:
     """Train `build(seed)` for each seed.
 
-    With a folder, save as it goes and resume what is there.
+    With a folder, save as it goes and resume what is there. A checkpoint records the task under
+    `task_name`, which by default is the name of its class.
     """
     plan.check_against(task)
-    about = {"task": name_of(task, TASKS), "task_settings": task.spec.model_dump(mode="json")}
+    about = {
+        "task": task_name or type(task).__name__,
+        "task_settings": task.spec.model_dump(mode="json"),
+    }
     run = Run.start(build, plan, about)
     if folder and (make_folder(folder) / CHECKPOINT).exists():
         run.resume(folder)

@@ -112,7 +112,12 @@ def run_job(job: Job, folder: Path) -> list[dict[str, Any]]:
     status = "finished"
     try:
         run = train(
-            job.build, job.task, job.plan, measure=_scorer(job, job.task, ""), folder=folder
+            job.build,
+            job.task,
+            job.plan,
+            task_name=name_of(job.task, TASKS),
+            measure=_scorer(job, job.task, ""),
+            folder=folder,
         )
     except DivergedError as error:
         if not job.swept:
