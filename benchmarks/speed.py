@@ -16,7 +16,7 @@ from benchmarks import tables, text
 from benchmarks.common import LOGISTIC, OURS, clusters, markdown, run_python, side_by_side
 from nearshot import InContextClassifier
 from nearshot.learners.one_layer import OneLayerAttention
-from nearshot.tasks.sphere import Sphere
+from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.loop import train
 from nearshot.training.plan import Plan
 

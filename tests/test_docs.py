@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from nearshot.data import limits
-from nearshot.learners.catalogue import LEARNERS
-from nearshot.tasks.catalogue import TASKS
+from nearshot.research.learners import LEARNERS
+from nearshot.research.tasks.catalogue import TASKS
 
 from servers import command
 from support import ROOT

@@ -5,13 +5,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearshot.analysis.identification import identify
     from nearshot.errors import NearshotError, NearshotNotice
     from nearshot.estimators.classifier import InContextClassifier
     from nearshot.estimators.labelling import Labelling
     from nearshot.estimators.loading import load
     from nearshot.estimators.regressor import InContextRegressor
     from nearshot.pretraining.pretrain import pretrain
+    from nearshot.research.analysis.identification import identify
 
 # ONNX Runtime and the Hugging Face downloaders report usage to their makers, unless these are set
 # before they are imported. Worker processes inherit them.
@@ -37,7 +37,7 @@ _HOMES = {
     "Labelling": "estimators.labelling",
     "NearshotError": "errors",
     "NearshotNotice": "errors",
-    "identify": "analysis.identification",
+    "identify": "research.analysis.identification",
     "load": "estimators.loading",
     "pretrain": "pretraining.pretrain",
 }

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from nearshot.research.runs.run_file import jobs, read_run_file
 from nearshot.training import loop
-from nearshot.training.run_file import jobs, read_run_file
 
 from support import ROOT
 

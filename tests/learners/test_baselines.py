@@ -4,7 +4,7 @@ from sklearn import kernel_ridge, linear_model, neighbors
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.learners.catalogue import LEARNERS
+from nearshot.research.learners import LEARNERS
 
 from support import assert_equal, class_context, randn
 

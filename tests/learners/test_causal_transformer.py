@@ -4,7 +4,7 @@ import torch
 from nearshot import NearshotError
 from nearshot.core.episodes import Context, Episode
 from nearshot.core.specs import Shape
-from nearshot.learners.causal_transformer import CausalTransformer
+from nearshot.research.learners.causal_transformer import CausalTransformer
 from nearshot.training.losses import square
 
 from support import assert_equal, randn

@@ -5,20 +5,20 @@ import torch
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.learners import baselines
-from nearshot.learners.catalogue import LEARNERS as CATALOGUE
 from nearshot.learners.catalogue import describe, rebuild
-from nearshot.learners.causal_transformer import CausalTransformer
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner
-from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
-from nearshot.learners.prompt_network import PromptNetwork
-from nearshot.learners.token_stack import TokenStack
-from nearshot.learners.transformer import Transformer
+from nearshot.research.learners import LEARNERS as CATALOGUE
+from nearshot.research.learners import baselines
+from nearshot.research.learners.causal_transformer import CausalTransformer
+from nearshot.research.learners.linear_attention import LinearAttention
+from nearshot.research.learners.prompt_network import PromptNetwork
+from nearshot.research.learners.token_stack import TokenStack
+from nearshot.research.learners.transformer import Transformer
 
 from support import assert_equal, class_context, randn
 

@@ -4,7 +4,7 @@ import torch
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.learners.token_stack import TokenStack
+from nearshot.research.learners.token_stack import TokenStack
 
 from reference import tokens
 from support import assert_equal, class_context, randn

@@ -1,11 +1,11 @@
 import torch
 from sklearn.kernel_ridge import KernelRidge
 
-from nearshot.analysis.subspace import alignment
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.tasks.single_index import SingleIndex
-from nearshot.tasks.task import seeded
+from nearshot.research.analysis.subspace import alignment
+from nearshot.research.tasks.single_index import SingleIndex
 from nearshot.training.algorithm_one import AlgorithmOne, bilinear_ridge
+from nearshot.training.task import seeded
 
 from support import assert_equal, randn
 

@@ -13,9 +13,9 @@ from nearshot import NearshotError
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.one_layer import OneLayerAttention
-from nearshot.tasks.functions import LinearRegression
-from nearshot.tasks.gaussian_process import GaussianProcess
-from nearshot.tasks.sphere import Sphere
+from nearshot.research.tasks.functions import LinearRegression
+from nearshot.research.tasks.gaussian_process import GaussianProcess
+from nearshot.research.tasks.sphere import Sphere
 from nearshot.training import loop, losses
 from nearshot.training.batches import Batches
 from nearshot.training.loop import DivergedError, train

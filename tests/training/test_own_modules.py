@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch import nn
 
-from nearshot.learners.catalogue import LEARNERS
-from nearshot.tasks.functions import LinearRegression
-from nearshot.tasks.task import seeded
+from nearshot.research.learners import LEARNERS
+from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training import loop
 from nearshot.training.batches import Batches
 from nearshot.training.plan import Plan
 from nearshot.training.scoring import outputs
+from nearshot.training.task import seeded
 from nearshot.workbench import Learner, load_run, train
 
 from support import assert_equal

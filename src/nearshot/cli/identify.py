@@ -99,9 +99,9 @@ def identify(
 def _of_run(
     folder: Path, output: Path, seed: int | None, tolerance: float
 ) -> tuple[Any, Any, Path]:
-    from nearshot.analysis.history import SavedRun
-    from nearshot.analysis.identification import identify
-    from nearshot.reports.identification import PAGE, run_tables, write_run
+    from nearshot.research.analysis.history import SavedRun
+    from nearshot.research.analysis.identification import identify
+    from nearshot.research.reports.identification import PAGE, run_tables, write_run
 
     saved = SavedRun.open(folder, seed)
     check_output(make_folder(output) / PAGE)
@@ -116,9 +116,9 @@ def _of_run(
 def _of_language_model(
     name: str, texts: tuple[Path, str] | None, output: Path, settings: dict[str, Any]
 ) -> tuple[Any, Any, Path]:
-    from nearshot.analysis.language_models import question
-    from nearshot.reports.identification import PAGE
-    from nearshot.reports.language_model import language_model_tables, write_language_model
+    from nearshot.research.analysis.language_models import question
+    from nearshot.research.reports.identification import PAGE
+    from nearshot.research.reports.language_model import language_model_tables, write_language_model
     from nearshot.workflows.labelled_texts import read_labelled_texts
 
     labelled = read_labelled_texts(*texts) if texts else None

@@ -47,7 +47,7 @@ def reproduce(
         No notices and no progress bars.
     """
     from nearshot.cli.terminal import print_table
-    from nearshot.papers import reproduction
+    from nearshot.research.papers import reproduction
 
     if images and not images.is_dir():
         raise InputError(f"{images} is not a folder of images.")

@@ -41,8 +41,8 @@ def train(
         No notices and no progress bars.
     """
     from nearshot.cli.terminal import print_table
-    from nearshot.training.run_file import jobs, override, read_run_file
-    from nearshot.training.sweep import RESULTS, run_sweep
+    from nearshot.research.runs.run_file import jobs, override, read_run_file
+    from nearshot.research.runs.sweep import RESULTS, run_sweep
     from nearshot.training.team import joined_team
 
     if cluster and "WORLD_SIZE" in os.environ:

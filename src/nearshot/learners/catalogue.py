@@ -1,4 +1,4 @@
-"""Every learner by name, for run files and saved files."""
+"""Every learner by name, for run files and saved files. `research.learners` adds its own."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,18 +7,12 @@ import torch
 from torch import Tensor
 
 from nearshot.core.specs import Shape, name_of
-from nearshot.learners import baselines
-from nearshot.learners.causal_transformer import CausalTransformer
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import Learner
-from nearshot.learners.linear_attention import LinearAttention
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
-from nearshot.learners.prompt_network import PromptNetwork
-from nearshot.learners.token_stack import TokenStack
-from nearshot.learners.transformer import Transformer
 
 LEARNERS: dict[str, type[Learner]] = {
     "one-layer": OneLayerAttention,
@@ -26,19 +20,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "functional-gd": FunctionalGD,
     "landmark-descent": LandmarkDescent,
     "committee": Ensemble,
-    "token-stack": TokenStack,
     "mlp-attention": MlpAttention,
-    "transformer": Transformer,
-    "causal-transformer": CausalTransformer,
-    "linear-attention": LinearAttention,
-    "prompt-network": PromptNetwork,
-    "knn": baselines.NearestNeighbours,
-    "kernel-smoother": baselines.KernelSmoother,
-    "ridge": baselines.Ridge,
-    "lasso": baselines.Lasso,
-    "kernel-ridge": baselines.KernelRidge,
-    "logistic-regression": baselines.LogisticRegression,
-    "gradient-descent": baselines.GradientDescent,
 }
 
 

@@ -17,11 +17,11 @@ from nearshot.model.recipes.default import Default
 from nearshot.notices import collected
 from nearshot.progress import progress
 from nearshot.targets.target import Target
-from nearshot.tasks.task import Task, seeded
 from nearshot.training.loop import Measure, train
 from nearshot.training.plan import Plan
 from nearshot.training.run import Run
 from nearshot.training.scoring import loss
+from nearshot.training.task import Task, seeded
 
 
 class Stop(NamedTuple):

@@ -17,9 +17,9 @@ from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
 from nearshot.targets.classes import Classes
-from nearshot.tasks.real_data import ClassEpisodes
-from nearshot.tasks.task import Task, seeded
+from nearshot.training.real_data import ClassEpisodes
 from nearshot.training.scoring import outputs
+from nearshot.training.task import Task, seeded
 
 _WAYS, _MOST_SHOTS = 5, 5
 

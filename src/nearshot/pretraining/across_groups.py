@@ -19,9 +19,9 @@ from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
 from nearshot.targets.target import HeldOut
-from nearshot.tasks.real_data import GroupEpisodes
-from nearshot.tasks.task import Task, seeded
+from nearshot.training.real_data import GroupEpisodes
 from nearshot.training.scoring import outputs
+from nearshot.training.task import Task, seeded
 
 _USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
 _KERNELS: tuple[KernelName, ...] = ("linear", "rbf")

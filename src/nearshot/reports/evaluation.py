@@ -54,7 +54,9 @@ def write_evaluation(path: Path, study: Study) -> None:
             "suspect_heading": tested.target.suspect_heading,
             "suspects": study.own and _suspects(study.own, study.shown),
         }
-    write_page(path, "evaluation.html", title=study.title, how=study.how, **values)
+    write_page(
+        path, "nearshot.reports", "evaluation.html", title=study.title, how=study.how, **values
+    )
 
 
 def _error_bars(found: list[Score]) -> dict[str, Any]:

@@ -4,15 +4,15 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from nearshot.files.atomic import write_whole
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    environment = Environment(
-        loader=PackageLoader("nearshot.reports"), autoescape=True, undefined=StrictUndefined
-    )
+def write_page(path: Path, package: str, template: str, **values: Any) -> None:
+    """Render one of a package's templates to a file. It may extend the shared templates here."""
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader("nearshot.reports")])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.filters["image"] = lambda png: (
         "data:image/png;base64," + base64.b64encode(png).decode()
     )

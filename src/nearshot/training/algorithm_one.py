@@ -11,8 +11,8 @@ from torch import Generator, Tensor
 
 from nearshot.core.specs import Settings
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.tasks.task import Task
 from nearshot.training.losses import square
+from nearshot.training.task import Task
 
 
 class AlgorithmOne(Settings):

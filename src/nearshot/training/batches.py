@@ -6,9 +6,9 @@ So a resumed run needs no generator state, and a seed sees the same prompts in a
 import torch
 from torch import Tensor
 
-from nearshot.tasks.shifts import Shift, Shifted
-from nearshot.tasks.task import Task, seeded
 from nearshot.training.plan import Plan
+from nearshot.training.shifts import Shift, Shifted
+from nearshot.training.task import Task, seeded
 
 _NUMBERS_PER_BLOCK = 2**18
 _FRESH, _FIXED, _ORDER, _LENGTH = range(4)

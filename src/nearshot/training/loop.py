@@ -11,11 +11,11 @@ from nearshot.errors import NearshotError
 from nearshot.files.atomic import make_folder
 from nearshot.learners.learner import Learner
 from nearshot.progress import progress
-from nearshot.tasks.task import Task
 from nearshot.training.batches import Batches
 from nearshot.training.objective import Objective
 from nearshot.training.plan import Plan
 from nearshot.training.run import CHECKPOINT, Run, Weights
+from nearshot.training.task import Task
 from nearshot.training.team import current_team
 
 Measure = Callable[[Learner], Mapping[str, float]]

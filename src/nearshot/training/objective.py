@@ -10,9 +10,9 @@ from torch.func import functional_call, vmap
 
 from nearshot.core.attention import fits_one_tile
 from nearshot.core.episodes import Episode
-from nearshot.tasks.task import seeded
 from nearshot.training.losses import LOSSES
 from nearshot.training.run import Run, Weights
+from nearshot.training.task import seeded
 from nearshot.training.team import current_team
 
 

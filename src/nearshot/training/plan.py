@@ -15,7 +15,7 @@ from pydantic import (
 
 from nearshot.core.specs import Settings
 from nearshot.errors import InputError
-from nearshot.tasks.task import Task
+from nearshot.training.task import Task
 
 Loss = Literal["square", "cross-entropy", "squentropy"]
 

@@ -1,0 +1,32 @@
+"""Softmax attention learns one-nearest-neighbour, for two classes."""
+
+from nearshot.research.papers.one_nn import claims, experiments, figures
+from nearshot.research.papers.one_nn.experiments import Sizes
+from nearshot.research.papers.paper import Paper, Scale
+
+_UNCONFIRMED = (
+    "The paper's N and d, and its shifted test set, could not be confirmed against its text."
+)
+
+PAPER = Paper(
+    title="One layer of softmax attention learns one-nearest-neighbour",
+    source="Li et al. 2024, One-Layer Transformer Provably Learns One-Nearest Neighbor In Context "
+    "(arXiv 2411.10830).",
+    scales={
+        "quick": Scale(
+            Sizes(
+                lengths=(16, 32),
+                dims=(8,),
+                seeds=3,
+                sgd_steps=2000,
+                adam_steps=2500,
+                flow_steps=1500,
+            ),
+            f"Two of the six settings of N and d, with shorter runs. {_UNCONFIRMED}",
+        ),
+        "full": Scale(Sizes(), f"Nothing is shrunk. {_UNCONFIRMED}"),
+    },
+    experiments=experiments.ALL,
+    claims=claims.ALL,
+    figures=figures.ALL,
+)

@@ -1,0 +1,1 @@
+"""The pages and figures that `nearshot identify` and `nearshot reproduce` write."""

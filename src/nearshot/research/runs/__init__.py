@@ -1,0 +1,1 @@
+"""Run files, and the sweeps of training runs that they describe."""
