@@ -19,7 +19,7 @@ from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data.inputs import as_table
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.suggestions import fit_if_possible, suggestions
-from nearshot.model.given import Given
+from nearshot.model.training_set import TrainingSet
 from nearshot.workflows.suggest import ONE_IN
 
 RANDOM, MARGIN, OURS, MIXED = METHODS = ("random", "margin", "suggest", "one in five at random")
@@ -36,11 +36,11 @@ def _curve(pool: Pool, y: Any, rows: Any, test: Any, budget: int, method: str) -
     for step in range(STEPS + 1):
         table, n = pool.table.take(labelled), len(labelled)
         if model is None or n >= 1.4 * tuned_on:
-            given = Given(table, y[labelled], None, pool.vectors(table), None, pool.table)
+            given = TrainingSet(table, y[labelled], None, pool.vectors(table), None, pool.table)
             model, tuned_on = fit_if_possible(pool.options, given), n
         else:
-            new = table.take(slice(old := len(model.given.y), None))
-            model = pool.knowing(model, new).plus(new, y[labelled[old:]])
+            new = table.take(slice(old := len(model.training_set.y), None))
+            model = pool.knowing(model, new).with_examples_added(new, y[labelled[old:]])
         if step:
             answers = pool.predict(model, test).values() if model else y[labelled[0]]
             yield 100 * _score(y[test], answers, kind.has_labels), y[labelled]

@@ -131,7 +131,9 @@ def use_table(path):
     write_table([cells], path.with_name(f"echo.{suffix}"), like=table.origin)
     if len(table):
         target = table.require("label")
-        find_target(infer_task(table, target)).read(table, target, exact=False, form=USUAL_FORM)
+        find_target(infer_task(table, target)).read_column(
+            table, target, exact=False, form=USUAL_FORM
+        )
         Featurizer.fit(table, ("none",), Overrides(), Embedder("cpu"))
 
 

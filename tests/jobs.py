@@ -17,7 +17,7 @@ def vectors(n, noise, seed=0):
 
 
 def save(job, values, action="label", picked="to learn"):
-    job.save({r: Entry(job.ledger.entry(r).stamp, action, v, picked) for r, v in values.items()})
+    job.save({r: Entry(job.store.entry(r).stamp, action, v, picked) for r, v in values.items()})
 
 
 def answer(job, truth, n):
@@ -25,7 +25,7 @@ def answer(job, truth, n):
     offers = job.goal.rank(n)
     job.save(
         {
-            o.row: Entry(job.ledger.entry(o.row).stamp, "label", truth[o.row], o.picked)
+            o.row: Entry(job.store.entry(o.row).stamp, "label", truth[o.row], o.picked)
             for o in offers
         }
     )

@@ -131,7 +131,7 @@ def command(*arguments):
 def give(client, values, picked="to learn"):
     """Label some rows through the page's API, and wait for the model."""
     changes = [
-        {"row": row, "stamp": client.job.ledger.entry(row).stamp, "action": "label"}
+        {"row": row, "stamp": client.job.store.entry(row).stamp, "action": "label"}
         | {"value": value, "picked": picked}
         for row, value in values.items()
     ]

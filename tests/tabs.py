@@ -89,13 +89,13 @@ class Tab:
 
     def saved(self, row):
         with self.server.job.lock:
-            return self.server.job.ledger.entry(row).value
+            return self.server.job.store.entry(row).value
 
     def labels(self):
         """Return all the labels, once the page has come to rest."""
         self.read()
         with self.server.job.lock:
-            lesson = self.server.job.ledger.lesson()
+            lesson = self.server.job.store.snapshot()
         return {row: one.value for row, one in zip(lesson.rows, lesson.entries, strict=True)}
 
     def download(self, name):

@@ -31,7 +31,7 @@ def add(model, way, *rows):
 
 
 def labels_of(model):
-    return model._model.given.y.tolist()
+    return model._model.training_set.y.tolist()
 
 
 @each_way
@@ -63,7 +63,7 @@ def test_a_corrected_row_is_not_drawn_at_random_but_later_rows_are(way):
     add(model, way, TEXTS[:1], ["returns"])
     model.save("saved.nearshot")
     add(model := load("saved.nearshot"), way, NEW[:1], ["billing"])
-    assert model._model.given.sample.tolist() == [True] * 19 + [False, True]
+    assert model._model.training_set.sample.tolist() == [True] * 19 + [False, True]
 
 
 @each_way
@@ -143,7 +143,7 @@ def test_a_filled_file_corrects_examples_guesses_and_conflicts_once(nearshot):
     nearshot("fit", "old.nearshot", "--add", "filled.csv", "-o", "new.nearshot")
     model = load("new.nearshot")
     assert labels_of(model) == [*LABELS[1:], "returns", LABELS[1], "delivery"]
-    assert model._model.given.sample.tolist() == [True] * 19 + [False] * 3
+    assert model._model.training_set.sample.tolist() == [True] * 19 + [False] * 3
     again = nearshot("fit", "new.nearshot", "--add", "filled.csv", "-o", "again.nearshot")
     assert "adding 0 examples" in again.err
     assert "replaces" not in again.err

@@ -11,8 +11,8 @@ from nearshot import (
     NearshotNotice,
     pretrain,
 )
-from nearshot.pretraining.across_classes import AcrossClasses
-from nearshot.pretraining.across_groups import AcrossGroups
+from nearshot.pretraining.across_classes import ClassPretrainer
+from nearshot.pretraining.across_groups import GroupPretrainer
 
 from support import MESSAGES, assert_equal, clinics, noisy_classes
 
@@ -22,7 +22,7 @@ FEATURES = ["dose", "site", "size"]
 @pytest.fixture(scope="module", autouse=True)
 def _short_training():
     with pytest.MonkeyPatch.context() as patch:
-        for kind in (AcrossGroups, AcrossClasses):
+        for kind in (GroupPretrainer, ClassPretrainer):
             patch.setattr(
                 kind, "plan", lambda self, rows, plan=kind.plan: plan(self, rows) | {"steps": 40}
             )
@@ -157,7 +157,7 @@ def test_groups_may_have_different_classes_or_none(nearshot):
 
 @pytest.mark.parametrize("n_classes", [6, 7, 12, 22])
 def test_any_number_of_classes_from_six_will_do(n_classes, monkeypatch):
-    monkeypatch.setattr(AcrossClasses, "starts", (0.5,))
+    monkeypatch.setattr(ClassPretrainer, "starts", (0.5,))
     learner = pretrain(*noisy_classes(n_classes, 0, nuisance=0.5))
     x, y = noisy_classes(4, 1, nuisance=0.5)
     assert InContextClassifier(learner).fit(x[::2], y[::2]).score(x, y) > 0.9

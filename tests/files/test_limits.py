@@ -94,4 +94,4 @@ def test_a_quantity_taken_for_classes_gets_a_hint():
     with pytest.raises(NearshotError, match=r"10,000 classes.*InContextRegressor"):
         InContextClassifier().fit(np.zeros((10_001, 1)), np.arange(10_001))
     with pytest.warns(NearshotNotice, match="2,000 classes.*InContextRegressor"):
-        Classes.of(np.arange(2000))
+        Classes.from_values(np.arange(2000))

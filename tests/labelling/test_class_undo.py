@@ -21,12 +21,12 @@ def opened(rows=PETS, **options):
 
 
 def give(job, row, value, picked="to learn"):
-    job.ledger.change({row: Entry(job.ledger.entry(row).stamp, "label", value, picked)})
+    job.store.change({row: Entry(job.store.entry(row).stamp, "label", value, picked)})
 
 
 def state(job):
-    labels = {row: (e.value, e.picked) for row, e in job.ledger.entries.items() if e.value}
-    return list(job.ledger.classes.items()), labels
+    labels = {row: (e.value, e.picked) for row, e in job.store.entries.items() if e.value}
+    return list(job.store.classes.items()), labels
 
 
 @pytest.mark.parametrize("task", ["classification", "multilabel"])
@@ -44,10 +44,10 @@ def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, s
         labelled(job)
         renames = []
         for is_rename, first, second in steps:
-            others = list(job.ledger.classes)
+            others = list(job.store.classes)
             old = others.pop(int(first * len(others)))
             if is_rename or not others:
-                renames.append((old, job.ledger.classes[old], old + "s", job.ledger.classes[old]))
+                renames.append((old, job.store.classes[old], old + "s", job.store.classes[old]))
                 job.classes.edit(*renames[-1])
             else:
                 job.classes.remove(old, [*others, None][int(second * (len(others) + 1))])
@@ -69,16 +69,16 @@ def test_a_row_that_was_changed_since_keeps_its_label():
         job.classes.remove("cat", "dog")
         give(job, 0, "hen")
         job.classes.restore("cat")
-        assert [job.ledger.entry(row).value for row in (0, 1, 4)] == ["hen", "dog", "cat"]
+        assert [job.store.entry(row).value for row in (0, 1, 4)] == ["hen", "dog", "cat"]
 
 
 def test_choosing_the_same_kind_again_keeps_the_undo():
     with opened(PETS.assign(label=None), classes="cat,dog") as job:
         give(job, 0, "cat")
         job.classes.remove("cat", None)
-        job.set_kind(job.ledger.kind)
+        job.set_kind(job.store.kind)
         job.classes.restore("cat")
-        assert job.ledger.entry(0).value == "cat"
+        assert job.store.entry(0).value == "cat"
 
 
 def test_a_name_that_is_in_use_again_must_be_given_up_first():
@@ -90,7 +90,7 @@ def test_a_name_that_is_in_use_again_must_be_given_up_first():
         job.classes.edit("cat", "", "hound", "")
         job.classes.restore("cat")
     with opened(PETS.assign(label=["cat", "dog", "dog", "hen", "cat", "cat"])) as job:
-        assert job.ledger.counts() == {"cat": 3, "hound": 2, "hen": 1}
+        assert job.store.counts() == {"cat": 3, "hound": 2, "hen": 1}
 
 
 def test_the_label_of_a_row_that_is_not_in_the_input_comes_back_too():
@@ -100,4 +100,4 @@ def test_the_label_of_a_row_that_is_not_in_the_input_comes_back_too():
         job.classes.remove("hen", None)
         job.classes.restore("hen")
     with opened() as job:
-        assert job.ledger.entry(5).value == "hen"
+        assert job.store.entry(5).value == "hen"

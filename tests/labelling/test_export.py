@@ -22,7 +22,7 @@ SETS = [sorted({c, colour} - {"low", "blue"}) for c, colour in zip(CLASSES, X.co
 def finish(values, name="out.csv", data="rows.csv", guessed=True, target="label", **options):
     with job_for(data, target, **options) as job:
         rows = {row: Entry(0, "label", v, "to learn") for row, v in values}
-        job.ledger.change(rows)
+        job.store.change(rows)
         job.catch_up()
         export_rows(job.labelled, job, Path(name), guessed, False)
         export_model(job.labelled, job, Path("model.nearshot"))
@@ -106,7 +106,7 @@ def test_one_row_with_a_label_among_rows_with_none_is_enough_to_finish():
 def test_with_no_model_only_the_labels_can_be_saved():
     X.to_csv("rows.csv", index=False)
     with job_for("rows.csv", classes="high,low") as job:
-        job.ledger.change({3: Entry(0, "label", "low", "to learn")})
+        job.store.change({3: Entry(0, "label", "low", "to learn")})
         with pytest.raises(NearshotError, match="no answers"):
             export_rows(job.labelled, job, Path("out.csv"), True, False)
         job.catch_up()

@@ -50,15 +50,15 @@ def opened(rows, **options):
 def label_with_own_index(rows, positions, **options):
     with opened(rows, **options) as job:
         change = {int(p): Entry(0, "label", float(rows.index[p]), "to learn") for p in positions}
-        job.ledger.change(change)
+        job.store.change(change)
 
 
 def found(rows, write=True, **options):
     """Return, for each row that has a label, the row that the label was given to."""
     with opened(rows if write else None, **options) as job:
-        entries = job.ledger.entries
-        assert len(entries) + len(job.ledger.unmatched) == len(job.ledger.file.stored)
-        assert bool(job.ledger.unmatched) == any("saved label" in str(n) for n in job.notices)
+        entries = job.store.entries
+        assert len(entries) + len(job.store.unmatched) == len(job.store.file.stored)
+        assert bool(job.store.unmatched) == any("saved label" in str(n) for n in job.notices)
         return {rows.index[row]: int(entry.value) for row, entry in entries.items()}
 
 
@@ -122,7 +122,7 @@ def test_a_resave_by_libreoffice_loses_no_label(tmp_path, suffix):
     assert saved.read_bytes() != before
     shutil.copy("rows.csv.row.labels.sqlite", f"{saved}.row.labels.sqlite")
     with job_for(saved, "row") as job:
-        assert {row: e.value for row, e in job.ledger.entries.items()} == themselves(range(20))
+        assert {row: e.value for row, e in job.store.entries.items()} == themselves(range(20))
 
 
 def test_a_renamed_column_is_known_by_its_values():

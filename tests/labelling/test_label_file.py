@@ -12,7 +12,7 @@ import pytest
 
 from nearshot import NearshotError
 from nearshot.labelling.label_file import VERSION, Entry
-from nearshot.labelling.ledger import ChangedElsewhereError
+from nearshot.labelling.label_store import ChangedElsewhereError
 
 from servers import command, job_for
 from support import FIXTURES
@@ -33,11 +33,11 @@ def write(rows):
 
 
 def give(job, row, value, picked="to learn", action="label"):
-    job.ledger.change({row: Entry(job.ledger.entry(row).stamp, action, value, picked)})
+    job.store.change({row: Entry(job.store.entry(row).stamp, action, value, picked)})
 
 
 def labels(job):
-    lesson, ids = job.ledger.lesson(), job.shown.frame["id"]
+    lesson, ids = job.store.snapshot(), job.shown.frame["id"]
     return {ids[row]: entry.value for row, entry in zip(*lesson[1:], strict=True)}
 
 
@@ -66,7 +66,7 @@ def test_labels_follow_their_rows(started, change):
     write(change(ROWS))
     with job_for("rows.csv") as job:
         assert labels(job) == started
-        assert list(job.ledger.classes) == ["cat", "dog"]
+        assert list(job.store.classes) == ["cat", "dog"]
 
 
 def test_a_row_that_is_gone_is_reported_and_its_label_comes_back_with_it(started):
@@ -84,7 +84,7 @@ def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):
     write(ROWS.assign(label=["dog", "cat", None, None, None]))
     with job_for("rows.csv") as job:
         assert labels(job) == started | {"r1": "dog", "r2": "cat"}
-        assert job.ledger.overruled == 1
+        assert job.store.overruled == 1
         give(job, 1, "dog")
         give(job, 0, None, None, "clear")
     with job_for("rows.csv") as job:
@@ -99,7 +99,7 @@ def test_changes_to_classes_last_though_the_codebook_is_passed_again(started):
         with pytest.raises(NearshotError, match="'hen' already"):
             job.classes.add(" Hen. ")
     with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
-        assert job.ledger.classes == {"feline": "it purrs", "hen": ""}
+        assert job.store.classes == {"feline": "it purrs", "hen": ""}
         assert labels(job) == {"r1": "feline", "r3": "hen", "r5": "feline"}
         job.classes.remove("feline", None)
         assert labels(job) == {"r3": "hen"}
@@ -108,18 +108,18 @@ def test_changes_to_classes_last_though_the_codebook_is_passed_again(started):
 def test_a_change_from_a_stale_tab_is_refused_whole(started):
     with job_for("rows.csv") as job:
         with pytest.raises(ChangedElsewhereError):
-            job.ledger.change({row: Entry(0, "label", "dog", None) for row in (1, 0)})
+            job.store.change({row: Entry(0, "label", "dog", None) for row in (1, 0)})
         assert labels(job) == started
 
 
 def test_a_full_disk_is_reported_and_changes_nothing(started):
     write(ROWS.assign(note="long " * 5000))
     with job_for("rows.csv", ignore=("note",)) as job:
-        job.ledger.file.database._disk.execute("PRAGMA max_page_count = 1")
+        job.store.file.database._disk.execute("PRAGMA max_page_count = 1")
         with pytest.raises(NearshotError, match=r"Not saved.*disk is full"):
             give(job, 3, "dog")
         assert labels(job) == started
-        job.ledger.file.database._disk.execute("PRAGMA max_page_count = 1000")
+        job.store.file.database._disk.execute("PRAGMA max_page_count = 1000")
         give(job, 3, "dog")
         FILE.rename("moved")
         with pytest.raises(NearshotError, match="moved or deleted"):
@@ -217,19 +217,19 @@ def test_other_mistakes_are_refused_before_the_page_opens(started, nearshot):
 def test_files_of_every_version_open_whole(version):
     shutil.copytree(FIXTURES / f"labels-{version}", ".", dirs_exist_ok=True)
     with job_for("rows.csv") as job:
-        assert job.ledger.classes == {"feline": "it purrs", "dog": "", "héron": ""}
-        assert {row: (e.action, e.value, e.picked) for row, e in job.ledger.entries.items()} == {
+        assert job.store.classes == {"feline": "it purrs", "dog": "", "héron": ""}
+        assert {row: (e.action, e.value, e.picked) for row, e in job.store.entries.items()} == {
             0: ("label", "feline", "at random"),
             1: ("skip", None, "to learn"),
             2: ("check", "héron", "to learn"),
             3: ("clear", None, None),
             4: ("label", "dog", "confirmed"),
         }
-        assert (job.ledger.settings["goal"], job.ledger.file.curve) == (0.8, [(3, 0.5)])
+        assert (job.store.settings["goal"], job.store.file.curve) == (0.8, [(3, 0.5)])
     with job_for("rows.csv", "tags") as job:
         assert labels(job) == {"r1": ["big", "old"], "r2": []}
     with job_for("rows.csv", "price") as job:
-        assert (labels(job), job.ledger.settings["tolerance"]) == ({"r1": 1200.5, "r4": -3}, 10)
+        assert (labels(job), job.store.settings["tolerance"]) == ({"r1": 1200.5, "r4": -3}, 10)
 
 
 @pytest.mark.parametrize("version", range(1, VERSION + 1))

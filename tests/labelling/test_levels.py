@@ -20,7 +20,7 @@ def rating(classes=None):
 
 def order(classes=None):
     with rating(classes) as job:
-        return ",".join(job.ledger.classes)
+        return ",".join(job.store.classes)
 
 
 def test_numbers_take_their_places_in_whatever_order_they_are_met():
@@ -48,11 +48,11 @@ def test_a_level_in_words_needs_its_place_and_can_be_moved():
         job.classes.add("bad", after="")
         job.classes.add("fair", after="good")
         for row, level in enumerate(["good", "bad", "fair"] * 2):
-            job.ledger.change({row: Entry(0, "label", level, "to learn")})
+            job.store.change({row: Entry(0, "label", level, "to learn")})
         job.catch_up()
-        assert job.teacher.taught().model.examples.target.labels.tolist() == ["bad", "good", "fair"]
+        assert job.teacher.taught().model.examples.coder.labels.tolist() == ["bad", "good", "fair"]
         job.classes.move("fair", after="bad")
-        assert job.teacher.taught().model.examples.target.labels.tolist() == ["bad", "fair", "good"]
+        assert job.teacher.taught().model.examples.coder.labels.tolist() == ["bad", "fair", "good"]
     assert order() == "bad,fair,good"
 
 

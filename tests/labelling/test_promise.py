@@ -58,7 +58,7 @@ def test_the_bound_holds_at_every_step_of_a_careless_job(seed):
             truth = rows.truth.to_numpy()
             for _ in range(25):
                 offered = [offer.row for offer in job.goal.rank(3)]
-                values, labelled = job.goal.answers().values, job.ledger.lesson().rows
+                values, labelled = job.goal.answers().values, job.store.snapshot().rows
                 right = np.flatnonzero((values == truth) & job.goal.standing().is_open)
                 match rng.integers(8):
                     case 0:
@@ -121,12 +121,12 @@ def test_a_sorted_export_and_its_input_can_share_a_file_of_labels_without_ids(se
     original = Path("rows.csv").read_bytes()
     with opened() as job:
         label_until(job, truth, "finished")
-        counts, promise, found = job.ledger.counts(), job.goal.advise().promise, exported(job)
+        counts, promise, found = job.store.counts(), job.goal.advise().promise, exported(job)
     shuffled = found.sample(frac=1, random_state=seed).to_csv(index=False).encode()
     for content in (shuffled, original, found.to_csv(index=False).encode(), original):
         Path("rows.csv").write_bytes(content)
         with opened() as job:
-            assert (job.ledger.counts(), job.ledger.unmatched) == (counts, [])
+            assert (job.store.counts(), job.store.unmatched) == (counts, [])
             assert job.goal.advise().promise == promise
 
 
@@ -208,7 +208,7 @@ def test_a_much_higher_goal_starts_a_check_with_less_risk_and_a_lower_one_needs_
         label_until(job, truth, "finished")
         second = job.goal.standing().findings.check
         assert (first.number, second.number) == (0, 1)
-        assert cost / 3 < job.ledger.file.last_stamp() - first.stamp < 3 * cost
+        assert cost / 3 < job.store.file.last_stamp() - first.stamp < 3 * cost
 
 
 def test_a_check_that_no_label_has_touched_gives_back_its_risk():

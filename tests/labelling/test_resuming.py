@@ -17,7 +17,7 @@ from support import drawing
 
 
 def give(job, row, value):
-    job.ledger.change({row: Entry(job.ledger.entry(row).stamp, "label", value, "to learn")})
+    job.store.change({row: Entry(job.store.entry(row).stamp, "label", value, "to learn")})
 
 
 def opened(rows, name="rows.csv", **options):
@@ -28,7 +28,7 @@ def opened(rows, name="rows.csv", **options):
 def labels(rows, **options):
     """Return each row's label, by the index that the file never holds."""
     with opened(rows, **options) as job:
-        return {rows.index[row]: e.value for row, e in job.ledger.entries.items() if e.value}
+        return {rows.index[row]: e.value for row, e in job.store.entries.items() if e.value}
 
 
 def said(job):
@@ -56,8 +56,8 @@ def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
         job.classes.edit("cat", "", "feline", "")
         job.classes.remove("hen", None)
     with opened(PETS.assign(size=[7, 1, 1, 2, 2, 9]), task=task) as job:
-        assert set(job.ledger.classes) == {"dog", "feline"}
-        assert job.ledger.counts() == {"feline": 2, "dog": 2}
+        assert set(job.store.classes) == {"dog", "feline"}
+        assert job.store.counts() == {"feline": 2, "dog": 2}
         assert "saved label" not in said(job)
         assert ("class that was removed" in said(job)) == (task == "classification")
 
@@ -85,7 +85,7 @@ def test_a_row_s_first_label_counts_again_when_it_is_typed_back_into_the_file():
         give(job, 0, "dog")
     assert labels(rows.assign(label=["dog", *rows.label[1:]]))[0] == "dog"
     with opened(rows) as job:
-        assert (job.ledger.entry(0).value, job.ledger.overruled) == ("cat", 1)
+        assert (job.store.entry(0).value, job.store.overruled) == ("cat", 1)
 
 
 @pytest.mark.parametrize("is_older", [True, False])
@@ -93,24 +93,24 @@ def test_an_export_from_before_the_latest_changes_does_not_undo_them(is_older):
     rows = PETS.assign(size=range(6), label=None)
     with opened(rows, classes="cat,dog") as job:
         give(job, 0, "dog")
-        job.ledger.change({1: Entry(0, "clear", None, None)})
+        job.store.change({1: Entry(0, "clear", None, None)})
     export = rows.assign(label=["cat", "cat", *[None] * 4])
     export.to_csv("rows.csv", index=False)
     if is_older:
         os.utime("rows.csv", (0, 0))
     with job_for("rows.csv") as job:
-        assert job.ledger.overruled == (0 if is_older else 2)
+        assert job.store.overruled == (0 if is_older else 2)
     assert labels(export) == ({0: "dog"} if is_older else {0: "cat", 1: "cat"})  # Saved again.
 
 
 def test_a_skip_hides_no_label_of_an_older_file():
     rows = PETS.assign(size=range(6))
     with opened(rows.assign(label=None), classes="cat,dog") as job:
-        job.ledger.change({0: Entry(0, "skip", None, "to learn")})
+        job.store.change({0: Entry(0, "skip", None, "to learn")})
     rows.to_csv("rows.csv", index=False)
     os.utime("rows.csv", (0, 0))
     with job_for("rows.csv") as job:
-        assert job.ledger.entry(0).value == "cat"
+        assert job.store.entry(0).value == "cat"
 
 
 def as_version_1(path):
@@ -136,8 +136,8 @@ def test_classes_that_a_spreadsheet_respells_are_the_same_classes():
         give(job, 2, "07")
         give(job, 0, "08")
     with opened(rows.assign(label=rows.label.str[1])) as job:
-        assert job.ledger.counts() == {"07": 3, "08": 3}
-        assert (list(job.ledger.classes), job.ledger.overruled) == (["07", "08"], 0)
+        assert job.store.counts() == {"07": 3, "08": 3}
+        assert (list(job.store.classes), job.store.overruled) == (["07", "08"], 0)
 
 
 @pytest.mark.parametrize(
@@ -150,9 +150,9 @@ def test_a_rating_resumes_after_a_level_is_renamed(levels, classes):
         job.classes.edit(middle, "", "so-so", "")
         give(job, 2, "so-so")
     with opened(rows, task="ordinal", classes=classes) as job:
-        assert list(job.ledger.classes) == [low, "so-so", high]
+        assert list(job.store.classes) == [low, "so-so", high]
         job.catch_up()
-        assert job.teacher.guesses.model.examples.target.labels.tolist() == [low, "so-so", high]
+        assert job.teacher.guesses.model.examples.coder.labels.tolist() == [low, "so-so", high]
 
 
 @pytest.fixture

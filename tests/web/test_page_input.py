@@ -143,7 +143,7 @@ def test_levels_in_words_are_placed_and_moved(opened, table):
         tab.click("Add")
         tab.click("Lower fair", times=2)
         expect(tab.page.locator("tbody th bdi")).to_have_text(["bad", "fair", "good"])
-        assert list(tab.server.job.ledger.classes) == ["bad", "fair", "good"]
+        assert list(tab.server.job.store.classes) == ["bad", "fair", "good"]
 
 
 def test_a_server_that_hangs_is_reported_and_the_label_is_then_saved(opened, table):

@@ -42,7 +42,7 @@ def labels(value):
 def test_what_is_no_number_is_refused_in_every_field(number):
     mixed_table(20)[0].to_csv("rows.csv", index=False)
     with labelling_page("rows.csv", task="regression") as client:
-        before = dict(client.job.ledger.settings)
+        before = dict(client.job.store.settings)
         for path, body in [
             ("api/labels", labels(number)),
             ("api/labels", labels(b"1").replace(b'"row": 0', b'"row": ' + number)),
@@ -53,7 +53,7 @@ def test_what_is_no_number_is_refused_in_every_field(number):
         ]:
             response = client.send(path, body)
             assert (response.status, type(response.json["detail"])) == (422, str)
-        assert (client.job.ledger.entries, client.job.ledger.settings) == ({}, before)
+        assert (client.job.store.entries, client.job.store.settings) == ({}, before)
 
 
 @pytest.mark.parametrize("link", ["log", "sqrt"])
@@ -62,7 +62,7 @@ def test_a_number_that_the_link_cannot_take_is_refused(link, nearshot):
     rows.to_csv("rows.csv", index=False)
     with labelling_page("rows.csv", task="regression", link=link) as client:
         response = client.send("api/labels", labels(b'"-5"'))
-        assert (response.status, client.job.ledger.entries) == (422, {})
+        assert (response.status, client.job.store.entries) == (422, {})
         assert "from zero up" in response.json["detail"]
         assert client("api/labels", labels(b'"0"'))["saved"][0]["value"] == 0
     rows.assign(cost=[2.5, -1.5] + [None] * 18).to_csv("own.csv", index=False)
@@ -85,4 +85,4 @@ def test_too_many_classes_are_refused_at_the_start_and_later(task, limit, nearsh
     assert not list(Path().glob("*.sqlite"))
     with labelling_page("rows.csv", task=task, classes="1,2,3") as client:
         response = client.send("api/classes", {"action": "add", "name": "4"})
-        assert (response.status, list(client.job.ledger.classes)) == (422, ["1", "2", "3"])
+        assert (response.status, list(client.job.store.classes)) == (422, ["1", "2", "3"])

@@ -71,7 +71,7 @@ def test_a_conflict_says_what_its_rows_have_now(amounts):
         refusal = client.send("api/labels", {"changes": changes})
         (changed,) = refusal.json["changed"]
         assert (refusal.status, changed["row"], changed["value"]) == (409, 3, 1.5)
-        assert client.job.ledger.entry(2).value is None
+        assert client.job.store.entry(2).value is None
 
 
 @pytest.mark.parametrize(

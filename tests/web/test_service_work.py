@@ -19,7 +19,7 @@ from nearshot.data import limits
 from nearshot.encoders import language
 from nearshot.web import scheduler
 from nearshot.web import service as routes
-from nearshot.workflows.answers import Asked
+from nearshot.workflows.answers import OutputOptions
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.serving import Served, TooMuchWorkError, Watched
 
@@ -82,12 +82,15 @@ def test_too_much_text_is_refused_before_any_is_encoded(
 
 def test_ordinary_requests_are_within_the_limit(text_model, table_model):
     many = texts(f"{SHORT[i % len(SHORT)]} {i}" for i in range(1000))
-    text_model.served.estimate(many, Asked(probabilities=True, explain=5), 0.9)
-    text_model.served.estimate(many, Asked(reasons=3), None)
-    text_model.served.estimate(texts([LONG[:50_000]]), Asked(reasons=3), None)
-    text_model.served.estimate(texts([LONG[:5000]] * 1000), Asked(), None)
-    table_model.served.estimate([ROW] * 1000, Asked(reasons=5, explain=5), None)
-    assert text_model.served.estimate(many[:1], Asked(reasons=3), None) < scheduler.CHEAP_SECONDS
+    text_model.served.estimate(many, OutputOptions(probabilities=True, explain=5), 0.9)
+    text_model.served.estimate(many, OutputOptions(reasons=3), None)
+    text_model.served.estimate(texts([LONG[:50_000]]), OutputOptions(reasons=3), None)
+    text_model.served.estimate(texts([LONG[:5000]] * 1000), OutputOptions(), None)
+    table_model.served.estimate([ROW] * 1000, OutputOptions(reasons=5, explain=5), None)
+    assert (
+        text_model.served.estimate(many[:1], OutputOptions(reasons=3), None)
+        < scheduler.CHEAP_SECONDS
+    )
 
 
 def test_the_language_detector_loads_at_the_start_if_answers_need_it(table_model, text_model):
@@ -106,9 +109,9 @@ def test_images_count_by_their_number_and_their_pixels():
     shapes = ["ellipse", "rectangle"]
     served = saved(InContextClassifier().fit([drawing(s, 0) for s in shapes], shapes)).served
     small, large = encoded(drawing("ellipse", 1)), encoded(Image.new("1", (9000, 9000)))
-    served.estimate([small] * 200, Asked(), None)
-    served.estimate([large], Asked(reasons=1), None)
-    for rows, asked in [([small] * 200, Asked(reasons=1)), ([large] * 20, Asked())]:
+    served.estimate([small] * 200, OutputOptions(), None)
+    served.estimate([large], OutputOptions(reasons=1), None)
+    for rows, asked in [([small] * 200, OutputOptions(reasons=1)), ([large] * 20, OutputOptions())]:
         with pytest.raises(TooMuchWorkError, match="shrink the images"):
             served.estimate(rows, asked, None)
 
@@ -117,7 +120,7 @@ def test_evidence_counts_by_the_text_that_it_repeats():
     examples = ["a" * 900_000, "b" * 900_000, "Where is my parcel?"]
     model = InContextClassifier(encoder="fast").fit(examples, ["odd", "odd", "usual"])
     with pytest.raises(TooMuchWorkError, match="lower explain"):
-        saved(model).served.estimate(texts(["Hello"] * 1000), Asked(explain=2), None)
+        saved(model).served.estimate(texts(["Hello"] * 1000), OutputOptions(explain=2), None)
 
 
 def test_reasons_cost_more_for_a_learner_that_swaps_each_column():
@@ -125,7 +128,7 @@ def test_reasons_cost_more_for_a_learner_that_swaps_each_column():
     rows = pd.DataFrame(x).add_prefix("x").to_dict("records")
     default, nearest = (
         saved(InContextClassifier(learner).fit(x, x[:, 0] > 0)).served.estimate(
-            rows, Asked(reasons=3), None
+            rows, OutputOptions(reasons=3), None
         )
         for learner in ("auto", "nearest")
     )

@@ -65,11 +65,11 @@ def predict(
     from nearshot.workflows.head_start import head_start
 
     with head_start([examples, queries], options):
-        from nearshot.workflows.answers import Asked
+        from nearshot.workflows.answers import OutputOptions
         from nearshot.workflows.predict import Answering
         from nearshot.workflows.tally import Tally
 
-    tally = Tally(Asked(probabilities, explain, level, reasons), accept, shares)
+    tally = Tally(OutputOptions(probabilities, explain, level, reasons), accept, shares)
     answering = Answering(options, tally, fill, adapt, cluster, query_sheet)
     output = None if output == Path("-") else output
     answering.check_outputs(examples, queries, output)

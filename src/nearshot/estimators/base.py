@@ -24,7 +24,6 @@ from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.labelling.suggestions import check_number, suggest_first, suggest_next
 from nearshot.model.corrections import Update
-from nearshot.model.given import Given
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options, kinds_from, seed_from
@@ -33,6 +32,7 @@ from nearshot.model.reasons import Reasons, reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
 from nearshot.model.shift import Glimpse, report_shift
+from nearshot.model.training_set import TrainingSet
 from nearshot.targets.target import Target
 
 
@@ -86,7 +86,7 @@ class InContextEstimator(BaseEstimator):
         else:
             table = self._table(X)
             pool = None if is_empty else self._table(unlabeled, table)
-        self._model = fit(options, Given(table, _checked(options, y, table), pool))
+        self._model = fit(options, TrainingSet(table, _checked(options, y, table), pool))
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
@@ -111,7 +111,7 @@ class InContextEstimator(BaseEstimator):
 
     def remove_examples(self, indices: Any) -> Self:
         """Equal to a fresh fit on the rest, which are then numbered from 0 again."""
-        given = self._fitted.given
+        given = self._fitted.training_set
         try:
             kept = np.delete(np.arange(len(given.y)), indices)
         except (IndexError, TypeError, ValueError) as error:
@@ -125,7 +125,7 @@ class InContextEstimator(BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Each row's label or labels, in the form that the examples have them; or its number."""
         options = self._fitted.options
-        return options.kind.in_python(self._ask(X, Prediction.values), options.form)
+        return options.kind.to_python(self._ask(X, Prediction.values), options.form)
 
     def familiarity(self, X: Any) -> NDArray[Any]:
         """The share of held-out examples that lie farther from the rest than each row does."""
@@ -134,7 +134,7 @@ class InContextEstimator(BaseEstimator):
     def reasons(self, X: Any) -> list[Reasons]:
         """For each row, the columns, words or regions of an image that decided its answer."""
         model = self._fitted
-        table = self._table(X, model.given.table)
+        table = self._table(X, model.training_set.table)
         strips = model.ask(table, reasons, type(self).__name__, encodes=True)
         return [row for strip in strips for row in strip]
 
@@ -147,7 +147,9 @@ class InContextEstimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return suggest_first(self._table(X), self._options(), n)
         model = self._model
-        table = matched(self._table(X, model.given.table), model.given.table, type(self).__name__)
+        table = matched(
+            self._table(X, model.training_set.table), model.training_set.table, type(self).__name__
+        )
         return suggest_next(table, model, n)
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
@@ -166,7 +168,7 @@ class InContextEstimator(BaseEstimator):
     @property
     def column_kinds_(self) -> dict[str, str]:
         """How each input column is read, or "left out"."""
-        table, columns = self._fitted.given.table, self._fitted.featurizer.columns
+        table, columns = self._fitted.training_set.table, self._fitted.featurizer.columns
         if columns is None:
             return dict.fromkeys(table.columns, "number")
         return dict.fromkeys(table.columns, "left out") | {
@@ -175,11 +177,11 @@ class InContextEstimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted.given.table.width
+        return self._fitted.training_set.table.width
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        if (table := self._fitted.given.table).form != "named":
+        if (table := self._fitted.training_set.table).form != "named":
             raise AttributeError("The examples' columns had no names.")
         return np.array(table.frame.columns, dtype=object)
 
@@ -200,7 +202,7 @@ class InContextEstimator(BaseEstimator):
     @property
     def _has_columns(self) -> bool:
         """After `fit([], [])`, the first examples are free to bring their own."""
-        given = self._fitted.given
+        given = self._fitted.training_set
         return bool(len(given.y)) or given.unlabelled is not None or given.table.form == "named"
 
     @property
@@ -237,7 +239,7 @@ class InContextEstimator(BaseEstimator):
     def _partial_fit(self, X: Any, y: Any, expected: NDArray[Any] | None) -> Self:
         if not (self.__sklearn_is_fitted__() and self._has_columns):
             table, (options, y) = self._table(X), self._read(y, None)
-            self._model = fit(options, Given(table, _checked(options, y, table)), expected)
+            self._model = fit(options, TrainingSet(table, _checked(options, y, table)), expected)
             return self
         options, table, y = self._more(X, y)
         update = self._update(options, table, y)
@@ -248,19 +250,21 @@ class InContextEstimator(BaseEstimator):
         return self
 
     def _update(self, options: Options, table: Table, y: NDArray[Any]) -> Update:
-        drawn = np.full(len(y), self._model.given.takes_more_as_random)
-        return Update.of(self._model, options, Given(table, y, at_random=drawn))
+        drawn = np.full(len(y), self._model.training_set.takes_more_as_random)
+        return Update.of(self._model, options, TrainingSet(table, y, at_random=drawn))
 
     def _more(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
         """The first examples are free to bring their own kind of target."""
         model = self._fitted
-        table = matched(self._table(X, model.given.table), model.given.table, type(self).__name__)
-        options, y = self._read(y, model.options if len(model.given.y) else None)
+        table = matched(
+            self._table(X, model.training_set.table), model.training_set.table, type(self).__name__
+        )
+        options, y = self._read(y, model.options if len(model.training_set.y) else None)
         return options, table, _checked(options, y, table)
 
     def _ask(self, X: Any, question: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         model = self._fitted
-        table, name = self._table(X, model.given.table), type(self).__name__
+        table, name = self._table(X, model.training_set.table), type(self).__name__
         if len(table) == 1:
             return model.ask(table, question, name)[0]
         strips = model.ask(table, lambda rows: (question(rows), Glimpse.of(rows)), name)
@@ -269,7 +273,7 @@ class InContextEstimator(BaseEstimator):
 
     def _explain(self, X: Any, target: Any) -> Explanation:
         model = self._fitted
-        table = self._table(X, model.given.table)
+        table = self._table(X, model.training_set.table)
         is_one = isinstance(target, str) or not isinstance(target, Iterable)
         labels = [target] * len(table) if is_one else list(target)
         if len(labels) != len(table):
@@ -285,7 +289,7 @@ class InContextEstimator(BaseEstimator):
 
 
 def _checked(options: Options, y: Any, table: Table) -> NDArray[Any]:
-    return options.kind.checked(as_vector(y, len(table), "y"))
+    return options.kind.validate(as_vector(y, len(table), "y"))
 
 
 def _is_empty(rows: Any) -> bool:

@@ -94,7 +94,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return self._fitted.examples.target.labels[self._order]
+        return self._fitted.examples.coder.labels[self._order]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add examples and keep the settings, which is far quicker than `add_examples`.
@@ -106,7 +106,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             self._model = first.fit(X, y)._model
             return self
         if classes is not None:
-            classes = self._kind.checked(as_vector(list(classes), len(classes), "classes"))
+            classes = self._kind.validate(as_vector(list(classes), len(classes), "classes"))
         return self._partial_fit(X, y, classes)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
@@ -130,7 +130,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         visibly are not. Then pass such a sample, which the model has not seen, as `audit=(X, y)`.
         """
         check_fraction(accuracy, "accuracy")
-        table = self._table(X, self._fitted.given.table)
+        table = self._table(X, self._fitted.training_set.table)
         evidence = self._audit(audit, table)
         threshold = evidence.threshold(accuracy)
         is_accepted = self._ask(table, partial(accepted, threshold=threshold))
@@ -143,7 +143,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         The assumption and `audit` are as for `accepted`. Blank rows count in no share.
         """
         check_fraction(level, "level")
-        table = self._table(X, self._fitted.given.table)
+        table = self._table(X, self._fitted.training_set.table)
         chances = self._ask(table, _chances)[~blank_rows(self._fitted, table)]
         total = chances.sum(axis=0, dtype=float)
         return self._audit(audit, table).shares(total, len(chances), level)
@@ -168,7 +168,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         model = self._fitted
         if not (columns := model.options.form.columns):
             return slice(None)
-        places = {label: place for place, label in enumerate(model.examples.target.labels.tolist())}
+        places = {label: place for place, label in enumerate(model.examples.coder.labels.tolist())}
         return [places.pop(label) for label in columns] + list(places.values())
 
     @property
@@ -176,7 +176,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         return Ratings if self.ordered else self.kind
 
     def _audit(self, audit: Any, queries: Table) -> Audit:
-        queries = matched(queries, self._fitted.given.table, type(self).__name__)
+        queries = matched(queries, self._fitted.training_set.table, type(self).__name__)
         if audit is None:
             return Audit.of_examples(RandomExamples(self._fitted), [queries])
         if not (isinstance(audit, tuple | list) and len(audit) == 2):
@@ -207,4 +207,4 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
 
 def _chances(rows: Prediction) -> NDArray[Any]:
-    return to_numpy(rows.target.chances(rows.scores))
+    return to_numpy(rows.coder.probabilities(rows.scores))

@@ -154,10 +154,10 @@ class Labelling:
         job = self._refreshed()
         with job.lock, collected(), hide_progress():
             rows = [offer.row for offer in job.goal.rank(n)]
-            earlier = job.ledger.settings.get("offered", [])
+            earlier = job.store.settings.get("offered", [])
             if not set(rows) <= set(earlier):  # They are saved, since a later run may label them.
-                waiting = {row for row in earlier if job.ledger.entry(row).value is None}
-                job.ledger.set(offered=sorted(waiting.union(rows)))
+                waiting = {row for row in earlier if job.store.entry(row).value is None}
+                job.store.set(offered=sorted(waiting.union(rows)))
             return rows
 
     def label(self, rows: Iterable[int], labels: Iterable[Any]) -> None:
@@ -180,7 +180,7 @@ class Labelling:
         """
         job = self._job
         places = positions(rows, len(job.pool))
-        self._save("skip", {row: None for row in places if job.ledger.entry(row).value is None})
+        self._save("skip", {row: None for row in places if job.store.entry(row).value is None})
 
     def clear(self, rows: Iterable[int]) -> None:
         """Take back the labels or skips of these rows."""
@@ -270,10 +270,10 @@ class Labelling:
             purpose = TO_MEND if job.goal.standing().findings else TO_LEARN
             # A row that is neither offered nor drawn is the caller's own choice.
             picked = self._reviewed(values)
-            picked |= dict.fromkeys(job.ledger.settings.get("offered", []), purpose)
+            picked |= dict.fromkeys(job.store.settings.get("offered", []), purpose)
             picked |= dict.fromkeys(job.goal.hidden_rows(), AT_RANDOM)
             changes = {
-                row: Entry(job.ledger.entry(row).stamp, action, value, picked.get(row))
+                row: Entry(job.store.entry(row).stamp, action, value, picked.get(row))
                 for row, value in values.items()
             }
             if changes:
@@ -282,7 +282,7 @@ class Labelling:
 
     def _reviewed(self, values: Mapping[int, Any]) -> dict[int, str]:
         """Say of each new label whether it confirms or corrects an answer that the caller saw."""
-        shown, ledger = self._shown, self._job.ledger
+        shown, ledger = self._shown, self._job.store
         if shown is None:
             return {}
         labelled = [row for row, value in values.items() if value is not None]
@@ -297,7 +297,7 @@ class Labelling:
         """Return the job, with its rows answered again if enough has changed since."""
         job = self._job
         enough = max(
-            len(job.ledger.entries) // _LABELS_PER_CHANGE, len(job.pool) // _ROWS_PER_CHANGE
+            len(job.store.entries) // _LABELS_PER_CHANGE, len(job.pool) // _ROWS_PER_CHANGE
         )
         if self._state() != self._surveyed_at or self._n_changes >= max(1, enough * (not exactly)):
             if not job.teacher.is_settled:
@@ -314,14 +314,14 @@ class Labelling:
         with job.lock:
             findings = job.goal.standing().findings
             is_drawing = bool(findings and len(findings.waiting))
-            return job.goal.accuracy, len(job.ledger.classes), bool(findings), is_drawing
+            return job.goal.accuracy, len(job.store.classes), bool(findings), is_drawing
 
 
 def _pool(table: Table, options: Options) -> Pool:
     """Return the rows without their IDs, or refuse rows or classes that cannot be used."""
     for name in options.classes:
-        options.kind.check_label(name)
-    options.kind.check_count(len(options.classes), "classes")
+        options.kind.check_class_name(name)
+    options.kind.check_class_count(len(options.classes), "classes")
     if table.form == "named":
         names, wanted = list(table.columns), map(table.require, [*options.keep, *options.columns])
         table = table.drop(set(names) - set(without_ids(table, names, set(wanted)) or names))

@@ -25,32 +25,32 @@ class PythonLabels:
         self._remember(codebook)
 
     def add(self, label: Any, description: str = "") -> None:
-        names = list(self._job.ledger.classes)
+        names = list(self._job.store.classes)
         self._job.classes.add(spell(_single(label)), description, names[-1] if names else None)
         self._remember([_single(label)])
 
     def entered(self, labels: list[Any]) -> list[Any]:
         """Return these labels as the job takes them, after adding any class that may be added."""
-        kind = self._job.ledger.kind
+        kind = self._job.store.kind
         if not kind.has_labels:
             return [_number(label) for label in labels]
         are_sets = kind.entry == "several"
         rows = [_several(label) if are_sets else [_single(label)] for label in labels]
-        names = {loosely(name): name for name in self._job.ledger.classes}
+        names = {loosely(name): name for name in self._job.store.classes}
         new = {loosely(spell(one)): one for row in reversed(rows) for one in row}
         new = {key: one for key, one in new.items() if key not in names}
         self._check_new(list(new.values()))
         for label in reversed(new.values()):
             self.add(label)
         # Classes that differ only in case can be named, and then keep their own labels.
-        names = {loosely(name): name for name in self._job.ledger.classes}
-        exact = self._job.ledger.classes
+        names = {loosely(name): name for name in self._job.store.classes}
+        exact = self._job.store.classes
         found = [[n if n in exact else names[loosely(n)] for n in map(spell, row)] for row in rows]
         return found if are_sets else [row[0] for row in found]
 
     def in_python(self, values: Array) -> pl.Series:
         """Return the column `label`, with each class in the type that the caller gave it."""
-        ledger = self._job.ledger
+        ledger = self._job.store
         if not ledger.kind.has_labels:
             return pl.Series("label", values, pl.Float64)
         own = ledger.settings.get("python_classes", {})
@@ -66,7 +66,7 @@ class PythonLabels:
         return pl.Series("label", [typed[cell] for cell in cells], dtype)
 
     def _check_new(self, labels: list[Any]) -> None:
-        ledger = self._job.ledger
+        ledger = self._job.store
         if labels and not self._is_open:
             hint = suggestion(spell(labels[0]), ledger.classes)
             problem = f"{quote(labels[0])} is not one of the classes. {hint}"
@@ -76,12 +76,12 @@ class PythonLabels:
         fractions = [one for one in labels if isinstance(one, float) and not one.is_integer()]
         if fractions and not ledger.kind.is_ordered:
             raise InputError(f"{fractions[0]} is not a class. For numbers, pass task='regression'.")
-        ledger.kind.check_count(len(ledger.classes) + len(labels), "The list of classes")
+        ledger.kind.check_class_count(len(ledger.classes) + len(labels), "The list of classes")
         for label in labels:
-            ledger.kind.check_label(spell(label))
+            ledger.kind.check_class_name(spell(label))
 
     def _remember(self, labels: Iterable[Any]) -> None:
-        ledger = self._job.ledger
+        ledger = self._job.store
         typed = {spell(label): label for label in labels if not isinstance(label, str)}
         if typed:
             ledger.set(python_classes=ledger.settings.get("python_classes", {}) | typed)

@@ -49,7 +49,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
     @property
     def link_(self) -> str:
         """The link in use: "identity", "sqrt" or "log"."""
-        return cast("Numbers", self._fitted.examples.target).link_name
+        return cast("Numbers", self._fitted.examples.coder).link_name
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""

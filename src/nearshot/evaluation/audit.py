@@ -15,7 +15,7 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation import audit_notices as notices
 from nearshot.evaluation import fairness, promises
-from nearshot.evaluation.sample import Answered, RandomExamples
+from nearshot.evaluation.sample import PredictedSample, RandomExamples
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
@@ -26,7 +26,7 @@ from nearshot.wording import Option, count, listing, quote
 _RARE_SHARE, _MOST_LISTED = 0.2, 8
 
 
-class Known(NamedTuple):
+class KnownLabels(NamedTuple):
     """Rows whose labels are known, among those that shares are taken of."""
 
     features: Table
@@ -60,7 +60,7 @@ class Objection(NamedTuple):
 class Audit:
     model: Model
     truth: Array
-    sample: Answered
+    sample: PredictedSample
     objection: Objection | None
     """If there is one, nothing is promised."""
     n_queries: int
@@ -73,28 +73,33 @@ class Audit:
         """Judge by the model's own examples. Of many `queries`, a random thousand will do."""
         model = examples.model
         asked = _some_answers(model, queries)
-        left_out = int((~model.given.sample).sum())
+        left_out = int((~model.training_set.sample).sum())
         audit = cls._compared(model, *examples.standing_for(asked), asked, left_out)
         if not audit.objection and _are_few_and_unfamiliar(model, asked):
             audit = replace(audit, objection=Objection(fairness.UNFAMILIAR))
         return audit._noting_blanks(
-            model.given.table.take(np.flatnonzero(model.given.sample)), queries
+            model.training_set.table.take(np.flatnonzero(model.training_set.sample)), queries
         )
 
     @classmethod
     def of_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
         """Judge by labelled rows that the model has not seen."""
         rows = np.flatnonzero(~blank_rows(model, table))
-        truth = model.examples.target.respelled(truth)[rows]
-        sample = Answered.of(model, [table.take(rows)])
+        truth = model.examples.coder.respell(truth)[rows]
+        sample = PredictedSample.of(model, [table.take(rows)])
         audit = cls._compared(model, truth, sample, _some_answers(model, [queries]), 0)
         return audit._noting_blanks(table, [queries])
 
     @classmethod
     def _compared(
-        cls, model: Model, truth: Array, sample: Answered, queries: Answered, left_out: int
+        cls,
+        model: Model,
+        truth: Array,
+        sample: PredictedSample,
+        queries: PredictedSample,
+        left_out: int,
     ) -> "Audit":
-        target, layout = model.examples.target, model.examples.layout
+        target, layout = model.examples.coder, model.examples.layout
         has = target.memberships(truth, target.labels.tolist())
         ours, theirs = (fairness.Rows(rows.x, rows.chances) for rows in (sample, queries))
         why = fairness.objection(ours, has, theirs, layout)
@@ -138,7 +143,7 @@ class Audit:
         """Say how many rows of each rare class are expected among the accepted rows' mistakes."""
         if not n_accepted:
             return
-        target = self.model.examples.target
+        target = self.model.examples.coder
         labels = target.labels.tolist()
         has, said = (target.memberships(y, labels) for y in (self.truth, self.sample.values))
         shares, is_taken = has.mean(axis=0), self.sample.confidence >= threshold
@@ -156,16 +161,16 @@ class Audit:
             notify(notices.RareRowsHidden(n_accepted, ", ".join(each)))
 
     def shares(
-        self, total: Array, n_rows: int, level: float, known: Sequence[Known] = ()
+        self, total: Array, n_rows: int, level: float, known: Sequence[KnownLabels] = ()
     ) -> pl.DataFrame:
         """Return each label's share of `n_rows` with this `total` of chances, and of `known` rows.
 
         People correct the answers that are wrong. Counting those rows by their labels, and then
         correcting the rest by the sample, would mend each mistake twice. So they count as answers.
         """
-        target = self.model.examples.target
+        target = self.model.examples.coder
         known = [self._without_blanks(one) for one in known]
-        y = np.concatenate([target.respelled(one.y) for one in known] or [self.truth[:0]])
+        y = np.concatenate([target.respell(one.y) for one in known] or [self.truth[:0]])
         if not n_rows + len(y):
             raise InputError("There are no rows to take shares of.")
         is_chosen = np.concatenate([np.zeros(0, bool), *(one.is_chosen for one in known)])
@@ -190,7 +195,7 @@ class Audit:
     ) -> Array:
         """Return the shares, their lower ends and their upper ends, and say what they rest on."""
         is_fair = not self.objection and len(self.truth) >= fairness.FEWEST_LABELLED
-        target, n_used = self.model.examples.target, len(self.truth) if is_fair else 0
+        target, n_used = self.model.examples.coder, len(self.truth) if is_fair else 0
         if self.objection:
             notify(notices.SharesUnfounded(*self.objection))
         else:
@@ -202,26 +207,26 @@ class Audit:
         sample = chances[:n_used], has[:n_used]
         found = np.array(promises.corrected_shares(means, n_rows, *sample, level, checked))
         # The user expects such a class. That no label shows it may mean that they were not random.
-        has_example = target.memberships(self.model.given.y, labels).any(axis=0)
+        has_example = target.memberships(self.model.training_set.y, labels).any(axis=0)
         is_unmet = ~(has_example | has.any(axis=0) | checked.any(axis=0))
         if n_used and is_unmet.any():
             notify(notices.SharesUnknown([labels[one] for one in np.flatnonzero(is_unmet)]))
             found[1, is_unmet], found[2, is_unmet] = 0, 1 - len(checked) / n_rows
         return found
 
-    def _without_blanks(self, known: Known) -> Known:
+    def _without_blanks(self, known: KnownLabels) -> KnownLabels:
         rows = np.flatnonzero(~blank_rows(self.model, known.features))
-        return Known(known.features.take(rows), known.y[rows], known.is_chosen[rows])
+        return KnownLabels(known.features.take(rows), known.y[rows], known.is_chosen[rows])
 
     def _total_unseen(self, table: Table) -> Array:
         """Sum these rows' chances, as a model would give them that had not seen their labels."""
         model, n = self.model, len(self.model.examples)
-        ids = row_ids(model.given.table, table)[1]
+        ids = row_ids(model.training_set.table, table)[1]
         places = to_numpy(model.examples.positions).argsort()[ids[ids < n]]
-        held = Answered.held_out(model, places)[1].chances
+        held = PredictedSample.held_out(model, places)[1].chances
         new = np.flatnonzero((ids >= n) | (not len(held)))
         total = held.sum(axis=0) * (len(ids) - len(new)) / max(1, len(held))
-        return np.asarray(total + Answered.of(model, [table.take(new)]).chances.sum(axis=0))
+        return np.asarray(total + PredictedSample.of(model, [table.take(new)]).chances.sum(axis=0))
 
 
 def accepted(rows: Prediction, threshold: float) -> Array:
@@ -235,16 +240,18 @@ def check_fraction(value: Any, name: str | Option) -> None:
         raise InputError(name, " must lie between 0 and 1, such as 0.95.")
 
 
-def _some_answers(model: Model, tables: Sequence[Table]) -> Answered:
+def _some_answers(model: Model, tables: Sequence[Table]) -> PredictedSample:
     """Answer a random sample of these tables' rows, leaving out the blank ones."""
     rows = [np.flatnonzero(~blank_rows(model, table)) for table in tables]
     share = fairness.MOST_QUERIES / max(1, sum(map(len, rows)))
     rng = np.random.default_rng(0)
     kept = [own[rng.random(len(own)) < share] for own in rows]
-    return Answered.of(model, [table.take(own) for table, own in zip(tables, kept, strict=True)])
+    return PredictedSample.of(
+        model, [table.take(own) for table, own in zip(tables, kept, strict=True)]
+    )
 
 
-def _are_few_and_unfamiliar(model: Model, queries: Answered) -> bool:
+def _are_few_and_unfamiliar(model: Model, queries: PredictedSample) -> bool:
     """Test a batch that is too small for a comparison of two samples to show much."""
     if not 0 < len(queries.x) < fairness.FEW_QUERIES:
         return False

@@ -66,8 +66,8 @@ class OutOfFold:
 
     def with_one_guess(self) -> "OutOfFold":
         """What is commonest in the other folds tends to be rarest in this one, so take all's."""
-        guess = np.fromiter([self.target.guess(self.truth)], self.truth.dtype)
-        guesses = {self.target.guess_name: guess.repeat(len(self.truth))}
+        guess = np.fromiter([self.target.constant_prediction(self.truth)], self.truth.dtype)
+        guesses = {self.target.constant_name: guess.repeat(len(self.truth))}
         return replace(self, predictions=self.predictions | guesses)
 
     @property
@@ -83,20 +83,23 @@ class OutOfFold:
 def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
-    examples, target = model.examples, model.examples.target
-    ours = model.predict(matched(table, model.given.table))
+    examples, target = model.examples, model.examples.coder
+    ours = model.predict(matched(table, model.training_set.table))
     predictions = {OURS: ours.values()}
     if baselines and len(examples):
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
-        y = model.given.y[to_numpy(examples.positions)]
+        y = model.training_set.y[to_numpy(examples.positions)]
         is_balanced = bool(model.options.class_weight)
         peers = target.baselines(standardised=examples.layout.n_plain > 0, balanced=is_balanced)
         for name, one in peers.items():
             is_flat = (y == y[0]).all()
             predictions[name] = y[[0] * len(truth)] if is_flat else one.fit(x, y).predict(queries)
-        guess = np.fromiter([target.guess(y)], dtype=y.dtype)
-        predictions[target.guess_name] = guess.repeat(len(truth))
-    assessed, chances = target.assess(truth, ours.answers), target.probabilities(ours.scores)
+        guess = np.fromiter([target.constant_prediction(y)], dtype=y.dtype)
+        predictions[target.constant_name] = guess.repeat(len(truth))
+    assessed, chances = (
+        target.assess(truth, ours.scored),
+        target.probabilities_by_class(ours.scores),
+    )
     is_copy = np.zeros(len(truth), dtype=bool)
     return OutOfFold(positions, truth, predictions, assessed, chances, is_copy, target)
 
@@ -116,7 +119,7 @@ def cross_validate(
         cause = "with one example in each class, or under three in all, none can be held out"
         remedy = ("Label more rows, or pass ", Option("test", "FILE"), ".")
         raise InputError(f"Accuracy cannot be estimated: {cause}. ", *remedy)
-    examples, given = model.examples, model.given
+    examples, given = model.examples, model.training_set
     lone_too = lone_too and len(examples.strata[examples.can_hold_out].unique()) > 1
     by_content = examples.folds(n_folds).where(examples.can_hold_out | lone_too, -1)
     folds = to_numpy(by_content[examples.positions.argsort()])
@@ -125,7 +128,9 @@ def cross_validate(
 
     def tried(fold: int) -> OutOfFold:
         rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
-        rest = replace(rest, given=replace(rest.given, vectors=given.vectors))  # The fold's too.
+        rest = replace(
+            rest, training_set=replace(rest.training_set, vectors=given.vectors)
+        )  # The fold's too.
         return try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=baselines)
 
     with collected():
@@ -145,12 +150,15 @@ def held_out(model: Model) -> OutOfFold:
             model.memo["held_out"] = found
         return cast(OutOfFold, model.memo["held_out"])
     examples, first = model.examples, slice(len(outputs))
-    positions, target = to_numpy(examples.positions[first]), examples.target
-    blank = model.featurizer.blank(model.given.table.take(positions))
+    positions, target = to_numpy(examples.positions[first]), examples.coder
+    blank = model.featurizer.blank(model.training_set.table.take(positions))
     is_blank = None if blank is None else torch.tensor(blank, device=outputs.device)
-    rows, truth = Prediction(model, examples.x[first], blank=is_blank), model.given.y[positions]
+    rows, truth = (
+        Prediction(model, examples.x[first], blank=is_blank),
+        model.training_set.y[positions],
+    )
     rows.outputs, rows.distances = outputs, model.familiarity.held_out[first]
-    said = target.assess(truth, rows.answers), target.probabilities(rows.scores)
+    said = target.assess(truth, rows.scored), target.probabilities_by_class(rows.scores)
     is_copy = ~np.isin(np.arange(len(outputs)), to_numpy(examples.first_of_group))
     return OutOfFold(positions, truth, {OURS: rows.values()}, *said, is_copy, target)
 
@@ -164,7 +172,7 @@ def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -
     kept = np.concatenate([own[: max(1, round(part * len(own)))] for own in each])
     options = model.options.settle(model.featurizer.columns, model.featurizer.encoders)
     with collected():
-        return fit(options, model.given.take(np.sort(kept)))
+        return fit(options, model.training_set.take(np.sort(kept)))
 
 
 def join(parts: list[OutOfFold]) -> OutOfFold:

@@ -29,7 +29,7 @@ def leaks(model: Model) -> Iterator[Finding]:
     if len(rows) < _FEWEST_ROWS or len(set(owners)) < 2:
         return
     x, owners = to_numpy(examples.x[rows]), owners[: examples.layout.n_plain]
-    y = rankdata(to_numpy(examples.target.codes(examples.y[rows])), axis=0)
+    y = rankdata(to_numpy(examples.coder.to_codes(examples.y[rows])), axis=0)
     telling = [
         columns[owner].name if columns else f"x{owner}"
         for owner in np.unique(owners).tolist()
@@ -59,7 +59,7 @@ def _left_out_error(x: Array, y: Array) -> float:
 
 def overlap(model: Model, test: Table) -> Iterator[Finding]:
     """Whether either holds nearly all the other's rows. Some are shared by chance."""
-    own, asked = row_ids(model.given.table, test)
+    own, asked = row_ids(model.training_set.table, test)
     if 2 * len(set(own)) <= len(own) or not len(own):  # Such rows repeat by nature.
         return
     seen = np.isin(asked, own)
@@ -111,18 +111,23 @@ def _orders(model: Model) -> Iterator[tuple[str | None, Array]]:
 
 def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
     """How the main score of these rows falls, if it clearly does."""
-    group, given = to_numpy(model.examples.group[model.examples.positions.argsort()]), model.given
+    group, given = (
+        to_numpy(model.examples.group[model.examples.positions.argsort()]),
+        model.training_set,
+    )
     allowed, places = ~np.isin(group, group[block]), np.isin(found.positions, block)
-    if places.sum() < _BLOCK * _FEWEST_ROWS or not model.options.kind.can_learn(given.y[allowed]):
+    if places.sum() < _BLOCK * _FEWEST_ROWS or not model.options.kind.is_enough_to_fit(
+        given.y[allowed]
+    ):
         return None
     rows, target = found.positions[places], found.target
     with collected():
         rest = refit(model, 1.0, allowed)
-        rest = replace(rest, given=replace(rest.given, vectors=given.vectors))
+        rest = replace(rest, training_set=replace(rest.training_set, vectors=given.vectors))
         tried = try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=False)
     before, after = found.predictions[OURS], found.predictions[OURS].copy()
     after[places] = tried.predictions[OURS]
-    losses = target.merits(found.truth, before) - target.merits(found.truth, after)
+    losses = target.row_scores(found.truth, before) - target.row_scores(found.truth, after)
     copies = np.unique(group[rows], return_inverse=True)[1]
     once = np.bincount(copies, losses[places]) / np.bincount(copies)
     if standard_errors(once) < _CLEAR or once.mean() < _LEAST_LOSS:
@@ -130,5 +135,5 @@ def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
     (name, was), (_, now) = (
         next(iter(target.metrics(tried.truth, one[places], 0).items())) for one in (before, after)
     )
-    moves = "falls" if target.merit_sign > 0 else "rises"
+    moves = "falls" if target.metric_sign > 0 else "rises"
     return f"{metric_name(name)} {moves} from {was.value:.2f} to {now.value:.2f}"

@@ -71,7 +71,9 @@ def suspects(found: OutOfFold) -> NDArray[np.int64]:
 
 def gain_from_more(fewer: OutOfFold, more: OutOfFold) -> Score:
     """The change in our main metric between two sets of answers to the same rows, paired by row."""
-    before, after = (more.target.merits(more.truth, one.predictions[OURS]) for one in (fewer, more))
+    before, after = (
+        more.target.row_scores(more.truth, one.predictions[OURS]) for one in (fewer, more)
+    )
     gains = after - before
     # One row's worth is added, since no disagreement in a few rows proves little.
     error = 1.96 * gains.std() / len(gains) ** 0.5 + 1 / len(gains)

@@ -35,19 +35,21 @@ class Verdict(NamedTuple):
 def skill(found: OutOfFold, is_balanced: bool) -> Finding:
     """Against the best answer that ignores the row."""
     target, truth = found.target, found.truth
-    guesses = [found.predictions[name] for name in found.predictions if name == target.guess_name]
+    guesses = [
+        found.predictions[name] for name in found.predictions if name == target.constant_name
+    ]
     if found.n_folds or not guesses:
-        guesses.append(found.with_one_guess().predictions[target.guess_name])
-    guess = max(guesses, key=lambda one: target.merits(truth, one).mean())
+        guesses.append(found.with_one_guess().predictions[target.constant_name])
+    guess = max(guesses, key=lambda one: target.row_scores(truth, one).mean())
     (name, ours), (_, theirs) = (
         next(iter(target.metrics(truth, one, 0).items()))
         for one in (found.predictions[OURS], guess)
     )
     scores = (
         f"its {metric_name(name)} is {ours.value:.2f}, against {round(theirs.value, 2) + 0:.2f} "
-        f"for always answering the {target.guess_name.removeprefix('the ')}"
+        f"for always answering the {target.constant_name.removeprefix('the ')}"
     )
-    gains = target.merits(truth, found.predictions[OURS]) - target.merits(truth, guess)
+    gains = target.row_scores(truth, found.predictions[OURS]) - target.row_scores(truth, guess)
     if standard_errors(gains[~found.is_copy]) > _CLEAR:
         return Finding("useful", f"The model has learned something: {scores}.")
     if _agreement(found.distinct) > _CLEAR_RANKING:

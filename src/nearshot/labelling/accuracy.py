@@ -12,12 +12,12 @@ from nearshot.labelling.checks import Checks
 from nearshot.labelling.database import NotSavedError
 from nearshot.labelling.goal import Goal, Progress
 from nearshot.labelling.label_file import Entry, Point
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.outlook import Outlook
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer
+from nearshot.labelling.proof_state import ProofState
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import shuffled
-from nearshot.labelling.standing import Standing
 from nearshot.labelling.teacher import Teacher
 
 USUAL_ACCURACY = 0.9
@@ -31,23 +31,23 @@ _SKIPPED_WRONG = 0.5
 
 
 class AccuracyGoal(Goal):
-    def __init__(self, ledger: Ledger, teacher: Teacher) -> None:
+    def __init__(self, ledger: LabelStore, teacher: Teacher) -> None:
         super().__init__(ledger, teacher)
         self.n_rows = int((~self.pool.is_blank).sum())
         self._checks = Checks(ledger, self.pool.is_blank)
-        self._standing: Standing | None = None
+        self._standing: ProofState | None = None
         self._outlook: Outlook | None = None
         self._forecast: tuple[int, int] | None = None
         """The allowed mistakes, and the labels in all that the outlook expects them to take."""
 
     @property
     def accuracy(self) -> float:
-        return float(self.ledger.settings.get("goal", USUAL_ACCURACY))
+        return float(self.store.settings.get("goal", USUAL_ACCURACY))
 
     def set_accuracy(self, accuracy: float) -> None:
         """Change the goal, and take up whichever check is nearest to proving it."""
         if accuracy != self.accuracy:
-            self.ledger.set(goal=accuracy)
+            self.store.set(goal=accuracy)
             quickest = self.standing().quickest_check(self.standing().allowed)
             if quickest:
                 self._checks.follow(quickest[1])
@@ -58,10 +58,10 @@ class AccuracyGoal(Goal):
         findings = self.standing().findings
         return findings.check.tolerance if findings else self._tolerance_now()
 
-    def standing(self) -> Standing:
-        if not (self._standing and self._standing.version == self.ledger.version):
+    def standing(self) -> ProofState:
+        if not (self._standing and self._standing.version == self.store.version):
             allowed = statements.allowed_mistakes(self.n_rows, self.accuracy)
-            self._standing = Standing.of(self.ledger, self.pool.is_blank, self._checks, allowed)
+            self._standing = ProofState.of(self.store, self.pool.is_blank, self._checks, allowed)
         return self._standing
 
     # Ranking
@@ -95,7 +95,7 @@ class AccuracyGoal(Goal):
             n_asked = int((~standing.is_offered[copies]).sum())
             is_due = n_asked or standing.n_asked >= _LABELS_BEFORE_COPIES
             if is_due and n_asked < wanted[common]:
-                order = shuffled(self.pool.keys, copies, self.ledger.settings["seed"])
+                order = shuffled(self.pool.keys, copies, self.store.settings["seed"])
                 rows += order[standing.is_offered[order]][: int(wanted[common]) - n_asked].tolist()
         return rows
 
@@ -141,7 +141,7 @@ class AccuracyGoal(Goal):
             progress = self.advise()
             if progress.predicted_estimate is not None:
                 n_labels = self.n_rows - self.standing().n_open
-                self.ledger.file.put_point(Point(n_labels, progress.predicted_estimate))
+                self.store.file.put_point(Point(n_labels, progress.predicted_estimate))
             if progress.stage == "checking" and self._is_better_anew(anew):
                 self._checks.follow(None)
             if self.standing().stage == "teaching" and self._is_ready(answers, outlook):
@@ -152,7 +152,7 @@ class AccuracyGoal(Goal):
         if not answers.is_known[standing.is_open].all() or self._more_copies():
             return False
         is_exhausted = not self.teacher.new_rows().any()
-        return is_exhausted or outlook.is_ready(standing.allowed, self.ledger.file.curve)
+        return is_exhausted or outlook.is_ready(standing.allowed, self.store.file.curve)
 
     def _freeze(self, answers: RowAnswers, outlook: Outlook) -> None:
         """Start a check, unless labelling the rest would be as quick."""
@@ -166,7 +166,7 @@ class AccuracyGoal(Goal):
         plan = check_plan.exact_plan(len(rows), cut_at, hidden, risk)
         if plan.draws:
             facts = {"id": self._checks.next_id, "number": number, "allowed": standing.allowed}
-            check = Check.freeze(self.ledger, answers, rows[order], tolerance, plan, **facts)
+            check = Check.freeze(self.store, answers, rows[order], tolerance, plan, **facts)
             self._checks.start(check)
 
     def _is_better_anew(self, anew: int) -> bool:
@@ -182,11 +182,11 @@ class AccuracyGoal(Goal):
         return _is_far_more(findings.labels_left(standing.allowed, standing.n_skipped), anew)
 
     def _tolerance_now(self) -> float | None:
-        ledger = self.ledger
+        ledger = self.store
         chosen: float | None = ledger.settings.get("tolerance")
         if chosen is not None or ledger.kind.has_labels or not ledger.has_labels:
             return chosen
-        return ledger.kind.usual_tolerance(ledger.lesson().y(ledger.kind))
+        return ledger.kind.default_tolerance(ledger.snapshot().y(ledger.kind))
 
     # Advising
 

@@ -53,7 +53,7 @@ class Background:
     def __init__(self, job: Job, notices: Iterable[Notice] = ()) -> None:
         self.job, self.notices, self.problem = job, list(notices), ""
         self._is_over, self._wanted_until, self._surveys = False, 0.0, 0
-        self._survey = _Step(self._run_survey, lambda: (job.ledger.version, job.teacher.encoded))
+        self._survey = _Step(self._run_survey, lambda: (job.store.version, job.teacher.encoded))
         self._suspects = _Step(job.teacher.find_suspects, lambda: self._surveys)
         self.has_ended = False
         self._go_ahead = threading.Event()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nearshot.labelling.check_plan import Plan
+from nearshot.labelling.check_plan import CheckPlan
 from nearshot.labelling.fingerprint import Fingerprint
 from nearshot.labelling.label_file import Entry, Mark
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
 from nearshot.targets.target import Array
@@ -31,7 +31,7 @@ class Check:
     """The mistakes that the goal allowed at the time."""
     tolerance: float | None
     chosen_tolerance: float | None
-    plan: Plan
+    plan: CheckPlan
     fingerprint: Fingerprint
     positions: Rows
     """Where each place's row stood in the input at the time."""
@@ -45,11 +45,11 @@ class Check:
     @classmethod
     def freeze(
         cls,
-        ledger: Ledger,
+        ledger: LabelStore,
         answers: RowAnswers,
         rows: Rows,
         tolerance: float | None,
-        plan: Plan,
+        plan: CheckPlan,
         **facts: int,
     ) -> "Check":
         """Freeze the answers for these rows, which are in order, and draw from them."""
@@ -84,7 +84,7 @@ class Check:
     def from_json(cls, saved: Mapping[str, Any]) -> "Check":
         arrays: Any = {name: np.array(saved[name], dtype) for name, dtype in _ARRAYS.items()}
         uncertainty = {name: np.array(own) for name, own in saved["uncertainty"].items()}
-        parts = {"plan": Plan(*saved["plan"]), "uncertainty": uncertainty, **arrays}
+        parts = {"plan": CheckPlan(*saved["plan"]), "uncertainty": uncertainty, **arrays}
         return replace(
             cls(**saved), fingerprint=Fingerprint.from_json(saved["fingerprint"]), **parts
         )
@@ -93,7 +93,7 @@ class Check:
         """Return what was saved about this check with a row's last change, if anything."""
         return next((mark for mark in entry.marks if mark.check == self.id), None)
 
-    def find_rows(self, ledger: Ledger, is_blank: Array) -> Rows:
+    def find_rows(self, ledger: LabelStore, is_blank: Array) -> Rows:
         """Return each place's row in the input as it is now, or −1 if it is gone or was edited.
 
         A row that was labelled or skipped since has its place in its mark.

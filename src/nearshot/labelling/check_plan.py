@@ -22,7 +22,7 @@ _MISJUDGED = np.exp([-0.35, 0, 0.35])
 """The factors by which a model's expected mistakes are commonly off."""
 
 
-class Plan(NamedTuple):
+class CheckPlan(NamedTuple):
     draws: int
     cut_at: int
     """The k above: the cut is at this drawn mistake, counted from the surest answer."""
@@ -70,12 +70,12 @@ def cheapest(doubts: Array, hidden: int, risk: float) -> Cost:
     return Cost(int(cuts[best]), float(rates[best] * n_rows), float(mends[best]))
 
 
-def exact_plan(n_rows: int, cut_at: int, hidden: int, risk: float) -> Plan:
+def exact_plan(n_rows: int, cut_at: int, hidden: int, risk: float) -> CheckPlan:
     """Return the plan with the fewest draws that has at most this risk."""
     from scipy.stats import hypergeom
 
     if not cut_at or hidden + cut_at > n_rows:
-        return Plan(0, 0, 0)
+        return CheckPlan(0, 0, 0)
     too_few, enough = 0, n_rows
     while enough - too_few > 1:
         draws = (too_few + enough) // 2
@@ -83,4 +83,4 @@ def exact_plan(n_rows: int, cut_at: int, hidden: int, risk: float) -> Plan:
             enough = draws
         else:
             too_few = draws
-    return Plan(enough, cut_at, hidden)
+    return CheckPlan(enough, cut_at, hidden)

@@ -8,7 +8,7 @@ from nearshot.labelling import statements
 from nearshot.labelling.check import Check
 from nearshot.labelling.findings import Findings
 from nearshot.labelling.label_file import Entry, Mark
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.renames import all_labels, renamed
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
@@ -16,7 +16,7 @@ from nearshot.targets.target import Array
 
 
 class Checking:
-    def __init__(self, check: Check, rows: Rows, ledger: Ledger) -> None:
+    def __init__(self, check: Check, rows: Rows, ledger: LabelStore) -> None:
         """`rows` has the row of each of the check's places, or −1."""
         self.check, self.rows, self._ledger = check, rows, ledger
         self._places = np.full(len(ledger.rows), -1)

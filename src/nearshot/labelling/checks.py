@@ -6,14 +6,14 @@ from nearshot.labelling.check import Check
 from nearshot.labelling.checking import Checking
 from nearshot.labelling.findings import Findings
 from nearshot.labelling.label_file import Entry
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.targets.target import Array
 
 _MOST_KEPT = 4
 
 
 class Checks:
-    def __init__(self, ledger: Ledger, is_blank: Array) -> None:
+    def __init__(self, ledger: LabelStore, is_blank: Array) -> None:
         self._ledger = ledger
         saved = map(Check.from_json, ledger.settings.get("checks", ()))
         self._all = [Checking(one, one.find_rows(ledger, is_blank), ledger) for one in saved]

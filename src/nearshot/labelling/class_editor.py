@@ -9,7 +9,7 @@ from nearshot.data.codebook import Codebook
 from nearshot.data.levels import in_order, is_number_scale, one_spelling
 from nearshot.errors import InputError
 from nearshot.labelling.label_file import UNTOUCHED, Entry, Stored
-from nearshot.labelling.ledger import ChangedElsewhereError, Ledger
+from nearshot.labelling.label_store import ChangedElsewhereError, LabelStore
 from nearshot.labelling.renames import Renames, labels_of, renamed, with_rename
 from nearshot.targets.target import Target
 from nearshot.wording import quote
@@ -32,7 +32,7 @@ class Removal:
 
 
 class ClassEditor:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: LabelStore) -> None:
         self._ledger = ledger
         self.removals: list[Removal] = []
         """Those that can be undone, the latest last. They are not kept over a restart."""
@@ -46,7 +46,7 @@ class ClassEditor:
                 classes[name] = description
         names, last_order = list(classes), ledger.settings.get("order", [])
         if "classes" not in ledger.settings:
-            names = ledger.kind.listed([*codebook], classes)
+            names = ledger.kind.sort_classes([*codebook], classes)
         elif ledger.kind.is_ordered and codebook and list(codebook) != last_order:
             names = self._in_codebook_order(names, codebook)
         settings = {"codebook": before | codebook, "order": list(codebook) or last_order}
@@ -63,7 +63,7 @@ class ClassEditor:
         A level in words needs its place: `after` is the level just below it, or "" for none.
         """
         ledger, names = self._ledger, [*self._ledger.classes]
-        ledger.kind.check_count(len(names) + 1, "The list of classes")
+        ledger.kind.check_class_count(len(names) + 1, "The list of classes")
         name = self._free_name(name)
         if self.is_number_scale:
             names = _with_number(names, name)
@@ -152,9 +152,9 @@ class ClassEditor:
         ledger, names = self._ledger, [*self._ledger.classes]
         if names and not kind.has_labels:
             raise InputError("A number has no classes. Remove them in Classes first.")
-        kind.check_count(len(names), "The list of classes")
+        kind.check_class_count(len(names), "The list of classes")
         for name in names:
-            kind.check_label(name)
+            kind.check_class_name(name)
         if kind.is_ordered and not ledger.settings["order"]:
             names = in_order([], names) or names
         ledger.save_classes({one: ledger.classes[one] for one in names}, {}, [], task=kind.task)
@@ -166,7 +166,7 @@ class ClassEditor:
         name = _tidy(name)
         if not name:
             raise InputError("A class needs a name.")
-        self._ledger.kind.check_label(name)
+        self._ledger.kind.check_class_name(name)
         for other in self._ledger.classes:
             if other != but and loosely(other) == loosely(name):
                 raise InputError(f"There is a class {quote(other)} already.")
@@ -181,7 +181,7 @@ class ClassEditor:
         has_new_levels = len(names) > len(ledger.classes)
         if not has_new_levels and [one for one in names if one in listed] == listed:
             return names
-        return ledger.kind.check_order(listed, names, quote(ledger.settings["target"]))
+        return ledger.kind.sort_classes_or_refuse(listed, names, quote(ledger.settings["target"]))
 
     def _sorted_in(self, classes: Codebook, name: str) -> Codebook:
         """Move a level that is a number to its place on a scale of numbers."""
@@ -197,7 +197,7 @@ class ClassEditor:
         def relabelled(entry: Entry) -> Entry:
             if entry.value is None:
                 return entry
-            value = ledger.kind.relabelled(entry.value, old, new)
+            value = ledger.kind.replace_class(entry.value, old, new)
             return UNTOUCHED if value is None else entry._replace(value=value)
 
         entries = {row: relabelled(entry) for row, entry in ledger.entries.items()}

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from nearshot.core.cores import one_thread
-from nearshot.labelling.guesses import Guesses
 from nearshot.labelling.live_model import LiveModel
 from nearshot.labelling.picks import CONFIRMED, CORRECTED
 from nearshot.labelling.pool import Pool
+from nearshot.labelling.pool_predictions import PoolPredictions
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
-from nearshot.targets.numbers import LEVEL
+from nearshot.targets.numbers import INTERVAL_LEVEL
 from nearshot.targets.target import Array
 
 _FEWEST_LABELS = 10
@@ -33,7 +33,9 @@ class Confirmations:
 
     @torch.no_grad()
     @one_thread()
-    def doubt_factor(self, guesses: Guesses, is_open: Array, tolerance: float | None) -> float:
+    def doubt_factor(
+        self, guesses: PoolPredictions, is_open: Array, tolerance: float | None
+    ) -> float:
         """Return the number by which the open rows' chances of a mistake must be multiplied.
 
         It is 1 if the person corrected as many guesses as were expected to be wrong, since they
@@ -47,7 +49,7 @@ class Confirmations:
             return 1.0
         rows = tuple(compress(lesson.rows, is_other))
         entries = tuple(compress(lesson.entries, is_other))
-        taught = self._unreviewed.thoroughly(lesson._replace(rows=rows, entries=entries))
+        taught = self._unreviewed.retune(lesson._replace(rows=rows, entries=entries))
         if taught is None:
             return 1.0
 
@@ -64,8 +66,10 @@ class Confirmations:
     def _expected_mistakes(self, model: Model, rows: Rows, tolerance: float | None) -> float:
         """Return the mistakes that a model expects in these rows, going by a sample of them."""
         sample = np.random.default_rng(0).permutation(rows)[:_MOST_ANSWERED]
-        uncertainty = self._pool.predict(model, sample).uncertainty(LEVEL)
-        return float(model.options.kind.chances_of_error(uncertainty, tolerance).mean()) * len(rows)
+        uncertainty = self._pool.predict(model, sample).uncertainty(INTERVAL_LEVEL)
+        return float(model.options.kind.error_probabilities(uncertainty, tolerance).mean()) * len(
+            rows
+        )
 
 
 def _factor_to_reach(doubts: Array, total: float) -> float:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from nearshot.labelling.check import Check
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.row_keys import Rows
 from nearshot.targets.target import Array
@@ -29,7 +29,7 @@ class Findings:
     """Its arrays have an item for each place of the check."""
 
     def __init__(
-        self, check: Check, rows: Rows, places: Rows, values: Array, ledger: Ledger, n_open: int
+        self, check: Check, rows: Rows, places: Rows, values: Array, ledger: LabelStore, n_open: int
     ) -> None:
         """`rows` and `values` are the places' rows and answers, under today's names of classes.
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearshot.data.table import Table
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.row_keys import Keys, Rows, row_keys
 from nearshot.targets.target import Array
 
@@ -29,7 +29,7 @@ class Fingerprint:
     """Of its features and its IDs together. It is empty if there are no IDs."""
 
     @classmethod
-    def of(cls, ledger: Ledger, columns: list[str], id_columns: list[str]) -> "Fingerprint":
+    def of(cls, ledger: LabelStore, columns: list[str], id_columns: list[str]) -> "Fingerprint":
         id_keys = _keys(ledger, columns + id_columns) if id_columns else np.zeros(0, np.uint64)
         return cls(columns, id_columns, _keys(ledger, columns), id_keys)
 
@@ -41,7 +41,7 @@ class Fingerprint:
         keys = (np.array(saved[name], np.uint64) for name in ("keys", "id_keys"))
         return cls(saved["columns"], saved["id_columns"], *keys)
 
-    def renewed(self, ledger: Ledger) -> "Fingerprint | None":
+    def renewed(self, ledger: LabelStore) -> "Fingerprint | None":
         """Return that of the input as it is now, or None if one of its features is gone."""
 
         def present(names: list[str]) -> list[str]:
@@ -82,7 +82,7 @@ class Fingerprint:
         return found
 
 
-def _keys(ledger: Ledger, columns: list[str]) -> Keys:
+def _keys(ledger: LabelStore, columns: list[str]) -> Keys:
     """Return a key for each row that stays the same when a spreadsheet respells its cells."""
     meant = ledger.rows.meant(list(dict.fromkeys(columns)))
     # Keys go by the order of the columns' names, so the columns are named for their places.

@@ -25,8 +25,8 @@ class Finished:
     @classmethod
     def of(cls, job: Job, with_answers: bool = True) -> "Finished":
         """Take them from a job whose lock is held. A blank row gets no answer."""
-        lesson, answers = job.ledger.lesson(), job.goal.answers() if with_answers else None
-        rows, values = np.array(lesson.rows, dtype=np.int64), lesson.y(job.ledger.kind)
+        lesson, answers = job.store.snapshot(), job.goal.answers() if with_answers else None
+        rows, values = np.array(lesson.rows, dtype=np.int64), lesson.y(job.store.kind)
         is_given = np.isin(np.arange(len(job.pool)), rows)
         is_predicted = answers.is_known & ~is_given if answers else np.zeros_like(is_given)
         if answers:

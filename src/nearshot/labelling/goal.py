@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nearshot.labelling.label_file import Entry
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.picks import Offer
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.teacher import Teacher
@@ -41,8 +41,8 @@ class Goal(ABC):
     The caller holds the teacher's lock, except for `estimate`.
     """
 
-    def __init__(self, ledger: Ledger, teacher: Teacher) -> None:
-        self.ledger, self.teacher, self.pool = ledger, teacher, teacher.pool
+    def __init__(self, ledger: LabelStore, teacher: Teacher) -> None:
+        self.store, self.teacher, self.pool = ledger, teacher, teacher.pool
 
     @abstractmethod
     def rank(self, n: int, with_model: bool = True) -> list[Offer]:

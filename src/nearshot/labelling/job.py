@@ -9,7 +9,7 @@ from nearshot.errors import InputError
 from nearshot.labelling.accuracy import AccuracyGoal
 from nearshot.labelling.class_editor import ClassEditor
 from nearshot.labelling.label_file import Entry
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.teacher import Teacher
 from nearshot.targets.target import Target
@@ -18,9 +18,9 @@ from nearshot.targets.target import Target
 class Job:
     """`lock` guards the ledger, the teacher's shortlist and the goal."""
 
-    def __init__(self, pool: Pool, ledger: Ledger, shown: Table) -> None:
+    def __init__(self, pool: Pool, ledger: LabelStore, shown: Table) -> None:
         """`shown` has the cells that a person may see."""
-        self.pool, self.ledger, self.shown, self.lock = pool, ledger, shown, threading.RLock()
+        self.pool, self.store, self.shown, self.lock = pool, ledger, shown, threading.RLock()
         self.classes = ClassEditor(ledger)
         self.teacher = Teacher(pool, ledger, self.lock)
         self.goal = AccuracyGoal(ledger, self.teacher)
@@ -28,7 +28,7 @@ class Job:
     def save(self, changes: Mapping[int, Entry]) -> None:
         """Save a person's labels, skips and undos: all of them, or none."""
         with self.lock:
-            self.ledger.change(changes, self.goal.marked)
+            self.store.change(changes, self.goal.marked)
 
     def set_accuracy(self, accuracy: float) -> None:
         """Set the share of the file that must be right. An earlier check may serve for it."""
@@ -38,22 +38,22 @@ class Job:
     def set_tolerance(self, tolerance: float | None) -> None:
         """Set how far off a number may be and still be right. None is the usual tolerance."""
         with self.lock:
-            if tolerance != self.ledger.settings.get("tolerance"):
-                self.ledger.set(tolerance=tolerance)
-                self.ledger.file.drop_curve()
+            if tolerance != self.store.settings.get("tolerance"):
+                self.store.set(tolerance=tolerance)
+                self.store.file.drop_curve()
 
     def set_kind(self, kind: type[Target]) -> None:
         """Change the kind of target, and forget what was worked out for the old one."""
         with self.lock:
-            if kind is self.ledger.kind:
+            if kind is self.store.kind:
                 return
-            if self.ledger.has_labels:
+            if self.store.has_labels:
                 raise InputError("The kind of answer cannot change once a row has a label.")
             replace(self.pool.options, kind=kind)  # It refuses a kind that an option rules out.
             self.classes.set_kind(kind)
             self.pool.set_kind(kind)
-            self.ledger.set(tolerance=None)
-            self.ledger.file.drop_curve()
+            self.store.set(tolerance=None)
+            self.store.file.drop_curve()
             self.teacher.forget()
 
     def survey(self) -> None:

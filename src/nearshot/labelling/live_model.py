@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.labelling.ledger import Lesson
+from nearshot.labelling.label_store import LabelSnapshot
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.suggestions import fit_if_possible, says_something
-from nearshot.model.given import Given
 from nearshot.model.model import Model
 from nearshot.model.options import Options
+from nearshot.model.training_set import TrainingSet
 
 _GROWTH = 1.25
 """The settings are tuned again when the labels have grown so much."""
@@ -21,7 +21,7 @@ _FEW, _MOST_ADDED, _MOST_REPLACED, _MOST_EXTENDED = 10, 20, 1000, 2000
 
 
 class Taught(NamedTuple):
-    lesson: Lesson
+    lesson: LabelSnapshot
     model: Model
 
 
@@ -30,9 +30,9 @@ class LiveModel:
         self._pool, self._lock = pool, threading.Lock()
         self._recent = deque[Taught](maxlen=3)
         """So an undo costs nothing."""
-        self._tuned_on: Lesson | None = None
+        self._tuned_on: LabelSnapshot | None = None
 
-    def quickly(self, lesson: Lesson) -> Taught | None:
+    def update(self, lesson: LabelSnapshot) -> Taught | None:
         """If the lesson would take long, the latest model of the same classes."""
         with self._lock:
             if self._is_quick(lesson):
@@ -40,8 +40,8 @@ class LiveModel:
             alike = [one for one in self._recent if one.lesson.classes == lesson.classes]
             return alike[-1] if alike else None
 
-    def thoroughly(self, lesson: Lesson) -> Taught | None:
-        """It holds up no call to `quickly`."""
+    def retune(self, lesson: LabelSnapshot) -> Taught | None:
+        """It holds up no call to `update`."""
         with self._lock:
             tuned, recent = self._tuned_on, list(self._recent)
         if tuned and recent and not _is_due(tuned, lesson):
@@ -54,7 +54,7 @@ class LiveModel:
             self._recent.clear()
             return self._keep(lesson, model)
 
-    def _is_quick(self, lesson: Lesson) -> bool:
+    def _is_quick(self, lesson: LabelSnapshot) -> bool:
         n = len(lesson.rows)
         if not self._recent:
             return n <= _FEW and self._tuned_on is not None
@@ -65,7 +65,7 @@ class LiveModel:
         newly = len(set(lesson.rows).difference(self._recent[-1][0].rows))
         return not added or is_extension or (n <= _MOST_REPLACED and newly <= _MOST_ADDED)
 
-    def _conditioned(self, lesson: Lesson, recent: list[Taught]) -> Model | None:
+    def _conditioned(self, lesson: LabelSnapshot, recent: list[Taught]) -> Model | None:
         kind = self._pool.options.kind
         if earlier := [pair for pair in recent if lesson.extends(pair[0])]:
             own, model = max(earlier, key=lambda pair: len(pair[0].rows))
@@ -73,29 +73,31 @@ class LiveModel:
                 return model
             table = self._pool.table.take(np.array(lesson.rows[n:]))
             model = self._pool.knowing(model, table)
-            # A person is waiting, and `thoroughly` tunes soon enough.
-            return model.plus(table, lesson.y(kind, n), drawn=lesson.drawn(n), may_tune=False)
+            # A person is waiting, and `retune` tunes soon enough.
+            return model.with_examples_added(
+                table, lesson.y(kind, n), drawn=lesson.drawn(n), may_tune=False
+            )
         options, given = self._options(lesson), self._given(lesson)
-        if recent and kind.can_learn(given.y):
-            return recent[-1][1].instead(options, given)
+        if recent and kind.is_enough_to_fit(given.y):
+            return recent[-1][1].with_examples_replaced(options, given)
         return fit_if_possible(options, given)
 
-    def _keep(self, lesson: Lesson, model: Model | None) -> Taught | None:
+    def _keep(self, lesson: LabelSnapshot, model: Model | None) -> Taught | None:
         if model is None or not says_something(model):
             return None
         if all(lesson != own for own, _ in self._recent):
             self._recent.append(Taught(lesson, model))
         return Taught(lesson, model)
 
-    def _options(self, lesson: Lesson) -> Options:
+    def _options(self, lesson: LabelSnapshot) -> Options:
         return replace(self._pool.options, classes=dict(lesson.classes * (len(lesson.classes) > 1)))
 
-    def _given(self, lesson: Lesson) -> Given:
+    def _given(self, lesson: LabelSnapshot) -> TrainingSet:
         pool = self._pool
         table, y = pool.table.take(np.array(lesson.rows, np.int64)), lesson.y(pool.options.kind)
-        return Given(table, y, None, pool.vectors(table), None, pool.table, lesson.drawn())
+        return TrainingSet(table, y, None, pool.vectors(table), None, pool.table, lesson.drawn())
 
 
-def _is_due(tuned: Lesson, lesson: Lesson) -> bool:
+def _is_due(tuned: LabelSnapshot, lesson: LabelSnapshot) -> bool:
     fewer, more = sorted([len(tuned.rows), len(lesson.rows)])
     return tuned.classes != lesson.classes or more > _GROWTH * fewer

@@ -9,7 +9,7 @@ from nearshot.labelling.database import LabelNotice
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry, LabelFile
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.pool import Pool
 from nearshot.notices import notify
 
@@ -48,7 +48,7 @@ def start_job(
     options = pool.options
     if file.settings.get("task", options.kind.task) != options.kind.task:
         file.settings = {}
-    ledger = Ledger(file, options.kind, options.coding, rows, given)
+    ledger = LabelStore(file, options.kind, options.coding, rows, given)
     ledger.set(
         target=target, task=options.kind.task, seed=ledger.settings.get("seed", options.seed)
     )

@@ -9,8 +9,8 @@ import numpy as np
 from nearshot.labelling import check_plan, statements
 from nearshot.labelling.findings import USUAL_MISTAKES
 from nearshot.labelling.label_file import Point
+from nearshot.labelling.proof_state import ProofState
 from nearshot.labelling.row_answers import RowAnswers
-from nearshot.labelling.standing import Standing
 from nearshot.targets.target import Array
 
 _FEWEST_TO_SHOW, _FEWEST_TO_WARN = 10, 20
@@ -49,7 +49,7 @@ class Outlook:
     def of(
         cls,
         answers: RowAnswers,
-        standing: Standing,
+        standing: ProofState,
         is_new: Array,
         n_rows: int,
         tolerance: float | None,

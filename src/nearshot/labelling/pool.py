@@ -112,10 +112,10 @@ class Pool:
         """The same model, which need not encode these rows."""
         if not (featurizer := model.featurizer).encoders:
             return model
-        own = model.given.vectors or {}
+        own = model.training_set.vectors or {}
         more = self._vectors.of(table, featurizer.columns, featurizer.encoders)
         vectors = {key: own.get(key, {}) | more[key] for key in more}
-        return replace(model, given=replace(model.given, vectors=vectors))
+        return replace(model, training_set=replace(model.training_set, vectors=vectors))
 
     def predict(self, model: Model, rows: Rows | Table) -> Prediction:
         table, featurizer = (

@@ -51,7 +51,7 @@ def renamed(kind: type[Target], value: Any, renames: Mapping[str, str | None]) -
     # No class has a name that starts with a space, so these cannot clash on the way.
     steps = [(old, f" {old}") for old in changed] + [(f" {old}", renames[old]) for old in changed]
     for old, new in steps:
-        value = kind.relabelled(value, old, new)
+        value = kind.replace_class(value, old, new)
     return value
 
 

@@ -49,9 +49,9 @@ class Review:
         self._job = job
 
     def find(self, wanted: Filter) -> Found:
-        job, kind = self._job, self._job.ledger.kind
+        job, kind = self._job, self._job.store.kind
         with job.lock:
-            entries, lesson = dict(job.ledger.entries), job.ledger.lesson()
+            entries, lesson = dict(job.store.entries), job.store.snapshot()
             answers, hidden = job.goal.answers(), job.goal.hidden_rows()
             is_proved, checked = job.goal.advise().is_proved, job.teacher.checked
         is_given, nowhere = self._mask(lesson.rows), self._mask(())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearshot.labelling.ledger import Lesson
+from nearshot.labelling.label_store import LabelSnapshot
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows
 from nearshot.targets.target import Array, Target
@@ -29,7 +29,7 @@ class RowAnswers:
     """How many times more mistakes there are than the model expects."""
 
     @classmethod
-    def without_model(cls, pool: Pool, lesson: Lesson) -> "RowAnswers | None":
+    def without_model(cls, pool: Pool, lesson: LabelSnapshot) -> "RowAnswers | None":
         """Give every row the commonest label, as when all the labels so far are the same."""
         kind = pool.options.kind
         if not (lesson.rows and kind.has_labels):
@@ -44,7 +44,7 @@ class RowAnswers:
 
     def doubts(self, tolerance: float | None) -> Array:
         """Return the chance that each answer is wrong."""
-        chances = self.kind.chances_of_error(self.uncertainty, tolerance).clip(_LEAST_DOUBT)
+        chances = self.kind.error_probabilities(self.uncertainty, tolerance).clip(_LEAST_DOUBT)
         return (self.doubt_factor * chances).clip(max=1)
 
     @cached_property
@@ -53,7 +53,7 @@ class RowAnswers:
         own = self.uncertainty
         return own["confidence"] if "confidence" in own else own["lower"] - own["upper"]
 
-    def with_copies(self, pool: Pool, lesson: Lesson) -> "RowAnswers":
+    def with_copies(self, pool: Pool, lesson: LabelSnapshot) -> "RowAnswers":
         """Let the labelled copies of each row have their say.
 
         A text or an image takes their commonest label. Equal rows of a table often differ, so they

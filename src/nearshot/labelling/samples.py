@@ -12,16 +12,16 @@ from nearshot.labelling.row_keys import Rows, shuffled
 _LEVEL, _NEGLIGIBLE = 0.9, 0.02
 
 
-class Share(NamedTuple):
+class ShareEstimate(NamedTuple):
     estimate: float
     interval: tuple[float, float] | None
     """None until random rows have corrected the estimate, and for a class that no label has."""
 
 
-def class_shares(job: Job) -> dict[str, Share]:
+def class_shares(job: Job) -> dict[str, ShareEstimate]:
     """Return each class's share of the rows that say something."""
-    kind, classes, n_rows = job.ledger.kind, list(job.ledger.classes), job.goal.n_rows
-    standing, lesson, answers = job.goal.standing(), job.ledger.lesson(), job.teacher.answers()
+    kind, classes, n_rows = job.store.kind, list(job.store.classes), job.goal.n_rows
+    standing, lesson, answers = job.goal.standing(), job.store.snapshot(), job.teacher.answers()
     findings, n_open = standing.findings, standing.n_open
     if not (kind.has_labels and classes and lesson.rows):
         return {}
@@ -30,7 +30,7 @@ def class_shares(job: Job) -> dict[str, Share]:
     counts = has.sum(axis=0)
     if not n_open:
         return {
-            name: Share(n / n_rows, (n / n_rows,) * 2)
+            name: ShareEstimate(n / n_rows, (n / n_rows,) * 2)
             for name, n in zip(classes, counts.tolist(), strict=True)
         }
     if not findings or len(findings.waiting):
@@ -39,7 +39,7 @@ def class_shares(job: Job) -> dict[str, Share]:
         scale = n_open / max(1, int((standing.is_open & answers.is_known).sum()))
         totals = counts + scale * np.array([answers.totals.get(name, 0) for name in classes])
         return {
-            name: Share(min(1, n / n_rows), None)
+            name: ShareEstimate(min(1, n / n_rows), None)
             for name, n in zip(classes, totals.tolist(), strict=True)
         }
 
@@ -57,7 +57,9 @@ def class_shares(job: Job) -> dict[str, Share]:
     found += np.array([n_unfrozen * means, 0 * means - unjudged, 0 * means + unjudged + n_unfrozen])
     estimates, lowers, uppers = (found.clip(counts, counts + n_open) / n_rows).tolist()
     return {
-        name: Share(estimates[place], (lowers[place], uppers[place]) if counts[place] else None)
+        name: ShareEstimate(
+            estimates[place], (lowers[place], uppers[place]) if counts[place] else None
+        )
         for place, name in enumerate(classes)
     }
 
@@ -68,13 +70,13 @@ def random_rows(job: Job, of_the_rest: bool) -> Rows:
     They know nothing of skips, so there is no sample if those are common. To stand for
     `the rest` of this file, it must not have been thinned by confirming many guesses either.
     """
-    standing, entries = job.goal.standing(), job.ledger.entries
+    standing, entries = job.goal.standing(), job.store.entries
     findings, n_open = standing.findings, standing.n_open
     n_confirmed = sum(one.picked == CONFIRMED for one in entries.values())
     none = np.zeros(0, dtype=np.int64)
     if of_the_rest and n_confirmed > _NEGLIGIBLE * n_open:
         return none
-    if not job.ledger.settings.get("checks"):  # The input or an earlier release drew some.
+    if not job.store.settings.get("checks"):  # The input or an earlier release drew some.
         drawn = {row: one for row, one in entries.items() if one.picked in (AT_RANDOM, SKIPPED)}
         rows = [row for row, one in drawn.items() if one.action != "skip" and one.picked != SKIPPED]
         is_fair = len(rows) >= (1 - _NEGLIGIBLE) * len(drawn)

@@ -14,9 +14,9 @@ from nearshot.errors import InputError, enough_memory
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows, row_keys
 from nearshot.labelling.shortlist import Shortlist, Vector
-from nearshot.model.given import Given
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options
+from nearshot.model.training_set import TrainingSet
 from nearshot.progress import counted
 from nearshot.wording import Option
 
@@ -31,12 +31,12 @@ def check_number(n: object, flag: str = "number") -> None:
 
 def says_something(model: Model) -> bool:
     """With examples of one class alone, only the classes' names can."""
-    return model.options.kind.can_learn(model.given.y) or model.tuning.trust.is_any
+    return model.options.kind.is_enough_to_fit(model.training_set.y) or model.tuning.trust.is_any
 
 
-def fit_if_possible(options: Options, given: Given) -> Model | None:
+def fit_if_possible(options: Options, given: TrainingSet) -> Model | None:
     """None while there is too little to learn from."""
-    if options.kind.can_learn(given.y):
+    if options.kind.is_enough_to_fit(given.y):
         return fit(options, given)
     with suppress(InputError):
         if options.classes and says_something(model := fit(options, given)):
@@ -51,14 +51,14 @@ def suggest_first(table: Table, options: Options, n: int) -> Rows:
 
 def suggest_next(table: Table, model: Model, n: int) -> Rows:
     """`table` is `matched` with the model's examples."""
-    featurizer, examples = model.featurizer, model.given.table
+    featurizer, examples = model.featurizer, model.training_set.table
     if names := [column.name for column in featurizer.columns or ()]:
         table, examples = selected(table, names), selected(examples, names)
     elif table.form == "named":  # No column told the examples apart.
         return suggest_first(table, model.options, n)
     pool = Pool(table, replace(model.options.settle(featurizer.columns, ()), only_settled=True))
     pool.settle([one for one in featurizer.encoders if one.kind != "instructed"])
-    pool.learn(model.given.vectors or {})
+    pool.learn(model.training_set.vectors or {})
     rows = pool.order()
     is_new = ~np.isin(pool.keys[rows], row_keys(examples))
     return suggestions(pool, model, examples, rows[is_new], n)

@@ -8,10 +8,10 @@ import torch
 
 from nearshot.core.cores import one_thread
 from nearshot.labelling.confirmations import Confirmations
-from nearshot.labelling.guesses import Checked, Guesses
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.live_model import LiveModel, Taught
 from nearshot.labelling.pool import Pool
+from nearshot.labelling.pool_predictions import Checked, PoolPredictions
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.shortlist import Shortlist
 from nearshot.targets.target import Array
@@ -23,7 +23,7 @@ _CHARACTERS_AT_ONCE, _COST_OF_A_ROW, _IMAGES_AT_ONCE = 20_000, 20, 16
 class Teacher:
     """The caller holds the `lock` for the quick methods. Slow ones take it to look and publish."""
 
-    def __init__(self, pool: Pool, ledger: Ledger, lock: threading.RLock) -> None:
+    def __init__(self, pool: Pool, ledger: LabelStore, lock: threading.RLock) -> None:
         self.pool, self._ledger, self.lock = pool, ledger, lock
         self._order = pool.order()
         self.encoded, self.distinct, self.is_settled = 0, len(self._order), False
@@ -35,7 +35,7 @@ class Teacher:
         """Drop the model and its answers, since the kind of target has changed."""
         self._live = LiveModel(self.pool)
         self.confirmations = Confirmations(self.pool)
-        self.guesses: Guesses | None = None
+        self.guesses: PoolPredictions | None = None
         self.checked: Checked | None = None
         self._answers: tuple[set[str], RowAnswers | None] = set(), None
 
@@ -50,14 +50,14 @@ class Teacher:
         return is_new
 
     def taught(self) -> Taught | None:
-        return self._live.quickly(self._ledger.lesson()) if self.has_surveyed else None
+        return self._live.update(self._ledger.snapshot()) if self.has_surveyed else None
 
     def answers(self) -> RowAnswers | None:
         """Return the latest survey's answers, unless one of its classes is gone."""
         classes, answers = self._answers
         return answers if classes <= self._ledger.classes.keys() else None
 
-    def current_guesses(self) -> Guesses | None:
+    def current_guesses(self) -> PoolPredictions | None:
         return self.guesses if self.answers() else None
 
     @torch.no_grad()
@@ -107,9 +107,9 @@ class Teacher:
     def survey(self) -> None:
         """Tune if that is due, answer the encoded rows, and draw up a new shortlist from them."""
         with self.lock:
-            lesson, is_new, live = self._ledger.lesson(), self.new_rows(), self._live
-        pool, taught, rows = self.pool, live.thoroughly(lesson), self._order[: self.encoded]
-        guesses = Guesses.of(pool, *taught, rows) if taught else None
+            lesson, is_new, live = self._ledger.snapshot(), self.new_rows(), self._live
+        pool, taught, rows = self.pool, live.retune(lesson), self._order[: self.encoded]
+        guesses = PoolPredictions.of(pool, *taught, rows) if taught else None
         answers = guesses.answers if guesses else RowAnswers.without_model(pool, lesson)
         rows, shortlist = rows[is_new[rows]], None
         if len(rows):

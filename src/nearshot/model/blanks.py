@@ -15,7 +15,7 @@ def blank_rows(model: Model, table: Table) -> blanks.Mask:
 
     An empty answer in a survey is thus blank, though its row has a date and a region.
     """
-    table, columns = matched(table, model.given.table), model.featurizer.columns or ()
+    table, columns = matched(table, model.training_set.table), model.featurizer.columns or ()
     is_blank = blanks.blank_rows(table, [column.name for column in columns])
     texts = [column.name for column in columns if column.kind == "text"]
     if not 0 < len(texts) < len(columns):
@@ -27,7 +27,7 @@ def blank_rows(model: Model, table: Table) -> blanks.Mask:
 def _needs(model: Model, texts: list[str]) -> bool:
     """Tell whether every example has text, and the other columns hardly sway the answers."""
     if "needs text" not in model.memo:
-        examples = model.given.table
+        examples = model.training_set.table
         is_needed = not blanks.blank_rows(examples, texts).any()
         if is_needed:
             own = {examples.require(name) for name in texts}

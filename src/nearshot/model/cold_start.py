@@ -8,8 +8,8 @@ from nearshot.errors import InputError
 from nearshot.features.featurizer import contents_of, encoders_for
 from nearshot.features.schema import text_columns
 from nearshot.model.examples import Examples
-from nearshot.model.given import Given
 from nearshot.model.options import Options
+from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.targets.target import Target
 from nearshot.wording import Option
@@ -35,11 +35,11 @@ class ClassesUnreachable(Notice):
     )
 
 
-def is_cold(options: Options, given: Given, target: Target) -> bool:
+def is_cold(options: Options, given: TrainingSet, target: Target) -> bool:
     return bool(options.classes) and len(given.y) < target.channels
 
 
-def on_text_alone(options: Options, given: Given, target: Target) -> Options:
+def on_text_alone(options: Options, given: TrainingSet, target: Target) -> Options:
     """Settled on the text columns, if there are any. All the rows at hand show which those are."""
     if not len(given.y):
         _require_names(options, target)
@@ -67,7 +67,7 @@ def on_text_alone(options: Options, given: Given, target: Target) -> Options:
     return replace(options.settle(columns, encoders), only_settled=True)
 
 
-def lasting(options: Options, settled: Options, given: Given) -> Options:
+def options_for_refit(options: Options, settled: Options, given: TrainingSet) -> Options:
     """For later fits, which lack the other rows that showed the language."""
     is_foreign = given.others is not None and settled.encoder == (MULTILINGUAL,)
     return replace(options, encoder=settled.encoder) if is_foreign else options
@@ -77,7 +77,7 @@ def report_classes(options: Options, examples: Examples, by_name: bool) -> None:
     """`by_name` is whether the names are trusted."""
     if not options.classes:
         return
-    labels = examples.target.labels.tolist()
+    labels = examples.coder.labels.tolist()
     if added := [label for label in labels if label not in options.classes]:
         notify(ClassesAdded(added))
     counts = examples.counts.tolist()

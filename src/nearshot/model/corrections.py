@@ -17,9 +17,9 @@ from nearshot.data.cells import fold, spell, spelled
 from nearshot.data.matching import row_ids, selected
 from nearshot.data.table import Table
 from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
-from nearshot.model.given import Given
 from nearshot.model.model import Model
 from nearshot.model.options import Options
+from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, collected, notify
 from nearshot.targets.target import Array
 from nearshot.wording import quote
@@ -49,8 +49,8 @@ class Update:
     """A model's examples together with new ones, less those that the new ones correct."""
 
     model: Model
-    more: Given
-    given: Given
+    more: TrainingSet
+    given: TrainingSet
     """The kept examples, and then the added ones."""
     kept: NDArray[np.int64]
     """Positions among the model's examples."""
@@ -59,16 +59,18 @@ class Update:
     """Both are positions among the new rows."""
 
     @classmethod
-    def of(cls, model: Model, options: Options, more: Given, *, repeats: bool = False) -> Self:
+    def of(
+        cls, model: Model, options: Options, more: TrainingSet, *, repeats: bool = False
+    ) -> Self:
         """Work out what new rows, whose table is `matched` already, add and replace.
 
         A file that was filled in `repeats` the examples. Those are not added again, and one whose
         label has changed is corrected even if it holds no text.
         """
-        old = model.given
+        old = model.training_set
         is_outdated, is_repeat, is_correction = _compare(model, more, repeats)
         kept, added = np.flatnonzero(~is_outdated), np.flatnonzero(~is_repeat)
-        given = old.take(kept).plus(more.table.take(added), more.y[added], options.kind)
+        given = old.take(kept).with_rows_added(more.table.take(added), more.y[added], options.kind)
         # People correct the answers that look wrong, which is no random sample.
         sample = np.append(old.sample[kept], (more.sample & ~is_correction)[added])
         is_stream = old.takes_more_as_random and bool(more.sample[added].all())
@@ -81,7 +83,7 @@ class Update:
 
     @property
     def n_replaced(self) -> int:
-        return len(self.model.given.y) - len(self.kept)
+        return len(self.model.training_set.y) - len(self.kept)
 
     def refit(self, options: Options, expected: Array | None = None) -> Model:
         """Return a fresh fit on the updated examples. `expected` classes need no example."""
@@ -91,9 +93,9 @@ class Update:
         """Return the model of the updated examples, with the settings that it has."""
         old = self.model
         if not self.n_replaced:
-            return old.plus(self.more.table, self.more.y, expected, self.more.sample)
+            return old.with_examples_added(self.more.table, self.more.y, expected, self.more.sample)
         expected = old.with_unseen_classes(old.options, self._classes(expected))
-        new = old.instead(old.options, self.given, expected)
+        new = old.with_examples_replaced(old.options, self.given, expected)
         if new.tuning is old.tuning:
             rows = new.examples.positions >= len(self.kept)
             old.report_untuned(new.examples.x[rows], len(new.examples))
@@ -109,9 +111,11 @@ class Update:
             return expected
         options = self.model.options
         others = self.model.with_unseen_classes(options, expected)
-        if options.kind.can_learn(options.with_classes(options.kind.joined(self.given.y, others))):
+        if options.kind.is_enough_to_fit(
+            options.with_classes(options.kind.concatenate(self.given.y, others))
+        ):
             return expected
-        return options.kind.joined(self.model.given.y, expected)
+        return options.kind.concatenate(self.model.training_set.y, expected)
 
     def _reported(self, new: Model) -> Model:
         if not self.n_replaced:
@@ -123,18 +127,18 @@ class Update:
         elif (origin := self.more.provenance) and "path" in origin.shown.columns:
             first = quote(origin.shown["path"][int(row)], 200)
         notify(LabelsCorrected(table.source, self.n_replaced, first))
-        target = new.examples.target
+        target = new.examples.coder
         if target.has_labels:
             left = set(map(spell, target.labels.tolist()))
-            earlier = sorted(target.labels_in(self.model.given.y))
+            earlier = sorted(target.labels_in(self.model.training_set.y))
             if gone := [label for label in earlier if spell(label) not in left]:
                 notify(ClassesGone(gone))
         return new
 
 
-def _compare(model: Model, more: Given, repeats: bool) -> tuple[Mask, Mask, Mask]:
+def _compare(model: Model, more: TrainingSet, repeats: bool) -> tuple[Mask, Mask, Mask]:
     """Return which examples are outdated, and which new rows are repeats and corrections."""
-    old, columns = model.given, model.featurizer.columns or ()
+    old, columns = model.training_set, model.featurizer.columns or ()
     is_outdated = np.zeros(len(old.y), dtype=bool)
     is_repeat, is_correction = np.zeros((2, len(more.y)), dtype=bool)
     old_y, new_y = old.y.tolist(), more.y.tolist()

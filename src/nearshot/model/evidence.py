@@ -26,7 +26,7 @@ def evidence_columns(rows: Prediction, most: int) -> list[pl.Series]:
     parts = (_best(part, most) for part in rows.split(math.ceil(len(rows.x) / size)))
     examples, weights = (np.concatenate(found).T for found in zip(*parts, strict=True))
     for rank, (places, weight) in enumerate(zip(examples, weights, strict=True), 1):
-        shown = model.shown[places].insert_column(2, pl.Series("weight", weight))
+        shown = model.example_display[places].insert_column(2, pl.Series("weight", weight))
         if rows.blank is not None:
             shown = shown.select(pl.when(pl.Series(~to_numpy(rows.blank))).then(pl.all()))
         columns += [part.alias(f"evidence_{rank}_{part.name}") for part in shown.get_columns()]
@@ -39,8 +39,8 @@ def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
     check_cancelled()
     learner, examples = rows.model.solution.learner, rows.model.examples
     contributions = rows.attribution()[2].to(rows.x.dtype)
-    agree = rows.target.speak_for(examples.y, rows.decided)
-    push = contributions * rows.leaning[:, None] > 0
+    agree = rows.coder.examples_agree(examples.y, rows.decided)
+    push = contributions * rows.supporting_sign[:, None] > 0
     likeness = learner.likeness(rows.x.to(learner.dtype), examples.x.to(learner.dtype)).double()
     likeness -= likeness.amin(dim=1, keepdim=True)
     likeness /= 2 * likeness.amax(dim=1, keepdim=True).clamp_min(1e-300)
@@ -52,6 +52,6 @@ def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
         merit[np.arange(len(best)), best] = -np.inf
     chosen = np.column_stack(places)
     weights = np.take_along_axis(to_numpy(contributions), chosen, axis=1)
-    heaviest_first = np.argsort(-rows.target.strength(weights), axis=1, kind="stable")
+    heaviest_first = np.argsort(-rows.coder.contribution_strength(weights), axis=1, kind="stable")
     chosen, weights = (np.take_along_axis(z, heaviest_first, axis=1) for z in (chosen, weights))
     return to_numpy(examples.positions)[chosen], weights

@@ -39,7 +39,7 @@ class Examples:
     """Where each example stood in the input."""
     group: Tensor
     """Numbered by first appearance. Examples with the same number are held out together."""
-    target: Target
+    coder: Target
     layout: Layout
     reach: Reach = UNKNOWN_REACH
     names: Tensor | None = None
@@ -62,7 +62,7 @@ class Examples:
         exact = cls(x[places].add_(0.0), y.to(x.device)[places], places, group, target, layout)
         if not len(x):
             return exact
-        codes, first = target.codes(exact.y), exact.first_of_group
+        codes, first = target.to_codes(exact.y), exact.first_of_group
         if repeats_by_nature(exact.x.cpu().numpy(), codes, copy_of, layout.owners):
             mixed = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)))
             alone = torch.arange(len(x), device=x.device)
@@ -75,7 +75,7 @@ class Examples:
         """New rows go last, so that what was solved for the others still holds."""
         x, y = torch.cat([self.x, x + 0.0]), torch.cat([self.y, y.to(self.y)])
         positions = torch.cat([self.positions, torch.arange(len(self), len(x), device=x.device)])
-        rows, seen, codes = x.cpu().numpy(), dict[bytes | int, int](), self.target.codes(y)
+        rows, seen, codes = x.cpu().numpy(), dict[bytes | int, int](), self.coder.to_codes(y)
         # Only rows that share their sum can be copies, which spares reading the rest whole.
         _, sums, sizes = np.unique(rows.sum(axis=1), return_inverse=True, return_counts=True)
         keys = (rows[i].tobytes() if size > 1 else i for i, size in enumerate(sizes[sums].tolist()))
@@ -106,18 +106,18 @@ class Examples:
     @cached_property
     def context(self) -> Context:
         """In float64, in which everything is solved."""
-        return Context(self.x.double(), self.target.codes(self.y))
+        return Context(self.x.double(), self.coder.to_codes(self.y))
 
     def context_for(self, learner: AdditiveLearner) -> Context:
-        return Context(self.x.to(learner.dtype), self.target.codes(self.y).to(learner.dtype))
+        return Context(self.x.to(learner.dtype), self.coder.to_codes(self.y).to(learner.dtype))
 
     @cached_property
     def strata(self) -> Tensor:
-        return self.target.strata(self.y)
+        return self.coder.strata(self.y)
 
     @property
     def counts(self) -> Tensor:
-        return self.target.counts(self.y)
+        return self.coder.class_counts(self.y)
 
     @cached_property
     def first_of_group(self) -> Tensor:
@@ -134,7 +134,7 @@ class Examples:
     @cached_property
     def can_hold_out(self) -> Tensor:
         """Whether anything like each example is left, once it and its copies are taken away."""
-        n_strata = self.target.n_strata
+        n_strata = self.coder.n_strata
         pairs = (self.group * n_strata + self.strata).unique()
         return (pairs % n_strata).bincount()[self.strata] > 1
 
@@ -145,7 +145,7 @@ class Examples:
         # Rows that were chosen for being hard would make the model too unsure of all the rest.
         if self.at_random is not None and (usable & self.at_random[rows]).sum() >= _FEWEST_DRAWN:
             usable = usable & self.at_random[rows]
-        own = (self.y[rows], self.target.codes(self.y[rows]), usable)
+        own = (self.y[rows], self.coder.to_codes(self.y[rows]), usable)
         return HeldOut(outputs[self.group[rows]], *own, self.counts, distances)
 
     def take(self, keep: Tensor) -> "Examples":
@@ -166,13 +166,13 @@ class Examples:
     def stratum_ranks(self) -> Tensor:
         """Each stratum's turn to first appear: an order of classes that ignores their names."""
         places = torch.arange(len(self), device=self.x.device)
-        first = places.new_full((self.target.n_strata,), len(self))
+        first = places.new_full((self.coder.n_strata,), len(self))
         return first.scatter_reduce(0, self.strata, places, "amin").argsort(stable=True).argsort()
 
     def folds(self, n_folds: int) -> Tensor:
         """A fold for each example: strata are spread evenly, and copies stay together."""
         ranks = self.stratum_ranks[self.strata[self.first_of_group]]
-        sizes = ranks.bincount(minlength=self.target.n_strata)
+        sizes = ranks.bincount(minlength=self.coder.n_strata)
         return (self.places_in_stratum() + (sizes.cumsum(0) - sizes)[ranks][self.group]) % n_folds
 
 

@@ -43,9 +43,7 @@ class Familiarity:
         """`earlier` is for the first examples alone, if the rest have just been added."""
         x, first = examples.layout.without_openings(examples.x), slice(spec.most_held_out)
 
-        if len(examples) < min(
-            2, examples.target.n_strata
-        ):  # There is no distance to compare with.
+        if len(examples) < min(2, examples.coder.n_strata):  # There is no distance to compare with.
             return cls(x, x.new_zeros(len(x)).double(), x.new_zeros(0).double(), spec.centre_share)
 
         def between(rows: slice, keys: slice) -> Tensor:
@@ -59,7 +57,7 @@ class Familiarity:
             old = earlier.nearest.minimum(between(slice(n), slice(n, None)))
             nearest = torch.cat([old, between(slice(n, None), _ALL)])
         squares, centres = nearest, None
-        if examples.target.n_strata > 1 and examples.layout.embeddings:
+        if examples.coder.n_strata > 1 and examples.layout.embeddings:
             centres, to_centres = _centres(x, examples, first)
             squares = squares.lerp(to_centres, spec.centre_share)
         held_out = squares.nan_to_num(nan=0, posinf=0).sqrt().double()

@@ -19,7 +19,7 @@ def column_importances(model: Model) -> NDArray[np.float64]:
     that a move in any column would seem to matter.
     """
     x = model.examples.x[:_MOST_ROWS] if len(model.examples) else model.examples.any_row
-    table, columns = model.given.table, model.featurizer.columns
+    table, columns = model.training_set.table, model.featurizer.columns
     owners = x.new_tensor(model.featurizer.layout.owners[: x.shape[1]])
     points = (x + x.roll(1, dims=0)) / 2
     usual, others = Prediction(model, points).scores, points.roll(len(x) // 2, dims=0)

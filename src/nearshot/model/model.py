@@ -16,13 +16,13 @@ from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, Known
 from nearshot.errors import enough_memory
 from nearshot.features.featurizer import Featurizer
-from nearshot.model.cold_start import is_cold, lasting, on_text_alone, report_classes
+from nearshot.model.cold_start import is_cold, on_text_alone, options_for_refit, report_classes
 from nearshot.model.examples import Examples, by_content
 from nearshot.model.familiarity import Familiarity
-from nearshot.model.given import Given
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
 from nearshot.targets.target import Array
@@ -85,7 +85,7 @@ class Tuned:
     @torch.no_grad()
     @one_thread()
     def condition(
-        self, given: Given, examples: Examples, earlier: "Model | None" = None
+        self, given: TrainingSet, examples: Examples, earlier: "Model | None" = None
     ) -> "Model":
         """A model of these examples, with no search. `earlier` has the first of them alone."""
         _report_conflicts(examples, given.table)
@@ -98,14 +98,14 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Model(Tuned):
-    given: Given
+    training_set: TrainingSet
     examples: Examples
     solution: Solution
     familiarity: Familiarity
 
     @cached_property
-    def shown(self) -> pl.DataFrame:
-        return self.given.shown(self.featurizer, self.options.kind)
+    def example_display(self) -> pl.DataFrame:
+        return self.training_set.shown(self.featurizer, self.options.kind)
 
     @cached_property
     def memo(self) -> dict[str, Any]:
@@ -113,16 +113,18 @@ class Model(Tuned):
         return {}
 
     @cached_property
-    def tilt(self) -> Tensor:
-        return self.examples.target.tilt(self.examples.counts, self.options.class_weight)
+    def class_weight_offset(self) -> Tensor:
+        return self.examples.coder.class_weight_offset(
+            self.examples.counts, self.options.class_weight
+        )
 
     @cached_property
-    def evening(self) -> Tensor:
-        return self.examples.target.tilt(self.examples.counts, "balanced")
+    def balanced_logit_offset(self) -> Tensor:
+        return self.examples.coder.class_weight_offset(self.examples.counts, "balanced")
 
     @cached_property
     @torch.no_grad()
-    def answer(self) -> Callable[[Tensor], Tensor]:
+    def output_function(self) -> Callable[[Tensor], Tensor]:
         """From features to the learner's outputs."""
         learner, dtype = self.solution.learner, self.examples.x.dtype
         folded, own = learner.folded(self.solution.state), learner.dtype
@@ -131,9 +133,7 @@ class Model(Tuned):
     @cached_property
     def rows_at_once(self) -> int:
         """As many as keep their features and scores small."""
-        return max(
-            1, _NUMBERS_AT_ONCE // (self.examples.x.shape[1] + self.examples.target.channels)
-        )
+        return max(1, _NUMBERS_AT_ONCE // (self.examples.x.shape[1] + self.examples.coder.channels))
 
     @one_thread()
     @enough_memory()
@@ -148,7 +148,7 @@ class Model(Tuned):
 
         If the question `encodes` more rows, the encoders have the cores.
         """
-        table, n_blank = matched(table, self.given.table, model_name), 0
+        table, n_blank = matched(table, self.training_set.table, model_name), 0
         found: list[Answer] = []
         per_row = len(self.examples) * (_PER_PAIR + _NUMBERS_AT_ONCE // self.rows_at_once)
         per_row *= not (encodes and self.featurizer.encoders)
@@ -168,7 +168,7 @@ class Model(Tuned):
 
     def predict(self, table: Table, vectors: Known | None = None) -> Prediction:
         """Of `matched` rows, all at once. Their `vectors` may be known already."""
-        x = self._features(table, self.options.embedder(vectors or self.given.vectors))
+        x = self._features(table, self.options.embedder(vectors or self.training_set.vectors))
         if (blank := self.featurizer.blank(table)) is None:
             return Prediction(self, x, table)
         return Prediction(self, x, table, torch.tensor(blank, device=x.device))
@@ -178,15 +178,15 @@ class Model(Tuned):
         x = self.featurizer.transform_names(words, self.options.embedder())
         return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
 
-    def refit(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
+    def refit(self, options: Options, given: TrainingSet, expected: Array | None = None) -> "Model":
         """A fresh fit, which keeps the classes that were announced and have no example yet."""
         return fit(options, given, self.with_unseen_classes(options, expected))
 
     def with_unseen_classes(self, options: Options, expected: Array | None) -> Array | None:
         """Return these values of the target, and each class that has no example yet."""
-        target, is_unseen = self.examples.target, self.examples.counts.cpu() == 0
-        unseen = target.decode(target.each()[is_unseen])
-        return options.kind.joined(unseen, expected) if len(unseen) else expected
+        target, is_unseen = self.examples.coder, self.examples.counts.cpu() == 0
+        unseen = target.decode(target.encoded_classes()[is_unseen])
+        return options.kind.concatenate(unseen, expected) if len(unseen) else expected
 
     def report_untuned(self, x: Tensor, n_examples: int) -> None:
         """Give notice if new rows with these features, making so many in all, call for tuning."""
@@ -198,7 +198,7 @@ class Model(Tuned):
 
     @one_thread()
     @enough_memory()
-    def plus(
+    def with_examples_added(
         self,
         table: Table,
         y: Array,
@@ -211,18 +211,18 @@ class Model(Tuned):
         Settings that rest on very few examples are tuned again, if it `may_tune`.
         """
         old, options, recipe = self.examples, self.options, self.recipe
-        given = self.given.plus(table, y, options.kind, drawn)
-        is_outgrown = options.classes and self.tuning.n_examples < old.target.channels <= len(
+        given = self.training_set.with_rows_added(table, y, options.kind, drawn)
+        is_outgrown = options.classes and self.tuning.n_examples < old.coder.channels <= len(
             given.y
         )
         is_untuned = self.tuning.n_examples < _FEWEST_TO_KEEP or is_outgrown
         if (is_untuned and may_tune) or not old.x.any():
             return self.refit(options, given, expected)  # Those rows showed too little to tune on.
-        if not (recipe.pretrained or old.target.can_code(y)):
+        if not (recipe.pretrained or old.coder.can_encode(y)):
             return self.refit(options, given, expected)
-        values = options.kind.joined(y, expected)
-        target = recipe.target(options.kind, values, given.name, options.coding, old.target)
-        if old.layout.answers and target is not old.target:
+        values = options.kind.concatenate(y, expected)
+        target = recipe.build_coder(options.kind, values, given.name, options.coding, old.coder)
+        if old.layout.answers and target is not old.coder:
             return self.refit(options, given, expected)  # The question has changed.
         x = self._features(table, embedder := options.embedder(given.vectors))
         coded, n = torch.tensor(target.encode(given.y)), len(given.y)
@@ -231,7 +231,7 @@ class Model(Tuned):
         is_large = n > recipe.spec.familiarity.most_held_out
         is_due = is_large and n // _MIX_EVERY > len(old) // _MIX_EVERY
         must_widen = old.x.dtype != torch.float64 and target.needs_float64(coded)
-        can_extend = target is old.target and not is_due and not must_widen
+        can_extend = target is old.coder and not is_due and not must_widen
         if can_extend:
             examples = old.plus(x, coded[len(old) :])
             can_extend = examples.group[: len(old)].equal(old.group)
@@ -244,15 +244,17 @@ class Model(Tuned):
 
     @one_thread()
     @enough_memory()
-    def instead(self, options: Options, given: Given, expected: Array | None = None) -> "Model":
+    def with_examples_replaced(
+        self, options: Options, given: TrainingSet, expected: Array | None = None
+    ) -> "Model":
         """The same settings, conditioned on other examples, which may have other classes."""
-        layout, recipe, old = self.examples.layout, self.recipe, self.examples.target
+        layout, recipe, old = self.examples.layout, self.recipe, self.examples.coder
         is_few = min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP
-        if is_few or layout.answers or not old.can_code(given.y):
+        if is_few or layout.answers or not old.can_encode(given.y):
             return fit(options, given, expected)
-        values = options.with_classes(options.kind.joined(given.y, expected))
+        values = options.with_classes(options.kind.concatenate(given.y, expected))
         known = None if old.has_labels else old
-        target = recipe.target(options.kind, values, given.name, options.coding, known)
+        target = recipe.build_coder(options.kind, values, given.name, options.coding, known)
         x = self._features(given.table, embedder := options.embedder(given.vectors))
         y = torch.tensor(target.encode(given.y))
         examples = Examples.arrange(x, y, target, layout, options.seed)
@@ -275,30 +277,30 @@ class Model(Tuned):
 @torch.no_grad()
 @one_thread()
 @enough_memory()
-def fit(options: Options, given: Given, expected: Array | None = None) -> Model:
+def fit(options: Options, given: TrainingSet, expected: Array | None = None) -> Model:
     """`expected` holds values of the target that may have no example yet."""
     recipe, embedder = options.recipe, options.embedder(given.vectors)
-    values = options.with_classes(options.kind.joined(given.y, expected))
-    target = recipe.target(options.kind, values, given.name, options.coding)
+    values = options.with_classes(options.kind.concatenate(given.y, expected))
+    target = recipe.build_coder(options.kind, values, given.name, options.coding)
     own = on_text_alone(options, given, target) if is_cold(options, given, target) else options
     overrides = replace(own.overrides, choices=options.choices(target))
     table, featurizer, x = recipe.featurize(given.table, own.encoder, overrides, embedder)
     given, recipe = replace(given, table=table), recipe.suited_to(x)
     x, y = recipe.view(x, featurizer.layout), torch.tensor(target.encode(given.y))
     examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)
-    if options.link == "auto" and (linked := recipe.linked(examples)) is not target:
+    if options.link == "auto" and (linked := recipe.choose_link(examples)) is not target:
         examples = Examples.arrange(x, y, linked, featurizer.layout, options.seed)
     if not recipe.pretrained:
-        examples.target.report(given.name)
+        examples.coder.report_coding(given.name)
     examples = _with_hints(examples, given, options, recipe, featurizer, embedder)
-    tuned = Tuned(lasting(options, own, given), recipe, featurizer, recipe.tune(examples))
+    tuned = Tuned(options_for_refit(options, own, given), recipe, featurizer, recipe.tune(examples))
     report_classes(options, examples, tuned.tuning.trust.is_any)
     return tuned.condition(replace(given.detached(), vectors=embedder.used), examples)
 
 
 def _with_hints(
     examples: Examples,
-    given: Given,
+    given: TrainingSet,
     options: Options,
     recipe: Recipe,
     featurizer: Featurizer,
@@ -306,7 +308,7 @@ def _with_hints(
 ) -> Examples:
     """With the features of the class names and the unlabelled rows, where they are of use."""
     names, pool = examples.names, None
-    if names is None and examples.layout.has_text and (phrases := options.phrases(examples.target)):
+    if names is None and examples.layout.has_text and (phrases := options.phrases(examples.coder)):
         names = featurizer.transform_names(phrases, embedder)
     if given.unlabelled is not None and recipe.self_trains(examples):
         pool = featurizer.transform(matched(given.unlabelled, given.table), embedder)

@@ -79,13 +79,15 @@ def _promising(
         return found
     step, places = model.rows_at_once, {word: place for place, word in enumerate(vocabulary)}
     parts = (vocabulary[start : start + step] for start in range(0, len(vocabulary), step))
-    outputs = torch.cat([model.answer(model.features_of_words(part)) for part in parts])
-    outputs -= model.answer(model.examples.usual_row)
-    leaning = rows.leaning.tolist()
+    outputs = torch.cat([model.output_function(model.features_of_words(part)) for part in parts])
+    outputs -= model.output_function(model.examples.usual_row)
+    leaning = rows.supporting_sign.tolist()
     for row in long:
         own = to_numpy(outputs[[places[word] for word in found[row]]] @ direction[row])
         most = words_tried(len(own), wanted)
-        best = np.argsort(-rows.target.strength(own, leaning[row]), kind="stable")[:most]
+        best = np.argsort(-rows.coder.contribution_strength(own, leaning[row]), kind="stable")[
+            :most
+        ]
         found[row] = [found[row][place] for place in best]
     return found
 

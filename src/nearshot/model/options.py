@@ -17,7 +17,7 @@ from nearshot.errors import InputError
 from nearshot.features.columns import Column
 from nearshot.features.schema import Overrides
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.targets.target import LINK, Array, ClassWeight, Coding, Target
+from nearshot.targets.target import LINK_OPTION, Array, ClassWeight, CodingOptions, Target
 from nearshot.wording import Option, listing
 
 
@@ -54,13 +54,13 @@ class Options:
             if value and not self.kind.has_labels:
                 raise InputError(Option(name), f" cannot go with {self.kind.task}.")
         if self.link not in (links := ["auto", *POWERS]):
-            raise InputError(LINK, f" must be one of {listing(links)}, not {self.link!r}.")
+            raise InputError(LINK_OPTION, f" must be one of {listing(links)}, not {self.link!r}.")
         if self.link != "auto" and not self.kind.has_links:
-            raise InputError(LINK, f" cannot go with {self.kind.task}.")
+            raise InputError(LINK_OPTION, f" cannot go with {self.kind.task}.")
 
     @property
-    def coding(self) -> Coding:
-        return Coding(tuple(self.classes), self.link)
+    def coding(self) -> CodingOptions:
+        return CodingOptions(tuple(self.classes), self.link)
 
     @property
     def overrides(self) -> Overrides:
@@ -75,21 +75,27 @@ class Options:
 
     def for_some_of(self, whole: Target) -> "Options":
         """For some of the examples, whose target is to be coded as all of them show."""
-        order, link = whole.for_some(self.coding)
+        order, link = whole.options_for_subset(self.coding)
         return replace(self, link=link, classes={one: self.classes.get(one, "") for one in order})
 
     def with_classes(self, y: Array) -> Array:
         """These values of the target, and each class that the user named or gave a column."""
         named = [*self.classes, *self.form.columns]
-        return self.kind.joined(y, np.array(named, dtype=object) if named else None)
+        return self.kind.concatenate(y, np.array(named, dtype=object) if named else None)
 
     def phrases(self, target: Target) -> list[str]:
         """The classes in words, if those are to be read."""
-        return target.phrases(self.classes) if self.class_names and self.recipe.reads_names else []
+        return (
+            target.class_phrases(self.classes)
+            if self.class_names and self.recipe.reads_names
+            else []
+        )
 
     def choices(self, target: Target) -> tuple[str, ...]:
         """The same as briefly as can be, for a model that is asked to choose among them."""
-        return tuple(target.phrases({}) or phrases) if (phrases := self.phrases(target)) else ()
+        return (
+            tuple(target.class_phrases({}) or phrases) if (phrases := self.phrases(target)) else ()
+        )
 
     def embedder(self, known: Known | None = None) -> Embedder:
         return Embedder(self.device, known, cache=self.cache)

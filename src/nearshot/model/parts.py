@@ -109,7 +109,7 @@ def get_core(
     learner = rebuild(saved.header["learner"], saved.under("learner")).to(device)
     labels = saved.header["classes"] and Target.from_json(saved.header["classes"])
     calibration = kind.calibration(**get_numbers(saved, "calibration"))
-    return featurizer, learner, kind.restored(labels, calibration), calibration
+    return featurizer, learner, kind.from_saved(labels, calibration), calibration
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

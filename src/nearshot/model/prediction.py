@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.table import Table
-from nearshot.targets.target import Answers
+from nearshot.targets.target import ScoredRows
 
 if TYPE_CHECKING:
     from nearshot.model.model import Model
@@ -42,12 +42,12 @@ class Prediction:
     ) -> None:
         """`table` holds the rows' cells. `blank` marks rows that say nothing."""
         self.model, self.x, self.table, self.blank = model, x, table, blank
-        self.target, self.calibration = model.examples.target, model.solution.calibration
+        self.coder, self.calibration = model.examples.coder, model.solution.calibration
 
     @_OnDemand
     @torch.no_grad()
     def outputs(self) -> Tensor:
-        return self.model.answer(self.x)
+        return self.model.output_function(self.x)
 
     @_OnDemand
     def scores(self) -> Tensor:
@@ -55,7 +55,7 @@ class Prediction:
         scores = self.calibration(self.outputs)
         if self.blank is None:
             return scores
-        prior = self.target.prior_scores(self.model.examples.y).to(scores)
+        prior = self.coder.prior_scores(self.model.examples.y).to(scores)
         return torch.where(self.blank[:, None], prior, scores)
 
     @_OnDemand
@@ -64,17 +64,17 @@ class Prediction:
 
     @_OnDemand
     def decided(self) -> Tensor:
-        return self._decide(self.scores + self.model.tilt.to(self.scores))
+        return self._decide(self.scores + self.model.class_weight_offset.to(self.scores))
 
     @property
-    def leaning(self) -> Tensor:
-        return self.target.leaning(self.model.examples.y, self.decided)
+    def supporting_sign(self) -> Tensor:
+        return self.coder.supporting_sign(self.model.examples.y, self.decided)
 
     @property
-    def answers(self) -> Answers:
-        evening = self.model.evening.to(self.scores)
+    def scored(self) -> ScoredRows:
+        evening = self.model.balanced_logit_offset.to(self.scores)
         said = (self.scores, self.decided, self.calibration, self.distances)
-        return Answers(*said, evening, self.outputs)
+        return ScoredRows(*said, evening, self.outputs)
 
     def split(self, n_strips: int) -> list["Prediction"]:
         ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
@@ -86,18 +86,18 @@ class Prediction:
         return Prediction(self.model, self.x[rows], table, blank)
 
     def values(self) -> NDArray[Any]:
-        return self.target.decode(self.decided)
+        return self.coder.decode(self.decided)
 
     def uncertainty(self, level: float) -> dict[str, NDArray[Any]]:
-        found = self.target.uncertainty(self.answers, level)
+        found = self.coder.uncertainty(self.scored, level)
         if self.blank is not None:
-            for name, value in self.target.prior_uncertainty(self.model.examples.y, level).items():
+            for name, value in self.coder.prior_uncertainty(self.model.examples.y, level).items():
                 found[name] = np.where(to_numpy(self.blank), value, found[name])
         return found
 
     def margins(self) -> NDArray[np.float64]:
-        scores = self.scores + self.model.tilt.to(self.scores)
-        return to_numpy(self.target.margins(scores, self.calibration).double())
+        scores = self.scores + self.model.class_weight_offset.to(self.scores)
+        return to_numpy(self.coder.margins(scores, self.calibration).double())
 
     def familiarity(self) -> NDArray[Any]:
         found = self.model.familiarity(self.distances)
@@ -123,14 +123,14 @@ class Prediction:
         return values.masked_fill(self.blank.view(-1, *[1] * (values.ndim - 1)), 0)
 
     def _decide(self, scores: Tensor) -> Tensor:
-        return self.target.decide(scores, self.calibration, self.model.examples.stratum_ranks)
+        return self.coder.decide(scores, self.calibration, self.model.examples.stratum_ranks)
 
     @torch.no_grad()
     def attribution(self, of: NDArray[Any] | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The score, the base, and the examples' contributions in the order of their content."""
         learner, state = self.model.solution.learner, self.model.solution.state
-        y = self.decided if of is None else torch.tensor(self.target.encode(of))
-        direction = self.target.direction(y).to(self.x)
+        y = self.decided if of is None else torch.tensor(self.coder.encode(of))
+        direction = self.coder.explained_direction(y).to(self.x)
         slope, offset = self.calibration.line_at(self.outputs)
         asked = (part.to(learner.dtype) for part in (self.x, direction * slope))
         base, contributions = learner.attribute(state, *asked)

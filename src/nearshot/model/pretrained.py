@@ -55,7 +55,7 @@ class PretrainedLearner:
     """The constants of its recipe that its calibration rests on."""
     featurizer: Featurizer
     learner: FunctionalGD
-    target: Target | None
+    coder: Target | None
     """What all groups share. New classes share none."""
     calibration: Calibration
 
@@ -69,7 +69,7 @@ class PretrainedLearner:
         saved = Contents({"kind": "learner", "task": self.task, "settings": self.settings})
         saved.header["gain"] = self.gain.model_dump()
         put_table(saved, "blank", self.blank)
-        put_core(saved, self.featurizer, self.learner, self.target, self.calibration)
+        put_core(saved, self.featurizer, self.learner, self.coder, self.calibration)
         return saved
 
     @classmethod

@@ -85,7 +85,7 @@ def swapped_predictions(model: Model) -> int:
     if not width:
         return 0
     row = model.examples.any_row.to(learner.dtype)
-    direction = torch.zeros_like(model.answer(model.examples.any_row)).to(row)
+    direction = torch.zeros_like(model.output_function(model.examples.any_row)).to(row)
     if learner.credit(model.solution.state, row, row, direction, width) is not None:
         return 0
     return 2 + 2 * len(set(model.featurizer.layout.owners[:width]))
@@ -103,7 +103,7 @@ def _weighed(
     rows: Prediction, wanted: int
 ) -> tuple[list[str], Tensor, Iterator[tuple[list[int | str], NDArray[np.float64]]]]:
     """The plain columns, the scores, and each row's parts in order. A number is such a column."""
-    direction = rows.target.direction(rows.decided).to(rows.x)
+    direction = rows.coder.explained_direction(rows.decided).to(rows.x)
     scores = (direction * rows.scores).sum(dim=-1)
     columns, by_column = _by_column(rows, direction)
     names: list[list[Any]] = [[] for _ in range(len(scores))]
@@ -116,11 +116,11 @@ def _weighed(
                 names[row].append(name)
                 drops[row].append(drop)
 
-    leaning = rows.leaning.tolist()
+    leaning = rows.supporting_sign.tolist()
 
     def in_order(row: int) -> tuple[list[int | str], NDArray[np.float64]]:
         weights = np.concatenate([by_column[row], drops[row]])
-        order = (-rows.target.strength(weights, leaning[row])).argsort(kind="stable")
+        order = (-rows.coder.contribution_strength(weights, leaning[row])).argsort(kind="stable")
         parts = [*range(len(columns)), *names[row]]
         return [parts[place] for place in order.tolist()], weights[order]
 

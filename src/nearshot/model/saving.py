@@ -21,7 +21,6 @@ from nearshot.model import parts
 from nearshot.model.copies import Reach
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
-from nearshot.model.given import Given, Provenance
 from nearshot.model.migration import migrated
 from nearshot.model.model import Model
 from nearshot.model.options import Options, check_device
@@ -29,7 +28,8 @@ from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
 from nearshot.model.recipes.names import Trust
-from nearshot.model.recipes.recipe import Solution, Standing, Tuning
+from nearshot.model.recipes.recipe import MemberWeight, Solution, Tuning
+from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import collected
 from nearshot.targets.target import Target
 
@@ -62,8 +62,8 @@ def save_model(model: Model, path: Path) -> None:
     }
     if recipe.pretrained:
         saved.put("pretrained", recipe.pretrained.contents())
-    _put_given(saved, model.given, options.kind, model.featurizer.encoders)
-    parts.put_core(saved, model.featurizer, solution.learner, examples.target, solution.calibration)
+    _put_given(saved, model.training_set, options.kind, model.featurizer.encoders)
+    parts.put_core(saved, model.featurizer, solution.learner, examples.coder, solution.calibration)
     parts.put_numbers(saved, "solution", solution.learner.solution(solution.state))
     order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
     parts.put_numbers(saved, "order", order | {"held_out": solution.held_out})
@@ -122,7 +122,7 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     state = learner.resume(examples.context_for(learner), solved)
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
     trust = TypeAdapter(Trust).validate_python(about["trust"])
-    standings = TypeAdapter(tuple[Standing, ...]).validate_python(about["standings"])
+    standings = TypeAdapter(tuple[MemberWeight, ...]).validate_python(about["standings"])
     tuning = Tuning(tuned, int(about["tuned_on"]), trust, standings)
     familiarity = Familiarity(layout.without_openings(x), **distances)
     solution = Solution(learner, state, calibration, held_out=order.get("held_out"))
@@ -131,14 +131,14 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
 
 def _try_out(model: Model) -> None:
     """Parts that do not fit together fail here, where it is reported as damage, and not later."""
-    assert sorted(model.examples.positions.tolist()) == list(range(len(model.given.y)))
+    assert sorted(model.examples.positions.tolist()) == list(range(len(model.training_set.y)))
     prediction = Prediction(model, model.examples.any_row)
-    assert prediction.scores.shape == (1, model.examples.target.channels)
+    assert prediction.scores.shape == (1, model.examples.coder.channels)
     prediction.values(), prediction.familiarity(), prediction.uncertainty(0.5)
 
 
 def _put_given(
-    saved: Contents, given: Given, kind: type[Target], encoders: Sequence[EncoderIdentity]
+    saved: Contents, given: TrainingSet, kind: type[Target], encoders: Sequence[EncoderIdentity]
 ) -> None:
     parts.put_table(saved, "rows", given.table)
     saved.header["y"] = kind.to_json(given.y)
@@ -158,7 +158,7 @@ def _put_given(
         saved.tensors[f"embeddings/{place}"] = torch.tensor(rows)
 
 
-def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdentity]) -> Given:
+def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdentity]) -> TrainingSet:
     header, unlabelled, provenance = saved.header, None, None
     if "unlabelled" in header or "unlabelled" in saved.tensors:
         unlabelled = parts.get_table(saved, "unlabelled")
@@ -170,5 +170,5 @@ def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdenti
     }
     table, y = parts.get_table(saved, "rows"), kind.from_json(header["y"])
     at_random = saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None
-    given = Given(table, y, unlabelled, vectors, provenance, at_random=at_random)
+    given = TrainingSet(table, y, unlabelled, vectors, provenance, at_random=at_random)
     return replace(given, marks_only_corrections=bool(header.get("marks_only_corrections")))

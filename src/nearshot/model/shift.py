@@ -67,12 +67,12 @@ def report_shift(model: Model, queries: Glimpse) -> None:
     if len(queries.keys) < 2 or len(first) < 2:
         return
     positions = to_numpy(model.examples.positions[first])
-    blank = _rose(_blanks(model, model.given.table, positions), queries.blank_texts, 1)
+    blank = _rose(_blanks(model, model.training_set.table, positions), queries.blank_texts, 1)
     found = {name: "blank" for name, has in zip(_texts(model), blank, strict=True) if has}
     if width := _n_plain(model):
         found |= _plain_changes(model, to_numpy(model.examples.x[first, :width]), queries.plain)
-    if found and 1 < model.given.table.width <= _MOST_WEIGHED:
-        shares = dict(zip(model.given.table.columns, column_importances(model), strict=True))
+    if found and 1 < model.training_set.table.width <= _MOST_WEIGHED:
+        shares = dict(zip(model.training_set.table.columns, column_importances(model), strict=True))
         least = min(0.05, 0.5 / len(shares))
         found = {name: how for name, how in found.items() if shares.get(name, 1) >= least}
     ways = {how: [name for name in found if found[name] == how] for how in found.values()}
@@ -138,7 +138,7 @@ def _n_plain(model: Model) -> int:
 
 
 def _named_texts(model: Model) -> list[str]:
-    columns = model.featurizer.columns if model.given.table.form == "named" else None
+    columns = model.featurizer.columns if model.training_set.table.form == "named" else None
     return [column.name for column in columns or () if column.kind == "text"]
 
 

@@ -87,7 +87,7 @@ class Across:
         recipe, layout, found = Default(), self.examples.layout, []
         with progress("Scoring the default learner", len(episode.query_x)) as advance, collected():
             for x, y, queries, _ in zip(*episode.tensors, strict=True):
-                examples = Examples.arrange(x, target.uncoded(y), target, layout, self.seed)
+                examples = Examples.arrange(x, target.from_codes(y), target, layout, self.seed)
                 solution = recipe.condition(recipe.tune(examples), examples, x.new_zeros(len(x)))
                 found.append(solution.learner.predict(solution.state, queries))
                 advance(1)

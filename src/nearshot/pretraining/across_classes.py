@@ -24,7 +24,7 @@ from nearshot.training.task import Task, seeded
 _WAYS, _MOST_SHOTS = 5, 5
 
 
-class AcrossClasses(Across):
+class ClassPretrainer(Across):
     unit = "classes"
     measure = "accuracy"
     starts = (0.1, 0.5, 3.0, 1e6)

@@ -27,7 +27,7 @@ _USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
 _KERNELS: tuple[KernelName, ...] = ("linear", "rbf")
 
 
-class AcrossGroups(Across):
+class GroupPretrainer(Across):
     unit = "groups"
     measure = "squared error"
     starts = (1.0, 0.0)
@@ -62,7 +62,7 @@ class AcrossGroups(Across):
         return learner
 
     def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        units, target = self.numbered(rows), self.examples.target
+        units, target = self.numbered(rows), self.examples.coder
         n = min(_USUAL_EXAMPLES, int(units.bincount().median()) // 2)
         x, y, generator = self.examples.x[rows], self.examples.context.y[rows], seeded(self.seed)
         learner = self.for_use(learner)
@@ -81,13 +81,13 @@ class AcrossGroups(Across):
         self, learner: FunctionalGD, episodes: GroupEpisodes, usual: int
     ) -> Calibration:
         """Fitted at the usual number of examples, and told how errors grow with fewer."""
-        target, spec, errors = self.examples.target, Recipe.Spec(), {}
+        target, spec, errors = self.examples.coder, Recipe.Spec(), {}
         for size in sorted({1, min(2, usual), min(4, usual), usual}):
             episode = episodes.sample(500, size, 4, generator=seeded(self.seed, size))
             output, codes = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
             errors[size] = (output - codes).norm().item()
         usable = torch.ones(len(codes), dtype=torch.bool)
-        held_out = HeldOut(output, target.uncoded(codes), codes, usable, self.examples.counts)
+        held_out = HeldOut(output, target.from_codes(codes), codes, usable, self.examples.counts)
         prior = spec.prior(spec.column_temperature, target.channels)
         return target.calibrate(held_out, prior).with_sizes(errors)
 

@@ -16,13 +16,13 @@ from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError, enough_memory
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
-from nearshot.model.given import Given
 from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.pretrained import Gain, PretrainedLearner
 from nearshot.model.recipes.default import Default
+from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
-from nearshot.pretraining.across_classes import AcrossClasses
-from nearshot.pretraining.across_groups import AcrossGroups
+from nearshot.pretraining.across_classes import ClassPretrainer
+from nearshot.pretraining.across_groups import GroupPretrainer
 from nearshot.targets.catalogue import find_target, pretraining_task
 from nearshot.wording import Option
 
@@ -81,7 +81,7 @@ def pretrain(
     if groups is not None:
         names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
         groups = group_names(Table(names.to_frame()), "groups")
-    learner = pretrained(options, Given(table, kind.checked(y)), groups, table)
+    learner = pretrained(options, TrainingSet(table, kind.validate(y)), groups, table)
     if not learner.gain.helps:
         notify(NoGain(learner.gain))
     return learner
@@ -89,11 +89,11 @@ def pretrain(
 
 @enough_memory()
 def pretrained(
-    options: Options, given: Given, groups: NDArray[Any] | None, columns: Table
+    options: Options, given: TrainingSet, groups: NDArray[Any] | None, columns: Table
 ) -> PretrainedLearner:
     """`columns` are all that later examples may have, whether or not they are features."""
     values, seed = options.with_classes(given.y), options.seed
-    target = options.kind.of(values, given.name, options.coding)
+    target = options.kind.from_values(values, given.name, options.coding)
     y = torch.tensor(target.encode(given.y))
     units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
     if groups is None and (target.is_ordered or not units.any()):
@@ -105,7 +105,7 @@ def pretrained(
         raise InputError("No column varies, so there is nothing to pretrain on.")
     examples = Examples.arrange(x.cpu().double(), y, target, featurizer.layout, seed)
     units = units[examples.positions.numpy()]
-    kind = AcrossClasses if groups is None else AcrossGroups
+    kind = ClassPretrainer if groups is None else GroupPretrainer
     method = kind(examples, torch.tensor(units), seed, options.device)
 
     with torch.no_grad():

@@ -17,7 +17,7 @@ from nearshot.evaluation.metrics import calibration, class_table, gain_from_more
 from nearshot.evaluation.verdict import Verdict
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
-from nearshot.targets.numbers import LEVEL, LEVELS
+from nearshot.targets.numbers import INTERVAL_LEVEL, REPORTED_LEVELS
 from nearshot.wording import metric_name, score_text
 
 _MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200
@@ -72,7 +72,7 @@ def _growth(study: Study, measure: str) -> dict[str, Any]:
     axes.errorbar([100 * part for part in by_part], **_error_bars(found))
     axes.set(xlabel="share of the examples used (%)", ylabel=metric_name(measure), xlim=(0, 105))
     gain = gain_from_more(study.smaller[0.5], study.tested)
-    value, *ends = (study.tested.target.merit_sign * part for part in gain)
+    value, *ends = (study.tested.target.metric_sign * part for part in gain)
     change = Score(value, *sorted(ends))
     return {"figure": png(figure), "measure": metric_name(measure), "gain": gain, "change": change}
 
@@ -112,9 +112,9 @@ def _confusions(tested: OutOfFold) -> dict[str, Any]:
 
 
 def _coverage(tested: OutOfFold) -> dict[str, Any]:
-    covered = {level: share(tested.assessed[f"covered {level}"]) for level in LEVELS}
+    covered = {level: share(tested.assessed[f"covered {level}"]) for level in REPORTED_LEVELS}
     rows = [[f"{level:.0%}", score_text(*score)] for level, score in covered.items()]
-    return {"level": LEVEL, "held": covered[LEVEL], "rows": rows}
+    return {"level": INTERVAL_LEVEL, "held": covered[INTERVAL_LEVEL], "rows": rows}
 
 
 def _residuals(tested: OutOfFold) -> dict[str, Any]:
@@ -142,7 +142,7 @@ def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
     found, predicted = [], tested.assessed.get("rival", tested.predictions[OURS])
     for place in suspects(tested)[:_MOST_SUSPECTS]:
         row = [column[place] for column in (tested.truth, predicted, tested.assessed["suspicion"])]
-        if cells := tested.target.suspect(*row):
+        if cells := tested.target.describe_suspect(*row):
             example = shown.row(int(tested.positions[place]), named=True)
             path = Path(example.get("path") or "")  # A saved model's images may have moved.
             thumbnail = path.is_file() and _thumbnail(path)

@@ -21,7 +21,14 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.targets.labelled import Labels
-from nearshot.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
+from nearshot.targets.target import (
+    DEFAULT_CODING,
+    Array,
+    CodingOptions,
+    HeldOut,
+    ScoredRows,
+    refuse_gaps,
+)
 from nearshot.wording import Option, listing, quote
 
 _SUSPICIOUSLY_MANY = 300
@@ -74,11 +81,11 @@ class Classes(Labels):
     )
     report_sections = ("classes", "confidence", "confusions")
     suspect_heading = "Chance of your label, were all equally common"
-    guess_name = "commonest class"
+    constant_name = "commonest class"
     entry = "one"
 
     @classmethod
-    def checked(cls, y: Array) -> Array:
+    def validate(cls, y: Array) -> Array:
         labels = y.tolist()
         refuse_gaps([is_empty(label) for label in labels])
         if all(are_texts := [isinstance(label, str) for label in labels]):
@@ -93,14 +100,14 @@ class Classes(Labels):
         return y
 
     @classmethod
-    def read(
+    def read_column(
         cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
         labels = read_labels(table, column, exact=exact, known=list(map(spell, set(known))))
         return (found := np.array(labels, dtype=object)), found != ""
 
     @classmethod
-    def typed(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+    def to_column(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
         if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             cells = {spell(cell): cell for cell in column.unique()}
             if set(y) <= set(cells):  # A pretrained learner may know classes that the file lacks.
@@ -108,11 +115,11 @@ class Classes(Labels):
         return pl.Series(y.tolist() if y.dtype == object else y)
 
     @classmethod
-    def can_learn(cls, y: Array) -> bool:
+    def is_enough_to_fit(cls, y: Array) -> bool:
         return len(set(y)) > 1
 
     @classmethod
-    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         if len(labels := np.unique(y)) < 2:
             raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
         hint = ClassesAreNumbers(len(labels))
@@ -126,21 +133,21 @@ class Classes(Labels):
             notify(LooksLikeLists(name, example, Option(*flag, "a list for each row")))
         return cls(labels)
 
-    def plus(self, y: Array) -> Self:
+    def with_values_added(self, y: Array) -> Self:
         if set(y.tolist()) <= set(self.labels.tolist()):
             return self
-        return self.of(self.joined(self.labels, y))
+        return self.from_values(self.concatenate(self.labels, y))
 
-    def shared_with(self, y: Array) -> Self:
+    def for_group(self, y: Array) -> Self:
         spelled = list(map(spell, self.labels.tolist()))
         if unknown := sorted(set(map(spell, y.tolist())) - set(spelled)):
             known = f"The learner was pretrained on the classes {listing(spelled)}"
             raise InputError(f"{known}, not {listing(unknown)}.")
         return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
 
-    def respelled(self, y: Array) -> Array:
+    def respell(self, y: Array) -> Array:
         own = self._own_spellings(self.labels_in(y))
-        return self.checked(np.fromiter(map(own.get, y.tolist()), dtype=object))
+        return self.validate(np.fromiter(map(own.get, y.tolist()), dtype=object))
 
     @classmethod
     def labels_in(cls, y: Array) -> set[Any]:
@@ -151,13 +158,13 @@ class Classes(Labels):
         return y.astype(object)[:, None] == np.fromiter(labels, dtype=object)
 
     @classmethod
-    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+    def parse_entry(cls, value: Any, classes: Collection[str]) -> Any:
         if not isinstance(value, str) or value not in classes:
             raise InputError(f"There is no class {quote(value)}. It may have been renamed.")
         return value
 
     @classmethod
-    def relabelled(cls, value: Any, old: str, new: str | None) -> Any:
+    def replace_class(cls, value: Any, old: str, new: str | None) -> Any:
         return new if value == old else value
 
     def encode(self, y: Array) -> Array:
@@ -169,18 +176,18 @@ class Classes(Labels):
             raise self._unknown(y[found.index(None)])
         return np.array(found, dtype=np.int64)
 
-    def codes(self, y: Tensor) -> Tensor:
+    def to_codes(self, y: Tensor) -> Tensor:
         return simplex_codes(y, self.channels)
 
-    direction = codes
+    explained_direction = to_codes
 
-    def uncoded(self, codes: Tensor) -> Tensor:
+    def from_codes(self, codes: Tensor) -> Tensor:
         return codes.argmax(dim=-1)
 
     def strata(self, y: Tensor) -> Tensor:
         return y
 
-    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
         unjudged = int((~held_out.usable).sum())
         return self._fitted(held_out, prior)[1] + unjudged * math.log(self.channels)
 
@@ -209,17 +216,17 @@ class Classes(Labels):
             (y.bincount(minlength=self.channels).double() / max(1, len(y))).clamp_min(1e-30).log()
         )
 
-    def chances(self, scores: Tensor) -> Tensor:
+    def probabilities(self, scores: Tensor) -> Tensor:
         return scores.softmax(dim=-1)
 
     def margins(self, scores: Tensor, calibration: TemperatureScaling) -> Tensor:
         return scores.topk(2, dim=-1).values.diff(dim=-1)[:, 0].neg()
 
-    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
-        chances = self.chances(answers.scores).gather(1, answers.decided[:, None])
+    def uncertainty(self, answers: ScoredRows, level: float) -> dict[str, Array]:
+        chances = self.probabilities(answers.scores).gather(1, answers.decided[:, None])
         return {"confidence": chances[:, 0].cpu().numpy()}
 
-    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+    def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
         return decided[:, None] == y
 
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
@@ -231,11 +238,11 @@ class Classes(Labels):
         linear.set_params(class_weight="balanced" if balanced else None)
         return {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
 
-    def guess(self, y: Array) -> Any:
+    def constant_prediction(self, y: Array) -> Any:
         labels, counts = np.unique(y, return_counts=True)
         return labels[counts.argmax()]
 
-    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
         """The suspicion is minus the probability of the row's own label.
 
         A rare class is improbable everywhere, so it is judged as if all were equally common.
@@ -243,7 +250,7 @@ class Classes(Labels):
         if unseen := sorted(set(truth.tolist()) - set(self.labels.tolist())):
             notify(UnseenLabels(unseen))
         is_own = self.memberships(truth, self.labels.tolist())
-        fair = self.chances(answers.scores + answers.evening).cpu().numpy()
+        fair = self.probabilities(answers.scores + answers.balanced_logit_offset).cpu().numpy()
         doubt = {
             "suspicion": -(fair * is_own).sum(axis=1),
             "rival": self.labels[fair.argmax(axis=1)],
@@ -261,5 +268,5 @@ class Classes(Labels):
         interval = np.clip([balanced - error, balanced + error], 0, 1).tolist()
         return {"accuracy": share(right), "balanced_accuracy": Score(balanced, *interval)}
 
-    def merits(self, truth: Array, predicted: Array) -> Array:
+    def row_scores(self, truth: Array, predicted: Array) -> Array:
         return 1.0 * (predicted == truth)

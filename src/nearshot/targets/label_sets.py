@@ -31,7 +31,14 @@ from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.targets.classes import Classes, NoExamples
 from nearshot.targets.labelled import Labels
-from nearshot.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut, refuse_gaps
+from nearshot.targets.target import (
+    DEFAULT_CODING,
+    Array,
+    CodingOptions,
+    HeldOut,
+    ScoredRows,
+    refuse_gaps,
+)
 from nearshot.wording import Option
 
 
@@ -55,7 +62,7 @@ class LabelSets(Labels):
     )
     report_sections = ("classes", "confidence")
     suspect_heading = "Chance of its least likely label, or absence"
-    guess_name = "commonest labels"
+    constant_name = "commonest labels"
     entry = "several"
 
     def __init__(self, labels: Array | None = None) -> None:
@@ -65,29 +72,29 @@ class LabelSets(Labels):
     # Reading
 
     @classmethod
-    def checked(cls, y: Array) -> Array:
+    def validate(cls, y: Array) -> Array:
         """A single label stands for the set of it."""
         refuse_gaps([is_empty(row) for row in y])
         rows = [row if isinstance(row, frozenset | set | list | tuple) else [row] for row in y]
         if any(is_empty(label) for row in rows for label in row):
             raise InputError("y has an empty or NaN label. For a row with no labels, pass [].")
         labels = np.fromiter((label for row in rows for label in row), dtype=object)
-        typed = iter(Classes.checked(labels).tolist())
+        typed = iter(Classes.validate(labels).tolist())
         return label_sets([next(typed) for _ in row] for row in rows)
 
     @classmethod
-    def read(
+    def read_column(
         cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
-        labels = {spell(c) for row in cls.checked(np.fromiter(known, dtype=object)) for c in row}
+        labels = {spell(c) for row in cls.validate(np.fromiter(known, dtype=object)) for c in row}
         return read_label_sets(table, column, form, exact=exact, known=sorted(labels))
 
     @classmethod
-    def typed(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+    def to_column(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
         return form.in_file(y)
 
     @classmethod
-    def in_python(cls, y: Array, form: Form) -> Any:
+    def to_python(cls, y: Array, form: Form) -> Any:
         return form.in_python(y)
 
     @classmethod
@@ -99,11 +106,11 @@ class LabelSets(Labels):
         return label_sets(values)
 
     @classmethod
-    def can_learn(cls, y: Array) -> bool:
+    def is_enough_to_fit(cls, y: Array) -> bool:
         return any(y)
 
     @classmethod
-    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         if not (labels := sorted(cls.labels_in(y))):
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
         limits.CLASSES.check(len(labels), name)
@@ -112,17 +119,19 @@ class LabelSets(Labels):
             notify(LabelsLookJoined(example, Option("label_separator", (mark,), "them as a list")))
         return cls(Classes.from_json(labels))
 
-    def plus(self, y: Array) -> Self:
+    def with_values_added(self, y: Array) -> Self:
         known = LabelSet(self.labels.tolist())
         return (
-            self if all(row <= known for row in y) else self.of(self.joined(y, label_sets([known])))
+            self
+            if all(row <= known for row in y)
+            else self.from_values(self.concatenate(y, label_sets([known])))
         )
 
-    def shared_with(self, y: Array) -> Self:
+    def for_group(self, y: Array) -> Self:
         self.encode(y)
         return self
 
-    def respelled(self, y: Array) -> Array:
+    def respell(self, y: Array) -> Array:
         own = self._own_spellings(self.labels_in(y))
         return label_sets(map(own.get, row) for row in y)
 
@@ -137,45 +146,45 @@ class LabelSets(Labels):
     # Labelling
 
     @classmethod
-    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+    def parse_entry(cls, value: Any, classes: Collection[str]) -> Any:
         labels = value if isinstance(value, list) else [value]
-        return sorted({Classes.entered(label, classes) for label in labels})
+        return sorted({Classes.parse_entry(label, classes) for label in labels})
 
     @classmethod
-    def check_label(cls, name: str) -> None:
+    def check_class_name(cls, name: str) -> None:
         if name.lower() == NONE or set(name) & set(SEPARATORS):
             raise InputError(
                 f"A label cannot be {NONE} or hold | or ;, which stand between labels."
             )
 
     @classmethod
-    def relabelled(cls, value: Any, old: str, new: str | None) -> Any:
-        return sorted({Classes.relabelled(label, old, new) for label in value} - {None})
+    def replace_class(cls, value: Any, old: str, new: str | None) -> Any:
+        return sorted({Classes.replace_class(label, old, new) for label in value} - {None})
 
     # Learning
 
     def encode(self, y: Array) -> Array:
-        y = self.respelled(self.checked(y))
+        y = self.respell(self.validate(y))
         if unknown := self.labels_in(y) - set(self.labels.tolist()):
             raise self._unknown(min(unknown))
         return memberships(y, self.labels.tolist())
 
-    def codes(self, y: Tensor) -> Tensor:
+    def to_codes(self, y: Tensor) -> Tensor:
         return y.double()
 
-    def uncoded(self, codes: Tensor) -> Tensor:
+    def from_codes(self, codes: Tensor) -> Tensor:
         return codes > 0.5
 
     def strata(self, y: Tensor) -> Tensor:
         return torch.zeros(len(y), dtype=torch.long, device=y.device)
 
-    def counts(self, y: Tensor) -> Tensor:
+    def class_counts(self, y: Tensor) -> Tensor:
         return y.sum(dim=0)
 
-    def each(self) -> Tensor:
+    def encoded_classes(self) -> Tensor:
         return torch.eye(self.channels, dtype=torch.bool)
 
-    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
         return SharedLogistic.fit(held_out.outputs, held_out.y, prior)[1]
 
     def calibrate(self, held_out: HeldOut, prior: Prior) -> SharedLogistic:
@@ -193,13 +202,13 @@ class LabelSets(Labels):
     def decode(self, y: Tensor) -> Array:
         return label_sets(self.labels[row].tolist() for row in y.cpu().numpy())
 
-    def chances(self, scores: Tensor) -> Tensor:
+    def probabilities(self, scores: Tensor) -> Tensor:
         return scores.sigmoid()
 
     def margins(self, scores: Tensor, calibration: SharedLogistic) -> Tensor:
         return (scores - calibration.cut).abs().amin(dim=-1)
 
-    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
+    def uncertainty(self, answers: ScoredRows, level: float) -> dict[str, Array]:
         """That the whole set is right, were the labels independent given the row."""
         scores = answers.scores.double()
         chance = logsigmoid(scores.where(answers.decided, -scores)).sum(dim=-1).exp()
@@ -210,11 +219,11 @@ class LabelSets(Labels):
     def prior_scores(self, y: Tensor) -> Tensor:
         return log_odds(y.double().sum(dim=0), len(y))
 
-    def direction(self, y: Tensor) -> Tensor:
+    def explained_direction(self, y: Tensor) -> Tensor:
         """The sum of the given labels' logits or, with none, minus the mean of all."""
         return y.double().where(y.any(dim=-1, keepdim=True), -1 / self.channels)
 
-    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+    def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
         have_none = ~decided.any(dim=-1, keepdim=True) & ~y.any(dim=-1)
         return (decided.float() @ y.float().mT > 0) | have_none
 
@@ -230,20 +239,20 @@ class LabelSets(Labels):
             nearest[0]: _OnSets(nearest[1], self),
         }
 
-    def guess(self, y: Array) -> Any:
+    def constant_prediction(self, y: Array) -> Any:
         """The commonest labels, as many as give the best F1."""
         counts = memberships(y, self.labels.tolist()).sum(axis=0)
         order = np.argsort(-counts, kind="stable")
         f1 = counts[order].cumsum() / (len(y) * np.arange(1, len(order) + 1) + counts.sum())
         return LabelSet(self.labels[order[: f1.argmax() + 1]].tolist())
 
-    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
         if unseen := sorted(self.labels_in(truth) - set(self.labels.tolist())):
             notify(LabelsNeverSeen(unseen))
-        chances = self.chances(answers.scores).cpu().numpy()
+        chances = self.probabilities(answers.scores).cpu().numpy()
         own = np.where(memberships(truth, self.labels.tolist()), chances, 1 - chances)
         # Given labels are rare, so they are measured against their frequency.
-        fair = self.chances(answers.scores + answers.evening).cpu().numpy()
+        fair = self.probabilities(answers.scores + answers.balanced_logit_offset).cpu().numpy()
         least = np.maximum(own, np.where(own == chances, fair, 0)).min(axis=1)
         return self.uncertainty(answers, 0) | {"suspicion": -least}
 
@@ -266,7 +275,7 @@ class LabelSets(Labels):
             "exact_match": share(truth == predicted),
         }
 
-    def merits(self, truth: Array, predicted: Array) -> Array:
+    def row_scores(self, truth: Array, predicted: Array) -> Array:
         """F1 is a ratio, so these are its linear approximation."""
         pairs = list(zip(truth, predicted, strict=True))
         hits, both = np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs]).T

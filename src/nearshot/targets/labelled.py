@@ -18,9 +18,9 @@ from nearshot.wording import listing, quote
 
 class Labels(Target):
     has_labels = True
-    suspect_from = -0.05
+    suspicion_threshold = -0.05
 
-    def phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
+    def class_phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
         found = []
         for label in self.labels.tolist():
             name, description = _in_words(spell(label)), descriptions.get(label)
@@ -34,7 +34,7 @@ class Labels(Target):
             else []
         )
 
-    def tilt(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
+    def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
         if isinstance(class_weight, Mapping):
             spelled = {spell(label): weight for label, weight in class_weight.items()}
             weights = [spelled.get(spell(label), 1) for label in self.labels.tolist()]
@@ -58,7 +58,9 @@ class Labels(Target):
         error = calibration_error(confidence := assessed["confidence"], right)
         return {"mean_confidence": float(confidence.mean()), "calibration_error": error}
 
-    def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
+    def describe_suspect(
+        self, truth: Any, predicted: Any, suspicion: float
+    ) -> dict[str, Any] | None:
         chance = f"{-suspicion:.1%}" if -suspicion >= 0.001 else "under 0.1%"
         return None if predicted == truth else {"suggestion": predicted, "measure": chance}
 

@@ -21,18 +21,18 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, collected, notify
 from nearshot.targets.target import (
-    AS_FOUND,
-    Answers,
+    DEFAULT_CODING,
     Array,
-    Coding,
+    CodingOptions,
     HeldOut,
+    ScoredRows,
     Target,
     refuse_gaps,
 )
 from nearshot.wording import Option, quote
 
-LEVEL = 0.9
-LEVELS = (0.5, 0.8, LEVEL, 0.95)
+INTERVAL_LEVEL = 0.9
+REPORTED_LEVELS = (0.5, 0.8, INTERVAL_LEVEL, 0.95)
 _LARGEST = 1e100
 _FLOAT32_SIZES = (1e-18, 1e18)
 """float32 ends near 1e±38. The rest is room for far queries and for large coefficients."""
@@ -84,8 +84,8 @@ class Numbers(Target):
     calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
     report_sections = ("residuals", "coverage")
     suspect_heading = "Error, in half-intervals"
-    suspect_from = 1.5
-    guess_name = "the mean"
+    suspicion_threshold = 1.5
+    constant_name = "the mean"
     entry = "number"
     has_links = True
 
@@ -94,7 +94,7 @@ class Numbers(Target):
         self.link = link
 
     @classmethod
-    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         """Left to choose, an amount starts with the identity, which a recipe may replace."""
         largest = float(np.abs(y).max(initial=0))
         if largest and not _FLOAT64_SIZES[0] <= largest <= _FLOAT64_SIZES[1]:
@@ -106,61 +106,61 @@ class Numbers(Target):
         return cls(Link.of(asked or "identity", torch.tensor(y)))
 
     @classmethod
-    def check_domain(cls, value: Any, coding: Coding, name: str = "this row") -> None:
+    def check_domain(cls, value: Any, coding: CodingOptions, name: str = "this row") -> None:
         if value < 0 and coding.link not in ("auto", "identity"):
             cause = f" needs numbers from zero up, and {name} holds {value:g}."
             raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
 
     @classmethod
-    def restored(cls, labels: Array | None, calibration: ConformalIntervals) -> Self:
+    def from_saved(cls, labels: Array | None, calibration: ConformalIntervals) -> Self:
         return cls(calibration.link)
 
     @property
     def link_name(self) -> str:
         return self.link.name if self.link else "identity"
 
-    def can_code(self, y: Array) -> bool:
+    def can_encode(self, y: Array) -> bool:
         return self.link is None or self.link.admits(y.min(initial=math.inf))
 
-    def plus(self, y: Array) -> Self:
+    def with_values_added(self, y: Array) -> Self:
         """The link bends as far as the largest example. Earlier ones keep their codes."""
         link, most = self.link, float(y.max(initial=0))
         is_outgrown = link and link.power != 1 and most > link.top
         return type(self)(link._replace(top=most)) if link and is_outgrown else self
 
-    def for_some(self, coding: Coding) -> Coding:
+    def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
         return coding if self.link else coding._replace(link="identity")
 
-    def adopted(self, calibration: Any) -> Any:
+    def adapt_calibration(self, calibration: Any) -> Any:
         return replace(
             calibration, link_numbers=self.link and calibration.errors.new_tensor(self.link)
         )
 
-    def shared_with(self, y: Array) -> Self:
-        if not self.can_code(y):
+    def for_group(self, y: Array) -> Self:
+        if not self.can_encode(y):
             problem = f"The learner was pretrained on amounts, none as low as {y.min():g}. "
             raise InputError(problem, "Pretrain again with ", LinkUsed.option, ".")
-        return self.plus(y)
+        return self.with_values_added(y)
 
-    def report(self, name: str) -> None:
+    def report_coding(self, name: str) -> None:
         if self.link:
             scale = _SCALES.get(self.link.name)
             notify(LinkUsed(name, scale) if scale else FloorAtZero(name))
 
     @classmethod
-    def checked(cls, y: Array) -> Array:
+    def validate(cls, y: Array) -> Array:
         values = read_numbers(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
         refuse_gaps(np.isnan(values))
         return values.copy()
 
     @classmethod
-    def read(cls, table: Table, column: str, **_: Any) -> tuple[Array, NDArray[np.bool_]]:
+    def read_column(cls, table: Table, column: str, **_: Any) -> tuple[Array, NDArray[np.bool_]]:
         gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
         values = with_credits(read_numbers(table, column, gaps=gaps), table, column, None)
         return values, ~np.isnan(values)
 
     @classmethod
-    def entered(cls, value: Any, classes: Collection[str]) -> Any:
+    def parse_entry(cls, value: Any, classes: Collection[str]) -> Any:
         found = readings(text := str(value).strip())
         if "," in text and len(set(found.values())) > 1:
             both = " or ".join(f"{number:.15g}" for number in sorted(found.values()))
@@ -170,7 +170,7 @@ class Numbers(Target):
         return number
 
     @classmethod
-    def usual_tolerance(cls, y: Array) -> float | None:
+    def default_tolerance(cls, y: Array) -> float | None:
         """Half a standard deviation, to one digit."""
         return float(f"{np.std(y) / 2:.1g}") if len(y) else 0.0
 
@@ -179,25 +179,29 @@ class Numbers(Target):
         return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
 
     @classmethod
-    def chances_of_error(cls, uncertainty: Mapping[str, Array], tolerance: float | None) -> Array:
+    def error_probabilities(
+        cls, uncertainty: Mapping[str, Array], tolerance: float | None
+    ) -> Array:
         """Take each error to be normal, with the spread that its interval implies."""
         from scipy.special import ndtr, ndtri
 
-        spreads = (uncertainty["upper"] - uncertainty["lower"]) / (2 * ndtri((1 + LEVEL) / 2))
+        spreads = (uncertainty["upper"] - uncertainty["lower"]) / (
+            2 * ndtri((1 + INTERVAL_LEVEL) / 2)
+        )
         return np.asarray(2 * ndtr(-(tolerance or 0) / spreads.astype(float).clip(1e-300)))
 
-    def codes(self, y: Tensor) -> Tensor:
+    def to_codes(self, y: Tensor) -> Tensor:
         return (self.link(y) if self.link else y)[:, None]
 
-    def uncoded(self, codes: Tensor) -> Tensor:
+    def from_codes(self, codes: Tensor) -> Tensor:
         return self.link.inverse(codes[..., 0]) if self.link else codes[..., 0]
 
     def needs_float64(self, y: Tensor) -> bool:
         if self.link and not _is_float32_size(self.link.top):  # It may come from pretraining.
             return True
-        return not (fits_float32(y) and fits_float32(self.codes(y)))
+        return not (fits_float32(y) and fits_float32(self.to_codes(y)))
 
-    def loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
         errors = held_out.outputs - held_out.codes
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
 
@@ -210,7 +214,7 @@ class Numbers(Target):
         intervals = ConformalIntervals.fit(outputs, errors, held_out.distances, prior)
         return intervals.through(self.link, outputs, held_out.y) if self.link else intervals
 
-    def uncertainty(self, answers: Answers, level: float) -> dict[str, Array]:
+    def uncertainty(self, answers: ScoredRows, level: float) -> dict[str, Array]:
         ends = answers.calibration.ends(answers.outputs[:, 0], answers.distances, level)
         return dict(zip(("lower", "upper"), map(self.decode, ends), strict=True))
 
@@ -223,14 +227,14 @@ class Numbers(Target):
         lower = (y.mean() - half).clamp_min(0 if self.link else -math.inf)
         return {"lower": lower.item(), "upper": (y.mean() + half).item()}
 
-    def strength(self, contributions: Array, leaning: float = 0) -> Array:
+    def contribution_strength(self, contributions: Array, leaning: float = 0) -> Array:
         """Large pulls that cancel explain little, so one against the answer counts a tenth."""
         return np.abs(contributions) * np.where(contributions * leaning < 0, 0.1, 1)
 
-    def leaning(self, y: Tensor, decided: Tensor) -> Tensor:
+    def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
         return 2.0 * (decided >= y.mean()) - 1
 
-    def speak_for(self, y: Tensor, decided: Tensor) -> Tensor:
+    def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
         """They lie on the same side of the mean."""
         return (decided[:, None] >= y.mean()) == (y >= y.mean())
 
@@ -240,16 +244,16 @@ class Numbers(Target):
 
         return {"ridge regression": RidgeCV(np.logspace(-3, 3, 13)), "1-NN": KNeighborsRegressor(1)}
 
-    def guess(self, y: Array) -> Any:
+    def constant_prediction(self, y: Array) -> Any:
         return y.mean()
 
-    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
         """The suspicion is the row's error, over the reach of its interval on that side."""
         with collected():  # Too few examples for a level is part of what is measured.
-            ends = {at: list(self.uncertainty(answers, at).values()) for at in LEVELS}
+            ends = {at: list(self.uncertainty(answers, at).values()) for at in REPORTED_LEVELS}
         covered = {f"covered {at}": (a <= truth) & (truth <= b) for at, (a, b) in ends.items()}
-        middle = self.decode(self.uncoded(answers.outputs))
-        reach = np.abs(np.where(truth < middle, *ends[LEVEL]) - middle)
+        middle = self.decode(self.from_codes(answers.outputs))
+        reach = np.abs(np.where(truth < middle, *ends[INTERVAL_LEVEL]) - middle)
         return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
@@ -266,13 +270,18 @@ class Numbers(Target):
             "mae": bootstrapped(np.mean, np.abs(errors), seed=seed),
         }
 
-    def merits(self, truth: Array, predicted: Array) -> Array:
+    def row_scores(self, truth: Array, predicted: Array) -> Array:
         return -((predicted - truth) ** 2) / (truth.var() or 1)
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        return {"level": LEVEL, "coverage": float(assessed[f"covered {LEVEL}"].mean())}
+        return {
+            "level": INTERVAL_LEVEL,
+            "coverage": float(assessed[f"covered {INTERVAL_LEVEL}"].mean()),
+        }
 
-    def suspect(self, truth: Any, predicted: Any, suspicion: float) -> dict[str, Any] | None:
+    def describe_suspect(
+        self, truth: Any, predicted: Any, suspicion: float
+    ) -> dict[str, Any] | None:
         suggestion = float(f"{predicted:.4g}")
         cells = {"label": f"{truth:.12g}", "suggestion": f"{suggestion:.12g}"}
         return cells | {"measure": f"{suspicion:.1f}"} if suspicion > 1 else None

@@ -21,7 +21,7 @@ from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.targets.classes import Classes, ClassesAreNumbers
 from nearshot.targets.numbers import Numbers
-from nearshot.targets.target import AS_FOUND, Answers, Array, Coding, HeldOut
+from nearshot.targets.target import DEFAULT_CODING, Array, CodingOptions, HeldOut, ScoredRows
 from nearshot.wording import Option, listing, quote
 
 _CONTRAST = 0.3
@@ -40,45 +40,49 @@ class Ratings(Classes):
 
     task = "ordinal"
     calibration = OrdinalScaling
-    guess_name = "median level"
+    constant_name = "median level"
     is_ordered = True
-    merit_sign = -1
+    metric_sign = -1
 
     def __init__(self, labels: Array, contrast: float = _CONTRAST) -> None:
         super().__init__(labels)
         self.contrast = contrast
 
     @classmethod
-    def checked(cls, y: Array) -> Array:
+    def validate(cls, y: Array) -> Array:
         """Half stars are levels too."""
         are_numbers = y.dtype == object and all(isinstance(one, Real) for one in y)
         own = np.array(y.tolist()) if are_numbers and len(y) else y
-        return own if own.dtype.kind == "f" and np.isfinite(own).all() else super().checked(y)
+        return own if own.dtype.kind == "f" and np.isfinite(own).all() else super().validate(y)
 
     @classmethod
-    def read(
+    def read_column(
         cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
-        labels, has = super().read(table, column, exact=exact, known=known, form=form)
+        labels, has = super().read_column(table, column, exact=exact, known=known, form=form)
         return np.array(one_spelling(labels.tolist(), map(spell, set(known))), dtype=object), has
 
     @classmethod
-    def of(cls, y: Array, name: str = "y", coding: Coding = AS_FOUND) -> Self:
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
         if len(found := np.unique(y)) < 2:
             raise InputError(f"{name} holds only one level, {quote(y[0])}. Label rows of another.")
-        cls.check_count(len(found), name)
-        return cls(np.array(cls.check_order(coding.order, found.tolist(), name), found.dtype))
+        cls.check_class_count(len(found), name)
+        return cls(
+            np.array(cls.sort_classes_or_refuse(coding.order, found.tolist(), name), found.dtype)
+        )
 
     @classmethod
-    def restored(cls, labels: Any, calibration: OrdinalScaling) -> Self:
+    def from_saved(cls, labels: Any, calibration: OrdinalScaling) -> Self:
         return cls(labels, calibration.contrast)
 
     @classmethod
-    def check_count(cls, n_classes: int, name: str) -> None:
+    def check_class_count(cls, n_classes: int, name: str) -> None:
         limits.LEVELS.check(n_classes, name, "For a quantity, use ", _REGRESSION, ".")
 
     @classmethod
-    def check_order(cls, listed: Sequence[Any], labels: Collection[Any], name: str) -> list[Any]:
+    def sort_classes_or_refuse(
+        cls, listed: Sequence[Any], labels: Collection[Any], name: str
+    ) -> list[Any]:
         if (levels := in_order(listed, labels)) is None:
             others = listing(sorted(set(labels) - set(listed)))
             raise InputError(
@@ -90,40 +94,42 @@ class Ratings(Classes):
         return levels
 
     @classmethod
-    def listed(cls, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
-        return in_order(known, more) or super().listed(known, more)
+    def sort_classes(cls, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
+        return in_order(known, more) or super().sort_classes(known, more)
 
-    def plus(self, y: Array) -> Self:
+    def with_values_added(self, y: Array) -> Self:
         if set(y.tolist()) <= set(known := self.labels.tolist()):
             return self
-        return self.of(self.joined(self.labels, y), coding=Coding(tuple(known)))
+        return self.from_values(
+            self.concatenate(self.labels, y), coding=CodingOptions(tuple(known))
+        )
 
-    def respelled(self, y: Array) -> Array:
+    def respell(self, y: Array) -> Array:
         """Half stars too take the type of this target's own."""
         if self.labels.dtype.kind in "iuf" and (found := numbers_of(own := list(set(y.tolist())))):
             y = np.array(list(map(dict(zip(own, found, strict=True)).get, y.tolist())))
             return y if (y % 1).any() else y.astype(self.labels.dtype)
-        return super().respelled(y)
+        return super().respell(y)
 
-    def for_some(self, coding: Coding) -> Coding:
+    def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
         return coding._replace(order=tuple(self.labels.tolist()))
 
-    def report(self, name: str) -> None:
+    def report_coding(self, name: str) -> None:
         notify(LevelsOrdered(name, " < ".join(map(quote, self.labels.tolist()))))
 
     # Learning
 
-    def codes(self, y: Tensor) -> Tensor:
-        return self.as_codes(super().codes(y))
+    def to_codes(self, y: Tensor) -> Tensor:
+        return self.class_values_to_codes(super().to_codes(y))
 
-    def as_codes(self, values: Tensor) -> Tensor:
+    def class_values_to_codes(self, values: Tensor) -> Tensor:
         return stretched(values, 1, self.contrast)
 
-    def uncoded(self, codes: Tensor) -> Tensor:
+    def from_codes(self, codes: Tensor) -> Tensor:
         return stretched(codes, 1, 1 / self.contrast).argmax(dim=-1)
 
     def indicators(self, y: Tensor) -> Tensor:
-        return super().codes(y) > 0
+        return super().to_codes(y) > 0
 
     def _fitted(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
         usable = held_out.usable
@@ -140,16 +146,16 @@ class Ratings(Classes):
         return self._below(scores).logit(1e-12).abs().amin(dim=-1)
 
     def _below(self, scores: Tensor) -> Tensor:
-        return self.chances(scores.double()).cumsum(dim=-1)[:, :-1]
+        return self.probabilities(scores.double()).cumsum(dim=-1)[:, :-1]
 
-    def direction(self, y: Tensor) -> Tensor:
+    def explained_direction(self, y: Tensor) -> Tensor:
         """The logits' slope over the levels: the log odds of a level against the one below."""
         axis = scale_axis(self.channels).to(y.device)
         return (axis * (axis[1] - axis[0])).expand(len(y), -1)
 
-    strength = Numbers.strength
+    contribution_strength = Numbers.contribution_strength
 
-    def leaning(self, y: Tensor, decided: Tensor) -> Tensor:
+    def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
         middle = y.double().mean() if len(y) else (self.channels - 1) / 2
         return 2.0 * (decided >= middle) - 1
 
@@ -160,24 +166,24 @@ class Ratings(Classes):
         others = super().baselines(standardised=standardised, balanced=balanced)
         return {"rounded ridge regression": _Rounded(self, ridge), **others}
 
-    def assess(self, truth: Array, answers: Answers) -> dict[str, Array]:
+    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
         self._places(truth)  # A level with no place has no error either.
         return super().assess(truth, answers)
 
-    def guess(self, y: Array) -> Any:
+    def constant_prediction(self, y: Array) -> Any:
         return y[np.argsort(self._places(y), kind="stable")[(len(y) - 1) // 2]]
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        errors = -self.merits(truth, predicted)
+        errors = -self.row_scores(truth, predicted)
         return {"mae": bootstrapped(np.mean, errors, seed=seed), "accuracy": share(errors == 0)}
 
-    def merits(self, truth: Array, predicted: Array) -> Array:
+    def row_scores(self, truth: Array, predicted: Array) -> Array:
         return -np.abs(np.subtract(*np.split(self._places(np.r_[truth, predicted]), 2)))
 
     def _places(self, y: Array) -> Array:
         """A level's own number, where the order follows those; or else its rank."""
         known = self.labels.tolist()
-        levels = self.check_order(known, set(y.tolist()), "the target")
+        levels = self.sort_classes_or_refuse(known, set(y.tolist()), "the target")
         numbers = numbers_of(levels) or []
         follows = numbers and sorted(numbers) in (numbers, numbers[::-1])
         places = np.array(numbers if follows else range(len(levels)), dtype=float)

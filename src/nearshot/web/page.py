@@ -9,7 +9,7 @@ from starlette.requests import HTTPConnection
 
 from nearshot.errors import NearshotError
 from nearshot.labelling.database import NotSavedError
-from nearshot.labelling.ledger import ChangedElsewhereError
+from nearshot.labelling.label_store import ChangedElsewhereError
 from nearshot.web.guards import Guard, is_same, names_this_machine
 from nearshot.web.page_routes import routes
 from nearshot.web.page_schema import Refusal

@@ -91,7 +91,7 @@ def why(views: PageViews, row: int) -> schema.Why:
 @routes.post("/labels")
 @_in_thread
 def label(views: PageViews, sent: schema.Changes) -> schema.LabelsSaved:
-    ledger = views.job.ledger
+    ledger = views.job.store
     changes = {
         _checked(c.row, views): Entry(c.stamp, c.action, c.value, c.picked) for c in sent.changes
     }

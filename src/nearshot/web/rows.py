@@ -35,7 +35,7 @@ def shown_rows(job: Job, rows: list[int], whole: bool = False) -> list[Row]:
             for name, column in columns.items()
         ]
         with job.lock:  # An entry is missing for a moment while it is being replaced.
-            entry = job.ledger.entry(row)
+            entry = job.store.entry(row)
         found.append(Row(**dict(saved_entry(row, entry)), fields=fields, image=is_image))
     return found
 

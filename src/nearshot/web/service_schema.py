@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from nearshot import __version__
 from nearshot.data import limits
 from nearshot.notices import collected
-from nearshot.workflows.answers import MOST_REASONS, Asked
+from nearshot.workflows.answers import MOST_REASONS, OutputOptions
 from nearshot.workflows.serving import Served
 
 Schema = dict[str, Any]
@@ -38,8 +38,8 @@ class Question(BaseModel):
     level: float = Field(0.9, gt=0, lt=1, description="Of a number's interval.")
 
     @property
-    def asked(self) -> Asked:
-        return Asked(self.probabilities, self.explain, self.level, self.reasons)
+    def asked(self) -> OutputOptions:
+        return OutputOptions(self.probabilities, self.explain, self.level, self.reasons)
 
 
 def describe(served: Served, needs_token: bool) -> Schema:
@@ -80,8 +80,10 @@ def _cell(kind: str) -> Schema:
 def _answer(served: Served) -> Schema:
     """From the columns that the model really gives."""
     with collected():
-        always = served.answer([], Asked(), None).schema
-        every = served.answer([], Asked(probabilities=True, explain=1, reasons=1), None).schema
+        always = served.answer([], OutputOptions(), None).schema
+        every = served.answer(
+            [], OutputOptions(probabilities=True, explain=1, reasons=1), None
+        ).schema
     ranked = {name for name in every if name.startswith(("reason_1", "evidence_1"))}
     fixed = {name: _typed(dtype) for name, dtype in every.items() if name not in ranked}
     if served.model.options.kind.has_labels:

@@ -17,10 +17,10 @@ from nearshot.labelling.database import LabelNotice, NotSavedError
 from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
 from nearshot.labelling.samples import class_shares
-from nearshot.targets.numbers import LEVEL
+from nearshot.targets.numbers import INTERVAL_LEVEL
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows
-from nearshot.workflows.answers import Asked, answer
+from nearshot.workflows.answers import OutputOptions, answer
 from nearshot.workflows.datasets import Labelled
 from nearshot.workflows.export import usual_suffix
 
@@ -44,7 +44,7 @@ class Views:
     _serials: Iterator[int] = field(default_factory=count)
 
     def status(self) -> schema.Status:
-        job, ledger, background = self.job, self.job.ledger, self.background
+        job, ledger, background = self.job, self.job.store, self.background
         with job.lock:
             counts, teacher, goal = ledger.counts(), job.teacher, job.goal
             removed = [schema.Removed(name=r.name, into=r.into) for r in job.classes.removals]
@@ -66,7 +66,7 @@ class Views:
                 fixed_classes=bool(self.labelled.targets[1:]),
                 last_removed=removed[-1] if removed else None,
                 rows=len(job.pool),
-                labelled=len(ledger.lesson().rows),
+                labelled=len(ledger.snapshot().rows),
                 unmatched=len(ledger.unmatched),
                 settled=teacher.is_settled,
                 encoded=teacher.encoded / teacher.distinct,
@@ -114,7 +114,7 @@ class Views:
             return schema.Why(reasons=[], examples=[])
         table = self.job.pool.table.take(np.array([row]))
         model = self.job.pool.knowing(taught.model, table)
-        (said,) = answer(model, Asked(explain=3, reasons=5), table).frame.to_dicts()
+        (said,) = answer(model, OutputOptions(explain=3, reasons=5), table).frame.to_dicts()
 
         def ranked(pattern: str) -> list[str]:
             return list(takewhile(said.get, map(pattern.format, count(1))))
@@ -128,7 +128,7 @@ class Views:
 
     def shares(self) -> schema.Shares:
         with self.job.lock:
-            shares, is_empty = class_shares(self.job), len(self.job.ledger.classes) < 2
+            shares, is_empty = class_shares(self.job), len(self.job.store.classes) < 2
             varied = self.job.teacher.varied(_VARIED_ROWS) if is_empty else []
         return schema.Shares(
             shares=[schema.Share(name=name, **one._asdict()) for name, one in shares.items()],
@@ -136,7 +136,7 @@ class Views:
         )
 
     def review(self, wanted: schema.Search) -> schema.ReviewPage:
-        version, is_current = self.job.ledger.version, self.background.is_current
+        version, is_current = self.job.store.version, self.background.is_current
         found = self._review.find(wanted)
         unseen = found.rows[~np.isin(found.rows, wanted.seen)]
         rows = unseen[: schema.PAGE_ROWS].tolist() if wanted.rows is None else wanted.rows
@@ -151,7 +151,7 @@ class Views:
 
     def progress(self) -> schema.Progress:
         with self.job.lock:
-            ledger, goal, n_rows = self.job.ledger, self.job.goal, self.job.goal.n_rows
+            ledger, goal, n_rows = self.job.store, self.job.goal, self.job.goal.n_rows
             curve, n_skipped = ledger.file.curve, goal.standing().n_skipped
             costs = {one: goal.labels_for(one) for one in sorted({*_GOALS, goal.accuracy})}
         unmatched = [
@@ -173,13 +173,13 @@ class Views:
         )
 
     def _order(self) -> Literal["none", "numbers", "chosen"]:
-        if not self.job.ledger.kind.is_ordered:
+        if not self.job.store.kind.is_ordered:
             return "none"
         return "numbers" if self.job.classes.is_number_scale else "chosen"
 
     def _warnings(self) -> list[str]:
         """Return what became of saved labels, which the person must not have to look for."""
-        database = self.job.ledger.file.database
+        database = self.job.store.file.database
         with self.job.lock, suppress(NotSavedError):  # The next label will say so.
             database.reclaim()
         notices = [*self.background.notices, *database.notices]
@@ -210,8 +210,10 @@ class Views:
         if not taught:
             return None
         said = self.job.pool.predict(taught.model, np.array([row]))
-        sure = {name: float(column[0]) for name, column in said.uncertainty(LEVEL).items()}
-        guess = shown_guess(said.target.to_json(said.values())[0], sure, taught.model.given.y)
-        chances = [(c, float(p[0])) for c, p in said.target.probabilities(said.scores).items()]
+        sure = {name: float(column[0]) for name, column in said.uncertainty(INTERVAL_LEVEL).items()}
+        guess = shown_guess(said.coder.to_json(said.values())[0], sure, taught.model.training_set.y)
+        chances = [
+            (c, float(p[0])) for c, p in said.coder.probabilities_by_class(said.scores).items()
+        ]
         n_labels = len(taught.lesson.rows)
         return schema.CardGuess(**dict(guess), chances=chances, learned_from=n_labels)

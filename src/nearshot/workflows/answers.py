@@ -23,7 +23,7 @@ IS_BLANK = "is_blank"
 
 
 @dataclass(frozen=True)
-class Asked:
+class OutputOptions:
     probabilities: bool = False
     explain: int = 0
     level: float = 0.9
@@ -42,34 +42,34 @@ class Asked:
             raise InputError(Option("level"), " must lie between 0 and 1.")
 
 
-class Answered(NamedTuple):
+class PredictedRows(NamedTuple):
     frame: pl.DataFrame
     glimpses: list[Glimpse]
 
 
-def answer(model: Model, asked: Asked, table: Table) -> Answered:
+def answer(model: Model, asked: OutputOptions, table: Table) -> PredictedRows:
     if not len(table):  # Only the columns' names and types are wanted, so any row will do.
-        model.featurizer.check(matched(table, model.given.table))
-        return Answered(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
+        model.featurizer.check(matched(table, model.training_set.table))
+        return PredictedRows(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
     if len(table) == 1:  # One row shows no shift.
         ask = partial(_columns, asked=asked)
-        return Answered(model.ask(table, ask, encodes=asked.reasons > 0)[0], [])
+        return PredictedRows(model.ask(table, ask, encodes=asked.reasons > 0)[0], [])
     strips = model.ask(
         table, lambda rows: (_columns(rows, asked), Glimpse.of(rows)), encodes=asked.reasons > 0
     )
     frames, glimpses = zip(*strips, strict=True)
-    return Answered(pl.concat(frames, how="vertical_relaxed"), [Glimpse.joined(glimpses)])
+    return PredictedRows(pl.concat(frames, how="vertical_relaxed"), [Glimpse.joined(glimpses)])
 
 
-def _columns(rows: Prediction, asked: Asked) -> pl.DataFrame:
+def _columns(rows: Prediction, asked: OutputOptions) -> pl.DataFrame:
     model = rows.model
-    values = rows.target.typed(rows.values(), model.shown["label"], model.options.form)
+    values = rows.coder.to_column(rows.values(), model.example_display["label"], model.options.form)
     columns: dict[str, Any] = {"prediction": values, **rows.uncertainty(asked.level)}
     columns["familiarity"] = pl.Series(rows.familiarity(), nan_to_null=True)
     if asked.accept_from is not None:
         columns["accepted"] = accepted(rows, asked.accept_from)
     if asked.probabilities:
-        chances = rows.target.probabilities(rows.scores)
+        chances = rows.coder.probabilities_by_class(rows.scores)
         columns |= {f"p:{label}": column for label, column in chances.items()}
     if asked.marks_blanks:
         columns[IS_BLANK] = [False] if rows.table is None else blank_rows(model, rows.table)

@@ -25,9 +25,9 @@ from nearshot.files.catalogue import STANDARD, read_chunks
 from nearshot.files.container import is_container
 from nearshot.files.images import folder_labels, holds_images, is_image_name, list_images
 from nearshot.files.parquet import parts_in
-from nearshot.model.given import Given, Provenance
 from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
+from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.targets.catalogue import (
     TASK_OF_CLASSES,
@@ -45,7 +45,7 @@ from nearshot.workflows.added_columns import (
     under_own_names,
 )
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
-from nearshot.workflows.guesses import chosen_rows, picked_at_random, without_guesses
+from nearshot.workflows.earlier_predictions import chosen_rows, picked_at_random, without_guesses
 from nearshot.workflows.options import DataOptions
 
 USUAL_TARGET = "label"
@@ -169,14 +169,14 @@ class Labelled:
         notify(ColumnsLeftBlank(self.data.cells.source, names, Option("keep", (names[0],))))
         return replace(self, data=Dataset(self.data.cells, self.data.features.drop(names)))
 
-    def given(self, unlabelled: Table | None = None) -> Given:
+    def given(self, unlabelled: Table | None = None) -> TrainingSet:
         """People count rows from 1, below the header."""
-        given = Given(self.features, self.y, unlabelled, others=self.data.features)
+        given = TrainingSet(self.features, self.y, unlabelled, others=self.data.features)
         given = replace(given, at_random=self.at_random)
         if not self.target:
             return given
         cells, form = self.data.cells.frame, self.options.form
-        labels = self.options.kind.typed(self.y, cells[self.targets[0]], form.as_text())
+        labels = self.options.kind.to_column(self.y, cells[self.targets[0]], form.as_text())
         shown = {"row": self.positions + 1, "label": labels}
         if self.data.cells.origin.sheet is not None and self.data.cells.lines is not None:
             shown["sheet_row"] = self.data.cells.lines[self.positions]
@@ -289,7 +289,7 @@ def _examples(
     task = _task(data.cells, targets, options, pretrained.task if pretrained else None)
     reading = (encoder_names(options.encoder), not options.no_class_names, options.keep)
     machine = (options.device, seed_from(options.seed), not options.no_cache)
-    known = pretrained.target.labels if pretrained and pretrained.target else list(classes)
+    known = pretrained.coder.labels if pretrained and pretrained.coder else list(classes)
     chosen = Options(
         *(find_target(task), recipe, *reading, *machine, kinds, options.dates),
         classes=classes,
@@ -406,7 +406,9 @@ def _labelled(
 ) -> Labelled:
     if not targets:
         return Labelled(data, targets, options, np.arange(0), np.array([], dtype=object))
-    y, has = options.kind.read(data.cells, targets[0], exact=exact, known=known, form=options.form)
+    y, has = options.kind.read_column(
+        data.cells, targets[0], exact=exact, known=known, form=options.form
+    )
     if needs_labels and not has.any():
         raise InputError(f"{data.cells.source} has no examples: no value in {listing(targets)}.")
     return Labelled(data, targets, options, np.flatnonzero(has), y[has])

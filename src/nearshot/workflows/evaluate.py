@@ -17,13 +17,13 @@ from nearshot.evaluation.metrics import by_class, calibration, class_table, scor
 from nearshot.evaluation.verdict import Finding, Verdict, skill
 from nearshot.files.atomic import check_output
 from nearshot.files.container import is_container
-from nearshot.model.given import Given
 from nearshot.model.model import Model
 from nearshot.model.shift import Glimpse, report_shift
+from nearshot.model.training_set import TrainingSet
 from nearshot.notices import notify
 from nearshot.wording import Option, count, quote, spell_row
 from nearshot.workflows.datasets import Labelled, read_examples, read_test
-from nearshot.workflows.groups import Share, fit_shares
+from nearshot.workflows.groups import GroupModel, fit_groups
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.saved import examples_of, open_model, read_more
 
@@ -38,7 +38,7 @@ _NOT_RANDOM = Finding(
 class Evaluation:
     _saved: Model | None = None
     _labelled: Labelled
-    _given: Given
+    _given: TrainingSet
     _test: Labelled | None
 
     def __init__(
@@ -86,17 +86,17 @@ class Evaluation:
 
     def _from_saved(self, path: Path, test: Path | None, sheet: str | None) -> None:
         self._saved, options = open_model(path, self._options)
-        self._labelled, self._given = examples_of(self._saved, options), self._saved.given
+        self._labelled, self._given = examples_of(self._saved, options), self._saved.training_set
         for_test = replace(options, sheet=sheet or options.sheet)
         self._test = read_more(test, for_test, self._saved) if test else None
 
     @cached_property
-    def _shares(self) -> list[Share]:
+    def _shares(self) -> list[GroupModel]:
         scored = self._test or self._labelled
         if self._saved:
-            return [Share(self._labelled, self._saved, np.arange(len(scored.y)))]
+            return [GroupModel(self._labelled, self._saved, np.arange(len(scored.y)))]
         queries = scored.data.take(scored.positions)
-        return list(fit_shares(self._labelled, queries, self._options.group))
+        return list(fit_groups(self._labelled, queries, self._options.group))
 
     def _at_random(self, found: OutOfFold) -> OutOfFold:
         return found if self._sample is None else found.take(self._sample[found.positions])

@@ -35,7 +35,7 @@ def usual_suffix(data: Path, labelled: Labelled) -> str:
 def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bool) -> None:
     """Write the input with its labels and, if they are to be `guessed`, the other rows' answers."""
     with job.lock:
-        lesson, rows = job.ledger.lesson(), Finished.of(job, guessed)
+        lesson, rows = job.store.snapshot(), Finished.of(job, guessed)
         is_proved, drawn = job.goal.advise().is_proved, random_rows(job, of_the_rest=True)
     if guessed and not (rows.is_given | rows.is_predicted | job.pool.is_blank).all():
         raise InputError("There are no answers for all the rows yet. Your own labels can be saved.")
@@ -43,10 +43,10 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     table, kind, form = labelled.data.cells, labelled.options.kind, labelled.options.form
     keep = np.zeros(len(table), dtype=bool)
     keep[list(lesson.rows)] = [
-        job.ledger.given.get(row, UNTOUCHED).value == entry.value
+        job.store.given.get(row, UNTOUCHED).value == entry.value
         for row, entry in zip(lesson.rows, lesson.entries, strict=True)
     ]
-    values = rows.spread(kind.typed(rows.values, table.columns[labelled.targets[0]], form))
+    values = rows.spread(kind.to_column(rows.values, table.columns[labelled.targets[0]], form))
     values = values.alias("prediction")
 
     cells = table.frame if path.suffix == ".parquet" else table.as_written()
@@ -74,12 +74,14 @@ def export_model(labelled: Labelled, job: Job, path: Path) -> None:
     if not guesses:
         raise InputError("There is no model yet. Label some rows of at least two kinds first.")
     model, positions = guesses.model, np.array(guesses.lesson.rows, dtype=np.int64)
-    examples = replace(_with_chosen_kind(labelled, job), positions=positions, y=model.given.y)
+    examples = replace(
+        _with_chosen_kind(labelled, job), positions=positions, y=model.training_set.y
+    )
     provenance = examples.given().provenance
-    given = replace(model.given, provenance=provenance, at_random=np.isin(positions, drawn))
-    save_model(replace(model, given=given), path)
+    given = replace(model.training_set, provenance=provenance, at_random=np.isin(positions, drawn))
+    save_model(replace(model, training_set=given), path)
 
 
 def _with_chosen_kind(labelled: Labelled, job: Job) -> Labelled:
     """Return the input with the kind of target that it has now, which the page may have chosen."""
-    return replace(labelled, options=replace(labelled.options, kind=job.ledger.kind))
+    return replace(labelled, options=replace(labelled.options, kind=job.store.kind))

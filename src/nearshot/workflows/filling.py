@@ -12,7 +12,7 @@ from nearshot.data.label_sets import TICKS
 from nearshot.data.lists import bracketed
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Known
+from nearshot.evaluation.audit import KnownLabels
 from nearshot.labelling.finished import sources
 from nearshot.model.options import Options
 from nearshot.notices import collected
@@ -21,14 +21,14 @@ from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import could_be_added, is_filled
 from nearshot.workflows.answers import IS_BLANK
 from nearshot.workflows.datasets import USUAL_TARGET, Dataset
-from nearshot.workflows.guesses import chosen_rows, without_guesses
+from nearshot.workflows.earlier_predictions import chosen_rows, without_guesses
 
 
 class Filled(NamedTuple):
     cells: pl.DataFrame
     answers: pl.DataFrame
     """With `source`, and empty where the row has a label or is blank."""
-    known: Known
+    known: KnownLabels
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Filler:
         with collected():  # These labels are only kept, or have been read before.
             table = without_guesses(table, targets, form.separator, self.exact_labels)
             known, exact = list(self.options.with_classes(self.y)), self.exact_labels
-            y, has = kind.read(table, targets[0], exact=exact, known=known, form=form)
+            y, has = kind.read_column(table, targets[0], exact=exact, known=known, form=form)
         is_blank = answers[IS_BLANK].fill_null(False).to_numpy() & ~has
         answers = answers.select(pl.when(pl.Series(~is_blank)).then(pl.all()).name.keep())
         predicted, comma = answers["prediction"], table.origin.decimal_comma
@@ -60,7 +60,9 @@ class Filler:
             # A corrected row keeps its old answer, which marks it as not picked at random.
             old = _like(table.columns["prediction"], predicted, comma)
             answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
-        known_rows = Known(data.features.take(np.flatnonzero(has)), y[has], chosen_rows(table)[has])
+        known_rows = KnownLabels(
+            data.features.take(np.flatnonzero(has)), y[has], chosen_rows(table)[has]
+        )
         return Filled(filled, answers.insert_column(0, sources(has, ~is_blank)), known_rows)
 
     def written(
@@ -70,7 +72,7 @@ class Filler:
         targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
         values, known = [new], list(self.options.with_classes(self.y))
         if targets[1:]:
-            sets, has = kind.read(
+            sets, has = kind.read_column(
                 Table(new.to_frame()), new.name, exact=True, known=known, form=form
             )
             words = _words_for_ticks([table.columns[name] for name in targets])

@@ -11,9 +11,9 @@ from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.files.container import is_container
 from nearshot.model.corrections import Update
-from nearshot.model.given import Provenance
 from nearshot.model.model import Model, fit
 from nearshot.model.saving import save_model
+from nearshot.model.training_set import Provenance
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 from nearshot.workflows.added_columns import is_filled
@@ -66,7 +66,7 @@ def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
     model, options = open_model(saved, options)
     more = read_more(path, options, model)
     new = more.given()
-    new = replace(new, table=matched(new.table, model.given.table))
+    new = replace(new, table=matched(new.table, model.training_set.table))
     model.featurizer.check(new.table)
     update = Update.of(model, model.options, new, repeats=is_filled(more.data.cells.frame))
     notify(ExamplesAdded(more.data.cells.source, len(update.added), len(update.kept)))
@@ -78,11 +78,15 @@ def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
 
 def _provenance(update: Update) -> Provenance | None:
     """Join the origins of the kept and the added rows, which are numbered on from the old."""
-    old, new, options = update.model.given.provenance, update.more.provenance, update.model.options
+    old, new, options = (
+        update.model.training_set.provenance,
+        update.more.provenance,
+        update.model.options,
+    )
     if not (old and new):
         return None
     added = new.shown[update.added].drop("label", "sheet_row", strict=False)
     added = added.with_columns(pl.col("row") + (old.shown["row"].max() or 0))
-    labels = options.kind.typed(update.given.y, old.shown["label"], options.form.as_text())
+    labels = options.kind.to_column(update.given.y, old.shown["label"], options.form.as_text())
     shown = pl.concat([old.shown[update.kept], added], how="diagonal_relaxed")
     return old._replace(shown=shown.with_columns(label=labels))

@@ -27,15 +27,15 @@ class GroupsPooled(Notice):
     )
 
 
-class Share(NamedTuple):
+class GroupModel(NamedTuple):
     examples: Labelled
     model: Model
     queries: NDArray[np.int64]
 
 
-def fit_shares(
+def fit_groups(
     examples: Labelled, queries: Dataset, group: str | None, adapt: bool = False
-) -> Iterator[Share]:
+) -> Iterator[GroupModel]:
     """Each model that the queries need, with the rows that it is to answer."""
     everyone = [(examples, np.arange(len(queries.cells)))]
     is_cold = len(examples.y) < len(examples.options.classes)
@@ -44,7 +44,7 @@ def fit_shares(
         options, table = examples.options, examples.features
         columns = infer_columns(table, options.overrides, encode_text="none" not in options.encoder)
         values = options.with_classes(examples.y)
-        whole = options.kind.of(values, examples.given().name, options.coding)
+        whole = options.kind.from_values(values, examples.given().name, options.coding)
         options, choices = options.for_some_of(whole), options.choices(whole)
         encoders = encoders_for(table, columns, options.encoder, choices, options.device)
         examples = replace(examples, options=options.settle(columns, encoders))
@@ -52,7 +52,7 @@ def fit_shares(
     with progress("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
         for own, rows in parts:
             pool = queries.features.take(rows) if adapt else None
-            yield Share(own, fit(own.options, own.given(pool)), rows)
+            yield GroupModel(own, fit(own.options, own.given(pool)), rows)
             advance(1)
 
 
@@ -68,8 +68,8 @@ def _by_group(
     for name, rows in _rows_of(asked).items():
         its = own_rows.get(name, rows[:0])
         own = replace(examples, positions=examples.positions[its], y=examples.y[its])
-        if examples.options.kind.can_learn(own.y) or (
-            len(own.y) and pretrained and pretrained.target
+        if examples.options.kind.is_enough_to_fit(own.y) or (
+            len(own.y) and pretrained and pretrained.coder
         ):
             parts.append((own, rows))
         else:

@@ -21,7 +21,7 @@ from nearshot.notices import notify
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import could_be_added, is_picked, never_features
 from nearshot.workflows.datasets import USUAL_TARGET, Labelled, read_unlabelled
-from nearshot.workflows.guesses import picked_at_random
+from nearshot.workflows.earlier_predictions import picked_at_random
 from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
 
@@ -70,7 +70,7 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
         # A folder's own time does not show when a photo moved between its subfolders.
         job = _job(file, labelled, pool, data.stat().st_mtime if data.is_file() else math.inf)
         if path == usual_label_file(data, options):
-            report_nearby_labels(_named(data), _ending(options), job.ledger)
+            report_nearby_labels(_named(data), _ending(options), job.store)
         try:
             yield labelled, job
         finally:
@@ -112,8 +112,8 @@ def _check_classes(file: LabelFile | None, labelled: Labelled) -> None:
     labels = kind.labels_in(labelled.y)
     new = labels - known - set(respellings(labels, known))
     if new or named != saved:
-        kind.check_count(len({*named, *new}), name)
-    kind.check_order(named, new, name)
+        kind.check_class_count(len({*named, *new}), name)
+    kind.sort_classes_or_refuse(named, new, name)
 
 
 def _check_values(labelled: Labelled) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from nearshot.labelling.database import LabelNotice
 from nearshot.labelling.following import follow
 from nearshot.labelling.label_file import peek
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.notices import notify
 from nearshot.wording import Option
 
@@ -21,7 +21,7 @@ class LabelsNearby(LabelNotice):
     )
 
 
-def report_nearby_labels(data: Path, ending: str, ledger: Ledger) -> None:
+def report_nearby_labels(data: Path, ending: str, ledger: LabelStore) -> None:
     """Give notice of a file beside `data`, with this `ending`, that labels more of its rows."""
     files = [path for path in data.parent.glob(f"*{ending}") if path.is_file()]
     files = [path for path in files if not path.samefile(ledger.file.path)]

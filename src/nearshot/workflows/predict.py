@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Known, Objection
+from nearshot.evaluation.audit import KnownLabels, Objection
 from nearshot.files.atomic import check_output
 from nearshot.files.catalogue import STANDARD, check_format, write_table
 from nearshot.files.container import is_container
@@ -27,7 +27,7 @@ from nearshot.workflows.added_columns import append_answers, in_place, is_filled
 from nearshot.workflows.answers import answer
 from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
 from nearshot.workflows.filling import Filler
-from nearshot.workflows.groups import fit_shares
+from nearshot.workflows.groups import fit_groups
 from nearshot.workflows.options import DataOptions, spread_over
 from nearshot.workflows.queries import Queries
 from nearshot.workflows.saved import open_model
@@ -49,7 +49,7 @@ class CorrectionsOnlyKept(Notice):
 class _Job(NamedTuple):
     filler: Filler
     stretches: Stretches
-    known: Known | None = None
+    known: KnownLabels | None = None
     """The rows that get no answer."""
 
 
@@ -139,7 +139,7 @@ class Answering:
         audited = asked if queries else np.concatenate([asked, labelled.positions[is_chosen]])
         answers: list[pl.DataFrame] = []
         rows: list[NDArray[np.int64]] = []
-        for _, model, own in fit_shares(labelled, data.take(asked), group, self.adapt):
+        for _, model, own in fit_groups(labelled, data.take(asked), group, self.adapt):
             wanted = self.tally.asked
             if not group:
                 wanted = self.tally.start(model, [data.features.take(audited)])
@@ -148,7 +148,7 @@ class Answering:
             rows += (parts := np.array_split(asked[own], n_parts))
             answers += map(self.tally.seen, mapper(ask, map(data.features.take, parts)))
         stretch = (data, in_place(answers, rows, len(data.cells)))
-        known = Known(labelled.features, labelled.y, is_chosen)
+        known = KnownLabels(labelled.features, labelled.y, is_chosen)
         return _Job(filler, [stretch], None if queries else known)
 
     def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
@@ -156,7 +156,7 @@ class Answering:
         if queries is None:
             raise InputError(f"{path} is a saved model, so name a file of queries too.")
         self.tally.check(model.options.kind, None)
-        given = model.given
+        given = model.training_set
         stretches = self._queries(queries, given.table.frame.columns)
         if self.adapt:
             data = stretches.first

@@ -43,7 +43,7 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     if options.balanced:
         model = replace(model, options=replace(model.options, class_weight="balanced"))
     targets = options.target
-    if provenance := model.given.provenance:
+    if provenance := model.training_set.provenance:
         targets = model.options.form.columns or (provenance.column,)
         if not set(map(fold, options.target)) <= set(map(fold, targets)):
             raise InputError(f"{path} predicts {listing(targets)}, not {listing(options.target)}.")
@@ -51,11 +51,11 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
 
 
 def examples_of(model: Model, options: DataOptions) -> Labelled:
-    table, y = model.given.table, model.given.y
+    table, y = model.training_set.table, model.training_set.y
     return Labelled(Dataset(table, table), options.target, model.options, np.arange(len(y)), y)
 
 
 def read_more(path: Path, options: DataOptions, model: Model) -> Labelled:
     """Labelled rows, with labels of the model's own type."""
     more = read_test(path, options, examples_of(model, options))
-    return replace(more, y=model.examples.target.respelled(more.y))
+    return replace(more, y=model.examples.coder.respell(more.y))

@@ -28,7 +28,7 @@ from nearshot.files.json_records import as_cell
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import count, quote
-from nearshot.workflows.answers import Asked, answer
+from nearshot.workflows.answers import OutputOptions, answer
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.saved import open_model
 from nearshot.workflows.tally import Tally
@@ -59,7 +59,7 @@ class OldModelKept(Notice):
 class Served:
     def __init__(self, path: Path, options: DataOptions) -> None:
         self.model, self.options = open_model(path, options)
-        known, table = self.model.featurizer.columns, self.model.given.table
+        known, table = self.model.featurizer.columns, self.model.training_set.table
         used = {column.name: column.kind for column in known or ()}
         # Columns with no names are matched by position, so all of them are needed.
         self.kinds = (
@@ -71,7 +71,9 @@ class Served:
                 self.model.options.embedder().embed(encoders, ["a"], _trial_image(table), "A trial")
         self._work = WorkEstimator(self.model)
 
-    def estimate(self, records: Sequence[Record], asked: Asked, accuracy: float | None) -> float:
+    def estimate(
+        self, records: Sequence[Record], asked: OutputOptions, accuracy: float | None
+    ) -> float:
         """Return the seconds that `answer` would take on one core. Past the limit, refuse."""
         seconds, per_row = self._work.of_columns(), self._work.of_row(asked)
         for n_fitting, encoding in enumerate(self._encoding_work(records, asked)):
@@ -84,7 +86,7 @@ class Served:
             seconds += _SECONDS_TO_CROSS_VALIDATE
         return seconds
 
-    def remedy(self, asked: Asked, n_fitting: int | None = None) -> str:
+    def remedy(self, asked: OutputOptions, n_fitting: int | None = None) -> str:
         """Say how to ask for less work, given how many of the first rows would fit the limit."""
         ways = []
         if n_fitting is None:
@@ -105,11 +107,11 @@ class Served:
         sentence = ", or ".join(ways)
         return f"{sentence[0].upper()}{sentence[1:]}."
 
-    def _encoding_work(self, records: Sequence[Record], asked: Asked) -> Iterator[float]:
+    def _encoding_work(self, records: Sequence[Record], asked: OutputOptions) -> Iterator[float]:
         """Yield the seconds that each row's texts or image would take."""
         names = [name for name, kind in self.kinds.items() if kind in ("text", "image")]
         rows = [_cells(record, names, row) for row, record in enumerate(records)]
-        if self.model.given.table.form == "images":
+        if self.model.training_set.table.form == "images":
             for (cell,) in rows:
                 yield self._work.of_image(count_pixels(_decoded(cell)), asked)
         else:
@@ -117,7 +119,7 @@ class Served:
             yield from self._work.of_texts(texts, asked)
 
     def answer(
-        self, records: Sequence[Record], asked: Asked, accuracy: float | None
+        self, records: Sequence[Record], asked: OutputOptions, accuracy: float | None
     ) -> pl.DataFrame:
         """The columns that `predict` would add."""
         tally = Tally(asked, accuracy)
@@ -139,7 +141,7 @@ class Served:
     def _table(self, records: Sequence[Record]) -> Table:
         rows = [_cells(record, list(self.kinds), row) for row, record in enumerate(records)]
         cells = {name: [row[place] for row in rows] for place, name in enumerate(self.kinds)}
-        if self.model.given.table.form == "images":
+        if self.model.training_set.table.form == "images":
             ((name, pictures),) = cells.items()
             return image_table([_image(cell, row, name) for row, cell in enumerate(pictures)])
         # A frame with no columns cannot have rows.

@@ -9,19 +9,19 @@ import polars as pl
 
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import Audit, Known, Objection, check_fraction
+from nearshot.evaluation.audit import Audit, KnownLabels, Objection, check_fraction
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.model import BlankRows, Model
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.notices import notify
 from nearshot.targets.target import Array, Target
 from nearshot.wording import Option
-from nearshot.workflows.answers import IS_BLANK, Answered, Asked
+from nearshot.workflows.answers import IS_BLANK, OutputOptions, PredictedRows
 
 
 @dataclass
 class Tally:
-    asked: Asked
+    asked: OutputOptions
     accuracy: float | None = None
     shares_file: Path | None = None
     objection: Objection | None = None
@@ -35,7 +35,7 @@ class Tally:
     _n_counted: int = 0
     _n_blank: int = 0
     _total: Array | float = 0.0
-    _known: list[Known] = field(default_factory=list)
+    _known: list[KnownLabels] = field(default_factory=list)
     _glimpses: list[Glimpse] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -62,7 +62,7 @@ class Tally:
 
     def start(
         self, model: Model, queries: Sequence[Table], examples: RandomExamples | None = None
-    ) -> Asked:
+    ) -> OutputOptions:
         """Return what to ask of the one model that answers every row.
 
         `queries` are all the rows that the sample must stand for, or a random part of them.
@@ -77,13 +77,13 @@ class Tally:
         probabilities = self.asked.probabilities or bool(self.shares_file)
         return replace(self.asked, probabilities=probabilities, accept_from=self._threshold)
 
-    def seen(self, answered: Answered) -> pl.DataFrame:
+    def seen(self, answered: PredictedRows) -> pl.DataFrame:
         if self._model and (glimpses := self._glimpses + answered.glimpses):
             self._glimpses = [Glimpse.joined(glimpses)]
         self._n_blank += int(answered.frame[IS_BLANK].sum())
         return answered.frame
 
-    def counted(self, answers: pl.DataFrame, known: Known | None) -> pl.DataFrame:
+    def counted(self, answers: pl.DataFrame, known: KnownLabels | None) -> pl.DataFrame:
         """Count these answers, and return the columns that were asked for.
 
         `known` are the rows that have a label. Like those that were left empty, they have no mark.

@@ -12,7 +12,7 @@ from nearshot.encoders.encoder import Encoder
 from nearshot.model.model import Model
 from nearshot.model.occlusion import REGIONS_TRIED, words_tried
 from nearshot.model.reasons import swapped_predictions
-from nearshot.workflows.answers import Asked
+from nearshot.workflows.answers import OutputOptions
 
 _PER_WEIGHT_AND_TOKEN = 3.2e-11
 _PER_PIXEL = 6e-8
@@ -43,23 +43,23 @@ class WorkEstimator:
         self._per_token = [
             _PER_WEIGHT_AND_TOKEN * _weights_per_token(encoder) for encoder, _ in self._encoders
         ]
-        self._n_examples, self._n_channels = len(examples), examples.target.channels
-        self._n_columns = model.given.table.width
+        self._n_examples, self._n_channels = len(examples), examples.coder.channels
+        self._n_columns = model.training_set.table.width
         width = examples.x.shape[1] + self._n_channels
         self._per_prediction = len(examples) * (_PER_EXAMPLE + _PER_EXAMPLE_AND_FEATURE * width)
         n_plain = examples.layout.n_plain if self._encoders else examples.x.shape[1]
         self._per_column_reasons = len(examples) * n_plain * _PER_EXAMPLE_AND_CREDIT
         self._per_column_reasons += swapped_predictions(model) * self._per_prediction
         self._longest_examples: list[int] = []
-        if "text" in model.shown.columns:
-            lengths = model.shown["text"].str.len_bytes().fill_null(0)
+        if "text" in model.example_display.columns:
+            lengths = model.example_display["text"].str.len_bytes().fill_null(0)
             self._longest_examples = lengths.sort(descending=True).to_list()
 
     def of_columns(self) -> float:
         """Return the cost of reading the columns, however few rows there are."""
         return self._n_columns * _PER_COLUMN
 
-    def of_row(self, asked: Asked) -> float:
+    def of_row(self, asked: OutputOptions) -> float:
         """Return the cost of one row, apart from its texts or its image."""
         seconds = self._n_columns * _PER_CELL + self._per_prediction
         written = asked.probabilities * self._n_channels * _BYTES_PER_PROBABILITY
@@ -73,13 +73,13 @@ class WorkEstimator:
             written += ranks * _BYTES_PER_RANK + sum(self._longest_examples[:ranks])
         return seconds + written * _PER_BYTE_WRITTEN
 
-    def of_image(self, pixels: int, asked: Asked) -> float:
+    def of_image(self, pixels: int, asked: OutputOptions) -> float:
         """Return the cost of an image. It is decoded to be checked, encoded, and given reasons."""
         decodings, encodings = (3, 1 + REGIONS_TRIED) if asked.reasons else (2, 1)
         per_encoding = _TOKENS_PER_IMAGE * sum(self._per_token) + self._per_prediction
         return decodings * pixels * _PER_PIXEL + encodings * per_encoding
 
-    def of_texts(self, rows: Sequence[tuple[str, ...]], asked: Asked) -> Iterator[float]:
+    def of_texts(self, rows: Sequence[tuple[str, ...]], asked: OutputOptions) -> Iterator[float]:
         """Yield the cost of each row's texts. A text or a word that comes again is encoded once."""
         seen_texts: set[str] = set()
         seen_words: set[str] = set()

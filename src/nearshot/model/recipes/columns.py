@@ -16,7 +16,7 @@ from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.screening import column_gains, unexplained
 from nearshot.model.examples import Examples, folds_by_content
 from nearshot.model.recipes.embeddings import heads_like
-from nearshot.model.recipes.recipe import Standing
+from nearshot.model.recipes.recipe import MemberWeight
 from nearshot.targets.numbers import Numbers
 from nearshot.targets.ratings import Ratings
 
@@ -103,14 +103,14 @@ class ColumnTuner(Settings):
     """For each feature and channel. With so many, one row hardly shapes a head."""
 
     def members_for(self, examples: Examples) -> list[ColumnMember]:
-        is_number = isinstance(examples.target, Numbers | Ratings)
+        is_number = isinstance(examples.coder, Numbers | Ratings)
         whitens = self._can_mix(examples) and len(examples) <= self.most_whitened
         wanted = self.number_members if is_number else self.members
         return [member for member in wanted if whitens or not member.whitening]
 
     def column_learner(
         self, member: ColumnMember, examples: Examples
-    ) -> tuple[FunctionalGD, Standing]:
+    ) -> tuple[FunctionalGD, MemberWeight]:
         layout, context = examples.layout, examples.merged()
         heads = self._heads(member, examples) + heads_like(self.text_head, layout)
         shape = Shape(context.x.shape[1], context.y.shape[1])
@@ -129,10 +129,10 @@ class ColumnTuner(Settings):
             added.append(member.shape(head, screened) if can_search else 0)
             head.log_scale.data.fill_(math.log(starting_scale(head.spec.kernel, head(context.x))))
         if not can_search:
-            return learner, Standing(member.share)
+            return learner, MemberWeight(member.share)
         fixed = {} if self._is_narrow(layout) else {"column_sd": 0}
         determine_relevance(learner, standard, member.search.model_copy(update=fixed))
-        return learner, Standing(member.share, self._optimism(member, learner, screened, added))
+        return learner, MemberWeight(member.share, self._optimism(member, learner, screened, added))
 
     def _optimism(
         self,

@@ -24,7 +24,7 @@ from nearshot.model.recipes.columns import ColumnTuner
 from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid
 from nearshot.model.recipes.links import LinkChooser
 from nearshot.model.recipes.names import Trust
-from nearshot.model.recipes.recipe import Recipe, Solution, Standing, Tuning
+from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
 from nearshot.targets.classes import Classes
@@ -41,7 +41,7 @@ class LandmarksUsed(Notice):
 
 
 def _has_classes(examples: Examples) -> bool:
-    return isinstance(examples.target, Classes) and not examples.target.is_ordered
+    return isinstance(examples.coder, Classes) and not examples.coder.is_ordered
 
 
 class Default(Recipe):
@@ -84,8 +84,8 @@ class Default(Recipe):
 
     # Tuning
 
-    def linked(self, examples: Examples) -> Target:
-        if not (isinstance(target := examples.target, Numbers) and target.link):
+    def choose_link(self, examples: Examples) -> Target:
+        if not (isinstance(target := examples.coder, Numbers) and target.link):
             return target
         link = self.spec.links.choose(examples, self._probe)
         return target if link == target.link else type(target)(link)
@@ -102,7 +102,7 @@ class Default(Recipe):
         members, trust = [], Trust()
         if examples.layout.embeddings:
             member, trust = self._embedding_member(examples, self.spec.embeddings.grids(examples))
-            members.append((member, Standing()))
+            members.append((member, MemberWeight()))
         if examples.layout.n_plain or not members:
             tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
@@ -115,7 +115,7 @@ class Default(Recipe):
         self, examples: Examples, grids: dict[str, Grid]
     ) -> tuple[FunctionalGD, Trust]:
         tuner = self.spec.embeddings
-        prior = self.spec.prior(self.spec.embedding_temperature, examples.target.channels)
+        prior = self.spec.prior(self.spec.embedding_temperature, examples.coder.channels)
         best = tuner.search(examples, grids, self._built, prior)
         return self._built(examples, best), tuner.trust(examples, best)
 
@@ -160,7 +160,7 @@ class Default(Recipe):
         held_out_rows = examples.held_out(averaged, distances)
         prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
         prior = self.spec.embeddings.names.expecting(prior, tuning.trust)
-        calibration = examples.target.calibrate(held_out_rows, prior)
+        calibration = examples.coder.calibrate(held_out_rows, prior)
         # Column scales were tuned on those very examples, and a pool's labels come from them.
         is_fair = not examples.layout.n_plain and examples.pool is None
         fair = held_out_rows.outputs if is_fair else None
@@ -189,7 +189,7 @@ class Default(Recipe):
         examples: Examples,
     ) -> tuple[Ensemble, Tensor]:
         """The ensemble and its held-out outputs, from those of its members."""
-        shares, optimisms = zip(*(tuning.standings or [Standing()] * len(members)), strict=True)
+        shares, optimisms = zip(*(tuning.standings or [MemberWeight()] * len(members)), strict=True)
         tuned_part = min(1, tuning.n_examples / max(1, len(examples)))
         outputs = [
             output if optimism == 1 else codes.lerp(output, optimism**tuned_part)
@@ -207,11 +207,11 @@ class Default(Recipe):
         # With few rows, held-out error is so noisy that it should hardly move the vote.
         if not _has_classes(examples):
             return min(spec.share_power, rows / spec.rows_per_power)
-        evidence = rows * (examples.target.channels - 1) ** 0.5
+        evidence = rows * (examples.coder.channels - 1) ** 0.5
         return min(spec.class_share_power, evidence / spec.class_rows_per_power)
 
     def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
-        spec, layout, channels = self.spec, examples.layout, examples.target.channels
+        spec, layout, channels = self.spec, examples.layout, examples.coder.channels
         if layout.has_text and not layout.n_plain:
             return spec.prior(
                 spec.one_shot_text_temperature if is_one_shot else spec.embedding_temperature,
@@ -236,7 +236,7 @@ class Default(Recipe):
         assert isinstance(scaling, TemperatureScaling)
         pool, first = pool[: self.spec.self_training.most_rows], learner.members[0]
         before = scaling(learner.predict(states, pool))
-        prior = self.spec.prior(self.spec.embedding_temperature, examples.target.channels)
+        prior = self.spec.prior(self.spec.embedding_temperature, examples.coder.channels)
         self.spec.self_training.add(first, examples.merged(), pool, prior.temperature)
         learner = Ensemble.of(learner.members, learner.log_shares)
         states = [first.condition(examples.context), *states[1:]]

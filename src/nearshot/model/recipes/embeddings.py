@@ -43,7 +43,7 @@ class EmbeddingTuner(Settings, validate_default=True):
     """With fewer examples a class, choosing the weight decay does not repay its cost."""
 
     def grids(self, examples: Examples) -> dict[str, Grid]:
-        layout, n_strata = examples.layout, examples.target.n_strata
+        layout, n_strata = examples.layout, examples.coder.n_strata
         sees_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
         leaders = range(layout.n_encoders if layout.n_encoders > 1 else 0)
         grids = {
@@ -111,7 +111,7 @@ class EmbeddingTuner(Settings, validate_default=True):
 
     def _sample(self, examples: Examples) -> Examples:
         """Few classes with enough examples each say more about the settings than a few of all."""
-        most, n_strata = self.most_searched, examples.target.n_strata
+        most, n_strata = self.most_searched, examples.coder.n_strata
         if len(examples) <= most:
             return examples
         keep = examples.places_in_stratum() < max(10, most // n_strata)
@@ -141,17 +141,17 @@ class EmbeddingTuner(Settings, validate_default=True):
 
     def _held_out_loss(self, learner: FunctionalGD, examples: Examples, prior: Prior) -> float:
         """Copies count once, as they are one piece of evidence."""
-        merged, first, target = examples.merged(), examples.first_of_group, examples.target
+        merged, first, target = examples.merged(), examples.first_of_group, examples.coder
         outputs = newton.condition(learner, merged, examples.group[first])[1]
         # Without its only example a class can still be found by its name, but by nothing else.
         usable = examples.can_hold_out[first] | (learner.spec.anchors > 0)
         held_out = HeldOut(outputs, examples.y[first], merged.y, usable, examples.counts)
-        return target.loss(held_out, prior)
+        return target.held_out_loss(held_out, prior)
 
     def started(
         self, tuned: FunctionalGD, examples: Examples, trust: Trust, has_anchors: bool = True
     ) -> FunctionalGD:
-        learner = newton.with_settings_of(tuned, examples.target.channels)
+        learner = newton.with_settings_of(tuned, examples.coder.channels)
         self.names.start(learner, examples, trust)
         if has_anchors:
             add_names(learner, examples, trust)

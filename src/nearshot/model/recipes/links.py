@@ -44,7 +44,7 @@ class LinkChooser(Settings, validate_default=True):
         sample = examples.take(first)
 
         def tried(link: Link) -> tuple[float, Tensor]:
-            own = replace(sample, target=Numbers(link))
+            own = replace(sample, coder=Numbers(link))
             return _held_out(link, own, tuned(own))
 
         losses, squares = zip(*side_by_side(tried, links, 20 * len(sample) ** 3), strict=True)

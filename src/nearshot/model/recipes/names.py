@@ -53,10 +53,10 @@ class NamePrior(Settings):
             own, encoder = slice(*span), place % layout.n_encoders
             size = trust.names * share * trust.shares[encoder] / spread / columns
             nearness = (names[:, own] - names[:, own].mean(dim=0)).mT
-            weight[own] = examples.target.as_codes(nearness) * size
+            weight[own] = examples.coder.class_values_to_codes(nearness) * size
             usual[own] = names.new_tensor(layout.centres[encoder]) if layout.centres else 0
         for span, answer in zip(layout.answers, cycle(layout.usual_answers)):
-            codes = examples.target.codes(examples.target.each().to(names.device))
+            codes = examples.coder.to_codes(examples.coder.encoded_classes().to(names.device))
             weight[slice(*span)] = codes * trust.answers / len(layout.answers)
             usual[slice(*span)] = names.new_tensor(answer)
         centre = (context.x.sum(dim=0) + self.centre_rows * usual) / (n + self.centre_rows)
@@ -66,7 +66,7 @@ class NamePrior(Settings):
 def add_names(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
     """Each name is also one more example of its class."""
     if (names := examples.names) is not None and trust.names:
-        codes = examples.target.codes(examples.target.each().to(names.device))
+        codes = examples.coder.to_codes(examples.coder.encoded_classes().to(names.device))
         learner.add_anchors(names, codes, min(1, trust.names))
 
 
@@ -78,5 +78,5 @@ def agreement(examples: Examples, names: Tensor, most: int) -> float:
     nearness = torch.stack([x[:, a:b] @ names[:, a:b].mT / spread for (a, b), spread in each]).sum(
         0
     )
-    own = nearness[examples.target.indicators(examples.y[:most])]
+    own = nearness[examples.coder.indicators(examples.y[:most])]
     return (own.sum() / max(1, len(own)) ** 0.5 / nearness.std().clamp_min(1e-12)).item()

@@ -16,7 +16,7 @@ from nearshot.model.examples import Examples
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.targets.classes import Classes
-from nearshot.targets.target import LINK, Array, Coding, Target
+from nearshot.targets.target import LINK_OPTION, Array, CodingOptions, Target
 
 
 class Nearest(Recipe):
@@ -28,16 +28,23 @@ class Nearest(Recipe):
     name = "nearest"
     certifies = True
 
-    def target(
-        self, kind: type[Target], y: Array, name: str, coding: Coding, known: Target | None = None
+    def build_coder(
+        self,
+        kind: type[Target],
+        y: Array,
+        name: str,
+        coding: CodingOptions,
+        known: Target | None = None,
     ) -> Target:
         if coding.link not in ("auto", "identity"):
-            raise InputError(LINK, " cannot go with the nearest learner, which copies a value.")
+            raise InputError(
+                LINK_OPTION, " cannot go with the nearest learner, which copies a value."
+            )
         if kind.is_ordered:
             raise InputError(
                 "The nearest learner has no use for an order. Use it for classification."
             )
-        return super().target(kind, y, name, coding, known)
+        return super().build_coder(kind, y, name, coding, known)
 
     def suited_to(self, x: Tensor) -> Recipe:
         """Where all rows are alike, none is nearest."""
@@ -58,11 +65,11 @@ class Nearest(Recipe):
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        x, target, first = examples.x, examples.target, examples.first_of_group[: len(distances)]
+        x, target, first = examples.x, examples.coder, examples.first_of_group[: len(distances)]
         learner = DiagonalAttention(tuning.learner.spec, Shape(x.shape[1], target.channels)).to(x)
         group = examples.group
         _, index = nearest_keys(x[first], x, query_group=group[first], key_group=group)
-        held_out = examples.held_out(target.codes(examples.y[index]), distances)
+        held_out = examples.held_out(target.to_codes(examples.y[index]), distances)
         one_shot = (math.log(target.channels + 1), 0)
         line = self.spec.column_temperature if held_out.usable.any() else one_shot
         calibration = target.calibrate(held_out, self.spec.prior(line, target.channels))
@@ -72,5 +79,5 @@ class Nearest(Recipe):
     def certify(self, learner: DiagonalAttention, examples: Examples, x: Tensor) -> Tensor:
         margin = margins(x, examples.x, examples.y.unique(dim=0, return_inverse=True)[1])
         # A class wins by a majority, but a number is exact only once its rivals are negligible.
-        rival_weight = 1.0 if isinstance(examples.target, Classes) else torch.finfo(x.dtype).eps
+        rival_weight = 1.0 if isinstance(examples.coder, Classes) else torch.finfo(x.dtype).eps
         return certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)

@@ -25,31 +25,31 @@ from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.embeddings import Choice
 from nearshot.model.recipes.recipe import Solution, Tuning
 from nearshot.targets.numbers import fits_float32
-from nearshot.targets.target import LINK, Coding, Target
+from nearshot.targets.target import LINK_OPTION, CodingOptions, Target
 from nearshot.wording import listing
 
 
 class _Pretrained(Default):
     pretrained: PretrainedLearner
 
-    def target(
+    def build_coder(
         self,
         kind: type[Target],
         y: NDArray[Any],
         name: str,
-        coding: Coding,
+        coding: CodingOptions,
         known: Target | None = None,
     ) -> Target:
         if kind.task != (task := self.pretrained.task):
             raise InputError(f"The learner was pretrained for {task}, not {kind.task}.")
-        if coding.link not in ("auto", getattr(self.pretrained.target, "link_name", None)):
-            raise InputError(LINK, " cannot change a pretrained learner. Pretrain with it.")
-        if self.pretrained.target:
-            return (known or self.pretrained.target).shared_with(y)
-        return super().target(kind, y, name, coding, known)
+        if coding.link not in ("auto", getattr(self.pretrained.coder, "link_name", None)):
+            raise InputError(LINK_OPTION, " cannot change a pretrained learner. Pretrain with it.")
+        if self.pretrained.coder:
+            return (known or self.pretrained.coder).for_group(y)
+        return super().build_coder(kind, y, name, coding, known)
 
-    def linked(self, examples: Examples) -> Target:
-        return examples.target
+    def choose_link(self, examples: Examples) -> Target:
+        return examples.coder
 
     def featurize(
         self, table: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder
@@ -81,7 +81,7 @@ class AcrossClasses(_Pretrained):
         return Tuning(Ensemble.of([member]), len(examples), trust)
 
     def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
-        relative, channels = self.pretrained.calibration, examples.target.channels
+        relative, channels = self.pretrained.calibration, examples.coder.channels
         assert isinstance(relative, TemperatureScaling)
         return self.spec.prior(self.spec.embedding_temperature, channels, relative.temperature)
 
@@ -109,6 +109,8 @@ class AcrossGroups(_Pretrained):
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
         learner = self._sized(self._built(examples, {}), examples, 1)
-        calibration = examples.target.adopted(self.pretrained.calibration.for_size(len(examples)))
+        calibration = examples.coder.adapt_calibration(
+            self.pretrained.calibration.for_size(len(examples))
+        )
         solution = Solution(learner, learner.condition(examples.context), calibration)
         return self._in_precision_of(examples, solution)

@@ -18,13 +18,13 @@ from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
 from nearshot.model.recipes.names import Trust
-from nearshot.targets.target import Coding, Target
+from nearshot.targets.target import CodingOptions, Target
 
 if TYPE_CHECKING:
     from nearshot.model.pretrained import PretrainedLearner
 
 
-class Standing(NamedTuple):
+class MemberWeight(NamedTuple):
     share: float = 1.0
     """A member's part of its ensemble, before any held-out error is seen."""
     optimism: float = 1.0
@@ -38,7 +38,7 @@ class Tuning(NamedTuple):
     """Only its heads and weight decay count. Its prior mean and anchors follow the examples."""
     n_examples: int
     trust: Trust = Trust()
-    standings: tuple[Standing, ...] = ()
+    standings: tuple[MemberWeight, ...] = ()
     """Of an ensemble's members, unless all have the usual one."""
 
 
@@ -76,19 +76,19 @@ class Recipe:
         self.spec: Any = self.Spec(**settings)
         self.pretrained = pretrained
 
-    def target(
+    def build_coder(
         self,
         kind: type[Target],
         y: NDArray[Any],
         name: str,
-        coding: Coding,
+        coding: CodingOptions,
         known: Target | None = None,
     ) -> Target:
-        return known.plus(y) if known else kind.of(y, name, coding)
+        return known.with_values_added(y) if known else kind.from_values(y, name, coding)
 
-    def linked(self, examples: Examples) -> Target:
+    def choose_link(self, examples: Examples) -> Target:
         """Their target, with the link that suits them best."""
-        return examples.target
+        return examples.coder
 
     def featurize(
         self, table: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder

@@ -10,38 +10,40 @@ import torch
 
 from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
-from nearshot.labelling.ledger import Lesson
+from nearshot.labelling.label_store import LabelSnapshot
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
-from nearshot.targets.numbers import LEVEL
+from nearshot.targets.numbers import INTERVAL_LEVEL
 from nearshot.targets.target import Array
 
 _ROWS_AT_ONCE, _FEWEST_TO_SUSPECT = 500, 4
 
 
 @dataclass(frozen=True)
-class Guesses:
+class PoolPredictions:
     """Its arrays have a place for each row of the pool."""
 
-    lesson: Lesson
+    lesson: LabelSnapshot
     model: Model
     answers: RowAnswers
     margins: Array
 
     @classmethod
     @torch.no_grad()
-    def of(cls, pool: Pool, lesson: Lesson, model: Model, rows: Rows) -> "Guesses":
+    def of(cls, pool: Pool, lesson: LabelSnapshot, model: Model, rows: Rows) -> "PoolPredictions":
         """`rows` are distinct. Their copies get the same answers."""
         is_open = ~np.isin(np.arange(len(pool)), lesson.rows)
         copies = np.bincount(pool.original[is_open], minlength=len(pool))
-        found, total, target = [], 0, model.examples.target
+        found, total, target = [], 0, model.examples.coder
         for part in np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE)):
             said = pool.predict(model, part)
-            total += copies[part] @ to_numpy(target.chances(said.scores))
-            found.append({"": said.values(), "margin": said.margins()} | said.uncertainty(LEVEL))
+            total += copies[part] @ to_numpy(target.probabilities(said.scores))
+            found.append(
+                {"": said.values(), "margin": said.margins()} | said.uncertainty(INTERVAL_LEVEL)
+            )
         places = np.full(len(pool), -1)
         places[rows] = np.arange(len(rows))
         places = places[pool.original]
@@ -61,12 +63,12 @@ class Guesses:
 class Checked:
     """The same, with each labelled row answered without its own label."""
 
-    guesses: Guesses
+    guesses: PoolPredictions
     rows: Rows
     held: OutOfFold | None
 
     @classmethod
-    def of(cls, guesses: Guesses) -> "Checked":
+    def of(cls, guesses: PoolPredictions) -> "Checked":
         if not can_cross_validate(guesses.model):
             return cls(guesses, np.arange(0), None)
         try:
@@ -92,5 +94,5 @@ class Checked:
         rival = held.predictions[OURS] if rival is None else rival
         is_suspect = self.is_judged & (rival != held.truth)
         order = np.argsort(-suspicion, kind="stable")
-        order = order[(is_suspect & (suspicion > held.target.suspect_from))[order]]
+        order = order[(is_suspect & (suspicion > held.target.suspicion_threshold))[order]]
         return dict(zip(self.rows[order].tolist(), held.target.to_json(rival[order]), strict=True))

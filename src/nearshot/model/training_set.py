@@ -24,7 +24,7 @@ class Provenance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Given:
+class TrainingSet:
     table: Table
     y: NDArray[Any]
     unlabelled: Table | None = None
@@ -43,7 +43,7 @@ class Given:
         """What messages call the target."""
         return self.table.prefix + quote(self.provenance.column) if self.provenance else "y"
 
-    def detached(self) -> "Given":
+    def detached(self) -> "TrainingSet":
         unlabelled = None if self.unlabelled is None else self.unlabelled.detached()
         return replace(self, table=self.table.detached(), unlabelled=unlabelled, others=None)
 
@@ -56,24 +56,24 @@ class Given:
         """Return whether new examples count as a random sample, where nobody says."""
         return self.at_random is None or self.marks_only_corrections
 
-    def take(self, rows: NDArray[np.int64]) -> "Given":
+    def take(self, rows: NDArray[np.int64]) -> "TrainingSet":
         at_random = None if self.at_random is None else self.at_random[rows]
         table, y = self.table.take(rows), self.y[rows]
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
-    def plus(
+    def with_rows_added(
         self, table: Table, y: NDArray[Any], kind: type[Target], drawn: Any = False
-    ) -> "Given":
+    ) -> "TrainingSet":
         """`table` is matched already. Where some rows are marked as random, `drawn` marks these."""
         at_random = None
         if self.at_random is not None:
             at_random = np.append(self.at_random, np.full(len(y), drawn))
-        table, y = stacked(self.table, table), kind.joined(self.y, y)
+        table, y = stacked(self.table, table), kind.concatenate(self.y, y)
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
     def shown(self, featurizer: Featurizer, kind: type[Target]) -> pl.DataFrame:
         """Each example for a person to read: its row from 1, its label, and its text or path."""
-        numbered = {"row": np.arange(len(self.y)) + 1, "label": kind.typed(self.y, pl.Series())}
+        numbered = {"row": np.arange(len(self.y)) + 1, "label": kind.to_column(self.y, pl.Series())}
         shown = self.provenance.shown if self.provenance else pl.DataFrame(numbered)
         names = [column.name for column in featurizer.columns or () if column.kind == "text"]
         if texts := [self.table.frame[self.table.require(name)] for name in names]:

@@ -9,7 +9,7 @@ from nearshot.labelling.checking import Checking
 from nearshot.labelling.checks import Checks
 from nearshot.labelling.findings import Findings
 from nearshot.labelling.goal import Stage
-from nearshot.labelling.ledger import Ledger
+from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.picks import OFFERED
 from nearshot.labelling.row_keys import Rows
 from nearshot.targets.target import Array
@@ -20,7 +20,7 @@ _FEWEST_FOR_A_RATE = 50
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProofState:
     version: int
     allowed: int
     """The mistakes that the goal allows."""
@@ -36,7 +36,7 @@ class Standing:
     """These two are of the check that proves the goal or, failing that, of the one under way."""
 
     @classmethod
-    def of(cls, ledger: Ledger, is_blank: Array, checks: Checks, allowed: int) -> "Standing":
+    def of(cls, ledger: LabelStore, is_blank: Array, checks: Checks, allowed: int) -> "ProofState":
         is_open, stamps = ~is_blank, np.zeros(len(is_blank), dtype=np.int64)
         is_open[[row for row, one in ledger.entries.items() if one.value is not None]] = False
         skips = {row: one.stamp for row, one in ledger.entries.items() if one.action == "skip"}

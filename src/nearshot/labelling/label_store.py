@@ -13,7 +13,7 @@ from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting,
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.renames import labels_of, renamed
 from nearshot.labelling.resuming import resume
-from nearshot.targets.target import Array, Coding, Target
+from nearshot.targets.target import Array, CodingOptions, Target
 
 Changes = Mapping[int, Entry]
 
@@ -25,7 +25,7 @@ class ChangedElsewhereError(InputError):
         """What the rows in question have now. It is empty if a class was changed."""
 
 
-class Lesson(NamedTuple):
+class LabelSnapshot(NamedTuple):
     """All that a model learns from, at one moment. The rows are in the order of their labels."""
 
     classes: tuple[tuple[str, str], ...]
@@ -38,17 +38,17 @@ class Lesson(NamedTuple):
     def drawn(self, start: int = 0) -> Array:
         return np.array([entry.picked == AT_RANDOM for entry in self.entries[start:]], dtype=bool)
 
-    def extends(self, other: "Lesson") -> bool:
+    def extends(self, other: "LabelSnapshot") -> bool:
         n = len(other.rows)
         return (self.classes, self.rows[:n], self.entries[:n]) == other
 
 
-class Ledger:
+class LabelStore:
     def __init__(
         self,
         file: LabelFile,
         kind: type[Target],
-        coding: Coding,
+        coding: CodingOptions,
         rows: InputRows,
         given: Mapping[int, Entry],
     ) -> None:
@@ -70,7 +70,7 @@ class Ledger:
         self._ids = {row: one.id for row, one in found.items()}
         self._opening = resumed.followed.opening
         self.classes: Codebook = dict(self.settings.get("classes", ()))
-        names = kind.listed([*self.classes], self.counts())
+        names = kind.sort_classes([*self.classes], self.counts())
         self.classes = {name: self.classes.get(name, "") for name in names}
         self.settings["renames"] = resumed.renames
         with file.saving():
@@ -103,9 +103,9 @@ class Ledger:
     def entry(self, row: int) -> Entry:
         return self.entries.get(row, UNTOUCHED)
 
-    def lesson(self) -> Lesson:
+    def snapshot(self) -> LabelSnapshot:
         labelled = {row: one for row, one in self.entries.items() if one.value is not None}
-        return Lesson(tuple(self.classes.items()), tuple(labelled), tuple(labelled.values()))
+        return LabelSnapshot(tuple(self.classes.items()), tuple(labelled), tuple(labelled.values()))
 
     def counts(self) -> Counter[str]:
         values = (entry.value for entry in self.entries.values())
@@ -128,7 +128,7 @@ class Ledger:
         self.answered_at |= dict.fromkeys(checked, self.version)
 
     def _entered(self, typed: Any) -> Any:
-        value = self.kind.entered(typed, self.classes)
+        value = self.kind.parse_entry(typed, self.classes)
         self.kind.check_domain(value, self._coding)
         return value
 
