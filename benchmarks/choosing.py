@@ -43,7 +43,7 @@ def _curve(pool: Pool, y: Any, rows: Any, test: Any, budget: int, method: str) -
             model = pool.knowing(model, new).with_examples_added(new, y[labelled[old:]])
         if step:
             answers = pool.predict(model, test).values() if model else y[labelled[0]]
-            yield 100 * _score(y[test], answers, kind.has_labels), y[labelled]
+            yield 100 * _score(y[test], answers, kind.supports("classes")), y[labelled]
         if step == STEPS:
             return
         free, size = rows[~np.isin(rows, labelled)], budget // STEPS

@@ -24,7 +24,8 @@ def _grown(kind: Any, x: Any, y: Any, queries: Any, truth: Any) -> dict[str, flo
     rows = [(x[row : row + 1], y[row : row + 1]) for row in range(start, len(y))]
     for name, one in {"cached": copy.copy(model), "row": model}.items():
         found[name] = 1000 * np.median([timed(one.partial_fit, *row)[1] for row in rows])
-        model._model.training_set.vectors.update(fresh._model.training_set.vectors)  # No encoder is asked again.
+        # From here on, no encoder is asked again.
+        model._model.training_set.vectors.update(fresh._model.training_set.vectors)
     for name, one in {"partial": model, "fresh": fresh}.items():
         found[name] = 100 * one.score(queries, truth)
         if kind is InContextClassifier:

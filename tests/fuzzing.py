@@ -28,7 +28,8 @@ from nearshot.features.featurizer import Featurizer
 from nearshot.features.schema import Overrides
 from nearshot.files.catalogue import write_table
 from nearshot.files.container import open_container, write_container
-from nearshot.targets.catalogue import find_target, infer_task
+from nearshot.targets.catalogue import find_target
+from nearshot.targets.inference import infer_task
 from nearshot.workbench import load_run
 
 from support import FIXTURES, drawing, mixed_table, read_table, write_ods, write_xls
@@ -131,7 +132,7 @@ def use_table(path):
     write_table([cells], path.with_name(f"echo.{suffix}"), like=table.origin)
     if len(table):
         target = table.require("label")
-        find_target(infer_task(table, target)).read_column(
+        find_target(infer_task(table, target)).notation.read_column(
             table, target, exact=False, form=USUAL_FORM
         )
         Featurizer.fit(table, ("none",), Overrides(), Embedder("cpu"))

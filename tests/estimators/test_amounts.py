@@ -12,9 +12,9 @@ from scipy import stats
 
 from nearshot import InContextRegressor, NearshotError, NearshotNotice, load
 from nearshot.calibration.links import POWERS, Link
-from nearshot.targets.classes import Classes
-from nearshot.targets.numbers import Numbers
-from nearshot.targets.target import CodingOptions
+from nearshot.targets.classes import ClassCoder
+from nearshot.targets.coder import CodingOptions
+from nearshot.targets.numbers import NumberCoder
 
 from support import assert_equal
 
@@ -186,13 +186,13 @@ def test_the_likelihood_of_counts_is_that_of_their_bins():
 
 @pytest.mark.parametrize("link", ["auto", *POWERS])
 def test_one_value_is_refused_just_where_a_fit_would_refuse_it(link):
-    Classes.check_domain("a class", CodingOptions())
-    Numbers.check_domain(0.0, CodingOptions(link=link))
+    ClassCoder.check_domain("a class", CodingOptions())
+    NumberCoder.check_domain(0.0, CodingOptions(link=link))
     if link in ("sqrt", "log"):
         with pytest.raises(NearshotError, match="from zero up, and this row holds -5"):
-            Numbers.check_domain(-5.0, CodingOptions(link=link))
+            NumberCoder.check_domain(-5.0, CodingOptions(link=link))
     else:
-        Numbers.check_domain(-5.0, CodingOptions(link=link))
+        NumberCoder.check_domain(-5.0, CodingOptions(link=link))
 
 
 @pytest.mark.parametrize("link", ["sqrt", "log"])

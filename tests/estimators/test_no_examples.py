@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 from nearshot import InContextClassifier, NearshotError, NearshotNotice, load
-from nearshot.targets.classes import Classes
+from nearshot.targets.classes import ClassCoder
 
 from support import CLASSES, MESSAGES, NEW_LABELS, NEW_MESSAGES, assert_equal, mixed_table
 
@@ -146,7 +146,7 @@ def test_a_bad_list_of_classes_gets_a_short_message(nearshot, arguments, message
     "names", [["खुशी", "दुखी"], ["ความสุข", "ความเศร้า"], ["坏", "好"], ["c# help", "c++ help"]]
 )
 def test_names_in_any_script_are_read_whole(names):
-    assert Classes(np.array(names, dtype=object)).class_phrases({}) == names
+    assert ClassCoder(np.array(names, dtype=object)).class_phrases({}) == names
 
 
 @pytest.mark.parametrize("method", ["partial_fit", "add_examples"])

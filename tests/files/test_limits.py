@@ -11,7 +11,7 @@ from nearshot import InContextClassifier, NearshotError, NearshotNotice
 from nearshot.data import limits
 from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.files.images import list_images
-from nearshot.targets.classes import Classes
+from nearshot.targets.classes import ClassCoder
 
 from support import read_table
 
@@ -94,4 +94,4 @@ def test_a_quantity_taken_for_classes_gets_a_hint():
     with pytest.raises(NearshotError, match=r"10,000 classes.*InContextRegressor"):
         InContextClassifier().fit(np.zeros((10_001, 1)), np.arange(10_001))
     with pytest.warns(NearshotNotice, match="2,000 classes.*InContextRegressor"):
-        Classes.from_values(np.arange(2000))
+        ClassCoder.from_values(np.arange(2000))

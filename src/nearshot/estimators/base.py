@@ -33,13 +33,13 @@ from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.model.training_set import TrainingSet
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 
 
 class InContextEstimator(BaseEstimator):
     """All its fitted state is one `Model`, swapped whole: a failed change leaves it as it was."""
 
-    kind: ClassVar[type[Target]]
+    kind: ClassVar[TargetKind]
     learner: Any
     encoder: Any
     keep: Sequence[str] | None
@@ -57,12 +57,17 @@ class InContextEstimator(BaseEstimator):
             "learner": learner,
             "keep": list(options.keep) or None,
             "random_state": options.seed,
-            "ordered": options.kind.is_ordered,
+            **options.kind.estimator_params,
         }
         own["encoder"] = list(options.encoder) if options.encoder[1:] else options.encoder[0]
         is_described = any(options.classes.values())
         own["classes"] = dict(options.classes) if is_described else list(options.classes) or None
-        settings = vars(options) | own | {"columns": dict(options.columns) or None}
+        settings = (
+            estimator.get_params()
+            | vars(options)
+            | own
+            | {"columns": dict(options.columns) or None}
+        )
         estimator.set_params(**{name: settings[name] for name in estimator.get_params()})
         estimator._model = model
         return estimator
@@ -125,7 +130,7 @@ class InContextEstimator(BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Each row's label or labels, in the form that the examples have them; or its number."""
         options = self._fitted.options
-        return options.kind.to_python(self._ask(X, Prediction.values), options.form)
+        return options.kind.notation.to_python(self._ask(X, Prediction.values), options.form)
 
     def familiarity(self, X: Any) -> NDArray[Any]:
         """The share of held-out examples that lie farther from the rest than each row does."""
@@ -206,12 +211,12 @@ class InContextEstimator(BaseEstimator):
         return bool(len(given.y)) or given.unlabelled is not None or given.table.form == "named"
 
     @property
-    def _kind(self) -> type[Target]:
+    def _kind(self) -> TargetKind:
         return self.kind
 
     def _options(self, like: Options | None = None) -> Options:
         """The kind of target is not a parameter, so it is `like` that of the examples."""
-        levels = like.classes if like and like.kind.is_ordered else {}
+        levels = like.kind.notation.levels_in(like.classes) if like else {}
         return Options(
             like.kind if like else self._kind,
             find_recipe(self.learner),
@@ -243,7 +248,7 @@ class InContextEstimator(BaseEstimator):
             return self
         options, table, y = self._more(X, y)
         update = self._update(options, table, y)
-        is_same_kind = options.kind is self._model.options.kind
+        is_same_kind = options.kind == self._model.options.kind
         self._model = (
             update.condition(expected) if is_same_kind else update.refit(options, expected)
         )
@@ -273,6 +278,8 @@ class InContextEstimator(BaseEstimator):
 
     def _explain(self, X: Any, target: Any) -> Explanation:
         model = self._fitted
+        if target is not None:
+            model.examples.coder.check_class_can_be_explained()
         table = self._table(X, model.training_set.table)
         is_one = isinstance(target, str) or not isinstance(target, Iterable)
         labels = [target] * len(table) if is_one else list(target)
@@ -289,7 +296,7 @@ class InContextEstimator(BaseEstimator):
 
 
 def _checked(options: Options, y: Any, table: Table) -> NDArray[Any]:
-    return options.kind.validate(as_vector(y, len(table), "y"))
+    return options.kind.notation.validate(as_vector(y, len(table), "y"))
 
 
 def _is_empty(rows: Any) -> bool:

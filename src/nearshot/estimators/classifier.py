@@ -14,7 +14,6 @@ from sklearn.utils import Tags
 from nearshot.data.inputs import as_vector, gathered
 from nearshot.data.levels import declared_levels
 from nearshot.data.matching import matched
-from nearshot.data.several_labels import as_label_sets
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
@@ -23,10 +22,10 @@ from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.blanks import blank_rows
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
-from nearshot.targets.classes import Classes
-from nearshot.targets.label_sets import LabelSets
-from nearshot.targets.ratings import Ratings
-from nearshot.targets.target import Target
+from nearshot.targets.classes import CLASSES
+from nearshot.targets.inference import read_several_labels
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.ratings import RATINGS
 
 
 class InContextClassifier(ClassifierMixin, InContextEstimator):
@@ -63,7 +62,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
     For several labels a row, give `fit` a list or a set for each row, or a 0/1 matrix.
     """
 
-    kind = Classes
+    kind = CLASSES
 
     def __init__(
         self,
@@ -106,7 +105,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             self._model = first.fit(X, y)._model
             return self
         if classes is not None:
-            classes = self._kind.validate(as_vector(list(classes), len(classes), "classes"))
+            classes = self._kind.notation.validate(
+                as_vector(list(classes), len(classes), "classes")
+            )
         return self._partial_fit(X, y, classes)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
@@ -119,8 +120,6 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         `target` is one label, or one for each row. The default is the predicted label. A rating
         has one score instead: the log odds of a level against the one below, on average.
         """
-        if target is not None and self._fitted.options.kind.is_ordered:
-            raise InputError("A rating has one score, so there is no target to pick.")
         return self._explain(X, target)
 
     def accepted(self, X: Any, accuracy: float = 0.95, audit: Any = None) -> NDArray[np.bool_]:
@@ -150,12 +149,9 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. With several labels a row, a row is right if its whole set is."""
-        kind = self._fitted.options.kind
-        if not (issubclass(kind, LabelSets) or kind.is_ordered):
-            return float(super().score(X, y, sample_weight))
         _, table, truth = self._more(X, y)
-        right = self._ask(table, Prediction.values) == truth
-        return float(np.average(right, weights=sample_weight))
+        predicted = self._ask(table, Prediction.values)
+        return self._fitted.scorer.share_right(truth, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -172,8 +168,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         return [places.pop(label) for label in columns] + list(places.values())
 
     @property
-    def _kind(self) -> type[Target]:
-        return Ratings if self.ordered else self.kind
+    def _kind(self) -> TargetKind:
+        return RATINGS if self.ordered else self.kind
 
     def _audit(self, audit: Any, queries: Table) -> Audit:
         queries = matched(queries, self._fitted.training_set.table, type(self).__name__)
@@ -182,28 +178,27 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         if not (isinstance(audit, tuple | list) and len(audit) == 2):
             raise InputError("audit must be a pair (X, y) of rows and their labels.")
         options, table, truth = self._more(*audit)
-        if options.kind is not self._fitted.options.kind:
+        if options.kind != self._fitted.options.kind:
             raise InputError("audit gives rows several labels, but the model gives them one.")
         return Audit.of_rows(self._fitted, table, truth, queries)
 
     def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
-        options, has_one = self._options(like), like and not issubclass(like.kind, LabelSets)
+        options = self._options(like)
         if self.ordered and not (like or options.classes):
             options = replace(options, classes=dict.fromkeys(declared_levels(y), ""))
         if y is None:
             return options, y
         y = y.to_list() if hasattr(y, "to_list") else gathered(y)
-        form = like.form if like and not has_one else None
-        if not (found := as_label_sets(y, list(options.classes), form)):
+        several = read_several_labels(
+            y,
+            list(options.classes),
+            ordered=self.ordered,
+            fitted_kind=like.kind if like else None,
+            fitted_form=like.form if like else None,
+        )
+        if several is None:
             return options, y
-        if self.ordered:
-            raise InputError("ordered=True needs one level for each row, but y gives rows several.")
-        if has_one:
-            raise InputError(
-                "y gives rows several labels, or none, but the examples have one each. Fit with a "
-                "set of labels for each row."
-            )
-        return replace(options, kind=LabelSets, form=found[1]), found[0]
+        return replace(options, kind=several.kind, form=several.form), several.y
 
 
 def _chances(rows: Prediction) -> NDArray[Any]:

@@ -38,7 +38,8 @@ from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import collected
 from nearshot.progress import hide_progress
-from nearshot.targets.catalogue import TASK_OF_CLASSES, find_target
+from nearshot.targets.catalogue import DEFAULT_TASK, find_target
+from nearshot.targets.kind import TargetKind
 from nearshot.wording import count
 
 _LABELS_PER_CHANGE, _ROWS_PER_CHANGE = 20, 2500
@@ -109,7 +110,7 @@ class Labelling:
         codebook, path = codebook_from(classes), None if path is None else Path(path)
         names = {spell(label): text for label, text in codebook.items()}
         options = Options(
-            find_target(TASK_OF_CLASSES),
+            find_target(DEFAULT_TASK),
             find_recipe("auto"),
             encoder_names(encoder),
             keep=(keep,) if isinstance(keep, str) else tuple(keep or ()),
@@ -125,7 +126,7 @@ class Labelling:
                 earlier.close()  # As when a notebook's cell is run again.
             file = stack.enter_context(closing(LabelFile(path))) if path and path.exists() else None
             kind = find_target(_task(file, task))
-            _check_tolerance(tolerance, kind.has_labels)
+            _check_tolerance(tolerance, kind)
             pool = _pool(table, replace(options, kind=kind))
             file = file or stack.enter_context(closing(LabelFile(path)))
             rows, target = _input_rows(table, pool, path), file.settings.get("target", "")
@@ -287,7 +288,7 @@ class Labelling:
             return {}
         labelled = [row for row, value in values.items() if value is not None]
         rows = [row for row in labelled if shown.is_known[row] and ledger.entry(row).value is None]
-        answers = shown.kind.to_json(shown.values[rows])
+        answers = shown.kind.notation.to_json(shown.values[rows])
         return {
             row: CONFIRMED if values[row] == answer else CORRECTED
             for row, answer in zip(rows, answers, strict=True)
@@ -320,8 +321,8 @@ class Labelling:
 def _pool(table: Table, options: Options) -> Pool:
     """Return the rows without their IDs, or refuse rows or classes that cannot be used."""
     for name in options.classes:
-        options.kind.check_class_name(name)
-    options.kind.check_class_count(len(options.classes), "classes")
+        options.kind.notation.check_class_name(name)
+    options.kind.notation.check_class_count(len(options.classes), "classes")
     if table.form == "named":
         names, wanted = list(table.columns), map(table.require, [*options.keep, *options.columns])
         table = table.drop(set(names) - set(without_ids(table, names, set(wanted)) or names))
@@ -335,11 +336,11 @@ def _task(file: LabelFile | None, task: str | None) -> str:
     saved = file.settings.get("task") if file else None
     if file and file.has_labels and task not in (None, saved):
         raise InputError(f"{file.path} holds labels for {saved}. To start anew, pass another path.")
-    return str(task or saved or TASK_OF_CLASSES)
+    return str(task or saved or DEFAULT_TASK)
 
 
-def _check_tolerance(tolerance: Any, has_labels: bool) -> None:
-    if tolerance is not None and has_labels:
+def _check_tolerance(tolerance: Any, kind: TargetKind) -> None:
+    if tolerance is not None and not kind.supports("tolerance"):
         raise InputError("tolerance is for task='regression'.")
     if tolerance is not None and not (
         isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf

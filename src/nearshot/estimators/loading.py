@@ -10,6 +10,11 @@ from nearshot.estimators.regressor import InContextRegressor
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 
+_ESTIMATORS: dict[str, type[InContextClassifier | InContextRegressor]] = {
+    "classifier": InContextClassifier,
+    "regressor": InContextRegressor,
+}
+
 
 def load(
     path: str | PathLike[str], *, encoder: str | Sequence[str] = "auto", device: str = "cpu"
@@ -21,4 +26,4 @@ def load(
     saved = load_saved(Path(path), encoder_names(encoder), device)
     if isinstance(saved, PretrainedLearner):
         return saved
-    return (InContextClassifier if saved.options.kind.has_labels else InContextRegressor).of(saved)
+    return _ESTIMATORS[saved.options.kind.estimator].of(saved)

@@ -1,20 +1,18 @@
 """A Python caller's rows and labels, as a labelling job keeps them, and back."""
 
 from collections.abc import Iterable, Mapping, Set
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from nearshot.data.cells import is_empty, loosely, mended, spell
+from nearshot.data.cells import loosely, spell
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.job import Job
-from nearshot.targets.target import Array
+from nearshot.targets.labels import parse_python_class
+from nearshot.targets.notation import Array
 from nearshot.wording import quote, suggestion
-
-_COLLECTIONS = (list, tuple, Set, np.ndarray)
 
 
 class PythonLabels:
@@ -26,44 +24,45 @@ class PythonLabels:
 
     def add(self, label: Any, description: str = "") -> None:
         names = list(self._job.store.classes)
-        self._job.classes.add(spell(_single(label)), description, names[-1] if names else None)
-        self._remember([_single(label)])
+        self._job.classes.add(
+            spell(parse_python_class(label)), description, names[-1] if names else None
+        )
+        self._remember([parse_python_class(label)])
 
     def entered(self, labels: list[Any]) -> list[Any]:
         """Return these labels as the job takes them, after adding any class that may be added."""
-        kind = self._job.store.kind
-        if not kind.has_labels:
-            return [_number(label) for label in labels]
-        are_sets = kind.entry == "several"
-        rows = [_several(label) if are_sets else [_single(label)] for label in labels]
-        names = {loosely(name): name for name in self._job.store.classes}
-        new = {loosely(spell(one)): one for row in reversed(rows) for one in row}
-        new = {key: one for key, one in new.items() if key not in names}
-        self._check_new(list(new.values()))
-        for label in reversed(new.values()):
+        store = self._job.store
+        notation = store.kind.notation
+        entries = [notation.parse_python_entry(label) for label in labels]
+        known = {loosely(name) for name in store.classes}
+        mentioned = (one for entry in reversed(entries) for one in notation.classes_in_entry(entry))
+        by_spelling = {loosely(spell(one)): one for one in mentioned}
+        new = [one for spelling, one in by_spelling.items() if spelling not in known]
+        self._check_new(new)
+        for label in reversed(new):
             self.add(label)
-        # Classes that differ only in case can be named, and then keep their own labels.
-        names = {loosely(name): name for name in self._job.store.classes}
-        exact = self._job.store.classes
-        found = [[n if n in exact else names[loosely(n)] for n in map(spell, row)] for row in rows]
-        return found if are_sets else [row[0] for row in found]
+        names = {loosely(name): name for name in store.classes}
+
+        def stored_name(label: Any) -> str:
+            """Return the name of a label's class. Named classes may differ only in case."""
+            name = spell(label)
+            return name if name in store.classes else names[loosely(name)]
+
+        return [notation.map_classes(entry, stored_name) for entry in entries]
 
     def in_python(self, values: Array) -> pl.Series:
         """Return the column `label`, with each class in the type that the caller gave it."""
         ledger = self._job.store
-        if not ledger.kind.has_labels:
-            return pl.Series("label", values, pl.Float64)
+        notation = ledger.kind.notation
         own = ledger.settings.get("python_classes", {})
         # A mistyped label that was corrected must not turn the others into text.
-        used = ledger.kind.labels_in(values)
+        used = ledger.kind.notation.labels_in(values)
         names = [name for name in ledger.classes if name in used or not used]
         classes = pl.Series([own.get(name, name) for name in names], strict=False)
         typed = dict(zip(names, classes, strict=True))
-        dtype = classes.dtype if len(classes) else pl.String
-        cells = ledger.kind.to_json(values)
-        if ledger.kind.entry == "several":
-            return pl.Series("label", [[typed[n] for n in cell] for cell in cells], pl.List(dtype))
-        return pl.Series("label", [typed[cell] for cell in cells], dtype)
+        dtype = classes.dtype if len(classes) else pl.String()
+        cells = [notation.map_classes(one, typed.__getitem__) for one in notation.to_json(values)]
+        return pl.Series("label", cells, notation.entry_dtype(dtype))
 
     def _check_new(self, labels: list[Any]) -> None:
         ledger = self._job.store
@@ -71,14 +70,12 @@ class PythonLabels:
             hint = suggestion(spell(labels[0]), ledger.classes)
             problem = f"{quote(labels[0])} is not one of the classes. {hint}"
             raise InputError(f"{problem} To allow it, call add_class.")
-        if ledger.kind.is_ordered and any(isinstance(label, str) for label in labels):
-            raise InputError("Levels in words need their order. Pass classes=, lowest first.")
-        fractions = [one for one in labels if isinstance(one, float) and not one.is_integer()]
-        if fractions and not ledger.kind.is_ordered:
-            raise InputError(f"{fractions[0]} is not a class. For numbers, pass task='regression'.")
-        ledger.kind.check_class_count(len(ledger.classes) + len(labels), "The list of classes")
+        ledger.kind.notation.check_new_labels(labels)
+        ledger.kind.notation.check_class_count(
+            len(ledger.classes) + len(labels), "The list of classes"
+        )
         for label in labels:
-            ledger.kind.check_class_name(spell(label))
+            ledger.kind.notation.check_class_name(spell(label))
 
     def _remember(self, labels: Iterable[Any]) -> None:
         ledger = self._job.store
@@ -101,22 +98,3 @@ def positions(rows: Any, n_rows: int) -> list[int]:
         if not (is_whole and 0 <= row < n_rows):
             raise InputError(f"A row is a position in X from 0 to {n_rows - 1}, not {quote(row)}.")
     return [int(row) for row in found]
-
-
-def _single(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    if isinstance(label, _COLLECTIONS):
-        raise InputError("For several labels a row, pass task='multilabel'.")
-    if is_empty(label) or not isinstance(label, str | int | float):
-        raise InputError(f"{quote(label)} is not a label. If you cannot tell, skip the row.")
-    return mended(label) if isinstance(label, str) else label
-
-
-def _several(labels: Any) -> list[Any]:
-    return [_single(one) for one in (labels if isinstance(labels, _COLLECTIONS) else [labels])]
-
-
-def _number(label: Any) -> Any:
-    if is_empty(label) or not isinstance(label, Real | str):
-        raise InputError(f"{quote(label)} is not a number. If you cannot tell, skip the row.")
-    return label if isinstance(label, str) else float(label)

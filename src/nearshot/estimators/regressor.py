@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
 from nearshot.model.prediction import Explanation
-from nearshot.targets.numbers import Numbers
+from nearshot.targets.numbers import NUMBERS, NumberCoder
 
 
 class InContextRegressor(RegressorMixin, InContextEstimator):
@@ -23,7 +22,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
         example is negative then no answer is, and held-out likelihood chooses the scale.
     """
 
-    kind = Numbers
+    kind = NUMBERS
 
     def __init__(
         self,
@@ -49,7 +48,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
     @property
     def link_(self) -> str:
         """The link in use: "identity", "sqrt" or "log"."""
-        return cast("Numbers", self._fitted.examples.coder).link_name
+        return cast(NumberCoder, self._fitted.examples.coder).link_name
 
     def predict_interval(self, X: Any, level: float = 0.9) -> NDArray[Any]:
         """Lower and upper ends that hold the true value for about `level` of rows: (queries, 2)."""
@@ -57,6 +56,4 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
 
     def explain(self, X: Any, target: None = None) -> Explanation:
         """Split each prediction among the examples."""
-        if target is not None:
-            raise InputError("A regressor has one output, so there is no target to pick.")
-        return self._explain(X, None)
+        return self._explain(X, target)

@@ -20,7 +20,7 @@ from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import notify
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.wording import Option, count, listing, quote
 
 _RARE_SHARE, _MOST_LISTED = 0.2, 8
@@ -100,7 +100,7 @@ class Audit:
         left_out: int,
     ) -> "Audit":
         target, layout = model.examples.coder, model.examples.layout
-        has = target.memberships(truth, target.labels.tolist())
+        has = target.notation.memberships(truth, target.labels.tolist())
         ours, theirs = (fairness.Rows(rows.x, rows.chances) for rows in (sample, queries))
         why = fairness.objection(ours, has, theirs, layout)
         return cls(model, truth, sample, Objection(why) if why else None, len(queries.x), left_out)
@@ -145,7 +145,9 @@ class Audit:
             return
         target = self.model.examples.coder
         labels = target.labels.tolist()
-        has, said = (target.memberships(y, labels) for y in (self.truth, self.sample.values))
+        has, said = (
+            target.notation.memberships(y, labels) for y in (self.truth, self.sample.values)
+        )
         shares, is_taken = has.mean(axis=0), self.sample.confidence >= threshold
         seen = (has & ~said)[is_taken].sum(axis=0)
         # Where the sample shows no such mistake, the model's own chances say whether one is near.
@@ -176,10 +178,10 @@ class Audit:
         is_chosen = np.concatenate([np.zeros(0, bool), *(one.is_chosen for one in known)])
         # A label that the model has never seen still has its share.
         labels = target.labels.tolist()
-        met = target.labels_in(self.truth) | target.labels_in(y)
+        met = target.notation.labels_in(self.truth) | target.notation.labels_in(y)
         unseen = sorted(met - set(labels), key=spell)
         labels, extra = labels + unseen, (0, len(unseen))
-        has = target.memberships(y, labels)
+        has = target.notation.memberships(y, labels)
         found = np.tile(has[~is_chosen | (not n_rows)].sum(axis=0), (3, 1)).astype(float)
         if n_rows:
             chosen = (one.features.take(np.flatnonzero(one.is_chosen)) for one in known)
@@ -203,11 +205,11 @@ class Audit:
         if self.left_out > len(self.truth):
             notify(notices.LeftOutOfSample(self.left_out))
         chances = np.pad(self.sample.chances, ((0, 0), (0, len(labels) - target.channels)))
-        has = target.memberships(self.truth, labels)
+        has = target.notation.memberships(self.truth, labels)
         sample = chances[:n_used], has[:n_used]
         found = np.array(promises.corrected_shares(means, n_rows, *sample, level, checked))
         # The user expects such a class. That no label shows it may mean that they were not random.
-        has_example = target.memberships(self.model.training_set.y, labels).any(axis=0)
+        has_example = target.notation.memberships(self.model.training_set.y, labels).any(axis=0)
         is_unmet = ~(has_example | has.any(axis=0) | checked.any(axis=0))
         if n_used and is_unmet.any():
             notify(notices.SharesUnknown([labels[one] for one in np.flatnonzero(is_unmet)]))

@@ -16,7 +16,8 @@ from nearshot.model.model import Model, fit
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import counted
-from nearshot.targets.target import Array, Target
+from nearshot.targets.notation import Array
+from nearshot.targets.scorer import Scorer
 from nearshot.wording import Option
 
 OURS = "nearshot"
@@ -42,7 +43,7 @@ class OutOfFold:
     """Our probability of each label."""
     is_copy: NDArray[np.bool_]
     """Of another of these rows. It adds to a score, but not to how sure that is."""
-    target: Target
+    scorer: Scorer
     n_folds: int | None = None
 
     def take(self, rows: Array) -> "OutOfFold":
@@ -66,8 +67,8 @@ class OutOfFold:
 
     def with_one_guess(self) -> "OutOfFold":
         """What is commonest in the other folds tends to be rarest in this one, so take all's."""
-        guess = np.fromiter([self.target.constant_prediction(self.truth)], self.truth.dtype)
-        guesses = {self.target.constant_name: guess.repeat(len(self.truth))}
+        guess = np.fromiter([self.scorer.constant_prediction(self.truth)], self.truth.dtype)
+        guesses = {self.scorer.constant_name: guess.repeat(len(self.truth))}
         return replace(self, predictions=self.predictions | guesses)
 
     @property
@@ -76,32 +77,32 @@ class OutOfFold:
 
     @property
     def right(self) -> NDArray[np.bool_]:
-        return self.predictions[OURS] == self.truth
+        return self.scorer.are_right(self.truth, self.predictions[OURS])
 
 
 @one_thread()
 def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
-    examples, target = model.examples, model.examples.coder
+    examples, scorer = model.examples, model.scorer
     ours = model.predict(matched(table, model.training_set.table))
     predictions = {OURS: ours.values()}
     if baselines and len(examples):
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
         y = model.training_set.y[to_numpy(examples.positions)]
         is_balanced = bool(model.options.class_weight)
-        peers = target.baselines(standardised=examples.layout.n_plain > 0, balanced=is_balanced)
+        peers = scorer.baselines(standardised=examples.layout.n_plain > 0, balanced=is_balanced)
         for name, one in peers.items():
             is_flat = (y == y[0]).all()
             predictions[name] = y[[0] * len(truth)] if is_flat else one.fit(x, y).predict(queries)
-        guess = np.fromiter([target.constant_prediction(y)], dtype=y.dtype)
-        predictions[target.constant_name] = guess.repeat(len(truth))
+        guess = np.fromiter([scorer.constant_prediction(y)], dtype=y.dtype)
+        predictions[scorer.constant_name] = guess.repeat(len(truth))
     assessed, chances = (
-        target.assess(truth, ours.scored),
-        target.probabilities_by_class(ours.scores),
+        scorer.assess(truth, ours.scored),
+        examples.coder.probabilities_by_class(ours.scores),
     )
     is_copy = np.zeros(len(truth), dtype=bool)
-    return OutOfFold(positions, truth, predictions, assessed, chances, is_copy, target)
+    return OutOfFold(positions, truth, predictions, assessed, chances, is_copy, scorer)
 
 
 def can_cross_validate(model: Model) -> bool:
@@ -150,7 +151,7 @@ def held_out(model: Model) -> OutOfFold:
             model.memo["held_out"] = found
         return cast(OutOfFold, model.memo["held_out"])
     examples, first = model.examples, slice(len(outputs))
-    positions, target = to_numpy(examples.positions[first]), examples.coder
+    positions, scorer = to_numpy(examples.positions[first]), model.scorer
     blank = model.featurizer.blank(model.training_set.table.take(positions))
     is_blank = None if blank is None else torch.tensor(blank, device=outputs.device)
     rows, truth = (
@@ -158,9 +159,9 @@ def held_out(model: Model) -> OutOfFold:
         model.training_set.y[positions],
     )
     rows.outputs, rows.distances = outputs, model.familiarity.held_out[first]
-    said = target.assess(truth, rows.scored), target.probabilities_by_class(rows.scores)
+    said = scorer.assess(truth, rows.scored), examples.coder.probabilities_by_class(rows.scores)
     is_copy = ~np.isin(np.arange(len(outputs)), to_numpy(examples.first_of_group))
-    return OutOfFold(positions, truth, {OURS: rows.values()}, *said, is_copy, target)
+    return OutOfFold(positions, truth, {OURS: rows.values()}, *said, is_copy, scorer)
 
 
 def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -> Model:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearshot.features.layout import Layout
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 MOST_QUERIES = 1000
 """A difference that so many queries cannot show is too small to matter."""

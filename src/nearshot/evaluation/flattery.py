@@ -12,7 +12,7 @@ from nearshot.evaluation.verdict import Finding, standard_errors
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import collected
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.wording import count, listing, metric_name, quote
 
 _FEWEST_ROWS, _MOST_ROWS, _LEAK = 20, 2000, 0.05
@@ -116,24 +116,24 @@ def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
         model.training_set,
     )
     allowed, places = ~np.isin(group, group[block]), np.isin(found.positions, block)
-    if places.sum() < _BLOCK * _FEWEST_ROWS or not model.options.kind.is_enough_to_fit(
+    if places.sum() < _BLOCK * _FEWEST_ROWS or not model.options.kind.notation.is_enough_to_fit(
         given.y[allowed]
     ):
         return None
-    rows, target = found.positions[places], found.target
+    rows, scorer = found.positions[places], found.scorer
     with collected():
         rest = refit(model, 1.0, allowed)
         rest = replace(rest, training_set=replace(rest.training_set, vectors=given.vectors))
         tried = try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=False)
     before, after = found.predictions[OURS], found.predictions[OURS].copy()
     after[places] = tried.predictions[OURS]
-    losses = target.row_scores(found.truth, before) - target.row_scores(found.truth, after)
+    losses = scorer.row_scores(found.truth, before) - scorer.row_scores(found.truth, after)
     copies = np.unique(group[rows], return_inverse=True)[1]
     once = np.bincount(copies, losses[places]) / np.bincount(copies)
     if standard_errors(once) < _CLEAR or once.mean() < _LEAST_LOSS:
         return None
     (name, was), (_, now) = (
-        next(iter(target.metrics(tried.truth, one[places], 0).items())) for one in (before, after)
+        next(iter(scorer.metrics(tried.truth, one[places], 0).items())) for one in (before, after)
     )
-    moves = "falls" if target.metric_sign > 0 else "rises"
+    moves = "falls" if scorer.metric_sign > 0 else "rises"
     return f"{metric_name(name)} {moves} from {was.value:.2f} to {now.value:.2f}"

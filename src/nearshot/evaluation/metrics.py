@@ -25,7 +25,7 @@ def _scores(found: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
     for name, predicted in found.predictions.items():
         # Sorted, so that resamples do not depend on the order of the rows.
         order = np.lexsort((predicted.astype(str), found.truth.astype(str)))
-        methods[name] = found.target.metrics(found.truth[order], predicted[order], seed)
+        methods[name] = found.scorer.metrics(found.truth[order], predicted[order], seed)
     return methods
 
 
@@ -33,8 +33,11 @@ def by_class(found: OutOfFold) -> dict[str, dict[str, Any]]:
     """Each label's rows, precision, recall and average precision; None where one has no meaning."""
     from sklearn.metrics import average_precision_score
 
-    labels, target, each = list(found.chances), found.target, {}
-    true, given = (target.memberships(y, labels).T for y in (found.truth, found.predictions[OURS]))
+    labels, scorer, each = list(found.chances), found.scorer, {}
+    true, given = (
+        scorer.coder.notation.memberships(y, labels).T
+        for y in (found.truth, found.predictions[OURS])
+    )
     for label, has, got in zip(labels, true, given, strict=True):
         ranked = float(average_precision_score(has, found.chances[label])) if has.any() else None
         each[spell(label)] = {
@@ -60,7 +63,7 @@ def class_table(found: OutOfFold) -> tuple[list[str], list[list[str]]]:
 
 def calibration(found: OutOfFold) -> dict[str, float]:
     """Whether our stated uncertainty matched what happened."""
-    return found.target.calibration_summary(found.right, found.assessed)
+    return found.scorer.calibration_summary(found.right, found.assessed)
 
 
 def suspects(found: OutOfFold) -> NDArray[np.int64]:
@@ -72,7 +75,7 @@ def suspects(found: OutOfFold) -> NDArray[np.int64]:
 def gain_from_more(fewer: OutOfFold, more: OutOfFold) -> Score:
     """The change in our main metric between two sets of answers to the same rows, paired by row."""
     before, after = (
-        more.target.row_scores(more.truth, one.predictions[OURS]) for one in (fewer, more)
+        more.scorer.row_scores(more.truth, one.predictions[OURS]) for one in (fewer, more)
     )
     gains = after - before
     # One row's worth is added, since no disagreement in a few rows proves little.

@@ -15,7 +15,7 @@ from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import collected
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _FOLDS_OF_COPIES = 5
 

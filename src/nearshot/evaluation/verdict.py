@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.wording import count, metric_name
 
 _CLEAR, _CLEAR_RANKING = 2.0, 2.5
@@ -34,22 +34,22 @@ class Verdict(NamedTuple):
 
 def skill(found: OutOfFold, is_balanced: bool) -> Finding:
     """Against the best answer that ignores the row."""
-    target, truth = found.target, found.truth
+    scorer, truth = found.scorer, found.truth
     guesses = [
-        found.predictions[name] for name in found.predictions if name == target.constant_name
+        found.predictions[name] for name in found.predictions if name == scorer.constant_name
     ]
     if found.n_folds or not guesses:
-        guesses.append(found.with_one_guess().predictions[target.constant_name])
-    guess = max(guesses, key=lambda one: target.row_scores(truth, one).mean())
+        guesses.append(found.with_one_guess().predictions[scorer.constant_name])
+    guess = max(guesses, key=lambda one: scorer.row_scores(truth, one).mean())
     (name, ours), (_, theirs) = (
-        next(iter(target.metrics(truth, one, 0).items()))
+        next(iter(scorer.metrics(truth, one, 0).items()))
         for one in (found.predictions[OURS], guess)
     )
     scores = (
         f"its {metric_name(name)} is {ours.value:.2f}, against {round(theirs.value, 2) + 0:.2f} "
-        f"for always answering the {target.constant_name.removeprefix('the ')}"
+        f"for always answering the {scorer.constant_name.removeprefix('the ')}"
     )
-    gains = target.row_scores(truth, found.predictions[OURS]) - target.row_scores(truth, guess)
+    gains = scorer.row_scores(truth, found.predictions[OURS]) - scorer.row_scores(truth, guess)
     if standard_errors(gains[~found.is_copy]) > _CLEAR:
         return Finding("useful", f"The model has learned something: {scores}.")
     if _agreement(found.distinct) > _CLEAR_RANKING:
@@ -78,7 +78,7 @@ def _agreement(found: OutOfFold) -> float:
 
     if not found.chances:
         return 0
-    has = found.target.memberships(found.truth, list(found.chances))
+    has = found.scorer.coder.notation.memberships(found.truth, list(found.chances))
     ranks = rankdata(np.column_stack(list(found.chances.values())), axis=0)
     a, b = has - has.mean(axis=0), ranks - ranks.mean(axis=0)
     variance = np.vdot(a.T @ a, b.T @ b) / max(1, len(a) - 1)

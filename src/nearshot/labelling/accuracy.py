@@ -184,9 +184,10 @@ class AccuracyGoal(Goal):
     def _tolerance_now(self) -> float | None:
         ledger = self.store
         chosen: float | None = ledger.settings.get("tolerance")
-        if chosen is not None or ledger.kind.has_labels or not ledger.has_labels:
+        if chosen is not None or not ledger.has_labels:
             return chosen
-        return ledger.kind.default_tolerance(ledger.snapshot().y(ledger.kind))
+        values = (entry.value for entry in ledger.entries.values() if entry.value is not None)
+        return ledger.kind.scorer.default_tolerance(values)
 
     # Advising
 

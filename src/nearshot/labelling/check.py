@@ -12,7 +12,7 @@ from nearshot.labelling.label_file import Entry, Mark
 from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _ARRAYS = {"positions": np.int64, "doubts": float, "draws": np.int64}
 
@@ -63,7 +63,7 @@ class Check:
             plan=plan,
             fingerprint=Fingerprint.of(ledger, list(ledger.rows.features), ledger.rows.ids),
             positions=rows,
-            values=kind.to_json(answers.values[rows]),
+            values=kind.notation.to_json(answers.values[rows]),
             uncertainty={name: own[rows] for name, own in answers.uncertainty.items()},
             doubts=answers.doubts(tolerance)[rows],
             totals=answers.totals,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearshot.evaluation.promises import CERTAINTY
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _FIRST_RISK = 0.07
 """Most jobs need one check, so it takes most of the risk that the promise allows."""

@@ -12,7 +12,7 @@ from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.renames import all_labels, renamed
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 
 class Checking:
@@ -52,15 +52,17 @@ class Checking:
         values = self._present_values() if check.task == kind.task else None
         is_right = True  # With nothing to judge, the mark adds nothing to the label itself.
         if place >= 0 and values is not None and entry.value is not None:
-            truth = kind.from_json([entry.value])
-            is_right = bool(kind.are_right(truth, values[[place]], check.tolerance)[0])
+            truth = kind.notation.from_json([entry.value])
+            is_right = bool(kind.scorer.are_right(truth, values[[place]], check.tolerance)[0])
         return Mark(check.id, place if place >= 0 else None, is_right, turn)
 
     def warnings(self, findings: Findings) -> tuple[str, ...]:
         """Say what is weak about the frozen answers, by their own chances and by the draws."""
         kind, is_drawn = self._ledger.kind, findings.is_drawn[findings.labelled]
         truth, found = findings.truth[is_drawn], self._weaknesses
-        usual_is_right = kind.are_right(truth, self._usual.repeat(len(truth)), self.check.tolerance)
+        usual_is_right = kind.scorer.are_right(
+            truth, self._usual.repeat(len(truth)), self.check.tolerance
+        )
         if statements.is_outdone(~findings.is_wrong[findings.labelled[is_drawn]], usual_is_right):
             found = [statements.no_better(kind, self._usual), *found]
         return tuple(dict.fromkeys(found))
@@ -96,7 +98,7 @@ class Checking:
             new = changed.get(old, old)
             if new is not None:
                 totals[new] = totals.get(new, 0) + total
-        self._values = kind.from_json(values)
-        self._usual = statements.commonest(self._values)
+        self._values = kind.notation.from_json(values)
+        self._usual = kind.scorer.typical_value(self._values)
         self._weaknesses = statements.weaknesses(kind, self._values, check.doubts, totals)
         return self._values

@@ -7,7 +7,7 @@ from nearshot.labelling.checking import Checking
 from nearshot.labelling.findings import Findings
 from nearshot.labelling.label_file import Entry
 from nearshot.labelling.label_store import LabelStore
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _MOST_KEPT = 4
 

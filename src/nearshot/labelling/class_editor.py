@@ -6,12 +6,11 @@ from typing import Any
 
 from nearshot.data.cells import loosely, mended
 from nearshot.data.codebook import Codebook
-from nearshot.data.levels import in_order, is_number_scale, one_spelling
 from nearshot.errors import InputError
 from nearshot.labelling.label_file import UNTOUCHED, Entry, Stored
 from nearshot.labelling.label_store import ChangedElsewhereError, LabelStore
 from nearshot.labelling.renames import Renames, labels_of, renamed, with_rename
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 from nearshot.wording import quote
 
 
@@ -46,16 +45,11 @@ class ClassEditor:
                 classes[name] = description
         names, last_order = list(classes), ledger.settings.get("order", [])
         if "classes" not in ledger.settings:
-            names = ledger.kind.sort_classes([*codebook], classes)
-        elif ledger.kind.is_ordered and codebook and list(codebook) != last_order:
+            names = ledger.kind.notation.sort_classes([*codebook], classes)
+        elif ledger.kind.notation.levels_in(codebook) and list(codebook) != last_order:
             names = self._in_codebook_order(names, codebook)
         settings = {"codebook": before | codebook, "order": list(codebook) or last_order}
         ledger.save_classes({name: classes[name] for name in names}, {}, [], **settings)
-
-    @property
-    def is_number_scale(self) -> bool:
-        """Tell whether the classes are levels whose numbers give their order."""
-        return self._ledger.kind.is_ordered and is_number_scale([*self._ledger.classes])
 
     def add(self, name: str, description: str = "", after: str | None = None) -> str:
         """Add a class, and return its name as it is stored.
@@ -63,16 +57,11 @@ class ClassEditor:
         A level in words needs its place: `after` is the level just below it, or "" for none.
         """
         ledger, names = self._ledger, [*self._ledger.classes]
-        ledger.kind.check_class_count(len(names) + 1, "The list of classes")
+        ledger.kind.notation.check_class_count(len(names) + 1, "The list of classes")
         name = self._free_name(name)
-        if self.is_number_scale:
-            names = _with_number(names, name)
-        elif not (ledger.kind.is_ordered and names):
-            names = [*names, name]
-        elif after is None:
-            raise InputError(f"Say where {quote(name)} goes among the other levels.")
-        else:
-            names = _inserted(names, name, after)
+        if after and after not in names:
+            raise ChangedElsewhereError
+        names = ledger.kind.notation.insert_class(names, name, after)
         described = ledger.classes | {name: _tidy(description)}
         ledger.save_classes({one: described[one] for one in names}, {}, [])
         return name
@@ -147,16 +136,10 @@ class ClassEditor:
         ledger.save_classes(self._sorted_in(classes, name), entries, absent, **settings)
         self.removals.pop()
 
-    def set_kind(self, kind: type[Target]) -> None:
+    def set_kind(self, kind: TargetKind) -> None:
         """Keep the classes for another kind of target, or refuse if it cannot have them."""
         ledger, names = self._ledger, [*self._ledger.classes]
-        if names and not kind.has_labels:
-            raise InputError("A number has no classes. Remove them in Classes first.")
-        kind.check_class_count(len(names), "The list of classes")
-        for name in names:
-            kind.check_class_name(name)
-        if kind.is_ordered and not ledger.settings["order"]:
-            names = in_order([], names) or names
+        names = kind.notation.adopt_classes(names, keep_order=bool(ledger.settings["order"]))
         ledger.save_classes({one: ledger.classes[one] for one in names}, {}, [], task=kind.task)
         ledger.kind = kind
         self.removals.clear()
@@ -166,7 +149,7 @@ class ClassEditor:
         name = _tidy(name)
         if not name:
             raise InputError("A class needs a name.")
-        self._ledger.kind.check_class_name(name)
+        self._ledger.kind.notation.check_class_name(name)
         for other in self._ledger.classes:
             if other != but and loosely(other) == loosely(name):
                 raise InputError(f"There is a class {quote(other)} already.")
@@ -181,13 +164,14 @@ class ClassEditor:
         has_new_levels = len(names) > len(ledger.classes)
         if not has_new_levels and [one for one in names if one in listed] == listed:
             return names
-        return ledger.kind.sort_classes_or_refuse(listed, names, quote(ledger.settings["target"]))
+        return ledger.kind.notation.sort_classes_or_refuse(
+            listed, names, quote(ledger.settings["target"])
+        )
 
     def _sorted_in(self, classes: Codebook, name: str) -> Codebook:
         """Move a level that is a number to its place on a scale of numbers."""
-        if not (self.is_number_scale and is_number_scale([name])):
-            return classes
-        names = _with_number([one for one in classes if one != name], name)
+        ledger = self._ledger
+        names = ledger.kind.notation.reposition_class([*classes], name, before=[*ledger.classes])
         return {one: classes[one] for one in names}
 
     def _replace(self, classes: Codebook, old: str, new: str | None) -> None:
@@ -197,7 +181,7 @@ class ClassEditor:
         def relabelled(entry: Entry) -> Entry:
             if entry.value is None:
                 return entry
-            value = ledger.kind.replace_class(entry.value, old, new)
+            value = ledger.kind.notation.replace_class(entry.value, old, new)
             return UNTOUCHED if value is None else entry._replace(value=value)
 
         entries = {row: relabelled(entry) for row, entry in ledger.entries.items()}
@@ -228,19 +212,6 @@ def _restored(frozen_names: dict[str, Renames], removal: Removal) -> dict[str, R
         for check, before in removal.frozen_names.items()
         if check in frozen_names
     }
-
-
-def _with_number(levels: list[str], name: str) -> list[str]:
-    """Return a scale of numbers with one more in its place."""
-    if not is_number_scale([name]):
-        raise InputError(f"The levels are numbers, and {quote(name)} is not one.")
-    (usual,) = one_spelling([name], levels)
-    if usual != name:
-        raise InputError(f"There is a level {quote(usual)} already.")
-    ordered = in_order(levels, [name])
-    if ordered is None:
-        raise InputError(f"Write {quote(name)} with the same decimal mark as the other levels.")
-    return ordered
 
 
 def _inserted(names: list[str], name: str, after: str) -> list[str]:

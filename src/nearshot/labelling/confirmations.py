@@ -16,8 +16,8 @@ from nearshot.labelling.pool import Pool
 from nearshot.labelling.pool_predictions import PoolPredictions
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
-from nearshot.targets.numbers import INTERVAL_LEVEL
-from nearshot.targets.target import Array
+from nearshot.targets.coder import INTERVAL_LEVEL
+from nearshot.targets.notation import Array
 
 _FEWEST_LABELS = 10
 """Of each kind. Fewer confirmations do no harm, and fewer other labels say too little."""
@@ -67,9 +67,9 @@ class Confirmations:
         """Return the mistakes that a model expects in these rows, going by a sample of them."""
         sample = np.random.default_rng(0).permutation(rows)[:_MOST_ANSWERED]
         uncertainty = self._pool.predict(model, sample).uncertainty(INTERVAL_LEVEL)
-        return float(model.options.kind.error_probabilities(uncertainty, tolerance).mean()) * len(
-            rows
-        )
+        return float(
+            model.options.kind.scorer.error_probabilities(uncertainty, tolerance).mean()
+        ) * len(rows)
 
 
 def _factor_to_reach(doubts: Array, total: float) -> float:

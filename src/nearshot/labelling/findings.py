@@ -13,7 +13,7 @@ from nearshot.labelling.check import Check
 from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.row_keys import Rows
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 USUAL_MISTAKES = 0.85
 """For each that a model expects. It learns from hard rows, and so tends to doubt too much."""
@@ -45,14 +45,16 @@ class Findings:
         answered = {place: one for place, one in entries.items() if one.value is not None}
 
         self.labelled = np.array(list(answered), dtype=np.int64)
-        self.truth = ledger.kind.from_json([one.value for one in answered.values()])
+        self.truth = ledger.kind.notation.from_json([one.value for one in answered.values()])
         self.is_labelled = self._mask(self.labelled)
         self.is_open = (rows >= 0) & ~self.is_labelled
         self.is_skipped = self._mask([p for p, one in entries.items() if one.action == "skip"])
         self._is_mended = self._mask([p for p, one in answered.items() if one.picked == TO_MEND])
         self._is_wrong_now = self._mask([])
         if answered:
-            are_right = ledger.kind.are_right(self.truth, values[self.labelled], check.tolerance)
+            are_right = ledger.kind.scorer.are_right(
+                self.truth, values[self.labelled], check.tolerance
+            )
             self._is_wrong_now[self.labelled] = ~are_right
         # Merging two classes after seeing them confused must not erase the mistakes that were seen.
         marks = {place: check.mark_of(one) for place, one in answered.items()}

@@ -13,7 +13,7 @@ import numpy as np
 from nearshot.data.table import Table
 from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.row_keys import Keys, Rows, row_keys
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _MOST_EDITED = 3
 """Rows that may differ, for an input to count as being in its old order."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_answers import RowAnswers
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 SOURCE, GIVEN, PREDICTED = "source", "given", "predicted"
 

@@ -12,7 +12,7 @@ from nearshot.labelling.label_file import Entry
 from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.teacher import Teacher
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 
 
 class Job:
@@ -42,10 +42,10 @@ class Job:
                 self.store.set(tolerance=tolerance)
                 self.store.file.drop_curve()
 
-    def set_kind(self, kind: type[Target]) -> None:
+    def set_kind(self, kind: TargetKind) -> None:
         """Change the kind of target, and forget what was worked out for the old one."""
         with self.lock:
-            if kind is self.store.kind:
+            if kind == self.store.kind:
                 return
             if self.store.has_labels:
                 raise InputError("The kind of answer cannot change once a row has a label.")

@@ -13,7 +13,9 @@ from nearshot.labelling.label_file import UNTOUCHED, Entry, LabelFile, Sighting,
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.renames import labels_of, renamed
 from nearshot.labelling.resuming import resume
-from nearshot.targets.target import Array, CodingOptions, Target
+from nearshot.targets.coder import CodingOptions
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 
 Changes = Mapping[int, Entry]
 
@@ -32,8 +34,8 @@ class LabelSnapshot(NamedTuple):
     rows: tuple[int, ...]
     entries: tuple[Entry, ...]
 
-    def y(self, kind: type[Target], start: int = 0) -> Array:
-        return kind.from_json([entry.value for entry in self.entries[start:]])
+    def y(self, kind: TargetKind, start: int = 0) -> Array:
+        return kind.notation.from_json([entry.value for entry in self.entries[start:]])
 
     def drawn(self, start: int = 0) -> Array:
         return np.array([entry.picked == AT_RANDOM for entry in self.entries[start:]], dtype=bool)
@@ -47,7 +49,7 @@ class LabelStore:
     def __init__(
         self,
         file: LabelFile,
-        kind: type[Target],
+        kind: TargetKind,
         coding: CodingOptions,
         rows: InputRows,
         given: Mapping[int, Entry],
@@ -70,7 +72,7 @@ class LabelStore:
         self._ids = {row: one.id for row, one in found.items()}
         self._opening = resumed.followed.opening
         self.classes: Codebook = dict(self.settings.get("classes", ()))
-        names = kind.sort_classes([*self.classes], self.counts())
+        names = kind.notation.sort_classes([*self.classes], self.counts())
         self.classes = {name: self.classes.get(name, "") for name in names}
         self.settings["renames"] = resumed.renames
         with file.saving():
@@ -128,8 +130,8 @@ class LabelStore:
         self.answered_at |= dict.fromkeys(checked, self.version)
 
     def _entered(self, typed: Any) -> Any:
-        value = self.kind.parse_entry(typed, self.classes)
-        self.kind.check_domain(value, self._coding)
+        value = self.kind.notation.parse_entry(typed, self.classes)
+        self.kind.coder.check_domain(value, self._coding)
         return value
 
     def set(self, **settings: Any) -> None:

@@ -12,8 +12,6 @@ _SHARPNESS, _COLUMN_SHARPNESS = 4.0, 0.5
 _FARTHEST = 10
 """In standard deviations, so that one wild cell does not make all the other rows alike."""
 _WEIGHTS = {"opening": 0.3}
-_OUTPUT_WEIGHT = 2.0
-"""Embeddings know topics. A model's outputs add what matters for this target, such as tone."""
 
 
 def kernel(pool: Pool, tables: list[Table], model: Model | None) -> Tensor:
@@ -26,9 +24,10 @@ def kernel(pool: Pool, tables: list[Table], model: Model | None) -> Tensor:
         distances.append((2 * _squares(x, n)).sqrt() * _COLUMN_SHARPNESS)
     if blocks := [_block(parts, n) for parts in zip(*named, strict=True)]:
         squares, sharpness = _squares(torch.cat(blocks, dim=1), n), _SHARPNESS
-        if model and model.options.kind.has_labels:
+        output_weight = model.options.kind.output_weight if model else 0
+        if model and output_weight:
             outputs = torch.cat([pool.predict(model, table).outputs for table in tables])
-            squares = squares.lerp(_squares(outputs.float().cpu(), n), 1 - 1 / (1 + _OUTPUT_WEIGHT))
+            squares = squares.lerp(_squares(outputs.float().cpu(), n), 1 - 1 / (1 + output_weight))
         else:
             sharpness /= 2
         distances.append(squares * sharpness)

@@ -78,7 +78,7 @@ class LiveModel:
                 table, lesson.y(kind, n), drawn=lesson.drawn(n), may_tune=False
             )
         options, given = self._options(lesson), self._given(lesson)
-        if recent and kind.is_enough_to_fit(given.y):
+        if recent and kind.notation.is_enough_to_fit(given.y):
             return recent[-1][1].with_examples_replaced(options, given)
         return fit_if_possible(options, given)
 

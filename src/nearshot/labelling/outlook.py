@@ -11,7 +11,7 @@ from nearshot.labelling.findings import USUAL_MISTAKES
 from nearshot.labelling.label_file import Point
 from nearshot.labelling.proof_state import ProofState
 from nearshot.labelling.row_answers import RowAnswers
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _FEWEST_TO_SHOW, _FEWEST_TO_WARN = 10, 20
 _FEWEST_LABELS, _LEAST_SHARE = 100, 0.2

@@ -23,7 +23,7 @@ from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction
 from nearshot.notices import Notice, collected, notify
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
 
 _MOST_LOOKED_AT, _ORDER_SALT = 2000, 1
@@ -78,7 +78,7 @@ class Pool:
             with collected():
                 self._plain = Featurizer.fit(sample, options.encoder, overrides, own.embedder())[0]
 
-    def set_kind(self, kind: type[Target]) -> None:
+    def set_kind(self, kind: TargetKind) -> None:
         """Change the kind of target, even while another thread is in `settle`."""
         with self._options_lock:
             self.options = replace(self.options, kind=kind)

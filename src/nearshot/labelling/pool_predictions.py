@@ -16,8 +16,8 @@ from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
-from nearshot.targets.numbers import INTERVAL_LEVEL
-from nearshot.targets.target import Array
+from nearshot.targets.coder import INTERVAL_LEVEL
+from nearshot.targets.notation import Array
 
 _ROWS_AT_ONCE, _FEWEST_TO_SUSPECT = 500, 4
 
@@ -49,7 +49,7 @@ class PoolPredictions:
         places = places[pool.original]
         each = {name: np.concatenate([part[name] for part in found])[places] for name in found[0]}
         values, margins = each.pop(""), each.pop("margin")
-        labels = target.labels.tolist() if target.has_labels else []
+        labels = target.labels.tolist()
         totals = dict(zip(labels, np.asarray(total).tolist(), strict=True))
         answers = RowAnswers(model.options.kind, places >= 0, values, each, totals)
         return cls(lesson, model, answers.with_copies(pool, lesson), margins)
@@ -82,7 +82,9 @@ class Checked:
         """Tell, for each of its rows, whether its class has enough other examples to judge it."""
         if not (held := self.held):
             return np.zeros(0, dtype=bool)
-        strata = to_numpy(held.target.strata(torch.tensor(held.target.encode(held.truth))))
+        strata = to_numpy(
+            held.scorer.coder.strata(torch.tensor(held.scorer.coder.encode(held.truth)))
+        )
         return np.bincount(strata)[strata] >= _FEWEST_TO_SUSPECT
 
     @cached_property
@@ -94,5 +96,11 @@ class Checked:
         rival = held.predictions[OURS] if rival is None else rival
         is_suspect = self.is_judged & (rival != held.truth)
         order = np.argsort(-suspicion, kind="stable")
-        order = order[(is_suspect & (suspicion > held.target.suspicion_threshold))[order]]
-        return dict(zip(self.rows[order].tolist(), held.target.to_json(rival[order]), strict=True))
+        order = order[(is_suspect & (suspicion > held.scorer.suspicion_threshold))[order]]
+        return dict(
+            zip(
+                self.rows[order].tolist(),
+                held.scorer.coder.notation.to_json(rival[order]),
+                strict=True,
+            )
+        )

@@ -12,7 +12,7 @@ from nearshot.labelling.goal import Stage
 from nearshot.labelling.label_store import LabelStore
 from nearshot.labelling.picks import OFFERED
 from nearshot.labelling.row_keys import Rows
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _COST_OF_A_SKIP = 4
 """In labels, from replayed jobs. It counts as a mistake, so another must be found and mended."""

@@ -8,13 +8,13 @@ import polars as pl
 
 from nearshot.labelling.label_file import LabelFile
 from nearshot.labelling.meanings import meanings
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 
 Renames = dict[str, str | None]
 """The present name of each class that was renamed or merged, or None if it was removed."""
 
 
-def saved_renames(file: LabelFile, kind: type[Target]) -> Renames:
+def saved_renames(file: LabelFile, kind: TargetKind) -> Renames:
     """Return the file's renames. Version 1 kept none, but its rows show what became of a class."""
     if "renames" in file.settings:
         return dict(file.settings["renames"])
@@ -45,21 +45,21 @@ def respellings(labels: Collection[str], known: Collection[str]) -> dict[str, st
     return {label: by_meaning[meant[label]] for label in new if meant[label] in by_meaning}
 
 
-def renamed(kind: type[Target], value: Any, renames: Mapping[str, str | None]) -> Any:
+def renamed(kind: TargetKind, value: Any, renames: Mapping[str, str | None]) -> Any:
     """Return a value with all these renames made at once, so that two classes may swap names."""
     changed = sorted(labels_of(kind, value) & renames.keys())
     # No class has a name that starts with a space, so these cannot clash on the way.
     steps = [(old, f" {old}") for old in changed] + [(f" {old}", renames[old]) for old in changed]
     for old, new in steps:
-        value = kind.replace_class(value, old, new)
+        value = kind.notation.replace_class(value, old, new)
     return value
 
 
-def labels_of(kind: type[Target], value: Any) -> set[str]:
-    if value is None or not kind.has_labels:
+def labels_of(kind: TargetKind, value: Any) -> set[str]:
+    if value is None:
         return set()
-    return set(value) if isinstance(value, list) else {value}
+    return set(kind.notation.classes_in_entry(value))
 
 
-def all_labels(kind: type[Target], values: Iterable[Any]) -> set[str]:
+def all_labels(kind: TargetKind, values: Iterable[Any]) -> set[str]:
     return {label for value in values for label in labels_of(kind, value)}

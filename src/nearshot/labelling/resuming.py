@@ -14,7 +14,7 @@ from nearshot.labelling.renames import (
     respellings,
     saved_renames,
 )
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 
 
 class Resumed(NamedTuple):
@@ -31,7 +31,7 @@ class Resumed(NamedTuple):
 
 
 def resume(
-    file: LabelFile, kind: type[Target], rows: InputRows, given: Mapping[int, Entry]
+    file: LabelFile, kind: TargetKind, rows: InputRows, given: Mapping[int, Entry]
 ) -> Resumed:
     """Work out what counts for each row, without changing the file. `given` is the input's."""
     classes, renames = dict(file.settings.get("classes", ())), saved_renames(file, kind)
@@ -60,14 +60,14 @@ def resume(
     return Resumed(followed, own, entries, absent, overruled, renames)
 
 
-def _with_renames(kind: type[Target], entry: Entry, renames: Renames) -> Entry:
+def _with_renames(kind: TargetKind, entry: Entry, renames: Renames) -> Entry:
     value = renamed(kind, entry.value, renames)
     is_removed = value is None and entry.value is not None
     return UNTOUCHED._replace(stamp=entry.stamp) if is_removed else entry._replace(value=value)
 
 
 def _renames_in_force(
-    kind: type[Target],
+    kind: TargetKind,
     renames: Renames,
     classes: Mapping[str, str],
     followed: Followed,

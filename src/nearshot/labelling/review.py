@@ -11,7 +11,7 @@ from nearshot.data.cells import as_text, mended
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _PLAIN_MARKS = {
     **dict.fromkeys("‘’‚‛ʼ´`", "'"),
@@ -79,8 +79,8 @@ class Review:
             has = nowhere.copy()
             if answers:
                 rows = np.flatnonzero(keep & is_guessed)
-                has[rows] = kind.memberships(answers.values[rows], [wanted.label])[:, 0]
-            has[list(lesson.rows)] = kind.memberships(lesson.y(kind), [wanted.label])[:, 0]
+                has[rows] = kind.notation.memberships(answers.values[rows], [wanted.label])[:, 0]
+            has[list(lesson.rows)] = kind.notation.memberships(lesson.y(kind), [wanted.label])[:, 0]
             keep &= has
         sureness = np.where(is_guessed, answers.sureness if answers else 0, np.nan)
         has_confidence = wanted.source not in ("given", "suspect")

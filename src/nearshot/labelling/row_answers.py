@@ -1,6 +1,5 @@
 """An answer for each row of the pool, and how likely each is to be wrong."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,14 +9,15 @@ import numpy as np
 from nearshot.labelling.label_store import LabelSnapshot
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows
-from nearshot.targets.target import Array, Target
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 
 _LEAST_DOUBT = 1e-4
 
 
 @dataclass(frozen=True)
 class RowAnswers:
-    kind: type[Target]
+    kind: TargetKind
     is_known: Array
     """Whether the row has an answer. A blank one never has."""
     values: Array
@@ -32,19 +32,23 @@ class RowAnswers:
     def without_model(cls, pool: Pool, lesson: LabelSnapshot) -> "RowAnswers | None":
         """Give every row the commonest label, as when all the labels so far are the same."""
         kind = pool.options.kind
-        if not (lesson.rows and kind.has_labels):
+        if not lesson.rows:
             return None
         y, n_rows = lesson.y(kind), len(pool)
-        value, votes = Counter(y.tolist()).most_common(1)[0]
-        values = y[np.full(n_rows, y.tolist().index(value))]
-        confidence = np.full(n_rows, (votes + 1) / (len(y) + 2))  # Laplace's rule of succession.
+        majority_confidence = kind.scorer.majority_confidence(y)
+        if majority_confidence is None:
+            return None
+        values = kind.scorer.typical_value(y).repeat(n_rows)
+        confidence = np.full(n_rows, majority_confidence)
         n_open = np.delete(~pool.is_blank, lesson.rows).sum()
-        totals = dict.fromkeys(kind.labels_in(values[:1]), float(n_open * confidence[0]))
+        totals = dict.fromkeys(kind.notation.labels_in(values[:1]), float(n_open * confidence[0]))
         return cls(kind, ~pool.is_blank, values, {"confidence": confidence}, totals)
 
     def doubts(self, tolerance: float | None) -> Array:
         """Return the chance that each answer is wrong."""
-        chances = self.kind.error_probabilities(self.uncertainty, tolerance).clip(_LEAST_DOUBT)
+        chances = self.kind.scorer.error_probabilities(self.uncertainty, tolerance).clip(
+            _LEAST_DOUBT
+        )
         return (self.doubt_factor * chances).clip(max=1)
 
     @cached_property

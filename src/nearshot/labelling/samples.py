@@ -23,10 +23,10 @@ def class_shares(job: Job) -> dict[str, ShareEstimate]:
     kind, classes, n_rows = job.store.kind, list(job.store.classes), job.goal.n_rows
     standing, lesson, answers = job.goal.standing(), job.store.snapshot(), job.teacher.answers()
     findings, n_open = standing.findings, standing.n_open
-    if not (kind.has_labels and classes and lesson.rows):
+    if not (classes and lesson.rows):
         return {}
     rows = np.array(lesson.rows)
-    has = kind.memberships(lesson.y(kind), classes) & ~job.pool.is_blank[rows, None]
+    has = kind.notation.memberships(lesson.y(kind), classes) & ~job.pool.is_blank[rows, None]
     counts = has.sum(axis=0)
     if not n_open:
         return {
@@ -44,8 +44,11 @@ def class_shares(job: Job) -> dict[str, ShareEstimate]:
         }
 
     is_present, is_drawn = findings.rows >= 0, findings.is_drawn[findings.labelled]
-    said, n_frozen = kind.memberships(findings.values, classes), max(1, int(is_present.sum()))
-    truth = kind.memberships(findings.truth, classes)
+    said, n_frozen = (
+        kind.notation.memberships(findings.values, classes),
+        max(1, int(is_present.sum())),
+    )
+    truth = kind.notation.memberships(findings.truth, classes)
     sample = said[findings.labelled[is_drawn]].astype(float), truth[is_drawn]
     checked = truth[is_present[findings.labelled]]
     means = said[is_present].sum(axis=0) / n_frozen

@@ -49,6 +49,12 @@ class VarianceReduction:
         self._covariance = self._covariance - row.outer(row) / (row[place] + _NOISE)
 
 
+_RULES: dict[str, type[Herding | VarianceReduction]] = {
+    "herding": Herding,
+    "variance-reduction": VarianceReduction,
+}
+
+
 class Shortlist:
     """A sample of the open rows, in which doubtful ones are likelier. It stands for them all."""
 
@@ -72,8 +78,7 @@ class Shortlist:
         self.margins, self._is_open = margins[first[:size]], np.ones(len(self.rows), dtype=bool)
         step = 1 + n_labelled // _MOST_LABELLED
         known = [table.take(slice(None, None, step)) for table in labelled]
-        # Herding is the better on embeddings, but with a number it neglects the extremes.
-        rule = Herding if pool.is_embedded and pool.options.kind.has_labels else VarianceReduction
+        rule = _RULES[pool.options.kind.selection_rule] if pool.is_embedded else VarianceReduction
         self._rule = rule(
             likeness.kernel(pool, [pool.table.take(self.rows), *known], model), len(self.rows)
         )

@@ -1,14 +1,14 @@
 """The sentences in which a job states its promise and its advice."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
 from nearshot.evaluation.promises import CERTAINTY
-from nearshot.targets.target import Array, Target
-from nearshot.wording import count, listing, quote
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
+from nearshot.wording import count, listing
 
 TEACHING = (
     "The rows that you are offered teach the model most. Once it looks good enough, its answers "
@@ -71,18 +71,16 @@ def too_many_skipped(n_skipped: int, allowed: int, goal: float) -> str:
 
 
 def weaknesses(
-    kind: type[Target], values: Array, doubts: Array, totals: Mapping[str, float]
+    kind: TargetKind, values: Array, doubts: Array, totals: Mapping[str, float]
 ) -> list[str]:
     """Say if these answers are nearly all the same, or nearly never a class that is expected.
 
     `totals` are the rows of each class that the model itself expects among them.
     """
-    found, usual = [], commonest(values)
+    found, usual = [], kind.scorer.typical_value(values)
     if (values != usual).sum() <= _HARDLY * doubts.sum():
         found.append(no_better(kind, usual))
-    if not kind.has_labels:
-        return found
-    given = kind.memberships(values, list(totals)).sum(axis=0)
+    given = kind.notation.memberships(values, list(totals)).sum(axis=0)
     expected = np.array(list(totals.values()))
     # With many classes, the small chances of each add up to some rows that do not exist.
     is_missed = (given < _HARDLY * expected) & (expected >= max(_FEWEST_MISSED, 0.01 * len(values)))
@@ -103,21 +101,9 @@ def is_outdone(ours_are_right: Array, usual_is_right: Array) -> bool:
     return wins + losses >= _FEWEST_DISPUTED and wins <= losses
 
 
-def no_better(kind: type[Target], usual: Array) -> str:
-    (value,) = kind.to_json(usual)
-    if isinstance(value, list):
-        spelled = listing(value) or "no label"
-    else:
-        spelled = quote(value) if kind.has_labels else f"{value:,.4g}"
-    return f"The model is no better than always answering {spelled}."
-
-
-def commonest(values: Array) -> Array:
-    """Return the commonest value or, of numbers, the middle one, as an array of one."""
-    if values.dtype.kind == "f":
-        return np.sort(values)[len(values) // 2 :][:1]
-    listed = values.tolist()
-    return values[[listed.index(Counter(listed).most_common(1)[0][0])]]
+def no_better(kind: TargetKind, usual: Array) -> str:
+    (value,) = kind.notation.to_json(usual)
+    return f"The model is no better than always answering {kind.notation.describe_entry(value)}."
 
 
 def _rounded_down(share: float) -> float:

@@ -31,12 +31,15 @@ def check_number(n: object, flag: str = "number") -> None:
 
 def says_something(model: Model) -> bool:
     """With examples of one class alone, only the classes' names can."""
-    return model.options.kind.is_enough_to_fit(model.training_set.y) or model.tuning.trust.is_any
+    return (
+        model.options.kind.notation.is_enough_to_fit(model.training_set.y)
+        or model.tuning.trust.is_any
+    )
 
 
 def fit_if_possible(options: Options, given: TrainingSet) -> Model | None:
     """None while there is too little to learn from."""
-    if options.kind.is_enough_to_fit(given.y):
+    if options.kind.notation.is_enough_to_fit(given.y):
         return fit(options, given)
     with suppress(InputError):
         if options.classes and says_something(model := fit(options, given)):

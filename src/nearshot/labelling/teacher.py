@@ -14,7 +14,7 @@ from nearshot.labelling.pool import Pool
 from nearshot.labelling.pool_predictions import Checked, PoolPredictions
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.shortlist import Shortlist
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 
 _SHORTLIST, _RESCORED = 400, 32
 _CHARACTERS_AT_ONCE, _COST_OF_A_ROW, _IMAGES_AT_ONCE = 20_000, 20, 16

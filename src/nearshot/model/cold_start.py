@@ -11,7 +11,7 @@ from nearshot.model.examples import Examples
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
-from nearshot.targets.target import Target
+from nearshot.targets.coder import Coder
 from nearshot.wording import Option
 
 _MOST_LOOKED_AT = 2000
@@ -35,11 +35,11 @@ class ClassesUnreachable(Notice):
     )
 
 
-def is_cold(options: Options, given: TrainingSet, target: Target) -> bool:
+def is_cold(options: Options, given: TrainingSet, target: Coder) -> bool:
     return bool(options.classes) and len(given.y) < target.channels
 
 
-def on_text_alone(options: Options, given: TrainingSet, target: Target) -> Options:
+def on_text_alone(options: Options, given: TrainingSet, target: Coder) -> Options:
     """Settled on the text columns, if there are any. All the rows at hand show which those are."""
     if not len(given.y):
         _require_names(options, target)
@@ -85,7 +85,7 @@ def report_classes(options: Options, examples: Examples, by_name: bool) -> None:
         notify(ClassesUnreachable([c for c, n in zip(labels, counts, strict=True) if not n]))
 
 
-def _require_names(options: Options, target: Target) -> None:
+def _require_names(options: Options, target: Coder) -> None:
     if not options.recipe.reads_names:
         raise InputError("This learner needs examples. With none, use the default learner.")
     if not options.class_names:

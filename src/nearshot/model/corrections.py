@@ -21,7 +21,7 @@ from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, collected, notify
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.wording import quote
 
 Mask = NDArray[np.bool_]
@@ -111,11 +111,11 @@ class Update:
             return expected
         options = self.model.options
         others = self.model.with_unseen_classes(options, expected)
-        if options.kind.is_enough_to_fit(
-            options.with_classes(options.kind.concatenate(self.given.y, others))
+        if options.kind.notation.is_enough_to_fit(
+            options.with_classes(options.kind.notation.concatenate(self.given.y, others))
         ):
             return expected
-        return options.kind.concatenate(self.model.training_set.y, expected)
+        return options.kind.notation.concatenate(self.model.training_set.y, expected)
 
     def _reported(self, new: Model) -> Model:
         if not self.n_replaced:
@@ -127,12 +127,12 @@ class Update:
         elif (origin := self.more.provenance) and "path" in origin.shown.columns:
             first = quote(origin.shown["path"][int(row)], 200)
         notify(LabelsCorrected(table.source, self.n_replaced, first))
-        target = new.examples.coder
-        if target.has_labels:
-            left = set(map(spell, target.labels.tolist()))
-            earlier = sorted(target.labels_in(self.model.training_set.y))
-            if gone := [label for label in earlier if spell(label) not in left]:
-                notify(ClassesGone(gone))
+        coder = new.examples.coder
+        remaining = set(map(spell, coder.labels.tolist()))
+        earlier = sorted(coder.notation.labels_in(self.model.training_set.y))
+        gone = [label for label in earlier if spell(label) not in remaining]
+        if gone:
+            notify(ClassesGone(gone))
         return new
 
 

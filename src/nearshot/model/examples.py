@@ -23,7 +23,7 @@ from nearshot.model.copies import (
     joining,
     repeats_by_nature,
 )
-from nearshot.targets.target import HeldOut, Target
+from nearshot.targets.coder import Coder, HeldOut
 
 _FEWEST_DRAWN = 10
 _SMALLEST_IN_FLOAT32 = 1e-9
@@ -39,7 +39,7 @@ class Examples:
     """Where each example stood in the input."""
     group: Tensor
     """Numbered by first appearance. Examples with the same number are held out together."""
-    coder: Target
+    coder: Coder
     layout: Layout
     reach: Reach = UNKNOWN_REACH
     names: Tensor | None = None
@@ -50,7 +50,7 @@ class Examples:
     """Which examples are a random sample of the rows. None is all of them."""
 
     @classmethod
-    def arrange(cls, x: Tensor, y: Tensor, target: Target, layout: Layout, seed: int) -> "Examples":
+    def arrange(cls, x: Tensor, y: Tensor, target: Coder, layout: Layout, seed: int) -> "Examples":
         """Sort the rows and mark their copies.
 
         A model answers in the precision of its features, so they are widened where it is too low.

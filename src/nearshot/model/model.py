@@ -25,7 +25,8 @@ from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
+from nearshot.targets.scorer import Scorer
 
 _FEWEST_TO_KEEP, _MIX_EVERY, _OUTGROWN = 8, 100, 3
 _NUMBERS_AT_ONCE, _ROWS_PER_STRIP = 2**23, 1024
@@ -108,6 +109,11 @@ class Model(Tuned):
         return self.training_set.shown(self.featurizer, self.options.kind)
 
     @cached_property
+    def scorer(self) -> Scorer:
+        """Return the scorer that judges this model's predictions."""
+        return self.options.kind.scorer(self.examples.coder)
+
+    @cached_property
     def memo(self) -> dict[str, Any]:
         """Slow results that higher layers have worked out from this model. It is never saved."""
         return {}
@@ -186,7 +192,7 @@ class Model(Tuned):
         """Return these values of the target, and each class that has no example yet."""
         target, is_unseen = self.examples.coder, self.examples.counts.cpu() == 0
         unseen = target.decode(target.encoded_classes()[is_unseen])
-        return options.kind.concatenate(unseen, expected) if len(unseen) else expected
+        return options.kind.notation.concatenate(unseen, expected) if len(unseen) else expected
 
     def report_untuned(self, x: Tensor, n_examples: int) -> None:
         """Give notice if new rows with these features, making so many in all, call for tuning."""
@@ -220,7 +226,7 @@ class Model(Tuned):
             return self.refit(options, given, expected)  # Those rows showed too little to tune on.
         if not (recipe.pretrained or old.coder.can_encode(y)):
             return self.refit(options, given, expected)
-        values = options.kind.concatenate(y, expected)
+        values = options.kind.notation.concatenate(y, expected)
         target = recipe.build_coder(options.kind, values, given.name, options.coding, old.coder)
         if old.layout.answers and target is not old.coder:
             return self.refit(options, given, expected)  # The question has changed.
@@ -252,8 +258,8 @@ class Model(Tuned):
         is_few = min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP
         if is_few or layout.answers or not old.can_encode(given.y):
             return fit(options, given, expected)
-        values = options.with_classes(options.kind.concatenate(given.y, expected))
-        known = None if old.has_labels else old
+        values = options.with_classes(options.kind.notation.concatenate(given.y, expected))
+        known = old.for_other_examples()
         target = recipe.build_coder(options.kind, values, given.name, options.coding, known)
         x = self._features(given.table, embedder := options.embedder(given.vectors))
         y = torch.tensor(target.encode(given.y))
@@ -280,7 +286,7 @@ class Model(Tuned):
 def fit(options: Options, given: TrainingSet, expected: Array | None = None) -> Model:
     """`expected` holds values of the target that may have no example yet."""
     recipe, embedder = options.recipe, options.embedder(given.vectors)
-    values = options.with_classes(options.kind.concatenate(given.y, expected))
+    values = options.with_classes(options.kind.notation.concatenate(given.y, expected))
     target = recipe.build_coder(options.kind, values, given.name, options.coding)
     own = on_text_alone(options, given, target) if is_cold(options, given, target) else options
     overrides = replace(own.overrides, choices=options.choices(target))

@@ -17,13 +17,15 @@ from nearshot.errors import InputError
 from nearshot.features.columns import Column
 from nearshot.features.schema import Overrides
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.targets.target import LINK_OPTION, Array, ClassWeight, CodingOptions, Target
+from nearshot.targets.coder import LINK_OPTION, ClassWeight, Coder, CodingOptions
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 from nearshot.wording import Option, listing
 
 
 @dataclass(frozen=True)
 class Options:
-    kind: type[Target]
+    kind: TargetKind
     recipe: Recipe
     encoder: tuple[str, ...] = ("auto",)
     class_names: bool = True
@@ -50,12 +52,13 @@ class Options:
                 " cannot go with the nearest learner, whose confidence is the same in all rows."
             )
             raise InputError(Option("balanced", "", "class_weight='balanced'"), problem)
-        for name, value in {"classes": self.classes, "balanced": self.class_weight}.items():
-            if value and not self.kind.has_labels:
-                raise InputError(Option(name), f" cannot go with {self.kind.task}.")
+        if self.classes and not self.kind.supports("classes"):
+            raise InputError(Option("classes"), f" cannot go with {self.kind.task}.")
+        if self.class_weight and not self.kind.supports("balanced"):
+            raise InputError(Option("balanced"), f" cannot go with {self.kind.task}.")
         if self.link not in (links := ["auto", *POWERS]):
             raise InputError(LINK_OPTION, f" must be one of {listing(links)}, not {self.link!r}.")
-        if self.link != "auto" and not self.kind.has_links:
+        if self.link != "auto" and not self.kind.supports("link"):
             raise InputError(LINK_OPTION, f" cannot go with {self.kind.task}.")
 
     @property
@@ -73,7 +76,7 @@ class Options:
         names = tuple(identity.name for identity in encoders) or self.encoder
         return replace(self, encoder=names, settled={one.name: one for one in columns or ()})
 
-    def for_some_of(self, whole: Target) -> "Options":
+    def for_some_of(self, whole: Coder) -> "Options":
         """For some of the examples, whose target is to be coded as all of them show."""
         order, link = whole.options_for_subset(self.coding)
         return replace(self, link=link, classes={one: self.classes.get(one, "") for one in order})
@@ -81,9 +84,9 @@ class Options:
     def with_classes(self, y: Array) -> Array:
         """These values of the target, and each class that the user named or gave a column."""
         named = [*self.classes, *self.form.columns]
-        return self.kind.concatenate(y, np.array(named, dtype=object) if named else None)
+        return self.kind.notation.concatenate(y, np.array(named, dtype=object) if named else None)
 
-    def phrases(self, target: Target) -> list[str]:
+    def phrases(self, target: Coder) -> list[str]:
         """The classes in words, if those are to be read."""
         return (
             target.class_phrases(self.classes)
@@ -91,7 +94,7 @@ class Options:
             else []
         )
 
-    def choices(self, target: Target) -> tuple[str, ...]:
+    def choices(self, target: Coder) -> tuple[str, ...]:
         """The same as briefly as can be, for a model that is asked to choose among them."""
         return (
             tuple(target.class_phrases({}) or phrases) if (phrases := self.phrases(target)) else ()

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import polars as pl
 import torch
 from pydantic import TypeAdapter
@@ -22,7 +21,8 @@ from nearshot.files.container import Contents
 from nearshot.learners.catalogue import describe, rebuild
 from nearshot.learners.learner import Learner
 from nearshot.targets.catalogue import find_target
-from nearshot.targets.target import Target
+from nearshot.targets.coder import Coder
+from nearshot.targets.notation import array_of
 
 _CELL_TYPES: dict[str, Any] = {
     "text": pl.String,
@@ -80,7 +80,7 @@ def put_core(
     saved: Contents,
     featurizer: Featurizer,
     learner: Learner,
-    target: Target | None,
+    target: Coder | None,
     calibration: Calibration,
 ) -> None:
     columns = featurizer.columns
@@ -89,7 +89,7 @@ def put_core(
         "layout": asdict(featurizer.layout),
         "encoders": [identity.model_dump() for identity in featurizer.encoders],
     }
-    saved.header["classes"] = np.asarray(target and target.labels).tolist()
+    saved.header["classes"] = (target.labels.tolist() or None) if target else None
     put_numbers(saved, "scaling", vars(featurizer.scaling) if featurizer.scaling else {})
     put_numbers(saved, "calibration", vars(calibration))
     saved.put("learner", Contents(describe(learner), dict(learner.state_dict())))
@@ -97,7 +97,7 @@ def put_core(
 
 def get_core(
     saved: Contents, task: str, device: str = "cpu"
-) -> tuple[Featurizer, Any, Target, Calibration]:
+) -> tuple[Featurizer, Any, Coder, Calibration]:
     about, kind = saved.header["featurizer"], find_target(task)
     scaling: dict[str, Any] = {name: part.numpy() for name, part in saved.under("scaling").items()}
     featurizer = Featurizer(
@@ -107,9 +107,9 @@ def get_core(
         tuple(EncoderIdentity(**identity) for identity in about["encoders"]),
     )
     learner = rebuild(saved.header["learner"], saved.under("learner")).to(device)
-    labels = saved.header["classes"] and Target.from_json(saved.header["classes"])
-    calibration = kind.calibration(**get_numbers(saved, "calibration"))
-    return featurizer, learner, kind.from_saved(labels, calibration), calibration
+    labels = saved.header["classes"] and array_of(saved.header["classes"])
+    calibration = kind.coder.calibration(**get_numbers(saved, "calibration"))
+    return featurizer, learner, kind.coder.from_saved(labels, calibration), calibration
 
 
 def _cells(column: pl.Series) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.table import Table
-from nearshot.targets.target import ScoredRows
+from nearshot.targets.coder import ScoredRows
 
 if TYPE_CHECKING:
     from nearshot.model.model import Model

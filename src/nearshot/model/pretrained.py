@@ -13,7 +13,7 @@ from nearshot.files.container import Contents, open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.migration import migrated
 from nearshot.model.parts import get_core, get_table, put_core, put_table
-from nearshot.targets.target import Target
+from nearshot.targets.coder import Coder
 
 
 class Gain(Settings):
@@ -55,7 +55,7 @@ class PretrainedLearner:
     """The constants of its recipe that its calibration rests on."""
     featurizer: Featurizer
     learner: FunctionalGD
-    coder: Target | None
+    coder: Coder | None
     """What all groups share. New classes share none."""
     calibration: Calibration
 

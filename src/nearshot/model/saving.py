@@ -31,7 +31,8 @@ from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import MemberWeight, Solution, Tuning
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import collected
-from nearshot.targets.target import Target
+from nearshot.targets.catalogue import find_target
+from nearshot.targets.kind import TargetKind
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -93,7 +94,8 @@ def load_saved(
 def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -> Model:
     choices, about = saved.header["choices"] | machine, saved.header["recipe"]
     device = choices["device"]
-    featurizer, learner, target, calibration = parts.get_core(saved, choices.pop("task"), device)
+    task = choices.pop("task")
+    featurizer, learner, target, calibration = parts.get_core(saved, task, device)
     name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
     choices["classes"] = dict(choices.get("classes", ()))
     choices["form"] = TypeAdapter(Form).validate_python(choices.get("form", {}))
@@ -105,7 +107,7 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     )
     choices["encoder"] = encoder_names(names)
     pretrained = PretrainedLearner.of(saved.get("pretrained")) if name == "pretrained" else None
-    options = Options(type(target), find_recipe(pretrained or RECIPES[name]()), **choices)
+    options = Options(find_target(task), find_recipe(pretrained or RECIPES[name]()), **choices)
     settings = (pretrained.settings if pretrained else {}) | about["settings"]
     recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
     given, layout = _given(saved, options.kind, featurizer.encoders), featurizer.layout
@@ -138,10 +140,10 @@ def _try_out(model: Model) -> None:
 
 
 def _put_given(
-    saved: Contents, given: TrainingSet, kind: type[Target], encoders: Sequence[EncoderIdentity]
+    saved: Contents, given: TrainingSet, kind: TargetKind, encoders: Sequence[EncoderIdentity]
 ) -> None:
     parts.put_table(saved, "rows", given.table)
-    saved.header["y"] = kind.to_json(given.y)
+    saved.header["y"] = kind.notation.to_json(given.y)
     if given.at_random is not None:
         saved.tensors["at_random"] = torch.tensor(given.at_random)
     if given.marks_only_corrections:
@@ -158,7 +160,7 @@ def _put_given(
         saved.tensors[f"embeddings/{place}"] = torch.tensor(rows)
 
 
-def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdentity]) -> TrainingSet:
+def _given(saved: Contents, kind: TargetKind, encoders: Sequence[EncoderIdentity]) -> TrainingSet:
     header, unlabelled, provenance = saved.header, None, None
     if "unlabelled" in header or "unlabelled" in saved.tensors:
         unlabelled = parts.get_table(saved, "unlabelled")
@@ -168,7 +170,7 @@ def _given(saved: Contents, kind: type[Target], encoders: Sequence[EncoderIdenti
         identity.key: dict(zip(contents, saved.tensors[f"embeddings/{i}"].numpy(), strict=True))
         for i, (identity, contents) in enumerate(zip(encoders, header["encoded"], strict=True))
     }
-    table, y = parts.get_table(saved, "rows"), kind.from_json(header["y"])
+    table, y = parts.get_table(saved, "rows"), kind.notation.from_json(header["y"])
     at_random = saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None
     given = TrainingSet(table, y, unlabelled, vectors, provenance, at_random=at_random)
     return replace(given, marks_only_corrections=bool(header.get("marks_only_corrections")))

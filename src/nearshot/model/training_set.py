@@ -11,7 +11,7 @@ from nearshot.data.matching import stacked
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Known
 from nearshot.features.featurizer import Featurizer
-from nearshot.targets.target import Target
+from nearshot.targets.kind import TargetKind
 from nearshot.wording import quote
 
 
@@ -62,18 +62,21 @@ class TrainingSet:
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
     def with_rows_added(
-        self, table: Table, y: NDArray[Any], kind: type[Target], drawn: Any = False
+        self, table: Table, y: NDArray[Any], kind: TargetKind, drawn: Any = False
     ) -> "TrainingSet":
         """`table` is matched already. Where some rows are marked as random, `drawn` marks these."""
         at_random = None
         if self.at_random is not None:
             at_random = np.append(self.at_random, np.full(len(y), drawn))
-        table, y = stacked(self.table, table), kind.concatenate(self.y, y)
+        table, y = stacked(self.table, table), kind.notation.concatenate(self.y, y)
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
-    def shown(self, featurizer: Featurizer, kind: type[Target]) -> pl.DataFrame:
+    def shown(self, featurizer: Featurizer, kind: TargetKind) -> pl.DataFrame:
         """Each example for a person to read: its row from 1, its label, and its text or path."""
-        numbered = {"row": np.arange(len(self.y)) + 1, "label": kind.to_column(self.y, pl.Series())}
+        numbered = {
+            "row": np.arange(len(self.y)) + 1,
+            "label": kind.notation.to_column(self.y, pl.Series()),
+        }
         shown = self.provenance.shown if self.provenance else pl.DataFrame(numbered)
         names = [column.name for column in featurizer.columns or () if column.kind == "text"]
         if texts := [self.table.frame[self.table.require(name)] for name in names]:

@@ -16,7 +16,7 @@ from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.default import Default
 from nearshot.notices import collected
 from nearshot.progress import progress
-from nearshot.targets.target import Target
+from nearshot.targets.coder import Coder
 from nearshot.training.loop import Measure, train
 from nearshot.training.plan import Plan
 from nearshot.training.run import Run
@@ -82,7 +82,7 @@ class Across:
         checked = Plan.model_validate(plan | {"device": self.device})
         return train(lambda _: self.build(rows, start), self.task(rows), checked, measure=measure)
 
-    def default_outputs(self, episode: Episode, target: Target) -> Tensor:
+    def default_outputs(self, episode: Episode, target: Coder) -> Tensor:
         """What the default recipe answers, tuned on each episode's own examples."""
         recipe, layout, found = Default(), self.examples.layout, []
         with progress("Scoring the default learner", len(episode.query_x)) as advance, collected():

@@ -16,7 +16,7 @@ from nearshot.model.copies import group_means
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
-from nearshot.targets.classes import Classes
+from nearshot.targets.classes import ClassCoder
 from nearshot.training.real_data import ClassEpisodes
 from nearshot.training.scoring import outputs
 from nearshot.training.task import Task, seeded
@@ -59,7 +59,7 @@ class ClassPretrainer(Across):
         n_query = self.plan(rows)["n_query"]
         episode = self.task(rows).sample(count, ways, n_query, generator=seeded(self.seed))
         output, truth = outputs(self.for_use(learner), episode), episode.query_y.argmax(dim=-1)
-        usual = self.default_outputs(episode, Classes(np.arange(ways)))
+        usual = self.default_outputs(episode, ClassCoder(np.arange(ways)))
         before, after = ((z.argmax(dim=-1) == truth).double().mean(dim=-1) for z in (usual, output))
         prior = _prior(ways)
         even = torch.ones(ways)

@@ -18,7 +18,7 @@ from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
-from nearshot.targets.target import HeldOut
+from nearshot.targets.coder import HeldOut
 from nearshot.training.real_data import GroupEpisodes
 from nearshot.training.scoring import outputs
 from nearshot.training.task import Task, seeded

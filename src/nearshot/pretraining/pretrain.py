@@ -23,7 +23,8 @@ from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.pretraining.across_classes import ClassPretrainer
 from nearshot.pretraining.across_groups import GroupPretrainer
-from nearshot.targets.catalogue import find_target, pretraining_task
+from nearshot.targets.catalogue import find_target
+from nearshot.targets.inference import pretraining_task
 from nearshot.wording import Option
 
 _FEWEST_UNITS = 6
@@ -81,7 +82,7 @@ def pretrain(
     if groups is not None:
         names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
         groups = group_names(Table(names.to_frame()), "groups")
-    learner = pretrained(options, TrainingSet(table, kind.validate(y)), groups, table)
+    learner = pretrained(options, TrainingSet(table, kind.notation.validate(y)), groups, table)
     if not learner.gain.helps:
         notify(NoGain(learner.gain))
     return learner
@@ -93,11 +94,13 @@ def pretrained(
 ) -> PretrainedLearner:
     """`columns` are all that later examples may have, whether or not they are features."""
     values, seed = options.with_classes(given.y), options.seed
-    target = options.kind.from_values(values, given.name, options.coding)
+    target = options.kind.coder.from_values(values, given.name, options.coding)
     y = torch.tensor(target.encode(given.y))
     units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
-    if groups is None and (target.is_ordered or not units.any()):
-        raise InputError(f"Pretraining for {target.task} needs groups of rows: pass ", _GROUPS, ".")
+    if groups is None and not options.kind.supports("new_classes"):
+        raise InputError(
+            f"Pretraining for {options.kind.task} needs groups of rows: pass ", _GROUPS, "."
+        )
     featurizer, x = Featurizer.fit(
         given.table, options.encoder, options.overrides, options.embedder()
     )
@@ -116,7 +119,7 @@ def pretrained(
     blank = replace(columns.take(np.arange(0)).detached(), source="", lines=None)
     settings = options.recipe.spec.model_dump(include={"embedding_temperature"})
     shared = None if groups is None else target
-    about = (gain, target.task, blank, settings)
+    about = (gain, options.kind.task, blank, settings)
     return PretrainedLearner(*about, featurizer, learner, shared, calibration)
 
 

@@ -17,7 +17,8 @@ from nearshot.evaluation.metrics import calibration, class_table, gain_from_more
 from nearshot.evaluation.verdict import Verdict
 from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
-from nearshot.targets.numbers import INTERVAL_LEVEL, REPORTED_LEVELS
+from nearshot.targets.coder import INTERVAL_LEVEL
+from nearshot.targets.scorer import REPORTED_LEVELS
 from nearshot.wording import metric_name, score_text
 
 _MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200
@@ -50,8 +51,8 @@ def write_evaluation(path: Path, study: Study) -> None:
                 for method, measures in found.items()
             ],
             "growth": study.smaller and _growth(study, main),
-            "sections": {name: _SECTIONS[name](tested) for name in tested.target.report_sections},
-            "suspect_heading": tested.target.suspect_heading,
+            "sections": {name: _SECTIONS[name](tested) for name in tested.scorer.report_sections},
+            "suspect_heading": tested.scorer.suspect_heading,
             "suspects": study.own and _suspects(study.own, study.shown),
         }
     write_page(
@@ -72,7 +73,7 @@ def _growth(study: Study, measure: str) -> dict[str, Any]:
     axes.errorbar([100 * part for part in by_part], **_error_bars(found))
     axes.set(xlabel="share of the examples used (%)", ylabel=metric_name(measure), xlim=(0, 105))
     gain = gain_from_more(study.smaller[0.5], study.tested)
-    value, *ends = (study.tested.target.metric_sign * part for part in gain)
+    value, *ends = (study.tested.scorer.metric_sign * part for part in gain)
     change = Score(value, *sorted(ends))
     return {"figure": png(figure), "measure": metric_name(measure), "gain": gain, "change": change}
 
@@ -142,7 +143,7 @@ def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
     found, predicted = [], tested.assessed.get("rival", tested.predictions[OURS])
     for place in suspects(tested)[:_MOST_SUSPECTS]:
         row = [column[place] for column in (tested.truth, predicted, tested.assessed["suspicion"])]
-        if cells := tested.target.describe_suspect(*row):
+        if cells := tested.scorer.describe_suspect(*row):
             example = shown.row(int(tested.positions[place]), named=True)
             path = Path(example.get("path") or "")  # A saved model's images may have moved.
             thumbnail = path.is_file() and _thumbnail(path)

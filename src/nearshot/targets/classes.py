@@ -1,12 +1,12 @@
 """One class for each row: simplex codes, temperature scaling, and accuracy."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from nearshot.calibration.temperature import Calibration, Prior, TemperatureScaling
@@ -20,21 +20,20 @@ from nearshot.data.numbers import readings
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.targets.labelled import Labels
-from nearshot.targets.target import (
-    DEFAULT_CODING,
-    Array,
-    CodingOptions,
-    HeldOut,
-    ScoredRows,
-    refuse_gaps,
-)
+from nearshot.targets.coder import DEFAULT_CODING, CodingOptions, HeldOut, ScoredRows
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.labels import LabelCoder, LabelNotation, LabelScorer, parse_python_class
+from nearshot.targets.notation import Array, Notation, refuse_gaps
+from nearshot.targets.scorer import Baseline
 from nearshot.wording import Option, listing, quote
 
-_SUSPICIOUSLY_MANY = 300
+_SUSPICIOUSLY_MANY_CLASSES = 300
+"""From so many classes that are all numbers, the target is probably a quantity."""
 
 
 class ClassesAreNumbers(Notice):
+    """The target has so many numeric classes that it is probably a quantity."""
+
     classes: int
     says = (
         "The target has {classes:,} classes, and they are numbers. If it is a quantity, use "
@@ -44,6 +43,8 @@ class ClassesAreNumbers(Notice):
 
 
 class LooksLikeLists(Notice):
+    """The classes hold a separator, so each may be a list of labels."""
+
     target: str
     example: str
     option: Option
@@ -54,6 +55,8 @@ class LooksLikeLists(Notice):
 
 
 class OneExampleEach(Notice):
+    """No class has a second example, so nothing can be held out."""
+
     says = (
         "With at most one example in each class none can be held out, so accuracy cannot be "
         "estimated, and confidence and familiarity use defaults."
@@ -61,6 +64,8 @@ class OneExampleEach(Notice):
 
 
 class NoExamples(Notice):
+    """The model has the classes' names and nothing else."""
+
     says = (
         "With no examples, answers rest on the classes' names and descriptions, and confidence is "
         "only a default. Label a few rows of each class to improve and check both."
@@ -68,199 +73,254 @@ class NoExamples(Notice):
 
 
 class UnseenLabels(Notice):
+    """Some rows being scored have a class that no example has."""
+
     labels: list[Any]
     says = "No example has the label {labels:list}, so those rows count as wrong."
 
 
-class Classes(Labels):
-    task = "classification"
-    calibration: ClassVar[type[Calibration]] = TemperatureScaling
-    calibration_sentence = (
-        "Mean confidence is {mean_confidence:.2f}, and it is on average {calibration_error:.2f} "
-        "away from the accuracy of rows like it."
-    )
-    report_sections = ("classes", "confidence", "confusions")
-    suspect_heading = "Chance of your label, were all equally common"
-    constant_name = "commonest class"
-    entry = "one"
+class ClassNotation(LabelNotation):
+    """A value is one class, written as text or as a whole number."""
 
-    @classmethod
-    def validate(cls, y: Array) -> Array:
+    widget = "one"
+
+    def validate(self, y: Array) -> Array:
+        """Return labels that are all text or all whole numbers, and refuse any others."""
         labels = y.tolist()
         refuse_gaps([is_empty(label) for label in labels])
-        if all(are_texts := [isinstance(label, str) for label in labels]):
+        is_text = [isinstance(label, str) for label in labels]
+        if all(is_text):
             return y.astype(object)
-        if any(are_texts) or np.array(labels).dtype.kind not in "biuf":
+        if any(is_text) or np.array(labels).dtype.kind not in "biuf":
             raise InputError("Unknown label type: labels must be all text or all whole numbers.")
-        y = np.array(labels) if y.dtype.kind == "O" else y
+        if y.dtype == object:
+            y = np.array(labels)
         if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y == y.round()).all()):
             raise InputError(
                 "Unknown label type: y is continuous or infinite. Use InContextRegressor."
             )
         return y
 
-    @classmethod
     def read_column(
-        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
-        labels = read_labels(table, column, exact=exact, known=list(map(spell, set(known))))
-        return (found := np.array(labels, dtype=object)), found != ""
+        """Return each row's label as text, and whether it has one."""
+        spellings = [spell(label) for label in set(known)]
+        labels = np.array(read_labels(table, column, exact=exact, known=spellings), dtype=object)
+        return labels, labels != ""
 
-    @classmethod
-    def to_column(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+    def to_column(self, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+        """Return labels as a column, as numbers or truth values if `column` has those."""
         if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             cells = {spell(cell): cell for cell in column.unique()}
             if set(y) <= set(cells):  # A pretrained learner may know classes that the file lacks.
                 return pl.Series([cells[label] for label in y], dtype=column.dtype)
         return pl.Series(y.tolist() if y.dtype == object else y)
 
-    @classmethod
-    def is_enough_to_fit(cls, y: Array) -> bool:
+    def is_enough_to_fit(self, y: Array) -> bool:
+        """Return whether the labels show at least two classes."""
         return len(set(y)) > 1
 
-    @classmethod
-    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        if len(labels := np.unique(y)) < 2:
-            raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
-        hint = ClassesAreNumbers(len(labels))
-        is_numeric = len(labels) >= _SUSPICIOUSLY_MANY and all(readings(spell(c)) for c in labels)
-        limits.CLASSES.check(len(labels), name, *(hint.words() if is_numeric else ()))
-        if is_numeric:
-            notify(hint)
-        if mark := separator_in(labels.tolist()):
-            flag = ("label_separator", mark) if mark == "," else ("task", "multilabel")
-            example = next(label for label in labels if mark in label)
-            notify(LooksLikeLists(name, example, Option(*flag, "a list for each row")))
-        return cls(labels)
-
-    def with_values_added(self, y: Array) -> Self:
-        if set(y.tolist()) <= set(self.labels.tolist()):
-            return self
-        return self.from_values(self.concatenate(self.labels, y))
-
-    def for_group(self, y: Array) -> Self:
-        spelled = list(map(spell, self.labels.tolist()))
-        if unknown := sorted(set(map(spell, y.tolist())) - set(spelled)):
-            known = f"The learner was pretrained on the classes {listing(spelled)}"
-            raise InputError(f"{known}, not {listing(unknown)}.")
-        return type(self)(np.array(spelled, dtype=object)) if y.dtype == object else self
-
-    def respell(self, y: Array) -> Array:
-        own = self._own_spellings(self.labels_in(y))
-        return self.validate(np.fromiter(map(own.get, y.tolist()), dtype=object))
-
-    @classmethod
-    def labels_in(cls, y: Array) -> set[Any]:
+    def labels_in(self, y: Array) -> set[Any]:
+        """Return the distinct labels."""
         return set(y.tolist())
 
-    @classmethod
-    def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
+    def memberships(self, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
+        """Return whether each row's class is each of these labels, with shape (rows, labels)."""
         return y.astype(object)[:, None] == np.fromiter(labels, dtype=object)
 
-    @classmethod
-    def parse_entry(cls, value: Any, classes: Collection[str]) -> Any:
+    def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
+        """Return the chosen class's name, or refuse one that is not among `classes`."""
         if not isinstance(value, str) or value not in classes:
             raise InputError(f"There is no class {quote(value)}. It may have been renamed.")
         return value
 
+    def parse_python_entry(self, value: Any) -> Any:
+        """Return a Python caller's one class, and refuse a list or an empty value."""
+        return parse_python_class(value)
+
+    def describe_entry(self, entry: Any) -> str:
+        """Return the class's name in quotes."""
+        return quote(entry)
+
+    def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
+        """Return `class_dtype` itself, since an entry is a single class."""
+        return class_dtype
+
+    def map_classes(self, entry: Any, function: Callable[[Any], Any]) -> Any:
+        """Return `function` of the one class that the entry is."""
+        return function(entry)
+
+
+class ClassCoder(LabelCoder):
+    """Encodes a class as its index, and codes it as a corner of a centred simplex."""
+
+    notation: ClassVar[Notation] = ClassNotation()
+    calibration: ClassVar[type[Calibration]] = TemperatureScaling
+
     @classmethod
-    def replace_class(cls, value: Any, old: str, new: str | None) -> Any:
-        return new if value == old else value
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
+        """Return the coder of these labels' classes, in sorted order.
+
+        Give notice if the labels look like a quantity, or like lists of several labels.
+        """
+        labels = np.unique(y)
+        if len(labels) < 2:
+            raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
+        is_quantity = len(labels) >= _SUSPICIOUSLY_MANY_CLASSES and all(
+            readings(spell(label)) for label in labels
+        )
+        hint = ClassesAreNumbers(len(labels))
+        remedy = hint.words() if is_quantity else ()
+        limits.CLASSES.check(len(labels), name, *remedy)
+        if is_quantity:
+            notify(hint)
+        _report_lists(labels.tolist(), name)
+        return cls(labels)
+
+    def with_values_added(self, y: Array) -> Self:
+        """Return this coder if it knows all these labels, or else one with the new ones too."""
+        if set(y.tolist()) <= set(self.labels.tolist()):
+            return self
+        return self.from_values(self.notation.concatenate(self.labels, y))
+
+    def for_group(self, y: Array) -> Self:
+        """Return the pretrained classes, as text if `y` is. Refuse any other class."""
+        spellings = [spell(label) for label in self.labels.tolist()]
+        unknown = sorted(set(map(spell, y.tolist())) - set(spellings))
+        if unknown:
+            known = f"The learner was pretrained on the classes {listing(spellings)}"
+            raise InputError(f"{known}, not {listing(unknown)}.")
+        return type(self)(np.array(spellings, dtype=object)) if y.dtype == object else self
+
+    def respell(self, y: Array) -> Array:
+        """Return a file's labels as this coder's own, which may be numbers."""
+        own_labels = self._own_spellings(self.notation.labels_in(y))
+        return self.notation.validate(np.fromiter(map(own_labels.get, y.tolist()), dtype=object))
 
     def encode(self, y: Array) -> Array:
-        """Labels also match by their spelling, since a file's are always text."""
-        places = {label: place for place, label in enumerate(self.labels.tolist())}
-        spelled = {spell(label): place for label, place in places.items()}
-        found = [places[one] if one in places else spelled.get(spell(one)) for one in y.tolist()]
-        if None in found:
-            raise self._unknown(y[found.index(None)])
-        return np.array(found, dtype=np.int64)
+        """Return each label's index among the classes, or refuse an unknown label.
+
+        Labels also match by their spelling, since a file's are always text.
+        """
+        index_of = {label: index for index, label in enumerate(self.labels.tolist())}
+        by_spelling = {spell(label): index for label, index in index_of.items()}
+        indices = [
+            index_of[label] if label in index_of else by_spelling.get(spell(label))
+            for label in y.tolist()
+        ]
+        if None in indices:
+            raise self._unknown_label_error(y[indices.index(None)])
+        return np.array(indices, dtype=np.int64)
 
     def to_codes(self, y: Tensor) -> Tensor:
+        """Return the simplex code of each class index."""
         return simplex_codes(y, self.channels)
 
-    explained_direction = to_codes
-
-    def from_codes(self, codes: Tensor) -> Tensor:
-        return codes.argmax(dim=-1)
-
     def strata(self, y: Tensor) -> Tensor:
+        """Return the class indices themselves, since each class is a stratum."""
         return y
 
     def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
-        unjudged = int((~held_out.usable).sum())
-        return self._fitted(held_out, prior)[1] + unjudged * math.log(self.channels)
+        """Return the calibrated log loss. An example that cannot be held out scores as chance."""
+        _, loss = self._fit_calibration(held_out, prior)
+        n_unusable = int((~held_out.usable).sum())
+        return loss + n_unusable * math.log(self.channels)
 
     def calibrate(self, held_out: HeldOut, prior: Prior) -> Calibration:
+        """Fit the calibration, and give notice if no example can be held out for it."""
         if not len(held_out.y):
             notify(NoExamples())
         elif not held_out.usable.any():
             notify(OneExampleEach())
-        return self._fitted(held_out, prior)[0]
+        calibration, _ = self._fit_calibration(held_out, prior)
+        return calibration
 
-    def _fitted(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
-        outputs, usable = held_out.outputs, held_out.usable
-        return TemperatureScaling.fit(outputs[usable], held_out.y[usable], held_out.counts, prior)
-
-    def decide(self, scores: Tensor, calibration: TemperatureScaling, tie_order: Tensor) -> Tensor:
-        """Ties, to within rounding, go by the examples' content and not by a label's spelling."""
-        margin = calibration.tie_margin * calibration.temperature
-        behind = scores < scores.amax(dim=-1, keepdim=True) - margin
-        return (tie_order + len(tie_order) * behind).argmin(dim=-1)
-
-    def decode(self, y: Tensor) -> Array:
-        return self.labels[y.cpu().numpy()]
-
-    def prior_scores(self, y: Tensor) -> Tensor:
-        return (
-            (y.bincount(minlength=self.channels).double() / max(1, len(y))).clamp_min(1e-30).log()
+    def _fit_calibration(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+        """Fit temperature scaling to the usable examples, and return it with its loss."""
+        usable = held_out.usable
+        return TemperatureScaling.fit(
+            held_out.outputs[usable], held_out.y[usable], held_out.counts, prior
         )
 
+    def from_codes(self, codes: Tensor) -> Tensor:
+        """Return the index of each row's largest channel."""
+        return codes.argmax(dim=-1)
+
+    def decode(self, y: Tensor) -> Array:
+        """Return the label of each class index."""
+        return self.labels[y.cpu().numpy()]
+
+    def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
+        """Return the index of each row's best class.
+
+        Ties, to within rounding, go by the examples' content and not by a label's spelling.
+        """
+        assert isinstance(calibration, TemperatureScaling)
+        margin = calibration.tie_margin * calibration.temperature
+        is_behind = scores < scores.amax(dim=-1, keepdim=True) - margin
+        return (tie_order + len(tie_order) * is_behind).argmin(dim=-1)
+
     def probabilities(self, scores: Tensor) -> Tensor:
+        """Return the softmax of each row's scores."""
         return scores.softmax(dim=-1)
 
-    def margins(self, scores: Tensor, calibration: TemperatureScaling) -> Tensor:
-        return scores.topk(2, dim=-1).values.diff(dim=-1)[:, 0].neg()
+    def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
+        """Return the lead of each row's best score over its second best."""
+        best_two = scores.topk(2, dim=-1).values
+        return best_two[:, 0] - best_two[:, 1]
 
-    def uncertainty(self, answers: ScoredRows, level: float) -> dict[str, Array]:
-        chances = self.probabilities(answers.scores).gather(1, answers.decided[:, None])
-        return {"confidence": chances[:, 0].cpu().numpy()}
+    def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
+        """Return the column "confidence": the probability of each predicted class."""
+        confidence = self.probabilities(rows.scores).gather(1, rows.decided[:, None])
+        return {"confidence": confidence[:, 0].cpu().numpy()}
+
+    def prior_scores(self, y: Tensor) -> Tensor:
+        """Return the log of each class's share of the examples."""
+        shares = y.bincount(minlength=self.channels).double() / max(1, len(y))
+        return shares.clamp_min(1e-30).log()
+
+    def explained_direction(self, y: Tensor) -> Tensor:
+        """Return each class's simplex code, which picks out its centred logit."""
+        return simplex_codes(y, self.channels)
 
     def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
+        """Return whether each example has each row's predicted class: (rows, examples)."""
         return decided[:, None] == y
 
-    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.neighbors import KNeighborsClassifier
 
-        # Unit vectors are small, and need far less regularising than standardised columns.
-        linear = LogisticRegression(C=1 if standardised else 100, max_iter=1000)
-        linear.set_params(class_weight="balanced" if balanced else None)
-        return {"logistic regression": linear, "1-NN": KNeighborsClassifier(1)}
+class ClassScorer(LabelScorer):
+    """Judges predicted classes, by accuracy first."""
+
+    constant_name = "commonest class"
+    calibration_sentence = (
+        "Mean confidence is {mean_confidence:.2f}, and it is on average {calibration_error:.2f} "
+        "away from the accuracy of rows like it."
+    )
+    report_sections = ("classes", "confidence", "confusions")
+    suspect_heading = "Chance of your label, were all equally common"
+
+    @classmethod
+    def share_right(cls, truth: Array, predicted: Array, weights: ArrayLike | None) -> float:
+        """Return scikit-learn's accuracy, which refuses to compare text with numbers."""
+        from sklearn.metrics import accuracy_score
+
+        return float(accuracy_score(truth, predicted, sample_weight=weights))
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
+        """Return logistic regression and the nearest neighbour."""
+        return class_baselines(standardised=standardised, balanced=balanced)
 
     def constant_prediction(self, y: Array) -> Any:
+        """Return the commonest class."""
         labels, counts = np.unique(y, return_counts=True)
         return labels[counts.argmax()]
 
-    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
-        """The suspicion is minus the probability of the row's own label.
-
-        A rare class is improbable everywhere, so it is judged as if all were equally common.
-        """
-        if unseen := sorted(set(truth.tolist()) - set(self.labels.tolist())):
-            notify(UnseenLabels(unseen))
-        is_own = self.memberships(truth, self.labels.tolist())
-        fair = self.probabilities(answers.scores + answers.balanced_logit_offset).cpu().numpy()
-        doubt = {
-            "suspicion": -(fair * is_own).sum(axis=1),
-            "rival": self.labels[fair.argmax(axis=1)],
-        }
-        return self.uncertainty(answers, 0) | doubt
-
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        right = truth == predicted
-        _, labels, sizes = np.unique(truth, return_inverse=True, return_counts=True)
-        hits = np.bincount(labels, right)
+        """Return the accuracy, and the balanced accuracy, which is the classes' mean recall."""
+        right = self.are_right(truth, predicted)
+        _, class_of_row, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+        hits = np.bincount(class_of_row, right)
         # Jeffreys' prior keeps a class that is all right in three rows from looking certain.
         recalls = (hits + 0.5) / (sizes + 1)
         error = 1.96 * np.sqrt((recalls * (1 - recalls) / sizes).sum()) / len(sizes)
@@ -269,4 +329,54 @@ class Classes(Labels):
         return {"accuracy": share(right), "balanced_accuracy": Score(balanced, *interval)}
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
-        return 1.0 * (predicted == truth)
+        """Return 1 for each right prediction, and 0 for each wrong one."""
+        return self.are_right(truth, predicted).astype(float)
+
+    def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
+        """Return each row's confidence, its rival class, and minus its own label's probability.
+
+        The last is the suspicion. A rare class is improbable everywhere, so the suspicion and the
+        rival are judged as if all classes were equally common.
+        """
+        coder = self.coder
+        labels = coder.labels.tolist()
+        unseen = sorted(set(truth.tolist()) - set(labels))
+        if unseen:
+            notify(UnseenLabels(unseen))
+        is_own_label = coder.notation.memberships(truth, labels)
+        balanced = coder.probabilities(rows.scores + rows.balanced_logit_offset).cpu().numpy()
+        return coder.uncertainty(rows, 0) | {
+            "suspicion": -(balanced * is_own_label).sum(axis=1),
+            "rival": coder.labels[balanced.argmax(axis=1)],
+        }
+
+
+CLASSES = TargetKind(
+    task="classification",
+    notation=ClassCoder.notation,
+    coder=ClassCoder,
+    scorer=ClassScorer,
+    features=frozenset({"classes", "balanced", "promises", "new_classes"}),
+)
+
+
+def class_baselines(*, standardised: bool, balanced: bool) -> dict[str, Baseline]:
+    """Return logistic regression and the nearest neighbour, as `Scorer.baselines` describes."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.neighbors import KNeighborsClassifier
+
+    # Unit vectors are small, and need far less regularising than standardised columns.
+    logistic = LogisticRegression(
+        C=1 if standardised else 100, max_iter=1000, class_weight="balanced" if balanced else None
+    )
+    return {"logistic regression": logistic, "1-NN": KNeighborsClassifier(1)}
+
+
+def _report_lists(labels: list[Any], name: str) -> None:
+    """Give notice if the classes of the target `name` look like lists of several labels."""
+    separator = separator_in(labels)
+    if not separator:
+        return
+    setting, value = ("label_separator", separator) if separator == "," else ("task", "multilabel")
+    example = next(label for label in labels if separator in label)
+    notify(LooksLikeLists(name, example, Option(setting, value, "a list for each row")))

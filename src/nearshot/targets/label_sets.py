@@ -1,6 +1,6 @@
-"""Any number of labels for each row: 0/1 codes, one logistic map for all, and F1."""
+"""Any number of labels for each row: 0/1 codes, one logistic map for all of them, and F1."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from nearshot.calibration.multilabel import SharedLogistic, log_odds
-from nearshot.calibration.temperature import Prior
+from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
 from nearshot.data.cells import is_empty, spell
@@ -29,270 +29,363 @@ from nearshot.data.label_sets import (
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.targets.classes import Classes, NoExamples
-from nearshot.targets.labelled import Labels
-from nearshot.targets.target import (
-    DEFAULT_CODING,
-    Array,
-    CodingOptions,
-    HeldOut,
-    ScoredRows,
-    refuse_gaps,
+from nearshot.targets.classes import CLASSES, NoExamples, class_baselines
+from nearshot.targets.coder import DEFAULT_CODING, Coder, CodingOptions, HeldOut, ScoredRows
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.labels import (
+    PYTHON_COLLECTIONS,
+    LabelCoder,
+    LabelNotation,
+    LabelScorer,
+    parse_python_class,
 )
-from nearshot.wording import Option
+from nearshot.targets.notation import Array, array_of, refuse_gaps
+from nearshot.targets.scorer import Baseline
+from nearshot.wording import Option, listing
 
 
 class LabelsNeverSeen(Notice):
+    """Some rows being scored have a label that no example has."""
+
     labels: list[Any]
     says = "No example has the label {labels:list}, so it counts as missed."
 
 
 class LabelsLookJoined(Notice):
+    """A label holds a separator, so it may be several labels."""
+
     example: str
     option: Option
     says = "{example:quote} counts as one label, but looks like several. If it is, pass {option}."
 
 
-class LabelSets(Labels):
-    task = "multilabel"
+class LabelSetNotation(LabelNotation):
+    """A value is a set of labels, perhaps empty. Its entry is a sorted list."""
+
+    widget = "several"
+
+    def validate(self, y: Array) -> Array:
+        """Return each row's labels as a set. A single label stands for the set of it alone."""
+        refuse_gaps([is_empty(row) for row in y])
+        rows = [row if isinstance(row, frozenset | set | list | tuple) else [row] for row in y]
+        if any(is_empty(label) for row in rows for label in row):
+            raise InputError("y has an empty or NaN label. For a row with no labels, pass [].")
+        # All the labels are checked together, so that they end up in one type.
+        all_labels = np.fromiter((label for row in rows for label in row), dtype=object)
+        validated = iter(CLASSES.notation.validate(all_labels).tolist())
+        return label_sets([next(validated) for _ in row] for row in rows)
+
+    def read_column(
+        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        """Return each row's set of labels as `form` writes it, and whether the row is labelled."""
+        known_sets = self.validate(np.fromiter(known, dtype=object))
+        spellings = {spell(label) for row in known_sets for label in row}
+        return read_label_sets(table, column, form, exact=exact, known=sorted(spellings))
+
+    def to_column(self, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+        """Return sets of labels as a column, written in the input's `form`."""
+        return form.in_file(y)
+
+    def to_python(self, y: Array, form: Form) -> Array | list[Any]:
+        """Return sets of labels as the lists, sets or 0/1 matrix that `form` describes."""
+        return form.in_python(y)
+
+    def to_json(self, y: Array) -> list[Any]:
+        """Return each set of labels as a sorted list."""
+        return [sorted(row) for row in y]
+
+    def from_json(self, entries: list[Any]) -> Array:
+        """Return lists of labels as an array of sets."""
+        return label_sets(entries)
+
+    def is_enough_to_fit(self, y: Array) -> bool:
+        """Return whether any row has a label."""
+        return any(y)
+
+    def labels_in(self, y: Array) -> set[Any]:
+        """Return the union of all the rows' labels."""
+        return set().union(*y)
+
+    def memberships(self, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
+        """Return whether each row's set holds each of these labels, with shape (rows, labels)."""
+        return memberships(y, labels)
+
+    def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
+        """Return the chosen labels as a sorted list, or refuse one that is not among `classes`."""
+        labels = self.classes_in_entry(value)
+        return sorted({CLASSES.notation.parse_entry(label, classes) for label in labels})
+
+    def parse_python_entry(self, value: Any) -> Any:
+        """Return a Python caller's collection of labels, or single label, as a list."""
+        labels = value if isinstance(value, PYTHON_COLLECTIONS) else [value]
+        return [parse_python_class(label) for label in labels]
+
+    def describe_entry(self, entry: Any) -> str:
+        """Return the labels in quotes, or "no label"."""
+        return listing(entry) or "no label"
+
+    def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
+        """Return the type of a list of `class_dtype`."""
+        return pl.List(class_dtype)
+
+    def map_classes(self, entry: Any, function: Callable[[Any], Any]) -> Any:
+        """Return the list of `function` of each label."""
+        return [function(label) for label in entry]
+
+    def replace_class(self, entry: Any, old: str, new: str | None) -> Any:
+        """Return the sorted labels with `old` replaced or removed. An empty list is a value too."""
+        return sorted(set(super().replace_class(entry, old, new)) - {None})
+
+    def check_class_name(self, name: str) -> None:
+        """Refuse a name that holds a separator, or that a file would read as no label."""
+        if name.lower() == NONE or set(name) & set(SEPARATORS):
+            raise InputError(
+                f"A label cannot be {NONE} or hold | or ;, which stand between labels."
+            )
+
+
+class LabelSetCoder(LabelCoder):
+    """Encodes a set of labels as a row of truth values, and codes it as 0s and 1s."""
+
+    notation = LabelSetNotation()
     calibration = SharedLogistic
+
+    def __init__(self, labels: Array | None = None) -> None:
+        super().__init__(labels)
+        self.n_strata = 1
+
+    @classmethod
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
+        """Return the coder of all the labels that occur in these sets, in sorted order."""
+        labels = sorted(cls.notation.labels_in(y))
+        if not labels:
+            raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
+        limits.CLASSES.check(len(labels), name)
+        separator = separator_in(labels)
+        if separator:
+            example = next(label for label in labels if separator in label)
+            option = Option("label_separator", (separator,), "them as a list")
+            notify(LabelsLookJoined(example, option))
+        return cls(array_of(labels))
+
+    def with_values_added(self, y: Array) -> Self:
+        """Return this coder if it knows all these labels, or else one with the new ones too."""
+        known = LabelSet(self.labels.tolist())
+        if all(row <= known for row in y):
+            return self
+        return self.from_values(self.notation.concatenate(y, label_sets([known])))
+
+    def for_group(self, y: Array) -> Self:
+        """Return this pretrained coder, after refusing any label that it does not know."""
+        self.encode(y)
+        return self
+
+    def respell(self, y: Array) -> Array:
+        """Return a file's sets of labels with this coder's own labels, which may be numbers."""
+        own_labels = self._own_spellings(self.notation.labels_in(y))
+        return label_sets(map(own_labels.get, row) for row in y)
+
+    def encode(self, y: Array) -> Array:
+        """Return whether each row has each label, or refuse an unknown label."""
+        y = self.respell(self.notation.validate(y))
+        unknown = self.notation.labels_in(y) - set(self.labels.tolist())
+        if unknown:
+            raise self._unknown_label_error(min(unknown))
+        return memberships(y, self.labels.tolist())
+
+    def to_codes(self, y: Tensor) -> Tensor:
+        """Return rows of truth values as 0s and 1s."""
+        return y.double()
+
+    def class_counts(self, y: Tensor) -> Tensor:
+        """Return how many rows have each label."""
+        return y.sum(dim=0)
+
+    def encoded_classes(self) -> Tensor:
+        """Return the encoded set of each label alone, which is the identity matrix."""
+        return torch.eye(self.channels, dtype=torch.bool)
+
+    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
+        """Return the log loss of the held-out labels, after fitting the logistic map to them."""
+        _, loss = SharedLogistic.fit(held_out.outputs, held_out.y, prior)
+        return loss
+
+    def calibrate(self, held_out: HeldOut, prior: Prior) -> SharedLogistic:
+        """Fit the logistic map that all labels share, and give notice if there are no examples."""
+        if not len(held_out.y):
+            notify(NoExamples())
+        calibration, _ = SharedLogistic.fit(held_out.outputs, held_out.y, prior)
+        return calibration
+
+    def from_codes(self, codes: Tensor) -> Tensor:
+        """Return whether each channel is nearer to 1 than to 0."""
+        return codes > 0.5
+
+    def decode(self, y: Tensor) -> Array:
+        """Return rows of truth values as sets of labels."""
+        return label_sets(self.labels[row].tolist() for row in y.cpu().numpy())
+
+    def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
+        """Return whether each label's score reaches the cut.
+
+        Where the calibration says that no row is without a label, the best one is always given.
+        """
+        assert isinstance(calibration, SharedLogistic)
+        is_given = scores >= calibration.cut
+        if not calibration.never_none:
+            return is_given
+        is_best = scores == scores.amax(dim=-1, keepdim=True)
+        is_first_best = is_best & (is_best.cumsum(dim=-1) == 1)
+        return is_given | is_first_best
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        """Return the sigmoid of each label's score."""
+        return scores.sigmoid()
+
+    def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
+        """Return how far each row's least certain label is from the cut."""
+        assert isinstance(calibration, SharedLogistic)
+        return (scores - calibration.cut).abs().amin(dim=-1)
+
+    def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
+        """Return the column "confidence": the probability that a row's whole set is right.
+
+        The labels are taken to be independent, given the row.
+        """
+        assert isinstance(rows.calibration, SharedLogistic)
+        scores = rows.scores.double()
+        confidence = logsigmoid(scores.where(rows.decided, -scores)).sum(dim=-1).exp()
+        if rows.calibration.never_none and self.channels > 1:
+            probability_of_any = logsigmoid(-scores).sum(dim=-1).expm1().neg()
+            confidence /= probability_of_any.clamp_min(1e-300)
+        return {"confidence": confidence.clamp_max(1).to(rows.scores).cpu().numpy()}
+
+    def prior_scores(self, y: Tensor) -> Tensor:
+        """Return the log odds of each label among the examples."""
+        return log_odds(y.double().sum(dim=0), len(y))
+
+    def explained_direction(self, y: Tensor) -> Tensor:
+        """Return weights for the sum of a set's logits or, if it is empty, minus their mean."""
+        return y.double().where(y.any(dim=-1, keepdim=True), -1 / self.channels)
+
+    def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
+        """Return whether each example shares a label with each prediction, or both have none."""
+        share_a_label = decided.float() @ y.float().mT > 0
+        both_have_none = ~decided.any(dim=-1, keepdim=True) & ~y.any(dim=-1)
+        return share_a_label | both_have_none
+
+
+class LabelSetScorer(LabelScorer):
+    """Judges predicted sets of labels, by micro-averaged F1 first."""
+
+    constant_name = "commonest labels"
     calibration_sentence = (
         "Mean confidence in a row's whole set of labels is {mean_confidence:.2f}, and it is on "
         "average {calibration_error:.2f} away from the accuracy of rows like it."
     )
     report_sections = ("classes", "confidence")
     suspect_heading = "Chance of its least likely label, or absence"
-    constant_name = "commonest labels"
-    entry = "several"
 
-    def __init__(self, labels: Array | None = None) -> None:
-        super().__init__(labels)
-        self.n_strata = 1
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
+        """Return one-vs-rest logistic regression and the nearest neighbour.
 
-    # Reading
-
-    @classmethod
-    def validate(cls, y: Array) -> Array:
-        """A single label stands for the set of it."""
-        refuse_gaps([is_empty(row) for row in y])
-        rows = [row if isinstance(row, frozenset | set | list | tuple) else [row] for row in y]
-        if any(is_empty(label) for row in rows for label in row):
-            raise InputError("y has an empty or NaN label. For a row with no labels, pass [].")
-        labels = np.fromiter((label for row in rows for label in row), dtype=object)
-        typed = iter(Classes.validate(labels).tolist())
-        return label_sets([next(typed) for _ in row] for row in rows)
-
-    @classmethod
-    def read_column(
-        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
-    ) -> tuple[Array, NDArray[np.bool_]]:
-        labels = {spell(c) for row in cls.validate(np.fromiter(known, dtype=object)) for c in row}
-        return read_label_sets(table, column, form, exact=exact, known=sorted(labels))
-
-    @classmethod
-    def to_column(cls, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
-        return form.in_file(y)
-
-    @classmethod
-    def to_python(cls, y: Array, form: Form) -> Any:
-        return form.in_python(y)
-
-    @classmethod
-    def to_json(cls, y: Array) -> list[Any]:
-        return list(map(sorted, y))
-
-    @classmethod
-    def from_json(cls, values: list[Any]) -> Array:
-        return label_sets(values)
-
-    @classmethod
-    def is_enough_to_fit(cls, y: Array) -> bool:
-        return any(y)
-
-    @classmethod
-    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        if not (labels := sorted(cls.labels_in(y))):
-            raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
-        limits.CLASSES.check(len(labels), name)
-        if mark := separator_in(labels):
-            example = next(label for label in labels if mark in label)
-            notify(LabelsLookJoined(example, Option("label_separator", (mark,), "them as a list")))
-        return cls(Classes.from_json(labels))
-
-    def with_values_added(self, y: Array) -> Self:
-        known = LabelSet(self.labels.tolist())
-        return (
-            self
-            if all(row <= known for row in y)
-            else self.from_values(self.concatenate(y, label_sets([known])))
-        )
-
-    def for_group(self, y: Array) -> Self:
-        self.encode(y)
-        return self
-
-    def respell(self, y: Array) -> Array:
-        own = self._own_spellings(self.labels_in(y))
-        return label_sets(map(own.get, row) for row in y)
-
-    @classmethod
-    def labels_in(cls, y: Array) -> set[Any]:
-        return set().union(*y)
-
-    @classmethod
-    def memberships(cls, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
-        return memberships(y, labels)
-
-    # Labelling
-
-    @classmethod
-    def parse_entry(cls, value: Any, classes: Collection[str]) -> Any:
-        labels = value if isinstance(value, list) else [value]
-        return sorted({Classes.parse_entry(label, classes) for label in labels})
-
-    @classmethod
-    def check_class_name(cls, name: str) -> None:
-        if name.lower() == NONE or set(name) & set(SEPARATORS):
-            raise InputError(
-                f"A label cannot be {NONE} or hold | or ;, which stand between labels."
-            )
-
-    @classmethod
-    def replace_class(cls, value: Any, old: str, new: str | None) -> Any:
-        return sorted({Classes.replace_class(label, old, new) for label in value} - {None})
-
-    # Learning
-
-    def encode(self, y: Array) -> Array:
-        y = self.respell(self.validate(y))
-        if unknown := self.labels_in(y) - set(self.labels.tolist()):
-            raise self._unknown(min(unknown))
-        return memberships(y, self.labels.tolist())
-
-    def to_codes(self, y: Tensor) -> Tensor:
-        return y.double()
-
-    def from_codes(self, codes: Tensor) -> Tensor:
-        return codes > 0.5
-
-    def strata(self, y: Tensor) -> Tensor:
-        return torch.zeros(len(y), dtype=torch.long, device=y.device)
-
-    def class_counts(self, y: Tensor) -> Tensor:
-        return y.sum(dim=0)
-
-    def encoded_classes(self) -> Tensor:
-        return torch.eye(self.channels, dtype=torch.bool)
-
-    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
-        return SharedLogistic.fit(held_out.outputs, held_out.y, prior)[1]
-
-    def calibrate(self, held_out: HeldOut, prior: Prior) -> SharedLogistic:
-        if not len(held_out.y):
-            notify(NoExamples())
-        return SharedLogistic.fit(held_out.outputs, held_out.y, prior)[0]
-
-    # Answering
-
-    def decide(self, scores: Tensor, calibration: SharedLogistic, tie_order: Tensor) -> Tensor:
-        is_best = scores == scores.amax(dim=-1, keepdim=True)
-        is_first = is_best & (is_best.cumsum(dim=-1) == 1)
-        return (scores >= calibration.cut) | (is_first & bool(calibration.never_none))
-
-    def decode(self, y: Tensor) -> Array:
-        return label_sets(self.labels[row].tolist() for row in y.cpu().numpy())
-
-    def probabilities(self, scores: Tensor) -> Tensor:
-        return scores.sigmoid()
-
-    def margins(self, scores: Tensor, calibration: SharedLogistic) -> Tensor:
-        return (scores - calibration.cut).abs().amin(dim=-1)
-
-    def uncertainty(self, answers: ScoredRows, level: float) -> dict[str, Array]:
-        """That the whole set is right, were the labels independent given the row."""
-        scores = answers.scores.double()
-        chance = logsigmoid(scores.where(answers.decided, -scores)).sum(dim=-1).exp()
-        if answers.calibration.never_none and self.channels > 1:
-            chance /= logsigmoid(-scores).sum(dim=-1).expm1().neg().clamp_min(1e-300)
-        return {"confidence": chance.clamp_max(1).to(answers.scores).cpu().numpy()}
-
-    def prior_scores(self, y: Tensor) -> Tensor:
-        return log_odds(y.double().sum(dim=0), len(y))
-
-    def explained_direction(self, y: Tensor) -> Tensor:
-        """The sum of the given labels' logits or, with none, minus the mean of all."""
-        return y.double().where(y.any(dim=-1, keepdim=True), -1 / self.channels)
-
-    def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
-        have_none = ~decided.any(dim=-1, keepdim=True) & ~y.any(dim=-1)
-        return (decided.float() @ y.float().mT > 0) | have_none
-
-    # Evaluating
-
-    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
-        """One-vs-rest finds almost no label unless it is balanced."""
+        The former is always balanced, since it would otherwise find almost no label.
+        """
         from sklearn.multiclass import OneVsRestClassifier
 
-        linear, nearest = Classes().baselines(standardised=standardised, balanced=True).items()
-        return {
-            linear[0]: _OnSets(OneVsRestClassifier(linear[1]), self),
-            nearest[0]: _OnSets(nearest[1], self),
-        }
+        models = class_baselines(standardised=standardised, balanced=True)
+        models["logistic regression"] = OneVsRestClassifier(models["logistic regression"])
+        return {name: _SetBaseline(model, self.coder) for name, model in models.items()}
 
     def constant_prediction(self, y: Array) -> Any:
-        """The commonest labels, as many as give the best F1."""
-        counts = memberships(y, self.labels.tolist()).sum(axis=0)
-        order = np.argsort(-counts, kind="stable")
-        f1 = counts[order].cumsum() / (len(y) * np.arange(1, len(order) + 1) + counts.sum())
-        return LabelSet(self.labels[order[: f1.argmax() + 1]].tolist())
-
-    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
-        if unseen := sorted(self.labels_in(truth) - set(self.labels.tolist())):
-            notify(LabelsNeverSeen(unseen))
-        chances = self.probabilities(answers.scores).cpu().numpy()
-        own = np.where(memberships(truth, self.labels.tolist()), chances, 1 - chances)
-        # Given labels are rare, so they are measured against their frequency.
-        fair = self.probabilities(answers.scores + answers.balanced_logit_offset).cpu().numpy()
-        least = np.maximum(own, np.where(own == chances, fair, 0)).min(axis=1)
-        return self.uncertainty(answers, 0) | {"suspicion": -least}
+        """Return the set of the commonest labels, with as many as give the best F1."""
+        labels = self.coder.labels
+        counts = memberships(y, labels.tolist()).sum(axis=0)
+        commonest_first = np.argsort(-counts, kind="stable")
+        n_predicted = len(y) * np.arange(1, len(labels) + 1)
+        half_f1 = counts[commonest_first].cumsum() / (n_predicted + counts.sum())
+        return LabelSet(labels[commonest_first[: half_f1.argmax() + 1]].tolist())
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        """Return the micro- and macro-averaged F1, and the share of rows that are wholly right."""
         labels = sorted(frozenset().union(*truth, *predicted))
-        true, given = (1.0 * memberships(y, labels) for y in (truth, predicted))
-        hits, both, rows = 2 * true * given, true + given, np.arange(len(truth))
+        is_true = memberships(truth, labels).astype(float)
+        is_predicted = memberships(predicted, labels).astype(float)
+        # F1 is the sum of these numerators over the sum of these denominators.
+        numerators = 2 * is_true * is_predicted
+        denominators = is_true + is_predicted
 
-        def macro(drawn: Array) -> float:
-            times = np.bincount(drawn, minlength=len(rows))
-            sizes = times @ both
-            return np.mean((times @ hits)[sizes > 0] / sizes[sizes > 0]) if sizes.any() else 1
+        def macro_f1(resampled_rows: Array) -> float:
+            """Return the labels' mean F1 over a resample, which is given as row numbers."""
+            times_drawn = np.bincount(resampled_rows, minlength=len(truth))
+            sizes = times_drawn @ denominators
+            if not sizes.any():
+                return 1
+            return np.mean((times_drawn @ numerators)[sizes > 0] / sizes[sizes > 0])
 
-        def micro(hits: Array, both: Array) -> float:
-            return hits.sum() / both.sum() if both.any() else 1
+        def micro_f1(row_numerators: Array, row_denominators: Array) -> float:
+            """Return the F1 of all labels together, from each resampled row's two sums."""
+            if not row_denominators.any():
+                return 1
+            return row_numerators.sum() / row_denominators.sum()
 
         return {
-            "micro_f1": bootstrapped(micro, hits.sum(axis=1), both.sum(axis=1), seed=seed),
-            "macro_f1": bootstrapped(macro, rows, seed=seed),
-            "exact_match": share(truth == predicted),
+            "micro_f1": bootstrapped(
+                micro_f1, numerators.sum(axis=1), denominators.sum(axis=1), seed=seed
+            ),
+            "macro_f1": bootstrapped(macro_f1, np.arange(len(truth)), seed=seed),
+            "exact_match": share(self.are_right(truth, predicted)),
         }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
-        """F1 is a ratio, so these are its linear approximation."""
+        """Return each row's term in the linear approximation of micro F1, which is a ratio."""
         pairs = list(zip(truth, predicted, strict=True))
-        hits, both = np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs]).T
-        f1 = hits.sum() / max(1, both.sum())
-        return f1 + (hits - f1 * both) / (both.mean() or 1)
+        numerators = np.array([2 * len(true & given) for true, given in pairs])
+        denominators = np.array([len(true) + len(given) for true, given in pairs])
+        f1 = numerators.sum() / max(1, denominators.sum())
+        return f1 + (numerators - f1 * denominators) / (denominators.mean() or 1)
+
+    def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
+        """Return each row's confidence and suspicion.
+
+        The suspicion is minus the probability of the row's least likely label, or absence of one.
+        """
+        coder = self.coder
+        labels = coder.labels.tolist()
+        unseen = sorted(coder.notation.labels_in(truth) - set(labels))
+        if unseen:
+            notify(LabelsNeverSeen(unseen))
+        probabilities = coder.probabilities(rows.scores).cpu().numpy()
+        of_truth = np.where(memberships(truth, labels), probabilities, 1 - probabilities)
+        # Any one label is rare, so a label that is present is measured against its frequency.
+        balanced = coder.probabilities(rows.scores + rows.balanced_logit_offset).cpu().numpy()
+        of_truth = np.maximum(of_truth, np.where(of_truth == probabilities, balanced, 0))
+        return coder.uncertainty(rows, 0) | {"suspicion": -of_truth.min(axis=1)}
 
 
-class _OnSets:
-    """A scikit-learn model of 0/1 matrices, as one of sets."""
+LABEL_SETS = TargetKind(
+    task="multilabel",
+    notation=LabelSetCoder.notation,
+    coder=LabelSetCoder,
+    scorer=LabelSetScorer,
+    features=frozenset({"classes", "balanced", "promises", "label_separator"}),
+)
 
-    def __init__(self, model: Any, target: LabelSets) -> None:
-        self.model, self.target = model, target
+
+class _SetBaseline:
+    """Wraps a scikit-learn `model` of 0/1 matrices, so that it takes and gives sets of labels."""
+
+    def __init__(self, model: Baseline, coder: Coder) -> None:
+        self.model = model
+        self.coder = coder
 
     def fit(self, x: Array, y: Array) -> Self:
-        coded = self.target.encode(y).astype(int)
-        self.model.fit(x, coded if coded.shape[1] > 1 else coded[:, 0])
+        """Fit the wrapped model on the examples' features and their sets as a 0/1 matrix."""
+        matrix = self.coder.encode(y).astype(int)
+        self.model.fit(x, matrix if matrix.shape[1] > 1 else matrix[:, 0])
         return self
 
     def predict(self, x: Array) -> Array:
-        return self.target.decode(torch.tensor(self.model.predict(x) > 0).view(len(x), -1))
+        """Return a set of labels for each row of features."""
+        return self.coder.decode(torch.tensor(self.model.predict(x) > 0).view(len(x), -1))

@@ -1,53 +1,62 @@
 """One number for each row: the Gaussian likelihood through a link, conformal intervals, and R²."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.calibration.intervals import ConformalIntervals
 from nearshot.calibration.links import POWERS, Link
-from nearshot.calibration.temperature import Prior
+from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped
-from nearshot.data.cells import column_from_cells
+from nearshot.data.cells import column_from_cells, is_empty
 from nearshot.data.gaps import Gaps
+from nearshot.data.label_sets import Form
 from nearshot.data.numbers import holds_numbers, read_numbers, readings, with_credits
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, collected, notify
-from nearshot.targets.target import (
+from nearshot.targets.coder import (
     DEFAULT_CODING,
-    Array,
+    INTERVAL_LEVEL,
+    Coder,
     CodingOptions,
     HeldOut,
     ScoredRows,
-    Target,
-    refuse_gaps,
 )
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array, Notation, refuse_gaps
+from nearshot.targets.scorer import REPORTED_LEVELS, Baseline, Scorer
 from nearshot.wording import Option, quote
 
-INTERVAL_LEVEL = 0.9
-REPORTED_LEVELS = (0.5, 0.8, INTERVAL_LEVEL, 0.95)
-_LARGEST = 1e100
+_LARGEST_ENTRY = 1e100
 _FLOAT32_SIZES = (1e-18, 1e18)
 """float32 ends near 1e±38. The rest is room for far queries and for large coefficients."""
 _FLOAT32_RELATIVE_SPREAD = 1e-3
 """float32 has seven digits, so at this spread over size, four are left to tell values apart."""
 _FLOAT64_SIZES = (1e-140, 1e140)
 """Errors are squared and summed, and float64 ends near 1e±308."""
-_SCALES = {"sqrt": "square root", "log": "logarithmic"}
+_SCALE_OF_LINK = {"sqrt": "square root", "log": "logarithmic"}
+_OPPOSING_WEIGHT = 0.1
+"""How much a contribution against the prediction counts as a reason, beside one for it."""
 
 
 class OneExample(Notice):
+    """There is a single example, so nothing can be held out."""
+
     says = "One example cannot be held out, so intervals and familiarity use defaults."
 
 
 class ExtremeSize(Notice):
+    """The target's values are too large or too small to square in float64."""
+
     target: str
     largest: float
     says = (
@@ -57,6 +66,8 @@ class ExtremeSize(Notice):
 
 
 class LinkUsed(Notice):
+    """The number is learned through a square root or a logarithm."""
+
     target: str
     scale: str
     says = (
@@ -67,6 +78,8 @@ class LinkUsed(Notice):
 
 
 class FloorAtZero(Notice):
+    """No example is negative, so predictions are kept from going below zero."""
+
     target: str
     says = (
         "{target} is learned on a plain scale. No example is below zero, so no answer is. If it "
@@ -76,137 +89,170 @@ class FloorAtZero(Notice):
     is_routine = True
 
 
-class Numbers(Target):
-    """With a `link`, the number is an amount or a count: it is never negative."""
+class NumberNotation(Notation):
+    """A value is one number, which a person or a file may write with a decimal comma."""
 
-    task = "regression"
+    widget = "number"
+
+    def validate(self, y: Array) -> Array:
+        """Return the values as floats, reading any text as a file's cells would be read."""
+        values = read_numbers(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
+        refuse_gaps(np.isnan(values))
+        return values.copy()
+
+    def read_column(
+        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+    ) -> tuple[Array, NDArray[np.bool_]]:
+        """Return each row's number, which is NaN in a gap, and whether it has one."""
+        gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
+        values = with_credits(read_numbers(table, column, gaps=gaps), table, column, None)
+        return values, ~np.isnan(values)
+
+    def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
+        """Return the number that a person typed. Refuse one like 1,200, which has two readings."""
+        text = str(value).strip()
+        by_decimal_mark = readings(text)
+        if "," in text and len(set(by_decimal_mark.values())) > 1:
+            both = " or ".join(f"{number:.15g}" for number in sorted(by_decimal_mark.values()))
+            raise InputError(f"{quote(text)} could be {both}. Type one of those.")
+        number = by_decimal_mark.get(".", by_decimal_mark.get(",", math.nan))
+        if not abs(number) < _LARGEST_ENTRY:  # NaN fails this too.
+            raise InputError(f"{quote(text)} is not a number that can be used.")
+        return number
+
+    def parse_python_entry(self, value: Any) -> Any:
+        """Return a Python caller's number as a float. Text is left for `parse_entry` to read."""
+        if is_empty(value) or not isinstance(value, Real | str):
+            raise InputError(f"{quote(value)} is not a number. If you cannot tell, skip the row.")
+        return value if isinstance(value, str) else float(value)
+
+    def describe_entry(self, entry: Any) -> str:
+        """Return the number with four significant digits."""
+        return f"{entry:,.4g}"
+
+    def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
+        """Return Float64, whatever `class_dtype` is."""
+        return pl.Float64()
+
+    def check_class_name(self, name: str) -> None:
+        """Refuse every class, since a number has none."""
+        raise InputError("There are no classes in regression.")
+
+    def check_new_labels(self, labels: Sequence[Any]) -> None:
+        """Do nothing, since no number becomes a class."""
+
+    def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
+        """Refuse to take over any class of another kind of target."""
+        if names:
+            raise InputError("A number has no classes. Remove them in Classes first.")
+        return names
+
+
+class NumberCoder(Coder):
+    """Codes a number as itself or, through a `link`, as an amount that is never negative."""
+
+    notation = NumberNotation()
     calibration = ConformalIntervals
-    calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
-    report_sections = ("residuals", "coverage")
-    suspect_heading = "Error, in half-intervals"
-    suspicion_threshold = 1.5
-    constant_name = "the mean"
-    entry = "number"
-    has_links = True
 
     def __init__(self, link: Link | None = None) -> None:
         super().__init__()
         self.link = link
 
+    @property
+    def link_name(self) -> str:
+        """Return "identity", "sqrt" or "log": the scale on which the number is learned."""
+        return self.link.name if self.link else "identity"
+
     @classmethod
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        """Left to choose, an amount starts with the identity, which a recipe may replace."""
+        """Return a coder with the link that was asked for, or with none if a value is negative.
+
+        Left to choose, an amount starts with the identity link, which a recipe may replace.
+        """
         largest = float(np.abs(y).max(initial=0))
         if largest and not _FLOAT64_SIZES[0] <= largest <= _FLOAT64_SIZES[1]:
             notify(ExtremeSize(name, largest))
-        least, asked = y.min(initial=0), next((c for c in POWERS if c == coding.link), None)
+        least = y.min(initial=0)
         cls.check_domain(least, coding, name)
-        if asked == "identity" or least < 0:
+        chosen_link = next((link for link in POWERS if link == coding.link), None)
+        if chosen_link == "identity" or least < 0:
             return cls()
-        return cls(Link.of(asked or "identity", torch.tensor(y)))
+        return cls(Link.of(chosen_link or "identity", torch.tensor(y)))
 
     @classmethod
-    def check_domain(cls, value: Any, coding: CodingOptions, name: str = "this row") -> None:
-        if value < 0 and coding.link not in ("auto", "identity"):
-            cause = f" needs numbers from zero up, and {name} holds {value:g}."
-            raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
-
-    @classmethod
-    def from_saved(cls, labels: Array | None, calibration: ConformalIntervals) -> Self:
+    def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
+        """Return the coder with the link that a saved calibration holds."""
+        assert isinstance(calibration, ConformalIntervals)
         return cls(calibration.link)
 
-    @property
-    def link_name(self) -> str:
-        return self.link.name if self.link else "identity"
+    @classmethod
+    def check_domain(cls, entry: Any, coding: CodingOptions, name: str = "this row") -> None:
+        """Refuse a negative number if the user asked for a square root or a logarithm."""
+        if entry < 0 and coding.link not in ("auto", "identity"):
+            cause = f" needs numbers from zero up, and {name} holds {entry:g}."
+            raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
 
     def can_encode(self, y: Array) -> bool:
+        """Return whether the link, if there is one, is defined at the least of these numbers."""
         return self.link is None or self.link.admits(y.min(initial=math.inf))
 
     def with_values_added(self, y: Array) -> Self:
-        """The link bends as far as the largest example. Earlier ones keep their codes."""
-        link, most = self.link, float(y.max(initial=0))
-        is_outgrown = link and link.power != 1 and most > link.top
-        return type(self)(link._replace(top=most)) if link and is_outgrown else self
+        """Return a coder whose link bends as far as the largest of these numbers.
 
-    def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
-        return coding if self.link else coding._replace(link="identity")
-
-    def adapt_calibration(self, calibration: Any) -> Any:
-        return replace(
-            calibration, link_numbers=self.link and calibration.errors.new_tensor(self.link)
-        )
+        Earlier examples keep their codes.
+        """
+        link = self.link
+        largest = float(y.max(initial=0))
+        if link and link.power != 1 and largest > link.top:
+            return type(self)(link._replace(top=largest))
+        return self
 
     def for_group(self, y: Array) -> Self:
+        """Return the pretrained coder, extended to these numbers. Refuse any below its link."""
         if not self.can_encode(y):
             problem = f"The learner was pretrained on amounts, none as low as {y.min():g}. "
             raise InputError(problem, "Pretrain again with ", LinkUsed.option, ".")
         return self.with_values_added(y)
 
+    def for_other_examples(self) -> Self:
+        """Return this coder, since the tuned settings hold only with its link."""
+        return self
+
+    def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
+        """Rule out a floor at zero for a subset, if the whole set of values has none."""
+        return coding if self.link else coding._replace(link="identity")
+
+    def adapt_calibration(self, calibration: Calibration) -> Calibration:
+        """Return pretrained intervals with this coder's link in place of their own."""
+        assert isinstance(calibration, ConformalIntervals)
+        link_numbers = calibration.errors.new_tensor(self.link) if self.link else None
+        return replace(calibration, link_numbers=link_numbers)
+
     def report_coding(self, name: str) -> None:
+        """Tell the user about the link, or the floor at zero, that the target `name` was given."""
         if self.link:
-            scale = _SCALES.get(self.link.name)
+            scale = _SCALE_OF_LINK.get(self.link.name)
             notify(LinkUsed(name, scale) if scale else FloorAtZero(name))
 
-    @classmethod
-    def validate(cls, y: Array) -> Array:
-        values = read_numbers(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
-        refuse_gaps(np.isnan(values))
-        return values.copy()
-
-    @classmethod
-    def read_column(cls, table: Table, column: str, **_: Any) -> tuple[Array, NDArray[np.bool_]]:
-        gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
-        values = with_credits(read_numbers(table, column, gaps=gaps), table, column, None)
-        return values, ~np.isnan(values)
-
-    @classmethod
-    def parse_entry(cls, value: Any, classes: Collection[str]) -> Any:
-        found = readings(text := str(value).strip())
-        if "," in text and len(set(found.values())) > 1:
-            both = " or ".join(f"{number:.15g}" for number in sorted(found.values()))
-            raise InputError(f"{quote(text)} could be {both}. Type one of those.")
-        if not abs(number := found.get(".", found.get(",", math.nan))) < _LARGEST:
-            raise InputError(f"{quote(text)} is not a number that can be used.")
-        return number
-
-    @classmethod
-    def default_tolerance(cls, y: Array) -> float | None:
-        """Half a standard deviation, to one digit."""
-        return float(f"{np.std(y) / 2:.1g}") if len(y) else 0.0
-
-    @classmethod
-    def are_right(cls, truth: Array, predicted: Array, tolerance: float | None) -> Array:
-        return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
-
-    @classmethod
-    def error_probabilities(
-        cls, uncertainty: Mapping[str, Array], tolerance: float | None
-    ) -> Array:
-        """Take each error to be normal, with the spread that its interval implies."""
-        from scipy.special import ndtr, ndtri
-
-        spreads = (uncertainty["upper"] - uncertainty["lower"]) / (
-            2 * ndtri((1 + INTERVAL_LEVEL) / 2)
-        )
-        return np.asarray(2 * ndtr(-(tolerance or 0) / spreads.astype(float).clip(1e-300)))
-
     def to_codes(self, y: Tensor) -> Tensor:
+        """Return the numbers on the link's scale, as one column."""
         return (self.link(y) if self.link else y)[:, None]
 
-    def from_codes(self, codes: Tensor) -> Tensor:
-        return self.link.inverse(codes[..., 0]) if self.link else codes[..., 0]
-
     def needs_float64(self, y: Tensor) -> bool:
+        """Return whether these numbers, their codes or the link's range are beyond float32."""
         if self.link and not _is_float32_size(self.link.top):  # It may come from pretraining.
             return True
         return not (fits_float32(y) and fits_float32(self.to_codes(y)))
 
     def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
+        """Return the held-out errors' Gaussian loss at the best variance, up to a constant."""
         errors = held_out.outputs - held_out.codes
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
 
     def calibrate(self, held_out: HeldOut, prior: Prior) -> ConformalIntervals:
-        outputs, codes = held_out.outputs[:, 0].double(), held_out.codes[:, 0]
+        """Fit conformal intervals to the held-out errors."""
+        outputs = held_out.outputs[:, 0].double()
+        codes = held_out.codes[:, 0]
         errors = outputs - codes
         if len(errors) == 1:
             notify(OneExample())
@@ -214,52 +260,114 @@ class Numbers(Target):
         intervals = ConformalIntervals.fit(outputs, errors, held_out.distances, prior)
         return intervals.through(self.link, outputs, held_out.y) if self.link else intervals
 
-    def uncertainty(self, answers: ScoredRows, level: float) -> dict[str, Array]:
-        ends = answers.calibration.ends(answers.outputs[:, 0], answers.distances, level)
-        return dict(zip(("lower", "upper"), map(self.decode, ends), strict=True))
+    def from_codes(self, codes: Tensor) -> Tensor:
+        """Return one column of codes as numbers in the target's own units."""
+        return self.link.inverse(codes[..., 0]) if self.link else codes[..., 0]
+
+    def decode(self, y: Tensor) -> Array:
+        """Return the numbers as a NumPy array."""
+        return y.cpu().numpy()
+
+    def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
+        """Return each row's only score, which is the predicted number."""
+        return scores[:, 0]
+
+    def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
+        """Return the columns "lower" and "upper": the ends of each row's interval at `level`."""
+        assert isinstance(rows.calibration, ConformalIntervals)
+        lower, upper = rows.calibration.ends(rows.outputs[:, 0], rows.distances, level)
+        return {"lower": self.decode(lower), "upper": self.decode(upper)}
 
     def prior_scores(self, y: Tensor) -> Tensor:
+        """Return the examples' mean, as a row of one score."""
         return y.mean()[None]
 
     def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
+        """Return the interval round the examples' mean that holds the share `level` of them."""
+        mean = y.mean()
         rank = min(len(y), math.ceil(level * (len(y) + 1)))
-        half = (y - y.mean()).abs().kthvalue(rank).values
-        lower = (y.mean() - half).clamp_min(0 if self.link else -math.inf)
-        return {"lower": lower.item(), "upper": (y.mean() + half).item()}
+        half_width = (y - mean).abs().kthvalue(rank).values
+        lower = (mean - half_width).clamp_min(0 if self.link else -math.inf)
+        return {"lower": lower.item(), "upper": (mean + half_width).item()}
 
-    def contribution_strength(self, contributions: Array, leaning: float = 0) -> Array:
-        """Large pulls that cancel explain little, so one against the answer counts a tenth."""
-        return np.abs(contributions) * np.where(contributions * leaning < 0, 0.1, 1)
+    def check_class_can_be_explained(self) -> None:
+        """Refuse, since a number has no classes."""
+        raise InputError("A regressor has one output, so there is no target to pick.")
+
+    def explained_direction(self, y: Tensor) -> Tensor:
+        """Return a weight of 1 for each row, since the one score is what gets explained."""
+        return torch.ones_like(self.to_codes(y))
+
+    def contribution_strength(self, contributions: Array, supporting_sign: float = 0) -> Array:
+        """Return the contributions' sizes, with those against the prediction counting less."""
+        return signed_strength(contributions, supporting_sign)
 
     def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
-        return 2.0 * (decided >= y.mean()) - 1
+        """Return 1 for each prediction from the examples' mean up, and −1 for each below it."""
+        return torch.where(decided >= y.mean(), 1.0, -1.0)
 
     def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
-        """They lie on the same side of the mean."""
+        """Return whether each example lies on the same side of the mean as each prediction."""
         return (decided[:, None] >= y.mean()) == (y >= y.mean())
 
-    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
-        from sklearn.linear_model import RidgeCV
+
+class NumberScorer(Scorer):
+    """Judges predicted numbers, by R² first."""
+
+    constant_name = "the mean"
+    calibration_sentence = "The {level:.0%} intervals held {coverage:.0%} of true values."
+    report_sections = ("residuals", "coverage")
+    suspect_heading = "Error, in half-intervals"
+    suspicion_threshold = 1.5
+
+    @classmethod
+    def are_right(cls, truth: Array, predicted: Array, tolerance: float | None = None) -> Array:
+        """Return whether each prediction is within `tolerance` of the truth."""
+        return np.asarray(np.abs(truth - predicted) <= (tolerance or 0))
+
+    @classmethod
+    def default_tolerance(cls, entries: Iterable[Any]) -> float | None:
+        """Return half the standard deviation of these numbers, rounded to one digit."""
+        numbers = list(entries)
+        return float(f"{np.std(numbers) / 2:.1g}") if numbers else 0.0
+
+    @classmethod
+    def error_probabilities(
+        cls, uncertainty: Mapping[str, Array], tolerance: float | None
+    ) -> Array:
+        """Return the probability that each error exceeds `tolerance`.
+
+        An error is taken to be normal, with the spread that its interval implies.
+        """
+        from scipy.special import ndtr, ndtri
+
+        widths = uncertainty["upper"] - uncertainty["lower"]
+        spreads = widths / (2 * ndtri((1 + INTERVAL_LEVEL) / 2))
+        return np.asarray(2 * ndtr(-(tolerance or 0) / spreads.astype(float).clip(1e-300)))
+
+    @classmethod
+    def typical_value(cls, y: Array) -> Array:
+        """Return the middle one of the sorted numbers, as an array of one."""
+        middle = len(y) // 2
+        return np.sort(y)[middle : middle + 1]
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
+        """Return ridge regression and the nearest neighbour."""
         from sklearn.neighbors import KNeighborsRegressor
 
-        return {"ridge regression": RidgeCV(np.logspace(-3, 3, 13)), "1-NN": KNeighborsRegressor(1)}
+        return {"ridge regression": ridge_baseline(), "1-NN": KNeighborsRegressor(1)}
 
     def constant_prediction(self, y: Array) -> Any:
+        """Return the mean of the numbers."""
         return y.mean()
 
-    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
-        """The suspicion is the row's error, over the reach of its interval on that side."""
-        with collected():  # Too few examples for a level is part of what is measured.
-            ends = {at: list(self.uncertainty(answers, at).values()) for at in REPORTED_LEVELS}
-        covered = {f"covered {at}": (a <= truth) & (truth <= b) for at, (a, b) in ends.items()}
-        middle = self.decode(self.from_codes(answers.outputs))
-        reach = np.abs(np.where(truth < middle, *ends[INTERVAL_LEVEL]) - middle)
-        return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
-
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
-        def r2(true: Array, errors: Array) -> float:
-            if np.ptp(true):
-                return 1 - np.mean(errors**2) / true.var()
+        """Return R², the root mean square error and the mean absolute error, each bootstrapped."""
+
+        def r2(resampled_truth: Array, errors: Array) -> float:
+            """Return the R² of one resample of the true values and their errors."""
+            if np.ptp(resampled_truth):
+                return 1 - np.mean(errors**2) / resampled_truth.var()
             # It has no meaning for a resample that happens to hold one true value alone.
             return np.nan if np.ptp(truth) else float(not errors.any())
 
@@ -271,20 +379,72 @@ class Numbers(Target):
         }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
+        """Return minus each squared error, over the variance of the true values."""
         return -((predicted - truth) ** 2) / (truth.var() or 1)
 
-    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        return {
-            "level": INTERVAL_LEVEL,
-            "coverage": float(assessed[f"covered {INTERVAL_LEVEL}"].mean()),
+    def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
+        """Return whether each interval held the truth, at each reported level, and the suspicion.
+
+        The suspicion is the row's error, over the reach of its interval on that side.
+        """
+        coder = self.coder
+        with collected():  # Too few examples for a level is part of what is measured.
+            intervals = {level: coder.uncertainty(rows, level) for level in REPORTED_LEVELS}
+        covered = {
+            f"covered {level}": (ends["lower"] <= truth) & (truth <= ends["upper"])
+            for level, ends in intervals.items()
         }
+        middle = coder.decode(coder.from_codes(rows.outputs))
+        ends = intervals[INTERVAL_LEVEL]
+        reach = np.abs(np.where(truth < middle, ends["lower"], ends["upper"]) - middle)
+        return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
+
+    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
+        """Return the intervals' level, and the share of the true values that they held."""
+        coverage = float(assessed[f"covered {INTERVAL_LEVEL}"].mean())
+        return {"level": INTERVAL_LEVEL, "coverage": coverage}
 
     def describe_suspect(
         self, truth: Any, predicted: Any, suspicion: float
     ) -> dict[str, Any] | None:
+        """Return the given and suggested numbers and the suspicion, if the interval missed."""
+        if not suspicion > 1:
+            return None
         suggestion = float(f"{predicted:.4g}")
-        cells = {"label": f"{truth:.12g}", "suggestion": f"{suggestion:.12g}"}
-        return cells | {"measure": f"{suspicion:.1f}"} if suspicion > 1 else None
+        return {
+            "label": f"{truth:.12g}",
+            "suggestion": f"{suggestion:.12g}",
+            "measure": f"{suspicion:.1f}",
+        }
+
+
+NUMBERS = TargetKind(
+    task="regression",
+    notation=NumberCoder.notation,
+    coder=NumberCoder,
+    scorer=NumberScorer,
+    features=frozenset({"link", "tolerance"}),
+    estimator="regressor",
+    # Herding neglects a number's extremes.
+    selection_rule="variance-reduction",
+    output_weight=0,
+)
+
+
+def ridge_baseline() -> Baseline:
+    """Return ridge regression with a cross-validated penalty."""
+    from sklearn.linear_model import RidgeCV
+
+    return RidgeCV(np.logspace(-3, 3, 13))
+
+
+def signed_strength(contributions: Array, supporting_sign: float) -> Array:
+    """Return the sizes of contributions to one score, with those of the other sign counting less.
+
+    Large pulls that cancel each other explain little.
+    """
+    is_opposed = contributions * supporting_sign < 0
+    return np.abs(contributions) * np.where(is_opposed, _OPPOSING_WEIGHT, 1)
 
 
 def fits_float32(values: Tensor) -> bool:
@@ -292,11 +452,12 @@ def fits_float32(values: Tensor) -> bool:
     sizes = values[values != 0].abs()
     if not len(sizes):
         return True
-    smallest, largest = sizes.min().item(), sizes.max().item()
-    if not (_is_float32_size(smallest) and _is_float32_size(largest)):
+    largest = sizes.max().item()
+    if not (_is_float32_size(sizes.min().item()) and _is_float32_size(largest)):
         return False
     return values.std(correction=0).item() >= _FLOAT32_RELATIVE_SPREAD * largest
 
 
 def _is_float32_size(size: float) -> bool:
+    """Return whether a magnitude lies well inside the range of float32."""
     return _FLOAT32_SIZES[0] <= size <= _FLOAT32_SIZES[1]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from nearshot.calibration.ordinal import OrdinalScaling, scale_axis, stretched
@@ -14,192 +14,310 @@ from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
 from nearshot.data.cells import spell
+from nearshot.data.codebook import Codebook
 from nearshot.data.label_sets import Form
-from nearshot.data.levels import in_order, numbers_of, one_spelling
+from nearshot.data.levels import in_order, is_number_scale, numbers_of, one_spelling
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.targets.classes import Classes, ClassesAreNumbers
-from nearshot.targets.numbers import Numbers
-from nearshot.targets.target import DEFAULT_CODING, Array, CodingOptions, HeldOut, ScoredRows
+from nearshot.targets.classes import ClassCoder, ClassesAreNumbers, ClassNotation, ClassScorer
+from nearshot.targets.coder import DEFAULT_CODING, Coder, CodingOptions, HeldOut, ScoredRows
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array, ClassOrder
+from nearshot.targets.numbers import ridge_baseline, signed_strength
+from nearshot.targets.scorer import Baseline, Scorer
 from nearshot.wording import Option, listing, quote
 
 _CONTRAST = 0.3
-_REGRESSION = ClassesAreNumbers.option
+"""How far a level's code reaches off the scale's axis, beside a class's simplex code."""
 
 
 class LevelsOrdered(Notice):
+    """The order in which the levels were put."""
+
     target: str
     levels: str
     says = "{target} has the levels {levels}."
     is_routine = True
 
 
-class Ratings(Classes):
-    """Its `labels` are in order. A level's code lies mostly along one axis, the scale."""
+class RatingNotation(ClassNotation):
+    """A value is one level of a scale. The levels are numbers, or words in a given order."""
 
-    task = "ordinal"
-    calibration = OrdinalScaling
-    constant_name = "median level"
-    is_ordered = True
-    metric_sign = -1
+    def validate(self, y: Array) -> Array:
+        """Return levels as classes are returned, but accept fractions such as half stars."""
+        levels = y
+        if y.dtype == object and len(y) and all(isinstance(level, Real) for level in y):
+            levels = np.array(y.tolist())
+        if levels.dtype.kind == "f" and np.isfinite(levels).all():
+            return levels
+        return super().validate(y)
 
-    def __init__(self, labels: Array, contrast: float = _CONTRAST) -> None:
-        super().__init__(labels)
-        self.contrast = contrast
-
-    @classmethod
-    def validate(cls, y: Array) -> Array:
-        """Half stars are levels too."""
-        are_numbers = y.dtype == object and all(isinstance(one, Real) for one in y)
-        own = np.array(y.tolist()) if are_numbers and len(y) else y
-        return own if own.dtype.kind == "f" and np.isfinite(own).all() else super().validate(y)
-
-    @classmethod
     def read_column(
-        cls, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
     ) -> tuple[Array, NDArray[np.bool_]]:
-        labels, has = super().read_column(table, column, exact=exact, known=known, form=form)
-        return np.array(one_spelling(labels.tolist(), map(spell, set(known))), dtype=object), has
+        """Return each row's level, and whether it has one. Equal numbers get one spelling."""
+        labels, has_label = super().read_column(table, column, exact=exact, known=known, form=form)
+        levels = one_spelling(labels.tolist(), map(spell, set(known)))
+        return np.array(levels, dtype=object), has_label
 
-    @classmethod
-    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        if len(found := np.unique(y)) < 2:
-            raise InputError(f"{name} holds only one level, {quote(y[0])}. Label rows of another.")
-        cls.check_class_count(len(found), name)
-        return cls(
-            np.array(cls.sort_classes_or_refuse(coding.order, found.tolist(), name), found.dtype)
-        )
+    def check_new_labels(self, labels: Sequence[Any]) -> None:
+        """Refuse a new level in words, since nothing says where it belongs."""
+        if any(isinstance(label, str) for label in labels):
+            raise InputError("Levels in words need their order. Pass classes=, lowest first.")
 
-    @classmethod
-    def from_saved(cls, labels: Any, calibration: OrdinalScaling) -> Self:
-        return cls(labels, calibration.contrast)
+    def check_class_count(self, n_classes: int, name: str) -> None:
+        """Refuse more levels than a rating can have, and suggest a regression."""
+        limits.LEVELS.check(n_classes, name, "For a quantity, use ", ClassesAreNumbers.option, ".")
 
-    @classmethod
-    def check_class_count(cls, n_classes: int, name: str) -> None:
-        limits.LEVELS.check(n_classes, name, "For a quantity, use ", _REGRESSION, ".")
+    def sort_classes(self, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
+        """Return all the levels in order or, if that cannot be told, with the new ones last."""
+        return in_order(known, more) or super().sort_classes(known, more)
 
-    @classmethod
     def sort_classes_or_refuse(
-        cls, listed: Sequence[Any], labels: Collection[Any], name: str
+        self, known: Sequence[Any], more: Collection[Any], name: str
     ) -> list[Any]:
-        if (levels := in_order(listed, labels)) is None:
-            others = listing(sorted(set(labels) - set(listed)))
+        """Return all the levels in order, or refuse those of `more` whose place cannot be told."""
+        levels = in_order(known, more)
+        if levels is None:
+            unplaced = listing(sorted(set(more) - set(known)))
             raise InputError(
-                f"{name} has levels whose order cannot be told: {others}. List them "
+                f"{name} has levels whose order cannot be told: {unplaced}. List them "
                 "all, lowest first, as in ",
                 Option("classes", "low,middle,high", "classes=['low', 'middle', 'high']"),
                 ".",
             )
         return levels
 
+    def class_order(self, names: list[str]) -> ClassOrder:
+        """Return "numbers" if the levels are a scale of numbers, and otherwise "chosen"."""
+        return "numbers" if is_number_scale(names) else "chosen"
+
+    def levels_in(self, codebook: Codebook) -> Codebook:
+        """Return the whole codebook, since its order is that of the levels."""
+        return codebook
+
+    def insert_class(self, names: list[str], name: str, after: str | None) -> list[str]:
+        """Return the levels with a new one placed by its number, or else just above `after`."""
+        if is_number_scale(names):
+            return _insert_number(names, name)
+        if not names:
+            return [name]
+        if after is None:
+            raise InputError(f"Say where {quote(name)} goes among the other levels.")
+        place = names.index(after) + 1 if after else 0
+        return [*names[:place], name, *names[place:]]
+
+    def reposition_class(self, names: list[str], name: str, before: list[str]) -> list[str]:
+        """Move a level that is a number to its place, if the levels `before` were numbers."""
+        if not (is_number_scale(before) and is_number_scale([name])):
+            return names
+        return _insert_number([other for other in names if other != name], name)
+
+    def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
+        """Return classes as levels, sorted if their order can be told and none was given."""
+        names = super().adopt_classes(names, keep_order=keep_order)
+        if keep_order:
+            return names
+        return in_order([], names) or names
+
+
+class RatingCoder(ClassCoder):
+    """Codes levels, whose `labels` are in order, so that they lie mostly along one axis.
+
+    `contrast` is how much of a level's code lies off that axis.
+    """
+
+    notation = RatingNotation()
+    calibration = OrdinalScaling
+
+    def __init__(self, labels: Array | None, contrast: float = _CONTRAST) -> None:
+        super().__init__(labels)
+        self.contrast = contrast
+
     @classmethod
-    def sort_classes(cls, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
-        return in_order(known, more) or super().sort_classes(known, more)
+    def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
+        """Return the coder of these levels, in the user's order or in that of their numbers."""
+        distinct = np.unique(y)
+        if len(distinct) < 2:
+            raise InputError(f"{name} holds only one level, {quote(y[0])}. Label rows of another.")
+        cls.notation.check_class_count(len(distinct), name)
+        levels = cls.notation.sort_classes_or_refuse(coding.order, distinct.tolist(), name)
+        return cls(np.array(levels, distinct.dtype))
+
+    @classmethod
+    def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
+        """Return the coder of saved levels, with the contrast that their calibration holds."""
+        assert isinstance(calibration, OrdinalScaling)
+        return cls(labels, calibration.contrast)
 
     def with_values_added(self, y: Array) -> Self:
-        if set(y.tolist()) <= set(known := self.labels.tolist()):
+        """Return this coder if it knows all these levels, or else one with the new ones too."""
+        known = self.labels.tolist()
+        if set(y.tolist()) <= set(known):
             return self
-        return self.from_values(
-            self.concatenate(self.labels, y), coding=CodingOptions(tuple(known))
-        )
-
-    def respell(self, y: Array) -> Array:
-        """Half stars too take the type of this target's own."""
-        if self.labels.dtype.kind in "iuf" and (found := numbers_of(own := list(set(y.tolist())))):
-            y = np.array(list(map(dict(zip(own, found, strict=True)).get, y.tolist())))
-            return y if (y % 1).any() else y.astype(self.labels.dtype)
-        return super().respell(y)
+        all_levels = self.notation.concatenate(self.labels, y)
+        return self.from_values(all_levels, coding=CodingOptions(order=tuple(known)))
 
     def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
+        """Return the options with all the levels in order, since a subset may lack some."""
         return coding._replace(order=tuple(self.labels.tolist()))
 
     def report_coding(self, name: str) -> None:
+        """Tell the user the order of the levels of the target `name`."""
         notify(LevelsOrdered(name, " < ".join(map(quote, self.labels.tolist()))))
 
-    # Learning
+    def respell(self, y: Array) -> Array:
+        """Return a file's levels as this coder's own, reading fractions such as half stars too."""
+        spellings = list(set(y.tolist()))
+        numbers = numbers_of(spellings) if self.labels.dtype.kind in "iuf" else None
+        if not numbers:
+            return super().respell(y)
+        number_of = dict(zip(spellings, numbers, strict=True))
+        levels = np.array([number_of[spelling] for spelling in y.tolist()])
+        return levels if (levels % 1).any() else levels.astype(self.labels.dtype)
 
     def to_codes(self, y: Tensor) -> Tensor:
+        """Return each level's simplex code, squeezed towards the scale's axis."""
         return self.class_values_to_codes(super().to_codes(y))
 
     def class_values_to_codes(self, values: Tensor) -> Tensor:
+        """Shrink the part of each row that lies off the scale's axis, by the contrast."""
         return stretched(values, 1, self.contrast)
 
-    def from_codes(self, codes: Tensor) -> Tensor:
-        return stretched(codes, 1, 1 / self.contrast).argmax(dim=-1)
-
     def indicators(self, y: Tensor) -> Tensor:
+        """Return whether each encoded value is each level, with shape (rows, levels)."""
         return super().to_codes(y) > 0
 
-    def _fitted(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+    def _fit_calibration(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+        """Fit the ordinal map to the usable examples, and return it with its loss."""
         usable = held_out.usable
-        judged = (held_out.outputs[usable], held_out.y[usable], held_out.counts)
-        return OrdinalScaling.fit(*judged, prior, self.contrast)
+        return OrdinalScaling.fit(
+            held_out.outputs[usable], held_out.y[usable], held_out.counts, prior, self.contrast
+        )
 
-    # Answering
+    def from_codes(self, codes: Tensor) -> Tensor:
+        """Return the index of the largest channel, after undoing the squeeze towards the axis."""
+        return stretched(codes, 1, 1 / self.contrast).argmax(dim=-1)
 
-    def decide(self, scores: Tensor, calibration: Any, tie_order: Tensor) -> Tensor:
-        """The median, which has the least absolute error to be expected."""
-        return (self._below(scores) < 0.5 - 1e-9).sum(dim=-1)
+    def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
+        """Return each row's median level, which has the least expected absolute error."""
+        return (self._cumulative_probabilities(scores) < 0.5 - 1e-9).sum(dim=-1)
 
-    def margins(self, scores: Tensor, calibration: Any) -> Tensor:
-        return self._below(scores).logit(1e-12).abs().amin(dim=-1)
+    def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
+        """Return how far each row's median is from moving a level, in log odds."""
+        return self._cumulative_probabilities(scores).logit(1e-12).abs().amin(dim=-1)
 
-    def _below(self, scores: Tensor) -> Tensor:
+    def _cumulative_probabilities(self, scores: Tensor) -> Tensor:
+        """Return the probability of each level or a lower one, for all levels but the highest."""
         return self.probabilities(scores.double()).cumsum(dim=-1)[:, :-1]
 
+    def check_class_can_be_explained(self) -> None:
+        """Refuse, since all levels are explained by one score."""
+        raise InputError("A rating has one score, so there is no target to pick.")
+
     def explained_direction(self, y: Tensor) -> Tensor:
-        """The logits' slope over the levels: the log odds of a level against the one below."""
+        """Return weights for the logits' slope: the log odds of a level against the one below."""
         axis = scale_axis(self.channels).to(y.device)
         return (axis * (axis[1] - axis[0])).expand(len(y), -1)
 
-    contribution_strength = Numbers.contribution_strength
+    def contribution_strength(self, contributions: Array, supporting_sign: float = 0) -> Array:
+        """Return the contributions' sizes, with those against the prediction counting less."""
+        return signed_strength(contributions, supporting_sign)
 
     def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
+        """Return 1 for each predicted level from the examples' mean up, and −1 for each below."""
         middle = y.double().mean() if len(y) else (self.channels - 1) / 2
-        return 2.0 * (decided >= middle) - 1
+        return torch.where(decided >= middle, 1.0, -1.0)
 
-    # Evaluating
 
-    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Any]:
-        ridge = Numbers().baselines(standardised=standardised, balanced=False)["ridge regression"]
-        others = super().baselines(standardised=standardised, balanced=balanced)
-        return {"rounded ridge regression": _Rounded(self, ridge), **others}
+class RatingScorer(ClassScorer):
+    """Judges predicted levels, by their mean absolute error first."""
 
-    def assess(self, truth: Array, answers: ScoredRows) -> dict[str, Array]:
-        self._places(truth)  # A level with no place has no error either.
-        return super().assess(truth, answers)
+    constant_name = "median level"
+    metric_sign = -1
+
+    @classmethod
+    def share_right(cls, truth: Array, predicted: Array, weights: ArrayLike | None) -> float:
+        """Return the weighted share of exact levels. scikit-learn would refuse half stars."""
+        return Scorer.share_right(truth, predicted, weights)
+
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
+        """Return rounded ridge regression, and the baselines for classes."""
+        rounded = _RoundedBaseline(ridge_baseline(), self.coder)
+        for_classes = super().baselines(standardised=standardised, balanced=balanced)
+        return {"rounded ridge regression": rounded, **for_classes}
 
     def constant_prediction(self, y: Array) -> Any:
-        return y[np.argsort(self._places(y), kind="stable")[(len(y) - 1) // 2]]
+        """Return the median level."""
+        in_scale_order = np.argsort(self._scale_positions(y), kind="stable")
+        return y[in_scale_order[(len(y) - 1) // 2]]
 
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        """Return the mean absolute error along the scale, and the accuracy."""
         errors = -self.row_scores(truth, predicted)
         return {"mae": bootstrapped(np.mean, errors, seed=seed), "accuracy": share(errors == 0)}
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
-        return -np.abs(np.subtract(*np.split(self._places(np.r_[truth, predicted]), 2)))
+        """Return minus the distance along the scale between each prediction and the truth."""
+        true_positions, predicted_positions = np.split(
+            self._scale_positions(np.r_[truth, predicted]), 2
+        )
+        return -np.abs(true_positions - predicted_positions)
 
-    def _places(self, y: Array) -> Array:
-        """A level's own number, where the order follows those; or else its rank."""
-        known = self.labels.tolist()
-        levels = self.sort_classes_or_refuse(known, set(y.tolist()), "the target")
-        numbers = numbers_of(levels) or []
-        follows = numbers and sorted(numbers) in (numbers, numbers[::-1])
-        places = np.array(numbers if follows else range(len(levels)), dtype=float)
-        return places[type(self)(np.array(levels, dtype=object)).encode(y)]
+    def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
+        """Assess the rows as classes, after refusing a true level with no place on the scale."""
+        self._scale_positions(truth)
+        return super().assess(truth, rows)
+
+    def _scale_positions(self, y: Array) -> Array:
+        """Return each level's own number if the order follows those numbers, or else its rank."""
+        known = self.coder.labels.tolist()
+        levels = self.coder.notation.sort_classes_or_refuse(known, set(y.tolist()), "the target")
+        numbers = numbers_of(levels)
+        if numbers and sorted(numbers) in (numbers, numbers[::-1]):
+            positions = np.array(numbers, dtype=float)
+        else:
+            positions = np.arange(len(levels), dtype=float)
+        return positions[RatingCoder(np.array(levels, dtype=object)).encode(y)]
 
 
-class _Rounded:
-    """A regressor on the levels' ranks."""
+RATINGS = TargetKind(
+    task="ordinal",
+    notation=RatingCoder.notation,
+    coder=RatingCoder,
+    scorer=RatingScorer,
+    features=frozenset({"classes", "balanced", "promises"}),
+    estimator_params={"ordered": True},
+)
 
-    def __init__(self, target: Ratings, regressor: Any) -> None:
-        self.target, self.regressor = target, regressor
+
+class _RoundedBaseline:
+    """Wraps a scikit-learn `regressor`, so that it learns the levels' ranks and gives levels."""
+
+    def __init__(self, regressor: Baseline, coder: Coder) -> None:
+        self.regressor = regressor
+        self.coder = coder
 
     def fit(self, x: Array, y: Array) -> Self:
-        self.regressor.fit(x, self.target.encode(y))
+        """Fit the regressor on the examples' features and the ranks of their levels."""
+        self.regressor.fit(x, self.coder.encode(y))
         return self
 
     def predict(self, x: Array) -> Array:
-        ranks = self.regressor.predict(x).round().clip(0, self.target.channels - 1)
-        return self.target.decode(torch.tensor(ranks).long())
+        """Return the level nearest to the regressor's prediction, for each row of features."""
+        ranks = self.regressor.predict(x).round().clip(0, self.coder.channels - 1)
+        return self.coder.decode(torch.tensor(ranks).long())
+
+
+def _insert_number(levels: list[str], name: str) -> list[str]:
+    """Return a scale of numbers with one more in its place, or refuse a name that cannot go in."""
+    if not is_number_scale([name]):
+        raise InputError(f"The levels are numbers, and {quote(name)} is not one.")
+    (existing_spelling,) = one_spelling([name], levels)
+    if existing_spelling != name:
+        raise InputError(f"There is a level {quote(existing_spelling)} already.")
+    ordered = in_order(levels, [name])
+    if ordered is None:
+        raise InputError(f"Write {quote(name)} with the same decimal mark as the other levels.")
+    return ordered

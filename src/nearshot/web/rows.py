@@ -9,7 +9,7 @@ import numpy as np
 from nearshot.data.cells import spelled
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.web.page_schema import Cell, Guess, Row, Saved
 
 EXCERPT_CHARACTERS = 300

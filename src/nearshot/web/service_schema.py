@@ -86,7 +86,7 @@ def _answer(served: Served) -> Schema:
         ).schema
     ranked = {name for name in every if name.startswith(("reason_1", "evidence_1"))}
     fixed = {name: _typed(dtype) for name, dtype in every.items() if name not in ranked}
-    if served.model.options.kind.has_labels:
+    if served.model.options.kind.supports("promises"):
         fixed["accepted"] = {"type": "boolean"}
     patterns = {f"^{name.replace('1', '[0-9]+')}$": _typed(every[name]) for name in sorted(ranked)}
     return _record(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Literal, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from nearshot.labelling.database import LabelNotice, NotSavedError
 from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
 from nearshot.labelling.samples import class_shares
-from nearshot.targets.numbers import INTERVAL_LEVEL
+from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows
 from nearshot.workflows.answers import OutputOptions, answer
@@ -57,12 +57,12 @@ class Views:
                 target=self.labelled.target,
                 task=ledger.kind.task,
                 can_change_task=self.is_kind_open and not ledger.has_labels,
-                entry=ledger.kind.entry,
+                entry=ledger.kind.notation.widget,
                 classes=[
                     schema.ClassInfo(name=name, description=description, count=counts[name])
                     for name, description in ledger.classes.items()
                 ],
-                order=self._order(),
+                order=ledger.kind.notation.class_order([*ledger.classes]),
                 fixed_classes=bool(self.labelled.targets[1:]),
                 last_removed=removed[-1] if removed else None,
                 rows=len(job.pool),
@@ -172,11 +172,6 @@ class Views:
             blank=int(self.job.pool.is_blank.sum()),
         )
 
-    def _order(self) -> Literal["none", "numbers", "chosen"]:
-        if not self.job.store.kind.is_ordered:
-            return "none"
-        return "numbers" if self.job.classes.is_number_scale else "chosen"
-
     def _warnings(self) -> list[str]:
         """Return what became of saved labels, which the person must not have to look for."""
         database = self.job.store.file.database
@@ -196,7 +191,7 @@ class Views:
         if shown.value is not None:
             suggestion = rounded(found.suspects.get(row), found.labels)
         elif answers and found.is_guessed[row]:
-            (value,) = answers.kind.to_json(answers.values[row : row + 1])
+            (value,) = answers.kind.notation.to_json(answers.values[row : row + 1])
             sure = {name: float(column[row]) for name, column in answers.uncertainty.items()}
             guess = shown_guess(value, sure, found.labels)
         accepted = bool(found.accepted[row])
@@ -211,7 +206,9 @@ class Views:
             return None
         said = self.job.pool.predict(taught.model, np.array([row]))
         sure = {name: float(column[0]) for name, column in said.uncertainty(INTERVAL_LEVEL).items()}
-        guess = shown_guess(said.coder.to_json(said.values())[0], sure, taught.model.training_set.y)
+        guess = shown_guess(
+            said.coder.notation.to_json(said.values())[0], sure, taught.model.training_set.y
+        )
         chances = [
             (c, float(p[0])) for c, p in said.coder.probabilities_by_class(said.scores).items()
         ]

@@ -63,7 +63,9 @@ def answer(model: Model, asked: OutputOptions, table: Table) -> PredictedRows:
 
 def _columns(rows: Prediction, asked: OutputOptions) -> pl.DataFrame:
     model = rows.model
-    values = rows.coder.to_column(rows.values(), model.example_display["label"], model.options.form)
+    values = rows.coder.notation.to_column(
+        rows.values(), model.example_display["label"], model.options.form
+    )
     columns: dict[str, Any] = {"prediction": values, **rows.uncertainty(asked.level)}
     columns["familiarity"] = pl.Series(rows.familiarity(), nan_to_null=True)
     if asked.accept_from is not None:

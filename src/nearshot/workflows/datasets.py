@@ -29,13 +29,8 @@ from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
-from nearshot.targets.catalogue import (
-    TASK_OF_CLASSES,
-    TASK_OF_LISTS,
-    find_target,
-    implied_task,
-    infer_task,
-)
+from nearshot.targets.catalogue import DEFAULT_TASK, find_target
+from nearshot.targets.inference import implied_task, infer_task
 from nearshot.wording import Option, listing, quote
 from nearshot.workflows.added_columns import (
     is_filled,
@@ -176,7 +171,9 @@ class Labelled:
         if not self.target:
             return given
         cells, form = self.data.cells.frame, self.options.form
-        labels = self.options.kind.to_column(self.y, cells[self.targets[0]], form.as_text())
+        labels = self.options.kind.notation.to_column(
+            self.y, cells[self.targets[0]], form.as_text()
+        )
         shown = {"row": self.positions + 1, "label": labels}
         if self.data.cells.origin.sheet is not None and self.data.cells.lines is not None:
             shown["sheet_row"] = self.data.cells.lines[self.positions]
@@ -303,7 +300,7 @@ def _examples(
 def _task(table: Table, targets: Sequence[str], options: DataOptions, learned: str | None) -> str:
     """`learned` is a pretrained learner's."""
     if options.task:
-        is_other = find_target(options.task) is not find_target(TASK_OF_LISTS)
+        is_other = not find_target(options.task).supports("label_separator")
         if is_other and (targets[1:] or options.label_separator is not None):
             cause = (Option("target"), " repeated") if targets[1:] else (Option("label_separator"),)
             raise InputError(
@@ -312,7 +309,7 @@ def _task(table: Table, targets: Sequence[str], options: DataOptions, learned: s
         return options.task
     implied = learned or implied_task(table, targets, options.label_separator)
     if implied or options.classes or not as_text(table.frame[targets[0]]).count():
-        return implied or TASK_OF_CLASSES
+        return implied or DEFAULT_TASK
     return infer_task(table, targets[0])
 
 
@@ -406,7 +403,7 @@ def _labelled(
 ) -> Labelled:
     if not targets:
         return Labelled(data, targets, options, np.arange(0), np.array([], dtype=object))
-    y, has = options.kind.read_column(
+    y, has = options.kind.notation.read_column(
         data.cells, targets[0], exact=exact, known=known, form=options.form
     )
     if needs_labels and not has.any():

@@ -135,7 +135,7 @@ class Evaluation:
 
     @property
     def calibration_sentence(self) -> str:
-        return self._found.target.calibration_sentence.format(**calibration(self._found))
+        return self._found.scorer.calibration_sentence.format(**calibration(self._found))
 
     @property
     def class_table(self) -> tuple[list[str], list[list[str]]]:
@@ -149,7 +149,7 @@ class Evaluation:
         return {
             "verdict": " ".join(self.verdict.sentences),
             "warnings": [warning._asdict() for warning in self.verdict.warnings],
-            "task": found.target.task,
+            "task": self._labelled.options.kind.task,
             "target": self._target,
             "examples": len(labelled.y),
             "scored": len(found.truth),

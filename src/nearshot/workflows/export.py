@@ -46,7 +46,9 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
         job.store.given.get(row, UNTOUCHED).value == entry.value
         for row, entry in zip(lesson.rows, lesson.entries, strict=True)
     ]
-    values = rows.spread(kind.to_column(rows.values, table.columns[labelled.targets[0]], form))
+    values = rows.spread(
+        kind.notation.to_column(rows.values, table.columns[labelled.targets[0]], form)
+    )
     values = values.alias("prediction")
 
     cells = table.frame if path.suffix == ".parquet" else table.as_written()

@@ -16,7 +16,7 @@ from nearshot.evaluation.audit import KnownLabels
 from nearshot.labelling.finished import sources
 from nearshot.model.options import Options
 from nearshot.notices import collected
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import could_be_added, is_filled
 from nearshot.workflows.answers import IS_BLANK
@@ -48,7 +48,9 @@ class Filler:
         with collected():  # These labels are only kept, or have been read before.
             table = without_guesses(table, targets, form.separator, self.exact_labels)
             known, exact = list(self.options.with_classes(self.y)), self.exact_labels
-            y, has = kind.read_column(table, targets[0], exact=exact, known=known, form=form)
+            y, has = kind.notation.read_column(
+                table, targets[0], exact=exact, known=known, form=form
+            )
         is_blank = answers[IS_BLANK].fill_null(False).to_numpy() & ~has
         answers = answers.select(pl.when(pl.Series(~is_blank)).then(pl.all()).name.keep())
         predicted, comma = answers["prediction"], table.origin.decimal_comma
@@ -72,11 +74,11 @@ class Filler:
         targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
         values, known = [new], list(self.options.with_classes(self.y))
         if targets[1:]:
-            sets, has = kind.read_column(
+            sets, has = kind.notation.read_column(
                 Table(new.to_frame()), new.name, exact=True, known=known, form=form
             )
             words = _words_for_ticks([table.columns[name] for name in targets])
-            ticks = 1 * kind.memberships(sets, form.columns).T
+            ticks = 1 * kind.notation.memberships(sets, form.columns).T
             values = [pl.Series(words[one]).scatter(np.flatnonzero(~has), None) for one in ticks]
         pairs, comma = zip(targets, values, strict=True), table.origin.decimal_comma
         return cells.with_columns(_merged(cells[name], one, keep, comma) for name, one in pairs)

@@ -87,6 +87,8 @@ def _provenance(update: Update) -> Provenance | None:
         return None
     added = new.shown[update.added].drop("label", "sheet_row", strict=False)
     added = added.with_columns(pl.col("row") + (old.shown["row"].max() or 0))
-    labels = options.kind.to_column(update.given.y, old.shown["label"], options.form.as_text())
+    labels = options.kind.notation.to_column(
+        update.given.y, old.shown["label"], options.form.as_text()
+    )
     shown = pl.concat([old.shown[update.kept], added], how="diagonal_relaxed")
     return old._replace(shown=shown.with_columns(label=labels))

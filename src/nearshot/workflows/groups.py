@@ -44,7 +44,7 @@ def fit_groups(
         options, table = examples.options, examples.features
         columns = infer_columns(table, options.overrides, encode_text="none" not in options.encoder)
         values = options.with_classes(examples.y)
-        whole = options.kind.from_values(values, examples.given().name, options.coding)
+        whole = options.kind.coder.from_values(values, examples.given().name, options.coding)
         options, choices = options.for_some_of(whole), options.choices(whole)
         encoders = encoders_for(table, columns, options.encoder, choices, options.device)
         examples = replace(examples, options=options.settle(columns, encoders))
@@ -68,7 +68,7 @@ def _by_group(
     for name, rows in _rows_of(asked).items():
         its = own_rows.get(name, rows[:0])
         own = replace(examples, positions=examples.positions[its], y=examples.y[its])
-        if examples.options.kind.is_enough_to_fit(own.y) or (
+        if examples.options.kind.notation.is_enough_to_fit(own.y) or (
             len(own.y) and pretrained and pretrained.coder
         ):
             parts.append((own, rows))

@@ -109,18 +109,18 @@ def _check_classes(file: LabelFile | None, labelled: Labelled) -> None:
     known = {*saved, *(saved_renames(file, kind) if file and settings else ())}
     adopted = {*saved, *settings.get("codebook", ())}
     named = [*saved, *(label for label in labelled.options.classes if label not in adopted)]
-    labels = kind.labels_in(labelled.y)
+    labels = kind.notation.labels_in(labelled.y)
     new = labels - known - set(respellings(labels, known))
     if new or named != saved:
-        kind.check_class_count(len({*named, *new}), name)
-    kind.sort_classes_or_refuse(named, new, name)
+        kind.notation.check_class_count(len({*named, *new}), name)
+    kind.notation.sort_classes_or_refuse(named, new, name)
 
 
 def _check_values(labelled: Labelled) -> None:
     """Refuse a label of the input's that no model could learn, such as one outside the link."""
     kind = labelled.options.kind
-    for value in kind.to_json(labelled.y):
-        kind.check_domain(value, labelled.options.coding, quote(labelled.target))
+    for value in kind.notation.to_json(labelled.y):
+        kind.coder.check_domain(value, labelled.options.coding, quote(labelled.target))
 
 
 def _job(file: LabelFile, labelled: Labelled, pool: Pool, modified: float) -> Job:
@@ -130,7 +130,9 @@ def _job(file: LabelFile, labelled: Labelled, pool: Pool, modified: float) -> Jo
     drawn = picked_at_random(cells) if is_picked(cells.frame) else None
     given = {
         row: Entry(0, "label", value, AT_RANDOM if drawn is not None and drawn[row] else TO_LEARN)
-        for row, value in zip(labelled.positions.tolist(), kind.to_json(labelled.y), strict=True)
+        for row, value in zip(
+            labelled.positions.tolist(), kind.notation.to_json(labelled.y), strict=True
+        )
     }
     codebook = dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes
     rows = InputRows(shown, features, modified)

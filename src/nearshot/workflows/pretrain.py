@@ -8,7 +8,7 @@ from nearshot.errors import InputError
 from nearshot.files.atomic import check_output
 from nearshot.model.pretrained import Gain
 from nearshot.pretraining.pretrain import pretrained
-from nearshot.targets.catalogue import TASK_WITHOUT_GROUPS
+from nearshot.targets.catalogue import DEFAULT_TASK
 from nearshot.wording import Option
 from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions
@@ -18,7 +18,7 @@ def pretrain_file(data: Path, output: Path, options: DataOptions) -> Gain:
     if options.learner != "auto":
         raise InputError("pretrain makes a learner, so it takes no ", Option("learner"), ".")
     check_output(output, [data, *options.files])
-    task = options.task or (None if options.group else TASK_WITHOUT_GROUPS)
+    task = options.task or (None if options.group else DEFAULT_TASK)
     labelled = read_examples(data, replace(options, task=task))
     if not len(labelled.y):
         raise InputError(f"{data} has no labelled rows, and pretraining needs many.")

@@ -17,7 +17,7 @@ from nearshot.labelling.row_keys import Rows, shuffled
 from nearshot.labelling.suggestions import check_number, fit_if_possible, suggestions
 from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify
-from nearshot.targets.target import Array
+from nearshot.targets.notation import Array
 from nearshot.workflows.added_columns import earlier_answers, is_picked, with_picks
 from nearshot.workflows.datasets import Labelled, read_unlabelled
 from nearshot.workflows.options import DataOptions
@@ -104,7 +104,7 @@ def _mixed(pool: Pool, labelled: Labelled, draws: Rows, n: int) -> tuple[Rows, A
 def _has_unfair_sample(labelled: Labelled, unlabelled: Rows) -> bool:
     """Tell whether the rows that are marked as random no longer stand for the file, and say so."""
     cells, options, given = labelled.data.cells, labelled.options, labelled.given()
-    if not (is_picked(cells.frame) and given.sample.any() and options.kind.has_labels):
+    if not (is_picked(cells.frame) and given.sample.any() and options.kind.supports("promises")):
         return False
     chosen = labelled.positions[labelled.is_chosen]
     queries = labelled.data.features.take(np.concatenate([unlabelled, chosen]))

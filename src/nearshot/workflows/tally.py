@@ -14,7 +14,8 @@ from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.model import BlankRows, Model
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.notices import notify
-from nearshot.targets.target import Array, Target
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 from nearshot.wording import Option
 from nearshot.workflows.answers import IS_BLANK, OutputOptions, PredictedRows
 
@@ -43,12 +44,12 @@ class Tally:
         if self.accuracy is not None:
             check_fraction(self.accuracy, Option("accept"))
 
-    def check(self, kind: type[Target], group: str | None) -> None:
+    def check(self, kind: TargetKind, group: str | None) -> None:
         """Before any fitting."""
         if not self.promises:
             return
         option = Option("accept" if self.accuracy else "shares")
-        if not kind.has_labels:
+        if not kind.supports("promises"):
             remedy = "For numbers, lower and upper say how far to trust each answer."
             raise InputError(option, f" is for classes, but the task is {kind.task}. {remedy}")
         if group:

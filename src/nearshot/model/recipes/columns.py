@@ -17,8 +17,8 @@ from nearshot.learners.screening import column_gains, unexplained
 from nearshot.model.examples import Examples, folds_by_content
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import MemberWeight
-from nearshot.targets.numbers import Numbers
-from nearshot.targets.ratings import Ratings
+from nearshot.targets.numbers import NumberCoder
+from nearshot.targets.ratings import RatingCoder
 
 
 class ColumnMember(Settings):
@@ -103,7 +103,7 @@ class ColumnTuner(Settings):
     """For each feature and channel. With so many, one row hardly shapes a head."""
 
     def members_for(self, examples: Examples) -> list[ColumnMember]:
-        is_number = isinstance(examples.coder, Numbers | Ratings)
+        is_number = isinstance(examples.coder, NumberCoder | RatingCoder)
         whitens = self._can_mix(examples) and len(examples) <= self.most_whitened
         wanted = self.number_members if is_number else self.members
         return [member for member in wanted if whitens or not member.whitening]

@@ -27,9 +27,10 @@ from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import counted
-from nearshot.targets.classes import Classes
-from nearshot.targets.numbers import Numbers
-from nearshot.targets.target import Target
+from nearshot.targets.classes import ClassCoder
+from nearshot.targets.coder import Coder
+from nearshot.targets.numbers import NumberCoder
+from nearshot.targets.ratings import RatingCoder
 
 
 class LandmarksUsed(Notice):
@@ -41,7 +42,7 @@ class LandmarksUsed(Notice):
 
 
 def _has_classes(examples: Examples) -> bool:
-    return isinstance(examples.coder, Classes) and not examples.coder.is_ordered
+    return isinstance(examples.coder, ClassCoder) and not isinstance(examples.coder, RatingCoder)
 
 
 class Default(Recipe):
@@ -84,8 +85,8 @@ class Default(Recipe):
 
     # Tuning
 
-    def choose_link(self, examples: Examples) -> Target:
-        if not (isinstance(target := examples.coder, Numbers) and target.link):
+    def choose_link(self, examples: Examples) -> Coder:
+        if not (isinstance(target := examples.coder, NumberCoder) and target.link):
             return target
         link = self.spec.links.choose(examples, self._probe)
         return target if link == target.link else type(target)(link)

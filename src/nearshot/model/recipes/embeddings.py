@@ -12,7 +12,7 @@ from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.names import NamePrior, Trust, add_names, agreement
-from nearshot.targets.target import HeldOut
+from nearshot.targets.coder import HeldOut
 
 Grid = tuple[tuple[float, float], ...]
 """A setting's values, the default first, each with the evidence in nats that it needs."""

@@ -15,7 +15,7 @@ from nearshot.learners.ard import Search
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnMember
-from nearshot.targets.numbers import Numbers
+from nearshot.targets.numbers import NumberCoder
 
 
 class LinkChooser(Settings, validate_default=True):
@@ -44,7 +44,7 @@ class LinkChooser(Settings, validate_default=True):
         sample = examples.take(first)
 
         def tried(link: Link) -> tuple[float, Tensor]:
-            own = replace(sample, coder=Numbers(link))
+            own = replace(sample, coder=NumberCoder(link))
             return _held_out(link, own, tuned(own))
 
         losses, squares = zip(*side_by_side(tried, links, 20 * len(sample) ** 3), strict=True)

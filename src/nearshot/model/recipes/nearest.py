@@ -15,8 +15,11 @@ from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
-from nearshot.targets.classes import Classes
-from nearshot.targets.target import LINK_OPTION, Array, CodingOptions, Target
+from nearshot.targets.classes import ClassCoder
+from nearshot.targets.coder import LINK_OPTION, Coder, CodingOptions
+from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
+from nearshot.targets.ratings import RatingCoder
 
 
 class Nearest(Recipe):
@@ -30,17 +33,17 @@ class Nearest(Recipe):
 
     def build_coder(
         self,
-        kind: type[Target],
+        kind: TargetKind,
         y: Array,
         name: str,
         coding: CodingOptions,
-        known: Target | None = None,
-    ) -> Target:
+        known: Coder | None = None,
+    ) -> Coder:
         if coding.link not in ("auto", "identity"):
             raise InputError(
                 LINK_OPTION, " cannot go with the nearest learner, which copies a value."
             )
-        if kind.is_ordered:
+        if issubclass(kind.coder, RatingCoder):
             raise InputError(
                 "The nearest learner has no use for an order. Use it for classification."
             )
@@ -79,5 +82,5 @@ class Nearest(Recipe):
     def certify(self, learner: DiagonalAttention, examples: Examples, x: Tensor) -> Tensor:
         margin = margins(x, examples.x, examples.y.unique(dim=0, return_inverse=True)[1])
         # A class wins by a majority, but a number is exact only once its rivals are negligible.
-        rival_weight = 1.0 if isinstance(examples.coder, Classes) else torch.finfo(x.dtype).eps
+        rival_weight = 1.0 if isinstance(examples.coder, ClassCoder) else torch.finfo(x.dtype).eps
         return certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)

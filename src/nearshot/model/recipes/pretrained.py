@@ -24,8 +24,9 @@ from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.embeddings import Choice
 from nearshot.model.recipes.recipe import Solution, Tuning
+from nearshot.targets.coder import LINK_OPTION, Coder, CodingOptions
+from nearshot.targets.kind import TargetKind
 from nearshot.targets.numbers import fits_float32
-from nearshot.targets.target import LINK_OPTION, CodingOptions, Target
 from nearshot.wording import listing
 
 
@@ -34,12 +35,12 @@ class _Pretrained(Default):
 
     def build_coder(
         self,
-        kind: type[Target],
+        kind: TargetKind,
         y: NDArray[Any],
         name: str,
         coding: CodingOptions,
-        known: Target | None = None,
-    ) -> Target:
+        known: Coder | None = None,
+    ) -> Coder:
         if kind.task != (task := self.pretrained.task):
             raise InputError(f"The learner was pretrained for {task}, not {kind.task}.")
         if coding.link not in ("auto", getattr(self.pretrained.coder, "link_name", None)):
@@ -48,7 +49,7 @@ class _Pretrained(Default):
             return (known or self.pretrained.coder).for_group(y)
         return super().build_coder(kind, y, name, coding, known)
 
-    def choose_link(self, examples: Examples) -> Target:
+    def choose_link(self, examples: Examples) -> Coder:
         return examples.coder
 
     def featurize(

@@ -18,7 +18,8 @@ from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
 from nearshot.model.recipes.names import Trust
-from nearshot.targets.target import CodingOptions, Target
+from nearshot.targets.coder import Coder, CodingOptions
+from nearshot.targets.kind import TargetKind
 
 if TYPE_CHECKING:
     from nearshot.model.pretrained import PretrainedLearner
@@ -78,15 +79,15 @@ class Recipe:
 
     def build_coder(
         self,
-        kind: type[Target],
+        kind: TargetKind,
         y: NDArray[Any],
         name: str,
         coding: CodingOptions,
-        known: Target | None = None,
-    ) -> Target:
-        return known.with_values_added(y) if known else kind.from_values(y, name, coding)
+        known: Coder | None = None,
+    ) -> Coder:
+        return known.with_values_added(y) if known else kind.coder.from_values(y, name, coding)
 
-    def choose_link(self, examples: Examples) -> Target:
+    def choose_link(self, examples: Examples) -> Coder:
         """Their target, with the link that suits them best."""
         return examples.coder
 

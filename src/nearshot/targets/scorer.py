@@ -1,0 +1,128 @@
+"""How predictions of a target are judged: which are right, the metrics, and the baselines."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nearshot.core.scores import Score
+from nearshot.targets.coder import INTERVAL_LEVEL, Coder, ScoredRows
+from nearshot.targets.notation import Array
+
+REPORTED_LEVELS = (0.5, 0.8, INTERVAL_LEVEL, 0.95)
+"""The levels at which an evaluation measures how often intervals hold the truth."""
+
+
+class Baseline(Protocol):
+    """A simple model to compare with, which has scikit-learn's interface."""
+
+    def fit(self, x: Array, y: Array) -> Self:
+        """Learn from the examples' features and values."""
+
+    def predict(self, x: Array) -> Array:
+        """Return a value for each row of features."""
+
+
+class Scorer(ABC):
+    """Compares predictions with true values. `coder` is that of the model being judged.
+
+    The class methods need no model, so a labelling job can use them before it has one.
+    """
+
+    constant_name: ClassVar[str]
+    """What reports call the `constant_prediction`."""
+    metric_sign: ClassVar[int] = 1
+    """1 if a higher main metric is better, and −1 if it is an error."""
+    calibration_sentence: ClassVar[str]
+    """A format string for the figures of `calibration_summary`."""
+    report_sections: ClassVar[tuple[str, ...]]
+    """The sections of the evaluation report that apply."""
+    suspect_heading: ClassVar[str]
+    """The report's heading for the "measure" of `describe_suspect`."""
+    suspicion_threshold: ClassVar[float]
+    """The suspicion past which the labelling page calls a label probably wrong."""
+
+    def __init__(self, coder: Coder) -> None:
+        self.coder = coder
+
+    # Right or wrong
+
+    @classmethod
+    def are_right(cls, truth: Array, predicted: Array, tolerance: float | None = None) -> Array:
+        """Return whether each prediction counts as right. A number may be off by `tolerance`."""
+        return np.asarray(truth == predicted, dtype=bool)
+
+    @classmethod
+    def share_right(cls, truth: Array, predicted: Array, weights: ArrayLike | None) -> float:
+        """Return the weighted share of the predictions that are right."""
+        row_weights = None if weights is None else np.asarray(weights)
+        return float(np.average(cls.are_right(truth, predicted), weights=row_weights))
+
+    @classmethod
+    def default_tolerance(cls, entries: Iterable[Any]) -> float | None:
+        """Return how far off a prediction of such labels may be, or None if it must be exact."""
+        return None
+
+    @classmethod
+    @abstractmethod
+    def error_probabilities(
+        cls, uncertainty: Mapping[str, Array], tolerance: float | None
+    ) -> Array:
+        """Return the probability that each prediction is wrong, from its uncertainty columns."""
+
+    @classmethod
+    @abstractmethod
+    def typical_value(cls, y: Array) -> Array:
+        """Return the commonest or the middle one of these values, as an array of one."""
+
+    @classmethod
+    def majority_confidence(cls, y: Array) -> float | None:
+        """Return how likely a new row is to have the `typical_value` of these labels.
+
+        The result is None if that value is of no use as a prediction.
+        """
+        return None
+
+    # Evaluating a model
+
+    @abstractmethod
+    def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
+        """Return unfitted baselines by name, for standardised columns or else for unit vectors.
+
+        With `balanced`, they weigh the classes as if all were equally common.
+        """
+
+    @abstractmethod
+    def constant_prediction(self, y: Array) -> Any:
+        """Return the best prediction that ignores the row, for examples with these values."""
+
+    @abstractmethod
+    def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
+        """Return each metric with its interval, the main one first. `seed` seeds any bootstrap."""
+
+    @abstractmethod
+    def row_scores(self, truth: Array, predicted: Array) -> Array:
+        """Return each row's term in the main metric, up to a constant. Higher is better."""
+
+    @abstractmethod
+    def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
+        """Return columns that compare each row's stated uncertainty with its true value.
+
+        The row with the highest "suspicion" is the likeliest to be mislabelled. "rival", where it
+        is present, is the value to suggest for a row in place of its prediction.
+        """
+
+    @abstractmethod
+    def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
+        """Return figures for how well the uncertainty matched the truth, from `assess`'s columns.
+
+        `right` says whether each prediction was.
+        """
+
+    @abstractmethod
+    def describe_suspect(
+        self, truth: Any, predicted: Any, suspicion: float
+    ) -> dict[str, Any] | None:
+        """Return the report's cells for an example that looks mislabelled, or else None."""
