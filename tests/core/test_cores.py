@@ -51,7 +51,7 @@ def test_answers_are_the_same_in_any_strips_and_on_any_number_of_cores(monkeypat
     whole = InContextClassifier().fit(x[:200], y).explain(x[200:], y[:100])
     assert torch.__config__.parallel_info() == settings
     monkeypatch.setattr(cores, "_quota", lambda: 1)
-    monkeypatch.setattr("nearshot.model.model._NUMBERS_AT_ONCE", 6 * 40)
-    monkeypatch.setattr("nearshot.model.model._ROWS_PER_STRIP", 7)
+    monkeypatch.setattr("nearshot.model.model.NUMBERS_AT_ONCE", 6 * 40)
+    monkeypatch.setattr("nearshot.model.prediction._ROWS_PER_STRIP", 7)
     parts = InContextClassifier().fit(x[:200], y).explain(x[200:], y[:100])
     np.testing.assert_allclose(parts.contributions, whole.contributions, atol=1e-9)

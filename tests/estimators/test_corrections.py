@@ -10,6 +10,7 @@ import pytest
 from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, load
 from nearshot.model.corrections import ClassesGone, LabelsCorrected
 from nearshot.model.model import ConflictingLabels
+from nearshot.model.prediction import predict_rows
 from nearshot.notices import collected
 
 from support import MESSAGES, NEW_MESSAGES, assert_equal, drawing, mixed_table, spy_on_encoder
@@ -53,7 +54,7 @@ def test_it_equals_a_fit_on_the_corrected_examples():
     fresh = fitted(TEXTS, ["returns", *LABELS[1:]])
     # Only calibration differs, as the corrected row is no longer part of the random sample.
     assert model.predict([*TEXTS, *NEW]).tolist() == fresh.predict([*TEXTS, *NEW]).tolist()
-    outputs = (one._model.predict(one._table(NEW)).outputs for one in (model, fresh))
+    outputs = (predict_rows(one._model, one._table(NEW)).outputs for one in (model, fresh))
     assert_equal(*outputs, 1e-8)
 
 

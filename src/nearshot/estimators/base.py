@@ -27,7 +27,7 @@ from nearshot.model.corrections import Update
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options, kinds_from, seed_from
-from nearshot.model.prediction import Explanation, Prediction
+from nearshot.model.prediction import Explanation, Prediction, predict_in_strips
 from nearshot.model.reasons import Reasons, reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
@@ -140,7 +140,7 @@ class InContextEstimator(BaseEstimator):
         """For each row, the columns, words or regions of an image that decided its answer."""
         model = self._fitted
         table = self._table(X, model.training_set.table)
-        strips = model.ask(table, reasons, type(self).__name__, encodes=True)
+        strips = predict_in_strips(model, table, reasons, type(self).__name__, encodes=True)
         return [row for strip in strips for row in strip]
 
     def suggest(self, X: Any, n: int = 10) -> NDArray[np.int64]:
@@ -271,8 +271,10 @@ class InContextEstimator(BaseEstimator):
         model = self._fitted
         table, name = self._table(X, model.training_set.table), type(self).__name__
         if len(table) == 1:
-            return model.ask(table, question, name)[0]
-        strips = model.ask(table, lambda rows: (question(rows), Glimpse.of(rows)), name)
+            return predict_in_strips(model, table, question, name)[0]
+        strips = predict_in_strips(
+            model, table, lambda rows: (question(rows), Glimpse.of(rows)), name
+        )
         report_shift(model, Glimpse.joined(glimpse for _, glimpse in strips))
         return np.concatenate([part for part, _ in strips]) if strips[1:] else strips[0][0]
 
@@ -291,7 +293,10 @@ class InContextEstimator(BaseEstimator):
             start = rows.table.start if rows.table else 0
             return rows.explanation(None if of is None else of[start:][: len(rows.x)])
 
-        parts = [vars(part).values() for part in model.ask(table, question, type(self).__name__)]
+        parts = [
+            vars(part).values()
+            for part in predict_in_strips(model, table, question, type(self).__name__)
+        ]
         return Explanation(*map(np.concatenate, zip(*parts, strict=True)))
 
 

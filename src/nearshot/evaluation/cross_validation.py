@@ -13,7 +13,7 @@ from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
-from nearshot.model.prediction import Prediction, to_numpy
+from nearshot.model.prediction import Prediction, predict_rows, to_numpy
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import counted
 from nearshot.targets.notation import Array
@@ -85,7 +85,7 @@ def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
     examples, scorer = model.examples, model.scorer
-    ours = model.predict(matched(table, model.training_set.table))
+    ours = predict_rows(model, matched(table, model.training_set.table))
     predictions = {OURS: ours.values()}
     if baselines and len(examples):
         x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))

@@ -13,7 +13,7 @@ from nearshot.data.table import Table
 from nearshot.evaluation.cross_validation import OURS, can_cross_validate, held_out
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
-from nearshot.model.prediction import Prediction, to_numpy
+from nearshot.model.prediction import Prediction, predict_in_strips, to_numpy
 from nearshot.notices import collected
 from nearshot.targets.notation import Array
 
@@ -34,7 +34,12 @@ class PredictedSample:
     def of(cls, model: Model, tables: Sequence[Table]) -> "PredictedSample":
         """Answer these rows, without any notice."""
         with collected():
-            parts = [one for table in tables if len(table) for one in model.ask(table, _answers)]
+            parts = [
+                one
+                for table in tables
+                if len(table)
+                for one in predict_in_strips(model, table, _answers)
+            ]
         if not parts:
             return cls(*_answers(Prediction(model, model.examples.any_row))).take(slice(0))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))

@@ -21,7 +21,7 @@ from nearshot.labelling.row_keys import Rows, first_copies, random_order, row_ke
 from nearshot.labelling.vectors import Vectors
 from nearshot.model.model import Model
 from nearshot.model.options import Options
-from nearshot.model.prediction import Prediction
+from nearshot.model.prediction import Prediction, predict_rows
 from nearshot.notices import Notice, collected, notify
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
@@ -122,8 +122,8 @@ class Pool:
             rows if isinstance(rows, Table) else self.table.take(rows),
             model.featurizer,
         )
-        return model.predict(
-            table, self._vectors.of(table, featurizer.columns, featurizer.encoders)
+        return predict_rows(
+            model, table, self._vectors.of(table, featurizer.columns, featurizer.encoders)
         )
 
     def points(self, table: Table) -> tuple[Tensor, list[tuple[str, Tensor]]]:

@@ -3,36 +3,31 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
 
-from nearshot.core.cores import one_thread, pieces_for, side_by_side
+from nearshot.core.cores import one_thread
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import Embedder, Known
+from nearshot.encoders.embedder import Embedder
 from nearshot.errors import enough_memory
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.cold_start import is_cold, on_text_alone, options_for_refit, report_classes
 from nearshot.model.examples import Examples, by_content
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.options import Options
-from nearshot.model.prediction import Prediction
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
-from nearshot.progress import counted
 from nearshot.targets.notation import Array
 from nearshot.targets.scorer import Scorer
 
 _FEWEST_TO_KEEP, _MIX_EVERY, _OUTGROWN = 8, 100, 3
-_NUMBERS_AT_ONCE, _ROWS_PER_STRIP = 2**23, 1024
-_PER_PAIR = 100
-"""What a query's weight on an example costs besides its products, in operations."""
-Answer = TypeVar("Answer")
+NUMBERS_AT_ONCE = 2**23
 
 
 class UnlabelledUnused(Notice):
@@ -48,15 +43,6 @@ class ConflictingLabels(Notice):
     says = (
         "Conflicting labels: {examples:#example} repeated with different labels, first in "
         "{first}. The labels share the probability."
-    )
-
-
-class BlankRows(Notice):
-    source: str
-    rows: int
-    says = (
-        "{source:prefix}no text in {rows:#row}. Such a row stays empty in a filled file, and "
-        "counts in no share. Elsewhere its answer is only what is usual among the examples."
     )
 
 
@@ -139,45 +125,7 @@ class Model(Tuned):
     @cached_property
     def rows_at_once(self) -> int:
         """As many as keep their features and scores small."""
-        return max(1, _NUMBERS_AT_ONCE // (self.examples.x.shape[1] + self.examples.coder.channels))
-
-    @one_thread()
-    @enough_memory()
-    def ask(
-        self,
-        table: Table,
-        question: Callable[[Prediction], Answer],
-        model_name: str = "the model",
-        encodes: bool = False,
-    ) -> list[Answer]:
-        """The answer for each strip of rows in turn. Strips bound memory, and share the cores.
-
-        If the question `encodes` more rows, the encoders have the cores.
-        """
-        table, n_blank = matched(table, self.training_set.table, model_name), 0
-        found: list[Answer] = []
-        per_row = len(self.examples) * (_PER_PAIR + _NUMBERS_AT_ONCE // self.rows_at_once)
-        per_row *= not (encodes and self.featurizer.encoders)
-        for part in table.split(self.rows_at_once):
-            whole, work = self.predict(part), len(part) * per_row
-            n_blank += 0 if whole.blank is None else int(whole.blank.sum())
-            if len(table) == 1:
-                found.append(question(whole))
-                continue
-            n_strips = pieces_for(len(part), _ROWS_PER_STRIP, work)
-            found += counted(
-                "Answering", side_by_side(question, whole.split(n_strips), work), n_strips
-            )
-        if n_blank:
-            notify(BlankRows(table.source, n_blank))
-        return found
-
-    def predict(self, table: Table, vectors: Known | None = None) -> Prediction:
-        """Of `matched` rows, all at once. Their `vectors` may be known already."""
-        x = self._features(table, self.options.embedder(vectors or self.training_set.vectors))
-        if (blank := self.featurizer.blank(table)) is None:
-            return Prediction(self, x, table)
-        return Prediction(self, x, table, torch.tensor(blank, device=x.device))
+        return max(1, NUMBERS_AT_ONCE // (self.examples.x.shape[1] + self.examples.coder.channels))
 
     def features_of_words(self, words: list[str]) -> Tensor:
         """Of rows that hold nothing else."""
@@ -230,7 +178,7 @@ class Model(Tuned):
         target = recipe.build_coder(options.kind, values, given.name, options.coding, old.coder)
         if old.layout.answers and target is not old.coder:
             return self.refit(options, given, expected)  # The question has changed.
-        x = self._features(table, embedder := options.embedder(given.vectors))
+        x = self.features(table, embedder := options.embedder(given.vectors))
         coded, n = torch.tensor(target.encode(given.y)), len(given.y)
         self.report_untuned(x, n)
         # Subsets and landmarks are the first examples, so a large context is mixed again at times.
@@ -261,7 +209,7 @@ class Model(Tuned):
         values = options.with_classes(options.kind.notation.concatenate(given.y, expected))
         known = old.for_other_examples()
         target = recipe.build_coder(options.kind, values, given.name, options.coding, known)
-        x = self._features(given.table, embedder := options.embedder(given.vectors))
+        x = self.features(given.table, embedder := options.embedder(given.vectors))
         y = torch.tensor(target.encode(given.y))
         examples = Examples.arrange(x, y, target, layout, options.seed)
         examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
@@ -275,7 +223,7 @@ class Model(Tuned):
     def __deepcopy__(self, memo: object) -> "Model":
         return self
 
-    def _features(self, table: Table, embedder: Embedder) -> Tensor:
+    def features(self, table: Table, embedder: Embedder) -> Tensor:
         x = self.featurizer.transform(table, embedder)
         return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
 

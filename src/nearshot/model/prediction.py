@@ -1,20 +1,39 @@
 """Everything that a model can say of a batch of rows, each part computed when first asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.core.cores import one_thread, pieces_for, side_by_side
+from nearshot.data.matching import matched
 from nearshot.data.table import Table
+from nearshot.encoders.embedder import Known
+from nearshot.errors import enough_memory
+from nearshot.model.model import NUMBERS_AT_ONCE, Model
+from nearshot.notices import Notice, notify
+from nearshot.progress import counted
 from nearshot.targets.coder import ScoredRows
 
-if TYPE_CHECKING:
-    from nearshot.model.model import Model
+_ROWS_PER_STRIP = 1024
+_OPERATIONS_PER_PAIR = 100
+"""What a query's weight on an example costs besides its products."""
+Answer = TypeVar("Answer")
+
+
+class BlankRows(Notice):
+    source: str
+    rows: int
+    says = (
+        "{source:prefix}no text in {rows:#row}. Such a row stays empty in a filled file, and "
+        "counts in no share. Elsewhere its answer is only what is usual among the examples."
+    )
 
 
 @dataclass(frozen=True)
@@ -38,7 +57,7 @@ class _OnDemand(cached_property[Tensor]):
 
 class Prediction:
     def __init__(
-        self, model: "Model", x: Tensor, table: Table | None = None, blank: Tensor | None = None
+        self, model: Model, x: Tensor, table: Table | None = None, blank: Tensor | None = None
     ) -> None:
         """`table` holds the rows' cells. `blank` marks rows that say nothing."""
         self.model, self.x, self.table, self.blank = model, x, table, blank
@@ -138,6 +157,56 @@ class Prediction:
         base = base + (direction * offset).sum(dim=-1)
         base = base if self.blank is None else torch.where(self.blank, score, base)
         return score, base, self._unless_blank(contributions)
+
+
+def predict_rows(model: Model, table: Table, vectors: Known | None = None) -> Prediction:
+    """Predict rows whose columns are already aligned with the examples', all at once.
+
+    `vectors` holds any of their embeddings that are known already.
+    """
+    x = model.features(table, model.options.embedder(vectors or model.training_set.vectors))
+    is_blank = model.featurizer.blank(table)
+    if is_blank is None:
+        return Prediction(model, x, table)
+    return Prediction(model, x, table, torch.tensor(is_blank, device=x.device))
+
+
+@one_thread()
+@enough_memory()
+def predict_in_strips(
+    model: Model,
+    table: Table,
+    question: Callable[[Prediction], Answer],
+    model_name: str = "the model",
+    encodes: bool = False,
+) -> list[Answer]:
+    """Predict any rows a strip at a time, and return what `question` makes of each strip.
+
+    Strips bound the memory, and share the cores. If the question `encodes` more rows, the cores
+    are left to the encoders. `model_name` is what an error about the columns calls the model.
+    """
+    table = matched(table, model.training_set.table, model_name)
+    work_per_row = len(model.examples) * (
+        _OPERATIONS_PER_PAIR + NUMBERS_AT_ONCE // model.rows_at_once
+    )
+    if encodes and model.featurizer.encoders:
+        work_per_row = 0
+    answers: list[Answer] = []
+    n_blank = 0
+    for part in table.split(model.rows_at_once):
+        prediction = predict_rows(model, part)
+        if prediction.blank is not None:
+            n_blank += int(prediction.blank.sum())
+        if len(table) == 1:
+            answers.append(question(prediction))
+            continue
+        work = len(part) * work_per_row
+        n_strips = pieces_for(len(part), _ROWS_PER_STRIP, work)
+        strips = side_by_side(question, prediction.split(n_strips), work)
+        answers += counted("Answering", strips, n_strips)
+    if n_blank:
+        notify(BlankRows(table.source, n_blank))
+    return answers
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:

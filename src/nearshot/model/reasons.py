@@ -14,7 +14,7 @@ from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import spelled
 from nearshot.model.model import Model
 from nearshot.model.occlusion import variants
-from nearshot.model.prediction import Prediction, to_numpy
+from nearshot.model.prediction import Prediction, predict_rows, to_numpy
 from nearshot.notices import collected
 
 _PAIRS_AT_ONCE = 2**18
@@ -110,7 +110,7 @@ def _weighed(
     drops: list[list[float]] = [[] for _ in range(len(scores))]
     with collected():  # Whatever there is to say of these rows has been said.
         for table, places, lacking in variants(rows, direction, wanted):
-            left = torch.cat([rows.model.predict(part).scores for part in table.split(1024)])
+            left = torch.cat([predict_rows(rows.model, part).scores for part in table.split(1024)])
             lost = scores[places] - (direction[places] * left).sum(dim=-1)
             for row, name, drop in zip(places, lacking, lost.tolist(), strict=True):
                 names[row].append(name)

@@ -13,7 +13,7 @@ from nearshot.evaluation.audit import accepted
 from nearshot.model.blanks import blank_rows
 from nearshot.model.evidence import evidence_columns
 from nearshot.model.model import Model
-from nearshot.model.prediction import Prediction
+from nearshot.model.prediction import Prediction, predict_in_strips
 from nearshot.model.reasons import reason_columns
 from nearshot.model.shift import Glimpse
 from nearshot.wording import Option
@@ -53,9 +53,12 @@ def answer(model: Model, asked: OutputOptions, table: Table) -> PredictedRows:
         return PredictedRows(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
     if len(table) == 1:  # One row shows no shift.
         ask = partial(_columns, asked=asked)
-        return PredictedRows(model.ask(table, ask, encodes=asked.reasons > 0)[0], [])
-    strips = model.ask(
-        table, lambda rows: (_columns(rows, asked), Glimpse.of(rows)), encodes=asked.reasons > 0
+        return PredictedRows(predict_in_strips(model, table, ask, encodes=asked.reasons > 0)[0], [])
+    strips = predict_in_strips(
+        model,
+        table,
+        lambda rows: (_columns(rows, asked), Glimpse.of(rows)),
+        encodes=asked.reasons > 0,
     )
     frames, glimpses = zip(*strips, strict=True)
     return PredictedRows(pl.concat(frames, how="vertical_relaxed"), [Glimpse.joined(glimpses)])

@@ -18,6 +18,7 @@ from nearshot.evaluation.verdict import Finding, Verdict, skill
 from nearshot.files.atomic import check_output
 from nearshot.files.container import is_container
 from nearshot.model.model import Model
+from nearshot.model.prediction import predict_in_strips
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import notify
@@ -104,7 +105,9 @@ class Evaluation:
     def _report_shift(self) -> None:
         if self._test and not self._options.group:
             model = self._shares[0].model
-            report_shift(model, Glimpse.joined(model.ask(self._test.features, Glimpse.of)))
+            report_shift(
+                model, Glimpse.joined(predict_in_strips(model, self._test.features, Glimpse.of))
+            )
 
     def _doubts(self) -> Iterator[Finding]:
         if not self._is_random:

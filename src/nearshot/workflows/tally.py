@@ -11,7 +11,8 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, KnownLabels, Objection, check_fraction
 from nearshot.evaluation.sample import RandomExamples
-from nearshot.model.model import BlankRows, Model
+from nearshot.model.model import Model
+from nearshot.model.prediction import BlankRows
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.notices import notify
 from nearshot.targets.kind import TargetKind

@@ -1,7 +1,7 @@
 """What every recipe is: tune the settings once, then condition on any examples with them."""
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.typing import NDArray
 from torch import Tensor
@@ -17,12 +17,10 @@ from nearshot.features.schema import Overrides
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
+from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.names import Trust
 from nearshot.targets.coder import Coder, CodingOptions
 from nearshot.targets.kind import TargetKind
-
-if TYPE_CHECKING:
-    from nearshot.model.pretrained import PretrainedLearner
 
 
 class MemberWeight(NamedTuple):
@@ -73,7 +71,7 @@ class Recipe:
     reads_names: ClassVar[bool] = False
     certifies: ClassVar[bool] = False
 
-    def __init__(self, pretrained: "PretrainedLearner | None" = None, **settings: Any) -> None:
+    def __init__(self, pretrained: PretrainedLearner | None = None, **settings: Any) -> None:
         self.spec: Any = self.Spec(**settings)
         self.pretrained = pretrained
 
