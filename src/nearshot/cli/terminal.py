@@ -3,7 +3,6 @@
 import io
 import sys
 from collections.abc import Iterable, Sequence
-from itertools import count, takewhile
 from typing import Any
 
 import polars as pl
@@ -13,6 +12,13 @@ from rich.table import Table
 from rich.text import Text
 
 from nearshot.cli.messages import remark
+from nearshot.data.output_columns import (
+    PREDICTION,
+    PROBABILITY_PREFIX,
+    is_ranked_column,
+    read_evidence,
+    read_reasons,
+)
 from nearshot.data.table import Origin
 from nearshot.files.csv_output import as_delimited
 from nearshot.wording import printable
@@ -53,10 +59,14 @@ def show_answers(frames: Iterable[pl.DataFrame], like: Origin, raw: bool) -> Non
         _pipe(frames, like, raw)
         return
     frame = next(iter(frames))
-    start = frame.columns.index("prediction")
+    start = frame.columns.index(PREDICTION)
     frame = frame.filter(pl.nth(start + 1).is_not_null())  # A corrected row keeps only its answer.
     added = frame.columns[start:]
-    main = [name for name in added if not name.startswith(("evidence_", "reason_", "p:"))]
+    main = [
+        name
+        for name in added
+        if not (is_ranked_column(name) or name.startswith(PROBABILITY_PREFIX))
+    ]
     own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
     room = max(1, Console().width // _COLUMN_WIDTH - len(main))
     rows = frame.head(_MOST_ROWS).to_dicts()
@@ -78,24 +88,16 @@ def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str])
     lines = [_text(row[own[0]]) if len(own) == 1 else pairs(own), Text.assemble("  ", pairs(main))]
     lines[0].stylize("bold")
     if chances := sorted(
-        (name for name in row if name.startswith("p:")), key=lambda name: -row[name]
+        (name for name in row if name.startswith(PROBABILITY_PREFIX)), key=lambda name: -row[name]
     ):
         lines.append(Text.assemble("  ", pairs(chances[:5])))
-    ranks = takewhile(lambda name: row.get(name), (f"reason_{rank}" for rank in count(1)))
-    lines += [
-        Text.assemble(f"  {row[name + '_weight']:+.2f} for ", _text(row[name])) for name in ranks
-    ]
-    rank = 1
-    while row.get(f"{(stem := f'evidence_{rank}_')}row"):
-        what = row.get(stem + "text") or row.get(stem + "path") or ""
-        place = (
-            f"sheet row {row[stem + 'sheet_row']}"
-            if stem + "sheet_row" in row
-            else f"row {row[stem + 'row']}"
-        )
-        where = f"  {row[stem + 'weight']:+.2f} from {place} ("
-        lines.append(Text.assemble(where, _text(row[stem + "label"]), ") ", _text(what, 70)))
-        rank += 1
+    for reason in read_reasons(row):
+        lines.append(Text.assemble(f"  {reason.weight:+.2f} for ", _text(reason.name)))
+    for example in read_evidence(row):
+        place = f"sheet row {example.sheet_row}" if example.sheet_row else f"row {example.row}"
+        where = f"  {example.weight:+.2f} from {place} ("
+        content = example.text or example.path or ""
+        lines.append(Text.assemble(where, _text(example.label), ") ", _text(content, 70)))
     Console().print(Text("\n").join(lines), end="\n\n")
 
 

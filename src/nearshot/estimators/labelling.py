@@ -18,13 +18,14 @@ from nearshot.data.cells import spell
 from nearshot.data.codebook import codebook_from
 from nearshot.data.dates import order_from
 from nearshot.data.inputs import as_table
+from nearshot.data.output_columns import CONFIDENCE, with_source
 from nearshot.data.table import Table
 from nearshot.encoders.presets import encoder_names
 from nearshot.errors import InputError
 from nearshot.estimators.python_labels import PythonLabels, as_list, positions
 from nearshot.evaluation.audit import check_fraction
 from nearshot.features.ids import without_ids
-from nearshot.labelling.finished import Finished, sources
+from nearshot.labelling.finished import Finished
 from nearshot.labelling.goal import Progress
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
@@ -242,12 +243,12 @@ class Labelling:
         with job.lock:
             rows, tolerance = Finished.of(job), job.goal.tolerance
         self._shown = rows.answers
-        sure = {"confidence": np.zeros(len(job.pool))}
+        sure = {CONFIDENCE: np.zeros(len(job.pool))}
         if rows.answers:
-            sure = {"confidence": 1 - rows.answers.doubts(tolerance)} | rows.answers.uncertainty
+            sure = {CONFIDENCE: 1 - rows.answers.doubts(tolerance)} | rows.answers.uncertainty
         labels = rows.spread(self._labels.in_python(rows.values))
-        first = pl.DataFrame([labels, sources(rows.is_given, rows.is_predicted)])
-        return first.hstack(rows.where_predicted(pl.DataFrame(sure).cast(pl.Float64)))
+        columns = with_source(pl.DataFrame(sure).cast(pl.Float64), rows.is_given, rows.is_predicted)
+        return columns.insert_column(0, labels)
 
     def close(self) -> None:
         """Let go of the file of labels, so that another program can open it."""

@@ -11,6 +11,7 @@ import polars as pl
 from nearshot.data.blanks import columns_left_blank
 from nearshot.data.cells import spell
 from nearshot.data.matching import row_ids
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation import audit_notices as notices
@@ -233,7 +234,7 @@ class Audit:
 
 def accepted(rows: Prediction, threshold: float) -> Array:
     """Tell which rows are at least so sure. A blank row never is."""
-    is_sure = rows.uncertainty(0)["confidence"] >= threshold
+    is_sure = rows.uncertainty(0)[CONFIDENCE] >= threshold
     return is_sure if rows.table is None else is_sure & ~blank_rows(rows.model, rows.table)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from nearshot.core.neighbours import nearest_keys
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.evaluation.cross_validation import OURS, can_cross_validate, held_out
 from nearshot.model.blanks import blank_rows
@@ -56,7 +57,7 @@ class PredictedSample:
         found, positions = held_out(model), to_numpy(examples.positions)
         found = found.take(np.isin(found.positions, positions[places]))
         places = positions.argsort()[found.positions]
-        said = found.predictions[OURS], found.assessed["confidence"]
+        said = found.predictions[OURS], found.assessed[CONFIDENCE]
         chances = found.chances_of(examples.coder.labels.tolist())
         return places, cls(to_numpy(examples.x)[places], *said, chances)
 
@@ -134,4 +135,4 @@ class RandomExamples:
 
 def _answers(rows: Prediction) -> tuple[Array, ...]:
     chances = to_numpy(rows.coder.probabilities(rows.scores))
-    return to_numpy(rows.x), rows.values(), rows.uncertainty(0)["confidence"], chances
+    return to_numpy(rows.x), rows.values(), rows.uncertainty(0)[CONFIDENCE], chances

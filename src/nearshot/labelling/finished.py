@@ -9,8 +9,6 @@ from nearshot.labelling.job import Job
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
-SOURCE, GIVEN, PREDICTED = "source", "given", "predicted"
-
 
 @dataclass(frozen=True)
 class Finished:
@@ -38,12 +36,3 @@ class Finished:
     def spread(self, values: pl.Series) -> pl.Series:
         """Put the `values`, in some other form, each on its row."""
         return values.extend_constant(None, 1)[self.places]
-
-    def where_predicted(self, columns: pl.DataFrame) -> pl.DataFrame:
-        return columns.select(pl.when(pl.Series(self.is_predicted)).then(pl.all()).name.keep())
-
-
-def sources(is_given: Array, is_predicted: Array) -> pl.Series:
-    """Return the column `source`. It is empty in a row that is neither, and a label goes first."""
-    words = np.where(is_given, GIVEN, np.where(is_predicted, PREDICTED, ""))
-    return pl.Series(SOURCE, words, pl.String).replace("", None)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearshot.data.output_columns import CONFIDENCE, LOWER, UPPER
 from nearshot.labelling.label_store import LabelSnapshot
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows
@@ -42,7 +43,7 @@ class RowAnswers:
         confidence = np.full(n_rows, majority_confidence)
         n_open = np.delete(~pool.is_blank, lesson.rows).sum()
         totals = dict.fromkeys(kind.notation.labels_in(values[:1]), float(n_open * confidence[0]))
-        return cls(kind, ~pool.is_blank, values, {"confidence": confidence}, totals)
+        return cls(kind, ~pool.is_blank, values, {CONFIDENCE: confidence}, totals)
 
     def doubts(self, tolerance: float | None) -> Array:
         """Return the chance that each answer is wrong."""
@@ -55,7 +56,7 @@ class RowAnswers:
     def sureness(self) -> Array:
         """To sort by. A number is the surer for a narrower interval."""
         own = self.uncertainty
-        return own["confidence"] if "confidence" in own else own["lower"] - own["upper"]
+        return own[CONFIDENCE] if CONFIDENCE in own else own[LOWER] - own[UPPER]
 
     def with_copies(self, pool: Pool, lesson: LabelSnapshot) -> "RowAnswers":
         """Let the labelled copies of each row have their say.
@@ -63,14 +64,14 @@ class RowAnswers:
         A text or an image takes their commonest label. Equal rows of a table often differ, so they
         keep the model's answer. Either is at most as sure as the copies agree with it.
         """
-        if "confidence" not in self.uncertainty:
+        if CONFIDENCE not in self.uncertainty:
             return self
         y, sizes = lesson.y(self.kind), np.bincount(pool.original)
         copies: dict[int, list[int]] = {}
         for place, original in enumerate(pool.original[list(lesson.rows)].tolist()):
             if sizes[original] > 1:
                 copies.setdefault(original, []).append(place)
-        values, confidence = self.values.copy(), self.uncertainty["confidence"].copy()
+        values, confidence = self.values.copy(), self.uncertainty[CONFIDENCE].copy()
         for original, places in copies.items():
             labels: list[Any] = y[places].tolist()
             if pool.is_embedded:
@@ -79,7 +80,7 @@ class RowAnswers:
             agreeing = labels.count(values[original]) / len(labels)
             if pool.is_embedded or len(labels) > 1:
                 confidence[original] = min(confidence[original], agreeing)
-        sure = {"confidence": confidence[pool.original]}
+        sure = {CONFIDENCE: confidence[pool.original]}
         return replace(self, values=values[pool.original], uncertainty=sure)
 
     def replaced(self, rows: Rows, values: Array, uncertainty: dict[str, Array]) -> "RowAnswers":

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.core.cancellation import check_cancelled
+from nearshot.data.output_columns import evidence_column
 from nearshot.model.prediction import Prediction, to_numpy
 
 _PAIRS_AT_ONCE = 2**23
@@ -29,7 +30,7 @@ def evidence_columns(rows: Prediction, most: int) -> list[pl.Series]:
         shown = model.example_display[places].insert_column(2, pl.Series("weight", weight))
         if rows.blank is not None:
             shown = shown.select(pl.when(pl.Series(~to_numpy(rows.blank))).then(pl.all()))
-        columns += [part.alias(f"evidence_{rank}_{part.name}") for part in shown.get_columns()]
+        columns += [part.alias(evidence_column(rank, part.name)) for part in shown.get_columns()]
     return columns
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import spelled
+from nearshot.data.output_columns import reason_column_pair
 from nearshot.model.model import Model
 from nearshot.model.occlusion import variants
 from nearshot.model.prediction import Prediction, predict_rows, to_numpy
@@ -73,8 +74,9 @@ def reason_columns(rows: Prediction, most: int) -> list[pl.Series]:
             phrase(own[rank], row) if own[rank:] else None for row, (own, _) in enumerate(best)
         ]
         sizes = [own[rank] if own[rank:] else None for _, own in best]
-        found.append(pl.Series(f"reason_{rank + 1}", words, pl.String))
-        found.append(pl.Series(f"reason_{rank + 1}_weight", sizes, pl.Float64))
+        name, weight_name = reason_column_pair(rank + 1)
+        found.append(pl.Series(name, words, pl.String))
+        found.append(pl.Series(weight_name, sizes, pl.Float64))
     return found
 
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from nearshot.core.scores import Score, share
 from nearshot.data.images import open_image
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 from nearshot.evaluation.metrics import calibration, class_table, gain_from_more, scores, suspects
 from nearshot.evaluation.verdict import Verdict
@@ -79,7 +80,7 @@ def _growth(study: Study, measure: str) -> dict[str, Any]:
 
 
 def _confidence(tested: OutOfFold) -> dict[str, Any]:
-    confidence, right = tested.assessed["confidence"], tested.right
+    confidence, right = tested.assessed[CONFIDENCE], tested.right
     figure, (reliability, trade) = panels(2)
     bins = np.array_split(np.argsort(confidence), min(10, max(1, len(right) // 15)))
     reliability.plot([0, 1], [0, 1], "k--", lw=0.8, label="exactly right")

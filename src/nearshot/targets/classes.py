@@ -17,6 +17,7 @@ from nearshot.data.cells import is_empty, spell
 from nearshot.data.label_sets import USUAL_FORM, Form, separator_in
 from nearshot.data.labels import read_labels
 from nearshot.data.numbers import readings
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -273,7 +274,7 @@ class ClassCoder(LabelCoder):
     def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
         """Return the column "confidence": the probability of each predicted class."""
         confidence = self.probabilities(rows.scores).gather(1, rows.decided[:, None])
-        return {"confidence": confidence[:, 0].cpu().numpy()}
+        return {CONFIDENCE: confidence[:, 0].cpu().numpy()}
 
     def prior_scores(self, y: Tensor) -> Tensor:
         """Return the log of each class's share of the examples."""

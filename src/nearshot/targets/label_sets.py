@@ -26,6 +26,7 @@ from nearshot.data.label_sets import (
     read_label_sets,
     separator_in,
 )
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -259,7 +260,7 @@ class LabelSetCoder(LabelCoder):
         if rows.calibration.never_none and self.channels > 1:
             probability_of_any = logsigmoid(-scores).sum(dim=-1).expm1().neg()
             confidence /= probability_of_any.clamp_min(1e-300)
-        return {"confidence": confidence.clamp_max(1).to(rows.scores).cpu().numpy()}
+        return {CONFIDENCE: confidence.clamp_max(1).to(rows.scores).cpu().numpy()}
 
     def prior_scores(self, y: Tensor) -> Tensor:
         """Return the log odds of each label among the examples."""

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from nearshot.core.scores import calibration_error
 from nearshot.data.cells import is_empty, mended, spell
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.errors import InputError
 from nearshot.targets.coder import ClassWeight, Coder
 from nearshot.targets.notation import Array, Notation
@@ -100,7 +101,7 @@ class LabelScorer(Scorer):
         cls, uncertainty: Mapping[str, Array], tolerance: float | None
     ) -> Array:
         """Return one minus each prediction's confidence."""
-        return 1 - uncertainty["confidence"].astype(float)
+        return 1 - uncertainty[CONFIDENCE].astype(float)
 
     @classmethod
     def typical_value(cls, y: Array) -> Array:
@@ -117,7 +118,7 @@ class LabelScorer(Scorer):
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
         """Return the mean confidence and the expected calibration error."""
-        confidence = assessed["confidence"]
+        confidence = assessed[CONFIDENCE]
         return {
             "mean_confidence": float(confidence.mean()),
             "calibration_error": calibration_error(confidence, right),

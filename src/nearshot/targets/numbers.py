@@ -20,6 +20,7 @@ from nearshot.data.cells import column_from_cells, is_empty
 from nearshot.data.gaps import Gaps
 from nearshot.data.label_sets import Form
 from nearshot.data.numbers import holds_numbers, read_numbers, readings, with_credits
+from nearshot.data.output_columns import LOWER, UPPER
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, collected, notify
@@ -276,7 +277,7 @@ class NumberCoder(Coder):
         """Return the columns "lower" and "upper": the ends of each row's interval at `level`."""
         assert isinstance(rows.calibration, ConformalIntervals)
         lower, upper = rows.calibration.ends(rows.outputs[:, 0], rows.distances, level)
-        return {"lower": self.decode(lower), "upper": self.decode(upper)}
+        return {LOWER: self.decode(lower), UPPER: self.decode(upper)}
 
     def prior_scores(self, y: Tensor) -> Tensor:
         """Return the examples' mean, as a row of one score."""
@@ -288,7 +289,7 @@ class NumberCoder(Coder):
         rank = min(len(y), math.ceil(level * (len(y) + 1)))
         half_width = (y - mean).abs().kthvalue(rank).values
         lower = (mean - half_width).clamp_min(0 if self.link else -math.inf)
-        return {"lower": lower.item(), "upper": (mean + half_width).item()}
+        return {LOWER: lower.item(), UPPER: (mean + half_width).item()}
 
     def check_class_can_be_explained(self) -> None:
         """Refuse, since a number has no classes."""
@@ -341,7 +342,7 @@ class NumberScorer(Scorer):
         """
         from scipy.special import ndtr, ndtri
 
-        widths = uncertainty["upper"] - uncertainty["lower"]
+        widths = uncertainty[UPPER] - uncertainty[LOWER]
         spreads = widths / (2 * ndtri((1 + INTERVAL_LEVEL) / 2))
         return np.asarray(2 * ndtr(-(tolerance or 0) / spreads.astype(float).clip(1e-300)))
 
@@ -391,12 +392,12 @@ class NumberScorer(Scorer):
         with collected():  # Too few examples for a level is part of what is measured.
             intervals = {level: coder.uncertainty(rows, level) for level in REPORTED_LEVELS}
         covered = {
-            f"covered {level}": (ends["lower"] <= truth) & (truth <= ends["upper"])
+            f"covered {level}": (ends[LOWER] <= truth) & (truth <= ends[UPPER])
             for level, ends in intervals.items()
         }
         middle = coder.decode(coder.from_codes(rows.outputs))
         ends = intervals[INTERVAL_LEVEL]
-        reach = np.abs(np.where(truth < middle, ends["lower"], ends["upper"]) - middle)
+        reach = np.abs(np.where(truth < middle, ends[LOWER], ends[UPPER]) - middle)
         return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearshot.data.cells import spelled
+from nearshot.data.output_columns import CONFIDENCE
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry
 from nearshot.targets.notation import Array
@@ -43,7 +44,7 @@ def shown_rows(job: Job, rows: list[int], whole: bool = False) -> list[Row]:
 def shown_guess(value: Any, uncertainty: Mapping[str, float], labels: Array) -> Guess:
     """Return a guess with its numbers rounded. `labels` are those that the model learned from."""
     ends = {end: rounded(uncertainty.get(end), labels) for end in ("lower", "upper")}
-    return Guess(value=rounded(value, labels), confidence=uncertainty.get("confidence"), **ends)
+    return Guess(value=rounded(value, labels), confidence=uncertainty.get(CONFIDENCE), **ends)
 
 
 def rounded(value: Any, labels: Array) -> Any:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nearshot import __version__
 from nearshot.data import limits
+from nearshot.data.output_columns import ACCEPTED, is_ranked_column
 from nearshot.notices import collected
 from nearshot.workflows.answers import MOST_REASONS, OutputOptions
 from nearshot.workflows.serving import Served
@@ -84,10 +85,10 @@ def _answer(served: Served) -> Schema:
         every = served.answer(
             [], OutputOptions(probabilities=True, explain=1, reasons=1), None
         ).schema
-    ranked = {name for name in every if name.startswith(("reason_1", "evidence_1"))}
+    ranked = {name for name in every if is_ranked_column(name)}
     fixed = {name: _typed(dtype) for name, dtype in every.items() if name not in ranked}
     if served.model.options.kind.supports("promises"):
-        fixed["accepted"] = {"type": "boolean"}
+        fixed[ACCEPTED] = {"type": "boolean"}
     patterns = {f"^{name.replace('1', '[0-9]+')}$": _typed(every[name]) for name in sorted(ranked)}
     return _record(
         fixed, required=list(always), patternProperties=patterns, additionalProperties=False

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import torch
 
+from nearshot.data.output_columns import read_evidence, read_reasons
 from nearshot.labelling.background import Background
 from nearshot.labelling.database import LabelNotice, NotSavedError
 from nearshot.labelling.job import Job
@@ -115,15 +116,8 @@ class Views:
         table = self.job.pool.table.take(np.array([row]))
         model = self.job.pool.knowing(taught.model, table)
         (said,) = answer(model, OutputOptions(explain=3, reasons=5), table).frame.to_dicts()
-
-        def ranked(pattern: str) -> list[str]:
-            return list(takewhile(said.get, map(pattern.format, count(1))))
-
-        reasons = [
-            schema.Reason(name=said[name], weight=said[f"{name}_weight"])
-            for name in ranked("reason_{}")
-        ]
-        rows = [taught.lesson.rows[said[name] - 1] for name in ranked("evidence_{}_row")]
+        reasons = [schema.Reason(**reason._asdict()) for reason in read_reasons(said)]
+        rows = [taught.lesson.rows[example.row - 1] for example in read_evidence(said)]
         return schema.Why(reasons=reasons, examples=shown_rows(self.job, rows))
 
     def shares(self) -> schema.Shares:

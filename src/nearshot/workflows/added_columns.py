@@ -1,6 +1,5 @@
-"""The columns that `predict` adds, and what happens when a file already has them."""
+"""Adding our columns to a file, and recognising those that an earlier run added."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -9,20 +8,26 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import fold, spelled
+from nearshot.data.output_columns import (
+    ACCEPTED,
+    EVIDENCE_PREFIX,
+    FAMILIARITY,
+    GIVEN,
+    PICKED,
+    PREDICTED,
+    PREDICTION,
+    PROBABILITY_PREFIX,
+    SOURCE,
+    UNCERTAINTY_COLUMNS,
+    is_output_column,
+    reason_pair_of,
+)
 from nearshot.data.table import Table
-from nearshot.labelling.finished import GIVEN, PREDICTED, SOURCE
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.notices import Notice, notify
 
-PICKED = "picked"
-_ADDED = re.compile(
-    r"prediction|confidence|lower|upper|familiarity|certified|p:.*"
-    r"|evidence_\d+_(row|sheet_row|label|weight|text|path)",
-    re.DOTALL,
-)
-_UNCERTAINTY = ("confidence", "lower", "upper", "certified")
-_REASON = re.compile(r"(reason_\d+)(_weight)?")
-_TELLING = ("prediction", "familiarity", "evidence_", "p:")
+_TELLING = (PREDICTION, FAMILIARITY, EVIDENCE_PREFIX, PROBABILITY_PREFIX)
+"""The starts of names that a user's own column is unlikely to have."""
 
 
 class AnswersReplaced(Notice):
@@ -52,23 +57,19 @@ def is_filled(frame: pl.DataFrame) -> bool:
     """Whether an earlier run wrote its answers into the target. Many tables have a `source`."""
     if SOURCE not in frame.columns or not _mostly(frame, SOURCE, GIVEN, PREDICTED):
         return False
-    return "prediction" in frame.columns or PREDICTED in words_of(frame, SOURCE)
+    return PREDICTION in frame.columns or PREDICTED in words_of(frame, SOURCE)
 
 
 def is_picked(frame: pl.DataFrame) -> bool:
     return PICKED in frame.columns and _mostly(frame, PICKED, AT_RANDOM, TO_LEARN)
 
 
-def could_be_added(name: str) -> bool:
-    return bool(name in (SOURCE, "accepted") or _ADDED.fullmatch(name) or _REASON.fullmatch(name))
-
-
 def recased(table: Table) -> Table:
     """A filled file whose header someone has put in capitals still marks its guesses."""
-    if table.form != "named" or {SOURCE, "prediction"} <= set(table.columns):
+    if table.form != "named" or {SOURCE, PREDICTION} <= set(table.columns):
         return table
     own = {fold(name): name for name in table.columns if fold(name) not in table.columns}
-    frame = table.frame.rename({name: ours for ours, name in own.items() if could_be_added(ours)})
+    frame = table.frame.rename({name: ours for ours, name in own.items() if is_output_column(ours)})
     return replace(table, cells=frame) if is_filled(frame) else table
 
 
@@ -76,27 +77,28 @@ def _like_answers(frame: pl.DataFrame) -> list[str]:
     """Names that any table might have count only where, and as, they would have been written."""
     names = frame.columns
     start = next((i for i, name in enumerate(names) if name.startswith(_TELLING)), len(names))
-    if "prediction" in names:
-        start = names.index("prediction")
+    if PREDICTION in names:
+        start = names.index(PREDICTION)
     later = set(names[start:])
-    is_in_place = len(names) > start + 1 and names[start + 1] in _UNCERTAINTY
+    is_in_place = len(names) > start + 1 and names[start + 1] in UNCERTAINTY_COLUMNS
 
     def is_ours(name: str) -> bool:
         if name == SOURCE:
             return is_filled(frame)
-        if name == "accepted":
+        if name == ACCEPTED:
             return name in later and set(words_of(frame, name)) <= {"true", "false", "1", "0", ""}
-        if reason := _REASON.fullmatch(name):
-            return {reason[1], f"{reason[1]}_weight"} <= later
-        return name in later or not (is_in_place and name in _UNCERTAINTY)
+        reason_pair = reason_pair_of(name)
+        if reason_pair:
+            return set(reason_pair) <= later
+        return name in later or not (is_in_place and name in UNCERTAINTY_COLUMNS)
 
-    return [name for name in names if could_be_added(name) and is_ours(name)]
+    return [name for name in names if is_output_column(name) and is_ours(name)]
 
 
 def earlier_answers(frame: pl.DataFrame) -> list[str]:
     """Columns from an earlier run. Without the company that it gives them, they are the user's."""
     alike = _like_answers(frame)
-    return alike if SOURCE in alike or {"prediction", "familiarity"} <= set(alike) else []
+    return alike if SOURCE in alike or {PREDICTION, FAMILIARITY} <= set(alike) else []
 
 
 def never_features(frame: pl.DataFrame) -> list[str]:
@@ -109,7 +111,7 @@ def never_features(frame: pl.DataFrame) -> list[str]:
 def under_own_names(table: Table, expected: Collection[str]) -> Table:
     """The user's columns as the examples name them, where only one of the two files is ours."""
     shared = [name for name in table.columns if name in expected or f"input_{name}" in expected]
-    if not (shared := list(filter(could_be_added, shared))):
+    if not (shared := list(filter(is_output_column, shared))):
         return table
     ours, restored = never_features(table.frame), []
     for name in shared:
@@ -159,7 +161,7 @@ def in_place(
     A class that a group lacks has chance 0.
     """
     frame = pl.concat(answers, how="diagonal_relaxed")
-    frame = frame.with_columns(pl.selectors.starts_with("p:").fill_null(0))
+    frame = frame.with_columns(pl.selectors.starts_with(PROBABILITY_PREFIX).fill_null(0))
     places = np.full(n_rows, len(frame))
     places[np.concatenate(rows)] = np.arange(len(frame))
     return frame.vstack(frame.clear(1))[places]

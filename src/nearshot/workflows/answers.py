@@ -7,6 +7,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from nearshot.data.matching import matched
+from nearshot.data.output_columns import (
+    ACCEPTED,
+    CERTIFIED,
+    FAMILIARITY,
+    PREDICTION,
+    probability_column,
+)
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import accepted
@@ -69,16 +76,16 @@ def _columns(rows: Prediction, asked: OutputOptions) -> pl.DataFrame:
     values = rows.coder.notation.to_column(
         rows.values(), model.example_display["label"], model.options.form
     )
-    columns: dict[str, Any] = {"prediction": values, **rows.uncertainty(asked.level)}
-    columns["familiarity"] = pl.Series(rows.familiarity(), nan_to_null=True)
+    columns: dict[str, Any] = {PREDICTION: values, **rows.uncertainty(asked.level)}
+    columns[FAMILIARITY] = pl.Series(rows.familiarity(), nan_to_null=True)
     if asked.accept_from is not None:
-        columns["accepted"] = accepted(rows, asked.accept_from)
+        columns[ACCEPTED] = accepted(rows, asked.accept_from)
     if asked.probabilities:
         chances = rows.coder.probabilities_by_class(rows.scores)
-        columns |= {f"p:{label}": column for label, column in chances.items()}
+        columns |= {probability_column(label): column for label, column in chances.items()}
     if asked.marks_blanks:
         columns[IS_BLANK] = [False] if rows.table is None else blank_rows(model, rows.table)
     if model.recipe.certifies:
-        columns["certified"] = rows.certified()
+        columns[CERTIFIED] = rows.certified()
     why = reason_columns(rows, asked.reasons) + evidence_columns(rows, asked.explain)
     return pl.DataFrame(columns).hstack(why)

@@ -14,15 +14,20 @@ from nearshot.data.cells import fold, loosely, spelled
 from nearshot.data.label_sets import NONE, SEPARATORS, TICKS
 from nearshot.data.lists import bracketed
 from nearshot.data.numbers import readings
+from nearshot.data.output_columns import (
+    GIVEN,
+    PICKED,
+    PREDICTED,
+    PREDICTION,
+    SOURCE,
+    is_output_column,
+)
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.labelling.finished import GIVEN, PREDICTED, SOURCE
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.notices import Notice, notify
 from nearshot.wording import listing
 from nearshot.workflows.added_columns import (
-    PICKED,
-    could_be_added,
     is_filled,
     is_picked,
     never_features,
@@ -80,11 +85,11 @@ def without_guesses(
         _report_unmarked(table, targets)
         return table
     sources, own = words_of(frame, SOURCE), _as_one_text(frame, targets)
-    predicted, is_open = words_of(frame, "prediction"), sources != GIVEN
+    predicted, is_open = words_of(frame, PREDICTION), sources != GIVEN
     _refuse_other_targets(table, targets, own, predicted, is_open)
     is_same, is_rounded = _are_same(own, predicted, separator)
     if exact and not targets[1:] and is_same.any():
-        is_same &= ~_are_retyped(*(spelled(frame[c]) for c in (targets[0], "prediction")))
+        is_same &= ~_are_retyped(*(spelled(frame[c]) for c in (targets[0], PREDICTION)))
     if rounded := int((is_open & is_rounded).sum()):
         notify(TakenForRounding(table.source, rounded))
     if (is_unknown := (sources == PREDICTED) & (predicted == "") & (own != "")).any():
@@ -118,9 +123,9 @@ def chosen_rows(table: Table) -> Mask:
 
 def _report_unmarked(table: Table, targets: Sequence[str]) -> None:
     """A filled file that has lost its `source` has labels with no answer, and answers as labels."""
-    if not targets or "prediction" not in set(never_features(table.frame)) - set(targets):
+    if not targets or PREDICTION not in set(never_features(table.frame)) - set(targets):
         return
-    own, predicted = _as_one_text(table.frame, targets), words_of(table.frame, "prediction")
+    own, predicted = _as_one_text(table.frame, targets), words_of(table.frame, PREDICTION)
     equal = int(((own == predicted) & (own != "")).sum())
     if ((own != "") & (predicted == "")).any() and 2 * equal > (predicted != "").sum():
         notify(GuessesUnmarked(table.source, equal))
@@ -130,7 +135,7 @@ def _refuse_other_targets(
     table: Table, targets: Sequence[str], own: Cells, predicted: Cells, rows: Mask
 ) -> None:
     """One pair of `source` and `prediction` cannot speak for two questions."""
-    others = {fold(c): c for c in table.columns if c not in targets and not could_be_added(c)}
+    others = {fold(c): c for c in table.columns if c not in targets and not is_output_column(c)}
     answers = set(predicted[rows]) - {"", NONE}
     labels, held = (
         {c for cell in one for c in cell.split(SEPARATORS[0])} for one in (answers, own)
@@ -157,7 +162,7 @@ def _are_retyped(own: Sequence[str], predicted: Sequence[str]) -> Mask:
 
 
 def _were_answered(frame: pl.DataFrame) -> Mask:
-    return (words_of(frame, "prediction") != "") | (words_of(frame, SOURCE) == PREDICTED)
+    return (words_of(frame, PREDICTION) != "") | (words_of(frame, SOURCE) == PREDICTED)
 
 
 def _as_one_text(frame: pl.DataFrame, targets: Sequence[str]) -> Cells:

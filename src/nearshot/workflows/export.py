@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from nearshot.data.output_columns import ACCEPTED, PREDICTION
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS, write_table
-from nearshot.labelling.finished import Finished, sources
+from nearshot.labelling.finished import Finished
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import UNTOUCHED
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
@@ -20,7 +21,7 @@ from nearshot.workflows.added_columns import (
     with_picks,
 )
 from nearshot.workflows.datasets import Labelled
-from nearshot.workflows.filling import Filler
+from nearshot.workflows.filling import Filler, RowValues
 
 
 def usual_suffix(data: Path, labelled: Labelled) -> str:
@@ -49,17 +50,19 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     values = rows.spread(
         kind.notation.to_column(rows.values, table.columns[labelled.targets[0]], form)
     )
-    values = values.alias("prediction")
+    values = values.alias(PREDICTION)
 
     cells = table.frame if path.suffix == ".parquet" else table.as_written()
     if not (keep.any() or labelled.targets[1:]):  # An empty column has no type to keep.
         cells = cells.with_columns(pl.lit(None).alias(labelled.target))
     filler = Filler(labelled.targets, labelled.options, lesson.y(kind), True)
-    cells = filler.written(table, cells, values, keep)
+    answers = values.to_frame()
     if rows.answers:
-        answers = pl.DataFrame({"prediction": values, **rows.answers.uncertainty})
-        answers = rows.where_predicted(answers.with_columns(accepted=is_proved))
-        answers.insert_column(0, sources(rows.is_given, rows.is_predicted))
+        answers = answers.hstack(pl.DataFrame(rows.answers.uncertainty))
+        answers = answers.with_columns(pl.lit(is_proved).alias(ACCEPTED))
+    row_values = RowValues(values, keep, rows.is_given, rows.is_predicted)
+    cells, answers = filler.fill(table, cells, row_values, answers)
+    if rows.answers:
         cells = append_answers(cells, answers, labelled.targets)
     else:
         cells = cells.drop(earlier_answers(table.frame))

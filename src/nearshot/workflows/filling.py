@@ -1,4 +1,4 @@
-"""Writing answers into the target's empty cells."""
+"""The one writer of filled files, for `predict --fill` and for a labelling job's export."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,18 +10,28 @@ from numpy.typing import NDArray
 from nearshot.data.cells import fold, spelled
 from nearshot.data.label_sets import TICKS
 from nearshot.data.lists import bracketed
+from nearshot.data.output_columns import PREDICTION, is_output_column, only_in_rows, with_source
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels
-from nearshot.labelling.finished import sources
 from nearshot.model.options import Options
 from nearshot.notices import collected
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import could_be_added, is_filled
+from nearshot.workflows.added_columns import is_filled
 from nearshot.workflows.answers import IS_BLANK
 from nearshot.workflows.datasets import USUAL_TARGET, Dataset
 from nearshot.workflows.earlier_predictions import chosen_rows, without_guesses
+
+
+class RowValues(NamedTuple):
+    """What goes into each row's target, and where it comes from."""
+
+    values: pl.Series
+    is_kept: NDArray[np.bool_]
+    """Whether the input's own cell stays as it is written, in place of the value."""
+    is_given: NDArray[np.bool_]
+    is_predicted: NDArray[np.bool_]
 
 
 class Filled(NamedTuple):
@@ -52,22 +62,32 @@ class Filler:
                 table, targets[0], exact=exact, known=known, form=form
             )
         is_blank = answers[IS_BLANK].fill_null(False).to_numpy() & ~has
-        answers = answers.select(pl.when(pl.Series(~is_blank)).then(pl.all()).name.keep())
-        predicted, comma = answers["prediction"], table.origin.decimal_comma
-        filled = replace(self, targets=tuple(targets)).written(
-            table, cells.with_columns(absent), predicted, has
+        predicted = only_in_rows(answers, ~is_blank)[PREDICTION]
+        rows = RowValues(predicted, is_kept=has, is_given=has, is_predicted=~is_blank)
+        filled, answers = replace(self, targets=tuple(targets)).fill(
+            table, cells.with_columns(absent), rows, answers
         )
-        answers = answers.select(pl.when(pl.Series(~has)).then(pl.all()).name.keep())
-        if is_filled(table.frame) and "prediction" in table.columns:
+        if is_filled(table.frame) and PREDICTION in table.columns:
             # A corrected row keeps its old answer, which marks it as not picked at random.
-            old = _like(table.columns["prediction"], predicted, comma)
+            old = _like(table.columns[PREDICTION], predicted, table.origin.decimal_comma)
             answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
         known_rows = KnownLabels(
             data.features.take(np.flatnonzero(has)), y[has], chosen_rows(table)[has]
         )
-        return Filled(filled, answers.insert_column(0, sources(has, ~is_blank)), known_rows)
+        return Filled(filled, answers, known_rows)
 
-    def written(
+    def fill(
+        self, table: Table, cells: pl.DataFrame, rows: RowValues, answers: pl.DataFrame
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return the two halves of a filled file, for `append_answers` to join.
+
+        The first is the table's `cells` with the rows' values in the target. The second is the
+        column `source` and the `answers`, which are emptied wherever a row is not predicted.
+        """
+        filled = self._write_target(table, cells, rows.values, rows.is_kept)
+        return filled, with_source(answers, rows.is_given, rows.is_predicted)
+
+    def _write_target(
         self, table: Table, cells: pl.DataFrame, new: pl.Series, keep: NDArray[np.bool_]
     ) -> pl.DataFrame:
         """The table's `cells`, with these values in the target except in the rows to `keep`."""
@@ -87,7 +107,7 @@ class Filler:
         if not self.targets and is_filled(table.frame) != bool(table.find(USUAL_TARGET)):
             problem = f"{table.prefix}say which column holds the labels, or is to, with "
             raise InputError(problem, Option("target"), ".")
-        if taken := list(filter(could_be_added, self.targets)):
+        if taken := list(filter(is_output_column, self.targets)):
             raise InputError(
                 f"The target {quote(taken[0])} has the name of a column that ",
                 Option("fill"),

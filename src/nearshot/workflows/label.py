@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nearshot.data.cells import fold
+from nearshot.data.output_columns import is_output_column
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD
 from nearshot.labelling.input_rows import InputRows
@@ -19,7 +20,7 @@ from nearshot.labelling.pool import Pool
 from nearshot.labelling.renames import respellings, saved_renames
 from nearshot.notices import notify
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import could_be_added, is_picked, never_features
+from nearshot.workflows.added_columns import is_picked, never_features
 from nearshot.workflows.datasets import USUAL_TARGET, Labelled, read_unlabelled
 from nearshot.workflows.earlier_predictions import picked_at_random
 from nearshot.workflows.nearby_labels import report_nearby_labels
@@ -56,7 +57,7 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
     with ExitStack() as stack:
         file = stack.enter_context(closing(LabelFile(path))) if path.exists() else None
         labelled = read_unlabelled(data, _resumed(file, options) if file else options)
-        if taken := list(filter(could_be_added, labelled.targets)):
+        if taken := list(filter(is_output_column, labelled.targets)):
             raise InputError(f"The export adds a column {quote(taken[0])}. Rename the target.")
         if file:
             _check_target(file, labelled)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from nearshot.data.output_columns import ACCEPTED, PROBABILITY_PREFIX
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, KnownLabels, Objection, check_fraction
@@ -90,9 +91,9 @@ class Tally:
 
         `known` are the rows that have a label. Like those that were left empty, they have no mark.
         """
-        chances, marks = pl.selectors.starts_with("p:"), answers[IS_BLANK]
+        chances, marks = pl.selectors.starts_with(PROBABILITY_PREFIX), answers[IS_BLANK]
         self.answered += marks.count()
-        self.accepted += int(answers["accepted"].sum()) if self.accuracy else 0
+        self.accepted += int(answers[ACCEPTED].sum()) if self.accuracy else 0
         if self.shares_file:
             with_content = answers.filter(~marks)
             self._n_counted += len(with_content)

@@ -1,0 +1,122 @@
+"""The columns that nearshot adds to a user's rows: their names, and how to read them back.
+
+Whatever writes such a column, recognises it in an input, or shows it, takes the name from here.
+"""
+
+import re
+from collections.abc import Mapping
+from itertools import count, takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+SOURCE = "source"
+"""In a filled file, whether the target holds a person's label or a prediction."""
+GIVEN = "given"
+PREDICTED = "predicted"
+PREDICTION = "prediction"
+CONFIDENCE = "confidence"
+LOWER = "lower"
+UPPER = "upper"
+FAMILIARITY = "familiarity"
+ACCEPTED = "accepted"
+CERTIFIED = "certified"
+PICKED = "picked"
+"""How a row came to be labelled. `suggest` and the labelling page add it; `predict` does not."""
+
+UNCERTAINTY_COLUMNS = (CONFIDENCE, LOWER, UPPER, CERTIFIED)
+"""These say how sure a prediction is, and have names that a user's own columns may have too."""
+PROBABILITY_PREFIX = "p:"
+REASON_PREFIX = "reason_"
+EVIDENCE_PREFIX = "evidence_"
+
+_FIXED_COLUMNS = (SOURCE, PREDICTION, FAMILIARITY, ACCEPTED, *UNCERTAINTY_COLUMNS)
+
+
+class Reason(NamedTuple):
+    """A column, some words or a region of an image that counted towards a prediction."""
+
+    name: str
+    weight: float
+
+
+class Evidence(NamedTuple):
+    """An example that speaks for a prediction. Each field that applies is a column of its own."""
+
+    row: int
+    """Its place among the examples' rows, from 1."""
+    label: Any
+    weight: float
+    sheet_row: int | None = None
+    text: str | None = None
+    path: str | None = None
+
+
+_REASON_COLUMN = re.compile(rf"{REASON_PREFIX}(\d+)(?:_weight)?")
+_EVIDENCE_COLUMN = re.compile(rf"{EVIDENCE_PREFIX}\d+_(?:{'|'.join(Evidence._fields)})")
+
+
+def probability_column(label: object) -> str:
+    """Return the name of the column that holds one class's probability."""
+    return f"{PROBABILITY_PREFIX}{label}"
+
+
+def reason_column_pair(rank: int | str) -> tuple[str, str]:
+    """Return the names of the columns for the reason of this rank, from 1, and for its weight."""
+    return f"{REASON_PREFIX}{rank}", f"{REASON_PREFIX}{rank}_weight"
+
+
+def evidence_column(rank: int, field: str) -> str:
+    """Return the name of the column for one field of the `Evidence` of this rank, from 1."""
+    return f"{EVIDENCE_PREFIX}{rank}_{field}"
+
+
+def is_output_column(name: str) -> bool:
+    """Return whether `predict` could add a column of this name."""
+    is_fixed = name in _FIXED_COLUMNS
+    return is_fixed or name.startswith(PROBABILITY_PREFIX) or is_ranked_column(name)
+
+
+def is_ranked_column(name: str) -> bool:
+    """Return whether this is the name of a column of a reason or of evidence."""
+    return bool(_REASON_COLUMN.fullmatch(name) or _EVIDENCE_COLUMN.fullmatch(name))
+
+
+def reason_pair_of(name: str) -> tuple[str, str] | None:
+    """Return the names of both columns of the reason that a column belongs to, if it does."""
+    match = _REASON_COLUMN.fullmatch(name)
+    return reason_column_pair(match[1]) if match else None
+
+
+def read_reasons(row: Mapping[str, Any]) -> list[Reason]:
+    """Return the reasons that one output row holds, the strongest first."""
+    pairs = takewhile(lambda pair: row.get(pair[0]), map(reason_column_pair, count(1)))
+    return [Reason(row[name], row[weight]) for name, weight in pairs]
+
+
+def read_evidence(row: Mapping[str, Any]) -> list[Evidence]:
+    """Return the examples that one output row cites, the strongest first."""
+    ranks = takewhile(lambda rank: row.get(evidence_column(rank, "row")), count(1))
+    return [
+        Evidence._make(row.get(evidence_column(rank, field)) for field in Evidence._fields)
+        for rank in ranks
+    ]
+
+
+def with_source(
+    columns: pl.DataFrame, is_given: NDArray[np.bool_], is_predicted: NDArray[np.bool_]
+) -> pl.DataFrame:
+    """Return the column `source`, then these columns, which keep only the predicted rows' cells.
+
+    A row that is both given and predicted counts as given. One that is neither has no source.
+    """
+    words = np.where(is_given, GIVEN, np.where(is_predicted, PREDICTED, ""))
+    source = pl.Series(SOURCE, words, pl.String).replace("", None)
+    return only_in_rows(columns, is_predicted & ~is_given).insert_column(0, source)
+
+
+def only_in_rows(columns: pl.DataFrame, is_kept: NDArray[np.bool_]) -> pl.DataFrame:
+    """Return these columns with their cells emptied in every row that is not kept."""
+    return columns.select(pl.when(pl.Series(is_kept)).then(pl.all()).name.keep())
