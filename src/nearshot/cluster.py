@@ -1,10 +1,11 @@
-"""Spreading queries, or the runs of a sweep, over Dask workers."""
+"""Spreading work, such as chunks of queries or the runs of a sweep, over Dask workers."""
 
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 from nearshot.core.cores import usable_cores
@@ -13,55 +14,84 @@ from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import quote
 
-_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 5, 60
+if TYPE_CHECKING:
+    from distributed import Client, Future, LocalCluster
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SECONDS_TO_CONNECT = 5
+_MAX_SECONDS_WITHOUT_WORKERS = 60
+_PENDING_ITEMS_PER_THREAD = 2
+_MAX_REASON_LENGTH = 200
+
 
 class Cluster:
-    def __init__(self, dask: Any, client: Any) -> None:
-        self._dask, self._client = dask, client
+    """A connection to a Dask scheduler, which maps a function over items on its workers.
+
+    `distributed` is Dask's module of that name, which is an optional dependency.
+    """
+
+    def __init__(self, distributed: ModuleType, client: "Client") -> None:
+        self._distributed = distributed
+        self._client = client
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Results in order, with few items in flight. The function goes to each worker once.
+        """Yield `function(item)` for each item, in order, computed on the workers.
 
-        A worker that dies takes nothing with it: the scheduler holds its items and runs them again,
-        and one that joins later is sent the function too.
+        Only a few items for each worker are in flight at a time, and `function` is sent to each
+        worker once. A worker that dies takes nothing with it: the scheduler holds its items and
+        runs them again, and a worker that joins later is sent `function` too.
         """
-        name, waiting = f"nearshot-{uuid4().hex}", deque[Any]()
-        plugin: Any = type("Carrier", (self._dask.WorkerPlugin,), {})()
-        plugin.function = function
-        self._client.register_plugin(plugin, name=name)
-        most = 2 * max(1, sum(self._client.nthreads().values()))
+        plugin_name = self._send_to_workers(function)
+        n_threads = max(1, sum(self._client.nthreads().values()))
+        max_pending = _PENDING_ITEMS_PER_THREAD * n_threads
+        pending: deque[Future[Any]] = deque()
         try:
             for item in items:
-                waiting.append(self._client.submit(_work, name, _Sealed(item), pure=False))
-                if len(waiting) > most:
-                    yield self._result(waiting.popleft())
-            while waiting:
-                yield self._result(waiting.popleft())
+                future = self._client.submit(_run_on_worker, plugin_name, _Opaque(item), pure=False)
+                pending.append(future)
+                if len(pending) > max_pending:
+                    yield self._wait_for_result(pending.popleft())
+            while pending:
+                yield self._wait_for_result(pending.popleft())
         finally:
             if self._client.status == "running":
-                self._client.cancel(list(waiting))
+                self._client.cancel(list(pending))
                 with suppress(OSError):  # A worker that has just died must not spoil the work.
-                    self._client.unregister_worker_plugin(name)
+                    self._client.unregister_worker_plugin(plugin_name)
 
-    def _result(self, future: Any) -> Any:
-        deserted = 0
+    def _send_to_workers(self, function: Callable[[Item], Result]) -> str:
+        """Send `function` to all present and future workers in a plugin, and return its name."""
+        plugin_name = f"nearshot-{uuid4().hex}"
+        # The class is made here because its base comes from an optional dependency.
+        plugin_class = type("Carrier", (self._distributed.WorkerPlugin,), {})
+        plugin = plugin_class()
+        plugin.function = function
+        self._client.register_plugin(plugin, name=plugin_name)
+        return plugin_name
+
+    def _wait_for_result(self, future: "Future[tuple[Result, list[Notice]]]") -> Result:
+        """Wait for one item's result, pass on the notices that its worker gave, and return it.
+
+        Raise `NearshotError` if the work fails, or if the cluster stays without workers too long.
+        """
+        seconds_without_workers = 0
         while True:
             try:
                 result, notices = future.result(timeout=1)
                 break
             except TimeoutError:
-                deserted = 0 if self._client.nthreads() else deserted + 1
-                if deserted > _SECONDS_FOR_A_WORKER:
+                has_workers = bool(self._client.nthreads())
+                seconds_without_workers = 0 if has_workers else seconds_without_workers + 1
+                if seconds_without_workers > _MAX_SECONDS_WITHOUT_WORKERS:
                     raise NearshotError(
                         "The cluster has no workers. Start some, and run again."
                     ) from None
             except NearshotError:
                 raise
             except Exception as error:  # Dask's own, or anything that a worker's machine raised.
-                reason = f"{type(error).__name__}: {str(error)[:200]}"
+                reason = f"{type(error).__name__}: {str(error)[:_MAX_REASON_LENGTH]}"
                 raise NearshotError(
                     f"The cluster failed ({reason}). Check that its workers run this nearshot."
                 ) from error
@@ -70,50 +100,56 @@ class Cluster:
         return result
 
 
-class _Sealed:
-    """Keeps Dask from looking inside an item for tasks of its own."""
+class _Opaque:
+    """A wrapper that keeps Dask from searching an item for tasks of its own."""
 
-    def __init__(self, item: Any) -> None:
+    def __init__(self, item: object) -> None:
         self.item = item
 
 
-def _work(name: str, sealed: _Sealed) -> tuple[Any, list[Notice]]:
+def _run_on_worker(plugin_name: str, wrapped: _Opaque) -> tuple[Any, list[Notice]]:
+    """Apply the function in this worker's plugin to one item, and return (result, notices)."""
     from distributed import get_worker
 
     with collected() as notices, hide_progress():
-        plugin: Any = get_worker().plugins[name]
-        result = plugin.function(sealed.item)
+        plugin: Any = get_worker().plugins[plugin_name]
+        result = plugin.function(wrapped.item)
     return result, notices
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
-    """`local` starts a worker process for each core, reachable from this machine only."""
-    dask = import_extra("distributed", extra="cluster", purpose="A cluster")
+    """Connect to the Dask scheduler at `address`, and yield the cluster for the `with` block.
+
+    The address "local" starts a worker process for each core, reachable from this machine only.
+    Log messages below the critical level are suppressed meanwhile.
+    """
+    distributed = import_extra("distributed", extra="cluster", purpose="A cluster")
     with ExitStack() as stack:
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)
-        target = (
-            stack.enter_context(local_cluster(usable_cores())) if address == "local" else address
-        )
+        scheduler: str | LocalCluster = address
+        if address == "local":
+            scheduler = stack.enter_context(start_local_cluster(usable_cores()))
         try:
             client = stack.enter_context(
-                dask.Client(target, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+                distributed.Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
             )
         except (OSError, ValueError) as error:
             raise NearshotError(
                 f"No Dask scheduler answers at {quote(address)}. Check the address, such as "
                 "tcp://HOST:8786, and that `dask scheduler` is running there."
             ) from error
-        yield Cluster(dask, client)
+        yield Cluster(distributed, client)
 
 
-def local_cluster(workers: int) -> Any:
+def start_local_cluster(n_workers: int) -> "LocalCluster":
+    """Start a Dask scheduler and single-threaded worker processes that listen on 127.0.0.1 only."""
     from distributed import LocalCluster
 
     # Without an address of its own, the scheduler's status page would listen on every interface.
     return LocalCluster(
-        n_workers=workers,
+        n_workers=n_workers,
         threads_per_worker=1,
         processes=True,
         protocol="tcp",

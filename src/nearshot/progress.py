@@ -1,4 +1,4 @@
-"""Progress bars for long work, on standard error and only where a person is watching."""
+"""Progress bars for long work, drawn on standard error and only where a person is watching."""
 
 import sys
 import threading
@@ -9,28 +9,41 @@ from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
 _SECONDS_BEFORE_SHOWING = 1.0
-_hidden = ContextVar("progress_hidden", default=False)
+
+_is_hidden = ContextVar("progress_hidden", default=False)
 
 
 @contextmanager
 def hide_progress() -> Iterator[None]:
-    token = _hidden.set(True)
+    """Suppress the progress bars that this thread would start inside the `with` block."""
+    token = _is_hidden.set(True)
     try:
         yield
     finally:
-        _hidden.reset(token)
+        _is_hidden.reset(token)
 
 
 def is_watched() -> bool:
-    return not _hidden.get() and bool(
-        (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
-    )
+    """Return whether a progress bar should be drawn.
+
+    That is so when standard error is a terminal or the code runs in a Jupyter notebook, unless
+    `hide_progress` is in force.
+    """
+    if _is_hidden.get():
+        return False
+    is_terminal = bool(sys.stderr and sys.stderr.isatty())
+    return is_terminal or "ipykernel" in sys.modules
 
 
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances the bar. Quick work and nested work show none."""
+    """Show a progress bar during the `with` block, and yield a function that advances it by n.
+
+    `total` is the number of steps, or None if that is unknown. No bar appears for work that ends
+    within a second, inside another bar's block, or when nobody is watching.
+    """
     if not is_watched():
         yield lambda _: None
         return
@@ -39,12 +52,13 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     from rich.progress import Progress
 
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bar.add_task(description, total=total)
-    # On a timer, so that it shows even while one long step has not ended.
-    (timer := threading.Timer(_SECONDS_BEFORE_SHOWING, bar.start)).start()
+    task_id = bar.add_task(description, total=total)
+    # A timer starts the bar, so that it appears even in the middle of one long step.
+    timer = threading.Timer(_SECONDS_BEFORE_SHOWING, bar.start)
+    timer.start()
     try:
         with hide_progress():
-            yield partial(bar.advance, task)
+            yield partial(bar.advance, task_id)
     finally:
         timer.cancel()
         timer.join()
@@ -53,10 +67,10 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
 
 
 def counted(description: str, items: Iterable[Item], total: int) -> list[Item]:
-    """The items, with a bar while they are made."""
-    found = []
+    """Collect a lazy iterable of `total` items into a list, and show a progress bar meanwhile."""
+    collected = []
     with progress(description, total) as advance:
         for item in items:
-            found.append(item)
+            collected.append(item)
             advance(1)
-    return found
+    return collected

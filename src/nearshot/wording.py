@@ -1,4 +1,4 @@
-"""Phrases shared by messages."""
+"""Formatting of the names, counts, lists and scores that appear in messages to the user."""
 
 import difflib
 import re
@@ -13,61 +13,96 @@ _METRIC_NAMES = {
     "macro_f1": "macro-F1",
 }
 _CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""Unicode's C0 and C1 controls, and the characters that change the direction of text."""
+_MAX_CHOICES_SHOWN = 12
 
 
 class Option(NamedTuple):
-    """A setting that a message points to. The command line spells it as a flag."""
+    """A setting that a message points to: a keyword argument in Python, a flag in a command."""
 
     name: str
+    """The setting's name, with underscores where the flag has hyphens."""
     value: str | tuple[str, ...] = ""
-    """Several values repeat the flag."""
+    """The value to suggest. With several values, the command line repeats the flag."""
     in_python: str = ""
+    """The text to show in Python, where `name=value` would not be right."""
 
     def __str__(self) -> str:
-        return self.in_python or f"{self.name}={self.value!r}"
+        """Return the setting as a Python caller would write it, such as `keep='COLUMN'`."""
+        if self.in_python:
+            return self.in_python
+        return f"{self.name}={self.value!r}"
 
 
 def prefix(source: str) -> str:
-    """The start of a message about this file, if there is one."""
+    """Return "SOURCE: " to start a message about the file `source`, or "" if `source` is empty."""
     return f"{source}: " if source else ""
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Format a number with its noun, as in "1 row" or "1,200 rows".
+
+    `plural` is needed only for a noun whose plural is not made by adding "s".
+    """
+    if number != 1:
+        noun = plural or noun + "s"
+    return f"{number:,} {noun}"
 
 
 def quote(value: object, most: int = 60) -> str:
+    """Return the text of `value` in quotes, cut with an ellipsis to at most `most` characters."""
     text = str(value)
-    return repr(text if len(text) <= most else text[: most - 1] + "…")
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return repr(text)
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:
+    """Quote the first `most` values and count the rest, as in "'a', 'b' and 3 more"."""
     items = list(values)
     shown = ", ".join(quote(item) for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+    if len(items) <= most:
+        return shown
+    return f"{shown} and {len(items) - most:,} more"
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence that points from a misspelt name to the nearest real one."""
-    options = list(choices)
-    close = difflib.get_close_matches(name, options, n=1)
-    return f"Did you mean {quote(close[0])}?" if close else f"Choose from {listing(options, 12)}."
+    """Return a sentence that offers the choice closest to the misspelt `name`.
+
+    If no choice is close, the sentence lists the choices.
+    """
+    valid_names = list(choices)
+    close_matches = difflib.get_close_matches(name, valid_names, n=1)
+    if close_matches:
+        return f"Did you mean {quote(close_matches[0])}?"
+    return f"Choose from {listing(valid_names, _MAX_CHOICES_SHOWN)}."
 
 
 def printable(text: str) -> str:
-    """Spell out control codes, so that a user's text cannot drive the terminal."""
+    """Replace control codes with backslash escapes, so that `text` cannot drive the terminal."""
     return _CONTROL_CODES.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def metric_name(key: str) -> str:
+    """Return the name to show for a metric's key, such as "mean absolute error" for "mae"."""
     return _METRIC_NAMES.get(key, key.replace("_", " "))
 
 
 def score_text(value: float, low: float, high: float) -> str:
-    size = abs(value)
-    style = ",.0f" if size >= 100 else ".3f" if 0.1 <= size < 10 else "#.3g"
+    """Format a score with the ends of its interval, as in "0.912 (0.880 to 0.940)".
+
+    The size of `value` sets the precision of all three numbers.
+    """
+    magnitude = abs(value)
+    if magnitude >= 100:
+        style = ",.0f"
+    elif 0.1 <= magnitude < 10:
+        style = ".3f"
+    else:
+        style = "#.3g"
     return f"{value:{style}} ({low:{style}} to {high:{style}})"
 
 
 def spell_row(row: Mapping[str, object]) -> str:
+    """Format a row as in "size 3, colour red", leaving out the cells that are None."""
     return ", ".join(f"{name} {cell}" for name, cell in row.items() if cell is not None)

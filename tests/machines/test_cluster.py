@@ -10,7 +10,7 @@ import psutil
 import pytest
 from distributed import Client
 
-from nearshot.cluster import connect, local_cluster
+from nearshot.cluster import connect, start_local_cluster
 from nearshot.workflows import predict as prediction
 
 from support import MESSAGES, NEW_MESSAGES, ROOT, assert_equal, drawing, mixed_table
@@ -20,7 +20,7 @@ TABLE = ["predict", "examples.csv", "queries.csv", "--target", "y", "--explain",
 
 @pytest.fixture(scope="module")
 def address():
-    with local_cluster(2) as cluster:
+    with start_local_cluster(2) as cluster:
         yield cluster.scheduler_address
 
 
