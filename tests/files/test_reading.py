@@ -229,14 +229,14 @@ def test_a_time_beyond_the_calendar_is_refused(kind, nested):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("sample", [2**25, 40, 44])
 def test_odd_text_keeps_its_encoding_wherever_the_sample_ends(encoding, sample, monkeypatch):
-    monkeypatch.setattr(text_files, "_SAMPLE", sample)
+    monkeypatch.setattr(text_files, "_SAMPLE_BYTES", sample)
     cells = ["the first row", "日本語 é", "½ €9 Zürich", "charset=latin-1"]
     content = "text,label\n" + "".join(f"{cell},a\n" for cell in cells)
     assert read(content.encode(encoding)).frame["text"].to_list() == cells
 
 
 def test_one_accent_far_down_a_windows_file_is_read(monkeypatch):
-    monkeypatch.setattr(text_files, "_SAMPLE", 1000)
+    monkeypatch.setattr(text_files, "_SAMPLE_BYTES", 1000)
     content = "text,label\n" + "plain words,a\n" * 1000 + "café,b\n"
     with pytest.warns(NearshotNotice, match="Windows-1252"):
         assert read(content.encode("cp1252")).frame["text"][-1] == "café"

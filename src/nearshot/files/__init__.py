@@ -1,1 +1,5 @@
-"""Reading and writing: tables, folders of images, and whole-or-nothing outputs."""
+"""Reading and writing files: tables, folders of images, and the container for saved models.
+
+Tables go in and out through `catalogue`, which picks the module for a format. Every output is
+written through `atomic`, so that it appears whole or not at all.
+"""

@@ -1,4 +1,9 @@
-"""Outputs that appear whole or not at all."""
+"""Writing output files so that each appears whole or not at all.
+
+The content is first written to a temporary file that has no name. When it is complete, it is
+copied to a hidden *draft* beside the output, and the draft is renamed to the output's name. So a
+process that is killed can leave a draft behind only during that last copy.
+"""
 
 import glob
 import os
@@ -16,39 +21,62 @@ from nearshot.errors import InputError, NearshotError
 from nearshot.files.privacy import allowed_mode
 
 _SECONDS_UNTIL_ABANDONED = 3600
+_NEW_FILE_MODE = 0o666
+"""The permissions that `open` asks for, before the umask."""
+_PRIVATE_FOLDER_MODE = 0o700
+_DRAFT_ID_LENGTH = 8
+"""The number of random hexadecimal digits in a draft's name."""
+_MAX_NAME_LENGTH_IN_DRAFT = 100
+"""How much of the output's name a draft's name repeats, since file systems limit its length."""
 
 
 def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse a path that cannot be written, before any work is done for it."""
+    """Raise `NearshotError` if a file cannot be written at `path`, or would replace an input.
+
+    Call this before any work is done for the output. Each None among `inputs` is ignored.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the output a file name.")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}.")
-    if path.exists() and any(p and p.exists() and path.samefile(p) for p in inputs):
+    existing_inputs = (source for source in inputs if source and source.exists())
+    if path.exists() and any(path.samefile(source) for source in existing_inputs):
         raise InputError(f"{path} is also an input. Choose another name for the output.")
-    with _explained(path):
-        draft = _draft_for(path)
+    with _translate_write_errors(path):
+        draft = _choose_draft_path(path)
         draft.touch()
         draft.unlink()
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path` only once it is complete and on disk.
+def open_atomic(path: Path) -> Iterator[BinaryIO]:
+    """Yield a binary file to write, which replaces `path` only once it is complete and on disk.
 
-    The file has no name while it is written, so a kill can leave a draft only during the last copy.
+    If the `with` block raises, `path` is left as it was.
     """
-    with _explained(path), tempfile.TemporaryFile(dir=path.resolve().parent) as content:
+    with (
+        _translate_write_errors(path),
+        tempfile.TemporaryFile(dir=path.resolve().parent) as content,
+    ):
         yield content
         _remove_abandoned_drafts(path)
         _publish(content, path)
 
 
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Write `content` to `path` atomically. Text is encoded as UTF-8."""
+    with open_atomic(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
 @contextmanager
-def scratch_folder(path: Path) -> Iterator[Path]:
-    """Yield a private folder for the pieces of an output, on the output's own disk."""
-    folder = _draft_for(path)
-    folder.mkdir(mode=0o700)
+def open_scratch_folder(path: Path) -> Iterator[Path]:
+    """Yield a private folder for the pieces of the output `path`, and delete it afterwards.
+
+    The folder lies beside `path`, so that it is on the same disk.
+    """
+    folder = _choose_draft_path(path)
+    folder.mkdir(mode=_PRIVATE_FOLDER_MODE)
     try:
         yield folder
     finally:
@@ -56,22 +84,23 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 
 
 def make_folder(path: Path) -> Path:
-    with _explained(path):
+    """Create the folder `path` if it is missing, check that it is writable, and return `path`."""
+    with _translate_write_errors(path):
         path.mkdir(parents=True, exist_ok=True)
     check_output(path / "probe")
     return path
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    with replacing(path) as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-
-
 def _publish(content: BinaryIO, path: Path) -> None:
-    """Copy the content to a draft that is as private as the inputs, and rename that to `path`."""
-    draft, is_new = _draft_for(path), not path.exists()
-    wanted = 0o666 if is_new else path.stat().st_mode
-    mode = allowed_mode(path, wanted, os.fstat(content.fileno()).st_gid)
+    """Copy `content` to a draft that is as private as the inputs, and rename the draft to `path`.
+
+    If `path` exists, the new file has no permission that the old one lacked.
+    """
+    draft = _choose_draft_path(path)
+    is_new = not path.exists()
+    wanted_mode = _NEW_FILE_MODE if is_new else path.stat().st_mode
+    group_id = os.fstat(content.fileno()).st_gid
+    mode = allowed_mode(path, wanted_mode, group_id)
     try:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             content.seek(0)
@@ -79,26 +108,33 @@ def _publish(content: BinaryIO, path: Path) -> None:
             file.flush()
             os.fsync(file.fileno())
         if not is_new:
-            draft.chmod(mode)  # The umask is for new files only.
+            draft.chmod(mode)  # Undo the umask, which is meant for new files only.
         draft.replace(path.resolve())
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _draft_for(path: Path) -> Path:
-    return path.resolve().with_name(f"{_draft_prefix(path)}{secrets.token_hex(4)}.part")
+def _choose_draft_path(path: Path) -> Path:
+    """Return a random, hidden path beside the output `path`, such as `.out.csv.1a2b3c4d.part`."""
+    draft_id = secrets.token_hex(_DRAFT_ID_LENGTH // 2)
+    return path.resolve().with_name(f"{_draft_prefix(path)}{draft_id}.part")
 
 
 def _draft_prefix(path: Path) -> str:
-    return f".{path.name[:100]}."
+    """Return the text that starts the file name of every draft of the output `path`."""
+    return f".{path.name[:_MAX_NAME_LENGTH_IN_DRAFT]}."
 
 
 def _remove_abandoned_drafts(path: Path) -> None:
-    """Remove what a killed process left of this output. A recent draft may be a living one's."""
-    pattern = glob.escape(_draft_prefix(path)) + "????????.part"
+    """Delete the old drafts and scratch folders that killed processes left of the output `path`.
+
+    Recent ones are kept, since they may belong to a process that is still running.
+    """
+    pattern = glob.escape(_draft_prefix(path)) + "?" * _DRAFT_ID_LENGTH + ".part"
     with suppress(OSError):
         for draft in path.resolve().parent.glob(pattern):
-            if time.time() - draft.stat().st_mtime < _SECONDS_UNTIL_ABANDONED:
+            age = time.time() - draft.stat().st_mtime
+            if age < _SECONDS_UNTIL_ABANDONED:
                 continue
             if draft.is_dir():
                 shutil.rmtree(draft)
@@ -107,7 +143,8 @@ def _remove_abandoned_drafts(path: Path) -> None:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _translate_write_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the `with` block into a `NearshotError`: `path` cannot be written."""
     try:
         yield
     except OSError as error:

@@ -1,22 +1,26 @@
-"""The one way in and out for tables. A format is a module with `read`, `write`, or both."""
+"""The one way to read or write a table, whatever its file format.
 
+A format is a module with `read(request)`, `write(frames, file, request)`, or both.
+"""
+
+import codecs
 import lzma
 import re
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import BinaryIO
 
 import polars as pl
 
 from nearshot.data.dates import order_shown
-from nearshot.data.table import DateOrder, Table
+from nearshot.data.table import DateOrder, Origin, Table
 from nearshot.errors import InputError
 from nearshot.files import (
     csv_output,
@@ -27,12 +31,13 @@ from nearshot.files import (
     workbooks,
     xlsx_output,
 )
-from nearshot.files.atomic import replacing
+from nearshot.files.atomic import open_atomic
 from nearshot.files.format import Request
 from nearshot.files.privacy import note_input
 
 STANDARD = Path("-")
-"""Standard input, or output."""
+"""The path that stands for standard input or standard output."""
+
 WRITERS = {
     ".csv": csv_output,
     ".tsv": csv_output,
@@ -41,40 +46,108 @@ WRITERS = {
     ".jsonl": json_lines,
     ".json": json_array,
 }
+"""The module that writes a file with each suffix."""
+
 _READERS = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), workbooks),
-    **dict.fromkeys((".jsonl", ".ndjson"), json_lines),
+    ".xlsx": workbooks,
+    ".xlsm": workbooks,
+    ".xlsb": workbooks,
+    ".ods": workbooks,
+    ".jsonl": json_lines,
+    ".ndjson": json_lines,
     ".json": json_array,
     ".parquet": parquet,
 }
-_SIGNATURES = {b"PAR1\x15": parquet, workbooks.ZIP: workbooks, workbooks.COMPOUND: workbooks}
-_PACKED = {".gz": rb"\x1f\x8b", ".bz2": rb"(?s)BZh.1AY&SY", ".xz": rb"\xfd7zXZ"}
-_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"')
-_MARKUP = re.compile(
+"""The module that reads a file with each suffix. Any other suffix means delimited text."""
+
+_READERS_BY_SIGNATURE = {
+    b"PAR1\x15": parquet,
+    workbooks.ZIP_SIGNATURE: workbooks,
+    workbooks.COMPOUND_FILE_SIGNATURE: workbooks,
+}
+"""The module that reads a file which starts with these bytes, whatever its suffix."""
+
+_COMPRESSION_SIGNATURES = {
+    ".gz": rb"\x1f\x8b",
+    ".bz2": rb"(?s)BZh.1AY&SY",
+    ".xz": rb"\xfd7zXZ",
+}
+"""For each kind of compression, a pattern that matches the first bytes of its files."""
+
+_COMPRESSION_SIGNATURE_BYTES = 10
+"""The length of the longest of those signatures, which is bzip2's."""
+_FORMAT_SAMPLE_BYTES = 1024
+
+# Either kind of text may follow a byte order mark.
+_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*"')
+_MARKUP_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table|head|meta)", re.IGNORECASE
 )
 
+_DEFAULT_ORIGIN = Origin()
+
 
 def read_chunks(
-    path: Path, cells_at_once: int | None, date_order: DateOrder | None = None, **options: Any
+    path: Path,
+    cells_at_once: int | None,
+    date_order: DateOrder | None = None,
+    *,
+    expected: Collection[str] = (),
+    sheet: str | None = None,
+    other_sheet: str | None = None,
+    raw: bool = False,
 ) -> Generator[Table, None, None]:
-    """A stretch of rows at a time. There is always a first, though it may be empty."""
+    """Read a file of any supported format, and yield its rows in consecutive chunks.
+
+    Parameters
+    ----------
+    path
+        A file, a pipe, a folder of Parquet files, or `STANDARD` for standard input.
+    cells_at_once
+        About how many cells each chunk holds. None gives the whole file as one chunk.
+    date_order
+        What comes first in a date such as 01/02/03. With None, the first chunk whose dates prove
+        an order sets it for itself and the later chunks.
+    expected
+        Names of columns that the file should have, which help to find its separator and header.
+    sheet
+        The sheet of a workbook to read. With None, the first visible sheet with data is read.
+    other_sheet
+        A sheet to pass over when `sheet` is None.
+    raw
+        Whether to keep the apostrophes that guard a CSV file's cells against running as formulas.
+
+    Yields
+    ------
+    Table
+        The next chunk. There is always a first chunk, though it may have no rows.
+    """
     source = "standard input" if path == STANDARD else str(path)
     if path != STANDARD and not path.exists():
         raise InputError(f"{path} does not exist. Check the name and the folder.")
     try:
-        _note_source(path)
-        with _on_disk(path) as file:
-            request = Request(file, source, cells_at_once, **options)
-            for table in _reader(request).read(request):
-                date_order = date_order or order_shown(table)
+        _record_permissions(path)
+        with _ensure_on_disk(path) as disk_path:
+            request = Request(
+                disk_path,
+                source,
+                cells_at_once,
+                expected_columns=expected,
+                sheet=sheet,
+                other_sheet=other_sheet,
+                raw=raw,
+            )
+            for table in _choose_reader(request).read(request):
+                if not date_order:
+                    date_order = order_shown(table)
                 yield replace(table.within_limits(), date_order=date_order)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{source} cannot be read: {reason}.") from error
 
 
-def _note_source(path: Path) -> None:
+def _record_permissions(path: Path) -> None:
+    """Record who may read the input `path`, or standard input, so that outputs stay as private."""
     if path != STANDARD:
         note_input(path)
         return
@@ -83,45 +156,80 @@ def _note_source(path: Path) -> None:
 
 
 @contextmanager
-def _on_disk(path: Path) -> Iterator[Path]:
-    """Readers go through a file more than once, so a pipe is copied."""
+def _ensure_on_disk(path: Path) -> Iterator[Path]:
+    """Yield `path` if it is a file or a folder, and otherwise a temporary copy of its stream.
+
+    Readers go through a file more than once, which a pipe or standard input does not allow.
+    """
     if path != STANDARD and (path.is_file() or path.is_dir()):
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="nearshot-") as scratch:
         with nullcontext(sys.stdin.buffer) if path == STANDARD else path.open("rb") as pipe:
-            start = pipe.read(10)
-            packed = (f"input{suffix}" for suffix, mark in _PACKED.items() if re.match(mark, start))
-            copy = Path(scratch, next(packed, path.name))
-            with copy.open("wb") as file:
-                file.write(start)
-                shutil.copyfileobj(pipe, file)
+            copy = _copy_stream(pipe, Path(scratch), path.name)
         yield copy
 
 
-def _reader(request: Request) -> ModuleType:
-    """By its first bytes if they tell, since many an .xls is text, and then by its name."""
+def _copy_stream(stream: BinaryIO, folder: Path, name: str) -> Path:
+    """Copy `stream` to a file called `name` in `folder`, and return the file's path.
+
+    Compressed data is given a name with the suffix of its compression instead.
+    """
+    first_bytes = stream.read(_COMPRESSION_SIGNATURE_BYTES)
+    copy = folder / name
+    for suffix, signature in _COMPRESSION_SIGNATURES.items():
+        if re.match(signature, first_bytes):
+            copy = folder / f"input{suffix}"
+            break
+    with copy.open("wb") as file:
+        file.write(first_bytes)
+        shutil.copyfileobj(stream, file)
+    return copy
+
+
+def _choose_reader(request: Request) -> ModuleType:
+    """Return the format module that reads the requested file, or raise `InputError` if none does.
+
+    The file's first bytes decide if they can, since many a file named .xls is really text.
+    Otherwise its suffix does.
+    """
     if request.path.is_dir():
         return parquet
     with request.open() as file:
-        start = file.read(1024)
-    if request.suffix in (".numbers", ".zip") or _MARKUP.match(start):
-        kind = "an archive" if request.suffix == ".zip" else "of a kind that is not read"
-        raise InputError(f"{request.source} is {kind}. Save its table as xlsx or CSV.")
-    signed = (reader for mark, reader in _SIGNATURES.items() if start.startswith(mark))
-    reader = next(signed, None) or _READERS.get(request.suffix, delimited)
-    is_array = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    if reader in (delimited, json_lines) and _JSON.match(start):
+        first_bytes = file.read(_FORMAT_SAMPLE_BYTES)
+    if request.suffix in (".numbers", ".zip") or _MARKUP_START.match(first_bytes):
+        problem = "an archive" if request.suffix == ".zip" else "of a kind that is not read"
+        raise InputError(f"{request.source} is {problem}. Save its table as xlsx or CSV.")
+    for signature, reader in _READERS_BY_SIGNATURE.items():
+        if first_bytes.startswith(signature):
+            return reader
+    reader = _READERS.get(request.suffix, delimited)
+    if reader in (delimited, json_lines) and _JSON_START.match(first_bytes):
+        is_array = first_bytes.lstrip(codecs.BOM_UTF8 + b" \t\r\n").startswith(b"[")
         return json_array if is_array else json_lines
     return reader
 
 
 def check_format(path: Path) -> None:
+    """Raise `InputError` unless the suffix of `path` names a format that can be written."""
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"{path}: the output's name must end in one of {', '.join(WRITERS)}.")
 
 
-def write_table(frames: Iterable[pl.DataFrame], path: Path, **options: Any) -> None:
+def write_table(
+    frames: Iterable[pl.DataFrame],
+    path: Path,
+    *,
+    raw: bool = False,
+    like: Origin = _DEFAULT_ORIGIN,
+) -> None:
+    """Write consecutive chunks of rows to `path` atomically, in the format that its suffix names.
+
+    `like` describes the file that the rows came from, whose separator, column titles and sheet
+    name the output copies. With `raw`, a CSV file's cells get no guard against running as formulas.
+    """
     check_format(path)
-    with replacing(path) as file:
-        WRITERS[path.suffix.lower()].write(frames, file, Request(path, str(path), **options))
+    writer = WRITERS[path.suffix.lower()]
+    request = Request(path, str(path), raw=raw, origin=like)
+    with open_atomic(path) as file:
+        writer.write(frames, file, request)

@@ -1,6 +1,10 @@
-"""The one file format for models, learners and checkpoints: JSON and tensors, never a pickle.
+"""The container: the one file format for saved models, learners and training checkpoints.
 
-"NEARSHOT" | version: u32 | SHA-256 of the rest | JSON length: u64 | JSON | safetensors
+It holds JSON and tensors, and never a pickle, so opening a file runs none of its author's code.
+Its layout, with little-endian numbers, is:
+
+    preamble:  "NEARSHOT" | format version: u32 | SHA-256 of the body
+    body:      length of the header: u64 | header: JSON | tensors: safetensors
 """
 
 import hashlib
@@ -16,65 +20,114 @@ import safetensors.torch
 from torch import Tensor
 
 from nearshot.errors import InputError, NearshotError, enough_memory
-from nearshot.files.atomic import replacing
+from nearshot.files.atomic import open_atomic
 from nearshot.files.privacy import note_input
 
 FORMAT_VERSION = 3
+"""The version that is written, and the newest that can be read."""
+
 _MAGIC = b"NEARSHOT"
+_VERSION_BYTES = 4
 _PREAMBLE = struct.Struct("<8sI32s")
-_LENGTH = struct.Struct("<Q")
+_HEADER_LENGTH = struct.Struct("<Q")
+_MAX_REASON_LENGTH = 200
 
 
 @dataclass
 class Contents:
-    """A whole file's, or one named part's."""
+    """The JSON header and the tensors of a container file, or of one named part of it."""
 
     header: dict[str, Any] = field(default_factory=dict)
     tensors: dict[str, Tensor] = field(default_factory=dict)
+    """The tensors by name. The names of a part's tensors start with the part's name and a slash."""
     version: int = FORMAT_VERSION
+    """The format version of the file that these contents were read from."""
 
     def under(self, prefix: str) -> dict[str, Tensor]:
+        """Return the tensors whose names start with "`prefix`/", by the rest of their names."""
         start = prefix + "/"
-        return {k.removeprefix(start): v for k, v in self.tensors.items() if k.startswith(start)}
+        return {
+            name.removeprefix(start): tensor
+            for name, tensor in self.tensors.items()
+            if name.startswith(start)
+        }
 
     def put(self, name: str, part: "Contents") -> None:
+        """Nest the header and the tensors of `part` in these contents, under `name`."""
         self.header[name] = part.header
-        self.tensors |= prefixed(name, part.tensors)
+        self.tensors |= add_prefix(name, part.tensors)
 
     def get(self, name: str) -> "Contents":
+        """Return the header and the tensors of the part that was nested under `name`."""
         return Contents(self.header[name], self.under(name), self.version)
 
 
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the same tensors with "`prefix`/" before each name."""
     return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
 
 
 def write_container(path: Path, contents: Contents) -> None:
-    """The same contents always give the same bytes."""
+    """Save `contents` to `path` atomically. The same contents always give the same bytes."""
     header = json.dumps(contents.header, sort_keys=True).encode()
-    own = {k: v.detach().cpu().contiguous().clone() for k, v in contents.tensors.items()}
-    body = b"".join([_LENGTH.pack(len(header)), header, safetensors.torch.save(own)])
-    with replacing(path) as file:
-        file.write(_PREAMBLE.pack(_MAGIC, FORMAT_VERSION, hashlib.sha256(body).digest()))
+    # safetensors refuses tensors that share memory or are not contiguous.
+    tensors = {
+        name: tensor.detach().cpu().contiguous().clone()
+        for name, tensor in contents.tensors.items()
+    }
+    body = b"".join([_HEADER_LENGTH.pack(len(header)), header, safetensors.torch.save(tensors)])
+    checksum = hashlib.sha256(body).digest()
+    with open_atomic(path) as file:
+        file.write(_PREAMBLE.pack(_MAGIC, FORMAT_VERSION, checksum))
         file.write(body)
 
 
 def is_container(path: Path) -> bool:
+    """Return whether `path` looks like a file that nearshot saved, by its suffix or first bytes."""
     if path.suffix == ".nearshot":
         return True
     if not path.is_file():
         return False
     try:
         with path.open("rb") as file:
-            start = file.read(len(_MAGIC) + 4)
+            first_bytes = file.read(len(_MAGIC) + _VERSION_BYTES)
     except OSError:
         return False
-    return start.startswith(_MAGIC) and start.endswith(b"\0")
+    # The version's last byte is zero, which rules out a text that starts with the same word.
+    return first_bytes.startswith(_MAGIC) and first_bytes.endswith(b"\0")
 
 
 @contextmanager
 def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
-    """Yield checked contents. Whatever then fails to rebuild from them is reported as damage."""
+    """Read the container at `path`, check that it is intact, and yield its contents.
+
+    `kinds` are the acceptable values of the header's "kind", such as "model" or "checkpoint".
+    Rebuild objects from the contents inside the `with` block: any unexpected exception there
+    becomes an `InputError` which says that the file is damaged.
+    """
+    body, version = _read_verified_body(path)
+    try:
+        (header_length,) = _HEADER_LENGTH.unpack_from(body)
+        header_end = _HEADER_LENGTH.size + header_length
+        header = json.loads(bytes(body[_HEADER_LENGTH.size : header_end]))
+        kind = header["kind"]
+        if kind not in kinds:
+            raise InputError(f"{path} holds a {kind}, where a {' or '.join(kinds)} is needed.")
+        with enough_memory():
+            tensors = safetensors.torch.load(bytes(body[header_end:]))
+            yield Contents(header, tensors, version)
+    except NearshotError:
+        raise
+    except Exception as error:  # A valid checksum says nothing of who wrote the contents.
+        reason = f"{type(error).__name__}: {str(error).strip()[:_MAX_REASON_LENGTH]}"
+        raise InputError(f"{path} is damaged: its parts do not fit together ({reason}).") from error
+
+
+def _read_verified_body(path: Path) -> tuple[memoryview, int]:
+    """Return the bytes after a container's preamble, and the container's format version.
+
+    Raise `InputError` if the file cannot be read, is no container, is too new, or is damaged.
+    """
     try:
         data = path.read_bytes()
         note_input(path)
@@ -82,26 +135,17 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if not data.startswith(_MAGIC):
         raise InputError(f"{path} is not a file that nearshot saved.")
-    _, version, checksum = _PREAMBLE.unpack(data[: _PREAMBLE.size].ljust(_PREAMBLE.size, b"\0"))
+    # With the padding, a file that ends within its preamble fails the checks below.
+    preamble = data[: _PREAMBLE.size].ljust(_PREAMBLE.size, b"\0")
+    _, version, checksum = _PREAMBLE.unpack(preamble)
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this nearshot reads up to "
             f"{FORMAT_VERSION}. Upgrade nearshot."
         )
     body = memoryview(data)[_PREAMBLE.size :]
-    if not version or hashlib.sha256(body).digest() != checksum:
+    if version == 0 or hashlib.sha256(body).digest() != checksum:
         raise InputError(
             f"{path} is damaged or cut short: its checksum is wrong. Use another copy."
         )
-    try:
-        end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
-        header = json.loads(bytes(body[_LENGTH.size : end]))
-        if (kind := header["kind"]) not in kinds:
-            raise InputError(f"{path} holds a {kind}, where a {' or '.join(kinds)} is needed.")
-        with enough_memory():
-            yield Contents(header, safetensors.torch.load(bytes(body[end:])), version)
-    except NearshotError:
-        raise
-    except Exception as error:  # A valid checksum says nothing of who wrote the contents.
-        reason = f"{type(error).__name__}: {str(error).strip()[:200]}"
-        raise InputError(f"{path} is damaged: its parts do not fit together ({reason}).") from error
+    return body, version

@@ -1,5 +1,6 @@
 """Writing CSV and TSV, in the dialect of the file that the rows came from."""
 
+import codecs
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
@@ -7,54 +8,75 @@ import polars as pl
 
 from nearshot.data.cells import spell, text_column
 from nearshot.data.table import Origin
-from nearshot.files.format import Request, without_bytes
-from nearshot.files.formulas import guard, guarded
+from nearshot.files.format import Request, encode_binary_columns
+from nearshot.files.formulas import guard_cell, guard_frame
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    """Always UTF-8. The mark tells that to a spreadsheet which saved the input otherwise."""
-    like = request.like
-    separator = (
-        "\t" if request.suffix == ".tsv" else like.separator if like.separator in ";|" else ","
-    )
-    file.write("\ufeff".encode() * like.byte_order_mark)
-    file.writelines(map(str.encode, as_delimited(frames, like, separator, guards=not request.raw)))
+    """Write chunks of rows to `file` as CSV or TSV, always in UTF-8.
+
+    If the input was not plain UTF-8, the output starts with a byte order mark, which tells its
+    encoding to the spreadsheet that saved the input.
+    """
+    origin = request.origin
+    if origin.byte_order_mark:
+        file.write(codecs.BOM_UTF8)
+    pieces = as_delimited(frames, origin, _choose_separator(request), guards=not request.raw)
+    file.writelines(map(str.encode, pieces))
+
+
+def _choose_separator(request: Request) -> str:
+    """Return a tab for a .tsv output, else the input's semicolon or bar, else a comma."""
+    if request.suffix == ".tsv":
+        return "\t"
+    if request.origin.separator in ";|":
+        return request.origin.separator
+    return ","
 
 
 def as_delimited(
     frames: Iterable[pl.DataFrame], like: Origin, separator: str = ",", *, guards: bool
 ) -> Iterator[str]:
-    for number, frame in enumerate(frames):
-        columns = [_flat(column) for column in without_bytes(frame)]
+    """Yield a table as delimited text: first the header line, then the lines of each frame.
+
+    `like` describes the file that the rows came from, whose column titles and decimal commas are
+    kept. With `guards`, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    has_decimal_comma = like.decimal_comma and separator == like.separator and separator != ","
+    for index, frame in enumerate(frames):
+        columns = [_to_csv_type(column) for column in encode_binary_columns(frame)]
         titles = [like.titles.get(column.name, column.name) for column in columns]
         if guards:
-            columns, titles = guarded(pl.DataFrame(columns)).get_columns(), list(map(guard, titles))
-        if like.decimal_comma and separator == like.separator != ",":
-            columns = [
-                c.cast(pl.String).str.replace(".", ",", literal=True) if c.dtype.is_float() else c
-                for c in columns
-            ]
-        if not number:
-            yield pl.DataFrame([titles], orient="row").write_csv(
-                separator=separator, include_header=False
-            )
+            columns = guard_frame(pl.DataFrame(columns)).get_columns()
+            titles = [guard_cell(title) for title in titles]
+        if has_decimal_comma:
+            columns = [_use_decimal_comma(column) for column in columns]
+        if index == 0:
+            header = pl.DataFrame([titles], orient="row")
+            yield header.write_csv(separator=separator, include_header=False)
         yield pl.DataFrame(columns).write_csv(separator=separator, include_header=False)
 
 
-def _flat(column: pl.Series) -> pl.Series:
-    """As a type that CSV can hold."""
+def _use_decimal_comma(column: pl.Series) -> pl.Series:
+    """Return a column of floats as text with decimal commas, and any other column unchanged."""
+    if not column.dtype.is_float():
+        return column
+    return column.cast(pl.String).str.replace(".", ",", literal=True)
+
+
+def _to_csv_type(column: pl.Series) -> pl.Series:
+    """Return `column` unchanged if it holds numbers, text, booleans or dates, and else as text."""
     if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Date):
         return column
-    return text_column(column.name, list(map(_text, column.to_list())))
+    return text_column(column.name, [_format_cell(cell) for cell in column.to_list()])
 
 
-def _text(cell: object) -> str | None:
+def _format_cell(cell: object) -> str | None:
+    """Return the text to write for `cell`, or None if it is empty. Lists and dicts become JSON."""
     if isinstance(cell, bool):
         return str(cell).lower()
-    return (
-        None
-        if cell is None or cell == ""
-        else spell(cell)
-        if isinstance(cell, list | dict)
-        else str(cell)
-    )
+    if cell is None or cell == "":
+        return None
+    if isinstance(cell, list | dict):
+        return spell(cell)
+    return str(cell)

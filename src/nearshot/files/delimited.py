@@ -1,10 +1,15 @@
-"""CSV and TSV files, in the dialects that people save."""
+"""Reading CSV and TSV files, in the dialects that people save.
+
+The separator, the quoting and the decimal mark are all inferred from the content. Lines are split
+by Polars for as long as they are plain, and from then on by Python's `csv` module, which is slower
+but gives exact cells and line numbers.
+"""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 from dataclasses import replace
 from itertools import chain, islice, repeat
 from typing import NamedTuple, Protocol
@@ -18,178 +23,315 @@ from nearshot.data.numbers import decimal_mark_of, doubtful_among, points_mark_t
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
-from nearshot.files.formulas import unguard, unguarded
-from nearshot.files.grid import HEADER_SEARCH_ROWS, Grid, Record, possible_numbers, split_header
+from nearshot.files.formulas import unguard_cell, unguard_frame
+from nearshot.files.grid import (
+    HEADER_SEARCH_ROWS,
+    Record,
+    TableBuilder,
+    collect_possible_numbers,
+    split_header,
+)
 from nearshot.files.text_files import TextFile
 from nearshot.notices import Notice, notify
 
 _NO_SEPARATOR = "\ud800"
-"""No decoded text can hold it."""
-_SEPARATORS = ",;\t|" + _NO_SEPARATOR
+"""The separator of a file with one column: a lone surrogate, which no decoded text can hold."""
+_CANDIDATE_SEPARATORS = ",;\t|" + _NO_SEPARATOR
+_SEPARATOR_DECLARATION = re.compile(r"sep=([,;\t|])(?=[\r\n])")
+"""A first line such as "sep=;", by which a file tells Excel its separator."""
+
+_DIALECT_SAMPLE_CHARACTERS = 2**19
+_DECIMAL_MARK_SAMPLE_CELLS = 5000
+_DECIMAL_MARK_MIN_ROWS = 5
 
 
 class StrayQuotes(Notice):
+    """A notice that a file's quotes break the rules of CSV, and so are read as ordinary text."""
+
     source: str
     says = "{source} has stray quotes. They are read as text, and each line as one row."
 
 
 class _Dialect(NamedTuple):
+    """How a line is split into cells. The fields are keyword arguments of `csv.reader`."""
+
     delimiter: str
     skipinitialspace: bool = False
 
 
 class _Parser(Protocol):
+    """A function that turns lines of text into records."""
+
     def __call__(
-        self, lines: Iterable[str], dialect: _Dialect, first: int = 1
-    ) -> Iterator[Record]: ...
+        self, lines: Iterable[str], dialect: _Dialect, first_line: int = 1
+    ) -> Iterator[Record]:
+        """Yield the records in `lines`, the first of which is line `first_line` of its file."""
+
+
+class _SeparatorScore(NamedTuple):
+    """How well a separator fits a file. Scores compare field by field, and the highest wins."""
+
+    n_expected_columns: int
+    """The most expected column names that it uncovers in one row."""
+    n_even_rows: int
+    """How many rows it splits into `n_columns` cells, or zero for a single column."""
+    is_default: bool
+    n_columns: int
+
+
+_WORST_SCORE = _SeparatorScore(n_expected_columns=-1, n_even_rows=-1, is_default=False, n_columns=0)
 
 
 def read(request: Request) -> Iterator[Table]:
+    """Yield the rows of a CSV or TSV file in chunks, with every cell as text."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.most))
-    file, is_tsv = TextFile(request), request.suffix == ".tsv"
-    with file.open() as stream:
-        start = stream.read(2**19)
-    declared = re.match(r"sep=([,;\t|])(?=[\r\n])", start)
-    separator = (
-        declared[1]
-        if declared
-        else _choose_separator(start, request.expected, "\t" if is_tsv else ",")
-    )
-    dialect = _Dialect(separator, _has_space_after(start, separator))
-    by_line = file.has_quotes and _has_stray_quotes(file, dialect, is_tsv or separator == "\t")
-    parse: _Parser = _each_line if by_line else _records
+    file = TextFile(request)
+    dialect, declares_separator = _infer_dialect(file)
+    parse = _choose_parser(file, dialect)
 
     with file.open() as stream:
-        lines = chain(["\n"], islice(stream, 1, None)) if declared else stream
+        lines: Iterable[str] = stream
+        if declares_separator:
+            # A blank line takes the declaration's place, so that line numbers stay true.
+            lines = chain(["\n"], islice(stream, 1, None))
         header, rows = split_header(parse(lines, dialect), request)
-        first = next(rows, None)
+        first_row = next(rows, None)
     if not request.raw:
-        header = Record(header.line, [cell and unguard(cell) for cell in header.cells])
-    origin = Origin(separator=separator, byte_order_mark=not file.is_plain_utf8)
-    grid = Grid(header, request, origin)
-    for number, table in enumerate(_tables(file, grid, first, dialect, parse)):
+        titles = [unguard_cell(cell) if cell else cell for cell in header.cells]
+        header = Record(header.line, titles)
+
+    origin = Origin(separator=dialect.delimiter, byte_order_mark=not file.is_plain_utf8)
+    builder = TableBuilder(header, request, origin)
+    for index, table in enumerate(_read_rows(file, builder, first_row, dialect, parse)):
         if not request.raw:
-            table = replace(table, cells=unguarded(table.frame))
-        if not number:
-            mark, is_guess = _decimal_mark(table, separator)
-        origin = replace(table.origin, decimal_comma=mark == ",", guessed_mark=is_guess)
-        yield replace(table, decimal_mark=mark, origin=origin)
+            table = replace(table, cells=unguard_frame(table.frame))
+        if index == 0:
+            decimal_mark, is_unproven = _infer_decimal_mark(table, dialect.delimiter)
+        origin = replace(table.origin, decimal_comma=decimal_mark == ",", guessed_mark=is_unproven)
+        yield replace(table, decimal_mark=decimal_mark, origin=origin)
 
 
-def _tables(
-    file: TextFile, grid: Grid, first: Record | None, dialect: _Dialect, parse: _Parser
+def _read_rows(
+    file: TextFile,
+    builder: TableBuilder,
+    first_row: Record | None,
+    dialect: _Dialect,
+    parse: _Parser,
 ) -> Iterator[Table]:
-    """Polars cuts up plain lines far more quickly, until the first stretch that is not."""
-    if first is None:
-        yield from grid.tables([])
+    """Yield the file's data in chunks, from the line of `first_row`, which is None if it has none.
+
+    Polars splits plain lines far more quickly than `parse` does, so it is used up to the first
+    chunk that is not plain.
+    """
+    if first_row is None:
+        yield from builder.build_chunks([])
         return
     with file.open() as stream:
-        lines, line = islice(stream, first.line - 1, None), first.line
-        while block := list(islice(lines, grid.rows_at_once)):
-            if (columns := _plain_columns(block, grid.names, dialect)) is None:
+        lines = islice(stream, first_row.line - 1, None)
+        next_line = first_row.line
+        while chunk := list(islice(lines, builder.rows_per_chunk)):
+            columns = _split_plain_lines(chunk, builder.names, dialect)
+            if columns is None:
                 break
-            yield grid.table(columns, np.arange(line, line := line + len(block)))
-        yield from grid.tables(parse(chain(block, lines), dialect, line))
+            yield builder.build_from_columns(columns, np.arange(next_line, next_line + len(chunk)))
+            next_line += len(chunk)
+        yield from builder.build_chunks(parse(chain(chunk, lines), dialect, next_line))
 
 
-def _plain_columns(lines: list[str], names: list[str], dialect: _Dialect) -> list[pl.Series] | None:
-    """If no line has a quote, is blank, or has another number of cells than the header."""
-    text, separator = "".join(lines).replace("\r\n", "\n"), dialect.delimiter
+def _split_plain_lines(
+    lines: list[str], names: list[str], dialect: _Dialect
+) -> list[pl.Series] | None:
+    """Split `lines` with Polars into text columns called `names`, or return None if not plain.
+
+    Lines are plain if each has one cell for each of several names, and none is blank or holds a
+    quote, a lone carriage return or a byte order mark.
+    """
+    text = "".join(lines).replace("\r\n", "\n")
+    separator = dialect.delimiter
+    n_separators = len(names) - 1
     if len(names) == 1 or dialect.skipinitialspace or any(mark in text for mark in '"\r\ufeff'):
         return None
-    if set(map(str.count, lines, repeat(separator))) != {len(names) - 1}:
+    if set(map(str.count, lines, repeat(separator))) != {n_separators}:
         return None
-    schema = dict.fromkeys(names, pl.String)
-    # The empty header keeps it from guessing at a compression from the first cell's bytes.
-    data = (separator * (len(names) - 1) + "\n" + text).encode()
+
+    # An empty first row keeps Polars from taking the first cell's bytes for a compressed file's.
+    empty_row = separator * n_separators + "\n"
     frame = pl.read_csv(
-        data, has_header=False, separator=separator, quote_char=None, schema=schema
-    )[1:]
-    unsure = frame.to_series().str.strip_chars().fill_null("") == ""
-    has_blank = any(not lines[row].replace(separator, "").strip() for row in unsure.arg_true())
-    return None if has_blank else frame.get_columns()
+        (empty_row + text).encode(),
+        has_header=False,
+        separator=separator,
+        quote_char=None,
+        schema=dict.fromkeys(names, pl.String),
+    )
+    frame = frame[1:]
+
+    # Only a line whose first cell is blank can be wholly blank.
+    starts_blank = frame.to_series().str.strip_chars().fill_null("") == ""
+    if any(not lines[row].replace(separator, "").strip() for row in starts_blank.arg_true()):
+        return None
+    return frame.get_columns()
 
 
-def _records(
-    lines: Iterable[str], dialect: _Dialect, first: int = 1, *, strict: bool = False
+def _parse_records(
+    lines: Iterable[str], dialect: _Dialect, first_line: int = 1, *, strict: bool = False
 ) -> Iterator[Record]:
-    reader, line = csv.reader(lines, **dialect._asdict(), strict=strict), first
+    """Yield the records in `lines` by the rules of CSV, where a quoted cell may span lines.
+
+    Lines are numbered from `first_line`. With `strict`, a misplaced quote raises a `csv.Error`
+    whose argument is the number of the line on which its record starts.
+    """
+    reader = csv.reader(lines, **dialect._asdict(), strict=strict)
+    line = first_line
     try:
         for cells in reader:
             yield Record(line, cells)
-            line = reader.line_num + first
+            line = first_line + reader.line_num
     except csv.Error:
         raise csv.Error(line) from None
 
 
-def _each_line(lines: Iterable[str], dialect: _Dialect, first: int = 1) -> Iterator[Record]:
-    """One record for each line. Quotes count only where they are well formed."""
-    for line, content in enumerate(lines, first):
+def _parse_each_line(
+    lines: Iterable[str], dialect: _Dialect, first_line: int = 1
+) -> Iterator[Record]:
+    """Yield one record for each line, numbered from `first_line`.
+
+    On a line whose quotes are not well formed, they are read as ordinary characters.
+    """
+    for line, text in enumerate(lines, first_line):
         try:
-            yield Record(line, next(csv.reader([content], **dialect._asdict(), strict=True)))
+            cells = next(csv.reader([text], **dialect._asdict(), strict=True))
         except csv.Error:
-            yield Record(line, content.rstrip("\r\n").split(dialect.delimiter))
+            cells = text.rstrip("\r\n").split(dialect.delimiter)
+        yield Record(line, cells)
 
 
-def _choose_separator(text: str, expected: Collection[str], likely: str) -> str:
-    """The one that uncovers the expected column names, and then gives the most even rows."""
-    names = set(map(fold, expected))
-
-    def merit(separator: str) -> tuple[int, int, bool, int]:
-        lines = io.StringIO(text, newline="")
-        top = islice(_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
-        records = [record for record in top if record.width] or [Record(1, [])]
-        named, width = max((record.mentions(names), len(record.cells)) for record in records)
-        widths = Counter(len(record.cells) for record in records)
-        width = width if named else widths.most_common(1)[0][0]
-        if width == 1 and separator != _NO_SEPARATOR:
-            return -1, -1, False, 0
-        even_rows = widths[width] if width > 1 else 0
-        return named, even_rows, separator == likely, width
-
-    return max(_SEPARATORS, key=merit)
+def _infer_dialect(file: TextFile) -> tuple[_Dialect, bool]:
+    """Return the file's dialect, and whether its first line declares the separator ("sep=;")."""
+    with file.open() as stream:
+        sample = stream.read(_DIALECT_SAMPLE_CHARACTERS)
+    declaration = _SEPARATOR_DECLARATION.match(sample)
+    if declaration:
+        separator = declaration[1]
+    else:
+        default = "\t" if file.request.suffix == ".tsv" else ","
+        separator = _infer_separator(sample, file.request.expected_columns, default)
+    dialect = _Dialect(separator, skipinitialspace=_has_space_after(sample, separator))
+    return dialect, declaration is not None
 
 
-def _has_space_after(text: str, separator: str) -> bool:
-    """Whether the file is written "a, b, c" throughout, so that the spaces are no part of cells."""
-    unquoted = re.sub(r'"[^"]*"', '""', text)
-    followers = re.findall(rf"{re.escape(separator)}([^\r\n{re.escape(separator)}])", unquoted)
-    return set(followers) == {" "}
+def _infer_separator(sample: str, expected_columns: Collection[str], default: str) -> str:
+    """Return the separator that best fits `sample`, the text at the start of a file.
+
+    The best one uncovers the most expected column names, and then gives the most rows of one
+    width. A tie goes to `default`.
+    """
+    folded_names = set(map(fold, expected_columns))
+    return max(
+        _CANDIDATE_SEPARATORS,
+        key=lambda separator: _score_separator(separator, sample, folded_names, default),
+    )
 
 
-def _has_stray_quotes(file: TextFile, dialect: _Dialect, is_tsv: bool) -> bool:
-    """Whether the quoting rules would break or join rows that are whole and even line by line."""
-    broken_at = None
+def _score_separator(
+    separator: str, sample: str, folded_names: Set[str], default: str
+) -> _SeparatorScore:
+    """Return how well `separator` splits the first rows of the text `sample` into a table.
+
+    `folded_names` are the expected column names as `fold` normalises them, and `default` is the
+    separator that the file's suffix suggests.
+    """
+    lines = io.StringIO(sample, newline="")
+    first_records = islice(_parse_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
+    records = [record for record in first_records if record.width]
+    if not records:
+        records = [Record(1, [])]
+    length_counts = Counter(len(record.cells) for record in records)
+
+    # The row with the most expected names sets the width. With no such row, the majority does.
+    n_expected, n_columns = max(
+        (record.count_names(folded_names), len(record.cells)) for record in records
+    )
+    if n_expected == 0:
+        n_columns = length_counts.most_common(1)[0][0]
+    if n_columns == 1 and separator != _NO_SEPARATOR:
+        return _WORST_SCORE
+    n_even_rows = length_counts[n_columns] if n_columns > 1 else 0
+    return _SeparatorScore(n_expected, n_even_rows, separator == default, n_columns)
+
+
+def _has_space_after(sample: str, separator: str) -> bool:
+    """Return whether the text `sample` has a space after each separator, as in "a, b, c".
+
+    Such spaces are no part of the cells. Quoted text and empty cells are ignored.
+    """
+    unquoted = re.sub(r'"[^"]*"', '""', sample)
+    escaped = re.escape(separator)
+    next_characters = re.findall(rf"{escaped}([^\r\n{escaped}])", unquoted)
+    return set(next_characters) == {" "}
+
+
+def _choose_parser(file: TextFile, dialect: _Dialect) -> _Parser:
+    """Return the usual CSV parser or, if the file has stray quotes, one that goes line by line.
+
+    Quotes are stray if the rules of CSV fail on them, or join lines of a TSV file, although every
+    line alone has the same number of cells. The user is then told. Raise `InputError` if the rules
+    fail and the lines are uneven too.
+    """
+    if not file.has_quotes:
+        return _parse_records
+    broken_line, joins_tsv_lines = _find_quoting_problems(file, dialect)
+    if broken_line is None and not joins_tsv_lines:
+        return _parse_records
+    with file.open() as stream:
+        records = _parse_each_line(stream, dialect)
+        line_lengths = {len(record.cells) for record in records if record.width}
+    if len(line_lengths) == 1:
+        notify(StrayQuotes(file.source))
+        return _parse_each_line
+    if broken_line is not None:
+        raise InputError(
+            f"{file.source}: the quote that opens on line {broken_line} is not closed at the end "
+            'of its cell. Write a quote inside quoted text as two: "".'
+        )
+    return _parse_records
+
+
+def _find_quoting_problems(file: TextFile, dialect: _Dialect) -> tuple[int | None, bool]:
+    """Parse the whole file by the strict rules of CSV, and return two signs of stray quotes.
+
+    The first is the line of the first record that breaks the rules, or None. The second is whether
+    the file is TSV, which seldom uses quoting, and yet a quoted cell spans several lines.
+    """
+    is_tsv = file.request.suffix == ".tsv" or dialect.delimiter == "\t"
+    joins_tsv_lines = False
     with file.open() as stream:
         try:
-            records = _records(stream, dialect, strict=True)
-            spanning = sum(any("\n" in cell for cell in cells) for _, cells in records if is_tsv)
+            for record in _parse_records(stream, dialect, strict=True):
+                if is_tsv and any("\n" in cell for cell in record.cells):
+                    joins_tsv_lines = True
         except csv.Error as error:
-            broken_at = error.args[0]
-    if not (broken_at or spanning):
-        return False
-    with file.open() as stream:
-        is_even = (
-            len({len(record.cells) for record in _each_line(stream, dialect) if record.width}) == 1
-        )
-    if is_even:
-        notify(StrayQuotes(file.source))
-    elif broken_at:
-        raise InputError(
-            f"{file.source}: the quote that opens on line {broken_at} is not closed at the end of "
-            'its cell. Write a quote inside quoted text as two: "".'
-        )
-    return is_even
+            return error.args[0], joins_tsv_lines
+    return None, joins_tsv_lines
 
 
-def _decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]:
-    """And whether it is only a guess from the semicolons."""
-    columns = list(zip(*table.frame.head(max(5, 5000 // table.width)).rows(), strict=True))
-    if mark := decimal_mark_of(cells := possible_numbers(columns)):
-        return mark, False
-    if separator != ";" or not (doubtful := doubtful_among(cells)):
+def _infer_decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]:
+    """Return the decimal mark of the table's first rows, or None, and whether it is unproven.
+
+    A cell such as "2,5" proves the mark. If none does, but the separator is a semicolon and there
+    are ambiguous numbers such as "1,234", the likelier mark is returned as unproven.
+    """
+    n_rows = max(_DECIMAL_MARK_MIN_ROWS, _DECIMAL_MARK_SAMPLE_CELLS // table.width)
+    columns = list(zip(*table.frame.head(n_rows).rows(), strict=True))
+    texts = collect_possible_numbers(columns)
+    proven_mark = decimal_mark_of(texts)
+    if proven_mark:
+        return proven_mark, False
+    if separator != ";":
         return None, False
-    is_comma = any("," in cell for cell in doubtful) or any(
-        points_mark_thousands(cells.intersection(column)) for column in columns
-    )
-    return "," if is_comma else ".", True
+    ambiguous = doubtful_among(texts)
+    if not ambiguous:
+        return None, False
+    has_comma = any("," in text for text in ambiguous)
+    if has_comma or any(points_mark_thousands(texts.intersection(column)) for column in columns):
+        return ",", True
+    return ".", True

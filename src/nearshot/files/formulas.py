@@ -1,4 +1,8 @@
-"""Keeping text that looks like a formula from running when a spreadsheet opens a CSV file."""
+"""Keeping text that looks like a formula from running when a spreadsheet opens a CSV file.
+
+Such a cell is *guarded* by an apostrophe before it. A cell that already has apostrophes before a
+formula gets one more, so that taking the guard off when reading always restores the original.
+"""
 
 import re
 from collections.abc import Callable
@@ -7,35 +11,68 @@ import polars as pl
 
 from nearshot.data.numbers import readings
 
-_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+_FORMULA_START = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
 
-def guard(cell: str) -> str:
-    return "'" + cell if _FORMULA.match(cell) and not readings(cell) else cell
+def guard_cell(cell: str) -> str:
+    """Put an apostrophe before `cell` if it looks like a formula and is not a number such as -5."""
+    if _FORMULA_START.match(cell) and not readings(cell):
+        return "'" + cell
+    return cell
 
 
-def unguard(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and guard(cell[1:]) == cell else cell
+def unguard_cell(cell: str) -> str:
+    """Remove the leading apostrophe of `cell`, if it is one that `guard_cell` would have added."""
+    if cell.startswith("'") and guard_cell(cell[1:]) == cell:
+        return cell[1:]
+    return cell
 
 
-def guarded(frame: pl.DataFrame) -> pl.DataFrame:
-    return _changed(frame, lambda cells: cells.str.contains("^" + _FORMULA.pattern), guard)
+def guard_frame(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return `frame` with an apostrophe before each text cell that looks like a formula."""
+    return _transform_text_cells(
+        frame,
+        could_change=lambda cells: cells.str.contains("^" + _FORMULA_START.pattern),
+        transform=guard_cell,
+    )
 
 
-def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
-    return _changed(frame, lambda cells: cells.str.starts_with("'"), unguard)
+def unguard_frame(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return `frame` without the leading apostrophes that `guard_frame` would have added."""
+    return _transform_text_cells(
+        frame, could_change=lambda cells: cells.str.starts_with("'"), transform=unguard_cell
+    )
 
 
-def _changed(
-    frame: pl.DataFrame, suspect: Callable[[pl.Series], pl.Series], change: Callable[[str], str]
+def _transform_text_cells(
+    frame: pl.DataFrame,
+    could_change: Callable[[pl.Series], pl.Series],
+    transform: Callable[[str], str],
 ) -> pl.DataFrame:
-    """All the text is searched at once: a call for each column would be slow with thousands."""
-    if not (texts := [column for column in frame if column.dtype == pl.String]):
+    """Return `frame` with `transform` applied to the text cells that `could_change` marks.
+
+    `could_change` is a quick test that maps a column to a boolean mask. Cells that are plain
+    numbers are left alone.
+    """
+    text_columns = [column for column in frame if column.dtype == pl.String]
+    if not text_columns:
         return frame
-    places = suspect(cells := pl.concat(texts)).arg_true()
-    is_number = cells[places].cast(pl.Float64, strict=False).is_finite().fill_null(False)
-    places = places.filter(~is_number)
-    old = cells[places].unique().to_list()
-    changes = {cell: new for cell in old if (new := change(cell)) != cell}
-    places = places.filter(cells[places].is_in(list(changes))) if changes else places.clear()
-    return frame.with_columns(texts[i].replace(changes) for i in (places // len(frame)).unique())
+    # All the text is searched at once: a call for each column would be slow with thousands.
+    cells = pl.concat(text_columns)
+    positions = could_change(cells).arg_true()
+    is_number = cells[positions].cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    positions = positions.filter(~is_number)
+
+    replacements = {}
+    for cell in cells[positions].unique().to_list():
+        new_cell = transform(cell)
+        if new_cell != cell:
+            replacements[cell] = new_cell
+    if not replacements:
+        return frame
+
+    positions = positions.filter(cells[positions].is_in(list(replacements)))
+    changed_columns = (positions // len(frame)).unique()
+    return frame.with_columns(
+        text_columns[index].replace(replacements) for index in changed_columns
+    )

@@ -1,4 +1,7 @@
-"""From the rows of a text file or a sheet to a table: find the header, and check every row."""
+"""Turning a grid of cells, from a text file or a sheet, into tables.
+
+The header is found among the first rows, below any title. Each later row is checked against it.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
@@ -16,26 +19,33 @@ from nearshot.data.lists import separator_of
 from nearshot.data.table import Origin, Table, numbered, titles_of
 from nearshot.errors import InputError
 from nearshot.files.format import Request
-from nearshot.files.surveys import further_headers
+from nearshot.files.surveys import count_extra_headers
 from nearshot.notices import Notice, notify
 from nearshot.wording import count
 
 HEADER_SEARCH_ROWS = 50
+"""How many rows at the top of a file are searched for its header."""
 
 
 class TitleSkipped(Notice):
+    """A notice that the rows above a file's header, such as a title, were skipped."""
+
     source: str
     line: int
     says = "{source}: the column names are on line {line}; what is above is skipped."
 
 
 class HeadersSkipped(Notice):
+    """A notice that extra header rows, between the column names and the data, were skipped."""
+
     source: str
     rows: int
     says = "{source}: further headers are skipped: {rows:#row} below the names."
 
 
 class ShortRows(Notice):
+    """A notice that rows with fewer cells than the header were padded with empty cells."""
+
     source: str
     rows: int
     first_line: int
@@ -46,6 +56,8 @@ class ShortRows(Notice):
 
 
 class EmptyRowsSkipped(Notice):
+    """A notice that empty rows between rows of data were dropped."""
+
     source: str
     rows: int
     first_line: int
@@ -56,152 +68,243 @@ class EmptyRowsSkipped(Notice):
 
 
 class Record(NamedTuple):
+    """One row of a file or a sheet as it was read, whether it is a title, a header or data."""
+
     line: int
+    """The number of the line on which the row starts, counting from 1."""
     cells: Sequence[Any]
 
     @property
-    def filled(self) -> int:
+    def n_filled(self) -> int:
+        """Return the number of this row's cells that are not blank."""
         return sum(not _is_blank(cell) for cell in self.cells)
 
     @property
     def width(self) -> int:
-        """The number of cells up to the last that is not blank."""
+        """Return the number of cells up to the last that is not blank, or 0 for a blank row."""
         width = len(self.cells)
         while width and _is_blank(self.cells[width - 1]):
             width -= 1
         return width
 
-    def mentions(self, folded: Set[str]) -> int:
-        return len(folded & {fold(spell(cell)) for cell in self.cells}) if folded else 0
+    def count_names(self, folded_names: Set[str]) -> int:
+        """Return how many of these column names, normalised by `fold`, are cells of this row."""
+        if not folded_names:
+            return 0
+        return len(folded_names & {fold(spell(cell)) for cell in self.cells})
 
 
-def _is_blank(cell: Any) -> bool:
+def _is_blank(cell: object) -> bool:
+    """Return whether `cell` is None, or text with nothing but white space."""
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
-    """The texts that may show a decimal mark, which lists of options such as 1,3 do not."""
-    texts = ({spell(cell) for cell in column if cell} for column in columns)
-    return set().union(*(own for own in texts if separator_of(own) != ","))
+def collect_possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
+    """Return the distinct cells of `columns`, as text, that could reveal a file's decimal mark.
 
-
-def find_header(records: Sequence[Record], expected: Collection[str]) -> int:
-    """The first row that names an expected column; else the first too wide to be a title."""
-    top = records[:HEADER_SEARCH_ROWS]
-    filled, names = [record.filled for record in top], set(map(fold, expected))
-    widths = Counter(filter(None, filled))
-    usual = max(widths, key=lambda width: (widths[width], width))
-    wide = next(i for i, width in enumerate(filled) if width > usual / 2)
-    if top[wide].width >= max(usual, 2) and top[wide].mentions(names):
-        top = top[: wide + 1]  # No later row could be preferred.
-    named = [i for i, record in enumerate(top) if record.mentions(names)]
-    named = [i for i in named if i <= wide or not _is_data(top[i], top[wide:], names)]
-    # A title may hold the very word that names a column below it, but it is narrower.
-    return max(named, key=lambda i: (min(top[i].width, max(usual, 2)), -i), default=wide)
-
-
-def _is_data(record: Record, rows: Sequence[Record], names: Set[str]) -> bool:
-    """Whether a row mentions a name only as a value: one that other rows of its column hold too."""
-    return all(
-        sum(cell in row.cells[place : place + 1] for row in rows) > 1
-        for place, cell in enumerate(record.cells)
-        if fold(spell(cell)) in names
-    )
+    Columns that hold lists of options, such as "1,3", are left out: their commas are not decimal.
+    """
+    texts: set[str] = set()
+    for column in columns:
+        column_texts = {spell(cell) for cell in column if cell}
+        if separator_of(column_texts) != ",":
+            texts |= column_texts
+    return texts
 
 
 def split_header(records: Iterable[Record], request: Request) -> tuple[Record, Iterator[Record]]:
-    """The column names, and the rows of data."""
-    source, remaining = request.source, dropwhile(lambda record: not record.width, records)
-    if not (top := list(islice(remaining, HEADER_SEARCH_ROWS))):
+    """Return the record that holds the column names, and an iterator over the data below it.
+
+    A title above the names and extra header rows below them are skipped, each with a notice. Raise
+    `InputError` if every record is blank.
+    """
+    source = request.source
+    remaining = dropwhile(lambda record: not record.width, records)
+    first_records = list(islice(remaining, HEADER_SEARCH_ROWS))
+    if not first_records:
         raise InputError(f"{source} is empty. It needs a row of column names, then the rows.")
-    if start := find_header(top, request.expected):
-        notify(TitleSkipped(source, top[start].line))
-    header, *below = top[start:]
-    if further := further_headers(header.cells, [record.cells for record in below]):
-        notify(HeadersSkipped(source, further))
-        # A question with several boxes names only its first column. The next row names the rest.
+
+    header_index = _find_header(first_records, request.expected_columns)
+    header = first_records[header_index]
+    below = first_records[header_index + 1 :]
+    if header_index > 0:
+        notify(TitleSkipped(source, header.line))
+
+    n_extra_headers = count_extra_headers(header.cells, [record.cells for record in below])
+    if n_extra_headers:
+        notify(HeadersSkipped(source, n_extra_headers))
+        # A survey question with several boxes names only its first column. The next row names the
+        # rest.
         pairs = zip_longest(header.cells, below[0].cells)
-        header = Record(header.line, [under if _is_blank(name) else name for name, under in pairs])
-    return header, chain(below[further:], remaining)
+        names = [name_below if _is_blank(name) else name for name, name_below in pairs]
+        header = Record(header.line, names)
+    return header, chain(below[n_extra_headers:], remaining)
 
 
-class Grid:
-    """Makes tables of the rows under one header."""
+def _find_header(records: Sequence[Record], expected_columns: Collection[str]) -> int:
+    """Return the index of the header among the first `records` of a file.
+
+    The header is the first full row that names an expected column. If no row names one, it is the
+    first row that is too wide to be a title.
+    """
+    folded_names = set(map(fold, expected_columns))
+    filled_counts = [record.n_filled for record in records]
+    frequencies = Counter(n_filled for n_filled in filled_counts if n_filled)
+    usual_width = max(frequencies, key=lambda n_filled: (frequencies[n_filled], n_filled))
+    full_width = max(usual_width, 2)
+    first_wide = next(
+        index for index, n_filled in enumerate(filled_counts) if n_filled > usual_width / 2
+    )
+
+    if records[first_wide].width >= full_width and records[first_wide].count_names(folded_names):
+        records = records[: first_wide + 1]  # No later row could be preferred.
+    candidates = [
+        index
+        for index, record in enumerate(records)
+        if record.count_names(folded_names)
+        and (index <= first_wide or not _is_data(record, records[first_wide:], folded_names))
+    ]
+    # A title may hold the very word that names a column below it, but a title is narrower. Among
+    # equally wide rows, `max` returns the first.
+    return max(
+        candidates, key=lambda index: min(records[index].width, full_width), default=first_wide
+    )
+
+
+def _is_data(record: Record, rows: Sequence[Record], folded_names: Set[str]) -> bool:
+    """Return whether the expected column names in `record` are only values, and so not a header.
+
+    A cell is taken for a value, such as the label "spam" in a column called "spam", if it occurs
+    more than once in its column of `rows`, which include `record`.
+    """
+    for position, cell in enumerate(record.cells):
+        if fold(spell(cell)) in folded_names:
+            column = [row.cells[position] for row in rows if position < len(row.cells)]
+            if column.count(cell) <= 1:
+                return False
+    return True
+
+
+class TableBuilder:
+    """A maker of `Table` chunks from the rows under one header.
+
+    `origin` describes the layout of the file, and is passed on to each table. A column with no
+    title and no values in the first chunk is a *margin*, and is left out of every chunk.
+
+    Attributes
+    ----------
+    names
+        A distinct name for each column, margins included.
+    rows_per_chunk
+        The most rows in one table, or None for no limit.
+    """
 
     def __init__(self, header: Record, request: Request, origin: Origin) -> None:
-        self.source = source = request.source
-        limits.COLUMNS.check(header.width, source)
+        self._source = request.source
+        limits.COLUMNS.check(header.width, self._source)
         if not header.width:
-            raise InputError(f"{source} has no column names.")
-        cells = header.cells[: header.width]
-        titles = ["" if _is_blank(cell) else mended(spell(cell)).strip() for cell in cells]
-        named = [title or f"unnamed {place}" for place, title in enumerate(titles, 1)]
-        self.names = numbered(named)
-        self.rows_at_once = request.rows_at_once(len(named))
-        self._origin = replace(origin, titles=titles_of(self.names, named, source))
-        self._untitled = [place for place, title in enumerate(titles) if not title]
-        self._margins: set[int] | None = None
+            raise InputError(f"{self._source} has no column names.")
+        titles = [
+            "" if _is_blank(cell) else mended(spell(cell)).strip()
+            for cell in header.cells[: header.width]
+        ]
+        filled_titles = [title or f"unnamed {number}" for number, title in enumerate(titles, 1)]
+        self.names = numbered(filled_titles)
+        self.rows_per_chunk = request.rows_per_chunk(len(self.names))
+        self._origin = replace(origin, titles=titles_of(self.names, filled_titles, self._source))
+        self._untitled = [position for position, title in enumerate(titles) if not title]
+        self._margins: set[int] | None = None  # Known once the first table is built.
 
-    def tables(self, records: Iterable[Record]) -> Iterator[Table]:
-        """At least one, unless this grid has made one already."""
-        return (self.table_of(body) for body in self.stretches(records))
+    def build_chunks(self, records: Iterable[Record]) -> Iterator[Table]:
+        """Yield the rows in `records` as consecutive tables.
 
-    def stretches(self, records: Iterable[Record]) -> Iterator[list[Record]]:
-        rows = _rows(records, len(self.names), self.source)
-        while (body := list(islice(rows, self.rows_at_once))) or self._margins is None:
-            yield body
+        With no rows, yield one empty table, unless this builder has made a table already.
+        """
+        for chunk in self.split_into_chunks(records):
+            yield self.build_from_records(chunk)
 
-    def table_of(self, body: list[Record]) -> Table:
-        cells = list(zip(*(record.cells for record in body), strict=True)) or [()] * len(self.names)
-        columns = list(map(column_from_cells, self.names, cells))
-        return self.table(columns, np.array([record.line for record in body], dtype=np.int64))
+    def split_into_chunks(self, records: Iterable[Record]) -> Iterator[list[Record]]:
+        """Yield lists of at most `rows_per_chunk` records, each record as wide as the header.
 
-    def table(self, columns: list[pl.Series], lines: NDArray[np.int64]) -> Table:
-        empty = {place for place in self._untitled if not columns[place].count()}
-        if self._margins is None:  # No name and no values.
-            self._margins = empty
-        if late := self._margins - empty:
-            name = self.names[min(late)]
+        The caller must build a table from each list. Until one is built, empty lists are yielded,
+        so that a file with no rows still gives a table.
+        """
+        rows = _normalise_rows(records, len(self.names), self._source)
+        while True:
+            chunk = list(islice(rows, self.rows_per_chunk))
+            has_built_a_table = self._margins is not None
+            if not chunk and has_built_a_table:
+                return
+            yield chunk
+
+    def build_from_records(self, records: list[Record]) -> Table:
+        """Return a table of `records`, each of which has exactly one cell for each column."""
+        if records:
+            cells_by_column = list(zip(*(record.cells for record in records), strict=True))
+        else:
+            cells_by_column = [()] * len(self.names)
+        columns = list(map(column_from_cells, self.names, cells_by_column))
+        lines = np.array([record.line for record in records], dtype=np.int64)
+        return self.build_from_columns(columns, lines)
+
+    def build_from_columns(self, columns: list[pl.Series], lines: NDArray[np.int64]) -> Table:
+        """Return a table of `columns`, without those that have neither a title nor values.
+
+        `lines` holds each row's line number in the file. Raise `InputError` if a column that was
+        left out of the first chunk has values in this one.
+        """
+        empty_untitled = {position for position in self._untitled if not columns[position].count()}
+        if self._margins is None:
+            self._margins = empty_untitled
+        margins_with_values = self._margins - empty_untitled
+        if margins_with_values:
+            name = self.names[min(margins_with_values)]
             raise InputError(
-                f"{self.source}: {name} has values, far down, but no name. Give it one."
+                f"{self._source}: {name} has values, far down, but no name. Give it one."
             )
-        kept = [column for place, column in enumerate(columns) if place not in self._margins]
-        return Table(pl.DataFrame(kept), source=self.source, lines=lines, origin=self._origin)
+        kept = [column for position, column in enumerate(columns) if position not in self._margins]
+        return Table(pl.DataFrame(kept), source=self._source, lines=lines, origin=self._origin)
 
 
-def _rows(records: Iterable[Record], width: int, source: str) -> Iterator[Record]:
-    """Each with exactly `width` cells.
+def _normalise_rows(records: Iterable[Record], n_columns: int, source: str) -> Iterator[Record]:
+    """Yield the rows of data with exactly `n_columns` cells each, padding short rows with None.
 
-    Empty rows are skipped, unless they are a lone column's cells.
+    Blank rows are skipped, except in a table of one column, where they are empty cells. Padded and
+    skipped rows are reported at the end, as notices about the file `source`. Raise `InputError` for
+    a row with values beyond the last column.
     """
-    blanks: list[Record] = []
-    short: list[int] = []
-    empty: list[int] = []
-    last_line = 0
+    pending_blanks: list[Record] = []
+    short_lines: list[int] = []
+    empty_lines: list[int] = []
+    last_data_line = 0
     for record in records:
         line, cells = record
-        if len(cells) == width > 1 and not (_is_blank(cells[0]) and not record.width):
-            last_line = line
+        # The usual row needs no change. Its first cell mostly shows that it is not blank.
+        if len(cells) == n_columns > 1 and (not _is_blank(cells[0]) or record.width):
+            last_data_line = line
             yield record
             continue
-        if record.width > width:
+        if record.width > n_columns:
             raise InputError(
                 f"{source}: line {line} has {count(record.width, 'value')} but the header has "
-                f"{count(width, 'name')}. Name every column, and put quotes round text that holds "
-                "the separator."
+                f"{count(n_columns, 'name')}. Name every column, and put quotes round text that "
+                "holds the separator."
             )
-        if width == 1 and not cells:
-            blanks.append(Record(line, [None]))  # A row only if another follows it.
-        elif width == 1 or record.width:
-            yield from blanks
-            blanks.clear()
-            short += [line] * (len(cells) < width)
-            last_line = line
-            yield Record(line, [*cells, *[None] * width][:width])
-        elif len(cells) > 1:  # A bare line break is only layout.
-            empty.append(line)
-    between = [line for line in empty if line < last_line]
-    if between:
-        notify(EmptyRowsSkipped(source, len(between), between[0]))
-    if short:
-        notify(ShortRows(source, len(short), short[0]))
+        if n_columns == 1 and not cells:
+            pending_blanks.append(Record(line, [None]))  # It is a row only if another follows it.
+        elif n_columns == 1 or record.width:
+            yield from pending_blanks
+            pending_blanks.clear()
+            if len(cells) < n_columns:
+                short_lines.append(line)
+            last_data_line = line
+            padded = list(cells) + [None] * n_columns
+            yield Record(line, padded[:n_columns])
+        elif len(cells) > 1:  # A bare line break is only layout, and needs no notice.
+            empty_lines.append(line)
+
+    gaps = [line for line in empty_lines if line < last_data_line]
+    if gaps:
+        notify(EmptyRowsSkipped(source, len(gaps), gaps[0]))
+    if short_lines:
+        notify(ShortRows(source, len(short_lines), short_lines[0]))

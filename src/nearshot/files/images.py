@@ -1,4 +1,4 @@
-"""Folders of images, with a subfolder for each class."""
+"""Finding the images in a folder, where each subfolder holds one class."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -10,60 +10,89 @@ from nearshot.files.privacy import note_input
 from nearshot.notices import Notice, notify
 from nearshot.wording import count
 
-_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"})
+_IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
+)
+_SYSTEM_FILE_NAMES = ("__MACOSX", "Thumbs.db", "desktop.ini")
+"""What macOS and Windows leave in folders of their own accord."""
 
 
 class EmptyFolders(Notice):
+    """A notice that some subfolders hold no images, and so do not become classes."""
+
     folder: Path
     names: list[str]
     says = "{folder}: no images in {names:list}, so there is no such class."
 
 
 class FilesSkipped(Notice):
+    """A notice that some files in a folder of images were skipped."""
+
     folder: Path
     what: str
+    """Their number and kind, such as "2 broken images"."""
     paths: list[Path]
     says = "{folder}: skipped {what}: {paths:list}."
 
 
 def list_images(folder: Path) -> list[Path]:
-    """Every readable image at or below `folder`, in order of name. The rest is reported."""
-    found, other, broken = [], [], []
-    for path in sorted(_files_below(folder)):
+    """Return the sorted paths of all readable images in `folder` and its subfolders.
+
+    Other files and broken images are skipped with a notice. Raise `InputError` if no image is left.
+    """
+    images: list[Path] = []
+    other_files: list[Path] = []
+    broken_images: list[Path] = []
+    for path in sorted(_walk_files(folder)):
         if not is_image_name(path):
-            other.append(path)
+            other_files.append(path)
             continue
         try:
             open_image(path)
-            found.append(path)
         except BrokenImageError:
-            broken.append(path)
-    for skipped, kind in ((other, "other file"), (broken, "broken image")):
-        if skipped:
-            paths = [path.relative_to(folder) for path in skipped]
-            notify(FilesSkipped(folder, count(len(paths), kind), paths))
-    if not found:
-        raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))}).")
-    for source in {folder, *found, *(path.parent for path in found)}:
+            broken_images.append(path)
+        else:
+            images.append(path)
+    _report_skipped(folder, other_files, noun="other file")
+    _report_skipped(folder, broken_images, noun="broken image")
+    if not images:
+        raise InputError(f"{folder} holds no images ({', '.join(sorted(_IMAGE_SUFFIXES))}).")
+    subfolders = {path.parent for path in images}
+    for source in {folder, *subfolders, *images}:
         note_input(source)
-    return found
+    return images
+
+
+def _report_skipped(folder: Path, skipped: list[Path], noun: str) -> None:
+    """Give a notice that lists the `skipped` files of `folder`, if any, and calls each a `noun`."""
+    if skipped:
+        paths = [path.relative_to(folder) for path in skipped]
+        notify(FilesSkipped(folder, count(len(paths), noun), paths))
 
 
 def is_image_name(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+    """Return whether `path` has the suffix of a supported image format. The file is not opened."""
+    return path.suffix.lower() in _IMAGE_SUFFIXES
 
 
 def holds_images(folder: Path) -> bool:
-    return any(map(is_image_name, _files_below(folder)))
+    """Return whether any file in `folder` or its subfolders has the suffix of an image."""
+    return any(map(is_image_name, _walk_files(folder)))
 
 
-def _files_below(folder: Path) -> Iterator[Path]:
-    """Links to folders are followed last, each to a place not yet seen, so that none can loop."""
-    seen, waiting = set(folder.resolve().parents), deque([folder])
-    while waiting:
-        if (real := (current := waiting.popleft()).resolve()) in seen:
+def _walk_files(folder: Path) -> Iterator[Path]:
+    """Yield every file in `folder` and its subfolders that is not hidden.
+
+    Links to folders are followed last, and only to places not yet seen, so that none can loop.
+    """
+    visited = set(folder.resolve().parents)
+    queue = deque([folder])
+    while queue:
+        current = queue.popleft()
+        real_path = current.resolve()
+        if real_path in visited:
             continue
-        seen.add(real)
+        visited.add(real_path)
         try:
             paths = sorted(path for path in current.iterdir() if not _is_hidden(path.name))
         except OSError as error:
@@ -71,18 +100,29 @@ def _files_below(folder: Path) -> Iterator[Path]:
         for path in paths:
             if not path.is_dir():
                 yield path
+            elif path.is_symlink():
+                queue.append(path)
             else:
-                (waiting.append if path.is_symlink() else waiting.appendleft)(path)
+                queue.appendleft(path)
 
 
 def folder_labels(folder: Path, paths: Sequence[Path]) -> list[str | None]:
-    """Each image's subfolder, or None for one that lies directly in `folder`."""
-    labels = [None if p.parent == folder else p.relative_to(folder).parts[0] for p in paths]
-    subfolders = {p.name for p in folder.iterdir() if p.is_dir() and not _is_hidden(p.name)}
-    if empty := sorted(subfolders - set(labels)):
-        notify(EmptyFolders(folder, empty))
+    """Return the label of each image in `paths`: the name of its top subfolder within `folder`.
+
+    An image that lies directly in `folder` gets None. Subfolders with no images get a notice.
+    """
+    labels = [
+        None if path.parent == folder else path.relative_to(folder).parts[0] for path in paths
+    ]
+    subfolders = {
+        path.name for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name)
+    }
+    empty_subfolders = sorted(subfolders - set(labels))
+    if empty_subfolders:
+        notify(EmptyFolders(folder, empty_subfolders))
     return labels
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    """Return whether a file or folder name starts with a dot, or is an operating system's own."""
+    return name.startswith(".") or name in _SYSTEM_FILE_NAMES

@@ -1,5 +1,10 @@
-"""JSON files that hold a table: an array of records, bare or wrapped, or pandas' other layouts."""
+"""Reading and writing JSON files that hold a table as one document.
 
+The usual layout, and the one that is written, is an array of objects. It may be wrapped in another
+object, and the other layouts that pandas writes are read too.
+"""
+
+import codecs
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
@@ -10,54 +15,93 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files import json_lines
 from nearshot.files.format import Request
-from nearshot.files.json_records import Row, as_lines, names_in, parse, tables
+from nearshot.files.json_records import Row, as_lines, build_tables, collect_column_names, parse
 from nearshot.files.text_files import TextFile
 
-_LINES = re.compile(rb"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{")
+_JSON_LINES_START = re.compile(rb"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{")
+"""A whole object on the first line, and the start of another on the next."""
+_JSON_LINES_SAMPLE_BYTES = 2**22
 
 
 def read(request: Request) -> Iterator[Table]:
+    """Parse a .json file, and return an iterator over chunks of its rows.
+
+    A file that turns out to be JSON Lines is read as that.
+    """
     with request.open() as file:
-        if _LINES.match(file.read(2**22).removeprefix(b"\xef\xbb\xbf")):
-            return json_lines.read(request)
-    with TextFile(request, by_lines=False).open() as stream:
+        sample = file.read(_JSON_LINES_SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
+    if _JSON_LINES_START.match(sample):
+        return json_lines.read(request)
+
+    with TextFile(request, is_line_based=False).open() as stream:
         try:
-            rows = _records(document := parse(stream.read(), request.source))
-        except InputError:
+            document = parse(stream.read(), request.source)
+            rows = _extract_rows(document)
+        except InputError:  # It is a `ValueError` too, but has its message already.
             raise
         except ValueError as error:
             raise InputError(f"{request.source} is not valid JSON: {error}.") from error
-    # An empty array cannot name its columns.
-    if not (names := list(request.expected) if document == [] else names_in(rows, request.source)):
+
+    if document == []:
+        names = list(request.expected_columns)  # An empty array cannot name its columns.
+    else:
+        names = collect_column_names(rows, request.source)
+    if not names:
         raise InputError(f'{request.source} holds no records, such as [{{"text": "…"}}, …].')
-    return tables(enumerate(rows, 1), names, request, "record")
+    return build_tables(enumerate(rows, 1), names, request, unit="record")
 
 
-def _records(document: Any) -> list[Row]:
+def _extract_rows(document: Any) -> list[Row]:
+    """Return the table in a parsed JSON `document` as one dict for each row, or [] if it has none.
+
+    Raise `ValueError` if lists that should line up have different lengths.
+    """
+    # [{"a": 1}, {"a": 2}]
     if not isinstance(document, dict):
-        return document if _all_are(dict, document) else []
-    parts = list(document.values())
-    if wrapped := [part for part in parts if _all_are(dict, part)]:
-        wrapped = [document["data"]] if document.get("data") in wrapped else wrapped
-        return wrapped[0] if len(wrapped) == 1 else []
-    if _all_are(str, names := document.get("columns")) and _all_are(list, document.get("data")):
-        return [dict(zip(names, row, strict=True)) for row in document["data"]]  # type: ignore[arg-type]
-    if _all_are(list, parts):
-        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
-    if not _all_are(dict, parts):
+        return document if _is_list_of(dict, document) else []
+    values = list(document.values())
+
+    # {"count": 2, "results": [{"a": 1}, {"a": 2}]}
+    row_lists = [value for value in values if _is_list_of(dict, value)]
+    if row_lists:
+        if document.get("data") in row_lists:
+            return document["data"]
+        return row_lists[0] if len(row_lists) == 1 else []
+
+    # {"columns": ["a"], "data": [[1], [2]]}, which is pandas' "split" layout.
+    if _is_list_of(str, document.get("columns")) and _is_list_of(list, document.get("data")):
+        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+
+    # {"a": [1, 2]}
+    if _is_list_of(list, values):
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+
+    # {"a": 1}, which is a single row.
+    if not _is_list_of(dict, values):
         return [document]
-    if all(name.isdigit() for name in document) and not all(key.isdigit() for key in parts[0]):
-        return parts
-    labels = dict.fromkeys(label for part in parts for label in part)
-    return [{name: part.get(label) for name, part in document.items()} for label in labels]
+
+    # {"0": {"a": 1}, "1": {"a": 2}}, which is pandas' "index" layout.
+    if all(key.isdigit() for key in document) and not all(key.isdigit() for key in values[0]):
+        return values
+
+    # {"a": {"0": 1, "1": 2}}, which is pandas' "columns" layout.
+    row_keys = dict.fromkeys(key for column in values for key in column)
+    return [{name: column.get(key) for name, column in document.items()} for key in row_keys]
 
 
-def _all_are(kind: type, items: Any) -> bool:
-    return isinstance(items, list) and bool(items) and all(isinstance(one, kind) for one in items)
+def _is_list_of(item_type: type, value: object) -> bool:
+    """Return whether `value` is a list that is not empty and holds only `item_type` instances."""
+    if not isinstance(value, list) or not value:
+        return False
+    return all(isinstance(item, item_type) for item in value)
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    lines = (line for frame in frames for line in as_lines(frame))
+    """Write chunks of rows to `file` as one JSON array, with a row's object on each line."""
     file.write(b"[")
-    file.writelines(b"," * bool(number) + b"\n" + line for number, line in enumerate(lines))
+    separator = b"\n"
+    for frame in frames:
+        for line in as_lines(frame):
+            file.write(separator + line)
+            separator = b",\n"
     file.write(b"\n]\n")

@@ -1,4 +1,4 @@
-"""JSON Lines files: one object on each line."""
+"""Reading and writing JSON Lines files, which have one object on each line."""
 
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
@@ -8,29 +8,35 @@ import polars as pl
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
-from nearshot.files.json_records import Row, as_lines, names_in, parse, tables
+from nearshot.files.json_records import Row, as_lines, build_tables, collect_column_names, parse
 from nearshot.files.text_files import TextFile
 
 
 def read(request: Request) -> Iterator[Table]:
-    """It is read twice: for the columns' names, then for the rows."""
+    """Return an iterator over chunks of the rows of a JSON Lines file.
+
+    Any line may add a column, so the file is parsed twice: for the names, and then for the rows.
+    """
     file = TextFile(request)
-    if not (names := names_in((row for _, row in _rows(file)), request.source)):
+    names = collect_column_names((row for _, row in _read_rows(file)), request.source)
+    if not names:
         raise InputError(f"{request.source} is empty. It needs one JSON object on each line.")
-    return tables(_rows(file), names, request, "line")
+    return build_tables(_read_rows(file), names, request, unit="line")
 
 
-def _rows(file: TextFile) -> Iterator[tuple[int, Row]]:
+def _read_rows(file: TextFile) -> Iterator[tuple[int, Row]]:
+    """Yield (line number, parsed JSON object) for each line of `file` that is not blank."""
     with file.open() as stream:
-        for line, content in enumerate(stream, 1):
-            if content.strip():
-                yield line, _row(content, f"{file.source}: line {line}")
+        for line, text in enumerate(stream, 1):
+            if text.strip():
+                yield line, _parse_row(text, f"{file.source}: line {line}")
 
 
-def _row(content: str, place: str) -> Row:
+def _parse_row(text: str, place: str) -> Row:
+    """Parse one line as a JSON object, or raise an `InputError` that names the line as `place`."""
     try:
-        row = parse(content, place)
-    except InputError:
+        row = parse(text, place)
+    except InputError:  # It is a `ValueError` too, but has its message already.
         raise
     except ValueError:
         row = None
@@ -40,4 +46,5 @@ def _row(content: str, place: str) -> Row:
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
+    """Write chunks of rows to `file` as JSON Lines, with a row's object on each line."""
     file.writelines(line + b"\n" for frame in frames for line in as_lines(frame))

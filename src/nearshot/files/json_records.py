@@ -1,10 +1,9 @@
-"""What JSON arrays and JSON Lines share: from objects to tables, and back."""
+"""Converting between JSON objects and the rows of a table, for JSON arrays and JSON Lines alike."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -12,28 +11,51 @@ import polars as pl
 from nearshot.data import limits
 from nearshot.data.cells import Written, json_text
 from nearshot.data.table import Origin, Table, refuse_repeats
-from nearshot.files.format import Request, without_bytes
-from nearshot.files.grid import Grid, Record
+from nearshot.files.format import Request, encode_binary_columns
+from nearshot.files.grid import Record, TableBuilder
 
 Row = dict[str, Any]
+"""A parsed JSON object, with a value for each column."""
+
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')
+"""A JSON string, or a bracket in group 1. Matching whole strings skips the brackets inside them."""
 
 
 def parse(content: str, place: str) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> Row:
-        if len(row := dict(pairs)) < len(pairs):
-            refuse_repeats([name for name, _ in pairs], place)
+    """Parse the JSON text `content`, with each float as a `Written`, which keeps its own digits.
+
+    Raise an `InputError` that names the text as `place` if it nests too deeply or an object repeats
+    a key. Invalid JSON raises the usual `ValueError`.
+    """
+
+    def build_object(pairs: list[tuple[str, Any]]) -> Row:
+        """Return a JSON object's (key, value) pairs as a dict, or raise if a key is repeated."""
+        row = dict(pairs)
+        if len(row) < len(pairs):
+            refuse_repeats([key for key, _ in pairs], place)
         return row
 
-    if content.count("{") + content.count("[") > limits.JSON_DEPTH.most:
-        brackets = filter(None, (match[1] for match in _STRING_OR_BRACKET.finditer(content)))
-        for depth in accumulate(1 if bracket in "[{" else -1 for bracket in brackets):
+    _check_depth(content, place)
+    return json.loads(content, object_pairs_hook=build_object, parse_float=Written)
+
+
+def _check_depth(content: str, place: str) -> None:
+    """Raise an `InputError` about `place` if the JSON text `content` nests past the limit."""
+    if content.count("{") + content.count("[") <= limits.JSON_DEPTH.most:
+        return
+    depth = 0
+    for match in _STRING_OR_BRACKET.finditer(content):
+        bracket = match[1]
+        if bracket:
+            depth += 1 if bracket in "[{" else -1
             limits.JSON_DEPTH.check(depth, place)
-    return json.loads(content, object_pairs_hook=without_repeats, parse_float=Written)
 
 
-def names_in(rows: Iterable[Row], source: str) -> list[str]:
-    """Any row may add to them."""
+def collect_column_names(rows: Iterable[Row], source: str) -> list[str]:
+    """Return every key that occurs in any of `rows`, in order of first appearance.
+
+    Raise an `InputError` about the file `source` as soon as there are too many.
+    """
     names: dict[str, None] = {}
     for row in rows:
         names |= dict.fromkeys(row)
@@ -41,30 +63,47 @@ def names_in(rows: Iterable[Row], source: str) -> list[str]:
     return list(names)
 
 
-def tables(
-    rows: Iterable[tuple[int, Row]], names: list[str], request: Request, unit: str
+def build_tables(
+    numbered_rows: Iterable[tuple[int, Row]], names: list[str], request: Request, unit: str
 ) -> Iterator[Table]:
-    objects: dict[int, Row] = {}
+    """Yield JSON objects as consecutive tables with the columns `names`.
 
-    def records() -> Iterator[Record]:
-        for line, row in rows:
-            objects[line] = row
-            yield Record(line, [as_cell(row.get(name)) for name in names])
+    `numbered_rows` holds (number, object) pairs, and `unit` is what messages call that number:
+    "line" or "record". Each table keeps its objects, so that an output can repeat their values.
+    """
+    chunk_objects: dict[int, Row] = {}
 
-    for table in Grid(Record(1, names), request, Origin(unit=unit)).tables(records()):
-        yield replace(table, objects=objects.copy())
-        objects.clear()
+    def generate_records() -> Iterator[Record]:
+        """Yield each JSON object as a record of cells, and keep the object for its chunk."""
+        for number, row in numbered_rows:
+            chunk_objects[number] = row
+            yield Record(number, [as_cell(row.get(name)) for name in names])
+
+    builder = TableBuilder(Record(1, names), request, Origin(unit=unit))
+    for table in builder.build_chunks(generate_records()):
+        yield replace(table, objects=chunk_objects.copy())
+        chunk_objects.clear()
 
 
 def as_cell(value: Any) -> Any:
+    """Convert a parsed JSON value to a table's cell: arrays and objects become JSON text.
+
+    A `Written` number becomes a plain float, and any other value is returned unchanged.
+    """
     if isinstance(value, Written):
         return float(value)
-    return json_text(value) if isinstance(value, list | dict) else value
+    if isinstance(value, list | dict):
+        return json_text(value)
+    return value
 
 
 def as_lines(frame: pl.DataFrame) -> list[bytes]:
-    """One object for each row. Half of an emoji goes back as the escape that it came as."""
-    frame = without_bytes(frame)
+    """Return each row of `frame` as a JSON object in UTF-8, with no line break.
+
+    Decimals, and numbers that were read from JSON, keep their digits. A lone surrogate (half of an
+    emoji) is written as the escape that it was read from.
+    """
+    frame = encode_binary_columns(frame)
     if pl.Object not in frame.dtypes and pl.Decimal not in frame.dtypes:
         return frame.write_ndjson().encode().splitlines()
     rows = frame.with_columns(pl.selectors.float().fill_nan(None)).to_dicts()

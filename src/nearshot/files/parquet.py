@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them as Spark, Dask and Arrow write."""
+"""Reading and writing Parquet files, and reading folders of them as Spark, Dask and Arrow write."""
 
 import json
 import re
@@ -13,70 +13,104 @@ import polars as pl
 
 from nearshot.data import limits
 from nearshot.data.table import Origin, Table
-from nearshot.files.atomic import scratch_folder
+from nearshot.files.atomic import open_scratch_folder
 from nearshot.files.format import Request
-from nearshot.files.isolation import isolated
+from nearshot.files.isolation import run_isolated
 from nearshot.wording import quote
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+"""What Hive-style partitioning writes for a null value in a subfolder's name."""
+_SORT_KEY_DIGITS = 20
 
 
 def read(request: Request) -> Iterator[Table]:
-    source, start = request.source, 1
-    with closing(isolated(_frames, request, "Parquet file")) as items:
-        index, height = next(items)
-        limits.ROWS.check(0 if request.cells_at_once else height, source, "Split the file.")
+    """Yield the rows of a Parquet file, or of a folder of them, in chunks.
+
+    The data is decoded in a child process, since a corrupt file can make Polars abort.
+    """
+    with closing(run_isolated(_read_frames, request, "Parquet file")) as items:
+        index_columns, n_rows = next(items)
+        if not request.cells_at_once:
+            limits.ROWS.check(n_rows, request.source, "Split the file.")
+        first_row = 1
         for frame in items:
-            lines = np.arange(start, start := start + len(frame))
-            yield Table(frame, source=source, lines=lines, origin=Origin(index=index, unit="row"))
+            row_numbers = np.arange(first_row, first_row + len(frame))
+            first_row += len(frame)
+            origin = Origin(index=index_columns, unit="row")
+            yield Table(frame, source=request.source, lines=row_numbers, origin=origin)
 
 
-def _frames(request: Request) -> Iterator[Any]:
-    """The index's columns and the number of rows, then each stretch."""
+def _read_frames(request: Request) -> Iterator[Any]:
+    """Yield (names of the pandas index columns, number of rows), and then each chunk as a frame.
+
+    This runs in the child process. A file with no rows gives one empty frame.
+    """
     paths = parts_in(request.path) if request.path.is_dir() else [request.path]
-    scans = [_scan(path, request.path) for path in paths]
-    whole = pl.concat(scans, how="diagonal_relaxed") if scans[1:] else scans[0]
-    width, height = len(whole.collect_schema()), whole.select(pl.len()).collect().item()
-    limits.COLUMNS.check(width, request.source)
-    yield _index_columns(paths[0]), height
-    size = request.rows_at_once(width) or max(1, height)
-    for start in range(0, max(1, height), size):
-        frame = whole.slice(start, size).collect()
+    scans = [_scan_part(path, request.path) for path in paths]
+    dataset = pl.concat(scans, how="diagonal_relaxed") if len(scans) > 1 else scans[0]
+    n_columns = len(dataset.collect_schema())
+    n_rows = dataset.select(pl.len()).collect().item()
+    limits.COLUMNS.check(n_columns, request.source)
+    yield _read_index_columns(paths[0]), n_rows
+
+    end = max(1, n_rows)
+    chunk_size = request.rows_per_chunk(n_columns) or end
+    for start in range(0, end, chunk_size):
+        frame = dataset.slice(start, chunk_size).collect()
         for column in frame:
             _check_times(column)
         yield frame
 
 
 def parts_in(folder: Path) -> list[Path]:
-    """Part 2 comes before part 10. Names that start with _ or . are the writer's own notes."""
+    """Return the Parquet files in `folder` and its subfolders, with part 2 before part 10.
 
-    def order(path: Path) -> str:
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix())
+    Files and subfolders whose names start with "_" or "." are the writer's own, and are left out.
+    """
+    parts = []
+    for path in folder.rglob("*.parquet"):
+        is_hidden = any(name.startswith((".", "_")) for name in path.relative_to(folder).parts)
+        if path.is_file() and not is_hidden:
+            parts.append(path)
+    return sorted(parts, key=_natural_sort_key)
 
-    found = (path for path in folder.rglob("*.parquet") if path.is_file())
-    kept = (
-        p for p in found if not any(n.startswith((".", "_")) for n in p.relative_to(folder).parts)
-    )
-    return sorted(kept, key=order)
+
+def _natural_sort_key(path: Path) -> str:
+    """Return `path` as text with its numbers padded by zeros, so that they sort by value."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(_SORT_KEY_DIGITS), path.as_posix())
 
 
-def _scan(path: Path, root: Path) -> pl.LazyFrame:
-    """A subfolder named city=Paris gives a column. It stays text, so that 007 is not 7."""
+def _scan_part(path: Path, root: Path) -> pl.LazyFrame:
+    """Open one Parquet file lazily, with a column for each partition between `root` and `path`.
+
+    A subfolder named city=Paris gives the column "city", unless the file has one. Such a column
+    stays text, so that 007 does not become 7.
+    """
     scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-    pairs = (map(unquote, n.split("=", 1)) for n in path.relative_to(root).parts[:-1] if "=" in n)
-    return scan.with_columns(
-        pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String).alias(name)
-        for name, value in pairs
-        if name not in scan.collect_schema()
-    )
+    partition_columns = []
+    for subfolder in path.relative_to(root).parts[:-1]:
+        if "=" not in subfolder:
+            continue
+        name, text = map(unquote, subfolder.split("=", maxsplit=1))
+        if name not in scan.collect_schema():
+            value = None if text == _NULL_PARTITION else text
+            partition_columns.append(pl.lit(value, pl.String).alias(name))
+    return scan.with_columns(partition_columns)
 
 
-def _index_columns(path: Path) -> tuple[str, ...]:
+def _read_index_columns(path: Path) -> tuple[str, ...]:
+    """Return the names of the columns in which pandas saved a frame's index, if it did."""
     with path.open("rb") as file:
-        about = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
-    return tuple(name for name in about.get("index_columns", ()) if isinstance(name, str))
+        pandas_metadata = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
+    # A range index is described by a dict, and has no column.
+    return tuple(name for name in pandas_metadata.get("index_columns", ()) if isinstance(name, str))
 
 
 def _check_times(column: pl.Series) -> None:
-    """Parquet can hold years and durations that Python cannot, within lists too."""
+    """Raise `ValueError` if `column` holds a date or duration that is out of Python's range.
+
+    Parquet can hold such values, inside lists too.
+    """
     if column.dtype.is_temporal() or column.dtype.is_nested():
         try:
             column.to_list()
@@ -85,13 +119,18 @@ def _check_times(column: pl.Series) -> None:
 
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
-    """By way of a file for each stretch, since a later one may need a wider type for a column."""
-    with scratch_folder(request.path) as scratch:
-        parts = []
+    """Write chunks of rows to `file` as one Parquet file.
+
+    Each chunk goes to a temporary file first, since a later one may need a wider type for a column.
+    """
+    with open_scratch_folder(request.path) as scratch:
+        scans = []
         try:
-            for number, frame in enumerate(frames):
-                frame.write_parquet(part := scratch / str(number))
-                parts.append(pl.scan_parquet(part, glob=False))
-            pl.concat(parts, how="vertical_relaxed").sink_parquet(file)
+            for index, frame in enumerate(frames):
+                chunk_path = scratch / str(index)
+                frame.write_parquet(chunk_path)
+                scans.append(pl.scan_parquet(chunk_path, glob=False))
+            pl.concat(scans, how="vertical_relaxed").sink_parquet(file)
         except pl.exceptions.PolarsError as error:
-            raise OSError(str(error).partition("\n")[0]) from error
+            first_line = str(error).partition("\n")[0]
+            raise OSError(first_line) from error

@@ -1,7 +1,7 @@
 """Keeping what a command writes as private as what it read.
 
-Readers report each input here, and writers ask which permissions are left. So no command has to
-know which of its outputs quotes which input.
+Code that reads a file reports it here, and code that writes one asks which permissions are left.
+So no command has to know which of its outputs quotes which input.
 """
 
 import os
@@ -13,70 +13,95 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class _Readers(NamedTuple):
-    """Who may read an input, besides its owner."""
+class _Access(NamedTuple):
+    """Who, besides its owner, may read an input file or enter a folder on the way to it."""
 
     group_id: int
-    group: bool
-    others: bool
-    within: Path | None = None
-    """The folder that sets this limit. An output inside it is shielded in the same way."""
+    group_allowed: bool
+    others_allowed: bool
+    enclosing_folder: Path | None = None
+    """The folder above an input that sets this limit. It shields any output inside it too."""
 
 
-_inputs = ContextVar[set[_Readers] | None]("inputs", default=None)
+_input_access = ContextVar[set[_Access] | None]("inputs", default=None)
+"""The limits of all the inputs read so far, or None outside `tracking_inputs`."""
 
 
 @contextmanager
 def tracking_inputs() -> Iterator[None]:
-    """Limit the files that are written inside to the readers of all that is read inside."""
-    token = _inputs.set(set())
+    """Make files written in the `with` block readable only by those who can read all its inputs."""
+    token = _input_access.set(set())
     try:
         yield
     finally:
-        _inputs.reset(token)
+        _input_access.reset(token)
 
 
 def note_input(source: Path | int) -> None:
-    """Record who may read this file, folder or file descriptor. A pipe says nothing of that."""
-    inputs = _inputs.get()
-    if inputs is None:
+    """Record who may read the input `source`, which is a file, a folder or a file descriptor.
+
+    Nothing is recorded outside `tracking_inputs`, or for a pipe, whose permissions say nothing
+    about its data.
+    """
+    recorded = _input_access.get()
+    if recorded is None:
         return
     status = os.stat(source)  # noqa: PTH116 - a descriptor has no Path.
-    mode = status.st_mode
-    if stat.S_ISREG(mode):
-        inputs.add(_Readers(status.st_gid, bool(mode & stat.S_IRGRP), bool(mode & stat.S_IROTH)))
-    elif stat.S_ISDIR(mode):
-        inputs.add(_visitors(status))
+    if stat.S_ISREG(status.st_mode):
+        recorded.add(_file_access(status))
+    elif stat.S_ISDIR(status.st_mode):
+        recorded.add(_folder_access(status))
     else:
         return
-    for folder in source.resolve().parents if isinstance(source, Path) else ():
-        visitors = _visitors(folder.stat())._replace(within=folder)
-        if visitors in inputs:  # So are the folders above it, as for every photo but the first.
-            break
-        inputs.add(visitors)
+    if not isinstance(source, Path):
+        return
+    for folder in source.resolve().parents:
+        access = _folder_access(folder.stat())._replace(enclosing_folder=folder)
+        if access in recorded:
+            break  # An earlier input has recorded this folder, and so all those above it.
+        recorded.add(access)
 
 
-def _visitors(folder: os.stat_result) -> _Readers:
-    """Return who may enter a folder."""
-    mode = folder.st_mode
-    return _Readers(folder.st_gid, bool(mode & stat.S_IXGRP), bool(mode & stat.S_IXOTH))
+def _file_access(status: os.stat_result) -> _Access:
+    """Return whether its group and other users may read the file that has this `status`."""
+    return _Access(
+        group_id=status.st_gid,
+        group_allowed=bool(status.st_mode & stat.S_IRGRP),
+        others_allowed=bool(status.st_mode & stat.S_IROTH),
+    )
+
+
+def _folder_access(status: os.stat_result) -> _Access:
+    """Return whether its group and other users may enter the folder that has this `status`."""
+    return _Access(
+        group_id=status.st_gid,
+        group_allowed=bool(status.st_mode & stat.S_IXGRP),
+        others_allowed=bool(status.st_mode & stat.S_IXOTH),
+    )
 
 
 def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
-    """Return `mode` without the rights of anyone who cannot read an input, for a file's group."""
-    folders = path.resolve().parents
-    for readers in _inputs.get() or ():
-        if readers.within in folders:
+    """Return the permission bits of `mode`, less the rights of anyone who cannot read an input.
+
+    The bits are for an output at `path` that belongs to the group `group_id`, which is None if the
+    group is not known.
+    """
+    enclosing_folders = path.resolve().parents
+    for access in _input_access.get() or ():
+        if access.enclosing_folder in enclosing_folders:
             continue
-        if not readers.others:
+        if not access.others_allowed:
             mode &= ~stat.S_IRWXO
-        if not (readers.group if readers.group_id == group_id else readers.others):
+        # To an input of another group, the members of the output's group are other users.
+        is_same_group = access.group_id == group_id
+        group_allowed = access.group_allowed if is_same_group else access.others_allowed
+        if not group_allowed:
             mode &= ~stat.S_IRWXG
     return stat.S_IMODE(mode)
 
 
 def restrict(path: Path) -> None:
-    """Take from an existing file the rights of anyone who cannot read an input."""
-    with suppress(OSError):  # It is someone else's, or its file system has no permissions.
+    """Remove from the existing file `path` the rights of anyone who cannot read an input."""
+    with suppress(OSError):  # The file is someone else's, or its file system has no permissions.
         status = path.stat()
         path.chmod(allowed_mode(path, status.st_mode, status.st_gid))

@@ -1,4 +1,8 @@
-"""How far a sheet reaches, found before it is read: the reader lays it out in full."""
+"""Measuring how far the sheets of a workbook reach, from their XML, before they are read.
+
+The workbook library lays a sheet out as a full rectangle. So one stray cell in a far corner of a
+small file would make it ask for a huge amount of memory, and such a sheet is refused first.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,113 +15,176 @@ from zipfile import ZipFile
 from nearshot.data import limits
 from nearshot.wording import quote
 
-_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r\s*=\s*["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>""")
-_PROMISED_STRINGS = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_XLSX_CELL_TAG = re.compile(
+    rb"""<(?:\w+:)?c\s(?:[^<>]*?\s)?r\s*=\s*["']([A-Za-z]+)(\d+)[^<>]*(?<!/)>"""
+)
+"""The opening tag of a cell with content, such as <c r="B7">. The groups are "B" and "7"."""
+_XLSX_STRING_COUNT = re.compile(rb"""uniqueCount\s*=\s*["'](\d+)""")
+"""The number of shared strings that an xlsx file declares."""
+_ODS_TABLE_NAMESPACE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+_BLOCK_BYTES = 2**22
+_MAX_TAG_BYTES = 4096
+_ALPHABET_SIZE = 26
+_MAX_COLUMN_LETTERS = 9
+"""Far more than any real sheet needs. It bounds the work on a corrupt cell reference."""
+_SPARSE_CELLS_PER_FILLED = 100
+"""A sheet with more cells than this for each filled one is held to the limit on empty cells."""
 _REMEDY = "Delete stray rows and columns, or save it as CSV."
 
 
-class Merge(NamedTuple):
-    """Cells of one column that are merged. Lines count from 1, and columns from 0."""
+class MergedCell(NamedTuple):
+    """The lines, counted from 1, that a merged cell covers in its first column, counted from 0."""
 
-    line: int
+    first_line: int
     last_line: int
     column: int
 
 
 @dataclass
 class Extent:
-    rows: int = 0
-    columns: int = 0
-    filled: int = 0
-    merges: list[Merge] = field(default_factory=list)
+    """The size of the rectangle from a sheet's cell A1 to its last row and column with content."""
 
-    def check(self, source: str, sheet: str) -> None:
-        corner = f"{_letters(min(self.columns, 26**9))}{self.rows}"
-        place, cells = (
-            f"{source}: sheet {quote(sheet)}, which reaches {corner},",
-            self.rows * self.columns,
-        )
-        limits.SHEET_CELLS.check(cells, place, _REMEDY)
-        if cells > 100 * self.filled:
-            limits.EMPTY_CELLS.check(cells - self.filled, place, _REMEDY)
+    n_rows: int = 0
+    n_columns: int = 0
+    n_filled: int = 0
+    """How many cells have content."""
+    merged_cells: list[MergedCell] = field(default_factory=list)
+    """The cells that span several rows. They are collected for ods files only."""
+
+    def check_limits(self, source: str, sheet: str) -> None:
+        """Raise `InputError` if this rectangle has too many cells, or is large and nearly empty.
+
+        The message names the file as `source` and the sheet as `sheet`.
+        """
+        last_column = _column_letters(min(self.n_columns, _ALPHABET_SIZE**_MAX_COLUMN_LETTERS))
+        place = f"{source}: sheet {quote(sheet)}, which reaches {last_column}{self.n_rows},"
+        n_cells = self.n_rows * self.n_columns
+        limits.SHEET_CELLS.check(n_cells, place, _REMEDY)
+        if n_cells > _SPARSE_CELLS_PER_FILLED * self.n_filled:
+            limits.EMPTY_CELLS.check(n_cells - self.n_filled, place, _REMEDY)
 
 
 def check_archive(archive: ZipFile, source: str) -> None:
-    limits.WORKBOOK_BYTES.check(sum(part.file_size for part in archive.infolist()), source, _REMEDY)
+    """Raise `InputError` if a zipped workbook unpacks to too much, or declares too many strings.
+
+    The message names the file as `source`.
+    """
+    unpacked_bytes = sum(member.file_size for member in archive.infolist())
+    limits.WORKBOOK_BYTES.check(unpacked_bytes, source, _REMEDY)
     for name in archive.namelist():
-        if "sharedstrings" in name.lower():
-            for block in _blocks(archive, name):
-                promised = max(map(int, _PROMISED_STRINGS.findall(block)), default=0)
-                limits.SHEET_CELLS.check(promised, source, _REMEDY)
+        if "sharedstrings" not in name.lower():
+            continue
+        for block in _read_xml_blocks(archive, name):
+            n_strings = max(map(int, _XLSX_STRING_COUNT.findall(block)), default=0)
+            limits.SHEET_CELLS.check(n_strings, source, _REMEDY)
 
 
-def xlsx_extent(archive: ZipFile, sheet: str) -> Extent:
-    """Cells that are only formatted cost nothing, and do not count."""
+def measure_xlsx_sheet(archive: ZipFile, sheet: str) -> Extent:
+    """Return the extent of the sheet called `sheet` in an xlsx file.
+
+    Cells that have only formatting cost nothing to read, and do not count.
+    """
     extent = Extent()
-    for block in _blocks(archive, _part_of(archive, sheet)):
-        places = _CELL.findall(block)
-        extent.rows = max([extent.rows, *map(int, {row for _, row in places})])
-        extent.columns = max([extent.columns, *map(_number, {letters for letters, _ in places})])
-        extent.filled += block.count(b"</c>") + block.count(b":c>")
+    for block in _read_xml_blocks(archive, _find_sheet_member(archive, sheet)):
+        references = _XLSX_CELL_TAG.findall(block)
+        row_digits = {digits for _, digits in references}
+        column_letters = {letters for letters, _ in references}
+        last_row = max(map(int, row_digits), default=0)
+        last_column = max(map(_column_number, column_letters), default=0)
+        extent.n_rows = max(extent.n_rows, last_row)
+        extent.n_columns = max(extent.n_columns, last_column)
+        # Count the closing tags, without and with a namespace prefix.
+        extent.n_filled += block.count(b"</c>") + block.count(b":c>")
     return extent
 
 
-def ods_extents(archive: ZipFile) -> dict[str, Extent]:
-    extents, extent, line = {}, Extent(), 1
+def measure_ods_sheets(archive: ZipFile) -> dict[str, Extent]:
+    """Return the extent of every sheet in an ods file, by the sheet's name."""
+    extents = {}
+    extent = Extent()
+    line = 1
     with archive.open("content.xml") as file:
+        # An element is reported when it ends, so a sheet comes after all its rows.
         for _, element in ElementTree.iterparse(file):
-            if element.tag == _TABLE + "table-row":
-                line += _measure_row(element, line, extent)
+            if element.tag == _ODS_TABLE_NAMESPACE + "table-row":
+                line += _add_ods_row(element, line, extent)
                 element.clear()
-            elif element.tag == _TABLE + "table":
-                extents[element.get(_TABLE + "name", "")], extent, line = extent, Extent(), 1
+            elif element.tag == _ODS_TABLE_NAMESPACE + "table":
+                extents[element.get(_ODS_TABLE_NAMESPACE + "name", "")] = extent
+                extent = Extent()
+                line = 1
     return extents
 
 
-def _measure_row(row: ElementTree.Element, line: int, extent: Extent) -> int:
-    """Returns how many rows this element stands for."""
-    rows, column = int(row.get(_TABLE + "number-rows-repeated", 1)), 0
+def _add_ods_row(row: ElementTree.Element, line: int, extent: Extent) -> int:
+    """Grow `extent` to cover the ods `row` that starts at `line`, and return its number of rows.
+
+    In an ods file, one element may stand for a run of identical rows or cells.
+    """
+    n_rows = _read_ods_count(row, "number-rows-repeated")
+    column = 0
     for cell in row:
-        columns = int(cell.get(_TABLE + "number-columns-repeated", 1))
-        if (spanned := int(cell.get(_TABLE + "number-rows-spanned", 1))) > 1:
-            extent.merges.append(Merge(line, line + spanned - 1, column))
-        column += columns
-        if len(cell) or any("value" in key or "formula" in key for key in cell.attrib):
-            extent.rows, extent.columns = line + rows - 1, max(extent.columns, column)
-            extent.filled += rows * columns
-    return rows
+        n_columns = _read_ods_count(cell, "number-columns-repeated")
+        n_rows_spanned = _read_ods_count(cell, "number-rows-spanned")
+        if n_rows_spanned > 1:
+            extent.merged_cells.append(MergedCell(line, line + n_rows_spanned - 1, column))
+        column += n_columns
+        has_content = len(cell) > 0 or any(
+            "value" in attribute or "formula" in attribute for attribute in cell.attrib
+        )
+        if has_content:
+            extent.n_rows = line + n_rows - 1
+            extent.n_columns = max(extent.n_columns, column)
+            extent.n_filled += n_rows * n_columns
+    return n_rows
 
 
-def _part_of(archive: ZipFile, sheet: str) -> str:
-    parts = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
-    book, links = (
-        ElementTree.fromstring(archive.read(parts[name]))
-        for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
+def _read_ods_count(element: ElementTree.Element, attribute: str) -> int:
+    """Return the number of repeats or spanned rows in an ods element's `attribute`, or else 1."""
+    return int(element.get(_ODS_TABLE_NAMESPACE + attribute, 1))
+
+
+def _find_sheet_member(archive: ZipFile, sheet: str) -> str:
+    """Return the name of the XML file, within an xlsx archive, that holds the sheet `sheet`."""
+    members = {name.lower().replace("\\", "/"): name for name in archive.namelist()}
+    workbook = ElementTree.fromstring(archive.read(members["xl/workbook.xml"]))
+    relationships = ElementTree.fromstring(archive.read(members["xl/_rels/workbook.xml.rels"]))
+    # The workbook gives each sheet the ID of a relationship, whose target is the sheet's file.
+    entry = next(entry for entry in workbook.iterfind(".//{*}sheet") if entry.get("name") == sheet)
+    relationship_id = next(value for key, value in entry.items() if key.endswith("}id"))
+    target = next(
+        relationship.attrib["Target"]
+        for relationship in relationships
+        if relationship.get("Id") == relationship_id
     )
-    entry = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == sheet)
-    link = next(value for key, value in entry.items() if key.endswith("}id"))
-    target = next(one.attrib["Target"] for one in links if one.get("Id") == link)
     path = PurePosixPath("/xl", target.lower().removeprefix("xl/"))
-    return parts[str(path).lstrip("/")]
+    return members[str(path).lstrip("/")]
 
 
-def _blocks(archive: ZipFile, name: str) -> Iterator[bytes]:
-    """Each ends before a tag, so that none is cut."""
-    rest = b""
+def _read_xml_blocks(archive: ZipFile, name: str) -> Iterator[bytes]:
+    """Yield the archive's XML file `name` in blocks that each end before a tag, so none is cut."""
+    carried = b""
     with archive.open(name) as file:
-        while block := file.read(2**22):
-            whole, start, tail = (rest + block).rpartition(b"<")
-            rest = (start + tail)[:4096]
-            yield whole
-    yield rest
+        while block := file.read(_BLOCK_BYTES):
+            complete, bracket, last_tag = (carried + block).rpartition(b"<")
+            carried = (bracket + last_tag)[:_MAX_TAG_BYTES]
+            yield complete
+    yield carried
 
 
-def _number(letters: bytes) -> int:
-    return sum(
-        (letter - 64) * 26**place for place, letter in enumerate(reversed(letters[-9:].upper()))
-    )
+def _column_number(letters: bytes) -> int:
+    """Convert a spreadsheet column's letters to its number: A is 1, Z is 26 and AA is 27."""
+    number = 0
+    for letter in letters[-_MAX_COLUMN_LETTERS:].upper():
+        number = number * _ALPHABET_SIZE + letter - ord("A") + 1
+    return number
 
 
-def _letters(number: int) -> str:
-    return _letters((number - 1) // 26) + chr(65 + (number - 1) % 26) if number > 0 else ""
+def _column_letters(number: int) -> str:
+    """Convert a spreadsheet column's number to its letters: 1 is A, 26 is Z and 27 is AA."""
+    letters = ""
+    while number > 0:
+        number, offset = divmod(number - 1, _ALPHABET_SIZE)
+        letters = chr(ord("A") + offset) + letters
+    return letters

@@ -12,65 +12,127 @@ from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.notices import Notice, notify
 
-_BLOCK = 2**20
-_SAMPLE = 2**22
+_BLOCK_CHARACTERS = 2**20
+_SAMPLE_BYTES = 2**22
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_NUL_IN_FIRST_LINE = rb"[^\r\n\0]*+[\r\n]?\0"
-"""A sign of a wider encoding, or of no text at all. Further down it is only a stray character."""
+_MAX_CODE_UNIT_BYTES = 4
+"""The size of a code unit in UTF-32, the widest of those encodings."""
+
+# A NUL in the first line is a sign of UTF-16 or UTF-32 before decoding, and of a binary file after
+# it. Further down, it is only a stray character.
+_NUL_IN_FIRST_LINE_OF_BYTES = re.compile(rb"[^\r\n\0]*+[\r\n]?\0")
+_NUL_IN_FIRST_LINE_OF_TEXT = re.compile(r"[^\r\n\0]*+\0")
 
 
 class NotUnicode(Notice):
+    """A notice that a file is not valid Unicode, and so is read as Windows-1252."""
+
     source: str
     says = "{source} is not UTF-8, so it is read as Windows-1252. Check any accented letters."
 
 
 class TextFile:
-    def __init__(self, request: Request, *, by_lines: bool = True) -> None:
-        self.request, self.source, self.has_quotes = request, request.source, False
-        self.encoding, self.is_plain_utf8 = _encoding(request)
+    """A text file that is known to decode, and to be within the limits on size.
+
+    Making one reads the whole file, and raises `InputError` otherwise. The limits are on the length
+    and number of lines if `is_line_based`, and else on the size of a whole JSON document.
+
+    Attributes
+    ----------
+    source
+        The file's name in messages.
+    encoding
+        The name of the codec that decodes the file.
+    is_plain_utf8
+        Whether the file is UTF-8 with no byte order mark.
+    has_quotes
+        Whether a double quote occurs anywhere in the file.
+    """
+
+    def __init__(self, request: Request, *, is_line_based: bool = True) -> None:
+        self.request = request
+        self.source = request.source
+        self.encoding, self.is_plain_utf8 = _detect_encoding(request)
+        self.has_quotes = False
         try:
-            self._check(by_lines)
+            self._scan(is_line_based)
         except UnicodeError as error:
             raise InputError(f"{self.source} is not readable text. Save it as UTF-8.") from error
         if self.encoding == "cp1252":
             notify(NotUnicode(self.source))
 
     def open(self) -> TextIO:
+        """Open the file from its start as decoded text, with its line endings left as they are."""
         return io.TextIOWrapper(self.request.open(), encoding=self.encoding, newline="")
 
-    def _check(self, by_lines: bool) -> None:
-        """One pass, in blocks, that also holds the file to the limits."""
-        size = lines = unbroken = 0
-        with self.open() as file:
-            while block := file.read(_BLOCK):
-                if not size and re.match(r"[^\r\n\0]*+\0", block):
+    def _scan(self, is_line_based: bool) -> None:
+        """Decode the whole file in blocks, check it against the limits, and set `has_quotes`.
+
+        Raise `UnicodeError` if the file is not text, and `InputError` if it is over a limit: on its
+        lines if `is_line_based`, and else on its whole size.
+        """
+        n_characters = 0
+        n_lines = 0
+        open_line_length = 0
+        with self.open() as stream:
+            while block := stream.read(_BLOCK_CHARACTERS):
+                if n_characters == 0 and _NUL_IN_FIRST_LINE_OF_TEXT.match(block):
                     raise UnicodeError
-                size, self.has_quotes = size + len(block), self.has_quotes or '"' in block
-                if not by_lines:
-                    limits.JSON_BYTES.check(size, self.source, "Save it as JSON Lines.")
+                n_characters += len(block)
+                self.has_quotes = self.has_quotes or '"' in block
+                if not is_line_based:
+                    limits.JSON_BYTES.check(n_characters, self.source, "Save it as JSON Lines.")
                     continue
-                first = min(place % (len(block) + 1) for place in map(block.find, "\r\n"))
-                limits.LINE_LENGTH.check(unbroken + first, self.source)
-                last = max(map(block.rfind, "\r\n"))
-                unbroken = len(block) + (unbroken if last < 0 else -last - 1)
-                if not self.request.cells_at_once:
-                    lines += max(block.count("\n"), block.count("\r"))
-                    limits.ROWS.check(lines - 1, self.source, "Split the file.")
+                open_line_length = self._check_line_length(block, open_line_length)
+                if not self.request.cells_at_once:  # A file read in chunks may have any length.
+                    n_lines += max(block.count("\n"), block.count("\r"))
+                    limits.ROWS.check(n_lines - 1, self.source, "Split the file.")
+
+    def _check_line_length(self, block: str, open_line_length: int) -> int:
+        """Raise `InputError` if the line that runs on into this `block` of text is too long.
+
+        `open_line_length` is that line's length so far. Return the same for the next block. A line
+        that lies within one block is too short to be over the limit.
+        """
+        last_break = max(block.rfind("\r"), block.rfind("\n"))
+        if last_break < 0:
+            limits.LINE_LENGTH.check(open_line_length + len(block), self.source)
+            return open_line_length + len(block)
+        first_break = min(position for position in map(block.find, "\r\n") if position >= 0)
+        limits.LINE_LENGTH.check(open_line_length + first_break, self.source)
+        return len(block) - last_break - 1
 
 
-def _encoding(request: Request) -> tuple[str, bool]:
-    """From the first stretch that is not plain ASCII, so that a large file is never held whole."""
-    with request.open() as file:
-        start, rest = file.read(_SAMPLE), file.readline(limits.LINE_LENGTH.most)
-        is_wide = bool(re.match(_NUL_IN_FIRST_LINE, start))
-        while rest and (start + rest).isascii() and not is_wide:
-            start, rest = file.read(_SAMPLE), file.readline(limits.LINE_LENGTH.most)
-    sample = start + rest + bytes(-len(rest) % 4)  # Up to a whole character, in any of them.
-    # Data is no prose, so nothing is refused for looking odd, and valid UTF-8 is taken at its word.
-    found = from_bytes(
+def _detect_encoding(request: Request) -> tuple[str, bool]:
+    """Return the name of the file's codec, and whether it is UTF-8 with no byte order mark."""
+    sample, is_wide = _read_encoding_sample(request)
+    # Data is not prose, so no encoding is refused for giving text that looks odd.
+    matches = from_bytes(
         sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    best = min(found, key=lambda one: one.encoding != "utf_8" or is_wide, default=None)
-    if best is None or best.encoding == "utf_8":
-        return "utf_8_sig", not (best and best.bom)
+    # Valid UTF-8 is taken at its word, except that UTF-16 and UTF-32 are often valid UTF-8 too.
+    utf8_matches = [match for match in matches if match.encoding == "utf_8"]
+    best = utf8_matches[0] if utf8_matches and not is_wide else matches.best()
+    if best is None:
+        return "utf_8_sig", True  # Decoding will fail, and say that the file is not text.
+    if best.encoding == "utf_8":
+        return "utf_8_sig", not best.bom
     return best.encoding, False
+
+
+def _read_encoding_sample(request: Request) -> tuple[bytes, bool]:
+    """Return bytes that reveal the file's encoding, and whether it looks like UTF-16 or UTF-32.
+
+    The sample is the first block of whole lines that is not plain ASCII, or else the last block, so
+    a large file is never held whole.
+    """
+    with request.open() as file:
+        block = file.read(_SAMPLE_BYTES)
+        rest_of_line = file.readline(limits.LINE_LENGTH.most)
+        is_wide = bool(_NUL_IN_FIRST_LINE_OF_BYTES.match(block))
+        while rest_of_line and (block + rest_of_line).isascii() and not is_wide:
+            block = file.read(_SAMPLE_BYTES)
+            rest_of_line = file.readline(limits.LINE_LENGTH.most)
+    # The line ended at a byte, which in a wide encoding may be only the start of a character.
+    padding = bytes(-len(rest_of_line) % _MAX_CODE_UNIT_BYTES)
+    return block + rest_of_line + padding, is_wide

@@ -1,11 +1,15 @@
-"""Reading workbooks: xlsx, xls and ods."""
+"""Reading one sheet of a workbook, such as an xlsx, xls or ods file.
+
+The sheet is chosen and decoded in a child process, since a corrupt file can make the library,
+calamine, abort. Its rows then become tables in this process.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from zipfile import ZipFile
 
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
@@ -15,24 +19,47 @@ from nearshot.data.numbers import decimal_mark_of
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
-from nearshot.files.grid import HEADER_SEARCH_ROWS, Grid, Record, possible_numbers, split_header
-from nearshot.files.isolation import isolated
-from nearshot.files.sheet_extents import Extent, Merge, check_archive, ods_extents, xlsx_extent
+from nearshot.files.grid import (
+    HEADER_SEARCH_ROWS,
+    Record,
+    TableBuilder,
+    collect_possible_numbers,
+    split_header,
+)
+from nearshot.files.isolation import run_isolated
+from nearshot.files.sheet_extents import (
+    Extent,
+    MergedCell,
+    check_archive,
+    measure_ods_sheets,
+    measure_xlsx_sheet,
+)
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, quote, suggestion
 
-ZIP, COMPOUND = b"PK\3\4", b"\xd0\xcf\x11\xe0"
-"""How the two kinds of container start. xls is a compound file, and so is a locked xlsx."""
-_LOCKED = "EncryptedPackage".encode("utf-16-le")
+ZIP_SIGNATURE = b"PK\3\4"
+"""The first bytes of an xlsx, xlsb or ods file, each of which is a zip archive."""
+COMPOUND_FILE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+"""The first bytes of an xls file, and of an xlsx file that has a password."""
+
+_ENCRYPTED_STREAM_NAME = "EncryptedPackage".encode("utf-16-le")
+"""The name of the stream in which a compound file holds an xlsx file that has a password."""
+_DECIMAL_MARK_SAMPLE_ROWS = 200
+_EXACT_INTEGER_LIMIT = 2**53
+"""A float holds every whole number below this exactly."""
 
 
 class OnlySheet(Notice):
+    """A notice that a workbook lacks the sheet that was asked for, so its only one was read."""
+
     source: str
     wanted: str
     says = "{source} has no sheet {wanted:quote}, so its only sheet is read."
 
 
 class SheetChosen(Notice):
+    """A notice of which sheet was read, from a workbook with several, when none was asked for."""
+
     source: str
     sheet: str
     sheets: list[str]
@@ -41,142 +68,228 @@ class SheetChosen(Notice):
 
 
 class _Sheet(NamedTuple):
+    """The name and the cells of one sheet, from cell A1 on."""
+
     name: str
     rows: list[list[Any]]
-    merges: list[Merge]
+    merged_cells: list[MergedCell]
 
 
 def read(request: Request) -> Iterator[Table]:
-    source = request.source
-    ((sheet, names),) = isolated(_chosen, request, "workbook")
-    if request.sheet is None and len(names) > 1:
-        notify(SheetChosen(source, sheet.name, names))
-    elif request.sheet not in (None, sheet.name):
-        notify(OnlySheet(source, str(request.sheet)))
-    records = (Record(line, list(map(_whole, row))) for line, row in enumerate(sheet.rows, 1))
-    header, rows = split_header(records, request)
-    grid, mark = (
-        Grid(header, request, Origin(sheet=sheet.name, n_sheets=len(names))),
-        _decimal_mark(sheet.rows),
+    """Yield the rows of one sheet of a workbook in chunks, with each cell of its own type.
+
+    The sheet is the one that `request` names, or else the first visible sheet with data.
+    """
+    [(sheet, sheet_names)] = run_isolated(_load_chosen_sheet, request, "workbook")
+    if request.sheet is None and len(sheet_names) > 1:
+        notify(SheetChosen(request.source, sheet.name, sheet_names))
+    elif request.sheet is not None and request.sheet != sheet.name:
+        notify(OnlySheet(request.source, str(request.sheet)))
+
+    records = (
+        Record(line, list(map(_restore_integer, row))) for line, row in enumerate(sheet.rows, 1)
     )
-    for body in grid.stretches(_unmerged(rows, sheet.merges)):
-        table = grid.table_of(body)
-        yield replace(table, decimal_mark=mark, objects=_mixed_cells(body, grid.names))
+    header, rows = split_header(records, request)
+    builder = TableBuilder(header, request, Origin(sheet=sheet.name, n_sheets=len(sheet_names)))
+    decimal_mark = _infer_decimal_mark(sheet.rows)
+    for chunk in builder.split_into_chunks(_fill_merged_cells(rows, sheet.merged_cells)):
+        table = builder.build_from_records(chunk)
+        mixed_cells = _collect_mixed_cells(chunk, builder.names)
+        yield replace(table, decimal_mark=decimal_mark, objects=mixed_cells)
 
 
-def _chosen(request: Request) -> Iterator[tuple[_Sheet, list[str]]]:
+def _load_chosen_sheet(request: Request) -> Iterator[tuple[_Sheet, list[str]]]:
+    """Yield one pair: the sheet to read, and the names of all the workbook's sheets.
+
+    This runs in the child process, whose readers must be generators.
+    """
     with ExitStack() as stack:
-        book = _Book(request, stack)
-        yield book.first_with_data(), book.names
+        workbook = _Workbook(request, stack)
+        yield workbook.load_first_sheet_with_data(), workbook.sheet_names
 
 
-class _Book:
+class _Workbook:
+    """An open workbook, whose sheets are checked against the limits on size before they load.
+
+    Its files stay open until `stack` closes. Making one raises `InputError` if it has a password.
+    """
+
     def __init__(self, request: Request, stack: ExitStack) -> None:
-        self._request, source = request, request.source
-        self._archive, self._extents = None, dict[str, Extent]()
+        self._request = request
+        self._xlsx_archive: ZipFile | None = None
+        self._ods_extents: dict[str, Extent] = {}
+
         file = stack.enter_context(request.path.open("rb"))
-        if is_zip := file.read(len(ZIP)) == ZIP:
-            check_archive(archive := stack.enter_context(ZipFile(request.path)), source)
-            if "content.xml" in archive.namelist():
-                self._refuse_if(b"encryption-data" in archive.read("META-INF/manifest.xml"))
-                self._extents = ods_extents(archive)
-            elif "xl/workbook.bin" not in archive.namelist():
-                self._archive = archive
-            self._refuse_if("encrypted-package" in archive.namelist())
-        self._refuse_if(not is_zip and _LOCKED in file.read())
-        for name, extent in self._extents.items():  # All of an ods file's sheets load at once.
-            extent.check(source, name)
+        is_zip = file.read(len(ZIP_SIGNATURE)) == ZIP_SIGNATURE
+        if is_zip:
+            self._inspect_archive(stack.enter_context(ZipFile(request.path)))
+        elif _ENCRYPTED_STREAM_NAME in file.read():
+            raise self._password_error()
+        is_xls = not is_zip and request.suffix == ".xls"
+        self._calamine = stack.enter_context(self._open_with_calamine(file, is_xls=is_xls))
+        self.sheet_names = self._calamine.sheet_names
+
+    def _inspect_archive(self, archive: ZipFile) -> None:
+        """Raise `InputError` if a zipped workbook is too large or has a password.
+
+        An ods file's sheets all load at once, so they are measured and checked here. An xlsx file's
+        archive is kept, so that each sheet can be measured just before it loads.
+        """
+        check_archive(archive, self._request.source)
+        members = archive.namelist()
+        if "content.xml" in members:
+            if b"encryption-data" in archive.read("META-INF/manifest.xml"):
+                raise self._password_error()
+            self._ods_extents = measure_ods_sheets(archive)
+        elif "xl/workbook.bin" not in members:  # An xlsb file has no XML to measure.
+            self._xlsx_archive = archive
+        if "encrypted-package" in members:
+            raise self._password_error()
+        for name, extent in self._ods_extents.items():
+            extent.check_limits(self._request.source, name)
+
+    def _open_with_calamine(self, file: BinaryIO, *, is_xls: bool) -> CalamineWorkbook:
+        """Open the workbook with calamine: by its path if `is_xls`, and else from the open `file`.
+
+        From a path, calamine goes by the suffix. From a file, it detects the format itself.
+        """
+        file.seek(0)
         try:
-            file.seek(0)
-            is_xls = not is_zip and request.suffix == ".xls"
-            opened = (
-                CalamineWorkbook.from_path(request.path)
-                if is_xls
-                else CalamineWorkbook.from_filelike(file)
-            )
-            self._book = stack.enter_context(opened)
-        except PasswordError:
-            self._refuse_if(True)
-        self.names = self._book.sheet_names
+            if is_xls:
+                return CalamineWorkbook.from_path(self._request.path)
+            return CalamineWorkbook.from_filelike(file)
+        except PasswordError as error:
+            raise self._password_error() from error
 
-    def first_with_data(self) -> _Sheet:
-        """A cover has none: one column of notes, without the name of any expected column."""
-        cover, expected = None, set(map(fold, self._request.expected))
-        for name in (names := self._candidates()):
-            sheet = self._load(name)
-            filled = (record for row in sheet.rows if (record := Record(0, row)).width)
-            top = list(islice(filled, HEADER_SEARCH_ROWS))
-            if len(top) > 1 and any(
-                r.filled > 1 or r.mentions(expected) or not expected for r in top
-            ):
+    def _password_error(self) -> InputError:
+        """Return the error, for the caller to raise, which says that the workbook is locked."""
+        return InputError(f"{self._request.source} has a password. Save a copy without one.")
+
+    def load_first_sheet_with_data(self) -> _Sheet:
+        """Load the sheet that the request names, or else the first visible one that holds a table.
+
+        If no sheet holds a table, return the first that is not blank, or else an empty sheet.
+        """
+        folded_names = set(map(fold, self._request.expected_columns))
+        candidates = self._list_candidate_sheets()
+        fallback = None
+        for name in candidates:
+            sheet = self._load_sheet(name)
+            records = (Record(line, row) for line, row in enumerate(sheet.rows, 1))
+            filled_records = (record for record in records if record.width)
+            first_records = list(islice(filled_records, HEADER_SEARCH_ROWS))
+            if _looks_like_table(first_records, folded_names):
                 return sheet
-            if top and cover is None:
-                cover = sheet
-        return cover or _Sheet(names[0], [], [])
+            if first_records and fallback is None:
+                fallback = sheet
+        if fallback is None:
+            return _Sheet(candidates[0], rows=[], merged_cells=[])
+        return fallback
 
-    def _candidates(self) -> list[str]:
-        wanted, names = self._request.sheet, self.names
-        if wanted is None or len(names) == 1:
-            sheets = (
-                one for one in self._book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet
-            )
-            visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
-            return (
-                [name for name in visible if name != self._request.other_sheet] or visible or names
-            )
-        if wanted not in names:
-            problem = f"{self._request.source} has no sheet {quote(wanted)}."
-            raise InputError(f"{problem} {suggestion(wanted, names)}")
-        return [wanted]
+    def _list_candidate_sheets(self) -> list[str]:
+        """Return the names of the sheets that may be read, in the order in which to try them.
 
-    def _load(self, name: str) -> _Sheet:
-        if self._archive:
-            xlsx_extent(self._archive, name).check(self._request.source, name)
-        sheet = self._book.get_sheet_by_name(name)
-        ranges = sheet.merged_cell_ranges or ()
-        merges = [Merge(top + 1, bottom + 1, left) for (top, left), (bottom, _) in ranges]
-        merges = merges or self._extents.get(name, Extent()).merges
-        return _Sheet(name, sheet.to_python(skip_empty_area=False), merges)
+        These are the requested sheet alone, or else the visible worksheets. Raise `InputError` if
+        the requested sheet is missing from a workbook with several.
+        """
+        requested = self._request.sheet
+        if requested is not None and len(self.sheet_names) != 1:
+            if requested not in self.sheet_names:
+                problem = f"{self._request.source} has no sheet {quote(requested)}."
+                raise InputError(f"{problem} {suggestion(requested, self.sheet_names)}")
+            return [requested]
+        visible = [
+            sheet.name
+            for sheet in self._calamine.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        ]
+        preferred = [name for name in visible if name != self._request.other_sheet]
+        return preferred or visible or self.sheet_names
 
-    def _refuse_if(self, is_locked: bool) -> None:
-        if is_locked:
-            raise InputError(f"{self._request.source} has a password. Save a copy without one.")
+    def _load_sheet(self, name: str) -> _Sheet:
+        """Return the cells of the sheet called `name`, or raise `InputError` if it is too large."""
+        if self._xlsx_archive is not None:
+            measure_xlsx_sheet(self._xlsx_archive, name).check_limits(self._request.source, name)
+        sheet = self._calamine.get_sheet_by_name(name)
+        merged_cells = [
+            MergedCell(first_line=top + 1, last_line=bottom + 1, column=left)
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()
+        ]
+        if not merged_cells and name in self._ods_extents:  # calamine gives none for an ods file.
+            merged_cells = self._ods_extents[name].merged_cells
+        return _Sheet(name, sheet.to_python(skip_empty_area=False), merged_cells)
 
 
-def _unmerged(rows: Iterable[Record], merges: list[Merge]) -> Iterator[Record]:
-    """A merged cell's value holds for all its rows. One that starts in the header is no value."""
-    starts, held = defaultdict(list), dict[int, tuple[int, Any]]()
-    for merge in merges:
-        starts[merge.line].append(merge)
+def _looks_like_table(records: list[Record], folded_names: Set[str]) -> bool:
+    """Return whether a sheet's first filled rows, `records`, are a table and not a cover page.
+
+    A cover page is a single row, or one column of notes with none of the expected column names,
+    `folded_names`. If no names are expected, any two rows are a table.
+    """
+    if len(records) < 2:
+        return False
+    if not folded_names:
+        return True
+    return any(record.n_filled > 1 or record.count_names(folded_names) for record in records)
+
+
+def _fill_merged_cells(rows: Iterable[Record], merged_cells: list[MergedCell]) -> Iterator[Record]:
+    """Yield `rows` with each merged cell's value repeated in all the rows that the cell covers.
+
+    Blank rows stay blank. A merged cell that starts above `rows`, in the header, is not repeated.
+    """
+    merges_by_first_line = defaultdict(list)
+    for merge in merged_cells:
+        merges_by_first_line[merge.first_line].append(merge)
+    # For each column, the last line and the value of its latest merged cell.
+    latest_merges: dict[int, tuple[int, Any]] = {}
     for record in rows:
         cells = list(record.cells)
-        own = (merge for merge in starts.get(record.line, ()) if merge.column < len(cells))
-        held |= {merge.column: (merge.last_line, cells[merge.column]) for merge in own}
-        for column, (last_line, value) in held.items():
+        for merge in merges_by_first_line.get(record.line, ()):
+            if merge.column < len(cells):
+                latest_merges[merge.column] = (merge.last_line, cells[merge.column])
+        for column, (last_line, value) in latest_merges.items():
             if record.line <= last_line and record.width:
                 cells[column] = value
         yield Record(record.line, cells)
 
 
-def _mixed_cells(body: list[Record], names: list[str]) -> dict[int, dict[str, Any]]:
-    """Of columns with cells of several types, which an output should give back as they were."""
-    columns = zip(*(record.cells for record in body), strict=True)
-    kinds = ({type(cell) for cell in column if cell not in ("", None)} for column in columns)
-    mixed = [place for place, own in enumerate(kinds) if len(own) > 1]
-    return {line: {names[i]: cells[i] for i in mixed} for line, cells in body if mixed}
+def _collect_mixed_cells(records: list[Record], names: list[str]) -> dict[int, dict[str, Any]]:
+    """Return the cells of the columns that mix several types, by line and then by column name.
+
+    A table gives each column one type, but an output should give these cells back as they were.
+    """
+    columns = zip(*(record.cells for record in records), strict=True)
+    mixed_positions = [
+        position
+        for position, column in enumerate(columns)
+        if len({type(cell) for cell in column if cell not in ("", None)}) > 1
+    ]
+    if not mixed_positions:
+        return {}
+    return {
+        record.line: {names[position]: record.cells[position] for position in mixed_positions}
+        for record in records
+    }
 
 
-def _decimal_mark(rows: list[list[Any]]) -> str | None:
-    """For a sheet whose fractions were all pasted as text."""
+def _infer_decimal_mark(rows: list[list[Any]]) -> str | None:
+    """Return the decimal mark of a sheet whose fractions were all pasted as text, such as "2,5".
+
+    Return None if any cell holds a fraction as a number, or if the text proves no mark.
+    """
     if any(isinstance(cell, float) and cell % 1 for row in rows for cell in row):
         return None
-    return decimal_mark_of(
-        possible_numbers(zip_longest(*(map(_whole, row) for row in rows[1:200])))
-    )
+    sample = [map(_restore_integer, row) for row in rows[1:_DECIMAL_MARK_SAMPLE_ROWS]]
+    columns = zip_longest(*sample)
+    return decimal_mark_of(collect_possible_numbers(columns))
 
 
-def _whole(cell: Any) -> Any:
-    """Workbooks hold every number as a float."""
-    return (
-        int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53 else cell
-    )
+def _restore_integer(cell: Any) -> Any:
+    """Return a whole float such as 7.0 as an int, and any other cell unchanged.
+
+    Workbooks hold every number as a float.
+    """
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_INTEGER_LIMIT:
+        return int(cell)
+    return cell
