@@ -4,7 +4,7 @@ from sklearn.kernel_ridge import KernelRidge
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.research.analysis.subspace import alignment
 from nearshot.research.tasks.single_index import SingleIndex
-from nearshot.training.algorithm_one import AlgorithmOne, bilinear_ridge
+from nearshot.training.algorithm_one import AlgorithmOne, fit_bilinear_ridge
 from nearshot.training.task import seeded
 
 from support import assert_equal, randn
@@ -15,7 +15,7 @@ def test_ridge_for_gamma_equals_its_dual_form():
     phi, g = features.flatten(0, 1), summaries.repeat_interleave(3, dim=0)
     kernel = ((phi @ phi.T) * (g @ g.T)).numpy()
     dual = KernelRidge(0.01 * 60, kernel="precomputed").fit(kernel, targets.flatten().numpy())
-    gamma = bilinear_ridge(features, summaries, targets, 0.01)
+    gamma = fit_bilinear_ridge(features, summaries, targets, 0.01)
     assert_equal(((phi @ gamma) * g).sum(-1), dual.predict(kernel), 1e-5)
 
 

@@ -1,6 +1,7 @@
-"""Each step's prompts, as a function of the seed and the step alone.
+"""The prompts for each training step, as a function of the seed and the step alone.
 
-So a resumed run needs no generator state, and a seed sees the same prompts in any company.
+So a resumed run needs no saved generator state, and a seed sees the same prompts whichever other
+seeds are trained beside it.
 """
 
 import torch
@@ -11,57 +12,98 @@ from nearshot.training.shifts import Shift, Shifted
 from nearshot.training.task import Task, seeded
 
 _NUMBERS_PER_BLOCK = 2**18
-_FRESH, _FIXED, _ORDER, _LENGTH = range(4)
+"""About how many numbers to sample at once for each seed, when prompts are small."""
+
+# Keys that give each use of randomness a stream of its own.
+_FRESH_PROMPTS_STREAM = 0
+_FIXED_PROMPTS_STREAM = 1
+_SHUFFLE_STREAM = 2
+_CONTEXT_LENGTH_STREAM = 3
 
 
 class Batches:
+    """The batches that `plan` draws from `task`, indexed by training step.
+
+    Steps are prepared a *block* at a time. With a fixed training set, a block is one epoch, which
+    goes through the set in a new order. With fresh prompts, it is as many steps as are sampled in
+    one call, since sampling small prompts for each step alone would be mostly overhead.
+    """
+
     def __init__(self, task: Task, plan: Plan) -> None:
-        self._task, self._plan = task, plan
-        self._block, self._prompts = -1, list[Tensor]()
+        self._task = task
+        self._plan = plan
+        self._block: int | None = None
+        self._prompts: list[Tensor] = []
         if plan.prompts:
             self._steps_per_block = plan.prompts // plan.batch
-            self._prompts = self._sample(task, plan.prompts, plan.n_context, _FIXED)
+            self._prompts = self._sample(task, plan.prompts, plan.n_context, _FIXED_PROMPTS_STREAM)
+        elif plan.shortest_context or plan.curriculum_steps:
+            self._steps_per_block = 1  # The size of a prompt may change with every step.
         else:
-            # Small prompts are drawn for several steps at once, or sampling would be mostly
-            # overhead.
-            numbers = plan.batch * (plan.n_context + plan.n_query) * sum(task.shape)
-            varies = plan.shortest_context or plan.curriculum_steps
-            self._steps_per_block = 1 if varies else max(1, _NUMBERS_PER_BLOCK // numbers)
+            numbers_per_row = task.shape.dim + task.shape.channels
+            numbers_per_step = plan.batch * (plan.n_context + plan.n_query) * numbers_per_row
+            self._steps_per_block = max(1, _NUMBERS_PER_BLOCK // numbers_per_step)
 
     def __getitem__(self, step: int) -> list[Tensor]:
-        """Context x and y, and query x and y, each with the seeds along its first axis."""
-        block, place = divmod(step, self._steps_per_block)
-        if block != self._block:
-            self._start(block)
-        rows = slice(place * self._plan.batch, (place + 1) * self._plan.batch)
-        if not self._plan.prompts:
-            return [tensor[:, rows] for tensor in self._prompts]
-        seeds = torch.arange(len(self._plan.seeds))[:, None]
-        return [tensor[seeds, self._order[:, rows]] for tensor in self._prompts]
+        """Return the batch for training step `step`, as [context x, context y, query x, query y].
 
-    def _start(self, block: int) -> None:
-        plan, self._block = self._plan, block
-        if plan.prompts:
-            generators = [seeded(seed, _ORDER, block) for seed in plan.seeds]
-            self._order = torch.stack(
-                [torch.randperm(plan.prompts, generator=g) for g in generators]
-            )
-            return
-        length, task = plan.grown(plan.start_context, plan.n_context, block), self._task
-        if (dim := plan.grown(plan.start_dim, task.shape.dim, block)) < task.shape.dim:
+        Each tensor has the shape (seed, prompt, row, dim or channel).
+        """
+        block, step_in_block = divmod(step, self._steps_per_block)
+        if block != self._block:
+            self._block = block
+            if self._plan.prompts:
+                self._order = self._shuffle(block, self._plan.prompts)
+            else:
+                self._prompts = self._sample_fresh_block(block)
+
+        positions = slice(step_in_block * self._plan.batch, (step_in_block + 1) * self._plan.batch)
+        if not self._plan.prompts:
+            return [tensor[:, positions] for tensor in self._prompts]
+        seed_indices = torch.arange(len(self._plan.seeds))[:, None]
+        return [tensor[seed_indices, self._order[:, positions]] for tensor in self._prompts]
+
+    def _shuffle(self, epoch: int, n_prompts: int) -> Tensor:
+        """Return each seed's order of the fixed training set in `epoch`, as (seed, prompt)."""
+        orders = [
+            torch.randperm(n_prompts, generator=seeded(seed, _SHUFFLE_STREAM, epoch))
+            for seed in self._plan.seeds
+        ]
+        return torch.stack(orders)
+
+    def _sample_fresh_block(self, block: int) -> list[Tensor]:
+        """Sample new prompts for all the steps of `block`, at the size that the plan sets for them.
+
+        Return [context x, context y, query x, query y], each with the seeds on its first axis.
+        """
+        plan = self._plan
+        task = self._task
+        # Wherever sizes vary, a block is one step, so its number is the step's.
+        n_context = plan.curriculum_size(plan.start_context, plan.n_context, step=block)
+        dim = plan.curriculum_size(plan.start_dim, task.shape.dim, step=block)
+        if dim < task.shape.dim:
             task = Shifted(task, Shift(dim=dim))
         if plan.shortest_context:
-            shortest = min(plan.shortest_context, length)
-            length = int(torch.randint(shortest, length + 1, (), generator=seeded(_LENGTH, block)))
-        self._prompts = self._sample(
-            task, plan.batch * self._steps_per_block, length, _FRESH, block
-        )
+            # The seeds' prompts are stacked, so all the seeds share one length.
+            shortest = min(plan.shortest_context, n_context)
+            generator = seeded(_CONTEXT_LENGTH_STREAM, block)
+            n_context = int(torch.randint(shortest, n_context + 1, (), generator=generator))
+        n_prompts = plan.batch * self._steps_per_block
+        return self._sample(task, n_prompts, n_context, _FRESH_PROMPTS_STREAM, block)
 
-    def _sample(self, task: Task, count: int, length: int, *key: int) -> list[Tensor]:
+    def _sample(self, task: Task, n_prompts: int, n_context: int, *stream: int) -> list[Tensor]:
+        """Sample `n_prompts` prompts for each seed, with a generator keyed by it and by `stream`.
+
+        Return [context x, context y, query x, query y], each with the seeds on its first axis, in
+        the plan's precision and on its device.
+        """
         plan = self._plan
-        episodes = [
-            task.sample(count, length, plan.n_query, generator=seeded(seed, *key)).tensors
+        tensors_by_seed = [
+            task.sample(n_prompts, n_context, plan.n_query, generator=seeded(seed, *stream)).tensors
             for seed in plan.seeds
         ]
         dtype = getattr(torch, plan.precision)
-        return [torch.stack(parts).to(plan.device, dtype) for parts in zip(*episodes, strict=True)]
+        return [
+            torch.stack(tensors).to(plan.device, dtype)
+            for tensors in zip(*tensors_by_seed, strict=True)
+        ]

@@ -1,4 +1,4 @@
-"""The one training loop. Seeds train side by side, as one more batch axis."""
+"""The training loop. Several seeds train side by side, as one more batch axis."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -12,17 +12,21 @@ from nearshot.files.atomic import make_folder
 from nearshot.learners.learner import Learner
 from nearshot.progress import progress
 from nearshot.training.batches import Batches
-from nearshot.training.objective import Objective
+from nearshot.training.objective import TrainingObjective
 from nearshot.training.plan import Plan
 from nearshot.training.run import CHECKPOINT, Run, Weights
 from nearshot.training.task import Task
 from nearshot.training.team import current_team
 
 Measure = Callable[[Learner], Mapping[str, float]]
+"""A function that scores a learner during training, and returns each metric by name."""
+
 _SECONDS_BETWEEN_SAVES = 10.0
 
 
 class DivergedError(NearshotError):
+    """An error for a loss or gradient that is not finite. `run` is the run before that happened."""
+
     def __init__(self, message: str, run: Run) -> None:
         super().__init__(message)
         self.run = run
@@ -37,24 +41,51 @@ def train(
     measure: Measure | None = None,
     folder: Path | None = None,
 ) -> Run:
-    """Train `build(seed)` for each seed.
+    """Train one learner for each of the plan's seeds, on prompts sampled from `task`.
 
-    With a folder, save as it goes and resume what is there. A checkpoint records the task under
-    `task_name`, which by default is the name of its class.
+    Parameters
+    ----------
+    build
+        A function from a seed to an untrained learner.
+    task
+        The source of the training prompts.
+    plan
+        The sizes, the loss, the optimiser and the seeds.
+    task_name
+        The name under which a checkpoint records the task. By default it is its class's name.
+    measure
+        A function that scores a learner. It is called for each seed at each of the plan's reports,
+        and its results join the run's history.
+    folder
+        Where to save checkpoints during training. A checkpoint that is already there is resumed.
+
+    Returns
+    -------
+    Run
+        The trained weights, with the snapshots and the history of every seed.
+
+    Raises
+    ------
+    DivergedError
+        If the loss or the gradient of any seed stops being finite.
     """
     plan.check_against(task)
-    about = {
+    task_description = {
         "task": task_name or type(task).__name__,
         "task_settings": task.spec.model_dump(mode="json"),
     }
-    run = Run.start(build, plan, about)
-    if folder and (make_folder(folder) / CHECKPOINT).exists():
-        run.resume(folder)
-    if (team := current_team()).size > 1:
-        team.agree_on(run.step, plan.batch)
-        folder = folder if team.leads else None
+    run = Run.start(build, plan, task_description)
+    if folder:
+        make_folder(folder)
+        if (folder / CHECKPOINT).exists():
+            run.resume(folder)
+    team = current_team()
+    if team.size > 1:
+        team.check_ready(run.step, plan.batch)
+        if not team.leads:
+            folder = None  # Every process resumes from the folder, but only one writes to it.
     if not run.snapshots:
-        _report(run, measure)
+        _record_report(run, measure)
     if run.parameters and run.step < plan.steps:
         _descend(run, Batches(task, plan), measure, folder)
     if folder:
@@ -63,78 +94,121 @@ def train(
 
 
 def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path | None) -> None:
-    plan, parameters = run.plan, run.parameters
-    optimizer, team = _optimizer(run), current_team()
-    objective, reports = Objective(run), set(plan.report_steps)
-    saved_at, last_good = time.monotonic(), _copy(run.weights)
+    """Take gradient steps on `run`, in place, from its current step to the end of its plan.
+
+    At each of the plan's reports, score the learners with `measure`. If there is a `folder`, save a
+    checkpoint there every few seconds. Raise `DivergedError` if a loss or gradient is not finite.
+    """
+    plan = run.plan
+    parameters = run.parameters
+    optimizer = _build_optimizer(run)
+    objective = TrainingObjective(run)
+    team = current_team()
+    report_steps = set(plan.report_steps)
+    last_save_time = time.monotonic()
+    last_good_weights = _copy_weights(run.weights)
 
     with progress("Training", plan.steps) as advance, torch.enable_grad():
         advance(run.step)
         while run.step < plan.steps:
             optimizer.zero_grad()
-            losses, statistics = objective(*team.share(batches[run.step]))
-            losses.sum().backward()
+            losses, statistics = objective(*team.take_share(batches[run.step]))
+            losses.sum().backward()  # The seeds share no weights, so each gets its own gradient.
             losses = losses.detach()
-            grads = [value.grad for value in parameters if value.grad is not None]
-            team.average([losses, *grads, *filter(torch.is_floating_point, statistics.values())])
-            norms = torch.cat([grad.reshape(len(losses), -1) for grad in grads], dim=1).norm(dim=1)
-            if not (losses + norms).isfinite().all():
-                raise _diverged(run, last_good, losses, norms, folder)
-            last_good = _copy(run.weights)
+            gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+            float_statistics = filter(torch.is_floating_point, statistics.values())
+            team.average_in_place([losses, *gradients, *float_statistics])
 
-            if folder and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+            norms = _compute_gradient_norms(gradients, n_seeds=len(losses))
+            if not (losses + norms).isfinite().all():
+                raise _roll_back(run, last_good_weights, losses, norms, folder)
+            last_good_weights = _copy_weights(run.weights)
+
+            # Saving before the update means that a checkpoint's weights are known to be good.
+            if folder and time.monotonic() - last_save_time > _SECONDS_BETWEEN_SAVES:
                 run.optimizer_state = optimizer.state_dict()["state"]
                 run.save(folder)
-                saved_at = time.monotonic()
+                last_save_time = time.monotonic()
+
             if plan.clip:
-                shrink = (plan.clip / norms).clamp_max(1)
-                for grad in grads:
-                    grad.movedim(0, -1).mul_(shrink)
-            optimizer.param_groups[0]["lr"] = plan.rate_at(run.step)
+                _clip_gradients(gradients, norms, max_norm=plan.clip)
+            optimizer.param_groups[0]["lr"] = plan.learning_rate_at(run.step)
             optimizer.step()
             run.weights |= statistics
-            run.step, run.loss_sums = run.step + 1, run.loss_sums + losses
-            if run.step in reports:
-                _report(run, measure)
+            run.loss_sums = run.loss_sums + losses
+            run.step += 1
+
+            if run.step in report_steps:
+                _record_report(run, measure)
             advance(1)
     run.optimizer_state = {}
 
 
-def _optimizer(run: Run) -> torch.optim.Optimizer:
-    kind = torch.optim.AdamW if run.plan.optimizer == "adam" else torch.optim.SGD
-    optimizer = kind(run.parameters, run.plan.learning_rate, weight_decay=run.plan.weight_decay)
+def _build_optimizer(run: Run) -> torch.optim.Optimizer:
+    """Return the plan's optimiser for the run's parameters, with any state that the run saved."""
+    plan = run.plan
+    optimizer_class = torch.optim.AdamW if plan.optimizer == "adam" else torch.optim.SGD
+    optimizer = optimizer_class(run.parameters, plan.learning_rate, weight_decay=plan.weight_decay)
     optimizer.load_state_dict(optimizer.state_dict() | {"state": run.optimizer_state})
     return optimizer
 
 
-def _report(run: Run, measure: Measure | None) -> None:
-    steps = run.step - max(run.snapshots, default=0)
-    run.snapshots[run.step] = _copy(run.weights)
-    for index, seed in enumerate(run.plan.seeds):
+def _compute_gradient_norms(gradients: list[Tensor], n_seeds: int) -> Tensor:
+    """Return the norm of each seed's whole gradient, from tensors with the seeds on axis 0."""
+    flat_gradients = torch.cat([gradient.reshape(n_seeds, -1) for gradient in gradients], dim=1)
+    return flat_gradients.norm(dim=1)
+
+
+def _clip_gradients(gradients: list[Tensor], norms: Tensor, max_norm: float) -> None:
+    """Scale `gradients` in place, so that no seed's whole gradient is longer than `max_norm`.
+
+    Each gradient has the seeds on its first axis, and `norms` holds each seed's present norm.
+    """
+    factors = (max_norm / norms).clamp_max(1)
+    for gradient in gradients:
+        gradient.movedim(0, -1).mul_(factors)
+
+
+def _record_report(run: Run, measure: Measure | None) -> None:
+    """Keep a snapshot of the run's weights, and add a row for each seed to the run's history.
+
+    A row holds the mean training loss since the last report, and the metrics from `measure`.
+    """
+    steps_since_report = run.step - max(run.snapshots, default=0)
+    run.snapshots[run.step] = _copy_weights(run.weights)
+    for seed_index, seed in enumerate(run.plan.seeds):
         row: dict[str, float] = {"step": run.step, "seed": seed}
-        if steps:
-            row["loss"] = run.loss_sums[index].item() / steps
+        if steps_since_report:
+            row["loss"] = run.loss_sums[seed_index].item() / steps_since_report
         if measure:
             with torch.no_grad():
-                row |= measure(run.learner(index))
+                row |= measure(run.learner(seed_index))
         run.history.append(row)
     run.loss_sums = torch.zeros(())
 
 
-def _copy(weights: Weights) -> Weights:
-    return {name: value.detach().clone() for name, value in weights.items()}
+def _copy_weights(weights: Weights) -> Weights:
+    """Return a copy of `weights` that is detached, so that later steps do not change it."""
+    return {name: tensor.detach().clone() for name, tensor in weights.items()}
 
 
-def _diverged(
-    run: Run, last_good: Weights, losses: Tensor, norms: Tensor, folder: Path | None
+def _roll_back(
+    run: Run, last_good_weights: Weights, losses: Tensor, norms: Tensor, folder: Path | None
 ) -> DivergedError:
-    """Go back to the last weights whose loss and gradient were finite, and keep them."""
-    index = int((~(losses + norms).isfinite()).nonzero()[0])
-    what = "gradient" if losses[index].isfinite() else "loss"
-    seed = run.plan.seeds[index]
-    message = f"Training diverged at step {run.step}: the {what} of seed {seed} is not finite."
-    run.step, run.weights = max(0, run.step - 1), last_good
-    run.snapshots = {step: kept for step, kept in run.snapshots.items() if step <= run.step}
+    """Put a diverged run back by one step, save it in any `folder`, and return the error to raise.
+
+    `last_good_weights` are the last weights whose loss and gradient were finite. `losses` and
+    `norms` hold each seed's loss and gradient norm at the step that failed.
+    """
+    has_diverged = ~(losses + norms).isfinite()
+    seed_index = int(has_diverged.nonzero()[0])
+    seed = run.plan.seeds[seed_index]
+    quantity = "gradient" if losses[seed_index].isfinite() else "loss"
+    message = f"Training diverged at step {run.step}: the {quantity} of seed {seed} is not finite."
+
+    run.step = max(0, run.step - 1)
+    run.weights = last_good_weights
+    run.snapshots = {step: weights for step, weights in run.snapshots.items() if step <= run.step}
     run.history = [row for row in run.history if row["step"] <= run.step]
     if folder:
         run.save(folder)

@@ -1,4 +1,8 @@
-"""Losses, as means over prompts and queries. Class targets are simplex codes."""
+"""Training losses, each a mean over all prompts and queries.
+
+`output` and `target` both have the shape (..., query, channel). A class is given by its simplex
+code, which is positive in that class's channel and negative in the others.
+"""
 
 from collections.abc import Callable
 
@@ -8,17 +12,28 @@ from nearshot.training.plan import Loss
 
 
 def square(output: Tensor, target: Tensor) -> Tensor:
+    """Return half the squared error, summed over the last axis and averaged over the others."""
     return (output - target).square().sum(dim=-1).mean() / 2
 
 
 def cross_entropy(output: Tensor, target: Tensor) -> Tensor:
-    return -(output.log_softmax(dim=-1) * (target > 0)).sum(dim=-1).mean()
+    """Return the mean cross-entropy of the logits `output`, whose last axis is the classes.
+
+    `target` has the same shape, and is positive only at the true class.
+    """
+    is_true_class = target > 0
+    return -(output.log_softmax(dim=-1) * is_true_class).sum(dim=-1).mean()
 
 
 def squentropy(output: Tensor, target: Tensor) -> Tensor:
-    """Cross-entropy, plus the mean squared logit of the wrong classes."""
-    wrong = (output.square() * (target < 0)).sum(dim=-1) / (output.shape[-1] - 1)
-    return cross_entropy(output, target) + wrong.mean()
+    """Return the mean cross-entropy of the logits `output`, plus the wrong classes' mean square.
+
+    `target` has the same shape, and is positive at the true class and negative at the others.
+    """
+    is_wrong_class = target < 0
+    n_wrong_classes = output.shape[-1] - 1
+    wrong_mean_square = (output.square() * is_wrong_class).sum(dim=-1) / n_wrong_classes
+    return cross_entropy(output, target) + wrong_mean_square.mean()
 
 
 LOSSES: dict[Loss, Callable[[Tensor, Tensor], Tensor]] = {
@@ -26,3 +41,4 @@ LOSSES: dict[Loss, Callable[[Tensor, Tensor], Tensor]] = {
     "cross-entropy": cross_entropy,
     "squentropy": squentropy,
 }
+"""Each loss function, by its name in a plan."""

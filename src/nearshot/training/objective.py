@@ -1,4 +1,4 @@
-"""Every seed's loss on its own batch."""
+"""Computing the training loss of every seed, each with its own weights and its own batch."""
 
 import copy
 from collections.abc import Iterator
@@ -16,60 +16,115 @@ from nearshot.training.task import seeded
 from nearshot.training.team import current_team
 
 
-class Objective:
-    """Seeds are one more batch axis, unless the learner has a part that `vmap` cannot batch."""
+class TrainingObjective:
+    """A function from a batch to the loss of each seed of `run`, at the run's current weights.
+
+    The seeds are computed together by `vmap`, as one more batch axis. They are computed one by one
+    if the prompts are long, or if the learner has a part that `vmap` cannot batch.
+    """
 
     def __init__(self, run: Run) -> None:
-        self._run, self._module = run, _Loss(run)
-        # Frozen parameters and buffers may differ between seeds too.
-        states = [start.state_dict() for start in run.starts]
-        distinct = dict([*run.starts[0].named_parameters(), *run.starts[0].named_buffers()])
-        self._has_ties = bool(states[0].keys() - distinct.keys())
-        frozen = [name for name in states[0] if name in distinct and name not in run.weights]
-        self._fixed = {name: torch.stack([state[name] for state in states]) for name in frozen}
-        self._statistics = [name for name, value in run.weights.items() if not value.requires_grad]
-        self._batches_seeds = len(run.starts) > 1 and not self._statistics
+        self._run = run
+        self._module = _LossModule(run)
+
+        # A tensor that two layers share is in the state under both names, but is listed here once.
+        first_learner = run.starts[0]
+        unique_names = {name for name, _ in first_learner.named_parameters()}
+        unique_names |= {name for name, _ in first_learner.named_buffers()}
+        states = [learner.state_dict() for learner in run.starts]
+        self._has_tied_weights = any(name not in unique_names for name in states[0])
+
+        # Frozen parameters and constant buffers may differ between seeds too.
+        self._frozen_weights = {
+            name: torch.stack([state[name] for state in states])
+            for name in states[0]
+            if name in unique_names and name not in run.weights
+        }
+        self._statistic_names = [
+            name for name, tensor in run.weights.items() if not tensor.requires_grad
+        ]
+        self._can_vmap = len(run.starts) > 1 and not self._statistic_names
 
     def __call__(self, *batch: Tensor) -> tuple[Tensor, Weights]:
-        """The losses, and the running statistics as this batch would leave them."""
-        weights = self._run.weights | self._fixed
-        if self._batches_seeds and fits_one_tile(max(part.shape[-2] for part in batch)):
-            try:
-                return vmap(self._one)(weights, *batch)[0], {}
-            except RuntimeError:  # Dropout, an LSTM or a branch. A real fault is raised below.
-                self._batches_seeds = False
-        found = []
-        for index, seed in enumerate(self._run.plan.seeds):
-            own = {name: value[index] for name, value in weights.items()}
-            own |= {name: own[name].clone() for name in self._statistics}
-            with self._randomness(seed):
-                found.append(self._one(own, *(part[index] for part in batch)))
-        losses, moved = zip(*found, strict=True)
-        return torch.stack(losses), {
-            name: torch.stack([one[name].detach() for one in moved]) for name in self._statistics
-        }
+        """Return each seed's loss on `batch`, and the running statistics as it would leave them.
 
-    def _one(self, weights: Weights, *batch: Tensor) -> tuple[Tensor, Weights]:
-        named = {f"learner.{name}": value for name, value in weights.items()}
-        loss = functional_call(self._module, named, Episode.of(*batch), tie_weights=self._has_ties)
-        return loss, {name: named[f"learner.{name}"] for name in self._statistics}
+        `batch` is context x, context y, query x and query y, each with the seeds on its first axis.
+        The statistics are buffers such as batch normalisation's. The run's own are not changed.
+        """
+        weights = self._run.weights | self._frozen_weights
+        if self._can_vmap and fits_one_tile(max(tensor.shape[-2] for tensor in batch)):
+            try:
+                losses, _ = vmap(self._compute_one_seed)(weights, *batch)
+            except RuntimeError:  # Dropout, an LSTM or a branch. A real fault is raised below.
+                self._can_vmap = False
+            else:
+                return losses, {}
+        return self._compute_seeds_in_turn(weights, *batch)
+
+    def _compute_seeds_in_turn(self, weights: Weights, *batch: Tensor) -> tuple[Tensor, Weights]:
+        """Return each seed's loss and updated running statistics, by a plain loop over the seeds.
+
+        All tensors, both given and returned, have the seeds on their first axis.
+        """
+        losses = []
+        statistics_by_seed = []
+        for seed_index, seed in enumerate(self._run.plan.seeds):
+            seed_weights = {name: tensor[seed_index] for name, tensor in weights.items()}
+            for name in self._statistic_names:
+                seed_weights[name] = seed_weights[name].clone()  # The forward pass changes it.
+            seed_batch = [tensor[seed_index] for tensor in batch]
+            with self._seed_global_generator(seed):
+                loss, statistics = self._compute_one_seed(seed_weights, *seed_batch)
+            losses.append(loss)
+            statistics_by_seed.append(statistics)
+        stacked_statistics = {
+            name: torch.stack([statistics[name].detach() for statistics in statistics_by_seed])
+            for name in self._statistic_names
+        }
+        return torch.stack(losses), stacked_statistics
+
+    def _compute_one_seed(self, weights: Weights, *batch: Tensor) -> tuple[Tensor, Weights]:
+        """Return the scalar loss of one seed's `weights` on its `batch`, and its new statistics.
+
+        `batch` is context x, context y, query x and query y. The statistics are the running
+        buffers, such as batch normalisation's, after the forward pass.
+        """
+        module_state = {f"learner.{name}": tensor for name, tensor in weights.items()}
+        loss = functional_call(
+            self._module, module_state, Episode.of(*batch), tie_weights=self._has_tied_weights
+        )
+        statistics = {name: module_state[f"learner.{name}"] for name in self._statistic_names}
+        return loss, statistics
 
     @contextmanager
-    def _randomness(self, seed: int) -> Iterator[None]:
-        """Dropout depends on the seed and the step alone, so a resumed run is the same run."""
+    def _seed_global_generator(self, seed: int) -> Iterator[None]:
+        """Seed PyTorch's global generator from `seed` and the current step, for the `with` block.
+
+        Dropout then depends on nothing else but the process's rank, so a resumed run is the same
+        run. The generator's state is restored afterwards.
+        """
         device = torch.device(self._run.plan.device)
-        key = seeded(seed, self._run.step, current_team().rank, 0).initial_seed()
+        # The last number makes this key longer than those of the batches, and so distinct.
+        step_seed = seeded(seed, self._run.step, current_team().rank, 0).initial_seed()
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            (torch.default_generator if device.type == "cpu" else torch).manual_seed(key)
+            if device.type == "cpu":
+                torch.default_generator.manual_seed(step_seed)
+            else:
+                torch.manual_seed(step_seed)
             yield
 
 
-class _Loss(nn.Module):
-    """`functional_call` can only call a module's `forward`."""
+class _LossModule(nn.Module):
+    """A copy of a run's learner, in training mode, wrapped so that `forward` returns its loss.
+
+    It is needed because `functional_call` can only call a module's `forward`.
+    """
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self.learner, self.loss = copy.deepcopy(run.starts[0]).train(), LOSSES[run.plan.loss]
+        self.learner = copy.deepcopy(run.starts[0]).train()
+        self.loss = LOSSES[run.plan.loss]
 
     def forward(self, episode: Episode) -> Tensor:
+        """Return the learner's training loss on `episode`, as a scalar."""
         return self.learner.training_loss(episode, self.loss)

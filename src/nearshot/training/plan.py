@@ -1,4 +1,4 @@
-"""How to train."""
+"""The settings of a training run, which are the `[training]` table of a run file."""
 
 import math
 from typing import Annotated, Literal, Self
@@ -18,74 +18,104 @@ from nearshot.errors import InputError
 from nearshot.training.task import Task
 
 Loss = Literal["square", "cross-entropy", "squentropy"]
+"""The name of a loss function."""
+
+_WARM_UP_FRACTION = 0.05
+"""The fraction of the steps over which the cosine schedule's learning rate rises at first."""
 
 
 class Plan(Settings):
+    """How to train: the size of the prompts, the loss, the optimiser and the seeds."""
+
     steps: NonNegativeInt = 1000
     batch: PositiveInt = 64
+    """The number of prompts in each step, for each seed."""
     n_context: PositiveInt = 20
+    """The number of labelled examples in a prompt."""
     shortest_context: PositiveInt | None = None
-    """If given, each step's prompts have a length between this and `n_context`."""
+    """If given, each step's prompts have a random length between this and `n_context`."""
     curriculum_steps: NonNegativeInt = 0
     """Over these first steps, prompts grow from `start_context` and `start_dim` to full size."""
     start_context: PositiveInt | None = None
+    """The number of examples in a prompt at the start of the curriculum."""
     start_dim: PositiveInt | None = None
+    """How many input coordinates are used at the start of the curriculum. The rest are zero."""
     n_query: PositiveInt = 1
+    """The number of queries in a prompt."""
     prompts: PositiveInt | None = None
     """The size of a fixed training set. Without it, every prompt is fresh."""
     loss: Loss = "square"
     optimizer: Literal["sgd", "adam"] = "adam"
+    """Plain stochastic gradient descent, or AdamW."""
     learning_rate: PositiveFloat = 0.01
     schedule: Literal["constant", "cosine"] = "constant"
+    """How the learning rate changes. The cosine schedule starts with a short warm-up."""
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None
-    """The largest norm of one seed's gradient."""
+    """The largest norm of one seed's gradient. A longer gradient is scaled down to it."""
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**63)], ...] = Field(default=(0,), min_length=1)
+    """One learner is trained for each seed, which fixes its initial weights and its prompts."""
     reports: int = Field(default=20, ge=1, le=1000)
-    """How many times to measure the learner and keep its weights."""
+    """How many times during training to measure the learner and keep a snapshot of its weights."""
     precision: Literal["float32", "float64"] = "float32"
     device: str = "cpu"
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_consistency(self) -> Self:
+        """Raise `ValueError` if the settings of prompts and curriculum conflict, or return self."""
         if self.prompts and self.prompts < self.batch:
             raise ValueError(f"a batch of {self.batch} does not fit in {self.prompts} prompts")
         if self.shortest_context and (self.prompts or self.shortest_context > self.n_context):
             raise ValueError("shortest_context needs fresh prompts, and cannot exceed n_context")
-        if bool(self.curriculum_steps) != bool(self.start_context or self.start_dim):
+        has_curriculum = self.curriculum_steps > 0
+        has_start_size = self.start_context is not None or self.start_dim is not None
+        if has_curriculum != has_start_size:
             raise ValueError("a curriculum needs curriculum_steps, and start_context or start_dim")
-        if self.curriculum_steps and (self.prompts or (self.start_context or 0) > self.n_context):
+        starts_too_long = self.start_context is not None and self.start_context > self.n_context
+        if has_curriculum and (self.prompts or starts_too_long):
             raise ValueError(
                 "a curriculum needs fresh prompts, and start_context at most n_context"
             )
         return self
 
     def check_against(self, task: Task) -> None:
+        """Raise `InputError` if this plan's loss or curriculum cannot be used with `task`."""
         if self.loss != "square" and task.shape.channels == 1:
             raise InputError(f"The {self.loss} loss needs a task with a channel for each class.")
-        if (self.start_dim or 0) > task.shape.dim:
+        if self.start_dim is None:
+            return
+        if self.start_dim > task.shape.dim:
             raise InputError("start_dim cannot exceed the task's dim.")
-        # Other tasks label their inputs before any are zeroed, which would hide what matters.
-        if (
-            self.start_dim
-            and type(task).sample_stretched is Task.sample_stretched
-            and type(task).retarget is Task.retarget
-        ):
+        # A task that overrides neither method labels its inputs before any coordinates are zeroed,
+        # so its labels would depend on values that the learner cannot see.
+        labels_follow_inputs = (
+            type(task).sample_stretched is not Task.sample_stretched
+            or type(task).retarget is not Task.retarget
+        )
+        if not labels_follow_inputs:
             raise InputError("This task has no curriculum over dimension. Leave start_dim out.")
 
-    def grown(self, start: int | None, end: int, step: int) -> int:
-        """A size at this step of the curriculum."""
+    def curriculum_size(self, start: int | None, end: int, step: int) -> int:
+        """Return the size at `step` of something that grows linearly from `start` to `end`.
+
+        The size is `end` once the curriculum is over, or if `start` is None.
+        """
         if start is None or step >= self.curriculum_steps:
             return end
         return start + (end - start) * step // self.curriculum_steps
 
-    def rate_at(self, step: int) -> float:
+    def learning_rate_at(self, step: int) -> float:
+        """Return the learning rate for `step`: constant, or a cosine decay after a warm-up."""
         if self.schedule == "constant":
             return self.learning_rate
-        warm_up = min(1, (step + 1) / (0.05 * self.steps))
+        warm_up = min(1, (step + 1) / (_WARM_UP_FRACTION * self.steps))
         return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
     @property
     def report_steps(self) -> list[int]:
-        """Closer together at first, where most happens."""
-        return sorted({round(self.steps * part**2) for part in np.linspace(0, 1, self.reports + 1)})
+        """Return the steps, from 0 to the last, at which the learner is measured and kept.
+
+        They are spaced quadratically, and so are closest at first, when learning is fastest.
+        """
+        fractions = np.linspace(0, 1, self.reports + 1)
+        return sorted({round(self.steps * fraction**2) for fraction in fractions})

@@ -1,4 +1,4 @@
-"""Episodes cut from a user's encoded rows."""
+"""Tasks whose prompts are drawn from the rows of a real data set, already encoded as features."""
 
 import torch
 from torch import Generator, Tensor
@@ -10,61 +10,102 @@ from nearshot.core.specs import Shape
 from nearshot.training.task import Task, distinct
 
 
-class _Pools:
-    """Rows in pools, to be drawn from without replacement."""
+class _RowPools:
+    """Row indices divided into pools, such as classes or groups, to sample without replacement.
+
+    `pool_of_row` holds an ID for each row. Pools are numbered from 0, in the order of their IDs.
+
+    Attributes
+    ----------
+    sizes
+        The number of rows in each pool.
+    """
 
     def __init__(self, pool_of_row: Tensor) -> None:
-        sizes = pool_of_row.unique(return_counts=True)[1]
-        members = pool_of_row.argsort(stable=True).split(sizes.tolist())
-        self.rows, self.sizes = pad_sequence(list(members), True, -1), sizes
+        _, self.sizes = pool_of_row.unique(return_counts=True)
+        rows_by_pool = pool_of_row.argsort(stable=True).split(self.sizes.tolist())
+        self._padded_rows = pad_sequence(list(rows_by_pool), batch_first=True, padding_value=-1)
 
-    def draw(self, pools: Tensor, count: int, generator: Generator) -> Tensor:
-        """`count` rows of each pool. A pool that is too small starts again from its first."""
-        rows = self.rows[pools]
-        order = (torch.rand(rows.shape, generator=generator) + (rows < 0)).argsort(dim=-1)
-        return rows.gather(-1, order.gather(-1, torch.arange(count) % self.sizes[pools][..., None]))
+    def sample_rows(self, pools: Tensor, n_rows: int, generator: Generator) -> Tensor:
+        """Return `n_rows` random row indices from each pool in `pools`, on a new last axis.
+
+        Rows repeat only in a pool that has too few, which starts again from its first draw.
+        """
+        rows = self._padded_rows[pools]
+        # Sorting by random keys shuffles each pool. Adding 1 to the padding's keys puts it last.
+        is_padding = rows < 0
+        sort_keys = torch.rand(rows.shape, generator=generator) + is_padding
+        order = sort_keys.argsort(dim=-1)
+        positions = torch.arange(n_rows) % self.sizes[pools][..., None]
+        return rows.gather(-1, order.gather(-1, positions))
 
 
 class ClassEpisodes(Task):
-    """A few classes at a time, numbered anew in each episode, with equally many rows of each."""
+    """N-way few-shot classification: each prompt has equally many rows of `ways` random classes.
+
+    `x` holds the features, with shape (row, dim), and `labels` holds each row's class. The classes
+    are numbered anew in each prompt.
+    """
 
     def __init__(self, x: Tensor, labels: Tensor, ways: int) -> None:
         super().__init__()
-        self.x, self.pools, self.ways = x, _Pools(labels), ways
+        self.x = x
+        self.ways = ways
+        self._classes = _RowPools(labels)
 
     @property
     def shape(self) -> Shape:
+        """Return the number of features, and one label channel for each class in a prompt."""
         return Shape(self.x.shape[1], self.ways)
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Both counts are rounded down to whole rows for each class, but not to none."""
-        shots, asked = max(1, n_context // self.ways), max(1, n_query // self.ways)
-        classes = distinct(batch, self.ways, len(self.pools.sizes), generator)
-        rows = self.pools.draw(classes, shots + asked, generator).mT.flatten(1)
-        y = simplex_codes(
-            torch.arange(self.ways).repeat(batch, shots + asked), self.ways, self.x.dtype
-        )
-        return Episode.split(self.x[rows], y, shots * self.ways)
+        """Sample `batch` prompts, each with equally many rows of `ways` random classes.
+
+        `n_context` and `n_query` are rounded down to multiples of `ways`, but every class has at
+        least one example and one query.
+        """
+        examples_per_class = max(1, n_context // self.ways)
+        queries_per_class = max(1, n_query // self.ways)
+        rows_per_class = examples_per_class + queries_per_class
+        classes = distinct(batch, self.ways, len(self._classes.sizes), generator)
+        rows_by_class = self._classes.sample_rows(classes, rows_per_class, generator)
+        # The classes take turns, so that both the examples and the queries are balanced.
+        rows = rows_by_class.mT.flatten(1)
+        labels = torch.arange(self.ways).repeat(batch, rows_per_class)
+        y = simplex_codes(labels, self.ways, self.x.dtype)
+        return Episode.split(self.x[rows], y, examples_per_class * self.ways)
 
 
 class GroupEpisodes(Task):
-    """Each episode is the rows of one group, such as a school or a patient."""
+    """A task in which each prompt holds rows of one group, such as a school or a patient.
+
+    `x` holds the features, with shape (row, dim), `y` the coded labels, with shape (row, channel),
+    and `groups` each row's group.
+    """
 
     def __init__(self, x: Tensor, y: Tensor, groups: Tensor) -> None:
         super().__init__()
-        self.x, self.y, self.pools = x, y, _Pools(groups)
+        self.x = x
+        self.y = y
+        self._groups = _RowPools(groups)
 
     @property
     def shape(self) -> Shape:
+        """Return the number of features and the number of label channels in the data."""
         return Shape(self.x.shape[1], self.y.shape[1])
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Groups with no rows to spare are passed over. A small one repeats its queries."""
-        spare = (self.pools.sizes - n_context).clamp_min(0)
-        groups = torch.multinomial(
-            spare.clamp_max(n_query).double(), batch, True, generator=generator
-        )
-        rows = self.pools.draw(groups, n_context + n_query, generator)
-        queries = rows.gather(1, n_context + torch.arange(n_query) % spare[groups, None])
-        rows = torch.cat([rows[:, :n_context], queries], dim=1)
+        """Sample `batch` prompts, each with the examples and the queries from one random group.
+
+        A group is chosen in proportion to the number of distinct queries that it can give, so one
+        with no more than `n_context` rows never is. A small group repeats its queries.
+        """
+        n_spare_rows = (self._groups.sizes - n_context).clamp_min(0)
+        group_weights = n_spare_rows.clamp_max(n_query).double()
+        groups = torch.multinomial(group_weights, batch, replacement=True, generator=generator)
+        drawn_rows = self._groups.sample_rows(groups, n_context + n_query, generator)
+        # The queries cycle through the spare rows only, so that none of them is also an example.
+        query_positions = n_context + torch.arange(n_query) % n_spare_rows[groups, None]
+        query_rows = drawn_rows.gather(1, query_positions)
+        rows = torch.cat([drawn_rows[:, :n_context], query_rows], dim=1)
         return Episode.split(self.x[rows], self.y[rows], n_context)

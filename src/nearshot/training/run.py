@@ -1,4 +1,4 @@
-"""A training run's state: every seed's weights, its history, and its files."""
+"""The state of a training run: every seed's weights, its history, and the files that hold them."""
 
 import copy
 import json
@@ -13,134 +13,198 @@ from torch import Tensor
 from nearshot.core.specs import name_of
 from nearshot.errors import InputError
 from nearshot.files.atomic import write_whole
-from nearshot.files.container import Contents, open_container, prefixed, write_container
+from nearshot.files.container import Contents, add_prefix, open_container, write_container
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
 from nearshot.training.plan import Plan
 
-CHECKPOINT, METRICS = "checkpoint.nearshot", "metrics.jsonl"
+CHECKPOINT = "checkpoint.nearshot"
+"""The name of the file from which a run resumes, in the run's folder."""
+METRICS = "metrics.jsonl"
+"""The name of the file that holds a run's history for people and other tools to read."""
+
 Weights = dict[str, Tensor]
-"""Each trained parameter and running statistic, with the seeds along its first axis."""
+"""Each trained parameter and running statistic by name, with the seeds along its first axis."""
 
 
 @dataclass
 class Run:
+    """The state of training one learner for each of a plan's seeds. The loop changes it in place.
+
+    A *report* is a step at which the loop measures the learners and keeps a copy of the weights.
+    """
+
     plan: Plan
     description: dict[str, Any]
-    """What is being trained on what. A checkpoint resumes only a run with the same."""
+    """The learner, the task and the plan, as JSON. A checkpoint resumes only the same run."""
     starts: list[Learner]
+    """Each seed's learner as it was built. These are templates, and are never trained."""
     weights: Weights
     step: int = 0
+    """The number of gradient steps taken so far."""
     history: list[dict[str, float]] = field(default_factory=list)
-    """One row for each report and seed."""
+    """A row of metrics for each report and seed, in order of step and then of seed."""
     snapshots: dict[int, Weights] = field(default_factory=dict)
+    """The weights at each report, by step."""
     loss_sums: Tensor = field(default_factory=lambda: torch.zeros(()))
     """Each seed's training loss, summed since the last report."""
     optimizer_state: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+    """The optimiser's state for each parameter, as of the last checkpoint of an unfinished run."""
 
     @classmethod
     def start(cls, build: Callable[[int], Learner], plan: Plan, about: dict[str, Any]) -> "Run":
-        starts = []
+        """Return a run at step 0, with the learner `build(seed)` for each of the plan's seeds.
+
+        `about` names the task and its settings, and becomes part of the run's description.
+        """
+        dtype = getattr(torch, plan.precision)
+        learners = []
         for seed in plan.seeds:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
-                starts.append(build(seed).to(plan.device, getattr(torch, plan.precision)))
-        trained = [name for name, value in starts[0].named_parameters() if value.requires_grad]
-        each = {name: [start.get_parameter(name).detach() for start in starts] for name in trained}
-        weights = {name: torch.stack(values).requires_grad_() for name, values in each.items()}
-        for name in _running_statistics(starts[0]):
-            weights[name] = torch.stack([start.get_buffer(name) for start in starts])
+                learners.append(build(seed).to(plan.device, dtype))
         description = about | {
             "plan": plan.model_dump(mode="json", exclude={"device"}),
-            "learner": name_of(starts[0], LEARNERS),
-            "learner_settings": starts[0].spec.model_dump(mode="json"),
+            "learner": name_of(learners[0], LEARNERS),
+            "learner_settings": learners[0].spec.model_dump(mode="json"),
         }
-        return cls(plan, description, starts, weights)
+        return cls(plan, description, learners, _stack_weights(learners))
 
     def learner(self, index: int = 0, step: int | None = None) -> Learner:
-        """The learner of the seed at `index`, as it is now or was at a reported step."""
+        """Return a frozen copy, in evaluation mode, of the learner of the plan's seed at `index`.
+
+        It has the latest weights, or those of the snapshot that was kept at `step`.
+        """
         weights = self.weights if step is None else self.snapshots[step]
+        seed_weights = {name: tensor[index] for name, tensor in weights.items()}
         learner = copy.deepcopy(self.starts[index])
-        learner.load_state_dict(
-            {name: value[index] for name, value in weights.items()}, strict=False
-        )
+        learner.load_state_dict(seed_weights, strict=False)
         return learner.requires_grad_(False).eval()
 
     @property
     def parameters(self) -> list[Tensor]:
-        return [value for value in self.weights.values() if value.requires_grad]
+        """Return the weights that the optimiser updates, each with the seeds on its first axis."""
+        return [tensor for tensor in self.weights.values() if tensor.requires_grad]
 
     @property
     def learners(self) -> list[Learner]:
+        """Return a frozen copy of each seed's learner, with its latest weights."""
         return [self.learner(index) for index in range(len(self.starts))]
 
     @property
     def untrained(self) -> list[Learner]:
-        return [self.learner(index, 0) for index in range(len(self.starts))]
+        """Return a frozen copy of each seed's learner, with its weights from before training."""
+        return [self.learner(index, step=0) for index in range(len(self.starts))]
 
     def curve(self, metric: str) -> list[list[float]]:
-        """For each seed, the metric at each reported step."""
-        count = len(self.starts)
-        return [[row[metric] for row in self.history[index::count]] for index in range(count)]
+        """Return a list for each seed, with the value of `metric` at each reported step."""
+        n_seeds = len(self.starts)
+        return [[row[metric] for row in self.history[index::n_seeds]] for index in range(n_seeds)]
 
     def best(self, metric: str, index: int = 0) -> Learner:
-        """The learner at the report where a validation metric was lowest."""
+        """Return the learner of the seed at `index`, from the report where `metric` was lowest."""
         return self.learner(index, self.best_step(metric, index))
 
     def best_step(self, metric: str, index: int = 0) -> int:
-        return min(zip(self.curve(metric)[index], self.snapshots, strict=True))[1]
+        """Return the first reported step at which `metric` was lowest for the seed at `index`."""
+        values = self.curve(metric)[index]
+        _, step = min(zip(values, self.snapshots, strict=True))
+        return step
 
     def save(self, folder: Path) -> None:
-        tensors = prefixed("weights", self.weights) | {"loss_sums": self.loss_sums}
+        """Write a checkpoint from which this run can resume, and its metrics, to `folder`."""
+        tensors = add_prefix("weights", self.weights) | {"loss_sums": self.loss_sums}
         for step, weights in self.snapshots.items():
-            tensors |= prefixed(f"snapshots/{step}", weights)
-        for index, state in self.optimizer_state.items():
-            tensors |= prefixed(f"optimizer/{index}", state)
-        header = {"kind": "checkpoint", "description": self.description, "step": self.step}
-        header |= {"history": self.history, "snapshots": list(self.snapshots)}
+            tensors |= add_prefix(f"snapshots/{step}", weights)
+        for parameter_index, state in self.optimizer_state.items():
+            tensors |= add_prefix(f"optimizer/{parameter_index}", state)
+        header = {
+            "kind": "checkpoint",
+            "description": self.description,
+            "step": self.step,
+            "history": self.history,
+            "snapshots": list(self.snapshots),
+        }
         write_container(folder / CHECKPOINT, Contents(header, tensors))
-        self.write_metrics(folder)
+        self._write_metrics(folder)
 
-    def write_metrics(self, folder: Path) -> None:
+    def _write_metrics(self, folder: Path) -> None:
+        """Write the history to `folder` as JSON Lines, with a line for each report and seed."""
         lines = (json.dumps(row, sort_keys=True) + "\n" for row in self.history)
         write_whole(folder / METRICS, "".join(lines))
 
     def resume(self, folder: Path) -> None:
+        """Load the checkpoint in `folder` into this run, so that training goes on from there.
+
+        Raise `InputError` if the checkpoint is of another learner, task or plan.
+        """
         with open_container(folder / CHECKPOINT, "checkpoint") as saved:
-            if not _agrees(saved.header["description"], self.description):
+            if not _settings_match(saved.header["description"], self.description):
                 raise InputError(
                     f"{folder} holds a run with other settings. Choose another folder."
                 )
             self.restore(saved)
 
     def restore(self, saved: Contents) -> None:
-        self.step, self.history = int(saved.header["step"]), saved.header["history"]
+        """Replace this run's step, weights, history and optimiser state with a checkpoint's.
+
+        Unlike `resume`, this does not check that the checkpoint `saved` has the same settings.
+        """
+        self.step = int(saved.header["step"])
+        self.history = saved.header["history"]
         self.loss_sums = saved.tensors["loss_sums"].to(self.plan.device)
-        for name, value in saved.under("weights").items():
-            self.weights[name].data.copy_(value)
+        for name, tensor in saved.under("weights").items():
+            self.weights[name].data.copy_(tensor)
         self.snapshots = {
             step: saved.under(f"snapshots/{step}") for step in saved.header["snapshots"]
         }
-        states = {index: saved.under(f"optimizer/{index}") for index in range(len(self.weights))}
-        self.optimizer_state = {index: state for index, state in states.items() if state}
+        self.optimizer_state = {}
+        for parameter_index in range(len(self.weights)):
+            state = saved.under(f"optimizer/{parameter_index}")
+            if state:
+                self.optimizer_state[parameter_index] = state
 
 
-def _running_statistics(learner: Learner) -> list[str]:
-    """Buffers that a forward pass may change, as batch normalisation's do. Our own never change."""
-    saved = learner.state_dict()
-    return [
-        name
-        for prefix, part in learner.named_modules()
-        if not type(part).__module__.startswith("nearshot.")
-        for name, _ in part.named_buffers(prefix, recurse=False)
-        if name in saved
-    ]
+def _stack_weights(learners: list[Learner]) -> Weights:
+    """Stack the learners' trainable parameters and running statistics along a new first axis.
+
+    Only the parameters require gradients.
+    """
+    weights = {}
+    for name, parameter in learners[0].named_parameters():
+        if parameter.requires_grad:
+            tensors = [learner.get_parameter(name).detach() for learner in learners]
+            weights[name] = torch.stack(tensors).requires_grad_()
+    for name in _list_running_statistics(learners[0]):
+        weights[name] = torch.stack([learner.get_buffer(name) for learner in learners])
+    return weights
 
 
-def _agrees(saved: Any, wanted: Any) -> bool:
-    """Settings that were added since the run was saved are no disagreement."""
-    if isinstance(saved, dict) and isinstance(wanted, dict):
-        return all(key in wanted and _agrees(value, wanted[key]) for key, value in saved.items())
-    if isinstance(saved, list) and isinstance(wanted, list):
-        return len(saved) == len(wanted) and all(map(_agrees, saved, wanted))
-    return bool(saved == wanted)
+def _list_running_statistics(learner: Learner) -> list[str]:
+    """Return the names of the buffers that a forward pass may change, as batch norm's do.
+
+    These are the saved buffers of modules from outside nearshot, whose own buffers never change.
+    """
+    state = learner.state_dict()
+    names = []
+    for module_name, module in learner.named_modules():
+        if type(module).__module__.startswith("nearshot."):
+            continue
+        for name, _ in module.named_buffers(prefix=module_name, recurse=False):
+            if name in state:
+                names.append(name)
+    return names
+
+
+def _settings_match(saved: Any, current: Any) -> bool:
+    """Return whether every setting in the JSON value `saved` has the same value in `current`.
+
+    `current` may have further keys, at any depth, so that adding a setting spoils no checkpoint.
+    """
+    if isinstance(saved, dict) and isinstance(current, dict):
+        return all(
+            key in current and _settings_match(value, current[key]) for key, value in saved.items()
+        )
+    if isinstance(saved, list) and isinstance(current, list):
+        return len(saved) == len(current) and all(map(_settings_match, saved, current))
+    return bool(saved == current)

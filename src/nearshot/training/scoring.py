@@ -1,4 +1,4 @@
-"""A learner's scores on fixed episodes."""
+"""Evaluating a learner on a fixed batch of prompts, without gradients."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,45 +13,64 @@ from nearshot.training.losses import LOSSES
 from nearshot.training.plan import Loss
 
 _PAIRS_PER_CHUNK = 2**20
+"""About how many attention scores, each of a row with an example, are computed at a time."""
 
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """No dropout, and no batch statistics. Each part's mode is put back afterwards."""
-    training = [part for part in module.modules() if part.training]
+    """Put `module` in evaluation mode for the `with` block, then restore each submodule's mode."""
+    modules_in_training = [submodule for submodule in module.modules() if submodule.training]
     module.eval()
     try:
         yield
     finally:
-        for part in training:
-            part.training = True
+        for submodule in modules_in_training:
+            submodule.training = True
 
 
 def outputs(learner: Learner, episode: Episode) -> Tensor:
-    """In the learner's precision and on its device, a few prompts at a time."""
+    """Return the learner's outputs for the episode's queries, with shape (prompt, query, channel).
+
+    They are computed in evaluation mode, a few prompts at a time, in the learner's precision and on
+    its device. The result has the precision and the device of the episode's labels.
+    """
     like = next(learner.parameters(), episode.query_x)
-    x, y, queries, _ = episode.to(like).tensors
-    size = max(1, _PAIRS_PER_CHUNK // (x.shape[1] * (x.shape[1] + queries.shape[1])))
+    x, y, query_x, _ = episode.to(like).tensors
+    n_context = x.shape[1]
+    pairs_per_prompt = n_context * (n_context + query_x.shape[1])
+    chunk_size = max(1, _PAIRS_PER_CHUNK // pairs_per_prompt)
+    chunks = zip(x.split(chunk_size), y.split(chunk_size), query_x.split(chunk_size), strict=True)
     with torch.no_grad(), evaluating(learner):
-        chunks = zip(x.split(size), y.split(size), queries.split(size), strict=True)
-        return torch.cat([learner(Context(a, b), c) for a, b, c in chunks]).to(episode.query_y)
+        chunk_outputs = [
+            learner(Context(chunk_x, chunk_y), chunk_query_x)
+            for chunk_x, chunk_y, chunk_query_x in chunks
+        ]
+        return torch.cat(chunk_outputs).to(episode.query_y)
 
 
 def loss(learner: Learner, episode: Episode, name: Loss) -> float:
+    """Return the learner's mean loss on the episode's queries, under the loss called `name`."""
     return LOSSES[name](outputs(learner, episode), episode.query_y).item()
 
 
 def accuracy(learner: Learner, episode: Episode) -> float:
+    """Return the fraction of the episode's queries whose class the learner predicts correctly."""
     return share_right(outputs(learner, episode), episode.query_y)
 
 
 def squared_error(learner: Learner, episode: Episode) -> float:
+    """Return the learner's squared error, summed over channels and averaged over the queries."""
     return mean_square_gap(outputs(learner, episode), episode.query_y)
 
 
 def share_right(output: Tensor, target: Tensor) -> float:
+    """Return the fraction of queries for which `output` and `target` give the same class.
+
+    Both have the shape (..., channel). The class is the largest channel, or the sign of a lone one.
+    """
     return (argmax_head(output) == argmax_head(target)).float().mean().item()
 
 
 def mean_square_gap(output: Tensor, target: Tensor) -> float:
+    """Return the squared difference, summed over the last axis and averaged over the others."""
     return (output - target).square().sum(dim=-1).mean().item()

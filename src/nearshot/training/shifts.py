@@ -1,4 +1,4 @@
-"""Ways for test prompts to differ from training prompts."""
+"""Distribution shifts: ways for test prompts to differ from training prompts."""
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -9,67 +9,111 @@ from nearshot.core.specs import Settings, Shape
 from nearshot.learners.decoding import argmax_head
 from nearshot.training.task import Task
 
-_SPARE_EXAMPLES = 6
+_OVERSAMPLING = 6
+"""To make the classes imbalanced, this many examples are drawn for each one that is kept."""
 
 
 class Shift(Settings):
+    """The settings of a distribution shift. The defaults leave a task's distribution as it is."""
+
     scale: PositiveFloat = 1.0
+    """A factor for all inputs."""
     skew: NonNegativeFloat = 0.0
     """Coordinate j's spread is proportional to j^−skew, at the same total variance."""
     query_scale: PositiveFloat = 1.0
-    """A further scale for the queries alone."""
+    """A further factor for the queries' inputs alone."""
     label_noise: NonNegativeFloat = 0.0
-    """On the examples: a standard deviation for numbers, or the chance of another class."""
+    """Noise in the examples' labels: a standard deviation, or the chance of another class."""
     imbalance: float = Field(default=1.0, ge=1)
     """How many times likelier an example of the first class is to be kept than any other."""
     n_context: PositiveInt | None = None
+    """The number of examples in a prompt, in place of the number that is asked for."""
     dim: PositiveInt | None = None
-    """Coordinates after this many are zero."""
+    """How many coordinates of the inputs are kept. The later ones are zero."""
 
 
 class Shifted(Task):
-    """Inputs move before they are labelled, where the task allows it, and otherwise after."""
+    """A task that samples the prompts of another `task` under the distribution shift `shift`.
+
+    Inputs are rescaled before they are labelled where `task` allows it, and otherwise afterwards.
+    """
 
     def __init__(self, task: Task, shift: Shift) -> None:
         if shift.imbalance > 1 and not task.classifies:
             raise ValueError("imbalance needs a task with classes")
         if shift.label_noise > 1 and task.classifies:
             raise ValueError("with classes, label_noise is a chance, and at most 1")
-        if (shift.dim or 0) > task.shape.dim:
+        if shift.dim is not None and shift.dim > task.shape.dim:
             raise ValueError("a shift's dim cannot exceed the task's")
-        self.task, self.shift, self.spec = task, shift, task.spec
+        self.task = task
+        self.shift = shift
+        self.spec = task.spec
 
     @property
     def shape(self) -> Shape:
+        """Return the wrapped task's input dimension and label channels, which no shift changes."""
         return self.task.shape
 
     @property
     def classifies(self) -> bool:
+        """Return whether the wrapped task's labels are classes, and not numbers."""
         return self.task.classifies
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        n = self.shift.n_context or n_context
-        drawn = n * (_SPARE_EXAMPLES if self.shift.imbalance > 1 else 1)
-        spreads = torch.arange(1.0, self.shape.dim + 1) ** -self.shift.skew
-        spreads = (spreads * self.shift.scale / spreads.square().mean().sqrt()).repeat(
-            drawn + n_query, 1
-        )
-        spreads[drawn:] *= self.shift.query_scale
-        spreads[:, self.shift.dim or self.shape.dim :] = 0
-        x, y, *queries = self.task.sample_stretched(batch, drawn, spreads, generator).tensors
-        if drawn > n:
-            odds = torch.where(argmax_head(y) == 0, self.shift.imbalance, 1.0)
-            kept = torch.multinomial(odds, n, generator=generator).sort().values[..., None]
-            x, y = x.take_along_dim(kept, dim=1), y.take_along_dim(kept, dim=1)
-        x, y, *queries = self.task.retarget(Episode.of(x, y, *queries)).tensors
-        return Episode.of(x, self._noisy(y, generator), *queries)
+        """Sample `batch` prompts from the wrapped task, and apply the shift to them.
 
-    def _noisy(self, y: Tensor, generator: Generator) -> Tensor:
+        The inputs are rescaled, the examples' classes made imbalanced, and their labels made noisy.
+        If the shift sets a number of examples, that replaces `n_context`.
+        """
+        if self.shift.n_context is not None:
+            n_context = self.shift.n_context
+        is_imbalanced = self.shift.imbalance > 1
+        n_drawn = n_context * _OVERSAMPLING if is_imbalanced else n_context
+
+        spreads = self._compute_spreads(n_drawn, n_query)
+        episode = self.task.sample_stretched(batch, n_drawn, spreads, generator)
+        x, y, query_x, query_y = episode.tensors
+        if n_drawn > n_context:
+            x, y = self._subsample_examples(x, y, n_context, generator)
+        episode = self.task.retarget(Episode.of(x, y, query_x, query_y))
+
+        x, y, query_x, query_y = episode.tensors
+        return Episode.of(x, self._add_label_noise(y, generator), query_x, query_y)
+
+    def _compute_spreads(self, n_context: int, n_query: int) -> Tensor:
+        """Return the factors for a prompt's inputs, with shape (examples + queries, dim)."""
+        skewed = torch.arange(1.0, self.shape.dim + 1) ** -self.shift.skew
+        coordinate_spreads = skewed * self.shift.scale / skewed.square().mean().sqrt()
+        spreads = coordinate_spreads.repeat(n_context + n_query, 1)
+        spreads[n_context:] *= self.shift.query_scale
+        if self.shift.dim is not None:
+            spreads[:, self.shift.dim :] = 0
+        return spreads
+
+    def _subsample_examples(
+        self, x: Tensor, y: Tensor, n_kept: int, generator: Generator
+    ) -> tuple[Tensor, Tensor]:
+        """Return the inputs and labels of `n_kept` examples of each prompt, favouring class 0.
+
+        `x` and `y` have the shape (prompt, example, dim or channel). The examples keep their order.
+        """
+        odds = torch.where(argmax_head(y) == 0, self.shift.imbalance, 1.0)
+        kept = torch.multinomial(odds, n_kept, generator=generator).sort().values[..., None]
+        return x.take_along_dim(kept, dim=1), y.take_along_dim(kept, dim=1)
+
+    def _add_label_noise(self, y: Tensor, generator: Generator) -> Tensor:
+        """Return the labels `y` with Gaussian noise added or, for classes, with some changed."""
         if not self.classifies:
             return y + self.shift.label_noise * torch.randn(y.shape, generator=generator)
-        flipped = torch.rand(*y.shape[:-1], 1, generator=generator) < self.shift.label_noise
-        return torch.where(flipped, other_class(y), y)
+        is_flipped = torch.rand(*y.shape[:-1], 1, generator=generator) < self.shift.label_noise
+        return torch.where(is_flipped, other_class(y), y)
 
 
 def other_class(y: Tensor) -> Tensor:
-    return -y if y.shape[-1] == 1 else y.roll(1, dims=-1)
+    """Return the class labels `y`, of shape (..., channel), with each changed to another class.
+
+    With a channel for each class, each label moves to the next class. With one, its sign flips.
+    """
+    if y.shape[-1] == 1:
+        return -y
+    return y.roll(1, dims=-1)

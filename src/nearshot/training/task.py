@@ -1,4 +1,4 @@
-"""What every task is: a source of episodes."""
+"""The base class of tasks, which are sources of training prompts, and functions to sample with."""
 
 from typing import Any
 
@@ -11,63 +11,191 @@ from nearshot.core.specs import Settings, Shape
 
 
 class Task:
-    """A subclass declares its settings as a nested `Spec`, and takes them as keywords."""
+    """A distribution of prompts, on which a learner is trained or tested.
+
+    A prompt is one small learning problem: some labelled examples, and queries whose labels follow
+    from them. To add a task, subclass this, declare its settings in a nested `Spec`, and write
+    `sample`. The other methods have defaults that suit most tasks.
+
+    Parameters
+    ----------
+    **settings
+        Values for the fields of the subclass's `Spec`.
+
+    Attributes
+    ----------
+    spec : Spec
+        The validated settings, which cannot be changed.
+
+    See Also
+    --------
+    nearshot.workbench.register : Give a task the name by which run files refer to it.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from nearshot.workbench import Episode, Task
+    >>> class Lines(Task):
+    ...     class Spec(Task.Spec):
+    ...         dim: int = 2
+    ...
+    ...     def sample(self, batch, n_context, n_query, *, generator):
+    ...         x = torch.randn(batch, n_context + n_query, self.spec.dim, generator=generator)
+    ...         slopes = torch.randn(batch, self.spec.dim, 1, generator=generator)
+    ...         return Episode.split(x, x @ slopes, n_context)
+    >>> episode = Lines(dim=3).sample(8, 20, 1, generator=torch.Generator())
+    >>> episode.context.x.shape
+    torch.Size([8, 20, 3])
+    """
 
     class Spec(Settings):
-        pass
+        """The settings of a task, as a pydantic model. A subclass adds a field for each setting.
+
+        The default `shape` needs a field called `dim`.
+        """
 
     def __init__(self, **settings: Any) -> None:
-        self.spec: Any = self.Spec(**settings)
+        self.spec: Any = self.Spec(**settings)  # Each subclass has a `Spec` with its own fields.
 
     @property
     def shape(self) -> Shape:
+        """Return the sizes of one input and one label, for which a learner is built.
+
+        Override this if labels have more than one channel.
+
+        Returns
+        -------
+        Shape
+            The pair (dim, channels). By default it is `spec.dim` and 1.
+        """
         return Shape(self.spec.dim, 1)
 
     @property
     def classifies(self) -> bool:
+        """Return whether the labels are classes, and not numbers.
+
+        Returns
+        -------
+        bool
+            By default, whether a label has more than one channel.
+        """
         return self.shape.channels > 1
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Episodes on the CPU. All their randomness comes from the generator."""
+        """Sample a batch of prompts. Every subclass must implement this.
+
+        Parameters
+        ----------
+        batch : int
+            The number of prompts.
+        n_context : int
+            The number of labelled examples in each prompt.
+        n_query : int
+            The number of queries in each prompt.
+        generator : torch.Generator
+            The source of all the randomness, so that a run can be repeated and resumed.
+
+        Returns
+        -------
+        Episode
+            The prompts, on the CPU. Inputs have the shape (batch, row, dim) and labels the shape
+            (batch, row, channels), where the rows are the examples or the queries.
+        """
         raise NotImplementedError
 
     def sample_stretched(
         self, batch: int, n_context: int, spreads: Tensor, generator: Generator
     ) -> Episode:
-        """With each row and coordinate of x multiplied by its spread: (examples + queries, dim)."""
-        x, y, queries, targets = self.sample(
-            batch, n_context, len(spreads) - n_context, generator=generator
-        ).tensors
-        return Episode.of(x * spreads[:n_context], y, queries * spreads[n_context:], targets)
+        """Sample a batch of prompts whose inputs are rescaled, for a distribution shift.
+
+        By default the inputs are rescaled after they are labelled. Override this to rescale them
+        first, so that the labels are those of the inputs that the learner sees.
+
+        Parameters
+        ----------
+        batch : int
+            The number of prompts.
+        n_context : int
+            The number of labelled examples in each prompt.
+        spreads : Tensor of shape (n_context + n_query, dim)
+            The factor for each row and coordinate of the inputs, with the examples first. Its
+            length sets the number of queries.
+        generator : torch.Generator
+            The source of all the randomness.
+
+        Returns
+        -------
+        Episode
+            The prompts, as from `sample`, with their inputs multiplied by `spreads`.
+        """
+        n_query = len(spreads) - n_context
+        episode = self.sample(batch, n_context, n_query, generator=generator)
+        x, y, query_x, query_y = episode.tensors
+        return Episode.of(x * spreads[:n_context], y, query_x * spreads[n_context:], query_y)
 
     def without_pool(self) -> "Task":
-        """For a task that draws from a fixed pool of functions: the same without the pool."""
+        """Return a version of this task that draws a new labelling function for every prompt.
+
+        Override this in a task that draws its functions from a fixed pool, so that `identify` can
+        tell learning in context from remembering the pool.
+
+        Returns
+        -------
+        Task
+            The same task without its pool. By default it is this task itself.
+        """
         return self
 
     @property
     def pool_weights(self) -> Tensor | None:
-        """The weights of that pool's functions, if they are linear: (function, dim)."""
+        """Return the weights of the fixed pool of linear functions that this task draws from.
+
+        Returns
+        -------
+        Tensor of shape (n_functions, dim), or None
+            None, the default, if the task has no pool or its functions are not linear.
+        """
         return None
 
     def retarget(self, episode: Episode) -> Episode:
-        """For a task whose targets depend on the examples: the targets after those have changed."""
+        """Recompute the queries' labels after the examples or the inputs have been changed.
+
+        Override this in a task whose queries' labels depend on the examples, such as one where a
+        query takes the label of its nearest example.
+
+        Parameters
+        ----------
+        episode : Episode
+            Prompts from this task that have since been changed, as by a distribution shift.
+
+        Returns
+        -------
+        Episode
+            The same prompts with correct labels for the queries. By default it is `episode` itself.
+        """
         return episode
 
 
 def seeded(*key: int) -> Generator:
-    """A generator for each tuple of whole numbers, unrelated to any other tuple's."""
-    return Generator().manual_seed(int(SeedSequence([len(key), *key]).generate_state(1)[0]))
+    """Return a new random generator that is determined by the non-negative integers in `key`.
+
+    Different keys give unrelated streams, even if one key is the start of another.
+    """
+    seed = SeedSequence([len(key), *key]).generate_state(1)[0]
+    return Generator().manual_seed(int(seed))
 
 
 def on_sphere(*shape: int, generator: Generator) -> Tensor:
+    """Sample a tensor of `shape` whose vectors on the last axis are uniform on the unit sphere."""
     points = torch.randn(*shape, generator=generator)
     return points.div_(points.norm(dim=-1, keepdim=True))
 
 
 def in_cube(*shape: int, generator: Generator) -> Tensor:
+    """Sample a tensor of `shape` whose entries are independent and uniform between −1 and 1."""
     return 2 * torch.rand(*shape, generator=generator) - 1
 
 
 def distinct(batch: int, count: int, among: int, generator: Generator) -> Tensor:
-    """For each prompt, `count` different numbers below `among`."""
+    """Sample a (`batch`, `count`) tensor in which each row has different integers below `among`."""
     return torch.rand(batch, among, generator=generator).argsort(dim=-1)[:, :count]

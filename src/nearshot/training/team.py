@@ -1,4 +1,7 @@
-"""The processes that share one run under torchrun. Each takes a part of every batch."""
+"""Data-parallel training under `torchrun`, where a *team* of processes shares one run.
+
+Each process takes an equal share of every batch, and the processes average their gradients.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,41 +15,53 @@ from nearshot.errors import InputError
 
 
 class Team(NamedTuple):
+    """This process's place among those that share a run. By default, the process works alone."""
+
     rank: int = 0
+    """The number of this process, from 0."""
     size: int = 1
+    """The number of processes."""
 
     @property
     def leads(self) -> bool:
-        """Only the leader writes and prints."""
+        """Return whether this process has rank 0, and so is the one that writes and prints."""
         return self.rank == 0
 
-    def agree_on(self, step: int, batch: int) -> None:
-        steps = [torch.tensor(0) for _ in range(self.size)]
-        distributed.all_gather(steps, torch.tensor(step))
-        if any(other != step for other in steps):
+    def check_ready(self, step: int, batch_size: int) -> None:
+        """Raise `InputError` unless all processes are at `step` and can split a batch evenly.
+
+        Every process must call this, since they exchange their steps.
+        """
+        all_steps = [torch.tensor(0) for _ in range(self.size)]
+        distributed.all_gather(all_steps, torch.tensor(step))
+        if any(other_step != step for other_step in all_steps):
             raise InputError(
                 "The processes found different checkpoints. Give them one shared folder."
             )
-        if batch % self.size:
+        if batch_size % self.size:
             raise InputError(
-                f"A batch of {batch} cannot be shared evenly among {self.size} processes."
+                f"A batch of {batch_size} cannot be shared evenly among {self.size} processes."
             )
 
-    def share(self, batch: list[Tensor]) -> list[Tensor]:
-        return (
-            batch if self.size == 1 else [part.chunk(self.size, dim=1)[self.rank] for part in batch]
-        )
+    def take_share(self, batch: list[Tensor]) -> list[Tensor]:
+        """Return this process's share of the prompts, which lie on axis 1 of each tensor."""
+        if self.size == 1:
+            return batch
+        return [tensor.chunk(self.size, dim=1)[self.rank] for tensor in batch]
 
-    def average(self, tensors: Sequence[Tensor]) -> None:
-        """In place, in one exchange."""
-        if self.size > 1:
-            flat = torch.cat([tensor.flatten() for tensor in tensors])
-            distributed.all_reduce(flat)
-            for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-                tensor.copy_(part.view_as(tensor) / self.size)
+    def average_in_place(self, tensors: Sequence[Tensor]) -> None:
+        """Overwrite each tensor with its mean over all the processes, in a single exchange."""
+        if self.size == 1:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        sums = flat.split([tensor.numel() for tensor in tensors])
+        for tensor, total in zip(tensors, sums, strict=True):
+            tensor.copy_(total.view_as(tensor) / self.size)
 
 
 def current_team() -> Team:
+    """Return this process's rank and the number of processes, which is 1 if it works alone."""
     if distributed.is_available() and distributed.is_initialized():
         return Team(distributed.get_rank(), distributed.get_world_size())
     return Team()
@@ -54,6 +69,10 @@ def current_team() -> Team:
 
 @contextmanager
 def joined_team() -> Iterator[Team]:
+    """Join the other processes that `torchrun` started, for the `with` block, and yield the team.
+
+    Without `torchrun`, yield a team of one. If there are GPUs, each process selects its own.
+    """
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team()
         return
