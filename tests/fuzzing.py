@@ -6,7 +6,6 @@ The tests run a few hundred cases. For longer: python tests/fuzzing.py readers|c
 import copy
 import gzip
 import hashlib
-import itertools
 import random
 import re
 import sys
@@ -46,88 +45,122 @@ TOKENS = [
     "null",
     ",,",
 ]
-SPELLED = {
+"""Text that means something to a reader, to splice into a file."""
+TEXT_COLUMNS = {
     "ticked": ["1", "2", "1,2", "3", "2,3", "1,2,3"] * 2,
     "listed": ['["a"]', "[]", '["a", "b"]'] * 4,
     "clock": ["9:05", "3 pm", "1 day, 2:00:00"] * 4,
     "moment": ["2/13/51 3:00 AM GMT+1", "Mar 5, 1960", "45292"] * 4,
     "amount": ["5.10 CR", "$ (3)", "7-"] * 4,
 }
-VALUES = [None, -1, 0, 3, 10**12, 1.5, "", "x", [], {}, [[]], True]
+"""Columns of lists, times, dates and amounts, as people write them."""
+JSON_VALUES = [None, -1, 0, 3, 10**12, 1.5, "", "x", [], {}, [[]], True]
+"""Replacements for an entry of a container's header."""
+
+# Where a container's checksum starts, and where the body that it covers starts.
+CHECKSUM_START = 12
+BODY_START = 44
 
 
-def mutated(data, rng):
+def mutate_bytes(data, rng):
+    """Return `data` with a few pieces deleted, inserted or overwritten, and rarely cut short."""
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 2, 8])):
-        at = rng.randrange(len(data) + 1)
-        piece = rng.choice(
-            [
-                b"",
-                rng.randbytes(1),
-                rng.choice(TOKENS).encode(),
-                data[rng.randrange(at + 1) : at][:40],
-            ]
+        position = rng.randrange(len(data) + 1)
+        random_byte = rng.randbytes(1)
+        token = rng.choice(TOKENS).encode()
+        earlier_bytes = data[rng.randrange(position + 1) : position][:40]
+        piece = rng.choice([b"", random_byte, token, earlier_bytes])
+        n_replaced = rng.choice([0, 1, len(piece), len(piece), 30])
+        data[position : position + n_replaced] = piece
+    if rng.random() < 0.05:
+        data = data[: rng.randrange(len(data) + 1)]
+    return bytes(data)
+
+
+def mutate_archive(original, case, rng):
+    """Copy the zipped workbook `original` to `case`, with one of its XML files mutated."""
+    with ZipFile(original) as old, ZipFile(case, "w") as new:
+        names = old.namelist()
+        victim = rng.choice(
+            [name for name in names if re.search("sheet1|Strings|workbook|content", name)]
         )
-        data[at : at + rng.choice([0, 1, len(piece), len(piece), 30])] = piece
-    return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.05 else data)
+        for name in names:
+            content = old.read(name)
+            new.writestr(name, mutate_bytes(content, rng) if name == victim else content)
 
 
-def reader_cases(folder, rng):
+def mutate_tree(tree, rng):
+    """Delete or replace one random entry, at any depth, of a header or a dict of tensors."""
+    key = rng.choice(list(tree) if isinstance(tree, dict) else range(len(tree)))
+    value = tree[key]
+    if isinstance(value, dict | list) and value and rng.random() < 0.85:
+        mutate_tree(value, rng)
+    elif rng.random() < 0.2:
+        del tree[key]
+    elif hasattr(value, "dtype"):
+        tree[key] = rng.choice(
+            [value.flatten()[1:], value[None], value.long(), value * -7, value / 0]
+        )
+    else:
+        tree[key] = copy.deepcopy(rng.choice(JSON_VALUES))
+
+
+def write_valid_files(folder):
+    """Write one valid file of each readable format to `folder`, and return their paths."""
     x, labels, _ = mixed_table(12)
     frame = pl.DataFrame(
         {name: x[name].tolist() for name in x}
         | {"label": labels, "note": ['a "b",\nc', "=1"] * 6}
-        | SPELLED
+        | TEXT_COLUMNS
     )
-    paths = [
-        folder / f"seed.{suffix}"
-        for suffix in ("csv", "tsv", "jsonl", "xlsx", "parquet", "json", "png", "jpg", "tif")
+    tables = [
+        folder / f"seed.{suffix}" for suffix in ("csv", "tsv", "jsonl", "xlsx", "parquet", "json")
     ]
-    for path in paths[:6]:
+    for path in tables:
         write_table([frame], path)
+
+    # Parquet has more types than the others. It is left uncompressed, for mutations to reach them.
     ticks = pl.int_range(12) * 1000
-    kinds = [pl.Date, pl.Time, pl.Duration, pl.Datetime("ms", "Europe/Paris"), pl.Decimal(12, 2)]
+    dtypes = [pl.Date, pl.Time, pl.Duration, pl.Datetime("ms", "Europe/Paris"), pl.Decimal(12, 2)]
     frame.with_columns(
-        *(ticks.cast(kind).alias(f"typed {i}") for i, kind in enumerate(kinds)),
+        *(ticks.cast(dtype).alias(f"typed {index}") for index, dtype in enumerate(dtypes)),
         nested=pl.concat_list(ticks.cast(pl.Date)),
-    ).write_parquet(paths[4], compression="uncompressed")
-    images = paths[6:]
+    ).write_parquet(folder / "seed.parquet", compression="uncompressed")
+
+    images = [folder / f"seed.{suffix}" for suffix in ("png", "jpg", "tif")]
     for path in images:
         drawing("ellipse", 0).save(path)
     drawing("ellipse", 0).convert("F").save(folder / "deep.tif")
-    images.append(folder / "deep.tif")
+
     grid = [frame.columns, *frame.select(pl.all().cast(pl.String).fill_null("")).rows()]
     write_xls(folder / "seed.xls", grid, [(1, 3, 4, 4)])
     write_ods(folder / "seed.ods", grid)
-    (folder / "seed.csv.gz").write_bytes(gzip.compress(paths[0].read_bytes()))
+    (folder / "seed.csv.gz").write_bytes(gzip.compress((folder / "seed.csv").read_bytes()))
     frame.drop("note").write_csv(folder / "plain.csv")
-    paths += [
-        folder / name for name in ("deep.tif", "seed.xls", "seed.ods", "seed.csv.gz", "plain.csv")
-    ]
+    other_names = ("deep.tif", "seed.xls", "seed.ods", "seed.csv.gz", "plain.csv")
+    return [*tables, *images, *(folder / name for name in other_names)]
+
+
+def generate_reader_cases(folder, rng):
+    """Yield (path of a damaged table or image, function that uses it) without end."""
+    originals = write_valid_files(folder)
     while True:
-        seed = rng.choice(paths)
-        case = seed.with_name("case" + "".join(seed.suffixes))
-        case.write_bytes(mutated(seed.read_bytes(), rng))
-        if seed.suffix in (".xlsx", ".ods") and rng.random() < 0.8:
-            # Inside the archive too, or its checksum would stop nearly every case.
-            with ZipFile(seed) as old, ZipFile(case, "w") as new:
-                victim = rng.choice(
-                    [
-                        name
-                        for name in old.namelist()
-                        if re.search("sheet1|Strings|workbook|content", name)
-                    ]
-                )
-                for name in old.namelist():
-                    new.writestr(
-                        name, mutated(old.read(name), rng) if name == victim else old.read(name)
-                    )
-        yield case, open_image if seed in images else use_table
+        original = rng.choice(originals)
+        case = original.with_name("case" + "".join(original.suffixes))
+        case.write_bytes(mutate_bytes(original.read_bytes(), rng))
+        if original.suffix in (".xlsx", ".ods") and rng.random() < 0.8:
+            # Mostly inside the archive, or its checksum would stop nearly every case.
+            mutate_archive(original, case, rng)
+        is_image = original.suffix in (".png", ".jpg", ".tif")
+        yield case, open_image if is_image else use_table
 
 
 def use_table(path):
+    """Read the table at `path`, write it back in some format, and read its labels and features."""
     table = read_table(path, expected=["label"])
-    suffix = ("csv", "jsonl", "json", "xlsx", "parquet")[sum(path.read_bytes()) % 5]
+    suffixes = ("csv", "jsonl", "json", "xlsx", "parquet")
+    suffix = suffixes[sum(path.read_bytes()) % len(suffixes)]
     cells = table.frame if suffix == "parquet" else table.as_written()
     write_table([cells], path.with_name(f"echo.{suffix}"), like=table.origin)
     if len(table):
@@ -138,64 +171,58 @@ def use_table(path):
         Featurizer.fit(table, ("none",), Overrides(), Embedder("cpu"))
 
 
-def container_cases(folder, rng):
-    seeds = sorted(FIXTURES.glob("**/*.nearshot"))
+def generate_container_cases(folder, rng):
+    """Yield (path of a damaged saved file, function that loads it) without end."""
+    originals = sorted(FIXTURES.glob("**/*.nearshot"))
     while True:
-        seed = rng.choice(seeds)
-        case, style = folder / seed.name, rng.randrange(4)
-        data = mutated(seed.read_bytes(), rng)
-        # Mostly with a true checksum, or nothing behind it would be reached.
-        case.write_bytes(
-            data[:12] + hashlib.sha256(data[44:]).digest() + data[44:] if style else data
-        )
-        if style > 1:
-            with open_container(seed, "model", "learner", "checkpoint") as contents:
-                damage(contents.header if style == 2 else contents.tensors, rng)
+        original = rng.choice(originals)
+        case = folder / original.name
+        # Most cases have a true checksum, or nothing behind it would be reached.
+        damage = rng.choice(["any bytes", "bytes with a true checksum", "header", "tensors"])
+        data = mutate_bytes(original.read_bytes(), rng)
+        if damage == "any bytes":
+            case.write_bytes(data)
+        elif damage == "bytes with a true checksum":
+            body = data[BODY_START:]
+            case.write_bytes(data[:CHECKSUM_START] + hashlib.sha256(body).digest() + body)
+        else:
+            with open_container(original, "model", "learner", "checkpoint") as contents:
+                mutate_tree(contents.header if damage == "header" else contents.tensors, rng)
                 write_container(case, contents)
-        yield case, (lambda path: load_run(path.parent)) if seed.stem == "checkpoint" else load
+        yield case, load_checkpoint if original.stem == "checkpoint" else load
 
 
-def damage(tree, rng):
-    key = rng.choice(list(tree) if isinstance(tree, dict) else range(len(tree)))
-    if isinstance(tree[key], dict | list) and tree[key] and rng.random() < 0.85:
-        damage(tree[key], rng)
-    elif rng.random() < 0.2:
-        del tree[key]
-    elif hasattr(tree[key], "dtype"):
-        tree[key] = rng.choice(
-            [
-                tree[key].flatten()[1:],
-                tree[key][None],
-                tree[key].long(),
-                tree[key] * -7,
-                tree[key] / 0,
-            ]
-        )
-    else:
-        tree[key] = copy.deepcopy(rng.choice(VALUES))
+def load_checkpoint(path):
+    """Load the trained learner from the checkpoint file at `path`."""
+    return load_run(path.parent)
 
 
-def outcomes(target, folder, seed=0):
-    """Yields whether each case was accepted."""
-    for path, use in {"readers": reader_cases, "container": container_cases}[target](
-        folder, random.Random(seed)
-    ):
-        accepted = False
+def fuzz(target, folder, seed=0):
+    """Try damaged files on `target`, "readers" or "container", and yield whether each is accepted.
+
+    The files are written to `folder`. Any exception other than a `NearshotError` is raised.
+    """
+    generate_cases = {"readers": generate_reader_cases, "container": generate_container_cases}
+    for path, use in generate_cases[target](folder, random.Random(seed)):
+        is_accepted = False
         with warnings.catch_warnings(action="ignore"), suppress(NearshotError):
             use(path)
-            accepted = True
-        yield accepted
+            is_accepted = True
+        yield is_accepted
+
+
+def main(target, seconds):
+    """Fuzz `target` for this many `seconds`, and print how many cases were accepted and refused."""
+    deadline = time.monotonic() + seconds
+    scratch = Path(tempfile.mkdtemp(prefix="nearshot-fuzz-"))
+    print(f"After a failure, its case is the newest file in {scratch}.")
+    tally = Counter()
+    for is_accepted in fuzz(target, scratch, seed=1):
+        if time.monotonic() >= deadline:
+            break
+        tally[is_accepted] += 1
+    print(f"{tally[True]:,} accepted, {tally[False]:,} refused, and no other outcome.")
 
 
 if __name__ == "__main__":
-    end, scratch = (
-        time.monotonic() + float(sys.argv[2]),
-        Path(tempfile.mkdtemp(prefix="nearshot-fuzz-")),
-    )
-    print(f"After a failure, its case is the newest file in {scratch}.")
-    tally = Counter(
-        itertools.takewhile(
-            lambda _: time.monotonic() < end, outcomes(sys.argv[1], scratch, seed=1)
-        )
-    )
-    print(f"{tally[True]:,} accepted, {tally[False]:,} refused, and no other outcome.")
+    main(target=sys.argv[1], seconds=float(sys.argv[2]))
