@@ -193,9 +193,14 @@ def stream_dataset(
     if is_container(path):
         raise InputError(f"{path} is a saved model or learner, not a table or a folder.")
     if not path.is_dir() or (parts_in(path) and not holds_images(path)):
-        reading = {"expected": expected, "sheet": options.sheet, "raw": options.raw}
         chunks = read_chunks(
-            path, cells_at_once, order_from(options.dates), other_sheet=other_sheet, **reading
+            path,
+            cells_at_once,
+            order_from(options.dates),
+            other_sheet=other_sheet,
+            expected=expected,
+            sheet=options.sheet,
+            raw=options.raw,
         )
         for table in map(recased, chunks):
             yield Dataset(table, _images_in(table) or under_own_names(table, expected))
