@@ -14,7 +14,10 @@ from nearshot.research.tasks.catalogue import TASKS
 from servers import command
 from support import ROOT
 
-PAGES = {path.name: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+}
 
 
 def blocks(page):
@@ -43,7 +46,7 @@ def test_examples_run(page, nearshot):
 
 
 def test_the_tutorial_s_task_and_learner_are_short():
-    assert all(code.count("\n") < 30 for _, code in blocks("tutorial.md"))
+    assert all(code.count("\n") < 30 for _, code in blocks("docs/research/tutorial.md"))
 
 
 def test_links_between_pages_lead_somewhere():
@@ -53,13 +56,22 @@ def test_links_between_pages_lead_somewhere():
             assert linked.exists(), f"{path.name} links to {target}"
             if heading:
                 titles = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-                assert heading in [title.lower().replace(" ", "-").rstrip("?") for title in titles]
+                anchors = [
+                    re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
+                ]
+                assert heading in anchors, f"{path.name} links to {target}#{heading}"
+
+
+def test_pages_that_the_source_names_exist():
+    for path in [*ROOT.glob("src/**/*.py"), *ROOT.glob("benchmarks/*.py")]:
+        for page in re.findall(r"docs/[\w/-]+\.md", path.read_text()):
+            assert page in PAGES, f"{path.name} names {page}"
 
 
 def test_every_limit_learner_and_task_is_stated():
     for limit in vars(limits).values():
         if isinstance(limit, limits.Limit):
-            assert f"{limit.most:,}" in PAGES["limits.md"].read_text()
+            assert f"{limit.most:,}" in PAGES["docs/reference/limits.md"].read_text()
     for name, kind in (LEARNERS | TASKS).items():
         if kind.__module__.startswith("nearshot."):
-            assert f"`{name}`" in PAGES["workbench.md"].read_text()
+            assert f"`{name}`" in PAGES["docs/research/workbench.md"].read_text()

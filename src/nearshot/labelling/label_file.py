@@ -1,4 +1,4 @@
-"""The file of labels: one SQLite database, which docs/format.md describes."""
+"""The file of labels: one SQLite database, which docs/reference/format.md describes."""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""Models as files. docs/format.md describes them."""
+"""Models as files. docs/reference/format.md describes them."""
 
 import copy
 from collections.abc import Mapping, Sequence
