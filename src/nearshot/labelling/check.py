@@ -19,7 +19,7 @@ _ARRAYS = {"positions": np.int64, "doubts": float, "draws": np.int64}
 
 @dataclass(frozen=True)
 class Check:
-    """Each frozen answer has a place, the surest first. docs/reference/format.md lists the fields."""
+    """Frozen answers, the surest first. docs/reference/format.md lists the fields."""
 
     id: int
     number: int
