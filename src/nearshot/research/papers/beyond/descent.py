@@ -18,8 +18,8 @@ from nearshot.research.papers.functional_gd.experiments import (
     constrained,
     posterior_mean,
 )
-from nearshot.research.papers.marks import control_lines, trained_sweep
 from nearshot.research.papers.paper import Lab, Results, builder
+from nearshot.research.papers.plotting import control_lines, trained_sweep
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.training.scoring import outputs
 from nearshot.training.task import Task

@@ -31,8 +31,8 @@ from nearshot.research.papers.controls import (
     run_scores,
 )
 from nearshot.research.papers.functional_gd.experiments import posterior_mean
-from nearshot.research.papers.marks import control_lines, trained_bars, trained_sweep
 from nearshot.research.papers.paper import Lab, Results, builder
+from nearshot.research.papers.plotting import control_lines, trained_bars, trained_sweep
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.scoring import share_right

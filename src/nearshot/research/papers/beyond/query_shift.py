@@ -14,8 +14,8 @@ from nearshot.research.learners.transformer import Transformer
 from nearshot.research.papers.beyond.sizes import Question, fit
 from nearshot.research.papers.claims import Claim, by_key, estimates, every, gain
 from nearshot.research.papers.controls import ACCURACY, run_scores
-from nearshot.research.papers.marks import trained_bars
 from nearshot.research.papers.paper import Lab, Results, builder
+from nearshot.research.papers.plotting import trained_bars
 from nearshot.research.tasks.functions import LinearClassification
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.scoring import accuracy

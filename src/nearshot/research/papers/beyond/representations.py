@@ -19,8 +19,8 @@ from nearshot.research.papers.functional_gd.images import (
     voter,
 )
 from nearshot.research.papers.low_dimensional.experiments import train_jointly
-from nearshot.research.papers.marks import control_levels, trained_bars
 from nearshot.research.papers.paper import Lab, Results
+from nearshot.research.papers.plotting import control_levels, trained_bars
 from nearshot.research.tasks.single_index import SingleIndex
 
 

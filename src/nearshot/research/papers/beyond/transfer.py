@@ -12,8 +12,8 @@ from nearshot.research.learners.transformer import Transformer
 from nearshot.research.papers.beyond.sizes import Question, fit
 from nearshot.research.papers.claims import Claim, Estimate, by_key, every, gain, trained
 from nearshot.research.papers.controls import SHARE_MISSED, run_scores
-from nearshot.research.papers.marks import control_lines, trained_sweep
 from nearshot.research.papers.paper import Lab, Results, builder
+from nearshot.research.papers.plotting import control_lines, trained_sweep
 from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training.run import Run
 from nearshot.training.shifts import Shift, Shifted

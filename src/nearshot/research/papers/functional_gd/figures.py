@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
 from nearshot.research.papers.functional_gd.claims import REPORTED
-from nearshot.research.papers.marks import control_lines, reported, trained_sweep
 from nearshot.research.papers.paper import Results
+from nearshot.research.papers.plotting import control_lines, reported, trained_sweep
 
 _STYLES = {
     "exact": ("constrained", COLOURS[0]),

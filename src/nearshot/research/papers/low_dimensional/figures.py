@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from nearshot.core.scores import margin_of_error
 from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
 from nearshot.research.papers.low_dimensional.claims import ENOUGH, length_needed
-from nearshot.research.papers.marks import control_levels
 from nearshot.research.papers.paper import Results
+from nearshot.research.papers.plotting import control_levels
 
 
 def _methods(results: Results, problem: str) -> Iterator[tuple[str, Any, str]]:

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
-from nearshot.research.papers.marks import control_levels, control_lines, reported
 from nearshot.research.papers.multiclass.claims import REPORTED_ACCURACY, REPORTED_NOISY
 from nearshot.research.papers.paper import Results
+from nearshot.research.papers.plotting import control_levels, control_lines, reported
 
 
 def training(results: Results) -> Figure:

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearshot.reports.figures import COLOURS, band, matrix_image, panels, shared_legend
-from nearshot.research.papers.marks import control_levels
 from nearshot.research.papers.paper import Results
+from nearshot.research.papers.plotting import control_levels
 
 
 def training(results: Results) -> Figure:
