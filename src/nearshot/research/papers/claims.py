@@ -1,114 +1,200 @@
-"""Claims, and the rules that turn measurements into verdicts."""
+"""Claims, and the rules that turn measurements into verdicts on them.
+
+A measurement that varies with the seed is summarised as an `Estimate`, with a 95% interval. A claim
+holds if that whole interval meets its tolerance, fails if none of it does, and is otherwise
+inconclusive. A claim about a trained model must also beat its controls, by the same rule.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nearshot.core.scores import margin_of_error
 from nearshot.research.papers.controls import Scores
 
-Verdict = Literal["holds", "fails", "inconclusive"]
-LEAST_CUT = 0.02
-"""To beat a control is to remove this share of its error."""
+ClaimVerdict = Literal["holds", "fails", "inconclusive"]
+
+MIN_ERROR_REDUCTION = 0.02
+"""The share of a control's error that a trained model must remove, to count as beating it."""
+
+_MIN_CONTROL_ERROR = 1e-12
+"""A floor that avoids dividing by zero when a control is perfect."""
 
 
 @dataclass(frozen=True)
 class Claim:
-    id: str
-    claim: str
-    expected: str
-    measured: str
-    verdict: Verdict
-    """By the claim's own tolerance. `against_controls` may lower it."""
-    rests_on: Mapping[str, Scores] = field(default_factory=dict)
-    """The trained models that it speaks of, by setting."""
-    credits_training: bool = True
-    """If not, the model need not beat itself untrained."""
+    """A statement to be checked, with what was expected, what was measured, and a verdict."""
 
-    def against_controls(self) -> tuple[Verdict, str]:
-        """The verdict, and the scores in the setting where a control comes closest."""
+    id: str
+    """A short name for the claim, which is unique within its paper."""
+    claim: str
+    """The statement, as a sentence."""
+    expected: str
+    """The tolerance that the measurement must meet, in words."""
+    measured: str
+    """The measurement, in words."""
+    verdict: ClaimVerdict
+    """The verdict by the claim's own tolerance. `judge_against_controls` may lower it."""
+    rests_on: Mapping[str, Scores] = field(default_factory=dict)
+    """The scores of the trained models that the claim is about, by the name of their setting.
+
+    The name may be empty if there is only one setting.
+    """
+    credits_training: bool = True
+    """Whether the claim is about what training adds. If not, untrained controls are not judged."""
+
+    def judge_against_controls(self) -> tuple[ClaimVerdict, str]:
+        """Return the final verdict, and a description of the scores of the closest control.
+
+        The verdict is the claim's own, lowered unless the trained model clearly beats every
+        control in every setting. The description lists all the scores in the setting where a
+        control comes closest, and is empty if the claim rests on no trained model.
+        """
         if not self.rests_on:
             return self.verdict, ""
-        leads = {
-            (setting, name): _lead(found, name)
-            for setting, found in self.rests_on.items()
-            for name in found["controls"]
-            if self.credits_training or not name.startswith("untrained")
+        reductions = {
+            (setting, control): _estimate_error_reduction(scores, control)
+            for setting, scores in self.rests_on.items()
+            for control in scores["controls"]
+            if self.credits_training or not control.startswith("untrained")
         }
-        setting, rival = min(leads, key=lambda key: leads[key].mean - leads[key].error)
-        beaten = every(lead.within(LEAST_CUT) for lead in leads.values())
-        found = self.rests_on[setting]
-        shown = {"trained": found["trained"], **found["controls"], "best possible": found["best"]}
-        text = ", ".join(f"{name} {np.mean(each):.3f}" for name, each in shown.items() if each)
-        text = f"{setting}: {text}" if setting else text.capitalize()
-        if beaten != "holds":
-            text += f". Not {'clearly ' * (beaten == 'inconclusive')}better than the {rival}"
-            text += " model" * (rival == "untrained")
-        return every([self.verdict, beaten]), text
+        controls_verdict = combine_verdicts(
+            reduction.judge(at_least=MIN_ERROR_REDUCTION) for reduction in reductions.values()
+        )
+        setting, closest_control = min(reductions, key=lambda pair: reductions[pair].low)
+        description = _describe_scores(setting, self.rests_on[setting])
+        if controls_verdict != "holds":
+            description += f". {_describe_shortfall(closest_control, controls_verdict)}"
+        return combine_verdicts([self.verdict, controls_verdict]), description
 
 
 class Estimate(NamedTuple):
+    """The mean of some samples, usually one for each seed, with Student's 95% interval."""
+
     mean: float
-    error: float
-    """Half the width of Student's 95% interval."""
+    margin: float
+    """Half the width of the interval. It is infinite if there is only one sample."""
 
     @classmethod
-    def of(cls, samples: Any) -> "Estimate":
+    def from_samples(cls, samples: ArrayLike) -> Self:
+        """Return the mean of all the numbers in `samples`, with its 95% margin of error."""
         values = np.asarray(samples, dtype=float).ravel()
         return cls(float(values.mean()), float(margin_of_error(values)))
 
-    def __format__(self, style: str) -> str:
-        style = style or ".3f"
-        return f"{self.mean:{style}} ± {self.error:{style}}"
+    @property
+    def low(self) -> float:
+        """Return the lower end of the 95% interval."""
+        return self.mean - self.margin
 
-    def within(self, low: float = -math.inf, high: float = math.inf) -> Verdict:
-        if low <= self.mean - self.error and self.mean + self.error <= high:
+    @property
+    def high(self) -> float:
+        """Return the upper end of the 95% interval."""
+        return self.mean + self.margin
+
+    def __format__(self, format_spec: str) -> str:
+        """Return "mean ± margin", with both numbers in `format_spec` or else to three decimals."""
+        format_spec = format_spec or ".3f"
+        return f"{self.mean:{format_spec}} ± {self.margin:{format_spec}}"
+
+    def judge(self, *, at_least: float = -math.inf, at_most: float = math.inf) -> ClaimVerdict:
+        """Return the verdict on the claim that the true mean lies between the given bounds.
+
+        The claim holds if the whole 95% interval is within the bounds, fails if none of the
+        interval is, and is otherwise inconclusive.
+        """
+        if at_least <= self.low and self.high <= at_most:
             return "holds"
-        overlaps = self.mean + self.error >= low and self.mean - self.error <= high
+        overlaps = self.high >= at_least and self.low <= at_most
         return "inconclusive" if overlaps else "fails"
 
 
-def _lead(found: Scores, control: str) -> Estimate:
-    """The share of the control's error that the trained model removes."""
-    ours, theirs = (
-        np.abs(np.subtract(each, found["perfect"]))
-        for each in (found["trained"], found["controls"][control])
+def _estimate_error_reduction(scores: Scores, control: str) -> Estimate:
+    """Estimate the share of the named control's error that the trained model removes.
+
+    An error is the distance from a perfect score, so this serves accuracies and losses alike.
+    """
+    trained_errors = np.abs(np.subtract(scores["trained"], scores["perfect"]))
+    control_errors = np.abs(np.subtract(scores["controls"][control], scores["perfect"]))
+    reductions = (control_errors - trained_errors) / np.maximum(control_errors, _MIN_CONTROL_ERROR)
+    return Estimate.from_samples(reductions)
+
+
+def _describe_scores(setting: str, scores: Scores) -> str:
+    """Return a line of text with the mean trained, control and best scores in one setting."""
+    by_name = {"trained": scores["trained"], **scores["controls"], "best possible": scores["best"]}
+    text = ", ".join(
+        f"{name} {np.mean(by_seed):.3f}" for name, by_seed in by_name.items() if by_seed
     )
-    return Estimate.of((theirs - ours) / np.maximum(theirs, 1e-12))
+    return f"{setting}: {text}" if setting else text.capitalize()
 
 
-def gain(better: Any, worse: Any) -> Estimate:
-    """The difference, paired by seed."""
-    return Estimate.of(np.subtract(better, worse))
+def _describe_shortfall(control: str, verdict: ClaimVerdict) -> str:
+    """Return a sentence saying that the model does not beat `control`, or not clearly."""
+    negation = "Not clearly" if verdict == "inconclusive" else "Not"
+    control_name = "untrained model" if control == "untrained" else control
+    return f"{negation} better than the {control_name}"
 
 
-def exactly(condition: Any) -> Verdict:
-    """For what is computed rather than sampled."""
-    return "holds" if condition else "fails"
+def judge_condition(is_met: bool | np.bool_) -> ClaimVerdict:
+    """Return "holds" or "fails" for a condition that is computed, and so has no interval."""
+    return "holds" if is_met else "fails"
 
 
-def every(verdicts: Iterable[Verdict]) -> Verdict:
-    found = set(verdicts)
-    if "fails" in found:
+def combine_verdicts(verdicts: Iterable[ClaimVerdict]) -> ClaimVerdict:
+    """Return "fails" if any verdict fails, "holds" if all hold, and otherwise "inconclusive".
+
+    No verdicts at all is inconclusive.
+    """
+    distinct = set(verdicts)
+    if "fails" in distinct:
         return "fails"
-    return "holds" if found == {"holds"} else "inconclusive"
+    return "holds" if distinct == {"holds"} else "inconclusive"
 
 
-def by_key(estimates: Mapping[str, Estimate], name: str = "", style: str = ".3f") -> str:
-    return "; ".join(f"{name}{key}: {estimate:{style}}" for key, estimate in estimates.items())
+def judge_all(
+    estimates: Mapping[str, Estimate], *, at_least: float = -math.inf, at_most: float = math.inf
+) -> ClaimVerdict:
+    """Return the verdict on the claim that every one of the estimates lies between the bounds."""
+    return combine_verdicts(
+        estimate.judge(at_least=at_least, at_most=at_most) for estimate in estimates.values()
+    )
 
 
-def estimates(by_setting: Mapping[str, Any], part: str | None = None) -> dict[str, Estimate]:
-    return {key: Estimate.of(found[part] if part else found) for key, found in by_setting.items()}
+def estimate_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
+    """Estimate the mean of `first` minus `second`, whose samples are paired by seed."""
+    return Estimate.from_samples(np.subtract(first, second))
 
 
-def trained(by_setting: Mapping[str, Scores]) -> dict[str, Estimate]:
-    return estimates(by_setting, "trained")
+def estimate_means(samples_by_setting: Mapping[str, ArrayLike]) -> dict[str, Estimate]:
+    """Estimate the mean of each setting's samples, and return the estimates by setting."""
+    return {
+        setting: Estimate.from_samples(samples) for setting, samples in samples_by_setting.items()
+    }
 
 
-def pick(by_setting: Mapping[str, Any], part: str | None = None, name: str = "") -> dict[str, Any]:
-    """One part of each setting's results, with the setting's name before its value."""
-    return {f"{name}{key}": found[part] if part else found for key, found in by_setting.items()}
+def estimate_trained_scores(scores_by_setting: Mapping[str, Scores]) -> dict[str, Estimate]:
+    """Estimate the trained model's mean score over seeds in each setting, ignoring the controls."""
+    return estimate_means(select_field(scores_by_setting, "trained"))
+
+
+def select_field(
+    results_by_setting: Mapping[str, Mapping[str, Any]], name: str, *, prefix: str = ""
+) -> dict[str, Any]:
+    """Return the entry called `name` from each setting's results, by setting.
+
+    `prefix` is put before each key, to turn a setting such as "16" into "N = 16".
+    """
+    return {f"{prefix}{setting}": results[name] for setting, results in results_by_setting.items()}
+
+
+def format_estimates(
+    estimates: Mapping[str, Estimate], *, prefix: str = "", format_spec: str = ".3f"
+) -> str:
+    """Return the estimates as "key: mean ± margin; ...", with `prefix` before each key."""
+    return "; ".join(
+        f"{prefix}{key}: {estimate:{format_spec}}" for key, estimate in estimates.items()
+    )

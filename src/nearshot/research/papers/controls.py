@@ -1,4 +1,4 @@
-"""A trained model's scores, beside those of predictors that have learned nothing."""
+"""Scoring a trained model beside its controls: predictors that have learned nothing."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
@@ -11,72 +11,134 @@ from nearshot.training.run import Run
 from nearshot.training.scoring import mean_square_gap, outputs, share_right
 
 
-class Metric(NamedTuple):
-    of: Callable[[Tensor, Tensor], float]
-    """From the outputs and the targets."""
-    perfect: float
-    mean_label: str
-    """What the context's mean label is called when it is scored in this way."""
+class EvaluationMetric(NamedTuple):
+    """A way to score a learner's outputs on test prompts."""
+
+    compute: Callable[[Tensor, Tensor], float]
+    """The function that gives the score, from the outputs and the targets."""
+    perfect_score: float
+    """The score of a learner that makes no error."""
+    mean_label_name: str
+    """What reports call the control that answers with the mean of a prompt's labels."""
 
 
-ACCURACY = Metric(share_right, 1, "majority vote")
-SQUARED_ERROR = Metric(mean_square_gap, 0, "mean label")
-ABSOLUTE_ERROR = Metric(
-    lambda output, target: (output - target).abs().mean().item(), 0, "mean label"
+def _compute_absolute_error(output: Tensor, target: Tensor) -> float:
+    """Return the mean absolute difference between the outputs and the targets."""
+    return (output - target).abs().mean().item()
+
+
+def _compute_relative_squared_error(output: Tensor, target: Tensor) -> float:
+    """Return the mean squared error, as a share of that of always answering zero.
+
+    For targets of mean zero, this is the share of their variance that the outputs miss.
+    """
+    return mean_square_gap(output, target) / mean_square_gap(0 * target, target)
+
+
+ACCURACY = EvaluationMetric(share_right, perfect_score=1, mean_label_name="majority vote")
+SQUARED_ERROR = EvaluationMetric(mean_square_gap, perfect_score=0, mean_label_name="mean label")
+ABSOLUTE_ERROR = EvaluationMetric(
+    _compute_absolute_error, perfect_score=0, mean_label_name="mean label"
 )
-SHARE_MISSED = Metric(
-    lambda output, target: mean_square_gap(output, target) / mean_square_gap(0 * target, target),
-    0,
-    "mean label",
+RELATIVE_SQUARED_ERROR = EvaluationMetric(
+    _compute_relative_squared_error, perfect_score=0, mean_label_name="mean label"
 )
 
 
 class Scores(TypedDict):
-    """Each list has a score for each seed, on that seed's own test prompts."""
+    """The scores of a trained model and of its controls, as they are saved in results.
+
+    Each list has one score for each seed, measured on that seed's own test prompts.
+    """
 
     trained: list[float]
     controls: dict[str, list[float]]
+    """Each control's scores, by the name that reports show."""
     best: list[float] | None
-    """The best possible, where that is known."""
+    """The best score that any predictor could reach, where that is known."""
     perfect: float
+    """The metric's value for no error at all, which noisy labels may put out of reach."""
 
 
-def scores(
-    metric: Metric,
+def score_learners(
+    metric: EvaluationMetric,
     trained: Sequence[Learner],
-    tests: Sequence[Episode],
+    test_sets: Sequence[Episode],
     controls: Mapping[str, Sequence[Learner]],
+    *,
     best: Learner | float | None = None,
 ) -> Scores:
-    """The best constant and the context's mean label are always among the controls."""
+    """Score each seed's trained learner, and its controls, on that seed's test prompts.
 
-    def of(learners: Sequence[Learner]) -> list[float]:
-        pairs = zip(learners, tests, strict=True)
-        return [metric.of(outputs(learner, test), test.query_y) for learner, test in pairs]
+    Parameters
+    ----------
+    metric
+        How to score the outputs.
+    trained
+        The trained learner of each seed.
+    test_sets
+        The test prompts of each seed.
+    controls
+        Each control's learner for each seed, by name. Two more controls are always added: the
+        best constant answer, and the mean of each prompt's labels.
+    best
+        The best possible predictor, or its score, if either is known.
+    """
 
-    def of_mean(labels: Tensor, test: Episode) -> float:
-        mean = labels.double().mean(dim=1, keepdim=True).to(labels)
-        return metric.of(mean.expand_as(test.query_y), test.query_y)
+    def score_each_seed(learners: Sequence[Learner]) -> list[float]:
+        """Return the score of each seed's learner on that seed's test prompts."""
+        return [
+            metric.compute(outputs(learner, test_set), test_set.query_y)
+            for learner, test_set in zip(learners, test_sets, strict=True)
+        ]
 
-    trivial = {
-        "constant": [of_mean(test.query_y.flatten(0, 1)[None], test) for test in tests],
-        metric.mean_label: [of_mean(test.context.y, test) for test in tests],
+    trivial_scores = {
+        "constant": [_score_best_constant(metric, test_set) for test_set in test_sets],
+        metric.mean_label_name: [
+            _score_mean_label(metric, test_set.context.y, test_set) for test_set in test_sets
+        ],
     }
-    at_best = None
-    if best is not None:
-        at_best = of([best] * len(tests)) if isinstance(best, Learner) else [best] * len(tests)
+    if best is None:
+        best_scores = None
+    elif isinstance(best, Learner):
+        best_scores = score_each_seed([best] * len(test_sets))
+    else:
+        best_scores = [best] * len(test_sets)
+    trained_scores = score_each_seed(trained)
+    control_scores = {name: score_each_seed(learners) for name, learners in controls.items()}
     return Scores(
-        trained=of(trained),
-        controls=trivial | {name: of(learners) for name, learners in controls.items()},
-        best=at_best,
-        perfect=metric.perfect,
+        trained=trained_scores,
+        controls=trivial_scores | control_scores,
+        best=best_scores,
+        perfect=metric.perfect_score,
     )
 
 
-def run_scores(
-    metric: Metric,
+def score_run(
+    metric: EvaluationMetric,
     run: Run,
-    tests: Sequence[Episode],
+    test_sets: Sequence[Episode],
+    *,
     best: Learner | float | None = None,
 ) -> Scores:
-    return scores(metric, run.learners, tests, {"untrained": run.untrained}, best)
+    """Score a run's final learners, with the same learners before training among the controls.
+
+    `test_sets` holds the test prompts of each seed. `best` is the best possible predictor, or its
+    score, if either is known.
+    """
+    return score_learners(metric, run.learners, test_sets, {"untrained": run.untrained}, best=best)
+
+
+def _score_best_constant(metric: EvaluationMetric, test_set: Episode) -> float:
+    """Return the score of answering every query with the mean of all the test targets."""
+    all_targets = test_set.query_y.flatten(0, 1)[None]
+    return _score_mean_label(metric, all_targets, test_set)
+
+
+def _score_mean_label(metric: EvaluationMetric, labels: Tensor, test_set: Episode) -> float:
+    """Return the score of answering each prompt's queries with the mean of its `labels`.
+
+    `labels` is (prompt, row, channel), or (1, row, channel) for one answer to every prompt.
+    """
+    mean = labels.double().mean(dim=1, keepdim=True).to(labels)
+    return metric.compute(mean.expand_as(test_set.query_y), test_set.query_y)

@@ -1,58 +1,90 @@
-"""How controls and reported values look, in every paper's figures."""
+"""Drawing trained scores, controls and reported values, with one look in every paper's figures."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from nearshot.reports.figures import bars, sweep
 from nearshot.research.papers.controls import Scores
 
-_STYLES: dict[str, dict[str, Any]] = {
+_CONTROL_STYLES: dict[str, dict[str, Any]] = {
     "constant": {"color": "0.55", "ls": ":", "marker": "+"},
     "majority vote": {"color": "0.45", "ls": "--", "marker": "x"},
     "mean label": {"color": "0.45", "ls": "--", "marker": "x"},
     "untrained": {"color": "0.2", "ls": "-.", "marker": "1"},
     "best possible": {"color": "k", "ls": "-", "marker": "|"},
 }
-_OTHER = {"color": "#882255", "ls": (0, (5, 1, 1, 1, 1, 1)), "marker": "2"}
+_OTHER_CONTROL_STYLE = {"color": "#882255", "ls": (0, (5, 1, 1, 1, 1, 1)), "marker": "2"}
+"""The look of a control that only one paper has."""
 
 
-def _controls(found: Scores) -> Iterator[tuple[str, float, dict[str, Any]]]:
-    for name, each in (found["controls"] | {"best possible": found["best"]}).items():
-        if each:
-            yield name, float(np.mean(each)), _STYLES.get(name, _OTHER) | {"lw": 1, "label": name}
+class _ControlMark(NamedTuple):
+    """A control's mean score over seeds, and the Matplotlib keywords that draw and label it."""
+
+    score: float
+    style: dict[str, Any]
 
 
-def control_levels(axes: Axes, found: Scores) -> None:
-    for _, level, style in _controls(found):
-        axes.axhline(level, **style).set_marker("")
+def _iter_control_marks(scores: Scores) -> Iterator[_ControlMark]:
+    """Yield the mean score and plot style of each control, and of the best possible if known."""
+    by_name = scores["controls"] | {"best possible": scores["best"]}
+    for name, by_seed in by_name.items():
+        if by_seed:
+            style = _CONTROL_STYLES.get(name, _OTHER_CONTROL_STYLE) | {"lw": 1, "label": name}
+            yield _ControlMark(float(np.mean(by_seed)), style)
 
 
-def control_lines(axes: Axes, by_setting: Mapping[str, Scores]) -> None:
-    """Across numeric settings."""
-    alone = {"marker": ""} if len(by_setting) > 1 else {}
-    for same in zip(*map(_controls, by_setting.values()), strict=True):
-        levels = [level for _, level, _ in same]
-        axes.plot(list(map(float, by_setting)), levels, **same[0][2] | alone)
+def plot_control_levels(axes: Axes, scores: Scores) -> None:
+    """Draw a horizontal line at the mean score of each control."""
+    for mark in _iter_control_marks(scores):
+        line = axes.axhline(mark.score, **mark.style)
+        line.set_marker("")
 
 
-def trained_sweep(axes: Axes, by_setting: Mapping[str, Scores], label: str, **style: Any) -> None:
-    sweep(axes, {key: found["trained"] for key, found in by_setting.items()}, label, **style)
+def plot_control_curves(axes: Axes, scores_by_setting: Mapping[str, Scores]) -> None:
+    """Draw each control's mean score against a numeric setting, whose values are the keys."""
+    settings = [float(setting) for setting in scores_by_setting]
+    marks_by_setting = [_iter_control_marks(scores) for scores in scores_by_setting.values()]
+    for control_marks in zip(*marks_by_setting, strict=True):
+        style = control_marks[0].style
+        # A single point has no line, so only then is a marker needed.
+        if len(settings) > 1:
+            style = style | {"marker": ""}
+        axes.plot(settings, [mark.score for mark in control_marks], **style)
 
 
-def trained_bars(axes: Axes, by_name: Mapping[str, Scores], label: str) -> None:
-    """With each bar's controls marked on it."""
-    bars(axes, {name: found["trained"] for name, found in by_name.items()}, label)
-    for place, found in enumerate(by_name.values()):
-        for _, level, style in _controls(found):
-            if level <= axes.get_xlim()[1]:
-                axes.plot(level, place, ms=9, clip_on=False, **style)[0].set_linestyle("")
+def plot_trained_curve(
+    axes: Axes, scores_by_setting: Mapping[str, Scores], label: str, **style: Any
+) -> None:
+    """Draw the trained model's score against a numeric setting, with its 95% band over seeds.
+
+    The setting's values are the keys. `label` goes in the legend, and `style` to Matplotlib.
+    """
+    trained = {setting: scores["trained"] for setting, scores in scores_by_setting.items()}
+    sweep(axes, trained, label, **style)
 
 
-def reported(axes: Axes, x: Any, y: Any, error: Any = None, *, colour: str = "k") -> None:
-    """The paper's own figures."""
+def plot_trained_bars(axes: Axes, scores_by_name: Mapping[str, Scores], axis_label: str) -> None:
+    """Draw a horizontal bar for each trained model's score, with its controls marked on the bar.
+
+    A control that lies beyond the end of the axis is left out.
+    """
+    trained = {name: scores["trained"] for name, scores in scores_by_name.items()}
+    bars(axes, trained, axis_label)
+    for position, scores in enumerate(scores_by_name.values()):
+        for mark in _iter_control_marks(scores):
+            if mark.score <= axes.get_xlim()[1]:
+                (point,) = axes.plot(mark.score, position, ms=9, clip_on=False, **mark.style)
+                point.set_linestyle("")
+
+
+def plot_reported(
+    axes: Axes, x: ArrayLike, y: ArrayLike, *, y_error: ArrayLike | None = None, colour: str = "k"
+) -> None:
+    """Draw the values that a paper reports as hollow diamonds, with error bars if given."""
     axes.plot(x, y, "D", color=colour, mfc="white", ms=4.5, label="reported", zorder=3)
-    if error is not None:
-        axes.errorbar(x, y, error, fmt="none", color=colour, lw=0.8)
+    if y_error is not None:
+        axes.errorbar(x, y, y_error, fmt="none", color=colour, lw=0.8)
