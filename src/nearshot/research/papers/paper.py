@@ -1,9 +1,9 @@
-"""What a reproduction is made of, and what its experiments are given."""
+"""The parts of a reproduction (`Paper`), and what its experiments work with (`Lab`)."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from matplotlib.figure import Figure
 
@@ -18,76 +18,165 @@ from nearshot.training.run import Run
 from nearshot.training.task import Task, seeded
 
 Results = dict[str, Any]
-"""Each experiment's measurements, under its name, as plain JSON."""
+"""The measurements of each of a paper's experiments, under its name, as plain JSON."""
+
+LearnerFactory = Callable[[int], Learner]
+"""A function that builds an untrained learner for a seed.
+
+The training loop seeds PyTorch before each call, so most factories ignore their argument.
+"""
+
+_SEED_BLOCK = 1000
+"""How many training seeds are set aside for each value of `Lab.seed`."""
+
+_FIRST_TEST_KEY = 1000
+"""The sampling key of the first seed's test prompts. Lower keys are free for other uses."""
 
 
-def builder(kind: type[Learner], task: Task, **settings: Any) -> Callable[[int], Learner]:
-    return lambda seed: kind(kind.Spec(**settings), task.shape)
+class PaperSizes(Protocol):
+    """What `Lab` needs to know of any paper's sizes."""
+
+    @property
+    def seeds(self) -> int:
+        """Return how many seeds a run trains, unless its experiment says otherwise."""
+
+
+SizesT = TypeVar("SizesT", bound=PaperSizes)
+SizesT_co = TypeVar("SizesT_co", bound=PaperSizes, covariant=True)
+
+
+def make_factory(learner_class: type[Learner], task: Task, **settings: Any) -> LearnerFactory:
+    """Return a function that builds a `learner_class` for the task, with `settings` as its spec."""
+    return lambda seed: learner_class(learner_class.Spec(**settings), task.shape)
 
 
 @dataclass(frozen=True)
-class Lab:
-    sizes: Any
-    folder: Path | None = None
-    seed: int = 0
-    images: Path | None = None
-    embeddings: tuple[float, ...] | None = None
-    """Of the bumps task's classes, row after row."""
-    language_models: tuple[str, ...] = ()
+class Lab(Generic[SizesT_co]):
+    """What an experiment is given: its sizes, the user's options, and ways to train and sample."""
 
-    def seeds(self, count: int) -> tuple[int, ...]:
-        return tuple(range(1000 * self.seed, 1000 * self.seed + count))
+    sizes: SizesT_co
+    folder: Path | None = None
+    """The output folder, under which runs keep checkpoints. Without one, nothing is saved."""
+    seed: int = 0
+    """The user's seed, from which all training seeds and test prompts follow."""
+    images: Path | None = None
+    """The user's images, with a subfolder for each class, in place of scikit-learn's digits."""
+    embeddings: tuple[float, ...] | None = None
+    """The user's class embeddings for the bumps task, row after row, in place of a random draw."""
+    language_models: tuple[str, ...] = ()
+    """The language models that the user named, in place of the defaults."""
+
+    def list_seeds(self, count: int) -> tuple[int, ...]:
+        """Return `count` consecutive training seeds, from a block that this lab's seed selects."""
+        first = _SEED_BLOCK * self.seed
+        return tuple(range(first, first + count))
 
     def train(
         self,
         name: str,
-        build: Callable[[int], Learner],
+        build: LearnerFactory,
         task: Task,
+        *,
         measure: Measure | None = None,
-        **plan: Any,
+        seeds: tuple[int, ...] | None = None,
+        **plan_settings: Any,
     ) -> Run:
-        folder = self.folder / "runs" / name if self.folder else None
-        seeds = plan.pop("seeds", None) or self.seeds(self.sizes.seeds)
+        """Train one learner for each seed on the task, resuming any saved run of the same name.
+
+        Parameters
+        ----------
+        name
+            The run's subfolder of `runs/`, if the lab has a folder.
+        build
+            Builds the untrained learner for a seed.
+        task
+            The source of training prompts.
+        measure
+            Gives the metrics to record for a learner, at intervals during training.
+        seeds
+            The seeds to train. By default there are as many as the sizes say.
+        **plan_settings
+            The other fields of the training `Plan`.
+        """
+        run_folder = self.folder / "runs" / name if self.folder else None
+        if not seeds:
+            seeds = self.list_seeds(self.sizes.seeds)
         return train(
             build,
             task,
-            Plan(**plan, seeds=seeds),
+            Plan(**plan_settings, seeds=seeds),
             task_name=name_of(task, TASKS),
             measure=measure,
-            folder=folder,
+            folder=run_folder,
         )
 
-    def episodes(
-        self, task: Task, count: int, n_context: int, n_query: int = 1, *, key: int = 0
+    def sample_prompts(
+        self, task: Task, *, n_prompts: int, n_context: int, n_query: int = 1, key: int = 0
     ) -> Episode:
-        """Prompts that no run has trained on. Another key gives others."""
-        return task.sample(
-            count, n_context, n_query, generator=seeded(self.seed, key, n_context, count)
-        )
+        """Sample a batch of prompts that no run has trained on.
 
-    def tests(
-        self, task: Task, count: int, n_context: int, n_query: int = 1, seeds: int | None = None
+        Each has `n_context` examples and `n_query` queries. The same arguments always give the
+        same prompts, and another `key` gives independent ones.
+        """
+        generator = seeded(self.seed, key, n_context, n_prompts)
+        return task.sample(n_prompts, n_context, n_query, generator=generator)
+
+    def sample_test_sets(
+        self,
+        task: Task,
+        *,
+        n_prompts: int,
+        n_context: int,
+        n_query: int = 1,
+        n_seeds: int | None = None,
     ) -> list[Episode]:
-        """Other prompts for each seed, so that an interval over seeds covers their draw too."""
-        keys = range(1000, 1000 + (seeds or self.sizes.seeds))
-        return [self.episodes(task, count, n_context, n_query, key=key) for key in keys]
+        """Sample an independent batch of `n_prompts` test prompts for each seed.
+
+        Since seeds do not share prompts, an interval over seeds covers the draw of the prompts
+        too. By default there are as many seeds as the sizes say.
+        """
+        if not n_seeds:
+            n_seeds = self.sizes.seeds
+        return [
+            self.sample_prompts(
+                task, n_prompts=n_prompts, n_context=n_context, n_query=n_query, key=key
+            )
+            for key in range(_FIRST_TEST_KEY, _FIRST_TEST_KEY + n_seeds)
+        ]
 
 
 @dataclass(frozen=True)
-class Scale:
-    sizes: Any
-    shrunk: str
-    """How it differs from the paper."""
+class Scale(Generic[SizesT]):
+    """One size at which a paper can be reproduced, such as "quick" or "full"."""
+
+    sizes: SizesT
+    differences: str
+    """How a run at this scale differs from the paper's, in words for the report."""
     too_small_for: frozenset[str] = field(default_factory=frozenset)
-    """Claims that a run of this size can confirm but not refute."""
+    """The IDs of the claims that a run of this size can confirm but not refute."""
+
+
+class PaperFigure(NamedTuple):
+    """One figure of a reproduction's report."""
+
+    name: str
+    """The name of the figure's PNG and PDF files, without the suffix."""
+    draw: Callable[[Results], Figure | None]
+    """The function that draws it. This gives None if the experiment was left out."""
+    caption: str
 
 
 @dataclass(frozen=True)
-class Paper:
+class Paper(Generic[SizesT]):
+    """Everything needed to reproduce one paper: what to run, what to check, and what to draw."""
+
     title: str
     source: str
-    scales: Mapping[str, Scale]
-    experiments: Sequence[Callable[[Lab], Any]]
+    """The citation that the report shows."""
+    scales: Mapping[str, Scale[SizesT]]
+    """The sizes at which it can run, by the value of `--scale`."""
+    experiments: Mapping[str, Callable[[Lab[SizesT]], object]]
+    """The experiments, in the order in which they run, by the name of their saved results."""
     claims: Sequence[Callable[[Results], Claim]]
-    figures: Sequence[Callable[[Results], Figure | None]]
-    """Each one's docstring is its caption. It gives None if its experiment was left out."""
+    """The functions that each check one claim, in the order of the report."""
+    figures: Sequence[PaperFigure]

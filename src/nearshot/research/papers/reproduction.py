@@ -1,4 +1,8 @@
-"""Running a paper's experiments, then judging and drawing what they saved."""
+"""Running a paper's experiments, then judging its claims and drawing its figures.
+
+The output folder holds `settings.json`, each experiment's measurements under `results/`, each
+training run under `runs/`, and then `claims.json`, the figures and `report.html`.
+"""
 
 import json
 from importlib import import_module
@@ -14,19 +18,25 @@ from nearshot.research.papers.claims import Claim
 from nearshot.research.papers.functional_gd.embeddings import read_embeddings
 from nearshot.research.papers.paper import Lab, Paper, Results, Scale
 
-_PACKAGES = {"multiclass-one-nn": "multiclass"}
-_FORMAT = 2
-"""Of the results. Format 1, which names no format, holds no controls."""
+_PACKAGE_NAMES = {"multiclass-one-nn": "multiclass"}
+"""The papers whose subpackage is not simply their name with underscores."""
+
+_RESULTS_FORMAT = 2
+"""The version of the saved results. Format 1 recorded no version, and holds no controls."""
 
 
 class WithoutControls(Notice):
+    """The output folder holds results in format 1, which cannot be judged again."""
+
     folder: Path
     outcome: str
+    """A sentence that says what was done about it."""
     says = "{folder} holds results from a version that measured no controls. {outcome}"
 
 
-def find_paper(name: str) -> Paper:
-    package = _PACKAGES.get(name, name.replace("-", "_"))
+def load_paper(name: str) -> Paper[Any]:
+    """Import and return the paper that the command line calls `name`, such as "one-nn"."""
+    package = _PACKAGE_NAMES.get(name, name.replace("-", "_"))
     return import_module(f"nearshot.research.papers.{package}").PAPER
 
 
@@ -41,70 +51,157 @@ def reproduce(
     language_models: tuple[str, ...] = (),
     redraw: bool = False,
 ) -> list[dict[str, str]]:
-    """Experiments that the folder already holds are not run again."""
-    paper, given = find_paper(name), read_embeddings(embeddings) if embeddings else None
-    settings = {"paper": name, "scale": scale, "seed": seed, "images": images and images.name}
-    settings |= {"embeddings": given and list(given), "models": list(language_models)}
-    record = folder / "settings.json"
-    saved = _read(record) if redraw or record.exists() else settings | {"format": _FORMAT}
-    if redraw:
-        settings |= saved | {"paper": name}
-    if any(settings.get(key, value) != value for key, value in saved.items()):
+    """Run a paper's experiments, write its verdicts, figures and report, and return the verdicts.
+
+    An experiment whose results the folder already holds is not run again.
+
+    Parameters
+    ----------
+    name
+        The paper's name on the command line.
+    folder
+        Where to write. An earlier reproduction there must have the same settings.
+    scale
+        Which of the paper's sizes to run: "quick" or "full".
+    seed
+        Selects the training seeds and the test prompts.
+    images
+        A folder with a subfolder of images for each class, in place of scikit-learn's digits.
+    embeddings
+        A CSV file of class embeddings for the bumps task, in place of a random draw.
+    language_models
+        The language models to question, in place of the defaults.
+    redraw
+        Run nothing, and judge and draw the folder's results under its saved settings.
+
+    Returns
+    -------
+    list of dict
+        The rows of `claims.json`, one for each claim.
+    """
+    paper = load_paper(name)
+    class_embeddings = read_embeddings(embeddings) if embeddings else None
+    settings = {
+        "paper": name,
+        "scale": scale,
+        "seed": seed,
+        "images": images.name if images else None,
+        "embeddings": list(class_embeddings) if class_embeddings else None,
+        "models": list(language_models),
+    }
+
+    settings_path = folder / "settings.json"
+    if redraw or settings_path.exists():
+        saved_settings = _read_json(settings_path)
+        if redraw:
+            # The saved settings replace the options, but the paper must still be the same.
+            settings |= saved_settings | {"paper": name}
+        _require_same_settings(settings, saved_settings, folder)
+        if "format" not in saved_settings:
+            if redraw:
+                return _read_verdicts_without_controls(folder)
+            _archive_results_without_controls(folder)
+    make_folder(folder / "results")
+    write_whole(settings_path, json.dumps(settings | {"format": _RESULTS_FORMAT}))
+
+    scale_name = str(settings["scale"])
+    chosen_scale = paper.scales[scale_name]
+    lab = Lab(chosen_scale.sizes, folder, seed, images, class_embeddings, language_models)
+    results = _collect_results(paper, folder, lab, redraw=redraw)
+
+    rows = [to_report_row(check(results), chosen_scale) for check in paper.claims]
+    write_whole(folder / "claims.json", json.dumps(rows, indent=2, ensure_ascii=False))
+    write_page(
+        folder / "report.html",
+        "nearshot.research.reports",
+        "reproduction.html",
+        title=paper.title,
+        source=paper.source,
+        shrunk=chosen_scale.differences,
+        claims=rows,
+        figures=_save_figures(paper, results, folder),
+        scale=scale_name,
+    )
+    return rows
+
+
+def to_report_row(claim: Claim, scale: Scale[Any]) -> dict[str, str]:
+    """Return the claim as a row of `claims.json`, with its final verdict.
+
+    That verdict takes the controls into account. A failure becomes inconclusive if `scale` is too
+    small to refute the claim.
+    """
+    verdict, controls = claim.judge_against_controls()
+    if verdict == "fails" and claim.id in scale.too_small_for:
+        verdict = "inconclusive"
+    return {
+        "id": claim.id,
+        "claim": claim.claim,
+        "expected": claim.expected,
+        "measured": claim.measured,
+        "controls": controls,
+        "verdict": verdict,
+    }
+
+
+def _require_same_settings(
+    settings: dict[str, Any], saved_settings: dict[str, Any], folder: Path
+) -> None:
+    """Raise `InputError` if a setting differs from the one that was saved in `folder`.
+
+    A setting that only one side has is no disagreement.
+    """
+    if any(settings.get(key, saved) != saved for key, saved in saved_settings.items()):
         raise InputError(
             f"{folder} holds a reproduction with other settings. Choose another folder."
         )
-    if "format" not in saved:
-        if redraw:
-            notify(WithoutControls(folder, "These are its own verdicts, and nothing is redrawn."))
-            return list(_read(folder / "claims.json"))
-        notify(WithoutControls(folder, f"They are now in {_set_aside(folder)}."))
-    make_folder(folder / "results")
-    write_whole(record, json.dumps(settings | {"format": _FORMAT}))
 
-    chosen = paper.scales[str(settings["scale"])]
-    lab = Lab(chosen.sizes, folder, seed, images, given, language_models)
+
+def _collect_results(paper: Paper[Any], folder: Path, lab: Lab[Any], *, redraw: bool) -> Results:
+    """Return every experiment's results from `folder`, first running any that are missing.
+
+    With `redraw` nothing is run, so a missing result raises `InputError`.
+    """
     results: Results = {}
-    for number, experiment in enumerate(paper.experiments, 1):
-        path = folder / "results" / f"{experiment.__name__}.json"
-        if not (redraw or path.exists()):
-            notify(Step("Experiment", number, len(paper.experiments), path.stem.replace("_", " ")))
-            write_whole(path, json.dumps(experiment(lab)))
-        results[path.stem] = _read(path)
+    for number, (name, run_experiment) in enumerate(paper.experiments.items(), start=1):
+        path = folder / "results" / f"{name}.json"
+        if not redraw and not path.exists():
+            notify(Step("Experiment", number, len(paper.experiments), name.replace("_", " ")))
+            write_whole(path, json.dumps(run_experiment(lab)))
+        # Fresh results are read back too, so that claims see the same types as after a resume.
+        results[name] = _read_json(path)
+    return results
 
-    claims = [judge(claim(results), chosen) for claim in paper.claims]
-    write_whole(folder / "claims.json", json.dumps(claims, indent=2, ensure_ascii=False))
+
+def _save_figures(paper: Paper[Any], results: Results, folder: Path) -> list[tuple[bytes, str]]:
+    """Draw the paper's figures into `folder`, and return the PNG and the caption of each."""
+    pictures = []
     with house_style():
-        figures = [
-            (save_figure(figure, folder / draw.__name__), " ".join((draw.__doc__ or "").split()))
-            for draw in paper.figures
-            if (figure := draw(results))
-        ]
-    about = {"title": paper.title, "source": paper.source, "shrunk": chosen.shrunk}
-    shown = {"claims": claims, "figures": figures, "scale": settings["scale"]}
-    write_page(
-        folder / "report.html", "nearshot.research.reports", "reproduction.html", **about, **shown
-    )
-    return claims
+        for paper_figure in paper.figures:
+            figure = paper_figure.draw(results)
+            if figure is not None:
+                png_bytes = save_figure(figure, folder / paper_figure.name)
+                pictures.append((png_bytes, paper_figure.caption))
+    return pictures
 
 
-def judge(claim: Claim, scale: Scale) -> dict[str, str]:
-    """A row of claims.json."""
-    verdict, controls = claim.against_controls()
-    if verdict == "fails" and claim.id in scale.too_small_for:
-        verdict = "inconclusive"
-    told = {key: getattr(claim, key) for key in ("id", "claim", "expected", "measured")}
-    return told | {"controls": controls, "verdict": verdict}
+def _read_verdicts_without_controls(folder: Path) -> list[dict[str, str]]:
+    """Return the verdicts that a format 1 folder saved, and tell the user that none are new."""
+    notify(WithoutControls(folder, "These are its own verdicts, and nothing is redrawn."))
+    return list(_read_json(folder / "claims.json"))
 
 
-def _set_aside(folder: Path) -> Path:
-    aside = make_folder(folder / "without-controls")
+def _archive_results_without_controls(folder: Path) -> None:
+    """Move a format 1 reproduction into the subfolder `without-controls`, and tell the user."""
+    archive = make_folder(folder / "without-controls")
     for name in ("results", "runs", "claims.json", "report.html", "settings.json"):
         if (folder / name).exists():
-            (folder / name).rename(aside / name)
-    return aside
+            (folder / name).rename(archive / name)
+    notify(WithoutControls(folder, f"They are now in {archive}."))
 
 
-def _read(path: Path) -> Any:
+def _read_json(path: Path) -> Any:
+    """Return the contents of a JSON file, or raise `InputError` if it is missing or damaged."""
     try:
         return json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
