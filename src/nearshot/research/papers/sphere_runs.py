@@ -1,4 +1,12 @@
-"""Training the one-layer model on the sphere, as both nearest-neighbour papers do."""
+"""Training the one-layer model on the sphere task, as both nearest-neighbour papers do.
+
+A query's target is the label of its nearest example, so accuracy is agreement with 1-NN. It is
+measured on two kinds of prompt. In a *uniform* prompt, as in training, the examples and the query
+are uniform on the sphere. In a *shifted* prompt, the query lies on an example and no other is near.
+
+The papers analyse the *diagonal family* of attention matrices, W = diag(ξ₁I, 0, −ξ₂). ξ₁ sharpens
+the attention to near examples, and ξ₂ suppresses the query's attention to itself.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,71 +15,102 @@ import torch
 
 from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import OneLayerAttention
-from nearshot.research.papers.controls import ACCURACY, scores
-from nearshot.research.papers.paper import Lab
+from nearshot.research.papers.controls import ACCURACY, score_learners
+from nearshot.research.papers.paper import Lab, LearnerFactory, PaperSizes
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.run import Run
 from nearshot.training.scoring import accuracy, mean_square_gap, outputs, share_right
 
-MARGIN = 0.1
-_TEST_PROMPTS, _WATCHED_PROMPTS = 4000, 2000
+SHIFT_MARGIN = 0.1
+"""δ: the squared distance from a shifted prompt's query within which no other example lies."""
+
+_TEST_PROMPTS = 4000
+"""How many prompts of each kind give a seed's final score."""
+
+_MONITORING_PROMPTS = 2000
+"""How many prompts of each kind are scored at intervals during training."""
+
+_MONITORED_METRICS = ("uniform", "shifted", "shifted_error", "xi1", "xi2")
+_DEFAULT_PLAN = {"optimizer": "sgd", "batch": 128, "reports": 14}
 
 
-def variant(task: Sphere, **changes: Any) -> Sphere:
-    return Sphere(**task.spec.model_dump() | changes)
+def vary_task(task: Sphere, **changes: Any) -> Sphere:
+    """Return a sphere task like `task`, but with the settings in `changes`."""
+    settings = task.spec.model_dump() | changes
+    return Sphere(**settings)
 
 
-def layer(task: Sphere, **settings: Any) -> Callable[[int], OneLayerAttention]:
+def make_layer_factory(task: Sphere, **settings: Any) -> Callable[[int], OneLayerAttention]:
+    """Return a function that builds a one-layer model for the task, with `settings` as its spec."""
     return lambda seed: OneLayerAttention(OneLayerAttention.Spec(**settings), task.shape)
 
 
 def on_family(task: Sphere, xi1: float, xi2: float) -> OneLayerAttention:
-    learner = layer(task)(0)
-    learner.weight.data = (
-        torch.tensor([xi1] * task.shape.dim + [0.0] * task.shape.channels + [-xi2]).double().diag()
-    )
+    """Build the one-layer model for the task whose attention matrix is diag(ξ₁I, 0, −ξ₂)."""
+    learner = OneLayerAttention(OneLayerAttention.Spec(), task.shape)
+    diagonal = [xi1] * task.shape.dim + [0.0] * task.shape.channels + [-xi2]
+    learner.weight.data = torch.tensor(diagonal).double().diag()
     return learner
 
 
 def train_layer(
-    lab: Lab,
+    lab: Lab[PaperSizes],
     name: str,
-    build: Callable[[int], Learner],
+    build: LearnerFactory,
     task: Sphere,
+    *,
     n_context: int = 16,
-    **plan: Any,
+    **plan_settings: Any,
 ) -> Run:
-    """Measures agreement with 1-NN on uniform and on shifted prompts, and ξ, as it goes."""
-    uniform, shifted = (
-        lab.episodes(source, _WATCHED_PROMPTS, n_context) for source in _sources(task).values()
+    """Train one-layer models on the sphere task, recording agreement with 1-NN and ξ as they go.
+
+    The run is saved under `name`. It uses plain SGD on batches of 128, unless `plan_settings`,
+    which are fields of the training `Plan`, say otherwise.
+    """
+    uniform = lab.sample_prompts(task, n_prompts=_MONITORING_PROMPTS, n_context=n_context)
+    shifted = lab.sample_prompts(
+        make_shifted_task(task), n_prompts=_MONITORING_PROMPTS, n_context=n_context
     )
 
     def measure(learner: Learner) -> dict[str, float]:
+        """Return the accuracy on each kind of prompt, the shifted squared error, ξ₁ and ξ₂."""
         assert isinstance(learner, OneLayerAttention)
         xi1, xi2 = learner.xi.tolist()
-        answers = outputs(learner, shifted)
+        shifted_outputs = outputs(learner, shifted)
         return {
             "uniform": accuracy(learner, uniform),
-            "shifted": share_right(answers, shifted.query_y),
-            "shifted_error": mean_square_gap(answers, shifted.query_y),
+            "shifted": share_right(shifted_outputs, shifted.query_y),
+            "shifted_error": mean_square_gap(shifted_outputs, shifted.query_y),
             "xi1": xi1,
             "xi2": xi2,
         }
 
-    plan = {"optimizer": "sgd", "batch": 128, "reports": 14} | plan
-    return lab.train(name, build, task, measure, n_context=n_context, **plan)
+    plan: dict[str, Any] = _DEFAULT_PLAN | plan_settings
+    return lab.train(name, build, task, measure=measure, n_context=n_context, **plan)
 
 
-def findings(lab: Lab, run: Run, task: Sphere, seeds: slice = slice(None)) -> dict[str, Any]:
-    """Each metric as (seed, step), and the final scores on each kind of prompt."""
-    metrics = ("uniform", "shifted", "shifted_error", "xi1", "xi2")
-    found: dict[str, Any] = {name: run.curve(name)[seeds] for name in metrics}
-    learners, controls = run.learners[seeds], {"untrained": run.untrained[seeds]}
-    for name, source in _sources(task).items():
-        tests = lab.tests(source, _TEST_PROMPTS, run.plan.n_context, seeds=len(learners))
-        found[f"final_{name}"] = scores(ACCURACY, learners, tests, controls, best=1)
-    return found | {"steps": list(run.snapshots)}
+def summarise_run(
+    lab: Lab[PaperSizes], run: Run, task: Sphere, *, seed_slice: slice = slice(None)
+) -> dict[str, Any]:
+    """Return the training curves and the final scores of a run from `train_layer`, as JSON.
+
+    Each metric that was recorded is under its own name as (seed, step), and those steps are under
+    "steps". The `Scores` on each kind of prompt are under "final_uniform" and "final_shifted".
+    `seed_slice` selects the seeds to include, by position.
+    """
+    summary: dict[str, Any] = {name: run.curve(name)[seed_slice] for name in _MONITORED_METRICS}
+    learners = run.learners[seed_slice]
+    controls = {"untrained": run.untrained[seed_slice]}
+    for prompt_kind, test_task in (("uniform", task), ("shifted", make_shifted_task(task))):
+        test_sets = lab.sample_test_sets(
+            test_task, n_prompts=_TEST_PROMPTS, n_context=run.plan.n_context, n_seeds=len(learners)
+        )
+        scores = score_learners(ACCURACY, learners, test_sets, controls, best=1)
+        summary[f"final_{prompt_kind}"] = scores
+    summary["steps"] = list(run.snapshots)
+    return summary
 
 
-def _sources(task: Sphere) -> dict[str, Sphere]:
-    return {"uniform": task, "shifted": variant(task, margin=MARGIN)}
+def make_shifted_task(task: Sphere) -> Sphere:
+    """Return the same task with shifted prompts: the query is on an example, far from the rest."""
+    return vary_task(task, margin=SHIFT_MARGIN)

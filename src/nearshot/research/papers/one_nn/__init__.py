@@ -1,10 +1,13 @@
-"""Softmax attention learns one-nearest-neighbour, for two classes."""
+"""Softmax attention learns one-nearest-neighbour, for two classes (Li et al. 2024).
+
+docs/one-nn.md gives the method and the results.
+"""
 
 from nearshot.research.papers.one_nn import claims, experiments, figures
-from nearshot.research.papers.one_nn.experiments import Sizes
+from nearshot.research.papers.one_nn.experiments import OneNNSizes
 from nearshot.research.papers.paper import Paper, Scale
 
-_UNCONFIRMED = (
+_UNCONFIRMED_NOTE = (
     "The paper's N and d, and its shifted test set, could not be confirmed against its text."
 )
 
@@ -14,7 +17,7 @@ PAPER = Paper(
     "(arXiv 2411.10830).",
     scales={
         "quick": Scale(
-            Sizes(
+            sizes=OneNNSizes(
                 lengths=(16, 32),
                 dims=(8,),
                 seeds=3,
@@ -22,11 +25,12 @@ PAPER = Paper(
                 adam_steps=2500,
                 flow_steps=1500,
             ),
-            f"Two of the six settings of N and d, with shorter runs. {_UNCONFIRMED}",
+            differences="Two of the six settings of N and d, with shorter runs. "
+            f"{_UNCONFIRMED_NOTE}",
         ),
-        "full": Scale(Sizes(), f"Nothing is shrunk. {_UNCONFIRMED}"),
+        "full": Scale(sizes=OneNNSizes(), differences=f"Nothing is shrunk. {_UNCONFIRMED_NOTE}"),
     },
-    experiments=experiments.ALL,
-    claims=claims.ALL,
-    figures=figures.ALL,
+    experiments=experiments.EXPERIMENTS,
+    claims=claims.CLAIMS,
+    figures=figures.FIGURES,
 )

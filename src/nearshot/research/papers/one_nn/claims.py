@@ -1,146 +1,206 @@
-"""What is claimed, with each tolerance."""
+"""The claims of the binary nearest-neighbour paper, each with its tolerance.
+
+`experiments` explains the paper's start and the flow, and what each result holds.
+"""
+
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearshot.research.papers.claims import (
     Claim,
     Estimate,
-    by_key,
-    estimates,
-    every,
-    exactly,
-    pick,
-    trained,
+    combine_verdicts,
+    estimate_means,
+    estimate_trained_scores,
+    format_estimates,
+    judge_all,
+    judge_condition,
+    select_field,
 )
 from nearshot.research.papers.paper import Results
 
+_MIN_UNIFORM_AGREEMENT = 0.97
+"""The agreement with 1-NN, on uniform prompts, at which a layer counts as having learned it."""
 
-def learns(results: Results) -> Claim:
-    found = pick(results["random_start"], "final_uniform")
+
+def check_sgd_learns_1nn(results: Results) -> Claim:
+    """Check that SGD from a random start agrees with 1-NN on uniform prompts, at each N and d."""
+    scores = select_field(results["random_start"], "final_uniform")
+    agreements = estimate_trained_scores(scores)
     return Claim(
-        "learns-1nn",
-        "Trained by SGD on 10,000 prompts, from a random start, the layer learns 1-NN.",
-        "Agreement with 1-NN on uniform prompts of 0.97 or more, for each N and d",
-        by_key(trained(found)),
-        every(estimate.within(0.97) for estimate in trained(found).values()),
-        found,
+        id="learns-1nn",
+        claim="Trained by SGD on 10,000 prompts, from a random start, the layer learns 1-NN.",
+        expected="Agreement with 1-NN on uniform prompts of 0.97 or more, for each N and d",
+        measured=format_estimates(agreements),
+        verdict=judge_all(agreements, at_least=_MIN_UNIFORM_AGREEMENT),
+        rests_on=scores,
     )
 
 
-def learns_with_adam(results: Results) -> Claim:
-    found = results["adam"]["final_uniform"]
-    agreement = Estimate.of(found["trained"])
+def check_adam_learns_1nn(results: Results) -> Claim:
+    """Check that the layer trained by Adam on fresh prompts agrees with 1-NN on uniform prompts."""
+    scores = results["adam"]["final_uniform"]
+    agreement = Estimate.from_samples(scores["trained"])
     return Claim(
-        "learns-1nn-adam",
-        "Trained by Adam on fresh prompts, it learns 1-NN (our addition).",
-        "The same agreement, at N = 16 and d = 8",
-        f"{agreement}",
-        agreement.within(0.97),
-        {"": found},
+        id="learns-1nn-adam",
+        claim="Trained by Adam on fresh prompts, it learns 1-NN (our addition).",
+        expected="The same agreement, at N = 16 and d = 8",
+        measured=f"{agreement}",
+        verdict=agreement.judge(at_least=_MIN_UNIFORM_AGREEMENT),
+        rests_on={"": scores},
     )
 
 
-def shift(results: Results) -> Claim:
-    found = pick(results["random_start"], "final_shifted")
-    least = min(trained(found).values())
-    error = max(e.mean for e in estimates(results["random_start"], "normal_error").values())
+def check_shifted_agreement(results: Results) -> Claim:
+    """Check that SGD from a random start agrees with 1-NN on shifted prompts, at each N and d."""
+    runs = results["random_start"]
+    scores = select_field(runs, "final_shifted")
+    agreements = estimate_trained_scores(scores)
+    normal_errors = estimate_means(select_field(runs, "normal_error"))
+    largest_error = max(error.mean for error in normal_errors.values())
     return Claim(
-        "shift",
-        "Trained by SGD from a random start, it is still 1-NN under a shift.",
-        "Agreement on shifted prompts of 0.999 or more, for each N and d",
-        f"At least {least:.4f}. With normal labels, squared error is at most {error:.4f}",
-        every(estimate.within(0.999) for estimate in trained(found).values()),
-        found,
+        id="shift",
+        claim="Trained by SGD from a random start, it is still 1-NN under a shift.",
+        expected="Agreement on shifted prompts of 0.999 or more, for each N and d",
+        measured=f"At least {min(agreements.values()):.4f}. With normal labels, squared error is "
+        f"at most {largest_error:.4f}",
+        verdict=judge_all(agreements, at_least=0.999),
+        rests_on=scores,
     )
 
 
-def shift_rate(results: Results) -> Claim:
-    """The paper gives an upper bound, so a fall that is faster than any power bears it out."""
-    run, flow = results["paper_start"]["exact"], results["long_flow"]
+def check_shifted_error_rate(results: Results) -> Claim:
+    """Check that the error on shifted prompts falls at least as fast as a power of the step t.
+
+    The paper gives an upper bound, so a fall that is faster than any power bears it out.
+    """
+    run = results["paper_start"]["exact"]
     steps = np.array(run["steps"])
-    late = steps >= steps[-1] / 10
-    errors = np.array(run["shifted_error"])[:, late].T
-    power = Estimate.of(np.polyfit(np.log(steps[late]), np.log(errors), 1)[0])
-    decades = np.log10(flow["steps"][-1]) - np.arange(4, -1, -1)
-    powers = np.diff(np.interp(decades, *np.log10([flow["steps"], flow["3"]["shifted_error"]])))
+    in_last_decade = steps >= steps[-1] / 10
+    errors = np.array(run["shifted_error"])[:, in_last_decade].T  # (step, seed)
+    slopes_by_seed = np.polyfit(np.log(steps[in_last_decade]), np.log(errors), deg=1)[0]
+    sgd_slope = Estimate.from_samples(slopes_by_seed)
+    flow_slopes = _compute_slopes_by_decade(results["long_flow"])
+    flow_text = ", ".join(f"{slope:.1f}" for slope in flow_slopes)
     return Claim(
-        "shift-rate",
-        "From the paper's start, the error under a shift falls at least as fast as a power of t.",
-        "A slope under −0.1, of log squared error on log t: over the last decade of SGD, and in "
-        "each of the flow's last four",
-        f"SGD: {power:.2f}, to an error of {errors[-1].mean():.4f}. The flow: "
-        f"{', '.join(f'{one:.1f}' for one in powers)}",
-        every([power.within(high=-0.1), exactly((powers < -0.1).all())]),
-        {"": run["final_shifted"]},
+        id="shift-rate",
+        claim="From the paper's start, the error under a shift falls at least as fast as a power "
+        "of t.",
+        expected="A slope under −0.1, of log squared error on log t: over the last decade of SGD, "
+        "and in each of the flow's last four",
+        measured=f"SGD: {sgd_slope:.2f}, to an error of {errors[-1].mean():.4f}. The flow: "
+        f"{flow_text}",
+        verdict=combine_verdicts(
+            [sgd_slope.judge(at_most=-0.1), judge_condition((flow_slopes < -0.1).all())]
+        ),
+        rests_on={"": run["final_shifted"]},
     )
 
 
-def family(results: Results) -> Claim:
-    worst = max(results["family"].values())
+def _compute_slopes_by_decade(long_flow: dict[str, Any]) -> NDArray[np.float64]:
+    """Return the log-log slope of the shifted error in the last four decades of the σ = 3 flow."""
+    log_steps, log_errors = np.log10([long_flow["steps"], long_flow["3"]["shifted_error"]])
+    decade_edges = np.log10(long_flow["steps"][-1]) - np.arange(4, -1, -1)
+    return np.diff(np.interp(decade_edges, log_steps, log_errors))
+
+
+def check_family_is_invariant(results: Results) -> Claim:
+    """Check that the sampled gradient of W does not lead out of the family diag(ξ₁I, 0, −ξ₂)."""
+    largest_gap = max(results["family"].values())
     return Claim(
-        "family-is-invariant",
-        "The population gradient keeps W on diag(ξ₁I, 0, −ξ₂).",
-        "Each of 300 entries of the sampled gradient within 4.5 standard errors of the family's",
-        f"The farthest is {worst:.1f} standard errors away",
-        exactly(worst < 4.5),
+        id="family-is-invariant",
+        claim="The population gradient keeps W on diag(ξ₁I, 0, −ξ₂).",
+        expected="Each of 300 entries of the sampled gradient within 4.5 standard errors of the "
+        "family's",
+        measured=f"The farthest is {largest_gap:.1f} standard errors away",
+        verdict=judge_condition(largest_gap < 4.5),
     )
 
 
-def flow(results: Results) -> Claim:
-    run, predicted = results["paper_start"]["exact"], results["paper_start"]["flow"][-1]
+def check_flow_predicts_sgd(results: Results) -> Claim:
+    """Check that SGD on the whole matrix ends at the ξ₁ and ξ₂ that the gradient flow predicts."""
+    run = results["paper_start"]["exact"]
+    predicted_xi1, predicted_xi2 = results["paper_start"]["flow"][-1]
     ratios = {
-        name: Estimate.of(np.array(run[f"xi{i + 1}"])[:, -1] / (predicted[i] or np.nan))
-        for i, name in enumerate(["ξ₁", "ξ₂"])
+        "ξ₁": _estimate_final_ratio(run["xi1"], predicted_xi1),
+        "ξ₂": _estimate_final_ratio(run["xi2"], predicted_xi2),
     }
     return Claim(
-        "flow-predicts-sgd",
-        "The two-scalar gradient flow predicts SGD on the whole matrix (our addition).",
-        "Final ξ₁ and ξ₂ between 0.95 and 1.05 times the flow's",
-        by_key(ratios),
-        every(ratio.within(0.95, 1.05) for ratio in ratios.values()),
-        {"": run["final_uniform"]},
+        id="flow-predicts-sgd",
+        claim="The two-scalar gradient flow predicts SGD on the whole matrix (our addition).",
+        expected="Final ξ₁ and ξ₂ between 0.95 and 1.05 times the flow's",
+        measured=format_estimates(ratios),
+        verdict=judge_all(ratios, at_least=0.95, at_most=1.05),
+        rests_on={"": run["final_uniform"]},
     )
 
 
-def not_convex(results: Results) -> Claim:
+def _estimate_final_ratio(curves: list[list[float]], predicted: float) -> Estimate:
+    """Estimate the last value of `curves`, (seed, step), over `predicted`; NaN if that is zero."""
+    denominator = predicted if predicted != 0 else np.nan
+    return Estimate.from_samples(np.array(curves)[:, -1] / denominator)
+
+
+def check_loss_is_not_convex(results: Results) -> Claim:
+    """Check that somewhere on the (ξ₁, ξ₂) grid the loss lies above the mean of its neighbours."""
     loss = np.array(results["landscape"]["loss"])
-    excess = max(-np.diff(loss, 2, axis=axis).min() / 2 for axis in (0, 1))
+    # A midpoint's height above its chord is minus half the second difference.
+    excess = max(-np.diff(loss, n=2, axis=axis).min() / 2 for axis in (0, 1))
     return Claim(
-        "not-convex",
-        "The loss in (ξ₁, ξ₂) is not convex, at d = N = 4.",
-        "A midpoint more than 0.0001 above its chord",
-        f"{excess:.4f} above",
-        exactly(excess > 1e-4),
+        id="not-convex",
+        claim="The loss in (ξ₁, ξ₂) is not convex, at d = N = 4.",
+        expected="A midpoint more than 0.0001 above its chord",
+        measured=f"{excess:.4f} above",
+        verdict=judge_condition(excess > 1e-4),
     )
 
 
-def rate(results: Results) -> Claim:
+def check_loss_rate(results: Results) -> Claim:
+    """Check that the loss falls at least as fast as 1/log t, late in the flow from σ = 50."""
     steps = np.array(results["long_flow"]["steps"])
     loss = np.array(results["long_flow"]["50"]["loss"])
-    late = steps >= steps[-1] / 1e4
-    power = np.polyfit(np.log(steps[late]), np.log(loss[late]), 1)[0]
+    is_late = steps >= steps[-1] / 1e4
+    log_steps = np.log(steps[is_late])
+    power = np.polyfit(log_steps, np.log(loss[is_late]), deg=1)[0]
+    always_falls = (np.diff(loss[is_late] * log_steps) < 0).all()
     return Claim(
-        "rate",
-        "The loss goes to zero at least as fast as 1/log t.",
-        "Loss × log t falls throughout the flow's last four decades",
-        f"The loss falls as t to the power {power:.2f}, to {loss[-1]:.4f} at {steps[-1]:,.0f} "
-        "steps",
-        exactly((np.diff(loss[late] * np.log(steps[late])) < 0).all()),
+        id="rate",
+        claim="The loss goes to zero at least as fast as 1/log t.",
+        expected="Loss × log t falls throughout the flow's last four decades",
+        measured=f"The loss falls as t to the power {power:.2f}, to {loss[-1]:.4f} at "
+        f"{steps[-1]:,.0f} steps",
+        verdict=judge_condition(always_falls),
     )
 
 
-def xi_ratio(results: Results) -> Claim:
-    found = results["long_flow"]
-    xi1, xi2 = np.array(found["50"]["xi"]).T
-    broken = np.flatnonzero(xi1 > 7 / 15 * xi2)
-    since = f"; above 7/15 from about step {found['steps'][broken[0]]:,.0f}" if broken.size else ""
+def check_xi_ratio(results: Results) -> Claim:
+    """Check that ξ₁ stays at or below (7/15)ξ₂ all along the flow from σ = 50."""
+    flow = results["long_flow"]
+    xi1, xi2 = np.array(flow["50"]["xi"]).T
+    violations = np.flatnonzero(xi1 > 7 / 15 * xi2)
+    measured = f"ξ₁/ξ₂ reaches {(xi1 / xi2).max():.2f}"
+    if violations.size:
+        first_step = flow["steps"][violations[0]]
+        measured += f"; above 7/15 from about step {first_step:,.0f}"
     return Claim(
-        "xi-ratio",
-        f"ξ₁ ≤ (7/15)ξ₂ throughout, when σ is large enough (here {found['least_sigma']:.1f}).",
-        "ξ₁/ξ₂ at most 0.467 along the flow from σ = 50",
-        f"ξ₁/ξ₂ reaches {(xi1 / xi2).max():.2f}{since}",
-        exactly(not broken.size),
+        id="xi-ratio",
+        claim=f"ξ₁ ≤ (7/15)ξ₂ throughout, when σ is large enough (here {flow['least_sigma']:.1f}).",
+        expected="ξ₁/ξ₂ at most 0.467 along the flow from σ = 50",
+        measured=measured,
+        verdict=judge_condition(violations.size == 0),
     )
 
 
-ALL = (learns, learns_with_adam, shift, shift_rate, family, flow, not_convex, rate, xi_ratio)
+CLAIMS = (
+    check_sgd_learns_1nn,
+    check_adam_learns_1nn,
+    check_shifted_agreement,
+    check_shifted_error_rate,
+    check_family_is_invariant,
+    check_flow_predicts_sgd,
+    check_loss_is_not_convex,
+    check_loss_rate,
+    check_xi_ratio,
+)

@@ -1,4 +1,9 @@
-"""What is run."""
+"""The experiments of the binary nearest-neighbour paper.
+
+`sphere_runs` explains uniform and shifted prompts, and the diagonal family W = diag(ξ₁I, 0, −ξ₂).
+The *paper's start* is the point ξ₁ = 0, ξ₂ = σ of that family. The *flow* is gradient descent on
+the population loss in (ξ₁, ξ₂), computed by quadrature and without sampling.
+"""
 
 import math
 from itertools import product
@@ -11,105 +16,203 @@ from nearshot.core.specs import Settings
 from nearshot.research.analysis.population import gradient_flow, population_loss
 from nearshot.research.papers.paper import Lab
 from nearshot.research.papers.sphere_runs import (
-    MARGIN,
-    findings,
-    layer,
+    SHIFT_MARGIN,
+    make_layer_factory,
     on_family,
+    summarise_run,
     train_layer,
-    variant,
+    vary_task,
 )
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.losses import square
 from nearshot.training.scoring import squared_error
 
-N, DIM = 16, 8
-_FLOW_RATE = 0.5
+N_CONTEXT = 16
+"""N, in the experiments that do not vary it."""
+
+DIM = 8
+"""d, in the experiments that do not vary it."""
+
+_PAPER_START_LEARNING_RATE = 0.5
+"""η for SGD from the paper's start, and for the flow that should predict it."""
+
+_GRADIENT_BATCHES = 100
+"""How many independent batches the sampled gradient is averaged over."""
+
+_MIN_STANDARD_ERROR = 1e-9
+"""Avoids dividing by zero for an entry of the gradient that never varies."""
 
 
-class Sizes(Settings):
+class OneNNSizes(Settings):
+    """How large the binary nearest-neighbour experiments are. The defaults are the full scale."""
+
     lengths: tuple[int, ...] = (16, 32, 64)
+    """The values of N to train at from a random start."""
     dims: tuple[int, ...] = (8, 16)
+    """The values of d to train at from a random start."""
     seeds: int = 4
     sgd_steps: int = 4000
+    """Steps of SGD from a random start."""
     adam_steps: int = 5000
+    """Steps of Adam from a random start."""
     flow_steps: int = 6000
+    """Steps of SGD from the paper's start, which are compared with the flow."""
     last_flow_step: float = 1e9
+    """The step to which the flow alone is continued."""
     landscape_points: int = 25
+    """Points along each side of the grid on which the loss is mapped."""
 
 
-def random_start(lab: Lab) -> dict[str, Any]:
-    found = {}
-    for n, dim in product(lab.sizes.lengths, lab.sizes.dims):
-        task = Sphere(dim=dim)
-        plan = {"steps": lab.sizes.sgd_steps, "learning_rate": 4}
-        run = train_layer(
-            lab, f"random-{n}-{dim}", layer(task, start="random"), task, n, prompts=10_000, **plan
-        )
-        numbers = lab.episodes(variant(task, margin=MARGIN, labels="normal"), 4000, n)
-        errors = [squared_error(learner, numbers) for learner in run.learners]
-        found[f"N = {n}, d = {dim}"] = findings(lab, run, task) | {"normal_error": errors}
-    return found
+def run_random_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
+    """Train by SGD on 10,000 fixed prompts from a random start, for each N and d.
 
-
-def adam(lab: Lab) -> dict[str, Any]:
-    task = Sphere(dim=DIM)
-    plan = {"steps": lab.sizes.adam_steps, "schedule": "cosine"}
-    run = train_layer(
-        lab, "adam", layer(task, start="random"), task, optimizer="adam", learning_rate=0.1, **plan
-    )
-    return findings(lab, run, task) | {"weight": run.weights["weight"][0].tolist()}
-
-
-def paper_start(lab: Lab) -> dict[str, Any]:
-    """SGD on the whole of W, from the paper's start and a noisy one, and the flow for the first."""
-    task, found = Sphere(dim=DIM), {}
-    plan = {"steps": lab.sizes.flow_steps, "learning_rate": _FLOW_RATE}
-    for name, noise in (("exact", 0), ("noisy", 0.5)):
-        run = train_layer(lab, f"start-{name}", layer(task, noise=noise), task, **plan)
-        found[name] = findings(lab, run, task)
-    steps = np.array(found["exact"]["steps"])
-    predicted = gradient_flow(steps, sigma=3, learning_rate=_FLOW_RATE, n_context=N, dim=DIM)
-    return found | {"flow": predicted.tolist()}
-
-
-def family(lab: Lab) -> dict[str, Any]:
-    """How far the mean gradient lies from the family, and from the quadrature's, in standard
-    errors.
+    Return each setting's curves and final scores. "normal_error" adds each seed's squared error on
+    shifted prompts whose labels are normal numbers, in place of ±1.
     """
-    task, found = Sphere(dim=DIM), {}
+    results = {}
+    for n_context, dim in product(lab.sizes.lengths, lab.sizes.dims):
+        task = Sphere(dim=dim)
+        run = train_layer(
+            lab,
+            f"random-{n_context}-{dim}",
+            make_layer_factory(task, start="random"),
+            task,
+            n_context=n_context,
+            prompts=10_000,
+            steps=lab.sizes.sgd_steps,
+            learning_rate=4,
+        )
+        normal_task = vary_task(task, margin=SHIFT_MARGIN, labels="normal")
+        normal_prompts = lab.sample_prompts(normal_task, n_prompts=4000, n_context=n_context)
+        normal_errors = [squared_error(learner, normal_prompts) for learner in run.learners]
+        summary = summarise_run(lab, run, task)
+        results[f"N = {n_context}, d = {dim}"] = summary | {"normal_error": normal_errors}
+    return results
+
+
+def run_adam(lab: Lab[OneNNSizes]) -> dict[str, Any]:
+    """Train by Adam on fresh prompts from a random start.
+
+    Return the curves and final scores, with the first seed's final matrix W under "weight".
+    """
+    task = Sphere(dim=DIM)
+    run = train_layer(
+        lab,
+        "adam",
+        make_layer_factory(task, start="random"),
+        task,
+        steps=lab.sizes.adam_steps,
+        optimizer="adam",
+        learning_rate=0.1,
+        schedule="cosine",
+    )
+    return summarise_run(lab, run, task) | {"weight": run.weights["weight"][0].tolist()}
+
+
+def run_paper_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
+    """Train the whole of W by SGD from the paper's start, and compute the flow's prediction.
+
+    Return the curves and final scores from that start ("exact") and from the same with noise added
+    ("noisy"), and the flow's (ξ₁, ξ₂) from the exact start at the same steps ("flow").
+    """
+    task = Sphere(dim=DIM)
+    results = {}
+    for start, noise in (("exact", 0), ("noisy", 0.5)):
+        run = train_layer(
+            lab,
+            f"start-{start}",
+            make_layer_factory(task, noise=noise),
+            task,
+            steps=lab.sizes.flow_steps,
+            learning_rate=_PAPER_START_LEARNING_RATE,
+        )
+        results[start] = summarise_run(lab, run, task)
+    steps = np.array(results["exact"]["steps"])
+    predicted_xi = gradient_flow(
+        steps, sigma=3, learning_rate=_PAPER_START_LEARNING_RATE, n_context=N_CONTEXT, dim=DIM
+    )
+    return results | {"flow": predicted_xi.tolist()}
+
+
+def run_family_gradient(lab: Lab[OneNNSizes]) -> dict[str, float]:
+    """Compare the sampled gradient of W with the exact one, at three points of the diagonal family.
+
+    Return, for each (ξ₁, ξ₂), the largest gap in any entry, in standard errors. The exact gradient
+    comes from the population loss and lies within the family, so small gaps mean that gradient
+    descent stays there.
+    """
+    task = Sphere(dim=DIM)
+    largest_gaps = {}
     for point in ((0.0, 3.0), (2.0, 3.0), (10.0, 9.0)):
-        learner = on_family(task, *point)
-        gradients = []
-        for key in range(100):
-            episode = lab.episodes(task, 1000, N, key=key).to(torch.float64)
-            loss = square(learner(episode.context, episode.query_x), episode.query_y)
-            gradients.append(torch.autograd.grad(loss, learner.weight)[0])
-        xi = torch.tensor(point, requires_grad=True)
-        slope = torch.autograd.grad(population_loss(*xi, n_context=N, dim=DIM), xi)[0].tolist()
-        gaps = torch.stack(gradients) - on_family(task, slope[0] / DIM, slope[1]).weight.detach()
-        found[str(point)] = (gaps.mean(dim=0).abs() / (gaps.std(dim=0) / 10 + 1e-9)).max().item()
-    return found
+        gaps = _sample_gradients(lab, task, point) - _compute_exact_gradient(task, point)
+        standard_errors = gaps.std(dim=0) / math.sqrt(_GRADIENT_BATCHES) + _MIN_STANDARD_ERROR
+        z_scores = gaps.mean(dim=0).abs() / standard_errors
+        largest_gaps[str(point)] = z_scores.max().item()
+    return largest_gaps
 
 
-def long_flow(lab: Lab) -> dict[str, Any]:
-    steps = np.logspace(0, math.log10(lab.sizes.last_flow_step), 46)
-    a = (2 * N * math.sqrt(DIM)) ** (-2 / (DIM - 3))
-    least_sigma = 3 * math.log(2 * N**4 * DIM / a)
-    found: dict[str, Any] = {"steps": steps.tolist(), "least_sigma": least_sigma}
-    task = Sphere(dim=DIM, margin=MARGIN)
-    shifted = lab.episodes(task, 4000, N).to(torch.float64)
+def _sample_gradients(
+    lab: Lab[OneNNSizes], task: Sphere, point: tuple[float, float]
+) -> torch.Tensor:
+    """Return the gradient of W at `point`, (ξ₁, ξ₂), on independent batches: (batch, *W.shape)."""
+    learner = on_family(task, *point)
+    gradients = []
+    for key in range(_GRADIENT_BATCHES):
+        batch = lab.sample_prompts(task, n_prompts=1000, n_context=N_CONTEXT, key=key)
+        batch = batch.to(torch.float64)
+        loss = square(learner(batch.context, batch.query_x), batch.query_y)
+        gradients.append(torch.autograd.grad(loss, learner.weight)[0])
+    return torch.stack(gradients)
+
+
+def _compute_exact_gradient(task: Sphere, point: tuple[float, float]) -> torch.Tensor:
+    """Return the gradient of W that the population loss implies at `point`, (ξ₁, ξ₂)."""
+    xi = torch.tensor(point, requires_grad=True)
+    loss = population_loss(*xi, n_context=N_CONTEXT, dim=DIM)
+    xi1_slope, xi2_slope = torch.autograd.grad(loss, xi)[0].tolist()
+    # d entries of W share ξ₁, so each has 1/d of its gradient.
+    return on_family(task, xi1_slope / DIM, xi2_slope).weight.detach()
+
+
+def run_long_flow(lab: Lab[OneNNSizes]) -> dict[str, Any]:
+    """Follow the flow from σ = 3 and from σ = 50, for far more steps than SGD could take.
+
+    Return the steps, which are spaced logarithmically; the least σ for which ξ₁ ≤ (7/15)ξ₂ is
+    claimed; and under each σ, the path of (ξ₁, ξ₂), its loss and its error on shifted prompts.
+    """
+    steps = np.logspace(0, math.log10(lab.sizes.last_flow_step), num=46)
+    results: dict[str, Any] = {"steps": steps.tolist(), "least_sigma": _compute_least_sigma()}
+    task = Sphere(dim=DIM, margin=SHIFT_MARGIN)
+    shifted = lab.sample_prompts(task, n_prompts=4000, n_context=N_CONTEXT).to(torch.float64)
     for sigma in (3, 50):
-        xi = gradient_flow(steps, sigma=sigma, learning_rate=0.05, n_context=N, dim=DIM)
-        losses = [population_loss(*point, n_context=N, dim=DIM) for point in xi]
-        errors = [squared_error(on_family(task, *point), shifted) for point in xi]
-        found[str(sigma)] = {"xi": xi.tolist(), "loss": losses, "shifted_error": errors}
-    return found
+        path = gradient_flow(steps, sigma=sigma, learning_rate=0.05, n_context=N_CONTEXT, dim=DIM)
+        losses = [population_loss(*point, n_context=N_CONTEXT, dim=DIM) for point in path]
+        errors = [squared_error(on_family(task, *point), shifted) for point in path]
+        results[str(sigma)] = {"xi": path.tolist(), "loss": losses, "shifted_error": errors}
+    return results
 
 
-def landscape(lab: Lab) -> dict[str, Any]:
+def _compute_least_sigma() -> float:
+    """Return the smallest start σ from which ξ₁ ≤ (7/15)ξ₂ is claimed to hold in training."""
+    a = (2 * N_CONTEXT * math.sqrt(DIM)) ** (-2 / (DIM - 3))
+    return 3 * math.log(2 * N_CONTEXT**4 * DIM / a)
+
+
+def run_landscape(lab: Lab[OneNNSizes]) -> dict[str, Any]:
+    """Compute the population loss on a square grid of ξ₁ and ξ₂, at d = N = 4.
+
+    Return the values along one side ("grid"), and the loss with a row for each ξ₂ ("loss").
+    """
     grid = np.linspace(-4, 20, lab.sizes.landscape_points).tolist()
     loss = [[population_loss(xi1, xi2, n_context=4, dim=4) for xi1 in grid] for xi2 in grid]
     return {"grid": grid, "loss": loss}
 
 
-ALL = (random_start, adam, paper_start, family, long_flow, landscape)
+EXPERIMENTS = {
+    "random_start": run_random_start,
+    "adam": run_adam,
+    "paper_start": run_paper_start,
+    "family": run_family_gradient,
+    "long_flow": run_long_flow,
+    "landscape": run_landscape,
+}

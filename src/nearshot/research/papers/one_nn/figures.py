@@ -1,87 +1,145 @@
-"""What is drawn."""
+"""The figures of the binary nearest-neighbour paper's report."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearshot.reports.figures import COLOURS, band, matrix_image, panels, shared_legend
-from nearshot.research.papers.paper import Results
-from nearshot.research.papers.plotting import control_levels
+from nearshot.research.papers.paper import PaperFigure, Results
+from nearshot.research.papers.plotting import plot_control_levels
+
+_XI_LABELS = ("$\\xi_1$", "$\\xi_2$")
 
 
-def training(results: Results) -> Figure:
-    """Agreement with 1-NN from a random start, and squared error under the shift.
-
-    The controls are those of N = 16 and d = 8.
-    """
-    figure, (uniform, shifted, error) = panels(3)
+def draw_training(results: Results) -> Figure:
+    """Draw agreement with 1-NN on each kind of prompt, and the shifted error, during training."""
+    figure, (uniform_axes, shifted_axes, error_axes) = panels(3)
+    agreement_axes = {"uniform": uniform_axes, "shifted": shifted_axes}
     runs = results["random_start"] | {"N = 16, d = 8, Adam": results["adam"]}
     for colour, (name, run) in zip(COLOURS, runs.items(), strict=False):
-        for axes, metric in ((uniform, "uniform"), (shifted, "shifted")):
-            band(axes, run["steps"], run[metric], name, color=colour)
+        for prompt_kind, axes in agreement_axes.items():
+            band(axes, run["steps"], run[prompt_kind], name, color=colour)
         if "Adam" not in name:
-            _falling(error, run, None, colour)
-    _falling(error, results["paper_start"]["exact"], "the paper's start", "#332288")
-    for axes, metric in ((uniform, "uniform"), (shifted, "shifted")):
-        control_levels(axes, results["adam"][f"final_{metric}"])
-        axes.set(title=f"{metric.capitalize()} prompts", ylabel="agreement with 1-NN")
+            _plot_log_shifted_error(error_axes, run, label=None, colour=colour)
+    _plot_log_shifted_error(
+        error_axes, results["paper_start"]["exact"], label="the paper's start", colour="#332288"
+    )
+    for prompt_kind, axes in agreement_axes.items():
+        plot_control_levels(axes, results["adam"][f"final_{prompt_kind}"])
+        axes.set(title=f"{prompt_kind.capitalize()} prompts", ylabel="agreement with 1-NN")
         axes.set_xscale("symlog", linthresh=10)
         axes.set(xlabel="training step", ylim=(0.42, 1.02), xlim=(0, None))
-    error.set(title="Shifted prompts", xlabel="training step", ylabel="log₁₀ squared error")
-    error.set_xscale("log")
+    error_axes.set(title="Shifted prompts", xlabel="training step", ylabel="log₁₀ squared error")
+    error_axes.set_xscale("log")
     shared_legend(figure)
     return figure
 
 
-def _falling(axes: Axes, run: Results, label: str | None, colour: str) -> None:
-    band(axes, run["steps"][1:], np.log10(run["shifted_error"])[:, 1:], label, color=colour)
+def _plot_log_shifted_error(
+    axes: Axes, run: dict[str, Any], *, label: str | None, colour: str
+) -> None:
+    """Plot log₁₀ of a run's squared error on shifted prompts, against the training step.
+
+    Step 0 is left out, since it has no place on a logarithmic axis.
+    """
+    log_errors = np.log10(run["shifted_error"])
+    band(axes, run["steps"][1:], log_errors[:, 1:], label, color=colour)
 
 
-def weights(results: Results) -> Figure:
-    """The matrix that Adam arrives at from a random start. q marks the query."""
-    figure, (matrix,) = panels(1)
+def draw_weights(results: Results) -> Figure:
+    """Draw the attention matrix W that Adam learned, as a heat map."""
+    figure, (axes,) = panels(1)
     weight = np.array(results["adam"]["weight"])
-    matrix_image(matrix, weight, "W", "entry of the key", "entry of the query")
-    places, names = [(len(weight) - 3) / 2, len(weight) - 2, len(weight) - 1], ["x", "y", "q"]
-    matrix.set(xticks=places, xticklabels=names, yticks=places, yticklabels=names)
+    matrix_image(axes, weight, "W", "entry of the key", "entry of the query")
+    # A token holds the entries of x, then the label y, then the flag q that marks the query.
+    size = len(weight)
+    ticks = [(size - 3) / 2, size - 2, size - 1]
+    labels = ["x", "y", "q"]
+    axes.set(xticks=ticks, xticklabels=labels, yticks=ticks, yticklabels=labels)
     return figure
 
 
-def flow(results: Results) -> Figure:
-    """The population flow over the SGD runs that it predicts, and continued far beyond them."""
-    figure, (short, long, loss) = panels(3)
-    runs, found = results["paper_start"], results["long_flow"]
-    steps = runs["exact"]["steps"]
-    for index, name in enumerate(["$\\xi_1$", "$\\xi_2$"]):
-        metric, colour = f"xi{index + 1}", COLOURS[index]
-        band(short, steps, runs["exact"][metric], f"{name}, SGD", color=colour, marker="o", ls="")
-        band(short, steps, runs["noisy"][metric], f"{name}, noisy start", color=colour, ls=":")
-        short.plot(
-            steps, np.array(runs["flow"])[:, index], "k", lw=0.8, label="flow" if index else None
-        )
-        long.semilogx(found["steps"], np.array(found["50"]["xi"])[:, index], label=name)
-    short.set(title="$\\sigma = 3$, $\\eta = 0.5$", xlabel="training step", ylabel="weight")
-    limit = np.array(found["50"]["xi"])[:, 1] * 7 / 15
-    long.semilogx(found["steps"], limit, "k--", lw=1, label="claimed limit on $\\xi_1$")
-    long.set(title="$\\sigma = 50$, $\\eta = 0.05$", xlabel="training step", ylabel="weight")
-    for sigma, colour in (("3", COLOURS[2]), ("50", COLOURS[3])):
-        line, label = "-" if sigma == "3" else ":", f"$\\sigma = {sigma}$"
-        loss.loglog(found["steps"], found[sigma]["loss"], color=colour, ls=line, label=label)
-    late = np.array(found["steps"][len(found["steps"]) // 3 :])
-    loss.loglog(late, 0.45 * np.log(late[0]) / np.log(late), "k--", lw=1, label="1/log t")
-    loss.set(title="The flow", xlabel="training step", ylabel="population loss")
-    for axes in (short, long, loss):
+def draw_flow(results: Results) -> Figure:
+    """Draw the gradient flow of ξ₁ and ξ₂: beside SGD, over many more steps, and as a loss."""
+    figure, (sgd_axes, long_axes, loss_axes) = panels(3)
+    _plot_flow_beside_sgd(sgd_axes, results["paper_start"])
+    _plot_long_flow(long_axes, results["long_flow"])
+    _plot_flow_loss(loss_axes, results["long_flow"])
+    for axes in (sgd_axes, long_axes, loss_axes):
         axes.legend()
     return figure
 
 
-def landscape(results: Results) -> Figure:
-    """The population loss at d = N = 4. Where ξ₁ outruns ξ₂, the query attends only to itself."""
+def _plot_flow_beside_sgd(axes: Axes, runs: dict[str, Any]) -> None:
+    """Plot ξ₁ and ξ₂ under SGD from the exact and noisy starts, with the flow's prediction."""
+    steps = runs["exact"]["steps"]
+    predicted_xi = np.array(runs["flow"])
+    for index, (metric, name) in enumerate(zip(("xi1", "xi2"), _XI_LABELS, strict=True)):
+        colour = COLOURS[index]
+        band(axes, steps, runs["exact"][metric], f"{name}, SGD", color=colour, marker="o", ls="")
+        band(axes, steps, runs["noisy"][metric], f"{name}, noisy start", color=colour, ls=":")
+        # The flow's two lines share one entry, at the end of the legend.
+        flow_label = "flow" if metric == "xi2" else None
+        axes.plot(steps, predicted_xi[:, index], "k", lw=0.8, label=flow_label)
+    axes.set(title="$\\sigma = 3$, $\\eta = 0.5$", xlabel="training step", ylabel="weight")
+
+
+def _plot_long_flow(axes: Axes, flow: dict[str, Any]) -> None:
+    """Plot ξ₁ and ξ₂ along the flow from σ = 50, with the claimed limit of (7/15)ξ₂ on ξ₁."""
+    xi = np.array(flow["50"]["xi"])
+    for index, name in enumerate(_XI_LABELS):
+        axes.semilogx(flow["steps"], xi[:, index], label=name)
+    limit = xi[:, 1] * 7 / 15
+    axes.semilogx(flow["steps"], limit, "k--", lw=1, label="claimed limit on $\\xi_1$")
+    axes.set(title="$\\sigma = 50$, $\\eta = 0.05$", xlabel="training step", ylabel="weight")
+
+
+def _plot_flow_loss(axes: Axes, flow: dict[str, Any]) -> None:
+    """Plot the population loss along the flow from each σ, with a 1/log t curve to compare."""
+    steps = flow["steps"]
+    for sigma, colour, line_style in (("3", COLOURS[2], "-"), ("50", COLOURS[3], ":")):
+        label = f"$\\sigma = {sigma}$"
+        axes.loglog(steps, flow[sigma]["loss"], color=colour, ls=line_style, label=label)
+    late_steps = np.array(steps[len(steps) // 3 :])
+    reference = 0.45 * np.log(late_steps[0]) / np.log(late_steps)
+    axes.loglog(late_steps, reference, "k--", lw=1, label="1/log t")
+    axes.set(title="The flow", xlabel="training step", ylabel="population loss")
+
+
+def draw_landscape(results: Results) -> Figure:
+    """Draw the population loss over ξ₁ and ξ₂, as filled contours."""
     figure, (axes,) = panels(1)
-    grid, loss = results["landscape"]["grid"], results["landscape"]["loss"]
-    figure.colorbar(axes.contourf(grid, grid, loss, levels=14, cmap="viridis"), label="loss")
+    grid = results["landscape"]["grid"]
+    contours = axes.contourf(grid, grid, results["landscape"]["loss"], levels=14, cmap="viridis")
+    figure.colorbar(contours, label="loss")
     axes.set(xlabel="$\\xi_1$", ylabel="$\\xi_2$", aspect="equal")
     return figure
 
 
-ALL = (training, weights, flow, landscape)
+FIGURES = (
+    PaperFigure(
+        name="training",
+        draw=draw_training,
+        caption="Agreement with 1-NN from a random start, and squared error under the shift. The "
+        "controls are those of N = 16 and d = 8.",
+    ),
+    PaperFigure(
+        name="weights",
+        draw=draw_weights,
+        caption="The matrix that Adam arrives at from a random start. q marks the query.",
+    ),
+    PaperFigure(
+        name="flow",
+        draw=draw_flow,
+        caption="The population flow over the SGD runs that it predicts, and continued far beyond "
+        "them.",
+    ),
+    PaperFigure(
+        name="landscape",
+        draw=draw_landscape,
+        caption="The population loss at d = N = 4. Where ξ₁ outruns ξ₂, the query attends only to "
+        "itself.",
+    ),
+)
