@@ -1,10 +1,13 @@
-"""Softmax attention learns one-nearest-neighbour, for any number of classes."""
+"""Softmax attention learns one-nearest-neighbour, for any number of classes (Athreya and Wang).
+
+docs/multiclass-one-nn.md gives the method and the results.
+"""
 
 from nearshot.research.papers.multiclass import claims, experiments, figures
-from nearshot.research.papers.multiclass.experiments import Sizes
+from nearshot.research.papers.multiclass.experiments import MulticlassSizes
 from nearshot.research.papers.paper import Paper, Scale
 
-_UNSTATED = "The paper does not give K for the noisy starts and the losses; here it is 3."
+_UNSTATED_NOTE = "The paper does not give K for the noisy starts and the losses; here it is 3."
 
 PAPER = Paper(
     title="One layer of softmax attention learns multiclass one-nearest-neighbour",
@@ -12,20 +15,21 @@ PAPER = Paper(
     "Neighbor in Context.",
     scales={
         "quick": Scale(
-            Sizes(haste=50, digit_haste=40, most_seeds=3, prompts=20_000),
-            "Runs take 40 to 50 times fewer steps, each that much larger, with at most 3 seeds. "
-            "Such large steps can throw a noisy start clear of where the paper's would stick. "
-            f"{_UNSTATED}",
-            frozenset({"noisy-start", "losses"}),
+            sizes=MulticlassSizes(haste=50, digit_haste=40, most_seeds=3, prompts=20_000),
+            differences="Runs take 40 to 50 times fewer steps, each that much larger, with at most "
+            "3 seeds. Such large steps can throw a noisy start clear of where the paper's would "
+            f"stick. {_UNSTATED_NOTE}",
+            too_small_for=frozenset({"noisy-start", "losses"}),
         ),
         "full": Scale(
-            Sizes(),
-            "The noisy starts and the three losses run as published. Convergence, shift and "
-            "class count take a tenth of the steps, each ten times as large, which follows the "
-            f"same gradient flow; as published they would take about an hour. {_UNSTATED}",
+            sizes=MulticlassSizes(),
+            differences="The noisy starts and the three losses run as published. Convergence, "
+            "shift and class count take a tenth of the steps, each ten times as large, which "
+            "follows the same gradient flow; as published they would take about an hour. "
+            f"{_UNSTATED_NOTE}",
         ),
     },
-    experiments=experiments.ALL,
-    claims=claims.ALL,
-    figures=figures.ALL,
+    experiments=experiments.EXPERIMENTS,
+    claims=claims.CLAIMS,
+    figures=figures.FIGURES,
 )

@@ -1,4 +1,7 @@
-"""What is claimed, with each tolerance."""
+"""The claims of the multiclass nearest-neighbour paper, each with its tolerance.
+
+`experiments` says what each result holds.
+"""
 
 from itertools import pairwise
 
@@ -7,154 +10,194 @@ import numpy as np
 from nearshot.research.papers.claims import (
     Claim,
     Estimate,
-    by_key,
-    every,
-    exactly,
-    gain,
-    pick,
-    trained,
+    combine_verdicts,
+    estimate_difference,
+    estimate_trained_scores,
+    format_estimates,
+    judge_all,
+    judge_condition,
+    select_field,
 )
 from nearshot.research.papers.paper import Results
 
-REPORTED_ACCURACY = {"square": 0.908, "cross-entropy": 0.924, "squentropy": 0.916}
-REPORTED_NOISY = {"1": (1.0, 0.0), "2": (0.78, 0.28), "3": (0.44, 0.07)}
-"""Shifted accuracy, and the ± given with it."""
+REPORTED_ACCURACY_BY_LOSS = {"square": 0.908, "cross-entropy": 0.924, "squentropy": 0.916}
+"""The paper's accuracy on uniform prompts, after training with each loss."""
+
+REPORTED_ACCURACY_BY_NOISE = {"1": (1.0, 0.0), "2": (0.78, 0.28), "3": (0.44, 0.07)}
+"""The paper's accuracy on shifted prompts, and the ± given with it, for each starting noise."""
+
+_PERFECT_ACCURACY = 0.995
+"""The accuracy that counts as 1."""
+
+_STUCK_ACCURACY = 0.9
+"""The shifted accuracy below which a run from a noisy start counts as stuck."""
 
 
-def scaling_identity(results: Results) -> Claim:
-    gaps = [
-        Estimate.of(np.array(ratios) - (int(k) - 1) / int(k))
-        for by_classes in results["scaling"].values()
-        for k, ratios in by_classes.items()
-    ]
-    worst = max(gaps, key=lambda gap: abs(gap.mean))
+def check_scaling_identity(results: Results) -> Claim:
+    """Check that the multiclass loss is (K − 1)/K times the binary loss, at the same weights."""
+    gaps = []
+    for ratios_by_classes in results["scaling"].values():
+        for classes, ratios in ratios_by_classes.items():
+            expected_ratio = (int(classes) - 1) / int(classes)
+            gaps.append(Estimate.from_samples(np.array(ratios) - expected_ratio))
+    largest_gap = max(gaps, key=lambda gap: abs(gap.mean))
     return Claim(
-        "scaling-identity",
-        "On the diagonal family, the multiclass loss is (K − 1)/K times the binary loss.",
-        "The ratio within 0.02 of (K − 1)/K, for six K at four points",
-        f"The largest of {len(gaps)} gaps is {worst:.4f}",
-        every(gap.within(-0.02, 0.02) for gap in gaps),
+        id="scaling-identity",
+        claim="On the diagonal family, the multiclass loss is (K − 1)/K times the binary loss.",
+        expected="The ratio within 0.02 of (K − 1)/K, for six K at four points",
+        measured=f"The largest of {len(gaps)} gaps is {largest_gap:.4f}",
+        verdict=combine_verdicts(gap.judge(at_least=-0.02, at_most=0.02) for gap in gaps),
     )
 
 
-def convergence(results: Results) -> Claim:
+def check_convergence(results: Results) -> Claim:
+    """Check that accuracy on shifted prompts reaches 1, and more slowly when prompts are longer."""
     runs = results["convergence"]
-    final = pick(runs, "final_shifted", "N = ")
-    early = [np.mean(run["shifted"], axis=1) for run in runs.values()]
-    slower = [gain(short, long).within(0) for short, long in pairwise(early)]
+    scores = select_field(runs, "final_shifted", prefix="N = ")
+    final_accuracies = estimate_trained_scores(scores)
+    # A run that converges more slowly has a lower mean accuracy over the course of training.
+    training_means = [np.mean(run["shifted"], axis=1) for run in runs.values()]
+    longer_is_slower = [
+        estimate_difference(shorter, longer).judge(at_least=0)
+        for shorter, longer in pairwise(training_means)
+    ]
+    means_text = ", ".join(f"{Estimate.from_samples(by_seed)}" for by_seed in training_means)
     return Claim(
-        "convergence",
-        "Shifted accuracy rises from chance to 1, more slowly for longer prompts.",
-        "0.33 → 1 (0.99 or more), with the mean over training falling as N grows",
-        f"{by_key(trained(final))}. Means over training: "
-        f"{', '.join(f'{Estimate.of(means)}' for means in early)}",
-        every([*(estimate.within(0.99) for estimate in trained(final).values()), *slower]),
-        final,
+        id="convergence",
+        claim="Shifted accuracy rises from chance to 1, more slowly for longer prompts.",
+        expected="0.33 → 1 (0.99 or more), with the mean over training falling as N grows",
+        measured=f"{format_estimates(final_accuracies)}. Means over training: {means_text}",
+        verdict=combine_verdicts([judge_all(final_accuracies, at_least=0.99), *longer_is_slower]),
+        rests_on=scores,
     )
 
 
-def shift(results: Results) -> Claim:
-    shifted, uniform = (
-        pick(results["shift"], f"final_{part}", "K = ") for part in ("shifted", "uniform")
-    )
+def check_shift(results: Results) -> Claim:
+    """Check that final accuracy is 1 on shifted prompts, but stays below 1 on uniform ones."""
+    shifted_scores = select_field(results["shift"], "final_shifted", prefix="K = ")
+    uniform_scores = select_field(results["shift"], "final_uniform", prefix="K = ")
+    shifted = estimate_trained_scores(shifted_scores)
+    uniform = estimate_trained_scores(uniform_scores)
     return Claim(
-        "shift",
-        "Accuracy reaches 1 on shifted prompts, while on uniform ones it stays below.",
-        "Shifted 0.995 or more; uniform under 0.99",
-        f"Shifted, {by_key(trained(shifted))}. Uniform, {by_key(trained(uniform))}",
-        every(
-            [e.within(0.995) for e in trained(shifted).values()]
-            + [e.within(high=0.99) for e in trained(uniform).values()]
+        id="shift",
+        claim="Accuracy reaches 1 on shifted prompts, while on uniform ones it stays below.",
+        expected="Shifted 0.995 or more; uniform under 0.99",
+        measured=f"Shifted, {format_estimates(shifted)}. Uniform, {format_estimates(uniform)}",
+        verdict=combine_verdicts(
+            [judge_all(shifted, at_least=_PERFECT_ACCURACY), judge_all(uniform, at_most=0.99)]
         ),
-        shifted,
+        rests_on=shifted_scores,
     )
 
 
-def class_count(results: Results) -> Claim:
-    found = pick(results["class_count"], "final_shifted", "K = ")
+def check_class_count(results: Results) -> Claim:
+    """Check that accuracy on shifted prompts reaches 1 for every number of classes tried."""
+    scores = select_field(results["class_count"], "final_shifted", prefix="K = ")
+    accuracies = estimate_trained_scores(scores)
     return Claim(
-        "class-count",
-        "This holds for any number of classes.",
-        "Shifted accuracy 1 (0.995 or more) for each K",
-        by_key(trained(found)),
-        every(estimate.within(0.995) for estimate in trained(found).values()),
-        found,
+        id="class-count",
+        claim="This holds for any number of classes.",
+        expected="Shifted accuracy 1 (0.995 or more) for each K",
+        measured=format_estimates(accuracies),
+        verdict=judge_all(accuracies, at_least=_PERFECT_ACCURACY),
+        rests_on=scores,
     )
 
 
-def noisy_start(results: Results) -> Claim:
-    runs = results["noisy_start"]
-    found = trained(runs)
-    stuck = ", ".join(str(np.less(run["trained"], 0.9).sum()) for run in runs.values())
-    return Claim(
-        "noisy-start",
-        "Training survives noise of 1 in the start, suffers at 2, and fails at 3.",
-        "Shifted accuracy 1.000 at ε = 1 (0.99 or more), 0.78 at 2 (under 0.9), and 0.44 at 3 "
-        "(under 0.7)",
-        f"{by_key(found, 'ε = ')}. Runs under 0.9: {stuck}, of {len(runs['1']['trained'])} each",
-        every([found["1"].within(0.99), found["2"].within(high=0.9), found["3"].within(high=0.7)]),
-        {"ε = 1": runs["1"]},
+def check_noisy_start(results: Results) -> Claim:
+    """Check that training survives noise of 1 in the starting weights, but not of 2 or 3."""
+    scores_by_noise = results["noisy_start"]
+    accuracies = estimate_trained_scores(scores_by_noise)
+    accuracies_text = format_estimates(accuracies, prefix="ε = ")
+    stuck_counts = ", ".join(
+        str(np.less(scores["trained"], _STUCK_ACCURACY).sum())
+        for scores in scores_by_noise.values()
     )
-
-
-def losses(results: Results) -> Claim:
-    found = pick(results["losses"], "final_uniform")
+    n_seeds = len(scores_by_noise["1"]["trained"])
     return Claim(
-        "losses",
-        "Square, cross-entropy and squentropy losses all learn it.",
-        "Uniform accuracy within 0.03 of 0.908, 0.924 and 0.916",
-        by_key(trained(found)),
-        every(
-            trained(found)[loss].within(value - 0.03, value + 0.03)
-            for loss, value in REPORTED_ACCURACY.items()
+        id="noisy-start",
+        claim="Training survives noise of 1 in the start, suffers at 2, and fails at 3.",
+        expected="Shifted accuracy 1.000 at ε = 1 (0.99 or more), 0.78 at 2 (under 0.9), and 0.44 "
+        "at 3 (under 0.7)",
+        measured=f"{accuracies_text}. Runs under 0.9: {stuck_counts}, of {n_seeds} each",
+        verdict=combine_verdicts(
+            [
+                accuracies["1"].judge(at_least=0.99),
+                accuracies["2"].judge(at_most=0.9),
+                accuracies["3"].judge(at_most=0.7),
+            ]
         ),
-        found,
+        rests_on={"ε = 1": scores_by_noise["1"]},
     )
 
 
-def heads(results: Results) -> Claim:
-    argmax, rounding = results["heads"]["argmax"]["10"], results["heads"]["rounding"]["10"]
+def check_losses(results: Results) -> Claim:
+    """Check that each training loss gives the paper's reported accuracy on uniform prompts."""
+    scores = select_field(results["losses"], "final_uniform")
+    accuracies = estimate_trained_scores(scores)
     return Claim(
-        "argmax-beats-rounding",
-        "Simplex codes with an argmax head beat whole-number labels with rounding.",
-        "Higher uniform accuracy at K = 10 and (ξ₁, ξ₂) = (10, 15)",
-        f"{Estimate.of(argmax)} against {Estimate.of(rounding)}",
-        gain(argmax, rounding).within(0.01),
+        id="losses",
+        claim="Square, cross-entropy and squentropy losses all learn it.",
+        expected="Uniform accuracy within 0.03 of 0.908, 0.924 and 0.916",
+        measured=format_estimates(accuracies),
+        verdict=combine_verdicts(
+            accuracies[loss].judge(at_least=reported - 0.03, at_most=reported + 0.03)
+            for loss, reported in REPORTED_ACCURACY_BY_LOSS.items()
+        ),
+        rests_on=scores,
     )
 
 
-def error_bound(results: Results) -> Claim:
-    found = results["bounds"]
+def check_argmax_beats_rounding(results: Results) -> Claim:
+    """Check that simplex codes with an argmax beat whole-number labels with rounding, at K = 10."""
+    argmax = results["heads"]["argmax"]["10"]
+    rounding = results["heads"]["rounding"]["10"]
     return Claim(
-        "error-bound",
-        "The error is at most √2·N·exp(−ξ₁δ/2) + exp(2ξ₁ − ξ₂).",
-        "No prompt's error above its bound",
-        f"{sum(found['bound_broken'])} above. But at ξ₂ = 0.9ξ₁, where training goes, the bound "
-        f"proves the label of {max(found['published']):.0%} of prompts",
-        exactly(not sum(found["bound_broken"])),
+        id="argmax-beats-rounding",
+        claim="Simplex codes with an argmax head beat whole-number labels with rounding.",
+        expected="Higher uniform accuracy at K = 10 and (ξ₁, ξ₂) = (10, 15)",
+        measured=f"{Estimate.from_samples(argmax)} against {Estimate.from_samples(rounding)}",
+        verdict=estimate_difference(argmax, rounding).judge(at_least=0.01),
     )
 
 
-def certificate(results: Results) -> Claim:
-    found = results["bounds"]
-    wrong = sum(found["certified_but_wrong"])
+def check_error_bound(results: Results) -> Claim:
+    """Check that no prompt's error exceeds the paper's bound, and report how much that proves."""
+    bounds = results["bounds"]
+    n_broken = sum(bounds["bound_broken"])
     return Claim(
-        "certificate",
-        "If (N − 1)·exp(−ξ₁δ/2) < 1, the argmax is the 1-NN label, whatever ξ₂ is (our addition).",
-        "No certified prompt wrong, and most prompts certified at ξ₁ = 128",
-        f"{wrong} wrong; {found['certified'][-1]:.0%} certified",
-        exactly(not wrong and found["certified"][-1] > 0.5),
+        id="error-bound",
+        claim="The error is at most √2·N·exp(−ξ₁δ/2) + exp(2ξ₁ − ξ₂).",
+        expected="No prompt's error above its bound",
+        measured=f"{n_broken} above. But at ξ₂ = 0.9ξ₁, where training goes, the bound proves the "
+        f"label of {max(bounds['published']):.0%} of prompts",
+        verdict=judge_condition(n_broken == 0),
     )
 
 
-ALL = (
-    scaling_identity,
-    convergence,
-    shift,
-    class_count,
-    noisy_start,
-    losses,
-    heads,
-    error_bound,
-    certificate,
+def check_certificate(results: Results) -> Claim:
+    """Check that our certificate of the 1-NN label is never wrong, and covers most prompts."""
+    bounds = results["bounds"]
+    n_wrong = sum(bounds["certified_but_wrong"])
+    share_certified = bounds["certified"][-1]
+    return Claim(
+        id="certificate",
+        claim="If (N − 1)·exp(−ξ₁δ/2) < 1, the argmax is the 1-NN label, whatever ξ₂ is (our "
+        "addition).",
+        expected="No certified prompt wrong, and most prompts certified at ξ₁ = 128",
+        measured=f"{n_wrong} wrong; {share_certified:.0%} certified",
+        verdict=judge_condition(n_wrong == 0 and share_certified > 0.5),
+    )
+
+
+CLAIMS = (
+    check_scaling_identity,
+    check_convergence,
+    check_shift,
+    check_class_count,
+    check_noisy_start,
+    check_losses,
+    check_argmax_beats_rounding,
+    check_error_bound,
+    check_certificate,
 )

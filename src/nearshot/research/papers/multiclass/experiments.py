@@ -1,4 +1,8 @@
-"""What is run."""
+"""The experiments of the multiclass nearest-neighbour paper.
+
+Labels are simplex codes, e_c − 1/K, and the predicted class is the argmax of the layer's output.
+`sphere_runs` explains uniform and shifted prompts, and the diagonal family W = diag(ξ₁I, 0, −ξ₂).
+"""
 
 from collections import defaultdict
 from typing import Any
@@ -9,142 +13,287 @@ from nearshot.core.certificate import certified, margins, published_error_bound
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Settings
 from nearshot.learners.decoding import argmax_head, rounding_head
+from nearshot.learners.learner import Learner
 from nearshot.research.papers.paper import Lab
 from nearshot.research.papers.sphere_runs import (
-    MARGIN,
-    findings,
-    layer,
+    make_layer_factory,
+    make_shifted_task,
     on_family,
+    summarise_run,
     train_layer,
-    variant,
+    vary_task,
 )
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.losses import LOSSES
 from nearshot.training.scoring import accuracy, outputs, squared_error
 
-N = 16
-NOISES = (1, 2, 3)
+N_CONTEXT = 16
+"""N, in the experiments that do not vary it."""
+
+N_CLASSES = 3
+"""K, in the experiments that do not vary it."""
+
+START_NOISES = (1, 2, 3)
+"""ε: the standard deviations of the noise that is added to the starting weights."""
+
+_PAPER_LEARNING_RATE = 0.05
+
+_SCALING_POINTS = ((2, 5), (1, 2), (3, 6), (5, 8))
+"""The values of (ξ₁, ξ₂) at which the multiclass and binary losses are compared."""
+
+_SCALING_BATCHES = 10
+"""How many independent batches that comparison is repeated on, to give an interval."""
+
+_CLAIMED_XI_RATIO = 15 / 7
+"""The least ξ₂/ξ₁ that training is claimed to keep."""
+
+_TRAINED_XI_RATIO = 0.9
+"""Roughly the ξ₂/ξ₁ that training is observed to reach."""
+
+_ROUNDING_TOLERANCE = 1e-12
+"""How far an error may exceed its bound before the bound counts as broken."""
 
 
-class Sizes(Settings):
+class MulticlassSizes(Settings):
+    """How large the multiclass experiments are. The defaults are the full scale."""
+
     haste: int = 10
-    """Steps are this many times fewer than the paper's, and larger."""
+    """The speed-up of training: steps are this many times fewer than the paper's, and larger."""
     digit_haste: int = 1
-    """The same, for the experiments whose digits the paper reports."""
+    """The speed-up for the noisy starts and the losses, whose exact results the paper reports."""
     most_seeds: int = 8
+    """A cap on the number of seeds, which each experiment otherwise chooses for itself."""
     prompts: int = 100_000
+    """How many prompts each loss is sampled on, to compare multiclass with binary."""
+
+    @property
+    def seeds(self) -> int:
+        """Return how many seeds to train where an experiment names no number: the cap."""
+        return self.most_seeds
 
 
-def _task(classes: int) -> Sphere:
-    return Sphere(labels="simplex", classes=classes)
+def _make_task(n_classes: int) -> Sphere:
+    """Return the sphere task with `n_classes` classes, whose labels are simplex codes."""
+    return Sphere(labels="simplex", classes=n_classes)
 
 
-def _plan(lab: Lab, steps: int, seeds: int, haste: int) -> dict[str, Any]:
-    seeds = min(seeds, lab.sizes.most_seeds)
-    return {"steps": steps // haste, "learning_rate": 0.05 * haste, "seeds": lab.seeds(seeds)}
+def _make_plan(
+    lab: Lab[MulticlassSizes], *, paper_steps: int, n_seeds: int, speed_up: int
+) -> dict[str, Any]:
+    """Return the steps, learning rate and seeds of a run at `speed_up` times the paper's pace.
 
-
-def _train(lab: Lab, name: str, classes: int, n: int = N, **plan: Any) -> dict[str, Any]:
-    task = _task(classes)
-    return findings(lab, train_layer(lab, name, layer(task), task, n, **plan), task)
-
-
-def scaling(lab: Lab) -> dict[str, Any]:
-    """The ratio of sampled losses, ten times over on independent prompts."""
-    points = ((2, 5), (1, 2), (3, 6), (5, 8))
-
-    def losses(task: Sphere, key: int) -> torch.Tensor:
-        batches = (lab.episodes(task, lab.sizes.prompts // 10, N, key=key + i) for i in range(10))
-        return torch.tensor(
-            [[squared_error(on_family(task, *p), batch) for p in points] for batch in batches]
-        )
-
-    binary = losses(Sphere(), 0)
-    ratios = {k: (losses(_task(k), 10 * k) / binary).T.tolist() for k in (2, 3, 4, 5, 7, 10)}
-    return {str(p): {k: ratio[i] for k, ratio in ratios.items()} for i, p in enumerate(points)}
-
-
-def convergence(lab: Lab) -> dict[int, Any]:
-    plan = _plan(lab, 100_000, 8, lab.sizes.haste)
-    return {n: _train(lab, f"length-{n}", 3, n, **plan) for n in (16, 32, 64)}
-
-
-def shift(lab: Lab) -> dict[int, Any]:
+    Fewer and proportionally larger steps follow the same gradient flow. The sizes cap `n_seeds`.
+    """
     return {
-        k: _train(lab, f"shift-{k}", k, **_plan(lab, 60_000, 6, lab.sizes.haste)) for k in (3, 5)
+        "steps": paper_steps // speed_up,
+        "learning_rate": _PAPER_LEARNING_RATE * speed_up,
+        "seeds": lab.list_seeds(min(n_seeds, lab.sizes.most_seeds)),
     }
 
 
-def class_count(lab: Lab) -> dict[int, Any]:
-    plan = _plan(lab, 50_000, 4, lab.sizes.haste)
-    return {k: _train(lab, f"classes-{k}", k, **plan) for k in (2, 3, 5, 10)}
+def _train_and_summarise(
+    lab: Lab[MulticlassSizes],
+    name: str,
+    *,
+    n_classes: int = N_CLASSES,
+    n_context: int = N_CONTEXT,
+    **plan_settings: Any,
+) -> dict[str, Any]:
+    """Train the one-layer model as the run `name`, and return its curves and final scores."""
+    task = _make_task(n_classes)
+    build = make_layer_factory(task)
+    run = train_layer(lab, name, build, task, n_context=n_context, **plan_settings)
+    return summarise_run(lab, run, task)
 
 
-def noisy_start(lab: Lab) -> dict[int, Any]:
-    """All noise levels train as one batch: a seed's remainder picks its level."""
-    task, plan = _task(3), _plan(lab, 40_000, 6, lab.sizes.digit_haste)
-    plan["seeds"] = [len(NOISES) * seed + i for seed in plan["seeds"] for i in range(len(NOISES))]
-    run = train_layer(
-        lab, "noisy", lambda seed: layer(task, noise=NOISES[seed % len(NOISES)])(seed), task, **plan
+def run_loss_scaling(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
+    """Measure the ratio of the multiclass loss to the binary loss, on the diagonal family.
+
+    Return the ratio on each of ten independent batches, by (ξ₁, ξ₂) and then by K.
+    """
+    binary_losses = _sample_losses(lab, Sphere(), first_key=0)
+    ratios: dict[str, Any] = {str(point): {} for point in _SCALING_POINTS}
+    for n_classes in (2, 3, 4, 5, 7, 10):
+        losses = _sample_losses(lab, _make_task(n_classes), first_key=_SCALING_BATCHES * n_classes)
+        ratios_by_point = (losses / binary_losses).T.tolist()
+        for point, batch_ratios in zip(_SCALING_POINTS, ratios_by_point, strict=True):
+            ratios[str(point)][n_classes] = batch_ratios
+    return ratios
+
+
+def _sample_losses(lab: Lab[MulticlassSizes], task: Sphere, *, first_key: int) -> torch.Tensor:
+    """Return the squared error on independent batches, at each (ξ₁, ξ₂) compared: (batch, point).
+
+    The batches are sampled with consecutive keys from `first_key`.
+    """
+    n_prompts = lab.sizes.prompts // _SCALING_BATCHES
+    losses = []
+    for key in range(first_key, first_key + _SCALING_BATCHES):
+        batch = lab.sample_prompts(task, n_prompts=n_prompts, n_context=N_CONTEXT, key=key)
+        losses.append([squared_error(on_family(task, *point), batch) for point in _SCALING_POINTS])
+    return torch.tensor(losses)
+
+
+def run_convergence(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
+    """Train at three prompt lengths, and return the curves and final scores by N."""
+    plan = _make_plan(lab, paper_steps=100_000, n_seeds=8, speed_up=lab.sizes.haste)
+    return {
+        n_context: _train_and_summarise(lab, f"length-{n_context}", n_context=n_context, **plan)
+        for n_context in (16, 32, 64)
+    }
+
+
+def run_shift(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
+    """Train with 3 and 5 classes, and return the curves and the uniform and shifted scores by K."""
+    plan = _make_plan(lab, paper_steps=60_000, n_seeds=6, speed_up=lab.sizes.haste)
+    return {
+        n_classes: _train_and_summarise(lab, f"shift-{n_classes}", n_classes=n_classes, **plan)
+        for n_classes in (3, 5)
+    }
+
+
+def run_class_count(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
+    """Train with 2 to 10 classes, and return the curves and final scores by K."""
+    plan = _make_plan(lab, paper_steps=50_000, n_seeds=4, speed_up=lab.sizes.haste)
+    return {
+        n_classes: _train_and_summarise(lab, f"classes-{n_classes}", n_classes=n_classes, **plan)
+        for n_classes in (2, 3, 5, 10)
+    }
+
+
+def run_noisy_start(lab: Lab[MulticlassSizes]) -> dict[int, Any]:
+    """Train from starts with added noise, and return the final shifted scores by noise level.
+
+    All the levels train side by side in one run: a seed's remainder picks its level.
+    """
+    task = _make_task(N_CLASSES)
+    n_levels = len(START_NOISES)
+    plan = _make_plan(lab, paper_steps=40_000, n_seeds=6, speed_up=lab.sizes.digit_haste)
+    plan["seeds"] = tuple(
+        n_levels * seed + level for seed in plan["seeds"] for level in range(n_levels)
     )
-    return {
-        noise: findings(lab, run, task, slice(i, None, len(NOISES)))["final_shifted"]
-        for i, noise in enumerate(NOISES)
-    }
+
+    def build(seed: int) -> Learner:
+        """Build the untrained layer, with the level of starting noise that `seed` stands for."""
+        factory = make_layer_factory(task, noise=START_NOISES[seed % n_levels])
+        return factory(seed)
+
+    run = train_layer(lab, "noisy", build, task, **plan)
+    scores = {}
+    for level, noise in enumerate(START_NOISES):
+        summary = summarise_run(lab, run, task, seed_slice=slice(level, None, n_levels))
+        scores[noise] = summary["final_shifted"]
+    return scores
 
 
-def losses(lab: Lab) -> dict[str, Any]:
-    plan = _plan(lab, 40_000, 3, lab.sizes.digit_haste)
-    return {loss: _train(lab, loss, 3, loss=loss, **plan) for loss in LOSSES}
+def run_losses(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
+    """Train with each loss function, and return the curves and final scores by the loss's name."""
+    plan = _make_plan(lab, paper_steps=40_000, n_seeds=3, speed_up=lab.sizes.digit_haste)
+    return {loss: _train_and_summarise(lab, loss, loss=loss, **plan) for loss in LOSSES}
 
 
-def heads(lab: Lab) -> dict[str, Any]:
-    """Simplex codes with argmax, against whole numbers with rounding, at the same weights."""
-    found: dict[str, Any] = {"argmax": {}, "rounding": {}}
-    for k in (2, 3, 5, 10):
-        codes, numbers = _task(k), variant(_task(k), labels="integer")
-        found["argmax"][k], found["rounding"][k] = [], []
+def run_heads(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
+    """Compare two ways to predict a class, with the weights fixed at (ξ₁, ξ₂) = (10, 15).
+
+    Return the accuracy on four batches of uniform prompts, by K: of simplex codes with an argmax
+    ("argmax"), and of whole-number labels with rounding ("rounding").
+    """
+    xi = (10, 15)
+    argmax_accuracies: dict[int, list[float]] = defaultdict(list)
+    rounding_accuracies: dict[int, list[float]] = defaultdict(list)
+    for n_classes in (2, 3, 5, 10):
+        simplex_task = _make_task(n_classes)
+        integer_task = vary_task(simplex_task, labels="integer")
         for key in range(4):
-            episode = lab.episodes(codes, 2000, N, key=key)
-            found["argmax"][k].append(accuracy(on_family(codes, 10, 15), episode))
-            episode = lab.episodes(numbers, 2000, N, key=key)
-            right = rounding_head(outputs(on_family(numbers, 10, 15), episode)) == rounding_head(
-                episode.query_y
-            )
-            found["rounding"][k].append(right.float().mean().item())
-    return found
+            batch = lab.sample_prompts(simplex_task, n_prompts=2000, n_context=N_CONTEXT, key=key)
+            argmax_accuracies[n_classes].append(accuracy(on_family(simplex_task, *xi), batch))
+            batch = lab.sample_prompts(integer_task, n_prompts=2000, n_context=N_CONTEXT, key=key)
+            learner = on_family(integer_task, *xi)
+            rounding_accuracies[n_classes].append(_compute_rounding_accuracy(learner, batch))
+    return {"argmax": argmax_accuracies, "rounding": rounding_accuracies}
 
 
-def bounds(lab: Lab) -> dict[str, Any]:
-    task = _task(3)
-    shifted, uniform = (
-        lab.episodes(t, 2000, N).to(torch.float64) for t in (variant(task, margin=MARGIN), task)
-    )
-    shifted_margins, uniform_margins = _margins(shifted), _margins(uniform)
-    found: dict[str, list[Any]] = defaultdict(list)
+def _compute_rounding_accuracy(learner: Learner, prompts: Episode) -> float:
+    """Return the share of queries whose output rounds to the right whole-number label."""
+    is_right = rounding_head(outputs(learner, prompts)) == rounding_head(prompts.query_y)
+    return _compute_share(is_right)
+
+
+def run_bounds(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
+    """Test the paper's error bound, and our certificate of the 1-NN label, as ξ₁ grows.
+
+    Return lists that follow "xi1". On shifted prompts, they hold the mean error and the mean bound
+    at the claimed ξ₂/ξ₁ ("claimed_error", "claimed_bound") and at the one that training reaches
+    ("trained_error", "trained_bound"). "bound_broken" counts the prompts above their bound, with
+    an entry for each of the two ratios. `_measure_proofs` gives the lists for uniform prompts.
+    """
+    task = _make_task(N_CLASSES)
+    shifted = lab.sample_prompts(make_shifted_task(task), n_prompts=2000, n_context=N_CONTEXT)
+    shifted = shifted.to(torch.float64)
+    uniform = lab.sample_prompts(task, n_prompts=2000, n_context=N_CONTEXT).to(torch.float64)
+    shifted_margins = _compute_margins(shifted)
+    uniform_margins = _compute_margins(uniform)
+    results: dict[str, list[float]] = defaultdict(list)
     for xi1 in (1, 2, 4, 8, 16, 32, 64, 128):
-        found["xi1"].append(xi1)
-        for name, xi2 in (("claimed", 15 / 7 * xi1), ("trained", 0.9 * xi1)):
-            errors = (outputs(on_family(task, xi1, xi2), shifted) - shifted.query_y).norm(dim=-1)[
-                :, 0
-            ]
-            bound = published_error_bound(shifted_margins, xi1, xi2, N)
-            found[f"{name}_error"].append(errors.mean().item())
-            found[f"{name}_bound"].append(bound.mean().item())
-            found["bound_broken"].append(int((errors > bound + 1e-12).sum()))
-        answers = argmax_head(outputs(on_family(task, xi1, 0.9 * xi1), uniform))
-        right = (answers == argmax_head(uniform.query_y))[:, 0]
-        proven = certified(uniform_margins, xi1, N)
-        published = published_error_bound(uniform_margins, xi1, 0.9 * xi1, N) < 0.5
-        for name, hits in (("right", right), ("certified", proven), ("published", published)):
-            found[name].append(hits.float().mean().item())
-        found["certified_but_wrong"].append(int((proven & ~right).sum()))
-    return found
+        results["xi1"].append(xi1)
+        for regime, ratio in (("claimed", _CLAIMED_XI_RATIO), ("trained", _TRAINED_XI_RATIO)):
+            xi2 = ratio * xi1
+            residuals = outputs(on_family(task, xi1, xi2), shifted) - shifted.query_y
+            errors = residuals.norm(dim=-1)[:, 0]
+            bounds = published_error_bound(shifted_margins, xi1, xi2, N_CONTEXT)
+            results[f"{regime}_error"].append(errors.mean().item())
+            results[f"{regime}_bound"].append(bounds.mean().item())
+            results["bound_broken"].append(int((errors > bounds + _ROUNDING_TOLERANCE).sum()))
+        for name, value in _measure_proofs(task, uniform, uniform_margins, xi1).items():
+            results[name].append(value)
+    return results
 
 
-def _margins(episode: Episode) -> torch.Tensor:
-    prompts = zip(episode.query_x, episode.context.x, argmax_head(episode.context.y), strict=True)
-    return torch.cat([margins(*prompt) for prompt in prompts])
+def _measure_proofs(
+    task: Sphere, prompts: Episode, prompt_margins: torch.Tensor, xi1: float
+) -> dict[str, float]:
+    """Measure how often the layer at `xi1` gives the 1-NN label, and how often that is provable.
+
+    Return the share of prompts that get that label ("right"), that our certificate proves
+    ("certified") and that the paper's bound proves ("published"), and the number that are
+    certified yet wrong. ξ₂ is where training takes it. `prompt_margins` holds each prompt's δ.
+    """
+    xi2 = _TRAINED_XI_RATIO * xi1
+    predicted = argmax_head(outputs(on_family(task, xi1, xi2), prompts))
+    is_right = (predicted == argmax_head(prompts.query_y))[:, 0]
+    is_certified = certified(prompt_margins, xi1, N_CONTEXT)
+    # An error below ½ cannot change the argmax.
+    is_proved_by_bound = published_error_bound(prompt_margins, xi1, xi2, N_CONTEXT) < 0.5
+    return {
+        "right": _compute_share(is_right),
+        "certified": _compute_share(is_certified),
+        "published": _compute_share(is_proved_by_bound),
+        "certified_but_wrong": int((is_certified & ~is_right).sum()),
+    }
 
 
-ALL = (scaling, convergence, shift, class_count, noisy_start, losses, heads, bounds)
+def _compute_margins(prompts: Episode) -> torch.Tensor:
+    """Return δ for each query: how much farther another class lies than the nearest example.
+
+    Distances are squared. With one query in each prompt, the shape is (prompt,).
+    """
+    classes = argmax_head(prompts.context.y)
+    by_prompt = zip(prompts.query_x, prompts.context.x, classes, strict=True)
+    return torch.cat([margins(queries, x, labels) for queries, x, labels in by_prompt])
+
+
+def _compute_share(mask: torch.Tensor) -> float:
+    """Return the share of a boolean tensor's entries that are true."""
+    return mask.float().mean().item()
+
+
+EXPERIMENTS = {
+    "scaling": run_loss_scaling,
+    "convergence": run_convergence,
+    "shift": run_shift,
+    "class_count": run_class_count,
+    "noisy_start": run_noisy_start,
+    "losses": run_losses,
+    "heads": run_heads,
+    "bounds": run_bounds,
+}

@@ -1,95 +1,160 @@
-"""What is drawn."""
+"""The figures of the multiclass nearest-neighbour paper's report."""
+
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
-from nearshot.research.papers.multiclass.claims import REPORTED_ACCURACY, REPORTED_NOISY
-from nearshot.research.papers.paper import Results
-from nearshot.research.papers.plotting import control_levels, control_lines, reported
+from nearshot.research.papers.controls import Scores
+from nearshot.research.papers.multiclass.claims import (
+    REPORTED_ACCURACY_BY_LOSS,
+    REPORTED_ACCURACY_BY_NOISE,
+)
+from nearshot.research.papers.paper import PaperFigure, Results
+from nearshot.research.papers.plotting import (
+    plot_control_curves,
+    plot_control_levels,
+    plot_reported,
+)
 
 
-def training(results: Results) -> Figure:
-    """Accuracy during training, by prompt length, number of classes and loss.
-
-    The controls are those of N = 16 and K = 3. A diamond has the colour of its run.
-    """
-    figure, axes = panels(3, sharey=True)
-    plots = (
-        ("convergence", "N = ", "Shifted, K = 3", "16"),
-        ("class_count", "K = ", "Shifted, N = 16", "3"),
-        ("losses", "", "Uniform, K = 3", "square"),
+def draw_training(results: Results) -> Figure:
+    """Draw accuracy during training, with a panel each for prompt length, class count and loss."""
+    figure, (length_axes, classes_axes, loss_axes) = panels(3, sharey=True)
+    _plot_training_curves(
+        length_axes, results["convergence"], "shifted", prefix="N = ", control_setting="16"
     )
-    for panel, (name, prefix, title, usual) in zip(axes, plots, strict=True):
-        prompts = "uniform" if name == "losses" else "shifted"
-        for colour, (key, run) in zip(COLOURS, results[name].items(), strict=False):
-            band(panel, run["steps"], run[prompts], prefix + key, color=colour)
-            reported(
-                panel, [1.3 * run["steps"][-1]], [REPORTED_ACCURACY.get(key, 1)], colour=colour
-            )
-        own = [line for line in panel.lines if line.get_label() != "reported"]
-        control_levels(panel, results[name][usual][f"final_{prompts}"])
-        panel.legend(handles=own, loc="upper left", bbox_to_anchor=(0, 0.95))
-        panel.set_xscale("symlog", linthresh=100)
-        panel.set(title=title, xlabel="training step", xlim=(0, 1.8 * run["steps"][-1] or None))
-        for line in own:
-            line.set_label("_in its panel's legend")
-    axes[0].set_ylabel("agreement with 1-NN")
+    _plot_training_curves(
+        classes_axes, results["class_count"], "shifted", prefix="K = ", control_setting="3"
+    )
+    _plot_training_curves(
+        loss_axes, results["losses"], "uniform", prefix="", control_setting="square"
+    )
+    length_axes.set(title="Shifted, K = 3", ylabel="agreement with 1-NN")
+    classes_axes.set(title="Shifted, N = 16")
+    loss_axes.set(title="Uniform, K = 3")
     shared_legend(figure)
     return figure
 
 
-def identities(results: Results) -> Figure:
-    """The scaling identity, noisy starts (one dot for each seed), and the two heads."""
-    figure, (scaling, noise, heads) = panels(3)
-    smooth = np.linspace(2, 10)
-    scaling.plot(smooth, (smooth - 1) / smooth, "k", lw=0.8, label="(K − 1)/K")
-    for (point, ratios), marker in zip(results["scaling"].items(), "o+x.", strict=True):
-        means = [np.mean(values) for values in ratios.values()]
-        scaling.plot(list(map(int, ratios)), means, marker, ms=6, mfc="none", label=f"ξ = {point}")
-    scaling.set(xlabel="classes, K", ylabel="multiclass loss / binary loss")
-    runs = results["noisy_start"]
-    levels, each = list(map(int, runs)), [run["trained"] for run in runs.values()]
-    noise.plot(levels, each, "o", color=COLOURS[0], alpha=0.4)
-    sweep(noise, dict(zip(levels, each, strict=True)), "trained", color=COLOURS[0], marker="_")
-    control_lines(noise, runs)
-    reported(noise, np.add(levels, 0.1), *np.transpose(list(REPORTED_NOISY.values())))
-    noise.set_ylim(0, 1.1)
-    noise.set(xlabel="noise in the start, ε", ylabel="shifted accuracy", xticks=levels)
-    for name, found in results["heads"].items():
-        sweep(heads, found, name)
-    heads.set(xlabel="classes, K", ylabel="uniform accuracy")
-    scaling.legend()
-    noise.legend(loc="lower left", ncols=2, fontsize=7, columnspacing=0.8)
-    heads.legend()
+def _plot_training_curves(
+    axes: Axes, runs: dict[str, Any], prompt_kind: str, *, prefix: str, control_setting: str
+) -> None:
+    """Plot each run's accuracy during training, with the paper's final value to its right.
+
+    `runs` is keyed by setting, and `prompt_kind` is "uniform" or "shifted". The panel's legend puts
+    `prefix` before each setting. The controls shown are those of the run at `control_setting`.
+    """
+    for colour, (setting, run) in zip(COLOURS, runs.items(), strict=False):
+        last_step = run["steps"][-1]
+        band(axes, run["steps"], run[prompt_kind], prefix + setting, color=colour)
+        # On shifted prompts, the paper reports an accuracy of 1 in every setting.
+        reported_accuracy = REPORTED_ACCURACY_BY_LOSS.get(setting, 1)
+        plot_reported(axes, [1.3 * last_step], [reported_accuracy], colour=colour)
+    curves = [line for line in axes.lines if line.get_label() != "reported"]
+    plot_control_levels(axes, runs[control_setting][f"final_{prompt_kind}"])
+    axes.legend(handles=curves, loc="upper left", bbox_to_anchor=(0, 0.95))
+    axes.set_xscale("symlog", linthresh=100)
+    right_limit = 1.8 * last_step if last_step else None
+    axes.set(xlabel="training step", xlim=(0, right_limit))
+    for curve in curves:
+        # The leading underscore keeps the curve out of the figure's shared legend.
+        curve.set_label("_in its panel's legend")
+
+
+def draw_identities(results: Results) -> Figure:
+    """Draw three panels: the (K − 1)/K loss ratio, noisy starts, and argmax against rounding."""
+    figure, (scaling_axes, noise_axes, heads_axes) = panels(3)
+    _plot_loss_ratios(scaling_axes, results["scaling"])
+    _plot_noisy_starts(noise_axes, results["noisy_start"])
+    for head, accuracies_by_classes in results["heads"].items():
+        sweep(heads_axes, accuracies_by_classes, head)
+    heads_axes.set(xlabel="classes, K", ylabel="uniform accuracy")
+    heads_axes.legend()
     return figure
 
 
-def bounds(results: Results) -> Figure:
-    """The published bound is true, but empty at the weights that training reaches.
+def _plot_loss_ratios(axes: Axes, ratios_by_point: dict[str, Any]) -> None:
+    """Plot the multiclass loss over the binary loss against K, at each (ξ₁, ξ₂) and in theory."""
+    classes = np.linspace(2, 10)
+    axes.plot(classes, (classes - 1) / classes, "k", lw=0.8, label="(K − 1)/K")
+    for (point, ratios), marker in zip(ratios_by_point.items(), "o+x.", strict=True):
+        class_counts = [int(n_classes) for n_classes in ratios]
+        means = [np.mean(by_batch) for by_batch in ratios.values()]
+        axes.plot(class_counts, means, marker, ms=6, mfc="none", label=f"ξ = {point}")
+    axes.set(xlabel="classes, K", ylabel="multiclass loss / binary loss")
+    axes.legend()
 
-    The certificate is not.
-    """
-    figure, (error, proven) = panels(2)
-    found = results["bounds"]
-    for name, label, colour in (("claimed", "15/7", COLOURS[0]), ("trained", "0.9", COLOURS[1])):
-        bound, line = f"bound, $\\xi_2/\\xi_1$ = {label}", "o-" if name == "claimed" else "x:"
-        error.loglog(found["xi1"], found[f"{name}_bound"], "--", color=colour, label=bound)
-        error.loglog(found["xi1"], found[f"{name}_error"], line, color=colour, label="measured")
-    error.set(title="Shifted prompts", xlabel="$\\xi_1$", ylabel="mean error", ylim=(1e-7, 1e4))
-    for name, label in (
+
+def _plot_noisy_starts(axes: Axes, scores_by_noise: dict[str, Scores]) -> None:
+    """Plot each seed's final accuracy against the noise in its start, with the paper's values."""
+    noises = [int(noise) for noise in scores_by_noise]
+    accuracies = [scores["trained"] for scores in scores_by_noise.values()]
+    axes.plot(noises, accuracies, "o", color=COLOURS[0], alpha=0.4)
+    sweep(axes, dict(zip(noises, accuracies, strict=True)), "trained", color=COLOURS[0], marker="_")
+    plot_control_curves(axes, scores_by_noise)
+    reported_means, reported_errors = np.transpose(list(REPORTED_ACCURACY_BY_NOISE.values()))
+    plot_reported(axes, np.add(noises, 0.1), reported_means, y_error=reported_errors)
+    axes.set_ylim(0, 1.1)
+    axes.set(xlabel="noise in the start, ε", ylabel="shifted accuracy", xticks=noises)
+    axes.legend(loc="lower left", ncols=2, fontsize=7, columnspacing=0.8)
+
+
+def draw_bounds(results: Results) -> Figure:
+    """Draw the error beside the paper's bound, and the share of labels that can be proved."""
+    figure, (error_axes, proof_axes) = panels(2)
+    _plot_errors_and_bounds(error_axes, results["bounds"])
+    _plot_shares_proved(proof_axes, results["bounds"])
+    return figure
+
+
+def _plot_errors_and_bounds(axes: Axes, bounds: dict[str, Any]) -> None:
+    """Plot the mean error and its bound against ξ₁, at the claimed and the trained ξ₂/ξ₁."""
+    for regime, ratio, colour, line_format in (
+        ("claimed", "15/7", COLOURS[0], "o-"),
+        ("trained", "0.9", COLOURS[1], "x:"),
+    ):
+        bound_label = f"bound, $\\xi_2/\\xi_1$ = {ratio}"
+        axes.loglog(bounds["xi1"], bounds[f"{regime}_bound"], "--", color=colour, label=bound_label)
+        errors = bounds[f"{regime}_error"]
+        axes.loglog(bounds["xi1"], errors, line_format, color=colour, label="measured")
+    axes.set(title="Shifted prompts", xlabel="$\\xi_1$", ylabel="mean error", ylim=(1e-7, 1e4))
+    axes.legend(loc="lower left")
+
+
+def _plot_shares_proved(axes: Axes, bounds: dict[str, Any]) -> None:
+    """Plot against ξ₁ the share of prompts that get the 1-NN label, and that each proof covers."""
+    for key, label in (
         ("right", "is the 1-NN label"),
         ("certified", "proved by the certificate"),
         ("published", "proved by the bound"),
     ):
-        proven.semilogx(found["xi1"], found[name], "o-", label=label)
-    proven.set(
+        axes.semilogx(bounds["xi1"], bounds[key], "o-", label=label)
+    axes.set(
         title="Uniform prompts, $\\xi_2/\\xi_1$ = 0.9", xlabel="$\\xi_1$", ylabel="share of prompts"
     )
-    error.legend(loc="lower left")
-    proven.set(ylim=(-0.03, 1.45), yticks=np.linspace(0, 1, 6))
-    proven.legend(loc="upper left")
-    return figure
+    axes.set(ylim=(-0.03, 1.45), yticks=np.linspace(0, 1, 6))
+    axes.legend(loc="upper left")
 
 
-ALL = (training, identities, bounds)
+FIGURES = (
+    PaperFigure(
+        name="training",
+        draw=draw_training,
+        caption="Accuracy during training, by prompt length, number of classes and loss. The "
+        "controls are those of N = 16 and K = 3. A diamond has the colour of its run.",
+    ),
+    PaperFigure(
+        name="identities",
+        draw=draw_identities,
+        caption="The scaling identity, noisy starts (one dot for each seed), and the two heads.",
+    ),
+    PaperFigure(
+        name="bounds",
+        draw=draw_bounds,
+        caption="The published bound is true, but empty at the weights that training reaches. The "
+        "certificate is not.",
+    ),
+)
