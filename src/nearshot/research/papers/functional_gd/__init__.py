@@ -1,10 +1,13 @@
-"""Attention layers as functional gradient descent."""
+"""Attention layers are steps of functional gradient descent (Wang, Cheng, Henao and Carin).
+
+docs/functional-gd.md gives the method and the results.
+"""
 
 from nearshot.research.papers.functional_gd import claims, experiments, figures, images
-from nearshot.research.papers.functional_gd.experiments import Sizes
+from nearshot.research.papers.functional_gd.experiments import FunctionalGDSizes
 from nearshot.research.papers.paper import Paper, Scale
 
-_IMAGES = (
+_IMAGES_NOTE = (
     "ImageNet and VGG are replaced by scikit-learn's digits under uneven light, or by the "
     "given folder and the middle layer of dinov2-small."
 )
@@ -16,7 +19,7 @@ PAPER = Paper(
     "Data (arXiv 2405.17248).",
     scales={
         "quick": Scale(
-            Sizes(
+            sizes=FunctionalGDSizes(
                 depths=(1, 2, 3),
                 prompts=(2048,),
                 steps=120,
@@ -27,8 +30,8 @@ PAPER = Paper(
                 longest_steps=150,
                 test_prompts=1024,
             ),
-            f"Up to 3 layers and 2,048 prompts, with short runs. {_IMAGES}",
-            frozenset(
+            differences=f"Up to 3 layers and 2,048 prompts, with short runs. {_IMAGES_NOTE}",
+            too_small_for=frozenset(
                 {
                     "free-catches-up",
                     "one-layer",
@@ -40,13 +43,13 @@ PAPER = Paper(
             ),
         ),
         "full": Scale(
-            Sizes(),
-            "The tasks, depths and numbers of prompts are the paper's. Training is 400 to 4,000 "
-            "steps of Adam with 3 seeds, and the free model is stopped at its best validation "
-            f"loss. {_IMAGES}",
+            sizes=FunctionalGDSizes(),
+            differences="The tasks, depths and numbers of prompts are the paper's. Training is "
+            "400 to 4,000 steps of Adam with 3 seeds, and the free model is stopped at its best "
+            f"validation loss. {_IMAGES_NOTE}",
         ),
     },
-    experiments=(*experiments.ALL, images.images),
-    claims=claims.ALL,
-    figures=figures.ALL,
+    experiments={**experiments.EXPERIMENTS, "images": images.run_images},
+    claims=claims.CLAIMS,
+    figures=figures.FIGURES,
 )

@@ -1,186 +1,243 @@
-"""What is claimed, with each tolerance."""
+"""The claims of the functional gradient descent paper, each with its tolerance.
+
+`experiments` explains the constrained, linearised and free models, and what each result holds.
+"""
 
 import numpy as np
 
 from nearshot.research.papers.claims import (
     Claim,
     Estimate,
-    by_key,
-    estimates,
-    every,
-    exactly,
-    gain,
-    trained,
+    combine_verdicts,
+    estimate_difference,
+    estimate_means,
+    estimate_trained_scores,
+    format_estimates,
+    judge_all,
+    judge_condition,
 )
 from nearshot.research.papers.controls import Scores
 from nearshot.research.papers.paper import Results
 from nearshot.wording import count
 
-REPORTED = {
+REPORTED_ACCURACY_BY_DEPTH = {
     "exact": [0.702, 0.718, 0.729, 0.731, 0.728, 0.727],
     "free": [0.575, 0.524, 0.474, 0.479, 0.481, 0.483],
 }
+"""The authors' accuracy on bumps with 1 to 6 layers, after training on 2,048 prompts."""
+
+_MIN_DEPTH_GAIN = 0.005
+"""The gain in accuracy, from one layer to three, at which depth counts as helping."""
 
 
-def _lead(better: Scores, worse: Scores) -> Estimate:
-    return gain(better["trained"], worse["trained"])
+def _estimate_lead(first: Scores, second: Scores) -> Estimate:
+    """Estimate how far the first trained model's score is above the second's, paired by seed."""
+    return estimate_difference(first["trained"], second["trained"])
 
 
-def _at(by_depth: dict[str, Scores], *depths: str) -> dict[str, Scores]:
-    return {count(int(layers), "layer"): by_depth[layers] for layers in depths or by_depth}
+def _label_depths(scores_by_depth: dict[str, Scores], only: str | None = None) -> dict[str, Scores]:
+    """Return the scores under keys such as "2 layers", for every depth or `only` the one named."""
+    depths = list(scores_by_depth) if only is None else [only]
+    return {count(int(depth), "layer"): scores_by_depth[depth] for depth in depths}
 
 
-def layer_is_step(results: Results) -> Claim:
-    gap = np.max(list(results["construction"].values()))
+def check_layer_is_step(results: Results) -> Claim:
+    """Check that the constructed attention stack gives the same logits as gradient descent does."""
+    largest_gap = np.max(list(results["construction"].values()))
     return Claim(
-        "layer-is-step",
-        "At the construction, each layer is one step of functional gradient descent.",
-        "The stack's logits within 1e-9 of steps taken by autograd, at every depth",
-        f"The largest gap is {gap:.0e}",
-        exactly(gap < 1e-9),
+        id="layer-is-step",
+        claim="At the construction, each layer is one step of functional gradient descent.",
+        expected="The stack's logits within 1e-9 of steps taken by autograd, at every depth",
+        measured=f"The largest gap is {largest_gap:.0e}",
+        verdict=judge_condition(largest_gap < 1e-9),
     )
 
 
-def one_layer(results: Results) -> Claim:
-    exact, (others, given) = results["depth"]["exact"], results["draws"].values()
-    found = trained(exact)["1"]
-    measured = f"{found}, with {'the given' if given else 'our own draw of the'} embeddings"
-    if others:
-        measured += f". Under {count(len(others), 'other draw')}: "
-        measured += f"{min(others):.3f} to {max(others):.3f}"
+def check_one_layer_accuracy(results: Results) -> Claim:
+    """Check that one constrained layer reaches the accuracy that the authors report on bumps.
+
+    The draw of the class embeddings moves the accuracy by more than the tolerance, so the claim is
+    inconclusive unless the user supplied embeddings.
+    """
+    exact = results["depth"]["exact"]
+    other_accuracies = results["draws"]["others"]
+    embeddings_were_given = results["draws"]["given"]
+    accuracy = estimate_trained_scores(exact)["1"]
+    if embeddings_were_given:
+        measured = f"{accuracy}, with the given embeddings"
+        verdict = accuracy.judge(at_least=0.682, at_most=0.722)
+    else:
+        measured = f"{accuracy}, with our own draw of the embeddings"
+        verdict = "inconclusive"
+    if other_accuracies:
+        measured += (
+            f". Under {count(len(other_accuracies), 'other draw')}: "
+            f"{min(other_accuracies):.3f} to {max(other_accuracies):.3f}"
+        )
     return Claim(
-        "one-layer",
-        "Training one constrained layer gives the authors' accuracy on bumps.",
-        "Within 0.02 of 0.702. That needs their embeddings, since the draw moves it by more",
-        measured,
-        found.within(0.682, 0.722) if given else "inconclusive",
-        _at(exact, "1"),
+        id="one-layer",
+        claim="Training one constrained layer gives the authors' accuracy on bumps.",
+        expected="Within 0.02 of 0.702. That needs their embeddings, since the draw moves it by "
+        "more",
+        measured=measured,
+        verdict=verdict,
+        rests_on=_label_depths(exact, only="1"),
     )
 
 
-def depth_helps(results: Results) -> Claim:
+def check_depth_helps(results: Results) -> Claim:
+    """Check that three constrained layers are more accurate on bumps than one."""
     exact = results["depth"]["exact"]
     return Claim(
-        "depth-helps",
-        "More layers do better.",
-        "Three layers over 0.005 above one (0.729 against 0.702)",
-        by_key(trained(exact)),
-        _lead(exact["3"], exact["1"]).within(0.005),
-        _at(exact, "3"),
+        id="depth-helps",
+        claim="More layers do better.",
+        expected="Three layers over 0.005 above one (0.729 against 0.702)",
+        measured=format_estimates(estimate_trained_scores(exact)),
+        verdict=_estimate_lead(exact["3"], exact["1"]).judge(at_least=_MIN_DEPTH_GAIN),
+        rests_on=_label_depths(exact, only="3"),
     )
 
 
-def constrained_beats_free(results: Results) -> Claim:
-    exact, free = results["depth"]["exact"], results["depth"]["free"]
-    leads = {layers: _lead(exact[layers], free[layers]) for layers in exact}
-    means = [estimate.mean for estimate in trained(free).values()]
+def check_constrained_beats_free(results: Results) -> Claim:
+    """Check that, with 2,048 prompts, the constrained model beats the free one at each depth."""
+    exact = results["depth"]["exact"]
+    free = results["depth"]["free"]
+    leads = {depth: _estimate_lead(exact[depth], free[depth]) for depth in exact}
+    free_accuracies = [estimate.mean for estimate in estimate_trained_scores(free).values()]
+    vote_accuracy = np.mean(free["1"]["controls"]["majority vote"])
     return Claim(
-        "constrained-beats-free",
-        "With 2,048 prompts, the constrained model beats the free one.",
-        "A lead of over 0.02 at each depth (reported: 0.13 to 0.26)",
-        f"{by_key(leads)}. The free model scores {min(means):.3f} to {max(means):.3f}, where a "
-        f"majority vote scores {np.mean(free['1']['controls']['majority vote']):.3f}",
-        every(lead.within(0.02) for lead in leads.values()),
-        _at(exact),
+        id="constrained-beats-free",
+        claim="With 2,048 prompts, the constrained model beats the free one.",
+        expected="A lead of over 0.02 at each depth (reported: 0.13 to 0.26)",
+        measured=f"{format_estimates(leads)}. The free model scores {min(free_accuracies):.3f} to "
+        f"{max(free_accuracies):.3f}, where a majority vote scores {vote_accuracy:.3f}",
+        verdict=judge_all(leads, at_least=0.02),
+        rests_on=_label_depths(exact),
     )
 
 
-def free_catches_up(results: Results) -> Claim:
-    exact, free = results["prompt_count"]["exact"], results["prompt_count"]["free"]
-    most = list(free)[-1]
+def check_free_catches_up(results: Results) -> Claim:
+    """Check that the free model matches the constrained one on the largest training set."""
+    largest_size = list(results["prompt_count"]["free"])[-1]
+    exact = results["prompt_count"]["exact"][largest_size]
+    free = results["prompt_count"]["free"][largest_size]
+    exact_accuracy = Estimate.from_samples(exact["trained"])
+    free_accuracy = Estimate.from_samples(free["trained"])
     return Claim(
-        "free-catches-up",
-        "With enough prompts, the free model does as well.",
-        "Two free layers no more than 0.03 behind at 32,768 prompts (0.720 against 0.718)",
-        f"{trained(free)[most]} against {trained(exact)[most]} at {int(most):,} prompts",
-        _lead(free[most], exact[most]).within(-0.03),
-        {"Free": free[most]},
+        id="free-catches-up",
+        claim="With enough prompts, the free model does as well.",
+        expected="Two free layers no more than 0.03 behind at 32,768 prompts (0.720 against 0.718)",
+        measured=f"{free_accuracy} against {exact_accuracy} at {int(largest_size):,} prompts",
+        verdict=_estimate_lead(free, exact).judge(at_least=-0.03),
+        rests_on={"Free": free},
     )
 
 
-def linear_approximation(results: Results) -> Claim:
-    exact, linearised = results["depth"]["exact"], results["depth"]["linearised"]
-    gaps = {layers: _lead(found, exact[layers]) for layers, found in linearised.items()}
+def check_linear_approximation(results: Results) -> Claim:
+    """Check that the linearised model is nearly as accurate as the exact one, at each depth."""
+    exact = results["depth"]["exact"]
+    linearised = results["depth"]["linearised"]
+    leads = {depth: _estimate_lead(scores, exact[depth]) for depth, scores in linearised.items()}
     return Claim(
-        "linear-approximation",
-        "The linear approximation can stand in for exact cross-attention.",
-        "Accuracy no more than 0.03 below the exact model's at each depth",
-        by_key(gaps),
-        every(gap.within(-0.03) for gap in gaps.values()),
-        _at(linearised),
+        id="linear-approximation",
+        claim="The linear approximation can stand in for exact cross-attention.",
+        expected="Accuracy no more than 0.03 below the exact model's at each depth",
+        measured=format_estimates(leads),
+        verdict=judge_all(leads, at_least=-0.03),
+        rests_on=_label_depths(linearised),
     )
 
 
-def stationary(results: Results) -> Claim:
-    found = results["stationarity"]
-    loss, norms = np.array(found["loss"]), estimates(found["gradient"])
-    fall = Estimate.of(1 - loss[:, -1] / loss[:, 0])
-    left = Estimate.of(np.divide(found["gradient"]["free"], found["gradient"]["untrained"]))
+def check_construction_is_stationary(results: Results) -> Claim:
+    """Check that a trained constrained model gains almost nothing when every matrix is freed."""
+    stationarity = results["stationarity"]
+    loss = np.array(stationarity["loss"])
+    loss_fall = Estimate.from_samples(1 - loss[:, -1] / loss[:, 0])
+    gradients = stationarity["gradient"]
+    norms = estimate_means(gradients)
+    share_left = Estimate.from_samples(np.divide(gradients["free"], gradients["untrained"]))
     return Claim(
-        "stationary",
-        "The trained construction is a stationary point of the free model.",
-        "With two layers, a population gradient under 5% of that before training, and a test "
-        "loss that falls by under 2% when every matrix is trained",
-        f"The gradient's norm is {norms['free']}, or {left:.0%} of that before training (in the "
-        f"constrained weights alone, {norms['constrained']}). The loss falls by {fall:.1%} in "
-        f"{found['steps'][-1]:,} steps",
-        every([left.within(high=0.05), fall.within(high=0.02)]),
-        {"The construction": found["construction"]},
+        id="stationary",
+        claim="The trained construction is a stationary point of the free model.",
+        expected="With two layers, a population gradient under 5% of that before training, and a "
+        "test loss that falls by under 2% when every matrix is trained",
+        measured=f"The gradient's norm is {norms['free']}, or {share_left:.0%} of that before "
+        f"training (in the constrained weights alone, {norms['constrained']}). The loss falls by "
+        f"{loss_fall:.1%} in {stationarity['steps'][-1]:,} steps",
+        verdict=combine_verdicts([share_left.judge(at_most=0.05), loss_fall.judge(at_most=0.02)]),
+        rests_on={"The construction": stationarity["construction"]},
     )
 
 
-def quadrants(results: Results) -> Claim:
-    found = results["quadrants"]
+def check_quadrants(results: Results) -> Claim:
+    """Check that the constrained model is far above chance on the quadrants task, at each depth."""
+    scores_by_depth = results["quadrants"]
+    accuracies = estimate_trained_scores(scores_by_depth)
     return Claim(
-        "quadrants",
-        "The same layers learn the quadrants task.",
-        "Accuracy over 0.4 at each depth, where chance is 0.05 and labels are noisy",
-        by_key(trained(found)),
-        every(estimate.within(0.4) for estimate in trained(found).values()),
-        _at(found),
+        id="quadrants",
+        claim="The same layers learn the quadrants task.",
+        expected="Accuracy over 0.4 at each depth, where chance is 0.05 and labels are noisy",
+        measured=format_estimates(accuracies),
+        verdict=judge_all(accuracies, at_least=0.4),
+        rests_on=_label_depths(scores_by_depth),
     )
 
 
-def regression(results: Results) -> Claim:
-    found = results["regression"]
-    first, *_, last = (np.subtract(one["trained"], one["best"]) for one in found.values())
+def check_regression(results: Results) -> Claim:
+    """Check that depth closes most of the gap to the posterior mean, on a Gaussian process."""
+    scores_by_depth = results["regression"]
+    gaps = [np.subtract(scores["trained"], scores["best"]) for scores in scores_by_depth.values()]
+    shallowest_gap, *_, deepest_gap = gaps
+    share_left = deepest_gap / shallowest_gap
+    errors = estimate_trained_scores(scores_by_depth)
+    share_closed = Estimate.from_samples(1 - share_left)
     return Claim(
-        "gaussian-process",
-        "On Gaussian-process regression, depth approaches the posterior mean.",
-        "The deepest model closes over half of one layer's gap in squared error",
-        f"{by_key(trained(found))}. It closes {Estimate.of(1 - last / first):.0%}",
-        Estimate.of(last / first).within(high=0.5),
-        _at(found, list(found)[-1]),
+        id="gaussian-process",
+        claim="On Gaussian-process regression, depth approaches the posterior mean.",
+        expected="The deepest model closes over half of one layer's gap in squared error",
+        measured=f"{format_estimates(errors)}. It closes {share_closed:.0%}",
+        verdict=Estimate.from_samples(share_left).judge(at_most=0.5),
+        rests_on=_label_depths(scores_by_depth, only=list(scores_by_depth)[-1]),
     )
 
 
-def images(results: Results) -> Claim:
-    found, probe = results["images"]["by_depth"], results["images"]["probe"]
-    measured = f"{by_key(trained(found))}. The probe: {Estimate.of(probe)}"
-    matches = gain(found["3"]["trained"], probe).within(-0.02)
-    verdict = every([_lead(found["3"], found["1"]).within(0.005), matches])
-    if is_easy := gain(probe, found["1"]["trained"]).mean < 0.005:
+def check_images(results: Results) -> Claim:
+    """Check that, on unseen classes of images, three layers beat one and match a linear probe.
+
+    The claim is inconclusive if the images are so easy that one layer already matches the probe.
+    """
+    scores_by_depth = results["images"]["by_depth"]
+    probe = results["images"]["probe"]
+    one_layer = scores_by_depth["1"]
+    three_layers = scores_by_depth["3"]
+    accuracies = estimate_trained_scores(scores_by_depth)
+    measured = f"{format_estimates(accuracies)}. The probe: {Estimate.from_samples(probe)}"
+    depth_helps = _estimate_lead(three_layers, one_layer).judge(at_least=_MIN_DEPTH_GAIN)
+    matches_probe = estimate_difference(three_layers["trained"], probe).judge(at_least=-0.02)
+    verdict = combine_verdicts([depth_helps, matches_probe])
+    if estimate_difference(probe, one_layer["trained"]).mean < _MIN_DEPTH_GAIN:
         measured += ", which one layer reaches, so these images cannot show a gain from depth"
+        verdict = "inconclusive"
     return Claim(
-        "images",
-        "On unseen classes of images, depth helps, and three layers match a linear probe.",
-        "Three layers over 0.005 above one, and no more than 0.02 below the probe (reported: about "
-        "0.925 for both)",
-        f"{measured} ({results['images']['source']})",
-        "inconclusive" if is_easy else verdict,
-        _at(found, "3"),
+        id="images",
+        claim="On unseen classes of images, depth helps, and three layers match a linear probe.",
+        expected="Three layers over 0.005 above one, and no more than 0.02 below the probe "
+        "(reported: about 0.925 for both)",
+        measured=f"{measured} ({results['images']['source']})",
+        verdict=verdict,
+        rests_on=_label_depths(scores_by_depth, only="3"),
     )
 
 
-ALL = (
-    layer_is_step,
-    one_layer,
-    depth_helps,
-    constrained_beats_free,
-    free_catches_up,
-    linear_approximation,
-    stationary,
-    quadrants,
-    regression,
-    images,
+CLAIMS = (
+    check_layer_is_step,
+    check_one_layer_accuracy,
+    check_depth_helps,
+    check_constrained_beats_free,
+    check_free_catches_up,
+    check_linear_approximation,
+    check_construction_is_stationary,
+    check_quadrants,
+    check_regression,
+    check_images,
 )

@@ -1,4 +1,15 @@
-"""What is run on synthetic tasks."""
+"""The functional gradient descent paper's experiments on synthetic tasks.
+
+Labels follow softmax⟨w_c, f(x)⟩, for class embeddings w_c and a latent function f. Three models are
+compared:
+
+- The *constrained* model ("exact" in results) takes one gradient step on f in each layer. Only its
+  step sizes, its kernel's scale and its embeddings are trained.
+- The *linearised* model is the same, but moves its residuals by a learned linear map of the change
+  in f, where the constrained model recomputes them.
+- The *free* model is a stack of attention layers in which every matrix is trained. The
+  *construction* is the setting of those matrices at which it equals a constrained model.
+"""
 
 import copy
 from collections.abc import Callable
@@ -15,8 +26,14 @@ from nearshot.learners.heads import HeadSpec
 from nearshot.learners.learner import Learner
 from nearshot.learners.newton import newton_learner
 from nearshot.research.learners.token_stack import TokenStack
-from nearshot.research.papers.controls import ACCURACY, SQUARED_ERROR, Scores, run_scores, scores
-from nearshot.research.papers.paper import Lab, builder
+from nearshot.research.papers.controls import (
+    ACCURACY,
+    SQUARED_ERROR,
+    Scores,
+    score_learners,
+    score_run,
+)
+from nearshot.research.papers.paper import Lab, LearnerFactory, PaperSizes, make_factory
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.research.tasks.latent_classes import Bumps, LatentClasses, Quadrants
 from nearshot.training.losses import cross_entropy
@@ -24,35 +41,73 @@ from nearshot.training.run import Run
 from nearshot.training.scoring import loss, outputs
 from nearshot.training.task import Task
 
-LENGTH, PROMPTS = 125, 2048
-Build = Callable[[int], Learner]
+BUMPS_CONTEXT = 125
+"""N in the bumps task, as in the paper."""
+
+_TRAINING_PROMPTS = 2048
+"""The size of the fixed training set, as in the paper, in the experiments that do not vary it."""
+
+_TEST_QUERIES = 10
+"""Queries in each test prompt of bumps and quadrants."""
+
+_QUADRANTS_KERNEL_SCALE = 4
+"""The kernel's scale at the start of training on quadrants."""
+
+_FIRST_GRADIENT_KEY = 100
+"""The sampling key of the first batch from which a population gradient is estimated."""
 
 
-class Sizes(Settings):
+class FunctionalGDSizes(Settings):
+    """How large the functional gradient descent experiments are, by default at full scale."""
+
     depths: tuple[int, ...] = (1, 2, 3, 4, 5, 6)
+    """The numbers of layers to compare. Quadrants and images use the first three."""
     prompts: tuple[int, ...] = (512, 2048, 8192, 32768)
+    """The sizes of training set to compare."""
     seeds: int = 3
     steps: int = 600
+    """Training steps of a constrained or linearised model."""
     draws: int = 10
+    """How many other random draws of the bumps task's class embeddings to train on."""
     free_steps: int = 400
+    """Training steps of a free model. A large training set gets more."""
     longest_steps: int = 4000
+    """The most training steps that a free model gets, however large its training set."""
     settling_steps: int = 2100
+    """Training steps in each of the two phases of the test for a stationary point."""
     test_prompts: int = 8192
+    """Test prompts for each seed."""
     image_steps: int = 600
+    """Training steps on images."""
     image_classes: int = 60
+    """The most classes to take from a folder of images."""
 
 
-def bumps(lab: Lab) -> Bumps:
+def make_bumps_task(lab: Lab[PaperSizes]) -> Bumps:
+    """Return the bumps task, with the user's class embeddings if the lab has any."""
     return Bumps(embeddings=lab.embeddings)
 
 
-def constrained(task: Task, layers: int, **settings: Any) -> Callable[[int], FunctionalGD]:
-    """Softmax attention. Only the step sizes, the kernel's scale and the embeddings are trained."""
-    usual = {"latent": 5, "step_size": 3 / layers, "heads": [HeadSpec(kernel="exponential")]}
-    usual |= {"layers": layers, "form": "nadaraya-watson", "likelihood": "categorical"}
-    spec = FunctionalGD.Spec.model_validate(usual | settings)
+def make_constrained_factory(
+    task: Task, layers: int, **settings: Any
+) -> Callable[[int], FunctionalGD]:
+    """Return a function that builds a constrained classifier of `layers` softmax attention layers.
+
+    Only its step sizes, its kernel's scale and its class embeddings are trainable. `settings`
+    override fields of its spec.
+    """
+    defaults = {
+        "layers": layers,
+        "form": "nadaraya-watson",
+        "likelihood": "categorical",
+        "latent": 5,
+        "step_size": 3 / layers,
+        "heads": [HeadSpec(kernel="exponential")],
+    }
+    spec = FunctionalGD.Spec.model_validate(defaults | settings)
 
     def build(seed: int) -> FunctionalGD:
+        """Build the untrained constrained model, with the weight of its attention head frozen."""
         learner = FunctionalGD(spec, task.shape)
         learner.heads[0].log_weight.requires_grad_(False)
         return learner
@@ -60,161 +115,310 @@ def constrained(task: Task, layers: int, **settings: Any) -> Callable[[int], Fun
     return build
 
 
-def loss_on(learner: Learner, episode: Episode) -> float:
-    return loss(learner, episode, "cross-entropy")
-
-
-def fit(lab: Lab, name: str, build: Build, task: Task, **plan: Any) -> Run:
-    sizes = {"steps": lab.sizes.steps, "n_context": LENGTH, "prompts": PROMPTS, "batch": 32}
-    descent = {"loss": "cross-entropy", "learning_rate": 0.08, "schedule": "cosine", "clip": 1}
-    plan = {**sizes, **descent, "reports": 1, **plan}
-    validation = lab.episodes(task, 128, plan["n_context"], 8, key=1)
-    return lab.train(
-        name, build, task, lambda learner: {"validation": loss_on(learner, validation)}, **plan
-    )
-
-
-def accuracies(lab: Lab, run: Run, task: LatentClasses, scale: float = 1) -> Scores:
-    """Each seed's, at the report where its validation loss was least.
-
-    The untrained vote weighs labels by the kernel that training starts from, with no embeddings.
-    """
-    seeds = len(run.starts)
-    tests = lab.tests(task, lab.sizes.test_prompts, run.plan.n_context, 10, seeds)
-    vote = constrained(task, 1, latent=None, heads=[HeadSpec(kernel="exponential", scale=scale)])
-    votes: list[Learner] = [vote(0).float()] * seeds
-    controls = {"untrained": run.untrained, "untrained vote": votes}
-    learners = [run.best("validation", index) for index in range(seeds)]
-    return scores(ACCURACY, learners, tests, controls, task.best_accuracy())
-
-
-def _free(lab: Lab, layers: int, prompts: int, steps: int) -> Scores:
-    plan: dict[str, Any] = {"prompts": prompts, "steps": steps, "learning_rate": 0.01, "reports": 8}
-    build = builder(TokenStack, task := bumps(lab), layers=layers)
-    return accuracies(lab, fit(lab, f"free-{layers}-{prompts}-{steps}", build, task, **plan), task)
-
-
-def _constrained(lab: Lab, layers: int, prompts: int = PROMPTS, linearised: bool = False) -> Scores:
-    name, task = f"{'linearised' if linearised else 'exact'}-{layers}-{prompts}", bumps(lab)
-    build = constrained(task, layers, linearised=linearised)
-    return accuracies(lab, fit(lab, name, build, task, prompts=prompts), task)
-
-
-def construction(lab: Lab) -> dict[str, float]:
-    """The stack at its construction, against steps that autograd takes on the log-likelihood."""
-    x, y, *queries = lab.episodes(bumps(lab), 8, LENGTH, 4).to(torch.float64).tensors
-    episode, found = Episode.of(x, simplex_codes(y.argmax(dim=-1), y.shape[-1]), *queries), {}
-    for layers in lab.sizes.depths:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(lab.seed)
-            descent = constrained(bumps(lab), layers)(0)
-            descent.step_sizes.data.uniform_(0.5, 1.5)
-        gap = outputs(TokenStack.constructed(descent), episode) - _descend_by_autograd(
-            descent, episode
-        )
-        found[str(layers)] = gap.abs().max().item()
-    return found
-
-
-def _descend_by_autograd(descent: FunctionalGD, episode: Episode) -> torch.Tensor:
-    x, labels = episode.context.x, episode.context.y > 0
-    smoother = (torch.cat([x, episode.query_x], dim=1) @ x.mT).softmax(dim=-1)
-    embeddings = descent.get_parameter("likelihood.embeddings").detach()
-    f = x.new_zeros(*smoother.shape[:2], embeddings.shape[1])
-    for step_size in descent.step_sizes.detach():
-        at_examples = f[:, :LENGTH].requires_grad_()
-        likelihood = (at_examples @ embeddings.mT).log_softmax(dim=-1)[labels].sum()
-        f = f + step_size * (smoother @ torch.autograd.grad(likelihood, at_examples)[0])
-    return f[:, LENGTH:] @ embeddings.mT
-
-
-def depth(lab: Lab) -> dict[str, Any]:
-    depths = lab.sizes.depths
-    return {
-        "exact": {layers: _constrained(lab, layers) for layers in depths},
-        # With one layer there is nothing to approximate.
-        "linearised": {layers: _constrained(lab, layers, linearised=True) for layers in depths[1:]},
-        "free": {layers: _free(lab, layers, PROMPTS, lab.sizes.free_steps) for layers in depths},
-    }
-
-
-def draws(lab: Lab) -> dict[str, Any]:
-    """One layer's accuracy under other draws of the task's class embeddings."""
-    others = []
-    for draw in range(1, lab.sizes.draws + 1):
-        task = Bumps(embedding_seed=draw)
-        run = fit(lab, f"draw-{draw}", constrained(task, 1), task, seeds=lab.seeds(1))
-        others += accuracies(lab, run, task)["trained"]
-    return {"others": others, "given": lab.embeddings is not None}
-
-
-def prompt_count(lab: Lab) -> dict[str, Any]:
-    found: dict[str, Any] = {"exact": {}, "free": {}}
-    for prompts in lab.sizes.prompts:
-        found["exact"][prompts] = _constrained(lab, 2, prompts)
-        steps = min(lab.sizes.longest_steps, max(lab.sizes.free_steps, prompts // 6))
-        found["free"][prompts] = _free(lab, 2, prompts, steps)
-    return found
-
-
-def stationarity(lab: Lab) -> dict[str, Any]:
-    """Train the construction on fresh prompts, then free every matrix and train on."""
-    task, plan = bumps(lab), {"prompts": None, "n_query": 16, "steps": lab.sizes.settling_steps}
-    start = fit(lab, "stationary-start", constrained(task, 2), task, **plan)
-    stacks = dict(zip(start.plan.seeds, map(TokenStack.constructed, start.learners), strict=True))
-    gradients = {
-        name: [_gradient_norm(lab, learner, task) for learner in learners]
-        for name, learners in (
-            ("free", stacks.values()),
-            ("constrained", start.learners),
-            ("untrained", map(TokenStack.constructed, start.untrained)),
-        )
-    }
-    plan |= {"learning_rate": 0.002, "reports": 6}
-    run = fit(lab, "stationary-free", stacks.__getitem__, task, **plan)
-    losses = [
-        [loss_on(run.learner(index, step), test) for step in run.snapshots]
-        for index, test in enumerate(lab.tests(task, lab.sizes.test_prompts, LENGTH, 10))
-    ]
-    found = {"steps": list(run.snapshots), "loss": losses, "gradient": gradients}
-    return found | {"construction": accuracies(lab, start, task)}
-
-
-def _gradient_norm(lab: Lab, learner: Learner, task: Task) -> float:
-    """Of the population loss. Products between independent batches hold no sampling noise."""
-    learner, each = copy.deepcopy(learner).float().requires_grad_(), []
-    for key in range(100, 104 + lab.sizes.test_prompts // 128):
-        value = learner.training_loss(lab.episodes(task, 64, LENGTH, 32, key=key), cross_entropy)
-        each.append(parameters_to_vector(torch.autograd.grad(value, list(learner.parameters()))))
-    products = (gradients := torch.stack(each)) @ gradients.mT
-    across = (products.sum() - products.trace()) / (len(each) * (len(each) - 1))
-    return across.clamp_min(0).sqrt().item()
-
-
-def quadrants(lab: Lab) -> dict[int, Any]:
-    task, found = Quadrants(), {}
-    for layers in lab.sizes.depths[:3]:
-        build = constrained(task, layers, heads=[HeadSpec(kernel="exponential", scale=4)])
-        run = fit(lab, f"quadrants-{layers}", build, task, n_context=100)
-        found[layers] = accuracies(lab, run, task, scale=4)
-    return found
-
-
-def regression(lab: Lab) -> dict[int, Scores]:
-    task, found = GaussianProcess(), {}
-    tests = lab.tests(task, lab.sizes.test_prompts, 32, 8)
-    plan = {"steps": lab.sizes.steps, "n_context": 32, "n_query": 8, "batch": 32, "clip": 1}
-    for layers in lab.sizes.depths:
-        build = builder(FunctionalGD, task, layers=layers, step_size=2)
-        run = lab.train(
-            f"process-{layers}", build, task, **plan, schedule="cosine", learning_rate=0.1
-        )
-        found[layers] = run_scores(SQUARED_ERROR, run, tests, posterior_mean(task))
-    return found
-
-
-def posterior_mean(task: GaussianProcess) -> Learner:
+def build_posterior_mean(task: GaussianProcess) -> Learner:
+    """Build the best possible predictor for a Gaussian-process task: its posterior mean."""
     return newton_learner([HeadSpec(scale=task.spec.scale)], task.spec.noise**2, task.shape)
 
 
-ALL = (construction, depth, draws, prompt_count, stationarity, quadrants, regression)
+def train_classifier(
+    lab: Lab[FunctionalGDSizes], name: str, build: LearnerFactory, task: Task, **plan_settings: Any
+) -> Run:
+    """Train classifiers by Adam as the run `name`, recording their loss on validation prompts.
+
+    `plan_settings` override fields of the training `Plan`, whose defaults suit the constrained
+    model on bumps. The validation loss is recorded as "validation".
+    """
+    defaults = {
+        "steps": lab.sizes.steps,
+        "n_context": BUMPS_CONTEXT,
+        "prompts": _TRAINING_PROMPTS,
+        "batch": 32,
+        "loss": "cross-entropy",
+        "learning_rate": 0.08,
+        "schedule": "cosine",
+        "clip": 1,
+        "reports": 1,
+    }
+    plan: dict[str, Any] = defaults | plan_settings
+    validation = lab.sample_prompts(
+        task, n_prompts=128, n_context=plan["n_context"], n_query=8, key=1
+    )
+
+    def measure(learner: Learner) -> dict[str, float]:
+        """Return the learner's cross-entropy on the validation prompts, under "validation"."""
+        return {"validation": _compute_cross_entropy(learner, validation)}
+
+    return lab.train(name, build, task, measure=measure, **plan)
+
+
+def _compute_cross_entropy(learner: Learner, prompts: Episode) -> float:
+    """Return the learner's mean cross-entropy on the queries of a batch of prompts."""
+    return loss(learner, prompts, "cross-entropy")
+
+
+def _score_classifiers(
+    lab: Lab[FunctionalGDSizes], run: Run, task: LatentClasses, *, kernel_scale: float = 1
+) -> Scores:
+    """Return each seed's test accuracy at its lowest validation loss, beside the controls'.
+
+    One control is the "untrained vote". It weighs the examples' labels by the kernel that training
+    starts from, whose scale is `kernel_scale`, and has no class embeddings.
+    """
+    n_seeds = len(run.starts)
+    test_sets = lab.sample_test_sets(
+        task,
+        n_prompts=lab.sizes.test_prompts,
+        n_context=run.plan.n_context,
+        n_query=_TEST_QUERIES,
+        n_seeds=n_seeds,
+    )
+    heads = [HeadSpec(kernel="exponential", scale=kernel_scale)]
+    build_vote = make_constrained_factory(task, layers=1, latent=None, heads=heads)
+    votes: list[Learner] = [build_vote(0).float()] * n_seeds
+    controls = {"untrained": run.untrained, "untrained vote": votes}
+    learners = [run.best("validation", index) for index in range(n_seeds)]
+    return score_learners(ACCURACY, learners, test_sets, controls, best=task.best_accuracy())
+
+
+def _train_and_score_free(
+    lab: Lab[FunctionalGDSizes], layers: int, *, n_prompts: int, steps: int
+) -> Scores:
+    """Train the free model on `n_prompts` fixed prompts of bumps, and return its test accuracy."""
+    task = make_bumps_task(lab)
+    run = train_classifier(
+        lab,
+        f"free-{layers}-{n_prompts}-{steps}",
+        make_factory(TokenStack, task, layers=layers),
+        task,
+        prompts=n_prompts,
+        steps=steps,
+        learning_rate=0.01,
+        reports=8,
+    )
+    return _score_classifiers(lab, run, task)
+
+
+def _train_and_score_constrained(
+    lab: Lab[FunctionalGDSizes],
+    layers: int,
+    *,
+    n_prompts: int = _TRAINING_PROMPTS,
+    linearised: bool = False,
+) -> Scores:
+    """Train the constrained model on `n_prompts` prompts of bumps, and return its test accuracy.
+
+    With `linearised`, the model approximates its residuals linearly.
+    """
+    task = make_bumps_task(lab)
+    build = make_constrained_factory(task, layers, linearised=linearised)
+    variant = "linearised" if linearised else "exact"
+    run = train_classifier(lab, f"{variant}-{layers}-{n_prompts}", build, task, prompts=n_prompts)
+    return _score_classifiers(lab, run, task)
+
+
+def run_construction(lab: Lab[FunctionalGDSizes]) -> dict[str, float]:
+    """Compare the attention stack at its construction with gradient steps taken by autograd.
+
+    Return the largest gap between the two sets of logits, for each depth. Nothing is trained: the
+    embeddings and step sizes are random.
+    """
+    task = make_bumps_task(lab)
+    sampled = lab.sample_prompts(task, n_prompts=8, n_context=BUMPS_CONTEXT, n_query=4)
+    x, y, query_x, query_y = sampled.to(torch.float64).tensors
+    # The sampled label codes were rounded to float32, so they are made again in float64.
+    exact_y = simplex_codes(y.argmax(dim=-1), y.shape[-1])
+    prompts = Episode.of(x, exact_y, query_x, query_y)
+    largest_gaps = {}
+    for layers in lab.sizes.depths:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(lab.seed)
+            constrained = make_constrained_factory(task, layers)(0)
+            constrained.step_sizes.data.uniform_(0.5, 1.5)
+        stack_logits = outputs(TokenStack.constructed(constrained), prompts)
+        gaps = stack_logits - _descend_by_autograd(constrained, prompts)
+        largest_gaps[str(layers)] = gaps.abs().max().item()
+    return largest_gaps
+
+
+def _descend_by_autograd(constrained: FunctionalGD, prompts: Episode) -> torch.Tensor:
+    """Return the queries' logits after functional gradient descent, with gradients from autograd.
+
+    Only the step sizes and class embeddings are taken from `constrained`, so this is an independent
+    check on the model. The shape is (prompt, query, class).
+    """
+    x = prompts.context.x
+    is_true_class = prompts.context.y > 0
+    # f is tracked at the examples and then the queries. Each step smooths the gradient of the
+    # examples' log-likelihood over all those points, by softmax attention.
+    points = torch.cat([x, prompts.query_x], dim=1)
+    smoother = (points @ x.mT).softmax(dim=-1)
+    embeddings = constrained.get_parameter("likelihood.embeddings").detach()
+    f = x.new_zeros(*smoother.shape[:2], embeddings.shape[1])
+    for step_size in constrained.step_sizes.detach():
+        f_at_examples = f[:, :BUMPS_CONTEXT].requires_grad_()
+        log_probabilities = (f_at_examples @ embeddings.mT).log_softmax(dim=-1)
+        log_likelihood = log_probabilities[is_true_class].sum()
+        (gradient,) = torch.autograd.grad(log_likelihood, f_at_examples)
+        f = f + step_size * (smoother @ gradient)
+    return f[:, BUMPS_CONTEXT:] @ embeddings.mT
+
+
+def run_depth(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
+    """Train the constrained, linearised and free models on bumps, and return scores by depth."""
+    depths = lab.sizes.depths
+    exact = {layers: _train_and_score_constrained(lab, layers) for layers in depths}
+    # With one layer there is nothing to approximate.
+    linearised = {
+        layers: _train_and_score_constrained(lab, layers, linearised=True) for layers in depths[1:]
+    }
+    free = {
+        layers: _train_and_score_free(
+            lab, layers, n_prompts=_TRAINING_PROMPTS, steps=lab.sizes.free_steps
+        )
+        for layers in depths
+    }
+    return {"exact": exact, "linearised": linearised, "free": free}
+
+
+def run_embedding_draws(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
+    """Train one constrained layer on bumps, under other random draws of the class embeddings.
+
+    Return one accuracy for each draw ("others"), and whether the other experiments use embeddings
+    that the user supplied ("given").
+    """
+    accuracies = []
+    for draw in range(1, lab.sizes.draws + 1):
+        task = Bumps(embedding_seed=draw)
+        build = make_constrained_factory(task, layers=1)
+        run = train_classifier(lab, f"draw-{draw}", build, task, seeds=lab.list_seeds(1))
+        accuracies.extend(_score_classifiers(lab, run, task)["trained"])
+    return {"others": accuracies, "given": lab.embeddings is not None}
+
+
+def run_prompt_count(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
+    """Train two-layer constrained and free models, and return scores by training set size."""
+    exact = {}
+    free = {}
+    for n_prompts in lab.sizes.prompts:
+        exact[n_prompts] = _train_and_score_constrained(lab, layers=2, n_prompts=n_prompts)
+        # The free model's training lengthens with its training set, between two limits.
+        steps = min(lab.sizes.longest_steps, max(lab.sizes.free_steps, n_prompts // 6))
+        free[n_prompts] = _train_and_score_free(lab, layers=2, n_prompts=n_prompts, steps=steps)
+    return {"exact": exact, "free": free}
+
+
+def run_stationarity(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
+    """Train two constrained layers on fresh prompts, then free every matrix and train further.
+
+    Return the free model's test "loss", as (seed, step), at the "steps" of the second phase; the
+    constrained model's scores ("construction"); and each seed's "gradient" norm. That is taken in
+    all the matrices after the first phase ("free") and before it ("untrained"), and in the
+    constrained weights alone after it ("constrained").
+    """
+    task = make_bumps_task(lab)
+    plan = {"prompts": None, "n_query": 16, "steps": lab.sizes.settling_steps}
+    build = make_constrained_factory(task, layers=2)
+    constrained_run = train_classifier(lab, "stationary-start", build, task, **plan)
+
+    stacks = [TokenStack.constructed(learner) for learner in constrained_run.learners]
+    untrained_stacks = [TokenStack.constructed(learner) for learner in constrained_run.untrained]
+    gradient_norms = {
+        name: [_estimate_gradient_norm(lab, learner, task) for learner in learners]
+        for name, learners in (
+            ("free", stacks),
+            ("constrained", constrained_run.learners),
+            ("untrained", untrained_stacks),
+        )
+    }
+
+    stack_by_seed = dict(zip(constrained_run.plan.seeds, stacks, strict=True))
+    free_run = train_classifier(
+        lab,
+        "stationary-free",
+        lambda seed: stack_by_seed[seed],
+        task,
+        learning_rate=0.002,
+        reports=6,
+        **plan,
+    )
+    test_sets = lab.sample_test_sets(
+        task, n_prompts=lab.sizes.test_prompts, n_context=BUMPS_CONTEXT, n_query=_TEST_QUERIES
+    )
+    steps = list(free_run.snapshots)
+    losses = [
+        [_compute_cross_entropy(free_run.learner(index, step), test_set) for step in steps]
+        for index, test_set in enumerate(test_sets)
+    ]
+    return {
+        "steps": steps,
+        "loss": losses,
+        "gradient": gradient_norms,
+        "construction": _score_classifiers(lab, constrained_run, task),
+    }
+
+
+def _estimate_gradient_norm(lab: Lab[FunctionalGDSizes], learner: Learner, task: Task) -> float:
+    """Estimate the norm of the population loss's gradient, in all the learner's parameters.
+
+    Sampling noise would inflate the norm of a sampled gradient. So the squared norm is estimated as
+    the mean inner product between the gradients of different batches, whose noise is independent.
+    """
+    learner = copy.deepcopy(learner).float().requires_grad_()
+    n_batches = 4 + lab.sizes.test_prompts // 128
+    batch_gradients = []
+    for key in range(_FIRST_GRADIENT_KEY, _FIRST_GRADIENT_KEY + n_batches):
+        batch = lab.sample_prompts(task, n_prompts=64, n_context=BUMPS_CONTEXT, n_query=32, key=key)
+        batch_loss = learner.training_loss(batch, cross_entropy)
+        gradient = torch.autograd.grad(batch_loss, list(learner.parameters()))
+        batch_gradients.append(parameters_to_vector(gradient))
+    gradients = torch.stack(batch_gradients)
+    products = gradients @ gradients.mT
+    squared_norm = (products.sum() - products.trace()) / (n_batches * (n_batches - 1))
+    return squared_norm.clamp_min(0).sqrt().item()
+
+
+def run_quadrants(lab: Lab[FunctionalGDSizes]) -> dict[int, Scores]:
+    """Train the constrained model on the quadrants task, and return its accuracy by depth."""
+    task = Quadrants()
+    heads = [HeadSpec(kernel="exponential", scale=_QUADRANTS_KERNEL_SCALE)]
+    scores = {}
+    for layers in lab.sizes.depths[:3]:
+        build = make_constrained_factory(task, layers, heads=heads)
+        run = train_classifier(lab, f"quadrants-{layers}", build, task, n_context=100)
+        scores[layers] = _score_classifiers(lab, run, task, kernel_scale=_QUADRANTS_KERNEL_SCALE)
+    return scores
+
+
+def run_regression(lab: Lab[FunctionalGDSizes]) -> dict[int, Scores]:
+    """Train descent layers on Gaussian-process regression, and return squared error by depth."""
+    task = GaussianProcess()
+    test_sets = lab.sample_test_sets(
+        task, n_prompts=lab.sizes.test_prompts, n_context=32, n_query=8
+    )
+    scores = {}
+    for layers in lab.sizes.depths:
+        run = lab.train(
+            f"process-{layers}",
+            make_factory(FunctionalGD, task, layers=layers, step_size=2),
+            task,
+            steps=lab.sizes.steps,
+            n_context=32,
+            n_query=8,
+            batch=32,
+            learning_rate=0.1,
+            schedule="cosine",
+            clip=1,
+        )
+        scores[layers] = score_run(SQUARED_ERROR, run, test_sets, best=build_posterior_mean(task))
+    return scores
+
+
+EXPERIMENTS = {
+    "construction": run_construction,
+    "depth": run_depth,
+    "draws": run_embedding_draws,
+    "prompt_count": run_prompt_count,
+    "stationarity": run_stationarity,
+    "quadrants": run_quadrants,
+    "regression": run_regression,
+}

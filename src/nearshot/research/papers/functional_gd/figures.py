@@ -1,70 +1,112 @@
-"""What is drawn."""
+"""The figures of the functional gradient descent paper's report."""
+
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
-from nearshot.research.papers.functional_gd.claims import REPORTED
-from nearshot.research.papers.paper import Results
-from nearshot.research.papers.plotting import control_lines, reported, trained_sweep
+from nearshot.research.papers.controls import Scores
+from nearshot.research.papers.functional_gd.claims import REPORTED_ACCURACY_BY_DEPTH
+from nearshot.research.papers.paper import PaperFigure, Results
+from nearshot.research.papers.plotting import plot_control_curves, plot_reported, plot_trained_curve
 
-_STYLES = {
-    "exact": ("constrained", COLOURS[0]),
-    "free": ("free", COLOURS[1]),
-    "linearised": ("linear approximation", COLOURS[2]),
-}
+_MODEL_LABELS = {"exact": "constrained", "free": "free", "linearised": "linear approximation"}
+_MODEL_COLOURS = {"exact": COLOURS[0], "free": COLOURS[1], "linearised": COLOURS[2]}
+
+_REPORTED_FREE_ACCURACY = 0.720
+"""The authors' accuracy on bumps for two free layers, after training on 32,768 prompts."""
+
+_REPORTED_IMAGE_ACCURACY = 0.925
+"""The authors' accuracy for three layers, on ImageNet."""
 
 
-def bumps(results: Results) -> Figure:
-    """The bumps task: accuracy by depth and by training prompts, and freeing the construction.
+def draw_bumps(results: Results) -> Figure:
+    """Draw accuracy on bumps by depth and training set size, and the effect of freeing weights."""
+    figure, (depth_axes, prompts_axes, freed_axes) = panels(3)
+    _plot_accuracy_by_depth(depth_axes, results["depth"])
+    _plot_accuracy_by_prompt_count(prompts_axes, results["prompt_count"])
+    _plot_fall_in_loss(freed_axes, results["stationarity"])
+    shared_legend(figure)
+    return figure
 
-    The controls are the constrained model's. The best possible is told the latent function.
-    """
-    figure, (depth, prompts, drift) = panels(3)
-    for axes, experiment in ((depth, "depth"), (prompts, "prompt_count")):
-        for name, found in results[experiment].items():
-            trained_sweep(axes, found, _STYLES[name][0], color=_STYLES[name][1])
-        control_lines(axes, results[experiment]["exact"])
-        axes.set(ylabel="accuracy", ylim=(0.22, 0.83))
-    for name, values in REPORTED.items():
-        reported(depth, np.arange(1, 7) + 0.15, values, colour=_STYLES[name][1])
-    reported(prompts, [2048, 32768], [REPORTED["free"][1], 0.720], colour=_STYLES["free"][1])
-    reported(prompts, [2048], [REPORTED["exact"][1]], colour=_STYLES["exact"][1])
-    depth.set(title="2,048 prompts", xlabel="layers", xticks=range(1, 7))
-    prompts.set(title="Two layers", xlabel="training prompts")
-    log_ticks(prompts, sorted({32768, *map(int, results["prompt_count"]["free"])}))
-    loss = np.array(results["stationarity"]["loss"])
+
+def _plot_models(axes: Axes, scores_by_model: dict[str, dict[str, Scores]]) -> None:
+    """Plot each model's accuracy against a numeric setting, with the constrained one's controls."""
+    for model, scores in scores_by_model.items():
+        plot_trained_curve(axes, scores, _MODEL_LABELS[model], color=_MODEL_COLOURS[model])
+    plot_control_curves(axes, scores_by_model["exact"])
+    axes.set(ylabel="accuracy", ylim=(0.22, 0.83))
+
+
+def _plot_accuracy_by_depth(axes: Axes, scores_by_model: dict[str, dict[str, Scores]]) -> None:
+    """Plot each model's accuracy against its number of layers, beside the authors' values."""
+    _plot_models(axes, scores_by_model)
+    depths = np.arange(1, 7)
+    for model, accuracies in REPORTED_ACCURACY_BY_DEPTH.items():
+        # The diamonds stand a little to the right, so that they do not hide our own points.
+        plot_reported(axes, depths + 0.15, accuracies, colour=_MODEL_COLOURS[model])
+    axes.set(title="2,048 prompts", xlabel="layers", xticks=depths)
+
+
+def _plot_accuracy_by_prompt_count(
+    axes: Axes, scores_by_model: dict[str, dict[str, Scores]]
+) -> None:
+    """Plot two-layer accuracy against the training set's size, beside the authors' values."""
+    _plot_models(axes, scores_by_model)
+    two_layers = {model: by_depth[1] for model, by_depth in REPORTED_ACCURACY_BY_DEPTH.items()}
+    free_accuracies = [two_layers["free"], _REPORTED_FREE_ACCURACY]
+    plot_reported(axes, [2048, 32768], free_accuracies, colour=_MODEL_COLOURS["free"])
+    plot_reported(axes, [2048], [two_layers["exact"]], colour=_MODEL_COLOURS["exact"])
+    axes.set(title="Two layers", xlabel="training prompts")
+    prompt_counts = {int(n_prompts) for n_prompts in scores_by_model["free"]}
+    log_ticks(axes, sorted(prompt_counts | {32768}))
+
+
+def _plot_fall_in_loss(axes: Axes, stationarity: dict[str, Any]) -> None:
+    """Plot the percentage fall in test loss as the free model trains on from the construction."""
+    loss = np.array(stationarity["loss"])
     fall = 100 * (1 - loss / loss[:, :1])
-    band(drift, results["stationarity"]["steps"], fall, marker="o", color=_STYLES["free"][1])
-    drift.axhline(0, color=_STYLES["exact"][1])
-    drift.set(title="Free, from the construction", xlabel="training step")
-    drift.set_ylabel("fall in test cross-entropy, %")
+    band(axes, stationarity["steps"], fall, marker="o", color=_MODEL_COLOURS["free"])
+    axes.axhline(0, color=_MODEL_COLOURS["exact"])
+    axes.set(title="Free, from the construction", xlabel="training step")
+    axes.set_ylabel("fall in test cross-entropy, %")
+
+
+def draw_other_tasks(results: Results) -> Figure:
+    """Draw the constrained model's score by depth: on quadrants, on regression and on images."""
+    figure, (quadrants_axes, regression_axes, images_axes) = panels(3)
+    image_scores = results["images"]["by_depth"]
+    for axes, scores_by_depth, title, metric in (
+        (quadrants_axes, results["quadrants"], "Quadrants", "accuracy"),
+        (regression_axes, results["regression"], "Gaussian process", "squared error"),
+        (images_axes, image_scores, "Images, 5 classes of 10", "accuracy"),
+    ):
+        plot_trained_curve(axes, scores_by_depth, "constrained")
+        plot_control_curves(axes, scores_by_depth)
+        depths = [int(depth) for depth in scores_by_depth]
+        axes.set(title=title, xlabel="layers", ylabel=metric, xticks=depths)
+    probe_at_each_depth = dict.fromkeys(image_scores, results["images"]["probe"])
+    sweep(images_axes, probe_at_each_depth, "linear probe", color=COLOURS[2], marker="")
+    plot_reported(images_axes, [3], [_REPORTED_IMAGE_ACCURACY])
+    images_axes.set_ylim(min(image_scores["1"]["trained"]) - 0.1, 1)
     shared_legend(figure)
     return figure
 
 
-def other_tasks(results: Results) -> Figure:
-    """Depth on quadrants, on Gaussian-process regression, and on images of unseen classes.
-
-    On images a constant scores 0.2, and the reported value is for other images.
-    """
-    figure, axes = panels(3)
-    images = results["images"]
-    plots = (
-        (results["quadrants"], "Quadrants", "accuracy"),
-        (results["regression"], "Gaussian process", "squared error"),
-        (images["by_depth"], "Images, 5 classes of 10", "accuracy"),
-    )
-    for panel, (found, title, metric) in zip(axes, plots, strict=True):
-        trained_sweep(panel, found, "constrained")
-        control_lines(panel, found)
-        panel.set(title=title, xlabel="layers", ylabel=metric, xticks=list(map(int, found)))
-    probe = dict.fromkeys(images["by_depth"], images["probe"])
-    sweep(axes[2], probe, "linear probe", color=COLOURS[2], marker="")
-    reported(axes[2], [3], [0.925])
-    axes[2].set_ylim(min(images["by_depth"]["1"]["trained"]) - 0.1, 1)
-    shared_legend(figure)
-    return figure
-
-
-ALL = (bumps, other_tasks)
+FIGURES = (
+    PaperFigure(
+        name="bumps",
+        draw=draw_bumps,
+        caption="The bumps task: accuracy by depth and by training prompts, and freeing the "
+        "construction. The controls are the constrained model's. The best possible is told the "
+        "latent function.",
+    ),
+    PaperFigure(
+        name="other_tasks",
+        draw=draw_other_tasks,
+        caption="Depth on quadrants, on Gaussian-process regression, and on images of unseen "
+        "classes. On images a constant scores 0.2, and the reported value is for other images.",
+    ),
+)

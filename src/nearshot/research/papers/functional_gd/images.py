@@ -1,4 +1,7 @@
-"""In-context classification of real images, of classes that pretraining never saw."""
+"""In-context classification of real images, from classes that training never saw.
+
+Each image is a fixed vector of features. A prompt holds a few examples each of a few classes.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -18,99 +21,190 @@ from nearshot.files.images import folder_labels, list_images
 from nearshot.learners.heads import HeadSpec
 from nearshot.notices import Skipped, notify
 from nearshot.progress import progress
-from nearshot.research.papers.controls import ACCURACY, run_scores
-from nearshot.research.papers.functional_gd.experiments import Build, constrained, fit
-from nearshot.research.papers.paper import Lab
+from nearshot.research.papers.controls import ACCURACY, score_run
+from nearshot.research.papers.functional_gd.experiments import (
+    FunctionalGDSizes,
+    make_constrained_factory,
+    train_classifier,
+)
+from nearshot.research.papers.paper import Lab, LearnerFactory
 from nearshot.training.real_data import ClassEpisodes
 from nearshot.training.task import seeded
 
-WAYS, SHOTS = 5, 10
-_EACH = SHOTS + 5
+_CLASSES_PER_PROMPT = 5
+_EXAMPLES_PER_CLASS = 10
+_QUERIES_PER_CLASS = 5
+_IMAGES_PER_CLASS = _EXAMPLES_PER_CLASS + _QUERIES_PER_CLASS
+
+IMAGE_CONTEXT = _CLASSES_PER_PROMPT * _EXAMPLES_PER_CLASS
+"""Examples in a prompt of images."""
+
+IMAGE_QUERIES = _CLASSES_PER_PROMPT * _QUERIES_PER_CLASS
+"""Queries in a prompt of images."""
+
+_MIN_CLASSES = 2 * _CLASSES_PER_PROMPT
+"""Enough classes for one training prompt and one test prompt that have none in common."""
+
+_UNSEEN_SHARE = 0.3
+"""The share of the classes that is kept out of training, for testing."""
+
+_THUMBNAIL_SIZE = (16, 16)
+"""The size to which an image is shrunk when its pixels serve as features."""
+
+_DIGIT_SIDE = 8
+"""The width and height of scikit-learn's digits, in pixels."""
+
+_DIGIT_TO_BYTE = 15
+"""The factor that stretches the digits' grey levels, 0 to 16, over most of a byte."""
 
 
-def images(lab: Lab) -> dict[str, Any]:
-    """One layer already does as well as any on the encoder's last layer, and on clean digits."""
+def run_images(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
+    """Train constrained models on some classes of images, and test them on the other classes.
+
+    Return their scores "by_depth", a linear "probe"'s accuracy on each seed's test prompts, and a
+    description of the features' "source".
+
+    The features come from halfway through the encoder, or are unevenly lit digits. On the encoder's
+    last layer, and on clean digits, one attention layer already does as well as any number.
+    """
     if lab.images:
-        features, labels = image_features(lab)
-        x, source = features["middle layer"], f"{lab.images.name}, halfway through dinov2-small"
+        features_by_name, labels = compute_image_features(lab.images, lab.sizes.image_classes)
+        features = features_by_name["middle layer"]
+        source = f"{lab.images.name}, halfway through dinov2-small"
     else:
-        (x, labels), source = _unevenly_lit_digits(), "digits under uneven light, as pixels"
-    seen, unseen = split_classes(x, labels, lab.seed)
-    tests = lab.tests(unseen, 4 + lab.sizes.test_prompts // 16, WAYS * SHOTS, 25)
-    plan = {"prompts": None, "n_context": WAYS * SHOTS, "n_query": 25, "batch": 8}
-    plan["steps"] = lab.sizes.image_steps
-    found = {}
-    for layers in lab.sizes.depths[:3]:
-        run = fit(lab, f"images-{layers}", voter(seen, layers), seen, **plan, learning_rate=0.2)
-        found[layers] = run_scores(ACCURACY, run, tests)
-    return {"by_depth": found, "probe": [linear_probe(test) for test in tests], "source": source}
-
-
-def voter(task: ClassEpisodes, layers: int) -> Build:
-    heads = [HeadSpec(kernel="exponential", scale=5)]
-    return constrained(task, layers, latent=None, step_size=5, heads=heads)
-
-
-def split_classes(x: Tensor, labels: Tensor, seed: int) -> tuple[ClassEpisodes, ClassEpisodes]:
-    """Episodes of the classes to pretrain on, and of the other 30%."""
-    classes = torch.randperm(int(labels.max()) + 1, generator=seeded(seed))
-    unseen = torch.isin(labels, classes[: max(WAYS, round(0.3 * len(classes)))])
-    x = torch.nn.functional.normalize(x - x[~unseen].mean(dim=0), dim=-1)
-    return ClassEpisodes(x[~unseen], labels[~unseen], WAYS), ClassEpisodes(
-        x[unseen], labels[unseen], WAYS
+        features, labels = _load_unevenly_lit_digits()
+        source = "digits under uneven light, as pixels"
+    seen_task, unseen_task = split_by_class(features, labels, lab.seed)
+    test_sets = lab.sample_test_sets(
+        unseen_task,
+        n_prompts=4 + lab.sizes.test_prompts // 16,
+        n_context=IMAGE_CONTEXT,
+        n_query=IMAGE_QUERIES,
     )
+    scores = {}
+    for layers in lab.sizes.depths[:3]:
+        run = train_classifier(
+            lab,
+            f"images-{layers}",
+            make_image_classifier_factory(seen_task, layers),
+            seen_task,
+            steps=lab.sizes.image_steps,
+            prompts=None,
+            n_context=IMAGE_CONTEXT,
+            n_query=IMAGE_QUERIES,
+            batch=8,
+            learning_rate=0.2,
+        )
+        scores[layers] = score_run(ACCURACY, run, test_sets)
+    probe_accuracies = [score_linear_probe(test_set) for test_set in test_sets]
+    return {"by_depth": scores, "probe": probe_accuracies, "source": source}
 
 
-def linear_probe(episode: Episode) -> float:
+def make_image_classifier_factory(task: ClassEpisodes, layers: int) -> LearnerFactory:
+    """Return a function that builds a constrained model of `layers` layers for image features.
+
+    It learns no class embeddings, since the classes differ from prompt to prompt.
+    """
+    heads = [HeadSpec(kernel="exponential", scale=5)]
+    return make_constrained_factory(task, layers, latent=None, step_size=5, heads=heads)
+
+
+def split_by_class(
+    features: Tensor, labels: Tensor, seed: int
+) -> tuple[ClassEpisodes, ClassEpisodes]:
+    """Split the classes at random, and return a task to train on and a task of unseen classes.
+
+    About 30% of the classes are unseen, and always enough for a prompt. `features` is (image,
+    feature). It is centred on the mean of the training classes, and scaled to unit length.
+    """
+    classes = torch.randperm(int(labels.max()) + 1, generator=seeded(seed))
+    n_unseen = max(_CLASSES_PER_PROMPT, round(_UNSEEN_SHARE * len(classes)))
+    is_unseen = torch.isin(labels, classes[:n_unseen])
+    is_seen = ~is_unseen
+    features = torch.nn.functional.normalize(features - features[is_seen].mean(dim=0), dim=-1)
+    seen_task = ClassEpisodes(features[is_seen], labels[is_seen], _CLASSES_PER_PROMPT)
+    unseen_task = ClassEpisodes(features[is_unseen], labels[is_unseen], _CLASSES_PER_PROMPT)
+    return seen_task, unseen_task
+
+
+def score_linear_probe(prompts: Episode) -> float:
+    """Return the mean query accuracy of logistic regression, fitted to each prompt's examples."""
     probe = LogisticRegression(C=100, max_iter=500)
-    each = zip(*(part.numpy() for part in episode.tensors), strict=True)
-    scores = [probe.fit(x, y.argmax(-1)).score(q, truth.argmax(-1)) for x, y, q, truth in each]
-    return float(np.mean(scores))
+    arrays = [tensor.numpy() for tensor in prompts.tensors]
+    accuracies = []
+    for x, y, query_x, query_y in zip(*arrays, strict=True):
+        probe.fit(x, y.argmax(-1))
+        accuracies.append(probe.score(query_x, query_y.argmax(-1)))
+    return float(np.mean(accuracies))
 
 
-def class_folder(folder: Path) -> tuple[list[Path], Tensor]:
-    """The images of each class that has enough for an episode, and their classes."""
-    paths = list_images(folder)
-    names = np.array([name or "" for name in folder_labels(folder, paths)])
-    classes, sizes = np.unique(names[names != ""], return_counts=True)
-    if len(classes := classes[sizes >= _EACH]) < 2 * WAYS:
-        raise InputError(f"{folder} needs {2 * WAYS} subfolders of {_EACH} images or more.")
-    kept = np.flatnonzero(np.isin(names, classes))
-    return [paths[i] for i in kept], torch.tensor(np.searchsorted(classes, names[kept]))
+def compute_image_features(
+    folder: Path | None, max_classes: int
+) -> tuple[dict[str, Tensor], Tensor]:
+    """Return features for a few images of each class, by kind of feature, and the images' classes.
 
-
-def image_features(lab: Lab) -> tuple[dict[str, Tensor], Tensor]:
-    """Pixels and two depths of the encoder, for a few images of each class; and the classes."""
-    sources: Any
-    if lab.images:
-        sources, labels = class_folder(lab.images)
+    The images come from `folder`, which has a subfolder for each class, or else are scikit-learn's
+    digits. The kinds are "pixels", and the "middle layer" and "last layer" of the image encoder;
+    each is (image, feature). If the encoder is unavailable, digits get only "pixels" and a notice.
+    """
+    sources: Any  # Paths, or an array of the digits' pixels.
+    if folder:
+        sources, labels = _list_images_by_class(folder)
     else:
         digits = load_digits()
-        sources, labels = (digits.images * 15).astype(np.uint8), torch.tensor(digits.target)
-    classes = labels.unique()[: lab.sizes.image_classes]
-    rows = torch.cat([(labels == label).nonzero()[:_EACH, 0] for label in classes])
+        sources = (digits.images * _DIGIT_TO_BYTE).astype(np.uint8)
+        labels = torch.tensor(digits.target)
+    classes = labels.unique()[:max_classes]
+    rows = torch.cat([(labels == label).nonzero()[:_IMAGES_PER_CLASS, 0] for label in classes])
+
     try:
         encoder = find_encoder("image")
     except NearshotError as error:
-        if lab.images:
+        if folder:
             raise
         notify(Skipped("the image encoder", str(error)))
         return {"pixels": torch.tensor(sources[rows]).flatten(1).float()}, labels[rows]
-    pil, vectors = import_extra("PIL.Image", extra="images", purpose="Reading images"), []
+
+    pil_image = import_extra("PIL.Image", extra="images", purpose="Reading images")
+    vectors: dict[str, list[Tensor]] = {"pixels": [], "middle layer": [], "last layer": []}
     with progress("Encoding", len(rows)) as advance:
         for row in rows.tolist():
-            image = open_image(sources[row] if lab.images else pil.fromarray(sources[row]))
-            pixels = torch.tensor(np.array(image.resize((16, 16)))).flatten().float()
-            vectors.append([pixels, *encoder.middle_and_last(image)])
+            source = sources[row] if folder else pil_image.fromarray(sources[row])
+            image = open_image(source)
+            thumbnail = np.array(image.resize(_THUMBNAIL_SIZE))
+            middle, last = encoder.middle_and_last(image)
+            vectors["pixels"].append(torch.tensor(thumbnail).flatten().float())
+            vectors["middle layer"].append(middle)
+            vectors["last layer"].append(last)
             advance(1)
-    stacks = map(torch.stack, zip(*vectors, strict=True))
-    return dict(zip(("pixels", "middle layer", "last layer"), stacks, strict=True)), labels[rows]
+    return {name: torch.stack(by_image) for name, by_image in vectors.items()}, labels[rows]
 
 
-def _unevenly_lit_digits() -> tuple[Tensor, Tensor]:
-    """Each gets a random brightness and slope of light, which a single vote cannot see past."""
+def _list_images_by_class(folder: Path) -> tuple[list[Path], Tensor]:
+    """Return the paths of a folder's images, and the index of each one's class (its subfolder).
+
+    A class with too few images for a prompt is left out. Raise `InputError` if too few remain.
+    """
+    paths = list_images(folder)
+    names = np.array([name or "" for name in folder_labels(folder, paths)])
+    classes, counts = np.unique(names[names != ""], return_counts=True)
+    classes = classes[counts >= _IMAGES_PER_CLASS]
+    if len(classes) < _MIN_CLASSES:
+        raise InputError(
+            f"{folder} needs {_MIN_CLASSES} subfolders of {_IMAGES_PER_CLASS} images or more."
+        )
+    kept = np.flatnonzero(np.isin(names, classes))
+    return [paths[index] for index in kept], torch.tensor(np.searchsorted(classes, names[kept]))
+
+
+def _load_unevenly_lit_digits() -> tuple[Tensor, Tensor]:
+    """Return scikit-learn's digits under random light, as (image, pixel), and their classes.
+
+    Each gets a random brightness and slope of light, which a single layer's vote cannot see past.
+    """
     pixels, labels = load_digits(return_X_y=True)
-    slope = torch.linspace(-1, 1, 8).expand(8, 8)
-    lights = torch.stack([torch.ones(8, 8), slope, slope.mT]).flatten(1)
-    light = 0.1 * torch.randn(len(pixels), 3, generator=seeded(0)) @ lights
-    return torch.tensor(unit(pixels)) + light, torch.tensor(labels)
+    flat = torch.ones(_DIGIT_SIDE, _DIGIT_SIDE)
+    slope = torch.linspace(-1, 1, _DIGIT_SIDE).expand(_DIGIT_SIDE, _DIGIT_SIDE)
+    patterns = torch.stack([flat, slope, slope.mT]).flatten(1)
+    strengths = 0.1 * torch.randn(len(pixels), len(patterns), generator=seeded(0))
+    return torch.tensor(unit(pixels)) + strengths @ patterns, torch.tensor(labels)
