@@ -1,4 +1,8 @@
-"""What is claimed, with each tolerance. Errors are squared, on labels of variance about 1."""
+"""The claims of the paper on low-dimensional targets, each with its tolerance.
+
+Errors are squared, on labels of variance about 1. `experiments` explains problems, alignment and
+risks, and what each result holds.
+"""
 
 from typing import Any
 
@@ -7,173 +11,262 @@ from numpy.typing import NDArray
 
 from nearshot.research.papers.claims import (
     Claim,
+    ClaimVerdict,
     Estimate,
-    Verdict,
-    by_key,
-    estimates,
-    every,
-    gain,
-    pick,
-    trained,
+    combine_verdicts,
+    estimate_difference,
+    estimate_means,
+    estimate_trained_scores,
+    format_estimates,
+    judge_all,
+    select_field,
+)
+from nearshot.research.papers.low_dimensional.experiments import (
+    TRAINING_CONTEXT,
+    Risk,
+    format_problem,
 )
 from nearshot.research.papers.paper import Results
 
-_MAIN, _WIDER = "d = 32, r = 2", "d = 32, r = 4"
-ENOUGH = 0.4
-"""The error for which the length needed is measured."""
+RiskByLength = dict[str, Risk]
+"""One method's errors on one problem, by prompt length, from the shortest to the longest."""
+
+TARGET_ERROR = 0.4
+"""The squared error for which the prompt length needed is measured."""
+
+_RANK_2_PROBLEM = format_problem(dim=32, rank=2)
+_RANK_4_PROBLEM = format_problem(dim=32, rank=4)
+
+_SMALL_DIM = "d = 16"
+_LARGE_DIM = "d = 64"
 
 
-def _of_rank_two(found: dict[str, Any]) -> dict[str, Any]:
-    return {name.split(",")[0]: value for name, value in found.items() if name.endswith("r = 2")}
+def _select_rank_two(results_by_problem: dict[str, Any]) -> dict[str, Any]:
+    """Return the results of the problems with r = 2, under keys that name only d, as "d = 16"."""
+    return {
+        problem.split(",")[0]: results
+        for problem, results in results_by_problem.items()
+        if problem.endswith("r = 2")
+    }
 
 
-def _at_128(risks: dict[str, Any]) -> list[float]:
-    return list(risks["128"]["squared"])
+def _get_errors_at_training_length(risks: RiskByLength) -> list[float]:
+    """Return each seed's squared error on prompts of the training length, N = 128."""
+    return risks[str(TRAINING_CONTEXT)]["squared"]
 
 
-def length_needed(risks: dict[str, Any]) -> NDArray[np.float64]:
-    """For each seed, between the lengths tried on logarithmic scales. Infinite if none does."""
-    lengths = np.log(list(map(float, risks)))
-    errors = np.log([risk["squared"] for risk in risks.values()]).T
-    return np.exp(
-        [
-            np.interp(-np.log(ENOUGH), np.maximum.accumulate(-e), lengths, right=np.inf)
-            for e in errors
-        ]
-    )
+def get_longest_length(risks: RiskByLength) -> int:
+    """Return the longest prompt length at which the errors were measured."""
+    return int(list(risks)[-1])
 
 
-def _spell_length(risks: dict[str, Any]) -> str:
-    if not np.isfinite(needed := length_needed(risks)).all():
-        return f"over {int(list(risks)[-1]):,}"
-    mean, error = Estimate.of(np.log(needed))
-    return "{:.0f} ({:.0f} to {:.0f})".format(*np.exp([mean, mean - error, mean + error]))
+def compute_length_needed(risks: RiskByLength) -> NDArray[np.float64]:
+    """Return, for each seed, the prompt length at which squared error falls to `TARGET_ERROR`.
+
+    It is interpolated between the lengths tried, with both axes logarithmic. It is infinite if the
+    error never falls so far, and is the shortest length if the error is already lower there.
+    """
+    log_lengths = np.log([float(length) for length in risks])
+    log_errors_by_seed = np.log([risk["squared"] for risk in risks.values()]).T
+    log_needed = []
+    for log_errors in log_errors_by_seed:
+        # Interpolation needs a rising curve, so this is the negated best error so far.
+        rising = np.maximum.accumulate(-log_errors)
+        log_needed.append(np.interp(-np.log(TARGET_ERROR), rising, log_lengths, right=np.inf))
+    return np.exp(log_needed)
 
 
-def _ignores_dimension(risks: dict[str, Any]) -> Verdict:
-    if not {"d = 16", "d = 64"} <= risks.keys():
+def _format_length_needed(risks: RiskByLength) -> str:
+    """Return as text the prompt length needed for the target error, with its 95% interval.
+
+    The length is a geometric mean over seeds. If any seed never reaches the target, the text says
+    only that it is over the longest length tried.
+    """
+    lengths = compute_length_needed(risks)
+    if not np.isfinite(lengths).all():
+        return f"over {get_longest_length(risks):,}"
+    log_length = Estimate.from_samples(np.log(lengths))
+    mean, low, high = np.exp([log_length.mean, log_length.low, log_length.high])
+    return f"{mean:.0f} ({low:.0f} to {high:.0f})"
+
+
+def _judge_independence_of_dim(risks_by_dim: dict[str, RiskByLength]) -> ClaimVerdict:
+    """Return the verdict on whether the prompt length needed less than doubles from d = 16 to 64.
+
+    It is inconclusive if either d was not run, and fails if either never reaches the target error.
+    """
+    if _SMALL_DIM not in risks_by_dim or _LARGE_DIM not in risks_by_dim:
         return "inconclusive"
-    small, large = lengths = np.log2([length_needed(risks[dim]) for dim in ("d = 16", "d = 64")])
-    return gain(large, small).within(high=1) if np.isfinite(lengths).all() else "fails"
+    log_lengths = np.log2(
+        [compute_length_needed(risks_by_dim[dim]) for dim in (_SMALL_DIM, _LARGE_DIM)]
+    )
+    if not np.isfinite(log_lengths).all():
+        return "fails"
+    at_small_dim, at_large_dim = log_lengths
+    return estimate_difference(at_large_dim, at_small_dim).judge(at_most=1)
 
 
-def alignment(results: Results) -> Claim:
-    runs = _of_rank_two(results["algorithm_one"])
-    after = estimates(runs, "after")
+def check_alignment(results: Results) -> Claim:
+    """Check that Algorithm 1's one gradient step aligns the MLP's weights with the subspace."""
+    runs = _select_rank_two(results["algorithm_one"])
+    before = estimate_means(select_field(runs, "before"))
+    after = estimate_means(select_field(runs, "after"))
+    before_text = ", ".join(f"{share.mean:.2f}" for share in before.values())
     return Claim(
-        "alignment",
-        "One gradient step aligns the MLP's weights with the subspace.",
-        "85% or more of their energy in it, at r = 2",
-        f"{by_key(after)}. Before: "
-        f"{', '.join(f'{e.mean:.2f}' for e in estimates(runs, 'before').values())}",
-        every(estimate.within(0.85) for estimate in after.values()),
-        pick(runs, "squared"),
+        id="alignment",
+        claim="One gradient step aligns the MLP's weights with the subspace.",
+        expected="85% or more of their energy in it, at r = 2",
+        measured=f"{format_estimates(after)}. Before: {before_text}",
+        verdict=judge_all(after, at_least=0.85),
+        rests_on=select_field(runs, "squared"),
     )
 
 
-def independent_of_dimension(results: Results) -> Claim:
+def check_independent_of_dimension(results: Results) -> Claim:
+    """Check that the prompt length that Algorithm 1 needs grows with the rank r, but not with d."""
     runs = results["algorithm_one"]
-    risks = pick(runs, "risk")
-    usual, wider = (length_needed(risks[name]) for name in (_MAIN, _WIDER))
-    verdict: Verdict = "fails"
-    if np.isfinite(usual).all():
+    risks_by_problem = select_field(runs, "risk")
+    rank_2_lengths = compute_length_needed(risks_by_problem[_RANK_2_PROBLEM])
+    rank_4_risks = risks_by_problem[_RANK_4_PROBLEM]
+    if np.isfinite(rank_2_lengths).all():
         # A length that was never reached is at least the longest tried.
-        wider = np.minimum(wider, int(list(risks[_WIDER])[-1]))
-        by_rank = gain(np.log2(wider), np.log2(usual)).within(1)
-        verdict = every([by_rank, _ignores_dimension(_of_rank_two(risks))])
+        rank_4_lengths = np.minimum(
+            compute_length_needed(rank_4_risks), get_longest_length(rank_4_risks)
+        )
+        doublings = estimate_difference(np.log2(rank_4_lengths), np.log2(rank_2_lengths))
+        independence = _judge_independence_of_dim(_select_rank_two(risks_by_problem))
+        verdict = combine_verdicts([doublings.judge(at_least=1), independence])
+    else:
+        verdict = "fails"
     return Claim(
-        "independent-of-d",
-        "The prompt length needed depends on r, and not on d.",
-        f"The N needed for an error of {ENOUGH} less than doubles from d = 16 to 64, and more than "
-        "doubles from r = 2 to 4",
-        "; ".join(f"{name}: {_spell_length(risk)}" for name, risk in risks.items()),
-        verdict,
-        pick(_of_rank_two(runs), "squared"),
-    )
-
-
-def beats_kernel_ridge(results: Results) -> Claim:
-    found = results["algorithm_one"][_MAIN]["squared"]
-    ours, theirs = found["trained"], _at_128(results["baselines"][_MAIN]["kernel ridge"])
-    return Claim(
-        "beats-kernel-ridge",
-        "It beats tuned kernel ridge regression on the prompt.",
-        "Under a quarter of its error, at d = 32, r = 2 and N = 128",
-        f"{Estimate.of(ours)} against {Estimate.of(theirs)}",
-        Estimate.of(np.divide(ours, theirs)).within(high=0.25),
-        {"": found},
-    )
-
-
-def baselines_need_more(results: Results) -> Claim:
-    found = _of_rank_two(results["baselines"])
-    errors = {
-        name: [_at_128(found[d][name]) for d in ("d = 16", "d = 64")] for name in found["d = 16"]
-    }
-    return Claim(
-        "baselines-depend-on-d",
-        "Kernel ridge and a two-layer network, fitted on the prompt, get worse as d grows.",
-        "At N = 128, error higher by over 0.1 at d = 64 than at 16",
-        "; ".join(
-            f"{name}: {Estimate.of(a)} → {Estimate.of(b)}" for name, (a, b) in errors.items()
+        id="independent-of-d",
+        claim="The prompt length needed depends on r, and not on d.",
+        expected=f"The N needed for an error of {TARGET_ERROR} less than doubles from d = 16 to "
+        "64, and more than doubles from r = 2 to 4",
+        measured="; ".join(
+            f"{problem}: {_format_length_needed(risks)}"
+            for problem, risks in risks_by_problem.items()
         ),
-        every(gain(large, small).within(0.1) for small, large in errors.values()),
+        verdict=verdict,
+        rests_on=select_field(_select_rank_two(runs), "squared"),
     )
 
 
-def joint_training(results: Results) -> Claim:
-    share, error = (np.array(results["joint_training"][name]) for name in ("alignment", "error"))
+def check_beats_kernel_ridge(results: Results) -> Claim:
+    """Check that Algorithm 1's model has under a quarter of the error of tuned kernel ridge."""
+    scores = results["algorithm_one"][_RANK_2_PROBLEM]["squared"]
+    errors = scores["trained"]
+    ridge_risks = results["baselines"][_RANK_2_PROBLEM]["kernel ridge"]
+    ridge_errors = _get_errors_at_training_length(ridge_risks)
     return Claim(
-        "joint-training",
-        "Many steps of SGD on all the weights align them too.",
-        "Over half of the energy in the subspace, at d = 32 and r = 2",
-        f"From {share[:, 0].mean():.2f} to {Estimate.of(share[:, -1])}, with error "
-        f"{Estimate.of(error[:, -1])}",
-        Estimate.of(share[:, -1]).within(0.5),
-        {"": results["joint_training"]["squared"]},
+        id="beats-kernel-ridge",
+        claim="It beats tuned kernel ridge regression on the prompt.",
+        expected="Under a quarter of its error, at d = 32, r = 2 and N = 128",
+        measured=f"{Estimate.from_samples(errors)} against {Estimate.from_samples(ridge_errors)}",
+        verdict=Estimate.from_samples(np.divide(errors, ridge_errors)).judge(at_most=0.25),
+        rests_on={"": scores},
     )
 
 
-def transformer(results: Results) -> Claim:
-    words = (
-        "A plain transformer, with no MLP before its first attention, shows the same separation."
+def check_baselines_depend_on_dimension(results: Results) -> Claim:
+    """Check that each baseline, which learns from the prompt alone, is worse at d = 64 than 16."""
+    baselines = _select_rank_two(results["baselines"])
+    descriptions = []
+    verdicts = []
+    for method in baselines[_SMALL_DIM]:
+        at_small_dim = _get_errors_at_training_length(baselines[_SMALL_DIM][method])
+        at_large_dim = _get_errors_at_training_length(baselines[_LARGE_DIM][method])
+        descriptions.append(
+            f"{method}: {Estimate.from_samples(at_small_dim)} → "
+            f"{Estimate.from_samples(at_large_dim)}"
+        )
+        verdicts.append(estimate_difference(at_large_dim, at_small_dim).judge(at_least=0.1))
+    return Claim(
+        id="baselines-depend-on-d",
+        claim="Kernel ridge and a two-layer network, fitted on the prompt, get worse as d grows.",
+        expected="At N = 128, error higher by over 0.1 at d = 64 than at 16",
+        measured="; ".join(descriptions),
+        verdict=combine_verdicts(verdicts),
     )
-    return _separates(results, "transformer", "transformer", words)
 
 
-def transformer_with_mlp(results: Results) -> Claim:
-    words = "So does one with an MLP first, as in the paper's own model (our addition)."
-    return _separates(results, "transformer_with_mlp", "transformer-with-mlp", words)
+def check_joint_training(results: Results) -> Claim:
+    """Check that SGD on all the weights also aligns the MLP's weights with the subspace."""
+    run = results["joint_training"]
+    alignments = np.array(run["alignment"])
+    final_alignment = Estimate.from_samples(alignments[:, -1])
+    final_error = Estimate.from_samples(np.array(run["error"])[:, -1])
+    return Claim(
+        id="joint-training",
+        claim="Many steps of SGD on all the weights align them too.",
+        expected="Over half of the energy in the subspace, at d = 32 and r = 2",
+        measured=f"From {alignments[:, 0].mean():.2f} to {final_alignment}, with error "
+        f"{final_error}",
+        verdict=final_alignment.judge(at_least=0.5),
+        rests_on={"": run["squared"]},
+    )
 
 
-def _separates(results: Results, experiment: str, name: str, words: str) -> Claim:
-    found = pick(_of_rank_two(results[experiment]), "squared")
-    rivals = {
-        dim: min(np.mean(_at_128(risks)) for risks in methods.values())
-        for dim, methods in _of_rank_two(results["baselines"]).items()
-        if dim in found
+def check_plain_transformer(results: Results) -> Claim:
+    """Check that a plain transformer beats the baselines, with a prompt length independent of d."""
+    return _check_transformer(
+        results,
+        experiment="transformer",
+        claim_id="transformer",
+        statement="A plain transformer, with no MLP before its first attention, shows the same "
+        "separation.",
+    )
+
+
+def check_transformer_with_mlp(results: Results) -> Claim:
+    """Check that an MLP-first transformer beats the baselines, with a length independent of d."""
+    return _check_transformer(
+        results,
+        experiment="transformer_with_mlp",
+        claim_id="transformer-with-mlp",
+        statement="So does one with an MLP first, as in the paper's own model (our addition).",
+    )
+
+
+def _check_transformer(
+    results: Results, *, experiment: str, claim_id: str, statement: str
+) -> Claim:
+    """Check that the transformer of the named `experiment` does what Algorithm 1's model does.
+
+    At each d it must halve the error of the better baseline, and the prompt length that it needs
+    must not depend on d. The claim is returned under `claim_id`, worded as `statement`.
+    """
+    runs = _select_rank_two(results[experiment])
+    scores_by_dim = select_field(runs, "squared")
+    risks_by_dim = select_field(runs, "risk")
+    errors = estimate_trained_scores(scores_by_dim)
+    baseline_errors = {
+        dim: min(np.mean(_get_errors_at_training_length(risks)) for risks in by_method.values())
+        for dim, by_method in _select_rank_two(results["baselines"]).items()
+        if dim in runs
     }
-    risks = pick(_of_rank_two(results[experiment]), "risk")
-    verdicts = [ours.within(high=rivals[dim] / 2) for dim, ours in trained(found).items()]
+    verdicts = [error.judge(at_most=baseline_errors[dim] / 2) for dim, error in errors.items()]
+    verdicts.append(_judge_independence_of_dim(risks_by_dim))
+    baselines_text = ", ".join(f"{error:.3f}" for error in baseline_errors.values())
+    lengths_text = ", ".join(_format_length_needed(risks) for risks in risks_by_dim.values())
     return Claim(
-        name,
-        words,
-        "At r = 2, under half of the better baseline's error at N = 128 for each d; and the N "
-        f"needed for an error of {ENOUGH} less than doubles from d = 16 to 64",
-        f"{by_key(trained(found))}. The better baseline: "
-        f"{', '.join(f'{error:.3f}' for error in rivals.values())}. The N needed: "
-        f"{', '.join(map(_spell_length, risks.values()))}",
-        every([*verdicts, _ignores_dimension(risks)]),
-        found,
+        id=claim_id,
+        claim=statement,
+        expected="At r = 2, under half of the better baseline's error at N = 128 for each d; and "
+        f"the N needed for an error of {TARGET_ERROR} less than doubles from d = 16 to 64",
+        measured=f"{format_estimates(errors)}. The better baseline: {baselines_text}. The N "
+        f"needed: {lengths_text}",
+        verdict=combine_verdicts(verdicts),
+        rests_on=scores_by_dim,
     )
 
 
-ALL = (
-    alignment,
-    independent_of_dimension,
-    beats_kernel_ridge,
-    baselines_need_more,
-    joint_training,
-    transformer,
-    transformer_with_mlp,
+CLAIMS = (
+    check_alignment,
+    check_independent_of_dimension,
+    check_beats_kernel_ridge,
+    check_baselines_depend_on_dimension,
+    check_joint_training,
+    check_plain_transformer,
+    check_transformer_with_mlp,
 )

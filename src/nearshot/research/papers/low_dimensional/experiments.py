@@ -1,9 +1,16 @@
-"""What is run."""
+"""The experiments of the paper on low-dimensional targets.
+
+In each prompt the target depends on x only through ⟨β, x⟩, and β lies in one subspace of rank r,
+which is fixed across prompts. A *problem* is a choice of d and r. The paper's model is an MLP and
+then linear attention with a matrix Γ. Its Algorithm 1 takes one gradient step on the MLP's weights,
+and then fits Γ by ridge regression. *Alignment* is the share of those weights' energy that lies in
+the subspace. A *risk* is each seed's mean "squared" and "absolute" error at one prompt length.
+"""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -16,167 +23,309 @@ from nearshot.learners.newton import newton_learner
 from nearshot.research.analysis.subspace import alignment
 from nearshot.research.learners.prompt_network import PromptNetwork
 from nearshot.research.learners.transformer import Transformer
-from nearshot.research.papers.controls import ABSOLUTE_ERROR, SQUARED_ERROR, Scores, scores
-from nearshot.research.papers.paper import Lab, builder
+from nearshot.research.papers.controls import ABSOLUTE_ERROR, SQUARED_ERROR, Scores, score_learners
+from nearshot.research.papers.paper import Lab, PaperSizes, make_factory
 from nearshot.research.tasks.single_index import SingleIndex
 from nearshot.training.algorithm_one import AlgorithmOne
 from nearshot.training.scoring import outputs, squared_error
 from nearshot.training.task import seeded
 
+Risk = dict[str, list[float]]
+"""Each seed's mean "squared" and "absolute" error, at one prompt length."""
 
-class Sizes(Settings):
+TRAINING_CONTEXT = 128
+"""The prompt length N that models are trained for, and at which controls are measured."""
+
+_N_QUERY = 64
+"""Queries in each test prompt, and in each training prompt outside Algorithm 1."""
+
+_BASE_DIM = 32
+"""Above this d, Algorithm 1's gradient step gets more prompts, in proportion to d."""
+
+_MAX_TRANSFORMER_SEEDS = 3
+
+
+class LowDimensionalSizes(Settings):
+    """How large the experiments on low-dimensional targets are. The defaults are the full scale."""
+
     problems: tuple[tuple[int, int], ...] = ((16, 2), (32, 2), (64, 2), (32, 4), (32, 8))
-    """Pairs of d and r."""
+    """The pairs of d and r on which Algorithm 1 and the baselines run."""
     lengths: tuple[int, ...] = (8, 16, 32, 64, 128, 256, 512, 1024)
+    """The prompt lengths at which pretrained models are tested."""
     baseline_lengths: tuple[int, ...] = (16, 32, 64, 128, 256, 512)
+    """The prompt lengths at which the baselines are tuned and tested."""
     seeds: int = 4
     test_prompts: int = 96
+    """Test prompts for each seed."""
     algorithm: AlgorithmOne = AlgorithmOne()
-    """At d = 32 and below. The gradient step gets more prompts in proportion to a larger d."""
+    """Algorithm 1's settings up to d = 32. Beyond, its gradient step gets more prompts."""
     joint_steps: int = 1000
+    """Steps of SGD on all the weights together."""
     transformer_dims: tuple[int, ...] = (16, 32, 64)
+    """The values of d at which transformers are trained, all with r = 2."""
     transformer_steps: int = 2000
 
 
-def problem_name(dim: int, rank: int) -> str:
+class SizesWithTestPrompts(PaperSizes, Protocol):
+    """Any sizes that also set the number of test prompts, so that `train_jointly` can use them."""
+
+    @property
+    def test_prompts(self) -> int:
+        """Return how many test prompts each seed is scored on."""
+
+
+class _AlgorithmOneModels(NamedTuple):
+    """One seed's model under Algorithm 1, with the two controls that share its starting weights."""
+
+    untrained: MlpAttention
+    without_step: MlpAttention
+    """With Γ fitted, but without the gradient step on the MLP."""
+    trained: MlpAttention
+
+
+def format_problem(dim: int, rank: int) -> str:
+    """Return the key under which results hold a problem, such as "d = 32, r = 2"."""
     return f"d = {dim}, r = {rank}"
 
 
-def _tests(lab: Lab, task: SingleIndex, length: int) -> list[Episode]:
-    """Every method meets the same prompts."""
-    return lab.tests(task, lab.sizes.test_prompts, length, 64)
+def _sample_test_sets(
+    lab: Lab[SizesWithTestPrompts], task: SingleIndex, n_context: int
+) -> list[Episode]:
+    """Sample each seed's test prompts of length `n_context`, the same for every method."""
+    return lab.sample_test_sets(
+        task, n_prompts=lab.sizes.test_prompts, n_context=n_context, n_query=_N_QUERY
+    )
 
 
-def _risks(
-    lab: Lab, task: SingleIndex, length: int, learners: list[Learner]
-) -> dict[str, list[float]]:
-    pairs = zip(learners, _tests(lab, task, length), strict=False)
-    errors = [outputs(learner, test) - test.query_y for learner, test in pairs]
+def _measure_risk(
+    lab: Lab[SizesWithTestPrompts], task: SingleIndex, learners: Sequence[Learner], n_context: int
+) -> Risk:
+    """Return each seed's mean squared and absolute error, on test prompts of length `n_context`."""
+    test_sets = _sample_test_sets(lab, task, n_context)
+    # Transformers have fewer seeds than there are test sets.
+    errors = [
+        outputs(learner, test_set) - test_set.query_y
+        for learner, test_set in zip(learners, test_sets, strict=False)
+    ]
     return {
         "squared": [error.square().mean().item() for error in errors],
         "absolute": [error.abs().mean().item() for error in errors],
     }
 
 
-def _beside_controls(
-    lab: Lab, task: SingleIndex, learners: list[Learner], controls: dict[str, list[Learner]]
+def _score_with_controls(
+    lab: Lab[SizesWithTestPrompts],
+    task: SingleIndex,
+    learners: Sequence[Learner],
+    controls: dict[str, list[Learner]],
 ) -> dict[str, Scores]:
-    """At N = 128. No predictor can do better than the labels' noise."""
-    tests, noise = _tests(lab, task, 128)[: len(learners)], task.spec.noise
+    """Return the "squared" and "absolute" error of each seed's learner and controls, at N = 128.
+
+    The best possible score is that of the labels' noise, which no predictor can remove.
+    """
+    test_sets = _sample_test_sets(lab, task, TRAINING_CONTEXT)[: len(learners)]
+    noise = task.spec.noise
     return {
-        "squared": scores(SQUARED_ERROR, learners, tests, controls, noise**2),
-        "absolute": scores(ABSOLUTE_ERROR, learners, tests, controls, noise),
+        "squared": score_learners(SQUARED_ERROR, learners, test_sets, controls, best=noise**2),
+        "absolute": score_learners(ABSOLUTE_ERROR, learners, test_sets, controls, best=noise),
     }
 
 
-def algorithm_one(lab: Lab) -> dict[str, Any]:
-    found = {}
+def run_algorithm_one(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
+    """Pretrain the MLP and attention model by the paper's Algorithm 1, on each problem.
+
+    Return, by problem, each seed's alignment "before" and "after", the "risk" by prompt length, and
+    the "squared" and "absolute" error beside the controls'.
+    """
+    results = {}
     for dim, rank in lab.sizes.problems:
         task = SingleIndex(dim=dim, rank=rank)
-        each = [_one_seed(lab, task, seed) for seed in lab.seeds(lab.sizes.seeds)]
-        untrained, skipped, trained = map(list, zip(*each, strict=True))
-        controls = {"untrained": untrained, "fit without the step": skipped}
-        found[problem_name(dim, rank)] = {
-            "before": [alignment(learner.weight, task.subspace) for learner in untrained],
-            "after": [alignment(learner.weight, task.subspace) for learner in trained],
-            "risk": {n: _risks(lab, task, n, trained) for n in lab.sizes.lengths},
-            **_beside_controls(lab, task, trained, controls),
+        by_seed = [_fit_algorithm_one(lab, task, seed) for seed in lab.list_seeds(lab.sizes.seeds)]
+        trained = [models.trained for models in by_seed]
+        controls: dict[str, list[Learner]] = {
+            "untrained": [models.untrained for models in by_seed],
+            "fit without the step": [models.without_step for models in by_seed],
         }
-    return found
+        results[format_problem(dim, rank)] = {
+            "before": [alignment(models.untrained.weight, task.subspace) for models in by_seed],
+            "after": [alignment(models.trained.weight, task.subspace) for models in by_seed],
+            "risk": {n: _measure_risk(lab, task, trained, n) for n in lab.sizes.lengths},
+            **_score_with_controls(lab, task, trained, controls),
+        }
+    return results
 
 
-def _one_seed(lab: Lab, task: SingleIndex, seed: int) -> tuple[Any, Any, Any]:
-    """The model as it starts, with only Γ fitted, and after the whole algorithm."""
-    algorithm = lab.sizes.algorithm
-    prompts = algorithm.first_prompts * max(32, task.shape.dim) // 32
-    algorithm = algorithm.model_copy(update={"first_prompts": prompts})
+def _fit_algorithm_one(
+    lab: Lab[LowDimensionalSizes], task: SingleIndex, seed: int
+) -> _AlgorithmOneModels:
+    """Return one seed's model as it starts, with only Γ fitted, and after all of Algorithm 1."""
+    n_prompts = lab.sizes.algorithm.first_prompts * max(_BASE_DIM, task.shape.dim) // _BASE_DIM
+    algorithm = lab.sizes.algorithm.model_copy(update={"first_prompts": n_prompts})
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         untrained = MlpAttention(MlpAttention.Spec(), task.shape).float()
-    skipped, trained = copy.deepcopy(untrained), copy.deepcopy(untrained)
+    without_step = copy.deepcopy(untrained)
+    trained = copy.deepcopy(untrained)
     algorithm.step_on_features(trained, task, seeded(seed, 1))
-    for learner in (skipped, trained):
+    for learner in (without_step, trained):
         algorithm.fit_attention(learner, task, seeded(seed, 2))
-    return untrained, skipped, trained
+    return _AlgorithmOneModels(untrained, without_step, trained)
 
 
-def baselines(lab: Lab) -> dict[str, Any]:
-    """Each is tuned afresh for every d, r and prompt length, on prompts of its own."""
-    found: dict[str, Any] = {}
+def run_baselines(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
+    """Test kernel ridge and a two-layer network, which learn from each prompt alone.
+
+    Return their risk by problem, then by method, then by prompt length.
+    """
+    results = {}
     for dim, rank in lab.sizes.problems:
         task = SingleIndex(dim=dim, rank=rank)
-        for name, candidates in (
-            ("kernel ridge", _kernel_ridges),
-            ("two-layer network", _networks),
-        ):
-            risks = found.setdefault(problem_name(dim, rank), {}).setdefault(name, {})
-            for n in lab.sizes.baseline_lengths:
-                validation = lab.episodes(task, 8, n, 256, key=99)
-                best = min(candidates(task), key=partial(squared_error, episode=validation))
-                risks[n] = _risks(lab, task, n, [best] * lab.sizes.seeds)
-    return found
+        results[format_problem(dim, rank)] = {
+            "kernel ridge": _tune_and_test(lab, task, _iter_kernel_ridges),
+            "two-layer network": _tune_and_test(lab, task, _iter_networks),
+        }
+    return results
 
 
-def _kernel_ridges(task: SingleIndex) -> Iterable[Learner]:
+def _tune_and_test(
+    lab: Lab[LowDimensionalSizes],
+    task: SingleIndex,
+    iter_candidates: Callable[[SingleIndex], Iterator[Learner]],
+) -> dict[int, Risk]:
+    """Return, by prompt length, the test risk of the best baseline from `iter_candidates`.
+
+    The best is chosen afresh for each length, on validation prompts of its own.
+    """
+    risks = {}
+    for n_context in lab.sizes.baseline_lengths:
+        validation = lab.sample_prompts(task, n_prompts=8, n_context=n_context, n_query=256, key=99)
+        best = min(iter_candidates(task), key=partial(squared_error, episode=validation))
+        risks[n_context] = _measure_risk(lab, task, [best] * lab.sizes.seeds, n_context)
+    return risks
+
+
+def _iter_kernel_ridges(task: SingleIndex) -> Iterator[Learner]:
+    """Yield kernel ridge regression at each kernel scale and weight decay that tuning tries."""
     for scale in (0.05, 0.15, 0.5, 1.5):
         for decay in (1e-4, 1e-3, 1e-2, 0.1, 1):
             yield newton_learner([HeadSpec(scale=scale / task.shape.dim)], decay, task.shape)
 
 
-def _networks(task: SingleIndex) -> Iterable[Learner]:
+def _iter_networks(task: SingleIndex) -> Iterator[Learner]:
+    """Yield a two-layer network that fits each prompt, at each weight decay that tuning tries."""
     for decay in (0.002, 0.01, 0.04, 0.15, 0.5):
         yield PromptNetwork(PromptNetwork.Spec(weight_decay=decay), task.shape)
 
 
 def train_jointly(
-    lab: Lab, name: str, task: SingleIndex, spec: MlpAttention.Spec, **plan: Any
+    lab: Lab[SizesWithTestPrompts],
+    name: str,
+    task: SingleIndex,
+    spec: MlpAttention.Spec,
+    **plan_settings: Any,
 ) -> dict[str, Any]:
-    test = lab.episodes(task, 48, 128, 64)
+    """Train the MLP and the attention together by gradient descent, as the run `name`.
+
+    Return the final "squared" and "absolute" error beside the controls', and the "alignment" and
+    squared "error" during training, as (seed, step), with their "steps". `plan_settings` are
+    further fields of the training `Plan`.
+    """
+    monitoring_prompts = lab.sample_prompts(
+        task, n_prompts=48, n_context=TRAINING_CONTEXT, n_query=_N_QUERY
+    )
 
     def measure(learner: Learner) -> dict[str, float]:
-        share = alignment(learner.get_parameter("weight"), task.subspace)
-        return {"alignment": share, "error": squared_error(learner, test)}
+        """Return the share of the MLP's weight energy in the subspace, and the squared error."""
+        return {
+            "alignment": alignment(learner.get_parameter("weight"), task.subspace),
+            "error": squared_error(learner, monitoring_prompts),
+        }
 
-    plan |= {"n_context": 128, "n_query": 64, "batch": 16, "clip": 1}
-    run = lab.train(name, lambda seed: MlpAttention(spec, task.shape), task, measure, **plan)
-    found = _beside_controls(lab, task, run.learners, {"untrained": run.untrained})
-    return (
-        found | {"steps": list(run.snapshots)} | {m: run.curve(m) for m in ("alignment", "error")}
+    run = lab.train(
+        name,
+        lambda seed: MlpAttention(spec, task.shape),
+        task,
+        measure=measure,
+        n_context=TRAINING_CONTEXT,
+        n_query=_N_QUERY,
+        batch=16,
+        clip=1,
+        **plan_settings,
     )
+    return {
+        **_score_with_controls(lab, task, run.learners, {"untrained": run.untrained}),
+        "steps": list(run.snapshots),
+        "alignment": run.curve("alignment"),
+        "error": run.curve("error"),
+    }
 
 
-def joint_training(lab: Lab) -> dict[str, Any]:
-    plan = {"optimizer": "sgd", "learning_rate": 3, "weight_decay": 0.001, "schedule": "cosine"}
-    spec = MlpAttention.Spec(width=64, gamma=0.3)
+def run_joint_training(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
+    """Train all the model's weights by many steps of SGD, and return its curves and scores."""
     return train_jointly(
-        lab, "joint", SingleIndex(dim=32), spec, steps=lab.sizes.joint_steps, **plan
+        lab,
+        "joint",
+        SingleIndex(dim=32),
+        MlpAttention.Spec(width=64, gamma=0.3),
+        steps=lab.sizes.joint_steps,
+        optimizer="sgd",
+        learning_rate=3,
+        weight_decay=0.001,
+        schedule="cosine",
     )
 
 
-def transformer(lab: Lab) -> dict[str, Any]:
-    """Its first attention sees the raw tokens, so it needs a second layer to use any features."""
-    return _transformers(lab, "plain", layers=2, first_mlp=False)
+def run_plain_transformer(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
+    """Train a transformer with no MLP before its first attention, and return errors by problem.
+
+    That attention sees the raw tokens, so the model needs a second layer to use any features.
+    """
+    return _train_transformers(lab, "plain", layers=2, first_mlp=False)
 
 
-def transformer_with_mlp(lab: Lab) -> dict[str, Any]:
-    return _transformers(lab, "mlp", layers=1)
+def run_transformer_with_mlp(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
+    """Train a one-layer transformer that starts with an MLP, and return its errors by problem."""
+    return _train_transformers(lab, "mlp", layers=1)
 
 
-def _transformers(lab: Lab, name: str, **settings: Any) -> dict[str, Any]:
-    found = {}
+def _train_transformers(
+    lab: Lab[LowDimensionalSizes], variant: str, **settings: Any
+) -> dict[str, Any]:
+    """Train a transformer with `settings` in its spec at each d, with `variant` in the runs' names.
+
+    Return, by problem, the "risk" at each prompt length up to the longest in training, and the
+    "squared" and "absolute" error beside the controls'.
+    """
+    lengths = [n for n in lab.sizes.lengths if n <= TRAINING_CONTEXT]
+    results = {}
     for dim in lab.sizes.transformer_dims:
         task = SingleIndex(dim=dim)
-        build = builder(Transformer, task, width=32, **settings)
-        plan = {"n_context": 128, "shortest_context": 32, "n_query": 64, "batch": 16, "clip": 1}
-        descent = {"learning_rate": 0.01, "weight_decay": 0.1, "schedule": "cosine"}
-        length = {"steps": lab.sizes.transformer_steps, "seeds": lab.seeds(lab.sizes.seeds)[:3]}
-        run = lab.train(f"transformer-{name}-{dim}", build, task, None, **plan, **descent, **length)
-        lengths = [n for n in lab.sizes.lengths if n <= 128]
-        found[problem_name(dim, 2)] = {
-            "risk": {n: _risks(lab, task, n, run.learners) for n in lengths},
-            **_beside_controls(lab, task, run.learners, {"untrained": run.untrained}),
+        run = lab.train(
+            f"transformer-{variant}-{dim}",
+            make_factory(Transformer, task, width=32, **settings),
+            task,
+            seeds=lab.list_seeds(lab.sizes.seeds)[:_MAX_TRANSFORMER_SEEDS],
+            steps=lab.sizes.transformer_steps,
+            n_context=TRAINING_CONTEXT,
+            shortest_context=32,
+            n_query=_N_QUERY,
+            batch=16,
+            learning_rate=0.01,
+            weight_decay=0.1,
+            schedule="cosine",
+            clip=1,
+        )
+        results[format_problem(dim, rank=2)] = {
+            "risk": {n: _measure_risk(lab, task, run.learners, n) for n in lengths},
+            **_score_with_controls(lab, task, run.learners, {"untrained": run.untrained}),
         }
-    return found
+    return results
 
 
-ALL = (algorithm_one, baselines, joint_training, transformer, transformer_with_mlp)
+EXPERIMENTS = {
+    "algorithm_one": run_algorithm_one,
+    "baselines": run_baselines,
+    "joint_training": run_joint_training,
+    "transformer": run_plain_transformer,
+    "transformer_with_mlp": run_transformer_with_mlp,
+}

@@ -1,101 +1,167 @@
-"""What is drawn."""
+"""The figures of the report on low-dimensional targets."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from nearshot.core.scores import margin_of_error
 from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
-from nearshot.research.papers.low_dimensional.claims import ENOUGH, length_needed
-from nearshot.research.papers.paper import Results
-from nearshot.research.papers.plotting import control_levels
+from nearshot.research.papers.low_dimensional.claims import (
+    TARGET_ERROR,
+    RiskByLength,
+    compute_length_needed,
+    get_longest_length,
+)
+from nearshot.research.papers.paper import PaperFigure, Results
+from nearshot.research.papers.plotting import plot_control_levels
+
+_TRANSFORMER_EXPERIMENTS = {"plain transformer": "transformer", "MLP first": "transformer_with_mlp"}
+"""The experiment that holds each transformer's results, by its label in the legend."""
+
+_RISK_COLUMNS = 3
+_UNTRAINED_COLOUR = "0.2"
 
 
-def _methods(results: Results, problem: str) -> Iterator[tuple[str, Any, str]]:
-    """Each method's name, its risk at each length, and its colour."""
-    found = {"Algorithm 1": results["algorithm_one"][problem]["risk"]}
-    found |= results["baselines"][problem]
-    for name, key in (("plain transformer", "transformer"), ("MLP first", "transformer_with_mlp")):
-        if problem in results[key]:
-            found[name] = results[key][problem]["risk"]
-    return zip(found, found.values(), COLOURS, strict=False)
+class _MethodRisks(NamedTuple):
+    """One method's errors on one problem, with the label and colour that it is drawn in."""
+
+    label: str
+    risks: RiskByLength
+    colour: str
 
 
-def risk(results: Results) -> Figure:
-    """The paper's risk, the mean absolute error, against prompt length.
+def _list_methods(results: Results, problem: str) -> list[_MethodRisks]:
+    """Return the label, errors by prompt length and colour of each method run on `problem`."""
+    risks_by_label = {"Algorithm 1": results["algorithm_one"][problem]["risk"]}
+    risks_by_label |= results["baselines"][problem]
+    for label, experiment in _TRANSFORMER_EXPERIMENTS.items():
+        if problem in results[experiment]:
+            risks_by_label[label] = results[experiment][problem]["risk"]
+    return [
+        _MethodRisks(label, risks, colour)
+        for (label, risks), colour in zip(risks_by_label.items(), COLOURS, strict=False)
+    ]
 
-    Algorithm 1 is fitted at N = 128 only, and its controls are measured there.
-    """
-    problems = results["algorithm_one"]
-    figure, axes = panels(3, math.ceil(len(problems) / 3))
-    for panel, (name, run) in zip(axes, problems.items(), strict=False):
-        for method, risks, colour in _methods(results, name):
-            absolute = {n: found["absolute"] for n, found in risks.items()}
-            sweep(panel, absolute, method, color=colour)
-        control_levels(panel, run["absolute"])
-        log_ticks(panel, list(map(int, run["risk"])))
-        panel.set(title=name, xlabel="prompt length, N", ylabel="mean absolute error", ylim=(0, 1))
-    for panel in axes[len(problems) :]:
-        panel.set_visible(False)
+
+def draw_risk(results: Results) -> Figure:
+    """Draw each method's mean absolute error against prompt length, in a panel for each problem."""
+    runs = results["algorithm_one"]
+    figure, all_axes = panels(_RISK_COLUMNS, math.ceil(len(runs) / _RISK_COLUMNS))
+    for axes, (problem, run) in zip(all_axes, runs.items(), strict=False):
+        for method in _list_methods(results, problem):
+            errors = {length: risk["absolute"] for length, risk in method.risks.items()}
+            sweep(axes, errors, method.label, color=method.colour)
+        plot_control_levels(axes, run["absolute"])
+        log_ticks(axes, [int(length) for length in run["risk"]])
+        axes.set(
+            title=problem, xlabel="prompt length, N", ylabel="mean absolute error", ylim=(0, 1)
+        )
+    for axes in all_axes[len(runs) :]:
+        axes.set_visible(False)
     shared_legend(figure)
     return figure
 
 
-def length(results: Results) -> Figure:
-    """The prompt length needed for a squared error of 0.4, against d and against r.
-
-    An arrow marks a method that had not reached it by the longest prompt that it was given.
-    """
-    figure, axes = panels(2, sharey=True)
-    sizes = {name: re.findall(r"\d+", name) for name in results["algorithm_one"]}
-    for varied, (panel, title) in enumerate(zip(axes, ("r = 2", "d = 32"), strict=True)):
-        problems = {int(size[varied]): name for name, size in sizes.items() if title in name}
-        reached: dict[tuple[str, str], Any] = defaultdict(dict)
-        for size, problem in problems.items():
-            for place, (method, risks, colour) in enumerate(_methods(results, problem)):
-                if np.isfinite(needed := length_needed(risks)).all():
-                    reached[method, colour][size] = np.log2(needed)
-                else:
-                    longest = math.log2(int(list(risks)[-1]))
-                    panel.plot(size * 1.04**place, longest, "^", color=colour, ms=7, label=method)
-        for (method, colour), found in reached.items():
-            sweep(panel, found, method, color=colour)
-        log_ticks(panel, list(problems))
-        panel.set(title=title, xlabel=("dimension, d", "rank, r")[varied])
-    axes[0].set_yticks(range(3, 11), [f"{2**power:,}" for power in range(3, 11)])
-    axes[0].set_ylabel(f"N for a squared error of {ENOUGH}")
+def draw_length_needed(results: Results) -> Figure:
+    """Draw the prompt length that each method needs for the target error, against d and r."""
+    figure, (dim_axes, rank_axes) = panels(2, sharey=True)
+    problems_by_dim = {}
+    problems_by_rank = {}
+    for problem in results["algorithm_one"]:
+        dim, rank = re.findall(r"\d+", problem)
+        if "r = 2" in problem:
+            problems_by_dim[int(dim)] = problem
+        if "d = 32" in problem:
+            problems_by_rank[int(rank)] = problem
+    _plot_length_needed(dim_axes, results, problems_by_dim)
+    dim_axes.set(title="r = 2", xlabel="dimension, d")
+    _plot_length_needed(rank_axes, results, problems_by_rank)
+    rank_axes.set(title="d = 32", xlabel="rank, r")
+    powers = range(3, 11)
+    dim_axes.set_yticks(powers, [f"{2**power:,}" for power in powers])
+    dim_axes.set_ylabel(f"N for a squared error of {TARGET_ERROR}")
     shared_legend(figure)
     return figure
 
 
-def alignment(results: Results) -> Figure:
-    """The share of the weights' energy in the subspace: after one step, and during joint SGD."""
-    figure, (step, joint, error) = panels(3)
-    problems = results["algorithm_one"]
-    for moment, label, colour in (("before", "untrained", "0.2"), ("after", "trained", COLOURS[0])):
-        shares = np.transpose([run[moment] for run in problems.values()])
-        places = np.arange(len(problems))
-        spread = margin_of_error(shares)
-        step.errorbar(places, shares.mean(0), spread, fmt="o", capsize=4, color=colour, label=label)
-    step.set_xticks(places, [name.replace(", ", "\n") for name in problems])
-    step.set(title="Algorithm 1's gradient step", xlabel="problem")
+def _plot_length_needed(axes: Axes, results: Results, problems_by_x: dict[int, str]) -> None:
+    """Plot log₂ of the prompt length that each method needs, with each problem at its given x.
+
+    A method that never reached the target error gets a triangle at the longest length tried.
+    """
+    curves: dict[tuple[str, str], dict[int, NDArray[np.float64]]] = defaultdict(dict)
+    for x, problem in problems_by_x.items():
+        for index, method in enumerate(_list_methods(results, problem)):
+            lengths = compute_length_needed(method.risks)
+            if np.isfinite(lengths).all():
+                curves[method.label, method.colour][x] = np.log2(lengths)
+            else:
+                # Each method's triangle is nudged to the right, so that none hides another.
+                nudged_x = x * 1.04**index
+                longest = math.log2(get_longest_length(method.risks))
+                axes.plot(nudged_x, longest, "^", color=method.colour, ms=7, label=method.label)
+    for (label, colour), log_lengths in curves.items():
+        sweep(axes, log_lengths, label, color=colour)
+    log_ticks(axes, list(problems_by_x))
+
+
+def draw_alignment(results: Results) -> Figure:
+    """Draw the weights' alignment with the subspace, after one step and during joint training."""
+    figure, (step_axes, joint_axes, error_axes) = panels(3)
+    _plot_alignment_around_step(step_axes, results["algorithm_one"])
     run = results["joint_training"]
-    band(joint, run["steps"], run["alignment"])
-    joint.axhline(np.mean(run["alignment"], axis=0)[0], color="0.2", ls="-.", lw=1)
-    band(error, run["steps"], run["error"])
-    control_levels(error, run["squared"])
-    error.set(ylabel="squared error", ylim=(0, 1.5))
-    for axes in (step, joint):
+    band(joint_axes, run["steps"], run["alignment"])
+    starting_alignment = np.mean(run["alignment"], axis=0)[0]
+    joint_axes.axhline(starting_alignment, color=_UNTRAINED_COLOUR, ls="-.", lw=1)
+    band(error_axes, run["steps"], run["error"])
+    plot_control_levels(error_axes, run["squared"])
+    error_axes.set(ylabel="squared error", ylim=(0, 1.5))
+    for axes in (step_axes, joint_axes):
         axes.set(ylabel="share in the subspace", ylim=(0, 1.05))
-    for axes in (joint, error):
+    for axes in (joint_axes, error_axes):
         axes.set(title="Joint SGD, d = 32, r = 2", xlabel="training step")
     shared_legend(figure)
     return figure
 
 
-ALL = (risk, length, alignment)
+def _plot_alignment_around_step(axes: Axes, runs_by_problem: dict[str, Any]) -> None:
+    """Plot each problem's alignment with the subspace, before and after Algorithm 1's step."""
+    positions = np.arange(len(runs_by_problem))
+    for moment, label, colour in (
+        ("before", "untrained", _UNTRAINED_COLOUR),
+        ("after", "trained", COLOURS[0]),
+    ):
+        shares = np.transpose([run[moment] for run in runs_by_problem.values()])  # (seed, problem)
+        means = shares.mean(axis=0)
+        margins = margin_of_error(shares)
+        axes.errorbar(positions, means, margins, fmt="o", capsize=4, color=colour, label=label)
+    axes.set_xticks(positions, [problem.replace(", ", "\n") for problem in runs_by_problem])
+    axes.set(title="Algorithm 1's gradient step", xlabel="problem")
+
+
+FIGURES = (
+    PaperFigure(
+        name="risk",
+        draw=draw_risk,
+        caption="The paper's risk, the mean absolute error, against prompt length. Algorithm 1 is "
+        "fitted at N = 128 only, and its controls are measured there.",
+    ),
+    PaperFigure(
+        name="length",
+        draw=draw_length_needed,
+        caption="The prompt length needed for a squared error of 0.4, against d and against r. An "
+        "arrow marks a method that had not reached it by the longest prompt that it was given.",
+    ),
+    PaperFigure(
+        name="alignment",
+        draw=draw_alignment,
+        caption="The share of the weights' energy in the subspace: after one step, and during "
+        "joint SGD.",
+    ),
+)
