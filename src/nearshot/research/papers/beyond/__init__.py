@@ -1,6 +1,7 @@
-"""Questions that the papers leave open.
+"""Questions that the four papers leave open, each with our hypothesis as a claim to check.
 
-Each module holds their experiments, answers and figures.
+Each module holds the experiments, claims and figures of a few related questions. docs/beyond.md
+gives the results.
 """
 
 from nearshot.research.papers.beyond import (
@@ -12,7 +13,7 @@ from nearshot.research.papers.beyond import (
     representations,
     transfer,
 )
-from nearshot.research.papers.beyond.sizes import Sizes
+from nearshot.research.papers.beyond.sizes import BeyondSizes
 from nearshot.research.papers.paper import Paper, Scale
 
 _MODULES = (
@@ -32,7 +33,7 @@ PAPER = Paper(
     "so a claim that fails is an answer too.",
     scales={
         "quick": Scale(
-            Sizes(
+            sizes=BeyondSizes(
                 seeds=3,
                 effort=0.33,
                 image_classes=10,
@@ -41,9 +42,9 @@ PAPER = Paper(
                 pools=(8, 512),
                 language_models=(),
             ),
-            "Runs are a third as long as at full scale, with 3 seeds, fewer settings and no "
-            "language model.",
-            frozenset(
+            differences="Runs are a third as long as at full scale, with 3 seeds, fewer settings "
+            "and no language model.",
+            too_small_for=frozenset(
                 {
                     "knn-vote",
                     "query-shift",
@@ -54,9 +55,12 @@ PAPER = Paper(
                 }
             ),
         ),
-        "full": Scale(Sizes(), "All models are small, and are trained with Adam from 6 seeds."),
+        "full": Scale(
+            sizes=BeyondSizes(),
+            differences="All models are small, and are trained with Adam from 6 seeds.",
+        ),
     },
-    experiments=[question.experiment for question in _QUESTIONS],
-    claims=[question.answer for question in _QUESTIONS],
+    experiments={question.name: question.run for question in _QUESTIONS},
+    claims=[question.check for question in _QUESTIONS],
     figures=[question.figure for question in _QUESTIONS],
 )

@@ -1,4 +1,4 @@
-"""When does depth help functional gradient descent?"""
+"""When does depth help functional gradient descent, and how far does its linearisation drift?"""
 
 from typing import Any
 
@@ -9,91 +9,152 @@ from nearshot.core.episodes import Episode
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
 from nearshot.reports.figures import COLOURS, panels, shared_legend, sweep
-from nearshot.research.papers.beyond.sizes import Question, fit
-from nearshot.research.papers.claims import Claim, by_key, estimates, gain
-from nearshot.research.papers.controls import SQUARED_ERROR, run_scores
-from nearshot.research.papers.functional_gd.experiments import (
-    LENGTH,
-    bumps,
-    constrained,
-    posterior_mean,
+from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import (
+    Claim,
+    estimate_difference,
+    estimate_means,
+    format_estimates,
 )
-from nearshot.research.papers.paper import Lab, Results, builder
-from nearshot.research.papers.plotting import control_lines, trained_sweep
+from nearshot.research.papers.controls import SQUARED_ERROR, Scores, score_run
+from nearshot.research.papers.functional_gd.experiments import (
+    BUMPS_CONTEXT,
+    build_posterior_mean,
+    make_bumps_task,
+    make_constrained_factory,
+)
+from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_factory
+from nearshot.research.papers.plotting import plot_control_curves, plot_trained_curve
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.training.scoring import outputs
 from nearshot.training.task import Task
 
-
-def depth(lab: Lab) -> dict[str, Any]:
-    """Squared error, and the linear approximation's drift at the same weights."""
-    errors: dict[str, Any] = {}
-    for noise in (0.05, 0.3, 1.0):
-        task = GaussianProcess(noise=noise)
-        tests = lab.tests(task, 500, 32, 8)
-        for layers in (1, 2, 4):
-            build = builder(FunctionalGD, task, layers=layers, step_size=2)
-            name = f"depth-{noise}-{layers}"
-            run = fit(lab, name, build, task, 200, n_context=32, batch=16, learning_rate=0.1)
-            found = run_scores(SQUARED_ERROR, run, tests, posterior_mean(task))
-            errors.setdefault(str(noise), {})[layers] = found
-
-    plan = {"n_context": LENGTH, "batch": 8, "loss": "cross-entropy", "learning_rate": 0.08}
-    run = fit(lab, "drift-4", constrained(classes := bumps(lab), 4), classes, 200, **plan)
-    test = lab.episodes(classes, 100, LENGTH, 8)
-    drift = {n: [_drift(one, n, classes, test) for one in run.learners] for n in (1, 2, 3, 4)}
-    return {"errors": errors, "drift": drift}
+_REGRESSION_DEPTHS = (1, 2, 4)
+_DRIFT_DEPTHS = (1, 2, 3, 4)
 
 
-def _drift(trained: Learner, layers: int, task: Task, test: Episode) -> float:
-    """The total variation distance between the two models' probabilities after so many layers."""
+def run_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Measure what depth gains at each level of label noise, and how the linearised model drifts.
+
+    Return the squared "errors" on Gaussian-process regression, by noise and then by depth, and each
+    seed's "drift" from the exact model on bumps, by depth.
+    """
+    errors = {str(noise): _score_regression_by_depth(lab, noise) for noise in (0.05, 0.3, 1.0)}
+    return {"errors": errors, "drift": _measure_drift_by_depth(lab)}
+
+
+def _score_regression_by_depth(lab: Lab[BeyondSizes], noise: float) -> dict[int, Scores]:
+    """Train on Gaussian-process labels with this `noise`, and return the squared error by depth."""
+    task = GaussianProcess(noise=noise)
+    test_sets = lab.sample_test_sets(task, n_prompts=500, n_context=32, n_query=8)
+    scores = {}
+    for layers in _REGRESSION_DEPTHS:
+        run = train_with_defaults(
+            lab,
+            f"depth-{noise}-{layers}",
+            make_factory(FunctionalGD, task, layers=layers, step_size=2),
+            task,
+            steps=200,
+            n_context=32,
+            batch=16,
+            learning_rate=0.1,
+        )
+        scores[layers] = score_run(SQUARED_ERROR, run, test_sets, best=build_posterior_mean(task))
+    return scores
+
+
+def _measure_drift_by_depth(lab: Lab[BeyondSizes]) -> dict[int, list[float]]:
+    """Train four exact layers on bumps, and return each seed's linearisation drift by depth."""
+    task = make_bumps_task(lab)
+    run = train_with_defaults(
+        lab,
+        "drift-4",
+        make_constrained_factory(task, layers=4),
+        task,
+        steps=200,
+        n_context=BUMPS_CONTEXT,
+        batch=8,
+        loss="cross-entropy",
+        learning_rate=0.08,
+    )
+    prompts = lab.sample_prompts(task, n_prompts=100, n_context=BUMPS_CONTEXT, n_query=8)
+    return {
+        layers: [_measure_drift(learner, layers, task, prompts) for learner in run.learners]
+        for layers in _DRIFT_DEPTHS
+    }
+
+
+def _measure_drift(trained: Learner, layers: int, task: Task, prompts: Episode) -> float:
+    """Return the mean total variation distance between exact and linearised class probabilities.
+
+    Both models take the weights of the first `layers` layers of `trained`. The linearised one moves
+    its residuals by their slope at zero.
+    """
     weights = trained.state_dict()
     weights["step_sizes"] = weights["step_sizes"][:layers]
-    exact, linear = (constrained(task, layers, linearised=flag)(0) for flag in (False, True))
+    exact = make_constrained_factory(task, layers, linearised=False)(0)
+    linearised = make_constrained_factory(task, layers, linearised=True)(0)
     exact.load_state_dict(weights)
     slope = exact.likelihood.residual_slope(task.shape.channels).detach()
-    linear.load_state_dict(weights | {"residual_slope": slope})
-    ours, theirs = (outputs(one, test).softmax(dim=-1) for one in (exact, linear))
-    return (ours - theirs).abs().sum(dim=-1).mean().item() / 2
+    linearised.load_state_dict(weights | {"residual_slope": slope})
+    exact_probabilities = outputs(exact, prompts).softmax(dim=-1)
+    linearised_probabilities = outputs(linearised, prompts).softmax(dim=-1)
+    return (exact_probabilities - linearised_probabilities).abs().sum(dim=-1).mean().item() / 2
 
 
-def depth_answer(results: Results) -> Claim:
+def check_when_depth_helps(results: Results) -> Claim:
+    """Check that four layers improve more on one layer when labels are clean than when noisy."""
     errors = results["depth"]["errors"]
-    cuts = {}
-    for noise, found in errors.items():
-        one, four = (np.subtract(found[n]["trained"], float(noise) ** 2) for n in ("1", "4"))
-        cuts[noise] = 1 - four / one
-    clean, *_, noisy = cuts.values()
+    reductions = {}
+    for noise, scores_by_depth in errors.items():
+        noise_variance = float(noise) ** 2
+        one_layer_excess = np.subtract(scores_by_depth["1"]["trained"], noise_variance)
+        four_layer_excess = np.subtract(scores_by_depth["4"]["trained"], noise_variance)
+        reductions[noise] = 1 - four_layer_excess / one_layer_excess
+    at_least_noise, *_, at_most_noise = reductions.values()
+    reductions_text = format_estimates(estimate_means(reductions), format_spec=".0%")
+    drift_text = format_estimates(estimate_means(results["depth"]["drift"]), format_spec=".2f")
     return Claim(
-        "when-depth-helps",
-        "Depth helps most when labels are clean, since more steps fit them more closely.",
-        "Four layers cut more of one layer's error, above the noise, at the least noise than at "
-        "the most, by over 10 points",
-        f"The cut by noise, {by_key(estimates(cuts), style='.0%')}. The linear approximation's "
-        f"drift by layers, {by_key(estimates(results['depth']['drift']), style='.2f')}",
-        gain(clean, noisy).within(0.1),
-        {f"Noise {noise}, 4 layers": found["4"] for noise, found in errors.items()},
+        id="when-depth-helps",
+        claim="Depth helps most when labels are clean, since more steps fit them more closely.",
+        expected="Four layers cut more of one layer's error, above the noise, at the least noise "
+        "than at the most, by over 10 points",
+        measured=f"The cut by noise, {reductions_text}. The linear approximation's drift by "
+        f"layers, {drift_text}",
+        verdict=estimate_difference(at_least_noise, at_most_noise).judge(at_least=0.1),
+        rests_on={f"Noise {noise}, 4 layers": by_depth["4"] for noise, by_depth in errors.items()},
     )
 
 
-def depth_and_drift(results: Results) -> Figure:
-    """Gaussian-process regression by depth.
-
-    On bumps, how far the linear approximation's probabilities lie from a trained exact model's
-    after each layer, at the same weights.
-    """
-    figure, (*axes, drift) = panels(2, 2)
-    for panel, (noise, found) in zip(axes, results["depth"]["errors"].items(), strict=True):
-        trained_sweep(panel, found, "trained")
-        control_lines(panel, found)
-        panel.set(title=f"Noise {noise}", xlabel="layers", xticks=[1, 2, 4])
-        panel.set(ylabel="squared error", ylim=(0, None))
-    sweep(drift, results["depth"]["drift"], color=COLOURS[2])
-    drift.set(
-        title="Drift", xlabel="layers", ylabel="total variation distance", xticks=[1, 2, 3, 4]
+def draw_depth_and_drift(results: Results) -> Figure:
+    """Draw squared error against depth at each noise, and the linearised model's drift by depth."""
+    figure, (*noise_axes, drift_axes) = panels(2, 2)
+    errors = results["depth"]["errors"]
+    for axes, (noise, scores_by_depth) in zip(noise_axes, errors.items(), strict=True):
+        plot_trained_curve(axes, scores_by_depth, "trained")
+        plot_control_curves(axes, scores_by_depth)
+        axes.set(title=f"Noise {noise}", xlabel="layers", xticks=_REGRESSION_DEPTHS)
+        axes.set(ylabel="squared error", ylim=(0, None))
+    sweep(drift_axes, results["depth"]["drift"], color=COLOURS[2])
+    drift_axes.set(
+        title="Drift", xlabel="layers", ylabel="total variation distance", xticks=_DRIFT_DEPTHS
     )
     shared_legend(figure)
     return figure
 
 
-QUESTIONS = (Question(depth, depth_answer, depth_and_drift),)
+QUESTIONS = (
+    OpenQuestion(
+        name="depth",
+        run=run_depth,
+        check=check_when_depth_helps,
+        figure=PaperFigure(
+            name="depth_and_drift",
+            draw=draw_depth_and_drift,
+            caption="Gaussian-process regression by depth. On bumps, how far the linear "
+            "approximation's probabilities lie from a trained exact model's after each layer, at "
+            "the same weights.",
+        ),
+    ),
+)

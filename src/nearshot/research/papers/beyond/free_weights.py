@@ -1,5 +1,11 @@
-"""Does training find the construction unaided?"""
+"""Does a layer whose weights are all free learn to take a step of gradient descent, unaided?
 
+The *construction* is the setting of the weights at which the layer takes such a step. A free layer
+is compared with it in three respects: its query-key matrix, the *value path* by which an example's
+label reaches the output, and its predictions.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,115 +20,204 @@ from nearshot.research.analysis.probes import as_model, unexplained
 from nearshot.research.learners.baselines import GradientDescent
 from nearshot.research.learners.linear_attention import LinearAttention
 from nearshot.research.learners.token_stack import TokenStack
-from nearshot.research.papers.beyond.sizes import Question, fit
-from nearshot.research.papers.claims import Claim, by_key, estimates, every, pick
-from nearshot.research.papers.controls import ACCURACY, SQUARED_ERROR, run_scores
-from nearshot.research.papers.functional_gd.experiments import LENGTH, bumps, constrained
-from nearshot.research.papers.paper import Lab, Results, builder
+from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import (
+    Claim,
+    combine_verdicts,
+    estimate_means,
+    format_estimates,
+    judge_all,
+)
+from nearshot.research.papers.controls import ACCURACY, SQUARED_ERROR, score_run
+from nearshot.research.papers.functional_gd.experiments import (
+    BUMPS_CONTEXT,
+    make_bumps_task,
+    make_constrained_factory,
+)
+from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_factory
 from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training.run import Run
 from nearshot.training.scoring import outputs
 
-_DIM, _EXAMPLES = 10, 40
+_REGRESSION_DIM = 10
+_REGRESSION_CONTEXT = 40
 
 
-def free_weights(lab: Lab) -> dict[str, Any]:
-    return {"linear attention": _linear_attention(lab), "softmax stack": _softmax_stack(lab)}
+def run_free_weights(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train one free layer of linear and of softmax attention, and compare each with descent.
+
+    Return, for each, the first seed's query-key "matrix", the similarities to the construction
+    "before" and "after" training, and the test "scores".
+    """
+    return {
+        "linear attention": _run_linear_attention(lab),
+        "softmax stack": _run_softmax_stack(lab),
+    }
 
 
-def _linear_attention(lab: Lab) -> dict[str, Any]:
-    """The construction is the best single step, and its values carry the label alone."""
-    task = LinearRegression(dim=_DIM)
-    run = fit(lab, "free-linear", builder(LinearAttention, task), task, 600, n_context=_EXAMPLES)
-    rate = _EXAMPLES / (_EXAMPLES + _DIM + 1)
-    step = GradientDescent(GradientDescent.Spec(learning_rate=rate), task.shape)
-    tests = lab.tests(task, 300, _EXAMPLES, 8)
+def _run_linear_attention(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train linear attention on linear regression, and return its scores and likeness to descent.
 
-    def compare(learner: Learner, index: int) -> dict[str, float]:
-        values = learner.get_parameter("value")[0, :, -1]
-        return _likeness(learner, step, tests[index], (values[-1].abs() / values.norm()).item())
+    The construction is the best single gradient step, whose values carry the label alone.
+    """
+    task = LinearRegression(dim=_REGRESSION_DIM)
+    build = make_factory(LinearAttention, task)
+    run = train_with_defaults(
+        lab, "free-linear", build, task, steps=600, n_context=_REGRESSION_CONTEXT
+    )
+    best_rate = _REGRESSION_CONTEXT / (_REGRESSION_CONTEXT + _REGRESSION_DIM + 1)
+    construction = GradientDescent(GradientDescent.Spec(learning_rate=best_rate), task.shape)
+    test_sets = lab.sample_test_sets(task, n_prompts=300, n_context=_REGRESSION_CONTEXT, n_query=8)
 
-    return _before_and_after(run, compare) | {"scores": run_scores(SQUARED_ERROR, run, tests, 0)}
+    def compare(learner: Learner, seed_index: int) -> dict[str, float]:
+        """Return the learner's similarities to one gradient step, on that seed's test prompts."""
+        # These weights map a token [x; y] to the output. The construction reads only y, the last.
+        output_weights = learner.get_parameter("value")[0, :, -1]
+        value_cosine = (output_weights[-1].abs() / output_weights.norm()).item()
+        return _measure_similarities(learner, construction, test_sets[seed_index], value_cosine)
 
-
-def _softmax_stack(lab: Lab) -> dict[str, Any]:
-    """The construction is the constrained layer, trained on the same prompts."""
-    task, plan = bumps(lab), {"n_context": LENGTH, "batch": 16, "loss": "cross-entropy"}
-    run = fit(lab, "free-stack", builder(TokenStack, task), task, 1500, **plan, learning_rate=0.02)
-    built = fit(lab, "free-built", constrained(task, 1), task, 1500, **plan, learning_rate=0.05)
-    tests = lab.tests(task, 300, LENGTH, 8)
-
-    def compare(learner: Learner, index: int) -> dict[str, float]:
-        construction = built.learner(index)
-        learner.gives_logits = construction.gives_logits = True
-        values = _cosine(_label_to_logits(learner), _label_to_logits(construction))
-        return _likeness(learner, construction, tests[index], values)
-
-    found = run_scores(ACCURACY, run, tests, task.best_accuracy())
-    return _before_and_after(run, compare) | {"scores": found}
+    comparison = _compare_before_and_after(run, compare)
+    return comparison | {"scores": score_run(SQUARED_ERROR, run, test_sets, best=0)}
 
 
-def _label_to_logits(learner: Learner) -> Tensor:
-    """The value path, whatever basis the embeddings chose: the answer to one example of a class."""
-    dim, classes = learner.shape
-    x, y = torch.zeros(classes, 1, dim), simplex_codes(torch.arange(classes)[:, None], classes)
+def _run_softmax_stack(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train one free softmax layer on bumps, and return its scores and likeness to descent.
+
+    The construction is the constrained layer, trained on the same prompts.
+    """
+    task = make_bumps_task(lab)
+    plan: dict[str, Any] = {
+        "steps": 1500,
+        "n_context": BUMPS_CONTEXT,
+        "batch": 16,
+        "loss": "cross-entropy",
+    }
+    build_free = make_factory(TokenStack, task)
+    free_run = train_with_defaults(lab, "free-stack", build_free, task, learning_rate=0.02, **plan)
+    build_constrained = make_constrained_factory(task, layers=1)
+    constrained_run = train_with_defaults(
+        lab, "free-built", build_constrained, task, learning_rate=0.05, **plan
+    )
+    test_sets = lab.sample_test_sets(task, n_prompts=300, n_context=BUMPS_CONTEXT, n_query=8)
+
+    def compare(learner: Learner, seed_index: int) -> dict[str, float]:
+        """Return the learner's similarities to the constrained layer that the same seed trained."""
+        construction = constrained_run.learner(seed_index)
+        learner.gives_logits = True
+        construction.gives_logits = True
+        value_cosine = _compute_cosine(_probe_value_path(learner), _probe_value_path(construction))
+        return _measure_similarities(learner, construction, test_sets[seed_index], value_cosine)
+
+    scores = score_run(ACCURACY, free_run, test_sets, best=task.best_accuracy())
+    return _compare_before_and_after(free_run, compare) | {"scores": scores}
+
+
+def _probe_value_path(learner: Learner) -> Tensor:
+    """Return the logits that a single example of each class gives: (example's class, class).
+
+    This shows the value path in a form that does not depend on the basis of the class embeddings.
+    Both the rows and the columns are centred.
+    """
+    dim, n_classes = learner.shape
+    x = torch.zeros(n_classes, 1, dim)
+    y = simplex_codes(torch.arange(n_classes)[:, None], n_classes)
     logits = outputs(learner, Episode(Context(x, y), x, y))[:, 0]
     logits = logits - logits.mean(dim=0)
     return logits - logits.mean(dim=1, keepdim=True)
 
 
-def _likeness(free: Learner, built: Learner, test: Episode, values: float) -> dict[str, float]:
-    matrix = torch.as_tensor(free.effective_weights)
-    answers, wanted = as_model(free)(test), as_model(built)(test)
+def _measure_similarities(
+    free: Learner, construction: Learner, prompts: Episode, value_cosine: float
+) -> dict[str, float]:
+    """Return three measures of how like the construction a free layer is, each 1 at best.
+
+    They are the cosine between its "query-key" matrix and the identity, the given `value_cosine`
+    ("value path"), and the share of the variance of the construction's "predictions" on `prompts`
+    that the free layer explains.
+    """
+    query_key = torch.as_tensor(free.effective_weights)
+    free_predictions = as_model(free)(prompts)
+    constructed_predictions = as_model(construction)(prompts)
+    share_unexplained = unexplained(constructed_predictions, free_predictions)[0]
     return {
-        "query-key": _cosine(matrix, torch.eye(len(matrix))),
-        "value path": values,
-        "predictions": max(0, 1 - unexplained(wanted, answers)[0]),
+        "query-key": _compute_cosine(query_key, torch.eye(len(query_key))),
+        "value path": value_cosine,
+        "predictions": max(0, 1 - share_unexplained),
     }
 
 
-def _cosine(a: Tensor, b: Tensor) -> float:
-    return torch.cosine_similarity(a.flatten().double(), b.flatten().double(), dim=0).item()
+def _compute_cosine(first: Tensor, second: Tensor) -> float:
+    """Return the cosine similarity of two tensors, each flattened into one vector."""
+    first_vector = first.flatten().double()
+    second_vector = second.flatten().double()
+    return torch.cosine_similarity(first_vector, second_vector, dim=0).item()
 
 
-def _before_and_after(run: Run, compare: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {"matrix": torch.as_tensor(run.learner().effective_weights).tolist()}
+def _compare_before_and_after(
+    run: Run, compare: Callable[[Learner, int], dict[str, float]]
+) -> dict[str, Any]:
+    """Return each seed's similarities to the construction "before" and "after" training.
+
+    `compare` gives the named similarities of a learner, from it and its seed's index. The result
+    lists each of them by seed, and also holds the first seed's trained query-key "matrix".
+    """
+    results: dict[str, Any] = {"matrix": torch.as_tensor(run.learner().effective_weights).tolist()}
     for moment, learners in (("before", run.untrained), ("after", run.learners)):
-        each = [compare(learner, index) for index, learner in enumerate(learners)]
-        found[moment] = {part: [one[part] for one in each] for part in each[0]}
-    return found
+        by_seed = [compare(learner, index) for index, learner in enumerate(learners)]
+        results[moment] = {name: [measures[name] for measures in by_seed] for name in by_seed[0]}
+    return results
 
 
-def free_weights_answer(results: Results) -> Claim:
+def check_free_weights(results: Results) -> Claim:
+    """Check that each free layer ends close to a step of gradient descent, in all respects."""
     runs = results["free_weights"]
-    after = {name: estimates(found["after"]) for name, found in runs.items()}
+    similarities = {model: estimate_means(run["after"]) for model, run in runs.items()}
     return Claim(
-        "free-weights",
-        "One free layer, trained from scratch on fresh prompts, arrives at the construction.",
-        "Cosines of 0.95 or more with the construction's query-key matrix and value path, and 95% "
-        "of the variance of its predictions",
-        ". ".join(f"{name.capitalize()}, {by_key(parts)}" for name, parts in after.items()),
-        every(part.within(0.95) for parts in after.values() for part in parts.values()),
-        {name.capitalize(): found["scores"] for name, found in runs.items()},
+        id="free-weights",
+        claim="One free layer, trained from scratch on fresh prompts, arrives at the construction.",
+        expected="Cosines of 0.95 or more with the construction's query-key matrix and value path, "
+        "and 95% of the variance of its predictions",
+        measured=". ".join(
+            f"{model.capitalize()}, {format_estimates(estimates)}"
+            for model, estimates in similarities.items()
+        ),
+        verdict=combine_verdicts(
+            judge_all(estimates, at_least=0.95) for estimates in similarities.values()
+        ),
+        rests_on={model.capitalize(): run["scores"] for model, run in runs.items()},
     )
 
 
-def learned_matrices(results: Results) -> Figure:
-    """On linear regression and on bumps: the matrix between the query's x and an example's, and how
-    like the construction each part is.
-    """
-    figure, (*matrices, parts) = panels(3)
+def draw_learned_matrices(results: Results) -> Figure:
+    """Draw each free layer's query-key matrix, and bars of its similarities to the construction."""
+    figure, (*matrix_axes, bar_axes) = panels(3)
     figure.set_figwidth(11)
-    after, before = dict[str, Any](), list[float]()
-    for matrix, (name, found) in zip(matrices, results["free_weights"].items(), strict=True):
-        matrix_image(matrix, found["matrix"], name.capitalize(), "query's x", "example's x")
-        after |= pick(found["after"], name=f"{name.split()[0]}, ")
-        before += [max(0, estimate.mean) for estimate in estimates(found["before"]).values()]
-    bars(parts, after, "likeness to the construction")
-    parts.plot(before, range(len(before)), "1", color="0.2", ms=9, label="untrained", clip_on=False)
-    parts.set_ylabel("part")
+    trained: dict[str, list[float]] = {}
+    untrained: list[float] = []
+    for axes, (model, run) in zip(matrix_axes, results["free_weights"].items(), strict=True):
+        matrix_image(axes, run["matrix"], model.capitalize(), "query's x", "example's x")
+        short_name = model.split()[0]
+        trained |= {f"{short_name}, {name}": by_seed for name, by_seed in run["after"].items()}
+        untrained += [max(0, estimate.mean) for estimate in estimate_means(run["before"]).values()]
+    bars(bar_axes, trained, "likeness to the construction")
+    positions = range(len(untrained))
+    bar_axes.plot(untrained, positions, "1", color="0.2", ms=9, label="untrained", clip_on=False)
+    bar_axes.set_ylabel("part")
     shared_legend(figure)
     return figure
 
 
-QUESTIONS = (Question(free_weights, free_weights_answer, learned_matrices),)
+QUESTIONS = (
+    OpenQuestion(
+        name="free_weights",
+        run=run_free_weights,
+        check=check_free_weights,
+        figure=PaperFigure(
+            name="learned_matrices",
+            draw=draw_learned_matrices,
+            caption="On linear regression and on bumps: the matrix between the query's x and an "
+            "example's, and how like the construction each part is.",
+        ),
+    ),
+)

@@ -1,4 +1,8 @@
-"""What does a real language model do with the examples in its prompt?"""
+"""What does a real language model do with the examples in its prompt?
+
+Each model classifies pairs of numbers, and its answers are compared with those of candidate
+algorithms. A model's *findings* are the JSON form of that analysis.
+"""
 
 from typing import Any
 
@@ -7,53 +11,93 @@ from matplotlib.figure import Figure
 from nearshot.errors import NearshotError
 from nearshot.notices import Skipped, notify
 from nearshot.research.analysis.language_models import question
-from nearshot.research.papers.beyond.sizes import Question
-from nearshot.research.papers.claims import Claim, Verdict, every
-from nearshot.research.papers.paper import Lab, Results
+from nearshot.research.papers.beyond.open_question import OpenQuestion
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import Claim, ClaimVerdict, combine_verdicts
+from nearshot.research.papers.paper import Lab, PaperFigure, Results
 from nearshot.research.reports.language_model import draw_findings
 
+_CANDIDATES_THAT_IGNORE_INPUTS = ("constant", "mean", "recency")
 
-def language_models(lab: Lab) -> dict[str, Any]:
-    found = {}
+
+def run_language_models(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Question each language model on prompts of numbers, and return the findings by its name.
+
+    A default model that cannot be used is skipped with a notice. One that the user named raises.
+    """
+    findings_by_model = {}
     for name in lab.language_models or lab.sizes.language_models:
         try:
-            found[name] = question(name, seed=lab.seed).as_json()
+            findings_by_model[name] = question(name, seed=lab.seed).as_json()
         except NearshotError as error:
             if lab.language_models:
                 raise
             notify(Skipped(name, str(error)))
-    return found
+    return findings_by_model
 
 
-def language_answer(results: Results) -> Claim:
-    told, verdicts = [], list[Verdict]()
-    for name, found in results["language_models"].items():
-        (nearest,) = (row for row in found["table"] if row["candidate"] == found["nearest"])
-        ours, vote, neighbour, *_ = found["accuracy"].values()
-        biases = ", ".join(f"{key} {100 * one['value']:+.1f}" for key, one in found["bias"].items())
-        told.append(
-            f"{name}: {found['best'] or 'none'}; the nearest, {found['nearest']}, explains "
-            f"{nearest['predictions']:.0%}. Accuracy {ours['value']:.3f}, against "
-            f"{vote['value']:.3f} for a majority vote and {neighbour['value']:.3f} for 1-NN. "
-            f"Biases, in points: {biases}"
-        )
-        is_named = found["best"] not in (None, "constant", "mean", "recency")
-        beats_vote: Verdict = "holds" if ours["low"] > vote["high"] else "inconclusive"
-        verdicts.append(beats_vote if is_named else "fails")
+def check_language_models(results: Results) -> Claim:
+    """Check that each language model runs a known learning algorithm, and beats a majority vote."""
+    findings_by_model = results["language_models"]
+    descriptions = [
+        f"{name}: {_describe_findings(findings)}" for name, findings in findings_by_model.items()
+    ]
     return Claim(
-        "language-models",
-        "On prompts of numbers, a small language model runs one of the learning algorithms.",
-        "A candidate that uses the inputs is named, and the model beats a majority vote",
-        ". ".join(told) or "No language model was asked",
-        every(verdicts),
+        id="language-models",
+        claim="On prompts of numbers, a small language model runs one of the learning algorithms.",
+        expected="A candidate that uses the inputs is named, and the model beats a majority vote",
+        measured=". ".join(descriptions) if descriptions else "No language model was asked",
+        verdict=combine_verdicts(
+            _judge_findings(findings) for findings in findings_by_model.values()
+        ),
     )
 
 
-def language_model_answers(results: Results) -> Figure | None:
-    """Pairs of numbers on either side of a line: what explains each model's answers, how often they
-    are right, and what each example weighs. Intervals are 95%, over prompts.
+def _describe_findings(findings: dict[str, Any]) -> str:
+    """Return as text the algorithm that one language model resembles, its accuracy and biases."""
+    named = findings["best"] or "none"
+    (nearest,) = (row for row in findings["table"] if row["candidate"] == findings["nearest"])
+    accuracies = {name: score["value"] for name, score in findings["accuracy"].items()}
+    biases = ", ".join(
+        f"{name} {100 * score['value']:+.1f}" for name, score in findings["bias"].items()
+    )
+    return (
+        f"{named}; the nearest, {findings['nearest']}, explains {nearest['predictions']:.0%}. "
+        f"Accuracy {accuracies['model']:.3f}, against {accuracies['majority vote']:.3f} for a "
+        f"majority vote and {accuracies['1-NN']:.3f} for 1-NN. Biases, in points: {biases}"
+    )
+
+
+def _judge_findings(findings: dict[str, Any]) -> ClaimVerdict:
+    """Return the verdict on whether one language model runs a learning algorithm.
+
+    It fails unless the analysis named a candidate that uses the inputs. It then holds if the
+    model's accuracy is clearly above a majority vote's, and is otherwise inconclusive.
     """
-    return draw_findings(found) if (found := results["language_models"]) else None
+    if findings["best"] is None or findings["best"] in _CANDIDATES_THAT_IGNORE_INPUTS:
+        return "fails"
+    accuracy = findings["accuracy"]
+    beats_vote = accuracy["model"]["low"] > accuracy["majority vote"]["high"]
+    return "holds" if beats_vote else "inconclusive"
 
 
-QUESTIONS = (Question(language_models, language_answer, language_model_answers),)
+def draw_language_models(results: Results) -> Figure | None:
+    """Draw what explains each language model's answers, or return None if no model was asked."""
+    findings_by_model = results["language_models"]
+    return draw_findings(findings_by_model) if findings_by_model else None
+
+
+QUESTIONS = (
+    OpenQuestion(
+        name="language_models",
+        run=run_language_models,
+        check=check_language_models,
+        figure=PaperFigure(
+            name="language_model_answers",
+            draw=draw_language_models,
+            caption="Pairs of numbers on either side of a line: what explains each model's "
+            "answers, how often they are right, and what each example weighs. Intervals are 95%, "
+            "over prompts.",
+        ),
+    ),
+)

@@ -1,9 +1,14 @@
-"""Does the nearest-neighbour result survive other labels, other inputs and more heads?"""
+"""Does the nearest-neighbour result survive other labels, other inputs and more heads?
+
+The one-layer model weighs an example by exp(ξ₁⟨xᵢ, x⟩), so on the sphere it is a kernel smoother of
+bandwidth 1/√ξ₁. In the papers, ξ₁ keeps growing in training, and the layer tends to 1-NN.
+"""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.learners.ensemble import Ensemble
@@ -12,210 +17,311 @@ from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
 from nearshot.research.learners.transformer import Transformer
-from nearshot.research.papers.beyond.sizes import Question, fit
+from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
+from nearshot.research.papers.beyond.sizes import BeyondSizes
 from nearshot.research.papers.claims import (
     Claim,
-    Estimate,
-    by_key,
-    estimates,
-    every,
-    gain,
-    pick,
-    trained,
+    combine_verdicts,
+    estimate_difference,
+    estimate_means,
+    estimate_trained_scores,
+    format_estimates,
+    judge_all,
+    select_field,
 )
 from nearshot.research.papers.controls import (
     ACCURACY,
-    SHARE_MISSED,
+    RELATIVE_SQUARED_ERROR,
     SQUARED_ERROR,
     Scores,
-    run_scores,
+    score_run,
 )
-from nearshot.research.papers.functional_gd.experiments import posterior_mean
-from nearshot.research.papers.paper import Lab, Results, builder
-from nearshot.research.papers.plotting import control_lines, trained_bars, trained_sweep
+from nearshot.research.papers.functional_gd.experiments import build_posterior_mean
+from nearshot.research.papers.paper import Lab, LearnerFactory, PaperFigure, Results, make_factory
+from nearshot.research.papers.plotting import (
+    plot_control_curves,
+    plot_trained_bars,
+    plot_trained_curve,
+)
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.scoring import share_right
 from nearshot.training.shifts import Shift, Shifted
 
+_BANDWIDTH_DIM = 3
+"""d in the experiment on smooth labels."""
 
-def _xi1(learner: Learner) -> dict[str, float]:
-    return {"xi1": learner.get_parameter("weight").diagonal()[:3].mean().item()}
-
-
-def bandwidth(lab: Lab) -> dict[str, Any]:
-    """The learning rate is constant, so a ξ₁ that stops growing has stopped by itself."""
-    found = {}
-    for noise in (0.05, 0.25, 0.5, 1.0):
-        task = GaussianProcess(dim=3, scale=1, noise=noise, inputs="sphere")
-        plan = {"n_context": 32, "batch": 16, "learning_rate": 0.2, "schedule": "constant"}
-        run = fit(
-            lab, f"bandwidth-{noise}", builder(OneLayerAttention, task), task, 2500, _xi1, **plan
-        )
-        found[str(noise)] = {"steps": list(run.snapshots), "xi1": run.curve("xi1")}
-        tests = lab.tests(task, 500, 32, 8)
-        found[str(noise)]["error"] = run_scores(SQUARED_ERROR, run, tests, posterior_mean(task))
-    return found
+_N_CONTEXT = 16
+"""N in the experiments on 1-NN and on the 3-NN vote."""
 
 
-def _settled(results: Results) -> dict[str, Any]:
-    return {noise: np.array(run["xi1"])[:, -1] for noise, run in results["bandwidth"].items()}
+def run_bandwidth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train the one-layer model on smooth labels from a Gaussian process, at each level of noise.
 
-
-def _at_two_thirds(run: dict[str, Any]) -> Any:
-    steps = np.array(run["steps"])
-    return np.array(run["xi1"])[:, np.abs(steps - 2 / 3 * steps[-1]).argmin()]
-
-
-def bandwidth_answer(results: Results) -> Claim:
-    final = _settled(results)
-    growth = [
-        Estimate.of(final[noise] / _at_two_thirds(run))
-        for noise, run in results["bandwidth"].items()
-    ]
-    first, *_, last = final.values()
-    return Claim(
-        "finite-bandwidth",
-        "With smooth, noisy labels the layer settles on a finite bandwidth, wider with more noise.",
-        "ξ₁ grows under 15% in the last third of training, and is lower at the most noise than at "
-        "the least",
-        f"ξ₁ by noise, {by_key(estimates(final), style='.1f')}. The most growth: "
-        f"{max(g.mean for g in growth) - 1:.0%}",
-        every([*(g.within(high=1.15) for g in growth), gain(first, last).within(1)]),
-        pick(results["bandwidth"], "error", "Noise "),
-    )
-
-
-def bandwidth_and_noise(results: Results) -> Figure:
-    """Labels from a Gaussian process on the sphere.
-
-    The layer is a kernel smoother of bandwidth 1/√ξ₁.
+    Return, by noise, "xi1" during training as (seed, step), those "steps", and the final "error".
+    The learning rate is constant, so a ξ₁ that stops growing has stopped by itself.
     """
-    figure, (course, settled, error) = panels(3)
-    for noise, run in results["bandwidth"].items():
-        band(course, run["steps"], run["xi1"], f"noise {noise}")
-    course.set(xlabel="training step", ylabel="$\\xi_1$")
-    sweep(
-        settled,
-        {noise: np.abs(xi1) ** -0.5 for noise, xi1 in _settled(results).items()},
-        color=COLOURS[4],
+    results = {}
+    for noise in (0.05, 0.25, 0.5, 1.0):
+        task = GaussianProcess(dim=_BANDWIDTH_DIM, scale=1, noise=noise, inputs="sphere")
+        run = train_with_defaults(
+            lab,
+            f"bandwidth-{noise}",
+            make_factory(OneLayerAttention, task),
+            task,
+            steps=2500,
+            measure=_measure_xi1,
+            n_context=32,
+            batch=16,
+            learning_rate=0.2,
+            schedule="constant",
+        )
+        test_sets = lab.sample_test_sets(task, n_prompts=500, n_context=32, n_query=8)
+        results[str(noise)] = {
+            "steps": list(run.snapshots),
+            "xi1": run.curve("xi1"),
+            "error": score_run(SQUARED_ERROR, run, test_sets, best=build_posterior_mean(task)),
+        }
+    return results
+
+
+def _measure_xi1(learner: Learner) -> dict[str, float]:
+    """Return, under "xi1", the mean of the attention matrix's diagonal over the entries for x."""
+    diagonal = learner.get_parameter("weight").diagonal()
+    return {"xi1": diagonal[:_BANDWIDTH_DIM].mean().item()}
+
+
+def _get_final_xi1(run: dict[str, Any]) -> NDArray[np.float64]:
+    """Return each seed's ξ₁ at the end of training."""
+    return np.array(run["xi1"])[:, -1]
+
+
+def _compute_late_growth(run: dict[str, Any]) -> NDArray[np.float64]:
+    """Return each seed's final ξ₁ divided by its ξ₁ at about two thirds of the steps."""
+    steps = np.array(run["steps"])
+    two_thirds = np.abs(steps - 2 / 3 * steps[-1]).argmin()
+    return _get_final_xi1(run) / np.array(run["xi1"])[:, two_thirds]
+
+
+def check_finite_bandwidth(results: Results) -> Claim:
+    """Check that with smooth, noisy labels ξ₁ stops growing, and ends lower with more noise."""
+    runs = results["bandwidth"]
+    final_xi1 = {noise: _get_final_xi1(run) for noise, run in runs.items()}
+    growth = estimate_means({noise: _compute_late_growth(run) for noise, run in runs.items()})
+    at_least_noise, *_, at_most_noise = final_xi1.values()
+    noise_lowers_xi1 = estimate_difference(at_least_noise, at_most_noise).judge(at_least=1)
+    xi1_text = format_estimates(estimate_means(final_xi1), format_spec=".1f")
+    most_growth = max(ratio.mean for ratio in growth.values()) - 1
+    return Claim(
+        id="finite-bandwidth",
+        claim="With smooth, noisy labels the layer settles on a finite bandwidth, wider with more "
+        "noise.",
+        expected="ξ₁ grows under 15% in the last third of training, and is lower at the most noise "
+        "than at the least",
+        measured=f"ξ₁ by noise, {xi1_text}. The most growth: {most_growth:.0%}",
+        verdict=combine_verdicts([judge_all(growth, at_most=1.15), noise_lowers_xi1]),
+        rests_on=select_field(runs, "error", prefix="Noise "),
     )
-    settled.set(xlabel="label noise", ylabel="bandwidth", ylim=(0, None))
-    trained_sweep(error, errors := pick(results["bandwidth"], "error"), "trained", color=COLOURS[4])
-    control_lines(error, errors)
-    error.set(xlabel="label noise", ylabel="squared error", ylim=(0, None))
+
+
+def draw_bandwidth(results: Results) -> Figure:
+    """Draw ξ₁ during training, and the final bandwidth and error against the label noise."""
+    figure, (training_axes, bandwidth_axes, error_axes) = panels(3)
+    runs = results["bandwidth"]
+    for noise, run in runs.items():
+        band(training_axes, run["steps"], run["xi1"], f"noise {noise}")
+    training_axes.set(xlabel="training step", ylabel="$\\xi_1$")
+
+    bandwidths = {noise: np.abs(_get_final_xi1(run)) ** -0.5 for noise, run in runs.items()}
+    sweep(bandwidth_axes, bandwidths, color=COLOURS[4])
+    bandwidth_axes.set(xlabel="label noise", ylabel="bandwidth", ylim=(0, None))
+
+    errors = select_field(runs, "error")
+    plot_trained_curve(error_axes, errors, "trained", color=COLOURS[4])
+    plot_control_curves(error_axes, errors)
+    error_axes.set(xlabel="label noise", ylabel="squared error", ylim=(0, None))
     shared_legend(figure)
     return figure
 
 
-def _balanced_accuracy(output: Tensor, target: Tensor) -> float:
-    """Averaged over the two classes, so that the common one cannot carry it."""
-    classes = (target[..., 0] > 0, target[..., 0] < 0)
-    return sum(share_right(output[rows], target[rows]) for rows in classes) / 2
+def run_assumptions(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
+    """Train a layer on 1-NN without the papers' assumptions, and return balanced accuracy by case.
 
-
-def assumptions(lab: Lab) -> dict[str, Scores]:
-    sphere, normal = Sphere(dim=4), Sphere(dim=4, inputs="normal")
+    The cases are the papers' own task, imbalanced classes, normal inputs in place of the sphere,
+    and normal inputs with a key bias that makes the attention Euclidean.
+    """
+    sphere = Sphere(dim=4)
+    normal = Sphere(dim=4, inputs="normal")
     imbalanced = Shifted(sphere, Shift(imbalance=9))
     cases = {
-        "sphere": (sphere, builder(OneLayerAttention, sphere)),
-        "imbalanced": (imbalanced, builder(OneLayerAttention, sphere)),
-        "normal inputs": (normal, builder(OneLayerAttention, normal)),
-        "normal inputs, key bias": (normal, builder(DiagonalAttention, normal, euclidean=True)),
+        "sphere": (sphere, make_factory(OneLayerAttention, sphere)),
+        "imbalanced": (imbalanced, make_factory(OneLayerAttention, sphere)),
+        "normal inputs": (normal, make_factory(OneLayerAttention, normal)),
+        "normal inputs, key bias": (
+            normal,
+            make_factory(DiagonalAttention, normal, euclidean=True),
+        ),
     }
-    found = {}
-    for number, (name, (task, build)) in enumerate(cases.items()):
-        run = fit(lab, f"assumptions-{number}", build, task, 1200, n_context=16, learning_rate=0.2)
-        metric = ACCURACY._replace(of=_balanced_accuracy)
-        found[name] = run_scores(metric, run, lab.tests(task, 1000, 16, 8), best=1)
-    return found
+    balanced_accuracy = ACCURACY._replace(compute=_compute_balanced_accuracy)
+    scores = {}
+    for number, (case, (task, build)) in enumerate(cases.items()):
+        run = train_with_defaults(
+            lab,
+            f"assumptions-{number}",
+            build,
+            task,
+            steps=1200,
+            n_context=_N_CONTEXT,
+            learning_rate=0.2,
+        )
+        test_sets = lab.sample_test_sets(task, n_prompts=1000, n_context=_N_CONTEXT, n_query=8)
+        scores[case] = score_run(balanced_accuracy, run, test_sets, best=1)
+    return scores
 
 
-def assumptions_answer(results: Results) -> Claim:
-    found = trained(results["assumptions"])
+def _compute_balanced_accuracy(output: Tensor, target: Tensor) -> float:
+    """Return the mean of the accuracies on the two classes, whose labels are +1 and −1.
+
+    Unlike plain accuracy, this cannot be carried by the common class.
+    """
+    is_positive = target[..., 0] > 0
+    is_negative = target[..., 0] < 0
+    on_positives = share_right(output[is_positive], target[is_positive])
+    on_negatives = share_right(output[is_negative], target[is_negative])
+    return (on_positives + on_negatives) / 2
+
+
+def check_off_the_sphere(results: Results) -> Claim:
+    """Check that the layer still learns 1-NN with imbalanced classes, and with normal inputs."""
+    scores = results["assumptions"]
+    agreements = estimate_trained_scores(scores)
+    judged_cases = ("imbalanced", "normal inputs")
     return Claim(
-        "off-the-sphere",
-        "1-NN still emerges with imbalanced classes, and off the sphere.",
-        "Balanced agreement of 0.95 or more, with about 9 of one class to 1, and with normal "
-        "inputs",
-        by_key(found),
-        every(found[name].within(0.95) for name in ("imbalanced", "normal inputs")),
-        {
-            name.capitalize(): results["assumptions"][name]
-            for name in ("imbalanced", "normal inputs")
-        },
+        id="off-the-sphere",
+        claim="1-NN still emerges with imbalanced classes, and off the sphere.",
+        expected="Balanced agreement of 0.95 or more, with about 9 of one class to 1, and with "
+        "normal inputs",
+        measured=format_estimates(agreements),
+        verdict=combine_verdicts(agreements[case].judge(at_least=0.95) for case in judged_cases),
+        rests_on={case.capitalize(): scores[case] for case in judged_cases},
     )
 
 
-def other_assumptions(results: Results) -> Figure:
-    """A bilinear score has no term in ‖xᵢ‖², so off the sphere it needs the key bias to measure
-    distance.
-    """
+def draw_assumptions(results: Results) -> Figure:
+    """Draw a bar of balanced agreement with 1-NN for each kind of prompt that was trained on."""
     figure, (axes,) = panels(1)
-    trained_bars(axes, results["assumptions"], "balanced agreement with 1-NN")
+    plot_trained_bars(axes, results["assumptions"], "balanced agreement with 1-NN")
     axes.set_ylabel("prompts")
     shared_legend(figure)
     return figure
 
 
-def vote(lab: Lab) -> dict[str, Scores]:
-    """The share of the 3-NN mean's variance that is missed."""
+def run_vote(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
+    """Train several models to predict the mean label of the three nearest examples.
+
+    Return the share of that target's variance that each model misses, by the model's name.
+    """
     task = Sphere(dim=4, neighbours=3)
-
-    def head(scale: float, layers: int = 1) -> dict[str, Any]:
-        heads = [{"kernel": "exponential", "scale": scale}]
-        return {"form": "nadaraya-watson", "layers": layers, "heads": heads, "step_size": 0.5}
-
-    builds = {
-        f"{n} head{'s' * (n > 1)}": builder(
-            Ensemble, task, members=[head(3 * 2**i) for i in range(n)]
+    runs = {}
+    for model, build in _make_vote_factories(task).items():
+        name = f"vote-{model.replace(' ', '-')}"
+        runs[model] = train_with_defaults(
+            lab, name, build, task, steps=600, n_context=_N_CONTEXT, learning_rate=0.1
         )
-        for n in (1, 2, 4)
-    }
-    builds |= {f"{n} layers": builder(FunctionalGD, task, **head(3, n)) for n in (2, 4)}
-    runs = {
-        name: fit(
-            lab, f"vote-{name.replace(' ', '-')}", build, task, 600, n_context=16, learning_rate=0.1
-        )
-        for name, build in builds.items()
-    }
     for layers in lab.sizes.vote_layers:
-        build = builder(Transformer, task, layers=layers, width=32)
-        plan: dict[str, Any] = {"n_context": 16, "learning_rate": 0.008}
-        runs[f"transformer, {layers} layers"] = fit(
-            lab, f"vote-transformer-{layers}", build, task, lab.sizes.vote_steps, **plan
+        runs[f"transformer, {layers} layers"] = train_with_defaults(
+            lab,
+            f"vote-transformer-{layers}",
+            make_factory(Transformer, task, layers=layers, width=32),
+            task,
+            steps=lab.sizes.vote_steps,
+            n_context=_N_CONTEXT,
+            learning_rate=0.008,
         )
-    tests = lab.tests(task, 1000, 16, 8)
-    return {name: run_scores(SHARE_MISSED, run, tests, best=0) for name, run in runs.items()}
+    test_sets = lab.sample_test_sets(task, n_prompts=1000, n_context=_N_CONTEXT, n_query=8)
+    return {
+        model: score_run(RELATIVE_SQUARED_ERROR, run, test_sets, best=0)
+        for model, run in runs.items()
+    }
 
 
-def vote_answer(results: Results) -> Claim:
-    found = trained(results["vote"])
-    best = min(found, key=found.__getitem__)
+def _make_vote_factories(task: Sphere) -> dict[str, LearnerFactory]:
+    """Return, by name, factories for models with several softmax heads or several descent layers.
+
+    Each further head starts with twice the kernel scale of the one before.
+    """
+    factories = {}
+    for n_heads in (1, 2, 4):
+        name = "1 head" if n_heads == 1 else f"{n_heads} heads"
+        members = [_make_softmax_settings(kernel_scale=3 * 2**head) for head in range(n_heads)]
+        factories[name] = make_factory(Ensemble, task, members=members)
+    for layers in (2, 4):
+        settings = _make_softmax_settings(kernel_scale=3, layers=layers)
+        factories[f"{layers} layers"] = make_factory(FunctionalGD, task, **settings)
+    return factories
+
+
+def _make_softmax_settings(*, kernel_scale: float, layers: int = 1) -> dict[str, Any]:
+    """Return the fields of a `FunctionalGD.Spec` for `layers` layers of one softmax head."""
+    heads = [{"kernel": "exponential", "scale": kernel_scale}]
+    return {"form": "nadaraya-watson", "layers": layers, "heads": heads, "step_size": 0.5}
+
+
+def check_knn_vote(results: Results) -> Claim:
+    """Check that the best of the trained models misses little of the 3-NN vote's variance."""
+    shares_missed = estimate_trained_scores(results["vote"])
+    best_model = min(shares_missed, key=lambda model: shares_missed[model])
     return Claim(
-        "knn-vote",
-        "Several heads or layers, or a transformer with MLPs, can learn a 3-NN vote.",
-        "Some model misses under 5% of the vote's variance",
-        by_key(found),
-        found[best].within(high=0.05),
-        {best.capitalize(): results["vote"][best]},
+        id="knn-vote",
+        claim="Several heads or layers, or a transformer with MLPs, can learn a 3-NN vote.",
+        expected="Some model misses under 5% of the vote's variance",
+        measured=format_estimates(shares_missed),
+        verdict=shares_missed[best_model].judge(at_most=0.05),
+        rests_on={best_model.capitalize(): results["vote"][best_model]},
     )
 
 
-def three_neighbours(results: Results) -> Figure:
-    """Softmax heads with signed outputs, descent layers, and transformers with MLPs.
-
-    Each is trained on the mean label of the three nearest of 16.
-    """
+def draw_vote(results: Results) -> Figure:
+    """Draw a bar for each model, of the share of the 3-NN vote's variance that it misses."""
     figure, (axes,) = panels(1)
-    trained_bars(axes, results["vote"], "share of the vote's variance missed")
+    plot_trained_bars(axes, results["vote"], "share of the vote's variance missed")
     axes.set_ylabel("model")
     shared_legend(figure)
     return figure
 
 
 QUESTIONS = (
-    Question(bandwidth, bandwidth_answer, bandwidth_and_noise),
-    Question(assumptions, assumptions_answer, other_assumptions),
-    Question(vote, vote_answer, three_neighbours),
+    OpenQuestion(
+        name="bandwidth",
+        run=run_bandwidth,
+        check=check_finite_bandwidth,
+        figure=PaperFigure(
+            name="bandwidth_and_noise",
+            draw=draw_bandwidth,
+            caption="Labels from a Gaussian process on the sphere. The layer is a kernel smoother "
+            "of bandwidth 1/√ξ₁.",
+        ),
+    ),
+    OpenQuestion(
+        name="assumptions",
+        run=run_assumptions,
+        check=check_off_the_sphere,
+        figure=PaperFigure(
+            name="other_assumptions",
+            draw=draw_assumptions,
+            caption="A bilinear score has no term in ‖xᵢ‖², so off the sphere it needs the key "
+            "bias to measure distance.",
+        ),
+    ),
+    OpenQuestion(
+        name="vote",
+        run=run_vote,
+        check=check_knn_vote,
+        figure=PaperFigure(
+            name="three_neighbours",
+            draw=draw_vote,
+            caption="Softmax heads with signed outputs, descent layers, and transformers with "
+            "MLPs. Each is trained on the mean label of the three nearest of 16.",
+        ),
+    ),
 )

@@ -1,124 +1,184 @@
-"""Does a trained classifier carry over to queries from another distribution than its examples?"""
+"""Does a trained classifier carry over to queries from another distribution than its examples?
+
+A shift can make a task harder for any method. So each model is compared with a *reference*: the
+ordinary algorithm for its task, which is 1-NN or logistic regression.
+"""
 
 from typing import Any
 
+import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Generator
 
 from nearshot.core.episodes import Episode
+from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import OneLayerAttention
 from nearshot.reports.figures import COLOURS, panels, shared_legend
 from nearshot.research.learners.baselines import LogisticRegression, NearestNeighbours
 from nearshot.research.learners.transformer import Transformer
-from nearshot.research.papers.beyond.sizes import Question, fit
-from nearshot.research.papers.claims import Claim, by_key, estimates, every, gain
-from nearshot.research.papers.controls import ACCURACY, run_scores
-from nearshot.research.papers.paper import Lab, Results, builder
-from nearshot.research.papers.plotting import trained_bars
+from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import (
+    Claim,
+    ClaimVerdict,
+    combine_verdicts,
+    estimate_difference,
+    estimate_means,
+    format_estimates,
+)
+from nearshot.research.papers.controls import ACCURACY, score_run
+from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_factory
+from nearshot.research.papers.plotting import plot_trained_bars
 from nearshot.research.tasks.functions import LinearClassification
 from nearshot.research.tasks.sphere import Sphere
+from nearshot.training.run import Run
 from nearshot.training.scoring import accuracy
 from nearshot.training.shifts import Shift, Shifted
 from nearshot.training.task import Task
 
-_LENGTH = 16
+_N_CONTEXT = 16
+_N_QUERY = 8
 
 
-class _Apart(Shifted):
-    """Of twice as many points, the examples are those high in x₁, and the queries those low."""
+class _OppositeHalves(Shifted):
+    """A task whose examples lie high in the first coordinate, and whose queries lie low in it."""
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        x, y, queries, targets = self.task.sample(
-            batch, 2 * n_context, 2 * n_query, generator=generator
-        ).tensors
-        high = x[..., :1].topk(n_context, dim=1).indices.sort(dim=1).values
-        low = queries[..., :1].topk(n_query, dim=1, largest=False).indices
-        kept = zip((x, y, queries, targets), (high, high, low, low), strict=True)
-        return self.task.retarget(Episode.of(*(part.take_along_dim(at, 1) for part, at in kept)))
+        """Sample twice as many points, and keep the examples highest in x₁ and the queries lowest.
+
+        Targets that depend on the examples are worked out again from those that are kept.
+        """
+        doubled = self.task.sample(batch, 2 * n_context, 2 * n_query, generator=generator)
+        x, y, query_x, query_y = doubled.tensors
+        highest = x[..., :1].topk(n_context, dim=1).indices
+        example_rows = highest.sort(dim=1).values  # In the order in which they were drawn.
+        query_rows = query_x[..., :1].topk(n_query, dim=1, largest=False).indices
+        kept = Episode.of(
+            x.take_along_dim(example_rows, dim=1),
+            y.take_along_dim(example_rows, dim=1),
+            query_x.take_along_dim(query_rows, dim=1),
+            query_y.take_along_dim(query_rows, dim=1),
+        )
+        return self.task.retarget(kept)
 
 
-def _shifts(task: Task) -> dict[str, Task]:
+def _make_shifted_tasks(task: Task) -> dict[str, Task]:
+    """Return the task itself, and then its versions with shifted queries, by the shift's name."""
     return {
         "no shift": task,
         "3 times as near": Shifted(task, Shift(query_scale=1 / 3)),
         "3 times as far": Shifted(task, Shift(query_scale=3)),
-        "the other half": _Apart(task, Shift()),
+        "the other half": _OppositeHalves(task, Shift()),
     }
 
 
-def class_shift(lab: Lab) -> dict[str, Any]:
-    sphere, linear = (
-        Sphere(dim=4, labels="simplex", classes=3),
-        LinearClassification(dim=4, classes=3),
-    )
-    layer = builder(OneLayerAttention, sphere)
-    transformer = builder(Transformer, linear, layers=2, width=24)
-    plan: dict[str, Any] = {"n_context": _LENGTH, "n_query": 8}
-    # A far query attends almost wholly to itself, and in float32 its answer would round to zero.
-    exact: dict[str, Any] = {"learning_rate": 0.2, "precision": "float64"}
-    cases = {
-        "one layer": (
-            sphere,
-            fit(lab, "shift-layer", layer, sphere, 1200, **plan, **exact),
-            NearestNeighbours(NearestNeighbours.Spec(), sphere.shape),
-        ),
-        "transformer": (
-            linear,
-            fit(lab, "shift-transformer", transformer, linear, 1000, **plan, loss="cross-entropy"),
-            LogisticRegression(LogisticRegression.Spec(alpha=0.1), linear.shape),
-        ),
-    }
-    found: dict[str, Any] = {}
-    for name, (task, run, reference) in cases.items():
-        tests = {
-            shift: [test.to(torch.float64) for test in lab.tests(one, 500, _LENGTH, 8)]
-            for shift, one in _shifts(task).items()
-        }
-        found[name] = {
-            "scores": {shift: run_scores(ACCURACY, run, each, 1) for shift, each in tests.items()},
-            "reference": {
-                shift: [accuracy(reference, test) for test in each] for shift, each in tests.items()
-            },
-        }
-    return found
+def run_class_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train a layer on 1-NN and a transformer on linear classes, and test on shifted queries.
 
-
-def shift_answer(results: Results) -> Claim:
-    told, verdicts, models = [], [], dict[str, Any]()
-    for name, found in results["class_shift"].items():
-        gaps = {
-            shift: [a - b for a, b in zip(one["trained"], found["reference"][shift], strict=True)]
-            for shift, one in found["scores"].items()
-        }
-        usual, *shifted = gaps.values()
-        verdicts += [gain(gap, usual).within(-0.05) for gap in shifted]
-        told.append(f"{name.capitalize()}, {by_key(estimates(gaps))}")
-        models |= {f"{name.capitalize()}, {shift}": one for shift, one in found["scores"].items()}
-    return Claim(
-        "query-shift",
-        "Trained classifiers carry over to queries from another distribution than the examples.",
-        "Accuracy, less that of 1-NN or of logistic regression, falls by under 0.05 in each shift",
-        ". ".join(told),
-        every(verdicts),
-        models,
-    )
-
-
-def queries_elsewhere(results: Results) -> Figure:
-    """Three classes in 4 dimensions: 1-NN on the sphere, and classes with linear borders.
-
-    The queries are scaled, or lie in the half of the space that the 16 examples do not.
+    Return, for each model, its "scores" and the "reference" algorithm's accuracy under each shift.
     """
-    figure, axes = panels(2)
-    for panel, (name, found) in zip(axes, results["class_shift"].items(), strict=True):
-        trained_bars(panel, found["scores"], "accuracy")
-        levels = [estimate.mean for estimate in estimates(found["reference"]).values()]
-        label = "1-NN or logistic regression"
-        panel.plot(levels, [0.2, 1.2, 2.2, 3.2], "s", color=COLOURS[1], label=label)
-        panel.set(title=name.capitalize(), ylabel="queries")
+    sphere_task = Sphere(dim=4, labels="simplex", classes=3)
+    layer_run = train_with_defaults(
+        lab,
+        "shift-layer",
+        make_factory(OneLayerAttention, sphere_task),
+        sphere_task,
+        steps=1200,
+        n_context=_N_CONTEXT,
+        n_query=_N_QUERY,
+        learning_rate=0.2,
+        # A far query attends almost wholly to itself, and in float32 its answer would round to 0.
+        precision="float64",
+    )
+    nearest_neighbour = NearestNeighbours(NearestNeighbours.Spec(), sphere_task.shape)
+
+    linear_task = LinearClassification(dim=4, classes=3)
+    transformer_run = train_with_defaults(
+        lab,
+        "shift-transformer",
+        make_factory(Transformer, linear_task, layers=2, width=24),
+        linear_task,
+        steps=1000,
+        n_context=_N_CONTEXT,
+        n_query=_N_QUERY,
+        loss="cross-entropy",
+    )
+    logistic = LogisticRegression(LogisticRegression.Spec(alpha=0.1), linear_task.shape)
+    return {
+        "one layer": _score_under_shifts(lab, sphere_task, layer_run, nearest_neighbour),
+        "transformer": _score_under_shifts(lab, linear_task, transformer_run, logistic),
+    }
+
+
+def _score_under_shifts(
+    lab: Lab[BeyondSizes], task: Task, run: Run, reference: Learner
+) -> dict[str, Any]:
+    """Return the run's "scores" and the "reference" learner's accuracy, under each query shift."""
+    scores = {}
+    reference_accuracies = {}
+    for shift, shifted_task in _make_shifted_tasks(task).items():
+        sampled = lab.sample_test_sets(
+            shifted_task, n_prompts=500, n_context=_N_CONTEXT, n_query=_N_QUERY
+        )
+        test_sets = [test_set.to(torch.float64) for test_set in sampled]
+        scores[shift] = score_run(ACCURACY, run, test_sets, best=1)
+        reference_accuracies[shift] = [accuracy(reference, test_set) for test_set in test_sets]
+    return {"scores": scores, "reference": reference_accuracies}
+
+
+def check_class_shift(results: Results) -> Claim:
+    """Check that shifted queries cost a classifier little more than they cost its reference."""
+    descriptions = []
+    verdicts: list[ClaimVerdict] = []
+    scores_by_setting = {}
+    for model, model_results in results["class_shift"].items():
+        leads = {}
+        for shift, scores in model_results["scores"].items():
+            leads[shift] = np.subtract(scores["trained"], model_results["reference"][shift])
+            scores_by_setting[f"{model.capitalize()}, {shift}"] = scores
+        unshifted_lead, *shifted_leads = leads.values()
+        for lead in shifted_leads:
+            verdicts.append(estimate_difference(lead, unshifted_lead).judge(at_least=-0.05))
+        descriptions.append(f"{model.capitalize()}, {format_estimates(estimate_means(leads))}")
+    return Claim(
+        id="query-shift",
+        claim="Trained classifiers carry over to queries from another distribution than the "
+        "examples.",
+        expected="Accuracy, less that of 1-NN or of logistic regression, falls by under 0.05 in "
+        "each shift",
+        measured=". ".join(descriptions),
+        verdict=combine_verdicts(verdicts),
+        rests_on=scores_by_setting,
+    )
+
+
+def draw_class_shift(results: Results) -> Figure:
+    """Draw each classifier's accuracy under each shift of the queries, beside its reference's."""
+    figure, all_axes = panels(2)
+    for axes, (model, model_results) in zip(all_axes, results["class_shift"].items(), strict=True):
+        plot_trained_bars(axes, model_results["scores"], "accuracy")
+        references = estimate_means(model_results["reference"])
+        accuracies = [estimate.mean for estimate in references.values()]
+        # The squares stand off the middle of each bar, where the controls are marked.
+        positions = np.arange(len(accuracies)) + 0.2
+        axes.plot(accuracies, positions, "s", color=COLOURS[1], label="1-NN or logistic regression")
+        axes.set(title=model.capitalize(), ylabel="queries")
     shared_legend(figure)
     return figure
 
 
-QUESTIONS = (Question(class_shift, shift_answer, queries_elsewhere),)
+QUESTIONS = (
+    OpenQuestion(
+        name="class_shift",
+        run=run_class_shift,
+        check=check_class_shift,
+        figure=PaperFigure(
+            name="queries_elsewhere",
+            draw=draw_class_shift,
+            caption="Three classes in 4 dimensions: 1-NN on the sphere, and classes with linear "
+            "borders. The queries are scaled, or lie in the half of the space that the 16 examples "
+            "do not.",
+        ),
+    ),
+)

@@ -1,4 +1,4 @@
-"""How much comes from the features that attention is given, or learns?"""
+"""How much of in-context learning comes from the features that attention is given, or learns?"""
 
 from typing import Any
 
@@ -7,111 +7,182 @@ from matplotlib.figure import Figure
 
 from nearshot.learners.mlp_attention import MlpAttention
 from nearshot.reports.figures import COLOURS, band, panels, shared_legend
-from nearshot.research.papers.beyond.sizes import Question, fit
-from nearshot.research.papers.claims import Claim, Estimate, by_key, estimates, gain, trained
-from nearshot.research.papers.controls import ACCURACY, run_scores
+from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import (
+    Claim,
+    Estimate,
+    estimate_difference,
+    estimate_means,
+    estimate_trained_scores,
+    format_estimates,
+)
+from nearshot.research.papers.controls import ACCURACY, score_run
 from nearshot.research.papers.functional_gd.images import (
-    SHOTS,
-    WAYS,
-    image_features,
-    linear_probe,
-    split_classes,
-    voter,
+    IMAGE_CONTEXT,
+    IMAGE_QUERIES,
+    compute_image_features,
+    make_image_classifier_factory,
+    score_linear_probe,
+    split_by_class,
 )
 from nearshot.research.papers.low_dimensional.experiments import train_jointly
-from nearshot.research.papers.paper import Lab, Results
-from nearshot.research.papers.plotting import control_levels, trained_bars
+from nearshot.research.papers.paper import Lab, PaperFigure, Results
+from nearshot.research.papers.plotting import plot_control_levels, plot_trained_bars
 from nearshot.research.tasks.single_index import SingleIndex
 
 
-def encoder_depth(lab: Lab) -> dict[str, Any]:
-    found: dict[str, Any] = {"attention": {}, "linear probe": {}}
-    features, labels = image_features(lab)
-    for name, x in features.items():
-        seen, unseen = split_classes(x, labels, lab.seed)
-        tests = lab.tests(unseen, 20, WAYS * SHOTS, 25)
-        plan: dict[str, Any] = {"n_context": WAYS * SHOTS, "n_query": 25, "batch": 4}
-        plan |= {"loss": "cross-entropy", "learning_rate": 0.2}
-        run = fit(lab, f"encoder-{name.replace(' ', '-')}", voter(seen, 2), seen, 100, **plan)
-        found["attention"][name] = run_scores(ACCURACY, run, tests)
-        found["linear probe"][name] = list(map(linear_probe, tests))
-    return found | {"source": lab.images.name if lab.images else "digits"}
+def run_encoder_depth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Classify unseen classes of images, from pixels and from two depths of a frozen encoder.
+
+    Return the accuracy of two layers of "attention" and of a "linear probe", each by kind of
+    feature, and the name of the images' "source".
+    """
+    features_by_name, labels = compute_image_features(lab.images, lab.sizes.image_classes)
+    attention_scores = {}
+    probe_accuracies = {}
+    for name, features in features_by_name.items():
+        seen_task, unseen_task = split_by_class(features, labels, lab.seed)
+        test_sets = lab.sample_test_sets(
+            unseen_task, n_prompts=20, n_context=IMAGE_CONTEXT, n_query=IMAGE_QUERIES
+        )
+        run = train_with_defaults(
+            lab,
+            f"encoder-{name.replace(' ', '-')}",
+            make_image_classifier_factory(seen_task, layers=2),
+            seen_task,
+            steps=100,
+            n_context=IMAGE_CONTEXT,
+            n_query=IMAGE_QUERIES,
+            batch=4,
+            loss="cross-entropy",
+            learning_rate=0.2,
+        )
+        attention_scores[name] = score_run(ACCURACY, run, test_sets)
+        probe_accuracies[name] = [score_linear_probe(test_set) for test_set in test_sets]
+    return {
+        "attention": attention_scores,
+        "linear probe": probe_accuracies,
+        "source": lab.images.name if lab.images else "digits",
+    }
 
 
-def encoder_answer(results: Results) -> Claim:
-    found = results["encoder_depth"]
-    ours, deepest = found["attention"], list(found["attention"])[-1]
-    lead = gain(ours[deepest]["trained"], ours["pixels"]["trained"])
+def check_encoder_does_the_work(results: Results) -> Claim:
+    """Check that the same attention layers do far better on the encoder's features than on pixels.
+
+    The claim is inconclusive if the encoder was unavailable, so that there are only pixels.
+    """
+    experiment = results["encoder_depth"]
+    scores = experiment["attention"]
+    deepest = list(scores)[-1]
+    lead = estimate_difference(scores[deepest]["trained"], scores["pixels"]["trained"])
+    attention_text = format_estimates(estimate_trained_scores(scores))
+    probe_text = format_estimates(estimate_means(experiment["linear probe"]))
     return Claim(
-        "encoder-does-the-work",
-        "The image result is mostly the frozen encoder's.",
-        "The last layer beats pixels by over 0.2, with the same two layers of attention on each",
-        f"On {found['source']}, {by_key(trained(ours))}. A linear probe, "
-        f"{by_key(estimates(found['linear probe']))}",
-        "inconclusive" if deepest == "pixels" else lead.within(0.2),
-        {deepest.capitalize(): ours[deepest]},
+        id="encoder-does-the-work",
+        claim="The image result is mostly the frozen encoder's.",
+        expected="The last layer beats pixels by over 0.2, with the same two layers of attention "
+        "on each",
+        measured=f"On {experiment['source']}, {attention_text}. A linear probe, {probe_text}",
+        verdict="inconclusive" if deepest == "pixels" else lead.judge(at_least=0.2),
+        rests_on={deepest.capitalize(): scores[deepest]},
         credits_training=False,
     )
 
 
-def pixels_to_features(results: Results) -> Figure:
-    """Two layers of attention on five unseen classes of ten examples.
-
-    The features are pixels, or from two depths of dinov2-small.
-    """
+def draw_encoder_depth(results: Results) -> Figure:
+    """Draw the accuracy of attention and of a linear probe, on each kind of image feature."""
     figure, (axes,) = panels(1)
-    found = results["encoder_depth"]
-    trained_bars(axes, found["attention"], "accuracy")
-    probes = np.mean(list(found["linear probe"].values()), axis=1)
-    axes.plot(probes, np.arange(len(probes)) + 0.2, "s", color=COLOURS[1], label="linear probe")
+    experiment = results["encoder_depth"]
+    plot_trained_bars(axes, experiment["attention"], "accuracy")
+    probe_accuracies = np.mean(list(experiment["linear probe"].values()), axis=1)
+    # The squares stand off the middle of each bar, where the controls are marked.
+    positions = np.arange(len(probe_accuracies)) + 0.2
+    axes.plot(probe_accuracies, positions, "s", color=COLOURS[1], label="linear probe")
     axes.set_ylabel("features")
     shared_legend(figure)
     return figure
 
 
-def softmax_subspace(lab: Lab) -> dict[str, Any]:
-    found = {}
+def run_softmax_subspace(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train an MLP on low-dimensional targets, jointly with linear and with softmax attention.
+
+    Return the training curves and final scores from `train_jointly`, by kind of attention.
+    """
+    results = {}
     for attention in ("linear", "softmax"):
         spec = MlpAttention.Spec.model_validate({"width": 64, "gamma": 0.1, "attention": attention})
-        plan = {"learning_rate": 0.02, "weight_decay": 0.1, "schedule": "cosine", "reports": 12}
-        task, steps = SingleIndex(dim=32), max(1, round(700 * lab.sizes.effort))
-        found[attention] = train_jointly(
-            lab, f"subspace-{attention}", task, spec, steps=steps, **plan
+        results[attention] = train_jointly(
+            lab,
+            f"subspace-{attention}",
+            SingleIndex(dim=32),
+            spec,
+            steps=lab.sizes.scale_steps(700),
+            learning_rate=0.02,
+            weight_decay=0.1,
+            schedule="cosine",
+            reports=12,
         )
-    return found
+    return results
 
 
-def softmax_answer(results: Results) -> Claim:
+def check_softmax_subspace(results: Results) -> Claim:
+    """Check that the MLP's weights align with the targets' subspace under softmax attention."""
     runs = results["softmax_subspace"]
-    shares, errors = (
-        {name: Estimate.of(np.array(run[metric])[:, -1]) for name, run in runs.items()}
-        for metric in ("alignment", "error")
-    )
+    shares = _estimate_final_values(runs, "alignment")
+    errors = _estimate_final_values(runs, "error")
     return Claim(
-        "softmax-subspace",
-        "Softmax attention finds the low-dimensional subspace, as linear attention does.",
-        "Over half of the MLP's weight energy in the subspace, from 0.06, at d = 32 and r = 2",
-        f"Share, {by_key(shares)}. Squared error, {by_key(errors)}",
-        shares["softmax"].within(0.5),
-        {"Softmax": runs["softmax"]["squared"]},
+        id="softmax-subspace",
+        claim="Softmax attention finds the low-dimensional subspace, as linear attention does.",
+        expected="Over half of the MLP's weight energy in the subspace, from 0.06, at d = 32 and "
+        "r = 2",
+        measured=f"Share, {format_estimates(shares)}. Squared error, {format_estimates(errors)}",
+        verdict=shares["softmax"].judge(at_least=0.5),
+        rests_on={"Softmax": runs["softmax"]["squared"]},
     )
 
 
-def softmax_and_linear(results: Results) -> Figure:
-    """The same MLP, trained jointly under each kind of attention."""
-    figure, axes = panels(2)
-    for panel, (metric, label) in zip(
-        axes, {"alignment": "share in the subspace", "error": "squared error"}.items(), strict=True
+def _estimate_final_values(runs: dict[str, Any], metric: str) -> dict[str, Estimate]:
+    """Estimate, for each named run, the mean over seeds of `metric` at the last training step."""
+    return estimate_means({name: np.array(run[metric])[:, -1] for name, run in runs.items()})
+
+
+def draw_softmax_subspace(results: Results) -> Figure:
+    """Draw the alignment with the subspace, and the error, as each kind of attention trains."""
+    figure, (alignment_axes, error_axes) = panels(2)
+    runs = results["softmax_subspace"]
+    for axes, metric, label in (
+        (alignment_axes, "alignment", "share in the subspace"),
+        (error_axes, "error", "squared error"),
     ):
-        for name, run in results["softmax_subspace"].items():
-            band(panel, run["steps"], run[metric], name)
-        panel.set(xlabel="training step", ylabel=label, ylim=(0, 1.3))
-    control_levels(axes[1], results["softmax_subspace"]["softmax"]["squared"])
+        for attention, run in runs.items():
+            band(axes, run["steps"], run[metric], attention)
+        axes.set(xlabel="training step", ylabel=label, ylim=(0, 1.3))
+    plot_control_levels(error_axes, runs["softmax"]["squared"])
     shared_legend(figure)
     return figure
 
 
 QUESTIONS = (
-    Question(encoder_depth, encoder_answer, pixels_to_features),
-    Question(softmax_subspace, softmax_answer, softmax_and_linear),
+    OpenQuestion(
+        name="encoder_depth",
+        run=run_encoder_depth,
+        check=check_encoder_does_the_work,
+        figure=PaperFigure(
+            name="pixels_to_features",
+            draw=draw_encoder_depth,
+            caption="Two layers of attention on five unseen classes of ten examples. The features "
+            "are pixels, or from two depths of dinov2-small.",
+        ),
+    ),
+    OpenQuestion(
+        name="softmax_subspace",
+        run=run_softmax_subspace,
+        check=check_softmax_subspace,
+        figure=PaperFigure(
+            name="softmax_and_linear",
+            draw=draw_softmax_subspace,
+            caption="The same MLP, trained jointly under each kind of attention.",
+        ),
+    ),
 )

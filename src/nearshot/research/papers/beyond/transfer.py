@@ -1,127 +1,212 @@
-"""How far from its pretraining does a small transformer's linear regression carry?"""
+"""How far from its pretraining does a small transformer's linear regression carry?
+
+Scores are the share of the labels' variance that a model misses. A *distinct task* is one weight
+vector, from which the labels of a prompt follow.
+"""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from nearshot.core.episodes import Episode
 from nearshot.reports.figures import COLOURS, log_ticks, panels, shared_legend
 from nearshot.research.learners.baselines import Ridge
 from nearshot.research.learners.linear_attention import LinearAttention
 from nearshot.research.learners.transformer import Transformer
-from nearshot.research.papers.beyond.sizes import Question, fit
-from nearshot.research.papers.claims import Claim, Estimate, by_key, every, gain, trained
-from nearshot.research.papers.controls import SHARE_MISSED, run_scores
-from nearshot.research.papers.paper import Lab, Results, builder
-from nearshot.research.papers.plotting import control_lines, trained_sweep
+from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import (
+    Claim,
+    Estimate,
+    combine_verdicts,
+    estimate_difference,
+    estimate_trained_scores,
+    format_estimates,
+)
+from nearshot.research.papers.controls import RELATIVE_SQUARED_ERROR, score_run
+from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_factory
+from nearshot.research.papers.plotting import plot_control_curves, plot_trained_curve
 from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training.run import Run
 from nearshot.training.shifts import Shift, Shifted
+from nearshot.training.task import Task
 
-_DIM, _LENGTH, _NOISE = 4, 12, 0.1
-_TASK = LinearRegression(dim=_DIM, noise=_NOISE)
-_POSTERIOR_MEAN = Ridge(Ridge.Spec(alpha=_DIM * _NOISE**2), _TASK.shape)
+_DIM = 4
+_N_CONTEXT = 12
+_N_QUERY = 8
+_LABEL_NOISE = 0.1
 
+_QUERY_SCALES = (0.5, 1, 2, 4, 8)
+"""The factors by which test queries are multiplied, while the examples stay as they are."""
 
-def _transformers(lab: Lab, distinct_tasks: int | None) -> Run:
-    task = LinearRegression(dim=_DIM, noise=_NOISE, distinct_tasks=distinct_tasks)
-    build = builder(Transformer, task, layers=2, width=24)
-    plan = {"n_context": _LENGTH, "n_query": 8, "learning_rate": 0.008}
-    return fit(lab, f"transformer-{distinct_tasks or 'all'}", build, task, 1000, **plan)
+_TASK = LinearRegression(dim=_DIM, noise=_LABEL_NOISE)
+"""Linear regression with new weights in every prompt."""
 
-
-def regression_shift(lab: Lab) -> dict[str, Any]:
-    build = builder(LinearAttention, _TASK)
-    runs = {
-        "transformer": _transformers(lab, None),
-        "linear attention": fit(lab, "query-linear", build, _TASK, 400, n_context=_LENGTH),
-    }
-    tests = {
-        scale: lab.tests(Shifted(_TASK, Shift(query_scale=scale)), 500, _LENGTH, 8)
-        for scale in (0.5, 1, 2, 4, 8)
-    }
-    return {
-        name: {
-            scale: run_scores(SHARE_MISSED, run, each, _POSTERIOR_MEAN)
-            for scale, each in tests.items()
-        }
-        for name, run in runs.items()
-    }
+_POSTERIOR_MEAN = Ridge(Ridge.Spec(alpha=_DIM * _LABEL_NOISE**2), _TASK.shape)
+"""The best possible predictor for `_TASK`."""
 
 
-def regression_answer(results: Results) -> Claim:
-    found = results["regression_shift"]
-    rises = [gain(one["4"]["trained"], one["1"]["trained"]) for one in found.values()]
-    return Claim(
-        "query-shift-regression",
-        "Trained regressors carry over to queries four times as far out as the examples, as ridge "
-        "does.",
-        "The share of the labels' variance missed rises by under 0.05",
-        "; ".join(
-            f"{name}: {trained(one)['1']} → {trained(one)['4']}" for name, one in found.items()
-        ),
-        every(rise.within(high=0.05) for rise in rises),
-        {f"{name.capitalize()}, far out": one["4"] for name, one in found.items()},
+def _make_task(distinct_tasks: int | None) -> LinearRegression:
+    """Return linear regression with a fixed pool of so many weight vectors, or no pool for None."""
+    return LinearRegression(dim=_DIM, noise=_LABEL_NOISE, distinct_tasks=distinct_tasks)
+
+
+def _train_transformer(lab: Lab[BeyondSizes], *, distinct_tasks: int | None) -> Run:
+    """Train two-layer transformers on a pool of `distinct_tasks` regressions, unlimited if None."""
+    task = _make_task(distinct_tasks)
+    pool_name = distinct_tasks or "all"
+    return train_with_defaults(
+        lab,
+        f"transformer-{pool_name}",
+        make_factory(Transformer, task, layers=2, width=24),
+        task,
+        steps=1000,
+        n_context=_N_CONTEXT,
+        n_query=_N_QUERY,
+        learning_rate=0.008,
     )
 
 
-def queries_farther_out(results: Results) -> Figure:
-    """Linear regression in 4 dimensions, with the queries scaled and the 12 examples not.
+def _sample_test_sets(lab: Lab[BeyondSizes], task: Task) -> list[Episode]:
+    """Sample each seed's test prompts from the task, with as many examples as in training."""
+    return lab.sample_test_sets(task, n_prompts=500, n_context=_N_CONTEXT, n_query=_N_QUERY)
 
-    The best possible is ridge, and the untrained model is the transformer.
+
+def run_regression_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train a transformer and linear attention on linear regression, and test on scaled queries.
+
+    Return the scores by model, and then by the factor on the queries.
     """
+    transformer_run = _train_transformer(lab, distinct_tasks=None)
+    build_linear = make_factory(LinearAttention, _TASK)
+    linear_run = train_with_defaults(
+        lab, "query-linear", build_linear, _TASK, steps=400, n_context=_N_CONTEXT
+    )
+    test_sets_by_scale = {
+        scale: _sample_test_sets(lab, Shifted(_TASK, Shift(query_scale=scale)))
+        for scale in _QUERY_SCALES
+    }
+    results = {}
+    for model, run in (("transformer", transformer_run), ("linear attention", linear_run)):
+        results[model] = {
+            scale: score_run(RELATIVE_SQUARED_ERROR, run, test_sets, best=_POSTERIOR_MEAN)
+            for scale, test_sets in test_sets_by_scale.items()
+        }
+    return results
+
+
+def check_regression_shift(results: Results) -> Claim:
+    """Check that each regressor does nearly as well when its queries are four times as far out."""
+    descriptions = []
+    verdicts = []
+    far_scores = {}
+    for model, scores_by_scale in results["regression_shift"].items():
+        usual_errors = scores_by_scale["1"]["trained"]
+        far_errors = scores_by_scale["4"]["trained"]
+        descriptions.append(
+            f"{model}: {Estimate.from_samples(usual_errors)} → {Estimate.from_samples(far_errors)}"
+        )
+        verdicts.append(estimate_difference(far_errors, usual_errors).judge(at_most=0.05))
+        far_scores[f"{model.capitalize()}, far out"] = scores_by_scale["4"]
+    return Claim(
+        id="query-shift-regression",
+        claim="Trained regressors carry over to queries four times as far out as the examples, as "
+        "ridge does.",
+        expected="The share of the labels' variance missed rises by under 0.05",
+        measured="; ".join(descriptions),
+        verdict=combine_verdicts(verdicts),
+        rests_on=far_scores,
+    )
+
+
+def draw_regression_shift(results: Results) -> Figure:
+    """Draw the share of variance that each regressor misses, against the scale of the queries."""
     figure, (axes,) = panels(1)
-    for name, found in results["regression_shift"].items():
-        trained_sweep(axes, found, name)
-    control_lines(axes, results["regression_shift"]["transformer"])
-    log_ticks(axes, [0.5, 1, 2, 4, 8])
+    for model, scores_by_scale in results["regression_shift"].items():
+        plot_trained_curve(axes, scores_by_scale, model)
+    plot_control_curves(axes, results["regression_shift"]["transformer"])
+    log_ticks(axes, _QUERY_SCALES)
     axes.set(xlabel="scale of the queries", ylabel="share of variance missed", ylim=(0, 2))
     shared_legend(figure)
     return figure
 
 
-def task_diversity(lab: Lab) -> dict[str, Any]:
-    tests = lab.tests(_TASK, 500, _LENGTH, 8)
-    unlimited = run_scores(SHARE_MISSED, _transformers(lab, None), tests)["trained"]
-    found: dict[str, Any] = {"new": {}, "seen": {}, "unlimited": unlimited}
+def run_task_diversity(lab: Lab[BeyondSizes]) -> dict[str, Any]:
+    """Train transformers on pools of distinct regression tasks, of several sizes.
+
+    Return the scores by pool size on "new" tasks and on the pool's own ("seen"), and each seed's
+    score after training on "unlimited" tasks.
+    """
+    new_test_sets = _sample_test_sets(lab, _TASK)
+    unlimited_run = _train_transformer(lab, distinct_tasks=None)
+    unlimited = score_run(RELATIVE_SQUARED_ERROR, unlimited_run, new_test_sets)["trained"]
+    on_new = {}
+    on_seen = {}
     for size in lab.sizes.pools:
-        run = _transformers(lab, size)
-        pool = LinearRegression(dim=_DIM, noise=_NOISE, distinct_tasks=size)
-        found["new"][size] = run_scores(SHARE_MISSED, run, tests, _POSTERIOR_MEAN)
-        found["seen"][size] = run_scores(SHARE_MISSED, run, lab.tests(pool, 500, _LENGTH, 8))
-    return found
+        run = _train_transformer(lab, distinct_tasks=size)
+        on_new[size] = score_run(RELATIVE_SQUARED_ERROR, run, new_test_sets, best=_POSTERIOR_MEAN)
+        seen_test_sets = _sample_test_sets(lab, _make_task(size))
+        on_seen[size] = score_run(RELATIVE_SQUARED_ERROR, run, seen_test_sets)
+    return {"new": on_new, "seen": on_seen, "unlimited": unlimited}
 
 
-def diversity_answer(results: Results) -> Claim:
-    new, unlimited = (results["task_diversity"][name] for name in ("new", "unlimited"))
-    many, few = (gain(new[size]["trained"], unlimited) for size in ("512", "8"))
+def check_task_diversity(results: Results) -> Claim:
+    """Check that pretraining on 512 distinct tasks carries over to new ones, and on 8 does not."""
+    on_new = results["task_diversity"]["new"]
+    unlimited = results["task_diversity"]["unlimited"]
+    excess_with_many = estimate_difference(on_new["512"]["trained"], unlimited)
+    excess_with_few = estimate_difference(on_new["8"]["trained"], unlimited)
+    pools_text = format_estimates(estimate_trained_scores(on_new))
     return Claim(
-        "task-diversity",
-        "A few hundred distinct pretraining tasks are enough to learn new ones, and a handful are "
-        "not.",
-        "On new tasks, 512 miss at most 0.02 more of the variance than unlimited tasks, and 8 over "
-        "0.1 more",
-        f"{by_key(trained(new))}; unlimited: {Estimate.of(unlimited)}",
-        every([many.within(high=0.02), few.within(0.1)]),
-        {"512 tasks": new["512"]},
+        id="task-diversity",
+        claim="A few hundred distinct pretraining tasks are enough to learn new ones, and a "
+        "handful are not.",
+        expected="On new tasks, 512 miss at most 0.02 more of the variance than unlimited tasks, "
+        "and 8 over 0.1 more",
+        measured=f"{pools_text}; unlimited: {Estimate.from_samples(unlimited)}",
+        verdict=combine_verdicts(
+            [excess_with_many.judge(at_most=0.02), excess_with_few.judge(at_least=0.1)]
+        ),
+        rests_on={"512 tasks": on_new["512"]},
     )
 
 
-def distinct_tasks(results: Results) -> Figure:
-    """With few tasks the transformer recognises them. With many it learns regression."""
+def draw_task_diversity(results: Results) -> Figure:
+    """Draw the share of variance missed on new and seen tasks, against the task pool's size."""
     figure, (axes,) = panels(1)
-    found = results["task_diversity"]
-    for name in ("new", "seen"):
-        trained_sweep(axes, found[name], f"{name} tasks")
-    axes.axhline(np.mean(found["unlimited"]), color=COLOURS[2], lw=1, label="unlimited tasks")
-    control_lines(axes, found["new"])
-    log_ticks(axes, list(map(int, found["new"])))
+    experiment = results["task_diversity"]
+    for tasks in ("new", "seen"):
+        plot_trained_curve(axes, experiment[tasks], f"{tasks} tasks")
+    axes.axhline(np.mean(experiment["unlimited"]), color=COLOURS[2], lw=1, label="unlimited tasks")
+    plot_control_curves(axes, experiment["new"])
+    log_ticks(axes, [int(size) for size in experiment["new"]])
     axes.set(xlabel="distinct pretraining tasks", ylabel="share of variance missed", ylim=(0, 2))
     shared_legend(figure)
     return figure
 
 
 QUESTIONS = (
-    Question(regression_shift, regression_answer, queries_farther_out),
-    Question(task_diversity, diversity_answer, distinct_tasks),
+    OpenQuestion(
+        name="regression_shift",
+        run=run_regression_shift,
+        check=check_regression_shift,
+        figure=PaperFigure(
+            name="queries_farther_out",
+            draw=draw_regression_shift,
+            caption="Linear regression in 4 dimensions, with the queries scaled and the 12 "
+            "examples not. The best possible is ridge, and the untrained model is the transformer.",
+        ),
+    ),
+    OpenQuestion(
+        name="task_diversity",
+        run=run_task_diversity,
+        check=check_task_diversity,
+        figure=PaperFigure(
+            name="distinct_tasks",
+            draw=draw_task_diversity,
+            caption="With few tasks the transformer recognises them. With many it learns "
+            "regression.",
+        ),
+    ),
 )

@@ -1,0 +1,44 @@
+"""The parts of an open question, and the way that their experiments train."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nearshot.research.papers.beyond.sizes import BeyondSizes
+from nearshot.research.papers.claims import Claim
+from nearshot.research.papers.paper import Lab, LearnerFactory, PaperFigure, Results
+from nearshot.training.loop import Measure
+from nearshot.training.run import Run
+from nearshot.training.task import Task
+
+_DEFAULT_PLAN = {"batch": 32, "n_query": 16, "schedule": "cosine", "clip": 1, "reports": 10}
+
+
+class OpenQuestion(NamedTuple):
+    """A question that the papers leave open: one experiment, one claim and one figure."""
+
+    name: str
+    """The name under which the experiment's results are saved."""
+    run: Callable[[Lab[BeyondSizes]], object]
+    """The experiment."""
+    check: Callable[[Results], Claim]
+    """The function that judges our hypothesis about the answer."""
+    figure: PaperFigure
+
+
+def train_with_defaults(
+    lab: Lab[BeyondSizes],
+    name: str,
+    build: LearnerFactory,
+    task: Task,
+    *,
+    steps: int,
+    measure: Measure | None = None,
+    **plan_settings: Any,
+) -> Run:
+    """Train by Adam on fresh prompts as the run `name`, for `steps` times the sizes' effort.
+
+    `measure` gives the metrics to record during training. `plan_settings` override fields of the
+    training `Plan`, whose defaults here include a cosine schedule and clipped gradients.
+    """
+    plan: dict[str, Any] = _DEFAULT_PLAN | plan_settings
+    return lab.train(name, build, task, measure=measure, steps=lab.sizes.scale_steps(steps), **plan)
