@@ -1,3 +1,5 @@
+"""The intervals, controls and other measurements that verdicts are based on."""
+
 import pytest
 import torch
 from scipy import stats
@@ -6,16 +8,18 @@ from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.research.learners.baselines import NearestNeighbours
 from nearshot.research.papers.claims import Claim, Estimate
-from nearshot.research.papers.controls import ACCURACY, scores
-from nearshot.research.papers.low_dimensional.claims import length_needed
+from nearshot.research.papers.controls import ACCURACY, score_learners
+from nearshot.research.papers.low_dimensional.claims import compute_length_needed
 from nearshot.research.tasks.latent_classes import Bumps, Quadrants
 from nearshot.training.task import seeded
 
 
 def test_the_interval_is_students():
-    found, expected = Estimate.of([0.6, 0.7, 0.9]), stats.ttest_1samp([0.6, 0.7, 0.9], 0)
-    ends = (found.mean - found.error, found.mean + found.error)
-    assert ends == pytest.approx(tuple(expected.confidence_interval(0.95)))
+    """Check an estimate's interval against SciPy's t-test."""
+    samples = [0.6, 0.7, 0.9]
+    estimate = Estimate.from_samples(samples)
+    expected = stats.ttest_1samp(samples, 0).confidence_interval(0.95)
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize(
@@ -29,47 +33,57 @@ def test_the_interval_is_students():
     ],
 )
 def test_verdicts_take_the_interval_into_account(samples, verdict):
-    assert Estimate.of(samples).within(0.97) == verdict
+    """Check that a mean above the bound is not enough: the whole interval must be above it."""
+    assert Estimate.from_samples(samples).judge(at_least=0.97) == verdict
 
 
 @pytest.mark.parametrize(
-    ("untrained", "verdict"),
+    ("untrained", "expected_verdict"),
     [([0.5, 0.3, 0.4], "holds"), ([0.65] * 3, "fails"), ([0.5, 0.6, 0.7], "inconclusive")],
 )
-def test_a_model_must_clearly_beat_each_control(untrained, verdict):
+def test_a_model_must_clearly_beat_each_control(untrained, expected_verdict):
+    """Check that a close control lowers a claim's verdict, and is named as the reason."""
     controls = {"constant": [0.2] * 3, "untrained": untrained}
-    found = {"trained": [0.652] * 3, "controls": controls, "best": None, "perfect": 1}
-    judged, told = Claim("id", "", "", "", "holds", {"": found}).against_controls()
-    assert judged == verdict
-    assert ("better than the untrained model" in told) == (verdict != "holds")
+    scores = {"trained": [0.652] * 3, "controls": controls, "best": None, "perfect": 1}
+    claim = Claim("id", claim="", expected="", measured="", verdict="holds", rests_on={"": scores})
+    verdict, description = claim.judge_against_controls()
+    assert verdict == expected_verdict
+    assert ("better than the untrained model" in description) == (expected_verdict != "holds")
+
+
+def score_nearest_neighbours(classes, best=None):
+    """Score 1-NN on two prompts of four points on a line, of which the last is the query."""
+    x = torch.arange(4.0).expand(2, 4)[..., None]
+    prompts = Episode.split(x, simplex_codes(torch.tensor(classes), 3), 3)
+    learner = NearestNeighbours(NearestNeighbours.Spec(), None)
+    return score_learners(ACCURACY, [learner], [prompts], controls={}, best=best)
 
 
 def test_the_trivial_controls_by_hand():
-    x = torch.arange(4.0).expand(2, 4)[..., None]
-    episode = Episode.split(x, simplex_codes(torch.tensor([[0, 0, 1, 1], [2, 2, 1, 2]]), 3), 3)
-    found = scores(ACCURACY, [NearestNeighbours(NearestNeighbours.Spec(), None)], [episode], {}, 1)
-    assert found["trained"] == [0.5]
-    assert found["controls"] == {"constant": [0.5], "majority vote": [0.5]}
-    episode = Episode.split(x, simplex_codes(torch.tensor([[0, 0, 1, 1], [2, 2, 0, 1]]), 3), 3)
-    found = scores(ACCURACY, [NearestNeighbours(NearestNeighbours.Spec(), None)], [episode], {})
-    assert found["controls"] == {"constant": [1], "majority vote": [0]}
+    """Check the constant and the majority vote on prompts small enough to work out by hand."""
+    scores = score_nearest_neighbours([[0, 0, 1, 1], [2, 2, 1, 2]], best=1)
+    assert scores["trained"] == [0.5]
+    assert scores["controls"] == {"constant": [0.5], "majority vote": [0.5]}
+
+    scores = score_nearest_neighbours([[0, 0, 1, 1], [2, 2, 0, 1]])
+    assert scores["controls"] == {"constant": [1], "majority vote": [0]}
 
 
 def test_the_best_accuracy_has_its_closed_form():
-    """With embeddings a·e_c, the right class has the probability eᵃ²/(eᵃ² + 3)."""
+    """Check that with embeddings a·e_c, the right class has the probability eᵃ²/(eᵃ² + 3)."""
     task = Quadrants(classes=4, latent=4, embeddings=(1.5 * torch.eye(4)).flatten().tolist())
     assert task.best_accuracy() == pytest.approx(1 / (1 + 3 * 2.718282**-2.25))
 
 
 def test_given_embeddings_replace_the_draw():
-    drawn = torch.randn(25, 5, generator=seeded(3)).flatten().tolist()
-    ours, theirs = (
-        task.sample(4, 30, 1, generator=seeded(0)).context.y
-        for task in (Bumps(embeddings=drawn), Bumps(embedding_seed=3))
-    )
-    assert torch.equal(ours, theirs)
+    """Check that supplying the embeddings that a seed would draw gives that seed's labels."""
+    embeddings = torch.randn(25, 5, generator=seeded(3)).flatten().tolist()
+    given = Bumps(embeddings=embeddings).sample(4, 30, 1, generator=seeded(0))
+    drawn = Bumps(embedding_seed=3).sample(4, 30, 1, generator=seeded(0))
+    assert torch.equal(given.context.y, drawn.context.y)
 
 
 def test_the_length_needed_for_an_error_of_one_over_n():
+    """Check that an error of 10/N reaches 0.4 at N = 25, and one of 100/N does not by N = 64."""
     risks = {str(n): {"squared": [10 / n, 100 / n]} for n in (8, 16, 32, 64)}
-    assert length_needed(risks).tolist() == pytest.approx([25, float("inf")])
+    assert compute_length_needed(risks).tolist() == pytest.approx([25, float("inf")])
