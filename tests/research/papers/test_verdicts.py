@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
+from PIL import Image
 
+from nearshot import NearshotError
 from nearshot.encoders.catalogue import forget_encoders
 from nearshot.research.learners.token_stack import TokenStack
 from nearshot.research.papers import reproduction
@@ -256,6 +258,23 @@ def test_the_command_resumes_redraws_and_keeps_results_without_controls(
     assert nearshot("reproduce", name, "-o", "out", "--redraw").status == 0
     assert Path("out/report.html").read_bytes() == page
     assert "other settings" in nearshot("reproduce", name, "-o", "out", "--seed", 1).err
+
+
+def test_results_are_not_reused_for_other_images_in_a_folder_of_the_same_name(monkeypatch):
+    """Check that the settings tell two folders apart by their images, and accept an exact copy."""
+    for parent, colour in {"first": "red", "copy": "red", "other": "blue"}.items():
+        Path(parent, "photos/cats").mkdir(parents=True)
+        Image.new("RGB", (8, 8), colour).save(f"{parent}/photos/cats/1.png")
+    paper = replace(reproduction.load_paper("functional-gd"), experiments={}, claims=[], figures=[])
+    monkeypatch.setattr(reproduction, "load_paper", lambda name: paper)
+
+    def reproduce(parent):
+        images = Path(parent, "photos")
+        return reproduction.reproduce("functional-gd", Path("out"), scale="quick", images=images)
+
+    assert reproduce("first") == reproduce("copy") == []
+    with pytest.raises(NearshotError, match="other settings"):
+        reproduce("other")
 
 
 def test_embeddings_of_the_wrong_size_are_refused(nearshot):

@@ -4,14 +4,17 @@ The output folder holds `settings.json`, each experiment's measurements under `r
 training run under `runs/`, and then `claims.json`, the figures and `report.html`.
 """
 
+import hashlib
 import json
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from nearshot.errors import InputError
 from nearshot.files.atomic import make_folder, write_whole
-from nearshot.notices import Notice, Step, notify
+from nearshot.files.images import list_images
+from nearshot.notices import Notice, Step, collected, notify
 from nearshot.reports.figures import house_style, save_figure
 from nearshot.reports.pages import write_page
 from nearshot.research.papers.claims import Claim
@@ -86,6 +89,7 @@ def reproduce(
         "scale": scale,
         "seed": seed,
         "images": images.name if images else None,
+        "images_digest": _digest_images(images) if images else None,
         "embeddings": list(class_embeddings) if class_embeddings else None,
         "models": list(language_models),
     }
@@ -142,6 +146,17 @@ def to_report_row(claim: Claim, scale: Scale[Any]) -> dict[str, str]:
         "controls": controls,
         "verdict": verdict,
     }
+
+
+def _digest_images(folder: Path) -> str:
+    """Return a hash of the folder's images and their paths, to tell it from a namesake."""
+    digest = hashlib.sha256()
+    with collected():  # The experiment that reads the images says which files it skips.
+        paths = list_images(folder)
+    for path in paths:
+        digest.update(os.fsencode(path.relative_to(folder).as_posix()))
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
 
 
 def _require_same_settings(
