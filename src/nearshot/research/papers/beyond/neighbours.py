@@ -116,8 +116,8 @@ def check_finite_bandwidth(results: Results) -> Claim:
         id="finite-bandwidth",
         claim="With smooth, noisy labels the layer settles on a finite bandwidth, wider with more "
         "noise.",
-        expected="ξ₁ grows under 15% in the last third of training, and is lower at the most noise "
-        "than at the least",
+        expected="ξ₁ grows under 15% in the last third of training, and is at least 1 lower at "
+        "the most noise than at the least",
         measured=f"ξ₁ by noise, {xi1_text}. The most growth: {most_growth:.0%}",
         verdict=combine_verdicts([judge_all(growth, at_most=1.15), noise_lowers_xi1]),
         rests_on=select_field(runs, "error", prefix="Noise "),

@@ -155,8 +155,8 @@ FIGURES = (
     PaperFigure(
         name="length",
         draw=draw_length_needed,
-        caption="The prompt length needed for a squared error of 0.4, against d and against r. An "
-        "arrow marks a method that had not reached it by the longest prompt that it was given.",
+        caption="The prompt length needed for a squared error of 0.4, against d and against r. A "
+        "triangle marks a method that had not reached it by the longest prompt that it was given.",
     ),
     PaperFigure(
         name="alignment",

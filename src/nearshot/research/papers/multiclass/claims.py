@@ -155,7 +155,7 @@ def check_argmax_beats_rounding(results: Results) -> Claim:
     return Claim(
         id="argmax-beats-rounding",
         claim="Simplex codes with an argmax head beat whole-number labels with rounding.",
-        expected="Higher uniform accuracy at K = 10 and (ξ₁, ξ₂) = (10, 15)",
+        expected="Uniform accuracy at least 0.01 higher at K = 10 and (ξ₁, ξ₂) = (10, 15)",
         measured=f"{Estimate.from_samples(argmax)} against {Estimate.from_samples(rounding)}",
         verdict=estimate_difference(argmax, rounding).judge(at_least=0.01),
     )
