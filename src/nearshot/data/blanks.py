@@ -1,4 +1,4 @@
-"""Cells, rows and columns that hold nothing."""
+"""Detection of blank cells and rows, and of columns that the queries leave blank."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,21 @@ from nearshot.data.matching import are_new
 from nearshot.data.table import Table
 
 Mask = NDArray[np.bool_]
+
 _ONLY_INVISIBLE = r"^[\s\u200b-\u200f\u2060\ufeff]*$"
-_NEARLY_ALL = 0.9
-_TIMES_AS_FILLED = 3
-_BY_CHANCE = 1e-3
-_QUERIES_PER_EXAMPLE = 20
+"""Nothing but white space and invisible characters, such as a lone zero-width space."""
+_MIN_BLANK_SHARE = 0.9
+"""The share of the queries that must leave a column blank for it to be reported."""
+_MIN_FILL_RATIO = 3
+"""How many times as often as the queries the examples must fill that column in."""
+_SIGNIFICANCE_LEVEL = 1e-3
+"""The p-value below which that difference is not put down to chance."""
+_MAX_QUERIES_PER_EXAMPLE = 20
 """With more queries than this, any examples among them are too few to be worth finding."""
 
 
 def blank_cells(column: pl.Series) -> Mask:
-    """Tell which cells are empty, or hold only spaces and invisible marks."""
+    """Return a mask of the cells that are empty, or hold only spaces and invisible characters."""
     if column.dtype.is_float():
         return column.fill_nan(None).is_null().to_numpy()
     if column.dtype.is_integer():
@@ -30,46 +35,94 @@ def blank_cells(column: pl.Series) -> Mask:
 
 
 def blank_rows(table: Table, names: Iterable[str] = ()) -> Mask:
-    """Tell which rows are empty in all the named columns or, if none is named, in all."""
+    """Return a mask of the rows that are blank in all the columns in `names`.
+
+    Every column counts if no names are given, or if the table is a matrix of numbers. Names that
+    the table lacks are ignored.
+    """
     if table.matrix is not None:
         return np.asarray(np.isnan(table.matrix).all(axis=1))
     is_blank = np.ones(len(table), dtype=bool)
-    for name in filter(None, map(table.find, list(names) or table.columns)):
-        is_blank &= blank_cells(table.columns[name])
+    for name in list(names) or table.columns:
+        actual_name = table.find(name)
+        if not actual_name:
+            continue
+        is_blank &= blank_cells(table.columns[actual_name])
         if not is_blank.any():
             break
     return is_blank
 
 
 def columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[str]:
-    """Return the columns that the examples fill in, and nearly all the queries do not.
+    """Return the names of the columns that the examples fill in, and nearly all queries do not.
 
     A column that is about as sparse in both is not among them. Wholly blank queries do not count,
     and nor do the examples themselves, as when the queries are the whole sheet.
     """
     if examples.form != "named" or examples.width < 2 or not len(examples):
         return []
-    named = [part for part in queries if part.form == "named"]
-    parts = [part.take(np.flatnonzero(~blank_rows(part, examples.columns))) for part in named]
-    are_few = sum(map(len, parts)) < _QUERIES_PER_EXAMPLE * len(examples)
-    if are_few and any(blank_cells(one).any() for part in parts for one in part.columns.values()):
-        parts = [part.take(np.flatnonzero(are_new(examples, part))) for part in parts]
-    n_queries, n_examples, found = sum(map(len, parts)), len(examples), []
-    for name, column in examples.columns.items():
-        own = [part.columns[own] for part in parts if (own := part.find(name))]
-        n_filled = sum(int((~blank_cells(cells)).sum()) for cells in own)
-        if not (own and n_queries) or n_filled > (1 - _NEARLY_ALL) * n_queries:
-            continue
-        n_known = int((~blank_cells(column)).sum())
-        is_rarer = n_known / n_examples > _TIMES_AS_FILLED * n_filled / n_queries
-        if is_rarer and _fisher_p(n_filled, n_queries, n_known, n_examples) < _BY_CHANCE:
-            found.append(name)
-    return found
+    batches = _drop_blank_rows_and_examples(examples, queries)
+    n_queries = sum(map(len, batches))
+    if not n_queries:
+        return []
+    left_blank = []
+    for name, example_column in examples.columns.items():
+        query_columns = [
+            batch.columns[actual_name] for batch in batches if (actual_name := batch.find(name))
+        ]
+        if query_columns and _is_left_blank(example_column, query_columns, n_queries):
+            left_blank.append(name)
+    return left_blank
 
 
-def _fisher_p(hits: int, rows: int, other_hits: int, other_rows: int) -> float:
-    """Return the chance of so few hits in the first rows, were all the hits spread at random."""
+def _drop_blank_rows_and_examples(examples: Table, queries: Sequence[Table]) -> list[Table]:
+    """Return the query tables that have named columns, less blank rows and copies of examples.
+
+    Copies are sought only where they could matter: the queries are few, and have some blank cell.
+    """
+    batches = [
+        batch.take(np.flatnonzero(~blank_rows(batch, examples.columns)))
+        for batch in queries
+        if batch.form == "named"
+    ]
+    are_few = sum(map(len, batches)) < _MAX_QUERIES_PER_EXAMPLE * len(examples)
+    columns = (column for batch in batches for column in batch.columns.values())
+    if are_few and any(blank_cells(column).any() for column in columns):
+        return [batch.take(np.flatnonzero(are_new(examples, batch))) for batch in batches]
+    return batches
+
+
+def _is_left_blank(
+    example_column: pl.Series, query_columns: Sequence[pl.Series], n_queries: int
+) -> bool:
+    """Return whether a column is nearly always blank in the queries, unlike in the examples.
+
+    `query_columns` holds that column from each batch of queries that has it, and `n_queries`
+    counts the rows of all the batches.
+    """
+    n_filled_queries = sum(map(_count_filled, query_columns))
+    if n_filled_queries > (1 - _MIN_BLANK_SHARE) * n_queries:
+        return False
+    n_examples = len(example_column)
+    n_filled_examples = _count_filled(example_column)
+    if n_filled_examples / n_examples <= _MIN_FILL_RATIO * n_filled_queries / n_queries:
+        return False
+    p_value = _fisher_p_value(n_filled_queries, n_queries, n_filled_examples, n_examples)
+    return p_value < _SIGNIFICANCE_LEVEL
+
+
+def _count_filled(column: pl.Series) -> int:
+    """Return the number of cells in a column that are not blank."""
+    return int((~blank_cells(column)).sum())
+
+
+def _fisher_p_value(n_hits: int, n_rows: int, n_other_hits: int, n_other_rows: int) -> float:
+    """Return the one-sided p-value of Fisher's exact test that the first group has fewer hits.
+
+    It is the chance of at most `n_hits` among the first group's `n_rows`, were the hits of both
+    groups spread at random over all the rows.
+    """
     from scipy.stats import hypergeom
 
-    chance = float(hypergeom.cdf(hits, rows + other_rows, hits + other_hits, rows))
-    return 1.0 if math.isnan(chance) else chance
+    p_value = float(hypergeom.cdf(n_hits, n_rows + n_other_rows, n_hits + n_other_hits, n_rows))
+    return 1.0 if math.isnan(p_value) else p_value

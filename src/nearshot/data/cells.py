@@ -1,4 +1,4 @@
-"""Single cells and columns of them: their text, their type, and when two are the same."""
+"""Conversions between single cells, their text and typed columns, and keys for comparing text."""
 
 import datetime
 import json
@@ -6,7 +6,7 @@ import math
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
@@ -14,133 +14,183 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
-_KEYBOARD = _FULL_WIDTH | str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"'})
+_FULL_WIDTH_OFFSET = 0xFEE0
+"""The distance in Unicode from a printable ASCII character to its full-width form: A to Ａ."""
+_FULL_WIDTH_TO_ASCII = {code + _FULL_WIDTH_OFFSET: chr(code) for code in range(0x21, 0x7F)}
+_STRAIGHTEN_QUOTES = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"'})
+_TO_ASCII = _FULL_WIDTH_TO_ASCII | _STRAIGHTEN_QUOTES
+_TRAILING_PUNCTUATION = ".,;:。 "
 
-
-_JSON = json.JSONEncoder(ensure_ascii=False, default=str)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a UTF-16 surrogate pair, such as U+D83D, the first half of many emoji."""
+_JSON_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+_EXACT_INTEGER_BOUND = 2**53
+"""A float64 holds every integer below this exactly."""
+_INT64_BOUND = 2**63
+_PANDAS_MISSING_TYPES = ("NAType", "NaTType")
+"""The types of pandas' two missing values, by name, so that pandas need not be imported."""
 
 
-def plain(text: str) -> str:
-    """Without what differs between keyboards: spacing, curly quotes, and forms of one letter."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_KEYBOARD).split())
+def normalise_text(text: str) -> str:
+    """Return the text without the differences that come from the keyboard it was typed on.
+
+    Accents are composed, full-width characters and curly quotes become ASCII, and white space is
+    trimmed and collapsed to single spaces.
+    """
+    composed = unicodedata.normalize("NFC", text)
+    return " ".join(composed.translate(_TO_ASCII).split())
 
 
-def fold(name: str) -> str:
-    """A name or label without the differences that people do not mean."""
-    return plain(name).casefold()
+def fold(text: str) -> str:
+    """Return a key for comparing names or labels that ignores case, spacing and typography."""
+    return normalise_text(text).casefold()
 
 
-def loosely(name: str) -> str:
-    """Folded, and without a full stop or comma that was typed after it."""
-    folded = fold(name)
-    return stem if (stem := folded.rstrip(".,;:。 "))[-1:].isalnum() else folded
+def loosely(text: str) -> str:
+    """Return a key for comparing text that ignores case, spacing, typography and final punctuation.
+
+    "Refund." and "refund" have the same key. Punctuation is dropped only after a letter or digit,
+    so "..." and "?." keep theirs.
+    """
+    folded = fold(text)
+    stem = folded.rstrip(_TRAILING_PUNCTUATION)
+    return stem if stem[-1:].isalnum() else folded
 
 
 def first_alike(names: Iterable[str]) -> tuple[str, str] | None:
-    """Two of these distinct names that are loosely the same, if there are any."""
-    pairs = pairwise(sorted(names, key=loosely))
-    return next((pair for pair in pairs if loosely(pair[0]) == loosely(pair[1])), None)
+    """Return two of the distinct `names` that differ only in case, spacing or final punctuation.
+
+    The result is None if there is no such pair.
+    """
+    for first, second in pairwise(sorted(names, key=loosely)):
+        if loosely(first) == loosely(second):
+            return first, second
+    return None
 
 
 def mended(text: str) -> str:
-    """Half of an emoji, left by a cut in the middle of it, is no character that can be stored."""
+    """Return the text with each surrogate code point replaced by the replacement character.
+
+    A cut in the middle of an emoji leaves a surrogate behind, which cannot be stored as UTF-8.
+    """
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def spell(cell: Any) -> str:
-    """A typed cell as a person would write it: 7 rather than 7.0."""
-    if isinstance(cell, float | np.floating) and cell.is_integer() and math.fabs(cell) < 2**53:
+def is_empty(cell: object) -> bool:
+    """Return whether a cell is missing: None, "", NaN, or pandas' NA or NaT."""
+    if isinstance(cell, str):
+        return not cell
+    if isinstance(cell, float | np.floating):
+        return math.isnan(cell)
+    return cell is None or type(cell).__name__ in _PANDAS_MISSING_TYPES
+
+
+def spell(cell: object) -> str:
+    """Return a cell's text as a person would write it: 7 rather than 7.0, and a list as JSON."""
+    if (
+        isinstance(cell, float | np.floating)
+        and cell.is_integer()
+        and math.fabs(cell) < _EXACT_INTEGER_BOUND
+    ):
         return str(int(cell))
     return json_text(cell) if isinstance(cell, list | dict) else str(cell)
 
 
 class Written(float):
-    """A number that remembers its spelling: 1.10, or more digits than a float has."""
+    """A float that remembers the `text` it was read from: 1.10, or more digits than it can hold."""
 
     def __init__(self, text: str) -> None:
         self.text = text
 
     def __str__(self) -> str:
+        """Return the number exactly as it was written."""
         return self.text
 
 
-def json_text(value: Any) -> str:
-    """Like `json.dumps`, which cannot write a number with the digits that it came with."""
+def json_text(value: object) -> str:
+    """Serialise a value as JSON, keeping the original digits of each `Written` or `Decimal`.
+
+    `json.dumps` cannot write a number with the digits that it came with.
+    """
     if isinstance(value, dict):
         pairs = (f"{json_text(key)}: {json_text(item)}" for key, item in value.items())
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(json_text, value)) + "]"
-    return str(value) if isinstance(value, Written | Decimal) else _JSON.encode(value)
+    if isinstance(value, Written | Decimal):
+        return str(value)
+    return _JSON_ENCODER.encode(value)
 
 
 def spelled(column: pl.Series) -> list[str]:
-    """Like `as_text`, whose Polars calls cost more than a prediction for a few rows does."""
+    """Return a list of each cell's text, without outer spaces, and "" where the cell is empty.
+
+    Prefer this to `as_text` for a few rows, where its Polars calls cost more than a prediction.
+    """
     if column.dtype == pl.String:
         return [cell.strip() if cell else "" for cell in column.to_list()]
     return ["" if is_empty(cell) else spell(cell).strip() for cell in column.to_list()]
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Cells as text without outer spaces, and null where blank."""
+    """Return a column of each cell's text, without outer spaces, and null where it is blank."""
     if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_integer():
         column = column.cast(pl.String)
     elif column.dtype != pl.String:
-        cells = [None if is_empty(cell) else spell(cell) for cell in column.to_list()]
-        column = pl.Series(column.name, cells, dtype=pl.String)
+        texts = [None if is_empty(cell) else spell(cell) for cell in column.to_list()]
+        column = pl.Series(column.name, texts, dtype=pl.String)
     return column.str.strip_chars().replace("", None)
 
 
 def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
-    """A typed column if the cells share a type, and otherwise their text."""
+    """Build a column from Python values: typed if they share a type, and otherwise their text.
+
+    Empty cells become null, and time zones are dropped. Integers that overflow 64 bits are kept
+    as text, so that no digit is lost.
+    """
     if set(map(type, cells)) <= {str, type(None)}:
         return text_column(name, [cell or None for cell in cells])
     cells = [None if is_empty(cell) else cell for cell in cells]
-    kinds = {type(cell) for cell in cells} - {type(None)}
+    cell_types = {type(cell) for cell in cells} - {type(None)}
 
     def all_are(*bases: type) -> bool:
-        return bool(kinds) and all(issubclass(kind, bases) for kind in kinds)
+        """Return whether there are filled cells, and each is an instance of one of `bases`."""
+        return bool(cell_types) and all(issubclass(cell_type, bases) for cell_type in cell_types)
 
-    def convert(function: Any, dtype: Any) -> pl.Series:
-        return pl.Series(name, [None if c is None else function(c) for c in cells], dtype=dtype)
+    def build(convert: Callable[[Any], object], dtype: type[pl.DataType]) -> pl.Series:
+        """Return the cells as a column of `dtype`, with `convert` applied to each filled one."""
+        values = [None if cell is None else convert(cell) for cell in cells]
+        return pl.Series(name, values, dtype=dtype)
 
     if all_are(bool, np.bool_):
-        return convert(bool, pl.Boolean)
+        return build(bool, pl.Boolean)
     if all_are(numbers.Integral):
-        if all(-(2**63) <= cell < 2**63 for cell in cells if cell is not None):
-            return convert(int, pl.Int64)
+        if all(-_INT64_BOUND <= cell < _INT64_BOUND for cell in cells if cell is not None):
+            return build(int, pl.Int64)
     elif all_are(numbers.Real, Decimal):
-        return convert(float, pl.Float64)
-    if kinds == {datetime.date}:
+        return build(float, pl.Float64)
+    if cell_types == {datetime.date}:
         return pl.Series(name, cells, dtype=pl.Date)
     if all_are(datetime.date):
-        return convert(_clock_time, pl.Datetime)
+        return build(_to_naive_datetime, pl.Datetime)
     if all_are(datetime.time):
-        return convert(lambda time: time.replace(tzinfo=None), pl.Time)
+        return build(lambda time: time.replace(tzinfo=None), pl.Time)
     if all_are(datetime.timedelta):
-        return convert(lambda span: span, pl.Duration("us"))
+        return pl.Series(name, cells, dtype=pl.Duration("us"))
     return text_column(name, [None if cell is None else spell(cell) for cell in cells])
 
 
 def text_column(name: str, cells: Sequence[str | None]) -> pl.Series:
+    """Build a column of strings, replacing any characters that UTF-8 cannot encode."""
     try:
         return pl.Series(name, cells, dtype=pl.String)
     except UnicodeEncodeError:
-        return pl.Series(mended(name), [cell and mended(cell) for cell in cells], dtype=pl.String)
+        encodable = [mended(cell) if cell else cell for cell in cells]
+        return pl.Series(mended(name), encodable, dtype=pl.String)
 
 
-def _clock_time(moment: datetime.date) -> datetime.datetime:
+def _to_naive_datetime(moment: datetime.date) -> datetime.datetime:
+    """Return a datetime at the same clock time with no time zone. A bare date gets midnight."""
     if isinstance(moment, datetime.datetime):
         return datetime.datetime.combine(moment.date(), moment.time())
     return datetime.datetime.combine(moment, datetime.time())
-
-
-def is_empty(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return not cell
-    if isinstance(cell, float | np.floating):
-        return math.isnan(cell)
-    # pandas' two missing values, recognised without importing it.
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType")

@@ -1,4 +1,4 @@
-"""The classes that a user names, each perhaps with a description."""
+"""The codebook: the classes that a user names, each with an optional description."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -12,34 +12,51 @@ from nearshot.errors import InputError
 from nearshot.wording import Option, listing, quote
 
 Codebook = dict[Any, str]
-"""In the user's order. A class with no description has an empty one."""
+"""Each class's label and description, in the user's order. No description is an empty string."""
 
 
-def codebook_from(classes: Any) -> Codebook:
-    """From names, or from a mapping of names to descriptions."""
+def codebook_from(classes: object) -> Codebook:
+    """Build a codebook from a caller's list of labels, or mapping of labels to descriptions.
+
+    None gives an empty codebook. Any other value that is not such a collection is an `InputError`.
+    """
     if classes is None:
         return {}
     if isinstance(classes, str) or not isinstance(classes, Iterable):
         raise InputError(f"classes must be a list or a dict, not {quote(classes)}.")
     if hasattr(classes, "columns"):
         raise InputError("classes cannot be a frame. Give a dict of its labels and descriptions.")
-    described = classes.items() if isinstance(classes, Mapping) else ((c, None) for c in classes)
-    pairs = [
-        (label.item() if isinstance(label, np.generic) else label, text)
-        for label, text in described
+    if isinstance(classes, Mapping):
+        entries = list(classes.items())
+    else:
+        entries = [(label, None) for label in classes]
+    python_entries = [
+        (label.item() if isinstance(label, np.generic) else label, description)
+        for label, description in entries
     ]
-    return checked_codebook(pairs, "classes")
+    return checked_codebook(python_entries, source="classes")
 
 
-def checked_codebook(pairs: list[tuple[Any, Any]], source: str | Option) -> Codebook:
-    limits.CLASSES.check(len(pairs), "The list of classes")
-    for label, text in pairs:
+def checked_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> Codebook:
+    """Validate (label, description) pairs, and return them as a codebook.
+
+    There must be at least two classes, each named once, and each description must be text or
+    empty. Otherwise this raises an `InputError` that names `source`, the file or option that the
+    pairs came from.
+    """
+    limits.CLASSES.check(len(entries), "The list of classes")
+    for label, description in entries:
         if not isinstance(label, str | int | float) or is_empty(label):
             raise InputError(source, f" has a class with no name: {quote(label)}.")
-        if not (isinstance(text, str) or is_empty(text)):
+        if not (isinstance(description, str) or is_empty(description)):
             raise InputError(source, f": the description of {quote(label)} must be text.")
-    if repeated := [label for label, n in Counter(label for label, _ in pairs).items() if n > 1]:
+    label_counts = Counter(label for label, _ in entries)
+    repeated = [label for label, count in label_counts.items() if count > 1]
+    if repeated:
         raise InputError(source, f" names {listing(repeated)} twice.")
-    if len(pairs) < 2:
-        raise InputError(source, f" must name at least two classes, and names {len(pairs)}.")
-    return {label: "" if is_empty(text) else text.strip() for label, text in pairs}
+    if len(entries) < 2:
+        raise InputError(source, f" must name at least two classes, and names {len(entries)}.")
+    return {
+        label: "" if is_empty(description) else description.strip()
+        for label, description in entries
+    }

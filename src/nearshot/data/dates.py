@@ -1,4 +1,8 @@
-"""Columns of dates: which of day and month comes first, and which century two digits mean."""
+"""Columns of dates: which of day and month comes first, and which century two digits mean.
+
+`nearshot.data.date_spellings` parses each cell. A spelling "proves" an order if it is a valid date
+under that order alone, as 31/3/24 is only with the day first.
+"""
 
 from collections.abc import Iterable
 
@@ -8,37 +12,65 @@ from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text
 from nearshot.data.date_spellings import (
-    USUAL_FIRST_YEAR,
-    counted_day,
-    full_year,
-    parsed,
+    DEFAULT_FIRST_YEAR,
+    expand_year,
+    parse_numeric_date,
     readings,
+    split_date,
 )
-from nearshot.data.gaps import Gaps, mostly, with_gaps, without_marks
+from nearshot.data.gaps import Gaps, is_mostly_parseable, look_up_values, without_marks
 from nearshot.data.table import DateOrder, Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import Option, quote
 
-_ORDERS: dict[str, DateOrder] = {"day-first": "day", "month-first": "month", "year-first": "year"}
-_EITHER_WAY = r"^\s*(\d\d?)[-/](\d\d?)[-/](?:\d\d){1,2}\b"
-_YEAR_FIRST = r"^(\d\d)[-/.](0[1-9]|1[0-2])[-/.](0[1-9]|[12]\d|3[01])\b"
-_DOTTED = r"^(0?[1-9]|1[0-2])\.(\d\d?)\.(\d{4})"
-_LATEST_MIDDLE_YEAR = 2044
-"""Fixed, so that the same file is read the same on any day."""
+_ORDER_BY_OPTION: dict[str, DateOrder] = {
+    "day-first": "day",
+    "month-first": "month",
+    "year-first": "year",
+}
+_LATEST_LIKELY_YEAR = 2044
+"""The latest that the median of a column's two-digit years is taken to be.
+
+It is fixed, so that the same file is read the same on any day.
+"""
+_EARLIEST_LIKELY_YEAR = 2000
+"""Two-digit years that are read as earlier than this get a notice."""
+_MIN_SPELLED_SHARE = 0.1
+"""The share of a column that must be written as dates for serial numbers in it to be dates too."""
+_MICROSECONDS_PER_DAY = 86_400e6
+
+_DIGIT = r"\d"
+_DAY_OR_MONTH_FIRST = r"^\s*(\d\d?)[-/](\d\d?)[-/](?:\d\d){1,2}\b"
+"""A date whose layout allows either the day or the month first: "1/3/24" or "31-03-2024"."""
+_SHORT_YEAR_FIRST = r"^(\d\d)[-/.](0[1-9]|1[0-2])[-/.](0[1-9]|[12]\d|3[01])\b"
+"""A date that could start with a two-digit year: "24/09/01". Its groups are year, month and day."""
+_YEAR_2069_TO_2099 = r"^20(69|[7-9]\d)-"
+"""A leading year, such as "2075-", whose last two digits POSIX places in the 1900s."""
+_DOTTED_MONTH_FIRST = r"^(0?[1-9]|1[0-2])\.(\d\d?)\.(\d{4})"
+"""A date with dots that could have the month first: "1.9.2024"."""
+_DOTTED_ONLY_MONTH_FIRST = r"^(?:0?\d|1[0-2])\.(?:1[3-9]|[23]\d)\.\d{4}"
+"""A date with dots whose second field is too large to be a month: "3.31.2024"."""
+_SERIAL_NUMBER = r"^[1-7]\d{4}(?:[.,]\d+)?$"
+"""A number that could be a spreadsheet's count of days: "45292" or "45292.5"."""
 
 
 class DateOrderDiffers(ColumnNotice):
+    """A notice that a column's day and month are read in another order than the examples' were."""
+
     order: DateOrder
-    usual: DateOrder
+    examples_order: DateOrder
     option: Option
     says = (
         "{source:prefix}column {column:quote} is read with the {order} first, as this file "
-        "suggests, but the examples had the {usual} first. To settle a doubt, pass {option}."
+        "suggests, but the examples had the {examples_order} first. To settle a doubt, pass "
+        "{option}."
     )
 
 
-class DateOrderGuessed(ColumnNotice):
+class DateOrderAssumed(ColumnNotice):
+    """A notice that nothing shows the order of day and month, so the day is taken to be first."""
+
     text: str
     says = (
         "{source:prefix}in column {column:quote}, day and month cannot be told apart, so "
@@ -48,6 +80,8 @@ class DateOrderGuessed(ColumnNotice):
 
 
 class YearCouldBeFirst(ColumnNotice):
+    """A notice that dates such as 24/09/01 are read with the year last, though it looks first."""
+
     text: str
     says = (
         "{source:prefix}in column {column:quote}, {text:quote} is read with the year last. If it "
@@ -57,11 +91,15 @@ class YearCouldBeFirst(ColumnNotice):
 
 
 class DateOrderProven(ColumnNotice):
+    """A notice that a column's own cells overrule the order that the user or the file gave."""
+
     order: DateOrder
     says = "{source:prefix}column {column:quote} can only have the {order} first, so it is read so."
 
 
-class CenturyGuessed(ColumnNotice):
+class CenturyAssumed(ColumnNotice):
+    """A notice that two-digit years are read as years that the user may not expect."""
+
     earliest: int
     latest: int
     says = (
@@ -71,140 +109,237 @@ class CenturyGuessed(ColumnNotice):
 
 
 class NumbersAreDates(ColumnNotice):
+    """A notice that numbers in a column of dates, such as 45292, are read as dates."""
+
     text: str
     date: str
     says = "{source:prefix}in column {column:quote}, numbers are read as dates: {text} is {date}."
 
 
 def order_from(setting: str | None) -> DateOrder | None:
-    if setting is not None and setting not in _ORDERS:
+    """Return the date order that the `dates` option names, such as "day" for "day-first".
+
+    An unset option gives None, and an unknown value raises an `InputError`.
+    """
+    if setting is None:
+        return None
+    if setting not in _ORDER_BY_OPTION:
         raise InputError(
             Option("dates", in_python="dates"),
             f" must be day-first, month-first or year-first, not {quote(setting)}.",
         )
-    return _ORDERS.get(setting or "")
+    return _ORDER_BY_OPTION[setting]
 
 
-def respelled(texts: pl.Series, order: DateOrder | None) -> pl.Series:
-    """Rare orders in a spelling that allows them: alone, 1.9.2024 and 24/09/01 are day first."""
+def respell_rare_orders(texts: pl.Series, order: DateOrder | None) -> pl.Series:
+    """Rewrite year-first dates, and month-first dates with dots, so that they parse as such.
+
+    On their own, 24/09/01 and 1.9.2024 are read day first. If `order` is "year", the former becomes
+    2024-09-01. If it is "month", or some cell such as 3.31.2024 shows as much, the latter becomes
+    1/9/2024.
+    """
     if order == "year":
-        texts = texts.str.replace(_YEAR_FIRST, "20${1}-${2}-${3}")
-        return texts.str.replace(r"^20(69|[7-9]\d)-", "19${1}-")
-    if order == "month" or texts.str.contains(r"^(?:0?\d|1[0-2])\.(?:1[3-9]|[23]\d)\.\d{4}").any():
-        return texts.str.replace(_DOTTED, "${1}/${2}/${3}")
+        texts = texts.str.replace(_SHORT_YEAR_FIRST, "20${1}-${2}-${3}")
+        return texts.str.replace(_YEAR_2069_TO_2099, "19${1}-")
+    if order == "month" or texts.str.contains(_DOTTED_ONLY_MONTH_FIRST).any():
+        return texts.str.replace(_DOTTED_MONTH_FIRST, "${1}/${2}/${3}")
     return texts
 
 
-def could_have_year_first(texts: pl.Series) -> bool:
-    return texts.str.contains(_YEAR_FIRST).all() and bool(texts.count())
-
-
 def holds_dates(texts: pl.Series) -> bool:
-    """Months alone count only if all are, since 2011-12 may be a season. Serials may join in."""
+    """Return whether a column of text is dates, allowing for missing values and a few stray cells.
 
-    def is_day(text: str) -> bool:
-        return bool(readings(text) and (spelling := parsed(text)) and spelling.has_day)
-
+    Months with no day count only if every cell is a date, since 2011-12 may be a season. A
+    spreadsheet's serial numbers may be mixed in with the written dates.
+    """
     spellings = without_marks(texts).unique()
-    if spellings.is_empty() or not spellings.str.contains(r"\d").any():
+    if spellings.is_empty() or not spellings.str.contains(_DIGIT).any():
         return False
     if all(map(readings, spellings)):
         return True
-    is_serial = texts.str.contains(r"^[1-7]\d{4}(?:[.,]\d+)?$")
-    spelt = without_marks(texts.filter(~is_serial))
-    return mostly(spelt, is_day) and len(spelt) >= 0.1 * len(texts)
+    is_serial = texts.str.contains(_SERIAL_NUMBER)
+    non_serials = without_marks(texts.filter(~is_serial))
+    has_enough = len(non_serials) >= _MIN_SPELLED_SHARE * len(texts)
+    return has_enough and is_mostly_parseable(non_serials, _is_date_with_day)
 
 
-def date_order_of(texts: Iterable[str]) -> DateOrder | None:
-    """The order that these spellings prove, if they prove exactly one."""
-    proven = {next(iter(found)) for text in texts if len(found := readings(text)) == 1}
-    return proven.pop() if len(proven) == 1 else None
+def _is_date_with_day(text: str) -> bool:
+    """Return whether a text is a valid date that names a day, and not just a month."""
+    if not readings(text):
+        return False
+    spelling = split_date(text)
+    return spelling is not None and spelling.has_day
+
+
+def infer_date_order(texts: Iterable[str]) -> DateOrder | None:
+    """Return whether these dates prove the day or the month to be first, or None if unclear.
+
+    It is unclear if no date is valid under just one order, or if such dates disagree.
+    """
+    proven_orders: set[DateOrder] = set()
+    for text in texts:
+        days_by_order = readings(text)
+        if len(days_by_order) == 1:
+            proven_orders.update(days_by_order)
+    return proven_orders.pop() if len(proven_orders) == 1 else None
 
 
 def order_shown(table: Table) -> DateOrder | None:
-    """The order that a file's columns prove between them, if they agree."""
-    proven = set()
-    has_any = table.frame.select(pl.col(pl.String).str.contains(_EITHER_WAY).any())
-    for name in (flag.name for flag in has_any if flag[0]):
+    """Return the order of day and month that a table's columns of text prove between them.
+
+    The result is None if no column proves an order, or if they disagree. A column that could have
+    the year first proves nothing.
+    """
+    proven_orders = set()
+    has_dates = table.frame.select(pl.col(pl.String).str.contains(_DAY_OR_MONTH_FIRST).any())
+    for name in (flag.name for flag in has_dates if flag[0]):
         column = table.columns[name]
-        if not could_have_year_first(texts := column.filter(column.str.contains(_EITHER_WAY))):
-            proven.add(date_order_of(texts.unique()))
-    proven.discard(None)
-    return proven.pop() if len(proven) == 1 else None
+        texts = column.filter(column.str.contains(_DAY_OR_MONTH_FIRST))
+        if not _could_have_year_first(texts):
+            proven_orders.add(infer_date_order(texts.unique()))
+    proven_orders.discard(None)
+    return proven_orders.pop() if len(proven_orders) == 1 else None
 
 
-def first_year_of(texts: Iterable[str]) -> int:
-    """The start of the hundred years that keep these dates closest together."""
-    years = [spelling.year for text in texts if readings(text) and (spelling := parsed(text))]
-    if full := sorted(int(year) for year in years if len(year) == 4):
-        return full[len(full) // 2] - 50
+def _could_have_year_first(texts: pl.Series) -> bool:
+    """Return whether there are filled cells, and each could be a date in the form YY/MM/DD."""
+    return texts.str.contains(_SHORT_YEAR_FIRST).all() and bool(texts.count())
+
+
+def warn_if_year_looks_first(table: Table, texts: pl.Series) -> None:
+    """Give a notice if a column's dates look like YY/MM/DD, and the table has no date order.
+
+    Years take fewer values than days do, so the sign is a first field that varies less than the
+    last.
+    """
+    if table.date_order is not None:
+        return
+    texts = without_marks(texts)
+    if not _could_have_year_first(texts):
+        return
+    n_first_values = texts.str.extract(_SHORT_YEAR_FIRST, group_index=1).n_unique()
+    n_last_values = texts.str.extract(_SHORT_YEAR_FIRST, group_index=3).n_unique()
+    if n_first_values < n_last_values:
+        notify(YearCouldBeFirst(table.source, texts.name, texts[0]))
+
+
+def infer_first_year(texts: Iterable[str]) -> int:
+    """Return the start of the hundred years in which to place these dates' two-digit years.
+
+    The span is the one that keeps the dates closest together. If some years have four digits, it
+    is centred on their median.
+    """
+    years = [spelling.year for text in texts if readings(text) and (spelling := split_date(text))]
     if not years:
-        return USUAL_FIRST_YEAR
-    short = np.unique(list(map(int, years)))
-    gaps = np.diff(short, append=short[0] + 100)
-    start = int(short[gaps.argmax()] + (gaps.max() + 1) // 2)
-    middle = sorted(full_year(year, start) for year in years)[len(years) // 2]
-    return start + (_LATEST_MIDDLE_YEAR - middle) // 100 * 100
+        return DEFAULT_FIRST_YEAR
+    full_years = sorted(int(year) for year in years if len(year) == 4)
+    if full_years:
+        return full_years[len(full_years) // 2] - 50
+
+    # Two-digit years lie on a circle, which is cut in the middle of the widest gap between them.
+    short_years = np.unique(list(map(int, years)))
+    intervals = np.diff(short_years, append=short_years[0] + 100)
+    start = int(short_years[intervals.argmax()] + (intervals.max() + 1) // 2)
+    # The span then moves on by as many whole centuries as leave its median a likely year.
+    median = sorted(expand_year(year, start) for year in years)[len(years) // 2]
+    n_centuries = (_LATEST_LIKELY_YEAR - median) // 100
+    return start + n_centuries * 100
 
 
 def read_dates(
     table: Table,
     name: str,
-    usual_order: DateOrder | None,
-    first_year: int = USUAL_FIRST_YEAR,
+    examples_order: DateOrder | None,
+    first_year: int = DEFAULT_FIRST_YEAR,
     gaps: Gaps = "marks",
 ) -> NDArray[np.float64]:
-    """One column as days since 1970, with NaN for missing cells.
+    """Return the column `name` as days since 1970, with NaN for missing cells.
 
-    `usual_order` is the examples', if they showed one.
+    `examples_order` is the examples' date order, if they showed one. Two-digit years are placed in
+    the hundred years from `first_year`. `gaps` says which cells that are not dates count as
+    missing, and any other raises an `InputError`. Each assumption gets a notice.
     """
     column = table.columns[name]
     if column.dtype in (pl.Date, pl.Datetime):
         local = column.dt.replace_time_zone(None) if column.dtype == pl.Datetime else column
-        return local.dt.epoch("us").cast(pl.Float64).to_numpy() / 86_400e6
-    texts = respelled(as_text(column), "year" if usual_order == "year" else table.date_order)
+        return local.dt.epoch("us").cast(pl.Float64).to_numpy() / _MICROSECONDS_PER_DAY
+
+    stated_order: DateOrder | None = "year" if examples_order == "year" else table.date_order
+    texts = respell_rare_orders(as_text(column), stated_order)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
-    spelt = {text: found for text in spellings if (found := readings(text, first_year))}
-    order = _order(table, name, spelt, usual_order)
-    _report_century(table, name, spelt, first_year)
-    days = {text: found.get(order, next(iter(found.values()))) for text, found in spelt.items()}
-    if counted := {text: day for text in spellings if (day := counted_day(text)) is not None}:
-        text = next(iter(counted))
-        date = np.datetime64(int(np.floor(counted[text])), "D")
-        notify(NumbersAreDates(table.source, name, text, str(date)))
+    readings_by_text = {
+        text: days_by_order for text in spellings if (days_by_order := readings(text, first_year))
+    }
+    order = _choose_order(table, name, readings_by_text, examples_order)
+    _warn_of_unlikely_century(table, name, readings_by_text, first_year)
+
+    days_by_text = {}
+    for text, days_by_order in readings_by_text.items():
+        # A date that is invalid in the chosen order is read in the other.
+        fallback = next(iter(days_by_order.values()))
+        days_by_text[text] = days_by_order.get(order, fallback)
+    days_by_text |= _read_numeric_dates(table, name, spellings)
     remedy = "Write it like 2024-03-31, or empty the cell."
-    return with_gaps(table, texts, days | counted, "date", gaps, remedy)
+    return look_up_values(table, texts, days_by_text, gaps, kind="date", remedy=remedy)
 
 
-def _order(
-    table: Table, name: str, spelt: dict[str, dict[DateOrder, float]], usual: DateOrder | None
+def _choose_order(
+    table: Table,
+    name: str,
+    readings_by_text: dict[str, dict[DateOrder, float]],
+    examples_order: DateOrder | None,
 ) -> DateOrder:
-    doubtful = [text for text, found in spelt.items() if len(set(found.values())) > 1]
-    # Within one file the column is the best witness; a frame may be any batch of a larger one.
-    proven = date_order_of(spelt) if table.source or not usual else None
-    told, usual = (None if one == "year" else one for one in (table.date_order, usual))
-    order = proven or told or usual
-    if doubtful and not order:
-        notify(DateOrderGuessed(table.source, name, min(doubtful)))
-    elif doubtful and proven and told not in (None, proven):
-        notify(DateOrderProven(table.source, name, proven))
-    elif order and usual and order != usual and (proven or doubtful):
-        notify(
-            DateOrderDiffers(table.source, name, order, usual, Option("dates", f"{usual}-first"))
-        )
-    return order or "day"
+    """Return whether to read the column `name` day or month first, with a notice of any doubt.
+
+    `readings_by_text` holds each distinct date's value under each order that it allows. The order
+    that those prove comes first, then the table's, then the examples', and last of all day first.
+    """
+    ambiguous = [text for text, days in readings_by_text.items() if len(set(days.values())) > 1]
+    # A file's column is the best evidence of its own order. But a frame may be any batch of a
+    # larger one, and must be read as the other batches are.
+    trusts_cells = bool(table.source) or not examples_order
+    proven_order = infer_date_order(readings_by_text) if trusts_cells else None
+    # Year-first dates have been respelled, and say nothing about the others.
+    table_order = None if table.date_order == "year" else table.date_order
+    if examples_order == "year":
+        examples_order = None
+
+    order = proven_order or table_order or examples_order
+    if order is None:
+        if ambiguous:
+            notify(DateOrderAssumed(table.source, name, min(ambiguous)))
+        return "day"
+    if ambiguous and proven_order and table_order not in (None, proven_order):
+        notify(DateOrderProven(table.source, name, proven_order))
+    elif examples_order and order != examples_order and (proven_order or ambiguous):
+        option = Option("dates", f"{examples_order}-first")
+        notify(DateOrderDiffers(table.source, name, order, examples_order, option))
+    return order
 
 
-def doubt_year(table: Table, texts: pl.Series) -> None:
-    """Years take fewer values than days do."""
-    if table.date_order is None and could_have_year_first(texts := without_marks(texts)):
-        firsts, lasts = (texts.str.extract(_YEAR_FIRST, place).n_unique() for place in (1, 3))
-        if firsts < lasts:
-            notify(YearCouldBeFirst(table.source, texts.name, texts[0]))
+def _warn_of_unlikely_century(
+    table: Table, name: str, texts: Iterable[str], first_year: int
+) -> None:
+    """Give a notice if any two-digit year in the column `name` is read as outside 2000 to 2044.
+
+    `texts` are the column's dates, and such years are placed in the century from `first_year`.
+    """
+    written_years = {spelling.year for text in texts if (spelling := split_date(text))}
+    years = sorted(expand_year(year, first_year) for year in written_years if len(year) == 2)
+    if years and (years[0] < _EARLIEST_LIKELY_YEAR or years[-1] > _LATEST_LIKELY_YEAR):
+        notify(CenturyAssumed(table.source, name, years[0], years[-1]))
 
 
-def _report_century(table: Table, name: str, texts: Iterable[str], first_year: int) -> None:
-    short = {spelling.year for text in texts if (spelling := parsed(text))}
-    years = sorted(full_year(year, first_year) for year in short if len(year) == 2)
-    if years and not 2000 <= years[0] <= years[-1] <= _LATEST_MIDDLE_YEAR:
-        notify(CenturyGuessed(table.source, name, years[0], years[-1]))
+def _read_numeric_dates(table: Table, name: str, spellings: Iterable[str]) -> dict[str, float]:
+    """Return the days since 1970 of each spelling that is a date written as one number.
+
+    If there are any, a notice about the column `name` shows how the first is read.
+    """
+    days_by_text = {
+        text: days for text in spellings if (days := parse_numeric_date(text)) is not None
+    }
+    if days_by_text:
+        text, days = next(iter(days_by_text.items()))
+        date = np.datetime64(int(np.floor(days)), "D")
+        notify(NumbersAreDates(table.source, name, text, str(date)))
+    return days_by_text

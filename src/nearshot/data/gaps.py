@@ -1,7 +1,14 @@
-"""Cells that hold no value in a column of numbers, dates or times: marks, words and slips."""
+"""Gaps: the cells that hold no value in a column of numbers, dates or times.
+
+There are three sorts, from the most to the least certain:
+
+- A *mark* is a conventional sign for a missing value, such as NA or #DIV/0!.
+- A *word* is any other text with no digit in it, such as "tbd".
+- A *slip* has a digit but cannot be parsed, such as 12O or <5.
+"""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,76 +20,142 @@ from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import Option, quote
 
 Gaps = Literal["marks", "words", "slips"]
-"""The most that may count as missing. A word has no digit in it, and a slip such as 12O has."""
+"""Which cells may count as missing: marks alone, marks and words, or slips as well."""
 
 DATABASE_NULL = "\\N"
-_MARK = (
-    r"(?i)^(?:[(<\[]?(?:n/?a|n\.a\.|nan|nat|null|none|nil|blank)[)>\]]?|\\n|[?.]"
-    r"|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!)"
-    r"|\p{Sc}?\s*[-–—]+\s*\p{Sc}?|(?:0000-00-00|00[./]00[./]0000)[ t0:.]*)$"
+"""How database dumps write NULL."""
+
+_MISSING_MARK = (
+    r"(?i)^(?:[(<\[]?(?:n/?a|n\.a\.|nan|nat|null|none|nil|blank)[)>\]]?"  # NA, (null), <NA>
+    r"|\\n|[?.]"  # \N, or a lone question mark or full stop
+    r"|#(?:n/a|div/0!|value!|ref!|num!|name\?|null!)"  # A spreadsheet's errors: #DIV/0!
+    r"|\p{Sc}?\s*[-–—]+\s*\p{Sc}?"  # Dashes, perhaps with a currency: $ -
+    r"|(?:0000-00-00|00[./]00[./]0000)[ t0:.]*)$"  # Dates of zeros: 0000-00-00 00:00
 )
-_UNKNOWN = r"(?i)^(?:tb[acd]|poa|unk(?:nown)?|missing|pending|not (?:known|available|applicable))$"
-_MOST_WORDS = 5
+"""A whole cell that is a conventional sign for a missing value."""
+_WORD_FOR_UNKNOWN = (
+    r"(?i)^(?:tb[acd]|poa|unk(?:nown)?|missing|pending|not (?:known|available|applicable))$"
+)
+"""A whole cell that says in words that the value is not known: "tbd" or "not available"."""
+_DIGIT = r"\d"
+_DIGIT_OR_SENTENCE = r"\d|(?:\S+\s+){6}"
+"""A digit or a run of over six words, which a mere word for a gap lacks: "12O", or a comment."""
+
+_MAX_GAP_WORDS = 5
+"""The most distinct words that a column plausibly uses for its missing values."""
+_MIN_SHARE_WITH_DIGITS = 0.2
+"""A column with a smaller share of cells that hold a digit is not worth parsing."""
+_MAX_SCALE_POINTS = 10
+"""With more distinct values than this, a column holds measurements and not a scale's levels."""
 
 
 class MarksOfMissing(ColumnNotice):
+    """A notice that some filled cells, which hold no value, count as missing."""
+
     marks: list[str]
-    cells: int
+    """The distinct texts of those cells, whether marks, words or slips."""
+    n_cells: int
     says = (
-        "{source:prefix}in column {column:quote}, {marks:list} counts as missing ({cells:#cell})."
+        "{source:prefix}in column {column:quote}, {marks:list} counts as missing ({n_cells:#cell})."
     )
 
 
-def kind_option(name: str, kind: str) -> Option:
-    return Option("column", (f"{name}={kind}",), f"columns={{{name!r}: {kind!r}}}")
+class UnparseableCellError(InputError):
+    """A cell that is neither a value of its column's kind nor allowed to count as missing."""
+
+
+def column_kind_option(name: str, kind: str) -> Option:
+    """Return the option, for use in a message, that has the column `name` read as `kind`."""
+    return Option("column", (f"{name}={kind}",), in_python=f"columns={{{name!r}: {kind!r}}}")
 
 
 def without_marks(texts: pl.Series) -> pl.Series:
-    return texts.filter(~texts.str.contains(_MARK))
+    """Return the texts without nulls, and without marks of a missing value such as NA."""
+    return texts.filter(~texts.str.contains(_MISSING_MARK))
 
 
-def mostly(texts: pl.Series, read: Callable[[str], Any]) -> bool:
-    """Whether `read` finds a value in these texts, if only but for marks, words and a few slips."""
+def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> bool:
+    """Return whether a column holds values that `parse` accepts, apart from plausible gaps.
+
+    `parse` returns something truthy for a text that spells a value. Marks such as NA are ignored.
+    Other unparsed cells are tolerated only among varied values: levels such as 2, 4 and "more" are
+    categories, but a word among measurements is a gap.
+    """
     texts = without_marks(texts)
-    has_digit = texts.str.contains(r"\d")
-    if has_digit.sum() < 0.2 * len(texts):
+    if texts.str.contains(_DIGIT).sum() < _MIN_SHARE_WITH_DIGITS * len(texts):
         return False
-    fitting = [text for text in texts.unique() if read(text)]
-    others = texts.filter(~texts.is_in(fitting)) if fitting else texts
-    if not fitting or others.is_empty():
-        return bool(fitting)
-    # Levels such as 2, 4 and "more" are categories. A word among measurements is a gap.
-    n_fitting, kinds = len(texts) - len(others), others.n_unique()
-    is_varied = len(fitting) > 10
-    if len(fitting) > 2 and others.str.contains(_UNKNOWN).all():
+    parsed_spellings = [text for text in texts.unique() if parse(text)]
+    if not parsed_spellings:
+        return False
+    unparsed = texts.filter(~texts.is_in(parsed_spellings))
+    if unparsed.is_empty():
         return True
-    if not (is_varied or len(fitting) > max(3, n_fitting / 2)):
+
+    n_distinct = len(parsed_spellings)
+    if n_distinct > 2 and unparsed.str.contains(_WORD_FOR_UNKNOWN).all():
+        return True
+    n_parsed = len(texts) - len(unparsed)
+    is_varied = n_distinct > _MAX_SCALE_POINTS
+    seldom_repeats = n_distinct > max(3, n_parsed / 2)
+    if not (is_varied or seldom_repeats):
         return False
-    enough = 0.6 if kinds <= 2 else 0.9
-    if not others.str.contains(r"\d|(?:\S+\s+){6}").any():
-        enough = 0.2 if is_varied and kinds <= _MOST_WORDS else 0.5
-    return n_fitting >= enough * len(texts)
+    return n_parsed >= _required_parsed_share(unparsed, is_varied=is_varied) * len(texts)
 
 
-def with_gaps(
-    table: Table, texts: pl.Series, values: Mapping[str, float], kind: str, gaps: Gaps, remedy: str
+def _required_parsed_share(unparsed: pl.Series, *, is_varied: bool) -> float:
+    """Return the share of a column that must parse for its `unparsed` cells to pass as gaps.
+
+    The more those cells look like a few words for "missing", the lower the share. `is_varied` says
+    whether the cells that did parse have many distinct values.
+    """
+    n_distinct = unparsed.n_unique()
+    if unparsed.str.contains(_DIGIT_OR_SENTENCE).any():
+        return 0.6 if n_distinct <= 2 else 0.9
+    return 0.2 if is_varied and n_distinct <= _MAX_GAP_WORDS else 0.5
+
+
+def look_up_values(
+    table: Table,
+    texts: pl.Series,
+    value_by_text: Mapping[str, float],
+    gaps: Gaps,
+    *,
+    kind: str,
+    remedy: str,
 ) -> NDArray[np.float64]:
-    """Each text's value. One with none is NaN, with a notice, if `gaps` allows it."""
-    read = np.array([values.get(text, np.nan) for text in texts.to_list()], dtype=np.float64)
-    unread = texts.filter(pl.Series(np.isnan(read))).drop_nulls()
-    if unread.is_empty():
-        return read
-    wrong = without_marks(unread)
+    """Return the value of each cell in `texts`, a column of `table`, with NaN for missing cells.
+
+    A text that `value_by_text` lacks counts as missing, with a notice, if `gaps` allows its sort.
+    Otherwise this raises an `UnparseableCellError`, which names the expected `kind` of value and
+    ends with the sentence `remedy`.
+    """
+    values = np.array(
+        [value_by_text.get(text, np.nan) for text in texts.to_list()], dtype=np.float64
+    )
+    unparsed = texts.filter(pl.Series(np.isnan(values))).drop_nulls()
+    if unparsed.is_empty():
+        return values
+    refused = _refused_cells(unparsed, gaps, has_values=bool(value_by_text))
+    if not refused.is_empty():
+        text = refused[0]
+        place = table.place(texts.index_of(text) or 0, texts.name)
+        raise UnparseableCellError(f"{place} holds {quote(text)} where a {kind} belongs. {remedy}")
+    marks = unparsed.unique(maintain_order=True).to_list()
+    notify(MarksOfMissing(table.source, texts.name, marks, len(unparsed)))
+    return values
+
+
+def _refused_cells(unparsed: pl.Series, gaps: Gaps, *, has_values: bool) -> pl.Series:
+    """Return those of a column's `unparsed` cells that `gaps` does not allow to count as missing.
+
+    `has_values` says whether any other cell of the column did parse.
+    """
+    words_and_slips = without_marks(unparsed)
+    if gaps == "marks":
+        return words_and_slips
     # With many different words and not one value, it is some other column under this name.
-    if gaps != "marks" and (values or wrong.n_unique() <= _MOST_WORDS):
-        wrong = wrong.filter(wrong.str.contains(r"\d") & (gaps == "words"))
-    if not wrong.is_empty():
-        place = table.place(texts.index_of(wrong[0]) or 0, texts.name)
-        raise UnreadCellError(f"{place} holds {quote(wrong[0])} where a {kind} belongs. {remedy}")
-    marks = unread.unique(maintain_order=True).to_list()
-    notify(MarksOfMissing(table.source, texts.name, marks, len(unread)))
-    return read
-
-
-class UnreadCellError(InputError):
-    pass
+    if not has_values and words_and_slips.n_unique() > _MAX_GAP_WORDS:
+        return words_and_slips
+    if gaps == "words":
+        return words_and_slips.filter(words_and_slips.str.contains(_DIGIT))
+    return words_and_slips.clear()

@@ -1,103 +1,98 @@
-"""Images as cells: each picture as a viewer would show it, under a digest of its content."""
+"""Images as cells: opening each as a viewer would show it, and naming it by a content digest.
+
+Pillow is an optional dependency, so it is imported only when an image is opened.
+"""
 
 import hashlib
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import limits
-from nearshot.data.table import Table
+from nearshot.data.table import ImageSource, Table
 from nearshot.errors import InputError, import_extra
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
-_THINNEST = 16
-_SAMPLE_FORMAT = 339
+_MAX_ASPECT_RATIO = 16
+_PLACEHOLDER_SIZE = (32, 32)
+_TIFF_SAMPLE_FORMAT_TAG = 339
 """The TIFF tag that says whether pixels are signed."""
+_TIFF_UNSIGNED = (1,)
+"""The value of that tag for unsigned integers, which is also its default."""
+_COMMON_BIT_DEPTHS = (8, 10, 12, 14, 16)
+_MIN_FLOAT_8_BIT_PEAK = 32
+"""Floats whose peak is over 1 but under this would be nearly black on a scale of 0 to 255."""
 
 
 class BrokenImageError(InputError):
-    pass
+    """A file that cannot be decoded as an image."""
 
 
-def _pillow(module: str) -> Any:
-    return import_extra(f"PIL.{module}", extra="images", purpose="Reading images")
+def open_image(source: ImageSource) -> "Image":
+    """Return an upright 8-bit RGB image, on white where it was transparent.
 
-
-def open_image(source: Any) -> Any:
-    """An upright RGB picture, on white where it was transparent, from a path or a PIL image."""
-    pil = _pillow("Image")
-    if isinstance(source, Path | io.BytesIO):
-        try:
-            with pil.open(source, formats=_FORMATS) as file:
-                limits.IMAGE_PIXELS.check(file.width * file.height, source)
-                return open_image(file)
-        except pil.DecompressionBombError as error:
-            raise limits.IMAGE_PIXELS.error(source) from error
-        except InputError:
-            raise
-        except Exception as error:  # Each of Pillow's decoders fails in its own way.
-            raise BrokenImageError(f"{source} cannot be read as an image ({error}).") from error
-    limits.IMAGE_PIXELS.check(source.width * source.height, "An image")
-    image = _pillow("ImageOps").exif_transpose(source)
-    # Encoders scale the short side up and keep the middle, which for a sliver would take gigabytes.
-    if max(image.size) > _THINNEST * min(image.size):
-        size = [min(side, _THINNEST * min(image.size)) for side in image.size]
-        left, top = ((side - kept) // 2 for side, kept in zip(image.size, size, strict=True))
-        image = image.crop((left, top, left + size[0], top + size[1]))
-    if image.mode.startswith(("F", "I")):
-        pixels = np.asarray(image)
-        if (
-            pixels.dtype == np.int32
-            and getattr(source, "tag_v2", {}).get(_SAMPLE_FORMAT, (1,)) == (1,)
-            and source.format == "TIFF"
-        ):
-            pixels = pixels.view(np.uint32)  # Pillow reads unsigned 32 bits as signed.
-        image = pil.fromarray(_eight_bits(pixels))
-    if image.has_transparency_data:
-        image = pil.alpha_composite(pil.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    `source` is a path, a file in memory or a PIL image. A very thin image is cropped to its middle.
+    A file that cannot be decoded raises a `BrokenImageError`, and an image with too many pixels an
+    `InputError`.
+    """
+    pil = _import_pillow("Image")
+    if not isinstance(source, Path | io.BytesIO):
+        limits.IMAGE_PIXELS.check(source.width * source.height, "An image")
+        return _to_upright_rgb(source)
+    try:
+        with pil.open(source, formats=_FORMATS) as image:
+            limits.IMAGE_PIXELS.check(image.width * image.height, source)
+            return _to_upright_rgb(image)
+    except pil.DecompressionBombError as error:
+        raise limits.IMAGE_PIXELS.error(source) from error
+    except InputError:
+        raise
+    except Exception as error:  # Each of Pillow's decoders fails in its own way.
+        raise BrokenImageError(f"{source} cannot be read as an image ({error}).") from error
 
 
 def count_pixels(file: io.BytesIO) -> int:
-    """Return the size that an image's header states, or 0 if `open_image` would refuse it there."""
-    pil = _pillow("Image")
+    """Return the number of pixels that an image's header states, without decoding the image.
+
+    The result is 0 if the header is unreadable or over the limit, as `open_image` would then refuse
+    the file at no cost.
+    """
+    pil = _import_pillow("Image")
     try:
         with pil.open(file, formats=_FORMATS) as image:
-            pixels = int(image.width * image.height)
+            n_pixels = int(image.width * image.height)
     except Exception:  # Each of Pillow's decoders fails in its own way.
         return 0
-    return pixels if pixels <= limits.IMAGE_PIXELS.most else 0
+    return n_pixels if n_pixels <= limits.IMAGE_PIXELS.most else 0
 
 
-def plain_image() -> Any:
-    return _pillow("Image").new("RGB", (32, 32))
+def plain_image() -> "Image":
+    """Return a small black image, for trying out an encoder."""
+    return _import_pillow("Image").new("RGB", _PLACEHOLDER_SIZE)
 
 
-def _eight_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
-    """By the least usual depth that holds them, or else from darkest to lightest."""
-    is_float, values = pixels.dtype.kind == "f", pixels.astype(float)
-    finite = values[np.isfinite(values)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    whites = [1] * is_float + [2**depth - 1 for depth in (8, 10, 12, 14, 16)]
-    is_over_one = is_float and 1 < high < 32
-    if low >= 0 and high <= whites[-1] and not is_over_one:
-        low, high = 0, next(white for white in whites if high <= white)
-    scaled = (np.nan_to_num(values, nan=low, posinf=high, neginf=low) - low) / ((high - low) or 1)
-    return (255 * scaled).round().astype(np.uint8)
+def image_table(images: Sequence[ImageSource], source: str = "") -> Table:
+    """Return a table with a row for each image, whose one cell is a digest of the image's content.
 
-
-def image_table(sources: Sequence[Any], source: str = "") -> Table:
-    digests = [_digest(item) for item in sources]
+    The table's `images` maps the digests back to the images. `source` names the folder or file that
+    they came from, for messages.
+    """
+    digests = [_content_digest(image) for image in images]
     frame = pl.DataFrame({"image": digests}, schema={"image": pl.String})
-    return Table(frame, "images", source, images=dict(zip(digests, sources, strict=True)))
+    return Table(frame, "images", source, images=dict(zip(digests, images, strict=True)))
 
 
-def _digest(source: Any) -> str:
+def _content_digest(source: ImageSource) -> str:
+    """Return the SHA-256, in hexadecimal, of a file's bytes or of a PIL image's size and pixels."""
     if isinstance(source, io.BytesIO):
         return hashlib.sha256(source.getvalue()).hexdigest()
     if not isinstance(source, Path):
@@ -107,3 +102,71 @@ def _digest(source: Any) -> str:
         return hashlib.sha256(source.read_bytes()).hexdigest()
     except OSError as error:
         raise InputError(f"{source} cannot be read: {error.strerror}.") from error
+
+
+def _import_pillow(module: str) -> ModuleType:
+    """Import one of Pillow's modules, or raise an error that says which extra to install."""
+    return import_extra(f"PIL.{module}", extra="images", purpose="Reading images")
+
+
+def _to_upright_rgb(original: "Image") -> "Image":
+    """Return an 8-bit RGB copy of an image: turned upright, cropped if very thin, and on white."""
+    pil = _import_pillow("Image")
+    image = _import_pillow("ImageOps").exif_transpose(original)
+    image = _crop_if_thin(image)
+    if image.mode.startswith(("F", "I")):  # One channel of floats, or of 16 or 32-bit integers.
+        pixels = np.asarray(image)
+        if pixels.dtype == np.int32 and _is_unsigned_tiff(original):
+            pixels = pixels.view(np.uint32)  # Pillow reads unsigned 32 bits as signed.
+        image = pil.fromarray(_scale_to_8_bits(pixels))
+    if image.has_transparency_data:
+        background = pil.new("RGBA", image.size, "white")
+        image = pil.alpha_composite(background, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _crop_if_thin(image: "Image") -> "Image":
+    """Return an image cropped about its centre to at most `_MAX_ASPECT_RATIO`.
+
+    Encoders scale the short side up and keep the middle, which for a sliver would take gigabytes.
+    """
+    max_side = _MAX_ASPECT_RATIO * min(image.size)
+    if max(image.size) <= max_side:
+        return image
+    width = min(image.width, max_side)
+    height = min(image.height, max_side)
+    left = (image.width - width) // 2
+    top = (image.height - height) // 2
+    return image.crop((left, top, left + width, top + height))
+
+
+def _is_unsigned_tiff(image: "Image") -> bool:
+    """Return whether an image was read from a TIFF file whose pixels are unsigned integers."""
+    tags = getattr(image, "tag_v2", {})
+    is_unsigned = tags.get(_TIFF_SAMPLE_FORMAT_TAG, _TIFF_UNSIGNED) == _TIFF_UNSIGNED
+    return is_unsigned and image.format == "TIFF"
+
+
+def _scale_to_8_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    """Return integer or floating-point pixels scaled to the range 0 to 255.
+
+    White is the top of the smallest common bit depth that holds the pixels, or 1 for floats that
+    stay within it. If no such range suits them, they are stretched from darkest to lightest.
+    """
+    is_float = pixels.dtype.kind == "f"
+    values = pixels.astype(float)
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+
+    white_levels = [2**depth - 1 for depth in _COMMON_BIT_DEPTHS]
+    if is_float:
+        white_levels.insert(0, 1)
+    is_just_over_one = is_float and 1 < high < _MIN_FLOAT_8_BIT_PEAK
+    if low >= 0 and high <= white_levels[-1] and not is_just_over_one:
+        low = 0
+        high = next(white for white in white_levels if high <= white)
+
+    values = np.nan_to_num(values, nan=low, posinf=high, neginf=low)
+    span = high - low if high > low else 1
+    scaled = (values - low) / span
+    return (255 * scaled).round().astype(np.uint8)

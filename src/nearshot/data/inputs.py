@@ -1,4 +1,8 @@
-"""Whatever X a caller passes, as a table."""
+"""Conversion of whatever a Python caller passes as X or y to a `Table` or a vector.
+
+pandas, SciPy and Pillow are never imported here. Their objects are recognised by the name of their
+type, or through a module that the caller has already loaded.
+"""
 
 import datetime
 import math
@@ -29,105 +33,211 @@ from nearshot.data.table import Table, numbered, refuse_repeats, titles_of
 from nearshot.errors import InputError
 from nearshot.wording import quote
 
-_CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, type(None))
-_TIME_TYPES = (datetime.date, datetime.time, datetime.timedelta)
+_TEMPORAL_TYPES = (datetime.date, datetime.time, datetime.timedelta)
+_CELL_TYPES = (str, numbers.Real, Decimal, np.bool_, type(None), *_TEMPORAL_TYPES)
+_TEXT_DTYPE_KINDS = ("O", "U", "T")
+"""NumPy's codes for the dtypes that can hold text: objects, and fixed or variable-width strings."""
+_N_ROWS_SEARCHED = 1000
+"""How many rows of a list of lists are searched for cells that are not numbers."""
 
 
 class CellTypeError(InputError, TypeError):
-    pass
+    """A cell of a type that no column can hold, such as a dict."""
 
 
 def as_table(X: Any, like: Table | None = None) -> Table:
-    """Queries are `like` the examples: their other columns may hold anything."""
+    """Convert a frame, an array, a dict of columns, or a list of rows, texts or images to a table.
+
+    For queries, `like` is the examples' table: named columns that it lacks may then hold anything.
+    Input that is empty, malformed or over a limit raises an `InputError`.
+    """
     if isinstance(X, str | Path):
         raise InputError("X must hold one entry for each row. Put a single one in a list.")
-    if not len(table := X if isinstance(X, Table) else _convert(X, like)):
+    table = X if isinstance(X, Table) else _convert_to_table(X, like)
+    if not len(table):
         raise InputError("X has no rows (0 samples).")
     return table.within_limits()
 
 
-def _convert(X: Any, like: Table | None) -> Table:
-    if not isinstance(X, list):
-        X = gathered(X)
-    if type(X) is list and set(map(type, X)) == {str}:  # Spares one text a tenth of its wait.
-        return Table(text_column("text", [cell or None for cell in X]).to_frame(), "texts")
-    if isinstance(X, pl.DataFrame):
-        return Table(X)
-    if isinstance(X, nw.DataFrame):
-        return _from_frame(X, like)
-    if isinstance(X, Mapping):
-        return _from_columns({name: gathered(cells) for name, cells in X.items()}, like)
-    if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
-        names = dict.fromkeys(name for row in X for name in row)
-        return _from_columns({name: [row.get(name) for row in X] for name in names}, like)
-    if isinstance(X, list) and X and _is_sparse(X[0]):
-        return _as_matrix(np.vstack([gathered(row) for row in X]))
-    if isinstance(X, list) and any(map(np.ma.isMaskedArray, X)):
-        X = [gathered(row) for row in X]
-    if isinstance(X, list | tuple) and not X:
-        return Table(np.empty((0, 0)), "array")
-    if (isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0) or _is_image_list(X):
-        return _from_sequence(X)
-    if isinstance(X, list | tuple) and any(
-        isinstance(c, (str, *_TIME_TYPES)) for row in X[:1000] for c in row
-    ):
-        X = np.array(X, dtype=object)  # NumPy would turn the numbers beside them into text.
-    if isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.size and X.ndim in (1, 2):
-        if X.ndim == 1:
-            return _from_sequence(X.tolist())
-        columns = [_column(f"x{i}", X[:, i].tolist()) for i in range(X.shape[1])]
-        return Table(pl.DataFrame(columns), "array")
-    return _as_matrix(X)
+def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
+    """Convert a caller's `y` to a new one-dimensional array with a value for each of `n_rows` rows.
+
+    Anything of another shape raises an `InputError`, whose message calls the argument `name`.
+    """
+    from sklearn.utils.validation import column_or_1d
+
+    if y is None:
+        raise InputError(f"Fitting requires {name} to be passed, but the target {name} is None.")
+    if np.ma.is_masked(y):
+        y = y.tolist()
+    elif isinstance(y, np.ndarray):
+        y = np.asarray(y)
+    cells = y.to_list() if hasattr(y, "to_list") else gathered(y)
+    if isinstance(cells, pl.DataFrame | nw.DataFrame):
+        cells = cells.to_numpy()
+    # NumPy would spell a NaN among strings "nan", and turn nullable integers into floats.
+    if isinstance(cells, list | tuple) and len({type(cell) for cell in cells}) > 1:
+        cells = np.array(cells, dtype=object)
+    try:
+        vector = column_or_1d(cells, warn=True)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    if len(vector) != n_rows:
+        raise InputError(f"X has {n_rows} rows but {name} has {len(vector)}.")
+    return np.array(vector)
 
 
 def gathered(X: Any) -> Any:
-    """As a frame in memory, a mapping, a plain array or a list."""
-    if isinstance(X, pl.DataFrame | pl.LazyFrame | nw.DataFrame):
-        return X.collect() if isinstance(X, pl.LazyFrame) else X
-    if isinstance(X, np.ma.MaskedArray):
-        if X.dtype.kind in "biuf":
-            return np.ma.filled(X.astype(np.float32 if X.dtype == "f4" else float), np.nan)
-        return np.where(np.ma.getmaskarray(X), None, X.data.astype(object))  # type: ignore[call-overload]
+    """Return a collection in memory, as a Polars or narwhals frame, a mapping, an array or a list.
+
+    Lazy frames are collected, sparse matrices are made dense, and series and iterators become
+    lists. Strings, scalars and numeric array-likes such as tensors are returned as they are. A set
+    has no order, so it raises an `InputError`.
+    """
+    if isinstance(X, pl.LazyFrame):
+        return X.collect()
+    if isinstance(X, pl.DataFrame | nw.DataFrame):
+        return X
     if isinstance(X, np.ndarray):
-        if X.dtype.names:
-            return {name: gathered(X[name]) for name in X.dtype.names}
-        if X.dtype.kind in "Mm":  # Python's own types hold no finer unit.
-            return X.astype(f"{X.dtype.kind}8[us]").astype(object)
-        return np.asarray(X)
+        return _simplify_array(X)
     if _is_sparse(X):
         limits.COLUMNS.check(X.shape[-1], "X")
         limits.SPARSE_CELLS.check(math.prod(X.shape), "X", "Pass fewer rows at a time.")
         return X.toarray()
+
     if nw.dependencies.is_pandas_like_dataframe(X) and X.columns.has_duplicates:
-        names = numbered(titles := list(map(str, X.columns)))
-        titles_of(names, titles, "")
-        X = X.set_axis(names, axis="columns")
-    native = nw.from_native(X, pass_through=True, allow_series=True)
-    if isinstance(native, nw.LazyFrame):
-        return native.collect()
-    if isinstance(native, nw.DataFrame | nw.Series):
-        return native.to_list() if isinstance(native, nw.Series) else native
+        X = _number_repeated_columns(X)
+    wrapped = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        return wrapped.collect()
+    if isinstance(wrapped, nw.DataFrame):
+        return wrapped
+    if isinstance(wrapped, nw.Series):
+        return wrapped.to_list()
+
     if isinstance(X, Set) and not isinstance(X, KeysView):
         raise InputError("A set has no order, so its rows cannot be told apart. Pass a list.")
-    if isinstance(X, Mapping | str | bytes) or (hasattr(X, "__array__") and not _holds_text(X)):
+    if isinstance(X, Mapping | str | bytes) or _is_numeric_array_like(X):
         return X
-    is_sequence = hasattr(X, "__len__") and hasattr(X, "__getitem__")
     if isinstance(X, Iterable):
         return list(X)
-    return [X[row] for row in range(len(X))] if is_sequence else X
+    if hasattr(X, "__len__") and hasattr(X, "__getitem__"):
+        return [X[row] for row in range(len(X))]
+    return X
 
 
-def _is_sparse(X: Any) -> bool:
-    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(X)
+def _simplify_array(array: NDArray[Any]) -> NDArray[Any] | dict[str, Any]:
+    """Return any NumPy array as an ordinary one or, if it is structured, as a dict of its fields.
+
+    Masked cells become NaN or None, and dates and durations become Python's own objects.
+    """
+    if isinstance(array, np.ma.MaskedArray):
+        if array.dtype.kind in "biuf":
+            dtype = np.float32 if array.dtype == "f4" else float
+            return np.ma.filled(array.astype(dtype), np.nan)
+        is_masked = np.ma.getmaskarray(array)
+        return np.where(is_masked, None, array.data.astype(object))  # type: ignore[call-overload]
+    if array.dtype.names:
+        return {name: gathered(array[name]) for name in array.dtype.names}
+    if array.dtype.kind in "Mm":  # Python's own types hold no finer unit than microseconds.
+        return array.astype(f"{array.dtype.kind}8[us]").astype(object)
+    return np.asarray(array)
 
 
-def _holds_text(X: Any) -> bool:
-    return getattr(getattr(X, "dtype", None), "kind", "") in ("O", "U", "T")
+def _number_repeated_columns(frame: Any) -> Any:
+    """Return a pandas frame with its repeated column names numbered, and give a notice of them."""
+    titles = list(map(str, frame.columns))
+    names = numbered(titles)
+    titles_of(names, titles, source="")  # Only for its notice.
+    return frame.set_axis(names, axis="columns")
 
 
-def _as_matrix(X: Any) -> Table:
-    is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in ("f4", "f8")
-    if not is_ready:
+def _is_sparse(X: object) -> bool:
+    """Return whether an object is a SciPy sparse matrix or array, without importing SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
+def _is_numeric_array_like(X: object) -> bool:
+    """Return whether an object converts itself to an array, and has no dtype that can hold text."""
+    if not hasattr(X, "__array__"):
+        return False
+    dtype = getattr(X, "dtype", None)
+    return getattr(dtype, "kind", "") not in _TEXT_DTYPE_KINDS
+
+
+def _is_image_list(items: object) -> bool:
+    """Return whether an object is a non-empty list or tuple of only paths and PIL images."""
+    if not isinstance(items, list | tuple) or not items:
+        return False
+    pil = sys.modules.get("PIL.Image")
+    image_types = (Path, pil.Image) if pil else (Path,)
+    return all(isinstance(item, image_types) for item in items)
+
+
+def _convert_to_table(X: Any, like: Table | None) -> Table:
+    """Convert `X` to a table in the way that its type calls for, without checking its size.
+
+    Named columns that the examples' table, `like`, does not have may be left unconverted.
+    """
+    if not isinstance(X, list):
+        X = gathered(X)
+    # This shortcut spares the prediction for a single text a tenth of its time.
+    if type(X) is list and set(map(type, X)) == {str}:
+        return Table(text_column("text", [cell or None for cell in X]).to_frame(), "texts")
+    if isinstance(X, pl.DataFrame):
+        return Table(X)
+    if isinstance(X, nw.DataFrame):
+        # narwhals' own `to_polars` needs pyarrow, and refuses mixed cells.
+        return _table_from_columns(dict(zip(X.columns, X.iter_columns(), strict=True)), like)
+    if isinstance(X, Mapping):
+        return _table_from_columns({name: gathered(cells) for name, cells in X.items()}, like)
+    if isinstance(X, list):
+        return _table_from_list(X, like)
+    return _table_from_array(X)
+
+
+def _table_from_list(rows: list[Any], like: Table | None) -> Table:
+    """Convert a list of records, of sparse or dense rows, or of single cells to a table.
+
+    Any keys of the records that the examples' table, `like`, does not have are left unconverted.
+    """
+    if not rows:
+        return Table(np.empty((0, 0)), "array")
+    if all(isinstance(row, Mapping) for row in rows):
+        names = dict.fromkeys(name for row in rows for name in row)
+        return _table_from_columns({name: [row.get(name) for row in rows] for name in names}, like)
+    if _is_sparse(rows[0]):
+        return _table_from_numbers(np.vstack([gathered(row) for row in rows]))
+    if any(map(np.ma.isMaskedArray, rows)):
+        rows = [gathered(row) for row in rows]
+    if np.ndim(rows[0]) == 0 or _is_image_list(rows):
+        return _table_from_cells(rows)
+    first_cells = (cell for row in rows[:_N_ROWS_SEARCHED] for cell in row)
+    if any(isinstance(cell, (str, *_TEMPORAL_TYPES)) for cell in first_cells):
+        # As objects, or NumPy would turn the numbers beside these cells into text.
+        return _table_from_array(np.array(rows, dtype=object))
+    return _table_from_numbers(rows)
+
+
+def _table_from_array(X: object) -> Table:
+    """Convert an array or array-like to a table: cell by cell if it can hold text, else whole."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in _TEXT_DTYPE_KINDS and X.size:
+        if X.ndim == 1:
+            return _table_from_cells(X.tolist())
+        if X.ndim == 2:
+            columns = [_build_column(f"x{i}", X[:, i].tolist()) for i in range(X.shape[1])]
+            return Table(pl.DataFrame(columns), "array")
+    return _table_from_numbers(X)
+
+
+def _table_from_numbers(X: Any) -> Table:
+    """Convert a two-dimensional array-like of numbers to a table that holds one matrix of floats.
+
+    Any other shape or content, or an infinity, raises an `InputError`.
+    """
+    is_float_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in ("f4", "f8")
+    if not is_float_matrix:
         from sklearn.utils.validation import check_array
 
         try:
@@ -142,59 +252,77 @@ def _as_matrix(X: Any) -> Table:
     return Table(np.ascontiguousarray(X), "array")
 
 
-def _is_image_list(X: Any) -> bool:
-    pil = sys.modules.get("PIL.Image")
-    kinds = (Path, pil.Image) if pil else (Path,)
-    return isinstance(X, list | tuple) and bool(X) and all(isinstance(x, kinds) for x in X)
+def _table_from_cells(cells: Sequence[Any]) -> Table:
+    """Convert a sequence with one cell for each row to a table of images or of texts.
+
+    A flat sequence of numbers is refused, with scikit-learn's advice to reshape it.
+    """
+    if _is_image_list(cells):
+        return image_table(cells)
+    if any(isinstance(cell, str) for cell in cells) or all(map(is_empty, cells)):
+        column = _build_column("text", cells)
+        if column.dtype != pl.String:
+            column = as_text(column)
+        return Table(column.to_frame(), "texts")
+    return _table_from_numbers(cells)
 
 
-def _from_sequence(items: Sequence[Any]) -> Table:
-    if _is_image_list(items):
-        return image_table(items)
-    if any(isinstance(item, str) for item in items) or all(map(is_empty, items)):
-        texts = _column("text", items)
-        return Table((texts if texts.dtype == pl.String else as_text(texts)).to_frame(), "texts")
-    return _as_matrix(items)
+def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) -> Table:
+    """Convert a mapping from column names to equally long sequences of cells to a table.
 
-
-def _from_frame(frame: "nw.DataFrame[Any]", like: Table | None) -> Table:
-    """Column by column: narwhals' own `to_polars` needs pyarrow, and refuses mixed cells."""
-    return _from_columns(dict(zip(frame.columns, frame.iter_columns(), strict=True)), like)
-
-
-def _from_columns(given: Mapping[Any, Any], like: Table | None) -> Table:
-    names = [mended(str(name)) or f"column_{place}" for place, name in enumerate(given)]
+    Columns called 0, 1, 2 and so on count as unnamed. A named column that the examples' table,
+    `like`, does not have is filled with nulls, so its cells may be of any type.
+    """
+    names = [
+        mended(str(name)) or f"column_{position}" for position, name in enumerate(cells_by_name)
+    ]
     refuse_repeats(names, "X")
-    are_columns = all(isinstance(c, Sized) and not isinstance(c, str) for c in given.values())
-    if not are_columns or len(set(map(len, given.values()))) > 1:
+    sequences = cells_by_name.values()
+    are_columns = all(
+        isinstance(cells, Sized) and not isinstance(cells, str) for cells in sequences
+    )
+    if not are_columns or len(set(map(len, sequences))) > 1:
         raise InputError(
             "X must hold a list for each column, all of one length, or a list of rows."
         )
+
     is_named = names != [str(position) for position in range(len(names))]
-    wanted = set(map(fold, names))
     if is_named and like is not None and like.form == "named":
-        wanted = set(map(fold, like.columns))
-    columns = [
-        _from_series(name, cells) if fold(name) in wanted else pl.Series(name, [None] * len(cells))
-        for name, cells in zip(names, given.values(), strict=True)
-    ]
+        needed_keys = set(map(fold, like.columns))
+    else:
+        needed_keys = set(map(fold, names))
+    columns = []
+    for name, cells in zip(names, sequences, strict=True):
+        if fold(name) in needed_keys:
+            columns.append(_convert_series(name, cells))
+        else:
+            columns.append(pl.Series(name, [None] * len(cells)))
     return Table(pl.DataFrame(columns), "named" if is_named else "array")
 
 
-def _from_series(name: str, series: Any) -> pl.Series:
+def _convert_series(name: str, series: Any) -> pl.Series:
+    """Convert a narwhals series, an array or a list to a Polars column called `name`.
+
+    A numeric or categorical series stays numeric or categorical.
+    """
     if not isinstance(series, nw.Series):
-        return _column(name, series.tolist() if hasattr(series, "tolist") else series)
-    kind = series.dtype
-    if kind.is_float() or ((kind.is_integer() or kind == nw.Boolean) and not series.null_count()):
+        return _build_column(name, series.tolist() if hasattr(series, "tolist") else series)
+    dtype = series.dtype
+    # NumPy has a missing value only for floats.
+    is_whole = dtype.is_integer() or dtype == nw.Boolean
+    if dtype.is_float() or (is_whole and not series.null_count()):
         return pl.Series(name, series.to_numpy().copy())
-    column = _column(name, series.to_list())
-    return as_text(column).cast(pl.Categorical) if kind in (nw.Categorical, nw.Enum) else column
+    column = _build_column(name, series.to_list())
+    if dtype in (nw.Categorical, nw.Enum):
+        return as_text(column).cast(pl.Categorical)
+    return column
 
 
-def _column(name: str, cells: Sequence[Any]) -> pl.Series:
-    cells = list(map(_plain, cells))
+def _build_column(name: str, cells: Sequence[Any]) -> pl.Series:
+    """Build a column from a caller's cells, raising `CellTypeError` if one has an unusable type."""
+    cells = list(map(_simplify_cell, cells))
     for row, cell in enumerate(cells):
-        if not isinstance(cell, _CELL_TYPES + _TIME_TYPES) and type(cell).__name__ != "NAType":
+        if not isinstance(cell, _CELL_TYPES) and type(cell).__name__ != "NAType":
             raise CellTypeError(
                 f"Row {row}, column {quote(name)} holds a {type(cell).__name__}, but each cell of "
                 "the argument must be a string, a date or a real number."
@@ -202,12 +330,17 @@ def _column(name: str, cells: Sequence[Any]) -> pl.Series:
     return column_from_cells(name, cells)
 
 
-def _plain(cell: Any) -> Any:
+def _simplify_cell(cell: Any) -> Any:
+    """Return a cell as a type that a column can hold, if it has an equivalent, or else unchanged.
+
+    A collection of strings or integers becomes JSON text. pandas' periods become their starting
+    time and its intervals text, and NumPy's masked value becomes None.
+    """
     if isinstance(cell, list | tuple | set | np.ndarray):
         items = cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
         if isinstance(items, list) and all(isinstance(item, str | int) for item in items):
             return json_text(sorted(items, key=str) if isinstance(cell, set) else items)
-    match type(cell).__name__:  # pandas' and NumPy's own types, without importing them.
+    match type(cell).__name__:
         case "Period":
             return cell.to_timestamp()
         case "MaskedConstant":
@@ -215,24 +348,3 @@ def _plain(cell: Any) -> Any:
         case "Interval":
             return str(cell)
     return cell
-
-
-def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
-    from sklearn.utils.validation import column_or_1d
-
-    if y is None:
-        raise InputError(f"Fitting requires {name} to be passed, but the target {name} is None.")
-    cells = y.tolist() if np.ma.is_masked(y) else np.asarray(y) if isinstance(y, np.ndarray) else y
-    cells = cells.to_list() if hasattr(cells, "to_list") else gathered(cells)
-    if isinstance(cells, pl.DataFrame | nw.DataFrame):
-        cells = cells.to_numpy()
-    # NumPy would spell a NaN among strings "nan", and turn nullable integers into floats.
-    if isinstance(cells, list | tuple) and len({type(cell) for cell in cells}) > 1:
-        cells = np.array(cells, dtype=object)
-    try:
-        vector = column_or_1d(cells, warn=True)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    if len(vector) != n_rows:
-        raise InputError(f"X has {n_rows} rows but {name} has {len(vector)}.")
-    return np.array(vector)

@@ -1,7 +1,9 @@
-"""A file's labels: which rows have one, and which spellings are the same."""
+"""Reading a file's column of class labels: which rows have one, and which spellings are alike."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+
+import polars as pl
 
 from nearshot.data.cells import fold, loosely, spell
 from nearshot.data.gaps import DATABASE_NULL
@@ -10,8 +12,13 @@ from nearshot.data.table import Table
 from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import Option
 
+_NULL_LOOKALIKES = {"NULL", "(null)", "<null>", "#N/A"}
+"""Labels that count as classes, though they may well have been meant as no label."""
+
 
 class SpellingsMerged(Notice):
+    """A notice that several spellings count as the one class `label`."""
+
     source: str
     spellings: list[str]
     label: str
@@ -23,14 +30,18 @@ class SpellingsMerged(Notice):
 
 
 class ListsOfOne(ColumnNotice):
-    empty: int
+    """A notice that a label written as a list, such as ["billing"], is read as its one item."""
+
+    n_empty: int
     says = (
         "{source:prefix}column {column:quote} holds lists of at most one label, so each is read as "
-        "that label, and [] as unlabelled ({empty:#row})."
+        "that label, and [] as unlabelled ({n_empty:#row})."
     )
 
 
 class ListsOfSeveral(ColumnNotice):
+    """A notice that each distinct list of labels is read as one class."""
+
     says = (
         "{source:prefix}column {column:quote} holds lists, some of several labels, so each "
         "combination is one class, and [] is the class of rows where none applies."
@@ -38,11 +49,15 @@ class ListsOfSeveral(ColumnNotice):
 
 
 class NullsUnlabelled(ColumnNotice):
-    rows: int
-    says = r"{source:prefix}in column {column:quote}, \N counts as unlabelled ({rows:#row})."
+    """A notice that rows whose label is a database dump's null count as unlabelled."""
+
+    n_rows: int
+    says = r"{source:prefix}in column {column:quote}, \N counts as unlabelled ({n_rows:#row})."
 
 
 class NullIsClass(ColumnNotice):
+    """A notice that a label which looks like a missing value, such as NULL, counts as a class."""
+
     label: str
     says = (
         "{source:prefix}in column {column:quote}, {label:quote} counts as a class. If those rows "
@@ -51,63 +66,107 @@ class NullIsClass(ColumnNotice):
 
 
 def read_labels(table: Table, column: str, *, exact: bool, known: Sequence[str]) -> list[str]:
-    """Empty where there is none. Labels take their `known` spelling."""
-    cells = (
-        table.columns[column].fill_nan(None)
-        if table.columns[column].dtype.is_float()
-        else table.columns[column]
-    )
-    labels = [
-        "" if cell is None or not (text := spell(cell)).strip() else text
-        for cell in cells.to_list()
-    ]
-    if nulls := labels.count(DATABASE_NULL):
-        notify(NullsUnlabelled(table.source, column, nulls))
-        labels = [label * (label != DATABASE_NULL) for label in labels]
-    if null := sorted({"NULL", "(null)", "<null>", "#N/A"} & set(labels)):
-        notify(NullIsClass(table.source, column, null[0]))
-    labels = _without_lists(labels, known, table.source, column)
+    """Return each row's label in `column` as text, with "" for an unlabelled row.
+
+    Unless `exact` is set, labels that differ only in case, spacing or final punctuation are merged,
+    and take the spelling of a `known` class if one matches.
+    """
+    labels = _label_texts(table.columns[column])
+    n_nulls = labels.count(DATABASE_NULL)
+    if n_nulls:
+        notify(NullsUnlabelled(table.source, column, n_nulls))
+        labels = ["" if label == DATABASE_NULL else label for label in labels]
+    lookalikes = _NULL_LOOKALIKES.intersection(labels)
+    if lookalikes:
+        notify(NullIsClass(table.source, column, min(lookalikes)))
+    labels = _resolve_lists(labels, known, table.source, column)
     return labels if exact else merge_spellings(labels, known, table.source)
 
 
-def _without_lists(labels: list[str], known: Sequence[str], source: str, column: str) -> list[str]:
-    """Lists are read as they were in the `known` labels, if there are any."""
-    if not (lists := _lists_in(labels)):
+def _label_texts(column: pl.Series) -> list[str]:
+    """Return each cell's text with its outer spaces kept, or "" if it is missing or only spaces."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    texts = ("" if cell is None else spell(cell) for cell in column.to_list())
+    return [text if text.strip() else "" for text in texts]
+
+
+def _resolve_lists(labels: list[str], known: Sequence[str], source: str, column: str) -> list[str]:
+    """Return the labels with each bracketed list among them turned into a single class.
+
+    Either a list of one item becomes that item, and [] no label, or each combination of items is a
+    class with one spelling. The `known` classes decide which, if there are any; otherwise it is the
+    latter if some list has several items. `source` and `column` are for the notice that says so.
+    """
+    items_by_label = _parse_list_labels(labels)
+    if not items_by_label:
         return labels
-    earlier = _lists_in(known)
-    if not earlier and (known or all(len(items) <= 1 for items in lists.values())):
-        notify(ListsOfOne(source, column, sum(lists.get(label) == [] for label in labels)))
-        short = {label: "".join(items) for label, items in lists.items() if len(items) <= 1}
-        return [short.get(label, label) for label in labels]
-    notify(ListsOfSeveral(source, column))
-    first = {frozenset(lists[label]): label for label in sorted(lists, reverse=True)}
-    first |= {frozenset(items): label for label, items in earlier.items()}
-    return [first[frozenset(lists[label])] if label in lists else label for label in labels]
+    items_by_known_class = _parse_list_labels(known)
+    if known:
+        combinations_are_classes = bool(items_by_known_class)
+    else:
+        combinations_are_classes = any(len(items) > 1 for items in items_by_label.values())
+
+    if combinations_are_classes:
+        notify(ListsOfSeveral(source, column))
+        replacements = _unify_list_spellings(items_by_label, items_by_known_class)
+    else:
+        n_empty = sum(items_by_label.get(label) == [] for label in labels)
+        notify(ListsOfOne(source, column, n_empty))
+        replacements = {
+            label: "".join(items) for label, items in items_by_label.items() if len(items) <= 1
+        }
+    return [replacements.get(label, label) for label in labels]
 
 
-def _lists_in(labels: Sequence[str]) -> dict[str, list[str]]:
+def _parse_list_labels(labels: Sequence[str]) -> dict[str, list[str]]:
+    """Return the items of each distinct label that is written as a bracketed list, by label."""
     return {
         label: items for label in set(labels) if (items := bracketed(label.strip())) is not None
     }
 
 
+def _unify_list_spellings(
+    items_by_label: dict[str, list[str]], items_by_known_class: dict[str, list[str]]
+) -> dict[str, str]:
+    """Map each label that is a list to one spelling, shared by all lists of the same items.
+
+    That spelling is a known class's if one has those items, and else the first in sorted order.
+    """
+    spelling_by_items: dict[frozenset[str], str] = {}
+    for label in sorted(items_by_label):
+        spelling_by_items.setdefault(frozenset(items_by_label[label]), label)
+    for label, items in items_by_known_class.items():
+        spelling_by_items[frozenset(items)] = label
+    return {label: spelling_by_items[frozenset(items)] for label, items in items_by_label.items()}
+
+
 def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    """Respell alike the labels that differ only in case, spacing or final punctuation.
+
+    Each group takes the spelling of a `known` class if one matches, and otherwise its commonest
+    spelling. Each merge gets a notice that names the file, `source`.
+    """
+    counts_by_key: dict[str, Counter[str]] = defaultdict(Counter)
     for label in filter(None, labels):
-        spellings[loosely(label)][label] += 1
-    chosen = {
-        key: min(seen, key=lambda label: (-seen[label], len(label), label))
-        for key, seen in spellings.items()
-    }
-    chosen |= {loosely(label): label for label in known}
-    for key, seen in spellings.items():
-        if others := sorted(set(seen) - {chosen[key], *known}):
-            notify(SpellingsMerged(source, others, chosen[key]))
-    # Known labels that are loosely the same were kept apart on purpose.
-    own = {fold(label): label for label in known}
-    merged = {
-        label: own.get(fold(label), chosen[key])
-        for key, seen in spellings.items()
-        for label in seen
-    }
-    return [merged.get(label, label) for label in labels]
+        counts_by_key[loosely(label)][label] += 1
+    chosen_by_key = {key: _commonest_spelling(counts) for key, counts in counts_by_key.items()}
+    chosen_by_key |= {loosely(label): label for label in known}
+    # Known classes that differ only in final punctuation were kept apart on purpose, so a closer
+    # match with one of them overrules the group's spelling.
+    known_by_folded = {fold(label): label for label in known}
+
+    replacements = {}
+    for key, counts in counts_by_key.items():
+        chosen = chosen_by_key[key]
+        variants = sorted(set(counts) - {chosen, *known})
+        if variants:
+            notify(SpellingsMerged(source, variants, chosen))
+        for label in counts:
+            replacements[label] = known_by_folded.get(fold(label), chosen)
+    return [replacements.get(label, label) for label in labels]
+
+
+def _commonest_spelling(counts: Counter[str]) -> str:
+    """Return the text with the highest count. Ties go to the shortest, then the first if sorted."""
+    return min(counts, key=lambda text: (-counts[text], len(text), text))

@@ -3,77 +3,118 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearshot.data.cells import spell
-from nearshot.data.numbers import readings
+from nearshot.data.numbers import DECIMAL_MARKS, TRUTH_VALUES, readings
 
-_LEADING_NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?")
-_TRUTHS = {"false": 0.0, "true": 1.0}
+_BARE_NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?")
+"""A number with at most a sign and a decimal part: "4", "-1" or "2,5"."""
 
 
-def numbers_of(labels: Iterable[Any]) -> list[float] | None:
-    """If each is a number, or begins with one as "4 stars" does, and their order is clear."""
-    parts = [_split(label) for label in labels]
-    marks = [mark for mark in ".," if all(mark in found for found, _ in parts)]
-    each = [[found[mark] for found, _ in parts] for mark in marks]
-    if not each or len(set(numbers := each[0])) < len(parts):
+class _NumberedLevel(NamedTuple):
+    """A level such as "4 stars", split into its number and its unit."""
+
+    value_by_mark: dict[str, float]
+    """Its number under each decimal mark that fits. It is empty if the level has no number."""
+    unit: str
+    """Its letters, in lower case and without a plural's s."""
+
+
+def numbers_of(levels: Iterable[Any]) -> list[float] | None:
+    """Return the number of each of a rating's levels, or None if numbers cannot put them in order.
+
+    Each level must be a distinct number, or begin with one as "4 stars" does. Their order must not
+    depend on the decimal mark, and they must share one unit unless they count up in ones.
+    """
+    parsed_levels = [_parse_level(level) for level in levels]
+    interpretations = [
+        [level.value_by_mark[mark] for level in parsed_levels]
+        for mark in DECIMAL_MARKS
+        if all(mark in level.value_by_mark for level in parsed_levels)
+    ]
+    if not interpretations:
+        return None
+    numbers = interpretations[0]
+    if len(set(numbers)) < len(numbers):
+        return None
+    if not np.array_equal(np.argsort(numbers), np.argsort(interpretations[-1])):
         return None
     # Words may name numbered codes, but "30 min" and "2 hours" are in different units.
-    are_codes = (np.diff(sorted(numbers)) == 1).all()
-    is_clear = np.array_equal(np.argsort(numbers), np.argsort(each[-1]))
-    return numbers if is_clear and (are_codes or len({unit for _, unit in parts}) < 2) else None
+    are_consecutive = (np.diff(sorted(numbers)) == 1).all()
+    share_unit = len({level.unit for level in parsed_levels}) < 2
+    return numbers if are_consecutive or share_unit else None
 
 
-def in_order(listed: Sequence[Any], more: Iterable[Any]) -> list[Any] | None:
-    """The listed levels with the others among them, or None if their places cannot be told."""
-    spelled = set(map(spell, listed))
-    levels = [*listed, *(label for label in more if spell(label) not in spelled)]
-    if len(levels) == len(listed):
+def in_order(listed: Sequence[Any], others: Iterable[Any]) -> list[Any] | None:
+    """Return the `listed` levels with any new ones among `others` inserted by their numbers.
+
+    The result is None if there are new levels whose places cannot be told: some level has no usable
+    number, or the listed ones neither rise nor fall.
+    """
+    listed_texts = set(map(spell, listed))
+    new_levels = [level for level in others if spell(level) not in listed_texts]
+    levels = [*listed, *new_levels]
+    if not new_levels:
         return levels
-    if (numbers := numbers_of(levels)) is None:
+    numbers = numbers_of(levels)
+    if numbers is None:
         return None
-    for falling in (False, True):
-        if (own := numbers[: len(listed)]) == sorted(own, reverse=falling):
-            ranked = sorted(zip(numbers, levels, strict=True), reverse=falling)
+    listed_numbers = numbers[: len(listed)]
+    for descending in (False, True):
+        if listed_numbers == sorted(listed_numbers, reverse=descending):
+            ranked = sorted(zip(numbers, levels, strict=True), reverse=descending)
             return [level for _, level in ranked]
     return None
 
 
 def is_number_scale(levels: Sequence[str]) -> bool:
-    """Tell whether there are levels, and they are bare numbers in rising or falling order."""
-    if not levels or not all(map(_LEADING_NUMBER.fullmatch, levels)):
+    """Return whether there are levels, and they are bare numbers in rising or falling order."""
+    if not levels or not all(map(_BARE_NUMBER.fullmatch, levels)):
         return False
     numbers = numbers_of(levels)
     return numbers is not None and sorted(numbers) in (numbers, numbers[::-1])
 
 
 def one_spelling(labels: Sequence[str], known: Iterable[str]) -> list[str]:
-    """2 and 2.0 are one level. It is spelled as it is `known`, or else as it mostly is."""
-    counts, usual = Counter(labels), dict[float, str]()
-    ranked = [*sorted(known), *sorted(counts, key=lambda label: (-counts[label], label))]
-    values = {label: set(readings(label).values()) for label in ranked}
-    same = {one: usual.setdefault(min(v), one) for one, v in values.items() if len(v) == 1}
-    return [same.get(label, label) for label in labels]
+    """Respell alike the labels that are the same number, such as 2 and 2.0.
+
+    Each number takes the spelling of a `known` level if one has that value, and otherwise its
+    commonest spelling. A label whose value depends on the decimal mark is left alone.
+    """
+    counts = Counter(labels)
+    commonest_first = sorted(counts, key=lambda label: (-counts[label], label))
+    spelling_by_value: dict[float, str] = {}
+    replacements = {}
+    for label in [*sorted(known), *commonest_first]:
+        values = set(readings(label).values())
+        if len(values) == 1:
+            replacements[label] = spelling_by_value.setdefault(values.pop(), label)
+    return [replacements.get(label, label) for label in labels]
 
 
-def declared_levels(y: Any) -> list[Any]:
-    """Of pandas's ordered categorical, or of polars's Enum."""
+def declared_levels(y: object) -> list[Any]:
+    """Return the levels, in order, of an ordered pandas categorical or a Polars Enum, else []."""
     dtype: Any = getattr(y, "dtype", None)
-    return (
-        dtype.categories.to_list() if getattr(dtype, "ordered", isinstance(dtype, pl.Enum)) else []
-    )
+    is_ordered = isinstance(dtype, pl.Enum) or getattr(dtype, "ordered", False)
+    return dtype.categories.to_list() if is_ordered else []
 
 
-def _split(label: Any) -> tuple[dict[str, float], str]:
-    """Its number under each decimal mark, and the letters that follow, less a plural's s."""
-    if not isinstance(label, str):
-        return dict.fromkeys(".,", float(label)), ""
-    if label.lower() in _TRUTHS:
-        return dict.fromkeys(".,", _TRUTHS[label.lower()]), ""
-    leading, letters = _LEADING_NUMBER.match(label), "".join(filter(str.isalpha, label))
-    found = readings(label) or (readings(leading[0]) if leading else {})
-    return dict(found), letters.lower().removesuffix("s")
+def _parse_level(level: Any) -> _NumberedLevel:
+    """Split a level into the number that it is or starts with, and its unit.
+
+    "true" and "false" count as 1 and 0.
+    """
+    if not isinstance(level, str):
+        return _NumberedLevel(dict.fromkeys(DECIMAL_MARKS, float(level)), unit="")
+    if level.lower() in TRUTH_VALUES:
+        return _NumberedLevel(dict.fromkeys(DECIMAL_MARKS, TRUTH_VALUES[level.lower()]), unit="")
+    value_by_mark = readings(level)
+    leading_number = _BARE_NUMBER.match(level)
+    if not value_by_mark and leading_number:
+        value_by_mark = readings(leading_number[0])
+    letters = "".join(filter(str.isalpha, level))
+    return _NumberedLevel(value_by_mark, unit=letters.lower().removesuffix("s"))

@@ -1,4 +1,7 @@
-"""Sizes far above real use, past which input is refused before it costs time or memory."""
+"""Sizes far above real use, past which input is refused before it costs time or memory.
+
+docs/limits.md states each of them for users.
+"""
 
 from typing import NamedTuple
 
@@ -7,30 +10,47 @@ from nearshot.wording import Option
 
 
 class Limit(NamedTuple):
+    """An upper bound on some size, with the words that describe it in an error."""
+
     most: int
+    """The largest size that is allowed."""
     what: str
+    """What is counted, as it follows the number in a message: "bytes in a line"."""
 
-    def check(self, found: int, place: object, *remedy: str | Option) -> None:
-        if found > self.most:
-            raise self.error(place, *remedy)
+    def check(self, size: int, subject: object, *remedy: str | Option) -> None:
+        """Raise an `InputError` if `size` is over this limit.
 
-    def error(self, place: object, *remedy: str | Option) -> InputError:
-        over = f"{place} is over the limit of {self.most:,} {self.what}."
-        return InputError(over + " " * bool(remedy), *remedy)
+        The message names `subject`, such as a file, and ends with the pieces of `remedy`.
+        """
+        if size > self.most:
+            raise self.error(subject, *remedy)
+
+    def error(self, subject: object, *remedy: str | Option) -> InputError:
+        """Return an error that says that `subject` is over this limit, followed by any `remedy`."""
+        message = f"{subject} is over the limit of {self.most:,} {self.what}."
+        if remedy:
+            message += " "
+        return InputError(message, *remedy)
 
 
+# Any data.
 ROWS = Limit(10_000_000, "rows")
 COLUMNS = Limit(20_000, "columns")
 CLASSES = Limit(10_000, "classes")
 LEVELS = Limit(200, "levels of a rating")
 CELL_LENGTH = Limit(1_000_000, "characters in a cell")
-LINE_LENGTH = Limit(2**25, "bytes in a line")
 IMAGE_PIXELS = Limit(120_000_000, "pixels")
+SPARSE_CELLS = Limit(2**29, "cells in a sparse matrix, counting zeros")
+
+# Files.
+LINE_LENGTH = Limit(2**25, "bytes in a line")
 WORKBOOK_BYTES = Limit(2**29, "bytes in a workbook, unpacked")
 EMPTY_CELLS = Limit(2_000_000, "empty cells in a sheet that is under 1% full")
 SHEET_CELLS = Limit(20_000_000, "cells in a sheet, counting empty ones up to the last")
 JSON_BYTES = Limit(2**29, "bytes in a JSON file that is not JSON Lines")
-SPARSE_CELLS = Limit(2**29, "cells in a sparse matrix, counting zeros")
+JSON_DEPTH = Limit(32, "levels of nesting in JSON")
+
+# HTTP requests.
 BODY_BYTES = Limit(2**23, "bytes in a request")
 BATCH_ROWS = Limit(1_000, "rows in a request")
 WAITING_REQUESTS = Limit(64, "requests at once")
@@ -38,4 +58,3 @@ WAITING_ROWS = Limit(8_000, "rows in all the requests at once")
 REQUEST_WORK = Limit(120, "seconds of work for one core, as estimated")
 RUNNING_SECONDS = Limit(180, "seconds of running")
 WAITING_SECONDS = Limit(120, "seconds of waiting for a turn")
-JSON_DEPTH = Limit(32, "levels of nesting in JSON")

@@ -1,4 +1,8 @@
-"""Cells that list several things: ["a", "b"] from a tool's export, or ticked options as in 1,3."""
+"""Cells that list several things: ["a", "b"] from a tool's export, or ticked options as in 1,3.
+
+A column of "choices" holds the options that were ticked in a multiple-choice question. The hard
+part is to tell such a column from decimals (1,3) and from ordinary text ("Paris, France").
+"""
 
 import json
 import re
@@ -6,99 +10,178 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
-from nearshot.data.cells import plain
+from nearshot.data.cells import normalise_text
 from nearshot.data.numbers import readings
 from nearshot.data.table import Table
 
-SEPARATORS = (";", "|", ",")
+OPTION_SEPARATORS = (";", "|", ",")
+"""What may separate the options in a cell, in the order in which they are tried."""
 BRACKETS = "[]"
-"""In place of a separator, for lists that are written out in full."""
+"""A stand-in for the separator of a column whose cells are bracketed lists."""
 
-_ITEM = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[^\s,'"\[\]{}]++""")
-_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})\s*+,?\s*+)*+\]")
-_MOST_OPTIONS = 64
+_MAX_OPTIONS = 64
+_MAX_MEAN_WORDS = 5
+"""The most words that options may have on average, where the cells could well be other text."""
+_MAX_MEAN_WORDS_WITH_RARE_SEPARATOR = 12
+"""The same for options between semicolons or bars, which are rarer in prose than commas."""
+_MIN_RECURRING_SHARE = 0.6
+"""The share of the options that must appear in more than one distinct cell."""
+_QUOTES = "\"'"
+_NULL_ITEMS = ("null", "None")
+
+_LIST_ITEM = re.compile(
+    r'"(?:[^"\\]|\\.)*+"'  # In double quotes: "late delivery"
+    r"|'(?:[^'\\]|\\.)*+'"  # In single quotes: 'late delivery'
+    r"""|[^\s,'"\[\]{}]++"""  # Unquoted: 12
+)
+"""One item of a bracketed list."""
+_FLAT_LIST = re.compile(rf"\[\s*+(?:(?:{_LIST_ITEM.pattern})\s*+,?\s*+)*+\]")
+"""Items in square brackets, with or without commas: ["a", "b"] or [1 2]."""
+_UNQUOTED_LITERAL = re.compile(r"[-+.e\d]+|null|None")
+"""An item that needs no quotes in JSON or Python: "-1.5e3" or "null"."""
+_ANY_SEPARATOR = re.compile("[;|,]")
+"""Any one of the usual separators, as in "Email; Phone"."""
+_ONE_OR_TWO_OPTIONS = re.compile("[1-9](,[1-9])?")
+"""One digit, or two with a comma between them: "2" or "1,3"."""
+_COMMA_BETWEEN_DIGITS = re.compile(r"\d,\d")
+"""What may be a decimal comma: "2,5" in "12,50"."""
+_OPTION_NUMBER = re.compile("[1-9][0-9]?")
+"""A whole number from 1 to 99 with no leading zero, such as "12"."""
 
 
 def bracketed(text: str) -> list[str] | None:
-    """The items of a flat list, as JSON, Python or NumPy writes one."""
-    if not _LIST.fullmatch(text):
+    """Return the items of a flat list as JSON, Python or NumPy writes one, or None for other text.
+
+    Items lose their quotes and outer spaces, and null or empty items are dropped.
+    """
+    if not _FLAT_LIST.fullmatch(text):
         return None
-    items = _ITEM.findall(text)
-    if any(
-        item[0] not in "\"'" and not re.fullmatch(r"[-+.e\d]+|null|None", item) for item in items
-    ):
+    items = _LIST_ITEM.findall(text)
+    if not all(item[0] in _QUOTES or _UNQUOTED_LITERAL.fullmatch(item) for item in items):
         return None  # [urgent] is somebody's own label.
-    unquoted = (_unquoted(item).strip() for item in items if item not in ("null", "None"))
+    unquoted = (_unquote(item).strip() for item in items if item not in _NULL_ITEMS)
     return list(filter(None, unquoted))
 
 
-def _unquoted(item: str) -> str:
+def _unquote(item: str) -> str:
+    """Return a list's item without its quotes, if it has any, and with its escapes decoded."""
     if item[0] == '"':
         with suppress(ValueError):
+            # The round trip through UTF-8 replaces any half of a surrogate pair.
             return json.loads(item).encode(errors="replace").decode()
-    return item[1:-1].replace("\\'", "'") if item[0] in "\"'" else item
+    if item[0] in _QUOTES:
+        return item[1:-1].replace("\\'", "'")
+    return item
 
 
-def options_in(text: str, separator: str) -> list[str]:
-    if (items := bracketed(text)) is None:
-        items = re.split("[;|,]" if separator == BRACKETS else re.escape(separator), text)
-    return list(filter(None, map(plain, items)))
+def split_options(text: str, separator: str) -> list[str]:
+    """Return the non-empty options that a cell lists, with their spacing and quotes normalised.
+
+    A bracketed list is always read as one. Other text is split at `separator` or, if that is
+    `BRACKETS`, at any usual separator.
+    """
+    items = bracketed(text)
+    if items is None:
+        items = _ANY_SEPARATOR.split(text) if separator == BRACKETS else text.split(separator)
+    return list(filter(None, map(normalise_text, items)))
 
 
 def are_choices(table: Table, spellings: Collection[str]) -> bool:
-    if (separator := separator_of(spellings)) == BRACKETS:
-        options = {one for text in spellings for one in options_in(text, separator)}
-        return _are_short(options, 5) and not any("." in one and readings(one) for one in options)
+    """Return whether `spellings`, the distinct cells of a column of `table`, list ticked options.
+
+    Lists of sentences or of decimals do not count, and nor do cells that could all be numbers with
+    the table's decimal mark.
+    """
+    separator = separator_of(spellings)
+    if separator is None:
+        return False
+    if separator == BRACKETS:
+        options = {option for text in spellings for option in split_options(text, separator)}
+        if not _are_short(options, _MAX_MEAN_WORDS):
+            return False
+        return not any("." in option and readings(option) for option in options)
     could_be_decimals = separator == table.decimal_mark and all(map(readings, spellings))
-    return bool(separator) and not could_be_decimals
+    return not could_be_decimals
 
 
-def could_be_pairs(spellings: Collection[str]) -> bool:
-    """Whether decimals such as 1,3 could as well be two options, ticked in order."""
-    pairs = [text for text in spellings if "," in text]
-    are_digits = all(re.fullmatch("[1-9](,[1-9])?", text) for text in spellings)
-    return are_digits and 0 < len(pairs) < len(spellings) and all(p[0] < p[2] for p in pairs)
+def could_be_option_pairs(spellings: Collection[str]) -> bool:
+    """Return whether a column's decimals, such as 1,3, could as well be two ticked options.
 
-
-def _are_short(options: Collection[str], words: int) -> bool:
-    return sum(len(option.split()) for option in options) <= words * len(options)
+    `spellings` are its distinct cells. They must be a mix of single digits and rising pairs.
+    """
+    if not all(map(_ONE_OR_TWO_OPTIONS.fullmatch, spellings)):
+        return False
+    pairs = [text.split(",") for text in spellings if "," in text]
+    return 0 < len(pairs) < len(spellings) and all(first < second for first, second in pairs)
 
 
 def separator_of(spellings: Collection[str]) -> str | None:
-    """What parts the options in these distinct cells, if they are lists of ticked options."""
+    """Return the separator between ticked options in a column's distinct cells, or None.
+
+    It is `BRACKETS` if every cell is a bracketed list, and None if the cells are not lists at all.
+    """
     if spellings and all(bracketed(text) is not None for text in spellings):
         return BRACKETS
-    present = (mark for mark in SEPARATORS if any(mark in text for text in spellings))
-    return next((mark for mark in present if _are_ticked(spellings, mark)), None)
+    for separator in OPTION_SEPARATORS:
+        is_present = any(separator in text for text in spellings)
+        if is_present and _look_like_options(spellings, separator):
+            return separator
+    return None
 
 
-def _are_ticked(spellings: Collection[str], separator: str) -> bool:
-    """A few short options that come alone and in company. In "Paris, France" they do not."""
-    cells, seen = [], Counter[str]()
+def _look_like_options(spellings: Collection[str], separator: str) -> bool:
+    """Return whether a column's distinct cells, split at `separator`, look like ticked options.
+
+    Options are few and short, and they recur in different positions. The parts of "Paris, France"
+    do not: a country never comes first or alone.
+    """
+    option_lists = []
+    option_counts: Counter[str] = Counter()
     for text in spellings:
-        cells.append(cell := options_in(text, separator))
-        seen.update(cell)
-        if len(seen) > _MOST_OPTIONS or len(set(cell)) < len(cell):
+        options = split_options(text, separator)
+        option_lists.append(options)
+        option_counts.update(options)
+        has_repeats = len(set(options)) < len(options)
+        if has_repeats or len(option_counts) > _MAX_OPTIONS:
             return False
-    several = [cell for cell in cells if len(cell) > 1]
-    alone = {cell[0] for cell in cells if len(cell) == 1}
-    if not several or not _are_short(seen, 5 if separator == "," else 12):
+
+    combinations = [options for options in option_lists if len(options) > 1]
+    lone_options = {options[0] for options in option_lists if len(options) == 1}
+    max_words = _MAX_MEAN_WORDS if separator == "," else _MAX_MEAN_WORDS_WITH_RARE_SEPARATOR
+    if not combinations or not _are_short(option_counts, max_words):
         return False
-    if separator == "," and any(re.search(r"\d,\d", text) for text in spellings):
-        return _are_numbered_options(seen, several, alone)
-    firsts, laters = {cell[0] for cell in several}, {one for cell in several for one in cell[1:]}
-    recurring = sum(times > 1 for times in seen.values())
-    return bool(laters & (firsts | alone)) and recurring >= 0.6 * len(seen)
+    if separator == "," and any(map(_COMMA_BETWEEN_DIGITS.search, spellings)):
+        return _are_numbered_options(option_counts, combinations, lone_options)
+
+    leading_options = lone_options | {options[0] for options in combinations}
+    later_options = {option for options in combinations for option in options[1:]}
+    changes_position = bool(later_options & leading_options)
+    n_recurring = sum(count > 1 for count in option_counts.values())
+    return changes_position and n_recurring >= _MIN_RECURRING_SHARE * len(option_counts)
 
 
-def _are_numbered_options(seen: Collection[str], several: list[list[str]], alone: set[str]) -> bool:
-    """Rather than decimals, in which 2,5 keeps company with 2,0 or 4,1 and few are whole."""
-    if not all(re.fullmatch("[1-9][0-9]?", option) for option in seen):
+def _are_short(options: Collection[str], max_mean_words: int) -> bool:
+    """Return whether the options have at most `max_mean_words` words each, on average."""
+    return sum(len(option.split()) for option in options) <= max_mean_words * len(options)
+
+
+def _are_numbered_options(
+    options: Collection[str], combinations: list[list[str]], lone_options: set[str]
+) -> bool:
+    """Return whether cells such as 1,3 are numbered options rather than decimals.
+
+    `options` are all the distinct parts between commas, `combinations` the cells with several
+    parts, and `lone_options` the cells with one. Options are ticked in rising order, and most also
+    appear alone. Among decimals, 2,5 comes with 2,0 or 4,1, and few values are whole.
+    """
+    if not all(map(_OPTION_NUMBER.fullmatch, options)):
         return False
-    if any(len(cell) > 2 for cell in several):
+    if any(len(combination) > 2 for combination in combinations):
         return True
-    ascend = all(int(first) < int(second) for first, second in several)
-    seconds = {second for _, second in several}
-    if len(seconds) == 1:  # Halves are the commonest decimals.
-        return ascend and len(several) >= 2 and seconds <= alone - {"5"}
-    return ascend and len(several) >= 3 and 3 * len(seconds & alone) >= 2 * len(seconds)
+    if not all(int(first) < int(second) for first, second in combinations):
+        return False
+    second_options = {second for _, second in combinations}
+    if len(second_options) == 1:  # Halves are the commonest decimals, so a 5 shows nothing.
+        return len(combinations) >= 2 and second_options <= lone_options - {"5"}
+    two_thirds_appear_alone = 3 * len(second_options & lone_options) >= 2 * len(second_options)
+    return len(combinations) >= 3 and two_thirds_appear_alone

@@ -1,4 +1,4 @@
-"""Matching new rows' columns with the examples': by name if both have names, else by position."""
+"""Aligning new rows' columns with the examples': by name if both have names, else by position."""
 
 import re
 from collections.abc import Sequence
@@ -16,95 +16,147 @@ from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option, count, listing, quote
 
-_MOST_NAMED = 50
-_REPEAT = re.compile(r"(.+) \(\d\d?\)")
+_MAX_COLUMNS_LISTED = 50
+_NUMBERED_REPEAT = re.compile(r"(.+) \(\d\d?\)")
+"""The name given to a repeated column, such as "Labels (2)". The group is the original name."""
 
 
 class RepeatsAbsent(Notice):
+    """A notice that some of the examples' repeated columns are absent, and so count as empty."""
+
     source: str
     columns: list[str]
     says = "{source:prefix}fewer repeats than in the examples, so these are empty: {columns:list}."
 
 
 def matched(table: Table, examples: Table, model_name: str = "the model") -> Table:
-    """The table in the examples' form. Between named tables, `selected` then finds the columns."""
+    """Return `table` with its columns aligned with the examples', or raise an `InputError`.
+
+    If both have named columns, `table` is returned as it is, and `selected` finds each column
+    later. Otherwise the columns are matched by position, and take the examples' names or become a
+    matrix like theirs. `model_name` is for the error about a wrong number of columns.
+    """
     if table.form == examples.form == "named":
         return table
     if (table.form == "images") != (examples.form == "images"):
         raise InputError(f"{table.prefix}examples and queries must both be images, or neither.")
-    has_names = table.form == "named" and examples.matrix is None
-    if has_names and set(examples.frame.columns) <= set(table.frame.columns):
+    # Even unnamed examples have default names, such as "text", which a file may use.
+    can_match_names = table.form == "named" and examples.matrix is None
+    if can_match_names and set(examples.frame.columns) <= set(table.frame.columns):
         table = selected(table, examples.frame.columns)
-    if table.width != examples.width:
-        wanted = count(examples.width, "column")
-        if table.source:
-            raise InputError(f"{table.prefix}the model knows no names, so give it just {wanted}.")
-        expecting = f"{model_name} is expecting {examples.width} features as input"
-        raise InputError(f"X has {table.width} features, but {expecting}.")
+    _check_width(table, examples.width, model_name)
+
     if examples.matrix is not None:
         if table.matrix is not None:
             return table
-        numbers = [read_numbers(table, name) for name in table.frame.columns]
-        return Table(np.column_stack(numbers), "array")
+        numeric_columns = [read_numbers(table, name) for name in table.frame.columns]
+        return Table(np.column_stack(numeric_columns), "array")
     if table.matrix is None and table.frame.columns == examples.frame.columns:
         return table
-    renaming = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
-    return replace(table, cells=table.frame.rename(renaming))
+    new_names = dict(zip(table.frame.columns, examples.frame.columns, strict=True))
+    return replace(table, cells=table.frame.rename(new_names))
+
+
+def _check_width(table: Table, n_expected: int, model_name: str) -> None:
+    """Raise an `InputError` unless the table has `n_expected` columns.
+
+    For a Python caller, the message has scikit-learn's wording and names the model.
+    """
+    if table.width == n_expected:
+        return
+    if table.source:
+        expected = count(n_expected, "column")
+        raise InputError(f"{table.prefix}the model knows no names, so give it just {expected}.")
+    expecting = f"{model_name} is expecting {n_expected} features as input"
+    raise InputError(f"X has {table.width} features, but {expecting}.")
 
 
 def selected(table: Table, names: Sequence[str]) -> Table:
-    """Just these columns, under exactly these names. Missing ones are refused."""
+    """Return a table of just the columns in `names`, in that order and under exactly those names.
+
+    A name may match in another case. An absent repeat such as "Labels (2)" is added as an empty
+    column, and any other absent column raises an `InputError`.
+    """
     if list(table.columns) == names:
         return table
-    table = _with_repeats(table, names)
-    found = {name: table.find(name) for name in names}
-    if missing := [name for name, own in found.items() if own is None]:
-        spare = [name for name in table.columns if name not in found.values()]
-        close = [f" Did you mean {quote(one)}?" for one in get_close_matches(missing[0], spare, 1)]
-        them = "them" if missing[1:] else "it"
-        raise InputError(
-            f"{table.prefix}there is no column {listing(missing, _MOST_NAMED)}, which the examples "
-            f"have.{''.join(close)} Add {them}, or leave {them} out of the examples with ",
-            Option("ignore", tuple(missing[:_MOST_NAMED]), "drop"),
-            ".",
-        )
-    columns = [table.columns[str(own)].alias(name) for name, own in found.items()]
+    table = _add_absent_repeats(table, names)
+    actual_names = {name: actual for name in names if (actual := table.find(name)) is not None}
+    missing = [name for name in dict.fromkeys(names) if name not in actual_names]
+    if missing:
+        unused = [name for name in table.columns if name not in actual_names.values()]
+        raise _missing_columns_error(table, missing, unused)
+    columns = [table.columns[actual].alias(name) for name, actual in actual_names.items()]
     return replace(table, cells=pl.DataFrame(columns))
 
 
-def _with_repeats(table: Table, names: Sequence[str]) -> Table:
-    """An export repeats a column as often as its own rows need: Labels, Labels (2), Labels (3)."""
-    repeats = (_REPEAT.fullmatch(name) for name in names if not table.find(name))
-    if not (absent := [match[0] for match in repeats if match and table.find(match[1])]):
+def _missing_columns_error(table: Table, missing: list[str], unused: list[str]) -> InputError:
+    """Return the error for a table that lacks the `missing` columns, which the examples have.
+
+    It suggests one of the table's `unused` columns, if one is spelled like the first missing one.
+    """
+    close_matches = get_close_matches(missing[0], unused, n=1)
+    hint = f" Did you mean {quote(close_matches[0])}?" if close_matches else ""
+    pronoun = "them" if len(missing) > 1 else "it"
+    names = listing(missing, _MAX_COLUMNS_LISTED)
+    return InputError(
+        f"{table.prefix}there is no column {names}, which the examples have.{hint} "
+        f"Add {pronoun}, or leave {pronoun} out of the examples with ",
+        Option("ignore", tuple(missing[:_MAX_COLUMNS_LISTED]), in_python="drop"),
+        ".",
+    )
+
+
+def _add_absent_repeats(table: Table, names: Sequence[str]) -> Table:
+    """Return the table with an empty column for each numbered repeat in `names` that it lacks.
+
+    An export repeats a column only as often as its own rows need: Labels, Labels (2), Labels (3).
+    A repeat is added, with a notice, only if the table has the original column.
+    """
+    matches = (_NUMBERED_REPEAT.fullmatch(name) for name in names if not table.find(name))
+    absent = [match[0] for match in matches if match and table.find(match[1])]
+    if not absent:
         return table
     notify(RepeatsAbsent(table.source, absent))
-    empty = [pl.lit(None, pl.String).alias(name) for name in absent]
-    return replace(table, cells=table.frame.with_columns(empty))
+    empty_columns = [pl.lit(None, pl.String).alias(name) for name in absent]
+    return replace(table, cells=table.frame.with_columns(empty_columns))
 
 
-def row_ids(examples: Table, more: Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For each row of both, the first among them that has the same cells, the examples first."""
-    both, first = stacked(examples, matched(more, examples)), dict[tuple[str, ...], int]()
-    rows = zip(*map(spelled, both.columns.values()), strict=True)
-    ids = np.array([first.setdefault(row, place) for place, row in enumerate(rows)], dtype=np.int64)
+def row_ids(examples: Table, others: Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return an ID for each example, and one for each row of `others`, such that equal rows match.
+
+    A row's ID is the position of the first row with the same text in all the examples' columns,
+    counting through the examples and then through `others`.
+    """
+    combined = stacked(examples, matched(others, examples))
+    rows = zip(*map(spelled, combined.columns.values()), strict=True)
+    first_position: dict[tuple[str, ...], int] = {}
+    ids = np.array(
+        [first_position.setdefault(row, position) for position, row in enumerate(rows)],
+        dtype=np.int64,
+    )
     return ids[: len(examples)], ids[len(examples) :]
 
 
-def are_new(examples: Table, more: Table) -> NDArray[np.bool_]:
-    """Tell which of some more rows have the cells of no example."""
-    return row_ids(examples, more)[1] >= len(examples)
+def are_new(examples: Table, others: Table) -> NDArray[np.bool_]:
+    """Return a mask of the rows of `others` whose cells are not the same as any example's."""
+    _, other_ids = row_ids(examples, others)
+    return other_ids >= len(examples)
 
 
-def stacked(examples: Table, more: Table) -> Table:
-    """The examples, then more rows that are `matched` with them."""
+def stacked(examples: Table, others: Table) -> Table:
+    """Return one table of the examples and then the rows of `others`, in the examples' columns.
+
+    `others` must have been through `matched`. Any column that it lacks is filled with nulls. The
+    result keeps only the images of `others`, and no line numbers.
+    """
     if examples.matrix is not None:
-        return Table(np.vstack([examples.cells, more.cells]), "array")
+        return Table(np.vstack([examples.cells, others.cells]), "array")
     columns = []
-    for old in examples.frame.get_columns():
-        name = more.find(old.name)
-        new = more.columns[name] if name else old.clear(len(more))
-        if old.dtype == new.dtype:
-            columns.append(old.clone().append(new).rechunk())
+    for upper in examples.frame.get_columns():
+        name = others.find(upper.name)
+        lower = others.columns[name] if name else upper.clear(len(others))
+        if upper.dtype == lower.dtype:
+            columns.append(upper.clone().append(lower).rechunk())
         else:
-            columns.append(column_from_cells(old.name, old.to_list() + new.to_list()))
-    return replace(examples, cells=pl.DataFrame(columns), lines=None, images=more.images)
+            columns.append(column_from_cells(upper.name, upper.to_list() + lower.to_list()))
+    return replace(examples, cells=pl.DataFrame(columns), lines=None, images=others.images)

@@ -1,4 +1,8 @@
-"""Numbers as people spell them: 1,234.50, 1.234,50, 12 %, $5, (3), 7.20 DR."""
+"""Parsing of numbers as people write them: 1,234.50, 1.234,50, 12 %, $5, (3), 7.20 DR.
+
+The decimal mark may be a point or a comma, so a spelling such as 1,234 has two readings. A spelling
+"proves" a mark if it is a valid number under that mark alone, as 1,5 is only with a comma.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -7,36 +11,86 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text, plain
-from nearshot.data.gaps import Gaps, mostly, with_gaps
+from nearshot.data.cells import as_text, normalise_text
+from nearshot.data.gaps import Gaps, is_mostly_parseable, look_up_values
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, Notice, notify
 
-TRUTHS = {"false": 0.0, "true": 1.0}
+DECIMAL_MARKS = (".", ",")
+TRUTH_VALUES = {"false": 0.0, "true": 1.0}
 
-_CODES = (
+_MAX_NUMBER_LENGTH = 400
+_MICROSECONDS_PER_SECOND = 1e6
+_MAX_VALUES_WITHOUT_UNIT = 10
+"""A word after no more distinct numbers than this, as in "4 stars", is not taken for a unit."""
+
+_ARABIC_ZEROS = (0x660, 0x6F0)
+"""The code points of zero among the Arabic-Indic digits and among their Persian forms."""
+_ARABIC_DIGITS = {zero + digit: str(digit) for zero in _ARABIC_ZEROS for digit in range(10)}
+_TO_ASCII = _ARABIC_DIGITS | str.maketrans("−–‐△▲٫٬", "-----.,", "\u200e\u200f\u061c")
+"""Makes other scripts' digits, minus signs and separators ASCII, and deletes direction marks."""
+_SIGN_BY_MARKER = {"": 1, "+": 1, "cr": 1, "-": -1, "()": -1, "dr": -1, "db": -1}
+"""The sign for each valid combination of markers. CR is a credit, and DR or DB a debit."""
+
+_CURRENCY_CODE = (
     "USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|NZD|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB|UAH|TRY|INR"
     "|PKR|BRL|MXN|ARS|CLP|COP|ZAR|NGN|KES|EGP|AED|SAR|ILS|SGD|HKD|TWD|KRW|THB|IDR|MYR|VND|PHP"
 )
-_UNIT = (
-    rf"(?:[A-Z]{{0,3}}[$£¥]|[¢-¥₠-₿฿￡￥￦%٪円元원]|{_CODES}"
+_CURRENCY_OR_PERCENT = (
+    rf"(?:[A-Z]{{0,3}}[$£¥]|[¢-¥₠-₿฿￡￥￦%٪円元원]|{_CURRENCY_CODE}"
     r"|(?:[kK]r|Rs|Rp|RM|S?Fr|Ft|Kč|zł|lei|TL|руб|грн|лв)\.?|R(?= |[\d,]+\.\d\d))"
 )
-_DRESSED = re.compile(
-    rf"(?P<before>(?:[-+(]|(?i:cr|dr) )?\s*{_UNIT}?\s*[-+(]?)\s*"
+"""A currency or a percent sign: "US$", "€", "%", "EUR" or "kr.".
+
+The rand's R counts only before a space or an amount with cents, since R12 may be a code.
+"""
+_FORMATTED_NUMBER = re.compile(
+    rf"(?P<before>(?:[-+(]|(?i:cr|dr) )?\s*{_CURRENCY_OR_PERCENT}?\s*[-+(]?)\s*"
     r"(?P<digits>[0-9.,][0-9.,' ]*?(?:[eE][+-]?\d+)?)"
-    rf"(?P<after>\s*[-+)]?\s*{_UNIT}?\s*(?:[-+)]|(?i:cr|dr|db)\.?)?)"
+    rf"(?P<after>\s*[-+)]?\s*{_CURRENCY_OR_PERCENT}?\s*(?:[-+)]|(?i:cr|dr|db)\.?)?)"
 )
-_SIGN = re.compile(r"[-+()]|^(?i:cr|dr)(?= )|(?i:cr|dr|db)(?=\.?$)")
-_SIGNS = {"": 1, "+": 1, "cr": 1, "-": -1, "()": -1, "dr": -1, "db": -1}
-_NO_CENTS = re.compile(r"(?<=\d)([.,])-{1,2}(?=\s*\D*$)")
-_ARABIC = {start + digit: str(digit) for start in (0x660, 0x6F0) for digit in range(10)}
-_LOOKALIKES = _ARABIC | str.maketrans("−–‐△▲٫٬", "-----.,", "\u200e\u200f\u061c")
+"""Digits with any signs and currency before and after them: "-$1,234.50", "(3)" or "7.20 DR"."""
+_SIGN_MARKER = re.compile(r"[-+()]|^(?i:cr|dr)(?= )|(?i:cr|dr|db)(?=\.?$)")
+"""One marker of the sign in the text round the digits: "-", a bracket, "CR" or "DR"."""
+_DASH_FOR_CENTS = re.compile(r"(?<=\d)([.,])-{1,2}(?=\s*\D*$)")
+"""A decimal mark with a dash in place of 00: ",-" in "99,- Kč"."""
 _INFINITY = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+"""Infinity as Python accepts it: "inf" or "-Infinity"."""
+_CREDIT_MARKER = r"(?i)[^a-z]cr\.?$|^cr "
+"""CR after or before an amount, as in "7.20 CR" or "CR 7.20"."""
+_DEBIT_OR_MINUS = r"(?i)d[rb]\.?$|^dr |[-−(]"
+"""Any other way to show a negative amount, as in "7.20 DR", "-7.20" or "(7.20)"."""
+_THREE_DIGITS = re.compile(r"\D*\d{3}\D*")
+"""A text with just three digits, all together: "950" or "€ 950"."""
+_NUMBER_WITH_UNIT = r"^[-+]?[\d.,]*\d\s*([\p{L}°][^\s\d]{0,11})$"
+"""A number and then one short word, which is the group: "40.6 mm" or "21°C"."""
+_POINT = re.compile(r"\.")
+_FORMATTING = re.compile(r"[^\d.+-]")
+"""Any character that a bare number lacks, such as the comma of "1,200" or the sign of "$1.200"."""
 
 
-class NumberGuessed(Notice):
+def _compile_digits_pattern(decimal_mark: str, thousands_mark: str) -> re.Pattern[str]:
+    """Return a pattern for an unsigned number with these marks, such as 1,234.5, .5 or 1e-3.
+
+    Thousands may also be marked by spaces or apostrophes, or grouped as in India: 12,34,567.
+    """
+    grouped_in_threes = rf"[1-9]\d{{0,2}}(?:[{thousands_mark}' ]\d{{3}})+"
+    grouped_as_in_india = r"[1-9]\d?(?:,\d\d)+,\d{3}"
+    whole_part = rf"(?:{grouped_in_threes}|{grouped_as_in_india}|\d+)"
+    mantissa = rf"(?:{whole_part}(?:[{decimal_mark}]\d*)?|[{decimal_mark}]\d+)"
+    return re.compile(mantissa + r"(?:[eE][+-]?\d+)?")
+
+
+_DIGITS_BY_MARK = {
+    ".": _compile_digits_pattern(decimal_mark=".", thousands_mark=","),
+    ",": _compile_digits_pattern(decimal_mark=",", thousands_mark="."),
+}
+
+
+class DecimalMarkAssumed(Notice):
+    """A notice of how a number such as 1,234 is read, where nothing proves the decimal mark."""
+
     place: str
     text: str
     value: float
@@ -44,48 +98,194 @@ class NumberGuessed(Notice):
 
 
 class CreditsRead(ColumnNotice):
+    """A notice of whether amounts marked CR are read as positive or as negative."""
+
     sign: str
     says = "{source:prefix}in column {column:quote}, amounts marked CR are read as {sign}."
 
 
-def _digits_pattern(mark: str, grouping: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?:[{grouping}' ]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
-    return re.compile(rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
-
-
-_DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
-
-
 def readings(text: str) -> dict[str, float]:
-    """The value under each decimal mark that fits this spelling: none, one or both."""
-    if len(text) > 400:
+    """Return the number that a text spells under each decimal mark, "." or ",", that fits it.
+
+    "1,234" gives {".": 1234.0, ",": 1.234}, "1,5" has only the key ",", and a text that is no
+    number gives an empty dict. Currencies and percent signs are ignored.
+    """
+    if len(text) > _MAX_NUMBER_LENGTH:
         return {}
-    text = _NO_CENTS.sub(r"\g<1>00", plain(text).translate(_LOOKALIKES))
+    text = normalise_text(text).translate(_TO_ASCII)
+    text = _DASH_FOR_CENTS.sub(r"\g<1>00", text)
     if _INFINITY.fullmatch(text):
-        return dict.fromkeys(_DIGITS, float(text))
-    if not (match := _DRESSED.fullmatch(text)):
+        return dict.fromkeys(DECIMAL_MARKS, float(text))
+    match = _FORMATTED_NUMBER.fullmatch(text)
+    if not match:
         return {}
-    digits, after = match["digits"], match["after"]
-    sign = _SIGNS.get("".join(_SIGN.findall(f"{match['before']} {after}")).lower())
+    before, digits, after = match.group("before", "digits", "after")
+    markers = _SIGN_MARKER.findall(f"{before} {after}")
+    sign = _SIGN_BY_MARKER.get("".join(markers).lower())
     if sign is None or ("+" in after and digits.isdigit()):  # 3+ is a level, not a number.
         return {}
     return {
-        mark: sign * float(re.sub(rf"[^\deE+{mark}-]", "", digits).replace(mark, "."))
-        for mark, pattern in _DIGITS.items()
+        mark: sign * _digits_to_float(digits, mark)
+        for mark, pattern in _DIGITS_BY_MARK.items()
         if pattern.fullmatch(digits) and digits.count(mark) <= 1
     }
 
 
-def credits(texts: pl.Series) -> pl.Series:
-    return texts.str.contains(r"(?i)[^a-z]cr\.?$|^cr ").fill_null(False)
+def _digits_to_float(digits: str, decimal_mark: str) -> float:
+    """Return the value of an unsigned number such as 1.234,5, given its decimal mark."""
+    grouping_pattern = rf"[^\deE+{decimal_mark}-]"
+    return float(re.sub(grouping_pattern, "", digits).replace(decimal_mark, "."))
 
 
-def credit_sign(table: Table, texts: pl.Series) -> int | None:
-    """On a statement DR is money out. Where only CR is ever marked, it is the minus sign."""
-    if not (marked := credits(texts := texts.drop_nulls())).any():
+def holds_numbers(column: pl.Series) -> bool:
+    """Return whether a column is numbers, allowing for missing values and a few stray cells."""
+    if column.dtype.is_numeric():
+        return True
+    texts = as_text(column).drop_nulls()
+    bare_values = texts.cast(pl.Float64, strict=False)
+    if bare_values.is_finite().any() and not bare_values.has_nulls():
+        return True
+    return is_mostly_parseable(texts, readings)
+
+
+def read_numbers(
+    table: Table, name: str, examples_mark: str | None = None, gaps: Gaps = "marks"
+) -> NDArray[np.float64]:
+    """Return the column `name` as finite numbers, with NaN for missing cells.
+
+    `examples_mark` is the examples' decimal mark, if they showed one. `gaps` says which cells that
+    are not numbers count as missing. Any other, or an infinity, raises an `InputError`. Typed times
+    and durations become seconds.
+    """
+    column = table.columns[name]
+    if examples_mark != ",":
+        bare_values = table.parse_bare_numbers(name)
+        if bare_values is not None:
+            return bare_values
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        values = column.cast(pl.Float64).to_numpy()
+    elif column.dtype in (pl.Duration, pl.Time):
+        microseconds = column.cast(pl.Duration("us")).dt.total_microseconds()
+        values = microseconds.cast(pl.Float64).to_numpy() / _MICROSECONDS_PER_SECOND
+    else:
+        values = _parse_texts(table, as_text(column), examples_mark, gaps)
+    infinite_rows = np.flatnonzero(np.isinf(values))
+    if infinite_rows.size:
+        place = table.place(infinite_rows[0], name)
+        raise InputError(f"{place} holds infinity. Put a number there, or empty it.")
+    return values
+
+
+def _parse_texts(
+    table: Table, texts: pl.Series, examples_mark: str | None, gaps: Gaps
+) -> NDArray[np.float64]:
+    """Parse `texts`, a column of `table`, as numbers, with NaN for the cells that `gaps` allows.
+
+    The decimal mark is the one that the cells prove, else the table's, else `examples_mark`, else
+    a point. If it had to be assumed, a notice shows how a doubtful cell is read.
+    """
+    if examples_mark != "," and table.is_point_decimal:
+        bare_values = texts.cast(pl.Float64, strict=False).to_numpy()
+        if np.isnan(bare_values).sum() == texts.null_count():
+            return bare_values
+
+    spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
+    # A file's column is the best evidence of its own mark. But a frame may be any batch of a larger
+    # one, and must be read as the other batches are.
+    trusts_cells = bool(table.source) or not examples_mark
+    certain_mark = decimal_mark_of(spellings) if trusts_cells else examples_mark
+    suggested_mark = certain_mark or table.decimal_mark or examples_mark
+    mark = suggested_mark or "."
+
+    if not certain_mark and (suggested_mark is None or table.origin.guessed_mark):
+        # Nobody doubts the point in a bare number, or the comma in a file of semicolons.
+        doubtful_pattern = _POINT if suggested_mark else _FORMATTING
+        warn_of_assumed_mark(table, texts, filter(doubtful_pattern.search, spellings), mark)
+    value_by_text = _parse_spellings(spellings, mark)
+    remedy = "Correct the cell, or empty it."
+    return look_up_values(table, texts, value_by_text, gaps, kind="number", remedy=remedy)
+
+
+def _parse_spellings(spellings: Iterable[str], decimal_mark: str) -> dict[str, float]:
+    """Return the value of each spelling that is a number, "true" or "false", by its text.
+
+    A number that is invalid under `decimal_mark` is read with the other mark.
+    """
+    value_by_text = {}
+    for text in spellings:
+        value_by_mark = readings(text)
+        if value_by_mark:
+            fallback = next(iter(value_by_mark.values()))
+            value_by_text[text] = value_by_mark.get(decimal_mark, fallback)
+        elif text.casefold() in TRUTH_VALUES:
+            value_by_text[text] = TRUTH_VALUES[text.casefold()]
+    return value_by_text
+
+
+def decimal_mark_of(texts: Iterable[str]) -> str | None:
+    """Return the decimal mark that these numbers prove, or None if it is unclear.
+
+    It is unclear if no number is valid under just one mark, or if such numbers disagree.
+    """
+    proven_marks: set[str] = set()
+    for text in texts:
+        value_by_mark = readings(text)
+        if len(value_by_mark) == 1:
+            proven_marks.update(value_by_mark)
+    return proven_marks.pop() if len(proven_marks) == 1 else None
+
+
+def doubtful_among(texts: Iterable[str]) -> list[str]:
+    """Return the texts whose value depends on the decimal mark, such as 1,234."""
+    return [text for text in texts if len(set(readings(text).values())) > 1]
+
+
+def warn_of_assumed_mark(
+    table: Table, texts: pl.Series, spellings: Iterable[str], decimal_mark: str
+) -> None:
+    """Give a notice of how the first ambiguous number in `spellings` is read with `decimal_mark`.
+
+    `texts` is the column of `table` that they come from, in which the notice locates the cell.
+    """
+    ambiguous = doubtful_among(spellings)
+    if ambiguous:
+        text = ambiguous[0]
+        place = table.place(texts.index_of(text) or 0, texts.name)
+        notify(DecimalMarkAssumed(place, text, readings(text)[decimal_mark]))
+
+
+def points_mark_thousands(texts: Collection[str]) -> bool:
+    """Return whether the point in a number such as 1.200 probably marks thousands.
+
+    The sign is that whole numbers of three digits, such as 950, are among the same `texts`.
+    """
+    has_hundreds = any(_THREE_DIGITS.fullmatch(text) and "." not in text for text in texts)
+    return has_hundreds and any("." in text for text in doubtful_among(texts))
+
+
+def has_thousands_marks(texts: Iterable[str]) -> bool:
+    """Return whether any text is a number that clearly has its thousands marked, like 1,200.00."""
+    for text in texts:
+        value_by_mark = readings(text)
+        if len(value_by_mark) == 1:
+            thousands_mark = "," if "." in value_by_mark else "."
+            if thousands_mark in text.strip("."):
+                return True
+    return False
+
+
+def infer_credit_sign(table: Table, texts: pl.Series) -> int | None:
+    """Return the sign, 1 or -1, of a column's amounts that are marked CR, or None if none is.
+
+    On a statement, DR is money out and CR is positive. But where CR is the only marker, among
+    unmarked amounts, it is the minus sign. A notice about `table` says which was chosen.
+    """
+    texts = texts.drop_nulls()
+    is_credit = _credit_mask(texts)
+    if not is_credit.any():
         return None
-    has_minus = texts.str.contains(r"(?i)d[rb]\.?$|^dr |[-−(]").any()
-    is_negative = not marked.all() and not has_minus
+    has_other_negatives = texts.str.contains(_DEBIT_OR_MINUS).any()
+    is_negative = not is_credit.all() and not has_other_negatives
     notify(CreditsRead(table.source, texts.name, "negative" if is_negative else "positive"))
     return -1 if is_negative else 1
 
@@ -93,111 +293,43 @@ def credit_sign(table: Table, texts: pl.Series) -> int | None:
 def with_credits(
     values: NDArray[np.float64], table: Table, name: str, sign: int | None
 ) -> NDArray[np.float64]:
-    """Without a `sign` from the examples, the column's own cells decide."""
-    if (column := table.columns[name]).dtype != pl.String:
+    """Return `values`, read from the column `name`, with amounts marked CR multiplied by `sign`.
+
+    `sign` comes from the examples. If it is None, it is inferred from the column's own cells.
+    """
+    column = table.columns[name]
+    if column.dtype != pl.String:
         return values
-    if not (marked := credits(texts := as_text(column))).any():
+    texts = as_text(column)
+    is_credit = _credit_mask(texts)
+    if not is_credit.any():
         return values
-    return np.where(marked, values * (sign or credit_sign(table, texts) or 1), values)
+    factor = sign or infer_credit_sign(table, texts) or 1
+    return np.where(is_credit, values * factor, values)
 
 
-def decimal_mark_of(texts: Iterable[str]) -> str | None:
-    """The mark that these spellings prove, if they prove exactly one."""
-    proven = {next(iter(found)) for text in texts if len(found := readings(text)) == 1}
-    return proven.pop() if len(proven) == 1 else None
-
-
-def doubtful_among(texts: Iterable[str]) -> list[str]:
-    """Those whose value depends on the decimal mark."""
-    return [text for text in texts if len(set(readings(text).values())) > 1]
-
-
-def report_guess(table: Table, texts: pl.Series, spellings: Iterable[str], mark: str) -> None:
-    """Name the first of these spellings whose value depends on the guessed mark."""
-    if doubtful := doubtful_among(spellings):
-        place = table.place(texts.index_of(text := doubtful[0]) or 0, texts.name)
-        notify(NumberGuessed(place, text, readings(text)[mark]))
-
-
-def points_mark_thousands(texts: Collection[str]) -> bool:
-    """Whole hundreds beside 1.200 suggest so."""
-    has_hundreds = any(re.fullmatch(r"\D*\d{3}\D*", text) and "." not in text for text in texts)
-    return has_hundreds and any("." in text for text in doubtful_among(texts))
-
-
-def groups_digits(texts: Iterable[str]) -> bool:
-    """Whether a spelling such as 1,200.00 shows that thousands are marked."""
-    return any(
-        len(found := readings(text)) == 1 and ("," if "." in found else ".") in text.strip(".")
-        for text in texts
-    )
+def _credit_mask(texts: pl.Series) -> pl.Series:
+    """Return a mask of the amounts that are marked as credits, as "7.20 CR" is."""
+    return texts.str.contains(_CREDIT_MARKER).fill_null(False)
 
 
 def has_percent_signs(column: pl.Series) -> bool:
+    """Return whether a column is text, and any of its cells holds a % sign."""
     return column.dtype == pl.String and column.str.contains("%", literal=True).any()
 
 
-def shared_unit(texts: pl.Series) -> str | None:
-    """The one short word that follows the numbers, if it follows more than ten different ones."""
-    units = texts.unique().str.extract(r"^[-+]?[\d.,]*\d\s*([\p{L}°][^\s\d]{0,11})$").drop_nulls()
-    return units[0] if len(units) > 10 and units.n_unique() == 1 else None
+def find_shared_unit(texts: pl.Series) -> str | None:
+    """Return the unit, such as "mm", that follows the numbers in a column, or None.
+
+    It must be the only word that follows them, and must do so in over ten distinct cells.
+    """
+    units = texts.unique().str.extract(_NUMBER_WITH_UNIT).drop_nulls()
+    if len(units) > _MAX_VALUES_WITHOUT_UNIT and units.n_unique() == 1:
+        return units[0]
+    return None
 
 
-def without_unit(column: pl.Series, unit: str) -> pl.Series:
-    return as_text(column).str.replace(rf"(\d)\s*{pl.escape_regex(unit)}$", "${1}")
-
-
-def read_numbers(
-    table: Table, name: str, usual_mark: str | None = None, gaps: Gaps = "marks"
-) -> NDArray[np.float64]:
-    """One column as finite numbers, with NaN for missing cells."""
-    column = table.columns[name]
-    if usual_mark != "," and (values := table.bare_numbers(name)) is not None:
-        return values
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-        values = column.cast(pl.Float64).to_numpy()
-    elif column.dtype in (pl.Duration, pl.Time):
-        microseconds = column.cast(pl.Duration("us")).dt.total_microseconds()
-        values = microseconds.cast(pl.Float64).to_numpy() / 1e6
-    else:
-        values = _parse(table, column, usual_mark, gaps)
-    if (infinite := np.flatnonzero(np.isinf(values))).size:
-        raise InputError(
-            f"{table.place(infinite[0], name)} holds infinity. Put a number there, or empty it."
-        )
-    return values
-
-
-def _parse(
-    table: Table, column: pl.Series, usual_mark: str | None, gaps: Gaps
-) -> NDArray[np.float64]:
-    texts = as_text(column)
-    if usual_mark != "," and table.has_plain_points:
-        bare = texts.cast(pl.Float64, strict=False).to_numpy()
-        if np.isnan(bare).sum() == texts.null_count():
-            return bare
-
-    spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
-    # Within one file the column is the best witness; a frame may be any batch of a larger one.
-    proven = (None if table.source else usual_mark) or decimal_mark_of(spellings)
-    mark = proven or table.decimal_mark or usual_mark
-    values: dict[str, float] = {}
-    for text in spellings:
-        if found := readings(text):
-            values[text] = found.get(mark or ".", next(iter(found.values())))
-        elif text.casefold() in TRUTHS:
-            values[text] = TRUTHS[text.casefold()]
-    if not proven and (mark is None or table.origin.guessed_mark):
-        # Nobody doubts the point in a bare number, or the comma in a file of semicolons.
-        doubted = re.compile(r"\." if mark else r"[^\d.+-]")
-        report_guess(table, texts, filter(doubted.search, spellings), mark or ".")
-    return with_gaps(table, texts, values, "number", gaps, "Correct the cell, or empty it.")
-
-
-def holds_numbers(column: pl.Series) -> bool:
-    """Whether a column is numeric, if only but for marks of missing values and a stray word."""
-    if column.dtype.is_numeric():
-        return True
-    texts = as_text(column).drop_nulls()
-    plain = texts.cast(pl.Float64, strict=False)
-    return (plain.is_finite().any() and not plain.has_nulls()) or mostly(texts, readings)
+def strip_unit(column: pl.Series, unit: str) -> pl.Series:
+    """Return a column's text with `unit` removed wherever it ends a cell and follows a digit."""
+    digit_and_unit = rf"(\d)\s*{pl.escape_regex(unit)}$"
+    return as_text(column).str.replace(digit_and_unit, "${1}")

@@ -1,4 +1,4 @@
-"""A Python caller's y, where it gives each row several labels: lists, sets or a 0/1 matrix."""
+"""Reading a Python caller's y that gives each row several labels: lists, sets or a 0/1 matrix."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,44 +12,96 @@ from nearshot.data.inputs import gathered
 from nearshot.data.label_sets import Form
 from nearshot.errors import InputError
 
-_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_COLLECTION_TYPES = (list, tuple, set, frozenset, np.ndarray)
+
+_Rows = Sequence[Any] | NDArray[Any]
 
 
 def as_label_sets(
     y: Any, names: Sequence[Any] = (), like: Form | None = None
 ) -> tuple[NDArray[Any], Form] | None:
-    """None if each row has one value, unless it is to be read `like` earlier examples.
+    """Read `y` as a multilabel target, or return None if it gives each row just one value.
 
-    `names` are for the columns of a matrix that has none of its own.
+    Parameters
+    ----------
+    y : array-like or frame
+        A list or set of labels for each row, or a 0/1 matrix with a column for each label.
+    names : sequence
+        The labels for the columns of a matrix that has no column names of its own.
+    like : Form or None
+        How earlier multilabel examples were written. If it is given, `y` is read as multilabel even
+        if each row has one value.
+
+    Returns
+    -------
+    labels : ndarray of objects, shape (n_rows,)
+        Each row's labels, not yet validated or converted to a `LabelSet`.
+    form : Form
+        `like` if it was given, and otherwise how `y` is written.
     """
-    rows, names, own = gathered(y), like.columns if like and like.columns else names, None
+    rows = gathered(y)
+    frame_columns = []
     if isinstance(rows, pl.DataFrame | nw.DataFrame):
-        own, rows = list(rows.columns), rows.to_numpy()
+        frame_columns = list(rows.columns)
+        rows = rows.to_numpy()
     if not isinstance(rows, list | tuple | np.ndarray):
         rows = np.asarray(rows)
-    if isinstance(rows, np.ndarray) and rows.ndim != 2 and (rows.dtype != object or not rows.ndim):
-        return (rows.astype(object), like) if like and rows.ndim == 1 else None
-    if (not like or like.shape == "matrix" or own) and (ticks := _ticks(rows)) is not None:
-        width = ticks.shape[1]
-        if like and not own and width != len(like.columns):
-            raise InputError(f"y has {width} columns, but the examples had {len(like.columns)}.")
-        labels: Sequence[Any] = own or (names if len(names) == width else range(width))
-        found = ([labels[place] for place in row.nonzero()[0]] for row in ticks)
-        return np.fromiter(found, dtype=object), like or Form("matrix", columns=tuple(labels))
-    listed = [row for row in rows if isinstance(row, _COLLECTIONS)]
-    are_sets = any(isinstance(row, set | frozenset) for row in listed)
-    if not like and not are_sets and all(len(row) == 1 for row in listed):
+
+    if isinstance(rows, np.ndarray) and not _can_hold_several_labels(rows):
+        if like and rows.ndim == 1:
+            return rows.astype(object), like
+        return None
+    # After examples that were lists, rows such as [0, 1] are lists of labels too.
+    if like is None or like.shape == "matrix" or frame_columns:
+        indicators = _as_indicator_matrix(rows)
+        if indicators is not None:
+            labels = frame_columns or _name_matrix_columns(indicators.shape[1], names, like)
+            row_labels = ([labels[column] for column in row.nonzero()[0]] for row in indicators)
+            form = like or Form("matrix", columns=tuple(labels))
+            return np.fromiter(row_labels, dtype=object), form
+    return _read_collections(rows, like)
+
+
+def _can_hold_several_labels(array: NDArray[Any]) -> bool:
+    """Return whether an array's rows could each hold several labels: it is 2-D, or of objects."""
+    return array.ndim == 2 or (array.ndim > 0 and array.dtype == object)
+
+
+def _as_indicator_matrix(rows: _Rows) -> NDArray[np.bool_] | None:
+    """Return the rows as a boolean matrix if they are several columns of 0 and 1, else None."""
+    try:
+        matrix = np.array(rows)
+        is_binary = matrix.ndim == 2 and matrix.shape[1] > 1 and np.isin(matrix, (0, 1)).all()
+    except (ValueError, TypeError):  # Rows of different lengths.
+        return None
+    return matrix.astype(bool) if is_binary and matrix.dtype.kind in "biufO" else None
+
+
+def _name_matrix_columns(n_columns: int, names: Sequence[Any], like: Form | None) -> Sequence[Any]:
+    """Return the label that each column of an unnamed 0/1 matrix stands for.
+
+    The labels are those of the earlier examples' matrix, `like`, which must be as wide. Failing
+    that they are `names`, if there is one for each column, and otherwise the columns' positions.
+    """
+    if like is None:
+        return names if len(names) == n_columns else range(n_columns)
+    if n_columns != len(like.columns):
+        raise InputError(f"y has {n_columns} columns, but the examples had {len(like.columns)}.")
+    return like.columns
+
+
+def _read_collections(rows: _Rows, like: Form | None) -> tuple[NDArray[Any], Form] | None:
+    """Return rows that are lists or sets of labels as an array of objects, and their format.
+
+    The result is None if each row is a single label or a list of one, unless `like` gives the
+    format of earlier multilabel examples. A matrix of numbers raises an `InputError`.
+    """
+    collections = [row for row in rows if isinstance(row, _COLLECTION_TYPES)]
+    has_sets = any(isinstance(row, set | frozenset) for row in collections)
+    if like is None and not has_sets and all(len(row) == 1 for row in collections):
         return None
     if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "iuf":
         raise InputError("A matrix y must hold only 0 and 1, with a column for each label.")
-    cells = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
-    return np.fromiter(cells, dtype=object), like or Form("sets" if are_sets else "lists")
-
-
-def _ticks(rows: Any) -> NDArray[np.bool_] | None:
-    try:
-        matrix = np.array(rows)
-        is_matrix = matrix.ndim == 2 and matrix.shape[1] > 1 and np.isin(matrix, (0, 1)).all()
-    except (ValueError, TypeError):  # Rows of different lengths.
-        return None
-    return matrix.astype(bool) if is_matrix and matrix.dtype.kind in "biufO" else None
+    row_labels = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
+    form = like or Form("sets" if has_sets else "lists")
+    return np.fromiter(row_labels, dtype=object), form

@@ -1,4 +1,4 @@
-"""Rows of cells, and where each came from."""
+"""The `Table`: rows of cells exactly as they were given, and where each came from."""
 
 import copy
 import io
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -21,50 +21,71 @@ from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.wording import listing, prefix, quote, suggestion
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+DateOrder = Literal["day", "month", "year"]
+"""What comes first in a date such as 01/02/03."""
+ImageSource: TypeAlias = "Path | io.BytesIO | Image"
+"""An image's file, on disk or in memory, or a PIL image."""
+
 
 class RepeatsNumbered(Notice):
+    """A notice that columns which share a name were given numbered names."""
+
     source: str
     columns: list[str]
     says = "{source:prefix}columns with the same name are numbered: {columns:list}."
 
 
-DateOrder = Literal["day", "month", "year"]
-"""What comes first in a date such as 01/02/03."""
-
-
 @dataclass(frozen=True)
 class Origin:
-    """What a file shows besides its cells, so that an output can look like it."""
+    """What a table's file shows besides its cells, so that an output can look like it."""
 
     titles: dict[str, str] = field(default_factory=dict)
-    """The header's own word for each column that had to be numbered."""
+    """For each column that had to be numbered, its title in the file's header."""
     index: tuple[str, ...] = ()
     """The columns that hold a saved frame's index."""
     separator: str = ","
+    """The character between the cells of a delimited file."""
     byte_order_mark: bool = False
+    """Whether a delimited output should start with a byte order mark."""
     decimal_comma: bool = False
+    """Whether a delimited file writes its decimals with a comma."""
     guessed_mark: bool = False
-    """Whether no cell proves the table's decimal mark."""
+    """Whether the table's decimal mark is assumed, because no cell proves it."""
     sheet: str | None = None
+    """The name of the workbook's sheet that was read."""
     n_sheets: int = 0
     unit: str = "line"
-    """What its rows are counted in."""
+    """The word by which messages count the file's rows, such as "line" or "row"."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of uninterpreted cells from a file, a frame, an array, or a list of texts or images.
+
+    What each column means is decided later, from the examples. A table also carries what is needed
+    to point at a cell in a message, and to write the rows out again as they came.
+    """
+
     cells: pl.DataFrame | NDArray[np.floating[Any]]
-    """Exactly as they were given. An empty cell is null or, in a matrix of numbers, NaN."""
+    """The cells exactly as they were given. An empty one is null or, in a matrix, NaN."""
     form: Literal["named", "array", "texts", "images"] = "named"
-    """Only named columns are matched by name, or left out for looking like an ID."""
+    """How the rows came: in named columns, in unnamed columns, or as a list of texts or images.
+
+    Only named columns are matched by name, or left out for looking like an ID.
+    """
     source: str = ""
+    """The name of the file, for messages. It is empty for data from a Python caller."""
     lines: NDArray[np.int64] | None = None
+    """The line or row number of each row in the file."""
     decimal_mark: str | None = None
     """What the file as a whole suggests, for numbers such as 1,234 that could go either way."""
-    images: dict[str, Any] = field(default_factory=dict)
-    """Paths or PIL images, under the content digests that the cells then hold."""
+    images: dict[str, ImageSource] = field(default_factory=dict)
+    """The images, by the content digests that the cells then hold."""
     objects: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """By line, the nested and mixed values of JSON or a sheet, which no column can hold."""
+    """By line and column, the nested or mixed values of JSON or a sheet, which no column holds."""
     start: int = 0
     """How many rows come before these, where there are no `lines` to say."""
     date_order: DateOrder | None = None
@@ -72,168 +93,242 @@ class Table:
     origin: Origin = Origin()
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return len(self.cells)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields to pickle for another machine, with image files in place of paths.
+
+        Another machine cannot open our paths. Cached values, `objects` and the images of other rows
+        are left out.
+        """
+        used_digests = set(self.frame.to_series()) if self.images else set()
+        images = {
+            digest: io.BytesIO(image.read_bytes()) if isinstance(image, Path) else image
+            for digest, image in self.images.items()
+            if digest in used_digests
+        }
+        state = {attribute.name: getattr(self, attribute.name) for attribute in fields(self)}
+        return state | {"images": images, "objects": {}}
 
     @property
     def width(self) -> int:
+        """Return the number of columns."""
         return self.cells.shape[1]
 
     @property
     def matrix(self) -> NDArray[Any] | None:
-        """The cells, if they came as one block of numbers. It is never cut into columns."""
+        """Return the cells as a (rows, columns) array if they came as one, and otherwise None.
+
+        Such a block of numbers is used whole, without being cut into columns.
+        """
         return self.cells if isinstance(self.cells, np.ndarray) else None
 
     @cached_property
     def frame(self) -> pl.DataFrame:
+        """Return the cells as a Polars frame. A matrix's columns are named x0, x1 and so on."""
         if isinstance(self.cells, pl.DataFrame):
             return self.cells
-        return pl.DataFrame({f"x{place}": column for place, column in enumerate(self.cells.T)})
+        return pl.DataFrame({f"x{index}": column for index, column in enumerate(self.cells.T)})
 
     @cached_property
     def columns(self) -> dict[str, pl.Series]:
-        """By name. Asking the frame for one takes longer the more it has."""
+        """Return each column by its name.
+
+        Use this rather than indexing `frame`, which takes longer the more columns there are.
+        """
         return {column.name: column for column in self.frame.get_columns()}
 
     @property
-    def has_plain_points(self) -> bool:
-        """Whether nothing suggests that 1.200 is other than 1.2."""
-        return self.decimal_mark != "," and not self.origin.guessed_mark
-
-    def bare_numbers(self, name: str) -> NDArray[np.float64] | None:
-        """A column of text, if every filled cell is a finite number as Python spells one.
-
-        Most are, and this spares them the many calls that other spellings need.
-        """
-        if (column := self.columns[name]).dtype != pl.String or not self.has_plain_points:
-            return None
-        if name not in self._bare:
-            values = column.cast(pl.Float64, strict=False).to_numpy()
-            is_bare = np.isfinite(values).sum() + column.null_count() == len(values)
-            self._bare[name] = values if is_bare else None
-        return self._bare[name]
-
-    @cached_property
-    def _bare(self) -> dict[str, NDArray[np.float64] | None]:
-        return {}
-
-    @cached_property
-    def _folded(self) -> dict[str, list[str]]:
-        names = defaultdict(list)
-        for name in self.columns:
-            names[fold(name)].append(name)
-        return names
-
-    @property
     def prefix(self) -> str:
+        """Return the start of a message about this table: "FILE: ", or "" if it has no file."""
         return prefix(self.source)
 
     def place(self, row: int, column: str) -> str:
-        line = f"row {self.start + row}"
-        if self.lines is not None:
-            line = f"{self.origin.unit} {self.lines[row]}"
-        return f"{self.prefix}{line}, column {quote(column)}"
+        """Return a cell's location for a message, such as "a.csv: line 7, column 'age'".
+
+        `row` is the cell's position in this table, counted from 0.
+        """
+        if self.lines is None:
+            row_text = f"row {self.start + row}"
+        else:
+            row_text = f"{self.origin.unit} {self.lines[row]}"
+        return f"{self.prefix}{row_text}, column {quote(column)}"
 
     def find(self, name: str) -> str | None:
-        """The column with this name or, failing that, the only one with it in another case."""
+        """Return this table's own name for the column `name`, or None if it has no such column.
+
+        Failing an exact match, the only column that matches apart from case and spacing will do.
+        """
         if name in self.columns:
             return name
-        alike = self._folded.get(fold(name), [])
-        return alike[0] if len(alike) == 1 else None
+        candidates = self._names_by_folded_name.get(fold(name), [])
+        return candidates[0] if len(candidates) == 1 else None
 
     def require(self, name: str) -> str:
-        if (found := self.find(name)) is None:
+        """Return this table's own name for the column `name`, or raise an `InputError` if absent.
+
+        Names match as in `Table.find`. The error suggests the closest name.
+        """
+        actual_name = self.find(name)
+        if actual_name is None:
             hint = suggestion(name, self.frame.columns)
             raise InputError(f"{self.prefix}there is no column {quote(name)}. {hint}")
-        return found
+        return actual_name
 
     def repeats(self, name: str) -> list[str]:
-        """The other columns that the header gives this name."""
+        """Return the numbered names of the other columns that the header also calls `name`."""
         return [other for other, title in self.origin.titles.items() if title == name]
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Another machine cannot open our paths, so it is sent the files themselves."""
-        wanted = set(self.frame.to_series()) if self.images else set()
-        own = {digest: image for digest, image in self.images.items() if digest in wanted}
-        sent = {k: io.BytesIO(v.read_bytes()) for k, v in own.items() if isinstance(v, Path)}
-        state = {part.name: getattr(self, part.name) for part in fields(self)}
-        return state | {"images": own | sent, "objects": {}}
+    @cached_property
+    def _names_by_folded_name(self) -> dict[str, list[str]]:
+        """Return the names of the columns, grouped by a key that ignores case and spacing."""
+        names_by_key = defaultdict(list)
+        for name in self.columns:
+            names_by_key[fold(name)].append(name)
+        return names_by_key
+
+    @property
+    def is_point_decimal(self) -> bool:
+        """Return whether a point can be taken as the decimal mark, so that 1.200 is just 1.2."""
+        return self.decimal_mark != "," and not self.origin.guessed_mark
+
+    def parse_bare_numbers(self, name: str) -> NDArray[np.float64] | None:
+        """Return a text column as floats if every filled cell is a bare number, and otherwise None.
+
+        A bare number is finite and written as Python writes one. Empty cells become NaN. Most
+        numeric columns are like this, and this cached shortcut spares them the slower parsing that
+        other spellings need. It gives None for typed columns, or if the decimal mark is in doubt.
+        """
+        column = self.columns[name]
+        if column.dtype != pl.String or not self.is_point_decimal:
+            return None
+        if name not in self._bare_numbers_cache:
+            values = column.cast(pl.Float64, strict=False).to_numpy()
+            is_bare = np.isfinite(values).sum() + column.null_count() == len(values)
+            self._bare_numbers_cache[name] = values if is_bare else None
+        return self._bare_numbers_cache[name]
+
+    @cached_property
+    def _bare_numbers_cache(self) -> dict[str, NDArray[np.float64] | None]:
+        """Return the dict, empty at first, that keeps `parse_bare_numbers`' results by column."""
+        return {}
 
     def as_written(self) -> pl.DataFrame:
-        """The cells for writing again, each of its own type."""
+        """Return the cells for writing out again, with nested and mixed values in their own types.
+
+        A column that has such values in `objects` is replaced by a column of Python objects.
+        """
         if not self.objects or self.lines is None:
             return self.frame
-        rows = [self.objects[line] for line in self.lines.tolist()]
-        given = {mended(key.strip()): key for key in set().union(*rows)}
-        return pl.DataFrame(
-            pl.Series(name, [row.get(given[name]) for row in rows], dtype=pl.Object)
-            if name in given
-            else column
-            for name, column in self.columns.items()
-        )
+        records = [self.objects[line] for line in self.lines.tolist()]
+        key_by_name = {mended(key.strip()): key for key in set().union(*records)}
+        columns = []
+        for name, column in self.columns.items():
+            if name in key_by_name:
+                values = [record.get(key_by_name[name]) for record in records]
+                columns.append(pl.Series(name, values, dtype=pl.Object))
+            else:
+                columns.append(column)
+        return pl.DataFrame(columns)
 
     def within_limits(self) -> "Table":
+        """Check the numbers of rows and columns and each cell's length, and return this table.
+
+        Anything over its limit raises an `InputError`.
+        """
         limits.ROWS.check(len(self), self.source or "X")
         limits.COLUMNS.check(self.width, self.source or "X")
         if self.matrix is not None:
             return self
-        most = limits.CELL_LENGTH.most
         for name, column in self.columns.items():
-            if isinstance(kind := column.dtype, pl.Categorical | pl.Enum | pl.List | pl.Struct):
+            dtype = column.dtype
+            if isinstance(dtype, pl.Categorical | pl.Enum | pl.List | pl.Struct):
                 column = as_text(column)
-            elif kind != pl.String:
+            elif dtype != pl.String:
                 continue
-            if column.estimated_size() > most:  # No cell can be longer than its whole column.
-                row = (lengths := column.str.len_chars()).arg_max() or 0
-                limits.CELL_LENGTH.check(lengths[row] or 0, self.place(row, name))
+            # No cell can be longer than its whole column, whose size is known at once.
+            if column.estimated_size() > limits.CELL_LENGTH.most:
+                lengths = column.str.len_chars()
+                longest_row = lengths.arg_max() or 0
+                limits.CELL_LENGTH.check(lengths[longest_row] or 0, self.place(longest_row, name))
         return self
 
-    def take(self, rows: NDArray[np.integer[Any]] | slice) -> "Table":
-        lines = None if self.lines is None else self.lines[rows]
-        return replace(self, cells=self.cells[rows], lines=lines)
+    def take(self, positions: NDArray[np.integer[Any]] | slice) -> "Table":
+        """Return a table of the rows at `positions`, which keep their line numbers."""
+        lines = None if self.lines is None else self.lines[positions]
+        return replace(self, cells=self.cells[positions], lines=lines)
 
-    def split(self, most: int) -> list["Table"]:
-        """Even stretches of at most so many rows."""
-        if len(self) <= most:
+    def split(self, max_rows: int) -> list["Table"]:
+        """Split the table into consecutive batches of nearly equal size, of at most `max_rows`."""
+        if len(self) <= max_rows:
             return [self]
-        ends = np.linspace(0, len(self), math.ceil(len(self) / most) + 1).astype(int).tolist()
-        return [replace(self.take(slice(a, b)), start=self.start + a) for a, b in pairwise(ends)]
+        n_batches = math.ceil(len(self) / max_rows)
+        bounds = np.linspace(0, len(self), n_batches + 1).astype(int).tolist()
+        return [
+            replace(self.take(slice(begin, end)), start=self.start + begin)
+            for begin, end in pairwise(bounds)
+        ]
 
     def detached(self) -> "Table":
-        """For keeping: it shares no array, picture or record with the caller."""
+        """Return a copy that is safe to keep: it has its own cells, and no images or `objects`."""
         return replace(self, cells=copy.copy(self.cells), images={}, objects={})
 
-    def drop(self, columns: Iterable[str]) -> "Table":
-        unwanted = set(columns)
+    def drop(self, names: Iterable[str]) -> "Table":
+        """Return the table without the columns in `names`. Names that it lacks are ignored."""
+        unwanted = set(names)
         kept = [column for name, column in self.columns.items() if name not in unwanted]
         return replace(self, cells=pl.DataFrame(kept))
 
 
-def refuse_repeats(names: Sequence[str], place: str) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise InputError(f"{place} names {listing(repeated)} twice. Give each column its own name.")
+def refuse_repeats(names: Sequence[str], source: str) -> None:
+    """Raise an `InputError`, which blames `source`, if any column name occurs more than once."""
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(
+            f"{source} names {listing(repeated)} twice. Give each column its own name."
+        )
 
 
 def numbered(titles: Sequence[str]) -> list[str]:
-    """Distinct names: a title that comes again is "Sprint (2)", then "Sprint (3)"."""
-    taken, seen, names = set(titles), Counter[str](), []
+    """Return a distinct column name for each of a header's titles, by numbering the repeats.
+
+    The second "Sprint" becomes "Sprint (2)", and the third "Sprint (3)". A number is skipped if the
+    header already has that name.
+    """
+    taken = set(titles)
+    last_number: Counter[str] = Counter()
+    names = []
     for title in titles:
-        seen[title] += 1
-        while seen[title] > 1 and f"{title} ({seen[title]})" in taken:
-            seen[title] += 1
-        names.append(title if seen[title] == 1 else f"{title} ({seen[title]})")
+        last_number[title] += 1
+        if last_number[title] == 1:
+            names.append(title)
+            continue
+        while f"{title} ({last_number[title]})" in taken:
+            last_number[title] += 1
+        names.append(f"{title} ({last_number[title]})")
     return names
 
 
 def titles_of(names: Sequence[str], titles: Sequence[str], source: str) -> dict[str, str]:
-    """For `Origin.titles`."""
-    found = {name: title for name, title in zip(names, titles, strict=True) if name != title}
-    if found:
-        notify(RepeatsNumbered(source, list(found)))
-    return found
+    """Return the header's title for each column whose name was numbered, and give a notice of them.
+
+    `names` are the columns' distinct names, `titles` the header as it was written, and `source` the
+    file. The result is for `Origin.titles`.
+    """
+    title_by_name = {
+        name: title for name, title in zip(names, titles, strict=True) if name != title
+    }
+    if title_by_name:
+        notify(RepeatsNumbered(source, list(title_by_name)))
+    return title_by_name
 
 
 def group_names(table: Table, column: str) -> NDArray[np.str_]:
+    """Return the text in `column` as each row's group, or raise an `InputError` if one is blank."""
     names = as_text(table.frame[table.require(column)])
-    if (row := names.is_null().arg_max()) is not None and names.has_nulls():
-        raise InputError(f"{table.place(row, column)} is empty. Give every row a group.")
+    if names.has_nulls():
+        first_blank_row = names.is_null().arg_true()[0]
+        place = table.place(first_blank_row, column)
+        raise InputError(f"{place} is empty. Give every row a group.")
     return names.to_numpy().astype(str)

@@ -1,4 +1,4 @@
-"""Times of day and durations as people spell them: 14:05, 2:05:30 pm, 14h05, 1 day, 2:00:00."""
+"""Parsing of times of day and durations as people write them: 14:05, 2:05:30 pm, 1 day, 2:00:00."""
 
 import re
 
@@ -6,68 +6,113 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import as_text, plain
-from nearshot.data.gaps import Gaps, with_gaps
+from nearshot.data.cells import as_text, normalise_text
+from nearshot.data.gaps import Gaps, look_up_values
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.notices import ColumnNotice, notify
 
+SECONDS_PER_DAY = 86_400
+_SECONDS_PER_HOUR = 3600
+_SECONDS_PER_MINUTE = 60
+_MAX_TIME_LENGTH = 80
+
 _ZONE = (
-    r"(?:\s*(?:[a-z_]+/[a-z_/]+|(?:[a-z]+ ){1,4}time|(?!oct|okt|sept)[a-z]{1,4}t|utc|z|msk|wib"
-    r"|uhr|hrs|h)\b|\s*[+-]\d\d?(?::?\d\d)?\b|\s*[(\[][^)\]]*[)\]]){0,4}"
+    r"(?:\s*(?:[a-z_]+/[a-z_/]+"  # europe/paris
+    r"|(?:[a-z]+ ){1,4}time"  # eastern standard time
+    r"|(?!oct|okt|sept)[a-z]{1,4}t|utc|z|msk|wib"  # cest, but not a month
+    r"|uhr|hrs|h)\b"  # Words for "o'clock"
+    r"|\s*[+-]\d\d?(?::?\d\d)?\b"  # +01:00
+    r"|\s*[(\[][^)\]]*[)\]]){0,4}"  # Anything in brackets
 )
-CLOCK = (
+"""Up to four ways of naming a time zone, one after another, as in " gmt+0100 (cet)"."""
+CLOCK_PATTERN = (
     r"(?P<hour>\d{1,3})(?:[:h](?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
-    r"|(?=\s?[ap]\.?m\b))(?:\s*(?P<half>[ap])\.?\s?m\b\.?)?" + _ZONE
+    r"|(?=\s?[ap]\.?m\b))(?:\s*(?P<am_pm>[ap])\.?\s?m\b\.?)?" + _ZONE
 )
-"""For text in lower case. The zone is passed over: a time is read on its own clock."""
-_TIME = re.compile(r"(?:(?P<days>-?\d{1,6}) days?,? \+?|(?P<minus>-))?" + CLOCK)
-_TWO_PARTS = r"^(\d\d?:\d\d(?:\.\d+)?)$"
+"""A time in lower case: "14:05", "14h05", "2 pm" or "2:05:30.5 p.m. utc".
+
+The zone is matched but not captured, since a time is read on its own clock.
+"""
+_TIME_OR_DURATION = re.compile(r"(?:(?P<days>-?\d{1,6}) days?,? \+?|(?P<minus>-))?" + CLOCK_PATTERN)
+"""A time, perhaps after a count of days or a minus sign: "1 day, 2:00:00" or "-0:30"."""
+_TWO_FIELDS = r"^(\d\d?:\d\d(?:\.\d+)?)$"
+"""A time of just two fields, perhaps with a fraction: "41:10" or "4:10.5"."""
+_TWO_FIELDS_UNPADDED = r"^(\d:\d\d(?:\.\d+)?)$"
+"""Such a time whose first field has one digit: "4:10"."""
+_TOO_LATE_FOR_CLOCK = r"^(?:2[5-9]|[3-5]\d):\d\d(?:\.\d+)?$"
+"""Two fields, of which the first could be minutes but is no hour of the day: "41:10"."""
+_MANY_HOURS = r"^(?:(?:[6-9]\d|\d{3}):|[2-5]\d:\d\d:)"
+"""The start of a duration whose large first field must be hours: "75:10" or "41:10:00"."""
 
 
 class MinutesFirst(ColumnNotice):
+    """A notice that times such as 41:10 are read as minutes and seconds."""
+
     text: str
     says = "{source:prefix}in column {column:quote}, {text:quote} is read as minutes and seconds."
 
 
-def seconds_in(clock: re.Match[str]) -> float:
+def clock_to_seconds(clock: re.Match[str]) -> float:
+    """Return the seconds after midnight of a time that `CLOCK_PATTERN` has matched."""
     hour = int(clock["hour"])
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"] == "p")
+    if clock["am_pm"]:
+        hour %= 12
+    if clock["am_pm"] == "p":
+        hour += 12
+    minute = int(clock["minute"] or 0)
     second = float((clock["second"] or "0").replace(",", "."))
-    return 3600 * hour + 60 * int(clock["minute"] or 0) + second
+    return _SECONDS_PER_HOUR * hour + _SECONDS_PER_MINUTE * minute + second
 
 
 def readings(text: str) -> list[float]:
-    """Seconds, if this spells a time."""
-    match = _TIME.fullmatch(plain(text).casefold()) if len(text) <= 80 else None
+    """Return the seconds in the time or duration that a text spells, as a list of one, or else [].
+
+    A list keeps the result truthy for midnight, as the parsers of numbers and dates are for zero.
+    """
+    if len(text) > _MAX_TIME_LENGTH:
+        return []
+    match = _TIME_OR_DURATION.fullmatch(normalise_text(text).casefold())
     if not match:
         return []
-    return [86_400 * int(match["days"] or 0) + seconds_in(match) * (-1 if match["minus"] else 1)]
+    days = int(match["days"] or 0)
+    sign = -1 if match["minus"] else 1
+    return [SECONDS_PER_DAY * days + sign * clock_to_seconds(match)]
 
 
-def has_minutes_first(table: Table, name: str) -> bool:
-    """Whether cells such as 41:10 pass for no time of day, and any longer ones have few hours."""
-    if table.columns[name].dtype != pl.String:
+def infer_minutes_first(table: Table, name: str) -> bool:
+    """Return whether times of two fields in the column `name` are minutes and seconds.
+
+    They are, with a notice, if some cell such as 41:10 is no time of day, and no cell shows that
+    the column runs to so many hours.
+    """
+    column = table.columns[name]
+    if column.dtype != pl.String:
         return False
-    texts = as_text(table.columns[name])
-    late = texts.filter(texts.str.contains(r"^(?:2[5-9]|[3-5]\d):\d\d(?:\.\d+)?$"))
-    if late.is_empty() or texts.str.contains(r"^(?:(?:[6-9]\d|\d{3}):|[2-5]\d:\d\d:)").any():
+    texts = as_text(column)
+    too_late = texts.filter(texts.str.contains(_TOO_LATE_FOR_CLOCK))
+    if too_late.is_empty() or texts.str.contains(_MANY_HOURS).any():
         return False
-    notify(MinutesFirst(table.source, name, late[0]))
+    notify(MinutesFirst(table.source, name, too_late[0]))
     return True
 
 
 def read_times(
-    table: Table, name: str, gaps: Gaps = "marks", minutes_first: bool = False
+    table: Table, name: str, gaps: Gaps = "marks", *, minutes_first: bool = False
 ) -> NDArray[np.float64]:
-    """One column as seconds, with NaN for missing cells."""
-    if (column := table.columns[name]).dtype.is_numeric() or column.dtype.is_temporal():
+    """Return the column `name`, of times or durations, as seconds, with NaN for missing cells.
+
+    `gaps` says which cells that are not times count as missing, and any other raises an
+    `InputError`. With `minutes_first`, 4:10 is minutes and seconds rather than hours and minutes.
+    """
+    column = table.columns[name]
+    if column.dtype.is_numeric() or column.dtype.is_temporal():
         return read_numbers(table, name)
     texts = as_text(column)
-    if minutes_first:
-        texts = texts.str.replace(r"^(\d:\d\d(?:\.\d+)?)$", "0${1}").str.replace(
-            _TWO_PARTS, "0:${1}"
-        )
-    values = {text: found[0] for text in texts.drop_nulls().unique() if (found := readings(text))}
-    return with_gaps(table, texts, values, "time", gaps, "Write it like 14:05, or empty the cell.")
+    if minutes_first:  # 4:10 becomes 04:10, and then 0:04:10.
+        texts = texts.str.replace(_TWO_FIELDS_UNPADDED, "0${1}")
+        texts = texts.str.replace(_TWO_FIELDS, "0:${1}")
+    spellings = texts.drop_nulls().unique()
+    seconds_by_text = {text: seconds[0] for text in spellings if (seconds := readings(text))}
+    remedy = "Write it like 14:05, or empty the cell."
+    return look_up_values(table, texts, seconds_by_text, gaps, kind="time", remedy=remedy)

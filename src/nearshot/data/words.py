@@ -1,4 +1,4 @@
-"""The words of a text, and the text without one of them."""
+"""Splitting a text into words and removing one, to measure each word's effect on a prediction."""
 
 import re
 import unicodedata
@@ -7,37 +7,66 @@ from collections.abc import Iterator
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import fold
 
-_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA")
+_TOKEN = re.compile(r"[^\s、。，！？]+")
+"""A run of text between spaces or East Asian punctuation: "Hello," or "(twice)"."""
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA")
+"""How Unicode's names for the characters of Chinese and Japanese, which have no spaces, begin."""
+_UNSPACED_WORD_LENGTH = 2
+"""Most words of those languages have two characters."""
+_MAX_UNSPLIT_LENGTH = 3
+"""A run of their characters that is no longer than this counts as one word."""
 
 
 def words_in(text: str) -> dict[str, str]:
-    """Each distinct word as it first stands, under its folded form."""
-    found: dict[str, str] = {}
-    for start, end in _spans(text):
-        found.setdefault(fold(text[start:end]), text[start:end])
-    return found
+    """Return a text's distinct words, as a map from each case-folded word to its first spelling."""
+    spelling_by_key: dict[str, str] = {}
+    for start, end in _word_spans(text):
+        word = text[start:end]
+        spelling_by_key.setdefault(fold(word), word)
+    return spelling_by_key
 
 
-def without_word(text: str, folded: str) -> str:
-    """Return the text without any occurrence of a word, and without doubled spaces in its place."""
-    kept, position = [], 0
-    for start, end in _spans(text):
-        if fold(text[start:end]) == folded:
-            if start > position:
-                kept.append(text[position:start])
-            follows_space = not kept or kept[-1].endswith(" ")
-            position = end + 1 if follows_space and text.startswith(" ", end) else end
-    return "".join([*kept, text[position:]]).strip()
+def without_word(text: str, folded_word: str) -> str:
+    """Return the text without any occurrence of a word, and without doubled spaces in its place.
+
+    `folded_word` is the word in case-folded form, as in the keys from `words_in`.
+    """
+    kept_pieces = []
+    position = 0
+    for start, end in _word_spans(text):
+        if fold(text[start:end]) != folded_word:
+            continue
+        if start > position:
+            kept_pieces.append(text[position:start])
+        follows_space = not kept_pieces or kept_pieces[-1].endswith(" ")
+        position = end + 1 if follows_space and text.startswith(" ", end) else end
+    kept_pieces.append(text[position:])
+    return "".join(kept_pieces).strip()
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
-    """What stands between spaces, less its outer punctuation unless it is nothing else: ":)"."""
-    for match in re.finditer(r"[^\s、。，！？]+", text):
+def _word_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end offsets of each word in a text.
+
+    A word is what stands between spaces, less its outer punctuation. Longer runs of Chinese or
+    Japanese are cut into pairs of characters.
+    """
+    for token in _TOKEN.finditer(text):
         check_cancelled()
-        start, end = match.span()
-        if kept := [at for at in range(start, end) if unicodedata.category(text[at])[0] != "P"]:
-            start, end = kept[0], kept[-1] + 1
-        # Chinese and Japanese have no spaces, and most of their words have two characters.
-        is_unspaced = end - start > 3 and unicodedata.name(text[start], "").startswith(_UNSPACED)
-        step = 2 if is_unspaced else end - start
-        yield from ((at, min(at + step, end)) for at in range(start, end, step))
+        start, end = _trim_punctuation(text, token.start(), token.end())
+        is_long = end - start > _MAX_UNSPLIT_LENGTH
+        if is_long and unicodedata.name(text[start], "").startswith(_UNSPACED_SCRIPTS):
+            for word_start in range(start, end, _UNSPACED_WORD_LENGTH):
+                yield word_start, min(word_start + _UNSPACED_WORD_LENGTH, end)
+        else:
+            yield start, end
+
+
+def _trim_punctuation(text: str, start: int, end: int) -> tuple[int, int]:
+    """Return the start and end offsets of `text[start:end]` without its outer punctuation.
+
+    A span that is nothing but punctuation, such as ":)", is left whole.
+    """
+    offsets = [i for i in range(start, end) if unicodedata.category(text[i])[0] != "P"]
+    if not offsets:
+        return start, end
+    return offsets[0], offsets[-1] + 1

@@ -1,4 +1,4 @@
-"""From rows to one matrix of features: plain columns first, then each encoded column."""
+"""The `Featurizer`, which turns rows into one matrix: plain features first, then encoded ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,167 +17,300 @@ from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
 from nearshot.encoders.presets import Hints, choose_encoders, moved
 from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
-from nearshot.features.layout import Block, Layout, in_order
+from nearshot.features.layout import EncodedBlock, Layout, sort_blocks
 from nearshot.features.scaling import Scaling
 from nearshot.features.schema import Overrides, infer_columns
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
-_NARROWEST_EMBEDDING = 16
-_INVISIBLE = " \u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
-_LONGEST_VECTOR = 1.5
-"""Well past any rounding. The kernel for unit vectors grows exponentially with a row's length."""
+_INVISIBLE_CHARACTERS = " \u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
+_MIN_EMBEDDING_WIDTH = 16
+"""Rows with fewer numbers than this are never taken for ready-made embeddings."""
+_UNIT_NORM_TOLERANCE = 1e-3
+"""How far from 1 the squared length of a ready-made embedding may be."""
+_MAX_VECTOR_LENGTH = 1.5
+"""The length past which a query gets a notice, where the examples are unit vectors.
+
+It is well past any rounding. The kernel for unit vectors grows exponentially with a row's length.
+"""
 
 
 class VectorsTooLong(Notice):
+    """A notice that some queries are much longer vectors than the examples, which have length 1."""
+
     source: str
-    rows: int
+    n_rows: int
     says = (
-        "{source:prefix}the examples are vectors of length 1, but not so in {rows:#row}, where "
+        "{source:prefix}the examples are vectors of length 1, but not so in {n_rows:#row}, where "
         "answers may be far off or not numbers. Divide each row by its length."
     )
 
 
 @dataclass(frozen=True)
 class Featurizer:
+    """A transformation from a table's rows to a matrix of features, fitted to the examples."""
+
     columns: tuple[Column, ...] | None
-    """None if every column is a number, taken by its position."""
+    """How each column is read, or None if every column is a number, taken by its position."""
     scaling: Scaling | None
-    """None for vectors that are embeddings already."""
+    """The scaling of the plain features, or None if the rows are embeddings already."""
     layout: Layout
+    """What each stretch of the features holds."""
     encoders: tuple[EncoderIdentity, ...] = ()
+    """The pretrained encoders, each of which is applied to every column of text or images."""
 
     @classmethod
     def fit(
-        cls, rows: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder
+        cls, rows: Table, encoder_names: tuple[str, ...], overrides: Overrides, embedder: Embedder
     ) -> tuple["Featurizer", Tensor]:
-        """The featurizer for these examples, and their features."""
-        columns = infer_columns(rows, overrides, encode_text="none" not in encoder)
-        raw, owners = _read_plain(columns, rows)
-        if raw.shape[1] >= _NARROWEST_EMBEDDING and _has_unit_rows(raw) and not _encoded(columns):
-            layout = Layout(tuple(owners), (), ((0, raw.shape[1]),))
-            return cls(columns, None, layout), _join(raw, [], embedder)
+        """Fit a featurizer to the examples, and return it with their (rows, features) matrix.
 
-        levels = [
-            bool(columns and isinstance(columns[i], CategoryColumn | ChoicesColumn)) for i in owners
-        ]
-        scaling = Scaling.fit(raw, ~np.array(levels, dtype=bool), standardise="none" not in encoder)
-        shared = np.where(levels, np.searchsorted(owners, owners), range(len(owners))).tolist()
-        shared += [shared[index] for index in scaling.flagged]
-        owners += [owners[index] for index in scaling.flagged]
-        plain = Layout(tuple(owners), tuple(np.unique(shared, return_inverse=True)[1].tolist()))
-        encoders = encoders_for(rows, columns, encoder, overrides.choices, embedder.device)
-        blocks = cls(columns, scaling, plain, encoders)._encode(rows, embedder)
-        centres, answers = (
-            tuple(embedder.centre(one) for one in encoders if one.kind == kind)
-            for kind in ("text", "instructed")
+        `encoder_names` are the encoders or presets that the user chose, of which "none" turns off
+        both encoding and standardisation. `overrides` fixes how some columns are read, and
+        `embedder` runs the encoders. Rows that are unit vectors already are used as they are.
+        """
+        is_raw = "none" in encoder_names
+        columns = infer_columns(rows, overrides, encode_text=not is_raw)
+        unscaled, owners = _read_plain_features(columns, rows)
+        if _look_like_embeddings(unscaled) and not _encoded_columns(columns):
+            layout = Layout(tuple(owners), scales=(), embeddings=((0, unscaled.shape[1]),))
+            return cls(columns, None, layout), _concatenate(unscaled, [], embedder.device)
+
+        is_indicator = _indicator_mask(columns, owners)
+        scaling = Scaling.fit(unscaled, is_numeric=~is_indicator, standardise=not is_raw)
+        plain_layout = _build_plain_layout(owners, is_indicator, scaling.flagged)
+
+        encoders = encoders_for(rows, columns, encoder_names, overrides.choices, embedder.device)
+        blocks = cls(columns, scaling, plain_layout, encoders)._encode(rows, embedder)
+        layout = replace(
+            plain_layout.with_blocks(blocks),
+            centres=_mean_outputs(encoders, "text", embedder),
+            usual_answers=_mean_outputs(encoders, "instructed", embedder),
         )
-        layout = replace(plain.extended(blocks), centres=centres, usual_answers=answers)
-        return cls(columns, scaling, layout, encoders), _join(scaling.apply(raw), blocks, embedder)
+        x = _concatenate(scaling.apply(unscaled), blocks, embedder.device)
+        return cls(columns, scaling, layout, encoders), x
 
     def transform(self, rows: Table, embedder: Embedder) -> Tensor:
-        rows = self._matched(rows)
+        """Return the features of `rows`, with shape (rows, features), on the embedder's device."""
+        rows = self._select_columns(rows)
         if self.encoders and not self.layout.n_plain:
-            return _join(np.empty((len(rows), 0)), self._encode(rows, embedder), embedder)
-        raw, _ = _read_plain(self.columns, rows)
+            no_features = np.empty((len(rows), 0))
+            return _concatenate(no_features, self._encode(rows, embedder), embedder.device)
+        unscaled, _ = _read_plain_features(self.columns, rows)
         if self.scaling is None:
-            raw = np.nan_to_num(raw) if np.isnan(raw).any() else raw
-            if n_long := int((np.einsum("ij,ij->i", raw, raw) > _LONGEST_VECTOR**2).sum()):
-                notify(VectorsTooLong(rows.source, n_long))
-            return _join(raw, [], embedder)
-        return _join(self.scaling.apply(raw), self._encode(rows, embedder), embedder)
+            vectors = np.nan_to_num(unscaled) if np.isnan(unscaled).any() else unscaled
+            _warn_of_long_vectors(vectors, rows.source)
+            return _concatenate(vectors, [], embedder.device)
+        scaled = self.scaling.apply(unscaled)
+        return _concatenate(scaled, self._encode(rows, embedder), embedder.device)
 
-    def through(self, encoder: tuple[str, ...]) -> "Featurizer":
-        """The same, with its encoders read from other places, if any are named."""
-        return replace(self, encoders=moved(self.encoders, encoder))
+    def transform_names(self, class_names: list[str], embedder: Embedder) -> Tensor:
+        """Return a row of features for each class name, as if it filled every text column.
+
+        The plain features of these rows are 0. The shape is (class names, features).
+        """
+        outputs = embedder.embed(self.encoders, class_names, {})
+        # These blocks make no layout, so their owner does not matter.
+        column_blocks = [EncodedBlock(0, name, vectors) for name, vectors in outputs]
+        blocks = sort_blocks(column_blocks * len(_encoded_columns(self.columns)))
+        plain_features = np.zeros((len(class_names), self.layout.n_plain))
+        return _concatenate(plain_features, blocks, embedder.device)
+
+    def through(self, encoder_names: tuple[str, ...]) -> "Featurizer":
+        """Return a copy that loads its encoders from the names or folders in `encoder_names`.
+
+        Each must be one of this featurizer's encoders or a copy of one, with the same weights.
+        Otherwise this raises an `InputError`.
+        """
+        return replace(self, encoders=moved(self.encoders, encoder_names))
 
     def check(self, rows: Table) -> None:
-        """Refuse a missing column, or a cell that is not of its column's kind."""
-        _read_plain(self.columns, self._matched(rows))
+        """Raise an `InputError` if `rows` lack a column, or a cell is not of its column's kind.
+
+        No encoder is run, so this is much quicker than `transform`.
+        """
+        _read_plain_features(self.columns, self._select_columns(rows))
 
     def blank(self, rows: Table) -> NDArray[np.bool_] | None:
-        """Which rows say nothing at all, if any do: every column is text, and empty."""
+        """Return a mask of the rows whose every cell is blank text, or None if there are none.
+
+        The result is always None if the featurizer has a column that is not text.
+        """
         if not self.columns or any(column.kind != "text" for column in self.columns):
             return None
-        cells = zip(*map(spelled, self._matched(rows).columns.values()), strict=True)
-        blank = [not "".join(row).strip(_INVISIBLE) for row in cells]
-        return np.array(blank) if any(blank) else None
+        columns = self._select_columns(rows).columns.values()
+        row_texts = zip(*map(spelled, columns), strict=True)
+        is_blank = [not "".join(texts).strip(_INVISIBLE_CHARACTERS) for texts in row_texts]
+        return np.array(is_blank) if any(is_blank) else None
 
     def with_new_categories(self, x: Tensor) -> list[str]:
-        """The category columns where one of these rows sets none of the levels."""
+        """Return the names of the category columns in which some row has none of the known levels.
+
+        `x` holds the rows' features, as `transform` returns them.
+        """
         if self.scaling is None:
             return []
-        n = len(centre := self.scaling.centre)
-        owners, is_set = np.array(self.layout.owners[:n]), x[:, :n].cpu().numpy() + centre > 0.5
-        columns = ((i, c) for i, c in enumerate(self.columns or ()) if c.kind == "category")
-        return [c.name for i, c in columns if not is_set[:, owners == i].any(axis=1).all()]
+        n_features = len(self.scaling.centre)
+        owners = np.array(self.layout.owners[:n_features])
+        # Indicators are centred but not rescaled, so adding the centre gives back 0 or 1.
+        is_set = x[:, :n_features].cpu().numpy() + self.scaling.centre > 0.5
+        names = []
+        for owner, column in enumerate(self.columns or ()):
+            if column.kind == "category":
+                has_known_level = is_set[:, owners == owner].any(axis=1)
+                if not has_known_level.all():
+                    names.append(column.name)
+        return names
 
-    def _matched(self, rows: Table) -> Table:
-        return selected(rows, [column.name for column in self.columns]) if self.columns else rows
+    def _select_columns(self, rows: Table) -> Table:
+        """Return just this featurizer's columns of `rows`, in order, or all if it names none."""
+        if not self.columns:
+            return rows
+        return selected(rows, [column.name for column in self.columns])
 
-    def transform_names(self, names: list[str], embedder: Embedder) -> Tensor:
-        """Features of rows that hold nothing but one of these names, in every text column."""
-        blocks = embedder.embed(self.encoders, names, {})
-        each = in_order([Block(0, *block) for _ in _encoded(self.columns) for block in blocks])
-        return _join(np.zeros((len(names), self.layout.n_plain)), each, embedder)
-
-    def _encode(self, rows: Table, embedder: Embedder) -> list[Block]:
-        found = []
+    def _encode(self, rows: Table, embedder: Embedder) -> list[EncodedBlock]:
+        """Run the encoders on each column of text or images, and return their blocks in order."""
+        blocks = []
         for owner, column in enumerate(self.columns or ()):
             if isinstance(column, EncodedColumn):
                 contents = spelled(rows.columns[column.name])
                 place = f"{rows.prefix}column {quote(column.name)}"
-                blocks = embedder.embed(self.encoders, contents, rows.images, place)
-                found += [Block(owner, *block) for block in blocks]
-        return in_order(found)
+                outputs = embedder.embed(self.encoders, contents, rows.images, place)
+                blocks += [EncodedBlock(owner, name, vectors) for name, vectors in outputs]
+        return sort_blocks(blocks)
 
 
 def encoders_for(
     rows: Table,
     columns: tuple[Column, ...] | None,
-    encoder: tuple[str, ...],
+    encoder_names: tuple[str, ...],
     choices: Sequence[str],
     device: str,
     hints: Hints | None = None,
 ) -> tuple[EncoderIdentity, ...]:
-    if not (encoded := _encoded(columns)):
+    """Choose the encoders for a table's columns of text or images. With no such column, return ().
+
+    Parameters
+    ----------
+    rows : Table
+        The examples, whose texts show the language.
+    columns : tuple of Column, or None
+        How each column is read.
+    encoder_names : tuple of str
+        The encoders or presets that the user chose.
+    choices : sequence of str
+        The classes in words, for an encoder that is asked which one fits.
+    device : str
+        The device on which to load the encoders.
+    hints : Hints or None
+        Other texts that show the language, where the examples are few.
+    """
+    encoded = _encoded_columns(columns)
+    if not encoded:
         return ()
     texts = contents_of(rows, encoded)
-    return choose_encoders(encoded[0].kind, encoder, texts, hints or {}, choices, device)
+    return choose_encoders(encoded[0].kind, encoder_names, texts, hints or {}, choices, device)
 
 
 def contents_of(rows: Table, columns: Sequence[Column]) -> list[str]:
+    """Return the text of every non-empty cell in `columns`, one column after another."""
     return [text for column in columns for text in spelled(rows.columns[column.name]) if text]
 
 
-def _join(plain: NDArray[Any], blocks: list[Block], embedder: Embedder) -> Tensor:
-    x = (
-        np.concatenate([plain, *(block.vectors for block in blocks)], 1, dtype=float)
-        if blocks
-        else plain
-    )
-    x = x if x.shape[1] else np.zeros((len(x), 1), x.dtype)  # Attention needs something to compare.
-    return torch.as_tensor(np.require(x, requirements=["C", "W"]), device=embedder.device)
-
-
-def _encoded(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:
+def _encoded_columns(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:
+    """Return those of the columns that hold text or images."""
     return [column for column in columns or () if isinstance(column, EncodedColumn)]
 
 
-def _read_plain(columns: tuple[Column, ...] | None, rows: Table) -> tuple[NDArray[Any], list[int]]:
-    """Unscaled features, with NaN for gaps, and the column that each came from."""
+def _read_plain_features(
+    columns: tuple[Column, ...] | None, rows: Table
+) -> tuple[NDArray[Any], list[int]]:
+    """Return the unscaled features of the columns that need no encoder, and each feature's column.
+
+    The first is a (rows, features) matrix with NaN for missing values, and the second holds indices
+    into `columns`. If `columns` is None, the table's matrix is used as it is.
+    """
     if columns is None:
         return np.asarray(rows.cells), list(range(rows.width))
-    parts = {}
+    matrices = [np.empty((len(rows), 0))]  # So that there is always something to stack.
+    owners = []
     for owner, column in enumerate(columns):
         check_cancelled()
         if not isinstance(column, EncodedColumn):
-            parts[owner] = column.read(rows)
-    raw = np.hstack([np.empty((len(rows), 0)), *parts.values()])
+            features = column.read(rows)
+            matrices.append(features)
+            owners += [owner] * features.shape[1]
+    unscaled = np.hstack(matrices)
     if columns and all(rows.columns[column.name].dtype == pl.Float32 for column in columns):
-        raw = raw.astype(np.float32)
-    return raw, [owner for owner, part in parts.items() for _ in range(part.shape[1])]
+        return unscaled.astype(np.float32), owners
+    return unscaled, owners
 
 
-def _has_unit_rows(raw: NDArray[Any]) -> bool:
-    return bool(np.all(np.abs(np.einsum("ij,ij->i", raw, raw) - 1) < 1e-3) and (raw % 1).any())
+def _indicator_mask(columns: tuple[Column, ...] | None, owners: list[int]) -> NDArray[np.bool_]:
+    """Return a mask of the plain features that are 0/1 indicators of a category or an option.
+
+    `owners` gives the index in `columns` of each feature's column.
+    """
+    if columns is None:
+        return np.zeros(len(owners), dtype=bool)
+    is_indicator = [isinstance(columns[owner], CategoryColumn | ChoicesColumn) for owner in owners]
+    return np.array(is_indicator, dtype=bool)
+
+
+def _build_plain_layout(
+    owners: list[int], is_indicator: NDArray[np.bool_], flagged: NDArray[np.int64]
+) -> Layout:
+    """Return the layout of the plain features, followed by their flags for missing values.
+
+    `owners` gives each feature's column, and `flagged` the indices of the features that gain a
+    flag. The indicators of one column share one learned scale, and a flag shares its feature's.
+    """
+    # Each group that shares a scale is named by its first feature, and then numbered from 0.
+    first_of_column = np.searchsorted(owners, owners)
+    groups = np.where(is_indicator, first_of_column, range(len(owners))).tolist()
+    flag_groups = [groups[index] for index in flagged]
+    flag_owners = [owners[index] for index in flagged]
+    _, scales = np.unique(groups + flag_groups, return_inverse=True)
+    return Layout(tuple(owners + flag_owners), tuple(scales.tolist()))
+
+
+def _mean_outputs(
+    encoders: Sequence[EncoderIdentity], kind: str, embedder: Embedder
+) -> tuple[tuple[float, ...], ...]:
+    """Return the mean output, on a fixed set of everyday texts, of each encoder of one `kind`."""
+    return tuple(embedder.centre(encoder) for encoder in encoders if encoder.kind == kind)
+
+
+def _concatenate(plain_features: NDArray[Any], blocks: list[EncodedBlock], device: str) -> Tensor:
+    """Return the plain features and the encoders' blocks side by side, as one tensor on `device`.
+
+    If there are no features at all, the result is one column of zeros, since attention needs
+    something to compare.
+    """
+    x = plain_features
+    if blocks:
+        x = np.concatenate([x, *(block.vectors for block in blocks)], axis=1, dtype=float)
+    if not x.shape[1]:
+        x = np.zeros((len(x), 1), x.dtype)
+    contiguous_and_writeable = np.require(x, requirements=["C", "W"])
+    return torch.as_tensor(contiguous_and_writeable, device=device)
+
+
+def _look_like_embeddings(features: NDArray[Any]) -> bool:
+    """Return whether a matrix's rows are wide vectors of length 1, and not merely one-hot."""
+    if features.shape[1] < _MIN_EMBEDDING_WIDTH:
+        return False
+    have_unit_length = np.all(np.abs(_squared_lengths(features) - 1) < _UNIT_NORM_TOLERANCE)
+    return bool(have_unit_length and (features % 1).any())
+
+
+def _warn_of_long_vectors(vectors: NDArray[Any], source: str) -> None:
+    """Give a notice, which names the file `source`, if any row is much longer than 1."""
+    n_too_long = int((_squared_lengths(vectors) > _MAX_VECTOR_LENGTH**2).sum())
+    if n_too_long:
+        notify(VectorsTooLong(source, n_too_long))
+
+
+def _squared_lengths(vectors: NDArray[Any]) -> NDArray[Any]:
+    """Return the squared Euclidean length of each row of a matrix."""
+    return np.einsum("ij,ij->i", vectors, vectors)

@@ -1,4 +1,4 @@
-"""What kind one column is, judged from its cells, and how a column of each kind is set up."""
+"""Inference of one column's kind from its cells, and the fitting of a column of each kind."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from nearshot.data import dates, lists, numbers, times
-from nearshot.data.cells import as_text, first_alike, plain
-from nearshot.data.gaps import Gaps, kind_option, mostly
-from nearshot.data.table import Table
+from nearshot.data.cells import as_text, first_alike, normalise_text
+from nearshot.data.gaps import Gaps, column_kind_option, is_mostly_parseable
+from nearshot.data.table import DateOrder, Table
 from nearshot.errors import InputError
 from nearshot.features.columns import (
     CYCLE_DAYS,
@@ -24,16 +24,37 @@ from nearshot.features.columns import (
 from nearshot.notices import ColumnNotice, collected, notify
 from nearshot.wording import Option, quote
 
-ANY_KIND = Option("column", "NAME=KIND", "columns={name: kind}")
+KIND_OPTION = Option("column", "NAME=KIND", in_python="columns={name: kind}")
+"""The option that sets a column's kind, for use in messages."""
 IGNORE = Option("ignore", in_python="drop")
-_MOST_LEVELS = 256
-_SERIALS = (10_000, 80_000)
-"""The years 1927 to 2119."""
+"""The option that leaves a column out, for use in messages."""
+
+_MAX_LEVELS = 256
+"""The most categories or options of one column that get an indicator."""
+_MIN_DATE_SERIAL = 10_000
+"""A day in 1927, as spreadsheets count."""
+_MAX_DATE_SERIAL = 80_000
+"""A day in 2119, as spreadsheets count."""
+_MAX_UNSUSPICIOUS_LEVELS = 10
+"""With more categories than this, most of them rare, a column may be figures that went unread."""
+_MAX_FIGURE_LENGTH = 60
+_MAX_LETTERS_PER_DIGIT = 3
+_WORDS_IN_SENTENCE = 5
+"""Cells with this many words on average are text, however often they repeat."""
+
+_DIGIT_AT_EITHER_END = r"^\W*\w{0,3}\W*\d|\d\W*$"
+"""A digit near the start or at the end of a cell, as in "ca. 10 to 20 kg" or "under 5"."""
+_LETTER = r"\p{L}"
+_DIGIT = r"\d"
+_WORD = r"\S+"
 
 
 class SpelledAlike(ColumnNotice):
+    """A notice that two names which differ only in case or punctuation are kept apart."""
+
     names: tuple[str, str]
     kind: str
+    """What they name, in the plural, such as "categories"."""
     says = (
         "{source:prefix}in column {column:quote}, {names:list} count as two {kind}. If they are "
         "one, spell them alike."
@@ -41,20 +62,26 @@ class SpelledAlike(ColumnNotice):
 
 
 class UnitFound(ColumnNotice):
+    """A notice that cells such as 40.6 mm are read as numbers, without their unit."""
+
     unit: str
     says = "{source:prefix}column {column:quote} is read as numbers, in {unit:quote}."
 
 
 class ManyCategories(ColumnNotice):
-    found: int
-    kept: int
+    """A notice that a column has too many categories for each to get an indicator."""
+
+    n_found: int
+    n_kept: int
     says = (
-        "{source:prefix}column {column:quote} has {found:,} categories. All but the {kept} most "
-        "common count as one."
+        "{source:prefix}column {column:quote} has {n_found:,} categories. All but the {n_kept} "
+        "most common count as one."
     )
 
 
 class CouldBeChoices(ColumnNotice):
+    """A notice that a cell such as 1,3 is read as a decimal, though it may list two options."""
+
     text: str
     option: Option
     says = (
@@ -64,134 +91,214 @@ class CouldBeChoices(ColumnNotice):
 
 
 class FiguresUnread(ColumnNotice):
+    """A notice that a column looks like numbers, dates or times, but cannot be parsed as them."""
+
     text: str
-    kind: str
+    read_as: str
     says = (
         "{source:prefix}column {column:quote} looks like numbers, dates or times, as in "
-        "{text:quote}, but is read as {kind}. Write them like 1234.5, 2024-03-31 or 14:05, or set "
-        "its kind with {option}."
+        "{text:quote}, but is read as {read_as}. Write them like 1234.5, 2024-03-31 or 14:05, or "
+        "set its kind with {option}."
     )
-    option = ANY_KIND
+    option = KIND_OPTION
 
 
 def kind_of(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
+    """Infer whether the column `name` is a number, date, time, category, choices or text.
+
+    The result is a key of `KINDS`. A column that is `alone`, as the only feature, is more readily
+    taken for text. Without `encode_text`, what would be text is a category.
+    """
     column = table.columns[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return "number"
-    if (bare := table.bare_numbers(name)) is not None and np.isfinite(bare).any():
+    bare_values = table.parse_bare_numbers(name)
+    if bare_values is not None and np.isfinite(bare_values).any():
         return "number"
     if column.dtype.is_temporal():
         return "time" if column.dtype in (pl.Duration, pl.Time) else "date"
+    if column.dtype.is_nested():
+        _check_holds_options(table, column)
+        return "choices"
+    return _infer_kind_from_text(table, column, alone=alone, encode_text=encode_text)
+
+
+def _infer_kind_from_text(
+    table: Table, column: pl.Series, *, alone: bool, encode_text: bool
+) -> str:
+    """Infer the kind of a column whose dtype does not settle it, by trying each kind on its text.
+
+    The result is a key of `KINDS`. Text is more readily inferred if the column is `alone`, and
+    never without `encode_text`.
+    """
     texts = as_text(column).drop_nulls()
     spellings = texts.unique().to_list()
     # Numbers in a categorical column are codes, or it would not have been made one.
-    is_coded = column.dtype in (pl.Categorical, pl.Enum)
-    is_bare = not texts.cast(pl.Float64, strict=False).has_nulls()
-    if column.dtype.is_nested() or (not is_bare and lists.are_choices(table, spellings)):
-        return _nested_kind(table, column) if column.dtype.is_nested() else "choices"
-    if not is_bare and dates.holds_dates(dates.respelled(texts, table.date_order)):
-        return "date"
-    if not is_coded and _holds_amounts(texts, spellings):
+    is_categorical = column.dtype in (pl.Categorical, pl.Enum)
+    are_bare_numbers = not texts.cast(pl.Float64, strict=False).has_nulls()
+    if not are_bare_numbers:
+        if lists.are_choices(table, spellings):
+            return "choices"
+        if dates.holds_dates(dates.respell_rare_orders(texts, table.date_order)):
+            return "date"
+    if not is_categorical and _holds_quantities(texts, spellings):
         return "number"
-    if mostly(texts, times.readings):
+    if is_mostly_parseable(texts, times.readings):
         return "time"
-    is_text = encode_text and _is_free_text(texts, alone) and not (is_coded and is_bare)
-    if is_text or (not is_coded and len(spellings) > max(10, len(texts) / 2)):
-        warn_of_figures(table, texts, "sentences" if is_text else "categories")
-    return "text" if is_text else "category"
+
+    are_numeric_codes = is_categorical and are_bare_numbers
+    if encode_text and not are_numeric_codes and _is_free_text(texts, alone=alone):
+        warn_of_unread_figures(table, texts, read_as="sentences")
+        return "text"
+    if not is_categorical and len(spellings) > max(_MAX_UNSUSPICIOUS_LEVELS, len(texts) / 2):
+        warn_of_unread_figures(table, texts, read_as="categories")
+    return "category"
 
 
-def warn_of_figures(table: Table, texts: pl.Series, kind: str) -> None:
-    """If most cells start or end with a figure, and have few words."""
+def warn_of_unread_figures(table: Table, texts: pl.Series, read_as: str) -> None:
+    """Give a notice if most cells of `texts`, a column of `table`, look like unparsed figures.
+
+    Such a cell is short, starts or ends with a digit, and has few letters, like "10 to 20".
+    `read_as` says what the column is read as instead: "sentences" or "categories".
+    """
+    n_letters = texts.str.count_matches(_LETTER)
+    n_digits = texts.str.count_matches(_DIGIT)
     is_figure = (
-        texts.str.contains(r"^\W*\w{0,3}\W*\d|\d\W*$")
-        & (texts.str.count_matches(r"\p{L}") <= 3 * texts.str.count_matches(r"\d"))
-        & (texts.str.len_chars() <= 60)
+        texts.str.contains(_DIGIT_AT_EITHER_END)
+        & (n_letters <= _MAX_LETTERS_PER_DIGIT * n_digits)
+        & (texts.str.len_chars() <= _MAX_FIGURE_LENGTH)
     )
     if 2 * is_figure.sum() > len(texts):
-        notify(FiguresUnread(table.source, texts.name, texts.filter(is_figure)[0], kind))
+        notify(FiguresUnread(table.source, texts.name, texts.filter(is_figure)[0], read_as))
 
 
-def _nested_kind(table: Table, column: pl.Series) -> str:
-    inner = column.dtype.inner if isinstance(column.dtype, pl.List) else pl.Float64()
-    if inner in (pl.String, pl.Categorical, pl.Enum, pl.Null) or inner.is_integer():
-        return "choices"
+def _check_holds_options(table: Table, column: pl.Series) -> None:
+    """Raise an `InputError` unless a nested column holds lists of strings or of integers."""
+    if isinstance(column.dtype, pl.List):
+        item_dtype = column.dtype.inner
+        if item_dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null) or item_dtype.is_integer():
+            return
     cause = f"{table.prefix}column {quote(column.name)} holds lists or records."
     raise InputError(f"{cause} Give each number a column, or leave it out with ", IGNORE, ".")
 
 
-def _holds_amounts(texts: pl.Series, spellings: list[str]) -> bool:
-    if numbers.holds_numbers(texts) or {text.casefold() for text in spellings} == set(
-        numbers.TRUTHS
-    ):
+def _holds_quantities(texts: pl.Series, spellings: list[str]) -> bool:
+    """Return whether a column of text is numbers, numbers with a unit, or "true" and "false".
+
+    `spellings` are its distinct cells.
+    """
+    if numbers.holds_numbers(texts):
         return True
-    return _unit(texts) != ""
+    if {text.casefold() for text in spellings} == set(numbers.TRUTH_VALUES):
+        return True
+    return _infer_unit(texts) != ""
 
 
-def _unit(texts: pl.Series) -> str:
-    unit = numbers.shared_unit(texts)
-    return unit if unit and numbers.holds_numbers(numbers.without_unit(texts, unit)) else ""
+def _infer_unit(texts: pl.Series) -> str:
+    """Return the unit, such as "mm", without which a column of text is numbers, or else ""."""
+    unit = numbers.find_shared_unit(texts)
+    if unit and numbers.holds_numbers(numbers.strip_unit(texts, unit)):
+        return unit
+    return ""
 
 
-def _is_free_text(texts: pl.Series, alone: bool) -> bool:
+def _is_free_text(texts: pl.Series, *, alone: bool) -> bool:
+    """Return whether a column's cells are long or varied enough to be text, and not categories.
+
+    Less is asked of a column that is `alone`, as the only feature.
+    """
     if texts.is_empty():
         return False
-    words = np.mean(texts.unique().str.count_matches(r"\S+").to_numpy())
-    varied = texts.n_unique() > len(texts) / 2
-    if words >= 5 or (alone and (varied or words >= 2)):
+    spellings = texts.unique()
+    mean_words = np.mean(spellings.str.count_matches(_WORD).to_numpy())
+    is_varied = len(spellings) > len(texts) / 2
+    if mean_words >= _WORDS_IN_SENTENCE:
         return True
-    return varied and (words >= 3 or texts.n_unique() > min(20, max(5, 0.8 * len(texts))))
+    if alone:
+        return bool(is_varied or mean_words >= 2)
+    # Cells of a word or two, such as names, must be many or else nearly all different.
+    max_categories = min(20, max(5, 0.8 * len(texts)))
+    return bool(is_varied and (mean_words >= 3 or len(spellings) > max_categories))
 
 
-def _number(table: Table, name: str, gaps: Gaps) -> NumberColumn:
-    column, own = table.columns[name], NumberColumn(name=name, gaps=gaps)
-    if table.decimal_mark and table.bare_numbers(name) is not None:
-        own = own.model_copy(update={"decimal_mark": table.decimal_mark})
-    elif not column.dtype.is_numeric() and column.dtype != pl.Boolean:
-        own = _dressed_number(table, as_text(column), own)
-    with collected():
-        values = own.read(table)
+def _fit_number_column(table: Table, name: str, gaps: Gaps) -> NumberColumn:
+    """Return how to read the column `name` as numbers, as the examples in `table` write them.
+
+    `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
+    """
+    cells = table.columns[name]
+    column = NumberColumn(name=name, gaps=gaps)
+    if table.decimal_mark and table.parse_bare_numbers(name) is not None:
+        column = column.model_copy(update={"decimal_mark": table.decimal_mark})
+    elif not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
+        column = _with_number_format(column, table, as_text(cells))
+
+    with collected():  # The notices are given when the features are read.
+        values = column.read(table)
     values = values[~np.isnan(values)]
-    serials = bool(values.size and _SERIALS[0] <= values.min() and values.max() <= _SERIALS[1])
-    return own.model_copy(update={"serials": True}) if serials else own
+    if values.size and values.min() >= _MIN_DATE_SERIAL and values.max() <= _MAX_DATE_SERIAL:
+        return column.model_copy(update={"serials": True})
+    return column
 
 
-def _dressed_number(table: Table, texts: pl.Series, bare: NumberColumn) -> NumberColumn:
-    unit = "" if numbers.holds_numbers(texts) else _unit(texts)
+def _with_number_format(column: NumberColumn, table: Table, texts: pl.Series) -> NumberColumn:
+    """Return a copy of `column` with the unit, marks and signs that its cells, `texts`, show.
+
+    Each choice that the user might doubt gets a notice about `table`.
+    """
+    name = texts.name
+    unit = "" if numbers.holds_numbers(texts) else _infer_unit(texts)
     if unit:
-        notify(UnitFound(table.source, texts.name, unit))
-        texts = numbers.without_unit(texts, unit)
+        notify(UnitFound(table.source, name, unit))
+        texts = numbers.strip_unit(texts, unit)
+
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
-    mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
-    is_dressed = table.bare_numbers(texts.name) is None
-    if not mark and is_dressed and numbers.points_mark_thousands(spellings):
-        mark = ","
-        numbers.report_guess(table, texts, spellings, mark)
-    if is_dressed and lists.could_be_pairs(spellings):
+    is_formatted = table.parse_bare_numbers(name) is None
+    decimal_mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
+    if not decimal_mark and is_formatted and numbers.points_mark_thousands(spellings):
+        decimal_mark = ","
+        numbers.warn_of_assumed_mark(table, texts, spellings, decimal_mark)
+    if is_formatted and lists.could_be_option_pairs(spellings):
         pair = next(text for text in spellings if "," in text)
-        notify(CouldBeChoices(table.source, texts.name, pair, kind_option(texts.name, "choices")))
-    found = {
-        "decimal_mark": mark,
+        notify(CouldBeChoices(table.source, name, pair, column_kind_option(name, "choices")))
+
+    number_format = {
+        "decimal_mark": decimal_mark,
         "percent": numbers.has_percent_signs(texts),
         "unit": unit,
-        "credit_sign": numbers.credit_sign(table, texts),
-        "grouped": is_dressed and numbers.groups_digits(spellings),
+        "credit_sign": numbers.infer_credit_sign(table, texts),
+        "grouped": is_formatted and numbers.has_thousands_marks(spellings),
     }
-    return bare.model_copy(update=found)
+    return column.model_copy(update=number_format)
 
 
-def _date(table: Table, name: str, gaps: Gaps) -> DateColumn:
+def _fit_date_column(table: Table, name: str, gaps: Gaps) -> DateColumn:
+    """Return how to read the column `name` as dates: the examples' order, century and cycles.
+
+    `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
+    """
+    cells = table.columns[name]
     spellings = []
-    if not (column := table.columns[name]).dtype.is_temporal():
-        dates.doubt_year(table, texts := as_text(column).drop_nulls())
-        spellings = dates.respelled(texts, table.date_order).unique().to_list()
-    order, first_year = dates.date_order_of(spellings), dates.first_year_of(spellings)
-    order = "year" if table.date_order == "year" else order or table.date_order
-    return _with_cycles(table, DateColumn(name=name, order=order, first_year=first_year, gaps=gaps))
+    if not cells.dtype.is_temporal():
+        texts = as_text(cells).drop_nulls()
+        dates.warn_if_year_looks_first(table, texts)
+        spellings = dates.respell_rare_orders(texts, table.date_order).unique().to_list()
+    order: DateOrder | None
+    if table.date_order == "year":
+        order = "year"
+    else:
+        order = dates.infer_date_order(spellings) or table.date_order
+    first_year = dates.infer_first_year(spellings)
+    column = DateColumn(name=name, order=order, first_year=first_year, gaps=gaps)
+    return _with_cycles(column, table)
 
 
-def _with_cycles(table: Table, column: DateColumn) -> DateColumn:
-    with collected():
+def _with_cycles(column: DateColumn, table: Table) -> DateColumn:
+    """Return a copy of `column` with the cycles (day, week, year) that its dates in `table` cover.
+
+    A cycle counts if the dates span more than its length, and fall at different points within it.
+    """
+    with collected():  # The notices are given when the features are read.
         days = column.read(table)[:, 0]
     days = days[~np.isnan(days)]
     cycles = tuple(
@@ -202,50 +309,88 @@ def _with_cycles(table: Table, column: DateColumn) -> DateColumn:
     return column.model_copy(update={"cycles": cycles})
 
 
-def _category(table: Table, name: str, gaps: Gaps) -> CategoryColumn:
-    tally: Counter[str] = Counter()
-    for spelling, rows in Counter(as_text(table.columns[name]).fill_null("")).items():
-        tally[plain(spelling)] += rows
-    return CategoryColumn(name=name, levels=_levels(table, name, tally))
+def _fit_time_column(table: Table, name: str, gaps: Gaps) -> TimeColumn:
+    """Return how to read the column `name` as times or durations, as the examples write them.
+
+    `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
+    """
+    with collected():  # Only to refuse bad cells. The notices are given when the features are read.
+        times.read_times(table, name, gaps)
+    return TimeColumn(name=name, gaps=gaps, minutes_first=times.infer_minutes_first(table, name))
 
 
-def _choices(table: Table, name: str, gaps: Gaps) -> ChoicesColumn:
-    cells = Counter(as_text(table.columns[name]).drop_nulls())
-    present = (mark for mark in lists.SEPARATORS if any(mark in cell for cell in cells))
-    separator = lists.separator_of(cells) or next(present, lists.BRACKETS)
-    tally: Counter[str] = Counter()
-    for cell, rows in cells.items():
-        tally.update(dict.fromkeys(lists.options_in(cell, separator), rows))
-    return ChoicesColumn(name=name, separator=separator, levels=_levels(table, name, tally))
+def _fit_category_column(table: Table, name: str, gaps: Gaps) -> CategoryColumn:
+    """Return how to read the column `name` as categories, with the examples' commonest levels.
+
+    `gaps` is unused, since every cell is a valid category.
+    """
+    cell_counts = Counter(as_text(table.columns[name]).fill_null(""))
+    level_counts: Counter[str] = Counter()
+    for cell, n_rows in cell_counts.items():
+        level_counts[normalise_text(cell)] += n_rows
+    return CategoryColumn(name=name, levels=_choose_levels(table, name, level_counts))
 
 
-def _levels(table: Table, name: str, tally: Counter[str]) -> tuple[str, ...]:
-    if len(tally) > _MOST_LEVELS:
-        notify(ManyCategories(table.source, name, len(tally), _MOST_LEVELS))
-    levels = tuple(sorted(tally, key=lambda level: (-tally[level], level))[:_MOST_LEVELS])
-    if alike := first_alike(levels):
-        notify(SpelledAlike(table.source, name, alike, "categories"))
+def _fit_choices_column(table: Table, name: str, gaps: Gaps) -> ChoicesColumn:
+    """Return how to read the column `name` as ticked options: their separator and the commonest.
+
+    `gaps` is unused, since every cell is a valid list of options.
+    """
+    cell_counts = Counter(as_text(table.columns[name]).drop_nulls())
+    separator = lists.separator_of(cell_counts)
+    if separator is None:  # The cells do not look like choices, but the user may say they are.
+        in_use = (
+            candidate
+            for candidate in lists.OPTION_SEPARATORS
+            if any(candidate in cell for cell in cell_counts)
+        )
+        separator = next(in_use, lists.BRACKETS)
+    option_counts: Counter[str] = Counter()
+    for cell, n_rows in cell_counts.items():
+        option_counts.update(dict.fromkeys(lists.split_options(cell, separator), n_rows))
+    levels = _choose_levels(table, name, option_counts)
+    return ChoicesColumn(name=name, separator=separator, levels=levels)
+
+
+def _fit_text_column(table: Table, name: str, gaps: Gaps) -> EncodedColumn:
+    """Return the column `name` as text for an encoder, which needs neither `table` nor `gaps`."""
+    return EncodedColumn(kind="text", name=name)
+
+
+def _choose_levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, ...]:
+    """Return the levels of the column `name` that get an indicator, commonest first by `counts`.
+
+    Notices say if some levels are left out, or if two are spelled almost alike.
+    """
+    if len(counts) > _MAX_LEVELS:
+        notify(ManyCategories(table.source, name, len(counts), _MAX_LEVELS))
+    commonest_first = sorted(counts, key=lambda level: (-counts[level], level))
+    levels = tuple(commonest_first[:_MAX_LEVELS])
+    similar_pair = first_alike(levels)
+    if similar_pair:
+        notify(SpelledAlike(table.source, name, similar_pair, "categories"))
     return levels
 
 
-def _time(table: Table, name: str, gaps: Gaps) -> TimeColumn:
-    with collected():
-        times.read_times(table, name, gaps)
-    return TimeColumn(name=name, gaps=gaps, minutes_first=times.has_minutes_first(table, name))
+def refit_to_subset(column: Column, subset: Table) -> Column:
+    """Return a column that was fitted to many examples, adapted to a `subset` of them.
 
-
-def narrowed(column: Column, table: Table) -> Column:
-    """For some of its rows, which may be too few to show how it is spelled."""
+    A category's levels and a date's cycles are found afresh. All else is kept, since the subset may
+    be too small to show how the column is spelled.
+    """
     if isinstance(column, CategoryColumn):
-        return _category(table, column.name, "words")
-    return _with_cycles(table, column) if isinstance(column, DateColumn) else column
+        return _fit_category_column(subset, column.name, gaps="words")
+    if isinstance(column, DateColumn):
+        return _with_cycles(column, subset)
+    return column
 
 
 KINDS: dict[str, Callable[[Table, str, Gaps], Column]] = {
-    "number": _number,
-    "date": _date,
-    "time": _time,
-    "category": _category,
-    "choices": _choices,
-    "text": lambda _, name, gaps: EncodedColumn(kind="text", name=name),
+    "number": _fit_number_column,
+    "date": _fit_date_column,
+    "time": _fit_time_column,
+    "category": _fit_category_column,
+    "choices": _fit_choices_column,
+    "text": _fit_text_column,
 }
+"""For each kind that a user can name, the function that fits such a column to the examples."""

@@ -1,75 +1,129 @@
-"""What each stretch of the feature matrix holds."""
+"""The layout of the feature matrix: what each stretch of its columns holds.
+
+The plain features come first. The encoders' blocks follow, grouped by what they are: embeddings,
+then openings, states and answers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
 
 from nearshot.encoders.encoder import Vector
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 Span = tuple[int, int]
-_PARTS = {"embedding": "embeddings", "opening": "openings", "state": "states", "answer": "answers"}
-"""The field for each name that encoders give a block, in the order of the features."""
-_NARROWEST_SPREAD = 0.02
+"""The start and end of a stretch of features, as in a slice."""
+
+_BLOCK_ORDER = ("embedding", "opening", "state", "answer")
+"""The names that encoders give their blocks, in the order of the features."""
+_MIN_SPREAD = 0.02
+"""A floor on the variance of an encoder's embeddings, which keeps it safe to divide by."""
+
+_Features = TypeVar("_Features", "Tensor", NDArray[Any])
 
 
-class Block(NamedTuple):
+class EncodedBlock(NamedTuple):
+    """One output of one encoder, for one column of text or images."""
+
     owner: int
+    """The index of that column."""
     name: str
+    """Which output it is, such as "embedding"."""
     vectors: Vector
+    """A vector for each row, with shape (rows, width)."""
 
 
-def in_order(blocks: Sequence[Block]) -> list[Block]:
-    return sorted(blocks, key=lambda block: list(_PARTS).index(block.name))
+def sort_blocks(blocks: Sequence[EncodedBlock]) -> list[EncodedBlock]:
+    """Return the blocks in the order of the features: embeddings, openings, states, then answers.
+
+    Blocks with the same name keep their order.
+    """
+    return sorted(blocks, key=lambda block: _BLOCK_ORDER.index(block.name))
 
 
 @dataclass(frozen=True)
 class Layout:
+    """Where each feature came from, and where the encoders' blocks lie among the features."""
+
     owners: tuple[int, ...]
-    """For each feature, the column that it came from."""
+    """For each feature, the index of the column that it came from."""
     scales: tuple[int, ...]
-    """For each plain feature, the scale that it is to learn. A category's levels share one."""
+    """For each plain feature, the index of its learned scale. A category's levels share one."""
     embeddings: tuple[Span, ...] = ()
-    """Vectors of length 1: the first column's from each encoder, then the second column's."""
+    """The vectors of length 1: the first column's from each encoder, then the second column's."""
     openings: tuple[Span, ...] = ()
     """The vectors of each text's opening words."""
     states: tuple[Span, ...] = ()
-    """An instruction-tuned model's state as it begins to say which class fits."""
+    """An instruction-tuned model's hidden state as it begins to say which class fits."""
     answers: tuple[Span, ...] = ()
-    """Its probability for each class."""
+    """That model's probability for each class."""
     centres: tuple[tuple[float, ...], ...] = ()
-    """For each text encoder, its mean embedding of everyday texts. Format 1 has none."""
+    """For each text encoder, its mean embedding of everyday texts. Files in format 1 have none."""
     usual_answers: tuple[tuple[float, ...], ...] = ()
-    """For each model that is asked, its mean answer to those texts: its bias among the classes."""
+    """For each instruction-tuned model, its mean answer to those texts: its bias among classes."""
 
     @property
     def n_plain(self) -> int:
+        """Return the number of leading features that come from plain columns, not from encoders."""
         return len(self.scales)
 
     @property
     def has_text(self) -> bool:
+        """Return whether text encoders gave some features, as their centres or openings show."""
         return bool(self.centres or self.openings)
 
     @property
     def n_encoders(self) -> int:
-        """That give embeddings."""
-        columns = {self.owners[start] for start, _ in self.embeddings}
-        return len(self.embeddings) // max(1, len(columns))
+        """Return the number of encoders that give an embedding of each encoded column."""
+        embedded_columns = {self.owners[start] for start, _ in self.embeddings}
+        return len(self.embeddings) // max(1, len(embedded_columns))
 
     @property
     def spreads(self) -> list[float]:
-        """For each embedding, the mean squared distance of everyday texts from their centre."""
-        each = [max(_NARROWEST_SPREAD, 1 - sum(z * z for z in centre)) for centre in self.centres]
-        return (each or [1.0]) * (len(self.embeddings) // (len(each) or 1))
+        """Return, for each embedding, the total variance of everyday texts' vectors.
 
-    def without_openings(self, x: Any) -> Any:
-        """The features that plain distances and baselines use."""
-        return x[..., : self.embeddings[-1][1]] if self.embeddings else x
+        That is their mean squared distance from their centre: for unit vectors, 1 minus the
+        centre's squared length. It is 1 if no centre is known.
+        """
+        if not self.centres:
+            return [1.0] * len(self.embeddings)
+        encoder_spreads = [
+            max(_MIN_SPREAD, 1 - sum(value * value for value in centre)) for centre in self.centres
+        ]
+        n_columns = len(self.embeddings) // len(self.centres)
+        return encoder_spreads * n_columns
 
-    def extended(self, blocks: Sequence[Block]) -> "Layout":
-        """The blocks are `in_order`."""
-        owners = self.owners
-        spans: dict[str, Any] = dict.fromkeys(_PARTS.values(), ())
-        for owner, name, vectors in blocks:
-            spans[_PARTS[name]] += ((len(owners), len(owners) + vectors.shape[1]),)
-            owners += (owner,) * vectors.shape[1]
-        return replace(self, owners=owners, **spans)
+    def without_openings(self, x: _Features) -> _Features:
+        """Return just the plain features and the embeddings of `x`, for distances and baselines.
+
+        The openings, states and answers are cut off the last axis.
+        """
+        if not self.embeddings:
+            return x
+        _, end = self.embeddings[-1]
+        return x[..., :end]
+
+    def with_blocks(self, blocks: Sequence[EncodedBlock]) -> "Layout":
+        """Return this layout of plain features with the encoders' `blocks` placed after them.
+
+        The blocks must be in the order that `sort_blocks` gives.
+        """
+        owners = list(self.owners)
+        spans: dict[str, list[Span]] = {name: [] for name in _BLOCK_ORDER}
+        for block in blocks:
+            start = len(owners)
+            width = block.vectors.shape[1]
+            spans[block.name].append((start, start + width))
+            owners += [block.owner] * width
+        return replace(
+            self,
+            owners=tuple(owners),
+            embeddings=tuple(spans["embedding"]),
+            openings=tuple(spans["opening"]),
+            states=tuple(spans["state"]),
+            answers=tuple(spans["answer"]),
+        )

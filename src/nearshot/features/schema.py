@@ -1,52 +1,64 @@
 """Which columns become features, and of what kind: as the examples suggest, or as the user says."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from nearshot.data.cells import as_text
-from nearshot.data.gaps import UnreadCellError, kind_option
+from nearshot.data.gaps import UnparseableCellError, column_kind_option
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.columns import Column, EncodedColumn
 from nearshot.features.ids import without_ids
-from nearshot.features.kinds import ANY_KIND, KINDS, kind_of, narrowed, warn_of_figures
+from nearshot.features.kinds import (
+    KIND_OPTION,
+    KINDS,
+    kind_of,
+    refit_to_subset,
+    warn_of_unread_figures,
+)
 from nearshot.notices import Notice, collected, notify
 from nearshot.wording import listing, quote, suggestion
 
-_MOST_LISTED = 12
+_MAX_LISTED_PER_KIND = 12
 
 
 class ConstantColumns(Notice):
+    """A notice that some columns are left out because they are the same in every example."""
+
     source: str
     columns: list[str]
     says = "{source:prefix}left out, as constant or empty in the examples: {columns:list}."
 
 
 class ColumnsRead(Notice):
+    """A notice of the kind that each column is read as."""
+
     source: str
-    kinds: str
-    says = "{source:prefix}read as {kinds}. {option} changes one."
-    option = ANY_KIND
+    summary: str
+    says = "{source:prefix}read as {summary}. {option} changes one."
+    option = KIND_OPTION
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """What is known of the columns besides their cells."""
+    """What is known of the columns besides their cells, from the user or from an earlier fit."""
 
     keep: tuple[str, ...] = ()
+    """The columns to use even if they are constant or look like IDs."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """The kinds that the user gave."""
+    """The kinds that the user gave, by column name."""
     settled: Mapping[str, Column] | None = None
-    """The columns of a larger set of examples, of which these are some."""
+    """The columns, by name, as fitted to a larger set of examples of which these are some."""
     only_settled: bool = False
-    """Whether those are used as they are, however little these rows show."""
+    """Whether exactly those columns are used, as they are, however little these rows show."""
     choices: tuple[str, ...] = ()
     """The classes in words, for an encoder that is asked which one fits."""
 
     def __post_init__(self) -> None:
+        """Raise an `InputError` if the user gave some column a kind that does not exist."""
         for name, kind in self.columns.items():
             if not isinstance(kind, str) or kind not in KINDS:
                 cause = f"Column {quote(name)} cannot be read as {quote(kind)}."
@@ -56,97 +68,162 @@ class Overrides:
 def infer_columns(
     table: Table, overrides: Overrides, *, encode_text: bool
 ) -> tuple[Column, ...] | None:
-    """The columns that become features. Named ones are sorted, so their order cannot matter."""
+    """Return a fitted `Column` for each of the examples' columns that is to become features.
+
+    The result is None for a matrix of numbers that is used as it is. Named columns are sorted, so
+    that their order cannot matter, and IDs and constants among them are left out. Without
+    `encode_text`, no column is inferred to be text, and one that must be raises an `InputError`.
+    """
     if overrides.only_settled and overrides.settled:
         return tuple(overrides.settled.values())
     if table.matrix is not None and not overrides.columns:
         return None
-    given = {_required(table, name): kind for name, kind in overrides.columns.items()}
-    if table.form == "images" or (table.form == "texts" and not given):
-        if not encode_text:
-            raise InputError(f"{table.form.capitalize()} need an encoder, but it is 'none'.")
-        (column,) = table.columns.values()
-        if table.form == "texts":
-            warn_of_figures(table, column.drop_nulls(), "sentences")
-        return (EncodedColumn(kind="text" if table.form == "texts" else "image", name=column.name),)
-    if not encode_text and "text" in given.values():
+    given_kinds = _resolve_given_kinds(table, overrides)
+    if table.form == "images" or (table.form == "texts" and not given_kinds):
+        return (_sole_encoded_column(table, encode_text=encode_text),)
+    if not encode_text and "text" in given_kinds.values():
         raise InputError("Texts need an encoder, but it is 'none'.")
 
     names = list(table.columns)
     if table.form == "named":
-        names = _informative(table, {*map(table.require, overrides.keep), *given})
-    settled, alone = overrides.settled or {}, len(names) == 1
+        names = _informative_columns(table, _protected_columns(table, overrides, given_kinds))
+    settled = overrides.settled or {}
+    alone = len(names) == 1
     kinds = {
-        n: given.get(n) or kind_of(table, n, alone=alone, encode_text=encode_text)
-        for n in names
-        if n not in settled
+        name: given_kinds.get(name) or kind_of(table, name, alone=alone, encode_text=encode_text)
+        for name in names
+        if name not in settled
     }
     # Where a frame's own types say it all, there is nothing to tell.
-    has_text = any(table.columns[name].dtype == pl.String for name in names)
-    if kinds and overrides.settled is None and (table.source or has_text):
-        notify(ColumnsRead(table.source, _summary(kinds)))
-    return tuple(
-        narrowed(settled[n], table) if n in settled else _column(table, n, kinds[n], n in given)
-        for n in names
-    )
+    has_strings = any(table.columns[name].dtype == pl.String for name in names)
+    if kinds and overrides.settled is None and (table.source or has_strings):
+        notify(ColumnsRead(table.source, _summarise_kinds(kinds)))
+
+    columns = []
+    for name in names:
+        if name in settled:
+            columns.append(refit_to_subset(settled[name], table))
+        else:
+            columns.append(_fit_column(table, name, kinds[name], is_given=name in given_kinds))
+    return tuple(columns)
 
 
 def text_columns(table: Table, overrides: Overrides) -> tuple[Column, ...]:
-    """Those alone, even if there is only one row, or none."""
+    """Return just the columns of a table that are free text, without giving any notice.
+
+    Unlike `infer_columns`, this works even if there is only one row, or none.
+    """
     if table.form == "images" or table.matrix is not None:
         return ()
-    given = {_required(table, name): kind for name, kind in overrides.columns.items()}
-    given |= {name: column.kind for name, column in (overrides.settled or {}).items()}
+    known_kinds = _resolve_given_kinds(table, overrides)
+    known_kinds |= {name: column.kind for name, column in (overrides.settled or {}).items()}
     names = list(table.columns)
     if table.form == "named":
-        kept = {*map(table.require, overrides.keep), *given}
+        protected = _protected_columns(table, overrides, known_kinds)
         with collected():  # All that is not text is left out anyway.
-            names = _informative(table, kept) if len(table) > 1 else sorted(names)
+            # In a single row, every column would count as constant.
+            names = _informative_columns(table, protected) if len(table) > 1 else sorted(names)
     alone = len(names) == 1
     if table.form == "texts" or (alone and not len(table)):
-        given = {names[0]: "text"} | given
+        known_kinds.setdefault(names[0], "text")
     with collected():
-        kinds = {n: given.get(n) or kind_of(table, n, alone=alone, encode_text=True) for n in names}
-    return tuple(EncodedColumn(kind="text", name=n) for n in names if kinds[n] == "text")
+        kinds = {
+            name: known_kinds.get(name) or kind_of(table, name, alone=alone, encode_text=True)
+            for name in names
+        }
+    return tuple(EncodedColumn(kind="text", name=name) for name in names if kinds[name] == "text")
 
 
-def _required(table: Table, name: str) -> str:
-    """An array's columns may be given by position."""
-    by_position = table.form == "array" and name.isdigit() and table.find(f"x{name}")
-    return by_position or table.require(name)
+def _resolve_given_kinds(table: Table, overrides: Overrides) -> dict[str, str]:
+    """Return the column kinds that the user gave, by the table's own column names."""
+    return {_resolve_name(table, name): kind for name, kind in overrides.columns.items()}
 
 
-def _informative(table: Table, kept: set[str]) -> list[str]:
-    is_constant = {n: n not in kept and _is_constant(table, n) for n in sorted(table.columns)}
-    names = without_ids(table, [name for name, flat in is_constant.items() if not flat], kept)
-    if constant := [name for name, flat in is_constant.items() if flat]:
+def _resolve_name(table: Table, name: str) -> str:
+    """Return the table's own name for a column that the user named, or raise an `InputError`.
+
+    An array's columns may be given by position, so that "2" is "x2".
+    """
+    if table.form == "array" and name.isdigit():
+        positional_name = table.find(f"x{name}")
+        if positional_name:
+            return positional_name
+    return table.require(name)
+
+
+def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
+    """Return the one column of a list of texts or images. Without `encode_text`, raise an error."""
+    if not encode_text:
+        raise InputError(f"{table.form.capitalize()} need an encoder, but it is 'none'.")
+    (cells,) = table.columns.values()
+    if table.form == "images":
+        return EncodedColumn(kind="image", name=cells.name)
+    warn_of_unread_figures(table, cells.drop_nulls(), read_as="sentences")
+    return EncodedColumn(kind="text", name=cells.name)
+
+
+def _protected_columns(table: Table, overrides: Overrides, with_kinds: Iterable[str]) -> set[str]:
+    """Return the names of the columns that may not be left out as constants or IDs.
+
+    They are those that the user asked to keep, and `with_kinds`, whose kinds are already fixed.
+    """
+    return {*map(table.require, overrides.keep), *with_kinds}
+
+
+def _informative_columns(table: Table, protected: set[str]) -> list[str]:
+    """Return the sorted names of the columns that are `protected`, or neither constant nor IDs.
+
+    Notices name the columns that are left out.
+    """
+    constant = []
+    varying = []
+    for name in sorted(table.columns):
+        if name not in protected and _is_constant(table, name):
+            constant.append(name)
+        else:
+            varying.append(name)
+    informative = without_ids(table, varying, protected)
+    if constant:
         notify(ConstantColumns(table.source, constant))
-    return names
+    return informative
 
 
 def _is_constant(table: Table, name: str) -> bool:
-    if table.bare_numbers(name) is not None:
-        return table.columns[name].n_unique() <= 1
+    """Return whether every cell of the column `name` is the same, or every cell is empty.
+
+    A typed column of infinities does not count, so that it is refused later and not just dropped.
+    """
     column = table.columns[name]
+    if table.parse_bare_numbers(name) is not None or column.dtype.is_integer():
+        return column.n_unique() <= 1
     if column.dtype.is_float():
         return column.fill_nan(None).n_unique() <= 1 and not column.is_infinite().any()
-    return (column if column.dtype.is_integer() else as_text(column)).n_unique() <= 1
+    return as_text(column).n_unique() <= 1
 
 
-def _column(table: Table, name: str, kind: str, is_given: bool) -> Column:
+def _fit_column(table: Table, name: str, kind: str, *, is_given: bool) -> Column:
+    """Return the column `name` fitted to the examples as a column of this `kind`.
+
+    If the kind `is_given` by the user, any cell that cannot be parsed counts as missing. Otherwise
+    such a cell with a digit in it raises an `InputError`, which suggests giving the kind.
+    """
+    fit = KINDS[kind]
+    if is_given:
+        return fit(table, name, "slips")
     try:
-        return KINDS[kind](table, name, "slips" if is_given else "words")
-    except UnreadCellError as error:
-        if is_given:
-            raise
-        remedy = (" To count such cells as missing, pass ", kind_option(name, kind), ".")
+        return fit(table, name, "words")
+    except UnparseableCellError as error:
+        remedy = (" To count such cells as missing, pass ", column_kind_option(name, kind), ".")
         raise InputError(*error.args, *remedy) from None
 
 
-def _summary(kinds: Mapping[str, str]) -> str:
-    names = defaultdict(list)
-    for name, kind in kinds.items():
-        names[kind].append(name)
+def _summarise_kinds(kind_by_name: Mapping[str, str]) -> str:
+    """Return the columns of each kind in words, such as "number: 'age', 'fee'; text: 'note'"."""
+    names_by_kind = defaultdict(list)
+    for name, kind in kind_by_name.items():
+        names_by_kind[kind].append(name)
     return "; ".join(
-        f"{kind}: {listing(names[kind], _MOST_LISTED)}" for kind in KINDS if kind in names
+        f"{kind}: {listing(names_by_kind[kind], _MAX_LISTED_PER_KIND)}"
+        for kind in KINDS
+        if kind in names_by_kind
     )
