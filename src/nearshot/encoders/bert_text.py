@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.encoders.encoder import Vector
+from nearshot.encoders.encoder import Reading, Vector
+from nearshot.encoders.hub import ModelFiles, unusable
 from nearshot.encoders.native_text import NativeTextEncoder, Network, can_follow
 from nearshot.encoders.pipeline import Pipeline, first_module, settings
 
@@ -38,6 +39,16 @@ def is_plain_bert(pipeline: Pipeline, folder: Path) -> bool:
 
 
 class BertTextEncoder(NativeTextEncoder):
+    @classmethod
+    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
+        if reading and reading.pipeline is None:  # Format 1 ran it through the library.
+            return False
+        pipeline = cls.pipeline_for(name, files, reading)
+        try:
+            return is_plain_bert(pipeline, files.folder)
+        except Exception as error:  # Whatever a stranger's files make their readers raise.
+            raise unusable(name, error) from error
+
     def _state_width(self) -> int:
         return int(settings(self._home / "config.json")["hidden_size"])
 

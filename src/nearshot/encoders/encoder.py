@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearshot.core.cancellation import check_cancelled
 from nearshot.core.specs import SavedSettings
 from nearshot.encoders.cache import EmbeddingCache
-from nearshot.encoders.hub import ModelFiles
+from nearshot.encoders.hub import Manifest, ModelFiles
 from nearshot.encoders.pipeline import Pipeline
 from nearshot.progress import progress
 
@@ -58,8 +58,22 @@ class Encoder:
     reading = Reading()
     """How it reads today. A saved model passes the reading that it was made with."""
 
-    def __init__(self, name: str, files: ModelFiles, device: str) -> None:
-        self.name, self.files, self.device = name, files, device
+    short_names: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
+        self.name, self.files, self.device, self._pipeline = name, files, device, pipeline
+
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest | None:
+        raise NotImplementedError
+
+    @classmethod
+    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
+        return True
+
+    @classmethod
+    def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        raise NotImplementedError
 
     def encode(
         self, items: Mapping[str, Any], cached: bool = True, reading: Reading | None = None

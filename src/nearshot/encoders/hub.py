@@ -33,6 +33,8 @@ class Manifest(NamedTuple):
     """Whether a folder's own files prove that none is missing."""
     noun: str = "encoder"
     """What messages call it, and the option that names it."""
+    check_installed: Callable[[], object] | None = None
+    """Raises if the optional library that runs such a model is missing."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nearshot.data.images import open_image
 from nearshot.encoders.encoder import LOADING, Computed, Encoder, Reading, unit
 from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, unusable
-from nearshot.encoders.pipeline import read_image_pipeline
+from nearshot.encoders.pipeline import Pipeline, read_image_pipeline
 from nearshot.errors import import_extra
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
@@ -18,10 +18,17 @@ if TYPE_CHECKING:
 
 DINO_NAME = "facebook/dinov2-small"
 _SETTINGS = ("config.json", "preprocessor_config.json")
+
+
+def import_transformers() -> Any:
+    return import_extra("transformers", extra="images", purpose="Encoding images")
+
+
 VISION = Manifest(
     ("*.json", "*.safetensors"),
     "*.safetensors",
     lambda folder: all((folder / name).exists() for name in _SETTINGS),
+    check_installed=import_transformers,
 )
 IN_A_SUBFOLDER = VISION._replace(weights="0_CLIPModel/*.safetensors")
 """As sentence-transformers keeps CLIP."""
@@ -38,11 +45,20 @@ class ModulesUnused(Notice):
 
 class ImageEncoder(Encoder):
     kind = "image"
+    short_names = dict.fromkeys(["auto", "dinov2-small"], DINO_NAME)
 
-    def __init__(self, name: str, files: ModelFiles, device: str) -> None:
-        super().__init__(name, files, device)
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest:
+        is_nested = name.startswith("sentence-transformers/") or Path(name, "0_CLIPModel").is_dir()
+        return IN_A_SUBFOLDER if is_nested else VISION
+
+    @classmethod
+    def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        return read_image_pipeline(name, files.folder)
+
+    def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
+        super().__init__(name, files, device, pipeline)
         self._library = import_transformers()
-        self._pipeline = read_image_pipeline(name, files.folder)
         if self._pipeline.truncate_dim:
             self.reading = Reading(pipeline=self._pipeline)
 
@@ -91,10 +107,6 @@ class ImageEncoder(Encoder):
             return run(pixel_values=pixels.to(self.device), **options)
         except (TypeError, ValueError, AttributeError) as error:
             raise unusable(self.name, error) from error
-
-
-def import_transformers() -> Any:
-    return import_extra("transformers", extra="images", purpose="Encoding images")
 
 
 def _pooled(output: Any) -> "Tensor":

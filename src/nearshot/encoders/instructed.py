@@ -8,7 +8,7 @@ import numpy as np
 
 from nearshot.encoders.encoder import LOADING, Reading, Vector, unit
 from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, unusable
-from nearshot.encoders.pipeline import SAFETENSORS, settings
+from nearshot.encoders.pipeline import SAFETENSORS, Pipeline, settings
 from nearshot.encoders.text import TextEncoder
 from nearshot.encoders.windows import Window
 from nearshot.errors import import_extra
@@ -16,11 +16,17 @@ from nearshot.errors import import_extra
 if TYPE_CHECKING:
     from torch import Tensor
 
+
+def import_transformers() -> Any:
+    return import_extra("transformers", extra="text", purpose="Asking an instruction-tuned model")
+
+
 _NEEDS = ("config.json", "tokenizer.json", "model.safetensors")
 SEQ2SEQ = Manifest(
     SAFETENSORS.patterns,
     SAFETENSORS.weights,
     lambda folder: all((folder / name).exists() for name in _NEEDS),
+    check_installed=import_transformers,
 )
 MOST_CHOICES = 30
 """With more, the question is longer than the text, and the answers are no help."""
@@ -31,10 +37,6 @@ _LONGEST_QUESTION, _TEXT_TOKENS = 250, 256
 def follows_instructions(files: ModelFiles) -> bool:
     is_embedder = (files.folder / "modules.json").exists()
     return not is_embedder and settings(files.folder / "config.json").get("model_type") == "t5"
-
-
-def import_transformers() -> Any:
-    return import_extra("transformers", extra="text", purpose="Asking an instruction-tuned model")
 
 
 class _Replies(NamedTuple):
@@ -51,10 +53,18 @@ class InstructedEncoder(TextEncoder):
 
     kind = "instructed"
 
-    def __init__(self, name: str, files: ModelFiles, device: str) -> None:
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest:
+        return SEQ2SEQ
+
+    @classmethod
+    def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        return Pipeline(modules=(), pooling=())
+
+    def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         from tokenizers import Tokenizer
 
-        super().__init__(name, files, device)
+        super().__init__(name, files, device, pipeline)
         self._library = import_transformers()
         try:
             self._config = settings(files.folder / "config.json")

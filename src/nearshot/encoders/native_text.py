@@ -47,7 +47,7 @@ class NativeTextEncoder(TextEncoder):
         from safetensors.numpy import load_file
         from tokenizers import Tokenizer
 
-        super().__init__(name, files, device)
+        super().__init__(name, files, device, pipeline)
         self._home, self._lower_case = first_module(files.folder), pipeline.lower_case
         try:
             self._tokenizer = Tokenizer.from_file(str(self._home / "tokenizer.json"))

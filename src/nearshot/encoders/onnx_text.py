@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.encoders.encoder import Vector
+from nearshot.encoders.encoder import Reading, Vector
 from nearshot.encoders.hub import Manifest, ModelFiles, unusable
 from nearshot.encoders.native_text import MINILM, NativeTextEncoder, Network, can_follow
-from nearshot.encoders.pipeline import read_pipeline, settings
+from nearshot.encoders.pipeline import Pipeline, read_pipeline, settings
 from nearshot.wording import listing
 
 MINILM_NAME = "Xenova/all-MiniLM-L6-v2"
@@ -22,14 +22,29 @@ def is_onnx(folder: Path) -> bool:
     return (folder / ONNX.weights).exists() and not any(folder.glob("*.safetensors"))
 
 
+def _is_minilm(name: str, files: ModelFiles) -> bool:
+    return name == MINILM_NAME or files.fingerprint == _MINILM_WEIGHTS
+
+
 class OnnxTextEncoder(NativeTextEncoder):
     """MiniLM's export omits its pooling and misstates its length, so its weights identify it."""
 
-    def __init__(self, name: str, files: ModelFiles, device: str, ignores_extras: bool) -> None:
-        self._is_minilm = name == MINILM_NAME or files.fingerprint == _MINILM_WEIGHTS
-        pipeline = read_pipeline(name, files.folder, MINILM if self._is_minilm else None)
-        if ignores_extras:
-            pipeline = pipeline.without_extras()
+    short_names = dict.fromkeys(["auto", "fast", "all-MiniLM-L6-v2"], MINILM_NAME)
+
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest | None:
+        return ONNX if name == MINILM_NAME or is_onnx(Path(name)) else None
+
+    @classmethod
+    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
+        return files.weights == ONNX.weights
+
+    @classmethod
+    def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
+        return read_pipeline(name, files.folder, MINILM if _is_minilm(name, files) else None)
+
+    def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
+        self._is_minilm = _is_minilm(name, files)
         if others := pipeline.other_settings:
             reason = f"its setting {listing(others)} needs its safetensors weights."
             raise unusable(name, ValueError(reason))

@@ -20,7 +20,7 @@ class SentenceTransformerEncoder(TextEncoder):
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         from tokenizers import Tokenizer
 
-        super().__init__(name, files, device)
+        super().__init__(name, files, device, pipeline)
         purpose = f"The encoder {quote(name, 200)}"
         library = import_extra("sentence_transformers", extra="text", purpose=purpose)
         quieten_transformers()

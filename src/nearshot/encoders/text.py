@@ -10,7 +10,14 @@ import numpy as np
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.encoders.encoder import Computed, Encoder, Kind, Reading, Vector, unit
-from nearshot.encoders.pipeline import Pipeline, read_prefix, states_pooling
+from nearshot.encoders.hub import Manifest, ModelFiles
+from nearshot.encoders.pipeline import (
+    SAFETENSORS,
+    Pipeline,
+    read_pipeline,
+    read_prefix,
+    states_pooling,
+)
 from nearshot.encoders.windows import Window, batches_of_one_length, windows_of
 from nearshot.errors import NearshotError
 from nearshot.notices import Notice, notify
@@ -41,6 +48,23 @@ class TextEncoder(Encoder):
     kind: ClassVar[Kind] = "text"
     unknown_id: int | None = None
     vocabulary: int
+
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest | None:
+        return SAFETENSORS
+
+    @classmethod
+    def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        pipeline = cls._read_pipeline(name, files)
+        if reading is None:
+            return pipeline
+        if reading.pipeline and reading.pipeline != reading.pipeline.without_extras():
+            return pipeline
+        return pipeline.without_extras()
+
+    @classmethod
+    def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
+        return read_pipeline(name, files.folder)
 
     def introduce(self) -> None:
         if not states_pooling(self.files.folder):
