@@ -41,7 +41,7 @@ def is_plain_bert(pipeline: Pipeline, folder: Path) -> bool:
 class BertTextEncoder(NativeTextEncoder):
     @classmethod
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
-        if reading and reading.pipeline is None:  # Format 1 ran it through the library.
+        if reading and reading.uses_library_defaults:
             return False
         pipeline = cls.pipeline_for(name, files, reading)
         try:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.core.specs import SavedSettings
@@ -31,19 +32,25 @@ class Reading(SavedSettings):
     """The name of each stretch of a vector, and its width relative to the others."""
     prefix: str = ""
     pipeline: Pipeline | None = None
-    """None for images that are not truncated, and for text of format 1, which reads one window."""
+    """The model's steps, as they were recorded. None leaves them to the encoder's defaults."""
     characters: int | None = None
     """The most of a text that is read."""
     choices: tuple[str, ...] = ()
     """What an instruction-tuned model is asked to choose among."""
     scales_logits: bool = False
     """Whether its logits are scaled as its own forward pass does, or are its bare last layer's."""
+    uses_library_defaults: bool = Field(default=False, exclude=True)
+    """Whether a text model is left to sentence-transformers, with its default prompt.
+
+    The prefix then follows that prompt, and does not replace it. An ONNX export, which the library
+    cannot open, is not affected. This is never written, to a cache key or to a file.
+    """
 
     sparse_fields = ("scales_logits",)
 
     @property
     def width(self) -> int:
-        """Of a text's vector, except in format 1."""
+        """The sum of the blocks' widths."""
         return sum(width for _, width in self.blocks)
 
     def split(self, vectors: Vector) -> dict[str, Vector]:

@@ -17,7 +17,7 @@ from nearshot.encoders.windows import Window
 Network = Callable[[NDArray[np.int64]], Vector]
 """From token ids to their last states."""
 MINILM = Pipeline(modules=("Transformer", "Pooling", "Normalize"), tokens=256)
-"""Format 1 read every ONNX model so."""
+"""It also serves for a reading that records no pipeline."""
 _POOLINGS: dict[str, Callable[[Vector], Vector]] = {
     "mean": lambda states: states.mean(axis=1),
     "max": lambda states: states.max(axis=1),

@@ -35,7 +35,8 @@ class SentenceTransformerEncoder(TextEncoder):
             # CLIP's tokenizer is inside its processor. A static model has a bare one.
             self._tokenizer = getattr(self._model.tokenizer, "tokenizer", self._model.tokenizer)
             self._is_static = isinstance(self._tokenizer, Tokenizer)
-            embedding, states = self._run([Window(0, 0, "a text", [])], Reading())
+            trial = Reading(uses_library_defaults=True)
+            embedding, states = self._run([Window(0, 0, "a text", [])], trial)
             if embedding.ndim != 2:
                 raise ValueError("it gives a vector for each token, and none for the text.")
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
@@ -65,8 +66,9 @@ class SentenceTransformerEncoder(TextEncoder):
             yield found
 
     def _run(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
-        # Format 1 put its own prefix after the model's default prompt.
-        inner, prompt = ("", reading.prefix) if reading.pipeline else (reading.prefix, None)
+        inner, prompt = (
+            (reading.prefix, None) if reading.uses_library_defaults else ("", reading.prefix)
+        )
         texts, quiet = [inner + window.text for window in batch], {"show_progress_bar": False}
         with self._lock:
             if self._is_static:

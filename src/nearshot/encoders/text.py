@@ -81,7 +81,7 @@ class TextEncoder(Encoder):
     def count_tokens(self, texts: Sequence[str], reading: Reading) -> int:
         """Return how many tokens the network would be run on, for all these texts together."""
         lengths = [len(window.ids) for window in self._windows(texts, reading)]
-        longest = None if reading.characters else self.window(reading)  # Format 1 reads one window.
+        longest = None if reading.characters else self.window(reading)
         return sum(min(length, longest or length) for length in lengths)
 
     def work_ahead(self, texts: Sequence[str], cached: bool) -> Work | None:

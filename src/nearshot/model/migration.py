@@ -14,7 +14,22 @@ def migrated(saved: Contents) -> Contents:
             saved.put("pretrained", learner)
     if saved.version < 3 and "recipe" in saved.header:
         saved.header["recipe"]["standings"] = []
+    _mark_library_readings(saved)
+    if "pretrained" in saved.header:
+        _mark_library_readings(saved.get("pretrained"))
     return saved
+
+
+def _mark_library_readings(saved: Contents) -> None:
+    """Set `uses_library_defaults` in the reading of each text encoder that format 1 recorded.
+
+    Format 1 ran text models through sentence-transformers, and its readings alone have no pipeline.
+    The field is never saved, and a model keeps its reading when it is saved again in a later
+    format, so this step applies to files of every version.
+    """
+    for encoder in saved.header["featurizer"]["encoders"]:
+        if encoder["kind"] == "text" and encoder["reading"].get("pipeline") is None:
+            encoder["reading"]["uses_library_defaults"] = True
 
 
 def _add_constants(saved: Contents) -> None:
