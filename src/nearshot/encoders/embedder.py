@@ -10,8 +10,8 @@ import numpy as np
 from nearshot.core.specs import Settings
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
 from nearshot.encoders.encoder import Encoder, Kind, Reading, Vector
+from nearshot.encoders.everyday_texts import USUAL_TEXTS
 from nearshot.encoders.review import review
-from nearshot.encoders.usual import USUAL_TEXTS
 from nearshot.errors import InputError
 from nearshot.wording import quote
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from nearshot.encoders.encoder import Reading
+from nearshot.encoders.everyday_texts import USUAL_TEXTS
 from nearshot.encoders.language import ENGLISH, MULTILINGUAL, MULTILINGUAL_READS, languages
 from nearshot.encoders.text import TextEncoder
-from nearshot.encoders.usual import USUAL_TEXTS
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 
