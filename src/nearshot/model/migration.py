@@ -1,29 +1,42 @@
-"""Models and learners of earlier formats, rewritten as today's. Its numbers must never change."""
+"""Upgrading saved models and learners of earlier formats, in memory, to the newest format.
+
+The numbers in this file are those that earlier releases had in their code. A saved model must go on
+giving the same answers, so they never change, and are not shared with the defaults elsewhere.
+docs/format.md says how the formats differ.
+"""
+
+from typing import Any
 
 import torch
 
 from nearshot.files.container import Contents
 
+_NEAREST_LEARNER_NAME = "diagonal"
+"""The saved name of the learner that the `nearest` recipe uses."""
+
 
 def migrated(saved: Contents) -> Contents:
+    """Upgrade a saved model's or learner's contents to the newest format, in place.
+
+    Return the same object.
+    """
+    has_pretrained = "pretrained" in saved.header
     if saved.version < 2:
-        _add_constants(saved)
-        if "pretrained" in saved.header:
-            _add_constants(learner := saved.get("pretrained"))
-            saved.tensors.pop("pretrained/calibration/softens", None)
-            saved.put("pretrained", learner)
+        _upgrade_format_1(saved)
+        if has_pretrained:
+            _upgrade_format_1_pretrained(saved)
     if saved.version < 3 and "recipe" in saved.header:
         saved.header["recipe"]["standings"] = []
     _mark_library_readings(saved)
-    if "pretrained" in saved.header:
+    if has_pretrained:
         _mark_library_readings(saved.get("pretrained"))
     return saved
 
 
 def _mark_library_readings(saved: Contents) -> None:
-    """Set `uses_library_defaults` in the reading of each text encoder that format 1 recorded.
+    """Set `uses_library_defaults` in the reading of each text encoder that dates from format 1.
 
-    Format 1 ran text models through sentence-transformers, and its readings alone have no pipeline.
+    Format 1 ran text models through sentence-transformers, and only its readings have no pipeline.
     The field is never saved, and a model keeps its reading when it is saved again in a later
     format, so this step applies to files of every version.
     """
@@ -32,46 +45,97 @@ def _mark_library_readings(saved: Contents) -> None:
             encoder["reading"]["uses_library_defaults"] = True
 
 
-def _add_constants(saved: Contents) -> None:
-    """Format 1 left these in the code."""
-    header, tensors = saved.header, saved.tensors
-    constants: dict[str, object] = {"scaling/farthest": 1e9} if saved.under("scaling") else {}
-    is_nearest = header["learner"]["name"] == "diagonal"
-    if "calibration/temperature" in tensors:
-        margin = 1e-4 if is_nearest else 1e-9 / tensors["calibration/temperature"].item()
-        constants["calibration/tie_margin"] = margin
-        if tensors.pop("calibration/softens"):
-            constants["calibration/softening"] = (0.7, 2.3)
+def _upgrade_format_1(saved: Contents) -> None:
+    """Upgrade a model or a learner from format 1 to 2, by adding what format 1 left in the code."""
+    is_nearest = saved.header["learner"]["name"] == _NEAREST_LEARNER_NAME
+    if saved.under("scaling"):
+        _add_constant(saved, "scaling/farthest", 1e9)
+    _add_calibration_constants(saved, is_nearest=is_nearest)
+    _upgrade_encoder(saved)
+
+    is_pretrained_learner = "gain" in saved.header
+    if is_pretrained_learner:
+        saved.header["settings"] = {"embedding_temperature": (4, 4)}
     else:
-        constants["calibration/distance_share"] = 0.5
+        _add_constant(saved, "familiarity/centre_share", 2 / 3)
+        saved.header["recipe"] = _reconstruct_recipe(saved, is_nearest=is_nearest)
 
-    _list_encoders(saved)
 
-    if "gain" in header:
-        header["settings"] = {"embedding_temperature": (4, 4)}
+def _upgrade_format_1_pretrained(saved: Contents) -> None:
+    """Upgrade the pretrained learner that is stored inside a model of format 1."""
+    learner = saved.get("pretrained")
+    _upgrade_format_1(learner)
+    # `get` copies the dict of tensors, and `put` only adds, so the removal has to be repeated.
+    saved.tensors.pop("pretrained/calibration/softens", None)
+    saved.put("pretrained", learner)
+
+
+def _add_constant(saved: Contents, name: str, value: float | tuple[float, ...]) -> None:
+    """Store `value` among the saved tensors, in float64, under `name`."""
+    saved.tensors[name] = torch.tensor(value, dtype=torch.float64)
+
+
+def _add_calibration_constants(saved: Contents, *, is_nearest: bool) -> None:
+    """Add the constants with which format 1 calibrated probabilities, or intervals for numbers.
+
+    `is_nearest` says whether the model was made by the `nearest` recipe.
+    """
+    if "calibration/temperature" not in saved.tensors:
+        _add_constant(saved, "calibration/distance_share", 0.5)
+        return
+    tie_margin = 1e-4 if is_nearest else 1e-9 / saved.tensors["calibration/temperature"].item()
+    _add_constant(saved, "calibration/tie_margin", tie_margin)
+    softens = saved.tensors.pop("calibration/softens")
+    if softens:
+        _add_constant(saved, "calibration/softening", (0.7, 2.3))
+
+
+def _reconstruct_recipe(saved: Contents, *, is_nearest: bool) -> dict[str, Any]:
+    """Return the `recipe` entry for the header of a format-1 model, inferred from its contents.
+
+    `is_nearest` says whether the model was made by the `nearest` recipe.
+    """
+    header = saved.header
+    if "pretrained" in header:
+        name = f"across-{header['pretrained']['gain']['unit']}"
+    elif is_nearest:
+        name = "nearest"
     else:
-        constants["familiarity/centre_share"] = 2 / 3
-        name = "nearest" if is_nearest else "auto"
-        if "pretrained" in header:
-            name = f"across-{header['pretrained']['gain']['unit']}"
-        # Trusted class names are the first member's first anchors, and alone tilt its prior mean.
-        tilt = tensors.get("learner/member_list.0.start.weight", torch.zeros(1))
-        trust = tensors["learner/member_list.0.anchor_weight"][0].item() if tilt.any() else 0
-        names = {"share": (0.5, 0), "centre_rows": 0, "even_rows": 0, "unseen_rows": 0}
-        settings = {} if is_nearest else {"embeddings": {"names": names}}
-        tuning = {"trust": {"names": trust}, "tuned_on": len(header["y"])}
-        header["recipe"] = {"name": name, "settings": settings, **tuning}
-    tensors |= {k: torch.tensor(v, dtype=torch.float64) for k, v in constants.items()}
+        name = "auto"
+    class_name_settings = {"share": (0.5, 0), "centre_rows": 0, "even_rows": 0, "unseen_rows": 0}
+    return {
+        "name": name,
+        "settings": {} if is_nearest else {"embeddings": {"names": class_name_settings}},
+        "trust": {"names": _infer_trust_in_class_names(saved)},
+        "tuned_on": len(header["y"]),
+    }
 
 
-def _list_encoders(saved: Contents) -> None:
-    """Format 1 had at most one. `auto` meant that one, and so it does when examples are added."""
-    header, encoder = saved.header, saved.header["featurizer"].pop("encoder")
+def _infer_trust_in_class_names(saved: Contents) -> float:
+    """Return the weight that a format-1 model gave its class names, or 0 if it did not use them.
+
+    Trusted class names are the first anchors of the ensemble's first member, and nothing else gives
+    that member's prior mean a weight other than zero.
+    """
+    prior_mean_weight = saved.tensors.get("learner/member_list.0.start.weight")
+    if prior_mean_weight is None or not prior_mean_weight.any():
+        return 0
+    return saved.tensors["learner/member_list.0.anchor_weight"][0].item()
+
+
+def _upgrade_encoder(saved: Contents) -> None:
+    """Turn format 1's one encoder, if it has one, into a list of encoders, and give it a reading.
+
+    The texts that were encoded, and their embeddings, become the first of a list too.
+    """
+    header = saved.header
+    encoder = header["featurizer"].pop("encoder")
     header["featurizer"]["encoders"] = [encoder] if encoder else []
     if encoder and encoder["kind"] == "text":
         prefix = "query: " if "e5-" in encoder["name"].casefold() else ""
         encoder["reading"] = {"blocks": [("embedding", 1), ("opening", 2)], "prefix": prefix}
         if "choices" in header:
+            # `auto` meant this one encoder, and must still do so when examples are added.
             header["choices"]["encoder"] = encoder["name"]
     elif encoder:
         encoder["reading"] = {}
