@@ -1,3 +1,5 @@
+"""Encoding texts on another thread while PyTorch is imported."""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -24,15 +26,17 @@ def path():
 @pytest.mark.parametrize("turns", [1, 5, 100])
 def test_vectors_made_ahead_are_the_same_and_are_not_made_again(path, turns, monkeypatch):
     encoder = find_encoder("text", "Xenova/all-MiniLM-L6-v2", "cpu", None)
-    items, seen, run = dict(zip(TEXTS, TEXTS, strict=True)), [], encoder._run
-    usual = encoder.encode(items, cached=False)
+    items, seen, run = dict(zip(TEXTS, TEXTS, strict=True)), [], encoder._forward
+    usual = encoder.encode(items, use_cache=False)
     monkeypatch.setattr(
-        encoder, "_run", lambda batch, how: seen.extend(w.text for w in batch) or run(batch, how)
+        encoder,
+        "_forward",
+        lambda batch, how: seen.extend(w.text for w in batch) or run(batch, how),
     )
 
     encoding_ahead([path, None], OPTIONS)(lambda: len(seen) > turns)
     assert len(seen) == min(turns + 1, len(TEXTS))
-    found = encoder.encode(items, cached=False)
+    found = encoder.encode(items, use_cache=False)
     assert sorted(seen) == sorted(TEXTS)
     assert all(np.array_equal(found[text], usual[text]) for text in TEXTS)
 
@@ -41,10 +45,10 @@ def test_a_model_that_fails_to_load_is_left_for_the_command_to_report(path, monk
     def fail(*_):
         raise NearshotError("damaged")
 
-    monkeypatch.setattr(encoder := find_encoder("text"), "_run", fail)
+    monkeypatch.setattr(encoder := find_encoder("text"), "_forward", fail)
     encoding_ahead([path], OPTIONS)(lambda: False)
     with pytest.raises(NearshotError, match="damaged"):
-        encoder.encode({TEXTS[0]: TEXTS[0]}, cached=False)
+        encoder.encode({TEXTS[0]: TEXTS[0]}, use_cache=False)
 
 
 def test_nothing_is_downloaded_on_a_guess(path, monkeypatch):

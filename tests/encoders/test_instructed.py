@@ -18,7 +18,7 @@ EXAMPLES, NEW = pd.read_csv(MESSAGES), pd.read_csv(NEW_MESSAGES).text.tolist()
 
 @pytest.fixture(autouse=True)
 def _small(monkeypatch):
-    monkeypatch.setattr("nearshot.encoders.presets.FLAN", SMALL)
+    monkeypatch.setattr("nearshot.encoders.presets.FLAN_T5_NAME", SMALL)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_its_answer_is_the_model_s_own_probability_of_each_choice(is_original, o
     text = "The best film of the year"
     # With random weights, a choice that alone has one token would take all the probability.
     first, second, third = "very fine" if is_original else "bad", "very bad", "very good"
-    reading = encoder.asking((first, second, third))
+    reading = encoder.reading_for_choices((first, second, third))
     found = reading.split(encoder.encode({text: text}, reading=reading)[text])["answer"]
 
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(encoder.files.folder)
@@ -56,7 +56,7 @@ def test_its_answer_is_the_model_s_own_probability_of_each_choice(is_original, o
 
 def test_a_reading_saved_without_the_scaling_goes_on_without_it(original):
     encoder, text = find_encoder("instructed", original), "The best film of the year"
-    reading = encoder.asking(("bad", "good"))
+    reading = encoder.reading_for_choices(("bad", "good"))
     unscaled = Reading(**reading.model_dump(exclude={"scales_logits"}))
     new, old = (
         one.split(encoder.encode({text: text}, reading=one)[text]) for one in (reading, unscaled)

@@ -1,3 +1,5 @@
+"""A long text is read in windows, up to a stated limit."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,8 +7,8 @@ from hypothesis import strategies as st
 
 from nearshot import InContextClassifier
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.encoders.text import MOST_CHARACTERS
-from nearshot.encoders.windows import windows_of
+from nearshot.encoders.text import MAX_CHARACTERS
+from nearshot.encoders.windows import split_into_windows
 
 from support import ROOT, assert_equal
 
@@ -19,9 +21,11 @@ def vector(text):
 
 @given(st.lists(st.text("ab 字", max_size=600), max_size=4), st.integers(40, 200))
 def test_windows_fit_and_lose_nothing(texts, tokens):
-    windows = sorted(windows_of(texts, lambda pieces: [list(p) for p in pieces], tokens))
-    assert all(len(window.ids) <= tokens for window in windows)
-    joined = ["".join(w.text for w in windows if w.owner == place) for place in range(len(texts))]
+    windows = sorted(split_into_windows(texts, lambda pieces: [list(p) for p in pieces], tokens))
+    assert all(len(window.token_ids) <= tokens for window in windows)
+    joined = [
+        "".join(w.text for w in windows if w.text_index == place) for place in range(len(texts))
+    ]
     assert joined == texts
 
 
@@ -41,7 +45,7 @@ def test_the_end_of_a_long_text_counts(encoder):
 
 
 def test_nothing_past_the_stated_limit_is_read():
-    start = "x" * (MOST_CHARACTERS - 5) + " cat "
+    start = "x" * (MAX_CHARACTERS - 5) + " cat "
     assert_equal(vector(start + "dog"), vector(start), 0)
     assert not np.array_equal(vector(start[:-4] + "dog "), vector(start))
-    assert f"{MOST_CHARACTERS:,}" in (ROOT / "docs" / "limits.md").read_text()
+    assert f"{MAX_CHARACTERS:,}" in (ROOT / "docs" / "limits.md").read_text()

@@ -1,4 +1,10 @@
-"""A BERT from its safetensors, in plain PyTorch. It spares the import of transformers."""
+"""A text encoder that runs a standard BERT in plain PyTorch, to spare the import of transformers.
+
+The network is built as nested functions over the stored weights. Between its layers, a batch is a
+matrix with one row for each token, which suits the fast routines for matrix products.
+
+PyTorch is imported only inside functions, so that importing the catalogue does not load it.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,144 +16,213 @@ from numpy.typing import NDArray
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.encoders.encoder import Reading, Vector
-from nearshot.encoders.hub import ModelFiles, unusable
-from nearshot.encoders.native_text import NativeTextEncoder, Network, can_follow
-from nearshot.encoders.pipeline import Pipeline, first_module, settings
+from nearshot.encoders.hub import ModelFiles, reporting_load_errors
+from nearshot.encoders.native_text import NativeTextEncoder, Network, is_supported_natively
+from nearshot.encoders.pipeline import Pipeline, settings, transformer_folder
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Step = Callable[["Tensor"], "Tensor"]
-Layer = Callable[["Tensor", tuple[int, ...]], "Tensor"]
-_PLAIN = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
-_WORDS = "embeddings.word_embeddings.weight"
-_USUAL_TOKENS, _ROW_STEP = 256, 6
+_Weights = dict[str, "Tensor"]
+_Operation = Callable[["Tensor"], "Tensor"]
+_Layer = Callable[["Tensor", tuple[int, ...]], "Tensor"]
+"""A function of the tokens' rows and of the batch's shape, (windows, tokens)."""
 
-
-def is_plain_bert(pipeline: Pipeline, folder: Path) -> bool:
-    from safetensors import safe_open
-
-    config = settings((home := first_module(folder)) / "config.json")
-    config.setdefault("position_embedding_type", "absolute")
-    return (
-        can_follow(pipeline, folder)
-        and _PLAIN.items() <= config.items()
-        and not (config.get("is_decoder") or config.get("auto_map"))
-        and (home / "model.safetensors").is_file()
-        and _WORDS in set(safe_open(home / "model.safetensors", "numpy").keys())
-    )
+_STANDARD_CONFIG = {
+    "model_type": "bert",
+    "hidden_act": "gelu",
+    "position_embedding_type": "absolute",
+}
+_WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
+_TYPICAL_ROWS = 256
+"""The number of rows for which oneDNN is asked to lay out the weights."""
+_ROW_MULTIPLE = 6
+"""The rows of a batch are padded to a multiple of this."""
 
 
 class BertTextEncoder(NativeTextEncoder):
+    """A text encoder whose network is a standard BERT, run in float32 from its safetensors."""
+
     @classmethod
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
-        if reading and reading.uses_library_defaults:
+        """Return whether the model is a standard BERT with a pipeline that we can follow.
+
+        A `reading` that asks for the defaults of sentence-transformers is always declined.
+        """
+        if reading is not None and reading.uses_library_defaults:
             return False
         pipeline = cls.pipeline_for(name, files, reading)
-        try:
-            return is_plain_bert(pipeline, files.folder)
-        except Exception as error:  # Whatever a stranger's files make their readers raise.
-            raise unusable(name, error) from error
+        with reporting_load_errors(name):
+            return _is_standard_bert(pipeline, files.folder)
 
-    def _state_width(self) -> int:
-        return int(settings(self._home / "config.json")["hidden_size"])
+    def _find_state_width(self) -> int:
+        """Return the hidden size that the model's `config.json` states."""
+        return int(settings(self._network_folder / "config.json")["hidden_size"])
 
-    def _load(self) -> Network:
+    def _load_network(self) -> Network:
+        """Build BERT from its safetensors, as a function from token ids to their last states."""
         import torch
         from safetensors.torch import load_file
 
-        config = settings(self._home / "config.json")
-        stored = load_file(self._home / "model.safetensors", self.device)
+        config = settings(self._network_folder / "config.json")
+        stored = load_file(self._network_folder / "model.safetensors", self.device)
         weights = {name: tensor.float() for name, tensor in stored.items()}
-        names = (f"encoder.layer.{number}" for number in range(config["num_hidden_layers"]))
-        layers = [_layer(weights, name, config) for name in names]
-        words, places = weights[_WORDS], weights["embeddings.position_embeddings.weight"]
-        places = places + weights["embeddings.token_type_embeddings.weight"][0]
-        norm = _norm(weights, "embeddings", config)
+        layers = [
+            _build_layer(weights, f"encoder.layer.{number}", config)
+            for number in range(config["num_hidden_layers"])
+        ]
+        word_embeddings = weights[_WORD_EMBEDDINGS]
+        # Every token is of the first type, so that type's embedding is added once, here.
+        position_embeddings = (
+            weights["embeddings.position_embeddings.weight"]
+            + weights["embeddings.token_type_embeddings.weight"][0]
+        )
+        embedding_norm = _build_layer_norm(weights, "embeddings", config)
 
         @torch.no_grad()
-        def states(ids: NDArray[np.int64]) -> Vector:
-            x = norm(words[torch.as_tensor(ids, device=self.device)] + places[: ids.shape[1]])
-            x = _as_rows(x)
+        def run_network(token_ids: NDArray[np.int64]) -> Vector:
+            """Map `token_ids`, (windows, tokens), to last states, (windows, tokens, width)."""
+            words = word_embeddings[torch.as_tensor(token_ids, device=self.device)]
+            embedded = embedding_norm(words + position_embeddings[: token_ids.shape[1]])
+            rows = _to_rows(embedded)
             for layer in layers:
                 check_cancelled()
-                x = layer(x, ids.shape)
-            return _as_texts(x, ids.shape).cpu().numpy()
+                rows = layer(rows, token_ids.shape)
+            return _from_rows(rows, token_ids.shape).cpu().numpy()
 
-        return states
+        return run_network
 
 
-def _as_rows(x: "Tensor") -> "Tensor":
-    """A row for each token. oneDNN compiles and keeps code for each size, so sizes are rounded."""
-    tokens = x.shape[0] * x.shape[1]
-    rows = x.new_zeros(tokens + -tokens % _ROW_STEP, x.numel() // tokens)
-    rows[:tokens].view(x.shape).copy_(x)
+def _is_standard_bert(pipeline: Pipeline, folder: Path) -> bool:
+    """Return whether this file can run the model in `folder`, and follow its `pipeline`.
+
+    The model must be a BERT encoder with GELU, absolute positions and no code of its own, with all
+    its weights in one safetensors file under their usual names.
+    """
+    from safetensors import safe_open
+
+    network_folder = transformer_folder(folder)
+    weights_path = network_folder / "model.safetensors"
+    config = settings(network_folder / "config.json")
+    config.setdefault("position_embedding_type", "absolute")
+    return (
+        is_supported_natively(pipeline, folder)
+        and all(config.get(name) == value for name, value in _STANDARD_CONFIG.items())
+        and not config.get("is_decoder")
+        and not config.get("auto_map")
+        and weights_path.is_file()
+        and _WORD_EMBEDDINGS in set(safe_open(weights_path, "numpy").keys())
+    )
+
+
+def _to_rows(x: "Tensor") -> "Tensor":
+    """Flatten `x`, (windows, tokens, ...), into a row for each token, padded with rows of zeros.
+
+    oneDNN compiles and keeps code for each number of rows, so that number is rounded up.
+    """
+    n_tokens = x.shape[0] * x.shape[1]
+    n_padding = -n_tokens % _ROW_MULTIPLE
+    rows = x.new_zeros(n_tokens + n_padding, x.numel() // n_tokens)
+    rows[:n_tokens].view(x.shape).copy_(x)
     return rows
 
 
-def _as_texts(rows: "Tensor", shape: tuple[int, ...]) -> "Tensor":
-    return rows[: shape[0] * shape[1]].unflatten(0, shape)
+def _from_rows(rows: "Tensor", batch_shape: tuple[int, ...]) -> "Tensor":
+    """Drop the padding from `rows`, and reshape them to (windows, tokens, width).
+
+    `batch_shape` is (windows, tokens).
+    """
+    n_tokens = batch_shape[0] * batch_shape[1]
+    return rows[:n_tokens].unflatten(0, batch_shape)
 
 
-def _layer(weights: dict[str, "Tensor"], name: str, config: dict[str, Any]) -> Layer:
+def _build_layer(weights: _Weights, name: str, config: dict[str, Any]) -> _Layer:
+    """Return the BERT layer whose weights' keys start with `name`, as a function."""
+    from torch.nn.functional import scaled_dot_product_attention
+
+    projection_names = [f"{name}.attention.self.{role}" for role in ("query", "key", "value")]
+    project_inputs = _build_linear(weights, *projection_names)
+    project_output = _build_linear(weights, f"{name}.attention.output.dense")
+    attention_norm = _build_layer_norm(weights, f"{name}.attention.output", config)
+    expand = _build_linear(weights, f"{name}.intermediate.dense", gelu=True)
+    contract = _build_linear(weights, f"{name}.output.dense")
+    output_norm = _build_layer_norm(weights, f"{name}.output", config)
+    n_heads = config["num_attention_heads"]
+
+    def run_layer(rows: "Tensor", batch_shape: tuple[int, ...]) -> "Tensor":
+        """Apply self-attention and the feed-forward block to `rows`, which has one for each token.
+
+        `batch_shape` is (windows, tokens).
+        """
+        projected = _from_rows(project_inputs(rows), batch_shape).unflatten(-1, (3, n_heads, -1))
+        # Each is (windows, heads, tokens, head width).
+        queries, keys, values = projected.permute(2, 0, 3, 1, 4)
+        attended = scaled_dot_product_attention(queries, keys, values).transpose(1, 2)
+        rows = attention_norm(project_output(_to_rows(attended)).add_(rows))
+        return output_norm(contract(expand(rows)).add_(rows))
+
+    return run_layer
+
+
+def _build_layer_norm(weights: _Weights, name: str, config: dict[str, Any]) -> _Operation:
+    """Return the layer normalisation whose weights' keys start with `name`, as a function."""
     import torch
 
-    projections = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
-    project = _linear(weights, *projections)
-    widen = _linear(weights, f"{name}.intermediate.dense", gelu=True)
-    ends = (f"{name}.attention.output", f"{name}.output")
-    mix, narrow = (_linear(weights, f"{end}.dense") for end in ends)
-    first_norm, second_norm = (_norm(weights, end, config) for end in ends)
-    heads, functions = config["num_attention_heads"], torch.nn.functional
-
-    def layer(x: "Tensor", shape: tuple[int, ...]) -> "Tensor":
-        each = _as_texts(project(x), shape).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functions.scaled_dot_product_attention(*each).transpose(1, 2)
-        x = first_norm(mix(_as_rows(attended)).add_(x))
-        return second_norm(narrow(widen(x)).add_(x))
-
-    return layer
+    weight = weights[f"{name}.LayerNorm.weight"]
+    bias = weights[f"{name}.LayerNorm.bias"]
+    return lambda x: torch.layer_norm(x, x.shape[-1:], weight, bias, config["layer_norm_eps"])
 
 
-def _linear(weights: dict[str, "Tensor"], *names: str, gelu: bool = False) -> Step:
-    """Its weights are laid out once for the product, which is most of an encoder's time."""
+def _build_linear(weights: _Weights, *names: str, gelu: bool = False) -> _Operation:
+    """Return a function that applies the named linear layers to rows, and joins their outputs.
+
+    With `gelu`, that activation follows. These products are most of an encoder's time, so the
+    weights are laid out once, for the fastest routine that this machine has.
+    """
     import torch
 
-    weight, bias = (
-        torch.cat([weights[f"{name}.{part}"] for name in names]) for part in ("weight", "bias")
-    )
+    weight = torch.cat([weights[f"{name}.weight"] for name in names])
+    bias = torch.cat([weights[f"{name}.bias"] for name in names])
+    activation = torch.nn.GELU() if gelu else torch.nn.Identity()
     is_x86 = weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if is_x86 and weight.half().float().equal(weight) and _has_half_storage():
+
+    if is_x86 and weight.half().float().equal(weight) and _can_store_float16():
         # Many models were trained in 16 bits. Stored so, a short text has half as much to fetch
         # from memory, which is most of its wait. The arithmetic is still in float32.
-        halves = (fbgemm := torch.ops.quantized).linear_prepack_fp16(weight, bias)
-        after = torch.nn.GELU() if gelu else torch.nn.Identity()
-        return lambda x: after(fbgemm.linear_dynamic_fp16(x, halves))
-    if is_x86 and hasattr(onednn := torch.ops.mkldnn, "_linear_pointwise"):
-        # As `torch.compile` does. A row then has the same digits in a batch of any size.
-        packed = onednn._reorder_linear_weight(weight, _USUAL_TOKENS)
-        fused: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
-        return lambda x: onednn._linear_pointwise(x, packed, bias, *fused)
-    weight, then = weight.mT.contiguous(), torch.nn.GELU() if gelu else torch.nn.Identity()
-    return lambda x: then(torch.addmm(bias, x, weight))
+        fbgemm = torch.ops.quantized
+        packed_float16 = fbgemm.linear_prepack_fp16(weight, bias)
+        return lambda x: activation(fbgemm.linear_dynamic_fp16(x, packed_float16))
+
+    if is_x86 and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        # `torch.compile` uses this too. A row then has the same digits in a batch of any size.
+        onednn = torch.ops.mkldnn
+        packed = onednn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+        fused_activation: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+        return lambda x: onednn._linear_pointwise(x, packed, bias, *fused_activation)
+
+    transposed = weight.mT.contiguous()
+    return lambda x: activation(torch.addmm(bias, x, transposed))
 
 
 @cache
-def _has_half_storage() -> bool:
-    """FBGEMM sums a last row or two in another order, so its digits must prove to be steady."""
+def _can_store_float16() -> bool:
+    """Return whether FBGEMM is there, and gives a row the same digits in batches of every size.
+
+    FBGEMM, which multiplies by weights stored in float16, sums a last row or two in another order.
+    So it is tried on batches whose sizes are multiples of `_ROW_MULTIPLE`, as the real ones are.
+    """
     import torch
 
-    is_fbgemm = torch.backends.quantized.engine in ("x86", "fbgemm")
-    if not (is_fbgemm and hasattr(fbgemm := torch.ops.quantized, "linear_prepack_fp16")):
+    fbgemm = torch.ops.quantized
+    is_fbgemm_engine = torch.backends.quantized.engine in ("x86", "fbgemm")
+    if not (is_fbgemm_engine and hasattr(fbgemm, "linear_prepack_fp16")):
         return False
-    x = torch.arange(120 * 64.0, dtype=torch.float32).sin().view(120, 64)
-    halves = fbgemm.linear_prepack_fp16(x[:64].half().float(), None)
-    each = [fbgemm.linear_dynamic_fp16(x[:n], halves) for n in range(120, 0, -_ROW_STEP)]
-    return all(part.equal(each[0][: len(part)]) for part in each)
-
-
-def _norm(weights: dict[str, "Tensor"], name: str, config: dict[str, Any]) -> Step:
-    import torch
-
-    weight, bias = (weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-    return lambda x: torch.layer_norm(x, x.shape[-1:], weight, bias, config["layer_norm_eps"])
+    max_rows = 120
+    width = 64
+    x = torch.arange(max_rows * width, dtype=torch.float32).sin().view(max_rows, width)
+    packed = fbgemm.linear_prepack_fp16(x[:width].half().float(), None)
+    outputs = [
+        fbgemm.linear_dynamic_fp16(x[:n_rows], packed)
+        for n_rows in range(max_rows, 0, -_ROW_MULTIPLE)
+    ]
+    return all(output.equal(outputs[0][: len(output)]) for output in outputs)

@@ -2,21 +2,26 @@
 
 To add an encoder, write a subclass of `Encoder` in a file of its own, and add it to `ENCODERS`.
 Nothing else here knows one class from another: each says for itself which files it needs
-(`manifest_for`) and whether it can run the files that were found (`can_run`).
+(`manifest_for`), and whether it can run the files that were found (`can_run`).
+
+A look-up has three steps, whose results are all remembered: locate the files, choose the class, and
+load the model.
 """
 
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Literal, overload
 
 from nearshot.encoders.bert_text import BertTextEncoder
-from nearshot.encoders.encoder import LOADING, Encoder, Reading
-from nearshot.encoders.hub import Manifest, ModelFiles, locate, on_disk
+from nearshot.encoders.encoder import LOADING_LOCK, Encoder, Reading
+from nearshot.encoders.hub import Manifest, ModelFiles, find_in_hub_cache, locate
 from nearshot.encoders.image import ImageEncoder
 from nearshot.encoders.instructed import InstructedEncoder
 from nearshot.encoders.onnx_text import OnnxTextEncoder
 from nearshot.encoders.pipeline import Pipeline
 from nearshot.encoders.sentence_transformer import SentenceTransformerEncoder
+from nearshot.encoders.text import TextEncoder
 
 ENCODERS: list[type[Encoder]] = [
     OnnxTextEncoder,
@@ -25,95 +30,152 @@ ENCODERS: list[type[Encoder]] = [
     ImageEncoder,
     InstructedEncoder,
 ]
-"""Within a kind, the first class that accepts a model runs it, and the last accepts any model."""
-_SEEN: set[tuple[str, str, str | None]] = set()
+"""The classes that run models. Within a kind, the first that accepts a model runs it.
+
+The last class of each kind accepts any model, so a new class goes before that one.
+"""
+
+_FolderStamp = frozenset[tuple[Path, int, int]]
+"""Each file's path, time of change and size. As an argument, it expires a remembered result."""
+_models_seen_on_disk: set[tuple[str, str, str | None]] = set()
+"""The kind, name and commit of each model that `is_on_disk` has found."""
 
 
-def full_name(kind: str, name: str) -> str:
-    """Its name on the hub, or its folder's absolute path."""
-    for encoder_class in _classes_of(kind):
+@dataclass(frozen=True)
+class _Choice:
+    """The class that is to run a model, and the pipeline to build it with."""
+
+    encoder_class: type[Encoder]
+    pipeline: Pipeline
+
+
+def resolve_name(kind: str, name: str) -> str:
+    """Return the full name on the hub, or the folder's absolute path, that `name` stands for.
+
+    `name` may be an alias such as "auto", a folder, or a name on the hub. A text model's name with
+    no owner is taken to be one of sentence-transformers' own.
+    """
+    for encoder_class in _classes_of_kind(kind):
         if name in encoder_class.short_names:
             return encoder_class.short_names[name]
-    if name and ((folder := Path(name).expanduser()).is_dir() or name.startswith((".", "~"))):
+    folder = Path(name).expanduser()
+    if name and (folder.is_dir() or name.startswith((".", "~"))):
         return str(folder.resolve())
-    return f"sentence-transformers/{name}" if kind == "text" and Path(name).name == name else name
+    has_no_owner = Path(name).name == name
+    if kind == "text" and has_no_owner:
+        return f"sentence-transformers/{name}"
+    return name
 
 
+@overload
+def find_encoder(kind: Literal["text"], name: str = ..., device: str = ...) -> TextEncoder: ...
+@overload
+def find_encoder(kind: Literal["image"], name: str = ..., device: str = ...) -> ImageEncoder: ...
+@overload
+def find_encoder(
+    kind: Literal["instructed"], name: str = ..., device: str = ...
+) -> InstructedEncoder: ...
+@overload
+def find_encoder(
+    kind: str,
+    name: str = ...,
+    device: str = ...,
+    commit: str | None = ...,
+    reading: Reading | None = ...,
+) -> Encoder: ...
 def find_encoder(
     kind: str,
     name: str = "auto",
     device: str = "cpu",
     commit: str | None = None,
-    saved: Reading | None = None,
-) -> Any:
-    """Load an encoder once, unless its folder changes. `saved` is how a fitted model reads it."""
-    stamp = _stamp(name := full_name(kind, name))
-    with LOADING:
-        files = _located(kind, name, commit, stamp)
-        encoder_class, pipeline = _chosen(kind, name, files, saved, stamp)
-        return _opened(encoder_class, name, files, device, pipeline, stamp)
+    reading: Reading | None = None,
+) -> Encoder:
+    """Return the encoder of this `kind` and `name`, downloading and loading it if need be.
+
+    `commit` pins a revision on the hub. `reading` is a fitted model's, which the encoder must be
+    able to follow. Later calls return the same object, unless the model's folder has changed.
+    """
+    name = resolve_name(kind, name)
+    stamp = _stamp_folder(name)
+    with LOADING_LOCK:
+        files = _locate_files(kind, name, commit, stamp)
+        choice = _choose_class(kind, name, files, reading, stamp)
+        return _load_encoder(choice, name, files, device, stamp)
 
 
 def find_files(kind: str, name: str) -> ModelFiles:
-    with LOADING:
-        return _located(kind, name := full_name(kind, name), None, _stamp(name))
+    """Return where the named model's files lie, downloading them if need be, but load nothing."""
+    with LOADING_LOCK:
+        name = resolve_name(kind, name)
+        return _locate_files(kind, name, None, _stamp_folder(name))
 
 
 def is_on_disk(kind: str, name: str, commit: str | None = None) -> bool:
-    """Of a model on the hub."""
-    if (wanted := (kind, name, commit)) not in _SEEN and on_disk(
-        name, _manifest(kind, name), commit
-    ):
-        _SEEN.add(wanted)
-    return wanted in _SEEN
+    """Return whether the model with this full name on the hub has been downloaded in whole."""
+    model = (kind, name, commit)
+    if model in _models_seen_on_disk:
+        return True
+    if find_in_hub_cache(name, _choose_manifest(kind, name), commit) is None:
+        return False
+    _models_seen_on_disk.add(model)
+    return True
 
 
 def forget_encoders() -> None:
-    _SEEN.clear()
-    _located.cache_clear()
-    _chosen.cache_clear()
-    _opened.cache_clear()
+    """Drop every remembered look-up and loaded encoder, so that the next call reads the disk."""
+    _models_seen_on_disk.clear()
+    _locate_files.cache_clear()
+    _choose_class.cache_clear()
+    _load_encoder.cache_clear()
 
 
-def _classes_of(kind: str) -> list[type[Encoder]]:
+def _classes_of_kind(kind: str) -> list[type[Encoder]]:
+    """Return the encoder classes of one kind, in the order in which they are tried."""
     return [encoder_class for encoder_class in ENCODERS if encoder_class.kind == kind]
 
 
-def _stamp(name: str) -> frozenset[tuple[Path, int, int]]:
-    if not (folder := Path(name)).is_absolute():
+def _stamp_folder(name: str) -> _FolderStamp:
+    """Return a value that changes whenever a file in the top two levels of the folder `name` does.
+
+    For a name on the hub it is empty.
+    """
+    folder = Path(name)
+    if not folder.is_absolute():
         return frozenset()
-    paths = filter(Path.is_file, [*folder.glob("*"), *folder.glob("*/*")])
-    return frozenset((path, (found := path.stat()).st_mtime_ns, found.st_size) for path in paths)
+    paths = [*folder.glob("*"), *folder.glob("*/*")]
+    stats = {path: path.stat() for path in paths if path.is_file()}
+    return frozenset((path, stat.st_mtime_ns, stat.st_size) for path, stat in stats.items())
 
 
-def _manifest(kind: str, name: str) -> Manifest:
-    manifests = (encoder_class.manifest_for(name) for encoder_class in _classes_of(kind))
-    return next(filter(None, manifests))
+def _choose_manifest(kind: str, name: str) -> Manifest:
+    """Return which files to look for, according to the first class that recognises `name`."""
+    manifests = (encoder_class.manifest_for(name) for encoder_class in _classes_of_kind(kind))
+    return next(manifest for manifest in manifests if manifest is not None)
 
 
 @lru_cache(maxsize=32)
-def _located(kind: str, name: str, commit: str | None, _: object) -> ModelFiles:
-    manifest = _manifest(kind, name)
-    if manifest.check_installed:  # Before a download that could not be used.
+def _locate_files(kind: str, name: str, commit: str | None, _stamp: _FolderStamp) -> ModelFiles:
+    """Find or download a model's files. Raise first if the library that they need is missing."""
+    manifest = _choose_manifest(kind, name)
+    if manifest.check_installed is not None:
         manifest.check_installed()
     return locate(name, manifest, commit)
 
 
 @lru_cache(maxsize=32)
-def _chosen(
-    kind: str, name: str, files: ModelFiles, reading: Reading | None, _: object
-) -> tuple[type[Encoder], Pipeline]:
-    chosen = next(one for one in _classes_of(kind) if one.can_run(name, files, reading))
-    return chosen, chosen.pipeline_for(name, files, reading)
+def _choose_class(
+    kind: str, name: str, files: ModelFiles, reading: Reading | None, _stamp: _FolderStamp
+) -> _Choice:
+    """Return the first class that can run `files` under `reading`, and the pipeline to give it."""
+    encoder_class = next(
+        candidate for candidate in _classes_of_kind(kind) if candidate.can_run(name, files, reading)
+    )
+    return _Choice(encoder_class, encoder_class.pipeline_for(name, files, reading))
 
 
 @lru_cache(maxsize=8)
-def _opened(
-    encoder_class: type[Encoder],
-    name: str,
-    files: ModelFiles,
-    device: str,
-    pipeline: Pipeline,
-    _: object,
+def _load_encoder(
+    choice: _Choice, name: str, files: ModelFiles, device: str, _stamp: _FolderStamp
 ) -> Encoder:
-    return encoder_class(name, files, device, pipeline)
+    """Build an encoder, which all readings that need the same class and pipeline then share."""
+    return choice.encoder_class(name, files, device, choice.pipeline)

@@ -1,73 +1,98 @@
-"""Running the right encoder, and never again for an example that has been encoded."""
+"""Embedding texts and images with a fitted model's encoders, reusing the vectors already known."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from nearshot.core.specs import Settings
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
-from nearshot.encoders.encoder import Encoder, Kind, Reading, Vector
-from nearshot.encoders.everyday_texts import USUAL_TEXTS
+from nearshot.encoders.encoder import Encoder, EncoderKind, Reading, Vector
+from nearshot.encoders.everyday_texts import EVERYDAY_TEXTS
 from nearshot.encoders.review import review
 from nearshot.errors import InputError
 from nearshot.wording import quote
 
-Known = dict[tuple[str, Reading], dict[str, Vector]]
-"""By an encoder's key, and then by content."""
-_SHORT_TEXT = 1000
+EncoderKey = tuple[str, Reading]
+"""The fingerprint of an encoder's weights, and its reading. Together they decide every vector."""
+Known = dict[EncoderKey, dict[str, Vector]]
+"""Vectors by their encoder's key, and then by content: a text, or an image's digest."""
+
+_SHORT_TEXT_CHARACTERS = 1000
+_CENTRE_DECIMALS = 6
 
 
 class EncoderIdentity(Settings):
-    kind: Kind
+    """What a fitted model records about an encoder, to find it again and to know it is the same."""
+
+    kind: EncoderKind
     name: str
+    """The model's full name on the hub, or its folder's absolute path."""
     commit: str | None
+    """Its revision on the hub. None for a folder."""
     fingerprint: str
+    """The digest of its weights."""
     reading: Reading
 
     @classmethod
-    def of(cls, encoder: Encoder, reading: Reading) -> "EncoderIdentity":
-        files = encoder.files
+    def from_encoder(cls, encoder: Encoder, reading: Reading) -> Self:
+        """Return the identity of a loaded `encoder` that is to be used with `reading`."""
         return cls(
             kind=encoder.kind,
             name=encoder.name,
-            commit=files.commit,
-            fingerprint=files.fingerprint,
+            commit=encoder.files.commit,
+            fingerprint=encoder.files.fingerprint,
             reading=reading,
         )
 
     @property
-    def key(self) -> tuple[str, Reading]:
-        """The same wherever its files lie."""
+    def key(self) -> EncoderKey:
+        """Return the fingerprint and the reading, which identify the encoder wherever it lies."""
         return self.fingerprint, self.reading
 
 
 class Embedder:
-    """Serves one call: `known` holds earlier examples' vectors, and `used` gathers its own."""
+    """The source of embeddings for one fit or one prediction.
+
+    It runs an encoder, on `device`, only for content whose vector is not already in `known`, which
+    usually holds the vectors of a model's examples. `cache` says whether to use the cache on disk.
+    """
 
     def __init__(self, device: str, known: Known | None = None, *, cache: bool = True) -> None:
-        self.device, self.cache = device, cache
+        self.device = device
+        self.cache = cache
         self.known = known or {}
         self.used: Known = {}
+        """Every vector that `embed` has returned, whether it was known or computed."""
 
     @property
     def known_and_used(self) -> Known:
-        return {key: self.known.get(key, {}) | used for key, used in self.used.items()}
+        """Return the vectors given at the start plus those computed, for each encoder used."""
+        return {key: self.known.get(key, {}) | vectors for key, vectors in self.used.items()}
 
     def encoder(self, identity: EncoderIdentity) -> Any:
-        """The very model that the examples were encoded with, even if the hub has a newer one."""
-        kind, name, pinned = identity.kind, identity.name, identity.commit
-        pipeline, difference = identity.reading.pipeline, "weights"
-        for commit in [pinned] if pinned and is_on_disk(kind, name, pinned) else [None, pinned]:
+        """Load the very encoder that `identity` records, even if the hub has a newer revision.
+
+        The result is of the `Encoder` subclass for `identity.kind`. Raise `InputError` if the model
+        of that name has other weights or another pipeline.
+        """
+        kind = identity.kind
+        name = identity.name
+        if identity.commit and is_on_disk(kind, name, identity.commit):
+            commits: list[str | None] = [identity.commit]
+        else:
+            commits = [None, identity.commit]  # The main revision may have the same weights.
+
+        difference = "weights"
+        for commit in commits:
             encoder = find_encoder(kind, name, self.device, commit, identity.reading)
-            if encoder.files.fingerprint == identity.fingerprint:
-                # The width shows a truncation that the library would apply, whatever was saved.
-                is_as_wide = identity.reading.blocks == encoder.reading.blocks
-                if pipeline is None or (pipeline == encoder.reading.pipeline and is_as_wide):
-                    return encoder
-                difference = "pooling, length or dense layers"
+            if encoder.files.fingerprint != identity.fingerprint:
+                continue
+            if _can_reproduce(encoder, identity.reading):
+                return encoder
+            difference = "pooling, length or dense layers"
         raise InputError(
             f"The encoder {quote(name, 200)} is another encoder than the one this was made with: "
             f"its {difference} differ. Name no encoder, or a copy of the first."
@@ -80,42 +105,86 @@ class Embedder:
         images: Mapping[str, Any],
         place: str | None = None,
     ) -> list[tuple[str, Vector]]:
-        """Each encoder's named blocks for these texts or image digests. Known ones need no encoder.
+        """Embed `contents` with each encoder, and return all the blocks as (name, vectors) pairs.
 
-        Texts that would be read badly are reported, if they have a `place`.
+        `contents` holds texts, or digests that are keys of `images`. The blocks come encoder by
+        encoder, and each has the shape (len(contents), width). An encoder is not even loaded if all
+        its vectors are known.
+
+        `place` says where the texts came from, such as "column 'text'". If it is given, the user
+        gets notice of new texts that the encoders would read badly.
         """
 
-        def blocks(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
-            known, used = self.known.get(key := identity.key, {}), self.used.setdefault(key, {})
+        def embed_with(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
+            """Return one encoder's named blocks for `contents`, adding its vectors to `used`."""
+            known = self.known.get(identity.key, {})
+            used = self.used.setdefault(identity.key, {})
             used |= {content: known[content] for content in contents if content in known}
-            if new := [content for content in contents if content not in used]:
+            new_contents = [content for content in contents if content not in used]
+            if new_contents:
+                # One check covers all the encoders, so only the first of them makes it.
                 if place and identity is identities[0] and identity.kind == "text":
-                    readers = [(self.encoder(i), i.reading) for i in identities if i.kind == "text"]
-                    review(readers, new, place)
-                items = {content: images.get(content, content) for content in new}
+                    self._check_texts(identities, new_contents, place)
+                items = {content: images.get(content, content) for content in new_contents}
                 used |= self.encoder(identity).encode(items, self.cache, identity.reading)
-            vectors = np.array([used[content] for content in contents], np.float32)
-            vectors = vectors if contents else np.empty((0, identity.reading.width), np.float32)
+            if contents:
+                vectors = np.array([used[content] for content in contents], np.float32)
+            else:
+                vectors = np.empty((0, identity.reading.width), np.float32)
             return identity.reading.split(vectors).items()
 
-        is_lone = len(contents) == 1 and len(contents[0]) < _SHORT_TEXT
-        is_new = is_lone and any(contents[0] not in self.known.get(i.key, ()) for i in identities)
-        if is_new and identities[1:] and all(one.kind == "text" for one in identities):
-            from nearshot.core.cores import side_by_side  # It needs PyTorch.
+        if self._should_run_in_parallel(identities, contents):
+            from nearshot.core.cores import side_by_side  # Importing it loads PyTorch.
 
-            # One short text cannot share out the cores, but its encoders can.
-            return list(chain.from_iterable(side_by_side(blocks, identities, np.inf)))
-        return list(chain.from_iterable(map(blocks, identities)))
+            return list(chain.from_iterable(side_by_side(embed_with, identities, np.inf)))
+        return list(chain.from_iterable(map(embed_with, identities)))
 
     def centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
-        """Its mean embedding of everyday texts or, if it is asked, its mean answer."""
-        return _centre(self.encoder(identity), identity.reading, self.cache)
+        """Return the encoder's mean embedding over a fixed set of everyday texts.
+
+        For an instruction-tuned model, return its mean probability of each choice instead.
+        """
+        return _compute_centre(self.encoder(identity), identity.reading, self.cache)
+
+    def _check_texts(
+        self, identities: Sequence[EncoderIdentity], texts: list[str], place: str
+    ) -> None:
+        """Give notice of `texts`, found in `place`, that the text encoders would read badly."""
+        text_encoders = [
+            (self.encoder(identity), identity.reading)
+            for identity in identities
+            if identity.kind == "text"
+        ]
+        review(text_encoders, texts, place)
+
+    def _should_run_in_parallel(
+        self, identities: Sequence[EncoderIdentity], contents: list[str]
+    ) -> bool:
+        """Return whether `contents` is a single short, new text for several text encoders.
+
+        One short text makes too little work to share among the cores, but its encoders can each
+        take a core.
+        """
+        if len(contents) != 1 or len(contents[0]) >= _SHORT_TEXT_CHARACTERS:
+            return False
+        if len(identities) < 2 or any(identity.kind != "text" for identity in identities):
+            return False
+        return any(contents[0] not in self.known.get(identity.key, ()) for identity in identities)
+
+
+def _can_reproduce(encoder: Encoder, reading: Reading) -> bool:
+    """Return whether `encoder` has the pipeline and widths that `reading` records, if any."""
+    if reading.pipeline is None:
+        return True
+    # The widths reveal a truncation that sentence-transformers would apply, whatever was recorded.
+    has_same_widths = reading.blocks == encoder.reading.blocks
+    return reading.pipeline == encoder.reading.pipeline and has_same_widths
 
 
 @lru_cache(maxsize=8)
-def _centre(encoder: Encoder, reading: Reading, cached: bool) -> tuple[float, ...]:
-    vectors = encoder.encode({text: text for text in USUAL_TEXTS}, cached, reading)
-    mean = np.mean([vectors[text] for text in USUAL_TEXTS], axis=0, dtype=float)
-    return tuple(
-        reading.split(mean)["answer" if reading.choices else "embedding"].round(6).tolist()
-    )
+def _compute_centre(encoder: Encoder, reading: Reading, use_cache: bool) -> tuple[float, ...]:
+    """Return the rounded mean, over the everyday texts, of the embedding or the answer block."""
+    vectors = encoder.encode({text: text for text in EVERYDAY_TEXTS}, use_cache, reading)
+    mean = np.mean([vectors[text] for text in EVERYDAY_TEXTS], axis=0, dtype=float)
+    block_name = "answer" if reading.choices else "embedding"
+    return tuple(reading.split(mean)[block_name].round(_CENTRE_DECIMALS).tolist())

@@ -1,4 +1,4 @@
-"""What every pretrained encoder shares: each distinct input is encoded once, ever."""
+"""The base class of all encoders, and the settings with which an encoder reads its inputs."""
 
 import threading
 from collections.abc import Generator, Mapping, Sequence
@@ -17,102 +17,152 @@ from nearshot.encoders.hub import Manifest, ModelFiles
 from nearshot.encoders.pipeline import Pipeline
 from nearshot.progress import progress
 
-Kind = Literal["text", "image", "instructed"]
+EncoderKind = Literal["text", "image", "instructed"]
+"""What an encoder does: embed texts, embed images, or ask a model which class fits a text."""
 Vector = NDArray[np.float32]
-Computed = Generator[tuple[int, Vector], None, None]
-_SAVE_EVERY = 512
-LOADING = threading.Lock()
-"""transformers changes PyTorch's global state while it loads a model."""
+"""One vector, or an array of vectors along its last axis."""
+IndexedVectors = Generator[tuple[int, Vector], None, None]
+"""Vectors in any order, each after the index of the input that it belongs to."""
+
+LOADING_LOCK = threading.Lock()
+"""Held while a model loads, since transformers then changes PyTorch's global state."""
+_VECTORS_PER_CACHE_WRITE = 512
+_MIN_NORM = 1e-12
 
 
 class Reading(SavedSettings):
-    """All that decides a vector besides the weights. It keys the cache, and is saved in a model."""
+    """How an encoder reads an input: all that decides the vector, apart from the weights.
+
+    A reading is part of the key of each cached vector. It is also saved with a fitted model, so
+    that queries are read just as the examples were.
+    """
 
     blocks: tuple[tuple[str, int], ...] = (("embedding", 1),)
-    """The name of each stretch of a vector, and its width relative to the others."""
+    """The name of each consecutive part of a vector, and its width relative to the others."""
     prefix: str = ""
+    """What is put before each text, such as e5's "query: "."""
     pipeline: Pipeline | None = None
-    """The model's steps, as they were recorded. None leaves them to the encoder's defaults."""
+    """The steps from the network's output to the embedding. None leaves them to the encoder."""
     characters: int | None = None
-    """The most of a text that is read."""
+    """How much of a text is read, in as many windows as it takes. None reads just one window."""
     choices: tuple[str, ...] = ()
     """What an instruction-tuned model is asked to choose among."""
     scales_logits: bool = False
-    """Whether its logits are scaled as its own forward pass does, or are its bare last layer's."""
+    """Whether that model's logits come from its own forward pass, or from its bare last layer."""
     uses_library_defaults: bool = Field(default=False, exclude=True)
-    """Whether a text model is left to sentence-transformers, with its default prompt.
+    """Whether a text model is left to sentence-transformers, with the model's default prompt.
 
-    The prefix then follows that prompt, and does not replace it. An ONNX export, which the library
-    cannot open, is not affected. This is never written, to a cache key or to a file.
+    `prefix` then follows that prompt, and does not replace it. An ONNX export, which the library is
+    never given, is not affected. This field is not written to cache keys or to files.
     """
 
     sparse_fields = ("scales_logits",)
 
     @property
     def width(self) -> int:
-        """The sum of the blocks' widths."""
+        """Return the sum of the blocks' widths: a vector's length, unless those are only ratios."""
         return sum(width for _, width in self.blocks)
 
     def split(self, vectors: Vector) -> dict[str, Vector]:
-        found, start, step = {}, 0, vectors.shape[-1] // self.width
+        """Cut `vectors` along their last axis into this reading's blocks, keyed by block name."""
+        scale = vectors.shape[-1] // self.width
+        blocks = {}
+        start = 0
         for name, width in self.blocks:
-            found[name] = vectors[..., start : (start := start + width * step)]
-        return found
+            stop = start + width * scale
+            blocks[name] = vectors[..., start:stop]
+            start = stop
+        return blocks
 
 
 class Encoder:
-    kind: ClassVar[Kind]
-    reading = Reading()
-    """How it reads today. A saved model passes the reading that it was made with."""
+    """A pretrained model that turns inputs into vectors, which it keeps in the cache on disk.
 
+    A subclass sets `kind`, implements `manifest_for`, `pipeline_for` and `_compute`, and is listed
+    in `catalogue.ENCODERS`. The catalogue builds it from the model's full `name`, its `files`, the
+    PyTorch `device` to run on, and the `pipeline` that `pipeline_for` returned.
+    """
+
+    kind: ClassVar[EncoderKind]
     short_names: ClassVar[Mapping[str, str]] = {}
+    """The full name on the hub that each alias, such as "auto", stands for."""
+    reading = Reading()
+    """The reading for a new fit. A fitted model passes the reading that it was fitted with."""
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
-        self.name, self.files, self.device, self._pipeline = name, files, device, pipeline
+        self.name = name
+        self.files = files
+        self.device = device
+        self._pipeline = pipeline
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest | None:
+        """Return which files to look for under `name`, or None if the name is not for this class.
+
+        `name` is a full name on the hub, or a folder's absolute path.
+        """
         raise NotImplementedError
 
     @classmethod
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
+        """Return whether this class can run the model in `files`. By default it accepts any.
+
+        `reading` is a fitted model's, or None for a new fit.
+        """
         return True
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        """Return the pipeline that the model in `files` is to be loaded with.
+
+        `reading` is a fitted model's, or None for a new fit.
+        """
         raise NotImplementedError
 
     def encode(
-        self, items: Mapping[str, Any], cached: bool = True, reading: Reading | None = None
+        self, items: Mapping[str, Any], use_cache: bool = True, reading: Reading | None = None
     ) -> dict[str, Vector]:
-        """Vectors for items given by content: a text by itself, an image by its digest."""
-        cache = self._cache(reading := reading or self.reading, cached)
+        """Return each item's vector under the item's key, computing only those not yet cached.
+
+        A key of `items` identifies the content: a text is its own key, and an image's key is its
+        digest. `reading` defaults to the encoder's own. New vectors are cached as they come, so an
+        interrupted run keeps most of its work.
+        """
+        reading = reading or self.reading
+        cache = self._open_cache(reading, enabled=use_cache)
         vectors = cache.get(list(items))
-        if not (new := [content for content in items if content not in vectors]):
+        missing_keys = [key for key in items if key not in vectors]
+        if not missing_keys:
             return vectors
-        computed = self._compute([items[content] for content in new], reading)
-        with closing(computed), progress("Encoding", len(new)) as advance:
+
+        computed = self._compute([items[key] for key in missing_keys], reading)
+        with closing(computed), progress("Encoding", len(missing_keys)) as advance:
             while len(vectors) < len(items):
-                fresh = {}
-                for index, vector in islice(computed, _SAVE_EVERY):
+                new_vectors = {}
+                for index, vector in islice(computed, _VECTORS_PER_CACHE_WRITE):
                     check_cancelled()
-                    fresh[new[index]] = vector
+                    new_vectors[missing_keys[index]] = vector
                     advance(1)
-                cache.put(fresh)
-                vectors |= fresh
+                cache.put(new_vectors)
+                vectors |= new_vectors
         return vectors
 
-    def introduce(self) -> None:
-        """Give notice of anything that had to be assumed about the model."""
+    def report_assumptions(self) -> None:
+        """Give notice of anything that had to be assumed about the model. By default, nothing."""
 
-    def _cache(self, reading: Reading, enabled: bool) -> EmbeddingCache:
+    def _open_cache(self, reading: Reading, enabled: bool) -> EmbeddingCache:
+        """Return the cache of the vectors that this model's files give under `reading`."""
         return EmbeddingCache(f"{reading.model_dump_json()} {self.files.revision}", enabled)
 
-    def _compute(self, items: Sequence[Any], reading: Reading) -> Computed:
-        """Each item's index and vector, in any order. No vector may depend on another item."""
+    def _compute(self, items: Sequence[Any], reading: Reading) -> IndexedVectors:
+        """Run the model, and yield each item's index with its vector, in any order.
+
+        No vector may depend on the other items, since it is cached and reused without them.
+        """
         raise NotImplementedError
 
 
 def unit(vectors: NDArray[Any]) -> Vector:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
+    """Return `vectors` in float32, scaled to length 1 along the last axis. Zeros stay zeros."""
+    norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.maximum(norms, _MIN_NORM), dtype=np.float32)

@@ -1,10 +1,11 @@
-"""Everyday texts of many kinds, made up by a model. An encoder's mean over them is its centre.
+"""Everyday texts of many kinds, made up by a language model, for measuring encoders against.
 
-Some encoders, such as e5, crowd all texts into a narrow cone. The centre says where the cone lies
-and how narrow it is, without looking at the user's queries.
+Some encoders, such as e5, crowd all texts into a narrow cone. An encoder's mean vector over these
+texts is called its centre. It says where the cone lies and how narrow it is, without looking at the
+user's queries.
 """
 
-USUAL_TEXTS = (
+EVERYDAY_TEXTS = (
     "How do I change the address on my account?",
     "The council approved the new bridge on Tuesday.",
     "honestly the best meal we have had all year",

@@ -1,4 +1,4 @@
-"""Finding an encoder's files: in a folder, already on disk, or on the Hugging Face Hub."""
+"""Finding a model's files: in a folder, in the Hugging Face Hub's cache on disk, or on the hub."""
 
 import hashlib
 import logging
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from http import HTTPStatus
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -16,168 +17,260 @@ from nearshot.errors import NearshotError
 from nearshot.progress import is_watched
 from nearshot.wording import Option, quote
 
+_CHECK_NAME = "Check the name"
+_CHECK_CONNECTION = "Check the connection and HF_HUB_OFFLINE"
+
 
 class UnavailableError(NearshotError):
+    """A model is not on disk and cannot be downloaded. `problem` says why, as a clause."""
+
     def __init__(self, *words: object, problem: str = "") -> None:
         super().__init__(*words)
         self.problem = problem
 
 
 class Manifest(NamedTuple):
-    """What a kind of model is made of."""
+    """The files that one type of model is made of, and what it needs in order to run."""
 
     patterns: tuple[str, ...]
+    """Glob patterns for the files to download."""
     weights: str
-    """A pattern that matches the files of weights."""
+    """A glob pattern for the files that hold the weights."""
     is_whole: Callable[[Path], bool]
-    """Whether a folder's own files prove that none is missing."""
+    """Whether a folder's own files prove that none is missing. If not, the hub's list decides."""
     noun: str = "encoder"
-    """What messages call it, and the option that names it."""
+    """What messages call the model. It is also the name of the option that chooses the model."""
     check_installed: Callable[[], object] | None = None
-    """Raises if the optional library that runs such a model is missing."""
+    """A function that raises if the optional library for this type of model is missing."""
+
+    @property
+    def weights_name(self) -> str:
+        """Return the pattern of the weights' files as messages show it, with no leading `**/`."""
+        return self.weights.removeprefix("**/")
+
+    def has_weights(self, folder: Path) -> bool:
+        """Return whether `folder` holds at least one file of weights of this type."""
+        return any(folder.glob(self.weights))
 
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """Where a model's files lie on this machine."""
+
     folder: Path
     weights: str
+    """A glob pattern, within the folder, for the files that hold the weights."""
     commit: str | None = None
+    """The revision on the hub. None for a folder of the user's."""
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for the same weights, wherever they lie."""
-        return digest(self.folder.glob(self.weights))
+        """Return a digest of the weights, which is the same wherever a copy of them lies."""
+        return digest_files(self.folder.glob(self.weights))
 
     @cached_property
     def revision(self) -> str:
-        """It changes with the weights, the settings or the tokenizer."""
-        return self.commit or self.fingerprint + digest(self.folder.glob("**/*.json"))
+        """Return a string that changes whenever the weights, the settings or the tokenizer do."""
+        if self.commit:
+            return self.commit
+        return self.fingerprint + digest_files(self.folder.glob("**/*.json"))
 
 
-def digest(paths: Iterable[Path]) -> str:
-    whole = hashlib.sha256()
+class _Diagnosis(NamedTuple):
+    """Why a model cannot be downloaded, and what the user can do, both as parts of a sentence."""
+
+    problem: str
+    remedy: str
+
+
+def locate(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
+    """Return the files of the model `name`, which is a folder or a full name on the hub.
+
+    `commit` pins a revision on the hub. The network is used only if the model is not on disk yet,
+    or only in part. Raise `UnavailableError` if it cannot be downloaded.
+    """
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not manifest.has_weights(folder):
+            raise unusable(name, ValueError(f"it has no {manifest.weights_name}."), manifest.noun)
+        return ModelFiles(folder, manifest.weights)
+    files = find_in_hub_cache(name, manifest, commit)
+    if files is not None:
+        return files
+    if folder.is_absolute():
+        raise _unavailable_error(name, manifest, _Diagnosis("it is a path", "Check the path"))
+    return _download(name, manifest, commit)
+
+
+def find_in_hub_cache(name: str, manifest: Manifest, commit: str | None) -> ModelFiles | None:
+    """Return a model's files from the hub's cache on disk, or None unless they are all there.
+
+    The cache is shared, and another library may have fetched only the files that it needed.
+    """
+    with suppress(Exception):  # Whatever the hub's client raises for a model that it lacks.
+        folder = _cached_folder(name, commit)
+        cached_commit = folder.name
+        if not manifest.is_whole(folder):
+            from huggingface_hub import get_cached_repo_tree
+
+            # The second call raises if a file is missing, but only if the hub's list of files is
+            # cached too. The first raises if it is not.
+            get_cached_repo_tree(name, revision=cached_commit)
+            _fetch_snapshot(name, manifest.patterns, cached_commit, offline=True)
+        if manifest.has_weights(folder):
+            return ModelFiles(folder, manifest.weights, cached_commit)
+    return None
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """Return one hexadecimal SHA-256 for the contents of all these files, in order of path."""
+    combined = hashlib.sha256()
     for path in sorted(paths):
-        whole.update(_sha256(path.resolve()))
-    return whole.hexdigest()
+        combined.update(_hash_file(path.resolve()))
+    return combined.hexdigest()
 
 
-def _sha256(path: Path) -> bytes:
-    """The hub's cache names each large file by it, which spares half a second for each model."""
+def unusable(name: str, error: Exception, noun: str = "encoder") -> NearshotError:
+    """Return the error that says the model `name` cannot be loaded, with `error` as the reason.
+
+    Only the first line of `error` is quoted. `noun` is what the message calls the model.
+    """
+    reason = str(error).strip().partition("\n")[0]
+    return NearshotError(f"The {noun} {quote(name, 200)} cannot be loaded: {reason}")
+
+
+@contextmanager
+def reporting_load_errors(name: str) -> Iterator[None]:
+    """Turn any exception in the block into the error that the encoder `name` cannot be loaded.
+
+    A model's files may come from anyone, and the libraries that read them raise errors that share
+    no narrower base class.
+    """
+    try:
+        yield
+    except Exception as error:
+        raise unusable(name, error) from error
+
+
+def quieten_transformers() -> None:
+    """Turn off the progress bar that transformers shows, even in a pipe, as it loads weights."""
+    from transformers.utils import logging as transformers_logging
+
+    transformers_logging.disable_progress_bar()
+
+
+def _hash_file(path: Path) -> bytes:
+    """Return the SHA-256 of a file's contents.
+
+    The hub's cache names each large file by that hash, which spares half a second for each model.
+    """
     if path.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", path.name):
         return bytes.fromhex(path.name)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def locate(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
-    """The network is used only if the model is not on disk yet, or only in part."""
-    if (folder := Path(name).expanduser()).is_dir():
-        if not any(folder.glob(manifest.weights)):
-            lack = ValueError(f"it has no {manifest.weights.removeprefix('**/')}.")
-            raise unusable(name, lack, manifest.noun)
-        return ModelFiles(folder, manifest.weights)
-    if found := on_disk(name, manifest, commit):
-        return found
-    problem, remedy = f"it has no {manifest.weights.removeprefix('**/')}", "Check the name"
-    if folder.is_absolute():
-        problem, remedy = "it is a path", "Check the path"
-    else:
-        try:
-            folder = _snapshot(name, manifest.patterns, commit, offline=False)
-        except Exception as error:  # The hub's client lets its HTTP library's own errors through.
-            problem, remedy = _diagnosis(error)
-        else:
-            # With the network down, the client hands back whatever part is on disk.
-            if found := on_disk(name, manifest, folder.name):
-                return found
-            if any(folder.glob(manifest.weights)):
-                problem = "only part of it is on disk, and the hub cannot be reached"
-                remedy = "Check the connection and HF_HUB_OFFLINE"
-    noun = manifest.noun
-    cause = f"The {noun} {quote(name, 200)} is not a folder and cannot be downloaded ({problem})."
-    remedy += ", or copy the model's folder from a machine that has it and pass"
-    raise UnavailableError(f"{cause} {remedy} ", Option(noun, "FOLDER"), ".", problem=problem)
+def _cached_folder(name: str, commit: str | None) -> Path:
+    """Return where the hub's cache keeps this commit of a model, or its main branch for None.
 
-
-def on_disk(name: str, manifest: Manifest, commit: str | None) -> ModelFiles | None:
-    """The hub's cache is shared, and another library may have fetched only what it needed."""
-    with suppress(Exception):  # Whatever the client raises for a model that it lacks.
-        if not manifest.is_whole(folder := _cached(name, commit)):
-            from huggingface_hub import get_cached_repo_tree
-
-            get_cached_repo_tree(name, revision=folder.name)  # Or the next call checks nothing.
-            _snapshot(name, manifest.patterns, folder.name, offline=True)
-        if any(folder.glob(manifest.weights)):
-            return ModelFiles(folder, manifest.weights, folder.name)
-    return None
-
-
-def _cached(name: str, commit: str | None) -> Path:
-    """By the cache's documented layout: importing the client takes a third of a second."""
+    This follows the cache's documented layout, since importing the client takes a third of a
+    second.
+    """
     from huggingface_hub import constants
 
-    home = Path(constants.HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
-    return home / "snapshots" / (commit or (home / "refs" / "main").read_text(encoding="utf-8"))
+    repository = Path(constants.HF_HUB_CACHE, "--".join(["models", *name.split("/")]))
+    if not commit:
+        commit = (repository / "refs" / "main").read_text(encoding="utf-8")
+    return repository / "snapshots" / commit
 
 
-def _snapshot(name: str, patterns: tuple[str, ...], commit: str | None, offline: bool) -> Path:
+def _download(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
+    """Download a model from the hub and return its files, or raise `UnavailableError`."""
+    try:
+        folder = _fetch_snapshot(name, manifest.patterns, commit, offline=False)
+    except Exception as error:  # The hub's client lets its HTTP library's own errors through.
+        raise _unavailable_error(name, manifest, _diagnose(error)) from None
+
+    # With the network down, the client hands back whatever part of the model is on disk.
+    files = find_in_hub_cache(name, manifest, folder.name)
+    if files is not None:
+        return files
+    if manifest.has_weights(folder):
+        problem = "only part of it is on disk, and the hub cannot be reached"
+        diagnosis = _Diagnosis(problem, _CHECK_CONNECTION)
+    else:
+        diagnosis = _Diagnosis(f"it has no {manifest.weights_name}", _CHECK_NAME)
+    raise _unavailable_error(name, manifest, diagnosis)
+
+
+def _fetch_snapshot(
+    name: str, patterns: tuple[str, ...], commit: str | None, *, offline: bool
+) -> Path:
+    """Have the hub's client fetch a model's files that match `patterns`, and return their folder.
+
+    With `offline`, the client only looks in its cache.
+    """
     from huggingface_hub import constants, snapshot_download
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    with _silenced():
-        found = snapshot_download(
+    with _quiet_unless_watched():
+        folder = snapshot_download(
             name, revision=commit, allow_patterns=list(patterns), local_files_only=offline
         )
-    return Path(str(found))
+    return Path(str(folder))
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
-    """The hub's bars and advice show only where ours would."""
-    utils = import_module("huggingface_hub.utils")
-
-    logger = utils.logging.get_logger()
-    level, had_bars = logger.level, not utils.are_progress_bars_disabled()
+def _quiet_unless_watched() -> Iterator[None]:
+    """Hide the hub client's bars, advice and warnings in the block, unless our own bars show."""
+    hub_utils = import_module("huggingface_hub.utils")
+    logger = hub_utils.logging.get_logger()
+    previous_level = logger.level
+    had_bars = not hub_utils.are_progress_bars_disabled()
     with ExitStack() as stack:
         if not is_watched():
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             logger.setLevel(logging.ERROR)
-            stack.callback(logger.setLevel, level)
+            stack.callback(logger.setLevel, previous_level)
             if had_bars:
-                utils.disable_progress_bars()
-                stack.callback(utils.enable_progress_bars)
+                hub_utils.disable_progress_bars()
+                stack.callback(hub_utils.enable_progress_bars)
         yield
 
 
-def _diagnosis(error: BaseException) -> tuple[str, str]:
-    """The cause and its remedy. The client may wrap a refusal in an error about its cache."""
+def _diagnose(error: BaseException) -> _Diagnosis:
+    """Return the problem behind a failed download, and its remedy, in words for the user."""
     from huggingface_hub import errors
 
+    # The client may wrap the hub's refusal in an error about its own cache.
     cause = error.__cause__ or error
-    status = getattr(getattr(cause, "response", None), "status_code", None)
     if isinstance(error, errors.GatedRepoError) or isinstance(cause, errors.GatedRepoError):
-        return "it is gated", "Accept its terms on its page and set HF_TOKEN"
+        return _Diagnosis("it is gated", "Accept its terms on its page and set HF_TOKEN")
     if isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError):
-        return "there is no such model, or it is private", "Check the name"
-    if status := getattr(getattr(error, "response", None), "status_code", status):
-        if status in (401, 403):
-            return f"access is forbidden, status {status}", "Check HF_TOKEN and any proxy"
-        return (
-            f"the hub answered with status {status}",
-            "Check the name" if status == 404 else "Try again later",
-        )
+        return _Diagnosis("there is no such model, or it is private", _CHECK_NAME)
+
+    status = _http_status(error) or _http_status(cause)
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return _Diagnosis(f"access is forbidden, status {status}", "Check HF_TOKEN and any proxy")
+    if status:
+        remedy = _CHECK_NAME if status == HTTPStatus.NOT_FOUND else "Try again later"
+        return _Diagnosis(f"the hub answered with status {status}", remedy)
     if isinstance(error, OSError) and error.strerror and not error.__cause__:
-        return error.strerror, "Check the disk and the connection"
-    return "the hub cannot be reached", "Check the connection and HF_HUB_OFFLINE"
+        return _Diagnosis(error.strerror, "Check the disk and the connection")
+    return _Diagnosis("the hub cannot be reached", _CHECK_CONNECTION)
 
 
-def unusable(name: str, error: Exception, noun: str = "encoder") -> NearshotError:
-    reason = str(error).strip().partition("\n")[0]
-    return NearshotError(f"The {noun} {quote(name, 200)} cannot be loaded: {reason}")
+def _http_status(error: BaseException) -> int | None:
+    """Return the status code of the HTTP response that `error` carries, or None if it has none."""
+    response = getattr(error, "response", None)
+    return getattr(response, "status_code", None)
 
 
-def quieten_transformers() -> None:
-    """Its bar for loading weights would show even in a pipe."""
-    from transformers.utils import logging as their_logging
-
-    their_logging.disable_progress_bar()
+def _unavailable_error(name: str, manifest: Manifest, diagnosis: _Diagnosis) -> UnavailableError:
+    """Return the error that says why the model `name` cannot be downloaded, and what to do."""
+    problem, remedy = diagnosis
+    message = (
+        f"The {manifest.noun} {quote(name, 200)} is not a folder and cannot be downloaded "
+        f"({problem}). {remedy}, or copy the model's folder from a machine that has it and pass "
+    )
+    return UnavailableError(message, Option(manifest.noun, "FOLDER"), ".", problem=problem)

@@ -1,13 +1,20 @@
-"""Image encoders: dinov2-small, or another vision model that transformers can load."""
+"""The image encoder: dinov2-small, or any other vision model that transformers can load."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from nearshot.data.images import open_image
-from nearshot.encoders.encoder import LOADING, Computed, Encoder, Reading, unit
-from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, unusable
+from nearshot.encoders.encoder import LOADING_LOCK, Encoder, IndexedVectors, Reading, unit
+from nearshot.encoders.hub import (
+    Manifest,
+    ModelFiles,
+    quieten_transformers,
+    reporting_load_errors,
+    unusable,
+)
 from nearshot.encoders.pipeline import Pipeline, read_image_pipeline
 from nearshot.errors import import_extra
 from nearshot.notices import Notice, notify
@@ -16,25 +23,28 @@ from nearshot.wording import quote
 if TYPE_CHECKING:
     from torch import Tensor
 
-DINO_NAME = "facebook/dinov2-small"
-_SETTINGS = ("config.json", "preprocessor_config.json")
 
-
-def import_transformers() -> Any:
+def _import_transformers() -> ModuleType:
+    """Import transformers, or raise an error that says to install the `images` extra."""
     return import_extra("transformers", extra="images", purpose="Encoding images")
 
 
-VISION = Manifest(
-    ("*.json", "*.safetensors"),
-    "*.safetensors",
-    lambda folder: all((folder / name).exists() for name in _SETTINGS),
-    check_installed=import_transformers,
+_DINO_NAME = "facebook/dinov2-small"
+_CONFIG_FILES = ("config.json", "preprocessor_config.json")
+_MANIFEST = Manifest(
+    patterns=("*.json", "*.safetensors"),
+    weights="*.safetensors",
+    is_whole=lambda folder: all((folder / name).exists() for name in _CONFIG_FILES),
+    check_installed=_import_transformers,
 )
-IN_A_SUBFOLDER = VISION._replace(weights="0_CLIPModel/*.safetensors")
-"""As sentence-transformers keeps CLIP."""
+_CLIP_SUBFOLDER = "0_CLIPModel"
+"""Where sentence-transformers keeps the network of a CLIP model."""
+_CLIP_MANIFEST = _MANIFEST._replace(weights=f"{_CLIP_SUBFOLDER}/*.safetensors")
 
 
 class ModulesUnused(Notice):
+    """A notice that a vision model lists sentence-transformers modules that are not applied."""
+
     encoder: str
     modules: list[str]
     says = (
@@ -44,71 +54,94 @@ class ModulesUnused(Notice):
 
 
 class ImageEncoder(Encoder):
+    """An encoder that turns an image into a vision model's pooled output, scaled to length 1.
+
+    An image is a path, a file in memory or a PIL image. The model is loaded on first use.
+    """
+
     kind = "image"
-    short_names = dict.fromkeys(["auto", "dinov2-small"], DINO_NAME)
-
-    @classmethod
-    def manifest_for(cls, name: str) -> Manifest:
-        is_nested = name.startswith("sentence-transformers/") or Path(name, "0_CLIPModel").is_dir()
-        return IN_A_SUBFOLDER if is_nested else VISION
-
-    @classmethod
-    def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
-        return read_image_pipeline(name, files.folder)
+    short_names: ClassVar[Mapping[str, str]] = {"auto": _DINO_NAME, "dinov2-small": _DINO_NAME}
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         super().__init__(name, files, device, pipeline)
-        self._library = import_transformers()
-        if self._pipeline.truncate_dim:
-            self.reading = Reading(pipeline=self._pipeline)
+        self._transformers = _import_transformers()
+        # Truncation is the only part of a pipeline that changes an image's vector.
+        if pipeline.truncate_dim:
+            self.reading = Reading(pipeline=pipeline)
 
-    def introduce(self) -> None:
-        if unused := [kind for kind in self._pipeline.modules[1:] if kind != "Normalize"]:
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest:
+        """Return a vision model's manifest, allowing for sentence-transformers' layout of CLIP."""
+        if name.startswith("sentence-transformers/") or Path(name, _CLIP_SUBFOLDER).is_dir():
+            return _CLIP_MANIFEST
+        return _MANIFEST
+
+    @classmethod
+    def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        """Return the modules and truncation that the model's files list, whatever the reading."""
+        return read_image_pipeline(name, files.folder)
+
+    def report_assumptions(self) -> None:
+        """Give notice of modules that follow the network in the model's files, but are skipped."""
+        unused = [module for module in self._pipeline.modules[1:] if module != "Normalize"]
+        if unused:
             notify(ModulesUnused(quote(self.name, 200), unused))
 
-    @cached_property
-    def _processor_and_model(self) -> tuple[Any, Any]:
-        quieten_transformers()
-        folder = self.files.folder / Path(self.files.weights).parent
-        try:
-            processor = self._library.AutoImageProcessor.from_pretrained(
-                folder, backend="pil", trust_remote_code=False
-            )
-            model, report = self._library.AutoModel.from_pretrained(
-                folder,
-                dtype="float32",
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-        except Exception as error:  # Whatever a stranger's folder makes the library raise.
-            raise unusable(self.name, error) from error
-        if any(key.startswith("pooler") for key in report["missing_keys"]):
-            model.pooler = None  # It would have random weights.
-        return processor, model.to(self.device).eval().requires_grad_(False)
+    def middle_and_last(self, image: Any) -> "tuple[Tensor, Tensor]":
+        """Return two vectors for one image, from the middle of the model and from its end.
 
-    def _compute(self, items: Sequence[Any], reading: Reading) -> Computed:
-        # One image already fills a CPU, and alone its vector cannot depend on a batch.
-        kept = reading.pipeline.truncate_dim if reading.pipeline else None
-        for index, item in enumerate(items):
-            yield index, unit(_pooled(self._run(item)).numpy()[:kept])
+        The first is the mean state of the patches at the middle layer. The second is the model's
+        pooled output, neither truncated nor scaled.
+        """
+        output = self._run(image, output_hidden_states=True)
+        middle_states = output.hidden_states[len(output.hidden_states) // 2]
+        patch_states = middle_states[0, 1:]  # The class token comes first.
+        return patch_states.mean(dim=0).cpu(), _pooled_output(output)
 
-    def middle_and_last(self, item: Any) -> "tuple[Tensor, Tensor]":
-        """The mean state of the patches halfway through the model, and the usual vector."""
-        output = self._run(item, output_hidden_states=True)
-        middle = output.hidden_states[len(output.hidden_states) // 2]
-        return middle[0, 1:].mean(dim=0).cpu(), _pooled(output)
+    def _compute(self, items: Sequence[Any], reading: Reading) -> IndexedVectors:
+        """Yield each image's index and unit vector, running the model on one image at a time.
 
-    def _run(self, item: Any, **options: bool) -> Any:
-        with LOADING:
+        One image already fills a CPU, and alone its vector cannot depend on a batch.
+        """
+        n_kept = reading.pipeline.truncate_dim if reading.pipeline else None
+        for index, image in enumerate(items):
+            embedding = _pooled_output(self._run(image)).numpy()
+            yield index, unit(embedding[:n_kept])
+
+    def _run(self, image: Any, **options: bool) -> Any:
+        """Preprocess one image, and return the vision model's output object for it.
+
+        `options` are passed on to the model.
+        """
+        with LOADING_LOCK:
             processor, model = self._processor_and_model
-        pixels = processor(images=open_image(item), return_tensors="pt")["pixel_values"]
-        run = getattr(model, "get_image_features", model)  # CLIP's own call wants a text too.
+        pixels = processor(images=open_image(image), return_tensors="pt")["pixel_values"]
+        forward = getattr(model, "get_image_features", model)  # CLIP's own call wants a text too.
         try:
-            return run(pixel_values=pixels.to(self.device), **options)
+            return forward(pixel_values=pixels.to(self.device), **options)
         except (TypeError, ValueError, AttributeError) as error:
             raise unusable(self.name, error) from error
 
+    @cached_property
+    def _processor_and_model(self) -> tuple[Any, Any]:
+        """Return transformers' image processor and the frozen model, loading both on first use."""
+        quieten_transformers()
+        folder = self.files.folder / Path(self.files.weights).parent
+        with reporting_load_errors(self.name):
+            processor = self._transformers.AutoImageProcessor.from_pretrained(
+                folder, backend="pil", trust_remote_code=False
+            )
+            model, loading_info = self._transformers.AutoModel.from_pretrained(
+                folder, dtype="float32", trust_remote_code=False, output_loading_info=True
+            )
+        if any(key.startswith("pooler") for key in loading_info["missing_keys"]):
+            model.pooler = None  # It would have random weights.
+        return processor, model.to(self.device).eval().requires_grad_(False)
 
-def _pooled(output: Any) -> "Tensor":
+
+def _pooled_output(output: Any) -> "Tensor":
+    """Return an image's vector from a model's `output`: the pooler's, or else the first token's."""
     pooled = getattr(output, "pooler_output", None)
-    return (output.last_hidden_state[:, 0] if pooled is None else pooled).flatten().cpu()
+    if pooled is None:
+        pooled = output.last_hidden_state[:, 0]
+    return pooled.flatten().cpu()

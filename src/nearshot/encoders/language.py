@@ -1,4 +1,4 @@
-"""Which language a text is in, and the model that reads most of them."""
+"""Detecting the language of texts, and which languages the multilingual encoder supports."""
 
 import threading
 from collections.abc import Sequence
@@ -7,10 +7,13 @@ from typing import Any
 
 ENGLISH = "English"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+"""The name, on the Hugging Face Hub, of the built-in encoder for languages other than English."""
 
-# The languages that are told apart, by ISO 639 code. The detector's close relatives of large
-# languages, such as Nigerian Pidgin and Wu, are left out: they draw short texts away from those.
-_READ = """
+# The languages that are told apart, as `ISO 639 code:English name`, in two lists: those that the
+# multilingual encoder supports, and the rest. The detector also knows close relatives of large
+# languages, such as Nigerian Pidgin and Wu. They are left out, since they draw short texts away
+# from the large languages.
+_SUPPORTED = """
     ar:Arabic bg:Bulgarian bs:Bosnian ca:Catalan cs:Czech da:Danish de:German el:Greek en:English
     es:Spanish et:Estonian fa:Persian fi:Finnish fr:French gl:Galician gu:Gujarati he:Hebrew
     hi:Hindi hr:Croatian hu:Hungarian hy:Armenian id:Indonesian it:Italian ja:Japanese ka:Georgian
@@ -19,7 +22,7 @@ _READ = """
     sk:Slovak sl:Slovenian sq:Albanian sr:Serbian sv:Swedish th:Thai tr:Turkish uk:Ukrainian
     ur:Urdu vi:Vietnamese zh:Chinese
 """
-_NOT_READ = """
+_UNSUPPORTED = """
     af:Afrikaans am:Amharic as:Assamese az:Azerbaijani ba:Bashkir be:Belarusian bn:Bengali
     br:Breton cy:Welsh dz:Dzongkha eo:Esperanto eu:Basque fo:Faroese fy:Frisian ga:Irish gd:Gaelic
     gug:Guarani ha:Hausa ht:Haitian ig:Igbo is:Icelandic jv:Javanese kab:Kabyle kik:Kikuyu
@@ -28,44 +31,54 @@ _NOT_READ = """
     sa:Sanskrit se:Sami si:Sinhala sn:Shona so:Somali st:Sotho sw:Swahili ta:Tamil te:Telugu
     tg:Tajik tk:Turkmen tl:Tagalog tt:Tatar ug:Uyghur uz:Uzbek xh:Xhosa yo:Yoruba zu:Zulu
 """
-_NAMES = dict(pair.split(":") for pair in (_READ + _NOT_READ).split())
-MULTILINGUAL_READS = frozenset(pair.split(":")[1] for pair in _READ.split())
-_NO_LANGUAGE = "zxx"
+_NAME_BY_CODE = dict(pair.split(":") for pair in (_SUPPORTED + _UNSUPPORTED).split())
+MULTILINGUAL_LANGUAGES = frozenset(pair.split(":")[1] for pair in _SUPPORTED.split())
+"""The English names of the languages that the multilingual encoder supports."""
+
+_ENGLISH_CODE = "en"
+_NO_LANGUAGE_CODE = "zxx"
 """The detector's code for numbers, markup and identifiers."""
-_CHARACTERS_LOOKED_AT = 400
-_MOST_JOINED = 500
-_CERTAIN = 0.9
-_ODDS_AGAINST_ENGLISH = 300
+_EXCERPT_CHARACTERS = 400
+"""How much of the start of each text the detector sees."""
+_MAX_JOINED_EXCERPTS = 500
+_CERTAIN_PROBABILITY = 0.9
+_MIN_ODDS_AGAINST_ENGLISH = 300
 """At these odds, sets of a few English words were not taken for another language."""
-_LOADING = threading.Lock()
+_DETECTOR_LOCK = threading.Lock()
 
 
 def languages(texts: Sequence[str]) -> list[str | None]:
     """Return each text's language by its English name, or None where that cannot be told.
 
-    A few words can look like any language. So a guess counts only if that language is certain in
-    one of the texts, or is far likelier than English in all of them read together.
+    A few words can look like any language. So a language other than English is reported only if it
+    is certain in one of the texts, or is far likelier than English in all of them read together.
     """
     if not texts:
         return []
-    with _LOADING:
+    with _DETECTOR_LOCK:
         detector = _detector()
-    starts = [text[:_CHARACTERS_LOOKED_AT] for text in texts]
-    guesses = [detector.classify(text) for text in starts]
-    trusted = {"en"} | {code for code, probability in guesses if probability >= _CERTAIN}
-    if any(code not in trusted for code, _ in guesses):
-        together = dict(detector.rank(". ".join(sorted(starts)[:_MOST_JOINED])))
-        likeliest = max(together, key=together.__getitem__)
-        if together[likeliest] > _ODDS_AGAINST_ENGLISH * together["en"]:
-            trusted.add(likeliest)
-    return [_NAMES.get(code) if code in trusted else None for code, _ in guesses]
+    excerpts = [text[:_EXCERPT_CHARACTERS] for text in texts]
+    detections = [detector.classify(excerpt) for excerpt in excerpts]
+
+    trusted_codes = {code for code, chance in detections if chance >= _CERTAIN_PROBABILITY}
+    trusted_codes.add(_ENGLISH_CODE)
+    if any(code not in trusted_codes for code, _ in detections):
+        joined_text = ". ".join(sorted(excerpts)[:_MAX_JOINED_EXCERPTS])
+        probabilities = dict(detector.rank(joined_text))
+        likeliest = max(probabilities, key=probabilities.__getitem__)
+        if probabilities[likeliest] > _MIN_ODDS_AGAINST_ENGLISH * probabilities[_ENGLISH_CODE]:
+            trusted_codes.add(likeliest)
+    return [_NAME_BY_CODE.get(code) if code in trusted_codes else None for code, _ in detections]
 
 
 @cache
 def _detector() -> Any:
-    """Load the detector. That takes most of a second, which a table of numbers is spared."""
+    """Load py3langid's language detector, restricted to the languages listed in this module.
+
+    Loading takes most of a second, so it waits until there is a text to look at.
+    """
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     detector = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    detector.set_languages([*_NAMES, _NO_LANGUAGE])
+    detector.set_languages([*_NAME_BY_CODE, _NO_LANGUAGE_CODE])
     return detector

@@ -1,23 +1,28 @@
-"""Text models that the core install runs: we tokenize, pool and apply dense layers ourselves."""
+"""The base class of text encoders that need neither transformers nor sentence-transformers.
+
+Tokenizing, pooling and dense layers are done here, and a subclass supplies only the network.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.encoders.encoder import LOADING, Reading, Vector, unit
-from nearshot.encoders.hub import ModelFiles, unusable
-from nearshot.encoders.pipeline import Dense, Pipeline, first_module
+from nearshot.encoders.encoder import LOADING_LOCK, Reading, Vector, unit
+from nearshot.encoders.hub import ModelFiles, reporting_load_errors, unusable
+from nearshot.encoders.pipeline import Dense, Pipeline, transformer_folder
 from nearshot.encoders.text import TextEncoder
 from nearshot.encoders.windows import Window
 
 Network = Callable[[NDArray[np.int64]], Vector]
-"""From token ids to their last states."""
-MINILM = Pipeline(modules=("Transformer", "Pooling", "Normalize"), tokens=256)
-"""It also serves for a reading that records no pipeline."""
+"""A function from token ids, (windows, tokens), to their last states, (windows, tokens, width)."""
+
+MINILM_PIPELINE = Pipeline(modules=("Transformer", "Pooling", "Normalize"), tokens=256)
+"""The pipeline of all-MiniLM-L6-v2. It also serves for any reading that records no pipeline."""
+_DEFAULT_WINDOW_SIZE = 512
+"""In tokens, for a model whose files state no limit."""
 _POOLINGS: dict[str, Callable[[Vector], Vector]] = {
     "mean": lambda states: states.mean(axis=1),
     "max": lambda states: states.max(axis=1),
@@ -32,87 +37,125 @@ _ACTIVATIONS: dict[str, Callable[[Vector], Vector]] = {
 }
 
 
-def can_follow(pipeline: Pipeline, folder: Path) -> bool:
+def is_supported_natively(pipeline: Pipeline, folder: Path) -> bool:
+    """Return whether `NativeTextEncoder` can follow `pipeline` and use `folder`'s tokenizer."""
     return (
-        pipeline.is_usual
+        pipeline.has_standard_modules
         and not pipeline.other_settings
-        and set(pipeline.pooling) <= set(_POOLINGS)
-        and all(dense.activation in _ACTIVATIONS for dense in pipeline.dense)
-        and (first_module(folder) / "tokenizer.json").is_file()
+        and all(mode in _POOLINGS for mode in pipeline.pooling)
+        and all(layer.activation in _ACTIVATIONS for layer in pipeline.dense)
+        and (transformer_folder(folder) / "tokenizer.json").is_file()
     )
 
 
 class NativeTextEncoder(TextEncoder):
+    """A text encoder that follows a sentence-transformers pipeline itself, in NumPy.
+
+    A subclass implements `can_run`, `_find_state_width` and `_load_network`. The network is loaded
+    only when a text first has to be encoded.
+    """
+
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         from safetensors.numpy import load_file
         from tokenizers import Tokenizer
 
         super().__init__(name, files, device, pipeline)
-        self._home, self._lower_case = first_module(files.folder), pipeline.lower_case
-        try:
-            self._tokenizer = Tokenizer.from_file(str(self._home / "tokenizer.json"))
-            self._dense = [
-                load_file(files.folder / dense.path / "model.safetensors")
-                for dense in pipeline.dense
+        self._network_folder = transformer_folder(files.folder)
+        with reporting_load_errors(name):
+            self._tokenizer = Tokenizer.from_file(str(self._network_folder / "tokenizer.json"))
+            self._dense_weights = [
+                load_file(files.folder / layer.path / "model.safetensors")
+                for layer in pipeline.dense
             ]
-            state = self._state_width()
-        except Exception as error:  # These libraries' errors share no narrower base.
-            raise unusable(name, error) from error
+            state_width = self._find_state_width()
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        unknown = getattr(self._tokenizer.model, "unk_token", None) or "<unk>"
-        self.unknown_id = self._tokenizer.token_to_id(unknown)
+        unknown_token = getattr(self._tokenizer.model, "unk_token", None) or "<unk>"
+        self.unknown_token_id = self._tokenizer.token_to_id(unknown_token)
         self.vocabulary = self._tokenizer.get_vocab_size(with_added_tokens=False)
-        width = pipeline.dense[-1].width if pipeline.dense else state * len(pipeline.pooling)
-        width = min(width, pipeline.truncate_dim or width)
-        self.reading = self._described(pipeline, width, state)
+        self.reading = self._make_reading(_embedding_width(pipeline, state_width), state_width)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        texts = [text.lower() for text in texts] if self._lower_case else list(texts)
-        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts)]
+        """Return each text's token ids in full, after lower-casing it if the pipeline says so."""
+        if self._pipeline.lower_case:
+            texts = [text.lower() for text in texts]
+        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
 
-    def window(self, reading: Reading) -> int:
-        return (reading.pipeline or MINILM).tokens or 512
+    def window_size(self, reading: Reading) -> int:
+        """Return the limit on tokens of the reading's pipeline, or a default if it states none."""
+        pipeline = reading.pipeline or MINILM_PIPELINE
+        return pipeline.tokens or _DEFAULT_WINDOW_SIZE
 
-    def _run(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector]:
-        pipeline, ids = reading.pipeline or MINILM, np.array([window.ids for window in batch])
-        if ids.shape[1] > (longest := self.window(reading)):
-            ids = np.hstack([ids[:, : longest - 1], ids[:, -1:]])
-        with LOADING:
+    def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector]:
+        """Run the network and then the reading's pipeline on windows of equal length.
+
+        Return the embeddings, (windows, width), and the last states, (windows, tokens, state
+        width). Windows that are too long are cut short, but keep their end token.
+        """
+        token_ids = np.array([window.token_ids for window in batch])
+        max_tokens = self.window_size(reading)
+        if token_ids.shape[1] > max_tokens:
+            token_ids = np.hstack([token_ids[:, : max_tokens - 1], token_ids[:, -1:]])
+        with LOADING_LOCK:
             network = self._network
-        states = network(ids)
-        skipped = 0 if pipeline.pools_prefix else self._prefix_length(reading.prefix)
-        pooled = states[:, skipped + bool(skipped) :]  # The start mark goes with the prefix.
-        x = np.hstack([_POOLINGS[mode](pooled) for mode in pipeline.pooling])
-        for dense, weights in zip(pipeline.dense, self._dense, strict=False):
-            x = _through_dense(x, dense, weights)
-        x = unit(x) if "Normalize" in pipeline.modules else x
-        return x[:, : pipeline.truncate_dim], states
+        states = network(token_ids)
+        return self._apply_pipeline(states, reading), states
+
+    def _apply_pipeline(self, states: Vector, reading: Reading) -> Vector:
+        """Turn tokens' states, (windows, tokens, state width), into embeddings, (windows, width).
+
+        The steps are pooling, dense layers, normalising and truncating, as `reading` records them.
+        """
+        pipeline = reading.pipeline or MINILM_PIPELINE
+        if not pipeline.pools_prefix:
+            n_prefix_tokens = self._count_prefix_tokens(reading.prefix)
+            if n_prefix_tokens:
+                states = states[:, 1 + n_prefix_tokens :]  # The start token goes with the prefix.
+        embeddings = np.hstack([_POOLINGS[mode](states) for mode in pipeline.pooling])
+        # Not strict: a reading with no pipeline applies none of the model's dense layers.
+        for layer, weights in zip(pipeline.dense, self._dense_weights, strict=False):
+            embeddings = _apply_dense(embeddings, layer, weights)
+        if "Normalize" in pipeline.modules:
+            embeddings = unit(embeddings)
+        return embeddings[:, : pipeline.truncate_dim]
 
     @cached_property
-    def _network(self) -> Any:
+    def _network(self) -> Network:
+        """Return the network, loading it on first use. Bad weights raise `NearshotError`."""
         try:
-            return self._load()
+            return self._load_network()
         except MemoryError:
             raise
         except Exception as error:  # Whatever a stranger's weights make the library raise.
             raise unusable(self.name, error) from error
 
-    def _state_width(self) -> int:
+    def _find_state_width(self) -> int:
+        """Return the width of a token's last state, if possible without loading the network."""
         raise NotImplementedError
 
-    def _load(self) -> Network:
+    def _load_network(self) -> Network:
+        """Load the weights, and return the function from token ids to the tokens' last states."""
         raise NotImplementedError
 
 
-def _through_dense(x: Vector, dense: Dense, weights: dict[str, Vector]) -> Vector:
-    def product(name: str) -> Vector:
-        # Row by row, so that the last digits do not depend on the batch.
-        return np.stack([weights[name] @ row for row in x])
+def _embedding_width(pipeline: Pipeline, state_width: int) -> int:
+    """Return the width of the embedding that `pipeline` makes from states of `state_width`."""
+    pooled_width = state_width * len(pipeline.pooling)
+    width = pipeline.dense[-1].width if pipeline.dense else pooled_width
+    return min(width, pipeline.truncate_dim) if pipeline.truncate_dim else width
 
-    output = _ACTIVATIONS[dense.activation](
-        product("linear.weight") + weights.get("linear.bias", 0)
-    )
-    if not dense.residual:
+
+def _apply_dense(x: Vector, layer: Dense, weights: dict[str, Vector]) -> Vector:
+    """Apply a dense layer, with its activation and any residual connection, to each row of `x`."""
+    linear = _multiply_rows(weights["linear.weight"], x) + weights.get("linear.bias", 0)
+    output = _ACTIVATIONS[layer.activation](linear)
+    if not layer.residual:
         return output
-    return output + (x if x.shape == output.shape else product("residual.weight"))
+    if x.shape == output.shape:
+        return output + x
+    return output + _multiply_rows(weights["residual.weight"], x)
+
+
+def _multiply_rows(matrix: Vector, x: Vector) -> Vector:
+    """Return `x @ matrix.T`, row by row, so that the last digits do not depend on the batch."""
+    return np.stack([matrix @ row for row in x])

@@ -1,86 +1,127 @@
-"""A text model on ONNX Runtime. It needs no PyTorch, so it can run while that is imported."""
+"""A text encoder on ONNX Runtime. It needs no PyTorch, so it can run while that is imported."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.encoders.encoder import Reading, Vector
 from nearshot.encoders.hub import Manifest, ModelFiles, unusable
-from nearshot.encoders.native_text import MINILM, NativeTextEncoder, Network, can_follow
+from nearshot.encoders.native_text import (
+    MINILM_PIPELINE,
+    NativeTextEncoder,
+    Network,
+    is_supported_natively,
+)
 from nearshot.encoders.pipeline import Pipeline, read_pipeline, settings
 from nearshot.wording import listing
 
 MINILM_NAME = "Xenova/all-MiniLM-L6-v2"
-_MINILM_WEIGHTS = "f20836c7c3629dc4ecb04f7d79e09f93c71ab921bd6674726ac0445e99d8e0cc"
-_MINILM_WIDTH = 384
-_FILES = ("tokenizer.json", "onnx/model.onnx")
-ONNX = Manifest(_FILES, _FILES[1], lambda folder: all((folder / name).exists() for name in _FILES))
+"""The name, on the hub, of the ONNX export of MiniLM, which is the default text encoder."""
+_MINILM_FINGERPRINT = "f20836c7c3629dc4ecb04f7d79e09f93c71ab921bd6674726ac0445e99d8e0cc"
+_MINILM_STATE_WIDTH = 384
 
-
-def is_onnx(folder: Path) -> bool:
-    return (folder / ONNX.weights).exists() and not any(folder.glob("*.safetensors"))
-
-
-def _is_minilm(name: str, files: ModelFiles) -> bool:
-    return name == MINILM_NAME or files.fingerprint == _MINILM_WEIGHTS
+_WEIGHTS_FILE = "onnx/model.onnx"
+_REQUIRED_FILES = ("tokenizer.json", _WEIGHTS_FILE)
+_MANIFEST = Manifest(
+    patterns=_REQUIRED_FILES,
+    weights=_WEIGHTS_FILE,
+    is_whole=lambda folder: all((folder / name).exists() for name in _REQUIRED_FILES),
+)
 
 
 class OnnxTextEncoder(NativeTextEncoder):
-    """MiniLM's export omits its pooling and misstates its length, so its weights identify it."""
+    """A text encoder whose network is an ONNX export, which always runs on the CPU.
 
-    short_names = dict.fromkeys(["auto", "fast", "all-MiniLM-L6-v2"], MINILM_NAME)
+    MiniLM's export omits its pooling and misstates its length. So it is recognised, by its name or
+    its weights, and given the right ones.
+    """
 
-    @classmethod
-    def manifest_for(cls, name: str) -> Manifest | None:
-        return ONNX if name == MINILM_NAME or is_onnx(Path(name)) else None
-
-    @classmethod
-    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
-        return files.weights == ONNX.weights
-
-    @classmethod
-    def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
-        return read_pipeline(name, files.folder, MINILM if _is_minilm(name, files) else None)
+    short_names: ClassVar[Mapping[str, str]] = {
+        "auto": MINILM_NAME,
+        "fast": MINILM_NAME,
+        "all-MiniLM-L6-v2": MINILM_NAME,
+    }
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
-        self._is_minilm = _is_minilm(name, files)
-        if others := pipeline.other_settings:
-            reason = f"its setting {listing(others)} needs its safetensors weights."
-            raise unusable(name, ValueError(reason))
-        if not can_follow(pipeline, files.folder):
+        if pipeline.other_settings:
+            names = listing(pipeline.other_settings)
+            raise unusable(name, ValueError(f"its setting {names} needs its safetensors weights."))
+        if not is_supported_natively(pipeline, files.folder):
             reason = "it has no tokenizer.json, or modules that need its safetensors weights."
             raise unusable(name, ValueError(reason))
         super().__init__(name, files, device, pipeline)
 
-    def introduce(self) -> None:
-        if not self._is_minilm:
-            super().introduce()
+    @classmethod
+    def manifest_for(cls, name: str) -> Manifest | None:
+        """Return the ONNX manifest if `name` is MiniLM or a folder with an export, and else None.
 
-    def _state_width(self) -> int:
-        if self._is_minilm:
-            return _MINILM_WIDTH
-        stated = settings(self._home / "config.json").get("hidden_size")
-        return stated or self._load()(np.zeros((1, 2), np.int64)).shape[2]
+        A folder that also has safetensors is left to the other classes.
+        """
+        if name == MINILM_NAME:
+            return _MANIFEST
+        folder = Path(name)
+        if (folder / _WEIGHTS_FILE).exists() and not any(folder.glob("*.safetensors")):
+            return _MANIFEST
+        return None
 
-    def _load(self) -> Network:
+    @classmethod
+    def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
+        """Return whether the weights in `files` are an ONNX export, whatever the reading."""
+        return files.weights == _WEIGHTS_FILE
+
+    def report_assumptions(self) -> None:
+        """Give notice of an assumed pooling, except for MiniLM, whose pooling is known."""
+        if not _is_minilm(self.name, self.files):
+            super().report_assumptions()
+
+    @classmethod
+    def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
+        """Return the pipeline in the model's files. For MiniLM, fill in what they leave out."""
+        defaults = MINILM_PIPELINE if _is_minilm(name, files) else None
+        return read_pipeline(name, files.folder, defaults)
+
+    def _find_state_width(self) -> int:
+        """Return the width of a token's state, from `config.json` or else from a trial run."""
+        if _is_minilm(self.name, self.files):
+            return _MINILM_STATE_WIDTH
+        hidden_size = settings(self._network_folder / "config.json").get("hidden_size")
+        if hidden_size:
+            return hidden_size
+        return _run_trial(self._load_network()).shape[2]
+
+    def _load_network(self) -> Network:
+        """Open the export on one thread, as a function from token ids to their last states."""
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        path = self.files.folder / ONNX.weights
+        path = self.files.folder / _WEIGHTS_FILE
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        wanted = [one.name for one in session.get_inputs()]
+        input_names = [node.name for node in session.get_inputs()]
 
-        def states(ids: NDArray[np.int64]) -> Vector:
-            known = {
-                "input_ids": ids,
-                "attention_mask": np.ones_like(ids),
-                "token_type_ids": 0 * ids,
+        def run_network(token_ids: NDArray[np.int64]) -> Vector:
+            """Map `token_ids`, (windows, tokens), to last states, (windows, tokens, width)."""
+            inputs = {
+                "input_ids": token_ids,
+                "attention_mask": np.ones_like(token_ids),
+                "token_type_ids": np.zeros_like(token_ids),
             }
-            return session.run(None, {name: known[name] for name in wanted})[0]
+            return session.run(None, {name: inputs[name] for name in input_names})[0]
 
-        if states(np.zeros((1, 2), np.int64)).ndim != 3:
+        if _run_trial(run_network).ndim != 3:
             raise ValueError("its first output is not a state for each token.")
-        return states
+        return run_network
+
+
+def _is_minilm(name: str, files: ModelFiles) -> bool:
+    """Return whether a model is the built-in export of MiniLM, or a copy of its weights."""
+    return name == MINILM_NAME or files.fingerprint == _MINILM_FINGERPRINT
+
+
+def _run_trial(network: Network) -> Vector:
+    """Return the output of `network` for one window of two dummy tokens, to show its shape."""
+    return network(np.zeros((1, 2), np.int64))

@@ -1,19 +1,21 @@
-"""What a text model's own files say of how it makes a vector, in sentence-transformers' layout."""
+"""Reading, from a model's own files, the steps by which it turns an input into an embedding.
 
-import hashlib
+The files are in the layout of sentence-transformers. `modules.json` lists the steps, which it calls
+modules: usually a transformer, a pooling of its tokens' states, any dense layers, and a
+normalisation. Each module keeps its settings in a folder of its own.
+"""
+
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import PositiveInt
 
 from nearshot.core.specs import SavedSettings
-from nearshot.encoders.hub import Manifest, digest, unusable
+from nearshot.encoders.hub import Manifest, digest_files, reporting_load_errors
 
-_POOLING_FLAGS = {
+_POOLING_MODE_BY_FLAG = {
     "cls_token": "cls",
     "max_tokens": "max",
     "mean_tokens": "mean",
@@ -21,15 +23,22 @@ _POOLING_FLAGS = {
     "weightedmean_tokens": "weightedmean",
     "lasttoken": "lasttoken",
 }
-"""The older spelling, in the order in which the pooled parts are joined."""
-_NO_LIMIT = 10**6
-"""A tokenizer with no limit states a huge one."""
-_E5_PREFIX = "query: "
-_E5_NAME = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?")
-_E5_SMALL_V2 = "bb1eb6e47939955f"
-"""The digest of its first LayerNorm, which survives being saved again."""
-_ON_EMBEDDINGS = dict.fromkeys(["module_input_name", "module_output_name"], "sentence_embedding")
-_USUAL_VALUES: dict[str, dict[str, Any]] = {
+"""Older files have a flag for each mode. This is the order in which the pooled parts are joined."""
+_UNLIMITED_TOKENS = 10**6
+"""A tokenizer with no limit states a huge one, so a limit from here up means none."""
+
+_HANDLED_SETTINGS = {
+    "Transformer": "max_seq_length|do_lower_case|unpad_inputs|query_length|document_length",
+    "Pooling": "(word_)?embedding_dimension|pooling_mode.*|include_prompt",
+    "Dense": "in_features|out_features|bias|activation_function|use_residual",
+    "Normalize": "",
+}
+"""For each module, a regex for the settings that we follow, or that change no vector of ours."""
+_ACTS_ON_EMBEDDING = {
+    "module_input_name": "sentence_embedding",
+    "module_output_name": "sentence_embedding",
+}
+_DEFAULT_VALUES: dict[str, dict[str, Any]] = {
     "Transformer": {
         "transformer_task": "feature-extraction",
         "modality_config": {
@@ -37,24 +46,34 @@ _USUAL_VALUES: dict[str, dict[str, Any]] = {
         },
         "module_output_name": "token_embeddings",
     },
-    "Dense": _ON_EMBEDDINGS,
-    "Normalize": _ON_EMBEDDINGS,
+    "Dense": _ACTS_ON_EMBEDDING,
+    "Normalize": _ACTS_ON_EMBEDDING,
 }
-_KNOWN_SETTINGS = {
-    "Transformer": "max_seq_length|do_lower_case|unpad_inputs|query_length|document_length",
-    "Pooling": "(word_)?embedding_dimension|pooling_mode.*|include_prompt",
-    "Dense": "in_features|out_features|bias|activation_function|use_residual",
-    "Normalize": "",
+"""For each module, further settings that need no handling as long as they have these values."""
+_REQUIRED_FILES = {
+    "Transformer": (
+        "config.json",
+        "sentence_bert_config.json",
+        "tokenizer.json",
+        "model.safetensors",
+    ),
+    "Pooling": ("config.json",),
+    "Dense": ("config.json", "model.safetensors"),
+    "Normalize": (),
 }
-"""Each is followed, or changes no vector of ours."""
 
 
 class Dense(SavedSettings):
+    """A dense layer that is applied to the pooled embedding."""
+
     path: str
+    """The layer's folder, within the model's."""
     activation: str
+    """The name of a PyTorch class, such as "Tanh"."""
     width: int
+    """The number of outputs."""
     weights: str
-    """Their digest."""
+    """The digest of the layer's weights."""
     residual: bool = False
     """Whether its input is added to its output, through a projection if their widths differ."""
 
@@ -62,188 +81,223 @@ class Dense(SavedSettings):
 
 
 class Pipeline(SavedSettings):
+    """The steps by which a model turns an input into an embedding, and their settings.
+
+    Its optional settings are `truncate_dim`, `other_settings` and each dense layer's `residual`.
+    They are saved only if they are set.
+    """
+
     modules: tuple[str, ...] = ("Transformer", "Pooling")
-    """With "Normalize" last if the model normalises."""
+    """The class of each step, in order, with "Normalize" last if the model normalises."""
     pooling: tuple[str, ...] = ("mean",)
+    """The ways in which the tokens' states are pooled. Their results are concatenated."""
     pools_prefix: bool = True
+    """Whether the tokens of the prefix are pooled together with those of the text."""
     tokens: int | None = None
-    """The most that it reads at once."""
+    """The most tokens that the model reads at once, if its files say."""
     lower_case: bool = False
+    """Whether a text is put in lower case before it is tokenized."""
     dense: tuple[Dense, ...] = ()
     truncate_dim: PositiveInt | None = None
-    """How many of the embedding's first numbers are kept."""
+    """How many of the embedding's first numbers are kept. None keeps them all."""
     other_settings: tuple[str, ...] = ()
-    """Each as `name=value`. Only sentence-transformers itself can follow these."""
+    """Settings that only sentence-transformers itself can follow, each as `name=value`."""
 
     sparse_fields = ("truncate_dim", "other_settings")
 
-    def without_extras(self) -> Self:
-        """Return it without the settings that a saved model may have been made in ignorance of."""
-        dense = tuple(one.model_copy(update={"residual": False}) for one in self.dense)
-        return self.model_copy(update={"dense": dense, "truncate_dim": None, "other_settings": ()})
-
     @property
-    def is_usual(self) -> bool:
-        """A transformer, its pooling, and nothing after that but dense layers and normalising."""
+    def has_standard_modules(self) -> bool:
+        """Return whether only dense layers and normalising follow a transformer and its pooling."""
         return bool(re.fullmatch("TransformerPooling(Dense)*(Normalize)?", "".join(self.modules)))
 
+    @property
+    def has_optional_settings(self) -> bool:
+        """Return whether the pipeline has a residual layer, a truncation or `other_settings`."""
+        return self != self.without_optional_settings()
 
-def read_pipeline(name: str, folder: Path, unstated: Pipeline | None = None) -> Pipeline:
-    """`unstated` gives what the files leave out, for a model that we know."""
-    with _reading(name):
-        modules = _modules(folder)
-        if foreign := [m for m, _ in modules if not m.startswith("sentence_transformers.")]:
-            # The library would import whatever class a folder on disk names, trusted or not.
-            raise ValueError(f"it needs code of its own, {foreign[0]}, which is never run.")
-        steps = [(kind.rpartition(".")[2], path) for kind, path in modules]
-        usual, first = unstated or Pipeline(), first_module(folder)
-        pooling = settings(folder / dict(steps).get("Pooling", "1_Pooling") / "config.json")
-        own = settings(first / "sentence_bert_config.json")
+    def without_optional_settings(self) -> Self:
+        """Return a copy with no residual connections, no truncation and no `other_settings`."""
+        dense = tuple(layer.model_copy(update={"residual": False}) for layer in self.dense)
+        return self.model_copy(update={"dense": dense, "truncate_dim": None, "other_settings": ()})
+
+
+class _Module(NamedTuple):
+    """One entry of `modules.json`."""
+
+    qualified_name: str
+    """The module's Python class, with its package."""
+    path: str
+    """The module's folder, within the model's."""
+
+    @property
+    def class_name(self) -> str:
+        """Return the name of the module's class without its package, such as "Pooling"."""
+        return self.qualified_name.rpartition(".")[2]
+
+
+def read_pipeline(name: str, folder: Path, defaults: Pipeline | None = None) -> Pipeline:
+    """Read the pipeline of the text model in `folder`, which error messages call `name`.
+
+    `defaults` supplies the modules, the pooling and the length where the files leave them out. A
+    model that needs Python code of its own is refused.
+    """
+    defaults = defaults or Pipeline()
+    with reporting_load_errors(name):
+        modules = _read_modules(folder)
+        _refuse_custom_code(modules)
+        path_by_class = {module.class_name: module.path for module in modules}
+        network_folder = transformer_folder(folder)
+        pooling = settings(folder / path_by_class.get("Pooling", "1_Pooling") / "config.json")
+        transformer = settings(network_folder / "sentence_bert_config.json")
+        max_tokens = (
+            transformer.get("max_seq_length")
+            or defaults.tokens
+            or _read_token_limit(network_folder)
+        )
         return Pipeline(
-            modules=tuple(kind for kind, _ in steps) or usual.modules,
-            pooling=_modes(pooling) or usual.pooling,
+            modules=tuple(module.class_name for module in modules) or defaults.modules,
+            pooling=_parse_pooling_modes(pooling) or defaults.pooling,
             pools_prefix=pooling.get("include_prompt", True),
-            tokens=own.get("max_seq_length") or usual.tokens or _longest(first),
-            lower_case=own.get("do_lower_case", False),
-            dense=tuple(_dense(folder, path) for kind, path in steps if kind == "Dense"),
-            truncate_dim=_truncate_dim(folder),
+            tokens=max_tokens,
+            lower_case=transformer.get("do_lower_case", False),
+            dense=tuple(
+                _read_dense(folder, module.path)
+                for module in modules
+                if module.class_name == "Dense"
+            ),
+            truncate_dim=_read_truncate_dim(folder),
             other_settings=tuple(
-                setting for kind, path in steps for setting in _other_settings(kind, folder / path)
+                setting
+                for module in modules
+                for setting in _list_unhandled_settings(module.class_name, folder / module.path)
             ),
         )
 
 
 def read_image_pipeline(name: str, folder: Path) -> Pipeline:
-    """Read the modules and the truncation of a vision model, if it has this layout."""
-    with _reading(name):
-        modules = tuple(kind.rpartition(".")[2] for kind, _ in _modules(folder))
-        return Pipeline(modules=modules, pooling=(), truncate_dim=_truncate_dim(folder))
+    """Read the modules and the truncation of the vision model in `folder`, if its files list any.
+
+    Error messages call the model `name`.
+    """
+    with reporting_load_errors(name):
+        modules = tuple(module.class_name for module in _read_modules(folder))
+        return Pipeline(modules=modules, pooling=(), truncate_dim=_read_truncate_dim(folder))
 
 
-def read_prefix(name: str, folder: Path) -> str:
-    """The model's default prompt, or its prompt for classifying. e5 needs one, and states none."""
-    with _reading(name):
-        own = settings(folder / "config_sentence_transformers.json")
-        prompts = {key.casefold(): text for key, text in (own.get("prompts") or {}).items()}
-        wanted = (own.get("default_prompt_name") or "classification").casefold()
-        return str(prompts.get(wanted) or _E5_PREFIX * _is_e5(name, first_module(folder)))
-
-
-def states_pooling(folder: Path) -> bool:
+def specifies_pooling(folder: Path) -> bool:
+    """Return whether the model in `folder` has files that say how to pool its tokens' states."""
     return (folder / "modules.json").exists() or (folder / "1_Pooling").is_dir()
 
 
-def first_module(folder: Path) -> Path:
-    """Where the transformer itself lies."""
-    return folder / next((path for _, path in _modules(folder)), "")
+def transformer_folder(folder: Path) -> Path:
+    """Return the folder of a model's first module, which holds its network and its tokenizer."""
+    modules = _read_modules(folder)
+    return folder / modules[0].path if modules else folder
 
 
 def settings(path: Path) -> dict[str, Any]:
+    """Return the JSON object in the file at `path`, or an empty dict if there is no such file."""
     return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
-def _modules(folder: Path) -> list[tuple[str, str]]:
-    listed = json.loads(path.read_bytes()) if (path := folder / "modules.json").is_file() else []
-    return [(module["type"], module["path"]) for module in listed]
+def _read_modules(folder: Path) -> list[_Module]:
+    """Return the modules that a model's `modules.json` lists, or none if it lacks that file."""
+    path = folder / "modules.json"
+    if not path.is_file():
+        return []
+    return [_Module(entry["type"], entry["path"]) for entry in json.loads(path.read_bytes())]
 
 
-def _truncate_dim(folder: Path) -> int | None:
+def _refuse_custom_code(modules: list[_Module]) -> None:
+    """Raise `ValueError` if any module is a class from outside sentence-transformers.
+
+    That library would import whatever class a folder on disk names, trusted or not.
+    """
+    for module in modules:
+        if not module.qualified_name.startswith("sentence_transformers."):
+            raise ValueError(
+                f"it needs code of its own, {module.qualified_name}, which is never run."
+            )
+
+
+def _read_truncate_dim(folder: Path) -> int | None:
+    """Return how many dimensions of its embedding the model in `folder` keeps, or None for all."""
     return settings(folder / "config_sentence_transformers.json").get("truncate_dim")
 
 
-def _modes(pooling: dict[str, Any]) -> tuple[str, ...]:
-    if stated := pooling.get("pooling_mode"):
-        return (stated,) if isinstance(stated, str) else tuple(stated)
+def _parse_pooling_modes(config: dict[str, Any]) -> tuple[str, ...]:
+    """Return the modes that a pooling module's `config` asks for, by name or by the older flags."""
+    modes = config.get("pooling_mode")
+    if modes:
+        return (modes,) if isinstance(modes, str) else tuple(modes)
     return tuple(
-        mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(f"pooling_mode_{flag}")
+        mode for flag, mode in _POOLING_MODE_BY_FLAG.items() if config.get(f"pooling_mode_{flag}")
     )
 
 
-def _longest(folder: Path) -> int | None:
+def _read_token_limit(folder: Path) -> int | None:
+    """Return the lower of the tokenizer's and the network's limits on length, or None for none."""
     limits = (
         settings(folder / "tokenizer_config.json").get("model_max_length"),
         settings(folder / "config.json").get("max_position_embeddings"),
     )
-    return min((limit for limit in limits if limit and 0 < limit < _NO_LIMIT), default=None)
+    return min((limit for limit in limits if limit and 0 < limit < _UNLIMITED_TOKENS), default=None)
 
 
-def _dense(folder: Path, path: str) -> Dense:
-    own = json.loads((folder / path / "config.json").read_bytes())
-    activation = own.get("activation_function", "Tanh").rpartition(".")[2]
-    weights = digest((folder / path).glob("*.safetensors"))
+def _read_dense(folder: Path, path: str) -> Dense:
+    """Read the description of the dense layer that lies at `path` within the model's `folder`."""
+    config = json.loads((folder / path / "config.json").read_bytes())
+    activation = config.get("activation_function", "Tanh").rpartition(".")[2]
+    weights_digest = digest_files((folder / path).glob("*.safetensors"))
     return Dense(
         path=path,
         activation=activation,
-        width=own["out_features"],
-        weights=weights,
-        residual=own.get("use_residual", False),
+        width=config["out_features"],
+        weights=weights_digest,
+        residual=config.get("use_residual", False),
     )
 
 
-def _other_settings(kind: str, home: Path) -> list[str]:
-    """List a module's settings that we do not follow ourselves, those of future versions too."""
-    if kind not in _KNOWN_SETTINGS:
+def _list_unhandled_settings(class_name: str, module_folder: Path) -> list[str]:
+    """List, as `name=value`, a module's settings that only sentence-transformers can follow.
+
+    Any setting that is not known here counts, so those of future versions do too.
+    """
+    if class_name not in _HANDLED_SETTINGS:
         return []  # The whole module is left to the library.
-    known, stated = _KNOWN_SETTINGS[kind], settings(home / "config.json")
-    if kind == "Transformer":
-        stated = settings(home / "sentence_bert_config.json")
+    handled_names = _HANDLED_SETTINGS[class_name]
+    config = settings(module_folder / "config.json")
+    if class_name == "Transformer":
+        config = settings(module_folder / "sentence_bert_config.json")
         # Early models named this file after their architecture. Only the library reads those.
-        if not stated and (early := sorted(home.glob("sentence_*_config.json"))):
-            known, stated = "", settings(early[0])
-    usual = _USUAL_VALUES.get(kind, {})
+        early_files = sorted(module_folder.glob("sentence_*_config.json"))
+        if not config and early_files:
+            handled_names = ""
+            config = settings(early_files[0])
+    default_values = _DEFAULT_VALUES.get(class_name, {})
     return [
         f"{name}={json.dumps(value, sort_keys=True)}"
-        for name, value in sorted(stated.items())
-        if not re.fullmatch(known, name) and value not in (None, {}, usual.get(name))
+        for name, value in sorted(config.items())
+        if not re.fullmatch(handled_names, name)
+        and value not in (None, {}, default_values.get(name))
     ]
 
 
-def _is_e5(name: str, folder: Path) -> bool:
-    """By its name on the hub, its model card or its weights. A folder's name proves nothing."""
-    from safetensors import safe_open
-
-    origin = str(settings(folder / "config.json").get("_name_or_path"))
-    if _E5_NAME.fullmatch(name) or _E5_NAME.fullmatch(origin):
-        return True
-    card, advice = folder / "README.md", f'should start with "{_E5_PREFIX}"'.encode()
-    if card.is_file() and advice in card.read_bytes():
-        return True
-    if not (path := folder / "model.safetensors").is_file():
-        return False
-    weights, key = safe_open(path, "numpy"), "embeddings.LayerNorm.weight"
-    if key not in set(weights.keys()) or weights.get_slice(key).get_dtype() == "BF16":
-        return False
-    found = hashlib.sha256(weights.get_tensor(key).astype("<f2").tobytes())
-    return found.hexdigest().startswith(_E5_SMALL_V2)
+def _has_all_files(folder: Path) -> bool:
+    """Return whether `folder` lists its modules, all of known classes, and has all their files."""
+    modules = _read_modules(folder)
+    for module in modules:
+        required = _REQUIRED_FILES.get(module.class_name)
+        if required is None:
+            return False
+        if not all((folder / module.path / file_name).exists() for file_name in required):
+            return False
+    return bool(modules)
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Whatever a stranger's files make their readers raise.
-        raise unusable(name, error) from error
-
-
-def _is_whole(folder: Path) -> bool:
-    needs = {
-        "Transformer": (
-            "config.json",
-            "sentence_bert_config.json",
-            "tokenizer.json",
-            "model.safetensors",
-        ),
-        "Pooling": ("config.json",),
-        "Dense": ("config.json", "model.safetensors"),
-        "Normalize": (),
-    }
-    steps = [(kind.rpartition(".")[2], folder / path) for kind, path in _modules(folder)]
-    return bool(steps) and all(
-        kind in needs and all((path / name).exists() for name in needs[kind])
-        for kind, path in steps
-    )
-
-
-SAFETENSORS = Manifest(
-    ("*.json", "*.txt", "*.model", "*.safetensors"), "**/*.safetensors", _is_whole
+SAFETENSORS_MANIFEST = Manifest(
+    patterns=("*.json", "*.txt", "*.model", "*.safetensors"),
+    weights="**/*.safetensors",
+    is_whole=_has_all_files,
 )
+"""A text model in the layout of sentence-transformers, with its weights as safetensors."""

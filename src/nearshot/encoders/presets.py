@@ -1,14 +1,19 @@
-"""The encoders that the user's choice stands for: `auto`, `fast`, `thorough`, or models by name."""
+"""Turning the user's choice of encoder into models: a preset, models by name, or a mix of both.
+
+For texts, the preset `fast` is MiniLM. `auto` is MiniLM and e5, or a multilingual model if the
+texts are not in English. `thorough` is `auto` plus flan-t5, which is asked to classify each text.
+For images, every preset is the default image encoder.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from nearshot.encoders.catalogue import find_encoder, find_files, full_name
+from nearshot.encoders.catalogue import find_encoder, find_files, resolve_name
 from nearshot.encoders.embedder import EncoderIdentity
+from nearshot.encoders.encoder import Encoder
 from nearshot.encoders.hub import UnavailableError
-from nearshot.encoders.instructed import MOST_CHOICES, follows_instructions
+from nearshot.encoders.instructed import MAX_CHOICES, is_instruction_model
 from nearshot.encoders.language import ENGLISH, MULTILINGUAL, languages
 from nearshot.encoders.onnx_text import MINILM_NAME
 from nearshot.errors import InputError
@@ -17,21 +22,31 @@ from nearshot.wording import Option, listing, quote
 
 PRESETS = ("auto", "fast", "thorough")
 E5 = "intfloat/e5-small-v2"
-FLAN = "google/flan-t5-base"
-_MOSTLY_ENGLISH = 0.8
+FLAN_T5_NAME = "google/flan-t5-base"
+_RESERVED_NAMES = (*PRESETS, "none")
+"""These never mean a folder, even if there is one of that name."""
+
+_MIN_ENGLISH_SHARE = 0.8
 """The multilingual model loses a little on English, and the others lose far more on the rest."""
-_HALF = 0.5
-"""For hints. A few foreign rows among the queries must not change the answers of the others."""
+_MIN_ENGLISH_SHARE_OF_HINTS = 0.5
+"""Lower, since a few foreign rows among the queries must not change the answers of the others."""
+_MAX_TEXTS_PER_FOREIGN_TEXT = 10
+"""Foreign texts that are rarer than this never decide, however few are known to be English."""
+
 Hints = Mapping[str, Sequence[str]]
-"""Other texts that show the language where examples are few, by what a notice calls them."""
+"""Other texts that show the language where examples are few, keyed by what a notice calls them."""
 
 
 class MultilingualUsed(Notice):
+    """A notice that the multilingual encoder is used, since many texts are not in English."""
+
     rows: int
+    """How many distinct texts are in another language."""
     total: int
     language: str
     encoder: str
     what: str = "texts"
+    """What the message calls the texts."""
     says = (
         "Not in English: {rows:,} of the {total:,} {what}, mostly {language}. So the encoder is "
         "{encoder}. {option} sets another."
@@ -39,15 +54,19 @@ class MultilingualUsed(Notice):
     option = Option("encoder", "NAME")
 
 
-def encoder_names(choice: Any) -> tuple[str, ...]:
-    """From one name or folder, or from several. A folder no longer depends on where we are."""
-    names = tuple(dict.fromkeys(map(str, choice if isinstance(choice, list | tuple) else [choice])))
+def encoder_names(choice: object) -> tuple[str, ...]:
+    """Check the user's `encoder` option, and return it as a tuple of distinct names.
+
+    `choice` is one name or folder, or a list or tuple of them. Folders become absolute paths, so
+    that they do not depend on the working directory.
+    """
+    items = choice if isinstance(choice, list | tuple) else [choice]
+    names = tuple(dict.fromkeys(map(str, items)))
     if not names or "" in names:
         raise InputError(Option("encoder"), " is empty. Give a name, such as auto, or a folder.")
-    if "none" in names and names[1:]:
+    if "none" in names and len(names) > 1:
         raise InputError("The encoder 'none' cannot go with others.")
-    is_folder = {name: name not in (*PRESETS, "none") and Path(name).is_dir() for name in names}
-    return tuple(str(Path(name).resolve()) if is_folder[name] else name for name in names)
+    return tuple(_make_folder_absolute(name) for name in names)
 
 
 def choose_encoders(
@@ -58,93 +77,205 @@ def choose_encoders(
     choices: Sequence[str],
     device: str,
 ) -> tuple[EncoderIdentity, ...]:
-    """`texts` show the language. `choices` are the classes in words, for a model that is asked."""
-    own, asked = [name for name in names if name not in PRESETS], list[str]()
-    presets = set(names) - set(own)
+    """Load the encoders that `names` stand for, and return their identities, with no duplicates.
+
+    Parameters
+    ----------
+    kind
+        What is to be encoded: "text" or "image".
+    names
+        Presets, names on the hub and folders, as `encoder_names` returns them.
+    texts
+        The examples' texts, whose language decides what `auto` and `thorough` stand for.
+    hints
+        Other texts that show the language, such as the queries.
+    choices
+        The classes in words, for an instruction-tuned model to choose among.
+    device
+        The PyTorch device to run on.
+    """
+    presets = {name for name in names if name in PRESETS}
+    model_names = [name for name in names if name not in PRESETS]
+    encoders: list[Encoder]
     if kind == "image":
-        encoders = [find_encoder(kind, name, device) for name in ["auto"] * bool(presets) + own]
+        image_names = ["auto", *model_names] if presets else model_names
+        encoders = [find_encoder(kind, name, device) for name in image_names]
+        names_to_ask: list[str] = []
     else:
-        if names[1:]:  # Alone, such a model has only its embeddings to give.
-            asked = [name for name in own if follows_instructions(find_files(kind, name))]
-            asked = asked if presets or len(asked) < len(own) else []
-        encoders = [find_encoder(kind, MINILM_NAME, device)] if "fast" in presets else []
-        if presets - {"fast"}:
-            encoders += _for_language_of(texts, hints, device)
-        if "thorough" in presets and encoders[-1].name == MULTILINGUAL:
-            notify(Skipped(FLAN, "It is asked only about English."))
-        elif "thorough" in presets:
-            asked.append(FLAN)
-        encoders += [find_encoder(kind, name, device) for name in own if name not in asked]
+        encoders, names_to_ask = _choose_text_encoders(presets, model_names, texts, hints, device)
+
     for encoder in encoders:
-        encoder.introduce()
-    found = [EncoderIdentity.of(encoder, encoder.reading) for encoder in encoders]
-    found += filter(None, (_asking(name, tuple(choices), device) for name in asked))
-    return tuple({identity.key: identity for identity in found}.values())
-
-
-def _for_language_of(texts: Sequence[str], hints: Hints, device: str) -> list[Any]:
-    notice = _foreign_share("texts", texts, _MOSTLY_ENGLISH)
-    for what, others in hints.items():
-        notice = notice or _foreign_share(what, others, _HALF)
-    if notice and (encoder := _if_there("text", MULTILINGUAL, device)):
-        notify(notice)
-        return [encoder]
-    return [
-        find_encoder("text", MINILM_NAME, device),
-        *filter(None, [_if_there("text", E5, device)]),
-    ]
-
-
-def _foreign_share(what: str, texts: Sequence[str], enough: float) -> MultilingualUsed | None:
-    """A notice to give, if under this share of the texts is English."""
-    distinct = list(set(texts))
-    found = Counter(filter(None, languages(distinct)))
-    english = found.pop(ENGLISH, 0)
-    if english >= enough * (english + found.total()) or 10 * found.total() < len(distinct):
-        return None
-    commonest = max(sorted(found), key=found.__getitem__)
-    return MultilingualUsed(found.total(), len(distinct), commonest, MULTILINGUAL, what)
-
-
-def _asking(name: str, choices: tuple[str, ...], device: str) -> EncoderIdentity | None:
-    if 2 <= len(choices) <= MOST_CHOICES:
-        if not (encoder := _if_there("instructed", name, device)):
-            return None
-        if reading := encoder.asking(choices):
-            return EncoderIdentity.of(encoder, reading)
-    when = f"by the default learner, among at most {MOST_CHOICES} classes with short names in words"
-    notify(Skipped(full_name("text", name), f"It is asked only {when}."))
-    return None
-
-
-def _if_there(kind: str, name: str, device: str) -> Any:
-    try:
-        return find_encoder(kind, name, device)
-    except UnavailableError as error:
-        reason = f"It cannot be downloaded ({error.problem}), so answers will be less accurate."
-        notify(Skipped(name, reason))
-        return None
+        encoder.report_assumptions()
+    identities = [EncoderIdentity.from_encoder(encoder, encoder.reading) for encoder in encoders]
+    for name in names_to_ask:
+        identity = _prepare_instruction_model(name, tuple(choices), device)
+        if identity is not None:
+            identities.append(identity)
+    return tuple({identity.key: identity for identity in identities}.values())
 
 
 def moved(
     identities: tuple[EncoderIdentity, ...], names: Sequence[str]
 ) -> tuple[EncoderIdentity, ...]:
-    """A saved model's encoders, with each of these in place of the one that it is a copy of."""
-    found = list(identities)
-    theirs = [identity.name for identity in identities]
-    is_thorough = any(identity.kind == "instructed" for identity in identities)
-    fits = {"auto": True, "fast": theirs == [MINILM_NAME], "thorough": is_thorough, "none": False}
-    for name in names if identities else ():
-        kind = identities[0].kind
-        if fits.get(name) or (name not in fits and full_name(kind, name) in theirs):
+    """Return a saved model's encoder `identities`, pointed at the copies that `names` give.
+
+    Each name takes the place of the encoders that have the same weights. A name that the model uses
+    already, or a preset that describes its encoders, changes nothing. Any other name raises
+    `InputError`.
+    """
+    if not identities:
+        return ()
+    kind = identities[0].kind
+    saved_names = [identity.name for identity in identities]
+    describes_saved_encoders = {
+        "auto": True,
+        "fast": saved_names == [MINILM_NAME],
+        "thorough": any(identity.kind == "instructed" for identity in identities),
+        "none": False,
+    }
+    relocated = list(identities)
+    for name in names:
+        if name in describes_saved_encoders:
+            if not describes_saved_encoders[name]:
+                raise _wrong_encoder_error(name, saved_names)
             continue
-        weights = None if name in fits else find_files(kind, name).fingerprint
-        if not (places := [i for i, one in enumerate(found) if one.fingerprint == weights]):
-            raise InputError(
-                f"{quote(name, 200)} is another encoder than this was made with, which needs "
-                f"{listing(theirs)}. Name no encoder, or a copy."
-            )
-        for place in places:
-            where = {"name": full_name(kind, name), "commit": None}
-            found[place] = found[place].model_copy(update=where)
-    return tuple(found)
+        full_name = resolve_name(kind, name)
+        if full_name in saved_names:
+            continue
+        fingerprint = find_files(kind, name).fingerprint
+        if not any(identity.fingerprint == fingerprint for identity in relocated):
+            raise _wrong_encoder_error(name, saved_names)
+        for index, identity in enumerate(relocated):
+            if identity.fingerprint == fingerprint:
+                relocated[index] = identity.model_copy(update={"name": full_name, "commit": None})
+    return tuple(relocated)
+
+
+def _make_folder_absolute(name: str) -> str:
+    """Return the absolute path if `name` is an existing folder, and otherwise `name` unchanged."""
+    if name not in _RESERVED_NAMES and Path(name).is_dir():
+        return str(Path(name).resolve())
+    return name
+
+
+def _choose_text_encoders(
+    presets: set[str], model_names: list[str], texts: Sequence[str], hints: Hints, device: str
+) -> tuple[list[Encoder], list[str]]:
+    """Return the loaded encoders that embed texts, and the names of the models to ask about them.
+
+    Both come from the user's `presets` and `model_names`. `texts` and `hints` show the language.
+    """
+    names_to_ask = _select_instruction_models(model_names, has_preset=bool(presets))
+    encoders: list[Encoder] = []
+    if "fast" in presets:
+        encoders.append(find_encoder("text", MINILM_NAME, device))
+    if "auto" in presets or "thorough" in presets:
+        encoders += _load_for_language(texts, hints, device)
+    if "thorough" in presets:
+        if encoders[-1].name == MULTILINGUAL:
+            notify(Skipped(FLAN_T5_NAME, "It is asked only about English."))
+        else:
+            names_to_ask.append(FLAN_T5_NAME)
+    for name in model_names:
+        if name not in names_to_ask:
+            encoders.append(find_encoder("text", name, device))
+    return encoders, names_to_ask
+
+
+def _select_instruction_models(model_names: list[str], *, has_preset: bool) -> list[str]:
+    """Return those of `model_names` that are to be asked to classify, and not used as embedders.
+
+    An instruction-tuned model is asked only beside a preset or another model that gives embeddings.
+    Otherwise it has to give the embeddings itself.
+    """
+    if not has_preset and len(model_names) <= 1:
+        return []
+    names = [name for name in model_names if is_instruction_model(find_files("text", name))]
+    has_embedder = has_preset or len(names) < len(model_names)
+    return names if has_embedder else []
+
+
+def _load_for_language(texts: Sequence[str], hints: Hints, device: str) -> list[Encoder]:
+    """Load the multilingual encoder if `texts` or `hints` call for it, and else MiniLM and e5.
+
+    Only MiniLM is essential. The others are left out, with a notice, if they cannot be downloaded.
+    """
+    notice = _detect_foreign_texts("texts", texts, _MIN_ENGLISH_SHARE)
+    for description, hint_texts in hints.items():
+        if notice is None:
+            notice = _detect_foreign_texts(description, hint_texts, _MIN_ENGLISH_SHARE_OF_HINTS)
+    if notice is not None:
+        multilingual = _load_if_available(MULTILINGUAL, device)
+        if multilingual is not None:
+            notify(notice)
+            return [multilingual]
+    minilm = find_encoder("text", MINILM_NAME, device)
+    e5 = _load_if_available(E5, device)
+    return [minilm] if e5 is None else [minilm, e5]
+
+
+def _detect_foreign_texts(
+    description: str, texts: Sequence[str], min_english_share: float
+) -> MultilingualUsed | None:
+    """Return the notice to give if `texts` call for the multilingual encoder, and else None.
+
+    They do if under `min_english_share` of those whose language can be told are in English.
+    `description` is what the notice calls the texts.
+    """
+    distinct_texts = list(set(texts))
+    counts = Counter(language for language in languages(distinct_texts) if language)
+    n_english = counts.pop(ENGLISH, 0)
+    n_foreign = counts.total()
+    if n_english >= min_english_share * (n_english + n_foreign):
+        return None
+    if _MAX_TEXTS_PER_FOREIGN_TEXT * n_foreign < len(distinct_texts):
+        return None
+    commonest = max(sorted(counts), key=counts.__getitem__)  # Ties go by the alphabet.
+    return MultilingualUsed(n_foreign, len(distinct_texts), commonest, MULTILINGUAL, description)
+
+
+def _prepare_instruction_model(
+    name: str, choices: tuple[str, ...], device: str
+) -> EncoderIdentity | None:
+    """Return the identity of the instruction-tuned model `name`, set to choose among `choices`.
+
+    Give notice and return None if it cannot be downloaded, or cannot be asked about these choices.
+    """
+    if 2 <= len(choices) <= MAX_CHOICES:
+        try:
+            encoder = find_encoder("instructed", name, device)
+        except UnavailableError as error:
+            _report_unavailable(name, error)
+            return None
+        reading = encoder.reading_for_choices(choices)
+        if reading is not None:
+            return EncoderIdentity.from_encoder(encoder, reading)
+    reason = (
+        f"It is asked only by the default learner, among at most {MAX_CHOICES} classes with short "
+        "names in words."
+    )
+    notify(Skipped(resolve_name("text", name), reason))
+    return None
+
+
+def _load_if_available(name: str, device: str) -> Encoder | None:
+    """Load the text encoder `name`, or give notice and return None if it cannot be downloaded."""
+    try:
+        return find_encoder("text", name, device)
+    except UnavailableError as error:
+        _report_unavailable(name, error)
+        return None
+
+
+def _report_unavailable(name: str, error: UnavailableError) -> None:
+    """Give notice that the model `name` is left out, with the reason why its download failed."""
+    reason = f"It cannot be downloaded ({error.problem}), so answers will be less accurate."
+    notify(Skipped(name, reason))
+
+
+def _wrong_encoder_error(name: str, saved_names: list[str]) -> InputError:
+    """Return the error that says `name` is none of the encoders that a saved model needs."""
+    return InputError(
+        f"{quote(name, 200)} is another encoder than this was made with, which needs "
+        f"{listing(saved_names)}. Name no encoder, or a copy."
+    )

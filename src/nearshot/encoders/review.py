@@ -1,32 +1,44 @@
-"""Notices of texts that the encoders read badly: too long, unknown, or in another language."""
+"""Telling the user of texts that encoders read badly: too long, in another language, or unknown."""
 
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
 from nearshot.encoders.encoder import Reading
-from nearshot.encoders.everyday_texts import USUAL_TEXTS
-from nearshot.encoders.language import ENGLISH, MULTILINGUAL, MULTILINGUAL_READS, languages
+from nearshot.encoders.everyday_texts import EVERYDAY_TEXTS
+from nearshot.encoders.language import ENGLISH, MULTILINGUAL, MULTILINGUAL_LANGUAGES, languages
 from nearshot.encoders.text import TextEncoder
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 
-_FEWEST_FOREIGN = 0.01
-"""English titles and names are misjudged in up to this share of rows."""
-_LARGEST_ENGLISH_VOCABULARY, _MOST_TOKENS_PER_WORD = 100_000, 1.25
+_MIN_FOREIGN_SHARE = 0.01
+"""English titles and names are taken for another language in up to this share of rows."""
+_MAX_ENGLISH_VOCABULARY = 100_000
+_MAX_TOKENS_PER_ENGLISH_WORD = 1.25
+_EXCERPT_CHARACTERS = 1000
+"""How much of the start of a text is searched for unknown tokens."""
+_N_SPECIAL_TOKENS = 2
+"""The start token and the end token."""
+_NO_TOKEN_ID = -1
 
 
 class TextsCut(Notice):
+    """A notice that some rows' texts are longer than the encoder reads."""
+
     place: str
     rows: int
     most: int
+    """How much of a text is read."""
     unit: str
+    """What `most` counts: "characters" or "tokens"."""
     says = (
         "{place}: only the first {most:,} {unit} are read in {rows:#row}. Put what matters first."
     )
 
 
 class TextsUnknown(Notice):
+    """A notice that most tokens of some rows' texts are outside the encoder's vocabulary."""
+
     place: str
     rows: int
     says = "{place}: most of the text in {rows:#row} is unknown to the encoder. Try {option}."
@@ -34,6 +46,8 @@ class TextsUnknown(Notice):
 
 
 class LanguageUnknown(Notice):
+    """A notice that some rows are in a language that even the multilingual encoder lacks."""
+
     place: str
     rows: int
     language: str
@@ -44,6 +58,8 @@ class LanguageUnknown(Notice):
 
 
 class NotEnglish(Notice):
+    """A notice that some rows are in another language, while the encoders read only English."""
+
     place: str
     rows: int
     language: str
@@ -55,42 +71,107 @@ class NotEnglish(Notice):
 
 
 def review(encoders: Sequence[tuple[TextEncoder, Reading]], texts: list[str], place: str) -> None:
-    """`texts` has one for each row."""
-    counts = Counter(texts)
-    texts, sizes = list(counts), list(counts.values())
-    encoder, reading = max(encoders, key=lambda pair: pair[0].vocabulary)
-    if most := reading.characters:
-        lengths, unit = list(map(len, texts)), "characters"
-    else:
-        most, unit = encoder.window(reading) or 0, "tokens"
-        lengths = list(map(len, encoder.tokenize(texts)))
-    if long := sum(size for size, length in zip(sizes, lengths, strict=True) if length > most):
-        notify(TextsCut(place, long, most, unit))
+    """Give notice of texts that are too long, in an unsupported language, or mostly unknown tokens.
 
-    known = [_languages_of(one) for one, _ in encoders]
-    readable = {None}.union(*filter(None, known)) if all(known) else None
-    found = languages(texts) if readable else [None] * len(texts)
-    foreign, others = Counter[str](), []
-    for text, size, language in zip(texts, sizes, found, strict=True):
-        if language and readable and language not in readable:
-            foreign[language] += size
-        elif not text.isascii():
-            others.append(text)
-    if foreign.total() >= max(1, _FEWEST_FOREIGN * sum(sizes)):
-        kind = NotEnglish if readable == {None, ENGLISH} else LanguageUnknown
-        notify(kind(place, foreign.total(), foreign.most_common(1)[0][0]))
-    tokens = encoder.tokenize([text[:1000] for text in others]) if others else []
-    are_unknown = (2 * ids.count(encoder.unknown_id or -1) > len(ids) - 2 for ids in tokens)
-    if unknown := sum(counts[t] for t, is_so in zip(others, are_unknown, strict=True) if is_so):
-        notify(TextsUnknown(place, unknown))
+    `encoders` pairs each encoder with its reading. The one with the largest vocabulary judges
+    lengths and tokens. `texts` has one text for each row, repeats included, since notices count
+    rows. `place` says where the texts came from, such as "column 'text'".
+    """
+    rows_per_text = Counter(texts)
+    encoder, reading = max(encoders, key=lambda pair: pair[0].vocabulary)
+    _report_long_texts(encoder, reading, rows_per_text, place)
+
+    supported = _languages_of_any([text_encoder for text_encoder, _ in encoders])
+    foreign_texts = _report_foreign_texts(supported, rows_per_text, place)
+
+    # A text in a foreign language is not counted again, and ASCII is in every vocabulary.
+    suspects = [text for text in rows_per_text if text not in foreign_texts and not text.isascii()]
+    n_unknown = sum(rows_per_text[text] for text in _select_mostly_unknown(encoder, suspects))
+    if n_unknown:
+        notify(TextsUnknown(place, n_unknown))
+
+
+def _report_long_texts(
+    encoder: TextEncoder, reading: Reading, rows_per_text: Counter[str], place: str
+) -> None:
+    """Give notice of how many rows in `place` have a text longer than `encoder` reads, if any."""
+    texts = list(rows_per_text)
+    if reading.characters:
+        limit = reading.characters
+        unit = "characters"
+        lengths = [len(text) for text in texts]
+    else:
+        limit = encoder.window_size(reading) or 0
+        unit = "tokens"
+        lengths = [len(token_ids) for token_ids in encoder.tokenize(texts)]
+    n_long = sum(
+        rows_per_text[text] for text, length in zip(texts, lengths, strict=True) if length > limit
+    )
+    if n_long:
+        notify(TextsCut(place, n_long, limit, unit))
+
+
+def _report_foreign_texts(
+    supported: set[str] | None, rows_per_text: Counter[str], place: str
+) -> set[str]:
+    """Return the texts in a language outside `supported`, and give notice if they are not rare.
+
+    With `supported` as None, no language counts as foreign.
+    """
+    if not supported:
+        return set()
+    texts = list(rows_per_text)
+    foreign_texts = set()
+    rows_per_language: Counter[str] = Counter()
+    for text, language in zip(texts, languages(texts), strict=True):
+        if language and language not in supported:
+            foreign_texts.add(text)
+            rows_per_language[language] += rows_per_text[text]
+
+    n_foreign = rows_per_language.total()
+    if n_foreign >= max(1, _MIN_FOREIGN_SHARE * rows_per_text.total()):
+        commonest, _ = rows_per_language.most_common(1)[0]
+        notice_class = NotEnglish if supported == {ENGLISH} else LanguageUnknown
+        notify(notice_class(place, n_foreign, commonest))
+    return foreign_texts
+
+
+def _select_mostly_unknown(encoder: TextEncoder, texts: list[str]) -> list[str]:
+    """Return those of `texts` in whose start over half the tokens are unknown to `encoder`."""
+    if not texts:
+        return []
+    unknown_id = encoder.unknown_token_id or _NO_TOKEN_ID
+    tokenized = encoder.tokenize([text[:_EXCERPT_CHARACTERS] for text in texts])
+    return [
+        text
+        for text, token_ids in zip(texts, tokenized, strict=True)
+        if 2 * token_ids.count(unknown_id) > len(token_ids) - _N_SPECIAL_TOKENS
+    ]
+
+
+def _languages_of_any(encoders: list[TextEncoder]) -> set[str] | None:
+    """Return the languages that at least one of `encoders` supports, or None if that is unknown."""
+    supported: set[str] = set()
+    for encoder in encoders:
+        encoder_languages = _infer_languages(encoder)
+        if encoder_languages is None:
+            return None
+        supported |= encoder_languages
+    return supported
 
 
 @lru_cache(maxsize=8)
-def _languages_of(encoder: TextEncoder) -> frozenset[str | None] | None:
-    """None if we cannot tell. A small vocabulary that has whole English words is for English."""
+def _infer_languages(encoder: TextEncoder) -> frozenset[str] | None:
+    """Return the English names of the languages that `encoder` supports, or None if unknown.
+
+    A small vocabulary that has whole tokens for most English words is taken to be for English.
+    """
     if encoder.name == MULTILINGUAL:
-        return MULTILINGUAL_READS
-    words = " ".join(USUAL_TEXTS).lower().translate(dict.fromkeys(map(ord, ".,?!")))
-    per_word = len(encoder.tokenize([words])[0]) / len(words.split())
-    is_small = encoder.vocabulary < _LARGEST_ENGLISH_VOCABULARY
-    return frozenset([ENGLISH]) if is_small and per_word < _MOST_TOKENS_PER_WORD else None
+        return MULTILINGUAL_LANGUAGES
+    drop_punctuation = str.maketrans("", "", ".,?!")
+    sample = " ".join(EVERYDAY_TEXTS).lower().translate(drop_punctuation)
+    tokens_per_word = len(encoder.tokenize([sample])[0]) / len(sample.split())
+    is_small = encoder.vocabulary < _MAX_ENGLISH_VOCABULARY
+    if is_small and tokens_per_word < _MAX_TOKENS_PER_ENGLISH_WORD:
+        return frozenset([ENGLISH])
+    return None

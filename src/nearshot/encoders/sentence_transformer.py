@@ -1,22 +1,26 @@
-"""Any other text model, through the sentence-transformers library."""
+"""A text encoder that runs through the sentence-transformers library, for any other text model."""
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from nearshot.encoders.encoder import Reading, Vector
-from nearshot.encoders.hub import ModelFiles, quieten_transformers, unusable
+from nearshot.encoders.hub import ModelFiles, quieten_transformers, reporting_load_errors
 from nearshot.encoders.pipeline import Pipeline
-from nearshot.encoders.text import TextEncoder
+from nearshot.encoders.text import BatchFunction, BatchOutput, TextEncoder
 from nearshot.encoders.windows import Window
 from nearshot.errors import import_extra
 from nearshot.wording import quote
 
 
 class SentenceTransformerEncoder(TextEncoder):
+    """A text encoder that leaves the network and its whole pipeline to sentence-transformers.
+
+    It also runs static models, which look up a vector for each token and have no network.
+    """
+
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         from tokenizers import Tokenizer
 
@@ -25,7 +29,7 @@ class SentenceTransformerEncoder(TextEncoder):
         library = import_extra("sentence_transformers", extra="text", purpose=purpose)
         quieten_transformers()
         self._lock = threading.Lock()  # The tokenizer keeps the last call's truncation.
-        try:
+        with reporting_load_errors(name):
             self._model = library.SentenceTransformer(
                 str(files.folder),
                 device=device,
@@ -35,46 +39,69 @@ class SentenceTransformerEncoder(TextEncoder):
             # CLIP's tokenizer is inside its processor. A static model has a bare one.
             self._tokenizer = getattr(self._model.tokenizer, "tokenizer", self._model.tokenizer)
             self._is_static = isinstance(self._tokenizer, Tokenizer)
-            trial = Reading(uses_library_defaults=True)
-            embedding, states = self._run([Window(0, 0, "a text", [])], trial)
-            if embedding.ndim != 2:
-                raise ValueError("it gives a vector for each token, and none for the text.")
-        except Exception as error:  # Whatever a stranger's folder makes the library raise.
-            raise unusable(name, error) from error
-        self.unknown_id = getattr(self._tokenizer, "unk_token_id", None)
+            embedding_width, state_width = self._measure_widths()
+        self.unknown_token_id = getattr(self._tokenizer, "unk_token_id", None)
         self.vocabulary = len(self._tokenizer.get_vocab())
-        state = 0 if states is None else states.shape[2]
-        self.reading = self._described(pipeline, embedding.shape[1], state)
+        self.reading = self._make_reading(embedding_width, state_width)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's token ids in full, from the tokenizer that the library loaded."""
         with self._lock:
             if self._is_static:
                 return [encoding.ids for encoding in self._tokenizer.encode_batch(list(texts))]
             return list(self._tokenizer(list(texts), verbose=False)["input_ids"])
 
-    def window(self, reading: Reading) -> int | None:
-        longest = self._model.max_seq_length
-        return longest if longest and math.isfinite(longest) else None
+    def window_size(self, reading: Reading) -> int | None:
+        """Return the library's limit on tokens for this model, or None if it has no limit."""
+        max_tokens = self._model.max_seq_length
+        return max_tokens if max_tokens and math.isfinite(max_tokens) else None
 
-    def _map(self, function: Callable[[Any], Any], batches: list[Any]) -> Iterable[Any]:
-        """The library takes one batch at a time, so each gets all the cores."""
+    def _measure_widths(self) -> tuple[int, int]:
+        """Encode a trial text, and return the widths of its embedding and of a token's state.
+
+        The second is 0 if the model does not show its tokens' states.
+        """
+        trial = Window(text_index=0, start=0, text="a text", token_ids=[])
+        embeddings, states = self._forward([trial], Reading(uses_library_defaults=True))
+        if embeddings.ndim != 2:
+            raise ValueError("it gives a vector for each token, and none for the text.")
+        state_width = 0 if states is None else states.shape[2]
+        return embeddings.shape[1], state_width
+
+    def _map_batches(
+        self, function: BatchFunction, batches: list[list[Window]]
+    ) -> Iterable[BatchOutput]:
+        """Yield the result of `function` for each batch in turn, giving each all the cores.
+
+        The library takes only one batch at a time.
+        """
         from nearshot.core.cores import threads_for
 
         for batch in batches:
             with threads_for(math.inf):
-                found = function(batch)
-            yield found
+                output = function(batch)
+            yield output
 
-    def _run(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
-        inner, prompt = (
-            (reading.prefix, None) if reading.uses_library_defaults else ("", reading.prefix)
-        )
-        texts, quiet = [inner + window.text for window in batch], {"show_progress_bar": False}
+    def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
+        """Have the library encode the windows' texts, and return embeddings and tokens' states.
+
+        The embeddings are (windows, width). The states are (windows, tokens, state width), or None
+        if the model does not show them.
+        """
+        if reading.uses_library_defaults:
+            prompt = None  # The library then puts the model's default prompt first.
+            texts = [reading.prefix + window.text for window in batch]
+        else:
+            prompt = reading.prefix
+            texts = [window.text for window in batch]
         with self._lock:
             if self._is_static:
-                return self._model.encode(texts, prompt=prompt, **quiet), None
-            outputs = self._model.encode(texts, prompt=prompt, output_value=None, **quiet)
-        embeddings = np.stack([one["sentence_embedding"].cpu().numpy() for one in outputs])
+                return self._model.encode(texts, prompt=prompt, show_progress_bar=False), None
+            outputs = self._model.encode(
+                texts, prompt=prompt, output_value=None, show_progress_bar=False
+            )
+        embeddings = np.stack([output["sentence_embedding"].cpu().numpy() for output in outputs])
         if "token_embeddings" not in outputs[0]:
             return embeddings, None
-        return embeddings, np.stack([one["token_embeddings"].cpu().numpy() for one in outputs])
+        states = np.stack([output["token_embeddings"].cpu().numpy() for output in outputs])
+        return embeddings, states

@@ -1,37 +1,47 @@
-"""What text encoders share: a text is read in windows, and their vectors are averaged."""
+"""The base class of text encoders, which read a text in windows and average their embeddings."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.encoders.encoder import Computed, Encoder, Kind, Reading, Vector, unit
+from nearshot.encoders.encoder import Encoder, EncoderKind, IndexedVectors, Reading, Vector, unit
 from nearshot.encoders.hub import Manifest, ModelFiles
 from nearshot.encoders.pipeline import (
-    SAFETENSORS,
+    SAFETENSORS_MANIFEST,
     Pipeline,
     read_pipeline,
-    read_prefix,
-    states_pooling,
+    specifies_pooling,
 )
-from nearshot.encoders.windows import Window, batches_of_one_length, windows_of
+from nearshot.encoders.prefix import read_prefix
+from nearshot.encoders.windows import Window, batch_by_length, split_into_windows
 from nearshot.errors import NearshotError
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
-MOST_CHARACTERS = 50_000
-_CHARACTERS_AT_ONCE = 2**21
-"""Their tokens are held together, to be batched by length."""
-Mapper = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+MAX_CHARACTERS = 50_000
+"""How much of each text a new fit reads."""
+_CHARACTERS_PER_CHUNK = 2**21
+"""About how much text is tokenized at once. Its tokens are held together, to be batched."""
+_OPENING_POSITIONS = (1, 2)
+"""The first two tokens of a text, which follow the start token."""
+
+BatchOutput = tuple[Vector, Vector]
+"""For each window of a batch: its embedding, and the blocks of its vector that follow that."""
+BatchFunction = Callable[[list[Window]], BatchOutput]
+_BatchMapper = Callable[[BatchFunction, list[list[Window]]], Iterable[BatchOutput]]
+"""A function like `map`, which decides on which threads the batches are run."""
 Work = Callable[[Callable[[], bool]], None]
-"""It goes on until it is done, or its argument says that the time is over."""
+"""A task that runs until it is done, or until the function that it is given returns True."""
 
 
 class PoolingAssumed(Notice):
+    """A notice that a model's files do not say how to pool its tokens, so their mean is taken."""
+
     encoder: str
     says = (
         "The encoder {encoder} has no modules.json to say how it pools its tokens, so their mean "
@@ -39,140 +49,220 @@ class PoolingAssumed(Notice):
     )
 
 
-class TextEncoder(Encoder):
-    """A text becomes its sentence embedding, then a vector for the states of its opening words.
+class _EncodedWindow(NamedTuple):
+    """One window's share of its text's vector."""
 
-    The second holds what pooling averages away: whether a text starts "who", "play" or "cancel".
+    start: int
+    weighted_embedding: Vector
+    """The window's embedding, times its number of tokens."""
+    other_blocks: Vector
+
+
+class TextEncoder(Encoder):
+    """An encoder that turns a text into its sentence embedding, followed by an "opening" block.
+
+    The opening block is made from the states of the first two tokens. It holds what pooling
+    averages away: whether a text starts with "who", "play" or "cancel".
+
+    A subclass implements `tokenize`, `window_size` and `_forward`, and sets `vocabulary` and
+    `reading`.
     """
 
-    kind: ClassVar[Kind] = "text"
-    unknown_id: int | None = None
+    kind: ClassVar[EncoderKind] = "text"
+    unknown_token_id: int | None = None
+    """The token that stands for anything outside the vocabulary, if there is one."""
     vocabulary: int
+    """The number of tokens that the tokenizer knows."""
+
+    def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
+        super().__init__(name, files, device, pipeline)
+        self._precomputed: dict[str, Vector] = {}
+        """The vectors that `work_ahead` has made, by text, until `encode` takes them."""
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest | None:
-        return SAFETENSORS
+        """Return the manifest of a sentence-transformers model with safetensors, for any name."""
+        return SAFETENSORS_MANIFEST
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
+        """Return the pipeline in the model's files, with optional settings only where wanted.
+
+        They are wanted in a new fit, and where `reading` records some. So a model that was fitted
+        without optional settings goes on without them, whatever the files say.
+        """
         pipeline = cls._read_pipeline(name, files)
         if reading is None:
             return pipeline
-        if reading.pipeline and reading.pipeline != reading.pipeline.without_extras():
+        if reading.pipeline is not None and reading.pipeline.has_optional_settings:
             return pipeline
-        return pipeline.without_extras()
+        return pipeline.without_optional_settings()
 
-    @classmethod
-    def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
-        return read_pipeline(name, files.folder)
-
-    def introduce(self) -> None:
-        if not states_pooling(self.files.folder):
+    def report_assumptions(self) -> None:
+        """Give notice that mean pooling is assumed, if the model's files specify no pooling."""
+        if not specifies_pooling(self.files.folder):
             notify(PoolingAssumed(quote(self.name, 200)))
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        """Token ids with the start and end marks, not cut short."""
+        """Return each text's token ids, with the start and end tokens, and not cut short."""
         raise NotImplementedError
 
-    def window(self, reading: Reading) -> int | None:
-        """The most tokens that it reads at once."""
+    def window_size(self, reading: Reading) -> int | None:
+        """Return the most tokens that the model reads at once, or None if it has no limit."""
         raise NotImplementedError
 
     def count_tokens(self, texts: Sequence[str], reading: Reading) -> int:
         """Return how many tokens the network would be run on, for all these texts together."""
-        lengths = [len(window.ids) for window in self._windows(texts, reading)]
-        longest = None if reading.characters else self.window(reading)
-        return sum(min(length, longest or length) for length in lengths)
+        lengths = [len(window.token_ids) for window in self._make_windows(texts, reading)]
+        # With no limit on characters, each text is one window, which the network cuts short.
+        max_tokens = None if reading.characters else self.window_size(reading)
+        if max_tokens:
+            return sum(min(length, max_tokens) for length in lengths)
+        return sum(lengths)
 
     def work_ahead(self, texts: Sequence[str], cached: bool) -> Work | None:
-        """Encoding for one other thread to do, which `encode` will not have to repeat."""
-        known = self._cache(self.reading, cached).get(texts)
-        if not (new := [text for text in texts if text not in known]):
+        """Return a task that encodes `texts` on one thread, so that `encode` need not do so later.
+
+        If `cached`, texts in the cache on disk are left out. Return None if no text is left.
+        """
+        cached_vectors = self._open_cache(self.reading, enabled=cached).get(texts)
+        new_texts = [text for text in texts if text not in cached_vectors]
+        if not new_texts:
             return None
 
-        def work(is_over: Callable[[], bool]) -> None:
-            with suppress(NearshotError, MemoryError):  # `encode` will meet it again, and say so.
-                for index, vector in self._vectors(new, self.reading, map):
-                    self._early[new[index]] = vector
-                    if is_over():
+        def precompute(should_stop: Callable[[], bool]) -> None:
+            """Encode the new texts and keep their vectors, until `should_stop` returns True."""
+            # `encode` will meet the same error, and report it.
+            with suppress(NearshotError, MemoryError):
+                for index, vector in self._encode_texts(new_texts, self.reading, map):
+                    self._precomputed[new_texts[index]] = vector
+                    if should_stop():
                         return
 
-        return work
+        return precompute
 
-    def _described(self, pipeline: Pipeline, embedding: int, state: int) -> Reading:
-        """From the width of the embedding, and of a token's state if the model shows those."""
+    @classmethod
+    def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
+        """Return the whole pipeline that the model's files describe."""
+        return read_pipeline(name, files.folder)
+
+    def _make_reading(self, embedding_width: int, state_width: int) -> Reading:
+        """Return the reading that a new fit uses with this model.
+
+        `state_width` is the width of one token's state. It is 0 if the model does not show those
+        states, and there is then no opening block.
+        """
+        blocks = [("embedding", embedding_width)]
+        if state_width:
+            blocks.append(("opening", len(_OPENING_POSITIONS) * state_width))
         return Reading(
-            blocks=(("embedding", embedding), ("opening", 2 * state))[: 1 + bool(state)],
+            blocks=tuple(blocks),
             prefix=read_prefix(self.name, self.files.folder),
-            pipeline=pipeline,
-            characters=MOST_CHARACTERS,
+            pipeline=self._pipeline,
+            characters=MAX_CHARACTERS,
         )
 
-    def _compute(self, items: Sequence[str], reading: Reading) -> Computed:
-        early = self._early if reading == self.reading else {}
-        rest, size = list[int](), 0
+    def _compute(self, items: Sequence[str], reading: Reading) -> IndexedVectors:
+        """Yield each text's index and vector, taking any that `work_ahead` has made already.
+
+        The other texts are encoded in chunks, which bounds the memory that their tokens take.
+        """
+        precomputed = self._precomputed if reading == self.reading else {}
+        chunk_indices: list[int] = []
+        chunk_characters = 0
         for index, text in enumerate(items):
-            if (vector := early.pop(text, None)) is not None:
+            vector = precomputed.pop(text, None)
+            if vector is not None:
                 yield index, vector
             else:
-                rest.append(index)
-                size += len(text)
-            if rest and (size > _CHARACTERS_AT_ONCE or index == len(items) - 1):
-                found = self._vectors([items[i] for i in rest], reading, self._map)
-                yield from ((rest[place], vector) for place, vector in found)
-                rest, size = [], 0
+                chunk_indices.append(index)
+                chunk_characters += len(text)
 
-    @cached_property
-    def _early(self) -> dict[str, Vector]:
-        return {}
+            is_last = index == len(items) - 1
+            if chunk_indices and (chunk_characters > _CHARACTERS_PER_CHUNK or is_last):
+                chunk = [items[i] for i in chunk_indices]
+                for position, vector in self._encode_texts(chunk, reading, self._map_batches):
+                    yield chunk_indices[position], vector
+                chunk_indices = []
+                chunk_characters = 0
 
-    def _vectors(
-        self, texts: Sequence[str], reading: Reading, mapper: Mapper
+    def _encode_texts(
+        self, texts: Sequence[str], reading: Reading, map_batches: _BatchMapper
     ) -> Iterator[tuple[int, Vector]]:
-        windows = self._windows(texts, reading)
-        wanted, parts = Counter(window.owner for window in windows), defaultdict(list)
-        batches = list(batches_of_one_length(windows))
-        found = mapper(partial(self._blocks, reading=reading), batches)
-        for batch, (embeddings, others) in zip(batches, found, strict=True):
-            check_cancelled()
-            for window, embedding, other in zip(batch, embeddings, others, strict=True):
-                parts[owner := window.owner].append(
-                    (window.start, len(window.ids) * embedding, other)
-                )
-                if len(parts[owner]) == wanted[owner]:
-                    own = sorted(parts.pop(owner), key=lambda part: part[0])
-                    total = np.sum([part[1] for part in own], axis=0)
-                    yield owner, np.concatenate([unit(total), own[0][2]])
+        """Yield each text's index and vector, as soon as all its windows have been encoded.
 
-    def _windows(self, texts: Sequence[str], reading: Reading) -> list[Window]:
-        return windows_of(
+        `map_batches` applies a function to each batch of windows, as `map` does.
+        """
+        windows = self._make_windows(texts, reading)
+        n_windows = Counter(window.text_index for window in windows)
+        batches = list(batch_by_length(windows))
+        outputs = map_batches(partial(self._blocks, reading=reading), batches)
+
+        encoded_by_text: defaultdict[int, list[_EncodedWindow]] = defaultdict(list)
+        for batch, (embeddings, other_blocks) in zip(batches, outputs, strict=True):
+            check_cancelled()
+            for window, embedding, others in zip(batch, embeddings, other_blocks, strict=True):
+                index = window.text_index
+                weighted = len(window.token_ids) * embedding
+                encoded_by_text[index].append(_EncodedWindow(window.start, weighted, others))
+                if len(encoded_by_text[index]) == n_windows[index]:
+                    yield index, _combine_windows(encoded_by_text.pop(index))
+
+    def _make_windows(self, texts: Sequence[str], reading: Reading) -> list[Window]:
+        """Cut as much of each text as `reading` reads into windows, tokenized with its prefix."""
+        return split_into_windows(
             [text[: reading.characters] for text in texts],
-            lambda pieces: self.tokenize([reading.prefix + piece for piece in pieces]),
-            self.window(reading) if reading.characters else None,
+            tokenize=lambda pieces: self.tokenize([reading.prefix + piece for piece in pieces]),
+            max_tokens=self.window_size(reading) if reading.characters else None,
         )
 
-    def _blocks(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector]:
-        """Each window's embedding, and the rest of its vector, which counts for a text's first."""
-        embeddings, states = self._run(batch, reading)
+    def _blocks(self, batch: list[Window], reading: Reading) -> BatchOutput:
+        """Return the embeddings of a batch of windows, and their opening blocks, a row for each.
+
+        An opening block holds the states of the first two tokens after the prefix, less the mean
+        state, scaled to length 1. It has no columns if the model does not show its states.
+        """
+        embeddings, states = self._forward(batch, reading)
         if states is None:
             return embeddings, embeddings[:, :0]
-        states = states[:, self._prefix_length(reading.prefix) :]
-        first_two = np.minimum([1, 2], states.shape[1] - 1)
-        opening = states[:, first_two] - states.mean(axis=1, keepdims=True)
+        states = states[:, self._count_prefix_tokens(reading.prefix) :]
+        positions = np.minimum(_OPENING_POSITIONS, states.shape[1] - 1)
+        opening = states[:, positions] - states.mean(axis=1, keepdims=True)
         return embeddings, unit(opening.reshape(len(batch), -1))
 
-    def _prefix_length(self, prefix: str) -> int:
+    def _count_prefix_tokens(self, prefix: str) -> int:
+        """Return how many tokens `prefix` adds to a text, leaving out the start and end tokens."""
         if not prefix:
             return 0
-        with_prefix, bare = self.tokenize([prefix.strip(), ""])
-        return len(with_prefix) - len(bare)
+        prefix_ids, empty_ids = self.tokenize([prefix.strip(), ""])
+        return len(prefix_ids) - len(empty_ids)
 
-    def _map(self, function: Callable[[Any], Any], batches: list[Any]) -> Iterable[Any]:
-        """A batch for each core is quicker than all cores on each batch."""
+    def _map_batches(
+        self, function: BatchFunction, batches: list[list[Window]]
+    ) -> Iterable[BatchOutput]:
+        """Apply `function` to the batches in parallel, and return the results in order.
+
+        A batch for each core is quicker than all the cores on each batch.
+        """
         from nearshot.core.cores import side_by_side  # It needs PyTorch, which may be loading.
 
         return side_by_side(function, batches, np.inf)
 
-    def _run(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
-        """Sentence embeddings, and each token's last state."""
+    def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
+        """Run the model on windows of equal length, and return embeddings and tokens' states.
+
+        The embeddings are (windows, width). The states are the last layer's, (windows, tokens,
+        state width), or None if the model does not show them.
+        """
         raise NotImplementedError
+
+
+def _combine_windows(windows: list[_EncodedWindow]) -> Vector:
+    """Return one text's vector, given all its encoded windows in any order.
+
+    The vector is their mean embedding, weighted by length and scaled to length 1, followed by the
+    other blocks of the first window alone.
+    """
+    in_order = sorted(windows, key=lambda window: window.start)
+    total = np.sum([window.weighted_embedding for window in in_order], axis=0)
+    return np.concatenate([unit(total), in_order[0].other_blocks])

@@ -1,4 +1,4 @@
-"""Cutting long texts into windows that a model can read, and batching those with no padding."""
+"""Cutting long texts into windows that a model can read at once, and batching them unpadded."""
 
 import math
 from collections import defaultdict
@@ -7,48 +7,74 @@ from itertools import pairwise
 from typing import NamedTuple
 
 _TOKENS_PER_BATCH = 512
-_FULLNESS = 0.9
-"""Windows are cut by characters, so some room spares most of them a second cut."""
-_LONGEST_WORD = 30
+_TARGET_FULLNESS = 0.9
+"""Cuts are placed by characters and not by tokens, so some room spares most windows a second."""
+_MAX_WORD_CHARACTERS = 30
+"""How far a cut may move to reach a space. A piece that is no longer than this is never cut."""
 
 
 class Window(NamedTuple):
-    owner: int
+    """A piece of a text that a model reads at once."""
+
+    text_index: int
+    """Which of the texts it is a piece of."""
     start: int
+    """Where it starts in that text, in characters."""
     text: str
-    ids: list[int]
+    token_ids: list[int]
 
 
-def windows_of(
-    texts: Sequence[str], tokenize: Callable[[list[str]], list[list[int]]], tokens: int | None
+def split_into_windows(
+    texts: Sequence[str], tokenize: Callable[[list[str]], list[list[int]]], max_tokens: int | None
 ) -> list[Window]:
-    """Of about equal size within a text, and of at most so many tokens where they can be cut."""
-    found, waiting = [], [(owner, 0, text) for owner, text in enumerate(texts)]
-    while waiting:
-        pieces, waiting = waiting, []
-        for piece, ids in zip(pieces, tokenize([text for *_, text in pieces]), strict=True):
-            owner, start, text = piece
-            if tokens is None or len(ids) <= tokens or len(text) <= _LONGEST_WORD:
-                found.append(Window(*piece, ids))
+    """Cut each text into windows of about equal size, and return them all, in no fixed order.
+
+    A window has at most `max_tokens` tokens, unless it is too few characters to cut. With None,
+    each text is one window. `tokenize` gives the token ids of each string in a list.
+    """
+    windows = []
+    pending = [(text_index, 0, text) for text_index, text in enumerate(texts)]
+    # Each round tokenizes all the pending pieces together, and cuts those that are still too long.
+    while pending:
+        pieces = pending
+        pending = []
+        tokenized = tokenize([text for _, _, text in pieces])
+        for (text_index, start, text), token_ids in zip(pieces, tokenized, strict=True):
+            if (
+                max_tokens is None
+                or len(token_ids) <= max_tokens
+                or len(text) <= _MAX_WORD_CHARACTERS
+            ):
+                windows.append(Window(text_index, start, text, token_ids))
                 continue
-            cuts = _cuts(text, math.ceil(len(ids) / tokens / _FULLNESS))
-            waiting += [(owner, start + a, text[a:b]) for a, b in pairwise(cuts)]
-    return found
+            n_parts = math.ceil(len(token_ids) / max_tokens / _TARGET_FULLNESS)
+            for left, right in pairwise(_find_cuts(text, n_parts)):
+                pending.append((text_index, start + left, text[left:right]))
+    return windows
 
 
-def _cuts(text: str, n_parts: int) -> list[int]:
-    """At the space before each even cut, in a script that has spaces."""
-    even = [len(text) * part // n_parts for part in range(1, n_parts)]
-    spaces = (text.rfind(" ", max(1, place - _LONGEST_WORD), place + 1) for place in even)
-    cuts = (space if space > 0 else place for space, place in zip(spaces, even, strict=True))
-    return sorted({0, *cuts, len(text)})
+def batch_by_length(windows: Sequence[Window]) -> Iterator[list[Window]]:
+    """Yield the windows in batches, within each of which all have the same number of tokens.
 
-
-def batches_of_one_length(windows: Sequence[Window]) -> Iterator[list[Window]]:
-    """They need no padding, which costs time and shifts the last digits."""
-    by_length = defaultdict(list)
+    Such batches need no padding, which costs time and shifts the last digits of the results.
+    """
+    windows_by_length = defaultdict(list)
     for window in windows:
-        by_length[len(window.ids)].append(window)
-    for length, alike in by_length.items():
-        size = max(1, _TOKENS_PER_BATCH // max(1, length))
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+        windows_by_length[len(window.token_ids)].append(window)
+    for length, group in windows_by_length.items():
+        batch_size = max(1, _TOKENS_PER_BATCH // max(1, length))
+        for start in range(0, len(group), batch_size):
+            yield group[start : start + batch_size]
+
+
+def _find_cuts(text: str, n_parts: int) -> list[int]:
+    """Return the sorted offsets, both ends included, that cut `text` into `n_parts` even parts.
+
+    Each cut moves back to the last space, if there is one close by. Some scripts have none.
+    """
+    cuts = {0, len(text)}
+    for part in range(1, n_parts):
+        even_cut = len(text) * part // n_parts
+        space = text.rfind(" ", max(1, even_cut - _MAX_WORD_CHARACTERS), even_cut + 1)
+        cuts.add(space if space > 0 else even_cut)
+    return sorted(cuts)
