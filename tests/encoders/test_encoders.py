@@ -1,15 +1,62 @@
+"""Finding encoders, adding one, and the cache of their vectors."""
+
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from nearshot import NearshotError, NearshotNotice
+from nearshot import InContextClassifier, NearshotError, NearshotNotice, load
 from nearshot.encoders.cache import EmbeddingCache
-from nearshot.encoders.catalogue import find_encoder
+from nearshot.encoders.catalogue import ENCODERS, find_encoder
+from nearshot.encoders.hub import Manifest
+from nearshot.encoders.text import TextEncoder
 
 from support import assert_equal
 
 TEXTS = {text: text for text in ["Where is my parcel?", "", "a long story " * 120]}
+
+
+class ByteEncoder(TextEncoder):
+    """A text's embedding is the sum of a stored vector for each of its bytes."""
+
+    vocabulary = 256
+
+    def __init__(self, name, files, device, pipeline):
+        super().__init__(name, files, device, pipeline)
+        self._table = np.load(files.folder / files.weights)
+        self.reading = self._make_reading(self._table.shape[1], state_width=0)
+
+    @classmethod
+    def manifest_for(cls, name):
+        if Path(name, "bytes.npy").is_file():
+            return Manifest(("bytes.npy",), "bytes.npy", lambda folder: True)
+        return None
+
+    @classmethod
+    def can_run(cls, name, files, reading):
+        return files.weights == "bytes.npy"
+
+    def tokenize(self, texts):
+        return [list(text.encode()) for text in texts]
+
+    def window_size(self, reading):
+        return None
+
+    def _forward(self, batch, reading):
+        return np.stack([self._table[window.token_ids].sum(axis=0) for window in batch]), None
+
+
+def test_a_new_encoder_is_one_class_and_one_entry(monkeypatch):
+    monkeypatch.setattr("nearshot.encoders.catalogue.ENCODERS", [ByteEncoder, *ENCODERS])
+    Path("bytes").mkdir()
+    np.save("bytes/bytes.npy", np.random.default_rng(0).standard_normal((256, 32), np.float32))
+    model = InContextClassifier(encoder="bytes", class_names=False)
+    with pytest.warns(NearshotNotice, match="mean is taken"):
+        model.fit(["aa ab aa", "ba aa ab", "zz zy zz", "yz zz zy"], ["a", "a", "z", "z"])
+    model.save("saved.nearshot")
+    assert load("saved.nearshot").predict(["aaa ab", "zzz zy"]).tolist() == ["a", "z"]
+    assert not isinstance(find_encoder("text"), ByteEncoder)
 
 
 def test_an_encoder_is_read_from_a_folder(tmp_path):
