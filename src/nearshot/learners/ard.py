@@ -14,7 +14,7 @@ from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head
-from nearshot.learners.kernel_slopes import Array, FewPairs, ManyPairs, MetricPairs, Pairs
+from nearshot.learners.kernel_gradients import Array, FewPairs, ManyPairs, MetricPairs, Pairs
 from nearshot.learners.newton import Solved, evidence_gradient, held_out_gradient
 
 _GRADIENTS = {"leave-one-out": held_out_gradient, "marginal-likelihood": evidence_gradient}

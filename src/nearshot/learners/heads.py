@@ -7,8 +7,8 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
+from nearshot.core.deeplift import feature_credits, feature_slopes
 from nearshot.core.kernels import Kernel, KernelName
-from nearshot.core.rescale import feature_credits, feature_slopes
 from nearshot.core.specs import Settings
 from nearshot.learners.learner import parameter
 
