@@ -1,3 +1,5 @@
+"""Tiled attention and nearest-neighbour search equal their dense forms, in bounded memory."""
+
 import pytest
 import torch
 from hypothesis import given
@@ -75,6 +77,8 @@ def test_far_queries_and_coincident_points_stay_finite():
 
 
 class LargestTensor(TorchDispatchMode):
+    """A context that records the most elements in any tensor that an operation returns."""
+
     size = 0
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):

@@ -14,7 +14,7 @@ from nearshot.notices import Skipped, collected, notify
 
 @pytest.fixture(autouse=True)
 def _three_threads(monkeypatch):
-    monkeypatch.setattr(cores, "_quota", lambda: 3)
+    monkeypatch.setattr(cores, "_cpu_quota", lambda: 3)
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     yield
@@ -50,7 +50,7 @@ def test_answers_are_the_same_in_any_strips_and_on_any_number_of_cores(monkeypat
     y, settings = x[:200, 0] > 0, torch.__config__.parallel_info()
     whole = InContextClassifier().fit(x[:200], y).explain(x[200:], y[:100])
     assert torch.__config__.parallel_info() == settings
-    monkeypatch.setattr(cores, "_quota", lambda: 1)
+    monkeypatch.setattr(cores, "_cpu_quota", lambda: 1)
     monkeypatch.setattr("nearshot.model.model.NUMBERS_AT_ONCE", 6 * 40)
     monkeypatch.setattr("nearshot.model.prediction._ROWS_PER_STRIP", 7)
     parts = InContextClassifier().fit(x[:200], y).explain(x[200:], y[:100])

@@ -1,7 +1,16 @@
-"""The one attention primitive: tiled, differentiable, and in memory linear in its inputs."""
+"""Kernel attention that is differentiable, and whose memory is linear in the size of its inputs.
+
+For a query q, and keys kᵢ with values vᵢ and biases bᵢ, attention computes
+
+    mass = Σᵢ κ(kᵢ, q) exp(bᵢ)          value = Σᵢ κ(kᵢ, q) exp(bᵢ) vᵢ / mass
+
+The matrix of all (query, key) pairs may not fit in memory, so it is cut into tiles, as in
+FlashAttention. Each tile gives a normalised value and the logarithm of its mass, and that is enough
+to merge tiles exactly. The backward pass computes each tile again instead of storing it.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,18 +21,41 @@ from torch import Tensor
 from nearshot.core.kernels import Kernel, KernelName, Keys, Queries, unit_scores
 
 _TILE = (1024, 1024)
+"""The default numbers of queries and of keys in a tile."""
+_ALL = slice(None)
 
 
 class Attended(NamedTuple):
+    """The result of `attend`.
+
+    Attributes
+    ----------
+    value : Tensor of shape (*batch, query, channel)
+        The weighted sum of the values, divided by the sum of the weights if it was normalised.
+    log_mass : Tensor of shape (*batch, query)
+        The logarithm of the absolute value of the sum of the weights.
+    """
+
     value: Tensor
-    """Σ κ(key, query) · value, divided by the mass if normalised: (*batch, query, channel)."""
     log_mass: Tensor
-    """log |Σ κ(key, query)|: (*batch, query)."""
 
     def merge(self, other: "Attended") -> "Attended":
-        """Normalised attention with a positive kernel over the keys of both parts together."""
-        share = torch.sigmoid(self.log_mass - other.log_mass)[..., None]
-        value = torch.lerp(other.value, self.value, share)
+        """Combine attention over two separate sets of keys into attention over all of them.
+
+        Both results must be normalised, and must come from a kernel that is always positive.
+
+        Parameters
+        ----------
+        other : Attended
+            The result for the same queries and the other keys.
+
+        Returns
+        -------
+        Attended
+            The mean of the two values, weighted by their masses, and the log of the total mass.
+        """
+        share_of_self = torch.sigmoid(self.log_mass - other.log_mass)[..., None]
+        value = torch.lerp(other.value, self.value, share_of_self)
         return Attended(value, torch.logaddexp(self.log_mass, other.log_mass))
 
 
@@ -37,50 +69,127 @@ def attend(
     key_bias: Float[Tensor, "*#batch key"] | None = None,
     tile: tuple[int, int] = _TILE,
 ) -> Attended:
-    """Sum the values, weighted by κ(key, query) · exp(key_bias).
+    """Sum the values for each query, with the weights κ(key, query) · exp(key_bias).
 
-    At most `tile` (queries, keys) scores for each batch entry exist at a time, in the backward
-    pass too.
+    Every query attends to every key: there is no mask. Batch axes broadcast. Gradients reach the
+    queries, the keys, the values, the bias and the kernel's scale.
+
+    Parameters
+    ----------
+    queries : Tensor of shape (*batch, query, dim)
+        The points that attend.
+    keys : Tensor of shape (*batch, key, dim)
+        The points that are attended to.
+    values : Tensor of shape (*batch, key, channel)
+        The vector that each key contributes.
+    kernel : Kernel
+        The similarity κ between a key and a query.
+    normalize : bool
+        Whether to divide each query's weights by their sum. With the exponential kernel, that
+        gives softmax attention.
+    key_bias : Tensor of shape (*batch, key), optional
+        A term that is added to the logarithm of each key's weight.
+    tile : tuple of two ints, default=(1024, 1024)
+        The numbers of queries and of keys to work on at once. For each batch entry, the weights of
+        only one such tile exist at a time, in the backward pass too. The choice changes the result
+        only by rounding.
+
+    Returns
+    -------
+    Attended
+        A named tuple of `value`, of shape (*batch, query, channel), and `log_mass`, of shape
+        (*batch, query), which is the logarithm of the absolute sum of each query's weights.
+
+    Raises
+    ------
+    ValueError
+        If there are no keys.
+
+    Examples
+    --------
+    >>> keys, values = torch.tensor([[0.0], [2.0]]), torch.tensor([[10.0], [20.0]])
+    >>> attend(torch.tensor([[1.0]]), keys, values, kernel=Kernel("rbf"), normalize=True).value
+    tensor([[15.]])
     """
     if keys.shape[-2] == 0:
         raise ValueError("Attention needs at least one key.")
     queries, keys = kernel.absorb_scale(queries, keys)
+    operands = _Operands(queries, keys, values, key_bias)
     if kernel.name == "linear":
-        return _attend_linearly(queries, keys, values, key_bias, normalize)
-    inputs = (queries, keys, values, key_bias)
-    if queries.shape[-2] * keys.shape[-2] <= tile[0] * tile[1]:
-        value, log_mass = _attend_tile(kernel.name, *inputs)
+        return _attend_linearly(operands, normalize=normalize)
+    if queries.shape[-2] * keys.shape[-2] <= math.prod(tile):
+        value, log_mass = _attend_in_one_tile(kernel.name, operands)
     else:
-        value, log_mass = _TiledAttention.apply(kernel.name, tile, *inputs)
-    return Attended(value if normalize else value * log_mass.exp()[..., None], log_mass)
+        value, log_mass = _TiledAttention.apply(kernel.name, tile, *operands)
+    if not normalize:
+        value = value * log_mass.exp()[..., None]
+    return Attended(value, log_mass)
 
 
 def fits_one_tile(n_tokens: int) -> bool:
-    """Whether attention among so many tokens is plain tensor code, which vmap can batch."""
-    return n_tokens**2 <= _TILE[0] * _TILE[1]
+    """Return whether attention among `n_tokens` tokens fits in one tile of the default size.
+
+    If so, `attend` runs only plain tensor operations, which `torch.vmap` can batch.
+    """
+    return n_tokens**2 <= math.prod(_TILE)
 
 
-def _attend_linearly(
-    queries: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None, normalize: bool
-) -> Attended:
-    """The product is associative, so no pair of a query and a key is ever formed."""
+class _Operands(NamedTuple):
+    """The tensors that `attend` takes, with the kernel's scale absorbed; or their gradients."""
+
+    queries: Tensor
+    keys: Tensor
+    values: Tensor
+    key_bias: Tensor | None
+
+    @property
+    def is_batched(self) -> bool:
+        """Return whether any of the tensors has a batch axis."""
+        if self.key_bias is not None and self.key_bias.ndim > 1:
+            return True
+        return max(self.queries.ndim, self.keys.ndim, self.values.ndim) > 2
+
+    def select(self, query_span: slice, key_span: slice) -> "_Operands":
+        """Return views of the tensors that hold only the given spans of queries and of keys."""
+        return _Operands(
+            self.queries[..., query_span, :],
+            self.keys[..., key_span, :],
+            self.values[..., key_span, :],
+            None if self.key_bias is None else self.key_bias[..., key_span],
+        )
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "_Operands":
+        """Return the results of applying `function` to each tensor. A missing bias stays None."""
+        return _Operands(
+            function(self.queries),
+            function(self.keys),
+            function(self.values),
+            None if self.key_bias is None else function(self.key_bias),
+        )
+
+
+def _attend_linearly(operands: _Operands, *, normalize: bool) -> Attended:
+    """Compute attention under the linear kernel as Q(KᵀV), which needs no (query, key) matrix."""
+    queries, keys, values, key_bias = operands
     if key_bias is not None:
         keys = keys * key_bias.exp()[..., None]
     value = queries @ (keys.mT @ values)
     mass = queries @ keys.sum(dim=-2)[..., None]
-    return Attended(value / mass if normalize else value, mass[..., 0].abs().log())
+    if normalize:
+        value = value / mass
+    return Attended(value, mass[..., 0].abs().log())
 
 
-def _attend_tile(
-    name: KernelName, queries: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None
-) -> Attended:
-    scores = unit_scores(name, queries, keys)
+def _attend_in_one_tile(kernel_name: KernelName, operands: _Operands) -> Attended:
+    """Compute normalised attention as a softmax over the whole (query, key) matrix of scores."""
+    queries, keys, values, key_bias = operands
+    scores = unit_scores(kernel_name, queries, keys)
     if key_bias is not None:
         scores = scores + key_bias[..., None, :]
     peak = scores.detach().amax(dim=-1, keepdim=True)
+    shifted = scores - peak
     # Weights this small change no sum, but as denormals they would slow every later product.
     floor = math.log(torch.finfo(scores.dtype).tiny) / 2
-    shifted = scores - peak
     shifted.detach().clamp_min_(floor)
     weights = shifted.exp_()
     mass = weights.sum(dim=-1, keepdim=True)
@@ -88,101 +197,142 @@ def _attend_tile(
 
 
 def _spans(length: int, size: int) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, length, size))
+    """Yield consecutive slices of at most `size` positions that cover `range(length)`."""
+    for start in range(0, length, size):
+        yield slice(start, start + size)
 
 
-def _cut(inputs: tuple[Any, ...], rows: slice, columns: slice) -> list[Any]:
-    """One tile's share of (queries, keys, values, key_bias), or of their gradients."""
-    every = slice(None)
-    places = [(rows, every), (columns, every), (columns, every), (columns,)]
-    return [None if x is None else x[..., *at] for x, at in zip(inputs, places, strict=True)]
-
-
-def _merge_tiles(name: KernelName, width: int, *inputs: Any) -> Attended:
-    spans = _spans(inputs[1].shape[-2], width)
-    return reduce(
-        Attended.merge, (_attend_tile(name, *_cut(inputs, slice(None), span)) for span in spans)
-    )
-
-
-def _scan_keys(
-    name: KernelName,
-    width: int,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    key_bias: Tensor | None,
+def _attend_by_merging(
+    kernel_name: KernelName, operands: _Operands, keys_per_tile: int
 ) -> Attended:
-    """The same for a single context, in place, and skipping what cannot change the result.
+    """Compute normalised attention for one tile of keys at a time, and merge the results."""
+    tiles = (
+        _attend_in_one_tile(kernel_name, operands.select(_ALL, key_span))
+        for key_span in _spans(operands.keys.shape[-2], keys_per_tile)
+    )
+    return reduce(Attended.merge, tiles)
 
-    Under a sharp kernel most tiles hold nothing near a query's best score so far. Such a tile
-    then costs that query one matrix product and one maximum.
+
+def _attend_by_scanning(
+    kernel_name: KernelName, operands: _Operands, keys_per_tile: int
+) -> Attended:
+    """Compute normalised attention for unbatched operands, by a running softmax over tiles of keys.
+
+    The work is done in place, so there are no gradients. Under a sharp kernel most tiles hold
+    nothing near a query's best score so far. Such a tile is skipped for that query, and costs it
+    only one matrix product and one maximum.
     """
+    queries, keys, values, key_bias = operands
     precision = torch.finfo(queries.dtype)
+    # Even if every key scored this far below the peak, together they would be lost in rounding.
     negligible = math.log(precision.eps / 4 / len(keys))
+
+    # Each query's best score so far, and its sums of weights and of weighted values over exp(peak).
     peak = queries.new_full((len(queries), 1), precision.min)
-    mass, total = torch.zeros_like(peak), queries.new_zeros(len(queries), values.shape[1])
-    buffer = queries.new_empty(len(queries) * width)
-    for span in _spans(len(keys), width):
-        tile = keys[span]
-        if name == "exponential":
-            scores = torch.mm(
-                queries, tile.mT, out=buffer[: len(queries) * len(tile)].view(len(queries), -1)
-            )
+    mass = torch.zeros_like(peak)
+    total = queries.new_zeros(len(queries), values.shape[1])
+    buffer = queries.new_empty(len(queries) * keys_per_tile)
+    for key_span in _spans(len(keys), keys_per_tile):
+        tile_keys = keys[key_span]
+        if kernel_name == "exponential":
+            scores = buffer[: len(queries) * len(tile_keys)].view(len(queries), -1)
+            torch.mm(queries, tile_keys.mT, out=scores)
         else:
-            scores = unit_scores(name, queries, tile)
+            scores = unit_scores(kernel_name, queries, tile_keys)
         if key_bias is not None:
-            scores += key_bias[span]
-        best = scores.amax(dim=1, keepdim=True)
-        moved = (~(best - peak < negligible)).nonzero()[:, 0]
-        rows = slice(None) if 2 * len(moved) > len(queries) else moved
-        raised = torch.maximum(peak[rows], best[rows])
-        weights = scores[rows].sub_(raised).clamp_min_(2 * negligible).exp_()
-        fade = (peak[rows] - raised).clamp_min_(2 * negligible).exp_()
-        mass[rows] = torch.addcmul(weights.sum(dim=1, keepdim=True), mass[rows], fade)
-        total[rows] = torch.addmm(total[rows] * fade, weights, values[span])
-        peak[rows] = raised
+            scores += key_bias[key_span]
+
+        tile_peak = scores.amax(dim=1, keepdim=True)
+        can_skip = tile_peak - peak < negligible
+        affected = (~can_skip).nonzero()[:, 0]
+        # Gathering rows copies them, which pays only if at least half can be skipped.
+        rows = _ALL if 2 * len(affected) > len(queries) else affected
+
+        new_peak = torch.maximum(peak[rows], tile_peak[rows])
+        weights = scores[rows].sub_(new_peak).clamp_min_(2 * negligible).exp_()
+        rescale = (peak[rows] - new_peak).clamp_min_(2 * negligible).exp_()
+        mass[rows] = torch.addcmul(weights.sum(dim=1, keepdim=True), mass[rows], rescale)
+        total[rows] = torch.addmm(total[rows] * rescale, weights, values[key_span])
+        peak[rows] = new_peak
     return Attended(total / mass, (peak + mass.log())[:, 0])
 
 
 class _TiledAttention(torch.autograd.Function):
-    """Normalised attention that merges tiles going forward and recomputes them going back."""
+    """Normalised attention that merges tiles going forward, and recomputes them going back."""
 
     @staticmethod
     def forward(
-        ctx: Any, name: KernelName, tile: tuple[int, int], *inputs: Any
+        ctx: Any,
+        kernel_name: KernelName,
+        tile: tuple[int, int],
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        key_bias: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
-        is_batched = any(x.ndim > 2 for x in inputs[:3]) or (
-            inputs[3] is not None and inputs[3].ndim > 1
-        )
-        scan = _merge_tiles if is_batched else _scan_keys
-        every = slice(None)
-        spans = _spans(inputs[0].shape[-2], tile[0])
-        strips = [scan(name, tile[1], *_cut(inputs, rows, every)) for rows in spans]
+        """Return each query's normalised value and log mass, computed a tile at a time.
+
+        `tile` is the numbers of queries and of keys in a tile. Only the inputs and the two results
+        are saved in `ctx` for the backward pass.
+        """
+        operands = _Operands(queries, keys, values, key_bias)
+        queries_per_tile, keys_per_tile = tile
+        attend_strip = _attend_by_merging if operands.is_batched else _attend_by_scanning
+        strips = [
+            attend_strip(kernel_name, operands.select(query_span, _ALL), keys_per_tile)
+            for query_span in _spans(queries.shape[-2], queries_per_tile)
+        ]
         value = torch.cat([strip.value for strip in strips], dim=-2)
         log_mass = torch.cat([strip.log_mass for strip in strips], dim=-1)
-        ctx.name, ctx.tile = name, tile
-        ctx.save_for_backward(value, log_mass, *inputs)
+        ctx.kernel_name = kernel_name
+        ctx.tile = tile
+        ctx.save_for_backward(value, log_mass, *operands)
         return value, log_mass
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, value_grad: Tensor, log_mass_grad: Tensor) -> tuple[Any, ...]:
-        value, log_mass, *inputs = ctx.saved_tensors
-        grads = [None if x is None else torch.zeros_like(x) for x in inputs]
-        for rows in _spans(inputs[0].shape[-2], ctx.tile[0]):
-            upstream = value_grad[..., rows, :]
-            for columns in _spans(inputs[1].shape[-2], ctx.tile[1]):
-                leaves = _cut(tuple(inputs), rows, columns)
-                leaves = [x if x is None else x.detach().requires_grad_() for x in leaves]
+    def backward(ctx: Any, value_grad: Tensor, log_mass_grad: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradient for each argument of `forward`, recomputing one tile at a time.
+
+        `value_grad` and `log_mass_grad` are the loss's gradients in the two results of `forward`.
+        The kernel's name, the tile's size and a missing bias get None.
+        """
+        value, log_mass, *saved_operands = ctx.saved_tensors
+        operands = _Operands(*saved_operands)
+        grads = operands.map(torch.zeros_like)
+        queries_per_tile, keys_per_tile = ctx.tile
+        for query_span in _spans(operands.queries.shape[-2], queries_per_tile):
+            whole = Attended(value[..., query_span, :], log_mass[..., query_span])
+            whole_grad = Attended(value_grad[..., query_span, :], log_mass_grad[..., query_span])
+            for key_span in _spans(operands.keys.shape[-2], keys_per_tile):
+                leaves = operands.select(query_span, key_span).map(_as_leaf)
                 with torch.enable_grad():
-                    part = _attend_tile(ctx.name, *leaves)
-                # The whole is Σ share · part, and each share is a softmax of the log masses.
-                share = (part.log_mass.detach() - log_mass[..., rows]).exp()
-                pull = ((part.value.detach() - value[..., rows, :]) * upstream).sum(dim=-1)
-                pull = pull.sum_to_size(share.shape) + log_mass_grad[..., rows]
-                torch.autograd.backward(part, (upstream * share[..., None], pull * share))
-                for total, leaf in zip(_cut(tuple(grads), rows, columns), leaves, strict=True):
-                    if leaf is not None:
-                        total += leaf.grad
+                    tile = _attend_in_one_tile(ctx.kernel_name, leaves)
+                torch.autograd.backward(tile, _backpropagate_merge(tile, whole, whole_grad))
+                _add_gradients(grads.select(query_span, key_span), leaves)
         return None, None, *grads
+
+
+def _as_leaf(tensor: Tensor) -> Tensor:
+    """Return a view of `tensor` that starts a new autograd graph and collects its own gradient."""
+    return tensor.detach().requires_grad_()
+
+
+def _add_gradients(totals: _Operands, leaves: _Operands) -> None:
+    """Add the gradient that each of `leaves` has collected to its match in `totals`, in place."""
+    for total, leaf in zip(totals, leaves, strict=True):
+        if total is not None and leaf is not None and leaf.grad is not None:
+            total.add_(leaf.grad)
+
+
+def _backpropagate_merge(tile: Attended, whole: Attended, whole_grad: Attended) -> Attended:
+    """Return the loss's gradients in one tile's value and log mass.
+
+    `whole` is the result of merging all the tiles of these queries, and `whole_grad` holds the
+    loss's gradients in it.
+    """
+    # whole.value = Σ share · tile.value, and the shares are the softmax of the tiles' log masses.
+    share = (tile.log_mass.detach() - whole.log_mass).exp()
+    through_value = ((tile.value.detach() - whole.value) * whole_grad.value).sum(dim=-1)
+    share_grad = through_value.sum_to_size(share.shape) + whole_grad.log_mass
+    return Attended(whole_grad.value * share[..., None], share_grad * share)

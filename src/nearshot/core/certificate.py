@@ -1,4 +1,12 @@
-"""When a softmax vote provably gives the label of the nearest example."""
+"""Proof that softmax attention gives a query the label of its nearest example.
+
+Suppose that each of N examples votes with the weight exp(−ξ₁‖x − query‖²/2). A query's *margin* δ
+is the squared distance to the nearest example with another label, less that to the nearest of all.
+Each example with another label then weighs at most exp(−ξ₁δ/2) times as much as the nearest, so
+together they cannot outvote it if
+
+    (N − 1) · exp(−ξ₁δ/2) < 1
+"""
 
 import math
 
@@ -8,33 +16,50 @@ from torch import Tensor
 
 from nearshot.core.neighbours import nearest_keys
 
+_ROUNDING_EPSILONS = 32
+"""The error allowed for in a margin, in machine epsilons of the points' squared norms."""
+_LARGEST_EXPONENT = 700
+"""`math.exp` overflows a little past this."""
+
 
 def margins(
     queries: Float[Tensor, "query dim"],
     x: Float[Tensor, "example dim"],
     labels: Int[Tensor, " example"],
 ) -> Float[Tensor, " query"]:
-    """δ: how much farther the nearest other label is than the nearest, in squared distance.
+    """Return how much farther each query is from the runner-up label than from its nearest example.
 
-    What rounding could account for is taken off, so a margin above zero is a real one.
+    `x` and `labels` are the examples, and distances are squared. What rounding could account for
+    is subtracted, so a margin above zero is a real one.
     """
-    nearest, index = nearest_keys(queries, x)
-    rival, _ = nearest_keys(queries, x, query_group=labels[index], key_group=labels)
+    to_nearest, nearest_index = nearest_keys(queries, x)
+    to_rival, _ = nearest_keys(queries, x, query_group=labels[nearest_index], key_group=labels)
     centre = x.mean(dim=0)
-    size = (queries - centre).square().sum(dim=-1) + (x - centre).square().sum(dim=-1).max()
-    return rival - nearest - 32 * torch.finfo(x.dtype).eps * size
+    query_norms = (queries - centre).square().sum(dim=-1)
+    largest_example_norm = (x - centre).square().sum(dim=-1).max()
+    rounding = _ROUNDING_EPSILONS * torch.finfo(x.dtype).eps * (query_norms + largest_example_norm)
+    return to_rival - to_nearest - rounding
 
 
 def certified(
     margin: Float[Tensor, "*query"], xi1: float, n_context: int, *, rival_weight: float = 1.0
 ) -> Bool[Tensor, "*query"]:
-    """(N − 1)·exp(−ξ₁δ/2) < rival_weight. At 1, all rivals together cannot outvote the nearest."""
-    return xi1 * margin / 2 > math.log(max(n_context - 1, 1) / rival_weight)
+    """Return whether each query's `margin` proves that its nearest example wins a softmax vote.
+
+    The test is (N − 1)·exp(−ξ₁δ/2) < `rival_weight`, for N = `n_context` examples and attention of
+    sharpness ξ₁ = `xi1`. `rival_weight` is the most that the examples with other labels may weigh
+    together, relative to the nearest. At 1, they cannot outvote it.
+    """
+    n_rivals = max(n_context - 1, 1)
+    return xi1 * margin / 2 > math.log(n_rivals / rival_weight)
 
 
 def published_error_bound(margin: Tensor, xi1: float, xi2: float, n_context: int) -> Tensor:
-    """Athreya and Wang's bound on ‖output − code of the nearest label‖.
+    """Return Athreya and Wang's bound on ‖output − code of the nearest label‖ for each query.
 
-    Below ½ the argmax is right.
+    The bound is √2·N·exp(−ξ₁δ/2) + exp(2ξ₁ − ξ₂), for the layer with weights diag(ξ₁I, 0, −ξ₂),
+    N = `n_context` examples and δ = `margin`. Where it is below ½, the argmax is that label.
     """
-    return 2**0.5 * n_context * (-xi1 * margin / 2).exp() + math.exp(min(2 * xi1 - xi2, 700))
+    from_rivals = 2**0.5 * n_context * (-xi1 * margin / 2).exp()
+    from_self_attention = math.exp(min(2 * xi1 - xi2, _LARGEST_EXPONENT))
+    return from_rivals + from_self_attention

@@ -1,6 +1,8 @@
-"""Keys made ready for many queries: all that does not depend on a query is worked out once.
+"""Fast kernel evaluation against one fixed set of keys, for prediction.
 
-It is `Kernel.matrix` and unnormalised `attend` for one context, in place and with no gradients.
+All that does not depend on the queries is computed once, or *folded* into the keys. The results are
+those of `Kernel.matrix` and of unnormalised `attend`, up to rounding. But the work is done in
+place, so there are no gradients and no batch axes.
 """
 
 import math
@@ -10,60 +12,83 @@ import torch
 from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.core.kernels import Kernel
+from nearshot.core.kernels import PRODUCT_KERNELS, Kernel
 
 _TILE = (256, 1024)
+"""The numbers of queries and of keys in a tile."""
+_ROUNDING_EPSILONS = 32
+"""The error allowed for in a squared distance, in machine epsilons of the query's squared norm."""
 
 
 class FoldedKeys:
+    """A kernel together with its `keys`, of shape (key, dim), prepared for many queries."""
+
     def __init__(self, kernel: Kernel, keys: Tensor) -> None:
-        self.name, self.scale = kernel.name, float(kernel.scale)
-        self.is_product = self.name in ("linear", "exponential")
-        # Powers of 2 take half the time of powers of e.
-        self.scale *= 1 if self.name == "linear" else math.log2(math.e)
-        if self.is_product:
+        self.kernel_name = kernel.name
+        self.scale = float(kernel.scale)
+        if kernel.name != "linear":
+            # Scores are kept in base 2, since powers of 2 take half the time of powers of e.
+            self.scale *= math.log2(math.e)
+        if kernel.name in PRODUCT_KERNELS:
             self.keys = (keys * self.scale).contiguous()
         else:
             # A shared offset would swamp small differences once the square is expanded.
             self.centre = keys.mean(dim=0)
             self.keys = (keys - self.centre).contiguous()
 
-    def matrix(self, queries: Tensor, span: slice = slice(None)) -> Tensor:
-        """κ(key, query), for each query and this span of the keys."""
-        keys, precision = self.keys[span], torch.finfo(queries.dtype)
-        if self.name == "linear":
-            return queries @ keys.mT
-        if self.is_product:
-            scores = queries @ keys.mT
-        elif self.name == "laplacian":
-            scores = torch.cdist(queries - self.centre, keys, p=1).mul_(-self.scale)
-        else:
-            queries = queries - self.centre
-            own = queries.square().sum(dim=1, keepdim=True)
-            squares = (own + self._norms[span]).addmm_(queries, keys.mT, alpha=-2)
-            # Within rounding of zero is zero. There the key's norm is the query's.
-            noise = own * (32 * precision.eps)
-            if (squares.amin(dim=1, keepdim=True) <= noise).any():
-                squares.masked_fill_(squares <= noise, 0)
-            if self.name == "rbf":
-                scores = squares.mul_(-self.scale)
-            else:  # Likewise quicker than a plain root.
-                scores = torch.div(-self.scale, squares.rsqrt_(), out=squares)
+    def matrix(self, queries: Tensor, key_span: slice = slice(None)) -> Tensor:
+        """Return the kernel between each query and each key in `key_span`: (query, key)."""
+        if self.kernel_name == "linear":
+            return queries @ self.keys[key_span].mT
         # Weights this small change no sum, but as denormals they would slow every later product.
-        return scores.clamp_min_(math.log2(precision.tiny) / 2).exp2_()
+        floor = math.log2(torch.finfo(queries.dtype).tiny) / 2
+        return self._log2_matrix(queries, key_span).clamp_min_(floor).exp2_()
 
-    def add_attended(self, total: Tensor, queries: Tensor, values: Tensor) -> None:
-        """Add Σ κ(key, query) · value to `total`, a tile at a time."""
-        height, width = _TILE
-        if len(queries) * len(values) <= height * width:
+    def add_attention(self, total: Tensor, queries: Tensor, values: Tensor) -> None:
+        """Add Σ κ(key, query) · value to each query's row of `total`, in place, a tile at a time.
+
+        The shapes are (query, channel) for `total`, (query, dim) for `queries` and (key, channel)
+        for `values`.
+        """
+        queries_per_tile, keys_per_tile = _TILE
+        if len(queries) * len(values) <= queries_per_tile * keys_per_tile:
             total.addmm_(self.matrix(queries), values)
             return
-        for rows, own in zip(queries.split(height), total.split(height), strict=True):
-            for start in range(0, len(values), width):
+        strips = zip(queries.split(queries_per_tile), total.split(queries_per_tile), strict=True)
+        for strip_queries, strip_total in strips:
+            for start in range(0, len(values), keys_per_tile):
                 check_cancelled()
-                span = slice(start, start + width)
-                own.addmm_(self.matrix(rows, span), values[span])
+                key_span = slice(start, start + keys_per_tile)
+                strip_total.addmm_(self.matrix(strip_queries, key_span), values[key_span])
+
+    def _log2_matrix(self, queries: Tensor, key_span: slice) -> Tensor:
+        """Return log₂ of the kernel between each query and each key in `key_span`: (query, key)."""
+        if self.kernel_name == "exponential":
+            return queries @ self.keys[key_span].mT
+        centred = queries - self.centre
+        if self.kernel_name == "laplacian":
+            return torch.cdist(centred, self.keys[key_span], p=1).mul_(-self.scale)
+        squares = self._squared_distances(centred, key_span)
+        if self.kernel_name == "rbf":
+            return squares.mul_(-self.scale)
+        # Dividing by the reciprocal root is quicker than multiplying by the root.
+        return torch.div(-self.scale, squares.rsqrt_(), out=squares)
+
+    def _squared_distances(self, centred_queries: Tensor, key_span: slice) -> Tensor:
+        """Return the squared distance from each query to each key in `key_span`: (query, key).
+
+        A distance that is within rounding of zero is made exactly zero.
+        """
+        query_norms = centred_queries.square().sum(dim=1, keepdim=True)
+        squares = query_norms + self._squared_key_norms[key_span]
+        squares.addmm_(centred_queries, self.keys[key_span].mT, alpha=-2)
+        # Where a key meets a query their norms are equal, so the query's alone sets the tolerance.
+        rounding = query_norms * (_ROUNDING_EPSILONS * torch.finfo(centred_queries.dtype).eps)
+        if (squares.amin(dim=1, keepdim=True) <= rounding).any():
+            squares.masked_fill_(squares <= rounding, 0)
+        return squares
 
     @cached_property
-    def _norms(self) -> Tensor:
+    def _squared_key_norms(self) -> Tensor:
+        """Return the squared Euclidean norm of each centred key: (key,)."""
         return self.keys.square().sum(dim=1)

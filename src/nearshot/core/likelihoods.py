@@ -1,4 +1,9 @@
-"""Likelihoods: how a latent function explains labels, and the residual that is left."""
+"""Likelihoods: how a latent function f explains the labels.
+
+Functional gradient descent moves f along the *residual* at each example, which is the gradient of
+log p(label | f(x)) with respect to f(x). A likelihood supplies that residual, and turns f(x) into
+the learner's output.
+"""
 
 import torch
 from jaxtyping import Float, Int
@@ -8,39 +13,53 @@ from torch import Tensor, nn
 def simplex_codes(
     labels: Int[Tensor, "*rows"], n_classes: int, dtype: torch.dtype = torch.float64
 ) -> Float[Tensor, "*rows classes"]:
-    """u_c = e_c − 1/K: centred, and equally far from one another."""
+    """Return each class index's simplex code: its one-hot vector minus 1/`n_classes`.
+
+    The codes are the corners of a regular simplex, centred on zero and equally far apart.
+    """
     codes = labels.new_full((*labels.shape, n_classes), -1 / n_classes, dtype=dtype)
     return codes.scatter_(-1, labels[..., None].long(), 1 - 1 / n_classes)
 
 
 class Likelihood(nn.Module):
+    """The base class for models of a label, given the latent function's value at its row."""
+
     def output(self, latent: Tensor) -> Tensor:
-        """What the learner reports: the mean, or the logits."""
+        """Turn latent values, (..., latent), into predicted means or logits, (..., channel)."""
         raise NotImplementedError
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
-        """The gradient of log p(labels | latent) with respect to the latent value."""
+        """Return the gradient of log p(`labels` | `latent`) with respect to `latent`.
+
+        `labels` is (..., channel), and the result has the shape of `latent`.
+        """
         raise NotImplementedError
 
     def residual_slope(self, n_channels: int) -> Tensor:
-        """The derivative of the residual with respect to the latent value, at zero."""
+        """Return the Jacobian of the residual in the latent value, at zero: (latent, latent).
+
+        This default is −I, which holds for the Gaussian likelihood.
+        """
         return -torch.eye(n_channels, dtype=torch.float64)
 
 
 class Gaussian(Likelihood):
-    """Labels are the latent value plus noise. With simplex codes it classifies too."""
+    """Labels are the latent value plus normal noise. With simplex codes, it classifies too."""
 
     def output(self, latent: Tensor) -> Tensor:
+        """Return the latent value unchanged, since it is the predicted mean."""
         return latent
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
+        """Return the labels minus their predicted means."""
         return labels - latent
 
 
 class Categorical(Likelihood):
-    """p(c | x) = softmax_c ⟨w_c, f(x)⟩, with labels given as simplex codes.
+    """Softmax classification, p(c | x) = softmax_c ⟨w_c, f(x)⟩, of labels given as simplex codes.
 
-    Without `embeddings`, w_c is the simplex code itself, for any number of classes.
+    The rows of `embeddings` are the starting values of the class vectors w_c, which are then
+    trained. Without them, w_c is the class's simplex code, and any number of classes will do.
     """
 
     def __init__(self, embeddings: Float[Tensor, "classes latent"] | None = None) -> None:
@@ -48,15 +67,27 @@ class Categorical(Likelihood):
         self.embeddings = None if embeddings is None else nn.Parameter(embeddings)
 
     def output(self, latent: Tensor) -> Tensor:
+        """Return each class's logit, the inner product of its vector with `latent`."""
         if self.embeddings is None:
             return latent - latent.mean(dim=-1, keepdim=True)
         return latent @ self.embeddings.mT
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
-        surprise = labels + 1 / labels.shape[-1] - self.output(latent).softmax(dim=-1)
-        return surprise if self.embeddings is None else surprise @ self.embeddings
+        """Return the true class's vector, less its expectation under the predicted distribution.
+
+        `labels` holds simplex codes, and the result has the shape of `latent`.
+        """
+        one_hot = labels + 1 / labels.shape[-1]
+        errors = one_hot - self.output(latent).softmax(dim=-1)
+        return errors if self.embeddings is None else errors @ self.embeddings
 
     def residual_slope(self, n_channels: int) -> Tensor:
-        codes = simplex_codes(torch.arange(n_channels), n_channels)
-        codes = codes if self.embeddings is None else codes.to(self.embeddings) @ self.embeddings
-        return -codes.mT @ codes / n_channels
+        """Return minus the covariance of the vectors of the `n_channels` classes: (latent, latent).
+
+        That is the residual's Jacobian at a latent value of zero, where the classes are equally
+        likely.
+        """
+        centred = simplex_codes(torch.arange(n_channels), n_channels)
+        if self.embeddings is not None:
+            centred = centred.to(self.embeddings) @ self.embeddings
+        return -centred.mT @ centred / n_channels

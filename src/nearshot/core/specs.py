@@ -1,53 +1,81 @@
-"""Settings that are checked once, then read from flags, run files and saved files alike."""
+"""Base classes for settings, which are checked alike in flags, run files and saved files."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
 
 class Settings(BaseModel):
+    """An immutable group of settings that refuses unknown names, infinities and NaN."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="wrap")
     @classmethod
-    def _keep_truths_apart(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
-        """pydantic would take true for 1. Its strict mode would also refuse a list for a tuple."""
-        checked = validate(given)
-        for name, value in given.items() if isinstance(given, dict) else ():
-            if _truths(value) > _truths(getattr(checked, name, value)):
-                raise ValueError(f"{name} takes a number, not true or false")
-        return checked
+    def _keep_truths_apart(cls, given: object, validate: Callable[[object], Self]) -> Self:
+        """Validate the `given` settings, and raise `ValueError` if a Boolean became a number.
+
+        pydantic would take true for 1. Its strict mode would not, but would also refuse a list for
+        a tuple.
+        """
+        settings = validate(given)
+        if isinstance(given, dict):
+            for name, given_value in given.items():
+                validated_value = getattr(settings, name, given_value)
+                if _count_booleans(given_value) > _count_booleans(validated_value):
+                    raise ValueError(f"{name} takes a number, not true or false")
+        return settings
 
 
 class SavedSettings(Settings):
-    """Settings that key a cache or are saved, and have gained fields since they first were."""
+    """Settings that are saved or used as a cache key, and whose written form must stay stable."""
 
     sparse_fields: ClassVar[tuple[str, ...]] = ()
-    """Written only when they are not the default, so that other keys and files stay the same."""
+    """The fields that are written only when they differ from their defaults.
+
+    List a new field here, so that existing keys and files stay the same.
+    """
 
     @model_serializer(mode="wrap")
-    def _omit_defaults(self, serialize: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
-        written, fields = serialize(self), type(self).model_fields
+    def _omit_defaults(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Serialise the settings, leaving out each of `sparse_fields` that has its default."""
+        serialized = serialize(self)
+        fields = type(self).model_fields
         for name in self.sparse_fields:
             if getattr(self, name) == fields[name].default:
-                written.pop(name, None)
-        return written
+                serialized.pop(name, None)
+        return serialized
 
 
-def _truths(value: Any) -> int:
-    return sum(map(_truths, value)) if isinstance(value, list | tuple) else isinstance(value, bool)
+def _count_booleans(value: object) -> int:
+    """Count the Booleans in a single value, or in lists and tuples nested to any depth."""
+    if isinstance(value, list | tuple):
+        return sum(map(_count_booleans, value))
+    return 1 if isinstance(value, bool) else 0
 
 
 class Shape(NamedTuple):
-    """The sizes that a task fixes for a learner."""
+    """The sizes that a task fixes for a learner.
+
+    Attributes
+    ----------
+    dim : int
+        The number of features in a row.
+    channels : int
+        The width of a coded label: 1 for a number, and the number of classes for simplex codes.
+    """
 
     dim: int
     channels: int
 
 
-def name_of(thing: object, catalogue: Mapping[str, type]) -> str:
-    """Its class's name in the catalogue or, failing that, in Python."""
-    return next(
-        (name for name, kind in catalogue.items() if type(thing) is kind), type(thing).__name__
-    )
+def name_of(instance: object, catalogue: Mapping[str, type]) -> str:
+    """Return the key under which `catalogue` lists the exact class of `instance`.
+
+    If the class is not listed, return its Python name.
+    """
+    for name, listed_class in catalogue.items():
+        if type(instance) is listed_class:
+            return name
+    return type(instance).__name__
