@@ -68,4 +68,4 @@ def test_weighing_columns_stops(monkeypatch):
     model = InContextClassifier().fit(x, y)
     monkeypatch.setattr("nearshot.model.reasons._PAIRS_AT_ONCE", 1)
     rows = mixed_table(640)[0]
-    calls_until_cancelled(monkeypatch, Head, "credits", lambda: model.reasons(rows))
+    calls_until_cancelled(monkeypatch, Head, "attribute_change", lambda: model.reasons(rows))

@@ -1,3 +1,5 @@
+"""The baseline learners equal scikit-learn's estimators, or their closed forms."""
+
 import pytest
 import torch
 from sklearn import kernel_ridge, linear_model, neighbors

@@ -1,3 +1,5 @@
+"""The causal transformer, which reads a prompt as a sequence."""
+
 import pytest
 import torch
 

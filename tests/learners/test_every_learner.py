@@ -58,8 +58,9 @@ LEARNERS = {
 
 
 def build(name):
-    kind, settings, _ = LEARNERS[name]
-    return kind(kind.Spec(**settings), Shape(3, 4)).double()
+    """Build the table's learner of this name, in float64, for 3 features and 4 classes."""
+    learner_class, settings, _ = LEARNERS[name]
+    return learner_class(learner_class.Spec(**settings), Shape(3, 4)).double()
 
 
 every_learner = pytest.mark.parametrize("name", LEARNERS)
@@ -88,12 +89,8 @@ def test_order_of_examples_does_not_matter(name):
 
 @pytest.mark.parametrize("name", [name for name, row in LEARNERS.items() if not row[2]])
 def test_order_of_classes_does_not_matter(name):
-    learner, context, queries, order = (
-        build(name),
-        class_context(9, 3, 4),
-        randn(5, 3),
-        [2, 0, 3, 1],
-    )
+    learner, context, queries = build(name), class_context(9, 3, 4), randn(5, 3)
+    order = [2, 0, 3, 1]
     reordered = learner(Context(context.x, context.y[:, order]), queries)
     assert_equal(reordered, learner(context, queries)[:, order], 1e-8)
 

@@ -1,3 +1,5 @@
+"""Functional gradient descent and its closed forms equal the papers' equations and their peers."""
+
 import pytest
 import torch
 from sklearn.kernel_ridge import KernelRidge
@@ -20,6 +22,7 @@ FORMS = ["rkhs", "nadaraya-watson"]
 
 
 def build(shape, kernel="rbf", scale=0.4, **settings):
+    """Build a `FunctionalGD` with one head of this kernel and scale."""
     return FunctionalGD(
         FunctionalGD.Spec(heads=[HeadSpec(kernel=kernel, scale=scale)], **settings), shape
     )
@@ -69,10 +72,8 @@ def test_preconditioned_steps_with_momentum_and_decay_equal_their_formula(form):
 
 
 def test_one_newton_step_is_weighted_kernel_ridge():
-    context, queries = (
-        Context(randn(20, 3), randn(20, 2), torch.rand(20).double() + 0.5),
-        randn(6, 3),
-    )
+    context = Context(randn(20, 3), randn(20, 2), torch.rand(20).double() + 0.5)
+    queries = randn(6, 3)
     learner = newton.newton_learner([HeadSpec(scale=0.4)], 0.2, Shape(3, 2))
     ridge = KernelRidge(0.2, kernel="rbf", gamma=0.4).fit(
         context.x.numpy(), context.y.numpy(), context.weight.numpy()
@@ -136,10 +137,12 @@ def test_closed_form_slopes_equal_autograd(objective, kernel, n, channels):
     x, y, weight = randn(n, 3), randn(n, channels), torch.rand(n).double() + 0.5
     x[1] = x[0]
     with torch.no_grad():
-        ours = ard.Objective(learner, Context(x, y, weight), ard.Search(objective=objective))
-        found = ours.slope(ours.start, 0) / ours.emphasis
+        ours = ard.RelevanceObjective(
+            learner, Context(x, y, weight), ard.Search(objective=objective)
+        )
+        found = ours.data_gradient(ours.initial_point, 0) / ours.data_weight
 
-    system = learner.attention_matrix(x, [head(x) for head in learner.heads])
+    system = learner.attention_matrix(x, learner.compute_keys(x))
     inverse = torch.linalg.inv(system + torch.diag(learner.decay / weight))
     value = ((y * (inverse @ y)).sum() / channels - inverse.logdet()) / 2
     if objective == "leave-one-out":

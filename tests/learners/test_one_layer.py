@@ -1,3 +1,5 @@
+"""One-layer attention equals the token equations, and its certificate is sound."""
+
 import torch
 from sklearn.neighbors import KNeighborsClassifier
 

@@ -35,12 +35,11 @@ def test_what_classes_leave_unexplained_is_the_spread_round_their_means():
 
 
 def with_metric(kernel="laplace"):
+    """Build a ridge learner whose first head has random column scales and a random metric."""
     head = HeadSpec(kernel=kernel, scale=0.3, columns=(0, 1, 1), metric="learned")
     learner = newton.newton_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
-    learner.heads[0].log_column_scales.data, learner.heads[0].metric.correction.data = (
-        randn(2) / 3,
-        randn(3, 3),
-    )
+    learner.heads[0].log_column_scales.data = randn(2) / 3
+    learner.heads[0].metric.correction.data = randn(3, 3)
     return learner
 
 
@@ -48,16 +47,18 @@ def test_the_slopes_of_a_metric_and_a_sparse_prior_are_right():
     learner, x, y = with_metric(), randn(20, 3), randn(20, 2)
     x[1] = x[0]
     with torch.no_grad():
-        ours = ard.Objective(learner, Context(x, y), ard.Search(metric_sd=1, sparse=True))
-        found = ours.slope(ours.start, 0)
-    system = learner.attention_matrix(x, [head(x) for head in learner.heads])
+        ours = ard.RelevanceObjective(learner, Context(x, y), ard.Search(metric_sd=1, sparse=True))
+        found = ours.data_gradient(ours.initial_point, 0)
+    system = learner.attention_matrix(x, learner.compute_keys(x))
     inverse = torch.linalg.inv(system + learner.decay * torch.eye(20).double())
     value = ((y * (inverse @ y)).sum() / 2 - inverse.logdet()) / 2
     expected = torch.cat([part.flatten() for part in torch.autograd.grad(value, ours.parameters)])
     assert_equal(found / ours.units, expected, 1e-8)
 
     below, above = stats.cauchy(scale=0.5).logpdf([2 - 1e-5, 2 + 1e-5])
-    assert_equal(ours.prior_slope(ours.start + 2)[[0, 3]], [0.5, (below - above) / 2e-5], 1e-6)
+    assert_equal(
+        ours.prior_gradient(ours.initial_point + 2)[[0, 3]], [0.5, (below - above) / 2e-5], 1e-6
+    )
 
 
 @pytest.mark.parametrize("kernel", ["laplace", "rbf", "linear", "exponential"])

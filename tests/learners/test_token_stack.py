@@ -1,3 +1,5 @@
+"""The token stack, the linearised descent and MLP attention equal their equations."""
+
 import pytest
 import torch
 

@@ -1,9 +1,19 @@
-"""Automatic relevance determination: column scales, a metric, kernel widths and weight decay, from
-the examples themselves.
+"""Automatic relevance determination: tuning a kernel ridge learner on its own examples.
+
+The settings are the weight decay and, for each head, the kernel's scale, the head's weight, a scale
+for each column and perhaps a full metric. They are laid out in one vector, as logarithms where they
+must be positive. Adam then minimises
+
+    data term + negative log prior
+
+The data term is the negative log marginal likelihood of a Gaussian process, or the leave-one-out
+error. Both depend on the settings only through the matrix K + μ/w of the ridge system. `newton`
+gives their gradients in that matrix, and `kernel_gradients` carries those on to the settings. The
+prior is centred on the values that the learner starts with.
 """
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -14,141 +24,244 @@ from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head
-from nearshot.learners.kernel_gradients import Array, FewPairs, ManyPairs, MetricPairs, Pairs
-from nearshot.learners.newton import Solved, evidence_gradient, held_out_gradient
+from nearshot.learners.kernel_gradients import (
+    BatchKernel,
+    LargeBatchKernel,
+    MetricBatchKernel,
+    SmallBatchKernel,
+    Vector,
+)
+from nearshot.learners.newton import (
+    Matrix,
+    Solved,
+    leave_one_out_gradient,
+    marginal_likelihood_gradient,
+)
 
-_GRADIENTS = {"leave-one-out": held_out_gradient, "marginal-likelihood": evidence_gradient}
-_MOST_ROWS_FOR_NUMPY = 40
+_SYSTEM_GRADIENTS = {
+    "leave-one-out": leave_one_out_gradient,
+    "marginal-likelihood": marginal_likelihood_gradient,
+}
+_MAX_ROWS_FOR_NUMPY = 40
+"""Up to so many rows in a batch, the search runs in NumPy, whose small operations cost less."""
+
+_ADAM_MEAN_RATE = 0.2
+"""1 − β₁."""
+_ADAM_SQUARE_RATE = 0.05
+"""1 − β₂."""
+_ADAM_EPSILON = 0.05
+_RATE_DECAY_SLOPE = 2.5
+"""The learning rate falls linearly to zero over the last 1/2.5 of the steps."""
 
 
 class Search(Settings):
+    """The objective, the optimiser's schedule and the prior for `determine_relevance`."""
+
     objective: Literal["leave-one-out", "marginal-likelihood"] = "marginal-likelihood"
     steps: int = 36
     rate: float = 0.2
+    """Adam's learning rate, before it decays."""
     rows_per_step: int = 400
+    """More examples than this are dealt into batches, which the steps take in turn."""
     column_sd: float = 0.5
-    """A prior standard deviation round the starting value's logarithm, as are the next three.
-
-    At 0, the columns' scales stay as they are.
-    """
+    """The prior's standard deviation for a column's log scale. At 0, columns are not tuned."""
     scale_sd: float = 1.2
+    """The prior's standard deviation for a kernel's log scale."""
     weight_sd: float = 2.0
+    """The prior's standard deviation for a head's log weight."""
     decay_sd: float = 2.0
+    """The prior's standard deviation for the log of the weight decay."""
     least_decay: float = 1e-5
+    """A floor under the weight decay."""
     metric_sd: float = 0.0
-    """Above 0, a Laplace head also learns how to mix its columns: a full metric."""
+    """The prior's standard deviation for an entry of a `Metric`'s correction, over √width.
+
+    Above 0, a Laplace head that has a metric also learns how to mix its columns.
+    """
     sparse: bool = False
-    """The columns' prior is Cauchy's: most stay near their start, and a few may go far."""
+    """Give the columns a Cauchy prior, under which most stay near their start and a few go far."""
     channel_power: float = 0.5
     """The evidence of K classes counts (K − 1) to this power. At 1, each counts in full."""
 
 
 @torch.no_grad()
 def determine_relevance(learner: FunctionalGD, context: Context, search: Search) -> None:
-    """Descend on the objective plus the prior. Labels have unit size.
+    """Tune the learner's weight decay, kernel scales, head weights and column scales, in place.
 
-    A fixed number of smooth steps, where a line search would let rounding errors change the result.
+    The labels in `context` must be centred, and have a mean square of 1. The search takes a fixed
+    number of Adam's steps, since a line search would let rounding errors change the result.
     """
-    objective = Objective(learner, context, search)
-    point = floored = objective.start
-    floor = math.log(search.least_decay)
+    objective = RelevanceObjective(learner, context, search)
+    least_log_decay = math.log(search.least_decay)
+    # Adam moves `point` freely, but the learner only ever sees it with the weight decay floored.
+    point = floored_point = objective.initial_point
 
-    # Adam, written out: importing torch.optim takes longer than a whole fit.
-    mean = square = np.zeros_like(point)
+    # Adam is written out, since importing torch.optim takes longer than a whole fit.
+    mean = mean_square = np.zeros_like(point)
     for step in range(search.steps):
-        slope = objective.slope(floored, step) + objective.prior_slope(point)
-        mean = mean + (slope - mean) * (0.2 / (1 - 0.8 ** (step + 1)))
-        square = square + (slope**2 - square) * (0.05 / (1 - 0.95 ** (step + 1)))
-        rate = search.rate * min(1, 2.5 * (1 - step / search.steps))
-        floored = (point := point - rate * mean / (np.sqrt(square) + 0.05)).copy()
-        floored[0] = max(point[0], floor)
-    found = context.x.new_tensor(floored * objective.units)
-    torch.nn.utils.vector_to_parameters(found, objective.parameters)
+        gradient = objective.data_gradient(floored_point, step) + objective.prior_gradient(point)
+        mean_rate = _unbiased_rate(_ADAM_MEAN_RATE, step)
+        square_rate = _unbiased_rate(_ADAM_SQUARE_RATE, step)
+        mean = mean + (gradient - mean) * mean_rate
+        mean_square = mean_square + (gradient**2 - mean_square) * square_rate
+        learning_rate = search.rate * min(1, _RATE_DECAY_SLOPE * (1 - step / search.steps))
+        point = point - learning_rate * mean / (np.sqrt(mean_square) + _ADAM_EPSILON)
+        floored_point = point.copy()
+        floored_point[0] = max(point[0], least_log_decay)
+
+    tuned_values = context.x.new_tensor(floored_point * objective.units)
+    torch.nn.utils.vector_to_parameters(tuned_values, objective.parameters)
 
 
-class _Tuned(NamedTuple):
-    parameter: Any
+def _unbiased_rate(rate: float, step: int) -> float:
+    """Return the weight of the newest value in a bias-corrected exponential moving average.
+
+    It is 1 at `step` 0, and falls toward `rate`.
+    """
+    return rate / (1 - (1 - rate) ** (step + 1))
+
+
+class _TunedParameter(NamedTuple):
+    """One of the learner's parameters that the search moves, with its prior."""
+
+    parameter: Tensor
     prior_sd: float
     is_sparse: bool = False
+    """Whether the prior is Cauchy's, and not normal."""
     unit: float = 1
+    """The parameter is this many times its entries in the search's vector."""
 
 
-class Objective:
-    """Of the logarithms of the weight decay, and then of each head's scale, weight and columns.
+class _Batch(NamedTuple):
+    """What stays fixed about one batch of examples during the search."""
 
-    A metric's correction follows, in a unit at which the same steps suit it.
+    kernels: list[BatchKernel]
+    """One for each head."""
+    labels: Matrix
+    """(row, channel)."""
+    inverse_weights: Matrix
+    """The diagonal matrix of 1/w, for the examples' weights w: (row, row)."""
+
+
+class RelevanceObjective:
+    """The gradients of the search's objective, as functions of one vector of settings.
+
+    That vector, a *point*, holds the log of the weight decay, and then for each head its log scale,
+    log weight and log column scales. A head's metric correction follows if it is learned, in a unit
+    at which the same steps suit it.
     """
 
     def __init__(self, learner: FunctionalGD, context: Context, search: Search) -> None:
-        self.heads, self.context, self.search = learner.heads, context, search
-        self.gradient = _GRADIENTS[search.objective]
-        tuned = [_Tuned(learner.log_decay, search.decay_sd)]
+        self.heads = learner.heads
+        self.context = context
+        self.search = search
+        self.system_gradient = _SYSTEM_GRADIENTS[search.objective]
+
+        tuned = self._list_tuned_parameters(learner)
+        self.parameters = [entry.parameter for entry in tuned]
+        sizes = [parameter.numel() for parameter in self.parameters]
+        self.prior_sds = np.repeat([entry.prior_sd for entry in tuned], sizes)
+        self.is_sparse = np.repeat([entry.is_sparse for entry in tuned], sizes)
+        self.units = np.repeat([entry.unit for entry in tuned], sizes)
+        values = [parameter.detach().cpu().numpy().ravel() for parameter in self.parameters]
+        self.initial_point = np.concatenate(values) / self.units
+
+        # A step sees one batch and averages over the channels, so its data term is scaled up.
+        self.n_batches = math.ceil(len(context.x) / search.rows_per_step)
+        n_free_channels = max(1, context.y.shape[-1] - 1)
+        self.data_weight = self.n_batches * n_free_channels**search.channel_power
+        self._batches: dict[int, _Batch] = {}
+
+    def prior_gradient(self, point: Vector) -> Vector:
+        """Return the gradient of the negative log prior at the vector of settings `point`."""
+        offset = point - self.initial_point
+        variance = self.prior_sds**2
+        return offset / np.where(self.is_sparse, (variance + offset**2) / 2, variance)
+
+    def data_gradient(self, point: Vector, step: int) -> Vector:
+        """Return the gradient of the data term at the vector of settings `point`.
+
+        It is estimated on one batch of the examples, chosen in turn by the number of the `step`.
+        """
+        batch_index = step % self.n_batches
+        if batch_index not in self._batches:
+            self._batches[batch_index] = self._prepare_batch(batch_index)
+        kernels, labels, inverse_weights = self._batches[batch_index]
+
+        decay = math.exp(point[0])
+        system = inverse_weights * decay
+        backwards = []
+        start = 1
+        for kernel in kernels:
+            matrix, backward = kernel.evaluate(point[start : start + kernel.n_settings])
+            system += matrix
+            backwards.append(backward)
+            start += kernel.n_settings
+
+        system_grad = self.system_gradient(Solved.of(system, labels))
+        decay_grad = decay * float(system_grad.diagonal() @ inverse_weights.diagonal())
+        head_grads = [backward(system_grad) for backward in backwards]
+        return self.data_weight * np.concatenate([[decay_grad], *head_grads])
+
+    def _list_tuned_parameters(self, learner: FunctionalGD) -> list[_TunedParameter]:
+        """Return the parameters to tune, with their priors, in their order in the search vector."""
+        search = self.search
+        assert learner.log_decay is not None
+        tuned = [_TunedParameter(learner.log_decay, search.decay_sd)]
         for head in self.heads:
-            tuned.append(_Tuned(head.log_scale, search.scale_sd))
-            tuned.append(_Tuned(head.log_weight, search.weight_sd))
-            if head.columns and search.column_sd:
-                tuned.append(_Tuned(head.log_column_scales, search.column_sd, search.sparse))
+            tuned.append(_TunedParameter(head.log_scale, search.scale_sd))
+            tuned.append(_TunedParameter(head.log_weight, search.weight_sd))
+            if head.log_column_scales is not None and search.column_sd:
+                tuned.append(
+                    _TunedParameter(head.log_column_scales, search.column_sd, search.sparse)
+                )
             if head.metric and self._learns_metric(head):
                 unit = len(head.columns) ** 0.5
-                tuned.append(_Tuned(head.metric.correction, search.metric_sd, unit=unit))
-        self.parameters, *each = zip(*tuned, strict=True)
-        sizes = [value.numel() for value in self.parameters]
-        self.prior_sds, self.is_sparse, self.units = (np.repeat(own, sizes) for own in each)
-        values = [value.detach().cpu().numpy().ravel() for value in self.parameters]
-        self.start = np.concatenate(values) / self.units
-        self.n_batches = math.ceil(len(context.x) / search.rows_per_step)
-        self.emphasis = self.n_batches * max(1, context.y.shape[-1] - 1) ** search.channel_power
-        self._batches: dict[int, tuple[list[Pairs], Any, Any]] = {}
+                tuned.append(_TunedParameter(head.metric.correction, search.metric_sd, unit=unit))
+        return tuned
 
-    def prior_slope(self, point: Array) -> Array:
-        moved, variance = point - self.start, self.prior_sds**2
-        return moved / np.where(self.is_sparse, (variance + moved**2) / 2, variance)
+    def _prepare_batch(self, batch_index: int) -> _Batch:
+        """Precompute what no setting changes, for every `n_batches`-th example from this index."""
+        rows = self.context.take(slice(batch_index, None, self.n_batches))
+        labels = rows.y.contiguous()
+        n_rows, n_channels = labels.shape
+        if n_channels > n_rows:
+            # Only the labels' inner products matter, and n_rows channels can hold those.
+            labels = torch.linalg.qr(labels.mT, mode="r").R.mT * (n_rows / n_channels) ** 0.5
+        inverse_weights = torch.ones_like(labels[:, 0]) if rows.weight is None else 1 / rows.weight
 
-    def slope(self, point: Array, step: int) -> Array:
-        heads, labels, noise = self._batch(step % self.n_batches)
-        at, backwards = 1, []
-        system = noise * (decay := math.exp(point[0]))
-        for head in heads:
-            kernel, backward = head.kernel(point[at : (at := at + head.n_settings)])
-            system += kernel
-            backwards.append(backward)
-        pull = self.gradient(Solved.of(system, labels))
-        of_decay = np.array([decay * float(pull.diagonal() @ noise.diagonal())])
-        slopes = [of_decay, *(backward(pull) for backward in backwards)]
-        return self.emphasis * np.concatenate(slopes)
-
-    def _batch(self, number: int) -> tuple[list[Pairs], Any, Any]:
-        if number not in self._batches:
-            rows = self.context.take(slice(number, None, self.n_batches))
-            labels, (n, channels) = rows.y.contiguous(), rows.y.shape
-            if channels > n:  # Only the labels' inner products count, and n channels hold those.
-                labels = torch.linalg.qr(labels.mT, mode="r").R.mT * (n / channels) ** 0.5
-            noise = (
-                torch.ones_like(labels[:, 0]) if rows.weight is None else 1 / rows.weight
-            ).diag()
-            is_few = n <= _MOST_ROWS_FOR_NUMPY and not any(map(self._learns_metric, self.heads))
-            kind = FewPairs if is_few else ManyPairs
-            heads: list[Pairs] = [
-                MetricPairs(head, rows.x)
-                if self._learns_metric(head)
-                else kind(head, rows.x, searches_columns=bool(self.search.column_sd))
-                for head in self.heads
-            ]
-            self._batches[number] = heads, kind.own(labels), kind.own(noise)
-        return self._batches[number]
+        is_small = n_rows <= _MAX_ROWS_FOR_NUMPY and not any(map(self._learns_metric, self.heads))
+        kernel_class = SmallBatchKernel if is_small else LargeBatchKernel
+        kernels: list[BatchKernel] = [
+            MetricBatchKernel(head, rows.x)
+            if self._learns_metric(head)
+            else kernel_class(head, rows.x, tunes_columns=bool(self.search.column_sd))
+            for head in self.heads
+        ]
+        convert = kernel_class.convert
+        return _Batch(kernels, convert(labels), convert(inverse_weights.diag()))
 
     def _learns_metric(self, head: Head) -> bool:
+        """Return whether `head` has a metric, and the search tunes both metrics and columns."""
         return bool(self.search.metric_sd and self.search.column_sd and head.metric)
 
 
 def starting_scale(kernel: KernelName, x: Tensor) -> float:
-    """A scale at which two typical rows have a kernel value near one half."""
-    spreads = x.std(dim=0, correction=0)
-    variance = spreads.square().sum().item() or 1.0
+    """Return a kernel scale at which two typical rows of `x` have a kernel value near one half.
+
+    `x` is (example, feature). For a kernel on inner products, the scale is twice the RBF kernel's,
+    which is the same sharpness for rows of equal length.
+    """
+    feature_sds = x.std(dim=0, correction=0)
+    # If every feature is constant, any scale will do.
+    total_sd = feature_sds.sum().item() or 1.0
+    total_variance = feature_sds.square().sum().item() or 1.0
     match kernel:
         case "laplacian":
-            return 0.5 / (spreads.sum().item() or 1.0)
+            return 0.5 / total_sd
         case "laplace":
-            return float(0.5 / variance**0.5)
-        case _:
-            return (0.32 if kernel == "rbf" else 0.64) / variance
+            return float(0.5 / total_variance**0.5)
+        case "rbf":
+            return 0.32 / total_variance
+        case "linear" | "exponential":
+            return 0.64 / total_variance

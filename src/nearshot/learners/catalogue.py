@@ -25,16 +25,21 @@ LEARNERS: dict[str, type[Learner]] = {
 
 
 def describe(learner: Learner) -> dict[str, Any]:
-    """What rebuilds the learner, together with its `state_dict`."""
-    name = name_of(learner, LEARNERS)
-    settings = learner.spec.model_dump(mode="json")
-    return {"name": name, "settings": settings, "shape": list(learner.shape)}
+    """Return the learner's catalogue name, settings and shape, as JSON data for `rebuild`."""
+    return {
+        "name": name_of(learner, LEARNERS),
+        "settings": learner.spec.model_dump(mode="json"),
+        "shape": list(learner.shape),
+    }
 
 
 def rebuild(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Learner:
-    kind = LEARNERS[description["name"]]
-    # With no storage, sizes that the tensors do not bear out are refused before they cost memory.
+    """Rebuild a learner, with gradients off, from what `describe` and `state_dict` returned."""
+    learner_class = LEARNERS[description["name"]]
+    # The meta device allocates nothing, so sizes that the saved tensors do not bear out are
+    # refused before they cost any memory.
     with torch.device("meta"):
-        learner = kind(kind.Spec(**description["settings"]), Shape(*description["shape"]))
+        spec = learner_class.Spec(**description["settings"])
+        learner = learner_class(spec, Shape(*description["shape"]))
     learner.load_state_dict(tensors, assign=True)
     return learner.requires_grad_(False)

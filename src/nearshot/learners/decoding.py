@@ -1,13 +1,18 @@
-"""Heads that turn a layer's output into a class."""
+"""Rules that turn a learner's output, of shape (..., channel), into class indices."""
 
 from torch import Tensor
 
 
 def argmax_head(output: Tensor) -> Tensor:
-    """For simplex codes and logits; or, with one channel, for labels of ±1."""
-    return (output[..., 0] > 0).long() if output.shape[-1] == 1 else output.argmax(dim=-1)
+    """Return the index of each row's largest channel, for simplex codes or logits.
+
+    A single channel stands for labels of ±1, and gives 1 where it is positive and otherwise 0.
+    """
+    if output.shape[-1] == 1:
+        return (output[..., 0] > 0).long()
+    return output.argmax(dim=-1)
 
 
 def rounding_head(output: Tensor) -> Tensor:
-    """For whole-number labels in one channel."""
+    """Return each row's first channel rounded to an integer, for labels that are whole numbers."""
     return output[..., 0].round().long()

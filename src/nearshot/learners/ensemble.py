@@ -1,7 +1,6 @@
-"""Several descents side by side on the same examples, their outputs averaged."""
+"""A weighted average of several `FunctionalGD` learners that see the same examples."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from pydantic import Field, SerializeAsAny
@@ -9,84 +8,156 @@ from torch import Tensor, nn
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.functional_gd import FunctionalGD, fold
+from nearshot.learners.functional_gd import Expansion, FunctionalGD, fold_learners
 from nearshot.learners.landmarks import LandmarkDescent
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
 
+_CLASS_OF_SPEC: dict[type[FunctionalGD.Spec], type[FunctionalGD]] = {
+    FunctionalGD.Spec: FunctionalGD,
+    LandmarkDescent.Spec: LandmarkDescent,
+}
+
 
 class Ensemble(AdditiveLearner):
-    """In transformer terms: groups of heads that each write to their own part of the token."""
+    """A learner whose output is the mean of its members' outputs, weighted by their `shares`.
+
+    In transformer terms, the members are groups of heads that each write to their own part of the
+    token. The state is a list of the members' states. The members are built from `spec`, unless
+    existing ones are passed as `members`.
+    """
 
     class Spec(Settings):
+        """The settings of each member."""
+
         members: tuple[SerializeAsAny[FunctionalGD.Spec] | LandmarkDescent.Spec, ...] = Field(
             default=(FunctionalGD.Spec(),), min_length=1
         )
 
+    spec: Spec
+
     def __init__(self, spec: Spec, shape: Shape, members: Sequence[FunctionalGD] = ()) -> None:
         super().__init__(spec, shape)
-        kinds = {FunctionalGD.Spec: FunctionalGD, LandmarkDescent.Spec: LandmarkDescent}
-        built = members or [kinds[type(member)](member, shape) for member in spec.members]
-        self.member_list = nn.ModuleList(built)
+        if not members:
+            members = [
+                _CLASS_OF_SPEC[type(member_spec)](member_spec, shape)
+                for member_spec in spec.members
+            ]
+        self.member_list = nn.ModuleList(members)
         self.log_shares = parameter(torch.zeros(len(spec.members)))
 
     @classmethod
     def of(cls, members: list[FunctionalGD], log_shares: Tensor | None = None) -> "Ensemble":
-        ensemble = cls(cls.Spec(members=tuple(m.spec for m in members)), members[0].shape, members)
+        """Build an ensemble of existing learners, weighted by the softmax of `log_shares`.
+
+        The learners are not copied. Without `log_shares`, they count equally.
+        """
+        spec = cls.Spec(members=tuple(member.spec for member in members))
+        ensemble = cls(spec, members[0].shape, members)
         if log_shares is not None:
             ensemble.log_shares = parameter(log_shares)
         return ensemble
 
     @property
     def members(self) -> list[FunctionalGD]:
+        """Return the learners that are averaged, as a typed list."""
         return [member for member in self.member_list if isinstance(member, FunctionalGD)]
 
-    def condition(self, context: Context) -> list[Any]:
+    @property
+    def shares(self) -> Tensor:
+        """Return the members' weights in the average, which sum to 1: (member,)."""
+        return self.log_shares.softmax(dim=0)
+
+    def condition(self, context: Context) -> list[Expansion]:
+        """Condition every member on the examples, and return their states in order."""
         return [member.condition(context) for member in self.members]
 
-    def solution(self, state: list[Any]) -> dict[str, Tensor]:
-        each = enumerate(zip(self.members, state, strict=True))
-        return {f"{i}/{name}": part for i, (m, s) in each for name, part in m.solution(s).items()}
+    def predict(self, state: list[Expansion], x: Tensor) -> Tensor:
+        """Return the weighted mean of the members' outputs for the queries `x`."""
+        outputs = [
+            member.predict(member_state, x)
+            for member, member_state in zip(self.members, state, strict=True)
+        ]
+        return self.average(outputs)
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Any]:
-        own: list[dict[str, Tensor]] = [{} for _ in self.members]
-        for key, part in solution.items():
-            own[int(key.partition("/")[0])][key.partition("/")[2]] = part
-        return [m.resume(context, parts) for m, parts in zip(self.members, own, strict=True)]
+    def average(self, outputs: list[Tensor]) -> Tensor:
+        """Return the mean of `outputs`, one from each member, weighted by the members' shares."""
+        if len(outputs) == 1:
+            return outputs[0]
+        return torch.stack(outputs, dim=-1) @ self.shares
 
-    def predict(self, state: list[Any], x: Tensor) -> Tensor:
-        return self.average([m.predict(s, x) for m, s in zip(self.members, state, strict=True)])
+    def folded(self, state: list[Expansion]) -> Callable[[Tensor], Tensor]:
+        """Return a quick function from queries to outputs, with all the members folded into one.
 
-    def folded(self, state: list[Any]) -> Callable[[Tensor], Tensor]:
+        If some member cannot be folded, the function is plain `predict`.
+        """
         if not all(member.can_fold for member in self.members):
             return super().folded(state)
-        return fold(self.members, state, self.log_shares.softmax(dim=0).tolist())
+        return fold_learners(self.members, state, self.shares.tolist())
 
-    def attribute(self, state: list[Any], x: Tensor, direction: Tensor) -> Attribution:
-        each = zip(self.members, state, self.log_shares.softmax(dim=0), strict=True)
-        parts = (member.attribute(own, x, direction * share) for member, own, share in each)
-        base, contributions = next(parts)
-        for part in parts:
-            base, contributions = base + part.base, contributions.add_(part.contributions)
+    def attribute(self, state: list[Expansion], x: Tensor, direction: Tensor) -> Attribution:
+        """Split each query's score along `direction` among the examples, summing over members."""
+        # A generator, so that the members' (query, example) matrices are not all held at once.
+        attributions = (
+            member.attribute(member_state, x, direction * share)
+            for member, member_state, share in zip(self.members, state, self.shares, strict=True)
+        )
+        base, contributions = next(attributions)
+        for attribution in attributions:
+            base = base + attribution.base
+            contributions.add_(attribution.contributions)
         return Attribution(base, contributions)
 
     def credit(
-        self, state: list[Any], x: Tensor, reference: Tensor, direction: Tensor, width: int
+        self,
+        state: list[Expansion],
+        x: Tensor,
+        reference: Tensor,
+        direction: Tensor,
+        n_features: int,
     ) -> Tensor | None:
-        total = x.new_zeros(len(x), width)
-        for one, own, share in zip(
-            self.members, state, self.log_shares.softmax(dim=0), strict=True
-        ):
-            if (part := one.credit(own, x, reference, direction * share, width)) is None:
+        """Split the change in each query's score from a `reference` row among the features.
+
+        The result is the weighted sum of the members' splits along `direction`, for the first
+        `n_features` features: (query, n_features). It is None if any member has no exact split.
+        """
+        total = x.new_zeros(len(x), n_features)
+        for member, member_state, share in zip(self.members, state, self.shares, strict=True):
+            attributions = member.credit(member_state, x, reference, direction * share, n_features)
+            if attributions is None:
                 return None
-            total += part
+            total += attributions
         return total
 
     def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
-        each = zip(self.members, self.log_shares.softmax(dim=0), strict=True)
-        parts = [one.likeness(x, examples).mul_(share) for one, share in each if one.local_heads]
-        return sum(parts[1:], parts[0]) if parts else super().likeness(x, examples)
+        """Return the members' weighted similarity of each query to each example: (query, example).
 
-    def average(self, outputs: list[Tensor]) -> Tensor:
-        if len(outputs) == 1:
-            return outputs[0]
-        return torch.stack(outputs, dim=-1) @ self.log_shares.softmax(dim=0)
+        Members with only linear heads are left out. If that is all of them, the result is minus the
+        Euclidean distance.
+        """
+        similarities = [
+            member.likeness(x, examples).mul_(share)
+            for member, share in zip(self.members, self.shares, strict=True)
+            if member.nonlinear_heads
+        ]
+        if not similarities:
+            return super().likeness(x, examples)
+        return sum(similarities[1:], start=similarities[0])
+
+    def solution(self, state: list[Expansion]) -> dict[str, Tensor]:
+        """Return every member's tensors for saving, each under the key "member's index/name"."""
+        tensors = {}
+        for index, (member, member_state) in enumerate(zip(self.members, state, strict=True)):
+            for name, tensor in member.solution(member_state).items():
+                tensors[f"{index}/{name}"] = tensor
+        return tensors
+
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Expansion]:
+        """Rebuild every member's state for `context`, from its own part of the saved `solution`."""
+        member_solutions: list[dict[str, Tensor]] = [{} for _ in self.members]
+        for key, tensor in solution.items():
+            index, _, name = key.partition("/")
+            member_solutions[int(index)][name] = tensor
+        return [
+            member.resume(context, member_solution)
+            for member, member_solution in zip(self.members, member_solutions, strict=True)
+        ]

@@ -1,61 +1,112 @@
-"""Conditioned descents with their scales, weights and shares folded into keys and coefficients."""
+"""The fast, gradient-free form of conditioned `FunctionalGD` learners.
+
+Once its examples are fixed, a weighted average of such learners is
+
+    f(x) = xW + b + Σ_heads Σᵢ κ(keyᵢ, φ(x)) · valueᵢ
+
+where φ is a head's feature map. Every kernel's scale, head's weight and learner's share can be
+multiplied, or *folded*, into the keys and the values once. A query then costs a few matrix
+products.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from nearshot.core.folded import FoldedKeys
-from nearshot.learners.heads import Head, RankWarp, View
+from nearshot.learners.heads import FeatureMap, Head, RankCache
+
+
+class _FoldedHead(NamedTuple):
+    """One head with its parameters frozen, and its keys."""
+
+    feature_map: FeatureMap
+    weight: float
+    keys: FoldedKeys
+
+    def matrix(self, x: Tensor, key_span: slice) -> Tensor:
+        """Return the head's unweighted kernel between the rows `x` and the keys in `key_span`."""
+        return self.keys.matrix(self.feature_map(x), key_span)
 
 
 class FoldedHeads:
-    """A learner's heads, each with its keys."""
+    """A learner's summed kernel against fixed rows. `keys` holds them as each head maps them."""
 
     def __init__(self, heads: Sequence[Head], keys: Sequence[Tensor]) -> None:
-        self.parts = [
-            (head.view(), float(head.weight), FoldedKeys(head.kernel, seen))
-            for head, seen in zip(heads, keys, strict=True)
+        self.heads = [
+            _FoldedHead(head.view(), float(head.weight), FoldedKeys(head.kernel, head_keys))
+            for head, head_keys in zip(heads, keys, strict=True)
         ]
 
-    def matrix(self, x: Tensor, span: slice = slice(None)) -> Tensor:
-        """The heads' summed weights from each point of x to this span of the keys."""
-        (see, weight, keys), *others = self.parts
-        total = keys.matrix(see(x), span).mul_(weight)
-        for see, weight, keys in others:
-            total.add_(keys.matrix(see(x), span), alpha=weight)
+    def matrix(self, x: Tensor, key_span: slice = slice(None)) -> Tensor:
+        """Return the weighted sum of the heads' kernels between the rows `x` and the keys.
+
+        Only the keys in `key_span` are used, and the result is (row, key).
+        """
+        first, *others = self.heads
+        total = first.matrix(x, key_span).mul_(first.weight)
+        for head in others:
+            total.add_(head.matrix(x, key_span), alpha=head.weight)
         return total
 
 
-class FoldedSum:
-    """Σ share · (xW + b + Σ heads), which is all that a query needs of Gaussian descents."""
+class _Term(NamedTuple):
+    """One head's term in a `FoldedPredictor`."""
+
+    feature_map: FeatureMap
+    keys: FoldedKeys | None
+    """None for a linear head, whose keys are already multiplied into `values`."""
+    values: Tensor
+    """(key, channel), or (feature, channel) for a linear head."""
+
+
+class FoldedPredictor:
+    """A function from queries to outputs: xW + b, plus one attention term for each head added.
+
+    `bias` is b, of shape (channel,), and `weight` is W, of shape (dim, channel).
+    """
 
     def __init__(self, bias: Tensor, weight: Tensor) -> None:
         self.bias = bias
-        used = weight.any(dim=1).nonzero()
-        self.weight = weight[: int(used[-1]) + 1] if len(used) else None
-        self.heads: list[tuple[View, FoldedKeys | None, Tensor]] = []
+        # The rows of zeros at the end of W, which are often all of it, need no multiplying.
+        used_rows = weight.any(dim=1).nonzero()
+        self.weight = weight[: int(used_rows[-1]) + 1] if len(used_rows) else None
+        self.terms: list[_Term] = []
 
-    def add(self, heads: FoldedHeads, coefficients: Tensor) -> None:
-        for see, weight, keys in heads.parts:
-            if alike := next((other for other, *_ in self.heads if see.warps_like(other)), None):
-                see = see._replace(warp=alike.warp)
-            values = (coefficients * weight).mT.contiguous().mT  # Few channels are quicker so.
-            # The product is associative, so a linear head is one small matrix.
-            is_linear = keys.name == "linear"
-            self.heads.append(
-                (see, None, keys.keys.mT @ values) if is_linear else (see, keys, values)
-            )
+    def add_heads(self, heads: FoldedHeads, coefficients: Tensor) -> None:
+        """Add a term for each of a learner's heads, given its `coefficients`: (key, channel)."""
+        for feature_map, weight, keys in heads.heads:
+            feature_map = self._share_warp(feature_map)
+            # With few channels, the product is quicker if the values are stored column by column.
+            values = (coefficients * weight).mT.contiguous().mT
+            if keys.kernel_name == "linear":
+                # (QKᵀ)V = Q(KᵀV), so a linear head is one small matrix.
+                self.terms.append(_Term(feature_map, None, keys.keys.mT @ values))
+            else:
+                self.terms.append(_Term(feature_map, keys, values))
 
     def __call__(self, x: Tensor) -> Tensor:
+        """Return the outputs, (query, channel), for the queries `x`, (query, dim)."""
         if self.weight is None:
             total = self.bias.expand(len(x), -1).clone()
         else:
             total = torch.addmm(self.bias, x[:, : len(self.weight)], self.weight)
-        ranked: dict[RankWarp, Tensor] = {}
-        for see, keys, values in self.heads:
+        rank_cache: RankCache = {}
+        for feature_map, keys, values in self.terms:
             if keys is None:
-                total.addmm_(see(x, ranked), values)
+                total.addmm_(feature_map(x, rank_cache), values)
             else:
-                keys.add_attended(total, see(x, ranked), values)
+                keys.add_attention(total, feature_map(x, rank_cache), values)
         return total
+
+    def _share_warp(self, feature_map: FeatureMap) -> FeatureMap:
+        """Return `feature_map` with its rank warp swapped for an earlier term's equal one, if any.
+
+        The terms that share a warp then rank each query only once between them.
+        """
+        for term in self.terms:
+            if feature_map.has_same_warp(term.feature_map):
+                return feature_map._replace(warp=term.feature_map.warp)
+        return feature_map

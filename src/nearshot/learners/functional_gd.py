@@ -1,13 +1,33 @@
 """Attention layers as steps of functional gradient descent (Wang, Cheng, Henao and Carin).
 
-Layers that share their heads fold into one coefficient matrix, f(x) = f₀(x) + Σ κ(xᵢ, x) Aᵢ. So a
-query costs one attention pass at any depth, and each example's share of it is exact.
+The learner fits a latent function f to the examples (xᵢ, yᵢ), starting from a prior mean f₀. One
+step of gradient descent on their negative log likelihood, in the function space of a kernel κ, is
+
+    f(x) ← f(x) + α/N · Σᵢ κ(xᵢ, x) rᵢ
+
+where rᵢ is example i's residual (see `nearshot.core.likelihoods`). That is one attention layer,
+with the examples as keys and their residuals as values. The layers share their heads, so at any
+depth the function is one kernel expansion,
+
+    f(x) = f₀(x) + Σᵢ κ(xᵢ, x) Aᵢ
+
+and the steps need only update its coefficients A, of shape (example, latent). So a query costs one
+attention pass, and each example's share of its output is exact.
+
+With the examples' weights w, a weight decay λ and momentum β, a step in full is
+
+    V ← βV + α · P(w·r − λA)          A ← A + V
+
+The paper's model has P = 1/N, or P = 1 if attention is normalised. A preconditioner μ makes it
+P = (wK + μI)⁻¹, where K is the kernel matrix of the examples. Under the Gaussian likelihood, with
+μ = λ and α = 1, that is Newton's step, and one layer gives kernel ridge regression.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -17,41 +37,68 @@ from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.folded import FoldedHeads, FoldedSum
+from nearshot.learners.folded import FoldedHeads, FoldedPredictor
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
 from nearshot.learners.prior_mean import PriorMean, PriorMeanKind
 
-_MOST_KEYS_TO_KEEP = 512
-"""Up to here the layers share one attention matrix; past it each recomputes its tiles."""
+_MAX_KEYS_FOR_DENSE_MATRIX = 512
+"""Up to so many keys the layers share one attention matrix. Past it, each recomputes its tiles."""
 
 
-class Expansion(NamedTuple):
+@dataclass(frozen=True)
+class Expansion:
+    """The state of a conditioned `FunctionalGD`: the terms of Σᵢ κ(keyᵢ, x) Aᵢ."""
+
     keys: list[Tensor]
-    """The anchors and then the examples, as each head sees them."""
+    """For each head, the anchors and then the examples as it maps them: (*batch, key, feature)."""
     coefficients: Tensor
+    """A: (*batch, key, latent)."""
+
+
+class _StepOperators(NamedTuple):
+    """The two linear maps in a step of descent, each on tensors of shape (*batch, key, latent)."""
+
+    apply_kernel: Callable[[Tensor], Tensor]
+    """K: from a change in the coefficients to the change in f at the examples."""
+    precondition: Callable[[Tensor], Tensor]
+    """P: from the direction of descent to a step of unit size in the coefficients."""
 
 
 class FunctionalGD(AdditiveLearner):
-    """With its default settings this is the paper's model; each further one is an addition."""
+    """A stack of attention layers that each take one step of functional gradient descent.
+
+    With its default settings this is the paper's model. The attribute `start` is the prior mean f₀.
+
+    *Anchors* are labelled rows that belong to the learner, such as the embedded names of the
+    classes. They go before the examples in every context.
+    """
 
     class Spec(Settings):
+        """The form of the descent, and the starting values of its trainable parameters."""
+
         layers: int = Field(default=1, ge=1, le=10_000)
+        """The number of steps."""
         form: Literal["rkhs", "nadaraya-watson"] = "rkhs"
+        """Whether the kernel is used as it is, or normalised to sum to 1 for each query."""
         likelihood: Literal["gaussian", "categorical"] = "gaussian"
         latent: PositiveInt | None = None
         """The size of learned class embeddings. Without it, classes are simplex codes."""
         linearised: bool = False
-        """Update residuals by a learned linear map of the change in f, instead of exactly."""
+        """Update the residuals by a learned linear map of the change in f, instead of exactly."""
         step_size: float = 1.0
+        """α. Each layer then trains its own, and with `latent` one for each dimension."""
         heads: tuple[HeadSpec, ...] = Field(default=(HeadSpec(),), min_length=1)
+        """The kernel κ is the weighted sum of these heads' kernels."""
         momentum: float = Field(default=0.0, ge=0, lt=1)
         weight_decay: NonNegativeFloat = 0.0
+        """λ, the ridge penalty on f − f₀."""
         preconditioner: PositiveFloat | Literal["decay"] | None = None
         """μ in (I + K/μ)⁻¹, or "decay" to equal the weight decay. A step is then α/μ, not α/N."""
         start: PriorMeanKind = "zero"
+        """The kind of prior mean."""
         anchors: NonNegativeInt = 0
-        """Examples that the learner brings to every context, such as the names of the classes."""
+        """The number of anchors."""
 
     anchor_x: Tensor
     anchor_y: Tensor
@@ -63,176 +110,274 @@ class FunctionalGD(AdditiveLearner):
             raise ValueError('preconditioner = "decay" needs a weight decay above zero')
         if spec.latent and spec.likelihood == "gaussian":
             raise ValueError("class embeddings (latent) need the categorical likelihood")
-        self.likelihood: Likelihood = Gaussian()
-        if spec.likelihood == "categorical":
-            size = (shape.channels, spec.latent or 0)
-            self.likelihood = Categorical(torch.randn(size).double() if spec.latent else None)
+        self.likelihood = _build_likelihood(spec, shape.channels)
         self.residual_slope = None
         if spec.linearised:
             self.residual_slope = parameter(self.likelihood.residual_slope(shape.channels).detach())
-        self.head_list = nn.ModuleList(Head(head, shape.dim) for head in spec.heads)
+        self.head_list = nn.ModuleList(Head(head_spec, shape.dim) for head_spec in spec.heads)
         self.step_sizes = parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
         self.log_decay = parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
         self.start = PriorMean(spec.start, shape.dim, spec.latent or shape.channels)
-        for name, width in {"x": [shape.dim], "y": [shape.channels], "weight": []}.items():
-            self.register_buffer(f"anchor_{name}", torch.ones(spec.anchors, *width).double())
+        self.register_buffer("anchor_x", torch.ones(spec.anchors, shape.dim).double())
+        self.register_buffer("anchor_y", torch.ones(spec.anchors, shape.channels).double())
+        self.register_buffer("anchor_weight", torch.ones(spec.anchors).double())
+
+    # The kernel
 
     @property
     def heads(self) -> list[Head]:
+        """Return the attention heads whose kernels are summed, as a typed list."""
         return [head for head in self.head_list if isinstance(head, Head)]
 
     @property
-    def local_heads(self) -> list[Head]:
-        """A linear kernel is largest at the farthest examples, and so says nothing of likeness."""
+    def nonlinear_heads(self) -> list[Head]:
+        """Return the heads whose kernel is not linear, which are those that measure similarity.
+
+        A linear kernel is largest at the farthest examples, and so says nothing of similarity.
+        """
         return [head for head in self.heads if head.spec.kernel != "linear"]
 
     @property
     def decay(self) -> Tensor | float:
+        """Return the current weight decay (the ridge penalty), or 0 if the learner has none."""
         return 0.0 if self.log_decay is None else self.log_decay.exp()
 
+    def compute_keys(self, x: Tensor) -> list[Tensor]:
+        """Return the rows `x`, (*batch, row, dim), as each head's feature map transforms them."""
+        return [head(x) for head in self.heads]
+
+    def attention_matrix(self, x: Tensor, keys: list[Tensor]) -> Tensor:
+        """Return the weighted sum of the heads' kernels between the rows `x` and the keys.
+
+        `keys` comes from `compute_keys`, and the result is (*batch, row, key). In the
+        Nadaraya-Watson form, each head's kernel is normalised over the keys.
+        """
+        normalize = self.spec.form == "nadaraya-watson"
+        matrices = [
+            head.weight * head.kernel.matrix(head(x), head_keys, normalize=normalize)
+            for head, head_keys in zip(self.heads, keys, strict=True)
+        ]
+        return sum(matrices[1:], start=matrices[0])
+
+    def _attend(self, x: Tensor, keys: list[Tensor], values: Tensor) -> Tensor:
+        """Return `attention_matrix(x, keys) @ values`, without holding that matrix in memory."""
+        normalize = self.spec.form == "nadaraya-watson"
+        outputs = [
+            head.weight
+            * attend(head(x), head_keys, values, kernel=head.kernel, normalize=normalize).value
+            for head, head_keys in zip(self.heads, keys, strict=True)
+        ]
+        return sum(outputs[1:], start=outputs[0])
+
+    def _bind_keys(self, keys: list[Tensor]) -> Callable[[Tensor], Tensor]:
+        """Return a function from rows to their `attention_matrix` against these fixed `keys`.
+
+        It takes the quicker, folded form unless it needs gradients, batches or normalising.
+        """
+        if torch.is_grad_enabled() or keys[0].ndim > 2 or self.spec.form != "rkhs":
+            return partial(self.attention_matrix, keys=keys)
+        return FoldedHeads(self.heads, keys).matrix
+
+    # Anchors
+
     def add_anchors(self, x: Tensor, y: Tensor, weight: float) -> None:
+        """Append labelled rows that will join every context, each counting as `weight` examples.
+
+        `x` is (anchor, dim), and `y` is (anchor, channel).
+        """
         self.anchor_x = torch.cat([self.anchor_x, x])
         self.anchor_y = torch.cat([self.anchor_y, y])
         self.anchor_weight = torch.cat([self.anchor_weight, torch.full_like(y[:, 0], weight)])
         self.spec = self.spec.model_copy(update={"anchors": len(self.anchor_x)})
 
-    def with_anchors(self, context: Context) -> tuple[Tensor, Tensor, Tensor]:
-        """Points, labels and weights of everything that the steps descend on."""
+    def prepend_anchors(self, context: Context) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the features, labels and weights of the anchors followed by the examples.
+
+        The shapes are (*batch, row, dim), (*batch, row, channel) and (*batch, row, 1). An example
+        with no weight gets 1.
+        """
         weight = torch.ones_like(context.y[..., 0]) if context.weight is None else context.weight
-        own = (context.x, context.y, weight[..., None])
         if not self.spec.anchors:
-            return own
-        anchors = (self.anchor_x, self.anchor_y, self.anchor_weight[:, None])
-        x, y, weight = (
-            torch.cat([anchor.expand(*context.x.shape[:-2], -1, -1), part], dim=-2)
-            for anchor, part in zip(anchors, own, strict=True)
+            return context.x, context.y, weight[..., None]
+
+        def prepend(anchors: Tensor, examples: Tensor) -> Tensor:
+            """Put the rows of `anchors` before those of `examples`, in every batch entry."""
+            return torch.cat([anchors.expand(*context.x.shape[:-2], -1, -1), examples], dim=-2)
+
+        return (
+            prepend(self.anchor_x, context.x),
+            prepend(self.anchor_y, context.y),
+            prepend(self.anchor_weight[:, None], weight[..., None]),
         )
-        return x, y, weight
 
-    def attention_matrix(self, x: Tensor, keys: list[Tensor]) -> Tensor:
-        """The heads' summed weights from each point of x to each key."""
-        normalize = self.spec.form == "nadaraya-watson"
-        parts = [
-            head.weight * head.kernel.matrix(head(x), seen, normalize=normalize)
-            for head, seen in zip(self.heads, keys, strict=True)
-        ]
-        return sum(parts[1:], parts[0])
+    # Conditioning and prediction
 
-    def condition(self, context: Context) -> Any:
-        x, y, weight = self.with_anchors(context)
-        keys = [head(x) for head in self.heads]
-        spread, rescale = self._operators(x, keys, weight)
+    def condition(self, context: Context) -> Expansion:
+        """Take one step of descent on the examples for each layer, and return the fitted f − f₀."""
+        x, y, weight = self.prepend_anchors(context)
+        keys = self.compute_keys(x)
+        if self.spec.preconditioner is None:
+            apply_kernel, precondition = self._plain_operators(x, keys, weight)
+        else:
+            apply_kernel, precondition = self._preconditioned_operators(x, keys, weight)
+
         latent = self.start(x)
-        coefficients = velocity = torch.zeros_like(latent)
         residual = self.likelihood.residual(y, latent)
+        coefficients = velocity = torch.zeros_like(latent)
         for layer, step_size in enumerate(self.step_sizes):
-            if layer and self.residual_slope is not None:
-                residual = residual + spread(velocity) @ self.residual_slope.mT
-            elif layer:
-                latent = latent + spread(velocity)
-                residual = self.likelihood.residual(y, latent)
+            # The residuals catch up with a step only when there is a further step to take.
+            if layer > 0:
+                change = apply_kernel(velocity)
+                if self.residual_slope is None:
+                    latent = latent + change
+                    residual = self.likelihood.residual(y, latent)
+                else:
+                    residual = residual + change @ self.residual_slope.mT
             descent = weight * residual - self.decay * coefficients
-            velocity = self.spec.momentum * velocity + step_size * rescale(descent)
+            velocity = self.spec.momentum * velocity + step_size * precondition(descent)
             coefficients = coefficients + velocity
         return Expansion(keys, coefficients)
 
-    def solution(self, state: Any) -> dict[str, Tensor]:
-        return {"coefficients": state.coefficients}
+    def _plain_operators(self, x: Tensor, keys: list[Tensor], weight: Tensor) -> _StepOperators:
+        """Return the kernel operator on the rows `x`, and the 1/N scaling of a plain gradient step.
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> Any:
-        x = self.with_anchors(context)[0]
-        return Expansion([head(x) for head in self.heads], solution["coefficients"].to(x))
+        `weight` is (*batch, row, 1), and N is its sum. Normalised attention is an average already,
+        so for it N is 1.
+        """
+        total_weight = weight.sum(dim=-2, keepdim=True) if self.spec.form == "rkhs" else 1
+        apply_kernel: Callable[[Tensor], Tensor] = partial(self._attend, x, keys)
+        if self.spec.layers > 2 and x.shape[-2] <= _MAX_KEYS_FOR_DENSE_MATRIX:
+            apply_kernel = self.attention_matrix(x, keys).matmul
+        return _StepOperators(apply_kernel, lambda descent: descent / total_weight)
 
-    def predict(self, state: Any, x: Tensor) -> Tensor:
-        return self.likelihood.output(self.start(x) + self._attend(x, *state))
+    def _preconditioned_operators(
+        self, x: Tensor, keys: list[Tensor], weight: Tensor
+    ) -> _StepOperators:
+        """Return the kernel operator K on the rows `x`, and the preconditioner (wK + μI)⁻¹.
 
-    def attribute(self, state: Any, x: Tensor, direction: Tensor) -> Attribution:
-        votes = direction @ self.likelihood.output(state.coefficients).mT
-        return self._attribution(x, direction, self._kernels(state.keys)(x) * votes)
-
-    def credit(
-        self, state: Any, x: Tensor, reference: Tensor, direction: Tensor, width: int
-    ) -> Tensor | None:
-        (keys, coefficients), heads = self.expansion(state), self.heads
-        used = [
-            (one, seen) for one, seen in zip(heads, keys, strict=True) if one.span.start < width
-        ]
-        if not self.can_fold or not all(head.has_credits for head, _ in used):
-            return None
-        found, votes = (
-            (x - reference) * (direction @ self.start.weight.mT),
-            direction @ coefficients.mT,
+        `weight` is w, of shape (*batch, row, 1). The system is factorised once, for all the layers.
+        """
+        matrix = self.attention_matrix(x, keys)
+        mu = self.decay if self.spec.preconditioner == "decay" else self.spec.preconditioner
+        # (wK + μI)⁻¹ d = (K + μ/w)⁻¹ (d/w), whose matrix is symmetric unless K is normalised.
+        system = matrix + torch.diag_embed(mu / weight[..., 0])
+        if self.spec.form == "rkhs":
+            cholesky = torch.linalg.cholesky(system)
+            return _StepOperators(
+                matrix.matmul, lambda descent: torch.cholesky_solve(descent / weight, cholesky)
+            )
+        lu, pivots = torch.linalg.lu_factor(system)
+        return _StepOperators(
+            matrix.matmul, lambda descent: torch.linalg.lu_solve(lu, pivots, descent / weight)
         )
-        for head, seen in used:
-            found[:, head.span] += head.credits(x, reference, seen, votes)
-        return found[:, :width]
 
-    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
-        if not (heads := self.local_heads):
-            return super().likeness(x, examples)
-        return FoldedHeads(heads, [head(examples) for head in heads]).matrix(x)
-
-    def folded(self, state: Any) -> Callable[[Tensor], Tensor]:
-        return fold([self], [state], [1.0]) if self.can_fold else super().folded(state)
+    def predict(self, state: Expansion, x: Tensor) -> Tensor:
+        """Evaluate the fitted function at the queries `x`, and return their means or logits."""
+        latent = self.start(x) + self._attend(x, state.keys, state.coefficients)
+        return self.likelihood.output(latent)
 
     @property
     def can_fold(self) -> bool:
+        """Return whether the output is xW + b + Σᵢ κ(xᵢ, x) Aᵢ, as `fold_learners` needs it to be.
+
+        That takes unnormalised attention, the Gaussian likelihood and a linear prior mean.
+        """
         spec = self.spec
-        return (spec.form, spec.likelihood, spec.start) == ("rkhs", "gaussian", "linear")
+        return spec.form == "rkhs" and spec.likelihood == "gaussian" and spec.start == "linear"
 
-    def expansion(self, state: Any) -> Expansion:
-        return state
+    def folded(self, state: Expansion) -> Callable[[Tensor], Tensor]:
+        """Return a quick function from queries to outputs, with the parameters folded into it.
 
-    def _attribution(self, x: Tensor, direction: Tensor, terms: Tensor) -> Attribution:
-        start = (direction * self.likelihood.output(self.start(x))).sum(dim=-1)
-        anchors = self.spec.anchors
-        return Attribution(start + terms[:, :anchors].sum(dim=-1), terms[:, anchors:])
+        If the learner cannot be folded, the function is plain `predict`.
+        """
+        if not self.can_fold:
+            return super().folded(state)
+        return fold_learners([self], [state], shares=[1.0])
 
-    def _kernels(self, keys: list[Tensor]) -> Callable[[Tensor], Tensor]:
-        """`attention_matrix` for these keys, folded where nothing needs its general form."""
-        if torch.is_grad_enabled() or keys[0].ndim > 2 or self.spec.form != "rkhs":
-            return partial(self.attention_matrix, keys=keys)
-        return FoldedHeads(self.heads, keys).matrix
+    # Explanations
 
-    def _attend(self, x: Tensor, keys: list[Tensor], values: Tensor) -> Tensor:
-        normalize = self.spec.form == "nadaraya-watson"
-        parts = [
-            head.weight
-            * attend(head(x), seen, values, kernel=head.kernel, normalize=normalize).value
-            for head, seen in zip(self.heads, keys, strict=True)
+    def attribute(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
+        """Split each query's score along `direction` into the examples' terms κ(xᵢ, x) Aᵢ.
+
+        The prior mean and the anchors' terms make up the base.
+        """
+        votes = direction @ self.likelihood.output(state.coefficients).mT
+        kernel_to_keys = self._bind_keys(state.keys)
+        return self._separate_base(x, direction, kernel_to_keys(x) * votes)
+
+    def _separate_base(self, x: Tensor, direction: Tensor, terms: Tensor) -> Attribution:
+        """Return the examples' `terms`, and a base that sums the anchors' terms and the prior mean.
+
+        `terms` is (query, anchor + example). The prior mean is scored at `x` along `direction`.
+        """
+        prior_score = (direction * self.likelihood.output(self.start(x))).sum(dim=-1)
+        n_anchors = self.spec.anchors
+        return Attribution(prior_score + terms[:, :n_anchors].sum(dim=-1), terms[:, n_anchors:])
+
+    def credit(
+        self, state: Expansion, x: Tensor, reference: Tensor, direction: Tensor, n_features: int
+    ) -> Tensor | None:
+        """Split the change in each query's score from a `reference` row among features by DeepLIFT.
+
+        The score is taken along `direction`, and the result covers the first `n_features` features:
+        (query, n_features). It is None unless the learner `can_fold`, and every head that reads
+        those features can be split exactly.
+        """
+        relevant = [
+            (head, head_keys)
+            for head, head_keys in zip(self.heads, state.keys, strict=True)
+            if head.span.start < n_features
         ]
-        return sum(parts[1:], parts[0])
+        if not self.can_fold or not all(head.can_attribute_change for head, _ in relevant):
+            return None
+        attributions = (x - reference) * (direction @ self.start.weight.mT)
+        votes = direction @ state.coefficients.mT
+        for head, head_keys in relevant:
+            attributions[:, head.span] += head.attribute_change(x, reference, head_keys, votes)
+        return attributions[:, :n_features]
 
-    def _operators(
-        self, x: Tensor, keys: list[Tensor], weight: Tensor
-    ) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
-        """From coefficients to the change of f at the examples; from a gradient to a unit step."""
-        if self.spec.preconditioner is None:
-            count = weight.sum(dim=-2, keepdim=True) if self.spec.form == "rkhs" else 1
-            spread: Callable[[Tensor], Tensor] = partial(self._attend, x, keys)
-            if self.spec.layers > 2 and x.shape[-2] <= _MOST_KEYS_TO_KEEP:
-                spread = self.attention_matrix(x, keys).matmul
-            return spread, lambda descent: descent / count
+    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+        """Return the summed kernel of the nonlinear heads between each query and each example.
 
-        matrix = self.attention_matrix(x, keys)
-        mu = self.decay if self.spec.preconditioner == "decay" else self.spec.preconditioner
-        system = matrix + torch.diag_embed(mu / weight[..., 0])
-        if self.spec.form == "rkhs":
-            factor = torch.linalg.cholesky(system)
-            return matrix.matmul, lambda descent: torch.cholesky_solve(descent / weight, factor)
-        factors = torch.linalg.lu_factor(system)
-        return matrix.matmul, lambda descent: torch.linalg.lu_solve(*factors, descent / weight)
+        If every head is linear, return minus the Euclidean distance. The shape is (query, example).
+        """
+        heads = self.nonlinear_heads
+        if not heads:
+            return super().likeness(x, examples)
+        return FoldedHeads(heads, [head(examples) for head in heads]).matrix(x)
+
+    # Saving
+
+    def solution(self, state: Expansion) -> dict[str, Tensor]:
+        """Return the state's coefficients by name, for saving. Its keys are cheap to recompute."""
+        return {"coefficients": state.coefficients}
+
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> Expansion:
+        """Rebuild the state from the saved coefficients, recomputing the keys from `context`."""
+        x, _, _ = self.prepend_anchors(context)
+        return Expansion(self.compute_keys(x), solution["coefficients"].to(x))
 
 
-def fold(
-    learners: Sequence[FunctionalGD], states: Sequence[Any], shares: Sequence[float]
-) -> FoldedSum:
-    """The weighted sum of the outputs of learners that `can_fold`."""
-    each = list(zip(learners, states, shares, strict=True))
-    bias = torch.stack([share * one.start.bias for one, _, share in each]).sum(dim=0)
-    weight = torch.stack([share * one.start.weight for one, _, share in each]).sum(dim=0)
-    total = FoldedSum(bias, weight)
-    for learner, state, share in each:
-        keys, coefficients = learner.expansion(state)
-        total.add(FoldedHeads(learner.heads, keys), coefficients * share)
-    return total
+def _build_likelihood(spec: FunctionalGD.Spec, n_channels: int) -> Likelihood:
+    """Build the likelihood that `spec` names, with random class embeddings if it asks for any."""
+    if spec.likelihood == "gaussian":
+        return Gaussian()
+    if spec.latent is None:
+        return Categorical()
+    return Categorical(torch.randn(n_channels, spec.latent).double())
+
+
+def fold_learners(
+    learners: Sequence[FunctionalGD], states: Sequence[Expansion], shares: Sequence[float]
+) -> FoldedPredictor:
+    """Return one quick function for the sum of conditioned learners' outputs, times their `shares`.
+
+    Each learner's `can_fold` must be true.
+    """
+    members = list(zip(learners, states, shares, strict=True))
+    bias = torch.stack([share * learner.start.bias for learner, _, share in members]).sum(dim=0)
+    weight = torch.stack([share * learner.start.weight for learner, _, share in members]).sum(dim=0)
+    predictor = FoldedPredictor(bias, weight)
+    for learner, state, share in members:
+        predictor.add_heads(FoldedHeads(learner.heads, state.keys), state.coefficients * share)
+    return predictor

@@ -1,47 +1,73 @@
-"""An attention head: which features it looks at, how it measures them, and its kernel."""
+"""An attention head: which features it reads, how it transforms them, and its kernel.
+
+A head's term in a learner's kernel is weight · κ(φ(x), φ(x′)). The feature map φ takes a span of
+the features through up to four optional steps, in this order:
+
+1. Clip each feature to bounds a little beyond the examples.
+2. Move each feature halfway to its rank among the examples (`RankWarp`).
+3. Multiply each feature by the learned scale of the table's column that it came from.
+4. Apply a learned linear map (`Metric`).
+"""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
-from nearshot.core.deeplift import feature_credits, feature_slopes
+from nearshot.core.deeplift import feature_attributions, feature_multipliers
 from nearshot.core.kernels import Kernel, KernelName
 from nearshot.core.specs import Settings
 from nearshot.learners.learner import parameter
 
-_WARP_KNOTS = 65
+_N_WARP_KNOTS = 65
+"""The number of evenly spaced quantiles between which a feature's rank is interpolated."""
+
+RankCache: TypeAlias = "dict[RankWarp, Tensor]"
+"""The ranks that each warp has computed for one batch of rows."""
 
 
 class HeadSpec(Settings):
+    """The settings of one attention head."""
+
     kernel: KernelName = "rbf"
     scale: PositiveFloat = 1.0
+    """The starting value of the kernel's scale."""
     weight: PositiveFloat = 1.0
+    """The starting value of the head's weight in the sum of kernels."""
     span: tuple[NonNegativeInt, NonNegativeInt] | None = None
-    """The features from, and up to, these positions. None is all of them."""
+    """The start and stop of the slice of features that the head reads. None is all of them."""
     columns: tuple[NonNegativeInt, ...] | None = None
-    """Learn a scale for each column. This says which column each feature came from."""
+    """The table's column that each feature came from. If given, each column learns a scale."""
     warp: bool = False
+    """Move each feature halfway to its rank among the examples."""
     bounded: bool = False
     """Clip each feature at half its range beyond the examples, so that a line cannot run away."""
     metric: Literal["euclidean", "learned", "learned-cosine"] = "euclidean"
+    """Whether to learn a linear map of the features, and then scale each row to unit length."""
 
 
 class Head(nn.Module):
+    """One weighted kernel with its feature map, for rows that have `dim` features in all.
+
+    Positive parameters are stored as their logarithms.
+    """
+
     bounds: Tensor | None
+    """The lowest and the highest value allowed for each feature: (2, feature)."""
 
     def __init__(self, spec: HeadSpec, dim: int) -> None:
         super().__init__()
         self.spec = spec
-        self.span = slice(*(spec.span or (0, dim)))
+        self.span = slice(0, dim) if spec.span is None else slice(*spec.span)
         width = self.span.stop - self.span.start
         self.log_scale = parameter(math.log(spec.scale))
         self.log_weight = parameter(math.log(spec.weight))
         self.warp = RankWarp(width) if spec.warp else None
         self.register_buffer("bounds", torch.zeros(2, width).double() if spec.bounded else None)
-        self.log_column_scales, self.columns = None, list(spec.columns or ())
+        self.columns = list(spec.columns or ())
+        self.log_column_scales = None
         if spec.columns is not None:
             self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
         is_cosine = spec.metric == "learned-cosine"
@@ -49,74 +75,111 @@ class Head(nn.Module):
 
     @property
     def kernel(self) -> Kernel:
+        """Return the head's kernel at its current scale, through which gradients flow."""
         return Kernel(self.spec.kernel, self.log_scale.exp())
 
     @property
     def weight(self) -> Tensor:
+        """Return the positive scalar that multiplies this head's kernel in the learner's sum."""
         return self.log_weight.exp()
 
     def fit(self, x: Tensor) -> None:
-        """Take the bounds and the warp from these examples."""
+        """Fit the head's clipping bounds and rank warp, if it has them, to the examples `x`.
+
+        `x` is (example, dim), with all the features and not only the head's own.
+        """
         x = x[:, self.span]
         if self.bounds is not None:
             low, high = x.double().aminmax(dim=0)
-            self.bounds = torch.stack([low - (high - low) / 2, high + (high - low) / 2])
+            half_range = (high - low) / 2
+            self.bounds = torch.stack([low - half_range, high + half_range])
         if self.warp is not None:
             self.warp.fit(x.double())
 
     def forward(self, x: Tensor) -> Tensor:
-        """The points that the kernel compares."""
+        """Map whole rows, (..., dim), to the points that the head's kernel compares."""
         return self.view()(x)
 
+    def view(self) -> "FeatureMap":
+        """Return the head's feature map, with the column scales at their current values."""
+        scales = None
+        if self.log_column_scales is not None:
+            scales = self.log_column_scales.exp()[self.columns]
+        return FeatureMap(self.span, self.bounds, self.warp, scales, self.metric)
+
     @property
-    def has_credits(self) -> bool:
-        return self.metric is None or not (self.metric.cosine or self.spec.kernel == "laplacian")
+    def can_attribute_change(self) -> bool:
+        """Return whether `attribute_change` can split this head's output among features exactly.
 
-    def credits(self, x: Tensor, reference: Tensor, keys: Tensor, votes: Tensor) -> Tensor:
-        """Split the change in its output, from the reference to x, among its features."""
-        see = self.view()._replace(metric=None)
-        x, reference = see(x), see(reference)
+        It cannot pass through a learned metric that ends in normalising or in the L1 distance.
+        """
         if self.metric is None:
-            return self.weight * feature_credits(self.kernel, x, reference, keys, votes)
-        slopes = feature_slopes(self.kernel, self.metric(x), self.metric(reference), keys, votes)
-        return self.weight * (x - reference) * (slopes @ self.metric.matrix.mT)
+            return True
+        return not self.metric.cosine and self.spec.kernel != "laplacian"
 
-    def view(self) -> "View":
-        logs = self.log_column_scales
-        scales = None if logs is None else logs.exp()[self.columns]
-        return View(self.span, self.bounds, self.warp, scales, self.metric)
+    def attribute_change(self, x: Tensor, reference: Tensor, keys: Tensor, votes: Tensor) -> Tensor:
+        """Split the change in the head's output from `reference` to `x` among the head's features.
+
+        The output is weight · Σ vote · κ(key, row). `x` is (query, dim), `reference` is (1, dim),
+        `keys` are already mapped by the head, and `votes` is (query, key). The result is
+        (query, feature).
+        """
+        # Every step before the metric acts on one feature at a time, and so mixes no attributions.
+        featurewise_map = self.view()._replace(metric=None)
+        x = featurewise_map(x)
+        reference = featurewise_map(reference)
+        if self.metric is None:
+            return self.weight * feature_attributions(self.kernel, x, reference, keys, votes)
+        multipliers = feature_multipliers(
+            self.kernel, self.metric(x), self.metric(reference), keys, votes
+        )
+        return self.weight * (x - reference) * (multipliers @ self.metric.matrix.mT)
 
 
-class View(NamedTuple):
-    """How a head sees a row, as its parameters stand."""
+class FeatureMap(NamedTuple):
+    """The steps by which a head transforms a row. A step that is None is skipped."""
 
     span: slice
     bounds: Tensor | None
     warp: "RankWarp | None"
     scales: Tensor | None
+    """The scale of each feature's column: (feature,)."""
     metric: "Metric | None"
 
-    def warps_like(self, other: "View") -> bool:
+    def has_same_warp(self, other: "FeatureMap") -> bool:
+        """Return whether both maps apply equal rank warps to the same span of features."""
         if self.warp is None or other.warp is None or self.span != other.span:
             return False
         return all(map(torch.equal, self.warp.buffers(), other.warp.buffers()))
 
-    def __call__(self, x: Tensor, ranked: "dict[RankWarp, Tensor] | None" = None) -> Tensor:
-        """`ranked` keeps each warp's ranks of x for other views. No bound can change a rank."""
-        x, ranked = x[..., self.span], {} if ranked is None else ranked
+    def __call__(self, x: Tensor, rank_cache: "RankCache | None" = None) -> Tensor:
+        """Select, clip, warp, scale and mix the features of the rows `x`: (..., feature).
+
+        Maps that are given the same `x` may share a `rank_cache`, so that each warp ranks it only
+        once. Their bounds may differ, since clipping beyond the examples changes no rank.
+        """
+        x = x[..., self.span]
         if self.bounds is not None:
             x = x.clamp(self.bounds[0], self.bounds[1])
         if self.warp is not None:
-            if self.warp not in ranked:
-                ranked[self.warp] = self.warp.ranks_of(x)
-            x = (x + ranked[self.warp]) / 2
+            if rank_cache is None:
+                rank_cache = {}
+            if self.warp not in rank_cache:
+                rank_cache[self.warp] = self.warp.interpolate_ranks(x)
+            x = (x + rank_cache[self.warp]) / 2
         if self.scales is not None:
             x = x * self.scales
         return x if self.metric is None else self.metric(x)
 
 
 class Metric(nn.Module):
-    """A linear map: a fixed basis, then a trained correction that starts at zero."""
+    """A learned linear map of `width` features, which gives the kernel a Mahalanobis distance.
+
+        x ↦ (x − centre) · basis · (I + correction / (2 · width))
+
+    The basis is not trained: it is the identity until `whiten` sets it. The correction is trained,
+    and starts at zero. With `cosine`, each mapped row is then scaled to unit length.
+    """
 
     centre: Tensor
     basis: Tensor
@@ -131,18 +194,26 @@ class Metric(nn.Module):
         self.correction = parameter(torch.zeros(width, width))
 
     def whiten(self, x: Tensor, within: Tensor, shrinkage: float) -> None:
-        """Start from the basis in which the spread within classes, shrunk to a sphere, is even."""
+        """Set the centre and the basis so that they whiten the covariance within classes.
+
+        `x` is (example, feature), and `within` is each of its rows less the mean of the row's
+        class. `shrinkage` times the mean eigenvalue is first added to every eigenvalue. The basis
+        is scaled so that the mapped examples have a root-mean-square norm of 1.
+        """
         spreads, axes = torch.linalg.eigh(within.mT @ within / len(x))
         shrunk = spreads.clamp_min(0) + shrinkage * spreads.mean() + 1e-12
         basis = (axes / shrunk.sqrt()) @ axes.mT
         size = ((x - x.mean(dim=0)) @ basis).square().sum(dim=-1).mean().sqrt()
-        self.centre, self.basis = x.mean(dim=0), basis / size.where(size > 0, 1)
+        self.centre = x.mean(dim=0)
+        self.basis = basis / size.where(size > 0, 1)
 
     @property
     def matrix(self) -> Tensor:
+        """Return the one matrix that applies the basis and the correction: (feature, feature)."""
         return self.basis + self.basis @ self.correction / (2 * len(self.basis))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Centre the rows `x`, (..., feature), map them, and normalise them if `cosine` is set."""
         x = (x - self.centre) @ self.basis
         # Scaled down, so that a learning rate that suits the scalars suits this matrix too.
         x = x + x @ self.correction / (2 * len(self.basis))
@@ -150,33 +221,50 @@ class Metric(nn.Module):
 
 
 class RankWarp(nn.Module):
-    """Moves each feature halfway to its rank, so that a long tail does not squash the rest.
+    """A piecewise linear map from each of `width` features to its rank among the examples.
 
-    Unlike a rank alone, it still tells a value far outside the examples from the largest of them.
+    A feature map averages a feature with its rank, so that a long tail does not squash the other
+    values together. Unlike the rank alone, the average still tells a value far outside the
+    examples from the largest of them.
     """
 
     knots: Tensor
+    """Evenly spaced quantiles of each feature: (feature, knot)."""
     ranks: Tensor
+    """The knots' ranks, centred, and scaled to the feature's own standard deviation."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("knots", torch.zeros(width, _WARP_KNOTS, dtype=torch.float64))
-        self.register_buffer("ranks", torch.zeros(width, _WARP_KNOTS, dtype=torch.float64))
+        self.register_buffer("knots", torch.zeros(width, _N_WARP_KNOTS, dtype=torch.float64))
+        self.register_buffer("ranks", torch.zeros(width, _N_WARP_KNOTS, dtype=torch.float64))
 
     def fit(self, x: Tensor) -> None:
-        ordered = x.mT.sort(dim=-1).values.contiguous()
-        places = torch.linspace(0, len(x) - 1, _WARP_KNOTS).round().long()
-        knots = ordered[:, places]
-        below, up_to = (torch.searchsorted(ordered, knots, right=side) for side in (False, True))
-        ranks = (below + up_to).to(x.dtype)
-        ranks = ranks - ranks.mean(dim=-1, keepdim=True)
-        stretch = x.std(dim=0, correction=0) / ranks.std(dim=-1, correction=0).clamp_min(1e-12)
-        self.knots, self.ranks = knots, ranks * stretch[:, None]
+        """Store each feature's quantiles, and their ranks, among the examples `x`.
 
-    def ranks_of(self, x: Tensor) -> Tensor:
+        `x` is (example, feature). Tied values share the mean of their ranks.
+        """
+        sorted_values = x.mT.sort(dim=-1).values.contiguous()
+        positions = torch.linspace(0, len(x) - 1, _N_WARP_KNOTS).round().long()
+        knots = sorted_values[:, positions]
+        n_below = torch.searchsorted(sorted_values, knots)
+        n_up_to = torch.searchsorted(sorted_values, knots, right=True)
+        ranks = (n_below + n_up_to).to(x.dtype)
+        ranks = ranks - ranks.mean(dim=-1, keepdim=True)
+        rank_sds = ranks.std(dim=-1, correction=0).clamp_min(1e-12)
+        to_feature_units = x.std(dim=0, correction=0) / rank_sds
+        self.knots = knots
+        self.ranks = ranks * to_feature_units[:, None]
+
+    def interpolate_ranks(self, x: Tensor) -> Tensor:
+        """Return the scaled rank of each value in `x`, (..., feature), interpolated between knots.
+
+        A value beyond the examples gets the rank of the outermost knot.
+        """
         values = x.reshape(-1, x.shape[-1]).mT.contiguous()
-        right = torch.searchsorted(self.knots, values).clamp(1, _WARP_KNOTS - 1)
-        low, high = self.knots.gather(1, right - 1), self.knots.gather(1, right)
-        along = ((values - low) / (high - low).clamp_min(torch.finfo(x.dtype).tiny)).clamp(0, 1)
-        ranks = torch.lerp(self.ranks.gather(1, right - 1), self.ranks.gather(1, right), along)
+        right = torch.searchsorted(self.knots, values).clamp(1, _N_WARP_KNOTS - 1)
+        left = right - 1
+        left_knots = self.knots.gather(1, left)
+        gaps = (self.knots.gather(1, right) - left_knots).clamp_min(torch.finfo(x.dtype).tiny)
+        fraction = ((values - left_knots) / gaps).clamp(0, 1)
+        ranks = torch.lerp(self.ranks.gather(1, left), self.ranks.gather(1, right), fraction)
         return ranks.mT.reshape(x.shape)

@@ -1,155 +1,244 @@
-"""A head's kernel among a batch of rows, and its slopes in the head's settings, in closed form.
+"""A head's kernel matrix on a batch of rows, and closed-form gradients in the head's settings.
 
 On a few rows autograd takes twenty times as long, and it cannot keep what no setting changes.
+
+With scale λ and weight w, the matrix is K = w · exp(λS), or wλS for the linear kernel, where S
+holds the scores at scale 1 (see `unit_scores`). S comes from one *term* Tⱼ for each feature j: that
+feature's part in an inner product, or minus its part in a squared or L1 distance. S = Σⱼ Tⱼ, except
+that S = −√(−Σⱼ Tⱼ) for the Laplace kernel. A feature's scale sⱼ multiplies its term by sⱼᵖ, where p
+is 1 for the L1 distance and otherwise 2.
+
+Given a loss's gradient G in K, let P = G ⊙ exp(λS), or P = G for the linear kernel. Then
+
+    ∂loss/∂log λ = λw ⟨P, S⟩
+    ∂loss/∂log w = w ΣP, or λw ⟨P, S⟩ for the linear kernel
+    ∂loss/∂log sⱼ = λwp ⟨P, Tⱼ⟩, with P first divided by −2S for the Laplace kernel
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.kernels import unit_scores
+from nearshot.core.kernels import PRODUCT_KERNELS, unit_scores
 from nearshot.learners.heads import Head
+from nearshot.learners.newton import Matrix
 
-Array = NDArray[np.float64]
-Scores = tuple[Any, Callable[[Any], Any]]
-"""At scale 1; and a map from weights on the pairs to the weighted sum of each feature's terms.
+Vector: TypeAlias = NDArray[np.float64]
+Backward: TypeAlias = Callable[[Matrix], Vector]
+"""A map from a loss's gradient in a kernel matrix to its gradient in the head's settings."""
+TermSums: TypeAlias = Callable[[Matrix], Vector]
+"""A map from a (row, row) matrix P to ⟨P, Tⱼ⟩ for each feature j."""
 
-A term is a feature's part in a product, or minus its part in a squared or L1 distance.
-"""
+_N_SCALAR_SETTINGS = 2
+"""A head's settings start with its log scale and its log weight."""
+_ZERO_DISTANCE = 1e-100
+"""Rows that are nearer than this coincide. No scale moves them apart, so they have no gradient."""
 
 
-class Pairs:
-    exp: Any
+class BatchKernel:
+    """A head's kernel matrix on the fixed rows `x`, as a function of the head's settings.
 
-    def __init__(self, head: Head, x: Tensor, *, searches_columns: bool) -> None:
-        columns = head.columns if searches_columns else []
-        self.name, self.columns = head.spec.kernel, np.array(columns, dtype=int)
-        self.n_settings = 3 + max(columns, default=-1)
-        self.is_product = self.name in ("linear", "exponential")
-        self.power = 1 if self.name == "laplacian" else 2
+    The settings are a vector of length `n_settings`: the log scale, the log weight and, if
+    `tunes_columns`, the log scale of each column. A subclass chooses NumPy or PyTorch.
+    """
+
+    exp: Callable[[Matrix], Matrix]
+    """The elementwise exponential of the array library that the subclass computes with."""
+
+    def __init__(self, head: Head, x: Tensor, *, tunes_columns: bool) -> None:
+        columns = head.columns if tunes_columns else []
+        n_columns = max(columns, default=-1) + 1
+        self.n_settings = _N_SCALAR_SETTINGS + n_columns
+        self.columns = np.array(columns, dtype=int)
+        self.kernel_name = head.spec.kernel
+        self.is_product = self.kernel_name in PRODUCT_KERNELS
+        self.power = 1 if self.kernel_name == "laplacian" else 2
+
         points = head.view()._replace(scales=None)(x) if columns else head(x)
-        points = points if self.is_product else points - points.mean(dim=0)
+        if not self.is_product:
+            points = points - points.mean(dim=0)
         if columns:
-            self._hold(points)
+            self._store_points(points)
         else:
-            self.fixed = self.own(unit_scores(self.name, points, points))
+            self.fixed_scores = self.convert(unit_scores(self.kernel_name, points, points))
 
-    def kernel(self, logs: Array) -> tuple[Any, Callable[[Any], Array]]:
-        """And a map from the slope in it to those in the log scale, weight and column scales."""
-        settings = np.exp(logs)
-        (scale, weight), is_linear = settings[:2].tolist(), self.name == "linear"
-        has_columns = len(settings) > 2
-        scores, summed = (
-            self._scores(settings[2:][self.columns]) if has_columns else (self.fixed, abs)
-        )
-        kernel = scores * scale if is_linear else self.exp(scores * scale)
+    def evaluate(self, settings: Vector) -> tuple[Matrix, Backward]:
+        """Return the (row, row) kernel matrix at the given log `settings`, and a backward function.
 
-        def backward(pull: Any) -> Array:
-            slopes, pull = np.empty(self.n_settings), pull if is_linear else pull * kernel
-            slopes[0] = scale * weight * float(pull.ravel() @ scores.ravel())
-            slopes[1] = slopes[0] if is_linear else weight * float(pull.sum())
-            if has_columns:
-                if self.name == "laplace":  # Where two rows meet, no scale moves them apart.
-                    pull = pull * (scores < -1e-100) / (1e-100 - 2 * scores)
-                slopes[2:] = np.bincount(self.columns, summed(pull)) * (scale * weight * self.power)
-            return slopes
+        That function maps a loss's gradient in the matrix to its gradient in `settings`.
+        """
+        values = np.exp(settings)
+        scale, weight = values[:_N_SCALAR_SETTINGS].tolist()
+        column_scales = values[_N_SCALAR_SETTINGS:]
+        if len(column_scales):
+            scores, sum_terms = self._compute_scores(column_scales[self.columns])
+        else:
+            scores, sum_terms = self.fixed_scores, None
+        is_linear = self.kernel_name == "linear"
+        unweighted = scores * scale if is_linear else self.exp(scores * scale)
 
-        return kernel * weight, backward
+        def backward(matrix_grad: Matrix) -> Vector:
+            """Turn a loss's gradient in the kernel matrix into its gradient in the log settings."""
+            pair_weights = matrix_grad if is_linear else matrix_grad * unweighted
+            gradient = np.empty(self.n_settings)
+            gradient[0] = scale * weight * float(pair_weights.ravel() @ scores.ravel())
+            gradient[1] = gradient[0] if is_linear else weight * float(pair_weights.sum())
+            if sum_terms is not None:
+                if self.kernel_name == "laplace":
+                    are_apart = scores < -_ZERO_DISTANCE
+                    pair_weights = pair_weights * are_apart / (_ZERO_DISTANCE - 2 * scores)
+                by_column = np.bincount(self.columns, weights=sum_terms(pair_weights))
+                gradient[_N_SCALAR_SETTINGS:] = by_column * (scale * weight * self.power)
+            return gradient
+
+        return unweighted * weight, backward
 
     @staticmethod
-    def own(values: Tensor) -> Any:
+    def convert(values: Tensor) -> Matrix:
+        """Return `values` in the array type that this class computes with: here, unchanged."""
         return values
 
-    def _hold(self, points: Tensor) -> None:
+    def _store_points(self, points: Tensor) -> None:
+        """Keep the rows' features before column scaling, (row, feature), for `_compute_scores`."""
         self.points = points
 
-    def _scores(self, scales: Array) -> Scores:
+    def _compute_scores(self, feature_scales: Vector) -> tuple[Matrix, TermSums]:
+        """Return the (row, row) scores at kernel scale 1, with each feature times its own scale.
+
+        The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+        """
         raise NotImplementedError
 
 
-class FewPairs(Pairs):
-    """It keeps every term. In NumPy, where a small operation costs a third as much."""
+class SmallBatchKernel(BatchKernel):
+    """The kernel on a few rows, which keeps every term for every pair of rows.
 
-    exp = np.exp
+    It works in NumPy, where a small operation costs a third as much as in PyTorch.
+    """
+
+    exp = staticmethod(np.exp)
 
     @staticmethod
-    def own(values: Tensor) -> Array:
+    def convert(values: Tensor) -> Vector:
+        """Return the tensor `values` as a NumPy array."""
         return values.cpu().numpy()
 
-    def _hold(self, points: Tensor) -> None:
-        one, other = (z := self.own(points))[:, None], z[None]
-        terms = one * other if self.is_product else -(abs(one - other) ** self.power)
-        self.terms, self.shape = terms.reshape(len(z) ** 2, -1), terms.shape[:2]
+    def _store_points(self, points: Tensor) -> None:
+        """Precompute each feature's unscaled term for each pair of `points`: (row², feature)."""
+        rows = self.convert(points)
+        left, right = rows[:, None], rows[None]
+        terms = left * right if self.is_product else -(abs(left - right) ** self.power)
+        self.n_rows = len(rows)
+        self.terms = terms.reshape(self.n_rows**2, -1)
 
-    def _scores(self, scales: Array) -> Scores:
-        scores = (self.terms @ (factors := scales**self.power)).reshape(self.shape)
-        scores = -np.sqrt(-scores) if self.name == "laplace" else scores
-        return scores, lambda pull: pull.ravel() @ self.terms * factors
+    def _compute_scores(self, feature_scales: Vector) -> tuple[Vector, TermSums]:
+        """Return the (row, row) scores at kernel scale 1, by rescaling and adding the stored terms.
+
+        The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+        """
+        factors = feature_scales**self.power
+        scores = (self.terms @ factors).reshape(self.n_rows, self.n_rows)
+        if self.kernel_name == "laplace":
+            scores = -np.sqrt(-scores)
+        return scores, lambda pair_weights: pair_weights.ravel() @ self.terms * factors
 
 
-class ManyPairs(Pairs):
-    exp = torch.exp
+class LargeBatchKernel(BatchKernel):
+    """The kernel on many rows, in PyTorch. It never forms the separate terms of the pairs."""
 
-    def _scores(self, scales: Array) -> Scores:
-        z = self.points * self.points.new_tensor(scales)
-        if self.name == "laplacian":
-            return _l1_scores(z)
+    exp = staticmethod(torch.exp)
 
-        def summed(pull: Tensor) -> Array:
-            sums = (z * (pull @ z)).sum(dim=0)
+    def _compute_scores(self, feature_scales: Vector) -> tuple[Tensor, TermSums]:
+        """Return the (row, row) scores at kernel scale 1, computed from the rescaled points.
+
+        The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+        """
+        points = self.points * self.points.new_tensor(feature_scales)
+        if self.kernel_name == "laplacian":
+            return _compute_l1_scores(points)
+
+        def sum_terms(pair_weights: Tensor) -> Vector:
+            """Return each feature's terms, summed over the pairs of rows with these weights."""
+            sums = (points * (pair_weights @ points)).sum(dim=0)
             if not self.is_product:
-                sums = 2 * sums - (pull.sum(dim=0) + pull.sum(dim=1)) @ z.square()
+                # −(a − b)² = 2ab − a² − b²
+                row_weights = pair_weights.sum(dim=0) + pair_weights.sum(dim=1)
+                sums = 2 * sums - row_weights @ points.square()
             return sums.cpu().numpy()
 
-        return unit_scores(self.name, z, z), summed
+        return unit_scores(self.kernel_name, points, points), sum_terms
 
 
-class MetricPairs(ManyPairs):
-    """A Laplace head whose settings end with its metric's correction, over √width."""
+class MetricBatchKernel(LargeBatchKernel):
+    """The kernel of a Laplace head that also learns its `Metric`, whose basis must be the identity.
+
+    The settings end with the metric's correction, flattened and divided by √width.
+    """
 
     def __init__(self, head: Head, x: Tensor) -> None:
         if head.spec.kernel != "laplace":
             raise ValueError("only a Laplace head can learn a full metric from the examples")
         points = head.view()._replace(scales=None, metric=None)(x)
-        self.points, self.columns = points - points.mean(dim=0), np.array(head.columns)
+        self.points = points - points.mean(dim=0)
+        self.columns = np.array(head.columns)
         self.width = len(self.columns)
-        self.n_settings = 3 + max(head.columns) + self.width**2
+        n_columns = max(head.columns) + 1
+        self.n_settings = _N_SCALAR_SETTINGS + n_columns + self.width**2
 
-    def kernel(self, logs: Array) -> tuple[Any, Callable[[Any], Array]]:
-        settings, correction = np.exp(logs[: -(self.width**2)]), logs[-(self.width**2) :]
-        (scale, weight), step = settings[:2].tolist(), 1 / (2 * self.width**0.5)
-        matrix = self.points.new_tensor(
-            np.eye(self.width) + step * correction.reshape(self.width, -1)
-        )
-        scaled = self.points * self.points.new_tensor(settings[2:][self.columns])
-        scores = unit_scores("laplace", z := scaled @ matrix, z)
+    def evaluate(self, settings: Vector) -> tuple[Tensor, Backward]:
+        """Return the (row, row) Laplace kernel under the learned metric, and a backward function.
+
+        `settings` holds the log scale, the log weight, the log column scales and the correction.
+        The function maps a loss's gradient in the matrix to its gradient in all of those.
+        """
+        values = np.exp(settings[: -(self.width**2)])
+        scale, weight = values[:_N_SCALAR_SETTINGS].tolist()
+        correction = settings[-(self.width**2) :].reshape(self.width, -1)
+        correction_unit = 1 / (2 * self.width**0.5)
+        metric = self.points.new_tensor(np.eye(self.width) + correction_unit * correction)
+        scaled = self.points * self.points.new_tensor(values[_N_SCALAR_SETTINGS:][self.columns])
+        mapped = scaled @ metric
+        scores = unit_scores("laplace", mapped, mapped)
         kernel = (scores * scale).exp_().mul_(weight)
 
-        def backward(pull: Tensor) -> Array:
-            pull = pull * kernel
-            whole = [scale * float(pull.ravel() @ scores.ravel()), float(pull.sum())]
-            pull = (pull + pull.mT) * (scores < -1e-100) * scale / (1e-100 - scores)
-            of_matrix = scaled.mT @ (pull @ z - pull.sum(dim=1, keepdim=True) * z)
-            of_columns = np.bincount(self.columns, (of_matrix * matrix).sum(dim=1).cpu())
-            return np.concatenate([whole, of_columns, step * of_matrix.cpu().numpy().ravel()])
+        def backward(matrix_grad: Tensor) -> Vector:
+            """Turn a loss's gradient in the kernel matrix into its gradient in the settings."""
+            pair_weights = matrix_grad * kernel
+            scale_grad = scale * float(pair_weights.ravel() @ scores.ravel())
+            weight_grad = float(pair_weights.sum())
+            # The gradient of −‖a − b‖ in a is (b − a) / ‖a − b‖, and each row is in two pairs.
+            are_apart = scores < -_ZERO_DISTANCE
+            pulls = (pair_weights + pair_weights.mT) * are_apart * scale / (_ZERO_DISTANCE - scores)
+            metric_grad = scaled.mT @ (pulls @ mapped - pulls.sum(dim=1, keepdim=True) * mapped)
+            column_grad = np.bincount(self.columns, (metric_grad * metric).sum(dim=1).cpu())
+            correction_grad = correction_unit * metric_grad.cpu().numpy().ravel()
+            return np.concatenate([[scale_grad, weight_grad], column_grad, correction_grad])
 
         return kernel, backward
 
 
 @torch.enable_grad()
-def _l1_scores(z: Tensor) -> Scores:
-    """`pdist` is vectorised, where `cdist` is not, and takes each pair once."""
-    above = tuple(torch.triu_indices(len(z), len(z), 1, device=z.device))
-    distances = torch.pdist(z.requires_grad_(), 1)
-    scores = z.new_zeros(len(z), len(z)).index_put_(above, -distances.detach())
+def _compute_l1_scores(points: Tensor) -> tuple[Tensor, TermSums]:
+    """Return minus the L1 distance between each pair of `points`: (row, row).
+
+    The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+    """
+    # `pdist` is vectorised, where `cdist` is not, and it takes each pair only once.
+    above_diagonal = tuple(torch.triu_indices(len(points), len(points), 1, device=points.device))
+    distances = torch.pdist(points.requires_grad_(), p=1)
+    upper = points.new_zeros(len(points), len(points))
+    upper.index_put_(above_diagonal, -distances.detach())
 
     @torch.enable_grad()
-    def summed(pull: Tensor) -> Array:
-        (slope,) = torch.autograd.grad(distances @ (pull + pull.mT)[above], z)
-        return -(slope * z.detach()).sum(dim=0).cpu().numpy()
+    def sum_terms(pair_weights: Tensor) -> Vector:
+        """Return minus each feature's absolute differences, summed over the weighted pairs."""
+        # |a − b| = a · ∂|a − b|/∂a + b · ∂|a − b|/∂b, so one backward pass gives every feature's.
+        total = distances @ (pair_weights + pair_weights.mT)[above_diagonal]
+        (gradient,) = torch.autograd.grad(total, points)
+        return -(gradient * points.detach()).sum(dim=0).cpu().numpy()
 
-    return scores + scores.mT, summed
+    return upper + upper.mT, sum_terms

@@ -1,10 +1,17 @@
-"""Newton's step for a large context, with attention routed through a few landmark examples.
+"""Kernel ridge regression on many examples, by Nyström's approximation.
 
-f is confined to the span of the landmarks' kernels (Nyström's approximation), but every example
-still pulls on it. Time is linear in the examples, and a query attends to the landmarks alone.
+The function is confined to the span of the kernels of a few *landmark* examples, but it is still
+fitted to every example. Let kᵢ hold example i's kernel with each landmark, wᵢ be its weight, K be
+the landmarks' own kernel matrix, and μ be the weight decay. The landmarks' coefficients A solve
+
+    (Σᵢ wᵢ kᵢ kᵢᵀ + μK) A = Σᵢ wᵢ kᵢ (yᵢ − f₀(xᵢ))ᵀ
+
+Both sums are taken over strips of examples. So the time is linear in the number of examples, and a
+query attends to the landmarks alone.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 import torch
@@ -18,120 +25,196 @@ from nearshot.learners.learner import Attribution
 from nearshot.progress import progress
 
 _ROWS_PER_STRIP = 1024
+_RELATIVE_JITTER = 1e-13
+"""The part of the system's trace that is added to its diagonal, to keep it positive definite."""
+_ABSOLUTE_JITTER = 1e-100
+"""Also added to the diagonal, in case the whole system is zero."""
+_LANDMARK_COUNT_STEP = 100
+"""`landmarks_for` chooses among the multiples of this."""
+_SMALLEST_GRAM_BLOCK = 256
+"""`add_gram` splits its matrix no further than into blocks of this width."""
 
 
-class Routed(NamedTuple):
-    landmarks: Expansion
-    root: Tensor
-    """R in RᵀR = (Σ wᵢkᵢkᵢᵀ + μK)⁻¹, where kᵢ holds example i's kernel with each landmark.
+@dataclass(frozen=True)
+class LandmarkExpansion(Expansion):
+    """An expansion whose keys are the landmarks, with what is needed to explain it by example."""
+
+    inverse_root: Tensor
+    """R in RᵀR = (Σ wᵢkᵢkᵢᵀ + μK)⁻¹: (*batch, landmark, landmark).
 
     The inverse itself would lose twice as many digits.
     """
     context: Context
+    """All the examples."""
+
+
+class _Strip(NamedTuple):
+    """Some consecutive rows of the anchors and examples."""
+
+    kernels: Tensor
+    """Each row's kernel with each landmark: (*batch, row, landmark)."""
+    residuals: Tensor
+    """The labels less the prior mean: (*batch, row, channel)."""
+    weight: Tensor
+    """(*batch, row, 1)."""
 
 
 class LandmarkDescent(FunctionalGD):
-    """The landmarks are the anchors and the first examples, so their order should be random."""
+    """One Newton step of functional gradient descent, with attention routed through landmarks.
+
+    The landmarks are the anchors and the first examples, so the examples' order should be random.
+    """
 
     class Spec(FunctionalGD.Spec):
+        """The settings of `FunctionalGD`, limited to kernel ridge regression."""
+
         landmarks: PositiveInt = 1000
+        """How many of the examples are landmarks."""
         weight_decay: PositiveFloat = 0.1
         preconditioner: PositiveFloat | Literal["decay"] | None = "decay"
 
         @model_validator(mode="after")
         def _check(self) -> Self:
-            kind = (self.layers, self.form, self.likelihood, self.preconditioner)
-            if kind != (1, "rkhs", "gaussian", "decay"):
+            """Raise `ValueError` unless the settings describe one step of Newton's method."""
+            is_kernel_ridge = (
+                self.layers == 1
+                and self.form == "rkhs"
+                and self.likelihood == "gaussian"
+                and self.preconditioner == "decay"
+            )
+            if not is_kernel_ridge:
                 raise ValueError(
                     'landmarks need one Gaussian RKHS layer, with preconditioner = "decay"'
                 )
             return self
 
+    spec: Spec
+
     @classmethod
-    def like(cls, exact: FunctionalGD, landmarks: int) -> "LandmarkDescent":
-        learner = cls(cls.Spec(**exact.spec.model_dump(), landmarks=landmarks), exact.shape)
+    def like(cls, exact: FunctionalGD, n_landmarks: int) -> "LandmarkDescent":
+        """Build a learner that shares the tensors of `exact`, but attends through landmarks."""
+        spec = cls.Spec(**exact.spec.model_dump(), landmarks=n_landmarks)
+        learner = cls(spec, exact.shape)
         learner.load_state_dict(exact.state_dict(), assign=True)
         return learner
 
-    def condition(self, context: Context) -> Routed:
-        x, keys = self._landmarks(context)
-        to_landmarks, work = self._kernels(keys), context.x.shape[-2] * x.shape[-2] ** 2
-        system, pull = self.decay * to_landmarks(x), torch.zeros_like(context.y[..., :1, :])
-        with progress("Fitting", context.x.shape[-2]) as advance, threads_for(work):
-            for kernels, residuals, weight in self._strips(context, to_landmarks):
-                weighted = kernels * weight.sqrt()
-                add_gram(system, weighted)
-                pull = pull + weighted.mT @ (residuals * weight.sqrt())
+    def condition(self, context: Context) -> LandmarkExpansion:
+        """Solve the ridge regression on all the examples for the landmarks' coefficients."""
+        landmarks = self._select_landmarks(context)
+        keys = self.compute_keys(landmarks)
+        kernel_to_landmarks = self._bind_keys(keys)
+        n_examples, n_landmarks = context.x.shape[-2], landmarks.shape[-2]
+        operations = n_examples * n_landmarks**2
+
+        system = self.decay * kernel_to_landmarks(landmarks)
+        right_side = torch.zeros_like(context.y[..., :1, :])
+        with progress("Fitting", n_examples) as advance, threads_for(operations):
+            for kernels, residuals, weight in self._iterate_strips(context, kernel_to_landmarks):
+                root_weight = weight.sqrt()
+                weighted_kernels = kernels * root_weight
+                add_gram(system, weighted_kernels)
+                right_side = right_side + weighted_kernels.mT @ (residuals * root_weight)
                 advance(kernels.shape[-2])
+
         # Landmarks may repeat one another, or outnumber a linear kernel's dimensions.
         diagonal = system.diagonal(dim1=-2, dim2=-1)
-        diagonal += 1e-13 * diagonal.sum(dim=-1, keepdim=True) + 1e-100
-        with threads_for(work):
-            system, identity = torch.linalg.cholesky(system), torch.eye(x.shape[-2]).to(x)
-            root = torch.linalg.solve_triangular(system, identity, upper=False).contiguous()
-        return Routed(Expansion(keys, root.mT @ (root @ pull) * self.step_sizes[0]), root, context)
+        diagonal += _RELATIVE_JITTER * diagonal.sum(dim=-1, keepdim=True) + _ABSOLUTE_JITTER
+        with threads_for(operations):
+            cholesky = torch.linalg.cholesky(system)
+            identity = torch.eye(n_landmarks).to(landmarks)
+            root = torch.linalg.solve_triangular(cholesky, identity, upper=False).contiguous()
+        coefficients = root.mT @ (root @ right_side) * self.step_sizes[0]
+        return LandmarkExpansion(keys, coefficients, root, context)
 
-    def predict(self, state: Routed, x: Tensor) -> Tensor:
-        return super().predict(state.landmarks, x)
+    def attribute(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
+        """Split each query's score along `direction` among all the examples, landmarks or not.
 
-    def attribute(self, state: Routed, x: Tensor, direction: Tensor) -> Attribution:
-        """A term is an example's residual from f₀, times its weight by way of the landmarks."""
-        to_landmarks, done = self._kernels(state.landmarks.keys), 0
-        reach = to_landmarks(x) @ state.root.mT @ state.root * self.step_sizes[0]
+        An example's term is its weighted residual from the prior mean, times its influence on the
+        query by way of the landmarks, k(x)ᵀ RᵀR kᵢ.
+        """
+        assert isinstance(state, LandmarkExpansion)
+        kernel_to_landmarks = self._bind_keys(state.keys)
+        root = state.inverse_root
+        influence = kernel_to_landmarks(x) @ root.mT @ root * self.step_sizes[0]
         terms = x.new_empty(len(x), self.spec.anchors + len(state.context.x))
-        for kernels, residuals, weight in self._strips(state.context, to_landmarks):
+        start = 0
+        for kernels, residuals, weight in self._iterate_strips(state.context, kernel_to_landmarks):
             votes = direction @ (residuals * weight).mT
-            terms[:, done : (done := done + len(kernels))] = (reach @ kernels.mT).mul_(votes)
-        return self._attribution(x, direction, terms)
+            terms[:, start : start + len(kernels)] = (influence @ kernels.mT).mul_(votes)
+            start += len(kernels)
+        return self._separate_base(x, direction, terms)
 
-    def expansion(self, state: Routed) -> Expansion:
-        return state.landmarks
+    def leave_one_out(self, state: LandmarkExpansion, rows: Context) -> Tensor:
+        """Return the output that each of `rows` would get if it were left out of the fit.
 
-    def leave_one_out(self, state: Routed, rows: Context) -> Tensor:
-        """For rows of the context, merged with their copies: the output at each without it."""
-        with threads_for(len(rows.x) * state.root.numel()):
-            kernels = self._kernels(state.landmarks.keys)(rows.x)
-            own = (kernels @ state.root.mT).square_().sum(dim=-1)
-        errors = rows.y - self.start(rows.x) - kernels @ state.landmarks.coefficients
-        own = own if rows.weight is None else own * rows.weight
-        return rows.y - errors / (1 - own).clamp_min(1e-6)[:, None]
+        `rows` are examples of the state's context, with each group of copies merged into one
+        weighted row. The landmarks stay as they are. The result is (row, channel).
+        """
+        with threads_for(len(rows.x) * state.inverse_root.numel()):
+            kernels = self._bind_keys(state.keys)(rows.x)
+            leverage = (kernels @ state.inverse_root.mT).square_().sum(dim=-1)
+        if rows.weight is not None:
+            leverage = leverage * rows.weight
+        # As in any ridge regression, a held-out error is the fitted error over 1 − leverage.
+        errors = rows.y - self.start(rows.x) - kernels @ state.coefficients
+        return rows.y - errors / (1 - leverage).clamp_min(1e-6)[:, None]
 
-    def solution(self, state: Routed) -> dict[str, Tensor]:
-        return {"coefficients": state.landmarks.coefficients, "root": state.root}
+    def solution(self, state: Expansion) -> dict[str, Tensor]:
+        """Return the coefficients and the system's inverse Cholesky factor by name, for saving."""
+        assert isinstance(state, LandmarkExpansion)
+        return {"coefficients": state.coefficients, "root": state.inverse_root}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> Routed:
-        landmarks = Expansion(self._landmarks(context)[1], solution["coefficients"])
-        return Routed(landmarks, solution["root"], context)
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> LandmarkExpansion:
+        """Rebuild the state from the saved `solution`, taking the landmarks from `context`."""
+        keys = self.compute_keys(self._select_landmarks(context))
+        return LandmarkExpansion(keys, solution["coefficients"], solution["root"], context)
 
-    def _landmarks(self, context: Context) -> tuple[Tensor, list[Tensor]]:
-        x = self.with_anchors(context.take(slice(self.spec.landmarks)))[0]
-        return x, [head(x) for head in self.heads]
+    def _select_landmarks(self, context: Context) -> Tensor:
+        """Return the features of the anchors and the first examples: (*batch, landmark, dim)."""
+        x, _, _ = self.prepend_anchors(context.take(slice(self.spec.landmarks)))
+        return x
 
-    def _strips(
-        self, context: Context, to_landmarks: Callable[[Tensor], Tensor]
-    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _iterate_strips(
+        self, context: Context, kernel_to_landmarks: Callable[[Tensor], Tensor]
+    ) -> Iterator[_Strip]:
+        """Yield the kernels with the landmarks, residuals and weights of each strip of examples.
+
+        The first strip starts with the anchors.
+        """
         for start in range(0, context.x.shape[-2], _ROWS_PER_STRIP):
-            x, y, weight = self.with_anchors(context.take(slice(start, start + _ROWS_PER_STRIP)))
-            rows = slice(self.spec.anchors if start else 0, None)
-            x, y, weight = x[..., rows, :], y[..., rows, :], weight[..., rows, :]
-            yield to_landmarks(x), y - self.start(x), weight
+            examples = context.take(slice(start, start + _ROWS_PER_STRIP))
+            rows = slice(0 if start == 0 else self.spec.anchors, None)
+            x, y, weight = (tensor[..., rows, :] for tensor in self.prepend_anchors(examples))
+            yield _Strip(kernel_to_landmarks(x), y - self.start(x), weight)
 
 
-def landmarks_for(n_examples: int, most_exact: int, held_out: int) -> int:
-    """How many landmarks cost as much as the exact solution for `most_exact` examples does."""
-    counts = torch.arange(100, most_exact + 100, 100).double()
-    # The Gram matrix, the held-out examples, and the factor with its inverse.
-    operations = (1.5 * n_examples + 2 * held_out + 2 * counts) * counts**2
-    return 100 * int((operations <= 2 / 3 * most_exact**3).sum())
+def landmarks_for(n_examples: int, max_exact_examples: int, n_held_out: int) -> int:
+    """Return the most landmarks that cost no more than solving `max_exact_examples` exactly.
+
+    The cost is that of fitting `n_examples` and finding leave-one-out outputs for `n_held_out` of
+    them. The result is a multiple of 100, and may be zero.
+    """
+    step = _LANDMARK_COUNT_STEP
+    candidates = torch.arange(step, max_exact_examples + step, step).double()
+    # The three terms are the Gram matrix, the held-out examples, and the factor with its inverse.
+    operations = (1.5 * n_examples + 2 * n_held_out + 2 * candidates) * candidates**2
+    exact_operations = 2 / 3 * max_exact_examples**3
+    return step * int((operations <= exact_operations).sum())
 
 
 def add_gram(total: Tensor, rows: Tensor) -> None:
-    """Add rowsᵀ·rows, computing each block below the diagonal once."""
-    if (half := rows.shape[-1] // 2) < 256:
+    """Add the Gram matrix `rows`ᵀ·`rows` to `total`, in place.
+
+    The matrix is symmetric, so it is split recursively, and each block below the diagonal is
+    computed once and mirrored.
+    """
+    half = rows.shape[-1] // 2
+    if half < _SMALLEST_GRAM_BLOCK:
         total += rows.mT @ rows
         return
     left, right = rows[..., :half], rows[..., half:]
-    total[..., half:, :half] += (across := right.mT @ left)
-    total[..., :half, half:] += across.mT
+    lower_block = right.mT @ left
+    total[..., half:, :half] += lower_block
+    total[..., :half, half:] += lower_block.mT
     add_gram(total[..., :half, :half], left)
     add_gram(total[..., half:, half:], right)

@@ -1,9 +1,9 @@
-"""What every learner is: condition on a context, then predict."""
+"""The interface of every learner: condition on a context of examples, and then predict queries."""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from jaxtyping import Float
@@ -12,46 +12,151 @@ from torch import Tensor, nn
 from nearshot.core.episodes import Context, Episode
 from nearshot.core.specs import Settings, Shape
 
+State: TypeAlias = Any
+"""What a learner's `condition` returns. Each subclass chooses a type, and only it looks inside."""
+
 
 class Learner(nn.Module):
-    """A subclass declares its settings as a nested `Spec`, and is rebuilt from them alone."""
+    """The base class for models that predict queries from the labelled examples in a context.
+
+    A subclass declares its settings in a nested `Spec` and implements `predict`. It may also
+    override `condition`, to do some work once for all the queries. A saved learner is rebuilt from
+    its `spec`, `shape` and `state_dict` alone, so it should take no other arguments.
+
+    Parameters
+    ----------
+    spec : Spec
+        The settings, as an instance of the subclass's own `Spec`.
+    shape : Shape
+        The task's sizes: `shape.dim` features in a row, and `shape.channels` numbers in a label.
+
+    Attributes
+    ----------
+    gives_logits : bool
+        Whether the outputs need a softmax to become probabilities, as they do after training by
+        cross-entropy.
+    longest_context : float
+        The most examples that the learner can take. By default there is no limit.
+
+    Examples
+    --------
+    >>> from nearshot.workbench import Kernel, Learner, attend
+    >>> class Smoother(Learner):
+    ...     class Spec(Learner.Spec):
+    ...         scale: float = 1.0
+    ...
+    ...     def predict(self, context, x):
+    ...         kernel = Kernel("rbf", self.spec.scale)
+    ...         return attend(x, context.x, context.y, kernel=kernel, normalize=True).value
+    """
 
     class Spec(Settings):
-        pass
+        """The learner's settings, as a frozen pydantic model. Each field is a key in run files."""
 
+    spec: Any
+    """An instance of the subclass's own `Spec`. Declare `spec: Spec` there to have it checked."""
     gives_logits = False
-    """Whether its scores need a softmax, as after training by cross-entropy."""
     longest_context: float = math.inf
 
-    def __init__(self, spec: Any, shape: Shape) -> None:
+    def __init__(self, spec: Settings, shape: Shape) -> None:
         super().__init__()
-        self.spec, self.shape = spec, shape
+        self.spec = spec
+        self.shape = shape
 
-    def condition(self, context: Context) -> Any:
-        """Do the work that does not depend on the queries."""
+    def condition(self, context: Context) -> State:
+        """Do the work that depends on the examples but not on the queries.
+
+        Parameters
+        ----------
+        context : Context
+            The labelled examples.
+
+        Returns
+        -------
+        state : object
+            Whatever `predict` needs. By default, it is the context itself.
+        """
         return context
 
     def predict(
-        self, state: Any, x: Float[Tensor, "*batch query dim"]
+        self, state: State, x: Float[Tensor, "*batch query dim"]
     ) -> Float[Tensor, "*batch query channel"]:
-        """Numbers, or a score for each class. No query may affect another."""
+        """Predict the queries' labels from a conditioned state. No query may affect another.
+
+        Parameters
+        ----------
+        state : object
+            What `condition` returned.
+        x : Tensor of shape (*batch, query, dim)
+            The queries' features.
+
+        Returns
+        -------
+        Tensor of shape (*batch, query, channel)
+            The predicted numbers, or a score for each class.
+        """
         raise NotImplementedError
 
     def forward(self, context: Context, query_x: Tensor) -> Tensor:
+        """Condition on the examples, and then predict the queries.
+
+        Parameters
+        ----------
+        context : Context
+            The labelled examples.
+        query_x : Tensor of shape (*batch, query, dim)
+            The queries' features.
+
+        Returns
+        -------
+        Tensor of shape (*batch, query, channel)
+            The predicted numbers, or a score for each class.
+        """
         return self.predict(self.condition(context), query_x)
 
     def training_loss(self, episode: Episode, loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """Return the loss that training minimises: by default, that on the episode's queries.
+
+        Override it to train on more than the queries, such as on every position of a sequence.
+
+        Parameters
+        ----------
+        episode : Episode
+            A batch of examples and queries, with the queries' true labels.
+        loss : callable
+            The run's loss function, called as `loss(outputs, labels)`.
+
+        Returns
+        -------
+        Tensor
+            The loss, as a scalar.
+        """
         return loss(self(episode.context, episode.query_x), episode.query_y)
 
     def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
-        """Each query's state after every layer but the last, for `identify` to read out.
+        """Return the queries' hidden state after each layer but the last.
 
-        A state as wide as the labels is taken as that layer's answer.
+        Override it to let `identify` name the algorithm that each layer has reached.
+
+        Parameters
+        ----------
+        context : Context
+            The labelled examples.
+        x : Tensor of shape (*batch, query, dim)
+            The queries' features.
+
+        Returns
+        -------
+        list of Tensor of shape (*batch, query, width)
+            One state for each layer, and by default none. A state as wide as the labels is taken
+            as that layer's answer. For any other, `identify` fits a linear read-out.
         """
         return []
 
 
 class Attribution(NamedTuple):
+    """Each query's score, split into a base and one term for each example."""
+
     base: Tensor
     """What the score would be without the examples' own terms: (query,)."""
     contributions: Tensor
@@ -59,44 +164,67 @@ class Attribution(NamedTuple):
 
 
 class AdditiveLearner(Learner):
-    """A learner whose output is a sum with one term for each example."""
+    """A learner whose output is a sum with one term for each example, and so can be explained.
+
+    Explanations split one number for each query, its *score* ⟨direction, output⟩. The caller picks
+    the `direction`: to explain the output for one class, it is that class's one-hot vector. The
+    methods added here take a single context, with no batch axes.
+    """
 
     def attribute(
-        self, state: Any, x: Float[Tensor, "query dim"], direction: Float[Tensor, "query channel"]
+        self, state: State, x: Float[Tensor, "query dim"], direction: Float[Tensor, "query channel"]
     ) -> Attribution:
-        """Split ⟨direction, predict(state, x)⟩ among the examples, exactly."""
+        """Split each query's score, ⟨`direction`, `predict(state, x)`⟩, exactly among examples."""
         raise NotImplementedError
 
     def credit(
-        self, state: Any, x: Tensor, reference: Tensor, direction: Tensor, width: int
+        self, state: State, x: Tensor, reference: Tensor, direction: Tensor, n_features: int
     ) -> Tensor | None:
-        """Split ⟨direction, predict(x) − predict(reference)⟩ among the features, exactly.
+        """Split the change in each query's score from a `reference` row exactly among the features.
 
-        Only the first `width` are wanted. None if the learner has no quick way to.
+        The change is ⟨`direction`, predict(`x`) − predict(`reference`)⟩, where `reference` is
+        (1, dim). The result covers only the first `n_features` features: (query, n_features). It is
+        None if the learner has no quick way to split the change, as in this default.
         """
         return None
 
     def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
-        """How like each example the learner finds each query. Only a row's order has meaning."""
+        """Return how similar the learner finds each query in `x` to each example: (query, example).
+
+        Only the order within a row has meaning. This default is minus the Euclidean distance.
+        """
         return -torch.cdist(x, examples)
 
-    def folded(self, state: Any) -> Callable[[Tensor], Tensor]:
-        """`predict` for this one context, in its quickest form. It has no gradients."""
+    def folded(self, state: State) -> Callable[[Tensor], Tensor]:
+        """Return the quickest function from queries to their outputs for this one `state`.
+
+        The function need not support gradients. By default it is `predict` itself.
+        """
         return partial(self.predict, state)
 
-    def solution(self, state: Any) -> dict[str, Tensor]:
-        """The part of the state that was costly to find."""
+    def solution(self, state: State) -> dict[str, Tensor]:
+        """Return, by name, the tensors of `state` that were costly to compute, for saving.
+
+        `resume` rebuilds the state from them. By default there are none.
+        """
         return {}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> Any:
-        """The state again, from its context and its solution."""
+    def resume(self, context: Context, solution: dict[str, Tensor]) -> State:
+        """Rebuild the state for `context`, given the saved tensors that `solution` returned.
+
+        This default ignores those tensors, and conditions again.
+        """
         return self.condition(context)
 
     @property
     def dtype(self) -> torch.dtype:
+        """Return the floating-point type of the learner's parameters."""
         return next(self.parameters()).dtype
 
 
-def parameter(value: Any) -> nn.Parameter:
-    """Parameters start in float64, so that a setting such as 0.1 keeps its digits."""
+def parameter(value: Tensor | float | list[list[float]]) -> nn.Parameter:
+    """Return a trainable float64 copy of `value`.
+
+    Parameters start in float64, so that a setting such as 0.1 keeps its digits.
+    """
     return nn.Parameter(torch.as_tensor(value, dtype=torch.float64).clone())

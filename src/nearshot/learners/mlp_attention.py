@@ -1,4 +1,11 @@
-"""An MLP and then linear attention (Oko et al. 2024): f(x) = ⟨Γ · mean(yᵢ φ(xᵢ)), φ(x)⟩."""
+"""A ReLU layer followed by linear attention (Oko et al. 2024).
+
+With the features φ(x) = ReLU(Wx + b) and N examples, the output for a query x is
+
+    f(x) = ⟨Γ · 1/N Σᵢ yᵢ φ(xᵢ), φ(x)⟩
+
+W, b and the matrix Γ are trained.
+"""
 
 from typing import Literal
 
@@ -14,30 +21,43 @@ from nearshot.learners.learner import Learner, parameter
 
 
 class MlpAttention(Learner):
+    """One attention layer whose queries and keys pass through the same ReLU layer."""
+
     class Spec(Settings):
+        """The size of the ReLU layer, and the start and the form of the attention."""
+
         width: PositiveInt = 256
+        """The number of ReLU features."""
         gamma: float = 1e-3
-        """Γ starts diagonal, with entries ±γ."""
+        """γ. The matrix Γ starts diagonal, with entries of ±γ at random."""
         attention: Literal["linear", "softmax"] = "linear"
+
+    spec: Spec
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
-        rows = torch.randn(spec.width, shape.dim, dtype=torch.float64)
-        self.weight = parameter(rows / rows.norm(dim=-1, keepdim=True))
+        directions = torch.randn(spec.width, shape.dim, dtype=torch.float64)
+        self.weight = parameter(directions / directions.norm(dim=-1, keepdim=True))
         self.bias = parameter(torch.empty(spec.width).uniform_(-1, 1))
-        self.gamma = parameter(spec.gamma * torch.randn(spec.width).sign().double().diag())
+        signs = torch.randn(spec.width).sign().double()
+        self.gamma = parameter(spec.gamma * signs.diag())
 
     def features(self, x: Tensor) -> Tensor:
+        """Return the ReLU layer's activations for the rows `x`: (..., width)."""
         return (x @ self.weight.mT + self.bias).relu()
 
     def condition(self, context: Context) -> Context:
+        """Return the examples with their features replaced by the ReLU layer's activations."""
         return Context(self.features(context.x), context.y)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
-        asked = self.features(x) @ self.gamma
+        """Return the mean of the examples' labels, weighted by attention from the queries `x`.
+
+        The scores are φ(x)ᵀ Γ φ(xᵢ). They are used as they are, or through a softmax.
+        """
+        queries = self.features(x) @ self.gamma
         if self.spec.attention == "softmax":
-            return attend(
-                asked, state.x, state.y, kernel=Kernel("exponential"), normalize=True
-            ).value
+            kernel = Kernel("exponential")
+            return attend(queries, state.x, state.y, kernel=kernel, normalize=True).value
         values = state.y / state.y.shape[-2]
-        return attend(asked, state.x, values, kernel=Kernel("linear"), normalize=False).value
+        return attend(queries, state.x, values, kernel=Kernel("linear"), normalize=False).value

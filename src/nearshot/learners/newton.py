@@ -1,12 +1,27 @@
-"""Closed forms for functional gradient descent that reaches its fixed point in one step.
+"""Kernel ridge regression in closed form, with exact leave-one-out outputs.
 
-Under the Gaussian likelihood, a step preconditioned with μ equal to the weight decay is Newton's.
-What each example would have been given without itself then needs no refit.
+Under the Gaussian likelihood, a step of `FunctionalGD` whose preconditioner μ equals its weight
+decay is Newton's step, and reaches the optimum at once. The coefficients A then solve
+
+    S A = y − f₀          S = K + diag(μ/w)
+
+for the kernel matrix K, the prior mean f₀ and the weights w of the anchors and examples. S is
+called the *system*. Had example i been left out, its error would have been Aᵢ / (S⁻¹)ᵢᵢ, so
+leave-one-out outputs need no refit.
+
+Copies of a row are held out together, as a *group*. For a group with the indicator vector g, the
+held-out error of its mean label is gᵀA / gᵀS⁻¹g. That denominator is the group's *precision*.
+
+There are three solvers, all for a single context with no batch axes:
+
+- `solve` inverts the system, which is simplest for a few rows.
+- `condition` keeps an inverse Cholesky factor, which can grow as examples are added.
+- `condition_linear` works in the space of the features, if every kernel is linear.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -22,35 +37,67 @@ from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.prior_mean import PriorMeanKind
 
+Matrix: TypeAlias = Any
+"""A tensor or a NumPy array. Code that takes one uses only the operations that both have."""
+
 _ROWS_PER_STRIP = 256
+
+
+# Learners
 
 
 def newton_learner(
     heads: Sequence[HeadSpec], decay: float, shape: Shape, start: PriorMeanKind = "linear"
 ) -> FunctionalGD:
+    """Build a one-layer `FunctionalGD` that does kernel ridge regression with these heads.
+
+    `decay` is the ridge penalty, and `start` is the kind of prior mean.
+    """
     spec = FunctionalGD.Spec(
         heads=tuple(heads), weight_decay=decay, preconditioner="decay", start=start
     )
     return FunctionalGD(spec, shape)
 
 
-def with_settings_of(tuned: FunctionalGD, channels: int) -> FunctionalGD:
-    """A learner that shares the heads and the weight decay, with no prior mean or anchors yet."""
-    shape = Shape(tuned.shape.dim, channels)
+def with_settings_of(tuned: FunctionalGD, n_channels: int) -> FunctionalGD:
+    """Build a kernel ridge learner that shares the heads and the weight decay of `tuned`.
+
+    It takes labels of `n_channels` channels. Its prior mean is zero, it has no anchors, and its
+    gradients are off.
+    """
+    shape = Shape(tuned.shape.dim, n_channels)
     learner = newton_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)
-    learner.head_list, learner.log_decay = tuned.head_list, tuned.log_decay
+    learner.head_list = tuned.head_list
+    learner.log_decay = tuned.log_decay
     return learner.to(tuned.step_sizes.device).requires_grad_(False)
 
 
-class Solved(NamedTuple):
-    """The system (K + μ/w) A = y − f₀, in tensors or in NumPy's arrays."""
+def linear_width(learner: FunctionalGD) -> float:
+    """Return the total number of features that the learner's heads read, if all are linear.
 
-    inverse: Any
-    coefficients: Any
+    That bounds the rank of its kernel matrix. If any head is not linear, return infinity.
+    """
+    heads = learner.heads
+    if any(head.spec.kernel != "linear" for head in heads):
+        return math.inf
+    return sum(head.span.stop - head.span.start for head in heads)
+
+
+# Solving by the inverse
+
+
+class Solved(NamedTuple):
+    """A solved ridge system S A = y − f₀, in tensors or in NumPy's arrays."""
+
+    inverse: Matrix
+    """S⁻¹: (row, row)."""
+    coefficients: Matrix
+    """A: (row, channel)."""
 
     @classmethod
-    def of(cls, system: Any, residuals: Any) -> "Solved":
-        inverse: Any
+    def of(cls, system: Matrix, residuals: Matrix) -> "Solved":
+        """Invert the positive definite `system`, and solve it for the right side `residuals`."""
+        inverse: Matrix
         if isinstance(system, np.ndarray):
             inverse = np.linalg.inv(system)
         else:
@@ -58,29 +105,76 @@ class Solved(NamedTuple):
         return cls(inverse, inverse @ residuals)
 
     @property
-    def held_out_errors(self) -> Any:
+    def held_out_errors(self) -> Matrix:
+        """Return each row's label less its leave-one-out output: (row, channel)."""
         return self.coefficients / self.inverse.diagonal()[:, None]
 
 
 def solve(learner: FunctionalGD, context: Context) -> Solved:
+    """Solve the learner's ridge system on its anchors and the examples, by inverting it."""
     check_cancelled()
-    x, y, weight = learner.with_anchors(context)
-    matrix = learner.attention_matrix(x, [head(x) for head in learner.heads])
-    return Solved.of(matrix + torch.diag(learner.decay / weight[:, 0]), y - learner.start(x))
+    x, y, weight = learner.prepend_anchors(context)
+    kernel_matrix = learner.attention_matrix(x, learner.compute_keys(x))
+    system = kernel_matrix + torch.diag(learner.decay / weight[:, 0])
+    return Solved.of(system, y - learner.start(x))
+
+
+def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the posterior mean and covariance at the rows `x`, as for a Gaussian process.
+
+    The mean, (row, channel), is the learner's output given `context`. The covariance, (row, row),
+    is the part of the rows' kernel matrix that the examples leave unexplained.
+    """
+    solved = solve(learner, context)
+    example_x, _, _ = learner.prepend_anchors(context)
+    to_examples = learner.attention_matrix(x, learner.compute_keys(example_x))
+    prior_covariance = learner.attention_matrix(x, learner.compute_keys(x))
+    mean = learner.start(x) + to_examples @ solved.coefficients
+    return mean, prior_covariance - to_examples @ solved.inverse @ to_examples.mT
+
+
+def marginal_likelihood_gradient(solved: Solved) -> Matrix:
+    """Return the gradient of the negative log marginal likelihood in the system matrix: (row, row).
+
+    Each channel of the labels is taken to be a Gaussian process whose covariance is the system, and
+    the result is the mean over the channels.
+    """
+    inverse, coefficients = solved
+    n_channels = coefficients.shape[1]
+    return (inverse - coefficients @ (coefficients.T / n_channels)) / 2
+
+
+def leave_one_out_gradient(solved: Solved) -> Matrix:
+    """Return the gradient of n/2 · log(mean squared leave-one-out error) in the system matrix.
+
+    n is the number of rows, and the result is (row, row).
+    """
+    inverse, coefficients = solved
+    errors = solved.held_out_errors
+    # The errors are A / diag(S⁻¹), and the system moves both that numerator and that denominator.
+    normaliser = len(errors) / (float((errors * errors).sum()) + 1e-30)
+    coefficient_grad = errors * normaliser / inverse.diagonal()[:, None]
+    through_diagonal = (inverse * (errors * coefficient_grad).sum(1)) @ inverse
+    through_coefficients = (inverse @ coefficient_grad) @ coefficients.T
+    return through_diagonal - through_coefficients
+
+
+# Solving by a factor that can grow
 
 
 class Factor(NamedTuple):
-    """The work that still holds when rows are added to the context, and the bias of f₀ moves."""
+    """The part of a solve that still holds when examples are added, or the bias of f₀ changes.
+
+    Its heart is the inverse R of the system's Cholesky factor, so that RᵀR = S⁻¹. R is lower
+    triangular, and further examples only append rows to it.
+    """
 
     strips: tuple[Tensor, ...]
-    """The inverse R of the system's Cholesky factor, RᵀR = (K + μ/w)⁻¹, in strips of rows.
-
-    Each stops at the diagonal, which halves the time and the memory.
-    """
+    """R, in strips of rows. Each stops at the diagonal, which halves the time and the memory."""
     solved: Tensor
-    """RᵀR [y − f₀, 1]."""
+    """S⁻¹ [y − f₀, 1]: (row, channel + 1). The last column corrects for a change in the bias."""
     bias: Tensor
-    """Of that f₀."""
+    """The bias of the f₀ in `solved`: (channel,)."""
 
 
 @torch.no_grad()
@@ -88,120 +182,185 @@ def condition(
     learner: FunctionalGD,
     context: Context,
     group: Tensor,
-    known: Factor | None = None,
+    earlier: Factor | None = None,
     *,
     refit_mean: bool = False,
 ) -> tuple[Expansion, Tensor, Factor]:
-    """The state, and the output at each group of copies from all the other examples.
+    """Fit kernel ridge regression, and find each group's output from the other examples alone.
 
-    `known` is the factor of the first rows alone. A further row then costs n², and not n³.
-    With `refit_mean`, the bias of f₀ is also found again without each group.
+    Parameters
+    ----------
+    learner : FunctionalGD
+        A kernel ridge learner with a linear prior mean, as from `newton_learner`.
+    context : Context
+        The examples.
+    group : Tensor of shape (example,)
+        Each example's group of copies, numbered in order of first appearance.
+    earlier : Factor, optional
+        The factor from a call on the first of these examples, since when only the bias of the
+        prior mean may have changed. Each further example then costs n² operations, and not n³.
+    refit_mean : bool, default=False
+        Whether the held-out outputs also fit the prior mean's bias again without each group.
+
+    Returns
+    -------
+    state : Expansion
+        What `learner.condition(context)` would return.
+    held_out : Tensor of shape (group, channel)
+        The output for each group when it is left out.
+    factor : Factor
+        What to pass as `earlier` when more examples arrive.
     """
-    (x, y, weight), mean = learner.with_anchors(context), learner.start
-    known = known or Factor((), x.new_empty(0, y.shape[1] + 1), mean.bias.clone())
-    keys, old, strips = [head(x) for head in learner.heads], len(known.solved), list(known.strips)
-    heads, noise = FoldedHeads(learner.heads, keys), learner.decay / weight[:, 0]
-    # For a few new rows, it is quicker to take f₀'s slope off their product than off all the rows.
-    is_late = (has_slope := bool(mean.weight.any())) and len(x) - old < y.shape[1] // 2
-    residuals = y - known.bias - x @ mean.weight if has_slope and not is_late else y - known.bias
-    residuals, solved = pad(residuals, (0, 1), value=1), pad(known.solved, (0, 0, 0, len(x) - old))
-    with threads_for((len(x) - old) * len(x) * (len(x) + x.shape[1] + y.shape[1])):
-        for start in range(old, len(x), _ROWS_PER_STRIP):
-            end = min(start + _ROWS_PER_STRIP, len(x))
-            new = _next_strip(strips, heads.matrix(x[start:end], slice(end)), noise[start:end])
-            product = new @ residuals[:end]
-            if is_late:
-                product[:, :-1] -= new @ x[:end] @ mean.weight
-            solved[:end].addmm_(new.mT, product)
-            if strips and len(strips[-1]) + len(new) <= _ROWS_PER_STRIP:
-                new = torch.cat([pad(strips.pop(), (0, len(new))), new])
-            strips.append(new)
-    coefficients = solved[:, :-1] - solved[:, -1:] * (mean.bias - known.bias)
-    factor, own = Factor(tuple(strips), solved, known.bias), slice(learner.spec.anchors, None)
-    precision = x.new_zeros(len(group.bincount()))
-    for strip in strips:
-        norms = _summed(strip[:, own].mT, group, len(precision)).norm(dim=1)
+    x, y, weight = learner.prepend_anchors(context)
+    keys = learner.compute_keys(x)
+    if earlier is None:
+        earlier = Factor((), x.new_empty(0, y.shape[1] + 1), learner.start.bias.clone())
+    factor = _extend_factor(earlier, learner, keys, x, y, weight)
+    solved_labels, solved_ones = factor.solved[:, :-1], factor.solved[:, -1:]
+    coefficients = solved_labels - solved_ones * (learner.start.bias - factor.bias)
+
+    # A group's precision gᵀS⁻¹g is ‖Rg‖², which is summed over the strips of R.
+    examples = slice(learner.spec.anchors, None)
+    n_groups = len(group.bincount())
+    precision = x.new_zeros(n_groups)
+    for strip in factor.strips:
+        norms = _sum_by_group(strip[:, examples].mT, group, n_groups).norm(dim=1)
         precision[: len(norms)] += norms.square()
-    errors = coefficients
-    if refit_mean:  # An unpenalised constant takes its direction out of the inverse.
-        ones = solved[:, -1:]
-        errors = coefficients - ones * coefficients.sum(dim=0) / ones.sum()
-        precision -= _summed(ones[own], group, len(precision))[:, 0].square() / ones.sum()
-    held_out = _held_out(context.y, errors[own], precision, group)
+
+    held_out_coefficients = coefficients
+    if refit_mean:
+        # An unpenalised constant replaces S⁻¹ by S⁻¹ − uuᵀ/Σu, where u = S⁻¹1.
+        total = solved_ones.sum()
+        held_out_coefficients = coefficients - solved_ones * coefficients.sum(dim=0) / total
+        precision -= _sum_by_group(solved_ones[examples], group, n_groups)[:, 0].square() / total
+    held_out = _held_out_outputs(context.y, held_out_coefficients[examples], precision, group)
     return Expansion(keys, coefficients), held_out, factor
 
 
-def linear_width(learner: FunctionalGD) -> float:
-    """How many features its kernel is the inner product of."""
-    heads = learner.heads
-    is_linear = all(head.spec.kernel == "linear" for head in heads)
-    return sum(head.span.stop - head.span.start for head in heads) if is_linear else math.inf
+def _extend_factor(
+    earlier: Factor, learner: FunctionalGD, keys: list[Tensor], x: Tensor, y: Tensor, weight: Tensor
+) -> Factor:
+    """Return the factor for all the rows, given the `earlier` one for the first of them.
+
+    `x`, `y` and `weight` are the anchors and all the examples, as from `prepend_anchors`, and
+    `keys` is `x` as each of the learner's heads maps it. `earlier` is left unchanged.
+    """
+    n_rows, n_channels = y.shape
+    n_old = len(earlier.solved)
+    n_new = n_rows - n_old
+    heads = FoldedHeads(learner.heads, keys)
+    noise = learner.decay / weight[:, 0]
+
+    # For a few new rows, it is quicker to take the slope of f₀ off their product with the
+    # residuals than off all the residuals.
+    slope = learner.start.weight
+    has_slope = bool(slope.any())
+    defers_slope = has_slope and n_new < n_channels // 2
+    residuals = y - earlier.bias
+    if has_slope and not defers_slope:
+        residuals = residuals - x @ slope
+    residuals = pad(residuals, (0, 1), value=1)
+
+    # S⁻¹B is the sum of RₛᵀRₛB over the strips Rₛ, so each new strip adds one term to it.
+    strips = list(earlier.strips)
+    solved = pad(earlier.solved, (0, 0, 0, n_new))
+    with threads_for(n_new * n_rows * (n_rows + x.shape[1] + n_channels)):
+        for start in range(n_old, n_rows, _ROWS_PER_STRIP):
+            end = min(start + _ROWS_PER_STRIP, n_rows)
+            strip = _next_strip(strips, heads.matrix(x[start:end], slice(end)), noise[start:end])
+            product = strip @ residuals[:end]
+            if defers_slope:
+                product[:, :-1] -= strip @ x[:end] @ slope
+            solved[:end].addmm_(strip.mT, product)
+            # Rows that arrive a few at a time join the last strip, so that the strips stay few.
+            if strips and len(strips[-1]) + len(strip) <= _ROWS_PER_STRIP:
+                strip = torch.cat([pad(strips.pop(), (0, len(strip))), strip])
+            strips.append(strip)
+    return Factor(tuple(strips), solved, earlier.bias)
+
+
+def _next_strip(strips: list[Tensor], kernels: Tensor, noise: Tensor) -> Tensor:
+    """Return the rows that some new examples add to the inverse Cholesky factor: (new, old + new).
+
+    `strips` is the factor so far. `kernels` holds the new examples' kernels with the old ones and
+    then with themselves, (new, old + new), and is overwritten. `noise` is their μ/w: (new,).
+    """
+    # Split the system's new rows as [B, D]. The factor's new rows are L⁻¹ [−B RᵀR, I], where L is
+    # the Cholesky factor of the Schur complement D − B RᵀR Bᵀ.
+    n_old = kernels.shape[1] - len(kernels)
+    schur_complement = kernels[:, n_old:]
+    right_side = torch.zeros_like(kernels)
+    for strip in strips:
+        width = strip.shape[1]
+        projected = kernels[:, :width] @ strip.mT
+        schur_complement.addmm_(projected, projected.mT, alpha=-1)
+        right_side[:, :width].addmm_(projected, strip, alpha=-1)
+    schur_complement.diagonal().add_(noise)
+    right_side.diagonal(offset=n_old).fill_(1)
+    cholesky = torch.linalg.cholesky(schur_complement)
+    return torch.linalg.solve_triangular(cholesky, right_side, upper=False)
+
+
+# Solving in the space of the features
 
 
 @torch.no_grad()
 def condition_linear(
     learner: FunctionalGD, context: Context, group: Tensor
 ) -> tuple[Expansion, Tensor]:
-    """The same for linear heads, by Woodbury's identity: linear in the examples, with no factor."""
-    (x, y, weight), own = learner.with_anchors(context), slice(learner.spec.anchors, None)
-    keys, trust = [head(x) for head in learner.heads], weight / learner.decay
-    roots = [(head.weight * head.kernel.scale).sqrt() for head in learner.heads]
-    z = torch.cat([seen * root for seen, root in zip(keys, roots, strict=True)], dim=1)
-    # (ZZᵀ + μ/w)⁻¹ = w/μ − VVᵀ. A QR factorisation keeps the digits that ZᵀZ would lose.
-    stacked = torch.cat([z * trust.sqrt(), torch.eye(z.shape[1]).to(z)])
-    v = torch.linalg.qr(stacked).Q[: len(z)] * trust.sqrt()
+    """Fit a ridge learner whose heads are all linear, in time linear in the number of examples.
+
+    `group` numbers each example's group of copies, in order of first appearance. Return the
+    learner's state, and the output for each group when it is left out: (group, channel).
+    """
+    x, y, weight = learner.prepend_anchors(context)
+    keys = learner.compute_keys(x)
+    scaled_keys = [
+        head_keys * (head.weight * head.kernel.scale).sqrt()
+        for head, head_keys in zip(learner.heads, keys, strict=True)
+    ]
+    features = torch.cat(scaled_keys, dim=1)
+
+    # The kernel matrix is ZZᵀ for these features Z. With T = w/μ, Woodbury's identity gives
+    # S⁻¹ = T − VVᵀ, where V = √T·Q and Q is the top block of the QR factorisation of [√T·Z; I].
+    # That keeps the digits that forming ZᵀZ would lose.
+    inverse_noise = weight / learner.decay
+    identity = torch.eye(features.shape[1]).to(features)
+    stacked = torch.cat([features * inverse_noise.sqrt(), identity])
+    low_rank = torch.linalg.qr(stacked).Q[: len(features)] * inverse_noise.sqrt()
     residuals = y - learner.start(x)
-    coefficients = (trust * residuals).addmm_(v, v.mT @ residuals, alpha=-1)
-    whole, shared = (_summed(part[own], group, len(group.bincount())) for part in (trust, v))
-    precision = whole[:, 0] - shared.square().sum(dim=1)
-    return Expansion(keys, coefficients), _held_out(context.y, coefficients[own], precision, group)
+    coefficients = (inverse_noise * residuals).addmm_(low_rank, low_rank.mT @ residuals, alpha=-1)
+
+    examples = slice(learner.spec.anchors, None)
+    n_groups = len(group.bincount())
+    diagonal_part = _sum_by_group(inverse_noise[examples], group, n_groups)[:, 0]
+    low_rank_part = _sum_by_group(low_rank[examples], group, n_groups).square().sum(dim=1)
+    precision = diagonal_part - low_rank_part
+    held_out = _held_out_outputs(context.y, coefficients[examples], precision, group)
+    return Expansion(keys, coefficients), held_out
 
 
-def _held_out(y: Tensor, coefficients: Tensor, precision: Tensor, group: Tensor) -> Tensor:
-    """Copies are alike in the inverse, so their joint held-out error needs only sums over them."""
-    labels, errors = (_summed(part, group, len(precision)) for part in (y, coefficients))
-    return (labels / group.bincount()[:, None]).addcdiv_(errors, precision[:, None], value=-1)
+# Groups of copies
 
 
-def _summed(rows: Tensor, group: Tensor, n_groups: int) -> Tensor:
-    """Within each group. The rows may be the first ones alone."""
+def _held_out_outputs(y: Tensor, coefficients: Tensor, precision: Tensor, group: Tensor) -> Tensor:
+    """Return the output for each group of copies when it is left out: (group, channel).
+
+    That is the group's mean label, less the sum of its `coefficients` over its `precision`. `y`,
+    `coefficients` and `group` have a row for each example, and `precision` has one for each group.
+    """
+    n_groups = len(precision)
+    mean_labels = _sum_by_group(y, group, n_groups) / group.bincount()[:, None]
+    summed_coefficients = _sum_by_group(coefficients, group, n_groups)
+    return mean_labels.addcdiv_(summed_coefficients, precision[:, None], value=-1)
+
+
+def _sum_by_group(rows: Tensor, group: Tensor, n_groups: int) -> Tensor:
+    """Sum `rows`, (example, width), within each of the groups that `group` assigns them to.
+
+    `rows` may cover only the first examples. If every example is a group of its own, `rows` itself
+    is returned, and so may be shorter than `n_groups`.
+    """
     if n_groups == len(group):
         return rows
     return rows.new_zeros(n_groups, rows.shape[1]).index_add_(0, group[: len(rows)], rows)
-
-
-def _next_strip(strips: list[Tensor], kernels: Tensor, noise: Tensor) -> Tensor:
-    """R's rows for some more examples, from their kernels with the earlier ones and themselves."""
-    old = kernels.shape[1] - len(kernels)
-    corner, new = kernels[:, old:], torch.zeros_like(kernels)
-    for strip in strips:
-        across = kernels[:, : strip.shape[1]] @ strip.mT
-        corner.addmm_(across, across.mT, alpha=-1)
-        new[:, : strip.shape[1]].addmm_(across, strip, alpha=-1)
-    corner.diagonal().add_(noise)
-    new.diagonal(old).fill_(1)
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(corner), new, upper=False)
-
-
-def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The output at x, and what the examples leave unexplained of its kernel."""
-    solved, seen = solve(learner, context), learner.with_anchors(context)[0]
-    across = learner.attention_matrix(x, [head(seen) for head in learner.heads])
-    among = learner.attention_matrix(x, [head(x) for head in learner.heads])
-    output = learner.start(x) + across @ solved.coefficients
-    return output, among - across @ solved.inverse @ across.mT
-
-
-def evidence_gradient(solved: Solved) -> Any:
-    """∂/∂system of −log p(labels) for one channel, were the channels Gaussian processes."""
-    inverse, coefficients = solved
-    return (inverse - coefficients @ (coefficients.T / coefficients.shape[1])) / 2
-
-
-def held_out_gradient(solved: Solved) -> Any:
-    """∂/∂system of n/2 · log(mean squared leave-one-out error)."""
-    inverse, coefficients = solved
-    errors, diagonal = solved.held_out_errors, inverse.diagonal()[:, None]
-    size = len(errors) / (float((errors * errors).sum()) + 1e-30)
-    scaled = errors * size / diagonal
-    return (inverse * (errors * scaled).sum(1)) @ inverse - (inverse @ scaled) @ coefficients.T

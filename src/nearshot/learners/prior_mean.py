@@ -1,4 +1,4 @@
-"""The prior mean f₀: what a learner says before it has seen an example."""
+"""The prior mean f₀: what a learner predicts before it has seen any example."""
 
 from typing import Literal
 
@@ -12,33 +12,46 @@ _HIDDEN_UNITS = 32
 
 
 class PriorMean(nn.Module):
-    """Every kind begins as zero."""
+    """A trainable function from `dim` features to `n_outputs` values, which starts as zero.
 
-    def __init__(self, kind: PriorMeanKind, dim: int, size: int) -> None:
+    The `kind` "zero" has no parameters, "linear" is xW + b, and "network" adds to that a network
+    with one hidden layer of tanh units.
+    """
+
+    def __init__(self, kind: PriorMeanKind, dim: int, n_outputs: int) -> None:
         super().__init__()
-        self.kind, self.size = kind, size
+        self.kind = kind
+        self.n_outputs = n_outputs
         if kind != "zero":
-            self.weight, self.bias = parameter(torch.zeros(dim, size)), parameter(torch.zeros(size))
+            self.weight = parameter(torch.zeros(dim, n_outputs))
+            self.bias = parameter(torch.zeros(n_outputs))
         if kind == "network":
             self.hidden = nn.Linear(dim, _HIDDEN_UNITS, dtype=torch.float64)
-            self.readout = parameter(torch.zeros(_HIDDEN_UNITS, size))
+            self.readout = parameter(torch.zeros(_HIDDEN_UNITS, n_outputs))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the prior mean at the rows `x`, (..., dim), with the shape (..., n_outputs)."""
         if self.kind == "zero":
-            return x.new_zeros(*x.shape[:-1], self.size)
-        value = x @ self.weight + self.bias
+            return x.new_zeros(*x.shape[:-1], self.n_outputs)
+        linear_part = x @ self.weight + self.bias
         if self.kind == "network":
-            return value + self.hidden(x).tanh() @ self.readout / _HIDDEN_UNITS**0.5
-        return value
+            return linear_part + self.hidden(x).tanh() @ self.readout / _HIDDEN_UNITS**0.5
+        return linear_part
 
     def set(self, bias: Tensor, weight: Tensor | None = None) -> None:
-        """The weights may be for the first features alone."""
+        """Overwrite the linear part's `bias`, (n_outputs,), and its `weight` if one is given.
+
+        `weight` is (feature, n_outputs), and may cover only the first features.
+        """
         self.bias.data.copy_(bias)
         if weight is not None:
             self.weight.data[: len(weight)] = weight
 
-    def restore_units(self, mean: Tensor, size: Tensor) -> None:
-        """From labels that were centred and scaled, back to the user's own."""
-        self.set(self.bias * size + mean, self.weight * size)
+    def restore_units(self, label_mean: Tensor, label_scale: Tensor) -> None:
+        """Change the function f, in place, to f · `label_scale` + `label_mean`.
+
+        A prior mean that was trained on standardised labels then predicts in their original units.
+        """
+        self.set(self.bias * label_scale + label_mean, self.weight * label_scale)
         if self.kind == "network":
-            self.readout.data *= size
+            self.readout.data *= label_scale

@@ -1,38 +1,58 @@
-"""What the columns say of the labels, as a start for their scales and their metric."""
+"""Quick statistics of how features relate to labels, to start the column scales and the metric."""
 
 import torch
 from torch import Tensor
 
 from nearshot.core.episodes import Context
 
-_NUMBERS_AT_ONCE = 2**19
+_MAX_NUMBERS_AT_ONCE = 2**19
+"""Features are screened in chunks, whose running sums hold about so many numbers at most."""
+_GAIN_FLOOR = 1e-3
+"""Added to every column's gain, so that its logarithm is finite."""
 
 
 def split_gains(context: Context) -> Tensor:
-    """For each feature, the squared error that its best cut takes away, on average over channels.
+    """Return the squared error that the best decision stump on each feature removes: (feature,).
 
-    That is a decision stump's gain. With labels of unit size, it is a few for pure noise.
+    The error is summed over the examples and averaged over the channels. With labels of unit
+    variance, a feature of pure noise has a gain of a few.
     """
-    n, y = len(context.x), (context.y - context.y.mean(dim=0)).mT.contiguous()
-    below = torch.arange(1, n).to(y)
+    n_examples = len(context.x)
+    centred_y = (context.y - context.y.mean(dim=0)).mT.contiguous()
+    # If the centred labels of the k examples below a cut sum to s, its gain is s² · n / (k(n − k)).
+    n_below = torch.arange(1, n_examples).to(centred_y)
+    gain_factors = n_examples / (n_below * (n_examples - n_below))
+    features_per_chunk = max(1, _MAX_NUMBERS_AT_ONCE // centred_y.numel())
     gains = []
-    for part in context.x.mT.split(max(1, _NUMBERS_AT_ONCE // y.numel())):
-        values, order = part.contiguous().sort()
-        sums = y[:, order[:, :-1]].cumsum_(dim=-1).square_().mean(dim=0)
-        gains.append((sums * (n / (below * (n - below))) * (values.diff() > 0)).amax(dim=1))
+    for features in context.x.mT.split(features_per_chunk):
+        sorted_values, order = features.contiguous().sort()
+        squared_sums = centred_y[:, order[:, :-1]].cumsum_(dim=-1).square_().mean(dim=0)
+        can_cut = sorted_values.diff() > 0
+        gains.append((squared_sums * gain_factors * can_cut).amax(dim=1))
     return torch.cat(gains)
 
 
 def column_gains(context: Context, columns: list[int]) -> Tensor:
-    """The best of each column's features, relative to their mean, and never quite zero."""
-    gains, owners = split_gains(context), context.x.new_tensor(columns).long()
-    best = gains.new_zeros(max(columns) + 1).scatter_reduce(0, owners, gains, "amax") + 1e-3
-    return best / best[owners].mean()
+    """Return the best decision stump's gain among each column's features: (column,).
+
+    `columns` gives the table's column for each feature. The gains are never quite zero, and are
+    scaled so that their mean over the features is 1.
+    """
+    feature_gains = split_gains(context)
+    column_of_feature = context.x.new_tensor(columns).long()
+    gains = feature_gains.new_zeros(max(columns) + 1)
+    gains = gains.scatter_reduce(0, column_of_feature, feature_gains, "amax") + _GAIN_FLOOR
+    return gains / gains[column_of_feature].mean()
 
 
 def unexplained(x: Tensor, y: Tensor) -> Tensor:
-    """What regressing x on the labels leaves. For classes, each row less the mean of its class."""
-    x, y = x - x.mean(dim=0), y - y.mean(dim=0)
+    """Return the residuals of regressing the features `x` on the labels `y`: (example, feature).
+
+    If `y` holds the codes of classes, that is each row less the mean of its class.
+    """
+    x = x - x.mean(dim=0)
+    y = y - y.mean(dim=0)
     gram = y.mT @ y
-    gram.diagonal().add_(1e-9 * gram.diagonal().max() + 1e-300)  # Simplex codes sum to zero.
+    # Simplex codes sum to zero, so without a little ridge their Gram matrix is singular.
+    gram.diagonal().add_(1e-9 * gram.diagonal().max() + 1e-300)
     return x - y @ torch.linalg.solve(gram, y.mT @ x)

@@ -1,4 +1,10 @@
-"""Self-training: unlabelled rows join the context, with soft labels that they give one another."""
+"""Self-training: unlabelled rows join the context, with soft labels that they give one another.
+
+Given the examples, the learner is a Gaussian process over the unlabelled rows, or *pool*. Each
+round turns the pool's outputs into soft labels, and then replaces each row's output by its
+leave-one-out output from the examples and the other rows' soft labels. No row ever sees its own
+soft label, so an early mistake cannot confirm itself.
+"""
 
 import math
 
@@ -10,57 +16,97 @@ from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.newton import posterior
 
+_BALANCING_STEPS = 10
+_MAX_LOG_FACTOR = 4
+"""`matching_stretch` looks for a factor whose logarithm is within this of zero."""
+
 
 class SelfTraining(Settings):
+    """The settings of self-training for a classifier, and the procedure that uses them."""
+
     most_rows: int = 2000
+    """How many unlabelled rows the caller should pass, at most."""
     rounds: int = 5
+    """How many times the pool is labelled."""
     noise: float = 1.0
     """A soft label's variance, where the kernel's own is 1."""
     resistance: float = 2.0
-    """0 would force the pool's classes to be as common as the examples'; infinity would not try."""
+    """How much the soft labels resist being balanced.
+
+    At 0, the pool's classes are forced to be as common as the examples'. At infinity, they are left
+    as they are.
+    """
 
     def add(
         self, learner: FunctionalGD, context: Context, pool: Tensor, temperature: float
     ) -> None:
-        """Add the pool to the learner's anchors. The context's copies are merged.
+        """Give soft labels to the unlabelled rows `pool`, and add them to the learner's anchors.
 
-        Each round relabels a row from the examples and the other rows, never from itself, so an
-        early mistake cannot confirm itself.
+        `pool` is (row, dim). `context` holds the examples, with copies merged into weighted rows.
+        `temperature` multiplies the learner's outputs to make logits.
         """
-        assert context.weight is not None
-        start, covariance = posterior(learner, context, pool)
+        prior_outputs, covariance = posterior(learner, context, pool)
         covariance.diagonal().add_(self.noise)
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
-        even, counts = 1 / start.shape[1], context.weight.sum().clamp_min(1)
-        shares = context.weight @ context.y / counts + even
-        if not len(context.y) or shares.min() < 0.5 / counts:
-            shares = torch.full_like(shares, even)  # With a class missing, the counts say little.
-        output = start
-        for _ in range(self.rounds):
-            labels = self._balanced(temperature * output, shares) - even
-            output = labels - inverse @ (labels - start) / inverse.diagonal()[:, None]
-        learner.add_anchors(pool, labels, float(learner.decay) / self.noise)
+        precision = torch.cholesky_inverse(torch.linalg.cholesky(covariance))
+        n_classes = prior_outputs.shape[1]
+        class_shares = _estimate_class_shares(context)
 
-    def _balanced(self, logits: Tensor, shares: Tensor) -> Tensor:
-        """Probabilities, nudged so that no class swallows the others. A small pool says little."""
-        resistance = self.resistance + 2 * len(shares) / len(logits)
-        bias = torch.zeros_like(shares)
-        for _ in range(10):
-            excess = ((logits + bias).softmax(dim=-1).mean(dim=0) / shares).log()
-            bias = bias - (excess + resistance * bias) / (1 + resistance)
+        outputs = prior_outputs
+        for _ in range(self.rounds):
+            probabilities = self._balanced_softmax(temperature * outputs, class_shares)
+            soft_codes = probabilities - 1 / n_classes
+            coefficients = precision @ (soft_codes - prior_outputs)
+            outputs = soft_codes - coefficients / precision.diagonal()[:, None]
+        # A row of weight w has the noise μ/w in the learner's system.
+        learner.add_anchors(pool, soft_codes, weight=float(learner.decay) / self.noise)
+
+    def _balanced_softmax(self, logits: Tensor, class_shares: Tensor) -> Tensor:
+        """Return the softmax of `logits`, (row, class), biased toward the given `class_shares`.
+
+        One bias for each class moves the mean probabilities part of the way to those shares, so
+        that no class swallows the others. A small pool says little, and so is moved less.
+        """
+        resistance = self.resistance + 2 * len(class_shares) / len(logits)
+        bias = torch.zeros_like(class_shares)
+        # Iterate toward the bias at which log(mean probability / share) + resistance · bias = 0.
+        for _ in range(_BALANCING_STEPS):
+            mean_probabilities = (logits + bias).softmax(dim=-1).mean(dim=0)
+            log_excess = (mean_probabilities / class_shares).log()
+            bias = bias - (log_excess + resistance * bias) / (1 + resistance)
         return (logits + bias).softmax(dim=-1)
 
 
-def matching_stretch(before: Tensor, after: Tensor) -> float:
-    """The factor that gives the later logits the mean confidence of the earlier ones.
+def _estimate_class_shares(context: Context) -> Tensor:
+    """Return each class's share of the weighted examples, whose labels are simplex codes: (class,).
 
-    Soft labels were made from the examples, so no example can be held out from them. Keeping the
-    confidence that the pool had before is usually a little modest.
+    If some class has no example, the counts say little, and the shares are taken to be equal.
+    """
+    assert context.weight is not None
+    equal_share = 1 / context.y.shape[1]
+    n_examples = context.weight.sum().clamp_min(1)
+    shares = context.weight @ context.y / n_examples + equal_share
+    if len(context.y) == 0 or shares.min() < 0.5 / n_examples:
+        return torch.full_like(shares, equal_share)
+    return shares
+
+
+def matching_stretch(before: Tensor, after: Tensor) -> float:
+    """Return the factor that gives the logits `after` the mean confidence of the logits `before`.
+
+    Both are (row, class). If no factor within reach does so, return 1.
+
+    Soft labels were made from the examples, so no example can be held out to calibrate them.
+    Keeping the confidence that the pool had before self-training is usually a little modest.
     """
     from scipy import optimize
 
-    def excess(log_factor: float) -> float:
-        old, new = (z.softmax(dim=-1).amax(dim=-1) for z in (before, after * math.exp(log_factor)))
-        return (new - old).mean().item()
+    confidence_before = before.softmax(dim=-1).amax(dim=-1)
 
-    return math.exp(optimize.brentq(excess, -4, 4)) if excess(-4) < 0 < excess(4) else 1.0
+    def excess_confidence(log_factor: float) -> float:
+        """Return the mean confidence of `after` times exp(`log_factor`), less that of `before`."""
+        confidence = (after * math.exp(log_factor)).softmax(dim=-1).amax(dim=-1)
+        return (confidence - confidence_before).mean().item()
+
+    if not excess_confidence(-_MAX_LOG_FACTOR) < 0 < excess_confidence(_MAX_LOG_FACTOR):
+        return 1.0
+    return math.exp(optimize.brentq(excess_confidence, -_MAX_LOG_FACTOR, _MAX_LOG_FACTOR))
