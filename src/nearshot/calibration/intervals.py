@@ -1,4 +1,13 @@
-"""From a learner's raw outputs to numbers and their intervals, fitted on held-out examples."""
+"""Conformal intervals: from a regressor's raw outputs to numbers and the ranges round them.
+
+Each held-out error is divided by a *relative scale* for its row, which grows with the row's
+distance from the examples, and changes with the rank of its output. A query's interval is
+
+    output ± (a quantile of those scaled errors) · (the query's own relative scale)
+
+If the learner was fitted to a root or a logarithm of the number (see `links`), the interval is
+found on that scale and then mapped back.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,14 +19,22 @@ import torch
 from torch import Tensor
 
 from nearshot.calibration.links import Link
-from nearshot.calibration.temperature import Calibration, Prior, newton_minimum
+from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
+from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 
-_KNOTS = 9
+_N_KNOTS = 9
+"""The number of evenly spaced quantiles of the outputs at which the widening is stored."""
+_KNOT_TIE_TOLERANCE = 1e-6
+"""Knots that differ by no more than this part of their range are a tie."""
+_CEILING_SLACK = 1e-9
+"""Subtracted before rounding up, so that a rounding error cannot add one to a whole number."""
 
 
 class FewForInterval(Notice):
+    """A notice that too few examples can be held out for a conformal interval at this level."""
+
     level: float
     needed: int
     found: int
@@ -27,115 +44,205 @@ class FewForInterval(Notice):
     )
 
 
+def _no_size_factors() -> Tensor:
+    """Return the `by_size` table under which errors are the same for any number of examples."""
+    return torch.ones(1, 2).double()
+
+
 @dataclass(frozen=True)
 class ConformalIntervals(Calibration):
-    """Intervals from held-out errors, wider where those are larger, and far from the examples."""
+    """The calibration for numbers: it undoes the link, and gives intervals from held-out errors."""
 
     errors: Tensor
-    """Absolute held-out errors over their rows' stretch, in rising order."""
+    """The absolute held-out errors, each over its row's relative scale, in rising order."""
     typical_distance: float
+    """The held-out rows' mean distance from the other examples."""
     distance_share: float
-    by_size: Tensor = field(default_factory=lambda: torch.ones(1, 2).double())
-    """For a pretrained learner: numbers of examples, each with the factor that errors then have."""
+    """The part of an error's variance that grows in proportion to that distance."""
+    by_size: Tensor = field(default_factory=_no_size_factors)
+    """For a pretrained learner: rows of (number of examples, factor that errors then have)."""
     widening: Tensor | None = None
-    """Outputs in rising order, and under them the factor that errors have there."""
+    """Outputs in rising order, and under them the factor that errors have there: (2, knot)."""
     link_numbers: Tensor | None = None
+    """The fields of the `Link`, if there is one."""
     spread: float = 0.0
-    """Of the outputs, for the link's mean."""
+    """The `spread` for `Link.mean`."""
     centre: float = 0.0
-    """The output that says nothing of a row."""
+    """The output that says nothing about a row: the labels' mean, on the link's scale."""
 
     @classmethod
     def fit(cls, outputs: Tensor, errors: Tensor, distances: Tensor, prior: Prior) -> Self:
-        typical = distances.mean().item() or math.inf
-        raw = cls(errors.abs() * prior.inflation, typical, prior.distance_share)
-        sizes = raw.errors / raw._stretch(outputs, distances)
-        raw = replace(raw, widening=_widening(outputs, sizes, prior.widening_sd))
-        return replace(raw, errors=(raw.errors / raw._stretch(outputs, distances)).sort().values)
+        """Fit intervals to held-out `outputs`, their signed `errors`, and their rows' `distances`.
+
+        Each is (row,). A distance says how far a row lies from the other examples.
+        """
+        # If all the distances are zero, dividing by infinity takes them out of account.
+        typical_distance = distances.mean().item() or math.inf
+        absolute_errors = errors.abs() * prior.inflation
+        intervals = cls(absolute_errors, typical_distance, prior.distance_share)
+
+        # The widening is fitted to what the distances leave unexplained.
+        scaled_errors = absolute_errors / intervals._relative_scale(outputs, distances)
+        widening = _fit_widening(outputs, scaled_errors, prior.widening_sd)
+        intervals = replace(intervals, widening=widening)
+
+        scaled_errors = absolute_errors / intervals._relative_scale(outputs, distances)
+        return replace(intervals, errors=scaled_errors.sort().values)
 
     def through(self, link: Link, outputs: Tensor, y: Tensor) -> Self:
-        """For errors that were measured after this link, at these held-out outputs."""
-        spread, centre = link.unbiasing_spread(outputs, y), link(y).mean().item()
-        return replace(self, link_numbers=y.new_tensor(link), spread=spread, centre=centre)
+        """Return a copy that maps its predictions and intervals back through `link`.
+
+        The errors must have been measured on the link's scale. `outputs` are the held-out outputs
+        on that scale, and `y` the true numbers in their own units.
+        """
+        return replace(
+            self,
+            link_numbers=y.new_tensor(link),
+            spread=link.unbiasing_spread(outputs, y),
+            centre=link(y).mean().item(),
+        )
 
     @property
     def link(self) -> Link | None:
+        """Return the link on whose scale the learner works, or None if it has none."""
         return None if self.link_numbers is None else Link(*self.link_numbers.tolist())
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        return link.mean(outputs, self.spread) if (link := self.link) else outputs
+        """Return the predicted mean of the number for each output, in the number's own units."""
+        link = self.link
+        return outputs if link is None else link.mean(outputs, self.spread)
 
     def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        """Return the slope and offset of the secant from the labels' centre to each row's output.
+
+        A row's predicted number is slope · output + offset. With no link, that is the identity.
+        """
         if self.link_numbers is None:
             return 1.0, 0.0
         slope = self.slope_from(outputs.new_tensor(self.centre), outputs)
         return slope, self(outputs) - slope * outputs
 
     def slope_from(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
+        """Return the secant slope of the predicted number between the output `origin` and each row.
+
+        With no link, it is 1.
+        """
         if self.link_numbers is None:
             return 1.0
-        start, end = origin.double(), outputs.double()
-        least = 1e-7 * (start.abs() + self.errors[-1]) + 1e-300
-        end = end.where((end - start).abs() > least, start + least)
+        start = origin.double()
+        end = outputs.double()
+        # Where the two all but meet, a small finite difference stands in for the derivative.
+        least_step = 1e-7 * (start.abs() + self.errors[-1]) + 1e-300
+        end = end.where((end - start).abs() > least_step, start + least_step)
         return ((self(end) - self(start)) / (end - start)).to(outputs)
 
     def with_sizes(self, errors: Mapping[int, float]) -> Self:
-        unit = errors[max(errors)]
-        by_size = [[size, error / unit if unit else 1] for size, error in sorted(errors.items())]
+        """Return a copy that records how the typical error changes with the number of examples.
+
+        `errors` maps a number of examples to that error. Each is stored relative to the error at
+        the largest number, at which the intervals must have been fitted.
+        """
+        fitted_error = errors[max(errors)]
+        by_size = [
+            [size, error / fitted_error if fitted_error else 1]
+            for size, error in sorted(errors.items())
+        ]
         return replace(self, by_size=torch.tensor(by_size, dtype=torch.float64))
 
     def for_size(self, n_examples: int) -> Self:
+        """Return a copy whose errors are rescaled for a context of `n_examples`.
+
+        The factor is interpolated in `by_size`, against the logarithm of the number of examples.
+        """
         sizes, factors = self.by_size.mT.tolist()
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
-        return replace(self, errors=self.errors * factor, by_size=torch.ones(1, 2).double())
+        return replace(self, errors=self.errors * factor, by_size=_no_size_factors())
 
     def ends(self, outputs: Tensor, distances: Tensor, level: float) -> tuple[Tensor, Tensor]:
-        """They hold the prediction too, which lies above the middle of a skewed number's range."""
-        half = self._size(level) * self._stretch(outputs, distances)
-        if (link := self.link) is None:
-            return outputs - half, outputs + half
-        return link.inverse(outputs - half), link.inverse(outputs + half).maximum(self(outputs))
+        """Return the lower and the upper end of each row's interval, in the number's own units.
 
-    def _size(self, level: float) -> float:
+        `outputs` and the rows' `distances` from the examples are (row,), and `level` is the wanted
+        coverage, such as 0.9. An interval always holds the predicted mean, which lies above the
+        middle of a skewed number's range.
+        """
+        half_width = self._error_quantile(level) * self._relative_scale(outputs, distances)
+        lower, upper = outputs - half_width, outputs + half_width
+        link = self.link
+        if link is None:
+            return lower, upper
+        return link.inverse(lower), link.inverse(upper).maximum(self(outputs))
+
+    def _error_quantile(self, level: float) -> float:
+        """Return the scaled error that a new row stays within with probability `level`.
+
+        It is the conformal quantile of the held-out errors. If they are too few for that, give a
+        notice and use Student's t. Raise `InputError` unless `level` is between 0 and 1.
+        """
         if not 0 < level < 1:
             raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
-        n = len(self.errors)
-        rank = math.ceil((n + 1) * level - 1e-9)
-        if rank <= n:
-            size = self.errors[max(rank, 1) - 1].item()
-        else:
-            notify(FewForInterval(level, math.ceil(level / (1 - level) - 1e-9), n))
-            from scipy import special
+        n_errors = len(self.errors)
+        rank = math.ceil((n_errors + 1) * level - _CEILING_SLACK)
+        if rank <= n_errors:
+            return float(self.errors[max(rank, 1) - 1].item())
 
-            spread = self.errors.square().mean().sqrt().item()
-            size = max(special.stdtrit(n, (1 + level) / 2) * spread, self.errors[-1].item())
-        return float(size)
+        n_needed = math.ceil(level / (1 - level) - _CEILING_SLACK)
+        notify(FewForInterval(level, n_needed, n_errors))
+        from scipy import special
 
-    def _stretch(self, outputs: Tensor, distances: Tensor) -> Tensor:
-        stretch = (1 + self.distance_share * (distances / self.typical_distance - 1)).sqrt()
+        root_mean_square = self.errors.square().mean().sqrt().item()
+        t_quantile = special.stdtrit(n_errors, (1 + level) / 2)
+        return float(max(t_quantile * root_mean_square, self.errors[-1].item()))
+
+    def _relative_scale(self, outputs: Tensor, distances: Tensor) -> Tensor:
+        """Return how many times larger each row's error is expected to be than a typical row's.
+
+        It depends on the rows' `distances` from the examples, and on their `outputs` if a widening
+        was fitted. All three are (row,).
+        """
+        scale = (1 + self.distance_share * (distances / self.typical_distance - 1)).sqrt()
         if self.widening is None:
-            return stretch
-        factors = np.interp(outputs.cpu().numpy(), *self.widening.cpu().numpy())
-        return stretch * stretch.new_tensor(factors)
+            return scale
+        knots, factors = self.widening.cpu().numpy()
+        return scale * scale.new_tensor(np.interp(outputs.cpu().numpy(), knots, factors))
 
 
-def _widening(outputs: Tensor, sizes: Tensor, prior_sd: float) -> Tensor | None:
-    """The likeliest scale of Laplace errors whose logarithm is linear in the output's rank."""
-    knots = outputs.quantile(torch.linspace(0, 1, _KNOTS).to(outputs))
-    if not (sizes.any() and (knots.diff() > 0).any()):
+def _fit_widening(outputs: Tensor, errors: Tensor, prior_sd: float) -> Tensor | None:
+    """Fit how the absolute `errors` grow or shrink with the rank of their rows' `outputs`.
+
+    The errors are taken to be Laplace, with a log scale that is linear in the standardised rank.
+    The slope has a normal prior, with mean 0 and standard deviation `prior_sd`. Return quantiles of
+    the outputs above the factor at each, (2, knot), or None if all errors are 0 or all outputs tie.
+    """
+    knots = outputs.quantile(torch.linspace(0, 1, _N_KNOTS).to(outputs))
+    if not errors.any() or not (knots.diff() > 0).any():
         return None
-    # Outputs that tie share the mean of their ranks, which have a standard deviation of 1.
-    ranks = torch.linspace(-(3**0.5), 3**0.5, _KNOTS).to(knots)
-    ties = ((knots[:, None] - knots).abs() <= 1e-6 * (knots[-1] - knots[0])).to(knots)
-    ranks = ties @ ranks / ties.sum(dim=1)
-    places = knots.new_tensor(np.interp(outputs.cpu(), knots.cpu(), ranks.cpu()))
-    places, logs = places - places.mean(), (sizes / sizes.mean()).log()
+    knot_ranks = _standardised_ranks(knots)
+    ranks = knots.new_tensor(np.interp(outputs.cpu(), knots.cpu(), knot_ranks.cpu()))
+    ranks = ranks - ranks.mean()
+    log_errors = (errors / errors.mean()).log()
+    n_rows = len(errors)
 
-    def loss(slope: Tensor) -> tuple[float, Tensor, Tensor]:
-        scaled = logs - slope * places
-        mean = (weights := scaled.softmax(dim=0)) @ places
-        value = len(sizes) * scaled.logsumexp(dim=0) + (slope / prior_sd) ** 2 / 2
-        curvature = len(sizes) * weights @ (places - mean).square() + prior_sd**-2
-        return value.item(), slope / prior_sd**2 - len(sizes) * mean, curvature.view(1, 1)
+    def loss(slope: Tensor) -> LossExpansion:
+        """Return the negative log posterior of `slope`, and its derivatives, at the best scale."""
+        log_scaled_errors = log_errors - slope * ranks
+        weights = log_scaled_errors.softmax(dim=0)
+        mean_rank = weights @ ranks
+        value = n_rows * log_scaled_errors.logsumexp(dim=0) + (slope / prior_sd) ** 2 / 2
+        gradient = slope / prior_sd**2 - n_rows * mean_rank
+        curvature = n_rows * weights @ (ranks - mean_rank).square() + prior_sd**-2
+        return LossExpansion(value.item(), gradient, curvature.view(1, 1))
 
-    return torch.stack([knots, (newton_minimum(loss, knots.new_zeros(1))[0] * ranks).exp()])
+    best_slope, _ = minimise_by_newton(loss, knots.new_zeros(1))
+    return torch.stack([knots, (best_slope * knot_ranks).exp()])
+
+
+def _standardised_ranks(knots: Tensor) -> Tensor:
+    """Return the ranks of evenly spaced quantiles, on a scale with mean 0 and variance 1.
+
+    Quantiles that tie share the mean of their ranks.
+    """
+    # A uniform distribution from −√3 to √3 has unit variance.
+    ranks = torch.linspace(-(3**0.5), 3**0.5, len(knots)).to(knots)
+    tolerance = _KNOT_TIE_TOLERANCE * (knots[-1] - knots[0])
+    ties = ((knots[:, None] - knots).abs() <= tolerance).to(knots)
+    return ties @ ranks / ties.sum(dim=1)

@@ -1,4 +1,7 @@
-"""Links for amounts and counts: the learner descends on a root or a logarithm of the number."""
+"""Link functions for amounts and counts: the learner fits a root or a logarithm of the number.
+
+A *latent* value is a number on the link's scale, as the learner's outputs are.
+"""
 
 import math
 from typing import Literal, NamedTuple, Self
@@ -9,78 +12,127 @@ from torch.nn.functional import logsigmoid
 
 LinkName = Literal["identity", "sqrt", "log"]
 POWERS: dict[LinkName, float] = {"identity": 1, "sqrt": 0.5, "log": 0}
+"""Each link's Box-Cox power."""
+
+_BISECTION_STEPS = 40
+_LOG10_SCALE_RANGE = (-0.7, 0.3)
+"""`log_likelihood` tries error scales from a fifth of the mean absolute error up to twice it."""
+_N_SCALES = 41
 
 
 class Link(NamedTuple):
-    """For a number that is never negative. Past `top` it goes on as a straight line.
+    """The identity, square root or logarithm of a number that is never negative.
 
-    A far row can have a large output, whose exponential would swamp any total.
+    Past `top` the link goes on as a straight line. A far row can have a large output, whose
+    exponential would otherwise swamp any total.
     """
 
     power: float
+    """1 for the identity, 0.5 for the square root, and 0 for the logarithm."""
     shift: float
-    """Added before the logarithm, if there are zeros."""
+    """What is added before the logarithm, if there are zeros."""
     top: float
+    """The largest number among the examples."""
 
     @classmethod
     def of(cls, name: LinkName, y: Tensor) -> Self:
+        """Build the named link for the examples' numbers `y`, none of which may be negative.
+
+        If some are zero, the logarithm is shifted by the smallest of the others.
+        """
         positive = y[y > 0] if y.any() else y.new_ones(1)
-        shift = positive.min().item() if name == "log" and not y.all() else 0.0
-        return cls(POWERS[name], shift, positive.max().item())
+        has_zeros = not y.all()
+        shift = positive.min().item() if name == "log" and has_zeros else 0.0
+        return cls(POWERS[name], shift, top=positive.max().item())
 
     @property
     def name(self) -> LinkName:
+        """Return which link this is: "identity", "sqrt" or "log"."""
         return next(name for name, power in POWERS.items() if power == self.power)
 
-    def admits(self, least: float) -> bool:
-        return least > 0 or (least == 0 and bool(self.power or self.shift))
+    def admits(self, smallest: float) -> bool:
+        """Return whether the link is defined for numbers down to `smallest`.
+
+        No link takes a negative number, and an unshifted logarithm does not take zero.
+        """
+        if smallest == 0:
+            return self.power != 0 or self.shift != 0
+        return smallest > 0
 
     def __call__(self, y: Tensor) -> Tensor:
+        """Map the numbers `y` to the link's scale, on which the learner fits them."""
         if self.power == 1:
             return y
-        within = y.clamp_max(self.top)
-        bent = within.sqrt() if self.power else (within + self.shift).log()
-        return bent + (y - within) / self._last_slope
+        capped = y.clamp_max(self.top)
+        curved = (capped + self.shift).log() if self.power == 0 else capped.sqrt()
+        return curved + (y - capped) / self._inverse_slope_at_top
 
     def inverse(self, latent: Tensor) -> Tensor:
+        """Map values on the link's scale back to numbers, which are never negative."""
         if self.power == 1:
             return latent.clamp_min(0)
-        within = latent.clamp_max(self(torch.tensor(self.top, dtype=torch.float64)).to(latent))
-        bent = within.clamp_min(0).square() if self.power else within.exp() - self.shift
-        return bent.clamp_min(0) + (latent - within) * self._last_slope
+        latent_top = self(torch.tensor(self.top, dtype=torch.float64)).to(latent)
+        capped = latent.clamp_max(latent_top)
+        curved = capped.exp() - self.shift if self.power == 0 else capped.clamp_min(0).square()
+        return curved.clamp_min(0) + (latent - capped) * self._inverse_slope_at_top
 
     def mean(self, latent: Tensor, spread: float) -> Tensor:
-        """Of the number, if the latent value may be off by `spread` either way."""
+        """Return the mean of the two numbers that `latent` ± `spread` map back to.
+
+        That estimates the number's expectation when its value on the link's scale is uncertain.
+        """
         return (self.inverse(latent - spread) + self.inverse(latent + spread)) / 2
 
     def unbiasing_spread(self, outputs: Tensor, y: Tensor) -> float:
-        """The spread at which the means at these held-out outputs add up to the true total.
+        """Return the spread at which `mean` of the held-out `outputs` adds up to the total of `y`.
 
         The inverse alone gives a median, and the medians of skewed numbers fall short of their sum.
+        The spread is found by bisection, up to twice the root-mean-square error.
         """
         if self.power == 1:
             return 0.0
-        low, high = 0.0, 2 * (self(y) - outputs).square().mean().sqrt().item()
-        for _ in range(40):
-            is_short = self.mean(outputs, middle := (low + high) / 2).sum() < y.sum()
-            low, high = (middle, high) if is_short else (low, middle)
+        low = 0.0
+        high = 2 * (self(y) - outputs).square().mean().sqrt().item()
+        for _ in range(_BISECTION_STEPS):
+            middle = (low + high) / 2
+            if self.mean(outputs, middle).sum() < y.sum():
+                low = middle
+            else:
+                high = middle
         return low
 
     def log_likelihood(self, outputs: Tensor, y: Tensor) -> float:
-        """Of the numbers, under logistic errors round these outputs, at the likeliest scale.
+        """Return the log likelihood of the numbers `y`, given held-out `outputs` on this scale.
 
-        Each stands for all that round to it. So links can be compared, on counts and zeros too.
+        The errors are taken to be logistic, at the likeliest of a grid of scales. Each number
+        stands for the bin of all that round to it, so the result is a probability and not a
+        density. That makes links comparable, on counts and zeros too.
         """
-        least = y[y > 0].min()
-        step = least if not y.all() else y.unique().diff(prepend=0 * least[None]).min()
-        half = (step / 2).maximum(y * 1e-9)
-        low, high = self(y - half).where(y > 0, -math.inf) - outputs, self(y + half) - outputs
-        typical = (self(y) - outputs).abs().mean().clamp_min(1e-300)
-        scales = typical * torch.logspace(-0.7, 0.3, 41).to(y)[:, None]
-        low, high = low / scales, high / scales
-        chances = logsigmoid(high) + logsigmoid(-low) + (-(low - high).expm1()).log()
-        return chances.sum(dim=1).max().item()
+        half_bin = (_infer_resolution(y) / 2).maximum(y * 1e-9)
+        # The errors at which a row would leave its bin. The bin of zero has no lower edge.
+        lower_errors = self(y - half_bin).where(y > 0, -math.inf) - outputs
+        upper_errors = self(y + half_bin) - outputs
+
+        mean_error = (self(y) - outputs).abs().mean().clamp_min(1e-300)
+        scales = mean_error * torch.logspace(*_LOG10_SCALE_RANGE, _N_SCALES).to(y)[:, None]
+        lower, upper = lower_errors / scales, upper_errors / scales
+        # σ(b) − σ(a) = σ(b) σ(−a) (1 − exp(a − b)), whose logarithm stays accurate in the tails.
+        log_masses = logsigmoid(upper) + logsigmoid(-lower) + (-(lower - upper).expm1()).log()
+        return log_masses.sum(dim=1).max().item()
 
     @property
-    def _last_slope(self) -> float:
-        return 2 * self.top**0.5 if self.power else self.top + self.shift
+    def _inverse_slope_at_top(self) -> float:
+        """Return how fast the number grows with its root or logarithm, at `top` and beyond it."""
+        return self.top + self.shift if self.power == 0 else 2 * self.top**0.5
+
+
+def _infer_resolution(y: Tensor) -> Tensor:
+    """Return the step to which the numbers `y` seem to be rounded, as a scalar.
+
+    If some are zero, it is the smallest positive one. Otherwise it is the smallest gap between
+    distinct values, with zero counted as one of those.
+    """
+    smallest_positive = y[y > 0].min()
+    if not y.all():
+        return smallest_positive
+    return y.unique().diff(prepend=y.new_zeros(1)).min()

@@ -1,6 +1,11 @@
-"""One logistic map from outputs to probabilities, shared by all the labels of a row.
+"""Platt scaling for rows that may have several labels, with one logistic map for all the labels.
 
-A rare label has too few examples to be calibrated alone.
+A rare label has too few examples to be calibrated alone, so the labels share four weights:
+
+    logit = slope · output + frequency · (the label's log odds)
+            + rivalry · (the row's largest output) + constant
+
+The weights are fitted by logistic regression on held-out outputs, under a normal prior.
 """
 
 from dataclasses import dataclass
@@ -10,72 +15,121 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from nearshot.calibration.temperature import Calibration, Prior, newton_minimum
+from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
+from nearshot.calibration.temperature import Calibration, Prior
 
-_EXPECTED = (9.0, 0.2, -3.0, -1.5)
-_DOUBT = (3.0, 0.5, 3.0, 2.0)
-"""The prior's mean and standard deviation for the four weights, in the order of the formula."""
-_USUAL_CUT = 0.3
-_EVEN_ROWS = 4
-"""The labels' frequencies start from so many examples, with one label each, shared evenly."""
+_WEIGHT_MEANS = (9.0, 0.2, -3.0, -1.5)
+"""The prior's means for the slope, the frequency, the rivalry and the constant."""
+_WEIGHT_SDS = (3.0, 0.5, 3.0, 2.0)
+"""The prior's standard deviations for the same four weights."""
+_LEAST_SLOPE = 0.01
+"""A floor under the slope when the output is the only input, so that a 1 outranks a 0."""
+_DEFAULT_THRESHOLD = 0.3
+"""The probability from which a label is given, before any held-out output is seen."""
+_DEFAULT_THRESHOLD_WEIGHT = 10
+"""That default counts for as much as so many true labels among the held-out rows."""
+_SMOOTHING_ROWS = 4
+"""The labels' frequencies start from so many imagined rows, with one label each, shared evenly."""
 
 
 @dataclass(frozen=True)
 class SharedLogistic(Calibration):
-    """logit = slope · output + a · the label's log odds + rivalry · the row's best output + b."""
+    """The calibration for sets of labels: logit = slope · output + rivalry · max(output) + bias."""
 
     slope: float
     rivalry: float
+    """The weight of the row's largest output. If negative, a strong label weakens the others."""
     bias: Tensor
-    """The second and the last term, for each label."""
+    """The constant plus the term for the label's frequency: (label,)."""
     cut: float
     """A label is given from this logit up."""
     never_none: float
-    """1 if every example has a label. A row then gets at least its likeliest."""
+    """1 if every example has a label, and otherwise 0. At 1, a row gets at least its likeliest."""
 
     @classmethod
     def fit(cls, outputs: Tensor, y: Tensor, prior: Prior) -> tuple[Self, float]:
-        """The likeliest map given held-out outputs and the prior; and −log of that posterior."""
-        outputs, y = outputs.double(), y.double()
-        is_plain = prior.frequency_sd is None
-        best = outputs.amax(dim=-1, keepdim=True).expand_as(y) * (not is_plain)
-        # A row's own labels are left out of the frequencies, as they are out of its output.
-        odds = log_odds(y.sum(dim=0) - y, len(y) - 1) * (not is_plain)
-        inputs = torch.stack([outputs, odds, best, torch.ones_like(y)], dim=-1).view(-1, 4)
-        expected, precision = outputs.new_tensor(_EXPECTED), outputs.new_tensor(_DOUBT) ** -2
+        """Fit the most probable map and its threshold, and return the map and its loss.
+
+        `outputs` are held-out outputs and `y` the true 0/1 labels, both (row, label). The loss is
+        the negative log posterior, up to a constant. A `prior` with no `frequency_sd` is for a
+        learner that copies one example's labels: the map then reads the output alone, and keeps
+        those labels.
+        """
+        outputs = outputs.double()
+        y = y.double()
+        copies_labels = prior.frequency_sd is None
+        if copies_labels:
+            label_log_odds = largest_output = torch.zeros_like(y)
+        else:
+            # A row's own labels are left out of the frequencies, as they are out of its output.
+            label_log_odds = log_odds(y.sum(dim=0) - y, len(y) - 1)
+            largest_output = outputs.amax(dim=-1, keepdim=True).expand_as(y)
+        inputs = torch.stack([outputs, label_log_odds, largest_output, torch.ones_like(y)], dim=-1)
+        inputs = inputs.view(-1, len(_WEIGHT_MEANS))
         truth = y.flatten()
 
-        def loss(point: Tensor) -> tuple[float, Tensor, Tensor]:
-            logits, away = inputs @ point, point - expected
-            chances = logits.sigmoid()
-            value = softplus(logits).sum() - logits @ truth + precision @ away.square() / 2
-            curvature = inputs.mT @ (inputs * (chances * (1 - chances))[:, None]) + precision.diag()
-            return value.item(), inputs.mT @ (chances - truth) + precision * away, curvature
-
-        point, least = newton_minimum(loss, expected)
-        slope, frequency, rivalry, constant = point.tolist()
-        never_none = float(y.any(dim=1).all())
-        if is_plain:  # The output is one example's labels, and the answer must be those.
-            slope = max(slope, 0.01)
+        weights, least_loss = _fit_logistic_regression(inputs, truth)
+        slope, frequency, rivalry, constant = weights.tolist()
+        if copies_labels:
+            slope = max(slope, _LEAST_SLOPE)
+            rivalry = 0.0
             bias = y.new_full(y.shape[1:], constant)
-            return cls(slope, 0.0, bias, constant + slope / 2, never_none), least
-        bias = frequency * log_odds(y.sum(dim=0), len(y)) + constant
-        return cls(slope, rivalry, bias, _best_cut(inputs @ point, truth), never_none), least
+            cut = constant + slope / 2  # Halfway between the outputs 0 and 1.
+        else:
+            bias = frequency * log_odds(y.sum(dim=0), len(y)) + constant
+            cut = _choose_cut(inputs @ weights, truth)
+        never_none = float(y.any(dim=1).all())
+        return cls(slope, rivalry, bias, cut, never_none), least_loss
 
     def line_at(self, outputs: Tensor) -> tuple[float, Tensor]:
-        return self.slope, self.bias.to(outputs) + self.rivalry * outputs.amax(dim=-1, keepdim=True)
+        """Return the shared slope, and the rest of each logit as an offset: (row, label)."""
+        largest_output = outputs.amax(dim=-1, keepdim=True)
+        return self.slope, self.bias.to(outputs) + self.rivalry * largest_output
 
 
 def log_odds(counts: Tensor, n_rows: int) -> Tensor:
-    return ((counts + _EVEN_ROWS / max(2, counts.shape[-1])) / (n_rows + _EVEN_ROWS)).logit()
+    """Return the smoothed log odds that a row has each label, given its `counts` in `n_rows` rows.
 
-
-def _best_cut(logits: Tensor, truth: Tensor) -> float:
-    """For calibrated probabilities, F1 is highest at half of that highest F1 (Lipton et al.).
-
-    That is far steadier than the place of the held-out maximum itself.
+    `counts` and the result are (..., label).
     """
-    hits = truth[logits.argsort(descending=True)].cumsum(dim=0)
-    f1 = 2 * hits / (torch.arange(1, len(hits) + 1, device=hits.device) + truth.sum())
-    found, weight = f1.max().item() / 2 if len(f1) else 0, truth.sum().item()
-    return torch.tensor((weight * found + 10 * _USUAL_CUT) / (weight + 10)).logit().item()
+    imagined_count = _SMOOTHING_ROWS / max(2, counts.shape[-1])
+    return ((counts + imagined_count) / (n_rows + _SMOOTHING_ROWS)).logit()
+
+
+def _fit_logistic_regression(inputs: Tensor, truth: Tensor) -> tuple[Tensor, float]:
+    """Return the most probable four weights of the shared map, and their negative log posterior.
+
+    `inputs` is (pair, 4) and the 0/1 `truth` is (pair,), for each pair of a row and a label.
+    """
+    prior_mean = inputs.new_tensor(_WEIGHT_MEANS)
+    prior_precision = inputs.new_tensor(_WEIGHT_SDS) ** -2
+
+    def loss(weights: Tensor) -> LossExpansion:
+        """Return the negative log posterior of the four `weights`, and its derivatives."""
+        logits = inputs @ weights
+        probabilities = logits.sigmoid()
+        offset = weights - prior_mean
+        value = softplus(logits).sum() - logits @ truth + prior_precision @ offset.square() / 2
+        gradient = inputs.mT @ (probabilities - truth) + prior_precision * offset
+        variances = probabilities * (1 - probabilities)
+        hessian = inputs.mT @ (inputs * variances[:, None]) + prior_precision.diag()
+        return LossExpansion(value.item(), gradient, hessian)
+
+    return minimise_by_newton(loss, prior_mean)
+
+
+def _choose_cut(logits: Tensor, truth: Tensor) -> float:
+    """Return the logit from which to give a label so as to maximise micro F1.
+
+    `logits` and the 0/1 `truth` are flat, and held out. For calibrated probabilities, the best
+    threshold is half the best F1 (Lipton et al.). That is far steadier than the place of the
+    held-out maximum itself. With few true labels, it is shrunk toward a default.
+    """
+    true_positives = truth[logits.argsort(descending=True)].cumsum(dim=0)
+    n_given = torch.arange(1, len(truth) + 1, device=truth.device)
+    f1 = 2 * true_positives / (n_given + truth.sum())
+    measured = f1.max().item() / 2 if len(f1) else 0
+    n_true = truth.sum().item()
+    weighted_sum = n_true * measured + _DEFAULT_THRESHOLD_WEIGHT * _DEFAULT_THRESHOLD
+    threshold = weighted_sum / (n_true + _DEFAULT_THRESHOLD_WEIGHT)
+    return torch.tensor(threshold).logit().item()

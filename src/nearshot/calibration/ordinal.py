@@ -1,7 +1,16 @@
 """From a learner's raw outputs to a probability for each level of a rating.
 
-It is the adjacent-category logit model: the log odds of each level against the one below are
+This is the adjacent-category logit model: the log odds of each level against the one below are
 linear in one latent rating. A further term lets a level have evidence of its own.
+
+Level k has a position zₖ on the scale, standardised under the levels' frequencies πₖ. A row's
+*evidence* e is its output less the output that says nothing, and its latent rating is t = ⟨e, z⟩.
+Then
+
+    logitₖ = precision · (t·zₖ − zₖ²/2) + stretch · t·zₖ + own · eₖ + frequency · (log πₖ + zₖ²/2)
+
+The first term alone is a normal curve round t. The last is how far the frequencies depart from a
+standard normal curve. The four weights are fitted on held-out outputs, under a normal prior.
 """
 
 from dataclasses import dataclass
@@ -10,76 +19,124 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration, Prior, expected, newton_minimum
+from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
+from nearshot.calibration.temperature import Calibration, Prior, uninformed_prediction
+
+_ERROR_VARIANCE_RANGE = (0.02, 1)
+"""Limits on the variance of the prior's normal curve, where the levels' own variance is 1."""
 
 
 def scale_axis(n_levels: int) -> Tensor:
-    """The unit vector that rises evenly with the level, and sums to zero."""
+    """Return the unit vector, (level,), whose entries rise evenly with the level and sum to 0."""
     steps = torch.arange(n_levels, dtype=torch.float64) - (n_levels - 1) / 2
     return steps / steps.norm()
 
 
 def stretched(values: Tensor, along: float, across: float) -> Tensor:
-    """Rows of a value for each level, times one factor along the scale and another across it."""
+    """Scale each row's component on `scale_axis` by `along`, and the rest of the row by `across`.
+
+    `values` and the result are (..., level).
+    """
     axis = scale_axis(values.shape[-1]).to(values)
     return across * values + (along - across) * (values @ axis)[..., None] * axis
 
 
 @dataclass(frozen=True)
 class OrdinalScaling(Calibration):
-    """logits = the output, stretched along the scale and across it, + bias."""
+    """The calibration for ratings: logits = stretched(output, along, across) + bias."""
 
     along: float
+    """The factor on the output's component along the scale, which says how high the rating is."""
     across: float
+    """The factor on the rest of the output, which is the evidence for particular levels."""
     bias: Tensor
+    """(level,)."""
     contrast: float
-    """What the codes keep of the differences between levels that their order does not explain."""
+    """The factor by which the levels' codes were shrunk across the scale, for the learner."""
 
     @classmethod
     def fit(
         cls, outputs: Tensor, levels: Tensor, counts: Tensor, prior: Prior, contrast: float
     ) -> tuple[Self, float]:
-        """The likeliest map given held-out outputs and the prior; and −log of that posterior.
+        """Fit the most probable map from outputs to levels' logits, and return it and its loss.
 
-        The prior is a normal curve round the latent rating, as wide as its held-out errors.
+        `outputs` are held-out outputs, (row, level), and `levels` are those rows' true levels.
+        `counts` is the number of examples at each level, and `contrast` the factor by which their
+        codes were shrunk across the scale. The loss is the negative log posterior, up to a
+        constant. The prior is a normal curve round the latent rating, as wide as its errors.
         """
-        usual, log_prior = expected(counts.to(outputs).double(), prior)
-        evidence, axis = (
-            stretched(outputs.double(), 1, 1 / contrast) - usual,
-            scale_axis(len(usual)),
-        )
-        places = (axis := axis.to(usual)) - log_prior.exp() @ axis
-        unit = (log_prior.exp() @ places.square()).sqrt()
-        latent = evidence @ (places := places / unit)
-        bend, shape = -places.square() / 2, log_prior + places.square() / 2
-        trend = latent[:, None] * places
-        terms = torch.stack(torch.broadcast_tensors(trend + bend, trend, evidence, shape), dim=-1)
+        usual, log_frequencies = uninformed_prediction(counts.to(outputs).double(), prior)
+        evidence = stretched(outputs.double(), along=1, across=1 / contrast) - usual
+        positions, axis_sd = _standardise_positions(log_frequencies.exp())
+        latent = evidence @ positions
 
-        # With nothing held out, the answer is a classifier's.
-        start = usual.new_tensor([1, 0, prior.temperature, 1])
+        trend = latent[:, None] * positions
+        curve = -positions.square() / 2
+        excess_frequency = log_frequencies + positions.square() / 2
+        terms = torch.broadcast_tensors(trend + curve, trend, evidence, excess_frequency)
+
         if len(levels):
-            sharp = 1 / (latent - places[levels]).square().mean().clamp(0.02, 1)
-            start = usual.new_tensor([sharp, 0, *prior.ordinal_start])
-        sds = usual.new_tensor(prior.ordinal_sds) * usual.new_tensor([start[0], 1, 1, 1])
-        observed = terms[torch.arange(len(levels)), levels].sum(dim=0)
+            error_variance = (latent - positions[levels]).square().mean()
+            curve_precision = 1 / error_variance.clamp(*_ERROR_VARIANCE_RANGE)
+            means = usual.new_tensor([curve_precision, 0, *prior.ordinal_start])
+        else:
+            # With nothing held out, these weights give nearly a plain classifier's logits.
+            means = usual.new_tensor([1, 0, prior.temperature, 1])
+        # The precision's standard deviation is given relative to its mean.
+        sds = usual.new_tensor(prior.ordinal_sds) * usual.new_tensor([means[0], 1, 1, 1])
+        weights, least_loss = _fit_softmax_weights(torch.stack(terms, dim=-1), levels, means, sds)
 
-        def loss(point: Tensor) -> tuple[float, Tensor, Tensor]:
-            log_p = (terms @ (start + sds * point)).log_softmax(dim=-1)
-            means = (weighted := log_p.exp()[..., None] * terms).sum(dim=1)
-            covariance = weighted.flatten(0, 1).mT @ terms.flatten(0, 1) - means.mT @ means
-            value = point @ point / 2 - log_p.gather(1, levels[:, None]).sum()
-            curvature = sds.outer(sds) * covariance + torch.eye(len(point)).to(point)
-            return value.item(), point + sds * (means.sum(dim=0) - observed), curvature
-
-        best, least = newton_minimum(loss, torch.zeros_like(start))
-        precision, stretch, own, frequency = (start + sds * best).tolist()
-        along = own + (precision + stretch) / unit.item() ** 2
-        bias = precision * bend + frequency * shape - stretched(usual, along, own)
-        return cls(along, own / contrast, bias, contrast), least
+        # Gather the four terms into one factor along the scale, one across it, and a bias.
+        precision, stretch, own, frequency = weights.tolist()
+        along = own + (precision + stretch) / axis_sd.item() ** 2
+        bias = precision * curve + frequency * excess_frequency - stretched(usual, along, own)
+        return cls(along, own / contrast, bias, contrast), least_loss
 
     def __call__(self, outputs: Tensor) -> Tensor:
+        """Return each level's logit for the learner's `outputs`, both (row, level)."""
         return stretched(outputs, self.along, self.across) + self.bias.to(outputs)
 
     def line_at(self, outputs: Tensor) -> tuple[float, Tensor]:
-        """Along the scale, which is what explanations split."""
+        """Return the slope along the scale, and the rest of the logits as an offset: (row, level).
+
+        Explanations split only the component along the scale, so that is the slope that they need.
+        """
         return self.along, self(outputs) - self.along * outputs
+
+
+def _standardise_positions(frequencies: Tensor) -> tuple[Tensor, Tensor]:
+    """Return evenly spaced positions for the levels, with mean 0 and variance 1: (level,).
+
+    The mean and the variance are weighted by the levels' `frequencies`. The second result is the
+    standard deviation of `scale_axis`, by which it was divided to give the positions.
+    """
+    axis = scale_axis(len(frequencies)).to(frequencies)
+    centred = axis - frequencies @ axis
+    axis_sd = (frequencies @ centred.square()).sqrt()
+    return centred / axis_sd, axis_sd
+
+
+def _fit_softmax_weights(
+    terms: Tensor, levels: Tensor, means: Tensor, sds: Tensor
+) -> tuple[Tensor, float]:
+    """Return the most probable weights for logits = terms @ weights, and their loss.
+
+    `terms` is (row, level, weight), and `levels` holds each row's true level. The weights have
+    independent normal priors with these `means` and `sds`. The loss is the negative log posterior.
+    """
+    observed = terms[torch.arange(len(levels)), levels].sum(dim=0)
+
+    def loss(point: Tensor) -> LossExpansion:
+        """Return the negative log posterior and its derivatives at weights means + sds · point."""
+        log_probabilities = (terms @ (means + sds * point)).log_softmax(dim=-1)
+        weighted_terms = log_probabilities.exp()[..., None] * terms
+        expected = weighted_terms.sum(dim=1)
+        second_moments = weighted_terms.flatten(0, 1).mT @ terms.flatten(0, 1)
+        covariance = second_moments - expected.mT @ expected
+        value = point @ point / 2 - log_probabilities.gather(1, levels[:, None]).sum()
+        gradient = point + sds * (expected.sum(dim=0) - observed)
+        hessian = sds.outer(sds) * covariance + torch.eye(len(point)).to(point)
+        return LossExpansion(value.item(), gradient, hessian)
+
+    best, least_loss = minimise_by_newton(loss, torch.zeros_like(means))
+    return means + sds * best, least_loss

@@ -1,150 +1,215 @@
-"""From a learner's raw outputs to probabilities, fitted on held-out examples."""
+"""Temperature scaling: from a classifier's raw outputs to logits, fitted on held-out examples.
+
+    logits = T · (output − usual) + γ · log(class frequencies)
+
+The *usual* output is the one that says nothing about a row: the mean of the examples' codes. At
+γ = 1 it maps to the classes' frequencies. The temperature T multiplies, so a higher one is more
+confident. T and γ are fitted under normal priors on log T and on γ.
+
+The module also holds the base class of all calibrations, and the settings of their priors.
+"""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
 from nearshot.core.specs import Settings
 
 
 class Prior(Settings):
-    """What a recipe expects of a calibration. Each kind reads the fields that it needs."""
+    """What is believed about a calibration before any held-out output is seen.
+
+    Each kind of calibration reads only the fields that it needs.
+    """
 
     temperature: float = 1.0
+    """The median of the factor that turns outputs into logits."""
     temperature_sd: float = 0.5
-    """The standard deviation of its logarithm."""
+    """The standard deviation of the temperature's logarithm."""
     frequency_sd: float | None = 0.5
-    """The same for the power of the class frequencies. None leaves them out."""
+    """The standard deviation of the power of the class frequencies. None leaves them out."""
     even_rows: float = 0.0
-    """The frequencies start from so many examples, shared evenly."""
+    """The frequencies are smoothed by so many imagined examples, shared evenly among classes."""
     unseen_rows: float = 0.0
     """A class with no example is thought as common as the others, up to so many examples."""
     softening: tuple[float, float] | None = None
-    """(a, b): a row's temperature is divided by √(a + b · its best class's lead)."""
+    """(a, b): a row's temperature is divided by √(a + b · its best class's lead over the next)."""
     tie_margin: float = 1e-10
     """Outputs that differ by less than this are a tie."""
     inflation: float = 1.0
-    """How much larger real errors are than held-out ones."""
+    """For a number: how many times larger real errors are than held-out ones."""
     distance_share: float = 0.5
     """The part of an error's variance that grows with the row's distance from the examples."""
     widening_sd: float = 0.25
-    """Of the change in the errors' logarithm, for a standard deviation of the outputs' rank."""
+    """The standard deviation of the slope of log error against the output's standardised rank."""
     ordinal_start: tuple[float, float] = (1.0, 0.5)
-    """For a rating: the weight of a level's own evidence, and that of the levels' frequencies."""
+    """For a rating: the mean weights of a level's own evidence, and of the levels' frequencies."""
     ordinal_sds: tuple[float, float, float, float] = (0.5, 1.0, 0.5, 0.5)
-    """Of the curve's relative precision, a stretch of the latent rating, and those two weights."""
+    """For a rating: the standard deviations of the four weights of `OrdinalScaling.fit`.
+
+    They are the normal curve's precision (relative to its mean), a stretch of the latent rating,
+    and the two weights of `ordinal_start`.
+    """
 
 
 class Calibration:
-    """A subclass is a dataclass of numbers and tensors, and all of them are saved."""
+    """The base class for maps from a learner's outputs to *scores*: logits, or predicted numbers.
+
+    By itself it is the identity. A subclass is a dataclass of numbers and tensors, and all of its
+    fields are saved.
+    """
 
     def __call__(self, outputs: Tensor) -> Tensor:
+        """Return the calibrated scores for the learner's `outputs`, both (row, channel)."""
         slope, offset = self.line_at(outputs)
         return slope * outputs + offset
 
     def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """The slope and the offset that take each row's output to its scores."""
+        """Return the slope and the offset for which each row's scores are slope · output + offset.
+
+        Both broadcast against `outputs`. Explanations multiply their terms by the slope, so that
+        they add up to the scores. This default is the identity.
+        """
         return 1.0, 0.0
 
     def slope_from(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
-        """By which a change of the output, from the origin's, is a change of the scores."""
+        """Return the change in the scores per unit change in the output, from `origin` to each row.
+
+        `origin` is the output of a reference row. This default is the slope that `line_at` gives.
+        """
         return self.line_at(outputs)[0]
 
     def with_sizes(self, errors: Mapping[int, float]) -> Self:
-        """Told the typical error at each number of examples. It was fitted at the largest."""
+        """Return a calibration that records the typical error at each number of examples.
+
+        `errors` maps a number of examples to that error, and the calibration must have been fitted
+        at the largest. This default has no use for them, and returns itself.
+        """
         return self
 
     def for_size(self, n_examples: int) -> Self:
+        """Return the calibration to use with a context of `n_examples`: by default, this one."""
         return self
 
 
 @dataclass(frozen=True)
 class TemperatureScaling(Calibration):
-    """logits = temperature · (output − usual) + bias."""
+    """The calibration for classes: logits = temperature · (output − usual) + bias."""
 
     temperature: float
     usual: Tensor
+    """The output that says nothing about a row: (class,)."""
     bias: Tensor
+    """The logits of such a row: (class,)."""
     tie_margin: float
+    """Outputs that differ by less than this are a tie."""
     softening: Tensor | None = None
+    """(a, b): a row's temperature is divided by √(a + b · its best class's lead over the next)."""
 
     @classmethod
     def fit(
         cls, outputs: Tensor, labels: Tensor, counts: Tensor, prior: Prior
     ) -> tuple[Self, float]:
-        """The likeliest map given held-out outputs and the prior; and −log of that posterior.
+        """Fit the most probable temperature and bias, and return the map and its loss.
 
-        An output that says no more than the classes' `counts` maps to their frequencies.
+        `outputs` are held-out outputs, (row, class), and `labels` are those rows' true classes.
+        `counts` is the number of examples of each class. The loss is the negative log posterior, up
+        to a constant.
         """
-        outputs, default = outputs.double(), prior.temperature
-        usual = log_prior = outputs.new_zeros(outputs.shape[-1])
+        outputs = outputs.double()
         if prior.frequency_sd:
-            usual, log_prior = expected(counts.to(outputs), prior)
+            usual, log_frequencies = uninformed_prediction(counts.to(outputs), prior)
+        else:
+            usual = log_frequencies = outputs.new_zeros(outputs.shape[-1])
         softening = outputs.new_tensor(prior.softening) if prior.softening else None
-        evidence = (evidence := outputs - usual) * _softened(evidence, softening)
-        precision = outputs.new_tensor([prior.temperature_sd, prior.frequency_sd or 1]) ** -2
-        observed = torch.stack([evidence.gather(1, labels[:, None]).sum(), log_prior[labels].sum()])
+        evidence = outputs - usual
+        evidence = evidence * _softening_factor(evidence, softening)
+        prior_precision = outputs.new_tensor([prior.temperature_sd, prior.frequency_sd or 1]) ** -2
 
-        def loss(point: Tensor) -> tuple[float, Tensor, Tensor]:
-            """At (log of temperature over the prior's, power of the frequencies less 1)."""
-            scale = default * math.exp(point[0])
-            log_p = torch.add((1 + point[1]) * log_prior, evidence, alpha=scale).log_softmax(dim=-1)
-            weighted = (p := log_p.exp()) * evidence
-            means = torch.stack([weighted.sum(dim=-1), p @ log_prior])
-            mixed, squares = weighted.sum(dim=0) @ log_prior, p.sum(dim=0) @ log_prior.square()
-            moments = torch.stack([weighted.flatten() @ evidence.flatten(), mixed, mixed, squares])
-            chain = point.new_tensor([scale, 1])
-            slope = chain * (means.sum(dim=1) - observed)
-            covariance = moments.view(2, 2) - means @ means.mT
-            curvature = chain.outer(chain) * covariance + precision.diag()
-            # The exponential's own bend, as far as it leaves the curvature positive.
-            curvature[0, 0] += slope[0].clamp_min(-0.9 / curvature.inverse()[0, 0])
-            value = precision @ point.square() / 2 - log_p.gather(1, labels[:, None]).sum()
-            return value.item(), slope + precision * point, curvature
+        # This is a softmax regression on two statistics, the evidence and the log frequency. The
+        # gradient in their weights is the statistics' expected sums less their observed sums, and
+        # the Hessian is their covariance.
+        observed_evidence = evidence.gather(1, labels[:, None]).sum()
+        observed = torch.stack([observed_evidence, log_frequencies[labels].sum()])
 
-        best, least = newton_minimum(loss, outputs.new_zeros(2))
-        temperature, bias = default * math.exp(best[0]), (1 + best[1]) * log_prior
-        return cls(temperature, usual, bias, prior.tie_margin, softening), least
+        def loss(point: Tensor) -> LossExpansion:
+            """Return the negative log posterior and its derivatives at `point`.
+
+            `point` is (log of the temperature over the prior's, power of the frequencies less 1).
+            """
+            temperature = prior.temperature * math.exp(point[0])
+            logits = torch.add((1 + point[1]) * log_frequencies, evidence, alpha=temperature)
+            log_probabilities = logits.log_softmax(dim=-1)
+            expected, covariance = _sum_moments(log_probabilities.exp(), evidence, log_frequencies)
+            jacobian = point.new_tensor([temperature, 1])
+            data_gradient = jacobian * (expected - observed)
+            hessian = jacobian.outer(jacobian) * covariance + prior_precision.diag()
+            # The temperature is an exponential, whose own second derivative is added as far as
+            # it leaves the Hessian positive definite.
+            hessian[0, 0] += data_gradient[0].clamp_min(-0.9 / hessian.inverse()[0, 0])
+            log_likelihood = log_probabilities.gather(1, labels[:, None]).sum()
+            value = prior_precision @ point.square() / 2 - log_likelihood
+            return LossExpansion(value.item(), data_gradient + prior_precision * point, hessian)
+
+        best, least_loss = minimise_by_newton(loss, outputs.new_zeros(2))
+        temperature = prior.temperature * math.exp(best[0])
+        bias = (1 + best[1]) * log_frequencies
+        return cls(temperature, usual, bias, prior.tie_margin, softening), least_loss
 
     def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
+        """Return each row's softened temperature, and the offset that completes its logits.
+
+        The logits are temperature · `outputs` + offset.
+        """
         usual = self.usual.to(outputs)
-        slope = self.temperature * _softened(outputs - usual, self.softening)
+        slope = self.temperature * _softening_factor(outputs - usual, self.softening)
         return slope, self.bias.to(outputs) - slope * usual
 
 
-def expected(counts: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
-    """The output that says nothing of a row, and the log of each class's chance then."""
-    seen = counts + prior.even_rows / len(counts) if prior.even_rows else counts.clamp_min(1)
-    typical = counts.sum() / counts.count_nonzero().clamp_min(1)
-    thought = seen + (counts == 0) * typical.clamp_max(prior.unseen_rows)
-    return (seen - seen.mean()) / seen.sum(), (thought / thought.sum()).log()
+def uninformed_prediction(counts: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
+    """Return the output that says nothing about a row, and such a row's log probabilities.
+
+    Both are (class,), and come from the smoothed `counts` of examples in each class. The output is
+    the mean of the examples' simplex codes.
+    """
+    smoothed = counts + prior.even_rows / len(counts) if prior.even_rows else counts.clamp_min(1)
+    usual = (smoothed - smoothed.mean()) / smoothed.sum()
+    typical_count = counts.sum() / counts.count_nonzero().clamp_min(1)
+    is_unseen = counts == 0
+    believed = smoothed + is_unseen * typical_count.clamp_max(prior.unseen_rows)
+    return usual, (believed / believed.sum()).log()
 
 
-def _softened(evidence: Tensor, softening: Tensor | None) -> Tensor | float:
+def _sum_moments(
+    probabilities: Tensor, evidence: Tensor, log_frequencies: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the mean, (2,), and covariance, (2, 2), of a class's evidence and log frequency.
+
+    Each row's class is drawn by its `probabilities`, and both moments are summed over the rows.
+    `probabilities` and `evidence` are (row, class), and `log_frequencies` is (class,).
+    """
+    weighted_evidence = probabilities * evidence
+    row_means = torch.stack([weighted_evidence.sum(dim=-1), probabilities @ log_frequencies])
+    evidence_squares = weighted_evidence.flatten() @ evidence.flatten()
+    products = weighted_evidence.sum(dim=0) @ log_frequencies
+    frequency_squares = probabilities.sum(dim=0) @ log_frequencies.square()
+    second_moments = torch.stack([evidence_squares, products, products, frequency_squares])
+    return row_means.sum(dim=1), second_moments.view(2, 2) - row_means @ row_means.mT
+
+
+def _softening_factor(evidence: Tensor, softening: Tensor | None) -> Tensor | float:
+    """Return 1/√(a + b · lead) for each row, (row, 1), where `softening` is (a, b).
+
+    The lead is the gap between a row's two largest values of `evidence`. With no `softening`, the
+    factor is 1.
+    """
     if softening is None:
         return 1.0
     base, growth = softening.tolist()
-    return evidence.topk(2, dim=-1).values.diff(dim=-1).mul_(-growth).add_(base).rsqrt_()
-
-
-def newton_minimum(
-    loss: Callable[[Tensor], tuple[float, Tensor, Tensor]], point: Tensor
-) -> tuple[Tensor, float]:
-    """The minimum and its value. SciPy's optimisers take longer to import than a small fit does."""
-    value, slope, curvature = loss(point)
-    reach = 1.0
-    for _ in range(100):
-        step = torch.linalg.solve(curvature, -slope)
-        if (size := step.abs().max().item()) < 1e-4:
-            # Each step doubles the digits, so this one needs no check.
-            return point + step, value + (slope @ step).item() / 2
-        trial = point + step * min(1, reach / size)
-        if (found := loss(trial))[0] <= value * (1 + 1e-12):
-            point, (value, slope, curvature) = trial, found
-        else:
-            reach = min(reach, size) / 2
-    return point, value
+    minus_lead = evidence.topk(2, dim=-1).values.diff(dim=-1)
+    return minus_lead.mul_(-growth).add_(base).rsqrt_()
