@@ -1,1 +1,1 @@
-"""Families of small learning problems, sampled as episodes."""
+"""Synthetic tasks: families of small learning problems, of which each prompt is a new one."""

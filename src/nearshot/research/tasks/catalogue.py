@@ -1,6 +1,6 @@
 """Every synthetic task by name, for run files and checkpoints."""
 
-from nearshot.research.tasks.functions import REGRESSIONS, LinearClassification, Mixture
+from nearshot.research.tasks.functions import REGRESSION_TASKS, LinearClassification, Mixture
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.research.tasks.latent_classes import Bumps, Quadrants
 from nearshot.research.tasks.single_index import SingleIndex
@@ -8,7 +8,7 @@ from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.task import Task
 
 TASKS: dict[str, type[Task]] = {
-    **REGRESSIONS,
+    **REGRESSION_TASKS,
     "linear-classification": LinearClassification,
     "mixture": Mixture,
     "sphere": Sphere,

@@ -1,4 +1,4 @@
-"""Regression on draws from a Gaussian process, whose best answer is known in closed form."""
+"""Regression on draws from a Gaussian process, whose best prediction is known in closed form."""
 
 from typing import Literal
 
@@ -13,19 +13,26 @@ from nearshot.training.task import Task, in_cube, on_sphere
 
 
 class GaussianProcess(Task):
+    """Regression on a new draw in each prompt from a Gaussian process with an RBF covariance."""
+
     class Spec(Settings):
+        """The inputs' distribution, and the covariance of the labels."""
+
         dim: PositiveInt = 2
         scale: PositiveFloat = 2.0
         """λ in the covariance exp(−λ‖x − x′‖²)."""
         noise: PositiveFloat = 0.2
+        """The standard deviation of the labels' noise."""
         inputs: Literal["cube", "sphere"] = "cube"
+        """Whether inputs are uniform in [−1, 1]ᵈ, or on the unit sphere."""
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        n = n_context + n_query
-        x = (in_cube if self.spec.inputs == "cube" else on_sphere)(
-            batch, n, self.spec.dim, generator=generator
-        )
+        """Sample `batch` prompts, whose labels are each one noisy draw from the process."""
+        n_rows = n_context + n_query
+        sample_inputs = in_cube if self.spec.inputs == "cube" else on_sphere
+        x = sample_inputs(batch, n_rows, self.spec.dim, generator=generator)
         covariance = Kernel("rbf", self.spec.scale).matrix(x.double(), x.double())
-        factor = torch.linalg.cholesky(covariance + self.spec.noise**2 * torch.eye(n).double())
-        y = factor.float() @ torch.randn(batch, n, 1, generator=generator)
+        noise_covariance = self.spec.noise**2 * torch.eye(n_rows).double()
+        factor = torch.linalg.cholesky(covariance + noise_covariance)
+        y = factor.float() @ torch.randn(batch, n_rows, 1, generator=generator)
         return Episode.split(x, y, n_context)

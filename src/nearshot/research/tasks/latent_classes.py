@@ -1,4 +1,7 @@
-"""Classes drawn from softmax⟨w_c, f(x)⟩, for a latent function f that changes with each prompt."""
+"""Classification tasks in which class c has the probability softmax⟨w_c, f(x)⟩.
+
+The class embeddings w_c are the same in every prompt. The latent function f is new in each.
+"""
 
 import math
 from typing import Self
@@ -12,74 +15,115 @@ from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Settings, Shape
 from nearshot.training.task import Task, distinct, in_cube, seeded
 
+_N_QUADRANTS = 4
+_N_BUMPS = 5
+_BUMP_HEIGHT = 10
+_BUMP_FALL = 10
+"""The factor by which a bump has fallen at the centre of the nearest other bump."""
+
 
 class LatentClasses(Task):
+    """A task with inputs uniform in [−1, 1]ᵈ, whose subclass supplies the latent function f."""
+
     class Spec(Settings):
+        """The classes and their embeddings. A subclass adds `dim`."""
+
         classes: int
         latent: PositiveInt = 5
+        """The dimension of f, and of each class's embedding."""
         embedding_seed: NonNegativeInt = 0
+        """The seed from which standard normal embeddings are drawn."""
         embeddings: tuple[float, ...] | None = None
-        """Class after class, in place of a draw."""
+        """Embeddings to use in place of that draw, as a flat list, class after class."""
 
         @model_validator(mode="after")
-        def _check(self) -> Self:
+        def _check_embeddings(self) -> Self:
+            """Raise a `ValueError` if given embeddings do not have `latent` numbers per class."""
             if self.embeddings is not None and len(self.embeddings) != self.classes * self.latent:
                 raise ValueError(f"embeddings needs {self.classes} × {self.latent} numbers")
             return self
 
     @property
     def shape(self) -> Shape:
+        """Return the inputs' dimension, with one label channel for each class."""
         return Shape(self.spec.dim, self.spec.classes)
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        spec = self.spec
-        x = in_cube(batch, n_context + n_query, spec.dim, generator=generator)
-        probabilities = self._probabilities(x, generator)
-        chance = torch.rand(*x.shape[:-1], 1, generator=generator)
-        labels = (probabilities.cumsum(dim=-1)[..., :-1] < chance).sum(dim=-1)
-        return Episode.split(x, simplex_codes(labels, spec.classes, torch.float32), n_context)
+        """Sample `batch` prompts, each with a new latent function, and classes drawn from it."""
+        x = in_cube(batch, n_context + n_query, self.spec.dim, generator=generator)
+        probabilities = self._sample_probabilities(x, generator)
+        # Invert each row's cumulative distribution at a uniform number.
+        uniform = torch.rand(*x.shape[:-1], 1, generator=generator)
+        labels = (probabilities.cumsum(dim=-1)[..., :-1] < uniform).sum(dim=-1)
+        return Episode.split(x, simplex_codes(labels, self.spec.classes, torch.float32), n_context)
 
     def best_accuracy(self) -> float:
-        """Of a predictor that is told f. None that has only the examples can do better."""
+        """Estimate, by sampling, the accuracy of a predictor that is told the latent function.
+
+        No predictor that has only the examples can do better.
+        """
         generator = seeded(0)
-        x = in_cube(10_000, 8, self.spec.dim, generator=generator)
-        return self._probabilities(x, generator).amax(dim=-1).mean().item()
+        n_prompts, n_rows = 10_000, 8
+        x = in_cube(n_prompts, n_rows, self.spec.dim, generator=generator)
+        return self._sample_probabilities(x, generator).amax(dim=-1).mean().item()
 
-    def _probabilities(self, x: Tensor, generator: Generator) -> Tensor:
-        spec, size = self.spec, (self.spec.classes, self.spec.latent)
-        embeddings = torch.randn(size, generator=seeded(spec.embedding_seed))
-        if spec.embeddings:
-            embeddings = torch.tensor(spec.embeddings).view(size)
-        return (self._latent(x, embeddings, generator) @ embeddings.mT).softmax(dim=-1)
+    def _class_embeddings(self) -> Tensor:
+        """Return the embeddings, (class, latent): those in the settings, or else a seeded draw."""
+        size = (self.spec.classes, self.spec.latent)
+        if self.spec.embeddings:
+            return torch.tensor(self.spec.embeddings).view(size)
+        return torch.randn(size, generator=seeded(self.spec.embedding_seed))
 
-    def _latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
+    def _sample_probabilities(self, x: Tensor, generator: Generator) -> Tensor:
+        """Draw a latent function for each prompt, and return the class probabilities at `x`.
+
+        `x` is (prompt, row, dim), and the result is (prompt, row, class).
+        """
+        embeddings = self._class_embeddings()
+        logits = self._sample_latent(x, embeddings, generator) @ embeddings.mT
+        return logits.softmax(dim=-1)
+
+    def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
+        """Draw a latent function f for each prompt, and return f(x): (prompt, row, latent).
+
+        `embeddings` holds the vector of each class, (class, latent).
+        """
         raise NotImplementedError
 
 
 class Quadrants(LatentClasses):
-    """In each quadrant of the first two coordinates, f is the embedding of one class."""
+    """A task in which f is one class's embedding in each quadrant of the first two coordinates."""
 
     class Spec(LatentClasses.Spec):
-        dim: int = Field(default=2, ge=2)
-        classes: int = Field(default=20, ge=4)
+        """The common settings, with enough coordinates and classes for the quadrants."""
 
-    def _latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
-        quadrant = 2 * (x[..., 0] > 0) + (x[..., 1] > 0)
-        return embeddings[distinct(len(x), 4, self.spec.classes, generator).gather(1, quadrant)]
+        dim: int = Field(default=2, ge=2)
+        classes: int = Field(default=20, ge=_N_QUADRANTS)
+
+    def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
+        """Give each prompt's quadrants four random classes, and return each input's embedding."""
+        quadrants = 2 * (x[..., 0] > 0).long() + (x[..., 1] > 0).long()
+        class_of_quadrant = distinct(len(x), _N_QUADRANTS, self.spec.classes, generator)
+        return embeddings[class_of_quadrant.gather(1, quadrants)]
 
 
 class Bumps(LatentClasses):
-    """f is five Gaussian bumps, each toward one class, and a tenth as high at the next anchor."""
+    """A task in which f is a sum of five Gaussian bumps, each towards one class's embedding."""
 
     class Spec(LatentClasses.Spec):
-        dim: PositiveInt = 10
-        classes: int = Field(default=25, ge=5)
+        """The common settings, with enough classes for the bumps."""
 
-    def _latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
-        classes = distinct(len(x), 5, self.spec.classes, generator)
-        anchors = torch.randn(len(x), 5, self.spec.dim, generator=generator)
-        nearest_other = torch.cdist(anchors, anchors).sort(dim=-1).values[..., 1]
-        widths = nearest_other.square() / math.log(10)
-        return (
-            10 * (-torch.cdist(x, anchors).square() / widths[:, None]).exp() @ embeddings[classes]
-        )
+        dim: PositiveInt = 10
+        classes: int = Field(default=25, ge=_N_BUMPS)
+
+    def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
+        """Draw each prompt's bumps, and return their classes' embeddings weighted by height at `x`.
+
+        The bumps' centres are standard normal. Each is a tenth as high at the nearest other centre.
+        """
+        classes = distinct(len(x), _N_BUMPS, self.spec.classes, generator)
+        centres = torch.randn(len(x), _N_BUMPS, self.spec.dim, generator=generator)
+        distance_to_next = torch.cdist(centres, centres).sort(dim=-1).values[..., 1]
+        squared_widths = distance_to_next.square() / math.log(_BUMP_FALL)
+        heights = _BUMP_HEIGHT * (-torch.cdist(x, centres).square() / squared_widths[:, None]).exp()
+        return heights @ embeddings[classes]

@@ -1,4 +1,8 @@
-"""y = Σ (cᵢ/i!) Heᵢ(⟨β, x⟩) ± τ, where each prompt's β lies in one fixed subspace."""
+"""Single-index regression, in which each prompt's direction lies in one fixed subspace.
+
+The label is y = Σ (cᵢ/√i!) Heᵢ(⟨β, x⟩) ± τ. Heᵢ is the Hermite polynomial of degree i, the unit
+vectors c and β are new in each prompt, and τ is the size of the noise.
+"""
 
 import math
 from functools import cached_property
@@ -14,35 +18,45 @@ from nearshot.training.task import Task, on_sphere, seeded
 
 
 class SingleIndex(Task):
+    """Regression on a random polynomial of one projection of standard normal inputs."""
+
     class Spec(Settings):
+        """The subspace, the degrees of the Hermite polynomials, and the noise."""
+
         dim: PositiveInt = 16
         rank: PositiveInt = 2
+        """The dimension of the subspace that the directions lie in."""
         lowest_degree: PositiveInt = 2
         highest_degree: PositiveInt = 2
         noise: NonNegativeFloat = 0.1
+        """τ, which is added to each label with a random sign."""
         subspace_seed: NonNegativeInt = 0
 
         @model_validator(mode="after")
-        def _check(self) -> Self:
+        def _check_rank_and_degrees(self) -> Self:
+            """Raise a `ValueError` if `rank` exceeds `dim`, or the range of degrees is empty."""
             if self.rank > self.dim or self.lowest_degree > self.highest_degree:
                 raise ValueError("rank cannot exceed dim, nor lowest_degree highest_degree")
             return self
 
     @cached_property
     def subspace(self) -> Tensor:
-        """An orthonormal basis: (dim, rank)."""
+        """Return an orthonormal basis, (dim, rank), of the subspace that all directions lie in."""
         generator = seeded(self.spec.subspace_seed)
         return torch.linalg.qr(torch.randn(self.spec.dim, self.spec.rank, generator=generator)).Q
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
+        """Sample `batch` prompts, each with its own polynomial and direction in the subspace."""
         spec = self.spec
         x = torch.randn(batch, n_context + n_query, spec.dim, generator=generator)
-        beta = on_sphere(batch, spec.rank, generator=generator) @ self.subspace.mT
-        index = x @ beta[..., None]
-        degrees = range(spec.lowest_degree, spec.highest_degree + 1)
+        directions = on_sphere(batch, spec.rank, generator=generator) @ self.subspace.mT
+        projections = x @ directions[..., None]
         # Heᵢ/√i! are orthonormal, so coefficients on the sphere give a link of unit variance.
-        hermite = torch.special.hermite_polynomial_he
-        basis = [hermite(index, i) / math.factorial(i) ** 0.5 for i in degrees]
-        y = torch.cat(basis, dim=-1) @ on_sphere(batch, len(basis), generator=generator)[..., None]
+        basis = [
+            torch.special.hermite_polynomial_he(projections, degree) / math.factorial(degree) ** 0.5
+            for degree in range(spec.lowest_degree, spec.highest_degree + 1)
+        ]
+        coefficients = on_sphere(batch, len(basis), generator=generator)
+        y = torch.cat(basis, dim=-1) @ coefficients[..., None]
         signs = 2 * torch.randint(2, y.shape, generator=generator) - 1
         return Episode.split(x, y + spec.noise * signs, n_context)

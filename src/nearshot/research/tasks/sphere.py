@@ -1,4 +1,4 @@
-"""Random labels on the sphere, where the target is the label of the nearest example."""
+"""Random labels on the sphere, where a query's target is the label of its nearest example."""
 
 from typing import Literal
 
@@ -13,59 +13,95 @@ from nearshot.training.task import Task, on_sphere
 
 
 class Sphere(Task):
+    """A task that only the nearest-neighbour rule solves, since labels do not depend on inputs."""
+
     class Spec(Settings):
+        """The distributions of the inputs and the labels, and the rule that gives the targets."""
+
         dim: int = Field(default=8, ge=2)
         labels: Literal["sign", "simplex", "integer", "normal"] = "sign"
-        """±1, simplex codes, 1 to K, or standard normal numbers."""
+        """±1, simplex codes, whole numbers from 1 to `classes`, or standard normal numbers."""
         classes: int = Field(default=2, ge=2)
+        """The number of classes, for simplex codes and whole numbers."""
         neighbours: PositiveInt = 1
-        """The target is the mean label of this many."""
+        """The target is the mean label of this many of the nearest examples."""
         inputs: Literal["sphere", "normal"] = "sphere"
+        """Uniform on the unit sphere, or normal with a mean squared norm of 1."""
         margin: PositiveFloat | None = None
-        """The shifted test set: the query is an example, and no other is within this δ of it."""
+        """If given, prompts are those of the paper's shifted test set: the query coincides with one
+        example, and any other within this squared distance of it is negated."""
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.spec.dim, self.spec.classes if self.spec.labels == "simplex" else 1)
+        """Return the inputs' dimension, with a channel per class for simplex codes, or else one."""
+        n_channels = self.spec.classes if self.spec.labels == "simplex" else 1
+        return Shape(self.spec.dim, n_channels)
 
     @property
     def classifies(self) -> bool:
+        """Return whether the labels are classes. Whole-number labels count as numbers."""
         return self.spec.labels in ("sign", "simplex")
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        x = self._points(batch, n_context, generator)
-        y = self._labels(batch, n_context, generator)
+        """Sample `batch` prompts of randomly labelled examples, with nearest-neighbour targets.
+
+        With a margin, raises a `ValueError` unless there is exactly one query.
+        """
+        x = self._sample_points(batch, n_context, generator)
+        y = self._sample_labels(batch, n_context, generator)
         if self.spec.margin is None:
-            queries = self._points(batch, n_query, generator)
+            queries = self._sample_points(batch, n_query, generator)
+        elif n_query == 1:
+            x, queries = self._isolate_query(x, generator)
         else:
-            if n_query != 1:
-                raise ValueError("a shifted prompt is built round its query, so it has just one")
-            place = torch.randint(n_context, (batch, 1, 1), generator=generator)
-            queries = x.take_along_dim(place, dim=1)
-            too_near = (x - queries).square().sum(dim=-1, keepdim=True) < self.spec.margin
-            x = torch.where(too_near.scatter(1, place, False), -x, x)
-        return Episode.of(x, y, queries, self._votes(x, y, queries))
+            raise ValueError("a shifted prompt is built round its query, so it has just one")
+        return Episode.of(x, y, queries, self._mean_nearest_label(x, y, queries))
 
     def retarget(self, episode: Episode) -> Episode:
+        """Return `episode` with each query's target recomputed from its nearest examples."""
         x, y, queries, _ = episode.tensors
-        return Episode.of(x, y, queries, self._votes(x, y, queries))
+        return Episode.of(x, y, queries, self._mean_nearest_label(x, y, queries))
 
-    def _votes(self, x: Tensor, y: Tensor, queries: Tensor) -> Tensor:
+    def _isolate_query(self, x: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+        """Pick one example of each prompt as its query, and negate the others within the margin.
+
+        Returns the examples' new inputs, (prompt, example, dim), and the queries, (prompt, 1, dim).
+        """
+        batch, n_context, _ = x.shape
+        chosen = torch.randint(n_context, (batch, 1, 1), generator=generator)
+        queries = x.take_along_dim(chosen, dim=1)
+        is_near = (x - queries).square().sum(dim=-1, keepdim=True) < self.spec.margin
+        is_other_and_near = is_near.scatter(1, chosen, value=False)
+        return torch.where(is_other_and_near, -x, x), queries
+
+    def _mean_nearest_label(self, x: Tensor, y: Tensor, queries: Tensor) -> Tensor:
+        """Return each query's target: the mean label of its nearest `neighbours` examples.
+
+        `x` and `y` are the examples' inputs and labels. The result is (prompt, query, channel).
+        """
+        # The quicker mode loses small differences between distances.
         distances = torch.cdist(queries, x, compute_mode="donot_use_mm_for_euclid_dist")
-        nearest = distances.topk(min(self.spec.neighbours, x.shape[1]), largest=False).indices
-        votes = y.gather(1, nearest.flatten(1)[..., None].expand(-1, -1, y.shape[-1]))
-        return votes.unflatten(1, nearest.shape[1:]).mean(dim=2)
+        k = min(self.spec.neighbours, x.shape[1])
+        nearest = distances.topk(k, largest=False).indices
+        label_indices = nearest.flatten(1)[..., None].expand(-1, -1, y.shape[-1])
+        nearest_labels = y.gather(1, label_indices).unflatten(1, nearest.shape[1:])
+        return nearest_labels.mean(dim=2)
 
-    def _points(self, batch: int, n: int, generator: Generator) -> Tensor:
+    def _sample_points(self, batch: int, count: int, generator: Generator) -> Tensor:
+        """Sample inputs, on the sphere or normal as the settings say: (batch, count, dim)."""
+        dim = self.spec.dim
         if self.spec.inputs == "sphere":
-            return on_sphere(batch, n, self.spec.dim, generator=generator)
-        return torch.randn(batch, n, self.spec.dim, generator=generator) / self.spec.dim**0.5
+            return on_sphere(batch, count, dim, generator=generator)
+        return torch.randn(batch, count, dim, generator=generator) / dim**0.5
 
-    def _labels(self, batch: int, n: int, generator: Generator) -> Tensor:
-        if self.spec.labels == "normal":
-            return torch.randn(batch, n, 1, generator=generator)
-        count = 2 if self.spec.labels == "sign" else self.spec.classes
-        classes = torch.randint(count, (batch, n), generator=generator)
-        if self.spec.labels == "simplex":
-            return simplex_codes(classes, count, torch.float32)
-        return (2 * classes - 1 if self.spec.labels == "sign" else classes + 1)[..., None].float()
+    def _sample_labels(self, batch: int, count: int, generator: Generator) -> Tensor:
+        """Sample independent labels of the form that the settings name: (batch, count, channel)."""
+        form = self.spec.labels
+        if form == "normal":
+            return torch.randn(batch, count, 1, generator=generator)
+        n_classes = 2 if form == "sign" else self.spec.classes
+        classes = torch.randint(n_classes, (batch, count), generator=generator)
+        if form == "simplex":
+            return simplex_codes(classes, n_classes, torch.float32)
+        values = 2 * classes - 1 if form == "sign" else classes + 1
+        return values[..., None].float()
