@@ -1,6 +1,7 @@
 """Learners that only research uses: baselines, and larger transformers to compare with.
 
-Importing any of them registers them all, so a run always records its learner's proper name.
+Importing any of them adds them all to the catalogue `LEARNERS`, so a checkpoint always records its
+learner under the name that run files use.
 """
 
 from nearshot.learners.catalogue import LEARNERS

@@ -1,6 +1,7 @@
 """A GPT-2 decoder on the sequence x₁, y₁, …, xₙ, yₙ, x (Garg et al. 2022).
 
-Each query takes the place after the last label, and sees the examples and itself alone.
+Every query takes the position after the last label, and attends only to the examples and to
+itself. So several queries share one pass without affecting one another.
 """
 
 from collections.abc import Callable
@@ -13,11 +14,15 @@ from nearshot.core.episodes import Context, Episode
 from nearshot.core.specs import Settings, Shape
 from nearshot.errors import InputError
 from nearshot.learners.learner import Learner
-from nearshot.research.learners.transformer import check_heads, mlp
+from nearshot.research.learners.transformer import build_mlp, check_heads, merge_heads, split_heads
 
 
 class CausalTransformer(Learner):
+    """A decoder-only transformer with learned positions, and a token for each input and label."""
+
     class Spec(Settings):
+        """The transformer's size."""
+
         layers: PositiveInt = 4
         width: PositiveInt = 48
         heads: PositiveInt = 2
@@ -28,56 +33,82 @@ class CausalTransformer(Learner):
         super().__init__(spec, shape)
         check_heads(spec.width, spec.heads)
         self.longest_context = spec.longest_context
-        self.embed_x, self.embed_y = (nn.Linear(size, spec.width) for size in shape)
-        # An x and its y start at one position, which spares a small model learning to pair them.
-        starts = 0.3 * torch.randn(spec.longest_context + 1, spec.width)
-        self.positions = nn.Parameter(starts.repeat_interleave(2, dim=0)[:-1])
-        self.blocks = nn.ModuleList(_Block(spec.width, spec.heads) for _ in range(spec.layers))
+        self.embed_x = nn.Linear(shape.dim, spec.width)
+        self.embed_y = nn.Linear(shape.channels, spec.width)
+        # An x and its y start with the same position embedding, which spares a small model from
+        # learning to pair them. The query has no y.
+        pair_positions = 0.3 * torch.randn(spec.longest_context + 1, spec.width)
+        self.positions = nn.Parameter(pair_positions.repeat_interleave(2, dim=0)[:-1])
+        self.blocks = nn.ModuleList(
+            _MaskedBlock(spec.width, spec.heads) for _ in range(spec.layers)
+        )
         self.read = nn.Linear(spec.width, shape.channels)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
-        return self.read(self._states(state, x)[-1][..., -x.shape[-2] :, :])
+        """Return the prediction for each query in `x`, as if it came next after the examples."""
+        n_query = x.shape[-2]
+        final_states = self._input_token_states(state, x)[-1]
+        return self.read(final_states[..., -n_query:, :])
 
     def training_loss(self, episode: Episode, loss: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Every example is a query too, answered from those before it."""
-        answers = self.read(self._states(episode.context, episode.query_x)[-1])
-        return loss(answers, torch.cat([episode.context.y, episode.query_y], dim=-2))
+        """Return `loss` over the queries and the examples too, each predicted from those before."""
+        final_states = self._input_token_states(episode.context, episode.query_x)[-1]
+        labels = torch.cat([episode.context.y, episode.query_y], dim=-2)
+        return loss(self.read(final_states), labels)
 
     def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
-        return [state[..., -x.shape[-2] :, :] for state in self._states(context, x)[:-1]]
+        """Return the queries' hidden states after each layer but the last: (..., query, width)."""
+        n_query = x.shape[-2]
+        return [states[..., -n_query:, :] for states in self._input_token_states(context, x)[:-1]]
 
-    def _states(self, context: Context, x: Tensor) -> list[Tensor]:
-        """After each layer: the tokens of the examples' x, and then of the queries."""
-        n = context.x.shape[-2]
-        if n > self.longest_context:
+    def _input_token_states(self, context: Context, x: Tensor) -> list[Tensor]:
+        """Return the hidden states of the x tokens after each layer, without those of the labels.
+
+        Each is (..., examples + queries, width). Raises an `InputError` if there are more examples
+        than the model has positions for.
+        """
+        n_context = context.x.shape[-2]
+        if n_context > self.longest_context:
             raise InputError(
-                f"A prompt has {n:,} examples, and longest_context is {self.longest_context:,}."
+                f"A prompt has {n_context:,} examples, and longest_context is "
+                f"{self.longest_context:,}."
             )
+        query_position = 2 * n_context
         pairs = torch.stack([self.embed_x(context.x), self.embed_y(context.y)], dim=-2)
-        examples = pairs.flatten(-3, -2) + self.positions[: 2 * n]
-        tokens = torch.cat([examples, self.embed_x(x) + self.positions[2 * n]], dim=-2)
-        place = torch.arange(tokens.shape[-2], device=x.device)
-        hidden = (place != place[:, None]) & (place >= place[:, None].clamp_max(2 * n))
-        asking, states = torch.cat([place[: 2 * n : 2], place[2 * n :]]), []
+        example_tokens = pairs.flatten(-3, -2) + self.positions[:query_position]
+        query_tokens = self.embed_x(x) + self.positions[query_position]
+        tokens = torch.cat([example_tokens, query_tokens], dim=-2)
+
+        # A token sees itself, and the examples' tokens that come before it.
+        indices = torch.arange(tokens.shape[-2], device=x.device)
+        first_unseen = indices[:, None].clamp_max(query_position)
+        is_masked = (indices != indices[:, None]) & (indices >= first_unseen)
+        input_indices = torch.cat([indices[:query_position:2], indices[query_position:]])
+        states = []
         for block in self.blocks:
-            tokens = block(tokens, hidden)
-            states.append(tokens[..., asking, :])
+            tokens = block(tokens, is_masked)
+            states.append(tokens[..., input_indices, :])
         return states
 
 
-class _Block(nn.Module):
+class _MaskedBlock(nn.Module):
+    """A pre-norm transformer layer: masked multi-head self-attention, and then an MLP."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.heads, self.norm = heads, nn.LayerNorm(width)
-        self.parts, self.output = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.mlp = mlp(width)
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.parts = nn.Linear(width, 3 * width)
+        """The projection to the queries, the keys and the values, side by side."""
+        self.output = nn.Linear(width, width)
+        self.mlp = build_mlp(width)
 
-    def forward(self, tokens: Tensor, hidden: Tensor) -> Tensor:
-        queries, keys, values = (
-            part.unflatten(-1, (self.heads, -1)).transpose(-2, -3)
-            for part in self.parts(self.norm(tokens)).chunk(3, dim=-1)
-        )
+    def forward(self, tokens: Tensor, is_masked: Tensor) -> Tensor:
+        """Return the tokens after this layer. Token i cannot see j where `is_masked[i, j]`."""
+        projections = self.parts(self.norm(tokens)).chunk(3, dim=-1)
+        queries, keys, values = (split_heads(projection, self.heads) for projection in projections)
         # `attend` has no mask, and these prompts are far too short to need its tiles.
-        scores = (queries @ keys.mT / keys.shape[-1] ** 0.5).masked_fill(hidden, -torch.inf)
-        tokens = tokens + self.output((scores.softmax(-1) @ values).transpose(-2, -3).flatten(-2))
+        scores = queries @ keys.mT / keys.shape[-1] ** 0.5
+        weights = scores.masked_fill(is_masked, -torch.inf).softmax(dim=-1)
+        tokens = tokens + self.output(merge_heads(weights @ values))
         return tokens + self.mlp(tokens)

@@ -10,47 +10,68 @@ from nearshot.core.kernels import Kernel
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.learner import Learner, parameter
 
+_INITIAL_STD = 0.02
+
 
 class LinearAttention(Learner):
+    """A stack of single-head attention layers with no softmax, which attend only to the examples.
+
+    A query starts as the token [x; 0], and its prediction is minus the y part of its last token.
+    """
+
     class Spec(Settings):
+        """The depth of the stack."""
+
         layers: PositiveInt = 1
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
-        size = (spec.layers, sum(shape), sum(shape))
-        self.query_key, self.value = (parameter(0.02 * torch.randn(size)) for _ in range(2))
+        width = shape.dim + shape.channels
+        self.query_key = parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
+        self.value = parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
 
     def condition(self, context: Context) -> list[Tensor]:
-        """The examples' tokens before each layer."""
-        state = [torch.cat([context.x, context.y], dim=-1)]
+        """Return the examples' tokens as they enter each layer."""
+        tokens = torch.cat([context.x, context.y], dim=-1)
+        tokens_by_layer = [tokens]
         for layer in range(self.spec.layers - 1):
-            state.append(self._layer(layer, state[-1], state[-1]))
-        return state
+            tokens = self._apply_layer(layer, tokens, tokens)
+            tokens_by_layer.append(tokens)
+        return tokens_by_layer
 
     def predict(self, state: list[Tensor], x: Tensor) -> Tensor:
-        return self._answers(state, x)[-1]
+        """Return the last layer's predictions for the queries `x`, given the examples' tokens."""
+        return self._predict_by_layer(state, x)[-1]
 
     def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
-        return self._answers(self.condition(context), x)[:-1]
+        """Return the predictions so far for the queries `x`, after each layer but the last."""
+        return self._predict_by_layer(self.condition(context), x)[:-1]
 
-    def _answers(self, state: list[Tensor], x: Tensor) -> list[Tensor]:
-        tokens, answers = torch.nn.functional.pad(x, (0, self.shape.channels)), []
-        for layer, examples in enumerate(state):
-            tokens = self._layer(layer, tokens, examples)
-            answers.append(-tokens[..., self.shape.dim :])
-        return answers
+    def _predict_by_layer(self, examples_by_layer: list[Tensor], x: Tensor) -> list[Tensor]:
+        """Return the predictions for the queries `x` after each layer: (..., query, channel)."""
+        tokens = torch.nn.functional.pad(x, (0, self.shape.channels))
+        predictions = []
+        for layer, examples in enumerate(examples_by_layer):
+            tokens = self._apply_layer(layer, tokens, examples)
+            predictions.append(-tokens[..., self.shape.dim :])
+        return predictions
 
-    def _layer(self, layer: int, tokens: Tensor, examples: Tensor) -> Tensor:
+    def _apply_layer(self, layer: int, tokens: Tensor, examples: Tensor) -> Tensor:
+        """Return `tokens` plus what they read from the `examples`' tokens in the given layer."""
         values = examples @ self.value[layer] / examples.shape[-2]
-        asked = tokens @ self.query_key[layer]
-        return (
-            tokens + attend(asked, examples, values, kernel=Kernel("linear"), normalize=False).value
-        )
+        queries = tokens @ self.query_key[layer]
+        update = attend(queries, examples, values, kernel=Kernel("linear"), normalize=False).value
+        return tokens + update
 
     @property
     def effective_weights(self) -> Tensor:
-        """M in the first layer's xᵀM·mean(yᵢxᵢ). One gradient step has M = ηI."""
-        dim, query_key, value = self.shape.dim, self.query_key[0], self.value[0]
-        return -(
-            query_key[:dim, :dim] * value[dim, dim] + query_key[:dim, dim, None] * value[:dim, dim]
-        )
+        """Return the matrix M in the term xᵀM·mean(yᵢxᵢ) of the first layer's prediction.
+
+        It is (dim, dim), for the first label channel. One step of gradient descent has M = ηI.
+        """
+        dim = self.shape.dim
+        query_key = self.query_key[0]
+        value = self.value[0]
+        x_as_key = query_key[:dim, :dim] * value[dim, dim]
+        y_as_key = query_key[:dim, dim, None] * value[:dim, dim]
+        return -(x_as_key + y_as_key)

@@ -1,8 +1,11 @@
 """The stack of attention layers behind functional gradient descent, with every matrix free.
 
-A token is (x, w_y, E[w|f], f). In each layer one head attends to the examples, a second attends
-to the token itself alone, and cross-attention then reads the class embeddings. At the
-construction they add the step to f, erase the old expectation and write the new one.
+A token is (x, w_y, E[w|f], f): the input, the embedding of its label, the embedding that the latent
+function f leads one to expect, and f itself. In each layer one head attends to the examples, a
+second attends to the token itself alone, and cross-attention then reads the class embeddings.
+
+With the weights of the paper's construction, these three add a gradient step to f, erase the old
+expectation, and write the new one.
 """
 
 import torch
@@ -18,44 +21,74 @@ from nearshot.learners.learner import Learner, parameter
 
 
 class TokenStack(Learner):
+    """A classifier whose attention layers can, but need not, run functional gradient descent.
+
+    Every parameter but `embeddings` holds one matrix for each layer. `query`, `key`, `value` and
+    `output` belong to the head that attends to the examples, the `own_` pair to the head that
+    attends to the token itself, and the `cross_` four to the attention to the class embeddings.
+    """
+
     class Spec(Settings):
+        """The stack's size, and the form of its attention to the examples."""
+
         layers: PositiveInt = 1
         latent: PositiveInt = 5
+        """The dimension of f, and of each class's embedding."""
         kernel: KernelName = "exponential"
         normalize: bool = True
+        """Whether attention weights sum to 1, or are divided by the number of examples."""
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
-        size, latent = shape.dim + 3 * spec.latent, spec.latent
+        latent = spec.latent
+        width = shape.dim + 3 * latent
 
-        def matrices(rows: int, columns: int, gain: float = 1.0) -> nn.Parameter:
+        def random_matrices(rows: int, columns: int, gain: float = 1.0) -> nn.Parameter:
+            """Return a normal matrix for each layer, with a standard deviation of `gain`/√rows."""
             return parameter(torch.randn(spec.layers, rows, columns) * gain / rows**0.5)
 
         self.embeddings = parameter(torch.randn(shape.channels, latent))
-        self.query, self.key = matrices(size, shape.dim, 0.5), matrices(size, shape.dim, 0.5)
-        self.value, self.output = matrices(size, latent), matrices(latent, size, 0.3)
-        self.own_value, self.own_output = matrices(size, latent), matrices(latent, size, 0.1)
-        self.cross_query, self.cross_key = matrices(size, latent), matrices(latent, latent, 0.5)
-        self.cross_value, self.cross_output = matrices(latent, latent), matrices(latent, size, 0.1)
+        self.query = random_matrices(width, shape.dim, gain=0.5)
+        self.key = random_matrices(width, shape.dim, gain=0.5)
+        self.value = random_matrices(width, latent)
+        self.output = random_matrices(latent, width, gain=0.3)
+        self.own_value = random_matrices(width, latent)
+        self.own_output = random_matrices(latent, width, gain=0.1)
+        self.cross_query = random_matrices(width, latent)
+        self.cross_key = random_matrices(latent, latent, gain=0.5)
+        self.cross_value = random_matrices(latent, latent)
+        self.cross_output = random_matrices(latent, width, gain=0.1)
 
     @classmethod
     def constructed(cls, descent: Learner) -> "TokenStack":
-        """The weights at which the stack computes exactly what `descent` does."""
+        """Return a stack whose weights are set so that it computes exactly what `descent` does.
+
+        Raises a `ValueError` unless `descent` is a `FunctionalGD` with class embeddings and a
+        single head.
+        """
         if not (isinstance(descent, FunctionalGD) and descent.spec.latent):
             raise ValueError("the construction is of gradient descent with class embeddings")
-        spec, (head,) = descent.spec, descent.heads
-        normalize = spec.form == "nadaraya-watson"
-        settings = {"layers": spec.layers, "latent": spec.latent, "kernel": head.spec.kernel}
-        stack = cls(cls.Spec(**settings, normalize=normalize), descent.shape)
-        sizes = [descent.shape.dim, *[spec.latent] * 3]
+        (head,) = descent.heads
+        latent = descent.spec.latent
+        spec = cls.Spec(
+            layers=descent.spec.layers,
+            latent=latent,
+            kernel=head.spec.kernel,
+            normalize=descent.spec.form == "nadaraya-watson",
+        )
+        stack = cls(spec, descent.shape)
+
+        # Multiplying a token by one of these four matrices selects that part of it.
+        sizes = [descent.shape.dim, latent, latent, latent]
         x, label, expectation, f = torch.eye(sum(sizes), dtype=torch.float64).split(sizes, dim=1)
-        is_distance_to_the_first_power = head.spec.kernel in ("laplace", "laplacian")
-        root = head.log_scale.exp() ** (1 if is_distance_to_the_first_power else 0.5)
-        identity = torch.eye(spec.latent)
+        # The kernel's scale is folded into its inputs. Most kernels are quadratic in them.
+        is_linear_in_distance = head.spec.kernel in ("laplace", "laplacian")
+        input_scale = head.log_scale.exp() ** (1 if is_linear_in_distance else 0.5)
+        identity = torch.eye(latent)
         weights = {
             "embeddings": descent.likelihood.embeddings,
-            "query": x * root,
-            "key": x * root,
+            "query": x * input_scale,
+            "key": x * input_scale,
             "value": label - expectation,
             "output": head.weight * descent.step_sizes[:, :, None] * f.mT,
             "own_value": expectation,
@@ -70,42 +103,68 @@ class TokenStack(Learner):
         return stack
 
     def condition(self, context: Context) -> list[tuple[Tensor, Tensor]]:
-        """Each layer's keys and values."""
-        labels = (context.y + 1 / self.shape.channels) @ self.embeddings
-        tokens, state = self._tokens(context.x, labels), []
+        """Pass the examples through the stack, and return their (keys, values) at each layer."""
+        one_hot = context.y + 1 / self.shape.channels
+        tokens = self._initial_tokens(context.x, one_hot @ self.embeddings)
+        state = []
         for layer in range(self.spec.layers):
-            state.append((tokens @ self.key[layer], tokens @ self.value[layer]))
+            keys = tokens @ self.key[layer]
+            values = tokens @ self.value[layer]
+            state.append((keys, values))
             if layer + 1 < self.spec.layers:
-                tokens = self._layer(layer, tokens, *state[-1])
+                tokens = self._apply_layer(layer, tokens, keys, values)
         return state
 
     def predict(self, state: list[tuple[Tensor, Tensor]], x: Tensor) -> Tensor:
-        tokens = self._tokens(x, x.new_zeros(*x.shape[:-1], self.spec.latent))
+        """Return class logits for the queries `x`, after a layer for each (keys, values) pair."""
+        no_labels = x.new_zeros(*x.shape[:-1], self.spec.latent)
+        tokens = self._initial_tokens(x, no_labels)
         for layer, (keys, values) in enumerate(state):
-            tokens = self._layer(layer, tokens, keys, values)
-        return tokens[..., -self.spec.latent :] @ self.embeddings.mT
+            tokens = self._apply_layer(layer, tokens, keys, values)
+        f = tokens[..., -self.spec.latent :]
+        return f @ self.embeddings.mT
 
     def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
+        """Return the queries' class logits as they stand after each layer but the last."""
         state = self.condition(context)
         return [self.predict(state[:depth], x) for depth in range(1, len(state))]
 
     @property
     def effective_weights(self) -> Tensor:
-        """The first layer's query-key matrix on x. At the construction it is λI."""
-        return (self.query[0] @ self.key[0].mT)[: self.shape.dim, : self.shape.dim]
+        """Return the (dim, dim) block of the first layer's query-key product that acts on x.
 
-    def _tokens(self, x: Tensor, labels: Tensor) -> Tensor:
-        expectation = self.embeddings.mean(dim=0).expand_as(labels)
-        return torch.cat([x, labels, expectation, torch.zeros_like(labels)], dim=-1)
+        With the weights of the paper's construction, it is a multiple of the identity.
+        """
+        dim = self.shape.dim
+        return (self.query[0] @ self.key[0].mT)[:dim, :dim]
 
-    def _layer(self, layer: int, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        kernel, normalize = Kernel(self.spec.kernel), self.spec.normalize
-        step = attend(tokens @ self.query[layer], keys, values, kernel=kernel, normalize=normalize)
-        change = step.value if normalize else step.value / keys.shape[-2]
-        own = tokens @ self.own_value[layer] @ self.own_output[layer]
-        tokens = tokens + change @ self.output[layer] + own
-        classes = self.embeddings @ self.cross_key[layer], self.embeddings @ self.cross_value[layer]
-        read = attend(
-            tokens @ self.cross_query[layer], *classes, kernel=Kernel("exponential"), normalize=True
-        )
-        return tokens + read.value @ self.cross_output[layer]
+    def _initial_tokens(self, x: Tensor, label_embeddings: Tensor) -> Tensor:
+        """Return the tokens that enter the first layer: [x, label's embedding, mean embedding, 0].
+
+        The last part is the latent function f, and at f = 0 every class is expected equally.
+        """
+        expectation = self.embeddings.mean(dim=0).expand_as(label_embeddings)
+        f = torch.zeros_like(label_embeddings)
+        return torch.cat([x, label_embeddings, expectation, f], dim=-1)
+
+    def _apply_layer(self, layer: int, tokens: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Return `tokens` after the given layer, in which the examples have `keys` and `values`.
+
+        Each token attends to the examples and to itself, and then to the class embeddings.
+        """
+        kernel = Kernel(self.spec.kernel)
+        normalize = self.spec.normalize
+        queries = tokens @ self.query[layer]
+        from_examples = attend(queries, keys, values, kernel=kernel, normalize=normalize).value
+        if not normalize:
+            from_examples = from_examples / keys.shape[-2]
+        from_self = tokens @ self.own_value[layer] @ self.own_output[layer]
+        tokens = tokens + from_examples @ self.output[layer] + from_self
+
+        class_keys = self.embeddings @ self.cross_key[layer]
+        class_values = self.embeddings @ self.cross_value[layer]
+        cross_queries = tokens @ self.cross_query[layer]
+        from_classes = attend(
+            cross_queries, class_keys, class_values, kernel=Kernel("exponential"), normalize=True
+        ).value
+        return tokens + from_classes @ self.cross_output[layer]
