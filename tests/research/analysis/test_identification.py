@@ -4,8 +4,8 @@ import torch
 from nearshot import NearshotError, identify
 from nearshot.core.specs import Shape
 from nearshot.learners.learner import Learner
-from nearshot.research.analysis.layers import read_outs
-from nearshot.research.analysis.probes import prompts
+from nearshot.research.analysis.layers import fit_read_outs
+from nearshot.research.analysis.probes import sample_prompts
 from nearshot.research.learners.baselines import LogisticRegression
 from nearshot.research.learners.linear_attention import LinearAttention
 from nearshot.research.tasks.functions import LinearRegression
@@ -208,6 +208,8 @@ def test_a_wide_state_is_read_out_by_a_linear_map():
             answer = ridge(context.x, context.y, x, 1e-9)
             return [torch.cat([x, 5 + 2 * answer - x[..., :1]], dim=-1)]
 
-    first = read_outs(Hidden(Hidden.Spec(), Shape(2, 1)), prompts(LinearRegression(dim=2), 9, 8, 0))
-    test = prompts(LinearRegression(dim=2), 5, 8, 1)
+    first = fit_read_outs(
+        Hidden(Hidden.Spec(), Shape(2, 1)), sample_prompts(LinearRegression(dim=2), 9, 8, 0)
+    )
+    test = sample_prompts(LinearRegression(dim=2), 5, 8, 1)
     assert_equal(first[0](test), test.query_y, 1e-5)

@@ -15,7 +15,7 @@ from transformers import (
 
 from nearshot.research.analysis import prompting
 from nearshot.research.analysis.causal_lm import CausalLM
-from nearshot.research.analysis.language_models import explain
+from nearshot.research.analysis.language_models import analyse_probabilities
 
 from support import assert_equal
 
@@ -42,9 +42,13 @@ def tiny(tmp_path_factory):
 def test_sharing_a_start_gives_the_probabilities_of_each_text_alone(tiny, start):
     model, plain = CausalLM(str(tiny)), GPT2LMHeadModel.from_pretrained(tiny)
     texts = [start + end for end in ("a", "bad film <end> Label:", "good good")]
-    alone = [plain(torch.tensor([model.tokens(text)])).logits[0, -1].softmax(-1) for text in texts]
-    assert_equal(model.next_token(texts, [5, 70]), torch.stack(alone)[:, [5, 70]], 1e-6)
-    assert 0 not in model.tokens(texts[1])
+    alone = [
+        plain(torch.tensor([model.tokenize(text)])).logits[0, -1].softmax(-1) for text in texts
+    ]
+    assert_equal(
+        model.next_token_probabilities(texts, [5, 70]), torch.stack(alone)[:, [5, 70]], 1e-6
+    )
+    assert 0 not in model.tokenize(texts[1])
 
 
 def save_model_of(family, tiny, **settings):
@@ -61,7 +65,7 @@ def save_model_of(family, tiny, **settings):
 
 
 @pytest.mark.parametrize(
-    ("family", "settings", "shares_starts"),
+    ("family", "settings", "can_share_prefix"),
     [
         ("lfm2", {"full_attn_idxs": [1]}, False),
         ("mamba", {}, False),
@@ -70,12 +74,16 @@ def save_model_of(family, tiny, **settings):
         ("cohere", {"logit_scale": 0.5, "eos_token_id": 0}, True),
     ],
 )
-def test_any_architecture_gives_its_own_probabilities(tiny, family, settings, shares_starts):
+def test_any_architecture_gives_its_own_probabilities(tiny, family, settings, can_share_prefix):
     plain, model = save_model_of(family, tiny, **settings), CausalLM(family)
     texts = [f"Input: a film\nLabel: good\n\nInput: {end}" for end in ("a", "bad film Label:")]
-    alone = [plain(torch.tensor([model.tokens(text)])).logits[0, -1].softmax(-1) for text in texts]
-    assert_equal(model.next_token(texts, [5, 70]), torch.stack(alone)[:, [5, 70]], 1e-6)
-    assert model.shares_starts == shares_starts
+    alone = [
+        plain(torch.tensor([model.tokenize(text)])).logits[0, -1].softmax(-1) for text in texts
+    ]
+    assert_equal(
+        model.next_token_probabilities(texts, [5, 70]), torch.stack(alone)[:, [5, 70]], 1e-6
+    )
+    assert model.can_share_prefix == can_share_prefix
 
 
 def test_the_command_on_a_hybrid_model(tiny, nearshot):
@@ -86,8 +94,8 @@ def test_the_command_on_a_hybrid_model(tiny, nearshot):
 
 
 def test_the_words_of_a_prompt_are_its_vectors():
-    prompts = prompting.of_numbers(3, 4, 0)
-    *examples, query = (part.split() for part in prompts.words(2)[5].split("\n\n"))
+    prompts = prompting.sample_number_prompts(3, 4, 0)
+    *examples, query = (part.split() for part in prompts.render(2)[5].split("\n\n"))
     numbers = torch.tensor([[int(a), int(b)] for _, a, b, *_ in (*examples, query)])
     x, y, queries, _ = (part[2] for part in prompts.episode.tensors)
     assert_equal((numbers - 54.5) / 26, torch.cat([x, queries[5:6]]), 1e-6)
@@ -96,12 +104,12 @@ def test_the_words_of_a_prompt_are_its_vectors():
 
 
 def planted(answers):
-    prompts = prompting.of_numbers(90, 6, 0)
+    prompts = prompting.sample_number_prompts(90, 6, 0)
     x, y, queries, _ = prompts.episode.tensors
     x += 0.01 * torch.randn_like(x)  # Whole numbers would tie for the nearest.
     nearest = y.take_along_dim(torch.cdist(queries, x).argmin(-1)[..., None], dim=1)
     chances = 0.8 * (torch.tensor([0.55, 0.45]) + answers(y, nearest))
-    return explain("planted", prompts, chances, None, 0.05)
+    return analyse_probabilities("planted", prompts, chances, None, 0.05)
 
 
 def test_planted_biases_are_measured_and_their_mixture_has_no_name():
@@ -152,11 +160,15 @@ def test_the_command_on_a_users_texts(tiny, nearshot):
 
 def test_a_rare_class_is_asked_as_often_as_any_and_no_query_is_an_example(tiny):
     labelled = {f"film {n}": "good" if n > 2 else "bad" for n in range(60)}
-    prompts = prompting.of_texts(CausalLM(str(tiny)), labelled, 100, 12, 0, symbols=False)
+    prompts = prompting.sample_text_prompts(
+        CausalLM(str(tiny)), labelled, 100, 12, 0, symbols=False
+    )
     assert prompts.episode.query_y.mean(dim=(0, 1)).abs().max() < 0.05
     assert not any(set(texts[:12]) & set(texts[12:]) for texts in prompts.inputs)
     labels = prompts.episode.context.y[7].argmax(dim=-1)
-    assert [labelled[text] for text in prompts.inputs[7][:12]] == [prompts.names[k] for k in labels]
+    assert [labelled[text] for text in prompts.inputs[7][:12]] == [
+        prompts.class_names[k] for k in labels
+    ]
 
 
 def test_what_cannot_be_asked_is_refused(tiny, nearshot):

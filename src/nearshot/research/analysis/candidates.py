@@ -1,9 +1,8 @@
-"""The algorithms that a model is compared with."""
+"""The list of classical algorithms that a model is compared with, and their search ranges."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from torch import Tensor
 
@@ -13,134 +12,236 @@ from nearshot.errors import InputError
 from nearshot.progress import progress
 from nearshot.research.analysis import algorithms
 from nearshot.research.analysis.fitting import (
-    Answered,
     Candidate,
-    Constant,
+    ConstantCandidate,
     Imitation,
-    Memoriser,
-    Preconditioned,
+    ImitationTarget,
+    MemoriserCandidate,
+    PreconditionedCandidate,
 )
-from nearshot.research.analysis.probes import Model, as_model
+from nearshot.research.analysis.probes import Predictor, as_model
 from nearshot.research.learners import LEARNERS
 from nearshot.wording import listing
 
-TRIVIAL = ("constant", "mean")
-"""They learn nothing of how labels depend on inputs."""
-ITERATIVE = ("gradient-descent", "newton", "preconditioned-gd", "functional-gd")
-_FEW_STEPS = (1, 2, 3, 4, 5, 6, 8, 12)
-_SIGNS: tuple[dict[str, list[int]], ...] = ({}, {"negated": [1]})
+TRIVIAL_CANDIDATES = ("constant", "mean")
+"""The candidates that learn nothing of how labels depend on inputs."""
+ITERATIVE_CANDIDATES = ("gradient-descent", "newton", "preconditioned-gd", "functional-gd")
+"""The candidates that have a number of `steps` among their settings."""
+
+_STEP_COUNTS = (1, 2, 3, 4, 5, 6, 8, 12)
+_MOST_NEIGHBOURS = 40
+_SIGN_FORMS: tuple[dict[str, list[int]], ...] = ({}, {"negated": [1]})
+"""The options for a candidate as it is, and with the opposite sign."""
+_LATER_FORM_PENALTY = 1.02
+"""A later form of an algorithm wins only if its loss, times this, is under an earlier form's."""
 
 
 def candidates_for(
     episode: Episode,
+    *,
     classifies: bool,
     pool: Tensor | None = None,
-    own: Mapping[str, Model] | None = None,
+    extra: Mapping[str, Predictor] | None = None,
 ) -> list[Candidate]:
-    """From the simplest to the least simple, with ranges that suit the inputs' size.
+    """Return the candidate algorithms that suit a task, from the simplest to the least simple.
 
-    Several may share a name, as forms of one algorithm.
+    Several candidates may share a name, as forms of one algorithm.
+
+    Parameters
+    ----------
+    episode
+        Prompts from the task. The sizes of their inputs and labels set the search ranges.
+    classifies
+        Whether the labels are classes, and not numbers.
+    pool
+        The weights of the linear functions that the model was trained on, if they are known.
+    extra
+        Further predictors by name. They have no settings, and follow the trivial candidates.
     """
-    (n, dim), channels = episode.context.x.shape[-2:], episode.context.y.shape[-1]
-    power = episode.context.x.square().mean().item()
-    reach, spread = math.sqrt(power * dim), episode.context.y.square().mean().sqrt().item()
-    size, bandwidth = math.sqrt(power) * spread, (0.1 * reach, 10 * reach)
-    rate, penalty = (1e-3 / power, 3 / power), n * power
+    extra = extra or {}
+    trivial = _trivial_candidates(classifies=classifies)
+    nontrivial = _nontrivial_candidates(episode, classifies=classifies, pool=pool)
+    taken_names = set(extra) & {candidate.name for candidate in trivial + nontrivial}
+    if taken_names:
+        raise InputError(
+            f"{listing(taken_names)} is a built-in candidate. Give yours another name."
+        )
+    added = [Candidate(name, predictor, uses_inputs=False) for name, predictor in extra.items()]
 
-    simplest = _trivial(classifies)
-    recency = Candidate("recency", algorithms.recency, {"decay": (1e-3, 1)}, extends=["mean"])
-    found = [
-        *(replace(recency, options=form, uses_inputs=False) for form in _SIGNS),
-        _learner("knn", options={"k": range(1, min(n, 40) + 1)}, extends=["mean"]),
-        _learner("ridge", {"alpha": (1e-4 * penalty, 100 * penalty)}, special=[{"alpha": 0.0}]),
-        _learner("kernel-smoother", {"bandwidth": (0.01 * reach, 10 * reach)}, extends=["mean"]),
-        _learner("logistic-regression", {"alpha": (1e-3 * penalty, 10 * penalty)}),
-        _learner("lasso", {"alpha": (1e-3 * size, 2 * size)}),
-        _learner(
+    unsuited = set()
+    if not classifies:
+        unsuited.add("logistic-regression")
+    if classifies or episode.context.y.shape[-1] > 1:
+        unsuited.add("memoriser")
+    return [
+        candidate for candidate in trivial + added + nontrivial if candidate.name not in unsuited
+    ]
+
+
+def fit_candidates(candidates: list[Candidate], target: ImitationTarget) -> dict[str, Imitation]:
+    """Fit every candidate to a model's predictions, and return the best fit for each name.
+
+    Of several forms with the same name, a later one must be clearly better to replace an earlier.
+    """
+    best: dict[str, Imitation] = {}
+    with progress("Fitting candidates", len(candidates)) as advance:
+        for candidate in candidates:
+            imitation = candidate.fit(target)
+            earlier = best.get(candidate.name)
+            if earlier is None or (
+                _LATER_FORM_PENALTY * target.loss(imitation.predict) < target.loss(earlier.predict)
+            ):
+                best[candidate.name] = imitation
+            advance(1)
+    return {
+        name: imitation._replace(predict=target.rescale(imitation.predict))
+        for name, imitation in best.items()
+    }
+
+
+def _trivial_candidates(*, classifies: bool) -> list[Candidate]:
+    """Return the constant, and the forms of the mean label, which for classes include votes."""
+    scaled_mean = Candidate(
+        "mean", algorithms.mean_label, ranges={"scale": (0.01, 10)}, preferred=[{"scale": 1.0}]
+    )
+    candidates = [
+        ConstantCandidate("constant", lambda episode, value: value.expand_as(episode.query_y)),
+        *(replace(scaled_mean, options=form) for form in _SIGN_FORMS),
+    ]
+    if classifies:
+        candidates += [
+            Candidate("mean", algorithms.majority_vote, options={"hard": [1]}),
+            Candidate("mean", algorithms.soft_vote, ranges={"sharpness": (0.3, 1000)}),
+        ]
+    return [replace(candidate, uses_inputs=False) for candidate in candidates]
+
+
+def _nontrivial_candidates(
+    episode: Episode, *, classifies: bool, pool: Tensor | None
+) -> list[Candidate]:
+    """Return all the built-in candidates but the constant and the mean, the simplest first.
+
+    Their search ranges are scaled to the inputs and labels of `episode`. `pool` holds the weights
+    of the model's training functions, if they are known, for the memoriser.
+    """
+    x, y = episode.context.x, episode.context.y
+    n_context, dim = x.shape[-2:]
+    input_power = x.square().mean().item()
+    input_norm = math.sqrt(input_power * dim)
+    label_scale = y.square().mean().sqrt().item()
+    l1_scale = math.sqrt(input_power) * label_scale
+    l2_scale = n_context * input_power
+    bandwidths = (0.1 * input_norm, 10 * input_norm)
+
+    recency = Candidate(
+        "recency",
+        algorithms.recency_weighted_mean,
+        ranges={"decay": (1e-3, 1)},
+        special_cases=["mean"],
+        uses_inputs=False,
+    )
+    return [
+        *(replace(recency, options=form) for form in _SIGN_FORMS),
+        _baseline_candidate(
+            "knn",
+            options={"k": range(1, min(n_context, _MOST_NEIGHBOURS) + 1)},
+            special_cases=["mean"],
+        ),
+        _baseline_candidate(
+            "ridge", ranges={"alpha": (1e-4 * l2_scale, 100 * l2_scale)}, preferred=[{"alpha": 0.0}]
+        ),
+        _baseline_candidate(
+            "kernel-smoother",
+            ranges={"bandwidth": (0.01 * input_norm, 10 * input_norm)},
+            special_cases=["mean"],
+        ),
+        _baseline_candidate(
+            "logistic-regression", ranges={"alpha": (1e-3 * l2_scale, 10 * l2_scale)}
+        ),
+        _baseline_candidate("lasso", ranges={"alpha": (1e-3 * l1_scale, 2 * l1_scale)}),
+        _baseline_candidate(
             "gradient-descent",
-            {"learning_rate": rate},
+            ranges={"learning_rate": (1e-3 / input_power, 3 / input_power)},
             options={"steps": (*range(1, 11), 12, 15, 20, 30, 50)},
         ),
-        _learner("kernel-ridge", {"bandwidth": bandwidth, "alpha": (1e-5, 30)}),
-        # Half the scale and one more step is nearly the same, so a factor of two covers all.
-        Candidate("newton", algorithms.newton, {"scale": (0.95, 1.999)}, {"steps": range(1, 17)}),
-        *_functional_descents(bandwidth, n, classifies and channels > 1),
-        Preconditioned(
+        _baseline_candidate("kernel-ridge", ranges={"bandwidth": bandwidths, "alpha": (1e-5, 30)}),
+        Candidate(
+            "newton",
+            algorithms.iterative_newton,
+            # Half the scale and one more step is nearly the same, so a factor of two covers all.
+            ranges={"scale": (0.95, 1.999)},
+            options={"steps": range(1, 17)},
+        ),
+        *_functional_descent_candidates(
+            bandwidths, n_context, has_class_channels=classifies and y.shape[-1] > 1
+        ),
+        PreconditionedCandidate(
             "preconditioned-gd",
             algorithms.preconditioned_descent,
-            options={"steps": _FEW_STEPS[:-1]},
-            extends=["gradient-descent", "ridge"],
+            options={"steps": _STEP_COUNTS[:-1]},
+            special_cases=["gradient-descent", "ridge"],
         ),
         Candidate(
             "preconditioned-gd",
             algorithms.damped_descent,
-            {"learning_rate": (0.02, 4), "damping": (1e-3 * power, 10 * power)},
-            {"steps": _FEW_STEPS[:4]},
-            extends=["gradient-descent", "ridge"],
+            ranges={"learning_rate": (0.02, 4), "damping": (1e-3 * input_power, 10 * input_power)},
+            options={"steps": _STEP_COUNTS[:4]},
+            special_cases=["gradient-descent", "ridge"],
         ),
-        Memoriser(
+        MemoriserCandidate(
             "memoriser",
-            algorithms.memoriser,
-            {"noise": (0.01 * spread, 10 * spread)},
-            extends=["constant", "ridge"],
+            algorithms.pool_posterior_mean,
+            ranges={"noise": (0.01 * label_scale, 10 * label_scale)},
+            special_cases=["constant", "ridge"],
             pool=pool,
         ),
     ]
-    if taken := set(own or ()) & {candidate.name for candidate in simplest + found}:
-        raise InputError(f"{listing(taken)} is a built-in candidate. Give yours another name.")
-    unsuited = {"logistic-regression"} if not classifies else set()
-    unsuited |= {"memoriser"} if classifies or channels > 1 else set()
-    given = [Candidate(name, model, uses_inputs=False) for name, model in (own or {}).items()]
-    return [one for one in simplest + given + found if one.name not in unsuited]
 
 
-def imitate(candidates: list[Candidate], target: Answered) -> dict[str, Imitation]:
-    """For each name, its form that comes nearest. A later form must be clearly nearer."""
-    found: dict[str, Imitation] = {}
-    with progress("Fitting candidates", len(candidates)) as advance:
-        for candidate in candidates:
-            new, old = candidate.fit(target), found.get(candidate.name)
-            if old is None or 1.02 * target.cost(new.model) < target.cost(old.model):
-                found[candidate.name] = new
-            advance(1)
-    return {name: one._replace(model=target.calibrated(one.model)) for name, one in found.items()}
+def _baseline_candidate(
+    name: str,
+    *,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    options: Mapping[str, Sequence[float]] | None = None,
+    preferred: Sequence[Mapping[str, float]] = (),
+    special_cases: Sequence[str] = (),
+) -> Candidate:
+    """Return a candidate that runs the baseline learner registered as `name`.
+
+    The other arguments become the fields of `Candidate` that have the same names.
+    """
+
+    def run_baseline(episode: Episode, **settings: float) -> Tensor:
+        """Build the baseline learner with `settings`, and return its predictions for `episode`."""
+        learner_class = LEARNERS[name]
+        shape = Shape(episode.query_x.shape[-1], episode.query_y.shape[-1])
+        learner = learner_class(learner_class.Spec(**settings), shape)
+        return as_model(learner)(episode)
+
+    return Candidate(name, run_baseline, ranges or {}, options or {}, preferred, special_cases)
 
 
-def _trivial(classifies: bool) -> list[Candidate]:
-    scaled = Candidate("mean", algorithms.mean, {"scale": (0.01, 10)}, special=[{"scale": 1.0}])
-    votes = [
-        Candidate("mean", algorithms.majority, options={"hard": [1]}),
-        Candidate("mean", algorithms.vote, {"sharpness": (0.3, 1000)}),
-    ]
-    found = [
-        Constant("constant", lambda episode, value: value.expand_as(episode.query_y)),
-        *(replace(scaled, options=form) for form in _SIGNS),
-        *(votes if classifies else []),
-    ]
-    return [replace(candidate, uses_inputs=False) for candidate in found]
-
-
-def _learner(name: str, ranges: Any = None, **rest: Any) -> Candidate:
-    def run(episode: Episode, **settings: float) -> Tensor:
-        kind, shape = LEARNERS[name], Shape(episode.query_x.shape[-1], episode.query_y.shape[-1])
-        return as_model(kind(kind.Spec(**settings), shape))(episode)
-
-    return Candidate(name, run, ranges or {}, **rest)
-
-
-def _functional_descents(
-    bandwidth: tuple[float, float], n: int, has_classes: bool
+def _functional_descent_candidates(
+    bandwidths: tuple[float, float], n_context: int, *, has_class_channels: bool
 ) -> list[Candidate]:
+    """Return a candidate for each form of kernel gradient descent.
+
+    `bandwidths` is the range to search. If the labels have a channel for each class, every form is
+    also tried with the log loss.
+    """
     forms = [{}, {"normalised": [1]}, {"normalised": [1], "dot_product": [1]}]
-    forms += [form | {"categorical": [1]} for form in forms if has_classes]
-    return [
-        Candidate(
-            "functional-gd",
-            algorithms.functional_descent,
-            {"learning_rate": (0.02, 30 if form.get("normalised") else 10 * n)}
-            | {"bandwidth": bandwidth},
-            {"steps": _FEW_STEPS, **form},
-            extends=["mean", "kernel-smoother"],
+    if has_class_channels:
+        forms += [form | {"categorical": [1]} for form in forms]
+    candidates = []
+    for form in forms:
+        highest_rate = 30 if "normalised" in form else 10 * n_context
+        candidates.append(
+            Candidate(
+                "functional-gd",
+                algorithms.functional_descent,
+                ranges={"learning_rate": (0.02, highest_rate), "bandwidth": bandwidths},
+                options={"steps": _STEP_COUNTS, **form},
+                special_cases=["mean", "kernel-smoother"],
+            )
         )
-        for form in forms
-    ]
+    return candidates

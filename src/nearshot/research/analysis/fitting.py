@@ -1,4 +1,4 @@
-"""How a candidate's settings are fitted to a model's answers."""
+"""Candidate algorithms, and how their settings are fitted to imitate a model's predictions."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -14,187 +14,316 @@ from torch import Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.research.analysis import algorithms
-from nearshot.research.analysis.probes import Model
+from nearshot.research.analysis.probes import Predictor
 
 _SCREENING_EXAMPLES = 640
-_FINALISTS = 3
+"""Options are first compared on as many prompts as hold about this many examples in all."""
+_FEWEST_SCREENING_PROMPTS = 8
+_SCREENING_EVALUATIONS = 8
+"""The optimiser's budget for each combination of options, on those few prompts."""
+_N_FINALISTS = 3
+_FINALIST_EVALUATIONS = 20
+"""The optimiser's budget for each of the best combinations, on all the prompts."""
+_PREFERRED_LOSS_RATIO = 1.01
+"""Preferred settings are taken if their loss is under this multiple of the best."""
+_LARGEST_RESIDUAL = 1e6
+"""Stands in for NaN and for anything larger, where a candidate diverges."""
+
+_PRECONDITIONER_EVALUATIONS = 40
+_SINGULAR_EIGENVALUE_RATIO = 0.02
+"""A matrix counts as singular if its least eigenvalue is at most this share of its greatest."""
+
 _POOL_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
-_SINGULAR, _EXACT = 0.02, 0.015
+_SMALLER_POOL_LOSS_RATIO = 1.1
+"""The smallest pool is taken whose loss is at most this multiple of the best."""
+_EXACT_MATCH_DISTANCE = 0.015
+"""Weights this close to a pool's, relative to their typical norm, match it exactly."""
+_EXACT_MATCH_SHARE = 0.4
+"""The share of the prompts that must match a pool exactly for it to be tried."""
 
 
-def centred(answers: Tensor) -> Tensor:
-    return answers - answers.mean(dim=(0, 1))
+def centre(predictions: Tensor) -> Tensor:
+    """Subtract each channel's mean over all prompts and queries from (prompt, query, channel)."""
+    return predictions - predictions.mean(dim=(0, 1))
 
 
 class Imitation(NamedTuple):
+    """A candidate algorithm whose settings have been fitted to a model's predictions."""
+
     settings: dict[str, float]
-    model: Model
+    """The fitted settings, as they are reported."""
+    predict: Predictor
 
 
-class Answered(NamedTuple):
-    """Prompts, and the model's answers to them."""
+class ImitationTarget(NamedTuple):
+    """A batch of prompts and a model's predictions for them, which candidates try to reproduce."""
 
     episode: Episode
-    answers: Tensor
+    predictions: Tensor
     up_to_scale: bool = False
-    """Whether a candidate's outputs may be stretched, and count only about their mean."""
+    """Whether a candidate need only match after a shift, and a scaling by a non-negative factor."""
 
-    def first(self, count: int) -> "Answered":
-        episode = Episode.of(*(part[:count] for part in self.episode.tensors))
-        return self._replace(episode=episode, answers=self.answers[:count])
+    def take_first(self, count: int) -> "ImitationTarget":
+        """Return a copy that keeps only the first `count` prompts and their predictions."""
+        episode = Episode.of(*(tensor[:count] for tensor in self.episode.tensors))
+        return self._replace(episode=episode, predictions=self.predictions[:count])
 
-    def calibrated(self, model: Model) -> Model:
+    def rescale(self, predictor: Predictor) -> Predictor:
+        """Return `predictor` with its outputs centred, and scaled to be closest to the model's.
+
+        It is returned unchanged unless this target is `up_to_scale`.
+        """
         if not self.up_to_scale:
-            return model
-        slope = self._slope(centred(model(self.episode)))
-        return lambda episode: slope * centred(model(episode))
+            return predictor
+        scale = self._best_scale(centre(predictor(self.episode)))
+        return lambda episode: scale * centre(predictor(episode))
 
-    def _slope(self, output: Tensor) -> Tensor:
-        return ((output * self.answers).sum() / (output.square().sum() + 1e-20)).clamp_min(0)
+    def _best_scale(self, centred_outputs: Tensor) -> Tensor:
+        """Return the factor that takes a candidate's outputs closest to the model's predictions.
 
-    def errors(self, model: Model) -> np.ndarray:
-        output = model(self.episode)
+        It is the least-squares slope, or zero if that is negative.
+        """
+        covariance = (centred_outputs * self.predictions).sum()
+        variance = centred_outputs.square().sum()
+        return (covariance / (variance + 1e-20)).clamp_min(0)
+
+    def residuals(self, predictor: Predictor) -> np.ndarray:
+        """Return the differences between `predictor`'s outputs and the model's, as a flat array.
+
+        They are in units of the root mean square of the model's predictions, and always finite.
+        """
+        outputs = predictor(self.episode)
         if self.up_to_scale:
-            output = centred(output) * self._slope(centred(output)) + self.answers.mean(dim=(0, 1))
-        scale = self.answers.square().mean().sqrt() + 1e-30
-        return ((output - self.answers) / scale).nan_to_num(1e6).clamp(-1e6, 1e6).numpy().ravel()
+            centred = centre(outputs)
+            outputs = centred * self._best_scale(centred) + self.predictions.mean(dim=(0, 1))
+        unit = self.predictions.square().mean().sqrt() + 1e-30
+        residuals = ((outputs - self.predictions) / unit).nan_to_num(_LARGEST_RESIDUAL)
+        return residuals.clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL).numpy().ravel()
 
-    def cost(self, model: Model) -> float:
-        return float(np.square(self.errors(model)).mean())
+    def loss(self, predictor: Predictor) -> float:
+        """Return the mean squared gap between `predictor` and the model, in relative units."""
+        return float(np.square(self.residuals(predictor)).mean())
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A classical algorithm that a model may be running, with the settings to search over."""
+
     name: str
-    run: Callable[..., Tensor]
-    """From an episode and the settings."""
+    algorithm: Callable[..., Tensor]
+    """Takes an episode, and the settings as keywords, and returns predictions."""
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """Settings that are searched on a logarithmic scale."""
+    """The bounds of each continuous setting. They are searched on a logarithmic scale."""
     options: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    special: Sequence[Mapping[str, float]] = ()
-    """Settings that are preferred when they do about as well, such as no penalty."""
-    extends: Sequence[str] = ()
-    """Candidates that are special cases of this one."""
+    """The values of each discrete setting. Every combination is tried."""
+    preferred: Sequence[Mapping[str, float]] = ()
+    """Settings that are chosen when they do about as well as the best, such as no penalty."""
+    special_cases: Sequence[str] = ()
+    """The names of the candidates that are special cases of this one."""
     uses_inputs: bool = True
-    """If so, settings at which it gives every query one answer do not earn its name."""
+    """Whether its predictions must vary with the query for it to be named."""
 
-    def fit(self, target: Answered) -> Imitation:
-        """Every option is tried on a few prompts, and the best on them all."""
+    def fit(self, target: ImitationTarget) -> Imitation:
+        """Search for the settings at which this algorithm best reproduces the model's predictions.
+
+        Every combination of options is screened on a few prompts, and the best combinations are
+        then refined on all the prompts.
+        """
         if not (self.ranges or self.options):
-            return Imitation({}, self.run)
-        few = target.first(max(8, _SCREENING_EXAMPLES // target.episode.context.x.shape[1]))
-        tried: list[dict[str, float]] = []
+            return Imitation({}, self.algorithm)
+        refined = [
+            self._refine(target, finalist, max_evaluations=_FINALIST_EVALUATIONS)
+            for finalist in self._screen_options(target)
+        ]
+        best = min(refined, key=partial(self._loss, target))
+        best = self._apply_preferences(target, best)
+        return Imitation(best, partial(self.algorithm, **best))
+
+    def _screen_options(self, target: ImitationTarget) -> list[dict[str, float]]:
+        """Fit each combination of options roughly, on a few prompts, and return the best few."""
+        n_context = target.episode.context.x.shape[1]
+        n_prompts = max(_FEWEST_SCREENING_PROMPTS, _SCREENING_EXAMPLES // n_context)
+        subset = target.take_first(n_prompts)
+        subset_loss = partial(self._loss, subset)
+        screened: list[dict[str, float]] = []
         for values in itertools.product(*self.options.values()):
-            fixed = dict(zip(self.options, values, strict=True))
-            starts = [settings | fixed for settings in [*tried[-1:], *self._grid()]]
-            tried.append(self._descend(few, min(starts, key=partial(self._cost, few)), 8))
-        finalists = sorted(tried, key=partial(self._cost, few))[:_FINALISTS]
-        cost = partial(self._cost, target)
-        best = min((self._descend(target, start, 20) for start in finalists), key=cost)
-        as_good = (
-            best | dict(some)
-            for some in self.special
-            if cost(best | dict(some)) < 1.01 * cost(best)
-        )
-        best = next(as_good, best)
-        return Imitation(best, partial(self.run, **best))
+            options = dict(zip(self.options, values, strict=True))
+            # The previous combination's optimum is often a better start than any on the grid.
+            starts = [settings | options for settings in screened[-1:] + self._starting_grid()]
+            start = min(starts, key=subset_loss)
+            screened.append(self._refine(subset, start, max_evaluations=_SCREENING_EVALUATIONS))
+        return sorted(screened, key=subset_loss)[:_N_FINALISTS]
 
-    def _cost(self, target: Answered, settings: Mapping[str, float]) -> float:
-        return target.cost(partial(self.run, **settings))
+    def _apply_preferences(
+        self, target: ImitationTarget, best: dict[str, float]
+    ) -> dict[str, float]:
+        """Return `best` updated with the first `preferred` settings that do as well, if any do."""
+        for preference in self.preferred:
+            settings = best | dict(preference)
+            if self._loss(target, settings) < _PREFERRED_LOSS_RATIO * self._loss(target, best):
+                return settings
+        return best
 
-    def _grid(self) -> list[dict[str, float]]:
-        count = 10 if len(self.ranges) == 1 else 5
-        axes = (np.geomspace(low, high, count + 2)[1:-1] for low, high in self.ranges.values())
+    def _loss(self, target: ImitationTarget, settings: Mapping[str, float]) -> float:
+        """Return this algorithm's relative squared error in imitating `target`, at `settings`."""
+        return target.loss(partial(self.algorithm, **settings))
+
+    def _starting_grid(self) -> list[dict[str, float]]:
+        """Return a log-spaced grid of values for the continuous settings, inside their ranges."""
+        points_per_axis = 10 if len(self.ranges) == 1 else 5
+        axes = [
+            np.geomspace(low, high, points_per_axis + 2)[1:-1] for low, high in self.ranges.values()
+        ]
         return [dict(zip(self.ranges, point, strict=True)) for point in itertools.product(*axes)]
 
-    def _descend(self, target: Answered, start: dict[str, float], tries: int) -> dict[str, float]:
+    def _refine(
+        self, target: ImitationTarget, start: dict[str, float], *, max_evaluations: int
+    ) -> dict[str, float]:
+        """Return `start` with its continuous settings improved by bounded least squares."""
         if not self.ranges:
             return start
+        log_start = np.log([start[name] for name in self.ranges])
+        lower, upper = np.log(list(self.ranges.values())).T - log_start
 
-        def at(point: np.ndarray) -> dict[str, float]:
-            return start | dict(zip(self.ranges, np.exp(point + origin).tolist(), strict=True))
+        def settings_at(log_offsets: np.ndarray) -> dict[str, float]:
+            """Return the starting settings, with each continuous one multiplied by exp(offset)."""
+            values = np.exp(log_offsets + log_start).tolist()
+            return start | dict(zip(self.ranges, values, strict=True))
 
-        origin = np.log([start[name] for name in self.ranges])
-        low, high = np.log(list(self.ranges.values())).T - origin
-        found = optimize.least_squares(
-            lambda point: target.errors(partial(self.run, **at(point))),
-            np.zeros_like(origin),
-            bounds=(np.minimum(low, 0), np.maximum(high, 0)),
+        solution = optimize.least_squares(
+            lambda offsets: target.residuals(partial(self.algorithm, **settings_at(offsets))),
+            np.zeros_like(log_start),
+            # The bounds must hold the start, even if rounding has left it just outside a range.
+            bounds=(np.minimum(lower, 0), np.maximum(upper, 0)),
             method="dogbox",
             ftol=1e-4,
             xtol=1e-4,
             gtol=None,
-            max_nfev=tries,
+            max_nfev=max_evaluations,
         )
-        return at(found.x)
+        return settings_at(solution.x)
 
 
 @dataclass(frozen=True)
-class Constant(Candidate):
-    def fit(self, target: Answered) -> Imitation:
-        value = target.answers.mean(dim=(0, 1))
+class ConstantCandidate(Candidate):
+    """The candidate that predicts one value for every query of every prompt."""
+
+    def fit(self, target: ImitationTarget) -> Imitation:
+        """Take the model's mean prediction as the constant. It is reported if it is one number."""
+        value = target.predictions.mean(dim=(0, 1))
         settings = {"value": value.item()} if len(value) == 1 else {}
-        return Imitation(settings, partial(self.run, value=value))
+        return Imitation(settings, partial(self.algorithm, value=value))
 
 
 @dataclass(frozen=True)
-class Preconditioned(Candidate):
-    """With one matrix for every prompt. Its settings tell the mean and the spread of its scales."""
+class PreconditionedCandidate(Candidate):
+    """The candidate that runs gradient descent with one preconditioning matrix for all prompts."""
 
-    def fit(self, target: Answered) -> Imitation:
+    def fit(self, target: ImitationTarget) -> Imitation:
+        """Fit a preconditioner for each number of steps, and keep the one that imitates best.
+
+        The matrix is reported by its mean singular value, as `learning_rate`, and by its condition
+        number.
+        """
         x = target.episode.context.x
-        whitener = torch.linalg.pinv((x.mT @ x).mean(dim=0) / x.shape[1])
-        models = [self._with_steps(target, int(steps), whitener) for steps in self.options["steps"]]
-        best = min(models, key=target.cost)
-        scales = torch.linalg.svdvals(best.keywords["preconditioner"])
-        settings = {"steps": best.keywords["steps"], "learning_rate": scales.mean().item()}
-        return Imitation(settings | {"condition": (scales[0] / (scales[-1] + 1e-30)).item()}, best)
+        inverse_covariance = torch.linalg.pinv((x.mT @ x).mean(dim=0) / x.shape[1])
+        predictors = [
+            self._fit_preconditioner(target, int(steps), inverse_covariance)
+            for steps in self.options["steps"]
+        ]
+        best = min(predictors, key=target.loss)
+        singular_values = torch.linalg.svdvals(best.keywords["preconditioner"])
+        settings = {
+            "steps": best.keywords["steps"],
+            "learning_rate": singular_values.mean().item(),
+            "condition": (singular_values[0] / (singular_values[-1] + 1e-30)).item(),
+        }
+        return Imitation(settings, best)
 
-    def _with_steps(self, target: Answered, steps: int, whitener: Tensor) -> "partial[Tensor]":
-        dim, size = len(whitener), target.answers.square().mean() + 1e-30
+    def _fit_preconditioner(
+        self, target: ImitationTarget, steps: int, inverse_covariance: Tensor
+    ) -> "partial[Tensor]":
+        """Return a predictor that takes `steps` steps, with its preconditioner fitted by L-BFGS.
 
-        def cost(entries: np.ndarray) -> tuple[float, np.ndarray]:
+        The preconditioner is written as M @ `inverse_covariance` / `steps`, so that a good M is of
+        the order of the identity whatever the inputs' scale.
+        """
+        dim = len(inverse_covariance)
+        mean_square = target.predictions.square().mean() + 1e-30
+
+        def log_loss_and_gradient(entries: np.ndarray) -> tuple[float, np.ndarray]:
+            """Return the log of the relative squared error, and its gradient in M's `entries`."""
             with torch.enable_grad():
                 matrix = torch.tensor(entries).view(dim, dim).requires_grad_()
-                output = self.run(target.episode, steps, matrix @ whitener / steps)
-                value = ((output - target.answers).square().mean() / size + 1e-12).log()
-                return value.item(), torch.autograd.grad(value, matrix)[0].numpy().ravel()
+                outputs = self.algorithm(target.episode, steps, matrix @ inverse_covariance / steps)
+                relative_error = (outputs - target.predictions).square().mean() / mean_square
+                log_loss = (relative_error + 1e-12).log()
+                (gradient,) = torch.autograd.grad(log_loss, matrix)
+                return log_loss.item(), gradient.numpy().ravel()
 
-        found = optimize.minimize(
-            cost, np.eye(dim).ravel() / 2, jac=True, method="L-BFGS-B", options={"maxfun": 40}
+        solution = optimize.minimize(
+            log_loss_and_gradient,
+            np.eye(dim).ravel() / 2,
+            jac=True,
+            method="L-BFGS-B",
+            options={"maxfun": _PRECONDITIONER_EVALUATIONS},
         )
-        matrix = torch.tensor(found.x).nan_to_num().view(dim, dim)
-        scales = torch.linalg.eigvals(matrix).real
-        # A preconditioner is positive definite. One that drops or turns a direction is not.
-        if scales.min() <= _SINGULAR * scales.max():
-            matrix = torch.eye(dim).to(matrix) * scales.mean().clamp_min(1e-3)
-        return partial(self.run, steps=steps, preconditioner=matrix @ whitener / steps)
+        matrix = torch.tensor(solution.x).nan_to_num().view(dim, dim)
+        eigenvalues = torch.linalg.eigvals(matrix).real
+        # A preconditioner is positive definite. A matrix that drops or reverses a direction is
+        # another algorithm, so a multiple of the identity takes its place.
+        if eigenvalues.min() <= _SINGULAR_EIGENVALUE_RATIO * eigenvalues.max():
+            matrix = torch.eye(dim).to(matrix) * eigenvalues.mean().clamp_min(1e-3)
+        preconditioner = matrix @ inverse_covariance / steps
+        return partial(self.algorithm, steps=steps, preconditioner=preconditioner)
 
 
 @dataclass(frozen=True)
-class Memoriser(Candidate):
+class MemoriserCandidate(Candidate):
+    """The candidate that recalls one of a few fixed linear functions, and learns no new ones."""
+
     pool: Tensor | None = None
-    """If it is not known, it is found by clustering the linear functions that the answers imply."""
+    """The functions' weights, (function, dim). If None, they are inferred from the predictions."""
 
-    def fit(self, target: Answered) -> Imitation:
-        found = []
-        for pool in self._pools(target):
-            run = partial(algorithms.memoriser, pool=pool)
-            settings, model = Candidate(self.name, run, self.ranges).fit(target)
-            found.append(Imitation({"tasks": len(pool)} | settings, model))
-        least = min(costs := [target.cost(one.model) for one in found])
-        return next(one for one, cost in zip(found, costs, strict=True) if cost <= 1.1 * least)
+    def fit(self, target: ImitationTarget) -> Imitation:
+        """Fit the noise for each plausible pool of functions, and keep the smallest good pool."""
+        imitations = []
+        for pool in self._plausible_pools(target):
+            algorithm = partial(algorithms.pool_posterior_mean, pool=pool)
+            settings, predictor = Candidate(self.name, algorithm, self.ranges).fit(target)
+            imitations.append(Imitation({"tasks": len(pool)} | settings, predictor))
+        losses = [target.loss(imitation.predict) for imitation in imitations]
+        acceptable_loss = _SMALLER_POOL_LOSS_RATIO * min(losses)
+        return next(
+            imitation
+            for imitation, loss in zip(imitations, losses, strict=True)
+            if loss <= acceptable_loss
+        )
 
-    def _pools(self, target: Answered) -> list[Tensor]:
+    def _plausible_pools(self, target: ImitationTarget) -> list[Tensor]:
+        """Return the pools of linear functions that the model may have memorised, smallest first.
+
+        Each is (function, dim). A known pool is the only one. Otherwise a linear function is fitted
+        to the model's predictions on each prompt, and pools are made by clustering those functions.
+        """
         if self.pool is not None:
             return [self.pool.double()]
-        implied = (torch.linalg.pinv(target.episode.query_x) @ target.answers)[..., 0].nan_to_num()
-        tree = hierarchy.linkage(implied.numpy(), "ward")
-        pools, reach = [], implied.norm(dim=1).mean()
+        solutions = torch.linalg.pinv(target.episode.query_x) @ target.predictions
+        weights = solutions[..., 0].nan_to_num()
+        tree = hierarchy.linkage(weights.numpy(), "ward")
+        pools = []
         for size in _POOL_SIZES:
-            cluster = torch.tensor(hierarchy.fcluster(tree, size, "maxclust"))
-            pool = torch.stack([implied[cluster == k].median(dim=0)[0] for k in cluster.unique()])
-            # Enough clusters can tile any learner's answers. A memoriser's fall on them exactly.
-            if size == 1 or torch.cdist(implied, pool).amin(dim=1).quantile(0.4) < _EXACT * reach:
+            clusters = torch.tensor(hierarchy.fcluster(tree, size, "maxclust"))
+            medians = [weights[clusters == k].median(dim=0).values for k in clusters.unique()]
+            pool = torch.stack(medians)
+            # Enough clusters can tile any learner's weights. A memoriser's fall on them exactly.
+            if size == 1 or _often_matches_pool(weights, pool):
                 pools.append(pool)
         return pools
+
+
+def _often_matches_pool(weights: Tensor, pool: Tensor) -> bool:
+    """Return whether a good share of the rows of `weights` lie almost exactly on rows of `pool`."""
+    distances = torch.cdist(weights, pool).amin(dim=1)
+    typical_norm = weights.norm(dim=1).mean()
+    return bool(distances.quantile(_EXACT_MATCH_SHARE) < _EXACT_MATCH_DISTANCE * typical_norm)

@@ -1,4 +1,4 @@
-"""A saved run's algorithm: over training, over prompt length, and label by label."""
+"""A training run read from its checkpoint, and the measurements that its report plots."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,16 @@ from nearshot.errors import InputError
 from nearshot.files.container import open_container
 from nearshot.learners.learner import Learner
 from nearshot.progress import progress
-from nearshot.research.analysis.candidates import candidates_for, imitate
-from nearshot.research.analysis.fitting import Answered
-from nearshot.research.analysis.probes import Model, Probe, Sensitivity, as_model, prompts
+from nearshot.research.analysis.candidates import candidates_for, fit_candidates
+from nearshot.research.analysis.fitting import ImitationTarget
+from nearshot.research.analysis.probes import (
+    Bootstrapped,
+    Predictor,
+    Probe,
+    Sensitivity,
+    as_model,
+    sample_prompts,
+)
 from nearshot.research.learners import LEARNERS
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.plan import Plan
@@ -23,99 +30,192 @@ from nearshot.training.run import CHECKPOINT, Run
 from nearshot.training.task import Task
 from nearshot.wording import Option, listing, quote
 
-_MOMENTS = 7
+_MOST_SNAPSHOTS = 7
+"""The candidates are refitted at up to this many of the steps at which weights were saved."""
+_LENGTH_FACTORS = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2)
+"""The prompt lengths at which errors are measured, as multiples of the length in training."""
+_N_PROMPTS_PER_LENGTH = 256
+
+# Each set of prompts has a key of its own for its random seed, so that the sets are independent.
+_LENGTHS_KEY = 3
+_TRAINED_LENGTH_KEY = 4
+
+
+@dataclass(frozen=True)
+class AgreementOverTraining:
+    """How well some candidate algorithms explained a model at several steps of its training."""
+
+    steps: list[int]
+    unexplained_shares: dict[str, list[Bootstrapped]]
+    """For each candidate, the share of the model's variance that it missed at each step."""
+
+
+@dataclass(frozen=True)
+class CandidateComparison:
+    """Measurements of a trained model, under the name "model", and of candidates fitted to it."""
+
+    lengths: list[int]
+    """The numbers of examples at which `errors` were measured."""
+    trained_length: int
+    errors: dict[str, Tensor]
+    """Mean squared errors, (prompt, length). "untrained" is the model before any training."""
+    label_weights: dict[str, np.ndarray]
+    """How far a prediction moves with each label: (prompt, query, example), the nearest first."""
+    effective_weights: Tensor | None
+    """The learner's own summary of its weights as one matrix, if it offers one."""
 
 
 @dataclass(frozen=True)
 class SavedRun:
+    """One seed of a finished or interrupted training run, with the task that it trained on."""
+
     run: Run
     task: Task
-    index: int
-    """Which of its seeds."""
+    seed_index: int
+    """The position of the seed among the run's seeds."""
 
     @classmethod
     def open(cls, folder: Path, seed: int | None = None) -> "SavedRun":
-        if not (folder / CHECKPOINT).exists():
-            inner = sorted(path.parent for path in folder.glob(f"**/{CHECKPOINT}"))
-            hint = (
-                f"one of its runs: {listing(inner, 4)}" if inner else "a folder of `nearshot train`"
-            )
-            raise InputError(f"{folder} holds no {CHECKPOINT}. Name {hint}.")
-        with open_container(folder / CHECKPOINT, "checkpoint") as saved:
-            about = saved.header["description"]
-            for what, catalogue in (("learner", LEARNERS), ("task", TASKS)):
-                if about[what] not in catalogue:
-                    option = Option("plugin", "FILE", "nearshot.workbench.register")
-                    needs = f"{folder} needs the {what} {quote(about[what])}."
-                    raise InputError(f"{needs} Register it with ", option, ".")
-            kind, task = LEARNERS[about["learner"]], TASKS[about["task"]](**about["task_settings"])
-            spec = kind.Spec(**about["learner_settings"])
-            run = Run.start(lambda _: kind(spec, task.shape), Plan(**about["plan"]), {})
-            run.restore(saved)
-        if seed is not None and seed not in run.plan.seeds:
+        """Read the checkpoint in `folder`, and select `seed`, or by default the run's first.
+
+        Raises an `InputError` if there is no checkpoint or no such seed, or if the run's learner or
+        task has not been registered.
+        """
+        _check_has_checkpoint(folder)
+        with open_container(folder / CHECKPOINT, "checkpoint") as checkpoint:
+            description = checkpoint.header["description"]
+            _check_registered(description, folder)
+            learner_class = LEARNERS[description["learner"]]
+            task = TASKS[description["task"]](**description["task_settings"])
+            spec = learner_class.Spec(**description["learner_settings"])
+            plan = Plan(**description["plan"])
+            run = Run.start(lambda _seed: learner_class(spec, task.shape), plan, {})
+            run.restore(checkpoint)
+        if seed is None:
+            return cls(run, task, seed_index=0)
+        if seed not in run.plan.seeds:
             raise InputError(f"{folder} has the seeds {listing(run.plan.seeds)}, not {seed}.")
-        return cls(run, task, 0 if seed is None else run.plan.seeds.index(seed))
+        return cls(run, task, seed_index=run.plan.seeds.index(seed))
 
     def learner(self, step: int | None = None) -> Learner:
-        learner = self.run.learner(self.index, step)
+        """Return this seed's learner, with its latest weights or those saved at training `step`.
+
+        It is marked as giving logits if it was trained with a loss other than the squared error.
+        """
+        learner = self.run.learner(self.seed_index, step)
         learner.gives_logits = self.run.plan.loss != "square" and bool(self.run.parameters)
         return learner
 
-    def model(self, step: int | None = None) -> Model:
-        return as_model(self.learner(step))
+    def over_training(self, names: list[str]) -> AgreementOverTraining:
+        """Measure how much of the model the named candidates miss at several steps of training.
 
-    def over_training(self, names: list[str]) -> dict[str, Any]:
-        """What some candidates miss, with resamples, when refitted at a few of the steps."""
-        kept = list(self.run.snapshots)
-        moments = np.unique(np.linspace(0, len(kept) - 1, _MOMENTS).round().astype(int))
-        steps = [kept[moment] for moment in moments]
-        fitting, fresh = self._prompts(24), self._prompts(96)
-        missed: dict[str, list[Any]] = {name: [] for name in names}
+        The candidates are fitted afresh at each step.
+        """
+        saved_steps = list(self.run.snapshots)
+        evenly_spaced = np.linspace(0, len(saved_steps) - 1, _MOST_SNAPSHOTS)
+        steps = [saved_steps[index] for index in np.unique(evenly_spaced.round().astype(int))]
+        fitting_prompts = self._sample_prompts(count=24)
+        test_prompts = self._sample_prompts(count=96)
+        shares: dict[str, list[Bootstrapped]] = {name: [] for name in names}
         with progress("Going through training", len(steps)) as advance:
-            for model in map(self.model, steps):
-                probe = Probe.of_answers(model(fresh), fresh)
-                for name, imitation in self._imitations(model, fitting, names).items():
-                    missed[name].append(probe.missed_by(imitation))
+            for step in steps:
+                model = as_model(self.learner(step))
+                probe = Probe.from_predictions(model(test_prompts), test_prompts)
+                for name, imitation in self._imitate(model, fitting_prompts, names).items():
+                    shares[name].append(probe.unexplained_by(imitation))
                 advance(1)
-        return {"steps": steps, "missed": missed}
+        return AgreementOverTraining(steps, shares)
 
-    def beside(self, names: list[str]) -> dict[str, Any]:
-        """The model and some candidates: error against prompt length, and each label's weight."""
-        model, n = self.model(), self.run.plan.n_context
-        models = {"model": model} | self._imitations(model, self._prompts(96), names)
-        untrained = {"untrained": self.model(0)} if self.run.parameters else {}
-        parts, most = (0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2), self.run.starts[0].longest_context
-        lengths = sorted({int(min(max(1, round(n * part)), most)) for part in parts})
-        episodes = [prompts(self.task.without_pool(), 256, length, 3) for length in lengths]
-        probe = Sensitivity(self._prompts(24), self.task.classifies)
-        return {
-            "lengths": lengths,
-            "trained_length": n,
-            "errors": {
-                name: torch.stack(
-                    [(m(e) - e.query_y).square().mean(dim=(1, 2)) for e in episodes], 1
-                )
-                for name, m in (models | untrained).items()
+    def beside(self, names: list[str]) -> CandidateComparison:
+        """Compare the trained model with the named candidates, once they are fitted to it.
+
+        Each is measured for its error at several prompt lengths, and for the weight that it gives
+        to each example's label.
+        """
+        model = as_model(self.learner())
+        predictors = {"model": model} | self._imitate(model, self._sample_prompts(count=96), names)
+        untrained = {"untrained": as_model(self.learner(step=0))} if self.run.parameters else {}
+        lengths = self._prompt_lengths()
+        episodes = [
+            sample_prompts(self.task.without_pool(), _N_PROMPTS_PER_LENGTH, length, _LENGTHS_KEY)
+            for length in lengths
+        ]
+        sensitivity = Sensitivity(self._sample_prompts(count=24), self.task.classifies)
+        return CandidateComparison(
+            lengths=lengths,
+            trained_length=self.run.plan.n_context,
+            errors={
+                name: _squared_errors(predictor, episodes)
+                for name, predictor in (predictors | untrained).items()
             },
-            "weights": {name: _label_weights(probe, m).numpy() for name, m in models.items()},
-            "matrix": getattr(self.run.learner(self.index), "effective_weights", None),
-        }
+            label_weights={
+                name: _label_weights(sensitivity, predictor).numpy()
+                for name, predictor in predictors.items()
+            },
+            effective_weights=getattr(self.run.learner(self.seed_index), "effective_weights", None),
+        )
 
-    def _prompts(self, count: int) -> Episode:
-        return prompts(self.task.without_pool(), count, self.run.plan.n_context, 4)
+    def _prompt_lengths(self) -> list[int]:
+        """Return numbers of examples from a tenth to twice that in training, as far as they fit."""
+        longest = self.run.starts[0].longest_context
+        lengths = [max(1, round(self.run.plan.n_context * factor)) for factor in _LENGTH_FACTORS]
+        return sorted({int(min(length, longest)) for length in lengths})
 
-    def _imitations(self, model: Model, episode: Episode, names: list[str]) -> dict[str, Model]:
-        known = candidates_for(episode, self.task.classifies, self.task.pool_weights)
-        chosen = [candidate for candidate in known if candidate.name in names]
-        found = imitate(chosen, Answered(episode, model(episode)))
-        return {name: found[name].model for name in names}
+    def _sample_prompts(self, count: int) -> Episode:
+        """Sample `count` prompts as long as those in training, from outside any pool of tasks."""
+        new_tasks = self.task.without_pool()
+        return sample_prompts(new_tasks, count, self.run.plan.n_context, _TRAINED_LENGTH_KEY)
+
+    def _imitate(
+        self, model: Predictor, prompts: Episode, names: list[str]
+    ) -> dict[str, Predictor]:
+        """Fit the named candidates to `model`'s predictions on `prompts`, and return each one."""
+        candidates = candidates_for(
+            prompts, classifies=self.task.classifies, pool=self.task.pool_weights
+        )
+        chosen = [candidate for candidate in candidates if candidate.name in names]
+        imitations = fit_candidates(chosen, ImitationTarget(prompts, model(prompts)))
+        return {name: imitations[name].predict for name in names}
 
 
-def _label_weights(probe: Sensitivity, model: Model) -> Tensor:
-    """The answer's move for a unit move of each label: (prompt, query, example by nearness)."""
-    move = probe.moved - probe.episode.context.y
-    weights = (probe(model) * move[:, :, None]).sum(dim=-1) / move.square().sum(
-        dim=-1, keepdim=True
-    )
-    by_nearness = torch.cdist(probe.episode.query_x, probe.episode.context.x).argsort(dim=-1)
-    return weights.mT.gather(-1, by_nearness)
+def _check_has_checkpoint(folder: Path) -> None:
+    """Raise an `InputError` if `folder` holds no checkpoint, and suggest subfolders that do."""
+    if (folder / CHECKPOINT).exists():
+        return
+    subfolders = sorted(path.parent for path in folder.glob(f"**/{CHECKPOINT}"))
+    if subfolders:
+        hint = f"one of its runs: {listing(subfolders, 4)}"
+    else:
+        hint = "a folder of `nearshot train`"
+    raise InputError(f"{folder} holds no {CHECKPOINT}. Name {hint}.")
+
+
+def _check_registered(description: dict[str, Any], folder: Path) -> None:
+    """Raise an `InputError` if a checkpoint's `description` names an unknown learner or task."""
+    for role, catalogue in (("learner", LEARNERS), ("task", TASKS)):
+        if description[role] not in catalogue:
+            option = Option("plugin", "FILE", "nearshot.workbench.register")
+            problem = f"{folder} needs the {role} {quote(description[role])}."
+            raise InputError(f"{problem} Register it with ", option, ".")
+
+
+def _squared_errors(predictor: Predictor, episodes: list[Episode]) -> Tensor:
+    """Return the mean squared error against the true labels for each prompt: (prompt, episode)."""
+    errors = [
+        (predictor(episode) - episode.query_y).square().mean(dim=(1, 2)) for episode in episodes
+    ]
+    return torch.stack(errors, dim=1)
+
+
+def _label_weights(sensitivity: Sensitivity, predictor: Predictor) -> Tensor:
+    """Return how far each prediction moves for a unit change in each example's label.
+
+    The result is (prompt, query, example), with each query's examples ordered nearest first.
+    """
+    episode = sensitivity.episode
+    label_changes = sensitivity.changed_labels - episode.context.y
+    # Project each prediction's change onto the change of label that caused it.
+    projections = (sensitivity(predictor) * label_changes[:, :, None]).sum(dim=-1)
+    weights = projections / label_changes.square().sum(dim=-1, keepdim=True)
+    nearest_first = torch.cdist(episode.query_x, episode.context.x).argsort(dim=-1)
+    return weights.mT.gather(-1, nearest_first)

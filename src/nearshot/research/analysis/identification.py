@@ -1,9 +1,9 @@
-"""Which algorithm does a model run?"""
+"""`identify`, which names the classical algorithm that a model's predictions match."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,198 +13,398 @@ from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.learners.learner import Learner
 from nearshot.research.analysis.candidates import candidates_for
-from nearshot.research.analysis.fitting import Answered, Candidate
-from nearshot.research.analysis.layers import by_layer
-from nearshot.research.analysis.probes import Model, Probe, as_model, prompts, unexplained
+from nearshot.research.analysis.fitting import Candidate, ImitationTarget
+from nearshot.research.analysis.layers import identify_layers
+from nearshot.research.analysis.probes import (
+    LOWER_QUANTILE,
+    Predictor,
+    Probe,
+    as_model,
+    sample_prompts,
+    unexplained,
+)
 from nearshot.research.analysis.ranking import Ranking
 from nearshot.research.learners.baselines import NearestNeighbours
-from nearshot.research.runs.run_file import checking, named
+from nearshot.research.runs.run_file import as_input_errors, look_up
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.shifts import Shift, Shifted
 from nearshot.training.task import Task
 
+LearnerOrFunction = Learner | Callable[..., object]
+"""A learner, or a function from (context_x, context_y, query_x) to an array of predictions."""
+
+_N_FITTING_PROMPTS = 96
+_N_TEST_PROMPTS = 256
+_N_SENSITIVITY_PROMPTS = 16
+"""Few, because each is predicted again for every one of its examples."""
+
+# Each set of prompts has a key of its own for its random seed, so that the sets are independent.
+_FITTING_KEY = 0
+_TEST_KEY = 1
+_SENSITIVITY_KEY = 2
+_MEMORISER_KEY = 6
+
 _OUT_OF_DISTRIBUTION = Shift(scale=1.25, skew=0.5, label_noise=0.2)
-_LOST = 0.5
-"""Any good model answers as a memoriser on its training tasks. One that misses this share of the
-labels' variance on new tasks has learned little else."""
-_MEASURES = {
+_MEMORISER_ERROR = 0.5
+"""Any good model predicts like a memoriser on its training tasks. Only one that misses over this
+share of the labels' variance on new tasks has learned little else."""
+_LIKE_ONE_NEIGHBOUR = 0.15
+"""A kernel smoother acts as 1-NN if it misses less than this share of 1-NN's variance."""
+_CAVEAT_PHRASES = {
     "predictions": "on new tasks",
     "sensitivity": "of the response to a changed label",
     "predictions_shifted": "out of distribution",
     "sensitivity_shifted": "of a label's effect out of distribution",
 }
-Predictor = Learner | Callable[..., Any]
+"""The probes that can give rise to a caveat, and how the summary refers to each."""
 
 
 @dataclass(frozen=True)
 class Identification:
+    """The result of `identify`: the algorithm that a model predicts like, and the evidence.
+
+    Printing it shows the summary.
+
+    Attributes
+    ----------
+    best : str or None
+        The name of the simplest candidate that explains the model, or None if none does.
+    parameters : dict of str to float
+        The best candidate's fitted settings, such as ``{"k": 2}``. Empty if there is no best.
+    indistinguishable : tuple of str
+        Less simple candidates that agree with the model as well as the best does.
+    summary : str
+        The conclusion, in a few sentences.
+    table : polars.DataFrame
+        A row for each candidate, the closest first, with its `settings` and its agreement (R²) on
+        each measure: `predictions`, `sensitivity` to a changed label, and both of these on shifted
+        prompts. `beyond_trivial` is the share explained of what a constant or the mean label
+        misses, and `predictions_seen` is the agreement on a task's fixed pool, if it has one.
+        Columns that end in `_low` and `_high` give 95% bootstrap intervals.
+    nearest : str
+        The best candidate or, if none fits, the one that misses least of the predictions.
+    caveats : tuple of str
+        The measures on which the best candidate clearly misses more than the tolerance.
+    layers : polars.DataFrame or None
+        Each candidate's agreement with the read-out at each layer. None unless the model is a
+        learner that exposes its layers through `layer_states`.
+    """
+
     best: str | None
-    """The candidate's name, or None if none explains the model."""
     parameters: dict[str, float]
     indistinguishable: tuple[str, ...]
-    """Less simple candidates that agree with the model as well as the best does."""
     summary: str
     table: pl.DataFrame = field(repr=False)
-    """A row for each candidate: its settings, and its agreement on each measure with an interval.
-    """
     nearest: str = ""
-    """The best or, if none fits, the candidate that misses least of the predictions."""
     caveats: tuple[str, ...] = ()
-    """The measures on which the model and the best candidate disagree."""
     layers: pl.DataFrame | None = field(default=None, repr=False)
-    """Each candidate's agreement with the read-out at each layer, if the model has any."""
-
-    @classmethod
-    def of(cls, ranking: Ranking, names: list[str], summary: str, **more: Any) -> "Identification":
-        best, parameters = (
-            (names[0], ranking.imitations[names[0]].settings) if names else (None, {})
-        )
-        return cls(
-            best,
-            parameters,
-            tuple(names[1:]),
-            summary,
-            ranking.table(),
-            best or ranking.nearest,
-            **more,
-        )
 
     def as_json(self) -> dict[str, Any]:
+        """Return the result as plain data that `json.dumps` accepts.
+
+        Returns
+        -------
+        dict
+            Every attribute by name, with each table as a list of rows.
+        """
         layers = None if self.layers is None else self.layers.to_dicts()
         return vars(self) | {"table": self.table.to_dicts(), "layers": layers}
 
     def __str__(self) -> str:
+        """Return the sentences that say which algorithm the model acts as, if any."""
         return self.summary
 
 
 def identify(
-    predict: Predictor,
+    predict: LearnerOrFunction,
     task: str | Task = "linear-regression",
     dim: int | None = None,
     n_context: int = 20,
     *,
-    candidates: Mapping[str, Predictor] | None = None,
+    candidates: Mapping[str, LearnerOrFunction] | None = None,
     tolerance: float = 0.05,
     random_state: int = 0,
 ) -> Identification:
-    """Name the classical algorithm that answers as `predict` does on this task.
+    """Name the classical algorithm that predicts as `predict` does on a task.
 
-    `predict` is a learner, or a function of (context_x, context_y, query_x) shaped (b, n, d),
-    (b, n, c) and (b, m, d) that returns (b, m, c) in the labels' units. `candidates` adds more such
-    functions, by name. One is named if, on fresh tasks, it misses at most `tolerance` of what a
-    constant or the prompt's mean label misses.
+    Candidates such as k-NN, ridge regression and gradient descent are fitted to the model's
+    predictions on one set of prompts, and scored on another. The simplest that agrees about as well
+    as any is named. A name says that the model predicts like the candidate, and not that it
+    computes in the same way inside.
+
+    Parameters
+    ----------
+    predict : Learner or callable
+        The model. A function takes float32 tensors (context_x, context_y, query_x), shaped
+        (b, n, d), (b, n, c) and (b, m, d), and returns predictions, (b, m, c), in the labels'
+        units. Classes reach it as simplex codes (one-hot minus 1/K), or as ±1 if there is one
+        channel. It may answer with codes or with probabilities, but not with logits.
+    task : str or Task, default="linear-regression"
+        The source of the prompts: a task, or its name in run files.
+    dim : int, optional
+        The inputs' dimension, if the task is given by name. The default is the learner's own or,
+        for a function, the task's.
+    n_context : int, default=20
+        The number of labelled examples in each prompt.
+    candidates : mapping of str to Learner or callable, optional
+        Further algorithms to compare with, by name. They are called in the same way as `predict`.
+    tolerance : float, default=0.05
+        How much a candidate may miss and still be named, between 0 and 1. It is a share of the
+        variance of the model's predictions on new tasks and, for a learning algorithm, also of
+        what a constant or the prompt's mean label misses.
+    random_state : int, default=0
+        The seed for the prompts.
+
+    Returns
+    -------
+    Identification
+        The name and the settings of the best candidate, if one fits, and every candidate's scores.
+
+    Raises
+    ------
+    NearshotError
+        If an argument is invalid, or the predictions have the wrong shape or are not finite.
+
+    Examples
+    --------
+    >>> import torch
+    >>> def least_squares(context_x, context_y, query_x):
+    ...     return query_x @ torch.linalg.pinv(context_x) @ context_y
+    >>> identify(least_squares, dim=2, n_context=8).best
+    'ridge'
     """
-    if not callable(predict) or not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+    extra = {} if candidates is None else candidates
+    _check_arguments(predict, extra, tolerance, n_context, random_state)
+    if not isinstance(task, Task):
+        if dim is None and isinstance(predict, Learner):
+            dim = predict.shape.dim
+        task = _build_task(task, dim)
+    for model in (predict, *extra.values()):
+        if isinstance(model, Learner) and model.shape != task.shape:
+            raise InputError(f"The learner has {model.shape}, but the task has {task.shape}.")
+    predictors = {name: as_model(model, f"The candidate {name!r}") for name, model in extra.items()}
+    with torch.no_grad():
+        return _identify(predict, task, predictors, n_context, tolerance, random_state)
+
+
+def _check_arguments(
+    predict: object, candidates: object, tolerance: float, n_context: int, random_state: int
+) -> None:
+    """Raise an `InputError` if any of these arguments of `identify` has a wrong type or value."""
+    is_valid_tolerance = isinstance(tolerance, Real) and 0 < tolerance < 1
+    if not callable(predict) or not is_valid_tolerance:
         raise InputError("identify needs a function, and a tolerance between 0 and 1.")
-    own = {} if candidates is None else candidates
-    if not isinstance(own, Mapping) or not all(
-        isinstance(name, str) and name and callable(one) for name, one in own.items()
-    ):
+    are_named_functions = isinstance(candidates, Mapping) and all(
+        isinstance(name, str) and name and callable(model) for name, model in candidates.items()
+    )
+    if not are_named_functions:
         raise InputError('candidates takes functions by name, as in {"mine": function}.')
     for name, value, least in (("n_context", n_context, 1), ("random_state", random_state, 0)):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    if not isinstance(task, Task):
-        family = named(TASKS, task, "task")
-        dim = predict.shape.dim if dim is None and isinstance(predict, Learner) else dim
-        with checking("task", family.Spec):
-            task = family(**({} if dim is None else {"dim": dim}))
-    for one in (predict, *own.values()):
-        if isinstance(one, Learner) and one.shape != task.shape:
-            raise InputError(f"The learner has {one.shape}, but the task has {task.shape}.")
-    models = {name: as_model(one, f"The candidate {name!r}") for name, one in own.items()}
-    with torch.no_grad():
-        return _compare(predict, task, models, n_context, tolerance, random_state)
 
 
-def _compare(
-    predict: Predictor, task: Task, own: dict[str, Model], n: int, tolerance: float, seed: int
+def _build_task(name: str, dim: int | None) -> Task:
+    """Return the task registered as `name`, with default settings except `dim`, if it is given."""
+    task_class = look_up(TASKS, name, "task")
+    settings = {} if dim is None else {"dim": dim}
+    with as_input_errors("task", task_class.Spec):
+        return task_class(**settings)
+
+
+class _Measurements(NamedTuple):
+    """All that `identify` measures of a model, before any candidate is fitted."""
+
+    target: ImitationTarget
+    """Prompts from new tasks, and the model's predictions, which the candidates are fitted to."""
+    probes: dict[str, Probe]
+    """What the candidates are scored on, by the name of its column in the result's table."""
+    test_prompts: Episode
+    """The prompts of the probe "predictions", from new tasks."""
+    pool_prompts: Episode | None
+    """The prompts of the probe "predictions_seen", if the task has a fixed pool of functions."""
+
+
+def _identify(
+    predict: LearnerOrFunction,
+    task: Task,
+    extra: dict[str, Predictor],
+    n_context: int,
+    tolerance: float,
+    seed: int,
 ) -> Identification:
-    model, fresh = as_model(predict), task.without_pool()
-    fitting, test = prompts(fresh, 96, n, seed, 0), prompts(fresh, 256, n, seed, 1)
-    if not (answers := model(fitting)).isfinite().all():
-        raise InputError("The model's answers are not all finite, even on the task's own prompts.")
-    probes = {}
-    for suffix, source in (("", fresh), ("_shifted", Shifted(fresh, _OUT_OF_DISTRIBUTION))):
-        episode = test if source is fresh else prompts(source, 256, n, seed, 1)
-        few = prompts(source, 16, n, seed, 2)
-        probes[f"predictions{suffix}"] = Probe.of_answers(model(episode), episode)
-        probes[f"sensitivity{suffix}"] = Probe.of_sensitivity(model, few, task.classifies)
-    if fresh is not task:
-        seen = prompts(task, 256, n, seed, 1)
-        probes["predictions_seen"] = Probe.of_answers(model(seen), seen)
+    """Measure the model, rank the built-in and `extra` candidates, and put the outcome in words.
 
-    candidates = candidates_for(fitting, task.classifies, task.pool_weights, own)
-    ranking = Ranking.of(candidates, Answered(fitting, answers), probes, tolerance)
-    names, sentences = ranking.named, [ranking.verdict()]
-    if fresh is not task:
-        on_seen = unexplained(seen.query_y, probes["predictions_seen"].observed)[0]
-        on_fresh = unexplained(test.query_y, probes["predictions"].observed)[0]
-        if on_fresh - on_seen > tolerance:
-            is_lost = not names and on_fresh > _LOST
-            if is_lost and (recalling := _recalling(ranking, candidates, model, task, n, probes)):
-                ranking, names = recalling, ["memoriser"]
-                sentences = [
-                    f"The model acts as {ranking.about('memoriser')}, which explains "
-                    f"{1 - ranking.missed('memoriser', 'predictions_seen'):.2%} of the variance "
-                    "of its answers on its training tasks."
-                ]
+    This is `identify` after its arguments have been checked.
+    """
+    model = as_model(predict)
+    target, probes, test_prompts, pool_prompts = _measure_model(model, task, n_context, seed)
+    candidates = candidates_for(
+        target.episode, classifies=task.classifies, pool=task.pool_weights, extra=extra
+    )
+    ranking = Ranking.fit(candidates, target, probes, tolerance)
+    winners = ranking.winners
+    sentences = [ranking.verdict()]
+
+    if pool_prompts is not None:
+        error_on_pool = unexplained(pool_prompts.query_y, probes["predictions_seen"].observed)[0]
+        error_on_new = unexplained(test_prompts.query_y, probes["predictions"].observed)[0]
+        if error_on_new - error_on_pool > tolerance:
+            if not winners and error_on_new > _MEMORISER_ERROR:
+                refitted = _refit_memoriser(ranking, candidates, model, task, n_context, probes)
+                if refitted is not None:
+                    ranking = refitted
+                    winners = ["memoriser"]
+                    sentences = [_describe_memoriser(refitted)]
             sentences.append(
-                f"It misses {on_seen:.0%} of the labels' variance on its training tasks, and "
-                f"{on_fresh:.0%} on new ones."
+                f"It misses {error_on_pool:.0%} of the labels' variance on its training tasks, and "
+                f"{error_on_new:.0%} on new ones."
             )
-    caveats = tuple(_disagreements(ranking, names[0])) if names else ()
-    if names:
-        sentences += _remarks(ranking, names, caveats, fitting, task)
+
+    caveats: tuple[str, ...] = ()
+    if winners:
+        caveats = _find_caveats(ranking, winners[0])
+        sentences += _qualify_verdict(ranking, winners, caveats, target.episode, task)
     layers = None
     if isinstance(predict, Learner):
-        layers = by_layer(predict, task, candidates, fitting, test, tolerance)
-    return Identification.of(ranking, names, " ".join(sentences), caveats=caveats, layers=layers)
+        layers = identify_layers(predict, task, candidates, target.episode, test_prompts, tolerance)
+    return build_identification(ranking, winners, " ".join(sentences), caveats, layers)
 
 
-def _recalling(
+def build_identification(
+    ranking: Ranking,
+    winners: list[str],
+    summary: str,
+    caveats: tuple[str, ...] = (),
+    layers: pl.DataFrame | None = None,
+) -> Identification:
+    """Return the public result for a ranking, with the first of `winners` as the best candidate.
+
+    `winners` is empty if no candidate fits. The remaining arguments become attributes as they are.
+    """
+    best = winners[0] if winners else None
+    return Identification(
+        best=best,
+        parameters={} if best is None else ranking.imitations[best].settings,
+        indistinguishable=tuple(winners[1:]),
+        summary=summary,
+        table=ranking.agreement_table(),
+        nearest=ranking.nearest if best is None else best,
+        caveats=caveats,
+        layers=layers,
+    )
+
+
+def _measure_model(model: Predictor, task: Task, n_context: int, seed: int) -> _Measurements:
+    """Record a model's predictions and its sensitivity to labels, on plain and on shifted prompts.
+
+    If the task draws from a fixed pool of functions, those prompts come from outside the pool, and
+    one more probe is taken inside it. Raises an `InputError` if the predictions that the candidates
+    will be fitted to are not finite.
+    """
+    new_tasks = task.without_pool()
+    fitting_prompts = sample_prompts(new_tasks, _N_FITTING_PROMPTS, n_context, seed, _FITTING_KEY)
+    test_prompts = sample_prompts(new_tasks, _N_TEST_PROMPTS, n_context, seed, _TEST_KEY)
+    target = ImitationTarget(fitting_prompts, model(fitting_prompts))
+    if not target.predictions.isfinite().all():
+        raise InputError("The model's answers are not all finite, even on the task's own prompts.")
+
+    def probe_sensitivity(source: Task) -> Probe:
+        """Return a probe of the model's response to a changed label, on prompts from `source`."""
+        prompts = sample_prompts(source, _N_SENSITIVITY_PROMPTS, n_context, seed, _SENSITIVITY_KEY)
+        return Probe.from_sensitivity(model, prompts, classifies=task.classifies)
+
+    shifted_tasks = Shifted(new_tasks, _OUT_OF_DISTRIBUTION)
+    shifted_prompts = sample_prompts(shifted_tasks, _N_TEST_PROMPTS, n_context, seed, _TEST_KEY)
+    probes = {
+        "predictions": Probe.from_predictions(model(test_prompts), test_prompts),
+        "sensitivity": probe_sensitivity(new_tasks),
+        "predictions_shifted": Probe.from_predictions(model(shifted_prompts), shifted_prompts),
+        "sensitivity_shifted": probe_sensitivity(shifted_tasks),
+    }
+    pool_prompts = None
+    if new_tasks is not task:
+        pool_prompts = sample_prompts(task, _N_TEST_PROMPTS, n_context, seed, _TEST_KEY)
+        probes["predictions_seen"] = Probe.from_predictions(model(pool_prompts), pool_prompts)
+    return _Measurements(target, probes, test_prompts, pool_prompts)
+
+
+def _refit_memoriser(
     ranking: Ranking,
     candidates: list[Candidate],
-    model: Model,
+    model: Predictor,
     task: Task,
     n_context: int,
     probes: dict[str, Probe],
 ) -> Ranking | None:
-    """With the memoriser fitted on the training tasks, if it explains them.
+    """Return `ranking` with the memoriser refitted on prompts from the model's training tasks.
 
-    On new tasks, a model that has only memorised has no one answer that it should give.
+    Returns None if there is no memoriser among the candidates, or it does not explain the model on
+    those tasks. New tasks are no fair test: on them, a model that has only memorised has no one
+    prediction that it should give.
     """
-    seen = prompts(task, 96, n_context, 6)
-    memoriser = [candidate for candidate in candidates if candidate.name == "memoriser"]
-    own = Ranking.of(memoriser, Answered(seen, model(seen)), probes, ranking.tolerance)
-    if not memoriser or own.missed("memoriser", "predictions_seen") > ranking.tolerance:
+    prompts = sample_prompts(task, _N_FITTING_PROMPTS, n_context, _MEMORISER_KEY)
+    target = ImitationTarget(prompts, model(prompts))
+    memorisers = [candidate for candidate in candidates if candidate.name == "memoriser"]
+    refitted = Ranking.fit(memorisers, target, probes, ranking.tolerance)
+    if not memorisers:
         return None
-    imitations, misses = ranking.imitations | own.imitations, ranking.misses | own.misses
-    return replace(ranking, imitations=imitations, misses=misses)
+    if refitted.unexplained_share("memoriser", "predictions_seen") > ranking.tolerance:
+        return None
+    return replace(
+        ranking,
+        imitations=ranking.imitations | refitted.imitations,
+        unexplained_shares=ranking.unexplained_shares | refitted.unexplained_shares,
+    )
 
 
-def _disagreements(ranking: Ranking, name: str) -> Iterator[str]:
-    for probe in _MEASURES:
-        if name == "constant" and probe in ranking.flat:
+def _describe_memoriser(ranking: Ranking) -> str:
+    """Return a sentence that calls the model a memoriser, with the agreement on training tasks."""
+    explained = 1 - ranking.unexplained_share("memoriser", "predictions_seen")
+    return (
+        f"The model acts as {ranking.describe('memoriser')}, which explains {explained:.2%} of the "
+        "variance of its answers on its training tasks."
+    )
+
+
+def _find_caveats(ranking: Ranking, name: str) -> tuple[str, ...]:
+    """Return the probes on which the candidate `name` clearly misses more than the tolerance."""
+    caveats = []
+    for probe in _CAVEAT_PHRASES:
+        # A constant is not expected to explain the little that a flat response varies by.
+        if name == "constant" and probe in ranking.flat_probes:
             continue
-        if np.quantile(ranking.misses[name][probe][1:], 0.025) > ranking.tolerance:
-            yield probe
+        replicates = ranking.unexplained_shares[name][probe][1:]
+        if np.quantile(replicates, LOWER_QUANTILE) > ranking.tolerance:
+            caveats.append(probe)
+    return tuple(caveats)
 
 
-def _remarks(
-    ranking: Ranking, names: list[str], caveats: tuple[str, ...], fitting: Episode, task: Task
-) -> Iterator[str]:
-    best, *tied = names
+def _qualify_verdict(
+    ranking: Ranking, winners: list[str], caveats: tuple[str, ...], prompts: Episode, task: Task
+) -> list[str]:
+    """Return the sentences that follow the verdict: its caveats, what it implies, and any ties.
+
+    `winners` names the best candidate and then those that tie with it. `prompts` serve to test
+    whether a kernel smoother is in effect 1-NN.
+    """
+    best, *tied = winners
+    sentences = []
     if caveats:
-        told = [
-            f"{max(0, 1 - ranking.missed(best, probe)):.0%} {_MEASURES[probe]}" for probe in caveats
+        shares = [
+            f"{max(0, 1 - ranking.unexplained_share(best, probe)):.0%} {_CAVEAT_PHRASES[probe]}"
+            for probe in caveats
         ]
-        yield f"But the name holds only in part: it explains {', '.join(told)}."
+        sentences.append(f"But the name holds only in part: it explains {', '.join(shares)}.")
     if best in ("mean", "recency"):
-        yield "So it makes no use of the inputs."
+        sentences.append("So it makes no use of the inputs.")
     if best == "kernel-smoother":
-        nearest = as_model(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))
-        if unexplained(nearest(fitting), ranking.imitations[best].model(fitting))[0] < 0.15:
-            yield "That smoother is so sharp that it acts as 1-NN."
+        one_neighbour = as_model(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))
+        smoother = ranking.imitations[best].predict
+        if unexplained(one_neighbour(prompts), smoother(prompts))[0] < _LIKE_ONE_NEIGHBOUR:
+            sentences.append("That smoother is so sharp that it acts as 1-NN.")
     if tied:
-        yield f"These prompts cannot tell it from {' or '.join(tied)}, so the simplest is named."
+        sentences.append(
+            f"These prompts cannot tell it from {' or '.join(tied)}, so the simplest is named."
+        )
+    return sentences

@@ -1,4 +1,4 @@
-"""A read-out at each layer of a model, and the algorithm that each one answers like."""
+"""Identification layer by layer: a read-out of each layer, and the algorithm that it matches."""
 
 import polars as pl
 import torch
@@ -7,59 +7,87 @@ from torch import Tensor
 from nearshot.core.episodes import Episode
 from nearshot.learners.learner import Learner
 from nearshot.progress import counted
-from nearshot.research.analysis.fitting import Answered, Candidate
-from nearshot.research.analysis.probes import Model, Probe, as_codes, as_model, prompts
+from nearshot.research.analysis.fitting import Candidate, ImitationTarget
+from nearshot.research.analysis.probes import (
+    Predictor,
+    Probe,
+    as_model,
+    sample_prompts,
+    to_label_units,
+)
 from nearshot.research.analysis.ranking import Ranking
 from nearshot.training.scoring import evaluating
 from nearshot.training.task import Task
 
+_N_READ_OUT_PROMPTS = 512
+_READ_OUT_KEY = 5
+"""The key for those prompts' random seed, which no other set of prompts uses."""
 
-def read_outs(learner: Learner, training: Episode) -> list[Model]:
-    """Each is the linear map from a layer's state that best predicts the true labels.
 
-    So the model itself is never changed (Fu et al. 2024). The last is the model's own answer.
+def fit_read_outs(learner: Learner, prompts: Episode) -> list[Predictor]:
+    """Return a predictor for each layer of `learner`, which decodes that layer's state.
+
+    Each is the affine map from the state that best predicts the true labels of `prompts`, so the
+    model itself is never changed (Fu et al. 2024). The last is the learner's own output. The list
+    is empty if the learner exposes no layers.
     """
 
-    def states(episode: Episode) -> list[Tensor]:
+    def layer_states(episode: Episode) -> list[Tensor]:
+        """Return the queries' state after each layer but the last, on the CPU and in float64."""
         episode = episode.to(next(learner.parameters(), episode.query_x))
         with torch.no_grad(), evaluating(learner):
-            found = learner.layer_states(episode.context, episode.query_x)
-        return [state.cpu().double() for state in found]
+            states = learner.layer_states(episode.context, episode.query_x)
+        return [state.cpu().double() for state in states]
 
-    def read_out(layer: int, state: Tensor) -> Model:
-        if state.shape == training.query_y.shape:
-            return lambda episode: as_codes(states(episode)[layer], learner)
-        rows, labels = state.flatten(0, 1), training.query_y.flatten(0, 1)
-        centre, bias = rows.mean(dim=0), labels.mean(dim=0)
-        weights = torch.linalg.pinv(rows - centre, rtol=1e-5) @ labels
-        return lambda episode: (states(episode)[layer] - centre) @ weights + bias
+    def fit_read_out(layer: int, state: Tensor) -> Predictor:
+        """Return a predictor that decodes one layer, by least squares from `state` to the labels.
 
-    found = [read_out(layer, state) for layer, state in enumerate(states(training))]
-    return [*found, as_model(learner)] if found else []
+        A state with the labels' shape is taken as that layer's prediction, and nothing is fitted.
+        """
+        if state.shape == prompts.query_y.shape:
+            return lambda episode: to_label_units(layer_states(episode)[layer], learner)
+        features = state.flatten(0, 1)
+        labels = prompts.query_y.flatten(0, 1)
+        feature_mean = features.mean(dim=0)
+        label_mean = labels.mean(dim=0)
+        weights = torch.linalg.pinv(features - feature_mean, rtol=1e-5) @ labels
+        return lambda episode: (layer_states(episode)[layer] - feature_mean) @ weights + label_mean
+
+    read_outs = [fit_read_out(layer, state) for layer, state in enumerate(layer_states(prompts))]
+    return [*read_outs, as_model(learner)] if read_outs else []
 
 
-def by_layer(
+def identify_layers(
     learner: Learner,
     task: Task,
     candidates: list[Candidate],
-    fitting: Episode,
-    fresh: Episode,
+    fitting_prompts: Episode,
+    test_prompts: Episode,
     tolerance: float,
 ) -> pl.DataFrame | None:
-    """A row for each layer and candidate. None if the learner shows no layers."""
-    if not (models := read_outs(learner, prompts(task, 512, fitting.context.x.shape[1], 5))):
+    """Return a table of each candidate's agreement with the read-out of each of a learner's layers.
+
+    The read-outs are trained on `task`. Candidates are then fitted to them on `fitting_prompts`,
+    and scored on `test_prompts`. Returns None if the learner exposes no layers.
+    """
+    n_context = fitting_prompts.context.x.shape[1]
+    read_out_prompts = sample_prompts(task, _N_READ_OUT_PROMPTS, n_context, _READ_OUT_KEY)
+    read_outs = fit_read_outs(learner, read_out_prompts)
+    if not read_outs:
         return None
 
-    def rows(layer: int, model: Model) -> pl.DataFrame:
-        probes = {"predictions": Probe.of_answers(model(fresh), fresh)}
-        ranking = Ranking.of(candidates, Answered(fitting, model(fitting)), probes, tolerance)
-        table, name = ranking.table(), pl.col("candidate")
-        steps = [ranking.imitations[one].settings.get("steps") for one in table["candidate"]]
+    def tabulate_layer(layer: int, read_out: Predictor) -> pl.DataFrame:
+        """Return one layer's rows: each candidate's agreement and steps, and whether it won."""
+        probes = {"predictions": Probe.from_predictions(read_out(test_prompts), test_prompts)}
+        target = ImitationTarget(fitting_prompts, read_out(fitting_prompts))
+        ranking = Ranking.fit(candidates, target, probes, tolerance)
+        table = ranking.agreement_table()
+        steps = [ranking.imitations[name].settings.get("steps") for name in table["candidate"]]
         return table.select(pl.lit(layer).alias("layer"), pl.all()).with_columns(
             steps=pl.Series(steps, dtype=pl.Int64),
-            nearest=name == ranking.nearest,
-            named=name.is_in(ranking.named[:1]),
+            nearest=pl.col("candidate") == ranking.nearest,
+            named=pl.col("candidate").is_in(ranking.winners[:1]),
         )
 
-    each = (rows(layer, model) for layer, model in enumerate(models, 1))
-    return pl.concat(counted("Reading out layers", each, len(models)))
+    tables = (tabulate_layer(layer, read_out) for layer, read_out in enumerate(read_outs, start=1))
+    return pl.concat(counted("Reading out layers", tables, len(read_outs)))

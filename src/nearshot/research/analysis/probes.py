@@ -1,4 +1,9 @@
-"""What a model is asked, and how far two sets of answers agree."""
+"""The measurements that are taken of a model, and how much of each another predictor explains.
+
+Disagreement is measured by the unexplained share, 1 − R²: the squared differences between two
+sets of responses, over the variation in the first set. It comes with bootstrap replicates, for
+which whole prompts are resampled.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -17,136 +22,242 @@ from nearshot.training.scoring import evaluating, outputs
 from nearshot.training.shifts import other_class
 from nearshot.training.task import Task, seeded
 
-Model = Callable[[Episode], Tensor]
-_RESAMPLES = 500
-_FLAT = 0.025**2
-"""Of the labels' variance. Answers that vary less are as good as constant."""
+Predictor = Callable[[Episode], Tensor]
+"""A function from a batch of prompts to predictions, (prompt, query, channel)."""
+Bootstrapped = NDArray[np.float64]
+"""A statistic at index 0, followed by its value in each bootstrap resample."""
+
+LOWER_QUANTILE = 0.025
+UPPER_QUANTILE = 0.975
+"""With `LOWER_QUANTILE`, the ends of a 95% bootstrap interval."""
+
+_N_RESAMPLES = 500
+_QUERIES_PER_PROMPT = 12
+_FLAT_VARIANCE_SHARE = 0.025**2
+"""Responses whose variance is under this share of the labels' are as good as constant."""
+_CODE_SUM_TOLERANCE = 1e-4
+"""Labels whose channels sum to zero, within this, are taken to be simplex codes."""
+_LARGEST_VALUE = 1e30
+"""Stands in for NaN and for anything larger, so that sums of squares stay finite."""
 
 
-def prompts(task: Task, count: int, n_context: int, *key: int) -> Episode:
-    n_query = 1 if getattr(task.spec, "margin", None) else 12
-    return task.sample(count, n_context, n_query, generator=seeded(*key, count)).to(torch.float64)
+def sample_prompts(task: Task, count: int, n_context: int, *seed_key: int) -> Episode:
+    """Sample `count` prompts of `n_context` examples from a task, in float64.
+
+    The same `seed_key` and `count` always give the same prompts.
+    """
+    # A sphere task with a margin builds each prompt around a single query.
+    n_query = 1 if getattr(task.spec, "margin", None) else _QUERIES_PER_PROMPT
+    generator = seeded(*seed_key, count)
+    return task.sample(count, n_context, n_query, generator=generator).to(torch.float64)
 
 
-def as_codes(scores: Tensor, learner: Learner) -> Tensor:
-    return scores.softmax(dim=-1) - 1 / scores.shape[-1] if learner.gives_logits else scores
+def to_label_units(scores: Tensor, learner: Learner) -> Tensor:
+    """Return a learner's `scores` in the labels' units: logits become expected simplex codes.
+
+    Scores that are not logits are returned unchanged.
+    """
+    if not learner.gives_logits:
+        return scores
+    return scores.softmax(dim=-1) - 1 / scores.shape[-1]
 
 
-def as_model(predict: Learner | Callable[..., Tensor], name: str = "The function") -> Model:
-    """Answers in float64, in the shape and the units of the targets."""
+def as_model(predict: Learner | Callable[..., object], name: str = "The function") -> Predictor:
+    """Wrap a learner, or a function of (context_x, context_y, query_x), to take an `Episode`.
 
-    def model(episode: Episode) -> Tensor:
+    The wrapper's predictions have the shape and the units of the episode's targets, in float64.
+    `name` is what an error calls the function if it returns something unusable.
+    """
+
+    def predict_episode(episode: Episode) -> Tensor:
+        """Return the wrapped learner's or function's predictions for the episode's queries."""
         if isinstance(predict, Learner):
-            return as_codes(outputs(predict, episode.to(torch.float64)), predict)
-        mode = evaluating(predict) if isinstance(predict, nn.Module) else nullcontext()
-        # Gradients stay on, since a function may train something of its own on each prompt.
-        with torch.enable_grad(), mode:
-            answers = predict(*(part.float().clone() for part in episode.tensors[:3]))
-        try:
-            answers = torch.as_tensor(answers).detach().cpu().double()
-        except (TypeError, ValueError, RuntimeError) as error:
-            kind = type(answers).__name__
-            raise InputError(f"{name} returned a {kind}, not a tensor or array.") from error
-        if answers.shape != episode.query_y.shape:
-            raise InputError(
-                f"{name} returned the shape {tuple(answers.shape)}, but (prompts, queries, "
-                f"channels) is {tuple(episode.query_y.shape)}."
-            )
-        labels = episode.context.y
-        are_codes = labels.shape[-1] > 1 and labels.sum(dim=-1).abs().max() < 1e-4
-        # Probabilities and one-hot answers then compare with the candidates' simplex codes.
-        return answers - answers.mean(dim=-1, keepdim=True) if are_codes else answers
+            return to_label_units(outputs(predict, episode.to(torch.float64)), predict)
+        predictions = _call_function(predict, episode, name)
+        if _are_simplex_codes(episode.context.y):
+            # Centring turns probabilities and one-hot vectors into codes, like the candidates'.
+            return predictions - predictions.mean(dim=-1, keepdim=True)
+        return predictions
 
-    return model
+    return predict_episode
+
+
+def _call_function(function: Callable[..., object], episode: Episode, name: str) -> Tensor:
+    """Call a user's function on float32 copies of the prompts, and return its result in float64.
+
+    Raises an `InputError`, which calls the function `name`, unless the result is an array with the
+    shape of the episode's targets.
+    """
+    inputs = (episode.context.x, episode.context.y, episode.query_x)
+    mode = evaluating(function) if isinstance(function, nn.Module) else nullcontext()
+    # Gradients stay on, since a function may train something of its own on each prompt.
+    with torch.enable_grad(), mode:
+        result = function(*(tensor.float().clone() for tensor in inputs))
+    try:
+        predictions = torch.as_tensor(result).detach().cpu().double()
+    except (TypeError, ValueError, RuntimeError) as error:
+        type_name = type(result).__name__
+        raise InputError(f"{name} returned a {type_name}, not a tensor or array.") from error
+    if predictions.shape != episode.query_y.shape:
+        raise InputError(
+            f"{name} returned the shape {tuple(predictions.shape)}, but (prompts, queries, "
+            f"channels) is {tuple(episode.query_y.shape)}."
+        )
+    return predictions
+
+
+def _are_simplex_codes(labels: Tensor) -> bool:
+    """Return whether the labels have several channels, which sum to zero for every label."""
+    return labels.shape[-1] > 1 and bool(labels.sum(dim=-1).abs().max() < _CODE_SUM_TOLERANCE)
 
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Each answer's change when one label changes: (prompt, example, query, channel).
+    """A measurement of how each prediction changes when one example's label changes.
 
     The change is a large one, to another class or by a standard deviation, so that it needs no
-    gradient and is not drowned by noise in the answers.
+    gradient and is not drowned by noise in the predictions.
     """
 
     episode: Episode
     classifies: bool
+    """Whether the labels are classes, and not numbers."""
 
     @property
-    def moved(self) -> Tensor:
+    def changed_labels(self) -> Tensor:
+        """Return each example's replacement label: another class, or a standard deviation more."""
         y = self.episode.context.y
         return other_class(y) if self.classifies else y + y.std()
 
-    def __call__(self, model: Model) -> Tensor:
+    def __call__(self, predictor: Predictor) -> Tensor:
+        """Return how the predictions change as each label in turn is replaced.
+
+        The result is (prompt, changed example, query, channel).
+        """
         x, y, queries, targets = self.episode.tensors
-        n = x.shape[1]
-        variants = torch.where(
-            torch.eye(n, dtype=torch.bool)[..., None], self.moved[:, None], y[:, None]
+        n_context = x.shape[1]
+        # Each prompt is copied once for each example, and copy i has label i changed.
+        is_changed = torch.eye(n_context, dtype=torch.bool)[..., None]
+        label_variants = torch.where(is_changed, self.changed_labels[:, None], y[:, None])
+        copies = Episode.of(
+            x.repeat_interleave(n_context, dim=0),
+            label_variants.flatten(0, 1),
+            queries.repeat_interleave(n_context, dim=0),
+            targets.repeat_interleave(n_context, dim=0),
         )
-        x, queries, targets = (part.repeat_interleave(n, dim=0) for part in (x, queries, targets))
-        after = model(Episode.of(x, variants.flatten(0, 1), queries, targets))
-        return after.unflatten(0, (-1, n)) - model(self.episode)[:, None]
+        after = predictor(copies).unflatten(0, (-1, n_context))
+        before = predictor(self.episode)[:, None]
+        return after - before
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One kind of question, with the model's answers to it."""
+    """A measurement that can be taken of any predictor, with its result for the model studied."""
 
-    ask: Callable[[Model], Tensor]
+    measure: Callable[[Predictor], Tensor]
+    """Takes the measurement. The first axis of its result is the prompt."""
     observed: Tensor
-    spread: Tensor
-    """The squares that there are to explain, summed over each prompt."""
-    usual: Tensor
-    """Their size for answers that move as much as the labels do."""
-    noise: Tensor | float = 0.0
-    """Those that the model's own randomness adds."""
+    """The result for the model: its responses."""
+    total_squares: Tensor
+    """The sum of squares in `observed` that there is to explain, for each prompt."""
+    typical_squares: Tensor
+    """What one prompt's total would be if the responses varied as much as the labels do."""
+    noise_squares: Tensor | float = 0.0
+    """The part of each prompt's total that is due to the model's own randomness."""
 
     @classmethod
-    def of_answers(cls, answers: Tensor, episode: Episode) -> "Probe":
-        usual = (
-            _deviations(episode.context.y).mean() / episode.context.y.shape[1] * answers.shape[1]
+    def from_predictions(cls, predictions: Tensor, episode: Episode) -> "Probe":
+        """Return a probe that compares predictions on `episode`, given the model's own."""
+        labels = episode.context.y
+        n_context = labels.shape[1]
+        n_query = predictions.shape[1]
+        typical_squares = _sum_squared_deviations(labels).mean() / n_context * n_query
+        return cls(
+            measure=lambda predictor: predictor(episode),
+            observed=predictions,
+            total_squares=_sum_squared_deviations(predictions),
+            typical_squares=typical_squares,
         )
-        return cls(lambda model: model(episode), answers, _deviations(answers), usual)
 
     @classmethod
-    def of_sensitivity(cls, model: Model, episode: Episode, classifies: bool) -> "Probe":
-        ask = Sensitivity(episode, classifies)
-        observed, (n, m) = ask(model), (episode.context.y.shape[1], episode.query_y.shape[1])
-        usual = _squares(ask.moved - episode.context.y).mean() * m / n**2
-        return cls(ask, observed, _squares(observed), usual, _squares(observed - ask(model)) / 2)
+    def from_sensitivity(cls, model: Predictor, episode: Episode, *, classifies: bool) -> "Probe":
+        """Return a probe that compares how predictions on `episode` respond to a changed label.
+
+        The model is measured twice, to estimate how much of its response is noise.
+        """
+        sensitivity = Sensitivity(episode, classifies)
+        observed = sensitivity(model)
+        repeated = sensitivity(model)
+        n_context = episode.context.y.shape[1]
+        n_query = episode.query_y.shape[1]
+        label_changes = sensitivity.changed_labels - episode.context.y
+        return cls(
+            measure=sensitivity,
+            observed=observed,
+            total_squares=_sum_squares(observed),
+            # As for a mean of the labels, which passes on 1/n of each change.
+            typical_squares=_sum_squares(label_changes).mean() * n_query / n_context**2,
+            noise_squares=_sum_squares(observed - repeated) / 2,
+        )
 
     @property
     def is_flat(self) -> bool:
-        return bool(self.spread.mean() < _FLAT * self.usual)
+        """Return whether the model's responses vary so little that they are as good as constant."""
+        return bool(self.total_squares.mean() < _FLAT_VARIANCE_SHARE * self.typical_squares)
 
-    def missed_by(self, imitation: Model) -> NDArray[np.float64]:
-        """The share missed, and then its resamples."""
-        misses = _squares(self.observed - self.ask(imitation)) - self.noise
-        # Or an exact constant's rounding errors would be all that there is to explain.
-        return _ratios(misses, self.spread + 1e-12 * self.usual).clip(0)
+    def unexplained_by(self, predictor: Predictor) -> Bootstrapped:
+        """Return the share of the variation in the model's responses that `predictor` misses.
+
+        The share is followed by its bootstrap replicates. The model's own noise is not counted.
+        """
+        residual_squares = _sum_squares(self.observed - self.measure(predictor))
+        residual_squares = residual_squares - self.noise_squares
+        # Without a floor, an exact constant's rounding errors would be all there is to explain.
+        total_squares = self.total_squares + 1e-12 * self.typical_squares
+        return _bootstrap_ratio(residual_squares, total_squares).clip(0)
 
 
-def unexplained(answers: Tensor, imitation: Tensor) -> NDArray[np.float64]:
-    """The share of the answers' variance that the imitation misses, and then its resamples."""
-    return _ratios(_squares(answers - imitation), _deviations(answers))
+def unexplained(reference: Tensor, predictions: Tensor) -> Bootstrapped:
+    """Return the share of the variance of `reference` that `predictions` miss, which is 1 − R².
+
+    Both are (prompt, query, channel). The share is followed by its bootstrap replicates.
+    """
+    residual_squares = _sum_squares(reference - predictions)
+    return _bootstrap_ratio(residual_squares, _sum_squared_deviations(reference))
 
 
 @lru_cache(maxsize=4)
-def resamples(n_prompts: int) -> NDArray[np.float64]:
-    """How often each prompt counts: once, and then in each resample. They are always the same."""
-    chances = np.full(n_prompts, 1 / n_prompts)
-    counts = np.random.default_rng(0).multinomial(n_prompts, chances, _RESAMPLES)
+def bootstrap_counts(n_prompts: int) -> NDArray[np.float64]:
+    """Return how often each prompt is drawn in each bootstrap resample: (1 + resamples, prompt).
+
+    The first row is all ones, and stands for the sample itself. The resamples are always the same,
+    so the replicates of two statistics can be compared in pairs.
+    """
+    probabilities = np.full(n_prompts, 1 / n_prompts)
+    counts = np.random.default_rng(0).multinomial(n_prompts, probabilities, _N_RESAMPLES)
     return np.vstack([np.ones(n_prompts), counts])
 
 
-def _ratios(misses: Tensor, sizes: Tensor) -> NDArray[np.float64]:
-    """A ratio of sums, so one product does what SciPy's bootstrap would loop over."""
-    counts = resamples(len(sizes))
-    return np.asarray(counts @ misses.numpy() / np.maximum(counts @ sizes.numpy(), 1e-100))
+def _bootstrap_ratio(numerators: Tensor, denominators: Tensor) -> Bootstrapped:
+    """Return the ratio of two sums over prompts, followed by its bootstrap replicates.
+
+    For a ratio of sums, a matrix product does what SciPy's bootstrap would loop over.
+    """
+    counts = bootstrap_counts(len(denominators))
+    numerator_sums = counts @ numerators.numpy()
+    denominator_sums = counts @ denominators.numpy()
+    return np.asarray(numerator_sums / np.maximum(denominator_sums, 1e-100))
 
 
-def _squares(values: Tensor) -> Tensor:
-    return values.nan_to_num(1e30).clamp(-1e30, 1e30).square().flatten(1).sum(dim=1)
+def _sum_squares(values: Tensor) -> Tensor:
+    """Return each prompt's sum of squared values, (prompt,). NaN counts as a very large value."""
+    finite = values.nan_to_num(_LARGEST_VALUE).clamp(-_LARGEST_VALUE, _LARGEST_VALUE)
+    return finite.square().flatten(1).sum(dim=1)
 
 
-def _deviations(answers: Tensor) -> Tensor:
-    return _squares(answers - answers.nanmean(dim=(0, 1)))
+def _sum_squared_deviations(values: Tensor) -> Tensor:
+    """Return each prompt's sum of squared deviations from the mean over all prompts and rows.
+
+    `values` is (prompt, row, channel), and the result is (prompt,).
+    """
+    return _sum_squares(values - values.nanmean(dim=(0, 1)))

@@ -1,141 +1,226 @@
-"""From how much each candidate misses, to the one that is named."""
+"""The rules that decide which candidate algorithm, if any, a model is said to run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.research.analysis.candidates import TRIVIAL, imitate
-from nearshot.research.analysis.fitting import Answered, Candidate, Imitation
-from nearshot.research.analysis.probes import Probe
+from nearshot.research.analysis.candidates import TRIVIAL_CANDIDATES, fit_candidates
+from nearshot.research.analysis.fitting import Candidate, Imitation, ImitationTarget
+from nearshot.research.analysis.probes import LOWER_QUANTILE, UPPER_QUANTILE, Bootstrapped, Probe
 
-_AS_GOOD = 1.3
-"""A simpler candidate is as good if it may miss no more than this many times what the best does."""
-_NEGLIGIBLE = 1e-7
-_WORTH_EXTENDING = 0.05
-"""Of the tolerance: what a candidate must gain over its own special case."""
-Misses = NDArray[np.float64]
-"""A share missed, and then its resamples."""
+_AS_GOOD_RATIO = 1.3
+"""A candidate is as good as the best unless it clearly misses over this many times as much."""
+_NEGLIGIBLE_EXCESS = 1e-7
+_LEAST_GAIN_OVER_SPECIAL_CASE = 0.05
+"""What a candidate must explain beyond its own special case, as a share of the tolerance."""
+_LEAST_SHARE_WITHIN_PROMPTS = 0.01
+"""Predictions ignore the query if at most this share of their variance lies within prompts."""
+_TRIVIAL_WORTH_MENTIONING = 0.9
+"""The verdict mentions the trivial candidates if one misses less than this share."""
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """Candidate algorithms fitted to one model, with how much of its behaviour each one misses.
+
+    The probe called "predictions" decides which candidates fit. Others can only break a tie.
+    """
+
     imitations: dict[str, Imitation]
-    """The simplest first."""
-    misses: dict[str, dict[str, Misses]]
-    """By candidate, and then by probe."""
-    extends: dict[str, Sequence[str]]
+    """Each fitted candidate by name, the simplest first."""
+    unexplained_shares: dict[str, dict[str, Bootstrapped]]
+    """The share of the model's responses that is missed: by candidate, and then by probe."""
+    special_cases: dict[str, Sequence[str]]
+    """For each candidate, the candidates that are special cases of it."""
     tolerance: float
-    blind: set[str]
-    """Learning algorithms that come nearest at settings where they ignore the query."""
-    flat: set[str]
-    """Probes to which the model's answers hardly vary."""
+    """The largest share that a candidate may miss and still fit."""
+    ignoring_query: set[str]
+    """Learning algorithms that imitate the model best at settings where they ignore the query."""
+    flat_probes: set[str]
+    """The probes on which the model's responses hardly vary."""
 
     @classmethod
-    def of(
+    def fit(
         cls,
         candidates: list[Candidate],
-        fitting: Answered,
+        target: ImitationTarget,
         probes: Mapping[str, Probe],
         tolerance: float,
     ) -> "Ranking":
-        imitations = imitate(candidates, fitting)
-        misses = {
-            name: {key: probe.missed_by(one.model) for key, probe in probes.items()}
-            for name, one in imitations.items()
+        """Fit the candidates to the model's predictions in `target`, and score them on each probe.
+
+        `tolerance` is the largest share of the model's variance that a candidate may miss.
+        """
+        imitations = fit_candidates(candidates, target)
+        unexplained_shares = {
+            name: {key: probe.unexplained_by(imitation.predict) for key, probe in probes.items()}
+            for name, imitation in imitations.items()
         }
-        learners = {one.name for one in candidates if one.uses_inputs}
-        blind = {name for name in learners if _is_blind(imitations[name].model(fitting.episode))}
-        flat = {key for key, probe in probes.items() if probe.is_flat}
-        extends = {one.name: one.extends for one in candidates}
-        return cls(imitations, misses, extends, tolerance, blind, flat)
+        using_inputs = {candidate.name for candidate in candidates if candidate.uses_inputs}
+        ignoring_query = {
+            name
+            for name in using_inputs
+            if _ignores_query(imitations[name].predict(target.episode))
+        }
+        return cls(
+            imitations=imitations,
+            unexplained_shares=unexplained_shares,
+            special_cases={candidate.name: candidate.special_cases for candidate in candidates},
+            tolerance=tolerance,
+            ignoring_query=ignoring_query,
+            flat_probes={key for key, probe in probes.items() if probe.is_flat},
+        )
 
-    def missed(self, name: str, probe: str = "predictions") -> float:
-        return float(self.misses[name][probe][0])
+    def unexplained_share(self, name: str, probe: str = "predictions") -> float:
+        """Return the share of the model's variance on `probe` that the candidate `name` misses."""
+        return float(self.unexplained_shares[name][probe][0])
 
-    def beyond_trivial(self, name: str) -> Misses:
-        """What it misses, as a share of what the better trivial predictor misses."""
-        trivial = self.misses[min(TRIVIAL, key=self.missed)]["predictions"]
-        return (self.misses[name]["predictions"] + 1e-300) / (trivial + 1e-300)
+    @property
+    def best_trivial(self) -> str:
+        """Return "constant" or "mean", whichever explains more of the model's predictions."""
+        return min(TRIVIAL_CANDIDATES, key=self.unexplained_share)
 
-    def fits(self, name: str) -> bool:
-        is_needed = name in TRIVIAL or self.beyond_trivial(name)[0] <= self.tolerance
-        return bool(self.missed(name) <= self.tolerance and is_needed)
+    def relative_to_trivial(self, name: str) -> Bootstrapped:
+        """Return what a candidate misses of the predictions, over what the best trivial one misses.
+
+        The ratio is followed by its bootstrap replicates.
+        """
+        missed = self.unexplained_shares[name]["predictions"]
+        missed_by_trivial = self.unexplained_shares[self.best_trivial]["predictions"]
+        return (missed + 1e-300) / (missed_by_trivial + 1e-300)
+
+    def is_within_tolerance(self, name: str) -> bool:
+        """Return whether a candidate explains the model's predictions well enough to be named.
+
+        One that is not trivial must also explain nearly all that the trivial candidates miss.
+        """
+        is_close = self.unexplained_share(name) <= self.tolerance
+        if name in TRIVIAL_CANDIDATES:
+            return bool(is_close)
+        return bool(is_close and self.relative_to_trivial(name)[0] <= self.tolerance)
 
     @property
     def nearest(self) -> str:
-        return min(self._contenders(list(self.misses)), key=self.missed)
+        """Return the name of the eligible candidate that misses least, whether or not it fits."""
+        return min(self._keep_eligible(list(self.imitations)), key=self.unexplained_share)
 
     @cached_property
-    def named(self) -> list[str]:
-        """The candidates that fit, and about as well as any, the simplest first.
+    def winners(self) -> list[str]:
+        """Return the names of the candidates that fit about as well as any, the simplest first.
 
-        Shifted prompts break a tie only if some candidate explains the model there too.
+        The first is the algorithm that the model is said to run. The list is empty if none fits.
         """
-        names = self._contenders(list(filter(self.fits, self.misses)))
-        if not names and "predictions" in self.flat:
-            return ["constant"]
-        for probe in ("predictions", "predictions_shifted"):
-            each = {name: self.misses[name][probe] for name in names if probe in self.misses[name]}
-            least = min(each.values(), key=lambda found: found[0], default=None)
-            if least is not None and (probe == "predictions" or least[0] <= self.tolerance / 10):
-                excess = {name: each[name][1:] - _AS_GOOD * least[1:] for name in names}
-                names = [name for name in names if np.quantile(excess[name], 0.025) <= _NEGLIGIBLE]
+        names = [name for name in self.imitations if self.is_within_tolerance(name)]
+        names = self._keep_eligible(names)
+        if not names:
+            return ["constant"] if "predictions" in self.flat_probes else []
+        names = self._drop_clearly_worse(names, "predictions")
+        # Shifted prompts break a tie only if some candidate explains the model there too.
+        explains_shifted = any(
+            self.unexplained_share(name, "predictions_shifted") <= self.tolerance / 10
+            for name in names
+            if "predictions_shifted" in self.unexplained_shares[name]
+        )
+        if explains_shifted:
+            names = self._drop_clearly_worse(names, "predictions_shifted")
         return names
 
-    def _contenders(self, names: list[str]) -> list[str]:
-        """Without any that is blind, or adds nothing to a special case of itself."""
-        names = [name for name in names if name not in self.blind]
-        return [
-            name
-            for name in names
-            if not any(
-                self.missed(base) - self.missed(name) <= _WORTH_EXTENDING * self.tolerance
-                for base in self.extends[name]
-                if base in names
-            )
-        ]
+    def _drop_clearly_worse(self, names: list[str], probe: str) -> list[str]:
+        """Return `names` without the candidates that clearly miss more on `probe` than the best."""
+        best = min(names, key=lambda name: self.unexplained_share(name, probe))
+        allowed = _AS_GOOD_RATIO * self.unexplained_shares[best][probe][1:]
+        kept = []
+        for name in names:
+            excess = self.unexplained_shares[name][probe][1:] - allowed
+            if np.quantile(excess, LOWER_QUANTILE) <= _NEGLIGIBLE_EXCESS:
+                kept.append(name)
+        return kept
 
-    def about(self, name: str) -> str:
-        settings = spell_settings(self.imitations[name].settings)
+    def _keep_eligible(self, names: list[str]) -> list[str]:
+        """Return `names` without the candidates that only mimic a simpler algorithm.
+
+        Those either ignore the query at their fitted settings, or explain hardly more than one of
+        their own special cases that is among `names`.
+        """
+        names = [name for name in names if name not in self.ignoring_query]
+        least_gain = _LEAST_GAIN_OVER_SPECIAL_CASE * self.tolerance
+        eligible = []
+        for name in names:
+            gains = [
+                self.unexplained_share(special_case) - self.unexplained_share(name)
+                for special_case in self.special_cases[name]
+                if special_case in names
+            ]
+            if not any(gain <= least_gain for gain in gains):
+                eligible.append(name)
+        return eligible
+
+    def describe(self, name: str) -> str:
+        """Return a candidate's name with its fitted settings, as in "ridge (alpha = 3)"."""
+        settings = _format_settings(self.imitations[name].settings)
         return f"{name} ({settings})" if settings else name
 
-    def table(self) -> pl.DataFrame:
+    def agreement_table(self) -> pl.DataFrame:
+        """Return a table of each candidate's settings and its R² with the model, the best first.
+
+        Each probe has a column for R², and two more, ending in `_low` and `_high`, for its 95%
+        interval. So has `beyond_trivial`, the share explained of what the trivial candidates miss.
+        """
         rows = []
-        for name, misses in self.misses.items():
-            row: dict[str, Any] = {"candidate": name}
-            row["settings"] = spell_settings(self.imitations[name].settings)
-            for probe, found in (misses | {"beyond_trivial": self.beyond_trivial(name)}).items():
-                low, high = 1 - np.quantile(found[1:], [0.975, 0.025])
-                row |= {probe: 1 - found[0], f"{probe}_low": low, f"{probe}_high": high}
+        for name, by_probe in self.unexplained_shares.items():
+            row: dict[str, object] = {
+                "candidate": name,
+                "settings": _format_settings(self.imitations[name].settings),
+            }
+            measures = by_probe | {"beyond_trivial": self.relative_to_trivial(name)}
+            for measure, missed in measures.items():
+                low, high = 1 - np.quantile(missed[1:], [UPPER_QUANTILE, LOWER_QUANTILE])
+                row |= {measure: 1 - missed[0], f"{measure}_low": low, f"{measure}_high": high}
             rows.append(row)
         return pl.DataFrame(rows).sort("predictions", descending=True, maintain_order=True)
 
     def verdict(self) -> str:
-        """The name and its agreement, or why there is none."""
-        name = self.named[0] if self.named else self.nearest
-        if name == "constant" and self.named:
-            return f"The model acts as {self.about(name)}: its answers hardly vary, if at all."
-        explains = f"explains {max(0, 1 - self.missed(name)):.2%} of the variance of its answers"
-        if name not in TRIVIAL:
-            trivial, rest = min(TRIVIAL, key=self.missed), max(0, 1 - self.beyond_trivial(name)[0])
-            if self.missed(trivial) < 0.9:
-                explains += f", and {rest:.2%} of what the prompt's mean label leaves"
-        if self.named:
-            return f"The model acts as {self.about(name)}, which {explains}."
-        needs = f"A name takes {100 * (1 - self.tolerance):.4g}%."
-        return f"None of the candidates fits. The nearest, {self.about(name)}, {explains}. {needs}"
+        """Return text that names the model's algorithm, or else the nearest, and its agreement."""
+        if not self.winners:
+            name = self.nearest
+            return (
+                f"None of the candidates fits. The nearest, {self.describe(name)}, "
+                f"{self._describe_agreement(name)}. A name takes {100 * (1 - self.tolerance):.4g}%."
+            )
+        name = self.winners[0]
+        if name == "constant":
+            return f"The model acts as {self.describe(name)}: its answers hardly vary, if at all."
+        return f"The model acts as {self.describe(name)}, which {self._describe_agreement(name)}."
+
+    def _describe_agreement(self, name: str) -> str:
+        """Return a clause, "explains …", on how much of the predictions a candidate explains."""
+        explained = max(0, 1 - self.unexplained_share(name))
+        clause = f"explains {explained:.2%} of the variance of its answers"
+        if (
+            name not in TRIVIAL_CANDIDATES
+            and self.unexplained_share(self.best_trivial) < _TRIVIAL_WORTH_MENTIONING
+        ):
+            beyond_trivial = max(0, 1 - self.relative_to_trivial(name)[0])
+            clause += f", and {beyond_trivial:.2%} of what the prompt's mean label leaves"
+        return clause
 
 
-def _is_blind(answers: Tensor) -> bool:
-    within, overall = (answers - answers.mean(dim=dims, keepdim=True) for dims in ((1,), (0, 1)))
-    return answers.shape[1] > 1 and bool(within.square().sum() <= 0.01 * overall.square().sum())
+def _ignores_query(predictions: Tensor) -> bool:
+    """Return whether predictions, (prompt, query, channel), hardly differ within a prompt.
+
+    It is False if prompts have only one query, since there is then no way to tell.
+    """
+    if predictions.shape[1] <= 1:
+        return False
+    within_prompts = (predictions - predictions.mean(dim=1, keepdim=True)).square().sum()
+    overall = (predictions - predictions.mean(dim=(0, 1), keepdim=True)).square().sum()
+    return bool(within_prompts <= _LEAST_SHARE_WITHIN_PROMPTS * overall)
 
 
-def spell_settings(settings: Mapping[str, float]) -> str:
+def _format_settings(settings: Mapping[str, float]) -> str:
+    """Return settings as text, to three significant figures: "steps = 2, scale = 1.5"."""
     return ", ".join(f"{name} = {value:.3g}" for name, value in settings.items())

@@ -1,10 +1,11 @@
-"""The tables, the figures and the page for an identified run."""
+"""The tables, the figures and the HTML page that report which algorithm a trained model runs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearshot.reports.figures import (
@@ -17,13 +18,13 @@ from nearshot.reports.figures import (
     shared_legend,
 )
 from nearshot.reports.pages import write_page
-from nearshot.research.analysis.candidates import ITERATIVE
+from nearshot.research.analysis.candidates import ITERATIVE_CANDIDATES
+from nearshot.research.analysis.history import AgreementOverTraining, CandidateComparison
 from nearshot.research.analysis.identification import Identification
+from nearshot.research.analysis.probes import LOWER_QUANTILE, UPPER_QUANTILE
 
 PAGE = "identify.html"
-Table = tuple[list[str], list[list[str]]]
-Tables = list[Table]
-_MEASURES = {
+_MEASURE_HEADINGS = {
     "predictions": "predictions",
     "beyond_trivial": "beyond trivial",
     "predictions_seen": "training tasks",
@@ -31,144 +32,236 @@ _MEASURES = {
     "predictions_shifted": "predictions, shifted",
     "sensitivity_shifted": "sensitivity, shifted",
 }
+_SMALLEST_PLOTTED_SHARE = 1e-6
+_LARGEST_PLOTTED_SHARE = 10
 
 
-def agreement_table(result: Identification) -> Table:
-    def cell(row: dict[str, Any], measure: str) -> str:
-        value, low, high = (row[measure + end] for end in ("", "_low", "_high"))
-        return "under 0" if value < 0 else f"{value:.3f} ({max(low, -1):.3f} to {high:.3f})"
+class PrintableTable(NamedTuple):
+    """A table whose cells are formatted as text, for a terminal or a page."""
 
-    measures = [measure for measure in _MEASURES if measure in result.table.columns]
-    rows = [
-        [row["candidate"], row["settings"], *(cell(row, measure) for measure in measures)]
-        for row in result.table.to_dicts()
-    ]
-    return ["agreement", "settings", *map(_MEASURES.__getitem__, measures)], rows
+    header: list[str]
+    rows: list[list[str]]
 
 
-def run_tables(result: Identification) -> Tables:
-    return [agreement_table(result), *([] if result.layers is None else [_by_layer(result.layers)])]
-
-
-def _by_layer(layers: pl.DataFrame) -> Table:
+def format_agreement_table(result: Identification) -> PrintableTable:
+    """Return a printable table of each candidate's settings and its agreement on each measure."""
+    measures = [measure for measure in _MEASURE_HEADINGS if measure in result.table.columns]
     rows = []
-    for (number,), found in layers.partition_by("layer", as_dict=True).items():
-        each = {row["candidate"]: row for row in found.to_dicts()}
-        lead = max(each.values(), key=lambda row: (row["named"], row["nearest"]))
-        told = f"{lead['candidate']} ({lead['settings']}): {lead['predictions']:.3f}"
-        steps = [f"step {each[n]['steps']:.0f}: {each[n]['predictions']:.3f}" for n in ITERATIVE]
-        rows.append([str(number), told if lead["named"] else f"none; nearest is {told}", *steps])
-    return ["layer", "acts as", *ITERATIVE], rows
+    for row in result.table.to_dicts():
+        agreements = [_format_agreement(row, measure) for measure in measures]
+        rows.append([row["candidate"], row["settings"], *agreements])
+    headings = [_MEASURE_HEADINGS[measure] for measure in measures]
+    return PrintableTable(["agreement", "settings", *headings], rows)
 
 
-def write_identification(
+def _format_agreement(row: dict[str, Any], measure: str) -> str:
+    """Return a candidate's R² on `measure` as "value (low to high)", or "under 0" if negative."""
+    value = row[measure]
+    if value < 0:
+        return "under 0"
+    low = max(row[f"{measure}_low"], -1)
+    high = row[f"{measure}_high"]
+    return f"{value:.3f} ({low:.3f} to {high:.3f})"
+
+
+def run_tables(result: Identification) -> list[PrintableTable]:
+    """Return printable tables for a trained model: overall agreement, and then by layer if any."""
+    tables = [format_agreement_table(result)]
+    if result.layers is not None:
+        tables.append(_format_layer_table(result.layers))
+    return tables
+
+
+def _format_layer_table(layers: pl.DataFrame) -> PrintableTable:
+    """Return a printable table of the algorithm that each layer acts as, from `result.layers`.
+
+    Each iterative algorithm has a column too, with its nearest step and that step's agreement.
+    """
+    rows = []
+    for (layer,), layer_rows in layers.partition_by("layer", as_dict=True).items():
+        by_candidate = {row["candidate"]: row for row in layer_rows.to_dicts()}
+        best = max(by_candidate.values(), key=lambda row: (row["named"], row["nearest"]))
+        acts_as = f"{best['candidate']} ({best['settings']}): {best['predictions']:.3f}"
+        if not best["named"]:
+            acts_as = f"none; nearest is {acts_as}"
+        iterative = [by_candidate[name] for name in ITERATIVE_CANDIDATES]
+        steps = [f"step {row['steps']:.0f}: {row['predictions']:.3f}" for row in iterative]
+        rows.append([str(layer), acts_as, *steps])
+    return PrintableTable(["layer", "acts as", *ITERATIVE_CANDIDATES], rows)
+
+
+def write_identification_page(
     folder: Path,
+    *,
     title: str,
     summary: str,
-    tables: Tables,
+    tables: list[PrintableTable],
     figures: list[tuple[bytes, str]],
-    sample: str = "",
-) -> None:
-    shown = {"tables": tables, "figures": figures, "sample": sample}
+    sample_prompt: str = "",
+) -> Path:
+    """Write identify.html in `folder`, and return its path.
+
+    Each figure is a PNG with its caption. `sample_prompt` is given only for a language model.
+    """
+    page = folder / PAGE
     write_page(
-        folder / PAGE,
+        page,
         "nearshot.research.reports",
         "identification.html",
         title=title,
         summary=summary,
-        **shown,
+        tables=tables,
+        figures=figures,
+        sample=sample_prompt,
     )
+    return page
 
 
 def write_run(
-    folder: Path, result: Identification, history: dict[str, Any], beside: dict[str, Any]
+    folder: Path,
+    result: Identification,
+    history: AgreementOverTraining,
+    comparison: CandidateComparison,
 ) -> Path:
-    colours = dict(zip(history["missed"], COLOURS, strict=False))
+    """Write a trained model's figures and page in `folder`, and return the page's path."""
+    colours = dict(zip(history.unexplained_shares, COLOURS, strict=False))
     colours |= {"model": "k", "untrained": "0.6"}
     with house_style():
-        drawn = {
+        captioned = {
             "course": (
-                _course(history, beside, colours),
+                _draw_training_and_length(history, comparison, colours),
                 "How the answer changed during training, and error on new tasks against prompt "
                 "length.",
             ),
             "weights": (
-                _weights(beside, colours),
+                _draw_label_weights(comparison, colours),
                 "Effective weights: how far an answer moves when one example's label does.",
             ),
         }
         if result.layers is not None:
-            caption = (
-                "The step of each iterative algorithm that is nearest to each layer's read-out."
+            captioned["layers"] = (
+                _draw_layers(result.layers),
+                "The step of each iterative algorithm that is nearest to each layer's read-out.",
             )
-            drawn["layers"] = (_layers(result.layers), caption)
         figures = [
             (save_figure(figure, folder / f"identify_{name}"), caption)
-            for name, (figure, caption) in drawn.items()
+            for name, (figure, caption) in captioned.items()
         ]
-    title = "Which algorithm did this model learn?"
-    write_identification(folder, title, result.summary, run_tables(result), figures)
-    return folder / PAGE
-
-
-def _emphasis(name: str) -> dict[str, Any]:
-    """The model is drawn wide, to show from under a candidate that matches it."""
-    return {"linewidth": 3.5} if name == "model" else {}
-
-
-def _course(history: dict[str, Any], beside: dict[str, Any], colours: dict[str, str]) -> Figure:
-    figure, (training, length) = panels(2)
-    for name, resampled in history["missed"].items():
-        missed, steps = np.clip(resampled, 1e-6, 10).T, history["steps"]
-        training.plot(steps, missed[0], "o-", color=colours[name], label=name)
-        ends = np.quantile(missed[1:], [0.025, 0.975], axis=0)
-        training.fill_between(steps, *ends, color=colours[name], alpha=0.25, lw=0)
-    training.set(xlabel="training step", ylabel="share of the answers missed", yscale="log")
-    top = 1.5 * max(beside["errors"][name].mean(dim=0).max() for name in ("model", "constant"))
-    for name, errors in beside["errors"].items():
-        # Where a candidate diverges, its band would cover the whole panel.
-        errors = errors.where(errors.mean(dim=0) < 2 * top, np.nan)
-        band(length, beside["lengths"], errors, name, color=colours[name], **_emphasis(name))
-    length.axvline(beside["trained_length"], color="grey", ls=":", label="trained length")
-    length.set(xlabel="prompt length", ylabel="squared error", ylim=(0, float(top) or None))
-    shared_legend(figure)
-    return figure
-
-
-def _weights(beside: dict[str, Any], colours: dict[str, str]) -> Figure:
-    figure, (ranks, scatter, *rest) = panels(2 if beside["matrix"] is None else 3)
-    for name, weights in beside["weights"].items():
-        places = range(1, weights.shape[-1] + 1)
-        band(ranks, places, weights.mean(axis=1), name, color=colours[name], **_emphasis(name))
-    ranks.set(xlabel="example, nearest first", ylabel="mean weight")
-    ranks.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    (_, ours), (name, theirs), *_ = beside["weights"].items()
-    scatter.plot(
-        theirs.ravel(), ours.ravel(), ".", ms=1.5, alpha=0.3, color=colours[name], rasterized=True
+    return write_identification_page(
+        folder,
+        title="Which algorithm did this model learn?",
+        summary=result.summary,
+        tables=run_tables(result),
+        figures=figures,
     )
-    scatter.axline((0, 0), slope=1, color="k", lw=0.6)
-    scatter.set(xlabel=f"weight under {name}", ylabel="weight in the model")
-    for axes in rest:
-        matrix_image(axes, beside["matrix"].numpy(), "Effective weight matrix", "row", "column")
+
+
+def _line_style(name: str, colours: dict[str, str]) -> dict[str, Any]:
+    """Return Matplotlib's keywords for the line of the model or candidate called `name`.
+
+    The model is drawn wide, to show from under a candidate that matches it.
+    """
+    if name == "model":
+        return {"color": colours[name], "linewidth": 3.5}
+    return {"color": colours[name]}
+
+
+def _clip_for_log_axis(shares: np.ndarray) -> np.ndarray:
+    """Return unexplained shares clipped to the range that the figures' logarithmic axes show."""
+    return np.clip(shares, _SMALLEST_PLOTTED_SHARE, _LARGEST_PLOTTED_SHARE)
+
+
+def _draw_training_and_length(
+    history: AgreementOverTraining, comparison: CandidateComparison, colours: dict[str, str]
+) -> Figure:
+    """Draw two panels: what each candidate misses during training, and error by prompt length."""
+    figure, (training_axes, length_axes) = panels(2)
+    _plot_training(training_axes, history, colours)
+    _plot_errors_by_length(length_axes, comparison, colours)
     shared_legend(figure)
     return figure
 
 
-def _layers(layers: pl.DataFrame) -> Figure:
-    figure, (steps, missed) = panels(2)
-    for name in (*ITERATIVE, "constant"):
-        own = layers.filter(candidate=name)
-        style = {"color": "0.55", "ls": ":"} if name == "constant" else {"marker": "o"}
-        share, high, low = (
-            np.clip(1 - own[f"predictions{end}"].to_numpy(), 1e-6, 10)
-            for end in ("", "_low", "_high")
+def _plot_training(axes: Axes, history: AgreementOverTraining, colours: dict[str, str]) -> None:
+    """Plot the share of the model's variance that each candidate misses, against training step."""
+    for name, by_step in history.unexplained_shares.items():
+        shares = _clip_for_log_axis(np.array(by_step)).T
+        axes.plot(history.steps, shares[0], "o-", color=colours[name], label=name)
+        low, high = np.quantile(shares[1:], [LOWER_QUANTILE, UPPER_QUANTILE], axis=0)
+        axes.fill_between(history.steps, low, high, color=colours[name], alpha=0.25, lw=0)
+    axes.set(xlabel="training step", ylabel="share of the answers missed", yscale="log")
+
+
+def _plot_errors_by_length(
+    axes: Axes, comparison: CandidateComparison, colours: dict[str, str]
+) -> None:
+    """Plot the squared error of the model and of each candidate against the number of examples."""
+    top = 1.5 * max(comparison.errors[name].mean(dim=0).max() for name in ("model", "constant"))
+    for name, errors in comparison.errors.items():
+        # Where a candidate diverges, its band would cover the whole panel.
+        visible_errors = errors.where(errors.mean(dim=0) < 2 * top, np.nan)
+        band(axes, comparison.lengths, visible_errors, name, **_line_style(name, colours))
+    axes.axvline(comparison.trained_length, color="grey", ls=":", label="trained length")
+    upper_limit = float(top) if top else None
+    axes.set(xlabel="prompt length", ylabel="squared error", ylim=(0, upper_limit))
+
+
+def _draw_label_weights(comparison: CandidateComparison, colours: dict[str, str]) -> Figure:
+    """Draw the weight that the model and the candidates give to each example's label.
+
+    One panel has the mean weight by the example's rank in distance, and one has the model's weights
+    against the first candidate's. A third shows the learner's effective matrix, if it has one.
+    """
+    matrix = comparison.effective_weights
+    figure, all_axes = panels(2 if matrix is None else 3)
+    rank_axes, scatter_axes = all_axes[:2]
+
+    for name, weights in comparison.label_weights.items():
+        ranks = range(1, weights.shape[-1] + 1)
+        band(rank_axes, ranks, weights.mean(axis=1), name, **_line_style(name, colours))
+    rank_axes.set(xlabel="example, nearest first", ylabel="mean weight")
+    rank_axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+
+    model, candidate = list(comparison.label_weights)[:2]
+    scatter_axes.plot(
+        comparison.label_weights[candidate].ravel(),
+        comparison.label_weights[model].ravel(),
+        ".",
+        ms=1.5,
+        alpha=0.3,
+        color=colours[candidate],
+        rasterized=True,
+    )
+    scatter_axes.axline((0, 0), slope=1, color="k", lw=0.6)
+    scatter_axes.set(xlabel=f"weight under {candidate}", ylabel="weight in the model")
+
+    if matrix is not None:
+        matrix_image(all_axes[2], matrix.numpy(), "Effective weight matrix", "row", "column")
+    shared_legend(figure)
+    return figure
+
+
+def _draw_layers(layers: pl.DataFrame) -> Figure:
+    """Draw each iterative algorithm's nearest step at each layer, and how much that step misses.
+
+    `layers` is an identification's table of that name. A constant is drawn too, for reference.
+    """
+    figure, (step_axes, missed_axes) = panels(2)
+    for name in (*ITERATIVE_CANDIDATES, "constant"):
+        rows = layers.filter(candidate=name)
+        style: dict[str, Any] = (
+            {"color": "0.55", "ls": ":"} if name == "constant" else {"marker": "o"}
         )
-        (line,) = missed.plot(own["layer"], share, label=name, **style)  # type: ignore[arg-type]
-        missed.fill_between(own["layer"], low, high, color=line.get_color(), alpha=0.25, lw=0)
+        missed = _clip_for_log_axis(1 - rows["predictions"].to_numpy())
+        low = _clip_for_log_axis(1 - rows["predictions_high"].to_numpy())
+        high = _clip_for_log_axis(1 - rows["predictions_low"].to_numpy())
+        (line,) = missed_axes.plot(rows["layer"], missed, label=name, **style)
+        missed_axes.fill_between(rows["layer"], low, high, color=line.get_color(), alpha=0.25, lw=0)
         if name != "constant":
-            steps.plot(own["layer"], own["steps"], "o-")
-    steps.set(xlabel="layer", ylabel="nearest step", xticks=own["layer"], ylim=(0, None))
-    missed.set(xlabel="layer", ylabel="share of the read-out missed", xticks=own["layer"])
-    missed.set_yscale("log")
+            step_axes.plot(rows["layer"], rows["steps"], "o-")
+    ticks = layers["layer"].unique(maintain_order=True)
+    step_axes.set(xlabel="layer", ylabel="nearest step", xticks=ticks, ylim=(0, None))
+    missed_axes.set(xlabel="layer", ylabel="share of the read-out missed", xticks=ticks)
+    missed_axes.set_yscale("log")
     shared_legend(figure)
     return figure

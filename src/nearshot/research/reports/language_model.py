@@ -1,4 +1,4 @@
-"""The figure and the page for an identified language model."""
+"""The tables, the figure and the HTML page that report what a language model does with examples."""
 
 import json
 from collections.abc import Mapping
@@ -10,81 +10,112 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from nearshot.core.scores import Score
 from nearshot.files.atomic import write_whole
 from nearshot.reports.figures import COLOURS, house_style, panels, save_figure
-from nearshot.research.analysis.language_models import Findings
+from nearshot.research.analysis.language_models import LanguageModelFindings
 from nearshot.research.reports.identification import (
-    PAGE,
-    Tables,
-    agreement_table,
-    write_identification,
+    PrintableTable,
+    format_agreement_table,
+    write_identification_page,
 )
 from nearshot.wording import score_text
 
-_BIASES = {
+_BIAS_DESCRIPTIONS = {
     "frequency": "frequency: for each example of it",
     "recency": "recency: more, if the last example has it",
     "nearness": "nearness: more, if the nearest example has it",
 }
+_PANELS_PER_MODEL = 3
 
 
-def language_model_tables(found: Findings) -> Tables:
-    accuracy = [[name, score_text(*score)] for name, score in found.accuracy.items()]
-    bias = [
-        [_BIASES[name], "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * end for end in score))]
-        for name, score in found.bias.items()
+def language_model_tables(findings: LanguageModelFindings) -> list[PrintableTable]:
+    """Return printable tables of the candidates' agreement, the accuracies, and the biases."""
+    accuracy_rows = [[name, score_text(*score)] for name, score in findings.accuracy.items()]
+    bias_rows = [
+        [_BIAS_DESCRIPTIONS[name], _format_points(score)] for name, score in findings.bias.items()
     ]
     return [
-        agreement_table(found.identification),
-        (["predictor", "accuracy"], accuracy),
-        (["a label's probability gains", "points"], bias),
+        format_agreement_table(findings.identification),
+        PrintableTable(["predictor", "accuracy"], accuracy_rows),
+        PrintableTable(["a label's probability gains", "points"], bias_rows),
     ]
 
 
-def write_language_model(folder: Path, found: Findings) -> Path:
-    plain = found.as_json()
-    write_whole(folder / "identify.json", json.dumps(plain, indent=2, ensure_ascii=False))
+def _format_points(score: Score) -> str:
+    """Format a change in probability, with its interval, in points: "+2.0 (+1.5 to +2.4)"."""
+    return f"{100 * score.value:+.1f} ({100 * score.low:+.1f} to {100 * score.high:+.1f})"
+
+
+def write_language_model(folder: Path, findings: LanguageModelFindings) -> Path:
+    """Write identify.json, the figure and the page in `folder`, and return the page's path."""
+    as_json = findings.as_json()
+    write_whole(folder / "identify.json", json.dumps(as_json, indent=2, ensure_ascii=False))
     with house_style():
-        image = save_figure(draw_findings({found.model: plain}), folder / "identify_model")
+        image = save_figure(draw_findings({findings.model: as_json}), folder / "identify_model")
     caption = "What explains its answers, how often they are right, and what each example weighs."
-    write_identification(
+    return write_identification_page(
         folder,
-        f"What does {found.model} do with its examples?",
-        f"{found.identification.summary} ({found.prompts}.)",
-        language_model_tables(found),
-        [(image, caption)],
-        found.sample,
+        title=f"What does {findings.model} do with its examples?",
+        summary=f"{findings.identification.summary} ({findings.prompts}.)",
+        tables=language_model_tables(findings),
+        figures=[(image, caption)],
+        sample_prompt=findings.sample,
     )
-    return folder / PAGE
 
 
-def draw_findings(by_model: Mapping[str, Any]) -> Figure:
-    """A row of panels for each model's `Findings.as_json`."""
-    figure, axes = panels(3, len(by_model))
-    for row, (name, found) in enumerate(by_model.items()):
-        agreement, accuracy, places = axes[3 * row : 3 * row + 3]
-        ends = ("predictions", "predictions_low", "predictions_high")
-        _intervals(
-            agreement, {one["candidate"]: [one[end] for end in ends] for one in found["table"]}
-        )
-        agreement.set(xlabel="share of variance explained", ylabel="candidate")
-        _intervals(accuracy, {key: list(one.values()) for key, one in found["accuracy"].items()})
-        accuracy.set(title=name.rpartition("/")[2].replace("$", r"\$"), xlabel="accuracy")
-        accuracy.set_ylabel("predictor")
-        mean, low, high = 100 * np.array([list(one.values()) for one in found["by_position"]]).T
-        places.errorbar(range(1, len(mean) + 1), mean, _reach(mean, low, high), fmt="o-", capsize=3)
-        places.xaxis.set_major_locator(MaxNLocator(integer=True))
-        places.axhline(0, color="0.55", ls=":", lw=1)
-        places.set(xlabel="place of the example", ylabel="its label's gain, points")
+def draw_findings(findings_by_model: Mapping[str, Any]) -> Figure:
+    """Draw a row of panels for each language model: agreement, accuracy, and bias by position.
+
+    `findings_by_model` maps each model's name to its `LanguageModelFindings.as_json()`.
+    """
+    figure, all_axes = panels(_PANELS_PER_MODEL, len(findings_by_model))
+    for index, (model_name, findings) in enumerate(findings_by_model.items()):
+        start = _PANELS_PER_MODEL * index
+        agreement_axes, accuracy_axes, position_axes = all_axes[start : start + _PANELS_PER_MODEL]
+        _plot_agreement(agreement_axes, findings["table"])
+        _plot_accuracy(accuracy_axes, findings["accuracy"], model_name)
+        _plot_gain_by_position(position_axes, findings["by_position"])
     return figure
 
 
-def _intervals(axes: Axes, by_name: Mapping[str, list[float]]) -> None:
-    mean, low, high = np.clip(list(by_name.values()), 0, 1).T
-    axes.barh(list(by_name), mean, 0.6, xerr=_reach(mean, low, high), color=COLOURS[5], capsize=2)
+def _plot_agreement(axes: Axes, rows: list[dict[str, Any]]) -> None:
+    """Plot a bar for each candidate's R² with the model, from the rows of the agreement table."""
+    scores = {
+        row["candidate"]: [row["predictions"], row["predictions_low"], row["predictions_high"]]
+        for row in rows
+    }
+    _plot_shares(axes, scores)
+    axes.set(xlabel="share of variance explained", ylabel="candidate")
+
+
+def _plot_accuracy(axes: Axes, accuracy: dict[str, dict[str, float]], model_name: str) -> None:
+    """Plot a bar for the accuracy of the model and of each baseline, under the model's name."""
+    _plot_shares(axes, {name: list(score.values()) for name, score in accuracy.items()})
+    # Matplotlib would take text between dollar signs for mathematics.
+    title = model_name.rpartition("/")[2].replace("$", r"\$")
+    axes.set(title=title, xlabel="accuracy", ylabel="predictor")
+
+
+def _plot_gain_by_position(axes: Axes, gains: list[dict[str, float]]) -> None:
+    """Plot how much the example at each position in a prompt adds to its label's probability."""
+    value, low, high = 100 * np.array([list(gain.values()) for gain in gains]).T
+    positions = range(1, len(value) + 1)
+    axes.errorbar(positions, value, _error_bar_lengths(value, low, high), fmt="o-", capsize=3)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.axhline(0, color="0.55", ls=":", lw=1)
+    axes.set(xlabel="place of the example", ylabel="its label's gain, points")
+
+
+def _plot_shares(axes: Axes, scores: Mapping[str, list[float]]) -> None:
+    """Plot a horizontal bar and its interval for each [value, low, high], clipped to [0, 1]."""
+    value, low, high = np.clip(list(scores.values()), 0, 1).T
+    error_bars = _error_bar_lengths(value, low, high)
+    axes.barh(list(scores), value, height=0.6, xerr=error_bars, color=COLOURS[5], capsize=2)
     axes.set_xlim(0, 1)
     axes.invert_yaxis()
 
 
-def _reach(mean: Any, low: Any, high: Any) -> Any:
-    return np.maximum([mean - low, high - mean], 0)
+def _error_bar_lengths(value: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return how far each interval reaches below and above its value, (2, n), and never under 0."""
+    return np.maximum([value - low, high - value], 0)

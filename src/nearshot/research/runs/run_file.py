@@ -1,6 +1,7 @@
-"""Run files: which learner, task and plan, with lists for sweeps.
+"""Run files: TOML documents that give the learner, the task and the plan of a training run.
 
-All is checked before any work.
+A list in place of a value makes a sweep, with a run for each combination of such values. Every run
+is checked before any of them starts.
 """
 
 import copy
@@ -26,26 +27,41 @@ from nearshot.training.shifts import Shift, Shifted
 from nearshot.training.task import Task, seeded
 from nearshot.wording import quote, suggestion
 
-_SECTIONS = ("learner", "task", "training", "shifts")
-_MOST_RUNS, _MOST_NUMBERS, _LONGEST_PROMPT = 10_000, 2**30, 32_768
-T = TypeVar("T")
+_SWEEPABLE_SECTIONS = ("learner", "task", "training")
+_SECTIONS = (*_SWEEPABLE_SECTIONS, "shifts")
+_MOST_RUNS = 10_000
+_MOST_NUMBERS = 2**30
+"""The most numbers that a run may hold in memory for its prompts, and again for its weights."""
+_MOST_PROMPT_ROWS = 32_768
+_WORKING_COPIES_OF_WEIGHTS = 4
+"""An allowance for the copies of the weights that training holds, besides one for each report."""
+
+_Entry = TypeVar("_Entry")
 
 
 @dataclass(frozen=True)
-class Job:
+class RunConfig:
+    """The checked settings of one training run, which may be one of a sweep."""
+
     swept: dict[str, Any]
-    """This run's value of each setting that the file sweeps."""
-    kind: type[Learner]
-    spec: Settings
+    """This run's value of each setting that the file sweeps, by "section.setting"."""
+    learner_class: type[Learner]
+    learner_spec: Settings
     task: Task
     plan: Plan
     shifts: dict[str, Shift]
+    """Shifts of the task's distribution to test the trained learner under, by name."""
 
-    def build(self, seed: int) -> Learner:
-        return self.kind(self.spec, self.task.shape)
+    def build_learner(self, seed: int) -> Learner:
+        """Return a new, untrained learner of the right shape for the task.
+
+        `seed` is unused, because the training loop seeds PyTorch before it calls this.
+        """
+        return self.learner_class(self.learner_spec, self.task.shape)
 
 
 def read_run_file(path: Path) -> dict[str, Any]:
+    """Parse a TOML run file into a dictionary of sections, without checking its settings."""
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -54,132 +70,200 @@ def read_run_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 
-def override(document: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
-    """A copy with `section.setting` changed. A bare setting is one of [training]."""
-    *sections, name = key.split(".") if "." in key else ("training", key)
-    changed = place = copy.deepcopy(dict(document))
+def override(document: Mapping[str, Any], key: str, value: object) -> dict[str, Any]:
+    """Return a copy of a parsed run file in which the setting `key` has `value`.
+
+    `key` is a dotted path such as "task.dim". A bare name is a setting of [training].
+    """
+    path = key if "." in key else f"training.{key}"
+    *sections, name = path.split(".")
+    changed = copy.deepcopy(dict(document))
+    table = changed
     for section in sections:
-        if not isinstance(place := place.setdefault(section, {}), dict):
+        table = table.setdefault(section, {})
+        if not isinstance(table, dict):
             raise InputError(f"{key} cannot be set, since {section} is not a table.")
-    place[name] = value
+    table[name] = value
     return changed
 
 
-def jobs(document: Mapping[str, Any]) -> list[Job]:
+def jobs(document: Mapping[str, Any]) -> list[RunConfig]:
+    """Return the checked settings of every run that a parsed run file describes.
+
+    There is a run for each combination of the swept values, or just one if nothing is swept.
+    Raises an `InputError` if any of them is invalid.
+    """
+    _check_sections(document)
+    sweeps = _find_sweeps(document)
+    n_runs = math.prod(len(values) for values in sweeps.values())
+    if not 0 < n_runs <= _MOST_RUNS:
+        raise InputError(f"A sweep must have between 1 and {_MOST_RUNS:,} runs.")
+    configs = []
+    for combination in itertools.product(*sweeps.values()):
+        swept = dict(zip(sweeps, combination, strict=True))
+        single_run = dict(document)
+        for key, value in swept.items():
+            single_run = override(single_run, key, value)
+        configs.append(_parse_run(single_run, swept))
+    return configs
+
+
+def _check_sections(document: Mapping[str, Any]) -> None:
+    """Raise an `InputError` unless each top-level key of a run file is a known section's table."""
     for section, content in document.items():
         if section not in _SECTIONS:
             raise InputError(f"There is no section [{section}]. {suggestion(section, _SECTIONS)}")
         if not isinstance(content, dict):
             raise InputError(f"{section} must be a table: write [{section}], then its settings.")
-    axes = dict(_sweeps(document))
-    if not 0 < math.prod(map(len, axes.values())) <= _MOST_RUNS:
-        raise InputError(f"A sweep must have between 1 and {_MOST_RUNS:,} runs.")
-    found = []
-    for values in itertools.product(*axes.values()):
-        swept, single = dict(zip(axes, values, strict=True)), dict(document)
-        for key, value in swept.items():
-            single = override(single, key, value)
-        found.append(_job(single, swept))
-    return found
 
 
-def _sweeps(document: Mapping[str, Any]) -> Iterator[tuple[str, list[Any]]]:
-    """A setting that is a list by nature, such as seeds, is swept by a list of lists."""
-    kinds: list[Any] = [*LEARNERS.values(), *TASKS.values()]
-    specs = [Plan, *(kind.Spec for kind in kinds)]
-    lists = {
-        name
-        for spec in specs
-        for name, field in spec.model_fields.items()
-        if any(
-            get_origin(kind) is tuple for kind in (field.annotation, *get_args(field.annotation))
-        )
-    }
-    for section in _SECTIONS[:3]:
+def _find_sweeps(document: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Return the list of values of each setting that a run file sweeps, by "section.setting".
+
+    A setting that is a list by nature, such as `seeds`, is swept only by a list of lists.
+    """
+    list_settings = _list_setting_names()
+    sweeps = {}
+    for section in _SWEEPABLE_SECTIONS:
         for name, value in document.get(section, {}).items():
-            if isinstance(value, list) and (
-                name not in lists or any(isinstance(v, list) for v in value)
-            ):
-                yield f"{section}.{name}", value
+            if not isinstance(value, list):
+                continue
+            if name not in list_settings or any(isinstance(item, list) for item in value):
+                sweeps[f"{section}.{name}"] = value
+    return sweeps
 
 
-def named(catalogue: Mapping[str, T], name: Any, what: str) -> T:
+def _list_setting_names() -> set[str]:
+    """Return the names of the settings, of the plan or any learner or task, that take a list."""
+    specs: list[type[Settings]] = [
+        Plan,
+        *(learner_class.Spec for learner_class in LEARNERS.values()),
+        *(task_class.Spec for task_class in TASKS.values()),
+    ]
+    names = set()
+    for spec in specs:
+        for name, field in spec.model_fields.items():
+            # The tuple may be one member of a union, as in `tuple[float, ...] | None`.
+            annotations = (field.annotation, *get_args(field.annotation))
+            if any(get_origin(annotation) is tuple for annotation in annotations):
+                names.add(name)
+    return names
+
+
+def look_up(catalogue: Mapping[str, _Entry], name: object, role: str) -> _Entry:
+    """Return the catalogue's entry for `name`, or raise an `InputError` that suggests another.
+
+    `role` is what the message calls an entry: "learner" or "task".
+    """
     if not isinstance(name, str) or name not in catalogue:
-        problem = f"There is no {what} {quote(name)}" if name else f"[{what}] needs a name"
+        problem = f"There is no {role} {quote(name)}" if name else f"[{role}] needs a name"
         raise InputError(f"{problem}. {suggestion(str(name), catalogue)}")
     return catalogue[name]
 
 
-def _job(document: Mapping[str, Any], swept: dict[str, Any]) -> Job:
-    learner, task = (dict(document.get(section, {})) for section in ("learner", "task"))
-    kind = named(LEARNERS, learner.pop("name", None), "learner")
-    family = named(TASKS, task.pop("name", None), "task")
-    with checking("learner", kind.Spec):
-        spec = kind.Spec(**learner)
-    with checking("task", family.Spec):
-        built = family(**task)
-    with checking("training", Plan):
+def _parse_run(document: Mapping[str, Any], swept: dict[str, Any]) -> RunConfig:
+    """Validate a run file in which nothing is left to sweep, and return its one run's settings.
+
+    `swept` records which values of the original sweep the document was given.
+    """
+    learner_settings = dict(document.get("learner", {}))
+    task_settings = dict(document.get("task", {}))
+    learner_class = look_up(LEARNERS, learner_settings.pop("name", None), "learner")
+    task_class = look_up(TASKS, task_settings.pop("name", None), "task")
+    with as_input_errors("learner", learner_class.Spec):
+        learner_spec = learner_class.Spec(**learner_settings)
+    with as_input_errors("task", task_class.Spec):
+        task = task_class(**task_settings)
+    with as_input_errors("training", Plan):
         plan = Plan(**document.get("training", {}))
     shifts = {}
     for name, settings in document.get("shifts", {}).items():
-        with checking(f"shifts.{name}", Shift):
+        with as_input_errors(f"shifts.{name}", Shift):
             shifts[name] = Shift.model_validate(settings)
-    job = Job(swept, kind, spec, built, plan, shifts)
-    _try_out(job)
-    return job
+
+    config = RunConfig(swept, learner_class, learner_spec, task, plan, shifts)
+    _check_sizes(config)
+    with as_input_errors("training"):
+        plan.check_against(task)
+        torch.zeros(1, device=plan.device).item()  # Fails if the device cannot be used.
+    with as_input_errors("learner and task"), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        _try_learner(config)
+    return config
 
 
 @contextmanager
-def checking(section: str, spec: type[Settings] = Settings) -> Iterator[None]:
+def as_input_errors(section: str, spec: type[Settings] = Settings) -> Iterator[None]:
+    """Turn the errors that bad settings cause in the block into an `InputError` about `section`.
+
+    If a setting is unknown, the message suggests a similar name among the fields of `spec`.
+    """
     try:
         yield
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, (section, *first["loc"])))
+        location = first["loc"]
+        key = ".".join(map(str, (section, *location)))
         if first["type"] == "extra_forbidden":
-            is_top = len(first["loc"]) == 1
-            hint = suggestion(str(first["loc"][-1]), spec.model_fields) if is_top else ""
+            is_nested = len(location) != 1
+            hint = "" if is_nested else suggestion(str(location[-1]), spec.model_fields)
             raise InputError(f"There is no setting {key}. {hint}") from error
         raise InputError(f"{key}: {first['msg'].removeprefix('Value error, ')}.") from error
     except (ValueError, RuntimeError, IndexError, AssertionError) as error:
-        raise InputError(f"{section}: {str(error).splitlines()[0].rstrip('.')}.") from error
+        first_line = str(error).splitlines()[0]
+        raise InputError(f"{section}: {first_line.rstrip('.')}.") from error
 
 
-def _try_out(job: Job) -> None:
-    """Refuse sizes that cannot fit, then run the learner once on a short prompt of each kind."""
-    plan, shape = job.plan, job.task.shape
-    lengths = [plan.n_context, *(shift.n_context or 0 for shift in job.shifts.values())]
-    longest = max(lengths) + plan.n_query
-    if longest > _LONGEST_PROMPT:
+def _most_examples(config: RunConfig) -> int:
+    """Return the number of examples in a run's longest prompt, in training or under any shift."""
+    shifted_lengths = [shift.n_context or 0 for shift in config.shifts.values()]
+    return max([config.plan.n_context, *shifted_lengths])
+
+
+def _check_sizes(config: RunConfig) -> None:
+    """Raise an `InputError` if a run's prompts or weights would be too large to hold in memory."""
+    plan = config.plan
+    n_rows = _most_examples(config) + plan.n_query
+    if n_rows > _MOST_PROMPT_ROWS:
         raise InputError(
-            f"A prompt would have {longest:,} rows, and the limit is {_LONGEST_PROMPT:,}."
+            f"A prompt would have {n_rows:,} rows, and the limit is {_MOST_PROMPT_ROWS:,}."
         )
-    numbers = {"prompts": len(plan.seeds) * (plan.prompts or plan.batch) * longest * sum(shape)}
-    with checking("learner"), torch.device("meta"):
-        numbers["weights"] = (
-            sum(p.numel() for p in job.build(0).parameters()) * len(plan.seeds) * (plan.reports + 4)
-        )
-    for what, count in numbers.items():
+    # On the meta device, the weights are counted without being allocated.
+    with as_input_errors("learner"), torch.device("meta"):
+        n_weights = sum(weight.numel() for weight in config.build_learner(seed=0).parameters())
+    n_seeds = len(plan.seeds)
+    n_prompts = plan.prompts or plan.batch
+    counts = {
+        "prompts": n_seeds * n_prompts * n_rows * sum(config.task.shape),
+        "weights": n_seeds * n_weights * (plan.reports + _WORKING_COPIES_OF_WEIGHTS),
+    }
+    for noun, count in counts.items():
         if count > _MOST_NUMBERS:
             raise InputError(
-                f"The {what} would take {count:,} numbers, and the limit is {_MOST_NUMBERS:,}."
+                f"The {noun} would take {count:,} numbers, and the limit is {_MOST_NUMBERS:,}."
             )
-    with checking("training"):
-        plan.check_against(job.task)
-        torch.zeros(1, device=plan.device).item()
-    with checking("learner and task"), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        learner = job.build(0).float().eval()
-        if max(lengths) > learner.longest_context:
+
+
+def _try_learner(config: RunConfig) -> None:
+    """Run an untrained learner on short prompts from the task and from each of its shifts.
+
+    Raises a `ValueError` if the run's real prompts would be too long for the learner, or if its
+    output has the wrong shape.
+    """
+    learner = config.build_learner(seed=0).float().eval()
+    most_examples = _most_examples(config)
+    if most_examples > learner.longest_context:
+        raise ValueError(
+            f"a prompt would have {most_examples:,} examples, and the learner has room for "
+            f"{learner.longest_context:,}"
+        )
+    n_context = min(config.plan.n_context, 8)
+    n_query = min(config.plan.n_query, 2)
+    for shift in (Shift(), *config.shifts.values()):
+        # Without the shift's own length, so that the prompts stay short.
+        task = Shifted(config.task, shift.model_copy(update={"n_context": None}))
+        episode = task.sample(batch=2, n_context=n_context, n_query=n_query, generator=seeded(0))
+        output_shape = learner(episode.context, episode.query_x).shape
+        if output_shape != episode.query_y.shape:
             raise ValueError(
-                f"a prompt would have {max(lengths):,} examples, and the learner has room for "
-                f"{learner.longest_context:,}"
+                f"the output is shaped {tuple(output_shape)}, not {tuple(episode.query_y.shape)}"
             )
-        for shift in (Shift(), *job.shifts.values()):
-            task = Shifted(job.task, shift.model_copy(update={"n_context": None}))
-            episode = task.sample(
-                2, min(plan.n_context, 8), min(plan.n_query, 2), generator=seeded(0)
-            )
-            if (found := learner(episode.context, episode.query_x).shape) != episode.query_y.shape:
-                raise ValueError(
-                    f"the output is shaped {tuple(found)}, not {tuple(episode.query_y.shape)}"
-                )

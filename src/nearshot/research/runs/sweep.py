@@ -1,4 +1,4 @@
-"""Running each job of a run file, and gathering the results in one table."""
+"""Training every run of a run file, here or on a cluster, and gathering one table of results."""
 
 import hashlib
 import json
@@ -17,9 +17,10 @@ from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.learners.learner import Learner
 from nearshot.notices import Skipped, Step, notify
 from nearshot.research.learners import LEARNERS
-from nearshot.research.runs.run_file import Job
+from nearshot.research.runs.run_file import RunConfig
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.loop import DivergedError, Measure, train
+from nearshot.training.plan import Plan
 from nearshot.training.run import CHECKPOINT, METRICS
 from nearshot.training.scoring import accuracy, loss
 from nearshot.training.shifts import Shifted
@@ -27,129 +28,192 @@ from nearshot.training.task import Task, seeded
 from nearshot.training.team import current_team
 
 RESULTS = "results.csv"
-_TEST_PROMPTS = 512
+_N_TEST_PROMPTS = 512
+_LONGEST_FOLDER_NAME = 100
+_SHORTENED_NAME_LENGTH = 80
+
+_ResultRow = dict[str, Any]
+"""The settings and the test scores of one seed of one run, by column."""
+_RunFiles = dict[str, bytes]
+"""The contents of a run's checkpoint and metrics, by file name."""
+_RemoteMap = Callable[..., Iterator[Any]]
+"""Like the built-in `map`, but the function is called on other machines."""
 
 
 def run_sweep(
-    jobs: Sequence[Job], folder: Path, remote_map: Callable[..., Iterator[Any]] | None = None
+    configs: Sequence[RunConfig], folder: Path, remote_map: _RemoteMap | None = None
 ) -> pl.DataFrame:
-    """One row for each run and seed. The file is rewritten as each run ends.
+    """Train each run under `folder`, and return a table of test scores for each run and seed.
 
-    It keeps the rows of earlier sweeps whose runs are still in the folder.
+    The table is also written to results.csv as each run ends. That file keeps the rows of earlier
+    sweeps whose runs are still in the folder. With `remote_map`, which works like `map`, the runs
+    are trained on a cluster.
     """
-    folders = [make_folder(folder / job_name(job)) for job in jobs]
-    results = (
-        map(run_job, jobs, folders) if remote_map is None else _remotely(jobs, folders, remote_map)
-    )
-    rows: list[dict[str, Any]] = []
-    earlier = _earlier_results(folder)
-    for number, (job, found) in enumerate(zip(jobs, results, strict=True), 1):
-        rows += found
+    run_folders = [make_folder(folder / _folder_name(config)) for config in configs]
+    # Both are lazy, so nothing is trained until the loop below.
+    rows_by_run: Iterator[list[_ResultRow]]
+    if remote_map is None:
+        rows_by_run = map(_train_and_score, configs, run_folders)
+    else:
+        rows_by_run = _train_remotely(configs, run_folders, remote_map)
+
+    earlier_results = _read_earlier_results(folder)
+    rows: list[_ResultRow] = []
+    for number, (config, run_rows) in enumerate(zip(configs, rows_by_run, strict=True), start=1):
+        rows += run_rows
         if current_team().leads:
-            table = results_table(rows)
-            others = earlier.filter(~pl.col("run").is_in(table["run"].to_list()))
-            parts = [others, table.select(pl.all().cast(pl.String))] if len(others) else [table]
-            write_table([pl.concat(parts, how="diagonal")], folder / RESULTS)
-        if job.swept:
-            notify(Step("Run", number, len(jobs), f"{job_name(job)} is done"))
-    return results_table(rows)
+            _write_results(_to_table(rows), earlier_results, folder)
+        if config.swept:
+            notify(Step("Run", number, len(configs), f"{_folder_name(config)} is done"))
+    return _to_table(rows)
 
 
-def _earlier_results(folder: Path) -> pl.DataFrame:
+def _to_table(rows: list[_ResultRow]) -> pl.DataFrame:
+    """Return result rows as a table, even if they differ in their columns or in a column's type."""
+    return pl.from_dicts(rows, infer_schema_length=None, strict=False)
+
+
+def _read_earlier_results(folder: Path) -> pl.DataFrame:
+    """Return the rows of the results.csv in `folder` whose runs are still there, as text.
+
+    The table is empty if there is no such file.
+    """
     if not (folder / RESULTS).exists():
         return pl.DataFrame(schema={"run": pl.String})
     (table,) = read_chunks(folder / RESULTS, None, expected=["run"])
-    runs = table.columns[table.require("run")]
-    is_there = [bool(run) and (folder / run / METRICS).exists() for run in runs]
-    return table.frame.rename({runs.name: "run"}).filter(pl.Series(is_there, dtype=pl.Boolean))
+    run_names = table.columns[table.require("run")]
+    still_exists = [bool(name) and (folder / name / METRICS).exists() for name in run_names]
+    results = table.frame.rename({run_names.name: "run"})
+    return results.filter(pl.Series(still_exists, dtype=pl.Boolean))
 
 
-def _remotely(
-    jobs: Sequence[Job], folders: Sequence[Path], remote_map: Callable[..., Iterator[Any]]
-) -> Iterator[Any]:
-    """Workers share no disk with us, so each run's files travel there and back."""
-    parcels = ((job, _files_in(folder)) for job, folder in zip(jobs, folders, strict=True))
-    work = partial(_run_in_scratch, dict(LEARNERS), dict(TASKS))
-    for folder, (rows, files) in zip(folders, remote_map(work, parcels), strict=True):
+def _write_results(results: pl.DataFrame, earlier_results: pl.DataFrame, folder: Path) -> None:
+    """Write results.csv in `folder`: the earlier rows of any other runs, and then `results`."""
+    other_runs = earlier_results.filter(~pl.col("run").is_in(results["run"].to_list()))
+    tables = [results]
+    if len(other_runs):
+        # The earlier rows were read as text, and a column must have one type.
+        tables = [other_runs, results.select(pl.all().cast(pl.String))]
+    write_table([pl.concat(tables, how="diagonal")], folder / RESULTS)
+
+
+def _train_remotely(
+    configs: Sequence[RunConfig], folders: Sequence[Path], remote_map: _RemoteMap
+) -> Iterator[list[_ResultRow]]:
+    """Train each run on a worker, save its files in its local folder, and yield its result rows.
+
+    Workers share no disk with this machine, so each run's files travel there and back.
+    """
+    requests = (
+        (config, _read_run_files(folder)) for config, folder in zip(configs, folders, strict=True)
+    )
+    train_on_worker = partial(_train_on_worker, dict(LEARNERS), dict(TASKS))
+    replies = remote_map(train_on_worker, requests)
+    for folder, (rows, files) in zip(folders, replies, strict=True):
         for name, content in files.items():
             write_whole(folder / name, content)
         yield rows
 
 
-def _run_in_scratch(
-    learners: dict[str, Any], tasks: dict[str, Any], parcel: tuple[Job, dict[str, bytes]]
-) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
-    LEARNERS.update(learners)  # Plugins were registered only where the command ran.
+def _train_on_worker(
+    learners: dict[str, type[Learner]],
+    tasks: dict[str, type[Task]],
+    request: tuple[RunConfig, _RunFiles],
+) -> tuple[list[_ResultRow], _RunFiles]:
+    """Train one run in a temporary folder, and return its result rows and its updated files.
+
+    `request` holds the run's settings and any files to resume from. `learners` and `tasks` are the
+    sender's catalogues, because plugins were registered only where the command ran.
+    """
+    LEARNERS.update(learners)
     TASKS.update(tasks)
-    job, files = parcel
+    config, files = request
     with tempfile.TemporaryDirectory(prefix="nearshot-") as scratch:
+        folder = Path(scratch)
         for name, content in files.items():
-            Path(scratch, name).write_bytes(content)
-        return run_job(job, Path(scratch)), _files_in(Path(scratch))
+            (folder / name).write_bytes(content)
+        rows = _train_and_score(config, folder)
+        return rows, _read_run_files(folder)
 
 
-def _files_in(folder: Path) -> dict[str, bytes]:
+def _read_run_files(folder: Path) -> _RunFiles:
+    """Return the bytes of the checkpoint and the metrics in `folder`, if they exist, by name."""
     paths = (folder / CHECKPOINT, folder / METRICS)
     return {path.name: path.read_bytes() for path in paths if path.exists()}
 
 
-def results_table(rows: list[dict[str, Any]]) -> pl.DataFrame:
-    return pl.from_dicts(rows, infer_schema_length=None, strict=False)
+def _folder_name(config: RunConfig) -> str:
+    """Return the name of a run's subfolder, made from its swept settings: "dim=4,layers=2".
 
-
-def job_name(job: Job) -> str:
-    """Empty for a file with no sweep, whose run then lies in the output folder itself."""
-    name = ",".join(
-        f"{key.removesuffix('.name').rpartition('.')[2]}={value}"
-        for key, value in job.swept.items()
-    )
-    safe = re.sub(r"[^\w.,=+-]+", "_", name)
+    It is empty if nothing is swept, and the run then lies in the output folder itself. A name that
+    is too long or has unsafe characters is cleaned and cut, and a hash keeps it unique.
+    """
+    pairs = []
+    for key, value in config.swept.items():
+        # "task.dim" is shortened to "dim", and "task.name" to "task".
+        short_key = key.removesuffix(".name").rpartition(".")[2]
+        pairs.append(f"{short_key}={value}")
+    name = ",".join(pairs)
+    safe_name = re.sub(r"[^\w.,=+-]+", "_", name)
+    if safe_name == name and len(name) <= _LONGEST_FOLDER_NAME:
+        return name
     digest = hashlib.sha256(name.encode()).hexdigest()[:8]
-    return name if safe == name and len(name) <= 100 else f"{safe[:80]}-{digest}"
+    return f"{safe_name[:_SHORTENED_NAME_LENGTH]}-{digest}"
 
 
-def run_job(job: Job, folder: Path) -> list[dict[str, Any]]:
-    """Train, or pick up what the folder holds. A finished run is not trained again."""
+def _train_and_score(config: RunConfig, folder: Path) -> list[_ResultRow]:
+    """Train one run, resuming from what `folder` holds, and return a row of test scores per seed.
+
+    A finished run is not trained again. If training diverges, a lone run raises the error, but one
+    in a sweep is scored as it stands and marked as diverged.
+    """
     status = "finished"
     try:
         run = train(
-            job.build,
-            job.task,
-            job.plan,
-            task_name=name_of(job.task, TASKS),
-            measure=_scorer(job, job.task, ""),
+            config.build_learner,
+            config.task,
+            config.plan,
+            task_name=name_of(config.task, TASKS),
+            measure=_make_scorer(config.task, config.plan),
             folder=folder,
         )
     except DivergedError as error:
-        if not job.swept:
+        if not config.swept:
             raise
         notify(Skipped("one run", str(error)))
-        run, status = error.run, "diverged"
-    scorers = [_scorer(job, job.task, "")]
-    scorers += [
-        _scorer(job, Shifted(job.task, shift), f"{name}_") for name, shift in job.shifts.items()
-    ]
-    swept = {
+        run = error.run
+        status = "diverged"
+
+    scorers = [_make_scorer(config.task, config.plan)]
+    for name, shift in config.shifts.items():
+        scorers.append(_make_scorer(Shifted(config.task, shift), config.plan, prefix=f"{name}_"))
+    run_name = _folder_name(config) or "."
+    swept_cells = {
         key: json.dumps(value) if isinstance(value, list | dict) else value
-        for key, value in job.swept.items()
+        for key, value in config.swept.items()
     }
-    return [
-        {"run": job_name(job) or ".", **swept, "seed": seed, "status": status, "step": run.step}
-        | {name: value for scorer in scorers for name, value in scorer(learner).items()}
-        for seed, learner in zip(job.plan.seeds, run.learners, strict=True)
-    ]
+    rows = []
+    for seed, learner in zip(config.plan.seeds, run.learners, strict=True):
+        row = {"run": run_name, **swept_cells, "seed": seed, "status": status, "step": run.step}
+        for scorer in scorers:
+            row.update(scorer(learner))
+        rows.append(row)
+    return rows
 
 
-def _scorer(job: Job, task: Task, prefix: str) -> Measure:
-    plan = job.plan
-    episode = task.sample(
-        _TEST_PROMPTS, plan.n_context, plan.n_query, generator=seeded(plan.n_context)
-    )
+def _make_scorer(task: Task, plan: Plan, prefix: str = "") -> Measure:
+    """Return a function that scores a learner on one fixed set of test prompts from `task`.
+
+    `plan` gives the prompts' size and the loss. `prefix` goes before the name of each score.
+    """
+    generator = seeded(plan.n_context)
+    episode = task.sample(_N_TEST_PROMPTS, plan.n_context, plan.n_query, generator=generator)
 
     def score(learner: Learner) -> dict[str, float]:
-        found = {f"{prefix}test_loss": loss(learner, episode, plan.loss)}
-        return (
-            found | {f"{prefix}accuracy": accuracy(learner, episode)} if task.classifies else found
-        )
+        """Return the learner's loss on the test prompts and, for classes, its accuracy, by name."""
+        scores = {f"{prefix}test_loss": loss(learner, episode, plan.loss)}
+        if task.classifies:
+            scores[f"{prefix}accuracy"] = accuracy(learner, episode)
+        return scores
 
     return score
