@@ -1,4 +1,4 @@
-"""Registering a task or a learner, training it from Python, and loading the result."""
+"""The Python interface for adding a task or a learner, training it, and loading the result."""
 
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -16,33 +16,104 @@ from nearshot.research.runs.sweep import run_sweep
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.task import Task
 
-_Kind = TypeVar("_Kind", bound=type[Learner] | type[Task])
+_LearnerOrTaskClass = TypeVar("_LearnerOrTaskClass", bound=type[Learner] | type[Task])
 
 
-def register(name: str) -> Callable[[_Kind], _Kind]:
-    """A class decorator that gives a learner or a task its name in run files."""
+def register(name: str) -> Callable[[_LearnerOrTaskClass], _LearnerOrTaskClass]:
+    """Return a class decorator that makes a learner or a task available by name.
 
-    def add(kind: _Kind) -> _Kind:
-        if not (isinstance(kind, type) and issubclass(kind, Learner | Task)):
+    Run files and `identify` can then refer to it. A checkpoint records only the name, so the class
+    must be registered again before a run that used it is loaded in another process.
+
+    Parameters
+    ----------
+    name : str
+        The name to register. It replaces any class of your own with the same name and role.
+
+    Returns
+    -------
+    callable
+        A decorator for a subclass of `Learner` or `Task`, which returns the class unchanged. It
+        raises a `NearshotError` for any other object, or if the name is one of nearshot's own.
+
+    Examples
+    --------
+    >>> @register("mean-label")
+    ... class MeanLabel(Learner):
+    ...     def predict(self, context, x):
+    ...         return context.y.mean(dim=-2, keepdim=True).expand(*x.shape[:-1], -1)
+    """
+
+    def add_to_catalogue(cls: _LearnerOrTaskClass) -> _LearnerOrTaskClass:
+        """Add `cls` to the catalogue of learners or of tasks, and return it unchanged."""
+        if not (isinstance(cls, type) and issubclass(cls, Learner | Task)):
             raise InputError("Only a subclass of Learner or Task can be registered.")
-        catalogue: dict[str, Any] = LEARNERS if issubclass(kind, Learner) else TASKS
+        catalogue: dict[str, Any] = LEARNERS if issubclass(cls, Learner) else TASKS
         if name in catalogue and catalogue[name].__module__.startswith("nearshot."):
             raise InputError(f"The name {name!r} is one of nearshot's own. Choose another.")
-        catalogue[name] = kind
-        return kind
+        catalogue[name] = cls
+        return cls
 
-    return add
+    return add_to_catalogue
 
 
 def train(
     run: str | PathLike[str] | Mapping[str, Any], output: str | PathLike[str]
 ) -> pl.DataFrame:
-    """What `nearshot train` does, from a run file or a dictionary like one. Returns the results."""
-    return run_sweep(
-        jobs(run if isinstance(run, Mapping) else read_run_file(Path(run))), Path(output)
-    )
+    """Train a learner on a task, or a sweep of them, as `nearshot train` does.
+
+    Every setting is checked before any training starts.
+
+    Parameters
+    ----------
+    run : str, path or mapping
+        A TOML run file, or a dictionary with the same sections. "learner" and "task" each hold a
+        "name" and its settings, "training" holds the plan, and "shifts" names further test sets.
+        A list in place of a value makes a sweep.
+    output : str or path
+        The folder for the checkpoints and for results.csv. Each run of a sweep gets a subfolder.
+        An interrupted run there is resumed, and a finished one is not trained again.
+
+    Returns
+    -------
+    polars.DataFrame
+        A row for each run and seed: `run`, which is its subfolder, any swept settings, `seed`,
+        `status`, `step`, `test_loss` and, for classes, `accuracy`. Each shift adds its own scores,
+        prefixed with its name.
+
+    Raises
+    ------
+    NearshotError
+        If a setting is invalid, or if training diverges in a run that is not part of a sweep.
+
+    Examples
+    --------
+    >>> run = {"learner": {"name": "linear-attention"}, "task": {"name": "linear-regression"}}
+    >>> results = train(run, "out/linear")
+    """
+    document = run if isinstance(run, Mapping) else read_run_file(Path(run))
+    return run_sweep(jobs(document), Path(output))
 
 
 def load_run(folder: str | PathLike[str], seed: int | None = None) -> Learner:
-    """The trained learner of one seed of a run; by default, its first."""
+    """Load the learner that a training run produced.
+
+    Parameters
+    ----------
+    folder : str or path
+        The folder that holds the run's checkpoint. For a sweep, it is one run's subfolder.
+    seed : int, optional
+        Which of the run's seeds to load. The default is its first.
+
+    Returns
+    -------
+    Learner
+        The learner with its latest weights, in evaluation mode and with gradients turned off.
+
+    Raises
+    ------
+    NearshotError
+        If the folder holds no checkpoint, the run has no such seed, or its learner or task has not
+        been registered.
+    """
     return SavedRun.open(Path(folder), seed).learner()
