@@ -19,7 +19,6 @@ _EXCERPT_CHARACTERS = 1000
 """How much of the start of a text is searched for unknown tokens."""
 _N_SPECIAL_TOKENS = 2
 """The start token and the end token."""
-_NO_TOKEN_ID = -1
 
 
 class TextsCut(Notice):
@@ -102,6 +101,8 @@ def _report_long_texts(
         lengths = [len(text) for text in texts]
     else:
         limit = encoder.window_size(reading) or 0
+        if not limit:  # It reads texts of any length.
+            return
         unit = "tokens"
         lengths = [len(token_ids) for token_ids in encoder.tokenize(texts)]
     n_long = sum(
@@ -138,9 +139,9 @@ def _report_foreign_texts(
 
 def _select_mostly_unknown(encoder: TextEncoder, texts: list[str]) -> list[str]:
     """Return those of `texts` in whose start over half the tokens are unknown to `encoder`."""
-    if not texts:
+    unknown_id = encoder.unknown_token_id
+    if not texts or unknown_id is None:
         return []
-    unknown_id = encoder.unknown_token_id or _NO_TOKEN_ID
     tokenized = encoder.tokenize([text[:_EXCERPT_CHARACTERS] for text in texts])
     return [
         text
