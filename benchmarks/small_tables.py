@@ -1,7 +1,6 @@
 """Small tables with four given folds, beside the scores that others have published for them."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from sklearn.metrics import average_precision_score
 from benchmarks.common import OURS, markdown, on_each_core, timed, wide
 from benchmarks.tables import FOREST, Split, column_encoder
 from nearshot import InContextClassifier
-from nearshot.model.recipes.default import Default
 
 PUBLISHED = {
     "tabicl": "TabICL 2.1.1",
@@ -29,15 +27,15 @@ def _published(data: Path) -> pd.DataFrame:
     return pd.read_csv(data / "small_tables" / "reference.csv", index_col="name")
 
 
-def _folds(data: Path) -> Iterator[Split]:
+def folds(data: Path) -> Iterator[Split]:
     for name in _published(data).index:
         table = pd.read_csv(data / "small_tables" / f"{name}.csv")
-        folds = table.pop("fold")
-        for fold in sorted(folds.unique()):
-            yield Split(name, fold, True, table[folds != fold], table[folds == fold])
+        fold_of_row = table.pop("fold")
+        for fold in sorted(fold_of_row.unique()):
+            yield Split(name, fold, True, table[fold_of_row != fold], table[fold_of_row == fold])
 
 
-def _record(split: Split, method: str, model: Any, encoder: Any = None) -> dict[str, Any]:
+def record_fold(split: Split, method: str, model: Any, encoder: Any = None) -> dict[str, Any]:
     x, queries = (part.drop(columns="target") for part in (split.train, split.test))
     if encoder is not None:
         x, queries = encoder.fit_transform(x), encoder.transform(queries)
@@ -58,12 +56,12 @@ def _halves(scores: pd.Series, style: str) -> list[str]:
 
 
 def _with_forest(split: Split) -> list[dict[str, Any]]:
-    forest = _record(split, FOREST, split.forest(), column_encoder())
-    return [_record(split, OURS, InContextClassifier()), forest]
+    forest = record_fold(split, FOREST, split.forest(), column_encoder())
+    return [record_fold(split, OURS, InContextClassifier()), forest]
 
 
 def against_published(data: Path) -> str:
-    found, published = on_each_core(_with_forest, _folds(data)), _published(data)
+    found, published = on_each_core(_with_forest, folds(data)), _published(data)
     means = wide(found, "score").groupby(level="set").mean().loc[published.index]
     means = means.join(published.rename(columns=lambda name: f"{PUBLISHED[name]} (published)"))
     rows = []
@@ -76,44 +74,3 @@ def against_published(data: Path) -> str:
     each = [[name, *(f"{value:.3f}" for value in row)] for name, row in means.iterrows()]
     exact = f"Our mean is {means[OURS].mean():.4f}."
     return "\n\n".join([markdown(header, rows), markdown(["", *means], each), exact])
-
-
-def _variants() -> dict[str, dict[str, Any]]:
-    members = Default.Spec().members
-
-    def changed(**settings: Any) -> dict[str, Any]:
-        return {"members": [member.model_copy(update=settings) for member in members]}
-
-    def searched(**settings: Any) -> dict[str, Any]:
-        each = ((member, member.search.model_copy(update=settings)) for member in members)
-        return {"members": [member.model_copy(update={"search": own}) for member, own in each]}
-
-    return {
-        OURS: {},
-        **{
-            f"the {one.kernels[0]} learner": {"members": [m for m in members if m is not one]}
-            for one in members
-        },
-        "screening": changed(screening=0.0),
-        "whitening": changed(whitening=None),
-        "the learned metric": searched(metric_sd=0.0),
-        "the rank warp": changed(warp=False),
-        "the sparse prior": searched(sparse=False),
-        "the search for scales and the metric": searched(column_sd=0.0),
-        "shares from held-out error": {"class_share_power": 0},
-    }
-
-
-def _with_each(variants: dict[str, dict[str, Any]], split: Split) -> list[dict[str, Any]]:
-    return [
-        _record(split, name, InContextClassifier(Default(**settings)))
-        for name, settings in variants.items()
-    ]
-
-
-def ablation(data: Path) -> str:
-    """The change in average precision from removing each part."""
-    found = on_each_core(partial(_with_each, _variants()), _folds(data))
-    means = wide(found, "score").groupby(level="set").mean().loc[_published(data).index]
-    rows = [[part, *_halves(means[part] - means[OURS], "+.4f")] for part in means if part != OURS]
-    return markdown(["Without", "All", "Tuning half", "Other half"], rows)

@@ -158,7 +158,6 @@ def ablation(data: Path) -> str:
     removals = {
         "without names in the prior mean": Default(embeddings={"names": {"share": (0, 0)}}),
         "without the opening-words head": Default(embeddings={"opening_weights": [(0, 0)]}),
-        "without weighing the encoders": Default(embeddings={"lead": (1, 0)}),
     }
     records = []
     for draw in draws(data, 5):

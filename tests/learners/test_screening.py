@@ -1,4 +1,4 @@
-"""Screening, whitening, the sparse prior and the learned metric."""
+"""Screening, the sparse prior, and the metric that pretraining and older models use."""
 
 import numpy as np
 import pytest
@@ -8,11 +8,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 from nearshot import InContextClassifier
 from nearshot.core.episodes import Context
-from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Shape
 from nearshot.learners import ard, newton
 from nearshot.learners.heads import HeadSpec
-from nearshot.learners.screening import split_gains, unexplained
+from nearshot.learners.screening import split_gains
 from nearshot.model.recipes.default import Default
 
 from support import assert_equal, randn
@@ -28,12 +27,6 @@ def test_a_gain_is_a_decision_stump_s():
     assert_equal(split_gains(Context(x, y)), expected)
 
 
-def test_what_classes_leave_unexplained_is_the_spread_round_their_means():
-    x, labels = randn(30, 4), torch.arange(30) % 3
-    means = torch.stack([x[labels == label].mean(dim=0) for label in range(3)])
-    assert_equal(unexplained(x, simplex_codes(labels, 5)), x - means[labels], 1e-7)
-
-
 def with_metric(kernel="laplace"):
     """Build a ridge learner whose first head has random column scales and a random metric."""
     head = HeadSpec(kernel=kernel, scale=0.3, columns=(0, 1, 1), metric="learned")
@@ -43,17 +36,20 @@ def with_metric(kernel="laplace"):
     return learner
 
 
-def test_the_slopes_of_a_metric_and_a_sparse_prior_are_right():
-    learner, x, y = with_metric(), randn(20, 3), randn(20, 2)
+def test_the_slopes_of_column_scales_and_a_sparse_prior_are_right():
+    head = HeadSpec(kernel="laplace", scale=0.3, columns=(0, 1, 1))
+    learner = newton.newton_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
+    learner.heads[0].log_column_scales.data = randn(2) / 3
+    x, y = randn(20, 3), randn(20, 2)
     x[1] = x[0]
     with torch.no_grad():
-        ours = ard.RelevanceObjective(learner, Context(x, y), ard.Search(metric_sd=1, sparse=True))
+        ours = ard.RelevanceObjective(learner, Context(x, y), ard.Search(sparse=True))
         found = ours.data_gradient(ours.initial_point, 0)
     system = learner.attention_matrix(x, learner.compute_keys(x))
     inverse = torch.linalg.inv(system + learner.decay * torch.eye(20).double())
     value = ((y * (inverse @ y)).sum() / 2 - inverse.logdet()) / 2
     expected = torch.cat([part.flatten() for part in torch.autograd.grad(value, ours.parameters)])
-    assert_equal(found / ours.units, expected, 1e-8)
+    assert_equal(found, expected, 1e-8)
 
     below, above = stats.cauchy(scale=0.5).logpdf([2 - 1e-5, 2 + 1e-5])
     assert_equal(

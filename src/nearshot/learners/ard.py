@@ -1,8 +1,7 @@
 """Automatic relevance determination: tuning a kernel ridge learner on its own examples.
 
-The settings are the weight decay and, for each head, the kernel's scale, the head's weight, a scale
-for each column and perhaps a full metric. They are laid out in one vector, as logarithms where they
-must be positive. Adam then minimises
+The settings are the weight decay and, for each head, the kernel's scale, the head's weight and a
+scale for each column. Their logarithms are laid out in one vector. Adam then minimises
 
     data term + negative log prior
 
@@ -23,11 +22,9 @@ from nearshot.core.episodes import Context
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.heads import Head
 from nearshot.learners.kernel_gradients import (
     BatchKernel,
     LargeBatchKernel,
-    MetricBatchKernel,
     SmallBatchKernel,
     Vector,
 )
@@ -73,11 +70,6 @@ class Search(Settings):
     """The prior's standard deviation for the log of the weight decay."""
     least_decay: float = 1e-5
     """A floor under the weight decay."""
-    metric_sd: float = 0.0
-    """The prior's standard deviation for an entry of a `Metric`'s correction, over √width.
-
-    Above 0, a Laplace head that has a metric also learns how to mix its columns.
-    """
     sparse: bool = False
     """Give the columns a Cauchy prior, under which most stay near their start and a few go far."""
     channel_power: float = 0.5
@@ -109,7 +101,7 @@ def determine_relevance(learner: FunctionalGD, context: Context, search: Search)
         floored_point = point.copy()
         floored_point[0] = max(point[0], least_log_decay)
 
-    tuned_values = context.x.new_tensor(floored_point * objective.units)
+    tuned_values = context.x.new_tensor(floored_point)
     torch.nn.utils.vector_to_parameters(tuned_values, objective.parameters)
 
 
@@ -128,8 +120,6 @@ class _TunedParameter(NamedTuple):
     prior_sd: float
     is_sparse: bool = False
     """Whether the prior is Cauchy's, and not normal."""
-    unit: float = 1
-    """The parameter is this many times its entries in the search's vector."""
 
 
 class _Batch(NamedTuple):
@@ -147,8 +137,7 @@ class RelevanceObjective:
     """The gradients of the search's objective, as functions of one vector of settings.
 
     That vector, a *point*, holds the log of the weight decay, and then for each head its log scale,
-    log weight and log column scales. A head's metric correction follows if it is learned, in a unit
-    at which the same steps suit it.
+    log weight and log column scales.
     """
 
     def __init__(self, learner: FunctionalGD, context: Context, search: Search) -> None:
@@ -162,9 +151,8 @@ class RelevanceObjective:
         sizes = [parameter.numel() for parameter in self.parameters]
         self.prior_sds = np.repeat([entry.prior_sd for entry in tuned], sizes)
         self.is_sparse = np.repeat([entry.is_sparse for entry in tuned], sizes)
-        self.units = np.repeat([entry.unit for entry in tuned], sizes)
         values = [parameter.detach().cpu().numpy().ravel() for parameter in self.parameters]
-        self.initial_point = np.concatenate(values) / self.units
+        self.initial_point = np.concatenate(values).astype(float)
 
         # A step sees one batch and averages over the channels, so its data term is scaled up.
         self.n_batches = math.ceil(len(context.x) / search.rows_per_step)
@@ -215,9 +203,6 @@ class RelevanceObjective:
                 tuned.append(
                     _TunedParameter(head.log_column_scales, search.column_sd, search.sparse)
                 )
-            if head.metric and self._learns_metric(head):
-                unit = len(head.columns) ** 0.5
-                tuned.append(_TunedParameter(head.metric.correction, search.metric_sd, unit=unit))
         return tuned
 
     def _prepare_batch(self, batch_index: int) -> _Batch:
@@ -230,20 +215,13 @@ class RelevanceObjective:
             labels = torch.linalg.qr(labels.mT, mode="r").R.mT * (n_rows / n_channels) ** 0.5
         inverse_weights = torch.ones_like(labels[:, 0]) if rows.weight is None else 1 / rows.weight
 
-        is_small = n_rows <= _MAX_ROWS_FOR_NUMPY and not any(map(self._learns_metric, self.heads))
-        kernel_class = SmallBatchKernel if is_small else LargeBatchKernel
+        kernel_class = SmallBatchKernel if n_rows <= _MAX_ROWS_FOR_NUMPY else LargeBatchKernel
+        tunes_columns = bool(self.search.column_sd)
         kernels: list[BatchKernel] = [
-            MetricBatchKernel(head, rows.x)
-            if self._learns_metric(head)
-            else kernel_class(head, rows.x, tunes_columns=bool(self.search.column_sd))
-            for head in self.heads
+            kernel_class(head, rows.x, tunes_columns=tunes_columns) for head in self.heads
         ]
         convert = kernel_class.convert
         return _Batch(kernels, convert(labels), convert(inverse_weights.diag()))
-
-    def _learns_metric(self, head: Head) -> bool:
-        """Return whether `head` has a metric, and the search tunes both metrics and columns."""
-        return bool(self.search.metric_sd and self.search.column_sd and head.metric)
 
 
 def starting_scale(kernel: KernelName, x: Tensor) -> float:

@@ -173,55 +173,6 @@ class LargeBatchKernel(BatchKernel):
         return unit_scores(self.kernel_name, points, points), sum_terms
 
 
-class MetricBatchKernel(LargeBatchKernel):
-    """The kernel of a Laplace head that also learns its `Metric`, whose basis must be the identity.
-
-    The settings end with the metric's correction, flattened and divided by √width.
-    """
-
-    def __init__(self, head: Head, x: Tensor) -> None:
-        if head.spec.kernel != "laplace":
-            raise ValueError("only a Laplace head can learn a full metric from the examples")
-        points = head.view()._replace(scales=None, metric=None)(x)
-        self.points = points - points.mean(dim=0)
-        self.columns = np.array(head.columns)
-        self.width = len(self.columns)
-        n_columns = max(head.columns) + 1
-        self.n_settings = _N_SCALAR_SETTINGS + n_columns + self.width**2
-
-    def evaluate(self, settings: Vector) -> tuple[Tensor, Backward]:
-        """Return the (row, row) Laplace kernel under the learned metric, and a backward function.
-
-        `settings` holds the log scale, the log weight, the log column scales and the correction.
-        The function maps a loss's gradient in the matrix to its gradient in all of those.
-        """
-        values = np.exp(settings[: -(self.width**2)])
-        scale, weight = values[:_N_SCALAR_SETTINGS].tolist()
-        correction = settings[-(self.width**2) :].reshape(self.width, -1)
-        correction_unit = 1 / (2 * self.width**0.5)
-        metric = self.points.new_tensor(np.eye(self.width) + correction_unit * correction)
-        scaled = self.points * self.points.new_tensor(values[_N_SCALAR_SETTINGS:][self.columns])
-        mapped = scaled @ metric
-        scores = unit_scores("laplace", mapped, mapped)
-        kernel = (scores * scale).exp_().mul_(weight)
-
-        def backward(matrix_grad: Tensor) -> Vector:
-            """Turn a loss's gradient in the kernel matrix into its gradient in the settings."""
-            pair_weights = matrix_grad * kernel
-            scale_grad = scale * float(pair_weights.ravel() @ scores.ravel())
-            weight_grad = float(pair_weights.sum())
-            # The gradient of −‖a − b‖ in a is (b − a) / ‖a − b‖, and each row is in two pairs.
-            are_apart = scores < -_ZERO_DISTANCE
-            pulls = (pair_weights + pair_weights.mT) * are_apart * scale / (_ZERO_DISTANCE - scores)
-            metric_grad = scaled.mT @ (pulls @ mapped - pulls.sum(dim=1, keepdim=True) * mapped)
-            column_grad = np.bincount(self.columns, (metric_grad * metric).sum(dim=1).cpu())
-            correction_grad = correction_unit * metric_grad.cpu().numpy().ravel()
-            return np.concatenate([[scale_grad, weight_grad], column_grad, correction_grad])
-
-        return kernel, backward
-
-
-@torch.enable_grad()
 def _compute_l1_scores(points: Tensor) -> tuple[Tensor, TermSums]:
     """Return minus the L1 distance between each pair of `points`: (row, row).
 

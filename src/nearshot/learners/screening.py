@@ -1,4 +1,4 @@
-"""Quick statistics of how features relate to labels, to start the column scales and the metric."""
+"""Quick statistics of how features relate to labels, to start the column scales."""
 
 import torch
 from torch import Tensor
@@ -43,16 +43,3 @@ def column_gains(context: Context, columns: list[int]) -> Tensor:
     gains = feature_gains.new_zeros(max(columns) + 1)
     gains = gains.scatter_reduce(0, column_of_feature, feature_gains, "amax") + _GAIN_FLOOR
     return gains / gains[column_of_feature].mean()
-
-
-def unexplained(x: Tensor, y: Tensor) -> Tensor:
-    """Return the residuals of regressing the features `x` on the labels `y`: (example, feature).
-
-    If `y` holds the codes of classes, that is each row less the mean of its class.
-    """
-    x = x - x.mean(dim=0)
-    y = y - y.mean(dim=0)
-    gram = y.mT @ y
-    # Simplex codes sum to zero, so without a little ridge their Gram matrix is singular.
-    gram.diagonal().add_(1e-9 * gram.diagonal().max() + 1e-300)
-    return x - y @ torch.linalg.solve(gram, y.mT @ x)

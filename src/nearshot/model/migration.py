@@ -2,7 +2,7 @@
 
 The numbers in this file are those that earlier releases had in their code. A saved model must go on
 giving the same answers, so they never change, and are not shared with the defaults elsewhere.
-docs/format.md says how the formats differ.
+docs/reference/format.md says how the formats differ.
 """
 
 from typing import Any
@@ -13,6 +13,18 @@ from nearshot.files.container import Contents
 
 _NEAREST_LEARNER_NAME = "diagonal"
 """The saved name of the learner that the `nearest` recipe uses."""
+_RETIRED_SETTINGS = frozenset(
+    {
+        *("metric_sd", "widest_with_metric", "fewest_with_metric"),
+        *("whitening", "most_whitened"),
+        *("class_share_power", "class_rows_per_power"),
+        "lead",
+    }
+)
+"""Settings of searches that tuning does not have.
+
+What those searches found is in a saved model's tensors and shares, so it answers as it did.
+"""
 
 
 def migrated(saved: Contents) -> Contents:
@@ -27,10 +39,23 @@ def migrated(saved: Contents) -> Contents:
             _upgrade_format_1_pretrained(saved)
     if saved.version < 3 and "recipe" in saved.header:
         saved.header["recipe"]["standings"] = []
+    if "recipe" in saved.header:
+        _drop_retired_settings(saved.header["recipe"]["settings"])
     _mark_library_readings(saved)
     if has_pretrained:
         _mark_library_readings(saved.get("pretrained"))
     return saved
+
+
+def _drop_retired_settings(settings: object) -> None:
+    """Remove the retired settings from a saved recipe's, in place and at every depth."""
+    if isinstance(settings, dict):
+        for name in _RETIRED_SETTINGS & settings.keys():
+            del settings[name]
+        settings = list(settings.values())
+    if isinstance(settings, list):
+        for nested in settings:
+            _drop_retired_settings(nested)
 
 
 def _mark_library_readings(saved: Contents) -> None:

@@ -13,7 +13,7 @@ from nearshot.learners import newton
 from nearshot.learners.ard import Search, determine_relevance, starting_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head, HeadSpec
-from nearshot.learners.screening import column_gains, unexplained
+from nearshot.learners.screening import column_gains
 from nearshot.model.examples import Examples, folds_by_content
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import MemberWeight
@@ -27,21 +27,16 @@ class ColumnMember(Settings):
     warp: bool = True
     screening: float = 0.0
     """A column's scale starts from the gain of its best cut, to this power."""
-    whitening: float | None = None
-    """Whiten the spread that the labels leave, after shrinking it so far toward a sphere."""
     share: float = 1.0
     """Of the ensemble, before any held-out error is seen."""
 
     def shape(self, head: Head, context: Context, earlier: Tensor | float = 0) -> Tensor | float:
-        """Screen and whiten. What it adds to the log scales replaces `earlier`, and is returned."""
+        """Screen the columns, and return what that adds to the log scales in place of `earlier`."""
         added: Tensor | float = 0
         if self.screening and head.log_column_scales is not None:
             gains = column_gains(Context(context.x[:, head.span], context.y), head.columns)
             added = self.screening * gains.log()
             head.log_column_scales.data += added - earlier
-        if self.whitening and head.metric is not None:
-            x = head.view()._replace(metric=None)(context.x)
-            head.metric.whiten(x, unexplained(x, context.y), self.whitening)
         return added
 
 
@@ -51,7 +46,7 @@ class ColumnTuner(Settings):
     members: tuple[ColumnMember, ...] = (
         ColumnMember(
             kernels=("laplace",),
-            search=Search(column_sd=0.3, metric_sd=1, channel_power=0.75),
+            search=Search(column_sd=0.3, channel_power=0.75),
             screening=0.25,
         ),
         ColumnMember(
@@ -59,14 +54,6 @@ class ColumnTuner(Settings):
             search=Search(rate=0.3, column_sd=0.4, sparse=True, channel_power=1),
             screening=0.5,
             share=1.5,
-        ),
-        ColumnMember(
-            kernels=("rbf",),
-            search=Search(objective="leave-one-out", steps=15, column_sd=0),
-            warp=False,
-            screening=0.5,
-            whitening=0.3,
-            share=0.7,
         ),
         ColumnMember(kernels=("linear",), warp=False),
     )
@@ -89,11 +76,6 @@ class ColumnTuner(Settings):
     """Past so many columns, nothing is warped, and scales are screened but not searched."""
     most_levels: int = 1024
     """The same for the features, of which a category has one for each level."""
-    widest_with_metric: int = 256
-    fewest_with_metric: int = 20
-    """Examples. Fewer cannot show how columns go together, and small groups are many."""
-    most_whitened: int = 2000
-    """With more examples the learned metric does as well, and a further solve is dear."""
     screened_rows: tuple[int, int] = (100, 2000)
     """Between these, as many as keep rows × features × channels within the next."""
     screened_numbers: int = 2**24
@@ -104,9 +86,7 @@ class ColumnTuner(Settings):
 
     def members_for(self, examples: Examples) -> list[ColumnMember]:
         is_number = isinstance(examples.coder, NumberCoder | RatingCoder)
-        whitens = self._can_mix(examples) and len(examples) <= self.most_whitened
-        wanted = self.number_members if is_number else self.members
-        return [member for member in wanted if whitens or not member.whitening]
+        return list(self.number_members if is_number else self.members)
 
     def column_learner(
         self, member: ColumnMember, examples: Examples
@@ -143,11 +123,11 @@ class ColumnTuner(Settings):
     ) -> float:
         """How many times larger held-out errors are when a row has no part in shaping the heads.
 
-        With about as many columns as rows, screening and whitening can make noise look like signal.
+        With about as many columns as rows, screening can make noise look like signal.
         """
         n, judged = len(screened.x), screened.take(slice(self.optimism_rows))
         plenty = self.rows_without_optimism * (learner.heads[0].span.stop + learner.shape.channels)
-        if not ((member.screening or member.whitening) and self.optimism_folds <= n < plenty):
+        if not (member.screening and self.optimism_folds <= n < plenty):
             return 1.0
         seen = newton.solve(learner, judged).held_out_errors
         unseen, other = seen.clone(), copy.deepcopy(learner)
@@ -165,14 +145,9 @@ class ColumnTuner(Settings):
         has_few = len(set(layout.scales)) <= self.widest_with_own_scales
         return has_few and 0 < layout.n_plain <= self.most_levels
 
-    def _can_mix(self, examples: Examples) -> bool:
-        is_enough = len(examples.first_of_group) >= self.fewest_with_metric
-        return is_enough and 0 < examples.layout.n_plain <= self.widest_with_metric
-
     def _heads(self, member: ColumnMember, examples: Examples) -> list[HeadSpec]:
         layout = examples.layout
         width, is_narrow = layout.n_plain, self._is_narrow(layout)
-        has_metric = self._can_mix(examples) and (member.whitening or member.search.metric_sd)
         stand_ins: dict[KernelName, KernelName] = {"laplacian": "laplace"}
         has_scales = width and (member.screening or (is_narrow and member.search.column_sd))
         return [
@@ -183,7 +158,6 @@ class ColumnTuner(Settings):
                 span=(0, max(1, width)),
                 columns=layout.scales if has_scales else None,
                 warp=is_narrow and member.warp,
-                metric="learned" if has_metric else "euclidean",
             )
             for kernel in member.kernels
         ]

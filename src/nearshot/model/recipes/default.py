@@ -60,9 +60,6 @@ class Default(Recipe):
         share_power: float = 4
         """A member's share is its held-out error to minus this power."""
         rows_per_power: int = 50
-        class_share_power: float = 12
-        class_rows_per_power: int = 200
-        """The same for classes, whose errors differ less from one member to the next."""
         most_exact: int = 5000
         """Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
         landmarks: int = 3000
@@ -205,11 +202,10 @@ class Default(Recipe):
         spec, rows = self.spec, len(examples.first_of_group)
         if examples.layout.embeddings:
             return spec.share_power
+        if _has_classes(examples):  # The members' errors differ too little to choose by.
+            return 0
         # With few rows, held-out error is so noisy that it should hardly move the vote.
-        if not _has_classes(examples):
-            return min(spec.share_power, rows / spec.rows_per_power)
-        evidence = rows * (examples.coder.channels - 1) ** 0.5
-        return min(spec.class_share_power, evidence / spec.class_rows_per_power)
+        return min(spec.share_power, rows / spec.rows_per_power)
 
     def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
         spec, layout, channels = self.spec, examples.layout, examples.coder.channels

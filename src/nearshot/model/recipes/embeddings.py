@@ -30,8 +30,6 @@ class EmbeddingTuner(Settings, validate_default=True):
     one_shot_opening: float = 0.1
     decays: Grid = ((0.05, 0), (0.3, 0.5), (1.5, 0.5))
     names: NamePrior = NamePrior()
-    lead: tuple[float, float] = (3, 0.5)
-    """One encoder may count so many times as much as each other, given so many nats."""
     answer_trusts: Grid = ((0.15, 0), (0, 1), (0.5, 1))
     state_weights: Grid = ((3, 0), (1, 3), (0, 4))
     state_sharpness: float = 0.25
@@ -45,9 +43,7 @@ class EmbeddingTuner(Settings, validate_default=True):
     def grids(self, examples: Examples) -> dict[str, Grid]:
         layout, n_strata = examples.layout, examples.coder.n_strata
         sees_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
-        leaders = range(layout.n_encoders if layout.n_encoders > 1 else 0)
         grids = {
-            "leader": ((-1, 0), *((leader, self.lead[1]) for leader in leaders)),
             "answers": self.answer_trusts if layout.answers else _OFF,
             "state": self.state_weights if layout.states else _OFF,
             "opening": self.opening_weights if layout.openings else _OFF,
@@ -86,9 +82,8 @@ class EmbeddingTuner(Settings, validate_default=True):
         return best
 
     def trust(self, examples: Examples, choice: Choice) -> Trust:
-        encoders = range(examples.layout.n_encoders)
-        parts = [self.lead[0] if one == choice.get("leader") else 1 for one in encoders]
-        shares = tuple(part / sum(parts) for part in parts)
+        n_encoders = examples.layout.n_encoders
+        shares = tuple(1 / n_encoders for _ in range(n_encoders))
         return Trust(float(choice["trust"]), float(choice.get("answers", 0)), shares)
 
     def _trusts(self, examples: Examples) -> Grid:

@@ -18,7 +18,7 @@ class Trust(NamedTuple):
     answers: float = 0.0
     """In what an instruction-tuned model answers."""
     shares: tuple[float, ...] = (1.0,)
-    """Of each encoder."""
+    """Each encoder's part of the whole. A new fit makes them equal; a saved one may not."""
 
     @property
     def is_any(self) -> bool:
