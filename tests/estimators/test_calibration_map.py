@@ -5,7 +5,8 @@ import pytest
 import torch
 from scipy import optimize, special
 
-from nearshot.calibration.temperature import Prior, TemperatureScaling
+from nearshot.calibration.base import Prior
+from nearshot.calibration.temperature import TemperatureScaling
 
 
 @pytest.mark.parametrize("signal", [-1, 0, 0.3, 5])

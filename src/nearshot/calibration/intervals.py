@@ -18,9 +18,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.links import Link
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
-from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
-from nearshot.calibration.temperature import Calibration, Prior
 
 _WEIGHT_MEANS = (9.0, 0.2, -3.0, -1.5)
 """The prior's means for the slope, the frequency, the rivalry and the constant."""

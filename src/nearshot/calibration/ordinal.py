@@ -19,8 +19,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
-from nearshot.calibration.temperature import Calibration, Prior, uninformed_prediction
+from nearshot.calibration.temperature import uninformed_prediction
 
 _ERROR_VARIANCE_RANGE = (0.02, 1)
 """Limits on the variance of the prior's normal curve, where the levels' own variance is 1."""

@@ -5,96 +5,17 @@
 The *usual* output is the one that says nothing about a row: the mean of the examples' codes. At
 γ = 1 it maps to the classes' frequencies. The temperature T multiplies, so a higher one is more
 confident. T and γ are fitted under normal priors on log T and on γ.
-
-The module also holds the base class of all calibrations, and the settings of their priors.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
-from nearshot.core.specs import Settings
-
-
-class Prior(Settings):
-    """What is believed about a calibration before any held-out output is seen.
-
-    Each kind of calibration reads only the fields that it needs.
-    """
-
-    temperature: float = 1.0
-    """The median of the factor that turns outputs into logits."""
-    temperature_sd: float = 0.5
-    """The standard deviation of the temperature's logarithm."""
-    frequency_sd: float | None = 0.5
-    """The standard deviation of the power of the class frequencies. None leaves them out."""
-    even_rows: float = 0.0
-    """The frequencies are smoothed by so many imagined examples, shared evenly among classes."""
-    unseen_rows: float = 0.0
-    """A class with no example is thought as common as the others, up to so many examples."""
-    softening: tuple[float, float] | None = None
-    """(a, b): a row's temperature is divided by √(a + b · its best class's lead over the next)."""
-    tie_margin: float = 1e-10
-    """Outputs that differ by less than this are a tie."""
-    inflation: float = 1.0
-    """For a number: how many times larger real errors are than held-out ones."""
-    distance_share: float = 0.5
-    """The part of an error's variance that grows with the row's distance from the examples."""
-    widening_sd: float = 0.25
-    """The standard deviation of the slope of log error against the output's standardised rank."""
-    ordinal_start: tuple[float, float] = (1.0, 0.5)
-    """For a rating: the mean weights of a level's own evidence, and of the levels' frequencies."""
-    ordinal_sds: tuple[float, float, float, float] = (0.5, 1.0, 0.5, 0.5)
-    """For a rating: the standard deviations of the four weights of `OrdinalScaling.fit`.
-
-    They are the normal curve's precision (relative to its mean), a stretch of the latent rating,
-    and the two weights of `ordinal_start`.
-    """
-
-
-class Calibration:
-    """The base class for maps from a learner's outputs to *scores*: logits, or predicted numbers.
-
-    By itself it is the identity. A subclass is a dataclass of numbers and tensors, and all of its
-    fields are saved.
-    """
-
-    def __call__(self, outputs: Tensor) -> Tensor:
-        """Return the calibrated scores for the learner's `outputs`, both (row, channel)."""
-        slope, offset = self.line_at(outputs)
-        return slope * outputs + offset
-
-    def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """Return the slope and the offset for which each row's scores are slope · output + offset.
-
-        Both broadcast against `outputs`. Explanations multiply their terms by the slope, so that
-        they add up to the scores. This default is the identity.
-        """
-        return 1.0, 0.0
-
-    def slope_from(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
-        """Return the change in the scores per unit change in the output, from `origin` to each row.
-
-        `origin` is the output of a reference row. This default is the slope that `line_at` gives.
-        """
-        return self.line_at(outputs)[0]
-
-    def with_sizes(self, errors: Mapping[int, float]) -> Self:
-        """Return a calibration that records the typical error at each number of examples.
-
-        `errors` maps a number of examples to that error, and the calibration must have been fitted
-        at the largest. This default has no use for them, and returns itself.
-        """
-        return self
-
-    def for_size(self, n_examples: int) -> Self:
-        """Return the calibration to use with a context of `n_examples`: by default, this one."""
-        return self
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import polars as pl
 import torch
 from pydantic import TypeAdapter
 
-from nearshot.calibration.temperature import Calibration
+from nearshot.calibration.base import Calibration
 from nearshot.data.cells import as_text
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from nearshot.calibration.temperature import Calibration
+from nearshot.calibration.base import Calibration
 from nearshot.core.specs import Settings
 from nearshot.data.table import Table
 from nearshot.features.featurizer import Featurizer

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration
+from nearshot.calibration.base import Calibration
 from nearshot.core.episodes import Episode
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration, Prior, TemperatureScaling
+from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec

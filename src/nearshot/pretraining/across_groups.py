@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import RidgeCV
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration
+from nearshot.calibration.base import Calibration
 from nearshot.core.episodes import Episode
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Shape

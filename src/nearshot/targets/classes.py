@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration, Prior, TemperatureScaling
+from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.scores import Score, share
 from nearshot.data import limits

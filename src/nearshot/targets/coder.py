@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration, Prior
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.targets.notation import Array, Notation
 from nearshot.wording import Option
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.multilabel import SharedLogistic, log_odds
-from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
 from nearshot.data.cells import is_empty, spell

@@ -12,9 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.intervals import ConformalIntervals
 from nearshot.calibration.links import POWERS, Link
-from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped
 from nearshot.data.cells import column_from_cells, is_empty
 from nearshot.data.gaps import Gaps

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.calibration.ordinal import OrdinalScaling, scale_axis, stretched
-from nearshot.calibration.temperature import Calibration, Prior
 from nearshot.core.scores import Score, bootstrapped, share
 from nearshot.data import limits
 from nearshot.data.cells import spell

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Prior, TemperatureScaling
+from nearshot.calibration.base import Prior
+from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.cores import side_by_side, threads_for
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from nearshot.calibration.temperature import Prior
+from nearshot.calibration.base import Prior
 from nearshot.core.cores import side_by_side
 from nearshot.core.specs import Settings, Shape
 from nearshot.features.layout import Layout

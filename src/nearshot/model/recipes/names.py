@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Prior
+from nearshot.calibration.base import Prior
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples

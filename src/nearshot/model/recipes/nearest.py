@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from nearshot.calibration.temperature import Prior
+from nearshot.calibration.base import Prior
 from nearshot.core.certificate import certified, margins
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape

@@ -6,8 +6,9 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nearshot.calibration.base import Prior
 from nearshot.calibration.intervals import ConformalIntervals
-from nearshot.calibration.temperature import Prior, TemperatureScaling
+from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.data.matching import matched
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder

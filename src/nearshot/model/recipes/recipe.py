@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.calibration.temperature import Calibration, Prior
+from nearshot.calibration.base import Calibration, Prior
 from nearshot.core.specs import Settings
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
