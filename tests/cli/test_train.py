@@ -107,3 +107,12 @@ def test_bad_settings_are_refused_before_any_work(nearshot, flags, message):
     assert result.status == 2
     assert message in result.err
     assert not Path("run").exists()
+
+
+def test_a_bad_setting_of_a_committee_s_member_is_named_plainly(nearshot):
+    Path("run.toml").write_text(
+        '[learner]\nname = "committee"\nmembers = [{layers = "many"}]\n[task]\nname = "linear"\n'
+    )
+    result = nearshot("train", "run.toml", "-o", "out")
+    assert result.status == 2
+    assert "learner.members.0.layers: " in result.err

@@ -201,7 +201,8 @@ def as_input_errors(section: str, spec: type[Settings] = Settings) -> Iterator[N
         yield
     except ValidationError as error:
         first = error.errors()[0]
-        location = first["loc"]
+        # For a union, pydantic also names the branch that it tried, as in "function-wrap[…]".
+        location = [part for part in first["loc"] if "[" not in str(part)]
         key = ".".join(map(str, (section, *location)))
         if first["type"] == "extra_forbidden":
             is_nested = len(location) != 1
