@@ -11,9 +11,9 @@ from benchmarks.speed import predict_command, write_files
 from benchmarks.text import SETS, draws
 from nearshot import InContextClassifier
 from nearshot.encoders.catalogue import find_files
-from nearshot.encoders.language import MULTILINGUAL
+from nearshot.encoders.language import MULTILINGUAL_NAME
 
-CHOICES = ("fast", "auto", "thorough", MULTILINGUAL)
+CHOICES = ("fast", "auto", "thorough", MULTILINGUAL_NAME)
 UNSEEN_BY_FLAN = tuple(name for name in SETS if name not in ("ag_news", "imdb", "sst2", "trec"))
 LANGUAGES = ("gnad10_de", "sib200_de", "sib200_zh")
 
@@ -42,7 +42,7 @@ def accuracy(data: Path) -> str:
 def languages(data: Path) -> str:
     records = []
     for draw in draws(data, 5, LANGUAGES, "languages"):
-        records += [draw.ours(), draw.logistic_on(f"{LOGISTIC}, same encoder", MULTILINGUAL)]
+        records += [draw.ours(), draw.logistic_on(f"{LOGISTIC}, same encoder", MULTILINGUAL_NAME)]
         records.append(draw.ours(f"{OURS}, English MiniLM (`fast`)", encoder="fast"))
     return by_set(wide(pd.DataFrame(records), "accuracy"), ".1f")
 

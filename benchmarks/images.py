@@ -13,7 +13,7 @@ from benchmarks.common import OURS, by_set, embedding_baselines, wide
 from nearshot import InContextClassifier
 from nearshot.data.images import image_table
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.files.images import folder_labels, list_images
+from nearshot.files.images import label_by_subfolder, list_images
 
 SETS = ("cifar100", "omniglot")
 
@@ -27,7 +27,7 @@ def embedded(data: Path, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     ):
         archive.extractall(folder)
         paths = list_images(Path(folder, name))
-        table, labels = image_table(paths), np.array(folder_labels(Path(folder, name), paths))
+        table, labels = image_table(paths), np.array(label_by_subfolder(Path(folder, name), paths))
         vectors = find_encoder("image").encode(table.images)
     x = np.stack([vectors[digest] for digest in table.frame["image"]]).astype(np.float64)
     return x, labels, np.isin(labels, np.random.default_rng(0).permutation(np.unique(labels))[:70])

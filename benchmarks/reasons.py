@@ -15,7 +15,7 @@ from benchmarks.common import markdown, side_by_side, timed
 from benchmarks.tables import splits
 from benchmarks.text import read
 from nearshot import InContextClassifier, InContextRegressor
-from nearshot.data.words import without_word, words_in
+from nearshot.data.words import find_distinct_words, remove_word
 
 TEXT_SETS = ("ag_news", "banking77", "snips", "sst2", "trec", "emotion", "clinc150")
 NAMED, FEW_COLUMNS = 3, 11
@@ -48,8 +48,8 @@ def _best_drop(model: Any, x: pd.DataFrame) -> float | None:
 def _without_words(texts: list[str], words: list[list[str]]) -> list[str]:
     shorter = []
     for text, own in zip(texts, words, strict=True):
-        for word in words_in(" ".join(own)):
-            text = without_word(text, word)
+        for word in find_distinct_words(" ".join(own)):
+            text = remove_word(text, word)
         shorter.append(text)
     return shorter
 
@@ -70,7 +70,9 @@ def faithfulness(data: Path) -> str:
         model, x = InContextClassifier().fit(train.text[:300], train.label[:300]), test.text[:200]
         with mock.patch.dict("os.environ", NEARSHOT_CACHE="off"):
             plain, full = (timed(ask, x.tolist())[1] for ask in (model.predict, model.reasons))
-        drops = _drops(model, x.tolist(), [list(words_in(text)) for text in x], _without_words)
+        drops = _drops(
+            model, x.tolist(), [list(find_distinct_words(text)) for text in x], _without_words
+        )
         rows.append(_row(name, *drops, None, full / plain))
     for split in splits(data, 200, range(1)):
         train, x = (part.drop(columns="target") for part in (split.train, split.test))

@@ -27,8 +27,8 @@ from benchmarks.common import (
 from nearshot import InContextClassifier
 from nearshot.core.scores import calibration_error
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.encoders.encoder import unit
-from nearshot.encoders.presets import E5
+from nearshot.encoders.encoder import scale_to_unit_length
+from nearshot.encoders.presets import E5_NAME
 from nearshot.model.recipes.default import Default
 
 TUNING_SETS = ("ag_news", "banking77", "emotion", "snips", "sst2", "trec")
@@ -81,7 +81,7 @@ class Draw(NamedTuple):
         parts = []
         for encoder in encoders:
             x, queries = (embed(part.text, encoder) for part in (self.train, self.test))
-            parts.append([unit(z - x.mean(axis=0)) for z in (x, queries)])
+            parts.append([scale_to_unit_length(z - x.mean(axis=0)) for z in (x, queries)])
         x, queries = map(np.hstack, zip(*parts, strict=True))
         model = embedding_baselines()[LOGISTIC].fit(x, self.train.label)
         return self.record(method, model, queries)
@@ -125,7 +125,7 @@ def accuracy(data: Path) -> str:
         records = []
         for draw in draws(data, shots):
             # First, so that our time is with a warm embedding cache too.
-            baselines = [*draw.baselines(LOGISTIC), draw.logistic_on(ON_BOTH, "fast", E5)]
+            baselines = [*draw.baselines(LOGISTIC), draw.logistic_on(ON_BOTH, "fast", E5_NAME)]
             records += [draw.ours(), *baselines, *draw.baselines("nearest centroid", "1-NN")]
             records += [draw.ours(ADAPTED, adapt=True)] if shots < 10 else []
         found = pd.DataFrame(records)

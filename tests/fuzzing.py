@@ -21,10 +21,10 @@ import polars as pl
 
 from nearshot import NearshotError, load
 from nearshot.data.images import open_image
-from nearshot.data.label_sets import USUAL_FORM
+from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT
 from nearshot.encoders.embedder import Embedder
 from nearshot.features.featurizer import Featurizer
-from nearshot.features.schema import Overrides
+from nearshot.features.schema import ColumnOverrides
 from nearshot.files.catalogue import write_table
 from nearshot.files.container import open_container, write_container
 from nearshot.targets.catalogue import find_target
@@ -161,14 +161,14 @@ def use_table(path):
     table = read_table(path, expected=["label"])
     suffixes = ("csv", "jsonl", "json", "xlsx", "parquet")
     suffix = suffixes[sum(path.read_bytes()) % len(suffixes)]
-    cells = table.frame if suffix == "parquet" else table.as_written()
-    write_table([cells], path.with_name(f"echo.{suffix}"), like=table.origin)
+    cells = table.frame if suffix == "parquet" else table.to_output_frame()
+    write_table([cells], path.with_name(f"echo.{suffix}"), origin=table.origin)
     if len(table):
-        target = table.require("label")
+        target = table.require_column("label")
         find_target(infer_task(table, target)).notation.read_column(
-            table, target, exact=False, form=USUAL_FORM
+            table, target, exact=False, form=DEFAULT_LABEL_SET_FORMAT
         )
-        Featurizer.fit(table, ("none",), Overrides(), Embedder("cpu"))
+        Featurizer.fit(table, ("none",), ColumnOverrides(), Embedder("cpu"))
 
 
 def generate_container_cases(folder, rng):

@@ -71,7 +71,7 @@ def test_pages_that_the_source_names_exist():
 def test_every_limit_learner_and_task_is_stated():
     for limit in vars(limits).values():
         if isinstance(limit, limits.Limit):
-            assert f"{limit.most:,}" in PAGES["docs/reference/limits.md"].read_text()
+            assert f"{limit.maximum:,}" in PAGES["docs/reference/limits.md"].read_text()
     for name, kind in (LEARNERS | TASKS).items():
         if kind.__module__.startswith("nearshot."):
             assert f"`{name}`" in PAGES["docs/research/workbench.md"].read_text()

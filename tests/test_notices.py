@@ -17,8 +17,8 @@ import pytest
 
 import nearshot as package
 from nearshot import InContextClassifier, NearshotNotice
-from nearshot.data.gaps import MarksOfMissing
-from nearshot.encoders.review import TextsCut
+from nearshot.data.gaps import CellsCountAsMissing
+from nearshot.encoders.text_checks import TextsTooLong
 from nearshot.features.ids import IdColumns
 from nearshot.notices import Notice, collected
 
@@ -81,9 +81,12 @@ def test_threads_that_share_a_model_get_their_own_answers_and_notices(encoder, m
     cases = [
         (
             {"text": ["x" * 50_001], "size": [9]},
-            [TextsCut("column 'text'", 1, 50_000, "characters")],
+            [TextsTooLong("column 'text'", 1, 50_000, "characters")],
         ),
-        ({"text": ["Where is my box?"], "size": ["N/A"]}, [MarksOfMissing("", "size", ["N/A"], 1)]),
+        (
+            {"text": ["Where is my box?"], "size": ["N/A"]},
+            [CellsCountAsMissing("", "size", ["N/A"], 1)],
+        ),
         ({"text": ["A refund", "Please"], "size": [1, 2]}, []),
     ]
 
@@ -108,7 +111,7 @@ def test_one_thread_s_silence_hides_nothing_from_another():
 
     with warnings.catch_warnings(record=True, action="always") as seen:
         in_step(silent, lambda: model.predict(rows))
-    assert [type(one.message.notice) for one in seen] == [MarksOfMissing] * 10
+    assert [type(one.message.notice) for one in seen] == [CellsCountAsMissing] * 10
 
 
 def test_a_reader_sees_the_model_before_or_after_a_new_class_and_never_between():

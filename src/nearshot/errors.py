@@ -88,7 +88,7 @@ class NearshotNotice(UserWarning):
 
 
 @contextmanager
-def enough_memory() -> Iterator[None]:
+def translate_memory_errors() -> Iterator[None]:
     """Turn any failed allocation inside the `with` block into an `OutOfMemoryError`.
 
     PyTorch and ONNX Runtime do not raise `MemoryError`, so their failures are recognised by the

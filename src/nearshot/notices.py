@@ -9,9 +9,13 @@ from string import Formatter
 from typing import Any, ClassVar, dataclass_transform
 
 from nearshot.errors import NearshotNotice
-from nearshot.wording import Option, count, listing, prefix, quote
+from nearshot.wording import Option, format_count, format_list, quote, source_prefix
 
-_STYLES: dict[str, Callable[[Any], str]] = {"list": listing, "prefix": prefix, "quote": quote}
+_STYLES: dict[str, Callable[[Any], str]] = {
+    "list": format_list,
+    "prefix": source_prefix,
+    "quote": quote,
+}
 
 
 @dataclass_transform(frozen_default=True)
@@ -57,7 +61,7 @@ class ColumnNotice(Notice):
 
 def _styled(value: Any, style: str) -> str | Option:
     if style.startswith("#"):
-        return count(value, style[1:])
+        return format_count(value, style[1:])
     if style in _STYLES:
         return _STYLES[style](value)
     return value if isinstance(value, Option) else format(value, style)

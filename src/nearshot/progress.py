@@ -25,7 +25,7 @@ def hide_progress() -> Iterator[None]:
         _is_hidden.reset(token)
 
 
-def is_watched() -> bool:
+def should_show_progress() -> bool:
     """Return whether a progress bar should be drawn.
 
     That is so when standard error is a terminal or the code runs in a Jupyter notebook, unless
@@ -38,13 +38,13 @@ def is_watched() -> bool:
 
 
 @contextmanager
-def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Show a progress bar during the `with` block, and yield a function that advances it by n.
 
     `total` is the number of steps, or None if that is unknown. No bar appears for work that ends
     within a second, inside another bar's block, or when nobody is watching.
     """
-    if not is_watched():
+    if not should_show_progress():
         yield lambda _: None
         return
 
@@ -66,10 +66,10 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
             bar.stop()
 
 
-def counted(description: str, items: Iterable[Item], total: int) -> list[Item]:
+def collect_with_progress(description: str, items: Iterable[Item], total: int) -> list[Item]:
     """Collect a lazy iterable of `total` items into a list, and show a progress bar meanwhile."""
     collected = []
-    with progress(description, total) as advance:
+    with progress_bar(description, total) as advance:
         for item in items:
             collected.append(item)
             advance(1)

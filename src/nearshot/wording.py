@@ -24,22 +24,22 @@ class Option(NamedTuple):
     """The setting's name, with underscores where the flag has hyphens."""
     value: str | tuple[str, ...] = ""
     """The value to suggest. With several values, the command line repeats the flag."""
-    in_python: str = ""
+    python_text: str = ""
     """The text to show in Python, where `name=value` would not be right."""
 
     def __str__(self) -> str:
         """Return the setting as a Python caller would write it, such as `keep='COLUMN'`."""
-        if self.in_python:
-            return self.in_python
+        if self.python_text:
+            return self.python_text
         return f"{self.name}={self.value!r}"
 
 
-def prefix(source: str) -> str:
+def source_prefix(source: str) -> str:
     """Return "SOURCE: " to start a message about the file `source`, or "" if `source` is empty."""
     return f"{source}: " if source else ""
 
 
-def count(number: int, noun: str, plural: str | None = None) -> str:
+def format_count(number: int, noun: str, plural: str | None = None) -> str:
     """Format a number with its noun, as in "1 row" or "1,200 rows".
 
     `plural` is needed only for a noun whose plural is not made by adding "s".
@@ -49,24 +49,24 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun}"
 
 
-def quote(value: object, most: int = 60) -> str:
-    """Return the text of `value` in quotes, cut with an ellipsis to at most `most` characters."""
+def quote(value: object, max_length: int = 60) -> str:
+    """Return the text of `value` in quotes, cut with an ellipsis to `max_length` characters."""
     text = str(value)
-    if len(text) > most:
-        text = text[: most - 1] + "…"
+    if len(text) > max_length:
+        text = text[: max_length - 1] + "…"
     return repr(text)
 
 
-def listing(values: Iterable[object], most: int = 8) -> str:
-    """Quote the first `most` values and count the rest, as in "'a', 'b' and 3 more"."""
+def format_list(values: Iterable[object], max_items: int = 8) -> str:
+    """Quote the first `max_items` values and count the rest, as in "'a', 'b' and 3 more"."""
     items = list(values)
-    shown = ", ".join(quote(item) for item in items[:most])
-    if len(items) <= most:
+    shown = ", ".join(quote(item) for item in items[:max_items])
+    if len(items) <= max_items:
         return shown
-    return f"{shown} and {len(items) - most:,} more"
+    return f"{shown} and {len(items) - max_items:,} more"
 
 
-def suggestion(name: str, choices: Iterable[str]) -> str:
+def suggest_choice(name: str, choices: Iterable[str]) -> str:
     """Return a sentence that offers the choice closest to the misspelt `name`.
 
     If no choice is close, the sentence lists the choices.
@@ -75,20 +75,20 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     close_matches = difflib.get_close_matches(name, valid_names, n=1)
     if close_matches:
         return f"Did you mean {quote(close_matches[0])}?"
-    return f"Choose from {listing(valid_names, _MAX_CHOICES_SHOWN)}."
+    return f"Choose from {format_list(valid_names, _MAX_CHOICES_SHOWN)}."
 
 
-def printable(text: str) -> str:
+def escape_control_codes(text: str) -> str:
     """Replace control codes with backslash escapes, so that `text` cannot drive the terminal."""
     return _CONTROL_CODES.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def metric_name(key: str) -> str:
+def format_metric_name(key: str) -> str:
     """Return the name to show for a metric's key, such as "mean absolute error" for "mae"."""
     return _METRIC_NAMES.get(key, key.replace("_", " "))
 
 
-def score_text(value: float, low: float, high: float) -> str:
+def format_score(value: float, low: float, high: float) -> str:
     """Format a score with the ends of its interval, as in "0.912 (0.880 to 0.940)".
 
     The size of `value` sets the precision of all three numbers.
@@ -103,6 +103,6 @@ def score_text(value: float, low: float, high: float) -> str:
     return f"{value:{style}} ({low:{style}} to {high:{style}})"
 
 
-def spell_row(row: Mapping[str, object]) -> str:
+def format_row(row: Mapping[str, object]) -> str:
     """Format a row as in "size 3, colour red", leaving out the cells that are None."""
     return ", ".join(f"{name} {cell}" for name, cell in row.items() if cell is not None)

@@ -16,7 +16,7 @@ import torch
 from huggingface_hub import errors, utils
 
 from nearshot import InContextClassifier, NearshotError
-from nearshot.files.atomic import write_whole
+from nearshot.files.atomic import write_atomic
 from nearshot.model.recipes.default import Default
 
 from support import MESSAGES, NEW_MESSAGES, clinics
@@ -139,5 +139,5 @@ def test_an_old_draft_is_removed_and_a_living_process_s_is_not():
         path.touch()
     for path in (old, other, pieces):
         os.utime(path, (0, 0))
-    write_whole(Path("out[1].csv"), "a\n")
+    write_atomic(Path("out[1].csv"), "a\n")
     assert set(Path().iterdir()) == {living, other, Path("out[1].csv")}

@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import constants
 
 from nearshot.encoders.catalogue import find_files
-from nearshot.files.privacy import allowed_mode, note_input, tracking_inputs
+from nearshot.files.privacy import allowed_mode, record_input, track_inputs
 
 from support import MESSAGES, NEW_MESSAGES, drawing, mixed_table
 
@@ -101,8 +101,8 @@ def test_an_output_loses_only_the_readers_that_its_input_lacks(nearshot, given, 
 def test_another_group_gets_no_right_that_the_input_s_group_has():
     sheet(0o640)
     group = Path("rows.csv").stat().st_gid
-    with tracking_inputs():
-        note_input(Path("rows.csv"))
+    with track_inputs():
+        record_input(Path("rows.csv"))
         assert [allowed_mode(Path("out"), 0o664, group + n) for n in (0, 1)] == [0o660, 0o600]
 
 

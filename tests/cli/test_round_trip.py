@@ -169,7 +169,7 @@ def test_a_workbook_gets_numbers_where_it_had_numbers(nearshot):
     rows = sheet("codes")
     rows.assign(y=pd.to_numeric(rows.y)).to_excel("sheet.xlsx", index=False)
     fill(nearshot, "sheet.xlsx", "once.xlsx")
-    assert set(read_table(Path("once.xlsx")).as_written()["y"]) == {1, 2}
+    assert set(read_table(Path("once.xlsx")).to_output_frame()["y"]) == {1, 2}
 
 
 def test_columns_of_ticks_are_each_filled(nearshot):

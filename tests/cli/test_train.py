@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from nearshot.research.runs.run_file import jobs, read_run_file
+from nearshot.research.runs.run_file import plan_runs, read_run_file
 from nearshot.training import loop
 
 from support import ROOT
@@ -17,7 +17,7 @@ ONE_STEP = ROOT / "examples" / "linear_attention.toml"
     "path", sorted((ROOT / "examples").glob("*.toml")), ids=lambda path: path.stem
 )
 def test_the_example_run_files_are_sound(path):
-    assert jobs(read_run_file(path))
+    assert plan_runs(read_run_file(path))
 
 
 def test_linear_attention_is_identified_as_one_gradient_step(nearshot):
@@ -111,7 +111,8 @@ def test_bad_settings_are_refused_before_any_work(nearshot, flags, message):
 
 def test_a_bad_setting_of_a_committee_s_member_is_named_plainly(nearshot):
     Path("run.toml").write_text(
-        '[learner]\nname = "committee"\nmembers = [{layers = "many"}]\n[task]\nname = "linear"\n'
+        '[learner]\nname = "committee"\nmembers = [{layers = "many"}]\n'
+        '[task]\nname = "linear-regression"\n'
     )
     result = nearshot("train", "run.toml", "-o", "out")
     assert result.status == 2

@@ -42,7 +42,7 @@ def test_pieces_side_by_side_stop(monkeypatch, n_cores):
 
     monkeypatch.setattr(cores, "usable_cores", lambda: n_cores)
     with pytest.raises(Cancelled), cancelled_by(event):
-        list(cores.side_by_side(piece, range(100), np.inf))
+        list(cores.parallel_map(piece, range(100), np.inf))
     assert len(done) <= n_cores
 
 
@@ -50,7 +50,10 @@ def test_encoding_a_long_text_stops(monkeypatch):
     model = InContextClassifier(encoder="fast").fit(["Pay me", "Send it"], ["bill", "post"])
     long = ["Where is my parcel? " * 1000]
     assert (
-        calls_until_cancelled(monkeypatch, TextEncoder, "_blocks", lambda: model.predict(long)) == 1
+        calls_until_cancelled(
+            monkeypatch, TextEncoder, "_encode_batch", lambda: model.predict(long)
+        )
+        == 1
     )
 
 

@@ -39,7 +39,7 @@ def test_work_side_by_side_keeps_its_order_and_its_notices():
         return item, torch.get_num_threads(), cores.usable_cores(), torch.is_grad_enabled()
 
     with collected() as notices:
-        assert list(cores.side_by_side(work, range(9), 1e12)) == [
+        assert list(cores.parallel_map(work, range(9), 1e12)) == [
             (i, 1, 1, False) for i in range(9)
         ]
     assert len(notices) == 9

@@ -7,7 +7,7 @@ import pytest
 from nearshot import load
 from nearshot.encoders.bert_text import BertTextEncoder
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.encoders.presets import E5
+from nearshot.encoders.presets import E5_NAME
 from nearshot.encoders.sentence_transformer import SentenceTransformerEncoder
 
 from support import FIXTURES
@@ -41,6 +41,8 @@ def test_the_field_is_no_part_of_the_cache_key():
 
 def test_the_field_sends_a_bert_to_the_library_and_leaves_an_onnx_export_alone():
     reading = reading_in(fixture(1))
-    assert isinstance(find_encoder("text", E5), BertTextEncoder)
-    assert isinstance(find_encoder("text", E5, "cpu", None, reading), SentenceTransformerEncoder)
+    assert isinstance(find_encoder("text", E5_NAME), BertTextEncoder)
+    assert isinstance(
+        find_encoder("text", E5_NAME, "cpu", None, reading), SentenceTransformerEncoder
+    )
     assert find_encoder("text", "fast", "cpu", None, reading) is find_encoder("text", "fast")

@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 from nearshot import InContextClassifier, NearshotError, NearshotNotice, load
 from nearshot.encoders.bert_text import BertTextEncoder
 from nearshot.encoders.catalogue import find_encoder, find_files
-from nearshot.encoders.language import MULTILINGUAL
-from nearshot.encoders.presets import E5
+from nearshot.encoders.language import MULTILINGUAL_NAME
+from nearshot.encoders.presets import E5_NAME
 
 from support import assert_equal, drawing
 
@@ -54,7 +54,11 @@ def set_pooling(folder, mode):
 
 @pytest.mark.parametrize(
     ("name", "reference", "prompt"),
-    [("fast", MINILM, ""), (E5, E5, "query: "), (MULTILINGUAL, MULTILINGUAL, "")],
+    [
+        ("fast", MINILM, ""),
+        (E5_NAME, E5_NAME, "query: "),
+        (MULTILINGUAL_NAME, MULTILINGUAL_NAME, ""),
+    ],
 )
 def test_the_built_in_encoders_match_the_library(name, reference, prompt):
     folder = find_files("text", reference).folder
@@ -147,8 +151,8 @@ def test_an_onnx_folder_has_its_own_pooling_and_length():
 
 
 def test_a_prefix_does_not_depend_on_the_folder_s_name():
-    shutil.copytree(find_files("text", E5).folder, "mine")
-    assert_equal(embeddings("mine"), embeddings(E5), 1e-6)
+    shutil.copytree(find_files("text", E5_NAME).folder, "mine")
+    assert_equal(embeddings("mine"), embeddings(E5_NAME), 1e-6)
     assert find_encoder("text", str(tiny_model("e5-small-v2"))).reading.prefix == ""
 
 
@@ -182,7 +186,7 @@ def test_a_saved_model_finds_its_folder_from_elsewhere_and_takes_a_copy(monkeypa
     assert_equal(moved.predict_proba(["a new one"]), chances, 1e-6)
     assert moved.add_examples(["Close it"], ["account"]).predict(["Close it"]) == ["account"]
     with pytest.raises(NearshotError, match="another encoder"):
-        load("saved.nearshot", encoder=E5)
+        load("saved.nearshot", encoder=E5_NAME)
 
 
 def test_a_static_model_works():

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from nearshot.encoders.review import TextsUnknown, review
+from nearshot.encoders.text_checks import TextsUnknown, report_unreadable_texts
 from nearshot.notices import collected
 
 
@@ -20,5 +20,7 @@ class Stub:
 
 def test_an_unknown_token_may_be_number_0_and_an_encoder_may_have_no_limit():
     with collected() as notices:
-        review([(Stub(), SimpleNamespace(characters=None))], ["hello", "☃☃☃"], "here")
+        report_unreadable_texts(
+            [(Stub(), SimpleNamespace(characters=None))], ["hello", "☃☃☃"], "here"
+        )
     assert notices == [TextsUnknown("here", 1)]

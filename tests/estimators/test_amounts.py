@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nearshot import InContextRegressor, NearshotError, NearshotNotice, load
-from nearshot.calibration.links import POWERS, Link
+from nearshot.calibration.links import LINK_POWERS, Link
 from nearshot.targets.classes import ClassCoder
 from nearshot.targets.coder import CodingOptions
 from nearshot.targets.numbers import NumberCoder
@@ -61,7 +61,7 @@ def test_totals_are_unbiased_where_the_plain_inverse_falls_short(kind, link):
         ratios.append(
             InContextRegressor(link=link).fit(x[:200], y[:200]).predict(x).sum() / y.sum()
         )
-    codes = (inverse := Link.of(link, torch.tensor(y)))(torch.tensor(y))
+    codes = (inverse := Link.fit(link, torch.tensor(y)))(torch.tensor(y))
     assert inverse.inverse(codes.mean()) < 0.85 * y.mean()
     assert np.mean(ratios) == pytest.approx(1, abs=0.05)
 
@@ -167,10 +167,10 @@ def test_the_link_is_stated_and_can_be_overruled(nearshot):
         InContextRegressor().fit(x, y)
 
 
-@given(st.sampled_from(list(POWERS)), st.lists(st.integers(0, 10**6), min_size=1, max_size=9))
+@given(st.sampled_from(list(LINK_POWERS)), st.lists(st.integers(0, 10**6), min_size=1, max_size=9))
 def test_a_link_is_undone_by_its_inverse_past_the_examples_too(name, values):
     y = torch.tensor(values).double()
-    link, wider = Link.of(name, y), torch.cat([y, 3 * y])
+    link, wider = Link.fit(name, y), torch.cat([y, 3 * y])
     assert_equal(link.inverse(link(wider)), wider, 1e-9)
 
 
@@ -181,10 +181,10 @@ def test_the_likelihood_of_counts_is_that_of_their_bins():
     low = np.where(y, np.sqrt(np.abs(y.numpy() - 0.5)), -np.inf)
     laws = (stats.logistic(outputs, scale) for scale in np.geomspace(0.05, 2, 200))
     best = max(np.log(law.cdf(high) - law.cdf(low)).sum() for law in laws)
-    assert Link.of("sqrt", y).log_likelihood(outputs, y) == pytest.approx(best, abs=0.01)
+    assert Link.fit("sqrt", y).log_likelihood(outputs, y) == pytest.approx(best, abs=0.01)
 
 
-@pytest.mark.parametrize("link", ["auto", *POWERS])
+@pytest.mark.parametrize("link", ["auto", *LINK_POWERS])
 def test_one_value_is_refused_just_where_a_fit_would_refuse_it(link):
     ClassCoder.check_domain("a class", CodingOptions())
     NumberCoder.check_domain(0.0, CodingOptions(link=link))

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import optimize, special
 
-from nearshot.calibration.base import Prior
+from nearshot.calibration.base import CalibrationPrior
 from nearshot.calibration.temperature import TemperatureScaling
 
 
@@ -23,7 +23,8 @@ def test_the_fitted_map_is_the_optimum_that_scipy_finds(signal, rows, sd):
 
     best = optimize.minimize(posterior, [0, 0], method="Powell", tol=1e-10)
     found, least = TemperatureScaling.fit(
-        *map(torch.tensor, (outputs, labels, 100 * shares)), Prior(temperature=4, temperature_sd=sd)
+        *map(torch.tensor, (outputs, labels, 100 * shares)),
+        CalibrationPrior(temperature=4, temperature_sd=sd),
     )
     assert least == pytest.approx(best.fun, abs=1e-7)
     assert found.temperature == pytest.approx(4 * math.exp(best.x[0]), rel=1e-4)

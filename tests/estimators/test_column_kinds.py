@@ -15,7 +15,7 @@ from scipy import sparse
 from nearshot import InContextClassifier, InContextRegressor, NearshotError, NearshotNotice, load
 from nearshot.data import date_spellings, times
 from nearshot.data.table import Table
-from nearshot.features.schema import Overrides, infer_columns
+from nearshot.features.schema import ColumnOverrides, infer_columns
 from nearshot.notices import collected
 
 from support import MESSAGES, assert_equal
@@ -28,7 +28,7 @@ def read(cells, queries=None, source="", **given):
     """The kind, the first feature of each query, and what was said."""
     examples = Table(pl.DataFrame({"v": cells}), source=source)
     with collected() as notices:
-        (column,) = infer_columns(examples, Overrides(("v",), given), encode_text=True)
+        (column,) = infer_columns(examples, ColumnOverrides(("v",), given), encode_text=True)
         asked = Table(pl.DataFrame({"v": queries}), source=source) if queries else examples
         values = None if column.kind == "text" else column.read(asked)
     return column.kind, values, " ".join(map(str, notices))
@@ -111,8 +111,8 @@ def test_moments_are_read_on_their_own_clock(spelling):
 )
 def test_what_strftime_writes_reads_back(moment, day, clock):
     moment = moment.replace(microsecond=0)
-    assert_equal([date_spellings.readings(f"{moment:{day} {clock}}")["day"]], days(moment))
-    assert times.readings(f"{moment:{clock}}") == [
+    assert_equal([date_spellings.parse_date(f"{moment:{day} {clock}}")["day"]], days(moment))
+    assert times.parse_time(f"{moment:{clock}}") == [
         3600 * moment.hour + 60 * moment.minute + moment.second
     ]
 

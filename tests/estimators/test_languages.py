@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from nearshot import InContextClassifier, load
-from nearshot.encoders.language import MULTILINGUAL, languages
+from nearshot.encoders.language import MULTILINGUAL_NAME, detect_languages
 from nearshot.encoders.presets import MultilingualUsed
-from nearshot.encoders.review import LanguageUnknown, NotEnglish
+from nearshot.encoders.text_checks import LanguageUnknown, NotEnglish
 from nearshot.notices import collected
 
 from support import MESSAGES, NEW_MESSAGES
@@ -38,7 +38,7 @@ def english():
 def test_other_languages_need_no_flag_and_carry_over_to_one_another():
     model = InContextClassifier()
     found = noticed(MultilingualUsed, model.fit, list(GERMAN), list(GERMAN.values()))
-    assert found == [MultilingualUsed(4, 4, "German", MULTILINGUAL)]
+    assert found == [MultilingualUsed(4, 4, "German", MULTILINGUAL_NAME)]
     model.save("saved.nearshot")
     with collected() as notices:
         assert load("saved.nearshot").predict(OTHERS).tolist() == ["A", "B"]
@@ -51,7 +51,7 @@ def test_with_no_examples_the_rows_show_the_language(nearshot):
     pd.DataFrame({"text": list(GERMAN)}).to_csv("rows.csv", index=False)
     command = ["predict", "rows.csv", "--classes", "billing,delivery"]
     assert "mostly German" in (result := nearshot(*command)).err
-    assert result.rows == nearshot(*command, "--encoder", MULTILINGUAL).rows
+    assert result.rows == nearshot(*command, "--encoder", MULTILINGUAL_NAME).rows
 
 
 def test_a_few_foreign_queries_do_not_change_the_other_answers(nearshot):
@@ -105,7 +105,7 @@ def test_the_core_install_is_enough():
     )
     command = [sys.executable, "-c", script, NEW_MESSAGES, MESSAGES, "german.csv"]
     errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert MULTILINGUAL in errors
+    assert MULTILINGUAL_NAME in errors
     assert "Going on without" not in errors
 
 
@@ -120,4 +120,4 @@ def test_the_core_install_is_enough():
     ],
 )
 def test_a_few_short_texts_show_their_language_together(texts, expected):
-    assert set(languages(texts)) - {None, "English"} == expected
+    assert set(detect_languages(texts)) - {None, "English"} == expected

@@ -11,7 +11,7 @@ from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
 from nearshot.learners import landmarks
 from nearshot.learners.heads import HeadSpec
-from nearshot.learners.newton import newton_learner
+from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.recipes.catalogue import RECIPES
 from nearshot.model.recipes.default import Default
 
@@ -26,8 +26,8 @@ def _small_is_large(monkeypatch):
 
 @pytest.fixture
 def learner():
-    exact = newton_learner([HeadSpec(scale=0.7)], 0.3, Shape(4, 2), start="zero")
-    return landmarks.LandmarkDescent.like(exact, 15).requires_grad_(False)
+    exact = build_ridge_learner([HeadSpec(scale=0.7)], 0.3, Shape(4, 2), start="zero")
+    return landmarks.LandmarkDescent.from_exact(exact, 15).requires_grad_(False)
 
 
 @pytest.mark.usefixtures("_small_is_large")

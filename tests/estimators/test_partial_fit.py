@@ -52,13 +52,13 @@ def test_a_growing_factor_equals_refitting_without_each_group_of_copies(
     monkeypatch, rows, start, step
 ):
     monkeypatch.setattr(newton, "_ROWS_PER_STRIP", 3)
-    learner = newton.newton_learner([HeadSpec(), HeadSpec(kernel="laplace")], 0.1, Shape(3, 2))
-    learner.requires_grad_(False).start.set(randn(2), randn(3, 2))
+    learner = newton.build_ridge_learner([HeadSpec(), HeadSpec(kernel="laplace")], 0.1, Shape(3, 2))
+    learner.requires_grad_(False).start.set_linear_part(randn(2), randn(3, 2))
     learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)
     group = torch.tensor(pd.factorize(np.array(rows))[0])
     context, factor = Context(randn(6, 3)[group], randn(len(rows), 2)), None
     for n in [*range(start, len(rows), step), len(rows)]:
-        learner.start.set(randn(2))
+        learner.start.set_linear_part(randn(2))
         state, held_out, factor = newton.condition(
             learner, context.take(slice(n)), group[:n], factor
         )

@@ -141,7 +141,7 @@ def test_a_workbook_s_first_sheet_with_data_is_read_with_its_types():
     with pytest.warns(NearshotNotice, match="sheet 'Data'"):
         table = read_table(Path("book.xlsx"), expected=["label"])
     assert table.frame.rows() == [("007", 1e-20, datetime.date(2024, 3, 1)), ("7", 2, None)]
-    assert table.place(1, "x") == "book.xlsx: line 5, column 'x'"
+    assert table.describe_cell(1, "x") == "book.xlsx: line 5, column 'x'"
     assert read_table(Path("book.xlsx"), sheet="Other").frame.rows() == [("z",)]
 
 

@@ -7,7 +7,7 @@ from nearshot import NearshotError
 from nearshot.core.episodes import Context, Episode
 from nearshot.core.specs import Shape
 from nearshot.research.learners.causal_transformer import CausalTransformer
-from nearshot.training.losses import square
+from nearshot.training.losses import square_loss
 
 from support import assert_equal, randn
 
@@ -38,7 +38,7 @@ def test_it_is_a_decoder_trained_at_every_position(learner):
     x, y = randn(7, 3), randn(7, 1)
     episode, expected = Episode.split(x, y, 6), decoded(learner, x, y)
     assert_equal(learner(episode.context, episode.query_x), expected[-1:])
-    assert_equal(learner.training_loss(episode, square), square(expected, y))
+    assert_equal(learner.training_loss(episode, square_loss), square_loss(expected, y))
 
 
 def test_a_prompt_past_its_positions_is_refused(learner):

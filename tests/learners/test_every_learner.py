@@ -5,7 +5,7 @@ import torch
 
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.learners.catalogue import describe, rebuild
+from nearshot.learners.catalogue import describe_learner, rebuild_learner
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
@@ -101,7 +101,7 @@ def test_order_of_classes_does_not_matter(name):
 def test_attributions_add_up(name):
     learner, queries, direction = build(name), randn(5, 3), randn(5, 4)
     state = learner.condition(class_context(9, 3, 4))
-    base, contributions = learner.attribute(state, queries, direction)
+    base, contributions = learner.attribute_to_examples(state, queries, direction)
     assert contributions.shape == (5, 9)
     assert_equal(
         base + contributions.sum(-1), (learner.predict(state, queries) * direction).sum(-1)
@@ -111,7 +111,7 @@ def test_attributions_add_up(name):
 @every_learner
 def test_rebuilding_from_its_description_changes_nothing(name):
     learner, context, queries = build(name), class_context(9, 3, 4), randn(5, 3)
-    rebuilt = rebuild(describe(learner), learner.state_dict())
+    rebuilt = rebuild_learner(describe_learner(learner), learner.state_dict())
     assert_equal(rebuilt(context, queries), learner(context, queries), 0)
 
 

@@ -6,7 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_predict
 
-from nearshot.core import folded
+from nearshot.core import folded_keys as folded
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import KERNEL_NAMES
 from nearshot.core.specs import Shape
@@ -74,7 +74,7 @@ def test_preconditioned_steps_with_momentum_and_decay_equal_their_formula(form):
 def test_one_newton_step_is_weighted_kernel_ridge():
     context = Context(randn(20, 3), randn(20, 2), torch.rand(20).double() + 0.5)
     queries = randn(6, 3)
-    learner = newton.newton_learner([HeadSpec(scale=0.4)], 0.2, Shape(3, 2))
+    learner = newton.build_ridge_learner([HeadSpec(scale=0.4)], 0.2, Shape(3, 2))
     ridge = KernelRidge(0.2, kernel="rbf", gamma=0.4).fit(
         context.x.numpy(), context.y.numpy(), context.weight.numpy()
     )
@@ -97,8 +97,8 @@ def test_deep_categorical_descent_reaches_logistic_regression():
 
 
 def test_leave_one_out_equals_refitting():
-    learner = newton.newton_learner([HeadSpec(), HeadSpec(kernel="laplace")], 0.1, Shape(3, 2))
-    learner.start.set(randn(2), randn(3, 2))
+    learner = newton.build_ridge_learner([HeadSpec(), HeadSpec(kernel="laplace")], 0.1, Shape(3, 2))
+    learner.start.set_linear_part(randn(2), randn(3, 2))
     learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)
     context = Context(randn(8, 3), randn(8, 2), torch.rand(8).double() + 0.5)
     refits = [learner(context.take(torch.arange(8) != i), context.x[[i]]) for i in range(8)]
@@ -106,7 +106,7 @@ def test_leave_one_out_equals_refitting():
 
 
 def test_leave_one_out_with_the_mean_refitted_equals_ridge_with_an_intercept():
-    learner = newton.newton_learner([HeadSpec(kernel="linear", scale=1)], 0.1, Shape(20, 2))
+    learner = newton.build_ridge_learner([HeadSpec(kernel="linear", scale=1)], 0.1, Shape(20, 2))
     x, y = randn(8, 20), randn(8, 2)
     expected = cross_val_predict(Ridge(0.1), x.numpy(), y.numpy(), cv=8)
     held_out = newton.condition(learner, Context(x, y), torch.arange(8), refit_mean=True)[1]
@@ -115,8 +115,8 @@ def test_leave_one_out_with_the_mean_refitted_equals_ridge_with_an_intercept():
 
 def test_linear_heads_by_woodbury_equal_the_general_solution():
     heads = [HeadSpec(kernel="linear", scale=0.3), HeadSpec(kernel="linear", weight=2, span=(0, 2))]
-    learner = newton.newton_learner(heads, 1e-4, Shape(3, 2))
-    learner.start.set(randn(2), randn(3, 2))
+    learner = newton.build_ridge_learner(heads, 1e-4, Shape(3, 2))
+    learner.start.set_linear_part(randn(2), randn(3, 2))
     learner.add_anchors(randn(2, 3), randn(2, 2), 0.5)
     group = torch.arange(40) * 3 // 4
     context = Context(randn(30, 3)[group], randn(40, 2))
@@ -132,13 +132,13 @@ def test_linear_heads_by_woodbury_equal_the_general_solution():
 @pytest.mark.parametrize(("n", "channels"), [(9, 2), (9, 12), (50, 2)])
 def test_closed_form_slopes_equal_autograd(objective, kernel, n, channels):
     heads = [HeadSpec(kernel=kernel, scale=0.3, columns=(0, 1, 1)), HeadSpec(span=(1, 3))]
-    learner = newton.newton_learner(heads, 0.2, Shape(3, channels))
+    learner = newton.build_ridge_learner(heads, 0.2, Shape(3, channels))
     learner.heads[0].log_column_scales.data = randn(2) / 3
     x, y, weight = randn(n, 3), randn(n, channels), torch.rand(n).double() + 0.5
     x[1] = x[0]
     with torch.no_grad():
         ours = ard.RelevanceObjective(
-            learner, Context(x, y, weight), ard.Search(objective=objective)
+            learner, Context(x, y, weight), ard.RelevanceSearch(objective=objective)
         )
         found = ours.data_gradient(ours.initial_point, 0) / ours.data_weight
 
@@ -156,8 +156,11 @@ def test_closed_form_slopes_equal_autograd(objective, kernel, n, channels):
 def test_the_folded_form_equals_attention(kernel, monkeypatch):
     monkeypatch.setattr(folded, "_TILE", (4, 7))
     heads = [HeadSpec(kernel=kernel, scale=0.3, weight=2, columns=(0, 1, 1)), HeadSpec(span=(1, 3))]
-    members = [newton.newton_learner(heads[:n], 0.2, Shape(3, 2)) for n in (1, 2)]
-    members[0].start.set(randn(2), randn(2, 2))
-    learner, context = Ensemble.of(members, randn(2)), Context(randn(20, 3) + 5, randn(20, 2))
+    members = [newton.build_ridge_learner(heads[:n], 0.2, Shape(3, 2)) for n in (1, 2)]
+    members[0].start.set_linear_part(randn(2), randn(2, 2))
+    learner, context = (
+        Ensemble.from_members(members, randn(2)),
+        Context(randn(20, 3) + 5, randn(20, 2)),
+    )
     state, queries = learner.condition(context), torch.cat([randn(9, 3) + 5, context.x[:2]])
-    assert_equal(learner.folded(state)(queries), learner.predict(state, queries), 1e-8)
+    assert_equal(learner.make_fast_predictor(state)(queries), learner.predict(state, queries), 1e-8)

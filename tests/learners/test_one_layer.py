@@ -3,7 +3,7 @@
 import torch
 from sklearn.neighbors import KNeighborsClassifier
 
-from nearshot.core.certificate import certified, margins
+from nearshot.core.certificate import is_vote_certified, nearest_label_margins
 from nearshot.core.specs import Shape
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
 
@@ -32,7 +32,7 @@ def test_a_certified_vote_is_the_nearest_label_and_a_blunt_one_often_is_not():
     learner = DiagonalAttention(DiagonalAttention.Spec(xi1=8, euclidean=True), Shape(3, 4))
     nearest = KNeighborsClassifier(1).fit(context.x, labels).predict(queries)
     agrees = learner(context, queries).argmax(-1) == torch.tensor(nearest)
-    proven = certified(margins(queries, context.x, labels), 8, 40)
+    proven = is_vote_certified(nearest_label_margins(queries, context.x, labels), 8, 40)
     assert proven.sum() > 100
     assert agrees[proven].all()
     assert not agrees[~proven].all()

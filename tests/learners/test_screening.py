@@ -30,7 +30,7 @@ def test_a_gain_is_a_decision_stump_s():
 def with_metric(kernel="laplace"):
     """Build a ridge learner whose first head has random column scales and a random metric."""
     head = HeadSpec(kernel=kernel, scale=0.3, columns=(0, 1, 1), metric="learned")
-    learner = newton.newton_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
+    learner = newton.build_ridge_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
     learner.heads[0].log_column_scales.data = randn(2) / 3
     learner.heads[0].metric.correction.data = randn(3, 3)
     return learner
@@ -38,12 +38,12 @@ def with_metric(kernel="laplace"):
 
 def test_the_slopes_of_column_scales_and_a_sparse_prior_are_right():
     head = HeadSpec(kernel="laplace", scale=0.3, columns=(0, 1, 1))
-    learner = newton.newton_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
+    learner = newton.build_ridge_learner([head, HeadSpec(span=(1, 3))], 0.2, Shape(3, 2))
     learner.heads[0].log_column_scales.data = randn(2) / 3
     x, y = randn(20, 3), randn(20, 2)
     x[1] = x[0]
     with torch.no_grad():
-        ours = ard.RelevanceObjective(learner, Context(x, y), ard.Search(sparse=True))
+        ours = ard.RelevanceObjective(learner, Context(x, y), ard.RelevanceSearch(sparse=True))
         found = ours.data_gradient(ours.initial_point, 0)
     system = learner.attention_matrix(x, learner.compute_keys(x))
     inverse = torch.linalg.inv(system + learner.decay * torch.eye(20).double())
@@ -64,7 +64,7 @@ def test_credits_pass_through_a_metric_exactly(kernel):
     learner.heads[0].metric.whiten(randn(9, 3), randn(9, 3), 0.1)
     state, x = learner.condition(Context(randn(20, 3), randn(20, 2))), randn(5, 3)
     x[:, 0] = usual[0, 0]
-    credits = learner.credit(state, x, usual, direction, 3)
+    credits = learner.attribute_to_features(state, x, usual, direction, 3)
     moved = learner.predict(state, x) - learner.predict(state, usual)
     assert_equal(credits.sum(dim=1), (moved * direction).sum(dim=1), 1e-8)
     assert not credits[:, 0].any()

@@ -21,7 +21,9 @@ def test_the_construction_is_gradient_descent(kernel, form):
     descent = FunctionalGD(FunctionalGD.Spec(**SETTINGS, form=form, heads=heads), Shape(3, 4))
     descent.step_sizes.data.uniform_(0.3, 1)
     context, queries = class_context(9, 3, 4), randn(5, 3)
-    assert_equal(TokenStack.constructed(descent)(context, queries), descent(context, queries), 1e-8)
+    assert_equal(
+        TokenStack.from_functional_gd(descent)(context, queries), descent(context, queries), 1e-8
+    )
 
 
 def test_the_linear_approximation_equals_its_token_equations():

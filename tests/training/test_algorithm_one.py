@@ -2,10 +2,10 @@ import torch
 from sklearn.kernel_ridge import KernelRidge
 
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.research.analysis.subspace import alignment
+from nearshot.research.analysis.subspace import subspace_alignment
 from nearshot.research.tasks.single_index import SingleIndex
 from nearshot.training.algorithm_one import AlgorithmOne, fit_bilinear_ridge
-from nearshot.training.task import seeded
+from nearshot.training.task import make_generator
 
 from support import assert_equal, randn
 
@@ -22,7 +22,7 @@ def test_ridge_for_gamma_equals_its_dual_form():
 def test_the_gradient_step_finds_this_subspace_and_not_another():
     task = SingleIndex(dim=12)
     learner = MlpAttention(MlpAttention.Spec(width=32), task.shape)
-    AlgorithmOne(first_prompts=60).step_on_features(learner, task, seeded(0))
-    assert alignment(learner.weight, task.subspace) > 0.85
-    assert alignment(learner.weight, SingleIndex(dim=12, subspace_seed=1).subspace) < 0.5
+    AlgorithmOne(first_prompts=60).train_features(learner, task, make_generator(0))
+    assert subspace_alignment(learner.weight, task.subspace) > 0.85
+    assert subspace_alignment(learner.weight, SingleIndex(dim=12, subspace_seed=1).subspace) < 0.5
     assert_equal(learner.weight.square().sum(-1).mean(), torch.ones(()))

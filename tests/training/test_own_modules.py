@@ -9,8 +9,8 @@ from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training import loop
 from nearshot.training.batches import Batches
 from nearshot.training.plan import Plan
-from nearshot.training.scoring import outputs
-from nearshot.training.task import seeded
+from nearshot.training.scoring import compute_outputs
+from nearshot.training.task import make_generator
 from nearshot.workbench import Learner, load_run, train
 
 from support import assert_equal
@@ -55,10 +55,10 @@ def test_it_trains_and_is_measured_in_evaluation_mode(part, tmp_path, monkeypatc
     }
     results = train(run, tmp_path)
     assert results["test_loss"].max() < 0.35  # Answering zero scores 0.5.
-    learner, test = load_run(tmp_path, 1), TASK.sample(512, 6, 4, generator=seeded(6))
+    learner, test = load_run(tmp_path, 1), TASK.sample(512, 6, 4, generator=make_generator(6))
     answers = learner(test.context, test.query_x)
     assert (answers - test.query_y).square().mean() / 2 == pytest.approx(results["test_loss"][1])
-    assert_equal(outputs(learner.train(), test), answers, 1e-5)
+    assert_equal(compute_outputs(learner.train(), test), answers, 1e-5)
     assert learner.part.training
 
 

@@ -13,7 +13,7 @@ from support import mixed_table
 
 
 def test_a_long_body_is_refused_whether_or_not_it_declares_its_length(monkeypatch):
-    monkeypatch.setattr(limits, "BODY_BYTES", limits.BODY_BYTES._replace(most=100))
+    monkeypatch.setattr(limits, "BODY_BYTES", limits.BODY_BYTES._replace(maximum=100))
     mixed_table(20)[0].to_csv("rows.csv", index=False)
     refusal = {"detail": "The body is over the limit of 100 bytes in a request."}
     with labelling_page("rows.csv", classes="high,low") as client:
@@ -75,7 +75,7 @@ def test_a_number_that_the_link_cannot_take_is_refused(link, nearshot):
     [("classification", "CLASSES"), ("multilabel", "CLASSES"), ("ordinal", "LEVELS")],
 )
 def test_too_many_classes_are_refused_at_the_start_and_later(task, limit, nearshot, monkeypatch):
-    monkeypatch.setattr(limits, limit, getattr(limits, limit)._replace(most=3))
+    monkeypatch.setattr(limits, limit, getattr(limits, limit)._replace(maximum=3))
     rows = mixed_table(20)[0]
     rows.to_csv("rows.csv", index=False)
     rows.assign(label=[1, 2, 3, 4] * 5).to_csv("own.csv", index=False)

@@ -137,7 +137,7 @@ def test_bad_input_gets_a_4xx_that_names_the_field(classifier):
         (ONE | {"accept": 95}, 422, "accept"),
         (ONE | {"level": float("nan")}, 422, "level"),
         (ONE | {"probabilites": True}, 422, "probabilites"),
-        ({"rows": [{}] * (limits.BATCH_ROWS.most + 1)}, 413, "1,000 rows"),
+        ({"rows": [{}] * (limits.BATCH_ROWS.maximum + 1)}, 413, "1,000 rows"),
     ]
     with serving(classifier) as client:
         for body, status, words in cases:
@@ -153,17 +153,17 @@ def test_bad_input_gets_a_4xx_that_names_the_field(classifier):
 def test_a_long_body_is_refused_before_it_is_sent(classifier):
     with serving(classifier) as client:
         (connection := client.connect()).putrequest("POST", "/predict")
-        connection.putheader("Content-Length", limits.BODY_BYTES.most + 1)
+        connection.putheader("Content-Length", limits.BODY_BYTES.maximum + 1)
         connection.endheaders()
         assert connection.getresponse().status == 413
         connection.close()
-        connection.request("POST", "/predict", iter([b" " * (limits.BODY_BYTES.most + 1)]))
+        connection.request("POST", "/predict", iter([b" " * (limits.BODY_BYTES.maximum + 1)]))
         assert connection.getresponse().status == 413
         connection.close()
 
 
 def test_overload_gets_a_503_and_the_rest_their_answers(classifier, monkeypatch):
-    go, answer, most = threading.Event(), Served.answer, limits.WAITING_REQUESTS.most
+    go, answer, most = threading.Event(), Served.answer, limits.WAITING_REQUESTS.maximum
     with serving(classifier) as client, ThreadPoolExecutor(most + 6) as pool:
         monkeypatch.setattr(Served, "answer", lambda *given: go.wait() and answer(*given))
         sent = [pool.submit(client.send, "/predict", ONE) for _ in range(most + 6)]

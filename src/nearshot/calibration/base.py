@@ -8,7 +8,7 @@ from torch import Tensor
 from nearshot.core.specs import Settings
 
 
-class Prior(Settings):
+class CalibrationPrior(Settings):
     """What is believed about a calibration before any held-out output is seen.
 
     Each kind of calibration reads only the fields that it needs.
@@ -53,10 +53,10 @@ class Calibration:
 
     def __call__(self, outputs: Tensor) -> Tensor:
         """Return the calibrated scores for the learner's `outputs`, both (row, channel)."""
-        slope, offset = self.line_at(outputs)
+        slope, offset = self.slope_and_offset(outputs)
         return slope * outputs + offset
 
-    def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
+    def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
         """Return the slope and the offset for which each row's scores are slope · output + offset.
 
         Both broadcast against `outputs`. Explanations multiply their terms by the slope, so that
@@ -64,14 +64,15 @@ class Calibration:
         """
         return 1.0, 0.0
 
-    def slope_from(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
+    def secant_slope(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
         """Return the change in the scores per unit change in the output, from `origin` to each row.
 
-        `origin` is the output of a reference row. This default is the slope that `line_at` gives.
+        `origin` is the output of a reference row. This default is the slope that `slope_and_offset`
+        gives.
         """
-        return self.line_at(outputs)[0]
+        return self.slope_and_offset(outputs)[0]
 
-    def with_sizes(self, errors: Mapping[int, float]) -> Self:
+    def with_errors_by_context_size(self, errors: Mapping[int, float]) -> Self:
         """Return a calibration that records the typical error at each number of examples.
 
         `errors` maps a number of examples to that error, and the calibration must have been fitted
@@ -79,6 +80,6 @@ class Calibration:
         """
         return self
 
-    def for_size(self, n_examples: int) -> Self:
+    def for_context_size(self, n_examples: int) -> Self:
         """Return the calibration to use with a context of `n_examples`: by default, this one."""
         return self

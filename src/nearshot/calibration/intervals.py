@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.links import Link
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
 from nearshot.errors import InputError
@@ -32,7 +32,7 @@ _CEILING_SLACK = 1e-9
 """Subtracted before rounding up, so that a rounding error cannot add one to a whole number."""
 
 
-class FewForInterval(Notice):
+class TooFewForInterval(Notice):
     """A notice that too few examples can be held out for a conformal interval at this level."""
 
     level: float
@@ -71,7 +71,9 @@ class ConformalIntervals(Calibration):
     """The output that says nothing about a row: the labels' mean, on the link's scale."""
 
     @classmethod
-    def fit(cls, outputs: Tensor, errors: Tensor, distances: Tensor, prior: Prior) -> Self:
+    def fit(
+        cls, outputs: Tensor, errors: Tensor, distances: Tensor, prior: CalibrationPrior
+    ) -> Self:
         """Fit intervals to held-out `outputs`, their signed `errors`, and their rows' `distances`.
 
         Each is (row,). A distance says how far a row lies from the other examples.
@@ -89,7 +91,7 @@ class ConformalIntervals(Calibration):
         scaled_errors = absolute_errors / intervals._relative_scale(outputs, distances)
         return replace(intervals, errors=scaled_errors.sort().values)
 
-    def through(self, link: Link, outputs: Tensor, y: Tensor) -> Self:
+    def with_link(self, link: Link, outputs: Tensor, y: Tensor) -> Self:
         """Return a copy that maps its predictions and intervals back through `link`.
 
         The errors must have been measured on the link's scale. `outputs` are the held-out outputs
@@ -112,17 +114,17 @@ class ConformalIntervals(Calibration):
         link = self.link
         return outputs if link is None else link.mean(outputs, self.spread)
 
-    def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
+    def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
         """Return the slope and offset of the secant from the labels' centre to each row's output.
 
         A row's predicted number is slope · output + offset. With no link, that is the identity.
         """
         if self.link_numbers is None:
             return 1.0, 0.0
-        slope = self.slope_from(outputs.new_tensor(self.centre), outputs)
+        slope = self.secant_slope(outputs.new_tensor(self.centre), outputs)
         return slope, self(outputs) - slope * outputs
 
-    def slope_from(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
+    def secant_slope(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
         """Return the secant slope of the predicted number between the output `origin` and each row.
 
         With no link, it is 1.
@@ -136,7 +138,7 @@ class ConformalIntervals(Calibration):
         end = end.where((end - start).abs() > least_step, start + least_step)
         return ((self(end) - self(start)) / (end - start)).to(outputs)
 
-    def with_sizes(self, errors: Mapping[int, float]) -> Self:
+    def with_errors_by_context_size(self, errors: Mapping[int, float]) -> Self:
         """Return a copy that records how the typical error changes with the number of examples.
 
         `errors` maps a number of examples to that error. Each is stored relative to the error at
@@ -149,7 +151,7 @@ class ConformalIntervals(Calibration):
         ]
         return replace(self, by_size=torch.tensor(by_size, dtype=torch.float64))
 
-    def for_size(self, n_examples: int) -> Self:
+    def for_context_size(self, n_examples: int) -> Self:
         """Return a copy whose errors are rescaled for a context of `n_examples`.
 
         The factor is interpolated in `by_size`, against the logarithm of the number of examples.
@@ -158,7 +160,9 @@ class ConformalIntervals(Calibration):
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
         return replace(self, errors=self.errors * factor, by_size=_no_size_factors())
 
-    def ends(self, outputs: Tensor, distances: Tensor, level: float) -> tuple[Tensor, Tensor]:
+    def interval_bounds(
+        self, outputs: Tensor, distances: Tensor, level: float
+    ) -> tuple[Tensor, Tensor]:
         """Return the lower and the upper end of each row's interval, in the number's own units.
 
         `outputs` and the rows' `distances` from the examples are (row,), and `level` is the wanted
@@ -186,7 +190,7 @@ class ConformalIntervals(Calibration):
             return float(self.errors[max(rank, 1) - 1].item())
 
         n_needed = math.ceil(level / (1 - level) - _CEILING_SLACK)
-        notify(FewForInterval(level, n_needed, n_errors))
+        notify(TooFewForInterval(level, n_needed, n_errors))
         from scipy import special
 
         root_mean_square = self.errors.square().mean().sqrt().item()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 LinkName = Literal["identity", "sqrt", "log"]
-POWERS: dict[LinkName, float] = {"identity": 1, "sqrt": 0.5, "log": 0}
+LINK_POWERS: dict[LinkName, float] = {"identity": 1, "sqrt": 0.5, "log": 0}
 """Each link's Box-Cox power."""
 
 _BISECTION_STEPS = 40
@@ -35,7 +35,7 @@ class Link(NamedTuple):
     """The largest number among the examples."""
 
     @classmethod
-    def of(cls, name: LinkName, y: Tensor) -> Self:
+    def fit(cls, name: LinkName, y: Tensor) -> Self:
         """Build the named link for the examples' numbers `y`, none of which may be negative.
 
         If some are zero, the logarithm is shifted by the smallest of the others.
@@ -43,14 +43,14 @@ class Link(NamedTuple):
         positive = y[y > 0] if y.any() else y.new_ones(1)
         has_zeros = not y.all()
         shift = positive.min().item() if name == "log" and has_zeros else 0.0
-        return cls(POWERS[name], shift, top=positive.max().item())
+        return cls(LINK_POWERS[name], shift, top=positive.max().item())
 
     @property
     def name(self) -> LinkName:
         """Return which link this is: "identity", "sqrt" or "log"."""
-        return next(name for name, power in POWERS.items() if power == self.power)
+        return next(name for name, power in LINK_POWERS.items() if power == self.power)
 
-    def admits(self, smallest: float) -> bool:
+    def is_defined_down_to(self, smallest: float) -> bool:
         """Return whether the link is defined for numbers down to `smallest`.
 
         No link takes a negative number, and an unshifted logarithm does not take zero.

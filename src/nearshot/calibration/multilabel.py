@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
 
 _WEIGHT_MEANS = (9.0, 0.2, -3.0, -1.5)
@@ -47,7 +47,7 @@ class SharedLogistic(Calibration):
     """1 if every example has a label, and otherwise 0. At 1, a row gets at least its likeliest."""
 
     @classmethod
-    def fit(cls, outputs: Tensor, y: Tensor, prior: Prior) -> tuple[Self, float]:
+    def fit(cls, outputs: Tensor, y: Tensor, prior: CalibrationPrior) -> tuple[Self, float]:
         """Fit the most probable map and its threshold, and return the map and its loss.
 
         `outputs` are held-out outputs and `y` the true 0/1 labels, both (row, label). The loss is
@@ -62,7 +62,7 @@ class SharedLogistic(Calibration):
             label_log_odds = largest_output = torch.zeros_like(y)
         else:
             # A row's own labels are left out of the frequencies, as they are out of its output.
-            label_log_odds = log_odds(y.sum(dim=0) - y, len(y) - 1)
+            label_log_odds = smoothed_log_odds(y.sum(dim=0) - y, len(y) - 1)
             largest_output = outputs.amax(dim=-1, keepdim=True).expand_as(y)
         inputs = torch.stack([outputs, label_log_odds, largest_output, torch.ones_like(y)], dim=-1)
         inputs = inputs.view(-1, len(_WEIGHT_MEANS))
@@ -76,18 +76,18 @@ class SharedLogistic(Calibration):
             bias = y.new_full(y.shape[1:], constant)
             cut = constant + slope / 2  # Halfway between the outputs 0 and 1.
         else:
-            bias = frequency * log_odds(y.sum(dim=0), len(y)) + constant
+            bias = frequency * smoothed_log_odds(y.sum(dim=0), len(y)) + constant
             cut = _choose_cut(inputs @ weights, truth)
         never_none = float(y.any(dim=1).all())
         return cls(slope, rivalry, bias, cut, never_none), least_loss
 
-    def line_at(self, outputs: Tensor) -> tuple[float, Tensor]:
+    def slope_and_offset(self, outputs: Tensor) -> tuple[float, Tensor]:
         """Return the shared slope, and the rest of each logit as an offset: (row, label)."""
         largest_output = outputs.amax(dim=-1, keepdim=True)
         return self.slope, self.bias.to(outputs) + self.rivalry * largest_output
 
 
-def log_odds(counts: Tensor, n_rows: int) -> Tensor:
+def smoothed_log_odds(counts: Tensor, n_rows: int) -> Tensor:
     """Return the smoothed log odds that a row has each label, given its `counts` in `n_rows` rows.
 
     `counts` and the result are (..., label).

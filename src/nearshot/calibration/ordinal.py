@@ -19,7 +19,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
 from nearshot.calibration.temperature import uninformed_prediction
 
@@ -27,18 +27,18 @@ _ERROR_VARIANCE_RANGE = (0.02, 1)
 """Limits on the variance of the prior's normal curve, where the levels' own variance is 1."""
 
 
-def scale_axis(n_levels: int) -> Tensor:
+def rating_axis(n_levels: int) -> Tensor:
     """Return the unit vector, (level,), whose entries rise evenly with the level and sum to 0."""
     steps = torch.arange(n_levels, dtype=torch.float64) - (n_levels - 1) / 2
     return steps / steps.norm()
 
 
-def stretched(values: Tensor, along: float, across: float) -> Tensor:
-    """Scale each row's component on `scale_axis` by `along`, and the rest of the row by `across`.
+def stretch_levels(values: Tensor, along: float, across: float) -> Tensor:
+    """Scale each row's component on `rating_axis` by `along`, and the rest of the row by `across`.
 
     `values` and the result are (..., level).
     """
-    axis = scale_axis(values.shape[-1]).to(values)
+    axis = rating_axis(values.shape[-1]).to(values)
     return across * values + (along - across) * (values @ axis)[..., None] * axis
 
 
@@ -57,7 +57,12 @@ class OrdinalScaling(Calibration):
 
     @classmethod
     def fit(
-        cls, outputs: Tensor, levels: Tensor, counts: Tensor, prior: Prior, contrast: float
+        cls,
+        outputs: Tensor,
+        levels: Tensor,
+        counts: Tensor,
+        prior: CalibrationPrior,
+        contrast: float,
     ) -> tuple[Self, float]:
         """Fit the most probable map from outputs to levels' logits, and return it and its loss.
 
@@ -67,7 +72,7 @@ class OrdinalScaling(Calibration):
         constant. The prior is a normal curve round the latent rating, as wide as its errors.
         """
         usual, log_frequencies = uninformed_prediction(counts.to(outputs).double(), prior)
-        evidence = stretched(outputs.double(), along=1, across=1 / contrast) - usual
+        evidence = stretch_levels(outputs.double(), along=1, across=1 / contrast) - usual
         positions, axis_sd = _standardise_positions(log_frequencies.exp())
         latent = evidence @ positions
 
@@ -90,14 +95,14 @@ class OrdinalScaling(Calibration):
         # Gather the four terms into one factor along the scale, one across it, and a bias.
         precision, stretch, own, frequency = weights.tolist()
         along = own + (precision + stretch) / axis_sd.item() ** 2
-        bias = precision * curve + frequency * excess_frequency - stretched(usual, along, own)
+        bias = precision * curve + frequency * excess_frequency - stretch_levels(usual, along, own)
         return cls(along, own / contrast, bias, contrast), least_loss
 
     def __call__(self, outputs: Tensor) -> Tensor:
         """Return each level's logit for the learner's `outputs`, both (row, level)."""
-        return stretched(outputs, self.along, self.across) + self.bias.to(outputs)
+        return stretch_levels(outputs, self.along, self.across) + self.bias.to(outputs)
 
-    def line_at(self, outputs: Tensor) -> tuple[float, Tensor]:
+    def slope_and_offset(self, outputs: Tensor) -> tuple[float, Tensor]:
         """Return the slope along the scale, and the rest of the logits as an offset: (row, level).
 
         Explanations split only the component along the scale, so that is the slope that they need.
@@ -109,9 +114,9 @@ def _standardise_positions(frequencies: Tensor) -> tuple[Tensor, Tensor]:
     """Return evenly spaced positions for the levels, with mean 0 and variance 1: (level,).
 
     The mean and the variance are weighted by the levels' `frequencies`. The second result is the
-    standard deviation of `scale_axis`, by which it was divided to give the positions.
+    standard deviation of `rating_axis`, by which it was divided to give the positions.
     """
-    axis = scale_axis(len(frequencies)).to(frequencies)
+    axis = rating_axis(len(frequencies)).to(frequencies)
     centred = axis - frequencies @ axis
     axis_sd = (frequencies @ centred.square()).sqrt()
     return centred / axis_sd, axis_sd

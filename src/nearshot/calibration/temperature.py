@@ -14,7 +14,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.minimise import LossExpansion, minimise_by_newton
 
 
@@ -34,7 +34,7 @@ class TemperatureScaling(Calibration):
 
     @classmethod
     def fit(
-        cls, outputs: Tensor, labels: Tensor, counts: Tensor, prior: Prior
+        cls, outputs: Tensor, labels: Tensor, counts: Tensor, prior: CalibrationPrior
     ) -> tuple[Self, float]:
         """Fit the most probable temperature and bias, and return the map and its loss.
 
@@ -82,7 +82,7 @@ class TemperatureScaling(Calibration):
         bias = (1 + best[1]) * log_frequencies
         return cls(temperature, usual, bias, prior.tie_margin, softening), least_loss
 
-    def line_at(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
+    def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
         """Return each row's softened temperature, and the offset that completes its logits.
 
         The logits are temperature · `outputs` + offset.
@@ -92,7 +92,7 @@ class TemperatureScaling(Calibration):
         return slope, self.bias.to(outputs) - slope * usual
 
 
-def uninformed_prediction(counts: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
+def uninformed_prediction(counts: Tensor, prior: CalibrationPrior) -> tuple[Tensor, Tensor]:
     """Return the output that says nothing about a row, and such a row's log probabilities.
 
     Both are (class,), and come from the smoothed `counts` of examples in each class. The output is

@@ -25,10 +25,10 @@ from nearshot.cli.reproduce import reproduce
 from nearshot.cli.serve import serve
 from nearshot.cli.suggest import suggest
 from nearshot.cli.train import train
-from nearshot.errors import NearshotError, enough_memory
-from nearshot.files.privacy import tracking_inputs
+from nearshot.errors import NearshotError, translate_memory_errors
+from nearshot.files.privacy import track_inputs
 from nearshot.notices import listening
-from nearshot.wording import printable
+from nearshot.wording import escape_control_codes
 
 app = App(
     name="nearshot",
@@ -56,7 +56,7 @@ for _position, _command in enumerate(_COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        with listening(notice_printer()), enough_memory(), tracking_inputs():
+        with listening(notice_printer()), translate_memory_errors(), track_inputs():
             # A lone hyphen is a path, though the parser would take it for a flag.
             words = ["./-" if word == "-" else word for word in arguments]
             command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
@@ -64,7 +64,7 @@ def run(arguments: Sequence[str]) -> int:
             sys.stdout.flush()
     except (NearshotError, CycloptsError) as error:
         text = sentence(error.args) if isinstance(error, NearshotError) else str(error)
-        print(f"nearshot: {printable(' '.join(text.splitlines()))}", file=sys.stderr)
+        print(f"nearshot: {escape_control_codes(' '.join(text.splitlines()))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         with suppress(OSError):  # After a hang-up there is no terminal to tell.
@@ -74,7 +74,7 @@ def run(arguments: Sequence[str]) -> int:
         _abandon_output()
         if _is_closed_pipe(error):
             return 141
-        print(f"nearshot: {printable(str(error))}.", file=sys.stderr)
+        print(f"nearshot: {escape_control_codes(str(error))}.", file=sys.stderr)
         return 2
     return 0
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import DEFAULTS, Data
-from nearshot.wording import metric_name, printable, score_text
+from nearshot.wording import escape_control_codes, format_metric_name, format_score
 
 _MOST_CLASSES = 12
 
@@ -54,9 +54,14 @@ def evaluate(
         print(json_format.dumps(summary, indent=2))
         return
     scores = summary["scores"]
-    rows = [[name, *(score_text(**one) for one in scores[name].values())] for name in scores]
-    print(*map(printable, evaluation.verdict.sentences), evaluation.how, sep="\n\n", end="\n\n")
-    print_table(["", *(metric_name(name) for name in summary["scores"]["nearshot"])], rows)
+    rows = [[name, *(format_score(**one) for one in scores[name].values())] for name in scores]
+    print(
+        *map(escape_control_codes, evaluation.verdict.sentences),
+        evaluation.how,
+        sep="\n\n",
+        end="\n\n",
+    )
+    print_table(["", *(format_metric_name(name) for name in summary["scores"]["nearshot"])], rows)
     header, classes = evaluation.class_table
     if classes:
         print()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import DEFAULTS, OUTPUT, Data
-from nearshot.wording import count
+from nearshot.wording import format_count
 
 
 def fit(
@@ -34,5 +34,7 @@ def fit(
 
     with quietly(options.quiet):
         n = len(fit_file(examples, add, output, options).examples)
-        caution = f" It contains your {count(n, 'example')}, so share it as you would share them."
+        caution = (
+            f" It contains your {format_count(n, 'example')}, so share it as you would share them."
+        )
         remark(f"Saved {output}." + caution * bool(n))

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import OUTPUT, import_plugins
 from nearshot.errors import InputError
-from nearshot.files.atomic import check_output, make_folder
-from nearshot.wording import printable
+from nearshot.files.atomic import check_output_path, make_folder
+from nearshot.wording import escape_control_codes
 
 _PROMPTS, _EXAMPLES = range(30, 10_001), range(2, 257)
 
@@ -99,32 +99,45 @@ def identify(
 def _of_run(
     folder: Path, output: Path, seed: int | None, tolerance: float
 ) -> tuple[Any, Any, Path]:
-    from nearshot.research.analysis.history import SavedRun
     from nearshot.research.analysis.identification import identify
-    from nearshot.research.reports.identification import PAGE, run_tables, write_run
+    from nearshot.research.analysis.saved_run import SavedRun
+    from nearshot.research.reports.identification import (
+        REPORT_PAGE,
+        format_run_tables,
+        write_run_report,
+    )
 
     saved = SavedRun.open(folder, seed)
-    check_output(make_folder(output) / PAGE)
+    check_output_path(make_folder(output) / REPORT_PAGE)
     n_context = saved.run.plan.n_context
-    result = identify(saved.learner(), saved.task, n_context=n_context, tolerance=tolerance)
+    result = identify(saved.restore_learner(), saved.task, n_context=n_context, tolerance=tolerance)
     ranked = dict.fromkeys([result.nearest, *result.table["candidate"]])
     shown = list(dict.fromkeys([*list(ranked)[:3], "mean", "constant"]))
-    page = write_run(output, result, saved.over_training(shown), saved.beside(shown))
-    return result.as_json(), run_tables(result), page
+    page = write_run_report(
+        output, result, saved.track_agreement(shown), saved.compare_with_candidates(shown)
+    )
+    return result.as_json(), format_run_tables(result), page
 
 
 def _of_language_model(
     name: str, texts: tuple[Path, str] | None, output: Path, settings: dict[str, Any]
 ) -> tuple[Any, Any, Path]:
-    from nearshot.research.analysis.language_models import question
-    from nearshot.research.reports.identification import PAGE
-    from nearshot.research.reports.language_model import language_model_tables, write_language_model
+    from nearshot.research.analysis.language_models import identify_language_model
+    from nearshot.research.reports.identification import REPORT_PAGE
+    from nearshot.research.reports.language_model import (
+        format_language_model_tables,
+        write_language_model_report,
+    )
     from nearshot.workflows.labelled_texts import read_labelled_texts
 
     labelled = read_labelled_texts(*texts) if texts else None
-    check_output(make_folder(output) / PAGE)
-    found = question(name, labelled, **settings)
-    return found.as_json(), language_model_tables(found), write_language_model(output, found)
+    check_output_path(make_folder(output) / REPORT_PAGE)
+    found = identify_language_model(name, labelled, **settings)
+    return (
+        found.as_json(),
+        format_language_model_tables(found),
+        write_language_model_report(output, found),
+    )
 
 
 def _show(result: dict[str, Any], tables: Any, as_json: bool) -> None:
@@ -133,7 +146,7 @@ def _show(result: dict[str, Any], tables: Any, as_json: bool) -> None:
     if as_json:
         print(json_format.dumps(result, indent=2))
         return
-    print(printable(result["summary"]))
+    print(escape_control_codes(result["summary"]))
     for header, rows in tables:
         print()
         print_table(header, rows)

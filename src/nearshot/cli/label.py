@@ -11,7 +11,7 @@ from pathlib import Path
 from nearshot.cli.messages import quietly, remark, sentence
 from nearshot.cli.options import DEFAULTS, Data
 from nearshot.notices import collected, notify
-from nearshot.wording import Option, printable
+from nearshot.wording import Option, escape_control_codes
 
 
 def label(
@@ -68,7 +68,7 @@ def label(
         def announce() -> None:
             gc.freeze()  # Each full collection would look through all that PyTorch has loaded.
             remark(f"Your labels are saved in {path}. Press Ctrl-C here to stop.")
-            print(f"Label {printable(data.name)} at {address}", flush=True)
+            print(f"Label {escape_control_codes(data.name)} at {address}", flush=True)
             if not no_browser:  # A browser that runs in the terminal would not return.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
-from nearshot.wording import Option, printable
+from nearshot.wording import Option, escape_control_codes
 
 
 class _Remark(Notice):
@@ -36,7 +36,7 @@ def notice_printer() -> Callable[[Notice], None]:
     def show(notice: Notice) -> None:
         if (text := sentence(notice.words())) not in shown:
             shown.add(text)
-            print(f"note: {printable(text)}", file=sys.stderr)
+            print(f"note: {escape_control_codes(text)}", file=sys.stderr)
 
     return show
 

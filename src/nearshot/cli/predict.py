@@ -8,7 +8,7 @@ from typing import Annotated
 
 from nearshot.cli.messages import quietly, remark
 from nearshot.cli.options import DEFAULTS, OUTPUT, Data
-from nearshot.wording import count
+from nearshot.wording import format_count
 
 
 def predict(
@@ -84,6 +84,6 @@ def predict(
         answering.finish()
         if output:
             accepted = f", and accepted {tally.accepted:,}" * bool(accept)
-            remark(f"Answered {count(tally.answered, 'row')} in {output}{accepted}.")
+            remark(f"Answered {format_count(tally.answered, 'row')} in {output}{accepted}.")
         if shares:
             remark(f"The shares are in {shares}.")

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from nearshot.cli.messages import quietly
 from nearshot.errors import InputError
-from nearshot.wording import Option, printable
+from nearshot.wording import Option, escape_control_codes
 from nearshot.workflows.options import DataOptions
 
 
@@ -68,5 +68,5 @@ def serve(
 
             watched = Watched(model, options)
         with server.listen(host, port) as listener, watched.watching():
-            line = f"Serving {printable(str(model))} at {server.address_of(listener)}"
+            line = f"Serving {escape_control_codes(str(model))} at {server.address_of(listener)}"
             server.run(service(watched, token or None), listener, lambda: print(line, flush=True))

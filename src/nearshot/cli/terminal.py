@@ -20,8 +20,8 @@ from nearshot.data.output_columns import (
     read_reasons,
 )
 from nearshot.data.table import Origin
-from nearshot.files.csv_output import as_delimited
-from nearshot.wording import printable
+from nearshot.files.csv_output import format_delimited
+from nearshot.wording import escape_control_codes
 
 _MOST_ROWS = 50
 _COLUMN_WIDTH = 13
@@ -40,7 +40,7 @@ def _pipe(frames: Iterable[pl.DataFrame], like: Origin, raw: bool) -> None:
     """Write CSV with formulas guarded, since what is piped often ends in a file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    sys.stdout.writelines(as_delimited(frames, like, guards=not raw))
+    sys.stdout.writelines(format_delimited(frames, like, guard_formulas=not raw))
 
 
 def show_rows(frame: pl.DataFrame, like: Origin, raw: bool) -> None:
@@ -107,4 +107,4 @@ def _text(cell: Any, most: int = 200) -> Text:
     if isinstance(cell, float):
         cell = f"{cell:.2f}" if 1 <= abs(cell) < 1e9 else f"{cell:.3g}"
     text = "" if cell is None else str(cell)
-    return Text(printable(text if len(text) <= most else text[: most - 1] + "…"))
+    return Text(escape_control_codes(text if len(text) <= most else text[: most - 1] + "…"))

@@ -41,25 +41,25 @@ def train(
         No notices and no progress bars.
     """
     from nearshot.cli.terminal import print_table
-    from nearshot.research.runs.run_file import jobs, override, read_run_file
-    from nearshot.research.runs.sweep import RESULTS, run_sweep
-    from nearshot.training.team import joined_team
+    from nearshot.research.runs.run_file import plan_runs, read_run_file, with_setting
+    from nearshot.research.runs.sweep import RESULTS_FILE, run_sweep
+    from nearshot.training.team import join_team
 
     if cluster and "WORLD_SIZE" in os.environ:
         raise InputError("Use either torchrun, for one large run, or --cluster, for a sweep.")
     import_plugins(plugin)
     document = read_run_file(run_file)
     for key, value in _settings(overrides):
-        document = override(document, key, value)
+        document = with_setting(document, key, value)
     try:
-        planned = jobs(document)
+        planned = plan_runs(document)
     except InputError as error:
         raise InputError(f"{run_file}: {error}") from error
-    with joined_team() as team, quietly(quiet or not team.leads), spread_over(cluster) as mapper:
+    with join_team() as team, quietly(quiet or not team.is_leader), spread_over(cluster) as mapper:
         results = run_sweep(planned, output, mapper if cluster else None).drop("run")
-        if team.leads:
+        if team.is_leader:
             print_table(results.columns, results.rows())
-        remark(f"The results are in {output / RESULTS}.")
+        remark(f"The results are in {output / RESULTS_FILE}.")
 
 
 def _settings(flags: Sequence[str]) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,7 @@
 """Stopping or pausing long work from another thread.
 
 A thread cannot be stopped from outside, so long loops call `check_cancelled` between their steps.
-The events that it checks are context variables, which `side_by_side` passes on to its threads.
+The events that it checks are context variables, which `parallel_map` passes on to its threads.
 """
 
 import threading

@@ -22,7 +22,7 @@ _LARGEST_EXPONENT = 700
 """`math.exp` overflows a little past this."""
 
 
-def margins(
+def nearest_label_margins(
     queries: Float[Tensor, "query dim"],
     x: Float[Tensor, "example dim"],
     labels: Int[Tensor, " example"],
@@ -41,7 +41,7 @@ def margins(
     return to_rival - to_nearest - rounding
 
 
-def certified(
+def is_vote_certified(
     margin: Float[Tensor, "*query"], xi1: float, n_context: int, *, rival_weight: float = 1.0
 ) -> Bool[Tensor, "*query"]:
     """Return whether each query's `margin` proves that its nearest example wins a softmax vote.

@@ -39,7 +39,7 @@ def usable_cores() -> int:
     """Return how many cores the calling code may keep busy.
 
     That is the smaller of the process's CPU quota and the user's limit on PyTorch's threads. A
-    worker of `side_by_side` gets only its share of them.
+    worker of `parallel_map` gets only its share of them.
     """
     return min(_cpu_quota(), _thread_budget.get() or torch.get_num_threads())
 
@@ -60,8 +60,8 @@ def threads_for(operations: float) -> AbstractContextManager[None]:
     return _limit_threads(usable_cores() if operations > _OPERATIONS_WORTH_TORCH_THREADS else 1)
 
 
-def pieces_for(n_rows: int, max_rows_per_piece: int, operations: float) -> int:
-    """Return how many even pieces to split `n_rows` rows into, for `side_by_side`.
+def count_parallel_pieces(n_rows: int, max_rows_per_piece: int, operations: float) -> int:
+    """Return how many even pieces to split `n_rows` rows into, for `parallel_map`.
 
     `operations` estimates the floating-point operations for all the rows. If that repays using
     every core, the result is a multiple of their number, so that all stay busy to the end. It is
@@ -72,7 +72,7 @@ def pieces_for(n_rows: int, max_rows_per_piece: int, operations: float) -> int:
     return min(n_rows, n_cores * pieces_per_core)
 
 
-def side_by_side(
+def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], operations: float
 ) -> Iterator[Result]:
     """Yield `function(item)` for each item in order, using a pool of threads if the work is large.

@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.core.cores import side_by_side
+from nearshot.core.cores import parallel_map
 
 _TILE = 1024
 """The most queries, and the most keys, that are compared at once."""
@@ -35,7 +35,7 @@ def nearest_keys(
 
     strips = [slice(start, start + _TILE) for start in range(0, len(queries), _TILE)]
     operations = len(queries) * len(keys) * (_OVERHEAD_PER_PAIR + keys.shape[1])
-    squares, indices = zip(*side_by_side(search_strip, strips, operations), strict=True)
+    squares, indices = zip(*parallel_map(search_strip, strips, operations), strict=True)
     return torch.cat(squares), torch.cat(indices)
 
 

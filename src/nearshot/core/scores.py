@@ -23,7 +23,7 @@ class Score(NamedTuple):
     high: float
 
 
-def share(hits: NDArray[np.bool_]) -> Score:
+def score_proportion(hits: NDArray[np.bool_]) -> Score:
     """Return the proportion of `hits` that are true, with Wilson's 95% interval."""
     from scipy import stats
 
@@ -31,7 +31,9 @@ def share(hits: NDArray[np.bool_]) -> Score:
     return Score(float(hits.mean()), float(interval.low), float(interval.high))
 
 
-def bootstrapped(metric: Callable[..., SupportsFloat], *columns: NDArray[Any], seed: int) -> Score:
+def score_by_bootstrap(
+    metric: Callable[..., SupportsFloat], *columns: NDArray[Any], seed: int
+) -> Score:
     """Return `metric(*columns)`, with a 95% percentile bootstrap interval.
 
     The columns have one entry for each row, and rows are resampled whole. `metric` may return NaN

@@ -13,7 +13,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _keep_truths_apart(cls, given: object, validate: Callable[[object], Self]) -> Self:
+    def _reject_booleans_as_numbers(cls, given: object, validate: Callable[[object], Self]) -> Self:
         """Validate the `given` settings, and raise `ValueError` if a Boolean became a number.
 
         pydantic would take true for 1. Its strict mode would not, but would also refuse a list for
@@ -70,7 +70,7 @@ class Shape(NamedTuple):
     channels: int
 
 
-def name_of(instance: object, catalogue: Mapping[str, type]) -> str:
+def catalogue_name(instance: object, catalogue: Mapping[str, type]) -> str:
     """Return the key under which `catalogue` lists the exact class of `instance`.
 
     If the class is not listed, return its Python name.

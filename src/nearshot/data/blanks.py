@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text
-from nearshot.data.matching import are_new
+from nearshot.data.matching import mask_new_rows
 from nearshot.data.table import Table
 
 Mask = NDArray[np.bool_]
@@ -44,7 +44,7 @@ def blank_rows(table: Table, names: Iterable[str] = ()) -> Mask:
         return np.asarray(np.isnan(table.matrix).all(axis=1))
     is_blank = np.ones(len(table), dtype=bool)
     for name in list(names) or table.columns:
-        actual_name = table.find(name)
+        actual_name = table.find_column(name)
         if not actual_name:
             continue
         is_blank &= blank_cells(table.columns[actual_name])
@@ -53,7 +53,7 @@ def blank_rows(table: Table, names: Iterable[str] = ()) -> Mask:
     return is_blank
 
 
-def columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[str]:
+def find_columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[str]:
     """Return the names of the columns that the examples fill in, and nearly all queries do not.
 
     A column that is about as sparse in both is not among them. Wholly blank queries do not count,
@@ -68,7 +68,9 @@ def columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[str]:
     left_blank = []
     for name, example_column in examples.columns.items():
         query_columns = [
-            batch.columns[actual_name] for batch in batches if (actual_name := batch.find(name))
+            batch.columns[actual_name]
+            for batch in batches
+            if (actual_name := batch.find_column(name))
         ]
         if query_columns and _is_left_blank(example_column, query_columns, n_queries):
             left_blank.append(name)
@@ -88,7 +90,7 @@ def _drop_blank_rows_and_examples(examples: Table, queries: Sequence[Table]) -> 
     are_few = sum(map(len, batches)) < _MAX_QUERIES_PER_EXAMPLE * len(examples)
     columns = (column for batch in batches for column in batch.columns.values())
     if are_few and any(blank_cells(column).any() for column in columns):
-        return [batch.take(np.flatnonzero(are_new(examples, batch))) for batch in batches]
+        return [batch.take(np.flatnonzero(mask_new_rows(examples, batch))) for batch in batches]
     return batches
 
 

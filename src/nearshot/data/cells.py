@@ -41,34 +41,34 @@ def normalise_text(text: str) -> str:
     return " ".join(composed.translate(_TO_ASCII).split())
 
 
-def fold(text: str) -> str:
+def fold_case(text: str) -> str:
     """Return a key for comparing names or labels that ignores case, spacing and typography."""
     return normalise_text(text).casefold()
 
 
-def loosely(text: str) -> str:
+def fold_loosely(text: str) -> str:
     """Return a key for comparing text that ignores case, spacing, typography and final punctuation.
 
     "Refund." and "refund" have the same key. Punctuation is dropped only after a letter or digit,
     so "..." and "?." keep theirs.
     """
-    folded = fold(text)
+    folded = fold_case(text)
     stem = folded.rstrip(_TRAILING_PUNCTUATION)
     return stem if stem[-1:].isalnum() else folded
 
 
-def first_alike(names: Iterable[str]) -> tuple[str, str] | None:
+def find_similar_pair(names: Iterable[str]) -> tuple[str, str] | None:
     """Return two of the distinct `names` that differ only in case, spacing or final punctuation.
 
     The result is None if there is no such pair.
     """
-    for first, second in pairwise(sorted(names, key=loosely)):
-        if loosely(first) == loosely(second):
+    for first, second in pairwise(sorted(names, key=fold_loosely)):
+        if fold_loosely(first) == fold_loosely(second):
             return first, second
     return None
 
 
-def mended(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Return the text with each surrogate code point replaced by the replacement character.
 
     A cut in the middle of an emoji leaves a surrogate behind, which cannot be stored as UTF-8.
@@ -85,7 +85,7 @@ def is_empty(cell: object) -> bool:
     return cell is None or type(cell).__name__ in _PANDAS_MISSING_TYPES
 
 
-def spell(cell: object) -> str:
+def format_cell(cell: object) -> str:
     """Return a cell's text as a person would write it: 7 rather than 7.0, and a list as JSON."""
     if (
         isinstance(cell, float | np.floating)
@@ -93,10 +93,10 @@ def spell(cell: object) -> str:
         and math.fabs(cell) < _EXACT_INTEGER_BOUND
     ):
         return str(int(cell))
-    return json_text(cell) if isinstance(cell, list | dict) else str(cell)
+    return to_json_text(cell) if isinstance(cell, list | dict) else str(cell)
 
 
-class Written(float):
+class VerbatimFloat(float):
     """A float that remembers the `text` it was read from: 1.10, or more digits than it can hold."""
 
     def __init__(self, text: str) -> None:
@@ -107,29 +107,30 @@ class Written(float):
         return self.text
 
 
-def json_text(value: object) -> str:
-    """Serialise a value as JSON, keeping the original digits of each `Written` or `Decimal`.
+def to_json_text(value: object) -> str:
+    """Serialise a value as JSON, keeping the original digits of each `VerbatimFloat` or `Decimal`.
 
     `json.dumps` cannot write a number with the digits that it came with.
     """
     if isinstance(value, dict):
-        pairs = (f"{json_text(key)}: {json_text(item)}" for key, item in value.items())
+        pairs = (f"{to_json_text(key)}: {to_json_text(item)}" for key, item in value.items())
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(json_text, value)) + "]"
-    if isinstance(value, Written | Decimal):
+        return "[" + ", ".join(map(to_json_text, value)) + "]"
+    if isinstance(value, VerbatimFloat | Decimal):
         return str(value)
     return _JSON_ENCODER.encode(value)
 
 
-def spelled(column: pl.Series) -> list[str]:
+def format_cells(column: pl.Series) -> list[str]:
     """Return a list of each cell's text, without outer spaces, and "" where the cell is empty.
 
-    Prefer this to `as_text` for a few rows, where its Polars calls cost more than a prediction.
+    Prefer this to `to_text_format` for a few rows, where its Polars calls cost more than a
+    prediction.
     """
     if column.dtype == pl.String:
         return [cell.strip() if cell else "" for cell in column.to_list()]
-    return ["" if is_empty(cell) else spell(cell).strip() for cell in column.to_list()]
+    return ["" if is_empty(cell) else format_cell(cell).strip() for cell in column.to_list()]
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -137,7 +138,7 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_integer():
         column = column.cast(pl.String)
     elif column.dtype != pl.String:
-        texts = [None if is_empty(cell) else spell(cell) for cell in column.to_list()]
+        texts = [None if is_empty(cell) else format_cell(cell) for cell in column.to_list()]
         column = pl.Series(column.name, texts, dtype=pl.String)
     return column.str.strip_chars().replace("", None)
 
@@ -149,7 +150,7 @@ def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
     as text, so that no digit is lost.
     """
     if set(map(type, cells)) <= {str, type(None)}:
-        return text_column(name, [cell or None for cell in cells])
+        return build_text_column(name, [cell or None for cell in cells])
     cells = [None if is_empty(cell) else cell for cell in cells]
     cell_types = {type(cell) for cell in cells} - {type(None)}
 
@@ -177,16 +178,16 @@ def column_from_cells(name: str, cells: Sequence[Any]) -> pl.Series:
         return build(lambda time: time.replace(tzinfo=None), pl.Time)
     if all_are(datetime.timedelta):
         return pl.Series(name, cells, dtype=pl.Duration("us"))
-    return text_column(name, [None if cell is None else spell(cell) for cell in cells])
+    return build_text_column(name, [None if cell is None else format_cell(cell) for cell in cells])
 
 
-def text_column(name: str, cells: Sequence[str | None]) -> pl.Series:
+def build_text_column(name: str, cells: Sequence[str | None]) -> pl.Series:
     """Build a column of strings, replacing any characters that UTF-8 cannot encode."""
     try:
         return pl.Series(name, cells, dtype=pl.String)
     except UnicodeEncodeError:
-        encodable = [mended(cell) if cell else cell for cell in cells]
-        return pl.Series(mended(name), encodable, dtype=pl.String)
+        encodable = [replace_surrogates(cell) if cell else cell for cell in cells]
+        return pl.Series(replace_surrogates(name), encodable, dtype=pl.String)
 
 
 def _to_naive_datetime(moment: datetime.date) -> datetime.datetime:

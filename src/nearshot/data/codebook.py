@@ -9,13 +9,13 @@ import numpy as np
 from nearshot.data import limits
 from nearshot.data.cells import is_empty
 from nearshot.errors import InputError
-from nearshot.wording import Option, listing, quote
+from nearshot.wording import Option, format_list, quote
 
 Codebook = dict[Any, str]
 """Each class's label and description, in the user's order. No description is an empty string."""
 
 
-def codebook_from(classes: object) -> Codebook:
+def build_codebook(classes: object) -> Codebook:
     """Build a codebook from a caller's list of labels, or mapping of labels to descriptions.
 
     None gives an empty codebook. Any other value that is not such a collection is an `InputError`.
@@ -34,10 +34,10 @@ def codebook_from(classes: object) -> Codebook:
         (label.item() if isinstance(label, np.generic) else label, description)
         for label, description in entries
     ]
-    return checked_codebook(python_entries, source="classes")
+    return validate_codebook(python_entries, source="classes")
 
 
-def checked_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> Codebook:
+def validate_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> Codebook:
     """Validate (label, description) pairs, and return them as a codebook.
 
     There must be at least two classes, each named once, and each description must be text or
@@ -53,7 +53,7 @@ def checked_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> Co
     label_counts = Counter(label for label, _ in entries)
     repeated = [label for label, count in label_counts.items() if count > 1]
     if repeated:
-        raise InputError(source, f" names {listing(repeated)} twice.")
+        raise InputError(source, f" names {format_list(repeated)} twice.")
     if len(entries) < 2:
         raise InputError(source, f" must name at least two classes, and names {len(entries)}.")
     return {

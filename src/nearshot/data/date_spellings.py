@@ -99,7 +99,7 @@ class DateSpelling(NamedTuple):
         return self.fields["day"].year
 
 
-def readings(text: str, first_year: int = DEFAULT_FIRST_YEAR) -> dict[DateOrder, float]:
+def parse_date(text: str, first_year: int = DEFAULT_FIRST_YEAR) -> dict[DateOrder, float]:
     """Return the date that a text spells, in days since 1970, under each order that it allows.
 
     The keys are "day" and "month", for whichever comes first. An unambiguous layout such as
@@ -218,7 +218,7 @@ def parse_numeric_date(text: str) -> float | None:
         case 5:
             return value - SERIAL_OF_1970
         case 8:
-            return readings(f"{text[:4]}-{text[4:6]}-{text[6:8]}").get("day")
+            return parse_date(f"{text[:4]}-{text[4:6]}-{text[6:8]}").get("day")
         case 9 | 10:
             return value / SECONDS_PER_DAY
         case 12 | 13:

@@ -14,11 +14,11 @@ from nearshot.data.cells import as_text
 from nearshot.data.date_spellings import (
     DEFAULT_FIRST_YEAR,
     expand_year,
+    parse_date,
     parse_numeric_date,
-    readings,
     split_date,
 )
-from nearshot.data.gaps import Gaps, is_mostly_parseable, look_up_values, without_marks
+from nearshot.data.gaps import GapTolerance, drop_missing_marks, is_mostly_parseable, look_up_values
 from nearshot.data.table import DateOrder, Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, notify
@@ -116,7 +116,7 @@ class NumbersAreDates(ColumnNotice):
     says = "{source:prefix}in column {column:quote}, numbers are read as dates: {text} is {date}."
 
 
-def order_from(setting: str | None) -> DateOrder | None:
+def parse_date_order(setting: str | None) -> DateOrder | None:
     """Return the date order that the `dates` option names, such as "day" for "day-first".
 
     An unset option gives None, and an unknown value raises an `InputError`.
@@ -125,7 +125,7 @@ def order_from(setting: str | None) -> DateOrder | None:
         return None
     if setting not in _ORDER_BY_OPTION:
         raise InputError(
-            Option("dates", in_python="dates"),
+            Option("dates", python_text="dates"),
             f" must be day-first, month-first or year-first, not {quote(setting)}.",
         )
     return _ORDER_BY_OPTION[setting]
@@ -152,20 +152,20 @@ def holds_dates(texts: pl.Series) -> bool:
     Months with no day count only if every cell is a date, since 2011-12 may be a season. A
     spreadsheet's serial numbers may be mixed in with the written dates.
     """
-    spellings = without_marks(texts).unique()
+    spellings = drop_missing_marks(texts).unique()
     if spellings.is_empty() or not spellings.str.contains(_DIGIT).any():
         return False
-    if all(map(readings, spellings)):
+    if all(map(parse_date, spellings)):
         return True
     is_serial = texts.str.contains(_SERIAL_NUMBER)
-    non_serials = without_marks(texts.filter(~is_serial))
+    non_serials = drop_missing_marks(texts.filter(~is_serial))
     has_enough = len(non_serials) >= _MIN_SPELLED_SHARE * len(texts)
     return has_enough and is_mostly_parseable(non_serials, _is_date_with_day)
 
 
 def _is_date_with_day(text: str) -> bool:
     """Return whether a text is a valid date that names a day, and not just a month."""
-    if not readings(text):
+    if not parse_date(text):
         return False
     spelling = split_date(text)
     return spelling is not None and spelling.has_day
@@ -178,13 +178,13 @@ def infer_date_order(texts: Iterable[str]) -> DateOrder | None:
     """
     proven_orders: set[DateOrder] = set()
     for text in texts:
-        days_by_order = readings(text)
+        days_by_order = parse_date(text)
         if len(days_by_order) == 1:
             proven_orders.update(days_by_order)
     return proven_orders.pop() if len(proven_orders) == 1 else None
 
 
-def order_shown(table: Table) -> DateOrder | None:
+def infer_table_date_order(table: Table) -> DateOrder | None:
     """Return the order of day and month that a table's columns of text prove between them.
 
     The result is None if no column proves an order, or if they disagree. A column that could have
@@ -214,7 +214,7 @@ def warn_if_year_looks_first(table: Table, texts: pl.Series) -> None:
     """
     if table.date_order is not None:
         return
-    texts = without_marks(texts)
+    texts = drop_missing_marks(texts)
     if not _could_have_year_first(texts):
         return
     n_first_values = texts.str.extract(_SHORT_YEAR_FIRST, group_index=1).n_unique()
@@ -229,7 +229,7 @@ def infer_first_year(texts: Iterable[str]) -> int:
     The span is the one that keeps the dates closest together. If some years have four digits, it
     is centred on their median.
     """
-    years = [spelling.year for text in texts if readings(text) and (spelling := split_date(text))]
+    years = [spelling.year for text in texts if parse_date(text) and (spelling := split_date(text))]
     if not years:
         return DEFAULT_FIRST_YEAR
     full_years = sorted(int(year) for year in years if len(year) == 4)
@@ -251,7 +251,7 @@ def read_dates(
     name: str,
     examples_order: DateOrder | None,
     first_year: int = DEFAULT_FIRST_YEAR,
-    gaps: Gaps = "marks",
+    gaps: GapTolerance = "marks",
 ) -> NDArray[np.float64]:
     """Return the column `name` as days since 1970, with NaN for missing cells.
 
@@ -268,7 +268,7 @@ def read_dates(
     texts = respell_rare_orders(as_text(column), stated_order)
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     readings_by_text = {
-        text: days_by_order for text in spellings if (days_by_order := readings(text, first_year))
+        text: days_by_order for text in spellings if (days_by_order := parse_date(text, first_year))
     }
     order = _choose_order(table, name, readings_by_text, examples_order)
     _warn_of_unlikely_century(table, name, readings_by_text, first_year)

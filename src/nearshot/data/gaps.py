@@ -19,7 +19,7 @@ from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, notify
 from nearshot.wording import Option, quote
 
-Gaps = Literal["marks", "words", "slips"]
+GapTolerance = Literal["marks", "words", "slips"]
 """Which cells may count as missing: marks alone, marks and words, or slips as well."""
 
 DATABASE_NULL = "\\N"
@@ -49,7 +49,7 @@ _MAX_SCALE_POINTS = 10
 """With more distinct values than this, a column holds measurements and not a scale's levels."""
 
 
-class MarksOfMissing(ColumnNotice):
+class CellsCountAsMissing(ColumnNotice):
     """A notice that some filled cells, which hold no value, count as missing."""
 
     marks: list[str]
@@ -66,10 +66,10 @@ class UnparseableCellError(InputError):
 
 def column_kind_option(name: str, kind: str) -> Option:
     """Return the option, for use in a message, that has the column `name` read as `kind`."""
-    return Option("column", (f"{name}={kind}",), in_python=f"columns={{{name!r}: {kind!r}}}")
+    return Option("column", (f"{name}={kind}",), python_text=f"columns={{{name!r}: {kind!r}}}")
 
 
-def without_marks(texts: pl.Series) -> pl.Series:
+def drop_missing_marks(texts: pl.Series) -> pl.Series:
     """Return the texts without nulls, and without marks of a missing value such as NA."""
     return texts.filter(~texts.str.contains(_MISSING_MARK))
 
@@ -81,7 +81,7 @@ def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> boo
     Other unparsed cells are tolerated only among varied values: levels such as 2, 4 and "more" are
     categories, but a word among measurements is a gap.
     """
-    texts = without_marks(texts)
+    texts = drop_missing_marks(texts)
     if texts.str.contains(_DIGIT).sum() < _MIN_SHARE_WITH_DIGITS * len(texts):
         return False
     parsed_spellings = [text for text in texts.unique() if parse(text)]
@@ -118,7 +118,7 @@ def look_up_values(
     table: Table,
     texts: pl.Series,
     value_by_text: Mapping[str, float],
-    gaps: Gaps,
+    gaps: GapTolerance,
     *,
     kind: str,
     remedy: str,
@@ -138,19 +138,19 @@ def look_up_values(
     refused = _refused_cells(unparsed, gaps, has_values=bool(value_by_text))
     if not refused.is_empty():
         text = refused[0]
-        place = table.place(texts.index_of(text) or 0, texts.name)
+        place = table.describe_cell(texts.index_of(text) or 0, texts.name)
         raise UnparseableCellError(f"{place} holds {quote(text)} where a {kind} belongs. {remedy}")
     marks = unparsed.unique(maintain_order=True).to_list()
-    notify(MarksOfMissing(table.source, texts.name, marks, len(unparsed)))
+    notify(CellsCountAsMissing(table.source, texts.name, marks, len(unparsed)))
     return values
 
 
-def _refused_cells(unparsed: pl.Series, gaps: Gaps, *, has_values: bool) -> pl.Series:
+def _refused_cells(unparsed: pl.Series, gaps: GapTolerance, *, has_values: bool) -> pl.Series:
     """Return those of a column's `unparsed` cells that `gaps` does not allow to count as missing.
 
     `has_values` says whether any other cell of the column did parse.
     """
-    words_and_slips = without_marks(unparsed)
+    words_and_slips = drop_missing_marks(unparsed)
     if gaps == "marks":
         return words_and_slips
     # With many different words and not one value, it is some other column under this name.

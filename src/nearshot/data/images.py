@@ -72,10 +72,10 @@ def count_pixels(file: io.BytesIO) -> int:
             n_pixels = int(image.width * image.height)
     except Exception:  # Each of Pillow's decoders fails in its own way.
         return 0
-    return n_pixels if n_pixels <= limits.IMAGE_PIXELS.most else 0
+    return n_pixels if n_pixels <= limits.IMAGE_PIXELS.maximum else 0
 
 
-def plain_image() -> "Image":
+def make_placeholder_image() -> "Image":
     """Return a small black image, for trying out an encoder."""
     return _import_pillow("Image").new("RGB", _PLACEHOLDER_SIZE)
 

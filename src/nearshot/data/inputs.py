@@ -21,15 +21,20 @@ from numpy.typing import NDArray
 from nearshot.data import limits
 from nearshot.data.cells import (
     as_text,
+    build_text_column,
     column_from_cells,
-    fold,
+    fold_case,
     is_empty,
-    json_text,
-    mended,
-    text_column,
+    replace_surrogates,
+    to_json_text,
 )
 from nearshot.data.images import image_table
-from nearshot.data.table import Table, numbered, refuse_repeats, titles_of
+from nearshot.data.table import (
+    Table,
+    check_distinct_names,
+    number_repeated_titles,
+    report_numbered_titles,
+)
 from nearshot.errors import InputError
 from nearshot.wording import quote
 
@@ -56,7 +61,7 @@ def as_table(X: Any, like: Table | None = None) -> Table:
     table = X if isinstance(X, Table) else _convert_to_table(X, like)
     if not len(table):
         raise InputError("X has no rows (0 samples).")
-    return table.within_limits()
+    return table.check_limits()
 
 
 def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
@@ -72,7 +77,7 @@ def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
         y = y.tolist()
     elif isinstance(y, np.ndarray):
         y = np.asarray(y)
-    cells = y.to_list() if hasattr(y, "to_list") else gathered(y)
+    cells = y.to_list() if hasattr(y, "to_list") else materialise(y)
     if isinstance(cells, pl.DataFrame | nw.DataFrame):
         cells = cells.to_numpy()
     # NumPy would spell a NaN among strings "nan", and turn nullable integers into floats.
@@ -87,7 +92,7 @@ def as_vector(y: Any, n_rows: int, name: str) -> NDArray[Any]:
     return np.array(vector)
 
 
-def gathered(X: Any) -> Any:
+def materialise(X: Any) -> Any:
     """Return a collection in memory, as a Polars or narwhals frame, a mapping, an array or a list.
 
     Lazy frames are collected, sparse matrices are made dense, and series and iterators become
@@ -138,7 +143,7 @@ def _simplify_array(array: NDArray[Any]) -> NDArray[Any] | dict[str, Any]:
         is_masked = np.ma.getmaskarray(array)
         return np.where(is_masked, None, array.data.astype(object))  # type: ignore[call-overload]
     if array.dtype.names:
-        return {name: gathered(array[name]) for name in array.dtype.names}
+        return {name: materialise(array[name]) for name in array.dtype.names}
     if array.dtype.kind in "Mm":  # Python's own types hold no finer unit than microseconds.
         return array.astype(f"{array.dtype.kind}8[us]").astype(object)
     return np.asarray(array)
@@ -147,8 +152,8 @@ def _simplify_array(array: NDArray[Any]) -> NDArray[Any] | dict[str, Any]:
 def _number_repeated_columns(frame: Any) -> Any:
     """Return a pandas frame with its repeated column names numbered, and give a notice of them."""
     titles = list(map(str, frame.columns))
-    names = numbered(titles)
-    titles_of(names, titles, source="")  # Only for its notice.
+    names = number_repeated_titles(titles)
+    report_numbered_titles(names, titles, source="")  # Only for its notice.
     return frame.set_axis(names, axis="columns")
 
 
@@ -181,17 +186,17 @@ def _convert_to_table(X: Any, like: Table | None) -> Table:
     Named columns that the examples' table, `like`, does not have may be left unconverted.
     """
     if not isinstance(X, list):
-        X = gathered(X)
+        X = materialise(X)
     # This shortcut spares the prediction for a single text a tenth of its time.
     if type(X) is list and set(map(type, X)) == {str}:
-        return Table(text_column("text", [cell or None for cell in X]).to_frame(), "texts")
+        return Table(build_text_column("text", [cell or None for cell in X]).to_frame(), "texts")
     if isinstance(X, pl.DataFrame):
         return Table(X)
     if isinstance(X, nw.DataFrame):
         # narwhals' own `to_polars` needs pyarrow, and refuses mixed cells.
         return _table_from_columns(dict(zip(X.columns, X.iter_columns(), strict=True)), like)
     if isinstance(X, Mapping):
-        return _table_from_columns({name: gathered(cells) for name, cells in X.items()}, like)
+        return _table_from_columns({name: materialise(cells) for name, cells in X.items()}, like)
     if isinstance(X, list):
         return _table_from_list(X, like)
     return _table_from_array(X)
@@ -208,9 +213,9 @@ def _table_from_list(rows: list[Any], like: Table | None) -> Table:
         names = dict.fromkeys(name for row in rows for name in row)
         return _table_from_columns({name: [row.get(name) for row in rows] for name in names}, like)
     if _is_sparse(rows[0]):
-        return _table_from_numbers(np.vstack([gathered(row) for row in rows]))
+        return _table_from_numbers(np.vstack([materialise(row) for row in rows]))
     if any(map(np.ma.isMaskedArray, rows)):
-        rows = [gathered(row) for row in rows]
+        rows = [materialise(row) for row in rows]
     if np.ndim(rows[0]) == 0 or _is_image_list(rows):
         return _table_from_cells(rows)
     first_cells = (cell for row in rows[:_N_ROWS_SEARCHED] for cell in row)
@@ -274,9 +279,10 @@ def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) ->
     `like`, does not have is filled with nulls, so its cells may be of any type.
     """
     names = [
-        mended(str(name)) or f"column_{position}" for position, name in enumerate(cells_by_name)
+        replace_surrogates(str(name)) or f"column_{position}"
+        for position, name in enumerate(cells_by_name)
     ]
-    refuse_repeats(names, "X")
+    check_distinct_names(names, "X")
     sequences = cells_by_name.values()
     are_columns = all(
         isinstance(cells, Sized) and not isinstance(cells, str) for cells in sequences
@@ -288,12 +294,12 @@ def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) ->
 
     is_named = names != [str(position) for position in range(len(names))]
     if is_named and like is not None and like.form == "named":
-        needed_keys = set(map(fold, like.columns))
+        needed_keys = set(map(fold_case, like.columns))
     else:
-        needed_keys = set(map(fold, names))
+        needed_keys = set(map(fold_case, names))
     columns = []
     for name, cells in zip(names, sequences, strict=True):
-        if fold(name) in needed_keys:
+        if fold_case(name) in needed_keys:
             columns.append(_convert_series(name, cells))
         else:
             columns.append(pl.Series(name, [None] * len(cells)))
@@ -339,7 +345,7 @@ def _simplify_cell(cell: Any) -> Any:
     if isinstance(cell, list | tuple | set | np.ndarray):
         items = cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
         if isinstance(items, list) and all(isinstance(item, str | int) for item in items):
-            return json_text(sorted(items, key=str) if isinstance(cell, set) else items)
+            return to_json_text(sorted(items, key=str) if isinstance(cell, set) else items)
     match type(cell).__name__:
         case "Period":
             return cell.to_timestamp()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from nearshot.data.cells import fold, loosely, spell
+from nearshot.data.cells import fold_case, fold_loosely, format_cell
 from nearshot.data.gaps import DATABASE_NULL
-from nearshot.data.lists import bracketed
+from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.table import Table
 from nearshot.notices import ColumnNotice, Notice, notify
 from nearshot.wording import Option
@@ -87,7 +87,7 @@ def _label_texts(column: pl.Series) -> list[str]:
     """Return each cell's text with its outer spaces kept, or "" if it is missing or only spaces."""
     if column.dtype.is_float():
         column = column.fill_nan(None)
-    texts = ("" if cell is None else spell(cell) for cell in column.to_list())
+    texts = ("" if cell is None else format_cell(cell) for cell in column.to_list())
     return [text if text.strip() else "" for text in texts]
 
 
@@ -122,7 +122,9 @@ def _resolve_lists(labels: list[str], known: Sequence[str], source: str, column:
 def _parse_list_labels(labels: Sequence[str]) -> dict[str, list[str]]:
     """Return the items of each distinct label that is written as a bracketed list, by label."""
     return {
-        label: items for label in set(labels) if (items := bracketed(label.strip())) is not None
+        label: items
+        for label in set(labels)
+        if (items := parse_bracketed_list(label.strip())) is not None
     }
 
 
@@ -149,12 +151,12 @@ def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> lis
     """
     counts_by_key: dict[str, Counter[str]] = defaultdict(Counter)
     for label in filter(None, labels):
-        counts_by_key[loosely(label)][label] += 1
+        counts_by_key[fold_loosely(label)][label] += 1
     chosen_by_key = {key: _commonest_spelling(counts) for key, counts in counts_by_key.items()}
-    chosen_by_key |= {loosely(label): label for label in known}
+    chosen_by_key |= {fold_loosely(label): label for label in known}
     # Known classes that differ only in final punctuation were kept apart on purpose, so a closer
     # match with one of them overrules the group's spelling.
-    known_by_folded = {fold(label): label for label in known}
+    known_by_folded = {fold_case(label): label for label in known}
 
     replacements = {}
     for key, counts in counts_by_key.items():
@@ -163,7 +165,7 @@ def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> lis
         if variants:
             notify(SpellingsMerged(source, variants, chosen))
         for label in counts:
-            replacements[label] = known_by_folded.get(fold(label), chosen)
+            replacements[label] = known_by_folded.get(fold_case(label), chosen)
     return [replacements.get(label, label) for label in labels]
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearshot.data.cells import spell
-from nearshot.data.numbers import DECIMAL_MARKS, TRUTH_VALUES, readings
+from nearshot.data.cells import format_cell
+from nearshot.data.numbers import DECIMAL_MARKS, TRUTH_VALUES, parse_number
 
 _BARE_NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?")
 """A number with at most a sign and a decimal part: "4", "-1" or "2,5"."""
@@ -24,7 +24,7 @@ class _NumberedLevel(NamedTuple):
     """Its letters, in lower case and without a plural's s."""
 
 
-def numbers_of(levels: Iterable[Any]) -> list[float] | None:
+def parse_level_numbers(levels: Iterable[Any]) -> list[float] | None:
     """Return the number of each of a rating's levels, or None if numbers cannot put them in order.
 
     Each level must be a distinct number, or begin with one as "4 stars" does. Their order must not
@@ -49,18 +49,18 @@ def numbers_of(levels: Iterable[Any]) -> list[float] | None:
     return numbers if are_consecutive or share_unit else None
 
 
-def in_order(listed: Sequence[Any], others: Iterable[Any]) -> list[Any] | None:
+def insert_levels(listed: Sequence[Any], others: Iterable[Any]) -> list[Any] | None:
     """Return the `listed` levels with any new ones among `others` inserted by their numbers.
 
     The result is None if there are new levels whose places cannot be told: some level has no usable
     number, or the listed ones neither rise nor fall.
     """
-    listed_texts = set(map(spell, listed))
-    new_levels = [level for level in others if spell(level) not in listed_texts]
+    listed_texts = set(map(format_cell, listed))
+    new_levels = [level for level in others if format_cell(level) not in listed_texts]
     levels = [*listed, *new_levels]
     if not new_levels:
         return levels
-    numbers = numbers_of(levels)
+    numbers = parse_level_numbers(levels)
     if numbers is None:
         return None
     listed_numbers = numbers[: len(listed)]
@@ -75,11 +75,11 @@ def is_number_scale(levels: Sequence[str]) -> bool:
     """Return whether there are levels, and they are bare numbers in rising or falling order."""
     if not levels or not all(map(_BARE_NUMBER.fullmatch, levels)):
         return False
-    numbers = numbers_of(levels)
+    numbers = parse_level_numbers(levels)
     return numbers is not None and sorted(numbers) in (numbers, numbers[::-1])
 
 
-def one_spelling(labels: Sequence[str], known: Iterable[str]) -> list[str]:
+def unify_number_spellings(labels: Sequence[str], known: Iterable[str]) -> list[str]:
     """Respell alike the labels that are the same number, such as 2 and 2.0.
 
     Each number takes the spelling of a `known` level if one has that value, and otherwise its
@@ -90,7 +90,7 @@ def one_spelling(labels: Sequence[str], known: Iterable[str]) -> list[str]:
     spelling_by_value: dict[float, str] = {}
     replacements = {}
     for label in [*sorted(known), *commonest_first]:
-        values = set(readings(label).values())
+        values = set(parse_number(label).values())
         if len(values) == 1:
             replacements[label] = spelling_by_value.setdefault(values.pop(), label)
     return [replacements.get(label, label) for label in labels]
@@ -112,9 +112,9 @@ def _parse_level(level: Any) -> _NumberedLevel:
         return _NumberedLevel(dict.fromkeys(DECIMAL_MARKS, float(level)), unit="")
     if level.lower() in TRUTH_VALUES:
         return _NumberedLevel(dict.fromkeys(DECIMAL_MARKS, TRUTH_VALUES[level.lower()]), unit="")
-    value_by_mark = readings(level)
+    value_by_mark = parse_number(level)
     leading_number = _BARE_NUMBER.match(level)
     if not value_by_mark and leading_number:
-        value_by_mark = readings(leading_number[0])
+        value_by_mark = parse_number(leading_number[0])
     letters = "".join(filter(str.isalpha, level))
     return _NumberedLevel(value_by_mark, unit=letters.lower().removesuffix("s"))

@@ -12,9 +12,9 @@ from nearshot.wording import Option
 class Limit(NamedTuple):
     """An upper bound on some size, with the words that describe it in an error."""
 
-    most: int
+    maximum: int
     """The largest size that is allowed."""
-    what: str
+    description: str
     """What is counted, as it follows the number in a message: "bytes in a line"."""
 
     def check(self, size: int, subject: object, *remedy: str | Option) -> None:
@@ -22,12 +22,12 @@ class Limit(NamedTuple):
 
         The message names `subject`, such as a file, and ends with the pieces of `remedy`.
         """
-        if size > self.most:
+        if size > self.maximum:
             raise self.error(subject, *remedy)
 
     def error(self, subject: object, *remedy: str | Option) -> InputError:
         """Return an error that says that `subject` is over this limit, followed by any `remedy`."""
-        message = f"{subject} is over the limit of {self.most:,} {self.what}."
+        message = f"{subject} is over the limit of {self.maximum:,} {self.description}."
         if remedy:
             message += " "
         return InputError(message, *remedy)

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from nearshot.data.cells import normalise_text
-from nearshot.data.numbers import readings
+from nearshot.data.numbers import parse_number
 from nearshot.data.table import Table
 
 OPTION_SEPARATORS = (";", "|", ",")
@@ -49,7 +49,7 @@ _OPTION_NUMBER = re.compile("[1-9][0-9]?")
 """A whole number from 1 to 99 with no leading zero, such as "12"."""
 
 
-def bracketed(text: str) -> list[str] | None:
+def parse_bracketed_list(text: str) -> list[str] | None:
     """Return the items of a flat list as JSON, Python or NumPy writes one, or None for other text.
 
     Items lose their quotes and outer spaces, and null or empty items are dropped.
@@ -80,7 +80,7 @@ def split_options(text: str, separator: str) -> list[str]:
     A bracketed list is always read as one. Other text is split at `separator` or, if that is
     `BRACKETS`, at any usual separator.
     """
-    items = bracketed(text)
+    items = parse_bracketed_list(text)
     if items is None:
         items = _ANY_SEPARATOR.split(text) if separator == BRACKETS else text.split(separator)
     return list(filter(None, map(normalise_text, items)))
@@ -92,15 +92,15 @@ def are_choices(table: Table, spellings: Collection[str]) -> bool:
     Lists of sentences or of decimals do not count, and nor do cells that could all be numbers with
     the table's decimal mark.
     """
-    separator = separator_of(spellings)
+    separator = infer_option_separator(spellings)
     if separator is None:
         return False
     if separator == BRACKETS:
         options = {option for text in spellings for option in split_options(text, separator)}
         if not _are_short(options, _MAX_MEAN_WORDS):
             return False
-        return not any("." in option and readings(option) for option in options)
-    could_be_decimals = separator == table.decimal_mark and all(map(readings, spellings))
+        return not any("." in option and parse_number(option) for option in options)
+    could_be_decimals = separator == table.decimal_mark and all(map(parse_number, spellings))
     return not could_be_decimals
 
 
@@ -115,12 +115,12 @@ def could_be_option_pairs(spellings: Collection[str]) -> bool:
     return 0 < len(pairs) < len(spellings) and all(first < second for first, second in pairs)
 
 
-def separator_of(spellings: Collection[str]) -> str | None:
+def infer_option_separator(spellings: Collection[str]) -> str | None:
     """Return the separator between ticked options in a column's distinct cells, or None.
 
     It is `BRACKETS` if every cell is a bracketed list, and None if the cells are not lists at all.
     """
-    if spellings and all(bracketed(text) is not None for text in spellings):
+    if spellings and all(parse_bracketed_list(text) is not None for text in spellings):
         return BRACKETS
     for separator in OPTION_SEPARATORS:
         is_present = any(separator in text for text in spellings)

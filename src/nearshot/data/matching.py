@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import column_from_cells, spelled
+from nearshot.data.cells import column_from_cells, format_cells
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.wording import Option, count, listing, quote
+from nearshot.wording import Option, format_count, format_list, quote
 
 _MAX_COLUMNS_LISTED = 50
 _NUMBERED_REPEAT = re.compile(r"(.+) \(\d\d?\)")
@@ -29,21 +29,23 @@ class RepeatsAbsent(Notice):
     says = "{source:prefix}fewer repeats than in the examples, so these are empty: {columns:list}."
 
 
-def matched(table: Table, examples: Table, model_name: str = "the model") -> Table:
+def align_columns(table: Table, examples: Table, model_name: str = "the model") -> Table:
     """Return `table` with its columns aligned with the examples', or raise an `InputError`.
 
-    If both have named columns, `table` is returned as it is, and `selected` finds each column
+    If both have named columns, `table` is returned as it is, and `select_columns` finds each column
     later. Otherwise the columns are matched by position, and take the examples' names or become a
     matrix like theirs. `model_name` is for the error about a wrong number of columns.
     """
     if table.form == examples.form == "named":
         return table
     if (table.form == "images") != (examples.form == "images"):
-        raise InputError(f"{table.prefix}examples and queries must both be images, or neither.")
+        raise InputError(
+            f"{table.message_prefix}examples and queries must both be images, or neither."
+        )
     # Even unnamed examples have default names, such as "text", which a file may use.
     can_match_names = table.form == "named" and examples.matrix is None
     if can_match_names and set(examples.frame.columns) <= set(table.frame.columns):
-        table = selected(table, examples.frame.columns)
+        table = select_columns(table, examples.frame.columns)
     _check_width(table, examples.width, model_name)
 
     if examples.matrix is not None:
@@ -65,13 +67,15 @@ def _check_width(table: Table, n_expected: int, model_name: str) -> None:
     if table.width == n_expected:
         return
     if table.source:
-        expected = count(n_expected, "column")
-        raise InputError(f"{table.prefix}the model knows no names, so give it just {expected}.")
+        expected = format_count(n_expected, "column")
+        raise InputError(
+            f"{table.message_prefix}the model knows no names, so give it just {expected}."
+        )
     expecting = f"{model_name} is expecting {n_expected} features as input"
     raise InputError(f"X has {table.width} features, but {expecting}.")
 
 
-def selected(table: Table, names: Sequence[str]) -> Table:
+def select_columns(table: Table, names: Sequence[str]) -> Table:
     """Return a table of just the columns in `names`, in that order and under exactly those names.
 
     A name may match in another case. An absent repeat such as "Labels (2)" is added as an empty
@@ -80,7 +84,9 @@ def selected(table: Table, names: Sequence[str]) -> Table:
     if list(table.columns) == names:
         return table
     table = _add_absent_repeats(table, names)
-    actual_names = {name: actual for name in names if (actual := table.find(name)) is not None}
+    actual_names = {
+        name: actual for name in names if (actual := table.find_column(name)) is not None
+    }
     missing = [name for name in dict.fromkeys(names) if name not in actual_names]
     if missing:
         unused = [name for name in table.columns if name not in actual_names.values()]
@@ -97,11 +103,11 @@ def _missing_columns_error(table: Table, missing: list[str], unused: list[str]) 
     close_matches = get_close_matches(missing[0], unused, n=1)
     hint = f" Did you mean {quote(close_matches[0])}?" if close_matches else ""
     pronoun = "them" if len(missing) > 1 else "it"
-    names = listing(missing, _MAX_COLUMNS_LISTED)
+    names = format_list(missing, _MAX_COLUMNS_LISTED)
     return InputError(
-        f"{table.prefix}there is no column {names}, which the examples have.{hint} "
+        f"{table.message_prefix}there is no column {names}, which the examples have.{hint} "
         f"Add {pronoun}, or leave {pronoun} out of the examples with ",
-        Option("ignore", tuple(missing[:_MAX_COLUMNS_LISTED]), in_python="drop"),
+        Option("ignore", tuple(missing[:_MAX_COLUMNS_LISTED]), python_text="drop"),
         ".",
     )
 
@@ -112,8 +118,8 @@ def _add_absent_repeats(table: Table, names: Sequence[str]) -> Table:
     An export repeats a column only as often as its own rows need: Labels, Labels (2), Labels (3).
     A repeat is added, with a notice, only if the table has the original column.
     """
-    matches = (_NUMBERED_REPEAT.fullmatch(name) for name in names if not table.find(name))
-    absent = [match[0] for match in matches if match and table.find(match[1])]
+    matches = (_NUMBERED_REPEAT.fullmatch(name) for name in names if not table.find_column(name))
+    absent = [match[0] for match in matches if match and table.find_column(match[1])]
     if not absent:
         return table
     notify(RepeatsAbsent(table.source, absent))
@@ -121,14 +127,14 @@ def _add_absent_repeats(table: Table, names: Sequence[str]) -> Table:
     return replace(table, cells=table.frame.with_columns(empty_columns))
 
 
-def row_ids(examples: Table, others: Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def assign_row_ids(examples: Table, others: Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return an ID for each example, and one for each row of `others`, such that equal rows match.
 
     A row's ID is the position of the first row with the same text in all the examples' columns,
     counting through the examples and then through `others`.
     """
-    combined = stacked(examples, matched(others, examples))
-    rows = zip(*map(spelled, combined.columns.values()), strict=True)
+    combined = stack_tables(examples, align_columns(others, examples))
+    rows = zip(*map(format_cells, combined.columns.values()), strict=True)
     first_position: dict[tuple[str, ...], int] = {}
     ids = np.array(
         [first_position.setdefault(row, position) for position, row in enumerate(rows)],
@@ -137,23 +143,23 @@ def row_ids(examples: Table, others: Table) -> tuple[NDArray[np.int64], NDArray[
     return ids[: len(examples)], ids[len(examples) :]
 
 
-def are_new(examples: Table, others: Table) -> NDArray[np.bool_]:
+def mask_new_rows(examples: Table, others: Table) -> NDArray[np.bool_]:
     """Return a mask of the rows of `others` whose cells are not the same as any example's."""
-    _, other_ids = row_ids(examples, others)
+    _, other_ids = assign_row_ids(examples, others)
     return other_ids >= len(examples)
 
 
-def stacked(examples: Table, others: Table) -> Table:
+def stack_tables(examples: Table, others: Table) -> Table:
     """Return one table of the examples and then the rows of `others`, in the examples' columns.
 
-    `others` must have been through `matched`. Any column that it lacks is filled with nulls. The
-    result keeps only the images of `others`, and no line numbers.
+    `others` must have been through `align_columns`. Any column that it lacks is filled with nulls.
+    The result keeps only the images of `others`, and no line numbers.
     """
     if examples.matrix is not None:
         return Table(np.vstack([examples.cells, others.cells]), "array")
     columns = []
     for upper in examples.frame.get_columns():
-        name = others.find(upper.name)
+        name = others.find_column(upper.name)
         lower = others.columns[name] if name else upper.clear(len(others))
         if upper.dtype == lower.dtype:
             columns.append(upper.clone().append(lower).rechunk())

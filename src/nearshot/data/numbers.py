@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text, normalise_text
-from nearshot.data.gaps import Gaps, is_mostly_parseable, look_up_values
+from nearshot.data.gaps import GapTolerance, is_mostly_parseable, look_up_values
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import ColumnNotice, Notice, notify
@@ -104,7 +104,7 @@ class CreditsRead(ColumnNotice):
     says = "{source:prefix}in column {column:quote}, amounts marked CR are read as {sign}."
 
 
-def readings(text: str) -> dict[str, float]:
+def parse_number(text: str) -> dict[str, float]:
     """Return the number that a text spells under each decimal mark, "." or ",", that fits it.
 
     "1,234" gives {".": 1234.0, ",": 1.234}, "1,5" has only the key ",", and a text that is no
@@ -145,11 +145,11 @@ def holds_numbers(column: pl.Series) -> bool:
     bare_values = texts.cast(pl.Float64, strict=False)
     if bare_values.is_finite().any() and not bare_values.has_nulls():
         return True
-    return is_mostly_parseable(texts, readings)
+    return is_mostly_parseable(texts, parse_number)
 
 
 def read_numbers(
-    table: Table, name: str, examples_mark: str | None = None, gaps: Gaps = "marks"
+    table: Table, name: str, examples_mark: str | None = None, gaps: GapTolerance = "marks"
 ) -> NDArray[np.float64]:
     """Return the column `name` as finite numbers, with NaN for missing cells.
 
@@ -171,13 +171,13 @@ def read_numbers(
         values = _parse_texts(table, as_text(column), examples_mark, gaps)
     infinite_rows = np.flatnonzero(np.isinf(values))
     if infinite_rows.size:
-        place = table.place(infinite_rows[0], name)
+        place = table.describe_cell(infinite_rows[0], name)
         raise InputError(f"{place} holds infinity. Put a number there, or empty it.")
     return values
 
 
 def _parse_texts(
-    table: Table, texts: pl.Series, examples_mark: str | None, gaps: Gaps
+    table: Table, texts: pl.Series, examples_mark: str | None, gaps: GapTolerance
 ) -> NDArray[np.float64]:
     """Parse `texts`, a column of `table`, as numbers, with NaN for the cells that `gaps` allows.
 
@@ -193,11 +193,11 @@ def _parse_texts(
     # A file's column is the best evidence of its own mark. But a frame may be any batch of a larger
     # one, and must be read as the other batches are.
     trusts_cells = bool(table.source) or not examples_mark
-    certain_mark = decimal_mark_of(spellings) if trusts_cells else examples_mark
+    certain_mark = infer_decimal_mark(spellings) if trusts_cells else examples_mark
     suggested_mark = certain_mark or table.decimal_mark or examples_mark
     mark = suggested_mark or "."
 
-    if not certain_mark and (suggested_mark is None or table.origin.guessed_mark):
+    if not certain_mark and (suggested_mark is None or table.origin.is_mark_assumed):
         # Nobody doubts the point in a bare number, or the comma in a file of semicolons.
         doubtful_pattern = _POINT if suggested_mark else _FORMATTING
         warn_of_assumed_mark(table, texts, filter(doubtful_pattern.search, spellings), mark)
@@ -213,7 +213,7 @@ def _parse_spellings(spellings: Iterable[str], decimal_mark: str) -> dict[str, f
     """
     value_by_text = {}
     for text in spellings:
-        value_by_mark = readings(text)
+        value_by_mark = parse_number(text)
         if value_by_mark:
             fallback = next(iter(value_by_mark.values()))
             value_by_text[text] = value_by_mark.get(decimal_mark, fallback)
@@ -222,22 +222,22 @@ def _parse_spellings(spellings: Iterable[str], decimal_mark: str) -> dict[str, f
     return value_by_text
 
 
-def decimal_mark_of(texts: Iterable[str]) -> str | None:
+def infer_decimal_mark(texts: Iterable[str]) -> str | None:
     """Return the decimal mark that these numbers prove, or None if it is unclear.
 
     It is unclear if no number is valid under just one mark, or if such numbers disagree.
     """
     proven_marks: set[str] = set()
     for text in texts:
-        value_by_mark = readings(text)
+        value_by_mark = parse_number(text)
         if len(value_by_mark) == 1:
             proven_marks.update(value_by_mark)
     return proven_marks.pop() if len(proven_marks) == 1 else None
 
 
-def doubtful_among(texts: Iterable[str]) -> list[str]:
+def find_ambiguous_numbers(texts: Iterable[str]) -> list[str]:
     """Return the texts whose value depends on the decimal mark, such as 1,234."""
-    return [text for text in texts if len(set(readings(text).values())) > 1]
+    return [text for text in texts if len(set(parse_number(text).values())) > 1]
 
 
 def warn_of_assumed_mark(
@@ -247,11 +247,11 @@ def warn_of_assumed_mark(
 
     `texts` is the column of `table` that they come from, in which the notice locates the cell.
     """
-    ambiguous = doubtful_among(spellings)
+    ambiguous = find_ambiguous_numbers(spellings)
     if ambiguous:
         text = ambiguous[0]
-        place = table.place(texts.index_of(text) or 0, texts.name)
-        notify(DecimalMarkAssumed(place, text, readings(text)[decimal_mark]))
+        place = table.describe_cell(texts.index_of(text) or 0, texts.name)
+        notify(DecimalMarkAssumed(place, text, parse_number(text)[decimal_mark]))
 
 
 def points_mark_thousands(texts: Collection[str]) -> bool:
@@ -260,13 +260,13 @@ def points_mark_thousands(texts: Collection[str]) -> bool:
     The sign is that whole numbers of three digits, such as 950, are among the same `texts`.
     """
     has_hundreds = any(_THREE_DIGITS.fullmatch(text) and "." not in text for text in texts)
-    return has_hundreds and any("." in text for text in doubtful_among(texts))
+    return has_hundreds and any("." in text for text in find_ambiguous_numbers(texts))
 
 
 def has_thousands_marks(texts: Iterable[str]) -> bool:
     """Return whether any text is a number that clearly has its thousands marked, like 1,200.00."""
     for text in texts:
-        value_by_mark = readings(text)
+        value_by_mark = parse_number(text)
         if len(value_by_mark) == 1:
             thousands_mark = "," if "." in value_by_mark else "."
             if thousands_mark in text.strip("."):
@@ -290,7 +290,7 @@ def infer_credit_sign(table: Table, texts: pl.Series) -> int | None:
     return -1 if is_negative else 1
 
 
-def with_credits(
+def apply_credit_sign(
     values: NDArray[np.float64], table: Table, name: str, sign: int | None
 ) -> NDArray[np.float64]:
     """Return `values`, read from the column `name`, with amounts marked CR multiplied by `sign`.

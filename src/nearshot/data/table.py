@@ -16,10 +16,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import limits
-from nearshot.data.cells import as_text, fold, mended
+from nearshot.data.cells import as_text, fold_case, replace_surrogates
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
-from nearshot.wording import listing, prefix, quote, suggestion
+from nearshot.wording import format_list, quote, source_prefix, suggest_choice
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -52,12 +52,12 @@ class Origin:
     """Whether a delimited output should start with a byte order mark."""
     decimal_comma: bool = False
     """Whether a delimited file writes its decimals with a comma."""
-    guessed_mark: bool = False
+    is_mark_assumed: bool = False
     """Whether the table's decimal mark is assumed, because no cell proves it."""
     sheet: str | None = None
     """The name of the workbook's sheet that was read."""
     n_sheets: int = 0
-    unit: str = "line"
+    row_noun: str = "line"
     """The word by which messages count the file's rows, such as "line" or "row"."""
 
 
@@ -140,11 +140,11 @@ class Table:
         return {column.name: column for column in self.frame.get_columns()}
 
     @property
-    def prefix(self) -> str:
+    def message_prefix(self) -> str:
         """Return the start of a message about this table: "FILE: ", or "" if it has no file."""
-        return prefix(self.source)
+        return source_prefix(self.source)
 
-    def place(self, row: int, column: str) -> str:
+    def describe_cell(self, row: int, column: str) -> str:
         """Return a cell's location for a message, such as "a.csv: line 7, column 'age'".
 
         `row` is the cell's position in this table, counted from 0.
@@ -152,31 +152,31 @@ class Table:
         if self.lines is None:
             row_text = f"row {self.start + row}"
         else:
-            row_text = f"{self.origin.unit} {self.lines[row]}"
-        return f"{self.prefix}{row_text}, column {quote(column)}"
+            row_text = f"{self.origin.row_noun} {self.lines[row]}"
+        return f"{self.message_prefix}{row_text}, column {quote(column)}"
 
-    def find(self, name: str) -> str | None:
+    def find_column(self, name: str) -> str | None:
         """Return this table's own name for the column `name`, or None if it has no such column.
 
         Failing an exact match, the only column that matches apart from case and spacing will do.
         """
         if name in self.columns:
             return name
-        candidates = self._names_by_folded_name.get(fold(name), [])
+        candidates = self._names_by_folded_name.get(fold_case(name), [])
         return candidates[0] if len(candidates) == 1 else None
 
-    def require(self, name: str) -> str:
+    def require_column(self, name: str) -> str:
         """Return this table's own name for the column `name`, or raise an `InputError` if absent.
 
-        Names match as in `Table.find`. The error suggests the closest name.
+        Names match as in `Table.find_column`. The error suggests the closest name.
         """
-        actual_name = self.find(name)
+        actual_name = self.find_column(name)
         if actual_name is None:
-            hint = suggestion(name, self.frame.columns)
-            raise InputError(f"{self.prefix}there is no column {quote(name)}. {hint}")
+            hint = suggest_choice(name, self.frame.columns)
+            raise InputError(f"{self.message_prefix}there is no column {quote(name)}. {hint}")
         return actual_name
 
-    def repeats(self, name: str) -> list[str]:
+    def find_repeats(self, name: str) -> list[str]:
         """Return the numbered names of the other columns that the header also calls `name`."""
         return [other for other, title in self.origin.titles.items() if title == name]
 
@@ -185,13 +185,13 @@ class Table:
         """Return the names of the columns, grouped by a key that ignores case and spacing."""
         names_by_key = defaultdict(list)
         for name in self.columns:
-            names_by_key[fold(name)].append(name)
+            names_by_key[fold_case(name)].append(name)
         return names_by_key
 
     @property
     def is_point_decimal(self) -> bool:
         """Return whether a point can be taken as the decimal mark, so that 1.200 is just 1.2."""
-        return self.decimal_mark != "," and not self.origin.guessed_mark
+        return self.decimal_mark != "," and not self.origin.is_mark_assumed
 
     def parse_bare_numbers(self, name: str) -> NDArray[np.float64] | None:
         """Return a text column as floats if every filled cell is a bare number, and otherwise None.
@@ -214,7 +214,7 @@ class Table:
         """Return the dict, empty at first, that keeps `parse_bare_numbers`' results by column."""
         return {}
 
-    def as_written(self) -> pl.DataFrame:
+    def to_output_frame(self) -> pl.DataFrame:
         """Return the cells for writing out again, with nested and mixed values in their own types.
 
         A column that has such values in `objects` is replaced by a column of Python objects.
@@ -222,7 +222,7 @@ class Table:
         if not self.objects or self.lines is None:
             return self.frame
         records = [self.objects[line] for line in self.lines.tolist()]
-        key_by_name = {mended(key.strip()): key for key in set().union(*records)}
+        key_by_name = {replace_surrogates(key.strip()): key for key in set().union(*records)}
         columns = []
         for name, column in self.columns.items():
             if name in key_by_name:
@@ -232,7 +232,7 @@ class Table:
                 columns.append(column)
         return pl.DataFrame(columns)
 
-    def within_limits(self) -> "Table":
+    def check_limits(self) -> "Table":
         """Check the numbers of rows and columns and each cell's length, and return this table.
 
         Anything over its limit raises an `InputError`.
@@ -248,10 +248,12 @@ class Table:
             elif dtype != pl.String:
                 continue
             # No cell can be longer than its whole column, whose size is known at once.
-            if column.estimated_size() > limits.CELL_LENGTH.most:
+            if column.estimated_size() > limits.CELL_LENGTH.maximum:
                 lengths = column.str.len_chars()
                 longest_row = lengths.arg_max() or 0
-                limits.CELL_LENGTH.check(lengths[longest_row] or 0, self.place(longest_row, name))
+                limits.CELL_LENGTH.check(
+                    lengths[longest_row] or 0, self.describe_cell(longest_row, name)
+                )
         return self
 
     def take(self, positions: NDArray[np.integer[Any]] | slice) -> "Table":
@@ -270,7 +272,7 @@ class Table:
             for begin, end in pairwise(bounds)
         ]
 
-    def detached(self) -> "Table":
+    def detached_copy(self) -> "Table":
         """Return a copy that is safe to keep: it has its own cells, and no images or `objects`."""
         return replace(self, cells=copy.copy(self.cells), images={}, objects={})
 
@@ -281,16 +283,16 @@ class Table:
         return replace(self, cells=pl.DataFrame(kept))
 
 
-def refuse_repeats(names: Sequence[str], source: str) -> None:
+def check_distinct_names(names: Sequence[str], source: str) -> None:
     """Raise an `InputError`, which blames `source`, if any column name occurs more than once."""
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(
-            f"{source} names {listing(repeated)} twice. Give each column its own name."
+            f"{source} names {format_list(repeated)} twice. Give each column its own name."
         )
 
 
-def numbered(titles: Sequence[str]) -> list[str]:
+def number_repeated_titles(titles: Sequence[str]) -> list[str]:
     """Return a distinct column name for each of a header's titles, by numbering the repeats.
 
     The second "Sprint" becomes "Sprint (2)", and the third "Sprint (3)". A number is skipped if the
@@ -310,7 +312,9 @@ def numbered(titles: Sequence[str]) -> list[str]:
     return names
 
 
-def titles_of(names: Sequence[str], titles: Sequence[str], source: str) -> dict[str, str]:
+def report_numbered_titles(
+    names: Sequence[str], titles: Sequence[str], source: str
+) -> dict[str, str]:
     """Return the header's title for each column whose name was numbered, and give a notice of them.
 
     `names` are the columns' distinct names, `titles` the header as it was written, and `source` the
@@ -324,11 +328,11 @@ def titles_of(names: Sequence[str], titles: Sequence[str], source: str) -> dict[
     return title_by_name
 
 
-def group_names(table: Table, column: str) -> NDArray[np.str_]:
+def read_group_names(table: Table, column: str) -> NDArray[np.str_]:
     """Return the text in `column` as each row's group, or raise an `InputError` if one is blank."""
-    names = as_text(table.frame[table.require(column)])
+    names = as_text(table.frame[table.require_column(column)])
     if names.has_nulls():
         first_blank_row = names.is_null().arg_true()[0]
-        place = table.place(first_blank_row, column)
+        place = table.describe_cell(first_blank_row, column)
         raise InputError(f"{place} is empty. Give every row a group.")
     return names.to_numpy().astype(str)

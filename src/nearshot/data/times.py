@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data.cells import as_text, normalise_text
-from nearshot.data.gaps import Gaps, look_up_values
+from nearshot.data.gaps import GapTolerance, look_up_values
 from nearshot.data.numbers import read_numbers
 from nearshot.data.table import Table
 from nearshot.notices import ColumnNotice, notify
@@ -65,7 +65,7 @@ def clock_to_seconds(clock: re.Match[str]) -> float:
     return _SECONDS_PER_HOUR * hour + _SECONDS_PER_MINUTE * minute + second
 
 
-def readings(text: str) -> list[float]:
+def parse_time(text: str) -> list[float]:
     """Return the seconds in the time or duration that a text spells, as a list of one, or else [].
 
     A list keeps the result truthy for midnight, as the parsers of numbers and dates are for zero.
@@ -98,7 +98,7 @@ def infer_minutes_first(table: Table, name: str) -> bool:
 
 
 def read_times(
-    table: Table, name: str, gaps: Gaps = "marks", *, minutes_first: bool = False
+    table: Table, name: str, gaps: GapTolerance = "marks", *, minutes_first: bool = False
 ) -> NDArray[np.float64]:
     """Return the column `name`, of times or durations, as seconds, with NaN for missing cells.
 
@@ -113,6 +113,6 @@ def read_times(
         texts = texts.str.replace(_TWO_FIELDS_UNPADDED, "0${1}")
         texts = texts.str.replace(_TWO_FIELDS, "0:${1}")
     spellings = texts.drop_nulls().unique()
-    seconds_by_text = {text: seconds[0] for text in spellings if (seconds := readings(text))}
+    seconds_by_text = {text: seconds[0] for text in spellings if (seconds := parse_time(text))}
     remedy = "Write it like 14:05, or empty the cell."
     return look_up_values(table, texts, seconds_by_text, gaps, kind="time", remedy=remedy)

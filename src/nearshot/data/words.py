@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.data.cells import fold
+from nearshot.data.cells import fold_case
 
 _TOKEN = re.compile(r"[^\s、。，！？]+")
 """A run of text between spaces or East Asian punctuation: "Hello," or "(twice)"."""
@@ -17,24 +17,24 @@ _MAX_UNSPLIT_LENGTH = 3
 """A run of their characters that is no longer than this counts as one word."""
 
 
-def words_in(text: str) -> dict[str, str]:
+def find_distinct_words(text: str) -> dict[str, str]:
     """Return a text's distinct words, as a map from each case-folded word to its first spelling."""
     spelling_by_key: dict[str, str] = {}
     for start, end in _word_spans(text):
         word = text[start:end]
-        spelling_by_key.setdefault(fold(word), word)
+        spelling_by_key.setdefault(fold_case(word), word)
     return spelling_by_key
 
 
-def without_word(text: str, folded_word: str) -> str:
+def remove_word(text: str, folded_word: str) -> str:
     """Return the text without any occurrence of a word, and without doubled spaces in its place.
 
-    `folded_word` is the word in case-folded form, as in the keys from `words_in`.
+    `folded_word` is the word in case-folded form, as in the keys from `find_distinct_words`.
     """
     kept_pieces = []
     position = 0
     for start, end in _word_spans(text):
-        if fold(text[start:end]) != folded_word:
+        if fold_case(text[start:end]) != folded_word:
             continue
         if start > position:
             kept_pieces.append(text[position:start])

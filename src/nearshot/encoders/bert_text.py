@@ -18,7 +18,7 @@ from nearshot.core.cancellation import check_cancelled
 from nearshot.encoders.encoder import Reading, Vector
 from nearshot.encoders.hub import ModelFiles, reporting_load_errors
 from nearshot.encoders.native_text import NativeTextEncoder, Network, is_supported_natively
-from nearshot.encoders.pipeline import Pipeline, settings, transformer_folder
+from nearshot.encoders.pipeline import Pipeline, read_config, transformer_folder
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,14 +57,14 @@ class BertTextEncoder(NativeTextEncoder):
 
     def _find_state_width(self) -> int:
         """Return the hidden size that the model's `config.json` states."""
-        return int(settings(self._network_folder / "config.json")["hidden_size"])
+        return int(read_config(self._network_folder / "config.json")["hidden_size"])
 
     def _load_network(self) -> Network:
         """Build BERT from its safetensors, as a function from token ids to their last states."""
         import torch
         from safetensors.torch import load_file
 
-        config = settings(self._network_folder / "config.json")
+        config = read_config(self._network_folder / "config.json")
         stored = load_file(self._network_folder / "model.safetensors", self.device)
         weights = {name: tensor.float() for name, tensor in stored.items()}
         layers = [
@@ -103,7 +103,7 @@ def _is_standard_bert(pipeline: Pipeline, folder: Path) -> bool:
 
     network_folder = transformer_folder(folder)
     weights_path = network_folder / "model.safetensors"
-    config = settings(network_folder / "config.json")
+    config = read_config(network_folder / "config.json")
     config.setdefault("position_embedding_type", "absolute")
     return (
         is_supported_natively(pipeline, folder)

@@ -15,7 +15,7 @@ from typing import Literal, overload
 
 from nearshot.encoders.bert_text import BertTextEncoder
 from nearshot.encoders.encoder import LOADING_LOCK, Encoder, Reading
-from nearshot.encoders.hub import Manifest, ModelFiles, find_in_hub_cache, locate
+from nearshot.encoders.hub import Manifest, ModelFiles, find_in_hub_cache, locate_model
 from nearshot.encoders.image import ImageEncoder
 from nearshot.encoders.instructed import InstructedEncoder
 from nearshot.encoders.onnx_text import OnnxTextEncoder
@@ -159,7 +159,7 @@ def _locate_files(kind: str, name: str, commit: str | None, _stamp: _FolderStamp
     manifest = _choose_manifest(kind, name)
     if manifest.check_installed is not None:
         manifest.check_installed()
-    return locate(name, manifest, commit)
+    return locate_model(name, manifest, commit)
 
 
 @lru_cache(maxsize=32)

@@ -11,13 +11,13 @@ from nearshot.core.specs import Settings
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
 from nearshot.encoders.encoder import Encoder, EncoderKind, Reading, Vector
 from nearshot.encoders.everyday_texts import EVERYDAY_TEXTS
-from nearshot.encoders.review import review
+from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.errors import InputError
 from nearshot.wording import quote
 
 EncoderKey = tuple[str, Reading]
 """The fingerprint of an encoder's weights, and its reading. Together they decide every vector."""
-Known = dict[EncoderKey, dict[str, Vector]]
+VectorsByEncoder = dict[EncoderKey, dict[str, Vector]]
 """Vectors by their encoder's key, and then by content: a text, or an image's digest."""
 
 _SHORT_TEXT_CHARACTERS = 1000
@@ -60,19 +60,24 @@ class Embedder:
     usually holds the vectors of a model's examples. `cache` says whether to use the cache on disk.
     """
 
-    def __init__(self, device: str, known: Known | None = None, *, cache: bool = True) -> None:
+    def __init__(
+        self, device: str, known: VectorsByEncoder | None = None, *, cache: bool = True
+    ) -> None:
         self.device = device
         self.cache = cache
-        self.known = known or {}
-        self.used: Known = {}
+        self.known_vectors = known or {}
+        self.used_vectors: VectorsByEncoder = {}
         """Every vector that `embed` has returned, whether it was known or computed."""
 
     @property
-    def known_and_used(self) -> Known:
+    def all_vectors(self) -> VectorsByEncoder:
         """Return the vectors given at the start plus those computed, for each encoder used."""
-        return {key: self.known.get(key, {}) | vectors for key, vectors in self.used.items()}
+        return {
+            key: self.known_vectors.get(key, {}) | vectors
+            for key, vectors in self.used_vectors.items()
+        }
 
-    def encoder(self, identity: EncoderIdentity) -> Any:
+    def load_encoder(self, identity: EncoderIdentity) -> Any:
         """Load the very encoder that `identity` records, even if the hub has a newer revision.
 
         The result is of the `Encoder` subclass for `identity.kind`. Raise `InputError` if the model
@@ -116,9 +121,9 @@ class Embedder:
         """
 
         def embed_with(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
-            """Return one encoder's named blocks for `contents`, adding its vectors to `used`."""
-            known = self.known.get(identity.key, {})
-            used = self.used.setdefault(identity.key, {})
+            """Return one encoder's named blocks for `contents`, and record its vectors as used."""
+            known = self.known_vectors.get(identity.key, {})
+            used = self.used_vectors.setdefault(identity.key, {})
             used |= {content: known[content] for content in contents if content in known}
             new_contents = [content for content in contents if content not in used]
             if new_contents:
@@ -126,7 +131,7 @@ class Embedder:
                 if place and identity is identities[0] and identity.kind == "text":
                     self._check_texts(identities, new_contents, place)
                 items = {content: images.get(content, content) for content in new_contents}
-                used |= self.encoder(identity).encode(items, self.cache, identity.reading)
+                used |= self.load_encoder(identity).encode(items, self.cache, identity.reading)
             if contents:
                 vectors = np.array([used[content] for content in contents], np.float32)
             else:
@@ -134,28 +139,28 @@ class Embedder:
             return identity.reading.split(vectors).items()
 
         if self._should_run_in_parallel(identities, contents):
-            from nearshot.core.cores import side_by_side  # Importing it loads PyTorch.
+            from nearshot.core.cores import parallel_map  # Importing it loads PyTorch.
 
-            return list(chain.from_iterable(side_by_side(embed_with, identities, np.inf)))
+            return list(chain.from_iterable(parallel_map(embed_with, identities, np.inf)))
         return list(chain.from_iterable(map(embed_with, identities)))
 
-    def centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
+    def compute_centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
         """Return the encoder's mean embedding over a fixed set of everyday texts.
 
         For an instruction-tuned model, return its mean probability of each choice instead.
         """
-        return _compute_centre(self.encoder(identity), identity.reading, self.cache)
+        return _compute_centre(self.load_encoder(identity), identity.reading, self.cache)
 
     def _check_texts(
         self, identities: Sequence[EncoderIdentity], texts: list[str], place: str
     ) -> None:
         """Give notice of `texts`, found in `place`, that the text encoders would read badly."""
         text_encoders = [
-            (self.encoder(identity), identity.reading)
+            (self.load_encoder(identity), identity.reading)
             for identity in identities
             if identity.kind == "text"
         ]
-        review(text_encoders, texts, place)
+        report_unreadable_texts(text_encoders, texts, place)
 
     def _should_run_in_parallel(
         self, identities: Sequence[EncoderIdentity], contents: list[str]
@@ -169,7 +174,9 @@ class Embedder:
             return False
         if len(identities) < 2 or any(identity.kind != "text" for identity in identities):
             return False
-        return any(contents[0] not in self.known.get(identity.key, ()) for identity in identities)
+        return any(
+            contents[0] not in self.known_vectors.get(identity.key, ()) for identity in identities
+        )
 
 
 def _can_reproduce(encoder: Encoder, reading: Reading) -> bool:

@@ -15,7 +15,7 @@ from nearshot.core.specs import SavedSettings
 from nearshot.encoders.cache import EmbeddingCache
 from nearshot.encoders.hub import Manifest, ModelFiles
 from nearshot.encoders.pipeline import Pipeline
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 
 EncoderKind = Literal["text", "image", "instructed"]
 """What an encoder does: embed texts, embed images, or ask a model which class fits a text."""
@@ -136,7 +136,7 @@ class Encoder:
             return vectors
 
         computed = self._compute([items[key] for key in missing_keys], reading)
-        with closing(computed), progress("Encoding", len(missing_keys)) as advance:
+        with closing(computed), progress_bar("Encoding", len(missing_keys)) as advance:
             while len(vectors) < len(items):
                 new_vectors = {}
                 for index, vector in islice(computed, _VECTORS_PER_CACHE_WRITE):
@@ -162,7 +162,7 @@ class Encoder:
         raise NotImplementedError
 
 
-def unit(vectors: NDArray[Any]) -> Vector:
+def scale_to_unit_length(vectors: NDArray[Any]) -> Vector:
     """Return `vectors` in float32, scaled to length 1 along the last axis. Zeros stay zeros."""
     norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / np.maximum(norms, _MIN_NORM), dtype=np.float32)

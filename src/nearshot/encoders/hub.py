@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nearshot.errors import NearshotError
-from nearshot.progress import is_watched
+from nearshot.progress import should_show_progress
 from nearshot.wording import Option, quote
 
 _CHECK_NAME = "Check the name"
@@ -36,7 +36,7 @@ class Manifest(NamedTuple):
     """Glob patterns for the files to download."""
     weights: str
     """A glob pattern for the files that hold the weights."""
-    is_whole: Callable[[Path], bool]
+    is_complete: Callable[[Path], bool]
     """Whether a folder's own files prove that none is missing. If not, the hub's list decides."""
     noun: str = "encoder"
     """What messages call the model. It is also the name of the option that chooses the model."""
@@ -83,7 +83,7 @@ class _Diagnosis(NamedTuple):
     remedy: str
 
 
-def locate(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
+def locate_model(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
     """Return the files of the model `name`, which is a folder or a full name on the hub.
 
     `commit` pins a revision on the hub. The network is used only if the model is not on disk yet,
@@ -92,7 +92,9 @@ def locate(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
     folder = Path(name).expanduser()
     if folder.is_dir():
         if not manifest.has_weights(folder):
-            raise unusable(name, ValueError(f"it has no {manifest.weights_name}."), manifest.noun)
+            raise model_load_error(
+                name, ValueError(f"it has no {manifest.weights_name}."), manifest.noun
+            )
         return ModelFiles(folder, manifest.weights)
     files = find_in_hub_cache(name, manifest, commit)
     if files is not None:
@@ -110,7 +112,7 @@ def find_in_hub_cache(name: str, manifest: Manifest, commit: str | None) -> Mode
     with suppress(Exception):  # Whatever the hub's client raises for a model that it lacks.
         folder = _cached_folder(name, commit)
         cached_commit = folder.name
-        if not manifest.is_whole(folder):
+        if not manifest.is_complete(folder):
             from huggingface_hub import get_cached_repo_tree
 
             # The second call raises if a file is missing, but only if the hub's list of files is
@@ -130,7 +132,7 @@ def digest_files(paths: Iterable[Path]) -> str:
     return combined.hexdigest()
 
 
-def unusable(name: str, error: Exception, noun: str = "encoder") -> NearshotError:
+def model_load_error(name: str, error: Exception, noun: str = "encoder") -> NearshotError:
     """Return the error that says the model `name` cannot be loaded, with `error` as the reason.
 
     Only the first line of `error` is quoted. `noun` is what the message calls the model.
@@ -149,7 +151,7 @@ def reporting_load_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise unusable(name, error) from error
+        raise model_load_error(name, error) from error
 
 
 def quieten_transformers() -> None:
@@ -228,7 +230,7 @@ def _quiet_unless_watched() -> Iterator[None]:
     previous_level = logger.level
     had_bars = not hub_utils.are_progress_bars_disabled()
     with ExitStack() as stack:
-        if not is_watched():
+        if not should_show_progress():
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             logger.setLevel(logging.ERROR)
             stack.callback(logger.setLevel, previous_level)

@@ -7,13 +7,19 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nearshot.data.images import open_image
-from nearshot.encoders.encoder import LOADING_LOCK, Encoder, IndexedVectors, Reading, unit
+from nearshot.encoders.encoder import (
+    LOADING_LOCK,
+    Encoder,
+    IndexedVectors,
+    Reading,
+    scale_to_unit_length,
+)
 from nearshot.encoders.hub import (
     Manifest,
     ModelFiles,
+    model_load_error,
     quieten_transformers,
     reporting_load_errors,
-    unusable,
 )
 from nearshot.encoders.pipeline import Pipeline, read_image_pipeline
 from nearshot.errors import import_extra
@@ -34,7 +40,7 @@ _CONFIG_FILES = ("config.json", "preprocessor_config.json")
 _MANIFEST = Manifest(
     patterns=("*.json", "*.safetensors"),
     weights="*.safetensors",
-    is_whole=lambda folder: all((folder / name).exists() for name in _CONFIG_FILES),
+    is_complete=lambda folder: all((folder / name).exists() for name in _CONFIG_FILES),
     check_installed=_import_transformers,
 )
 _CLIP_SUBFOLDER = "0_CLIPModel"
@@ -87,7 +93,7 @@ class ImageEncoder(Encoder):
         if unused:
             notify(ModulesUnused(quote(self.name, 200), unused))
 
-    def middle_and_last(self, image: Any) -> "tuple[Tensor, Tensor]":
+    def extract_middle_and_final(self, image: Any) -> "tuple[Tensor, Tensor]":
         """Return two vectors for one image, from the middle of the model and from its end.
 
         The first is the mean state of the patches at the middle layer. The second is the model's
@@ -106,7 +112,7 @@ class ImageEncoder(Encoder):
         n_kept = reading.pipeline.truncate_dim if reading.pipeline else None
         for index, image in enumerate(items):
             embedding = _pooled_output(self._run(image)).numpy()
-            yield index, unit(embedding[:n_kept])
+            yield index, scale_to_unit_length(embedding[:n_kept])
 
     def _run(self, image: Any, **options: bool) -> Any:
         """Preprocess one image, and return the vision model's output object for it.
@@ -120,7 +126,7 @@ class ImageEncoder(Encoder):
         try:
             return forward(pixel_values=pixels.to(self.device), **options)
         except (TypeError, ValueError, AttributeError) as error:
-            raise unusable(self.name, error) from error
+            raise model_load_error(self.name, error) from error
 
     @cached_property
     def _processor_and_model(self) -> tuple[Any, Any]:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nearshot.encoders.encoder import LOADING_LOCK, Reading, unit
+from nearshot.encoders.encoder import LOADING_LOCK, Reading, scale_to_unit_length
 from nearshot.encoders.hub import Manifest, ModelFiles, quieten_transformers, reporting_load_errors
-from nearshot.encoders.pipeline import SAFETENSORS_MANIFEST, Pipeline, settings
+from nearshot.encoders.pipeline import SAFETENSORS_MANIFEST, Pipeline, read_config
 from nearshot.encoders.text import BatchOutput, TextEncoder
 from nearshot.encoders.windows import Window
 from nearshot.errors import import_extra
@@ -27,7 +27,7 @@ _REQUIRED_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _MANIFEST = Manifest(
     patterns=SAFETENSORS_MANIFEST.patterns,
     weights=SAFETENSORS_MANIFEST.weights,
-    is_whole=lambda folder: all((folder / name).exists() for name in _REQUIRED_FILES),
+    is_complete=lambda folder: all((folder / name).exists() for name in _REQUIRED_FILES),
     check_installed=_import_transformers,
 )
 
@@ -48,7 +48,7 @@ def is_instruction_model(files: ModelFiles) -> bool:
     """Return whether `files` hold a T5 that can be asked questions, and not a sentence embedder."""
     if (files.folder / "modules.json").exists():
         return False
-    return settings(files.folder / "config.json").get("model_type") == "t5"
+    return read_config(files.folder / "config.json").get("model_type") == "t5"
 
 
 class _DecodingPlan(NamedTuple):
@@ -75,7 +75,7 @@ class InstructedEncoder(TextEncoder):
         super().__init__(name, files, device, pipeline)
         self._transformers = _import_transformers()
         with reporting_load_errors(name):
-            self._config = settings(files.folder / "config.json")
+            self._config = read_config(files.folder / "config.json")
             self._tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -133,7 +133,7 @@ class InstructedEncoder(TextEncoder):
             for index, prompt in enumerate(prompts)
         ]
 
-    def _blocks(self, batch: list[Window], reading: Reading) -> BatchOutput:
+    def _encode_batch(self, batch: list[Window], reading: Reading) -> BatchOutput:
         """Ask the model a batch of prompts, and return its first states and its probabilities.
 
         The decoder's first states are (prompts, width), scaled to length 1. The probabilities are
@@ -155,7 +155,7 @@ class InstructedEncoder(TextEncoder):
                 states, logits = _decode(model, decoder_inputs, encoder_states, reading)
                 first_states.append(states[0, 0].cpu().numpy())
                 probabilities.append(_score_choices(logits, plan).cpu().numpy())
-        return unit(np.stack(first_states)), np.stack(probabilities)
+        return scale_to_unit_length(np.stack(first_states)), np.stack(probabilities)
 
     def _plan_decoding(self, choices: tuple[str, ...]) -> _DecodingPlan:
         """Work out which rows of tokens to feed the decoder in order to score all the `choices`.

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 ENGLISH = "English"
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_NAME = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 """The name, on the Hugging Face Hub, of the built-in encoder for languages other than English."""
 
 # The languages that are told apart, as `ISO 639 code:English name`, in two lists: those that the
@@ -47,7 +47,7 @@ _MIN_ODDS_AGAINST_ENGLISH = 300
 _DETECTOR_LOCK = threading.Lock()
 
 
-def languages(texts: Sequence[str]) -> list[str | None]:
+def detect_languages(texts: Sequence[str]) -> list[str | None]:
     """Return each text's language by its English name, or None where that cannot be told.
 
     A few words can look like any language. So a language other than English is reported only if it
@@ -56,7 +56,7 @@ def languages(texts: Sequence[str]) -> list[str | None]:
     if not texts:
         return []
     with _DETECTOR_LOCK:
-        detector = _detector()
+        detector = _load_detector()
     excerpts = [text[:_EXCERPT_CHARACTERS] for text in texts]
     detections = [detector.classify(excerpt) for excerpt in excerpts]
 
@@ -72,7 +72,7 @@ def languages(texts: Sequence[str]) -> list[str | None]:
 
 
 @cache
-def _detector() -> Any:
+def _load_detector() -> Any:
     """Load py3langid's language detector, restricted to the languages listed in this module.
 
     Loading takes most of a second, so it waits until there is a text to look at.

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.encoders.encoder import LOADING_LOCK, Reading, Vector, unit
-from nearshot.encoders.hub import ModelFiles, reporting_load_errors, unusable
+from nearshot.encoders.encoder import LOADING_LOCK, Reading, Vector, scale_to_unit_length
+from nearshot.encoders.hub import ModelFiles, model_load_error, reporting_load_errors
 from nearshot.encoders.pipeline import Dense, Pipeline, transformer_folder
 from nearshot.encoders.text import TextEncoder
 from nearshot.encoders.windows import Window
@@ -116,7 +116,7 @@ class NativeTextEncoder(TextEncoder):
         for layer, weights in zip(pipeline.dense, self._dense_weights, strict=False):
             embeddings = _apply_dense(embeddings, layer, weights)
         if "Normalize" in pipeline.modules:
-            embeddings = unit(embeddings)
+            embeddings = scale_to_unit_length(embeddings)
         return embeddings[:, : pipeline.truncate_dim]
 
     @cached_property
@@ -127,7 +127,7 @@ class NativeTextEncoder(TextEncoder):
         except MemoryError:
             raise
         except Exception as error:  # Whatever a stranger's weights make the library raise.
-            raise unusable(self.name, error) from error
+            raise model_load_error(self.name, error) from error
 
     def _find_state_width(self) -> int:
         """Return the width of a token's last state, if possible without loading the network."""

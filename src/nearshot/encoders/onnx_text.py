@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.encoders.encoder import Reading, Vector
-from nearshot.encoders.hub import Manifest, ModelFiles, unusable
+from nearshot.encoders.hub import Manifest, ModelFiles, model_load_error
 from nearshot.encoders.native_text import (
     MINILM_PIPELINE,
     NativeTextEncoder,
     Network,
     is_supported_natively,
 )
-from nearshot.encoders.pipeline import Pipeline, read_pipeline, settings
-from nearshot.wording import listing
+from nearshot.encoders.pipeline import Pipeline, read_config, read_pipeline
+from nearshot.wording import format_list
 
 MINILM_NAME = "Xenova/all-MiniLM-L6-v2"
 """The name, on the hub, of the ONNX export of MiniLM, which is the default text encoder."""
@@ -28,7 +28,7 @@ _REQUIRED_FILES = ("tokenizer.json", _WEIGHTS_FILE)
 _MANIFEST = Manifest(
     patterns=_REQUIRED_FILES,
     weights=_WEIGHTS_FILE,
-    is_whole=lambda folder: all((folder / name).exists() for name in _REQUIRED_FILES),
+    is_complete=lambda folder: all((folder / name).exists() for name in _REQUIRED_FILES),
 )
 
 
@@ -47,11 +47,13 @@ class OnnxTextEncoder(NativeTextEncoder):
 
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         if pipeline.other_settings:
-            names = listing(pipeline.other_settings)
-            raise unusable(name, ValueError(f"its setting {names} needs its safetensors weights."))
+            names = format_list(pipeline.other_settings)
+            raise model_load_error(
+                name, ValueError(f"its setting {names} needs its safetensors weights.")
+            )
         if not is_supported_natively(pipeline, files.folder):
             reason = "it has no tokenizer.json, or modules that need its safetensors weights."
-            raise unusable(name, ValueError(reason))
+            raise model_load_error(name, ValueError(reason))
         super().__init__(name, files, device, pipeline)
 
     @classmethod
@@ -87,7 +89,7 @@ class OnnxTextEncoder(NativeTextEncoder):
         """Return the width of a token's state, from `config.json` or else from a trial run."""
         if _is_minilm(self.name, self.files):
             return _MINILM_STATE_WIDTH
-        hidden_size = settings(self._network_folder / "config.json").get("hidden_size")
+        hidden_size = read_config(self._network_folder / "config.json").get("hidden_size")
         if hidden_size:
             return hidden_size
         return _run_trial(self._load_network()).shape[2]

@@ -147,8 +147,8 @@ def read_pipeline(name: str, folder: Path, defaults: Pipeline | None = None) -> 
         _refuse_custom_code(modules)
         path_by_class = {module.class_name: module.path for module in modules}
         network_folder = transformer_folder(folder)
-        pooling = settings(folder / path_by_class.get("Pooling", "1_Pooling") / "config.json")
-        transformer = settings(network_folder / "sentence_bert_config.json")
+        pooling = read_config(folder / path_by_class.get("Pooling", "1_Pooling") / "config.json")
+        transformer = read_config(network_folder / "sentence_bert_config.json")
         max_tokens = (
             transformer.get("max_seq_length")
             or defaults.tokens
@@ -195,7 +195,7 @@ def transformer_folder(folder: Path) -> Path:
     return folder / modules[0].path if modules else folder
 
 
-def settings(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     """Return the JSON object in the file at `path`, or an empty dict if there is no such file."""
     return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
@@ -222,7 +222,7 @@ def _refuse_custom_code(modules: list[_Module]) -> None:
 
 def _read_truncate_dim(folder: Path) -> int | None:
     """Return how many dimensions of its embedding the model in `folder` keeps, or None for all."""
-    return settings(folder / "config_sentence_transformers.json").get("truncate_dim")
+    return read_config(folder / "config_sentence_transformers.json").get("truncate_dim")
 
 
 def _parse_pooling_modes(config: dict[str, Any]) -> tuple[str, ...]:
@@ -238,8 +238,8 @@ def _parse_pooling_modes(config: dict[str, Any]) -> tuple[str, ...]:
 def _read_token_limit(folder: Path) -> int | None:
     """Return the lower of the tokenizer's and the network's limits on length, or None for none."""
     limits = (
-        settings(folder / "tokenizer_config.json").get("model_max_length"),
-        settings(folder / "config.json").get("max_position_embeddings"),
+        read_config(folder / "tokenizer_config.json").get("model_max_length"),
+        read_config(folder / "config.json").get("max_position_embeddings"),
     )
     return min((limit for limit in limits if limit and 0 < limit < _UNLIMITED_TOKENS), default=None)
 
@@ -266,14 +266,14 @@ def _list_unhandled_settings(class_name: str, module_folder: Path) -> list[str]:
     if class_name not in _HANDLED_SETTINGS:
         return []  # The whole module is left to the library.
     handled_names = _HANDLED_SETTINGS[class_name]
-    config = settings(module_folder / "config.json")
+    config = read_config(module_folder / "config.json")
     if class_name == "Transformer":
-        config = settings(module_folder / "sentence_bert_config.json")
+        config = read_config(module_folder / "sentence_bert_config.json")
         # Early models named this file after their architecture. Only the library reads those.
         early_files = sorted(module_folder.glob("sentence_*_config.json"))
         if not config and early_files:
             handled_names = ""
-            config = settings(early_files[0])
+            config = read_config(early_files[0])
     default_values = _DEFAULT_VALUES.get(class_name, {})
     return [
         f"{name}={json.dumps(value, sort_keys=True)}"
@@ -298,6 +298,6 @@ def _has_all_files(folder: Path) -> bool:
 SAFETENSORS_MANIFEST = Manifest(
     patterns=("*.json", "*.txt", "*.model", "*.safetensors"),
     weights="**/*.safetensors",
-    is_whole=_has_all_files,
+    is_complete=_has_all_files,
 )
 """A text model in the layout of sentence-transformers, with its weights as safetensors."""

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from nearshot.encoders.hub import reporting_load_errors
-from nearshot.encoders.pipeline import settings, transformer_folder
+from nearshot.encoders.pipeline import read_config, transformer_folder
 
 _E5_PREFIX = "query: "
 _E5_NAME = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?")
@@ -21,7 +21,7 @@ def read_prefix(name: str, folder: Path) -> str:
     e5 models need a prefix but state none, so they are recognised and given theirs.
     """
     with reporting_load_errors(name):
-        config = settings(folder / "config_sentence_transformers.json")
+        config = read_config(folder / "config_sentence_transformers.json")
         prompts = {key.casefold(): text for key, text in (config.get("prompts") or {}).items()}
         prompt_name = config.get("default_prompt_name") or "classification"
         prompt = prompts.get(prompt_name.casefold())
@@ -35,7 +35,7 @@ def _is_e5(name: str, folder: Path) -> bool:
 
     The name of a folder proves nothing, so it does not count.
     """
-    original_name = str(settings(folder / "config.json").get("_name_or_path"))
+    original_name = str(read_config(folder / "config.json").get("_name_or_path"))
     if _E5_NAME.fullmatch(name) or _E5_NAME.fullmatch(original_name):
         return True
     model_card = folder / "README.md"

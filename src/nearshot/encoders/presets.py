@@ -14,14 +14,14 @@ from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.encoders.encoder import Encoder
 from nearshot.encoders.hub import UnavailableError
 from nearshot.encoders.instructed import MAX_CHOICES, is_instruction_model
-from nearshot.encoders.language import ENGLISH, MULTILINGUAL, languages
+from nearshot.encoders.language import ENGLISH, MULTILINGUAL_NAME, detect_languages
 from nearshot.encoders.onnx_text import MINILM_NAME
 from nearshot.errors import InputError
 from nearshot.notices import Notice, Skipped, notify
-from nearshot.wording import Option, listing, quote
+from nearshot.wording import Option, format_list, quote
 
 PRESETS = ("auto", "fast", "thorough")
-E5 = "intfloat/e5-small-v2"
+E5_NAME = "intfloat/e5-small-v2"
 FLAN_T5_NAME = "google/flan-t5-base"
 _RESERVED_NAMES = (*PRESETS, "none")
 """These never mean a folder, even if there is one of that name."""
@@ -33,7 +33,7 @@ _MIN_ENGLISH_SHARE_OF_HINTS = 0.5
 _MAX_TEXTS_PER_FOREIGN_TEXT = 10
 """Foreign texts that are rarer than this never decide, however few are known to be English."""
 
-Hints = Mapping[str, Sequence[str]]
+LanguageHints = Mapping[str, Sequence[str]]
 """Other texts that show the language where examples are few, keyed by what a notice calls them."""
 
 
@@ -54,7 +54,7 @@ class MultilingualUsed(Notice):
     option = Option("encoder", "NAME")
 
 
-def encoder_names(choice: object) -> tuple[str, ...]:
+def parse_encoder_names(choice: object) -> tuple[str, ...]:
     """Check the user's `encoder` option, and return it as a tuple of distinct names.
 
     `choice` is one name or folder, or a list or tuple of them. Folders become absolute paths, so
@@ -73,7 +73,7 @@ def choose_encoders(
     kind: str,
     names: Sequence[str],
     texts: Sequence[str],
-    hints: Hints,
+    hints: LanguageHints,
     choices: Sequence[str],
     device: str,
 ) -> tuple[EncoderIdentity, ...]:
@@ -84,7 +84,7 @@ def choose_encoders(
     kind
         What is to be encoded: "text" or "image".
     names
-        Presets, names on the hub and folders, as `encoder_names` returns them.
+        Presets, names on the hub and folders, as `parse_encoder_names` returns them.
     texts
         The examples' texts, whose language decides what `auto` and `thorough` stand for.
     hints
@@ -114,7 +114,7 @@ def choose_encoders(
     return tuple({identity.key: identity for identity in identities}.values())
 
 
-def moved(
+def relocate_encoders(
     identities: tuple[EncoderIdentity, ...], names: Sequence[str]
 ) -> tuple[EncoderIdentity, ...]:
     """Return a saved model's encoder `identities`, pointed at the copies that `names` give.
@@ -159,7 +159,11 @@ def _make_folder_absolute(name: str) -> str:
 
 
 def _choose_text_encoders(
-    presets: set[str], model_names: list[str], texts: Sequence[str], hints: Hints, device: str
+    presets: set[str],
+    model_names: list[str],
+    texts: Sequence[str],
+    hints: LanguageHints,
+    device: str,
 ) -> tuple[list[Encoder], list[str]]:
     """Return the loaded encoders that embed texts, and the names of the models to ask about them.
 
@@ -172,7 +176,7 @@ def _choose_text_encoders(
     if "auto" in presets or "thorough" in presets:
         encoders += _load_for_language(texts, hints, device)
     if "thorough" in presets:
-        if encoders[-1].name == MULTILINGUAL:
+        if encoders[-1].name == MULTILINGUAL_NAME:
             notify(Skipped(FLAN_T5_NAME, "It is asked only about English."))
         else:
             names_to_ask.append(FLAN_T5_NAME)
@@ -195,7 +199,7 @@ def _select_instruction_models(model_names: list[str], *, has_preset: bool) -> l
     return names if has_embedder else []
 
 
-def _load_for_language(texts: Sequence[str], hints: Hints, device: str) -> list[Encoder]:
+def _load_for_language(texts: Sequence[str], hints: LanguageHints, device: str) -> list[Encoder]:
     """Load the multilingual encoder if `texts` or `hints` call for it, and else MiniLM and e5.
 
     Only MiniLM is essential. The others are left out, with a notice, if they cannot be downloaded.
@@ -205,12 +209,12 @@ def _load_for_language(texts: Sequence[str], hints: Hints, device: str) -> list[
         if notice is None:
             notice = _detect_foreign_texts(description, hint_texts, _MIN_ENGLISH_SHARE_OF_HINTS)
     if notice is not None:
-        multilingual = _load_if_available(MULTILINGUAL, device)
+        multilingual = _load_if_available(MULTILINGUAL_NAME, device)
         if multilingual is not None:
             notify(notice)
             return [multilingual]
     minilm = find_encoder("text", MINILM_NAME, device)
-    e5 = _load_if_available(E5, device)
+    e5 = _load_if_available(E5_NAME, device)
     return [minilm] if e5 is None else [minilm, e5]
 
 
@@ -223,7 +227,7 @@ def _detect_foreign_texts(
     `description` is what the notice calls the texts.
     """
     distinct_texts = list(set(texts))
-    counts = Counter(language for language in languages(distinct_texts) if language)
+    counts = Counter(language for language in detect_languages(distinct_texts) if language)
     n_english = counts.pop(ENGLISH, 0)
     n_foreign = counts.total()
     if n_english >= min_english_share * (n_english + n_foreign):
@@ -231,7 +235,9 @@ def _detect_foreign_texts(
     if _MAX_TEXTS_PER_FOREIGN_TEXT * n_foreign < len(distinct_texts):
         return None
     commonest = max(sorted(counts), key=counts.__getitem__)  # Ties go by the alphabet.
-    return MultilingualUsed(n_foreign, len(distinct_texts), commonest, MULTILINGUAL, description)
+    return MultilingualUsed(
+        n_foreign, len(distinct_texts), commonest, MULTILINGUAL_NAME, description
+    )
 
 
 def _prepare_instruction_model(
@@ -277,5 +283,5 @@ def _wrong_encoder_error(name: str, saved_names: list[str]) -> InputError:
     """Return the error that says `name` is none of the encoders that a saved model needs."""
     return InputError(
         f"{quote(name, 200)} is another encoder than this was made with, which needs "
-        f"{listing(saved_names)}. Name no encoder, or a copy."
+        f"{format_list(saved_names)}. Name no encoder, or a copy."
     )

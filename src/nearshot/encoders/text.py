@@ -9,7 +9,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.encoders.encoder import Encoder, EncoderKind, IndexedVectors, Reading, Vector, unit
+from nearshot.encoders.encoder import (
+    Encoder,
+    EncoderKind,
+    IndexedVectors,
+    Reading,
+    Vector,
+    scale_to_unit_length,
+)
 from nearshot.encoders.hub import Manifest, ModelFiles
 from nearshot.encoders.pipeline import (
     SAFETENSORS_MANIFEST,
@@ -35,7 +42,7 @@ BatchOutput = tuple[Vector, Vector]
 BatchFunction = Callable[[list[Window]], BatchOutput]
 _BatchMapper = Callable[[BatchFunction, list[list[Window]]], Iterable[BatchOutput]]
 """A function like `map`, which decides on which threads the batches are run."""
-Work = Callable[[Callable[[], bool]], None]
+StoppableTask = Callable[[Callable[[], bool]], None]
 """A task that runs until it is done, or until the function that it is given returns True."""
 
 
@@ -77,7 +84,7 @@ class TextEncoder(Encoder):
     def __init__(self, name: str, files: ModelFiles, device: str, pipeline: Pipeline) -> None:
         super().__init__(name, files, device, pipeline)
         self._precomputed: dict[str, Vector] = {}
-        """The vectors that `work_ahead` has made, by text, until `encode` takes them."""
+        """The vectors that `make_precompute_task` has made, by text, until `encode` takes them."""
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest | None:
@@ -120,12 +127,12 @@ class TextEncoder(Encoder):
             return sum(min(length, max_tokens) for length in lengths)
         return sum(lengths)
 
-    def work_ahead(self, texts: Sequence[str], cached: bool) -> Work | None:
+    def make_precompute_task(self, texts: Sequence[str], use_cache: bool) -> StoppableTask | None:
         """Return a task that encodes `texts` on one thread, so that `encode` need not do so later.
 
-        If `cached`, texts in the cache on disk are left out. Return None if no text is left.
+        If `use_cache`, texts in the cache on disk are left out. Return None if no text is left.
         """
-        cached_vectors = self._open_cache(self.reading, enabled=cached).get(texts)
+        cached_vectors = self._open_cache(self.reading, enabled=use_cache).get(texts)
         new_texts = [text for text in texts if text not in cached_vectors]
         if not new_texts:
             return None
@@ -163,7 +170,7 @@ class TextEncoder(Encoder):
         )
 
     def _compute(self, items: Sequence[str], reading: Reading) -> IndexedVectors:
-        """Yield each text's index and vector, taking any that `work_ahead` has made already.
+        """Yield each text's index and vector, taking any that were computed ahead of time.
 
         The other texts are encoded in chunks, which bounds the memory that their tokens take.
         """
@@ -196,7 +203,7 @@ class TextEncoder(Encoder):
         windows = self._make_windows(texts, reading)
         n_windows = Counter(window.text_index for window in windows)
         batches = list(batch_by_length(windows))
-        outputs = map_batches(partial(self._blocks, reading=reading), batches)
+        outputs = map_batches(partial(self._encode_batch, reading=reading), batches)
 
         encoded_by_text: defaultdict[int, list[_EncodedWindow]] = defaultdict(list)
         for batch, (embeddings, other_blocks) in zip(batches, outputs, strict=True):
@@ -216,7 +223,7 @@ class TextEncoder(Encoder):
             max_tokens=self.window_size(reading) if reading.characters else None,
         )
 
-    def _blocks(self, batch: list[Window], reading: Reading) -> BatchOutput:
+    def _encode_batch(self, batch: list[Window], reading: Reading) -> BatchOutput:
         """Return the embeddings of a batch of windows, and their opening blocks, a row for each.
 
         An opening block holds the states of the first two tokens after the prefix, less the mean
@@ -228,7 +235,7 @@ class TextEncoder(Encoder):
         states = states[:, self._count_prefix_tokens(reading.prefix) :]
         positions = np.minimum(_OPENING_POSITIONS, states.shape[1] - 1)
         opening = states[:, positions] - states.mean(axis=1, keepdims=True)
-        return embeddings, unit(opening.reshape(len(batch), -1))
+        return embeddings, scale_to_unit_length(opening.reshape(len(batch), -1))
 
     def _count_prefix_tokens(self, prefix: str) -> int:
         """Return how many tokens `prefix` adds to a text, leaving out the start and end tokens."""
@@ -244,9 +251,9 @@ class TextEncoder(Encoder):
 
         A batch for each core is quicker than all the cores on each batch.
         """
-        from nearshot.core.cores import side_by_side  # It needs PyTorch, which may be loading.
+        from nearshot.core.cores import parallel_map  # It needs PyTorch, which may be loading.
 
-        return side_by_side(function, batches, np.inf)
+        return parallel_map(function, batches, np.inf)
 
     def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
         """Run the model on windows of equal length, and return embeddings and tokens' states.
@@ -265,4 +272,4 @@ def _combine_windows(windows: list[_EncodedWindow]) -> Vector:
     """
     in_order = sorted(windows, key=lambda window: window.start)
     total = np.sum([window.weighted_embedding for window in in_order], axis=0)
-    return np.concatenate([unit(total), in_order[0].other_blocks])
+    return np.concatenate([scale_to_unit_length(total), in_order[0].other_blocks])

@@ -14,13 +14,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from nearshot.data.codebook import codebook_from
-from nearshot.data.dates import order_from
+from nearshot.data.codebook import build_codebook
+from nearshot.data.dates import parse_date_order
 from nearshot.data.inputs import as_table, as_vector
-from nearshot.data.label_sets import Form
-from nearshot.data.matching import matched
+from nearshot.data.label_sets import LabelSetFormat
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
-from nearshot.encoders.presets import encoder_names
+from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.labelling.suggestions import check_number, suggest_first, suggest_next
 from nearshot.model.corrections import Update
@@ -110,7 +110,7 @@ class InContextEstimator(BaseEstimator):
         if not self._has_columns:
             return self.fit(X, y)
         options, table, y = self._more(X, y)
-        self._fitted.featurizer.check(table)
+        self._fitted.featurizer.check_rows(table)
         self._model = self._update(options, table, y).refit(options)
         return self
 
@@ -152,7 +152,7 @@ class InContextEstimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return suggest_first(self._table(X), self._options(), n)
         model = self._model
-        table = matched(
+        table = align_columns(
             self._table(X, model.training_set.table), model.training_set.table, type(self).__name__
         )
         return suggest_next(table, model, n)
@@ -177,7 +177,7 @@ class InContextEstimator(BaseEstimator):
         if columns is None:
             return dict.fromkeys(table.columns, "number")
         return dict.fromkeys(table.columns, "left out") | {
-            table.require(c.name): c.kind for c in columns
+            table.require_column(c.name): c.kind for c in columns
         }
 
     @property
@@ -220,17 +220,17 @@ class InContextEstimator(BaseEstimator):
         return Options(
             like.kind if like else self._kind,
             find_recipe(self.learner),
-            encoder_names(self.encoder),
+            parse_encoder_names(self.encoder),
             bool(getattr(self, "class_names", False)),
             (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ()),
             str(self.device),
             seed_from(self.random_state),
             columns=kinds_from(self.columns),
             dates=self.dates,
-            classes=codebook_from(getattr(self, "classes", None)) or levels,
+            classes=build_codebook(getattr(self, "classes", None)) or levels,
             class_weight=copy(getattr(self, "class_weight", None)),
             link=getattr(self, "link", "auto"),
-            form=like.form if like else Form(),
+            form=like.form if like else LabelSetFormat(),
         )
 
     def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
@@ -239,7 +239,9 @@ class InContextEstimator(BaseEstimator):
 
     def _table(self, X: Any, like: Table | None = None) -> Table:
         table = as_table(X, like)
-        return table if self.dates is None else replace(table, date_order=order_from(self.dates))
+        return (
+            table if self.dates is None else replace(table, date_order=parse_date_order(self.dates))
+        )
 
     def _partial_fit(self, X: Any, y: Any, expected: NDArray[Any] | None) -> Self:
         if not (self.__sklearn_is_fitted__() and self._has_columns):
@@ -261,7 +263,7 @@ class InContextEstimator(BaseEstimator):
     def _more(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
         """The first examples are free to bring their own kind of target."""
         model = self._fitted
-        table = matched(
+        table = align_columns(
             self._table(X, model.training_set.table), model.training_set.table, type(self).__name__
         )
         options, y = self._read(y, model.options if len(model.training_set.y) else None)

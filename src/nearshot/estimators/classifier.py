@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 
-from nearshot.data.inputs import as_vector, gathered
+from nearshot.data.inputs import as_vector, materialise
 from nearshot.data.levels import declared_levels
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator
@@ -172,7 +172,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         return RATINGS if self.ordered else self.kind
 
     def _audit(self, audit: Any, queries: Table) -> Audit:
-        queries = matched(queries, self._fitted.training_set.table, type(self).__name__)
+        queries = align_columns(queries, self._fitted.training_set.table, type(self).__name__)
         if audit is None:
             return Audit.of_examples(RandomExamples(self._fitted), [queries])
         if not (isinstance(audit, tuple | list) and len(audit) == 2):
@@ -188,7 +188,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             options = replace(options, classes=dict.fromkeys(declared_levels(y), ""))
         if y is None:
             return options, y
-        y = y.to_list() if hasattr(y, "to_list") else gathered(y)
+        y = y.to_list() if hasattr(y, "to_list") else materialise(y)
         several = read_several_labels(
             y,
             list(options.classes),

@@ -14,17 +14,17 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nearshot.data.cells import spell
-from nearshot.data.codebook import codebook_from
-from nearshot.data.dates import order_from
+from nearshot.data.cells import format_cell
+from nearshot.data.codebook import build_codebook
+from nearshot.data.dates import parse_date_order
 from nearshot.data.inputs import as_table
 from nearshot.data.output_columns import CONFIDENCE, with_source
 from nearshot.data.table import Table
-from nearshot.encoders.presets import encoder_names
+from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.estimators.python_labels import PythonLabels, as_list, positions
 from nearshot.evaluation.audit import check_fraction
-from nearshot.features.ids import without_ids
+from nearshot.features.ids import drop_id_columns
 from nearshot.labelling.finished import Finished
 from nearshot.labelling.goal import Progress
 from nearshot.labelling.input_rows import InputRows
@@ -41,7 +41,7 @@ from nearshot.notices import collected
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import DEFAULT_TASK, find_target
 from nearshot.targets.kind import TargetKind
-from nearshot.wording import count
+from nearshot.wording import format_count
 
 _LABELS_PER_CHANGE, _ROWS_PER_CHANGE = 20, 2500
 """All the rows are answered again after one change for so many labels, or for so many rows."""
@@ -107,13 +107,13 @@ class Labelling:
     ) -> None:
         if accuracy is not None:
             check_fraction(accuracy, "accuracy")
-        table = replace(as_table(X), date_order=order_from(dates))
-        codebook, path = codebook_from(classes), None if path is None else Path(path)
-        names = {spell(label): text for label, text in codebook.items()}
+        table = replace(as_table(X), date_order=parse_date_order(dates))
+        codebook, path = build_codebook(classes), None if path is None else Path(path)
+        names = {format_cell(label): text for label, text in codebook.items()}
         options = Options(
             find_target(DEFAULT_TASK),
             find_recipe("auto"),
-            encoder_names(encoder),
+            parse_encoder_names(encoder),
             keep=(keep,) if isinstance(keep, str) else tuple(keep or ()),
             device=str(device),
             seed=seed_from(random_state),
@@ -171,7 +171,9 @@ class Labelling:
         job = self._job
         places, values = positions(rows, len(job.pool)), as_list(labels, "labels")
         if len(places) != len(values):
-            raise InputError(f"Got {count(len(places), 'row')} but {count(len(values), 'label')}.")
+            raise InputError(
+                f"Got {format_count(len(places), 'row')} but {format_count(len(values), 'label')}."
+            )
         with job.lock:
             self._save("label", dict(zip(places, self._labels.entered(values), strict=True)))
 
@@ -325,8 +327,11 @@ def _pool(table: Table, options: Options) -> Pool:
         options.kind.notation.check_class_name(name)
     options.kind.notation.check_class_count(len(options.classes), "classes")
     if table.form == "named":
-        names, wanted = list(table.columns), map(table.require, [*options.keep, *options.columns])
-        table = table.drop(set(names) - set(without_ids(table, names, set(wanted)) or names))
+        names, wanted = (
+            list(table.columns),
+            map(table.require_column, [*options.keep, *options.columns]),
+        )
+        table = table.drop(set(names) - set(drop_id_columns(table, names, set(wanted)) or names))
     pool = Pool(table, options)
     if pool.is_blank.all():
         raise InputError("Every row of X is empty.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from nearshot.encoders.presets import encoder_names
+from nearshot.encoders.presets import parse_encoder_names
 from nearshot.estimators.classifier import InContextClassifier
 from nearshot.estimators.regressor import InContextRegressor
 from nearshot.model.pretrained import PretrainedLearner
@@ -23,7 +23,7 @@ def load(
 
     `encoder` points at copies of the model's encoders, for a machine where they lie elsewhere.
     """
-    saved = load_saved(Path(path), encoder_names(encoder), device)
+    saved = load_saved(Path(path), parse_encoder_names(encoder), device)
     if isinstance(saved, PretrainedLearner):
         return saved
     return _ESTIMATORS[saved.options.kind.estimator].of(saved)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearshot.data.cells import loosely, spell
+from nearshot.data.cells import fold_loosely, format_cell
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.job import Job
 from nearshot.targets.labels import parse_python_class
 from nearshot.targets.notation import Array
-from nearshot.wording import quote, suggestion
+from nearshot.wording import quote, suggest_choice
 
 
 class PythonLabels:
@@ -25,7 +25,7 @@ class PythonLabels:
     def add(self, label: Any, description: str = "") -> None:
         names = list(self._job.store.classes)
         self._job.classes.add(
-            spell(parse_python_class(label)), description, names[-1] if names else None
+            format_cell(parse_python_class(label)), description, names[-1] if names else None
         )
         self._remember([parse_python_class(label)])
 
@@ -34,19 +34,19 @@ class PythonLabels:
         store = self._job.store
         notation = store.kind.notation
         entries = [notation.parse_python_entry(label) for label in labels]
-        known = {loosely(name) for name in store.classes}
+        known = {fold_loosely(name) for name in store.classes}
         mentioned = (one for entry in reversed(entries) for one in notation.classes_in_entry(entry))
-        by_spelling = {loosely(spell(one)): one for one in mentioned}
+        by_spelling = {fold_loosely(format_cell(one)): one for one in mentioned}
         new = [one for spelling, one in by_spelling.items() if spelling not in known]
         self._check_new(new)
         for label in reversed(new):
             self.add(label)
-        names = {loosely(name): name for name in store.classes}
+        names = {fold_loosely(name): name for name in store.classes}
 
         def stored_name(label: Any) -> str:
             """Return the name of a label's class. Named classes may differ only in case."""
-            name = spell(label)
-            return name if name in store.classes else names[loosely(name)]
+            name = format_cell(label)
+            return name if name in store.classes else names[fold_loosely(name)]
 
         return [notation.map_classes(entry, stored_name) for entry in entries]
 
@@ -67,7 +67,7 @@ class PythonLabels:
     def _check_new(self, labels: list[Any]) -> None:
         ledger = self._job.store
         if labels and not self._is_open:
-            hint = suggestion(spell(labels[0]), ledger.classes)
+            hint = suggest_choice(format_cell(labels[0]), ledger.classes)
             problem = f"{quote(labels[0])} is not one of the classes. {hint}"
             raise InputError(f"{problem} To allow it, call add_class.")
         ledger.kind.notation.check_new_labels(labels)
@@ -75,11 +75,11 @@ class PythonLabels:
             len(ledger.classes) + len(labels), "The list of classes"
         )
         for label in labels:
-            ledger.kind.notation.check_class_name(spell(label))
+            ledger.kind.notation.check_class_name(format_cell(label))
 
     def _remember(self, labels: Iterable[Any]) -> None:
         ledger = self._job.store
-        typed = {spell(label): label for label in labels if not isinstance(label, str)}
+        typed = {format_cell(label): label for label in labels if not isinstance(label, str)}
         if typed:
             ledger.set(python_classes=ledger.settings.get("python_classes", {}) | typed)
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from nearshot.data.blanks import columns_left_blank
-from nearshot.data.cells import spell
-from nearshot.data.matching import row_ids
+from nearshot.data.blanks import find_columns_left_blank
+from nearshot.data.cells import format_cell
+from nearshot.data.matching import assign_row_ids
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -22,7 +22,7 @@ from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import notify
 from nearshot.targets.notation import Array
-from nearshot.wording import Option, count, listing, quote
+from nearshot.wording import Option, format_count, format_list, quote
 
 _RARE_SHARE, _MOST_LISTED = 0.2, 8
 
@@ -109,7 +109,9 @@ class Audit:
     def _noting_blanks(self, sample: Table, queries: Sequence[Table]) -> "Audit":
         """Object if the model leans on a column that only the sample fills in."""
         used = {column.name for column in self.model.featurizer.columns or ()}
-        names = listing(name for name in columns_left_blank(sample, queries) if name in used)
+        names = format_list(
+            name for name in find_columns_left_blank(sample, queries) if name in used
+        )
         why = f"only the labelled rows tend to fill in {names}"
         found = Objection(why, "Fit again without such a column.")
         return replace(self, objection=found) if names else self
@@ -156,10 +158,12 @@ class Audit:
         hidden = np.where(seen, seen, feared) * n_accepted / is_taken.sum()
         rare = np.flatnonzero(shares < min(_RARE_SHARE, shares.mean() / 2))
         rare = rare[np.argsort(-hidden[rare], kind="stable")]
-        each = [f"{count(round(hidden[one]), 'row')} of {quote(labels[one])}" for one in rare]
+        each = [
+            f"{format_count(round(hidden[one]), 'row')} of {quote(labels[one])}" for one in rare
+        ]
         if len(each) > _MOST_LISTED:
             others = round(hidden[rare[_MOST_LISTED:]].sum())
-            each[_MOST_LISTED:] = [f"{count(others, 'row')} of other rare classes"]
+            each[_MOST_LISTED:] = [f"{format_count(others, 'row')} of other rare classes"]
         if each:
             notify(notices.RareRowsHidden(n_accepted, ", ".join(each)))
 
@@ -180,7 +184,7 @@ class Audit:
         # A label that the model has never seen still has its share.
         labels = target.labels.tolist()
         met = target.notation.labels_in(self.truth) | target.notation.labels_in(y)
-        unseen = sorted(met - set(labels), key=spell)
+        unseen = sorted(met - set(labels), key=format_cell)
         labels, extra = labels + unseen, (0, len(unseen))
         has = target.notation.memberships(y, labels)
         found = np.tile(has[~is_chosen | (not n_rows)].sum(axis=0), (3, 1)).astype(float)
@@ -224,7 +228,7 @@ class Audit:
     def _total_unseen(self, table: Table) -> Array:
         """Sum these rows' chances, as a model would give them that had not seen their labels."""
         model, n = self.model, len(self.model.examples)
-        ids = row_ids(model.training_set.table, table)[1]
+        ids = assign_row_ids(model.training_set.table, table)[1]
         places = to_numpy(model.examples.positions).argsort()[ids[ids < n]]
         held = PredictedSample.held_out(model, places)[1].chances
         new = np.flatnonzero((ids >= n) | (not len(held)))

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
 from nearshot.model.prediction import Prediction, predict_rows, to_numpy
 from nearshot.notices import Notice, collected, notify
-from nearshot.progress import counted
+from nearshot.progress import collect_with_progress
 from nearshot.targets.notation import Array
 from nearshot.targets.scorer import Scorer
 from nearshot.wording import Option
@@ -85,10 +85,12 @@ def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
     examples, scorer = model.examples, model.scorer
-    ours = predict_rows(model, matched(table, model.training_set.table))
+    ours = predict_rows(model, align_columns(table, model.training_set.table))
     predictions = {OURS: ours.values()}
     if baselines and len(examples):
-        x, queries = (to_numpy(examples.layout.without_openings(z)) for z in (examples.x, ours.x))
+        x, queries = (
+            to_numpy(examples.layout.select_distance_features(z)) for z in (examples.x, ours.x)
+        )
         y = model.training_set.y[to_numpy(examples.positions)]
         is_balanced = bool(model.options.class_weight)
         peers = scorer.baselines(standardised=examples.layout.n_plain > 0, balanced=is_balanced)
@@ -136,7 +138,7 @@ def cross_validate(
 
     with collected():
         numbers = np.unique(folds[folds >= 0]).tolist()
-        found = join(counted("Cross-validating", map(tried, numbers), len(numbers)))
+        found = join(collect_with_progress("Cross-validating", map(tried, numbers), len(numbers)))
     is_copy = ~np.isin(found.positions, to_numpy(examples.positions[examples.first_of_group]))
     return replace(found, is_copy=is_copy, n_folds=len(numbers))
 
@@ -152,7 +154,7 @@ def held_out(model: Model) -> OutOfFold:
         return cast(OutOfFold, model.memo["held_out"])
     examples, first = model.examples, slice(len(outputs))
     positions, scorer = to_numpy(examples.positions[first]), model.scorer
-    blank = model.featurizer.blank(model.training_set.table.take(positions))
+    blank = model.featurizer.mask_blank_rows(model.training_set.table.take(positions))
     is_blank = None if blank is None else torch.tensor(blank, device=outputs.device)
     rows, truth = (
         Prediction(model, examples.x[first], blank=is_blank),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearshot.data.matching import row_ids
+from nearshot.data.matching import assign_row_ids
 from nearshot.data.table import Table
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, refit, try_on
 from nearshot.evaluation.verdict import Finding, standard_errors
@@ -13,7 +13,7 @@ from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import collected
 from nearshot.targets.notation import Array
-from nearshot.wording import count, listing, metric_name, quote
+from nearshot.wording import format_count, format_list, format_metric_name, quote
 
 _FEWEST_ROWS, _MOST_ROWS, _LEAK = 20, 2000, 0.05
 _BLOCK, _CLEAR, _LEAST_LOSS, _MOST_DATES = 0.2, 3.0, 0.05, 2
@@ -38,7 +38,7 @@ def leaks(model: Model) -> Iterator[Finding]:
     if telling:
         yield Finding(
             "leak",
-            f"{'Each of ' * (len(telling) > 1)}{listing(telling)} gives the target away: it is "
+            f"{'Each of ' * (len(telling) > 1)}{format_list(telling)} gives the target away: it is "
             "enough by itself. If it is known only after the answer is, the scores are too good to "
             "be true. Leave it out with --ignore.",
             tuple(telling),
@@ -59,15 +59,15 @@ def _left_out_error(x: Array, y: Array) -> float:
 
 def overlap(model: Model, test: Table) -> Iterator[Finding]:
     """Whether either holds nearly all the other's rows. Some are shared by chance."""
-    own, asked = row_ids(model.training_set.table, test)
+    own, asked = assign_row_ids(model.training_set.table, test)
     if 2 * len(set(own)) <= len(own) or not len(own):  # Such rows repeat by nature.
         return
     seen = np.isin(asked, own)
     if max(seen.mean(), np.isin(own, asked).mean()) >= _NEARLY_ALL:
         yield Finding(
             "overlap",
-            f"The test file repeats the examples in {count(int(seen.sum()), 'row')}, so the scores "
-            "are too good to be true. Test on other rows, or leave out --test.",
+            f"The test file repeats the examples in {format_count(int(seen.sum()), 'row')}, so "
+            "the scores are too good to be true. Test on other rows, or leave out --test.",
         )
 
 
@@ -136,4 +136,4 @@ def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
         next(iter(scorer.metrics(tried.truth, one[places], 0).items())) for one in (before, after)
     )
     moves = "falls" if scorer.metric_sign > 0 else "rises"
-    return f"{metric_name(name)} {moves} from {was.value:.2f} to {now.value:.2f}"
+    return f"{format_metric_name(name)} {moves} from {was.value:.2f} to {now.value:.2f}"

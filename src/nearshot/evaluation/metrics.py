@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.core.scores import Score
-from nearshot.data.cells import spell
+from nearshot.data.cells import format_cell
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 
 
@@ -40,7 +40,7 @@ def by_class(found: OutOfFold) -> dict[str, dict[str, Any]]:
     )
     for label, has, got in zip(labels, true, given, strict=True):
         ranked = float(average_precision_score(has, found.chances[label])) if has.any() else None
-        each[spell(label)] = {
+        each[format_cell(label)] = {
             "rows": int(has.sum()),
             "precision": float(has[got].mean()) if got.any() else None,
             "recall": float(got[has].mean()) if has.any() else None,

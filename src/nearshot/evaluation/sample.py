@@ -104,7 +104,7 @@ class RandomExamples:
         if not (has_copies.any() and len(queries.x)):
             return np.zeros(len(has_copies), dtype=bool)
         layout = self.model.examples.layout
-        x, others = (layout.without_openings(one.x) for one in (self._answered, queries))
+        x, others = (layout.select_distance_features(one.x) for one in (self._answered, queries))
         widths = np.zeros(len(x))
         np.maximum.at(widths, self._first_copies, np.square(x - x[self._first_copies]).sum(axis=1))
         nearest = nearest_keys(torch.tensor(x), torch.tensor(others))[0].numpy()

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 from nearshot.targets.notation import Array
-from nearshot.wording import count, metric_name
+from nearshot.wording import format_count, format_metric_name
 
 _CLEAR, _CLEAR_RANKING = 2.0, 2.5
 """In standard errors."""
@@ -46,7 +46,8 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
         for one in (found.predictions[OURS], guess)
     )
     scores = (
-        f"its {metric_name(name)} is {ours.value:.2f}, against {round(theirs.value, 2) + 0:.2f} "
+        f"its {format_metric_name(name)} is {ours.value:.2f}, against "
+        f"{round(theirs.value, 2) + 0:.2f} "
         f"for always answering the {scorer.constant_name.removeprefix('the ')}"
     )
     gains = scorer.row_scores(truth, found.predictions[OURS]) - scorer.row_scores(truth, guess)
@@ -59,7 +60,7 @@ def skill(found: OutOfFold, is_balanced: bool) -> Finding:
             f"The model puts the likelier rows of a class first, but {scores}. Go by each class's "
             f"recall and average precision. Sort rows by their probabilities{advice}.",
         )
-    rows = count(len(found.distinct.truth), "row")
+    rows = format_count(len(found.distinct.truth), "row")
     return Finding(
         "guessing",
         f"The model is no better than guessing, as far as {rows} can show: "

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nearshot.core.specs import Settings
-from nearshot.data.cells import as_text, fold, loosely, normalise_text, spelled
+from nearshot.data.cells import as_text, fold_case, fold_loosely, format_cells, normalise_text
 from nearshot.data.date_spellings import DEFAULT_FIRST_YEAR, SERIAL_OF_1970
 from nearshot.data.dates import holds_dates, read_dates
-from nearshot.data.gaps import Gaps
+from nearshot.data.gaps import GapTolerance
 from nearshot.data.lists import split_options
-from nearshot.data.numbers import has_percent_signs, read_numbers, strip_unit, with_credits
+from nearshot.data.numbers import apply_credit_sign, has_percent_signs, read_numbers, strip_unit
 from nearshot.data.table import DateOrder, Table
 from nearshot.data.times import read_times
 from nearshot.notices import ColumnNotice, notify
@@ -63,7 +63,7 @@ class NumberColumn(Settings):
     """Whether the examples have % signs."""
     unit: str = ""
     """What the examples have typed after each number, such as mm."""
-    gaps: Gaps = "words"
+    gaps: GapTolerance = "words"
     """Which cells that are not numbers count as missing."""
     credit_sign: Literal[-1, 1] | None = None
     """The sign of amounts that are marked CR, or None if the examples have none."""
@@ -99,12 +99,12 @@ class NumberColumn(Settings):
             table = replace(table, cells=column.to_frame())
         if has_percent_signs(column) != self.percent and column.count():
             notify(PercentSigns(table.source, self.name))
-        if self.grouped and table.origin.guessed_mark:
+        if self.grouped and table.origin.is_mark_assumed:
             # The examples' marks are better evidence than an assumption about this file.
-            origin = replace(table.origin, guessed_mark=False)
+            origin = replace(table.origin, is_mark_assumed=False)
             table = replace(table, decimal_mark=None, origin=origin)
         values = read_numbers(table, self.name, self.decimal_mark, self.gaps)
-        return with_credits(values, table, self.name, self.credit_sign)
+        return apply_credit_sign(values, table, self.name, self.credit_sign)
 
 
 class TimeColumn(Settings):
@@ -112,7 +112,7 @@ class TimeColumn(Settings):
 
     kind: Literal["time"] = "time"
     name: str
-    gaps: Gaps = "words"
+    gaps: GapTolerance = "words"
     """Which cells that are not times count as missing."""
     minutes_first: bool = False
     """Whether 4:10 is minutes and seconds, rather than hours and minutes."""
@@ -134,7 +134,7 @@ class DateColumn(Settings):
     """The cycles that the examples go round, such as the week."""
     first_year: int = DEFAULT_FIRST_YEAR
     """The start of the hundred years in which two-digit years are placed."""
-    gaps: Gaps = "words"
+    gaps: GapTolerance = "words"
     """Which cells that are not dates count as missing."""
 
     def read(self, table: Table) -> NDArray[np.float64]:
@@ -165,7 +165,7 @@ class CategoryColumn(Settings):
 
         A category that the examples did not have gives a row of zeros.
         """
-        cells = spelled(table.columns[self.name])
+        cells = format_cells(table.columns[self.name])
         index_by_cell = {cell: _find_level(self.levels, cell) for cell in set(cells)}
         indices = np.array([index_by_cell[cell] for cell in cells])
         is_level = indices[:, None] == np.arange(len(self.levels))
@@ -187,7 +187,7 @@ class ChoicesColumn(Settings):
 
         Options that the examples did not have are ignored.
         """
-        cells = spelled(table.columns[self.name])
+        cells = format_cells(table.columns[self.name])
         row_by_cell = {cell: row for row, cell in enumerate(set(cells))}
         # Unknown options, whose index is -1, land in a spare last column, which is then dropped.
         indicators = np.zeros((len(row_by_cell), len(self.levels) + 1))
@@ -230,7 +230,7 @@ def _build_level_lookups(
     Each is a function that makes a key from a text, and the index of the first level with each key.
     """
     lookups: list[tuple[Callable[[str], str], dict[str, int]]] = []
-    for make_key in (normalise_text, fold, loosely):
+    for make_key in (normalise_text, fold_case, fold_loosely):
         index_by_key: dict[str, int] = {}
         for index, level in enumerate(levels):
             index_by_key.setdefault(make_key(level), index)

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.data.cells import spelled
-from nearshot.data.matching import selected
+from nearshot.data.cells import format_cells
+from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder, EncoderIdentity
-from nearshot.encoders.presets import Hints, choose_encoders, moved
+from nearshot.encoders.presets import LanguageHints, choose_encoders, relocate_encoders
 from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
 from nearshot.features.layout import EncodedBlock, Layout, sort_blocks
 from nearshot.features.scaling import Scaling
-from nearshot.features.schema import Overrides, infer_columns
+from nearshot.features.schema import ColumnOverrides, infer_columns
 from nearshot.notices import Notice, notify
 from nearshot.wording import quote
 
@@ -61,7 +61,11 @@ class Featurizer:
 
     @classmethod
     def fit(
-        cls, rows: Table, encoder_names: tuple[str, ...], overrides: Overrides, embedder: Embedder
+        cls,
+        rows: Table,
+        encoder_names: tuple[str, ...],
+        overrides: ColumnOverrides,
+        embedder: Embedder,
     ) -> tuple["Featurizer", Tensor]:
         """Fit a featurizer to the examples, and return it with their (rows, features) matrix.
 
@@ -80,7 +84,9 @@ class Featurizer:
         scaling = Scaling.fit(unscaled, is_numeric=~is_indicator, standardise=not is_raw)
         plain_layout = _build_plain_layout(owners, is_indicator, scaling.flagged)
 
-        encoders = encoders_for(rows, columns, encoder_names, overrides.choices, embedder.device)
+        encoders = choose_table_encoders(
+            rows, columns, encoder_names, overrides.choices, embedder.device
+        )
         blocks = cls(columns, scaling, plain_layout, encoders)._encode(rows, embedder)
         layout = replace(
             plain_layout.with_blocks(blocks),
@@ -104,7 +110,7 @@ class Featurizer:
         scaled = self.scaling.apply(unscaled)
         return _concatenate(scaled, self._encode(rows, embedder), embedder.device)
 
-    def transform_names(self, class_names: list[str], embedder: Embedder) -> Tensor:
+    def transform_class_names(self, class_names: list[str], embedder: Embedder) -> Tensor:
         """Return a row of features for each class name, as if it filled every text column.
 
         The plain features of these rows are 0. The shape is (class names, features).
@@ -116,22 +122,22 @@ class Featurizer:
         plain_features = np.zeros((len(class_names), self.layout.n_plain))
         return _concatenate(plain_features, blocks, embedder.device)
 
-    def through(self, encoder_names: tuple[str, ...]) -> "Featurizer":
+    def with_encoder_locations(self, encoder_names: tuple[str, ...]) -> "Featurizer":
         """Return a copy that loads its encoders from the names or folders in `encoder_names`.
 
         Each must be one of this featurizer's encoders or a copy of one, with the same weights.
         Otherwise this raises an `InputError`.
         """
-        return replace(self, encoders=moved(self.encoders, encoder_names))
+        return replace(self, encoders=relocate_encoders(self.encoders, encoder_names))
 
-    def check(self, rows: Table) -> None:
+    def check_rows(self, rows: Table) -> None:
         """Raise an `InputError` if `rows` lack a column, or a cell is not of its column's kind.
 
         No encoder is run, so this is much quicker than `transform`.
         """
         _read_plain_features(self.columns, self._select_columns(rows))
 
-    def blank(self, rows: Table) -> NDArray[np.bool_] | None:
+    def mask_blank_rows(self, rows: Table) -> NDArray[np.bool_] | None:
         """Return a mask of the rows whose every cell is blank text, or None if there are none.
 
         The result is always None if the featurizer has a column that is not text.
@@ -139,11 +145,11 @@ class Featurizer:
         if not self.columns or any(column.kind != "text" for column in self.columns):
             return None
         columns = self._select_columns(rows).columns.values()
-        row_texts = zip(*map(spelled, columns), strict=True)
+        row_texts = zip(*map(format_cells, columns), strict=True)
         is_blank = [not "".join(texts).strip(_INVISIBLE_CHARACTERS) for texts in row_texts]
         return np.array(is_blank) if any(is_blank) else None
 
-    def with_new_categories(self, x: Tensor) -> list[str]:
+    def find_columns_with_new_categories(self, x: Tensor) -> list[str]:
         """Return the names of the category columns in which some row has none of the known levels.
 
         `x` holds the rows' features, as `transform` returns them.
@@ -166,27 +172,27 @@ class Featurizer:
         """Return just this featurizer's columns of `rows`, in order, or all if it names none."""
         if not self.columns:
             return rows
-        return selected(rows, [column.name for column in self.columns])
+        return select_columns(rows, [column.name for column in self.columns])
 
     def _encode(self, rows: Table, embedder: Embedder) -> list[EncodedBlock]:
         """Run the encoders on each column of text or images, and return their blocks in order."""
         blocks = []
         for owner, column in enumerate(self.columns or ()):
             if isinstance(column, EncodedColumn):
-                contents = spelled(rows.columns[column.name])
-                place = f"{rows.prefix}column {quote(column.name)}"
+                contents = format_cells(rows.columns[column.name])
+                place = f"{rows.message_prefix}column {quote(column.name)}"
                 outputs = embedder.embed(self.encoders, contents, rows.images, place)
                 blocks += [EncodedBlock(owner, name, vectors) for name, vectors in outputs]
         return sort_blocks(blocks)
 
 
-def encoders_for(
+def choose_table_encoders(
     rows: Table,
     columns: tuple[Column, ...] | None,
     encoder_names: tuple[str, ...],
     choices: Sequence[str],
     device: str,
-    hints: Hints | None = None,
+    hints: LanguageHints | None = None,
 ) -> tuple[EncoderIdentity, ...]:
     """Choose the encoders for a table's columns of text or images. With no such column, return ().
 
@@ -208,13 +214,13 @@ def encoders_for(
     encoded = _encoded_columns(columns)
     if not encoded:
         return ()
-    texts = contents_of(rows, encoded)
+    texts = collect_cell_texts(rows, encoded)
     return choose_encoders(encoded[0].kind, encoder_names, texts, hints or {}, choices, device)
 
 
-def contents_of(rows: Table, columns: Sequence[Column]) -> list[str]:
+def collect_cell_texts(rows: Table, columns: Sequence[Column]) -> list[str]:
     """Return the text of every non-empty cell in `columns`, one column after another."""
-    return [text for column in columns for text in spelled(rows.columns[column.name]) if text]
+    return [text for column in columns for text in format_cells(rows.columns[column.name]) if text]
 
 
 def _encoded_columns(columns: tuple[Column, ...] | None) -> list[EncodedColumn]:
@@ -278,7 +284,7 @@ def _mean_outputs(
     encoders: Sequence[EncoderIdentity], kind: str, embedder: Embedder
 ) -> tuple[tuple[float, ...], ...]:
     """Return the mean output, on a fixed set of everyday texts, of each encoder of one `kind`."""
-    return tuple(embedder.centre(encoder) for encoder in encoders if encoder.kind == kind)
+    return tuple(embedder.compute_centre(encoder) for encoder in encoders if encoder.kind == kind)
 
 
 def _concatenate(plain_features: NDArray[Any], blocks: list[EncodedBlock], device: str) -> Tensor:

@@ -77,21 +77,21 @@ class IdColumns(Notice):
     option = Option("keep", "COLUMN")
 
 
-def without_ids(table: Table, names: list[str], keep: Collection[str]) -> list[str]:
+def drop_id_columns(table: Table, names: list[str], keep: Collection[str]) -> list[str]:
     """Return the column `names` without those that are IDs or row numbers, which get a notice.
 
     Columns in `keep` always stay.
     """
     alone = len(names) == 1
     id_names = dict.fromkeys(
-        name for name in names if name not in keep and is_id(table, name, alone=alone)
+        name for name in names if name not in keep and is_id_column(table, name, alone=alone)
     )
     if id_names:
         notify(IdColumns(table.source, list(id_names)))
     return [name for name in names if name not in id_names]
 
 
-def is_id(table: Table, name: str, *, alone: bool = False) -> bool:
+def is_id_column(table: Table, name: str, *, alone: bool = False) -> bool:
     """Return whether the column `name` only names or numbers the rows.
 
     If it is `alone`, as the only candidate feature, its cells are not evidence enough: its name
@@ -141,7 +141,7 @@ def _holds_ids(column: pl.Series, *, alone: bool) -> bool:
     if not texts.str.contains(_CODE).all():
         return False
     return not (
-        holds_numbers(column) or holds_dates(texts) or is_mostly_parseable(texts, times.readings)
+        holds_numbers(column) or holds_dates(texts) or is_mostly_parseable(texts, times.parse_time)
     )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from nearshot.data import dates, lists, numbers, times
-from nearshot.data.cells import as_text, first_alike, normalise_text
-from nearshot.data.gaps import Gaps, column_kind_option, is_mostly_parseable
+from nearshot.data.cells import as_text, find_similar_pair, normalise_text
+from nearshot.data.gaps import GapTolerance, column_kind_option, is_mostly_parseable
 from nearshot.data.table import DateOrder, Table
 from nearshot.errors import InputError
 from nearshot.features.columns import (
@@ -24,9 +24,9 @@ from nearshot.features.columns import (
 from nearshot.notices import ColumnNotice, collected, notify
 from nearshot.wording import Option, quote
 
-KIND_OPTION = Option("column", "NAME=KIND", in_python="columns={name: kind}")
+KIND_OPTION = Option("column", "NAME=KIND", python_text="columns={name: kind}")
 """The option that sets a column's kind, for use in messages."""
-IGNORE = Option("ignore", in_python="drop")
+IGNORE_OPTION = Option("ignore", python_text="drop")
 """The option that leaves a column out, for use in messages."""
 
 _MAX_LEVELS = 256
@@ -103,7 +103,7 @@ class FiguresUnread(ColumnNotice):
     option = KIND_OPTION
 
 
-def kind_of(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
+def infer_column_kind(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
     """Infer whether the column `name` is a number, date, time, category, choices or text.
 
     The result is a key of `KINDS`. A column that is `alone`, as the only feature, is more readily
@@ -143,7 +143,7 @@ def _infer_kind_from_text(
             return "date"
     if not is_categorical and _holds_quantities(texts, spellings):
         return "number"
-    if is_mostly_parseable(texts, times.readings):
+    if is_mostly_parseable(texts, times.parse_time):
         return "time"
 
     are_numeric_codes = is_categorical and are_bare_numbers
@@ -178,8 +178,10 @@ def _check_holds_options(table: Table, column: pl.Series) -> None:
         item_dtype = column.dtype.inner
         if item_dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null) or item_dtype.is_integer():
             return
-    cause = f"{table.prefix}column {quote(column.name)} holds lists or records."
-    raise InputError(f"{cause} Give each number a column, or leave it out with ", IGNORE, ".")
+    cause = f"{table.message_prefix}column {quote(column.name)} holds lists or records."
+    raise InputError(
+        f"{cause} Give each number a column, or leave it out with ", IGNORE_OPTION, "."
+    )
 
 
 def _holds_quantities(texts: pl.Series, spellings: list[str]) -> bool:
@@ -221,7 +223,7 @@ def _is_free_text(texts: pl.Series, *, alone: bool) -> bool:
     return bool(is_varied and (mean_words >= 3 or len(spellings) > max_categories))
 
 
-def _fit_number_column(table: Table, name: str, gaps: Gaps) -> NumberColumn:
+def _fit_number_column(table: Table, name: str, gaps: GapTolerance) -> NumberColumn:
     """Return how to read the column `name` as numbers, as the examples in `table` write them.
 
     `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
@@ -254,7 +256,7 @@ def _with_number_format(column: NumberColumn, table: Table, texts: pl.Series) ->
 
     spellings = texts.drop_nulls().unique(maintain_order=True).to_list()
     is_formatted = table.parse_bare_numbers(name) is None
-    decimal_mark = numbers.decimal_mark_of(spellings) or table.decimal_mark
+    decimal_mark = numbers.infer_decimal_mark(spellings) or table.decimal_mark
     if not decimal_mark and is_formatted and numbers.points_mark_thousands(spellings):
         decimal_mark = ","
         numbers.warn_of_assumed_mark(table, texts, spellings, decimal_mark)
@@ -272,7 +274,7 @@ def _with_number_format(column: NumberColumn, table: Table, texts: pl.Series) ->
     return column.model_copy(update=number_format)
 
 
-def _fit_date_column(table: Table, name: str, gaps: Gaps) -> DateColumn:
+def _fit_date_column(table: Table, name: str, gaps: GapTolerance) -> DateColumn:
     """Return how to read the column `name` as dates: the examples' order, century and cycles.
 
     `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
@@ -309,7 +311,7 @@ def _with_cycles(column: DateColumn, table: Table) -> DateColumn:
     return column.model_copy(update={"cycles": cycles})
 
 
-def _fit_time_column(table: Table, name: str, gaps: Gaps) -> TimeColumn:
+def _fit_time_column(table: Table, name: str, gaps: GapTolerance) -> TimeColumn:
     """Return how to read the column `name` as times or durations, as the examples write them.
 
     `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
@@ -319,7 +321,7 @@ def _fit_time_column(table: Table, name: str, gaps: Gaps) -> TimeColumn:
     return TimeColumn(name=name, gaps=gaps, minutes_first=times.infer_minutes_first(table, name))
 
 
-def _fit_category_column(table: Table, name: str, gaps: Gaps) -> CategoryColumn:
+def _fit_category_column(table: Table, name: str, gaps: GapTolerance) -> CategoryColumn:
     """Return how to read the column `name` as categories, with the examples' commonest levels.
 
     `gaps` is unused, since every cell is a valid category.
@@ -331,13 +333,13 @@ def _fit_category_column(table: Table, name: str, gaps: Gaps) -> CategoryColumn:
     return CategoryColumn(name=name, levels=_choose_levels(table, name, level_counts))
 
 
-def _fit_choices_column(table: Table, name: str, gaps: Gaps) -> ChoicesColumn:
+def _fit_choices_column(table: Table, name: str, gaps: GapTolerance) -> ChoicesColumn:
     """Return how to read the column `name` as ticked options: their separator and the commonest.
 
     `gaps` is unused, since every cell is a valid list of options.
     """
     cell_counts = Counter(as_text(table.columns[name]).drop_nulls())
-    separator = lists.separator_of(cell_counts)
+    separator = lists.infer_option_separator(cell_counts)
     if separator is None:  # The cells do not look like choices, but the user may say they are.
         in_use = (
             candidate
@@ -352,7 +354,7 @@ def _fit_choices_column(table: Table, name: str, gaps: Gaps) -> ChoicesColumn:
     return ChoicesColumn(name=name, separator=separator, levels=levels)
 
 
-def _fit_text_column(table: Table, name: str, gaps: Gaps) -> EncodedColumn:
+def _fit_text_column(table: Table, name: str, gaps: GapTolerance) -> EncodedColumn:
     """Return the column `name` as text for an encoder, which needs neither `table` nor `gaps`."""
     return EncodedColumn(kind="text", name=name)
 
@@ -366,7 +368,7 @@ def _choose_levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, 
         notify(ManyCategories(table.source, name, len(counts), _MAX_LEVELS))
     commonest_first = sorted(counts, key=lambda level: (-counts[level], level))
     levels = tuple(commonest_first[:_MAX_LEVELS])
-    similar_pair = first_alike(levels)
+    similar_pair = find_similar_pair(levels)
     if similar_pair:
         notify(SpelledAlike(table.source, name, similar_pair, "categories"))
     return levels
@@ -385,7 +387,7 @@ def refit_to_subset(column: Column, subset: Table) -> Column:
     return column
 
 
-KINDS: dict[str, Callable[[Table, str, Gaps], Column]] = {
+KINDS: dict[str, Callable[[Table, str, GapTolerance], Column]] = {
     "number": _fit_number_column,
     "date": _fit_date_column,
     "time": _fit_time_column,

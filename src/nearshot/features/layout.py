@@ -97,7 +97,7 @@ class Layout:
         n_columns = len(self.embeddings) // len(self.centres)
         return encoder_spreads * n_columns
 
-    def without_openings(self, x: _Features) -> _Features:
+    def select_distance_features(self, x: _Features) -> _Features:
         """Return just the plain features and the embeddings of `x`, for distances and baselines.
 
         The openings, states and answers are cut off the last axis.

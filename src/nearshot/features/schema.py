@@ -11,16 +11,16 @@ from nearshot.data.gaps import UnparseableCellError, column_kind_option
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.features.columns import Column, EncodedColumn
-from nearshot.features.ids import without_ids
+from nearshot.features.ids import drop_id_columns
 from nearshot.features.kinds import (
     KIND_OPTION,
     KINDS,
-    kind_of,
+    infer_column_kind,
     refit_to_subset,
     warn_of_unread_figures,
 )
 from nearshot.notices import Notice, collected, notify
-from nearshot.wording import listing, quote, suggestion
+from nearshot.wording import format_list, quote, suggest_choice
 
 _MAX_LISTED_PER_KIND = 12
 
@@ -43,7 +43,7 @@ class ColumnsRead(Notice):
 
 
 @dataclass(frozen=True)
-class Overrides:
+class ColumnOverrides:
     """What is known of the columns besides their cells, from the user or from an earlier fit."""
 
     keep: tuple[str, ...] = ()
@@ -62,11 +62,11 @@ class Overrides:
         for name, kind in self.columns.items():
             if not isinstance(kind, str) or kind not in KINDS:
                 cause = f"Column {quote(name)} cannot be read as {quote(kind)}."
-                raise InputError(f"{cause} {suggestion(str(kind), KINDS)}")
+                raise InputError(f"{cause} {suggest_choice(str(kind), KINDS)}")
 
 
 def infer_columns(
-    table: Table, overrides: Overrides, *, encode_text: bool
+    table: Table, overrides: ColumnOverrides, *, encode_text: bool
 ) -> tuple[Column, ...] | None:
     """Return a fitted `Column` for each of the examples' columns that is to become features.
 
@@ -90,7 +90,8 @@ def infer_columns(
     settled = overrides.settled or {}
     alone = len(names) == 1
     kinds = {
-        name: given_kinds.get(name) or kind_of(table, name, alone=alone, encode_text=encode_text)
+        name: given_kinds.get(name)
+        or infer_column_kind(table, name, alone=alone, encode_text=encode_text)
         for name in names
         if name not in settled
     }
@@ -108,7 +109,7 @@ def infer_columns(
     return tuple(columns)
 
 
-def text_columns(table: Table, overrides: Overrides) -> tuple[Column, ...]:
+def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column, ...]:
     """Return just the columns of a table that are free text, without giving any notice.
 
     Unlike `infer_columns`, this works even if there is only one row, or none.
@@ -128,13 +129,14 @@ def text_columns(table: Table, overrides: Overrides) -> tuple[Column, ...]:
         known_kinds.setdefault(names[0], "text")
     with collected():
         kinds = {
-            name: known_kinds.get(name) or kind_of(table, name, alone=alone, encode_text=True)
+            name: known_kinds.get(name)
+            or infer_column_kind(table, name, alone=alone, encode_text=True)
             for name in names
         }
     return tuple(EncodedColumn(kind="text", name=name) for name in names if kinds[name] == "text")
 
 
-def _resolve_given_kinds(table: Table, overrides: Overrides) -> dict[str, str]:
+def _resolve_given_kinds(table: Table, overrides: ColumnOverrides) -> dict[str, str]:
     """Return the column kinds that the user gave, by the table's own column names."""
     return {_resolve_name(table, name): kind for name, kind in overrides.columns.items()}
 
@@ -145,10 +147,10 @@ def _resolve_name(table: Table, name: str) -> str:
     An array's columns may be given by position, so that "2" is "x2".
     """
     if table.form == "array" and name.isdigit():
-        positional_name = table.find(f"x{name}")
+        positional_name = table.find_column(f"x{name}")
         if positional_name:
             return positional_name
-    return table.require(name)
+    return table.require_column(name)
 
 
 def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
@@ -162,12 +164,14 @@ def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
     return EncodedColumn(kind="text", name=cells.name)
 
 
-def _protected_columns(table: Table, overrides: Overrides, with_kinds: Iterable[str]) -> set[str]:
+def _protected_columns(
+    table: Table, overrides: ColumnOverrides, with_kinds: Iterable[str]
+) -> set[str]:
     """Return the names of the columns that may not be left out as constants or IDs.
 
     They are those that the user asked to keep, and `with_kinds`, whose kinds are already fixed.
     """
-    return {*map(table.require, overrides.keep), *with_kinds}
+    return {*map(table.require_column, overrides.keep), *with_kinds}
 
 
 def _informative_columns(table: Table, protected: set[str]) -> list[str]:
@@ -182,7 +186,7 @@ def _informative_columns(table: Table, protected: set[str]) -> list[str]:
             constant.append(name)
         else:
             varying.append(name)
-    informative = without_ids(table, varying, protected)
+    informative = drop_id_columns(table, varying, protected)
     if constant:
         notify(ConstantColumns(table.source, constant))
     return informative
@@ -223,7 +227,7 @@ def _summarise_kinds(kind_by_name: Mapping[str, str]) -> str:
     for name, kind in kind_by_name.items():
         names_by_kind[kind].append(name)
     return "; ".join(
-        f"{kind}: {listing(names_by_kind[kind], _MAX_LISTED_PER_KIND)}"
+        f"{kind}: {format_list(names_by_kind[kind], _MAX_LISTED_PER_KIND)}"
         for kind in KINDS
         if kind in names_by_kind
     )

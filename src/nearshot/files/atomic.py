@@ -30,7 +30,7 @@ _MAX_NAME_LENGTH_IN_DRAFT = 100
 """How much of the output's name a draft's name repeats, since file systems limit its length."""
 
 
-def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+def check_output_path(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Raise `NearshotError` if a file cannot be written at `path`, or would replace an input.
 
     Call this before any work is done for the output. Each None among `inputs` is ignored.
@@ -63,7 +63,7 @@ def open_atomic(path: Path) -> Iterator[BinaryIO]:
         _publish(content, path)
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_atomic(path: Path, content: str | bytes) -> None:
     """Write `content` to `path` atomically. Text is encoded as UTF-8."""
     with open_atomic(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
@@ -87,7 +87,7 @@ def make_folder(path: Path) -> Path:
     """Create the folder `path` if it is missing, check that it is writable, and return `path`."""
     with _translate_write_errors(path):
         path.mkdir(parents=True, exist_ok=True)
-    check_output(path / "probe")
+    check_output_path(path / "probe")
     return path
 
 

@@ -19,7 +19,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from nearshot.data.dates import order_shown
+from nearshot.data.dates import infer_table_date_order
 from nearshot.data.table import DateOrder, Origin, Table
 from nearshot.errors import InputError
 from nearshot.files import (
@@ -33,9 +33,9 @@ from nearshot.files import (
 )
 from nearshot.files.atomic import open_atomic
 from nearshot.files.format import Request
-from nearshot.files.privacy import note_input
+from nearshot.files.privacy import record_input
 
-STANDARD = Path("-")
+STANDARD_STREAM = Path("-")
 """The path that stands for standard input or standard output."""
 
 WRITERS = {
@@ -102,7 +102,7 @@ def read_chunks(
     Parameters
     ----------
     path
-        A file, a pipe, a folder of Parquet files, or `STANDARD` for standard input.
+        A file, a pipe, a folder of Parquet files, or `STANDARD_STREAM` for standard input.
     cells_at_once
         About how many cells each chunk holds. None gives the whole file as one chunk.
     date_order
@@ -122,8 +122,8 @@ def read_chunks(
     Table
         The next chunk. There is always a first chunk, though it may have no rows.
     """
-    source = "standard input" if path == STANDARD else str(path)
-    if path != STANDARD and not path.exists():
+    source = "standard input" if path == STANDARD_STREAM else str(path)
+    if path != STANDARD_STREAM and not path.exists():
         raise InputError(f"{path} does not exist. Check the name and the folder.")
     try:
         _record_permissions(path)
@@ -139,8 +139,8 @@ def read_chunks(
             )
             for table in _choose_reader(request).read(request):
                 if not date_order:
-                    date_order = order_shown(table)
-                yield replace(table.within_limits(), date_order=date_order)
+                    date_order = infer_table_date_order(table)
+                yield replace(table.check_limits(), date_order=date_order)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{source} cannot be read: {reason}.") from error
@@ -148,11 +148,11 @@ def read_chunks(
 
 def _record_permissions(path: Path) -> None:
     """Record who may read the input `path`, or standard input, so that outputs stay as private."""
-    if path != STANDARD:
-        note_input(path)
+    if path != STANDARD_STREAM:
+        record_input(path)
         return
     with suppress(OSError):  # Standard input need not have a descriptor.
-        note_input(sys.stdin.fileno())
+        record_input(sys.stdin.fileno())
 
 
 @contextmanager
@@ -161,11 +161,11 @@ def _ensure_on_disk(path: Path) -> Iterator[Path]:
 
     Readers go through a file more than once, which a pipe or standard input does not allow.
     """
-    if path != STANDARD and (path.is_file() or path.is_dir()):
+    if path != STANDARD_STREAM and (path.is_file() or path.is_dir()):
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="nearshot-") as scratch:
-        with nullcontext(sys.stdin.buffer) if path == STANDARD else path.open("rb") as pipe:
+        with nullcontext(sys.stdin.buffer) if path == STANDARD_STREAM else path.open("rb") as pipe:
             copy = _copy_stream(pipe, Path(scratch), path.name)
         yield copy
 
@@ -210,7 +210,7 @@ def _choose_reader(request: Request) -> ModuleType:
     return reader
 
 
-def check_format(path: Path) -> None:
+def check_output_format(path: Path) -> None:
     """Raise `InputError` unless the suffix of `path` names a format that can be written."""
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"{path}: the output's name must end in one of {', '.join(WRITERS)}.")
@@ -221,15 +221,15 @@ def write_table(
     path: Path,
     *,
     raw: bool = False,
-    like: Origin = _DEFAULT_ORIGIN,
+    origin: Origin = _DEFAULT_ORIGIN,
 ) -> None:
     """Write consecutive chunks of rows to `path` atomically, in the format that its suffix names.
 
-    `like` describes the file that the rows came from, whose separator, column titles and sheet
+    `origin` describes the file that the rows came from, whose separator, column titles and sheet
     name the output copies. With `raw`, a CSV file's cells get no guard against running as formulas.
     """
-    check_format(path)
+    check_output_format(path)
     writer = WRITERS[path.suffix.lower()]
-    request = Request(path, str(path), raw=raw, origin=like)
+    request = Request(path, str(path), raw=raw, origin=origin)
     with open_atomic(path) as file:
         writer.write(frames, file, request)

@@ -19,9 +19,9 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from nearshot.errors import InputError, NearshotError, enough_memory
+from nearshot.errors import InputError, NearshotError, translate_memory_errors
 from nearshot.files.atomic import open_atomic
-from nearshot.files.privacy import note_input
+from nearshot.files.privacy import record_input
 
 FORMAT_VERSION = 3
 """The version that is written, and the newest that can be read."""
@@ -43,7 +43,7 @@ class Contents:
     version: int = FORMAT_VERSION
     """The format version of the file that these contents were read from."""
 
-    def under(self, prefix: str) -> dict[str, Tensor]:
+    def tensors_under(self, prefix: str) -> dict[str, Tensor]:
         """Return the tensors whose names start with "`prefix`/", by the rest of their names."""
         start = prefix + "/"
         return {
@@ -52,14 +52,14 @@ class Contents:
             if name.startswith(start)
         }
 
-    def put(self, name: str, part: "Contents") -> None:
+    def add_part(self, name: str, part: "Contents") -> None:
         """Nest the header and the tensors of `part` in these contents, under `name`."""
         self.header[name] = part.header
         self.tensors |= add_prefix(name, part.tensors)
 
-    def get(self, name: str) -> "Contents":
+    def get_part(self, name: str) -> "Contents":
         """Return the header and the tensors of the part that was nested under `name`."""
-        return Contents(self.header[name], self.under(name), self.version)
+        return Contents(self.header[name], self.tensors_under(name), self.version)
 
 
 def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -113,7 +113,7 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
         kind = header["kind"]
         if kind not in kinds:
             raise InputError(f"{path} holds a {kind}, where a {' or '.join(kinds)} is needed.")
-        with enough_memory():
+        with translate_memory_errors():
             tensors = safetensors.torch.load(bytes(body[header_end:]))
             yield Contents(header, tensors, version)
     except NearshotError:
@@ -130,7 +130,7 @@ def _read_verified_body(path: Path) -> tuple[memoryview, int]:
     """
     try:
         data = path.read_bytes()
-        note_input(path)
+        record_input(path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if not data.startswith(_MAGIC):

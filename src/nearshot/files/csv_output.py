@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from nearshot.data.cells import spell, text_column
+from nearshot.data.cells import build_text_column, format_cell
 from nearshot.data.table import Origin
 from nearshot.files.format import Request, encode_binary_columns
 from nearshot.files.formulas import guard_cell, guard_frame
@@ -21,7 +21,9 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
     origin = request.origin
     if origin.byte_order_mark:
         file.write(codecs.BOM_UTF8)
-    pieces = as_delimited(frames, origin, _choose_separator(request), guards=not request.raw)
+    pieces = format_delimited(
+        frames, origin, _choose_separator(request), guard_formulas=not request.raw
+    )
     file.writelines(map(str.encode, pieces))
 
 
@@ -34,19 +36,20 @@ def _choose_separator(request: Request) -> str:
     return ","
 
 
-def as_delimited(
-    frames: Iterable[pl.DataFrame], like: Origin, separator: str = ",", *, guards: bool
+def format_delimited(
+    frames: Iterable[pl.DataFrame], origin: Origin, separator: str = ",", *, guard_formulas: bool
 ) -> Iterator[str]:
     """Yield a table as delimited text: first the header line, then the lines of each frame.
 
-    `like` describes the file that the rows came from, whose column titles and decimal commas are
-    kept. With `guards`, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    `origin` describes the file that the rows came from, whose column titles and decimal commas are
+    kept. With `guard_formulas`, text that a spreadsheet would run as a formula gets a leading
+    apostrophe.
     """
-    has_decimal_comma = like.decimal_comma and separator == like.separator and separator != ","
+    has_decimal_comma = origin.decimal_comma and separator == origin.separator and separator != ","
     for index, frame in enumerate(frames):
         columns = [_to_csv_type(column) for column in encode_binary_columns(frame)]
-        titles = [like.titles.get(column.name, column.name) for column in columns]
-        if guards:
+        titles = [origin.titles.get(column.name, column.name) for column in columns]
+        if guard_formulas:
             columns = guard_frame(pl.DataFrame(columns)).get_columns()
             titles = [guard_cell(title) for title in titles]
         if has_decimal_comma:
@@ -68,7 +71,7 @@ def _to_csv_type(column: pl.Series) -> pl.Series:
     """Return `column` unchanged if it holds numbers, text, booleans or dates, and else as text."""
     if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Date):
         return column
-    return text_column(column.name, [_format_cell(cell) for cell in column.to_list()])
+    return build_text_column(column.name, [_format_cell(cell) for cell in column.to_list()])
 
 
 def _format_cell(cell: object) -> str | None:
@@ -78,5 +81,5 @@ def _format_cell(cell: object) -> str | None:
     if cell is None or cell == "":
         return None
     if isinstance(cell, list | dict):
-        return spell(cell)
+        return format_cell(cell)
     return str(cell)

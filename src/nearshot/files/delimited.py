@@ -18,8 +18,8 @@ import numpy as np
 import polars as pl
 
 from nearshot.data import limits
-from nearshot.data.cells import fold
-from nearshot.data.numbers import decimal_mark_of, doubtful_among, points_mark_thousands
+from nearshot.data.cells import fold_case
+from nearshot.data.numbers import find_ambiguous_numbers, infer_decimal_mark, points_mark_thousands
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
@@ -84,7 +84,7 @@ _WORST_SCORE = _SeparatorScore(n_expected_columns=-1, n_even_rows=-1, is_default
 
 def read(request: Request) -> Iterator[Table]:
     """Yield the rows of a CSV or TSV file in chunks, with every cell as text."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.most))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH.maximum))
     file = TextFile(request)
     dialect, declares_separator = _infer_dialect(file)
     parse = _choose_parser(file, dialect)
@@ -107,7 +107,9 @@ def read(request: Request) -> Iterator[Table]:
             table = replace(table, cells=unguard_frame(table.frame))
         if index == 0:
             decimal_mark, is_unproven = _infer_decimal_mark(table, dialect.delimiter)
-        origin = replace(table.origin, decimal_comma=decimal_mark == ",", guessed_mark=is_unproven)
+        origin = replace(
+            table.origin, decimal_comma=decimal_mark == ",", is_mark_assumed=is_unproven
+        )
         yield replace(table, decimal_mark=decimal_mark, origin=origin)
 
 
@@ -225,7 +227,7 @@ def _infer_separator(sample: str, expected_columns: Collection[str], default: st
     The best one uncovers the most expected column names, and then gives the most rows of one
     width. A tie goes to `default`.
     """
-    folded_names = set(map(fold, expected_columns))
+    folded_names = set(map(fold_case, expected_columns))
     return max(
         _CANDIDATE_SEPARATORS,
         key=lambda separator: _score_separator(separator, sample, folded_names, default),
@@ -237,8 +239,8 @@ def _score_separator(
 ) -> _SeparatorScore:
     """Return how well `separator` splits the first rows of the text `sample` into a table.
 
-    `folded_names` are the expected column names as `fold` normalises them, and `default` is the
-    separator that the file's suffix suggests.
+    `folded_names` are the expected column names as `fold_case` normalises them, and `default` is
+    the separator that the file's suffix suggests.
     """
     lines = io.StringIO(sample, newline="")
     first_records = islice(_parse_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
@@ -323,12 +325,12 @@ def _infer_decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]
     n_rows = max(_DECIMAL_MARK_MIN_ROWS, _DECIMAL_MARK_SAMPLE_CELLS // table.width)
     columns = list(zip(*table.frame.head(n_rows).rows(), strict=True))
     texts = collect_possible_numbers(columns)
-    proven_mark = decimal_mark_of(texts)
+    proven_mark = infer_decimal_mark(texts)
     if proven_mark:
         return proven_mark, False
     if separator != ";":
         return None, False
-    ambiguous = doubtful_among(texts)
+    ambiguous = find_ambiguous_numbers(texts)
     if not ambiguous:
         return None, False
     has_comma = any("," in text for text in ambiguous)

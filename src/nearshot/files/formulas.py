@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 import polars as pl
 
-from nearshot.data.numbers import readings
+from nearshot.data.numbers import parse_number
 
 _FORMULA_START = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
 
 def guard_cell(cell: str) -> str:
     """Put an apostrophe before `cell` if it looks like a formula and is not a number such as -5."""
-    if _FORMULA_START.match(cell) and not readings(cell):
+    if _FORMULA_START.match(cell) and not parse_number(cell):
         return "'" + cell
     return cell
 

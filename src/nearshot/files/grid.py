@@ -14,14 +14,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearshot.data import limits
-from nearshot.data.cells import column_from_cells, fold, mended, spell
-from nearshot.data.lists import separator_of
-from nearshot.data.table import Origin, Table, numbered, titles_of
+from nearshot.data.cells import column_from_cells, fold_case, format_cell, replace_surrogates
+from nearshot.data.lists import infer_option_separator
+from nearshot.data.table import Origin, Table, number_repeated_titles, report_numbered_titles
 from nearshot.errors import InputError
 from nearshot.files.format import Request
 from nearshot.files.surveys import count_extra_headers
 from nearshot.notices import Notice, notify
-from nearshot.wording import count
+from nearshot.wording import format_count
 
 HEADER_SEARCH_ROWS = 50
 """How many rows at the top of a file are searched for its header."""
@@ -88,10 +88,10 @@ class Record(NamedTuple):
         return width
 
     def count_names(self, folded_names: Set[str]) -> int:
-        """Return how many of these column names, normalised by `fold`, are cells of this row."""
+        """Return how many of these column names, with their case folded, are cells of this row."""
         if not folded_names:
             return 0
-        return len(folded_names & {fold(spell(cell)) for cell in self.cells})
+        return len(folded_names & {fold_case(format_cell(cell)) for cell in self.cells})
 
 
 def _is_blank(cell: object) -> bool:
@@ -106,8 +106,8 @@ def collect_possible_numbers(columns: Iterable[Iterable[Any]]) -> set[str]:
     """
     texts: set[str] = set()
     for column in columns:
-        column_texts = {spell(cell) for cell in column if cell}
-        if separator_of(column_texts) != ",":
+        column_texts = {format_cell(cell) for cell in column if cell}
+        if infer_option_separator(column_texts) != ",":
             texts |= column_texts
     return texts
 
@@ -147,7 +147,7 @@ def _find_header(records: Sequence[Record], expected_columns: Collection[str]) -
     The header is the first full row that names an expected column. If no row names one, it is the
     first row that is too wide to be a title.
     """
-    folded_names = set(map(fold, expected_columns))
+    folded_names = set(map(fold_case, expected_columns))
     filled_counts = [record.n_filled for record in records]
     frequencies = Counter(n_filled for n_filled in filled_counts if n_filled)
     usual_width = max(frequencies, key=lambda n_filled: (frequencies[n_filled], n_filled))
@@ -178,7 +178,7 @@ def _is_data(record: Record, rows: Sequence[Record], folded_names: Set[str]) -> 
     more than once in its column of `rows`, which include `record`.
     """
     for position, cell in enumerate(record.cells):
-        if fold(spell(cell)) in folded_names:
+        if fold_case(format_cell(cell)) in folded_names:
             column = [row.cells[position] for row in rows if position < len(row.cells)]
             if column.count(cell) <= 1:
                 return False
@@ -205,13 +205,15 @@ class TableBuilder:
         if not header.width:
             raise InputError(f"{self._source} has no column names.")
         titles = [
-            "" if _is_blank(cell) else mended(spell(cell)).strip()
+            "" if _is_blank(cell) else replace_surrogates(format_cell(cell)).strip()
             for cell in header.cells[: header.width]
         ]
         filled_titles = [title or f"unnamed {number}" for number, title in enumerate(titles, 1)]
-        self.names = numbered(filled_titles)
+        self.names = number_repeated_titles(filled_titles)
         self.rows_per_chunk = request.rows_per_chunk(len(self.names))
-        self._origin = replace(origin, titles=titles_of(self.names, filled_titles, self._source))
+        self._origin = replace(
+            origin, titles=report_numbered_titles(self.names, filled_titles, self._source)
+        )
         self._untitled = [position for position, title in enumerate(titles) if not title]
         self._margins: set[int] | None = None  # Known once the first table is built.
 
@@ -286,9 +288,10 @@ def _normalise_rows(records: Iterable[Record], n_columns: int, source: str) -> I
             continue
         if record.width > n_columns:
             raise InputError(
-                f"{source}: line {line} has {count(record.width, 'value')} but the header has "
-                f"{count(n_columns, 'name')}. Name every column, and put quotes round text that "
-                "holds the separator."
+                f"{source}: line {line} has {format_count(record.width, 'value')} but the header "
+                "has "
+                f"{format_count(n_columns, 'name')}. Name every column, and put quotes round text "
+                "that holds the separator."
             )
         if n_columns == 1 and not cells:
             pending_blanks.append(Record(line, [None]))  # It is a row only if another follows it.

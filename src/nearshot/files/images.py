@@ -6,9 +6,9 @@ from pathlib import Path
 
 from nearshot.data.images import BrokenImageError, open_image
 from nearshot.errors import InputError
-from nearshot.files.privacy import note_input
+from nearshot.files.privacy import record_input
 from nearshot.notices import Notice, notify
-from nearshot.wording import count
+from nearshot.wording import format_count
 
 _IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
@@ -44,7 +44,7 @@ def list_images(folder: Path) -> list[Path]:
     other_files: list[Path] = []
     broken_images: list[Path] = []
     for path in sorted(_walk_files(folder)):
-        if not is_image_name(path):
+        if not has_image_suffix(path):
             other_files.append(path)
             continue
         try:
@@ -59,7 +59,7 @@ def list_images(folder: Path) -> list[Path]:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_IMAGE_SUFFIXES))}).")
     subfolders = {path.parent for path in images}
     for source in {folder, *subfolders, *images}:
-        note_input(source)
+        record_input(source)
     return images
 
 
@@ -67,17 +67,17 @@ def _report_skipped(folder: Path, skipped: list[Path], noun: str) -> None:
     """Give a notice that lists the `skipped` files of `folder`, if any, and calls each a `noun`."""
     if skipped:
         paths = [path.relative_to(folder) for path in skipped]
-        notify(FilesSkipped(folder, count(len(paths), noun), paths))
+        notify(FilesSkipped(folder, format_count(len(paths), noun), paths))
 
 
-def is_image_name(path: Path) -> bool:
+def has_image_suffix(path: Path) -> bool:
     """Return whether `path` has the suffix of a supported image format. The file is not opened."""
     return path.suffix.lower() in _IMAGE_SUFFIXES
 
 
 def holds_images(folder: Path) -> bool:
     """Return whether any file in `folder` or its subfolders has the suffix of an image."""
-    return any(map(is_image_name, _walk_files(folder)))
+    return any(map(has_image_suffix, _walk_files(folder)))
 
 
 def _walk_files(folder: Path) -> Iterator[Path]:
@@ -106,7 +106,7 @@ def _walk_files(folder: Path) -> Iterator[Path]:
                 queue.appendleft(path)
 
 
-def folder_labels(folder: Path, paths: Sequence[Path]) -> list[str | None]:
+def label_by_subfolder(folder: Path, paths: Sequence[Path]) -> list[str | None]:
     """Return the label of each image in `paths`: the name of its top subfolder within `folder`.
 
     An image that lies directly in `folder` gets None. Subfolders with no images get a notice.

@@ -18,7 +18,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, TypeVar
 
-from nearshot.errors import InputError, NearshotError, enough_memory
+from nearshot.errors import InputError, NearshotError, translate_memory_errors
 from nearshot.files.format import Request
 
 Item = TypeVar("Item")
@@ -115,7 +115,7 @@ def _serve_requests() -> None:
         reader, request = pickle.load(sys.stdin.buffer)
         problem: NearshotError | str | None = None
         try:
-            with enough_memory():
+            with translate_memory_errors():
                 for item in reader(request):
                     _send_to_parent(pipe, _ITEM, item)
         except NearshotError as error:

@@ -15,7 +15,13 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files import json_lines
 from nearshot.files.format import Request
-from nearshot.files.json_records import Row, as_lines, build_tables, collect_column_names, parse
+from nearshot.files.json_records import (
+    Row,
+    build_tables,
+    collect_column_names,
+    parse_json,
+    to_json_lines,
+)
 from nearshot.files.text_files import TextFile
 
 _JSON_LINES_START = re.compile(rb"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{")
@@ -35,7 +41,7 @@ def read(request: Request) -> Iterator[Table]:
 
     with TextFile(request, is_line_based=False).open() as stream:
         try:
-            document = parse(stream.read(), request.source)
+            document = parse_json(stream.read(), request.source)
             rows = _extract_rows(document)
         except InputError:  # It is a `ValueError` too, but has its message already.
             raise
@@ -101,7 +107,7 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
     file.write(b"[")
     separator = b"\n"
     for frame in frames:
-        for line in as_lines(frame):
+        for line in to_json_lines(frame):
             file.write(separator + line)
             separator = b",\n"
     file.write(b"\n]\n")

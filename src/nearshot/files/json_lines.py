@@ -8,7 +8,13 @@ import polars as pl
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
-from nearshot.files.json_records import Row, as_lines, build_tables, collect_column_names, parse
+from nearshot.files.json_records import (
+    Row,
+    build_tables,
+    collect_column_names,
+    parse_json,
+    to_json_lines,
+)
 from nearshot.files.text_files import TextFile
 
 
@@ -35,7 +41,7 @@ def _read_rows(file: TextFile) -> Iterator[tuple[int, Row]]:
 def _parse_row(text: str, place: str) -> Row:
     """Parse one line as a JSON object, or raise an `InputError` that names the line as `place`."""
     try:
-        row = parse(text, place)
+        row = parse_json(text, place)
     except InputError:  # It is a `ValueError` too, but has its message already.
         raise
     except ValueError:
@@ -47,4 +53,4 @@ def _parse_row(text: str, place: str) -> Row:
 
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """Write chunks of rows to `file` as JSON Lines, with a row's object on each line."""
-    file.writelines(line + b"\n" for frame in frames for line in as_lines(frame))
+    file.writelines(line + b"\n" for frame in frames for line in to_json_lines(frame))

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from nearshot.data import limits
-from nearshot.data.cells import Written, json_text
-from nearshot.data.table import Origin, Table, refuse_repeats
+from nearshot.data.cells import VerbatimFloat, to_json_text
+from nearshot.data.table import Origin, Table, check_distinct_names
 from nearshot.files.format import Request, encode_binary_columns
 from nearshot.files.grid import Record, TableBuilder
 
@@ -21,8 +21,8 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')
 """A JSON string, or a bracket in group 1. Matching whole strings skips the brackets inside them."""
 
 
-def parse(content: str, place: str) -> Any:
-    """Parse the JSON text `content`, with each float as a `Written`, which keeps its own digits.
+def parse_json(content: str, place: str) -> Any:
+    """Parse the JSON text `content`, with each float as a `VerbatimFloat`, which keeps its digits.
 
     Raise an `InputError` that names the text as `place` if it nests too deeply or an object repeats
     a key. Invalid JSON raises the usual `ValueError`.
@@ -32,16 +32,16 @@ def parse(content: str, place: str) -> Any:
         """Return a JSON object's (key, value) pairs as a dict, or raise if a key is repeated."""
         row = dict(pairs)
         if len(row) < len(pairs):
-            refuse_repeats([key for key, _ in pairs], place)
+            check_distinct_names([key for key, _ in pairs], place)
         return row
 
     _check_depth(content, place)
-    return json.loads(content, object_pairs_hook=build_object, parse_float=Written)
+    return json.loads(content, object_pairs_hook=build_object, parse_float=VerbatimFloat)
 
 
 def _check_depth(content: str, place: str) -> None:
     """Raise an `InputError` about `place` if the JSON text `content` nests past the limit."""
-    if content.count("{") + content.count("[") <= limits.JSON_DEPTH.most:
+    if content.count("{") + content.count("[") <= limits.JSON_DEPTH.maximum:
         return
     depth = 0
     for match in _STRING_OR_BRACKET.finditer(content):
@@ -77,27 +77,27 @@ def build_tables(
         """Yield each JSON object as a record of cells, and keep the object for its chunk."""
         for number, row in numbered_rows:
             chunk_objects[number] = row
-            yield Record(number, [as_cell(row.get(name)) for name in names])
+            yield Record(number, [json_to_cell(row.get(name)) for name in names])
 
-    builder = TableBuilder(Record(1, names), request, Origin(unit=unit))
+    builder = TableBuilder(Record(1, names), request, Origin(row_noun=unit))
     for table in builder.build_chunks(generate_records()):
         yield replace(table, objects=chunk_objects.copy())
         chunk_objects.clear()
 
 
-def as_cell(value: Any) -> Any:
+def json_to_cell(value: Any) -> Any:
     """Convert a parsed JSON value to a table's cell: arrays and objects become JSON text.
 
-    A `Written` number becomes a plain float, and any other value is returned unchanged.
+    A `VerbatimFloat` number becomes a plain float, and any other value is returned unchanged.
     """
-    if isinstance(value, Written):
+    if isinstance(value, VerbatimFloat):
         return float(value)
     if isinstance(value, list | dict):
-        return json_text(value)
+        return to_json_text(value)
     return value
 
 
-def as_lines(frame: pl.DataFrame) -> list[bytes]:
+def to_json_lines(frame: pl.DataFrame) -> list[bytes]:
     """Return each row of `frame` as a JSON object in UTF-8, with no line break.
 
     Decimals, and numbers that were read from JSON, keep their digits. A lone surrogate (half of an
@@ -107,4 +107,4 @@ def as_lines(frame: pl.DataFrame) -> list[bytes]:
     if pl.Object not in frame.dtypes and pl.Decimal not in frame.dtypes:
         return frame.write_ndjson().encode().splitlines()
     rows = frame.with_columns(pl.selectors.float().fill_nan(None)).to_dicts()
-    return [json_text(row).encode(errors="backslashreplace") for row in rows]
+    return [to_json_text(row).encode(errors="backslashreplace") for row in rows]

@@ -36,7 +36,7 @@ def read(request: Request) -> Iterator[Table]:
         for frame in items:
             row_numbers = np.arange(first_row, first_row + len(frame))
             first_row += len(frame)
-            origin = Origin(index=index_columns, unit="row")
+            origin = Origin(index=index_columns, row_noun="row")
             yield Table(frame, source=request.source, lines=row_numbers, origin=origin)
 
 
@@ -45,7 +45,7 @@ def _read_frames(request: Request) -> Iterator[Any]:
 
     This runs in the child process. A file with no rows gives one empty frame.
     """
-    paths = parts_in(request.path) if request.path.is_dir() else [request.path]
+    paths = list_parquet_files(request.path) if request.path.is_dir() else [request.path]
     scans = [_scan_part(path, request.path) for path in paths]
     dataset = pl.concat(scans, how="diagonal_relaxed") if len(scans) > 1 else scans[0]
     n_columns = len(dataset.collect_schema())
@@ -62,7 +62,7 @@ def _read_frames(request: Request) -> Iterator[Any]:
         yield frame
 
 
-def parts_in(folder: Path) -> list[Path]:
+def list_parquet_files(folder: Path) -> list[Path]:
     """Return the Parquet files in `folder` and its subfolders, with part 2 before part 10.
 
     Files and subfolders whose names start with "_" or "." are the writer's own, and are left out.

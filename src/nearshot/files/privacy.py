@@ -24,11 +24,11 @@ class _Access(NamedTuple):
 
 
 _input_access = ContextVar[set[_Access] | None]("inputs", default=None)
-"""The limits of all the inputs read so far, or None outside `tracking_inputs`."""
+"""The limits of all the inputs read so far, or None outside `track_inputs`."""
 
 
 @contextmanager
-def tracking_inputs() -> Iterator[None]:
+def track_inputs() -> Iterator[None]:
     """Make files written in the `with` block readable only by those who can read all its inputs."""
     token = _input_access.set(set())
     try:
@@ -37,10 +37,10 @@ def tracking_inputs() -> Iterator[None]:
         _input_access.reset(token)
 
 
-def note_input(source: Path | int) -> None:
+def record_input(source: Path | int) -> None:
     """Record who may read the input `source`, which is a file, a folder or a file descriptor.
 
-    Nothing is recorded outside `tracking_inputs`, or for a pipe, whose permissions say nothing
+    Nothing is recorded outside `track_inputs`, or for a pipe, whose permissions say nothing
     about its data.
     """
     recorded = _input_access.get()
@@ -100,7 +100,7 @@ def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
     return stat.S_IMODE(mode)
 
 
-def restrict(path: Path) -> None:
+def restrict_permissions(path: Path) -> None:
     """Remove from the existing file `path` the rights of anyone who cannot read an input."""
     with suppress(OSError):  # The file is someone else's, or its file system has no permissions.
         status = path.stat()

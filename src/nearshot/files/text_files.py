@@ -128,11 +128,11 @@ def _read_encoding_sample(request: Request) -> tuple[bytes, bool]:
     """
     with request.open() as file:
         block = file.read(_SAMPLE_BYTES)
-        rest_of_line = file.readline(limits.LINE_LENGTH.most)
+        rest_of_line = file.readline(limits.LINE_LENGTH.maximum)
         is_wide = bool(_NUL_IN_FIRST_LINE_OF_BYTES.match(block))
         while rest_of_line and (block + rest_of_line).isascii() and not is_wide:
             block = file.read(_SAMPLE_BYTES)
-            rest_of_line = file.readline(limits.LINE_LENGTH.most)
+            rest_of_line = file.readline(limits.LINE_LENGTH.maximum)
     # The line ended at a byte, which in a wide encoding may be only the start of a character.
     padding = bytes(-len(rest_of_line) % _MAX_CODE_UNIT_BYTES)
     return block + rest_of_line + padding, is_wide

@@ -14,8 +14,8 @@ from zipfile import ZipFile
 
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from nearshot.data.cells import fold
-from nearshot.data.numbers import decimal_mark_of
+from nearshot.data.cells import fold_case
+from nearshot.data.numbers import infer_decimal_mark
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.files.format import Request
@@ -35,7 +35,7 @@ from nearshot.files.sheet_extents import (
     measure_xlsx_sheet,
 )
 from nearshot.notices import Notice, notify
-from nearshot.wording import Option, quote, suggestion
+from nearshot.wording import Option, quote, suggest_choice
 
 ZIP_SIGNATURE = b"PK\3\4"
 """The first bytes of an xlsx, xlsb or ods file, each of which is a zip archive."""
@@ -170,7 +170,7 @@ class _Workbook:
 
         If no sheet holds a table, return the first that is not blank, or else an empty sheet.
         """
-        folded_names = set(map(fold, self._request.expected_columns))
+        folded_names = set(map(fold_case, self._request.expected_columns))
         candidates = self._list_candidate_sheets()
         fallback = None
         for name in candidates:
@@ -196,7 +196,7 @@ class _Workbook:
         if requested is not None and len(self.sheet_names) != 1:
             if requested not in self.sheet_names:
                 problem = f"{self._request.source} has no sheet {quote(requested)}."
-                raise InputError(f"{problem} {suggestion(requested, self.sheet_names)}")
+                raise InputError(f"{problem} {suggest_choice(requested, self.sheet_names)}")
             return [requested]
         visible = [
             sheet.name
@@ -282,7 +282,7 @@ def _infer_decimal_mark(rows: list[list[Any]]) -> str | None:
         return None
     sample = [map(_restore_integer, row) for row in rows[1:_DECIMAL_MARK_SAMPLE_ROWS]]
     columns = zip_longest(*sample)
-    return decimal_mark_of(collect_possible_numbers(columns))
+    return infer_decimal_mark(collect_possible_numbers(columns))
 
 
 def _restore_integer(cell: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import polars as pl
 
-from nearshot.data.cells import Written, mended, spell
+from nearshot.data.cells import VerbatimFloat, format_cell, replace_surrogates
 from nearshot.errors import InputError
 from nearshot.files.format import Request, encode_binary_columns
 from nearshot.wording import quote
@@ -78,9 +78,11 @@ class _SheetWriter:
                 cell_format = self._get_format(_choose_decimal_pattern(cell))
                 self.sheet.write_number(row, column, float(cell), cell_format)
             elif isinstance(cell, int | float) and _fits_number_cell(cell):
-                self.sheet.write(row, column, float(cell) if isinstance(cell, Written) else cell)
+                self.sheet.write(
+                    row, column, float(cell) if isinstance(cell, VerbatimFloat) else cell
+                )
             elif cell is not None and cell != "":
-                text = mended(spell(cell))
+                text = replace_surrogates(format_cell(cell))
                 if len(text) > _MAX_CELL_LENGTH:
                     raise InputError(
                         f"Row {row} of column {quote(names[column])} is longer than a sheet's cell "

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from typing import TypeVar
 
 from nearshot.core.cancellation import paused_unless
-from nearshot.errors import NearshotError, enough_memory
+from nearshot.errors import NearshotError, translate_memory_errors
 from nearshot.labelling.job import Job
 from nearshot.notices import Notice, collected, listening, notify
 from nearshot.progress import hide_progress
@@ -87,7 +87,7 @@ class Background:
     def or_else(self, work: Callable[[], Result], fallback: Callable[[], Result]) -> Result:
         """A fault in the model must not stop the labelling, or pass for a label that was lost."""
         try:
-            with enough_memory():
+            with translate_memory_errors():
                 return work()
         except Exception as error:
             self.problem = str(_failure(error))
@@ -140,7 +140,10 @@ class Background:
     def _tried(self, work: Callable[[], None]) -> bool:
         n_told = len(self.notices)
         try:
-            with collected(), enough_memory():  # The page says what matters in its own words.
+            with (
+                collected(),
+                translate_memory_errors(),
+            ):  # The page says what matters in its own words.
                 work()
         except Exception as error:  # Whatever fails here, labelling goes on.
             self.problem = str(failure := _failure(error))

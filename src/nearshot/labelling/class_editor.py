@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from nearshot.data.cells import loosely, mended
+from nearshot.data.cells import fold_loosely, replace_surrogates
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.label_file import UNTOUCHED, Entry, Stored
@@ -151,7 +151,7 @@ class ClassEditor:
             raise InputError("A class needs a name.")
         self._ledger.kind.notation.check_class_name(name)
         for other in self._ledger.classes:
-            if other != but and loosely(other) == loosely(name):
+            if other != but and fold_loosely(other) == fold_loosely(name):
                 raise InputError(f"There is a class {quote(other)} already.")
         return name
 
@@ -222,4 +222,4 @@ def _inserted(names: list[str], name: str, after: str) -> list[str]:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(mended(text).split())
+    return " ".join(replace_surrogates(text).split())

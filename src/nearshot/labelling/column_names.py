@@ -5,7 +5,7 @@ from itertools import islice, product
 
 import polars as pl
 
-from nearshot.data.cells import fold
+from nearshot.data.cells import fold_case
 from nearshot.labelling.column_pairs import Pair, best_pair, equal_rows
 from nearshot.labelling.input_rows import LONG_TEXT, InputRows
 
@@ -25,7 +25,7 @@ def corresponding(
     """
     names = {old: old for old in stored if old in rows.readings}
     for old in stored:
-        new = rows.cells.find(old)
+        new = rows.cells.find_column(old)
         if new is not None and new not in names.values():
             names[old] = new
     gone = [old for old in stored if old not in names]
@@ -73,7 +73,7 @@ def _best_guess(
     def score(guess: Names) -> tuple[int, int, int]:
         equal = matches(names | guess)
         n_in_place = sum(row in own for row, own in zip(positions, equal, strict=True))
-        n_named_alike = sum(fold(old) in fold(new) for old, new in guess.items())
+        n_named_alike = sum(fold_case(old) in fold_case(new) for old, new in guess.items())
         return sum(map(bool, equal)), n_in_place, n_named_alike
 
     if not options:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from nearshot.errors import NearshotError
-from nearshot.files.privacy import allowed_mode, restrict
+from nearshot.files.privacy import allowed_mode, restrict_permissions
 from nearshot.notices import Notice
 
 Connection = sqlite3.Connection
@@ -74,7 +74,7 @@ class Database:
     def keep_private(self) -> None:
         """Shut out anyone who cannot read the inputs, now and whenever the file is put back."""
         for path in (self.path, Path(f"{self.path.resolve()}-journal")):
-            restrict(path)
+            restrict_permissions(path)
         self._mode = stat.S_IMODE(self.path.stat().st_mode)
 
     def read(self, query: str) -> list[Any]:

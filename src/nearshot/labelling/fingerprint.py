@@ -45,7 +45,7 @@ class Fingerprint:
         """Return that of the input as it is now, or None if one of its features is gone."""
 
         def present(names: list[str]) -> list[str]:
-            found = [ledger.column_names.get(n) or ledger.rows.cells.find(n) for n in names]
+            found = [ledger.column_names.get(n) or ledger.rows.cells.find_column(n) for n in names]
             return list(filter(None, found)) if all(found) else []
 
         columns = present(self.columns)

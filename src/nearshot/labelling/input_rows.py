@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
-from nearshot.features.ids import is_id
+from nearshot.features.ids import is_id_column
 from nearshot.labelling.label_file import Key, Sighting
 from nearshot.labelling.meanings import meanings
 
@@ -37,7 +37,7 @@ class InputRows:
     def ids(self) -> list[str]:
         """The columns that name the rows. An image is known by its content, and has none."""
         names = [] if self.are_images else self.cells.columns
-        return [name for name in names if is_id(self.cells, name)]
+        return [name for name in names if is_id_column(self.cells, name)]
 
     @cached_property
     def keys(self) -> dict[Key, pl.Series]:
@@ -62,7 +62,7 @@ class InputRows:
         """Describe these rows as the file of labels keeps them."""
         places = np.array(rows, dtype=np.int64)
         columns = self.cells.take(places).columns
-        cells = zip(*map(spelled, columns.values()), strict=True)
+        cells = zip(*map(format_cells, columns.values()), strict=True)
         flags = zip(*(is_unique[places].to_list() for is_unique in self.keys.values()), strict=True)
         found = []
         for row, own, are_unique in zip(rows, cells, flags, strict=True):

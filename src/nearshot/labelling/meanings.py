@@ -75,13 +75,13 @@ def _could_be_values(text: pl.Series) -> pl.Series:
 
 def _values(cell: str) -> dict[_Convention, str]:
     """Return the number, date or time that a cell spells, under each convention that fits."""
-    if by_mark := numbers.readings(cell.upper()):
+    if by_mark := numbers.parse_number(cell.upper()):
         scale = 100 if "%" in cell else 1
         found = {one: by_mark[one[0]] / scale for one in _CONVENTIONS if one[0] in by_mark}
         return {one: _number(value) for one, value in found.items() if math.isfinite(value)}
-    if by_order := date_spellings.readings(cell):
+    if by_order := date_spellings.parse_date(cell):
         return {one: _date(by_order[one[1]]) for one in _CONVENTIONS if one[1] in by_order}
-    if seconds := times.readings(cell):
+    if seconds := times.parse_time(cell):
         return dict.fromkeys(_CONVENTIONS, f"{_number(seconds[0])} seconds")
     return {}
 

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.blanks import blank_rows
-from nearshot.data.cells import as_text, spelled
+from nearshot.data.cells import as_text, format_cells
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import EncoderIdentity, Known
-from nearshot.encoders.review import review
+from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
+from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import EncodedColumn
-from nearshot.features.featurizer import Featurizer, contents_of, encoders_for
+from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
 from nearshot.features.schema import infer_columns
 from nearshot.labelling.row_keys import Rows, first_copies, random_order, row_keys
 from nearshot.labelling.vectors import Vectors
@@ -67,7 +67,9 @@ class Pool:
         """Choose the encoders, which may have to be downloaded. The rest needs this first."""
         options, sample = self.options, self.table.take(self.order()[:_MOST_LOOKED_AT])
         names = tuple("auto" if name == "thorough" else name for name in options.encoder)
-        self.encoders = encoders or encoders_for(sample, self.columns, names, (), options.device)
+        self.encoders = encoders or choose_table_encoders(
+            sample, self.columns, names, (), options.device
+        )
         chosen = self.encoders if options.encoder == ("auto",) else ()
         with self._options_lock:
             own = self.options.settle(self.columns, chosen)
@@ -91,21 +93,23 @@ class Pool:
     def review(self) -> None:
         """Give notice of texts that the encoders read badly."""
         embedder = self.options.embedder()
-        readers = [(embedder.encoder(i), i.reading) for i in self.encoders if i.kind == "text"]
+        readers = [(embedder.load_encoder(i), i.reading) for i in self.encoders if i.kind == "text"]
         for column in self._encoded if readers else ():
-            if texts := contents_of(self.table, [column]):
-                review(readers, texts, f"{self.table.prefix}column {column.name!r}")
+            if texts := collect_cell_texts(self.table, [column]):
+                report_unreadable_texts(
+                    readers, texts, f"{self.table.message_prefix}column {column.name!r}"
+                )
 
     def lengths(self) -> NDArray[np.int64]:
         """Of each row's text, which is what encoding costs."""
         texts = (as_text(self.table.columns[c.name]).str.len_chars() for c in self._encoded)
         return sum((text.fill_null(0).to_numpy() for text in texts), np.zeros(len(self), np.int64))
 
-    def learn(self, known: Known) -> None:
+    def learn(self, known: VectorsByEncoder) -> None:
         for key, vectors in known.items():
             self._vectors.write(key, vectors)
 
-    def vectors(self, table: Table) -> Known:
+    def vectors(self, table: Table) -> VectorsByEncoder:
         return self._vectors.of(table, self._encoded, self.encoders)
 
     def knowing(self, model: Model, table: Table) -> Model:
@@ -135,7 +139,10 @@ class Pool:
         plain = plain.float().cpu()
         if self._plain and self.is_embedded:
             return plain[:, :0], [("embedding", plain)]
-        texts = (spelled(table.columns[table.require(column.name)]) for column in self._encoded)
+        texts = (
+            format_cells(table.columns[table.require_column(column.name)])
+            for column in self._encoded
+        )
         blocks = (b for own in texts for b in embedder.embed(self.encoders, own, table.images))
         return plain, [(name, torch.from_numpy(vectors)) for name, vectors in blocks]
 

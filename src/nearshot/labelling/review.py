@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, FiniteFloat
 
-from nearshot.data.cells import as_text, mended
+from nearshot.data.cells import as_text, replace_surrogates
 from nearshot.labelling.job import Job
 from nearshot.labelling.row_answers import RowAnswers
 from nearshot.labelling.row_keys import Rows
@@ -73,7 +73,7 @@ class Review:
             "skipped": self._mask([row for row, one in entries.items() if one.action == "skip"]),
             "suspect": self._mask(list(suspects)),
         }[wanted.source].copy()
-        for word in _searchable(pl.Series([mended(wanted.search)])).item().split():
+        for word in _searchable(pl.Series([replace_surrogates(wanted.search)])).item().split():
             keep &= self._texts.str.contains(word, literal=True).to_numpy()
         if wanted.label:
             has = nowhere.copy()

@@ -8,7 +8,7 @@ import numpy as np
 from nearshot.evaluation.promises import CERTAINTY
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
-from nearshot.wording import count, listing
+from nearshot.wording import format_count, format_list
 
 TEACHING = (
     "The rows that you are offered teach the model most. Once it looks good enough, its answers "
@@ -31,11 +31,14 @@ def promise(n_rows: int, n_open: int, bound: int, goal: float, tolerance: float 
     right = "right" if tolerance is None else f"right to within {tolerance:,.12g}"
     least = min(_rounded_down(1 - bound / n_rows), 0.99)
     least = max(least, goal) if bound <= allowed_mistakes(n_rows, goal) else least
-    labels = f"counting your {count(n_rows - n_open, 'label')} as right"
-    claim = f"least {percent(least)} of the {count(n_rows, 'row')} are {right}, {labels}"
+    labels = f"counting your {format_count(n_rows - n_open, 'label')} as right"
+    claim = f"least {percent(least)} of the {format_count(n_rows, 'row')} are {right}, {labels}"
     if bound >= n_open:
-        return f"At {claim} and the {count(n_open, 'other row')} as wrong."
-    alone, rest = min(_rounded_down(1 - bound / n_open), 0.99), count(n_open, "predicted row")
+        return f"At {claim} and the {format_count(n_open, 'other row')} as wrong."
+    alone, rest = (
+        min(_rounded_down(1 - bound / n_open), 0.99),
+        format_count(n_open, "predicted row"),
+    )
     also = f", and so are at least {percent(alone)} of the {rest} alone" if alone else ""
     return f"With {percent(CERTAINTY)} certainty, at {claim}{also}."
 
@@ -46,7 +49,8 @@ def allowed_mistakes(n_rows: int, goal: float) -> int:
 
 def drawing(n_waiting: int, n_draws: int) -> str:
     return (
-        f"The answers are frozen, and are being checked on {count(n_draws, 'random row')}, with "
+        f"The answers are frozen, and are being checked on {format_count(n_draws, 'random row')}, "
+        "with "
         f"{n_waiting:,} to go. Those are shown with no guess, and a skip counts as a mistake."
     )
 
@@ -57,15 +61,18 @@ def mending(n_unfrozen: int, n_skipped: int) -> str:
         "others, and your goal is proved."
     )
     if n_unfrozen:
-        advice += f" First come those with no frozen answer: {count(n_unfrozen, 'row')}."
+        advice += f" First come those with no frozen answer: {format_count(n_unfrozen, 'row')}."
     if n_skipped:
-        advice += f" You have {count(n_skipped, 'skipped row')}, and each counts as a mistake."
+        advice += (
+            f" You have {format_count(n_skipped, 'skipped row')}, and each counts as a mistake."
+        )
     return advice
 
 
 def too_many_skipped(n_skipped: int, allowed: int, goal: float) -> str:
     return (
-        f"A goal of {percent(goal)} cannot be proved with {count(n_skipped, 'skipped row')}, which "
+        f"A goal of {percent(goal)} cannot be proved with "
+        f"{format_count(n_skipped, 'skipped row')}, which "
         f"count as mistakes. Label at least {n_skipped - allowed:,} of them, or lower the goal."
     )
 
@@ -85,7 +92,7 @@ def weaknesses(
     # With many classes, the small chances of each add up to some rows that do not exist.
     is_missed = (given < _HARDLY * expected) & (expected >= max(_FEWEST_MISSED, 0.01 * len(values)))
     if is_missed.any():
-        names = listing(name for name, one in zip(totals, is_missed, strict=True) if one)
+        names = format_list(name for name, one in zip(totals, is_missed, strict=True) if one)
         found.append(
             f"The model hardly ever finds {names}: it expects about "
             f"{expected[is_missed].sum() / len(values):.0%} of the rows to be such, and "

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 
 from nearshot.core.cores import one_thread
-from nearshot.data.matching import selected
+from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
-from nearshot.errors import InputError, enough_memory
+from nearshot.errors import InputError, translate_memory_errors
 from nearshot.labelling.pool import Pool
 from nearshot.labelling.row_keys import Rows, row_keys
 from nearshot.labelling.shortlist import Shortlist, Vector
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
-from nearshot.progress import counted
+from nearshot.progress import collect_with_progress
 from nearshot.wording import Option
 
 _MOST_WEIGHED, _SHORTLIST, _PICKS_FROM_EACH = 20_000, 600, 150
@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 1000
 
 def check_number(n: object, flag: str = "number") -> None:
     if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 1:
-        raise InputError(Option(flag, in_python="n"), " must be a whole number from 1 up.")
+        raise InputError(Option(flag, python_text="n"), " must be a whole number from 1 up.")
 
 
 def says_something(model: Model) -> bool:
@@ -56,7 +56,7 @@ def suggest_next(table: Table, model: Model, n: int) -> Rows:
     """`table` is `matched` with the model's examples."""
     featurizer, examples = model.featurizer, model.training_set.table
     if names := [column.name for column in featurizer.columns or ()]:
-        table, examples = selected(table, names), selected(examples, names)
+        table, examples = select_columns(table, names), select_columns(examples, names)
     elif table.form == "named":  # No column told the examples apart.
         return suggest_first(table, model.options, n)
     pool = Pool(table, replace(model.options.settle(featurizer.columns, ()), only_settled=True))
@@ -69,7 +69,7 @@ def suggest_next(table: Table, model: Model, n: int) -> Rows:
 
 @torch.no_grad()
 @one_thread()
-@enough_memory()
+@translate_memory_errors()
 def suggestions(pool: Pool, model: Model | None, labelled: Table, rows: Rows, n: int) -> Rows:
     """At most n of these rows, which are distinct and in a random order. The best comes first."""
     model = model if model and says_something(model) else None
@@ -86,4 +86,4 @@ def suggestions(pool: Pool, model: Model | None, labelled: Table, rows: Rows, n:
 def _margins(pool: Pool, model: Model, rows: Rows) -> Vector:
     parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
     each = (pool.predict(model, part).margins() for part in parts)
-    return np.concatenate(counted("Weighing rows", each, len(parts)))
+    return np.concatenate(collect_with_progress("Weighing rows", each, len(parts)))

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import EncoderIdentity, Known
+from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
 from nearshot.encoders.encoder import Vector
 from nearshot.features.columns import Column, EncodedColumn
 from nearshot.model.options import Options
@@ -26,18 +26,21 @@ class Vectors:
 
     def of(
         self, table: Table, columns: Sequence[Column] | None, encoders: Sequence[EncoderIdentity]
-    ) -> Known:
+    ) -> VectorsByEncoder:
         """For an `Embedder`. What is new is encoded first."""
         encoded = [column.name for column in columns or () if isinstance(column, EncodedColumn)]
-        cells = (spelled(table.columns[table.require(name)]) for name in encoded)
-        contents, known = list(dict.fromkeys(c for column in cells for c in column)), Known()
+        cells = (format_cells(table.columns[table.require_column(name)]) for name in encoded)
+        contents, known = (
+            list(dict.fromkeys(c for column in cells for c in column)),
+            VectorsByEncoder(),
+        )
         for identity in encoders:
             known[identity.key] = found = self._read(key := identity.key, contents)
             if new := [content for content in contents if content not in found]:
                 embedder = self._options.embedder()
                 embedder.embed([identity], new, table.images)
-                self.write(key, embedder.used[key])
-                found |= embedder.used[key]
+                self.write(key, embedder.used_vectors[key])
+                found |= embedder.used_vectors[key]
         return known
 
     def _read(self, key: Any, contents: list[str]) -> dict[str, Vector]:

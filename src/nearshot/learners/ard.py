@@ -30,7 +30,7 @@ from nearshot.learners.kernel_gradients import (
 )
 from nearshot.learners.newton import (
     Matrix,
-    Solved,
+    SolvedSystem,
     leave_one_out_gradient,
     marginal_likelihood_gradient,
 )
@@ -51,7 +51,7 @@ _RATE_DECAY_SLOPE = 2.5
 """The learning rate falls linearly to zero over the last 1/2.5 of the steps."""
 
 
-class Search(Settings):
+class RelevanceSearch(Settings):
     """The objective, the optimiser's schedule and the prior for `determine_relevance`."""
 
     objective: Literal["leave-one-out", "marginal-likelihood"] = "marginal-likelihood"
@@ -77,7 +77,7 @@ class Search(Settings):
 
 
 @torch.no_grad()
-def determine_relevance(learner: FunctionalGD, context: Context, search: Search) -> None:
+def determine_relevance(learner: FunctionalGD, context: Context, search: RelevanceSearch) -> None:
     """Tune the learner's weight decay, kernel scales, head weights and column scales, in place.
 
     The labels in `context` must be centred, and have a mean square of 1. The search takes a fixed
@@ -140,7 +140,7 @@ class RelevanceObjective:
     log weight and log column scales.
     """
 
-    def __init__(self, learner: FunctionalGD, context: Context, search: Search) -> None:
+    def __init__(self, learner: FunctionalGD, context: Context, search: RelevanceSearch) -> None:
         self.heads = learner.heads
         self.context = context
         self.search = search
@@ -186,7 +186,7 @@ class RelevanceObjective:
             backwards.append(backward)
             start += kernel.n_settings
 
-        system_grad = self.system_gradient(Solved.of(system, labels))
+        system_grad = self.system_gradient(SolvedSystem.from_system(system, labels))
         decay_grad = decay * float(system_grad.diagonal() @ inverse_weights.diagonal())
         head_grads = [backward(system_grad) for backward in backwards]
         return self.data_weight * np.concatenate([[decay_grad], *head_grads])
@@ -224,7 +224,7 @@ class RelevanceObjective:
         return _Batch(kernels, convert(labels), convert(inverse_weights.diag()))
 
 
-def starting_scale(kernel: KernelName, x: Tensor) -> float:
+def initial_kernel_scale(kernel: KernelName, x: Tensor) -> float:
     """Return a kernel scale at which two typical rows of `x` have a kernel value near one half.
 
     `x` is (example, feature). For a kernel on inner products, the scale is twice the RBF kernel's,

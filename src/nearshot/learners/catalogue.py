@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nearshot.core.specs import Shape, name_of
+from nearshot.core.specs import Shape, catalogue_name
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent
@@ -24,17 +24,17 @@ LEARNERS: dict[str, type[Learner]] = {
 }
 
 
-def describe(learner: Learner) -> dict[str, Any]:
-    """Return the learner's catalogue name, settings and shape, as JSON data for `rebuild`."""
+def describe_learner(learner: Learner) -> dict[str, Any]:
+    """Return the learner's catalogue name, settings and shape, as JSON for `rebuild_learner`."""
     return {
-        "name": name_of(learner, LEARNERS),
+        "name": catalogue_name(learner, LEARNERS),
         "settings": learner.spec.model_dump(mode="json"),
         "shape": list(learner.shape),
     }
 
 
-def rebuild(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Learner:
-    """Rebuild a learner, with gradients off, from what `describe` and `state_dict` returned."""
+def rebuild_learner(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Learner:
+    """Rebuild a learner, with gradients off, from its description and its `state_dict`."""
     learner_class = LEARNERS[description["name"]]
     # The meta device allocates nothing, so sizes that the saved tensors do not bear out are
     # refused before they cost any memory.

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 
-def argmax_head(output: Tensor) -> Tensor:
+def decode_by_argmax(output: Tensor) -> Tensor:
     """Return the index of each row's largest channel, for simplex codes or logits.
 
     A single channel stands for labels of ±1, and gives 1 where it is positive and otherwise 0.
@@ -13,6 +13,6 @@ def argmax_head(output: Tensor) -> Tensor:
     return output.argmax(dim=-1)
 
 
-def rounding_head(output: Tensor) -> Tensor:
+def decode_by_rounding(output: Tensor) -> Tensor:
     """Return each row's first channel rounded to an integer, for labels that are whole numbers."""
     return output[..., 0].round().long()

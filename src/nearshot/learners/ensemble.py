@@ -10,7 +10,7 @@ from nearshot.core.episodes import Context
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.functional_gd import Expansion, FunctionalGD, fold_learners
 from nearshot.learners.landmarks import LandmarkDescent
-from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
+from nearshot.learners.learner import AdditiveLearner, Attribution, float64_parameter
 
 _CLASS_OF_SPEC: dict[type[FunctionalGD.Spec], type[FunctionalGD]] = {
     FunctionalGD.Spec: FunctionalGD,
@@ -43,10 +43,12 @@ class Ensemble(AdditiveLearner):
                 for member_spec in spec.members
             ]
         self.member_list = nn.ModuleList(members)
-        self.log_shares = parameter(torch.zeros(len(spec.members)))
+        self.log_shares = float64_parameter(torch.zeros(len(spec.members)))
 
     @classmethod
-    def of(cls, members: list[FunctionalGD], log_shares: Tensor | None = None) -> "Ensemble":
+    def from_members(
+        cls, members: list[FunctionalGD], log_shares: Tensor | None = None
+    ) -> "Ensemble":
         """Build an ensemble of existing learners, weighted by the softmax of `log_shares`.
 
         The learners are not copied. Without `log_shares`, they count equally.
@@ -54,7 +56,7 @@ class Ensemble(AdditiveLearner):
         spec = cls.Spec(members=tuple(member.spec for member in members))
         ensemble = cls(spec, members[0].shape, members)
         if log_shares is not None:
-            ensemble.log_shares = parameter(log_shares)
+            ensemble.log_shares = float64_parameter(log_shares)
         return ensemble
 
     @property
@@ -85,20 +87,22 @@ class Ensemble(AdditiveLearner):
             return outputs[0]
         return torch.stack(outputs, dim=-1) @ self.shares
 
-    def folded(self, state: list[Expansion]) -> Callable[[Tensor], Tensor]:
+    def make_fast_predictor(self, state: list[Expansion]) -> Callable[[Tensor], Tensor]:
         """Return a quick function from queries to outputs, with all the members folded into one.
 
         If some member cannot be folded, the function is plain `predict`.
         """
         if not all(member.can_fold for member in self.members):
-            return super().folded(state)
+            return super().make_fast_predictor(state)
         return fold_learners(self.members, state, self.shares.tolist())
 
-    def attribute(self, state: list[Expansion], x: Tensor, direction: Tensor) -> Attribution:
+    def attribute_to_examples(
+        self, state: list[Expansion], x: Tensor, direction: Tensor
+    ) -> Attribution:
         """Split each query's score along `direction` among the examples, summing over members."""
         # A generator, so that the members' (query, example) matrices are not all held at once.
         attributions = (
-            member.attribute(member_state, x, direction * share)
+            member.attribute_to_examples(member_state, x, direction * share)
             for member, member_state, share in zip(self.members, state, self.shares, strict=True)
         )
         base, contributions = next(attributions)
@@ -107,7 +111,7 @@ class Ensemble(AdditiveLearner):
             contributions.add_(attribution.contributions)
         return Attribution(base, contributions)
 
-    def credit(
+    def attribute_to_features(
         self,
         state: list[Expansion],
         x: Tensor,
@@ -122,42 +126,44 @@ class Ensemble(AdditiveLearner):
         """
         total = x.new_zeros(len(x), n_features)
         for member, member_state, share in zip(self.members, state, self.shares, strict=True):
-            attributions = member.credit(member_state, x, reference, direction * share, n_features)
+            attributions = member.attribute_to_features(
+                member_state, x, reference, direction * share, n_features
+            )
             if attributions is None:
                 return None
             total += attributions
         return total
 
-    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+    def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
         """Return the members' weighted similarity of each query to each example: (query, example).
 
         Members with only linear heads are left out. If that is all of them, the result is minus the
         Euclidean distance.
         """
         similarities = [
-            member.likeness(x, examples).mul_(share)
+            member.similarity(x, examples).mul_(share)
             for member, share in zip(self.members, self.shares, strict=True)
             if member.nonlinear_heads
         ]
         if not similarities:
-            return super().likeness(x, examples)
+            return super().similarity(x, examples)
         return sum(similarities[1:], start=similarities[0])
 
-    def solution(self, state: list[Expansion]) -> dict[str, Tensor]:
+    def export_state(self, state: list[Expansion]) -> dict[str, Tensor]:
         """Return every member's tensors for saving, each under the key "member's index/name"."""
         tensors = {}
         for index, (member, member_state) in enumerate(zip(self.members, state, strict=True)):
-            for name, tensor in member.solution(member_state).items():
+            for name, tensor in member.export_state(member_state).items():
                 tensors[f"{index}/{name}"] = tensor
         return tensors
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> list[Expansion]:
+    def restore_state(self, context: Context, solution: dict[str, Tensor]) -> list[Expansion]:
         """Rebuild every member's state for `context`, from its own part of the saved `solution`."""
         member_solutions: list[dict[str, Tensor]] = [{} for _ in self.members]
         for key, tensor in solution.items():
             index, _, name = key.partition("/")
             member_solutions[int(index)][name] = tensor
         return [
-            member.resume(context, member_solution)
+            member.restore_state(context, member_solution)
             for member, member_solution in zip(self.members, member_solutions, strict=True)
         ]

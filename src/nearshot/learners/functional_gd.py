@@ -37,9 +37,9 @@ from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.likelihoods import Categorical, Gaussian, Likelihood
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.folded import FoldedHeads, FoldedPredictor
+from nearshot.learners.folded_heads import FoldedHeads, FoldedPredictor
 from nearshot.learners.heads import Head, HeadSpec
-from nearshot.learners.learner import AdditiveLearner, Attribution, parameter
+from nearshot.learners.learner import AdditiveLearner, Attribution, float64_parameter
 from nearshot.learners.prior_mean import PriorMean, PriorMeanKind
 
 _MAX_KEYS_FOR_DENSE_MATRIX = 512
@@ -113,10 +113,14 @@ class FunctionalGD(AdditiveLearner):
         self.likelihood = _build_likelihood(spec, shape.channels)
         self.residual_slope = None
         if spec.linearised:
-            self.residual_slope = parameter(self.likelihood.residual_slope(shape.channels).detach())
+            self.residual_slope = float64_parameter(
+                self.likelihood.residual_slope(shape.channels).detach()
+            )
         self.head_list = nn.ModuleList(Head(head_spec, shape.dim) for head_spec in spec.heads)
-        self.step_sizes = parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
-        self.log_decay = parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
+        self.step_sizes = float64_parameter([[spec.step_size] * (spec.latent or 1)] * spec.layers)
+        self.log_decay = (
+            float64_parameter(math.log(spec.weight_decay)) if spec.weight_decay else None
+        )
         self.start = PriorMean(spec.start, shape.dim, spec.latent or shape.channels)
         self.register_buffer("anchor_x", torch.ones(spec.anchors, shape.dim).double())
         self.register_buffer("anchor_y", torch.ones(spec.anchors, shape.channels).double())
@@ -285,18 +289,18 @@ class FunctionalGD(AdditiveLearner):
         spec = self.spec
         return spec.form == "rkhs" and spec.likelihood == "gaussian" and spec.start == "linear"
 
-    def folded(self, state: Expansion) -> Callable[[Tensor], Tensor]:
+    def make_fast_predictor(self, state: Expansion) -> Callable[[Tensor], Tensor]:
         """Return a quick function from queries to outputs, with the parameters folded into it.
 
         If the learner cannot be folded, the function is plain `predict`.
         """
         if not self.can_fold:
-            return super().folded(state)
+            return super().make_fast_predictor(state)
         return fold_learners([self], [state], shares=[1.0])
 
     # Explanations
 
-    def attribute(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
+    def attribute_to_examples(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
         """Split each query's score along `direction` into the examples' terms κ(xᵢ, x) Aᵢ.
 
         The prior mean and the anchors' terms make up the base.
@@ -314,7 +318,7 @@ class FunctionalGD(AdditiveLearner):
         n_anchors = self.spec.anchors
         return Attribution(prior_score + terms[:, :n_anchors].sum(dim=-1), terms[:, n_anchors:])
 
-    def credit(
+    def attribute_to_features(
         self, state: Expansion, x: Tensor, reference: Tensor, direction: Tensor, n_features: int
     ) -> Tensor | None:
         """Split the change in each query's score from a `reference` row among features by DeepLIFT.
@@ -336,23 +340,23 @@ class FunctionalGD(AdditiveLearner):
             attributions[:, head.span] += head.attribute_change(x, reference, head_keys, votes)
         return attributions[:, :n_features]
 
-    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+    def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
         """Return the summed kernel of the nonlinear heads between each query and each example.
 
         If every head is linear, return minus the Euclidean distance. The shape is (query, example).
         """
         heads = self.nonlinear_heads
         if not heads:
-            return super().likeness(x, examples)
+            return super().similarity(x, examples)
         return FoldedHeads(heads, [head(examples) for head in heads]).matrix(x)
 
     # Saving
 
-    def solution(self, state: Expansion) -> dict[str, Tensor]:
+    def export_state(self, state: Expansion) -> dict[str, Tensor]:
         """Return the state's coefficients by name, for saving. Its keys are cheap to recompute."""
         return {"coefficients": state.coefficients}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> Expansion:
+    def restore_state(self, context: Context, solution: dict[str, Tensor]) -> Expansion:
         """Rebuild the state from the saved coefficients, recomputing the keys from `context`."""
         x, _, _ = self.prepend_anchors(context)
         return Expansion(self.compute_keys(x), solution["coefficients"].to(x))

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from nearshot.core.deeplift import feature_attributions, feature_multipliers
 from nearshot.core.kernels import Kernel, KernelName
 from nearshot.core.specs import Settings
-from nearshot.learners.learner import parameter
+from nearshot.learners.learner import float64_parameter
 
 _N_WARP_KNOTS = 65
 """The number of evenly spaced quantiles between which a feature's rank is interpolated."""
@@ -62,14 +62,14 @@ class Head(nn.Module):
         self.spec = spec
         self.span = slice(0, dim) if spec.span is None else slice(*spec.span)
         width = self.span.stop - self.span.start
-        self.log_scale = parameter(math.log(spec.scale))
-        self.log_weight = parameter(math.log(spec.weight))
+        self.log_scale = float64_parameter(math.log(spec.scale))
+        self.log_weight = float64_parameter(math.log(spec.weight))
         self.warp = RankWarp(width) if spec.warp else None
         self.register_buffer("bounds", torch.zeros(2, width).double() if spec.bounded else None)
         self.columns = list(spec.columns or ())
         self.log_column_scales = None
         if spec.columns is not None:
-            self.log_column_scales = parameter(torch.zeros(max(spec.columns) + 1))
+            self.log_column_scales = float64_parameter(torch.zeros(max(spec.columns) + 1))
         is_cosine = spec.metric == "learned-cosine"
         self.metric = None if spec.metric == "euclidean" else Metric(width, is_cosine)
 
@@ -98,9 +98,9 @@ class Head(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map whole rows, (..., dim), to the points that the head's kernel compares."""
-        return self.view()(x)
+        return self.feature_map()(x)
 
-    def view(self) -> "FeatureMap":
+    def feature_map(self) -> "FeatureMap":
         """Return the head's feature map, with the column scales at their current values."""
         scales = None
         if self.log_column_scales is not None:
@@ -125,7 +125,7 @@ class Head(nn.Module):
         (query, feature).
         """
         # Every step before the metric acts on one feature at a time, and so mixes no attributions.
-        featurewise_map = self.view()._replace(metric=None)
+        featurewise_map = self.feature_map()._replace(metric=None)
         x = featurewise_map(x)
         reference = featurewise_map(reference)
         if self.metric is None:
@@ -191,7 +191,7 @@ class Metric(nn.Module):
         self.register_buffer("basis", torch.zeros(width, width, dtype=torch.float64))
         # On the meta device, where saved learners are rebuilt, `eye` imports a compiler.
         self.basis.diagonal().fill_(1)
-        self.correction = parameter(torch.zeros(width, width))
+        self.correction = float64_parameter(torch.zeros(width, width))
 
     def whiten(self, x: Tensor, within: Tensor, shrinkage: float) -> None:
         """Set the centre and the basis so that they whiten the covariance within classes.

@@ -58,7 +58,7 @@ class BatchKernel:
         self.is_product = self.kernel_name in PRODUCT_KERNELS
         self.power = 1 if self.kernel_name == "laplacian" else 2
 
-        points = head.view()._replace(scales=None)(x) if columns else head(x)
+        points = head.feature_map()._replace(scales=None)(x) if columns else head(x)
         if not self.is_product:
             points = points - points.mean(dim=0)
         if columns:

@@ -22,7 +22,7 @@ from nearshot.core.cores import threads_for
 from nearshot.core.episodes import Context
 from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.learner import Attribution
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 
 _ROWS_PER_STRIP = 1024
 _RELATIVE_JITTER = 1e-13
@@ -30,7 +30,7 @@ _RELATIVE_JITTER = 1e-13
 _ABSOLUTE_JITTER = 1e-100
 """Also added to the diagonal, in case the whole system is zero."""
 _LANDMARK_COUNT_STEP = 100
-"""`landmarks_for` chooses among the multiples of this."""
+"""`count_affordable_landmarks` chooses among the multiples of this."""
 _SMALLEST_GRAM_BLOCK = 256
 """`add_gram` splits its matrix no further than into blocks of this width."""
 
@@ -74,7 +74,7 @@ class LandmarkDescent(FunctionalGD):
         preconditioner: PositiveFloat | Literal["decay"] | None = "decay"
 
         @model_validator(mode="after")
-        def _check(self) -> Self:
+        def _require_kernel_ridge(self) -> Self:
             """Raise `ValueError` unless the settings describe one step of Newton's method."""
             is_kernel_ridge = (
                 self.layers == 1
@@ -91,7 +91,7 @@ class LandmarkDescent(FunctionalGD):
     spec: Spec
 
     @classmethod
-    def like(cls, exact: FunctionalGD, n_landmarks: int) -> "LandmarkDescent":
+    def from_exact(cls, exact: FunctionalGD, n_landmarks: int) -> "LandmarkDescent":
         """Build a learner that shares the tensors of `exact`, but attends through landmarks."""
         spec = cls.Spec(**exact.spec.model_dump(), landmarks=n_landmarks)
         learner = cls(spec, exact.shape)
@@ -108,7 +108,7 @@ class LandmarkDescent(FunctionalGD):
 
         system = self.decay * kernel_to_landmarks(landmarks)
         right_side = torch.zeros_like(context.y[..., :1, :])
-        with progress("Fitting", n_examples) as advance, threads_for(operations):
+        with progress_bar("Fitting", n_examples) as advance, threads_for(operations):
             for kernels, residuals, weight in self._iterate_strips(context, kernel_to_landmarks):
                 root_weight = weight.sqrt()
                 weighted_kernels = kernels * root_weight
@@ -126,7 +126,7 @@ class LandmarkDescent(FunctionalGD):
         coefficients = root.mT @ (root @ right_side) * self.step_sizes[0]
         return LandmarkExpansion(keys, coefficients, root, context)
 
-    def attribute(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
+    def attribute_to_examples(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
         """Split each query's score along `direction` among all the examples, landmarks or not.
 
         An example's term is its weighted residual from the prior mean, times its influence on the
@@ -159,12 +159,12 @@ class LandmarkDescent(FunctionalGD):
         errors = rows.y - self.start(rows.x) - kernels @ state.coefficients
         return rows.y - errors / (1 - leverage).clamp_min(1e-6)[:, None]
 
-    def solution(self, state: Expansion) -> dict[str, Tensor]:
+    def export_state(self, state: Expansion) -> dict[str, Tensor]:
         """Return the coefficients and the system's inverse Cholesky factor by name, for saving."""
         assert isinstance(state, LandmarkExpansion)
         return {"coefficients": state.coefficients, "root": state.inverse_root}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> LandmarkExpansion:
+    def restore_state(self, context: Context, solution: dict[str, Tensor]) -> LandmarkExpansion:
         """Rebuild the state from the saved `solution`, taking the landmarks from `context`."""
         keys = self.compute_keys(self._select_landmarks(context))
         return LandmarkExpansion(keys, solution["coefficients"], solution["root"], context)
@@ -188,7 +188,7 @@ class LandmarkDescent(FunctionalGD):
             yield _Strip(kernel_to_landmarks(x), y - self.start(x), weight)
 
 
-def landmarks_for(n_examples: int, max_exact_examples: int, n_held_out: int) -> int:
+def count_affordable_landmarks(n_examples: int, max_exact_examples: int, n_held_out: int) -> int:
     """Return the most landmarks that cost no more than solving `max_exact_examples` exactly.
 
     The cost is that of fitting `n_examples` and finding leave-one-out outputs for `n_held_out` of

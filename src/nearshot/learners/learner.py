@@ -171,13 +171,13 @@ class AdditiveLearner(Learner):
     methods added here take a single context, with no batch axes.
     """
 
-    def attribute(
+    def attribute_to_examples(
         self, state: State, x: Float[Tensor, "query dim"], direction: Float[Tensor, "query channel"]
     ) -> Attribution:
         """Split each query's score, ⟨`direction`, `predict(state, x)`⟩, exactly among examples."""
         raise NotImplementedError
 
-    def credit(
+    def attribute_to_features(
         self, state: State, x: Tensor, reference: Tensor, direction: Tensor, n_features: int
     ) -> Tensor | None:
         """Split the change in each query's score from a `reference` row exactly among the features.
@@ -188,28 +188,28 @@ class AdditiveLearner(Learner):
         """
         return None
 
-    def likeness(self, x: Tensor, examples: Tensor) -> Tensor:
+    def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
         """Return how similar the learner finds each query in `x` to each example: (query, example).
 
         Only the order within a row has meaning. This default is minus the Euclidean distance.
         """
         return -torch.cdist(x, examples)
 
-    def folded(self, state: State) -> Callable[[Tensor], Tensor]:
+    def make_fast_predictor(self, state: State) -> Callable[[Tensor], Tensor]:
         """Return the quickest function from queries to their outputs for this one `state`.
 
         The function need not support gradients. By default it is `predict` itself.
         """
         return partial(self.predict, state)
 
-    def solution(self, state: State) -> dict[str, Tensor]:
+    def export_state(self, state: State) -> dict[str, Tensor]:
         """Return, by name, the tensors of `state` that were costly to compute, for saving.
 
-        `resume` rebuilds the state from them. By default there are none.
+        `restore_state` rebuilds the state from them. By default there are none.
         """
         return {}
 
-    def resume(self, context: Context, solution: dict[str, Tensor]) -> State:
+    def restore_state(self, context: Context, solution: dict[str, Tensor]) -> State:
         """Rebuild the state for `context`, given the saved tensors that `solution` returned.
 
         This default ignores those tensors, and conditions again.
@@ -222,7 +222,7 @@ class AdditiveLearner(Learner):
         return next(self.parameters()).dtype
 
 
-def parameter(value: Tensor | float | list[list[float]]) -> nn.Parameter:
+def float64_parameter(value: Tensor | float | list[list[float]]) -> nn.Parameter:
     """Return a trainable float64 copy of `value`.
 
     Parameters start in float64, so that a setting such as 0.1 keeps its digits.

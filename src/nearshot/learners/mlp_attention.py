@@ -17,7 +17,7 @@ from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import Kernel
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.learner import Learner, parameter
+from nearshot.learners.learner import Learner, float64_parameter
 
 
 class MlpAttention(Learner):
@@ -37,10 +37,10 @@ class MlpAttention(Learner):
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
         directions = torch.randn(spec.width, shape.dim, dtype=torch.float64)
-        self.weight = parameter(directions / directions.norm(dim=-1, keepdim=True))
-        self.bias = parameter(torch.empty(spec.width).uniform_(-1, 1))
+        self.weight = float64_parameter(directions / directions.norm(dim=-1, keepdim=True))
+        self.bias = float64_parameter(torch.empty(spec.width).uniform_(-1, 1))
         signs = torch.randn(spec.width).sign().double()
-        self.gamma = parameter(spec.gamma * signs.diag())
+        self.gamma = float64_parameter(spec.gamma * signs.diag())
 
     def features(self, x: Tensor) -> Tensor:
         """Return the ReLU layer's activations for the rows `x`: (..., width)."""

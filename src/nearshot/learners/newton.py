@@ -32,7 +32,7 @@ from nearshot.core.cancellation import check_cancelled
 from nearshot.core.cores import threads_for
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.learners.folded import FoldedHeads
+from nearshot.learners.folded_heads import FoldedHeads
 from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.prior_mean import PriorMeanKind
@@ -46,7 +46,7 @@ _ROWS_PER_STRIP = 256
 # Learners
 
 
-def newton_learner(
+def build_ridge_learner(
     heads: Sequence[HeadSpec], decay: float, shape: Shape, start: PriorMeanKind = "linear"
 ) -> FunctionalGD:
     """Build a one-layer `FunctionalGD` that does kernel ridge regression with these heads.
@@ -59,20 +59,20 @@ def newton_learner(
     return FunctionalGD(spec, shape)
 
 
-def with_settings_of(tuned: FunctionalGD, n_channels: int) -> FunctionalGD:
+def build_learner_sharing_kernel(tuned: FunctionalGD, n_channels: int) -> FunctionalGD:
     """Build a kernel ridge learner that shares the heads and the weight decay of `tuned`.
 
     It takes labels of `n_channels` channels. Its prior mean is zero, it has no anchors, and its
     gradients are off.
     """
     shape = Shape(tuned.shape.dim, n_channels)
-    learner = newton_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)
+    learner = build_ridge_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)
     learner.head_list = tuned.head_list
     learner.log_decay = tuned.log_decay
     return learner.to(tuned.step_sizes.device).requires_grad_(False)
 
 
-def linear_width(learner: FunctionalGD) -> float:
+def count_linear_features(learner: FunctionalGD) -> float:
     """Return the total number of features that the learner's heads read, if all are linear.
 
     That bounds the rank of its kernel matrix. If any head is not linear, return infinity.
@@ -86,7 +86,7 @@ def linear_width(learner: FunctionalGD) -> float:
 # Solving by the inverse
 
 
-class Solved(NamedTuple):
+class SolvedSystem(NamedTuple):
     """A solved ridge system S A = y − f₀, in tensors or in NumPy's arrays."""
 
     inverse: Matrix
@@ -95,7 +95,7 @@ class Solved(NamedTuple):
     """A: (row, channel)."""
 
     @classmethod
-    def of(cls, system: Matrix, residuals: Matrix) -> "Solved":
+    def from_system(cls, system: Matrix, residuals: Matrix) -> "SolvedSystem":
         """Invert the positive definite `system`, and solve it for the right side `residuals`."""
         inverse: Matrix
         if isinstance(system, np.ndarray):
@@ -110,13 +110,13 @@ class Solved(NamedTuple):
         return self.coefficients / self.inverse.diagonal()[:, None]
 
 
-def solve(learner: FunctionalGD, context: Context) -> Solved:
+def solve(learner: FunctionalGD, context: Context) -> SolvedSystem:
     """Solve the learner's ridge system on its anchors and the examples, by inverting it."""
     check_cancelled()
     x, y, weight = learner.prepend_anchors(context)
     kernel_matrix = learner.attention_matrix(x, learner.compute_keys(x))
     system = kernel_matrix + torch.diag(learner.decay / weight[:, 0])
-    return Solved.of(system, y - learner.start(x))
+    return SolvedSystem.from_system(system, y - learner.start(x))
 
 
 def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -133,7 +133,7 @@ def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tenso
     return mean, prior_covariance - to_examples @ solved.inverse @ to_examples.mT
 
 
-def marginal_likelihood_gradient(solved: Solved) -> Matrix:
+def marginal_likelihood_gradient(solved: SolvedSystem) -> Matrix:
     """Return the gradient of the negative log marginal likelihood in the system matrix: (row, row).
 
     Each channel of the labels is taken to be a Gaussian process whose covariance is the system, and
@@ -144,7 +144,7 @@ def marginal_likelihood_gradient(solved: Solved) -> Matrix:
     return (inverse - coefficients @ (coefficients.T / n_channels)) / 2
 
 
-def leave_one_out_gradient(solved: Solved) -> Matrix:
+def leave_one_out_gradient(solved: SolvedSystem) -> Matrix:
     """Return the gradient of n/2 · log(mean squared leave-one-out error) in the system matrix.
 
     n is the number of rows, and the result is (row, row).
@@ -162,7 +162,7 @@ def leave_one_out_gradient(solved: Solved) -> Matrix:
 # Solving by a factor that can grow
 
 
-class Factor(NamedTuple):
+class IncrementalFactor(NamedTuple):
     """The part of a solve that still holds when examples are added, or the bias of f₀ changes.
 
     Its heart is the inverse R of the system's Cholesky factor, so that RᵀR = S⁻¹. R is lower
@@ -182,16 +182,16 @@ def condition(
     learner: FunctionalGD,
     context: Context,
     group: Tensor,
-    earlier: Factor | None = None,
+    earlier: IncrementalFactor | None = None,
     *,
     refit_mean: bool = False,
-) -> tuple[Expansion, Tensor, Factor]:
+) -> tuple[Expansion, Tensor, IncrementalFactor]:
     """Fit kernel ridge regression, and find each group's output from the other examples alone.
 
     Parameters
     ----------
     learner : FunctionalGD
-        A kernel ridge learner with a linear prior mean, as from `newton_learner`.
+        A kernel ridge learner with a linear prior mean, as from `build_ridge_learner`.
     context : Context
         The examples.
     group : Tensor of shape (example,)
@@ -214,7 +214,7 @@ def condition(
     x, y, weight = learner.prepend_anchors(context)
     keys = learner.compute_keys(x)
     if earlier is None:
-        earlier = Factor((), x.new_empty(0, y.shape[1] + 1), learner.start.bias.clone())
+        earlier = IncrementalFactor((), x.new_empty(0, y.shape[1] + 1), learner.start.bias.clone())
     factor = _extend_factor(earlier, learner, keys, x, y, weight)
     solved_labels, solved_ones = factor.solved[:, :-1], factor.solved[:, -1:]
     coefficients = solved_labels - solved_ones * (learner.start.bias - factor.bias)
@@ -238,8 +238,13 @@ def condition(
 
 
 def _extend_factor(
-    earlier: Factor, learner: FunctionalGD, keys: list[Tensor], x: Tensor, y: Tensor, weight: Tensor
-) -> Factor:
+    earlier: IncrementalFactor,
+    learner: FunctionalGD,
+    keys: list[Tensor],
+    x: Tensor,
+    y: Tensor,
+    weight: Tensor,
+) -> IncrementalFactor:
     """Return the factor for all the rows, given the `earlier` one for the first of them.
 
     `x`, `y` and `weight` are the anchors and all the examples, as from `prepend_anchors`, and
@@ -276,7 +281,7 @@ def _extend_factor(
             if strips and len(strips[-1]) + len(strip) <= _ROWS_PER_STRIP:
                 strip = torch.cat([pad(strips.pop(), (0, len(strip))), strip])
             strips.append(strip)
-    return Factor(tuple(strips), solved, earlier.bias)
+    return IncrementalFactor(tuple(strips), solved, earlier.bias)
 
 
 def _next_strip(strips: list[Tensor], kernels: Tensor, noise: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from nearshot.core.attention import Attended, attend
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import Kernel
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.learner import AdditiveLearner, Attribution, Learner, parameter
+from nearshot.learners.learner import AdditiveLearner, Attribution, Learner, float64_parameter
 
 
 def _include_self_attention(over_examples: Attended, self_score: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class OneLayerAttention(Learner):
             weight[-1, -1] -= spec.sigma
         else:
             weight += torch.randn(token_size, token_size, dtype=torch.float64) / token_size**0.5
-        self.weight = parameter(weight)
+        self.weight = float64_parameter(weight)
 
     def predict(self, state: Context, x: Tensor) -> Tensor:
         """Return the mean label under each query's softmax attention to the examples and itself."""
@@ -111,8 +111,8 @@ class DiagonalAttention(AdditiveLearner):
 
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
-        self.xi1 = parameter(spec.xi1)
-        self.xi2 = None if spec.xi2 is None else parameter(spec.xi2)
+        self.xi1 = float64_parameter(spec.xi1)
+        self.xi2 = None if spec.xi2 is None else float64_parameter(spec.xi2)
 
     def condition(self, context: Context) -> DiagonalState:
         """Return the examples as keys with their biases, centred if the vote is Euclidean."""
@@ -137,7 +137,9 @@ class DiagonalAttention(AdditiveLearner):
             return over_examples.value
         return _include_self_attention(over_examples, self._self_score(x))
 
-    def attribute(self, state: DiagonalState, x: Tensor, direction: Tensor) -> Attribution:
+    def attribute_to_examples(
+        self, state: DiagonalState, x: Tensor, direction: Tensor
+    ) -> Attribution:
         """Split each query's score along `direction` among the examples, with a base of zero.
 
         An example's term is its attention weight times its label's component along `direction`.

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from nearshot.learners.learner import parameter
+from nearshot.learners.learner import float64_parameter
 
 PriorMeanKind = Literal["zero", "linear", "network"]
 _HIDDEN_UNITS = 32
@@ -23,11 +23,11 @@ class PriorMean(nn.Module):
         self.kind = kind
         self.n_outputs = n_outputs
         if kind != "zero":
-            self.weight = parameter(torch.zeros(dim, n_outputs))
-            self.bias = parameter(torch.zeros(n_outputs))
+            self.weight = float64_parameter(torch.zeros(dim, n_outputs))
+            self.bias = float64_parameter(torch.zeros(n_outputs))
         if kind == "network":
             self.hidden = nn.Linear(dim, _HIDDEN_UNITS, dtype=torch.float64)
-            self.readout = parameter(torch.zeros(_HIDDEN_UNITS, n_outputs))
+            self.readout = float64_parameter(torch.zeros(_HIDDEN_UNITS, n_outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the prior mean at the rows `x`, (..., dim), with the shape (..., n_outputs)."""
@@ -38,7 +38,7 @@ class PriorMean(nn.Module):
             return linear_part + self.hidden(x).tanh() @ self.readout / _HIDDEN_UNITS**0.5
         return linear_part
 
-    def set(self, bias: Tensor, weight: Tensor | None = None) -> None:
+    def set_linear_part(self, bias: Tensor, weight: Tensor | None = None) -> None:
         """Overwrite the linear part's `bias`, (n_outputs,), and its `weight` if one is given.
 
         `weight` is (feature, n_outputs), and may cover only the first features.
@@ -52,6 +52,6 @@ class PriorMean(nn.Module):
 
         A prior mean that was trained on standardised labels then predicts in their original units.
         """
-        self.set(self.bias * label_scale + label_mean, self.weight * label_scale)
+        self.set_linear_part(self.bias * label_scale + label_mean, self.weight * label_scale)
         if self.kind == "network":
             self.readout.data *= label_scale

@@ -18,7 +18,7 @@ from nearshot.learners.newton import posterior
 
 _BALANCING_STEPS = 10
 _MAX_LOG_FACTOR = 4
-"""`matching_stretch` looks for a factor whose logarithm is within this of zero."""
+"""`confidence_matching_factor` looks for a factor whose logarithm is within this of zero."""
 
 
 class SelfTraining(Settings):
@@ -37,7 +37,7 @@ class SelfTraining(Settings):
     as they are.
     """
 
-    def add(
+    def add_soft_anchors(
         self, learner: FunctionalGD, context: Context, pool: Tensor, temperature: float
     ) -> None:
         """Give soft labels to the unlabelled rows `pool`, and add them to the learner's anchors.
@@ -90,7 +90,7 @@ def _estimate_class_shares(context: Context) -> Tensor:
     return shares
 
 
-def matching_stretch(before: Tensor, after: Tensor) -> float:
+def confidence_matching_factor(before: Tensor, after: Tensor) -> float:
     """Return the factor that gives the logits `after` the mean confidence of the logits `before`.
 
     Both are (row, class). If no factor within reach does so, return 1.

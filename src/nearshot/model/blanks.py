@@ -1,7 +1,7 @@
 """Which rows give a model nothing to go by."""
 
 from nearshot.data import blanks
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model
@@ -15,7 +15,7 @@ def blank_rows(model: Model, table: Table) -> blanks.Mask:
 
     An empty answer in a survey is thus blank, though its row has a date and a region.
     """
-    table, columns = matched(table, model.training_set.table), model.featurizer.columns or ()
+    table, columns = align_columns(table, model.training_set.table), model.featurizer.columns or ()
     is_blank = blanks.blank_rows(table, [column.name for column in columns])
     texts = [column.name for column in columns if column.kind == "text"]
     if not 0 < len(texts) < len(columns):
@@ -30,7 +30,7 @@ def _needs(model: Model, texts: list[str]) -> bool:
         examples = model.training_set.table
         is_needed = not blanks.blank_rows(examples, texts).any()
         if is_needed:
-            own = {examples.require(name) for name in texts}
+            own = {examples.require_column(name) for name in texts}
             is_other = [name not in own for name in examples.columns]
             is_needed = column_importances(model)[is_other].sum() < _NEGLIGIBLE
         model.memo["needs text"] = is_needed

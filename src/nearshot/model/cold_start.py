@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from nearshot.data.matching import matched, stacked
-from nearshot.encoders.language import MULTILINGUAL
+from nearshot.data.matching import align_columns, stack_tables
+from nearshot.encoders.language import MULTILINGUAL_NAME
 from nearshot.errors import InputError
-from nearshot.features.featurizer import contents_of, encoders_for
-from nearshot.features.schema import text_columns
+from nearshot.features.featurizer import choose_table_encoders, collect_cell_texts
+from nearshot.features.schema import infer_text_columns
 from nearshot.model.examples import Examples
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
@@ -47,13 +47,13 @@ def on_text_alone(options: Options, given: TrainingSet, target: Coder) -> Option
         return options
     rows = given.others or given.table
     if given.unlabelled is not None and given.others is None:
-        rows = stacked(rows, matched(given.unlabelled, rows))
+        rows = stack_tables(rows, align_columns(given.unlabelled, rows))
     rows = rows.take(slice(None, None, 1 + len(rows) // _MOST_LOOKED_AT))
-    columns = () if "none" in options.encoder else text_columns(rows, options.overrides)
+    columns = () if "none" in options.encoder else infer_text_columns(rows, options.overrides)
     if not columns and not len(given.y):
         raise InputError(
-            f"{rows.prefix}with no examples, only text can be classified, and no column holds any. "
-            "Label a row of each class, or name a column of text with ",
+            f"{rows.message_prefix}with no examples, only text can be classified, and no column "
+            "holds any. Label a row of each class, or name a column of text with ",
             Option("column", "NAME=text", "columns={name: 'text'}"),
             ".",
         )
@@ -62,14 +62,16 @@ def on_text_alone(options: Options, given: TrainingSet, target: Coder) -> Option
     if len(columns) < rows.width:
         notify(OnlyTextUsed([column.name for column in columns]))
     choices = options.choices(target)
-    hints = {"texts": contents_of(rows, columns), "classes": options.phrases(target)}
-    encoders = encoders_for(given.table, columns, options.encoder, choices, options.device, hints)
+    hints = {"texts": collect_cell_texts(rows, columns), "classes": options.phrases(target)}
+    encoders = choose_table_encoders(
+        given.table, columns, options.encoder, choices, options.device, hints
+    )
     return replace(options.settle(columns, encoders), only_settled=True)
 
 
 def options_for_refit(options: Options, settled: Options, given: TrainingSet) -> Options:
     """For later fits, which lack the other rows that showed the language."""
-    is_foreign = given.others is not None and settled.encoder == (MULTILINGUAL,)
+    is_foreign = given.others is not None and settled.encoder == (MULTILINGUAL_NAME,)
     return replace(options, encoder=settled.encoder) if is_foreign else options
 
 
@@ -89,7 +91,7 @@ def _require_names(options: Options, target: Coder) -> None:
     if not options.recipe.reads_names:
         raise InputError("This learner needs examples. With none, use the default learner.")
     if not options.class_names:
-        flag = Option("no_class_names", in_python="class_names=False")
+        flag = Option("no_class_names", python_text="class_names=False")
         raise InputError("With no examples, only the classes' names are left, so drop ", flag, ".")
     if not options.phrases(target):
         raise InputError(

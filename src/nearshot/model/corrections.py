@@ -13,8 +13,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold, spell, spelled
-from nearshot.data.matching import row_ids, selected
+from nearshot.data.cells import fold_case, format_cell, format_cells
+from nearshot.data.matching import assign_row_ids, select_columns
 from nearshot.data.table import Table
 from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, EncodedColumn
 from nearshot.model.model import Model
@@ -123,14 +123,14 @@ class Update:
         table, row = self.more.table, self.corrections[0]
         first = f"new row {row}"
         if table.lines is not None:
-            first = f"{table.origin.unit} {table.lines[row]}"
+            first = f"{table.origin.row_noun} {table.lines[row]}"
         elif (origin := self.more.provenance) and "path" in origin.shown.columns:
             first = quote(origin.shown["path"][int(row)], 200)
         notify(LabelsCorrected(table.source, self.n_replaced, first))
         coder = new.examples.coder
-        remaining = set(map(spell, coder.labels.tolist()))
+        remaining = set(map(format_cell, coder.labels.tolist()))
         earlier = sorted(coder.notation.labels_in(self.model.training_set.y))
-        gone = [label for label in earlier if spell(label) not in remaining]
+        gone = [label for label in earlier if format_cell(label) not in remaining]
         if gone:
             notify(ClassesGone(gone))
         return new
@@ -165,7 +165,7 @@ def _compare(model: Model, more: TrainingSet, repeats: bool) -> tuple[Mask, Mask
         # Rows with no text are known by all their cells.
         old_ids, new_ids = (
             [int(one) if key is None else None for one, key in zip(ids, own, strict=True)]
-            for ids, own in zip(row_ids(old.table, more.table), keys, strict=True)
+            for ids, own in zip(assign_row_ids(old.table, more.table), keys, strict=True)
         )
         settle(old_ids, new_ids, later_wins=False)
     return is_outdated, is_repeat, is_correction
@@ -201,7 +201,7 @@ def _content_keys(columns: Sequence[Column], old: Table, new: Table) -> tuple[Ke
         return [None] * len(old), [None] * len(new)
 
     def keys(table: Table) -> Keys:
-        table = selected(table, [column.name for column in columns])
+        table = select_columns(table, [column.name for column in columns])
         rows = zip(*(_meanings(column, table) for column in columns), strict=True)
         return [row if any(compress(row, are_encoded)) else None for row in rows]
 
@@ -212,5 +212,5 @@ def _content_keys(columns: Sequence[Column], old: Table, new: Table) -> tuple[Ke
 def _meanings(column: Column, table: Table) -> Sequence[Hashable]:
     """Return each cell without what a spreadsheet or a keyboard may change."""
     if isinstance(column, EncodedColumn | CategoryColumn | ChoicesColumn):
-        return list(map(fold, spelled(table.columns[column.name])))
+        return list(map(fold_case, format_cells(table.columns[column.name])))
     return list(np.nan_to_num(column.read(table)[:, 0], nan=np.inf))

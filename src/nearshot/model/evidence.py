@@ -42,7 +42,7 @@ def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
     contributions = rows.attribution()[2].to(rows.x.dtype)
     agree = rows.coder.examples_agree(examples.y, rows.decided)
     push = contributions * rows.supporting_sign[:, None] > 0
-    likeness = learner.likeness(rows.x.to(learner.dtype), examples.x.to(learner.dtype)).double()
+    likeness = learner.similarity(rows.x.to(learner.dtype), examples.x.to(learner.dtype)).double()
     likeness -= likeness.amin(dim=1, keepdim=True)
     likeness /= 2 * likeness.amax(dim=1, keepdim=True).clamp_min(1e-300)
     merit, places = to_numpy(likeness.add_(agree).add_(agree & push)), []

@@ -67,7 +67,9 @@ class Examples:
             mixed = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)))
             alone = torch.arange(len(x), device=x.device)
             return cls(exact.x[mixed], exact.y[mixed], places[mixed], alone, target, layout)
-        distinct = layout.without_openings(exact.x if len(first) == len(x) else exact.x[first])
+        distinct = layout.select_distance_features(
+            exact.x if len(first) == len(x) else exact.x[first]
+        )
         leaders, reach = families(distinct, group_means(codes, group), exact.strata[first])
         return replace(exact, group=leaders.unique(return_inverse=True)[1][group], reach=reach)
 
@@ -84,7 +86,7 @@ class Examples:
         if repeats_by_nature(rows, codes, copy_of, self.layout.owners):
             group = torch.arange(len(x), device=x.device)
             return replace(self, x=x, y=y, positions=positions, group=group)
-        near = joining(self.layout.without_openings(x), codes, len(self), self.reach)
+        near = joining(self.layout.select_distance_features(x), codes, len(self), self.reach)
         near = self.first_of_group[self.group].tolist() + near
         for row, original in enumerate(originals.tolist()):
             near[row] = near[original if original < row else near[row]]

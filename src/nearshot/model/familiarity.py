@@ -41,7 +41,7 @@ class Familiarity:
         cls, examples: Examples, spec: FamiliaritySpec, earlier: "Familiarity | None" = None
     ) -> "Familiarity":
         """`earlier` is for the first examples alone, if the rest have just been added."""
-        x, first = examples.layout.without_openings(examples.x), slice(spec.most_held_out)
+        x, first = examples.layout.select_distance_features(examples.x), slice(spec.most_held_out)
 
         if len(examples) < min(2, examples.coder.n_strata):  # There is no distance to compare with.
             return cls(x, x.new_zeros(len(x)).double(), x.new_zeros(0).double(), spec.centre_share)

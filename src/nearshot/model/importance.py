@@ -29,6 +29,6 @@ def column_importances(model: Model) -> NDArray[np.float64]:
         swapped = Prediction(model, torch.where(owners == owner, others, points)).scores
         place = owner
         if columns:
-            place = places[table.require(columns[owner].name)]
+            place = places[table.require_column(columns[owner].name)]
         changes[place] = to_numpy((swapped - usual).square().mean())
     return changes / (changes.sum() or 1)

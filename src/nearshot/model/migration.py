@@ -27,7 +27,7 @@ What those searches found is in a saved model's tensors and shares, so it answer
 """
 
 
-def migrated(saved: Contents) -> Contents:
+def migrate(saved: Contents) -> Contents:
     """Upgrade a saved model's or learner's contents to the newest format, in place.
 
     Return the same object.
@@ -43,7 +43,7 @@ def migrated(saved: Contents) -> Contents:
         _drop_retired_settings(saved.header["recipe"]["settings"])
     _mark_library_readings(saved)
     if has_pretrained:
-        _mark_library_readings(saved.get("pretrained"))
+        _mark_library_readings(saved.get_part("pretrained"))
     return saved
 
 
@@ -73,7 +73,7 @@ def _mark_library_readings(saved: Contents) -> None:
 def _upgrade_format_1(saved: Contents) -> None:
     """Upgrade a model or a learner from format 1 to 2, by adding what format 1 left in the code."""
     is_nearest = saved.header["learner"]["name"] == _NEAREST_LEARNER_NAME
-    if saved.under("scaling"):
+    if saved.tensors_under("scaling"):
         _add_constant(saved, "scaling/farthest", 1e9)
     _add_calibration_constants(saved, is_nearest=is_nearest)
     _upgrade_encoder(saved)
@@ -88,11 +88,12 @@ def _upgrade_format_1(saved: Contents) -> None:
 
 def _upgrade_format_1_pretrained(saved: Contents) -> None:
     """Upgrade the pretrained learner that is stored inside a model of format 1."""
-    learner = saved.get("pretrained")
+    learner = saved.get_part("pretrained")
     _upgrade_format_1(learner)
-    # `get` copies the dict of tensors, and `put` only adds, so the removal has to be repeated.
+    # `get_part` copies the dict of tensors, and `add_part` only adds, so the removal has to be
+    # repeated.
     saved.tensors.pop("pretrained/calibration/softens", None)
-    saved.put("pretrained", learner)
+    saved.add_part("pretrained", learner)
 
 
 def _add_constant(saved: Contents, name: str, value: float | tuple[float, ...]) -> None:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from nearshot.core.cores import one_thread
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
-from nearshot.errors import enough_memory
+from nearshot.errors import translate_memory_errors
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.cold_start import is_cold, on_text_alone, options_for_refit, report_classes
 from nearshot.model.examples import Examples, by_content
@@ -119,7 +119,7 @@ class Model(Tuned):
     def output_function(self) -> Callable[[Tensor], Tensor]:
         """From features to the learner's outputs."""
         learner, dtype = self.solution.learner, self.examples.x.dtype
-        folded, own = learner.folded(self.solution.state), learner.dtype
+        folded, own = learner.make_fast_predictor(self.solution.state), learner.dtype
         return folded if own == dtype else lambda x: folded(x.to(own)).to(dtype)
 
     @cached_property
@@ -129,7 +129,7 @@ class Model(Tuned):
 
     def features_of_words(self, words: list[str]) -> Tensor:
         """Of rows that hold nothing else."""
-        x = self.featurizer.transform_names(words, self.options.embedder())
+        x = self.featurizer.transform_class_names(words, self.options.embedder())
         return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
 
     def refit(self, options: Options, given: TrainingSet, expected: Array | None = None) -> "Model":
@@ -144,14 +144,14 @@ class Model(Tuned):
 
     def report_untuned(self, x: Tensor, n_examples: int) -> None:
         """Give notice if new rows with these features, making so many in all, call for tuning."""
-        if columns := self.featurizer.with_new_categories(x):
+        if columns := self.featurizer.find_columns_with_new_categories(x):
             notify(NewCategories(columns))
         is_outgrown = len(self.examples) < _OUTGROWN * self.tuning.n_examples <= n_examples
         if is_outgrown and not self.recipe.pretrained:
             notify(SettingsOutgrown(self.tuning.n_examples, n_examples))
 
     @one_thread()
-    @enough_memory()
+    @translate_memory_errors()
     def with_examples_added(
         self,
         table: Table,
@@ -160,7 +160,7 @@ class Model(Tuned):
         drawn: Any = False,
         may_tune: bool = True,
     ) -> "Model":
-        """The same settings, conditioned on these `matched` examples too. Only they are encoded.
+        """The same settings, conditioned on these aligned examples too. Only they are encoded.
 
         Settings that rest on very few examples are tuned again, if it `may_tune`.
         """
@@ -193,11 +193,11 @@ class Model(Tuned):
             x = torch.cat([old.x[old.positions.argsort()], x])
             examples = Examples.arrange(x, coded, target, old.layout, options.seed)
         examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
-        given = replace(given.detached(), vectors=embedder.known_and_used)
+        given = replace(given.detached(), vectors=embedder.all_vectors)
         return self.condition(given, examples, self if can_extend else None)
 
     @one_thread()
-    @enough_memory()
+    @translate_memory_errors()
     def with_examples_replaced(
         self, options: Options, given: TrainingSet, expected: Array | None = None
     ) -> "Model":
@@ -214,7 +214,7 @@ class Model(Tuned):
         examples = Examples.arrange(x, y, target, layout, options.seed)
         examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
         tuned = Tuned(options, recipe, self.featurizer, self.tuning)
-        return tuned.condition(replace(given.detached(), vectors=embedder.used), examples)
+        return tuned.condition(replace(given.detached(), vectors=embedder.used_vectors), examples)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -230,7 +230,7 @@ class Model(Tuned):
 
 @torch.no_grad()
 @one_thread()
-@enough_memory()
+@translate_memory_errors()
 def fit(options: Options, given: TrainingSet, expected: Array | None = None) -> Model:
     """`expected` holds values of the target that may have no example yet."""
     recipe, embedder = options.recipe, options.embedder(given.vectors)
@@ -249,7 +249,7 @@ def fit(options: Options, given: TrainingSet, expected: Array | None = None) -> 
     examples = _with_hints(examples, given, options, recipe, featurizer, embedder)
     tuned = Tuned(options_for_refit(options, own, given), recipe, featurizer, recipe.tune(examples))
     report_classes(options, examples, tuned.tuning.trust.is_any)
-    return tuned.condition(replace(given.detached(), vectors=embedder.used), examples)
+    return tuned.condition(replace(given.detached(), vectors=embedder.used_vectors), examples)
 
 
 def _with_hints(
@@ -263,9 +263,9 @@ def _with_hints(
     """With the features of the class names and the unlabelled rows, where they are of use."""
     names, pool = examples.names, None
     if names is None and examples.layout.has_text and (phrases := options.phrases(examples.coder)):
-        names = featurizer.transform_names(phrases, embedder)
+        names = featurizer.transform_class_names(phrases, embedder)
     if given.unlabelled is not None and recipe.self_trains(examples):
-        pool = featurizer.transform(matched(given.unlabelled, given.table), embedder)
+        pool = featurizer.transform(align_columns(given.unlabelled, given.table), embedder)
         order, group = by_content(pool, pool.new_zeros(len(pool)), 0)
         pool = pool[order[np.unique(group, return_index=True)[1]]].double()
     elif given.unlabelled is not None:

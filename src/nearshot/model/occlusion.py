@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.data.images import image_table, open_image
-from nearshot.data.matching import selected
+from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
-from nearshot.data.words import without_word, words_in
+from nearshot.data.words import find_distinct_words, remove_word
 from nearshot.model.prediction import Prediction, to_numpy
 
 _SPARE_WORDS, _FEWEST_WORDS = 2, 5
@@ -47,15 +47,15 @@ def variants(rows: Prediction, direction: Tensor, wanted: int) -> Iterator[Varia
     if rows.table.form == "images":
         yield from _without_regions(rows.table)
         return
-    table = selected(rows.table, [column.name for column in columns])
-    texts = {c.name: spelled(table.columns[c.name]) for c in columns if c.kind == "text"}
-    words = [words_in(" ".join(cells)) for cells in zip(*texts.values(), strict=True)]
+    table = select_columns(rows.table, [column.name for column in columns])
+    texts = {c.name: format_cells(table.columns[c.name]) for c in columns if c.kind == "text"}
+    words = [find_distinct_words(" ".join(cells)) for cells in zip(*texts.values(), strict=True)]
     promising = _promising(rows, direction, words, wanted)
     if not (pairs := [(row, word) for row, own in enumerate(promising) for word in own]):
         return
     places = [row for row, _ in pairs]
     shorter = (
-        pl.Series(name, [without_word(cells[row], word) for row, word in pairs], pl.String)
+        pl.Series(name, [remove_word(cells[row], word) for row, word in pairs], pl.String)
         for name, cells in texts.items()
     )
     repeated = table.take(np.array(places))

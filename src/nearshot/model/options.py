@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from nearshot.calibration.links import POWERS
+from nearshot.calibration.links import LINK_POWERS
 from nearshot.data.codebook import Codebook
-from nearshot.data.dates import order_from
-from nearshot.data.label_sets import USUAL_FORM, Form
-from nearshot.encoders.embedder import Embedder, EncoderIdentity, Known
+from nearshot.data.dates import parse_date_order
+from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat
+from nearshot.encoders.embedder import Embedder, EncoderIdentity, VectorsByEncoder
 from nearshot.errors import InputError
 from nearshot.features.columns import Column
-from nearshot.features.schema import Overrides
+from nearshot.features.schema import ColumnOverrides
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.targets.coder import LINK_OPTION, ClassWeight, Coder, CodingOptions
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
-from nearshot.wording import Option, listing
+from nearshot.wording import Option, format_list
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class Options:
     only_settled: bool = False
     classes: Codebook = field(default_factory=dict)
     class_weight: ClassWeight = None
-    form: Form = USUAL_FORM
+    form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     link: str = "auto"
 
     def __post_init__(self) -> None:
         check_device(self.device)
-        order_from(self.dates)
+        parse_date_order(self.dates)
         check_class_weight(self.class_weight)
         if self.class_weight == "balanced" and self.recipe.certifies:
             problem = (
@@ -56,8 +56,10 @@ class Options:
             raise InputError(Option("classes"), f" cannot go with {self.kind.task}.")
         if self.class_weight and not self.kind.supports("balanced"):
             raise InputError(Option("balanced"), f" cannot go with {self.kind.task}.")
-        if self.link not in (links := ["auto", *POWERS]):
-            raise InputError(LINK_OPTION, f" must be one of {listing(links)}, not {self.link!r}.")
+        if self.link not in (links := ["auto", *LINK_POWERS]):
+            raise InputError(
+                LINK_OPTION, f" must be one of {format_list(links)}, not {self.link!r}."
+            )
         if self.link != "auto" and not self.kind.supports("link"):
             raise InputError(LINK_OPTION, f" cannot go with {self.kind.task}.")
 
@@ -66,8 +68,8 @@ class Options:
         return CodingOptions(tuple(self.classes), self.link)
 
     @property
-    def overrides(self) -> Overrides:
-        return Overrides(self.keep, self.columns, self.settled, self.only_settled)
+    def overrides(self) -> ColumnOverrides:
+        return ColumnOverrides(self.keep, self.columns, self.settled, self.only_settled)
 
     def settle(
         self, columns: tuple[Column, ...] | None, encoders: Sequence[EncoderIdentity]
@@ -100,7 +102,7 @@ class Options:
             tuple(target.class_phrases({}) or phrases) if (phrases := self.phrases(target)) else ()
         )
 
-    def embedder(self, known: Known | None = None) -> Embedder:
+    def embedder(self, known: VectorsByEncoder | None = None) -> Embedder:
         return Embedder(self.device, known, cache=self.cache)
 
 

@@ -18,7 +18,7 @@ from nearshot.features.featurizer import Featurizer
 from nearshot.features.layout import Layout
 from nearshot.features.scaling import Scaling
 from nearshot.files.container import Contents
-from nearshot.learners.catalogue import describe, rebuild
+from nearshot.learners.catalogue import describe_learner, rebuild_learner
 from nearshot.learners.learner import Learner
 from nearshot.targets.catalogue import find_target
 from nearshot.targets.coder import Coder
@@ -73,7 +73,7 @@ def put_numbers(saved: Contents, name: str, fields: Mapping[str, Any]) -> None:
 
 
 def get_numbers(saved: Contents, name: str, device: str = "cpu") -> dict[str, Any]:
-    return {k: v.to(device) if v.ndim else v.item() for k, v in saved.under(name).items()}
+    return {k: v.to(device) if v.ndim else v.item() for k, v in saved.tensors_under(name).items()}
 
 
 def put_core(
@@ -92,21 +92,23 @@ def put_core(
     saved.header["classes"] = (target.labels.tolist() or None) if target else None
     put_numbers(saved, "scaling", vars(featurizer.scaling) if featurizer.scaling else {})
     put_numbers(saved, "calibration", vars(calibration))
-    saved.put("learner", Contents(describe(learner), dict(learner.state_dict())))
+    saved.add_part("learner", Contents(describe_learner(learner), dict(learner.state_dict())))
 
 
 def get_core(
     saved: Contents, task: str, device: str = "cpu"
 ) -> tuple[Featurizer, Any, Coder, Calibration]:
     about, kind = saved.header["featurizer"], find_target(task)
-    scaling: dict[str, Any] = {name: part.numpy() for name, part in saved.under("scaling").items()}
+    scaling: dict[str, Any] = {
+        name: part.numpy() for name, part in saved.tensors_under("scaling").items()
+    }
     featurizer = Featurizer(
         TypeAdapter(tuple[Column, ...] | None).validate_python(about["columns"]),
         Scaling(**scaling) if scaling else None,
         TypeAdapter(Layout).validate_python(about["layout"]),
         tuple(EncoderIdentity(**identity) for identity in about["encoders"]),
     )
-    learner = rebuild(saved.header["learner"], saved.under("learner")).to(device)
+    learner = rebuild_learner(saved.header["learner"], saved.tensors_under("learner")).to(device)
     labels = saved.header["classes"] and array_of(saved.header["classes"])
     calibration = kind.coder.calibration(**get_numbers(saved, "calibration"))
     return featurizer, learner, kind.coder.from_saved(labels, calibration), calibration

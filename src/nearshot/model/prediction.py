@@ -11,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.core.cores import one_thread, pieces_for, side_by_side
-from nearshot.data.matching import matched
+from nearshot.core.cores import count_parallel_pieces, one_thread, parallel_map
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import Known
-from nearshot.errors import enough_memory
+from nearshot.encoders.embedder import VectorsByEncoder
+from nearshot.errors import translate_memory_errors
 from nearshot.model.model import NUMBERS_AT_ONCE, Model
 from nearshot.notices import Notice, notify
-from nearshot.progress import counted
+from nearshot.progress import collect_with_progress
 from nearshot.targets.coder import ScoredRows
 
 _ROWS_PER_STRIP = 1024
@@ -150,29 +150,29 @@ class Prediction:
         learner, state = self.model.solution.learner, self.model.solution.state
         y = self.decided if of is None else torch.tensor(self.coder.encode(of))
         direction = self.coder.explained_direction(y).to(self.x)
-        slope, offset = self.calibration.line_at(self.outputs)
+        slope, offset = self.calibration.slope_and_offset(self.outputs)
         asked = (part.to(learner.dtype) for part in (self.x, direction * slope))
-        base, contributions = learner.attribute(state, *asked)
+        base, contributions = learner.attribute_to_examples(state, *asked)
         score = (direction * self.scores).sum(dim=-1)
         base = base + (direction * offset).sum(dim=-1)
         base = base if self.blank is None else torch.where(self.blank, score, base)
         return score, base, self._unless_blank(contributions)
 
 
-def predict_rows(model: Model, table: Table, vectors: Known | None = None) -> Prediction:
+def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = None) -> Prediction:
     """Predict rows whose columns are already aligned with the examples', all at once.
 
     `vectors` holds any of their embeddings that are known already.
     """
     x = model.features(table, model.options.embedder(vectors or model.training_set.vectors))
-    is_blank = model.featurizer.blank(table)
+    is_blank = model.featurizer.mask_blank_rows(table)
     if is_blank is None:
         return Prediction(model, x, table)
     return Prediction(model, x, table, torch.tensor(is_blank, device=x.device))
 
 
 @one_thread()
-@enough_memory()
+@translate_memory_errors()
 def predict_in_strips(
     model: Model,
     table: Table,
@@ -185,7 +185,7 @@ def predict_in_strips(
     Strips bound the memory, and share the cores. If the question `encodes` more rows, the cores
     are left to the encoders. `model_name` is what an error about the columns calls the model.
     """
-    table = matched(table, model.training_set.table, model_name)
+    table = align_columns(table, model.training_set.table, model_name)
     work_per_row = len(model.examples) * (
         _OPERATIONS_PER_PAIR + NUMBERS_AT_ONCE // model.rows_at_once
     )
@@ -201,9 +201,9 @@ def predict_in_strips(
             answers.append(question(prediction))
             continue
         work = len(part) * work_per_row
-        n_strips = pieces_for(len(part), _ROWS_PER_STRIP, work)
-        strips = side_by_side(question, prediction.split(n_strips), work)
-        answers += counted("Answering", strips, n_strips)
+        n_strips = count_parallel_pieces(len(part), _ROWS_PER_STRIP, work)
+        strips = parallel_map(question, prediction.split(n_strips), work)
+        answers += collect_with_progress("Answering", strips, n_strips)
     if n_blank:
         notify(BlankRows(table.source, n_blank))
     return answers

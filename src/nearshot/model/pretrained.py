@@ -11,7 +11,7 @@ from nearshot.data.table import Table
 from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import Contents, open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.model.migration import migrated
+from nearshot.model.migration import migrate
 from nearshot.model.parts import get_core, get_table, put_core, put_table
 from nearshot.targets.coder import Coder
 
@@ -84,4 +84,4 @@ class PretrainedLearner:
 
 def load_learner(path: Path) -> PretrainedLearner:
     with open_container(path, "learner") as saved:
-        return PretrainedLearner.of(migrated(saved))
+        return PretrainedLearner.of(migrate(saved))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.data.output_columns import reason_column_pair
 from nearshot.model.model import Model
 from nearshot.model.occlusion import variants
@@ -60,7 +60,9 @@ def reason_columns(rows: Prediction, most: int) -> list[pl.Series]:
             return str(part)
         if part not in cells:
             cells[part] = (
-                spelled(table.columns[name]) if (name := table.find(columns[part])) else []
+                format_cells(table.columns[name])
+                if (name := table.find_column(columns[part]))
+                else []
             )
         value = cells[part] and cells[part][row]
         return f"{columns[part]} = {value}" if value else f"{columns[part]} is empty"
@@ -88,7 +90,7 @@ def swapped_predictions(model: Model) -> int:
         return 0
     row = model.examples.any_row.to(learner.dtype)
     direction = torch.zeros_like(model.output_function(model.examples.any_row)).to(row)
-    if learner.credit(model.solution.state, row, row, direction, width) is not None:
+    if learner.attribute_to_features(model.solution.state, row, row, direction, width) is not None:
         return 0
     return 2 + 2 * len(set(model.featurizer.layout.owners[:width]))
 
@@ -139,12 +141,16 @@ def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[
     owners, places = x.new_tensor(layout.owners[:width]).long().unique(return_inverse=True)
     names = [known[i].name if known else f"x{i}" for i in owners.tolist()]
     learner, usual = model.solution.learner, model.examples.usual_row
-    scaled = direction * rows.calibration.slope_from(Prediction(model, usual).outputs, rows.outputs)
+    scaled = direction * rows.calibration.secant_slope(
+        Prediction(model, usual).outputs, rows.outputs
+    )
     size, found = max(64, _PAIRS_AT_ONCE // max(1, len(model.examples))), []
     for strip, towards in zip(x.split(size), scaled.split(size), strict=True):
         check_cancelled()
         own, origin, along = (part.to(learner.dtype) for part in (strip, usual, towards))
-        if (credit := learner.credit(model.solution.state, own, origin, along, width)) is None:
+        if (
+            credit := learner.attribute_to_features(model.solution.state, own, origin, along, width)
+        ) is None:
             return names, _by_swapping(rows, direction, places)
         found.append(credit.new_zeros(len(strip), len(names)).index_add_(1, places, credit))
     return names, to_numpy(torch.cat(found).double())

@@ -11,17 +11,17 @@ import torch
 from pydantic import TypeAdapter
 
 from nearshot.core.cores import one_thread
-from nearshot.data.cells import spell
-from nearshot.data.label_sets import Form
+from nearshot.data.cells import format_cell
+from nearshot.data.label_sets import LabelSetFormat
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity
-from nearshot.encoders.presets import encoder_names
+from nearshot.encoders.presets import parse_encoder_names
 from nearshot.files.container import Contents, open_container, write_container
 from nearshot.model import parts
 from nearshot.model.copies import Reach
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
-from nearshot.model.migration import migrated
+from nearshot.model.migration import migrate
 from nearshot.model.model import Model
 from nearshot.model.options import Options, check_device
 from nearshot.model.prediction import Prediction
@@ -48,7 +48,7 @@ def save_model(model: Model, path: Path) -> None:
     }
     weights = options.class_weight
     if isinstance(weights, Mapping):
-        weights = {spell(label): float(weight) for label, weight in weights.items()}
+        weights = {format_cell(label): float(weight) for label, weight in weights.items()}
     saved.header["choices"] |= {
         "classes": list(options.classes.items()),
         "class_weight": weights,
@@ -62,10 +62,10 @@ def save_model(model: Model, path: Path) -> None:
         "standings": [standing._asdict() for standing in model.tuning.standings],
     }
     if recipe.pretrained:
-        saved.put("pretrained", recipe.pretrained.contents())
+        saved.add_part("pretrained", recipe.pretrained.contents())
     _put_given(saved, model.training_set, options.kind, model.featurizer.encoders)
     parts.put_core(saved, model.featurizer, solution.learner, examples.coder, solution.calibration)
-    parts.put_numbers(saved, "solution", solution.learner.solution(solution.state))
+    parts.put_numbers(saved, "solution", solution.learner.export_state(solution.state))
     order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
     parts.put_numbers(saved, "order", order | {"held_out": solution.held_out})
     parts.put_numbers(saved, "reach", examples.reach._asdict())
@@ -85,7 +85,7 @@ def load_saved(
 ) -> Model | PretrainedLearner:
     check_device(device)
     with open_container(path, "model", "learner") as saved, collected():
-        if migrated(saved).header["kind"] == "learner":
+        if migrate(saved).header["kind"] == "learner":
             return PretrainedLearner.of(saved)
         _try_out(model := _model(saved, encoder, {"device": device, "cache": cache}))
         return model
@@ -98,15 +98,17 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     featurizer, learner, target, calibration = parts.get_core(saved, task, device)
     name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
     choices["classes"] = dict(choices.get("classes", ()))
-    choices["form"] = TypeAdapter(Form).validate_python(choices.get("form", {}))
-    featurizer, before = featurizer.through(encoder), featurizer
+    choices["form"] = TypeAdapter(LabelSetFormat).validate_python(choices.get("form", {}))
+    featurizer, before = featurizer.with_encoder_locations(encoder), featurizer
     names = (
         choices["encoder"]
         if featurizer.encoders == before.encoders
         else [one.name for one in featurizer.encoders]
     )
-    choices["encoder"] = encoder_names(names)
-    pretrained = PretrainedLearner.of(saved.get("pretrained")) if name == "pretrained" else None
+    choices["encoder"] = parse_encoder_names(names)
+    pretrained = (
+        PretrainedLearner.of(saved.get_part("pretrained")) if name == "pretrained" else None
+    )
     options = Options(find_target(task), find_recipe(pretrained or RECIPES[name]()), **choices)
     settings = (pretrained.settings if pretrained else {}) | about["settings"]
     recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
@@ -121,12 +123,12 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
             x = x.double()
     reach = Reach(**parts.get_numbers(saved, "reach"))
     examples = Examples(x, order["target"], order["rows"], order["group"], target, layout, reach)
-    state = learner.resume(examples.context_for(learner), solved)
+    state = learner.restore_state(examples.context_for(learner), solved)
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
     trust = TypeAdapter(Trust).validate_python(about["trust"])
     standings = TypeAdapter(tuple[MemberWeight, ...]).validate_python(about["standings"])
     tuning = Tuning(tuned, int(about["tuned_on"]), trust, standings)
-    familiarity = Familiarity(layout.without_openings(x), **distances)
+    familiarity = Familiarity(layout.select_distance_features(x), **distances)
     solution = Solution(learner, state, calibration, held_out=order.get("held_out"))
     return Model(options, recipe, featurizer, tuning, given, examples, solution, familiarity)
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import Notice, notify
-from nearshot.wording import listing
+from nearshot.wording import format_list
 
 Array = NDArray[Any]
 _ROWS = 200
@@ -76,11 +76,11 @@ def report_shift(model: Model, queries: Glimpse) -> None:
         least = min(0.05, 0.5 / len(shares))
         found = {name: how for name, how in found.items() if shares.get(name, 1) >= least}
     ways = {how: [name for name in found if found[name] == how] for how in found.values()}
-    said = [f"they are often {how} in {listing(names)}" for how, names in ways.items()]
+    said = [f"they are often {how} in {format_list(names)}" for how, names in ways.items()]
     usual = np.arange(len(model.familiarity.reference)) < _UNFAMILIAR * len(first)
     strange = queries.familiarity < _UNFAMILIAR
     if not said and min(len(usual), len(strange)) >= 10 and _rose(usual[: len(first)], strange, 1):
-        where = f" in {listing(names)}" if (names := _named_texts(model)) else ""
+        where = f" in {format_list(names)}" if (names := _named_texts(model)) else ""
         said.append(f"about {strange.mean():.0%} of them are unfamiliar{where}")
     if said:
         notify(QueriesDiffer("; ".join(said)))
@@ -148,6 +148,8 @@ def _texts(model: Model) -> list[str]:
 
 
 def _blanks(model: Model, table: Any, rows: Array) -> Array:
-    found = [table.find(name) for name in _texts(model)]
-    cells = [spelled(table.columns[name][rows]) if name else [""] * len(rows) for name in found]
+    found = [table.find_column(name) for name in _texts(model)]
+    cells = [
+        format_cells(table.columns[name][rows]) if name else [""] * len(rows) for name in found
+    ]
     return np.array(cells, dtype=object).reshape(len(found), len(rows)).T == ""

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.matching import stacked
+from nearshot.data.matching import stack_tables
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import Known
+from nearshot.encoders.embedder import VectorsByEncoder
 from nearshot.features.featurizer import Featurizer
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import quote
@@ -28,7 +28,7 @@ class TrainingSet:
     table: Table
     y: NDArray[Any]
     unlabelled: Table | None = None
-    vectors: Known | None = None
+    vectors: VectorsByEncoder | None = None
     """Embeddings that are known already."""
     provenance: Provenance | None = None
     others: Table | None = None
@@ -41,11 +41,11 @@ class TrainingSet:
     @property
     def name(self) -> str:
         """What messages call the target."""
-        return self.table.prefix + quote(self.provenance.column) if self.provenance else "y"
+        return self.table.message_prefix + quote(self.provenance.column) if self.provenance else "y"
 
     def detached(self) -> "TrainingSet":
-        unlabelled = None if self.unlabelled is None else self.unlabelled.detached()
-        return replace(self, table=self.table.detached(), unlabelled=unlabelled, others=None)
+        unlabelled = None if self.unlabelled is None else self.unlabelled.detached_copy()
+        return replace(self, table=self.table.detached_copy(), unlabelled=unlabelled, others=None)
 
     @property
     def sample(self) -> NDArray[np.bool_]:
@@ -68,7 +68,7 @@ class TrainingSet:
         at_random = None
         if self.at_random is not None:
             at_random = np.append(self.at_random, np.full(len(y), drawn))
-        table, y = stacked(self.table, table), kind.notation.concatenate(self.y, y)
+        table, y = stack_tables(self.table, table), kind.notation.concatenate(self.y, y)
         return replace(self, table=table, y=y, provenance=None, at_random=at_random)
 
     def shown(self, featurizer: Featurizer, kind: TargetKind) -> pl.DataFrame:
@@ -79,6 +79,6 @@ class TrainingSet:
         }
         shown = self.provenance.shown if self.provenance else pl.DataFrame(numbered)
         names = [column.name for column in featurizer.columns or () if column.kind == "text"]
-        if texts := [self.table.frame[self.table.require(name)] for name in names]:
+        if texts := [self.table.frame[self.table.require_column(name)] for name in names]:
             return shown.with_columns(text=pl.concat_str(texts, separator=" | ", ignore_nulls=True))
         return shown

@@ -15,13 +15,13 @@ from nearshot.model.examples import Examples
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.default import Default
 from nearshot.notices import collected
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.targets.coder import Coder
 from nearshot.training.loop import Measure, train
 from nearshot.training.plan import Plan
 from nearshot.training.run import Run
-from nearshot.training.scoring import loss
-from nearshot.training.task import Task, seeded
+from nearshot.training.scoring import evaluate_loss
+from nearshot.training.task import Task, make_generator
 
 
 class Stop(NamedTuple):
@@ -63,13 +63,19 @@ class Across:
         plan, task = self.plan(validation), self.task(validation)
         lengths = (plan["shortest_context"], (plan["shortest_context"] + plan["n_context"]) // 2)
         queries = plan["n_query"]
-        episodes = [task.sample(96, n, queries, generator=seeded(self.seed, n)) for n in lengths]
+        episodes = [
+            task.sample(96, n, queries, generator=make_generator(self.seed, n)) for n in lengths
+        ]
 
         def measure(learner: Learner) -> dict[str, float]:
-            return {"validation": sum(loss(learner, episode, plan["loss"]) for episode in episodes)}
+            return {
+                "validation": sum(
+                    evaluate_loss(learner, episode, plan["loss"]) for episode in episodes
+                )
+            }
 
         runs = {start: self._train(training, start, None, measure) for start in self.starts}
-        start = min(runs, key=lambda start: min(runs[start].curve("validation")[0]))
+        start = min(runs, key=lambda start: min(runs[start].metric_curves("validation")[0]))
         steps = runs[start].best_step("validation")
         return Stop(start, steps), _as_descent(runs[start].learner(0, steps))
 
@@ -85,7 +91,10 @@ class Across:
     def default_outputs(self, episode: Episode, target: Coder) -> Tensor:
         """What the default recipe answers, tuned on each episode's own examples."""
         recipe, layout, found = Default(), self.examples.layout, []
-        with progress("Scoring the default learner", len(episode.query_x)) as advance, collected():
+        with (
+            progress_bar("Scoring the default learner", len(episode.query_x)) as advance,
+            collected(),
+        ):
             for x, y, queries, _ in zip(*episode.tensors, strict=True):
                 examples = Examples.arrange(x, target.from_codes(y), target, layout, self.seed)
                 solution = recipe.condition(recipe.tune(examples), examples, x.new_zeros(len(x)))

@@ -7,20 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.specs import Shape
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
-from nearshot.learners.newton import newton_learner
+from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.copies import group_means
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
 from nearshot.targets.classes import ClassCoder
 from nearshot.training.real_data import ClassEpisodes
-from nearshot.training.scoring import outputs
-from nearshot.training.task import Task, seeded
+from nearshot.training.scoring import compute_outputs
+from nearshot.training.task import Task, make_generator
 
 _WAYS, _MOST_SHOTS = 5, 5
 
@@ -42,13 +42,13 @@ class ClassPretrainer(Across):
 
     def build(self, rows: Tensor, start: float) -> FunctionalGD:
         layout, labels = self.examples.layout, self.numbered(rows)
-        x = layout.without_openings(self.examples.x[rows])
+        x = layout.select_distance_features(self.examples.x[rows])
         metric: Any = "learned" if layout.n_plain else "learned-cosine"
         heads = [HeadSpec(scale=0.5, span=(0, x.shape[1]), metric=metric)]
         weight = 0.1 / max(1, layout.n_encoders)
         heads += [HeadSpec(scale=0.75, weight=weight, span=span) for span in layout.openings]
         # One channel of zeros is the start for any number of classes.
-        learner = newton_learner(heads, 0.05, Shape(self.examples.x.shape[1], 1), start="zero")
+        learner = build_ridge_learner(heads, 0.05, Shape(self.examples.x.shape[1], 1), start="zero")
         # With one layer, the step size is the temperature of the softmax.
         learner.step_sizes.data.fill_(_prior(_WAYS).temperature)
         assert learner.heads[0].metric is not None
@@ -58,8 +58,11 @@ class ClassPretrainer(Across):
     def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
         ways, count = self._ways(rows), 40 if self.examples.layout.n_plain else 150
         n_query = self.plan(rows)["n_query"]
-        episode = self.task(rows).sample(count, ways, n_query, generator=seeded(self.seed))
-        output, truth = outputs(self.for_use(learner), episode), episode.query_y.argmax(dim=-1)
+        episode = self.task(rows).sample(count, ways, n_query, generator=make_generator(self.seed))
+        output, truth = (
+            compute_outputs(self.for_use(learner), episode),
+            episode.query_y.argmax(dim=-1),
+        )
         usual = self.default_outputs(episode, ClassCoder(np.arange(ways)))
         before, after = ((z.argmax(dim=-1) == truth).double().mean(dim=-1) for z in (usual, output))
         prior = _prior(ways)
@@ -77,6 +80,6 @@ class ClassPretrainer(Across):
         return min(_WAYS, len(self.units[rows].unique()))
 
 
-def _prior(ways: int) -> Prior:
+def _prior(ways: int) -> CalibrationPrior:
     spec = Recipe.Spec()
     return spec.prior(spec.embedding_temperature, ways, frequency_sd=None)

@@ -10,18 +10,18 @@ from nearshot.calibration.base import Calibration
 from nearshot.core.episodes import Episode
 from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Shape
-from nearshot.learners.ard import starting_scale
+from nearshot.learners.ard import initial_kernel_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
-from nearshot.learners.newton import newton_learner
+from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.pretraining.across import Across
 from nearshot.targets.coder import HeldOut
 from nearshot.training.real_data import GroupEpisodes
-from nearshot.training.scoring import outputs
-from nearshot.training.task import Task, seeded
+from nearshot.training.scoring import compute_outputs
+from nearshot.training.task import Task, make_generator
 
 _USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
 _KERNELS: tuple[KernelName, ...] = ("linear", "rbf")
@@ -50,21 +50,25 @@ class GroupPretrainer(Across):
         if layout.n_plain:
             shared: dict[str, Any] = {"span": (0, layout.n_plain), "columns": layout.scales}
             plain = x[:, : layout.n_plain]
-            scales = {kernel: starting_scale(kernel, plain) for kernel in _KERNELS}
+            scales = {kernel: initial_kernel_scale(kernel, plain) for kernel in _KERNELS}
             heads += [HeadSpec(kernel=k, scale=s, weight=0.1, **shared) for k, s in scales.items()]
         heads += heads_like(HeadSpec(scale=0.75, weight=0.3), layout)
         mean, size = self._units_of_y()
         y = (self.examples.context.y[rows] - mean) / size
-        learner = newton_learner(heads, 0.5, Shape(x.shape[1], y.shape[1]), start="network")
+        learner = build_ridge_learner(heads, 0.5, Shape(x.shape[1], y.shape[1]), start="network")
         pooled = RidgeCV([0.1, 1, 10, 100, 1000]).fit(x.numpy(), y.numpy())
         weight = start * torch.tensor(pooled.coef_).reshape(y.shape[1], -1).mT
-        learner.start.set(y.mean(dim=0) - x.mean(dim=0) @ weight, weight)
+        learner.start.set_linear_part(y.mean(dim=0) - x.mean(dim=0) @ weight, weight)
         return learner
 
     def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
         units, target = self.numbered(rows), self.examples.coder
         n = min(_USUAL_EXAMPLES, int(units.bincount().median()) // 2)
-        x, y, generator = self.examples.x[rows], self.examples.context.y[rows], seeded(self.seed)
+        x, y, generator = (
+            self.examples.x[rows],
+            self.examples.context.y[rows],
+            make_generator(self.seed),
+        )
         learner = self.for_use(learner)
         groups = (units.bincount() > n).nonzero()[:_MOST_JUDGED, 0]
         own = (GroupEpisodes(x[units == g], y[units == g], units[units == g]) for g in groups)
@@ -72,7 +76,7 @@ class GroupPretrainer(Across):
         episode = Episode.of(*map(torch.cat, zip(*(one.tensors for one in each), strict=True)))
         before, after = (
             (output - episode.query_y).square().sum(dim=-1).mean(dim=-1)
-            for output in (self.default_outputs(episode, target), outputs(learner, episode))
+            for output in (self.default_outputs(episode, target), compute_outputs(learner, episode))
         )
         gain = self.gain(rows, f"{n} examples each", before, after)
         return gain, self._calibration(learner, GroupEpisodes(x, y, units), n)
@@ -83,13 +87,16 @@ class GroupPretrainer(Across):
         """Fitted at the usual number of examples, and told how errors grow with fewer."""
         target, spec, errors = self.examples.coder, Recipe.Spec(), {}
         for size in sorted({1, min(2, usual), min(4, usual), usual}):
-            episode = episodes.sample(500, size, 4, generator=seeded(self.seed, size))
-            output, codes = outputs(learner, episode).flatten(0, 1), episode.query_y.flatten(0, 1)
+            episode = episodes.sample(500, size, 4, generator=make_generator(self.seed, size))
+            output, codes = (
+                compute_outputs(learner, episode).flatten(0, 1),
+                episode.query_y.flatten(0, 1),
+            )
             errors[size] = (output - codes).norm().item()
         usable = torch.ones(len(codes), dtype=torch.bool)
         held_out = HeldOut(output, target.from_codes(codes), codes, usable, self.examples.counts)
         prior = spec.prior(spec.column_temperature, target.channels)
-        return target.calibrate(held_out, prior).with_sizes(errors)
+        return target.calibrate(held_out, prior).with_errors_by_context_size(errors)
 
     def for_use(self, learner: FunctionalGD) -> FunctionalGD:
         learner.start.restore_units(*self._units_of_y())

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.data.cells import column_from_cells
-from nearshot.data.dates import order_from
+from nearshot.data.dates import parse_date_order
 from nearshot.data.inputs import as_table, as_vector
-from nearshot.data.table import Table, group_names
-from nearshot.encoders.presets import encoder_names
-from nearshot.errors import InputError, enough_memory
+from nearshot.data.table import Table, read_group_names
+from nearshot.encoders.presets import parse_encoder_names
+from nearshot.errors import InputError, translate_memory_errors
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
 from nearshot.model.options import Options, kinds_from, seed_from
@@ -28,7 +28,7 @@ from nearshot.targets.inference import pretraining_task
 from nearshot.wording import Option
 
 _FEWEST_UNITS = 6
-_GROUPS = Option("group", in_python="groups=")
+_GROUPS = Option("group", python_text="groups=")
 
 
 class NoGain(Notice):
@@ -63,7 +63,7 @@ def pretrain(
     time, and the learner is for new classes. Whole groups or classes are held out to measure the
     result's `.gain`, and it is then trained again on all of them.
     """
-    table = replace(as_table(X), date_order=order_from(dates))
+    table = replace(as_table(X), date_order=parse_date_order(dates))
     y = as_vector(y, len(table), "y")
     task = pretraining_task(y, groups is not None) if task == "auto" else task
     kind, kept = find_target(task), (keep,) if isinstance(keep, str) else tuple(keep or ())
@@ -71,7 +71,7 @@ def pretrain(
     options = Options(
         kind,
         Default(),
-        encoder_names(encoder),
+        parse_encoder_names(encoder),
         keep=kept,
         device=device,
         seed=seed,
@@ -81,14 +81,14 @@ def pretrain(
     )
     if groups is not None:
         names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
-        groups = group_names(Table(names.to_frame()), "groups")
+        groups = read_group_names(Table(names.to_frame()), "groups")
     learner = pretrained(options, TrainingSet(table, kind.notation.validate(y)), groups, table)
     if not learner.gain.helps:
         notify(NoGain(learner.gain))
     return learner
 
 
-@enough_memory()
+@translate_memory_errors()
 def pretrained(
     options: Options, given: TrainingSet, groups: NDArray[Any] | None, columns: Table
 ) -> PretrainedLearner:
@@ -116,7 +116,7 @@ def pretrained(
         stop, candidate = method.select(training, validation)
         gain, calibration = method.judge(candidate, held_out)
         learner = method.finish(stop, training | validation | held_out)
-    blank = replace(columns.take(np.arange(0)).detached(), source="", lines=None)
+    blank = replace(columns.take(np.arange(0)).detached_copy(), source="", lines=None)
     settings = options.recipe.spec.model_dump(include={"embedding_temperature"})
     shared = None if groups is None else target
     about = (gain, options.kind.task, blank, settings)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearshot.core.scores import Score, share
+from nearshot.core.scores import Score, score_proportion
 from nearshot.data.images import open_image
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
@@ -20,7 +20,7 @@ from nearshot.reports.figures import COLOURS, house_style, panels, png
 from nearshot.reports.pages import write_page
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.scorer import REPORTED_LEVELS
-from nearshot.wording import metric_name, score_text
+from nearshot.wording import format_metric_name, format_score
 
 _MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200
 _THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -46,9 +46,9 @@ def write_evaluation(path: Path, study: Study) -> None:
     with house_style():
         values = {
             "verdict": study.verdict,
-            "score_header": ["", *(metric_name(name) for name in found[OURS])],
+            "score_header": ["", *(format_metric_name(name) for name in found[OURS])],
             "score_rows": [
-                [method, *(score_text(*score) for score in measures.values())]
+                [method, *(format_score(*score) for score in measures.values())]
                 for method, measures in found.items()
             ],
             "growth": study.smaller and _growth(study, main),
@@ -72,11 +72,18 @@ def _growth(study: Study, measure: str) -> dict[str, Any]:
     figure, (axes,) = panels(1)
     found = [scores(tested, 0)[OURS][measure] for tested in by_part.values()]
     axes.errorbar([100 * part for part in by_part], **_error_bars(found))
-    axes.set(xlabel="share of the examples used (%)", ylabel=metric_name(measure), xlim=(0, 105))
+    axes.set(
+        xlabel="share of the examples used (%)", ylabel=format_metric_name(measure), xlim=(0, 105)
+    )
     gain = gain_from_more(study.smaller[0.5], study.tested)
     value, *ends = (study.tested.scorer.metric_sign * part for part in gain)
     change = Score(value, *sorted(ends))
-    return {"figure": png(figure), "measure": metric_name(measure), "gain": gain, "change": change}
+    return {
+        "figure": png(figure),
+        "measure": format_metric_name(measure),
+        "gain": gain,
+        "change": change,
+    }
 
 
 def _confidence(tested: OutOfFold) -> dict[str, Any]:
@@ -84,7 +91,7 @@ def _confidence(tested: OutOfFold) -> dict[str, Any]:
     figure, (reliability, trade) = panels(2)
     bins = np.array_split(np.argsort(confidence), min(10, max(1, len(right) // 15)))
     reliability.plot([0, 1], [0, 1], "k--", lw=0.8, label="exactly right")
-    bars = _error_bars([share(right[rows]) for rows in bins])
+    bars = _error_bars([score_proportion(right[rows]) for rows in bins])
     reliability.errorbar([confidence[rows].mean() for rows in bins], **bars, label="these rows")
     reliability.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.02), ylim=(0, 1.02))
     reliability.legend(loc="lower right")
@@ -94,7 +101,11 @@ def _confidence(tested: OutOfFold) -> dict[str, Any]:
     gap = confidence.mean() - right.mean()
     noise = max(0.03, 2 * (confidence - right).std() / len(right) ** 0.5)
     thresholds = [
-        [f"{least:g}" if least else "any", f"{rows.mean():.0%}", score_text(*share(right[rows]))]
+        [
+            f"{least:g}" if least else "any",
+            f"{rows.mean():.0%}",
+            format_score(*score_proportion(right[rows])),
+        ]
         for least in _THRESHOLDS
         if (rows := confidence >= least).any()
     ]
@@ -114,8 +125,10 @@ def _confusions(tested: OutOfFold) -> dict[str, Any]:
 
 
 def _coverage(tested: OutOfFold) -> dict[str, Any]:
-    covered = {level: share(tested.assessed[f"covered {level}"]) for level in REPORTED_LEVELS}
-    rows = [[f"{level:.0%}", score_text(*score)] for level, score in covered.items()]
+    covered = {
+        level: score_proportion(tested.assessed[f"covered {level}"]) for level in REPORTED_LEVELS
+    }
+    rows = [[f"{level:.0%}", format_score(*score)] for level, score in covered.items()]
     return {"level": INTERVAL_LEVEL, "held": covered[INTERVAL_LEVEL], "rows": rows}
 
 

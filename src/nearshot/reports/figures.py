@@ -15,7 +15,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import NullLocator
 
 from nearshot.core.scores import margin_of_error
-from nearshot.files.atomic import write_whole
+from nearshot.files.atomic import write_atomic
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
@@ -116,6 +116,6 @@ def save_figure(figure: Figure, stem: Path) -> bytes:
     """Write a PNG to look at and a PDF to publish, and return the PNG."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="pdf", metadata={"CreationDate": None})
-    write_whole(stem.with_suffix(".pdf"), buffer.getvalue())
-    write_whole(stem.with_suffix(".png"), image := png(figure))
+    write_atomic(stem.with_suffix(".pdf"), buffer.getvalue())
+    write_atomic(stem.with_suffix(".png"), image := png(figure))
     return image

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from nearshot.files.atomic import write_whole
+from nearshot.files.atomic import write_atomic
 
 
 def write_page(path: Path, package: str, template: str, **values: Any) -> None:
@@ -16,4 +16,4 @@ def write_page(path: Path, package: str, template: str, **values: Any) -> None:
     environment.filters["image"] = lambda png: (
         "data:image/png;base64," + base64.b64encode(png).decode()
     )
-    write_whole(path, environment.get_template(template).render(values))
+    write_atomic(path, environment.get_template(template).render(values))

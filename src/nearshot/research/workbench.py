@@ -9,9 +9,9 @@ import polars as pl
 
 from nearshot.errors import InputError
 from nearshot.learners.learner import Learner
-from nearshot.research.analysis.history import SavedRun
+from nearshot.research.analysis.saved_run import SavedRun
 from nearshot.research.learners import LEARNERS
-from nearshot.research.runs.run_file import jobs, read_run_file
+from nearshot.research.runs.run_file import plan_runs, read_run_file
 from nearshot.research.runs.sweep import run_sweep
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.task import Task
@@ -92,7 +92,7 @@ def train(
     >>> results = train(run, "out/linear")
     """
     document = run if isinstance(run, Mapping) else read_run_file(Path(run))
-    return run_sweep(jobs(document), Path(output))
+    return run_sweep(plan_runs(document), Path(output))
 
 
 def load_run(folder: str | PathLike[str], seed: int | None = None) -> Learner:
@@ -116,4 +116,4 @@ def load_run(folder: str | PathLike[str], seed: int | None = None) -> Learner:
         If the folder holds no checkpoint, the run has no such seed, or its learner or task has not
         been registered.
     """
-    return SavedRun.open(Path(folder), seed).learner()
+    return SavedRun.open(Path(folder), seed).restore_learner()

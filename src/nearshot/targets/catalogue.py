@@ -6,7 +6,7 @@ from nearshot.targets.kind import TargetKind
 from nearshot.targets.label_sets import LABEL_SETS
 from nearshot.targets.numbers import NUMBERS
 from nearshot.targets.ratings import RATINGS
-from nearshot.wording import quote, suggestion
+from nearshot.wording import quote, suggest_choice
 
 TARGETS = {kind.task: kind for kind in (CLASSES, LABEL_SETS, NUMBERS, RATINGS)}
 DEFAULT_TASK = CLASSES.task
@@ -16,5 +16,5 @@ DEFAULT_TASK = CLASSES.task
 def find_target(task: str) -> TargetKind:
     """Return the kind of target for a task's name, or refuse an unknown name."""
     if task not in TARGETS:
-        raise InputError(f"There is no task {quote(task)}. {suggestion(str(task), TARGETS)}")
+        raise InputError(f"There is no task {quote(task)}. {suggest_choice(str(task), TARGETS)}")
     return TARGETS[task]

@@ -9,15 +9,15 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.likelihoods import simplex_codes
-from nearshot.core.scores import Score, share
+from nearshot.core.scores import Score, score_proportion
 from nearshot.data import limits
-from nearshot.data.cells import is_empty, spell
-from nearshot.data.label_sets import USUAL_FORM, Form, separator_in
+from nearshot.data.cells import format_cell, is_empty
+from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat, infer_label_separator
 from nearshot.data.labels import read_labels
-from nearshot.data.numbers import readings
+from nearshot.data.numbers import parse_number
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -27,7 +27,7 @@ from nearshot.targets.kind import TargetKind
 from nearshot.targets.labels import LabelCoder, LabelNotation, LabelScorer, parse_python_class
 from nearshot.targets.notation import Array, Notation, refuse_gaps
 from nearshot.targets.scorer import Baseline
-from nearshot.wording import Option, listing, quote
+from nearshot.wording import Option, format_list, quote
 
 _SUSPICIOUSLY_MANY_CLASSES = 300
 """From so many classes that are all numbers, the target is probably a quantity."""
@@ -104,17 +104,25 @@ class ClassNotation(LabelNotation):
         return y
 
     def read_column(
-        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self,
+        table: Table,
+        column: str,
+        *,
+        exact: bool,
+        known: Sequence[Any] = (),
+        form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Return each row's label as text, and whether it has one."""
-        spellings = [spell(label) for label in set(known)]
+        spellings = [format_cell(label) for label in set(known)]
         labels = np.array(read_labels(table, column, exact=exact, known=spellings), dtype=object)
         return labels, labels != ""
 
-    def to_column(self, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+    def to_column(
+        self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
+    ) -> pl.Series:
         """Return labels as a column, as numbers or truth values if `column` has those."""
         if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            cells = {spell(cell): cell for cell in column.unique()}
+            cells = {format_cell(cell): cell for cell in column.unique()}
             if set(y) <= set(cells):  # A pretrained learner may know classes that the file lacks.
                 return pl.Series([cells[label] for label in y], dtype=column.dtype)
         return pl.Series(y.tolist() if y.dtype == object else y)
@@ -170,7 +178,7 @@ class ClassCoder(LabelCoder):
         if len(labels) < 2:
             raise InputError(f"{name} holds only one class, {quote(y[0])}. Label rows of another.")
         is_quantity = len(labels) >= _SUSPICIOUSLY_MANY_CLASSES and all(
-            readings(spell(label)) for label in labels
+            parse_number(format_cell(label)) for label in labels
         )
         hint = ClassesAreNumbers(len(labels))
         remedy = hint.words() if is_quantity else ()
@@ -188,11 +196,11 @@ class ClassCoder(LabelCoder):
 
     def for_group(self, y: Array) -> Self:
         """Return the pretrained classes, as text if `y` is. Refuse any other class."""
-        spellings = [spell(label) for label in self.labels.tolist()]
-        unknown = sorted(set(map(spell, y.tolist())) - set(spellings))
+        spellings = [format_cell(label) for label in self.labels.tolist()]
+        unknown = sorted(set(map(format_cell, y.tolist())) - set(spellings))
         if unknown:
-            known = f"The learner was pretrained on the classes {listing(spellings)}"
-            raise InputError(f"{known}, not {listing(unknown)}.")
+            known = f"The learner was pretrained on the classes {format_list(spellings)}"
+            raise InputError(f"{known}, not {format_list(unknown)}.")
         return type(self)(np.array(spellings, dtype=object)) if y.dtype == object else self
 
     def respell(self, y: Array) -> Array:
@@ -206,9 +214,9 @@ class ClassCoder(LabelCoder):
         Labels also match by their spelling, since a file's are always text.
         """
         index_of = {label: index for index, label in enumerate(self.labels.tolist())}
-        by_spelling = {spell(label): index for label, index in index_of.items()}
+        by_spelling = {format_cell(label): index for label, index in index_of.items()}
         indices = [
-            index_of[label] if label in index_of else by_spelling.get(spell(label))
+            index_of[label] if label in index_of else by_spelling.get(format_cell(label))
             for label in y.tolist()
         ]
         if None in indices:
@@ -223,13 +231,13 @@ class ClassCoder(LabelCoder):
         """Return the class indices themselves, since each class is a stratum."""
         return y
 
-    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
         """Return the calibrated log loss. An example that cannot be held out scores as chance."""
         _, loss = self._fit_calibration(held_out, prior)
         n_unusable = int((~held_out.usable).sum())
         return loss + n_unusable * math.log(self.channels)
 
-    def calibrate(self, held_out: HeldOut, prior: Prior) -> Calibration:
+    def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> Calibration:
         """Fit the calibration, and give notice if no example can be held out for it."""
         if not len(held_out.y):
             notify(NoExamples())
@@ -238,7 +246,9 @@ class ClassCoder(LabelCoder):
         calibration, _ = self._fit_calibration(held_out, prior)
         return calibration
 
-    def _fit_calibration(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+    def _fit_calibration(
+        self, held_out: HeldOut, prior: CalibrationPrior
+    ) -> tuple[Calibration, float]:
         """Fit temperature scaling to the usable examples, and return it with its loss."""
         usable = held_out.usable
         return TemperatureScaling.fit(
@@ -328,7 +338,10 @@ class ClassScorer(LabelScorer):
         error = 1.96 * np.sqrt((recalls * (1 - recalls) / sizes).sum()) / len(sizes)
         balanced = float((hits / sizes).mean())
         interval = np.clip([balanced - error, balanced + error], 0, 1).tolist()
-        return {"accuracy": share(right), "balanced_accuracy": Score(balanced, *interval)}
+        return {
+            "accuracy": score_proportion(right),
+            "balanced_accuracy": Score(balanced, *interval),
+        }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
         """Return 1 for each right prediction, and 0 for each wrong one."""
@@ -376,7 +389,7 @@ def class_baselines(*, standardised: bool, balanced: bool) -> dict[str, Baseline
 
 def _report_lists(labels: list[Any], name: str) -> None:
     """Give notice if the classes of the target `name` look like lists of several labels."""
-    separator = separator_in(labels)
+    separator = infer_label_separator(labels)
     if not separator:
         return
     setting, value = ("label_separator", separator) if separator == "," else ("task", "multilabel")

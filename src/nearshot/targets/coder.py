@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.targets.notation import Array, Notation
 from nearshot.wording import Option
 
 ClassWeight = str | Mapping[Any, float] | None
 INTERVAL_LEVEL = 0.9
 """How often an interval should hold the truth, where the user does not say."""
-LINK_OPTION = Option("link", in_python="link")
+LINK_OPTION = Option("link", python_text="link")
 
 
 class HeldOut(NamedTuple):
@@ -170,11 +170,11 @@ class Coder(ABC):
     # Calibrating
 
     @abstractmethod
-    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
         """Return the negative log likelihood of the held-out examples, in nats."""
 
     @abstractmethod
-    def calibrate(self, held_out: HeldOut, prior: Prior) -> Calibration:
+    def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> Calibration:
         """Fit the map from the learner's outputs to scores, on the held-out examples."""
 
     # From outputs to predictions

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from nearshot.data.cells import as_text, column_from_cells
-from nearshot.data.gaps import without_marks
-from nearshot.data.label_sets import Form, holds_lists
+from nearshot.data.gaps import drop_missing_marks
+from nearshot.data.label_sets import LabelSetFormat, holds_lists
 from nearshot.data.lists import are_choices
-from nearshot.data.numbers import holds_numbers, readings
-from nearshot.data.several_labels import as_label_sets
+from nearshot.data.multilabel_inputs import as_label_sets
+from nearshot.data.numbers import holds_numbers, parse_number
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -58,7 +58,7 @@ class SeveralLabels(NamedTuple):
     """A Python caller's `y` that gives rows several labels."""
 
     kind: TargetKind
-    form: Form
+    form: LabelSetFormat
     """The shape in which the caller gave them, and in which predictions go back."""
     y: Array
 
@@ -78,7 +78,7 @@ def infer_task(table: Table, target: str) -> str:
     if not holds_numbers(table.frame[target]) or are_choices(table, texts.unique().to_list()):
         notify(TaskInferred(CLASSES.task, target))
         return CLASSES.task
-    texts = without_marks(texts)
+    texts = drop_missing_marks(texts)
     kind, other = (CLASSES, NUMBERS) if _are_class_codes(texts) else (NUMBERS, CLASSES)
     n_distinct = texts.filter(texts.str.contains(r"\d")).n_unique()
     option = Option("task", other.task)
@@ -105,7 +105,7 @@ def read_several_labels(
     *,
     ordered: bool,
     fitted_kind: TargetKind | None,
-    fitted_form: Form | None,
+    fitted_form: LabelSetFormat | None,
 ) -> SeveralLabels | None:
     """Read a classifier's `y` as sets of labels. Return None if it gives each row one class.
 
@@ -130,7 +130,9 @@ def read_several_labels(
 
 def _are_class_codes(texts: pl.Series) -> bool:
     """Return whether numbers name classes: they are spelled like codes, or a few of them repeat."""
-    number_of = {text: min(found.values()) for text in texts.unique() if (found := readings(text))}
+    number_of = {
+        text: min(found.values()) for text in texts.unique() if (found := parse_number(text))
+    }
     numbers = set(number_of.values())
     n_spellings = len(number_of)
     do_repeat = len(texts) / max(1, n_spellings) >= 2

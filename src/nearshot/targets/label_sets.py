@@ -10,21 +10,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from nearshot.calibration.base import Calibration, Prior
-from nearshot.calibration.multilabel import SharedLogistic, log_odds
-from nearshot.core.scores import Score, bootstrapped, share
+from nearshot.calibration.base import Calibration, CalibrationPrior
+from nearshot.calibration.multilabel import SharedLogistic, smoothed_log_odds
+from nearshot.core.scores import Score, score_by_bootstrap, score_proportion
 from nearshot.data import limits
-from nearshot.data.cells import is_empty, spell
+from nearshot.data.cells import format_cell, is_empty
 from nearshot.data.label_sets import (
-    NONE,
-    SEPARATORS,
-    USUAL_FORM,
-    Form,
+    DEFAULT_LABEL_SET_FORMAT,
+    LABEL_SEPARATORS,
+    NO_LABELS,
     LabelSet,
-    label_sets,
-    memberships,
+    LabelSetFormat,
+    infer_label_separator,
     read_label_sets,
-    separator_in,
+    to_indicator_matrix,
+    to_label_set_array,
 )
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
@@ -42,7 +42,7 @@ from nearshot.targets.labels import (
 )
 from nearshot.targets.notation import Array, array_of, refuse_gaps
 from nearshot.targets.scorer import Baseline
-from nearshot.wording import Option, listing
+from nearshot.wording import Option, format_list
 
 
 class LabelsNeverSeen(Notice):
@@ -74,23 +74,31 @@ class LabelSetNotation(LabelNotation):
         # All the labels are checked together, so that they end up in one type.
         all_labels = np.fromiter((label for row in rows for label in row), dtype=object)
         validated = iter(CLASSES.notation.validate(all_labels).tolist())
-        return label_sets([next(validated) for _ in row] for row in rows)
+        return to_label_set_array([next(validated) for _ in row] for row in rows)
 
     def read_column(
-        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self,
+        table: Table,
+        column: str,
+        *,
+        exact: bool,
+        known: Sequence[Any] = (),
+        form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Return each row's set of labels as `form` writes it, and whether the row is labelled."""
         known_sets = self.validate(np.fromiter(known, dtype=object))
-        spellings = {spell(label) for row in known_sets for label in row}
+        spellings = {format_cell(label) for row in known_sets for label in row}
         return read_label_sets(table, column, form, exact=exact, known=sorted(spellings))
 
-    def to_column(self, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+    def to_column(
+        self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
+    ) -> pl.Series:
         """Return sets of labels as a column, written in the input's `form`."""
-        return form.in_file(y)
+        return form.to_column(y)
 
-    def to_python(self, y: Array, form: Form) -> Array | list[Any]:
+    def to_python(self, y: Array, form: LabelSetFormat) -> Array | list[Any]:
         """Return sets of labels as the lists, sets or 0/1 matrix that `form` describes."""
-        return form.in_python(y)
+        return form.to_python(y)
 
     def to_json(self, y: Array) -> list[Any]:
         """Return each set of labels as a sorted list."""
@@ -98,7 +106,7 @@ class LabelSetNotation(LabelNotation):
 
     def from_json(self, entries: list[Any]) -> Array:
         """Return lists of labels as an array of sets."""
-        return label_sets(entries)
+        return to_label_set_array(entries)
 
     def is_enough_to_fit(self, y: Array) -> bool:
         """Return whether any row has a label."""
@@ -110,7 +118,7 @@ class LabelSetNotation(LabelNotation):
 
     def memberships(self, y: Array, labels: Sequence[Any]) -> NDArray[np.bool_]:
         """Return whether each row's set holds each of these labels, with shape (rows, labels)."""
-        return memberships(y, labels)
+        return to_indicator_matrix(y, labels)
 
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
         """Return the chosen labels as a sorted list, or refuse one that is not among `classes`."""
@@ -124,7 +132,7 @@ class LabelSetNotation(LabelNotation):
 
     def describe_entry(self, entry: Any) -> str:
         """Return the labels in quotes, or "no label"."""
-        return listing(entry) or "no label"
+        return format_list(entry) or "no label"
 
     def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
         """Return the type of a list of `class_dtype`."""
@@ -140,9 +148,9 @@ class LabelSetNotation(LabelNotation):
 
     def check_class_name(self, name: str) -> None:
         """Refuse a name that holds a separator, or that a file would read as no label."""
-        if name.lower() == NONE or set(name) & set(SEPARATORS):
+        if name.lower() == NO_LABELS or set(name) & set(LABEL_SEPARATORS):
             raise InputError(
-                f"A label cannot be {NONE} or hold | or ;, which stand between labels."
+                f"A label cannot be {NO_LABELS} or hold | or ;, which stand between labels."
             )
 
 
@@ -163,7 +171,7 @@ class LabelSetCoder(LabelCoder):
         if not labels:
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
         limits.CLASSES.check(len(labels), name)
-        separator = separator_in(labels)
+        separator = infer_label_separator(labels)
         if separator:
             example = next(label for label in labels if separator in label)
             option = Option("label_separator", (separator,), "them as a list")
@@ -175,7 +183,7 @@ class LabelSetCoder(LabelCoder):
         known = LabelSet(self.labels.tolist())
         if all(row <= known for row in y):
             return self
-        return self.from_values(self.notation.concatenate(y, label_sets([known])))
+        return self.from_values(self.notation.concatenate(y, to_label_set_array([known])))
 
     def for_group(self, y: Array) -> Self:
         """Return this pretrained coder, after refusing any label that it does not know."""
@@ -185,7 +193,7 @@ class LabelSetCoder(LabelCoder):
     def respell(self, y: Array) -> Array:
         """Return a file's sets of labels with this coder's own labels, which may be numbers."""
         own_labels = self._own_spellings(self.notation.labels_in(y))
-        return label_sets(map(own_labels.get, row) for row in y)
+        return to_label_set_array(map(own_labels.get, row) for row in y)
 
     def encode(self, y: Array) -> Array:
         """Return whether each row has each label, or refuse an unknown label."""
@@ -193,7 +201,7 @@ class LabelSetCoder(LabelCoder):
         unknown = self.notation.labels_in(y) - set(self.labels.tolist())
         if unknown:
             raise self._unknown_label_error(min(unknown))
-        return memberships(y, self.labels.tolist())
+        return to_indicator_matrix(y, self.labels.tolist())
 
     def to_codes(self, y: Tensor) -> Tensor:
         """Return rows of truth values as 0s and 1s."""
@@ -207,12 +215,12 @@ class LabelSetCoder(LabelCoder):
         """Return the encoded set of each label alone, which is the identity matrix."""
         return torch.eye(self.channels, dtype=torch.bool)
 
-    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
         """Return the log loss of the held-out labels, after fitting the logistic map to them."""
         _, loss = SharedLogistic.fit(held_out.outputs, held_out.y, prior)
         return loss
 
-    def calibrate(self, held_out: HeldOut, prior: Prior) -> SharedLogistic:
+    def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> SharedLogistic:
         """Fit the logistic map that all labels share, and give notice if there are no examples."""
         if not len(held_out.y):
             notify(NoExamples())
@@ -225,7 +233,7 @@ class LabelSetCoder(LabelCoder):
 
     def decode(self, y: Tensor) -> Array:
         """Return rows of truth values as sets of labels."""
-        return label_sets(self.labels[row].tolist() for row in y.cpu().numpy())
+        return to_label_set_array(self.labels[row].tolist() for row in y.cpu().numpy())
 
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
         """Return whether each label's score reaches the cut.
@@ -264,7 +272,7 @@ class LabelSetCoder(LabelCoder):
 
     def prior_scores(self, y: Tensor) -> Tensor:
         """Return the log odds of each label among the examples."""
-        return log_odds(y.double().sum(dim=0), len(y))
+        return smoothed_log_odds(y.double().sum(dim=0), len(y))
 
     def explained_direction(self, y: Tensor) -> Tensor:
         """Return weights for the sum of a set's logits or, if it is empty, minus their mean."""
@@ -302,7 +310,7 @@ class LabelSetScorer(LabelScorer):
     def constant_prediction(self, y: Array) -> Any:
         """Return the set of the commonest labels, with as many as give the best F1."""
         labels = self.coder.labels
-        counts = memberships(y, labels.tolist()).sum(axis=0)
+        counts = to_indicator_matrix(y, labels.tolist()).sum(axis=0)
         commonest_first = np.argsort(-counts, kind="stable")
         n_predicted = len(y) * np.arange(1, len(labels) + 1)
         half_f1 = counts[commonest_first].cumsum() / (n_predicted + counts.sum())
@@ -311,8 +319,8 @@ class LabelSetScorer(LabelScorer):
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
         """Return the micro- and macro-averaged F1, and the share of rows that are wholly right."""
         labels = sorted(frozenset().union(*truth, *predicted))
-        is_true = memberships(truth, labels).astype(float)
-        is_predicted = memberships(predicted, labels).astype(float)
+        is_true = to_indicator_matrix(truth, labels).astype(float)
+        is_predicted = to_indicator_matrix(predicted, labels).astype(float)
         # F1 is the sum of these numerators over the sum of these denominators.
         numerators = 2 * is_true * is_predicted
         denominators = is_true + is_predicted
@@ -332,11 +340,11 @@ class LabelSetScorer(LabelScorer):
             return row_numerators.sum() / row_denominators.sum()
 
         return {
-            "micro_f1": bootstrapped(
+            "micro_f1": score_by_bootstrap(
                 micro_f1, numerators.sum(axis=1), denominators.sum(axis=1), seed=seed
             ),
-            "macro_f1": bootstrapped(macro_f1, np.arange(len(truth)), seed=seed),
-            "exact_match": share(self.are_right(truth, predicted)),
+            "macro_f1": score_by_bootstrap(macro_f1, np.arange(len(truth)), seed=seed),
+            "exact_match": score_proportion(self.are_right(truth, predicted)),
         }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
@@ -358,7 +366,7 @@ class LabelSetScorer(LabelScorer):
         if unseen:
             notify(LabelsNeverSeen(unseen))
         probabilities = coder.probabilities(rows.scores).cpu().numpy()
-        of_truth = np.where(memberships(truth, labels), probabilities, 1 - probabilities)
+        of_truth = np.where(to_indicator_matrix(truth, labels), probabilities, 1 - probabilities)
         # Any one label is rare, so a label that is present is measured against its frequency.
         balanced = coder.probabilities(rows.scores + rows.balanced_logit_offset).cpu().numpy()
         of_truth = np.maximum(of_truth, np.where(of_truth == probabilities, balanced, 0))

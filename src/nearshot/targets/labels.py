@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from nearshot.core.scores import calibration_error
-from nearshot.data.cells import is_empty, mended, spell
+from nearshot.data.cells import format_cell, is_empty, replace_surrogates
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.errors import InputError
 from nearshot.targets.coder import ClassWeight, Coder
 from nearshot.targets.notation import Array, Notation
 from nearshot.targets.scorer import Scorer
-from nearshot.wording import listing, quote
+from nearshot.wording import format_list, quote
 
 PYTHON_COLLECTIONS = (list, tuple, Set, np.ndarray)
 """The types in which a Python caller may give one row several labels."""
@@ -49,7 +49,7 @@ class LabelCoder(Coder):
         phrases = []
         n_with_words = 0
         for label in self.labels.tolist():
-            name = _split_into_words(spell(label))
+            name = _split_into_words(format_cell(label))
             is_in_words = isinstance(label, str) and _has_words(name)
             description = descriptions.get(label)
             if not description:
@@ -65,8 +65,8 @@ class LabelCoder(Coder):
     def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
         """Return the log of each class's weight. "balanced" weighs by inverse frequency."""
         if isinstance(class_weight, Mapping):
-            by_spelling = {spell(label): weight for label, weight in class_weight.items()}
-            weights = [by_spelling.get(spell(label), 1) for label in self.labels.tolist()]
+            by_spelling = {format_cell(label): weight for label, weight in class_weight.items()}
+            weights = [by_spelling.get(format_cell(label), 1) for label in self.labels.tolist()]
             return torch.tensor(weights, device=counts.device).double().clamp_min(1e-30).log()
         if not class_weight:
             return torch.zeros_like(counts, dtype=torch.float64)
@@ -79,15 +79,15 @@ class LabelCoder(Coder):
 
         A file's labels are always text, though a model fitted in Python may have numbers.
         """
-        by_spelling = {spell(label): label for label in self.labels.tolist()}
+        by_spelling = {format_cell(label): label for label in self.labels.tolist()}
         if self.labels.dtype.kind in "iuf":
             integers = (label for label in labels if re.fullmatch(r"-?\d{1,15}", str(label)))
             by_spelling = {str(label): int(label) for label in integers} | by_spelling
-        return {label: by_spelling.get(spell(label), label) for label in labels}
+        return {label: by_spelling.get(format_cell(label), label) for label in labels}
 
     def _unknown_label_error(self, label: Any) -> InputError:
         """Return the error for a label that is not among the classes."""
-        known = listing(self.labels.tolist())
+        known = format_list(self.labels.tolist())
         return InputError(f"{quote(label)} is not one of the classes: {known}.")
 
 
@@ -143,7 +143,7 @@ def parse_python_class(label: Any) -> Any:
         raise InputError("For several labels a row, pass task='multilabel'.")
     if is_empty(label) or not isinstance(label, str | int | float):
         raise InputError(f"{quote(label)} is not a label. If you cannot tell, skip the row.")
-    return mended(label) if isinstance(label, str) else label
+    return replace_surrogates(label) if isinstance(label, str) else label
 
 
 def _split_into_words(label: str) -> str:

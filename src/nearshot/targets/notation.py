@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearshot.data import limits
 from nearshot.data.codebook import Codebook
-from nearshot.data.label_sets import USUAL_FORM, Form
+from nearshot.data.label_sets import DEFAULT_LABEL_SET_FORMAT, LabelSetFormat
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 
@@ -45,7 +45,13 @@ class Notation(ABC):
 
     @abstractmethod
     def read_column(
-        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self,
+        table: Table,
+        column: str,
+        *,
+        exact: bool,
+        known: Sequence[Any] = (),
+        form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Read a file's target column, and return each row's value and whether it has one.
 
@@ -53,11 +59,13 @@ class Notation(ABC):
         value's spelling, unless `exact` is set. `form` says how several labels are written.
         """
 
-    def to_column(self, y: Array, column: pl.Series, form: Form = USUAL_FORM) -> pl.Series:
+    def to_column(
+        self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
+    ) -> pl.Series:
         """Return values as a column for an output file, typed like the input's target `column`."""
         return pl.Series(y)
 
-    def to_python(self, y: Array, form: Form) -> Array | list[Any]:
+    def to_python(self, y: Array, form: LabelSetFormat) -> Array | list[Any]:
         """Return values in the form in which a Python caller gave them."""
         return y
 

@@ -12,14 +12,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.intervals import ConformalIntervals
-from nearshot.calibration.links import POWERS, Link
-from nearshot.core.scores import Score, bootstrapped
+from nearshot.calibration.links import LINK_POWERS, Link
+from nearshot.core.scores import Score, score_by_bootstrap
 from nearshot.data.cells import column_from_cells, is_empty
-from nearshot.data.gaps import Gaps
-from nearshot.data.label_sets import Form
-from nearshot.data.numbers import holds_numbers, read_numbers, readings, with_credits
+from nearshot.data.gaps import GapTolerance
+from nearshot.data.label_sets import LabelSetFormat
+from nearshot.data.numbers import apply_credit_sign, holds_numbers, parse_number, read_numbers
 from nearshot.data.output_columns import LOWER, UPPER
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -102,17 +102,23 @@ class NumberNotation(Notation):
         return values.copy()
 
     def read_column(
-        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self,
+        table: Table,
+        column: str,
+        *,
+        exact: bool,
+        known: Sequence[Any] = (),
+        form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Return each row's number, which is NaN in a gap, and whether it has one."""
-        gaps: Gaps = "words" if holds_numbers(table.columns[column]) else "marks"
-        values = with_credits(read_numbers(table, column, gaps=gaps), table, column, None)
+        gaps: GapTolerance = "words" if holds_numbers(table.columns[column]) else "marks"
+        values = apply_credit_sign(read_numbers(table, column, gaps=gaps), table, column, None)
         return values, ~np.isnan(values)
 
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
         """Return the number that a person typed. Refuse one like 1,200, which has two readings."""
         text = str(value).strip()
-        by_decimal_mark = readings(text)
+        by_decimal_mark = parse_number(text)
         if "," in text and len(set(by_decimal_mark.values())) > 1:
             both = " or ".join(f"{number:.15g}" for number in sorted(by_decimal_mark.values()))
             raise InputError(f"{quote(text)} could be {both}. Type one of those.")
@@ -175,10 +181,10 @@ class NumberCoder(Coder):
             notify(ExtremeSize(name, largest))
         least = y.min(initial=0)
         cls.check_domain(least, coding, name)
-        chosen_link = next((link for link in POWERS if link == coding.link), None)
+        chosen_link = next((link for link in LINK_POWERS if link == coding.link), None)
         if chosen_link == "identity" or least < 0:
             return cls()
-        return cls(Link.of(chosen_link or "identity", torch.tensor(y)))
+        return cls(Link.fit(chosen_link or "identity", torch.tensor(y)))
 
     @classmethod
     def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
@@ -195,7 +201,7 @@ class NumberCoder(Coder):
 
     def can_encode(self, y: Array) -> bool:
         """Return whether the link, if there is one, is defined at the least of these numbers."""
-        return self.link is None or self.link.admits(y.min(initial=math.inf))
+        return self.link is None or self.link.is_defined_down_to(y.min(initial=math.inf))
 
     def with_values_added(self, y: Array) -> Self:
         """Return a coder whose link bends as far as the largest of these numbers.
@@ -245,12 +251,12 @@ class NumberCoder(Coder):
             return True
         return not (fits_float32(y) and fits_float32(self.to_codes(y)))
 
-    def held_out_loss(self, held_out: HeldOut, prior: Prior) -> float:
+    def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
         """Return the held-out errors' Gaussian loss at the best variance, up to a constant."""
         errors = held_out.outputs - held_out.codes
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
 
-    def calibrate(self, held_out: HeldOut, prior: Prior) -> ConformalIntervals:
+    def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> ConformalIntervals:
         """Fit conformal intervals to the held-out errors."""
         outputs = held_out.outputs[:, 0].double()
         codes = held_out.codes[:, 0]
@@ -259,7 +265,7 @@ class NumberCoder(Coder):
             notify(OneExample())
             errors = codes.abs().clamp_min(1)
         intervals = ConformalIntervals.fit(outputs, errors, held_out.distances, prior)
-        return intervals.through(self.link, outputs, held_out.y) if self.link else intervals
+        return intervals.with_link(self.link, outputs, held_out.y) if self.link else intervals
 
     def from_codes(self, codes: Tensor) -> Tensor:
         """Return one column of codes as numbers in the target's own units."""
@@ -276,7 +282,7 @@ class NumberCoder(Coder):
     def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
         """Return the columns "lower" and "upper": the ends of each row's interval at `level`."""
         assert isinstance(rows.calibration, ConformalIntervals)
-        lower, upper = rows.calibration.ends(rows.outputs[:, 0], rows.distances, level)
+        lower, upper = rows.calibration.interval_bounds(rows.outputs[:, 0], rows.distances, level)
         return {LOWER: self.decode(lower), UPPER: self.decode(upper)}
 
     def prior_scores(self, y: Tensor) -> Tensor:
@@ -374,9 +380,9 @@ class NumberScorer(Scorer):
 
         errors = predicted - truth
         return {
-            "r2": bootstrapped(r2, truth, errors, seed=seed),
-            "rmse": bootstrapped(lambda part: np.sqrt(np.mean(part**2)), errors, seed=seed),
-            "mae": bootstrapped(np.mean, np.abs(errors), seed=seed),
+            "r2": score_by_bootstrap(r2, truth, errors, seed=seed),
+            "rmse": score_by_bootstrap(lambda part: np.sqrt(np.mean(part**2)), errors, seed=seed),
+            "mae": score_by_bootstrap(np.mean, np.abs(errors), seed=seed),
         }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:

@@ -9,14 +9,19 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
-from nearshot.calibration.ordinal import OrdinalScaling, scale_axis, stretched
-from nearshot.core.scores import Score, bootstrapped, share
+from nearshot.calibration.base import Calibration, CalibrationPrior
+from nearshot.calibration.ordinal import OrdinalScaling, rating_axis, stretch_levels
+from nearshot.core.scores import Score, score_by_bootstrap, score_proportion
 from nearshot.data import limits
-from nearshot.data.cells import spell
+from nearshot.data.cells import format_cell
 from nearshot.data.codebook import Codebook
-from nearshot.data.label_sets import Form
-from nearshot.data.levels import in_order, is_number_scale, numbers_of, one_spelling
+from nearshot.data.label_sets import LabelSetFormat
+from nearshot.data.levels import (
+    insert_levels,
+    is_number_scale,
+    parse_level_numbers,
+    unify_number_spellings,
+)
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
@@ -26,7 +31,7 @@ from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array, ClassOrder
 from nearshot.targets.numbers import ridge_baseline, signed_strength
 from nearshot.targets.scorer import Baseline, Scorer
-from nearshot.wording import Option, listing, quote
+from nearshot.wording import Option, format_list, quote
 
 _CONTRAST = 0.3
 """How far a level's code reaches off the scale's axis, beside a class's simplex code."""
@@ -54,11 +59,17 @@ class RatingNotation(ClassNotation):
         return super().validate(y)
 
     def read_column(
-        self, table: Table, column: str, *, exact: bool, known: Sequence[Any] = (), form: Form
+        self,
+        table: Table,
+        column: str,
+        *,
+        exact: bool,
+        known: Sequence[Any] = (),
+        form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
         """Return each row's level, and whether it has one. Equal numbers get one spelling."""
         labels, has_label = super().read_column(table, column, exact=exact, known=known, form=form)
-        levels = one_spelling(labels.tolist(), map(spell, set(known)))
+        levels = unify_number_spellings(labels.tolist(), map(format_cell, set(known)))
         return np.array(levels, dtype=object), has_label
 
     def check_new_labels(self, labels: Sequence[Any]) -> None:
@@ -72,15 +83,15 @@ class RatingNotation(ClassNotation):
 
     def sort_classes(self, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
         """Return all the levels in order or, if that cannot be told, with the new ones last."""
-        return in_order(known, more) or super().sort_classes(known, more)
+        return insert_levels(known, more) or super().sort_classes(known, more)
 
     def sort_classes_or_refuse(
         self, known: Sequence[Any], more: Collection[Any], name: str
     ) -> list[Any]:
         """Return all the levels in order, or refuse those of `more` whose place cannot be told."""
-        levels = in_order(known, more)
+        levels = insert_levels(known, more)
         if levels is None:
-            unplaced = listing(sorted(set(more) - set(known)))
+            unplaced = format_list(sorted(set(more) - set(known)))
             raise InputError(
                 f"{name} has levels whose order cannot be told: {unplaced}. List them "
                 "all, lowest first, as in ",
@@ -119,7 +130,7 @@ class RatingNotation(ClassNotation):
         names = super().adopt_classes(names, keep_order=keep_order)
         if keep_order:
             return names
-        return in_order([], names) or names
+        return insert_levels([], names) or names
 
 
 class RatingCoder(ClassCoder):
@@ -170,7 +181,7 @@ class RatingCoder(ClassCoder):
     def respell(self, y: Array) -> Array:
         """Return a file's levels as this coder's own, reading fractions such as half stars too."""
         spellings = list(set(y.tolist()))
-        numbers = numbers_of(spellings) if self.labels.dtype.kind in "iuf" else None
+        numbers = parse_level_numbers(spellings) if self.labels.dtype.kind in "iuf" else None
         if not numbers:
             return super().respell(y)
         number_of = dict(zip(spellings, numbers, strict=True))
@@ -183,13 +194,15 @@ class RatingCoder(ClassCoder):
 
     def class_values_to_codes(self, values: Tensor) -> Tensor:
         """Shrink the part of each row that lies off the scale's axis, by the contrast."""
-        return stretched(values, 1, self.contrast)
+        return stretch_levels(values, 1, self.contrast)
 
     def indicators(self, y: Tensor) -> Tensor:
         """Return whether each encoded value is each level, with shape (rows, levels)."""
         return super().to_codes(y) > 0
 
-    def _fit_calibration(self, held_out: HeldOut, prior: Prior) -> tuple[Calibration, float]:
+    def _fit_calibration(
+        self, held_out: HeldOut, prior: CalibrationPrior
+    ) -> tuple[Calibration, float]:
         """Fit the ordinal map to the usable examples, and return it with its loss."""
         usable = held_out.usable
         return OrdinalScaling.fit(
@@ -198,7 +211,7 @@ class RatingCoder(ClassCoder):
 
     def from_codes(self, codes: Tensor) -> Tensor:
         """Return the index of the largest channel, after undoing the squeeze towards the axis."""
-        return stretched(codes, 1, 1 / self.contrast).argmax(dim=-1)
+        return stretch_levels(codes, 1, 1 / self.contrast).argmax(dim=-1)
 
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
         """Return each row's median level, which has the least expected absolute error."""
@@ -218,7 +231,7 @@ class RatingCoder(ClassCoder):
 
     def explained_direction(self, y: Tensor) -> Tensor:
         """Return weights for the logits' slope: the log odds of a level against the one below."""
-        axis = scale_axis(self.channels).to(y.device)
+        axis = rating_axis(self.channels).to(y.device)
         return (axis * (axis[1] - axis[0])).expand(len(y), -1)
 
     def contribution_strength(self, contributions: Array, supporting_sign: float = 0) -> Array:
@@ -256,7 +269,10 @@ class RatingScorer(ClassScorer):
     def metrics(self, truth: Array, predicted: Array, seed: int) -> dict[str, Score]:
         """Return the mean absolute error along the scale, and the accuracy."""
         errors = -self.row_scores(truth, predicted)
-        return {"mae": bootstrapped(np.mean, errors, seed=seed), "accuracy": share(errors == 0)}
+        return {
+            "mae": score_by_bootstrap(np.mean, errors, seed=seed),
+            "accuracy": score_proportion(errors == 0),
+        }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
         """Return minus the distance along the scale between each prediction and the truth."""
@@ -274,7 +290,7 @@ class RatingScorer(ClassScorer):
         """Return each level's own number if the order follows those numbers, or else its rank."""
         known = self.coder.labels.tolist()
         levels = self.coder.notation.sort_classes_or_refuse(known, set(y.tolist()), "the target")
-        numbers = numbers_of(levels)
+        numbers = parse_level_numbers(levels)
         if numbers and sorted(numbers) in (numbers, numbers[::-1]):
             positions = np.array(numbers, dtype=float)
         else:
@@ -314,10 +330,10 @@ def _insert_number(levels: list[str], name: str) -> list[str]:
     """Return a scale of numbers with one more in its place, or refuse a name that cannot go in."""
     if not is_number_scale([name]):
         raise InputError(f"The levels are numbers, and {quote(name)} is not one.")
-    (existing_spelling,) = one_spelling([name], levels)
+    (existing_spelling,) = unify_number_spellings([name], levels)
     if existing_spelling != name:
         raise InputError(f"There is a level {quote(existing_spelling)} already.")
-    ordered = in_order(levels, [name])
+    ordered = insert_levels(levels, [name])
     if ordered is None:
         raise InputError(f"Write {quote(name)} with the same decimal mark as the other levels.")
     return ordered

@@ -17,7 +17,7 @@ from torch import Generator, Tensor
 
 from nearshot.core.specs import Settings
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.training.losses import square
+from nearshot.training.losses import square_loss
 from nearshot.training.task import Task
 
 _PROMPTS_PER_CHUNK = 32
@@ -41,7 +41,7 @@ class AlgorithmOne(Settings):
     penalty: PositiveFloat = 0.01
     """The ridge penalty on the squared entries of Γ."""
 
-    def step_on_features(self, learner: MlpAttention, task: Task, generator: Generator) -> None:
+    def train_features(self, learner: MlpAttention, task: Task, generator: Generator) -> None:
         """Run the first stage: update the MLP's weights in place by one gradient step on `task`.
 
         With step size η and weight decay 1/η the old weights cancel, which leaves −η times the
@@ -52,7 +52,7 @@ class AlgorithmOne(Settings):
             for _ in range(self.first_prompts):
                 episode = task.sample(1, self.first_length, self.first_length, generator=generator)
                 episode = episode.to(gradient)
-                loss = square(learner(episode.context, episode.query_x), episode.query_y)
+                loss = square_loss(learner(episode.context, episode.query_x), episode.query_y)
                 gradient += torch.autograd.grad(loss, learner.weight)[0]
         rms_row_norm = gradient.square().sum(dim=-1).mean().sqrt()
         learner.weight.data = -gradient / rms_row_norm

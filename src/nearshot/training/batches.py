@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from nearshot.training.plan import Plan
-from nearshot.training.shifts import Shift, Shifted
-from nearshot.training.task import Task, seeded
+from nearshot.training.shifts import Shift, ShiftedTask
+from nearshot.training.task import Task, make_generator
 
 _NUMBERS_PER_BLOCK = 2**18
 """About how many numbers to sample at once for each seed, when prompts are small."""
@@ -66,7 +66,7 @@ class Batches:
     def _shuffle(self, epoch: int, n_prompts: int) -> Tensor:
         """Return each seed's order of the fixed training set in `epoch`, as (seed, prompt)."""
         orders = [
-            torch.randperm(n_prompts, generator=seeded(seed, _SHUFFLE_STREAM, epoch))
+            torch.randperm(n_prompts, generator=make_generator(seed, _SHUFFLE_STREAM, epoch))
             for seed in self._plan.seeds
         ]
         return torch.stack(orders)
@@ -82,11 +82,11 @@ class Batches:
         n_context = plan.curriculum_size(plan.start_context, plan.n_context, step=block)
         dim = plan.curriculum_size(plan.start_dim, task.shape.dim, step=block)
         if dim < task.shape.dim:
-            task = Shifted(task, Shift(dim=dim))
+            task = ShiftedTask(task, Shift(dim=dim))
         if plan.shortest_context:
             # The seeds' prompts are stacked, so all the seeds share one length.
             shortest = min(plan.shortest_context, n_context)
-            generator = seeded(_CONTEXT_LENGTH_STREAM, block)
+            generator = make_generator(_CONTEXT_LENGTH_STREAM, block)
             n_context = int(torch.randint(shortest, n_context + 1, (), generator=generator))
         n_prompts = plan.batch * self._steps_per_block
         return self._sample(task, n_prompts, n_context, _FRESH_PROMPTS_STREAM, block)
@@ -99,7 +99,9 @@ class Batches:
         """
         plan = self._plan
         tensors_by_seed = [
-            task.sample(n_prompts, n_context, plan.n_query, generator=seeded(seed, *stream)).tensors
+            task.sample(
+                n_prompts, n_context, plan.n_query, generator=make_generator(seed, *stream)
+            ).tensors
             for seed in plan.seeds
         ]
         dtype = getattr(torch, plan.precision)

@@ -10,11 +10,11 @@ from torch import Tensor
 from nearshot.errors import NearshotError
 from nearshot.files.atomic import make_folder
 from nearshot.learners.learner import Learner
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.training.batches import Batches
 from nearshot.training.objective import TrainingObjective
 from nearshot.training.plan import Plan
-from nearshot.training.run import CHECKPOINT, Run, Weights
+from nearshot.training.run import CHECKPOINT_FILE, Run, Weights
 from nearshot.training.task import Task
 from nearshot.training.team import current_team
 
@@ -69,7 +69,7 @@ def train(
     DivergedError
         If the loss or the gradient of any seed stops being finite.
     """
-    plan.check_against(task)
+    plan.check_task(task)
     task_description = {
         "task": task_name or type(task).__name__,
         "task_settings": task.spec.model_dump(mode="json"),
@@ -77,12 +77,12 @@ def train(
     run = Run.start(build, plan, task_description)
     if folder:
         make_folder(folder)
-        if (folder / CHECKPOINT).exists():
+        if (folder / CHECKPOINT_FILE).exists():
             run.resume(folder)
     team = current_team()
     if team.size > 1:
         team.check_ready(run.step, plan.batch)
-        if not team.leads:
+        if not team.is_leader:
             folder = None  # Every process resumes from the folder, but only one writes to it.
     if not run.snapshots:
         _record_report(run, measure)
@@ -108,7 +108,7 @@ def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path |
     last_save_time = time.monotonic()
     last_good_weights = _copy_weights(run.weights)
 
-    with progress("Training", plan.steps) as advance, torch.enable_grad():
+    with progress_bar("Training", plan.steps) as advance, torch.enable_grad():
         advance(run.step)
         while run.step < plan.steps:
             optimizer.zero_grad()
@@ -212,5 +212,5 @@ def _roll_back(
     run.history = [row for row in run.history if row["step"] <= run.step]
     if folder:
         run.save(folder)
-        message += f" The last good state, from step {run.step}, is in {folder / CHECKPOINT}."
+        message += f" The last good state, from step {run.step}, is in {folder / CHECKPOINT_FILE}."
     return DivergedError(f"{message} Lower the learning rate, or set clip.", run)

@@ -11,7 +11,7 @@ from torch import Tensor
 from nearshot.training.plan import Loss
 
 
-def square(output: Tensor, target: Tensor) -> Tensor:
+def square_loss(output: Tensor, target: Tensor) -> Tensor:
     """Return half the squared error, summed over the last axis and averaged over the others."""
     return (output - target).square().sum(dim=-1).mean() / 2
 
@@ -37,7 +37,7 @@ def squentropy(output: Tensor, target: Tensor) -> Tensor:
 
 
 LOSSES: dict[Loss, Callable[[Tensor, Tensor], Tensor]] = {
-    "square": square,
+    "square": square_loss,
     "cross-entropy": cross_entropy,
     "squentropy": squentropy,
 }

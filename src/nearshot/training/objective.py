@@ -12,7 +12,7 @@ from nearshot.core.attention import fits_one_tile
 from nearshot.core.episodes import Episode
 from nearshot.training.losses import LOSSES
 from nearshot.training.run import Run, Weights
-from nearshot.training.task import seeded
+from nearshot.training.task import make_generator
 from nearshot.training.team import current_team
 
 
@@ -28,10 +28,10 @@ class TrainingObjective:
         self._module = _LossModule(run)
 
         # A tensor that two layers share is in the state under both names, but is listed here once.
-        first_learner = run.starts[0]
+        first_learner = run.initial_learners[0]
         unique_names = {name for name, _ in first_learner.named_parameters()}
         unique_names |= {name for name, _ in first_learner.named_buffers()}
-        states = [learner.state_dict() for learner in run.starts]
+        states = [learner.state_dict() for learner in run.initial_learners]
         self._has_tied_weights = any(name not in unique_names for name in states[0])
 
         # Frozen parameters and constant buffers may differ between seeds too.
@@ -43,7 +43,7 @@ class TrainingObjective:
         self._statistic_names = [
             name for name, tensor in run.weights.items() if not tensor.requires_grad
         ]
-        self._can_vmap = len(run.starts) > 1 and not self._statistic_names
+        self._can_vmap = len(run.initial_learners) > 1 and not self._statistic_names
 
     def __call__(self, *batch: Tensor) -> tuple[Tensor, Weights]:
         """Return each seed's loss on `batch`, and the running statistics as it would leave them.
@@ -105,7 +105,7 @@ class TrainingObjective:
         """
         device = torch.device(self._run.plan.device)
         # The last number makes this key longer than those of the batches, and so distinct.
-        step_seed = seeded(seed, self._run.step, current_team().rank, 0).initial_seed()
+        step_seed = make_generator(seed, self._run.step, current_team().rank, 0).initial_seed()
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             if device.type == "cpu":
                 torch.default_generator.manual_seed(step_seed)
@@ -122,7 +122,7 @@ class _LossModule(nn.Module):
 
     def __init__(self, run: Run) -> None:
         super().__init__()
-        self.learner = copy.deepcopy(run.starts[0]).train()
+        self.learner = copy.deepcopy(run.initial_learners[0]).train()
         self.loss = LOSSES[run.plan.loss]
 
     def forward(self, episode: Episode) -> Tensor:

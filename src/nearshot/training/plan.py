@@ -78,7 +78,7 @@ class Plan(Settings):
             )
         return self
 
-    def check_against(self, task: Task) -> None:
+    def check_task(self, task: Task) -> None:
         """Raise `InputError` if this plan's loss or curriculum cannot be used with `task`."""
         if self.loss != "square" and task.shape.channels == 1:
             raise InputError(f"The {self.loss} loss needs a task with a channel for each class.")

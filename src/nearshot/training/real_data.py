@@ -7,7 +7,7 @@ from torch.nn.utils.rnn import pad_sequence
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Shape
-from nearshot.training.task import Task, distinct
+from nearshot.training.task import Task, sample_distinct
 
 
 class _RowPools:
@@ -67,7 +67,7 @@ class ClassEpisodes(Task):
         examples_per_class = max(1, n_context // self.ways)
         queries_per_class = max(1, n_query // self.ways)
         rows_per_class = examples_per_class + queries_per_class
-        classes = distinct(batch, self.ways, len(self._classes.sizes), generator)
+        classes = sample_distinct(batch, self.ways, len(self._classes.sizes), generator)
         rows_by_class = self._classes.sample_rows(classes, rows_per_class, generator)
         # The classes take turns, so that both the examples and the queries are balanced.
         rows = rows_by_class.mT.flatten(1)

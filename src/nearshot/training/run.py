@@ -10,17 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nearshot.core.specs import name_of
+from nearshot.core.specs import catalogue_name
 from nearshot.errors import InputError
-from nearshot.files.atomic import write_whole
+from nearshot.files.atomic import write_atomic
 from nearshot.files.container import Contents, add_prefix, open_container, write_container
 from nearshot.learners.catalogue import LEARNERS
 from nearshot.learners.learner import Learner
 from nearshot.training.plan import Plan
 
-CHECKPOINT = "checkpoint.nearshot"
+CHECKPOINT_FILE = "checkpoint.nearshot"
 """The name of the file from which a run resumes, in the run's folder."""
-METRICS = "metrics.jsonl"
+METRICS_FILE = "metrics.jsonl"
 """The name of the file that holds a run's history for people and other tools to read."""
 
 Weights = dict[str, Tensor]
@@ -37,7 +37,7 @@ class Run:
     plan: Plan
     description: dict[str, Any]
     """The learner, the task and the plan, as JSON. A checkpoint resumes only the same run."""
-    starts: list[Learner]
+    initial_learners: list[Learner]
     """Each seed's learner as it was built. These are templates, and are never trained."""
     weights: Weights
     step: int = 0
@@ -52,10 +52,13 @@ class Run:
     """The optimiser's state for each parameter, as of the last checkpoint of an unfinished run."""
 
     @classmethod
-    def start(cls, build: Callable[[int], Learner], plan: Plan, about: dict[str, Any]) -> "Run":
+    def start(
+        cls, build: Callable[[int], Learner], plan: Plan, task_description: dict[str, Any]
+    ) -> "Run":
         """Return a run at step 0, with the learner `build(seed)` for each of the plan's seeds.
 
-        `about` names the task and its settings, and becomes part of the run's description.
+        `task_description` names the task and its settings, and becomes part of the run's
+        description.
         """
         dtype = getattr(torch, plan.precision)
         learners = []
@@ -63,9 +66,9 @@ class Run:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed)
                 learners.append(build(seed).to(plan.device, dtype))
-        description = about | {
+        description = task_description | {
             "plan": plan.model_dump(mode="json", exclude={"device"}),
-            "learner": name_of(learners[0], LEARNERS),
+            "learner": catalogue_name(learners[0], LEARNERS),
             "learner_settings": learners[0].spec.model_dump(mode="json"),
         }
         return cls(plan, description, learners, _stack_weights(learners))
@@ -77,7 +80,7 @@ class Run:
         """
         weights = self.weights if step is None else self.snapshots[step]
         seed_weights = {name: tensor[index] for name, tensor in weights.items()}
-        learner = copy.deepcopy(self.starts[index])
+        learner = copy.deepcopy(self.initial_learners[index])
         learner.load_state_dict(seed_weights, strict=False)
         return learner.requires_grad_(False).eval()
 
@@ -89,25 +92,25 @@ class Run:
     @property
     def learners(self) -> list[Learner]:
         """Return a frozen copy of each seed's learner, with its latest weights."""
-        return [self.learner(index) for index in range(len(self.starts))]
+        return [self.learner(index) for index in range(len(self.initial_learners))]
 
     @property
-    def untrained(self) -> list[Learner]:
+    def untrained_learners(self) -> list[Learner]:
         """Return a frozen copy of each seed's learner, with its weights from before training."""
-        return [self.learner(index, step=0) for index in range(len(self.starts))]
+        return [self.learner(index, step=0) for index in range(len(self.initial_learners))]
 
-    def curve(self, metric: str) -> list[list[float]]:
+    def metric_curves(self, metric: str) -> list[list[float]]:
         """Return a list for each seed, with the value of `metric` at each reported step."""
-        n_seeds = len(self.starts)
+        n_seeds = len(self.initial_learners)
         return [[row[metric] for row in self.history[index::n_seeds]] for index in range(n_seeds)]
 
-    def best(self, metric: str, index: int = 0) -> Learner:
+    def best_learner(self, metric: str, index: int = 0) -> Learner:
         """Return the learner of the seed at `index`, from the report where `metric` was lowest."""
         return self.learner(index, self.best_step(metric, index))
 
     def best_step(self, metric: str, index: int = 0) -> int:
         """Return the first reported step at which `metric` was lowest for the seed at `index`."""
-        values = self.curve(metric)[index]
+        values = self.metric_curves(metric)[index]
         _, step = min(zip(values, self.snapshots, strict=True))
         return step
 
@@ -125,20 +128,20 @@ class Run:
             "history": self.history,
             "snapshots": list(self.snapshots),
         }
-        write_container(folder / CHECKPOINT, Contents(header, tensors))
+        write_container(folder / CHECKPOINT_FILE, Contents(header, tensors))
         self._write_metrics(folder)
 
     def _write_metrics(self, folder: Path) -> None:
         """Write the history to `folder` as JSON Lines, with a line for each report and seed."""
         lines = (json.dumps(row, sort_keys=True) + "\n" for row in self.history)
-        write_whole(folder / METRICS, "".join(lines))
+        write_atomic(folder / METRICS_FILE, "".join(lines))
 
     def resume(self, folder: Path) -> None:
         """Load the checkpoint in `folder` into this run, so that training goes on from there.
 
         Raise `InputError` if the checkpoint is of another learner, task or plan.
         """
-        with open_container(folder / CHECKPOINT, "checkpoint") as saved:
+        with open_container(folder / CHECKPOINT_FILE, "checkpoint") as saved:
             if not _settings_match(saved.header["description"], self.description):
                 raise InputError(
                     f"{folder} holds a run with other settings. Choose another folder."
@@ -153,14 +156,14 @@ class Run:
         self.step = int(saved.header["step"])
         self.history = saved.header["history"]
         self.loss_sums = saved.tensors["loss_sums"].to(self.plan.device)
-        for name, tensor in saved.under("weights").items():
+        for name, tensor in saved.tensors_under("weights").items():
             self.weights[name].data.copy_(tensor)
         self.snapshots = {
-            step: saved.under(f"snapshots/{step}") for step in saved.header["snapshots"]
+            step: saved.tensors_under(f"snapshots/{step}") for step in saved.header["snapshots"]
         }
         self.optimizer_state = {}
         for parameter_index in range(len(self.weights)):
-            state = saved.under(f"optimizer/{parameter_index}")
+            state = saved.tensors_under(f"optimizer/{parameter_index}")
             if state:
                 self.optimizer_state[parameter_index] = state
 

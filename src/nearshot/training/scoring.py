@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nearshot.core.episodes import Context, Episode
-from nearshot.learners.decoding import argmax_head
+from nearshot.learners.decoding import decode_by_argmax
 from nearshot.learners.learner import Learner
 from nearshot.training.losses import LOSSES
 from nearshot.training.plan import Loss
@@ -17,7 +17,7 @@ _PAIRS_PER_CHUNK = 2**20
 
 
 @contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
+def evaluation_mode(module: nn.Module) -> Iterator[None]:
     """Put `module` in evaluation mode for the `with` block, then restore each submodule's mode."""
     modules_in_training = [submodule for submodule in module.modules() if submodule.training]
     module.eval()
@@ -28,7 +28,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             submodule.training = True
 
 
-def outputs(learner: Learner, episode: Episode) -> Tensor:
+def compute_outputs(learner: Learner, episode: Episode) -> Tensor:
     """Return the learner's outputs for the episode's queries, with shape (prompt, query, channel).
 
     They are computed in evaluation mode, a few prompts at a time, in the learner's precision and on
@@ -40,7 +40,7 @@ def outputs(learner: Learner, episode: Episode) -> Tensor:
     pairs_per_prompt = n_context * (n_context + query_x.shape[1])
     chunk_size = max(1, _PAIRS_PER_CHUNK // pairs_per_prompt)
     chunks = zip(x.split(chunk_size), y.split(chunk_size), query_x.split(chunk_size), strict=True)
-    with torch.no_grad(), evaluating(learner):
+    with torch.no_grad(), evaluation_mode(learner):
         chunk_outputs = [
             learner(Context(chunk_x, chunk_y), chunk_query_x)
             for chunk_x, chunk_y, chunk_query_x in chunks
@@ -48,29 +48,29 @@ def outputs(learner: Learner, episode: Episode) -> Tensor:
         return torch.cat(chunk_outputs).to(episode.query_y)
 
 
-def loss(learner: Learner, episode: Episode, name: Loss) -> float:
+def evaluate_loss(learner: Learner, episode: Episode, name: Loss) -> float:
     """Return the learner's mean loss on the episode's queries, under the loss called `name`."""
-    return LOSSES[name](outputs(learner, episode), episode.query_y).item()
+    return LOSSES[name](compute_outputs(learner, episode), episode.query_y).item()
 
 
-def accuracy(learner: Learner, episode: Episode) -> float:
+def evaluate_accuracy(learner: Learner, episode: Episode) -> float:
     """Return the fraction of the episode's queries whose class the learner predicts correctly."""
-    return share_right(outputs(learner, episode), episode.query_y)
+    return class_agreement(compute_outputs(learner, episode), episode.query_y)
 
 
-def squared_error(learner: Learner, episode: Episode) -> float:
+def evaluate_squared_error(learner: Learner, episode: Episode) -> float:
     """Return the learner's squared error, summed over channels and averaged over the queries."""
-    return mean_square_gap(outputs(learner, episode), episode.query_y)
+    return mean_squared_distance(compute_outputs(learner, episode), episode.query_y)
 
 
-def share_right(output: Tensor, target: Tensor) -> float:
+def class_agreement(output: Tensor, target: Tensor) -> float:
     """Return the fraction of queries for which `output` and `target` give the same class.
 
     Both have the shape (..., channel). The class is the largest channel, or the sign of a lone one.
     """
-    return (argmax_head(output) == argmax_head(target)).float().mean().item()
+    return (decode_by_argmax(output) == decode_by_argmax(target)).float().mean().item()
 
 
-def mean_square_gap(output: Tensor, target: Tensor) -> float:
+def mean_squared_distance(output: Tensor, target: Tensor) -> float:
     """Return the squared difference, summed over the last axis and averaged over the others."""
     return (output - target).square().sum(dim=-1).mean().item()

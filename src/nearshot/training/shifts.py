@@ -6,7 +6,7 @@ from torch import Generator, Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.decoding import argmax_head
+from nearshot.learners.decoding import decode_by_argmax
 from nearshot.training.task import Task
 
 _OVERSAMPLING = 6
@@ -32,7 +32,7 @@ class Shift(Settings):
     """How many coordinates of the inputs are kept. The later ones are zero."""
 
 
-class Shifted(Task):
+class ShiftedTask(Task):
     """A task that samples the prompts of another `task` under the distribution shift `shift`.
 
     Inputs are rescaled before they are labelled where `task` allows it, and otherwise afterwards.
@@ -97,7 +97,7 @@ class Shifted(Task):
 
         `x` and `y` have the shape (prompt, example, dim or channel). The examples keep their order.
         """
-        odds = torch.where(argmax_head(y) == 0, self.shift.imbalance, 1.0)
+        odds = torch.where(decode_by_argmax(y) == 0, self.shift.imbalance, 1.0)
         kept = torch.multinomial(odds, n_kept, generator=generator).sort().values[..., None]
         return x.take_along_dim(kept, dim=1), y.take_along_dim(kept, dim=1)
 
@@ -106,10 +106,10 @@ class Shifted(Task):
         if not self.classifies:
             return y + self.shift.label_noise * torch.randn(y.shape, generator=generator)
         is_flipped = torch.rand(*y.shape[:-1], 1, generator=generator) < self.shift.label_noise
-        return torch.where(is_flipped, other_class(y), y)
+        return torch.where(is_flipped, flip_classes(y), y)
 
 
-def other_class(y: Tensor) -> Tensor:
+def flip_classes(y: Tensor) -> Tensor:
     """Return the class labels `y`, of shape (..., channel), with each changed to another class.
 
     With a channel for each class, each label moves to the next class. With one, its sign flips.

@@ -176,7 +176,7 @@ class Task:
         return episode
 
 
-def seeded(*key: int) -> Generator:
+def make_generator(*key: int) -> Generator:
     """Return a new random generator that is determined by the non-negative integers in `key`.
 
     Different keys give unrelated streams, even if one key is the start of another.
@@ -185,17 +185,17 @@ def seeded(*key: int) -> Generator:
     return Generator().manual_seed(int(seed))
 
 
-def on_sphere(*shape: int, generator: Generator) -> Tensor:
+def sample_sphere(*shape: int, generator: Generator) -> Tensor:
     """Sample a tensor of `shape` whose vectors on the last axis are uniform on the unit sphere."""
     points = torch.randn(*shape, generator=generator)
     return points.div_(points.norm(dim=-1, keepdim=True))
 
 
-def in_cube(*shape: int, generator: Generator) -> Tensor:
+def sample_cube(*shape: int, generator: Generator) -> Tensor:
     """Sample a tensor of `shape` whose entries are independent and uniform between −1 and 1."""
     return 2 * torch.rand(*shape, generator=generator) - 1
 
 
-def distinct(batch: int, count: int, among: int, generator: Generator) -> Tensor:
-    """Sample a (`batch`, `count`) tensor in which each row has different integers below `among`."""
-    return torch.rand(batch, among, generator=generator).argsort(dim=-1)[:, :count]
+def sample_distinct(batch: int, count: int, n_choices: int, generator: Generator) -> Tensor:
+    """Sample a (`batch`, `count`) tensor whose rows each hold distinct integers below `n_choices`."""
+    return torch.rand(batch, n_choices, generator=generator).argsort(dim=-1)[:, :count]

@@ -23,7 +23,7 @@ class Team(NamedTuple):
     """The number of processes."""
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Return whether this process has rank 0, and so is the one that writes and prints."""
         return self.rank == 0
 
@@ -68,7 +68,7 @@ def current_team() -> Team:
 
 
 @contextmanager
-def joined_team() -> Iterator[Team]:
+def join_team() -> Iterator[Team]:
     """Join the other processes that `torchrun` started, for the `with` block, and yield the team.
 
     Without `torchrun`, yield a team of one. If there are GPUs, each process selects its own.

@@ -23,7 +23,7 @@ class Admission:
     def is_full(self) -> bool:
         """Return whether even a request of one row might be refused."""
         whole = (limits.WAITING_REQUESTS, limits.WAITING_ROWS)
-        return any(self._held[limit] >= limit.most for limit in (*whole, *map(_costly, whole)))
+        return any(self._held[limit] >= limit.maximum for limit in (*whole, *map(_costly, whole)))
 
     @contextmanager
     def request(self) -> Iterator[None]:
@@ -43,7 +43,7 @@ class Admission:
 
     @contextmanager
     def _holding(self, limit: limits.Limit, size: int) -> Iterator[None]:
-        if self._held[limit] + size > limit.most:
+        if self._held[limit] + size > limit.maximum:
             raise HTTPException(503, f"{limit.error('The work')} Try again soon.", RETRY_SOON)
         self._held[limit] += size
         try:
@@ -53,5 +53,5 @@ class Admission:
 
 
 def _costly(limit: limits.Limit) -> limits.Limit:
-    most = max(1, int(_COSTLY_SHARE * limit.most))
-    return limits.Limit(most, f"{limit.what}, counting only costly requests")
+    most = max(1, int(_COSTLY_SHARE * limit.maximum))
+    return limits.Limit(most, f"{limit.description}, counting only costly requests")

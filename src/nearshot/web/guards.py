@@ -54,7 +54,7 @@ class Guard:
 
 
 def _check_body_length(length: int) -> None:
-    if length > limits.BODY_BYTES.most:
+    if length > limits.BODY_BYTES.maximum:
         raise HTTPException(413, str(limits.BODY_BYTES.error("The body")))
 
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from nearshot.wording import printable
+from nearshot.wording import escape_control_codes
 
 _CUTTING_OFF = ("graceful shutdown", "without completing response")
 """Words of uvicorn's errors about the requests that a shutdown cuts off, which is no fault here."""
@@ -11,7 +11,7 @@ _CUTTING_OFF = ("graceful shutdown", "without completing response")
 class _PrintableFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Spell out control codes, since an error may quote a file's name or a caller's text."""
-        return "\n".join(map(printable, super().format(record).split("\n")))
+        return "\n".join(map(escape_control_codes, super().format(record).split("\n")))
 
 
 def log_faults() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry
@@ -28,7 +28,7 @@ def shown_rows(job: Job, rows: list[int], whole: bool = False) -> list[Row]:
     names = [name for name in shown.columns if whole or name in kinds] or list(shown.columns)
     names = sorted(names, key=lambda name: kinds.get(name) != "text")
     most_fields, most_characters = (None, None) if whole else (_MOST_FIELDS, EXCERPT_CHARACTERS)
-    columns = {name: spelled(shown.columns[name]) for name in names[:most_fields]}
+    columns = {name: format_cells(shown.columns[name]) for name in names[:most_fields]}
     found = []
     for place, row in enumerate(rows):
         fields = [

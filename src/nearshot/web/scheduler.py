@@ -56,7 +56,7 @@ class Scheduler:
         self._waiting: list[_Work] = []
         self._running: list[_Work] = []
         # The lanes decide what runs. The pool only saves starting a thread each time.
-        self._threads = ThreadPoolExecutor(limits.WAITING_REQUESTS.most + workers_per_lane)
+        self._threads = ThreadPoolExecutor(limits.WAITING_REQUESTS.maximum + workers_per_lane)
 
     @property
     def is_stalled(self) -> bool:
@@ -85,7 +85,7 @@ class Scheduler:
         # The worker is taken until its thread is free, which may be after the caller has left.
         result.add_done_callback(lambda _: self._release(work))
         try:
-            done, _ = await asyncio.wait([result], timeout=limits.RUNNING_SECONDS.most)
+            done, _ = await asyncio.wait([result], timeout=limits.RUNNING_SECONDS.maximum)
         finally:
             work.cancelled.set()
             work.since = time.monotonic()
@@ -97,7 +97,7 @@ class Scheduler:
         self._waiting.append(work)
         self._give_turns()
         while not work.has_turn.is_set():
-            if work.age > limits.WAITING_SECONDS.most:
+            if work.age > limits.WAITING_SECONDS.maximum:
                 raise WaitedTooLongError
             with suppress(TimeoutError):
                 async with asyncio.timeout(_SECONDS_BETWEEN_LOOKS):

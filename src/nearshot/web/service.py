@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from nearshot.core.cores import usable_cores
 from nearshot.data import limits
 from nearshot.errors import InputError, NearshotError, OutOfMemoryError
-from nearshot.files.json_records import as_lines, parse
+from nearshot.files.json_records import parse_json, to_json_lines
 from nearshot.notices import collected
 from nearshot.progress import hide_progress
 from nearshot.web.admission import RETRY_SOON, Admission
@@ -125,7 +125,7 @@ def _refusing_errors() -> Iterator[None]:
 
 def _question(body: bytes) -> Question:
     try:
-        return Question.model_validate(parse(body.decode("utf-8-sig"), "The body"))
+        return Question.model_validate(parse_json(body.decode("utf-8-sig"), "The body"))
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "too_long":
@@ -144,5 +144,5 @@ def _answer(served: Served, question: Question) -> Response:
     with _refusing_errors(), collected() as notices, hide_progress():
         frame = served.answer(question.rows, question.asked, question.accept)
     said = json.dumps(list(dict.fromkeys(map(str, notices)))).encode()
-    body = b'{"rows":[%b],"notices":%b}' % (b",".join(as_lines(frame)), said)
+    body = b'{"rows":[%b],"notices":%b}' % (b",".join(to_json_lines(frame)), said)
     return Response(body, media_type="application/json")

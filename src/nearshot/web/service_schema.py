@@ -18,8 +18,8 @@ _REFUSALS = {
     400: "The body is not JSON.",
     408: "The body took too long to arrive.",
     413: (
-        f"Over {limits.BODY_BYTES.most:,} bytes or {limits.BATCH_ROWS.most:,} rows, or too much "
-        "work. `detail` says how to ask for less."
+        f"Over {limits.BODY_BYTES.maximum:,} bytes or {limits.BATCH_ROWS.maximum:,} rows, or too "
+        "much work. `detail` says how to ask for less."
     ),
     422: "A field is missing, or cannot be read. `detail` names it.",
     503: "Too much work is waiting. Try again after `Retry-After` seconds.",
@@ -29,7 +29,7 @@ _REFUSALS = {
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    rows: list[dict[str, Any]] = Field(max_length=limits.BATCH_ROWS.most)
+    rows: list[dict[str, Any]] = Field(max_length=limits.BATCH_ROWS.maximum)
     probabilities: bool = Field(False, description="Adds `p:LABEL` for each class.")
     explain: int = Field(0, ge=0, le=_MOST_EVIDENCE, description="Adds so many examples.")
     reasons: int = Field(0, ge=0, le=MOST_REASONS, description="Adds so many columns or words.")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold, spelled
+from nearshot.data.cells import fold_case, format_cells
 from nearshot.data.output_columns import (
     ACCEPTED,
     EVIDENCE_PREFIX,
@@ -43,8 +43,8 @@ class ColumnRenamed(Notice):
 
 def words_of(frame: pl.DataFrame, name: str) -> NDArray[np.object_]:
     """A column's folded cells. Without the column, they are all empty."""
-    cells = spelled(frame[name]) if name in frame.columns else [""] * len(frame)
-    folded = {cell: fold(cell) for cell in set(cells)}
+    cells = format_cells(frame[name]) if name in frame.columns else [""] * len(frame)
+    folded = {cell: fold_case(cell) for cell in set(cells)}
     return np.array([folded[cell] for cell in cells], dtype=object)
 
 
@@ -68,7 +68,7 @@ def recased(table: Table) -> Table:
     """A filled file whose header someone has put in capitals still marks its guesses."""
     if table.form != "named" or {SOURCE, PREDICTION} <= set(table.columns):
         return table
-    own = {fold(name): name for name in table.columns if fold(name) not in table.columns}
+    own = {fold_case(name): name for name in table.columns if fold_case(name) not in table.columns}
     frame = table.frame.rename({name: ours for ours, name in own.items() if is_output_column(ours)})
     return replace(table, cells=frame) if is_filled(frame) else table
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.data.output_columns import (
     ACCEPTED,
     CERTIFIED,
@@ -56,7 +56,7 @@ class PredictedRows(NamedTuple):
 
 def answer(model: Model, asked: OutputOptions, table: Table) -> PredictedRows:
     if not len(table):  # Only the columns' names and types are wanted, so any row will do.
-        model.featurizer.check(matched(table, model.training_set.table))
+        model.featurizer.check_rows(align_columns(table, model.training_set.table))
         return PredictedRows(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
     if len(table) == 1:  # One row shows no shift.
         ask = partial(_columns, asked=asked)

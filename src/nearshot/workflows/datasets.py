@@ -10,28 +10,28 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.blanks import blank_rows, columns_left_blank
-from nearshot.data.cells import as_text, fold, spelled
+from nearshot.data.blanks import blank_rows, find_columns_left_blank
+from nearshot.data.cells import as_text, fold_case, format_cells
 from nearshot.data.codebook import Codebook
-from nearshot.data.dates import order_from
+from nearshot.data.dates import parse_date_order
 from nearshot.data.images import image_table
-from nearshot.data.label_sets import form_of
-from nearshot.data.matching import are_new
+from nearshot.data.label_sets import infer_label_set_format
+from nearshot.data.matching import mask_new_rows
 from nearshot.data.table import Table
-from nearshot.encoders.presets import encoder_names
+from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
-from nearshot.features.ids import without_ids
-from nearshot.files.catalogue import STANDARD, read_chunks
+from nearshot.features.ids import drop_id_columns
+from nearshot.files.catalogue import STANDARD_STREAM, read_chunks
 from nearshot.files.container import is_container
-from nearshot.files.images import folder_labels, holds_images, is_image_name, list_images
-from nearshot.files.parquet import parts_in
+from nearshot.files.images import has_image_suffix, holds_images, label_by_subfolder, list_images
+from nearshot.files.parquet import list_parquet_files
 from nearshot.model.options import Options, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import Notice, notify
 from nearshot.targets.catalogue import DEFAULT_TASK, find_target
 from nearshot.targets.inference import implied_task, infer_task
-from nearshot.wording import Option, listing, quote
+from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.added_columns import (
     is_filled,
     is_picked,
@@ -130,14 +130,14 @@ class Labelled:
         It draws among the rows with no label, so its sample does not stand for the others.
         """
         cells = queries[0].cells
-        names = [own for name in self.targets if (own := cells.find(name))]
+        names = [own for name in self.targets if (own := cells.find_column(name))]
         if not (names and is_picked(self.data.cells.frame)) or is_filled(cells.frame):
             return False
         has_label = [~blank_rows(part.cells, names) for part in queries]
         if all(own.all() for own in has_label):  # Such a file is not the one that was drawn from.
             return False
         return any(
-            are_new(self.features, part.features.take(np.flatnonzero(own))).any()
+            mask_new_rows(self.features, part.features.take(np.flatnonzero(own))).any()
             for part, own in zip(queries, has_label, strict=True)
             if own.any()
         )
@@ -147,8 +147,12 @@ class Labelled:
         options, features = self.options, self.features
         if options.recipe.pretrained:
             return []
-        wanted = set(map(fold, [*options.keep, *options.columns]))
-        names = [name for name in columns_left_blank(features, queries) if fold(name) not in wanted]
+        wanted = set(map(fold_case, [*options.keep, *options.columns]))
+        names = [
+            name
+            for name in find_columns_left_blank(features, queries)
+            if fold_case(name) not in wanted
+        ]
         return names if len(names) < features.width else []
 
     def without_blank_columns(self, queries: Sequence[Table] | None = None) -> "Labelled":
@@ -172,7 +176,7 @@ class Labelled:
             return given
         cells, form = self.data.cells.frame, self.options.form
         labels = self.options.kind.notation.to_column(
-            self.y, cells[self.targets[0]], form.as_text()
+            self.y, cells[self.targets[0]], form.to_text_format()
         )
         shown = {"row": self.positions + 1, "label": labels}
         if self.data.cells.origin.sheet is not None and self.data.cells.lines is not None:
@@ -192,11 +196,11 @@ def stream_dataset(
 ) -> Iterator[Dataset]:
     if is_container(path):
         raise InputError(f"{path} is a saved model or learner, not a table or a folder.")
-    if not path.is_dir() or (parts_in(path) and not holds_images(path)):
+    if not path.is_dir() or (list_parquet_files(path) and not holds_images(path)):
         chunks = read_chunks(
             path,
             cells_at_once,
-            order_from(options.dates),
+            parse_date_order(options.dates),
             other_sheet=other_sheet,
             expected=expected,
             sheet=options.sheet,
@@ -214,13 +218,14 @@ def _images_in(table: Table) -> Table | None:
     """Those of a folder whose answers were filled into this file."""
     if "path" not in table.columns or not is_filled(table.frame):
         return None
-    paths = list(map(Path, spelled(table.columns["path"])))
+    paths = list(map(Path, format_cells(table.columns["path"])))
     targets = set(table.columns) - {*never_features(table.frame), "path"}
-    if len(targets) > 1 or not all(map(is_image_name, paths)):
+    if len(targets) > 1 or not all(map(has_image_suffix, paths)):
         return None
     if lost := [path for path in paths if not path.is_file()]:
         raise InputError(
-            f"{table.prefix}there is no image {lost[0]}. Run from the folder where it was filled."
+            f"{table.message_prefix}there is no image {lost[0]}. Run from the folder where it was "
+            "filled."
         )
     return image_table(paths, table.source)
 
@@ -232,7 +237,9 @@ def read_examples(path: Path, options: DataOptions, other_sheet: str | None = No
     needs_labels = not classes or (data.features.form == "images" and path.is_dir())
     data, targets = _with_target(path, data, options, needs_labels)
     origin = data.cells.origin
-    if other_sheet and (path == STANDARD or origin.n_sheets < 2 or origin.sheet == other_sheet):
+    if other_sheet and (
+        path == STANDARD_STREAM or origin.n_sheets < 2 or origin.sheet == other_sheet
+    ):
         raise InputError(
             f"{data.cells.source} cannot give both the examples and a sheet {quote(other_sheet)}. "
             "That needs a workbook on disk with a sheet for each."
@@ -249,7 +256,7 @@ def read_unlabelled(path: Path, options: DataOptions) -> Labelled:
     if not len(cells := data.cells):
         raise InputError(f"{cells.source} has no rows to label.")
     if data.features.form != "images":
-        for name in filter(lambda name: not cells.find(name), options.target):
+        for name in filter(lambda name: not cells.find_column(name), options.target):
             close = [
                 f" Did you mean {quote(c)}?"
                 for c in get_close_matches(name, cells.columns, 1, 0.75)
@@ -276,20 +283,20 @@ def _examples(
     if data.features.form != "images":
         ignore = [*options.ignore, *filter(None, [options.group])]
         needed = [c.name for c in pretrained.featurizer.columns or ()] if pretrained else []
-        if lost := [name for name in needed if fold(name) in map(fold, ignore)]:
+        if lost := [name for name in needed if fold_case(name) in map(fold_case, ignore)]:
             raise InputError(
-                f"The learner was pretrained with {listing(lost)}, and cannot do without. "
+                f"The learner was pretrained with {format_list(lost)}, and cannot do without. "
                 "Pretrain again with ",
                 Option("ignore", tuple(lost)),
                 ".",
             )
-        needed = [name for name in needed if data.cells.find(name)]
+        needed = [name for name in needed if data.cells.find_column(name)]
         features = _feature_columns(data.cells, targets, ignore, [*options.keep, *kinds, *needed])
         data = Dataset(data.cells, features)
         if not targets:
             report_unused_labels(features, classes)
     task = _task(data.cells, targets, options, pretrained.task if pretrained else None)
-    reading = (encoder_names(options.encoder), not options.no_class_names, options.keep)
+    reading = (parse_encoder_names(options.encoder), not options.no_class_names, options.keep)
     machine = (options.device, seed_from(options.seed), not options.no_cache)
     known = pretrained.coder.labels if pretrained and pretrained.coder else list(classes)
     chosen = Options(
@@ -297,7 +304,7 @@ def _examples(
         classes=classes,
         link=options.link,
         class_weight="balanced" if options.balanced else None,
-        form=form_of(data.cells, targets, options.label_separator),
+        form=infer_label_set_format(data.cells, targets, options.label_separator),
     )
     return _labelled(data, targets, chosen, options.exact_labels, known, needs_labels)
 
@@ -326,11 +333,11 @@ def _kinds(table: Table, targets: Sequence[str], settings: Sequence[str]) -> dic
             raise InputError(
                 Option("column"), f" takes NAME=KIND, as in price=number, not {quote(setting)}."
             )
-        if table.require(name) in targets:
+        if table.require_column(name) in targets:
             raise InputError(
                 f"{quote(name)} is the target, whose kind is set by ", Option("task"), "."
             )
-        kinds[table.require(name)] = kind.strip().lower()
+        kinds[table.require_column(name)] = kind.strip().lower()
     return kinds
 
 
@@ -339,9 +346,11 @@ def read_test(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
     data = _whole(path, options, examples.data.cells.frame.columns)
     data, targets = _with_target(path, data, options, is_first=False)
     own, known = examples.options, examples.options.with_classes(examples.y)
-    if targets[1:] and set(map(fold, targets)) != {fold(str(c)) for c in own.form.columns}:
+    if targets[1:] and set(map(fold_case, targets)) != {
+        fold_case(str(c)) for c in own.form.columns
+    }:
         _task(data.cells, targets, replace(options, task=own.kind.task), None)
-        own = replace(own, form=form_of(data.cells, targets, None))
+        own = replace(own, form=infer_label_set_format(data.cells, targets, None))
     unused = [*targets, *(set(never_features(data.cells.frame)) - set(examples.features.columns))]
     data = Dataset(data.cells, data.features.drop(unused))
     return _labelled(data, targets, own, options.exact_labels, known)
@@ -355,7 +364,7 @@ def _whole(
 
 
 def _no_target(cells: Table) -> InputError:
-    names = f". The columns are {listing(cells.frame.columns, 12)}."
+    names = f". The columns are {format_list(cells.frame.columns, 12)}."
     return InputError(f"{cells.source}: say which column to predict with ", Option("target"), names)
 
 
@@ -369,22 +378,22 @@ def _with_target(
     cells, targets = data.cells, [USUAL_TARGET]
     if are_images := data.features.form == "images" and path.is_dir():
         targets = [_target_of_images(options)]
-        labels = folder_labels(path, [Path(image) for image in cells.frame["path"]])
+        labels = label_by_subfolder(path, [Path(image) for image in cells.frame["path"]])
         column = pl.Series(targets[0], labels, pl.String)
         cells = replace(cells, cells=cells.frame.with_columns(column))
     elif options.target:
-        targets = list(dict.fromkeys(map(cells.require, options.target)))
+        targets = list(dict.fromkeys(map(cells.require_column, options.target)))
     elif USUAL_TARGET not in cells.columns or not is_filled(cells.frame):
         if not (needs_labels or is_filled(cells.frame)):
             return data, ()
         raise _no_target(cells)
     cells = without_guesses(cells, targets, options.label_separator, options.exact_labels)
-    if twice := list(filter(cells.repeats, targets)):
-        raise InputError(f"{cells.source} names the target {listing(twice)} twice. Rename one.")
+    if twice := list(filter(cells.find_repeats, targets)):
+        raise InputError(f"{cells.source} names the target {format_list(twice)} twice. Rename one.")
     if needs_labels and not any(as_text(cells.frame[t]).count() for t in targets):
         remedy = "Put each class's images in a subfolder." if are_images else "Label some rows."
         raise InputError(
-            f"{cells.source} has no examples: no row has a {listing(targets)}. {remedy}",
+            f"{cells.source} has no examples: no row has a {format_list(targets)}. {remedy}",
             *_OR_CLASSES * (not are_images and is_first),
         )
     return Dataset(cells, data.features), tuple(targets)
@@ -392,7 +401,7 @@ def _with_target(
 
 def _target_of_images(options: DataOptions) -> str:
     name, *others = options.target or [USUAL_TARGET]
-    if others or fold(name) in ("", "path", "image"):
+    if others or fold_case(name) in ("", "path", "image"):
         rule = " takes one name for a folder of images, other than 'path' and 'image'."
         raise InputError(Option("target"), rule)
     return name
@@ -412,20 +421,28 @@ def _labelled(
         data.cells, targets[0], exact=exact, known=known, form=options.form
     )
     if needs_labels and not has.any():
-        raise InputError(f"{data.cells.source} has no examples: no value in {listing(targets)}.")
+        raise InputError(
+            f"{data.cells.source} has no examples: no value in {format_list(targets)}."
+        )
     return Labelled(data, targets, options, np.flatnonzero(has), y[has])
 
 
 def _feature_columns(
     table: Table, targets: Sequence[str], ignore: Sequence[str], keep: Sequence[str]
 ) -> Table:
-    spared = [*targets, *map(table.require, keep)]
+    spared = [*targets, *map(table.require_column, keep)]
     if answers := [name for name in never_features(table.frame) if name not in spared]:
         notify(AnswerColumns(table.source, answers))
-    ignored = [one for name in map(table.require, ignore) for one in (name, *table.repeats(name))]
+    ignored = [
+        one
+        for name in map(table.require_column, ignore)
+        for one in (name, *table.find_repeats(name))
+    ]
     features = table.drop([*targets, *answers, *ignored])
     if not features.width:
-        raise InputError(f"{table.prefix}no column is left to predict {listing(targets)} from.")
+        raise InputError(
+            f"{table.message_prefix}no column is left to predict {format_list(targets)} from."
+        )
     # Row numbers are easier to tell among all the rows than among the labelled ones.
-    wanted = without_ids(features, names := features.frame.columns, spared) or names
+    wanted = drop_id_columns(features, names := features.frame.columns, spared) or names
     return features.drop(set(names) - set(wanted))

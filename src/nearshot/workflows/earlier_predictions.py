@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold, loosely, spelled
-from nearshot.data.label_sets import NONE, SEPARATORS, TICKS
-from nearshot.data.lists import bracketed
-from nearshot.data.numbers import readings
+from nearshot.data.cells import fold_case, fold_loosely, format_cells
+from nearshot.data.label_sets import INDICATOR_VALUES, LABEL_SEPARATORS, NO_LABELS
+from nearshot.data.lists import parse_bracketed_list
+from nearshot.data.numbers import parse_number
 from nearshot.data.output_columns import (
     GIVEN,
     PICKED,
@@ -26,7 +26,7 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.notices import Notice, notify
-from nearshot.wording import listing
+from nearshot.wording import format_list
 from nearshot.workflows.added_columns import (
     is_filled,
     is_picked,
@@ -89,7 +89,7 @@ def without_guesses(
     _refuse_other_targets(table, targets, own, predicted, is_open)
     is_same, is_rounded = _are_same(own, predicted, separator)
     if exact and not targets[1:] and is_same.any():
-        is_same &= ~_are_retyped(*(spelled(frame[c]) for c in (targets[0], PREDICTION)))
+        is_same &= ~_are_retyped(*(format_cells(frame[c]) for c in (targets[0], PREDICTION)))
     if rounded := int((is_open & is_rounded).sum()):
         notify(TakenForRounding(table.source, rounded))
     if (is_unknown := (sources == PREDICTED) & (predicted == "") & (own != "")).any():
@@ -135,22 +135,26 @@ def _refuse_other_targets(
     table: Table, targets: Sequence[str], own: Cells, predicted: Cells, rows: Mask
 ) -> None:
     """One pair of `source` and `prediction` cannot speak for two questions."""
-    others = {fold(c): c for c in table.columns if c not in targets and not is_output_column(c)}
-    answers = set(predicted[rows]) - {"", NONE}
+    others = {
+        fold_case(c): c for c in table.columns if c not in targets and not is_output_column(c)
+    }
+    answers = set(predicted[rows]) - {"", NO_LABELS}
     labels, held = (
-        {c for cell in one for c in cell.split(SEPARATORS[0])} for one in (answers, own)
+        {c for cell in one for c in cell.split(LABEL_SEPARATORS[0])} for one in (answers, own)
     )
     filled = []
-    if labels <= {*others, *map(fold, targets)}:
+    if labels <= {*others, *map(fold_case, targets)}:
         named = [name for label, name in others.items() if label in labels - held]
-        filled = [name for name in named if set(words_of(table.frame, name)) <= set(TICKS)]
+        filled = [
+            name for name in named if set(words_of(table.frame, name)) <= set(INDICATOR_VALUES)
+        ]
     if answers and not filled and 2 * sum(cell in answers for cell in own[rows]) < rows.sum():
         equal = {name: words_of(table.frame, name) == predicted for name in others.values()}
         filled = [name for name in equal if equal[name][rows].mean() > 0.5]
     if filled:
         raise InputError(
-            f"{table.prefix}the columns 'source' and 'prediction' mark the guesses in "
-            f"{listing(filled)}. Fill each question in a copy of its own, or delete the added "
+            f"{table.message_prefix}the columns 'source' and 'prediction' mark the guesses in "
+            f"{format_list(filled)}. Fill each question in a copy of its own, or delete the added "
             "columns once you have checked those guesses."
         )
 
@@ -169,27 +173,31 @@ def _as_one_text(frame: pl.DataFrame, targets: Sequence[str]) -> Cells:
     """Columns of 0 and 1 become a list of their names, as in `prediction`."""
     if not targets[1:]:
         return words_of(frame, targets[0])
-    names, found = list(map(fold, targets)), []
+    names, found = list(map(fold_case, targets)), []
     for row in zip(*(words_of(frame, name) for name in targets), strict=True):
-        ticked = [name for name, cell in zip(names, row, strict=True) if TICKS.get(cell, True)]
-        found.append(SEPARATORS[0].join(ticked) or NONE * any(row))
+        ticked = [
+            name for name, cell in zip(names, row, strict=True) if INDICATOR_VALUES.get(cell, True)
+        ]
+        found.append(LABEL_SEPARATORS[0].join(ticked) or NO_LABELS * any(row))
     return np.array(found, dtype=object)
 
 
 def _are_same(own: Cells, predicted: Cells, mark: str | None) -> tuple[Mask, Mask]:
     """Apart from what a spreadsheet does on saving; and apart from rounding a whole column."""
-    marks = "|".join(map(re.escape, [*SEPARATORS, *filter(None, [mark])]))
+    marks = "|".join(map(re.escape, [*LABEL_SEPARATORS, *filter(None, [mark])]))
 
     def labels(cell: str) -> set[str]:
-        items = bracketed(cell)
-        return set(map(loosely, re.split(marks, cell) if items is None else items or [NONE]))
+        items = parse_bracketed_list(cell)
+        return set(
+            map(fold_loosely, re.split(marks, cell) if items is None else items or [NO_LABELS])
+        )
 
     is_same = (own == predicted) & (own != "")
     differ = np.flatnonzero((own != predicted) & (own != "") & (predicted != ""))
     is_same[differ] = [labels(own[row]) == labels(predicted[row]) for row in differ]
     differ = differ[~_are_retyped(own.tolist(), predicted.tolist())[differ]]
     pairs = [
-        list(product(*(readings(c[row]).values() for c in (own, predicted)))) for row in differ
+        list(product(*(parse_number(c[row]).values() for c in (own, predicted)))) for row in differ
     ]
     most, is_rounded = max(1, ((own != "") & (predicted != "")).sum() / 2), np.zeros_like(is_same)
     is_same[differ] |= np.array([any(_is_close(*pair) for pair in row) for row in pairs], bool)

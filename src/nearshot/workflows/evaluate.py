@@ -15,14 +15,14 @@ from nearshot.evaluation.cross_validation import NotScored, OutOfFold
 from nearshot.evaluation.flattery import drift, leaks, overlap
 from nearshot.evaluation.metrics import by_class, calibration, class_table, scores, suspects
 from nearshot.evaluation.verdict import Finding, Verdict, skill
-from nearshot.files.atomic import check_output
+from nearshot.files.atomic import check_output_path
 from nearshot.files.container import is_container
 from nearshot.model.model import Model
 from nearshot.model.prediction import predict_in_strips
 from nearshot.model.shift import Glimpse, report_shift
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import notify
-from nearshot.wording import Option, count, quote, spell_row
+from nearshot.wording import Option, format_count, format_row, quote
 from nearshot.workflows.datasets import Labelled, read_examples, read_test
 from nearshot.workflows.groups import GroupModel, fit_groups
 from nearshot.workflows.options import DataOptions
@@ -54,7 +54,7 @@ class Evaluation:
         if folds < 2:
             raise InputError(Option("folds"), " must be 2 or more.")
         if report:
-            check_output(report, [examples, test, *options.files])
+            check_output_path(report, [examples, test, *options.files])
         self._folds, self._options, self._name = folds, options, examples.name
         start = self._from_saved if is_container(examples) else self._from_examples
         start(examples, test, test_sheet)
@@ -132,7 +132,8 @@ class Evaluation:
         way = "the test file" if self._test else f"{self._found.n_folds}-fold cross-validation"
         which = "" if self._sample is None else ", those picked at random,"
         return (
-            f"{count(len(self._given.y), 'example')}; {count(len(self._found.truth), 'row')}"
+            f"{format_count(len(self._given.y), 'example')}; "
+            f"{format_count(len(self._found.truth), 'row')}"
             f"{which} scored by {way}. 95% intervals are in brackets."
         )
 
@@ -177,7 +178,7 @@ class Evaluation:
         shown = self._given.shown(self._shares[0].model.featurizer, labelled.options.kind)
         if not {"text", "path"} & set(shown.columns):
             rows = labelled.features.frame[:, :12].to_dicts()
-            shown = shown.with_columns(text=pl.Series(map(spell_row, rows)))
+            shown = shown.with_columns(text=pl.Series(map(format_row, rows)))
         title = f"Predicting {quote(self._target)} from {self._name}"
         parts = (0.25, 0.5) if len(labelled.y) else ()
         smaller = {part: self._at_random(self._run(part)) for part in parts}

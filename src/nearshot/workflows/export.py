@@ -52,7 +52,7 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     )
     values = values.alias(PREDICTION)
 
-    cells = table.frame if path.suffix == ".parquet" else table.as_written()
+    cells = table.frame if path.suffix == ".parquet" else table.to_output_frame()
     if not (keep.any() or labelled.targets[1:]):  # An empty column has no type to keep.
         cells = cells.with_columns(pl.lit(None).alias(labelled.target))
     filler = Filler(labelled.targets, labelled.options, lesson.y(kind), True)
@@ -69,7 +69,7 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     picks = np.full(len(table), None)
     picks[rows.is_given] = TO_LEARN
     picks[drawn] = AT_RANDOM
-    write_table([with_picks(cells, picks, drawn[:0])], path, raw=raw, like=table.origin)
+    write_table([with_picks(cells, picks, drawn[:0])], path, raw=raw, origin=table.origin)
 
 
 def export_model(labelled: Labelled, job: Job, path: Path) -> None:

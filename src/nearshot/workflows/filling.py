@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.cells import fold, spelled
-from nearshot.data.label_sets import TICKS
-from nearshot.data.lists import bracketed
+from nearshot.data.cells import fold_case, format_cells
+from nearshot.data.label_sets import INDICATOR_VALUES
+from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.output_columns import PREDICTION, is_output_column, only_in_rows, with_source
 from nearshot.data.table import Table
 from nearshot.errors import InputError
@@ -104,8 +104,8 @@ class Filler:
         return cells.with_columns(_merged(cells[name], one, keep, comma) for name, one in pairs)
 
     def _targets_in(self, table: Table) -> list[str]:
-        if not self.targets and is_filled(table.frame) != bool(table.find(USUAL_TARGET)):
-            problem = f"{table.prefix}say which column holds the labels, or is to, with "
+        if not self.targets and is_filled(table.frame) != bool(table.find_column(USUAL_TARGET)):
+            problem = f"{table.message_prefix}say which column holds the labels, or is to, with "
             raise InputError(problem, Option("target"), ".")
         if taken := list(filter(is_output_column, self.targets)):
             raise InputError(
@@ -113,15 +113,19 @@ class Filler:
                 Option("fill"),
                 " adds. Rename it.",
             )
-        return [table.find(name) or name for name in self.targets or [USUAL_TARGET]]
+        return [table.find_column(name) or name for name in self.targets or [USUAL_TARGET]]
 
 
 def _words_for_ticks(columns: list[pl.Series]) -> Array:
     """For no and yes, as these columns spell them."""
     cells = (
-        cell for one in columns if one.dtype == pl.String for cell in sorted(set(spelled(one)))
+        cell for one in columns if one.dtype == pl.String for cell in sorted(set(format_cells(one)))
     )
-    words = {TICKS[fold(cell)]: cell for cell in cells if cell.isalpha() and fold(cell) in TICKS}
+    words = {
+        INDICATOR_VALUES[fold_case(cell)]: cell
+        for cell in cells
+        if cell.isalpha() and fold_case(cell) in INDICATOR_VALUES
+    }
     return np.array([words.get(False, "0"), words[True]] if True in words else [0, 1])
 
 
@@ -151,7 +155,7 @@ def _text(column: pl.Series, comma: bool) -> pl.Series:
         return column.cast(pl.String).str.replace(".", "," if comma else ".", literal=True)
     if column.dtype == pl.Boolean:
         return column.cast(pl.String)
-    return pl.Series(column.name, [cell or None for cell in spelled(column)], pl.String)
+    return pl.Series(column.name, [cell or None for cell in format_cells(column)], pl.String)
 
 
 def _like(old: pl.Series, new: pl.Series, comma: bool) -> pl.Series:
@@ -160,7 +164,7 @@ def _like(old: pl.Series, new: pl.Series, comma: bool) -> pl.Series:
         return old
     text = _text(old, comma)
     if new.dtype == pl.List:
-        return pl.Series(old.name, list(map(bracketed, spelled(text))), new.dtype)
+        return pl.Series(old.name, list(map(parse_bracketed_list, format_cells(text))), new.dtype)
     if new.dtype == pl.Boolean:
         return text.str.to_lowercase() == "true"
     if new.dtype.is_numeric():

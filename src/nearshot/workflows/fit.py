@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.errors import InputError
-from nearshot.files.atomic import check_output
+from nearshot.files.atomic import check_output_path
 from nearshot.files.container import is_container
 from nearshot.model.corrections import Update
 from nearshot.model.model import Model, fit
@@ -42,7 +42,7 @@ def fit_file(examples: Path, more: Path | None, output: Path, options: DataOptio
     if options.group:
         remedy = ("For groups, predict with ", Option("group"), ".")
         raise InputError("A saved model has one set of examples. ", *remedy)
-    check_output(output, [examples, more, *options.files])
+    check_output_path(output, [examples, more, *options.files])
     if more:
         model = _with_more(examples, more, options)
     elif is_container(examples):
@@ -66,8 +66,8 @@ def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
     model, options = open_model(saved, options)
     more = read_more(path, options, model)
     new = more.given()
-    new = replace(new, table=matched(new.table, model.training_set.table))
-    model.featurizer.check(new.table)
+    new = replace(new, table=align_columns(new.table, model.training_set.table))
+    model.featurizer.check_rows(new.table)
     update = Update.of(model, model.options, new, repeats=is_filled(more.data.cells.frame))
     notify(ExamplesAdded(more.data.cells.source, len(update.added), len(update.kept)))
     if not (len(update.added) or update.n_replaced):
@@ -88,7 +88,7 @@ def _provenance(update: Update) -> Provenance | None:
     added = new.shown[update.added].drop("label", "sheet_row", strict=False)
     added = added.with_columns(pl.col("row") + (old.shown["row"].max() or 0))
     labels = options.kind.notation.to_column(
-        update.given.y, old.shown["label"], options.form.as_text()
+        update.given.y, old.shown["label"], options.form.to_text_format()
     )
     shown = pl.concat([old.shown[update.kept], added], how="diagonal_relaxed")
     return old._replace(shown=shown.with_columns(label=labels))

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nearshot.data.cells import first_alike
-from nearshot.data.table import group_names
-from nearshot.features.featurizer import encoders_for
+from nearshot.data.cells import find_similar_pair
+from nearshot.data.table import read_group_names
+from nearshot.features.featurizer import choose_table_encoders
 from nearshot.features.kinds import SpelledAlike
 from nearshot.features.schema import infer_columns
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.workflows.datasets import Dataset, Labelled
 
 
@@ -46,10 +46,10 @@ def fit_groups(
         values = options.with_classes(examples.y)
         whole = options.kind.coder.from_values(values, examples.given().name, options.coding)
         options, choices = options.for_some_of(whole), options.choices(whole)
-        encoders = encoders_for(table, columns, options.encoder, choices, options.device)
+        encoders = choose_table_encoders(table, columns, options.encoder, choices, options.device)
         examples = replace(examples, options=options.settle(columns, encoders))
     parts = _by_group(examples, queries, group) if group and len(examples.y) else everyone
-    with progress("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
+    with progress_bar("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
         for own, rows in parts:
             pool = queries.features.take(rows) if adapt else None
             yield GroupModel(own, fit(own.options, own.given(pool)), rows)
@@ -59,9 +59,9 @@ def fit_groups(
 def _by_group(
     examples: Labelled, queries: Dataset, column: str
 ) -> list[tuple[Labelled, NDArray[np.int64]]]:
-    known = group_names(examples.data.cells.take(examples.positions), column)
-    asked = group_names(queries.cells, column)
-    if alike := first_alike(sorted({*known.tolist(), *asked.tolist()})):
+    known = read_group_names(examples.data.cells.take(examples.positions), column)
+    asked = read_group_names(queries.cells, column)
+    if alike := find_similar_pair(sorted({*known.tolist(), *asked.tolist()})):
         notify(SpelledAlike(examples.data.cells.source, column, alike, "groups"))
     parts, lacking, pretrained = [], [], examples.options.recipe.pretrained
     own_rows = _rows_of(known)

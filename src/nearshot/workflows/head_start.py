@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from nearshot.data.cells import spelled
+from nearshot.data.cells import format_cells
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
 from nearshot.encoders.onnx_text import MINILM_NAME
 from nearshot.encoders.presets import PRESETS
-from nearshot.encoders.text import Work
+from nearshot.encoders.text import StoppableTask
 from nearshot.errors import NearshotError
-from nearshot.features.kinds import kind_of
+from nearshot.features.kinds import infer_column_kind
 from nearshot.files.catalogue import read_chunks
 from nearshot.notices import collected
 from nearshot.workflows.options import DataOptions
@@ -45,7 +45,7 @@ def head_start(paths: Sequence[Path | None], options: DataOptions) -> Iterator[N
         sys.setswitchinterval(usual_turn)
 
 
-def encoding_ahead(paths: Sequence[Path | None], options: DataOptions) -> Work | None:
+def encoding_ahead(paths: Sequence[Path | None], options: DataOptions) -> StoppableTask | None:
     """Reading needs the interpreter, so it is done at once, since an import hardly shares it."""
     if not set(options.encoder) & set(PRESETS):
         return None
@@ -53,7 +53,7 @@ def encoding_ahead(paths: Sequence[Path | None], options: DataOptions) -> Work |
         texts = [text for path in filter(None, paths) for text in _first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
             encoder = find_encoder("text", MINILM_NAME, options.device)
-            return encoder.work_ahead(list(dict.fromkeys(texts)), not options.no_cache)
+            return encoder.make_precompute_task(list(dict.fromkeys(texts)), not options.no_cache)
     return None
 
 
@@ -63,9 +63,13 @@ def _first_texts(path: Path, options: DataOptions) -> list[str]:
             return []
         with closing(read_chunks(path, _MOST_CELLS, sheet=options.sheet)) as tables:
             table = next(tables)
-        unused = map(table.find, filter(None, [*options.target, options.group, *options.ignore]))
+        unused = map(
+            table.find_column, filter(None, [*options.target, options.group, *options.ignore])
+        )
         names = list(table.drop(filter(None, unused)).columns)[:_MOST_COLUMNS]
-        kinds = {n: kind_of(table, n, alone=len(names) == 1, encode_text=True) for n in names}
+        kinds = {
+            n: infer_column_kind(table, n, alone=len(names) == 1, encode_text=True) for n in names
+        }
         columns = (table.columns[name] for name in names if kinds[name] == "text")
-        return [text for column in columns for text in spelled(column)]
+        return [text for column in columns for text in format_cells(column)]
     return []

@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from nearshot.data.cells import fold
+from nearshot.data.cells import fold_case
 from nearshot.data.output_columns import is_output_column
 from nearshot.errors import InputError
-from nearshot.files.catalogue import STANDARD
+from nearshot.files.catalogue import STANDARD_STREAM
 from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.label_file import Entry, LabelFile
@@ -43,14 +43,14 @@ def _named(data: Path) -> Path:
 
 
 def _ending(options: DataOptions) -> str:
-    target = re.sub(r"\W+", "-", fold("-".join(options.target) or USUAL_TARGET))[:60]
+    target = re.sub(r"\W+", "-", fold_case("-".join(options.target) or USUAL_TARGET))[:60]
     return f".{target}.labels.sqlite"
 
 
 @contextmanager
 def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Labelled, Job]]:
     """No file of labels is made unless the input can be used."""
-    if data == STANDARD:
+    if data == STANDARD_STREAM:
         raise InputError("Labels are kept beside their input, so it must be a file.")
     if path.exists() and any(p and p.exists() and path.samefile(p) for p in [data, *options.files]):
         raise InputError(f"{path} is an input. Give ", Option("labels"), " a file of its own.")
@@ -65,7 +65,9 @@ def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Lab
         _check_values(labelled)
         pool = Pool(labelled.data.features, labelled.options)
         if pool.is_blank.all():
-            raise InputError(f"{pool.table.prefix}every row is empty, apart from the target.")
+            raise InputError(
+                f"{pool.table.message_prefix}every row is empty, apart from the target."
+            )
         file = file or stack.enter_context(closing(LabelFile(path)))
         file.database.keep_private()
         # A folder's own time does not show when a photo moved between its subfolders.
@@ -92,7 +94,7 @@ def _check_target(file: LabelFile, labelled: Labelled) -> None:
     # Version 1 called the target of images "label", whatever name it was given.
     # A job in Python has no name for it.
     own = ["", labelled.target, *[USUAL_TARGET] * (labelled.data.features.form == "images")]
-    if file.has_labels and fold(file.settings["target"]) not in map(fold, own):
+    if file.has_labels and fold_case(file.settings["target"]) not in map(fold_case, own):
         raise _holds_other_labels(file)
 
 

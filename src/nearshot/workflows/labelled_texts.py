@@ -16,11 +16,11 @@ class TextsFrom(ColumnNotice):
 def read_labelled_texts(path: Path, target: str) -> dict[str, str]:
     """A text that comes again keeps its last label."""
     (table,) = read_chunks(path, None, expected=[target])
-    labels = read_labels(table, target := table.require(target), exact=False, known=())
+    labels = read_labels(table, target := table.require_column(target), exact=False, known=())
     columns = {name: as_text(cells) for name, cells in table.columns.items() if name != target}
     words = {name: cells.str.count_matches(r"\p{L}+").sum() for name, cells in columns.items()}
     if not any(words.values()):
-        raise InputError(f"{table.prefix}no column besides the target holds text.")
+        raise InputError(f"{table.message_prefix}no column besides the target holds text.")
     column = max(words, key=words.__getitem__)
     if len(columns) > 1:
         notify(TextsFrom(table.source, column))

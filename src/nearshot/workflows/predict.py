@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels, Objection
-from nearshot.files.atomic import check_output
-from nearshot.files.catalogue import STANDARD, check_format, write_table
+from nearshot.files.atomic import check_output_path
+from nearshot.files.catalogue import STANDARD_STREAM, check_output_format, write_table
 from nearshot.files.container import is_container
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import append_answers, in_place, is_filled
 from nearshot.workflows.answers import answer
@@ -67,22 +67,22 @@ class Answering:
     def check_outputs(self, examples: Path, queries: Path | None, output: Path | None) -> None:
         paths = list(filter(None, [output, self.tally.shares_file]))
         for path in paths:
-            check_format(path)
-            check_output(path, [examples, queries, *self.options.files])
+            check_output_format(path)
+            check_output_path(path, [examples, queries, *self.options.files])
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError(Option("shares"), " needs a file of its own, apart from the output.")
 
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
         with closing(self.frames(examples, queries, output.suffix.lower() == ".parquet")) as frames:
             first = next(frames)
-            write_table(chain([first], frames), output, raw=self.options.raw, like=self.origin)
+            write_table(chain([first], frames), output, raw=self.options.raw, origin=self.origin)
 
     def finish(self) -> None:
         """Once the rows are answered."""
         self.tally.report()
         if path := self.tally.shares_file:
             like = replace(self.origin, titles={}, index=(), sheet=None)
-            write_table([self.tally.shares()], path, raw=self.options.raw, like=like)
+            write_table([self.tally.shares()], path, raw=self.options.raw, origin=like)
 
     def frames(
         self, examples: Path, queries: Path | None, one_type: bool = False
@@ -98,7 +98,7 @@ class Answering:
             filler, stretches, known = source(examples, queries, mapper)
             for number, (data, answers) in enumerate(stretches):
                 table, self.origin = data.cells, data.cells.origin
-                cells = table.frame if one_type else table.as_written()
+                cells = table.frame if one_type else table.to_output_frame()
                 # Left beside new answers, a file's old guesses would pass for corrections.
                 self.fill |= not number and is_filled(table.frame)
                 if self.fill:
@@ -170,7 +170,9 @@ class Answering:
         at_once = None if self.adapt or self.options.group else _cells_at_once(len(expected))
         options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
         read = partial(stream_dataset, path, options, expected, at_once)
-        return Queries(read, can_read_again=path != STANDARD and (path.is_file() or path.is_dir()))
+        return Queries(
+            read, can_read_again=path != STANDARD_STREAM and (path.is_file() or path.is_dir())
+        )
 
     def _stream(self, model: Model, queries: Queries, mapper: Any) -> Stretches:
         wanted = self.tally.start(model, queries.sample_features if self.tally.promises else [])
@@ -186,7 +188,7 @@ class Answering:
             for answered in mapper(partial(answer, model, wanted), asked()):
                 yield waiting.popleft(), self.tally.seen(answered)
                 # Not before the first stretch is done, whose encoding may show a bar of its own.
-                advance = advance or stack.enter_context(progress("Answering", None))
+                advance = advance or stack.enter_context(progress_bar("Answering", None))
                 advance(len(answered.frame))
 
 

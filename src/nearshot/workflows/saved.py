@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nearshot.data.cells import fold
-from nearshot.encoders.presets import encoder_names
+from nearshot.data.cells import fold_case
+from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
 from nearshot.model.model import Model
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
-from nearshot.wording import Option, listing
+from nearshot.wording import Option, format_list
 from nearshot.workflows.datasets import Dataset, Labelled, read_test
 from nearshot.workflows.options import DataOptions
 
@@ -34,7 +34,9 @@ _FIXED = (
 
 def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     """The model, and the options with which to read more files as its examples were read."""
-    model = load_saved(path, encoder_names(options.encoder), options.device, not options.no_cache)
+    model = load_saved(
+        path, parse_encoder_names(options.encoder), options.device, not options.no_cache
+    )
     if isinstance(model, PretrainedLearner):
         problem = f"{path} is a pretrained learner. Give it examples, and pass it as "
         raise InputError(problem, Option("learner"), ".")
@@ -45,8 +47,10 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     targets = options.target
     if provenance := model.training_set.provenance:
         targets = model.options.form.columns or (provenance.column,)
-        if not set(map(fold, options.target)) <= set(map(fold, targets)):
-            raise InputError(f"{path} predicts {listing(targets)}, not {listing(options.target)}.")
+        if not set(map(fold_case, options.target)) <= set(map(fold_case, targets)):
+            raise InputError(
+                f"{path} predicts {format_list(targets)}, not {format_list(options.target)}."
+            )
     return model, replace(options, target=targets, dates=options.dates or model.options.dates)
 
 

@@ -16,18 +16,18 @@ import polars as pl
 
 from nearshot.core.cancellation import Cancelled, cancelled_by, check_cancelled
 from nearshot.data import limits
-from nearshot.data.cells import column_from_cells, fold, mended
-from nearshot.data.dates import order_from, order_shown
-from nearshot.data.gaps import MarksOfMissing, without_marks
-from nearshot.data.images import count_pixels, image_table, open_image, plain_image
+from nearshot.data.cells import column_from_cells, fold_case, replace_surrogates
+from nearshot.data.dates import infer_table_date_order, parse_date_order
+from nearshot.data.gaps import CellsCountAsMissing, drop_missing_marks
+from nearshot.data.images import count_pixels, image_table, make_placeholder_image, open_image
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.fairness import MOST_QUERIES
 from nearshot.evaluation.sample import RandomExamples
-from nearshot.files.json_records import as_cell
+from nearshot.files.json_records import json_to_cell
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
-from nearshot.wording import count, quote
+from nearshot.wording import format_count, quote
 from nearshot.workflows.answers import OutputOptions, answer
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.saved import open_model
@@ -79,7 +79,7 @@ class Served:
         for n_fitting, encoding in enumerate(self._encoding_work(records, asked)):
             # To accept rows, some are first compared with the examples.
             seconds += (per_row + encoding) * (2 if accuracy and n_fitting < MOST_QUERIES else 1)
-            if seconds > limits.REQUEST_WORK.most:
+            if seconds > limits.REQUEST_WORK.maximum:
                 problem = limits.REQUEST_WORK.error("The request")
                 raise TooMuchWorkError(f"{problem} {self.remedy(asked, n_fitting)}")
         if accuracy and self.model.solution.held_out is None and "_examples" not in vars(self):
@@ -92,7 +92,9 @@ class Served:
         if n_fitting is None:
             ways.append("send fewer rows at a time")
         elif n_fitting:
-            ways.append(f"send fewer rows at a time (there is room for {count(n_fitting, 'row')})")
+            ways.append(
+                f"send fewer rows at a time (there is room for {format_count(n_fitting, 'row')})"
+            )
         if asked.reasons:
             ways.append("ask for fewer reasons")
         if asked.explain:
@@ -115,7 +117,7 @@ class Served:
             for (cell,) in rows:
                 yield self._work.of_image(count_pixels(_decoded(cell)), asked)
         else:
-            texts = [tuple(mended(str(cell or "")) for cell in cells) for cells in rows]
+            texts = [tuple(replace_surrogates(str(cell or "")) for cell in cells) for cells in rows]
             yield from self._work.of_texts(texts, asked)
 
     def answer(
@@ -146,19 +148,23 @@ class Served:
             return image_table([_image(cell, row, name) for row, cell in enumerate(pictures)])
         # A frame with no columns cannot have rows.
         columns = [column_from_cells(*pair) for pair in (cells or {"": [0] * len(records)}).items()]
-        table = Table(pl.DataFrame(columns)).within_limits()
-        return replace(table, date_order=order_from(self.options.dates) or order_shown(table))
+        table = Table(pl.DataFrame(columns)).check_limits()
+        return replace(
+            table, date_order=parse_date_order(self.options.dates) or infer_table_date_order(table)
+        )
 
 
 def _refuse_words(notice: Notice) -> None:
     """In a sheet, a word among numbers marks a gap. From a program it is a fault."""
-    if isinstance(notice, MarksOfMissing) and len(words := without_marks(pl.Series(notice.marks))):
+    if isinstance(notice, CellsCountAsMissing) and len(
+        words := drop_missing_marks(pl.Series(notice.marks))
+    ):
         problem = f"Column {quote(notice.column)} cannot be read from {quote(words[0])}."
         raise InputError(f"{problem} If it is empty, send null.")
 
 
 def _trial_image(examples: Table) -> dict[str, Any]:
-    return {"a": plain_image()} if examples.form == "images" else {}
+    return {"a": make_placeholder_image()} if examples.form == "images" else {}
 
 
 def _cells(record: Record, names: Sequence[str], row: int) -> list[Any]:
@@ -167,13 +173,13 @@ def _cells(record: Record, names: Sequence[str], row: int) -> list[Any]:
     keys_like = defaultdict(list)
     if not all(name in record for name in names):
         for key in record:
-            keys_like[fold(key)].append(key)
+            keys_like[fold_case(key)].append(key)
     cells = []
     for name in names:
-        keys = [name] if name in record else keys_like[fold(name)]
+        keys = [name] if name in record else keys_like[fold_case(name)]
         if len(keys) != 1:
             raise InputError(f"rows[{row}] has no {quote(name)}. If it is empty, send null.")
-        cells.append(as_cell(record[keys[0]]))
+        cells.append(json_to_cell(record[keys[0]]))
     return cells
 
 

@@ -63,14 +63,14 @@ def suggest_rows(
     else:
         rows, is_random = _mixed(pool, labelled, draws, n)
     if not len(rows):
-        raise InputError(f"{labelled.data.cells.prefix}no row is left to label.")
+        raise InputError(f"{labelled.data.cells.message_prefix}no row is left to label.")
     if len(rows) < n:
         notify(FewerLeft(len(rows)))
 
     cells = labelled.data.cells
     picks = np.full(len(cells), None)
     picks[rows] = np.where(is_random, AT_RANDOM, TO_LEARN)
-    frame = cells.frame if one_type else cells.as_written()
+    frame = cells.frame if one_type else cells.to_output_frame()
     # An earlier guess would sway the person, and a label that agreed with it would not count.
     frame = frame.with_columns(cells.columns[name] for name in labelled.targets)
     is_stale = at_random and _has_unfair_sample(labelled, unlabelled)

@@ -7,7 +7,7 @@ and are fixed, so that a request is accepted or refused alike on every machine.
 from collections.abc import Iterator, Sequence
 
 from nearshot.core.cancellation import check_cancelled
-from nearshot.data.words import words_in
+from nearshot.data.words import find_distinct_words
 from nearshot.encoders.encoder import Encoder
 from nearshot.model.model import Model
 from nearshot.model.occlusion import REGIONS_TRIED, words_tried
@@ -39,7 +39,9 @@ class WorkEstimator:
 
     def __init__(self, model: Model) -> None:
         embedder, examples = model.options.embedder(), model.examples
-        self._encoders = [(embedder.encoder(one), one.reading) for one in model.featurizer.encoders]
+        self._encoders = [
+            (embedder.load_encoder(one), one.reading) for one in model.featurizer.encoders
+        ]
         self._per_token = [
             _PER_WEIGHT_AND_TOKEN * _weights_per_token(encoder) for encoder, _ in self._encoders
         ]
@@ -91,7 +93,7 @@ class WorkEstimator:
             if not asked.reasons:
                 yield encoding
                 continue
-            words = words_in(" ".join(texts))
+            words = find_distinct_words(" ".join(texts))
             tried = words_tried(len(words), asked.reasons)
             splitting = sum(map(len, texts)) * _PER_CHARACTER
             seconds = (1 + tried) * (encoding + splitting) + tried * self._per_prediction

@@ -5,10 +5,10 @@ import torch
 from nearshot import NearshotError
 from nearshot.analysis import population_loss
 from nearshot.research.analysis.population import gradient_flow
-from nearshot.research.papers.sphere_runs import on_family
+from nearshot.research.papers.sphere_runs import build_diagonal_layer
 from nearshot.research.tasks.sphere import Sphere
-from nearshot.training.scoring import squared_error
-from nearshot.training.task import seeded
+from nearshot.training.scoring import evaluate_squared_error
+from nearshot.training.task import make_generator
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,11 @@ def test_closed_form_when_every_example_weighs_the_same(n, xi2):
 def test_agrees_with_sampling_the_full_model(point):
     task = Sphere(dim=4, labels="simplex", classes=5)
     sampled = (
-        squared_error(on_family(task, *point), task.sample(40_000, 6, 1, generator=seeded(0))) / 2
+        evaluate_squared_error(
+            build_diagonal_layer(task, *point),
+            task.sample(40_000, 6, 1, generator=make_generator(0)),
+        )
+        / 2
     )
     assert population_loss(*point, n_context=6, dim=4, n_classes=5) == pytest.approx(
         sampled, abs=0.004

@@ -11,7 +11,7 @@ from nearshot.research.papers.claims import Claim, Estimate
 from nearshot.research.papers.controls import ACCURACY, score_learners
 from nearshot.research.papers.low_dimensional.claims import compute_length_needed
 from nearshot.research.tasks.latent_classes import Bumps, Quadrants
-from nearshot.training.task import seeded
+from nearshot.training.task import make_generator
 
 
 def test_the_interval_is_students():
@@ -77,9 +77,9 @@ def test_the_best_accuracy_has_its_closed_form():
 
 def test_given_embeddings_replace_the_draw():
     """Check that supplying the embeddings that a seed would draw gives that seed's labels."""
-    embeddings = torch.randn(25, 5, generator=seeded(3)).flatten().tolist()
-    given = Bumps(embeddings=embeddings).sample(4, 30, 1, generator=seeded(0))
-    drawn = Bumps(embedding_seed=3).sample(4, 30, 1, generator=seeded(0))
+    embeddings = torch.randn(25, 5, generator=make_generator(3)).flatten().tolist()
+    given = Bumps(embeddings=embeddings).sample(4, 30, 1, generator=make_generator(0))
+    drawn = Bumps(embedding_seed=3).sample(4, 30, 1, generator=make_generator(0))
     assert torch.equal(given.context.y, drawn.context.y)
 
 

@@ -148,7 +148,7 @@ def install_impostor(monkeypatch, forward):
     def fit_algorithm_one(lab, task, seed):
         """Return Algorithm 1's real controls, with an impostor as the trained model."""
         models = fit_algorithm_one_once(lab, task.spec, seed)
-        return models._replace(trained=make_impostor(models.untrained))
+        return models._replace(trained=make_impostor(models.untrained_learners))
 
     monkeypatch.setattr(Run, "learner", get_learner)
     monkeypatch.setattr(low_dimensional, "_fit_algorithm_one", fit_algorithm_one)
@@ -287,7 +287,7 @@ def test_embeddings_of_the_wrong_size_are_refused(nearshot):
 
 def test_a_stack_that_does_not_erase_is_no_gradient_step(monkeypatch):
     """Check that the claim "layer-is-step" fails when one matrix of the construction is wrong."""
-    real_construct = TokenStack.constructed
+    real_construct = TokenStack.from_functional_gd
 
     def construct_broken_stack(learner):
         """Return the constructed stack, with the matrix that erases old values set to zero."""
@@ -295,7 +295,7 @@ def test_a_stack_that_does_not_erase_is_no_gradient_step(monkeypatch):
         stack.own_output.data.zero_()
         return stack
 
-    monkeypatch.setattr(TokenStack, "constructed", construct_broken_stack)
+    monkeypatch.setattr(TokenStack, "from_functional_gd", construct_broken_stack)
     lab = Lab(functional_gd.FunctionalGDSizes(depths=(2,)))
     results = {"construction": functional_gd.run_construction(lab)}
     assert functional_gd_claims.check_layer_is_step(results).verdict == "fails"

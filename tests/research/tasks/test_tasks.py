@@ -6,8 +6,8 @@ from nearshot.research.tasks.catalogue import TASKS
 from nearshot.research.tasks.single_index import SingleIndex
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.real_data import ClassEpisodes, GroupEpisodes
-from nearshot.training.shifts import Shift, Shifted
-from nearshot.training.task import seeded
+from nearshot.training.shifts import Shift, ShiftedTask
+from nearshot.training.task import make_generator
 
 from support import assert_equal
 
@@ -15,7 +15,9 @@ from support import assert_equal
 @pytest.mark.parametrize("kind", list(TASKS.values()))
 def test_episodes_have_the_stated_shape_and_depend_on_the_generator_alone(kind):
     task = kind()
-    one, same, other = (task.sample(3, 7, 2, generator=seeded(key)).tensors for key in (0, 0, 1))
+    one, same, other = (
+        task.sample(3, 7, 2, generator=make_generator(key)).tensors for key in (0, 0, 1)
+    )
     assert [part.shape for part in one] == [(3, n, size) for n in (7, 2) for size in task.shape]
     assert all(map(torch.equal, one, same))
     assert not torch.equal(one[0], other[0])
@@ -24,14 +26,14 @@ def test_episodes_have_the_stated_shape_and_depend_on_the_generator_alone(kind):
 @pytest.mark.parametrize("labels", ["sign", "simplex", "integer", "normal"])
 def test_the_sphere_s_target_is_the_nearest_label(labels):
     x, y, queries, targets = (
-        Sphere(labels=labels, classes=4).sample(1, 16, 50, generator=seeded(0)).tensors
+        Sphere(labels=labels, classes=4).sample(1, 16, 50, generator=make_generator(0)).tensors
     )
     assert_equal(x.norm(dim=-1), torch.ones(1, 16), 1e-6)
     assert_equal(targets[0], KNeighborsRegressor(1).fit(x[0], y[0]).predict(queries[0]), 1e-6)
 
 
 def test_a_shifted_query_is_an_example_with_a_margin():
-    episode = Sphere(dim=3, margin=0.5).sample(200, 30, 1, generator=seeded(0))
+    episode = Sphere(dim=3, margin=0.5).sample(200, 30, 1, generator=make_generator(0))
     squares = (episode.context.x - episode.query_x).square().sum(-1).sort().values
     assert (squares[:, 0] == 0).all()
     assert (squares[:, 1] >= 0.5).all()
@@ -39,7 +41,7 @@ def test_a_shifted_query_is_an_example_with_a_margin():
 
 def test_a_single_index_link_has_unit_variance_and_lives_in_the_subspace():
     task = SingleIndex(dim=6, highest_degree=3, noise=0)
-    x, y, *_ = task.sample(1, 200_000, 1, generator=seeded(0)).tensors
+    x, y, *_ = task.sample(1, 200_000, 1, generator=make_generator(0)).tensors
     assert y.var().item() == pytest.approx(1, abs=0.1)
     curvature = (x[0] * y[0]).T @ x[0] / 200_000
     assert (task.subspace.T @ curvature @ task.subspace).norm() > 0.99 * curvature.norm()
@@ -48,7 +50,7 @@ def test_a_single_index_link_has_unit_variance_and_lives_in_the_subspace():
 def test_class_episodes_number_classes_consistently_and_keep_queries_apart():
     rows = torch.arange(60)
     episode = ClassEpisodes(rows[:, None].float(), rows % 10, 3).sample(
-        20, 6, 9, generator=seeded(0)
+        20, 6, 9, generator=make_generator(0)
     )
     for x, y, queries, targets in zip(*episode.tensors, strict=True):
         drawn, labels = torch.cat([x, queries])[:, 0], torch.cat([y, targets]).argmax(-1)
@@ -60,7 +62,7 @@ def test_group_episodes_stay_in_one_group_and_keep_queries_apart():
     groups = torch.tensor([0] * 2 + [1] * 5 + [2] * 20)
     rows = torch.arange(27.0)[:, None]
     episode = GroupEpisodes(rows, groups[:, None].float(), groups).sample(
-        50, 3, 6, generator=seeded(0)
+        50, 3, 6, generator=make_generator(0)
     )
     for x, y, queries, targets in zip(*episode.tensors, strict=True):
         assert torch.cat([y, targets]).unique().tolist() in ([1], [2])
@@ -69,8 +71,8 @@ def test_group_episodes_stay_in_one_group_and_keep_queries_apart():
 
 def sample(name, shift=None, batch=400, **settings):
     return (
-        Shifted(TASKS[name](**settings), shift or Shift())
-        .sample(batch, 40, 10, generator=seeded(0))
+        ShiftedTask(TASKS[name](**settings), shift or Shift())
+        .sample(batch, 40, 10, generator=make_generator(0))
         .tensors
     )
 

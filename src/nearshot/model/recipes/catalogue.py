@@ -10,7 +10,7 @@ from nearshot.model.recipes.default import Default
 from nearshot.model.recipes.nearest import Nearest
 from nearshot.model.recipes.pretrained import AcrossClasses, AcrossGroups
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.wording import listing
+from nearshot.wording import format_list
 
 RECIPES: dict[str, type[Recipe]] = {kind.name: kind for kind in (Default, Nearest)}
 PRETRAINED: dict[str, type[Recipe]] = {kind.name: kind for kind in (AcrossClasses, AcrossGroups)}
@@ -26,4 +26,4 @@ def find_recipe(learner: Any) -> Recipe:
         return RECIPES[learner]()
     if isinstance(learner, str | PathLike) and Path(learner).is_file():
         return find_recipe(load_learner(Path(learner)))
-    raise InputError(f"The learner must be {listing(RECIPES)} or a file, not {learner!r}.")
+    raise InputError(f"The learner must be {format_list(RECIPES)} or a file, not {learner!r}.")

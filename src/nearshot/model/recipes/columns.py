@@ -10,7 +10,7 @@ from nearshot.core.kernels import KernelName
 from nearshot.core.specs import Settings, Shape
 from nearshot.features.layout import Layout
 from nearshot.learners import newton
-from nearshot.learners.ard import Search, determine_relevance, starting_scale
+from nearshot.learners.ard import RelevanceSearch, determine_relevance, initial_kernel_scale
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.screening import column_gains
@@ -23,7 +23,7 @@ from nearshot.targets.ratings import RatingCoder
 
 class ColumnMember(Settings):
     kernels: tuple[KernelName, ...]
-    search: Search = Search()
+    search: RelevanceSearch = RelevanceSearch()
     warp: bool = True
     screening: float = 0.0
     """A column's scale starts from the gain of its best cut, to this power."""
@@ -46,22 +46,24 @@ class ColumnTuner(Settings):
     members: tuple[ColumnMember, ...] = (
         ColumnMember(
             kernels=("laplace",),
-            search=Search(column_sd=0.3, channel_power=0.75),
+            search=RelevanceSearch(column_sd=0.3, channel_power=0.75),
             screening=0.25,
         ),
         ColumnMember(
             kernels=("laplacian",),
-            search=Search(rate=0.3, column_sd=0.4, sparse=True, channel_power=1),
+            search=RelevanceSearch(rate=0.3, column_sd=0.4, sparse=True, channel_power=1),
             screening=0.5,
             share=1.5,
         ),
         ColumnMember(kernels=("linear",), warp=False),
     )
     number_members: tuple[ColumnMember, ...] = (
-        ColumnMember(kernels=("laplace",), search=Search(objective="leave-one-out", column_sd=0.3)),
+        ColumnMember(
+            kernels=("laplace",), search=RelevanceSearch(objective="leave-one-out", column_sd=0.3)
+        ),
         ColumnMember(
             kernels=("laplacian", "linear"),
-            search=Search(rate=0.3, column_sd=0.4, sparse=True),
+            search=RelevanceSearch(rate=0.3, column_sd=0.4, sparse=True),
             screening=0.25,
             share=2,
         ),
@@ -94,7 +96,7 @@ class ColumnTuner(Settings):
         layout, context = examples.layout, examples.merged()
         heads = self._heads(member, examples) + heads_like(self.text_head, layout)
         shape = Shape(context.x.shape[1], context.y.shape[1])
-        learner = newton.newton_learner(heads, self.column_decay, shape).to(context.x.device)
+        learner = newton.build_ridge_learner(heads, self.column_decay, shape).to(context.x.device)
 
         # The answer is linear in the labels, so settings found at unit size hold at any.
         mean = examples.context.y.mean(dim=0)
@@ -107,7 +109,9 @@ class ColumnTuner(Settings):
         for head in learner.heads[: len(member.kernels)]:
             head.fit(examples.x)
             added.append(member.shape(head, screened) if can_search else 0)
-            head.log_scale.data.fill_(math.log(starting_scale(head.spec.kernel, head(context.x))))
+            head.log_scale.data.fill_(
+                math.log(initial_kernel_scale(head.spec.kernel, head(context.x)))
+            )
         if not can_search:
             return learner, MemberWeight(member.share)
         fixed = {} if self._is_narrow(layout) else {"column_sd": 0}

@@ -12,14 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Prior
+from nearshot.calibration.base import CalibrationPrior
 from nearshot.calibration.temperature import TemperatureScaling
-from nearshot.core.cores import side_by_side, threads_for
+from nearshot.core.cores import parallel_map, threads_for
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.landmarks import LandmarkDescent, landmarks_for
-from nearshot.learners.self_training import SelfTraining, matching_stretch
+from nearshot.learners.landmarks import LandmarkDescent, count_affordable_landmarks
+from nearshot.learners.self_training import SelfTraining, confidence_matching_factor
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnTuner
 from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid
@@ -27,7 +27,7 @@ from nearshot.model.recipes.links import LinkChooser
 from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
-from nearshot.progress import counted
+from nearshot.progress import collect_with_progress
 from nearshot.targets.classes import ClassCoder
 from nearshot.targets.coder import Coder
 from nearshot.targets.numbers import NumberCoder
@@ -106,9 +106,11 @@ class Default(Recipe):
             tuned = partial(self.spec.column_learner, examples=examples)
             work = 50 * len(examples) ** 3
             wanted = self.spec.members_for(examples)
-            members += counted("Tuning", side_by_side(tuned, wanted, work), len(wanted))
+            members += collect_with_progress(
+                "Tuning", parallel_map(tuned, wanted, work), len(wanted)
+            )
         learners, standings = zip(*members, strict=True)
-        return Tuning(Ensemble.of(list(learners)), len(examples), trust, standings)
+        return Tuning(Ensemble.from_members(list(learners)), len(examples), trust, standings)
 
     def _embedding_member(
         self, examples: Examples, grids: dict[str, Grid]
@@ -133,13 +135,13 @@ class Default(Recipe):
         widest = max(self.spec.widest_with_own_scales, self.spec.leaky_width * n)
         is_leaky = examples.layout.n_plain > widest and len(merged.x) > 2
 
-        def solved(place: int) -> tuple[FunctionalGD, Any, Tensor, newton.Factor | None]:
+        def solved(place: int) -> tuple[FunctionalGD, Any, Tensor, newton.IncrementalFactor | None]:
             member = self.spec.embeddings.started(tuned[place], examples, tuning.trust, not place)
             if isinstance(member := self._sized(member, examples, len(tuned)), LandmarkDescent):
                 routed = member.condition(context)
                 return member, routed, member.leave_one_out(routed, merged), None
             is_kept = earlier or n <= self.spec.most_remembered
-            if not is_kept and newton.linear_width(member) < n / 4:
+            if not is_kept and newton.count_linear_features(member) < n / 4:
                 return member, *newton.condition_linear(member, context, examples.group), None
             state, held_out, factor = newton.condition(
                 member, context, examples.group, work[place], refit_mean=is_leaky
@@ -147,9 +149,9 @@ class Default(Recipe):
             return member, state, held_out, factor if is_kept else None
 
         added = n - len(work[0].solved) if work[0] else n
-        each = side_by_side(solved, range(len(tuned)), added * n * (n + context.x.shape[1]))
+        each = parallel_map(solved, range(len(tuned)), added * n * (n + context.x.shape[1]))
         # One member has a bar of its own, if it is slow.
-        found = counted("Fitting", each, len(tuned)) if len(tuned) > 1 else each
+        found = collect_with_progress("Fitting", each, len(tuned)) if len(tuned) > 1 else each
         members, states, outputs, factors = map(list, zip(*found, strict=True))
         if n and merged.x[-1].equal(merged.x[0]) and (merged.x == merged.x[0]).all():
             # Nothing tells the rows apart, so each gets the mean, with or without itself.
@@ -174,10 +176,14 @@ class Default(Recipe):
         if len(examples) <= self.spec.most_exact:
             return learner
         spec = self.spec
-        affordable = landmarks_for(len(examples), spec.most_exact, spec.familiarity.most_held_out)
+        affordable = count_affordable_landmarks(
+            len(examples), spec.most_exact, spec.familiarity.most_held_out
+        )
         landmarks = max(affordable, spec.landmarks // min(2, sharing))
-        landmarks = int(min(landmarks, max(512, 2 * newton.linear_width(learner))))  # To span them.
-        return LandmarkDescent.like(learner, min(landmarks, self.spec.most_exact))
+        landmarks = int(
+            min(landmarks, max(512, 2 * newton.count_linear_features(learner)))
+        )  # To span them.
+        return LandmarkDescent.from_exact(learner, min(landmarks, self.spec.most_exact))
 
     def _weighed(
         self,
@@ -196,7 +202,7 @@ class Default(Recipe):
         ]
         errors = torch.stack([(output - codes).square().mean().nan_to_num() for output in outputs])
         evidence = (errors + 1e-300).log() * -self._share_power(examples)
-        learner = Ensemble.of(members, errors.new_tensor(shares).log() + evidence)
+        learner = Ensemble.from_members(members, errors.new_tensor(shares).log() + evidence)
         return learner, learner.average(outputs)
 
     def _share_power(self, examples: Examples) -> float:
@@ -208,7 +214,7 @@ class Default(Recipe):
         # With few rows, held-out error is so noisy that it should hardly move the vote.
         return min(spec.share_power, rows / spec.rows_per_power)
 
-    def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
+    def _prior(self, examples: Examples, is_one_shot: bool) -> CalibrationPrior:
         spec, layout, channels = self.spec, examples.layout, examples.coder.channels
         if layout.has_text and not layout.n_plain:
             return spec.prior(
@@ -235,10 +241,10 @@ class Default(Recipe):
         pool, first = pool[: self.spec.self_training.most_rows], learner.members[0]
         before = scaling(learner.predict(states, pool))
         prior = self.spec.prior(self.spec.embedding_temperature, examples.coder.channels)
-        self.spec.self_training.add(first, examples.merged(), pool, prior.temperature)
-        learner = Ensemble.of(learner.members, learner.log_shares)
+        self.spec.self_training.add_soft_anchors(first, examples.merged(), pool, prior.temperature)
+        learner = Ensemble.from_members(learner.members, learner.log_shares)
         states = [first.condition(examples.context), *states[1:]]
-        stretch = matching_stretch(before, scaling(learner.predict(states, pool)))
+        stretch = confidence_matching_factor(before, scaling(learner.predict(states, pool)))
         temperature, bias = scaling.temperature * stretch, scaling.bias * stretch
         scaling = replace(scaling, temperature=temperature, bias=bias)
         return solution._replace(learner=learner, state=states, calibration=scaling)
@@ -249,6 +255,8 @@ class Default(Recipe):
             notify(LandmarksUsed(len(examples)))
         elif examples.x.dtype != torch.float64:
             learner = copy.deepcopy(solution.learner).to(examples.x.dtype)
-            state = learner.resume(examples.context_for(learner), learner.solution(solution.state))
+            state = learner.restore_state(
+                examples.context_for(learner), learner.export_state(solution.state)
+            )
             return solution._replace(learner=learner, state=state)
         return solution

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from nearshot.calibration.base import Prior
-from nearshot.core.cores import side_by_side
+from nearshot.calibration.base import CalibrationPrior
+from nearshot.core.cores import parallel_map
 from nearshot.core.specs import Settings, Shape
 from nearshot.features.layout import Layout
 from nearshot.learners import newton
@@ -56,7 +56,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         return {name: grid[:1] for name, grid in grids.items()} | fixed
 
     def search(
-        self, examples: Examples, grids: dict[str, Grid], build: Build, prior: Prior
+        self, examples: Examples, grids: dict[str, Grid], build: Build, prior: CalibrationPrior
     ) -> Choice:
         """The trust in names, and then each of these settings in turn."""
         grids = {"trust": self._trusts(examples)} | grids
@@ -75,7 +75,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         least, work = cost(best), len(sample) ** 2 * sample.x.shape[1]
         for name, values in costs.items():
             rivals = [best | {name: value} for value in list(values)[1:]]
-            found = side_by_side(cost, rivals, work)
+            found = parallel_map(cost, rivals, work)
             for rival, its in zip(rivals, found, strict=True):
                 if its < least:
                     best, least = rival, its
@@ -132,9 +132,11 @@ class EmbeddingTuner(Settings, validate_default=True):
             if share and (scale := sharpness / spread)
         ]
         shape = Shape(examples.x.shape[1], 1)
-        return newton.newton_learner(heads, choice["decay"], shape).to(examples.x.device)
+        return newton.build_ridge_learner(heads, choice["decay"], shape).to(examples.x.device)
 
-    def _held_out_loss(self, learner: FunctionalGD, examples: Examples, prior: Prior) -> float:
+    def _held_out_loss(
+        self, learner: FunctionalGD, examples: Examples, prior: CalibrationPrior
+    ) -> float:
         """Copies count once, as they are one piece of evidence."""
         merged, first, target = examples.merged(), examples.first_of_group, examples.coder
         outputs = newton.condition(learner, merged, examples.group[first])[1]
@@ -146,7 +148,7 @@ class EmbeddingTuner(Settings, validate_default=True):
     def started(
         self, tuned: FunctionalGD, examples: Examples, trust: Trust, has_anchors: bool = True
     ) -> FunctionalGD:
-        learner = newton.with_settings_of(tuned, examples.coder.channels)
+        learner = newton.build_learner_sharing_kernel(tuned, examples.coder.channels)
         self.names.start(learner, examples, trust)
         if has_anchors:
             add_names(learner, examples, trust)

@@ -7,11 +7,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from nearshot.calibration.links import POWERS, Link
-from nearshot.core.cores import side_by_side
+from nearshot.calibration.links import LINK_POWERS, Link
+from nearshot.core.cores import parallel_map
 from nearshot.core.specs import Settings
 from nearshot.learners import newton
-from nearshot.learners.ard import Search
+from nearshot.learners.ard import RelevanceSearch
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnMember
@@ -20,7 +20,7 @@ from nearshot.targets.numbers import NumberCoder
 
 class LinkChooser(Settings, validate_default=True):
     probe: ColumnMember = ColumnMember(
-        kernels=("laplacian", "linear"), search=Search(steps=16, rate=0.4, sparse=True)
+        kernels=("laplacian", "linear"), search=RelevanceSearch(steps=16, rate=0.4, sparse=True)
     )
     """For columns, a quick stand-in for the ensemble."""
     rows: tuple[int, int] = (15, 400)
@@ -38,7 +38,7 @@ class LinkChooser(Settings, validate_default=True):
     def choose(self, examples: Examples, tuned: Callable[[Examples], FunctionalGD]) -> Link:
         """The likeliest of the links, each with a learner of its own. Copies count once."""
         first = examples.first_of_group[: self.rows[1]]
-        links = [Link.of(name, examples.y) for name in POWERS]
+        links = [Link.fit(name, examples.y) for name in LINK_POWERS]
         if len(first) < self.rows[0] or len(examples.y[first].unique()) < 3:
             return links[0]
         sample = examples.take(first)
@@ -47,7 +47,7 @@ class LinkChooser(Settings, validate_default=True):
             own = replace(sample, coder=NumberCoder(link))
             return _held_out(link, own, tuned(own))
 
-        losses, squares = zip(*side_by_side(tried, links, 20 * len(sample) ** 3), strict=True)
+        losses, squares = zip(*parallel_map(tried, links, 20 * len(sample) ** 3), strict=True)
         excess = torch.stack(squares) - min(squares, key=lambda own: own.sum().item())
         veto = self.veto * min(1, len(sample) / self.rows_for_veto)
         is_out = excess.mean(dim=1) > veto * excess.std(dim=1) / len(sample) ** 0.5

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Prior
+from nearshot.calibration.base import CalibrationPrior
 from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
@@ -35,7 +35,7 @@ class NamePrior(Settings):
     unseen_rows: float = 10.0
     """A class with no example is thought as common as the others, up to so many examples."""
 
-    def expecting(self, prior: Prior, trust: Trust) -> Prior:
+    def expecting(self, prior: CalibrationPrior, trust: Trust) -> CalibrationPrior:
         """The calibration must start from the frequencies that the prior mean does."""
         rows = self.model_dump(include={"even_rows", "unseen_rows"})
         return prior.model_copy(update=rows) if trust.is_any else prior
@@ -44,7 +44,7 @@ class NamePrior(Settings):
         """Set the prior mean."""
         context, layout, names = examples.context, examples.layout, examples.names
         if names is None or not trust.is_any:
-            learner.start.set(context.y.mean(dim=0))
+            learner.start.set_linear_part(context.y.mean(dim=0))
             return
         n, weight = len(examples), names.new_zeros(names.mT.shape)
         usual, columns = torch.zeros_like(names[0]), len(layout.embeddings) // layout.n_encoders
@@ -60,7 +60,9 @@ class NamePrior(Settings):
             weight[slice(*span)] = codes * trust.answers / len(layout.answers)
             usual[slice(*span)] = names.new_tensor(answer)
         centre = (context.x.sum(dim=0) + self.centre_rows * usual) / (n + self.centre_rows)
-        learner.start.set(context.y.sum(dim=0) / (n + self.even_rows) - centre @ weight, weight)
+        learner.start.set_linear_part(
+            context.y.sum(dim=0) / (n + self.even_rows) - centre @ weight, weight
+        )
 
 
 def add_names(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
@@ -72,7 +74,7 @@ def add_names(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
 
 def agreement(examples: Examples, names: Tensor, most: int) -> float:
     """By how many standard errors the examples lie nearer to their own name than to the others."""
-    x, names = map(examples.layout.without_openings, (examples.context.x[:most], names))
+    x, names = map(examples.layout.select_distance_features, (examples.context.x[:most], names))
     x, names = x - x.mean(dim=0), names - names.mean(dim=0)
     each = zip(examples.layout.embeddings, examples.layout.spreads, strict=True)
     nearness = torch.stack([x[:, a:b] @ names[:, a:b].mT / spread for (a, b), spread in each]).sum(

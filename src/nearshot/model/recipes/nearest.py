@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import Prior
-from nearshot.core.certificate import certified, margins
+from nearshot.calibration.base import CalibrationPrior
+from nearshot.core.certificate import is_vote_certified, nearest_label_margins
 from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
 from nearshot.errors import InputError
@@ -26,7 +26,7 @@ class Nearest(Recipe):
     class Spec(Recipe.Spec):
         sharpness: tuple[float, float] = (1e6, 1e10)
         """ξ₁ for points of unit size, in float32 and float64: rounding still leaves ties even."""
-        calibration: Prior = Prior(frequency_sd=None, tie_margin=1e-4)
+        calibration: CalibrationPrior = CalibrationPrior(frequency_sd=None, tie_margin=1e-4)
 
     name = "nearest"
     certifies = True
@@ -54,7 +54,7 @@ class Nearest(Recipe):
         return self if (x != x[0]).any() else Default()
 
     def view(self, x: Tensor, layout: Layout) -> Tensor:
-        return layout.without_openings(x)
+        return layout.select_distance_features(x)
 
     def tune(self, examples: Examples) -> Tuning:
         x = examples.x[: self.spec.familiarity.most_held_out]
@@ -80,7 +80,9 @@ class Nearest(Recipe):
         return Solution(learner, state, calibration, held_out=held_out.outputs)
 
     def certify(self, learner: DiagonalAttention, examples: Examples, x: Tensor) -> Tensor:
-        margin = margins(x, examples.x, examples.y.unique(dim=0, return_inverse=True)[1])
+        margin = nearest_label_margins(
+            x, examples.x, examples.y.unique(dim=0, return_inverse=True)[1]
+        )
         # A class wins by a majority, but a number is exact only once its rivals are negligible.
         rival_weight = 1.0 if isinstance(examples.coder, ClassCoder) else torch.finfo(x.dtype).eps
-        return certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)
+        return is_vote_certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)

@@ -6,18 +6,18 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.calibration.base import Prior
+from nearshot.calibration.base import CalibrationPrior
 from nearshot.calibration.intervals import ConformalIntervals
 from nearshot.calibration.temperature import TemperatureScaling
-from nearshot.data.matching import matched
+from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
-from nearshot.features.ids import without_ids
-from nearshot.features.kinds import IGNORE
+from nearshot.features.ids import drop_id_columns
+from nearshot.features.kinds import IGNORE_OPTION
 from nearshot.features.layout import Layout
-from nearshot.features.schema import Overrides
+from nearshot.features.schema import ColumnOverrides
 from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
@@ -28,7 +28,7 @@ from nearshot.model.recipes.recipe import Solution, Tuning
 from nearshot.targets.coder import LINK_OPTION, Coder, CodingOptions
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.numbers import fits_float32
-from nearshot.wording import listing
+from nearshot.wording import format_list
 
 
 class _Pretrained(Default):
@@ -54,19 +54,23 @@ class _Pretrained(Default):
         return examples.coder
 
     def featurize(
-        self, table: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder
+        self, table: Table, encoder: tuple[str, ...], overrides: ColumnOverrides, embedder: Embedder
     ) -> tuple[Table, Featurizer, Tensor]:
         kinds = {column.name: column.kind for column in self.pretrained.featurizer.columns or ()}
         if changed := [name for name, kind in overrides.columns.items() if kinds.get(name) != kind]:
-            raise InputError(f"The learner was pretrained with another kind of {listing(changed)}.")
-        table = matched(table, blank := self.pretrained.blank, "the pretrained learner")
+            raise InputError(
+                f"The learner was pretrained with another kind of {format_list(changed)}."
+            )
+        table = align_columns(table, blank := self.pretrained.blank, "the pretrained learner")
         if table.form == blank.form == "named":
-            others = [name for name in table.frame.columns if blank.find(name) is None]
-            if others := without_ids(table, others, ()):
-                cause = f"the learner was pretrained on other columns, without {listing(others)}."
-                remedy = ("Pretrain again, or leave those out with ", IGNORE, ".")
-                raise InputError(f"{table.prefix}{cause} ", *remedy)
-        featurizer = self.pretrained.featurizer.through(encoder)
+            others = [name for name in table.frame.columns if blank.find_column(name) is None]
+            if others := drop_id_columns(table, others, ()):
+                cause = (
+                    f"the learner was pretrained on other columns, without {format_list(others)}."
+                )
+                remedy = ("Pretrain again, or leave those out with ", IGNORE_OPTION, ".")
+                raise InputError(f"{table.message_prefix}{cause} ", *remedy)
+        featurizer = self.pretrained.featurizer.with_encoder_locations(encoder)
         return table, featurizer, featurizer.transform(table, embedder)
 
     def _built(self, examples: Examples, choice: Choice) -> FunctionalGD:
@@ -80,9 +84,9 @@ class AcrossClasses(_Pretrained):
 
     def tune(self, examples: Examples) -> Tuning:
         member, trust = self._embedding_member(examples, {})
-        return Tuning(Ensemble.of([member]), len(examples), trust)
+        return Tuning(Ensemble.from_members([member]), len(examples), trust)
 
-    def _prior(self, examples: Examples, is_one_shot: bool) -> Prior:
+    def _prior(self, examples: Examples, is_one_shot: bool) -> CalibrationPrior:
         relative, channels = self.pretrained.calibration, examples.coder.channels
         assert isinstance(relative, TemperatureScaling)
         return self.spec.prior(self.spec.embedding_temperature, channels, relative.temperature)
@@ -112,7 +116,7 @@ class AcrossGroups(_Pretrained):
     ) -> Solution:
         learner = self._sized(self._built(examples, {}), examples, 1)
         calibration = examples.coder.adapt_calibration(
-            self.pretrained.calibration.for_size(len(examples))
+            self.pretrained.calibration.for_context_size(len(examples))
         )
         solution = Solution(learner, learner.condition(examples.context), calibration)
         return self._in_precision_of(examples, solution)

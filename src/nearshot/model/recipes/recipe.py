@@ -6,14 +6,14 @@ from typing import Any, ClassVar, NamedTuple
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nearshot.calibration.base import Calibration, Prior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.core.specs import Settings
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.layout import Layout
-from nearshot.features.schema import Overrides
+from nearshot.features.schema import ColumnOverrides
 from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
@@ -58,12 +58,12 @@ class Recipe:
         embedding_temperature: tuple[float, float] = (4, 4)
         """(a, b) in a + b ln K: a vote shared among more rivals takes more to sharpen."""
         column_temperature: tuple[float, float] = (2, 1.5)
-        calibration: Prior = Prior()
+        calibration: CalibrationPrior = CalibrationPrior()
         familiarity: FamiliaritySpec = FamiliaritySpec()
 
         def prior(
             self, line: tuple[float, float], channels: int, factor: float = 1, **changes: Any
-        ) -> Prior:
+        ) -> CalibrationPrior:
             changes["temperature"] = factor * (line[0] + line[1] * math.log(channels))
             return self.calibration.model_copy(update=changes)
 
@@ -90,7 +90,7 @@ class Recipe:
         return examples.coder
 
     def featurize(
-        self, table: Table, encoder: tuple[str, ...], overrides: Overrides, embedder: Embedder
+        self, table: Table, encoder: tuple[str, ...], overrides: ColumnOverrides, embedder: Embedder
     ) -> tuple[Table, Featurizer, Tensor]:
         """The table in the form that the model is to keep, its featurizer, and its features."""
         return table, *Featurizer.fit(table, encoder, overrides, embedder)

@@ -11,7 +11,7 @@ from torch import Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.kernels import Kernel
 from nearshot.core.likelihoods import simplex_codes
-from nearshot.learners.decoding import argmax_head
+from nearshot.learners.decoding import decode_by_argmax
 
 
 def mean_label(episode: Episode, scale: float, negated: bool = False) -> Tensor:
@@ -38,7 +38,7 @@ def majority_vote(episode: Episode, hard: bool) -> Tensor:
     `hard` has no effect. It marks this form of the vote among the settings that are reported.
     """
     # Rounding keeps floating-point error from breaking a tie.
-    winners = argmax_head(mean_label(episode, scale=1).round(decimals=5))
+    winners = decode_by_argmax(mean_label(episode, scale=1).round(decimals=5))
     n_channels = episode.query_y.shape[-1]
     if n_channels == 1:
         return 2.0 * winners[..., None].double() - 1

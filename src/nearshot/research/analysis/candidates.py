@@ -9,7 +9,7 @@ from torch import Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Shape
 from nearshot.errors import InputError
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.research.analysis import algorithms
 from nearshot.research.analysis.fitting import (
     Candidate,
@@ -19,9 +19,9 @@ from nearshot.research.analysis.fitting import (
     MemoriserCandidate,
     PreconditionedCandidate,
 )
-from nearshot.research.analysis.probes import Predictor, as_model
+from nearshot.research.analysis.probes import Predictor, as_predictor
 from nearshot.research.learners import LEARNERS
-from nearshot.wording import listing
+from nearshot.wording import format_list
 
 TRIVIAL_CANDIDATES = ("constant", "mean")
 """The candidates that learn nothing of how labels depend on inputs."""
@@ -64,7 +64,7 @@ def candidates_for(
     taken_names = set(extra) & {candidate.name for candidate in trivial + nontrivial}
     if taken_names:
         raise InputError(
-            f"{listing(taken_names)} is a built-in candidate. Give yours another name."
+            f"{format_list(taken_names)} is a built-in candidate. Give yours another name."
         )
     added = [Candidate(name, predictor, uses_inputs=False) for name, predictor in extra.items()]
 
@@ -84,7 +84,7 @@ def fit_candidates(candidates: list[Candidate], target: ImitationTarget) -> dict
     Of several forms with the same name, a later one must be clearly better to replace an earlier.
     """
     best: dict[str, Imitation] = {}
-    with progress("Fitting candidates", len(candidates)) as advance:
+    with progress_bar("Fitting candidates", len(candidates)) as advance:
         for candidate in candidates:
             imitation = candidate.fit(target)
             earlier = best.get(candidate.name)
@@ -216,7 +216,7 @@ def _baseline_candidate(
         learner_class = LEARNERS[name]
         shape = Shape(episode.query_x.shape[-1], episode.query_y.shape[-1])
         learner = learner_class(learner_class.Spec(**settings), shape)
-        return as_model(learner)(episode)
+        return as_predictor(learner)(episode)
 
     return Candidate(name, run_baseline, ranges or {}, options or {}, preferred, special_cases)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from nearshot.encoders.hub import Manifest, locate, quieten_transformers, unusable
-from nearshot.encoders.pipeline import settings
+from nearshot.encoders.hub import Manifest, locate_model, model_load_error, quieten_transformers
+from nearshot.encoders.pipeline import read_config
 from nearshot.errors import InputError, import_extra
 
 _REQUIRED_FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -36,7 +36,7 @@ class CausalLM:
     def __init__(self, name: str) -> None:
         transformers = import_extra("transformers", extra="text", purpose="Asking a language model")
         self.name = name
-        folder = locate(name, _MANIFEST, None).folder
+        folder = locate_model(name, _MANIFEST, None).folder
         quieten_transformers()
         try:
             _check_is_causal(folder)
@@ -47,7 +47,7 @@ class CausalLM:
                 folder, dtype="float32", trust_remote_code=False, use_safetensors=True
             ).eval()
         except Exception as error:  # Whatever a stranger's folder makes the library raise.
-            raise unusable(name, error, "model") from error
+            raise model_load_error(name, error, "model") from error
 
     def tokenize(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         """Return the token IDs of `text`. Text that spells a special token stays ordinary text."""
@@ -154,7 +154,7 @@ class CausalLM:
 
 def _check_is_causal(folder: Path) -> None:
     """Raise a `ValueError` if the config in `folder` names an architecture that is not causal."""
-    architectures = settings(folder / "config.json").get("architectures")
+    architectures = read_config(folder / "config.json").get("architectures")
     if architectures and not architectures[0].endswith(("ForCausalLM", "LMHeadModel")):
         raise ValueError(f"it is a {architectures[0]}, not a causal language model such as GPT-2.")
 

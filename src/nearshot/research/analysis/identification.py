@@ -19,15 +19,15 @@ from nearshot.research.analysis.probes import (
     LOWER_QUANTILE,
     Predictor,
     Probe,
-    as_model,
+    as_predictor,
     sample_prompts,
-    unexplained,
+    unexplained_variance,
 )
 from nearshot.research.analysis.ranking import Ranking
 from nearshot.research.learners.baselines import NearestNeighbours
 from nearshot.research.runs.run_file import as_input_errors, look_up
 from nearshot.research.tasks.catalogue import TASKS
-from nearshot.training.shifts import Shift, Shifted
+from nearshot.training.shifts import Shift, ShiftedTask
 from nearshot.training.task import Task
 
 LearnerOrFunction = Learner | Callable[..., object]
@@ -182,7 +182,9 @@ def identify(
     for model in (predict, *extra.values()):
         if isinstance(model, Learner) and model.shape != task.shape:
             raise InputError(f"The learner has {model.shape}, but the task has {task.shape}.")
-    predictors = {name: as_model(model, f"The candidate {name!r}") for name, model in extra.items()}
+    predictors = {
+        name: as_predictor(model, f"The candidate {name!r}") for name, model in extra.items()
+    }
     with torch.no_grad():
         return _identify(predict, task, predictors, n_context, tolerance, random_state)
 
@@ -237,7 +239,7 @@ def _identify(
 
     This is `identify` after its arguments have been checked.
     """
-    model = as_model(predict)
+    model = as_predictor(predict)
     target, probes, test_prompts, pool_prompts = _measure_model(model, task, n_context, seed)
     candidates = candidates_for(
         target.episode, classifies=task.classifies, pool=task.pool_weights, extra=extra
@@ -247,8 +249,10 @@ def _identify(
     sentences = [ranking.verdict()]
 
     if pool_prompts is not None:
-        error_on_pool = unexplained(pool_prompts.query_y, probes["predictions_seen"].observed)[0]
-        error_on_new = unexplained(test_prompts.query_y, probes["predictions"].observed)[0]
+        error_on_pool = unexplained_variance(
+            pool_prompts.query_y, probes["predictions_seen"].observed
+        )[0]
+        error_on_new = unexplained_variance(test_prompts.query_y, probes["predictions"].observed)[0]
         if error_on_new - error_on_pool > tolerance:
             if not winners and error_on_new > _MEMORISER_ERROR:
                 refitted = _refit_memoriser(ranking, candidates, model, task, n_context, probes)
@@ -314,7 +318,7 @@ def _measure_model(model: Predictor, task: Task, n_context: int, seed: int) -> _
         prompts = sample_prompts(source, _N_SENSITIVITY_PROMPTS, n_context, seed, _SENSITIVITY_KEY)
         return Probe.from_sensitivity(model, prompts, classifies=task.classifies)
 
-    shifted_tasks = Shifted(new_tasks, _OUT_OF_DISTRIBUTION)
+    shifted_tasks = ShiftedTask(new_tasks, _OUT_OF_DISTRIBUTION)
     shifted_prompts = sample_prompts(shifted_tasks, _N_TEST_PROMPTS, n_context, seed, _TEST_KEY)
     probes = {
         "predictions": Probe.from_predictions(model(test_prompts), test_prompts),
@@ -399,9 +403,9 @@ def _qualify_verdict(
     if best in ("mean", "recency"):
         sentences.append("So it makes no use of the inputs.")
     if best == "kernel-smoother":
-        one_neighbour = as_model(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))
+        one_neighbour = as_predictor(NearestNeighbours(NearestNeighbours.Spec(k=1), task.shape))
         smoother = ranking.imitations[best].predict
-        if unexplained(one_neighbour(prompts), smoother(prompts))[0] < _LIKE_ONE_NEIGHBOUR:
+        if unexplained_variance(one_neighbour(prompts), smoother(prompts))[0] < _LIKE_ONE_NEIGHBOUR:
             sentences.append("That smoother is so sharp that it acts as 1-NN.")
     if tied:
         sentences.append(

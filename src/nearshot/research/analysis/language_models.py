@@ -10,7 +10,7 @@ from torch import Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.scores import Score
 from nearshot.core.specs import Shape
-from nearshot.progress import counted
+from nearshot.progress import collect_with_progress
 from nearshot.research.analysis import algorithms, prompting
 from nearshot.research.analysis.candidates import candidates_for
 from nearshot.research.analysis.causal_lm import CausalLM
@@ -22,7 +22,7 @@ from nearshot.research.analysis.probes import (
     Bootstrapped,
     Predictor,
     Probe,
-    as_model,
+    as_predictor,
     bootstrap_counts,
 )
 from nearshot.research.analysis.prompting import QUERIES_PER_PROMPT, TextPrompts
@@ -72,7 +72,7 @@ class LanguageModelFindings:
         return fields
 
 
-def question(
+def identify_language_model(
     model_name: str,
     label_by_text: dict[str, str] | None = None,
     *,
@@ -151,7 +151,7 @@ def _label_probabilities(model: CausalLM, prompts: TextPrompts, *, with_examples
         )
         for index in range(n_prompts)
     )
-    return torch.stack(counted("Asking the model", probabilities, n_prompts))
+    return torch.stack(collect_with_progress("Asking the model", probabilities, n_prompts))
 
 
 @torch.no_grad()
@@ -239,8 +239,8 @@ def _predict_with_baselines(episode: Episode) -> dict[str, Tensor]:
     logistic = LogisticRegression(LogisticRegression.Spec(alpha=0.1), shape)
     return {
         "majority vote": algorithms.mean_label(episode, scale=1),
-        "1-NN": as_model(one_neighbour)(episode),
-        "logistic regression": as_model(logistic)(episode),
+        "1-NN": as_predictor(one_neighbour)(episode),
+        "logistic regression": as_predictor(logistic)(episode),
     }
 
 

@@ -6,17 +6,17 @@ from torch import Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.learners.learner import Learner
-from nearshot.progress import counted
+from nearshot.progress import collect_with_progress
 from nearshot.research.analysis.fitting import Candidate, ImitationTarget
 from nearshot.research.analysis.probes import (
     Predictor,
     Probe,
-    as_model,
+    as_predictor,
     sample_prompts,
     to_label_units,
 )
 from nearshot.research.analysis.ranking import Ranking
-from nearshot.training.scoring import evaluating
+from nearshot.training.scoring import evaluation_mode
 from nearshot.training.task import Task
 
 _N_READ_OUT_PROMPTS = 512
@@ -35,7 +35,7 @@ def fit_read_outs(learner: Learner, prompts: Episode) -> list[Predictor]:
     def layer_states(episode: Episode) -> list[Tensor]:
         """Return the queries' state after each layer but the last, on the CPU and in float64."""
         episode = episode.to(next(learner.parameters(), episode.query_x))
-        with torch.no_grad(), evaluating(learner):
+        with torch.no_grad(), evaluation_mode(learner):
             states = learner.layer_states(episode.context, episode.query_x)
         return [state.cpu().double() for state in states]
 
@@ -54,7 +54,7 @@ def fit_read_outs(learner: Learner, prompts: Episode) -> list[Predictor]:
         return lambda episode: (layer_states(episode)[layer] - feature_mean) @ weights + label_mean
 
     read_outs = [fit_read_out(layer, state) for layer, state in enumerate(layer_states(prompts))]
-    return [*read_outs, as_model(learner)] if read_outs else []
+    return [*read_outs, as_predictor(learner)] if read_outs else []
 
 
 def identify_layers(
@@ -90,4 +90,4 @@ def identify_layers(
         )
 
     tables = (tabulate_layer(layer, read_out) for layer, read_out in enumerate(read_outs, start=1))
-    return pl.concat(counted("Reading out layers", tables, len(read_outs)))
+    return pl.concat(collect_with_progress("Reading out layers", tables, len(read_outs)))

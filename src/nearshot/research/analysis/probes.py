@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.learners.learner import Learner
-from nearshot.training.scoring import evaluating, outputs
-from nearshot.training.shifts import other_class
-from nearshot.training.task import Task, seeded
+from nearshot.training.scoring import compute_outputs, evaluation_mode
+from nearshot.training.shifts import flip_classes
+from nearshot.training.task import Task, make_generator
 
 Predictor = Callable[[Episode], Tensor]
 """A function from a batch of prompts to predictions, (prompt, query, channel)."""
@@ -48,7 +48,7 @@ def sample_prompts(task: Task, count: int, n_context: int, *seed_key: int) -> Ep
     """
     # A sphere task with a margin builds each prompt around a single query.
     n_query = 1 if getattr(task.spec, "margin", None) else _QUERIES_PER_PROMPT
-    generator = seeded(*seed_key, count)
+    generator = make_generator(*seed_key, count)
     return task.sample(count, n_context, n_query, generator=generator).to(torch.float64)
 
 
@@ -62,7 +62,7 @@ def to_label_units(scores: Tensor, learner: Learner) -> Tensor:
     return scores.softmax(dim=-1) - 1 / scores.shape[-1]
 
 
-def as_model(predict: Learner | Callable[..., object], name: str = "The function") -> Predictor:
+def as_predictor(predict: Learner | Callable[..., object], name: str = "The function") -> Predictor:
     """Wrap a learner, or a function of (context_x, context_y, query_x), to take an `Episode`.
 
     The wrapper's predictions have the shape and the units of the episode's targets, in float64.
@@ -72,7 +72,7 @@ def as_model(predict: Learner | Callable[..., object], name: str = "The function
     def predict_episode(episode: Episode) -> Tensor:
         """Return the wrapped learner's or function's predictions for the episode's queries."""
         if isinstance(predict, Learner):
-            return to_label_units(outputs(predict, episode.to(torch.float64)), predict)
+            return to_label_units(compute_outputs(predict, episode.to(torch.float64)), predict)
         predictions = _call_function(predict, episode, name)
         if _are_simplex_codes(episode.context.y):
             # Centring turns probabilities and one-hot vectors into codes, like the candidates'.
@@ -89,7 +89,7 @@ def _call_function(function: Callable[..., object], episode: Episode, name: str)
     shape of the episode's targets.
     """
     inputs = (episode.context.x, episode.context.y, episode.query_x)
-    mode = evaluating(function) if isinstance(function, nn.Module) else nullcontext()
+    mode = evaluation_mode(function) if isinstance(function, nn.Module) else nullcontext()
     # Gradients stay on, since a function may train something of its own on each prompt.
     with torch.enable_grad(), mode:
         result = function(*(tensor.float().clone() for tensor in inputs))
@@ -127,7 +127,7 @@ class Sensitivity:
     def changed_labels(self) -> Tensor:
         """Return each example's replacement label: another class, or a standard deviation more."""
         y = self.episode.context.y
-        return other_class(y) if self.classifies else y + y.std()
+        return flip_classes(y) if self.classifies else y + y.std()
 
     def __call__(self, predictor: Predictor) -> Tensor:
         """Return how the predictions change as each label in turn is replaced.
@@ -217,7 +217,7 @@ class Probe:
         return _bootstrap_ratio(residual_squares, total_squares).clip(0)
 
 
-def unexplained(reference: Tensor, predictions: Tensor) -> Bootstrapped:
+def unexplained_variance(reference: Tensor, predictions: Tensor) -> Bootstrapped:
     """Return the share of the variance of `reference` that `predictions` miss, which is 1 − R².
 
     Both are (prompt, query, channel). The share is followed by its bootstrap replicates.

@@ -16,7 +16,7 @@ from nearshot.encoders.onnx_text import MINILM_NAME
 from nearshot.errors import InputError
 from nearshot.notices import Notice, notify
 from nearshot.research.analysis.causal_lm import CausalLM
-from nearshot.training.task import seeded
+from nearshot.training.task import make_generator
 from nearshot.wording import quote
 
 QUERIES_PER_PROMPT = 8
@@ -114,7 +114,7 @@ def sample_number_prompts(count: int, n_context: int, seed: int) -> TextPrompts:
     The label tells on which side of a line a pair lies. Each prompt has its own random line through
     the middle of the range.
     """
-    generator = seeded(seed)
+    generator = make_generator(seed)
     n_rows = n_context + QUERIES_PER_PROMPT
     numbers = torch.randint(10, 100, (count, n_rows, 2), generator=generator)
     x = (numbers.double() - _TWO_DIGIT_MEAN) / _TWO_DIGIT_STD
@@ -140,7 +140,7 @@ def sample_text_prompts(
     prompt tell nothing of its queries. Letters replace their names if `symbols` is true, or if two
     names start with the same one of `model`'s tokens.
     """
-    generator = seeded(seed)
+    generator = make_generator(seed)
     classes = _choose_classes(label_by_text)
     texts_by_class = _collect_texts(model, label_by_text, classes, generator)
     class_names: Sequence[str] = [_collapse_whitespace(name) for name in classes]

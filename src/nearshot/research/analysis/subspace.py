@@ -4,7 +4,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 
-def alignment(weight: Float[Tensor, "unit dim"], basis: Float[Tensor, "dim rank"]) -> float:
+def subspace_alignment(
+    weight: Float[Tensor, "unit dim"], basis: Float[Tensor, "dim rank"]
+) -> float:
     """Return the share of the squared norm of `weight` that lies in the span of `basis`.
 
     The columns of `basis` must be orthonormal. Random weights have a share of about rank/dim.

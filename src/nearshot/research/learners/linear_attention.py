@@ -8,7 +8,7 @@ from nearshot.core.attention import attend
 from nearshot.core.episodes import Context
 from nearshot.core.kernels import Kernel
 from nearshot.core.specs import Settings, Shape
-from nearshot.learners.learner import Learner, parameter
+from nearshot.learners.learner import Learner, float64_parameter
 
 _INITIAL_STD = 0.02
 
@@ -27,8 +27,8 @@ class LinearAttention(Learner):
     def __init__(self, spec: Spec, shape: Shape) -> None:
         super().__init__(spec, shape)
         width = shape.dim + shape.channels
-        self.query_key = parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
-        self.value = parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
+        self.query_key = float64_parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
+        self.value = float64_parameter(_INITIAL_STD * torch.randn(spec.layers, width, width))
 
     def condition(self, context: Context) -> list[Tensor]:
         """Return the examples' tokens as they enter each layer."""

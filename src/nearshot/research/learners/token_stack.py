@@ -17,7 +17,7 @@ from nearshot.core.episodes import Context
 from nearshot.core.kernels import Kernel, KernelName
 from nearshot.core.specs import Settings, Shape
 from nearshot.learners.functional_gd import FunctionalGD
-from nearshot.learners.learner import Learner, parameter
+from nearshot.learners.learner import Learner, float64_parameter
 
 
 class TokenStack(Learner):
@@ -45,9 +45,9 @@ class TokenStack(Learner):
 
         def random_matrices(rows: int, columns: int, gain: float = 1.0) -> nn.Parameter:
             """Return a normal matrix for each layer, with a standard deviation of `gain`/√rows."""
-            return parameter(torch.randn(spec.layers, rows, columns) * gain / rows**0.5)
+            return float64_parameter(torch.randn(spec.layers, rows, columns) * gain / rows**0.5)
 
-        self.embeddings = parameter(torch.randn(shape.channels, latent))
+        self.embeddings = float64_parameter(torch.randn(shape.channels, latent))
         self.query = random_matrices(width, shape.dim, gain=0.5)
         self.key = random_matrices(width, shape.dim, gain=0.5)
         self.value = random_matrices(width, latent)
@@ -60,7 +60,7 @@ class TokenStack(Learner):
         self.cross_output = random_matrices(latent, width, gain=0.1)
 
     @classmethod
-    def constructed(cls, descent: Learner) -> "TokenStack":
+    def from_functional_gd(cls, descent: Learner) -> "TokenStack":
         """Return a stack whose weights are set so that it computes exactly what `descent` does.
 
         Raises a `ValueError` unless `descent` is a `FunctionalGD` with class embeddings and a

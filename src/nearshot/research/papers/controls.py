@@ -8,7 +8,7 @@ from torch import Tensor
 from nearshot.core.episodes import Episode
 from nearshot.learners.learner import Learner
 from nearshot.training.run import Run
-from nearshot.training.scoring import mean_square_gap, outputs, share_right
+from nearshot.training.scoring import class_agreement, compute_outputs, mean_squared_distance
 
 
 class EvaluationMetric(NamedTuple):
@@ -32,11 +32,13 @@ def _compute_relative_squared_error(output: Tensor, target: Tensor) -> float:
 
     For targets of mean zero, this is the share of their variance that the outputs miss.
     """
-    return mean_square_gap(output, target) / mean_square_gap(0 * target, target)
+    return mean_squared_distance(output, target) / mean_squared_distance(0 * target, target)
 
 
-ACCURACY = EvaluationMetric(share_right, perfect_score=1, mean_label_name="majority vote")
-SQUARED_ERROR = EvaluationMetric(mean_square_gap, perfect_score=0, mean_label_name="mean label")
+ACCURACY = EvaluationMetric(class_agreement, perfect_score=1, mean_label_name="majority vote")
+SQUARED_ERROR = EvaluationMetric(
+    mean_squared_distance, perfect_score=0, mean_label_name="mean label"
+)
 ABSOLUTE_ERROR = EvaluationMetric(
     _compute_absolute_error, perfect_score=0, mean_label_name="mean label"
 )
@@ -88,7 +90,7 @@ def score_learners(
     def score_each_seed(learners: Sequence[Learner]) -> list[float]:
         """Return the score of each seed's learner on that seed's test prompts."""
         return [
-            metric.compute(outputs(learner, test_set), test_set.query_y)
+            metric.compute(compute_outputs(learner, test_set), test_set.query_y)
             for learner, test_set in zip(learners, test_sets, strict=True)
         ]
 
@@ -126,7 +128,9 @@ def score_run(
     `test_sets` holds the test prompts of each seed. `best` is the best possible predictor, or its
     score, if either is known.
     """
-    return score_learners(metric, run.learners, test_sets, {"untrained": run.untrained}, best=best)
+    return score_learners(
+        metric, run.learners, test_sets, {"untrained": run.untrained_learners}, best=best
+    )
 
 
 def _score_best_constant(metric: EvaluationMetric, test_set: Episode) -> float:

@@ -8,14 +8,14 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from matplotlib.figure import Figure
 
 from nearshot.core.episodes import Episode
-from nearshot.core.specs import name_of
+from nearshot.core.specs import catalogue_name
 from nearshot.learners.learner import Learner
 from nearshot.research.papers.claims import Claim
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.loop import Measure, train
 from nearshot.training.plan import Plan
 from nearshot.training.run import Run
-from nearshot.training.task import Task, seeded
+from nearshot.training.task import Task, make_generator
 
 Results = dict[str, Any]
 """The measurements of each of a paper's experiments, under its name, as plain JSON."""
@@ -105,7 +105,7 @@ class Lab(Generic[SizesT_co]):
             build,
             task,
             Plan(**plan_settings, seeds=seeds),
-            task_name=name_of(task, TASKS),
+            task_name=catalogue_name(task, TASKS),
             measure=measure,
             folder=run_folder,
         )
@@ -118,7 +118,7 @@ class Lab(Generic[SizesT_co]):
         Each has `n_context` examples and `n_query` queries. The same arguments always give the
         same prompts, and another `key` gives independent ones.
         """
-        generator = seeded(self.seed, key, n_context, n_prompts)
+        generator = make_generator(self.seed, key, n_context, n_prompts)
         return task.sample(n_prompts, n_context, n_query, generator=generator)
 
     def sample_test_sets(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from nearshot.errors import InputError
-from nearshot.files.atomic import make_folder, write_whole
+from nearshot.files.atomic import make_folder, write_atomic
 from nearshot.files.images import list_images
 from nearshot.notices import Notice, Step, collected, notify
 from nearshot.reports.figures import house_style, save_figure
@@ -106,7 +106,7 @@ def reproduce(
                 return _read_verdicts_without_controls(folder)
             _archive_results_without_controls(folder)
     make_folder(folder / "results")
-    write_whole(settings_path, json.dumps(settings | {"format": _RESULTS_FORMAT}))
+    write_atomic(settings_path, json.dumps(settings | {"format": _RESULTS_FORMAT}))
 
     scale_name = str(settings["scale"])
     chosen_scale = paper.scales[scale_name]
@@ -114,7 +114,7 @@ def reproduce(
     results = _collect_results(paper, folder, lab, redraw=redraw)
 
     rows = [to_report_row(check(results), chosen_scale) for check in paper.claims]
-    write_whole(folder / "claims.json", json.dumps(rows, indent=2, ensure_ascii=False))
+    write_atomic(folder / "claims.json", json.dumps(rows, indent=2, ensure_ascii=False))
     write_page(
         folder / "report.html",
         "nearshot.research.reports",
@@ -182,7 +182,7 @@ def _collect_results(paper: Paper[Any], folder: Path, lab: Lab[Any], *, redraw: 
         path = folder / "results" / f"{name}.json"
         if not redraw and not path.exists():
             notify(Step("Experiment", number, len(paper.experiments), name.replace("_", " ")))
-            write_whole(path, json.dumps(run_experiment(lab)))
+            write_atomic(path, json.dumps(run_experiment(lab)))
         # Fresh results are read back too, so that claims see the same types as after a resume.
         results[name] = _read_json(path)
     return results

@@ -19,7 +19,12 @@ from nearshot.research.papers.controls import ACCURACY, score_learners
 from nearshot.research.papers.paper import Lab, LearnerFactory, PaperSizes
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.run import Run
-from nearshot.training.scoring import accuracy, mean_square_gap, outputs, share_right
+from nearshot.training.scoring import (
+    class_agreement,
+    compute_outputs,
+    evaluate_accuracy,
+    mean_squared_distance,
+)
 
 SHIFT_MARGIN = 0.1
 """δ: the squared distance from a shifted prompt's query within which no other example lies."""
@@ -45,7 +50,7 @@ def make_layer_factory(task: Sphere, **settings: Any) -> Callable[[int], OneLaye
     return lambda seed: OneLayerAttention(OneLayerAttention.Spec(**settings), task.shape)
 
 
-def on_family(task: Sphere, xi1: float, xi2: float) -> OneLayerAttention:
+def build_diagonal_layer(task: Sphere, xi1: float, xi2: float) -> OneLayerAttention:
     """Build the one-layer model for the task whose attention matrix is diag(ξ₁I, 0, −ξ₂)."""
     learner = OneLayerAttention(OneLayerAttention.Spec(), task.shape)
     diagonal = [xi1] * task.shape.dim + [0.0] * task.shape.channels + [-xi2]
@@ -76,11 +81,11 @@ def train_layer(
         """Return the accuracy on each kind of prompt, the shifted squared error, ξ₁ and ξ₂."""
         assert isinstance(learner, OneLayerAttention)
         xi1, xi2 = learner.xi.tolist()
-        shifted_outputs = outputs(learner, shifted)
+        shifted_outputs = compute_outputs(learner, shifted)
         return {
-            "uniform": accuracy(learner, uniform),
-            "shifted": share_right(shifted_outputs, shifted.query_y),
-            "shifted_error": mean_square_gap(shifted_outputs, shifted.query_y),
+            "uniform": evaluate_accuracy(learner, uniform),
+            "shifted": class_agreement(shifted_outputs, shifted.query_y),
+            "shifted_error": mean_squared_distance(shifted_outputs, shifted.query_y),
             "xi1": xi1,
             "xi2": xi2,
         }
@@ -98,9 +103,11 @@ def summarise_run(
     "steps". The `Scores` on each kind of prompt are under "final_uniform" and "final_shifted".
     `seed_slice` selects the seeds to include, by position.
     """
-    summary: dict[str, Any] = {name: run.curve(name)[seed_slice] for name in _MONITORED_METRICS}
+    summary: dict[str, Any] = {
+        name: run.metric_curves(name)[seed_slice] for name in _MONITORED_METRICS
+    }
     learners = run.learners[seed_slice]
-    controls = {"untrained": run.untrained[seed_slice]}
+    controls = {"untrained": run.untrained_learners[seed_slice]}
     for prompt_kind, test_task in (("uniform", task), ("shifted", make_shifted_task(task))):
         test_sets = lab.sample_test_sets(
             test_task, n_prompts=_TEST_PROMPTS, n_context=run.plan.n_context, n_seeds=len(learners)

@@ -19,11 +19,11 @@ from nearshot.reports.figures import (
 )
 from nearshot.reports.pages import write_page
 from nearshot.research.analysis.candidates import ITERATIVE_CANDIDATES
-from nearshot.research.analysis.history import AgreementOverTraining, CandidateComparison
 from nearshot.research.analysis.identification import Identification
 from nearshot.research.analysis.probes import LOWER_QUANTILE, UPPER_QUANTILE
+from nearshot.research.analysis.saved_run import AgreementOverTraining, CandidateComparison
 
-PAGE = "identify.html"
+REPORT_PAGE = "identify.html"
 _MEASURE_HEADINGS = {
     "predictions": "predictions",
     "beyond_trivial": "beyond trivial",
@@ -64,7 +64,7 @@ def _format_agreement(row: dict[str, Any], measure: str) -> str:
     return f"{value:.3f} ({low:.3f} to {high:.3f})"
 
 
-def run_tables(result: Identification) -> list[PrintableTable]:
+def format_run_tables(result: Identification) -> list[PrintableTable]:
     """Return printable tables for a trained model: overall agreement, and then by layer if any."""
     tables = [format_agreement_table(result)]
     if result.layers is not None:
@@ -103,7 +103,7 @@ def write_identification_page(
 
     Each figure is a PNG with its caption. `sample_prompt` is given only for a language model.
     """
-    page = folder / PAGE
+    page = folder / REPORT_PAGE
     write_page(
         page,
         "nearshot.research.reports",
@@ -117,7 +117,7 @@ def write_identification_page(
     return page
 
 
-def write_run(
+def write_run_report(
     folder: Path,
     result: Identification,
     history: AgreementOverTraining,
@@ -151,7 +151,7 @@ def write_run(
         folder,
         title="Which algorithm did this model learn?",
         summary=result.summary,
-        tables=run_tables(result),
+        tables=format_run_tables(result),
         figures=figures,
     )
 

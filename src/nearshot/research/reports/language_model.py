@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nearshot.core.scores import Score
-from nearshot.files.atomic import write_whole
+from nearshot.files.atomic import write_atomic
 from nearshot.reports.figures import COLOURS, house_style, panels, save_figure
 from nearshot.research.analysis.language_models import LanguageModelFindings
 from nearshot.research.reports.identification import (
@@ -19,7 +19,7 @@ from nearshot.research.reports.identification import (
     format_agreement_table,
     write_identification_page,
 )
-from nearshot.wording import score_text
+from nearshot.wording import format_score
 
 _BIAS_DESCRIPTIONS = {
     "frequency": "frequency: for each example of it",
@@ -29,9 +29,9 @@ _BIAS_DESCRIPTIONS = {
 _PANELS_PER_MODEL = 3
 
 
-def language_model_tables(findings: LanguageModelFindings) -> list[PrintableTable]:
+def format_language_model_tables(findings: LanguageModelFindings) -> list[PrintableTable]:
     """Return printable tables of the candidates' agreement, the accuracies, and the biases."""
-    accuracy_rows = [[name, score_text(*score)] for name, score in findings.accuracy.items()]
+    accuracy_rows = [[name, format_score(*score)] for name, score in findings.accuracy.items()]
     bias_rows = [
         [_BIAS_DESCRIPTIONS[name], _format_points(score)] for name, score in findings.bias.items()
     ]
@@ -47,10 +47,10 @@ def _format_points(score: Score) -> str:
     return f"{100 * score.value:+.1f} ({100 * score.low:+.1f} to {100 * score.high:+.1f})"
 
 
-def write_language_model(folder: Path, findings: LanguageModelFindings) -> Path:
+def write_language_model_report(folder: Path, findings: LanguageModelFindings) -> Path:
     """Write identify.json, the figure and the page in `folder`, and return the page's path."""
     as_json = findings.as_json()
-    write_whole(folder / "identify.json", json.dumps(as_json, indent=2, ensure_ascii=False))
+    write_atomic(folder / "identify.json", json.dumps(as_json, indent=2, ensure_ascii=False))
     with house_style():
         image = save_figure(draw_findings({findings.model: as_json}), folder / "identify_model")
     caption = "What explains its answers, how often they are right, and what each example weighs."
@@ -58,7 +58,7 @@ def write_language_model(folder: Path, findings: LanguageModelFindings) -> Path:
         folder,
         title=f"What does {findings.model} do with its examples?",
         summary=f"{findings.identification.summary} ({findings.prompts}.)",
-        tables=language_model_tables(findings),
+        tables=format_language_model_tables(findings),
         figures=[(image, caption)],
         sample_prompt=findings.sample,
     )

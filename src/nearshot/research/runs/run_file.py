@@ -23,9 +23,9 @@ from nearshot.learners.learner import Learner
 from nearshot.research.learners import LEARNERS
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.plan import Plan
-from nearshot.training.shifts import Shift, Shifted
-from nearshot.training.task import Task, seeded
-from nearshot.wording import quote, suggestion
+from nearshot.training.shifts import Shift, ShiftedTask
+from nearshot.training.task import Task, make_generator
+from nearshot.wording import quote, suggest_choice
 
 _SWEEPABLE_SECTIONS = ("learner", "task", "training")
 _SECTIONS = (*_SWEEPABLE_SECTIONS, "shifts")
@@ -70,7 +70,7 @@ def read_run_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 
-def override(document: Mapping[str, Any], key: str, value: object) -> dict[str, Any]:
+def with_setting(document: Mapping[str, Any], key: str, value: object) -> dict[str, Any]:
     """Return a copy of a parsed run file in which the setting `key` has `value`.
 
     `key` is a dotted path such as "task.dim". A bare name is a setting of [training].
@@ -87,7 +87,7 @@ def override(document: Mapping[str, Any], key: str, value: object) -> dict[str, 
     return changed
 
 
-def jobs(document: Mapping[str, Any]) -> list[RunConfig]:
+def plan_runs(document: Mapping[str, Any]) -> list[RunConfig]:
     """Return the checked settings of every run that a parsed run file describes.
 
     There is a run for each combination of the swept values, or just one if nothing is swept.
@@ -103,7 +103,7 @@ def jobs(document: Mapping[str, Any]) -> list[RunConfig]:
         swept = dict(zip(sweeps, combination, strict=True))
         single_run = dict(document)
         for key, value in swept.items():
-            single_run = override(single_run, key, value)
+            single_run = with_setting(single_run, key, value)
         configs.append(_parse_run(single_run, swept))
     return configs
 
@@ -112,7 +112,9 @@ def _check_sections(document: Mapping[str, Any]) -> None:
     """Raise an `InputError` unless each top-level key of a run file is a known section's table."""
     for section, content in document.items():
         if section not in _SECTIONS:
-            raise InputError(f"There is no section [{section}]. {suggestion(section, _SECTIONS)}")
+            raise InputError(
+                f"There is no section [{section}]. {suggest_choice(section, _SECTIONS)}"
+            )
         if not isinstance(content, dict):
             raise InputError(f"{section} must be a table: write [{section}], then its settings.")
 
@@ -157,7 +159,7 @@ def look_up(catalogue: Mapping[str, _Entry], name: object, role: str) -> _Entry:
     """
     if not isinstance(name, str) or name not in catalogue:
         problem = f"There is no {role} {quote(name)}" if name else f"[{role}] needs a name"
-        raise InputError(f"{problem}. {suggestion(str(name), catalogue)}")
+        raise InputError(f"{problem}. {suggest_choice(str(name), catalogue)}")
     return catalogue[name]
 
 
@@ -184,7 +186,7 @@ def _parse_run(document: Mapping[str, Any], swept: dict[str, Any]) -> RunConfig:
     config = RunConfig(swept, learner_class, learner_spec, task, plan, shifts)
     _check_sizes(config)
     with as_input_errors("training"):
-        plan.check_against(task)
+        plan.check_task(task)
         torch.zeros(1, device=plan.device).item()  # Fails if the device cannot be used.
     with as_input_errors("learner and task"), torch.no_grad(), torch.random.fork_rng(devices=[]):
         _try_learner(config)
@@ -206,7 +208,7 @@ def as_input_errors(section: str, spec: type[Settings] = Settings) -> Iterator[N
         key = ".".join(map(str, (section, *location)))
         if first["type"] == "extra_forbidden":
             is_nested = len(location) != 1
-            hint = "" if is_nested else suggestion(str(location[-1]), spec.model_fields)
+            hint = "" if is_nested else suggest_choice(str(location[-1]), spec.model_fields)
             raise InputError(f"There is no setting {key}. {hint}") from error
         raise InputError(f"{key}: {first['msg'].removeprefix('Value error, ')}.") from error
     except (ValueError, RuntimeError, IndexError, AssertionError) as error:
@@ -261,8 +263,10 @@ def _try_learner(config: RunConfig) -> None:
     n_query = min(config.plan.n_query, 2)
     for shift in (Shift(), *config.shifts.values()):
         # Without the shift's own length, so that the prompts stay short.
-        task = Shifted(config.task, shift.model_copy(update={"n_context": None}))
-        episode = task.sample(batch=2, n_context=n_context, n_query=n_query, generator=seeded(0))
+        task = ShiftedTask(config.task, shift.model_copy(update={"n_context": None}))
+        episode = task.sample(
+            batch=2, n_context=n_context, n_query=n_query, generator=make_generator(0)
+        )
         output_shape = learner(episode.context, episode.query_x).shape
         if output_shape != episode.query_y.shape:
             raise ValueError(

@@ -11,8 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from nearshot.core.specs import name_of
-from nearshot.files.atomic import make_folder, write_whole
+from nearshot.core.specs import catalogue_name
+from nearshot.files.atomic import make_folder, write_atomic
 from nearshot.files.catalogue import read_chunks, write_table
 from nearshot.learners.learner import Learner
 from nearshot.notices import Skipped, Step, notify
@@ -21,13 +21,13 @@ from nearshot.research.runs.run_file import RunConfig
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.loop import DivergedError, Measure, train
 from nearshot.training.plan import Plan
-from nearshot.training.run import CHECKPOINT, METRICS
-from nearshot.training.scoring import accuracy, loss
-from nearshot.training.shifts import Shifted
-from nearshot.training.task import Task, seeded
+from nearshot.training.run import CHECKPOINT_FILE, METRICS_FILE
+from nearshot.training.scoring import evaluate_accuracy, evaluate_loss
+from nearshot.training.shifts import ShiftedTask
+from nearshot.training.task import Task, make_generator
 from nearshot.training.team import current_team
 
-RESULTS = "results.csv"
+RESULTS_FILE = "results.csv"
 _N_TEST_PROMPTS = 512
 _LONGEST_FOLDER_NAME = 100
 _SHORTENED_NAME_LENGTH = 80
@@ -61,7 +61,7 @@ def run_sweep(
     rows: list[_ResultRow] = []
     for number, (config, run_rows) in enumerate(zip(configs, rows_by_run, strict=True), start=1):
         rows += run_rows
-        if current_team().leads:
+        if current_team().is_leader:
             _write_results(_to_table(rows), earlier_results, folder)
         if config.swept:
             notify(Step("Run", number, len(configs), f"{_folder_name(config)} is done"))
@@ -78,11 +78,11 @@ def _read_earlier_results(folder: Path) -> pl.DataFrame:
 
     The table is empty if there is no such file.
     """
-    if not (folder / RESULTS).exists():
+    if not (folder / RESULTS_FILE).exists():
         return pl.DataFrame(schema={"run": pl.String})
-    (table,) = read_chunks(folder / RESULTS, None, expected=["run"])
-    run_names = table.columns[table.require("run")]
-    still_exists = [bool(name) and (folder / name / METRICS).exists() for name in run_names]
+    (table,) = read_chunks(folder / RESULTS_FILE, None, expected=["run"])
+    run_names = table.columns[table.require_column("run")]
+    still_exists = [bool(name) and (folder / name / METRICS_FILE).exists() for name in run_names]
     results = table.frame.rename({run_names.name: "run"})
     return results.filter(pl.Series(still_exists, dtype=pl.Boolean))
 
@@ -94,7 +94,7 @@ def _write_results(results: pl.DataFrame, earlier_results: pl.DataFrame, folder:
     if len(other_runs):
         # The earlier rows were read as text, and a column must have one type.
         tables = [other_runs, results.select(pl.all().cast(pl.String))]
-    write_table([pl.concat(tables, how="diagonal")], folder / RESULTS)
+    write_table([pl.concat(tables, how="diagonal")], folder / RESULTS_FILE)
 
 
 def _train_remotely(
@@ -111,7 +111,7 @@ def _train_remotely(
     replies = remote_map(train_on_worker, requests)
     for folder, (rows, files) in zip(folders, replies, strict=True):
         for name, content in files.items():
-            write_whole(folder / name, content)
+            write_atomic(folder / name, content)
         yield rows
 
 
@@ -138,7 +138,7 @@ def _train_on_worker(
 
 def _read_run_files(folder: Path) -> _RunFiles:
     """Return the bytes of the checkpoint and the metrics in `folder`, if they exist, by name."""
-    paths = (folder / CHECKPOINT, folder / METRICS)
+    paths = (folder / CHECKPOINT_FILE, folder / METRICS_FILE)
     return {path.name: path.read_bytes() for path in paths if path.exists()}
 
 
@@ -173,7 +173,7 @@ def _train_and_score(config: RunConfig, folder: Path) -> list[_ResultRow]:
             config.build_learner,
             config.task,
             config.plan,
-            task_name=name_of(config.task, TASKS),
+            task_name=catalogue_name(config.task, TASKS),
             measure=_make_scorer(config.task, config.plan),
             folder=folder,
         )
@@ -186,7 +186,9 @@ def _train_and_score(config: RunConfig, folder: Path) -> list[_ResultRow]:
 
     scorers = [_make_scorer(config.task, config.plan)]
     for name, shift in config.shifts.items():
-        scorers.append(_make_scorer(Shifted(config.task, shift), config.plan, prefix=f"{name}_"))
+        scorers.append(
+            _make_scorer(ShiftedTask(config.task, shift), config.plan, prefix=f"{name}_")
+        )
     run_name = _folder_name(config) or "."
     swept_cells = {
         key: json.dumps(value) if isinstance(value, list | dict) else value
@@ -206,14 +208,14 @@ def _make_scorer(task: Task, plan: Plan, prefix: str = "") -> Measure:
 
     `plan` gives the prompts' size and the loss. `prefix` goes before the name of each score.
     """
-    generator = seeded(plan.n_context)
+    generator = make_generator(plan.n_context)
     episode = task.sample(_N_TEST_PROMPTS, plan.n_context, plan.n_query, generator=generator)
 
     def score(learner: Learner) -> dict[str, float]:
         """Return the learner's loss on the test prompts and, for classes, its accuracy, by name."""
-        scores = {f"{prefix}test_loss": loss(learner, episode, plan.loss)}
+        scores = {f"{prefix}test_loss": evaluate_loss(learner, episode, plan.loss)}
         if task.classifies:
-            scores[f"{prefix}accuracy"] = accuracy(learner, episode)
+            scores[f"{prefix}accuracy"] = evaluate_accuracy(learner, episode)
         return scores
 
     return score

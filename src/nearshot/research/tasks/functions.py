@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Settings, Shape
-from nearshot.training.task import Task, distinct, seeded
+from nearshot.training.task import Task, make_generator, sample_distinct
 
 
 class FunctionTask(Task):
@@ -82,7 +82,7 @@ class LinearRegression(FunctionTask):
         size = self.spec.distinct_tasks
         if size is None:
             return None
-        return self._sample_weights(size, seeded(size))[..., 0]
+        return self._sample_weights(size, make_generator(size))[..., 0]
 
     def without_pool(self) -> Task:
         """Return this task with new weights in every prompt: itself, if it has no fixed pool."""
@@ -120,7 +120,7 @@ class SparseRegression(FunctionTask):
         """Return ⟨w, x⟩, where each prompt's w is normal on a few random coordinates, else zero."""
         n_prompts = len(x)
         dim, nonzero = self.spec.dim, self.spec.nonzero
-        support = distinct(n_prompts, nonzero, dim, generator)
+        support = sample_distinct(n_prompts, nonzero, dim, generator)
         # The weights that remain are scaled up, to keep the labels' variance.
         scales = torch.zeros(n_prompts, dim).scatter(1, support, (dim / nonzero) ** 0.5)
         return x @ (self._sample_weights(n_prompts, generator) * scales[..., None])

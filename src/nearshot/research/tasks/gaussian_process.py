@@ -9,7 +9,7 @@ from torch import Generator
 from nearshot.core.episodes import Episode
 from nearshot.core.kernels import Kernel
 from nearshot.core.specs import Settings
-from nearshot.training.task import Task, in_cube, on_sphere
+from nearshot.training.task import Task, sample_cube, sample_sphere
 
 
 class GaussianProcess(Task):
@@ -29,7 +29,7 @@ class GaussianProcess(Task):
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts, whose labels are each one noisy draw from the process."""
         n_rows = n_context + n_query
-        sample_inputs = in_cube if self.spec.inputs == "cube" else on_sphere
+        sample_inputs = sample_cube if self.spec.inputs == "cube" else sample_sphere
         x = sample_inputs(batch, n_rows, self.spec.dim, generator=generator)
         covariance = Kernel("rbf", self.spec.scale).matrix(x.double(), x.double())
         noise_covariance = self.spec.noise**2 * torch.eye(n_rows).double()

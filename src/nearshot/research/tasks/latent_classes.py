@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Settings, Shape
-from nearshot.training.task import Task, distinct, in_cube, seeded
+from nearshot.training.task import Task, make_generator, sample_cube, sample_distinct
 
 _N_QUADRANTS = 4
 _N_BUMPS = 5
@@ -50,7 +50,7 @@ class LatentClasses(Task):
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts, each with a new latent function, and classes drawn from it."""
-        x = in_cube(batch, n_context + n_query, self.spec.dim, generator=generator)
+        x = sample_cube(batch, n_context + n_query, self.spec.dim, generator=generator)
         probabilities = self._sample_probabilities(x, generator)
         # Invert each row's cumulative distribution at a uniform number.
         uniform = torch.rand(*x.shape[:-1], 1, generator=generator)
@@ -62,9 +62,9 @@ class LatentClasses(Task):
 
         No predictor that has only the examples can do better.
         """
-        generator = seeded(0)
+        generator = make_generator(0)
         n_prompts, n_rows = 10_000, 8
-        x = in_cube(n_prompts, n_rows, self.spec.dim, generator=generator)
+        x = sample_cube(n_prompts, n_rows, self.spec.dim, generator=generator)
         return self._sample_probabilities(x, generator).amax(dim=-1).mean().item()
 
     def _class_embeddings(self) -> Tensor:
@@ -72,7 +72,7 @@ class LatentClasses(Task):
         size = (self.spec.classes, self.spec.latent)
         if self.spec.embeddings:
             return torch.tensor(self.spec.embeddings).view(size)
-        return torch.randn(size, generator=seeded(self.spec.embedding_seed))
+        return torch.randn(size, generator=make_generator(self.spec.embedding_seed))
 
     def _sample_probabilities(self, x: Tensor, generator: Generator) -> Tensor:
         """Draw a latent function for each prompt, and return the class probabilities at `x`.
@@ -103,7 +103,7 @@ class Quadrants(LatentClasses):
     def _sample_latent(self, x: Tensor, embeddings: Tensor, generator: Generator) -> Tensor:
         """Give each prompt's quadrants four random classes, and return each input's embedding."""
         quadrants = 2 * (x[..., 0] > 0).long() + (x[..., 1] > 0).long()
-        class_of_quadrant = distinct(len(x), _N_QUADRANTS, self.spec.classes, generator)
+        class_of_quadrant = sample_distinct(len(x), _N_QUADRANTS, self.spec.classes, generator)
         return embeddings[class_of_quadrant.gather(1, quadrants)]
 
 
@@ -121,7 +121,7 @@ class Bumps(LatentClasses):
 
         The bumps' centres are standard normal. Each is a tenth as high at the nearest other centre.
         """
-        classes = distinct(len(x), _N_BUMPS, self.spec.classes, generator)
+        classes = sample_distinct(len(x), _N_BUMPS, self.spec.classes, generator)
         centres = torch.randn(len(x), _N_BUMPS, self.spec.dim, generator=generator)
         distance_to_next = torch.cdist(centres, centres).sort(dim=-1).values[..., 1]
         squared_widths = distance_to_next.square() / math.log(_BUMP_FALL)

@@ -14,7 +14,7 @@ from torch import Generator, Tensor
 
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Settings
-from nearshot.training.task import Task, on_sphere, seeded
+from nearshot.training.task import Task, make_generator, sample_sphere
 
 
 class SingleIndex(Task):
@@ -42,21 +42,21 @@ class SingleIndex(Task):
     @cached_property
     def subspace(self) -> Tensor:
         """Return an orthonormal basis, (dim, rank), of the subspace that all directions lie in."""
-        generator = seeded(self.spec.subspace_seed)
+        generator = make_generator(self.spec.subspace_seed)
         return torch.linalg.qr(torch.randn(self.spec.dim, self.spec.rank, generator=generator)).Q
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts, each with its own polynomial and direction in the subspace."""
         spec = self.spec
         x = torch.randn(batch, n_context + n_query, spec.dim, generator=generator)
-        directions = on_sphere(batch, spec.rank, generator=generator) @ self.subspace.mT
+        directions = sample_sphere(batch, spec.rank, generator=generator) @ self.subspace.mT
         projections = x @ directions[..., None]
         # Heᵢ/√i! are orthonormal, so coefficients on the sphere give a link of unit variance.
         basis = [
             torch.special.hermite_polynomial_he(projections, degree) / math.factorial(degree) ** 0.5
             for degree in range(spec.lowest_degree, spec.highest_degree + 1)
         ]
-        coefficients = on_sphere(batch, len(basis), generator=generator)
+        coefficients = sample_sphere(batch, len(basis), generator=generator)
         y = torch.cat(basis, dim=-1) @ coefficients[..., None]
         signs = 2 * torch.randint(2, y.shape, generator=generator) - 1
         return Episode.split(x, y + spec.noise * signs, n_context)

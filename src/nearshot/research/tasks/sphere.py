@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 from nearshot.core.episodes import Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.core.specs import Settings, Shape
-from nearshot.training.task import Task, on_sphere
+from nearshot.training.task import Task, sample_sphere
 
 
 class Sphere(Task):
@@ -91,7 +91,7 @@ class Sphere(Task):
         """Sample inputs, on the sphere or normal as the settings say: (batch, count, dim)."""
         dim = self.spec.dim
         if self.spec.inputs == "sphere":
-            return on_sphere(batch, count, dim, generator=generator)
+            return sample_sphere(batch, count, dim, generator=generator)
         return torch.randn(batch, count, dim, generator=generator) / dim**0.5
 
     def _sample_labels(self, batch: int, count: int, generator: Generator) -> Tensor:

@@ -27,7 +27,7 @@ from nearshot.research.papers.functional_gd.experiments import (
 from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_factory
 from nearshot.research.papers.plotting import plot_control_curves, plot_trained_curve
 from nearshot.research.tasks.gaussian_process import GaussianProcess
-from nearshot.training.scoring import outputs
+from nearshot.training.scoring import compute_outputs
 from nearshot.training.task import Task
 
 _REGRESSION_DEPTHS = (1, 2, 4)
@@ -98,8 +98,8 @@ def _measure_drift(trained: Learner, layers: int, task: Task, prompts: Episode) 
     exact.load_state_dict(weights)
     slope = exact.likelihood.residual_slope(task.shape.channels).detach()
     linearised.load_state_dict(weights | {"residual_slope": slope})
-    exact_probabilities = outputs(exact, prompts).softmax(dim=-1)
-    linearised_probabilities = outputs(linearised, prompts).softmax(dim=-1)
+    exact_probabilities = compute_outputs(exact, prompts).softmax(dim=-1)
+    linearised_probabilities = compute_outputs(linearised, prompts).softmax(dim=-1)
     return (exact_probabilities - linearised_probabilities).abs().sum(dim=-1).mean().item() / 2
 
 

@@ -16,7 +16,7 @@ from nearshot.core.episodes import Context, Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.learners.learner import Learner
 from nearshot.reports.figures import bars, matrix_image, panels, shared_legend
-from nearshot.research.analysis.probes import as_model, unexplained
+from nearshot.research.analysis.probes import as_predictor, unexplained_variance
 from nearshot.research.learners.baselines import GradientDescent
 from nearshot.research.learners.linear_attention import LinearAttention
 from nearshot.research.learners.token_stack import TokenStack
@@ -38,7 +38,7 @@ from nearshot.research.papers.functional_gd.experiments import (
 from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_factory
 from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training.run import Run
-from nearshot.training.scoring import outputs
+from nearshot.training.scoring import compute_outputs
 
 _REGRESSION_DIM = 10
 _REGRESSION_CONTEXT = 40
@@ -122,7 +122,7 @@ def _probe_value_path(learner: Learner) -> Tensor:
     dim, n_classes = learner.shape
     x = torch.zeros(n_classes, 1, dim)
     y = simplex_codes(torch.arange(n_classes)[:, None], n_classes)
-    logits = outputs(learner, Episode(Context(x, y), x, y))[:, 0]
+    logits = compute_outputs(learner, Episode(Context(x, y), x, y))[:, 0]
     logits = logits - logits.mean(dim=0)
     return logits - logits.mean(dim=1, keepdim=True)
 
@@ -137,9 +137,9 @@ def _measure_similarities(
     that the free layer explains.
     """
     query_key = torch.as_tensor(free.effective_weights)
-    free_predictions = as_model(free)(prompts)
-    constructed_predictions = as_model(construction)(prompts)
-    share_unexplained = unexplained(constructed_predictions, free_predictions)[0]
+    free_predictions = as_predictor(free)(prompts)
+    constructed_predictions = as_predictor(construction)(prompts)
+    share_unexplained = unexplained_variance(constructed_predictions, free_predictions)[0]
     return {
         "query-key": _compute_cosine(query_key, torch.eye(len(query_key))),
         "value path": value_cosine,
@@ -163,7 +163,7 @@ def _compare_before_and_after(
     lists each of them by seed, and also holds the first seed's trained query-key "matrix".
     """
     results: dict[str, Any] = {"matrix": torch.as_tensor(run.learner().effective_weights).tolist()}
-    for moment, learners in (("before", run.untrained), ("after", run.learners)):
+    for moment, learners in (("before", run.untrained_learners), ("after", run.learners)):
         by_seed = [compare(learner, index) for index, learner in enumerate(learners)]
         results[moment] = {name: [measures[name] for measures in by_seed] for name in by_seed[0]}
     return results

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from nearshot.errors import NearshotError
 from nearshot.notices import Skipped, notify
-from nearshot.research.analysis.language_models import question
+from nearshot.research.analysis.language_models import identify_language_model
 from nearshot.research.papers.beyond.open_question import OpenQuestion
 from nearshot.research.papers.beyond.sizes import BeyondSizes
 from nearshot.research.papers.claims import Claim, ClaimVerdict, combine_verdicts
@@ -28,7 +28,7 @@ def run_language_models(lab: Lab[BeyondSizes]) -> dict[str, Any]:
     findings_by_model = {}
     for name in lab.language_models or lab.sizes.language_models:
         try:
-            findings_by_model[name] = question(name, seed=lab.seed).as_json()
+            findings_by_model[name] = identify_language_model(name, seed=lab.seed).as_json()
         except NearshotError as error:
             if lab.language_models:
                 raise

@@ -45,8 +45,8 @@ from nearshot.research.papers.plotting import (
 )
 from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.research.tasks.sphere import Sphere
-from nearshot.training.scoring import share_right
-from nearshot.training.shifts import Shift, Shifted
+from nearshot.training.scoring import class_agreement
+from nearshot.training.shifts import Shift, ShiftedTask
 
 _BANDWIDTH_DIM = 3
 """d in the experiment on smooth labels."""
@@ -79,7 +79,7 @@ def run_bandwidth(lab: Lab[BeyondSizes]) -> dict[str, Any]:
         test_sets = lab.sample_test_sets(task, n_prompts=500, n_context=32, n_query=8)
         results[str(noise)] = {
             "steps": list(run.snapshots),
-            "xi1": run.curve("xi1"),
+            "xi1": run.metric_curves("xi1"),
             "error": score_run(SQUARED_ERROR, run, test_sets, best=build_posterior_mean(task)),
         }
     return results
@@ -152,7 +152,7 @@ def run_assumptions(lab: Lab[BeyondSizes]) -> dict[str, Scores]:
     """
     sphere = Sphere(dim=4)
     normal = Sphere(dim=4, inputs="normal")
-    imbalanced = Shifted(sphere, Shift(imbalance=9))
+    imbalanced = ShiftedTask(sphere, Shift(imbalance=9))
     cases = {
         "sphere": (sphere, make_factory(OneLayerAttention, sphere)),
         "imbalanced": (imbalanced, make_factory(OneLayerAttention, sphere)),
@@ -186,8 +186,8 @@ def _compute_balanced_accuracy(output: Tensor, target: Tensor) -> float:
     """
     is_positive = target[..., 0] > 0
     is_negative = target[..., 0] < 0
-    on_positives = share_right(output[is_positive], target[is_positive])
-    on_negatives = share_right(output[is_negative], target[is_negative])
+    on_positives = class_agreement(output[is_positive], target[is_positive])
+    on_negatives = class_agreement(output[is_negative], target[is_negative])
     return (on_positives + on_negatives) / 2
 
 

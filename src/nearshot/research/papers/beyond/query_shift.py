@@ -33,15 +33,15 @@ from nearshot.research.papers.plotting import plot_trained_bars
 from nearshot.research.tasks.functions import LinearClassification
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.run import Run
-from nearshot.training.scoring import accuracy
-from nearshot.training.shifts import Shift, Shifted
+from nearshot.training.scoring import evaluate_accuracy
+from nearshot.training.shifts import Shift, ShiftedTask
 from nearshot.training.task import Task
 
 _N_CONTEXT = 16
 _N_QUERY = 8
 
 
-class _OppositeHalves(Shifted):
+class _OppositeHalves(ShiftedTask):
     """A task whose examples lie high in the first coordinate, and whose queries lie low in it."""
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
@@ -67,8 +67,8 @@ def _make_shifted_tasks(task: Task) -> dict[str, Task]:
     """Return the task itself, and then its versions with shifted queries, by the shift's name."""
     return {
         "no shift": task,
-        "3 times as near": Shifted(task, Shift(query_scale=1 / 3)),
-        "3 times as far": Shifted(task, Shift(query_scale=3)),
+        "3 times as near": ShiftedTask(task, Shift(query_scale=1 / 3)),
+        "3 times as far": ShiftedTask(task, Shift(query_scale=3)),
         "the other half": _OppositeHalves(task, Shift()),
     }
 
@@ -123,7 +123,9 @@ def _score_under_shifts(
         )
         test_sets = [test_set.to(torch.float64) for test_set in sampled]
         scores[shift] = score_run(ACCURACY, run, test_sets, best=1)
-        reference_accuracies[shift] = [accuracy(reference, test_set) for test_set in test_sets]
+        reference_accuracies[shift] = [
+            evaluate_accuracy(reference, test_set) for test_set in test_sets
+        ]
     return {"scores": scores, "reference": reference_accuracies}
 
 

@@ -29,7 +29,7 @@ from nearshot.research.papers.paper import Lab, PaperFigure, Results, make_facto
 from nearshot.research.papers.plotting import plot_control_curves, plot_trained_curve
 from nearshot.research.tasks.functions import LinearRegression
 from nearshot.training.run import Run
-from nearshot.training.shifts import Shift, Shifted
+from nearshot.training.shifts import Shift, ShiftedTask
 from nearshot.training.task import Task
 
 _DIM = 4
@@ -84,7 +84,7 @@ def run_regression_shift(lab: Lab[BeyondSizes]) -> dict[str, Any]:
         lab, "query-linear", build_linear, _TASK, steps=400, n_context=_N_CONTEXT
     )
     test_sets_by_scale = {
-        scale: _sample_test_sets(lab, Shifted(_TASK, Shift(query_scale=scale)))
+        scale: _sample_test_sets(lab, ShiftedTask(_TASK, Shift(query_scale=scale)))
         for scale in _QUERY_SCALES
     }
     results = {}

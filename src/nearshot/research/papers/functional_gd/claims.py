@@ -18,7 +18,7 @@ from nearshot.research.papers.claims import (
 )
 from nearshot.research.papers.controls import Scores
 from nearshot.research.papers.paper import Results
-from nearshot.wording import count
+from nearshot.wording import format_count
 
 REPORTED_ACCURACY_BY_DEPTH = {
     "exact": [0.702, 0.718, 0.729, 0.731, 0.728, 0.727],
@@ -38,7 +38,7 @@ def _estimate_lead(first: Scores, second: Scores) -> Estimate:
 def _label_depths(scores_by_depth: dict[str, Scores], only: str | None = None) -> dict[str, Scores]:
     """Return the scores under keys such as "2 layers", for every depth or `only` the one named."""
     depths = list(scores_by_depth) if only is None else [only]
-    return {count(int(depth), "layer"): scores_by_depth[depth] for depth in depths}
+    return {format_count(int(depth), "layer"): scores_by_depth[depth] for depth in depths}
 
 
 def check_layer_is_step(results: Results) -> Claim:
@@ -71,7 +71,7 @@ def check_one_layer_accuracy(results: Results) -> Claim:
         verdict = "inconclusive"
     if other_accuracies:
         measured += (
-            f". Under {count(len(other_accuracies), 'other draw')}: "
+            f". Under {format_count(len(other_accuracies), 'other draw')}: "
             f"{min(other_accuracies):.3f} to {max(other_accuracies):.3f}"
         )
     return Claim(

@@ -24,7 +24,7 @@ from nearshot.core.specs import Settings
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.learner import Learner
-from nearshot.learners.newton import newton_learner
+from nearshot.learners.newton import build_ridge_learner
 from nearshot.research.learners.token_stack import TokenStack
 from nearshot.research.papers.controls import (
     ACCURACY,
@@ -38,7 +38,7 @@ from nearshot.research.tasks.gaussian_process import GaussianProcess
 from nearshot.research.tasks.latent_classes import Bumps, LatentClasses, Quadrants
 from nearshot.training.losses import cross_entropy
 from nearshot.training.run import Run
-from nearshot.training.scoring import loss, outputs
+from nearshot.training.scoring import compute_outputs, evaluate_loss
 from nearshot.training.task import Task
 
 BUMPS_CONTEXT = 125
@@ -117,7 +117,7 @@ def make_constrained_factory(
 
 def build_posterior_mean(task: GaussianProcess) -> Learner:
     """Build the best possible predictor for a Gaussian-process task: its posterior mean."""
-    return newton_learner([HeadSpec(scale=task.spec.scale)], task.spec.noise**2, task.shape)
+    return build_ridge_learner([HeadSpec(scale=task.spec.scale)], task.spec.noise**2, task.shape)
 
 
 def train_classifier(
@@ -153,7 +153,7 @@ def train_classifier(
 
 def _compute_cross_entropy(learner: Learner, prompts: Episode) -> float:
     """Return the learner's mean cross-entropy on the queries of a batch of prompts."""
-    return loss(learner, prompts, "cross-entropy")
+    return evaluate_loss(learner, prompts, "cross-entropy")
 
 
 def _score_classifiers(
@@ -164,7 +164,7 @@ def _score_classifiers(
     One control is the "untrained vote". It weighs the examples' labels by the kernel that training
     starts from, whose scale is `kernel_scale`, and has no class embeddings.
     """
-    n_seeds = len(run.starts)
+    n_seeds = len(run.initial_learners)
     test_sets = lab.sample_test_sets(
         task,
         n_prompts=lab.sizes.test_prompts,
@@ -175,8 +175,8 @@ def _score_classifiers(
     heads = [HeadSpec(kernel="exponential", scale=kernel_scale)]
     build_vote = make_constrained_factory(task, layers=1, latent=None, heads=heads)
     votes: list[Learner] = [build_vote(0).float()] * n_seeds
-    controls = {"untrained": run.untrained, "untrained vote": votes}
-    learners = [run.best("validation", index) for index in range(n_seeds)]
+    controls = {"untrained": run.untrained_learners, "untrained vote": votes}
+    learners = [run.best_learner("validation", index) for index in range(n_seeds)]
     return score_learners(ACCURACY, learners, test_sets, controls, best=task.best_accuracy())
 
 
@@ -234,7 +234,7 @@ def run_construction(lab: Lab[FunctionalGDSizes]) -> dict[str, float]:
             torch.manual_seed(lab.seed)
             constrained = make_constrained_factory(task, layers)(0)
             constrained.step_sizes.data.uniform_(0.5, 1.5)
-        stack_logits = outputs(TokenStack.constructed(constrained), prompts)
+        stack_logits = compute_outputs(TokenStack.from_functional_gd(constrained), prompts)
         gaps = stack_logits - _descend_by_autograd(constrained, prompts)
         largest_gaps[str(layers)] = gaps.abs().max().item()
     return largest_gaps
@@ -320,8 +320,10 @@ def run_stationarity(lab: Lab[FunctionalGDSizes]) -> dict[str, Any]:
     build = make_constrained_factory(task, layers=2)
     constrained_run = train_classifier(lab, "stationary-start", build, task, **plan)
 
-    stacks = [TokenStack.constructed(learner) for learner in constrained_run.learners]
-    untrained_stacks = [TokenStack.constructed(learner) for learner in constrained_run.untrained]
+    stacks = [TokenStack.from_functional_gd(learner) for learner in constrained_run.learners]
+    untrained_stacks = [
+        TokenStack.from_functional_gd(learner) for learner in constrained_run.untrained_learners
+    ]
     gradient_norms = {
         name: [_estimate_gradient_norm(lab, learner, task) for learner in learners]
         for name, learners in (

@@ -15,12 +15,12 @@ from torch import Tensor
 from nearshot.core.episodes import Episode
 from nearshot.data.images import open_image
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.encoders.encoder import unit
+from nearshot.encoders.encoder import scale_to_unit_length
 from nearshot.errors import InputError, NearshotError, import_extra
-from nearshot.files.images import folder_labels, list_images
+from nearshot.files.images import label_by_subfolder, list_images
 from nearshot.learners.heads import HeadSpec
 from nearshot.notices import Skipped, notify
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.research.papers.controls import ACCURACY, score_run
 from nearshot.research.papers.functional_gd.experiments import (
     FunctionalGDSizes,
@@ -29,7 +29,7 @@ from nearshot.research.papers.functional_gd.experiments import (
 )
 from nearshot.research.papers.paper import Lab, LearnerFactory
 from nearshot.training.real_data import ClassEpisodes
-from nearshot.training.task import seeded
+from nearshot.training.task import make_generator
 
 _CLASSES_PER_PROMPT = 5
 _EXAMPLES_PER_CLASS = 10
@@ -117,7 +117,7 @@ def split_by_class(
     About 30% of the classes are unseen, and always enough for a prompt. `features` is (image,
     feature). It is centred on the mean of the training classes, and scaled to unit length.
     """
-    classes = torch.randperm(int(labels.max()) + 1, generator=seeded(seed))
+    classes = torch.randperm(int(labels.max()) + 1, generator=make_generator(seed))
     n_unseen = max(_CLASSES_PER_PROMPT, round(_UNSEEN_SHARE * len(classes)))
     is_unseen = torch.isin(labels, classes[:n_unseen])
     is_seen = ~is_unseen
@@ -167,12 +167,12 @@ def compute_image_features(
 
     pil_image = import_extra("PIL.Image", extra="images", purpose="Reading images")
     vectors: dict[str, list[Tensor]] = {"pixels": [], "middle layer": [], "last layer": []}
-    with progress("Encoding", len(rows)) as advance:
+    with progress_bar("Encoding", len(rows)) as advance:
         for row in rows.tolist():
             source = sources[row] if folder else pil_image.fromarray(sources[row])
             image = open_image(source)
             thumbnail = np.array(image.resize(_THUMBNAIL_SIZE))
-            middle, last = encoder.middle_and_last(image)
+            middle, last = encoder.extract_middle_and_final(image)
             vectors["pixels"].append(torch.tensor(thumbnail).flatten().float())
             vectors["middle layer"].append(middle)
             vectors["last layer"].append(last)
@@ -186,7 +186,7 @@ def _list_images_by_class(folder: Path) -> tuple[list[Path], Tensor]:
     A class with too few images for a prompt is left out. Raise `InputError` if too few remain.
     """
     paths = list_images(folder)
-    names = np.array([name or "" for name in folder_labels(folder, paths)])
+    names = np.array([name or "" for name in label_by_subfolder(folder, paths)])
     classes, counts = np.unique(names[names != ""], return_counts=True)
     classes = classes[counts >= _IMAGES_PER_CLASS]
     if len(classes) < _MIN_CLASSES:
@@ -206,5 +206,5 @@ def _load_unevenly_lit_digits() -> tuple[Tensor, Tensor]:
     flat = torch.ones(_DIGIT_SIDE, _DIGIT_SIDE)
     slope = torch.linspace(-1, 1, _DIGIT_SIDE).expand(_DIGIT_SIDE, _DIGIT_SIDE)
     patterns = torch.stack([flat, slope, slope.mT]).flatten(1)
-    strengths = 0.1 * torch.randn(len(pixels), len(patterns), generator=seeded(0))
-    return torch.tensor(unit(pixels)) + strengths @ patterns, torch.tensor(labels)
+    strengths = 0.1 * torch.randn(len(pixels), len(patterns), generator=make_generator(0))
+    return torch.tensor(scale_to_unit_length(pixels)) + strengths @ patterns, torch.tensor(labels)

@@ -19,16 +19,16 @@ from nearshot.core.specs import Settings
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.learner import Learner
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.learners.newton import newton_learner
-from nearshot.research.analysis.subspace import alignment
+from nearshot.learners.newton import build_ridge_learner
+from nearshot.research.analysis.subspace import subspace_alignment
 from nearshot.research.learners.prompt_network import PromptNetwork
 from nearshot.research.learners.transformer import Transformer
 from nearshot.research.papers.controls import ABSOLUTE_ERROR, SQUARED_ERROR, Scores, score_learners
 from nearshot.research.papers.paper import Lab, PaperSizes, make_factory
 from nearshot.research.tasks.single_index import SingleIndex
 from nearshot.training.algorithm_one import AlgorithmOne
-from nearshot.training.scoring import outputs, squared_error
-from nearshot.training.task import seeded
+from nearshot.training.scoring import compute_outputs, evaluate_squared_error
+from nearshot.training.task import make_generator
 
 Risk = dict[str, list[float]]
 """Each seed's mean "squared" and "absolute" error, at one prompt length."""
@@ -104,7 +104,7 @@ def _measure_risk(
     test_sets = _sample_test_sets(lab, task, n_context)
     # Transformers have fewer seeds than there are test sets.
     errors = [
-        outputs(learner, test_set) - test_set.query_y
+        compute_outputs(learner, test_set) - test_set.query_y
         for learner, test_set in zip(learners, test_sets, strict=False)
     ]
     return {
@@ -147,8 +147,12 @@ def run_algorithm_one(lab: Lab[LowDimensionalSizes]) -> dict[str, Any]:
             "fit without the step": [models.without_step for models in by_seed],
         }
         results[format_problem(dim, rank)] = {
-            "before": [alignment(models.untrained.weight, task.subspace) for models in by_seed],
-            "after": [alignment(models.trained.weight, task.subspace) for models in by_seed],
+            "before": [
+                subspace_alignment(models.untrained.weight, task.subspace) for models in by_seed
+            ],
+            "after": [
+                subspace_alignment(models.trained.weight, task.subspace) for models in by_seed
+            ],
             "risk": {n: _measure_risk(lab, task, trained, n) for n in lab.sizes.lengths},
             **_score_with_controls(lab, task, trained, controls),
         }
@@ -166,9 +170,9 @@ def _fit_algorithm_one(
         untrained = MlpAttention(MlpAttention.Spec(), task.shape).float()
     without_step = copy.deepcopy(untrained)
     trained = copy.deepcopy(untrained)
-    algorithm.step_on_features(trained, task, seeded(seed, 1))
+    algorithm.train_features(trained, task, make_generator(seed, 1))
     for learner in (without_step, trained):
-        algorithm.fit_attention(learner, task, seeded(seed, 2))
+        algorithm.fit_attention(learner, task, make_generator(seed, 2))
     return _AlgorithmOneModels(untrained, without_step, trained)
 
 
@@ -199,7 +203,7 @@ def _tune_and_test(
     risks = {}
     for n_context in lab.sizes.baseline_lengths:
         validation = lab.sample_prompts(task, n_prompts=8, n_context=n_context, n_query=256, key=99)
-        best = min(iter_candidates(task), key=partial(squared_error, episode=validation))
+        best = min(iter_candidates(task), key=partial(evaluate_squared_error, episode=validation))
         risks[n_context] = _measure_risk(lab, task, [best] * lab.sizes.seeds, n_context)
     return risks
 
@@ -208,7 +212,7 @@ def _iter_kernel_ridges(task: SingleIndex) -> Iterator[Learner]:
     """Yield kernel ridge regression at each kernel scale and weight decay that tuning tries."""
     for scale in (0.05, 0.15, 0.5, 1.5):
         for decay in (1e-4, 1e-3, 1e-2, 0.1, 1):
-            yield newton_learner([HeadSpec(scale=scale / task.shape.dim)], decay, task.shape)
+            yield build_ridge_learner([HeadSpec(scale=scale / task.shape.dim)], decay, task.shape)
 
 
 def _iter_networks(task: SingleIndex) -> Iterator[Learner]:
@@ -237,8 +241,8 @@ def train_jointly(
     def measure(learner: Learner) -> dict[str, float]:
         """Return the share of the MLP's weight energy in the subspace, and the squared error."""
         return {
-            "alignment": alignment(learner.get_parameter("weight"), task.subspace),
-            "error": squared_error(learner, monitoring_prompts),
+            "alignment": subspace_alignment(learner.get_parameter("weight"), task.subspace),
+            "error": evaluate_squared_error(learner, monitoring_prompts),
         }
 
     run = lab.train(
@@ -253,10 +257,10 @@ def train_jointly(
         **plan_settings,
     )
     return {
-        **_score_with_controls(lab, task, run.learners, {"untrained": run.untrained}),
+        **_score_with_controls(lab, task, run.learners, {"untrained": run.untrained_learners}),
         "steps": list(run.snapshots),
-        "alignment": run.curve("alignment"),
-        "error": run.curve("error"),
+        "alignment": run.metric_curves("alignment"),
+        "error": run.metric_curves("error"),
     }
 
 
@@ -317,7 +321,7 @@ def _train_transformers(
         )
         results[format_problem(dim, rank=2)] = {
             "risk": {n: _measure_risk(lab, task, run.learners, n) for n in lengths},
-            **_score_with_controls(lab, task, run.learners, {"untrained": run.untrained}),
+            **_score_with_controls(lab, task, run.learners, {"untrained": run.untrained_learners}),
         }
     return results
 

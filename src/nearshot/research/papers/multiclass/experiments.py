@@ -9,23 +9,27 @@ from typing import Any
 
 import torch
 
-from nearshot.core.certificate import certified, margins, published_error_bound
+from nearshot.core.certificate import (
+    is_vote_certified,
+    nearest_label_margins,
+    published_error_bound,
+)
 from nearshot.core.episodes import Episode
 from nearshot.core.specs import Settings
-from nearshot.learners.decoding import argmax_head, rounding_head
+from nearshot.learners.decoding import decode_by_argmax, decode_by_rounding
 from nearshot.learners.learner import Learner
 from nearshot.research.papers.paper import Lab
 from nearshot.research.papers.sphere_runs import (
+    build_diagonal_layer,
     make_layer_factory,
     make_shifted_task,
-    on_family,
     summarise_run,
     train_layer,
     vary_task,
 )
 from nearshot.research.tasks.sphere import Sphere
 from nearshot.training.losses import LOSSES
-from nearshot.training.scoring import accuracy, outputs, squared_error
+from nearshot.training.scoring import compute_outputs, evaluate_accuracy, evaluate_squared_error
 
 N_CONTEXT = 16
 """N, in the experiments that do not vary it."""
@@ -130,7 +134,12 @@ def _sample_losses(lab: Lab[MulticlassSizes], task: Sphere, *, first_key: int) -
     losses = []
     for key in range(first_key, first_key + _SCALING_BATCHES):
         batch = lab.sample_prompts(task, n_prompts=n_prompts, n_context=N_CONTEXT, key=key)
-        losses.append([squared_error(on_family(task, *point), batch) for point in _SCALING_POINTS])
+        losses.append(
+            [
+                evaluate_squared_error(build_diagonal_layer(task, *point), batch)
+                for point in _SCALING_POINTS
+            ]
+        )
     return torch.tensor(losses)
 
 
@@ -206,16 +215,20 @@ def run_heads(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
         integer_task = vary_task(simplex_task, labels="integer")
         for key in range(4):
             batch = lab.sample_prompts(simplex_task, n_prompts=2000, n_context=N_CONTEXT, key=key)
-            argmax_accuracies[n_classes].append(accuracy(on_family(simplex_task, *xi), batch))
+            argmax_accuracies[n_classes].append(
+                evaluate_accuracy(build_diagonal_layer(simplex_task, *xi), batch)
+            )
             batch = lab.sample_prompts(integer_task, n_prompts=2000, n_context=N_CONTEXT, key=key)
-            learner = on_family(integer_task, *xi)
+            learner = build_diagonal_layer(integer_task, *xi)
             rounding_accuracies[n_classes].append(_compute_rounding_accuracy(learner, batch))
     return {"argmax": argmax_accuracies, "rounding": rounding_accuracies}
 
 
 def _compute_rounding_accuracy(learner: Learner, prompts: Episode) -> float:
     """Return the share of queries whose output rounds to the right whole-number label."""
-    is_right = rounding_head(outputs(learner, prompts)) == rounding_head(prompts.query_y)
+    is_right = decode_by_rounding(compute_outputs(learner, prompts)) == decode_by_rounding(
+        prompts.query_y
+    )
     return _compute_share(is_right)
 
 
@@ -238,7 +251,9 @@ def run_bounds(lab: Lab[MulticlassSizes]) -> dict[str, Any]:
         results["xi1"].append(xi1)
         for regime, ratio in (("claimed", _CLAIMED_XI_RATIO), ("trained", _TRAINED_XI_RATIO)):
             xi2 = ratio * xi1
-            residuals = outputs(on_family(task, xi1, xi2), shifted) - shifted.query_y
+            residuals = (
+                compute_outputs(build_diagonal_layer(task, xi1, xi2), shifted) - shifted.query_y
+            )
             errors = residuals.norm(dim=-1)[:, 0]
             bounds = published_error_bound(shifted_margins, xi1, xi2, N_CONTEXT)
             results[f"{regime}_error"].append(errors.mean().item())
@@ -259,9 +274,9 @@ def _measure_proofs(
     certified yet wrong. ξ₂ is where training takes it. `prompt_margins` holds each prompt's δ.
     """
     xi2 = _TRAINED_XI_RATIO * xi1
-    predicted = argmax_head(outputs(on_family(task, xi1, xi2), prompts))
-    is_right = (predicted == argmax_head(prompts.query_y))[:, 0]
-    is_certified = certified(prompt_margins, xi1, N_CONTEXT)
+    predicted = decode_by_argmax(compute_outputs(build_diagonal_layer(task, xi1, xi2), prompts))
+    is_right = (predicted == decode_by_argmax(prompts.query_y))[:, 0]
+    is_certified = is_vote_certified(prompt_margins, xi1, N_CONTEXT)
     # An error below ½ cannot change the argmax.
     is_proved_by_bound = published_error_bound(prompt_margins, xi1, xi2, N_CONTEXT) < 0.5
     return {
@@ -277,9 +292,11 @@ def _compute_margins(prompts: Episode) -> torch.Tensor:
 
     Distances are squared. With one query in each prompt, the shape is (prompt,).
     """
-    classes = argmax_head(prompts.context.y)
+    classes = decode_by_argmax(prompts.context.y)
     by_prompt = zip(prompts.query_x, prompts.context.x, classes, strict=True)
-    return torch.cat([margins(queries, x, labels) for queries, x, labels in by_prompt])
+    return torch.cat(
+        [nearest_label_margins(queries, x, labels) for queries, x, labels in by_prompt]
+    )
 
 
 def _compute_share(mask: torch.Tensor) -> float:

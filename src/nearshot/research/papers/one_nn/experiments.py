@@ -17,15 +17,15 @@ from nearshot.research.analysis.population import gradient_flow, population_loss
 from nearshot.research.papers.paper import Lab
 from nearshot.research.papers.sphere_runs import (
     SHIFT_MARGIN,
+    build_diagonal_layer,
     make_layer_factory,
-    on_family,
     summarise_run,
     train_layer,
     vary_task,
 )
 from nearshot.research.tasks.sphere import Sphere
-from nearshot.training.losses import square
-from nearshot.training.scoring import squared_error
+from nearshot.training.losses import square_loss
+from nearshot.training.scoring import evaluate_squared_error
 
 N_CONTEXT = 16
 """N, in the experiments that do not vary it."""
@@ -84,7 +84,9 @@ def run_random_start(lab: Lab[OneNNSizes]) -> dict[str, Any]:
         )
         normal_task = vary_task(task, margin=SHIFT_MARGIN, labels="normal")
         normal_prompts = lab.sample_prompts(normal_task, n_prompts=4000, n_context=n_context)
-        normal_errors = [squared_error(learner, normal_prompts) for learner in run.learners]
+        normal_errors = [
+            evaluate_squared_error(learner, normal_prompts) for learner in run.learners
+        ]
         summary = summarise_run(lab, run, task)
         results[f"N = {n_context}, d = {dim}"] = summary | {"normal_error": normal_errors}
     return results
@@ -155,12 +157,12 @@ def _sample_gradients(
     lab: Lab[OneNNSizes], task: Sphere, point: tuple[float, float]
 ) -> torch.Tensor:
     """Return the gradient of W at `point`, (ξ₁, ξ₂), on independent batches: (batch, *W.shape)."""
-    learner = on_family(task, *point)
+    learner = build_diagonal_layer(task, *point)
     gradients = []
     for key in range(_GRADIENT_BATCHES):
         batch = lab.sample_prompts(task, n_prompts=1000, n_context=N_CONTEXT, key=key)
         batch = batch.to(torch.float64)
-        loss = square(learner(batch.context, batch.query_x), batch.query_y)
+        loss = square_loss(learner(batch.context, batch.query_x), batch.query_y)
         gradients.append(torch.autograd.grad(loss, learner.weight)[0])
     return torch.stack(gradients)
 
@@ -171,7 +173,7 @@ def _compute_exact_gradient(task: Sphere, point: tuple[float, float]) -> torch.T
     loss = population_loss(*xi, n_context=N_CONTEXT, dim=DIM)
     xi1_slope, xi2_slope = torch.autograd.grad(loss, xi)[0].tolist()
     # d entries of W share ξ₁, so each has 1/d of its gradient.
-    return on_family(task, xi1_slope / DIM, xi2_slope).weight.detach()
+    return build_diagonal_layer(task, xi1_slope / DIM, xi2_slope).weight.detach()
 
 
 def run_long_flow(lab: Lab[OneNNSizes]) -> dict[str, Any]:
@@ -187,7 +189,9 @@ def run_long_flow(lab: Lab[OneNNSizes]) -> dict[str, Any]:
     for sigma in (3, 50):
         path = gradient_flow(steps, sigma=sigma, learning_rate=0.05, n_context=N_CONTEXT, dim=DIM)
         losses = [population_loss(*point, n_context=N_CONTEXT, dim=DIM) for point in path]
-        errors = [squared_error(on_family(task, *point), shifted) for point in path]
+        errors = [
+            evaluate_squared_error(build_diagonal_layer(task, *point), shifted) for point in path
+        ]
         results[str(sigma)] = {"xi": path.tolist(), "loss": losses, "shifted_error": errors}
     return results
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nearshot.data.inputs import gathered
-from nearshot.data.label_sets import Form
+from nearshot.data.inputs import materialise
+from nearshot.data.label_sets import LabelSetFormat
 from nearshot.errors import InputError
 
 _COLLECTION_TYPES = (list, tuple, set, frozenset, np.ndarray)
@@ -18,8 +18,8 @@ _Rows = Sequence[Any] | NDArray[Any]
 
 
 def as_label_sets(
-    y: Any, names: Sequence[Any] = (), like: Form | None = None
-) -> tuple[NDArray[Any], Form] | None:
+    y: Any, names: Sequence[Any] = (), like: LabelSetFormat | None = None
+) -> tuple[NDArray[Any], LabelSetFormat] | None:
     """Read `y` as a multilabel target, or return None if it gives each row just one value.
 
     Parameters
@@ -39,7 +39,7 @@ def as_label_sets(
     form : Form
         `like` if it was given, and otherwise how `y` is written.
     """
-    rows = gathered(y)
+    rows = materialise(y)
     frame_columns = []
     if isinstance(rows, pl.DataFrame | nw.DataFrame):
         frame_columns = list(rows.columns)
@@ -57,7 +57,7 @@ def as_label_sets(
         if indicators is not None:
             labels = frame_columns or _name_matrix_columns(indicators.shape[1], names, like)
             row_labels = ([labels[column] for column in row.nonzero()[0]] for row in indicators)
-            form = like or Form("matrix", columns=tuple(labels))
+            form = like or LabelSetFormat("matrix", columns=tuple(labels))
             return np.fromiter(row_labels, dtype=object), form
     return _read_collections(rows, like)
 
@@ -77,7 +77,9 @@ def _as_indicator_matrix(rows: _Rows) -> NDArray[np.bool_] | None:
     return matrix.astype(bool) if is_binary and matrix.dtype.kind in "biufO" else None
 
 
-def _name_matrix_columns(n_columns: int, names: Sequence[Any], like: Form | None) -> Sequence[Any]:
+def _name_matrix_columns(
+    n_columns: int, names: Sequence[Any], like: LabelSetFormat | None
+) -> Sequence[Any]:
     """Return the label that each column of an unnamed 0/1 matrix stands for.
 
     The labels are those of the earlier examples' matrix, `like`, which must be as wide. Failing
@@ -90,7 +92,9 @@ def _name_matrix_columns(n_columns: int, names: Sequence[Any], like: Form | None
     return like.columns
 
 
-def _read_collections(rows: _Rows, like: Form | None) -> tuple[NDArray[Any], Form] | None:
+def _read_collections(
+    rows: _Rows, like: LabelSetFormat | None
+) -> tuple[NDArray[Any], LabelSetFormat] | None:
     """Return rows that are lists or sets of labels as an array of objects, and their format.
 
     The result is None if each row is a single label or a list of one, unless `like` gives the
@@ -103,5 +107,5 @@ def _read_collections(rows: _Rows, like: Form | None) -> tuple[NDArray[Any], For
     if isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "iuf":
         raise InputError("A matrix y must hold only 0 and 1, with a column for each label.")
     row_labels = (row.tolist() if isinstance(row, np.ndarray) else row for row in rows)
-    form = like or Form("sets" if has_sets else "lists")
+    form = like or LabelSetFormat("sets" if has_sets else "lists")
     return np.fromiter(row_labels, dtype=object), form

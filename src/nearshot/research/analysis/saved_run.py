@@ -12,7 +12,7 @@ from nearshot.core.episodes import Episode
 from nearshot.errors import InputError
 from nearshot.files.container import open_container
 from nearshot.learners.learner import Learner
-from nearshot.progress import progress
+from nearshot.progress import progress_bar
 from nearshot.research.analysis.candidates import candidates_for, fit_candidates
 from nearshot.research.analysis.fitting import ImitationTarget
 from nearshot.research.analysis.probes import (
@@ -20,15 +20,15 @@ from nearshot.research.analysis.probes import (
     Predictor,
     Probe,
     Sensitivity,
-    as_model,
+    as_predictor,
     sample_prompts,
 )
 from nearshot.research.learners import LEARNERS
 from nearshot.research.tasks.catalogue import TASKS
 from nearshot.training.plan import Plan
-from nearshot.training.run import CHECKPOINT, Run
+from nearshot.training.run import CHECKPOINT_FILE, Run
 from nearshot.training.task import Task
-from nearshot.wording import Option, listing, quote
+from nearshot.wording import Option, format_list, quote
 
 _MOST_SNAPSHOTS = 7
 """The candidates are refitted at up to this many of the steps at which weights were saved."""
@@ -82,7 +82,7 @@ class SavedRun:
         task has not been registered.
         """
         _check_has_checkpoint(folder)
-        with open_container(folder / CHECKPOINT, "checkpoint") as checkpoint:
+        with open_container(folder / CHECKPOINT_FILE, "checkpoint") as checkpoint:
             description = checkpoint.header["description"]
             _check_registered(description, folder)
             learner_class = LEARNERS[description["learner"]]
@@ -94,10 +94,10 @@ class SavedRun:
         if seed is None:
             return cls(run, task, seed_index=0)
         if seed not in run.plan.seeds:
-            raise InputError(f"{folder} has the seeds {listing(run.plan.seeds)}, not {seed}.")
+            raise InputError(f"{folder} has the seeds {format_list(run.plan.seeds)}, not {seed}.")
         return cls(run, task, seed_index=run.plan.seeds.index(seed))
 
-    def learner(self, step: int | None = None) -> Learner:
+    def restore_learner(self, step: int | None = None) -> Learner:
         """Return this seed's learner, with its latest weights or those saved at training `step`.
 
         It is marked as giving logits if it was trained with a loss other than the squared error.
@@ -106,7 +106,7 @@ class SavedRun:
         learner.gives_logits = self.run.plan.loss != "square" and bool(self.run.parameters)
         return learner
 
-    def over_training(self, names: list[str]) -> AgreementOverTraining:
+    def track_agreement(self, names: list[str]) -> AgreementOverTraining:
         """Measure how much of the model the named candidates miss at several steps of training.
 
         The candidates are fitted afresh at each step.
@@ -117,24 +117,26 @@ class SavedRun:
         fitting_prompts = self._sample_prompts(count=24)
         test_prompts = self._sample_prompts(count=96)
         shares: dict[str, list[Bootstrapped]] = {name: [] for name in names}
-        with progress("Going through training", len(steps)) as advance:
+        with progress_bar("Going through training", len(steps)) as advance:
             for step in steps:
-                model = as_model(self.learner(step))
+                model = as_predictor(self.restore_learner(step))
                 probe = Probe.from_predictions(model(test_prompts), test_prompts)
                 for name, imitation in self._imitate(model, fitting_prompts, names).items():
                     shares[name].append(probe.unexplained_by(imitation))
                 advance(1)
         return AgreementOverTraining(steps, shares)
 
-    def beside(self, names: list[str]) -> CandidateComparison:
+    def compare_with_candidates(self, names: list[str]) -> CandidateComparison:
         """Compare the trained model with the named candidates, once they are fitted to it.
 
         Each is measured for its error at several prompt lengths, and for the weight that it gives
         to each example's label.
         """
-        model = as_model(self.learner())
+        model = as_predictor(self.restore_learner())
         predictors = {"model": model} | self._imitate(model, self._sample_prompts(count=96), names)
-        untrained = {"untrained": as_model(self.learner(step=0))} if self.run.parameters else {}
+        untrained = (
+            {"untrained": as_predictor(self.restore_learner(step=0))} if self.run.parameters else {}
+        )
         lengths = self._prompt_lengths()
         episodes = [
             sample_prompts(self.task.without_pool(), _N_PROMPTS_PER_LENGTH, length, _LENGTHS_KEY)
@@ -157,7 +159,7 @@ class SavedRun:
 
     def _prompt_lengths(self) -> list[int]:
         """Return numbers of examples from a tenth to twice that in training, as far as they fit."""
-        longest = self.run.starts[0].longest_context
+        longest = self.run.initial_learners[0].longest_context
         lengths = [max(1, round(self.run.plan.n_context * factor)) for factor in _LENGTH_FACTORS]
         return sorted({int(min(length, longest)) for length in lengths})
 
@@ -180,14 +182,14 @@ class SavedRun:
 
 def _check_has_checkpoint(folder: Path) -> None:
     """Raise an `InputError` if `folder` holds no checkpoint, and suggest subfolders that do."""
-    if (folder / CHECKPOINT).exists():
+    if (folder / CHECKPOINT_FILE).exists():
         return
-    subfolders = sorted(path.parent for path in folder.glob(f"**/{CHECKPOINT}"))
+    subfolders = sorted(path.parent for path in folder.glob(f"**/{CHECKPOINT_FILE}"))
     if subfolders:
-        hint = f"one of its runs: {listing(subfolders, 4)}"
+        hint = f"one of its runs: {format_list(subfolders, 4)}"
     else:
         hint = "a folder of `nearshot train`"
-    raise InputError(f"{folder} holds no {CHECKPOINT}. Name {hint}.")
+    raise InputError(f"{folder} holds no {CHECKPOINT_FILE}. Name {hint}.")
 
 
 def _check_registered(description: dict[str, Any], folder: Path) -> None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nearshot.core.folded import FoldedKeys
+from nearshot.core.folded_keys import FoldedKeys
 from nearshot.learners.heads import FeatureMap, Head, RankCache
 
 
@@ -36,7 +36,7 @@ class FoldedHeads:
 
     def __init__(self, heads: Sequence[Head], keys: Sequence[Tensor]) -> None:
         self.heads = [
-            _FoldedHead(head.view(), float(head.weight), FoldedKeys(head.kernel, head_keys))
+            _FoldedHead(head.feature_map(), float(head.weight), FoldedKeys(head.kernel, head_keys))
             for head, head_keys in zip(heads, keys, strict=True)
         ]
 

@@ -6,7 +6,12 @@ from functools import lru_cache
 
 from nearshot.encoders.encoder import Reading
 from nearshot.encoders.everyday_texts import EVERYDAY_TEXTS
-from nearshot.encoders.language import ENGLISH, MULTILINGUAL, MULTILINGUAL_LANGUAGES, languages
+from nearshot.encoders.language import (
+    ENGLISH,
+    MULTILINGUAL_LANGUAGES,
+    MULTILINGUAL_NAME,
+    detect_languages,
+)
 from nearshot.encoders.text import TextEncoder
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
@@ -21,7 +26,7 @@ _N_SPECIAL_TOKENS = 2
 """The start token and the end token."""
 
 
-class TextsCut(Notice):
+class TextsTooLong(Notice):
     """A notice that some rows' texts are longer than the encoder reads."""
 
     place: str
@@ -41,7 +46,7 @@ class TextsUnknown(Notice):
     place: str
     rows: int
     says = "{place}: most of the text in {rows:#row} is unknown to the encoder. Try {option}."
-    option = Option("encoder", MULTILINGUAL)
+    option = Option("encoder", MULTILINGUAL_NAME)
 
 
 class LanguageUnknown(Notice):
@@ -66,10 +71,12 @@ class NotEnglish(Notice):
         "{place}: the model reads only English, and there is another language in {rows:#row}, "
         "mostly {language}. Answers there are poor. Fit with {option}, which reads 50 languages."
     )
-    option = Option("encoder", MULTILINGUAL)
+    option = Option("encoder", MULTILINGUAL_NAME)
 
 
-def review(encoders: Sequence[tuple[TextEncoder, Reading]], texts: list[str], place: str) -> None:
+def report_unreadable_texts(
+    encoders: Sequence[tuple[TextEncoder, Reading]], texts: list[str], place: str
+) -> None:
     """Give notice of texts that are too long, in an unsupported language, or mostly unknown tokens.
 
     `encoders` pairs each encoder with its reading. The one with the largest vocabulary judges
@@ -109,7 +116,7 @@ def _report_long_texts(
         rows_per_text[text] for text, length in zip(texts, lengths, strict=True) if length > limit
     )
     if n_long:
-        notify(TextsCut(place, n_long, limit, unit))
+        notify(TextsTooLong(place, n_long, limit, unit))
 
 
 def _report_foreign_texts(
@@ -124,7 +131,7 @@ def _report_foreign_texts(
     texts = list(rows_per_text)
     foreign_texts = set()
     rows_per_language: Counter[str] = Counter()
-    for text, language in zip(texts, languages(texts), strict=True):
+    for text, language in zip(texts, detect_languages(texts), strict=True):
         if language and language not in supported:
             foreign_texts.add(text)
             rows_per_language[language] += rows_per_text[text]
@@ -167,7 +174,7 @@ def _infer_languages(encoder: TextEncoder) -> frozenset[str] | None:
 
     A small vocabulary that has whole tokens for most English words is taken to be for English.
     """
-    if encoder.name == MULTILINGUAL:
+    if encoder.name == MULTILINGUAL_NAME:
         return MULTILINGUAL_LANGUAGES
     drop_punctuation = str.maketrans("", "", ".,?!")
     sample = " ".join(EVERYDAY_TEXTS).lower().translate(drop_punctuation)
