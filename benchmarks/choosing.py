@@ -17,8 +17,8 @@ from benchmarks.common import markdown, mean_with_interval, on_one_thread
 from benchmarks.text import read
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data.inputs import as_table
-from nearshot.labelling.pool import Pool
-from nearshot.labelling.suggestions import fit_if_possible, suggestions
+from nearshot.labelling.teaching.pool import Pool
+from nearshot.labelling.teaching.suggestions import fit_if_possible, suggestions
 from nearshot.model.training_set import TrainingSet
 from nearshot.workflows.suggest import ONE_IN
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nearshot.labelling.label_file import Entry
+from nearshot.labelling.storage.label_file import Entry
 
 
 def vectors(n, noise, seed=0):

@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 import pytest
 
-from nearshot.labelling.check_plan import cheapest, exact_plan, risk_of
+from nearshot.labelling.proof.check_plan import cheapest, exact_plan, risk_of
 
 
 def misleads(is_wrong, drawn, plan):

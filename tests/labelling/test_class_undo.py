@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from nearshot.errors import InputError
-from nearshot.labelling.label_file import Entry
+from nearshot.labelling.storage.label_file import Entry
 
 from servers import job_for
 

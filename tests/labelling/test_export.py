@@ -9,7 +9,7 @@ import pytest
 
 from nearshot import NearshotError
 from nearshot.files.catalogue import write_table
-from nearshot.labelling.label_file import Entry
+from nearshot.labelling.storage.label_file import Entry
 from nearshot.workflows.export import export_model, export_rows, usual_suffix
 
 from servers import job_for

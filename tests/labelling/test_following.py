@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearshot.labelling.label_file import Entry
-from nearshot.labelling.meanings import meanings
+from nearshot.labelling.storage.label_file import Entry
+from nearshot.labelling.storage.meanings import meanings
 
 from servers import job_for
 

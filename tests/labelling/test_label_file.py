@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from nearshot import NearshotError
-from nearshot.labelling.label_file import VERSION, Entry
-from nearshot.labelling.label_store import ChangedElsewhereError
+from nearshot.labelling.storage.label_file import VERSION, Entry
+from nearshot.labelling.storage.label_store import ChangedElsewhereError
 
 from servers import command, job_for
 from support import FIXTURES

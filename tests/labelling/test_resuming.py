@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from nearshot.labelling.label_file import Entry
+from nearshot.labelling.storage.label_file import Entry
 from nearshot.workflows.export import export_rows
 
 from servers import job_for

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from nearshot.labelling.live_model import LiveModel
+from nearshot.labelling.teaching.live_model import LiveModel
 
 from servers import command, labelling_page, until
 from support import drawing, mixed_table

@@ -22,7 +22,7 @@ from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
-from nearshot.labelling.suggestions import check_number, suggest_first, suggest_next
+from nearshot.labelling.teaching.suggestions import check_number, suggest_first, suggest_next
 from nearshot.model.corrections import Update
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit

@@ -26,15 +26,15 @@ from nearshot.estimators.python_labels import PythonLabels, as_list, positions
 from nearshot.evaluation.audit import check_fraction
 from nearshot.features.ids import drop_id_columns
 from nearshot.labelling.finished import Finished
-from nearshot.labelling.goal import Progress
-from nearshot.labelling.input_rows import InputRows
+from nearshot.labelling.goals.goal import Progress
 from nearshot.labelling.job import Job
-from nearshot.labelling.label_file import Entry, LabelFile
 from nearshot.labelling.opening import start_job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED, TO_LEARN, TO_MEND
-from nearshot.labelling.pool import Pool
-from nearshot.labelling.row_answers import RowAnswers
-from nearshot.labelling.suggestions import check_number
+from nearshot.labelling.storage.input_rows import InputRows
+from nearshot.labelling.storage.label_file import Entry, LabelFile
+from nearshot.labelling.teaching.pool import Pool
+from nearshot.labelling.teaching.row_answers import RowAnswers
+from nearshot.labelling.teaching.suggestions import check_number
 from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.notices import collected

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearshot.labelling.job import Job
-from nearshot.labelling.row_answers import RowAnswers
+from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.labelling.accuracy import AccuracyGoal
-from nearshot.labelling.class_editor import ClassEditor
-from nearshot.labelling.label_file import Entry
-from nearshot.labelling.label_store import LabelStore
-from nearshot.labelling.pool import Pool
-from nearshot.labelling.teacher import Teacher
+from nearshot.labelling.goals.accuracy import AccuracyGoal
+from nearshot.labelling.storage.class_editor import ClassEditor
+from nearshot.labelling.storage.label_file import Entry
+from nearshot.labelling.storage.label_store import LabelStore
+from nearshot.labelling.teaching.pool import Pool
+from nearshot.labelling.teaching.teacher import Teacher
 from nearshot.targets.kind import TargetKind
 
 

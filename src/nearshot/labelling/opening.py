@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from nearshot.data.codebook import Codebook
 from nearshot.data.table import Table
-from nearshot.labelling.class_editor import ClassEditor
-from nearshot.labelling.database import LabelNotice
-from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
-from nearshot.labelling.label_file import Entry, LabelFile
-from nearshot.labelling.label_store import LabelStore
-from nearshot.labelling.pool import Pool
+from nearshot.labelling.storage.class_editor import ClassEditor
+from nearshot.labelling.storage.database import LabelNotice
+from nearshot.labelling.storage.input_rows import InputRows
+from nearshot.labelling.storage.label_file import Entry, LabelFile
+from nearshot.labelling.storage.label_store import LabelStore
+from nearshot.labelling.teaching.pool import Pool
 from nearshot.notices import notify
 
 

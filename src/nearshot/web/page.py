@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse
 from starlette.requests import HTTPConnection
 
 from nearshot.errors import NearshotError
-from nearshot.labelling.database import NotSavedError
-from nearshot.labelling.label_store import ChangedElsewhereError
+from nearshot.labelling.storage.database import NotSavedError
+from nearshot.labelling.storage.label_store import ChangedElsewhereError
 from nearshot.web.guards import Guard, is_same, names_this_machine
 from nearshot.web.page_routes import routes
 from nearshot.web.page_schema import Refusal

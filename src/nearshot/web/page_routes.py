@@ -14,7 +14,7 @@ from nearshot.core.cores import one_thread
 from nearshot.data.images import open_image
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS
-from nearshot.labelling.label_file import Entry
+from nearshot.labelling.storage.label_file import Entry
 from nearshot.notices import collected
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import find_target

@@ -9,7 +9,7 @@ import numpy as np
 from nearshot.data.cells import format_cells
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.labelling.job import Job
-from nearshot.labelling.label_file import Entry
+from nearshot.labelling.storage.label_file import Entry
 from nearshot.targets.notation import Array
 from nearshot.web.page_schema import Cell, Guess, Row, Saved
 

@@ -14,10 +14,10 @@ import torch
 
 from nearshot.data.output_columns import read_evidence, read_reasons
 from nearshot.labelling.background import Background
-from nearshot.labelling.database import LabelNotice, NotSavedError
 from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
 from nearshot.labelling.samples import class_shares
+from nearshot.labelling.storage.database import LabelNotice, NotSavedError
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows

@@ -11,9 +11,9 @@ from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS, write_table
 from nearshot.labelling.finished import Finished
 from nearshot.labelling.job import Job
-from nearshot.labelling.label_file import UNTOUCHED
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.labelling.samples import random_rows
+from nearshot.labelling.storage.label_file import UNTOUCHED
 from nearshot.model.saving import save_model
 from nearshot.workflows.added_columns import (
     append_answers,

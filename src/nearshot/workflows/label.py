@@ -11,13 +11,13 @@ from nearshot.data.cells import fold_case
 from nearshot.data.output_columns import is_output_column
 from nearshot.errors import InputError
 from nearshot.files.catalogue import STANDARD_STREAM
-from nearshot.labelling.input_rows import InputRows
 from nearshot.labelling.job import Job
-from nearshot.labelling.label_file import Entry, LabelFile
 from nearshot.labelling.opening import start_job
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
-from nearshot.labelling.pool import Pool
-from nearshot.labelling.renames import respellings, saved_renames
+from nearshot.labelling.storage.input_rows import InputRows
+from nearshot.labelling.storage.label_file import Entry, LabelFile
+from nearshot.labelling.storage.renames import respellings, saved_renames
+from nearshot.labelling.teaching.pool import Pool
 from nearshot.notices import notify
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import is_picked, never_features

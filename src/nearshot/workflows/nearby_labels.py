@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from nearshot.labelling.database import LabelNotice
-from nearshot.labelling.following import follow
-from nearshot.labelling.label_file import peek
-from nearshot.labelling.label_store import LabelStore
+from nearshot.labelling.storage.database import LabelNotice
+from nearshot.labelling.storage.following import follow
+from nearshot.labelling.storage.label_file import peek
+from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.notices import notify
 from nearshot.wording import Option
 

@@ -1,0 +1,1 @@
+"""What a labelling job can aim at. Each goal is one file."""

@@ -1,0 +1,120 @@
+"""Where a job stands against a goal of accuracy, by its labels and its checks alone."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nearshot.labelling.goals.goal import Stage
+from nearshot.labelling.picks import OFFERED
+from nearshot.labelling.proof.checking import Checking
+from nearshot.labelling.proof.checks import Checks
+from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.storage.label_store import LabelStore
+from nearshot.labelling.teaching.row_keys import Rows
+from nearshot.targets.notation import Array
+
+_COST_OF_A_SKIP = 4
+"""In labels, from replayed jobs. It counts as a mistake, so another must be found and mended."""
+_FEWEST_FOR_A_RATE = 50
+
+
+@dataclass(frozen=True)
+class ProofState:
+    version: int
+    allowed: int
+    """The mistakes that the goal allows."""
+    is_open: Array
+    """Whether the row says something and has no label."""
+    skip_stamps: Array
+    """When each open row was skipped, or 0."""
+    n_asked: int
+    """The labels of rows that the job offered. Others may have been chosen with any bias."""
+    judged: list[tuple[Checking, Findings]]
+    checking: Checking | None = None
+    findings: Findings | None = None
+    """These two are of the check that proves the goal or, failing that, of the one under way."""
+
+    @classmethod
+    def of(cls, ledger: LabelStore, is_blank: Array, checks: Checks, allowed: int) -> "ProofState":
+        is_open, stamps = ~is_blank, np.zeros(len(is_blank), dtype=np.int64)
+        is_open[[row for row, one in ledger.entries.items() if one.value is not None]] = False
+        skips = {row: one.stamp for row, one in ledger.entries.items() if one.action == "skip"}
+        stamps[list(skips)] = list(skips.values())
+        n_asked = sum(
+            bool(one.stamp) and one.value is not None and one.picked in OFFERED
+            for one in ledger.entries.values()
+        )
+        judged = checks.judged(int(is_open.sum()))
+        plain = cls(ledger.version, allowed, is_open, stamps * is_open, n_asked, judged)
+        # The earliest proof goes first, so that the answers of a finished file stay as they are.
+        proving = [pair for pair in reversed(judged) if pair[1].bound <= allowed]
+        for checking, findings in proving or [one for one in judged if checks.is_followed(one[0])]:
+            return replace(plain, checking=checking, findings=findings)
+        return plain
+
+    @cached_property
+    def n_open(self) -> int:
+        return int(self.is_open.sum())
+
+    @cached_property
+    def is_offered(self) -> Array:
+        """Whether the row is open, and was not skipped."""
+        return np.asarray(self.is_open & (self.skip_stamps == 0))
+
+    @cached_property
+    def n_skipped(self) -> int:
+        return self.n_open - int(self.is_offered.sum())
+
+    @property
+    def bound(self) -> int:
+        """The most mistakes that the file holds."""
+        return self.findings.bound if self.findings else self.n_open
+
+    @property
+    def is_proved(self) -> bool:
+        return self.bound <= self.allowed
+
+    @cached_property
+    def stage(self) -> Stage:
+        if self.is_proved or not (self.is_offered.any() or len(self._skipped_before)):
+            return "finished"
+        return "checking" if self.findings else "teaching"
+
+    @cached_property
+    def unfrozen(self) -> Rows:
+        """The rows to offer that came, or changed, after the answers were frozen."""
+        is_frozen = self.checking.is_frozen if self.checking else self.is_open
+        return np.flatnonzero(self.is_offered & ~is_frozen)
+
+    def to_mend(self) -> Rows:
+        """Return the rows to offer after the draws. Those that count as mistakes come first."""
+        findings = self.findings
+        assert findings
+        is_offered = findings.is_open & ~findings.is_skipped
+        uncovered = findings.rows[is_offered & ~findings.is_covered][::-1]
+        covered = findings.rows[is_offered & findings.is_covered][::-1]
+        return np.concatenate([self.unfrozen, uncovered, self._skipped_before, covered])
+
+    def with_skips(self, n_labels: int) -> int:
+        """Lengthen a forecast for the skips to come, if they come as often as they have so far."""
+        rate = self.n_skipped / max(self.n_skipped + self.n_asked, _FEWEST_FOR_A_RATE)
+        longer = round(n_labels * (1 + _COST_OF_A_SKIP * rate))
+        return max(n_labels, min(longer, int(self.is_offered.sum())))
+
+    def quickest_check(self, allowed: int) -> tuple[int, Checking] | None:
+        """Return the fewest labels with which a check could prove this goal, and that check."""
+        costs = [
+            (
+                0 if found.bound <= allowed else max(1, found.labels_left(allowed, self.n_skipped)),
+                one,
+            )
+            for one, found in self.judged
+        ]
+        return min(costs, key=lambda pair: pair[0], default=None)
+
+    @cached_property
+    def _skipped_before(self) -> Rows:
+        """The rows that were skipped before the check. Each is offered once more."""
+        stamp = self.checking.check.stamp if self.checking else 0
+        return np.flatnonzero((self.skip_stamps > 0) & (self.skip_stamps <= stamp))
