@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from string import Formatter
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, Literal, dataclass_transform
 
 from nearshot.errors import NearshotNotice
 from nearshot.wording import Option, format_count, format_list, quote, source_prefix
@@ -24,8 +24,14 @@ class Notice:
 
     says: ClassVar[str]
     """A format string. A field's style is one of Python's or of _STYLES, or #noun for a count."""
-    is_routine: ClassVar[bool] = False
-    """Worth a line from a command, but not a warning in Python."""
+    severity: ClassVar[Literal["routine", "note", "warning"]] = "warning"
+    """How much attention a command should ask for.
+
+    "routine" says how an ordinary input was read. A "note" says what was done or found. A
+    "warning" means that a result may be wrong, or not what the user meant.
+    """
+    warns_in_python: ClassVar[bool] = True
+    """Whether it becomes a Python warning when nobody is listening."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
@@ -46,6 +52,7 @@ class Step(Notice):
     total: int
     detail: str
     says = "{what} {number} of {total}: {detail}."
+    severity = "note"
 
 
 class Skipped(Notice):
@@ -68,7 +75,7 @@ def _styled(value: Any, style: str) -> str | Option:
 
 
 def _warn(notice: Notice) -> None:
-    if notice.is_routine:
+    if not notice.warns_in_python:
         return
     warning = NearshotNotice(str(notice))
     warning.notice = notice

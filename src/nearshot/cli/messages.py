@@ -13,6 +13,7 @@ from nearshot.wording import Option, escape_control_codes
 class _Remark(Notice):
     text: str
     says = "{text}"
+    severity = "note"
 
 
 def remark(text: str) -> None:

@@ -95,6 +95,7 @@ class DateOrderProven(ColumnNotice):
 
     order: DateOrder
     says = "{source:prefix}column {column:quote} can only have the {order} first, so it is read so."
+    severity = "routine"
 
 
 class CenturyAssumed(ColumnNotice):

@@ -37,6 +37,7 @@ class ListsOfOne(ColumnNotice):
         "{source:prefix}column {column:quote} holds lists of at most one label, so each is read as "
         "that label, and [] as unlabelled ({n_empty:#row})."
     )
+    severity = "routine"
 
 
 class ListsOfSeveral(ColumnNotice):
@@ -53,6 +54,7 @@ class NullsUnlabelled(ColumnNotice):
 
     n_rows: int
     says = r"{source:prefix}in column {column:quote}, \N counts as unlabelled ({n_rows:#row})."
+    severity = "routine"
 
 
 class NullIsClass(ColumnNotice):

@@ -36,6 +36,7 @@ class RepeatsNumbered(Notice):
     source: str
     columns: list[str]
     says = "{source:prefix}columns with the same name are numbered: {columns:list}."
+    severity = "routine"
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class MultilingualUsed(Notice):
         "Not in English: {rows:,} of the {total:,} {what}, mostly {language}. So the encoder is "
         "{encoder}. {option} sets another."
     )
+    severity = "routine"
     option = Option("encoder", "NAME")
 
 

@@ -26,6 +26,7 @@ class Promised(AcceptNotice):
         "Accepting answers from a confidence of {threshold:.3f} up. With 90% certainty, at least "
         "{accuracy} of them are right, judging by {rows:#labelled row}. " + _ASSUMPTION
     )
+    severity = "note"
 
 
 class PromisedInTheLongRun(AcceptNotice):
@@ -36,6 +37,7 @@ class PromisedInTheLongRun(AcceptNotice):
         "certainty. That is no promise for this batch, which is too small to show that its rows "
         "are like those. For one, answer the whole file at once."
     )
+    severity = "note"
 
 
 class TooFewToPromise(AcceptNotice):
@@ -76,6 +78,7 @@ class RareRowsHidden(Notice):
 class SharesCorrected(Notice):
     rows: int
     says = "The shares are corrected for the mistakes on {rows:#labelled row}. " + _ASSUMPTION
+    severity = "note"
 
 
 class SharesUncorrected(Notice):

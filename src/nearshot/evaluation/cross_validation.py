@@ -28,6 +28,7 @@ class NotScored(Notice):
     rows: int
     why: str
     says = "Not scored, {why}: {rows:#row}."
+    severity = "note"
 
 
 @dataclass(frozen=True)

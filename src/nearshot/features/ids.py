@@ -74,6 +74,7 @@ class IdColumns(Notice):
         "{source:prefix}left out, as an ID or row number: {columns:list}. To use one, pass "
         "{option}."
     )
+    severity = "routine"
     option = Option("keep", "COLUMN")
 
 

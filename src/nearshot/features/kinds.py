@@ -66,6 +66,7 @@ class UnitFound(ColumnNotice):
 
     unit: str
     says = "{source:prefix}column {column:quote} is read as numbers, in {unit:quote}."
+    severity = "routine"
 
 
 class ManyCategories(ColumnNotice):

@@ -31,6 +31,7 @@ class ConstantColumns(Notice):
     source: str
     columns: list[str]
     says = "{source:prefix}left out, as constant or empty in the examples: {columns:list}."
+    severity = "routine"
 
 
 class ColumnsRead(Notice):
@@ -39,6 +40,7 @@ class ColumnsRead(Notice):
     source: str
     summary: str
     says = "{source:prefix}read as {summary}. {option} changes one."
+    severity = "routine"
     option = KIND_OPTION
 
 

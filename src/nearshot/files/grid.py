@@ -33,6 +33,7 @@ class TitleSkipped(Notice):
     source: str
     line: int
     says = "{source}: the column names are on line {line}; what is above is skipped."
+    severity = "routine"
 
 
 class HeadersSkipped(Notice):
@@ -41,6 +42,7 @@ class HeadersSkipped(Notice):
     source: str
     rows: int
     says = "{source}: further headers are skipped: {rows:#row} below the names."
+    severity = "routine"
 
 
 class ShortRows(Notice):

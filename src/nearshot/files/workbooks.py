@@ -64,6 +64,7 @@ class SheetChosen(Notice):
     sheet: str
     sheets: list[str]
     says = "{source}: reading sheet {sheet:quote} of {sheets:list}; {option} picks another."
+    severity = "routine"
     option = Option("sheet")
 
 

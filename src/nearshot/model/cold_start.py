@@ -20,6 +20,7 @@ _MOST_LOOKED_AT = 2000
 class OnlyTextUsed(Notice):
     columns: list[str]
     says = "Until there are as many examples as classes, only text is used: {columns:list}."
+    severity = "routine"
 
 
 class ClassesAdded(Notice):

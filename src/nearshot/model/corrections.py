@@ -37,6 +37,7 @@ class LabelsCorrected(Notice):
         "{source:prefix}the later label replaces the earlier one for {examples:#example} that the "
         "model had already, starting at {first}."
     )
+    severity = "note"
 
 
 class ClassesGone(Notice):

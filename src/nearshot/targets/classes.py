@@ -72,6 +72,7 @@ class NoExamples(Notice):
         "With no examples, answers rest on the classes' names and descriptions, and confidence is "
         "only a default. Label a few rows of each class to improve and check both."
     )
+    severity = "note"
 
 
 class UnseenLabels(Notice):

@@ -32,6 +32,7 @@ class TaskInferred(Notice):
     task: str
     target: str
     says = "Task: {task} of {target:quote}."
+    severity = "routine"
 
 
 class TaskInferredFromNumbers(TaskInferred):
@@ -50,8 +51,9 @@ class PerhapsRatings(Notice):
     """A few numbers were taken as classes, and may be levels."""
 
     says = "If those numbers are ratings, {option} uses their order."
+    severity = "routine"
     option = Option("task", RATINGS.task)
-    is_routine = True
+    warns_in_python = False
 
 
 class SeveralLabels(NamedTuple):

@@ -75,6 +75,7 @@ class LinkUsed(Notice):
         "{target} is learned on the {scale} scale. Answers are in its own units, and never below "
         "zero. For a plain scale with no floor, pass {option}."
     )
+    severity = "routine"
     option = Option("link", "identity", "link='identity'")
 
 
@@ -86,8 +87,9 @@ class FloorAtZero(Notice):
         "{target} is learned on a plain scale. No example is below zero, so no answer is. If it "
         "can be, pass {option}."
     )
+    severity = "routine"
     option = LinkUsed.option
-    is_routine = True
+    warns_in_python = False
 
 
 class NumberNotation(Notation):

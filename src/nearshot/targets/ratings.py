@@ -43,7 +43,8 @@ class LevelsOrdered(Notice):
     target: str
     levels: str
     says = "{target} has the levels {levels}."
-    is_routine = True
+    severity = "routine"
+    warns_in_python = False
 
 
 class RatingNotation(ClassNotation):

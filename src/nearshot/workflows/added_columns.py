@@ -33,12 +33,14 @@ _TELLING = (PREDICTION, FAMILIARITY, EVIDENCE_PREFIX, PROBABILITY_PREFIX)
 class AnswersReplaced(Notice):
     columns: list[str]
     says = "Replacing an earlier run's columns: {columns:list}."
+    severity = "routine"
 
 
 class ColumnRenamed(Notice):
     column: str
     name: str
     says = "Your column {column:quote} is kept in the output as {name:quote}."
+    severity = "routine"
 
 
 def words_of(frame: pl.DataFrame, name: str) -> NDArray[np.object_]:

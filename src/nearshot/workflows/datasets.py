@@ -52,6 +52,7 @@ class AnswerColumns(Notice):
     source: str
     columns: list[str]
     says = "{source:prefix}not features, as nearshot adds them: {columns:list}."
+    severity = "routine"
 
 
 class TargetAdded(Notice):
@@ -59,6 +60,7 @@ class TargetAdded(Notice):
     column: str
     hint: str
     says = "{source:prefix}there is no column {column:quote} yet, so it starts empty.{hint}"
+    severity = "note"
 
 
 class ColumnsLeftBlank(Notice):

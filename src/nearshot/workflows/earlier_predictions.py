@@ -49,6 +49,7 @@ class GuessesSetAside(Notice):
         "and keeping {labels:#label} ({reviewed:,} from changed or confirmed answers). To keep an "
         "answer, set its source to 'given'."
     )
+    severity = "note"
 
 
 class TakenForRounding(Notice):

@@ -27,6 +27,7 @@ class ExamplesAdded(Notice):
     added: int
     before: int
     says = "{source:prefix}adding {added:#example} to the model's {before:,}."
+    severity = "routine"
 
 
 class SampleNotKept(Notice):

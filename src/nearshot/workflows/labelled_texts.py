@@ -11,6 +11,7 @@ from nearshot.notices import ColumnNotice, notify
 
 class TextsFrom(ColumnNotice):
     says = "{source:prefix}the texts come from column {column:quote}, which holds the most words."
+    severity = "routine"
 
 
 def read_labelled_texts(path: Path, target: str) -> dict[str, str]:

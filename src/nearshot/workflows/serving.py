@@ -49,6 +49,7 @@ class ModelReplaced(Notice):
     path: Path
     number: int
     says = "Now serving the new {path} (replacement {number})."
+    severity = "note"
 
 
 class OldModelKept(Notice):

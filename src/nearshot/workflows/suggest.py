@@ -37,10 +37,12 @@ class SampleStartedAnew(Notice):
 class FewerLeft(Notice):
     rows: int
     says = "That is all there is: {rows:#row} left to pick."
+    severity = "note"
 
 
 class NoModelYet(Notice):
     says = "There is too little to learn from yet, so the rows are picked to be varied."
+    severity = "routine"
 
 
 class Suggested(NamedTuple):

@@ -40,6 +40,7 @@ class LandmarksUsed(Notice):
         "With {examples:,} examples, attention goes through landmark examples. That is an "
         "approximation, and makes explanations slower and less sharp."
     )
+    severity = "routine"
 
 
 def _has_classes(examples: Examples) -> bool:

@@ -39,6 +39,7 @@ class CommonestClasses(Notice):
     total: int
     kept: list[str]
     says = "Of the {total} classes, prompts hold only the commonest: {kept:list}."
+    severity = "note"
 
 
 class PromptTextsCut(Notice):
@@ -65,6 +66,7 @@ class SymbolsUsed(Notice):
 
     labels: list[str]
     says = "Two of {labels:list} start with the same token, so prompts use letters in their place."
+    severity = "note"
 
 
 class TextPrompts(NamedTuple):
