@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotError
-from nearshot.labelling.teaching.row_keys import random_order
+from nearshot.labelling.row_keys import random_order
 from nearshot.labelling.teaching.shortlist import Herding, VarianceReduction
 
 from support import (

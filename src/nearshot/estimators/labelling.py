@@ -26,10 +26,10 @@ from nearshot.estimators.python_labels import PythonLabels, as_list, positions
 from nearshot.evaluation.audit import check_fraction
 from nearshot.features.ids import drop_id_columns
 from nearshot.labelling.finished import Finished
-from nearshot.labelling.goals.goal import Progress
 from nearshot.labelling.job import Job
 from nearshot.labelling.opening import start_job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED, TO_LEARN, TO_MEND
+from nearshot.labelling.progress import Progress
 from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import Entry, LabelFile
 from nearshot.labelling.teaching.pool import Pool

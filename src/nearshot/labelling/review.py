@@ -9,8 +9,8 @@ from pydantic import BaseModel, FiniteFloat
 
 from nearshot.data.cells import as_text, replace_surrogates
 from nearshot.labelling.job import Job
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.teaching.row_answers import RowAnswers
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.targets.notation import Array
 
 _PLAIN_MARKS = {

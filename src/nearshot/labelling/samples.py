@@ -7,7 +7,7 @@ import numpy as np
 from nearshot.evaluation.promises import corrected_shares
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED
-from nearshot.labelling.teaching.row_keys import Rows, shuffled
+from nearshot.labelling.row_keys import Rows, shuffled
 
 _LEVEL, _NEGLIGIBLE = 0.9, 0.02
 

@@ -12,8 +12,8 @@ from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Objection
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
+from nearshot.labelling.row_keys import Rows, shuffled
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.row_keys import Rows, shuffled
 from nearshot.labelling.teaching.suggestions import check_number, fit_if_possible, suggestions
 from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify

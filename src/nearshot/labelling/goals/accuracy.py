@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearshot.labelling.goals.goal import Goal, Progress
+from nearshot.labelling.goals.goal import Goal
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer
+from nearshot.labelling.progress import Progress
 from nearshot.labelling.proof import check_plan, statements
 from nearshot.labelling.proof.check import Check
 from nearshot.labelling.proof.checks import Checks
 from nearshot.labelling.proof.outlook import Outlook
 from nearshot.labelling.proof.proof_state import ProofState
+from nearshot.labelling.row_keys import shuffled
 from nearshot.labelling.storage.database import NotSavedError
 from nearshot.labelling.storage.label_file import Entry, Point
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
-from nearshot.labelling.teaching.row_keys import shuffled
 from nearshot.labelling.teaching.teacher import Teacher
 
 USUAL_ACCURACY = 0.9

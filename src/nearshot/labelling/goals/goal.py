@@ -2,37 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
 
 from nearshot.labelling.picks import Offer
+from nearshot.labelling.progress import Progress
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
-
-Stage = Literal["teaching", "checking", "finished"]
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Where a labelling job stands."""
-
-    stage: Stage
-    advice: str
-    """What is happening, and what to do next."""
-    promise: str
-    """What is proved so far, in one sentence."""
-    warnings: tuple[str, ...]
-    """What to know before relying on the promise."""
-    is_proved: bool
-    """Whether the goal is. A job also finishes without that, if only skipped rows are left."""
-    labels_left: int | None
-    """A forecast. It and the estimates are None while there is too little to go by."""
-    estimate: float | None
-    """Of the share of the file that is right, with the labels counted as right."""
-    predicted_estimate: float | None
-    """The same, of the predicted rows alone."""
 
 
 class Goal(ABC):

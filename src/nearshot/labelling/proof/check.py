@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from nearshot.labelling.proof.check_plan import CheckPlan
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.fingerprint import Fingerprint
 from nearshot.labelling.storage.label_file import Entry, Mark
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.targets.notation import Array
 
 _ARRAYS = {"positions": np.int64, "doubts": float, "draws": np.int64}

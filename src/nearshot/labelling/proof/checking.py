@@ -7,11 +7,11 @@ import numpy as np
 from nearshot.labelling.proof import statements
 from nearshot.labelling.proof.check import Check
 from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_file import Entry, Mark
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.storage.renames import all_labels, renamed
 from nearshot.labelling.teaching.row_answers import RowAnswers
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.targets.notation import Array
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.proof.check import Check
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.targets.notation import Array
 
 USUAL_MISTAKES = 0.85

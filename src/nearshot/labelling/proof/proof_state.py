@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nearshot.labelling.goals.goal import Stage
 from nearshot.labelling.picks import OFFERED
+from nearshot.labelling.progress import Stage
 from nearshot.labelling.proof.checking import Checking
 from nearshot.labelling.proof.checks import Checks
 from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.targets.notation import Array
 
 _COST_OF_A_SKIP = 4

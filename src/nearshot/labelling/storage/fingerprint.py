@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nearshot.data.table import Table
+from nearshot.labelling.row_keys import Keys, Rows, row_keys
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.teaching.row_keys import Keys, Rows, row_keys
 from nearshot.targets.notation import Array
 
 _MOST_EDITED = 3

@@ -11,10 +11,10 @@ import torch
 
 from nearshot.core.cores import one_thread
 from nearshot.labelling.picks import CONFIRMED, CORRECTED
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.teaching.live_model import LiveModel
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.pool_predictions import PoolPredictions
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.notation import Array

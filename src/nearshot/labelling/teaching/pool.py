@@ -17,7 +17,7 @@ from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import EncodedColumn
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
 from nearshot.features.schema import infer_columns
-from nearshot.labelling.teaching.row_keys import Rows, first_copies, random_order, row_keys
+from nearshot.labelling.row_keys import Rows, first_copies, random_order, row_keys
 from nearshot.labelling.teaching.vectors import Vectors
 from nearshot.model.model import Model
 from nearshot.model.options import Options

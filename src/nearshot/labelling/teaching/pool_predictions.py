@@ -10,10 +10,10 @@ import torch
 
 from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.row_answers import RowAnswers
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.targets.coder import INTERVAL_LEVEL

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nearshot.data.output_columns import CONFIDENCE, LOWER, UPPER
+from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.row_keys import Rows
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.data.table import Table
+from nearshot.labelling.row_keys import Rows, lots
 from nearshot.labelling.teaching import likeness
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.row_keys import Rows, lots
 from nearshot.model.model import Model
 
 Vector = NDArray[np.float64]

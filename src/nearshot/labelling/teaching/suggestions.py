@@ -11,8 +11,8 @@ from nearshot.core.cores import one_thread
 from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError, translate_memory_errors
+from nearshot.labelling.row_keys import Rows, row_keys
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.row_keys import Rows, row_keys
 from nearshot.labelling.teaching.shortlist import Shortlist, Vector
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options
