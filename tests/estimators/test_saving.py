@@ -159,8 +159,8 @@ def test_a_full_disk_leaves_the_old_file_whole(monkeypatch):
 def test_a_killed_save_leaves_the_old_file_whole():
     shutil.copy(MODEL, "model.nearshot")
     script = (
-        "import os, pathlib; from nearshot.files.atomic import replacing\n"
-        "with replacing(pathlib.Path('model.nearshot')) as f: f.write(b'half'); f.flush(); "
+        "import os, pathlib; from nearshot.files.atomic import open_atomic\n"
+        "with open_atomic(pathlib.Path('model.nearshot')) as f: f.write(b'half'); f.flush(); "
         "os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
