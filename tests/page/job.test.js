@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Aims } from "../../src/nearshot/web/static/state/aims.js";
+import { Aims } from "../../src/nearshot/web/static/state/goal_settings.js";
 import { ClassesState } from "../../src/nearshot/web/static/state/classes.js";
 import { World } from "./world.js";
 

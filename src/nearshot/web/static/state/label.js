@@ -1,6 +1,6 @@
 // The Label view's state: the row on screen, and the way back through earlier ones.
 
-import { rowNames } from "../words.js";
+import { rowNames } from "../formatting.js";
 import { Refused } from "./api.js";
 import { undoing, wait } from "./job.js";
 import { Observable } from "./observable.js";

@@ -3,7 +3,7 @@
 // A page is named by its rows, and the next one leaves out those already shown. So no row is
 // passed over when labelling, or a new model, changes which rows match or their order.
 
-import { count } from "../words.js";
+import { count } from "../formatting.js";
 import { Observable } from "./observable.js";
 
 /** @import * as T from "#types" */

@@ -1,6 +1,6 @@
 // The list that a picker shows: classes, and ways to add one.
 
-import { count, places } from "../words.js";
+import { count, places } from "../formatting.js";
 import { bareNumber, DIGIT_KEYS, digitKeys, isScale, matches, startsAnother } from "./matching.js";
 
 /** @import { ClassInfo, Status } from "#types" */

@@ -3,7 +3,7 @@
 // A tick holds its row as it was shown. So it outlasts every refresh, filter and page, and
 // confirms the very value that the person saw.
 
-import { rowNames } from "../words.js";
+import { rowNames } from "../formatting.js";
 import { Refused } from "./api.js";
 import { Correction } from "./correction.js";
 import { undoing } from "./job.js";

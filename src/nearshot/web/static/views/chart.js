@@ -1,7 +1,7 @@
 // The estimated accuracy of the file against the number of labels, with the goal.
 
 import { svg } from "./dom.js";
-import { number, percent } from "../words.js";
+import { number, percent } from "../formatting.js";
 
 /** @import { CurvePoint } from "#types" */
 

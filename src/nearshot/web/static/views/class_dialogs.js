@@ -1,6 +1,6 @@
 // The dialogs that edit, merge and remove a class.
 
-import { count } from "../words.js";
+import { count } from "../formatting.js";
 import { ask, field, h, options } from "./dom.js";
 
 /** @import { ClassInfo } from "#types" */

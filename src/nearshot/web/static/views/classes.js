@@ -1,7 +1,7 @@
 // Drawing the Classes view: what the classes mean, how common they are, and changing them.
 
-import { Overview } from "../state/overview.js";
-import { number, percent, places, range } from "../words.js";
+import { Overview } from "../state/live_resource.js";
+import { number, percent, places, range } from "../formatting.js";
 import { askToEdit, askToMerge, askToRemove } from "./class_dialogs.js";
 import { bar, button, emptyState, field, h, options, setValue, show, update } from "./dom.js";
 import { excerpt } from "./row.js";

@@ -1,6 +1,6 @@
 // Drawing the dialog in which a row of Review is given any value.
 
-import { number, spell } from "../words.js";
+import { number, spell } from "../formatting.js";
 import { button, h, update } from "./dom.js";
 import { pickerView } from "./picker.js";
 import { wholeRow } from "./row.js";

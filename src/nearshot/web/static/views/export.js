@@ -1,6 +1,6 @@
 // Drawing the Export view: taking the finished file, and the model.
 
-import { count, exactly, number } from "../words.js";
+import { count, exactly, number } from "../formatting.js";
 import { button, field, h, options, show, update } from "./dom.js";
 import { promiseOf, warningsOf } from "./promise.js";
 

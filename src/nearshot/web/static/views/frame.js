@@ -1,6 +1,6 @@
 // What stands round every view: the file's name, the count of labels, the advice, and messages.
 
-import { chance, count, number, right, roughly, stageName } from "../words.js";
+import { chance, count, number, right, roughly, stageName } from "../formatting.js";
 import { bar, button, find, h, update } from "./dom.js";
 
 /** @import { Status } from "#types" */

@@ -1,8 +1,8 @@
 // Drawing the Label view: one row at a time.
 
-import { count, number, spell, stageName } from "../words.js";
+import { count, number, spell, stageName } from "../formatting.js";
 import { batched, button, find, h, loading, show, update } from "./dom.js";
-import { kindChoice } from "./kinds.js";
+import { kindChoice } from "./task_choice.js";
 import { pickerView } from "./picker.js";
 import { promiseOf } from "./promise.js";
 import { wholeRow } from "./row.js";

@@ -1,7 +1,7 @@
 // Drawing a picker, and passing it the keys. Label and Review's dialog share this.
 
 import { readPress } from "../state/keys.js";
-import { chance, count, spell } from "../words.js";
+import { chance, count, spell } from "../formatting.js";
 import { bar, button, h, setValue, update } from "./dom.js";
 
 /** @import { Status } from "#types" */

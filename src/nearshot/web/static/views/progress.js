@@ -1,8 +1,8 @@
 // Drawing the Progress view: where the job stands, what is left, and what other goals would cost.
 
-import { Aims } from "../state/aims.js";
-import { Overview } from "../state/overview.js";
-import { chance, count, exactly, number, right, roughly, spell, stageName } from "../words.js";
+import { Aims } from "../state/goal_settings.js";
+import { Overview } from "../state/live_resource.js";
+import { chance, count, exactly, number, right, roughly, spell, stageName } from "../formatting.js";
 import { chart } from "./chart.js";
 import { button, field, h, setValue, show, update } from "./dom.js";
 import { promiseOf, warningsOf } from "./promise.js";

@@ -1,6 +1,6 @@
 // Drawing what a job has proved, with any warning about the model ahead of it.
 
-import { chance, count, right } from "../words.js";
+import { chance, count, right } from "../formatting.js";
 import { h } from "./dom.js";
 
 /** @import { Status } from "#types" */

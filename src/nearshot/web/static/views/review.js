@@ -1,7 +1,7 @@
 // Drawing the Review view: finding rows, correcting them, and confirming many at once.
 
 import { shownValue, suggestionFor } from "../state/review.js";
-import { chance, count, number, spell } from "../words.js";
+import { chance, count, number, spell } from "../formatting.js";
 import { correctionView } from "./correction.js";
 import { button, emptyState, find, h, loading, show, update } from "./dom.js";
 import { filtersView } from "./filters.js";

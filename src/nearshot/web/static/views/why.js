@@ -1,6 +1,6 @@
 // The reasons for a guess.
 
-import { spell } from "../words.js";
+import { spell } from "../formatting.js";
 import { bar, h } from "./dom.js";
 import { excerpt } from "./row.js";
 
