@@ -1,3 +1,5 @@
+// Tests of the Label view's state, driven by keys and clicks with chosen timings.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
@@ -5,21 +7,23 @@ import { UNDO, World } from "./world.js";
 
 const CLASSES = ["billing", "transfer", "pending transfer", "faulty product", "not urgent"];
 
-async function opened(options = {}) {
-  const world = await World.create({ classes: CLASSES, guess: () => "billing", ...options });
-  return { world, server: world.server, desk: await world.openLabel() };
+/** Open the Label view in a new world, and return the world, its server and the picker's driver. */
+async function openLabel(options = {}) {
+  const world = await World.create({ classes: CLASSES, predict: () => "billing", ...options });
+  const driver = await world.openLabel();
+  return { world, server: world.server, driver };
 }
 
 for (const gap of [0, 40, 120, 240]) {
   test(`an answer repeated after ${gap} ms does not reach the next row`, async () => {
-    const { world, server, desk } = await opened();
-    await desk.answer("\n\n\n\n", gap);
-    assert.match(desk.picker.note, /too quickly/);
-    await desk.answer("22", gap);
-    await desk.answer(["ArrowRight", "ArrowRight"], gap);
-    desk.click("faulty product");
+    const { world, server, driver } = await openLabel();
+    await driver.answer("\n\n\n\n", gap);
+    assert.match(driver.form.note, /too quickly/);
+    await driver.answer("22", gap);
+    await driver.answer(["ArrowRight", "ArrowRight"], gap);
+    driver.click("faulty product");
     await world.wait(gap);
-    desk.click("faulty product");
+    driver.click("faulty product");
     await world.wait();
     const saved = server.log.map(({ row, value }) => [row, value]);
     assert.deepEqual(saved, [
@@ -32,75 +36,75 @@ for (const gap of [0, 40, 120, 240]) {
 }
 
 test("a key that is held down counts once", async () => {
-  const { server, desk } = await opened();
+  const { server, driver } = await openLabel();
   for (const key of ["Enter", "2", "ArrowRight"]) {
-    await desk.answer([key, ...Array(5).fill({ key, repeat: true })], 400);
+    await driver.answer([key, ...Array(5).fill({ key, repeat: true })], 400);
   }
-  assert.deepEqual([server.log.length, desk.picker.text], [3, ""]);
+  assert.deepEqual([server.log.length, driver.form.text], [3, ""]);
 });
 
 test("an Enter pressed in impatience just as a slow answer arrives is not used", async () => {
-  const { world, server, desk } = await opened();
-  world.delay = () => 500;
-  await desk.answer("\n\n", 1100);
+  const { world, server, driver } = await openLabel();
+  world.latency = () => 500;
+  await driver.answer("\n\n", 1100);
   assert.deepEqual(server.labels, { 0: "billing" });
 });
 
 test("text that is typed during a save arrives whole", async () => {
-  const { world, server, desk } = await opened();
-  world.delay = () => 300;
-  await desk.answer("\npending transfer\n");
+  const { world, server, driver } = await openLabel();
+  world.latency = () => 300;
+  await driver.answer("\npending transfer\n");
   assert.deepEqual(server.labels, { 0: "billing", 1: "pending transfer" });
 });
 
 test("text that is finished before its row is shown waits for another Enter", async () => {
-  const { world, server, desk } = await opened();
-  world.delay = () => 200;
-  await desk.answer("\npending transfer\n", 5);
-  assert.deepEqual([server.labels, desk.picker.text], [{ 0: "billing" }, "pending transfer"]);
-  await desk.answer("\n");
+  const { world, server, driver } = await openLabel();
+  world.latency = () => 200;
+  await driver.answer("\npending transfer\n", 5);
+  assert.deepEqual([server.labels, driver.form.text], [{ 0: "billing" }, "pending transfer"]);
+  await driver.answer("\n");
   assert.equal(server.labels[1], "pending transfer");
 });
 
 test("text typed for the next row is not saved to one whose save failed", async () => {
-  const { world, server, desk } = await opened({ entry: "number", classes: [] });
-  world.delay = () => 100;
-  await desk.answer("approx 300\n1250.75\n");
-  assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "1250.75"]);
-  assert.match(world.said, /'approx 300' is not a number/);
+  const { world, server, driver } = await openLabel({ entry: "number", classes: [] });
+  world.latency = () => 100;
+  await driver.answer("approx 300\n1250.75\n");
+  assert.deepEqual([server.labels, driver.row, driver.form.text], [{}, 0, "1250.75"]);
+  assert.match(world.alertText, /'approx 300' is not a number/);
 });
 
 test("a refused number stays in the box, to be typed over", async () => {
-  const { server, desk } = await opened({ entry: "number", classes: [] });
-  await desk.answer("approx 300\n");
-  assert.deepEqual([server.labels, desk.picker.text], [{}, "approx 300"]);
-  await desk.answer("-3.5\n");
+  const { server, driver } = await openLabel({ entry: "number", classes: [] });
+  await driver.answer("approx 300\n");
+  assert.deepEqual([server.labels, driver.form.text], [{}, "approx 300"]);
+  await driver.answer("-3.5\n");
   assert.deepEqual(server.labels, { 0: -3.5 });
 });
 
-for (const delay of [5, 100, 400]) {
-  test(`a new name that starts with a digit is one name, with replies after ${delay} ms`, async () => {
-    const { world, server, desk } = await opened();
-    world.delay = () => delay;
-    await desk.type("2fa problem");
+for (const latency of [5, 100, 400]) {
+  test(`a new name that starts with a digit is one name, with replies after ${latency} ms`, async () => {
+    const { world, server, driver } = await openLabel();
+    world.latency = () => latency;
+    await driver.type("2fa problem");
     await world.wait(3000);
-    assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "2fa problem"]);
-    await desk.answer("\n\n", 2000);
+    assert.deepEqual([server.labels, driver.row, driver.form.text], [{}, 0, "2fa problem"]);
+    await driver.answer("\n\n", 2000);
     assert.deepEqual(server.labels, { 0: "2fa problem" });
   });
 }
 
-test("that holds on the last row too", async () => {
-  const { server, desk } = await opened({ rows: 1 });
-  await desk.answer("11th street", 150);
-  assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "11th street"]);
+test("a name that starts with a digit is one name on the last row too", async () => {
+  const { server, driver } = await openLabel({ rowCount: 1 });
+  await driver.answer("11th street", 150);
+  assert.deepEqual([server.labels, driver.row, driver.form.text], [{}, 0, "11th street"]);
 });
 
 test("a digit that starts a known name takes Enter, however slowly it is typed", async () => {
-  const { server, desk } = await opened({ classes: ["billing", "other", "2fa problem"] });
-  await desk.answer("2fa\n", 900);
-  await desk.answer("2\n", 900);
-  await desk.answer("3");
+  const { server, driver } = await openLabel({ classes: ["billing", "other", "2fa problem"] });
+  await driver.answer("2fa\n", 900);
+  await driver.answer("2\n", 900);
+  await driver.answer("3");
   assert.deepEqual(
     server.log.map(({ value }) => value),
     ["2fa problem", "other", "2fa problem"],
@@ -108,41 +112,41 @@ test("a digit that starts a known name takes Enter, however slowly it is typed",
 });
 
 test("a symbol, or a digit with no class, goes into the box", async () => {
-  const { server, desk } = await opened({ classes: [], guess: () => null });
-  await desk.answer("404 page\n");
-  await desk.answer([{ key: "#", code: "Digit1", shiftKey: true }, ..."urgent"]);
-  await desk.answer("\n\n", 400);
+  const { server, driver } = await openLabel({ classes: [], predict: () => null });
+  await driver.answer("404 page\n");
+  await driver.answer([{ key: "#", code: "Digit1", shiftKey: true }, ..."urgent"]);
+  await driver.answer("\n\n", 400);
   assert.deepEqual(server.labels, { 0: "404 page", 1: "#urgent" });
 });
 
 test("AZERTY's é chooses the second class, unless it begins a word", async () => {
-  const { server, desk } = await opened();
+  const { server, driver } = await openLabel();
   const key = { key: "é", code: "Digit2" };
-  await desk.answer([key]);
-  await desk.answer([key, ..."cole"]);
-  assert.deepEqual([server.labels, desk.picker.text], [{ 0: "transfer" }, "école"]);
+  await driver.answer([key]);
+  await driver.answer([key, ..."cole"]);
+  assert.deepEqual([server.labels, driver.form.text], [{ 0: "transfer" }, "école"]);
 });
 
 test("Enter takes the class that typing lists, but never its opposite", async () => {
-  const { server, desk } = await opened();
-  await desk.answer("product\n");
-  await desk.answer("urgent\n\n\n", 400);
-  assert.deepEqual([server.labels, server.names], [{ 0: "faulty product" }, CLASSES]);
-  await desk.answer(["ArrowUp", "Enter"]);
+  const { server, driver } = await openLabel();
+  await driver.answer("product\n");
+  await driver.answer("urgent\n\n\n", 400);
+  assert.deepEqual([server.labels, server.classNames], [{ 0: "faulty product" }, CLASSES]);
+  await driver.answer(["ArrowUp", "Enter"]);
   assert.equal(server.labels[1], "urgent");
 });
 
 test("a misspelling with a double Enter makes no class", async () => {
-  const { server, desk } = await opened();
-  await desk.answer("prodct\n\n");
-  assert.deepEqual([server.log, server.names], [[], CLASSES]);
+  const { server, driver } = await openLabel();
+  await driver.answer("prodct\n\n");
+  assert.deepEqual([server.log, server.classNames], [[], CLASSES]);
 });
 
 test("Back and Undo outlast a reload", async () => {
-  const { world, server, desk } = await opened();
-  await desk.answer("123", 700);
-  await desk.answer(["ArrowLeft", "ArrowLeft"]);
-  await desk.answer("4");
+  const { world, server, driver } = await openLabel();
+  await driver.answer("123", 700);
+  await driver.answer(["ArrowLeft", "ArrowLeft"]);
+  await driver.answer("4");
   const reloaded = await world.openLabel();
   await reloaded.answer([UNDO]);
   assert.deepEqual([reloaded.row, server.labels[1]], [1, "transfer"]);
@@ -153,97 +157,101 @@ test("Back and Undo outlast a reload", async () => {
 });
 
 test("an Undo during a save undoes that save, and nothing if the save fails", async () => {
-  const { world, server, desk } = await opened();
-  await desk.answer("1");
-  await desk.answer(["2", UNDO], 5);
-  assert.deepEqual([desk.row, server.labels], [1, { 0: "billing" }]);
+  const { world, server, driver } = await openLabel();
+  await driver.answer("1");
+  await driver.answer(["2", UNDO], 5);
+  assert.deepEqual([driver.row, server.labels], [1, { 0: "billing" }]);
   server.labelElsewhere(1, "transfer");
-  await desk.answer(["3", UNDO], 5);
+  await driver.answer(["3", UNDO], 5);
   assert.deepEqual(server.labels, { 0: "billing", 1: "transfer" });
-  assert.match(world.said, /Row 2 was changed in another tab/);
-  await desk.answer("3");
+  assert.match(world.alertText, /Row 2 was changed in another tab/);
+  await driver.answer("3");
   assert.equal(server.labels[1], "pending transfer");
 });
 
 test("Undo leaves alone what another tab has saved since", async () => {
-  const { world, server, desk } = await opened();
-  await desk.answer("1");
+  const { world, server, driver } = await openLabel();
+  await driver.answer("1");
   server.labelElsewhere(0, "transfer");
-  await desk.answer(["ArrowLeft"]);
-  await desk.answer("3");
-  await desk.answer([UNDO, UNDO], 700);
-  assert.deepEqual([server.labels, desk.row], [{ 0: "transfer" }, 0]);
-  assert.match(world.said, /Row 1 or its class has changed since/);
+  await driver.answer(["ArrowLeft"]);
+  await driver.answer("3");
+  await driver.answer([UNDO, UNDO], 700);
+  assert.deepEqual([server.labels, driver.row], [{ 0: "transfer" }, 0]);
+  assert.match(world.alertText, /Row 1 or its class has changed since/);
 });
 
 test("keys keep their classes until another tab's change is shown", async () => {
-  const { world, server, desk } = await opened();
+  const { world, server, driver } = await openLabel();
   server.classes.shift();
   while (world.job.classNames.includes("billing")) await world.wait(10);
-  await desk.answer("2");
-  assert.deepEqual([server.labels, desk.listed], [{}, CLASSES.slice(1)]);
+  await driver.answer("2");
+  assert.deepEqual([server.labels, driver.optionNames], [{}, CLASSES.slice(1)]);
 });
 
 test("reasons that arrive late are not shown for another row", async () => {
-  const { world, desk } = await opened();
-  world.delay = (address) => (address.endsWith("rows/0/why") ? 500 : 10);
-  await desk.answer("?\n", 300);
-  assert.equal(desk.state.why.reasons[0].name, "row 1");
+  const { world, driver } = await openLabel();
+  world.latency = (url) => (url.endsWith("rows/0/why") ? 500 : 10);
+  await driver.answer("?\n", 300);
+  assert.equal(driver.state.explanation.reasons[0].name, "row 1");
 });
 
 test("a look at another view keeps the row and its text", async () => {
   const world = await World.create({ classes: CLASSES });
-  const leaving = new AbortController();
-  const desk = await world.openLabel(leaving.signal);
-  await desk.answer("pend");
-  leaving.abort();
-  desk.state.open(new AbortController().signal);
+  const viewLifetime = new AbortController();
+  const driver = await world.openLabel(viewLifetime.signal);
+  await driver.answer("pend");
+  viewLifetime.abort();
+  driver.state.activate(new AbortController().signal);
   await world.wait();
-  await desk.answer("\n");
+  await driver.answer("\n");
   assert.deepEqual(world.server.labels, { 0: "pending transfer" });
 });
 
-const SEVERAL = { entry: "several", classes: ["red", "green", "blue"], guess: () => ["red"] };
+const SEVERAL_LABELS = {
+  entry: "several",
+  classes: ["red", "green", "blue"],
+  predict: () => ["red"],
+};
 
 test("typing a label that is ticked leaves it ticked", async () => {
-  const { server, desk } = await opened(SEVERAL);
-  await desk.answer("red\nblue\n\n");
+  const { server, driver } = await openLabel(SEVERAL_LABELS);
+  await driver.answer("red\nblue\n\n");
   assert.deepEqual(server.labels, { 0: ["blue", "red"] });
 });
 
 test("digits tick in a run, unless they prove to be the start of a name", async () => {
-  const { server, desk } = await opened(SEVERAL);
-  await desk.answer("1232\n");
-  await desk.answer("23rd");
-  assert.deepEqual([server.labels, [...desk.picker.ticks]], [{ 0: ["blue"] }, ["red"]]);
-  desk.picker.clickSave(desk.world.clock.now());
-  await desk.world.wait();
-  assert.deepEqual([desk.row, desk.picker.text], [1, "23rd"]);
+  const { server, driver } = await openLabel(SEVERAL_LABELS);
+  await driver.answer("1232\n");
+  await driver.answer("23rd");
+  assert.deepEqual([server.labels, [...driver.form.ticks]], [{ 0: ["blue"] }, ["red"]]);
+  driver.picker.handleSaveClick(driver.world.clock.now());
+  await driver.world.wait();
+  assert.deepEqual([driver.row, driver.form.text], [1, "23rd"]);
 });
 
 test("ticks that begin too soon are not used in part", async () => {
-  const { server, desk } = await opened(SEVERAL);
-  await desk.answer("\n123\n", 150);
-  assert.deepEqual([server.labels, [...desk.picker.ticks]], [{ 0: ["red"] }, ["red"]]);
+  const { server, driver } = await openLabel(SEVERAL_LABELS);
+  await driver.answer("\n123\n", 150);
+  assert.deepEqual([server.labels, [...driver.form.ticks]], [{ 0: ["red"] }, ["red"]]);
 });
 
 for (const key of ["ArrowRight", "ArrowLeft", UNDO]) {
   test(`${key.key ?? key} gives up changed ticks only when it is pressed again`, async () => {
-    const { desk } = await opened(SEVERAL);
-    await desk.answer("\n");
-    await desk.answer(["2", key, key]);
-    assert.deepEqual([desk.row, [...desk.picker.ticks]], [1, ["red", "green"]]);
-    assert.match(desk.picker.note, /not saved/);
-    await desk.answer([key]);
-    assert.notEqual(desk.row, 1);
+    const { driver } = await openLabel(SEVERAL_LABELS);
+    await driver.answer("\n");
+    await driver.answer(["2", key, key]);
+    assert.deepEqual([driver.row, [...driver.form.ticks]], [1, ["red", "green"]]);
+    assert.match(driver.form.note, /not saved/);
+    await driver.answer([key]);
+    assert.notEqual(driver.row, 1);
   });
 }
 
-const STARS = { order: "numbers", classes: ["1", "2", "3", "4", "5"], guess: () => "1" };
+const STARS = { order: "numbers", classes: ["1", "2", "3", "4", "5"], predict: () => "1" };
 
 test("a level that is added is the one that is saved", async () => {
-  const { server, desk } = await opened({ ...STARS, classes: ["4"] });
-  for (const keys of ["4", "2\n\n", "5\n\n", "1\n\n", "3\n\n"]) await desk.answer(keys, 400);
+  const { server, driver } = await openLabel({ ...STARS, classes: ["4"] });
+  for (const keys of ["4", "2\n\n", "5\n\n", "1\n\n", "3\n\n"]) await driver.answer(keys, 400);
   assert.deepEqual(Object.values(server.labels), ["4", "2", "5", "1", "3"]);
 });
 
@@ -255,18 +263,18 @@ for (const [text, gap] of [
   ["12", 80],
 ]) {
   test(`${text}, typed with gaps of ${gap} ms, is no level from 1 to 5`, async () => {
-    const { server, desk } = await opened(STARS);
-    await desk.answer(`${text}\n`, gap);
-    assert.deepEqual([server.labels, desk.row], [{}, 0]);
-    assert.deepEqual(desk.listed, [`Add the level “${text}”`]);
+    const { server, driver } = await openLabel(STARS);
+    await driver.answer(`${text}\n`, gap);
+    assert.deepEqual([server.labels, driver.row], [{}, 0]);
+    assert.deepEqual(driver.optionNames, [`Add the level “${text}”`]);
   });
 }
 
 test("a word is no level on a scale of numbers", async () => {
-  const { server, desk } = await opened(STARS);
-  await desk.answer("banana\n\n\n", 400);
-  assert.deepEqual([server.labels, server.names.length], [{}, 5]);
-  assert.match(desk.picker.note, /levels are numbers/);
+  const { server, driver } = await openLabel(STARS);
+  await driver.answer("banana\n\n\n", 400);
+  assert.deepEqual([server.labels, server.classNames.length], [{}, 5]);
+  assert.match(driver.form.note, /levels are numbers/);
 });
 
 for (const [classes, keys, saved] of [
@@ -283,8 +291,11 @@ for (const [classes, keys, saved] of [
   ["si sí", "sí\n", "sí"],
 ]) {
   test(`among ${classes}, typing ${JSON.stringify(keys)} saves ${saved}`, async () => {
-    const { server, desk } = await opened({ classes: classes.split(" "), guess: () => null });
-    await desk.answer(keys);
+    const { server, driver } = await openLabel({
+      classes: classes.split(" "),
+      predict: () => null,
+    });
+    await driver.answer(keys);
     assert.deepEqual(
       server.log.map(({ value }) => value),
       saved ? [saved] : [],
@@ -293,89 +304,89 @@ for (const [classes, keys, saved] of [
 }
 
 test("a level in words is added only once its place is chosen", async () => {
-  const { server, desk } = await opened({
+  const { server, driver } = await openLabel({
     order: "chosen",
     classes: ["bad", "good"],
-    guess: () => null,
+    predict: () => null,
   });
-  await desk.answer("fair\n\n\n", 400);
-  assert.deepEqual([server.log, desk.listed.length], [[], 3]);
-  await desk.answer(["ArrowDown", "ArrowDown", "Enter"]);
-  assert.deepEqual([server.names, server.labels], [["bad", "fair", "good"], { 0: "fair" }]);
+  await driver.answer("fair\n\n\n", 400);
+  assert.deepEqual([server.log, driver.optionNames.length], [[], 3]);
+  await driver.answer(["ArrowDown", "ArrowDown", "Enter"]);
+  assert.deepEqual([server.classNames, server.labels], [["bad", "fair", "good"], { 0: "fair" }]);
 });
 
 for (const first of ["\n", "2", "transfer\n"]) {
   test(`an Enter within half a second of ${JSON.stringify(first)} takes no guess`, async () => {
-    const { server, desk } = await opened();
-    await desk.answer(`${first}\n`, 480);
+    const { server, driver } = await openLabel();
+    await driver.answer(`${first}\n`, 480);
     assert.equal(server.log.length, 1);
   });
 }
 
 test("quick digits, and guesses taken every 0.6 seconds, are all saved", async () => {
-  const { server, desk } = await opened();
-  await desk.answer("12213", 350);
-  await desk.answer("\n\n\n", 600);
+  const { server, driver } = await openLabel();
+  await driver.answer("12213", 350);
+  await driver.answer("\n\n\n", 600);
   assert.equal(Object.keys(server.labels).length, 8);
 });
 
 test("a slow reach from the digit to the letters still makes one name", async () => {
-  const { server, desk } = await opened();
-  await desk.answer("2fa", 480);
-  assert.deepEqual([server.labels, desk.row, desk.picker.text], [{}, 0, "2fa"]);
+  const { server, driver } = await openLabel();
+  await driver.answer("2fa", 480);
+  assert.deepEqual([server.labels, driver.row, driver.form.text], [{}, 0, "2fa"]);
 });
 
 test("after a tick that came too soon, the others are saved only at the second asking", async () => {
-  const { server, desk } = await opened(SEVERAL);
-  await desk.type("\n", 180);
-  await desk.answer("23\n", 400);
-  assert.deepEqual([desk.row, server.labels[1]], [1, undefined]);
-  await desk.answer("2\n");
+  const { server, driver } = await openLabel(SEVERAL_LABELS);
+  await driver.type("\n", 180);
+  await driver.answer("23\n", 400);
+  assert.deepEqual([driver.row, server.labels[1]], [1, undefined]);
+  await driver.answer("2\n");
   assert.deepEqual(server.labels[1], ["blue", "green", "red"]);
 });
 
 test("a click on a ticked label that was typed leaves it ticked", async () => {
-  const { desk } = await opened(SEVERAL);
-  await desk.answer("red");
-  desk.click("red");
-  assert.deepEqual([...desk.picker.ticks], ["red"]);
+  const { driver } = await openLabel(SEVERAL_LABELS);
+  await driver.answer("red");
+  driver.click("red");
+  assert.deepEqual([...driver.form.ticks], ["red"]);
 });
 
 test("a level is not taken for a stronger one that holds its name", async () => {
-  const { server, desk } = await opened({ order: "chosen", classes: ["strongly agree"] });
-  await desk.answer("agree\n\n", 400);
+  const { server, driver } = await openLabel({ order: "chosen", classes: ["strongly agree"] });
+  await driver.answer("agree\n\n", 400);
   assert.deepEqual(server.log, []);
 });
 
 test("an Undo whose class is gone does not block the earlier ones", async () => {
-  const { server, desk } = await opened();
-  await desk.answer(["3", "2", "ArrowLeft", "1"], 700);
+  const { server, driver } = await openLabel();
+  await driver.answer(["3", "2", "ArrowLeft", "1"], 700);
   server.classes.splice(1, 1);
-  await desk.answer([UNDO, UNDO, UNDO], 700);
+  await driver.answer([UNDO, UNDO, UNDO], 700);
   assert.deepEqual(server.labels, { 1: "billing" });
 });
 
 test("digits are keys again in a box that was emptied, and text in one that was asked for", async () => {
-  const { server, desk } = await opened({ classes: ["billing", "請求"] });
-  await desk.answer("x");
-  desk.picker.type("", desk.world.clock.now());
-  await desk.answer("2");
-  await desk.answer("/請求\n");
-  assert.equal(desk.isInBox, true);
-  await desk.answer("1");
-  await desk.answer("/1");
+  const { server, driver } = await openLabel({ classes: ["billing", "請求"] });
+  await driver.answer("x");
+  driver.picker.handleInput("", driver.world.clock.now());
+  await driver.answer("2");
+  await driver.answer("/請求\n");
+  assert.equal(driver.isInBox, true);
+  await driver.answer("1");
+  await driver.answer("/1");
   assert.deepEqual(
-    [Object.values(server.labels), desk.picker.text],
+    [Object.values(server.labels), driver.form.text],
     [["請求", "請求", "billing"], "1"],
   );
 });
 
 test("a row whose picture did not load takes no label, but can be skipped", async () => {
-  const { server, desk } = await opened();
-  desk.picker.lacksPicture = true;
-  await desk.answer("2\n", 700);
-  desk.click("transfer");
-  await desk.answer([]);
-  await desk.answer(["ArrowRight"]);
-  assert.deepEqual([server.labels, server.log.length, desk.row], [{}, 1, 1]);
+  const { server, driver } = await openLabel();
+  driver.form.isImageMissing = true;
+  await driver.answer("2\n", 700);
+  driver.click("transfer");
+  await driver.answer([]);
+  await driver.answer(["ArrowRight"]);
+  assert.deepEqual([server.labels, server.log.length, driver.row], [{}, 1, 1]);
 });

@@ -1,87 +1,99 @@
-// Starting the page: its state, and the view that the address names.
+// The page's entry point. It builds the state, and shows the view that the URL's hash names.
 
 import { Alerts } from "./state/alerts.js";
 import { Api } from "./state/api.js";
 import { ClassesState } from "./state/classes.js";
-import { History } from "./state/history.js";
+import { AnswerHistory } from "./state/history.js";
 import { Job } from "./state/job.js";
 import { LabelState } from "./state/label.js";
 import { ReviewState } from "./state/review.js";
-import { classesView } from "./views/classes.js";
-import { find, h, loading, show } from "./views/dom.js";
-import { exportView } from "./views/export.js";
-import { alertsView, frameView } from "./views/frame.js";
-import { offerKeys } from "./views/keys.js";
-import { labelView } from "./views/label.js";
-import { progressView } from "./views/progress.js";
-import { ignoreRepeats } from "./views/repeats.js";
-import { reviewView } from "./views/review.js";
+import { mountClassesView } from "./views/classes.js";
+import { createLoadingState, findElement, h, setChildren } from "./views/dom.js";
+import { mountExportView } from "./views/export.js";
+import { mountAlerts, mountFrame } from "./views/frame.js";
+import { enableKeyHelp } from "./views/keys.js";
+import { mountLabelView } from "./views/label.js";
+import { mountProgressView } from "./views/progress.js";
+import { ignoreRepeatedInput } from "./views/repeats.js";
+import { mountReviewView } from "./views/review.js";
 
-/** @type {import("#types").Clock} */
+/** @import { Clock, TabStorage } from "#types" */
+
+/** @type {Clock} */
 const clock = {
-  now: () => performance.now(),
-  after(delay, work) {
-    const timer = setTimeout(work, delay);
+  /** Return the milliseconds since the page began to load. */
+  now() {
+    return performance.now();
+  },
+  /** Start a browser timer, and return a function that cancels it. */
+  after(delay, callback) {
+    const timer = setTimeout(callback, delay);
     return () => clearTimeout(timer);
   },
 };
 
 /**
- * Return this tab's storage for this run of the command, whose token is in the path.
- * A browser that blocks storage throws, and the history then lasts until a reload.
+ * Return this tab's session storage for this run of `nearshot label`.
+ *
+ * The key is the URL's path, which holds the run's token. If the browser blocks storage, nothing
+ * is stored, and the history of answers lasts only until a reload.
+ * @returns {TabStorage}
  */
-function tabStorage() {
+function openTabStorage() {
   const key = location.pathname;
   try {
-    const storage = sessionStorage;
+    const storage = sessionStorage; // Merely reading this throws if storage is blocked.
     return {
       read: () => storage.getItem(key),
-      write: (/** @type {string} */ text) => storage.setItem(key, text),
+      write: (text) => storage.setItem(key, text),
     };
   } catch {
-    return { read: () => null, write() {} };
+    return { read: () => null, write: () => {} };
   }
 }
 
-const main = find("main");
+const main = findElement("main");
 const alerts = new Alerts();
-ignoreRepeats();
-offerKeys();
-alertsView(alerts);
-show(main, loading("Opening"));
+ignoreRepeatedInput();
+enableKeyHelp();
+mountAlerts(alerts);
+setChildren(main, createLoadingState("Opening"));
 
-const job = await Job.open(new Api(fetch.bind(window), clock, alerts), clock, alerts);
-// These outlast their views, so that a look at another one loses nothing.
-const label = new LabelState(job, new History(tabStorage()));
-const classes = new ClassesState(job);
-const review = new ReviewState(job);
+const api = new Api(fetch.bind(window), clock, alerts);
+const job = await Job.connect(api, clock, alerts);
+// These states outlive their views, so that a look at another view loses nothing.
+const labelState = new LabelState(job, new AnswerHistory(openTabStorage()));
+const classesState = new ClassesState(job);
+const reviewState = new ReviewState(job);
 
 /** @type {Record<string, (view: HTMLElement, signal: AbortSignal) => void>} */
-const VIEWS = {
-  "#label": (view, signal) => labelView(view, label, signal),
-  "#classes": (view, signal) => classesView(view, classes, signal),
-  "#review": (view, signal) => reviewView(view, review, signal),
-  "#progress": (view, signal) => progressView(view, job, signal),
-  "#export": (view, signal) => exportView(view, job, signal),
+const MOUNT_BY_HASH = {
+  "#label": (view, signal) => mountLabelView(view, labelState, signal),
+  "#classes": (view, signal) => mountClassesView(view, classesState, signal),
+  "#review": (view, signal) => mountReviewView(view, reviewState, signal),
+  "#progress": (view, signal) => mountProgressView(view, job, signal),
+  "#export": (view, signal) => mountExportView(view, job, signal),
 };
-let leaving = new AbortController();
+/** Aborting this removes the listeners of the view that is on screen. */
+let viewLifetime = new AbortController();
 
-function route() {
-  const name = location.hash in VIEWS ? location.hash : "#label";
-  for (const link of find("nav").querySelectorAll("a")) {
-    link.ariaCurrent = link.hash === name ? "page" : null;
+/** Replace the view on screen by the one that the URL's hash names, or else by Label. */
+function showViewForHash() {
+  const hash = location.hash in MOUNT_BY_HASH ? location.hash : "#label";
+  for (const link of findElement("nav").querySelectorAll("a")) {
+    link.ariaCurrent = link.hash === hash ? "page" : null;
   }
-  leaving.abort();
-  leaving = new AbortController();
-  const view = h("div", { id: `${name.slice(1)}-view` });
-  show(main, view);
+  viewLifetime.abort();
+  viewLifetime = new AbortController();
+  const view = h("div", { id: `${hash.slice(1)}-view` });
+  setChildren(main, view);
   main.scrollTop = 0;
-  VIEWS[name](view, leaving.signal);
+  MOUNT_BY_HASH[hash](view, viewLifetime.signal);
 }
 
 addEventListener("beforeunload", (event) => {
-  if (label.hasUnsavedWork || review.hasUnsavedWork) event.preventDefault();
+  if (labelState.hasUnsavedWork || reviewState.hasUnsavedWork) event.preventDefault();
 });
-addEventListener("hashchange", route);
-frameView(job);
-route();
+addEventListener("hashchange", showViewForHash);
+mountFrame(job);
+showViewForHash();

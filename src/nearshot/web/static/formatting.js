@@ -1,89 +1,140 @@
-// Numbers and values as people read them.
+// Formatting of numbers, labels and row numbers as English text.
 
 /** @import { Standing, Value } from "#types" */
 
-export const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 }).format;
+const NUMBER_FORMAT = new Intl.NumberFormat("en", { maximumSignificantDigits: 15 });
+const MAX_SHOWN_PROBABILITY = 0.99;
+const MAX_LISTED_ROWS = 10;
+/** Keeps floating-point error, as in 100 * 0.29, from moving an interval's end by a whole point. */
+const ROUNDING_SLACK = 1e-9;
 
 /**
- * @param {number} n
- * @param {string} noun
+ * Format a number with thousands separators, as in "1,204.5".
+ * @param {number} number
  */
-export const count = (n, noun, plural = `${noun}s`) => `${number(n)} ${n === 1 ? noun : plural}`;
-
-/** @param {number} share */
-export const percent = (share) => `${Math.round(100 * share)}%`;
-
-/**
- * Write a guess's chance, which is never certain, however it rounds.
- * @param {number} share
- */
-export const chance = (share) => percent(Math.min(share, 0.99));
-
-/**
- * Write an interval with its ends rounded outwards, as those of a promise must be.
- * @param {number[]} ends
- */
-export const range = ([lower, upper]) =>
-  `${Math.floor(100 * lower + 1e-9)} to ${Math.ceil(100 * upper - 1e-9)}%`;
-
-/**
- * Write a goal with all its digits.
- * @param {number} goal
- */
-export const exactly = (goal) => `${number(Number((100 * goal).toFixed(4)))}%`;
-
-/**
- * Write a forecast of labels, which is good to about two digits.
- * @param {number} labels
- * @param {number} unlabelled Rounding never takes it past these rows.
- */
-export function roughly(labels, unlabelled) {
-  const step = labels < 20 ? 1 : labels < 100 ? 5 : labels < 1000 ? 10 : 100;
-  return Math.min(step * Math.round(labels / step), unlabelled);
+export function formatNumber(number) {
+  return NUMBER_FORMAT.format(number);
 }
 
 /**
- * Name where a job stands.
+ * Format a count with its noun in the singular or the plural, as in "1 row" or "3 rows".
+ * @param {number} count
+ * @param {string} noun
+ * @param {string} plural
+ */
+export function formatCount(count, noun, plural = `${noun}s`) {
+  return `${formatNumber(count)} ${count === 1 ? noun : plural}`;
+}
+
+/**
+ * Format a share from 0 to 1 as a whole percentage, as in "87%".
+ * @param {number} share
+ */
+export function formatPercent(share) {
+  return `${Math.round(100 * share)}%`;
+}
+
+/**
+ * Format a probability as a whole percentage of at most 99, so that it never looks certain.
+ * @param {number} probability
+ */
+export function formatProbability(probability) {
+  return formatPercent(Math.min(probability, MAX_SHOWN_PROBABILITY));
+}
+
+/**
+ * Format an interval of shares in whole percentages, as in "12 to 19%".
+ *
+ * The ends are rounded outwards, so that the text never claims more than the interval does.
+ * @param {number[]} interval The lower and the upper end.
+ */
+export function formatInterval([lower, upper]) {
+  const lowerPercent = Math.floor(100 * lower + ROUNDING_SLACK);
+  const upperPercent = Math.ceil(100 * upper - ROUNDING_SLACK);
+  return `${lowerPercent} to ${upperPercent}%`;
+}
+
+/**
+ * Format an accuracy goal as a percentage that keeps its decimals, as in "99.5%".
+ * @param {number} goal
+ */
+export function formatGoal(goal) {
+  const percent = Number((100 * goal).toFixed(4));
+  return `${formatNumber(percent)}%`;
+}
+
+/**
+ * Round a forecast of the labels still needed to about two digits, which is all that it is good to.
+ * @param {number} labelCount
+ * @param {number} unlabelledCount The number of unlabelled rows, which the result never exceeds.
+ */
+export function roundForecast(labelCount, unlabelledCount) {
+  const step = chooseRoundingStep(labelCount);
+  return Math.min(step * Math.round(labelCount / step), unlabelledCount);
+}
+
+/**
+ * Return the step to whose multiples a forecast of `labelCount` labels is rounded.
+ * @param {number} labelCount
+ */
+function chooseRoundingStep(labelCount) {
+  if (labelCount < 20) return 1;
+  if (labelCount < 100) return 5;
+  if (labelCount < 1000) return 10;
+  return 100;
+}
+
+/**
+ * Return the name shown for a job's stage, which says so if the job ended short of its goal.
  * @param {Standing} standing
  */
-export function stageName({ stage, isProved }) {
+export function formatStage({ stage, isProved }) {
   if (stage === "finished") return isProved ? "Finished" : "Finished, short of your goal";
   return stage === "teaching" ? "Teaching" : "Checking";
 }
 
 /**
- * Write "right", with the tolerance if an answer is a number.
- * @param {number | null} tolerance
+ * Return the words for a correct prediction: "right", or "right to within 5" for a number.
+ * @param {number | null} tolerance The error that is allowed, or null if the target is no number.
  */
-export const right = (tolerance) =>
-  tolerance === null ? "right" : `right to within ${number(tolerance)}`;
-
-/** @param {Value} value */
-export function spell(value) {
-  if (Array.isArray(value)) return value.join(", ") || "none";
-  return typeof value === "number" ? number(value) : value;
+export function describeCorrectness(tolerance) {
+  return tolerance === null ? "right" : `right to within ${formatNumber(tolerance)}`;
 }
 
 /**
- * Name some rows as people count them, as in "Rows 3 and 1,204".
+ * Format a label or a prediction. Several labels are joined by commas, and no labels is "none".
+ * @param {Value} value
+ */
+export function formatValue(value) {
+  if (Array.isArray(value)) return value.join(", ") || "none";
+  return typeof value === "number" ? formatNumber(value) : value;
+}
+
+/**
+ * Format row indices as a list that counts from 1, as in "Rows 3 and 1,204".
+ *
+ * A long list is cut short, and ends as in "and 5 more".
  * @param {number[]} rows
  */
-export function rowNames(rows) {
-  const names = rows.slice(0, 10).map((row) => number(row + 1));
-  if (rows.length > names.length) names.push(`${number(rows.length - names.length)} more`);
-  return `${rows.length === 1 ? "Row" : "Rows"} ${new Intl.ListFormat("en").format(names)}`;
+export function formatRowList(rows) {
+  const items = rows.slice(0, MAX_LISTED_ROWS).map((row) => formatNumber(row + 1));
+  const omittedCount = rows.length - items.length;
+  if (omittedCount > 0) items.push(`${formatNumber(omittedCount)} more`);
+  const noun = rows.length === 1 ? "Row" : "Rows";
+  return `${noun} ${new Intl.ListFormat("en").format(items)}`;
 }
 
 /**
- * Name the places that a new level could take. Each follows a level, or "" if it is the lowest.
- * @param {string[]} levels
- * @returns {{ after: string, words: string }[]}
+ * List the positions on a rating scale at which a new level could be inserted.
+ * @param {string[]} levels The present levels, lowest first.
+ * @returns {{ after: string, text: string }[]} For each position, the level just below it ("" if
+ *   there is none), and a description for the user.
  */
-export function places(levels) {
-  return ["", ...levels].map((after, place) => {
-    const above = levels[place];
-    if (!after) return { after, words: `Lowest, below “${above}”` };
-    const words = above ? `Between “${after}” and “${above}”` : `Highest, above “${after}”`;
-    return { after, words };
+export function listLevelPositions(levels) {
+  return ["", ...levels].map((after, index) => {
+    const before = levels[index];
+    if (!after) return { after, text: `Lowest, below “${before}”` };
+    if (!before) return { after, text: `Highest, above “${after}”` };
+    return { after, text: `Between “${after}” and “${before}”` };
   });
 }

@@ -1,86 +1,128 @@
-// A picker's list for one row: the classes in their order, and the option that Enter takes.
+// The list of options under the text box: the order of its classes, and which option Enter takes.
 
-import { digitKeys, isScale, startsAnother } from "./matching.js";
-import { arranged, placeOptions, restingOptions, typedOptions } from "./options.js";
+import { assignDigitKeys, isNumericScale, startsOtherName } from "./matching.js";
+import {
+  listClassOptions,
+  listMatchingOptions,
+  listPositionOptions,
+  orderClasses,
+} from "./options.js";
 
 /** @import { ClassInfo, Status } from "#types" */
 /** @import { Job } from "./job.js" */
-/** @import { Press } from "./keys.js" */
+/** @import { KeyPress } from "./keys.js" */
 /** @import { Option } from "./options.js" */
 
-export class Choices {
-  /** @type {"some" | "all" | "places"} */
-  listing = "some";
-  /** @type {string | null} The option that the arrow keys point at. */
-  pointed = null;
+/**
+ * The options on offer at one moment.
+ * @typedef {object} Menu
+ * @property {Option[]} options
+ * @property {Option | undefined} highlighted The option that Enter takes, if any.
+ */
+
+/**
+ * The classes in the order in which they are offered for one row, and the state of that list.
+ *
+ * It works from a snapshot of the classes, so that no digit key changes its meaning unseen.
+ */
+export class ChoiceList {
+  /**
+   * Whether to list the first classes, all of them, or the positions for a new level.
+   * @type {"some" | "all" | "positions"}
+   */
+  mode = "some";
+  /** @type {string | null} The id of the option that the arrow keys have moved to. */
+  cursorId = null;
   #job;
-  /** @type {ClassInfo[]} As they were when they were arranged, so that keys stay put. */
+  /** @type {ClassInfo[]} */
   #classes = [];
-  #arrangedFor = "";
+  /** The fingerprint of the status from which the snapshot was taken. */
+  #fingerprint = "";
 
   /** @param {Job} job */
   constructor(job) {
     this.#job = job;
   }
 
-  /** Whether the classes, or the kind of answer, have changed since they were arranged. */
+  /** Tell whether the job's classes or its task have changed since `arrange` was last called. */
   get isOutdated() {
-    return this.#arrangedFor !== summary(this.#job.status);
+    return this.#fingerprint !== fingerprintClasses(this.#job.status);
   }
 
-  get isScale() {
-    return isScale(this.#classes);
+  /** Tell whether most of the classes are named by numbers, as in a rating from 1 to 5. */
+  get isNumericScale() {
+    return isNumericScale(this.#classes);
   }
 
   /**
-   * @param {Map<string, number>} chances
-   * @param {Set<string>} first
+   * Take a snapshot of the job's classes, in the order in which to offer them for one row.
+   * @param {Map<string, number>} probabilities The row's predicted probability of each class.
+   * @param {Set<string>} pinned The classes to put first, if the list is reordered.
    */
-  arrange(chances, first) {
-    this.#classes = arranged(this.#job.status, chances, first);
-    this.#arrangedFor = summary(this.#job.status);
+  arrange(probabilities, pinned) {
+    this.#classes = orderClasses(this.#job.status, probabilities, pinned);
+    this.#fingerprint = fingerprintClasses(this.#job.status);
   }
 
+  /** Go back to the short list of classes, with the cursor on no option. */
   reset() {
-    this.listing = "some";
-    this.pointed = null;
+    this.mode = "some";
+    this.cursorId = null;
   }
 
   /**
-   * @param {string} query
-   * @param {Set<string>} marked Classes that must be in sight.
+   * Return the options to show, with the one at the cursor, or else the default, highlighted.
+   * @param {string} typedText The trimmed text of the box, which filters the classes.
+   * @param {Set<string>} pinned The classes that a shortened list must still show.
+   * @returns {Menu}
    */
-  options(query, marked) {
-    if (this.listing === "places") return placeOptions(this.#classes);
-    if (query) return typedOptions(this.#classes, query, this.#job.status);
-    return restingOptions(this.#classes, marked, this.listing === "all");
-  }
-
-  /** @param {Option[]} options */
-  highlightedIn(options) {
-    return options.find(({ id }) => id === this.pointed) ?? options.find((one) => one.isDefault);
-  }
-
-  /**
-   * Point at the next option, or the one before.
-   * @param {Option[]} options
-   * @param {1 | -1} step
-   */
-  point(options, step) {
-    const place = options.findIndex((one) => one === this.highlightedIn(options));
-    const next = place < 0 ? Math.min(step, 0) : place + step;
-    this.pointed = options.at(next % options.length)?.id ?? null;
+  buildMenu(typedText, pinned) {
+    const options = this.#listOptions(typedText, pinned);
+    const atCursor = options.find(({ id }) => id === this.cursorId);
+    const highlighted = atCursor ?? options.find(({ isDefault }) => isDefault);
+    return { options, highlighted };
   }
 
   /**
-   * Return the class that a key chooses at once, or null if it may as well begin a name.
-   * @param {Press} press
+   * Move the cursor to the option after or before the highlighted one, wrapping at the ends.
+   * @param {Menu} menu
+   * @param {1 | -1} step 1 moves down, and -1 up.
    */
-  shortcut({ digit, character }) {
-    const name = digitKeys(this.#classes).get(digit);
-    return name === undefined || startsAnother(this.#classes, character, name) ? null : name;
+  moveCursor({ options, highlighted }, step) {
+    const entryIndex = step > 0 ? 0 : -1;
+    const index = highlighted ? options.indexOf(highlighted) + step : entryIndex;
+    this.cursorId = options.at(index % options.length)?.id ?? null;
+  }
+
+  /**
+   * Return the name of the class that a digit key chooses at once, or null if it chooses none.
+   *
+   * A key that could also be the start of another class's name chooses none.
+   * @param {KeyPress} press
+   */
+  findShortcutClass({ digit, character }) {
+    const name = assignDigitKeys(this.#classes).get(digit);
+    if (name === undefined || startsOtherName(this.#classes, character, name)) return null;
+    return name;
+  }
+
+  /**
+   * List a new level's positions in that mode, or else the matches for any text, or the classes.
+   * @param {string} typedText
+   * @param {Set<string>} pinned The classes that a shortened list must still show.
+   */
+  #listOptions(typedText, pinned) {
+    if (this.mode === "positions") return listPositionOptions(this.#classes);
+    if (typedText) return listMatchingOptions(this.#classes, typedText, this.#job.status);
+    return listClassOptions(this.#classes, pinned, { showsAll: this.mode === "all" });
   }
 }
 
-/** @param {Status} status */
-const summary = ({ task, classes }) => JSON.stringify([task, classes.map(({ name }) => name)]);
+/**
+ * Return a string that changes whenever the task, the names of the classes or their order does.
+ * @param {Status} status
+ */
+function fingerprintClasses({ task, classes }) {
+  const names = classes.map(({ name }) => name);
+  return JSON.stringify([task, names]);
+}

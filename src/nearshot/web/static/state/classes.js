@@ -1,19 +1,27 @@
-// The Classes view's state: the class being added, and the changes being saved.
+// The state of the Classes view.
 
 import { Observable } from "./observable.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
 
-/** @typedef {{ name: string, description: string, after: string | null }} Draft */
+/**
+ * The content of the form that adds a class.
+ * @typedef {object} ClassDraft
+ * @property {string} name
+ * @property {string} description
+ * @property {string | null} after The level just below the new one: "" if the new one is the
+ *   lowest, and null if no position has been chosen.
+ */
 
-/** @type {Draft} */
-const EMPTY = { name: "", description: "", after: null };
+/** @type {ClassDraft} */
+const EMPTY_DRAFT = { name: "", description: "", after: null };
 
+/** The class that is being added in the Classes view, and the actions that change the list. */
 export class ClassesState extends Observable {
-  draft = EMPTY;
-  /** Whether a level is being moved or a class brought back. The list is then about to change. */
-  isRearranging = false;
+  draft = EMPTY_DRAFT;
+  /** Whether a level is being moved or a class restored, so that the list is about to change. */
+  #isRearranging = false;
 
   /** @param {Job} job */
   constructor(job) {
@@ -21,39 +29,48 @@ export class ClassesState extends Observable {
     this.job = job;
   }
 
-  /** Whether a new class is a level in words, whose place must be given. */
-  get needsPlace() {
+  /** Tell whether a new class needs a position, because the user orders the levels. */
+  get needsPosition() {
     return this.job.status.order === "chosen" && this.job.classNames.length > 0;
   }
 
-  /** @param {Partial<Draft>} change */
-  edit(change) {
-    this.draft = { ...this.draft, ...change };
+  /**
+   * Overwrite some fields of the class that is being added.
+   * @param {Partial<ClassDraft>} fields
+   */
+  updateDraft(fields) {
+    this.draft = { ...this.draft, ...fields };
     this.notify();
   }
 
-  /** Add the class. The form is emptied at once, so a second click adds nothing. */
-  async add() {
+  /**
+   * Save the draft as a new class, unless its name is blank.
+   *
+   * The form is emptied at once, so that a second click adds nothing. After a failure the draft is
+   * put back, unless something else has been typed meanwhile.
+   */
+  async submitDraft() {
     const { draft } = this;
     if (!draft.name.trim()) return;
-    this.edit(EMPTY);
+    this.updateDraft(EMPTY_DRAFT);
     try {
       await this.job.changeClass({ action: "add", ...draft });
     } catch (error) {
-      if (!this.draft.name && !this.draft.description) this.edit(draft);
-      this.job.alerts.report(error);
+      if (!this.draft.name && !this.draft.description) this.updateDraft(draft);
+      this.job.alerts.reportFailure(error);
     }
   }
 
   /**
-   * Move a level one place up or down the scale.
+   * Move a level one position along the scale, unless it is at that end already.
    * @param {string} name
-   * @param {1 | -1} step
+   * @param {1 | -1} step 1 moves it higher, and -1 lower.
    */
-  move(name, step) {
-    const names = this.job.classNames;
-    const others = ["", ...names.filter((one) => one !== name)];
-    const after = others[names.indexOf(name) + step];
+  moveLevel(name, step) {
+    const levels = this.job.classNames;
+    const otherLevels = levels.filter((level) => level !== name);
+    const newIndex = levels.indexOf(name) + step;
+    const after = ["", ...otherLevels][newIndex];
     if (after !== undefined) this.#rearrange({ action: "move", name, after });
   }
 
@@ -61,16 +78,19 @@ export class ClassesState extends Observable {
    * Undo the merge or the removal of a class.
    * @param {string} name
    */
-  restore(name) {
+  restoreClass(name) {
     this.#rearrange({ action: "restore", name });
   }
 
-  /** @param {T.ClassChange} change */
+  /**
+   * Save a move or a restoration, unless another is still being saved.
+   * @param {T.ClassChange} change
+   */
   async #rearrange(change) {
-    if (this.isRearranging) return;
-    this.isRearranging = true;
-    await this.job.changeClass(change).catch((error) => this.job.alerts.report(error));
-    this.isRearranging = false;
+    if (this.#isRearranging) return;
+    this.#isRearranging = true;
+    await this.job.changeClass(change).catch((error) => this.job.alerts.reportFailure(error));
+    this.#isRearranging = false;
     this.notify();
   }
 }

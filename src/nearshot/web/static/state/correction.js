@@ -1,86 +1,113 @@
-// One row of Review, opened to be given any value. It stays open until that is saved.
+// The state of the dialog in which one row of the Review view is given any value.
 
-import { messageOf } from "./alerts.js";
-import { Refused } from "./api.js";
+import { getErrorMessage } from "./alerts.js";
+import { getConflicts } from "./api.js";
 import { Observable } from "./observable.js";
 import { Picker } from "./picker.js";
-import { Steps } from "./steps.js";
+import { StepQueue } from "./steps.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
-/** @import { Press } from "./keys.js" */
+/** @import { KeyPress } from "./keys.js" */
 
+/** One row that is open for correction. It stays open until a save succeeds or the user cancels. */
 export class Correction extends Observable {
-  problem = "";
+  /** Why the last request failed, or "" if none has. */
+  errorMessage = "";
   isClosed = false;
+  #listedRow;
   #suggestion;
-  #listed;
-  #save;
+  #saveValue;
 
   /**
    * @param {Job} job
-   * @param {T.ListedRow} listed
-   * @param {T.Value | null} suggestion It is offered as the guess.
-   * @param {(card: T.Card, value: T.Value | null) => Promise<void>} save
+   * @param {T.ListedRow} listedRow The row as the list shows it.
+   * @param {T.Value | null} suggestion A better label, which is offered as the prediction.
+   * @param {(card: T.Card, value: T.Value | null) => Promise<void>} saveValue Saves the row with a
+   *   value or, given null, without its label.
    */
-  constructor(job, listed, suggestion, save) {
+  constructor(job, listedRow, suggestion, saveValue) {
     super();
     this.job = job;
-    this.row = listed.row;
-    this.#listed = listed;
+    this.row = listedRow.row;
+    this.#listedRow = listedRow;
     this.#suggestion = suggestion;
-    this.#save = save;
-    this.steps = new Steps((error) => this.#fail(error));
+    this.#saveValue = saveValue;
+    this.steps = new StepQueue((error) => this.#handleFailure(error));
     /** @type {Picker} */
-    this.picker = new Picker(job, this.steps, { save: (value) => this.#answer(value) });
+    this.picker = new Picker(job, this.steps, { save: (value) => this.#saveAndClose(value) });
+    this.form = this.picker.form;
     this.steps.subscribe(() => this.notify());
-    this.picker.subscribe(() => this.notify());
-    this.steps.run(() => this.#fetch());
+    this.form.subscribe(() => this.notify());
+    this.steps.enqueue(() => this.#loadCard());
   }
 
   /**
-   * Act on a key, and tell whether it was used.
-   * @param {Press} press
-   * @param {boolean} isInBox
+   * Act on a key, and tell whether it was used. With no text in the box, Escape closes the dialog.
+   * @param {KeyPress} press
+   * @param {boolean} isInBox Whether the text box has the focus.
    */
-  press(press, isInBox) {
-    if (press.name !== "escape" || this.picker.text) return this.picker.press(press, isInBox);
-    if (!press.isRepeat && this.picker.mayLeave(press.at)) this.close();
+  handleKey(press, isInBox) {
+    if (press.name !== "escape" || this.form.text) return this.picker.handleKey(press, isInBox);
+    if (!press.isRepeat && this.picker.requestLeave(press.time)) this.close();
     return true;
   }
 
-  /** @param {number} at */
-  takeLabelOff(at) {
-    if (this.picker.admits(at)) this.steps.run(() => this.#answer(null));
+  /**
+   * Remove the row's label and close the dialog, unless the click came too soon to be meant.
+   * @param {number} time When the button was pressed.
+   */
+  clearLabel(time) {
+    if (this.picker.gate.admit(time)) this.steps.enqueue(() => this.#saveAndClose(null));
   }
 
+  /** Mark the dialog as closed, so that the view removes it and nothing more is saved. */
   close() {
     this.isClosed = true;
     this.notify();
   }
 
-  async #fetch() {
-    const card = await this.job.api.card(this.row, null);
-    const value = card.stamp === this.#listed.stamp ? this.#suggestion : null;
-    const unsure = { confidence: null, lower: null, upper: null, chances: [], learnedFrom: 0 };
-    this.picker.open(value === null ? card : { ...card, guess: { ...unsure, value } });
+  /** Fetch the row and show it, with the suggestion unless it has changed since it was listed. */
+  async #loadCard() {
+    const card = await this.job.api.fetchCard(this.row, null);
+    const isUnchanged = card.stamp === this.#listedRow.stamp;
+    if (isUnchanged && this.#suggestion !== null) {
+      this.form.showCard({ ...card, guess: wrapAsPrediction(this.#suggestion) });
+    } else {
+      this.form.showCard(card);
+    }
   }
 
-  /** @param {T.Value | null} value */
-  async #answer(value) {
-    const { card } = this.picker;
+  /**
+   * Save the row with `value`, and then close the dialog. Do nothing if it is closed already.
+   * @param {T.Value | null} value Null removes the row's label.
+   */
+  async #saveAndClose(value) {
+    const { card } = this.form;
     if (!card || this.isClosed) return;
-    await this.#save(card, value);
+    await this.#saveValue(card, value);
     this.close();
   }
 
-  /** @param {unknown} error */
-  #fail(error) {
-    const { card } = this.picker;
-    const changed = error instanceof Refused && error.changed[0];
-    this.picker.recover();
-    if (card) this.picker.open(changed ? { ...card, ...changed, guess: null } : card);
-    this.problem = messageOf(error);
-    if (this.isClosed) this.job.alerts.report(error);
+  /**
+   * Show why a request failed, give back the typed text, and show any change made elsewhere.
+   * @param {unknown} error
+   */
+  #handleFailure(error) {
+    const { card } = this.form;
+    const [conflict] = getConflicts(error);
+    this.picker.recoverFromFailure();
+    if (card) this.form.showCard(conflict ? { ...card, ...conflict, guess: null } : card);
+    this.errorMessage = getErrorMessage(error);
+    if (this.isClosed) this.job.alerts.reportFailure(error);
   }
+}
+
+/**
+ * Return a prediction of `value` that has no confidence, interval or probabilities.
+ * @param {T.Value} value
+ * @returns {T.CardGuess}
+ */
+function wrapAsPrediction(value) {
+  return { value, confidence: null, lower: null, upper: null, chances: [], learnedFrom: 0 };
 }

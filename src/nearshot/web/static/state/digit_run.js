@@ -1,56 +1,68 @@
-// Digits that were just taken as shortcuts, and may yet prove to be the start of "2fa" or "3.5".
+// Telling a digit that is a shortcut from one that begins some text, by the timing of the next key.
 
-import { wait } from "./job.js";
-import { REPEAT_MS, RUN_MS } from "./pace.js";
+import { KEY_RUN_MS, REPEAT_MS } from "./pace.js";
+import { sleep } from "./sleep.js";
 
 /** @import { Clock } from "#types" */
-/** @import { Press } from "./keys.js" */
+/** @import { KeyPress } from "./keys.js" */
 
-/** People pause before the mark in "3.5", and no answer on a scale starts with one. */
+/** People pause before the point in "3.5". No answer on a scale starts with a point. */
 const DECIMAL_MARK_MS = 1000;
 
+/** Digits that were just taken as shortcuts, but may yet prove to begin "2fa" or "3.5". */
 export class DigitRun {
-  /** Undo what the digits did. */
-  takeBack = () => {};
-  #at;
-  #saves;
-  #isScale;
+  /** Undo the save or the ticks that the digits caused. Whoever acts on them replaces this. */
+  revert = () => {};
+  #lastKeyTime;
+  #savesRow;
+  #isNumericScale;
 
   /**
-   * @param {Press} press
-   * @param {{ saves: boolean, isScale: boolean }} setting Unless the digit saves, it ticks.
+   * @param {KeyPress} press The first digit.
+   * @param {object} context
+   * @param {boolean} context.savesRow Whether a digit saves the row, as opposed to ticking a label.
+   * @param {boolean} context.isNumericScale Whether the classes are numbers, so may have decimals.
    */
-  constructor({ character, at }, { saves, isScale }) {
+  constructor({ character, time }, { savesRow, isNumericScale }) {
+    /** The characters that the keys would have typed. */
     this.text = character;
-    this.#at = at;
-    this.#saves = saves;
-    this.#isScale = isScale;
+    this.#lastKeyTime = time;
+    this.#savesRow = savesRow;
+    this.#isNumericScale = isNumericScale;
   }
 
   /**
-   * Tell whether a key belongs with the digits.
-   * @param {Press} press
+   * Tell whether a key follows the digits soon enough to be part of the same input.
+   * @param {KeyPress} press
    * @param {boolean} isShortcut Whether the key would choose a class by itself.
    */
-  includes({ character, at }, isShortcut) {
-    const gap = at - this.#at;
-    if (this.#isScale && /[.,]/.test(character)) return gap <= DECIMAL_MARK_MS;
-    // Text for the next row cannot start so soon. Another tick, or a glance and a digit, can.
-    return gap <= (this.#saves && !isShortcut ? REPEAT_MS : RUN_MS);
-  }
-
-  /** @param {Press} press */
-  add({ character, at }) {
-    this.text += character;
-    this.#at = at;
+  isContinuedBy({ character, time }, isShortcut) {
+    const gap = time - this.#lastKeyTime;
+    if (this.#isNumericScale && /[.,]/.test(character)) return gap <= DECIMAL_MARK_MS;
+    // Nobody starts typing for the next row this soon after a save.
+    if (this.#savesRow && !isShortcut) return gap <= REPEAT_MS;
+    // A separate tick, or a glance at the next row and its digit, can come sooner.
+    return gap <= KEY_RUN_MS;
   }
 
   /**
-   * Wait until no further key could belong with the digits.
+   * Add another digit to the run.
+   * @param {KeyPress} press
+   */
+  append({ character, time }) {
+    this.text += character;
+    this.#lastKeyTime = time;
+  }
+
+  /**
+   * Wait until so long has passed since the last digit that no further key could continue the run.
    * @param {Clock} clock
    */
-  async untilOver(clock) {
-    const end = () => this.#at + (this.#isScale ? DECIMAL_MARK_MS : REPEAT_MS);
-    while (clock.now() < end()) await wait(clock, end() - clock.now());
+  async waitUntilOver(clock) {
+    const longestGap = this.#isNumericScale ? DECIMAL_MARK_MS : REPEAT_MS;
+    // A digit that is appended during the wait puts off its end.
+    while (clock.now() < this.#lastKeyTime + longestGap) {
+      await sleep(clock, this.#lastKeyTime + longestGap - clock.now());
+    }
   }
 }

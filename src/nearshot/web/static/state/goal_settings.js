@@ -1,15 +1,16 @@
-// The accuracy that the person needs, and the tolerance for a number.
+// Saving the accuracy that the user needs, and the tolerance for a numeric target.
 
 import { Observable } from "./observable.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
 
-export class Aims extends Observable {
+/** A queue that saves changes of the goal and the tolerance in the order in which they are made. */
+export class GoalSettings extends Observable {
   #job;
-  #unanswered = 0;
+  #pendingCount = 0;
   /** @type {Promise<void>} */
-  #last = Promise.resolve();
+  #lastRequest = Promise.resolve();
 
   /** @param {Job} job */
   constructor(job) {
@@ -17,32 +18,41 @@ export class Aims extends Observable {
     this.#job = job;
   }
 
-  /** Whether the job's status does not yet show all that was chosen here. */
+  /** Tell whether a change is still being saved, so that the job's status does not show it yet. */
   get isSaving() {
-    return this.#unanswered > 0;
-  }
-
-  /** @param {number} goal */
-  setGoal(goal) {
-    this.#send(() => this.#job.api.setGoal({ goal }));
-  }
-
-  /** @param {number | null} tolerance Null is the usual one. */
-  setTolerance(tolerance) {
-    this.#send(() => this.#job.api.setTolerance({ tolerance }));
+    return this.#pendingCount > 0;
   }
 
   /**
-   * Send a request after the earlier ones, so that the last choice is the one that counts.
-   * @param {() => Promise<T.Status>} request
+   * Save a new accuracy goal.
+   * @param {number} goal The share of the file that must be right, between 0 and 1.
    */
-  #send(request) {
-    this.#unanswered += 1;
-    this.#last = this.#last
-      .then(async () => this.#job.setStatus(await request()))
-      .catch((error) => this.#job.alerts.report(error))
+  setGoal(goal) {
+    this.#enqueue(() => this.#job.api.setGoal({ goal }));
+  }
+
+  /**
+   * Save the largest error with which a predicted number still counts as right.
+   * @param {number | null} tolerance Null restores the default.
+   */
+  setTolerance(tolerance) {
+    this.#enqueue(() => this.#job.api.setTolerance({ tolerance }));
+  }
+
+  /**
+   * Send a request once the earlier ones are answered, so that the last choice is the one kept.
+   * @param {() => Promise<T.Status>} sendRequest
+   */
+  #enqueue(sendRequest) {
+    this.#pendingCount += 1;
+    this.#lastRequest = this.#lastRequest
+      .then(async () => {
+        const status = await sendRequest();
+        this.#job.setStatus(status);
+      })
+      .catch((error) => this.#job.alerts.reportFailure(error))
       .finally(() => {
-        this.#unanswered -= 1;
+        this.#pendingCount -= 1;
         this.notify();
       });
   }

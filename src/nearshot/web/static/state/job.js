@@ -1,29 +1,31 @@
-// What every view knows of the job, and the changes that renew it.
+// The labelling job as every view sees it.
 
-import { NoAnswer } from "./api.js";
+import { NoReplyError } from "./api.js";
 import { Observable } from "./observable.js";
+import { sleep } from "./sleep.js";
 
 /** @import * as T from "#types" */
 /** @import { Alerts } from "./alerts.js" */
 /** @import { Api } from "./api.js" */
 
-const POLL_MS = 1000;
+const POLL_INTERVAL_MS = 1000;
 
+/** The latest status of the server's labelling job, and the requests that change it. */
 export class Job extends Observable {
   /**
-   * Connect to the server, for as long as that takes, and keep the status fresh from then on.
+   * Wait until the server answers, and return a job that polls its status from then on.
    * @param {Api} api
    * @param {T.Clock} clock
    * @param {Alerts} alerts
    */
-  static async open(api, clock, alerts) {
-    let status = await api.status().catch(() => null);
+  static async connect(api, clock, alerts) {
+    let status = await api.fetchStatus().catch(() => null);
     while (!status) {
-      await wait(clock, POLL_MS);
-      status = await api.status().catch(() => null);
+      await sleep(clock, POLL_INTERVAL_MS);
+      status = await api.fetchStatus().catch(() => null);
     }
     const job = new Job(api, clock, alerts, status);
-    job.#poll();
+    job.#pollStatus();
     return job;
   }
 
@@ -42,75 +44,73 @@ export class Job extends Observable {
     this.setStatus(status);
   }
 
+  /** Return a new array of the names of the classes, in the server's order. */
   get classNames() {
     return this.status.classes.map(({ name }) => name);
   }
 
   /**
-   * Take a status, unless a later one has overtaken it.
+   * Adopt a status from the server and show its warnings, unless a later one has arrived first.
    * @param {T.Status} status
    */
   setStatus(status) {
     if (status.serial < this.status.serial) return;
     this.status = status;
     this.alerts.set("model", status.problem);
-    for (const warning of status.warnings) this.alerts.tellOnce(warning);
+    for (const warning of status.warnings) this.alerts.showOnce(warning);
     this.notify();
   }
 
   /**
-   * Save changes to rows: all of them, or none.
+   * Save changes to the labels of rows, all or none, and return the server's reply.
    * @param {T.Change[]} changes
-   * @param {boolean} next Whether the next row is to come in the same reply.
+   * @param {{ withNextCard?: boolean }} options `withNextCard` asks for the next row to label in
+   *   the same reply.
    */
-  async save(changes, next = false) {
-    const reply = await this.api.save({ changes, next });
-    this.alerts.clearReport();
+  async saveLabels(changes, { withNextCard = false } = {}) {
+    const reply = await this.api.saveLabels({ changes, next: withNextCard });
+    this.alerts.clearFailure();
     this.setStatus(reply.status);
     return reply;
   }
 
   /**
-   * Change the classes. If one is added, return its name as it was stored.
+   * Save a change to the classes. Return an added class's name as it was stored, or else "".
    * @param {T.ClassChange} change
    */
   async changeClass(change) {
     const { added, status } = await this.api.changeClass(change);
-    this.alerts.clearReport();
+    this.alerts.clearFailure();
     this.setStatus(status);
     return added ?? "";
   }
 
   /**
-   * Say why something could not be fetched. A server that is gone has its own message.
+   * Show why something could not be fetched, unless no reply came, which has its own message.
    * @param {unknown} error
    */
-  reportUnlessGone(error) {
-    if (!(error instanceof NoAnswer)) this.alerts.report(error);
+  reportFetchFailure(error) {
+    if (!(error instanceof NoReplyError)) this.alerts.reportFailure(error);
   }
 
-  async #poll() {
-    for (;;) {
-      await wait(this.clock, POLL_MS);
-      const status = await this.api.status().catch(() => null);
+  /** Fetch the status at intervals for as long as the page is open, whatever requests fail. */
+  async #pollStatus() {
+    while (true) {
+      await sleep(this.clock, POLL_INTERVAL_MS);
+      const status = await this.api.fetchStatus().catch(() => null);
       if (status) this.setStatus(status);
     }
   }
 }
 
 /**
- * @param {T.Clock} clock
- * @param {number} delay
- * @returns {Promise<void>}
- */
-export const wait = (clock, delay) => new Promise((resolve) => clock.after(delay, resolve));
-
-/**
- * Return the change that would put a row back as it was.
+ * Build the change that takes a row from its state `after` a save back to its state `before`.
  * @param {T.Saved} before
  * @param {T.Saved} after
  * @returns {T.Change}
  */
-export function undoing({ row, action, value, picked }, after) {
-  return { row, stamp: after.stamp, action, value, picked: action === "clear" ? null : picked };
+export function buildUndoChange(before, after) {
+  const { row, action, value } = before;
+  const picked = action === "clear" ? null : before.picked;
+  return { row, stamp: after.stamp, action, value, picked };
 }

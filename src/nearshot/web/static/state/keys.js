@@ -1,17 +1,18 @@
-// What a key press means, on any keyboard layout and with any input method.
+// Reading key events in the same way on any keyboard layout and with any input method.
 
 /**
- * @typedef {object} Press
+ * A key event, reduced to what it means to the page.
+ * @typedef {object} KeyPress
  * @property {"enter" | "escape" | "up" | "down" | "left" | "right" | "undo" | "compose"
- *   | "character"} name
- * @property {string} character What the key types.
- * @property {string} digit The digit that it stands for, whatever it types.
- * @property {number} at When it was pressed.
- * @property {boolean} isRepeat Whether it is being held down.
+ *   | "character"} name What kind of key it is. "compose" is a dead key or an input method's.
+ * @property {string} character What the key types, or "".
+ * @property {string} digit The digit that the key stands for, whatever it types, or "".
+ * @property {number} time When the key was pressed.
+ * @property {boolean} isRepeat Whether the key is being held down.
  */
 
-/** @type {Map<string, Press["name"]>} */
-const NAMES = new Map([
+/** @type {Map<string, KeyPress["name"]>} */
+const NAME_BY_KEY = new Map([
   ["Enter", "enter"],
   ["Escape", "escape"],
   ["ArrowUp", "up"],
@@ -19,30 +20,48 @@ const NAMES = new Map([
   ["ArrowLeft", "left"],
   ["ArrowRight", "right"],
 ]);
-// Safari says that the Enter which confirms composed text is not composing. Only this code tells.
-const INPUT_METHOD_CODE = 229;
+/** In Safari, only this code marks the Enter that confirms composed text as an input method's. */
+const INPUT_METHOD_KEY_CODE = 229;
+const PRINTABLE_ASCII = /^[ -~]$/;
 
 /**
- * Return what a key event means to the page, or null if it is the browser's.
+ * Return what a key event means to the page, or null if it is left to the browser.
  * @param {KeyboardEvent} event
- * @returns {Press | null}
+ * @returns {KeyPress | null}
  */
-export function readPress(event) {
+export function parseKeyEvent(event) {
   const { key = "", code, shiftKey, altKey } = event;
-  const press = { character: "", digit: "", at: event.timeStamp, isRepeat: event.repeat };
-  if (event.isComposing || event.keyCode === INPUT_METHOD_CODE || key === "Dead") {
+  const press = { character: "", digit: "", time: event.timeStamp, isRepeat: event.repeat };
+  if (event.isComposing || event.keyCode === INPUT_METHOD_KEY_CODE || key === "Dead") {
     return { ...press, name: "compose" };
   }
-  // Windows reports AltGr as Ctrl and Alt together.
-  if (event.metaKey || (event.ctrlKey && !altKey)) {
-    const isZ = /^[ -~]$/.test(key) ? key.toLowerCase() === "z" : code === "KeyZ";
+  // Windows reports AltGr, which types characters, as Ctrl and Alt together.
+  const isCommand = event.metaKey || (event.ctrlKey && !altKey);
+  if (isCommand) {
+    // A layout without Latin letters has no Z, so there the key's position counts.
+    const isZ = PRINTABLE_ASCII.test(key) ? key.toLowerCase() === "z" : code === "KeyZ";
     return isZ && !shiftKey ? { ...press, name: "undo" } : null;
   }
-  const name = NAMES.get(key);
+  const name = NAME_BY_KEY.get(key);
   if (name) return altKey ? null : { ...press, name };
-  // Alt with a plain letter or digit is a shortcut of the browser's. With others, it types.
-  if ([...key].length !== 1 || (altKey && /[a-z\d]/i.test(key))) return null;
-  // On AZERTY and Czech keyboards, the top row types other characters unless Shift is down.
-  const topRow = shiftKey || altKey ? "" : (/^Digit(\d)$/.exec(code)?.[1] ?? "");
-  return { ...press, name: "character", character: key, digit: /\d/.test(key) ? key : topRow };
+
+  const isOneCharacter = [...key].length === 1;
+  // Alt with a plain letter or digit is a shortcut of the browser's. With other keys, it types.
+  const isBrowserShortcut = altKey && /[a-z\d]/i.test(key);
+  if (!isOneCharacter || isBrowserShortcut) return null;
+  return { ...press, name: "character", character: key, digit: readDigit(event) };
+}
+
+/**
+ * Return the digit that a character key stands for, or "" if it stands for none.
+ *
+ * On AZERTY and Czech keyboards, the top row types other characters unless Shift is down. So an
+ * unmodified key in that row stands for its digit, whatever it types.
+ * @param {KeyboardEvent} event
+ */
+function readDigit({ key, code, shiftKey, altKey }) {
+  if (/\d/.test(key)) return key;
+  if (shiftKey || altKey) return "";
+  const topRowMatch = /^Digit(\d)$/.exec(code);
+  return topRowMatch ? topRowMatch[1] : "";
 }

@@ -1,256 +1,319 @@
-// The Label view's state: the row on screen, and the way back through earlier ones.
+// The state of the Label view.
 
-import { rowNames } from "../formatting.js";
-import { Refused } from "./api.js";
-import { undoing, wait } from "./job.js";
+import { formatRowList } from "../formatting.js";
+import { getConflicts, RefusedError } from "./api.js";
+import { buildUndoChange } from "./job.js";
 import { Observable } from "./observable.js";
 import { Picker } from "./picker.js";
-import { Steps } from "./steps.js";
+import { sleep } from "./sleep.js";
+import { StepQueue } from "./steps.js";
 
 /** @import * as T from "#types" */
-/** @import { History, Visit } from "./history.js" */
+/** @import { AnswerHistory, Visit } from "./history.js" */
 /** @import { Job } from "./job.js" */
-/** @import { Press } from "./keys.js" */
+/** @import { KeyPress } from "./keys.js" */
 
-const RETRY_MS = 150;
+/** How long to wait before asking again for a row, while the server has none ready. */
+const RETRY_INTERVAL_MS = 150;
 
+/** The row on screen in the Label view, and the ways to answer it, skip it, go back and undo. */
 export class LabelState extends Observable {
-  /** @type {T.Card | T.NoCard} */
+  /** @type {T.Card | T.NoCard} The row on screen, or the reason why there is none. */
   card = { state: "waiting" };
-  /** How far back along the trail the row lies. At 0 it is a new one. */
+  /** How far back along the history's trail the row lies. At 0 it is a new row. */
   stepsBack = 0;
-  showsWhy = false;
-  /** @type {T.Why | null} Null until it has been fetched for this row. */
-  why = null;
+  showsExplanation = false;
+  /** @type {T.Why | null} The reasons for the row's prediction, once they have been fetched. */
+  explanation = null;
   #isVisible = false;
 
   /**
    * @param {Job} job
-   * @param {History} history
+   * @param {AnswerHistory} history
    */
   constructor(job, history) {
     super();
     this.job = job;
     this.history = history;
-    this.steps = new Steps((error) => this.#fail(error));
+    this.steps = new StepQueue((error) => this.#handleFailure(error));
     /** @type {Picker} */
     this.picker = new Picker(job, this.steps, {
-      save: (value) => this.#answer("label", value),
-      retract: () => this.#undo(),
+      save: (value) => this.#saveAndAdvance("label", value),
+      undoSave: () => this.#undoLastAnswer(),
     });
+    this.form = this.picker.form;
     this.steps.subscribe(() => this.notify());
-    this.picker.subscribe(() => this.notify());
-    job.subscribe(() => this.#keepUp());
+    this.form.subscribe(() => this.notify());
+    job.subscribe(() => this.#reloadIfOutdated());
     // A message that comes or goes moves the classes under the pointer.
-    job.alerts.subscribe(() => this.steps.showAnew());
+    job.alerts.subscribe(() => this.steps.restartReadingTime());
   }
 
-  /** Whether → would skip the row, and not merely go on to the next. */
+  /** Tell whether the row is new and unanswered, so that going forward records a skip. */
   get canSkip() {
-    return this.card.state === "row" && !this.stepsBack && this.card.action === "clear";
+    return this.card.state === "row" && this.stepsBack === 0 && this.card.action === "clear";
   }
 
+  /** Tell whether the trail of answered rows has one before the row on screen. */
   get canGoBack() {
     return this.stepsBack < this.history.trail.length;
   }
 
-  /** Whether closing the tab would lose something. */
+  /** Tell whether closing the tab would lose typed text or changed ticks. */
   get hasUnsavedWork() {
-    return this.picker.hasWork;
+    return this.form.hasUnsavedWork;
   }
 
   /**
-   * Start showing the view, until the signal aborts.
+   * Load a row for a view that has just been opened, and keep it up to date until `signal` aborts.
+   *
+   * The previous row is kept if it has unsaved work, or if the user had gone back to it.
    * @param {AbortSignal} signal
    */
-  open(signal) {
+  activate(signal) {
     this.#isVisible = true;
-    signal.addEventListener("abort", () => (this.#isVisible = false));
-    this.steps.run(() => (this.picker.hasWork || this.stepsBack ? this.#reload() : this.#goTo(0)));
+    signal.addEventListener("abort", () => {
+      this.#isVisible = false;
+    });
+    this.steps.enqueue(() => {
+      const keepsRow = this.form.hasUnsavedWork || this.stepsBack > 0;
+      return keepsRow ? this.#reload() : this.#goTo(0);
+    });
   }
 
   /**
-   * Act on a key, and tell whether it was used.
-   * @param {Press} press
-   * @param {boolean} isInBox
+   * Act on a key, and tell whether it was used. All but this view's own keys go to the picker.
+   * @param {KeyPress} press
+   * @param {boolean} isInBox Whether the text box has the focus.
    */
-  press(press, isInBox) {
+  handleKey(press, isInBox) {
     const commands = new Map([
-      ["left", () => this.back(press.at)],
-      ["right", () => this.forward(press.at)],
-      ["undo", () => this.undo(press.at)],
-      ["?", () => this.toggleWhy()],
+      ["left", () => this.goBack(press.time)],
+      ["right", () => this.goForward(press.time)],
+      ["undo", () => this.undo(press.time)],
+      ["?", () => this.toggleExplanation()],
     ]);
-    const command = commands.get(press.character || press.name);
-    const isEditing = isInBox && this.picker.text !== "";
-    if (command && !isEditing) {
-      if (!press.isRepeat) command();
-      return true;
-    }
-    return this.picker.press(press, isInBox);
+    const command = commands.get(press.name === "character" ? press.character : press.name);
+    const isEditingText = isInBox && this.form.text !== "";
+    if (!command || isEditingText) return this.picker.handleKey(press, isInBox);
+    if (!press.isRepeat) command();
+    return true;
   }
 
   /**
-   * Skip the row or, on the trail, go on to the next.
-   * @param {number} at
+   * Skip the row if it is new and unanswered, and otherwise just move on to the next.
+   * @param {number} time When the key or the button was pressed.
    */
-  forward(at) {
+  goForward(time) {
     if (this.card.state !== "row") return;
-    const mustBeRead = this.steps.isBusy || (this.canSkip && !this.picker.hasWork);
-    if (mustBeRead && !this.picker.admits(at, true)) return;
-    if (!this.picker.mayLeave(at)) return;
+    // A skip is an answer, so needs time for reading. `requestLeave` checks that for unsaved work.
+    const needsReadingTime = this.steps.isBusy || (this.canSkip && !this.form.hasUnsavedWork);
+    if (needsReadingTime && !this.picker.gate.admit(time, { isImplicit: true })) return;
+    if (!this.picker.requestLeave(time)) return;
     const { canSkip, stepsBack } = this;
-    this.steps.run(() => (canSkip ? this.#answer("skip", null) : this.#goTo(stepsBack - 1)));
+    if (canSkip) this.steps.enqueue(() => this.#saveAndAdvance("skip", null));
+    else this.steps.enqueue(() => this.#goTo(stepsBack - 1));
   }
 
-  /** @param {number} at */
-  back(at) {
-    if (!(this.canGoBack || this.steps.isBusy) || !this.picker.mayLeave(at)) return;
-    this.steps.run(async () => (this.canGoBack ? this.#goTo(this.stepsBack + 1) : undefined));
+  /**
+   * Show the previous row on the trail, once any requests under way have finished.
+   * @param {number} time When the key or the button was pressed.
+   */
+  goBack(time) {
+    // A save that is under way may be about to add a row to the trail.
+    if (!this.canGoBack && !this.steps.isBusy) return;
+    if (!this.picker.requestLeave(time)) return;
+    this.steps.enqueue(async () => {
+      if (this.canGoBack) await this.#goTo(this.stepsBack + 1);
+    });
   }
 
-  /** @param {number} at */
-  undo(at) {
-    if (!(this.history.undos.length || this.steps.isBusy) || !this.picker.mayLeave(at)) return;
-    this.steps.run(() => this.#undo());
+  /**
+   * Undo the last label or skip, once any requests under way have finished.
+   * @param {number} time When the key or the button was pressed.
+   */
+  undo(time) {
+    // A save that is under way may be about to add something to undo.
+    if (this.history.undos.length === 0 && !this.steps.isBusy) return;
+    if (!this.picker.requestLeave(time)) return;
+    this.steps.enqueue(() => this.#undoLastAnswer());
   }
 
-  toggleWhy() {
-    this.showsWhy = !this.showsWhy;
-    this.#fetchWhy();
+  /** Show or hide the reasons for the prediction, fetching them if need be. */
+  toggleExplanation() {
+    this.showsExplanation = !this.showsExplanation;
+    this.#loadExplanation();
     this.notify();
   }
 
-  /** @param {string} task */
+  /**
+   * Change the job's task, and reload the row.
+   * @param {string} task Such as "classification" or "regression".
+   */
   setTask(task) {
-    this.steps.run(async () => {
-      this.job.setStatus(await this.job.api.setKind({ task }));
-      this.job.alerts.clearReport();
+    this.steps.enqueue(async () => {
+      const status = await this.job.api.setTask({ task });
+      this.job.setStatus(status);
+      this.job.alerts.clearFailure();
       await this.#reload();
     });
   }
 
   /**
+   * Save a label or a skip for the row on screen, record it in the history, and show the next row.
    * @param {"label" | "skip"} action
-   * @param {T.Value | null} value
+   * @param {T.Value | null} value The label, or null for a skip.
    */
-  async #answer(action, value) {
+  async #saveAndAdvance(action, value) {
     const { card, stepsBack } = this;
     if (card.state !== "row") return;
     const { row, stamp, picked } = card;
-    const isNew = !stepsBack;
     const change = { row, stamp, action, value, picked };
-    const reply = await this.job.save([change], stepsBack <= 1).catch((error) => {
-      throw this.#explained(error);
+    // From further back, the next row is on the trail, and is not the server's to choose.
+    const withNextCard = stepsBack <= 1;
+    const reply = await this.job.saveLabels([change], { withNextCard }).catch((error) => {
+      throw this.#handleConflict(error);
     });
     const [saved] = reply.saved;
-    const undo = { change: undoing(card, saved), before: stamp, saved: saved.value };
-    this.history.record({ ...undo, visit: { row, picked }, isNew });
-    this.picker.open(null);
-    if (reply.card) return this.#offer(reply.card);
-    this.#show({ ...card, ...saved, guess: null }, stepsBack);
+    this.history.recordAnswer({
+      change: buildUndoChange(card, saved),
+      before: stamp,
+      saved: saved.value,
+      visit: { row, picked },
+      isNew: stepsBack === 0,
+    });
+    this.form.showCard(null); // This drops the ticks, which are no longer unsaved work.
+    if (reply.card) return this.#showNewCard(reply.card);
+    this.#showCard({ ...card, ...saved, guess: null }, stepsBack);
     return this.#goTo(stepsBack - 1);
   }
 
   /**
-   * Show what a row has got elsewhere, if that is why a save failed, and return what to say.
-   * @param {unknown} error
+   * Show the row's present label if a change elsewhere blocked a save. Return the error to report.
+   * @param {unknown} error Why the save failed. Unless it is a conflict, it is returned as it is.
    */
-  #explained(error) {
-    const changed = error instanceof Refused && error.changed[0];
-    if (!changed || this.card.state !== "row") return error;
-    const picked = changed.picked ?? this.card.picked;
-    this.#show({ ...this.card, ...changed, picked, guess: null }, this.stepsBack);
-    return new Refused(
-      `${rowNames([changed.row])} was changed in another tab or view, so your change was not ` +
-        "saved. Choose again to replace what it has, or go on with →.",
+  #handleConflict(error) {
+    const [conflict] = getConflicts(error);
+    if (!conflict || this.card.state !== "row") return error;
+    const picked = conflict.picked ?? this.card.picked;
+    this.#showCard({ ...this.card, ...conflict, picked, guess: null }, this.stepsBack);
+    return new RefusedError(
+      `${formatRowList([conflict.row])} was changed in another tab or view, so your change was ` +
+        "not saved. Choose again to replace what it has, or go on with →.",
     );
   }
 
-  async #undo() {
+  /**
+   * Put the last answered row back as it was, and show it.
+   *
+   * If the server refuses for good, the answer is dropped from the history before the error is
+   * thrown, so that it does not block the undoing of earlier ones.
+   */
+  async #undoLastAnswer() {
     const { history } = this;
-    const last = history.undos.at(-1);
-    if (!last) return;
-    const { row } = last.visit;
+    const entry = history.undos.at(-1);
+    if (!entry) return;
+    const { row } = entry.visit;
     try {
-      history.recordUndone((await this.job.save([last.change])).saved[0]);
+      const reply = await this.job.saveLabels([entry.change]);
+      history.recordUndo(reply.saved[0]);
     } catch (error) {
-      if (!(error instanceof Refused) || error.isServersFault) throw error;
-      history.dropLast();
-      await this.#visit(last.visit, history.stepsBackTo(row));
-      throw new Refused(`${rowNames([row])} or its class has changed since, so it was not undone.`);
+      if (!(error instanceof RefusedError) || error.isServerFault) throw error;
+      history.dropLastUndo();
+      await this.#loadRow(entry.visit, history.countStepsBackTo(row));
+      throw new RefusedError(
+        `${formatRowList([row])} or its class has changed since, so it was not undone.`,
+      );
     }
     this.stepsBack = Math.min(this.stepsBack, history.trail.length);
-    await this.#visit(last.visit, last.isNew ? 0 : history.stepsBackTo(row));
-  }
-
-  /** @param {number} stepsBack */
-  async #goTo(stepsBack) {
-    const visit = stepsBack > 0 && this.history.trail.at(-stepsBack);
-    if (visit) return this.#visit(visit, stepsBack);
-    return this.#offer(await this.job.api.next());
+    const stepsBack = entry.isNew ? 0 : history.countStepsBackTo(row);
+    await this.#loadRow(entry.visit, stepsBack);
   }
 
   /**
-   * Show a new row, once the server has one.
+   * Show the row that lies `stepsBack` along the trail, or a new row if there is none there.
+   * @param {number} stepsBack 1 is the newest row on the trail. 0 or less asks for a new row.
+   */
+  async #goTo(stepsBack) {
+    const visit = stepsBack > 0 ? this.history.trail.at(-stepsBack) : undefined;
+    if (visit) return this.#loadRow(visit, stepsBack);
+    const card = await this.job.api.fetchNextCard();
+    return this.#showNewCard(card);
+  }
+
+  /**
+   * Show the server's next card and, for as long as that says to wait, ask for another.
    * @param {T.Card | T.NoCard} card
    */
-  async #offer(card) {
-    this.#show(card, 0);
+  async #showNewCard(card) {
+    this.#showCard(card, 0);
     while (this.card.state === "waiting") {
       this.notify();
-      await wait(this.job.clock, RETRY_MS);
-      this.#show(await this.job.api.next(), 0);
+      await sleep(this.job.clock, RETRY_INTERVAL_MS);
+      const nextCard = await this.job.api.fetchNextCard();
+      this.#showCard(nextCard, 0);
     }
   }
 
   /**
+   * Fetch a row that was offered before, and show it.
    * @param {Visit} visit
-   * @param {number} stepsBack
+   * @param {number} stepsBack How far back along the trail the row lies.
    */
-  async #visit({ row, picked }, stepsBack) {
-    this.#show(await this.job.api.card(row, picked), stepsBack);
+  async #loadRow({ row, picked }, stepsBack) {
+    const card = await this.job.api.fetchCard(row, picked);
+    this.#showCard(card, stepsBack);
   }
 
+  /** Fetch the row on screen again, or a new row if none is on screen. */
   #reload() {
-    return this.card.state === "row" ? this.#visit(this.card, this.stepsBack) : this.#goTo(0);
+    return this.card.state === "row" ? this.#loadRow(this.card, this.stepsBack) : this.#goTo(0);
   }
 
   /**
+   * Make `card` the one on screen, pass it to the form, and fetch its explanation if that is open.
    * @param {T.Card | T.NoCard} card
-   * @param {number} stepsBack
+   * @param {number} stepsBack How far back along the trail the row lies.
    */
-  #show(card, stepsBack) {
+  #showCard(card, stepsBack) {
     this.card = card;
     this.stepsBack = stepsBack;
-    this.why = null;
-    this.picker.open(card.state === "row" ? card : null);
-    this.#fetchWhy();
+    this.explanation = null;
+    this.form.showCard(card.state === "row" ? card : null);
+    this.#loadExplanation();
   }
 
-  async #fetchWhy() {
+  /** Fetch the reasons for the row's prediction, if they are to be shown and are still missing. */
+  async #loadExplanation() {
     const { card } = this;
-    if (!this.showsWhy || this.why || card.state !== "row" || !card.guess) return;
+    if (!this.showsExplanation || this.explanation) return;
+    if (card.state !== "row" || !card.guess) return;
     try {
-      const why = await this.job.api.why(card.row);
-      if (card === this.card) this.why = why;
+      const explanation = await this.job.api.fetchExplanation(card.row);
+      // The user may have moved on to another row meanwhile.
+      if (card === this.card) this.explanation = explanation;
       this.notify();
     } catch (error) {
-      this.job.reportUnlessGone(error);
+      this.job.reportFetchFailure(error);
     }
   }
 
-  /** Fetch the row again if it never came, or if another tab changed the classes or the goal. */
-  #keepUp() {
-    const { card, job, picker } = this;
-    const goesOn = card.state === "finished" && job.status.standing.stage !== "finished";
-    const isDue = picker.isOutdated || card.state === "waiting" || goesOn;
-    if (isDue && this.#isVisible && !this.steps.isBusy) this.steps.run(() => this.#reload());
+  /** Fetch the row again if it never came, or if the classes, the task or the goal have changed. */
+  #reloadIfOutdated() {
+    const { card, job, form } = this;
+    const hasJobResumed = card.state === "finished" && job.status.standing.stage !== "finished";
+    const isOutdated = form.isOutdated || card.state === "waiting" || hasJobResumed;
+    if (isOutdated && this.#isVisible && !this.steps.isBusy) {
+      this.steps.enqueue(() => this.#reload());
+    }
   }
 
-  /** @param {unknown} error */
-  #fail(error) {
-    this.picker.recover();
-    this.job.alerts.report(error);
+  /**
+   * Show why a request failed, and give back the text that was typed for it.
+   * @param {unknown} error
+   */
+  #handleFailure(error) {
+    this.picker.recoverFromFailure();
+    this.job.alerts.reportFailure(error);
   }
 }

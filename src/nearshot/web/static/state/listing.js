@@ -1,38 +1,50 @@
-// The rows that Review's filters find, a page at a time.
+// The rows that the Review view's filters find, a page at a time.
 //
-// A page is named by its rows, and the next one leaves out those already shown. So no row is
-// passed over when labelling, or a new model, changes which rows match or their order.
+// A page is identified by its rows and not by an offset, and the next page leaves out the rows of
+// the earlier ones. So no row is passed over when labelling, or a new model, changes which rows
+// match or their order.
 
-import { count } from "../formatting.js";
+import { formatCount } from "../formatting.js";
 import { Observable } from "./observable.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
 
-/** @typedef {Required<Omit<T.Search, "seen" | "rows">>} Filter */
+/**
+ * The settings of the filters. `least` and `most` bound the confidence.
+ * @typedef {Required<Omit<T.Search, "seen" | "rows">>} Filter
+ */
 
+/**
+ * Why a page is loaded: because the user asked, or because newer predictions exist.
+ * @typedef {"requested" | "automatic"} LoadReason
+ */
+
+/** A filtered, paged list of rows that refreshes itself while the user is not working on it. */
 export class Listing extends Observable {
   /** @type {Filter} */
   filter = { search: "", label: "", source: "", least: 0, most: 1, order: "" };
-  /** @type {T.ReviewPage | null} */
+  /** @type {T.ReviewPage | null} The page on screen, or null until one has arrived. */
   page = null;
-  /** When the rows on screen were last replaced, and when that last happened by itself. */
-  shownAt = -Infinity;
-  refreshedAt = -Infinity;
+  /** When the rows on screen last changed. */
+  changedAt = -Infinity;
+  /** When the rows on screen last changed without the user's asking. */
+  autoRefreshedAt = -Infinity;
 
   #job;
   #isInUse;
-  /** @type {number[][]} The rows of each page so far. */
-  #pages = [];
-  #index = 0;
-  #requests = 0;
-  /** @type {"asked" | "automatic" | "failed" | null} */
-  #loading = null;
-  #isHeld = false;
+  /** @type {number[][]} The rows of each page that has been shown under the present filter. */
+  #rowsByPage = [];
+  #pageIndex = 0;
+  /** The number of the latest request. Replies to earlier ones are ignored. */
+  #latestRequestId = 0;
+  /** @type {LoadReason | "failed" | "idle"} "failed" means that the load is to be tried again. */
+  #loadState = "idle";
+  #isFrozen = false;
 
   /**
    * @param {Job} job
-   * @param {() => boolean} isInUse Whether the person is working on the rows.
+   * @param {() => boolean} isInUse Tells whether the user is working on the rows.
    */
   constructor(job, isInUse) {
     super();
@@ -40,137 +52,194 @@ export class Listing extends Observable {
     this.#isInUse = isInUse;
   }
 
-  /** How many rows the earlier pages have. */
-  get start() {
-    return this.#pages.slice(0, this.#index).flat().length;
+  /** Return the number of rows on the pages before this one. */
+  get offset() {
+    return this.#listRowsBefore(this.#pageIndex).length;
   }
 
+  /** Return the number of rows on all the pages: the earlier ones, this one and those to come. */
   get total() {
-    return this.start + (this.page ? this.page.rows.length + this.page.remaining : 0);
+    if (!this.page) return this.offset;
+    return this.offset + this.page.rows.length + this.page.remaining;
   }
 
-  /** Whether rows that the person asked for are on their way. */
+  /** Tell whether rows that the user asked for are on their way. */
   get isLoading() {
-    return this.#loading === "asked";
+    return this.#loadState === "requested";
   }
 
+  /** Tell whether there is a page before this one. */
   get hasPrevious() {
-    return this.#index > 0;
+    return this.#pageIndex > 0;
   }
 
+  /** Tell whether there is a page after this one. */
   get hasNext() {
-    return this.#index + 1 < this.#pages.length || Boolean(this.page?.remaining);
+    return this.#pageIndex + 1 < this.#rowsByPage.length || Boolean(this.page?.remaining);
   }
 
-  /** Whether newer guesses exist, or are on their way. */
+  /** Tell whether newer predictions than the page's exist, or are being computed. */
   get isStale() {
     const { page } = this;
     return page !== null && (!page.current || page.version < this.#job.status.version);
   }
 
-  /** Whether the rows that the filter shows can have a confidence. */
+  /** Tell whether the filtered rows can have a confidence, which labelled rows and numbers lack. */
   get hasConfidence() {
-    return (
-      this.#job.status.entry !== "number" && !["given", "suspect"].includes(this.filter.source)
-    );
+    const showsOnlyLabelled = ["given", "suspect"].includes(this.filter.source);
+    return this.#job.status.entry !== "number" && !showsOnlyLabelled;
   }
 
-  /** Why a page has no rows. */
-  get whyEmpty() {
+  /** Return a sentence that tells the user why the page has no rows. */
+  get emptyMessage() {
     const { page, filter } = this;
     if (this.hasPrevious) return "There are no more.";
     if (!page || filter.source !== "suspect") return "Try fewer words, or other filters.";
-    if (page.suspects) return `The other filters hide ${count(page.suspects, "doubtful label")}.`;
+    if (page.suspects > 0) {
+      return `The other filters hide ${formatCount(page.suspects, "doubtful label")}.`;
+    }
     if (!page.current) return "Your latest labels are still being checked.";
     if (!page.judged) return "No label has been checked yet. That takes four or more of a kind.";
-    return `No label looks wrong so far, of the ${count(page.judged, "label")} that could be checked.`;
+    const checkedLabels = formatCount(page.judged, "label");
+    return `No label looks wrong so far, of the ${checkedLabels} that could be checked.`;
   }
 
   /**
-   * Fetch the rows, and keep them fresh until the signal aborts.
+   * Load the rows for a view that has just been opened, and keep them fresh until `signal` aborts.
    * @param {AbortSignal} signal
    */
-  open(signal) {
+  activate(signal) {
     this.page = null;
-    this.#job.subscribe(() => this.#keepUp(), signal);
-    if (!this.#dropUnknownLabel()) this.refresh();
-  }
-
-  /** @param {Partial<Filter>} change */
-  setFilter(change) {
-    this.filter = { ...this.filter, ...change };
-    this.#pages = [];
-    this.#index = 0;
-    this.#load(0, "asked");
-  }
-
-  refresh() {
-    this.#pages = this.#pages.slice(0, this.#index);
-    this.#load(this.#index, "asked");
-  }
-
-  /** @param {1 | -1} step */
-  turn(step) {
-    const isPossible = step > 0 ? this.hasNext : this.hasPrevious;
-    const isListed = this.#index < this.#pages.length && !this.isLoading;
-    if (isPossible && isListed) this.#load(this.#index + step, "asked");
-  }
-
-  /** Leave the rows as they are until the person asks for others. */
-  hold() {
-    this.#isHeld = true;
+    this.#job.subscribe(() => this.#handleStatusChange(), signal);
+    if (this.#filtersByMissingClass()) this.setFilter({ label: "" });
+    else this.refresh();
   }
 
   /**
-   * @param {number} index
-   * @param {"asked" | "automatic"} why
+   * Overwrite some settings of the filter, and load its first page.
+   * @param {Partial<Filter>} settings
    */
-  async #load(index, why) {
-    this.#requests += 1;
-    const request = this.#requests;
-    const isLast = index + 1 >= this.#pages.length;
-    const rows = why === "automatic" && isLast ? undefined : this.#pages[index];
-    const search = { ...this.filter, seen: this.#pages.slice(0, index).flat(), rows };
-    this.#loading = why;
+  setFilter(settings) {
+    this.filter = { ...this.filter, ...settings };
+    this.#rowsByPage = [];
+    this.#pageIndex = 0;
+    this.#loadPage(0, "requested");
+  }
+
+  /** Fill this page afresh with the rows that match at present, and forget the later pages. */
+  refresh() {
+    this.#rowsByPage = this.#rowsByPage.slice(0, this.#pageIndex);
+    this.#loadPage(this.#pageIndex, "requested");
+  }
+
+  /**
+   * Load the next or the previous page, if there is one and this page has finished loading.
+   * @param {1 | -1} step 1 goes to the next page, and -1 to the previous.
+   */
+  turnPage(step) {
+    const pageExists = step > 0 ? this.hasNext : this.hasPrevious;
+    if (pageExists && this.#knowsPageRows() && !this.isLoading) {
+      this.#loadPage(this.#pageIndex + step, "requested");
+    }
+  }
+
+  /** Stop refreshing the rows automatically, until the user next asks for a page. */
+  freeze() {
+    this.#isFrozen = true;
+  }
+
+  /**
+   * Fetch the page at `pageIndex` and show it, unless a later request has overtaken this one.
+   * @param {number} pageIndex
+   * @param {LoadReason} reason
+   */
+  async #loadPage(pageIndex, reason) {
+    this.#latestRequestId += 1;
+    const requestId = this.#latestRequestId;
+    const search = this.#buildSearch(pageIndex, reason);
+    this.#loadState = reason;
     this.notify();
     try {
-      const page = await this.#job.api.review(search);
-      if (request !== this.#requests) return;
-      this.#loading = null;
-      // The person may have started on the old rows while these were on their way.
-      if (why === "automatic" && !this.#mayReplace()) return;
-      this.#pages[index] = page.rows.map(({ row }) => row);
-      this.#index = index;
-      this.#isHeld = false;
-      if (JSON.stringify(page.rows) !== JSON.stringify(this.page?.rows)) {
-        this.shownAt = this.#job.clock.now();
-        if (why === "automatic") this.refreshedAt = this.shownAt;
-      }
-      this.page = page;
+      const page = await this.#job.api.fetchReviewPage(search);
+      if (requestId !== this.#latestRequestId) return;
+      this.#loadState = "idle";
+      // The user may have started on the old rows while these were on their way.
+      if (reason === "automatic" && !this.#mayAutoRefresh()) return;
+      this.#showPage(page, pageIndex, reason);
     } catch (error) {
-      if (request !== this.#requests) return;
-      this.#loading = this.#index < this.#pages.length ? null : "failed";
-      this.#job.reportUnlessGone(error);
+      if (requestId !== this.#latestRequestId) return;
+      this.#loadState = this.#knowsPageRows() ? "idle" : "failed";
+      this.#job.reportFetchFailure(error);
     }
     this.notify();
   }
 
-  #mayReplace() {
-    return !this.#isHeld && !this.#isInUse();
+  /**
+   * Build the request for the page at `pageIndex`.
+   *
+   * A page that was shown before keeps its rows, except that an automatic refresh of the last such
+   * page lets the server choose them again.
+   * @param {number} pageIndex
+   * @param {LoadReason} reason
+   * @returns {T.Search}
+   */
+  #buildSearch(pageIndex, reason) {
+    const isLastPage = pageIndex + 1 >= this.#rowsByPage.length;
+    const rows = reason === "automatic" && isLastPage ? undefined : this.#rowsByPage[pageIndex];
+    return { ...this.filter, seen: this.#listRowsBefore(pageIndex), rows };
   }
 
-  #keepUp() {
-    if (this.#dropUnknownLabel()) return;
-    const isDue = this.isStale && this.#job.status.current && this.#mayReplace();
-    if (this.#loading === "failed") this.refresh();
-    else if (isDue && !this.#loading) this.#load(this.#index, "automatic");
-    else this.notify();
+  /**
+   * Make a fetched page the one on screen, and note the time if its rows look any different.
+   * @param {T.ReviewPage} page
+   * @param {number} pageIndex
+   * @param {LoadReason} reason
+   */
+  #showPage(page, pageIndex, reason) {
+    this.#rowsByPage[pageIndex] = page.rows.map(({ row }) => row);
+    this.#pageIndex = pageIndex;
+    this.#isFrozen = false;
+    if (JSON.stringify(page.rows) !== JSON.stringify(this.page?.rows)) {
+      this.changedAt = this.#job.clock.now();
+      if (reason === "automatic") this.autoRefreshedAt = this.changedAt;
+    }
+    this.page = page;
   }
 
-  /** Stop filtering by a class that is gone, and tell whether that was so. */
-  #dropUnknownLabel() {
-    const isGone = this.filter.label !== "" && !this.#job.classNames.includes(this.filter.label);
-    if (isGone) this.setFilter({ label: "" });
-    return isGone;
+  /**
+   * List the rows of all the pages before the one at `pageIndex`.
+   * @param {number} pageIndex
+   */
+  #listRowsBefore(pageIndex) {
+    return this.#rowsByPage.slice(0, pageIndex).flat();
+  }
+
+  /** Tell whether this page's rows have arrived since the filter was last set or refreshed. */
+  #knowsPageRows() {
+    return this.#pageIndex < this.#rowsByPage.length;
+  }
+
+  /** Tell whether the rows may be replaced unasked, as they are neither frozen nor in use. */
+  #mayAutoRefresh() {
+    return !this.#isFrozen && !this.#isInUse();
+  }
+
+  /** Tell whether the filter names a class that no longer exists. */
+  #filtersByMissingClass() {
+    return this.filter.label !== "" && !this.#job.classNames.includes(this.filter.label);
+  }
+
+  /** Reload the page if its class is gone, its last load failed, or newer predictions are ready. */
+  #handleStatusChange() {
+    const hasNewPredictions = this.isStale && this.#job.status.current;
+    if (this.#filtersByMissingClass()) {
+      this.setFilter({ label: "" });
+    } else if (this.#loadState === "failed") {
+      this.refresh();
+    } else if (hasNewPredictions && this.#mayAutoRefresh() && this.#loadState === "idle") {
+      this.#loadPage(this.#pageIndex, "automatic");
+    } else {
+      this.notify();
+    }
   }
 }

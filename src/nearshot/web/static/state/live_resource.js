@@ -1,42 +1,47 @@
-// Figures that follow from the model, kept fresh while a view shows them.
+// Data that the server derives from the model, kept fresh while a view shows it.
 
 import { Observable } from "./observable.js";
 
 /** @import { Job } from "./job.js" */
 
-/** @template Figures */
-export class Overview extends Observable {
-  /** @type {Figures | null} */
-  figures = null;
+/**
+ * The reply of one route, which is fetched again whenever the labels or the model have changed.
+ * @template Data
+ */
+export class LiveResource extends Observable {
+  /** @type {Data | null} The latest reply, or null until one has arrived. */
+  data = null;
   #job;
-  #fetch;
+  #fetchData;
   #isLoading = false;
-  /** @type {number | null} The job's version, if the model had caught up with it. */
-  #fetchedFor = null;
+  /** @type {number | null} The job's version for `data`, or null if the model was behind. */
+  #dataVersion = null;
 
   /**
    * @param {Job} job
-   * @param {() => Promise<Figures>} fetch
-   * @param {AbortSignal} signal
+   * @param {() => Promise<Data>} fetchData
+   * @param {AbortSignal} signal Stops the updates.
    */
-  constructor(job, fetch, signal) {
+  constructor(job, fetchData, signal) {
     super();
     this.#job = job;
-    this.#fetch = fetch;
-    job.subscribe(() => this.#keepUp(), signal);
-    this.#keepUp();
+    this.#fetchData = fetchData;
+    job.subscribe(() => this.#refreshIfStale(), signal);
+    this.#refreshIfStale();
   }
 
-  async #keepUp() {
-    const { version, current } = this.#job.status;
+  /** Tell the listeners that the job changed, and fetch the data again unless it is up to date. */
+  async #refreshIfStale() {
+    const { version, current: isModelCurrent } = this.#job.status;
     this.notify();
-    if (this.#isLoading || (current && version === this.#fetchedFor)) return;
+    const isUpToDate = isModelCurrent && version === this.#dataVersion;
+    if (this.#isLoading || isUpToDate) return;
     this.#isLoading = true;
     try {
-      this.figures = await this.#fetch();
-      this.#fetchedFor = current ? version : null;
+      this.data = await this.#fetchData();
+      this.#dataVersion = isModelCurrent ? version : null;
     } catch (error) {
-      this.#job.reportUnlessGone(error);
+      this.#job.reportFetchFailure(error);
     }
     this.#isLoading = false;
     this.notify();

@@ -1,54 +1,74 @@
-// Whether an answer can have been meant for what is on screen.
+// Judging from its timing whether an answer can have been meant for the row on screen.
 
-/** Nobody reads a row and chooses in less. A double click or a bouncing key is quicker. */
-export const READING_MS = 250;
-/** Keys that follow each other within this time are one piece of input. */
-export const RUN_MS = 300;
-/** A key may be pressed over again within this time. It is the usual limit of a double click. */
+/** Nobody reads a row and chooses in less time. A double click or a bouncing key is quicker. */
+export const MIN_READING_MS = 250;
+/** Keys that follow each other within this time are one run, which is to say one piece of input. */
+export const KEY_RUN_MS = 300;
+/** A second press within this time may be an accident. It is the usual limit of a double click. */
 export const REPEAT_MS = 500;
 
-export class Pace {
-  #shownAt = Infinity;
+/** The times of the last paint and the last answers, which decide whether an answer counts. */
+export class PaceGuard {
+  /** Infinity while the screen is waiting to be painted. */
+  #paintedAt = Infinity;
   #refusedAt = -Infinity;
   #admittedAt = -Infinity;
 
-  /** Refuse all answers, since what is on screen is about to be replaced. */
-  hide() {
-    this.#shownAt = Infinity;
-  }
-
-  /** @param {number} at */
-  show(at) {
-    this.#shownAt = at;
+  /** Refuse all answers until `markPainted` is called, since the screen is about to change. */
+  blockUntilPainted() {
+    this.#paintedAt = Infinity;
   }
 
   /**
-   * Tell whether an answer counts. Once one is refused, so is the rest of its run of keys.
-   * @param {number} at
-   * @param {boolean} isBare Whether it names no value, as an Enter for the guess or a skip.
+   * Record when the screen was painted, which is when the user could start to read it.
+   * @param {number} time
    */
-  admits(at, isBare = false) {
-    const isRead = at - this.#shownAt >= READING_MS;
-    const isForEarlierScreen = this.#admittedAt < this.#shownAt;
-    const isRepeat = isBare && isForEarlierScreen && at - this.#admittedAt < REPEAT_MS;
-    const isAdmitted = isRead && !isRepeat && at - this.#refusedAt > RUN_MS;
-    if (isAdmitted) this.#admittedAt = at;
-    else this.refuse(at);
+  markPainted(time) {
+    this.#paintedAt = time;
+  }
+
+  /**
+   * Decide whether an answer counts, record the decision, and return it.
+   *
+   * It counts if the screen could have been read, and it is not in a run of keys that was refused.
+   * @param {number} time When the answer was given.
+   * @param {{ isImplicit?: boolean }} options `isImplicit` marks an answer that names no value,
+   *   such as a skip or an Enter for the prediction. It is also refused if it could be an
+   *   accidental repeat of the answer to the previous screen.
+   */
+  admit(time, { isImplicit = false } = {}) {
+    const couldBeRead = time - this.#paintedAt >= MIN_READING_MS;
+    const isFirstOnScreen = this.#admittedAt < this.#paintedAt;
+    const mayBeRepeat = isImplicit && isFirstOnScreen && time - this.#admittedAt < REPEAT_MS;
+    const isAdmitted = couldBeRead && !mayBeRepeat && !this.#isInRefusedRun(time);
+    if (isAdmitted) this.#admittedAt = time;
+    else this.markRefused(time);
     return isAdmitted;
   }
 
-  /** @param {number} at */
-  refuse(at) {
-    this.#refusedAt = at;
+  /**
+   * Record that input was refused at `time`, so that the rest of its run of keys is refused too.
+   * @param {number} time
+   */
+  markRefused(time) {
+    this.#refusedAt = time;
   }
 
   /**
-   * Note a typed character, and tell whether it keeps a refused run of keys going.
-   * @param {number} at
+   * Extend a refused run of keys if a character typed at `time` is part of it. Tell whether it is.
+   * @param {number} time
    */
-  noteTyping(at) {
-    const isRefused = at - this.#refusedAt <= RUN_MS;
-    if (isRefused) this.refuse(at);
-    return isRefused;
+  extendRefusedRun(time) {
+    const isInRefusedRun = this.#isInRefusedRun(time);
+    if (isInRefusedRun) this.markRefused(time);
+    return isInRefusedRun;
+  }
+
+  /**
+   * Tell whether input at `time` follows refused input closely enough to be in the same run.
+   * @param {number} time
+   */
+  #isInRefusedRun(time) {
+    return time - this.#refusedAt <= KEY_RUN_MS;
   }
 }

@@ -1,46 +1,56 @@
-// The Review view's state: a page of rows, the ticks on them, and the changes being saved.
+// The state of the Review view.
 //
-// A tick holds its row as it was shown. So it outlasts every refresh, filter and page, and
-// confirms the very value that the person saw.
+// A tick holds a copy of its row as it was shown. So it survives every refresh, filter and page,
+// and confirms the very value that the user saw.
 
-import { rowNames } from "../formatting.js";
-import { Refused } from "./api.js";
+import { formatRowList } from "../formatting.js";
+import { getConflicts, RefusedError } from "./api.js";
 import { Correction } from "./correction.js";
-import { undoing } from "./job.js";
+import { buildUndoChange } from "./job.js";
 import { Listing } from "./listing.js";
 import { Observable } from "./observable.js";
-import { READING_MS, REPEAT_MS } from "./pace.js";
+import { MIN_READING_MS, REPEAT_MS } from "./pace.js";
 
 /** @import * as T from "#types" */
 /** @import { Job } from "./job.js" */
 
-/** @typedef {{ before: T.Saved, change: T.Change }} Edit */
+/**
+ * A change to one row, with the row's state before it, from which an undo can be built.
+ * @typedef {{ before: T.Saved, change: T.Change }} Edit
+ */
 
 /**
- * Return a row's label or else its guess.
- * @param {T.ListedRow} row
+ * Return a row's label or else its predicted value, or null if it has neither.
+ * @param {T.ListedRow} listedRow
  */
-export const shownValue = (row) => row.value ?? row.guess?.value ?? null;
+export function getShownValue(listedRow) {
+  return listedRow.value ?? listedRow.guess?.value ?? null;
+}
 
 /**
- * Return the value that is suggested in place of a row's label, until the label is checked.
- * @param {T.ListedRow} row
+ * Return the value that the model suggests in place of a label that looks wrong, or else null.
+ *
+ * A label that the user has checked gets no suggestion.
+ * @param {T.ListedRow} listedRow
  */
-export const suggestionFor = (row) =>
-  row.action === "label" && row.value !== null ? row.suggestion : null;
+export function getSuggestion(listedRow) {
+  const hasUncheckedLabel = listedRow.action === "label" && listedRow.value !== null;
+  return hasUncheckedLabel ? listedRow.suggestion : null;
+}
 
+/** The page of rows in the Review view, the ticks on them, and the changes that are being saved. */
 export class ReviewState extends Observable {
-  /** @type {Map<number, T.ListedRow>} */
+  /** @type {Map<number, T.ListedRow>} Each ticked row, on any page, as it was when ticked. */
   ticks = new Map();
   /** @type {Set<number>} */
-  saving = new Set();
-  /** @type {Edit[]} They would undo the last save. */
-  undos = [];
-  /** @type {Correction | null} */
+  rowsBeingSaved = new Set();
+  /** @type {Edit[]} The edits that would undo the last save. */
+  undoEdits = [];
+  /** @type {Correction | null} The row that is open in the dialog, if any. */
   correction = null;
-  /** @type {Map<number, T.Saved>} What saves and conflicts have told of rows. A list may be older. */
-  #known = new Map();
-  #savedAt = -Infinity;
+  /** @type {Map<number, T.Saved>} Rows as saves and conflicts told of them. Pages may lag. */
+  #reportedStates = new Map();
+  #lastSavedAt = -Infinity;
 
   /** @param {Job} job */
   constructor(job) {
@@ -54,89 +64,103 @@ export class ReviewState extends Observable {
     });
   }
 
-  /** The page's rows, as they are shown. */
+  /** Return the page's rows: ticked ones as they were when ticked, and others at their latest. */
   get rows() {
-    const listed = this.listing.page?.rows ?? [];
-    return listed.map((row) => this.ticks.get(row.row) ?? this.#latest(row));
+    const pageRows = this.listing.page?.rows ?? [];
+    return pageRows.map(
+      (listedRow) => this.ticks.get(listedRow.row) ?? this.#applyReportedState(listedRow),
+    );
   }
 
-  /** The ticked rows whose labels look wrong. */
+  /** Return the ticked rows whose labels look wrong, except those that are being saved. */
   get tickedSuspects() {
-    return this.#ticked().filter((row) => suggestionFor(row) !== null);
+    return this.#listUnsentTicks().filter((listedRow) => getSuggestion(listedRow) !== null);
   }
 
-  /** The other ticked rows. */
-  get tickedOthers() {
-    return this.#ticked().filter((row) => suggestionFor(row) === null);
+  /** Return the ticked rows that have no suspect label, except those that are being saved. */
+  get tickedNonSuspects() {
+    return this.#listUnsentTicks().filter((listedRow) => getSuggestion(listedRow) === null);
   }
 
-  /** Whether closing the tab would lose something. */
+  /** Tell whether closing the tab would lose ticks, or unsaved input in the dialog. */
   get hasUnsavedWork() {
-    return this.ticks.size > 0 || Boolean(this.correction?.picker.hasWork);
+    return this.ticks.size > 0 || Boolean(this.correction?.form.hasUnsavedWork);
   }
 
   /**
-   * Tick or untick some rows of the page.
+   * Tick or untick some rows of the page. A row with no value, or being saved, takes no tick.
    * @param {number[]} rows
-   * @param {boolean} isOn
-   * @param {number} at
+   * @param {boolean} isTicked
+   * @param {number} time When the checkbox was clicked.
    */
-  tick(rows, isOn, at) {
-    // The click was on its way to the row that stood there before.
-    if (isOn && at - this.listing.refreshedAt < REPEAT_MS) {
-      this.job.alerts.report("New guesses had only just come in, so nothing was ticked.");
+  setTicked(rows, isTicked, time) {
+    // Just after an automatic refresh, the click was meant for the row that stood there before.
+    if (isTicked && time - this.listing.autoRefreshedAt < REPEAT_MS) {
+      this.job.alerts.reportFailure("New guesses had only just come in, so nothing was ticked.");
       this.notify();
       return;
     }
-    for (const row of this.rows.filter((one) => rows.includes(one.row))) {
-      if (!isOn) this.ticks.delete(row.row);
-      else if (shownValue(row) !== null && !this.saving.has(row.row)) this.ticks.set(row.row, row);
+    for (const listedRow of this.rows.filter(({ row }) => rows.includes(row))) {
+      const { row } = listedRow;
+      const canBeTicked = getShownValue(listedRow) !== null && !this.rowsBeingSaved.has(row);
+      if (!isTicked) this.ticks.delete(row);
+      else if (canBeTicked) this.ticks.set(row, listedRow);
     }
     this.notify();
   }
 
+  /** Untick every row, on every page. */
   clearTicks() {
     this.ticks.clear();
     this.notify();
   }
 
   /**
-   * Save each of these rows with the value that it shows.
-   * @param {T.ListedRow[]} rows
-   * @param {number} at
+   * Save each of `listedRows` with the label or the prediction that it shows.
+   * @param {T.ListedRow[]} listedRows
+   * @param {number} time When the button was pressed.
    */
-  confirm(rows, at) {
-    this.#saveShown(rows, shownValue, at);
+  confirm(listedRows, time) {
+    this.#saveListedRows(listedRows, getShownValue, time);
   }
 
   /**
-   * Save each of these rows with the value that is suggested for it.
-   * @param {T.ListedRow[]} rows
-   * @param {number} at
+   * Save each of `listedRows` with the value that is suggested in place of its label.
+   * @param {T.ListedRow[]} listedRows
+   * @param {number} time When the button was pressed.
    */
-  acceptSuggestions(rows, at) {
-    this.#saveShown(rows, suggestionFor, at);
+  acceptSuggestions(listedRows, time) {
+    this.#saveListedRows(listedRows, getSuggestion, time);
   }
 
-  /** @param {number} at */
-  undo(at) {
+  /**
+   * Undo the last save, unless a save is under way or has only just finished.
+   * @param {number} time When the button was pressed.
+   */
+  undo(time) {
+    if (this.rowsBeingSaved.size > 0 || this.undoEdits.length === 0) return;
     // The button appears where the pointer may be, so a double click must not reach it.
-    if (this.saving.size || !this.undos.length || at - this.#savedAt < READING_MS) return;
-    this.#save(this.undos, true).catch((error) => this.job.alerts.report(error));
+    if (this.#isJustAfterSave(time)) return;
+    this.#saveEdits(this.undoEdits, { isUndo: true }).catch((error) => {
+      this.job.alerts.reportFailure(error);
+    });
   }
 
   /**
-   * Open a row, to give it any value.
-   * @param {number} number
-   * @param {number} at
+   * Open a row of the page in the dialog that can give it any value.
+   * @param {number} row
+   * @param {number} time When the button was pressed.
    */
-  correct(number, at) {
-    const row = this.rows.find((one) => one.row === number);
+  openCorrection(row, time) {
+    const listedRow = this.rows.find((candidate) => candidate.row === row);
+    if (!listedRow || this.correction) return;
     // The focus comes back to this button when a row is saved, and a second Enter may follow.
-    if (!row || this.correction || at - this.#savedAt < READING_MS) return;
-    const correction = new Correction(this.job, row, suggestionFor(row), (before, value) =>
-      this.#save([editOf({ ...before, guess: before.guess ?? row.guess }, value)], false),
-    );
+    if (this.#isJustAfterSave(time)) return;
+    const suggestion = getSuggestion(listedRow);
+    const correction = new Correction(this.job, listedRow, suggestion, (card, value) => {
+      const before = { ...card, guess: card.guess ?? listedRow.guess };
+      return this.#saveEdits([buildEdit(before, value)]);
+    });
     correction.subscribe(() => {
       if (!correction.isClosed || this.correction !== correction) return;
       this.correction = null;
@@ -147,118 +171,159 @@ export class ReviewState extends Observable {
   }
 
   /**
-   * @param {T.ListedRow[]} rows
-   * @param {(row: T.ListedRow) => T.Value | null} valueOf
-   * @param {number} at
+   * Tell whether input at `time` came too soon after the last save to be a reaction to it.
+   * @param {number} time
    */
-  #saveShown(rows, valueOf, at) {
-    const unsent = rows.filter((row) => !this.saving.has(row.row) && valueOf(row) !== null);
-    if (!unsent.length) return;
-    if (at - this.listing.shownAt < READING_MS) {
-      this.job.alerts.report("The list had only just changed, so nothing was saved. Look again.");
-      return;
-    }
-    const edits = unsent.map((row) => editOf(row, valueOf(row)));
-    this.#save(edits, false).catch((error) => this.job.alerts.report(error));
+  #isJustAfterSave(time) {
+    return time - this.#lastSavedAt < MIN_READING_MS;
   }
 
   /**
-   * Save some edits. The list stays as it is, so that no row moves away under the pointer.
-   * @param {Edit[]} edits
-   * @param {boolean} isUndo
+   * Save each row with the value that `getValue` gives it, unless the list has only just changed.
+   * @param {T.ListedRow[]} listedRows Any that have no value, or are being saved, are left out.
+   * @param {(listedRow: T.ListedRow) => T.Value | null} getValue
+   * @param {number} time When the button was pressed.
    */
-  async #save(edits, isUndo) {
-    for (const { change } of edits) this.saving.add(change.row);
-    this.listing.hold();
+  #saveListedRows(listedRows, getValue, time) {
+    const { alerts } = this.job;
+    const rowsToSave = listedRows.filter(
+      (listedRow) => !this.rowsBeingSaved.has(listedRow.row) && getValue(listedRow) !== null,
+    );
+    if (rowsToSave.length === 0) return;
+    if (time - this.listing.changedAt < MIN_READING_MS) {
+      alerts.reportFailure("The list had only just changed, so nothing was saved. Look again.");
+      return;
+    }
+    const edits = rowsToSave.map((listedRow) => buildEdit(listedRow, getValue(listedRow)));
+    this.#saveEdits(edits).catch((error) => alerts.reportFailure(error));
+  }
+
+  /**
+   * Save some edits, all or none, and keep the edits that would undo them.
+   *
+   * The list is frozen, so that no row moves away under the pointer.
+   * @param {Edit[]} edits
+   * @param {{ isUndo?: boolean }} options An undo cannot itself be undone.
+   */
+  async #saveEdits(edits, { isUndo = false } = {}) {
+    const changes = edits.map(({ change }) => change);
+    for (const { row } of changes) this.rowsBeingSaved.add(row);
+    this.listing.freeze();
     this.notify();
     try {
-      const { saved } = await this.job.save(edits.map(({ change }) => change));
-      this.#learn(saved);
-      this.#savedAt = this.job.clock.now();
-      /** @type {(edit: Edit, place: number) => Edit} */
-      const reverse = ({ before }, place) => ({
-        before: saved[place],
-        change: undoing(before, saved[place]),
-      });
-      this.undos = isUndo ? [] : edits.map(reverse);
+      const { saved } = await this.job.saveLabels(changes);
+      this.#recordStatesAndUntick(saved);
+      this.#lastSavedAt = this.job.clock.now();
+      this.undoEdits = isUndo ? [] : edits.map((edit, index) => invertEdit(edit, saved[index]));
     } catch (error) {
-      throw error instanceof Refused && error.changed.length ? this.#explained(error) : error;
+      const conflicts = getConflicts(error);
+      throw conflicts.length > 0 ? this.#handleConflicts(conflicts) : error;
     } finally {
-      for (const { change } of edits) this.saving.delete(change.row);
+      for (const { row } of changes) this.rowsBeingSaved.delete(row);
       this.notify();
     }
   }
 
   /**
-   * Show what some rows have got elsewhere, and return what to say.
-   * @param {Refused} conflict
+   * Show the present labels of rows that were changed elsewhere, and return the error to report.
+   *
+   * Those rows lose their ticks, and drop out of the undo.
+   * @param {T.Saved[]} conflicts The present state of each such row.
    */
-  #explained({ changed }) {
-    const rows = changed.map(({ row }) => row);
-    this.#learn(changed);
-    this.undos = this.undos.filter(({ change }) => !rows.includes(change.row));
-    const what = `${rowNames(rows)} ${rows.length === 1 ? "was" : "were"} changed elsewhere`;
-    const ticks = this.ticks.size ? " The other rows are still ticked." : "";
-    return new Refused(`${what}, so nothing was saved.${ticks}`, changed);
+  #handleConflicts(conflicts) {
+    const rows = conflicts.map(({ row }) => row);
+    this.#recordStatesAndUntick(conflicts);
+    this.undoEdits = this.undoEdits.filter(({ change }) => !rows.includes(change.row));
+    const cause = `${formatRowList(rows)} ${rows.length === 1 ? "was" : "were"} changed elsewhere`;
+    const tickNote = this.ticks.size > 0 ? " The other rows are still ticked." : "";
+    return new RefusedError(`${cause}, so nothing was saved.${tickNote}`, { conflicts });
   }
 
-  /** @param {T.Saved[]} entries */
-  #learn(entries) {
-    for (const entry of entries) {
-      if (entry.stamp >= (this.#known.get(entry.row)?.stamp ?? 0))
-        this.#known.set(entry.row, entry);
-      this.ticks.delete(entry.row);
+  /**
+   * Remember the states that the server reported for some rows, and untick those rows.
+   * @param {T.Saved[]} states Any that is older than one already remembered is not kept.
+   */
+  #recordStatesAndUntick(states) {
+    for (const state of states) {
+      const knownStamp = this.#reportedStates.get(state.row)?.stamp ?? 0;
+      if (state.stamp >= knownStamp) this.#reportedStates.set(state.row, state);
+      this.ticks.delete(state.row);
     }
   }
 
   /**
-   * @param {T.ListedRow} row
+   * Return a row of the page, updated with any newer state that a save or a conflict has reported.
+   * @param {T.ListedRow} listedRow
    * @returns {T.ListedRow}
    */
-  #latest(row) {
-    const known = this.#known.get(row.row);
-    if (!known || known.stamp <= row.stamp) return row;
-    const isSameLabel = JSON.stringify(known.value) === JSON.stringify(row.value);
-    return { ...row, ...known, suggestion: isSameLabel ? row.suggestion : null };
+  #applyReportedState(listedRow) {
+    const state = this.#reportedStates.get(listedRow.row);
+    if (!state || state.stamp <= listedRow.stamp) return listedRow;
+    const isSameLabel = JSON.stringify(state.value) === JSON.stringify(listedRow.value);
+    return { ...listedRow, ...state, suggestion: isSameLabel ? listedRow.suggestion : null };
   }
 
-  #ticked() {
-    return [...this.ticks.values()].filter(({ row }) => !this.saving.has(row));
+  /** List the ticked rows, on any page, that are not being saved. */
+  #listUnsentTicks() {
+    return [...this.ticks.values()].filter(({ row }) => !this.rowsBeingSaved.has(row));
   }
 
+  /** Tell whether the user is working on the rows: some are ticked, or the dialog is open. */
   #isInUse() {
     return this.ticks.size > 0 || this.correction !== null;
   }
 
-  /** Untick the rows that were changed elsewhere, or whose class is gone, and say so. */
+  /** Untick the rows that were changed elsewhere or whose class is gone, and tell the user. */
   #dropOutdatedTicks() {
-    const stamps = new Map(this.listing.page?.rows.map(({ row, stamp }) => [row, stamp]));
-    const names = this.job.classNames;
-    const outdated = this.#ticked().filter((row) => {
-      const labels = [shownValue(row)].flat().filter((one) => typeof one === "string");
-      return (stamps.get(row.row) ?? 0) > row.stamp || labels.some((one) => !names.includes(one));
+    const stampByRow = new Map(this.listing.page?.rows.map(({ row, stamp }) => [row, stamp]));
+    const { classNames } = this.job;
+    const outdatedTicks = this.#listUnsentTicks().filter((listedRow) => {
+      const wasChanged = (stampByRow.get(listedRow.row) ?? 0) > listedRow.stamp;
+      const labels = [getShownValue(listedRow)].flat().filter((value) => typeof value === "string");
+      return wasChanged || labels.some((label) => !classNames.includes(label));
     });
-    if (!outdated.length) return;
-    for (const { row } of outdated) this.ticks.delete(row);
-    const which = rowNames(outdated.map(({ row }) => row));
-    this.job.alerts.report(`${which} changed after you ticked, so the tick is off.`);
+    if (outdatedTicks.length === 0) return;
+    const rows = outdatedTicks.map(({ row }) => row);
+    for (const row of rows) this.ticks.delete(row);
+    const message = `${formatRowList(rows)} changed after you ticked, so the tick is off.`;
+    this.job.alerts.reportFailure(message);
   }
 }
 
 /**
- * Return the edit that gives a row a value or, with null, takes its label off.
- * @param {T.Saved & { guess: T.Guess | null }} before
- * @param {T.Value | null} value
+ * Build the edit that gives a row a value.
+ *
+ * A row that has a label already is marked as checked. An unlabelled row is marked as confirmed or
+ * corrected, by whether the value is its prediction.
+ * @param {T.Saved & { guess: T.Guess | null }} before The row's present state.
+ * @param {T.Value | null} value Null removes the row's label.
  * @returns {Edit}
  */
-function editOf(before, value) {
+function buildEdit(before, value) {
   const { row, stamp } = before;
   if (value === null) return { before, change: { row, stamp, action: "clear" } };
   if (before.value !== null) {
     return { before, change: { row, stamp, action: "check", value, picked: before.picked } };
   }
-  /** @param {T.Value | undefined} one */
-  const spelled = (one) => JSON.stringify([one].flat().map(String).sort());
-  const picked = spelled(value) === spelled(before.guess?.value) ? "confirmed" : "corrected";
+  const isPrediction = toComparisonKey(value) === toComparisonKey(before.guess?.value);
+  const picked = isPrediction ? "confirmed" : "corrected";
   return { before, change: { row, stamp, action: "label", value, picked } };
+}
+
+/**
+ * Build the edit that undoes one which has been saved.
+ * @param {Edit} edit
+ * @param {T.Saved} after The row's state after the save.
+ * @returns {Edit}
+ */
+function invertEdit({ before }, after) {
+  return { before: after, change: buildUndoChange(before, after) };
+}
+
+/**
+ * Return a string by which to compare values, ignoring the order of labels and that "3" is not 3.
+ * @param {T.Value | undefined} value
+ */
+function toComparisonKey(value) {
+  return JSON.stringify([value].flat().map(String).sort());
 }

@@ -1,42 +1,70 @@
 // The dialogs that edit, merge and remove a class.
 
-import { count } from "../formatting.js";
-import { ask, field, h, options } from "./dom.js";
+import { formatCount } from "../formatting.js";
+import { createField, createSelectOptions, h, openFormDialog } from "./dom.js";
+import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
 
 /** @import { ClassInfo } from "#types" */
 /** @import { Job } from "../state/job.js" */
 
-const UNDOABLE = "You can undo this until you stop the command.";
+const UNDO_HINT = "You can undo this until you stop the command.";
 
-/** @type {(job: Job, info: ClassInfo) => void} */
-export function askToEdit(job, { name: old, description: seen }) {
-  const text = { dir: "auto", autocomplete: "off" };
-  const disabled = job.status.fixedClasses;
-  const name = h("input", { ...text, value: old, required: true, maxlength: 200, disabled });
-  const description = h("input", { ...text, value: seen, maxlength: 2000 });
-  ask(`Edit “${old}”`, [field("Name", name), field("Description", description)], "Save", () =>
+/**
+ * Open the dialog that changes a class's description and, unless the classes are fixed, its name.
+ * @param {Job} job
+ * @param {ClassInfo} classInfo
+ */
+export function openEditDialog(job, { name, description }) {
+  const nameInput = h("input", {
+    dir: "auto",
+    autocomplete: "off",
+    value: name,
+    required: true,
+    maxlength: MAX_NAME_LENGTH,
+    disabled: job.status.fixedClasses,
+  });
+  const descriptionInput = h("input", {
+    dir: "auto",
+    autocomplete: "off",
+    value: description,
+    maxlength: MAX_DESCRIPTION_LENGTH,
+  });
+  const fields = [createField("Name", nameInput), createField("Description", descriptionInput)];
+  openFormDialog(`Edit “${name}”`, fields, "Save", () =>
     job.changeClass({
       action: "edit",
-      old,
-      seen,
-      name: name.value,
-      description: description.value,
+      old: name,
+      seen: description,
+      name: nameInput.value,
+      description: descriptionInput.value,
     }),
   );
 }
 
-/** @type {(job: Job, info: ClassInfo) => void} */
-export function askToMerge(job, { name, count: labels }) {
-  const others = job.classNames.filter((one) => one !== name).map((one) => [one, one]);
-  const into = h("select", { required: true }, options([["", "Choose a class"], ...others]));
-  const effect = h("p", {}, `Its ${count(labels, "label")} will move there. ${UNDOABLE}`);
-  ask(`Merge “${name}”`, [field("Into", into), effect], "Merge", () =>
-    job.changeClass({ action: "remove", name, into: into.value }),
+/**
+ * Open the dialog that moves a class's labels to another class, and removes the first.
+ * @param {Job} job
+ * @param {ClassInfo} classInfo
+ */
+export function openMergeDialog(job, { name, count }) {
+  const otherNames = job.classNames.filter((other) => other !== name);
+  const choices = [["", "Choose a class"], ...otherNames.map((other) => [other, other])];
+  const targetSelect = h("select", { required: true }, createSelectOptions(choices));
+  const effect = h("p", {}, `Its ${formatCount(count, "label")} will move there. ${UNDO_HINT}`);
+  openFormDialog(`Merge “${name}”`, [createField("Into", targetSelect), effect], "Merge", () =>
+    job.changeClass({ action: "remove", name, into: targetSelect.value }),
   );
 }
 
-/** @type {(job: Job, info: ClassInfo) => void} */
-export function askToRemove(job, { name, count: labels }) {
-  const effect = h("p", {}, `It will be taken off ${count(labels, "labelled row")}. ${UNDOABLE}`);
-  ask(`Remove “${name}”?`, effect, "Remove", () => job.changeClass({ action: "remove", name }));
+/**
+ * Open the dialog that confirms the removal of a class, and of its labels from every row.
+ * @param {Job} job
+ * @param {ClassInfo} classInfo
+ */
+export function openRemoveDialog(job, { name, count }) {
+  const labelledRows = formatCount(count, "labelled row");
+  const effect = h("p", {}, `It will be taken off ${labelledRows}. ${UNDO_HINT}`);
+  openFormDialog(`Remove “${name}”?`, effect, "Remove", () =>
+    job.changeClass({ action: "remove", name }),
+  );
 }

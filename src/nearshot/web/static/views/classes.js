@@ -1,173 +1,243 @@
-// Drawing the Classes view: what the classes mean, how common they are, and changing them.
+// The Classes view: what the classes mean, how common they are, and the ways to change them.
 
-import { Overview } from "../state/live_resource.js";
-import { number, percent, places, range } from "../formatting.js";
-import { askToEdit, askToMerge, askToRemove } from "./class_dialogs.js";
-import { bar, button, emptyState, field, h, options, setValue, show, update } from "./dom.js";
-import { excerpt } from "./row.js";
+import { formatInterval, formatNumber, formatPercent, listLevelPositions } from "../formatting.js";
+import { LiveResource } from "../state/live_resource.js";
+import { openEditDialog, openMergeDialog, openRemoveDialog } from "./class_dialogs.js";
+import {
+  createBar,
+  createButton,
+  createEmptyState,
+  createField,
+  createSelectOptions,
+  h,
+  setChildren,
+  setControlValue,
+  updateChildren,
+} from "./dom.js";
+import { MAX_DESCRIPTION_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
+import { createRowExcerpt } from "./row.js";
 
 /** @import { ClassInfo, Row, Share } from "#types" */
 /** @import { ClassesState } from "../state/classes.js" */
 
+/** A share below this would round to a single digit, so it is shown with a decimal. */
+const SMALL_SHARE = 0.095;
+/** The least share that the full width of a bar may stand for. */
+const MIN_BAR_SCALE = 0.01;
+
 /**
+ * Build the Classes view inside `view`, and keep it up to date until `signal` aborts.
  * @param {HTMLElement} view
  * @param {ClassesState} state
  * @param {AbortSignal} signal
  */
-export function classesView(view, state, signal) {
+export function mountClassesView(view, state, signal) {
   const { job } = state;
   if (job.status.entry === "number") {
-    show(view, emptyState("A number has no classes", "Type each row's value in Label."));
+    const advice = "Type each row's value in Label.";
+    setChildren(view, createEmptyState("A number has no classes", advice));
     return;
   }
-  const overview = new Overview(job, job.api.shares, signal);
-  const form = addForm(state);
-  const undo = h("div.actions.pinned", { role: "status" });
-  const heading = h("th");
-  const head = [
-    heading,
+  const liveShares = new LiveResource(job, () => job.api.fetchShares(), signal);
+  const addForm = createAddClassForm(state);
+  const undoBar = h("div.actions.pinned", { role: "status" });
+  const nameHeader = h("th");
+  const headerRow = h(
+    "tr",
+    {},
+    nameHeader,
     h("th.figure", {}, "Labelled"),
     h("th", {}, "Estimated share, 90% interval"),
     h("th", {}, h("span.unseen", {}, "Actions")),
-  ];
-  const body = h("tbody");
-  const table = h("table.card", {}, h("thead", {}, h("tr", {}, head)), body);
-  const start = h("div");
+  );
+  const tableBody = h("tbody");
+  const table = h("table.card", {}, h("thead", {}, headerRow), tableBody);
+  const gettingStarted = h("div");
 
+  /** Bring the form, the undo bar and the table of classes up to date. */
   function draw() {
-    const { classes, order } = job.status;
-    const { shares = [], varied = [] } = overview.figures ?? {};
-    form.draw();
-    update(undo, undoOffer(state));
-    undo.hidden = !job.status.lastRemoved;
-    update(heading, order === "none" ? "Class" : "Level, lowest first");
-    update(
-      body,
-      classes.map((info) => line(state, info, shares)),
-    );
-    table.hidden = !classes.length;
-    update(start, classes.length < 2 && firstClasses(varied));
+    const { classes, order, lastRemoved } = job.status;
+    const { shares = [], varied: sampleRows = [] } = liveShares.data ?? {};
+    addForm.draw();
+    updateChildren(undoBar, createUndoOffer(state));
+    undoBar.hidden = !lastRemoved;
+    updateChildren(nameHeader, order === "none" ? "Class" : "Level, lowest first");
+    const tableRows = classes.map((classInfo) => createClassRow(state, classInfo, shares));
+    updateChildren(tableBody, tableRows);
+    table.hidden = classes.length === 0;
+    updateChildren(gettingStarted, classes.length < 2 && createGettingStarted(sampleRows));
   }
 
-  const adding = !job.status.fixedClasses && form.node;
-  show(view, h("h1.unseen", {}, "Classes"), adding, undo, table, start);
-  overview.subscribe(draw, signal);
+  setChildren(
+    view,
+    h("h1.unseen", {}, "Classes"),
+    !job.status.fixedClasses && addForm.element,
+    undoBar,
+    table,
+    gettingStarted,
+  );
+  liveShares.subscribe(draw, signal);
   state.subscribe(draw, signal);
   draw();
 }
 
-/** @param {ClassesState} state */
-function addForm(state) {
-  const text = { dir: "auto", autocomplete: "off" };
-  const name = h("input", { ...text, maxlength: 200 });
-  const description = h("input", { ...text, maxlength: 2000 });
-  const place = h("select");
-  const placeField = field("Its place on the scale", place);
-  const placesNow = () => places(state.job.classNames);
-  name.oninput = () => state.edit({ name: name.value });
-  description.oninput = () => state.edit({ description: description.value });
-  place.oninput = () => state.edit({ after: placesNow()[place.selectedIndex - 1]?.after ?? null });
+/**
+ * Create the form that adds a class. Return its element, and a function that brings it up to date.
+ * @param {ClassesState} state
+ */
+function createAddClassForm(state) {
+  const { job } = state;
+  const textAttributes = { dir: "auto", autocomplete: "off" };
+  const nameInput = h("input", { ...textAttributes, maxlength: MAX_NAME_LENGTH });
+  const descriptionInput = h("input", { ...textAttributes, maxlength: MAX_DESCRIPTION_LENGTH });
+  const positionSelect = h("select");
+  const positionField = createField("Its place on the scale", positionSelect);
+  nameInput.oninput = () => state.updateDraft({ name: nameInput.value });
+  descriptionInput.oninput = () => state.updateDraft({ description: descriptionInput.value });
+  positionSelect.oninput = () => {
+    // The first option is only a prompt.
+    const position = listLevelPositions(job.classNames)[positionSelect.selectedIndex - 1];
+    state.updateDraft({ after: position?.after ?? null });
+  };
 
-  /** @param {Event} event */
-  function onsubmit(event) {
+  /**
+   * Add the class, and put the focus back in the name box for the next one.
+   * @param {Event} event
+   */
+  function handleSubmit(event) {
     event.preventDefault();
-    state.add();
-    name.focus();
+    state.submitDraft();
+    nameInput.focus();
   }
 
+  /** Show the draft in the controls, and list the positions that a new level could take. */
   function draw() {
-    const { draft, needsPlace } = state;
-    setValue(name, draft.name);
-    setValue(description, draft.description);
-    const each = placesNow().map(({ words }) => [words, words]);
-    update(place, options([["", "Choose a place"], ...each]));
-    setValue(place, placesNow().find(({ after }) => after === draft.after)?.words ?? "");
-    placeField.hidden = !needsPlace;
-    place.required = needsPlace && draft.name !== "";
+    const { draft, needsPosition } = state;
+    setControlValue(nameInput, draft.name);
+    setControlValue(descriptionInput, draft.description);
+    const positions = listLevelPositions(job.classNames);
+    const choices = [["", "Choose a place"], ...positions.map(({ text }) => [text, text])];
+    updateChildren(positionSelect, createSelectOptions(choices));
+    const chosenPosition = positions.find(({ after }) => after === draft.after);
+    setControlValue(positionSelect, chosenPosition?.text ?? "");
+    positionField.hidden = !needsPosition;
+    positionSelect.required = needsPosition && draft.name !== "";
   }
 
-  const node = h(
+  const element = h(
     "form.toolbar.adding",
-    { onsubmit },
-    field(state.job.status.order === "none" ? "New class" : "New level", name),
-    field("What belongs in it (optional, and it helps the guesses)", description),
-    placeField,
+    { onsubmit: handleSubmit },
+    createField(job.status.order === "none" ? "New class" : "New level", nameInput),
+    createField("What belongs in it (optional, and it helps the guesses)", descriptionInput),
+    positionField,
     h("button.primary", {}, "Add"),
   );
-  return { node, draw };
+  return { element, draw };
 }
 
-/** @param {ClassesState} state */
-function undoOffer(state) {
+/**
+ * Create a message about the last merge or removal, with an Undo button, or null if there was none.
+ * @param {ClassesState} state
+ */
+function createUndoOffer(state) {
   const { lastRemoved } = state.job.status;
   if (!lastRemoved) return null;
   const { name, into } = lastRemoved;
-  const what = into === null ? "was removed." : `was merged into “${into}”.`;
+  const outcome = into === null ? "was removed." : `was merged into “${into}”.`;
   return [
-    h("span", {}, "“", h("bdi", {}, name), `” ${what}`),
-    button("Undo", () => state.restore(name), { "aria-label": `Undo, and bring back ${name}` }),
+    h("span", {}, "“", h("bdi", {}, name), `” ${outcome}`),
+    createButton("Undo", () => state.restoreClass(name), {
+      "aria-label": `Undo, and bring back ${name}`,
+    }),
   ];
 }
 
 /**
+ * Create a class's row of the table: its name, count of labels, estimated share and buttons.
  * @param {ClassesState} state
- * @param {ClassInfo} info
- * @param {Share[]} shares
+ * @param {ClassInfo} classInfo
+ * @param {Share[]} shares The estimated shares of all the classes.
  */
-function line(state, info, shares) {
-  const { job } = state;
-  const { classes, fixedClasses, order } = job.status;
-  const { name, description } = info;
-  /** @type {(verb: string, act: () => void, disabled?: boolean) => HTMLElement} */
-  const action = (verb, act, disabled = false) => {
-    const words = `${verb} ${name}`;
-    return button(verb, act, { class: "plain", "aria-label": words, "data-id": words, disabled });
-  };
-  const actions = [
-    order === "chosen" && [
-      action("Lower", () => state.move(name, -1), info === classes[0]),
-      action("Higher", () => state.move(name, 1), info === classes.at(-1)),
-    ],
-    action("Edit", () => askToEdit(job, info)),
-    !fixedClasses && classes.length > 1 && action("Merge", () => askToMerge(job, info)),
-    !fixedClasses && action("Remove", () => askToRemove(job, info)),
-  ];
-  const about = description && h("p.quiet", { dir: "auto" }, description);
+function createClassRow(state, classInfo, shares) {
+  const { name, description, count } = classInfo;
+  const descriptionLine = description && h("p.quiet", { dir: "auto" }, description);
   return h(
     "tr",
     {},
-    h("th", { scope: "row" }, h("bdi", {}, name), about),
-    h("td.figure", { "data-name": "labelled" }, number(info.count)),
-    h("td.share", {}, shareOf(name, shares)),
-    h("td.end", {}, actions),
+    h("th", { scope: "row" }, h("bdi", {}, name), descriptionLine),
+    h("td.figure", { "data-name": "labelled" }, formatNumber(count)),
+    h("td.share", {}, createShareDisplay(name, shares)),
+    h("td.end", {}, createClassActions(state, classInfo)),
   );
 }
 
 /**
- * @param {string} name
- * @param {Share[]} shares
+ * Create the buttons that move, edit, merge and remove a class, as far as the job allows each.
+ * @param {ClassesState} state
+ * @param {ClassInfo} classInfo
  */
-function shareOf(name, shares) {
-  const share = shares.find((one) => one.name === name);
-  if (!share) return h("span.quiet", {}, "not known yet");
-  const { estimate, interval } = share;
-  const [lower, upper] = interval ?? [estimate, estimate];
-  const widest = Math.max(0.01, ...shares.map((one) => one.interval?.[1] ?? one.estimate));
-  const figure = estimate < 0.095 ? `${(100 * estimate).toFixed(1)}%` : percent(estimate);
-  const sure = interval ? `(${range(interval)})` : "(not checked)";
+function createClassActions(state, classInfo) {
+  const { job } = state;
+  const { classes, fixedClasses, order } = job.status;
+  const { name } = classInfo;
+
+  /**
+   * Create a button that shows `verb`, and that screen readers announce with the class's name.
+   * @param {string} verb
+   * @param {() => void} onPress
+   */
+  function createAction(verb, onPress, { disabled = false } = {}) {
+    const fullName = `${verb} ${name}`;
+    const attributes = { class: "plain", "aria-label": fullName, "data-id": fullName, disabled };
+    return createButton(verb, onPress, attributes);
+  }
+
+  const isLowest = classInfo === classes[0];
+  const isHighest = classInfo === classes.at(-1);
+  const canMerge = !fixedClasses && classes.length > 1;
   return [
-    h("span", {}, figure, " ", h("span.quiet", {}, sure)),
-    bar(lower / widest, upper / widest, estimate / widest),
+    order === "chosen" && [
+      createAction("Lower", () => state.moveLevel(name, -1), { disabled: isLowest }),
+      createAction("Higher", () => state.moveLevel(name, 1), { disabled: isHighest }),
+    ],
+    createAction("Edit", () => openEditDialog(job, classInfo)),
+    canMerge && createAction("Merge", () => openMergeDialog(job, classInfo)),
+    !fixedClasses && createAction("Remove", () => openRemoveDialog(job, classInfo)),
   ];
 }
 
-/** @param {Row[]} varied */
-function firstClasses(varied) {
-  const text = "Add two or more above. Or go to Label, and name them as you meet them.";
-  const more = varied.length ? " These rows show how the data varies." : "";
-  const rows = varied.map((row) => h("li", {}, excerpt(row)));
+/**
+ * Create the text and the bar that show one class's estimated share of the file, with its interval.
+ * @param {string} className
+ * @param {Share[]} shares The shares of all the classes, whose bars have one scale.
+ */
+function createShareDisplay(className, shares) {
+  const share = shares.find(({ name }) => name === className);
+  if (!share) return h("span.quiet", {}, "not known yet");
+  const { estimate, interval } = share;
+  const [lower, upper] = interval ?? [estimate, estimate];
+  const upperEnds = shares.map((other) => other.interval?.[1] ?? other.estimate);
+  const scale = Math.max(MIN_BAR_SCALE, ...upperEnds);
+  const estimateText =
+    estimate < SMALL_SHARE ? `${(100 * estimate).toFixed(1)}%` : formatPercent(estimate);
+  const intervalText = interval ? `(${formatInterval(interval)})` : "(not checked)";
   return [
-    emptyState("What kinds of row are there?", text + more),
-    rows.length > 0 && h("ul.examples.card", {}, rows),
+    h("span", {}, estimateText, " ", h("span.quiet", {}, intervalText)),
+    createBar(lower / scale, upper / scale, estimate / scale),
+  ];
+}
+
+/**
+ * Create the advice on naming the first classes, with some rows that show how the data varies.
+ * @param {Row[]} sampleRows
+ */
+function createGettingStarted(sampleRows) {
+  const title = "What kinds of row are there?";
+  const advice = "Add two or more above. Or go to Label, and name them as you meet them.";
+  if (sampleRows.length === 0) return createEmptyState(title, advice);
+  const items = sampleRows.map((row) => h("li", {}, createRowExcerpt(row)));
+  return [
+    createEmptyState(title, `${advice} These rows show how the data varies.`),
+    h("ul.examples.card", {}, items),
   ];
 }

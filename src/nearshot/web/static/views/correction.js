@@ -1,70 +1,78 @@
-// Drawing the dialog in which a row of Review is given any value.
+// The dialog in which one row of the Review view is given any value.
 
-import { number, spell } from "../formatting.js";
-import { button, h, update } from "./dom.js";
-import { pickerView } from "./picker.js";
-import { wholeRow } from "./row.js";
+import { formatNumber, formatValue } from "../formatting.js";
+import { createButton, h, updateChildren } from "./dom.js";
+import { createPickerView } from "./picker.js";
+import { createFullRow } from "./row.js";
 
 /** @import { Correction } from "../state/correction.js" */
 
 /**
- * Open the dialog inside a view. It closes when its state does.
- * @param {HTMLElement} view
+ * Open the dialog for a correction inside `view`, and keep it up to date until its state closes.
+ * @param {HTMLElement} view The Review view.
  * @param {Correction} state
- * @param {AbortSignal} leaving
+ * @param {AbortSignal} viewSignal Aborts when the user leaves the Review view.
  */
-export function correctionView(view, state, leaving) {
-  const closing = new AbortController();
-  const { signal } = closing;
-  leaving.addEventListener("abort", () => closing.abort(), { signal });
-  const title = `Row ${number(state.row + 1)}`;
-  const about = h("p.about");
-  const row = h("article.row", { tabindex: -1, autofocus: true });
-  const picker = pickerView(state, row, signal);
-  const problem = h("span.problem", { role: "alert" });
-  const clear = button("Take the label off", (at) => state.takeLabelOff(at), { class: "plain" });
+export function openCorrectionDialog(view, state, viewSignal) {
+  const lifetime = new AbortController();
+  const { signal } = lifetime;
+  viewSignal.addEventListener("abort", () => lifetime.abort(), { signal });
+  const title = `Row ${formatNumber(state.row + 1)}`;
+  const caption = h("p.about");
+  const rowElement = h("article.row", { tabindex: -1, autofocus: true });
+  const pickerView = createPickerView(state, rowElement, signal);
+  const errorLine = h("span.problem", { role: "alert" });
+  const clearButton = createButton("Take the label off", (time) => state.clearLabel(time), {
+    class: "plain",
+  });
+  const cancelButton = createButton("Cancel", () => state.close());
+  const remarks = h("div.remarks", {}, errorLine, pickerView.noteLine);
   const dialog = h(
     "dialog.wide",
     { "aria-label": title, onclose: () => state.close() },
-    h("div.desk", {}, h("div.stack", {}, about, row), picker.node),
-    h(
-      "div.actions",
-      {},
-      h("div.remarks", {}, problem, picker.note),
-      clear,
-      button("Cancel", () => state.close()),
-    ),
+    h("div.desk", {}, h("div.stack", {}, caption, rowElement), pickerView.element),
+    h("div.actions", {}, remarks, clearButton, cancelButton),
   );
 
+  /** Bring the dialog up to date with its state, or remove it if the state is closed. */
   function draw() {
     if (state.isClosed) {
-      dialog.close();
-      dialog.remove();
-      closing.abort();
-      const opener = view.querySelector(`[data-row="${state.row}"] .value`);
-      if (opener instanceof HTMLElement) opener.focus({ preventScroll: true });
+      removeDialog();
       return;
     }
-    const { card } = state.picker;
-    const label =
-      card?.value != null && h("span.tag", {}, "Labelled ", h("bdi", {}, spell(card.value)));
+    const { card } = state.form;
+    const label = card?.value ?? null;
+    const labelTag =
+      label !== null && h("span.tag", {}, "Labelled ", h("bdi", {}, formatValue(label)));
     dialog.ariaBusy = state.steps.isBusy ? "true" : null;
-    update(about, h("span", {}, title), label);
-    update(row, card && wholeRow(card));
-    update(problem, state.problem);
-    clear.hidden = !card || card.action === "clear";
-    picker.draw();
+    updateChildren(caption, h("span", {}, title), labelTag);
+    updateChildren(rowElement, card && createFullRow(card));
+    updateChildren(errorLine, state.errorMessage);
+    clearButton.hidden = !card || card.action === "clear";
+    pickerView.draw();
   }
 
-  /** @param {KeyboardEvent} event */
-  function onKey(event) {
-    if (dialog.open && !document.querySelector("dialog.keys")) picker.onKey(event);
+  /** Remove the dialog and its listeners, and give the focus back to the button that opened it. */
+  function removeDialog() {
+    dialog.close();
+    dialog.remove();
+    lifetime.abort();
+    const opener = view.querySelector(`[data-row="${state.row}"] .value`);
+    if (opener instanceof HTMLElement) opener.focus({ preventScroll: true });
+  }
+
+  /**
+   * Pass a key to the picker, unless the dialog is closed or the list of keys is open above it.
+   * @param {KeyboardEvent} event
+   */
+  function handleKeyDown(event) {
+    if (dialog.open && !document.querySelector("dialog.keys")) pickerView.handleKeyDown(event);
   }
 
   view.append(dialog);
   dialog.showModal();
-  // After a click on a button, the focus is on no element of the dialog.
-  document.addEventListener("keydown", onKey, { signal });
+  // The listener is the document's because, after a click on a button, nothing has the focus.
+  document.addEventListener("keydown", handleKeyDown, { signal });
   state.subscribe(draw, signal);
-  state.steps.showAnew();
+  state.steps.restartReadingTime();
 }

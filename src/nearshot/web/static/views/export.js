@@ -1,11 +1,23 @@
-// Drawing the Export view: taking the finished file, and the model.
+// The Export view: downloading the finished file, and the model.
 
-import { count, exactly, number } from "../formatting.js";
-import { button, field, h, options, show, update } from "./dom.js";
-import { promiseOf, warningsOf } from "./promise.js";
+import { formatCount, formatGoal, formatNumber } from "../formatting.js";
+import {
+  createButton,
+  createField,
+  createSelectOptions,
+  h,
+  setChildren,
+  updateChildren,
+} from "./dom.js";
+import { createGuarantee, createWarnings } from "./guarantee.js";
 
 /** @import { Status } from "#types" */
 /** @import { Job } from "../state/job.js" */
+
+/**
+ * A file to download: its route under `api/`, and the name to save it under.
+ * @typedef {{ path: string, fileName: string }} Download
+ */
 
 const FORMATS = [
   [".xlsx", "Excel"],
@@ -15,112 +27,133 @@ const FORMATS = [
   [".jsonl", "JSON Lines"],
   [".json", "JSON"],
 ];
+/** A file name's extension and any suffix for compression, as in ".csv.gz". */
+const FILE_SUFFIXES = /(\.\w{2,7})?(\.(gz|bz2|xz))?$/;
+/** How long a fetched file stays in memory, for the browser to save it. */
+const BLOB_LIFETIME_MS = 60_000;
 
 /**
+ * Build the Export view inside `view`, and keep it up to date until `signal` aborts.
  * @param {HTMLElement} view
  * @param {Job} job
  * @param {AbortSignal} signal
  */
-export function exportView(view, job, signal) {
-  const stem = job.status.file.replace(/(\.\w{2,7})?(\.(gz|bz2|xz))?$/, "");
-  const format = h("select", {}, options(FORMATS));
-  format.value = job.status.format;
-  /** @type {(guessed: boolean, word: string) => () => string[]} */
-  const rows = (guessed, word) => () => [
-    `export?suffix=${format.value}&guessed=${guessed}`,
-    `${stem}-${word}${format.value}`,
-  ];
-  const whole = download(job, "Download the finished file", rows(true, "labelled"));
-  whole.classList.add("primary");
-  const own = download(job, "Only my labels", rows(false, "my-labels"));
-  const model = download(job, "Download the model", () => ["model", `${stem}.nearshot`]);
-  const standing = h("div.stack", { role: "status" });
+export function mountExportView(view, job, signal) {
+  const stem = job.status.file.replace(FILE_SUFFIXES, "");
+  const formatSelect = h("select", {}, createSelectOptions(FORMATS));
+  formatSelect.value = job.status.format;
+  const finishedFileButton = createDownloadButton(job, "Download the finished file", () => ({
+    path: `export?suffix=${formatSelect.value}&guessed=true`,
+    fileName: `${stem}-labelled${formatSelect.value}`,
+  }));
+  finishedFileButton.classList.add("primary");
+  const labelsOnlyButton = createDownloadButton(job, "Only my labels", () => ({
+    path: `export?suffix=${formatSelect.value}&guessed=false`,
+    fileName: `${stem}-my-labels${formatSelect.value}`,
+  }));
+  const modelButton = createDownloadButton(job, "Download the model", () => ({
+    path: "model",
+    fileName: `${stem}.nearshot`,
+  }));
+  const summary = h("div.stack", { role: "status" });
 
+  /** Enable the downloads that are ready, and bring the summary up to date. */
   function draw() {
     const { status } = job;
-    whole.disabled = !status.hasAnswers || status.encoded < 1;
-    model.disabled = !status.hasModel || status.encoded < 1;
-    update(standing, summary(status));
+    const isEncoding = status.encoded < 1;
+    finishedFileButton.disabled = !status.hasAnswers || isEncoding;
+    modelButton.disabled = !status.hasModel || isEncoding;
+    updateChildren(summary, createFileSummary(status));
   }
 
-  show(
-    view,
-    h("h1.unseen", {}, "Export"),
-    h(
-      "section.card",
-      {},
-      h("h2", {}, "The finished file"),
-      standing,
-      columns(job.status),
-      h("div.toolbar", {}, field("Format", format), whole, own),
-    ),
-    h(
-      "section.card",
-      {},
-      h("h2", {}, "The model"),
-      h(
-        "p",
-        {},
-        "It answers new rows with ",
-        h("code", {}, "nearshot predict"),
-        " or ",
-        h("code", {}, "nearshot serve"),
-        ". It contains your labelled rows, so share it as you would share them.",
-      ),
-      h("div.toolbar", {}, model),
-    ),
+  const formatField = createField("Format", formatSelect);
+  const fileSection = h(
+    "section.card",
+    {},
+    h("h2", {}, "The finished file"),
+    summary,
+    createColumnGuide(job.status),
+    h("div.toolbar", {}, formatField, finishedFileButton, labelsOnlyButton),
   );
+  setChildren(view, h("h1.unseen", {}, "Export"), fileSection, createModelSection(modelButton));
   job.subscribe(draw, signal);
   draw();
 }
 
 /**
- * Make a button that fetches a file, so that a fault is shown here and is not saved as the file.
- * @param {Job} job
- * @param {string} name
- * @param {() => string[]} wanted It returns the route, and the name to save the file under.
+ * Create the section that says what the model is for, above the button that downloads it.
+ * @param {HTMLElement} downloadButton
  */
-function download(job, name, wanted) {
-  const node = button(name, async () => {
-    if (node.ariaBusy) return;
-    const [path, file] = wanted();
-    node.ariaBusy = "true";
-    show(node, "Preparing…");
-    try {
-      const href = URL.createObjectURL(await job.api.file(path));
-      h("a", { href, download: file }).click();
-      setTimeout(() => URL.revokeObjectURL(href), 60_000);
-      job.alerts.clearReport();
-    } catch (error) {
-      job.reportUnlessGone(error);
-    }
-    node.ariaBusy = null;
-    show(node, name);
-  });
-  return node;
+function createModelSection(downloadButton) {
+  const explanation = h(
+    "p",
+    {},
+    "It answers new rows with ",
+    h("code", {}, "nearshot predict"),
+    " or ",
+    h("code", {}, "nearshot serve"),
+    ". It contains your labelled rows, so share it as you would share them.",
+  );
+  const toolbar = h("div.toolbar", {}, downloadButton);
+  return h("section.card", {}, h("h2", {}, "The model"), explanation, toolbar);
 }
 
-/** @param {Status} status */
-function summary(status) {
+/**
+ * Create a button that fetches a file, and then has the browser save it.
+ *
+ * With a plain link, an error from the server would be saved as the file, and not shown.
+ * @param {Job} job
+ * @param {string} text The button's text.
+ * @param {() => Download} getDownload Called at each click, so that it sees the chosen format.
+ */
+function createDownloadButton(job, text, getDownload) {
+  const button = createButton(text, async () => {
+    if (button.ariaBusy) return;
+    const { path, fileName } = getDownload();
+    button.ariaBusy = "true";
+    setChildren(button, "Preparing…");
+    try {
+      const blob = await job.api.fetchFile(path);
+      const href = URL.createObjectURL(blob);
+      h("a", { href, download: fileName }).click();
+      setTimeout(() => URL.revokeObjectURL(href), BLOB_LIFETIME_MS);
+      job.alerts.clearFailure();
+    } catch (error) {
+      job.reportFetchFailure(error);
+    }
+    button.ariaBusy = null;
+    setChildren(button, text);
+  });
+  return button;
+}
+
+/**
+ * Create the text that says whether the finished file is ready, and what has been proved about it.
+ * @param {Status} status
+ */
+function createFileSummary(status) {
   const { labelled, predicted, encoded, hasAnswers, goal, standing } = status;
-  /** @param {string} text */
-  const only = (text) => h("p", {}, text);
-  if (!hasAnswers) return only("There are no answers yet. Label some rows first.");
+  if (!hasAnswers) return h("p", {}, "There are no answers yet. Label some rows first.");
   if (encoded < 1) {
-    const read = Math.floor(100 * encoded);
-    return only(`The finished file is ready once all the rows are read: ${read}% so far.`);
+    const percent = Math.floor(100 * encoded);
+    return h("p", {}, `The finished file is ready once all the rows are read: ${percent}% so far.`);
   }
   if (standing.stage === "finished") {
-    return [promiseOf(status), !standing.isProved && only(standing.advice)];
+    return [createGuarantee(status), !standing.isProved && h("p", {}, standing.advice)];
   }
-  const filled = `You labelled ${count(labelled, "row")}, and the model fills in ${number(predicted)}.`;
-  const unproved = `Your goal of ${exactly(goal)} is not proved yet, so no row is accepted.`;
-  return [warningsOf(status), only(`${filled} ${unproved}`)];
+  const text =
+    `You labelled ${formatCount(labelled, "row")}, ` +
+    `and the model fills in ${formatNumber(predicted)}. ` +
+    `Your goal of ${formatGoal(goal)} is not proved yet, so no row is accepted.`;
+  return [createWarnings(status), h("p", {}, text)];
 }
 
-/** @param {Status} status */
-function columns({ target, entry }) {
-  const meanings = [
+/**
+ * Create the list that explains each column which the export adds to the file.
+ * @param {Status} status
+ */
+function createColumnGuide({ target, entry }) {
+  const columns = [
     [target, "Your label, or else the model's answer"],
     ["source", "given or predicted. A blank row gets no answer"],
     entry === "number"
@@ -132,9 +165,9 @@ function columns({ target, entry }) {
       "So that nearshot can tell your labels from its own, if the file comes back",
     ],
   ];
-  return h(
-    "dl.meanings",
-    {},
-    meanings.map(([name, text]) => [h("dt", { dir: "auto" }, name), h("dd.quiet", {}, text)]),
-  );
+  const entries = columns.map(([name, meaning]) => [
+    h("dt", { dir: "auto" }, name),
+    h("dd.quiet", {}, meaning),
+  ]);
+  return h("dl.meanings", {}, entries);
 }

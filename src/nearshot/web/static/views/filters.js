@@ -1,6 +1,6 @@
-// Drawing Review's filters.
+// The filters above the Review view's rows.
 
-import { field, h, options, setValue, update } from "./dom.js";
+import { createField, createSelectOptions, h, setControlValue, updateChildren } from "./dom.js";
 
 /** @import { Job } from "../state/job.js" */
 /** @import { Filter, Listing } from "../state/listing.js" */
@@ -21,8 +21,10 @@ const ORDERS = [
   ["unsure", "Least sure first"],
   ["sure", "Surest first"],
 ];
-const BANDS = [
-  ["0 1", "Any"],
+const ANY_CONFIDENCE = "0 1";
+/** Each value holds the lowest and the highest confidence to show, with a space between them. */
+const CONFIDENCE_RANGES = [
+  [ANY_CONFIDENCE, "Any"],
   ["0 0.5", "Under 50%"],
   ["0 0.8", "Under 80%"],
   ["0.8 1", "Over 80%"],
@@ -30,44 +32,55 @@ const BANDS = [
 ];
 
 /**
+ * Create the toolbar of filters. Return its element, and a function that brings it up to date.
  * @param {Listing} listing
  * @param {Job} job
  */
-export function filtersView(listing, job) {
-  const search = h("input", { type: "search", dir: "auto" });
-  const source = h("select", {}, options(SOURCES));
-  const label = h("select");
-  const band = h("select", {}, options(BANDS));
-  const order = h("select", {}, options(ORDERS));
-  search.oninput = () => listing.setFilter({ search: search.value });
-  source.oninput = () => listing.setFilter({ source: SOURCES[source.selectedIndex][0] });
-  label.oninput = () => listing.setFilter({ label: label.value });
-  order.oninput = () => listing.setFilter({ order: ORDERS[order.selectedIndex][0] });
-  band.oninput = () => {
-    const [least, most] = band.value.split(" ").map(Number);
+export function createFilterBar(listing, job) {
+  const searchInput = h("input", { type: "search", dir: "auto" });
+  const sourceSelect = h("select", {}, createSelectOptions(SOURCES));
+  const classSelect = h("select");
+  const confidenceSelect = h("select", {}, createSelectOptions(CONFIDENCE_RANGES));
+  const orderSelect = h("select", {}, createSelectOptions(ORDERS));
+  searchInput.oninput = () => listing.setFilter({ search: searchInput.value });
+  classSelect.oninput = () => listing.setFilter({ label: classSelect.value });
+  sourceSelect.oninput = () => {
+    const [source] = SOURCES[sourceSelect.selectedIndex];
+    listing.setFilter({ source });
+  };
+  orderSelect.oninput = () => {
+    const [order] = ORDERS[orderSelect.selectedIndex];
+    listing.setFilter({ order });
+  };
+  confidenceSelect.oninput = () => {
+    const [least, most] = confidenceSelect.value.split(" ").map(Number);
     listing.setFilter({ least, most });
   };
 
+  /** List the job's present classes, and show the listing's filter in the controls. */
   function draw() {
     const { filter, hasConfidence } = listing;
-    const names = job.classNames;
-    if (job.status.order === "none") names.sort((a, b) => a.localeCompare(b));
-    update(label, options([["", "Any"], ...names.map((name) => [name, name])]));
-    setValue(search, filter.search);
-    setValue(source, filter.source);
-    setValue(label, filter.label);
-    setValue(band, hasConfidence ? `${filter.least} ${filter.most}` : BANDS[0][0]);
-    setValue(order, filter.order);
-    band.disabled = !hasConfidence;
+    const { classNames } = job;
+    if (job.status.order === "none") classNames.sort((a, b) => a.localeCompare(b));
+    const classChoices = [["", "Any"], ...classNames.map((name) => [name, name])];
+    updateChildren(classSelect, createSelectOptions(classChoices));
+    const confidenceRange = hasConfidence ? `${filter.least} ${filter.most}` : ANY_CONFIDENCE;
+    setControlValue(searchInput, filter.search);
+    setControlValue(sourceSelect, filter.source);
+    setControlValue(classSelect, filter.label);
+    setControlValue(confidenceSelect, confidenceRange);
+    setControlValue(orderSelect, filter.order);
+    confidenceSelect.disabled = !hasConfidence;
   }
 
-  const node = h(
+  const hasClasses = job.status.entry !== "number";
+  const element = h(
     "div.toolbar",
     { role: "search" },
-    field("Search", search),
-    field("Show", source),
-    job.status.entry !== "number" && [field("Class", label), field("Confidence", band)],
-    field("Order", order),
+    createField("Search", searchInput),
+    createField("Show", sourceSelect),
+    hasClasses && [createField("Class", classSelect), createField("Confidence", confidenceSelect)],
+    createField("Order", orderSelect),
   );
-  return { node, draw };
+  return { element, draw };
 }

@@ -1,57 +1,111 @@
-// What stands round every view: the file's name, the count of labels, the advice, and messages.
+// What surrounds every view: the header, the messages below it, and the footer.
 
-import { chance, count, number, right, roughly, stageName } from "../formatting.js";
-import { bar, button, find, h, update } from "./dom.js";
+import {
+  describeCorrectness,
+  formatCount,
+  formatNumber,
+  formatProbability,
+  formatStage,
+  roundForecast,
+} from "../formatting.js";
+import { createBar, createButton, findElement, h, updateChildren } from "./dom.js";
 
 /** @import { Status } from "#types" */
 /** @import { Alerts } from "../state/alerts.js" */
 /** @import { Job } from "../state/job.js" */
 
-/** @param {Alerts} alerts */
-export function alertsView(alerts) {
+/**
+ * Show the messages in `alerts` above the views, each time that they change.
+ * @param {Alerts} alerts
+ */
+export function mountAlerts(alerts) {
   alerts.subscribe(() => {
-    const each = [...alerts.messages].map(([topic, { text, canDismiss }]) =>
-      h("p", {}, h("span", {}, text), canDismiss && button("Dismiss", () => alerts.set(topic))),
-    );
-    update(find("#alerts"), each);
+    const paragraphs = [...alerts.messages].map(([topic, { text, canDismiss }]) => {
+      const dismissButton = canDismiss && createButton("Dismiss", () => alerts.remove(topic));
+      return h("p", {}, h("span", {}, text), dismissButton);
+    });
+    updateChildren(findElement("#alerts"), paragraphs);
   });
 }
 
-/** @param {Job} job */
-export function frameView(job) {
-  job.subscribe(() => draw(job.status));
-  draw(job.status);
+/**
+ * Draw the page's header and footer, and keep them up to date with the job's status.
+ * @param {Job} job
+ */
+export function mountFrame(job) {
+  /** Draw the header and the footer from the latest status. */
+  function draw() {
+    drawHeader(job.status);
+    drawFooter(job.status);
+  }
+
+  job.subscribe(draw);
+  draw();
 }
 
-/** @param {Status} status */
-function draw(status) {
-  const { standing, labelled, rows, unmatched } = status;
-  document.title = `${status.file} · nearshot`;
-  update(find("#title"), h("strong", {}, status.file), " ", h("bdi", {}, status.target));
-  update(find("#tally"), h("strong", {}, number(labelled)), ` of ${number(rows)} labelled`);
-  find('nav a[href="#classes"]').hidden = status.entry === "number";
-  const { stage, isProved, labelsLeft, estimate, warnings } = standing;
-  const left = labelsLeft && `About ${count(roughly(labelsLeft, status.predicted), "label")} left`;
-  const guess =
-    stage !== "finished" &&
-    estimate !== null &&
-    `Estimate: the file is ${chance(estimate)} ${right(status.tolerance)}`;
-  const mood = { "data-stage": stage, "data-proved": String(isProved) };
-  const lost = unmatched > 0 && `${number(unmatched)} saved, but not found in the file`;
-  update(
-    find("footer"),
+/**
+ * Show the file's name, the target and the count of labels. Hide Classes if the target is a number.
+ * @param {Status} status
+ */
+function drawHeader({ file, target, labelled, rows, entry }) {
+  document.title = `${file} · nearshot`;
+  updateChildren(findElement("#title"), h("strong", {}, file), " ", h("bdi", {}, target));
+  updateChildren(
+    findElement("#tally"),
+    h("strong", {}, formatNumber(labelled)),
+    ` of ${formatNumber(rows)} labelled`,
+  );
+  findElement('nav a[href="#classes"]').hidden = entry === "number";
+}
+
+/**
+ * Show the job's stage, the labels left, the estimated accuracy, warnings and any background work.
+ * @param {Status} status
+ */
+function drawFooter(status) {
+  const { standing, unmatched } = status;
+  const { stage, isProved, warnings } = standing;
+  const stageAttributes = { "data-stage": stage, "data-proved": String(isProved) };
+  const unmatchedText = `${formatNumber(unmatched)} saved, but not found in the file`;
+  updateChildren(
+    findElement("footer"),
     warnings.length > 0 && h("a.lost", { href: "#progress" }, warnings[0]),
-    h("a.advice", { href: "#progress", ...mood }, stageName(standing)),
-    left ? h("span", {}, left) : null,
-    guess && h("span", {}, guess),
-    lost && h("a.lost", { href: "#progress" }, lost),
-    work(status),
+    h("a.advice", { href: "#progress", ...stageAttributes }, formatStage(standing)),
+    createForecast(status),
+    createEstimate(status),
+    unmatched > 0 && h("a.lost", { href: "#progress" }, unmatchedText),
+    createEncodingProgress(status),
   );
 }
 
-/** @param {Status} status */
-function work({ settled, encoded, problem }) {
-  if (problem || (settled && encoded === 1)) return null;
-  const text = settled ? `Reading the rows: ${Math.floor(100 * encoded)}%` : "Loading the encoder";
-  return h("span.work", {}, text, bar(0, encoded));
+/**
+ * Create the text that says about how many labels are left, or null if that is zero or unknown.
+ * @param {Status} status
+ */
+function createForecast({ standing, predicted }) {
+  if (!standing.labelsLeft) return null;
+  const forecast = roundForecast(standing.labelsLeft, predicted);
+  return h("span", {}, `About ${formatCount(forecast, "label")} left`);
+}
+
+/**
+ * Create the text of the file's estimated accuracy, or null if it is unknown or the job is over.
+ * @param {Status} status
+ */
+function createEstimate({ standing, tolerance }) {
+  const { stage, estimate } = standing;
+  if (stage === "finished" || estimate === null) return null;
+  const accuracy = `${formatProbability(estimate)} ${describeCorrectness(tolerance)}`;
+  return h("span", {}, `Estimate: the file is ${accuracy}`);
+}
+
+/**
+ * Create the progress bar for encoding the rows, or null if that has finished or failed.
+ * @param {Status} status
+ */
+function createEncodingProgress({ settled: isEncoderReady, encoded, problem }) {
+  if (problem || (isEncoderReady && encoded === 1)) return null;
+  const percent = Math.floor(100 * encoded);
+  const text = isEncoderReady ? `Reading the rows: ${percent}%` : "Loading the encoder";
+  return h("span.work", {}, text, createBar(0, encoded));
 }

@@ -1,9 +1,14 @@
-// The screen that lists the keys.
+// The dialog that lists the keyboard shortcuts.
 
-import { button, find, h } from "./dom.js";
+import { createButton, findElement, h } from "./dom.js";
 
-/** @type {Record<string, [string[], string][]>} */
-const KEYS = {
+/**
+ * Some keys, and what they do. An "…" among the keys stands for those between its neighbours.
+ * @typedef {[keys: string[], effect: string]} KeyHelp
+ */
+
+/** @type {Record<string, KeyHelp[]>} */
+const HELP_BY_HEADING = {
   "Giving a label, in Label or in a row of Review": [
     [
       ["1", "…", "9"],
@@ -27,45 +32,40 @@ const KEYS = {
   ],
 };
 
-export function offerKeys() {
-  find("#keys").addEventListener("click", openKeys);
+/** Make the Keys button and the F1 key open the list of keyboard shortcuts. */
+export function enableKeyHelp() {
+  findElement("#keys").addEventListener("click", openKeyHelp);
   addEventListener("keydown", (event) => {
     if (event.key !== "F1") return;
     event.preventDefault();
-    openKeys();
+    openKeyHelp();
   });
 }
 
-function openKeys() {
+/** Open the dialog that lists the keyboard shortcuts, unless it is open already. */
+function openKeyHelp() {
   if (document.querySelector("dialog.keys")) return;
-  const groups = Object.entries(KEYS).map(([title, lines]) => [
-    h("h3", {}, title),
-    h(
-      "dl.meanings",
-      {},
-      lines.map(([keys, effect]) => [
-        h(
-          "dt",
-          {},
-          keys.map((key) => (key === "…" ? key : h("kbd", {}, key))),
-        ),
-        h("dd", {}, effect),
-      ]),
-    ),
+  const sections = Object.entries(HELP_BY_HEADING).map(([heading, entries]) => [
+    h("h3", {}, heading),
+    h("dl.meanings", {}, entries.map(createKeyEntry)),
   ]);
-  const heading = h(
-    "div.heading",
-    {},
-    h("h2", {}, "Keys"),
-    button("Close", () => dialog.close()),
-  );
+  const closeButton = createButton("Close", () => dialog.close());
   /** @type {HTMLDialogElement} */
   const dialog = h(
     "dialog.keys",
     { "aria-label": "Keys", onclose: () => dialog.remove() },
-    heading,
-    groups,
+    h("div.heading", {}, h("h2", {}, "Keys"), closeButton),
+    sections,
   );
   document.body.append(dialog);
   dialog.showModal();
+}
+
+/**
+ * Create the `<dt>` that shows some keys, and the `<dd>` that says what they do.
+ * @param {KeyHelp} help
+ */
+function createKeyEntry([keys, effect]) {
+  const keyCaps = keys.map((key) => (key === "…" ? key : h("kbd", {}, key)));
+  return [h("dt", {}, keyCaps), h("dd", {}, effect)];
 }

@@ -1,122 +1,171 @@
-// Drawing the Label view: one row at a time.
+// The Label view: one row at a time.
 
-import { count, number, spell, stageName } from "../formatting.js";
-import { batched, button, find, h, loading, show, update } from "./dom.js";
-import { kindChoice } from "./task_choice.js";
-import { pickerView } from "./picker.js";
-import { promiseOf } from "./promise.js";
-import { wholeRow } from "./row.js";
-import { explanation } from "./why.js";
+import { formatCount, formatNumber, formatStage, formatValue } from "../formatting.js";
+import {
+  batchDraws,
+  createButton,
+  createLoadingState,
+  findElement,
+  h,
+  setChildren,
+  updateChildren,
+} from "./dom.js";
+import { createExplanation } from "./explanation.js";
+import { createGuarantee } from "./guarantee.js";
+import { createPickerView } from "./picker.js";
+import { createFullRow } from "./row.js";
+import { createTaskChoice } from "./task_choice.js";
 
 /** @import { Card } from "#types" */
+/** @import { AnswerHistory } from "../state/history.js" */
 /** @import { LabelState } from "../state/label.js" */
 /** @import { Attributes } from "./dom.js" */
 
 /**
+ * Build the Label view inside `view`, and keep it up to date until `signal` aborts.
  * @param {HTMLElement} view
  * @param {LabelState} state
  * @param {AbortSignal} signal
  */
-export function labelView(view, state, signal) {
-  const kinds = h("div.kinds", { role: "group", "aria-label": "The kind of answer" });
-  const about = h("p.about");
-  const row = h("article.row", { tabindex: -1, "aria-label": "The row to label" });
+export function mountLabelView(view, state, signal) {
+  const taskChoice = h("div.kinds", { role: "group", "aria-label": "The kind of answer" });
+  const caption = h("p.about");
+  const rowElement = h("article.row", { tabindex: -1, "aria-label": "The row to label" });
   const actions = h("div.actions");
-  const last = h("p.quiet", { role: "status" });
-  const why = h("section.why.card", { "aria-label": "Why this guess" });
-  const picker = pickerView(state, row, signal);
-  const sheet = h("section.card.sheet", {}, about, row, actions);
-  const below = h("div.last", {}, picker.note, last, kinds);
-  const desk = h("div.desk", {}, sheet, picker.node, below, why);
-  const noRow = h("div.stack");
+  const lastAnswerLine = h("p.quiet", { role: "status" });
+  const explanationPanel = h("section.why.card", { "aria-label": "Why this guess" });
+  const pickerView = createPickerView(state, rowElement, signal);
+  const workArea = h(
+    "div.desk",
+    {},
+    h("section.card.sheet", {}, caption, rowElement, actions),
+    pickerView.element,
+    h("div.last", {}, pickerView.noteLine, lastAnswerLine, taskChoice),
+    explanationPanel,
+  );
+  const noRowPanel = h("div.stack");
   /** @type {number | null} */
   let drawnRow = null;
 
+  /** Bring the whole view up to date: the row and its picker, or the reason why there is no row. */
   function draw() {
     const { card, job } = state;
+    const { canChangeTask } = job.status;
+    const hasRow = card.state === "row";
     view.ariaBusy = state.steps.isBusy ? "true" : null;
-    kinds.hidden = !job.status.canChangeTask;
-    update(kinds, !kinds.hidden && kindChoice(state));
-    desk.hidden = card.state !== "row";
-    noRow.hidden = !desk.hidden;
-    update(noRow, desk.hidden && withoutRow(state));
-    if (card.state === "row") drawCard(card);
-    picker.draw();
-    if (card.state !== "row") drawnRow = null;
-    else if (card.row !== drawnRow) startRow(card.row);
+    taskChoice.hidden = !canChangeTask;
+    updateChildren(taskChoice, canChangeTask && createTaskChoice(state));
+    workArea.hidden = !hasRow;
+    noRowPanel.hidden = hasRow;
+    updateChildren(noRowPanel, !hasRow && createNoRowContent(state));
+    if (hasRow) drawCard(card);
+    pickerView.draw();
+    if (!hasRow) drawnRow = null;
+    else if (card.row !== drawnRow) resetForNewRow(card.row);
   }
 
-  /** @param {number} newRow */
-  function startRow(newRow) {
-    drawnRow = newRow;
-    desk.dataset.row = String(newRow);
-    for (const scrolled of [find("main"), row, picker.list]) scrolled.scrollTop = 0;
-    if (state.picker.text) picker.box.focus();
-    else if (document.activeElement !== picker.box) row.focus({ preventScroll: true });
+  /**
+   * Scroll to the top for a row that has just appeared, and focus it unless the box is in use.
+   * @param {number} row
+   */
+  function resetForNewRow(row) {
+    drawnRow = row;
+    workArea.dataset.row = String(row);
+    for (const scroller of [findElement("main"), rowElement, pickerView.optionList]) {
+      scroller.scrollTop = 0;
+    }
+    const { textBox } = pickerView;
+    if (state.form.text) textBox.focus();
+    else if (document.activeElement !== textBox) rowElement.focus({ preventScroll: true });
   }
 
-  /** @param {Card} card */
+  /**
+   * Draw a row with its caption, its explanation if that is open, its buttons and the last answer.
+   * @param {Card} card
+   */
   function drawCard(card) {
-    const copies = card.copies > 0 && ` · ${count(card.copies, "copy", "copies")}`;
-    update(
-      about,
-      h("span.tag", { "data-picked": card.picked }, standing(card)),
-      h("span", {}, `Row ${number(card.row + 1)}`, copies),
+    const copiesText = card.copies > 0 && ` · ${formatCount(card.copies, "copy", "copies")}`;
+    updateChildren(
+      caption,
+      h("span.tag", { "data-picked": card.picked }, describeCard(card)),
+      h("span", {}, `Row ${formatNumber(card.row + 1)}`, copiesText),
     );
-    update(row, wholeRow(card));
-    why.hidden = !(state.showsWhy && card.guess);
-    update(why, !why.hidden && explanation(state.why, state.picker.entry === "number"));
-    update(
+    updateChildren(rowElement, createFullRow(card));
+
+    const isExplained = state.showsExplanation && Boolean(card.guess);
+    const isNumber = state.form.entry === "number";
+    explanationPanel.hidden = !isExplained;
+    updateChildren(
+      explanationPanel,
+      isExplained && createExplanation(state.explanation, { isNumber }),
+    );
+    updateChildren(
       actions,
-      backButton(state),
-      shortcut(state.canSkip ? "Skip" : "Next", "→", (at) => state.forward(at)),
-      undoButton(state),
-      shortcut("Why?", "?", () => state.toggleWhy(), {
+      createBackButton(state),
+      createShortcutButton(state.canSkip ? "Skip" : "Next", "→", (time) => state.goForward(time)),
+      createUndoButton(state),
+      createShortcutButton("Why?", "?", () => state.toggleExplanation(), {
         disabled: !card.guess,
-        "aria-expanded": String(!why.hidden),
+        "aria-expanded": String(isExplained),
       }),
     );
-    update(last, lastChange(state));
+    updateChildren(lastAnswerLine, describeLastAnswer(state.history));
   }
 
-  /** @param {KeyboardEvent} event */
-  function onKey(event) {
-    // The Enter that closes a dialog may be pressed twice.
-    if (document.querySelector("dialog[open]")) state.steps.showAnew();
-    else picker.onKey(event);
+  /**
+   * Pass a key to the picker or, while a dialog is open, restart the row's reading time instead.
+   * @param {KeyboardEvent} event
+   */
+  function handleKeyDown(event) {
+    // The Enter that closes a dialog may be pressed twice, and the second must not answer the row.
+    if (document.querySelector("dialog[open]")) state.steps.restartReadingTime();
+    else pickerView.handleKeyDown(event);
   }
 
-  show(view, h("h1.unseen", {}, "Label"), desk, noRow);
-  document.addEventListener("keydown", onKey, { signal });
-  const redraw = batched(draw);
-  state.subscribe(redraw, signal);
-  state.job.subscribe(redraw, signal);
-  state.open(signal);
+  setChildren(view, h("h1.unseen", {}, "Label"), workArea, noRowPanel);
+  document.addEventListener("keydown", handleKeyDown, { signal });
+  const scheduleDraw = batchDraws(draw);
+  state.subscribe(scheduleDraw, signal);
+  state.job.subscribe(scheduleDraw, signal);
+  state.activate(signal);
 }
 
 /**
- * @param {string} name
+ * Create a plain button that shows, after its text, the key that does the same.
+ * @param {string} text
  * @param {string} key
- * @param {(at: number) => void} onPress
+ * @param {(time: number) => void} onPress
  * @param {Attributes} attributes
  */
-const shortcut = (name, key, onPress, attributes = {}) =>
-  button([name, h("kbd", {}, key)], onPress, { class: "plain", "data-id": key, ...attributes });
-
-/** @param {LabelState} state */
-const backButton = (state) =>
-  shortcut("Back", "←", (at) => state.back(at), { disabled: !state.canGoBack });
-
-/** @param {LabelState} state */
-const undoButton = (state) =>
-  shortcut("Undo", "Ctrl Z", (at) => state.undo(at), { disabled: !state.history.undos.length });
+function createShortcutButton(text, key, onPress, attributes = {}) {
+  const content = [text, h("kbd", {}, key)];
+  return createButton(content, onPress, { class: "plain", "data-id": key, ...attributes });
+}
 
 /**
- * Say what a row has, or why it is offered.
+ * Create the Back button, which is disabled if no earlier row was answered.
+ * @param {LabelState} state
+ */
+function createBackButton(state) {
+  const disabled = !state.canGoBack;
+  return createShortcutButton("Back", "←", (time) => state.goBack(time), { disabled });
+}
+
+/**
+ * Create the Undo button, which is disabled if there is no answer to undo.
+ * @param {LabelState} state
+ */
+function createUndoButton(state) {
+  const disabled = state.history.undos.length === 0;
+  return createShortcutButton("Undo", "Ctrl Z", (time) => state.undo(time), { disabled });
+}
+
+/**
+ * Return the content of a row's tag: its label, that it was skipped, or else why it was picked.
  * @param {Card} card
  */
-function standing(card) {
-  if (card.value !== null) return ["Labelled ", h("bdi", {}, spell(card.value))];
+function describeCard(card) {
+  if (card.value !== null) return ["Labelled ", h("bdi", {}, formatValue(card.value))];
   if (card.action === "skip") return "Skipped";
   if (card.picked === "at random" && !card.guess) return "Random check, with no guess";
   if (card.picked === "to mend") return "One of the least sure answers";
@@ -124,27 +173,33 @@ function standing(card) {
 }
 
 /**
- * Say what was saved last, so that a slip of the finger is seen.
- * @param {LabelState} state
+ * Return content that says what was saved last, so that a slip is seen, or null if nothing was.
+ * @param {AnswerHistory} history
  */
-function lastChange({ history }) {
-  const last = history.undos.at(-1);
-  if (!last) return null;
-  const what = last.saved === null ? "skipped" : ["saved as ", h("bdi", {}, spell(last.saved))];
-  return [`Row ${number(last.visit.row + 1)} `, what];
+function describeLastAnswer(history) {
+  const lastAnswer = history.undos.at(-1);
+  if (!lastAnswer) return null;
+  const { visit, saved } = lastAnswer;
+  const outcome = saved === null ? "skipped" : ["saved as ", h("bdi", {}, formatValue(saved))];
+  return [`Row ${formatNumber(visit.row + 1)} `, outcome];
 }
 
-/** @param {LabelState} state */
-function withoutRow(state) {
+/**
+ * Create what is shown in place of a row: a loading message, or the result of the finished job.
+ * @param {LabelState} state
+ */
+function createNoRowContent(state) {
   if (state.card.state === "waiting") {
-    return loading("Reading the first rows", "This takes a few seconds.");
+    return createLoadingState("Reading the first rows", "This takes a few seconds.");
   }
   const { status } = state.job;
-  const { standing: reached } = status;
-  const onward = h("a.button.primary", { href: "#export" }, "Export the file");
-  const title = h("h2", {}, stageName(reached));
-  return [
-    h("section.empty", {}, title, promiseOf(status), h("p", {}, reached.advice), onward),
-    h("div.actions.centred", {}, backButton(state), undoButton(state)),
-  ];
+  const result = h(
+    "section.empty",
+    {},
+    h("h2", {}, formatStage(status.standing)),
+    createGuarantee(status),
+    h("p", {}, status.standing.advice),
+    h("a.button.primary", { href: "#export" }, "Export the file"),
+  );
+  return [result, h("div.actions.centred", {}, createBackButton(state), createUndoButton(state))];
 }

@@ -1,31 +1,42 @@
-// In every view, a double click is one click, and a key that is held down is one press.
+// Making a double click count as one click, and a held Enter as one press, in every view.
 
 import { REPEAT_MS } from "../state/pace.js";
 
 const CONTROLS = "button, input[type=checkbox], nav a";
-let clickedAt = -Infinity;
+let lastAcceptedClickAt = -Infinity;
 
-export function ignoreRepeats() {
-  addEventListener("click", onClick, { capture: true });
-  addEventListener("keydown", onKey, { capture: true });
+/** Install the listeners that stop double clicks and a held Enter from pressing a control again. */
+export function ignoreRepeatedInput() {
+  addEventListener("click", handleClick, { capture: true });
+  addEventListener("keydown", cancelHeldEnter, { capture: true });
 }
 
-/** @param {MouseEvent} event */
-function onClick(event) {
-  const control = event.target instanceof Element && event.target.closest(CONTROLS);
-  if (!(control instanceof HTMLElement) || !event.detail) return;
+/**
+ * Take the focus off a button or a link that was clicked, and cancel a click that is a repeat.
+ * @param {MouseEvent} event
+ */
+function handleClick(event) {
+  const control = event.target instanceof Element ? event.target.closest(CONTROLS) : null;
+  const clickCount = event.detail; // It is 0 if a key pressed the control.
+  if (!(control instanceof HTMLElement) || !clickCount) return;
   // After a click, Enter belongs to the view again, and must not press the control once more.
   if (!control.matches("input")) control.blur();
-  // The count keeps rising for as long as someone clicks briskly on one spot.
-  if (event.detail > 1 && (event.detail === 2 || event.timeStamp - clickedAt < REPEAT_MS)) {
+  // The count keeps rising for as long as someone clicks briskly on one spot, so past the second
+  // click it is the time that decides.
+  const isSoonAfterAccepted = event.timeStamp - lastAcceptedClickAt < REPEAT_MS;
+  const isRepeat = clickCount === 2 || (clickCount > 2 && isSoonAfterAccepted);
+  if (isRepeat) {
     event.preventDefault();
     event.stopPropagation();
   } else {
-    clickedAt = event.timeStamp;
+    lastAcceptedClickAt = event.timeStamp;
   }
 }
 
-/** @param {KeyboardEvent} event */
-function onKey(event) {
+/**
+ * Stop an Enter that is being held down from pressing the focused control again.
+ * @param {KeyboardEvent} event
+ */
+function cancelHeldEnter(event) {
   if (event.repeat && event.key === "Enter") event.preventDefault();
 }

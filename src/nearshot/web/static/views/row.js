@@ -1,55 +1,81 @@
-// A row as a person reads it: in full, or as an excerpt in a list.
+// A row's content as the user reads it: in full, or as an excerpt in a list.
 
 import { h } from "./dom.js";
 
 /** @import { Cell, Row } from "#types" */
 
-const EMPTY = () => h("span.quiet", {}, "empty");
+// The most pixels that the longer side of a row's image may have.
+const FULL_IMAGE_SIDE = 1200;
+const THUMBNAIL_SIDE = 160;
+/** Text with more characters than this is styled as long. */
+const LONG_TEXT_LENGTH = 400;
 
 /**
- * @param {Cell[]} fields
- * @param {string} name
+ * Create a row's whole content: its image, its texts, the model's other inputs, and unused cells.
+ * @param {Row} row
  */
-function pairs(fields, name) {
-  const each = fields.map((one) =>
-    h("div", {}, h("dt", { dir: "auto" }, one.name), h("dd", { dir: "auto" }, one.text || EMPTY())),
-  );
-  return fields.length > 0 && h(`dl.${name}`, {}, each);
+export function createFullRow(row) {
+  const textCells = row.fields.filter(({ kind }) => kind === "text");
+  const otherInputCells = row.fields.filter(({ kind }) => kind && kind !== "text");
+  const unusedCells = row.fields.filter(({ kind, text }) => !kind && text);
+  const texts = textCells.map(({ name, text }) => {
+    const selector = text.length > LONG_TEXT_LENGTH ? "p.text.long" : "p.text";
+    return [
+      textCells.length > 1 && h("h3", { dir: "auto" }, name),
+      h(selector, { dir: "auto" }, text || createEmptyMarker()),
+    ];
+  });
+  return [
+    createImage(row, FULL_IMAGE_SIDE),
+    texts,
+    createCellList(otherInputCells, "fields"),
+    createCellList(unusedCells, "aside"),
+  ];
 }
 
 /**
- * @param {Row} about
- * @param {number} side
+ * Create a compact version of a row for a list: a thumbnail, its texts, and its other cells.
+ * @param {Row} row
  */
-function picture(about, side) {
-  const source = { src: `api/images/${about.row}?side=${side}`, alt: `Image ${about.row + 1}` };
-  return about.image && h("img", source);
-}
-
-/** @param {Row} about */
-export function wholeRow(about) {
-  const texts = about.fields.filter((one) => one.kind === "text");
-  const written = texts.map((one) => [
-    texts.length > 1 && h("h3", { dir: "auto" }, one.name),
-    h(`p.text${one.text.length > 400 ? ".long" : ""}`, { dir: "auto" }, one.text || EMPTY()),
-  ]);
-  const used = about.fields.filter((one) => one.kind && one.kind !== "text");
-  const unused = about.fields.filter((one) => !one.kind && one.text);
-  return [picture(about, 1200), written, pairs(used, "fields"), pairs(unused, "aside")];
-}
-
-/** @param {Row} about */
-export function excerpt(about) {
-  const texts = about.fields.filter((one) => one.kind === "text" && one.text);
-  const others = about.fields.filter((one) => one.kind !== "text");
-  const written = texts.map((one) => h("p", { dir: "auto" }, one.text));
-  const isBlank = !texts.length && !others.length;
+export function createRowExcerpt(row) {
+  const textCells = row.fields.filter(({ kind, text }) => kind === "text" && text);
+  const otherCells = row.fields.filter(({ kind }) => kind !== "text");
+  const isBlank = textCells.length === 0 && otherCells.length === 0;
   return h(
     "div.excerpt",
     {},
-    picture(about, 160),
-    written,
-    pairs(others, "aside"),
-    isBlank && EMPTY(),
+    createImage(row, THUMBNAIL_SIDE),
+    textCells.map(({ text }) => h("p", { dir: "auto" }, text)),
+    createCellList(otherCells, "aside"),
+    isBlank && createEmptyMarker(),
   );
+}
+
+/**
+ * Create a description list of cells' column names and contents, or null if there are no cells.
+ * @param {Cell[]} cells
+ * @param {string} cssClass
+ */
+function createCellList(cells, cssClass) {
+  if (cells.length === 0) return null;
+  const entries = cells.map(({ name, text }) => {
+    const content = text || createEmptyMarker();
+    return h("div", {}, h("dt", { dir: "auto" }, name), h("dd", { dir: "auto" }, content));
+  });
+  return h(`dl.${cssClass}`, {}, entries);
+}
+
+/**
+ * Create the `<img>` for a row, or null if the row has no image.
+ * @param {Row} row
+ * @param {number} side The most pixels that its longer side may have.
+ */
+function createImage({ row, image: hasImage }, side) {
+  if (!hasImage) return null;
+  return h("img", { src: `api/images/${row}?side=${side}`, alt: `Image ${row + 1}` });
+}
+
+/** Create the word "empty" in faint type, to stand in for a cell or a row that has no content. */
+function createEmptyMarker() {
+  return h("span.quiet", {}, "empty");
 }
