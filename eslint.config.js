@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 const PAGE = "src/nearshot/web/static";
-const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe"];
+const MARKUP_PROPERTIES = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe"];
 
 export default [
   js.configs.recommended,
@@ -14,7 +14,34 @@ export default [
       "prefer-const": ["error", { destructuring: "all" }],
       "no-restricted-properties": [
         "error",
-        ...markup.map((property) => ({ property, message: "Cells are text, never markup." })),
+        ...MARKUP_PROPERTIES.map((property) => ({
+          property,
+          message: "Cells are text, never markup.",
+        })),
+      ],
+    },
+  },
+  {
+    // One step a statement.
+    rules: {
+      curly: ["error", "multi-line", "consistent"],
+      "no-cond-assign": ["error", "always"],
+      "no-implicit-coercion": "error",
+      "no-multi-assign": "error",
+      "no-nested-ternary": "error",
+      "no-param-reassign": "error",
+      "no-return-assign": ["error", "always"],
+      "no-sequences": ["error", { allowInParentheses: false }],
+      "no-unneeded-ternary": "error",
+      "no-unused-expressions": "error",
+      "one-var": ["error", "never"],
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector:
+            ":not(ExpressionStatement, ForStatement) > :matches(AssignmentExpression, UpdateExpression)",
+          message: "Give an assignment a statement of its own.",
+        },
       ],
     },
   },
