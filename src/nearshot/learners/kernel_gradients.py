@@ -173,6 +173,7 @@ class LargeBatchKernel(BatchKernel):
         return unit_scores(self.kernel_name, points, points), sum_terms
 
 
+@torch.enable_grad()
 def _compute_l1_scores(points: Tensor) -> tuple[Tensor, TermSums]:
     """Return minus the L1 distance between each pair of `points`: (row, row).
 
