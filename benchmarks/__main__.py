@@ -78,20 +78,42 @@ SUITES: dict[str, Callable[[Path], str]] = {
     "hard-shapes": cost.hard_shapes,
     "shared-cores": cost.shared_cores,
 }
+PAGES = Path(__file__).parents[1] / "docs" / "benchmarks"
+RESULTS_HEADING = "\n## Results\n"
 
-parser = argparse.ArgumentParser(
-    description="Print each suite's tables, and save them as Markdown."
-)
-parser.add_argument("--data", type=Path, required=True, help="laid out as in docs/benchmarks.md")
-parser.add_argument("-o", "--output", type=Path, default=Path("out/benchmarks"))
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
-arguments = parser.parse_args()
-if unknown := set(arguments.suites) - set(SUITES):
-    parser.error(f"no such suite: {', '.join(unknown)}")
 
-arguments.output.mkdir(parents=True, exist_ok=True)
-warnings.simplefilter("ignore")
-for suite in arguments.suites or SUITES:
-    report = SUITES[suite](arguments.data)
-    (arguments.output / f"{suite}.md").write_text(report + "\n", encoding="utf-8")
-    print(f"## {suite}\n\n{report}\n", flush=True)
+def write_page(suite: str, results: str, folder: Path) -> None:
+    """Write a suite's page to a folder: the method as the docs give it, and then these results."""
+    method, _ = (PAGES / f"{suite}.md").read_text(encoding="utf-8").split(RESULTS_HEADING)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{suite}.md").write_text(f"{method}{RESULTS_HEADING}\n{results}\n", encoding="utf-8")
+
+
+def main() -> None:
+    """Run the suites that the command line names, or else all of them."""
+    parser = argparse.ArgumentParser(description="Run each suite, and write its page of results.")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="laid out as in docs/benchmarks/data.md"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=PAGES,
+        help="a folder for the pages, in place of the docs",
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+    arguments = parser.parse_args()
+    unknown = set(arguments.suites) - set(SUITES)
+    if unknown:
+        parser.error(f"no such suite: {', '.join(unknown)}")
+
+    warnings.simplefilter("ignore")
+    for suite in arguments.suites or SUITES:
+        results = SUITES[suite](arguments.data)
+        print(f"## {suite}\n\n{results}\n", flush=True)
+        write_page(suite, results, arguments.output)
+
+
+if __name__ == "__main__":
+    main()

@@ -75,3 +75,12 @@ def test_every_limit_learner_and_task_is_stated():
     for name, kind in (LEARNERS | TASKS).items():
         if kind.__module__.startswith("nearshot."):
             assert f"`{name}`" in PAGES["docs/research/workbench.md"].read_text()
+
+
+def test_every_benchmark_suite_has_a_page_of_results_that_the_summary_links_to():
+    suites = re.findall(r'^    "([\w-]+)": ', (ROOT / "benchmarks/__main__.py").read_text(), re.M)
+    assert {path.stem for path in ROOT.glob("docs/benchmarks/*.md")} == {*suites, "data"}
+    for suite in suites:
+        _, results = PAGES[f"docs/benchmarks/{suite}.md"].read_text().split("\n## Results\n")
+        assert re.search(r"\d", results), suite
+        assert f"(benchmarks/{suite}.md)" in PAGES["docs/benchmarks.md"].read_text()
