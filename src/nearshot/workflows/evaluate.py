@@ -26,7 +26,7 @@ from nearshot.wording import Option, format_count, format_row, quote
 from nearshot.workflows.datasets import Labelled, read_examples, read_test
 from nearshot.workflows.groups import GroupModel, fit_groups
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.saved import examples_of, open_model, read_more
+from nearshot.workflows.saved_models import examples_of, open_model, read_more
 
 _FEWEST_AT_RANDOM = 5
 _NOT_RANDOM = Finding(

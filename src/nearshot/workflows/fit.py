@@ -19,7 +19,7 @@ from nearshot.wording import Option
 from nearshot.workflows.added_columns import is_filled
 from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.saved import open_model, read_more
+from nearshot.workflows.saved_models import open_model, read_more
 
 
 class ExamplesAdded(Notice):

@@ -30,7 +30,7 @@ from nearshot.workflows.filling import Filler
 from nearshot.workflows.groups import fit_groups
 from nearshot.workflows.options import DataOptions, spread_over
 from nearshot.workflows.queries import Queries
-from nearshot.workflows.saved import open_model
+from nearshot.workflows.saved_models import open_model
 from nearshot.workflows.tally import Tally
 
 CELLS_AT_ONCE, _FEWEST_ROWS = 250_000, 500

@@ -30,7 +30,7 @@ from nearshot.progress import hide_progress
 from nearshot.wording import format_count, quote
 from nearshot.workflows.answers import OutputOptions, answer
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.saved import open_model
+from nearshot.workflows.saved_models import open_model
 from nearshot.workflows.tally import Tally
 from nearshot.workflows.work import WorkEstimator
 
