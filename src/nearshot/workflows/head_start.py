@@ -1,7 +1,8 @@
 """Encoding text on one core while PyTorch, which takes a second or more, loads on another.
 
-This only guesses at what the command will encode. It changes no result, and gives no notice or
-error: the command meets those itself. Nothing that it imports may need PyTorch.
+This is speculative: it encodes the texts that the command will probably need. It changes no result,
+and gives no notice or error, since the command meets those itself. Nothing that this module imports
+may need PyTorch.
 """
 
 import sys
@@ -11,6 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from nearshot.data.cells import format_cells
+from nearshot.data.table import Table
 from nearshot.encoders.catalogue import find_encoder, is_on_disk
 from nearshot.encoders.onnx_text import MINILM_NAME
 from nearshot.encoders.presets import PRESETS
@@ -21,55 +23,75 @@ from nearshot.files.catalogue import read_chunks
 from nearshot.notices import collected
 from nearshot.workflows.options import DataOptions
 
-_MOST_BYTES, _MOST_CELLS, _MOST_COLUMNS = 2**20, 2000, 50
-"""Beyond these, reading twice would cost more than is gained."""
-_TURN_SECONDS = 1e-4
-"""The encoder asks for the interpreter often, and by default would wait 5 ms each time."""
+# Beyond these limits, reading a file twice would cost more time than is gained.
+_MAX_FILE_BYTES = 2**20
+_MAX_CELLS = 2000
+_MAX_COLUMNS = 50
+
+_SWITCH_INTERVAL_SECONDS = 1e-4
+"""The encoder's thread asks for the GIL often, and by default would wait 5 ms each time."""
 
 
 @contextmanager
 def head_start(paths: Sequence[Path | None], options: DataOptions) -> Iterator[None]:
-    """Around the import of whatever needs PyTorch."""
-    if "torch" in sys.modules or not (work := encoding_ahead(paths, options)):
+    """Encode the first texts of these files in another thread, for as long as the block runs.
+
+    Put the import of whatever needs PyTorch in the block. If that is loaded already, nothing is
+    encoded.
+    """
+    task = None if "torch" in sys.modules else encoding_ahead(paths, options)
+    if task is None:
         yield
         return
-    is_over, usual_turn = threading.Event(), sys.getswitchinterval()
-    worker = threading.Thread(target=work, args=[is_over.is_set])
-    sys.setswitchinterval(_TURN_SECONDS)
+    should_stop = threading.Event()
+    worker = threading.Thread(target=task, args=[should_stop.is_set])
+    previous_interval = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     worker.start()
     try:
         yield
     finally:
-        is_over.set()
+        should_stop.set()
         worker.join()
-        sys.setswitchinterval(usual_turn)
+        sys.setswitchinterval(previous_interval)
 
 
 def encoding_ahead(paths: Sequence[Path | None], options: DataOptions) -> StoppableTask | None:
-    """Reading needs the interpreter, so it is done at once, since an import hardly shares it."""
+    """Return a task that encodes these files' first texts, or None if there is nothing to gain.
+
+    It uses the built-in text encoder, and only if that is downloaded already. The files are read
+    here and not in the task, since reading needs the GIL, which an import hardly ever lets go.
+    """
     if not set(options.encoder) & set(PRESETS):
         return None
     with collected(), suppress(NearshotError):
-        texts = [text for path in filter(None, paths) for text in _first_texts(path, options)]
+        texts = [text for path in paths if path for text in _read_first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
             encoder = find_encoder("text", MINILM_NAME, options.device)
-            return encoder.make_precompute_task(list(dict.fromkeys(texts)), not options.no_cache)
+            distinct_texts = list(dict.fromkeys(texts))
+            return encoder.make_precompute_task(distinct_texts, use_cache=not options.no_cache)
     return None
 
 
-def _first_texts(path: Path, options: DataOptions) -> list[str]:
+def _read_first_texts(path: Path, options: DataOptions) -> list[str]:
+    """Return the cells of a file's text columns in its first rows, or [] if it is large or bad."""
     with suppress(NearshotError, OSError):
-        if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+        if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
             return []
-        with closing(read_chunks(path, _MOST_CELLS, sheet=options.sheet)) as tables:
-            table = next(tables)
-        unused = map(
-            table.find_column, filter(None, [*options.target, options.group, *options.ignore])
-        )
-        names = list(table.drop(filter(None, unused)).columns)[:_MOST_COLUMNS]
-        kinds = {
-            n: infer_column_kind(table, n, alone=len(names) == 1, encode_text=True) for n in names
-        }
-        columns = (table.columns[name] for name in names if kinds[name] == "text")
-        return [text for column in columns for text in format_cells(column)]
+        with closing(read_chunks(path, _MAX_CELLS, sheet=options.sheet)) as chunks:
+            table = next(chunks)
+        text_columns = _find_text_columns(table, options)
+        return [text for name in text_columns for text in format_cells(table.columns[name])]
     return []
+
+
+def _find_text_columns(table: Table, options: DataOptions) -> list[str]:
+    """Return the names of the columns that hold text and will probably be used as features."""
+    unused_names = [*options.target, options.group, *options.ignore]
+    unused_columns = {table.find_column(name) for name in unused_names if name}
+    names = [name for name in table.columns if name not in unused_columns][:_MAX_COLUMNS]
+    return [
+        name
+        for name in names
+        if infer_column_kind(table, name, alone=len(names) == 1, encode_text=True) == "text"
+    ]

@@ -1,4 +1,4 @@
-"""Pointing to labels that were given to the same rows under another file name."""
+"""Pointing the user to labels that they gave to the same rows when the input had another name."""
 
 from pathlib import Path
 
@@ -9,33 +9,47 @@ from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.notices import notify
 from nearshot.wording import Option
 
-_MOST_LOOKED_AT = 10
+_MAX_FILES_CHECKED = 10
 
 
 class LabelsNearby(LabelNotice):
-    file: str
+    """Another file of labels in the input's folder seems to be for the same rows."""
+
+    file_name: str
     option: Option
     says = (
-        "{file} has labels that seem to be for these rows, from when the input had another name. "
-        "To go on with them, stop and start again with {option}."
+        "{file_name} has labels that seem to be for these rows, from when the input had another "
+        "name. To go on with them, stop and start again with {option}."
     )
 
 
-def report_nearby_labels(data: Path, ending: str, ledger: LabelStore) -> None:
-    """Give notice of a file beside `data`, with this `ending`, that labels more of its rows."""
-    files = [path for path in data.parent.glob(f"*{ending}") if path.is_file()]
-    files = [path for path in files if not path.samefile(ledger.file.path)]
-    files.sort(key=lambda path: -path.stat().st_mtime)
-    own = {row: entry.value for row, entry in ledger.given.items()}
-    n_saved = sum(entry.stamp > 0 for entry in ledger.entries.values())
-    for path in files[:_MOST_LOOKED_AT]:
-        stored = peek(path)
-        if stored is None:  # Its page is still running, so only its name can tell.
-            is_better = not n_saved and Path(path.name.removesuffix(ending)).stem == data.stem
+def report_nearby_labels(input_path: Path, suffix: str, store: LabelStore) -> None:
+    """Give a notice if another file of labels beside the input covers more of its rows.
+
+    Such a file must label more new rows than the `store` in use has saved. Only the most recent
+    files whose names end in `suffix` are checked, and only the first that qualifies is named.
+    """
+    input_labels = {row: entry.value for row, entry in store.given.items()}
+    n_saved = sum(entry.stamp > 0 for entry in store.entries.values())
+    for path in _list_recent_label_files(input_path.parent, suffix, excluded=store.file.path):
+        stored_rows = peek(path)
+        if stored_rows is None:  # Its page is still running, so only its name can tell.
+            other_input = Path(path.name.removesuffix(suffix))
+            is_better = not n_saved and other_input.stem == input_path.stem
         else:
-            labelled = [one for one in stored if one.entry.value is not None]
-            found = follow(labelled, ledger.rows, own).rows
-            is_better = sum(row not in ledger.entries for row in found) > n_saved
+            labelled_rows = [stored for stored in stored_rows if stored.entry.value is not None]
+            matched_rows = follow(labelled_rows, store.rows, input_labels).rows
+            n_new = sum(row not in store.entries for row in matched_rows)
+            is_better = n_new > n_saved
         if is_better:
             notify(LabelsNearby(path.name, Option("labels", (str(path),))))
             return
+
+
+def _list_recent_label_files(folder: Path, suffix: str, excluded: Path) -> list[Path]:
+    """Return a folder's few newest files that end in `suffix`, apart from the file `excluded`."""
+    paths = [
+        path for path in folder.glob(f"*{suffix}") if path.is_file() and not path.samefile(excluded)
+    ]
+    paths.sort(key=lambda path: -path.stat().st_mtime)
+    return paths[:_MAX_FILES_CHECKED]
