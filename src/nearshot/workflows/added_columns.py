@@ -1,4 +1,12 @@
-"""Adding our columns to a file, and recognising those that an earlier run added."""
+"""Adding nearshot's columns to a user's rows, and recognising those that an earlier run added.
+
+An output is often edited in a spreadsheet and passed in again. Its added columns must then not be
+taken for features, nor the user's own columns for added ones, though both may have a name such as
+"source" or "confidence". So a column is judged by its name, place, cells and neighbours.
+
+A "filled file" is an output whose target holds predictions as well as labels. Its column "source"
+says which are which, and its column "prediction" repeats the predictions.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -26,144 +34,210 @@ from nearshot.data.table import Table
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.notices import Notice, notify
 
-_TELLING = (PREDICTION, FAMILIARITY, EVIDENCE_PREFIX, PROBABILITY_PREFIX)
-"""The starts of names that a user's own column is unlikely to have."""
+_DISTINCTIVE_PREFIXES = (PREDICTION, FAMILIARITY, EVIDENCE_PREFIX, PROBABILITY_PREFIX)
+"""The starts of added columns' names that a user's own column is unlikely to have."""
+_BOOLEAN_CELLS = {"true", "false", "1", "0", ""}
+"""What a column of truth values may hold, in lower case, after a spreadsheet has saved it."""
 
 
-class AnswersReplaced(Notice):
+class EarlierColumnsReplaced(Notice):
+    """The columns that an earlier run added are dropped, to make way for new ones."""
+
     columns: list[str]
     says = "Replacing an earlier run's columns: {columns:list}."
     severity = "routine"
 
 
 class ColumnRenamed(Notice):
+    """One of the user's columns is renamed in the output, because an added column has its name."""
+
     column: str
-    name: str
-    says = "Your column {column:quote} is kept in the output as {name:quote}."
+    new_name: str
+    says = "Your column {column:quote} is kept in the output as {new_name:quote}."
     severity = "routine"
 
 
-def words_of(frame: pl.DataFrame, name: str) -> NDArray[np.object_]:
-    """A column's folded cells. Without the column, they are all empty."""
-    cells = format_cells(frame[name]) if name in frame.columns else [""] * len(frame)
+def folded_cells(frame: pl.DataFrame, column: str) -> NDArray[np.object_]:
+    """Return a column's cells as text that ignores case and spacing, or all "" if it is absent."""
+    cells = format_cells(frame[column]) if column in frame.columns else [""] * len(frame)
     folded = {cell: fold_case(cell) for cell in set(cells)}
     return np.array([folded[cell] for cell in cells], dtype=object)
 
 
-def _mostly(frame: pl.DataFrame, name: str, *words: str) -> bool:
-    cells = words_of(frame, name)
-    return bool(2 * np.isin(cells, words).sum() >= max(1, (cells != "").sum()))
+def is_filled_file(frame: pl.DataFrame) -> bool:
+    """Return whether an earlier run wrote its predictions into this frame's target.
 
-
-def is_filled(frame: pl.DataFrame) -> bool:
-    """Whether an earlier run wrote its answers into the target. Many tables have a `source`."""
-    if SOURCE not in frame.columns or not _mostly(frame, SOURCE, GIVEN, PREDICTED):
+    Many tables have a column "source" of their own, so its cells must be nearshot's words too.
+    """
+    if SOURCE not in frame.columns or not _mostly_holds(frame, SOURCE, GIVEN, PREDICTED):
         return False
-    return PREDICTION in frame.columns or PREDICTED in words_of(frame, SOURCE)
+    return PREDICTION in frame.columns or PREDICTED in folded_cells(frame, SOURCE)
 
 
-def is_picked(frame: pl.DataFrame) -> bool:
-    return PICKED in frame.columns and _mostly(frame, PICKED, AT_RANDOM, TO_LEARN)
-
-
-def recased(table: Table) -> Table:
-    """A filled file whose header someone has put in capitals still marks its guesses."""
-    if table.form != "named" or {SOURCE, PREDICTION} <= set(table.columns):
-        return table
-    own = {fold_case(name): name for name in table.columns if fold_case(name) not in table.columns}
-    frame = table.frame.rename({name: ours for ours, name in own.items() if is_output_column(ours)})
-    return replace(table, cells=frame) if is_filled(frame) else table
-
-
-def _like_answers(frame: pl.DataFrame) -> list[str]:
-    """Names that any table might have count only where, and as, they would have been written."""
-    names = frame.columns
-    start = next((i for i, name in enumerate(names) if name.startswith(_TELLING)), len(names))
-    if PREDICTION in names:
-        start = names.index(PREDICTION)
-    later = set(names[start:])
-    is_in_place = len(names) > start + 1 and names[start + 1] in UNCERTAINTY_COLUMNS
-
-    def is_ours(name: str) -> bool:
-        if name == SOURCE:
-            return is_filled(frame)
-        if name == ACCEPTED:
-            return name in later and set(words_of(frame, name)) <= {"true", "false", "1", "0", ""}
-        reason_pair = reason_pair_of(name)
-        if reason_pair:
-            return set(reason_pair) <= later
-        return name in later or not (is_in_place and name in UNCERTAINTY_COLUMNS)
-
-    return [name for name in names if is_output_column(name) and is_ours(name)]
+def has_picked_column(frame: pl.DataFrame) -> bool:
+    """Return whether the frame has nearshot's column "picked", on how rows came to be labelled."""
+    return PICKED in frame.columns and _mostly_holds(frame, PICKED, AT_RANDOM, TO_LEARN)
 
 
 def earlier_answers(frame: pl.DataFrame) -> list[str]:
-    """Columns from an earlier run. Without the company that it gives them, they are the user's."""
-    alike = _like_answers(frame)
-    return alike if SOURCE in alike or {PREDICTION, FAMILIARITY} <= set(alike) else []
+    """Return the names of the columns that an earlier run surely added, which may be dropped.
+
+    A run always adds either "source", or both "prediction" and "familiarity". Without those, any
+    columns that look like nearshot's may be the user's, and the list is empty.
+    """
+    candidates = _find_output_like_columns(frame)
+    if SOURCE in candidates or {PREDICTION, FAMILIARITY} <= set(candidates):
+        return candidates
+    return []
 
 
-def never_features(frame: pl.DataFrame) -> list[str]:
-    """An earlier run's columns, even if the user has deleted some of them."""
-    alike = _like_answers(frame)
-    is_ours = any(name.startswith((*_TELLING, SOURCE)) for name in alike)
-    return alike * is_ours + [PICKED] * is_picked(frame)
+def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
+    """Return the names of the columns that an earlier run added, which a model must not read.
+
+    This needs less evidence than `earlier_answers`, since it must work even if the user has
+    deleted some of the added columns. It also includes the column "picked".
+    """
+    candidates = _find_output_like_columns(frame)
+    are_added = any(name.startswith((*_DISTINCTIVE_PREFIXES, SOURCE)) for name in candidates)
+    names = candidates if are_added else []
+    if has_picked_column(frame):
+        names.append(PICKED)
+    return names
 
 
-def under_own_names(table: Table, expected: Collection[str]) -> Table:
-    """The user's columns as the examples name them, where only one of the two files is ours."""
-    shared = [name for name in table.columns if name in expected or f"input_{name}" in expected]
-    if not (shared := list(filter(is_output_column, shared))):
+def restore_output_names(table: Table) -> Table:
+    """Return a filled file with its added columns' names in lower case, as they were written.
+
+    If someone puts the header in capitals, the file's predictions must still be told from its
+    labels. Any other table is returned unchanged.
+    """
+    if table.form != "named" or {SOURCE, PREDICTION} <= set(table.columns):
         return table
-    ours, restored = never_features(table.frame), []
-    for name in shared:
-        kept = f"input_{name}"
-        if name in ours and kept in table.columns and kept not in expected:
-            restored.append(table.columns[kept].alias(name))
-        elif name not in ours and kept in expected and kept not in table.columns:
-            restored.append(table.columns[name].alias(kept))
-    return replace(table, cells=table.frame.with_columns(restored))
+    name_by_folded = {
+        fold_case(name): name for name in table.columns if fold_case(name) not in table.columns
+    }
+    renames = {name: folded for folded, name in name_by_folded.items() if is_output_column(folded)}
+    frame = table.frame.rename(renames)
+    return replace(table, cells=frame) if is_filled_file(frame) else table
+
+
+def match_displaced_columns(table: Table, expected_columns: Collection[str]) -> Table:
+    """Return the table with the user's columns under the names that the examples have for them.
+
+    An output renames a user's column such as "confidence" to "input_confidence". If only one of
+    this table and the examples is such an output, they name that column differently, so it is
+    copied to the examples' name. `expected_columns` are the names of the examples' columns.
+    """
+    clashing_names = [
+        name
+        for name in table.columns
+        if (name in expected_columns or _displaced_name(name) in expected_columns)
+        and is_output_column(name)
+    ]
+    if not clashing_names:
+        return table
+    added_columns = find_non_feature_columns(table.frame)
+    copies = []
+    for name in clashing_names:
+        displaced = _displaced_name(name)
+        is_displaced_here = displaced in table.columns
+        is_displaced_in_examples = displaced in expected_columns
+        if name in added_columns and is_displaced_here and not is_displaced_in_examples:
+            copies.append(table.columns[displaced].alias(name))
+        elif name not in added_columns and is_displaced_in_examples and not is_displaced_here:
+            copies.append(table.columns[name].alias(displaced))
+    return replace(table, cells=table.frame.with_columns(copies))
 
 
 def append_answers(
-    cells: pl.DataFrame, answers: pl.DataFrame, spare: Collection[str]
+    cells: pl.DataFrame, new_columns: pl.DataFrame, spare: Collection[str]
 ) -> pl.DataFrame:
-    if stale := {name: None for name in earlier_answers(cells) if name not in spare}:
-        notify(AnswersReplaced(list(stale)))
-    columns, own, added = [], set(cells.columns), set(answers.columns)
+    """Return the user's `cells` followed by `new_columns`, which replace an earlier run's columns.
+
+    A column of the user's whose name a new one has is kept, with "input_" before its name. Both
+    changes get a notice. The columns named in `spare` are never taken for an earlier run's.
+    """
+    stale_columns = [name for name in earlier_answers(cells) if name not in spare]
+    if stale_columns:
+        notify(EarlierColumnsReplaced(stale_columns))
+    stale_names = set(stale_columns)
+    old_names = set(cells.columns)
+    new_names = set(new_columns.columns)
+    kept_columns = []
     for column in cells.get_columns():
         name = column.name
-        if name in stale:
+        if name in stale_names:
             continue
-        while name in added or (name != column.name and name in own):
-            name = f"input_{name}"
-        if name != column.name:
+        if name in new_names:
+            while name in new_names or name in old_names:
+                name = _displaced_name(name)
             notify(ColumnRenamed(column.name, name))
-        columns.append(column.alias(name))
-    return pl.DataFrame(columns + answers.get_columns())
+        kept_columns.append(column.alias(name))
+    return pl.DataFrame(kept_columns + new_columns.get_columns())
 
 
 def with_picks(
     cells: pl.DataFrame, picks: NDArray[np.object_], kept: NDArray[np.int64]
 ) -> pl.DataFrame:
-    """With the column `picked`. The `kept` rows keep what an earlier run wrote there."""
-    if is_picked(cells):
+    """Return `cells` with a last column "picked", which says how each row came to be labelled.
+
+    `picks` holds its word, or None, for each row. If an earlier run added this column, the rows at
+    the positions `kept` keep what it wrote.
+    """
+    if has_picked_column(cells):
         picks = picks.copy()
-        picks[kept] = [word or None for word in words_of(cells, PICKED)[kept]]
+        picks[kept] = [word or None for word in folded_cells(cells, PICKED)[kept]]
         cells = cells.drop(PICKED)
     column = pl.Series(PICKED, picks.tolist(), pl.String)
     return append_answers(cells, column.to_frame(), spare=cells.columns)
 
 
-def in_place(
-    answers: list[pl.DataFrame], rows: list[NDArray[np.int64]], n_rows: int
-) -> pl.DataFrame:
-    """Each answer on its own row, and empty cells on the rest.
+def _displaced_name(name: str) -> str:
+    """Return the name that a user's column gets in an output, when an added column takes `name`."""
+    return f"input_{name}"
 
-    A class that a group lacks has chance 0.
+
+def _mostly_holds(frame: pl.DataFrame, column: str, *words: str) -> bool:
+    """Return whether a column has filled cells, and at least half of them are among `words`."""
+    cells = folded_cells(frame, column)
+    n_matching = np.isin(cells, words).sum()
+    n_filled = (cells != "").sum()
+    return bool(2 * n_matching >= max(1, n_filled))
+
+
+def _find_output_like_columns(frame: pl.DataFrame) -> list[str]:
+    """Return the names of the columns that could each have been added by a prediction.
+
+    A name that any table might have, such as "accepted", counts only if the column lies where
+    nearshot would have put it, and holds what nearshot would have written.
     """
-    frame = pl.concat(answers, how="diagonal_relaxed")
-    frame = frame.with_columns(pl.selectors.starts_with(PROBABILITY_PREFIX).fill_null(0))
-    places = np.full(n_rows, len(frame))
-    places[np.concatenate(rows)] = np.arange(len(frame))
-    return frame.vstack(frame.clear(1))[places]
+    names = frame.columns
+    start = _find_first_output_column(names)
+    trailing_names = set(names[start:])
+    is_uncertainty_next = len(names) > start + 1 and names[start + 1] in UNCERTAINTY_COLUMNS
+
+    def could_be_added(name: str) -> bool:
+        """Return whether a column that is named like an added one also has its place and cells."""
+        if name == SOURCE:
+            return is_filled_file(frame)
+        if name == ACCEPTED:
+            return name in trailing_names and set(folded_cells(frame, name)) <= _BOOLEAN_CELLS
+        reason_pair = reason_pair_of(name)
+        if reason_pair:
+            return set(reason_pair) <= trailing_names
+        if name in UNCERTAINTY_COLUMNS and is_uncertainty_next:
+            # The added columns are still in their order, so one further left is the user's.
+            return name in trailing_names
+        return True
+
+    return [name for name in names if is_output_column(name) and could_be_added(name)]
+
+
+def _find_first_output_column(names: list[str]) -> int:
+    """Return the index at which the added columns seem to start, or `len(names)` if nowhere."""
+    if PREDICTION in names:
+        return names.index(PREDICTION)
+    for index, name in enumerate(names):
+        if name.startswith(_DISTINCTIVE_PREFIXES):
+            return index
+    return len(names)

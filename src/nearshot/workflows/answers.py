@@ -1,4 +1,4 @@
-"""What `predict` adds to each row."""
+"""Predicting a table's rows, as the columns that `nearshot predict` adds to them."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -26,21 +26,30 @@ from nearshot.model.shift import Glimpse
 from nearshot.wording import Option
 
 MOST_REASONS = 100
+"""The largest number of reasons that can be asked for, for each row."""
 IS_BLANK = "is_blank"
+"""The name of an internal column that marks blank rows. It is dropped before any output."""
 
 
 @dataclass(frozen=True)
 class OutputOptions:
+    """Which optional columns to add to each predicted row."""
+
     probabilities: bool = False
+    """Whether to add a column for each class's probability."""
     explain: int = 0
+    """How many examples to cite as evidence for each prediction."""
     level: float = 0.9
+    """How often an interval should hold the true value."""
     reasons: int = 0
-    accept_from: float | None = None
-    """The least confidence that is accepted."""
+    """How many of the columns, words or regions of an image that counted most to name."""
+    min_accepted_confidence: float | None = None
+    """The threshold for the column "accepted". With None, that column is not added."""
     marks_blanks: bool = False
-    """Whether to add the column IS_BLANK, which is for no output."""
+    """Whether to add the internal column `IS_BLANK`."""
 
     def __post_init__(self) -> None:
+        """Raise an `InputError` if `explain`, `reasons` or `level` is out of range."""
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
         if not 0 <= self.reasons <= MOST_REASONS:
@@ -50,42 +59,60 @@ class OutputOptions:
 
 
 class PredictedRows(NamedTuple):
+    """The result of predicting one batch of queries."""
+
     frame: pl.DataFrame
-    glimpses: list[Glimpse]
+    """The columns to add, with a row for each query."""
+    shift_sample: Glimpse | None
+    """A sample of the queries, to compare with the examples. It is None for fewer than two rows."""
 
 
-def answer(model: Model, asked: OutputOptions, table: Table) -> PredictedRows:
-    if not len(table):  # Only the columns' names and types are wanted, so any row will do.
+def answer(model: Model, output_options: OutputOptions, table: Table) -> PredictedRows:
+    """Predict a table's rows, and return the columns to add with a sample for detecting shift.
+
+    A table with no rows is still checked, and gives a frame with the right columns and types.
+    """
+    build_columns = partial(_build_columns, output_options=output_options)
+    if not len(table):
         model.featurizer.check_rows(align_columns(table, model.training_set.table))
-        return PredictedRows(_columns(Prediction(model, model.examples.any_row), asked).clear(), [])
-    if len(table) == 1:  # One row shows no shift.
-        ask = partial(_columns, asked=asked)
-        return PredictedRows(predict_in_strips(model, table, ask, encodes=asked.reasons > 0)[0], [])
+        any_prediction = Prediction(model, model.examples.any_row)
+        return PredictedRows(build_columns(any_prediction).clear(), shift_sample=None)
+
+    # Finding reasons encodes altered copies of each text or image.
+    encodes = output_options.reasons > 0
+    if len(table) == 1:  # One row cannot show a shift.
+        frame = predict_in_strips(model, table, build_columns, encodes=encodes)[0]
+        return PredictedRows(frame, shift_sample=None)
+
     strips = predict_in_strips(
         model,
         table,
-        lambda rows: (_columns(rows, asked), Glimpse.of(rows)),
-        encodes=asked.reasons > 0,
+        lambda prediction: (build_columns(prediction), Glimpse.of(prediction)),
+        encodes=encodes,
     )
-    frames, glimpses = zip(*strips, strict=True)
-    return PredictedRows(pl.concat(frames, how="vertical_relaxed"), [Glimpse.joined(glimpses)])
+    frames, shift_samples = zip(*strips, strict=True)
+    return PredictedRows(pl.concat(frames, how="vertical_relaxed"), Glimpse.joined(shift_samples))
 
 
-def _columns(rows: Prediction, asked: OutputOptions) -> pl.DataFrame:
-    model = rows.model
-    values = rows.coder.notation.to_column(
-        rows.values(), model.example_display["label"], model.options.form
+def _build_columns(prediction: Prediction, output_options: OutputOptions) -> pl.DataFrame:
+    """Return a batch's predicted values, uncertainty and familiarity, and any optional columns."""
+    model = prediction.model
+    values = prediction.coder.notation.to_column(
+        prediction.values(), model.example_display["label"], model.options.form
     )
-    columns: dict[str, Any] = {PREDICTION: values, **rows.uncertainty(asked.level)}
-    columns[FAMILIARITY] = pl.Series(rows.familiarity(), nan_to_null=True)
-    if asked.accept_from is not None:
-        columns[ACCEPTED] = accepted(rows, asked.accept_from)
-    if asked.probabilities:
-        chances = rows.coder.probabilities_by_class(rows.scores)
-        columns |= {probability_column(label): column for label, column in chances.items()}
-    if asked.marks_blanks:
-        columns[IS_BLANK] = [False] if rows.table is None else blank_rows(model, rows.table)
+    columns: dict[str, Any] = {PREDICTION: values, **prediction.uncertainty(output_options.level)}
+    columns[FAMILIARITY] = pl.Series(prediction.familiarity(), nan_to_null=True)
+    if output_options.min_accepted_confidence is not None:
+        columns[ACCEPTED] = accepted(prediction, output_options.min_accepted_confidence)
+    if output_options.probabilities:
+        probabilities = prediction.coder.probabilities_by_class(prediction.scores)
+        columns |= {probability_column(label): column for label, column in probabilities.items()}
+    if output_options.marks_blanks:
+        # Only the single stand-in row for an empty table comes without its table.
+        table = prediction.table
+        columns[IS_BLANK] = [False] if table is None else blank_rows(model, table)
     if model.recipe.certifies:
-        columns[CERTIFIED] = rows.certified()
-    why = reason_columns(rows, asked.reasons) + evidence_columns(rows, asked.explain)
-    return pl.DataFrame(columns).hstack(why)
+        columns[CERTIFIED] = prediction.certified()
+    reasons = reason_columns(prediction, output_options.reasons)
+    evidence = evidence_columns(prediction, output_options.explain)
+    return pl.DataFrame(columns).hstack(reasons + evidence)

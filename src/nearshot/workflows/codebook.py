@@ -1,6 +1,7 @@
-"""What `--classes` holds: names between commas, or a file of names and descriptions."""
+"""Reading the option `--classes`: names between commas, or a file of names and descriptions."""
 
 import csv
+from pathlib import Path
 
 from nearshot.data.cells import find_similar_pair, fold_loosely, format_cells
 from nearshot.data.codebook import Codebook, validate_codebook
@@ -11,11 +12,15 @@ from nearshot.notices import Notice, Skipped, notify
 from nearshot.wording import Option, format_list, quote
 from nearshot.workflows.options import codebook_file
 
-_FLAG = Option("classes")
-_WHERE_DESCRIPTIONS_GO = "Descriptions are read from a column 'description'."
+_CLASSES_OPTION = Option("classes")
+_DESCRIPTION_HINT = "Descriptions are read from a column 'description'."
+_MAX_ROWS_CHECKED = 2000
+"""How many of a column's first cells are looked at, to tell whether it holds the classes."""
 
 
 class LabelsUnused(Notice):
+    """A column seems to hold labels, but the user did not name it as the target."""
+
     source: str
     column: str
     says = (
@@ -25,42 +30,67 @@ class LabelsUnused(Notice):
     option = Option("target")
 
 
-def read_codebook(classes: str | None, exact: bool) -> Codebook:
-    codebook = {} if classes is None else _read(classes)
-    if not exact and (alike := find_similar_pair(codebook)):
-        both = f" names {format_list(alike)}, which count as one. Drop one, or pass "
-        raise InputError(_FLAG, both, Option("exact_labels"), ".")
+def read_codebook(classes: str | None, *, exact_labels: bool) -> Codebook:
+    """Return each class's description by its name, from a file's path or names between commas.
+
+    The result is empty if `classes` is None. Unless `exact_labels` is set, raise an `InputError`
+    if two names differ only in case, spacing or final punctuation.
+    """
+    if classes is None:
+        return {}
+    path = codebook_file(classes)
+    codebook = _read_codebook_file(path) if path else _parse_class_names(classes)
+    similar_pair = None if exact_labels else find_similar_pair(codebook)
+    if similar_pair:
+        problem = f" names {format_list(similar_pair)}, which count as one. Drop one, or pass "
+        raise InputError(_CLASSES_OPTION, problem, Option("exact_labels"), ".")
     return codebook
 
 
 def report_unused_labels(table: Table, codebook: Codebook) -> None:
-    """Of a file that was given no target."""
+    """Give a notice for each column of a table with no target that mostly holds the classes."""
     classes = set(map(fold_loosely, codebook))
     for name, column in table.columns.items():
-        cells = [fold_loosely(cell) for cell in format_cells(column.head(2000)) if cell]
-        if 2 * sum(cell in classes for cell in cells) > len(cells):
+        first_cells = format_cells(column.head(_MAX_ROWS_CHECKED))
+        filled_cells = [fold_loosely(cell) for cell in first_cells if cell]
+        n_classes = sum(cell in classes for cell in filled_cells)
+        if 2 * n_classes > len(filled_cells):
             notify(LabelsUnused(table.source, name))
 
 
-def _read(classes: str) -> Codebook:
-    if path := codebook_file(classes):
-        (table,) = read_chunks(path, None, expected=["label", "description"])
-        if not (label := table.find_column("label")):
-            raise InputError(
-                f"{path} needs a header with a column 'label', and perhaps 'description'. Its "
-                f"first row has {format_list(table.columns)}."
-            )
-        labels, texts = format_cells(table.columns[label]), [""] * len(table)
-        if description := table.find_column("description"):
-            texts = format_cells(table.columns[description])
-        elif others := [name for name in table.columns if name != label]:
-            notify(Skipped(f"{format_list(others)} in {path}", _WHERE_DESCRIPTIONS_GO))
-        pairs = [pair for pair in zip(labels, texts, strict=True) if any(pair)]
-        return validate_codebook(pairs, str(path))
-    if "," not in classes or classes.lower().endswith((".csv", ".tsv", ".xlsx")):
+def _read_codebook_file(path: Path) -> Codebook:
+    """Read the classes from a table with a column "label", and perhaps one named "description"."""
+    (table,) = read_chunks(path, cells_at_once=None, expected=["label", "description"])
+    label_column = table.find_column("label")
+    if not label_column:
         raise InputError(
-            _FLAG,
-            f" takes a file, or names between commas. There is no file {quote(classes, 200)}.",
+            f"{path} needs a header with a column 'label', and perhaps 'description'. Its "
+            f"first row has {format_list(table.columns)}."
         )
-    names = next(csv.reader([" ".join(classes.splitlines())], skipinitialspace=True))
-    return validate_codebook([(name.strip(), "") for name in names if name.strip()], _FLAG)
+    labels = format_cells(table.columns[label_column])
+    description_column = table.find_column("description")
+    if description_column:
+        descriptions = format_cells(table.columns[description_column])
+    else:
+        descriptions = [""] * len(table)
+        other_columns = [name for name in table.columns if name != label_column]
+        if other_columns:
+            notify(Skipped(f"{format_list(other_columns)} in {path}", _DESCRIPTION_HINT))
+    filled_rows = [row for row in zip(labels, descriptions, strict=True) if any(row)]
+    return validate_codebook(filled_rows, str(path))
+
+
+def _parse_class_names(text: str) -> Codebook:
+    """Return a codebook with no descriptions, from names between commas that may be in quotes.
+
+    Raise an `InputError` if the text looks more like the name of a file that does not exist.
+    """
+    if "," not in text or text.lower().endswith((".csv", ".tsv", ".xlsx")):
+        raise InputError(
+            _CLASSES_OPTION,
+            " takes a file, or names between commas. There is no file "
+            f"{quote(text, max_length=200)}.",
+        )
+    one_line = " ".join(text.splitlines())
+    names = [name.strip() for name in next(csv.reader([one_line], skipinitialspace=True))]
+    return validate_codebook([(name, "") for name in names if name], _CLASSES_OPTION)

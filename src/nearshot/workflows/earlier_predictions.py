@@ -1,8 +1,16 @@
-"""Telling an earlier run's guesses from people's labels, in a file that it filled."""
+"""Telling an earlier run's predictions from people's labels, in a file that the run filled.
+
+A filled file has predictions in its target column, and repeats them in the column "prediction". A
+person reviews one by changing the target's cell, or by setting the row's "source" to "given". The
+rest must not become examples, or the model would learn from its own output.
+
+The file has often been through a spreadsheet, which may respell or round the target's cells. Such
+changes must not pass for corrections.
+"""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -14,63 +22,73 @@ from nearshot.data.cells import fold_case, fold_loosely, format_cells
 from nearshot.data.label_sets import INDICATOR_VALUES, LABEL_SEPARATORS, NO_LABELS
 from nearshot.data.lists import parse_bracketed_list
 from nearshot.data.numbers import parse_number
-from nearshot.data.output_columns import (
-    GIVEN,
-    PICKED,
-    PREDICTED,
-    PREDICTION,
-    SOURCE,
-    is_output_column,
-)
+from nearshot.data.output_columns import GIVEN, PREDICTED, PREDICTION, SOURCE, is_output_column
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.labelling.picks import AT_RANDOM
 from nearshot.notices import Notice, notify
 from nearshot.wording import format_list
 from nearshot.workflows.added_columns import (
-    is_filled,
-    is_picked,
-    never_features,
-    words_of,
+    find_non_feature_columns,
+    folded_cells,
+    is_filled_file,
 )
+from nearshot.workflows.random_rows import mask_predicted_rows
 
 Mask = NDArray[np.bool_]
-Cells = NDArray[np.object_]
-_DECIMALS = range(8)
+Texts = NDArray[np.object_]
+"""A text for each row, which ignores case and spacing. It is "" for an empty cell."""
+NumberPairs = list[tuple[float, float]]
+"""Each way to read one row's target and prediction as numbers, since 1,234 has two readings."""
+
+_MAX_DECIMAL_PLACES = 7
+"""The most decimal places to which a spreadsheet is taken to have rounded a column."""
+_FLOAT32_TOLERANCE = 1e-7
+"""About the relative precision of a 32-bit float."""
+_MAX_ROUNDING_ERROR = 0.5001
+"""Half a unit in the last decimal place, and a little more for the error of binary floats."""
 
 
-class GuessesSetAside(Notice):
+class PredictionsSetAside(Notice):
+    """The unreviewed predictions in a filled file's target are not used as labels."""
+
     source: str
-    guesses: int
-    labels: int
-    reviewed: int
+    n_predictions: int
+    n_labels: int
+    n_reviewed: int
+    """How many of the labels are predictions that someone changed or confirmed."""
     says = (
-        "{source:prefix}setting aside {guesses:#earlier answer} that nobody changed or confirmed, "
-        "and keeping {labels:#label} ({reviewed:,} from changed or confirmed answers). To keep an "
-        "answer, set its source to 'given'."
+        "{source:prefix}setting aside {n_predictions:#earlier answer} that nobody changed or "
+        "confirmed, and keeping {n_labels:#label} ({n_reviewed:,} from changed or confirmed "
+        "answers). To keep an answer, set its source to 'given'."
     )
     severity = "note"
 
 
 class TakenForRounding(Notice):
+    """Some of the target's numbers are taken for rounded predictions, and not for corrections."""
+
     source: str
-    cells: int
+    n_cells: int
     says = (
-        "{source:prefix}{cells:#number} seem to be earlier answers, rounded. If you typed them "
+        "{source:prefix}{n_cells:#number} seem to be earlier answers, rounded. If you typed them "
         "in, set their source to 'given'."
     )
 
 
-class GuessesUnmarked(Notice):
+class PredictionsUnmarked(Notice):
+    """A filled file has lost its column "source", so its predictions count as labels."""
+
     source: str
-    rows: int
+    n_rows: int
     says = (
-        "{source:prefix}the target of {rows:#row} is an earlier answer, and no column 'source' "
+        "{source:prefix}the target of {n_rows:#row} is an earlier answer, and no column 'source' "
         "says who checked it. They count as your labels. Empty any that are only guesses."
     )
 
 
 class ChangesUnknown(Notice):
+    """Some predicted rows have lost their "prediction", so corrections cannot be detected."""
+
     source: str
     says = (
         "{source:prefix}without its 'prediction', a changed answer cannot be told from a "
@@ -78,141 +96,230 @@ class ChangesUnknown(Notice):
     )
 
 
-def without_guesses(
-    table: Table, targets: Sequence[str], separator: str | None, exact: bool
+def clear_unreviewed_predictions(
+    table: Table, target_columns: Sequence[str], label_separator: str | None, *, exact_labels: bool
 ) -> Table:
-    """With the target emptied again, wherever nobody has changed or confirmed the answer."""
-    if not (targets and is_filled(frame := table.frame)):
-        _report_unmarked(table, targets)
-        return table
-    sources, own = words_of(frame, SOURCE), _as_one_text(frame, targets)
-    predicted, is_open = words_of(frame, PREDICTION), sources != GIVEN
-    _refuse_other_targets(table, targets, own, predicted, is_open)
-    is_same, is_rounded = _are_same(own, predicted, separator)
-    if exact and not targets[1:] and is_same.any():
-        is_same &= ~_are_retyped(*(format_cells(frame[c]) for c in (targets[0], PREDICTION)))
-    if rounded := int((is_open & is_rounded).sum()):
-        notify(TakenForRounding(table.source, rounded))
-    if (is_unknown := (sources == PREDICTED) & (predicted == "") & (own != "")).any():
-        notify(ChangesUnknown(table.source))
-    is_guess = is_open & (is_same | is_rounded | is_unknown)
-    is_kept = ~is_guess & (own != "")
-    counts = (int(one.sum()) for one in (is_guess, is_kept, is_kept & _were_answered(frame)))
-    notify(GuessesSetAside(table.source, *counts))
-    emptied = pl.when(pl.Series(~is_guess)).then(pl.nth([*map(frame.columns.index, targets)]))
-    return replace(table, cells=frame.with_columns(emptied.name.keep()))
+    """Return the table with its target emptied wherever it holds an unreviewed earlier prediction.
 
-
-def picked_at_random(table: Table) -> Mask | None:
-    """None is all rows. People correct the answers that look wrong, which is no random sample."""
-    if is_picked(table.frame):
-        return words_of(table.frame, PICKED) == AT_RANDOM
-    return ~_were_answered(table.frame) if is_filled(table.frame) else None
-
-
-def chosen_rows(table: Table) -> Mask:
-    """Tell which rows were singled out from those that the random ones stand for.
-
-    A label with no mark at all was there before any row was drawn.
+    A prediction is unreviewed if nobody has changed or confirmed it. A table that is not a filled
+    file is returned as it is. `label_separator` is the one that the user named, if any. With
+    `exact_labels`, a change of case or spacing alone can count as a correction.
     """
-    drawn, frame = picked_at_random(table), table.frame
-    if drawn is None:
-        return np.zeros(len(table), dtype=bool)
-    is_marked = words_of(frame, PICKED) != "" if is_picked(frame) else False
-    return np.asarray(~drawn & (is_marked | (_were_answered(frame) & is_filled(frame))))
+    frame = table.frame
+    if not (target_columns and is_filled_file(frame)):
+        _report_unmarked_predictions(table, target_columns)
+        return table
+    sources = folded_cells(frame, SOURCE)
+    targets = _read_target_texts(frame, target_columns)
+    predictions = folded_cells(frame, PREDICTION)
+    is_unconfirmed = sources != GIVEN
+    _check_filled_target(table, target_columns, targets, predictions, is_unconfirmed)
 
+    is_same, is_rounded = _compare_with_predictions(targets, predictions, label_separator)
+    if exact_labels and len(target_columns) == 1 and is_same.any():
+        exact_targets = format_cells(frame[target_columns[0]])
+        is_same &= ~_mask_retyped(exact_targets, format_cells(frame[PREDICTION]))
+    n_rounded = int((is_unconfirmed & is_rounded).sum())
+    if n_rounded:
+        notify(TakenForRounding(table.source, n_rounded))
+    lacks_prediction = (sources == PREDICTED) & (predictions == "") & (targets != "")
+    if lacks_prediction.any():
+        notify(ChangesUnknown(table.source))
 
-def _report_unmarked(table: Table, targets: Sequence[str]) -> None:
-    """A filled file that has lost its `source` has labels with no answer, and answers as labels."""
-    if not targets or PREDICTION not in set(never_features(table.frame)) - set(targets):
-        return
-    own, predicted = _as_one_text(table.frame, targets), words_of(table.frame, PREDICTION)
-    equal = int(((own == predicted) & (own != "")).sum())
-    if ((own != "") & (predicted == "")).any() and 2 * equal > (predicted != "").sum():
-        notify(GuessesUnmarked(table.source, equal))
-
-
-def _refuse_other_targets(
-    table: Table, targets: Sequence[str], own: Cells, predicted: Cells, rows: Mask
-) -> None:
-    """One pair of `source` and `prediction` cannot speak for two questions."""
-    others = {
-        fold_case(c): c for c in table.columns if c not in targets and not is_output_column(c)
-    }
-    answers = set(predicted[rows]) - {"", NO_LABELS}
-    labels, held = (
-        {c for cell in one for c in cell.split(LABEL_SEPARATORS[0])} for one in (answers, own)
+    is_unreviewed = is_unconfirmed & (is_same | is_rounded | lacks_prediction)
+    is_label = ~is_unreviewed & (targets != "")
+    notify(
+        PredictionsSetAside(
+            table.source,
+            n_predictions=int(is_unreviewed.sum()),
+            n_labels=int(is_label.sum()),
+            n_reviewed=int((is_label & mask_predicted_rows(frame)).sum()),
+        )
     )
-    filled = []
-    if labels <= {*others, *map(fold_case, targets)}:
-        named = [name for label, name in others.items() if label in labels - held]
-        filled = [
-            name for name in named if set(words_of(table.frame, name)) <= set(INDICATOR_VALUES)
+    return replace(table, cells=_empty_cells(frame, target_columns, is_unreviewed))
+
+
+def _empty_cells(frame: pl.DataFrame, columns: Sequence[str], is_emptied: Mask) -> pl.DataFrame:
+    """Return the frame with nulls in these `columns`, in each row where `is_emptied` is True."""
+    # By position, since Polars would read a name such as "*" as a pattern.
+    selected = pl.nth([frame.columns.index(name) for name in columns])
+    return frame.with_columns(pl.when(pl.Series(~is_emptied)).then(selected).name.keep())
+
+
+def _read_target_texts(frame: pl.DataFrame, target_columns: Sequence[str]) -> Texts:
+    """Return each row's target as one text, which can be compared with its "prediction".
+
+    Several columns of 0 and 1 become the joined names of those that are set.
+    """
+    if len(target_columns) == 1:
+        return folded_cells(frame, target_columns[0])
+    labels = list(map(fold_case, target_columns))
+    columns = [folded_cells(frame, name) for name in target_columns]
+    texts = []
+    for row in zip(*columns, strict=True):
+        present = [
+            label
+            for label, cell in zip(labels, row, strict=True)
+            if INDICATOR_VALUES.get(cell, True)
         ]
-    if answers and not filled and 2 * sum(cell in answers for cell in own[rows]) < rows.sum():
-        equal = {name: words_of(table.frame, name) == predicted for name in others.values()}
-        filled = [name for name in equal if equal[name][rows].mean() > 0.5]
-    if filled:
+        text = LABEL_SEPARATORS[0].join(present)
+        if not text and any(row):
+            text = NO_LABELS
+        texts.append(text)
+    return np.array(texts, dtype=object)
+
+
+def _report_unmarked_predictions(table: Table, target_columns: Sequence[str]) -> None:
+    """Give a notice if the table seems to be a filled file whose column "source" was deleted.
+
+    In such a file, some labels have no prediction beside them, and most predictions equal the
+    target.
+    """
+    if not target_columns or PREDICTION in target_columns:
+        return
+    if PREDICTION not in find_non_feature_columns(table.frame):
+        return
+    targets = _read_target_texts(table.frame, target_columns)
+    predictions = folded_cells(table.frame, PREDICTION)
+    has_unpredicted_label = ((targets != "") & (predictions == "")).any()
+    n_equal = int(((targets == predictions) & (targets != "")).sum())
+    if has_unpredicted_label and 2 * n_equal > (predictions != "").sum():
+        notify(PredictionsUnmarked(table.source, n_equal))
+
+
+def _check_filled_target(
+    table: Table,
+    target_columns: Sequence[str],
+    targets: Texts,
+    predictions: Texts,
+    is_unconfirmed: Mask,
+) -> None:
+    """Raise an `InputError` if a filled file's predictions are for a column other than the target.
+
+    One pair of the columns "source" and "prediction" cannot describe two targets. `targets` and
+    `predictions` hold each row's texts, and `is_unconfirmed` marks the rows that are not "given".
+    """
+    other_columns = {
+        fold_case(name): name
+        for name in table.columns
+        if name not in target_columns and not is_output_column(name)
+    }
+    distinct_predictions = set(predictions[is_unconfirmed]) - {"", NO_LABELS}
+    predicted_labels = _collect_labels(distinct_predictions)
+
+    filled_columns = []
+    if predicted_labels <= {*other_columns, *map(fold_case, target_columns)}:
+        # Each predicted label names a column, so the run may have filled columns of 0 and 1.
+        foreign_labels = predicted_labels - _collect_labels(targets)
+        filled_columns = [
+            name
+            for label, name in other_columns.items()
+            if label in foreign_labels and _is_indicator_column(table.frame, name)
+        ]
+    if distinct_predictions and not filled_columns:
+        # If the target seldom holds a predicted value, look for a column that equals them.
+        n_like_predictions = sum(text in distinct_predictions for text in targets[is_unconfirmed])
+        if 2 * n_like_predictions < is_unconfirmed.sum():
+            filled_columns = [
+                name
+                for name in other_columns.values()
+                if (folded_cells(table.frame, name) == predictions)[is_unconfirmed].mean() > 0.5
+            ]
+    if filled_columns:
         raise InputError(
             f"{table.message_prefix}the columns 'source' and 'prediction' mark the guesses in "
-            f"{format_list(filled)}. Fill each question in a copy of its own, or delete the added "
-            "columns once you have checked those guesses."
+            f"{format_list(filled_columns)}. Fill each question in a copy of its own, or delete "
+            "the added columns once you have checked those guesses."
         )
 
 
-def _are_retyped(own: Sequence[str], predicted: Sequence[str]) -> Mask:
-    """A spreadsheet respells a whole column. Where the old spelling still stands, someone did."""
-    standing = set(own)
-    return np.array([a != b and b in standing for a, b in zip(own, predicted, strict=True)], bool)
+def _collect_labels(texts: Iterable[str]) -> set[str]:
+    """Return every label in these texts, each of which may join several with "|"."""
+    return {label for text in texts for label in text.split(LABEL_SEPARATORS[0])}
 
 
-def _were_answered(frame: pl.DataFrame) -> Mask:
-    return (words_of(frame, PREDICTION) != "") | (words_of(frame, SOURCE) == PREDICTED)
+def _is_indicator_column(frame: pl.DataFrame, column: str) -> bool:
+    """Return whether every cell of a column is empty or means yes or no, as 1 and 0 do."""
+    return set(folded_cells(frame, column)) <= set(INDICATOR_VALUES)
 
 
-def _as_one_text(frame: pl.DataFrame, targets: Sequence[str]) -> Cells:
-    """Columns of 0 and 1 become a list of their names, as in `prediction`."""
-    if not targets[1:]:
-        return words_of(frame, targets[0])
-    names, found = list(map(fold_case, targets)), []
-    for row in zip(*(words_of(frame, name) for name in targets), strict=True):
-        ticked = [
-            name for name, cell in zip(names, row, strict=True) if INDICATOR_VALUES.get(cell, True)
-        ]
-        found.append(LABEL_SEPARATORS[0].join(ticked) or NO_LABELS * any(row))
-    return np.array(found, dtype=object)
+def _compare_with_predictions(
+    targets: Texts, predictions: Texts, label_separator: str | None
+) -> tuple[Mask, Mask]:
+    """Return two masks: of the targets that equal their prediction, and of those that round it.
 
+    The first allows for what a spreadsheet changes on saving, such as a number's spelling, and for
+    the order of several labels. The second is of the other rows, and is set only where most of the
+    column was rounded alike. `label_separator` is the one that the user named, if any.
+    """
+    separators = list(LABEL_SEPARATORS)
+    if label_separator:
+        separators.append(label_separator)
+    separator_pattern = "|".join(map(re.escape, separators))
 
-def _are_same(own: Cells, predicted: Cells, mark: str | None) -> tuple[Mask, Mask]:
-    """Apart from what a spreadsheet does on saving; and apart from rounding a whole column."""
-    marks = "|".join(map(re.escape, [*LABEL_SEPARATORS, *filter(None, [mark])]))
-
-    def labels(cell: str) -> set[str]:
-        items = parse_bracketed_list(cell)
-        return set(
-            map(fold_loosely, re.split(marks, cell) if items is None else items or [NO_LABELS])
-        )
-
-    is_same = (own == predicted) & (own != "")
-    differ = np.flatnonzero((own != predicted) & (own != "") & (predicted != ""))
-    is_same[differ] = [labels(own[row]) == labels(predicted[row]) for row in differ]
-    differ = differ[~_are_retyped(own.tolist(), predicted.tolist())[differ]]
-    pairs = [
-        list(product(*(parse_number(c[row]).values() for c in (own, predicted)))) for row in differ
+    has_both = (targets != "") & (predictions != "")
+    is_same = has_both & (targets == predictions)
+    differing_rows = np.flatnonzero(has_both & ~is_same)
+    is_same[differing_rows] = [
+        _parse_label_set(targets[row], separator_pattern)
+        == _parse_label_set(predictions[row], separator_pattern)
+        for row in differing_rows
     ]
-    most, is_rounded = max(1, ((own != "") & (predicted != "")).sum() / 2), np.zeros_like(is_same)
-    is_same[differ] |= np.array([any(_is_close(*pair) for pair in row) for row in pairs], bool)
-    for places in _DECIMALS:
-        rounded = [any(_is_rounded(a, b, places) for a, b in row) for row in pairs]
-        if sum(rounded) > most:
-            is_rounded[differ[rounded]] = True
+
+    is_retyped = _mask_retyped(targets.tolist(), predictions.tolist())
+    respelled_rows = differing_rows[~is_retyped[differing_rows]]
+    pairs_by_row = [_parse_number_pairs(targets[row], predictions[row]) for row in respelled_rows]
+    is_same[respelled_rows] |= np.array(
+        [any(_is_same_number(*pair) for pair in pairs) for pairs in pairs_by_row], dtype=bool
+    )
+
+    is_rounded = np.zeros_like(is_same)
+    half_of_rows = max(1, has_both.sum() / 2)
+    for places in range(_MAX_DECIMAL_PLACES + 1):
+        matches = [any(_is_rounded(*pair, places) for pair in pairs) for pairs in pairs_by_row]
+        if sum(matches) > half_of_rows:
+            is_rounded[respelled_rows[matches]] = True
     return is_same, is_rounded & ~is_same
 
 
-def _is_close(own: float, predicted: float) -> bool:
-    """An answer may have only 32 bits."""
-    return math.isclose(own, predicted, rel_tol=1e-7 if predicted % 1 else 0)
+def _mask_retyped(targets: Sequence[str], predictions: Sequence[str]) -> Mask:
+    """Return a mask of the rows in which a person, and not a spreadsheet, changed the prediction.
+
+    A spreadsheet respells a whole column at once. So if a row's target differs from its prediction,
+    while that prediction's spelling survives elsewhere in the target, someone retyped the cell.
+    """
+    spellings = set(targets)
+    is_retyped = [
+        target != prediction and prediction in spellings
+        for target, prediction in zip(targets, predictions, strict=True)
+    ]
+    return np.array(is_retyped, dtype=bool)
 
 
-def _is_rounded(own: float, predicted: float, places: int) -> bool:
-    return own == round(own, places) and abs(own - predicted) <= 0.5001 * 10.0**-places
+def _parse_label_set(text: str, separator_pattern: str) -> set[str]:
+    """Return the labels in a cell, in a form that ignores case, spacing and final punctuation.
+
+    The cell is a list in brackets, or else is split at the regular expression `separator_pattern`.
+    """
+    labels = parse_bracketed_list(text)
+    if labels is None:
+        labels = re.split(separator_pattern, text)
+    elif not labels:
+        labels = [NO_LABELS]
+    return set(map(fold_loosely, labels))
+
+
+def _parse_number_pairs(target: str, prediction: str) -> NumberPairs:
+    """Return each (target, prediction) pair of numbers that two texts may spell, if any."""
+    return list(product(parse_number(target).values(), parse_number(prediction).values()))
+
+
+def _is_same_number(target: float, prediction: float) -> bool:
+    """Return whether two numbers agree to float32 precision, or exactly for a whole prediction."""
+    return math.isclose(target, prediction, rel_tol=_FLOAT32_TOLERANCE if prediction % 1 else 0)
+
+
+def _is_rounded(target: float, prediction: float, places: int) -> bool:
+    """Return whether `target` is `prediction` rounded to this many decimal `places`."""
+    max_error = _MAX_ROUNDING_ERROR * 10.0**-places
+    return target == round(target, places) and abs(target - prediction) <= max_error

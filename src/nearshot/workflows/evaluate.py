@@ -1,10 +1,9 @@
-"""From a file of examples to scores, and to a report."""
+"""`nearshot evaluate`: from a file of examples to scores, a verdict and a report."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,24 +22,64 @@ from nearshot.model.shift import Glimpse, report_shift
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import notify
 from nearshot.wording import Option, format_count, format_row, quote
-from nearshot.workflows.datasets import Labelled, read_examples, read_test
+from nearshot.workflows.datasets import Labelled
 from nearshot.workflows.groups import GroupModel, fit_groups
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.saved_models import examples_of, open_model, read_more
+from nearshot.workflows.reading import read_examples, read_like_examples
+from nearshot.workflows.saved_models import extract_examples, open_model, read_labelled_for_model
 
-_FEWEST_AT_RANDOM = 5
-_NOT_RANDOM = Finding(
+_MIN_RANDOM_ROWS = 5
+"""With fewer rows that were picked at random, all the rows are scored instead."""
+_TOO_FEW_RANDOM_ROWS = Finding(
     "sample",
     "Too few of these rows were picked at random, so all are scored, and other rows may do better "
     "or worse. Label some that are picked at random.",
 )
+_LEARNING_CURVE_FRACTIONS = (0.25, 0.5)
+"""The report also fits on these fractions of the examples, to show whether more would help."""
+_MAX_COLUMNS_SHOWN = 12
+"""How many of an example's cells the report shows, if it has no text or image."""
+
+
+class _EvaluationInputs(NamedTuple):
+    """What an evaluation reads from its files."""
+
+    examples: Labelled
+    training_set: TrainingSet
+    """The same examples, with their row numbers in the file that they first came from."""
+    test: Labelled | None
+    """The rows to score on. With None, the examples are cross-validated."""
+    file_name: str
+    """What the report's title calls the file of examples."""
+    saved_model: Model | None = None
 
 
 class Evaluation:
-    _saved: Model | None = None
-    _labelled: Labelled
-    _given: TrainingSet
-    _test: Labelled | None
+    """How well a model does on rows that it has not seen, compared with some baselines.
+
+    Creating one does all the fitting and predicting, and writes the report. If only some of the
+    labelled rows were picked at random, only those are scored, since the others are harder.
+
+    Parameters
+    ----------
+    examples
+        A table, a folder of images, or a saved model.
+    test
+        Labelled rows to score on. Without them, the examples are cross-validated.
+    folds
+        The number of folds for cross-validation.
+    report
+        Where to write an HTML report, if anywhere.
+    options
+        How to read the data and build the model.
+    test_sheet
+        The sheet that holds the test rows, in their own workbook or else in the examples'.
+
+    Attributes
+    ----------
+    verdict
+        Whether the model is of use, and any reasons why its scores may flatter it.
+    """
 
     def __init__(
         self,
@@ -55,159 +94,248 @@ class Evaluation:
             raise InputError(Option("folds"), " must be 2 or more.")
         if report:
             check_output_path(report, [examples, test, *options.files])
-        self._folds, self._options, self._name = folds, options, examples.name
-        start = self._from_saved if is_container(examples) else self._from_examples
-        start(examples, test, test_sheet)
-        if not (self._test or len(self._given.y)):
-            lacking = f"{examples} has no labelled rows to score on. Name their column with "
-            raise InputError(lacking, Option("target"), ", or pass ", Option("test", "FILE"), ".")
-        self._all = self._run(1.0)
-        drawn = self._test.at_random if self._test else self._given.at_random
-        self._is_random = drawn is None or drawn[self._all.positions].sum() >= _FEWEST_AT_RANDOM
-        self._sample = drawn if self._is_random else None
-        self._found = self._at_random(self._all)
-        if not (self._test or options.group):
-            self._found = self._found.with_one_guess()
+        self._n_folds = folds
+        self._options = options
+        inputs = _read_inputs(examples, test, test_sheet, options)
+        self._inputs = inputs
+        self._group_models = _fit_models(inputs, options.group)
+        self._all_predictions = self._predict_held_out()
+
+        is_random = inputs.test.at_random if inputs.test else inputs.training_set.at_random
+        self._has_too_few_random_rows = (
+            is_random is not None
+            and is_random[self._all_predictions.positions].sum() < _MIN_RANDOM_ROWS
+        )
+        # A mask of the labelled rows that count towards the scores. None is all of them.
+        self._is_scored = None if self._has_too_few_random_rows else is_random
+        self._scored_predictions = self._select_scored(self._all_predictions)
+        if not (inputs.test or options.group):
+            # The constant baseline is unfairly weak if each fold chooses its own constant.
+            self._scored_predictions = self._scored_predictions.with_one_guess()
+
         self._report_shift()
-        self.verdict = Verdict(skill(self._found, self._is_balanced), list(self._doubts()))
+        is_balanced = bool(inputs.examples.options.class_weight)
+        conclusion = skill(self._scored_predictions, is_balanced)
+        self.verdict = Verdict(conclusion, list(self._find_warnings()))
         if report:
             self._write_report(report)
 
-    def _from_examples(self, path: Path, test: Path | None, sheet: str | None) -> None:
-        options, test = self._options, test or (path if sheet else None)
-        self._labelled = read_examples(path, options, sheet if test == path else None)
-        if not test:
-            self._labelled = self._labelled.without_blank_columns()
-        self._given, self._name = (
-            self._labelled.given(),
-            Path(self._labelled.data.cells.source).name,
-        )
-        for_test = replace(options, sheet=sheet or options.sheet)
-        self._test = read_test(test, for_test, self._labelled) if test else None
-
-    def _from_saved(self, path: Path, test: Path | None, sheet: str | None) -> None:
-        self._saved, options = open_model(path, self._options)
-        self._labelled, self._given = examples_of(self._saved, options), self._saved.training_set
-        for_test = replace(options, sheet=sheet or options.sheet)
-        self._test = read_more(test, for_test, self._saved) if test else None
-
-    @cached_property
-    def _shares(self) -> list[GroupModel]:
-        scored = self._test or self._labelled
-        if self._saved:
-            return [GroupModel(self._labelled, self._saved, np.arange(len(scored.y)))]
-        queries = scored.data.take(scored.positions)
-        return list(fit_groups(self._labelled, queries, self._options.group))
-
-    def _at_random(self, found: OutOfFold) -> OutOfFold:
-        return found if self._sample is None else found.take(self._sample[found.positions])
-
-    def _report_shift(self) -> None:
-        if self._test and not self._options.group:
-            model = self._shares[0].model
-            report_shift(
-                model, Glimpse.joined(predict_in_strips(model, self._test.features, Glimpse.of))
-            )
-
-    def _doubts(self) -> Iterator[Finding]:
-        if not self._is_random:
-            yield _NOT_RANDOM
-        if not self._options.group:
-            yield from leaks(model := self._shares[0].model)
-            if self._test:
-                yield from overlap(model, self._test.features.take(self._found.positions))
-            else:
-                yield from drift(model, self._found)
-
-    @property
-    def _is_balanced(self) -> bool:
-        return bool(self._labelled.options.class_weight)
-
-    @property
-    def _target(self) -> str:
-        return self._labelled.target or (self._test.target if self._test else "y")
-
     @property
     def how(self) -> str:
-        way = "the test file" if self._test else f"{self._found.n_folds}-fold cross-validation"
-        which = "" if self._sample is None else ", those picked at random,"
+        """Return text that says how many examples there are, and which rows were scored and how."""
+        scored = self._scored_predictions
+        method = "the test file" if self._inputs.test else f"{scored.n_folds}-fold cross-validation"
+        selection = "" if self._is_scored is None else ", those picked at random,"
         return (
-            f"{format_count(len(self._given.y), 'example')}; "
-            f"{format_count(len(self._found.truth), 'row')}"
-            f"{which} scored by {way}. 95% intervals are in brackets."
+            f"{format_count(len(self._inputs.training_set.y), 'example')}; "
+            f"{format_count(len(scored.truth), 'row')}"
+            f"{selection} scored by {method}. 95% intervals are in brackets."
         )
 
     @property
     def calibration_sentence(self) -> str:
-        return self._found.scorer.calibration_sentence.format(**calibration(self._found))
+        """Return a sentence on how well the model's stated uncertainty matched its errors."""
+        scored = self._scored_predictions
+        return scored.scorer.calibration_sentence.format(**calibration(scored))
 
     @property
     def class_table(self) -> tuple[list[str], list[list[str]]]:
-        return class_table(self._found)
+        """Return the header and the rows of a table of each class's precision and recall."""
+        return class_table(self._scored_predictions)
 
     def summary(self) -> dict[str, Any]:
-        found, labelled, given = self._found, self._labelled, self._given
-        rows = given.provenance.shown["row"].to_numpy() if given.provenance else None
-        rows = labelled.positions + 1 if rows is None else rows
-        worst = None if self._test else rows[self._all.positions[suspects(self._all)]]
+        """Return the verdict, the scores and the other results as a dict, for output as JSON."""
+        scored = self._scored_predictions
+        examples = self._inputs.examples
+        suspect_rows = None if self._inputs.test else self._find_suspect_rows()
         return {
             "verdict": " ".join(self.verdict.sentences),
             "warnings": [warning._asdict() for warning in self.verdict.warnings],
-            "task": self._labelled.options.kind.task,
-            "target": self._target,
-            "examples": len(labelled.y),
-            "scored": len(found.truth),
-            "folds": found.n_folds,
+            "task": examples.options.kind.task,
+            "target": self._target_name,
+            "examples": len(examples.y),
+            "scored": len(scored.truth),
+            "folds": scored.n_folds,
             "scores": {
                 method: {name: score._asdict() for name, score in metrics.items()}
-                for method, metrics in scores(found, abs(self._options.seed)).items()
+                for method, metrics in scores(scored, abs(self._options.seed)).items()
             },
-            "classes": by_class(found),
-            "uncertainty": calibration(found),
-            "suspects": None if worst is None else worst.tolist(),
+            "classes": by_class(scored),
+            "uncertainty": calibration(scored),
+            "suspects": suspect_rows,
         }
 
+    @property
+    def _target_name(self) -> str:
+        """Return the target's name from the examples, or else from the test file, or else "y"."""
+        if self._inputs.examples.target:
+            return self._inputs.examples.target
+        return self._inputs.test.target if self._inputs.test else "y"
+
+    def _predict_held_out(self, fraction: float = 1.0) -> OutOfFold:
+        """Predict the test rows, or else cross-validate, using this `fraction` of the examples.
+
+        The baselines are run too, but only when all the examples are used.
+        """
+        test = self._inputs.test
+        if not test:
+            return self._cross_validate(fraction)
+        uses_all = fraction == 1
+        results = []
+        for _, full_model, rows in self._group_models:
+            model = full_model if uses_all else cv.refit(full_model, fraction)
+            table = test.example_features.take(rows)
+            results.append(cv.try_on(model, table, test.y[rows], rows, baselines=uses_all))
+        return cv.join(results)
+
+    def _cross_validate(self, fraction: float = 1.0) -> OutOfFold:
+        """Return out-of-fold predictions for the examples, from this `fraction` of the other folds.
+
+        Each group is cross-validated alone. One that is too small for that is left out.
+        """
+        all_positions = self._inputs.examples.positions
+        results = []
+        n_unscored = 0
+        for group_examples, model, rows in self._group_models:
+            if self._options.group:
+                has_all_examples = len(group_examples.y) == len(all_positions)
+                if has_all_examples and len(rows) != len(all_positions):
+                    continue  # Groups that had to use all the examples have no task of their own.
+                if not cv.can_cross_validate(model):
+                    n_unscored += len(group_examples.y)
+                    continue
+            result = cv.cross_validate(model, self._n_folds, fraction, baselines=fraction == 1)
+            # The result counts positions among the group's examples. Count them among all.
+            positions = all_positions.searchsorted(group_examples.positions[result.positions])
+            results.append(replace(result, positions=positions))
+        if not results:
+            raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
+        if n_unscored:
+            notify(NotScored(n_unscored, "in groups too small to hold one out"))
+        return cv.join(results)
+
+    def _select_scored(self, predictions: OutOfFold) -> OutOfFold:
+        """Return the predictions of the rows that count: the random ones if enough, or else all."""
+        if self._is_scored is None:
+            return predictions
+        return predictions.take(self._is_scored[predictions.positions])
+
+    def _report_shift(self) -> None:
+        """Give a notice if the test rows are unlike the examples. Groups are not checked."""
+        test = self._inputs.test
+        if test and not self._options.group:
+            model = self._group_models[0].model
+            samples = predict_in_strips(model, test.example_features, Glimpse.of)
+            report_shift(model, Glimpse.joined(samples))
+
+    def _find_warnings(self) -> Iterator[Finding]:
+        """Yield each reason to doubt the scores: no random sample, a leak, overlap or drift."""
+        if self._has_too_few_random_rows:
+            yield _TOO_FEW_RANDOM_ROWS
+        if self._options.group:
+            return
+        model = self._group_models[0].model
+        scored = self._scored_predictions
+        yield from leaks(model)
+        if self._inputs.test:
+            yield from overlap(model, self._inputs.test.example_features.take(scored.positions))
+        else:
+            yield from drift(model, scored)
+
+    def _find_suspect_rows(self) -> list[int]:
+        """Return the row numbers, from 1, of the examples that are likeliest to be mislabelled."""
+        provenance = self._inputs.training_set.provenance
+        if provenance:
+            row_numbers = provenance.shown["row"].to_numpy()
+        else:
+            row_numbers = self._inputs.examples.positions + 1
+        predictions = self._all_predictions
+        return row_numbers[predictions.positions[suspects(predictions)]].tolist()
+
     def _write_report(self, path: Path) -> None:
+        """Write the HTML report to `path`, after the extra fits that its learning curve needs."""
+        # The plotting libraries are slow to import, and only a report needs them.
         from nearshot.reports.evaluation import Study, write_evaluation
 
+        inputs = self._inputs
         try:
-            own: OutOfFold | None = self._cross_validated(1.0) if self._test else self._all
+            cross_validated = self._cross_validate() if inputs.test else self._all_predictions
         except InputError:
-            own = None
-        labelled = self._labelled
-        shown = self._given.shown(self._shares[0].model.featurizer, labelled.options.kind)
-        if not {"text", "path"} & set(shown.columns):
-            rows = labelled.features.frame[:, :12].to_dicts()
-            shown = shown.with_columns(text=pl.Series(map(format_row, rows)))
-        title = f"Predicting {quote(self._target)} from {self._name}"
-        parts = (0.25, 0.5) if len(labelled.y) else ()
-        smaller = {part: self._at_random(self._run(part)) for part in parts}
-        study = Study(title, self.verdict, self.how, self._found, smaller, own, shown)
+            cross_validated = None
+        example_display = self._describe_examples()
+        title = f"Predicting {quote(self._target_name)} from {inputs.file_name}"
+        fractions = _LEARNING_CURVE_FRACTIONS if len(inputs.examples.y) else ()
+        learning_curve = {
+            fraction: self._select_scored(self._predict_held_out(fraction))
+            for fraction in fractions
+        }
+        study = Study(
+            title,
+            self.verdict,
+            self.how,
+            self._scored_predictions,
+            learning_curve,
+            cross_validated,
+            example_display,
+        )
         write_evaluation(path, study)
 
-    def _run(self, part: float) -> OutOfFold:
-        """With this share of the examples."""
-        if not (test := self._test):
-            return self._cross_validated(part)
-        found = []
-        for _, whole, rows in self._shares:
-            model, table = whole if part == 1 else cv.refit(whole, part), test.features.take(rows)
-            found.append(cv.try_on(model, table, test.y[rows], rows, baselines=part == 1))
-        return cv.join(found)
+    def _describe_examples(self) -> pl.DataFrame:
+        """Return a frame of each example's row number, label, and text, path or first cells."""
+        examples = self._inputs.examples
+        featurizer = self._group_models[0].model.featurizer
+        display = self._inputs.training_set.shown(featurizer, examples.options.kind)
+        if {"text", "path"} & set(display.columns):
+            return display
+        rows = examples.example_features.frame[:, :_MAX_COLUMNS_SHOWN].to_dicts()
+        return display.with_columns(text=pl.Series(map(format_row, rows)))
 
-    def _cross_validated(self, part: float) -> OutOfFold:
-        parts, unscored, everyone = [], 0, self._labelled.positions
-        for own, model, rows in self._shares:
-            # A group that had to borrow all the examples has no task of its own to score.
-            has_borrowed = len(own.y) == len(everyone) != len(rows)
-            if self._options.group and (has_borrowed or not cv.can_cross_validate(model)):
-                unscored += len(own.y) * (not has_borrowed)
-                continue
-            found = cv.cross_validate(model, self._folds, part, baselines=part == 1)
-            places = everyone.searchsorted(own.positions[found.positions])
-            parts.append(replace(found, positions=places))
-        if not parts:
-            raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
-        if unscored:
-            notify(NotScored(unscored, "in groups too small to hold one out"))
-        return cv.join(parts)
+
+def _read_inputs(
+    examples: Path, test: Path | None, test_sheet: str | None, options: DataOptions
+) -> _EvaluationInputs:
+    """Read the examples or saved model, and any test rows. Refuse them if nothing can be scored."""
+    if is_container(examples):
+        inputs = _read_model_and_test(examples, test, test_sheet, options)
+    else:
+        inputs = _read_examples_and_test(examples, test, test_sheet, options)
+    if not (inputs.test or len(inputs.training_set.y)):
+        problem = f"{examples} has no labelled rows to score on. Name their column with "
+        raise InputError(problem, Option("target"), ", or pass ", Option("test", "FILE"), ".")
+    return inputs
+
+
+def _read_examples_and_test(
+    path: Path, test: Path | None, test_sheet: str | None, options: DataOptions
+) -> _EvaluationInputs:
+    """Read the examples at `path`, and the test rows from `test` or from their own `test_sheet`."""
+    if test_sheet and not test:
+        test = path
+    examples = read_examples(path, options, other_sheet=test_sheet if test == path else None)
+    if not test:
+        examples = examples.without_blank_columns()
+    training_set = examples.given()
+    test_options = replace(options, sheet=test_sheet or options.sheet)
+    test_rows = read_like_examples(test, test_options, examples) if test else None
+    file_name = Path(examples.data.cells.source).name
+    return _EvaluationInputs(examples, training_set, test_rows, file_name)
+
+
+def _read_model_and_test(
+    path: Path, test: Path | None, test_sheet: str | None, options: DataOptions
+) -> _EvaluationInputs:
+    """Load the saved model at `path` with its examples, and read any `test` rows as it needs."""
+    model, options = open_model(path, options)
+    examples = extract_examples(model, options)
+    test_options = replace(options, sheet=test_sheet or options.sheet)
+    test_rows = read_labelled_for_model(test, test_options, model) if test else None
+    return _EvaluationInputs(examples, model.training_set, test_rows, path.name, model)
+
+
+def _fit_models(inputs: _EvaluationInputs, group_column: str | None) -> list[GroupModel]:
+    """Return the saved model, or else fit one for each group or for all, with its rows to score."""
+    to_score = inputs.test or inputs.examples
+    if inputs.saved_model:
+        return [GroupModel(inputs.examples, inputs.saved_model, np.arange(len(to_score.y)))]
+    queries = to_score.data.take(to_score.positions)
+    return list(fit_groups(inputs.examples, queries, group_column))

@@ -1,4 +1,7 @@
-"""The one writer of filled files, for `predict --fill` and for a labelling job's export."""
+"""Writing labels and predictions into a file's target column.
+
+This is the one writer of filled files, for `predict --fill` and for a labelling job's export.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,10 +21,12 @@ from nearshot.model.options import Options
 from nearshot.notices import collected
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import is_filled
+from nearshot.workflows.added_columns import is_filled_file
 from nearshot.workflows.answers import IS_BLANK
-from nearshot.workflows.datasets import USUAL_TARGET, Dataset
-from nearshot.workflows.earlier_predictions import chosen_rows, without_guesses
+from nearshot.workflows.datasets import Dataset
+from nearshot.workflows.earlier_predictions import clear_unreviewed_predictions
+from nearshot.workflows.random_rows import mask_chosen_rows
+from nearshot.workflows.target_columns import DEFAULT_TARGET
 
 
 class RowValues(NamedTuple):
@@ -31,142 +36,229 @@ class RowValues(NamedTuple):
     is_kept: NDArray[np.bool_]
     """Whether the input's own cell stays as it is written, in place of the value."""
     is_given: NDArray[np.bool_]
+    """Whether the row has a person's label."""
     is_predicted: NDArray[np.bool_]
+    """Whether the row has a prediction. A row that also has a label counts as given."""
 
 
-class Filled(NamedTuple):
+class FilledChunk(NamedTuple):
+    """Some consecutive rows of a filled file, and the labels that they had already."""
+
     cells: pl.DataFrame
-    answers: pl.DataFrame
-    """With `source`, and empty where the row has a label or is blank."""
-    known: KnownLabels
+    """The input's columns, with the target filled in."""
+    predictions: pl.DataFrame
+    """The column "source", then the model's columns, which are empty in labelled or blank rows."""
+    known_labels: KnownLabels
 
 
 @dataclass(frozen=True)
 class Filler:
+    """A writer of values into a table's target, in the style in which the table has its labels."""
+
     targets: tuple[str, ...]
+    """The names of the target's columns. If there are none, the column "label" is filled."""
     options: Options
     y: Array
-    """The examples' values, whose spellings count."""
+    """The examples' labels, whose spellings a table's own labels are matched to."""
     exact_labels: bool
+    """Whether labels that differ only in case, spacing or final punctuation are kept apart."""
 
-    def __call__(self, data: Dataset, cells: pl.DataFrame, answers: pl.DataFrame) -> Filled:
-        """`cells` are the data's, as they are to be written."""
+    def fill_unlabelled(
+        self, data: Dataset, cells: pl.DataFrame, predictions: pl.DataFrame
+    ) -> FilledChunk:
+        """Write `predictions` into the target of each row of `data` that has no label.
+
+        `cells` are the data's cells in the types in which they are to be written. `predictions`
+        holds the model's columns for the same rows, with `IS_BLANK`. An earlier run's unreviewed
+        predictions are replaced, blank rows are left empty, and a missing target column is added.
+        """
         table = data.cells
-        targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
-        absent = [pl.lit(None).alias(name) for name in targets if name not in table.columns]
-        table = replace(table, cells=table.frame.with_columns(absent))
-        with collected():  # These labels are only kept, or have been read before.
-            table = without_guesses(table, targets, form.separator, self.exact_labels)
-            known, exact = list(self.options.with_classes(self.y)), self.exact_labels
-            y, has = kind.notation.read_column(
-                table, targets[0], exact=exact, known=known, form=form
+        target_columns = self._find_target_columns(table)
+        missing = [pl.lit(None).alias(name) for name in target_columns if name not in table.columns]
+        table = replace(table, cells=table.frame.with_columns(missing))
+        table, y, has_label = self._read_labels(table, target_columns)
+
+        is_blank = predictions[IS_BLANK].fill_null(False).to_numpy() & ~has_label
+        new_values = only_in_rows(predictions, ~is_blank)[PREDICTION]
+        rows = RowValues(new_values, is_kept=has_label, is_given=has_label, is_predicted=~is_blank)
+        filler = replace(self, targets=tuple(target_columns))
+        cells, predictions = filler.fill(table, cells.with_columns(missing), rows, predictions)
+        if is_filled_file(table.frame) and PREDICTION in table.columns:
+            # A corrected row keeps its old prediction, which shows that it is not a random one.
+            old_values = _cast_like(
+                table.columns[PREDICTION], new_values, decimal_comma=table.origin.decimal_comma
             )
-        is_blank = answers[IS_BLANK].fill_null(False).to_numpy() & ~has
-        predicted = only_in_rows(answers, ~is_blank)[PREDICTION]
-        rows = RowValues(predicted, is_kept=has, is_given=has, is_predicted=~is_blank)
-        filled, answers = replace(self, targets=tuple(targets)).fill(
-            table, cells.with_columns(absent), rows, answers
+            merged_values = old_values.zip_with(pl.Series(has_label), new_values)
+            predictions = predictions.with_columns(merged_values)
+
+        labelled_features = data.features.take(np.flatnonzero(has_label))
+        is_chosen = mask_chosen_rows(table)[has_label]
+        return FilledChunk(
+            cells, predictions, KnownLabels(labelled_features, y[has_label], is_chosen)
         )
-        if is_filled(table.frame) and PREDICTION in table.columns:
-            # A corrected row keeps its old answer, which marks it as not picked at random.
-            old = _like(table.columns[PREDICTION], predicted, table.origin.decimal_comma)
-            answers = answers.with_columns(old.zip_with(pl.Series(has), predicted))
-        known_rows = KnownLabels(
-            data.features.take(np.flatnonzero(has)), y[has], chosen_rows(table)[has]
-        )
-        return Filled(filled, answers, known_rows)
 
     def fill(
-        self, table: Table, cells: pl.DataFrame, rows: RowValues, answers: pl.DataFrame
+        self, table: Table, cells: pl.DataFrame, rows: RowValues, predictions: pl.DataFrame
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Return the two halves of a filled file, for `append_answers` to join.
+        """Write each row's value into the target, and return the two halves of a filled file.
 
-        The first is the table's `cells` with the rows' values in the target. The second is the
-        column `source` and the `answers`, which are emptied wherever a row is not predicted.
+        The left is `cells`, the table's cells as they are to be written, with the values of `rows`
+        in the target. The right is the column "source" and then the columns of `predictions`,
+        which are emptied wherever a row is not predicted. `append_answers` joins the two.
         """
-        filled = self._write_target(table, cells, rows.values, rows.is_kept)
-        return filled, with_source(answers, rows.is_given, rows.is_predicted)
+        filled_cells = self._write_target(table, cells, rows.values, rows.is_kept)
+        return filled_cells, with_source(predictions, rows.is_given, rows.is_predicted)
+
+    def _find_target_columns(self, table: Table) -> list[str]:
+        """Return the names of the columns to fill, as the table spells any that it has already.
+
+        Raise an `InputError` if it is unclear which column to fill, or if the target has the name
+        of a column that filling adds.
+        """
+        if not self.targets:
+            # The default name is safe only for a new column, or for one that was filled before.
+            has_default_target = bool(table.find_column(DEFAULT_TARGET))
+            if has_default_target != is_filled_file(table.frame):
+                problem = (
+                    f"{table.message_prefix}say which column holds the labels, or is to, with "
+                )
+                raise InputError(problem, Option("target"), ".")
+        for name in self.targets:
+            if is_output_column(name):
+                raise InputError(
+                    f"The target {quote(name)} has the name of a column that ",
+                    Option("fill"),
+                    " adds. Rename it.",
+                )
+        names = self.targets or (DEFAULT_TARGET,)
+        return [table.find_column(name) or name for name in names]
+
+    def _read_labels(
+        self, table: Table, target_columns: list[str]
+    ) -> tuple[Table, Array, NDArray[np.bool_]]:
+        """Read the labels that people gave a table's rows, without any notice.
+
+        Return the table without its unreviewed earlier predictions, each row's label, and a mask
+        of the rows that have one.
+        """
+        label_format = self.options.form
+        with collected():  # These labels are only copied to the output, or were reported on before.
+            table = clear_unreviewed_predictions(
+                table, target_columns, label_format.separator, exact_labels=self.exact_labels
+            )
+            y, has_label = self.options.kind.notation.read_column(
+                table,
+                target_columns[0],
+                exact=self.exact_labels,
+                known=list(self.options.with_classes(self.y)),
+                form=label_format,
+            )
+        return table, y, has_label
 
     def _write_target(
-        self, table: Table, cells: pl.DataFrame, new: pl.Series, keep: NDArray[np.bool_]
+        self, table: Table, cells: pl.DataFrame, values: pl.Series, is_kept: NDArray[np.bool_]
     ) -> pl.DataFrame:
-        """The table's `cells`, with these values in the target except in the rows to `keep`."""
-        targets, kind, form = self._targets_in(table), self.options.kind, self.options.form
-        values, known = [new], list(self.options.with_classes(self.y))
-        if targets[1:]:
-            sets, has = kind.notation.read_column(
-                Table(new.to_frame()), new.name, exact=True, known=known, form=form
-            )
-            words = _words_for_ticks([table.columns[name] for name in targets])
-            ticks = 1 * kind.notation.memberships(sets, form.columns).T
-            values = [pl.Series(words[one]).scatter(np.flatnonzero(~has), None) for one in ticks]
-        pairs, comma = zip(targets, values, strict=True), table.origin.decimal_comma
-        return cells.with_columns(_merged(cells[name], one, keep, comma) for name, one in pairs)
+        """Return the table's `cells` with `values` in the target, except where `is_kept`."""
+        target_columns = self._find_target_columns(table)
+        new_columns = [values]
+        if len(target_columns) > 1:
+            new_columns = self._to_indicator_columns(values, table, target_columns)
+        decimal_comma = table.origin.decimal_comma
+        return cells.with_columns(
+            _merge_columns(cells[name], new_column, is_kept, decimal_comma=decimal_comma)
+            for name, new_column in zip(target_columns, new_columns, strict=True)
+        )
 
-    def _targets_in(self, table: Table) -> list[str]:
-        if not self.targets and is_filled(table.frame) != bool(table.find_column(USUAL_TARGET)):
-            problem = f"{table.message_prefix}say which column holds the labels, or is to, with "
-            raise InputError(problem, Option("target"), ".")
-        if taken := list(filter(is_output_column, self.targets)):
-            raise InputError(
-                f"The target {quote(taken[0])} has the name of a column that ",
-                Option("fill"),
-                " adds. Rename it.",
-            )
-        return [table.find_column(name) or name for name in self.targets or [USUAL_TARGET]]
+    def _to_indicator_columns(
+        self, values: pl.Series, table: Table, target_columns: list[str]
+    ) -> list[pl.Series]:
+        """Convert a column of label sets to one column of yes and no for each target column.
 
-
-def _words_for_ticks(columns: list[pl.Series]) -> Array:
-    """For no and yes, as these columns spell them."""
-    cells = (
-        cell for one in columns if one.dtype == pl.String for cell in sorted(set(format_cells(one)))
-    )
-    words = {
-        INDICATOR_VALUES[fold_case(cell)]: cell
-        for cell in cells
-        if cell.isalpha() and fold_case(cell) in INDICATOR_VALUES
-    }
-    return np.array([words.get(False, "0"), words[True]] if True in words else [0, 1])
+        Yes and no are spelled as in the table's target. A row with no value is null in all of them.
+        """
+        notation = self.options.kind.notation
+        label_format = self.options.form
+        label_sets, has_value = notation.read_column(
+            Table(values.to_frame()),
+            values.name,
+            exact=True,
+            known=list(self.options.with_classes(self.y)),
+            form=label_format,
+        )
+        no_and_yes = _infer_indicator_spellings([table.columns[name] for name in target_columns])
+        memberships = notation.memberships(label_sets, label_format.columns).astype(int)
+        empty_rows = np.flatnonzero(~has_value)
+        return [pl.Series(no_and_yes[column]).scatter(empty_rows, None) for column in memberships.T]
 
 
-def _merged(own: pl.Series, new: pl.Series, keep: NDArray[np.bool_], comma: bool) -> pl.Series:
-    """Its type follows from theirs alone, so that every stretch of a file has the same."""
-    if own.dtype == pl.Object:
-        cells = zip(own.to_list(), new.to_list(), keep, strict=True)
-        return pl.Series(own.name, [a if kept else b for a, b, kept in cells], dtype=pl.Object)
-    if own.dtype == pl.List and new.dtype != pl.List:
+def _infer_indicator_spellings(columns: list[pl.Series]) -> Array:
+    """Return the two values with which these columns write no and yes, in that order.
+
+    They are the numbers 0 and 1, unless the columns have a word for yes, such as "x" or "TRUE".
+    """
+    word_by_truth = {}
+    for column in columns:
+        if column.dtype != pl.String:
+            continue
+        for cell in sorted(set(format_cells(column))):
+            if cell.isalpha() and fold_case(cell) in INDICATOR_VALUES:
+                word_by_truth[INDICATOR_VALUES[fold_case(cell)]] = cell
+    if True not in word_by_truth:
+        return np.array([0, 1])
+    return np.array([word_by_truth.get(False, "0"), word_by_truth[True]])
+
+
+def _merge_columns(
+    old: pl.Series, new: pl.Series, is_kept: NDArray[np.bool_], *, decimal_comma: bool
+) -> pl.Series:
+    """Return a column with the `old` cells in the rows where `is_kept`, and `new` ones elsewhere.
+
+    Its type follows from the two columns' types alone, so that every chunk of a file gets the same.
+    If no other type holds both, it is text, whose numbers may have a `decimal_comma`.
+    """
+    if old.dtype == pl.Object:
+        rows = zip(old.to_list(), new.to_list(), is_kept, strict=True)
+        cells = [old_cell if keeps_old else new_cell for old_cell, new_cell, keeps_old in rows]
+        return pl.Series(old.name, cells, dtype=pl.Object)
+    if old.dtype == pl.List and new.dtype != pl.List:
         new = new.reshape((-1, 1)).arr.to_list()
-    elif new.dtype.is_float() and own.dtype.is_numeric():
+    elif new.dtype.is_float() and old.dtype.is_numeric():
         # Through text, or 0.1 in 32 bits would become 0.10000000149.
-        own, new = (part.cast(pl.String).cast(pl.Float64) for part in (own, new))
-    elif new.dtype.is_integer() and (own.dtype.is_numeric() or own.dtype == pl.Boolean):
-        new = new.cast(own.dtype)
-    if own.dtype == pl.Null:
-        own = own.cast(new.dtype)
-    if own.dtype != new.dtype:
-        own, new = _text(own, comma), _text(new, comma)
-    return own.zip_with(pl.Series(keep), new)
+        old = old.cast(pl.String).cast(pl.Float64)
+        new = new.cast(pl.String).cast(pl.Float64)
+    elif new.dtype.is_integer() and (old.dtype.is_numeric() or old.dtype == pl.Boolean):
+        new = new.cast(old.dtype)
+    if old.dtype == pl.Null:
+        old = old.cast(new.dtype)
+    if old.dtype != new.dtype:
+        old = _to_text(old, decimal_comma=decimal_comma)
+        new = _to_text(new, decimal_comma=decimal_comma)
+    return old.zip_with(pl.Series(is_kept), new)
 
 
-def _text(column: pl.Series, comma: bool) -> pl.Series:
+def _to_text(column: pl.Series, *, decimal_comma: bool) -> pl.Series:
+    """Return a column of any type as text. With `decimal_comma`, floats are written like 1,5."""
     if column.dtype == pl.String:
         return column
     if column.dtype.is_float():
-        return column.cast(pl.String).str.replace(".", "," if comma else ".", literal=True)
+        return column.cast(pl.String).str.replace(".", "," if decimal_comma else ".", literal=True)
     if column.dtype == pl.Boolean:
         return column.cast(pl.String)
     return pl.Series(column.name, [cell or None for cell in format_cells(column)], pl.String)
 
 
-def _like(old: pl.Series, new: pl.Series, comma: bool) -> pl.Series:
-    """Old answers in the type of the new ones, though a CSV holds only text."""
+def _cast_like(old: pl.Series, new: pl.Series, *, decimal_comma: bool) -> pl.Series:
+    """Convert a column of `old` predictions, which a CSV file holds as text, to the type of `new`.
+
+    A number that cannot be parsed becomes null. `decimal_comma` says whether the file has those.
+    """
     if old.dtype == new.dtype:
         return old
-    text = _text(old, comma)
+    text = _to_text(old, decimal_comma=decimal_comma)
     if new.dtype == pl.List:
         return pl.Series(old.name, list(map(parse_bracketed_list, format_cells(text))), new.dtype)
     if new.dtype == pl.Boolean:
         return text.str.to_lowercase() == "true"
     if new.dtype.is_numeric():
-        text = text.str.replace(",", "." if comma else "", literal=True)
+        text = text.str.replace(",", "." if decimal_comma else "", literal=True)
     return text.cast(new.dtype, strict=False)

@@ -1,4 +1,4 @@
-"""From a file of examples to a saved model."""
+"""`nearshot fit`: from a file of examples, or a saved model and more of them, to a saved model."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,80 +16,103 @@ from nearshot.model.saving import save_model
 from nearshot.model.training_set import Provenance
 from nearshot.notices import Notice, notify
 from nearshot.wording import Option
-from nearshot.workflows.added_columns import is_filled
-from nearshot.workflows.datasets import read_examples
+from nearshot.workflows.added_columns import is_filled_file
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.saved_models import open_model, read_more
+from nearshot.workflows.reading import read_examples
+from nearshot.workflows.saved_models import open_model, read_labelled_for_model
 
 
 class ExamplesAdded(Notice):
+    """A file's labelled rows are being added to a saved model's examples."""
+
     source: str
-    added: int
-    before: int
-    says = "{source:prefix}adding {added:#example} to the model's {before:,}."
+    n_added: int
+    n_kept: int
+    """How many of the model's examples stay, because the file does not correct them."""
+    says = "{source:prefix}adding {n_added:#example} to the model's {n_kept:,}."
     severity = "routine"
 
 
 class SampleNotKept(Notice):
+    """No example counts as random, because some rows that were drawn at random have no label."""
+
     source: str
-    rows: int
+    n_skipped: int
     says = (
-        "{source:prefix}{rows:,} of the rows marked 'at random', perhaps the hard ones, got no "
-        "label. So the model keeps no random sample, and can promise nothing. Label those too."
+        "{source:prefix}{n_skipped:,} of the rows marked 'at random', perhaps the hard ones, got "
+        "no label. So the model keeps no random sample, and can promise nothing. Label those too."
     )
 
 
-def fit_file(examples: Path, more: Path | None, output: Path, options: DataOptions) -> Model:
+def fit_file(
+    examples: Path, more_examples: Path | None, output: Path, options: DataOptions
+) -> Model:
+    """Fit a model on a file or folder of `examples`, save it as `output`, and return it.
+
+    With `more_examples`, `examples` must instead be a saved model, to which those rows are added.
+    """
     if options.group:
         remedy = ("For groups, predict with ", Option("group"), ".")
         raise InputError("A saved model has one set of examples. ", *remedy)
-    check_output_path(output, [examples, more, *options.files])
-    if more:
-        model = _with_more(examples, more, options)
-    elif is_container(examples):
-        problem = f"{examples} is saved already. To give a model more examples, pass "
-        raise InputError(problem, Option("add", "FILE"), ".")
+    check_output_path(output, [examples, more_examples, *options.files])
+    if more_examples:
+        model = _refit_with_more_examples(examples, more_examples, options)
     else:
-        labelled = read_examples(examples, options).without_blank_columns()
-        given = labelled.given()
-        if len(labelled.skipped_draws):
-            notify(SampleNotKept(labelled.data.cells.source, len(labelled.skipped_draws)))
-            given = replace(given, at_random=np.zeros(len(given.y), dtype=bool))
-        model = fit(labelled.options, given)
+        model = _fit_new_model(examples, options)
     save_model(model, output)
     return model
 
 
-def _with_more(saved: Path, path: Path, options: DataOptions) -> Model:
-    """Fit afresh on a saved model's examples and a file's, which may correct some of them."""
-    if not is_container(saved):
-        raise InputError(Option("add"), f" adds to a saved model, which {saved} is not.")
-    model, options = open_model(saved, options)
-    more = read_more(path, options, model)
-    new = more.given()
-    new = replace(new, table=align_columns(new.table, model.training_set.table))
-    model.featurizer.check_rows(new.table)
-    update = Update.of(model, model.options, new, repeats=is_filled(more.data.cells.frame))
-    notify(ExamplesAdded(more.data.cells.source, len(update.added), len(update.kept)))
+def _fit_new_model(examples: Path, options: DataOptions) -> Model:
+    """Fit a model on the labelled rows of a file or folder, which must not be a saved model."""
+    if is_container(examples):
+        problem = f"{examples} is saved already. To give a model more examples, pass "
+        raise InputError(problem, Option("add", "FILE"), ".")
+    labelled = read_examples(examples, options).without_blank_columns()
+    training_set = labelled.given()
+    n_skipped = len(labelled.skipped_random_rows)
+    if n_skipped:
+        notify(SampleNotKept(labelled.data.cells.source, n_skipped))
+        training_set = replace(training_set, at_random=np.zeros(len(training_set.y), dtype=bool))
+    return fit(labelled.options, training_set)
+
+
+def _refit_with_more_examples(model_path: Path, more_examples: Path, options: DataOptions) -> Model:
+    """Fit afresh on a saved model's examples and a file's, which may correct some of them.
+
+    If the file adds nothing and corrects nothing, the saved model is returned as it is.
+    """
+    if not is_container(model_path):
+        raise InputError(Option("add"), f" adds to a saved model, which {model_path} is not.")
+    model, options = open_model(model_path, options)
+    labelled = read_labelled_for_model(more_examples, options, model)
+    new_set = labelled.given()
+    new_set = replace(new_set, table=align_columns(new_set.table, model.training_set.table))
+    model.featurizer.check_rows(new_set.table)
+    cells = labelled.data.cells
+    update = Update.of(model, model.options, new_set, repeats=is_filled_file(cells.frame))
+    notify(ExamplesAdded(cells.source, len(update.added), len(update.kept)))
     if not (len(update.added) or update.n_replaced):
         return model
-    given = replace(update.given, provenance=_provenance(update))
-    return replace(update, given=given).refit(model.options)
+    training_set = replace(update.given, provenance=_merge_provenance(update))
+    return replace(update, given=training_set).refit(model.options)
 
 
-def _provenance(update: Update) -> Provenance | None:
-    """Join the origins of the kept and the added rows, which are numbered on from the old."""
-    old, new, options = (
-        update.model.training_set.provenance,
-        update.more.provenance,
-        update.model.options,
-    )
+def _merge_provenance(update: Update) -> Provenance | None:
+    """Return where each kept and added example came from, or None if either set does not say.
+
+    The added rows are numbered on from the model's last row.
+    """
+    old = update.model.training_set.provenance
+    new = update.more.provenance
     if not (old and new):
         return None
-    added = new.shown[update.added].drop("label", "sheet_row", strict=False)
-    added = added.with_columns(pl.col("row") + (old.shown["row"].max() or 0))
-    labels = options.kind.notation.to_column(
-        update.given.y, old.shown["label"], options.form.to_text_format()
+    added_rows = new.shown[update.added].drop("label", "sheet_row", strict=False)
+    last_old_row = old.shown["row"].max() or 0
+    added_rows = added_rows.with_columns(pl.col("row") + last_old_row)
+    model_options = update.model.options
+    labels = model_options.kind.notation.to_column(
+        update.given.y, old.shown["label"], model_options.form.to_text_format()
     )
-    shown = pl.concat([old.shown[update.kept], added], how="diagonal_relaxed")
-    return old._replace(shown=shown.with_columns(label=labels))
+    all_rows = pl.concat([old.shown[update.kept], added_rows], how="diagonal_relaxed")
+    return old._replace(shown=all_rows.with_columns(label=labels))

@@ -1,7 +1,6 @@
-"""The model that answers each row: one for all of them, or one for each group."""
+"""Fitting the models that some queries need: one for all of them, or one for each group."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +19,8 @@ from nearshot.workflows.datasets import Dataset, Labelled
 
 
 class GroupsPooled(Notice):
+    """Some groups have too few examples for a model of their own, so they use every group's."""
+
     groups: list[str]
     says = (
         "With no examples of their own, or only one class, these groups use all the examples: "
@@ -28,59 +29,106 @@ class GroupsPooled(Notice):
 
 
 class GroupModel(NamedTuple):
+    """A fitted model, with the examples that it was fitted on and the queries that it is for."""
+
     examples: Labelled
     model: Model
-    queries: NDArray[np.int64]
+    query_rows: NDArray[np.int64]
+    """Positions among all the queries."""
 
 
 def fit_groups(
-    examples: Labelled, queries: Dataset, group: str | None, adapt: bool = False
+    examples: Labelled, queries: Dataset, group_column: str | None, *, adapt: bool = False
 ) -> Iterator[GroupModel]:
-    """Each model that the queries need, with the rows that it is to answer."""
-    everyone = [(examples, np.arange(len(queries.cells)))]
-    is_cold = len(examples.y) < len(examples.options.classes)
-    if group and not is_cold and not examples.options.recipe.pretrained:
-        # A few rows may not show what kind a column is, and the user is told only once.
-        options, table = examples.options, examples.features
-        columns = infer_columns(table, options.overrides, encode_text="none" not in options.encoder)
-        values = options.with_classes(examples.y)
-        whole = options.kind.coder.from_values(values, examples.given().name, options.coding)
-        options, choices = options.for_some_of(whole), options.choices(whole)
-        encoders = choose_table_encoders(table, columns, options.encoder, choices, options.device)
-        examples = replace(examples, options=options.settle(columns, encoders))
-    parts = _by_group(examples, queries, group) if group and len(examples.y) else everyone
-    with progress_bar("Fitting groups", len(parts)) if group else nullcontext(int) as advance:
-        for own, rows in parts:
-            pool = queries.features.take(rows) if adapt else None
-            yield GroupModel(own, fit(own.options, own.given(pool)), rows)
+    """Fit and yield a model for each group that occurs in `queries`, on that group's examples.
+
+    Groups with too few examples share one last model, of all the examples. With no `group_column`,
+    a single model is for all the queries. With `adapt`, each model also learns from its queries.
+    """
+
+    def fit_group(group_examples: Labelled, query_rows: NDArray[np.int64]) -> GroupModel:
+        """Fit a model on one group's examples, for the queries at the positions `query_rows`."""
+        unlabelled = queries.features.take(query_rows) if adapt else None
+        model = fit(group_examples.options, group_examples.given(unlabelled))
+        return GroupModel(group_examples, model, query_rows)
+
+    all_rows = np.arange(len(queries.cells))
+    if not group_column:
+        yield fit_group(examples, all_rows)
+        return
+    if len(examples.y):
+        groups = _split_by_group(_fix_shared_options(examples), queries, group_column)
+    else:
+        groups = [(examples, all_rows)]
+    with progress_bar("Fitting groups", len(groups)) as advance:
+        for group_examples, query_rows in groups:
+            yield fit_group(group_examples, query_rows)
             advance(1)
 
 
-def _by_group(
-    examples: Labelled, queries: Dataset, column: str
+def _fix_shared_options(examples: Labelled) -> Labelled:
+    """Return the examples with options that fix the columns' kinds, encoders and target's coding.
+
+    These are inferred once from all the examples, since one group's few rows may mislead, and so
+    that the user is told only once. Nothing changes for a pretrained learner, or if there are fewer
+    examples than named classes.
+    """
+    options = examples.options
+    if options.recipe.pretrained or len(examples.y) < len(options.classes):
+        return examples
+    table = examples.example_features
+    columns = infer_columns(table, options.overrides, encode_text="none" not in options.encoder)
+    labels = options.with_classes(examples.y)
+    coder = options.kind.coder.from_values(labels, examples.given().name, options.coding)
+    group_options = options.for_some_of(coder)
+    choices = options.choices(coder)
+    encoders = choose_table_encoders(table, columns, options.encoder, choices, options.device)
+    return replace(examples, options=group_options.settle(columns, encoders))
+
+
+def _split_by_group(
+    examples: Labelled, queries: Dataset, group_column: str
 ) -> list[tuple[Labelled, NDArray[np.int64]]]:
-    known = read_group_names(examples.data.cells.take(examples.positions), column)
-    asked = read_group_names(queries.cells, column)
-    if alike := find_similar_pair(sorted({*known.tolist(), *asked.tolist()})):
-        notify(SpelledAlike(examples.data.cells.source, column, alike, "groups"))
-    parts, lacking, pretrained = [], [], examples.options.recipe.pretrained
-    own_rows = _rows_of(known)
-    for name, rows in _rows_of(asked).items():
-        its = own_rows.get(name, rows[:0])
-        own = replace(examples, positions=examples.positions[its], y=examples.y[its])
-        if examples.options.kind.notation.is_enough_to_fit(own.y) or (
-            len(own.y) and pretrained and pretrained.coder
-        ):
-            parts.append((own, rows))
+    """Return each queried group's examples, paired with the positions of its queries.
+
+    The groups that have too few examples come last as one pair, with all the examples.
+    """
+    example_groups = read_group_names(examples.data.cells.take(examples.positions), group_column)
+    query_groups = read_group_names(queries.cells, group_column)
+    similar_pair = find_similar_pair(sorted({*example_groups.tolist(), *query_groups.tolist()}))
+    if similar_pair:
+        notify(SpelledAlike(examples.data.cells.source, group_column, similar_pair, "groups"))
+
+    example_rows_by_group = _find_rows_by_group(example_groups)
+    no_rows = np.empty(0, dtype=np.int64)
+    groups = []
+    pooled_names = []
+    for name, query_rows in _find_rows_by_group(query_groups).items():
+        rows = example_rows_by_group.get(name, no_rows)
+        group_examples = replace(examples, positions=examples.positions[rows], y=examples.y[rows])
+        if _has_enough_examples(group_examples):
+            groups.append((group_examples, query_rows))
         else:
-            lacking.append(name)
-    if lacking:
-        notify(GroupsPooled(lacking))
-        parts.append((examples, np.flatnonzero(np.isin(asked, lacking))))
-    return parts
+            pooled_names.append(name)
+    if pooled_names:
+        notify(GroupsPooled(pooled_names))
+        groups.append((examples, np.flatnonzero(np.isin(query_groups, pooled_names))))
+    return groups
 
 
-def _rows_of(names: NDArray[np.str_]) -> dict[str, NDArray[np.int64]]:
-    order = np.argsort(names, kind="stable")
-    distinct, starts = np.unique(names[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
+def _has_enough_examples(examples: Labelled) -> bool:
+    """Return whether a model can be fitted on these examples alone.
+
+    One example is enough for a pretrained learner that knows the classes already.
+    """
+    if examples.options.kind.notation.is_enough_to_fit(examples.y):
+        return True
+    pretrained = examples.options.recipe.pretrained
+    return bool(len(examples.y) and pretrained and pretrained.coder)
+
+
+def _find_rows_by_group(group_names: NDArray[np.str_]) -> dict[str, NDArray[np.int64]]:
+    """Return the positions at which each name occurs in `group_names`, with the names sorted."""
+    order = np.argsort(group_names, kind="stable")
+    distinct_names, starts = np.unique(group_names[order], return_index=True)
+    return dict(zip(distinct_names.tolist(), np.split(order, starts[1:]), strict=True))

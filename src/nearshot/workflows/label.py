@@ -1,4 +1,4 @@
-"""From an input and its file of labels to a labelling job."""
+"""`nearshot label`: from an input and its file of labels to a labelling job."""
 
 import math
 import re
@@ -20,123 +20,200 @@ from nearshot.labelling.storage.renames import respellings, saved_renames
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.notices import notify
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import is_picked, never_features
-from nearshot.workflows.datasets import USUAL_TARGET, Labelled, read_unlabelled
-from nearshot.workflows.earlier_predictions import picked_at_random
+from nearshot.workflows.added_columns import find_non_feature_columns
+from nearshot.workflows.datasets import Labelled
 from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.random_rows import mask_drawn_rows
+from nearshot.workflows.reading import read_rows_to_label
+from nearshot.workflows.target_columns import DEFAULT_TARGET
 
-
-def usual_label_file(data: Path, options: DataOptions) -> Path:
-    data = _named(data)
-    return data.with_name(data.name + _ending(options))
-
-
-def is_kind_open(labelled: Labelled, options: DataOptions) -> bool:
-    """Tell whether the command left the kind of target to be chosen in the page."""
-    is_implied = options.label_separator is not None or labelled.options.recipe.pretrained
-    return not (options.task or is_implied or labelled.targets[1:])
-
-
-def _named(data: Path) -> Path:
-    return data.resolve() if data.name in ("", "..") else data
-
-
-def _ending(options: DataOptions) -> str:
-    target = re.sub(r"\W+", "-", fold_case("-".join(options.target) or USUAL_TARGET))[:60]
-    return f".{target}.labels.sqlite"
+_MAX_TARGET_LENGTH = 60
+"""How many characters of the target's name go into the name of a file of labels."""
 
 
 @contextmanager
-def open_job(data: Path, path: Path, options: DataOptions) -> Iterator[tuple[Labelled, Job]]:
-    """No file of labels is made unless the input can be used."""
-    if data == STANDARD_STREAM:
-        raise InputError("Labels are kept beside their input, so it must be a file.")
-    if path.exists() and any(p and p.exists() and path.samefile(p) for p in [data, *options.files]):
-        raise InputError(f"{path} is an input. Give ", Option("labels"), " a file of its own.")
+def open_job(
+    input_path: Path, label_path: Path, options: DataOptions
+) -> Iterator[tuple[Labelled, Job]]:
+    """Start or resume a labelling job, and yield the input's rows and the job for a `with` block.
+
+    The labels are kept in the file `label_path`, which is closed when the block ends. A new one is
+    created only once the input has passed every check.
+    """
+    _check_paths(input_path, label_path, options)
     with ExitStack() as stack:
-        file = stack.enter_context(closing(LabelFile(path))) if path.exists() else None
-        labelled = read_unlabelled(data, _resumed(file, options) if file else options)
-        if taken := list(filter(is_output_column, labelled.targets)):
-            raise InputError(f"The export adds a column {quote(taken[0])}. Rename the target.")
-        if file:
-            _check_target(file, labelled)
-        _check_classes(file, labelled)
-        _check_values(labelled)
+        label_file = None
+        reading_options = options
+        if label_path.exists():
+            label_file = stack.enter_context(closing(LabelFile(label_path)))
+            reading_options = _with_saved_task(options, label_file)
+        labelled = read_rows_to_label(input_path, reading_options)
+        _check_target(labelled, label_file)
+        _check_classes(labelled, label_file)
+        _check_label_domain(labelled)
         pool = Pool(labelled.data.features, labelled.options)
         if pool.is_blank.all():
             raise InputError(
                 f"{pool.table.message_prefix}every row is empty, apart from the target."
             )
-        file = file or stack.enter_context(closing(LabelFile(path)))
-        file.database.keep_private()
+
+        if label_file is None:
+            label_file = stack.enter_context(closing(LabelFile(label_path)))
+        label_file.database.keep_private()
         # A folder's own time does not show when a photo moved between its subfolders.
-        job = _job(file, labelled, pool, data.stat().st_mtime if data.is_file() else math.inf)
-        if path == usual_label_file(data, options):
-            report_nearby_labels(_named(data), _ending(options), job.store)
+        modified_time = input_path.stat().st_mtime if input_path.is_file() else math.inf
+        job = _build_job(label_file, labelled, pool, modified_time)
+        if label_path == usual_label_file(input_path, options):
+            suffix = _label_file_suffix(options)
+            report_nearby_labels(_resolve_nameless(input_path), suffix, job.store)
         try:
             yield labelled, job
         finally:
             with job.lock:
                 stack.close()
-            for notice in file.database.notices:
+            for notice in label_file.database.notices:
                 notify(notice)
 
 
-def _resumed(file: LabelFile, options: DataOptions) -> DataOptions:
-    task = file.settings.get("task")
-    if file.has_labels and options.task not in (None, task):
-        raise _holds_other_labels(file)
-    return options if options.task else replace(options, task=task)
+def usual_label_file(input_path: Path, options: DataOptions) -> Path:
+    """Return the default path for an input's labels, such as inbox.csv.topic.labels.sqlite."""
+    input_path = _resolve_nameless(input_path)
+    return input_path.with_name(input_path.name + _label_file_suffix(options))
 
 
-def _check_target(file: LabelFile, labelled: Labelled) -> None:
-    # Version 1 called the target of images "label", whatever name it was given.
-    # A job in Python has no name for it.
-    own = ["", labelled.target, *[USUAL_TARGET] * (labelled.data.features.form == "images")]
-    if file.has_labels and fold_case(file.settings["target"]) not in map(fold_case, own):
-        raise _holds_other_labels(file)
+def is_kind_open(labelled: Labelled, options: DataOptions) -> bool:
+    """Return whether the page may let the user choose the kind of target, as no option fixes it."""
+    is_implied = (
+        options.label_separator is not None
+        or labelled.options.recipe.pretrained
+        or len(labelled.targets) > 1
+    )
+    return not (options.task or is_implied)
 
 
-def _holds_other_labels(file: LabelFile) -> InputError:
-    task, target = file.settings["task"], file.settings["target"]
-    problem = f"{file.path} holds labels for {task} of {quote(target)}. To start anew, pass "
+def _resolve_nameless(path: Path) -> Path:
+    """Return a path such as "." or ".." in full, so that it has a name, and any other as it is."""
+    return path.resolve() if path.name in ("", "..") else path
+
+
+def _label_file_suffix(options: DataOptions) -> str:
+    """Return what follows the input's name in its default file of labels: .TARGET.labels.sqlite."""
+    target_name = "-".join(options.target) or DEFAULT_TARGET
+    slug = re.sub(r"\W+", "-", fold_case(target_name))[:_MAX_TARGET_LENGTH]
+    return f".{slug}.labels.sqlite"
+
+
+def _check_paths(input_path: Path, label_path: Path, options: DataOptions) -> None:
+    """Raise an `InputError` if the input is standard input, or the labels would go in an input."""
+    if input_path == STANDARD_STREAM:
+        raise InputError("Labels are kept beside their input, so it must be a file.")
+    if not label_path.exists():
+        return
+    for path in [input_path, *options.files]:
+        if path and path.exists() and label_path.samefile(path):
+            problem = f"{label_path} is an input. Give "
+            raise InputError(problem, Option("labels"), " a file of its own.")
+
+
+def _with_saved_task(options: DataOptions, label_file: LabelFile) -> DataOptions:
+    """Return the options with the task that the file of labels records, unless the user gave one.
+
+    Raise an `InputError` if the user's task differs from that of labels in the file.
+    """
+    saved_task = label_file.settings.get("task")
+    if label_file.has_labels and options.task not in (None, saved_task):
+        raise _other_labels_error(label_file)
+    return options if options.task else replace(options, task=saved_task)
+
+
+def _check_target(labelled: Labelled, label_file: LabelFile | None) -> None:
+    """Raise an `InputError` if the target cannot be labelled with this file of labels.
+
+    It must not have the name of a column that an export adds, and any saved labels must be for it.
+    """
+    for name in labelled.targets:
+        if is_output_column(name):
+            raise InputError(f"The export adds a column {quote(name)}. Rename the target.")
+    if not (label_file and label_file.has_labels):
+        return
+    accepted_names = [labelled.target, ""]  # A job in Python has no name for its target.
+    if labelled.data.features.form == "images":
+        # Files of version 1 call the target of images "label", whatever name it was given.
+        accepted_names.append(DEFAULT_TARGET)
+    if fold_case(label_file.settings["target"]) not in map(fold_case, accepted_names):
+        raise _other_labels_error(label_file)
+
+
+def _other_labels_error(label_file: LabelFile) -> InputError:
+    """Return the error which says that a file holds labels for another task or target."""
+    task = label_file.settings["task"]
+    target = label_file.settings["target"]
+    problem = f"{label_file.path} holds labels for {task} of {quote(target)}. To start anew, pass "
     return InputError(problem, Option("labels", "FILE"), ".")
 
 
-def _check_classes(file: LabelFile | None, labelled: Labelled) -> None:
-    """Refuse new classes that are too many, or new levels whose order cannot be told."""
-    kind, name = labelled.options.kind, quote(labelled.target)
-    settings = file.settings if file and file.settings.get("task") == kind.task else {}
-    saved = [*dict(settings.get("classes", ()))]
-    known = {*saved, *(saved_renames(file, kind) if file and settings else ())}
-    adopted = {*saved, *settings.get("codebook", ())}
-    named = [*saved, *(label for label in labelled.options.classes if label not in adopted)]
-    labels = kind.notation.labels_in(labelled.y)
-    new = labels - known - set(respellings(labels, known))
-    if new or named != saved:
-        kind.notation.check_class_count(len({*named, *new}), name)
-    kind.notation.sort_classes_or_refuse(named, new, name)
+def _check_classes(labelled: Labelled, label_file: LabelFile | None) -> None:
+    """Raise an `InputError` if new classes are too many, or new levels cannot be put in order.
+
+    A class is new if the input's labels or the user's codebook have it, and the file of labels
+    does not.
+    """
+    kind = labelled.options.kind
+    settings = {}
+    former_names: set[str] = set()
+    if label_file and label_file.settings.get("task") == kind.task:
+        settings = label_file.settings
+        former_names = set(saved_renames(label_file, kind))
+    saved_classes = list(dict(settings.get("classes", ())))
+
+    # A class that an earlier codebook brought is not added again, even if it has been removed.
+    already_adopted = {*saved_classes, *settings.get("codebook", ())}
+    new_in_codebook = [label for label in labelled.options.classes if label not in already_adopted]
+    named_classes = [*saved_classes, *new_in_codebook]
+
+    known_names = {*saved_classes, *former_names}
+    input_labels = kind.notation.labels_in(labelled.y)
+    new_in_input = input_labels - known_names - set(respellings(input_labels, known_names))
+
+    target_name = quote(labelled.target)
+    if new_in_input or new_in_codebook:
+        kind.notation.check_class_count(len({*named_classes, *new_in_input}), target_name)
+    kind.notation.sort_classes_or_refuse(named_classes, new_in_input, target_name)
 
 
-def _check_values(labelled: Labelled) -> None:
-    """Refuse a label of the input's that no model could learn, such as one outside the link."""
+def _check_label_domain(labelled: Labelled) -> None:
+    """Raise an `InputError` if the input has a label that no model could learn.
+
+    An example is a negative number when the user asked for a logarithmic link.
+    """
     kind = labelled.options.kind
     for value in kind.notation.to_json(labelled.y):
         kind.coder.check_domain(value, labelled.options.coding, quote(labelled.target))
 
 
-def _job(file: LabelFile, labelled: Labelled, pool: Pool, modified: float) -> Job:
-    cells, features, kind = labelled.data.cells, labelled.data.features, labelled.options.kind
-    unseen = {*labelled.targets, *never_features(cells.frame)} - set(features.columns)
-    shown = cells.drop(unseen)
-    drawn = picked_at_random(cells) if is_picked(cells.frame) else None
-    given = {
-        row: Entry(0, "label", value, AT_RANDOM if drawn is not None and drawn[row] else TO_LEARN)
-        for row, value in zip(
-            labelled.positions.tolist(), kind.notation.to_json(labelled.y), strict=True
-        )
-    }
+def _build_job(label_file: LabelFile, labelled: Labelled, pool: Pool, modified_time: float) -> Job:
+    """Return the labelling job that joins an input's rows and own labels with the saved labels.
+
+    `modified_time` is when the input was last written, in seconds since 1970.
+    """
+    cells = labelled.data.cells
+    features = labelled.data.features
+    hidden_columns = {*labelled.targets, *find_non_feature_columns(cells.frame)}
+    visible_cells = cells.drop(hidden_columns - set(features.columns))
+    entries = _build_input_entries(labelled)
     codebook = dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes
-    rows = InputRows(shown, features, modified)
-    return start_job(file, pool, rows, shown, given, labelled.target, codebook)
+    rows = InputRows(visible_cells, features, modified_time)
+    return start_job(label_file, pool, rows, visible_cells, entries, labelled.target, codebook)
+
+
+def _build_input_entries(labelled: Labelled) -> dict[int, Entry]:
+    """Return the labels that the input has already, by row, as entries for the label store."""
+    is_drawn = mask_drawn_rows(labelled.data.cells)
+    values = labelled.options.kind.notation.to_json(labelled.y)
+    return {
+        row: Entry(
+            stamp=0, action="label", value=value, picked=AT_RANDOM if is_drawn[row] else TO_LEARN
+        )
+        for row, value in zip(labelled.positions.tolist(), values, strict=True)
+    }

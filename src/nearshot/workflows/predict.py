@@ -1,18 +1,24 @@
-"""From examples and queries to a stream of answered rows."""
+"""`nearshot predict`: from examples and queries to a stream of rows with their predictions.
+
+A file of queries is normally read, predicted and written a chunk at a time, so it need not fit in
+memory. The queries are held whole only when they are the examples' own unlabelled rows, or when the
+fit depends on them, as it does with groups or adaptation.
+"""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearshot.data.output_columns import PROBABILITY_PREFIX
 from nearshot.data.table import Origin, Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels, Objection
@@ -23,21 +29,31 @@ from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import append_answers, in_place, is_filled
-from nearshot.workflows.answers import answer
-from nearshot.workflows.datasets import Dataset, read_examples, stream_dataset
+from nearshot.workflows.added_columns import append_answers, is_filled_file
+from nearshot.workflows.answers import PredictedRows, answer
+from nearshot.workflows.datasets import Dataset, Labelled
 from nearshot.workflows.filling import Filler
 from nearshot.workflows.groups import fit_groups
 from nearshot.workflows.options import DataOptions, spread_over
-from nearshot.workflows.queries import Queries
+from nearshot.workflows.queries import QueryReader
+from nearshot.workflows.reading import read_examples, stream_dataset
 from nearshot.workflows.saved_models import open_model
 from nearshot.workflows.tally import Tally
 
-CELLS_AT_ONCE, _FEWEST_ROWS = 250_000, 500
-Stretches = Iterable[tuple[Dataset, pl.DataFrame]]
+CELLS_AT_ONCE = 250_000
+"""About how many cells of a file of queries are read as one chunk."""
+_FEWEST_ROWS = 500
+"""A chunk has about this many rows at least, however wide the file is."""
+
+BatchMapper = Callable[[Callable[[Table], PredictedRows], Iterable[Table]], Iterable[PredictedRows]]
+"""A function like `map` that predicts batches of rows in order, here or on a cluster."""
+PredictedChunks = Iterable[tuple[Dataset, pl.DataFrame]]
+"""Consecutive chunks of an input, each with the model's columns for its rows."""
 
 
 class CorrectionsOnlyKept(Notice):
+    """The corrected predictions in a file of queries stay in it, but the model ignores them."""
+
     source: str
     option = Option("add", "FILE")
     says = (
@@ -46,26 +62,42 @@ class CorrectionsOnlyKept(Notice):
     )
 
 
-class _Job(NamedTuple):
+class _PredictedInput(NamedTuple):
+    """An input's rows with their predictions, and what else is needed to write them out."""
+
+    chunks: PredictedChunks
     filler: Filler
-    stretches: Stretches
-    known: KnownLabels | None = None
-    """The rows that get no answer."""
+    known_labels: KnownLabels | None = None
+    """The rows among the chunks that have a label, and so get no prediction."""
 
 
 @dataclass
 class Answering:
+    """One run of `nearshot predict`, with the command's settings.
+
+    Call `check_outputs`, then `write` or `Answering.frames`, and then `finish`.
+    """
+
     options: DataOptions
-    tally: Tally
+    aggregator: Tally
+    """Says which columns to add, and gathers the totals over all the queries."""
     fill: bool = False
+    """Whether to write the predictions into the target. A filled input turns this on."""
     adapt: bool = False
+    """Whether the model also learns from the unlabelled queries."""
     cluster: str | None = None
+    """The address of a Dask scheduler to spread the queries over, or "local"."""
     query_sheet: str | None = None
+    """The sheet that holds the queries, in their own workbook or else in the examples'."""
     origin: Origin = field(default_factory=Origin)
-    """Of the rows that have been answered."""
+    """The style of the file whose rows are predicted. It is known once a frame has been yielded."""
 
     def check_outputs(self, examples: Path, queries: Path | None, output: Path | None) -> None:
-        paths = list(filter(None, [output, self.tally.shares_file]))
+        """Raise an error if the output or the file of shares cannot safely be written.
+
+        Each needs a supported format, and must replace neither an input nor the other.
+        """
+        paths = [path for path in (output, self.aggregator.shares_file) if path]
         for path in paths:
             check_output_format(path)
             check_output_path(path, [examples, queries, *self.options.files])
@@ -73,125 +105,229 @@ class Answering:
             raise InputError(Option("shares"), " needs a file of its own, apart from the output.")
 
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
-        with closing(self.frames(examples, queries, output.suffix.lower() == ".parquet")) as frames:
-            first = next(frames)
+        """Predict the queries, and write them with the added columns to the file `output`."""
+        is_parquet = output.suffix.lower() == ".parquet"
+        with closing(self.frames(examples, queries, uniform_types=is_parquet)) as frames:
+            first = next(frames)  # This sets `origin`.
             write_table(chain([first], frames), output, raw=self.options.raw, origin=self.origin)
 
-    def finish(self) -> None:
-        """Once the rows are answered."""
-        self.tally.report()
-        if path := self.tally.shares_file:
-            like = replace(self.origin, titles={}, index=(), sheet=None)
-            write_table([self.tally.shares()], path, raw=self.options.raw, origin=like)
-
     def frames(
-        self, examples: Path, queries: Path | None, one_type: bool = False
+        self, examples: Path, queries: Path | None, *, uniform_types: bool = False
     ) -> Generator[pl.DataFrame, None, None]:
-        """Each stretch of the queries' own cells, with the answers beside them.
+        """Predict the queries, and yield each chunk's own cells with the added columns beside them.
 
-        There is always a first. With `one_type`, no column holds cells of several types.
+        `examples` is a table, a folder of images or a saved model. Without `queries`, the examples'
+        rows that have no label are predicted. There is always at least one chunk, even if it has no
+        rows. With `uniform_types`, no column holds cells of several types.
         """
         if self.query_sheet and not queries and not is_container(examples):
             queries = examples
         with spread_over(self.cluster) as mapper:
-            source = self._from_saved if is_container(examples) else self._from_examples
-            filler, stretches, known = source(examples, queries, mapper)
-            for number, (data, answers) in enumerate(stretches):
-                table, self.origin = data.cells, data.cells.origin
-                cells = table.frame if one_type else table.to_output_frame()
-                # Left beside new answers, a file's old guesses would pass for corrections.
-                self.fill |= not number and is_filled(table.frame)
+            if is_container(examples):
+                predicted = self._predict_with_saved_model(examples, queries, mapper)
+            else:
+                predicted = self._predict_from_examples(examples, queries, mapper)
+            chunks, filler, known_labels = predicted
+            for index, (data, predictions) in enumerate(chunks):
+                table = data.cells
+                self.origin = table.origin
+                cells = table.frame if uniform_types else table.to_output_frame()
+                if index == 0 and is_filled_file(table.frame):
+                    # Left beside new predictions, the old ones would pass for corrections.
+                    self.fill = True
                 if self.fill:
-                    cells, answers, known = filler(data, cells, answers)
-                    if queries not in (None, examples) and known.is_chosen.any():
+                    cells, predictions, known_labels = filler.fill_unlabelled(
+                        data, cells, predictions
+                    )
+                    if queries not in (None, examples) and known_labels.is_chosen.any():
                         notify(CorrectionsOnlyKept(table.source))
-                yield append_answers(cells, self.tally.counted(answers, known), filler.targets)
+                new_columns = self.aggregator.count_and_trim(predictions, known_labels)
+                yield append_answers(cells, new_columns, spare=filler.targets)
 
-    def _from_examples(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
-        other_sheet = self.query_sheet if queries == path else None
-        labelled, group = read_examples(path, self.options, other_sheet), self.options.group
-        self.tally.check(labelled.options.kind, group)
-        self.tally.skipped_draws = labelled.data.features.take(labelled.skipped_draws)
-        filler = Filler(labelled.targets, labelled.options, labelled.y, self.options.exact_labels)
-        columns = labelled.data.cells.frame.columns
+    def finish(self) -> None:
+        """Give the notices that needed all the predictions, and write any file of class shares."""
+        self.aggregator.report()
+        shares_file = self.aggregator.shares_file
+        if shares_file:
+            origin = replace(self.origin, titles={}, index=(), sheet=None)
+            shares = self.aggregator.estimate_shares()
+            write_table([shares], shares_file, raw=self.options.raw, origin=origin)
+
+    def _predict_with_saved_model(
+        self, model_path: Path, queries: Path | None, mapper: BatchMapper
+    ) -> _PredictedInput:
+        """Load a saved model, refit it if it is to adapt, and start predicting the `queries`."""
+        model, self.options = open_model(model_path, self.options)
         if queries is None:
-            labelled = labelled.without_blank_columns()
-            data, asked = labelled.data, labelled.unlabelled_rows
-        else:
-            stretches = self._queries(queries, columns)
-            data, asked = stretches.first, np.arange(len(stretches.first.cells))
-            if labelled.blank_columns([data.features]):  # Only then is the whole file looked at.
-                labelled = labelled.without_blank_columns(stretches.sample_features)
-            if self.tally.promises and not self.fill and labelled.could_not_draw(stretches.sample):
-                self.tally.objection = Objection.to_labelled_queries()
-            if not (len(asked) and (self.adapt or group)):
-                model = fit(labelled.options, labelled.given())
-                return _Job(filler, self._stream(model, stretches, mapper))
+            raise InputError(f"{model_path} is a saved model, so name a file of queries too.")
+        self.aggregator.check_supported(model.options.kind, group=None)
+        training_set = model.training_set
+        reader = self._open_queries(queries, training_set.table.frame.columns)
+        if self.adapt:
+            data = reader.first_chunk
+            unlabelled = data.features if len(data.cells) else None
+            model = fit(model.options, replace(training_set, unlabelled=unlabelled))
+        filler = Filler(
+            self.options.target, model.options, training_set.y, self.options.exact_labels
+        )
+        return _PredictedInput(self._stream_predictions(model, reader, mapper), filler)
 
+    def _predict_from_examples(
+        self, examples: Path, queries: Path | None, mapper: BatchMapper
+    ) -> _PredictedInput:
+        """Fit on a file of examples, and predict the `queries` or else its own unlabelled rows."""
+        other_sheet = self.query_sheet if queries == examples else None
+        labelled = read_examples(examples, self.options, other_sheet)
+        self.aggregator.check_supported(labelled.options.kind, self.options.group)
+        self.aggregator.skipped_rows = labelled.data.features.take(labelled.skipped_random_rows)
+        filler = Filler(labelled.targets, labelled.options, labelled.y, self.options.exact_labels)
+        if queries is not None:
+            return _PredictedInput(self._predict_query_file(labelled, queries, mapper), filler)
+        labelled = labelled.without_blank_columns()
+        predictions = self._predict_unlabelled_rows(labelled, mapper)
+        known_labels = KnownLabels(labelled.example_features, labelled.y, labelled.is_chosen)
+        return _PredictedInput([(labelled.data, predictions)], filler, known_labels)
+
+    def _predict_query_file(
+        self, labelled: Labelled, queries: Path, mapper: BatchMapper
+    ) -> PredictedChunks:
+        """Fit on the `labelled` examples, and return each chunk of `queries` with its predictions.
+
+        Columns that the queries leave blank are left out of the fit.
+        """
+        reader = self._open_queries(queries, labelled.data.cells.frame.columns)
+        data = reader.first_chunk
+        # Sampling may read the whole file, so it waits until the first chunk gives cause.
+        if labelled.find_blank_columns([data.features]):
+            labelled = labelled.without_blank_columns(reader.sample_features)
+        if (
+            self.aggregator.needs_random_sample
+            and not self.fill
+            and labelled.sample_misses_labelled_queries(reader.sample)
+        ):
+            self.aggregator.objection = Objection.to_labelled_queries()
+
+        if self._fit_needs_queries and len(data.cells):
+            all_rows = np.arange(len(data.cells))  # The first chunk is then the whole file.
+            return [(data, self._predict_in_memory(labelled, data, all_rows, all_rows, mapper))]
+        model = fit(labelled.options, labelled.given())
+        return self._stream_predictions(model, reader, mapper)
+
+    def _predict_unlabelled_rows(self, labelled: Labelled, mapper: BatchMapper) -> pl.DataFrame:
+        """Fit on a dataset's labelled rows, and predict the others.
+
+        Return the model's columns for all its rows, empty in the labelled ones. Raise an
+        `InputError` if there is nothing to predict, unless filling or shares still make sense.
+        """
+        data = labelled.data
         if not len(data.cells):
             raise InputError(f"{data.cells.source} has no rows to answer.")
-        if not len(asked) and (group or not (self.fill or self.tally.shares_file)):
+        query_rows = labelled.unlabelled_rows
+        has_other_output = self.fill or self.aggregator.shares_file
+        if not len(query_rows) and (self.options.group or not has_other_output):
             raise InputError(
                 f"{data.cells.source}: every row has a {quote(labelled.target)}, so there is "
                 "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
-        is_chosen = labelled.is_chosen
-        audited = asked if queries else np.concatenate([asked, labelled.positions[is_chosen]])
-        answers: list[pl.DataFrame] = []
-        rows: list[NDArray[np.int64]] = []
-        for _, model, own in fit_groups(labelled, data.take(asked), group, self.adapt):
-            wanted = self.tally.asked
-            if not group:
-                wanted = self.tally.start(model, [data.features.take(audited)])
-            ask = partial(answer, model, wanted)
-            n_parts = max(1, min(len(own), 1 + len(own) // model.rows_at_once))
-            rows += (parts := np.array_split(asked[own], n_parts))
-            answers += map(self.tally.seen, mapper(ask, map(data.features.take, parts)))
-        stretch = (data, in_place(answers, rows, len(data.cells)))
-        known = KnownLabels(labelled.features, labelled.y, is_chosen)
-        return _Job(filler, [stretch], None if queries else known)
+        # The random sample also stands for the rows that were later singled out and labelled.
+        audited_rows = np.concatenate([query_rows, labelled.positions[labelled.is_chosen]])
+        return self._predict_in_memory(labelled, data, query_rows, audited_rows, mapper)
 
-    def _from_saved(self, path: Path, queries: Path | None, mapper: Any) -> _Job:
-        model, self.options = open_model(path, self.options)
-        if queries is None:
-            raise InputError(f"{path} is a saved model, so name a file of queries too.")
-        self.tally.check(model.options.kind, None)
-        given = model.training_set
-        stretches = self._queries(queries, given.table.frame.columns)
-        if self.adapt:
-            data = stretches.first
-            model = fit(
-                model.options, replace(given, unlabelled=data.features if len(data.cells) else None)
-            )
-        filler = Filler(self.options.target, model.options, given.y, self.options.exact_labels)
-        return _Job(filler, self._stream(model, stretches, mapper))
+    def _predict_in_memory(
+        self,
+        labelled: Labelled,
+        data: Dataset,
+        query_rows: NDArray[np.int64],
+        audited_rows: NDArray[np.int64],
+        mapper: BatchMapper,
+    ) -> pl.DataFrame:
+        """Fit on `labelled`, one model for each group if any, and predict `query_rows` of `data`.
 
-    def _queries(self, path: Path, expected: list[str]) -> Queries:
-        at_once = None if self.adapt or self.options.group else _cells_at_once(len(expected))
-        options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
-        read = partial(stream_dataset, path, options, expected, at_once)
-        return Queries(
-            read, can_read_again=path != STANDARD_STREAM and (path.is_file() or path.is_dir())
-        )
+        Return the model's columns for all the rows of `data`, empty in those that are not queries.
+        `audited_rows` are the rows of `data` that the random examples must stand for.
+        """
+        group = self.options.group
+        batch_predictions: list[pl.DataFrame] = []
+        batch_rows: list[NDArray[np.int64]] = []
+        for fitted in fit_groups(labelled, data.take(query_rows), group, adapt=self.adapt):
+            model = fitted.model
+            if group:
+                output_options = self.aggregator.output_options
+            else:
+                output_options = self.aggregator.start(model, [data.features.take(audited_rows)])
+            batches = _split_rows(query_rows[fitted.query_rows], model.rows_at_once)
+            batch_rows += batches
+            predict_batch = partial(answer, model, output_options)
+            for predicted in mapper(predict_batch, map(data.features.take, batches)):
+                self.aggregator.observe(predicted)
+                batch_predictions.append(predicted.frame)
+        return _scatter_predictions(batch_predictions, batch_rows, len(data.cells))
 
-    def _stream(self, model: Model, queries: Queries, mapper: Any) -> Stretches:
-        wanted = self.tally.start(model, queries.sample_features if self.tally.promises else [])
-        waiting: deque[Dataset] = deque()
+    def _stream_predictions(
+        self, model: Model, reader: QueryReader, mapper: BatchMapper
+    ) -> PredictedChunks:
+        """Yield each batch of the reader's queries with its predictions, reading only as needed."""
+        audited = reader.sample_features if self.aggregator.needs_random_sample else []
+        output_options = self.aggregator.start(model, audited)
+        # A cluster takes several batches ahead, and sends back only their predictions.
+        pending: deque[Dataset] = deque()
 
-        def asked() -> Iterator[Table]:
-            for data in (part for chunk in queries for part in chunk.split(model.rows_at_once)):
-                waiting.append(data)
-                yield data.features
+        def feed_batches() -> Iterator[Table]:
+            """Yield each batch's features, and queue the batch until its predictions arrive."""
+            for chunk in reader:
+                for batch in chunk.split(model.rows_at_once):
+                    pending.append(batch)
+                    yield batch.features
 
         with ExitStack() as stack:
             advance = None
-            for answered in mapper(partial(answer, model, wanted), asked()):
-                yield waiting.popleft(), self.tally.seen(answered)
-                # Not before the first stretch is done, whose encoding may show a bar of its own.
-                advance = advance or stack.enter_context(progress_bar("Answering", None))
-                advance(len(answered.frame))
+            for predicted in mapper(partial(answer, model, output_options), feed_batches()):
+                self.aggregator.observe(predicted)
+                yield pending.popleft(), predicted.frame
+                if advance is None:
+                    # The bar waits for the first batch, whose encoding may show a bar of its own.
+                    advance = stack.enter_context(progress_bar("Answering", total=None))
+                advance(len(predicted.frame))
+
+    @property
+    def _fit_needs_queries(self) -> bool:
+        """Return whether all the queries are needed before fitting, to adapt or to find groups."""
+        return self.adapt or bool(self.options.group)
+
+    def _open_queries(self, path: Path, example_columns: list[str]) -> QueryReader:
+        """Start reading the queries at `path`: in chunks, or as one if the fit needs them all."""
+        cells_at_once = None if self._fit_needs_queries else _cells_at_once(len(example_columns))
+        options = replace(self.options, sheet=self.query_sheet or self.options.sheet)
+        read = partial(stream_dataset, path, options, example_columns, cells_at_once)
+        can_read_again = path != STANDARD_STREAM and (path.is_file() or path.is_dir())
+        return QueryReader(read, can_read_again=can_read_again)
 
 
-def _cells_at_once(width: int) -> int:
-    """Each stretch pays once for every column, so wide ones still need many rows."""
-    return max(CELLS_AT_ONCE, _FEWEST_ROWS * width)
+def _cells_at_once(n_columns: int) -> int:
+    """Return how many cells to read as one chunk, from a file of queries with so many columns.
+
+    Each chunk has a fixed cost for every column, so a wide file's chunks still need many rows.
+    """
+    return max(CELLS_AT_ONCE, _FEWEST_ROWS * n_columns)
+
+
+def _split_rows(rows: NDArray[np.int64], max_rows: int) -> list[NDArray[np.int64]]:
+    """Split row positions into one or more batches of nearly equal size, of at most `max_rows`."""
+    n_batches = max(1, min(len(rows), 1 + len(rows) // max_rows))
+    return np.array_split(rows, n_batches)
+
+
+def _scatter_predictions(
+    batch_predictions: list[pl.DataFrame], batch_rows: list[NDArray[np.int64]], n_rows: int
+) -> pl.DataFrame:
+    """Return a frame of `n_rows`, with each batch's predictions at its rows and nulls elsewhere.
+
+    Batches may come from groups with different classes. A class that a batch lacks gets
+    probability 0 there.
+    """
+    frame = pl.concat(batch_predictions, how="diagonal_relaxed")
+    frame = frame.with_columns(pl.selectors.starts_with(PROBABILITY_PREFIX).fill_null(0))
+    # One row of nulls goes at the end, and every row without a prediction points to it.
+    indices = np.full(n_rows, len(frame))
+    indices[np.concatenate(batch_rows)] = np.arange(len(frame))
+    return frame.vstack(frame.clear(1))[indices]

@@ -1,4 +1,4 @@
-"""From a file of related tasks to a saved learner."""
+"""`nearshot pretrain`: from a file of related tasks to a saved learner."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,23 +10,33 @@ from nearshot.model.pretrained import Gain
 from nearshot.pretraining.pretrain import pretrained
 from nearshot.targets.catalogue import DEFAULT_TASK
 from nearshot.wording import Option
-from nearshot.workflows.datasets import read_examples
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.reading import read_examples
 
 
-def pretrain_file(data: Path, output: Path, options: DataOptions) -> Gain:
+def pretrain_file(path: Path, output: Path, options: DataOptions) -> Gain:
+    """Pretrain a learner on the labelled rows at `path`, and save it as `output`.
+
+    It learns across the file's groups if `options` name a group column, and otherwise across its
+    classes. Return how it compares with the default learner, on groups or classes that were held
+    out.
+    """
     if options.learner != "auto":
         raise InputError("pretrain makes a learner, so it takes no ", Option("learner"), ".")
-    check_output_path(output, [data, *options.files])
-    task = options.task or (None if options.group else DEFAULT_TASK)
-    labelled = read_examples(data, replace(options, task=task))
+    check_output_path(output, [path, *options.files])
+    if not (options.task or options.group):
+        # Without groups the episodes are made of classes, even if those look like numbers.
+        options = replace(options, task=DEFAULT_TASK)
+    labelled = read_examples(path, options)
     if not len(labelled.y):
-        raise InputError(f"{data} has no labelled rows, and pretraining needs many.")
+        raise InputError(f"{path} has no labelled rows, and pretraining needs many.")
     cells = labelled.data.cells.take(labelled.positions)
     groups = read_group_names(cells, options.group) if options.group else None
-    # Columns that were left out here, such as IDs, are no surprise in later files.
-    columns = (
-        labelled.features if labelled.features.form == "images" else cells.drop(labelled.targets)
-    )
-    (learner := pretrained(labelled.options, labelled.given(), groups, columns)).save(output)
+    if labelled.data.features.form == "images":
+        allowed_columns = labelled.example_features
+    else:
+        # Columns that were left out here, such as IDs, are no surprise in later files.
+        allowed_columns = cells.drop(labelled.targets)
+    learner = pretrained(labelled.options, labelled.given(), groups, allowed_columns)
+    learner.save(output)
     return learner.gain

@@ -1,4 +1,4 @@
-"""A saved model in place of a file of examples."""
+"""Using a saved model where a command would otherwise take a file of examples."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,11 @@ from nearshot.model.model import Model
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.wording import Option, format_list
-from nearshot.workflows.datasets import Dataset, Labelled, read_test
+from nearshot.workflows.datasets import Dataset, Labelled
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.reading import read_like_examples
 
-_FIXED = (
+_FIT_ONLY_OPTIONS = (
     "classes",
     "task",
     "link",
@@ -29,37 +30,57 @@ _FIXED = (
     "exact_labels",
     "seed",
 )
-"""Options that cannot change a saved model."""
+"""The fields of `DataOptions` that act only on a new fit, and so cannot change a saved model."""
 
 
 def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
-    """The model, and the options with which to read more files as its examples were read."""
-    model = load_saved(
-        path, parse_encoder_names(options.encoder), options.device, not options.no_cache
-    )
+    """Load a saved model, and return it with options that read more files like its examples.
+
+    The returned options name the model's own target and, unless the user gave another, its order
+    of dates. Raise an `InputError` if the file holds a pretrained learner, or if `options` ask for
+    what only a new fit could do.
+    """
+    use_cache = not options.no_cache
+    model = load_saved(path, parse_encoder_names(options.encoder), options.device, use_cache)
     if isinstance(model, PretrainedLearner):
         problem = f"{path} is a pretrained learner. Give it examples, and pass it as "
         raise InputError(problem, Option("learner"), ".")
-    if changed := [name for name in _FIXED if getattr(options, name) != getattr(DataOptions, name)]:
-        raise InputError(Option(changed[0]), " cannot change a saved model. Fit again with it.")
+    for name in _FIT_ONLY_OPTIONS:
+        default = getattr(DataOptions, name)
+        if getattr(options, name) != default:
+            raise InputError(Option(name), " cannot change a saved model. Fit again with it.")
     if options.balanced:
         model = replace(model, options=replace(model.options, class_weight="balanced"))
-    targets = options.target
-    if provenance := model.training_set.provenance:
-        targets = model.options.form.columns or (provenance.column,)
-        if not set(map(fold_case, options.target)) <= set(map(fold_case, targets)):
-            raise InputError(
-                f"{path} predicts {format_list(targets)}, not {format_list(options.target)}."
-            )
-    return model, replace(options, target=targets, dates=options.dates or model.options.dates)
+    target_columns = _find_model_target(model, path, options.target)
+    dates = options.dates or model.options.dates
+    return model, replace(options, target=target_columns, dates=dates)
 
 
-def examples_of(model: Model, options: DataOptions) -> Labelled:
-    table, y = model.training_set.table, model.training_set.y
+def extract_examples(model: Model, options: DataOptions) -> Labelled:
+    """Return a model's own examples as a labelled dataset, whose target `options` names."""
+    table = model.training_set.table
+    y = model.training_set.y
     return Labelled(Dataset(table, table), options.target, model.options, np.arange(len(y)), y)
 
 
-def read_more(path: Path, options: DataOptions, model: Model) -> Labelled:
-    """Labelled rows, with labels of the model's own type."""
-    more = read_test(path, options, examples_of(model, options))
-    return replace(more, y=model.examples.coder.respell(more.y))
+def read_labelled_for_model(path: Path, options: DataOptions, model: Model) -> Labelled:
+    """Read a file of labelled rows as the model's examples were read, with labels of their type."""
+    labelled = read_like_examples(path, options, extract_examples(model, options))
+    return replace(labelled, y=model.examples.coder.respell(labelled.y))
+
+
+def _find_model_target(model: Model, path: Path, requested: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names of the target columns that the model saved at `path` was fitted on.
+
+    Raise an `InputError` if the user `requested` any other. A model that was fitted in Python does
+    not know its target's name, so the requested columns are then returned.
+    """
+    provenance = model.training_set.provenance
+    if not provenance:
+        return requested
+    target_columns = model.options.form.columns or (provenance.column,)
+    if not set(map(fold_case, requested)) <= set(map(fold_case, target_columns)):
+        raise InputError(
+            f"{path} predicts {format_list(target_columns)}, not {format_list(requested)}."
+        )
+    return target_columns

@@ -1,106 +1,155 @@
-"""A saved model that answers records, and follows its file when that is replaced."""
+"""`nearshot serve`: a saved model that predicts requests' rows, reloaded when its file changes."""
 
-import base64
-import io
 import threading
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from nearshot.core.cancellation import Cancelled, cancelled_by, check_cancelled
+from nearshot.core.cancellation import Cancelled, cancelled_by
 from nearshot.data import limits
-from nearshot.data.cells import column_from_cells, fold_case, replace_surrogates
-from nearshot.data.dates import infer_table_date_order, parse_date_order
+from nearshot.data.cells import replace_surrogates
 from nearshot.data.gaps import CellsCountAsMissing, drop_missing_marks
-from nearshot.data.images import count_pixels, image_table, make_placeholder_image, open_image
+from nearshot.data.images import count_pixels, make_placeholder_image
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.fairness import MOST_QUERIES
 from nearshot.evaluation.sample import RandomExamples
-from nearshot.files.json_records import json_to_cell
 from nearshot.notices import Notice, collected, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import format_count, quote
 from nearshot.workflows.answers import OutputOptions, answer
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.records import (
+    Record,
+    decode_base64_file,
+    extract_cells,
+    records_to_image_table,
+    records_to_table,
+)
 from nearshot.workflows.saved_models import open_model
 from nearshot.workflows.tally import Tally
 from nearshot.workflows.work import WorkEstimator
 
-Record = Mapping[str, Any]
-_SECONDS_BETWEEN_LOOKS = 0.25
-_SECONDS_FOR_RELOAD_TO_STOP = 1
-_SECONDS_TO_CROSS_VALIDATE = 5
-"""A guess, which only has to keep that work from passing for cheap."""
+_POLL_INTERVAL_SECONDS = 0.25
+"""How often the model's file is checked for a change."""
+_STOP_TIMEOUT_SECONDS = 1
+"""How long a shutdown waits for a reload that is under way."""
+_CROSS_VALIDATION_SECONDS = 5
+"""A rough cost of cross-validating the examples. It only has to keep that from seeming cheap."""
 
 
 class TooMuchWorkError(InputError):
-    """The rows would take too long to answer."""
+    """A request's rows would take too long to predict."""
 
 
 class ModelReplaced(Notice):
+    """The model's file has changed, and the new model is being served."""
+
     path: Path
     number: int
+    """How many times the model has been replaced since the service started."""
     says = "Now serving the new {path} (replacement {number})."
     severity = "note"
 
 
 class OldModelKept(Notice):
+    """The model's file has changed but cannot be loaded, so the previous model is still served."""
+
     problem: str
     says = "Still serving the model from before. {problem}"
 
 
 class Served:
+    """A saved model, loaded from `path` and ready to predict the JSON records of requests.
+
+    Attributes
+    ----------
+    model
+        The fitted model.
+    options
+        How to read the records.
+    column_kinds
+        The kind of each column that a record must have, such as "number" or "text", by its name.
+    """
+
     def __init__(self, path: Path, options: DataOptions) -> None:
         self.model, self.options = open_model(path, options)
-        known, table = self.model.featurizer.columns, self.model.training_set.table
-        used = {column.name: column.kind for column in known or ()}
-        # Columns with no names are matched by position, so all of them are needed.
-        self.kinds = (
-            used if table.form == "named" else dict.fromkeys(table.columns, "number") | used
-        )
-        if encoders := self.model.featurizer.encoders:
-            # No caller should wait while they load, or the language detector, which a place needs.
-            with collected():
-                self.model.options.embedder().embed(encoders, ["a"], _trial_image(table), "A trial")
-        self._work = WorkEstimator(self.model)
+        examples = self.model.training_set.table
+        self._reads_images = examples.form == "images"
+        self.kinds: dict[str, str] = {}
+        if examples.form != "named":
+            # Columns with no names are matched by position, so all of them are needed.
+            self.kinds = dict.fromkeys(examples.columns, "number")
+        for column in self.model.featurizer.columns or ():
+            self.kinds[column.name] = column.kind
+        self._warm_up_encoders()
+        self._work_estimator = WorkEstimator(self.model)
+
+    def answer(
+        self, records: Sequence[Record], output_options: OutputOptions, accuracy: float | None
+    ) -> pl.DataFrame:
+        """Predict the records, and return the columns that `nearshot predict` would add to them.
+
+        With an `accuracy`, the column "accepted" marks the rows that can go unchecked while that
+        share of them is right.
+        """
+        aggregator = Tally(output_options, accuracy)
+        aggregator.check_supported(self.model.options.kind, group=None)
+        with collected() as notices:
+            table = self._build_table(records)
+            random_examples = self._random_examples if accuracy else None
+            output_options = aggregator.start(self.model, [table], random_examples)
+            predicted = answer(self.model, output_options, table)
+            aggregator.observe(predicted)
+            frame = aggregator.count_and_trim(predicted.frame, known_labels=None)
+        for notice in notices:
+            _refuse_unreadable_cells(notice)
+            notify(notice)
+        aggregator.report()
+        return frame
 
     def estimate(
-        self, records: Sequence[Record], asked: OutputOptions, accuracy: float | None
+        self, records: Sequence[Record], output_options: OutputOptions, accuracy: float | None
     ) -> float:
-        """Return the seconds that `answer` would take on one core. Past the limit, refuse."""
-        seconds, per_row = self._work.of_columns(), self._work.of_row(asked)
-        for n_fitting, encoding in enumerate(self._encoding_work(records, asked)):
-            # To accept rows, some are first compared with the examples.
-            seconds += (per_row + encoding) * (2 if accuracy and n_fitting < MOST_QUERIES else 1)
+        """Return about how many seconds of one core it would take to predict these records.
+
+        Raise `TooMuchWorkError` if that is more than a request may take.
+        """
+        seconds = self._work_estimator.setup_seconds()
+        row_seconds = self._work_estimator.row_seconds(output_options)
+        for row, encoding_seconds in enumerate(self._estimate_encoding(records, output_options)):
+            # To accept rows, some are first predicted once more, to compare them with the examples.
+            n_passes = 2 if accuracy and row < MOST_QUERIES else 1
+            seconds += (row_seconds + encoding_seconds) * n_passes
             if seconds > limits.REQUEST_WORK.maximum:
                 problem = limits.REQUEST_WORK.error("The request")
-                raise TooMuchWorkError(f"{problem} {self.remedy(asked, n_fitting)}")
-        if accuracy and self.model.solution.held_out is None and "_examples" not in vars(self):
-            seconds += _SECONDS_TO_CROSS_VALIDATE
+                remedy = self.remedy(output_options, n_rows_within_limit=row)
+                raise TooMuchWorkError(f"{problem} {remedy}")
+        is_sample_cached = "_random_examples" in vars(self)
+        if accuracy and self.model.solution.held_out is None and not is_sample_cached:
+            seconds += _CROSS_VALIDATION_SECONDS
         return seconds
 
-    def remedy(self, asked: OutputOptions, n_fitting: int | None = None) -> str:
-        """Say how to ask for less work, given how many of the first rows would fit the limit."""
+    def remedy(self, output_options: OutputOptions, n_rows_within_limit: int | None = None) -> str:
+        """Return a sentence that lists the ways in which a caller could ask for less work.
+
+        `n_rows_within_limit` is how many of the request's first rows would fit, if that is known.
+        """
         ways = []
-        if n_fitting is None:
+        if n_rows_within_limit is None:
             ways.append("send fewer rows at a time")
-        elif n_fitting:
-            ways.append(
-                f"send fewer rows at a time (there is room for {format_count(n_fitting, 'row')})"
-            )
-        if asked.reasons:
+        elif n_rows_within_limit:
+            room = format_count(n_rows_within_limit, "row")
+            ways.append(f"send fewer rows at a time (there is room for {room})")
+        if output_options.reasons:
             ways.append("ask for fewer reasons")
-        if asked.explain:
+        if output_options.explain:
             ways.append("lower explain")
-        if asked.probabilities:
+        if output_options.probabilities:
             ways.append("leave out probabilities")
         if "text" in self.kinds.values():
             ways.append("shorten the texts")
@@ -110,111 +159,82 @@ class Served:
         sentence = ", or ".join(ways)
         return f"{sentence[0].upper()}{sentence[1:]}."
 
-    def _encoding_work(self, records: Sequence[Record], asked: OutputOptions) -> Iterator[float]:
-        """Yield the seconds that each row's texts or image would take."""
-        names = [name for name, kind in self.kinds.items() if kind in ("text", "image")]
-        rows = [_cells(record, names, row) for row, record in enumerate(records)]
-        if self.model.training_set.table.form == "images":
-            for (cell,) in rows:
-                yield self._work.of_image(count_pixels(_decoded(cell)), asked)
-        else:
-            texts = [tuple(replace_surrogates(str(cell or "")) for cell in cells) for cells in rows]
-            yield from self._work.of_texts(texts, asked)
-
-    def answer(
-        self, records: Sequence[Record], asked: OutputOptions, accuracy: float | None
-    ) -> pl.DataFrame:
-        """The columns that `predict` would add."""
-        tally = Tally(asked, accuracy)
-        tally.check(self.model.options.kind, None)
-        with collected() as notices:
-            table = self._table(records)
-            asked = tally.start(self.model, [table], self._examples if accuracy else None)
-            frame = tally.counted(tally.seen(answer(self.model, asked, table)), None)
-        for notice in notices:
-            _refuse_words(notice)
-            notify(notice)
-        tally.report()
-        return frame
+    def _warm_up_encoders(self) -> None:
+        """Embed one trial text or image, so that no request has to wait while the encoders load."""
+        encoders = self.model.featurizer.encoders
+        if not encoders:
+            return
+        images = {"a": make_placeholder_image()} if self._reads_images else {}
+        with collected():
+            # With a `place`, the text's language is checked, which loads the language detector too.
+            self.model.options.embedder().embed(encoders, ["a"], images, place="A trial")
 
     @cached_property
-    def _examples(self) -> RandomExamples:
+    def _random_examples(self) -> RandomExamples:
+        """Return the model's random examples with their held-out predictions, computed once."""
         return RandomExamples(self.model)
 
-    def _table(self, records: Sequence[Record]) -> Table:
-        rows = [_cells(record, list(self.kinds), row) for row, record in enumerate(records)]
-        cells = {name: [row[place] for row in rows] for place, name in enumerate(self.kinds)}
-        if self.model.training_set.table.form == "images":
-            ((name, pictures),) = cells.items()
-            return image_table([_image(cell, row, name) for row, cell in enumerate(pictures)])
-        # A frame with no columns cannot have rows.
-        columns = [column_from_cells(*pair) for pair in (cells or {"": [0] * len(records)}).items()]
-        table = Table(pl.DataFrame(columns)).check_limits()
-        return replace(
-            table, date_order=parse_date_order(self.options.dates) or infer_table_date_order(table)
-        )
+    def _build_table(self, records: Sequence[Record]) -> Table:
+        """Return the records as a table of the columns or images that the model reads."""
+        if self._reads_images:
+            (column,) = self.kinds
+            return records_to_image_table(records, column)
+        return records_to_table(records, list(self.kinds), self.options.dates)
+
+    def _estimate_encoding(
+        self, records: Sequence[Record], output_options: OutputOptions
+    ) -> Iterator[float]:
+        """Yield, for each record, about how many seconds its texts or its image would take."""
+        encoded_columns = [name for name, kind in self.kinds.items() if kind in ("text", "image")]
+        rows = extract_cells(records, encoded_columns)
+        if self._reads_images:
+            for (cell,) in rows:
+                n_pixels = count_pixels(decode_base64_file(cell))
+                yield self._work_estimator.image_seconds(n_pixels, output_options)
+        else:
+            texts = [tuple(replace_surrogates(str(cell or "")) for cell in cells) for cells in rows]
+            yield from self._work_estimator.text_seconds_by_row(texts, output_options)
 
 
-def _refuse_words(notice: Notice) -> None:
-    """In a sheet, a word among numbers marks a gap. From a program it is a fault."""
-    if isinstance(notice, CellsCountAsMissing) and len(
-        words := drop_missing_marks(pl.Series(notice.marks))
-    ):
+def _refuse_unreadable_cells(notice: Notice) -> None:
+    """Raise an `InputError` if this notice says that an unreadable cell was taken as missing.
+
+    In a spreadsheet, a word among numbers marks a gap. From a program it is a fault, unless it is
+    a usual mark such as NA.
+    """
+    if not isinstance(notice, CellsCountAsMissing):
+        return
+    words = drop_missing_marks(pl.Series(notice.marks))
+    if len(words):
         problem = f"Column {quote(notice.column)} cannot be read from {quote(words[0])}."
         raise InputError(f"{problem} If it is empty, send null.")
 
 
-def _trial_image(examples: Table) -> dict[str, Any]:
-    return {"a": make_placeholder_image()} if examples.form == "images" else {}
-
-
-def _cells(record: Record, names: Sequence[str], row: int) -> list[Any]:
-    """Return the cell under each name or, failing that, under the only key like it."""
-    check_cancelled()
-    keys_like = defaultdict(list)
-    if not all(name in record for name in names):
-        for key in record:
-            keys_like[fold_case(key)].append(key)
-    cells = []
-    for name in names:
-        keys = [name] if name in record else keys_like[fold_case(name)]
-        if len(keys) != 1:
-            raise InputError(f"rows[{row}] has no {quote(name)}. If it is empty, send null.")
-        cells.append(json_to_cell(record[keys[0]]))
-    return cells
-
-
-def _decoded(cell: Any) -> io.BytesIO:
-    """Return the file that a cell holds in base64, or else an empty one."""
-    try:
-        return io.BytesIO(base64.b64decode(cell, validate=True))
-    except (TypeError, ValueError):
-        return io.BytesIO()
-
-
-def _image(cell: Any, row: int, name: str) -> io.BytesIO:
-    check_cancelled()
-    file = _decoded(cell)
-    try:
-        open_image(file)
-    except InputError as error:
-        problem = f"rows[{row}].{name} must be an image file within the limits, in base64."
-        raise InputError(problem) from error
-    return file
-
-
 class Watched:
-    """`served` is swapped whole, so a request sees the old model or the new."""
+    """The model that is being served from `path`, reloaded whenever that file changes.
+
+    Attributes
+    ----------
+    served_model
+        The current model. It is swapped whole, so a request sees either the old one or the new.
+    is_stale
+        Whether the file has changed and could not be loaded, so that an older model is served.
+    """
 
     def __init__(self, path: Path, options: DataOptions) -> None:
-        self.path, self._options, self._seen = path, options, _stamp(path)
+        self.path = path
+        self._options = options
+        self._file_signature = _read_file_signature(path)
         self.served = Served(path, options)
-        self.is_stale, self._replacements = False, 0
+        self.is_stale = False
+        self._n_replacements = 0
 
     def refresh(self) -> None:
-        if (stamp := _stamp(self.path)) == self._seen:
+        """Reload the model if its file has changed. If that fails, keep the old one and say so."""
+        signature = _read_file_signature(self.path)
+        if signature == self._file_signature:
             return
-        self._seen = stamp
+        self._file_signature = signature
         try:
             with collected(), hide_progress():
                 self.served = Served(self.path, self._options)
@@ -222,28 +242,35 @@ class Watched:
             self.is_stale = True
             notify(OldModelKept(str(error)))
         else:
-            self.is_stale, self._replacements = False, self._replacements + 1
-            notify(ModelReplaced(self.path, self._replacements))
+            self.is_stale = False
+            self._n_replacements += 1
+            notify(ModelReplaced(self.path, self._n_replacements))
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        is_over = threading.Event()
+        """Check the model's file for changes in a background thread, while the block runs."""
+        should_stop = threading.Event()
 
-        def watch() -> None:
-            with suppress(Cancelled), cancelled_by(is_over):
-                while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
+        def poll() -> None:
+            """Call `refresh` a few times a second until `should_stop`, which also cancels it."""
+            with suppress(Cancelled), cancelled_by(should_stop):
+                while not should_stop.wait(_POLL_INTERVAL_SECONDS):
                     self.refresh()
 
-        thread = threading.Thread(target=copy_context().run, args=[watch], daemon=True)
+        # The thread runs in a copy of this context, so that its notices reach the same listener.
+        thread = threading.Thread(target=copy_context().run, args=[poll], daemon=True)
         thread.start()
         try:
             yield
         finally:
-            is_over.set()
-            thread.join(_SECONDS_FOR_RELOAD_TO_STOP)  # Reading a file cannot be cancelled.
+            should_stop.set()
+            thread.join(_STOP_TIMEOUT_SECONDS)  # Reading a file cannot be cancelled.
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    with suppress(OSError):
-        return (found := path.stat()).st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    return None
+def _read_file_signature(path: Path) -> tuple[int, ...] | None:
+    """Return a file's inode, size and times, which show any change, or None if it is unreadable."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

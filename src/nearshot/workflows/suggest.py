@@ -1,4 +1,4 @@
-"""From a partly labelled file to the rows that are worth labelling next."""
+"""`nearshot suggest`: from a partly labelled file to the rows that are worth labelling next."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.data.table import Origin
 from nearshot.errors import InputError
@@ -17,114 +18,173 @@ from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.suggestions import check_number, fit_if_possible, suggestions
 from nearshot.model.model import Model
 from nearshot.notices import Notice, collected, notify
-from nearshot.targets.notation import Array
-from nearshot.workflows.added_columns import earlier_answers, is_picked, with_picks
-from nearshot.workflows.datasets import Labelled, read_unlabelled
+from nearshot.workflows.added_columns import earlier_answers, has_picked_column, with_picks
+from nearshot.workflows.datasets import Labelled
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.reading import read_rows_to_label
 
 ONE_IN = 5
-"""Rows that are drawn at random, since the chosen ones are too hard to measure accuracy on."""
+"""One row in this many is drawn at random, since the rest are too hard to measure accuracy on."""
 
 
 class SampleStartedAnew(Notice):
-    why: str
+    """The rows that were drawn at random earlier stop counting as a random sample."""
+
+    reason: str
     says = (
-        "The earlier random rows are not a fair sample of the rows to answer, since {why}. They "
+        "The earlier random rows are not a fair sample of the rows to answer, since {reason}. They "
         "keep their labels and lose their mark, so the new rows start a new sample."
     )
 
 
-class FewerLeft(Notice):
-    rows: int
-    says = "That is all there is: {rows:#row} left to pick."
+class FewerRowsLeft(Notice):
+    """Fewer rows were picked than the user asked for, because no more are left."""
+
+    n_rows: int
+    says = "That is all there is: {n_rows:#row} left to pick."
     severity = "note"
 
 
 class NoModelYet(Notice):
+    """Rows are picked for their variety, because there are too few labels to fit a model."""
+
     says = "There is too little to learn from yet, so the rows are picked to be varied."
     severity = "routine"
 
 
 class Suggested(NamedTuple):
+    """The table that `nearshot suggest` writes."""
+
     frame: pl.DataFrame
+    """The input's columns and the column "picked", with the picked rows first."""
     origin: Origin
+    """The style of the input file, for the output to copy."""
     picked: int
+    """How many rows were picked."""
 
 
 def suggest_rows(
     path: Path, options: DataOptions, n: int, whole: bool, one_type: bool, at_random: bool = False
 ) -> Suggested:
-    """Return the picked rows and, if `whole`, all the others below them."""
-    check_number(n, "random" if at_random else "number")
-    labelled = read_unlabelled(path, options)
-    pool = Pool(labelled.data.features, labelled.options)
-    unlabelled = labelled.unlabelled_rows[~pool.is_blank[labelled.unlabelled_rows]]
-    draws = shuffled(pool.keys, unlabelled, pool.options.seed, len(labelled.y))
-    if at_random:
-        rows, is_random = draws[:n], np.ones(min(n, len(draws)), dtype=bool)
-    else:
-        rows, is_random = _mixed(pool, labelled, draws, n)
-    if not len(rows):
-        raise InputError(f"{labelled.data.cells.message_prefix}no row is left to label.")
-    if len(rows) < n:
-        notify(FewerLeft(len(rows)))
+    """Pick the unlabelled rows of a file that a person should label next, and return their table.
 
+    Parameters
+    ----------
+    path
+        A table or a folder of images, which need have no labels yet.
+    options
+        How to read the data and build the model.
+    n
+        The number of rows to pick, if so many are left.
+    include_other_rows
+        Whether to put all the other rows below the picked ones.
+    uniform_types
+        Whether each column must hold cells of a single type, as Parquet needs.
+    at_random
+        Whether to draw every row at random. Otherwise most are those that would teach the most.
+    """
+    check_number(n, "random" if at_random else "number")
+    labelled = read_rows_to_label(path, options)
     cells = labelled.data.cells
+    pool = Pool(labelled.data.features, labelled.options)
+    unlabelled_rows = labelled.unlabelled_rows
+    candidate_rows = unlabelled_rows[~pool.is_blank[unlabelled_rows]]
+    shuffled_rows = shuffled(pool.keys, candidate_rows, pool.options.seed, len(labelled.y))
+    if at_random:
+        rows = shuffled_rows[:n]
+        is_random = np.ones(len(rows), dtype=bool)
+    else:
+        rows, is_random = _pick_informative_and_random(pool, labelled, shuffled_rows, n)
+    if not len(rows):
+        raise InputError(f"{cells.message_prefix}no row is left to label.")
+    if len(rows) < n:
+        notify(FewerRowsLeft(len(rows)))
+
+    frame = cells.frame if one_type else cells.to_output_frame()
+    # An earlier prediction would sway the person, and a label that agreed with it would not count.
+    # So the target is written as it was read, without those, and their columns are dropped.
+    frame = frame.with_columns(cells.columns[name] for name in labelled.targets)
+    frame = frame.drop(earlier_answers(cells.frame))
+    if at_random and _report_unfair_sample(labelled, candidate_rows):
+        rows_keeping_marks = np.empty(0, dtype=np.int64)
+    else:
+        # A random row that was skipped keeps its mark, or the rest would pass for a fair sample.
+        rows_keeping_marks = np.concatenate([labelled.positions, labelled.skipped_random_rows])
     picks = np.full(len(cells), None)
     picks[rows] = np.where(is_random, AT_RANDOM, TO_LEARN)
-    frame = cells.frame if one_type else cells.to_output_frame()
-    # An earlier guess would sway the person, and a label that agreed with it would not count.
-    frame = frame.with_columns(cells.columns[name] for name in labelled.targets)
-    is_stale = at_random and _has_unfair_sample(labelled, unlabelled)
-    # A random row that was passed over keeps its mark, or the rest would pass for a fair sample.
-    kept = np.concatenate([labelled.positions, labelled.skipped_draws])
-    kept = kept[:0] if is_stale else kept
-    frame = with_picks(frame.drop(earlier_answers(cells.frame)), picks, kept)
-    others = np.setdiff1d(np.arange(len(frame) * whole), rows)
-    return Suggested(frame[np.concatenate([rows, others])], cells.origin, len(rows))
+    frame = with_picks(frame, picks, rows_keeping_marks)
+
+    output_rows = rows
+    if whole:
+        output_rows = np.concatenate([rows, np.setdiff1d(np.arange(len(frame)), rows)])
+    return Suggested(frame[output_rows], cells.origin, len(rows))
 
 
-def _mixed(pool: Pool, labelled: Labelled, draws: Rows, n: int) -> tuple[Rows, Array]:
-    """Return at most n rows, most of which teach, and which of them are from the `draws`."""
+def _pick_informative_and_random(
+    pool: Pool, labelled: Labelled, shuffled_rows: Rows, n: int
+) -> tuple[Rows, NDArray[np.bool_]]:
+    """Pick at most `n` rows to label: mostly those that would teach the most, and some at random.
+
+    Return their positions, and a mask of those that are random. The random ones are the first of
+    `shuffled_rows`. No other is blank, or a copy of a row that is labelled or picked.
+    """
     pool.settle()
-    is_open = ~np.isin(pool.original, pool.original[labelled.positions]) & ~pool.is_blank
-    n = min(n, len(np.unique(pool.original[is_open])))
-    # Batches of any size add up to one row in five.
-    is_random = (len(labelled.y) + np.arange(n) + 1) % ONE_IN == 0
-    rows, drawn = np.empty(n, dtype=np.int64), draws[: is_random.sum()]
+    first_copies = pool.original
+    is_available = ~np.isin(first_copies, first_copies[labelled.positions]) & ~pool.is_blank
+    n = min(n, len(np.unique(first_copies[is_available])))
+    # Counting on from the labels so far keeps the same share of random rows in batches of any size.
+    label_numbers = len(labelled.y) + np.arange(n) + 1
+    is_random = label_numbers % ONE_IN == 0
+    rows = np.empty(n, dtype=np.int64)
     if not n:
         return rows, is_random
-    is_open &= ~np.isin(pool.original, pool.original[drawn])
+
+    random_rows = shuffled_rows[: is_random.sum()]
+    is_available &= ~np.isin(first_copies, first_copies[random_rows])
     pool.review()
-    known, order = pool.table.take(np.concatenate([labelled.positions, drawn])), pool.order()
-    model = _model(pool, labelled)
-    rows[is_random] = drawn
-    rows[~is_random] = suggestions(pool, model, known, order[is_open[order]], n - len(drawn))
+    taken_features = pool.table.take(np.concatenate([labelled.positions, random_rows]))
+    order = pool.order()
+    available_rows = order[is_available[order]]
+    model = _fit_picking_model(pool, labelled)
+    rows[is_random] = random_rows
+    rows[~is_random] = suggestions(
+        pool, model, taken_features, available_rows, n - len(random_rows)
+    )
     return rows, is_random
 
 
-def _has_unfair_sample(labelled: Labelled, unlabelled: Rows) -> bool:
-    """Tell whether the rows that are marked as random no longer stand for the file, and say so."""
-    cells, options, given = labelled.data.cells, labelled.options, labelled.given()
-    if not (is_picked(cells.frame) and given.sample.any() and options.kind.supports("promises")):
-        return False
-    chosen = labelled.positions[labelled.is_chosen]
-    queries = labelled.data.features.take(np.concatenate([unlabelled, chosen]))
-    with collected():
-        model = fit_if_possible(options, given)
-        if not model:
-            return bool(len(labelled.skipped_draws))
-        objection = Objection.to_skips(model, labelled.data.features.take(labelled.skipped_draws))
-        objection = objection or Audit.of_examples(RandomExamples(model), [queries]).objection
-    if objection:
-        notify(SampleStartedAnew(objection.why))
-    return bool(objection)
-
-
-def _model(pool: Pool, labelled: Labelled) -> Model | None:
-    options, given = pool.options, labelled.given()
-    with collected():  # They speak of answers and confidence, and none are given here.
-        model = fit_if_possible(options, replace(given, vectors=pool.vectors(given.table)))
+def _fit_picking_model(pool: Pool, labelled: Labelled) -> Model | None:
+    """Fit the model that ranks the pool's rows. With too few labels, say so and return None."""
+    training_set = labelled.given()
+    with collected():  # A fit's notices are about predictions and confidence, and none are shown.
+        training_set = replace(training_set, vectors=pool.vectors(training_set.table))
+        model = fit_if_possible(pool.options, training_set)
     if model is None:
         notify(NoModelYet())
     return model
+
+
+def _report_unfair_sample(labelled: Labelled, unlabelled_rows: Rows) -> bool:
+    """Return whether the rows that are marked as random fail to stand for `unlabelled_rows`.
+
+    If so, a notice says why. When no model can be fitted to compare them with, the sample is
+    unfair only if some of its rows were skipped, and there is no notice.
+    """
+    features = labelled.data.features
+    training_set = labelled.given()
+    has_sample = has_picked_column(labelled.data.cells.frame) and training_set.sample.any()
+    if not (has_sample and labelled.options.kind.supports("promises")):
+        return False
+    chosen_rows = labelled.positions[labelled.is_chosen]
+    queries = features.take(np.concatenate([unlabelled_rows, chosen_rows]))
+    with collected():
+        model = fit_if_possible(labelled.options, training_set)
+        if model is None:
+            return len(labelled.skipped_random_rows) > 0
+        objection = Objection.to_skips(model, features.take(labelled.skipped_random_rows))
+        if objection is None:
+            objection = Audit.of_examples(RandomExamples(model), [queries]).objection
+    if objection is None:
+        return False
+    notify(SampleStartedAnew(objection.why))
+    return True

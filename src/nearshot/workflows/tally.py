@@ -1,4 +1,4 @@
-"""What is said of all the queries together, gathered as they go by."""
+"""Results about all the queries together, gathered while their predictions stream past."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -24,31 +24,56 @@ from nearshot.workflows.answers import IS_BLANK, OutputOptions, PredictedRows
 
 @dataclass
 class Tally:
-    asked: OutputOptions
+    """An accumulator over batches of predictions, for results that concern all the queries.
+
+    These are the counts of predicted and accepted rows, each class's share, and the notices about
+    blank rows and distribution shift. Call `check_supported` before fitting, and `start` after it.
+    Pass each batch to `observe` and to `count_and_trim`. End with `report`.
+    """
+
+    output_options: OutputOptions
+    """The columns that the user asked for."""
     accuracy: float | None = None
+    """The accuracy to promise for the accepted rows. With None, no row is marked as accepted."""
     shares_file: Path | None = None
+    """Where each class's share of the rows is to be written, if anywhere."""
     objection: Objection | None = None
-    """One that the files show, and the model cannot."""
-    skipped_draws: Table | None = None
+    """Why the examples are no fair sample, if the files show a reason that the model cannot."""
+    skipped_rows: Table | None = None
+    """The features of the rows that were drawn at random for labelling, but got no label."""
     answered: int = 0
+    """How many rows have been given a prediction so far."""
     accepted: int = 0
+    """How many of those are confident enough to go unchecked."""
+
     _model: Model | None = None
+    """The one model that predicts every row. It stays None if each group has its own."""
     _audit: Audit | None = None
-    _threshold: float | None = None
-    _n_counted: int = 0
+    _min_accepted_confidence: float | None = None
     _n_blank: int = 0
-    _total: Array | float = 0.0
-    _known: list[KnownLabels] = field(default_factory=list)
-    _glimpses: list[Glimpse] = field(default_factory=list)
+    _probability_sums: Array | float = 0.0
+    """Each class's probability, summed over the predicted rows that are not blank."""
+    _n_summed: int = 0
+    _known_labels: list[KnownLabels] = field(default_factory=list)
+    _shift_sample: Glimpse | None = None
 
     def __post_init__(self) -> None:
-        self.asked = replace(self.asked, marks_blanks=True)
+        """Ask for the internal column of blank rows, and check that `accuracy` is a fraction."""
+        self.output_options = replace(self.output_options, marks_blanks=True)
         if self.accuracy is not None:
             check_fraction(self.accuracy, Option("accept"))
 
-    def check(self, kind: TargetKind, group: str | None) -> None:
-        """Before any fitting."""
-        if not self.promises:
+    @property
+    def needs_random_sample(self) -> bool:
+        """Return whether accepted rows or class shares, which rest on a sample, were asked for."""
+        return bool(self.accuracy or self.shares_file)
+
+    def check_supported(self, kind: TargetKind, group: str | None) -> None:
+        """Raise an `InputError` if accepted rows or class shares were asked for but cannot be had.
+
+        They need a `kind` of target that has classes, and no `group` column.
+        """
+        if not self.needs_random_sample:
             return
         option = Option("accept" if self.accuracy else "shares")
         if not kind.supports("promises"):
@@ -58,66 +83,84 @@ class Tally:
             problem = " needs one model and one sample of rows, so it cannot go with "
             raise InputError(option, problem, Option("group"), ".")
 
-    @property
-    def promises(self) -> bool:
-        """Tell whether anything is asked for that rests on a random sample."""
-        return bool(self.accuracy or self.shares_file)
-
     def start(
-        self, model: Model, queries: Sequence[Table], examples: RandomExamples | None = None
+        self, model: Model, queries: Sequence[Table], random_examples: RandomExamples | None = None
     ) -> OutputOptions:
-        """Return what to ask of the one model that answers every row.
+        """Take the one `model` that will predict every row, and return the columns to ask it for.
 
-        `queries` are all the rows that the sample must stand for, or a random part of them.
+        If accepted rows or shares are wanted, this audits the model's random examples, and sets the
+        threshold for acceptance. `queries` are all the rows that those examples must stand for, or
+        a random sample of them. `random_examples` spares computing their predictions again.
         """
         self._model = model
-        if not self.promises:
-            return self.asked
-        audit = Audit.of_examples(examples or RandomExamples(model), queries)
-        to_skips = Objection.to_skips(model, self.skipped_draws) if self.skipped_draws else None
+        if not self.needs_random_sample:
+            return self.output_options
+        audit = Audit.of_examples(random_examples or RandomExamples(model), queries)
+        to_skips = Objection.to_skips(model, self.skipped_rows) if self.skipped_rows else None
         self._audit = replace(audit, objection=to_skips or self.objection or audit.objection)
-        self._threshold = self._audit.threshold(self.accuracy) if self.accuracy else None
-        probabilities = self.asked.probabilities or bool(self.shares_file)
-        return replace(self.asked, probabilities=probabilities, accept_from=self._threshold)
+        threshold = self._audit.threshold(self.accuracy) if self.accuracy else None
+        self._min_accepted_confidence = threshold
+        needs_probabilities = self.output_options.probabilities or bool(self.shares_file)
+        return replace(
+            self.output_options,
+            probabilities=needs_probabilities,
+            min_accepted_confidence=threshold,
+        )
 
-    def seen(self, answered: PredictedRows) -> pl.DataFrame:
-        if self._model and (glimpses := self._glimpses + answered.glimpses):
-            self._glimpses = [Glimpse.joined(glimpses)]
-        self._n_blank += int(answered.frame[IS_BLANK].sum())
-        return answered.frame
+    def observe(self, predicted: PredictedRows) -> None:
+        """Count a batch's blank rows, and add it to the sample that is checked for shift."""
+        samples = [sample for sample in (self._shift_sample, predicted.shift_sample) if sample]
+        if self._model and samples:
+            self._shift_sample = Glimpse.joined(samples)
+        self._n_blank += int(predicted.frame[IS_BLANK].sum())
 
-    def counted(self, answers: pl.DataFrame, known: KnownLabels | None) -> pl.DataFrame:
-        """Count these answers, and return the columns that were asked for.
+    def count_and_trim(
+        self, predictions: pl.DataFrame, known_labels: KnownLabels | None
+    ) -> pl.DataFrame:
+        """Add a chunk's `predictions` to the totals, and return only the columns that were wanted.
 
-        `known` are the rows that have a label. Like those that were left empty, they have no mark.
+        `known_labels` are the chunk's rows that have a label, which count towards the shares. A row
+        that gets no prediction in the output must have a null in the column `IS_BLANK`.
         """
-        chances, marks = pl.selectors.starts_with(PROBABILITY_PREFIX), answers[IS_BLANK]
-        self.answered += marks.count()
-        self.accepted += int(answers[ACCEPTED].sum()) if self.accuracy else 0
+        probability_columns = pl.selectors.starts_with(PROBABILITY_PREFIX)
+        is_blank = predictions[IS_BLANK]
+        self.answered += is_blank.count()
+        if self.accuracy:
+            self.accepted += int(predictions[ACCEPTED].sum())
         if self.shares_file:
-            with_content = answers.filter(~marks)
-            self._n_counted += len(with_content)
-            self._total += with_content.select(chances.cast(pl.Float64)).sum().to_numpy()[0]
-            self._known += [known] if known and len(known.y) else []
-        answers = answers.drop(IS_BLANK)
-        return answers if self.asked.probabilities else answers.drop(chances)
+            non_blank = predictions.filter(~is_blank)
+            self._n_summed += len(non_blank)
+            probabilities = non_blank.select(probability_columns.cast(pl.Float64))
+            self._probability_sums += probabilities.sum().to_numpy()[0]
+            if known_labels and len(known_labels.y):
+                self._known_labels.append(known_labels)
+        predictions = predictions.drop(IS_BLANK)
+        if self.output_options.probabilities:
+            return predictions
+        return predictions.drop(probability_columns)
 
     def report(self) -> None:
-        """Give the notices that need all the answers."""
-        if self._model and self._n_blank and _has_text_and_more(self._model):
+        """Give notice of blank rows, of shift, and of rare classes among the accepted mistakes."""
+        # A model that reads only text has reported its blank rows already.
+        if self._model and self._n_blank and _reads_text_and_other_columns(self._model):
             notify(BlankRows("", self._n_blank))
-        if self._model and self._glimpses:
-            report_shift(self._model, self._glimpses[0])
-        if self._audit and self._threshold is not None:
-            self._audit.report_hidden(self._threshold, self.accepted)
+        if self._model and self._shift_sample:
+            report_shift(self._model, self._shift_sample)
+        if self._audit and self._min_accepted_confidence is not None:
+            self._audit.report_hidden(self._min_accepted_confidence, self.accepted)
 
-    def shares(self) -> pl.DataFrame:
-        assert self._audit
-        total, level = np.asarray(self._total), self.asked.level
-        return self._audit.shares(total, self._n_counted, level, self._known)
+    def estimate_shares(self) -> pl.DataFrame:
+        """Return a frame of each class's estimated share of all the rows, with an interval."""
+        assert self._audit  # With a `shares_file`, `start` has made one.
+        return self._audit.shares(
+            np.asarray(self._probability_sums),
+            self._n_summed,
+            self.output_options.level,
+            self._known_labels,
+        )
 
 
-def _has_text_and_more(model: Model) -> bool:
-    """Tell whether the model reads text and other columns. One of text alone reports blanks."""
-    kinds = {column.kind for column in model.featurizer.columns or ()}
-    return "text" in kinds and len(kinds) > 1
+def _reads_text_and_other_columns(model: Model) -> bool:
+    """Return whether the model reads both a column of text and a column of another kind."""
+    column_kinds = {column.kind for column in model.featurizer.columns or ()}
+    return "text" in column_kinds and len(column_kinds) > 1

@@ -14,111 +14,153 @@ from nearshot.model.occlusion import REGIONS_TRIED, words_tried
 from nearshot.model.reasons import swapped_predictions
 from nearshot.workflows.answers import OutputOptions
 
-_PER_WEIGHT_AND_TOKEN = 3.2e-11
-_PER_PIXEL = 6e-8
+_SECONDS_PER_WEIGHT_AND_TOKEN = 3.2e-11
+_SECONDS_PER_PIXEL = 6e-8
 """For each time that an image is decoded."""
-_PER_CHARACTER = 1.5e-6
+_SECONDS_PER_CHARACTER = 1.5e-6
 """For each pass over a text's words."""
-_PER_COLUMN, _PER_CELL = 3e-4, 2e-6
-_PER_EXAMPLE, _PER_EXAMPLE_AND_FEATURE = 3e-8, 1e-10
-"""For a row's attention."""
-_PER_EXAMPLE_AND_CREDIT = 5e-9
-"""For each plain feature, when reasons are asked for."""
-_PER_EXAMPLE_AND_RANK = 1e-9
-_PER_BYTE_WRITTEN = 2e-7
-"""More than it takes, so that an answer also fits in memory."""
+_SECONDS_PER_COLUMN = 3e-4
+_SECONDS_PER_CELL = 2e-6
+_SECONDS_PER_EXAMPLE = 3e-8
+"""For one row's attention to an example, however few features there are."""
+_SECONDS_PER_EXAMPLE_AND_FEATURE = 1e-10
+"""What each feature adds to that attention."""
+_SECONDS_PER_EXAMPLE_AND_ATTRIBUTION = 5e-9
+"""For each feature that is not an embedding, when reasons are asked for."""
+_SECONDS_PER_EXAMPLE_AND_RANK = 1e-9
+"""For finding each example that is cited as evidence."""
+_SECONDS_PER_BYTE_WRITTEN = 2e-7
+"""More than writing takes, so that the limit on time also keeps a reply within memory."""
+
 _PREDICTIONS_FOR_EVIDENCE = 4
-_BYTES_PER_PROBABILITY, _BYTES_PER_RANK = 30, 100
+"""Finding a row's evidence costs about as much as predicting it this many times."""
+_BYTES_PER_PROBABILITY = 30
+_BYTES_PER_RANK = 100
+"""The size in a reply of one reason, or of one cited example without its text."""
 _TOKENS_PER_IMAGE = 257
-"""The built-in encoder's. Those of other vision models are of the same order."""
+"""The built-in image encoder's number. Those of other vision models are of the same order."""
 _BYTES_PER_WEIGHT = 4
 
 
 class WorkEstimator:
-    """Estimate the work of one model's answers. What depends on no row is worked out once."""
+    """An estimator of the time that one model's predictions take, in seconds of one core.
+
+    A request costs `setup_seconds` once. Each of its rows then costs `row_seconds`, and the time
+    for its image or texts.
+    """
 
     def __init__(self, model: Model) -> None:
-        embedder, examples = model.options.embedder(), model.examples
-        self._encoders = [
-            (embedder.load_encoder(one), one.reading) for one in model.featurizer.encoders
+        embedder = model.options.embedder()
+        examples = model.examples
+        self._encoders_and_readings = [
+            (embedder.load_encoder(identity), identity.reading)
+            for identity in model.featurizer.encoders
         ]
-        self._per_token = [
-            _PER_WEIGHT_AND_TOKEN * _weights_per_token(encoder) for encoder, _ in self._encoders
+        self._seconds_per_token = [
+            _SECONDS_PER_WEIGHT_AND_TOKEN * _estimate_weights_per_token(encoder)
+            for encoder, _ in self._encoders_and_readings
         ]
-        self._n_examples, self._n_channels = len(examples), examples.coder.channels
+        self._n_examples = len(examples)
+        self._n_channels = examples.coder.channels
         self._n_columns = model.training_set.table.width
-        width = examples.x.shape[1] + self._n_channels
-        self._per_prediction = len(examples) * (_PER_EXAMPLE + _PER_EXAMPLE_AND_FEATURE * width)
-        n_plain = examples.layout.n_plain if self._encoders else examples.x.shape[1]
-        self._per_column_reasons = len(examples) * n_plain * _PER_EXAMPLE_AND_CREDIT
-        self._per_column_reasons += swapped_predictions(model) * self._per_prediction
-        self._longest_examples: list[int] = []
-        if "text" in model.example_display.columns:
-            lengths = model.example_display["text"].str.len_bytes().fill_null(0)
-            self._longest_examples = lengths.sort(descending=True).to_list()
 
-    def of_columns(self) -> float:
-        """Return the cost of reading the columns, however few rows there are."""
-        return self._n_columns * _PER_COLUMN
+        n_features = examples.x.shape[1]
+        width = n_features + self._n_channels
+        seconds_per_example = _SECONDS_PER_EXAMPLE + _SECONDS_PER_EXAMPLE_AND_FEATURE * width
+        self._prediction_seconds = self._n_examples * seconds_per_example
+        n_plain = examples.layout.n_plain if self._encoders_and_readings else n_features
+        attribution_seconds = self._n_examples * n_plain * _SECONDS_PER_EXAMPLE_AND_ATTRIBUTION
+        swapping_seconds = swapped_predictions(model) * self._prediction_seconds
+        self._column_reasons_seconds = attribution_seconds + swapping_seconds
+        self._text_sizes = _measure_example_texts(model)
 
-    def of_row(self, asked: OutputOptions) -> float:
-        """Return the cost of one row, apart from its texts or its image."""
-        seconds = self._n_columns * _PER_CELL + self._per_prediction
-        written = asked.probabilities * self._n_channels * _BYTES_PER_PROBABILITY
-        if asked.reasons:
-            seconds += self._per_column_reasons
-            written += asked.reasons * _BYTES_PER_RANK
-        if asked.explain:
-            ranks = min(asked.explain, self._n_examples)
-            seconds += _PREDICTIONS_FOR_EVIDENCE * self._per_prediction
-            seconds += ranks * self._n_examples * _PER_EXAMPLE_AND_RANK
-            written += ranks * _BYTES_PER_RANK + sum(self._longest_examples[:ranks])
-        return seconds + written * _PER_BYTE_WRITTEN
+    def setup_seconds(self) -> float:
+        """Return the seconds that reading a request's columns takes, however few its rows are."""
+        return self._n_columns * _SECONDS_PER_COLUMN
 
-    def of_image(self, pixels: int, asked: OutputOptions) -> float:
-        """Return the cost of an image. It is decoded to be checked, encoded, and given reasons."""
-        decodings, encodings = (3, 1 + REGIONS_TRIED) if asked.reasons else (2, 1)
-        per_encoding = _TOKENS_PER_IMAGE * sum(self._per_token) + self._per_prediction
-        return decodings * pixels * _PER_PIXEL + encodings * per_encoding
+    def row_seconds(self, output_options: OutputOptions) -> float:
+        """Return the seconds to read, predict and write one row, apart from its texts or image."""
+        seconds = self._n_columns * _SECONDS_PER_CELL + self._prediction_seconds
+        n_bytes = 0
+        if output_options.probabilities:
+            n_bytes += self._n_channels * _BYTES_PER_PROBABILITY
+        if output_options.reasons:
+            seconds += self._column_reasons_seconds
+            n_bytes += output_options.reasons * _BYTES_PER_RANK
+        if output_options.explain:
+            n_cited = min(output_options.explain, self._n_examples)
+            seconds += _PREDICTIONS_FOR_EVIDENCE * self._prediction_seconds
+            seconds += n_cited * self._n_examples * _SECONDS_PER_EXAMPLE_AND_RANK
+            # At worst, the longest texts are the ones that are cited.
+            n_bytes += n_cited * _BYTES_PER_RANK + sum(self._text_sizes[:n_cited])
+        return seconds + n_bytes * _SECONDS_PER_BYTE_WRITTEN
 
-    def of_texts(self, rows: Sequence[tuple[str, ...]], asked: OutputOptions) -> Iterator[float]:
-        """Yield the cost of each row's texts. A text or a word that comes again is encoded once."""
+    def image_seconds(self, n_pixels: int, output_options: OutputOptions) -> float:
+        """Return the seconds to decode and encode one image, and to find any reasons in it."""
+        n_decodings = 2  # Once to check it, and once to encode it.
+        n_encodings = 1
+        if output_options.reasons:  # Each region is covered in turn, and the image encoded again.
+            n_decodings += 1
+            n_encodings += REGIONS_TRIED
+        per_encoding = _TOKENS_PER_IMAGE * sum(self._seconds_per_token) + self._prediction_seconds
+        return n_decodings * n_pixels * _SECONDS_PER_PIXEL + n_encodings * per_encoding
+
+    def text_seconds_by_row(
+        self, rows: Sequence[tuple[str, ...]], output_options: OutputOptions
+    ) -> Iterator[float]:
+        """Yield the seconds to encode each row's texts, and to find any reasons among their words.
+
+        A text or a word that an earlier row had too is counted as encoded already.
+        """
         seen_texts: set[str] = set()
         seen_words: set[str] = set()
         for texts in rows:
             check_cancelled()
             new_texts = set(texts) - seen_texts
             seen_texts |= new_texts
-            encoding = self._encoding(list(new_texts))
-            if not asked.reasons:
-                yield encoding
+            encoding_seconds = self._encoding_seconds(list(new_texts))
+            if not output_options.reasons:
+                yield encoding_seconds
                 continue
+            # Each word that is tried is taken out, and the rest is encoded and predicted again.
             words = find_distinct_words(" ".join(texts))
-            tried = words_tried(len(words), asked.reasons)
-            splitting = sum(map(len, texts)) * _PER_CHARACTER
-            seconds = (1 + tried) * (encoding + splitting) + tried * self._per_prediction
-            if tried < len(words):  # Each word is first answered alone, to choose among them.
+            n_tried = words_tried(len(words), output_options.reasons)
+            splitting_seconds = sum(map(len, texts)) * _SECONDS_PER_CHARACTER
+            seconds = (1 + n_tried) * (encoding_seconds + splitting_seconds)
+            seconds += n_tried * self._prediction_seconds
+            if n_tried < len(words):  # Each word is first predicted alone, to choose among them.
                 new_words = set(words) - seen_words
                 seen_words |= new_words
-                seconds += self._encoding(list(new_words)) + len(new_words) * self._per_prediction
+                word_seconds = self._encoding_seconds(list(new_words))
+                seconds += word_seconds + len(new_words) * self._prediction_seconds
             yield seconds
 
-    def _encoding(self, texts: list[str]) -> float:
+    def _encoding_seconds(self, texts: list[str]) -> float:
+        """Return the seconds that all the model's encoders together take to embed these texts."""
         if not texts:
             return 0.0
-        each = zip(self._encoders, self._per_token, strict=True)
+        encoders = zip(self._encoders_and_readings, self._seconds_per_token, strict=True)
         return sum(
-            per_token * encoder.count_tokens(texts, reading)
-            for (encoder, reading), per_token in each
+            seconds_per_token * encoder.count_tokens(texts, reading)
+            for (encoder, reading), seconds_per_token in encoders
         )
 
 
-def _weights_per_token(encoder: Encoder) -> float:
-    """Return roughly how many weights each token is multiplied by, from the size of the files."""
+def _measure_example_texts(model: Model) -> list[int]:
+    """Return the size in bytes of each example's text, the largest first, or [] if it has none."""
+    if "text" not in model.example_display.columns:
+        return []
+    sizes = model.example_display["text"].str.len_bytes().fill_null(0)
+    return sizes.sort(descending=True).to_list()
+
+
+def _estimate_weights_per_token(encoder: Encoder) -> float:
+    """Return about how many weights each token is multiplied by, from the encoder's files' size."""
     paths = encoder.files.folder.glob(encoder.files.weights)
-    weights = sum(path.stat().st_size for path in paths) / _BYTES_PER_WEIGHT
+    n_weights = sum(path.stat().st_size for path in paths) / _BYTES_PER_WEIGHT
     if encoder.kind == "instructed":
-        return weights / 2  # The other half is the decoder, which sees only a few tokens.
-    # The table of token embeddings is only looked up.
-    looked_up = getattr(encoder, "vocabulary", 0) * encoder.reading.blocks[0][1]
-    return max(weights - looked_up, weights / 10)
+        return n_weights / 2  # The other half is the decoder, which sees only a few tokens.
+    # The table of token embeddings is only looked up. At least a tenth of the weights still count.
+    _, embedding_width = encoder.reading.blocks[0]
+    n_looked_up = getattr(encoder, "vocabulary", 0) * embedding_width
+    return max(n_weights - n_looked_up, n_weights / 10)

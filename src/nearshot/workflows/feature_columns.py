@@ -1,0 +1,112 @@
+"""Choosing which of a table's columns a model may use, as the user's options say."""
+
+from collections.abc import Collection, Sequence
+
+from nearshot.data.cells import fold_case
+from nearshot.data.table import Table
+from nearshot.errors import InputError
+from nearshot.features.ids import drop_id_columns
+from nearshot.model.pretrained import PretrainedLearner
+from nearshot.notices import Notice, notify
+from nearshot.wording import Option, format_list, quote
+from nearshot.workflows.added_columns import find_non_feature_columns
+from nearshot.workflows.options import DataOptions
+
+
+class AddedColumnsIgnored(Notice):
+    """Some columns are not used as features, because an earlier run of nearshot added them."""
+
+    source: str
+    columns: list[str]
+    says = "{source:prefix}not features, as nearshot adds them: {columns:list}."
+    severity = "routine"
+
+
+def parse_column_kinds(
+    table: Table, target_columns: Sequence[str], settings: Sequence[str]
+) -> dict[str, str]:
+    """Parse `settings` of the form NAME=KIND, and return each kind by the table's name for it.
+
+    Raise an `InputError` if a setting is malformed, or names the target or an absent column.
+    """
+    column_kinds = {}
+    for setting in settings:
+        name, equals_sign, column_kind = setting.rpartition("=")
+        if not equals_sign:
+            raise InputError(
+                Option("column"), f" takes NAME=KIND, as in price=number, not {quote(setting)}."
+            )
+        column = table.require_column(name)
+        if column in target_columns:
+            raise InputError(
+                f"{quote(name)} is the target, whose kind is set by ", Option("task"), "."
+            )
+        column_kinds[column] = column_kind.strip().lower()
+    return column_kinds
+
+
+def select_features(
+    table: Table,
+    target_columns: Sequence[str],
+    options: DataOptions,
+    columns_with_kinds: Collection[str],
+    pretrained: PretrainedLearner | None,
+) -> Table:
+    """Return the table with only the columns that may be features.
+
+    The target, the group and the columns that the user ignores are always dropped. So are IDs and
+    the columns that nearshot added, unless the user keeps them, they are among the
+    `columns_with_kinds` that the user set, or the `pretrained` learner reads them.
+    """
+    ignored = list(options.ignore)
+    if options.group:
+        ignored.append(options.group)
+    kept = [*options.keep, *columns_with_kinds]
+    if pretrained:
+        needed = [column.name for column in pretrained.featurizer.columns or ()]
+        _check_not_ignored(needed, ignored)
+        kept += [name for name in needed if table.find_column(name)]
+    return _drop_non_features(table, target_columns, ignored, kept)
+
+
+def _check_not_ignored(needed: Sequence[str], ignored: Sequence[str]) -> None:
+    """Raise an `InputError` if a column that is `needed` by a pretrained learner is `ignored`."""
+    folded_ignored = set(map(fold_case, ignored))
+    missing = [name for name in needed if fold_case(name) in folded_ignored]
+    if missing:
+        raise InputError(
+            f"The learner was pretrained with {format_list(missing)}, and cannot do without. "
+            "Pretrain again with ",
+            Option("ignore", tuple(missing)),
+            ".",
+        )
+
+
+def _drop_non_features(
+    table: Table, target_columns: Sequence[str], ignored: Sequence[str], kept: Sequence[str]
+) -> Table:
+    """Return the table without its target, the `ignored` columns, IDs and nearshot's own columns.
+
+    The `kept` columns stay even if they look like IDs or nearshot's, and IDs stay if nothing else
+    would. Raise an `InputError` if no column is left.
+    """
+    exempt = [*target_columns, *map(table.require_column, kept)]
+    added_columns = [name for name in find_non_feature_columns(table.frame) if name not in exempt]
+    if added_columns:
+        notify(AddedColumnsIgnored(table.source, added_columns))
+    dropped = [*target_columns, *added_columns]
+    for name in map(table.require_column, ignored):
+        dropped += [name, *table.find_repeats(name)]
+    features = table.drop(dropped)
+    if not features.width:
+        raise InputError(
+            f"{table.message_prefix}no column is left to predict {format_list(target_columns)} "
+            "from."
+        )
+    # A fit looks for IDs too, but row numbers are easier to tell among all the rows than among the
+    # labelled ones.
+    names = features.frame.columns
+    names_without_ids = drop_id_columns(features, names, exempt)
+    if not names_without_ids:
+        names_without_ids = names
+    return features.drop(set(names) - set(names_without_ids))

@@ -1,0 +1,89 @@
+"""Turning the JSON records of a request to the service into a table of queries."""
+
+import base64
+import io
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from nearshot.core.cancellation import check_cancelled
+from nearshot.data.cells import column_from_cells, fold_case
+from nearshot.data.dates import infer_table_date_order, parse_date_order
+from nearshot.data.images import image_table, open_image
+from nearshot.data.table import Table
+from nearshot.errors import InputError
+from nearshot.files.json_records import json_to_cell
+from nearshot.wording import quote
+
+Record = Mapping[str, Any]
+"""One row of a request: each column's JSON value, by the column's name."""
+
+
+def records_to_table(records: Sequence[Record], columns: Sequence[str], dates: str | None) -> Table:
+    """Return a table with these `columns`, and a row for each record.
+
+    `dates` is the order of dates as the user gives it, such as "day-first". With None, it is
+    inferred from the records.
+    """
+    rows = extract_cells(records, columns)
+    series = [
+        column_from_cells(name, [cells[index] for cells in rows])
+        for index, name in enumerate(columns)
+    ]
+    if not series:  # A frame with no columns cannot have rows.
+        series = [column_from_cells("", [0] * len(records))]
+    table = Table(pl.DataFrame(series)).check_limits()
+    return replace(table, date_order=parse_date_order(dates) or infer_table_date_order(table))
+
+
+def records_to_image_table(records: Sequence[Record], column: str) -> Table:
+    """Return a table of the images that the records hold in base64, under the key `column`.
+
+    Raise an `InputError` if one is not an image file within the limits.
+    """
+    files = []
+    for row, (cell,) in enumerate(extract_cells(records, [column])):
+        check_cancelled()
+        file = decode_base64_file(cell)
+        try:
+            open_image(file)
+        except InputError as error:
+            problem = f"rows[{row}].{column} must be an image file within the limits, in base64."
+            raise InputError(problem) from error
+        files.append(file)
+    return image_table(files)
+
+
+def extract_cells(records: Sequence[Record], columns: Sequence[str]) -> list[list[Any]]:
+    """Return a list for each record, of its cells in these `columns`. A missing key is an error."""
+    return [_extract_record_cells(record, columns, row) for row, record in enumerate(records)]
+
+
+def decode_base64_file(cell: Any) -> io.BytesIO:
+    """Return the file that a cell holds in base64, or an empty file if it holds anything else."""
+    try:
+        return io.BytesIO(base64.b64decode(cell, validate=True))
+    except (TypeError, ValueError):
+        return io.BytesIO()
+
+
+def _extract_record_cells(record: Record, columns: Sequence[str], row: int) -> list[Any]:
+    """Return one record's cell for each of the `columns`, or raise an `InputError` about `row`.
+
+    Failing an exact match, the only key that matches a column apart from case and spacing will do.
+    """
+    check_cancelled()
+    keys_by_folded_key = defaultdict(list)
+    if not all(name in record for name in columns):
+        for key in record:
+            keys_by_folded_key[fold_case(key)].append(key)
+    cells = []
+    for name in columns:
+        keys = [name] if name in record else keys_by_folded_key[fold_case(name)]
+        if len(keys) != 1:
+            raise InputError(f"rows[{row}] has no {quote(name)}. If it is empty, send null.")
+        cells.append(json_to_cell(record[keys[0]]))
+    return cells

@@ -1,0 +1,194 @@
+"""Finding the columns of an input that hold its target, and choosing the task for them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+
+import polars as pl
+
+from nearshot.data.cells import as_text, fold_case
+from nearshot.data.table import Table
+from nearshot.errors import InputError
+from nearshot.files.images import label_by_subfolder
+from nearshot.notices import Notice, notify
+from nearshot.targets.catalogue import DEFAULT_TASK, find_target
+from nearshot.targets.inference import implied_task, infer_task
+from nearshot.wording import Option, format_list, quote
+from nearshot.workflows.added_columns import is_filled_file
+from nearshot.workflows.datasets import Dataset
+from nearshot.workflows.earlier_predictions import clear_unreviewed_predictions
+from nearshot.workflows.options import DataOptions
+
+DEFAULT_TARGET = "label"
+"""The target's name for a folder of images or a filled file, if the user names no target."""
+_CLASSES_HINT = (" For text, it is enough to name the classes: ", Option("classes", "a,b,c"), ".")
+_MIN_TYPO_SIMILARITY = 0.75
+"""How like a missing target a column's name must be, by difflib's ratio, to be suggested."""
+_MAX_COLUMNS_LISTED = 12
+
+
+class TargetAdded(Notice):
+    """The input lacks the target's column, so an empty one is added."""
+
+    source: str
+    column: str
+    hint: str
+    """A question that suggests a similar name from the input, or else ""."""
+    says = "{source:prefix}there is no column {column:quote} yet, so it starts empty.{hint}"
+    severity = "note"
+
+
+def prepare_target(
+    path: Path,
+    data: Dataset,
+    options: DataOptions,
+    *,
+    needs_labels: bool,
+    suggest_classes: bool = True,
+) -> tuple[Dataset, tuple[str, ...]]:
+    """Find a dataset's target columns, and empty their cells that hold earlier predictions.
+
+    Parameters
+    ----------
+    path
+        Where the data came from. A folder's images are labelled by their subfolders.
+    data
+        The rows, as they were read.
+    options
+        The user's options, which may name the target.
+    needs_labels
+        Whether to raise an `InputError` if there is no target, or no row has a value in it.
+    suggest_classes
+        Whether that error should say that naming the classes would do in place of labels.
+
+    Returns
+    -------
+    data
+        The rows, with the target emptied wherever it held an unreviewed earlier prediction.
+    target_columns
+        The names of the target's columns. It is empty if there is no target and none is needed.
+    """
+    cells = data.cells
+    is_image_folder = data.features.form == "images" and path.is_dir()
+    if is_image_folder:
+        name = _choose_image_target(options)
+        cells = _add_subfolder_labels(cells, path, name)
+        target_columns: tuple[str, ...] = (name,)
+    else:
+        target_columns = _find_target_columns(cells, options.target, required=needs_labels)
+    if not target_columns:
+        return data, ()
+
+    cells = clear_unreviewed_predictions(
+        cells, target_columns, options.label_separator, exact_labels=options.exact_labels
+    )
+    repeated = [name for name in target_columns if cells.find_repeats(name)]
+    if repeated:
+        raise InputError(
+            f"{cells.source} names the target {format_list(repeated)} twice. Rename one."
+        )
+    if needs_labels and not any(_has_values(cells, name) for name in target_columns):
+        remedy = (
+            "Put each class's images in a subfolder." if is_image_folder else "Label some rows."
+        )
+        hint = _CLASSES_HINT if suggest_classes and not is_image_folder else ()
+        raise InputError(
+            f"{cells.source} has no examples: no row has a {format_list(target_columns)}. {remedy}",
+            *hint,
+        )
+    return replace(data, cells=cells), target_columns
+
+
+def add_missing_targets(table: Table, target_columns: Sequence[str]) -> Table:
+    """Return the table with an empty column for each target that it lacks, with a notice."""
+    for name in target_columns:
+        if table.find_column(name):
+            continue
+        similar = get_close_matches(name, table.columns, n=1, cutoff=_MIN_TYPO_SIMILARITY)
+        hint = f" Did you mean {quote(similar[0])}?" if similar else ""
+        notify(TargetAdded(table.source, name, hint))
+        table = replace(table, cells=table.frame.with_columns(pl.lit(None, pl.String).alias(name)))
+    return table
+
+
+def no_target_error(table: Table) -> InputError:
+    """Return the error that asks the user to name the target, and lists the table's columns."""
+    listing = f". The columns are {format_list(table.frame.columns, _MAX_COLUMNS_LISTED)}."
+    return InputError(
+        f"{table.source}: say which column to predict with ", Option("target"), listing
+    )
+
+
+def choose_task(
+    table: Table, target_columns: Sequence[str], options: DataOptions, pretrained_task: str | None
+) -> str:
+    """Return the name of the task, such as "regression", for this table's target.
+
+    The user's choice comes first, then the task that the learner was pretrained for, then one that
+    several labels a row imply. Failing those, it is inferred from the target's values. With named
+    classes, or with no values, it is the default task.
+    """
+    if options.task:
+        check_multilabel_options(options.task, target_columns, options.label_separator)
+        return options.task
+    task = pretrained_task or implied_task(table, target_columns, options.label_separator)
+    if task:
+        return task
+    if options.classes or not _has_values(table, target_columns[0]):
+        return DEFAULT_TASK
+    return infer_task(table, target_columns[0])
+
+
+def check_multilabel_options(
+    task: str, target_columns: Sequence[str], label_separator: str | None
+) -> None:
+    """Raise an `InputError` if the options ask for several labels a row, but `task` has only one.
+
+    Both a repeated target and a label separator ask for several.
+    """
+    if find_target(task).supports("label_separator"):
+        return
+    problem = (" means several labels a row, which is not ", task, ".")
+    if len(target_columns) > 1:
+        raise InputError(Option("target"), " repeated", *problem)
+    if label_separator is not None:
+        raise InputError(Option("label_separator"), *problem)
+
+
+def _find_target_columns(
+    table: Table, requested: Sequence[str], *, required: bool
+) -> tuple[str, ...]:
+    """Return the table's own names for the `requested` target columns, each once.
+
+    If none was requested, a filled file's target is its column "label", which it must have. Any
+    other table then has no target, which raises an `InputError` if one is `required`.
+    """
+    if requested:
+        return tuple(dict.fromkeys(map(table.require_column, requested)))
+    is_filled = is_filled_file(table.frame)
+    if is_filled and DEFAULT_TARGET in table.columns:
+        return (DEFAULT_TARGET,)
+    if is_filled or required:
+        raise no_target_error(table)
+    return ()
+
+
+def _choose_image_target(options: DataOptions) -> str:
+    """Return the name for the column of a folder's labels: the user's, if valid, or the default."""
+    name, *other_names = options.target or [DEFAULT_TARGET]
+    if other_names or fold_case(name) in ("", "path", "image"):
+        rule = " takes one name for a folder of images, other than 'path' and 'image'."
+        raise InputError(Option("target"), rule)
+    return name
+
+
+def _add_subfolder_labels(table: Table, folder: Path, column: str) -> Table:
+    """Return a table of image paths with a new `column`: each image's subfolder in `folder`."""
+    labels = label_by_subfolder(folder, [Path(path) for path in table.frame["path"]])
+    return replace(table, cells=table.frame.with_columns(pl.Series(column, labels, pl.String)))
+
+
+def _has_values(table: Table, column: str) -> bool:
+    """Return whether any cell of this column is not blank."""
+    return as_text(table.frame[column]).count() > 0
