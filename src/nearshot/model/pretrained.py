@@ -12,7 +12,7 @@ from nearshot.features.featurizer import Featurizer
 from nearshot.files.container import Contents, open_container, write_container
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.migration import migrate
-from nearshot.model.parts import get_core, get_table, put_core, put_table
+from nearshot.model.saved_parts import get_core, get_table, put_core, put_table
 from nearshot.targets.coder import Coder
 
 

@@ -17,7 +17,7 @@ from nearshot.data.table import Table
 from nearshot.encoders.embedder import EncoderIdentity
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.files.container import Contents, open_container, write_container
-from nearshot.model import parts
+from nearshot.model import saved_parts
 from nearshot.model.copies import Reach
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
@@ -64,13 +64,15 @@ def save_model(model: Model, path: Path) -> None:
     if recipe.pretrained:
         saved.add_part("pretrained", recipe.pretrained.contents())
     _put_given(saved, model.training_set, options.kind, model.featurizer.encoders)
-    parts.put_core(saved, model.featurizer, solution.learner, examples.coder, solution.calibration)
-    parts.put_numbers(saved, "solution", solution.learner.export_state(solution.state))
+    saved_parts.put_core(
+        saved, model.featurizer, solution.learner, examples.coder, solution.calibration
+    )
+    saved_parts.put_numbers(saved, "solution", solution.learner.export_state(solution.state))
     order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
-    parts.put_numbers(saved, "order", order | {"held_out": solution.held_out})
-    parts.put_numbers(saved, "reach", examples.reach._asdict())
+    saved_parts.put_numbers(saved, "order", order | {"held_out": solution.held_out})
+    saved_parts.put_numbers(saved, "reach", examples.reach._asdict())
     distances = vars(model.familiarity) | {"keys": None, "nearest": None}
-    parts.put_numbers(saved, "familiarity", distances)
+    saved_parts.put_numbers(saved, "familiarity", distances)
     saved.header["precision"] = str(examples.x.dtype).removeprefix("torch.")
     if len(examples) > model.tuning.n_examples:
         # Cells of several batches may no longer read as each did alone.
@@ -95,7 +97,7 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     choices, about = saved.header["choices"] | machine, saved.header["recipe"]
     device = choices["device"]
     task = choices.pop("task")
-    featurizer, learner, target, calibration = parts.get_core(saved, task, device)
+    featurizer, learner, target, calibration = saved_parts.get_core(saved, task, device)
     name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
     choices["classes"] = dict(choices.get("classes", ()))
     choices["form"] = TypeAdapter(LabelSetFormat).validate_python(choices.get("form", {}))
@@ -115,13 +117,13 @@ def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -
     given, layout = _given(saved, options.kind, featurizer.encoders), featurizer.layout
 
     names = ("order", "solution", "familiarity")
-    order, solved, distances = (parts.get_numbers(saved, name, device) for name in names)
+    order, solved, distances = (saved_parts.get_numbers(saved, name, device) for name in names)
     if (x := order.get("x")) is None:
         x = featurizer.transform(given.table, options.embedder(given.vectors))
         x = recipe.view(x, layout)[order["rows"]]
         if saved.header.get("precision") == "float64":  # Float32 rows may have been widened.
             x = x.double()
-    reach = Reach(**parts.get_numbers(saved, "reach"))
+    reach = Reach(**saved_parts.get_numbers(saved, "reach"))
     examples = Examples(x, order["target"], order["rows"], order["group"], target, layout, reach)
     state = learner.restore_state(examples.context_for(learner), solved)
     tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
@@ -144,17 +146,17 @@ def _try_out(model: Model) -> None:
 def _put_given(
     saved: Contents, given: TrainingSet, kind: TargetKind, encoders: Sequence[EncoderIdentity]
 ) -> None:
-    parts.put_table(saved, "rows", given.table)
+    saved_parts.put_table(saved, "rows", given.table)
     saved.header["y"] = kind.notation.to_json(given.y)
     if given.at_random is not None:
         saved.tensors["at_random"] = torch.tensor(given.at_random)
     if given.marks_only_corrections:
         saved.header["marks_only_corrections"] = True
     if given.unlabelled is not None:
-        parts.put_table(saved, "unlabelled", given.unlabelled)
+        saved_parts.put_table(saved, "unlabelled", given.unlabelled)
     if given.provenance:
         saved.header["target"] = given.provenance.column
-        parts.put_table(saved, "provenance", Table(given.provenance.shown))
+        saved_parts.put_table(saved, "provenance", Table(given.provenance.shown))
     each = [(given.vectors or {}).get(identity.key, {}) for identity in encoders]
     saved.header["encoded"] = [sorted(vectors) for vectors in each]
     for place, vectors in enumerate(each):
@@ -165,14 +167,14 @@ def _put_given(
 def _given(saved: Contents, kind: TargetKind, encoders: Sequence[EncoderIdentity]) -> TrainingSet:
     header, unlabelled, provenance = saved.header, None, None
     if "unlabelled" in header or "unlabelled" in saved.tensors:
-        unlabelled = parts.get_table(saved, "unlabelled")
+        unlabelled = saved_parts.get_table(saved, "unlabelled")
     if "provenance" in header:
-        provenance = Provenance(header["target"], parts.get_table(saved, "provenance").frame)
+        provenance = Provenance(header["target"], saved_parts.get_table(saved, "provenance").frame)
     vectors = {
         identity.key: dict(zip(contents, saved.tensors[f"embeddings/{i}"].numpy(), strict=True))
         for i, (identity, contents) in enumerate(zip(encoders, header["encoded"], strict=True))
     }
-    table, y = parts.get_table(saved, "rows"), kind.notation.from_json(header["y"])
+    table, y = saved_parts.get_table(saved, "rows"), kind.notation.from_json(header["y"])
     at_random = saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None
     given = TrainingSet(table, y, unlabelled, vectors, provenance, at_random=at_random)
     return replace(given, marks_only_corrections=bool(header.get("marks_only_corrections")))
