@@ -1,12 +1,18 @@
-"""The parts that saved models and learners share, to and from a container's contents."""
+"""Writing and reading the parts that the files of models and of pretrained learners share.
+
+Each `put_` function stores a part in a container's `Contents`, and the matching `get_` function
+rebuilds it. docs/reference/format.md describes the files.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 import torch
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
+from torch import Tensor
 
 from nearshot.calibration.base import Calibration
 from nearshot.data.cells import as_text
@@ -24,7 +30,7 @@ from nearshot.targets.catalogue import find_target
 from nearshot.targets.coder import Coder
 from nearshot.targets.notation import array_of
 
-_CELL_TYPES: dict[str, Any] = {
+_CELL_TYPES: dict[str, pl.DataType | type[pl.DataType]] = {
     "text": pl.String,
     "category": pl.Categorical,
     "truth": pl.Boolean,
@@ -34,100 +40,147 @@ _CELL_TYPES: dict[str, Any] = {
     "date": pl.Date,
     "moment": pl.Datetime("us"),
 }
+"""The types that a saved column can have, by their names in the file."""
+
+_LearnerType = TypeVar("_LearnerType", bound=Learner)
 
 
 def put_table(saved: Contents, name: str, table: Table) -> None:
+    """Store a table under `name`: a matrix as a tensor, and any other as columns in the header."""
     if table.matrix is not None:
         saved.tensors[name] = torch.tensor(table.matrix)
         return
-    columns = [_cells(column) for column in table.frame.get_columns()]
-    about = {
+    saved.header[name] = {
         "layout": table.form,
         "decimal_mark": table.decimal_mark,
         "date_order": table.date_order,
+        "columns": [_column_to_json(column) for column in table.frame.get_columns()],
     }
-    saved.header[name] = about | {"columns": columns}
 
 
 def get_table(saved: Contents, name: str) -> Table:
+    """Return the table that `put_table` stored under `name`."""
     if name in saved.tensors:
         return Table(saved.tensors[name].numpy(), "array")
-    table = saved.header[name]
+    entry = saved.header[name]
     columns = [
-        pl.Series(c["name"], c["cells"]).cast(_CELL_TYPES[c["type"]]) for c in table["columns"]
+        pl.Series(column["name"], column["cells"]).cast(_CELL_TYPES[column["type"]])
+        for column in entry["columns"]
     ]
     return Table(
         pl.DataFrame(columns),
-        table["layout"],
-        decimal_mark=table["decimal_mark"],
-        date_order=table.get("date_order"),
+        entry["layout"],
+        decimal_mark=entry["decimal_mark"],
+        date_order=entry.get("date_order"),
     )
 
 
-def put_numbers(saved: Contents, name: str, fields: Mapping[str, Any]) -> None:
-    """Numbers, arrays and tensors alike become tensors. None is left out."""
-    for key, value in fields.items():
+def put_numbers(
+    saved: Contents, name: str, values: Mapping[str, Tensor | NDArray[Any] | float | None]
+) -> None:
+    """Store each of `values` as a tensor named "`name`/key", leaving out any that is None.
+
+    A Python number is stored in float64. Arrays and tensors keep their own type.
+    """
+    for key, value in values.items():
         if value is not None:
             dtype = torch.float64 if isinstance(value, int | float) else None
             saved.tensors[f"{name}/{key}"] = torch.as_tensor(value, dtype=dtype)
 
 
 def get_numbers(saved: Contents, name: str, device: str = "cpu") -> dict[str, Any]:
-    return {k: v.to(device) if v.ndim else v.item() for k, v in saved.tensors_under(name).items()}
+    """Return what `put_numbers` stored under `name`, as tensors on `device` or Python scalars."""
+    return {
+        key: tensor.to(device) if tensor.ndim else tensor.item()
+        for key, tensor in saved.tensors_under(name).items()
+    }
 
 
-def put_core(
+def put_predictor(
     saved: Contents,
     featurizer: Featurizer,
     learner: Learner,
-    target: Coder | None,
+    coder: Coder | None,
     calibration: Calibration,
 ) -> None:
+    """Store the four parts that lead from a row to a prediction, but none of the examples.
+
+    Of the coder, only its classes are stored. Any link that it has is part of the calibration.
+    """
+    _put_featurizer(saved, featurizer)
+    classes = coder.labels.tolist() if coder else []
+    saved.header["classes"] = classes or None
+    put_numbers(saved, "calibration", vars(calibration))
+    saved.add_part("learner", Contents(describe_learner(learner), dict(learner.state_dict())))
+
+
+def get_predictor(
+    saved: Contents, task: str, learner_type: type[_LearnerType], device: str = "cpu"
+) -> tuple[Featurizer, _LearnerType, Coder, Calibration]:
+    """Return the featurizer, learner, coder and calibration that `put_predictor` stored.
+
+    `task` names the kind of target. The learner is moved to `device`, and must be a `learner_type`.
+    """
+    kind = find_target(task)
+    featurizer = _get_featurizer(saved)
+    learner = rebuild_learner(saved.header["learner"], saved.tensors_under("learner")).to(device)
+    assert isinstance(learner, learner_type)  # `open_container` reports a failure as damage.
+    classes = saved.header["classes"]
+    labels = array_of(classes) if classes else None
+    calibration = kind.coder.calibration(**get_numbers(saved, "calibration"))
+    return featurizer, learner, kind.coder.from_saved(labels, calibration), calibration
+
+
+def _put_featurizer(saved: Contents, featurizer: Featurizer) -> None:
+    """Store a featurizer: its scaling as tensors, and all the rest in the header."""
     columns = featurizer.columns
     saved.header["featurizer"] = {
         "columns": None if columns is None else [column.model_dump() for column in columns],
         "layout": asdict(featurizer.layout),
         "encoders": [identity.model_dump() for identity in featurizer.encoders],
     }
-    saved.header["classes"] = (target.labels.tolist() or None) if target else None
-    put_numbers(saved, "scaling", vars(featurizer.scaling) if featurizer.scaling else {})
-    put_numbers(saved, "calibration", vars(calibration))
-    saved.add_part("learner", Contents(describe_learner(learner), dict(learner.state_dict())))
+    if featurizer.scaling:
+        put_numbers(saved, "scaling", vars(featurizer.scaling))
 
 
-def get_core(
-    saved: Contents, task: str, device: str = "cpu"
-) -> tuple[Featurizer, Any, Coder, Calibration]:
-    about, kind = saved.header["featurizer"], find_target(task)
-    scaling: dict[str, Any] = {
-        name: part.numpy() for name, part in saved.tensors_under("scaling").items()
+def _get_featurizer(saved: Contents) -> Featurizer:
+    """Return the featurizer that `_put_featurizer` stored, validating its columns and layout."""
+    entry = saved.header["featurizer"]
+    scaling_arrays: dict[str, Any] = {
+        name: tensor.numpy() for name, tensor in saved.tensors_under("scaling").items()
     }
-    featurizer = Featurizer(
-        TypeAdapter(tuple[Column, ...] | None).validate_python(about["columns"]),
-        Scaling(**scaling) if scaling else None,
-        TypeAdapter(Layout).validate_python(about["layout"]),
-        tuple(EncoderIdentity(**identity) for identity in about["encoders"]),
+    return Featurizer(
+        columns=TypeAdapter(tuple[Column, ...] | None).validate_python(entry["columns"]),
+        scaling=Scaling(**scaling_arrays) if scaling_arrays else None,
+        layout=TypeAdapter(Layout).validate_python(entry["layout"]),
+        encoders=tuple(EncoderIdentity(**identity) for identity in entry["encoders"]),
     )
-    learner = rebuild_learner(saved.header["learner"], saved.tensors_under("learner")).to(device)
-    labels = saved.header["classes"] and array_of(saved.header["classes"])
-    calibration = kind.coder.calibration(**get_numbers(saved, "calibration"))
-    return featurizer, learner, kind.coder.from_saved(labels, calibration), calibration
 
 
-def _cells(column: pl.Series) -> dict[str, Any]:
-    """Any column, as the nearest of the few types that the format has."""
-    if column.dtype == pl.Datetime:
-        column = column.dt.replace_time_zone(None).dt.cast_time_unit("us")
-    elif column.dtype in (pl.Duration, pl.Time):
-        column = pl.Series(column.name, read_numbers(Table(column.to_frame()), column.name))
-    elif column.dtype.is_numeric() and column.dtype != pl.Float32:
-        column = column.cast(pl.Int64 if column.dtype.is_signed_integer() else pl.Float64)
-    elif column.dtype == pl.Enum:
-        column = column.cast(pl.String).cast(pl.Categorical)
-    kind = next((name for name, dtype in _CELL_TYPES.items() if column.dtype == dtype), None)
-    if kind is None:
-        kind, column = "text", as_text(column)
+def _column_to_json(column: pl.Series) -> dict[str, Any]:
+    """Return a column's name, type and cells for JSON, in the nearest type that the format has.
+
+    A column with no near type becomes text. NaN becomes null, and dates become whole numbers.
+    """
+    column = _cast_to_saved_type(column)
+    type_name = next((name for name, dtype in _CELL_TYPES.items() if column.dtype == dtype), None)
+    if type_name is None:
+        type_name = "text"
+        column = as_text(column)
     if column.dtype.is_float():
         column = column.fill_nan(None)
     cells = column.to_physical() if column.dtype.is_temporal() else column
-    return {"name": column.name, "type": kind, "cells": cells.to_list()}
+    return {"name": column.name, "type": type_name, "cells": cells.to_list()}
+
+
+def _cast_to_saved_type(column: pl.Series) -> pl.Series:
+    """Cast a column of times, numbers or an enum to one of `_CELL_TYPES`. Leave any other alone."""
+    if column.dtype == pl.Datetime:
+        return column.dt.replace_time_zone(None).dt.cast_time_unit("us")
+    if column.dtype in (pl.Duration, pl.Time):
+        return pl.Series(column.name, read_numbers(Table(column.to_frame()), column.name))
+    if column.dtype.is_numeric() and column.dtype != pl.Float32:
+        return column.cast(pl.Int64 if column.dtype.is_signed_integer() else pl.Float64)
+    if column.dtype == pl.Enum:
+        return column.cast(pl.String).cast(pl.Categorical)
+    return column

@@ -1,23 +1,30 @@
-"""Models as files. docs/reference/format.md describes them."""
+"""Saving a model to a file, and loading it again. docs/reference/format.md describes the file.
+
+A file holds the model's solution and every constant that acts at prediction time, so loading fits
+nothing. Each `_put_` function below stores one part, and the matching `_get_` function rebuilds it.
+"""
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from pydantic import TypeAdapter
+from torch import Tensor
 
+from nearshot.calibration.base import Calibration
 from nearshot.core.cores import one_thread
 from nearshot.data.cells import format_cell
 from nearshot.data.label_sets import LabelSetFormat
 from nearshot.data.table import Table
-from nearshot.encoders.embedder import EncoderIdentity
+from nearshot.encoders.embedder import EncoderIdentity, VectorsByEncoder
 from nearshot.encoders.presets import parse_encoder_names
+from nearshot.features.featurizer import Featurizer
+from nearshot.features.layout import Layout
 from nearshot.files.container import Contents, open_container, write_container
-from nearshot.model import saved_parts
+from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.copies import Reach
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
@@ -28,55 +35,37 @@ from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
 from nearshot.model.recipes.names import Trust
-from nearshot.model.recipes.recipe import MemberWeight, Solution, Tuning
+from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
+from nearshot.model.saved_parts import (
+    get_numbers,
+    get_predictor,
+    get_table,
+    put_numbers,
+    put_predictor,
+    put_table,
+)
 from nearshot.model.training_set import Provenance, TrainingSet
 from nearshot.notices import collected
 from nearshot.targets.catalogue import find_target
+from nearshot.targets.coder import Coder
 from nearshot.targets.kind import TargetKind
 
 
 def save_model(model: Model, path: Path) -> None:
-    saved, options, examples = Contents({"kind": "model"}), model.options, model.examples
-    recipe, solution = model.recipe, model.solution
-    saved.header["choices"] = {
-        "task": options.kind.task,
-        "learner": "pretrained" if recipe.pretrained else options.recipe.name,
-        **{
-            name: getattr(options, name)
-            for name in ("encoder", "class_names", "keep", "seed", "columns", "dates", "link")
-        },
-    }
-    weights = options.class_weight
-    if isinstance(weights, Mapping):
-        weights = {format_cell(label): float(weight) for label, weight in weights.items()}
-    saved.header["choices"] |= {
-        "classes": list(options.classes.items()),
-        "class_weight": weights,
-        "form": asdict(options.form),
-    }
-    saved.header["recipe"] = {
-        "name": recipe.name,
-        "settings": recipe.spec.model_dump(),
-        "tuned_on": model.tuning.n_examples,
-        "trust": model.tuning.trust._asdict(),
-        "standings": [standing._asdict() for standing in model.tuning.standings],
-    }
-    if recipe.pretrained:
-        saved.add_part("pretrained", recipe.pretrained.contents())
-    _put_given(saved, model.training_set, options.kind, model.featurizer.encoders)
-    saved_parts.put_core(
-        saved, model.featurizer, solution.learner, examples.coder, solution.calibration
+    """Write a model, with its examples and their embeddings, to one file at `path`."""
+    saved = Contents({"kind": "model"})
+    solution = model.solution
+    _put_options(saved, model.options, is_pretrained=bool(model.recipe.pretrained))
+    _put_recipe_and_tuning(saved, model.recipe, model.tuning)
+    _put_training_set(saved, model.training_set, model.options.kind, model.featurizer.encoders)
+    put_predictor(
+        saved, model.featurizer, solution.learner, model.examples.coder, solution.calibration
     )
-    saved_parts.put_numbers(saved, "solution", solution.learner.export_state(solution.state))
-    order = {"rows": examples.positions, "group": examples.group, "target": examples.y}
-    saved_parts.put_numbers(saved, "order", order | {"held_out": solution.held_out})
-    saved_parts.put_numbers(saved, "reach", examples.reach._asdict())
-    distances = vars(model.familiarity) | {"keys": None, "nearest": None}
-    saved_parts.put_numbers(saved, "familiarity", distances)
-    saved.header["precision"] = str(examples.x.dtype).removeprefix("torch.")
-    if len(examples) > model.tuning.n_examples:
-        # Cells of several batches may no longer read as each did alone.
-        saved.tensors["order/x"] = examples.x
+    # Cells that came in several batches may no longer read, all together, as each batch did alone.
+    has_added_examples = len(model.examples) > model.tuning.n_examples
+    _put_examples(saved, model.examples, with_features=has_added_examples)
+    _put_solution(saved, solution)
+    _put_familiarity(saved, model.familiarity)
     write_container(path, saved)
 
 
@@ -85,96 +74,292 @@ def save_model(model: Model, path: Path) -> None:
 def load_saved(
     path: Path, encoder: tuple[str, ...] = ("auto",), device: str = "cpu", cache: bool = True
 ) -> Model | PretrainedLearner:
+    """Read the model or the pretrained learner in a file, or raise an `InputError`.
+
+    The other arguments apply only to a model. `encoder` may point at copies of its encoders, where
+    those lie elsewhere on this machine. `device` is where it is to compute, and `cache` says
+    whether it uses the cache of embeddings on disk.
+    """
     check_device(device)
     with open_container(path, "model", "learner") as saved, collected():
-        if migrate(saved).header["kind"] == "learner":
+        migrate(saved)
+        if saved.header["kind"] == "learner":
             return PretrainedLearner.of(saved)
-        _try_out(model := _model(saved, encoder, {"device": device, "cache": cache}))
+        model = _get_model(saved, encoder, device, cache=cache)
+        _check_parts_fit(model)
         return model
 
 
-def _model(saved: Contents, encoder: tuple[str, ...], machine: dict[str, Any]) -> Model:
-    choices, about = saved.header["choices"] | machine, saved.header["recipe"]
-    device = choices["device"]
-    task = choices.pop("task")
-    featurizer, learner, target, calibration = saved_parts.get_core(saved, task, device)
-    name, choices["keep"] = choices.pop("learner"), tuple(choices["keep"])
-    choices["classes"] = dict(choices.get("classes", ()))
-    choices["form"] = TypeAdapter(LabelSetFormat).validate_python(choices.get("form", {}))
-    featurizer, before = featurizer.with_encoder_locations(encoder), featurizer
-    names = (
-        choices["encoder"]
-        if featurizer.encoders == before.encoders
-        else [one.name for one in featurizer.encoders]
+def _get_model(
+    saved: Contents, encoder_locations: tuple[str, ...], device: str, *, cache: bool
+) -> Model:
+    """Rebuild a model on `device` from a file's contents, which must be in the newest format.
+
+    `encoder_locations` may name copies of its encoders, and `cache` says whether it is to use the
+    cache of embeddings on disk.
+    """
+    choices = saved.header["choices"]
+    saved_featurizer, learner, coder, calibration = get_predictor(
+        saved, choices["task"], AdditiveLearner, device
     )
-    choices["encoder"] = parse_encoder_names(names)
-    pretrained = (
-        PretrainedLearner.of(saved.get_part("pretrained")) if name == "pretrained" else None
+    featurizer = saved_featurizer.with_encoder_locations(encoder_locations)
+    encoder_names = choices["encoder"]
+    if featurizer.encoders != saved_featurizer.encoders:
+        encoder_names = [identity.name for identity in featurizer.encoders]
+
+    options = _get_options(saved, parse_encoder_names(encoder_names), device, cache=cache)
+    recipe = _get_recipe(saved, options.recipe.pretrained)
+    training_set = _get_training_set(saved, options.kind, featurizer.encoders)
+    x = _get_features(saved, training_set, featurizer, recipe, options)
+    examples = _get_examples(saved, x, coder, featurizer.layout, device)
+    return Model(
+        options=options,
+        recipe=recipe,
+        featurizer=featurizer,
+        tuning=_get_tuning(saved, learner),
+        training_set=training_set,
+        examples=examples,
+        solution=_get_solution(saved, learner, calibration, examples, device),
+        familiarity=_get_familiarity(saved, examples, device),
     )
-    options = Options(find_target(task), find_recipe(pretrained or RECIPES[name]()), **choices)
-    settings = (pretrained.settings if pretrained else {}) | about["settings"]
-    recipe = (RECIPES | PRETRAINED)[about["name"]](pretrained, **settings)
-    given, layout = _given(saved, options.kind, featurizer.encoders), featurizer.layout
-
-    names = ("order", "solution", "familiarity")
-    order, solved, distances = (saved_parts.get_numbers(saved, name, device) for name in names)
-    if (x := order.get("x")) is None:
-        x = featurizer.transform(given.table, options.embedder(given.vectors))
-        x = recipe.view(x, layout)[order["rows"]]
-        if saved.header.get("precision") == "float64":  # Float32 rows may have been widened.
-            x = x.double()
-    reach = Reach(**saved_parts.get_numbers(saved, "reach"))
-    examples = Examples(x, order["target"], order["rows"], order["group"], target, layout, reach)
-    state = learner.restore_state(examples.context_for(learner), solved)
-    tuned = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
-    trust = TypeAdapter(Trust).validate_python(about["trust"])
-    standings = TypeAdapter(tuple[MemberWeight, ...]).validate_python(about["standings"])
-    tuning = Tuning(tuned, int(about["tuned_on"]), trust, standings)
-    familiarity = Familiarity(layout.select_distance_features(x), **distances)
-    solution = Solution(learner, state, calibration, held_out=order.get("held_out"))
-    return Model(options, recipe, featurizer, tuning, given, examples, solution, familiarity)
 
 
-def _try_out(model: Model) -> None:
-    """Parts that do not fit together fail here, where it is reported as damage, and not later."""
+def _check_parts_fit(model: Model) -> None:
+    """Try a loaded model on one row, so that parts that do not fit together raise an error.
+
+    Raised here, any such error is reported as damage to the file. Later it would be a puzzle.
+    """
     assert sorted(model.examples.positions.tolist()) == list(range(len(model.training_set.y)))
     prediction = Prediction(model, model.examples.any_row)
     assert prediction.scores.shape == (1, model.examples.coder.channels)
-    prediction.values(), prediction.familiarity(), prediction.uncertainty(0.5)
+    prediction.values()
+    prediction.familiarity()
+    prediction.uncertainty(level=0.5)
 
 
-def _put_given(
-    saved: Contents, given: TrainingSet, kind: TargetKind, encoders: Sequence[EncoderIdentity]
-) -> None:
-    saved_parts.put_table(saved, "rows", given.table)
-    saved.header["y"] = kind.notation.to_json(given.y)
-    if given.at_random is not None:
-        saved.tensors["at_random"] = torch.tensor(given.at_random)
-    if given.marks_only_corrections:
-        saved.header["marks_only_corrections"] = True
-    if given.unlabelled is not None:
-        saved_parts.put_table(saved, "unlabelled", given.unlabelled)
-    if given.provenance:
-        saved.header["target"] = given.provenance.column
-        saved_parts.put_table(saved, "provenance", Table(given.provenance.shown))
-    each = [(given.vectors or {}).get(identity.key, {}) for identity in encoders]
-    saved.header["encoded"] = [sorted(vectors) for vectors in each]
-    for place, vectors in enumerate(each):
-        rows = np.array([vectors[content] for content in sorted(vectors)], np.float32)
-        saved.tensors[f"embeddings/{place}"] = torch.tensor(rows)
-
-
-def _given(saved: Contents, kind: TargetKind, encoders: Sequence[EncoderIdentity]) -> TrainingSet:
-    header, unlabelled, provenance = saved.header, None, None
-    if "unlabelled" in header or "unlabelled" in saved.tensors:
-        unlabelled = saved_parts.get_table(saved, "unlabelled")
-    if "provenance" in header:
-        provenance = Provenance(header["target"], saved_parts.get_table(saved, "provenance").frame)
-    vectors = {
-        identity.key: dict(zip(contents, saved.tensors[f"embeddings/{i}"].numpy(), strict=True))
-        for i, (identity, contents) in enumerate(zip(encoders, header["encoded"], strict=True))
+def _put_options(saved: Contents, options: Options, *, is_pretrained: bool) -> None:
+    """Store the user's choices in the header, except the device, cache and settled columns."""
+    class_weight = options.class_weight
+    if isinstance(class_weight, Mapping):
+        class_weight = {format_cell(label): float(weight) for label, weight in class_weight.items()}
+    saved.header["choices"] = {
+        "task": options.kind.task,
+        "learner": "pretrained" if is_pretrained else options.recipe.name,
+        "encoder": options.encoder,
+        "class_names": options.class_names,
+        "keep": options.keep,
+        "seed": options.seed,
+        "columns": options.columns,
+        "dates": options.dates,
+        "link": options.link,
+        "classes": list(options.classes.items()),
+        "class_weight": class_weight,
+        "form": asdict(options.form),
     }
-    table, y = saved_parts.get_table(saved, "rows"), kind.notation.from_json(header["y"])
-    at_random = saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None
-    given = TrainingSet(table, y, unlabelled, vectors, provenance, at_random=at_random)
-    return replace(given, marks_only_corrections=bool(header.get("marks_only_corrections")))
+
+
+def _get_options(
+    saved: Contents, encoder_names: tuple[str, ...], device: str, *, cache: bool
+) -> Options:
+    """Return the user's saved choices, with `encoder_names`, `device` and `cache` for this machine.
+
+    A choice that an older file lacks takes its default.
+    """
+    choices = saved.header["choices"] | {"encoder": encoder_names, "device": device, "cache": cache}
+    kind = find_target(choices.pop("task"))
+    learner_name = choices.pop("learner")
+    if learner_name == "pretrained":
+        recipe = find_recipe(PretrainedLearner.of(saved.get_part("pretrained")))
+    else:
+        recipe = RECIPES[learner_name]()
+    choices["keep"] = tuple(choices["keep"])
+    choices["classes"] = dict(choices.get("classes", ()))
+    choices["form"] = TypeAdapter(LabelSetFormat).validate_python(choices.get("form", {}))
+    return Options(kind, recipe, **choices)
+
+
+def _put_recipe_and_tuning(saved: Contents, recipe: Recipe, tuning: Tuning) -> None:
+    """Store the recipe's constants, any pretrained learner, and the tuning's other results.
+
+    The tuned weights are not among them, since the model's own learner has those.
+    """
+    saved.header["recipe"] = {
+        "name": recipe.name,
+        "settings": recipe.spec.model_dump(),
+        "tuned_on": tuning.n_examples,
+        "trust": tuning.trust._asdict(),
+        "standings": [member_weight._asdict() for member_weight in tuning.standings],
+    }
+    if recipe.pretrained:
+        saved.add_part("pretrained", recipe.pretrained.contents())
+
+
+def _get_recipe(saved: Contents, pretrained: PretrainedLearner | None) -> Recipe:
+    """Return the recipe that the model was tuned with, with the constants that it had then."""
+    entry = saved.header["recipe"]
+    pretrained_settings = pretrained.settings if pretrained else {}
+    settings = pretrained_settings | entry["settings"]
+    recipe_class = (RECIPES | PRETRAINED)[entry["name"]]
+    return recipe_class(pretrained, **settings)
+
+
+def _get_tuning(saved: Contents, learner: AdditiveLearner) -> Tuning:
+    """Return what tuning found. The model's own `learner`, in float64, holds the tuned weights."""
+    entry = saved.header["recipe"]
+    tuned_learner = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
+    trust = TypeAdapter(Trust).validate_python(entry["trust"])
+    member_weights = TypeAdapter(tuple[MemberWeight, ...]).validate_python(entry["standings"])
+    return Tuning(tuned_learner, int(entry["tuned_on"]), trust, member_weights)
+
+
+def _put_training_set(
+    saved: Contents,
+    training_set: TrainingSet,
+    kind: TargetKind,
+    encoders: Sequence[EncoderIdentity],
+) -> None:
+    """Store the examples as they were given, with any unlabelled rows and known embeddings."""
+    put_table(saved, "rows", training_set.table)
+    saved.header["y"] = kind.notation.to_json(training_set.y)
+    if training_set.at_random is not None:
+        saved.tensors["at_random"] = torch.tensor(training_set.at_random)
+    if training_set.marks_only_corrections:
+        saved.header["marks_only_corrections"] = True
+    if training_set.unlabelled is not None:
+        put_table(saved, "unlabelled", training_set.unlabelled)
+    if training_set.provenance:
+        saved.header["target"] = training_set.provenance.column
+        put_table(saved, "provenance", Table(training_set.provenance.shown))
+    _put_embeddings(saved, training_set.vectors or {}, encoders)
+
+
+def _get_training_set(
+    saved: Contents, kind: TargetKind, encoders: Sequence[EncoderIdentity]
+) -> TrainingSet:
+    """Return the examples as they were given, with any unlabelled rows and known embeddings."""
+    header = saved.header
+    unlabelled = None
+    if "unlabelled" in header or "unlabelled" in saved.tensors:
+        unlabelled = get_table(saved, "unlabelled")
+    provenance = None
+    if "provenance" in header:
+        provenance = Provenance(header["target"], get_table(saved, "provenance").frame)
+    return TrainingSet(
+        table=get_table(saved, "rows"),
+        y=kind.notation.from_json(header["y"]),
+        unlabelled=unlabelled,
+        vectors=_get_embeddings(saved, encoders),
+        provenance=provenance,
+        at_random=saved.tensors["at_random"].numpy() if "at_random" in saved.tensors else None,
+        marks_only_corrections=bool(header.get("marks_only_corrections")),
+    )
+
+
+def _put_embeddings(
+    saved: Contents, vectors: VectorsByEncoder, encoders: Sequence[EncoderIdentity]
+) -> None:
+    """Store, for each encoder, its sorted texts or image digests and a matrix of their vectors."""
+    saved.header["encoded"] = []
+    for index, identity in enumerate(encoders):
+        vector_of = vectors.get(identity.key, {})
+        contents = sorted(vector_of)
+        matrix = np.array([vector_of[content] for content in contents], np.float32)
+        saved.header["encoded"].append(contents)
+        saved.tensors[f"embeddings/{index}"] = torch.tensor(matrix)
+
+
+def _get_embeddings(saved: Contents, encoders: Sequence[EncoderIdentity]) -> VectorsByEncoder:
+    """Return the saved embeddings of each of the `encoders`, by text or image digest."""
+    vectors: VectorsByEncoder = {}
+    contents_by_encoder = zip(encoders, saved.header["encoded"], strict=True)
+    for index, (identity, contents) in enumerate(contents_by_encoder):
+        matrix = saved.tensors[f"embeddings/{index}"].numpy()
+        vectors[identity.key] = dict(zip(contents, matrix, strict=True))
+    return vectors
+
+
+def _put_examples(saved: Contents, examples: Examples, *, with_features: bool) -> None:
+    """Store the examples' order, groups and encoded labels, and their features if `with_features`.
+
+    Features that are not stored are computed again on loading, from the cells and embeddings.
+    """
+    tensors = {
+        "rows": examples.positions,
+        "group": examples.group,
+        "target": examples.y,
+        "x": examples.x if with_features else None,
+    }
+    put_numbers(saved, "order", tensors)
+    put_numbers(saved, "reach", examples.reach._asdict())
+    saved.header["precision"] = str(examples.x.dtype).removeprefix("torch.")
+
+
+def _get_features(
+    saved: Contents,
+    training_set: TrainingSet,
+    featurizer: Featurizer,
+    recipe: Recipe,
+    options: Options,
+) -> Tensor:
+    """Return the examples' features in their saved order, as stored or else from their cells."""
+    if "order/x" in saved.tensors:
+        return saved.tensors["order/x"].to(options.device)
+    x = featurizer.transform(training_set.table, options.embedder(training_set.vectors))
+    positions = saved.tensors["order/rows"].to(options.device)
+    x = recipe.view(x, featurizer.layout)[positions]
+    # Float32 rows may have been widened.
+    return x.double() if saved.header.get("precision") == "float64" else x
+
+
+def _get_examples(
+    saved: Contents, x: Tensor, coder: Coder, layout: Layout, device: str
+) -> Examples:
+    """Return the `Examples` whose features are `x`, with their saved labels, order and groups."""
+    return Examples(
+        x=x,
+        y=saved.tensors["order/target"].to(device),
+        positions=saved.tensors["order/rows"].to(device),
+        group=saved.tensors["order/group"].to(device),
+        coder=coder,
+        layout=layout,
+        reach=Reach(**get_numbers(saved, "reach")),
+    )
+
+
+def _put_solution(saved: Contents, solution: Solution) -> None:
+    """Store what conditioning computed: the learner's coefficients, and any held-out outputs."""
+    put_numbers(saved, "solution", solution.learner.export_state(solution.state))
+    put_numbers(saved, "order", {"held_out": solution.held_out})
+
+
+def _get_solution(
+    saved: Contents,
+    learner: AdditiveLearner,
+    calibration: Calibration,
+    examples: Examples,
+    device: str,
+) -> Solution:
+    """Return the solution for `examples`, restoring the learner's state without solving again."""
+    solved_tensors = get_numbers(saved, "solution", device)
+    state = learner.restore_state(examples.context_for(learner), solved_tensors)
+    held_out = saved.tensors.get("order/held_out")
+    if held_out is not None:
+        held_out = held_out.to(device)
+    return Solution(learner, state, calibration, held_out=held_out)
+
+
+def _put_familiarity(saved: Contents, familiarity: Familiarity) -> None:
+    """Store the examples' held-out distances and class centres, from which familiarity follows."""
+    values: dict[str, Tensor | float | None] = {
+        "held_out": familiarity.held_out,
+        "reference": familiarity.reference,
+        "centre_share": familiarity.centre_share,
+        "centres": familiarity.centres,
+    }
+    put_numbers(saved, "familiarity", values)
+
+
+def _get_familiarity(saved: Contents, examples: Examples, device: str) -> Familiarity:
+    """Return the saved measure of familiarity, whose keys are taken from `examples`."""
+    keys = examples.layout.select_distance_features(examples.x)
+    return Familiarity(keys, **get_numbers(saved, "familiarity", device))
