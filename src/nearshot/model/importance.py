@@ -1,4 +1,4 @@
-"""How much a fitted learner's answers depend on each column."""
+"""How much a model's predictions depend on each column, by a form of permutation importance."""
 
 import numpy as np
 import torch
@@ -8,27 +8,35 @@ from nearshot.core.cores import one_thread
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 
-_MOST_ROWS = 256
+_MAX_ROWS = 256
+"""How many of the first examples the importances are measured on."""
 
 
 @one_thread()
 def column_importances(model: Model) -> NDArray[np.float64]:
-    """Each column's share of the squared change in output when it is swapped for another row's.
+    """Return each column's share of the squared change in scores when it is swapped between rows.
 
-    The rows are midpoints of pairs of examples. At an example itself its own label weighs so much
+    There is an entry for each column of the examples' table. The entries sum to 1, unless no column
+    changes anything.
+
+    The rows are midpoints of pairs of examples. At an example itself, its own label weighs so much
     that a move in any column would seem to matter.
     """
-    x = model.examples.x[:_MOST_ROWS] if len(model.examples) else model.examples.any_row
-    table, columns = model.training_set.table, model.featurizer.columns
+    x = model.examples.x[:_MAX_ROWS] if len(model.examples) else model.examples.any_row
+    midpoints = (x + x.roll(1, dims=0)) / 2
+    donors = midpoints.roll(len(x) // 2, dims=0)
+    original_scores = Prediction(model, midpoints).scores
+
+    table = model.training_set.table
+    columns = model.featurizer.columns
+    # A matrix has no named columns, and each of its columns is an owner in its own position.
+    position_of = {name: index for index, name in enumerate(table.columns)} if columns else {}
     owners = x.new_tensor(model.featurizer.layout.owners[: x.shape[1]])
-    points = (x + x.roll(1, dims=0)) / 2
-    usual, others = Prediction(model, points).scores, points.roll(len(x) // 2, dims=0)
     changes = np.zeros(table.width)
-    places = {name: place for place, name in enumerate(table.columns)} if columns else {}
     for owner in owners.unique().long().tolist():
-        swapped = Prediction(model, torch.where(owners == owner, others, points)).scores
-        place = owner
-        if columns:
-            place = places[table.require_column(columns[owner].name)]
-        changes[place] = to_numpy((swapped - usual).square().mean())
-    return changes / (changes.sum() or 1)
+        swapped_scores = Prediction(model, torch.where(owners == owner, donors, midpoints)).scores
+        position = position_of[table.require_column(columns[owner].name)] if columns else owner
+        changes[position] = to_numpy((swapped_scores - original_scores).square().mean())
+
+    total = changes.sum()
+    return changes / total if total else changes

@@ -1,4 +1,10 @@
-"""Noticing that the queries are unlike the examples, and in which columns."""
+"""Noticing that the queries are unlike the examples, and in which columns.
+
+A sample of the queries is compared with a sample of the examples. Each plain column is tested for a
+change in its distribution, for values far out of range, and for more blanks or new categories. Text
+columns are tested for more blanks, and rows with no plain columns for low familiarity. To be
+reported, a change must be both large and statistically significant.
+"""
 
 import math
 from collections.abc import Iterable
@@ -9,22 +15,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.data.cells import format_cells
+from nearshot.data.table import Table
+from nearshot.features.columns import CategoryColumn, ChoicesColumn
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import Notice, notify
 from nearshot.wording import format_list
 
-Array = NDArray[Any]
-_ROWS = 200
-"""Of the queries, and of the examples. A difference that so many cannot show is too small."""
-_FALSE_ALARMS, _LEAST_CHANGE = 1e-3, 0.3
-_FEWEST_FOR_SHAPES, _MOST_WEIGHED = 20, 100
+_SAMPLE_SIZE = 200
+"""How many queries, and examples, are compared. A change that so many cannot show is too small."""
+_FALSE_ALARM_RATE = 1e-3
+"""The significance level of each kind of test."""
+_MIN_CHANGE = 0.3
+"""A change matters only if it concerns this share of the rows."""
+_MIN_ROWS_FOR_DISTRIBUTIONS = 20
+_MIN_ROWS_FOR_FAMILIARITY = 10
+_TIE_TOLERANCE = 1e-6
+"""Values of a feature that are no farther apart than this count as equal."""
+_FAR_OUT_OF_RANGE = 1.5
+"""A value is far out at this many times the examples' range from the middle of that range."""
 _UNFAMILIAR = 0.05
+"""The familiarity under which a row counts as unfamiliar."""
+_MAX_COLUMNS_FOR_IMPORTANCE = 100
+"""Each column's importance costs a prediction, so those of a wider table are not measured."""
+_MIN_IMPORTANCE = 0.05
+"""A change in a column is ignored if its importance is under this, and under half the mean."""
 
 
 class QueriesDiffer(Notice):
+    """The queries seem to come from another population than the examples."""
+
     how: str
+    """The differences in words, such as "they are often blank in 'age'"."""
     says = (
         "The queries are unlike the examples: {how}. Answers may be worse than their confidence "
         "says. Check those columns, or label some rows like the queries."
@@ -33,123 +56,276 @@ class QueriesDiffer(Notice):
 
 @dataclass(frozen=True)
 class Glimpse:
-    """A random sample of some queries. Those with the lowest keys are one of several such."""
+    """A small random sample of queries, with what is needed to compare them with the examples.
 
-    keys: Array
-    plain: Array
-    """Their features."""
-    blank_texts: Array
-    familiarity: Array
+    Each query is given a random key, and those with the lowest keys are kept. So the samples of
+    several batches can be merged into a fair sample of them all.
+    """
+
+    random_keys: NDArray[np.float64]
+    plain_features: NDArray[Any]
+    """The features that need no encoder, without the flags for missing values."""
+    blank_texts: NDArray[np.bool_]
+    """Whether each query is blank in each text column that is checked: (queries, columns)."""
+    familiarity: NDArray[Any]
+    """Each query's familiarity, or 1 if there are plain features to compare instead."""
 
     @classmethod
-    def of(cls, rows: Prediction) -> "Glimpse":
-        model, table = rows.model, rows.table
-        keys = np.random.default_rng(table.start if table else 0).random(len(rows.x))
-        kept = keys.argsort()
-        if rows.blank is not None:  # They have a notice of their own.
-            kept = kept[~to_numpy(rows.blank)[kept]]
-        kept = kept[:_ROWS]
-        x, width = rows.x[kept], _n_plain(model)
-        familiarity = np.ones(len(kept))
-        if len(kept) and not width:
+    def of(cls, prediction: Prediction) -> "Glimpse":
+        """Return a random sample of a prediction's rows, leaving out any that are blank."""
+        model = prediction.model
+        table = prediction.table
+        seed = table.start if table else 0
+        random_keys = np.random.default_rng(seed).random(len(prediction.x))
+        rows = random_keys.argsort()
+        if prediction.blank is not None:  # Blank rows have a notice of their own.
+            rows = rows[~to_numpy(prediction.blank)[rows]]
+        rows = rows[:_SAMPLE_SIZE]
+
+        x = prediction.x[rows]
+        n_plain = len(_plain_centres(model))
+        familiarity = np.ones(len(rows))
+        if len(rows) and not n_plain:
             familiarity = Prediction(model, x).familiarity()
-        return cls(keys[kept], to_numpy(x[:, :width]), _blanks(model, table, kept), familiarity)
+        return cls(
+            random_keys=random_keys[rows],
+            plain_features=to_numpy(x[:, :n_plain]),
+            blank_texts=_mask_blank_texts(model, table, rows),
+            familiarity=familiarity,
+        )
 
     @classmethod
-    def joined(cls, glimpses: Iterable["Glimpse"]) -> "Glimpse":
-        parts = list(map(np.concatenate, zip(*(vars(g).values() for g in glimpses), strict=True)))
-        kept = parts[0].argsort()[:_ROWS]
-        return cls(*(part[kept] for part in parts))
+    def joined(cls, samples: Iterable["Glimpse"]) -> "Glimpse":
+        """Merge the samples of several batches into one random sample of all their queries."""
+        samples = list(samples)
+        random_keys = np.concatenate([sample.random_keys for sample in samples])
+        rows = random_keys.argsort()[:_SAMPLE_SIZE]
+        return cls(
+            random_keys=random_keys[rows],
+            plain_features=np.concatenate([sample.plain_features for sample in samples])[rows],
+            blank_texts=np.concatenate([sample.blank_texts for sample in samples])[rows],
+            familiarity=np.concatenate([sample.familiarity for sample in samples])[rows],
+        )
 
 
 def report_shift(model: Model, queries: Glimpse) -> None:
-    first = model.examples.first_of_group[:_ROWS]
-    if len(queries.keys) < 2 or len(first) < 2:
+    """Give notice if the sampled `queries` are unlike the model's examples, and say in what way."""
+    # The examples are in a pseudo-random order, so the first distinct ones are a fair sample.
+    example_rows = model.examples.first_of_group[:_SAMPLE_SIZE]
+    if len(queries.random_keys) < 2 or len(example_rows) < 2:
         return
-    positions = to_numpy(model.examples.positions[first])
-    blank = _rose(_blanks(model, model.training_set.table, positions), queries.blank_texts, 1)
-    found = {name: "blank" for name, has in zip(_texts(model), blank, strict=True) if has}
-    if width := _n_plain(model):
-        found |= _plain_changes(model, to_numpy(model.examples.x[first, :width]), queries.plain)
-    if found and 1 < model.training_set.table.width <= _MOST_WEIGHED:
-        shares = dict(zip(model.training_set.table.columns, column_importances(model), strict=True))
-        least = min(0.05, 0.5 / len(shares))
-        found = {name: how for name, how in found.items() if shares.get(name, 1) >= least}
-    ways = {how: [name for name in found if found[name] == how] for how in found.values()}
-    said = [f"they are often {how} in {format_list(names)}" for how, names in ways.items()]
-    usual = np.arange(len(model.familiarity.reference)) < _UNFAMILIAR * len(first)
-    strange = queries.familiarity < _UNFAMILIAR
-    if not said and min(len(usual), len(strange)) >= 10 and _rose(usual[: len(first)], strange, 1):
-        where = f" in {format_list(names)}" if (names := _named_texts(model)) else ""
-        said.append(f"about {strange.mean():.0%} of them are unfamiliar{where}")
-    if said:
-        notify(QueriesDiffer("; ".join(said)))
+
+    positions = to_numpy(model.examples.positions[example_rows])
+    changes = _find_text_changes(model, positions, queries)
+    n_plain = len(_plain_centres(model))
+    if n_plain:
+        example_features = to_numpy(model.examples.x[example_rows, :n_plain])
+        changes |= _find_plain_changes(model, example_features, queries.plain_features)
+    changes = _drop_unimportant_columns(model, changes)
+
+    if changes:
+        notify(QueriesDiffer(_describe_changes(changes)))
+    elif _are_too_many_unfamiliar(model, queries, n_examples=len(example_rows)):
+        notify(QueriesDiffer(_describe_unfamiliar(model, queries)))
 
 
-def _plain_changes(model: Model, examples: Array, queries: Array) -> dict[str, str]:
-    featurizer, (n, width) = model.featurizer, examples.shape
-    assert featurizer.scaling is not None
-    owners, columns = np.array(featurizer.layout.owners[:width]), featurizer.columns or ()
-    starts = np.flatnonzero(np.diff(owners, prepend=-1))
-    names = [columns[i].name if columns else f"x{i}" for i in owners[starts].tolist()]
-    has_levels = np.array([bool(columns) and hasattr(columns[i], "levels") for i in owners[starts]])
-    both = np.vstack([examples, queries])
-    # A gap is filled with the mean, and a new category sets none of the levels.
-    is_unset = ~np.logical_or.reduceat(both + featurizer.scaling.centre > 0.5, starts, axis=1)
-    is_blank = np.where(has_levels, is_unset, both[:, starts] == 0)
-    low, high = examples.min(axis=0), examples.max(axis=0)
-    is_far = (np.abs(both - (low + high) / 2) > 1.5 * (high - low))[:, starts] & ~has_levels
-    gaps = _rose(is_blank[:n], is_blank[n:], 1)
-    changes = {
-        "higher, lower or otherwise different": np.logical_or.reduceat(_moved(both, n), starts),
-        "far out of range": _rose(is_far[:n], is_far[n:], len(starts)),
-        "blank": gaps & ~has_levels,
-        "blank or of a new category": gaps & has_levels,
+def _find_text_changes(
+    model: Model, example_positions: NDArray[np.int64], queries: Glimpse
+) -> dict[str, str]:
+    """Return {name: "blank"} for each text column that is blank far more often in the queries.
+
+    They are compared with the examples at `example_positions` in the model's training set.
+    """
+    blank_examples = _mask_blank_texts(model, model.training_set.table, example_positions)
+    has_risen = _has_share_risen(blank_examples, queries.blank_texts)
+    names = _texts_checked_for_blanks(model)
+    return {names[index]: "blank" for index in np.flatnonzero(has_risen)}
+
+
+def _find_plain_changes(
+    model: Model, example_features: NDArray[Any], query_features: NDArray[Any]
+) -> dict[str, str]:
+    """Return, by name, each plain column in which the queries differ, with words for how they do.
+
+    Both matrices hold plain features, with shape (rows, features).
+    """
+    n_examples, n_features = example_features.shape
+    owners = np.array(model.featurizer.layout.owners[:n_features])
+    first_features = np.flatnonzero(np.diff(owners, prepend=-1))
+    names, has_levels = _identify_columns(model, owners[first_features].tolist())
+    features = np.vstack([example_features, query_features])
+
+    # A missing number is filled with the mean, and a new category sets none of the levels.
+    is_level_set = features + _plain_centres(model) > 0.5
+    has_no_level = ~np.logical_or.reduceat(is_level_set, first_features, axis=1)
+    is_blank = np.where(has_levels, has_no_level, features[:, first_features] == 0)
+    is_often_blank = _has_share_risen(is_blank[:n_examples], is_blank[n_examples:])
+
+    low = example_features.min(axis=0)
+    high = example_features.max(axis=0)
+    is_feature_far = np.abs(features - (low + high) / 2) > _FAR_OUT_OF_RANGE * (high - low)
+    is_far = is_feature_far[:, first_features] & ~has_levels
+    is_often_far = _has_share_risen(is_far[:n_examples], is_far[n_examples:], n_tests=len(names))
+
+    has_feature_shifted = _do_distributions_differ(features, n_examples)
+    has_shifted = np.logical_or.reduceat(has_feature_shifted, first_features)
+
+    # A column that fails several tests gets the last of their descriptions, the most specific.
+    findings = {
+        "higher, lower or otherwise different": has_shifted,
+        "far out of range": is_often_far,
+        "blank": is_often_blank & ~has_levels,
+        "blank or of a new category": is_often_blank & has_levels,
     }
-    return {names[i]: how for how, has in changes.items() for i in np.flatnonzero(has)}
+    return {
+        names[index]: description
+        for description, applies in findings.items()
+        for index in np.flatnonzero(applies)
+    }
 
 
-def _rose(before: Array, after: Array, n_tests: int) -> Any:
-    """Whether each column's share of true values did, by a likelihood ratio test."""
-
-    def fit(hits: Array, n: int) -> Any:
-        return sum(k * np.log(np.maximum(k, 1) / n) for k in (hits, n - hits))
-
-    (a, n), (b, m) = ((part.sum(axis=0), len(part)) for part in (before, after))
-    evidence = fit(a, n) + fit(b, m) - fit(a + b, n + m)
-    return (b / m - a / n >= _LEAST_CHANGE) & (evidence > math.log(n_tests / _FALSE_ALARMS))
+def _identify_columns(model: Model, indices: list[int]) -> tuple[list[str], NDArray[np.bool_]]:
+    """Return the names of the model's columns at `indices`, and whether each is categorical."""
+    columns = model.featurizer.columns
+    if not columns:
+        return [f"x{index}" for index in indices], np.zeros(len(indices), dtype=bool)
+    has_levels = [isinstance(columns[index], CategoryColumn | ChoicesColumn) for index in indices]
+    return [columns[index].name for index in indices], np.array(has_levels)
 
 
-def _moved(both: Array, n: int) -> Array:
-    """Whether each feature's first n values differ from the rest, by Kolmogorov and Smirnov."""
-    if min(n, m := len(both) - n) < _FEWEST_FOR_SHAPES:
-        return np.zeros(both.shape[1], dtype=bool)
-    features = np.ascontiguousarray(both.T)
-    order = features.argsort(axis=1)
-    gaps = np.abs(np.where(order < n, 1 / n, -1 / m).cumsum(axis=1))[:, :-1]
-    gaps *= np.diff(np.take_along_axis(features, order, axis=1), axis=1) > 1e-6
-    bound = math.sqrt(math.log(2 * len(features) / _FALSE_ALARMS) / 2 * (1 / n + 1 / m))
-    return np.asarray(gaps.max(axis=1) > max(bound, _LEAST_CHANGE))
+def _drop_unimportant_columns(model: Model, changes: dict[str, str]) -> dict[str, str]:
+    """Return `changes`, keyed by column name, without the columns that the model hardly uses."""
+    table = model.training_set.table
+    if not changes or not 1 < table.width <= _MAX_COLUMNS_FOR_IMPORTANCE:
+        return changes
+    importances = dict(zip(table.columns, column_importances(model), strict=True))
+    threshold = min(_MIN_IMPORTANCE, 0.5 / len(importances))
+    return {name: how for name, how in changes.items() if importances.get(name, 1) >= threshold}
 
 
-def _n_plain(model: Model) -> int:
-    """Without the indicators of gaps."""
-    return len(scaling.centre) if (scaling := model.featurizer.scaling) else 0
+def _describe_changes(changes: dict[str, str]) -> str:
+    """Return text that lists the columns for each kind of change, from {column name: change}."""
+    names_by_description: dict[str, list[str]] = {}
+    for name, description in changes.items():
+        names_by_description.setdefault(description, []).append(name)
+    return "; ".join(
+        f"they are often {description} in {format_list(names)}"
+        for description, names in names_by_description.items()
+    )
 
 
-def _named_texts(model: Model) -> list[str]:
-    columns = model.featurizer.columns if model.training_set.table.form == "named" else None
-    return [column.name for column in columns or () if column.kind == "text"]
+def _are_too_many_unfamiliar(model: Model, queries: Glimpse, n_examples: int) -> bool:
+    """Return whether far more queries are unfamiliar than would be in a sample of `n_examples`."""
+    n_reference = len(model.familiarity.reference)
+    is_query_unfamiliar = queries.familiarity < _UNFAMILIAR
+    if min(n_reference, len(is_query_unfamiliar)) < _MIN_ROWS_FOR_FAMILIARITY:
+        return False
+    # Familiarity is a rank among the examples, so a known share of those is unfamiliar.
+    is_example_unfamiliar = np.arange(min(n_reference, n_examples)) < _UNFAMILIAR * n_examples
+    return bool(_has_share_risen(is_example_unfamiliar, is_query_unfamiliar))
 
 
-def _texts(model: Model) -> list[str]:
-    """A row whose only column is blank has a notice of its own."""
-    return _named_texts(model) if (model.featurizer.columns or ())[1:] else []
+def _describe_unfamiliar(model: Model, queries: Glimpse) -> str:
+    """Return a clause that says what share of the queries is unfamiliar, and in which columns."""
+    share = (queries.familiarity < _UNFAMILIAR).mean()
+    names = _named_text_columns(model)
+    where = f" in {format_list(names)}" if names else ""
+    return f"about {share:.0%} of them are unfamiliar{where}"
 
 
-def _blanks(model: Model, table: Any, rows: Array) -> Array:
-    found = [table.find_column(name) for name in _texts(model)]
-    cells = [
-        format_cells(table.columns[name][rows]) if name else [""] * len(rows) for name in found
-    ]
-    return np.array(cells, dtype=object).reshape(len(found), len(rows)).T == ""
+def _has_share_risen(
+    before: NDArray[np.bool_], after: NDArray[np.bool_], n_tests: int = 1
+) -> NDArray[np.bool_]:
+    """Return whether each column's share of true values is much higher `after` than `before`.
+
+    Both are masks with a row for each observation. The rise must be large, and must pass a
+    likelihood ratio test at a level that is divided among `n_tests` tests.
+    """
+    hits_before = before.sum(axis=0)
+    hits_after = after.sum(axis=0)
+    log_ratio = (
+        _max_log_likelihood(hits_before, len(before))
+        + _max_log_likelihood(hits_after, len(after))
+        - _max_log_likelihood(hits_before + hits_after, len(before) + len(after))
+    )
+    is_large = hits_after / len(after) - hits_before / len(before) >= _MIN_CHANGE
+    is_significant = log_ratio > math.log(n_tests / _FALSE_ALARM_RATE)
+    return is_large & is_significant
+
+
+def _max_log_likelihood(hits: NDArray[np.int64], n_trials: int) -> NDArray[Any]:
+    """Return the log likelihood of each count of `hits` in `n_trials`, at its own observed rate."""
+    misses = n_trials - hits
+    log_hit_rate = np.log(np.maximum(hits, 1) / n_trials)
+    log_miss_rate = np.log(np.maximum(misses, 1) / n_trials)
+    return hits * log_hit_rate + misses * log_miss_rate
+
+
+def _do_distributions_differ(features: NDArray[Any], n_examples: int) -> NDArray[np.bool_]:
+    """Return whether each feature is distributed differently in the examples and in the queries.
+
+    The first `n_examples` rows of `features` are the examples, and the rest are the queries. This
+    is the two-sample Kolmogorov–Smirnov test, with its level divided among the features.
+    """
+    n_rows, n_features = features.shape
+    n_queries = n_rows - n_examples
+    if min(n_examples, n_queries) < _MIN_ROWS_FOR_DISTRIBUTIONS:
+        return np.zeros(n_features, dtype=bool)
+
+    values = np.ascontiguousarray(features.T)
+    order = values.argsort(axis=1)
+    cdf_steps = np.where(order < n_examples, 1 / n_examples, -1 / n_queries)
+    cdf_gaps = np.abs(cdf_steps.cumsum(axis=1))[:, :-1]
+    # Within a run of tied values, the order is arbitrary and so the gap means nothing.
+    ends_run = np.diff(np.take_along_axis(values, order, axis=1), axis=1) > _TIE_TOLERANCE
+    cdf_gaps *= ends_run
+
+    log_odds = math.log(2 * n_features / _FALSE_ALARM_RATE)
+    critical_gap = math.sqrt(log_odds / 2 * (1 / n_examples + 1 / n_queries))
+    return np.asarray(cdf_gaps.max(axis=1) > max(critical_gap, _MIN_CHANGE))
+
+
+def _plain_centres(model: Model) -> NDArray[Any]:
+    """Return what was subtracted from each plain feature, leaving out the flags for missing values.
+
+    The result is empty if the model has no plain features.
+    """
+    scaling = model.featurizer.scaling
+    return scaling.centre if scaling else np.zeros(0)
+
+
+def _named_text_columns(model: Model) -> list[str]:
+    """Return the names of the model's text columns, or none if the user's columns had no names."""
+    if model.training_set.table.form != "named":
+        return []
+    return [column.name for column in model.featurizer.columns or () if column.kind == "text"]
+
+
+def _texts_checked_for_blanks(model: Model) -> list[str]:
+    """Return the names of the text columns whose blank cells are counted.
+
+    There are none if the model has only one column, since a wholly blank row has its own notice.
+    """
+    has_several_columns = len(model.featurizer.columns or ()) > 1
+    return _named_text_columns(model) if has_several_columns else []
+
+
+def _mask_blank_texts(
+    model: Model, table: Table | None, rows: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Return whether some `rows` of `table` are blank in each checked text column: (rows, columns).
+
+    A column that the table lacks is blank throughout. With no table, nothing counts as blank.
+    """
+    names = _texts_checked_for_blanks(model)
+    is_blank = np.zeros((len(rows), len(names)), dtype=bool)
+    if table is None:
+        return is_blank
+    for index, name in enumerate(names):
+        name_in_table = table.find_column(name)
+        if name_in_table:
+            texts = format_cells(table.columns[name_in_table][rows])
+            is_blank[:, index] = [text == "" for text in texts]
+        else:
+            is_blank[:, index] = True
+    return is_blank
