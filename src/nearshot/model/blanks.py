@@ -1,4 +1,4 @@
-"""Which rows give a model nothing to go by."""
+"""Finding the rows that give a model nothing to go by."""
 
 from nearshot.data import blanks
 from nearshot.data.matching import align_columns
@@ -6,32 +6,41 @@ from nearshot.data.table import Table
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model
 
-_NEGLIGIBLE = 0.2
+_NEGLIGIBLE_IMPORTANCE = 0.2
 """The share of the importance under which the other columns say too little without the text."""
 
 
 def blank_rows(model: Model, table: Table) -> blanks.Mask:
-    """Tell which rows are empty in every column that the model reads, or lack text that it needs.
+    """Return a mask of the rows that are empty in all the model's columns, or lack text it needs.
 
     An empty answer in a survey is thus blank, though its row has a date and a region.
     """
-    table, columns = align_columns(table, model.training_set.table), model.featurizer.columns or ()
-    is_blank = blanks.blank_rows(table, [column.name for column in columns])
-    texts = [column.name for column in columns if column.kind == "text"]
-    if not 0 < len(texts) < len(columns):
-        return is_blank
-    has_no_text = blanks.blank_rows(table, texts)
-    return has_no_text if (has_no_text & ~is_blank).any() and _needs(model, texts) else is_blank
+    table = align_columns(table, model.training_set.table)
+    column_names = [column.name for column in model.featurizer.columns or ()]
+    is_empty = blanks.blank_rows(table, column_names)
+
+    text_names = _text_column_names(model)
+    mixes_text_and_others = 0 < len(text_names) < len(column_names)
+    if not mixes_text_and_others:
+        return is_empty
+    has_no_text = blanks.blank_rows(table, text_names)
+    some_lack_only_text = bool((has_no_text & ~is_empty).any())
+    if some_lack_only_text and model.compute_once(_needs_text):
+        return has_no_text
+    return is_empty
 
 
-def _needs(model: Model, texts: list[str]) -> bool:
-    """Tell whether every example has text, and the other columns hardly sway the answers."""
-    if "needs text" not in model.memo:
-        examples = model.training_set.table
-        is_needed = not blanks.blank_rows(examples, texts).any()
-        if is_needed:
-            own = {examples.require_column(name) for name in texts}
-            is_other = [name not in own for name in examples.columns]
-            is_needed = column_importances(model)[is_other].sum() < _NEGLIGIBLE
-        model.memo["needs text"] = is_needed
-    return bool(model.memo["needs text"])
+def _needs_text(model: Model) -> bool:
+    """Return whether every example has text, and the other columns hardly sway the predictions."""
+    table = model.training_set.table
+    text_names = _text_column_names(model)
+    if blanks.blank_rows(table, text_names).any():
+        return False
+    names_in_table = {table.require_column(name) for name in text_names}
+    is_other_column = [name not in names_in_table for name in table.columns]
+    return bool(column_importances(model)[is_other_column].sum() < _NEGLIGIBLE_IMPORTANCE)
+
+
+def _text_column_names(model: Model) -> list[str]:
+    """Return the names of the columns that the model reads as text."""
+    return [column.name for column in model.featurizer.columns or () if column.kind == "text"]

@@ -1,8 +1,13 @@
-"""Fitting with fewer examples than classes, or none: names do the work, and they speak of text."""
+"""Fitting in a *cold start*: with named classes, but fewer examples than classes, or none at all.
+
+The classes' names then do most of the work. Names can be compared only with text, so the model uses
+the text columns alone.
+"""
 
 from dataclasses import replace
 
 from nearshot.data.matching import align_columns, stack_tables
+from nearshot.data.table import Table
 from nearshot.encoders.language import MULTILINGUAL_NAME
 from nearshot.errors import InputError
 from nearshot.features.featurizer import choose_table_encoders, collect_cell_texts
@@ -14,21 +19,28 @@ from nearshot.notices import Notice, notify
 from nearshot.targets.coder import Coder
 from nearshot.wording import Option
 
-_MOST_LOOKED_AT = 2000
+_MAX_ROWS_INSPECTED = 2000
+"""The most rows that are read to infer which columns are text, and in what language."""
 
 
 class OnlyTextUsed(Notice):
+    """A cold start leaves out the columns that are not text."""
+
     columns: list[str]
     says = "Until there are as many examples as classes, only text is used: {columns:list}."
     severity = "routine"
 
 
 class ClassesAdded(Notice):
+    """Some examples have labels that are not among the classes that the user named."""
+
     labels: list[str]
     says = "These labels are not among the classes that you named, and count too: {labels:list}."
 
 
 class ClassesUnreachable(Notice):
+    """Some classes have no example, and the model does not go by the classes' names either."""
+
     labels: list[str]
     says = (
         "With no example, and no name that says anything of these rows, these classes will hardly "
@@ -36,65 +48,105 @@ class ClassesUnreachable(Notice):
     )
 
 
-def is_cold(options: Options, given: TrainingSet, target: Coder) -> bool:
-    return bool(options.classes) and len(given.y) < target.channels
+def options_for_cold_start(options: Options, training_set: TrainingSet, coder: Coder) -> Options:
+    """Return options that use only the text columns in a cold start, and otherwise `options`.
 
-
-def on_text_alone(options: Options, given: TrainingSet, target: Coder) -> Options:
-    """Settled on the text columns, if there are any. All the rows at hand show which those are."""
-    if not len(given.y):
-        _require_names(options, target)
-    if options.recipe.pretrained or not options.phrases(target):
+    They also stay as they are if there is no text, or the class names will not be read. Raise an
+    `InputError` if there are no examples and the names cannot take their place.
+    """
+    n_examples = len(training_set.y)
+    is_cold_start = bool(options.classes) and n_examples < coder.channels
+    if not is_cold_start:
         return options
-    rows = given.others or given.table
-    if given.unlabelled is not None and given.others is None:
-        rows = stack_tables(rows, align_columns(given.unlabelled, rows))
-    rows = rows.take(slice(None, None, 1 + len(rows) // _MOST_LOOKED_AT))
+    if not n_examples:
+        _require_class_names(options, coder)
+    if options.recipe.pretrained or not options.class_phrases(coder):
+        return options
+    return _restrict_to_text(options, training_set, coder)
+
+
+def options_for_refit(
+    options: Options, cold_start_options: Options, training_set: TrainingSet
+) -> Options:
+    """Return the options for a model to keep, which name the multilingual encoder if need be.
+
+    A cold start may choose that encoder, in `cold_start_options`, because of `training_set.others`.
+    Later fits lack those rows, and so could not infer the language again.
+    """
+    is_multilingual = cold_start_options.encoder == (MULTILINGUAL_NAME,)
+    if is_multilingual and training_set.others is not None:
+        return replace(options, encoder=cold_start_options.encoder)
+    return options
+
+
+def report_classes(options: Options, examples: Examples, *, trusts_names: bool) -> None:
+    """Give notice of labels outside the named classes, and of classes that cannot be predicted.
+
+    `trusts_names` says whether tuning gave the classes' names any weight. If it did not, a class
+    without examples has nothing to speak for it. If the user named no classes, do nothing.
+    """
+    if not options.classes:
+        return
+    labels = examples.coder.labels.tolist()
+    unnamed = [label for label in labels if label not in options.classes]
+    if unnamed:
+        notify(ClassesAdded(unnamed))
+    counts = examples.counts.tolist()
+    if not trusts_names and 0 in counts:
+        unseen = [label for label, count in zip(labels, counts, strict=True) if count == 0]
+        notify(ClassesUnreachable(unseen))
+
+
+def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder) -> Options:
+    """Return options settled on the text columns and their encoders, or `options` with no text.
+
+    Raise an `InputError` if there is neither text nor any example.
+    """
+    rows = _rows_to_inspect(training_set)
     columns = () if "none" in options.encoder else infer_text_columns(rows, options.overrides)
-    if not columns and not len(given.y):
+    if not columns:
+        if len(training_set.y):
+            return options
         raise InputError(
             f"{rows.message_prefix}with no examples, only text can be classified, and no column "
             "holds any. Label a row of each class, or name a column of text with ",
             Option("column", "NAME=text", "columns={name: 'text'}"),
             ".",
         )
-    if not columns:
-        return options
     if len(columns) < rows.width:
         notify(OnlyTextUsed([column.name for column in columns]))
-    choices = options.choices(target)
-    hints = {"texts": collect_cell_texts(rows, columns), "classes": options.phrases(target)}
+
+    choices = options.choices(coder)
+    language_hints = {
+        "texts": collect_cell_texts(rows, columns),
+        "classes": options.class_phrases(coder),
+    }
     encoders = choose_table_encoders(
-        given.table, columns, options.encoder, choices, options.device, hints
+        training_set.table, columns, options.encoder, choices, options.device, language_hints
     )
     return replace(options.settle(columns, encoders), only_settled=True)
 
 
-def options_for_refit(options: Options, settled: Options, given: TrainingSet) -> Options:
-    """For later fits, which lack the other rows that showed the language."""
-    is_foreign = given.others is not None and settled.encoder == (MULTILINGUAL_NAME,)
-    return replace(options, encoder=settled.encoder) if is_foreign else options
+def _rows_to_inspect(training_set: TrainingSet) -> Table:
+    """Return evenly spaced rows from all those at hand, from which to infer the columns' kinds.
+
+    They come from `training_set.others` if given, or else from the examples and unlabelled rows.
+    """
+    rows = training_set.others or training_set.table
+    if training_set.others is None and training_set.unlabelled is not None:
+        rows = stack_tables(rows, align_columns(training_set.unlabelled, rows))
+    step = 1 + len(rows) // _MAX_ROWS_INSPECTED
+    return rows.take(slice(None, None, step))
 
 
-def report_classes(options: Options, examples: Examples, by_name: bool) -> None:
-    """`by_name` is whether the names are trusted."""
-    if not options.classes:
-        return
-    labels = examples.coder.labels.tolist()
-    if added := [label for label in labels if label not in options.classes]:
-        notify(ClassesAdded(added))
-    counts = examples.counts.tolist()
-    if not by_name and 0 in counts:
-        notify(ClassesUnreachable([c for c, n in zip(labels, counts, strict=True) if not n]))
-
-
-def _require_names(options: Options, target: Coder) -> None:
+def _require_class_names(options: Options, coder: Coder) -> None:
+    """Raise an `InputError` unless a model with no examples could go by the classes' names."""
     if not options.recipe.reads_names:
         raise InputError("This learner needs examples. With none, use the default learner.")
     if not options.class_names:
         flag = Option("no_class_names", python_text="class_names=False")
         raise InputError("With no examples, only the classes' names are left, so drop ", flag, ".")
-    if not options.phrases(target):
+    if not options.class_phrases(coder):
         raise InputError(
             "With no examples, classes are told apart by their names, and these are not words. "
             "Give each a description, or label a row of each."

@@ -1,6 +1,10 @@
-"""Which examples are copies or near-copies of one another, and so are held out together.
+"""Finding the examples that are copies or near-copies of one another, to hold them out together.
 
 An example that is judged with its copy still in the context looks far easier than a new row is.
+
+No fixed distance suits all data, so near-copies are found from a *gap*: a row's few nearest
+neighbours, in features and label together, lie several times nearer to it than all the rest do. The
+widths of such clusters give a radius, within which rows count as near-copies.
 """
 
 import math
@@ -11,116 +15,228 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-_SAMPLE, _LARGEST_FAMILY, _MOST_LEADERS = 256, 32, 5000
-_GAP = 2.5
-"""The rest lie at least so many times farther from a row than its near-copies do."""
-_WIDEST = 0.3
-"""A family's width, against the typical distance between two rows."""
-_COMMON, _STRAY = 0.25, 0.1
-"""Unless this share of rows is in families, only a tenth of the usual spacing counts as near."""
-_FEWEST_IN_FAMILIES, _FEWEST_FOR_STRAYS = 6, 20
-"""Among a handful of rows, a close pair proves nothing."""
+_N_SAMPLED_ROWS = 256
+"""How many rows are searched for a gap."""
+_ROWS_AT_ONCE = 256
+"""How many rows are compared with all the others in one step."""
+_MIN_ROWS = 6
+"""Among fewer distinct rows than this, none counts as a near-copy."""
+_MAX_CLUSTER_SIZE = 32
+"""How many of a row's nearest neighbours are searched for a gap."""
+_MAX_LEADERS = 5000
+"""Only this many first rows can start a cluster, which bounds the cost."""
+
+_MIN_GAP_RATIO = 2.5
+"""Beyond a gap, rows lie at least this many times farther from a row than its near-copies do."""
+_ODDS_AGAINST_GAP = 100
+"""In d dimensions, a ratio r arises by chance about once in r^d times. A gap must be this rare."""
+_MAX_CLUSTER_WIDTH = 0.3
+"""The widest cluster, as a fraction of the typical distance between two rows."""
+_MIN_SHARE_WITH_GAP = 0.25
+_MIN_ROWS_WITH_GAP = 6
+"""The clusters set the radius only if this many sampled rows, and the share above, show a gap."""
+_WIDTH_QUANTILE = 0.95
+_RADIUS_MARGIN = 1.25
+"""The radius is this multiple of that quantile of the clusters' widths."""
+_DISTANCE_PRECISION = 1e-7
+"""Distances are known no better than this."""
+_FALLBACK_RADIUS = 0.1
+"""Where gaps are rare, only this fraction of the usual distance to a neighbour counts as near."""
+_MIN_ROWS_FOR_FALLBACK = 20
+"""Among fewer rows than this, a close pair proves nothing."""
+
+_MANY_REPEATS = 8
+"""Values or rows that occur this many times each, on average, come from a small set."""
 _FEW_LEVELS = 10
+"""A feature with no more distinct values than this is discrete."""
+_MAX_DISAGREEMENT = 0.01
+"""Copies agree if no more than this share of the labels' variance lies among them."""
+_MAX_SPARSITY_IF_AGREEING = 2
+_MAX_SPARSITY_IF_DISAGREEING = 8
+"""Repeats are natural if the columns allow at most this many times the distinct rows that occur."""
 
 
 class Reach(NamedTuple):
-    """Near-copies lie within an ellipse of these radii, in their features and their codes."""
+    """The radii of the ellipsoid within which two rows are near-copies. At zero, none are."""
 
     features: float = 0.0
+    """The radius in the space of the features."""
     codes: float = 0.0
-
-    def points(self, x: Tensor, codes: Tensor) -> Tensor:
-        """Near-copies are then under 1 apart."""
-        return torch.cat([x.double() / self.features, codes.to(x.device) / self.codes], dim=1)
+    """The radius in the space of the labels' codes."""
 
 
 UNKNOWN_REACH = Reach()
+"""The reach of examples among which no near-copies were looked for."""
 
 
-def repeats_by_nature(
-    x: NDArray[Any], codes: Tensor, copy_of: NDArray[Any], owners: tuple[int, ...]
+def are_repeats_natural(
+    x: NDArray[Any], codes: Tensor, copy_ids: NDArray[np.int64], owners: tuple[int, ...]
 ) -> bool:
-    """Whether the columns allow so few different rows that queries will repeat the examples too.
+    """Return whether the columns allow so few different rows that queries will repeat examples too.
 
     Holding such copies out together would test the learner on a harder task than its real one.
+
+    Parameters
+    ----------
+    x : array of shape (rows, features)
+        The examples' features.
+    codes : Tensor of shape (rows, channels)
+        The codes of their labels.
+    copy_ids : array of shape (rows,)
+        Consecutive numbers from 0, which rows with identical features share.
+    owners : tuple of int
+        For each feature, the index of the column that it came from.
     """
-    first = np.unique(copy_of, return_index=True)[1]
-    if (n := len(first)) > len(x) / 2 or x.shape[1] > 2 * n:
+    n_rows, n_features = x.shape
+    _, first_copies = np.unique(copy_ids, return_index=True)
+    n_distinct = len(first_copies)
+    if n_distinct > n_rows / 2 or n_features > 2 * n_distinct:
         return False
-    rows, sources = x[first], np.array(owners[: x.shape[1]] or [0])
-    each = np.array([len(np.unique(feature)) for feature in rows.T])
-    if each.max() > max(2, len(x) / 8):
+    distinct_rows = x[first_copies]
+    most_values = max(len(np.unique(feature)) for feature in distinct_rows.T)
+    if most_values > max(2, n_rows / _MANY_REPEATS):
         return False
-    levels = [len(np.unique(rows[:, sources == one], axis=0)) for one in np.unique(sources)]
-    log_spare, values_recur = np.log(levels).sum() - math.log(n), each.max() <= n / 2
-    means = group_means(codes, group := torch.as_tensor(copy_of, device=codes.device))
-    if (codes - means[group]).square().sum() > 0.01 * (codes - codes.mean(dim=0)).square().sum():
-        # Rows that were pasted twice would agree.
-        return bool(log_spare <= math.log(8) or (values_recur and n <= len(x) / 8))
-    return bool(log_spare <= math.log(2) and (values_recur or each.max() <= _FEW_LEVELS))
+
+    log_sparsity = _log_possible_rows(distinct_rows, owners) - math.log(n_distinct)
+    values_recur = most_values <= n_distinct / 2
+    if _do_copies_disagree(codes, copy_ids):
+        # Rows that were pasted twice would agree, so weaker evidence is enough.
+        rows_recur_often = values_recur and n_distinct <= n_rows / _MANY_REPEATS
+        return log_sparsity <= math.log(_MAX_SPARSITY_IF_DISAGREEING) or rows_recur_often
+    is_discrete = values_recur or most_values <= _FEW_LEVELS
+    return log_sparsity <= math.log(_MAX_SPARSITY_IF_AGREEING) and is_discrete
+
+
+def _log_possible_rows(rows: NDArray[Any], owners: tuple[int, ...]) -> float:
+    """Return the log of how many different rows could be made from the values that each column has.
+
+    `owners` gives the column of each feature in the matrix `rows`.
+    """
+    # A table with no usable column has one feature, of zeros, which has no owner.
+    column_of_feature = np.array(owners[: rows.shape[1]] or [0])
+    values_per_column = [
+        len(np.unique(rows[:, column_of_feature == column], axis=0))
+        for column in np.unique(column_of_feature)
+    ]
+    return float(np.log(values_per_column).sum())
+
+
+def _do_copies_disagree(codes: Tensor, copy_ids: NDArray[np.int64]) -> bool:
+    """Return whether the labels' codes vary noticeably among rows that share a copy ID."""
+    group = torch.as_tensor(copy_ids, device=codes.device)
+    variation_among_copies = (codes - group_means(codes, group)[group]).square().sum()
+    total_variation = (codes - codes.mean(dim=0)).square().sum()
+    return bool(variation_among_copies > _MAX_DISAGREEMENT * total_variation)
 
 
 def group_means(rows: Tensor, group: Tensor) -> Tensor:
+    """Return the mean of each group's `rows`, with shape (groups, width).
+
+    `group` gives each row's group, numbered consecutively from 0.
+    """
     sizes = group.bincount()[:, None]
-    return rows.new_zeros(len(sizes), rows.shape[1]).index_add(0, group, rows) / sizes
+    sums = rows.new_zeros(len(sizes), rows.shape[1]).index_add(0, group, rows)
+    return sums / sizes
 
 
-def families(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, Reach]:
-    """For distinct rows in a random order: the first of each one's near-copies, and their reach."""
-    alone = torch.arange(len(x), device=x.device)
-    if len(x) < 6 or not (size := _typical_distance(x)):
-        return alone, UNKNOWN_REACH
-    typical = Reach(size, _typical_distance(codes) or 1.0)
-    points = typical.points(x, codes)
+def find_near_copies(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, Reach]:
+    """Cluster near-copies, and return each row's leader and the radii within which rows are near.
+
+    A row's leader is the index of the first row of its cluster, which may be its own. `x`, `codes`
+    and `strata` hold the features, label codes and strata of distinct rows in a random order.
+    """
+    own_index = torch.arange(len(x), device=x.device)
+    if len(x) < _MIN_ROWS:
+        return own_index, UNKNOWN_REACH
+    feature_scale = _typical_distance(x)
+    if not feature_scale:
+        return own_index, UNKNOWN_REACH
+    code_scale = _typical_distance(codes) or 1.0
+
+    # Features and labels count equally, since each is scaled to a typical distance of 1.
+    points = torch.cat([x.double() / feature_scale, codes.to(x.device) / code_scale], dim=1)
     points -= points.mean(dim=0)
-    most = min(_LARGEST_FAMILY, len(x) // 3)
-    nearest = torch.cdist(points[:_SAMPLE], points).topk(most + 1, largest=False).values[:, 1:]
-    radius = _radius(nearest, x.shape[1])
-    reach = Reach(radius * typical.features, radius * typical.codes)
-    if not (nearest[:, 0] < radius).any():
-        return alone, reach
-    leaders = _leaders(points, radius)
+    neighbour_distances = _sample_neighbour_distances(points)
+    radius = _choose_radius(neighbour_distances, n_features=x.shape[1])
+    reach = Reach(radius * feature_scale, radius * code_scale)
+    if not (neighbour_distances[:, 0] < radius).any():
+        return own_index, reach
+
     # A class that is one tight cluster is an easy class. Without it, nothing could be held out.
-    is_whole = strata[leaders == alone].bincount(minlength=int(strata.max()) + 1)[strata] <= 1
-    return leaders.where(~is_whole, alone), reach
+    leaders = _assign_leaders(points, radius)
+    clusters_per_stratum = strata[leaders == own_index].bincount(minlength=int(strata.max()) + 1)
+    has_other_clusters = clusters_per_stratum[strata] > 1
+    return leaders.where(has_other_clusters, own_index), reach
 
 
-def joining(x: Tensor, codes: Tensor, n_old: int, reach: Reach) -> list[int]:
-    """For each row after the first `n_old`, the first row that it is a near-copy of, or itself."""
+def link_added_rows(x: Tensor, codes: Tensor, n_old: int, reach: Reach) -> list[int]:
+    """Return, for each row after the first `n_old`, the index of the first row within `reach`.
+
+    That is the row's own index if it is no earlier row's near-copy. `x` and `codes` hold the
+    features and label codes of all the rows, old and new.
+    """
     if not reach.features:
         return list(range(n_old, len(x)))
-    found: list[int] = []
-    for start in range(n_old, len(x), _SAMPLE):
-        new = slice(start, start + _SAMPLE)
-        squares = (torch.cdist(x[new].double(), x.double()) / reach.features).square_()
-        squares += (torch.cdist(codes[new], codes) / reach.codes).square_()
-        squares.diagonal(start).zero_()
-        found += (squares < 1).byte().argmax(dim=1).tolist()
-    return found
+    links: list[int] = []
+    for start in range(n_old, len(x), _ROWS_AT_ONCE):
+        batch = slice(start, start + _ROWS_AT_ONCE)
+        squares = (torch.cdist(x[batch].double(), x.double()) / reach.features).square_()
+        squares += (torch.cdist(codes[batch], codes) / reach.codes).square_()
+        squares.diagonal(start).zero_()  # Rounding must not put a row out of its own reach.
+        is_near = squares < 1
+        links += is_near.byte().argmax(dim=1).tolist()
+    return links
 
 
 def _typical_distance(rows: Tensor) -> float:
+    """Return the root mean square distance between two different rows of a matrix."""
     return math.sqrt(2 * rows.double().var(dim=0).sum().item())
 
 
-def _radius(nearest: Tensor, dim: int) -> float:
-    """From some rows' distances to their neighbours, in rising order."""
-    inner, outer = nearest[:, :-1], nearest[:, 1:]
+def _sample_neighbour_distances(points: Tensor) -> Tensor:
+    """Return the first points' distances to their nearest others, rising: (sampled, neighbours)."""
+    n_neighbours = min(_MAX_CLUSTER_SIZE, len(points) // 3)
+    distances = torch.cdist(points[:_N_SAMPLED_ROWS], points)
+    including_itself = distances.topk(n_neighbours + 1, largest=False).values
+    return including_itself[:, 1:]
+
+
+def _choose_radius(neighbour_distances: Tensor, n_features: int) -> float:
+    """Return the distance within which rows count as near-copies, or 0 if none should.
+
+    `neighbour_distances` holds some rows' distances to their nearest neighbours, in rising order,
+    with shape (rows, neighbours).
+    """
+    inner = neighbour_distances[:, :-1]
+    outer = neighbour_distances[:, 1:]
     # In one or two dimensions, wide gaps come by chance.
-    is_gap = (outer >= max(_GAP, 100 ** (1 / dim)) * inner) & (inner <= _WIDEST)
-    widths = (inner * is_gap).amax(dim=1)[is_gap.any(dim=1)]
-    if len(widths) < max(_FEWEST_IN_FAMILIES, _COMMON * len(nearest)):
-        return _STRAY * nearest[:, 0].median().item() * (len(nearest) >= _FEWEST_FOR_STRAYS)
-    return 1.25 * widths.quantile(0.95).item() + 1e-7  # Distances are known no better.
+    min_ratio = max(_MIN_GAP_RATIO, _ODDS_AGAINST_GAP ** (1 / n_features))
+    is_gap = (outer >= min_ratio * inner) & (inner <= _MAX_CLUSTER_WIDTH)
+    widest_before_gap = (inner * is_gap).amax(dim=1)
+    cluster_widths = widest_before_gap[is_gap.any(dim=1)]
+
+    n_rows = len(neighbour_distances)
+    if len(cluster_widths) >= max(_MIN_ROWS_WITH_GAP, _MIN_SHARE_WITH_GAP * n_rows):
+        width = cluster_widths.quantile(_WIDTH_QUANTILE).item()
+        return _RADIUS_MARGIN * width + _DISTANCE_PRECISION
+    if n_rows < _MIN_ROWS_FOR_FALLBACK:
+        return 0.0
+    return _FALLBACK_RADIUS * neighbour_distances[:, 0].median().item()
 
 
-def _leaders(points: Tensor, radius: float) -> Tensor:
-    """Each row that is still free takes all the free rows near it, so that no chains form."""
-    leaders = np.full(len(points), -1)
-    for start in range(0, min(len(points), _MOST_LEADERS), _SAMPLE):
-        near = (torch.cdist(points[start : start + _SAMPLE], points) < radius).cpu().numpy()
-        for row, others in enumerate(near, start):
-            if leaders[row] < 0:
-                leaders[others & (leaders < 0)] = leaders[row] = row
-    found = np.where(leaders < 0, np.arange(len(points)), leaders)
-    return torch.as_tensor(found, device=points.device)
+def _assign_leaders(points: Tensor, radius: float) -> Tensor:
+    """Return the index of each point's leader: the first point of its cluster, or else itself.
+
+    In order, each point that is still free leads all the free points within `radius` of it. So no
+    chains form, in which near neighbours would join distant points.
+    """
+    free = -1
+    leaders = np.full(len(points), free)
+    for start in range(0, min(len(points), _MAX_LEADERS), _ROWS_AT_ONCE):
+        distances = torch.cdist(points[start : start + _ROWS_AT_ONCE], points)
+        for row, is_near in enumerate((distances < radius).cpu().numpy(), start):
+            if leaders[row] == free:
+                leaders[is_near & (leaders == free)] = row
+                leaders[row] = row
+    leaders = np.where(leaders == free, np.arange(len(points)), leaders)
+    return torch.as_tensor(leaders, device=points.device)

@@ -1,7 +1,7 @@
 """Giving a model more examples, where a later label for the same text or image replaces the old.
 
 Equal rows of a table with no text may rightly have different labels, so they are all kept.
-Conflicts among the new rows are kept too: none of them is later than another.
+Conflicts among the new rows are kept too, since none of them is later than another.
 """
 
 from collections import defaultdict
@@ -24,15 +24,20 @@ from nearshot.notices import Notice, collected, notify
 from nearshot.targets.notation import Array
 from nearshot.wording import quote
 
-Mask = NDArray[np.bool_]
-Keys = Sequence[Hashable | None]
-"""Equal for rows that are the same. None is the same as no other row."""
+_RowKeys = Sequence[Hashable | None]
+"""A key for each row, which is equal for rows that are the same. None matches no other row."""
+
+_MAX_PATH_LENGTH = 200
+"""How many characters of an image's path a notice quotes."""
 
 
 class LabelsCorrected(Notice):
+    """New rows have replaced some of a model's examples, which had other labels."""
+
     source: str
     examples: int
     first: str
+    """Where the first correction is among the new rows, such as "line 7"."""
     says = (
         "{source:prefix}the later label replaces the earlier one for {examples:#example} that the "
         "model had already, starting at {first}."
@@ -41,138 +46,235 @@ class LabelsCorrected(Notice):
 
 
 class ClassesGone(Notice):
+    """Corrections have left some classes with no example, and the model has dropped them."""
+
     labels: list[Any]
     says = "These classes are gone, as their last examples were corrected: {labels:list}."
 
 
 @dataclass(frozen=True)
 class Update:
-    """A model's examples together with new ones, less those that the new ones correct."""
+    """A planned change to a model's examples: which new rows to add, and which examples to drop.
+
+    Plan one with `of`, and carry it out with `refit` or `condition`.
+    """
 
     model: Model
+    """The model before the change."""
     more: TrainingSet
+    """All the new rows, with their labels."""
     given: TrainingSet
-    """The kept examples, and then the added ones."""
+    """The examples after the change: the kept ones, and then the added ones."""
     kept: NDArray[np.int64]
-    """Positions among the model's examples."""
+    """The positions, among the model's examples, of those that stay."""
     added: NDArray[np.int64]
+    """The positions, among the new rows, of those that become examples."""
     corrections: NDArray[np.int64]
-    """Both are positions among the new rows."""
+    """The positions, among the new rows, of those that replace an example."""
 
     @classmethod
     def of(
-        cls, model: Model, options: Options, more: TrainingSet, *, repeats: bool = False
+        cls, model: Model, options: Options, new_rows: TrainingSet, *, repeats: bool = False
     ) -> Self:
-        """Work out what new rows, whose table is `matched` already, add and replace.
+        """Work out which of `new_rows` to add to a model, and which of its examples they replace.
 
-        A file that was filled in `repeats` the examples. Those are not added again, and one whose
-        label has changed is corrected even if it holds no text.
+        The new rows' columns must be aligned with the examples' already. `repeats` says that they
+        include the examples again, as a file that the model filled in does. Such repeats are not
+        added twice, and one whose label has changed is a correction even if it holds no text.
         """
+        comparison = _compare_with_examples(model, new_rows, repeats=repeats)
+        kept = np.flatnonzero(~comparison.is_outdated)
+        added = np.flatnonzero(~comparison.is_repeat)
         old = model.training_set
-        is_outdated, is_repeat, is_correction = _compare(model, more, repeats)
-        kept, added = np.flatnonzero(~is_outdated), np.flatnonzero(~is_repeat)
-        given = old.take(kept).with_rows_added(more.table.take(added), more.y[added], options.kind)
-        # People correct the answers that look wrong, which is no random sample.
-        sample = np.append(old.sample[kept], (more.sample & ~is_correction)[added])
-        is_stream = old.takes_more_as_random and bool(more.sample[added].all())
-        given = replace(
-            given,
-            at_random=None if sample.all() else sample,
-            marks_only_corrections=is_stream and not sample.all(),
+        training_set = old.take(kept).with_rows_added(
+            new_rows.table.take(added), new_rows.y[added], options.kind
         )
-        return cls(model, more, given, kept, added, np.flatnonzero(is_correction))
+
+        # People correct the answers that look wrong, which is no random sample.
+        is_new_row_random = new_rows.sample & ~comparison.is_correction
+        at_random = np.append(old.sample[kept], is_new_row_random[added])
+        if at_random.all():
+            training_set = replace(training_set, at_random=None, marks_only_corrections=False)
+        else:
+            only_corrections = old.takes_more_as_random and bool(new_rows.sample[added].all())
+            training_set = replace(
+                training_set, at_random=at_random, marks_only_corrections=only_corrections
+            )
+        corrections = np.flatnonzero(comparison.is_correction)
+        return cls(model, new_rows, training_set, kept, added, corrections)
 
     @property
     def n_replaced(self) -> int:
+        """Return how many of the model's examples are dropped in favour of a correction."""
         return len(self.model.training_set.y) - len(self.kept)
 
     def refit(self, options: Options, expected: Array | None = None) -> Model:
-        """Return a fresh fit on the updated examples. `expected` classes need no example."""
-        return self._reported(self.model.refit(options, self.given, self._classes(expected)))
+        """Return a model that is tuned afresh on the updated examples, and report any corrections.
+
+        `expected` holds values of the target whose classes need no example.
+        """
+        new_model = self.model.refit(options, self.given, self._classes_to_keep(expected))
+        if self.n_replaced:
+            self._report_corrections(new_model)
+        return new_model
 
     def condition(self, expected: Array | None = None) -> Model:
-        """Return the model of the updated examples, with the settings that it has."""
-        old = self.model
+        """Return a model of the updated examples with the old settings, and report any corrections.
+
+        `expected` holds values of the target whose classes need no example. The model is tuned
+        again only where the old settings cannot serve.
+        """
+        model = self.model
         if not self.n_replaced:
-            return old.with_examples_added(self.more.table, self.more.y, expected, self.more.sample)
-        expected = old.with_unseen_classes(old.options, self._classes(expected))
-        new = old.with_examples_replaced(old.options, self.given, expected)
-        if new.tuning is old.tuning:
-            rows = new.examples.positions >= len(self.kept)
-            old.report_untuned(new.examples.x[rows], len(new.examples))
-        return self._reported(new)
+            new_rows = self.more
+            return model.with_examples_added(new_rows.table, new_rows.y, expected, new_rows.sample)
 
-    def _classes(self, expected: Array | None) -> Array | None:
-        """Return the classes to keep without an example.
+        expected = model.include_unseen_classes(model.options, self._classes_to_keep(expected))
+        new_model = model.with_examples_replaced(model.options, self.given, expected)
+        if new_model.tuning is model.tuning:
+            examples = new_model.examples
+            is_added = examples.positions >= len(self.kept)
+            model.report_need_for_tuning(examples.x[is_added], len(examples))
+        self._report_corrections(new_model)
+        return new_model
 
-        One that was corrected away is often a typing slip, and its name would go on drawing
-        answers. So it stays only if too few classes would be left to learn from.
+    def _classes_to_keep(self, expected: Array | None) -> Array | None:
+        """Return the values whose classes are to exist without an example: usually `expected`.
+
+        A class that was corrected away is often a typing slip, and its name would go on drawing
+        predictions. So the old labels are included only if too few classes would be left otherwise.
         """
         if not self.n_replaced:
             return expected
         options = self.model.options
-        others = self.model.with_unseen_classes(options, expected)
-        if options.kind.notation.is_enough_to_fit(
-            options.with_classes(options.kind.notation.concatenate(self.given.y, others))
-        ):
+        notation = options.kind.notation
+        without_examples = self.model.include_unseen_classes(options, expected)
+        remaining = options.with_classes(notation.concatenate(self.given.y, without_examples))
+        if notation.is_enough_to_fit(remaining):
             return expected
-        return options.kind.notation.concatenate(self.model.training_set.y, expected)
+        return notation.concatenate(self.model.training_set.y, expected)
 
-    def _reported(self, new: Model) -> Model:
-        if not self.n_replaced:
-            return new
-        table, row = self.more.table, self.corrections[0]
-        first = f"new row {row}"
-        if table.lines is not None:
-            first = f"{table.origin.row_noun} {table.lines[row]}"
-        elif (origin := self.more.provenance) and "path" in origin.shown.columns:
-            first = quote(origin.shown["path"][int(row)], 200)
-        notify(LabelsCorrected(table.source, self.n_replaced, first))
-        coder = new.examples.coder
-        remaining = set(map(format_cell, coder.labels.tolist()))
-        earlier = sorted(coder.notation.labels_in(self.model.training_set.y))
-        gone = [label for label in earlier if format_cell(label) not in remaining]
+    def _report_corrections(self, new_model: Model) -> None:
+        """Give notice of the replaced labels, and of any old classes that `new_model` lacks."""
+        source = self.more.table.source
+        notify(LabelsCorrected(source, self.n_replaced, self._locate_first_correction()))
+        coder = new_model.examples.coder
+        remaining = {format_cell(label) for label in coder.labels.tolist()}
+        old_labels = sorted(coder.notation.labels_in(self.model.training_set.y))
+        gone = [label for label in old_labels if format_cell(label) not in remaining]
         if gone:
             notify(ClassesGone(gone))
-        return new
+
+    def _locate_first_correction(self) -> str:
+        """Return words that point to the first correction: its line, image path or position."""
+        row = int(self.corrections[0])
+        table = self.more.table
+        if table.lines is not None:
+            return f"{table.origin.row_noun} {table.lines[row]}"
+        provenance = self.more.provenance
+        if provenance and "path" in provenance.shown.columns:
+            return quote(provenance.shown["path"][row], _MAX_PATH_LENGTH)
+        return f"new row {row}"
 
 
-def _compare(model: Model, more: TrainingSet, repeats: bool) -> tuple[Mask, Mask, Mask]:
-    """Return which examples are outdated, and which new rows are repeats and corrections."""
-    old, columns = model.training_set, model.featurizer.columns or ()
-    is_outdated = np.zeros(len(old.y), dtype=bool)
-    is_repeat, is_correction = np.zeros((2, len(more.y)), dtype=bool)
-    old_y, new_y = old.y.tolist(), more.y.tolist()
+class _LabelComparison:
+    """A record of which examples are outdated, and which new rows repeat or correct an example.
 
-    def settle(old_keys: Keys, new_keys: Keys, later_wins: bool) -> None:
-        held = _rows_by_key(old_keys)
+    `old_y` and `new_y` are the labels of the examples and of the new rows. `repeats` says that the
+    new rows include the examples again.
+    """
+
+    def __init__(self, old_y: Array, new_y: Array, *, repeats: bool) -> None:
+        self._old_labels = old_y.tolist()
+        self._new_labels = new_y.tolist()
+        self._repeats = repeats
+        self.is_outdated = np.zeros(len(old_y), dtype=bool)
+        """Whether a new row replaces each example."""
+        self.is_repeat = np.zeros(len(new_y), dtype=bool)
+        """Whether each new row is an example over again, with the same label."""
+        self.is_correction = np.zeros(len(new_y), dtype=bool)
+        """Whether each new row replaces an example."""
+
+    def compare(self, old_keys: _RowKeys, new_keys: _RowKeys, *, later_label_wins: bool) -> None:
+        """Compare the labels of examples and new rows that share a key, and update the masks.
+
+        With `later_label_wins`, new rows with other labels replace all the examples with their key,
+        apart from those that they repeat.
+        """
+        old_rows_by_key = _rows_by_key(old_keys)
         for key, new_rows in _rows_by_key(new_keys).items():
-            old_rows = held.get(key, [])
-            differ = {old_y[row] for row in old_rows} != {new_y[row] for row in new_rows}
-            changed = new_rows
-            if repeats:
-                old_rows, changed = _unpaired(old_rows, old_y, new_rows, new_y)
-                is_repeat[list(set(new_rows) - set(changed))] = True
-            if not (later_wins and differ):
+            old_rows = old_rows_by_key.get(key, [])
+            old_labels = {self._old_labels[row] for row in old_rows}
+            new_labels = {self._new_labels[row] for row in new_rows}
+
+            changed_rows = new_rows
+            if self._repeats:
+                old_rows, changed_rows = self._remove_equal_pairs(old_rows, new_rows)
+                self.is_repeat[list(set(new_rows) - set(changed_rows))] = True
+
+            if later_label_wins and old_labels != new_labels:
+                outdated_rows = old_rows
+            elif self._repeats:
                 # Each changed row of a repeating file stands for one example at most.
-                old_rows = old_rows[: len(changed) if repeats else 0]
-            if old_rows:
-                is_outdated[old_rows] = True
-                is_correction[changed or new_rows] = True
+                outdated_rows = old_rows[: len(changed_rows)]
+            else:
+                outdated_rows = []
 
-    keys = _content_keys(columns, old.table, more.table)
-    settle(*keys, later_wins=True)
+            if outdated_rows:
+                self.is_outdated[outdated_rows] = True
+                # If no row is changed, it is the repeats that overrule the other examples.
+                self.is_correction[changed_rows or new_rows] = True
+
+    def _remove_equal_pairs(
+        self, old_rows: list[int], new_rows: list[int]
+    ) -> tuple[list[int], list[int]]:
+        """Pair off old and new rows with equal labels, and return the old and new ones left over.
+
+        Each new row takes the earliest old row that is still free.
+        """
+        free_by_label = defaultdict(list)
+        for row in reversed(old_rows):
+            free_by_label[self._old_labels[row]].append(row)
+        unpaired_new = []
+        for row in new_rows:
+            partners = free_by_label[self._new_labels[row]]
+            if partners:
+                partners.pop()
+            else:
+                unpaired_new.append(row)
+        unpaired_old = sorted(row for rows in free_by_label.values() for row in rows)
+        return unpaired_old, unpaired_new
+
+
+def _compare_with_examples(
+    model: Model, new_rows: TrainingSet, *, repeats: bool
+) -> _LabelComparison:
+    """Return which of a model's examples `new_rows` outdate, and which rows repeat or correct one.
+
+    Rows are matched by their text or image. If `repeats` says that the new rows include the
+    examples again, rows with neither are matched too, by all their cells.
+    """
+    old = model.training_set
+    comparison = _LabelComparison(old.y, new_rows.y, repeats=repeats)
+    old_keys, new_keys = _content_keys(model.featurizer.columns or (), old.table, new_rows.table)
+    comparison.compare(old_keys, new_keys, later_label_wins=True)
     if repeats:
-        # Rows with no text are known by all their cells.
-        old_ids, new_ids = (
-            [int(one) if key is None else None for one, key in zip(ids, own, strict=True)]
-            for ids, own in zip(assign_row_ids(old.table, more.table), keys, strict=True)
+        old_ids, new_ids = assign_row_ids(old.table, new_rows.table)
+        comparison.compare(
+            _ids_of_unkeyed_rows(old_ids, old_keys),
+            _ids_of_unkeyed_rows(new_ids, new_keys),
+            later_label_wins=False,
         )
-        settle(old_ids, new_ids, later_wins=False)
-    return is_outdated, is_repeat, is_correction
+    return comparison
 
 
-def _rows_by_key(keys: Keys) -> dict[Hashable, list[int]]:
+def _ids_of_unkeyed_rows(row_ids: NDArray[np.int64], keys: _RowKeys) -> _RowKeys:
+    """Return each row's ID if its entry in `keys` is None, and otherwise None."""
+    return [int(row_id) if key is None else None for row_id, key in zip(row_ids, keys, strict=True)]
+
+
+def _rows_by_key(keys: _RowKeys) -> dict[Hashable, list[int]]:
+    """Return the positions of the rows that have each key, leaving out rows whose key is None."""
     rows = defaultdict(list)
     for row, key in enumerate(keys):
         if key is not None:
@@ -180,38 +282,33 @@ def _rows_by_key(keys: Keys) -> dict[Hashable, list[int]]:
     return rows
 
 
-def _unpaired(
-    old_rows: list[int], old_y: list[Any], new_rows: list[int], new_y: list[Any]
-) -> tuple[list[int], list[int]]:
-    """Return the old and the new rows that are left once those with equal labels are paired."""
-    waiting, changed = defaultdict(list), []
-    for row in reversed(old_rows):
-        waiting[old_y[row]].append(row)
-    for row in new_rows:
-        if waiting[new_y[row]]:
-            waiting[new_y[row]].pop()
-        else:
-            changed.append(row)
-    return sorted(row for rows in waiting.values() for row in rows), changed
+def _content_keys(
+    columns: Sequence[Column], old_table: Table, new_table: Table
+) -> tuple[_RowKeys, _RowKeys]:
+    """Return the keys of the old rows and of the new rows, made from their cells in `columns`.
 
+    The key of a row that has no text or image is None.
+    """
+    is_encoded = [isinstance(column, EncodedColumn) for column in columns]
+    if not any(is_encoded) or not len(old_table):
+        return [None] * len(old_table), [None] * len(new_table)
 
-def _content_keys(columns: Sequence[Column], old: Table, new: Table) -> tuple[Keys, Keys]:
-    """Key each row by the columns that the model reads, or by None if it has no text or image."""
-    are_encoded = [isinstance(column, EncodedColumn) for column in columns]
-    if not (any(are_encoded) and len(old)):
-        return [None] * len(old), [None] * len(new)
-
-    def keys(table: Table) -> Keys:
+    def make_keys(table: Table) -> _RowKeys:
+        """Return each row's normalised cells as a tuple, or None if it has no text or image."""
         table = select_columns(table, [column.name for column in columns])
-        rows = zip(*(_meanings(column, table) for column in columns), strict=True)
-        return [row if any(compress(row, are_encoded)) else None for row in rows]
+        rows = zip(*(_normalise_cells(column, table) for column in columns), strict=True)
+        return [cells if any(compress(cells, is_encoded)) else None for cells in rows]
 
     with collected():  # The fit reads these cells again, and reports on them then.
-        return keys(old), keys(new)
+        return make_keys(old_table), make_keys(new_table)
 
 
-def _meanings(column: Column, table: Table) -> Sequence[Hashable]:
-    """Return each cell without what a spreadsheet or a keyboard may change."""
+def _normalise_cells(column: Column, table: Table) -> Sequence[Hashable]:
+    """Return a column's cells in a form that ignores what a spreadsheet or a keyboard may change.
+
+    Words are case-folded, and other cells are read as numbers.
+    """
     if isinstance(column, EncodedColumn | CategoryColumn | ChoicesColumn):
-        return list(map(fold_case, format_cells(table.columns[column.name])))
-    return list(np.nan_to_num(column.read(table)[:, 0], nan=np.inf))
+        return [fold_case(text) for text in format_cells(table.columns[column.name])]
+    numbers = column.read(table)[:, 0]
+    return list(np.nan_to_num(numbers, nan=np.inf))  # NaN would not equal itself.

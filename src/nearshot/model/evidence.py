@@ -1,4 +1,4 @@
-"""The examples to show for each answer: those like the row, that speak for it.
+"""Choosing the evidence for a prediction: the examples that are like the row, and support it.
 
 The largest contributions would not do. One odd example has a large coefficient, and so leads for
 hundreds of rows that it does not resemble.
@@ -11,48 +11,98 @@ import numpy as np
 import polars as pl
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.output_columns import evidence_column
 from nearshot.model.prediction import Prediction, to_numpy
 
 _PAIRS_AT_ONCE = 2**23
+"""How many pairs of a row and an example are held in memory at once."""
+_MIN_ROWS_AT_ONCE = 256
+_WEIGHT_COLUMN_INDEX = 2
+"""Where an example's weight goes among its columns: after its row and its label."""
 
 
-def evidence_columns(rows: Prediction, most: int) -> list[pl.Series]:
-    model, columns = rows.model, list[pl.Series]()
-    if not (most and len(model.examples)):
-        return columns
-    size = max(256, _PAIRS_AT_ONCE // len(model.examples))
-    parts = (_best(part, most) for part in rows.split(math.ceil(len(rows.x) / size)))
-    examples, weights = (np.concatenate(found).T for found in zip(*parts, strict=True))
-    for rank, (places, weight) in enumerate(zip(examples, weights, strict=True), 1):
-        shown = model.example_display[places].insert_column(2, pl.Series("weight", weight))
-        if rows.blank is not None:
-            shown = shown.select(pl.when(pl.Series(~to_numpy(rows.blank))).then(pl.all()))
-        columns += [part.alias(evidence_column(rank, part.name)) for part in shown.get_columns()]
+def evidence_columns(prediction: Prediction, n_examples: int) -> list[pl.Series]:
+    """Return the output columns that show up to `n_examples` examples as evidence for each row.
+
+    For each rank, they give the example's row, label, weight, and any text or path. The weight is
+    its contribution to the row's score. A blank row's cells are null.
+    """
+    model = prediction.model
+    if not n_examples or not len(model.examples):
+        return []
+    rows_at_once = max(_MIN_ROWS_AT_ONCE, _PAIRS_AT_ONCE // len(model.examples))
+    strips = prediction.split(math.ceil(len(prediction.x) / rows_at_once))
+    chosen = [_choose_evidence(strip, n_examples) for strip in strips]
+    positions = np.concatenate([strip_positions for strip_positions, _ in chosen])
+    weights = np.concatenate([strip_weights for _, strip_weights in chosen])
+
+    columns: list[pl.Series] = []
+    for index in range(positions.shape[1]):
+        frame = model.example_display[positions[:, index]]
+        frame = frame.insert_column(_WEIGHT_COLUMN_INDEX, pl.Series("weight", weights[:, index]))
+        if prediction.blank is not None:
+            has_content = pl.Series(~to_numpy(prediction.blank))
+            frame = frame.select(pl.when(has_content).then(pl.all()))
+        for column in frame.get_columns():
+            columns.append(column.alias(evidence_column(index + 1, column.name)))
     return columns
 
 
 @torch.no_grad()
-def _best(rows: Prediction, most: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Examples with the row's answer come first, and of those, the ones that push towards it."""
+def _choose_evidence(
+    prediction: Prediction, n_examples: int
+) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """Return the input positions of each row's best examples, and their contributions to its score.
+
+    Both have shape (rows, `n_examples`), or fewer columns if the model has fewer examples. The
+    examples are chosen by merit, and then ordered with the strongest contribution first.
+    """
     check_cancelled()
-    learner, examples = rows.model.solution.learner, rows.model.examples
-    contributions = rows.attribution()[2].to(rows.x.dtype)
-    agree = rows.coder.examples_agree(examples.y, rows.decided)
-    push = contributions * rows.supporting_sign[:, None] > 0
-    likeness = learner.similarity(rows.x.to(learner.dtype), examples.x.to(learner.dtype)).double()
-    likeness -= likeness.amin(dim=1, keepdim=True)
-    likeness /= 2 * likeness.amax(dim=1, keepdim=True).clamp_min(1e-300)
-    merit, places = to_numpy(likeness.add_(agree).add_(agree & push)), []
-    # One at a time is far quicker than sorting, and gives a tie to the first.
-    for _ in range(min(most, len(examples))):
-        check_cancelled()
-        places.append(best := merit.argmax(axis=1))
-        merit[np.arange(len(best)), best] = -np.inf
-    chosen = np.column_stack(places)
+    examples = prediction.model.examples
+    _, _, contributions = prediction.attribute_to_examples()
+    contributions = contributions.to(prediction.x.dtype)
+    merits = to_numpy(_rate_examples(prediction, contributions))
+    chosen = _pop_largest(merits, min(n_examples, len(examples)))
+
     weights = np.take_along_axis(to_numpy(contributions), chosen, axis=1)
-    heaviest_first = np.argsort(-rows.coder.contribution_strength(weights), axis=1, kind="stable")
-    chosen, weights = (np.take_along_axis(z, heaviest_first, axis=1) for z in (chosen, weights))
+    strengths = prediction.coder.contribution_strength(weights)
+    strongest_first = np.argsort(-strengths, axis=1, kind="stable")
+    chosen = np.take_along_axis(chosen, strongest_first, axis=1)
+    weights = np.take_along_axis(weights, strongest_first, axis=1)
     return to_numpy(examples.positions)[chosen], weights
+
+
+def _rate_examples(prediction: Prediction, contributions: Tensor) -> Tensor:
+    """Return each example's merit as evidence for each row, with shape (rows, examples).
+
+    An example earns 1 for having the row's predicted answer, and 1 more if its entry in
+    `contributions` also pushes towards that answer. Its similarity to the row adds at most ½, and
+    so only decides among examples that are otherwise equal.
+    """
+    learner = prediction.model.solution.learner
+    examples = prediction.model.examples
+    agrees = prediction.coder.examples_agree(examples.y, prediction.decided)
+    supports = contributions * prediction.supporting_sign[:, None] > 0
+    similarity = learner.similarity(prediction.x.to(learner.dtype), examples.x.to(learner.dtype))
+    similarity = similarity.double()
+    similarity -= similarity.amin(dim=1, keepdim=True)
+    similarity /= 2 * similarity.amax(dim=1, keepdim=True).clamp_min(1e-300)
+    return similarity.add_(agrees).add_(agrees & supports)
+
+
+def _pop_largest(matrix: NDArray[np.float64], count: int) -> NDArray[np.int64]:
+    """Return the column indices of each row's `count` largest entries, and overwrite those entries.
+
+    Taking one at a time is far quicker than sorting, and gives a tie to the first.
+    """
+    rows = np.arange(len(matrix))
+    indices = []
+    for _ in range(count):
+        check_cancelled()
+        largest = matrix.argmax(axis=1)
+        matrix[rows, largest] = -np.inf
+        indices.append(largest)
+    return np.column_stack(indices)

@@ -1,6 +1,7 @@
-"""Encoded examples in an order made from their content, with their copies marked.
+"""The examples as tensors, in an order made from their content, with their copies marked.
 
-Every subset, fold and tie follows this order, so the order of rows and columns does not matter.
+Every subset, fold and tie follows this order, so the order of the input's rows and columns does not
+affect a model.
 """
 
 from dataclasses import dataclass, replace
@@ -18,164 +19,326 @@ from nearshot.learners.learner import AdditiveLearner
 from nearshot.model.copies import (
     UNKNOWN_REACH,
     Reach,
-    families,
+    are_repeats_natural,
+    find_near_copies,
     group_means,
-    joining,
-    repeats_by_nature,
+    link_added_rows,
 )
 from nearshot.targets.coder import Coder, HeldOut
 
-_FEWEST_DRAWN = 10
+_MIN_RANDOM_EXAMPLES = 10
+"""With at least this many examples that were drawn at random, calibration uses those alone."""
 _SMALLEST_IN_FLOAT32 = 1e-9
-"""Learners divide by a column's size and square it. This mirrors the largest size of a feature."""
+"""A column whose values are all smaller than this is too small for float32.
+
+Learners divide by a column's size and square it. This mirrors the largest size of a feature.
+"""
+
+# The values of these four are arbitrary, but changing one changes the order of every fit.
+_HASH_SCALE = 37
+_HASH_COLUMN_SHIFT = 11
+_HASH_SEED_MODULUS = 1009
+_HASH_MULTIPLIER = 997
+
+_HASH_DECIMALS = 6
+"""Rows whose hashes agree to this many decimals share a fold."""
 
 
 @dataclass(frozen=True)
 class Examples:
+    """A model's examples as tensors, with one row each, sorted by a hash of their features.
+
+    A *group* is an example with its copies and near-copies, which are always held out together. A
+    *stratum* is a set of examples, usually a class, that folds and subsets should represent evenly.
+    Build one with `arrange`.
+    """
+
     x: Tensor
+    """The features, with shape (examples, features)."""
     y: Tensor
-    """As the target encodes it."""
+    """The labels, as `coder` encodes them."""
     positions: Tensor
     """Where each example stood in the input."""
     group: Tensor
-    """Numbered by first appearance. Examples with the same number are held out together."""
+    """The number of each example's group. Groups are numbered in order of first appearance."""
     coder: Coder
     layout: Layout
     reach: Reach = UNKNOWN_REACH
+    """How close a row that is added later must be to an example, to count as its near-copy."""
     names: Tensor | None = None
-    """The features of the labels' own words."""
+    """The features of each class's name or description, if the recipe reads those."""
     pool: Tensor | None = None
-    """The features of unlabelled rows."""
+    """The features of the distinct unlabelled rows, if the recipe learns from those."""
     at_random: Tensor | None = None
-    """Which examples are a random sample of the rows. None is all of them."""
+    """Whether each example belongs to a random sample of the rows. None means that all do."""
 
     @classmethod
-    def arrange(cls, x: Tensor, y: Tensor, target: Coder, layout: Layout, seed: int) -> "Examples":
-        """Sort the rows and mark their copies.
+    def arrange(cls, x: Tensor, y: Tensor, coder: Coder, layout: Layout, seed: int) -> "Examples":
+        """Sort rows by their content, group their copies and near-copies, and return the result.
 
-        A model answers in the precision of its features, so they are widened where it is too low.
+        `x` holds the features and `y` the encoded labels, both in input order. A model answers in
+        the precision of its features, so they are widened to float64 where float32 would not do.
         """
-        if x.dtype != torch.float64 and (target.needs_float64(y) or _has_tiny_column(x, layout)):
+        if x.dtype != torch.float64 and (coder.needs_float64(y) or _has_tiny_column(x, layout)):
             x = x.double()
-        order, copy_of = by_content(x, y, seed)
-        places, group = (torch.as_tensor(part, device=x.device) for part in (order, copy_of))
-        exact = cls(x[places].add_(0.0), y.to(x.device)[places], places, group, target, layout)
-        if not len(x):
-            return exact
-        codes, first = target.to_codes(exact.y), exact.first_of_group
-        if repeats_by_nature(exact.x.cpu().numpy(), codes, copy_of, layout.owners):
-            mixed = torch.as_tensor(np.random.default_rng(seed).permutation(len(x)))
-            alone = torch.arange(len(x), device=x.device)
-            return cls(exact.x[mixed], exact.y[mixed], places[mixed], alone, target, layout)
-        distinct = layout.select_distance_features(
-            exact.x if len(first) == len(x) else exact.x[first]
+        order, copy_ids = order_by_content(x, y, seed)
+        positions = torch.as_tensor(order, device=x.device)
+        examples = cls(
+            x=x[positions].add_(0.0),  # Adding zero turns −0.0 into 0.0, whose bytes differ.
+            y=y.to(x.device)[positions],
+            positions=positions,
+            group=torch.as_tensor(copy_ids, device=x.device),
+            coder=coder,
+            layout=layout,
         )
-        leaders, reach = families(distinct, group_means(codes, group), exact.strata[first])
-        return replace(exact, group=leaders.unique(return_inverse=True)[1][group], reach=reach)
+        if not len(examples):
+            return examples
+        codes = coder.to_codes(examples.y)
+        if are_repeats_natural(examples.x.cpu().numpy(), codes, copy_ids, layout.owners):
+            return examples._shuffle_and_ungroup(seed)
+        return examples._group_near_copies(codes)
 
-    def plus(self, x: Tensor, y: Tensor) -> "Examples":
-        """New rows go last, so that what was solved for the others still holds."""
-        x, y = torch.cat([self.x, x + 0.0]), torch.cat([self.y, y.to(self.y)])
-        positions = torch.cat([self.positions, torch.arange(len(self), len(x), device=x.device)])
-        rows, seen, codes = x.cpu().numpy(), dict[bytes | int, int](), self.coder.to_codes(y)
-        # Only rows that share their sum can be copies, which spares reading the rest whole.
-        _, sums, sizes = np.unique(rows.sum(axis=1), return_inverse=True, return_counts=True)
-        keys = (rows[i].tobytes() if size > 1 else i for i, size in enumerate(sizes[sums].tolist()))
-        originals = np.array([seen.setdefault(key, i) for i, key in enumerate(keys)])
-        copy_of = np.unique(originals, return_inverse=True)[1]
-        if repeats_by_nature(rows, codes, copy_of, self.layout.owners):
-            group = torch.arange(len(x), device=x.device)
-            return replace(self, x=x, y=y, positions=positions, group=group)
-        near = joining(self.layout.select_distance_features(x), codes, len(self), self.reach)
-        near = self.first_of_group[self.group].tolist() + near
-        for row, original in enumerate(originals.tolist()):
-            near[row] = near[original if original < row else near[row]]
-        group = positions.new_tensor(near).unique(return_inverse=True)[1]
+    def _shuffle_and_ungroup(self, seed: int) -> "Examples":
+        """Return these examples shuffled, so that copies lie apart, with each in its own group."""
+        order = torch.as_tensor(np.random.default_rng(seed).permutation(len(self)))
+        return replace(
+            self,
+            x=self.x[order],
+            y=self.y[order],
+            positions=self.positions[order],
+            group=torch.arange(len(self), device=self.x.device),
+        )
+
+    def _group_near_copies(self, codes: Tensor) -> "Examples":
+        """Return these examples with their groups of exact copies joined where those lie close.
+
+        `codes` holds the code of each example's label, with shape (examples, channels).
+        """
+        first = self.first_of_group
+        distinct_x = self.x if len(first) == len(self) else self.x[first]
+        leaders, reach = find_near_copies(
+            self.layout.select_distance_features(distinct_x),
+            group_means(codes, self.group),
+            self.strata[first],
+        )
+        return replace(self, group=_renumber(leaders)[self.group], reach=reach)
+
+    def with_rows_added(self, new_x: Tensor, new_y: Tensor) -> "Examples":
+        """Return these examples followed by rows with features `new_x` and encoded labels `new_y`.
+
+        The new rows go last, so that what was solved for the others still holds. Each joins the
+        group of any example that it copies or nearly copies.
+        """
+        x = torch.cat([self.x, new_x + 0.0])  # Adding zero turns −0.0 into 0.0.
+        y = torch.cat([self.y, new_y.to(self.y)])
+        new_positions = torch.arange(len(self), len(x), device=x.device)
+        positions = torch.cat([self.positions, new_positions])
+        group = self._group_with_added_rows(x, self.coder.to_codes(y))
         return replace(self, x=x, y=y, positions=positions, group=group)
 
+    def _group_with_added_rows(self, x: Tensor, codes: Tensor) -> Tensor:
+        """Return the group number of every row, once new rows are appended to these examples.
+
+        `x` and `codes` hold the features and label codes of the old rows and then the new ones.
+        """
+        rows = x.cpu().numpy()
+        originals = _find_originals(rows)
+        _, copy_ids = np.unique(originals, return_inverse=True)
+        if are_repeats_natural(rows, codes, copy_ids, self.layout.owners):
+            return torch.arange(len(x), device=x.device)
+
+        # Each row is linked to itself or to an earlier row, so one pass in order finds the leaders.
+        distance_x = self.layout.select_distance_features(x)
+        links = self.first_of_group[self.group].tolist()
+        links += link_added_rows(distance_x, codes, len(self), self.reach)
+        for row, original in enumerate(originals.tolist()):
+            linked_row = original if original < row else links[row]
+            links[row] = links[linked_row]
+        return _renumber(self.positions.new_tensor(links))
+
+    def take(self, rows: Tensor) -> "Examples":
+        """Return the examples that the mask or indices `rows` select, without `at_random`."""
+        return replace(
+            self,
+            x=self.x[rows],
+            y=self.y[rows],
+            positions=self.positions[rows],
+            group=_renumber(self.group[rows]),
+            at_random=None,
+        )
+
     def __len__(self) -> int:
+        """Return the number of examples, copies included."""
         return len(self.x)
 
     @property
     def any_row(self) -> Tensor:
-        """Features to try a model on."""
+        """Return one row of features to try a model on: the first example's, or else zeros."""
         return self.x[:1] if len(self) else self.x.new_zeros(1, self.x.shape[1])
 
     @cached_property
-    def usual_row(self) -> Tensor:
+    def mean_row(self) -> Tensor:
+        """Return the mean of the examples' features as one row, or zeros if there are none."""
         return self.x.mean(dim=0, keepdim=True) if len(self) else self.any_row
 
     @cached_property
     def context(self) -> Context:
-        """In float64, in which everything is solved."""
+        """Return the features and the labels' codes as a context in float64, for solving."""
         return Context(self.x.double(), self.coder.to_codes(self.y))
 
     def context_for(self, learner: AdditiveLearner) -> Context:
+        """Return the features and the labels' codes as a context in the dtype of `learner`."""
         return Context(self.x.to(learner.dtype), self.coder.to_codes(self.y).to(learner.dtype))
+
+    def merged(self) -> Context:
+        """Return a float64 context with one row for each group, weighted by the group's size.
+
+        The row has the features of the group's first example, and the mean of the group's codes.
+        """
+        codes = self.context.y
+        sizes = self.group.bincount().double()
+        if len(sizes) == len(self):
+            return Context(self.context.x, codes, sizes)
+        return Context(self.x[self.first_of_group].double(), group_means(codes, self.group), sizes)
 
     @cached_property
     def strata(self) -> Tensor:
+        """Return the index of each example's stratum: usually its class, and 0 for a number."""
         return self.coder.strata(self.y)
 
     @property
     def counts(self) -> Tensor:
+        """Return how many examples each class has or, with no classes, how many there are."""
         return self.coder.class_counts(self.y)
 
     @cached_property
     def first_of_group(self) -> Tensor:
-        seen = self.group.cummax(dim=0).values
-        return seen.diff(prepend=seen[:1] - 1).nonzero()[:, 0]
-
-    def merged(self) -> Context:
-        """One row for each group, with its mean label and its size as the weight."""
-        y, sizes = self.context.y, self.group.bincount().double()
-        if len(sizes) == len(self):
-            return Context(self.context.x, y, sizes)
-        return Context(self.x[self.first_of_group].double(), group_means(y, self.group), sizes)
+        """Return the index of each group's first example, with shape (groups,)."""
+        # Groups are numbered by first appearance, so one starts wherever the running maximum rises.
+        running_max = self.group.cummax(dim=0).values
+        return running_max.diff(prepend=running_max[:1] - 1).nonzero()[:, 0]
 
     @cached_property
     def can_hold_out(self) -> Tensor:
-        """Whether anything like each example is left, once it and its copies are taken away."""
+        """Return whether each example's stratum keeps an example once its group is taken away."""
         n_strata = self.coder.n_strata
-        pairs = (self.group * n_strata + self.strata).unique()
-        return (pairs % n_strata).bincount()[self.strata] > 1
+        group_stratum_pairs = (self.group * n_strata + self.strata).unique()
+        groups_per_stratum = (group_stratum_pairs % n_strata).bincount()
+        return groups_per_stratum[self.strata] > 1
 
-    def held_out(self, outputs: Tensor, distances: Tensor) -> HeldOut:
-        """From the held-out output of each group, and the first examples' held-out distances."""
+    def held_out(self, group_outputs: Tensor, distances: Tensor) -> HeldOut:
+        """Return the held-out outputs of the first examples with their labels, for calibration.
+
+        `group_outputs` has a row for each group: the learner's output with that group held out.
+        `distances` holds the first examples' held-out distances, and so decides how many are used.
+        """
         rows = slice(len(distances))
         usable = self.can_hold_out[rows]
-        # Rows that were chosen for being hard would make the model too unsure of all the rest.
-        if self.at_random is not None and (usable & self.at_random[rows]).sum() >= _FEWEST_DRAWN:
-            usable = usable & self.at_random[rows]
-        own = (self.y[rows], self.coder.to_codes(self.y[rows]), usable)
-        return HeldOut(outputs[self.group[rows]], *own, self.counts, distances)
-
-    def take(self, keep: Tensor) -> "Examples":
-        group = self.group[keep].unique(return_inverse=True)[1]
-        x, y, positions = self.x[keep], self.y[keep], self.positions[keep]
-        return replace(self, x=x, y=y, positions=positions, group=group, at_random=None)
+        if self.at_random is not None:
+            # Rows that were chosen for being hard would make the model too unsure of all the rest.
+            usable_and_random = usable & self.at_random[rows]
+            if usable_and_random.sum() >= _MIN_RANDOM_EXAMPLES:
+                usable = usable_and_random
+        return HeldOut(
+            outputs=group_outputs[self.group[rows]],
+            y=self.y[rows],
+            codes=self.coder.to_codes(self.y[rows]),
+            usable=usable,
+            counts=self.counts,
+            distances=distances,
+        )
 
     def places_in_stratum(self) -> Tensor:
-        """How many earlier groups each example's stratum has. Copies share a place."""
-        labels = self.strata[self.first_of_group]
-        by_stratum = labels.argsort(stable=True)
-        places = torch.empty_like(labels)
-        starts = torch.searchsorted(labels[by_stratum], labels[by_stratum])
-        places[by_stratum] = torch.arange(len(labels), device=labels.device) - starts
-        return places[self.group]
+        """Return, for each example, how many groups of its stratum come before its own group."""
+        group_strata = self.strata[self.first_of_group]
+        by_stratum = group_strata.argsort(stable=True)
+        sorted_strata = group_strata[by_stratum]
+        stratum_starts = torch.searchsorted(sorted_strata, sorted_strata)
+        ranks = torch.empty_like(group_strata)
+        ranks[by_stratum] = torch.arange(len(ranks), device=ranks.device) - stratum_starts
+        return ranks[self.group]
 
     @cached_property
     def stratum_ranks(self) -> Tensor:
-        """Each stratum's turn to first appear: an order of classes that ignores their names."""
-        places = torch.arange(len(self), device=self.x.device)
-        first = places.new_full((self.coder.n_strata,), len(self))
-        return first.scatter_reduce(0, self.strata, places, "amin").argsort(stable=True).argsort()
+        """Return each stratum's rank by first appearance among the examples, with shape (strata,).
+
+        This gives an order of the classes that does not depend on their names.
+        """
+        indices = torch.arange(len(self), device=self.x.device)
+        past_the_end = indices.new_full((self.coder.n_strata,), len(self))
+        first_appearance = past_the_end.scatter_reduce(0, self.strata, indices, "amin")
+        return first_appearance.argsort(stable=True).argsort()
 
     def folds(self, n_folds: int) -> Tensor:
-        """A fold for each example: strata are spread evenly, and copies stay together."""
-        ranks = self.stratum_ranks[self.strata[self.first_of_group]]
-        sizes = ranks.bincount(minlength=self.coder.n_strata)
-        return (self.places_in_stratum() + (sizes.cumsum(0) - sizes)[ranks][self.group]) % n_folds
+        """Return each example's fold, such that strata are spread evenly and groups stay whole."""
+        # Line the groups up stratum by stratum, and deal them out to the folds in turn.
+        stratum_of_group = self.stratum_ranks[self.strata[self.first_of_group]]
+        groups_per_stratum = stratum_of_group.bincount(minlength=self.coder.n_strata)
+        stratum_starts = groups_per_stratum.cumsum(0) - groups_per_stratum
+        place_in_line = stratum_starts[stratum_of_group][self.group] + self.places_in_stratum()
+        return place_in_line % n_folds
+
+
+def order_by_content(
+    x: Tensor, y: Tensor, seed: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the indices that sort rows by a hash of their features `x`, and each row's copy ID.
+
+    The IDs are in the sorted order and count up from 0. Rows with identical features share an ID,
+    lie together, and are ordered by their encoded labels `y`.
+    """
+    if not len(x):
+        return np.arange(0), np.arange(0)
+    rows = (x.cpu() + 0.0).contiguous().numpy()  # Adding zero turns −0.0 into 0.0.
+    row_bytes = rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+    _, first_copies, copy_ids = np.unique(row_bytes, return_index=True, return_inverse=True)
+    hashes = _hash_rows(rows[first_copies], seed)[copy_ids]
+    label_columns = y.cpu().numpy().reshape(len(rows), -1).T
+    order = np.lexsort((*label_columns, copy_ids, hashes))  # The last key sorts first.
+    is_new_row = np.diff(copy_ids[order], prepend=-1) != 0
+    return order, np.cumsum(is_new_row) - 1
+
+
+def folds_by_content(x: Tensor, n_folds: int) -> Tensor:
+    """Return a fold for each row of features, chosen by a hash that ignores labels and row order.
+
+    Rows that no order of the columns tells apart share a fold.
+    """
+    hashes = _hash_rows(x.cpu().numpy(), seed=0).round(_HASH_DECIMALS)
+    _, ranks = np.unique(hashes, return_inverse=True)
+    return torch.as_tensor(ranks % n_folds, device=x.device)
+
+
+def _hash_rows(rows: NDArray[Any], seed: int) -> NDArray[np.float64]:
+    """Return a pseudo-random number in [0, 1) for each row of a matrix.
+
+    It is the fractional part of a sum of sines over the row. So reordering the columns does not
+    change it, and rounding errors hardly do.
+    """
+    angles = torch.tensor(rows, dtype=torch.float64)
+    angles *= _HASH_SCALE / max(angles.abs().mean().item(), 1e-300)
+    # Shifting each column by a summary of its values tells the rows (a, b) and (b, a) apart.
+    angles += _HASH_COLUMN_SHIFT * angles.cos().mean(dim=0) + seed % _HASH_SEED_MODULUS
+    hashes = angles.sin_().sum(dim=1) * _HASH_MULTIPLIER % 1
+    return np.asarray(hashes.numpy())
+
+
+def _find_originals(rows: NDArray[Any]) -> NDArray[np.int64]:
+    """Return, for each row of a matrix, the index of the first row that is identical to it."""
+    # Only rows that share their sum can be copies, which spares reading the rest whole.
+    _, sum_ids, sum_counts = np.unique(rows.sum(axis=1), return_inverse=True, return_counts=True)
+    shares_sum = sum_counts[sum_ids] > 1
+    originals = np.arange(len(rows))
+    first_with_bytes: dict[bytes, int] = {}
+    for row in np.flatnonzero(shares_sum).tolist():
+        originals[row] = first_with_bytes.setdefault(rows[row].tobytes(), row)
+    return originals
+
+
+def _renumber(ids: Tensor) -> Tensor:
+    """Return `ids` replaced by 0, 1, 2 and so on, keeping which are equal and which are larger."""
+    _, consecutive_ids = ids.unique(return_inverse=True)
+    return consecutive_ids
 
 
 def _has_tiny_column(x: Tensor, layout: Layout) -> bool:
@@ -184,30 +347,3 @@ def _has_tiny_column(x: Tensor, layout: Layout) -> bool:
         return False
     sizes = x[:, : layout.n_plain].abs().amax(dim=0)
     return bool(((sizes > 0) & (sizes < _SMALLEST_IN_FLOAT32)).any())
-
-
-def by_content(features: Tensor, y: Tensor, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """An order of the rows and, in that order, a number that exact copies share."""
-    if not len(features):
-        return np.arange(0), np.arange(0)
-    x = (features.cpu() + 0.0).contiguous().numpy()
-    as_bytes = x.view(f"V{x.shape[1] * x.itemsize}")[:, 0]
-    _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-    values = y.cpu().numpy().reshape(len(x), -1).T
-    order = np.lexsort((*values, copy_of, _scramble(x[first], seed)[copy_of]))
-    return order, np.cumsum(np.diff(copy_of[order], prepend=-1) != 0) - 1
-
-
-def folds_by_content(x: Tensor, n_folds: int) -> Tensor:
-    """Rows that no order of the columns tells apart share a fold, whatever their labels."""
-    ranks = np.unique(_scramble(x.cpu().numpy(), 0).round(6), return_inverse=True)[1]
-    return torch.as_tensor(ranks % n_folds, device=x.device)
-
-
-def _scramble(x: NDArray[Any], seed: int) -> NDArray[np.float64]:
-    """A pseudo-random key for each row that survives reordered columns and rounding errors."""
-    z = torch.tensor(x, dtype=torch.float64)
-    z *= 37 / max(z.abs().mean().item(), 1e-300)
-    # Tagging each column by its values tells the rows (a, b) and (b, a) apart.
-    z += 11 * z.cos().mean(dim=0) + seed % 1009
-    return np.asarray((z.sin_().sum(dim=1) * 997 % 1).numpy())

@@ -1,4 +1,4 @@
-"""How far a row lies from the examples, against how far they lie from one another."""
+"""Familiarity: how far a row lies from the examples, against how far they lie from one another."""
 
 from dataclasses import dataclass
 
@@ -9,87 +9,148 @@ from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Settings
 from nearshot.model.examples import Examples
 
-_ALL = slice(None)
+_TIE_TOLERANCE = 1e-6
+"""Distances within this fraction of each other count as equal."""
 
 
 class FamiliaritySpec(Settings):
+    """The constants with which a recipe measures familiarity."""
+
     most_held_out: int = 2000
-    """Calibration uses these too. Enough to place any quantile in use within about a point."""
+    """How many of the first examples are held out in turn. Calibration uses the same ones.
+
+    It is enough to place any quantile in use within about a percentage point.
+    """
     one_shot_shrink: float = 0.95
+    """The factor on the reference distances when no class has a second example."""
     centre_share: float = 2 / 3
+    """The weight, in a squared distance, of the nearest class centre."""
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """The distance is to the nearest example; for embedded classes, also to the nearest centre.
+    """A measure of how far rows lie from the examples, with the examples' own distances as a scale.
 
-    One example can share a word with a stray text, but the centre of a class seldom does.
+    A row's distance is to its nearest example. For classes of embedded rows, it is blended with the
+    distance to the nearest class centre: one example can share a word with a stray text, but the
+    centre of a class seldom does.
     """
 
     keys: Tensor
+    """Those of the examples' features in which distance is measured: (examples, features)."""
     held_out: Tensor
-    """Each of the first examples' distance from the rest."""
+    """The distance of each of the first examples from the examples outside its group."""
     reference: Tensor
-    """The distances that a row's own is ranked among, in rising order."""
+    """The held-out distances among which a row's own is ranked, in rising order."""
     centre_share: float
+    """The weight, in a squared distance, of the nearest class centre."""
     centres: Tensor | None = None
-    nearest: Tensor | None = None
-    """The squared distance from each held-out example to the nearest other. It is not saved."""
+    """The mean of each class's keys, if centres are used."""
+    nearest_squares: Tensor | None = None
+    """The squared distance from each of the first examples to the nearest outside its group.
+
+    It only spares work when examples are added, and is not saved.
+    """
 
     @classmethod
     def fit(
         cls, examples: Examples, spec: FamiliaritySpec, earlier: "Familiarity | None" = None
     ) -> "Familiarity":
-        """`earlier` is for the first examples alone, if the rest have just been added."""
-        x, first = examples.layout.select_distance_features(examples.x), slice(spec.most_held_out)
+        """Measure the held-out distances of the first examples, and return the fitted measure.
 
+        If rows have just been appended to `examples`, `earlier` is the measure from before that,
+        whose distances need not be computed again.
+        """
+        keys = examples.layout.select_distance_features(examples.x)
         if len(examples) < min(2, examples.coder.n_strata):  # There is no distance to compare with.
-            return cls(x, x.new_zeros(len(x)).double(), x.new_zeros(0).double(), spec.centre_share)
+            return cls(
+                keys,
+                held_out=keys.new_zeros(len(keys)).double(),
+                reference=keys.new_zeros(0).double(),
+                centre_share=spec.centre_share,
+            )
 
-        def between(rows: slice, keys: slice) -> Tensor:
-            groups = {"query_group": examples.group[first][rows], "key_group": examples.group[keys]}
-            return nearest_keys(x[first][rows], x[keys], **groups)[0]
-
-        if earlier is None or earlier.nearest is None:
-            nearest = between(_ALL, _ALL)
-        else:
-            n = len(earlier.keys)
-            old = earlier.nearest.minimum(between(slice(n), slice(n, None)))
-            nearest = torch.cat([old, between(slice(n, None), _ALL)])
-        squares, centres = nearest, None
+        n_held_out = spec.most_held_out
+        nearest_squares = _squares_to_other_groups(keys, examples.group, n_held_out, earlier)
+        squares = nearest_squares
+        centres = None
         if examples.coder.n_strata > 1 and examples.layout.embeddings:
-            centres, to_centres = _centres(x, examples, first)
-            squares = squares.lerp(to_centres, spec.centre_share)
+            centres, centre_squares = _fit_centres(keys, examples, n_held_out)
+            squares = nearest_squares.lerp(centre_squares, spec.centre_share)
         held_out = squares.nan_to_num(nan=0, posinf=0).sqrt().double()
-        usable = examples.can_hold_out[first]
+
+        usable = examples.can_hold_out[:n_held_out]
         # With one example a class, all distances are to other classes, and so a little too long.
         reference = held_out[usable] if usable.any() else held_out * spec.one_shot_shrink
-        return cls(x, held_out, reference.sort().values, spec.centre_share, centres, nearest)
+        reference = reference.sort().values
+        return cls(keys, held_out, reference, spec.centre_share, centres, nearest_squares)
 
     def distances(self, x: Tensor) -> Tensor:
+        """Return how far each row of features lies from the examples, or infinity with none."""
         if not len(self.keys):
             return torch.full_like(x[:, 0], torch.inf)
         x = x[:, : self.keys.shape[1]]
-        squares = nearest_keys(x, self.keys)[0]
+        squares, _ = nearest_keys(x, self.keys)
         if self.centres is not None:
-            squares = squares.lerp(nearest_keys(x, self.centres)[0], self.centre_share)
+            centre_squares, _ = nearest_keys(x, self.centres)
+            squares = squares.lerp(centre_squares, self.centre_share)
         return squares.sqrt()
 
-    def __call__(self, distances: Tensor) -> Tensor:
-        """NaN with nothing to rank among."""
+    def share_farther(self, distances: Tensor) -> Tensor:
+        """Return the share of held-out examples that lie at least as far out as each distance.
+
+        This is a row's familiarity, from 0 to 1. It is NaN if there are no reference distances.
+        """
         # Categories give many equal distances, and rounding must not decide which is farther.
-        nearer = torch.searchsorted(self.reference, distances.double() * (1 - 1e-6))
-        return (len(self.reference) - nearer).to(distances.dtype) / len(self.reference)
+        n_nearer = torch.searchsorted(self.reference, distances.double() * (1 - _TIE_TOLERANCE))
+        return (len(self.reference) - n_nearer).to(distances.dtype) / len(self.reference)
 
 
-def _centres(x: Tensor, examples: Examples, first: slice) -> tuple[Tensor, Tensor]:
-    """Each stratum's centre, and the first examples' held-out squared distances to the nearest."""
-    _, labels, sizes = examples.strata.unique(return_inverse=True, return_counts=True)
-    centres = x.new_zeros(len(sizes), x.shape[1]).index_add(0, labels, x) / sizes[:, None]
-    pairs = examples.group * len(sizes) + labels
-    _, pair, copies = pairs.unique(return_inverse=True, return_counts=True)
-    own, copies = labels[first], copies[pair[first]]
-    squares, rows = torch.cdist(x[first], centres).square_(), torch.arange(len(own))
-    # Taking k of n rows away moves their centre off by n/(n − k).
-    squares[rows, own] *= (sizes[own].to(x.dtype) / (sizes[own] - copies)).square()
+def _squares_to_other_groups(
+    keys: Tensor, group: Tensor, n_held_out: int, earlier: Familiarity | None
+) -> Tensor:
+    """Return the squared distance from each of the first keys to the nearest in another group.
+
+    Only the first `n_held_out` keys are measured. `group` gives each key's group. `earlier` may be
+    the fit to a leading part of the keys, among which the distances are then known already.
+    """
+    held_out_keys = keys[:n_held_out]
+    held_out_group = group[:n_held_out]
+
+    def search(queries: slice, candidates: slice) -> Tensor:
+        """Return the squared distance from some held-out keys to the nearest of some keys."""
+        squares, _ = nearest_keys(
+            held_out_keys[queries],
+            keys[candidates],
+            query_group=held_out_group[queries],
+            key_group=group[candidates],
+        )
+        return squares
+
+    everything = slice(None)
+    if earlier is None or earlier.nearest_squares is None:
+        return search(everything, everything)
+    old = slice(len(earlier.keys))
+    new = slice(len(earlier.keys), None)
+    old_squares = earlier.nearest_squares.minimum(search(old, new))
+    return torch.cat([old_squares, search(new, everything)])
+
+
+def _fit_centres(keys: Tensor, examples: Examples, n_held_out: int) -> tuple[Tensor, Tensor]:
+    """Return each stratum's mean key, and some examples' squared distances to the nearest mean.
+
+    The distances are for the first `n_held_out` examples. Each is held out: the centre of the
+    example's own stratum is taken without the example's group.
+    """
+    _, strata, sizes = examples.strata.unique(return_inverse=True, return_counts=True)
+    centres = keys.new_zeros(len(sizes), keys.shape[1]).index_add(0, strata, keys) / sizes[:, None]
+    squares = torch.cdist(keys[:n_held_out], centres).square_()
+
+    group_stratum_pairs = examples.group * len(sizes) + strata
+    _, pair_ids, pair_sizes = group_stratum_pairs.unique(return_inverse=True, return_counts=True)
+    n_copies = pair_sizes[pair_ids[:n_held_out]]
+    own_stratum = strata[:n_held_out]
+    # Taking k copies of a row out of n rows moves their centre n/(n − k) times as far from it.
+    stretch = sizes[own_stratum].to(keys.dtype) / (sizes[own_stratum] - n_copies)
+    squares[torch.arange(len(own_stratum)), own_stratum] *= stretch.square()
     return centres, squares.nan_to_num(nan=torch.inf, posinf=torch.inf).amin(dim=1)

@@ -1,45 +1,62 @@
-"""The one way through: featurize, tune, condition, predict. A model never changes."""
+"""The fitted `Model`, and `fit`, which makes one from a training set.
 
-from collections.abc import Callable
+A fit has three stages:
+
+1. *Featurizing* turns the rows into a matrix of features, and their labels into tensors.
+2. *Tuning* searches for the learner's settings, such as its kernel widths. This is the slow stage.
+3. *Conditioning* solves for the examples' coefficients with those settings, and calibrates.
+
+A model never changes. Adding or replacing examples gives a new one, which usually needs only
+conditioning. `prediction.py` predicts with a model.
+"""
+
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 import polars as pl
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.core.cores import one_thread
-from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.embedder import Embedder
 from nearshot.errors import translate_memory_errors
 from nearshot.features.featurizer import Featurizer
-from nearshot.model.cold_start import is_cold, on_text_alone, options_for_refit, report_classes
-from nearshot.model.examples import Examples, by_content
+from nearshot.features.layout import Layout
+from nearshot.model.cold_start import options_for_cold_start, options_for_refit, report_classes
+from nearshot.model.examples import Examples
 from nearshot.model.familiarity import Familiarity
 from nearshot.model.options import Options
 from nearshot.model.recipes.recipe import Recipe, Solution, Tuning
+from nearshot.model.side_information import add_side_information
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import Notice, notify
+from nearshot.targets.coder import Coder
 from nearshot.targets.notation import Array
 from nearshot.targets.scorer import Scorer
 
-_FEWEST_TO_KEEP, _MIX_EVERY, _OUTGROWN = 8, 100, 3
 NUMBERS_AT_ONCE = 2**23
+"""The most features and scores, counted over all its rows, that a batch of queries may hold."""
+_MIN_EXAMPLES_TO_KEEP_TUNING = 8
+"""Settings that were tuned on fewer examples are tuned again when the examples change."""
+_GROWTH_FOR_NOTICE = 3
+"""The user is told to tune again at this many times the examples that were tuned on."""
+_REORDER_INTERVAL = 100
+"""A large context is sorted again whenever its size passes a multiple of this number."""
 
-
-class UnlabelledUnused(Notice):
-    says = (
-        "Unlabelled rows are not used: they help only the default learner, with one unordered "
-        "class a row of text or images, and no more than some thousands of examples."
-    )
+_Result = TypeVar("_Result")
 
 
 class ConflictingLabels(Notice):
+    """Some examples have identical features but different labels."""
+
     examples: int
     first: str
+    """Where the first such pair is, such as "lines 4 and 9"."""
     says = (
         "Conflicting labels: {examples:#example} repeated with different labels, first in "
         "{first}. The labels share the probability."
@@ -47,6 +64,8 @@ class ConflictingLabels(Notice):
 
 
 class SettingsOutgrown(Notice):
+    """The model has far more examples than its settings were tuned on."""
+
     tuned_on: int
     examples: int
     says = (
@@ -56,99 +75,110 @@ class SettingsOutgrown(Notice):
 
 
 class NewCategories(Notice):
+    """Added examples have categories for which the featurizer has no feature."""
+
     columns: list[str]
     says = "New categories in {columns:list} are not told apart until add_examples tunes again."
 
 
+@torch.no_grad()
+@one_thread()
+@translate_memory_errors()
+def fit(options: Options, training_set: TrainingSet, expected: Array | None = None) -> "Model":
+    """Featurize the examples, tune the settings, and return the model conditioned on them.
+
+    `expected` holds further values of the target, so that their classes exist even if they have no
+    example yet.
+    """
+    embedder = options.embedder(training_set.vectors)
+    coder = _build_coder(options, options.recipe, training_set, expected)
+
+    # Featurize.
+    column_options = options_for_cold_start(options, training_set, coder)
+    overrides = replace(column_options.overrides, choices=options.choices(coder))
+    table, featurizer, x = options.recipe.featurize(
+        training_set.table, column_options.encoder, overrides, embedder
+    )
+    training_set = replace(training_set, table=table)
+    recipe = options.recipe.suited_to(x)
+    x = recipe.view(x, featurizer.layout)
+    examples = _arrange_with_link(x, training_set, coder, featurizer.layout, options, recipe)
+    examples = add_side_information(examples, training_set, options, recipe, featurizer, embedder)
+
+    # Tune.
+    tuning = recipe.tune(examples)
+    report_classes(options, examples, trusts_names=tuning.trust.is_any)
+
+    # Condition.
+    options = options_for_refit(options, column_options, training_set)
+    settings = TunedSettings(options, recipe, featurizer, tuning)
+    return settings.condition(training_set.detached_copy(embedder.used_vectors), examples)
+
+
 @dataclass(frozen=True)
-class Tuned:
-    """What stays the same, whatever examples a model has."""
+class TunedSettings:
+    """The parts of a model that stay the same when its examples change without new tuning."""
 
     options: Options
     recipe: Recipe
+    """The recipe in use: `options.recipe`, or a stand-in where that does not suit the features."""
     featurizer: Featurizer
     tuning: Tuning
 
     @torch.no_grad()
     @one_thread()
     def condition(
-        self, given: TrainingSet, examples: Examples, earlier: "Model | None" = None
+        self, training_set: TrainingSet, examples: Examples, earlier: "Model | None" = None
     ) -> "Model":
-        """A model of these examples, with no search. `earlier` has the first of them alone."""
-        _report_conflicts(examples, given.table)
-        distances, solved = (earlier.familiarity, earlier.solution) if earlier else (None, None)
-        familiarity = Familiarity.fit(examples, self.recipe.spec.familiarity, distances)
-        solution = self.recipe.condition(self.tuning, examples, familiarity.held_out, solved)
-        settings = (self.options, self.recipe, self.featurizer, self.tuning)
-        return Model(*settings, given, examples, solution, familiarity)
+        """Solve and calibrate for `examples` with these settings, and return the resulting model.
+
+        `examples` is the featurized form of `training_set`. If they extend the examples of the
+        model `earlier`, in the same order and groups, passing that model lets its work be reused.
+        """
+        _report_conflicts(examples, training_set.table)
+        earlier_familiarity = earlier.familiarity if earlier else None
+        earlier_solution = earlier.solution if earlier else None
+        familiarity = Familiarity.fit(examples, self.recipe.spec.familiarity, earlier_familiarity)
+        solution = self.recipe.condition(
+            self.tuning, examples, familiarity.held_out, earlier_solution
+        )
+        return Model(
+            options=self.options,
+            recipe=self.recipe,
+            featurizer=self.featurizer,
+            tuning=self.tuning,
+            training_set=training_set,
+            examples=examples,
+            solution=solution,
+            familiarity=familiarity,
+        )
 
 
 @dataclass(frozen=True)
-class Model(Tuned):
+class Model(TunedSettings):
+    """A fitted model: tuned settings, the examples, and what was solved for those examples.
+
+    It is immutable, so threads can share it, and a change that fails leaves it as it was.
+    """
+
     training_set: TrainingSet
+    """The examples as they were given, kept for later fits and for showing to the user."""
     examples: Examples
+    """The same examples as tensors, in the order in which the learner has them."""
     solution: Solution
+    """The learner, its state after conditioning, and the calibration of its outputs."""
     familiarity: Familiarity
 
-    @cached_property
-    def example_display(self) -> pl.DataFrame:
-        return self.training_set.shown(self.featurizer, self.options.kind)
+    # Changing the examples
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        """Return the scorer that judges this model's predictions."""
-        return self.options.kind.scorer(self.examples.coder)
+    def refit(
+        self, options: Options, training_set: TrainingSet, expected: Array | None = None
+    ) -> "Model":
+        """Return a fresh fit on `training_set` that keeps this model's classes without examples.
 
-    @cached_property
-    def memo(self) -> dict[str, Any]:
-        """Slow results that higher layers have worked out from this model. It is never saved."""
-        return {}
-
-    @cached_property
-    def class_weight_offset(self) -> Tensor:
-        return self.examples.coder.class_weight_offset(
-            self.examples.counts, self.options.class_weight
-        )
-
-    @cached_property
-    def balanced_logit_offset(self) -> Tensor:
-        return self.examples.coder.class_weight_offset(self.examples.counts, "balanced")
-
-    @cached_property
-    @torch.no_grad()
-    def output_function(self) -> Callable[[Tensor], Tensor]:
-        """From features to the learner's outputs."""
-        learner, dtype = self.solution.learner, self.examples.x.dtype
-        folded, own = learner.make_fast_predictor(self.solution.state), learner.dtype
-        return folded if own == dtype else lambda x: folded(x.to(own)).to(dtype)
-
-    @cached_property
-    def rows_at_once(self) -> int:
-        """As many as keep their features and scores small."""
-        return max(1, NUMBERS_AT_ONCE // (self.examples.x.shape[1] + self.examples.coder.channels))
-
-    def features_of_words(self, words: list[str]) -> Tensor:
-        """Of rows that hold nothing else."""
-        x = self.featurizer.transform_class_names(words, self.options.embedder())
-        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
-
-    def refit(self, options: Options, given: TrainingSet, expected: Array | None = None) -> "Model":
-        """A fresh fit, which keeps the classes that were announced and have no example yet."""
-        return fit(options, given, self.with_unseen_classes(options, expected))
-
-    def with_unseen_classes(self, options: Options, expected: Array | None) -> Array | None:
-        """Return these values of the target, and each class that has no example yet."""
-        target, is_unseen = self.examples.coder, self.examples.counts.cpu() == 0
-        unseen = target.decode(target.encoded_classes()[is_unseen])
-        return options.kind.notation.concatenate(unseen, expected) if len(unseen) else expected
-
-    def report_untuned(self, x: Tensor, n_examples: int) -> None:
-        """Give notice if new rows with these features, making so many in all, call for tuning."""
-        if columns := self.featurizer.find_columns_with_new_categories(x):
-            notify(NewCategories(columns))
-        is_outgrown = len(self.examples) < _OUTGROWN * self.tuning.n_examples <= n_examples
-        if is_outgrown and not self.recipe.pretrained:
-            notify(SettingsOutgrown(self.tuning.n_examples, n_examples))
+        Those classes were announced beforehand, and so are added to the values in `expected`.
+        """
+        return fit(options, training_set, self.include_unseen_classes(options, expected))
 
     @one_thread()
     @translate_memory_errors()
@@ -157,130 +187,308 @@ class Model(Tuned):
         table: Table,
         y: Array,
         expected: Array | None = None,
-        drawn: Any = False,
+        drawn: NDArray[np.bool_] | bool = False,
         may_tune: bool = True,
     ) -> "Model":
-        """The same settings, conditioned on these aligned examples too. Only they are encoded.
+        """Return a model with more examples and, where possible, the same settings.
 
-        Settings that rest on very few examples are tuned again, if it `may_tune`.
+        Only the new rows are embedded. If the settings cannot serve them, this is a fresh fit.
+
+        Parameters
+        ----------
+        table : Table
+            The new rows, with their columns already aligned with the examples'.
+        y : array
+            The new rows' labels.
+        expected : array or None
+            Further values of the target, whose classes are to exist even with no example.
+        drawn : bool or array of bool
+            Whether the new rows were drawn at random, as `TrainingSet.with_rows_added` takes it.
+        may_tune : bool
+            Whether to tune again if the settings rest on very few examples.
         """
-        old, options, recipe = self.examples, self.options, self.recipe
-        given = self.training_set.with_rows_added(table, y, options.kind, drawn)
-        is_outgrown = options.classes and self.tuning.n_examples < old.coder.channels <= len(
-            given.y
+        options = self.options
+        training_set = self.training_set.with_rows_added(table, y, options.kind, drawn)
+        wants_tuning = may_tune and self._was_tuned_on_too_few(len(training_set.y))
+        if wants_tuning or not self._can_keep_settings(y):
+            return self.refit(options, training_set, expected)
+
+        coder = self._extend_coder(y, expected, training_set.name)
+        if self._encoder_chooses_class and coder is not self.examples.coder:
+            return self.refit(options, training_set, expected)
+
+        embedder = options.embedder(training_set.vectors)
+        new_x = self.featurize(table, embedder)
+        all_y = torch.tensor(coder.encode(training_set.y))
+        self.report_need_for_tuning(new_x, len(all_y))
+        examples, is_extension = self._combine_examples(new_x, all_y, coder)
+        examples = add_side_information(
+            examples, training_set, options, self.recipe, self.featurizer, embedder
         )
-        is_untuned = self.tuning.n_examples < _FEWEST_TO_KEEP or is_outgrown
-        if (is_untuned and may_tune) or not old.x.any():
-            return self.refit(options, given, expected)  # Those rows showed too little to tune on.
-        if not (recipe.pretrained or old.coder.can_encode(y)):
-            return self.refit(options, given, expected)
-        values = options.kind.notation.concatenate(y, expected)
-        target = recipe.build_coder(options.kind, values, given.name, options.coding, old.coder)
-        if old.layout.answers and target is not old.coder:
-            return self.refit(options, given, expected)  # The question has changed.
-        x = self.features(table, embedder := options.embedder(given.vectors))
-        coded, n = torch.tensor(target.encode(given.y)), len(given.y)
-        self.report_untuned(x, n)
-        # Subsets and landmarks are the first examples, so a large context is mixed again at times.
-        is_large = n > recipe.spec.familiarity.most_held_out
-        is_due = is_large and n // _MIX_EVERY > len(old) // _MIX_EVERY
-        must_widen = old.x.dtype != torch.float64 and target.needs_float64(coded)
-        can_extend = target is old.coder and not is_due and not must_widen
-        if can_extend:
-            examples = old.plus(x, coded[len(old) :])
-            can_extend = examples.group[: len(old)].equal(old.group)
-        else:
-            x = torch.cat([old.x[old.positions.argsort()], x])
-            examples = Examples.arrange(x, coded, target, old.layout, options.seed)
-        examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
-        given = replace(given.detached(), vectors=embedder.all_vectors)
-        return self.condition(given, examples, self if can_extend else None)
+
+        training_set = training_set.detached_copy(embedder.all_vectors)
+        return self.condition(training_set, examples, earlier=self if is_extension else None)
 
     @one_thread()
     @translate_memory_errors()
     def with_examples_replaced(
-        self, options: Options, given: TrainingSet, expected: Array | None = None
+        self, options: Options, training_set: TrainingSet, expected: Array | None = None
     ) -> "Model":
-        """The same settings, conditioned on other examples, which may have other classes."""
-        layout, recipe, old = self.examples.layout, self.recipe, self.examples.coder
-        is_few = min(self.tuning.n_examples, len(given.y)) < _FEWEST_TO_KEEP
-        if is_few or layout.answers or not old.can_encode(given.y):
-            return fit(options, given, expected)
-        values = options.with_classes(options.kind.notation.concatenate(given.y, expected))
-        known = old.for_other_examples()
-        target = recipe.build_coder(options.kind, values, given.name, options.coding, known)
-        x = self.features(given.table, embedder := options.embedder(given.vectors))
-        y = torch.tensor(target.encode(given.y))
-        examples = Examples.arrange(x, y, target, layout, options.seed)
-        examples = _with_hints(examples, given, options, recipe, self.featurizer, embedder)
-        tuned = Tuned(options, recipe, self.featurizer, self.tuning)
-        return tuned.condition(replace(given.detached(), vectors=embedder.used_vectors), examples)
+        """Return a model of `training_set` alone, with this model's settings where possible.
 
-    def __getstate__(self) -> dict[str, Any]:
+        The new examples may have other classes, and `expected` holds values of the target that
+        need no example. If the settings cannot serve them, this is a fresh fit.
+        """
+        if not self._can_reuse_settings_for(training_set):
+            return fit(options, training_set, expected)
+
+        kept_coder = self.examples.coder.for_other_examples()
+        coder = _build_coder(options, self.recipe, training_set, expected, kept_coder)
+
+        embedder = options.embedder(training_set.vectors)
+        x = self.featurize(training_set.table, embedder)
+        y = torch.tensor(coder.encode(training_set.y))
+        examples = Examples.arrange(x, y, coder, self.examples.layout, options.seed)
+        examples = add_side_information(
+            examples, training_set, options, self.recipe, self.featurizer, embedder
+        )
+
+        settings = TunedSettings(options, self.recipe, self.featurizer, self.tuning)
+        return settings.condition(training_set.detached_copy(embedder.used_vectors), examples)
+
+    def include_unseen_classes(self, options: Options, values: Array | None) -> Array | None:
+        """Return the target's `values`, preceded by each class of this model with no example."""
+        coder = self.examples.coder
+        has_no_example = self.examples.counts.cpu() == 0
+        unseen_classes = coder.decode(coder.encoded_classes()[has_no_example])
+        if not len(unseen_classes):
+            return values
+        return options.kind.notation.concatenate(unseen_classes, values)
+
+    def report_need_for_tuning(self, new_x: Tensor, n_examples: int) -> None:
+        """Give notice if added examples have new categories, or have outgrown the settings.
+
+        `new_x` holds the added examples' features, and `n_examples` counts old and new together.
+        """
+        columns = self.featurizer.find_columns_with_new_categories(new_x)
+        if columns:
+            notify(NewCategories(columns))
+        threshold = _GROWTH_FOR_NOTICE * self.tuning.n_examples
+        crosses_threshold = len(self.examples) < threshold <= n_examples
+        if crosses_threshold and not self.recipe.pretrained:
+            notify(SettingsOutgrown(self.tuning.n_examples, n_examples))
+
+    @property
+    def _encoder_chooses_class(self) -> bool:
+        """Return whether some features are an instruction-tuned encoder's choice among the classes.
+
+        The question put to that encoder lists the classes, so other classes need new features.
+        """
+        return bool(self.examples.layout.answers)
+
+    def _was_tuned_on_too_few(self, n_examples: int) -> bool:
+        """Return whether the settings rest on too few examples to be kept for `n_examples`.
+
+        That includes the end of a cold start, when the examples first number as many as the classes
+        that the user named.
+        """
+        n_tuned_on = self.tuning.n_examples
+        if n_tuned_on < _MIN_EXAMPLES_TO_KEEP_TUNING:
+            return True
+        n_classes = self.examples.coder.channels
+        return bool(self.options.classes) and n_tuned_on < n_classes <= n_examples
+
+    def _can_keep_settings(self, new_y: Array) -> bool:
+        """Return whether the settings can serve added examples whose labels are `new_y`.
+
+        They cannot if every feature so far is zero, which gave nothing to tune on, or if the new
+        labels cannot be coded in the way that the old ones were.
+        """
+        if not self.examples.x.any():
+            return False
+        return bool(self.recipe.pretrained) or self.examples.coder.can_encode(new_y)
+
+    def _can_reuse_settings_for(self, training_set: TrainingSet) -> bool:
+        """Return whether the settings can serve `training_set` in place of the present examples."""
+        if min(self.tuning.n_examples, len(training_set.y)) < _MIN_EXAMPLES_TO_KEEP_TUNING:
+            return False
+        return not self._encoder_chooses_class and self.examples.coder.can_encode(training_set.y)
+
+    def _extend_coder(self, new_y: Array, expected: Array | None, target_name: str) -> Coder:
+        """Return a coder that also knows the values in `new_y` and `expected`.
+
+        It is the present coder itself if that knows them all. `target_name` is for messages.
+        """
+        kind = self.options.kind
+        values = kind.notation.concatenate(new_y, expected)
+        return self.recipe.build_coder(
+            kind, values, target_name, self.options.coding, self.examples.coder
+        )
+
+    def _combine_examples(
+        self, new_x: Tensor, all_y: Tensor, coder: Coder
+    ) -> tuple[Examples, bool]:
+        """Return the old and new examples together, and whether they merely extend the old ones.
+
+        In an extension, the old examples come first and keep their order and groups, so what was
+        solved for them can be reused. `new_x` holds the features of the new rows only. `all_y`
+        holds the labels of all the rows in input order, as `coder` encodes them.
+        """
+        old = self.examples
+        n_old = len(old)
+        needs_widening = old.x.dtype != torch.float64 and coder.needs_float64(all_y)
+        if coder is not old.coder or needs_widening or self._is_due_for_reordering(len(all_y)):
+            all_x = torch.cat([old.x[old.positions.argsort()], new_x])
+            return Examples.arrange(all_x, all_y, coder, old.layout, self.options.seed), False
+        examples = old.with_rows_added(new_x, all_y[n_old:])
+        return examples, examples.group[:n_old].equal(old.group)
+
+    def _is_due_for_reordering(self, n_examples: int) -> bool:
+        """Return whether to sort all the examples again, as their number grows to `n_examples`.
+
+        A large context takes its subsets and landmarks from its first examples. Added rows go last,
+        so they would never be among those unless they were mixed in from time to time.
+        """
+        is_large = n_examples > self.recipe.spec.familiarity.most_held_out
+        passes_multiple = n_examples // _REORDER_INTERVAL > len(self.examples) // _REORDER_INTERVAL
+        return is_large and passes_multiple
+
+    # What predictions need
+
+    def featurize(self, table: Table, embedder: Embedder) -> Tensor:
+        """Return the learner's features of aligned rows, in the examples' dtype and device."""
+        x = self.featurizer.transform(table, embedder)
+        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
+
+    def featurize_words(self, words: list[str]) -> Tensor:
+        """Return the learner's features of one row for each word, whose text is that word alone."""
+        x = self.featurizer.transform_class_names(words, self.options.embedder())
+        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
+
+    @cached_property
+    @torch.no_grad()
+    def output_function(self) -> Callable[[Tensor], Tensor]:
+        """Return the function from features (rows, features) to raw outputs (rows, channels).
+
+        It takes and gives the examples' dtype, whichever the learner computes in.
+        """
+        learner = self.solution.learner
+        predict = learner.make_fast_predictor(self.solution.state)
+        learner_dtype = learner.dtype
+        feature_dtype = self.examples.x.dtype
+        if learner_dtype == feature_dtype:
+            return predict
+        return lambda x: predict(x.to(learner_dtype)).to(feature_dtype)
+
+    @cached_property
+    def rows_at_once(self) -> int:
+        """Return how many queries a batch may hold, so that their features and scores are small."""
+        numbers_per_row = self.examples.x.shape[1] + self.examples.coder.channels
+        return max(1, NUMBERS_AT_ONCE // numbers_per_row)
+
+    @cached_property
+    def class_weight_offset(self) -> Tensor:
+        """Return what to add to each class's score, before deciding, for the class weights."""
+        coder = self.examples.coder
+        return coder.class_weight_offset(self.examples.counts, self.options.class_weight)
+
+    @cached_property
+    def balanced_logit_offset(self) -> Tensor:
+        """Return what to add to each class's score to treat all the classes as equally common."""
+        return self.examples.coder.class_weight_offset(self.examples.counts, "balanced")
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Return the scorer that judges this model's predictions against true values."""
+        return self.options.kind.scorer(self.examples.coder)
+
+    @cached_property
+    def example_display(self) -> pl.DataFrame:
+        """Return each example's row number, label, and text or path to show, in input order."""
+        return self.training_set.shown(self.featurizer, self.options.kind)
+
+    # Caching and copying
+
+    def compute_once(self, compute: Callable[["Model"], _Result]) -> _Result:
+        """Return `compute(self)`, calling `compute` only the first time that it is passed.
+
+        This lets other modules cache slow results on a model. The function is the cache's key, so
+        pass one that is defined at module level.
+        """
+        if compute not in self.memo:
+            self.memo[compute] = compute(self)
+        return cast(_Result, self.memo[compute])
+
+    @cached_property
+    def memo(self) -> dict[Hashable, object]:
+        """Return the cache of results behind `compute_once`. It is never saved or pickled."""
+        return {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Return the fields to pickle, without cached values or the solver's reusable work."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         return state | {"solution": self.solution._replace(work=())}
 
     def __deepcopy__(self, memo: object) -> "Model":
+        """Return this very model, since an immutable object needs no copy."""
         return self
 
-    def features(self, table: Table, embedder: Embedder) -> Tensor:
-        x = self.featurizer.transform(table, embedder)
-        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
 
-
-@torch.no_grad()
-@one_thread()
-@translate_memory_errors()
-def fit(options: Options, given: TrainingSet, expected: Array | None = None) -> Model:
-    """`expected` holds values of the target that may have no example yet."""
-    recipe, embedder = options.recipe, options.embedder(given.vectors)
-    values = options.with_classes(options.kind.notation.concatenate(given.y, expected))
-    target = recipe.build_coder(options.kind, values, given.name, options.coding)
-    own = on_text_alone(options, given, target) if is_cold(options, given, target) else options
-    overrides = replace(own.overrides, choices=options.choices(target))
-    table, featurizer, x = recipe.featurize(given.table, own.encoder, overrides, embedder)
-    given, recipe = replace(given, table=table), recipe.suited_to(x)
-    x, y = recipe.view(x, featurizer.layout), torch.tensor(target.encode(given.y))
-    examples = Examples.arrange(x, y, target, featurizer.layout, options.seed)
-    if options.link == "auto" and (linked := recipe.choose_link(examples)) is not target:
-        examples = Examples.arrange(x, y, linked, featurizer.layout, options.seed)
-    if not recipe.pretrained:
-        examples.coder.report_coding(given.name)
-    examples = _with_hints(examples, given, options, recipe, featurizer, embedder)
-    tuned = Tuned(options_for_refit(options, own, given), recipe, featurizer, recipe.tune(examples))
-    report_classes(options, examples, tuned.tuning.trust.is_any)
-    return tuned.condition(replace(given.detached(), vectors=embedder.used_vectors), examples)
-
-
-def _with_hints(
-    examples: Examples,
-    given: TrainingSet,
+def _build_coder(
     options: Options,
     recipe: Recipe,
-    featurizer: Featurizer,
-    embedder: Embedder,
+    training_set: TrainingSet,
+    expected: Array | None,
+    known_coder: Coder | None = None,
+) -> Coder:
+    """Return the coder for the examples' labels, the `expected` values and the named classes.
+
+    If there is a `known_coder`, the result extends it.
+    """
+    values = options.with_classes(options.kind.notation.concatenate(training_set.y, expected))
+    return recipe.build_coder(options.kind, values, training_set.name, options.coding, known_coder)
+
+
+def _arrange_with_link(
+    x: Tensor,
+    training_set: TrainingSet,
+    coder: Coder,
+    layout: Layout,
+    options: Options,
+    recipe: Recipe,
 ) -> Examples:
-    """With the features of the class names and the unlabelled rows, where they are of use."""
-    names, pool = examples.names, None
-    if names is None and examples.layout.has_text and (phrases := options.phrases(examples.coder)):
-        names = featurizer.transform_class_names(phrases, embedder)
-    if given.unlabelled is not None and recipe.self_trains(examples):
-        pool = featurizer.transform(align_columns(given.unlabelled, given.table), embedder)
-        order, group = by_content(pool, pool.new_zeros(len(pool)), 0)
-        pool = pool[order[np.unique(group, return_index=True)[1]]].double()
-    elif given.unlabelled is not None:
-        notify(UnlabelledUnused())
-    drawn = None
-    if given.at_random is not None:
-        drawn = torch.tensor(given.at_random, device=examples.x.device)[examples.positions]
-    return replace(examples, names=names, pool=pool, at_random=drawn)
+    """Return the `Examples` for the features `x`, coded with the link that suits their target.
+
+    A link is the scale, such as the logarithm, on which a number is learned. The recipe chooses it
+    unless the user did, and the user is told what was decided about the coding.
+    """
+    y = torch.tensor(coder.encode(training_set.y))
+    examples = Examples.arrange(x, y, coder, layout, options.seed)
+    if options.link == "auto":
+        linked_coder = recipe.choose_link(examples)
+        if linked_coder is not coder:
+            examples = Examples.arrange(x, y, linked_coder, layout, options.seed)
+    if not recipe.pretrained:
+        examples.coder.report_coding(training_set.name)
+    return examples
 
 
 def _report_conflicts(examples: Examples, table: Table) -> None:
+    """Give notice of examples that have the features of their group's first, but another class.
+
+    `table` holds the examples' rows, whose line numbers the notice uses if it has them.
+    """
     originals = examples.first_of_group[examples.group]
-    clashes = (examples.strata != examples.strata[originals]).nonzero()[:, 0]
-    if len(clashes := clashes[(examples.x[clashes] == examples.x[originals[clashes]]).all(dim=1)]):
-        pairs = torch.stack([examples.positions[originals], examples.positions], dim=1)[clashes]
-        rows = min(pairs.sort().values.tolist())
-        unit, (one, other) = ("rows", rows) if table.lines is None else ("lines", table.lines[rows])
-        notify(ConflictingLabels(len(originals[clashes].unique()), f"{unit} {one} and {other}"))
+    relabelled = (examples.strata != examples.strata[originals]).nonzero()[:, 0]
+    is_exact_copy = (examples.x[relabelled] == examples.x[originals[relabelled]]).all(dim=1)
+    conflicts = relabelled[is_exact_copy]
+    if not len(conflicts):
+        return
+
+    pairs = torch.stack([examples.positions[originals], examples.positions], dim=1)[conflicts]
+    earlier_row, later_row = min(pairs.sort().values.tolist())
+    if table.lines is None:
+        first_pair = f"rows {earlier_row} and {later_row}"
+    else:
+        first_pair = f"lines {table.lines[earlier_row]} and {table.lines[later_row]}"
+    notify(ConflictingLabels(len(originals[conflicts].unique()), first_pair))

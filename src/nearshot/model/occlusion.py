@@ -1,8 +1,11 @@
-"""Rows with one part taken out: a word of their text, or a region of their image."""
+"""Variants of rows with one part taken out: a word of their text, or a region of their image.
+
+`reasons.py` weighs a part by how far the row's score falls without it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,94 +18,165 @@ from nearshot.data.images import image_table, open_image
 from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.data.words import find_distinct_words, remove_word
+from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 
-_SPARE_WORDS, _FEWEST_WORDS = 2, 5
-"""Each word that is tried costs one more encoding of the row."""
-_IMAGES_AT_ONCE, _LARGEST_SIDE = 16, 768
-_REGIONS = {
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_MIN_WORDS_TRIED = 5
+_SPARE_WORDS = 2
+"""How many more words are tried than are wanted. Each costs one more encoding of the row."""
+
+_IMAGES_AT_ONCE = 16
+_MAX_IMAGE_SIDE = 768
+"""A larger image is shrunk to this many pixels a side, before it is copied for each region."""
+_GREY = (128, 128, 128)
+_REGION_SIZE = 0.5
+"""Each region's width and height, as a fraction of the image's."""
+_REGION_CORNERS = {
     "top left": (0, 0),
     "top right": (0.5, 0),
     "bottom left": (0, 0.5),
     "bottom right": (0.5, 0.5),
     "centre": (0.25, 0.25),
 }
-"""The corner of each. All are half as wide and half as high as the image."""
-REGIONS_TRIED = len(_REGIONS)
+"""Each region's left and top edges, as fractions of the image's width and height."""
+REGIONS_TRIED = len(_REGION_CORNERS)
+"""How many variants are made of each image."""
 
 
 class Variants(NamedTuple):
+    """A batch of rows that each lack one word or one region of the row that they were made from."""
+
     table: Table
-    rows: list[int]
-    """The row that each was made from."""
-    names: list[str]
-    """What it lacks."""
+    source_rows: list[int]
+    """The index of the row that each variant was made from."""
+    removed_parts: list[str]
+    """The word, or the name of the region, that each variant lacks."""
 
 
-def variants(rows: Prediction, direction: Tensor, wanted: int) -> Iterator[Variants]:
-    """Enough to name so many parts of each row."""
-    columns = rows.model.featurizer.columns or ()
-    if rows.table is None or not rows.model.featurizer.encoders:
+def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> Iterator[Variants]:
+    """Yield batches of variants of the predicted rows, enough to name `n_reasons` parts of each.
+
+    `direction` has shape (rows, channels), and mixes each row's scores into the one to explain.
+    Nothing is yielded for rows with neither text nor images.
+    """
+    table = prediction.table
+    if table is None or not prediction.model.featurizer.encoders:
         return
-    if rows.table.form == "images":
-        yield from _without_regions(rows.table)
+    if table.form == "images":
+        yield from _remove_regions(table)
+    else:
+        yield from _remove_words(table, prediction, direction, n_reasons)
+
+
+def words_tried(n_words: int, n_reasons: int) -> int:
+    """Return how many of a row's `n_words` distinct words are removed in turn, to find `n_reasons`.
+
+    All are tried if a shortlist would spare only a few.
+    """
+    shortlist_size = max(_MIN_WORDS_TRIED, n_reasons + _SPARE_WORDS)
+    return shortlist_size if n_words > shortlist_size + _SPARE_WORDS else n_words
+
+
+def _remove_words(
+    table: Table, prediction: Prediction, direction: Tensor, n_reasons: int
+) -> Iterator[Variants]:
+    """Yield one batch, with a variant of each row of `table` for each of its shortlisted words.
+
+    The word is removed from all the row's text columns. Nothing is yielded if there are no words.
+    `direction` and `n_reasons` decide the shortlist, as in `_shortlist_words`.
+    """
+    columns = prediction.model.featurizer.columns or ()
+    table = select_columns(table, [column.name for column in columns])
+    texts_by_column = {
+        column.name: format_cells(table.columns[column.name])
+        for column in columns
+        if column.kind == "text"
+    }
+    row_texts = zip(*texts_by_column.values(), strict=True)
+    spellings = [find_distinct_words(" ".join(texts)) for texts in row_texts]
+    folded_words = [list(row_spellings) for row_spellings in spellings]
+    shortlists = _shortlist_words(folded_words, prediction, direction, n_reasons)
+    removals = [(row, word) for row, shortlist in enumerate(shortlists) for word in shortlist]
+    if not removals:
         return
-    table = select_columns(rows.table, [column.name for column in columns])
-    texts = {c.name: format_cells(table.columns[c.name]) for c in columns if c.kind == "text"}
-    words = [find_distinct_words(" ".join(cells)) for cells in zip(*texts.values(), strict=True)]
-    promising = _promising(rows, direction, words, wanted)
-    if not (pairs := [(row, word) for row, own in enumerate(promising) for word in own]):
-        return
-    places = [row for row, _ in pairs]
-    shorter = (
-        pl.Series(name, [remove_word(cells[row], word) for row, word in pairs], pl.String)
-        for name, cells in texts.items()
-    )
-    repeated = table.take(np.array(places))
-    names = [words[row][word] for row, word in pairs]
-    yield Variants(replace(repeated, cells=repeated.frame.with_columns(shorter)), places, names)
+
+    source_rows = [row for row, _ in removals]
+    shortened_columns = [
+        pl.Series(name, [remove_word(texts[row], word) for row, word in removals], pl.String)
+        for name, texts in texts_by_column.items()
+    ]
+    copies = table.take(np.array(source_rows))
+    variants = replace(copies, cells=copies.frame.with_columns(shortened_columns))
+    yield Variants(variants, source_rows, [spellings[row][word] for row, word in removals])
 
 
-def words_tried(n_words: int, wanted: int) -> int:
-    """Return how many of a row's distinct words are taken out in turn, to name `wanted` of them."""
-    most = max(_FEWEST_WORDS, wanted + _SPARE_WORDS)
-    return most if n_words > most + _SPARE_WORDS else n_words
-
-
-def _promising(
-    rows: Prediction, direction: Tensor, words: list[dict[str, str]], wanted: int
+def _shortlist_words(
+    words_by_row: list[list[str]], prediction: Prediction, direction: Tensor, n_reasons: int
 ) -> list[list[str]]:
-    """Each row's words that alone say most for its answer. A word alone is quick to encode."""
-    model, found = rows.model, [list(own) for own in words]
-    long = [row for row, own in enumerate(found) if words_tried(len(own), wanted) < len(own)]
-    if not (vocabulary := sorted({word for row in long for word in found[row]})):
-        return found
-    step, places = model.rows_at_once, {word: place for place, word in enumerate(vocabulary)}
-    parts = (vocabulary[start : start + step] for start in range(0, len(vocabulary), step))
-    outputs = torch.cat([model.output_function(model.features_of_words(part)) for part in parts])
-    outputs -= model.output_function(model.examples.usual_row)
-    leaning = rows.supporting_sign.tolist()
-    for row in long:
-        own = to_numpy(outputs[[places[word] for word in found[row]]] @ direction[row])
-        most = words_tried(len(own), wanted)
-        best = np.argsort(-rows.coder.contribution_strength(own, leaning[row]), kind="stable")[
-            :most
-        ]
-        found[row] = [found[row][place] for place in best]
-    return found
+    """Return the words worth removing from each row, in order to find its `n_reasons` strongest.
+
+    A short row keeps all its words. A long row keeps those that, as a text on their own, say most
+    for its prediction, since one word is quick to encode. `direction` has shape (rows, channels),
+    and mixes each row's outputs into the one that is explained.
+    """
+    shortlists = list(words_by_row)
+    long_rows = [
+        row
+        for row, words in enumerate(words_by_row)
+        if words_tried(len(words), n_reasons) < len(words)
+    ]
+    vocabulary = sorted({word for row in long_rows for word in words_by_row[row]})
+    if not vocabulary:
+        return shortlists
+
+    word_outputs = _outputs_of_lone_words(prediction.model, vocabulary)
+    index_of = {word: index for index, word in enumerate(vocabulary)}
+    supporting_signs = prediction.supporting_sign.tolist()
+    for row in long_rows:
+        words = words_by_row[row]
+        effects = to_numpy(word_outputs[[index_of[word] for word in words]] @ direction[row])
+        strengths = prediction.coder.contribution_strength(effects, supporting_signs[row])
+        strongest = np.argsort(-strengths, kind="stable")[: words_tried(len(words), n_reasons)]
+        shortlists[row] = [words[index] for index in strongest]
+    return shortlists
 
 
-def _without_regions(table: Table) -> Iterator[Variants]:
+def _outputs_of_lone_words(model: Model, words: list[str]) -> Tensor:
+    """Return the raw output for each word alone, less the mean example's: (words, channels)."""
+    batch_size = model.rows_at_once
+    batches = (words[start : start + batch_size] for start in range(0, len(words), batch_size))
+    outputs = torch.cat([model.output_function(model.featurize_words(batch)) for batch in batches])
+    outputs -= model.output_function(model.examples.mean_row)
+    return outputs
+
+
+def _remove_regions(table: Table) -> Iterator[Variants]:
+    """Yield batches of variants of a table's images, each with one region greyed out."""
     digests = table.frame.to_series().to_list()
     for start in range(0, len(digests), _IMAGES_AT_ONCE):
-        rows, greyed = range(start, min(start + _IMAGES_AT_ONCE, len(digests))), []
+        rows = range(start, min(start + _IMAGES_AT_ONCE, len(digests)))
+        greyed_images = []
         for row in rows:
             check_cancelled()
             image = open_image(table.images[digests[row]])
-            image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-            for corner in _REGIONS.values():
-                box = np.multiply([*corner, *np.add(corner, 0.5)], image.size * 2)
-                greyed.append(image.copy())
-                greyed[-1].paste((128, 128, 128), tuple(box.round().astype(int).tolist()))
-        places = [row for row in rows for _ in _REGIONS]
-        yield Variants(image_table(greyed), places, list(_REGIONS) * len(rows))
+            image.thumbnail((_MAX_IMAGE_SIDE, _MAX_IMAGE_SIDE))
+            greyed_images += [_grey_out(image, left, top) for left, top in _REGION_CORNERS.values()]
+        source_rows = [row for row in rows for _ in _REGION_CORNERS]
+        yield Variants(image_table(greyed_images), source_rows, list(_REGION_CORNERS) * len(rows))
+
+
+def _grey_out(image: "Image", left: float, top: float) -> "Image":
+    """Return a copy of `image` with one region grey. `left` and `top` are fractions of its size."""
+    width, height = image.size
+    box = (
+        round(left * width),
+        round(top * height),
+        round((left + _REGION_SIZE) * width),
+        round((top + _REGION_SIZE) * height),
+    )
+    greyed = image.copy()
+    greyed.paste(_GREY, box)
+    return greyed

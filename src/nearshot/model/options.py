@@ -1,9 +1,8 @@
-"""What the user chose, checked."""
+"""The user's choices for a fit, and the checks on them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,41 +21,68 @@ from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, format_list
 
+_MAX_REASON_LENGTH = 100
+"""How many characters of PyTorch's own error are quoted when a device cannot be used."""
+
 
 @dataclass(frozen=True)
 class Options:
+    """Everything that the user chose for a fit. Choices that are invalid, or clash, are refused."""
+
     kind: TargetKind
+    """The kind of target: one class, several labels, a rating or a number."""
     recipe: Recipe
+    """The strategy for tuning and conditioning, which users know as the `learner`."""
     encoder: tuple[str, ...] = ("auto",)
+    """The names of the encoders, or of presets, for text and images."""
     class_names: bool = True
+    """Whether the model may learn from the words in the classes' names and descriptions."""
     keep: tuple[str, ...] = ()
+    """The columns to use even if they are constant or look like IDs."""
     device: str = "cpu"
     seed: int = 0
     cache: bool = True
+    """Whether to use the cache of embeddings on disk."""
     columns: Mapping[str, str] = field(default_factory=dict)
+    """The kinds that the user gave to columns, such as {"zip": "category"}."""
     dates: str | None = None
+    """What comes first in a date such as 01/02/03, if the user said."""
     settled: Mapping[str, Column] | None = None
-    """The columns of a larger set of examples, of which these are some."""
+    """The columns, by name, as fitted to a larger set of examples of which these are some."""
     only_settled: bool = False
+    """Whether exactly the `settled` columns are used, as they are, whatever these examples show."""
     classes: Codebook = field(default_factory=dict)
+    """The classes that the user named beforehand, in order, each with its description."""
     class_weight: ClassWeight = None
     form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
+    """How a row's set of labels is written, if a row can have several."""
     link: str = "auto"
+    """The scale on which a number is learned, such as "log". With "auto", the recipe chooses."""
 
     def __post_init__(self) -> None:
+        """Raise an `InputError` if a choice is invalid, or does not suit the recipe or target."""
         check_device(self.device)
         parse_date_order(self.dates)
-        check_class_weight(self.class_weight)
+        _check_class_weight(self.class_weight)
+        self._check_class_options()
+        self._check_link()
+
+    def _check_class_options(self) -> None:
+        """Raise an `InputError` if the recipe or target cannot take the classes or weights."""
         if self.class_weight == "balanced" and self.recipe.certifies:
-            problem = (
-                " cannot go with the nearest learner, whose confidence is the same in all rows."
+            raise InputError(
+                Option("balanced", "", "class_weight='balanced'"),
+                " cannot go with the nearest learner, whose confidence is the same in all rows.",
             )
-            raise InputError(Option("balanced", "", "class_weight='balanced'"), problem)
         if self.classes and not self.kind.supports("classes"):
             raise InputError(Option("classes"), f" cannot go with {self.kind.task}.")
         if self.class_weight and not self.kind.supports("balanced"):
             raise InputError(Option("balanced"), f" cannot go with {self.kind.task}.")
-        if self.link not in (links := ["auto", *LINK_POWERS]):
+
+    def _check_link(self) -> None:
+        """Raise an `InputError` if the link is unknown, or the kind of target cannot have one."""
+        links = ["auto", *LINK_POWERS]
+        if self.link not in links:
             raise InputError(
                 LINK_OPTION, f" must be one of {format_list(links)}, not {self.link!r}."
             )
@@ -65,73 +91,117 @@ class Options:
 
     @property
     def coding(self) -> CodingOptions:
+        """Return the choices that a coder needs: the order of the named classes, and the link."""
         return CodingOptions(tuple(self.classes), self.link)
 
     @property
     def overrides(self) -> ColumnOverrides:
+        """Return the choices that tell a featurizer which columns to use, and how to read them."""
         return ColumnOverrides(self.keep, self.columns, self.settled, self.only_settled)
 
     def settle(
         self, columns: tuple[Column, ...] | None, encoders: Sequence[EncoderIdentity]
     ) -> "Options":
-        """For some of the examples, which are to be read as all of them are."""
-        names = tuple(identity.name for identity in encoders) or self.encoder
-        return replace(self, encoder=names, settled={one.name: one for one in columns or ()})
+        """Return options that fix the `columns` and `encoders` found for a larger set of rows.
 
-    def for_some_of(self, whole: Coder) -> "Options":
-        """For some of the examples, whose target is to be coded as all of them show."""
-        order, link = whole.options_for_subset(self.coding)
-        return replace(self, link=link, classes={one: self.classes.get(one, "") for one in order})
+        A fit on some of those rows then reads them as all of them are read. If `encoders` is empty,
+        the choice of encoders stays as it is.
+        """
+        encoder_names = tuple(identity.name for identity in encoders) or self.encoder
+        settled = {column.name: column for column in columns or ()}
+        return replace(self, encoder=encoder_names, settled=settled)
+
+    def for_some_of(self, full_coder: Coder) -> "Options":
+        """Return options under which a subset of the examples is coded as the whole set is.
+
+        `full_coder` is the whole set's coder, which supplies the link or the order of the levels.
+        """
+        order, link = full_coder.options_for_subset(self.coding)
+        classes = {label: self.classes.get(label, "") for label in order}
+        return replace(self, link=link, classes=classes)
 
     def with_classes(self, y: Array) -> Array:
-        """These values of the target, and each class that the user named or gave a column."""
-        named = [*self.classes, *self.form.columns]
-        return self.kind.notation.concatenate(y, np.array(named, dtype=object) if named else None)
+        """Return the target's values `y`, then each class that the user named or gave a column."""
+        named_classes = [*self.classes, *self.form.columns]
+        extra_values = np.array(named_classes, dtype=object) if named_classes else None
+        return self.kind.notation.concatenate(y, extra_values)
 
-    def phrases(self, target: Coder) -> list[str]:
-        """The classes in words, if those are to be read."""
-        return (
-            target.class_phrases(self.classes)
-            if self.class_names and self.recipe.reads_names
-            else []
-        )
+    def class_phrases(self, coder: Coder) -> list[str]:
+        """Return a phrase to embed for each class, or none if class names are not to be read."""
+        if not (self.class_names and self.recipe.reads_names):
+            return []
+        return coder.class_phrases(self.classes)
 
-    def choices(self, target: Coder) -> tuple[str, ...]:
-        """The same as briefly as can be, for a model that is asked to choose among them."""
-        return (
-            tuple(target.class_phrases({}) or phrases) if (phrases := self.phrases(target)) else ()
-        )
+    def choices(self, coder: Coder) -> tuple[str, ...]:
+        """Return a brief phrase for each class, for an encoder that is asked to choose among them.
 
-    def embedder(self, known: VectorsByEncoder | None = None) -> Embedder:
-        return Embedder(self.device, known, cache=self.cache)
+        The classes' descriptions are used only if their names are not words. The result is empty if
+        class names are not to be read.
+        """
+        phrases = self.class_phrases(coder)
+        if not phrases:
+            return ()
+        names_alone = coder.class_phrases({})
+        return tuple(names_alone or phrases)
+
+    def embedder(self, known_vectors: VectorsByEncoder | None = None) -> Embedder:
+        """Return a new embedder on the chosen device, which will not recompute `known_vectors`."""
+        return Embedder(self.device, known_vectors, cache=self.cache)
 
 
-def kinds_from(columns: Any) -> dict[str, str]:
-    if not isinstance(columns, Mapping | None):
+def kinds_from(columns: object) -> dict[str, str]:
+    """Return an estimator's `columns` parameter as a dict from each column's name to its kind.
+
+    Raise an `InputError` unless it is a mapping or None. The kinds themselves are checked later.
+    """
+    if columns is None:
+        return {}
+    if not isinstance(columns, Mapping):
         raise InputError(f"columns must be like {{'zip': 'category'}}, not {columns!r}.")
-    return {str(name): kind for name, kind in (columns or {}).items()}
+    return {str(name): kind for name, kind in columns.items()}
 
 
-def seed_from(random_state: Any) -> int:
+def seed_from(random_state: object) -> int:
+    """Return an integer seed for a `random_state` in scikit-learn's style, or raise `InputError`.
+
+    A whole number is reduced to 32 bits. A `RandomState` is drawn from, and None draws from NumPy's
+    global generator.
+    """
     if isinstance(random_state, int | np.integer):
         return int(random_state) % 2**32
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int((random_state or np.random).randint(2**31))
+    if random_state is None:
+        return int(np.random.randint(2**31))
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
     raise InputError(f"random_state must be a whole number, not {random_state!r}.")
 
 
-def check_class_weight(given: Any) -> None:
-    weights = list(given.values()) if isinstance(given, Mapping) else None
-    are_weights = weights and all(isinstance(w, Real) and 0 <= float(w) < np.inf for w in weights)
-    if not (given is None or are_weights or (isinstance(given, str) and given == "balanced")):
-        raise InputError(
-            f"class_weight must be 'balanced', or a dict of a weight for each class, not {given!r}."
-        )
-
-
 def check_device(device: str) -> None:
+    """Raise an `InputError` unless PyTorch can hold float64 tensors on `device`."""
     try:
         torch.zeros(1, dtype=torch.float64, device=device).item()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).partition("\n")[0][:100]
+        first_line = str(error).partition("\n")[0]
+        reason = first_line[:_MAX_REASON_LENGTH]
         raise InputError(f"The device {device!r} cannot be used ({reason}). Use 'cpu'.") from error
+
+
+def _check_class_weight(class_weight: object) -> None:
+    """Raise an `InputError` unless `class_weight` is None, "balanced" or a dict of weights.
+
+    The dict must not be empty, and its weights must be finite and not negative.
+    """
+    if isinstance(class_weight, Mapping):
+        is_valid = len(class_weight) > 0 and all(
+            isinstance(weight, Real) and 0 <= float(weight) < np.inf
+            for weight in class_weight.values()
+        )
+    elif isinstance(class_weight, str):
+        is_valid = class_weight == "balanced"
+    else:
+        is_valid = class_weight is None
+    if not is_valid:
+        raise InputError(
+            "class_weight must be 'balanced', or a dict of a weight for each class, not "
+            f"{class_weight!r}."
+        )

@@ -1,10 +1,10 @@
-"""Everything that a model can say of a batch of rows, each part computed when first asked for."""
+"""Predicting rows with a model: a `Prediction` for one batch, and `predict_in_strips` for many."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 import torch
@@ -20,14 +20,19 @@ from nearshot.model.model import NUMBERS_AT_ONCE, Model
 from nearshot.notices import Notice, notify
 from nearshot.progress import collect_with_progress
 from nearshot.targets.coder import ScoredRows
+from nearshot.targets.notation import Array
 
 _ROWS_PER_STRIP = 1024
-_OPERATIONS_PER_PAIR = 100
-"""What a query's weight on an example costs besides its products."""
-Answer = TypeVar("Answer")
+"""The most rows that one core predicts at a time."""
+_OVERHEAD_PER_PAIR = 100
+"""The estimated operations for a pair of a query and an example, besides their products."""
+
+_Result = TypeVar("_Result")
 
 
 class BlankRows(Notice):
+    """Some queries have no text, where the model reads nothing else."""
+
     source: str
     rows: int
     says = (
@@ -38,133 +43,248 @@ class BlankRows(Notice):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`base + contributions.sum(axis=1) == score`."""
+    """The result of `explain`: each query's score, split exactly among the examples.
+
+    The parts add up to the whole, so that ``base + contributions.sum(axis=1)`` equals ``score`` to
+    within rounding.
+
+    Attributes
+    ----------
+    score : ndarray of shape (n_queries,)
+        The quantity that is explained. For a number it is the prediction, and for a class it is
+        that class's logit, less the mean logit of all the classes. For a rating it is the log odds
+        of a level against the one below. For several labels it is the sum of their logits.
+    base : ndarray of shape (n_queries,)
+        The part of the score that is due to no example. It comes from the prior mean, the classes'
+        names and any unlabelled rows. For a query with no text, it is the whole score.
+    contributions : ndarray of shape (n_queries, n_examples)
+        Each example's part of each score, with the examples in the order given to `fit`. A positive
+        one raises the score.
+
+    See Also
+    --------
+    Reasons : The same score, split among the query's own columns, words or regions.
+    """
 
     score: NDArray[Any]
-    """The predicted number, or the centred logit of the explained class: (queries,)."""
     base: NDArray[Any]
-    """The part that is no example's: the prior mean, class names and unlabelled rows."""
     contributions: NDArray[Any]
-    """Each example's part, in the order given to `fit`: (queries, examples)."""
 
 
-class _OnDemand(cached_property[Tensor]):
-    """Without Python 3.11's lock, which all instances share: one thread would stall the rest."""
+class _CachedTensor(cached_property[Tensor]):
+    """A `cached_property` without Python 3.11's lock.
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return instance and vars(instance).setdefault(self.attrname, self.func(instance))
+    All instances share that lock, so one thread that computed a value would stall the rest.
+    """
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Tensor: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Self | Tensor:
+        """Compute the value and store it on `instance`, where later look-ups find it directly."""
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.func.__name__, self.func(instance))
 
 
 class Prediction:
+    """Everything that a model can say of a batch of rows, each part computed when first asked for.
+
+    The parts build on one another: the learner's `outputs` are calibrated into `scores`, from which
+    the encoded predictions are `decided`, and those are decoded into `values`.
+
+    Parameters
+    ----------
+    model : Model
+        The model that predicts.
+    x : Tensor of shape (rows, features)
+        The rows' features, as `Model.featurize` gives them.
+    table : Table or None
+        The rows' cells, which are needed only to name reasons and to notice blank texts.
+    blank : Tensor of shape (rows,), or None
+        A mask of the rows that hold nothing to go by. They get what is usual among the examples.
+    """
+
     def __init__(
         self, model: Model, x: Tensor, table: Table | None = None, blank: Tensor | None = None
     ) -> None:
-        """`table` holds the rows' cells. `blank` marks rows that say nothing."""
-        self.model, self.x, self.table, self.blank = model, x, table, blank
-        self.coder, self.calibration = model.examples.coder, model.solution.calibration
+        self.model = model
+        self.x = x
+        self.table = table
+        self.blank = blank
+        self.coder = model.examples.coder
+        self.calibration = model.solution.calibration
 
-    @_OnDemand
+    # Tensors, on the model's device
+
+    @_CachedTensor
     @torch.no_grad()
     def outputs(self) -> Tensor:
+        """Return the learner's outputs before calibration, with shape (rows, channels)."""
         return self.model.output_function(self.x)
 
-    @_OnDemand
+    @_CachedTensor
     def scores(self) -> Tensor:
-        """Calibrated logits, or the number in one column."""
+        """Return the calibrated logits, or the number in one column: (rows, channels).
+
+        A blank row gets the scores that the examples' labels alone suggest.
+        """
         scores = self.calibration(self.outputs)
         if self.blank is None:
             return scores
-        prior = self.coder.prior_scores(self.model.examples.y).to(scores)
-        return torch.where(self.blank[:, None], prior, scores)
+        prior_scores = self.coder.prior_scores(self.model.examples.y).to(scores)
+        return torch.where(self.blank[:, None], prior_scores, scores)
 
-    @_OnDemand
+    @_CachedTensor
     def distances(self) -> Tensor:
+        """Return how far each row lies from the examples, with shape (rows,)."""
         return self.model.familiarity.distances(self.x)
 
-    @_OnDemand
+    @_CachedTensor
     def decided(self) -> Tensor:
-        return self._decide(self.scores + self.model.class_weight_offset.to(self.scores))
+        """Return each row's prediction in the coder's encoded form, after any class weights."""
+        return self._decide(self._scores_with_class_weights())
 
     @property
     def supporting_sign(self) -> Tensor:
+        """Return, for each row, the sign of a contribution that pushes towards its prediction."""
         return self.coder.supporting_sign(self.model.examples.y, self.decided)
 
     @property
     def scored(self) -> ScoredRows:
-        evening = self.model.balanced_logit_offset.to(self.scores)
-        said = (self.scores, self.decided, self.calibration, self.distances)
-        return ScoredRows(*said, evening, self.outputs)
+        """Return the rows' scores, predictions and distances, bundled for a coder or a scorer."""
+        return ScoredRows(
+            scores=self.scores,
+            decided=self.decided,
+            calibration=self.calibration,
+            distances=self.distances,
+            balanced_logit_offset=self.model.balanced_logit_offset.to(self.scores),
+            outputs=self.outputs,
+        )
+
+    # Arrays, for callers
+
+    def values(self) -> Array:
+        """Return each row's predicted label, set of labels or number."""
+        return self.coder.decode(self.decided)
+
+    def uncertainty(self, level: float) -> dict[str, Array]:
+        """Return the output columns that say how sure each prediction is, by their names.
+
+        They hold a confidence, or the ends of an interval that should contain the truth in the
+        share `level` of rows.
+        """
+        columns = self.coder.uncertainty(self.scored, level)
+        if self.blank is not None:
+            for name, value in self.coder.prior_uncertainty(self.model.examples.y, level).items():
+                columns[name] = np.where(to_numpy(self.blank), value, columns[name])
+        return columns
+
+    def margins(self) -> NDArray[np.float64]:
+        """Return how far each row's scores, after class weights, are from another prediction."""
+        margins = self.coder.margins(self._scores_with_class_weights(), self.calibration)
+        return to_numpy(margins.double())
+
+    def familiarity(self) -> NDArray[Any]:
+        """Return, for each row, the share of held-out examples that lie farther out than it does.
+
+        It is 0 for a blank row, and NaN for every row if there are too few examples to say.
+        """
+        shares = self.model.familiarity.share_farther(self.distances)
+        return to_numpy(torch.where(shares.isnan(), shares, self._zero_blank_rows(shares)))
+
+    def certified(self) -> NDArray[np.bool_]:
+        """Return whether each prediction is proved to be the label of the row's nearest example.
+
+        A blank row is not certified, and nor is one whose prediction the class weights changed.
+        Raise an `InputError` unless the recipe has a certificate.
+        """
+        model = self.model
+        is_proved = model.recipe.certify(model.solution.learner, model.examples, self.x)
+        matches_unweighted = self.decided == self._decide(self.scores)
+        is_unchanged = matches_unweighted.view(len(is_proved), -1).all(dim=1)
+        return to_numpy(self._zero_blank_rows(is_proved & is_unchanged))
+
+    def explanation(self, values: Array | None = None) -> Explanation:
+        """Split each row's score among the examples, which are put in their input order.
+
+        `values` holds the label whose score to explain in each row. By default it is the predicted
+        one.
+        """
+        score, base, contributions = self.attribute_to_examples(values)
+        contributions = contributions[:, self.model.examples.positions.argsort()]
+        return Explanation(
+            score=to_numpy(score.to(self.x.dtype)),
+            base=to_numpy(base.to(self.x.dtype)),
+            contributions=to_numpy(contributions.to(self.x.dtype)),
+        )
+
+    @torch.no_grad()
+    def attribute_to_examples(self, values: Array | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each row's score, the part of it due to no example, and each example's part.
+
+        The first two have shape (rows,). The last is (rows, examples), in the order of the model's
+        `examples`. `values` holds the label to explain in each row, by default the predicted one.
+        """
+        learner = self.model.solution.learner
+        y = self.decided if values is None else torch.tensor(self.coder.encode(values))
+        direction = self.coder.explained_direction(y).to(self.x)
+        score = (direction * self.scores).sum(dim=-1)
+
+        # The learner splits its raw output, and each row's scores are slope · output + offset.
+        slope, offset = self.calibration.slope_and_offset(self.outputs)
+        base, contributions = learner.attribute_to_examples(
+            self.model.solution.state,
+            self.x.to(learner.dtype),
+            (direction * slope).to(learner.dtype),
+        )
+        base = base + (direction * offset).sum(dim=-1)
+        if self.blank is not None:
+            base = torch.where(self.blank, score, base)
+        return score, base, self._zero_blank_rows(contributions)
+
+    # Parts of the batch
 
     def split(self, n_strips: int) -> list["Prediction"]:
-        ends = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
-        return [self.take(slice(a, b)) for a, b in pairwise(ends)] if n_strips > 1 else [self]
+        """Return `n_strips` predictions of nearly equal size, which cover these rows in order."""
+        if n_strips <= 1:
+            return [self]
+        bounds = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
+        return [self.take(slice(start, stop)) for start, stop in pairwise(bounds)]
 
     def take(self, rows: slice) -> "Prediction":
-        table = self.table and replace(self.table.take(rows), start=self.table.start + rows.start)
+        """Return a new prediction for a slice of the rows, in which nothing is computed yet."""
+        table = self.table
+        if table:
+            table = replace(table.take(rows), start=table.start + rows.start)
         blank = None if self.blank is None else self.blank[rows]
         return Prediction(self.model, self.x[rows], table, blank)
 
-    def values(self) -> NDArray[Any]:
-        return self.coder.decode(self.decided)
-
-    def uncertainty(self, level: float) -> dict[str, NDArray[Any]]:
-        found = self.coder.uncertainty(self.scored, level)
-        if self.blank is not None:
-            for name, value in self.coder.prior_uncertainty(self.model.examples.y, level).items():
-                found[name] = np.where(to_numpy(self.blank), value, found[name])
-        return found
-
-    def margins(self) -> NDArray[np.float64]:
-        scores = self.scores + self.model.class_weight_offset.to(self.scores)
-        return to_numpy(self.coder.margins(scores, self.calibration).double())
-
-    def familiarity(self) -> NDArray[Any]:
-        found = self.model.familiarity(self.distances)
-        return to_numpy(found.where(found.isnan(), self._unless_blank(found)))
-
-    def certified(self) -> NDArray[np.bool_]:
-        model = self.model
-        proven = model.recipe.certify(model.solution.learner, model.examples, self.x)
-        is_untilted = (self.decided == self._decide(self.scores)).view(len(proven), -1).all(dim=1)
-        return to_numpy(self._unless_blank(proven & is_untilted))
-
-    def explanation(self, of: NDArray[Any] | None = None) -> Explanation:
-        """Of these values, one for each row; by default, of the predicted ones."""
-        score, base, contributions = self.attribution(of)
-        contributions = contributions[:, self.model.examples.positions.argsort()]
-        return Explanation(
-            *(to_numpy(part.to(self.x.dtype)) for part in (score, base, contributions))
-        )
-
-    def _unless_blank(self, values: Tensor) -> Tensor:
-        if self.blank is None:
-            return values
-        return values.masked_fill(self.blank.view(-1, *[1] * (values.ndim - 1)), 0)
+    def _scores_with_class_weights(self) -> Tensor:
+        """Return the scores plus the offset by which the user's class weights favour each class."""
+        return self.scores + self.model.class_weight_offset.to(self.scores)
 
     def _decide(self, scores: Tensor) -> Tensor:
+        """Return the encoded prediction for each row of `scores`, breaking ties by content."""
         return self.coder.decide(scores, self.calibration, self.model.examples.stratum_ranks)
 
-    @torch.no_grad()
-    def attribution(self, of: NDArray[Any] | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """The score, the base, and the examples' contributions in the order of their content."""
-        learner, state = self.model.solution.learner, self.model.solution.state
-        y = self.decided if of is None else torch.tensor(self.coder.encode(of))
-        direction = self.coder.explained_direction(y).to(self.x)
-        slope, offset = self.calibration.slope_and_offset(self.outputs)
-        asked = (part.to(learner.dtype) for part in (self.x, direction * slope))
-        base, contributions = learner.attribute_to_examples(state, *asked)
-        score = (direction * self.scores).sum(dim=-1)
-        base = base + (direction * offset).sum(dim=-1)
-        base = base if self.blank is None else torch.where(self.blank, score, base)
-        return score, base, self._unless_blank(contributions)
+    def _zero_blank_rows(self, tensor: Tensor) -> Tensor:
+        """Return `tensor`, whose first axis runs over the rows, with zeros in the blank rows."""
+        if self.blank is None:
+            return tensor
+        trailing_axes = (1,) * (tensor.ndim - 1)
+        return tensor.masked_fill(self.blank.view(-1, *trailing_axes), 0)
 
 
 def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = None) -> Prediction:
     """Predict rows whose columns are already aligned with the examples', all at once.
 
-    `vectors` holds any of their embeddings that are known already.
+    `vectors` holds any of their embeddings that are known already. By default, the examples' own
+    embeddings are reused.
     """
-    x = model.features(table, model.options.embedder(vectors or model.training_set.vectors))
+    embedder = model.options.embedder(vectors or model.training_set.vectors)
+    x = model.featurize(table, embedder)
     is_blank = model.featurizer.mask_blank_rows(table)
     if is_blank is None:
         return Prediction(model, x, table)
@@ -176,38 +296,55 @@ def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = 
 def predict_in_strips(
     model: Model,
     table: Table,
-    question: Callable[[Prediction], Answer],
+    question: Callable[[Prediction], _Result],
     model_name: str = "the model",
     encodes: bool = False,
-) -> list[Answer]:
-    """Predict any rows a strip at a time, and return what `question` makes of each strip.
+) -> list[_Result]:
+    """Predict rows a strip at a time, and return what `question` gives for each strip, in order.
 
-    Strips bound the memory, and share the cores. If the question `encodes` more rows, the cores
-    are left to the encoders. `model_name` is what an error about the columns calls the model.
+    The rows are featurized in batches, which bounds the memory. Each batch is cut into strips,
+    which share the cores.
+
+    Parameters
+    ----------
+    model : Model
+        The model that predicts.
+    table : Table
+        The queries. Their columns need not be aligned with the examples' yet.
+    question : callable
+        A function of a strip's `Prediction`, such as `Prediction.values`. It may run in any thread.
+    model_name : str
+        What an error about the columns calls the model.
+    encodes : bool
+        Whether `question` runs the encoders on further rows. If so, the cores are left to those.
     """
     table = align_columns(table, model.training_set.table, model_name)
-    work_per_row = len(model.examples) * (
-        _OPERATIONS_PER_PAIR + NUMBERS_AT_ONCE // model.rows_at_once
-    )
-    if encodes and model.featurizer.encoders:
-        work_per_row = 0
-    answers: list[Answer] = []
+    is_sequential = encodes and bool(model.featurizer.encoders)
+    operations_per_row = 0 if is_sequential else _estimate_operations_per_row(model)
+    results: list[_Result] = []
     n_blank = 0
-    for part in table.split(model.rows_at_once):
-        prediction = predict_rows(model, part)
+    for batch in table.split(model.rows_at_once):
+        prediction = predict_rows(model, batch)
         if prediction.blank is not None:
             n_blank += int(prediction.blank.sum())
-        if len(table) == 1:
-            answers.append(question(prediction))
+        if len(table) == 1:  # A single query should not pay for scheduling.
+            results.append(question(prediction))
             continue
-        work = len(part) * work_per_row
-        n_strips = count_parallel_pieces(len(part), _ROWS_PER_STRIP, work)
-        strips = parallel_map(question, prediction.split(n_strips), work)
-        answers += collect_with_progress("Answering", strips, n_strips)
+        operations = len(batch) * operations_per_row
+        n_strips = count_parallel_pieces(len(batch), _ROWS_PER_STRIP, operations)
+        strip_results = parallel_map(question, prediction.split(n_strips), operations)
+        results += collect_with_progress("Answering", strip_results, n_strips)
     if n_blank:
         notify(BlankRows(table.source, n_blank))
-    return answers
+    return results
 
 
 def to_numpy(tensor: Tensor) -> NDArray[Any]:
+    """Return a tensor on any device as a NumPy array, which shares its memory if on the CPU."""
     return tensor.cpu().numpy()
+
+
+def _estimate_operations_per_row(model: Model) -> int:
+    """Return roughly how many floating-point operations the model needs to predict one row."""
+    features_and_channels = NUMBERS_AT_ONCE // model.rows_at_once
+    return len(model.examples) * (_OVERHEAD_PER_PAIR + features_and_channels)

@@ -1,8 +1,12 @@
-"""Which columns, words or regions of a row decided its answer."""
+"""The reasons for a prediction: which columns, words or regions of the row decided it.
+
+A *plain* column, one that needs no encoder, is weighed by its share of the change in score from the
+mean example to the row. A word or a region is weighed by how far the score falls without it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,89 +17,155 @@ from torch import Tensor
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data.cells import format_cells
 from nearshot.data.output_columns import reason_column_pair
+from nearshot.data.table import Table
 from nearshot.model.model import Model
-from nearshot.model.occlusion import variants
+from nearshot.model.occlusion import make_variants
 from nearshot.model.prediction import Prediction, predict_rows, to_numpy
 from nearshot.notices import collected
 
 _PAIRS_AT_ONCE = 2**18
-"""Few enough to stay in the processor's cache, which each column passes over once."""
+"""How many pairs of a row and an example are weighed at once.
+
+They are few enough to stay in the processor's cache, which each column passes over once.
+"""
+_MIN_ROWS_AT_ONCE = 64
+_VARIANTS_AT_ONCE = 1024
+
+_Part = int | str
+"""A part of a row: the index of a plain column, or else a word or the name of a region."""
 
 
 @dataclass(frozen=True)
 class Reasons:
-    """For one row, the strongest first. `base + weights.sum() == score`."""
+    """The parts of one row that decided its prediction, as an estimator reports them.
+
+    The parts that speak most for the prediction come first, and ``base + weights.sum()`` equals
+    ``score`` to within rounding. Reasons describe the model, and not what causes what in the world.
+
+    Attributes
+    ----------
+    names : list of str
+        The parts of the row: names of columns, words of its text, or regions of its image, such as
+        "top left". Of a long text, only the few most promising words are listed.
+    weights : ndarray of shape (n_parts,)
+        What each part adds to the score. For a column, that is its share of the change from the
+        mean example's score to this row's. For a word or a region, it is how far the score falls
+        when that part is taken out.
+    base : float
+        The rest of the score: that of the mean example, and whatever the listed parts do not
+        account for.
+    score : float
+        The quantity that is explained. For a number it is the prediction, and for a class it is
+        the predicted class's logit, less the mean logit of all the classes.
+
+    See Also
+    --------
+    Explanation : The same score, split among the examples.
+    """
 
     names: list[str]
-    """Columns, words, or regions of an image."""
     weights: NDArray[np.float64]
     base: float
-    """The score of a usual row, and whatever the named parts do not account for."""
     score: float
-    """As in `Explanation`."""
 
 
-def reasons(rows: Prediction, wanted: int = 3) -> list[Reasons]:
-    """Every plain column is weighed, but only enough words to find so many."""
-    columns, scores, each = _weighed(rows, wanted)
-    return [
-        Reasons(
-            [columns[one] if isinstance(one, int) else one for one in parts],
-            weights,
-            score - float(weights.sum()),
-            score,
-        )
-        for score, (parts, weights) in zip(scores.tolist(), each, strict=True)
-    ]
+class _RankedParts(NamedTuple):
+    """The parts of one row and their weights, the strongest support for its prediction first."""
+
+    parts: list[_Part]
+    weights: NDArray[np.float64]
 
 
-def reason_columns(rows: Prediction, most: int) -> list[pl.Series]:
-    if not most:
+class _Weighing(NamedTuple):
+    """The weights of the parts of every row in a batch."""
+
+    column_names: list[str]
+    """The names of the plain columns, which a part that is an integer indexes."""
+    scores: Tensor
+    """The score that is explained in each row."""
+    rows: Iterator[_RankedParts]
+    """Each row's parts. They are ranked on demand, so that a wide table's are not all held."""
+
+
+def reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
+    """Return the parts of each row that decided its prediction, with their weights.
+
+    Every plain column and region is weighed, but only enough words to find the `n_reasons` best.
+    """
+    weighing = _weigh_parts(prediction, n_reasons)
+    results = []
+    for score, (parts, weights) in zip(weighing.scores.tolist(), weighing.rows, strict=True):
+        names = [weighing.column_names[part] if isinstance(part, int) else part for part in parts]
+        results.append(Reasons(names, weights, base=score - float(weights.sum()), score=score))
+    return results
+
+
+def reason_columns(prediction: Prediction, n_reasons: int) -> list[pl.Series]:
+    """Return the output columns that give each row's `n_reasons` strongest reasons.
+
+    Each rank has a column of descriptions, such as "age = 42", and one of weights. Parts of weight
+    zero are left out, and a row with too few reasons has nulls.
+    """
+    if not n_reasons:
         return []
-    columns, _, each = _weighed(rows, most)
-    cells: dict[int, list[str]] = {}
+    weighing = _weigh_parts(prediction, n_reasons)
+    table = prediction.table
+    cells_by_column: dict[int, list[str]] = {}
 
-    def phrase(part: int | str, row: int) -> str:
-        if isinstance(part, str) or (table := rows.table) is None:
+    def describe(part: _Part, row: int) -> str:
+        """Return a word or a region as it is, and a column's name with its value in `row`."""
+        if isinstance(part, str) or table is None:
             return str(part)
-        if part not in cells:
-            cells[part] = (
-                format_cells(table.columns[name])
-                if (name := table.find_column(columns[part]))
-                else []
-            )
-        value = cells[part] and cells[part][row]
-        return f"{columns[part]} = {value}" if value else f"{columns[part]} is empty"
+        name = weighing.column_names[part]
+        if part not in cells_by_column:
+            cells_by_column[part] = _read_cells(table, name)
+        value = cells_by_column[part][row]
+        return f"{name} = {value}" if value else f"{name} is empty"
 
-    best, found = [], []
-    for parts, weights in each:
-        counted = np.flatnonzero(weights)[:most].tolist()
-        best.append(([parts[place] for place in counted], weights[counted].tolist()))
-    for rank in range(most):
-        words = [
-            phrase(own[rank], row) if own[rank:] else None for row, (own, _) in enumerate(best)
-        ]
-        sizes = [own[rank] if own[rank:] else None for _, own in best]
-        name, weight_name = reason_column_pair(rank + 1)
-        found.append(pl.Series(name, words, pl.String))
-        found.append(pl.Series(weight_name, sizes, pl.Float64))
-    return found
+    n_rows = len(prediction.x)
+    descriptions: list[list[str | None]] = [[None] * n_rows for _ in range(n_reasons)]
+    weights: list[list[float | None]] = [[None] * n_rows for _ in range(n_reasons)]
+    for row, ranked in enumerate(weighing.rows):
+        strongest = np.flatnonzero(ranked.weights)[:n_reasons].tolist()
+        for rank, index in enumerate(strongest):
+            descriptions[rank][row] = describe(ranked.parts[index], row)
+            weights[rank][row] = ranked.weights.item(index)
+
+    columns = []
+    for rank in range(n_reasons):
+        description_name, weight_name = reason_column_pair(rank + 1)
+        columns.append(pl.Series(description_name, descriptions[rank], pl.String))
+        columns.append(pl.Series(weight_name, weights[rank], pl.Float64))
+    return columns
 
 
 @torch.no_grad()
 def swapped_predictions(model: Model) -> int:
-    """Return how many more times a row is predicted to weigh its plain columns, if it is at all."""
-    width, learner = _plain_width(model), model.solution.learner
-    if not width:
+    """Return how many more times the model predicts a row in order to weigh its plain columns.
+
+    It is 0 if there are no plain columns, or if the learner can split its output among them itself.
+    """
+    n_plain = _count_plain_features(model)
+    if not n_plain:
         return 0
+    learner = model.solution.learner
     row = model.examples.any_row.to(learner.dtype)
     direction = torch.zeros_like(model.output_function(model.examples.any_row)).to(row)
-    if learner.attribute_to_features(model.solution.state, row, row, direction, width) is not None:
+    trial = learner.attribute_to_features(model.solution.state, row, row, direction, n_plain)
+    if trial is not None:
         return 0
-    return 2 + 2 * len(set(model.featurizer.layout.owners[:width]))
+    n_columns = len(set(model.featurizer.layout.owners[:n_plain]))
+    return 2 + 2 * n_columns  # As in `_weigh_columns_by_swapping`.
 
 
-def _plain_width(model: Model) -> int:
+def _read_cells(table: Table, column_name: str) -> list[str]:
+    """Return the text of each cell in a column, which is empty throughout if `table` lacks it."""
+    name_in_table = table.find_column(column_name)
+    return format_cells(table.columns[name_in_table]) if name_in_table else [""] * len(table)
+
+
+def _count_plain_features(model: Model) -> int:
+    """Return how many leading features come straight from columns, and not from an encoder."""
     layout = model.featurizer.layout
     if model.featurizer.encoders:
         return layout.n_plain
@@ -103,68 +173,134 @@ def _plain_width(model: Model) -> int:
 
 
 @torch.no_grad()
-def _weighed(
-    rows: Prediction, wanted: int
-) -> tuple[list[str], Tensor, Iterator[tuple[list[int | str], NDArray[np.float64]]]]:
-    """The plain columns, the scores, and each row's parts in order. A number is such a column."""
-    direction = rows.coder.explained_direction(rows.decided).to(rows.x)
-    scores = (direction * rows.scores).sum(dim=-1)
-    columns, by_column = _by_column(rows, direction)
-    names: list[list[Any]] = [[] for _ in range(len(scores))]
-    drops: list[list[float]] = [[] for _ in range(len(scores))]
-    with collected():  # Whatever there is to say of these rows has been said.
-        for table, places, lacking in variants(rows, direction, wanted):
-            left = torch.cat([predict_rows(rows.model, part).scores for part in table.split(1024)])
-            lost = scores[places] - (direction[places] * left).sum(dim=-1)
-            for row, name, drop in zip(places, lacking, lost.tolist(), strict=True):
-                names[row].append(name)
-                drops[row].append(drop)
+def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
+    """Weigh each row's plain columns and regions, and enough words to find `n_reasons` of them."""
+    direction = prediction.coder.explained_direction(prediction.decided).to(prediction.x)
+    scores = (direction * prediction.scores).sum(dim=-1)
+    column_names, column_weights = _weigh_columns(prediction, direction)
+    removed_parts, score_drops = _weigh_by_occlusion(prediction, direction, scores, n_reasons)
+    supporting_signs = prediction.supporting_sign.tolist()
 
-    leaning = rows.supporting_sign.tolist()
+    def rank_parts(row: int) -> _RankedParts:
+        """Return all the parts of one row with their weights, the strongest first."""
+        parts: list[_Part] = [*range(len(column_names)), *removed_parts[row]]
+        weights = np.concatenate([column_weights[row], score_drops[row]])
+        strengths = prediction.coder.contribution_strength(weights, supporting_signs[row])
+        order = np.argsort(-strengths, kind="stable")
+        return _RankedParts([parts[index] for index in order.tolist()], weights[order])
 
-    def in_order(row: int) -> tuple[list[int | str], NDArray[np.float64]]:
-        weights = np.concatenate([by_column[row], drops[row]])
-        order = (-rows.coder.contribution_strength(weights, leaning[row])).argsort(kind="stable")
-        parts = [*range(len(columns)), *names[row]]
-        return [parts[place] for place in order.tolist()], weights[order]
-
-    return columns, scores, map(in_order, range(len(scores)))
+    return _Weighing(column_names, scores, map(rank_parts, range(len(scores))))
 
 
-def _by_column(rows: Prediction, direction: Tensor) -> tuple[list[str], NDArray[np.float64]]:
-    """What each plain column adds to the score of a row that is usual in all of them."""
-    model, x = rows.model, rows.x
-    known, layout = model.featurizer.columns, model.featurizer.layout
-    width = _plain_width(model)
-    if not width:
-        return [], np.empty((len(x), 0))
-    owners, places = x.new_tensor(layout.owners[:width]).long().unique(return_inverse=True)
-    names = [known[i].name if known else f"x{i}" for i in owners.tolist()]
-    learner, usual = model.solution.learner, model.examples.usual_row
-    scaled = direction * rows.calibration.secant_slope(
-        Prediction(model, usual).outputs, rows.outputs
+def _weigh_by_occlusion(
+    prediction: Prediction, direction: Tensor, scores: Tensor, n_reasons: int
+) -> tuple[list[list[str]], list[list[float]]]:
+    """Return, for each row, the words or regions tried, and how far its score falls without each.
+
+    `direction`, of shape (rows, channels), mixes each row's scores into the one that is explained,
+    and `scores` holds that one. Enough words are tried to find the `n_reasons` strongest.
+    """
+    removed_parts: list[list[str]] = [[] for _ in range(len(scores))]
+    score_drops: list[list[float]] = [[] for _ in range(len(scores))]
+    with collected():  # Any notices about these rows were given when they were first predicted.
+        for variants in make_variants(prediction, direction, n_reasons):
+            rows = variants.source_rows
+            batches = variants.table.split(_VARIANTS_AT_ONCE)
+            variant_scores = torch.cat(
+                [predict_rows(prediction.model, batch).scores for batch in batches]
+            )
+            drops = scores[rows] - (direction[rows] * variant_scores).sum(dim=-1)
+            for row, part, drop in zip(rows, variants.removed_parts, drops.tolist(), strict=True):
+                removed_parts[row].append(part)
+                score_drops[row].append(drop)
+    return removed_parts, score_drops
+
+
+def _weigh_columns(
+    prediction: Prediction, direction: Tensor
+) -> tuple[list[str], NDArray[np.float64]]:
+    """Return the plain columns' names, and what each adds to each row's score: (rows, columns).
+
+    The change is from a row that has the examples' mean in all of them. `direction`, of shape
+    (rows, channels), mixes each row's scores into the one that is explained.
+    """
+    model = prediction.model
+    n_plain = _count_plain_features(model)
+    if not n_plain:
+        return [], np.empty((len(prediction.x), 0))
+    feature_owners = prediction.x.new_tensor(model.featurizer.layout.owners[:n_plain]).long()
+    owners, column_of_feature = feature_owners.unique(return_inverse=True)
+    columns = model.featurizer.columns
+    names = [columns[owner].name if columns else f"x{owner}" for owner in owners.tolist()]
+
+    weights = _weigh_columns_exactly(prediction, direction, column_of_feature, len(names))
+    if weights is None:
+        weights = _weigh_columns_by_swapping(prediction, direction, column_of_feature)
+    return names, to_numpy(weights)
+
+
+def _weigh_columns_exactly(
+    prediction: Prediction, direction: Tensor, column_of_feature: Tensor, n_columns: int
+) -> Tensor | None:
+    """Return the learner's own split of each score among the plain columns, or None if it has none.
+
+    The result is float64, with shape (rows, `n_columns`). `column_of_feature` gives each plain
+    feature's column, and `direction` mixes each row's scores into the one that is explained.
+    """
+    model = prediction.model
+    learner = model.solution.learner
+    mean_row = model.examples.mean_row
+    # The learner splits a change in its raw output, which this slope turns into a change in score.
+    mean_outputs = Prediction(model, mean_row).outputs
+    slope = prediction.calibration.secant_slope(mean_outputs, prediction.outputs)
+    output_direction = direction * slope
+
+    rows_at_once = max(_MIN_ROWS_AT_ONCE, _PAIRS_AT_ONCE // max(1, len(model.examples)))
+    strips = zip(
+        prediction.x.split(rows_at_once), output_direction.split(rows_at_once), strict=True
     )
-    size, found = max(64, _PAIRS_AT_ONCE // max(1, len(model.examples))), []
-    for strip, towards in zip(x.split(size), scaled.split(size), strict=True):
+    strip_weights = []
+    for strip_x, strip_direction in strips:
         check_cancelled()
-        own, origin, along = (part.to(learner.dtype) for part in (strip, usual, towards))
-        if (
-            credit := learner.attribute_to_features(model.solution.state, own, origin, along, width)
-        ) is None:
-            return names, _by_swapping(rows, direction, places)
-        found.append(credit.new_zeros(len(strip), len(names)).index_add_(1, places, credit))
-    return names, to_numpy(torch.cat(found).double())
+        feature_weights = learner.attribute_to_features(
+            model.solution.state,
+            strip_x.to(learner.dtype),
+            mean_row.to(learner.dtype),
+            strip_direction.to(learner.dtype),
+            len(column_of_feature),
+        )
+        if feature_weights is None:
+            return None
+        column_weights = feature_weights.new_zeros(len(strip_x), n_columns)
+        strip_weights.append(column_weights.index_add_(1, column_of_feature, feature_weights))
+    return torch.cat(strip_weights).double()
 
 
-def _by_swapping(rows: Prediction, direction: Tensor, places: Tensor) -> NDArray[np.float64]:
-    """The mean of what a column adds as the first to be known, and as the last."""
-    x, usual = rows.x, rows.model.examples.usual_row
+def _weigh_columns_by_swapping(
+    prediction: Prediction, direction: Tensor, column_of_feature: Tensor
+) -> Tensor:
+    """Return what each plain column adds to each score, by swapping in the examples' mean values.
 
-    def score(hidden: Tensor) -> Tensor:
+    A column's weight is the average of what it adds as the first column to be revealed, and as the
+    last. The result is float64, with shape (rows, columns). `column_of_feature` gives each plain
+    feature's column, and `direction` mixes each row's scores into the one that is explained.
+    """
+    x = prediction.x
+    mean_row = prediction.model.examples.mean_row
+
+    def score_hiding(is_hidden: Tensor) -> Tensor:
+        """Return each row's score with the plain features in a mask set to the examples' mean."""
         check_cancelled()
-        hidden = torch.nn.functional.pad(hidden, (0, x.shape[1] - len(hidden)))
-        return (direction * Prediction(rows.model, usual.where(hidden, x)).scores).sum(dim=-1)
+        is_hidden = torch.nn.functional.pad(is_hidden, (0, x.shape[1] - len(is_hidden)))
+        scores = Prediction(prediction.model, torch.where(is_hidden, mean_row, x)).scores
+        return (direction * scores).sum(dim=-1)
 
-    both = score(places < 0) - score(places >= 0)
-    each = [both - score(places == one) + score(places != one) for one in places.unique()]
-    return to_numpy(torch.stack(each, dim=1).double() / 2)
+    no_features = torch.zeros_like(column_of_feature, dtype=torch.bool)
+    total_change = score_hiding(no_features) - score_hiding(~no_features)
+    doubled_weights = []
+    for column in column_of_feature.unique():
+        without_column = score_hiding(column_of_feature == column)
+        column_alone = score_hiding(column_of_feature != column)
+        # This is (whole row − without the column) + (the column alone − no column).
+        doubled_weights.append(total_change - without_column + column_alone)
+    return torch.stack(doubled_weights, dim=1).double() / 2

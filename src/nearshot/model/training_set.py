@@ -1,7 +1,7 @@
-"""What a fit starts from, kept so that it can be done again with more or fewer examples."""
+"""What a fit starts from. A model keeps it, so that it can be fitted again with other examples."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,73 +12,110 @@ from nearshot.data.table import Table
 from nearshot.encoders.embedder import VectorsByEncoder
 from nearshot.features.featurizer import Featurizer
 from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 from nearshot.wording import quote
 
 
 class Provenance(NamedTuple):
-    """Where examples came from, if from a file."""
+    """Where examples that were read from a file came from."""
 
     column: str
+    """The name of the file's target column."""
     shown: pl.DataFrame
-    """Each one's row, its label in the file's own type, and its path if it is an image."""
+    """Each example's row number, its label in the file's own type, and its path if an image."""
 
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The examples' rows and labels as they were given, with anything else that a fit can use."""
+
     table: Table
-    y: NDArray[Any]
+    """The examples' cells, without the target."""
+    y: Array
+    """The examples' labels or numbers."""
     unlabelled: Table | None = None
+    """Rows without labels, from which some recipes can learn."""
     vectors: VectorsByEncoder | None = None
-    """Embeddings that are known already."""
+    """Embeddings that are known already, and so need not be computed again."""
     provenance: Provenance | None = None
     others: Table | None = None
-    """More rows, to show the columns and the language where examples are too few. Never kept."""
+    """More rows, which show the columns' kinds and the language where the examples are too few.
+
+    A model does not keep them.
+    """
     at_random: NDArray[np.bool_] | None = None
-    """Which examples are a random sample of the rows. None is all of them."""
+    """Whether each example belongs to a random sample of the rows. None means that all do."""
     marks_only_corrections: bool = False
-    """Whether `at_random` leaves out corrections alone, from what was all a random sample."""
+    """Whether the examples were all a random sample, but for corrections that `at_random` omits."""
 
     @property
     def name(self) -> str:
-        """What messages call the target."""
-        return self.table.message_prefix + quote(self.provenance.column) if self.provenance else "y"
-
-    def detached(self) -> "TrainingSet":
-        unlabelled = None if self.unlabelled is None else self.unlabelled.detached_copy()
-        return replace(self, table=self.table.detached_copy(), unlabelled=unlabelled, others=None)
+        """Return what messages call the target: its file and column if known, and otherwise "y"."""
+        if not self.provenance:
+            return "y"
+        return self.table.message_prefix + quote(self.provenance.column)
 
     @property
     def sample(self) -> NDArray[np.bool_]:
+        """Return a mask of the examples that belong to a random sample of the rows."""
         return np.ones(len(self.y), dtype=bool) if self.at_random is None else self.at_random
 
     @property
     def takes_more_as_random(self) -> bool:
-        """Return whether new examples count as a random sample, where nobody says."""
+        """Return whether added examples count as drawn at random, where the caller does not say."""
         return self.at_random is None or self.marks_only_corrections
 
+    def detached_copy(self, vectors: VectorsByEncoder) -> "TrainingSet":
+        """Return the copy that a model keeps, with the embeddings `vectors` and without `others`.
+
+        Its tables are detached from the caller's data, which may change later.
+        """
+        unlabelled = None if self.unlabelled is None else self.unlabelled.detached_copy()
+        table = self.table.detached_copy()
+        return replace(self, table=table, unlabelled=unlabelled, vectors=vectors, others=None)
+
     def take(self, rows: NDArray[np.int64]) -> "TrainingSet":
+        """Return a training set of the examples at the positions `rows`, with no provenance."""
         at_random = None if self.at_random is None else self.at_random[rows]
-        table, y = self.table.take(rows), self.y[rows]
-        return replace(self, table=table, y=y, provenance=None, at_random=at_random)
+        return replace(
+            self, table=self.table.take(rows), y=self.y[rows], provenance=None, at_random=at_random
+        )
 
     def with_rows_added(
-        self, table: Table, y: NDArray[Any], kind: TargetKind, drawn: Any = False
+        self, table: Table, y: Array, kind: TargetKind, at_random: NDArray[np.bool_] | bool = False
     ) -> "TrainingSet":
-        """`table` is matched already. Where some rows are marked as random, `drawn` marks these."""
-        at_random = None
+        """Return this training set followed by the rows of `table`, whose labels are `y`.
+
+        The columns of `table` must be aligned with the examples' already. `at_random` says whether
+        the new rows were drawn at random, for all or for each. It is ignored if this set has no
+        such marks, since every example then counts as random. The result has no provenance.
+        """
+        all_at_random = None
         if self.at_random is not None:
-            at_random = np.append(self.at_random, np.full(len(y), drawn))
-        table, y = stack_tables(self.table, table), kind.notation.concatenate(self.y, y)
-        return replace(self, table=table, y=y, provenance=None, at_random=at_random)
+            all_at_random = np.append(self.at_random, np.full(len(y), at_random))
+        return replace(
+            self,
+            table=stack_tables(self.table, table),
+            y=kind.notation.concatenate(self.y, y),
+            provenance=None,
+            at_random=all_at_random,
+        )
 
     def shown(self, featurizer: Featurizer, kind: TargetKind) -> pl.DataFrame:
-        """Each example for a person to read: its row from 1, its label, and its text or path."""
-        numbered = {
-            "row": np.arange(len(self.y)) + 1,
-            "label": kind.notation.to_column(self.y, pl.Series()),
-        }
-        shown = self.provenance.shown if self.provenance else pl.DataFrame(numbered)
-        names = [column.name for column in featurizer.columns or () if column.kind == "text"]
-        if texts := [self.table.frame[self.table.require_column(name)] for name in names]:
-            return shown.with_columns(text=pl.concat_str(texts, separator=" | ", ignore_nulls=True))
-        return shown
+        """Return each example's row number from 1, its label, and its text or path, for display.
+
+        The text joins all the columns that `featurizer` reads as text.
+        """
+        if self.provenance:
+            frame = self.provenance.shown
+        else:
+            labels = kind.notation.to_column(self.y, pl.Series())
+            frame = pl.DataFrame({"row": np.arange(len(self.y)) + 1, "label": labels})
+        texts = [
+            self.table.frame[self.table.require_column(column.name)]
+            for column in featurizer.columns or ()
+            if column.kind == "text"
+        ]
+        if not texts:
+            return frame
+        return frame.with_columns(text=pl.concat_str(texts, separator=" | ", ignore_nulls=True))
