@@ -1,4 +1,18 @@
-"""Attention as the learning algorithm: predictions from a few labelled examples."""
+"""Predictions from a few labelled examples, with attention as the learning algorithm.
+
+InContextClassifier, InContextRegressor
+    scikit-learn estimators for text, tables and images. Start with these.
+load
+    Open a model or a pretrained learner that was saved.
+Labelling
+    Label a few rows, and get them all labelled at a promised accuracy.
+pretrain
+    Train a learner on your own related tasks.
+identify
+    Find which classical algorithm a trained model runs.
+NearshotError, NearshotNotice
+    The exception for a problem that you can put right, and the warning for a decision made for you.
+"""
 
 import os
 from importlib import import_module
@@ -30,8 +44,8 @@ __all__ = [
     "pretrain",
 ]
 
-# Loaded on first use, so that `nearshot --help` does not wait for PyTorch.
-_HOMES = {
+# Each name is imported on first use, so that `nearshot --help` does not wait for PyTorch.
+_MODULE_BY_NAME = {
     "InContextClassifier": "estimators.classifier",
     "InContextRegressor": "estimators.regressor",
     "Labelling": "estimators.labelling",
@@ -44,10 +58,13 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import and return one of the package's public classes or functions, by its name."""
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'nearshot' has no attribute {name!r}")
-    return getattr(import_module(f"nearshot.{_HOMES[name]}"), name)
+    module = import_module(f"nearshot.{_MODULE_BY_NAME[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:
+    """List the package's public names, including those that are not imported yet."""
     return [*__all__, "__version__"]

@@ -1,4 +1,9 @@
-"""Decisions made on the user's behalf, as typed values that go to whoever made the call."""
+"""Notices: typed messages that tell the caller what was decided or found on their behalf.
+
+Code that makes such a decision calls `notify` with an instance of a `Notice` subclass. The notice
+goes to the listener of the current thread: the command line prints it, the service returns it with
+the predictions, and when nobody is listening it becomes a Python warning.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,19 +16,28 @@ from typing import Any, ClassVar, Literal, dataclass_transform
 from nearshot.errors import NearshotNotice
 from nearshot.wording import Option, format_count, format_list, quote, source_prefix
 
-_STYLES: dict[str, Callable[[Any], str]] = {
+_FORMATTERS: dict[str, Callable[[Any], str]] = {
     "list": format_list,
     "prefix": source_prefix,
     "quote": quote,
 }
+"""The format specs that a notice's template may use, beyond Python's own."""
 
 
 @dataclass_transform(frozen_default=True)
 class Notice:
-    """A subclass declares its fields, beside the code that gives it."""
+    """The base class of every message that informs the user without stopping the work.
+
+    A subclass lives beside the code that gives it. It declares the facts that it states as fields,
+    and its message as the template `says`. It becomes a frozen dataclass by itself.
+    """
 
     says: ClassVar[str]
-    """A format string. A field's style is one of Python's or of _STYLES, or #noun for a count."""
+    """The message, as a format string over the fields.
+
+    Besides Python's format specs, a field may use "list", "prefix", "quote", or "#NOUN" for a count
+    with its noun: "{rows:#row}" gives "1 row" or "2 rows".
+    """
     severity: ClassVar[Literal["routine", "note", "warning"]] = "warning"
     """How much attention a command should ask for.
 
@@ -31,23 +45,32 @@ class Notice:
     "warning" means that a result may be wrong, or not what the user meant.
     """
     warns_in_python: ClassVar[bool] = True
-    """Whether it becomes a Python warning when nobody is listening."""
+    """Whether the notice becomes a Python warning when nobody is listening."""
 
     def __init_subclass__(cls) -> None:
+        """Make each subclass a frozen dataclass of the fields that it declares."""
         dataclass(frozen=True)(cls)
 
     def words(self) -> Iterator[str | Option]:
-        for text, name, style, _ in Formatter().parse(self.says):
-            yield text
-            if name:
-                yield _styled(getattr(self, name), style or "")
+        """Yield the pieces of the message in order, to be joined with nothing between them.
+
+        A setting stays an `Option`, so that the caller can spell it as a flag or as a keyword.
+        """
+        for literal_text, field_name, format_spec, _ in Formatter().parse(self.says):
+            yield literal_text
+            if field_name:
+                yield _format_field(getattr(self, field_name), format_spec or "")
 
     def __str__(self) -> str:
+        """Return the whole message, with each setting written as a Python argument."""
         return "".join(map(str, self.words()))
 
 
 class Step(Notice):
+    """A long job has reached one of its numbered steps."""
+
     what: str
+    """The noun for a step, such as "Run"."""
     number: int
     total: int
     detail: str
@@ -56,25 +79,39 @@ class Step(Notice):
 
 
 class Skipped(Notice):
+    """Something optional cannot be used, and the work goes on without it."""
+
     what: str
+    """A phrase for what is left out, such as "the image encoder"."""
     reason: str
+    """One or more whole sentences."""
     says = "Going on without {what}. {reason}"
 
 
 class ColumnNotice(Notice):
+    """The base class of the notices about one column of a table."""
+
     source: str
+    """The file that the table came from, or "" if there is none."""
     column: str
 
 
-def _styled(value: Any, style: str) -> str | Option:
-    if style.startswith("#"):
-        return format_count(value, style[1:])
-    if style in _STYLES:
-        return _STYLES[style](value)
-    return value if isinstance(value, Option) else format(value, style)
+Listener = Callable[[Notice], None]
 
 
-def _warn(notice: Notice) -> None:
+def _format_field(value: Any, format_spec: str) -> str | Option:
+    """Format one field of a notice as its template asks. An `Option` is returned as it is."""
+    if format_spec.startswith("#"):
+        return format_count(value, noun=format_spec[1:])
+    if format_spec in _FORMATTERS:
+        return _FORMATTERS[format_spec](value)
+    if isinstance(value, Option):
+        return value
+    return format(value, format_spec)
+
+
+def _warn_in_python(notice: Notice) -> None:
+    """Give a notice as a `NearshotNotice` warning, unless its class opts out of that."""
     if not notice.warns_in_python:
         return
     warning = NearshotNotice(str(notice))
@@ -82,16 +119,18 @@ def _warn(notice: Notice) -> None:
     warnings.warn(warning, stacklevel=4)
 
 
-_listener: ContextVar[Callable[[Notice], None]] = ContextVar("listener", default=_warn)
+_listener: ContextVar[Listener] = ContextVar("listener", default=_warn_in_python)
 
 
 def notify(notice: Notice) -> None:
-    """Tell this thread's listener. With none, it is a Python warning."""
-    _listener.get()(notice)
+    """Pass a notice to this thread's listener, or give it as a Python warning if there is none."""
+    listener = _listener.get()
+    listener(notice)
 
 
 @contextmanager
-def listening(listener: Callable[[Notice], None]) -> Iterator[None]:
+def listening(listener: Listener) -> Iterator[None]:
+    """Send the notices that this thread gives inside the `with` block to `listener` alone."""
     token = _listener.set(listener)
     try:
         yield
@@ -101,7 +140,7 @@ def listening(listener: Callable[[Notice], None]) -> Iterator[None]:
 
 @contextmanager
 def collected() -> Iterator[list[Notice]]:
-    """Gather this thread's notices, in place of showing them."""
+    """Yield a list that gathers this thread's notices during the `with` block, and show none."""
     notices: list[Notice] = []
     with listening(notices.append):
         yield notices

@@ -1,7 +1,7 @@
-"""How to read the data and build the model."""
+"""The options that the commands on a user's data share, and what some of them stand for."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,11 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
+    """How to read a user's data and build a model of it, as given on the command line.
+
+    Each field is a flag, and its docstring is that flag's `--help`. The values are not checked yet.
+    """
+
     target: tuple[str, ...] = ()
     """The column to predict. A folder of images needs none. For several labels a row, it may
     repeat over columns of 0 and 1."""
@@ -59,23 +64,32 @@ class DataOptions:
 
     @property
     def files(self) -> list[Path | None]:
-        """Inputs that no output may replace."""
+        """Return the files that these options may name as inputs, which no output may replace.
+
+        They are the pretrained learner and the file of classes. Either may not exist, or be None.
+        """
         return [Path(self.learner), codebook_file(self.classes)]
 
 
 def codebook_file(classes: str | None) -> Path | None:
-    """`Path.exists` would raise on a long list of names."""
-    is_path = classes and os.path.exists(classes) and not Path(classes).is_dir()  # noqa: PTH110
-    return Path(str(classes)) if is_path else None
+    """Return the file that the value of `--classes` names, or None if it names no file."""
+    # `Path.exists` would raise on a list of classes that is too long to be a file's name.
+    if not (classes and os.path.exists(classes)):  # noqa: PTH110
+        return None
+    path = Path(classes)
+    return None if path.is_dir() else path
 
 
 @contextmanager
-def spread_over(cluster: str | None) -> Iterator[Any]:
-    """A function like `map`: Python's own, unless a cluster was asked for."""
+def spread_over(cluster: str | None) -> Iterator[Callable[..., Iterator[Any]]]:
+    """Yield a function like `map` that computes on the Dask cluster at the address `cluster`.
+
+    The connection lasts for the `with` block. With no address, the function is Python's own `map`.
+    """
     if cluster is None:
         yield map
         return
     from nearshot.cluster import connect
 
-    with connect(cluster) as workers:
-        yield workers.map
+    with connect(cluster) as connection:
+        yield connection.map
