@@ -1,1 +1,1 @@
-"""The scikit-learn face of a model."""
+"""The public Python classes: the scikit-learn estimators, `load`, and `Labelling`."""

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""The base class of the classifier and the regressor: a scikit-learn interface to a `Model`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -28,6 +28,7 @@ from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options, kinds_from, seed_from
 from nearshot.model.prediction import Explanation, Prediction, predict_in_strips
+from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.reasons import Reasons, reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
@@ -35,276 +36,584 @@ from nearshot.model.shift import Glimpse, report_shift
 from nearshot.model.training_set import TrainingSet
 from nearshot.targets.kind import TargetKind
 
+LearnerChoice = str | PathLike[str] | PretrainedLearner
+"""A built-in learner's name, or a pretrained learner or its file."""
+RandomState = int | np.random.RandomState | None
+
 
 class InContextEstimator(BaseEstimator):
-    """All its fitted state is one `Model`, swapped whole: a failed change leaves it as it was."""
+    """The methods that `InContextClassifier` and `InContextRegressor` share.
+
+    All of the fitted state is one immutable `Model`, which each change replaces whole. So a change
+    that fails leaves the estimator as it was, and another thread never sees half of one.
+    """
 
     kind: ClassVar[TargetKind]
-    learner: Any
-    encoder: Any
+    """The kind of target that the class predicts, unless its parameters or `y` imply another."""
+    learner: LearnerChoice
+    encoder: str | Sequence[str]
     keep: Sequence[str] | None
     device: str
-    random_state: Any
+    random_state: RandomState
     columns: Mapping[str, str] | None
     dates: str | None
     _model: Model
 
     @classmethod
-    def of(cls, model: Model) -> Self:
-        estimator, options = cls(), model.options
-        learner = options.recipe.pretrained or options.recipe.name
-        own: dict[str, Any] = {
-            "learner": learner,
-            "keep": list(options.keep) or None,
-            "random_state": options.seed,
-            **options.kind.estimator_params,
-        }
-        own["encoder"] = list(options.encoder) if options.encoder[1:] else options.encoder[0]
-        is_described = any(options.classes.values())
-        own["classes"] = dict(options.classes) if is_described else list(options.classes) or None
-        settings = (
-            estimator.get_params()
-            | vars(options)
-            | own
-            | {"columns": dict(options.columns) or None}
-        )
-        estimator.set_params(**{name: settings[name] for name in estimator.get_params()})
+    def from_model(cls, model: Model) -> Self:
+        """Wrap a fitted model in an estimator whose parameters are those that it was fitted with.
+
+        This is the last step of `nearshot.load`, which is the way to open a saved model.
+
+        Parameters
+        ----------
+        model : Model
+            The fitted model, of a kind of target that this class predicts.
+
+        Returns
+        -------
+        estimator
+            A fitted instance of this class.
+        """
+        estimator = cls()
+        accepted_names = estimator.get_params()
+        params = _params_from_options(model.options)
+        estimator.set_params(**{name: params[name] for name in params if name in accepted_names})
         estimator._model = model
         return estimator
 
     def fit(self, X: Any, y: Any, unlabeled: Any = None) -> Self:
-        """Tune the settings, and take the examples as the context. `unlabeled` rows may help too.
+        """Take labelled examples as the model's context, and tune its settings on them.
 
-        X is an array, a frame, or a sequence of records, of strings, of image paths
-        (`pathlib.Path`) or of PIL images.
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_examples rows
+            The examples: a dense, sparse or masked array; a pandas or Polars frame; a dict of
+            columns; or a sequence of rows, of dicts, of texts, of image paths (`pathlib.Path`) or
+            of PIL images. A frame may mix numbers, categories, dates, gaps and free text. X may be
+            empty for a text classifier that has `classes`.
+        y : array-like of shape (n_examples,)
+            Each example's label, or its number for a regressor. For several labels a row, give a
+            classifier a list or a set for each row, or a 0/1 matrix with a column for each label.
+        unlabeled : array-like, data frame or sequence, optional
+            More rows like X that have no labels. They help only with classes of text or images.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        NearshotError
+            If the data or a parameter cannot be used. An earlier fit is then kept.
         """
-        options, y = self._read(y, None)
-        is_empty = unlabeled is None or _is_empty(unlabeled)
+        options, y = self._read_target(y, fitted_options=None)
+        has_unlabelled = unlabeled is not None and not _is_empty(unlabeled)
         if options.classes and _is_empty(X):
-            pool = None if is_empty else self._table(unlabeled)
-            if pool is None and getattr(X, "shape", ())[1:] > (1,):
-                raise InputError(
-                    "X has no rows to show which columns are text. Pass some as unlabeled=, or "
-                    "give X one column."
-                )
-            table = (pool or self._table([""])).take(slice(0))
+            unlabelled = self._table(unlabeled) if has_unlabelled else None
+            table = self._build_empty_examples(X, unlabelled)
         else:
             table = self._table(X)
-            pool = None if is_empty else self._table(unlabeled, table)
-        self._model = fit(options, TrainingSet(table, _checked(options, y, table), pool))
+            unlabelled = self._table(unlabeled, like=table) if has_unlabelled else None
+        y = _validate_target(y, options, n_rows=len(table))
+        self._model = fit(options, TrainingSet(table, y, unlabelled))
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add examples and keep the settings, which is far quicker than `add_examples`.
+        """Add examples without tuning the settings again, which is far quicker than `add_examples`.
 
-        On an unfitted model it is `fit`. A known text or image with a new label replaces the old
-        example.
+        On an unfitted estimator this is the same as `fit`. A text or image that is already an
+        example, and comes with a new label, replaces the old example.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_new rows
+            The new examples, with the columns that `fit` was given.
+        y : array-like of shape (n_new,)
+            Each new example's label or number.
+
+        Returns
+        -------
+        self
+            The updated estimator.
         """
-        return self._partial_fit(X, y, None)
+        return self._partial_fit(X, y, expected_classes=None)
 
     def add_examples(self, X: Any, y: Any) -> Self:
-        """Equal to a fresh fit on all the examples, but encodes only the new ones.
+        """Add examples and tune again, with the same result as a fresh `fit` on all the examples.
 
-        A known text or image with a new label replaces the old example.
+        Only the new rows are encoded. A text or image that is already an example, and comes with a
+        new label, replaces the old example. The estimator must be fitted.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_new rows
+            The new examples, with the columns that `fit` was given.
+        y : array-like of shape (n_new,)
+            Each new example's label or number. Labels may bring new classes.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+
+        See Also
+        --------
+        partial_fit : Add examples far more quickly, by keeping the tuned settings.
         """
-        if not self._has_columns:
+        if not self._has_fixed_columns:
             return self.fit(X, y)
-        options, table, y = self._more(X, y)
-        self._fitted.featurizer.check_rows(table)
-        self._model = self._update(options, table, y).refit(options)
+        options, table, y = self._read_labelled_rows(X, y)
+        self._fitted_model.featurizer.check_rows(table)
+        self._model = self._plan_update(options, table, y).refit(options)
         return self
 
     def remove_examples(self, indices: Any) -> Self:
-        """Equal to a fresh fit on the rest, which are then numbered from 0 again."""
-        given = self._fitted.training_set
+        """Remove examples and tune again, with the same result as a fresh `fit` on the rest.
+
+        Parameters
+        ----------
+        indices : int, slice, or array-like of int or bool
+            The positions of the examples to remove, from 0, in the order in which they were given.
+            The remaining examples are then numbered from 0 again.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+
+        Raises
+        ------
+        NearshotError
+            If a position does not exist, or if no example would be left and there are no `classes`.
+        """
+        training_set = self._fitted_model.training_set
+        n_examples = len(training_set.y)
         try:
-            kept = np.delete(np.arange(len(given.y)), indices)
+            kept = np.delete(np.arange(n_examples), indices)
         except (IndexError, TypeError, ValueError) as error:
-            raise InputError(f"There are {len(given.y)} examples to index, but {error}.") from error
-        if not len(kept) and not self._options().classes:
+            raise InputError(f"There are {n_examples} examples to index, but {error}.") from error
+        removes_all = len(kept) == 0
+        if removes_all and not self._options().classes:
             raise InputError("That would remove every example.")
-        rest = replace(given.take(kept), others=None if len(kept) else given.table)
-        self._model = self._model.refit(self._options(self._model.options), rest)
+        # With no example left, the removed rows still show what the columns hold.
+        other_rows = training_set.table if removes_all else None
+        remaining = replace(training_set.take(kept), others=other_rows)
+        self._model = self._model.refit(self._options(self._model.options), remaining)
         return self
 
     def predict(self, X: Any) -> Any:
-        """Each row's label or labels, in the form that the examples have them; or its number."""
-        options = self._fitted.options
-        return options.kind.notation.to_python(self._ask(X, Prediction.values), options.form)
+        """Predict each row's label, or its number for a regressor.
+
+        A row's prediction does not depend on the other rows of X.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to predict, in any form that `fit` takes. Named columns are matched with the
+            examples' by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,), or list
+            The labels or numbers. A rating's label is its median level. With several labels a row,
+            the result has the form that `y` had in `fit`: lists, sets or a 0/1 matrix.
+        """
+        options = self._fitted_model.options
+        values = self._predict_with(X, Prediction.values)
+        return options.kind.notation.to_python(values, options.form)
 
     def familiarity(self, X: Any) -> NDArray[Any]:
-        """The share of held-out examples that lie farther from the rest than each row does."""
-        return self._ask(X, Prediction.familiarity)
+        """Measure how well the examples cover each row, from 0 (far from them all) to 1.
+
+        The measure is the share of held-out examples that lie farther from the other examples than
+        the row does. Under 0.05, the examples may not cover the row, whatever its confidence.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to measure, as for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            Each row's familiarity. It is NaN for a classifier with fewer than two examples.
+        """
+        return self._predict_with(X, Prediction.familiarity)
 
     def reasons(self, X: Any) -> list[Reasons]:
-        """For each row, the columns, words or regions of an image that decided its answer."""
-        model = self._fitted
-        table = self._table(X, model.training_set.table)
+        """Find the columns, words or regions of an image that decided each row's prediction.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to give reasons for, as for `predict`.
+
+        Returns
+        -------
+        list of Reasons
+            One for each row. Its `names` are the parts of the row, the strongest first, and its
+            `weights` are what each adds to the score, so that `base + weights.sum() == score`. The
+            score is the one that `explain` splits.
+
+        See Also
+        --------
+        explain : Split the same score among the examples instead.
+        """
+        model = self._fitted_model
+        table = self._table(X, like=model.training_set.table)
         strips = predict_in_strips(model, table, reasons, type(self).__name__, encodes=True)
-        return [row for strip in strips for row in strip]
+        return [row_reasons for strip in strips for row_reasons in strip]
 
     def suggest(self, X: Any, n: int = 10) -> NDArray[np.int64]:
-        """The positions in X of the rows most worth labelling next, the best first.
+        """Choose the rows that are most worth labelling next.
 
-        It works on an unfitted model too. Copies of an example, or of one another, are left out.
+        This works on an unfitted estimator too, which chooses rows that are varied.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence
+            The unlabelled rows to choose from, in any form that `fit` takes.
+        n : int, default=10
+            The number of rows to choose.
+
+        Returns
+        -------
+        ndarray of int
+            Positions in X, the best first. There may be fewer than `n`, since blank rows and copies
+            of an example or of one another are left out.
         """
         check_number(n)
         if not self.__sklearn_is_fitted__():
             return suggest_first(self._table(X), self._options(), n)
         model = self._model
-        table = align_columns(
-            self._table(X, model.training_set.table), model.training_set.table, type(self).__name__
-        )
-        return suggest_next(table, model, n)
+        return suggest_next(self._align_with_examples(X, model), model, n)
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
-        """With `learner="nearest"`: whether the margin proves each answer to be the 1-NN label."""
-        return self._ask(X, Prediction.certified)
+        """Check whether each prediction is provably that of the row's nearest example (1-NN).
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to check, as for `predict`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_queries,)
+            True where the nearest example is nearer than its rivals by enough to prove it.
+
+        Raises
+        ------
+        NearshotError
+            If the estimator was not fitted with `learner="nearest"`.
+        """
+        return self._predict_with(X, Prediction.certified)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one file that `nearshot.load` opens. It contains the examples."""
-        save_model(self._fitted, Path(path))
+        """Write the fitted model to one file, which `nearshot.load` and the commands can open.
+
+        The file contains the examples, so share it only as you would share them.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, such as "model.nearshot". An existing file is replaced.
+        """
+        save_model(self._fitted_model, Path(path))
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
-        """How much the answers depend on each input column, as shares of 1."""
-        return column_importances(self._fitted)
+        """Compute how much the predictions depend on each input column.
+
+        A column's importance is its share of the squared change in the model's scores when its
+        value is swapped for another row's. It is computed again each time that it is read.
+
+        Returns
+        -------
+        ndarray of shape (n_features_in_,)
+            The shares, in the order of the columns. They sum to 1, unless no column has any effect.
+        """
+        return column_importances(self._fitted_model)
 
     @property
     def column_kinds_(self) -> dict[str, str]:
-        """How each input column is read, or "left out"."""
-        table, columns = self._fitted.training_set.table, self._fitted.featurizer.columns
-        if columns is None:
+        """Return how each input column is read. The parameter `columns` overrides that.
+
+        Returns
+        -------
+        dict of str to str
+            Each column's name and its kind, such as "number", "date", "category" or "text". A
+            column that the model does not use is "left out".
+        """
+        model = self._fitted_model
+        table = model.training_set.table
+        if model.featurizer.columns is None:
             return dict.fromkeys(table.columns, "number")
-        return dict.fromkeys(table.columns, "left out") | {
-            table.require_column(c.name): c.kind for c in columns
-        }
+        kinds = dict.fromkeys(table.columns, "left out")
+        for column in model.featurizer.columns:
+            kinds[table.require_column(column.name)] = column.kind
+        return kinds
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted.training_set.table.width
+        """Return the number of columns that the examples have.
+
+        Returns
+        -------
+        int
+            The count, with any columns that are left out. A list of texts or images is one column.
+        """
+        return self._fitted_model.training_set.table.width
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        if (table := self._fitted.training_set.table).form != "named":
+        """Return the names of the examples' columns.
+
+        Returns
+        -------
+        ndarray of str objects, of shape (n_features_in_,)
+            The names, in order.
+
+        Raises
+        ------
+        AttributeError
+            If the columns had no names, as in an array.
+        """
+        table = self._fitted_model.training_set.table
+        if table.form != "named":
             raise AttributeError("The examples' columns had no names.")
         return np.array(table.frame.columns, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
+        """Return whether the estimator holds a model, for scikit-learn's `check_is_fitted`."""
         return "_model" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
+        """Return scikit-learn's tags, which declare that X may be sparse and may hold NaN."""
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         return tags
 
     @property
-    def _fitted(self) -> Model:
+    def _fitted_model(self) -> Model:
+        """Return the fitted model, or raise scikit-learn's `NotFittedError` if there is none."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._model
 
     @property
-    def _has_columns(self) -> bool:
-        """After `fit([], [])`, the first examples are free to bring their own."""
-        given = self._fitted.training_set
-        return bool(len(given.y)) or given.unlabelled is not None or given.table.form == "named"
+    def _has_fixed_columns(self) -> bool:
+        """Return whether the fit has seen rows or column names, which new rows must then match.
+
+        After `fit([], [])` it has not, so the first examples may bring any columns.
+        """
+        training_set = self._fitted_model.training_set
+        return (
+            len(training_set.y) > 0
+            or training_set.unlabelled is not None
+            or training_set.table.form == "named"
+        )
 
     @property
-    def _kind(self) -> TargetKind:
+    def _target_kind(self) -> TargetKind:
+        """Return the kind of target that the parameters imply, before any `y` is seen."""
         return self.kind
 
-    def _options(self, like: Options | None = None) -> Options:
-        """The kind of target is not a parameter, so it is `like` that of the examples."""
-        levels = like.kind.notation.levels_in(like.classes) if like else {}
+    def _options(self, fitted_options: Options | None = None) -> Options:
+        """Check the estimator's parameters, and return them as the `Options` for a fit.
+
+        When examples are added or removed, `fitted_options` are those of the present model. They
+        supply what was learned from `y` and is no parameter: the kind of target, the form of sets
+        of labels, and the order of a rating's levels.
+        """
+        if fitted_options is None:
+            kind = self._target_kind
+            form = LabelSetFormat()
+            levels = {}
+        else:
+            kind = fitted_options.kind
+            form = fitted_options.form
+            levels = kind.notation.levels_in(fitted_options.classes)
+        # `getattr` reads the parameters that only the classifier or only the regressor has.
         return Options(
-            like.kind if like else self._kind,
-            find_recipe(self.learner),
-            parse_encoder_names(self.encoder),
-            bool(getattr(self, "class_names", False)),
-            (self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ()),
-            str(self.device),
-            seed_from(self.random_state),
+            kind=kind,
+            recipe=find_recipe(self.learner),
+            encoder=parse_encoder_names(self.encoder),
+            class_names=bool(getattr(self, "class_names", False)),
+            keep=(self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ()),
+            device=str(self.device),
+            seed=seed_from(self.random_state),
             columns=kinds_from(self.columns),
             dates=self.dates,
             classes=build_codebook(getattr(self, "classes", None)) or levels,
             class_weight=copy(getattr(self, "class_weight", None)),
             link=getattr(self, "link", "auto"),
-            form=like.form if like else LabelSetFormat(),
+            form=form,
         )
 
-    def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
-        """The options for such a y, and y in a form with one entry for each row."""
-        return self._options(like), y
+    def _read_target(self, y: Any, fitted_options: Options | None) -> tuple[Options, Any]:
+        """Return the options for fitting this `y`, and `y` with one entry for each row.
+
+        `fitted_options` are those of the model that `y` is added to, if any. This version returns
+        `y` as it is. The classifier's also recognises sets of labels.
+        """
+        return self._options(fitted_options), y
 
     def _table(self, X: Any, like: Table | None = None) -> Table:
-        table = as_table(X, like)
-        return (
-            table if self.dates is None else replace(table, date_order=parse_date_order(self.dates))
-        )
+        """Convert the user's `X` to a table that reads dates in the estimator's order.
 
-    def _partial_fit(self, X: Any, y: Any, expected: NDArray[Any] | None) -> Self:
-        if not (self.__sklearn_is_fitted__() and self._has_columns):
-            table, (options, y) = self._table(X), self._read(y, None)
-            self._model = fit(options, TrainingSet(table, _checked(options, y, table)), expected)
+        For rows that follow the examples, `like` is the examples' table. Named columns that it
+        lacks may then hold anything.
+        """
+        table = as_table(X, like)
+        if self.dates is None:
+            return table
+        return replace(table, date_order=parse_date_order(self.dates))
+
+    def _align_with_examples(self, X: Any, model: Model) -> Table:
+        """Convert the user's `X` to a table whose columns match those of `model`'s examples."""
+        examples = model.training_set.table
+        return align_columns(self._table(X, like=examples), examples, type(self).__name__)
+
+    def _build_empty_examples(self, X: Any, unlabelled: Table | None) -> Table:
+        """Return a table with no rows, for a fit that has named classes and an empty `X`.
+
+        Its columns are those of the `unlabelled` rows, or else one column of text.
+        """
+        if unlabelled is not None:
+            return unlabelled.take(slice(0))
+        row_shape = getattr(X, "shape", ())[1:]
+        if row_shape > (1,):
+            raise InputError(
+                "X has no rows to show which columns are text. Pass some as unlabeled=, or "
+                "give X one column."
+            )
+        return self._table([""]).take(slice(0))
+
+    def _read_labelled_rows(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
+        """Read and check labelled rows that come after the fit, to be added or scored on.
+
+        Return the options for a model that holds them, their table with the examples' columns, and
+        their labels. If the model has no examples yet, `y` may bring another kind of target.
+        """
+        model = self._fitted_model
+        table = self._align_with_examples(X, model)
+        has_examples = len(model.training_set.y) > 0
+        options, y = self._read_target(y, model.options if has_examples else None)
+        return options, table, _validate_target(y, options, n_rows=len(table))
+
+    def _partial_fit(self, X: Any, y: Any, expected_classes: NDArray[Any] | None) -> Self:
+        """Add examples under the tuned settings, or fit afresh where there are none to keep.
+
+        `expected_classes` become classes even if they have no example. Return the estimator.
+        """
+        if not (self.__sklearn_is_fitted__() and self._has_fixed_columns):
+            table = self._table(X)
+            options, y = self._read_target(y, fitted_options=None)
+            y = _validate_target(y, options, n_rows=len(table))
+            self._model = fit(options, TrainingSet(table, y), expected_classes)
             return self
-        options, table, y = self._more(X, y)
-        update = self._update(options, table, y)
-        is_same_kind = options.kind == self._model.options.kind
-        self._model = (
-            update.condition(expected) if is_same_kind else update.refit(options, expected)
-        )
+        options, table, y = self._read_labelled_rows(X, y)
+        update = self._plan_update(options, table, y)
+        if options.kind == self._model.options.kind:
+            self._model = update.condition(expected_classes)
+        else:
+            self._model = update.refit(options, expected_classes)
         return self
 
-    def _update(self, options: Options, table: Table, y: NDArray[Any]) -> Update:
-        drawn = np.full(len(y), self._model.training_set.takes_more_as_random)
-        return Update.of(self._model, options, TrainingSet(table, y, at_random=drawn))
+    def _plan_update(self, options: Options, table: Table, y: NDArray[Any]) -> Update:
+        """Work out which of these labelled rows are new examples, and which correct old ones."""
+        at_random = np.full(len(y), self._model.training_set.takes_more_as_random)
+        return Update.of(self._model, options, TrainingSet(table, y, at_random=at_random))
 
-    def _more(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
-        """The first examples are free to bring their own kind of target."""
-        model = self._fitted
-        table = align_columns(
-            self._table(X, model.training_set.table), model.training_set.table, type(self).__name__
-        )
-        options, y = self._read(y, model.options if len(model.training_set.y) else None)
-        return options, table, _checked(options, y, table)
+    def _predict_with(self, X: Any, extract: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
+        """Predict the rows of `X`, and return what `extract` takes from their `Prediction`.
 
-    def _ask(self, X: Any, question: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
-        model = self._fitted
-        table, name = self._table(X, model.training_set.table), type(self).__name__
-        if len(table) == 1:
-            return predict_in_strips(model, table, question, name)[0]
-        strips = predict_in_strips(
-            model, table, lambda rows: (question(rows), Glimpse.of(rows)), name
-        )
+        `extract` returns an entry for each row of a strip, and the strips are joined in order. A
+        notice says if the rows, taken together, are unlike the examples.
+        """
+        model = self._fitted_model
+        table = self._table(X, like=model.training_set.table)
+        estimator_name = type(self).__name__
+        if len(table) == 1:  # One row cannot show a shift in the data, so none is looked for.
+            return predict_in_strips(model, table, extract, estimator_name)[0]
+
+        def extract_with_glimpse(prediction: Prediction) -> tuple[NDArray[Any], Glimpse]:
+            """Return a strip's results, and the summary of it that shows a shift in the data."""
+            return extract(prediction), Glimpse.of(prediction)
+
+        strips = predict_in_strips(model, table, extract_with_glimpse, estimator_name)
         report_shift(model, Glimpse.joined(glimpse for _, glimpse in strips))
-        return np.concatenate([part for part, _ in strips]) if strips[1:] else strips[0][0]
+        results = [result for result, _ in strips]
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _explain(self, X: Any, target: Any) -> Explanation:
-        model = self._fitted
+        """Split the score of each row of `X` into a base and a contribution from each example.
+
+        `target` is the class to explain: one label, one for each row, or None for the prediction.
+        """
+        model = self._fitted_model
         if target is not None:
             model.examples.coder.check_class_can_be_explained()
-        table = self._table(X, model.training_set.table)
-        is_one = isinstance(target, str) or not isinstance(target, Iterable)
-        labels = [target] * len(table) if is_one else list(target)
-        if len(labels) != len(table):
-            raise InputError(f"X has {len(table)} rows but target has {len(labels)}.")
-        of = None if target is None else np.fromiter(labels, dtype=object)
+        table = self._table(X, like=model.training_set.table)
+        labels = None if target is None else _broadcast_labels(target, n_rows=len(table))
 
-        def question(rows: Prediction) -> Explanation:
-            start = rows.table.start if rows.table else 0
-            return rows.explanation(None if of is None else of[start:][: len(rows.x)])
+        def explain_strip(prediction: Prediction) -> Explanation:
+            """Explain one strip of the rows, for the labels at that strip's positions."""
+            if labels is None:
+                return prediction.explanation()
+            start = prediction.table.start if prediction.table else 0
+            return prediction.explanation(labels[start : start + len(prediction.x)])
 
-        parts = [
-            vars(part).values()
-            for part in predict_in_strips(model, table, question, type(self).__name__)
-        ]
-        return Explanation(*map(np.concatenate, zip(*parts, strict=True)))
+        strips = predict_in_strips(model, table, explain_strip, type(self).__name__)
+        return Explanation(
+            score=np.concatenate([strip.score for strip in strips]),
+            base=np.concatenate([strip.base for strip in strips]),
+            contributions=np.concatenate([strip.contributions for strip in strips]),
+        )
 
 
-def _checked(options: Options, y: Any, table: Table) -> NDArray[Any]:
-    return options.kind.notation.validate(as_vector(y, len(table), "y"))
+def _params_from_options(options: Options) -> dict[str, object]:
+    """Return the estimator parameters, by name, that would give these options.
+
+    The result covers both estimators, so each takes only the names that it has.
+    """
+    has_descriptions = any(options.classes.values())
+    classes = dict(options.classes) if has_descriptions else list(options.classes)
+    return {
+        "learner": options.recipe.pretrained or options.recipe.name,
+        "encoder": list(options.encoder) if len(options.encoder) > 1 else options.encoder[0],
+        "class_names": options.class_names,
+        "keep": list(options.keep) or None,
+        "device": options.device,
+        "random_state": options.seed,
+        "columns": dict(options.columns) or None,
+        "dates": options.dates,
+        "classes": classes or None,
+        "class_weight": options.class_weight,
+        "link": options.link,
+        **options.kind.estimator_params,
+    }
+
+
+def _validate_target(y: Any, options: Options, n_rows: int) -> NDArray[Any]:
+    """Return `y` as a vector of `n_rows` values, or raise if they do not suit the target's kind."""
+    return options.kind.notation.validate(as_vector(y, n_rows, "y"))
+
+
+def _broadcast_labels(target: Any, n_rows: int) -> NDArray[Any]:
+    """Return a label for each of `n_rows` rows, from one label for all or from one for each."""
+    is_one_label = isinstance(target, str) or not isinstance(target, Iterable)
+    labels = [target] * n_rows if is_one_label else list(target)
+    if len(labels) != n_rows:
+        raise InputError(f"X has {n_rows} rows but target has {len(labels)}.")
+    return np.fromiter(labels, dtype=object)
 
 
 def _is_empty(rows: Any) -> bool:
-    return not (rows.shape[0] if hasattr(rows, "toarray") else length_hint(rows, 1))
+    """Return whether an input is known to have no rows, without consuming it if it is lazy."""
+    is_sparse = hasattr(rows, "toarray")  # A sparse matrix refuses to give its length.
+    n_rows = rows.shape[0] if is_sparse else length_hint(rows, 1)
+    return n_rows == 0

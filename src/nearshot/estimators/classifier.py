@@ -1,4 +1,4 @@
-"""Classes from a few labelled examples."""
+"""`InContextClassifier`, which predicts classes, ratings or sets of labels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from nearshot.data.levels import declared_levels
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.estimators.base import InContextEstimator
+from nearshot.estimators.base import InContextEstimator, LearnerChoice, RandomState
 from nearshot.evaluation.audit import Audit, accepted, check_fraction
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.blanks import blank_rows
@@ -29,50 +29,100 @@ from nearshot.targets.ratings import RATINGS
 
 
 class InContextClassifier(ClassifierMixin, InContextEstimator):
-    """Classifies text, tables or images by attending to labelled examples.
+    """A classifier for text, tables or images that predicts by attending to labelled examples.
+
+    It needs only a few examples of each class, and no preprocessing: it works out what each column
+    holds, encodes text and images with pretrained models, and tunes and calibrates itself. Each
+    decision that it makes for you is a `NearshotNotice` warning.
+
+    A row may have one class, a level of a rating (see `ordered`), or several labels (see `fit`).
 
     Parameters
     ----------
-    learner : "auto", "nearest", or the result of `pretrain` or its file
-        "auto" is kernel ridge regression, with settings chosen from the examples. "nearest" is
-        one sharp layer of softmax attention, which gives the 1-NN label and can certify it.
-    encoder : "auto", "fast", "thorough", "none", a model's name or a folder, or a list of these
-        Encodes text and images. "none" takes vectors as they are, without rescaling.
-    class_names : bool
-        For text, read the labels as hints, as far as the examples bear them out.
-    keep : list of column names, optional
-        Columns to use even though they look like IDs.
-    device : str
-        A PyTorch device.
-    random_state : int
-        Varies which examples are used together when there are too many to use at once.
-    columns : dict, optional
+    learner : {"auto", "nearest"}, PretrainedLearner or path-like, default="auto"
+        How a row is predicted from the examples. "auto" is kernel ridge regression, with settings
+        chosen from the examples. "nearest" is one sharp layer of softmax attention, which gives the
+        nearest example's label and can `certify` that. The result of `nearshot.pretrain`, or its
+        file, is a learner that was trained on your own related tasks.
+    encoder : str or list of str, default="auto"
+        What turns text and images into vectors: "auto", "fast", "thorough", the name of a model on
+        the Hugging Face Hub or its folder, or a list of these. "none" takes vectors as they are,
+        without rescaling.
+    class_names : bool, default=True
+        Whether to read the labels as hints about the text, as far as the examples bear them out.
+    keep : list of str, optional
+        The columns to use even though they look like IDs.
+    device : str, default="cpu"
+        The PyTorch device to compute on, such as "cuda".
+    random_state : int, RandomState instance or None, default=0
+        The seed for folds, and for the subsets that are used when there are too many examples to
+        use at once.
+    columns : dict of str to str, optional
         The kind of any column that should be read otherwise than `column_kinds_` shows: "number",
-        "date", "time", "category", "choices" or "text".
-    dates : "day-first", "month-first" or "year-first", optional
-        How to read dates such as 01/02/03.
-    classes : list of labels, or dict of a description for each, optional
+        "date", "time", "category", "choices" or "text". An example is `{"zip": "category"}`.
+    dates : {"day-first", "month-first", "year-first"}, optional
+        How to read dates such as 01/02/03. By default, the order is inferred from the data.
+    classes : list of labels, or dict of label to description, optional
         Classes that need no example. For text, `fit([], [])` is then enough to start with.
-    class_weight : "balanced", or dict of a weight for each class, optional
-        "balanced" decides as if the classes were equally common. Probabilities do not change.
-    ordered : bool
-        The classes are the levels of a rating: numbers, or words in the order of `classes`.
-        `predict` gives the median level, and `classes_` is in that order.
+    class_weight : "balanced" or dict of label to float, optional
+        Weights for the decision in `predict`. "balanced" decides as if the classes were equally
+        common. Probabilities do not change.
+    ordered : bool, default=False
+        Whether the classes are the levels of a rating: numbers, or words in the order of `classes`
+        or of an ordered categorical `y`. `predict` then gives the median level.
 
-    For several labels a row, give `fit` a list or a set for each row, or a 0/1 matrix.
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of `predict_proba`.
+    column_kinds_ : dict of str to str
+        How each input column is read, or "left out".
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        How much the predictions depend on each input column, as shares of 1.
+    n_features_in_ : int
+        The number of columns that the examples have.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns. It is defined only if they have names.
+
+    See Also
+    --------
+    InContextRegressor : The same model for a number.
+    Labelling : Label a few rows, and get them all labelled at a promised accuracy.
+    load : Open a model that `save` wrote.
+
+    Examples
+    --------
+    Classify text. The first use downloads the encoders.
+
+    >>> from nearshot import InContextClassifier
+    >>> texts = ["I was charged twice", "My invoice is wrong", "My parcel is late", "Nothing came"]
+    >>> labels = ["billing", "billing", "delivery", "delivery"]
+    >>> model = InContextClassifier().fit(texts, labels)
+    >>> model.predict(["Where is my package?"]).tolist()
+    ['delivery']
+
+    Classify a table, from every fifth row.
+
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = InContextClassifier().fit(X[::5], y[::5])
+    >>> model.predict(X[[1, 51, 101]])
+    array([0, 1, 2])
+    >>> model.predict_proba(X).shape
+    (150, 3)
     """
 
     kind = CLASSES
 
     def __init__(
         self,
-        learner: Any = "auto",
+        learner: LearnerChoice = "auto",
         *,
         encoder: str | Sequence[str] = "auto",
         class_names: bool = True,
         keep: Sequence[str] | None = None,
         device: str = "cpu",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         columns: Mapping[str, str] | None = None,
         dates: str | None = None,
         classes: Sequence[Any] | Mapping[Any, str] | None = None,
@@ -93,113 +143,239 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        return self._fitted.examples.coder.labels[self._order]
+        """Return the labels that the model knows, in the order of the columns of `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_classes,)
+            The labels, sorted. A rating's levels run from lowest to highest, and the labels of a
+            0/1 matrix keep the order of its columns.
+        """
+        return self._fitted_model.examples.coder.labels[self._class_order]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Add examples and keep the settings, which is far quicker than `add_examples`.
+        """Add examples without tuning the settings again, which is far quicker than `add_examples`.
 
-        They may bring new classes. `classes` names others, which have no example yet.
+        On an unfitted estimator this is the same as `fit`. A text or image that is already an
+        example, and comes with a new label, replaces the old example.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_new rows
+            The new examples, with the columns that `fit` was given.
+        y : array-like of shape (n_new,)
+            Each new example's label or labels. They may bring new classes.
+        classes : array-like of labels, optional
+            Further classes, which have no example yet. It is never required. On the first call for
+            a rating, it gives the levels in order, unless the parameter `classes` does.
+
+        Returns
+        -------
+        self
+            The updated estimator.
         """
-        if classes is not None and self.ordered and not self.__sklearn_is_fitted__():
-            first = clone(self).set_params(classes=self.classes or list(classes))
-            self._model = first.fit(X, y)._model
+        if classes is None:
+            return self._partial_fit(X, y, expected_classes=None)
+        if self.ordered and not self.__sklearn_is_fitted__():
+            # The order of levels comes from a parameter, and a fit must not change this one's.
+            with_levels = clone(self).set_params(classes=self.classes or list(classes))
+            self._model = with_levels.fit(X, y)._model
             return self
-        if classes is not None:
-            classes = self._kind.notation.validate(
-                as_vector(list(classes), len(classes), "classes")
-            )
-        return self._partial_fit(X, y, classes)
+        labels = as_vector(list(classes), len(classes), "classes")
+        return self._partial_fit(X, y, expected_classes=self._target_kind.notation.validate(labels))
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """Calibrated probabilities, in the order of `classes_`."""
-        return self._ask(X, _chances)[:, self._order]
+        """Predict the calibrated probability of each class for each row.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to predict, as for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            The probabilities, in the order of `classes_`. With several labels a row, each label has
+            a probability of its own, so a row's need not sum to 1.
+        """
+        return self._predict_with(X, _class_probabilities)[:, self._class_order]
 
     def explain(self, X: Any, target: Any = None) -> Explanation:
-        """Split the centred logit of a class among the examples.
+        """Split each row's score for a class into an exact contribution from each example.
 
-        `target` is one label, or one for each row. The default is the predicted label. A rating
-        has one score instead: the log odds of a level against the one below, on average.
+        The score is the class's logit, less the mean of all the classes' logits. With several
+        labels a row, it is the sum of the predicted labels' logits. A rating has one score for all
+        its levels: the log odds of a level against the one below, on average.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to explain, as for `predict`.
+        target : label or sequence of n_queries labels, optional
+            The class to explain, for all rows or for each. The default is the predicted class. A
+            rating takes none.
+
+        Returns
+        -------
+        Explanation
+            Its `score` and `base` have shape (n_queries,), and its `contributions` have shape
+            (n_queries, n_examples), so that `base + contributions.sum(axis=1) == score`.
+
+        See Also
+        --------
+        reasons : Split the same score among the row's columns or words instead.
         """
         return self._explain(X, target)
 
     def accepted(self, X: Any, accuracy: float = 0.95, audit: Any = None) -> NDArray[np.bool_]:
-        """The rows that can go unchecked: with 90% certainty, at least that share of them is right.
+        """Select the rows whose predictions are confident enough to go unchecked.
 
-        It needs examples that are a random sample of rows like X, and accepts nothing if they
-        visibly are not. Then pass such a sample, which the model has not seen, as `audit=(X, y)`.
+        With 90% certainty, at least the share `accuracy` of the accepted rows is right. That rests
+        on labelled rows that are a random sample of rows like X. If they visibly are not, or are
+        too few, then no row is accepted and a warning says why.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to predict, as for `predict`.
+        accuracy : float, default=0.95
+            The share of the accepted rows that must be right, between 0 and 1.
+        audit : tuple of (X, y), optional
+            A labelled random sample of rows like X, which the model has not seen. By default, the
+            examples serve as that sample. Pass one if they were not picked at random, as after
+            `suggest`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_queries,)
+            True for each row that is accepted.
         """
         check_fraction(accuracy, "accuracy")
-        table = self._table(X, self._fitted.training_set.table)
-        evidence = self._audit(audit, table)
-        threshold = evidence.threshold(accuracy)
-        is_accepted = self._ask(table, partial(accepted, threshold=threshold))
-        evidence.report_hidden(threshold, int(is_accepted.sum()))
+        table = self._table(X, like=self._fitted_model.training_set.table)
+        sample_audit = self._audit(audit, table)
+        threshold = sample_audit.threshold(accuracy)
+        is_accepted = self._predict_with(table, partial(accepted, threshold=threshold))
+        sample_audit.report_hidden(threshold, int(is_accepted.sum()))
         return is_accepted
 
     def shares(self, X: Any, audit: Any = None, level: float = 0.9) -> pl.DataFrame:
-        """Each `label`'s `share` of the rows, from `lower` to `upper`, allowing for mistakes.
+        """Estimate each class's share of the rows, corrected for the model's mistakes.
 
-        The assumption and `audit` are as for `accepted`. Blank rows count in no share.
+        The correction rests on labelled rows that are a random sample of rows like X. If they
+        visibly are not, then the intervals say nothing and a warning says why.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence
+            The rows to count, as for `predict`. Blank rows count in no share.
+        audit : tuple of (X, y), optional
+            A labelled random sample of rows like X, which the model has not seen. By default, the
+            examples serve as that sample.
+        level : float, default=0.9
+            How often an interval should hold the true share, between 0 and 1.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each class, with its `label`, its `share`, and the `lower` and `upper` ends of
+            the share's interval.
         """
         check_fraction(level, "level")
-        table = self._table(X, self._fitted.training_set.table)
-        chances = self._ask(table, _chances)[~blank_rows(self._fitted, table)]
-        total = chances.sum(axis=0, dtype=float)
-        return self._audit(audit, table).shares(total, len(chances), level)
+        table = self._table(X, like=self._fitted_model.training_set.table)
+        probabilities = self._predict_with(table, _class_probabilities)
+        probabilities = probabilities[~blank_rows(self._fitted_model, table)]
+        expected_counts = probabilities.sum(axis=0, dtype=float)
+        return self._audit(audit, table).shares(expected_counts, len(probabilities), level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. With several labels a row, a row is right if its whole set is."""
-        _, table, truth = self._more(X, y)
-        predicted = self._ask(table, Prediction.values)
-        return self._fitted.scorer.share_right(truth, predicted, sample_weight)
+        """Return the accuracy of the predictions for labelled rows.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sequence, of n_queries rows
+            The rows to predict, as for `predict`.
+        y : array-like of shape (n_queries,)
+            Their true labels, in any form that `fit` takes.
+        sample_weight : array-like of shape (n_queries,), optional
+            A weight for each row. By default, all count the same.
+
+        Returns
+        -------
+        float
+            The share of rows that are right. With several labels a row, the whole set must be.
+        """
+        _, table, truth = self._read_labelled_rows(X, y)
+        predicted = self._predict_with(table, Prediction.values)
+        return self._fitted_model.scorer.share_right(truth, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
+        """Return scikit-learn's tags, which also declare that a row may have several labels."""
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
     @property
-    def _order(self) -> Any:
-        """The columns of a 0/1 matrix keep their places."""
-        model = self._fitted
-        if not (columns := model.options.form.columns):
+    def _class_order(self) -> slice | list[int]:
+        """Return an index that takes classes from the model's order to that of `classes_`.
+
+        The two differ only if `y` was a 0/1 matrix. Its columns then keep their places, and any
+        other labels follow them.
+        """
+        model = self._fitted_model
+        matrix_labels = model.options.form.columns
+        if not matrix_labels:
             return slice(None)
-        places = {label: place for place, label in enumerate(model.examples.coder.labels.tolist())}
-        return [places.pop(label) for label in columns] + list(places.values())
+        labels = model.examples.coder.labels.tolist()
+        positions = {label: position for position, label in enumerate(labels)}
+        matrix_positions = [positions.pop(label) for label in matrix_labels]
+        return matrix_positions + list(positions.values())
 
     @property
-    def _kind(self) -> TargetKind:
+    def _target_kind(self) -> TargetKind:
+        """Return the kind for ratings if the classes are `ordered`, or else for plain classes."""
         return RATINGS if self.ordered else self.kind
 
-    def _audit(self, audit: Any, queries: Table) -> Audit:
-        queries = align_columns(queries, self._fitted.training_set.table, type(self).__name__)
-        if audit is None:
-            return Audit.of_examples(RandomExamples(self._fitted), [queries])
-        if not (isinstance(audit, tuple | list) and len(audit) == 2):
-            raise InputError("audit must be a pair (X, y) of rows and their labels.")
-        options, table, truth = self._more(*audit)
-        if options.kind != self._fitted.options.kind:
-            raise InputError("audit gives rows several labels, but the model gives them one.")
-        return Audit.of_rows(self._fitted, table, truth, queries)
+    def _audit(self, sample: Any, queries: Table) -> Audit:
+        """Build the `Audit` that says what a labelled random sample can promise about `queries`.
 
-    def _read(self, y: Any, like: Options | None) -> tuple[Options, Any]:
-        options = self._options(like)
-        if self.ordered and not (like or options.classes):
+        `sample` is the user's pair (X, y), or None to use held-out predictions of the examples.
+        """
+        model = self._fitted_model
+        queries = align_columns(queries, model.training_set.table, type(self).__name__)
+        if sample is None:
+            return Audit.of_examples(RandomExamples(model), [queries])
+        if not (isinstance(sample, tuple | list) and len(sample) == 2):
+            raise InputError("audit must be a pair (X, y) of rows and their labels.")
+        options, table, truth = self._read_labelled_rows(*sample)
+        if options.kind != model.options.kind:
+            raise InputError("audit gives rows several labels, but the model gives them one.")
+        return Audit.of_rows(model, table, truth, queries)
+
+    def _read_target(self, y: Any, fitted_options: Options | None) -> tuple[Options, Any]:
+        """Return the options for fitting this `y`, and `y` with one entry for each row.
+
+        Lists, sets or a 0/1 matrix in `y` make the target sets of labels, and an ordered
+        categorical gives a rating its levels. `fitted_options` are those of the model that `y` is
+        added to, if any.
+        """
+        options = self._options(fitted_options)
+        if self.ordered and fitted_options is None and not options.classes:
             options = replace(options, classes=dict.fromkeys(declared_levels(y), ""))
         if y is None:
             return options, y
         y = y.to_list() if hasattr(y, "to_list") else materialise(y)
-        several = read_several_labels(
+        label_sets = read_several_labels(
             y,
             list(options.classes),
             ordered=self.ordered,
-            fitted_kind=like.kind if like else None,
-            fitted_form=like.form if like else None,
+            fitted_kind=fitted_options.kind if fitted_options else None,
+            fitted_form=fitted_options.form if fitted_options else None,
         )
-        if several is None:
+        if label_sets is None:
             return options, y
-        return replace(options, kind=several.kind, form=several.form), several.y
+        return replace(options, kind=label_sets.kind, form=label_sets.form), label_sets.y
 
 
-def _chances(rows: Prediction) -> NDArray[Any]:
-    return to_numpy(rows.coder.probabilities(rows.scores))
+def _class_probabilities(prediction: Prediction) -> NDArray[Any]:
+    """Return the calibrated probabilities, (rows, classes), in the model's order of classes."""
+    return to_numpy(prediction.coder.probabilities(prediction.scores))
