@@ -22,7 +22,7 @@ import pytest
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data import limits
 from nearshot.notices import collected
-from nearshot.web.service import service
+from nearshot.web.service import create_service
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.serving import Served, Watched
 
@@ -40,7 +40,7 @@ ONE = {"rows": ROWS[:1]}
 def serving(model, token=None):
     model.save("model.nearshot")
     watched = Watched(Path("model.nearshot"), DataOptions())
-    with watched.watching(), in_thread(service(watched, token)) as client:
+    with watched.watching(), in_thread(create_service(watched, token)) as client:
         yield client
 
 
@@ -222,10 +222,10 @@ import sys
 from nearshot.cli.app import main
 from nearshot.web import service
 
-def fail(*_):
+def fail(*_, **__):
     raise RuntimeError(sys.argv[2])
 
-service.describe = fail
+service.build_openapi = fail
 main()
 """
 

@@ -17,8 +17,7 @@ from nearshot import InContextClassifier
 from nearshot.core.cancellation import check_cancelled
 from nearshot.data import limits
 from nearshot.encoders import language
-from nearshot.web import scheduler
-from nearshot.web import service as routes
+from nearshot.web import scheduler, service
 from nearshot.workflows.answers import OutputOptions
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.serving import Served, TooMuchWorkError, Watched
@@ -73,7 +72,7 @@ def test_too_much_text_is_refused_before_any_is_encoded(
     text_model, monkeypatch, rows, asked, remedy
 ):
     monkeypatch.setattr(Served, "answer", lambda *_: pytest.fail("It began the work."))
-    with in_thread(routes.service(text_model, None)) as client:
+    with in_thread(service.create_service(text_model, None)) as client:
         response = client.send("/predict", {"rows": rows} | asked)
     assert response.status == 413
     assert "seconds of work" in response.json["detail"]
@@ -167,11 +166,11 @@ def holding(table_model, monkeypatch):
 
     monkeypatch.setattr(Served, "answer", held_answer)
     monkeypatch.setattr(Served, "estimate", estimate)
-    monkeypatch.setattr(routes, "usable_cores", lambda: WORKERS)
+    monkeypatch.setattr(service, "usable_cores", lambda: WORKERS)
 
     @contextmanager
     def opened():
-        with in_thread(routes.service(table_model, None)) as client:
+        with in_thread(service.create_service(table_model, None)) as client:
             try:
                 yield client, held
             finally:
@@ -214,7 +213,7 @@ def test_work_stops_when_its_caller_leaves_whether_it_runs_or_waits(holding, mon
 def test_a_cheap_request_passes_costly_ones_even_if_they_looked_cheap(
     holding, monkeypatch, estimate
 ):
-    monkeypatch.setattr(scheduler, "_OVERRUN", 0.1)
+    monkeypatch.setattr(scheduler, "_OVERRUN_FACTOR", 0.1)
     with holding() as (client, held):
         held.estimate = estimate
         costly = [begin(client, COSTLY) for _ in range(WORKERS + 1)]

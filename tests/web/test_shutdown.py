@@ -28,7 +28,7 @@ def endless(*_):
     while True:
         torch.ones(300, 300) @ torch.ones(300, 300)
 
-server._SECONDS_TO_FINISH = 0.2
+server._SECONDS_TO_FINISH_REQUESTS = 0.2
 {method} = endless
 main()
 """
@@ -67,7 +67,7 @@ def stop_during(process, connection, number):
 
 
 def test_the_deadline_is_within_the_documented_30_seconds():
-    assert server._SECONDS_TO_FINISH + server._SECONDS_TO_CLOSE < 30
+    assert server._SECONDS_TO_FINISH_REQUESTS + server._SECONDS_TO_CLOSE_FILES < 30
 
 
 def test_serve_ends_during_a_request_that_never_would(model):

@@ -49,7 +49,7 @@ def serve(
         No notices and no progress bars.
     """
     from nearshot.web import server
-    from nearshot.web.shutdown import exiting_when_stopped
+    from nearshot.web.shutdown import exit_on_stop_signal
 
     if not (token or server.is_loopback(host)):
         risk = f"Other machines can reach {host}, and the model shows its examples. Pass "
@@ -62,11 +62,12 @@ def serve(
         balanced=balanced, dates=dates, encoder=encoder, device=device, no_cache=True
     )
     with suppress(KeyboardInterrupt), quietly(quiet):
-        with exiting_when_stopped():  # Unwinding would wait for any download to finish.
-            from nearshot.web.service import service
+        with exit_on_stop_signal():  # Unwinding would wait for any download to finish.
+            from nearshot.web.service import create_service
             from nearshot.workflows.serving import Watched
 
             watched = Watched(model, options)
         with server.listen(host, port) as listener, watched.watching():
             line = f"Serving {escape_control_codes(str(model))} at {server.address_of(listener)}"
-            server.run(service(watched, token or None), listener, lambda: print(line, flush=True))
+            app = create_service(watched, token or None)
+            server.run(app, listener, lambda: print(line, flush=True))

@@ -1,4 +1,4 @@
-"""How many requests, and how many rows, the service holds at once."""
+"""Admission control: limits on how many requests, and how many rows, the service holds at once."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,51 +7,65 @@ from contextlib import contextmanager
 from starlette.exceptions import HTTPException
 
 from nearshot.data import limits
+from nearshot.data.limits import Limit
 
 RETRY_SOON = {"Retry-After": "1"}
+"""The header of a 503 response, which asks the caller to try again in a second."""
 _COSTLY_SHARE = 0.75
-"""Of each limit. The rest is kept for cheap requests."""
+"""The share of each limit that costly requests may take. The rest is kept for cheap ones."""
 
 
 class Admission:
-    """Count what is held, and refuse with a 503 what does not fit. Only the event loop calls it."""
+    """A count of the requests and rows in hand, which refuses with a 503 any that do not fit.
+
+    Only the event loop calls it, so it needs no lock.
+    """
 
     def __init__(self) -> None:
-        self._held = Counter[limits.Limit]()
+        self._in_use = Counter[Limit]()
 
     @property
     def is_full(self) -> bool:
-        """Return whether even a request of one row might be refused."""
-        whole = (limits.WAITING_REQUESTS, limits.WAITING_ROWS)
-        return any(self._held[limit] >= limit.maximum for limit in (*whole, *map(_costly, whole)))
+        """Return whether some limit is reached, so that a request of one row might be refused."""
+        overall_limits = [limits.WAITING_REQUESTS, limits.WAITING_ROWS]
+        costly_limits = [_limit_for_costly(limit) for limit in overall_limits]
+        return any(self._in_use[limit] >= limit.maximum for limit in overall_limits + costly_limits)
 
     @contextmanager
-    def request(self) -> Iterator[None]:
-        """Hold a place for a request, from before its body is read."""
-        with self._holding(limits.WAITING_REQUESTS, 1):
+    def admit_request(self) -> Iterator[None]:
+        """Count one request during the `with` block, or raise a 503 if there are too many.
+
+        Enter this before the request's body is read, so that the bodies in memory are bounded too.
+        """
+        with self._reserve(limits.WAITING_REQUESTS, 1):
             yield
 
     @contextmanager
-    def rows(self, n_rows: int, is_costly: bool) -> Iterator[None]:
-        """Hold places for a request's rows, once its cost is known."""
+    def admit_rows(self, n_rows: int, *, is_costly: bool) -> Iterator[None]:
+        """Count a request's rows during the `with` block, or raise a 503 if there are too many.
+
+        A request that `is_costly` also counts against the lower limits for costly requests.
+        """
         with (
-            self._holding(limits.WAITING_ROWS, n_rows),
-            self._holding(_costly(limits.WAITING_REQUESTS), 1 if is_costly else 0),
-            self._holding(_costly(limits.WAITING_ROWS), n_rows if is_costly else 0),
+            self._reserve(limits.WAITING_ROWS, n_rows),
+            self._reserve(_limit_for_costly(limits.WAITING_REQUESTS), 1 if is_costly else 0),
+            self._reserve(_limit_for_costly(limits.WAITING_ROWS), n_rows if is_costly else 0),
         ):
             yield
 
     @contextmanager
-    def _holding(self, limit: limits.Limit, size: int) -> Iterator[None]:
-        if self._held[limit] + size > limit.maximum:
+    def _reserve(self, limit: Limit, amount: int) -> Iterator[None]:
+        """Use `amount` of a limit during the `with` block, or raise a 503 if less is left."""
+        if self._in_use[limit] + amount > limit.maximum:
             raise HTTPException(503, f"{limit.error('The work')} Try again soon.", RETRY_SOON)
-        self._held[limit] += size
+        self._in_use[limit] += amount
         try:
             yield
         finally:
-            self._held[limit] -= size
+            self._in_use[limit] -= amount
 
 
-def _costly(limit: limits.Limit) -> limits.Limit:
-    most = max(1, int(_COSTLY_SHARE * limit.maximum))
-    return limits.Limit(most, f"{limit.description}, counting only costly requests")
+def _limit_for_costly(limit: Limit) -> Limit:
+    """Return the part of an overall limit that costly requests may take, as a limit of its own."""
+    maximum = max(1, int(_COSTLY_SHARE * limit.maximum))
+    return Limit(maximum, f"{limit.description}, counting only costly requests")

@@ -1,24 +1,36 @@
-"""What a server prints about its own faults."""
+"""How a server prints its own faults."""
 
 import logging
 
 from nearshot.wording import escape_control_codes
 
-_CUTTING_OFF = ("graceful shutdown", "without completing response")
-"""Words of uvicorn's errors about the requests that a shutdown cuts off, which is no fault here."""
+_CUT_OFF_PHRASES = ("graceful shutdown", "without completing response")
+"""Phrases in uvicorn's errors about requests that a shutdown cuts off, which are expected."""
 
 
 class _PrintableFormatter(logging.Formatter):
+    """A log formatter whose output cannot drive the terminal."""
+
     def format(self, record: logging.LogRecord) -> str:
-        """Spell out control codes, since an error may quote a file's name or a caller's text."""
-        return "\n".join(map(escape_control_codes, super().format(record).split("\n")))
+        """Format a record with every control code escaped, except for its line breaks.
+
+        An error may quote a file's name or a caller's text.
+        """
+        lines = super().format(record).split("\n")
+        return "\n".join(map(escape_control_codes, lines))
 
 
 def log_faults() -> None:
-    """Print the errors of uvicorn and of the event loop on standard error."""
+    """Make uvicorn and the event loop print their errors on standard error, and nowhere else."""
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(levelname)s: %(message)s"))
-    handler.addFilter(lambda record: not any(words in str(record.msg) for words in _CUTTING_OFF))
+    handler.addFilter(_is_fault)
     for name in ("uvicorn", "asyncio"):
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
+        logger.handlers = [handler]
+        logger.propagate = False
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """Return whether a log record is about anything but a request that a shutdown cut off."""
+    return not any(phrase in str(record.msg) for phrase in _CUT_OFF_PHRASES)

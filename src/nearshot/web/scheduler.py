@@ -1,7 +1,10 @@
 """Sharing threads among requests, so that a cheap one never waits long behind costly ones.
 
-Work goes in a lane by its estimated seconds. Each lane has its own workers, and starts its
-cheapest work first. Only the event loop touches the scheduler's state, so it needs no lock.
+Each piece of work goes into one of three lanes, by the seconds that it is estimated to take. Each
+lane has its own workers, and starts its cheapest work first. Work that runs far longer than its
+estimate moves up to a costlier lane, which frees its worker in the cheaper one.
+
+Only the event loop touches the scheduler's state, so that needs no lock.
 """
 
 import asyncio
@@ -19,12 +22,15 @@ from nearshot.core.cancellation import Cancelled, cancelled_by
 from nearshot.data import limits
 
 Result = TypeVar("Result")
+
 CHEAP_SECONDS = 1.0
-_LANE_ENDS = (CHEAP_SECONDS, 10 * CHEAP_SECONDS)
-"""The largest estimate in each lane but the last."""
-_OVERRUN = 3
-"""Work that takes so many times its lane's largest estimate counts as the next lane's."""
-_SECONDS_BETWEEN_LOOKS = 0.25
+"""The largest estimate for work that counts as cheap, and so goes into the first lane."""
+_LANE_BOUNDS = (CHEAP_SECONDS, 10 * CHEAP_SECONDS)
+"""The largest estimate in each lane but the last, which has no bound."""
+_N_LANES = len(_LANE_BOUNDS) + 1
+_OVERRUN_FACTOR = 3
+"""Work that has run for so many times its lane's bound moves up to the next lane."""
+_SECONDS_BETWEEN_POLLS = 0.25
 _SECONDS_UNTIL_STALLED = 5
 
 
@@ -38,21 +44,36 @@ class RanTooLongError(Exception):
 
 @dataclass(eq=False)
 class _Work:
-    estimate: float
-    since: float = field(default_factory=time.monotonic)
-    """When it began to wait, then when it began to run, then when it was cancelled."""
+    """The scheduler's record of one call, which waits, then runs, and at last is told to stop."""
+
+    estimated_seconds: float
+    lane: int
+    stage_started_at: float = field(default_factory=time.monotonic)
     has_turn: asyncio.Event = field(default_factory=asyncio.Event)
     cancelled: threading.Event = field(default_factory=threading.Event)
-    lane: int = 0
+    """Set once the caller no longer waits for the result. The work's thread polls it."""
 
     @property
-    def age(self) -> float:
-        return time.monotonic() - self.since
+    def seconds_in_stage(self) -> float:
+        """Return the time since the work began to wait, began to run, or was told to stop."""
+        return time.monotonic() - self.stage_started_at
+
+    def start(self) -> None:
+        """Wake the caller that waits for this work's turn, and restart the clock."""
+        self.stage_started_at = time.monotonic()
+        self.has_turn.set()
+
+    def cancel(self) -> None:
+        """Ask the work's thread to stop if it still runs, and restart the clock."""
+        self.cancelled.set()
+        self.stage_started_at = time.monotonic()
 
 
 class Scheduler:
+    """A runner of functions in threads, which starts up to `workers_per_lane` in each lane."""
+
     def __init__(self, workers_per_lane: int) -> None:
-        self._workers = workers_per_lane
+        self._workers_per_lane = workers_per_lane
         self._waiting: list[_Work] = []
         self._running: list[_Work] = []
         # The lanes decide what runs. The pool only saves starting a thread each time.
@@ -61,70 +82,91 @@ class Scheduler:
     @property
     def is_stalled(self) -> bool:
         """Return whether cheap work is kept waiting, or a lane's worth of work will not stop."""
-        waiting = [work for work in self._waiting if work.lane == 0]
-        stuck = [work for work in self._running if work.cancelled.is_set()]
-        is_kept_waiting = any(work.age > _SECONDS_UNTIL_STALLED for work in waiting)
-        n_stuck = sum(work.age > _SECONDS_UNTIL_STALLED for work in stuck)
-        return is_kept_waiting or n_stuck >= self._workers
+        is_cheap_work_delayed = any(
+            work.lane == 0 and work.seconds_in_stage > _SECONDS_UNTIL_STALLED
+            for work in self._waiting
+        )
+        stuck = [
+            work
+            for work in self._running
+            if work.cancelled.is_set() and work.seconds_in_stage > _SECONDS_UNTIL_STALLED
+        ]
+        return is_cheap_work_delayed or len(stuck) >= self._workers_per_lane
 
-    async def run(self, function: Callable[[], Result], estimate: float) -> Result:
-        """Call the function in a thread when its turn comes, and return its result.
+    async def run(self, function: Callable[[], Result], estimated_seconds: float) -> Result:
+        """Call `function` in a thread when its turn comes, and return its result.
 
+        Raise `WaitedTooLongError` or `RanTooLongError` at the limits on waiting and on running.
         Cancelling the caller's task takes the work out of the queue, or stops it.
         """
-        work = _Work(estimate, lane=bisect_left(_LANE_ENDS, estimate))
+        work = _Work(estimated_seconds, lane=_find_lane(estimated_seconds))
         try:
             await self._wait_for_turn(work)
         except BaseException:
             self._release(work)
             raise
-        loop = asyncio.get_running_loop()
-        result: asyncio.Future[Any] = loop.run_in_executor(
-            self._threads, copy_context().run, _call, function, work.cancelled
+        future: asyncio.Future[Any] = asyncio.get_running_loop().run_in_executor(
+            self._threads, copy_context().run, _call_until_cancelled, function, work.cancelled
         )
         # The worker is taken until its thread is free, which may be after the caller has left.
-        result.add_done_callback(lambda _: self._release(work))
+        future.add_done_callback(lambda _: self._release(work))
         try:
-            done, _ = await asyncio.wait([result], timeout=limits.RUNNING_SECONDS.maximum)
+            done, _ = await asyncio.wait([future], timeout=limits.RUNNING_SECONDS.maximum)
         finally:
-            work.cancelled.set()
-            work.since = time.monotonic()
+            work.cancel()
         if not done:
             raise RanTooLongError
-        return result.result()
+        return future.result()
 
     async def _wait_for_turn(self, work: _Work) -> None:
+        """Queue `work` and wait until it may start, or raise `WaitedTooLongError` at the limit."""
         self._waiting.append(work)
         self._give_turns()
         while not work.has_turn.is_set():
-            if work.age > limits.WAITING_SECONDS.maximum:
+            if work.seconds_in_stage > limits.WAITING_SECONDS.maximum:
                 raise WaitedTooLongError
             with suppress(TimeoutError):
-                async with asyncio.timeout(_SECONDS_BETWEEN_LOOKS):
+                async with asyncio.timeout(_SECONDS_BETWEEN_POLLS):
                     await work.has_turn.wait()
             self._give_turns()  # Running work may have overrun its lane meanwhile.
 
     def _release(self, work: _Work) -> None:
-        place = self._running if work.has_turn.is_set() else self._waiting
-        place.remove(work)
+        """Forget work that has ended or has left the queue, and pass on any worker that it had."""
+        if work.has_turn.is_set():
+            self._running.remove(work)
+        else:
+            self._waiting.remove(work)
         self._give_turns()
 
     def _give_turns(self) -> None:
-        free = [self._workers] * (len(_LANE_ENDS) + 1)
+        """Start waiting work, the cheapest first, in each lane that has a free worker.
+
+        Running work that has overrun its lane is first moved up to a costlier one.
+        """
+        free_workers = [self._workers_per_lane] * _N_LANES
         for work in self._running:
-            work.lane = max(work.lane, bisect_left(_LANE_ENDS, work.age / _OVERRUN))
-            free[work.lane] -= 1
-        for work in sorted(self._waiting, key=lambda work: work.estimate):
-            if free[work.lane] > 0:
-                free[work.lane] -= 1
+            work.lane = max(work.lane, _find_lane(work.seconds_in_stage / _OVERRUN_FACTOR))
+            free_workers[work.lane] -= 1
+        for work in sorted(self._waiting, key=lambda work: work.estimated_seconds):
+            if free_workers[work.lane] > 0:
+                free_workers[work.lane] -= 1
                 self._waiting.remove(work)
                 self._running.append(work)
-                work.since = time.monotonic()
-                work.has_turn.set()
+                work.start()
 
 
-def _call(function: Callable[[], Result], cancelled: threading.Event) -> Result | None:
-    """Call the function. Once it is cancelled, nobody is left to hear how it ended."""
+def _find_lane(seconds: float) -> int:
+    """Return the index of the lane for work that takes so long. Lane 0 is the cheapest."""
+    return bisect_left(_LANE_BOUNDS, seconds)
+
+
+def _call_until_cancelled(
+    function: Callable[[], Result], cancelled: threading.Event
+) -> Result | None:
+    """Call `function` so that setting `cancelled` stops it, and return its result.
+
+    If it raises once `cancelled` is set, return None, since nobody is left to hear of the error.
+    """
     try:
         with cancelled_by(cancelled):
             return function()

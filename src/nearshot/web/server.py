@@ -1,4 +1,4 @@
-"""Listening on a port until told to stop."""
+"""Listening on a port, and running an app there with uvicorn until told to stop."""
 
 import errno
 import ipaddress
@@ -6,10 +6,9 @@ import os
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from nearshot.errors import InputError
 from nearshot.web.logs import log_faults
@@ -17,51 +16,72 @@ from nearshot.web.shutdown import RefuseWhenCutOff, exit_within, handle_stop_sig
 from nearshot.wording import Option
 
 LOOPBACK = "127.0.0.1"
-_SECONDS_TO_FINISH, _SECONDS_TO_CLOSE = 25, 4
-"""For the requests under way, and then for closing files. The docs promise an end within 30."""
-_TURN_SECONDS = 5e-5
-"""A request asks for the interpreter very often, and by default would wait 5 ms each time."""
+_MAX_PORT = 65_535
+_MAX_PENDING_CONNECTIONS = 1024
+
+# The docs promise that a server ends within 30 seconds of being told to stop.
+_SECONDS_TO_FINISH_REQUESTS = 25
+_SECONDS_TO_CLOSE_FILES = 4
+
+_SWITCH_INTERVAL_SECONDS = 5e-5
+"""How long a thread waits for the GIL before it asks for it.
+
+A request gives up the GIL very often, and by default would wait 5 ms each time to get it back.
+"""
 
 
 def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
+    """Return whether `host` is "localhost", or an IP address that only this machine can reach."""
+    try:
         return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+    except ValueError:
+        return host == "localhost"
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Port 0 takes any that is free."""
-    if not 0 <= port < 2**16:
+    """Open and return a TCP socket that listens on `host` and `port`. Port 0 takes any free one.
+
+    If that fails, raise an `InputError` that says which of the two to change.
+    """
+    if not 0 <= port <= _MAX_PORT:
         raise InputError(Option("port"), " must be from 0 to 65535.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=1024)
+        listener = socket.create_server(
+            (host, port), family=family, backlog=_MAX_PENDING_CONNECTIONS
+        )
     except OSError as error:
+        # A failed look-up of the host's name has a negative code, which `strerror` does not know.
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown address"
         option = Option("port" if error.errno in (errno.EADDRINUSE, errno.EACCES) else "host")
         problem = f"Cannot listen on port {port} of {host}: {reason}. Choose another "
         raise InputError(problem, option, ".") from error
-    # Otherwise each answer's body waits 40 ms for its header to be acknowledged.
+    # Otherwise each response's body waits 40 ms for its header to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 def address_of(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    """Return the URL of a listening socket, such as "http://127.0.0.1:8000"."""
+    host, port = listener.getsockname()[:2]
+    is_ipv6 = ":" in host
+    return f"http://[{host}]:{port}" if is_ipv6 else f"http://{host}:{port}"
 
 
-class _Server(uvicorn.Server):
+class _ServerWithDeadline(uvicorn.Server):
+    """A uvicorn server whose shutdown cannot be held up by a thread that goes on computing."""
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Stop as uvicorn does, with a deadline for the whole process."""
-        exit_within(_SECONDS_TO_FINISH + _SECONDS_TO_CLOSE)
+        """Set a deadline for the whole process to end, and then shut down as uvicorn does."""
+        exit_within(_SECONDS_TO_FINISH_REQUESTS + _SECONDS_TO_CLOSE_FILES)
         await super().shutdown(sockets)
 
 
-def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """Serve until Ctrl-C or SIGTERM, and then give the requests under way time to finish.
+def run(app: ASGIApp, listener: socket.socket, announce: Callable[[], None]) -> None:
+    """Serve `app` on `listener` until Ctrl-C or SIGTERM, then let the requests under way finish.
 
-    The process is meant to end next. If anything keeps it alive, it is ended at a deadline.
+    `announce` is called just before serving starts, once a signal would stop it cleanly. The
+    process is meant to end after this returns. If anything keeps it alive, a deadline ends it.
     """
     config = uvicorn.Config(
         RefuseWhenCutOff(app),
@@ -71,16 +91,16 @@ def run(app: Any, listener: socket.socket, announce: Callable[[], None]) -> None
         lifespan="off",
         server_header=False,
         proxy_headers=False,
-        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH_REQUESTS,
     )
     log_faults()
-    sys.setswitchinterval(_TURN_SECONDS)
-    server = _Server(config)
-    # uvicorn puts this back when it stops, so a repeated signal cannot interrupt the closing.
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+    server = _ServerWithDeadline(config)
+    # uvicorn restores this handler as it stops, so a repeated signal cannot interrupt the closing.
     handle_stop_signals(server.handle_exit)
     try:
         with listener:
             announce()
             server.run([listener])
     except KeyboardInterrupt:  # A hang-up raises it, and skips uvicorn's shutdown.
-        exit_within(_SECONDS_TO_CLOSE)
+        exit_within(_SECONDS_TO_CLOSE_FILES)

@@ -1,4 +1,13 @@
-"""The routes of `nearshot serve`."""
+"""The HTTP service of `nearshot serve`, which predicts rows from a saved model.
+
+A request to /predict goes through these steps:
+
+1. `Guard` checks its token or its host, and the size of its body.
+2. `Admission` counts it, or refuses it if too many are in hand.
+3. A thread parses the body, and estimates how long the predictions would take.
+4. `Admission` counts its rows, and a `Scheduler` gives it a turn by that estimate.
+5. A thread predicts. If the caller leaves or a deadline passes, the work is cancelled.
+"""
 
 import asyncio
 import json
@@ -21,98 +30,176 @@ from nearshot.progress import hide_progress
 from nearshot.web.admission import RETRY_SOON, Admission
 from nearshot.web.guards import Guard, is_same, names_this_machine
 from nearshot.web.scheduler import CHEAP_SECONDS, RanTooLongError, Scheduler, WaitedTooLongError
-from nearshot.web.service_schema import Question, describe
+from nearshot.web.service_schema import Question, build_openapi
 from nearshot.workflows.serving import Served, TooMuchWorkError, Watched
 
-_SECONDS_FOR_BODY = 30
-_SECONDS_PER_BYTE = 5e-7
-"""To parse a body of numbers, which is the slowest kind."""
+_MIN_WORKERS_PER_LANE = 2
+_SECONDS_TO_RECEIVE_BODY = 30
+_PARSING_SECONDS_PER_BYTE = 5e-7
+"""The rate for a body of numbers, which is the slowest kind to parse."""
+_MAX_FIELD_NAME_LENGTH = 100
+"""A refusal quotes no more of a field's name, which the caller chose."""
 
 
-def service(watched: Watched, token: str | None) -> FastAPI:
+def create_service(watched: Watched, token: str | None) -> FastAPI:
+    """Return the app that serves /predict, /health and /openapi.json for a saved model.
+
+    `watched` holds the latest model from its file. Callers must send `token` as a bearer token.
+    With no token, they must address the service by a loopback name.
+    """
     # FastAPI's own description cannot follow the model, and its pages load scripts from afar.
     app = FastAPI(openapi_url=None)
-    admission, workers = Admission(), max(2, usable_cores())
-    # Reading has workers of its own, so that a refusal never waits for other requests' answers.
-    readers, answerers = Scheduler(workers), Scheduler(workers)
+    routes = _ServiceRoutes(watched, needs_token=token is not None)
+    app.post("/predict")(routes.predict)
+    app.get("/health")(routes.report_health)
+    app.get("/openapi.json")(routes.describe_api)
+    app.add_middleware(Guard, check=partial(_check_access, token=token))
+    return app
 
-    async def respond(body: bytes) -> Response:
-        served = watched.served
-        read = partial(_read, served, body)
-        question, seconds = await readers.run(read, len(body) * _SECONDS_PER_BYTE)
-        with admission.rows(len(question.rows), is_costly=seconds > CHEAP_SECONDS):
-            try:
-                return await answerers.run(partial(_answer, served, question), seconds)
-            except RanTooLongError as error:
-                problem = limits.RUNNING_SECONDS.error("The request")
-                raise HTTPException(413, f"{problem} {served.remedy(question.asked)}") from error
 
-    @app.post("/predict")
-    async def predict(request: Request) -> Response:
-        with admission.request():
-            body = await _body(request)
+class _ServiceRoutes:
+    """The handlers of the service's routes, and the queues that their requests share."""
+
+    def __init__(self, watched: Watched, *, needs_token: bool) -> None:
+        self._watched = watched
+        self._needs_token = needs_token
+        self._admission = Admission()
+        workers_per_lane = max(_MIN_WORKERS_PER_LANE, usable_cores())
+        # Parsing has workers of its own, so that a refusal never waits for others' predictions.
+        self._parsers = Scheduler(workers_per_lane)
+        self._predictors = Scheduler(workers_per_lane)
+
+    async def predict(self, request: Request) -> Response:
+        """Respond with predictions for the rows in the request's body, or with a refusal."""
+        with self._admission.admit_request():
+            body = await _receive_body(request)
             try:
-                return await _while_connected(request, respond(body))
+                return await _run_while_connected(request, self._parse_and_predict(body))
             except (WaitedTooLongError, RanTooLongError) as error:
                 problem = limits.WAITING_SECONDS.error("The request")
                 raise HTTPException(503, f"{problem} Try again soon.", RETRY_SOON) from error
 
-    @app.get("/health")
-    async def health() -> Response:
-        if admission.is_full or readers.is_stalled or answerers.is_stalled:
-            return JSONResponse({"status": "busy", "stale": watched.is_stale}, 503, RETRY_SOON)
-        return JSONResponse({"status": "ok", "stale": watched.is_stale})
+    async def report_health(self) -> Response:
+        """Respond with "ok", or with "busy" and a 503 if a request might be refused or delayed.
 
-    @app.get("/openapi.json")
-    def openapi() -> dict[str, object]:
-        return describe(watched.served, token is not None)
+        The field `stale` says that the model's file was replaced by one that cannot be used.
+        """
+        is_stale = self._watched.is_stale
+        if self._admission.is_full or self._parsers.is_stalled or self._predictors.is_stalled:
+            return JSONResponse({"status": "busy", "stale": is_stale}, 503, RETRY_SOON)
+        return JSONResponse({"status": "ok", "stale": is_stale})
 
-    def check(request: HTTPConnection) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if token is None:
-            if not names_this_machine(request):
-                raise HTTPException(403, "With no token, Host must be 127.0.0.1 or localhost.")
-        elif request.scope["path"] != "/health" and not (
-            scheme.lower() == "bearer" and is_same(given.strip(), token)
-        ):
-            problem = "Send the token in the header Authorization: Bearer TOKEN."
-            raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+    def describe_api(self) -> dict[str, object]:
+        """Return the OpenAPI document for the model that is being served at this moment."""
+        return build_openapi(self._watched.served, needs_token=self._needs_token)
 
-    app.add_middleware(Guard, check=check)
-    return app
+    async def _parse_and_predict(self, body: bytes) -> Response:
+        """Parse a request's body and then predict its rows, each in a thread when its turn comes.
+
+        Raise a 413 if the predictions are stopped at their deadline.
+        """
+        served = self._watched.served  # Both steps use this model, even if its file is replaced.
+        parse = partial(_parse_and_estimate, served, body)
+        question, seconds = await self._parsers.run(parse, len(body) * _PARSING_SECONDS_PER_BYTE)
+        with self._admission.admit_rows(len(question.rows), is_costly=seconds > CHEAP_SECONDS):
+            try:
+                return await self._predictors.run(partial(_answer, served, question), seconds)
+            except RanTooLongError as error:
+                problem = limits.RUNNING_SECONDS.error("The request")
+                remedy = served.remedy(question.output_options)
+                raise HTTPException(413, f"{problem} {remedy}") from error
 
 
-async def _body(request: Request) -> bytes:
+def _check_access(request: HTTPConnection, token: str | None) -> None:
+    """Raise a 401 unless the request bears `token`, or is for /health, which needs none.
+
+    If the service has no token, raise a 403 unless the request's host is a loopback name.
+    """
+    if token is None:
+        if not names_this_machine(request):
+            raise HTTPException(403, "With no token, Host must be 127.0.0.1 or localhost.")
+        return
+    if request.scope["path"] == "/health":
+        return
+    scheme, _, presented = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not is_same(presented.strip(), token):
+        problem = "Send the token in the header Authorization: Bearer TOKEN."
+        raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+
+
+async def _receive_body(request: Request) -> bytes:
+    """Return a request's whole body, or raise a 408 if the caller is too slow or leaves."""
     try:
-        async with asyncio.timeout(_SECONDS_FOR_BODY):
+        async with asyncio.timeout(_SECONDS_TO_RECEIVE_BODY):
             return await request.body()
     except (TimeoutError, ClientDisconnect) as error:
         raise HTTPException(408, "The body did not arrive in time.") from error
 
 
-async def _while_connected(request: Request, work: Coroutine[Any, Any, Response]) -> Response:
-    """Return the work's response, or cancel the work as soon as the caller leaves."""
-    answering = asyncio.create_task(work)
-    leaving = asyncio.ensure_future(request.receive())  # After the body, only that can come.
+async def _run_while_connected(request: Request, work: Coroutine[Any, Any, Response]) -> Response:
+    """Return the response that `work` gives, or cancel it and raise a 408 if the caller leaves.
+
+    The request's body must have been read, so that its only further message is the disconnection.
+    """
+    work_task = asyncio.create_task(work)
+    disconnection = asyncio.ensure_future(request.receive())
     try:
-        done, _ = await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(
+            [work_task, disconnection], return_when=asyncio.FIRST_COMPLETED
+        )
     finally:
-        answering.cancel()
-        leaving.cancel()
-    if answering not in done:
+        work_task.cancel()
+        disconnection.cancel()
+    if work_task not in done:
         raise HTTPException(408, "The caller has gone.")
-    return answering.result()
+    return work_task.result()
 
 
-def _read(served: Served, body: bytes) -> tuple[Question, float]:
-    """Return the question in a body, and the seconds that its answer is estimated to take."""
-    question = _question(body)
-    with _refusing_errors():
-        return question, served.estimate(question.rows, question.asked, question.accept)
+def _parse_and_estimate(served: Served, body: bytes) -> tuple[Question, float]:
+    """Return the question in a request's body, and the estimated seconds to answer it."""
+    question = _parse_question(body)
+    with _translate_errors_to_http():
+        seconds = served.estimate(question.rows, question.output_options, question.accept)
+    return question, seconds
+
+
+def _parse_question(body: bytes) -> Question:
+    """Parse and validate the JSON body of a request to /predict, or raise an HTTP refusal."""
+    try:
+        return Question.model_validate(parse_json(body.decode("utf-8-sig"), "The body"))
+    except ValidationError as error:
+        raise _build_validation_refusal(error) from error
+    except InputError as error:
+        raise HTTPException(400, str(error)) from error
+    except ValueError as error:
+        raise HTTPException(400, f"The body is not JSON in UTF-8: {error}.") from error
+
+
+def _build_validation_refusal(error: ValidationError) -> HTTPException:
+    """Return the refusal for the first fault in a body: 413 for too many rows, and else 422."""
+    fault = error.errors()[0]
+    if fault["type"] == "too_long":
+        return HTTPException(413, str(limits.BATCH_ROWS.error("rows")))
+    if not fault["loc"]:
+        return HTTPException(422, 'The body must be like {"rows": [{…}]}.')
+    field_name = "".join(f"[{key}]" if isinstance(key, int) else key for key in fault["loc"])
+    return HTTPException(422, f"{field_name[:_MAX_FIELD_NAME_LENGTH]}: {fault['msg']}.")
+
+
+def _answer(served: Served, question: Question) -> Response:
+    """Predict a question's rows, and return them as JSON with the notices that they gave."""
+    with _translate_errors_to_http(), collected() as notices, hide_progress():
+        frame = served.answer(question.rows, question.output_options, question.accept)
+    distinct_messages = list(dict.fromkeys(map(str, notices)))
+    notices_json = json.dumps(distinct_messages).encode()
+    rows_json = b",".join(to_json_lines(frame))
+    body = b'{"rows":[%b],"notices":%b}' % (rows_json, notices_json)
+    return Response(body, media_type="application/json")
 
 
 @contextmanager
-def _refusing_errors() -> Iterator[None]:
+def _translate_errors_to_http() -> Iterator[None]:
+    """Turn a `NearshotError` in the `with` block into a refusal with a fitting status."""
     try:
         yield
     except OutOfMemoryError as error:
@@ -121,28 +208,3 @@ def _refusing_errors() -> Iterator[None]:
         raise HTTPException(413, str(error)) from error
     except NearshotError as error:
         raise HTTPException(422, str(error)) from error
-
-
-def _question(body: bytes) -> Question:
-    try:
-        return Question.model_validate(parse_json(body.decode("utf-8-sig"), "The body"))
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["type"] == "too_long":
-            raise HTTPException(413, str(limits.BATCH_ROWS.error("rows"))) from error
-        if not first["loc"]:
-            raise HTTPException(422, 'The body must be like {"rows": [{…}]}.') from error
-        field = "".join(f"[{part}]" if isinstance(part, int) else part for part in first["loc"])
-        raise HTTPException(422, f"{field[:100]}: {first['msg']}.") from error
-    except InputError as error:
-        raise HTTPException(400, str(error)) from error
-    except ValueError as error:
-        raise HTTPException(400, f"The body is not JSON in UTF-8: {error}.") from error
-
-
-def _answer(served: Served, question: Question) -> Response:
-    with _refusing_errors(), collected() as notices, hide_progress():
-        frame = served.answer(question.rows, question.asked, question.accept)
-    said = json.dumps(list(dict.fromkeys(map(str, notices)))).encode()
-    body = b'{"rows":[%b],"notices":%b}' % (b",".join(to_json_lines(frame)), said)
-    return Response(body, media_type="application/json")

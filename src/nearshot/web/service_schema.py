@@ -1,4 +1,7 @@
-"""What the service takes and gives, and the OpenAPI description of it for one model."""
+"""The body of a request to the service, and the OpenAPI document for one served model.
+
+The document is built by hand, since the columns of a request and of a response depend on the model.
+"""
 
 from typing import Any
 
@@ -13,8 +16,11 @@ from nearshot.workflows.answers import MOST_REASONS, OutputOptions
 from nearshot.workflows.serving import Served
 
 Schema = dict[str, Any]
-_MOST_EVIDENCE = 100
-_REFUSALS = {
+"""A JSON Schema, or any other object in an OpenAPI document."""
+
+_MAX_EVIDENCE = 100
+"""The most examples that a request may have cited for each row."""
+_PREDICT_REFUSALS = {
     400: "The body is not JSON.",
     408: "The body took too long to arrive.",
     413: (
@@ -24,14 +30,18 @@ _REFUSALS = {
     422: "A field is missing, or cannot be read. `detail` names it.",
     503: "Too much work is waiting. Try again after `Retry-After` seconds.",
 }
+_TOKEN_REFUSALS = {401: "The token is missing or wrong."}
+_HOST_REFUSALS = {403: "The Host header does not name this machine."}
 
 
 class Question(BaseModel):
+    """The rows to predict, and what to add to each prediction."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     rows: list[dict[str, Any]] = Field(max_length=limits.BATCH_ROWS.maximum)
     probabilities: bool = Field(False, description="Adds `p:LABEL` for each class.")
-    explain: int = Field(0, ge=0, le=_MOST_EVIDENCE, description="Adds so many examples.")
+    explain: int = Field(0, ge=0, le=_MAX_EVIDENCE, description="Adds so many examples.")
     reasons: int = Field(0, ge=0, le=MOST_REASONS, description="Adds so many columns or words.")
     accept: float | None = Field(
         None, gt=0, lt=1, description="An accuracy. Adds `accepted`. Only for classes."
@@ -39,82 +49,160 @@ class Question(BaseModel):
     level: float = Field(0.9, gt=0, lt=1, description="Of a number's interval.")
 
     @property
-    def asked(self) -> OutputOptions:
-        return OutputOptions(self.probabilities, self.explain, self.level, self.reasons)
+    def output_options(self) -> OutputOptions:
+        """Return the request's choice of output columns, in the form that the workflows take."""
+        return OutputOptions(
+            probabilities=self.probabilities,
+            explain=self.explain,
+            level=self.level,
+            reasons=self.reasons,
+        )
 
 
-def describe(served: Served, needs_token: bool) -> Schema:
-    question = Question.model_json_schema()
-    cells = {name: _cell(kind) for name, kind in served.kinds.items()}
-    row = _record(cells, description="Other columns are ignored. An empty cell is null.")
-    question["properties"]["rows"]["items"] = row
-    answers = _record({"rows": _list(_answer(served)), "notices": _list({"type": "string"})})
-    stale = {"type": "boolean", "description": "The file was replaced by one that cannot be used."}
-    health = _record({"status": {"enum": ["ok", "busy"]}, "stale": stale})
-    guards = {401: "The token is missing or wrong."} if needs_token else {}
-    anywhere = {} if needs_token else {403: "The Host header does not name this machine."}
-    schemas = {"Question": question, "Answers": answers, "Health": health}
-    predict = _operation("predict", "Answer rows", "Answers", _REFUSALS | guards | anywhere)
-    ready = _operation("health", "Whether it can take work", "Health", anywhere)
-    ready["responses"]["503"] = {"description": "It is busy."} | _json("Health")
-    described: Schema = {
+def build_openapi(served: Served, *, needs_token: bool) -> Schema:
+    """Return the OpenAPI 3.1 document of the service, with the columns of the `served` model."""
+    components: Schema = {
+        "schemas": {
+            "Question": _describe_question(served),
+            "Answers": _describe_answers(served),
+            "Health": _describe_health(),
+            "Refusal": _object_schema({"detail": {"type": "string"}}),
+        }
+    }
+    if needs_token:
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return {
         "openapi": "3.1.0",
         "info": {"title": "nearshot", "version": __version__},
         "paths": {
-            "/predict": {"post": predict | {"requestBody": {"required": True} | _json("Question")}},
-            "/health": {"get": ready},
+            "/predict": {"post": _describe_predict_route(needs_token=needs_token)},
+            "/health": {"get": _describe_health_route(needs_token=needs_token)},
         },
-        "components": {"schemas": schemas | {"Refusal": _record({"detail": {"type": "string"}})}},
+        "components": components,
+    }
+
+
+def _describe_predict_route(*, needs_token: bool) -> Schema:
+    """Return the OpenAPI operation for POST /predict."""
+    access_refusals = _TOKEN_REFUSALS if needs_token else _HOST_REFUSALS
+    operation: Schema = {
+        "operationId": "predict",
+        "summary": "Answer rows",
+        "responses": _describe_responses("Answers", _PREDICT_REFUSALS | access_refusals),
+        "requestBody": {"required": True} | _json_content("Question"),
     }
     if needs_token:
-        described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        described["paths"]["/predict"]["post"]["security"] = [{"token": []}]
-    return described
+        operation["security"] = [{"token": []}]
+    return operation
 
 
-def _cell(kind: str) -> Schema:
-    if kind == "image":
+def _describe_health_route(*, needs_token: bool) -> Schema:
+    """Return the OpenAPI operation for GET /health, which is open to all if there is a token."""
+    responses = _describe_responses("Health", {} if needs_token else _HOST_REFUSALS)
+    responses["503"] = {"description": "It is busy."} | _json_content("Health")
+    return {"operationId": "health", "summary": "Whether it can take work", "responses": responses}
+
+
+def _describe_responses(schema_name: str, refusals: dict[int, str]) -> Schema:
+    """Return a route's responses by status: a 200 with the named schema, and then its refusals.
+
+    `refusals` gives the meaning of each status that the route may refuse with.
+    """
+    responses = {"200": {"description": "Done."} | _json_content(schema_name)}
+    for status, meaning in sorted(refusals.items()):
+        responses[str(status)] = {"description": meaning} | _json_content("Refusal")
+    return responses
+
+
+def _describe_question(served: Served) -> Schema:
+    """Return the schema of a request's body, whose rows need the columns that the model reads."""
+    cells = {name: _describe_input_cell(kind) for name, kind in served.kinds.items()}
+    question = Question.model_json_schema()
+    question["properties"]["rows"]["items"] = _object_schema(
+        cells, description="Other columns are ignored. An empty cell is null."
+    )
+    return question
+
+
+def _describe_input_cell(column_kind: str) -> Schema:
+    """Return the schema of a request's cell in a column of this kind, such as "date" or "image"."""
+    if column_kind == "image":
         return {"type": "string", "contentEncoding": "base64", "description": "An image file."}
-    return {"description": f"Read as {kind}, as a file's cell would be."}
+    return {"description": f"Read as {column_kind}, as a file's cell would be."}
 
 
-def _answer(served: Served) -> Schema:
-    """From the columns that the model really gives."""
+def _describe_answers(served: Served) -> Schema:
+    """Return the schema of a successful response from /predict: its rows, and its notices."""
+    rows = _array_schema(_describe_output_row(served))
+    notices = _array_schema({"type": "string"})
+    return _object_schema({"rows": rows, "notices": notices})
+
+
+def _describe_output_row(served: Served) -> Schema:
+    """Return the schema of one row of a response, with every column that a request can ask for.
+
+    The model predicts an empty batch, so that the columns are those that it really gives.
+    """
+    every_option = OutputOptions(probabilities=True, explain=1, reasons=1)
     with collected():
-        always = served.answer([], OutputOptions(), None).schema
-        every = served.answer(
-            [], OutputOptions(probabilities=True, explain=1, reasons=1), None
-        ).schema
-    ranked = {name for name in every if is_ranked_column(name)}
-    fixed = {name: _typed(dtype) for name, dtype in every.items() if name not in ranked}
+        required_columns = served.answer([], OutputOptions(), None).schema
+        all_columns = served.answer([], every_option, None).schema
+    ranked_names = {name for name in all_columns if is_ranked_column(name)}
+    properties = {
+        name: _describe_output_cell(dtype)
+        for name, dtype in all_columns.items()
+        if name not in ranked_names
+    }
     if served.model.options.kind.supports("promises"):
-        fixed[ACCEPTED] = {"type": "boolean"}
-    patterns = {f"^{name.replace('1', '[0-9]+')}$": _typed(every[name]) for name in sorted(ranked)}
-    return _record(
-        fixed, required=list(always), patternProperties=patterns, additionalProperties=False
+        properties[ACCEPTED] = {"type": "boolean"}
+    # A column such as reason_1_weight stands for the same column of every rank.
+    pattern_properties = {
+        f"^{name.replace('1', '[0-9]+')}$": _describe_output_cell(all_columns[name])
+        for name in sorted(ranked_names)
+    }
+    return _object_schema(
+        properties,
+        required=list(required_columns),
+        patternProperties=pattern_properties,
+        additionalProperties=False,
     )
 
 
-def _typed(dtype: Any) -> Schema:
-    names = {pl.List: "array", pl.Boolean: "boolean"}
-    name = "integer" if dtype.is_integer() else "number" if dtype.is_numeric() else "string"
-    return {"type": [names.get(dtype.base_type(), name), "null"]}
+def _describe_output_cell(dtype: pl.DataType) -> Schema:
+    """Return the schema of a response's cell in a column of this type. Any cell may be null."""
+    if dtype.base_type() is pl.List:
+        json_type = "array"
+    elif dtype.base_type() is pl.Boolean:
+        json_type = "boolean"
+    elif dtype.is_integer():
+        json_type = "integer"
+    elif dtype.is_numeric():
+        json_type = "number"
+    else:
+        json_type = "string"
+    return {"type": [json_type, "null"]}
 
 
-def _operation(name: str, summary: str, answer: str, refusals: dict[int, str]) -> Schema:
-    responses = {"200": {"description": "Done."} | _json(answer)}
-    for status, meaning in sorted(refusals.items()):
-        responses[str(status)] = {"description": meaning} | _json("Refusal")
-    return {"operationId": name, "summary": summary, "responses": responses}
+def _describe_health() -> Schema:
+    """Return the schema of a response from /health."""
+    stale = {"type": "boolean", "description": "The file was replaced by one that cannot be used."}
+    return _object_schema({"status": {"enum": ["ok", "busy"]}, "stale": stale})
 
 
-def _json(name: str) -> Schema:
-    return {"content": {"application/json": {"schema": {"$ref": f"#/components/schemas/{name}"}}}}
+def _json_content(schema_name: str) -> Schema:
+    """Return the OpenAPI `content` of a JSON body that follows one of the document's schemas."""
+    reference = {"$ref": f"#/components/schemas/{schema_name}"}
+    return {"content": {"application/json": {"schema": reference}}}
 
 
-def _record(properties: Schema, **more: Any) -> Schema:
-    return {"type": "object", "properties": properties, "required": list(properties)} | more
+def _object_schema(properties: Schema, **keywords: object) -> Schema:
+    """Return the schema of an object that requires all these properties.
+
+    `keywords` are further JSON Schema keywords, and may override `required`.
+    """
+    return {"type": "object", "properties": properties, "required": list(properties)} | keywords
 
 
-def _list(items: Schema) -> Schema:
+def _array_schema(items: Schema) -> Schema:
+    """Return the schema of an array whose elements all follow the schema `items`."""
     return {"type": "array", "items": items}
