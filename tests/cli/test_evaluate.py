@@ -1,3 +1,5 @@
+"""`nearshot evaluate`: its scores, its folds and its report."""
+
 import json
 from pathlib import Path
 

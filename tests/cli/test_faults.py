@@ -81,13 +81,13 @@ def test_a_failed_download_names_its_cause_and_shows_no_bar(nearshot, monkeypatc
 
 
 def test_a_closed_pipe_on_windows_is_141(nearshot, monkeypatch):
-    def write(*_):
+    def write(*_, **__):
         monkeypatch.setattr(
             "nearshot.cli.app.sys", SimpleNamespace(**vars(sys) | {"platform": "win32"})
         )
         raise OSError(errno.EINVAL, "Invalid argument")
 
-    monkeypatch.setattr("nearshot.cli.terminal.show_answers", write)
+    monkeypatch.setattr("nearshot.cli.terminal.print_predictions", write)
     assert nearshot(*PREDICT).status == 141
 
 

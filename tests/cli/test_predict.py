@@ -1,3 +1,5 @@
+"""`nearshot predict`: its inputs, its output columns, its refusals and its imports."""
+
 import csv
 import re
 import subprocess

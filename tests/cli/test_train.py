@@ -1,3 +1,5 @@
+"""`nearshot train` and `nearshot identify`: run files, sweeps and bad settings."""
+
 import json
 import shutil
 from pathlib import Path

@@ -1,1 +1,5 @@
-"""The command line: parse, call, print. Heavy imports wait until a command runs."""
+"""The command line. Each command parses its arguments, calls a workflow and prints the result.
+
+A command is a function whose signature gives its flags, and whose docstring is its `--help`. It
+imports what is slow to load, such as PyTorch, only when it runs, so that `--help` is quick.
+"""

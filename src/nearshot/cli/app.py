@@ -1,4 +1,4 @@
-"""The `nearshot` command, and how it ends."""
+"""The `nearshot` program: its list of commands, its exit statuses, and its process's settings."""
 
 import errno
 import gc
@@ -7,9 +7,8 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -18,7 +17,7 @@ from nearshot.cli.evaluate import evaluate
 from nearshot.cli.fit import fit
 from nearshot.cli.identify import identify
 from nearshot.cli.label import label
-from nearshot.cli.messages import notice_printer, sentence
+from nearshot.cli.messages import make_notice_printer, sentence
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
@@ -30,14 +29,7 @@ from nearshot.files.privacy import track_inputs
 from nearshot.notices import listening
 from nearshot.wording import escape_control_codes
 
-app = App(
-    name="nearshot",
-    help="Predictions from a few labelled examples, with attention as the learning algorithm.",
-    version=__version__,
-    help_format="plaintext",
-    default_parameter=Parameter(negative=()),
-)
-_COMMANDS: list[Any] = [
+_COMMANDS: list[Callable[..., None]] = [
     label,
     suggest,
     predict,
@@ -49,68 +41,126 @@ _COMMANDS: list[Any] = [
     identify,
     reproduce,
 ]
-for _position, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_position)
+"""Every command, in the order in which `nearshot --help` lists them."""
+
+_STATUS_ERROR = 2
+# A shell reports a process that a signal ended as 128 plus the signal's number.
+_STATUS_INTERRUPTED = 130
+_STATUS_CLOSED_PIPE = 141
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
+
+def _build_app() -> App:
+    """Return the parser of the whole command line, with every command registered."""
+    app = App(
+        name="nearshot",
+        help="Predictions from a few labelled examples, with attention as the learning algorithm.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),  # A switch gets no --no-NAME of its own.
+    )
+    for position, command in enumerate(_COMMANDS):
+        app.command(command, sort_key=position)
+    return app
+
+
+_APP = _build_app()
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command and return its exit status."""
+    """Run the command that `arguments` spell, and return its exit status.
+
+    `arguments` leave out the program's name. An error that the user can put right is printed as one
+    line on standard error. Any other exception is a bug, and passes through.
+    """
     try:
-        with listening(notice_printer()), translate_memory_errors(), track_inputs():
-            # A lone hyphen is a path, though the parser would take it for a flag.
-            words = ["./-" if word == "-" else word for word in arguments]
-            command, bound, _ = app.parse_args(words, print_error=False, exit_on_error=False)
-            command(*bound.args, **bound.kwargs)
-            sys.stdout.flush()
+        with listening(make_notice_printer()), translate_memory_errors(), track_inputs():
+            _parse_and_call(arguments)
     except (NearshotError, CycloptsError) as error:
-        text = sentence(error.args) if isinstance(error, NearshotError) else str(error)
-        print(f"nearshot: {escape_control_codes(' '.join(text.splitlines()))}", file=sys.stderr)
-        return 2
+        message = sentence(error.args) if isinstance(error, NearshotError) else str(error)
+        _print_error(" ".join(message.splitlines()))
+        return _STATUS_ERROR
     except KeyboardInterrupt:
         with suppress(OSError):  # After a hang-up there is no terminal to tell.
-            print("nearshot: interrupted.", file=sys.stderr)
-        return 130
+            _print_error("interrupted.")
+        return _STATUS_INTERRUPTED
     except OSError as error:
-        _abandon_output()
+        _discard_standard_output()
         if _is_closed_pipe(error):
-            return 141
-        print(f"nearshot: {escape_control_codes(str(error))}.", file=sys.stderr)
-        return 2
+            return _STATUS_CLOSED_PIPE
+        _print_error(f"{error}.")
+        return _STATUS_ERROR
     return 0
 
 
+def _parse_and_call(arguments: Sequence[str]) -> None:
+    """Parse the arguments, call the command that they name, and flush its output."""
+    # A lone hyphen is a path, though the parser would take it for a flag.
+    tokens = ["./-" if argument == "-" else argument for argument in arguments]
+    command, bound, _ = _APP.parse_args(tokens, print_error=False, exit_on_error=False)
+    command(*bound.args, **bound.kwargs)
+    sys.stdout.flush()  # A closed pipe must show here, where it can still be handled.
+
+
+def _print_error(message: str) -> None:
+    """Print a message on standard error after the program's name, with control codes escaped."""
+    print(f"nearshot: {escape_control_codes(message)}", file=sys.stderr)
+
+
 def _is_closed_pipe(error: OSError) -> bool:
-    """Windows reports one as an invalid argument."""
-    is_nameless = error.errno == errno.EINVAL and error.filename is None
-    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_nameless)
+    """Return whether an error means that the reader of the output has gone, as `head` does.
+
+    Windows reports that as an invalid argument, with no file's name.
+    """
+    if isinstance(error, BrokenPipeError):
+        return True
+    is_nameless_invalid_argument = error.errno == errno.EINVAL and error.filename is None
+    return sys.platform == "win32" and is_nameless_invalid_argument
 
 
-def _abandon_output() -> None:
-    """Python would otherwise fail again, noisily, when it flushes on the way out."""
+def _discard_standard_output() -> None:
+    """Point standard output at the null device, after a write may have failed.
+
+    Python would otherwise fail again, noisily, when it flushes on the way out.
+    """
     with suppress(OSError, ValueError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def prepare_process() -> None:
-    """Settings that only the owner of a process may change."""
-    # A request to stop unwinds like Ctrl-C, so that no half-written file is left.
-    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    """Set up signals, output, threads, garbage collection and warnings for a command's process.
+
+    These settings hold for the whole process, so the library leaves them alone when it is imported.
+    """
+    _treat_stop_signals_as_interrupts()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A console's code page may lack a character.
     # Training and the baselines use all of OpenMP's threads, which by default spin while they wait.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
-    # PyTorch's import makes very many lasting objects. Searching them for cycles, again and again
-    # and once more on the way out, would take longer than a small fit.
-    gc.set_threshold(100_000)
+    # PyTorch's import makes very many lasting objects. Searching them for cycles again and again
+    # would take longer than a small fit.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     # An odd picture, or a baseline that has not converged, is nothing that a user can act on.
     warnings.filterwarnings("ignore", module=r"(PIL|sklearn)\.")
 
 
+def _treat_stop_signals_as_interrupts() -> None:
+    """Make each signal that asks the process to stop raise `KeyboardInterrupt`, as Ctrl-C does.
+
+    The command then unwinds, and leaves no half-written file. A signal that is being ignored, as
+    under `nohup`, stays ignored.
+    """
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)  # No platform has all three.
+        if number is not None and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
 def main() -> None:
+    """Run the command in `sys.argv`, and end the process with its exit status."""
     prepare_process()
     status = run(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # Python would search all of PyTorch's objects for cycles on the way out.
     sys.exit(status)

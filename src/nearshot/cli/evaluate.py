@@ -1,13 +1,17 @@
-"""`nearshot evaluate`."""
+"""The command `nearshot evaluate`, which scores a model beside simple baselines."""
 
 import json as json_format
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import DEFAULTS, Data
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import DEFAULT_DATA_OPTIONS, DataFlags
 from nearshot.wording import escape_control_codes, format_metric_name, format_score
 
-_MOST_CLASSES = 12
+if TYPE_CHECKING:
+    from nearshot.workflows.evaluate import Evaluation
+
+_MAX_CLASSES_SHOWN = 12
 
 
 def evaluate(
@@ -19,7 +23,7 @@ def evaluate(
     folds: int = 5,
     json: bool = False,
     report: Path | None = None,
-    options: Data = DEFAULTS,
+    options: DataFlags = DEFAULT_DATA_OPTIONS,
 ) -> None:
     """Say whether nearshot is of use on your data, beside a linear model, 1-NN and guessing.
 
@@ -39,33 +43,45 @@ def evaluate(
         Write an HTML page: whether more labels would help, when to trust an answer, and which
         labels look wrong.
     """
-    from nearshot.cli.terminal import print_table
     from nearshot.workflows.head_start import head_start
 
     with head_start([examples, test], options):
         from nearshot.workflows.evaluate import Evaluation
 
-    with quietly(options.quiet):
+    with silence_if(options.quiet):
         evaluation = Evaluation(examples, test, folds, report, options, test_sheet)
         if report:
             remark(f"The report is in {report}.")
     summary = evaluation.summary()
     if json:
         print(json_format.dumps(summary, indent=2))
-        return
-    scores = summary["scores"]
-    rows = [[name, *(format_score(**one) for one in scores[name].values())] for name in scores]
-    print(
-        *map(escape_control_codes, evaluation.verdict.sentences),
-        evaluation.how,
-        sep="\n\n",
-        end="\n\n",
-    )
-    print_table(["", *(format_metric_name(name) for name in summary["scores"]["nearshot"])], rows)
-    header, classes = evaluation.class_table
-    if classes:
+    else:
+        _print_evaluation(evaluation, summary["scores"])
+
+
+def _print_evaluation(evaluation: "Evaluation", scores: dict[str, dict[str, Any]]) -> None:
+    """Print the verdict, a table of scores, a table of the classes, and how well it is calibrated.
+
+    `scores[method][metric]` holds a score's value and the ends of its interval.
+    """
+    from nearshot.cli.terminal import print_table
+
+    for sentence in evaluation.verdict.sentences:
+        print(escape_control_codes(sentence), end="\n\n")
+    print(evaluation.how, end="\n\n")
+
+    metric_names = [format_metric_name(metric) for metric in scores["nearshot"]]
+    score_rows = [
+        [method, *(format_score(**score) for score in metrics.values())]
+        for method, metrics in scores.items()
+    ]
+    print_table(["", *metric_names], score_rows)
+
+    class_header, class_rows = evaluation.class_table
+    if class_rows:
         print()
-        print_table(header, classes[:_MOST_CLASSES])
-    if others := len(classes[_MOST_CLASSES:]):
-        print(f"And {others:,} more, with higher recall. --json and --report have them all.")
+        print_table(class_header, class_rows[:_MAX_CLASSES_SHOWN])
+    n_hidden = len(class_rows) - _MAX_CLASSES_SHOWN
+    if n_hidden > 0:
+        print(f"And {n_hidden:,} more, with higher recall. --json and --report have them all.")
     print(f"\n{evaluation.calibration_sentence}")

@@ -1,10 +1,10 @@
-"""`nearshot fit`."""
+"""The command `nearshot fit`, which saves a model, or adds examples to a saved one."""
 
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import DEFAULTS, OUTPUT, Data
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 from nearshot.wording import format_count
 
 
@@ -12,9 +12,9 @@ def fit(
     examples: Path,
     /,
     *,
-    output: Annotated[Path, OUTPUT],
+    output: Annotated[Path, OUTPUT_FLAG],
     add: Path | None = None,
-    options: Data = DEFAULTS,
+    options: DataFlags = DEFAULT_DATA_OPTIONS,
 ) -> None:
     """Save a model for `nearshot predict MODEL QUERIES`. The file contains your examples.
 
@@ -32,9 +32,10 @@ def fit(
     with head_start([examples, add], options):
         from nearshot.workflows.fit import fit_file
 
-    with quietly(options.quiet):
-        n = len(fit_file(examples, add, output, options).examples)
-        caution = (
-            f" It contains your {format_count(n, 'example')}, so share it as you would share them."
-        )
-        remark(f"Saved {output}." + caution * bool(n))
+    with silence_if(options.quiet):
+        model = fit_file(examples, add, output, options)
+        message = f"Saved {output}."
+        if len(model.examples) > 0:
+            contents = format_count(len(model.examples), "example")
+            message += f" It contains your {contents}, so share it as you would share them."
+        remark(message)

@@ -1,16 +1,34 @@
-"""`nearshot identify`."""
+"""The command `nearshot identify`, which finds the algorithm that a model predicts like."""
 
 import json as json_format
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import OUTPUT, import_plugins
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import OUTPUT_FLAG, run_plugins
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output_path, make_folder
 from nearshot.wording import escape_control_codes
 
-_PROMPTS, _EXAMPLES = range(30, 10_001), range(2, 257)
+if TYPE_CHECKING:
+    from nearshot.research.reports.identification import PrintableTable
+
+_ALLOWED_N_PROMPTS = range(30, 10_001)
+_ALLOWED_N_CONTEXT = range(2, 257)
+_DEFAULT_N_CONTEXT = 12
+_N_BEST_CANDIDATES_PLOTTED = 3
+_BASELINE_CANDIDATES = ("mean", "constant")
+"""The trivial predictors that a run's figures always show, beside the best candidates."""
+
+
+class _IdentifyOutput(NamedTuple):
+    """What the command has to show, for either a run or a language model."""
+
+    result: dict[str, Any]
+    """The findings as JSON. Their key "summary" states them in words."""
+    tables: "list[PrintableTable]"
+    page: Path
+    """The HTML report, which has been written."""
 
 
 def identify(
@@ -23,7 +41,7 @@ def identify(
     symbols: bool = False,
     n_context: int | None = None,
     prompts: int | None = None,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: Annotated[Path | None, OUTPUT_FLAG] = None,
     json: bool = False,
     seed: int | None = None,
     tolerance: float = 0.05,
@@ -65,40 +83,56 @@ def identify(
         raise InputError("--tolerance must lie between 0 and 1.")
     if bool(folder) == bool(model):
         raise InputError("Name either the folder of a run, or a language model with --model.")
-    if folder and (examples or target or symbols or (n_context, prompts) != (None, None)):
+    has_prompt_sizes = n_context is not None or prompts is not None
+    if folder and (examples or target or symbols or has_prompt_sizes):
         raise InputError("A run is asked on its own task. Options for prompts go with --model.")
     if bool(examples) != bool(target):
         raise InputError("--examples and --target go together.")
-    for flag, value, allowed in (
-        ("prompts", prompts, _PROMPTS),
-        ("n-context", n_context, _EXAMPLES),
-    ):
-        if value is not None and value not in allowed:
-            raise InputError(f"--{flag} must lie between {allowed[0]} and {allowed[-1]:,}.")
-    if (seed or 0) < 0:
+    _check_range("--prompts", prompts, _ALLOWED_N_PROMPTS)
+    _check_range("--n-context", n_context, _ALLOWED_N_CONTEXT)
+    if seed is not None and seed < 0:
         raise InputError("--seed must be 0 or more.")
-    if not (output := output or folder):
+    report_folder = output or folder
+    if report_folder is None:
         raise InputError("--model needs a folder for its report: add -o DIR.")
-    import_plugins(plugin)
-    with quietly(quiet):
+
+    run_plugins(plugin)
+    with silence_if(quiet):
         if folder:
-            result, tables, page = _of_run(folder, output, seed, tolerance)
+            identified = _identify_run(folder, report_folder, seed=seed, tolerance=tolerance)
         else:
-            texts = (examples, target) if examples and target else None
-            settings: dict[str, Any] = {
-                "count": prompts,
-                "n_context": n_context or 12,
-                "symbols": symbols,
-            }
-            settings |= {"tolerance": tolerance, "seed": seed or 0}
-            result, tables, page = _of_language_model(str(model), texts, output, settings)
-        _show(result, tables, json)
-        remark(f"The figures are in {page}.")
+            identified = _identify_language_model(
+                str(model),
+                report_folder,
+                examples=examples,
+                target=target,
+                n_prompts=prompts,
+                n_context=n_context or _DEFAULT_N_CONTEXT,
+                symbols=symbols,
+                seed=seed or 0,
+                tolerance=tolerance,
+            )
+        if json:
+            print(json_format.dumps(identified.result, indent=2))
+        else:
+            _print_summary_and_tables(identified)
+        remark(f"The figures are in {identified.page}.")
 
 
-def _of_run(
-    folder: Path, output: Path, seed: int | None, tolerance: float
-) -> tuple[Any, Any, Path]:
+def _check_range(flag: str, value: int | None, allowed: range) -> None:
+    """Raise an `InputError` if a flag was given a value outside the `allowed` range."""
+    if value is not None and value not in allowed:
+        raise InputError(f"{flag} must lie between {allowed[0]} and {allowed[-1]:,}.")
+
+
+def _identify_run(
+    run_folder: Path, report_folder: Path, *, seed: int | None, tolerance: float
+) -> _IdentifyOutput:
+    """Find the algorithm that a trained run predicts like, and write its report.
+
+    `seed` picks one of the run's seeds, and None picks its first. `tolerance` is the share of the
+    predictions' variance that a candidate may miss and still be named.
+    """
     from nearshot.research.analysis.identification import identify
     from nearshot.research.analysis.saved_run import SavedRun
     from nearshot.research.reports.identification import (
@@ -107,21 +141,37 @@ def _of_run(
         write_run_report,
     )
 
-    saved = SavedRun.open(folder, seed)
-    check_output_path(make_folder(output) / REPORT_PAGE)
+    saved = SavedRun.open(run_folder, seed)
+    check_output_path(make_folder(report_folder) / REPORT_PAGE)
     n_context = saved.run.plan.n_context
     result = identify(saved.restore_learner(), saved.task, n_context=n_context, tolerance=tolerance)
-    ranked = dict.fromkeys([result.nearest, *result.table["candidate"]])
-    shown = list(dict.fromkeys([*list(ranked)[:3], "mean", "constant"]))
-    page = write_run_report(
-        output, result, saved.track_agreement(shown), saved.compare_with_candidates(shown)
-    )
-    return result.as_json(), format_run_tables(result), page
+
+    # `dict.fromkeys` drops repeats, and keeps the order.
+    ranked = list(dict.fromkeys([result.nearest, *result.table["candidate"]]))
+    plotted = list(dict.fromkeys([*ranked[:_N_BEST_CANDIDATES_PLOTTED], *_BASELINE_CANDIDATES]))
+    history = saved.track_agreement(plotted)
+    comparison = saved.compare_with_candidates(plotted)
+    page = write_run_report(report_folder, result, history, comparison)
+    return _IdentifyOutput(result.as_json(), format_run_tables(result), page)
 
 
-def _of_language_model(
-    name: str, texts: tuple[Path, str] | None, output: Path, settings: dict[str, Any]
-) -> tuple[Any, Any, Path]:
+def _identify_language_model(
+    model_name: str,
+    report_folder: Path,
+    *,
+    examples: Path | None,
+    target: str | None,
+    n_prompts: int | None,
+    n_context: int,
+    symbols: bool,
+    seed: int,
+    tolerance: float,
+) -> _IdentifyOutput:
+    """Prompt a language model, find the algorithm that it predicts like, and write its report.
+
+    The prompts hold texts from the file `examples`, labelled by its column `target`, or else
+    numbers. The other keywords are the command's options, with `n_prompts` for `--prompts`.
+    """
     from nearshot.research.analysis.language_models import identify_language_model
     from nearshot.research.reports.identification import REPORT_PAGE
     from nearshot.research.reports.language_model import (
@@ -130,23 +180,29 @@ def _of_language_model(
     )
     from nearshot.workflows.labelled_texts import read_labelled_texts
 
-    labelled = read_labelled_texts(*texts) if texts else None
-    check_output_path(make_folder(output) / REPORT_PAGE)
-    found = identify_language_model(name, labelled, **settings)
-    return (
-        found.as_json(),
-        format_language_model_tables(found),
-        write_language_model_report(output, found),
+    label_by_text = read_labelled_texts(examples, target) if examples and target else None
+    check_output_path(make_folder(report_folder) / REPORT_PAGE)
+    findings = identify_language_model(
+        model_name,
+        label_by_text,
+        count=n_prompts,
+        n_context=n_context,
+        symbols=symbols,
+        tolerance=tolerance,
+        seed=seed,
+    )
+    return _IdentifyOutput(
+        result=findings.as_json(),
+        tables=format_language_model_tables(findings),
+        page=write_language_model_report(report_folder, findings),
     )
 
 
-def _show(result: dict[str, Any], tables: Any, as_json: bool) -> None:
+def _print_summary_and_tables(identified: _IdentifyOutput) -> None:
+    """Print the findings for a person to read: the summary in words, and then each table."""
     from nearshot.cli.terminal import print_table
 
-    if as_json:
-        print(json_format.dumps(result, indent=2))
-        return
-    print(escape_control_codes(result["summary"]))
-    for header, rows in tables:
+    print(escape_control_codes(identified.result["summary"]))
+    for header, rows in identified.tables:
         print()
         print_table(header, rows)

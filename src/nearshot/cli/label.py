@@ -1,4 +1,4 @@
-"""`nearshot label`."""
+"""The command `nearshot label`, which serves the labelling page for a table or for images."""
 
 import gc
 import os
@@ -8,10 +8,13 @@ import webbrowser
 from contextlib import ExitStack
 from pathlib import Path
 
-from nearshot.cli.messages import quietly, remark, sentence
-from nearshot.cli.options import DEFAULTS, Data
+from nearshot.cli.messages import remark, sentence, silence_if
+from nearshot.cli.options import DEFAULT_DATA_OPTIONS, DataFlags
 from nearshot.notices import collected, notify
 from nearshot.wording import Option, escape_control_codes
+
+_TOKEN_BYTES = 18
+"""The random bytes in the page's address, which keep this machine's other users out."""
 
 
 def label(
@@ -22,7 +25,7 @@ def label(
     labels: Path | None = None,
     port: int = 0,
     no_browser: bool = False,
-    options: Data = DEFAULTS,
+    options: DataFlags = DEFAULT_DATA_OPTIONS,
 ) -> None:
     """Label rows in your browser, until the rest can be filled in for you.
 
@@ -49,15 +52,16 @@ def label(
 
     if accuracy is not None:
         check_fraction(accuracy, Option("accuracy"))
-    path, token = labels or usual_label_file(data, options), secrets.token_urlsafe(18)
+    label_file = labels or usual_label_file(data, options)
+    token = secrets.token_urlsafe(_TOKEN_BYTES)
     with (
-        quietly(options.quiet),
+        silence_if(options.quiet),
         server.listen(server.LOOPBACK, port) as listener,
         ExitStack() as stack,
     ):
-        address = f"{server.address_of(listener)}/{token}/"
+        # The notices about the input are shown both here and on the page.
         with collected() as notices:
-            labelled, job = stack.enter_context(open_job(data, path, options))
+            labelled, job = stack.enter_context(open_job(data, label_file, options))
         if accuracy is not None:
             job.set_accuracy(accuracy)
         for notice in notices:
@@ -65,14 +69,18 @@ def label(
         background = Background(job, notices)
         stack.enter_context(background.running())
 
+        views = Views(data, labelled, job, background, sentence, is_kind_open(labelled, options))
+        address = f"{server.address_of(listener)}/{token}/"
+
         def announce() -> None:
+            """Say where the labels are saved, print the page's address, and open it if wanted."""
             gc.freeze()  # Each full collection would look through all that PyTorch has loaded.
-            remark(f"Your labels are saved in {path}. Press Ctrl-C here to stop.")
+            remark(f"Your labels are saved in {label_file}. Press Ctrl-C here to stop.")
             print(f"Label {escape_control_codes(data.name)} at {address}", flush=True)
-            if not no_browser:  # A browser that runs in the terminal would not return.
+            if not no_browser:
+                # In a thread, since a browser that runs in the terminal would not return.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-        views = Views(data, labelled, job, background, sentence, is_kind_open(labelled, options))
         server.run(page(views, token, options.raw), listener, announce)
     if not background.has_ended:
         os._exit(0)  # All is saved, and Python cannot end while PyTorch works in a thread.

@@ -1,49 +1,66 @@
-"""Notices and errors on standard error, with each option spelled as its flag."""
+"""A command's notices and errors as text for standard error, with each setting as its flag."""
 
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Listener, Notice, collected, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import Option, escape_control_codes
 
 
 class _Remark(Notice):
+    """A command's own word on what it did, such as where it saved its output."""
+
     text: str
     says = "{text}"
     severity = "note"
 
 
 def remark(text: str) -> None:
-    """A command's own word on what it did, which --quiet hides like any notice."""
+    """Tell the user what the command did, in a notice that --quiet hides like any other."""
     notify(_Remark(text))
 
 
-def sentence(words: Iterable[object]) -> str:
-    return "".join(_flag(word) if isinstance(word, Option) else str(word) for word in words)
+def sentence(pieces: Iterable[object]) -> str:
+    """Join the pieces of a notice or an error into its text, with each `Option` as its flag."""
+    return "".join(
+        _format_flag(piece) if isinstance(piece, Option) else str(piece) for piece in pieces
+    )
 
 
-def _flag(option: Option) -> str:
-    values = [option.value] if isinstance(option.value, str) else map(shlex.quote, option.value)
-    return " ".join(f"--{option.name.replace('_', '-')} {value}".strip() for value in values)
+def _format_flag(option: Option) -> str:
+    """Return a setting as a user would type it, such as "--task regression" or "--balanced".
+
+    With several values, the flag is repeated and each value is quoted for the shell.
+    """
+    flag = f"--{option.name.replace('_', '-')}"
+    if isinstance(option.value, str):
+        return f"{flag} {option.value}".strip()
+    return " ".join(f"{flag} {shlex.quote(value)}" for value in option.value)
 
 
-def notice_printer() -> Callable[[Notice], None]:
-    """It prints each once, though every stretch of a file may give it."""
-    shown = set()
+def make_notice_printer() -> Listener:
+    """Return a listener that prints each distinct notice once on standard error.
 
-    def show(notice: Notice) -> None:
-        if (text := sentence(notice.words())) not in shown:
-            shown.add(text)
+    A large file is read in chunks, each of which may give the same notice.
+    """
+    seen: set[str] = set()
+
+    def print_once(notice: Notice) -> None:
+        """Print a notice, unless one with the same text has been printed."""
+        text = sentence(notice.words())
+        if text not in seen:
+            seen.add(text)
             print(f"note: {escape_control_codes(text)}", file=sys.stderr)
 
-    return show
+    return print_once
 
 
 @contextmanager
-def quietly(quiet: bool) -> Iterator[None]:
+def silence_if(quiet: bool) -> Iterator[None]:
+    """Hide notices and progress bars during the `with` block, if `quiet` is true."""
     if not quiet:
         yield
         return

@@ -10,13 +10,17 @@ from cyclopts import Group, Parameter
 from nearshot.errors import InputError
 from nearshot.workflows.options import DataOptions
 
-OUTPUT = Parameter(name=["--output", "-o"])
-Data = Annotated[DataOptions, Parameter(name="*", group=Group("Data and model", sort_key=1))]
-DEFAULTS = DataOptions()
+OUTPUT_FLAG = Parameter(name=["--output", "-o"])
+DataFlags = Annotated[DataOptions, Parameter(name="*", group=Group("Data and model", sort_key=1))]
+"""The type of a parameter that gives its command a flag for each field of `DataOptions`."""
+DEFAULT_DATA_OPTIONS = DataOptions()
 
 
-def import_plugins(paths: Sequence[Path]) -> None:
-    """Only a flag can bring in code. No run file or saved file can."""
+def run_plugins(paths: Sequence[Path]) -> None:
+    """Run the Python files that `--plugin` names, so that they register their learners and tasks.
+
+    That flag is the only way to bring in code. No run file or saved file can.
+    """
     for path in paths:
         if not path.is_file():
             raise InputError(f"The plugin {path} does not exist.")

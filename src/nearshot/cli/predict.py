@@ -1,13 +1,12 @@
-"""`nearshot predict`."""
+"""The command `nearshot predict`, which predicts rows from labelled examples or a saved model."""
 
-from collections import deque
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import DEFAULTS, OUTPUT, Data
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 from nearshot.wording import format_count
 
 
@@ -16,7 +15,7 @@ def predict(
     queries: Path | None = None,
     /,
     *,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: Annotated[Path | None, OUTPUT_FLAG] = None,
     query_sheet: str | None = None,
     fill: bool = False,
     accept: float | None = None,
@@ -27,7 +26,7 @@ def predict(
     level: float = 0.9,
     adapt: bool = False,
     cluster: str | None = None,
-    options: Data = DEFAULTS,
+    options: DataFlags = DEFAULT_DATA_OPTIONS,
 ) -> None:
     """Answer new rows from labelled examples.
 
@@ -61,7 +60,8 @@ def predict(
     cluster
         The address of a Dask scheduler to spread the queries over, or local.
     """
-    from nearshot.cli.terminal import show_answers
+    from nearshot.cli.terminal import print_predictions
+    from nearshot.files.catalogue import STANDARD_STREAM
     from nearshot.workflows.head_start import head_start
 
     with head_start([examples, queries], options):
@@ -69,21 +69,28 @@ def predict(
         from nearshot.workflows.predict import Answering
         from nearshot.workflows.tally import Tally
 
-    tally = Tally(OutputOptions(probabilities, explain, level, reasons), accept, shares)
+    output_options = OutputOptions(
+        probabilities=probabilities, explain=explain, level=level, reasons=reasons
+    )
+    tally = Tally(output_options, accept, shares)
     answering = Answering(options, tally, fill, adapt, cluster, query_sheet)
-    output = None if output == Path("-") else output
+    if output == STANDARD_STREAM:
+        output = None
     answering.check_outputs(examples, queries, output)
-    with quietly(options.quiet):
+    with silence_if(options.quiet):
         if output:
             answering.write(examples, queries, output)
         else:
             with closing(answering.frames(examples, queries)) as frames:
-                show_answers(chain([next(frames)], frames), answering.origin, options.raw)
+                first_frame = next(frames)  # Only then is the input's origin known.
+                print_predictions(chain([first_frame], frames), answering.origin, raw=options.raw)
                 if shares or accept:
-                    deque(frames, maxlen=0)  # A terminal is shown only the first rows.
+                    # A terminal is shown only the first rows, but these options count them all.
+                    for _ in frames:
+                        pass
         answering.finish()
         if output:
-            accepted = f", and accepted {tally.accepted:,}" * bool(accept)
+            accepted = f", and accepted {tally.accepted:,}" if accept else ""
             remark(f"Answered {format_count(tally.answered, 'row')} in {output}{accepted}.")
         if shares:
             remark(f"The shares are in {shares}.")

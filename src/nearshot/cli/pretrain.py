@@ -1,13 +1,19 @@
-"""`nearshot pretrain`."""
+"""The command `nearshot pretrain`, which trains a learner on a user's related tasks."""
 
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import DEFAULTS, OUTPUT, Data
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 
 
-def pretrain(data: Path, /, *, output: Annotated[Path, OUTPUT], options: Data = DEFAULTS) -> None:
+def pretrain(
+    data: Path,
+    /,
+    *,
+    output: Annotated[Path, OUTPUT_FLAG],
+    options: DataFlags = DEFAULT_DATA_OPTIONS,
+) -> None:
     """Train a learner on your own related tasks, for `predict --learner FILE`.
 
     With --group, each group of rows is a task. Without, the learner is for new classes like these.
@@ -21,6 +27,7 @@ def pretrain(data: Path, /, *, output: Annotated[Path, OUTPUT], options: Data = 
     """
     from nearshot.workflows.pretrain import pretrain_file
 
-    with quietly(options.quiet):
-        print(pretrain_file(data, output, options))
+    with silence_if(options.quiet):
+        gain = pretrain_file(data, output, options)
+        print(gain)
         remark(f"Saved {output}, for --learner.")

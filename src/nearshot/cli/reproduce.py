@@ -1,10 +1,10 @@
-"""`nearshot reproduce`."""
+"""The command `nearshot reproduce`, which runs a paper's experiments and judges its claims."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import OUTPUT
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import OUTPUT_FLAG
 from nearshot.errors import InputError
 
 PaperName = Literal["one-nn", "multiclass-one-nn", "functional-gd", "low-dimensional", "beyond"]
@@ -14,7 +14,7 @@ def reproduce(
     paper: PaperName,
     /,
     *,
-    output: Annotated[Path, OUTPUT],
+    output: Annotated[Path, OUTPUT_FLAG],
     scale: Literal["quick", "full"] = "quick",
     images: Path | None = None,
     embeddings: Path | None = None,
@@ -57,7 +57,7 @@ def reproduce(
         raise InputError("Only functional-gd and beyond take --embeddings.")
     if seed < 0:
         raise InputError("--seed must be 0 or more.")
-    with quietly(quiet):
+    with silence_if(quiet):
         claims = reproduction.reproduce(
             paper,
             output,
@@ -68,6 +68,9 @@ def reproduce(
             language_models=model,
             redraw=redraw,
         )
-        rows = [[c["id"], c["verdict"], c["measured"], c.get("controls", "")] for c in claims]
+        rows = [
+            [claim["id"], claim["verdict"], claim["measured"], claim.get("controls", "")]
+            for claim in claims
+        ]
         print_table(["claim", "verdict", "measured", "controls"], rows)
         remark(f"The figures are in {output / 'report.html'}.")

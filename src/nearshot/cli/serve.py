@@ -1,4 +1,4 @@
-"""`nearshot serve`."""
+"""The command `nearshot serve`, which serves a saved model's predictions over HTTP."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import quietly
+from nearshot.cli.messages import silence_if
 from nearshot.errors import InputError
 from nearshot.wording import Option, escape_control_codes
 from nearshot.workflows.options import DataOptions
@@ -54,20 +54,29 @@ def serve(
     if not (token or server.is_loopback(host)):
         risk = f"Other machines can reach {host}, and the model shows its examples. Pass "
         raise InputError(risk, Option("token"), ", or set NEARSHOT_TOKEN.")
-    if token and not (token.isascii() and token.isprintable() and token == token.strip()):
+    if token and not _can_be_sent_in_header(token):
         raise InputError(Option("token"), " must be plain ASCII, as a header is.")
 
     # Callers' rows seldom repeat, and the cache would cost each a write to disk.
     options = DataOptions(
         balanced=balanced, dates=dates, encoder=encoder, device=device, no_cache=True
     )
-    with suppress(KeyboardInterrupt), quietly(quiet):
+    with suppress(KeyboardInterrupt), silence_if(quiet):
         with exit_on_stop_signal():  # Unwinding would wait for any download to finish.
             from nearshot.web.service import create_service
             from nearshot.workflows.serving import Watched
 
             watched = Watched(model, options)
         with server.listen(host, port) as listener, watched.watching():
-            line = f"Serving {escape_control_codes(str(model))} at {server.address_of(listener)}"
-            app = create_service(watched, token or None)
-            server.run(app, listener, lambda: print(line, flush=True))
+
+            def announce() -> None:
+                """Print which model is being served, and at what address."""
+                address = server.address_of(listener)
+                print(f"Serving {escape_control_codes(str(model))} at {address}", flush=True)
+
+            server.run(create_service(watched, token or None), listener, announce)
+
+
+def _can_be_sent_in_header(token: str) -> bool:
+    """Return whether a token is printable ASCII with no space at either end."""
+    return token.isascii() and token.isprintable() and token == token.strip()

@@ -1,16 +1,16 @@
-"""`nearshot suggest`."""
+"""The command `nearshot suggest`, which picks the rows that are worth labelling next."""
 
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import DEFAULTS, OUTPUT, Data
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 from nearshot.errors import InputError
 from nearshot.wording import Option, format_count
 
-_USUAL_NUMBER = 20
+_DEFAULT_NUMBER = 20
 
 
 def suggest(
@@ -19,9 +19,9 @@ def suggest(
     *,
     number: Annotated[int | None, Parameter(name=["--number", "-n"])] = None,
     random: int | None = None,
-    output: Annotated[Path | None, OUTPUT] = None,
+    output: Annotated[Path | None, OUTPUT_FLAG] = None,
     all_rows: bool = False,
-    options: Data = DEFAULTS,
+    options: DataFlags = DEFAULT_DATA_OPTIONS,
 ) -> None:
     """Pick the rows that are worth labelling next, in a spreadsheet.
 
@@ -39,7 +39,7 @@ def suggest(
     all_rows
         Write the whole table, with the picked rows on top, to label and pass in again.
     """
-    from nearshot.cli.terminal import show_rows
+    from nearshot.cli.terminal import print_suggestions
     from nearshot.files.atomic import check_output_path
     from nearshot.files.catalogue import STANDARD_STREAM, check_output_format, write_table
     from nearshot.workflows.suggest import suggest_rows
@@ -47,15 +47,22 @@ def suggest(
     if number is not None and random is not None:
         raise InputError(Option("random"), " says how many rows to draw, so drop -n.")
     at_random = random is not None
-    n = next(one for one in (random, number, _USUAL_NUMBER) if one is not None)
-    if output := None if output == STANDARD_STREAM else output:
+    n_rows = random if at_random else number
+    if n_rows is None:
+        n_rows = _DEFAULT_NUMBER
+    if output == STANDARD_STREAM:
+        output = None
+    if output:
         check_output_format(output)
         check_output_path(output, [data, *options.files])
-    one_type = bool(output and output.suffix.lower() == ".parquet")
-    with quietly(options.quiet):
-        frame, origin, picked = suggest_rows(data, options, n, all_rows, one_type, at_random)
+    # A column of Parquet cannot hold cells of several types.
+    needs_uniform_types = output is not None and output.suffix.lower() == ".parquet"
+    with silence_if(options.quiet):
+        frame, origin, n_picked = suggest_rows(
+            data, options, n_rows, all_rows, needs_uniform_types, at_random
+        )
         if output:
             write_table([frame], output, raw=options.raw, origin=origin)
-            remark(f"Picked {format_count(picked, 'row')} to label in {output}.")
+            remark(f"Picked {format_count(n_picked, 'row')} to label in {output}.")
         else:
-            show_rows(frame, origin, options.raw)
+            print_suggestions(frame, origin, raw=options.raw)

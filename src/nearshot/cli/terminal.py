@@ -1,8 +1,8 @@
-"""Tables for a person to read."""
+"""Results on standard output: tables for a person at a terminal, and CSV for a pipe."""
 
 import io
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,6 +15,7 @@ from nearshot.cli.messages import remark
 from nearshot.data.output_columns import (
     PREDICTION,
     PROBABILITY_PREFIX,
+    Evidence,
     is_ranked_column,
     read_evidence,
     read_reasons,
@@ -23,88 +24,165 @@ from nearshot.data.table import Origin
 from nearshot.files.csv_output import format_delimited
 from nearshot.wording import escape_control_codes
 
-_MOST_ROWS = 50
-_COLUMN_WIDTH = 13
+_MAX_ROWS_SHOWN = 50
+_MAX_PROBABILITIES_SHOWN = 5
+
+# Widths and lengths are in characters.
+_WIDTH_PER_COLUMN = 13
+"""The room that a column is assumed to need, to tell how many fit the terminal."""
+_PIPED_TABLE_WIDTH = 200
+_MAX_TEXT_LENGTH = 200
+_MAX_TABLE_CELL_LENGTH = 400
+_MAX_EVIDENCE_LENGTH = 70
+
+_Row = Mapping[str, Any]
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows of cells in aligned columns under a header, with numbers rounded."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
-        table.add_column(_text(name), overflow="fold")
+        table.add_column(_format_cell(name), overflow="fold")
     for row in rows:
-        table.add_row(*(_text(cell, 400) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+        table.add_row(*(_format_cell(cell, _MAX_TABLE_CELL_LENGTH) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _PIPED_TABLE_WIDTH).print(table)
 
 
-def _pipe(frames: Iterable[pl.DataFrame], like: Origin, raw: bool) -> None:
-    """Write CSV with formulas guarded, since what is piped often ends in a file."""
+def print_suggestions(frame: pl.DataFrame, origin: Origin, *, raw: bool) -> None:
+    """Print the rows that `suggest` picked: all as CSV for a pipe, or the first as a table.
+
+    A terminal gets the last column, which says why a row was picked, and as many others as fit.
+    The CSV is written in the style of the input that `origin` describes. If `raw`, its cells are
+    not guarded against running as formulas.
+    """
+    if not sys.stdout.isatty():
+        _print_csv([frame], origin, raw=raw)
+        return
+    *input_columns, picked_column = _list_nonempty_columns(frame)
+    n_fitting = _count_columns_that_fit(n_reserved=1)
+    shown = frame.head(_MAX_ROWS_SHOWN)[[*input_columns[:n_fitting], picked_column]]
+    print_table(shown.columns, shown.rows())
+    remark("To label these rows in a spreadsheet, pass -o FILE.")
+
+
+def print_predictions(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> None:
+    """Print the output of `predict`: all as CSV for a pipe, or the first rows for a terminal.
+
+    `frames` are the output's chunks, of which a terminal consumes only the first. The CSV is
+    written in the style of the input that `origin` describes. If `raw`, its cells are not guarded
+    against running as formulas.
+    """
+    if sys.stdout.isatty():
+        _preview_predictions(next(iter(frames)))
+    else:
+        _print_csv(frames, origin, raw=raw)
+
+
+def _print_csv(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> None:
+    """Write the frames to standard output as one CSV in UTF-8, in the style of `origin`.
+
+    What is piped often ends in a file, so cells are guarded against running as formulas unless
+    `raw`.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    sys.stdout.writelines(format_delimited(frames, like, guard_formulas=not raw))
+    sys.stdout.writelines(format_delimited(frames, origin, guard_formulas=not raw))
 
 
-def show_rows(frame: pl.DataFrame, like: Origin, raw: bool) -> None:
-    """CSV for a pipe. For a terminal, the last column and as many others as fit."""
-    if not sys.stdout.isatty():
-        return _pipe([frame], like, raw)
-    *own, last = (column.name for column in frame.get_columns() if column.count())
-    shown = frame.head(_MOST_ROWS)[[*own[: max(1, Console().width // _COLUMN_WIDTH - 1)], last]]
-    print_table(shown.columns, shown.rows())
-    return remark("To label these rows in a spreadsheet, pass -o FILE.")
+def _preview_predictions(frame: pl.DataFrame) -> None:
+    """Print the first predicted rows of an output, with as many input columns as fit the terminal.
 
+    The rows form a table, unless they have reasons, evidence or probabilities, which are too wide.
+    """
+    prediction_position = frame.columns.index(PREDICTION)
+    added_columns = frame.columns[prediction_position:]
+    # A row that the user corrected keeps its old prediction, but nothing in the columns after it.
+    frame = frame.filter(pl.nth(prediction_position + 1).is_not_null())
+    summary_columns = [name for name in added_columns if not _is_detail_column(name)]
+    input_columns = [name for name in _list_nonempty_columns(frame) if name not in added_columns]
+    shown_inputs = input_columns[: _count_columns_that_fit(n_reserved=len(summary_columns))]
 
-def show_answers(frames: Iterable[pl.DataFrame], like: Origin, raw: bool) -> None:
-    """CSV for a pipe. For a terminal, the answered rows and as many columns as fit."""
-    if not sys.stdout.isatty():
-        _pipe(frames, like, raw)
-        return
-    frame = next(iter(frames))
-    start = frame.columns.index(PREDICTION)
-    frame = frame.filter(pl.nth(start + 1).is_not_null())  # A corrected row keeps only its answer.
-    added = frame.columns[start:]
-    main = [
-        name
-        for name in added
-        if not (is_ranked_column(name) or name.startswith(PROBABILITY_PREFIX))
-    ]
-    own = [c.name for c in frame.get_columns() if c.name not in added and c.count()]
-    room = max(1, Console().width // _COLUMN_WIDTH - len(main))
-    rows = frame.head(_MOST_ROWS).to_dicts()
-    if len(main) == len(added):
-        print_table(own[:room] + main, [[row[name] for name in own[:room] + main] for row in rows])
+    rows = frame.head(_MAX_ROWS_SHOWN).to_dicts()
+    if summary_columns == added_columns:
+        header = shown_inputs + summary_columns
+        print_table(header, [[row[name] for name in header] for row in rows])
     else:
         for row in rows:
-            _print_in_full(row, own[:room], main)
-    if len(frame) > _MOST_ROWS or len(own) > room:
+            _print_row_in_detail(row, shown_inputs, summary_columns)
+    if len(frame) > _MAX_ROWS_SHOWN or shown_inputs != input_columns:
         remark("Not every row and column is shown. Pass -o FILE for all.")
 
 
-def _print_in_full(row: dict[str, Any], own: Sequence[str], main: Sequence[str]) -> None:
-    """Reasons, evidence and probabilities are too wide for a table, so a row gets a few lines."""
+def _is_detail_column(name: str) -> bool:
+    """Return whether an added column holds a reason, evidence, or one class's probability."""
+    return is_ranked_column(name) or name.startswith(PROBABILITY_PREFIX)
 
-    def pairs(names: Sequence[str]) -> Text:
-        return Text(", ").join(Text.assemble(_text(name), " ", _text(row[name])) for name in names)
 
-    lines = [_text(row[own[0]]) if len(own) == 1 else pairs(own), Text.assemble("  ", pairs(main))]
-    lines[0].stylize("bold")
-    if chances := sorted(
-        (name for name in row if name.startswith(PROBABILITY_PREFIX)), key=lambda name: -row[name]
-    ):
-        lines.append(Text.assemble("  ", pairs(chances[:5])))
+def _list_nonempty_columns(frame: pl.DataFrame) -> list[str]:
+    """Return the names of the columns that have at least one cell that is not null."""
+    return [column.name for column in frame.get_columns() if column.count()]
+
+
+def _count_columns_that_fit(n_reserved: int) -> int:
+    """Return how many columns fit the terminal beside `n_reserved` others, and at least 1."""
+    return max(1, Console().width // _WIDTH_PER_COLUMN - n_reserved)
+
+
+def _print_row_in_detail(
+    row: _Row, input_columns: Sequence[str], summary_columns: Sequence[str]
+) -> None:
+    """Print one predicted row as a paragraph, with a line for each reason and each cited example.
+
+    The row's `input_columns` come first, in bold. Its `summary_columns`, such as the prediction and
+    the confidence, come next, and then its largest probabilities.
+    """
+    if len(input_columns) == 1:
+        heading = _format_cell(row[input_columns[0]])
+    else:
+        heading = _format_named_cells(row, input_columns)
+    heading.stylize("bold")
+    lines = [heading, Text.assemble("  ", _format_named_cells(row, summary_columns))]
+
+    probability_columns = [name for name in row if name.startswith(PROBABILITY_PREFIX)]
+    if probability_columns:
+        probability_columns.sort(key=lambda name: -row[name])
+        likeliest = probability_columns[:_MAX_PROBABILITIES_SHOWN]
+        lines.append(Text.assemble("  ", _format_named_cells(row, likeliest)))
     for reason in read_reasons(row):
-        lines.append(Text.assemble(f"  {reason.weight:+.2f} for ", _text(reason.name)))
-    for example in read_evidence(row):
-        place = f"sheet row {example.sheet_row}" if example.sheet_row else f"row {example.row}"
-        where = f"  {example.weight:+.2f} from {place} ("
-        content = example.text or example.path or ""
-        lines.append(Text.assemble(where, _text(example.label), ") ", _text(content, 70)))
+        lines.append(Text.assemble(f"  {reason.weight:+.2f} for ", _format_cell(reason.name)))
+    lines.extend(map(_format_evidence, read_evidence(row)))
     Console().print(Text("\n").join(lines), end="\n\n")
 
 
-def _text(cell: Any, most: int = 200) -> Text:
+def _format_evidence(example: Evidence) -> Text:
+    """Return the line for one cited example, as in "  +0.31 from row 7 (billing) I paid twice"."""
+    location = f"sheet row {example.sheet_row}" if example.sheet_row else f"row {example.row}"
+    content = example.text or example.path or ""
+    return Text.assemble(
+        f"  {example.weight:+.2f} from {location} (",
+        _format_cell(example.label),
+        ") ",
+        _format_cell(content, _MAX_EVIDENCE_LENGTH),
+    )
+
+
+def _format_named_cells(row: _Row, columns: Sequence[str]) -> Text:
+    """Return some of a row's cells after their columns' names, as in "size 3, colour red"."""
+    return Text(", ").join(
+        Text.assemble(_format_cell(name), " ", _format_cell(row[name])) for name in columns
+    )
+
+
+def _format_cell(cell: object, max_length: int = _MAX_TEXT_LENGTH) -> Text:
+    """Return a cell as text that is safe to print: rounded, cut to `max_length`, and escaped."""
     if isinstance(cell, Text):
         return cell
-    if isinstance(cell, float):
-        cell = f"{cell:.2f}" if 1 <= abs(cell) < 1e9 else f"{cell:.3g}"
-    text = "" if cell is None else str(cell)
-    return Text(escape_control_codes(text if len(text) <= most else text[: most - 1] + "…"))
+    if cell is None:
+        text = ""
+    elif isinstance(cell, float):
+        text = f"{cell:.2f}" if 1 <= abs(cell) < 1e9 else f"{cell:.3g}"
+    else:
+        text = str(cell)
+    if len(text) > max_length:
+        text = text[: max_length - 1] + "…"
+    return Text(escape_control_codes(text))

@@ -1,15 +1,15 @@
-"""`nearshot train`."""
+"""The command `nearshot train`, which trains the learners that a run file describes."""
 
 import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import quietly, remark
-from nearshot.cli.options import OUTPUT, import_plugins
+from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.options import OUTPUT_FLAG, run_plugins
 from nearshot.errors import InputError
 from nearshot.workflows.options import spread_over
 
@@ -18,7 +18,7 @@ def train(
     run_file: Path,
     /,
     *overrides: Annotated[str, Parameter(allow_leading_hyphen=True)],
-    output: Annotated[Path, OUTPUT],
+    output: Annotated[Path, OUTPUT_FLAG],
     plugin: tuple[Path, ...] = (),
     cluster: str | None = None,
     quiet: bool = False,
@@ -45,36 +45,54 @@ def train(
     from nearshot.research.runs.sweep import RESULTS_FILE, run_sweep
     from nearshot.training.team import join_team
 
-    if cluster and "WORLD_SIZE" in os.environ:
+    is_under_torchrun = "WORLD_SIZE" in os.environ
+    if cluster and is_under_torchrun:
         raise InputError("Use either torchrun, for one large run, or --cluster, for a sweep.")
-    import_plugins(plugin)
+    run_plugins(plugin)
     document = read_run_file(run_file)
-    for key, value in _settings(overrides):
+    for key, value in _parse_overrides(overrides):
         document = with_setting(document, key, value)
     try:
-        planned = plan_runs(document)
+        runs = plan_runs(document)
     except InputError as error:
         raise InputError(f"{run_file}: {error}") from error
-    with join_team() as team, quietly(quiet or not team.is_leader), spread_over(cluster) as mapper:
-        results = run_sweep(planned, output, mapper if cluster else None).drop("run")
+    # Under torchrun every process trains, but only the leader prints.
+    with (
+        join_team() as team,
+        silence_if(quiet or not team.is_leader),
+        spread_over(cluster) as mapper,
+    ):
+        results = run_sweep(runs, output, mapper if cluster else None).drop("run")
         if team.is_leader:
             print_table(results.columns, results.rows())
         remark(f"The results are in {output / RESULTS_FILE}.")
 
 
-def _settings(flags: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    remaining = iter(flags)
-    for flag in remaining:
-        key, _, text = flag.partition("=")
-        if not key.startswith("--") or not (text := text or next(remaining, "")):
-            raise InputError(f"{flag!r} is not a setting and its value, such as --steps 100.")
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text
-        key = key[2:].replace("-", "_")
+def _parse_overrides(tokens: Sequence[str]) -> Iterator[tuple[str, object]]:
+    """Yield the run file's key and the value for each "--key value" or "--key=value" in `tokens`.
+
+    `--learner` and `--task` are short for those sections' names, and `--seed` for a list of one.
+    """
+    remaining = iter(tokens)
+    for token in remaining:
+        flag, _, text = token.partition("=")
+        if not text:
+            text = next(remaining, "")
+        if not (flag.startswith("--") and text):
+            raise InputError(f"{token!r} is not a setting and its value, such as --steps 100.")
+        key = flag.removeprefix("--").replace("-", "_")
+        value = _parse_toml_value(text)
         if key in ("learner", "task"):
-            key += ".name"
-        if key in ("seed", "seeds"):
-            key, value = "seeds", value if isinstance(value, list) else [value]
-        yield key, value
+            yield f"{key}.name", value
+        elif key in ("seed", "seeds"):
+            yield "seeds", value if isinstance(value, list) else [value]
+        else:
+            yield key, value
+
+
+def _parse_toml_value(text: str) -> object:
+    """Return the number, list or other TOML value that `text` spells, or else `text` itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
