@@ -149,6 +149,7 @@ def test_row_numbers_are_left_out_of_a_partly_labelled_sheet(nearshot):
     ("arguments", "unwanted"),
     [
         (["--help"], {"torch", "polars", "numpy"}),
+        (["predict", "--help"], {"torch", "polars", "numpy"}),
         (["predict", MESSAGES, NEW_MESSAGES, "--target", "label"], {"scipy", "sklearn"}),
     ],
 )

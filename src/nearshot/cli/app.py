@@ -10,11 +10,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from nearshot import __version__
 from nearshot.cli.evaluate import evaluate
 from nearshot.cli.fit import fit
+from nearshot.cli.help_pages import LAYOUTS, GroupedHelpFormatter, format_default
 from nearshot.cli.identify import identify
 from nearshot.cli.label import label
 from nearshot.cli.messages import make_notice_printer, sentence
@@ -29,19 +30,11 @@ from nearshot.files.privacy import track_inputs
 from nearshot.notices import listening
 from nearshot.wording import escape_control_codes
 
-_COMMANDS: list[Callable[..., None]] = [
-    label,
-    suggest,
-    predict,
-    evaluate,
-    fit,
-    serve,
-    pretrain,
-    train,
-    identify,
-    reproduce,
-]
-"""Every command, in the order in which `nearshot --help` lists them."""
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Commands for your data": [label, suggest, predict, evaluate, fit, serve, pretrain],
+    "Commands for researchers": [train, identify, reproduce],
+}
+"""Every command, under the title and in the order with which `nearshot --help` lists it."""
 
 _STATUS_ERROR = 2
 # A shell reports a process that a signal ended as 128 plus the signal's number.
@@ -58,14 +51,17 @@ def _build_app() -> App:
         help="Predictions from a few labelled examples, with attention as the learning algorithm.",
         version=__version__,
         help_format="plaintext",
-        default_parameter=Parameter(negative=()),  # A switch gets no --no-NAME of its own.
+        # With no `negative`, a switch gets no --no-NAME of its own.
+        default_parameter=Parameter(negative=(), show_default=format_default),
+        # Only --help and --version are left in this group, which comes last.
+        group_commands=Group("Options", sort_key=len(_COMMANDS)),
     )
-    for position, command in enumerate(_COMMANDS):
-        app.command(command, sort_key=position)
+    for group_position, (title, commands) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=group_position)
+        for position, command in enumerate(commands):
+            formatter = GroupedHelpFormatter(LAYOUTS.get(command.__name__, {}))
+            app.command(command, group=group, sort_key=position, help_formatter=formatter)
     return app
-
-
-_APP = _build_app()
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -98,7 +94,7 @@ def _parse_and_call(arguments: Sequence[str]) -> None:
     """Parse the arguments, call the command that they name, and flush its output."""
     # A lone hyphen is a path, though the parser would take it for a flag.
     tokens = ["./-" if argument == "-" else argument for argument in arguments]
-    command, bound, _ = _APP.parse_args(tokens, print_error=False, exit_on_error=False)
+    command, bound, _ = _build_app().parse_args(tokens, print_error=False, exit_on_error=False)
     command(*bound.args, **bound.kwargs)
     sys.stdout.flush()  # A closed pipe must show here, where it can still be handled.
 

@@ -23,7 +23,7 @@ def fit(
     examples
         A labelled table, a folder with a subfolder of images for each class, or a saved model.
     output
-        The model's file.
+        The file to save the model in, such as model.nearshot.
     add
         More labelled rows for a saved model. Only they are encoded.
     """

@@ -57,15 +57,15 @@ def identify(
     model
         In place of a run: a causal language model's name on Hugging Face, or its folder.
     examples
-        A file of labelled texts for its prompts. Without one, they hold numbers.
+        A file of labelled texts for the prompts. Without one, the prompts hold numbers.
     target
-        That file's column of labels.
+        The column of labels in the file of --examples.
     symbols
         Hide the labels' names behind letters, so that only the examples can teach them.
     n_context
-        Examples in each of its prompts. The default is 12.
+        The number of examples in each prompt. The default is 12.
     prompts
-        How many prompts. The default is as many as make 60,000 tokens, up to 240.
+        The number of prompts. The default is as many as make 60,000 tokens, up to 240.
     output
         The folder for identify.html and the figures. For a run, the default is the run's own.
     json
@@ -77,7 +77,7 @@ def identify(
     plugin
         A Python file to run first, which registers your own learners or tasks.
     quiet
-        No notices and no progress bars.
+        Hide notes, warnings and progress bars.
     """
     if not 0 < tolerance < 1:
         raise InputError("--tolerance must lie between 0 and 1.")

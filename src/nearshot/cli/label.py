@@ -39,7 +39,7 @@ def label(
     labels
         The file that keeps your labels. The default lies beside the data.
     port
-        The default takes any that is free.
+        The page's port. 0 takes any that is free.
     no_browser
         Only print the page's address.
     """

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from nearshot.errors import InputError
 from nearshot.workflows.options import DataOptions
 
 OUTPUT_FLAG = Parameter(name=["--output", "-o"])
-DataFlags = Annotated[DataOptions, Parameter(name="*", group=Group("Data and model", sort_key=1))]
+DataFlags = Annotated[DataOptions, Parameter(name="*")]
 """The type of a parameter that gives its command a flag for each field of `DataOptions`."""
 DEFAULT_DATA_OPTIONS = DataOptions()
 

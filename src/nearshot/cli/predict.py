@@ -42,13 +42,15 @@ def predict(
     query_sheet
         The sheet that holds the queries: in their workbook, or else in the examples'.
     fill
-        Write the answers into the target's empty cells, and add source: given or predicted.
+        Write the answers into the target's empty cells, and add a column `source` that says
+        whether each label was given or predicted.
     accept
-        An accuracy, such as 0.95. Adds accepted, for the rows that can then go unchecked.
+        An accuracy, such as 0.95. Adds a column `accepted`, which marks the rows that can go
+        unchecked at that accuracy.
     shares
         A file for each class's share of the rows, with an interval.
     probabilities
-        Add a column for each class.
+        Add a column with each class's probability.
     explain
         Add this many examples that are like the row and speak for its answer.
     reasons

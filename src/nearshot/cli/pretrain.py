@@ -23,7 +23,7 @@ def pretrain(
     data
         A labelled table, or a folder with a subfolder of images for each class.
     output
-        The learner's file.
+        The file to save the learner in, such as learner.nearshot.
     """
     from nearshot.workflows.pretrain import pretrain_file
 

@@ -28,7 +28,7 @@ def reproduce(
     Parameters
     ----------
     paper
-        Which paper.
+        The paper to reproduce, or beyond for the experiments that go past the papers.
     output
         The folder for claims.json, report.html and the figures. A stopped run resumes from it.
     scale
@@ -42,9 +42,9 @@ def reproduce(
     redraw
         Judge and draw the results already in the folder, and run nothing.
     seed
-        Gives other seeds and prompts.
+        Varies the training seeds and the prompts.
     quiet
-        No notices and no progress bars.
+        Hide notes, warnings and progress bars.
     """
     from nearshot.cli.terminal import print_table
     from nearshot.research.papers import reproduction

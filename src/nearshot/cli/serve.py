@@ -34,7 +34,7 @@ def serve(
     host
         The address to listen on. Any but this machine's own needs a token.
     port
-        0 takes any that is free.
+        The port to listen on. 0 takes any that is free.
     token
         What callers must send as Authorization: Bearer TOKEN.
     balanced
@@ -44,9 +44,9 @@ def serve(
     encoder
         The folder of a copy of the model's encoder. Repeat the flag for more.
     device
-        A PyTorch device.
+        The PyTorch device to compute on, such as cuda.
     quiet
-        No notices and no progress bars.
+        Hide notes, warnings and progress bars.
     """
     from nearshot.web import server
     from nearshot.web.shutdown import exit_on_stop_signal

@@ -38,7 +38,7 @@ def train(
     cluster
         The address of a Dask scheduler to spread a sweep over, or local.
     quiet
-        No notices and no progress bars.
+        Hide notes, warnings and progress bars.
     """
     from nearshot.cli.terminal import print_table
     from nearshot.research.runs.run_file import plan_runs, read_run_file, with_setting

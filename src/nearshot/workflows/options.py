@@ -56,11 +56,11 @@ class DataOptions:
     no_cache: bool = False
     """Neither read nor write embeddings on disk."""
     device: str = "cpu"
-    """A PyTorch device."""
+    """The PyTorch device to compute on, such as cuda."""
     seed: int = 0
-    """Varies folds and subsets."""
+    """Varies which examples fall into each fold and subset."""
     quiet: bool = False
-    """No notices and no progress bars."""
+    """Hide notes, warnings and progress bars."""
 
     @property
     def files(self) -> list[Path | None]:
