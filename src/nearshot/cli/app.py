@@ -18,7 +18,7 @@ from nearshot.cli.fit import fit
 from nearshot.cli.help_pages import LAYOUTS, GroupedHelpFormatter, format_default
 from nearshot.cli.identify import identify
 from nearshot.cli.label import label
-from nearshot.cli.messages import make_notice_printer, sentence
+from nearshot.cli.messages import print_notices, sentence
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
@@ -27,7 +27,6 @@ from nearshot.cli.suggest import suggest
 from nearshot.cli.train import train
 from nearshot.errors import NearshotError, translate_memory_errors
 from nearshot.files.privacy import track_inputs
-from nearshot.notices import listening
 from nearshot.wording import escape_control_codes
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
@@ -71,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
     line on standard error. Any other exception is a bug, and passes through.
     """
     try:
-        with listening(make_notice_printer()), translate_memory_errors(), track_inputs():
+        with print_notices(), translate_memory_errors(), track_inputs():
             _parse_and_call(arguments)
     except (NearshotError, CycloptsError) as error:
         message = sentence(error.args) if isinstance(error, NearshotError) else str(error)

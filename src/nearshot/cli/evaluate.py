@@ -4,7 +4,7 @@ import json as json_format
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, DataFlags
 from nearshot.wording import escape_control_codes, format_metric_name, format_score
 
@@ -53,6 +53,7 @@ def evaluate(
         if report:
             remark(f"The report is in {report}.")
     summary = evaluation.summary()
+    release_routine_notices()
     if json:
         print(json_format.dumps(summary, indent=2))
     else:

@@ -4,7 +4,7 @@ import json as json_format
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import OUTPUT_FLAG, run_plugins
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output_path, make_folder
@@ -112,6 +112,7 @@ def identify(
                 seed=seed or 0,
                 tolerance=tolerance,
             )
+        release_routine_notices()
         if json:
             print(json_format.dumps(identified.result, indent=2))
         else:

@@ -1,13 +1,24 @@
-"""A command's notices and errors as text for standard error, with each setting as its flag."""
+"""A command's notices and errors as text for standard error, with each setting as its flag.
 
+How a notice is printed depends on its severity. A "warning" and a "note" each get a line at once.
+The "routine" ones, which say how the input was read, are held back so that they can share one line.
+That line is printed when the command has something to show or to remark, or when it ends.
+"""
+
+import os
 import shlex
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
-from nearshot.notices import Listener, Notice, collected, notify
+from nearshot.notices import Notice, collected, listening, notify
 from nearshot.progress import hide_progress
-from nearshot.wording import Option, escape_control_codes
+from nearshot.wording import Option, escape_control_codes, source_prefix
+
+_BOLD_YELLOW = "\x1b[1;33m"
+_RESET_STYLE = "\x1b[0m"
 
 
 class _Remark(Notice):
@@ -19,7 +30,8 @@ class _Remark(Notice):
 
 
 def remark(text: str) -> None:
-    """Tell the user what the command did, in a notice that --quiet hides like any other."""
+    """Tell the user what the command did, after any routine notices. --quiet hides it too."""
+    release_routine_notices()
     notify(_Remark(text))
 
 
@@ -41,21 +53,111 @@ def _format_flag(option: Option) -> str:
     return " ".join(f"{flag} {shlex.quote(value)}" for value in option.value)
 
 
-def make_notice_printer() -> Listener:
-    """Return a listener that prints each distinct notice once on standard error.
+class _NoticePrinter:
+    """A printer of one command's notices on standard error, which any of its threads may use."""
 
-    A large file is read in chunks, each of which may give the same notice.
+    def __init__(self) -> None:
+        self._seen_messages: set[str] = set()
+        self._held: list[Notice] = []
+        self._is_holding = True
+        self._lock = threading.Lock()
+        # This is decided at the start, since a progress bar replaces `sys.stderr` while it shows.
+        self._uses_colour = _can_use_colour()
+
+    def receive(self, notice: Notice) -> None:
+        """Print a notice on a line of its own, or hold it back if it is routine.
+
+        A message that was received before is dropped, since each chunk of a file may give it.
+        """
+        message = sentence(notice.words())
+        with self._lock:
+            if message in self._seen_messages:
+                return
+            self._seen_messages.add(message)
+            if notice.severity == "warning":
+                self._print_line(f"warning: {message}", highlight=self._uses_colour)
+            elif notice.severity == "routine" and self._is_holding:
+                self._held.append(notice)
+            else:
+                self._print_line(f"note: {message}")
+
+    def release(self) -> None:
+        """Print the held notices on one line, and hold back no more from here on."""
+        with self._lock:
+            self._is_holding = False
+            held = self._held
+            self._held = []
+            if held:
+                self._print_line(f"note: {_join_notices(held)}")
+
+    @staticmethod
+    def _print_line(text: str, *, highlight: bool = False) -> None:
+        """Print `text` on standard error, safely escaped, and in bold yellow if `highlight`."""
+        line = escape_control_codes(text)
+        if highlight:
+            line = f"{_BOLD_YELLOW}{line}{_RESET_STYLE}"
+        print(line, file=sys.stderr)
+
+
+def _can_use_colour() -> bool:
+    """Return whether standard error is a terminal that shows colour, and NO_COLOR is not set."""
+    if os.environ.get("NO_COLOR") or not (sys.stderr and sys.stderr.isatty()):
+        return False
+    from rich.console import detect_legacy_windows
+
+    return not detect_legacy_windows()  # That console would show the escape codes themselves.
+
+
+def _join_notices(notices: Sequence[Notice]) -> str:
+    """Join the messages of notices into one paragraph, which names each source file only once.
+
+    The messages about no file come first. Then come each file's name and the messages about it:
+
+        Task: regression of 'y'. a.csv: read as text: 'note'. Left out, as an ID: 'key'.
     """
-    seen: set[str] = set()
+    # A message may start with a file's name without having a field for it, as part of a target's.
+    prefixes = {source_prefix(str(getattr(notice, "source", ""))) for notice in notices}
+    messages_by_prefix: dict[str, list[str]] = {"": []}
+    for notice in notices:
+        message = sentence(notice.words())
+        prefix = max(filter(message.startswith, prefixes), key=len, default="")
+        earlier_messages = messages_by_prefix.setdefault(prefix, [])
+        is_worded_to_follow_source = bool(prefix) or hasattr(notice, "source")
+        if earlier_messages and is_worded_to_follow_source:
+            message = message.removeprefix(prefix)
+            message = message[:1].upper() + message[1:]
+        earlier_messages.append(message)
+    return " ".join(message for messages in messages_by_prefix.values() for message in messages)
 
-    def print_once(notice: Notice) -> None:
-        """Print a notice, unless one with the same text has been printed."""
-        text = sentence(notice.words())
-        if text not in seen:
-            seen.add(text)
-            print(f"note: {escape_control_codes(text)}", file=sys.stderr)
 
-    return print_once
+_printer: ContextVar[_NoticePrinter | None] = ContextVar("notice_printer", default=None)
+
+
+@contextmanager
+def print_notices() -> Iterator[None]:
+    """Print the notices of the command that runs in the `with` block, each distinct one once.
+
+    Routine notices that are still held when the block ends are printed then, even after an error.
+    """
+    printer = _NoticePrinter()
+    token = _printer.set(printer)
+    try:
+        with listening(printer.receive):
+            yield
+    finally:
+        _printer.reset(token)
+        with suppress(OSError):  # After a hang-up, this must not hide why the command ended.
+            printer.release()
+
+
+def release_routine_notices() -> None:
+    """Print the running command's routine notices on one line, and any later ones as they come.
+
+    A command calls this before it prints its results, or its address if it is a server.
+    """
+    printer = _printer.get()
+    if printer is not None:
+        printer.release()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 from nearshot.wording import format_count
 
@@ -85,6 +85,7 @@ def predict(
         else:
             with closing(answering.frames(examples, queries)) as frames:
                 first_frame = next(frames)  # Only then is the input's origin known.
+                release_routine_notices()
                 print_predictions(chain([first_frame], frames), answering.origin, raw=options.raw)
                 if shares or accept:
                     # A terminal is shown only the first rows, but these options count them all.

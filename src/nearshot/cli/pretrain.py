@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 
 
@@ -29,5 +29,6 @@ def pretrain(
 
     with silence_if(options.quiet):
         gain = pretrain_file(data, output, options)
+        release_routine_notices()
         print(gain)
         remark(f"Saved {output}, for --learner.")

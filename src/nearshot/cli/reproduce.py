@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import OUTPUT_FLAG
 from nearshot.errors import InputError
 
@@ -72,5 +72,6 @@ def reproduce(
             [claim["id"], claim["verdict"], claim["measured"], claim.get("controls", "")]
             for claim in claims
         ]
+        release_routine_notices()
         print_table(["claim", "verdict", "measured", "controls"], rows)
         remark(f"The figures are in {output / 'report.html'}.")

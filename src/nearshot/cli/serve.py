@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import silence_if
+from nearshot.cli.messages import release_routine_notices, silence_if
 from nearshot.errors import InputError
 from nearshot.wording import Option, escape_control_codes
 from nearshot.workflows.options import DataOptions
@@ -70,7 +70,8 @@ def serve(
         with server.listen(host, port) as listener, watched.watching():
 
             def announce() -> None:
-                """Print which model is being served, and at what address."""
+                """Print any routine notices, and then which model is served at what address."""
+                release_routine_notices()
                 address = server.address_of(listener)
                 print(f"Serving {escape_control_codes(str(model))} at {address}", flush=True)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, OUTPUT_FLAG, DataFlags
 from nearshot.errors import InputError
 from nearshot.wording import Option, format_count
@@ -65,4 +65,5 @@ def suggest(
             write_table([frame], output, raw=options.raw, origin=origin)
             remark(f"Picked {format_count(n_picked, 'row')} to label in {output}.")
         else:
+            release_routine_notices()
             print_suggestions(frame, origin, raw=options.raw)

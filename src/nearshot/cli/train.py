@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearshot.cli.messages import remark, silence_if
+from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import OUTPUT_FLAG, run_plugins
 from nearshot.errors import InputError
 from nearshot.workflows.options import spread_over
@@ -63,6 +63,7 @@ def train(
         spread_over(cluster) as mapper,
     ):
         results = run_sweep(runs, output, mapper if cluster else None).drop("run")
+        release_routine_notices()
         if team.is_leader:
             print_table(results.columns, results.rows())
         remark(f"The results are in {output / RESULTS_FILE}.")
