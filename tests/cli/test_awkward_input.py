@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 from nearshot.encoders.cache import EmbeddingCache
@@ -166,3 +167,10 @@ def test_other_keyboards_spell_the_same_categories_and_labels(nearshot):
         answers.append(nearshot("predict", "known.csv", "new.csv", "--target", "label").rows)
     assert answers[0] == answers[1]
     assert [row["prediction"] for row in answers[1]] == ["café", "tea", "juice"]
+
+
+def test_conflicting_labels_in_parquet_are_placed_by_row(nearshot):
+    x = [0.0, 0.0, *np.random.default_rng(0).normal(size=18)]
+    pl.DataFrame({"x": x, "label": ["a", "b"] * 10}).write_parquet("rows.parquet")
+    result = nearshot("fit", "rows.parquet", "--target", "label", "-o", "model.nearshot")
+    assert "first in rows 1 and 2" in result.err

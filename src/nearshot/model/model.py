@@ -490,5 +490,6 @@ def _report_conflicts(examples: Examples, table: Table) -> None:
     if table.lines is None:
         first_pair = f"rows {earlier_row} and {later_row}"
     else:
-        first_pair = f"lines {table.lines[earlier_row]} and {table.lines[later_row]}"
+        noun = table.origin.row_noun
+        first_pair = f"{noun}s {table.lines[earlier_row]} and {table.lines[later_row]}"
     notify(ConflictingLabels(len(originals[conflicts].unique()), first_pair))
