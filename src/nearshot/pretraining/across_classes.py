@@ -16,7 +16,7 @@ from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.copies import group_means
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.pretraining.across import Across
+from nearshot.pretraining.pretrainer import Across
 from nearshot.targets.classes import ClassCoder
 from nearshot.training.real_data import ClassEpisodes
 from nearshot.training.scoring import compute_outputs

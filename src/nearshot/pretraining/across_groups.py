@@ -17,7 +17,7 @@ from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.embeddings import heads_like
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.pretraining.across import Across
+from nearshot.pretraining.pretrainer import Across
 from nearshot.targets.coder import HeldOut
 from nearshot.training.real_data import GroupEpisodes
 from nearshot.training.scoring import compute_outputs
