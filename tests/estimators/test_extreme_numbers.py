@@ -57,8 +57,10 @@ def test_partial_fit_leaves_float32_only_when_it_must(learner):
 
 
 def test_a_pretrained_learner_keeps_its_units_whatever_a_group_holds(monkeypatch):
-    plan = GroupPretrainer.plan
-    monkeypatch.setattr(GroupPretrainer, "plan", lambda *given: plan(*given) | {"steps": 8})
+    plan = GroupPretrainer.plan_settings
+    monkeypatch.setattr(
+        GroupPretrainer, "plan_settings", lambda *given: plan(*given) | {"steps": 8}
+    )
     learner = pretrain(X, (Y - 1) * 1e40, np.arange(120) % 8)
     for y in ((Y[:5] - 1) * 1e40, np.arange(5.0)):
         model = InContextRegressor(learner).fit(X[:5], y)

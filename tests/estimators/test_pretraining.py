@@ -24,7 +24,9 @@ def _short_training():
     with pytest.MonkeyPatch.context() as patch:
         for kind in (GroupPretrainer, ClassPretrainer):
             patch.setattr(
-                kind, "plan", lambda self, rows, plan=kind.plan: plan(self, rows) | {"steps": 40}
+                kind,
+                "plan_settings",
+                lambda self, rows, plan=kind.plan_settings: plan(self, rows) | {"steps": 40},
             )
         yield
 
@@ -157,7 +159,7 @@ def test_groups_may_have_different_classes_or_none(nearshot):
 
 @pytest.mark.parametrize("n_classes", [6, 7, 12, 22])
 def test_any_number_of_classes_from_six_will_do(n_classes, monkeypatch):
-    monkeypatch.setattr(ClassPretrainer, "starts", (0.5,))
+    monkeypatch.setattr(ClassPretrainer, "initial_settings", (0.5,))
     learner = pretrain(*noisy_classes(n_classes, 0, nuisance=0.5))
     x, y = noisy_classes(4, 1, nuisance=0.5)
     assert InContextClassifier(learner).fit(x[::2], y[::2]).score(x, y) > 0.9

@@ -1,7 +1,9 @@
-"""Pretraining across classes: a metric that ignores how rows vary within a class."""
+"""Pretraining across classes, which learns a metric that ignores how rows vary within a class.
+
+Episodes are N-way K-shot problems: a few *ways* (classes), with a few *shots* (examples) of each.
+"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,70 +18,131 @@ from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.copies import group_means
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.pretraining.pretrainer import Across
+from nearshot.pretraining.pretrainer import PlanSettings, Pretrainer
 from nearshot.targets.classes import ClassCoder
 from nearshot.training.real_data import ClassEpisodes
 from nearshot.training.scoring import compute_outputs
 from nearshot.training.task import Task, make_generator
 
-_WAYS, _MOST_SHOTS = 5, 5
+_MAX_WAYS = 5
+_MAX_SHOTS = 5
+_INITIAL_DECAY = 0.05
+_TEST_EPISODES_FOR_EMBEDDINGS = 150
+_TEST_EPISODES_FOR_COLUMNS = 40
+"""Fewer, since the default recipe is tuned on each episode, and that is slower on columns."""
 
 
-class ClassPretrainer(Across):
-    unit = "classes"
-    measure = "accuracy"
-    starts = (0.1, 0.5, 3.0, 1e6)
-    """How far the spread within classes is shrunk toward a sphere before it is whitened away."""
+class ClassPretrainer(Pretrainer):
+    """Pretrains a learner on some classes, so that it can tell new ones apart from few examples."""
 
-    def task(self, rows: Tensor) -> Task:
-        return ClassEpisodes(self.examples.x[rows], self.numbered(rows), self._ways(rows))
+    unit_name = "classes"
+    metric_name = "accuracy"
+    initial_settings = (0.1, 0.5, 3.0, 1e6)
+    """How far the covariance within classes is shrunk towards a sphere before it is whitened."""
 
-    def plan(self, rows: Tensor) -> dict[str, Any]:
-        ways, smallest = self._ways(rows), int(self.numbered(rows).bincount().min())
-        shots = min(_MOST_SHOTS, smallest // 2)
-        sizes = {"n_context": ways * shots, "shortest_context": ways, "n_query": ways * shots}
-        return sizes | {"steps": 120, "batch": 8, "learning_rate": 0.03, "loss": "cross-entropy"}
+    def make_task(self, rows: Tensor) -> Task:
+        """Return a source of episodes that each draw a few classes from the mask `rows`."""
+        labels = self._renumber_units(rows)
+        return ClassEpisodes(self.examples.x[rows], labels, self._count_ways(rows))
 
-    def build(self, rows: Tensor, start: float) -> FunctionalGD:
-        layout, labels = self.examples.layout, self.numbered(rows)
+    def plan_settings(self, rows: Tensor) -> PlanSettings:
+        """Return settings for training by cross-entropy, on from one to a few examples a class.
+
+        The smallest class in the mask `rows` must supply both the examples and the queries.
+        """
+        n_ways = self._count_ways(rows)
+        smallest_class = int(self._renumber_units(rows).bincount().min())
+        n_shots = min(_MAX_SHOTS, smallest_class // 2)
+        return PlanSettings(
+            n_context=n_ways * n_shots,
+            shortest_context=n_ways,
+            n_query=n_ways * n_shots,
+            steps=120,
+            batch=8,
+            learning_rate=0.03,
+            loss="cross-entropy",
+        )
+
+    def build_learner(self, rows: Tensor, initial_setting: float) -> FunctionalGD:
+        """Build a ridge learner whose metric whitens the covariance within classes.
+
+        That covariance is of the examples in the mask `rows`. `initial_setting` is its shrinkage:
+        the larger that is, the less is whitened.
+        """
+        layout = self.examples.layout
         x = layout.select_distance_features(self.examples.x[rows])
-        metric: Any = "learned" if layout.n_plain else "learned-cosine"
-        heads = [HeadSpec(scale=0.5, span=(0, x.shape[1]), metric=metric)]
-        weight = 0.1 / max(1, layout.n_encoders)
-        heads += [HeadSpec(scale=0.75, weight=weight, span=span) for span in layout.openings]
-        # One channel of zeros is the start for any number of classes.
-        learner = build_ridge_learner(heads, 0.05, Shape(self.examples.x.shape[1], 1), start="zero")
+        metric_head = HeadSpec(
+            scale=0.5,
+            span=(0, x.shape[1]),
+            metric="learned" if layout.n_plain else "learned-cosine",
+        )
+        opening_weight = 0.1 / max(1, layout.n_encoders)
+        opening_heads = [
+            HeadSpec(scale=0.75, weight=opening_weight, span=span) for span in layout.openings
+        ]
+        # One channel of zeros is the prior mean for any number of classes.
+        shape = Shape(self.examples.x.shape[1], channels=1)
+        heads = [metric_head, *opening_heads]
+        learner = build_ridge_learner(heads, _INITIAL_DECAY, shape, start="zero")
         # With one layer, the step size is the temperature of the softmax.
-        learner.step_sizes.data.fill_(_prior(_WAYS).temperature)
-        assert learner.heads[0].metric is not None
-        learner.heads[0].metric.whiten(x, x - group_means(x, labels)[labels], start)
+        learner.step_sizes.data.fill_(_make_calibration_prior(_MAX_WAYS).temperature)
+
+        labels = self._renumber_units(rows)
+        within_classes = x - group_means(x, labels)[labels]
+        metric = learner.heads[0].metric
+        assert metric is not None
+        metric.whiten(x, within_classes, shrinkage=initial_setting)
         return learner
 
-    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        ways, count = self._ways(rows), 40 if self.examples.layout.n_plain else 150
-        n_query = self.plan(rows)["n_query"]
-        episode = self.task(rows).sample(count, ways, n_query, generator=make_generator(self.seed))
-        output, truth = (
-            compute_outputs(self.for_use(learner), episode),
-            episode.query_y.argmax(dim=-1),
-        )
-        usual = self.default_outputs(episode, ClassCoder(np.arange(ways)))
-        before, after = ((z.argmax(dim=-1) == truth).double().mean(dim=-1) for z in (usual, output))
-        prior = _prior(ways)
-        even = torch.ones(ways)
-        scaling, _ = TemperatureScaling.fit(output.flatten(0, 1), truth.flatten(), even, prior)
-        # Kept as a multiple of the prior's, since later tasks have other numbers of classes.
-        relative = replace(scaling, temperature=scaling.temperature / prior.temperature)
-        return self.gain(rows, f"{ways} at a time, one example each", before, after), relative
+    def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
+        """Compare the learner's accuracy with the default's, on one-shot episodes of new classes.
 
-    def for_use(self, learner: FunctionalGD) -> FunctionalGD:
+        Return the gain, and a temperature scaling. Its temperature is a multiple of the prior's,
+        since later tasks have other numbers of classes.
+        """
+        n_ways = self._count_ways(rows)
+        has_columns = self.examples.layout.n_plain > 0
+        n_episodes = _TEST_EPISODES_FOR_COLUMNS if has_columns else _TEST_EPISODES_FOR_EMBEDDINGS
+        n_query = self.plan_settings(rows)["n_query"]
+        episodes = self.make_task(rows).sample(
+            n_episodes, n_context=n_ways, n_query=n_query, generator=make_generator(self.seed)
+        )
+        truth = episodes.query_y.argmax(dim=-1)
+        outputs = compute_outputs(self.convert_for_prediction(learner), episodes)
+        default_outputs = self._predict_with_default(episodes, ClassCoder(np.arange(n_ways)))
+        gain = self._summarise_gain(
+            rows,
+            f"{n_ways} at a time, one example each",
+            _compute_accuracies(default_outputs, truth),
+            _compute_accuracies(outputs, truth),
+        )
+
+        prior = _make_calibration_prior(n_ways)
+        class_counts = torch.ones(n_ways)
+        scaling, _ = TemperatureScaling.fit(
+            outputs.flatten(0, 1), truth.flatten(), class_counts, prior
+        )
+        return gain, replace(scaling, temperature=scaling.temperature / prior.temperature)
+
+    def convert_for_prediction(self, learner: FunctionalGD) -> FunctionalGD:
+        """Reset the learner's step size, which was a temperature, to 1, and return the learner."""
         learner.step_sizes.data.fill_(1)
         return learner
 
-    def _ways(self, rows: Tensor) -> int:
-        return min(_WAYS, len(self.units[rows].unique()))
+    def _count_ways(self, rows: Tensor) -> int:
+        """Return how many classes an episode has, if it draws on the examples in `rows`."""
+        return min(_MAX_WAYS, self._count_units(rows))
 
 
-def _prior(ways: int) -> CalibrationPrior:
+def _make_calibration_prior(n_classes: int) -> CalibrationPrior:
+    """Return the usual calibration prior for embeddings, with so many equally common classes."""
     spec = Recipe.Spec()
-    return spec.prior(spec.embedding_temperature, ways, frequency_sd=None)
+    return spec.make_calibration_prior(spec.embedding_temperature, n_classes, frequency_sd=None)
+
+
+def _compute_accuracies(outputs: Tensor, truth: Tensor) -> Tensor:
+    """Return each episode's accuracy, from `outputs` of shape (episode, query, class).
+
+    `truth` holds the index of each query's class: (episode, query).
+    """
+    return (outputs.argmax(dim=-1) == truth).double().mean(dim=-1)

@@ -1,6 +1,8 @@
-"""Pretraining across groups: what they share becomes f₀, and how they differ becomes the heads."""
+"""Pretraining across groups of rows, such as schools or patients.
 
-from typing import Any
+What the groups share becomes the learner's prior mean f₀, which is a small network. How they differ
+becomes its attention heads, through which one group's examples correct that prior mean.
+"""
 
 import torch
 from sklearn.linear_model import RidgeCV
@@ -15,94 +17,173 @@ from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.pretrained import Gain
-from nearshot.model.recipes.embeddings import heads_like
+from nearshot.model.recipes.embeddings import make_embedding_heads
 from nearshot.model.recipes.recipe import Recipe
-from nearshot.pretraining.pretrainer import Across
+from nearshot.pretraining.pretrainer import PlanSettings, Pretrainer
 from nearshot.targets.coder import HeldOut
 from nearshot.training.real_data import GroupEpisodes
 from nearshot.training.scoring import compute_outputs
 from nearshot.training.task import Task, make_generator
 
-_USUAL_EXAMPLES, _MOST_JUDGED = 10, 40
-_KERNELS: tuple[KernelName, ...] = ("linear", "rbf")
+_USUAL_EXAMPLES = 10
+"""How many examples a new group is expected to have. Training goes up to twice as many."""
+_COLUMN_KERNELS: tuple[KernelName, ...] = ("linear", "rbf")
+_INITIAL_DECAY = 0.5
+_POOLED_RIDGE_PENALTIES = (0.1, 1, 10, 100, 1000)
+_MAX_TEST_GROUPS = 40
+_TEST_QUERIES_PER_GROUP = 100
+_CALIBRATION_EPISODES = 500
+_CALIBRATION_QUERIES_PER_EPISODE = 4
 
 
-class GroupPretrainer(Across):
-    unit = "groups"
-    measure = "squared error"
-    starts = (1.0, 0.0)
-    """How much of a pooled linear fit f₀ begins with."""
+class GroupPretrainer(Pretrainer):
+    """Pretrains a learner on many groups, so that it can predict a new one from few examples."""
 
-    def task(self, rows: Tensor) -> Task:
-        mean, size = self._units_of_y()
-        y = (self.examples.context.y[rows] - mean) / size
-        return GroupEpisodes(self.examples.x[rows], y, self.numbered(rows))
+    unit_name = "groups"
+    metric_name = "squared error"
+    initial_settings = (1.0, 0.0)
+    """How much of a linear fit to all the groups together the prior mean begins with."""
 
-    def plan(self, rows: Tensor) -> dict[str, Any]:
-        longest = min(2 * _USUAL_EXAMPLES, int(self.numbered(rows).bincount().median()) * 2 // 3)
-        sizes = {"n_context": longest, "shortest_context": max(1, longest // 5), "n_query": 32}
-        return sizes | {"steps": 500, "batch": 32, "learning_rate": 0.015, "loss": "square"}
+    def make_task(self, rows: Tensor) -> Task:
+        """Return a source of episodes that each draw one group, with standardised labels."""
+        y = self._standardise_codes(rows)
+        return GroupEpisodes(self.examples.x[rows], y, self._renumber_units(rows))
 
-    def build(self, rows: Tensor, start: float) -> FunctionalGD:
-        x, layout = self.examples.x[rows], self.examples.layout
-        # A head with no features weighs all of a group's rows alike: it is the group's offset.
-        heads = [HeadSpec(span=(0, 0), weight=0.3)]
-        if layout.n_plain:
-            shared: dict[str, Any] = {"span": (0, layout.n_plain), "columns": layout.scales}
-            plain = x[:, : layout.n_plain]
-            scales = {kernel: initial_kernel_scale(kernel, plain) for kernel in _KERNELS}
-            heads += [HeadSpec(kernel=k, scale=s, weight=0.1, **shared) for k, s in scales.items()]
-        heads += heads_like(HeadSpec(scale=0.75, weight=0.3), layout)
-        mean, size = self._units_of_y()
-        y = (self.examples.context.y[rows] - mean) / size
-        learner = build_ridge_learner(heads, 0.5, Shape(x.shape[1], y.shape[1]), start="network")
-        pooled = RidgeCV([0.1, 1, 10, 100, 1000]).fit(x.numpy(), y.numpy())
-        weight = start * torch.tensor(pooled.coef_).reshape(y.shape[1], -1).mT
+    def plan_settings(self, rows: Tensor) -> PlanSettings:
+        """Return settings for training by squared error, on contexts that the median group fills.
+
+        A third of that group is left over for queries.
+        """
+        median_size = int(self._renumber_units(rows).bincount().median())
+        longest_context = min(2 * _USUAL_EXAMPLES, median_size * 2 // 3)
+        return PlanSettings(
+            n_context=longest_context,
+            shortest_context=max(1, longest_context // 5),
+            n_query=32,
+            steps=500,
+            batch=32,
+            learning_rate=0.015,
+            loss="square",
+        )
+
+    def build_learner(self, rows: Tensor, initial_setting: float) -> FunctionalGD:
+        """Build a ridge learner whose prior mean starts from a linear fit to all groups at once.
+
+        The fit is to the examples in the mask `rows`, and `initial_setting` multiplies its slopes.
+        """
+        x = self.examples.x[rows]
+        y = self._standardise_codes(rows)
+        shape = Shape(x.shape[1], y.shape[1])
+        learner = build_ridge_learner(self._make_heads(x), _INITIAL_DECAY, shape, start="network")
+        pooled = RidgeCV(_POOLED_RIDGE_PENALTIES).fit(x.numpy(), y.numpy())
+        weight = initial_setting * torch.tensor(pooled.coef_).reshape(y.shape[1], -1).mT
         learner.start.set_linear_part(y.mean(dim=0) - x.mean(dim=0) @ weight, weight)
         return learner
 
-    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        units, target = self.numbered(rows), self.examples.coder
-        n = min(_USUAL_EXAMPLES, int(units.bincount().median()) // 2)
-        x, y, generator = (
-            self.examples.x[rows],
-            self.examples.context.y[rows],
-            make_generator(self.seed),
-        )
-        learner = self.for_use(learner)
-        groups = (units.bincount() > n).nonzero()[:_MOST_JUDGED, 0]
-        own = (GroupEpisodes(x[units == g], y[units == g], units[units == g]) for g in groups)
-        each = [group.sample(1, n, 100, generator=generator) for group in own]
-        episode = Episode.of(*map(torch.cat, zip(*(one.tensors for one in each), strict=True)))
-        before, after = (
-            (output - episode.query_y).square().sum(dim=-1).mean(dim=-1)
-            for output in (self.default_outputs(episode, target), compute_outputs(learner, episode))
-        )
-        gain = self.gain(rows, f"{n} examples each", before, after)
-        return gain, self._calibration(learner, GroupEpisodes(x, y, units), n)
+    def _make_heads(self, x: Tensor) -> list[HeadSpec]:
+        """Return heads for a group's offset, for the plain features of `x`, and for embeddings."""
+        layout = self.examples.layout
+        # A head with no features weighs all of a group's rows alike: it is the group's offset.
+        heads = [HeadSpec(span=(0, 0), weight=0.3)]
+        if layout.n_plain:
+            heads += [
+                HeadSpec(
+                    kernel=kernel,
+                    scale=initial_kernel_scale(kernel, x[:, : layout.n_plain]),
+                    weight=0.1,
+                    span=(0, layout.n_plain),
+                    columns=layout.scales,
+                )
+                for kernel in _COLUMN_KERNELS
+            ]
+        return heads + make_embedding_heads(HeadSpec(scale=0.75, weight=0.3), layout)
 
-    def _calibration(
-        self, learner: FunctionalGD, episodes: GroupEpisodes, usual: int
-    ) -> Calibration:
-        """Fitted at the usual number of examples, and told how errors grow with fewer."""
-        target, spec, errors = self.examples.coder, Recipe.Spec(), {}
-        for size in sorted({1, min(2, usual), min(4, usual), usual}):
-            episode = episodes.sample(500, size, 4, generator=make_generator(self.seed, size))
-            output, codes = (
-                compute_outputs(learner, episode).flatten(0, 1),
-                episode.query_y.flatten(0, 1),
+    def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
+        """Compare the learner's squared error with the default's, on one episode of each new group.
+
+        Return the gain, and a calibration that is fitted to the learner's errors on those groups.
+        """
+        groups = self._renumber_units(rows)
+        n_context = min(_USUAL_EXAMPLES, int(groups.bincount().median()) // 2)
+        x = self.examples.x[rows]
+        y = self.examples.context.y[rows]
+        learner = self.convert_for_prediction(learner)
+
+        episodes = self._sample_each_group(x, y, groups, n_context)
+        default_outputs = self._predict_with_default(episodes, self.examples.coder)
+        outputs = compute_outputs(learner, episodes)
+        gain = self._summarise_gain(
+            rows,
+            f"{n_context} examples each",
+            _compute_squared_errors(default_outputs, episodes.query_y),
+            _compute_squared_errors(outputs, episodes.query_y),
+        )
+        return gain, self._calibrate(learner, GroupEpisodes(x, y, groups), n_context)
+
+    def _sample_each_group(self, x: Tensor, y: Tensor, groups: Tensor, n_context: int) -> Episode:
+        """Sample a batch with one episode from each group that has over `n_context` rows.
+
+        `x`, `y` and `groups` hold each row's features, code and group. Of many groups, only the
+        first are used.
+        """
+        generator = make_generator(self.seed)
+        large_groups = (groups.bincount() > n_context).nonzero()[:_MAX_TEST_GROUPS, 0]
+        tensors_by_episode = []
+        for group in large_groups:
+            is_member = groups == group
+            task = GroupEpisodes(x[is_member], y[is_member], groups[is_member])
+            episode = task.sample(1, n_context, _TEST_QUERIES_PER_GROUP, generator=generator)
+            tensors_by_episode.append(episode.tensors)
+        batched = [torch.cat(tensors) for tensors in zip(*tensors_by_episode, strict=True)]
+        return Episode.of(*batched)
+
+    def _calibrate(self, learner: FunctionalGD, task: GroupEpisodes, n_context: int) -> Calibration:
+        """Fit a calibration to the learner's outputs on episodes with `n_context` examples.
+
+        It also records how the errors grow when a group has fewer examples than that.
+        """
+        error_by_size = {}
+        for size in sorted({1, min(2, n_context), min(4, n_context), n_context}):
+            episodes = task.sample(
+                _CALIBRATION_EPISODES,
+                size,
+                _CALIBRATION_QUERIES_PER_EPISODE,
+                generator=make_generator(self.seed, size),
             )
-            errors[size] = (output - codes).norm().item()
-        usable = torch.ones(len(codes), dtype=torch.bool)
-        held_out = HeldOut(output, target.from_codes(codes), codes, usable, self.examples.counts)
-        prior = spec.prior(spec.column_temperature, target.channels)
-        return target.calibrate(held_out, prior).with_errors_by_context_size(errors)
+            outputs = compute_outputs(learner, episodes).flatten(0, 1)
+            codes = episodes.query_y.flatten(0, 1)
+            error_by_size[size] = (outputs - codes).norm().item()
 
-    def for_use(self, learner: FunctionalGD) -> FunctionalGD:
-        learner.start.restore_units(*self._units_of_y())
+        # The last outputs and codes are those of the largest size, `n_context`.
+        coder = self.examples.coder
+        usable = torch.ones(len(codes), dtype=torch.bool)
+        held_out = HeldOut(outputs, coder.from_codes(codes), codes, usable, self.examples.counts)
+        spec = Recipe.Spec()
+        prior = spec.make_calibration_prior(spec.column_temperature, coder.channels)
+        return coder.calibrate(held_out, prior).with_errors_by_context_size(error_by_size)
+
+    def convert_for_prediction(self, learner: FunctionalGD) -> FunctionalGD:
+        """Rescale the prior mean, in place, to unstandardised labels, and return the learner."""
+        mean, scale = self._compute_code_mean_and_scale()
+        learner.start.restore_units(mean, scale)
         return learner
 
-    def _units_of_y(self) -> tuple[Tensor, Tensor]:
-        mean = self.examples.context.y.mean(dim=0)
-        size = (self.examples.context.y - mean).square().mean().sqrt()
-        return mean, size if size > 0 else size + 1
+    def _standardise_codes(self, rows: Tensor) -> Tensor:
+        """Return the label codes in the mask `rows`, standardised by those of all the examples."""
+        mean, scale = self._compute_code_mean_and_scale()
+        return (self.examples.context.y[rows] - mean) / scale
+
+    def _compute_code_mean_and_scale(self) -> tuple[Tensor, Tensor]:
+        """Return the mean of all the examples' codes, (channel,), and one scale for all channels.
+
+        The scale is the root mean square of the centred codes, or 1 if they are constant.
+        """
+        codes = self.examples.context.y
+        mean = codes.mean(dim=0)
+        scale = (codes - mean).square().mean().sqrt()
+        return mean, torch.ones_like(scale) if scale == 0 else scale
+
+
+def _compute_squared_errors(outputs: Tensor, codes: Tensor) -> Tensor:
+    """Return each episode's mean squared error, from tensors of shape (episode, query, channel)."""
+    return (outputs - codes).square().sum(dim=-1).mean(dim=-1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nearshot.data.cells import column_from_cells
 from nearshot.data.dates import parse_date_order
@@ -25,22 +26,33 @@ from nearshot.pretraining.across_classes import ClassPretrainer
 from nearshot.pretraining.across_groups import GroupPretrainer
 from nearshot.targets.catalogue import find_target
 from nearshot.targets.inference import pretraining_task
+from nearshot.targets.notation import Array
 from nearshot.wording import Option
 
-_FEWEST_UNITS = 6
-_GROUPS = Option("group", python_text="groups=")
+_HELD_OUT_FRACTION = 0.2
+"""The fraction of the groups or classes that go to validation, and as many again to the test."""
+_MIN_UNITS_PER_SPLIT = 2
+_MIN_UNITS = 3 * _MIN_UNITS_PER_SPLIT
+"""The fewest groups or classes that fill the training, validation and test sets."""
+_GROUPS_OPTION = Option("group", python_text="groups=")
 
 
 class NoGain(Notice):
+    """The pretrained learner did not clearly beat the default on held-out groups or classes."""
+
     gain: Gain
     says = "{gain}"
 
 
 class TooSmallToPretrain(Notice):
-    left_out: int
-    unit: str
-    fewest: int
-    says = "Left out of pretraining, with under {fewest} rows each: {left_out} of the {unit}."
+    """Some groups or classes have too few rows to make an episode, and were left out."""
+
+    n_left_out: int
+    unit_name: str
+    min_rows: int
+    says = (
+        "Left out of pretraining, with under {min_rows} rows each: {n_left_out} of the {unit_name}."
+    )
 
 
 def pretrain(
@@ -49,7 +61,7 @@ def pretrain(
     groups: Any = None,
     task: str = "auto",
     encoder: str | Sequence[str] = "auto",
-    random_state: Any = 0,
+    random_state: int | np.random.RandomState | None = 0,
     *,
     keep: Sequence[str] | None = None,
     device: str = "cpu",
@@ -57,32 +69,91 @@ def pretrain(
     dates: str | None = None,
     link: str = "auto",
 ) -> PretrainedLearner:
-    """Train a learner on many related small tasks. Pass the result to an estimator as `learner=`.
+    """Train a learner on many small related tasks, so that it does better on a new one.
 
-    With `groups`, each group's rows are one task. Without, episodes are a few of y's classes at a
-    time, and the learner is for new classes. Whole groups or classes are held out to measure the
-    result's `.gain`, and it is then trained again on all of them.
+    With `groups`, each group's rows are one task, and the learner is for new groups. Without them,
+    a task is a few of the classes in `y`, and the learner is for new classes. Pass the result to
+    an estimator as `learner=`.
+
+    A fifth of the groups or classes decide when training stops, and another fifth measure the gain
+    over the default learner. The learner is then trained again on all of them.
+
+    Parameters
+    ----------
+    X : array-like, data frame, or sequence of texts or images
+        The rows, in any form that an estimator's `fit` takes.
+    y : array-like of shape (n_rows,)
+        Each row's label or number.
+    groups : array-like of shape (n_rows,), optional
+        The name of each row's group, such as its school or its patient. Any task but
+        classification needs it.
+    task : {"auto", "classification", "multilabel", "ordinal", "regression"}, default="auto"
+        What `y` holds. With "auto", classification or regression is inferred from its values.
+    encoder : str or sequence of str, default="auto"
+        The encoders for text and images: "auto", "fast", "thorough", a model's name or folder, or
+        a list of these. "none" takes vectors as they are. The encoders are not trained.
+    random_state : int, numpy.random.RandomState or None, default=0
+        Seeds the split of the groups or classes, the episodes and the initial weights.
+    keep : sequence of str, optional
+        Columns to use although they look like IDs.
+    device : str, default="cpu"
+        The PyTorch device on which to encode and to train.
+    columns : mapping of str to str, optional
+        The kinds to read columns as, such as ``{"zip": "category"}``. The rest are inferred.
+    dates : {"day-first", "month-first", "year-first"}, optional
+        How to read ambiguous dates. By default the order is inferred.
+    link : {"auto", "identity", "sqrt", "log"}, default="auto"
+        For regression, the scale on which the number is learned. Here "auto" means the identity.
+
+    Returns
+    -------
+    PretrainedLearner
+        The learner, which has a `save` method. Its `gain` compares it with the default learner on
+        the held-out groups or classes, by the fields `before`, `after` and `helps`.
+
+    Raises
+    ------
+    NearshotError
+        If the input cannot be used, as when under six groups or classes have four rows or more.
+
+    Warns
+    -----
+    NearshotNotice
+        If there is no clear gain, or if some groups or classes are too small and are left out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from nearshot import InContextRegressor, pretrain
+    >>> rng = np.random.default_rng(0)
+    >>> school = np.repeat(np.arange(21), 20)
+    >>> X = rng.normal(size=(420, 3))
+    >>> y = X @ [2.0, -1.0, 0.5] + rng.normal(size=21)[school]
+    >>> learner = pretrain(X[:400], y[:400], groups=school[:400], task="regression")
+    >>> model = InContextRegressor(learner=learner).fit(X[400:403], y[400:403])
+    >>> model.predict(X[403:]).shape
+    (17,)
     """
     table = replace(as_table(X), date_order=parse_date_order(dates))
     y = as_vector(y, len(table), "y")
-    task = pretraining_task(y, groups is not None) if task == "auto" else task
-    kind, kept = find_target(task), (keep,) if isinstance(keep, str) else tuple(keep or ())
+    if task == "auto":
+        task = pretraining_task(y, has_groups=groups is not None)
+    kind = find_target(task)
     seed = seed_from(random_state)
     options = Options(
         kind,
         Default(),
         parse_encoder_names(encoder),
-        keep=kept,
+        keep=(keep,) if isinstance(keep, str) else tuple(keep or ()),
         device=device,
         seed=seed,
         columns=kinds_from(columns),
         dates=dates,
         link=link,
     )
-    if groups is not None:
-        names = column_from_cells("groups", as_vector(groups, len(table), "groups").tolist())
-        groups = read_group_names(Table(names.to_frame()), "groups")
-    learner = pretrained(options, TrainingSet(table, kind.notation.validate(y)), groups, table)
+    group_names = None if groups is None else _parse_groups(groups, len(table))
+    training_set = TrainingSet(table, kind.notation.validate(y))
+    learner = pretrained(options, training_set, group_names, table)
     if not learner.gain.helps:
         notify(NoGain(learner.gain))
     return learner
@@ -90,52 +161,88 @@ def pretrain(
 
 @translate_memory_errors()
 def pretrained(
-    options: Options, given: TrainingSet, groups: NDArray[Any] | None, columns: Table
+    options: Options, training_set: TrainingSet, groups: Array | None, allowed_columns: Table
 ) -> PretrainedLearner:
-    """`columns` are all that later examples may have, whether or not they are features."""
-    values, seed = options.with_classes(given.y), options.seed
-    target = options.kind.coder.from_values(values, given.name, options.coding)
-    y = torch.tensor(target.encode(given.y))
-    units = np.unique(target.strata(y) if groups is None else groups, return_inverse=True)[1]
+    """Pretrain a learner on checked input: across `groups` if they are given, else across classes.
+
+    `groups` names each row's group. The table `allowed_columns` has every column that later
+    examples may have, whether or not it is a feature, and its rows are ignored.
+    """
+    values = options.with_classes(training_set.y)
+    coder = options.kind.coder.from_values(values, training_set.name, options.coding)
+    y = torch.tensor(coder.encode(training_set.y))
+    _, units = np.unique(coder.strata(y) if groups is None else groups, return_inverse=True)
     if groups is None and not options.kind.supports("new_classes"):
         raise InputError(
-            f"Pretraining for {options.kind.task} needs groups of rows: pass ", _GROUPS, "."
+            f"Pretraining for {options.kind.task} needs groups of rows: pass ", _GROUPS_OPTION, "."
         )
     featurizer, x = Featurizer.fit(
-        given.table, options.encoder, options.overrides, options.embedder()
+        training_set.table, options.encoder, options.overrides, options.embedder()
     )
     if not featurizer.layout.owners:
         raise InputError("No column varies, so there is nothing to pretrain on.")
-    examples = Examples.arrange(x.cpu().double(), y, target, featurizer.layout, seed)
+    examples = Examples.arrange(x.cpu().double(), y, coder, featurizer.layout, options.seed)
     units = units[examples.positions.numpy()]
-    kind = ClassPretrainer if groups is None else GroupPretrainer
-    method = kind(examples, torch.tensor(units), seed, options.device)
 
+    pretrainer_class = ClassPretrainer if groups is None else GroupPretrainer
+    pretrainer = pretrainer_class(examples, torch.tensor(units), options.seed, options.device)
     with torch.no_grad():
-        training, validation, held_out = _split(units, method.fewest_rows, method.unit, seed)
-        stop, candidate = method.select(training, validation)
-        gain, calibration = method.judge(candidate, held_out)
-        learner = method.finish(stop, training | validation | held_out)
-    blank = replace(columns.take(np.arange(0)).detached_copy(), source="", lines=None)
-    settings = options.recipe.spec.model_dump(include={"embedding_temperature"})
-    shared = None if groups is None else target
-    about = (gain, options.kind.task, blank, settings)
-    return PretrainedLearner(*about, featurizer, learner, shared, calibration)
-
-
-def _split(units: NDArray[np.int64], fewest_rows: int, name: str, seed: int) -> list[torch.Tensor]:
-    """Masks of the rows to train on, to choose settings on, and to judge on."""
-    found, first, sizes = np.unique(units, return_index=True, return_counts=True)
-    usable = found[np.argsort(first)][sizes[np.argsort(first)] >= fewest_rows]
-    if len(usable) < _FEWEST_UNITS:
-        raise InputError(
-            f"Pretraining needs {_FEWEST_UNITS} {name} of {fewest_rows} rows or more, so that some "
-            f"can be held out, and there are {len(usable)}.",
-            *[" For a numeric target, pass ", _GROUPS, "."] * (name == "classes"),
+        training_rows, validation_rows, test_rows = _split_units(
+            units, pretrainer.min_rows_per_unit, pretrainer.unit_name, options.seed
         )
-    if small := len(found) - len(usable):
-        notify(TooSmallToPretrain(small, name, fewest_rows))
-    usable = np.random.default_rng(seed).permutation(usable)
-    share = max(2, round(0.2 * len(usable)))
-    parts = usable[2 * share :], usable[share : 2 * share], usable[:share]
-    return [torch.tensor(np.isin(units, part)) for part in parts]
+        schedule, candidate = pretrainer.select_schedule(training_rows, validation_rows)
+        gain, calibration = pretrainer.evaluate(candidate, test_rows)
+        learner = pretrainer.train_final(schedule, training_rows | validation_rows | test_rows)
+
+    empty_table = allowed_columns.take(np.arange(0)).detached_copy()
+    return PretrainedLearner(
+        gain=gain,
+        task=options.kind.task,
+        blank=replace(empty_table, source="", lines=None),
+        settings=options.recipe.spec.model_dump(include={"embedding_temperature"}),
+        featurizer=featurizer,
+        learner=learner,
+        coder=None if groups is None else coder,
+        calibration=calibration,
+    )
+
+
+def _parse_groups(groups: Any, n_rows: int) -> Array:
+    """Return the name of each row's group, from a Python caller's array-like `groups`."""
+    cells = as_vector(groups, n_rows, "groups").tolist()
+    column = column_from_cells("groups", cells)
+    return read_group_names(Table(column.to_frame()), "groups")
+
+
+def _split_units(
+    units: NDArray[np.int64], min_rows: int, unit_name: str, seed: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Split whole groups or classes at random, and return masks of each part's rows.
+
+    `units` numbers each row's group or class, and messages call them `unit_name`. The masks are for
+    training, for validation and for the test. A unit with under `min_rows` rows is in none of them.
+    """
+    distinct_units, first_rows, sizes = np.unique(units, return_index=True, return_counts=True)
+    # In order of first appearance, so that the split does not depend on the units' names.
+    order = np.argsort(first_rows)
+    usable = distinct_units[order][sizes[order] >= min_rows]
+    if len(usable) < _MIN_UNITS:
+        problem = (
+            f"Pretraining needs {_MIN_UNITS} {unit_name} of {min_rows} rows or more, so that some "
+            f"can be held out, and there are {len(usable)}."
+        )
+        if unit_name == "classes":
+            raise InputError(problem, " For a numeric target, pass ", _GROUPS_OPTION, ".")
+        raise InputError(problem)
+    n_left_out = len(distinct_units) - len(usable)
+    if n_left_out:
+        notify(TooSmallToPretrain(n_left_out, unit_name, min_rows))
+
+    shuffled = np.random.default_rng(seed).permutation(usable)
+    n_held_out = max(_MIN_UNITS_PER_SPLIT, round(_HELD_OUT_FRACTION * len(shuffled)))
+    test, validation, training = np.split(shuffled, [n_held_out, 2 * n_held_out])
+    return (
+        torch.tensor(np.isin(units, training)),
+        torch.tensor(np.isin(units, validation)),
+        torch.tensor(np.isin(units, test)),
+    )

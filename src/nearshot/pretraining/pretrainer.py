@@ -1,7 +1,16 @@
-"""What pretraining across groups and across classes share: choose, judge, then train on all."""
+"""The steps that pretraining across groups and pretraining across classes share.
 
+A *unit* is a group or a class, whichever the learner is to generalise across. Whole units are split
+into training, validation and test sets, and there are then three steps:
+
+1. `select_schedule` trains on the first set, and picks a start and a length by the second.
+2. `evaluate` compares that learner with the default on the third, and calibrates it.
+3. `train_final` trains again on all three.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, TypedDict
 
 import numpy as np
 import torch
@@ -18,108 +27,228 @@ from nearshot.notices import collected
 from nearshot.progress import progress_bar
 from nearshot.targets.coder import Coder
 from nearshot.training.loop import Measure, train
-from nearshot.training.plan import Plan
+from nearshot.training.plan import Loss, Plan
 from nearshot.training.run import Run
 from nearshot.training.scoring import evaluate_loss
 from nearshot.training.task import Task, make_generator
 
+_VALIDATION_EPISODES = 96
+"""How many episodes of each length the validation loss is measured on."""
+_VALIDATION_REPORTS = 8
+"""How many times during a run the validation loss is measured, besides at its start."""
+_GRADIENT_CLIP = 1
 
-class Stop(NamedTuple):
-    start: float
+
+class PlanSettings(TypedDict):
+    """The fields of a training `Plan` that each kind of pretrainer sets for itself."""
+
+    n_context: int
+    shortest_context: int
+    n_query: int
+    steps: int
+    batch: int
+    learning_rate: float
+    loss: Loss
+
+
+class TrainingSchedule(NamedTuple):
+    """Where training starts, and how long it goes on."""
+
+    initial_setting: float
+    """The one of the pretrainer's `initial_settings` that the learner is built with."""
     steps: int
 
 
 @dataclass(frozen=True)
-class Across:
+class Pretrainer(ABC):
+    """The base class for ways to pretrain a learner on examples that fall into units.
+
+    In every method, `rows` is a Boolean mask of the examples to use.
+    """
+
     examples: Examples
     units: Tensor
-    """Each example's group or class."""
+    """The number of each example's group or class."""
     seed: int
     device: str
+    """Where training runs. The results are always on the CPU."""
 
-    unit: ClassVar[Literal["groups", "classes"]]
-    fewest_rows: ClassVar[int] = 4
-    measure: ClassVar[Literal["accuracy", "squared error"]]
-    starts: ClassVar[tuple[float, ...]]
-    """The values of the one setting that `build` takes."""
+    unit_name: ClassVar[Literal["groups", "classes"]]
+    """What messages and saved files call the units."""
+    min_rows_per_unit: ClassVar[int] = 4
+    """A smaller unit cannot give both examples and queries, and is left out."""
+    metric_name: ClassVar[Literal["accuracy", "squared error"]]
+    """The metric by which the pretrained learner is compared with the default."""
+    initial_settings: ClassVar[tuple[float, ...]]
+    """The values to try for the one setting that `build_learner` takes."""
 
-    def task(self, rows: Tensor) -> Task:
-        raise NotImplementedError
+    # What a subclass supplies
 
-    def plan(self, rows: Tensor) -> dict[str, Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def make_task(self, rows: Tensor) -> Task:
+        """Return a source of training episodes, cut from the examples in the mask `rows`."""
 
-    def build(self, rows: Tensor, start: float) -> FunctionalGD:
-        raise NotImplementedError
+    @abstractmethod
+    def plan_settings(self, rows: Tensor) -> PlanSettings:
+        """Return the episode sizes and optimiser settings for the examples in the mask `rows`."""
 
-    def judge(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        raise NotImplementedError
+    @abstractmethod
+    def build_learner(self, rows: Tensor, initial_setting: float) -> FunctionalGD:
+        """Build the learner that training starts from, using the examples in the mask `rows`.
 
-    def for_use(self, learner: FunctionalGD) -> FunctionalGD:
-        raise NotImplementedError
+        `initial_setting` is one of `initial_settings`, whose meaning the subclass defines.
+        """
 
-    def select(self, training: Tensor, validation: Tensor) -> tuple[Stop, FunctionalGD]:
-        """The start and number of steps that do best on validation rows, and that learner."""
-        plan, task = self.plan(validation), self.task(validation)
-        lengths = (plan["shortest_context"], (plan["shortest_context"] + plan["n_context"]) // 2)
-        queries = plan["n_query"]
+    @abstractmethod
+    def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
+        """Compare a trained learner with the default, on the unseen examples in the mask `rows`.
+
+        Return its gain over the default, and a calibration that is fitted on the same examples.
+        The learner is converted for prediction, in place.
+        """
+
+    @abstractmethod
+    def convert_for_prediction(self, learner: FunctionalGD) -> FunctionalGD:
+        """Undo, in place, what the learner needed only for training, and return the learner."""
+
+    # Training
+
+    def select_schedule(
+        self, training_rows: Tensor, validation_rows: Tensor
+    ) -> tuple[TrainingSchedule, FunctionalGD]:
+        """Train from each initial setting, and find the run and step of least validation loss.
+
+        Both arguments are masks of the examples. Return that setting and number of steps, and the
+        learner as it was at that step.
+        """
+        measure = self._make_validation_measure(validation_rows)
+        runs = {
+            setting: self._train(training_rows, setting, measure=measure)
+            for setting in self.initial_settings
+        }
+        lowest_losses = {
+            setting: min(run.metric_curves("validation")[0]) for setting, run in runs.items()
+        }
+        best_setting = min(runs, key=lambda setting: lowest_losses[setting])
+        best_run = runs[best_setting]
+        best_step = best_run.best_step("validation")
+        return TrainingSchedule(best_setting, best_step), _extract_learner(best_run, best_step)
+
+    def train_final(self, schedule: TrainingSchedule, rows: Tensor) -> FunctionalGD:
+        """Train a learner by `schedule` on the examples in the mask `rows`, ready to predict."""
+        run = self._train(rows, schedule.initial_setting, steps=schedule.steps)
+        return self.convert_for_prediction(_extract_learner(run))
+
+    def _make_validation_measure(self, rows: Tensor) -> Measure:
+        """Return a function that scores a learner on fixed episodes from the mask `rows`."""
+        settings = self.plan_settings(rows)
+        task = self.make_task(rows)
+        shortest_context = settings["shortest_context"]
+        middling_context = (shortest_context + settings["n_context"]) // 2
         episodes = [
-            task.sample(96, n, queries, generator=make_generator(self.seed, n)) for n in lengths
+            task.sample(
+                _VALIDATION_EPISODES,
+                n_context,
+                settings["n_query"],
+                generator=make_generator(self.seed, n_context),
+            )
+            for n_context in (shortest_context, middling_context)
         ]
 
         def measure(learner: Learner) -> dict[str, float]:
-            return {
-                "validation": sum(
-                    evaluate_loss(learner, episode, plan["loss"]) for episode in episodes
-                )
+            """Return the learner's loss, summed over both lengths of context, as "validation"."""
+            losses = [evaluate_loss(learner, episode, settings["loss"]) for episode in episodes]
+            return {"validation": sum(losses)}
+
+        return measure
+
+    def _train(
+        self,
+        rows: Tensor,
+        initial_setting: float,
+        *,
+        steps: int | None = None,
+        measure: Measure | None = None,
+    ) -> Run:
+        """Train a new learner on the examples in the mask `rows`, and return the finished run.
+
+        Without `steps`, the run has the subclass's full length. `measure` scores the learner at
+        each of the run's reports.
+        """
+        length = {"reports": _VALIDATION_REPORTS} if steps is None else {"steps": steps}
+        plan = Plan.model_validate(
+            {
+                **self.plan_settings(rows),
+                **length,
+                "seeds": (self.seed,),
+                "precision": "float64",
+                "clip": _GRADIENT_CLIP,
+                "device": self.device,
             }
-
-        runs = {start: self._train(training, start, None, measure) for start in self.starts}
-        start = min(runs, key=lambda start: min(runs[start].metric_curves("validation")[0]))
-        steps = runs[start].best_step("validation")
-        return Stop(start, steps), _as_descent(runs[start].learner(0, steps))
-
-    def finish(self, stop: Stop, rows: Tensor) -> FunctionalGD:
-        return self.for_use(_as_descent(self._train(rows, *stop, None).learner()))
-
-    def _train(self, rows: Tensor, start: float, steps: int | None, measure: Measure | None) -> Run:
-        plan = self.plan(rows) | {"seeds": (self.seed,), "precision": "float64", "clip": 1}
-        plan |= {"reports": 8} if steps is None else {"steps": steps}
-        checked = Plan.model_validate(plan | {"device": self.device})
-        return train(lambda _: self.build(rows, start), self.task(rows), checked, measure=measure)
-
-    def default_outputs(self, episode: Episode, target: Coder) -> Tensor:
-        """What the default recipe answers, tuned on each episode's own examples."""
-        recipe, layout, found = Default(), self.examples.layout, []
-        with (
-            progress_bar("Scoring the default learner", len(episode.query_x)) as advance,
-            collected(),
-        ):
-            for x, y, queries, _ in zip(*episode.tensors, strict=True):
-                examples = Examples.arrange(x, target.from_codes(y), target, layout, self.seed)
-                solution = recipe.condition(recipe.tune(examples), examples, x.new_zeros(len(x)))
-                found.append(solution.learner.predict(solution.state, queries))
-                advance(1)
-        return torch.stack(found)
-
-    def gain(self, rows: Tensor, episode: str, before: Tensor, after: Tensor) -> Gain:
-        """From each episode's score under the default learner and under the pretrained one."""
-        return Gain(
-            unit=self.unit,
-            held_out=len(self.units[rows].unique()),
-            episode=episode,
-            measure=self.measure,
-            before=before.mean().item(),
-            after=after.mean().item(),
-            error=2 * (after - before).std().item() / len(after) ** 0.5,
+        )
+        task = self.make_task(rows)
+        return train(
+            lambda seed: self.build_learner(rows, initial_setting), task, plan, measure=measure
         )
 
-    def numbered(self, rows: Tensor) -> Tensor:
-        """The rows' units, numbered by first appearance, so that their names do not matter."""
-        _, first, index = np.unique(self.units[rows], return_index=True, return_inverse=True)
-        return torch.tensor(first.argsort().argsort()[index])
+    # Helpers for subclasses
+
+    def _predict_with_default(self, episodes: Episode, coder: Coder) -> Tensor:
+        """Return the default recipe's outputs for a batch of episodes: (episode, query, channel).
+
+        The recipe is tuned afresh on each episode's own examples, whose codes `coder` reads.
+        """
+        recipe = Default()
+        layout = self.examples.layout
+        outputs = []
+        with (
+            progress_bar("Scoring the default learner", len(episodes.query_x)) as advance,
+            collected(),
+        ):
+            for x, codes, query_x, _ in zip(*episodes.tensors, strict=True):
+                examples = Examples.arrange(x, coder.from_codes(codes), coder, layout, self.seed)
+                distances = x.new_zeros(len(x))  # They affect only the calibration.
+                solution = recipe.condition(recipe.tune(examples), examples, distances)
+                outputs.append(solution.learner.predict(solution.state, query_x))
+                advance(1)
+        return torch.stack(outputs)
+
+    def _summarise_gain(
+        self, rows: Tensor, description: str, default_scores: Tensor, pretrained_scores: Tensor
+    ) -> Gain:
+        """Return both learners' mean scores over the episodes, and the error of the difference.
+
+        The episodes come from the mask `rows`, and `description` tells the user their size.
+        """
+        differences = pretrained_scores - default_scores
+        return Gain(
+            unit=self.unit_name,
+            held_out=self._count_units(rows),
+            episode=description,
+            measure=self.metric_name,
+            before=default_scores.mean().item(),
+            after=pretrained_scores.mean().item(),
+            error=2 * differences.std().item() / len(differences) ** 0.5,
+        )
+
+    def _count_units(self, rows: Tensor) -> int:
+        """Return how many different groups or classes the examples in the mask `rows` have."""
+        return len(self.units[rows].unique())
+
+    def _renumber_units(self, rows: Tensor) -> Tensor:
+        """Return the group or class of each example in the mask `rows`, numbered from 0.
+
+        They are numbered by first appearance, which does not depend on what the units are called.
+        """
+        _, first_rows, unit_of_row = np.unique(
+            self.units[rows], return_index=True, return_inverse=True
+        )
+        ranks = first_rows.argsort().argsort()
+        return torch.tensor(ranks[unit_of_row])
 
 
-def _as_descent(learner: Learner) -> FunctionalGD:
+def _extract_learner(run: Run, step: int | None = None) -> FunctionalGD:
+    """Return a copy, on the CPU, of the run's learner at `step`, or by default at its end."""
+    learner = run.learner(step=step)
     assert isinstance(learner, FunctionalGD)
     return learner.cpu()

@@ -1,8 +1,7 @@
-"""Every recipe by name, for the `learner` option and saved files."""
+"""Every recipe by name, for the `learner` option and for saved files."""
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from nearshot.errors import InputError
 from nearshot.model.pretrained import PretrainedLearner, load_learner
@@ -12,16 +11,25 @@ from nearshot.model.recipes.pretrained import AcrossClasses, AcrossGroups
 from nearshot.model.recipes.recipe import Recipe
 from nearshot.wording import format_list
 
-RECIPES: dict[str, type[Recipe]] = {kind.name: kind for kind in (Default, Nearest)}
-PRETRAINED: dict[str, type[Recipe]] = {kind.name: kind for kind in (AcrossClasses, AcrossGroups)}
+RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (Default, Nearest)}
+"""The recipes that a user can ask for by name."""
+PRETRAINED: dict[str, type[Recipe]] = {
+    recipe.name: recipe for recipe in (AcrossClasses, AcrossGroups)
+}
+"""The recipes that need a pretrained learner, under the names that saved files give them."""
 
 
-def find_recipe(learner: Any) -> Recipe:
-    """From a name, a pretrained learner or its file; or a recipe with a spec of its own."""
+def find_recipe(learner: object) -> Recipe:
+    """Return the recipe that a value of the `learner` option stands for, or raise `InputError`.
+
+    The value may be a recipe's name, a pretrained learner, or the path of a saved one. It may also
+    be a `Recipe` with settings of its own, which is returned as it is.
+    """
     if isinstance(learner, Recipe):
         return learner
     if isinstance(learner, PretrainedLearner):
-        return PRETRAINED[f"across-{learner.gain.unit}"](learner, **learner.settings)
+        recipe_class = PRETRAINED[f"across-{learner.gain.unit}"]
+        return recipe_class(learner, **learner.settings)
     if isinstance(learner, str) and learner in RECIPES:
         return RECIPES[learner]()
     if isinstance(learner, str | PathLike) and Path(learner).is_file():

@@ -1,4 +1,12 @@
-"""The default's learners for columns: their heads, and the search for their settings."""
+"""The default recipe's members for plain columns: their heads, and the search for their settings.
+
+A member is tuned in three steps:
+
+1. *Screening* starts each column's scale from how well one cut of that column predicts the labels.
+2. Automatic relevance determination refines those scales, the kernel and the weight decay.
+3. The member's *optimism* is measured: how much smaller its held-out errors look because screening
+   saw the held-out labels.
+"""
 
 import copy
 import math
@@ -15,33 +23,47 @@ from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import Head, HeadSpec
 from nearshot.learners.screening import column_gains
 from nearshot.model.examples import Examples, folds_by_content
-from nearshot.model.recipes.embeddings import heads_like
+from nearshot.model.recipes.embeddings import make_embedding_heads
 from nearshot.model.recipes.recipe import MemberWeight
 from nearshot.targets.numbers import NumberCoder
 from nearshot.targets.ratings import RatingCoder
 
 
 class ColumnMember(Settings):
-    kernels: tuple[KernelName, ...]
-    search: RelevanceSearch = RelevanceSearch()
-    warp: bool = True
-    screening: float = 0.0
-    """A column's scale starts from the gain of its best cut, to this power."""
-    share: float = 1.0
-    """Of the ensemble, before any held-out error is seen."""
+    """The design of one member of the ensemble for plain columns."""
 
-    def shape(self, head: Head, context: Context, earlier: Tensor | float = 0) -> Tensor | float:
-        """Screen the columns, and return what that adds to the log scales in place of `earlier`."""
-        added: Tensor | float = 0
-        if self.screening and head.log_column_scales is not None:
-            gains = column_gains(Context(context.x[:, head.span], context.y), head.columns)
-            added = self.screening * gains.log()
-            head.log_column_scales.data += added - earlier
-        return added
+    kernels: tuple[KernelName, ...]
+    """The member has one head over the plain features for each of these kernels."""
+    search: RelevanceSearch = RelevanceSearch()
+    """How automatic relevance determination searches for its settings."""
+    warp: bool = True
+    """Whether each feature is moved halfway to its rank, so that a long tail matters less."""
+    screening: float = 0.0
+    """A column's scale starts from the gain of its best cut, to this power. 0 turns that off."""
+    share: float = 1.0
+    """The member's relative weight in the ensemble, before any held-out error is seen."""
+
+    def screen_columns(
+        self, head: Head, context: Context, earlier_offset: Tensor | float = 0
+    ) -> Tensor | float:
+        """Scale the head's columns, in place, by how well each alone predicts `context`'s labels.
+
+        Return the offset that this adds to the log scales, which is 0 if nothing is screened. To
+        screen a head again, pass that result as `earlier_offset`, and it is taken off.
+        """
+        if not self.screening or head.log_column_scales is None:
+            return 0
+        gains = column_gains(Context(context.x[:, head.span], context.y), head.columns)
+        offset = self.screening * gains.log()
+        head.log_column_scales.data += offset - earlier_offset
+        return offset
 
 
 class ColumnTuner(Settings):
-    """A base of the default's spec, since saved models name these settings at its top level."""
+    """The settings of the members for plain columns, and the procedure that tunes a member.
+
+    This is a base of the default's spec, since saved models name these settings at its top level.
+    """
 
     members: tuple[ColumnMember, ...] = (
         ColumnMember(
@@ -57,6 +79,7 @@ class ColumnTuner(Settings):
         ),
         ColumnMember(kernels=("linear",), warp=False),
     )
+    """The members for classes, and for sets of labels."""
     number_members: tuple[ColumnMember, ...] = (
         ColumnMember(
             kernels=("laplace",), search=RelevanceSearch(objective="leave-one-out", column_sd=0.3)
@@ -69,94 +92,88 @@ class ColumnTuner(Settings):
         ),
         ColumnMember(kernels=("linear",), warp=False),
     )
-    """For a number, whose few large values would sway a bolder screening."""
+    """The members for a number or a rating. A few large values would sway a bolder screening."""
     column_decay: float = 0.1
+    """The weight decay from which each member's search starts."""
     text_head: HeadSpec = HeadSpec(scale=0.75, weight=0.5)
+    """The template for a member's head over each embedding, if the table has any."""
     widest_for_l1: int = 128
-    """The L1 distance is no matrix product, so it is slow on wide tables."""
+    """Past so many features, the Laplace kernel stands in for the Laplacian.
+
+    The Laplacian's L1 distance is no matrix product, so it is slow on wide tables.
+    """
     widest_with_own_scales: int = 256
     """Past so many columns, nothing is warped, and scales are screened but not searched."""
     most_levels: int = 1024
-    """The same for the features, of which a category has one for each level."""
+    """The same limit on the number of features, of which a category has one for each level."""
     screened_rows: tuple[int, int] = (100, 2000)
-    """Between these, as many as keep rows × features × channels within the next."""
+    """The lower and upper limits on the rows that `screened_numbers` allows screening to see."""
     screened_numbers: int = 2**24
+    """Screening sees as many rows as keep rows × features × channels within this."""
     optimism_rows: int = 400
+    """The most rows on which a member's optimism is measured."""
     optimism_folds: int = 4
+    """The number of folds, each of which is left out of screening in turn to measure optimism."""
     rows_without_optimism: int = 30
-    """For each feature and channel. With so many, one row hardly shapes a head."""
+    """With so many rows for each feature and channel, optimism is taken to be 1.
 
-    def members_for(self, examples: Examples) -> list[ColumnMember]:
-        is_number = isinstance(examples.coder, NumberCoder | RatingCoder)
-        return list(self.number_members if is_number else self.members)
+    One row then hardly affects screening.
+    """
 
-    def column_learner(
+    def select_column_members(self, examples: Examples) -> list[ColumnMember]:
+        """Return the designs of the ensemble's members for these examples' kind of target."""
+        is_numeric = isinstance(examples.coder, NumberCoder | RatingCoder)
+        return list(self.number_members if is_numeric else self.members)
+
+    def tune_column_member(
         self, member: ColumnMember, examples: Examples
     ) -> tuple[FunctionalGD, MemberWeight]:
-        layout, context = examples.layout, examples.merged()
-        heads = self._heads(member, examples) + heads_like(self.text_head, layout)
-        shape = Shape(context.x.shape[1], context.y.shape[1])
-        learner = newton.build_ridge_learner(heads, self.column_decay, shape).to(context.x.device)
+        """Build a learner of the design `member`, and tune its kernels and column scales.
 
-        # The answer is linear in the labels, so settings found at unit size hold at any.
-        mean = examples.context.y.mean(dim=0)
-        size = (examples.context.y - mean).square().mean().sqrt()
-        can_search = size > 0 and len(context.x) > 2
-        standard = Context(context.x, (context.y - mean) / size, context.weight)
-        (fewest, most), added = self.screened_rows, []
-        affordable = self.screened_numbers // max(1, layout.n_plain * shape.channels)
-        screened = standard.take(slice(min(most, max(fewest, affordable))))
+        Return the learner, and its weight in the ensemble. With constant labels, or under three
+        distinct examples, the learner keeps its starting settings.
+        """
+        layout = examples.layout
+        groups = examples.merged()
+        shape = Shape(groups.x.shape[1], groups.y.shape[1])
+        heads = self._make_column_heads(member, layout)
+        heads += make_embedding_heads(self.text_head, layout)
+        learner = newton.build_ridge_learner(heads, self.column_decay, shape).to(groups.x.device)
+
+        # The output is linear in the labels, so settings found at unit scale hold at any scale.
+        label_mean = examples.context.y.mean(dim=0)
+        label_scale = (examples.context.y - label_mean).square().mean().sqrt()
+        standardised = Context(groups.x, (groups.y - label_mean) / label_scale, groups.weight)
+        can_search = label_scale > 0 and len(groups.x) > 2
+
+        screened = standardised.take(slice(self._count_screened_rows(layout, shape.channels)))
+        offsets = []
         for head in learner.heads[: len(member.kernels)]:
             head.fit(examples.x)
-            added.append(member.shape(head, screened) if can_search else 0)
-            head.log_scale.data.fill_(
-                math.log(initial_kernel_scale(head.spec.kernel, head(context.x)))
-            )
+            if can_search:
+                offsets.append(member.screen_columns(head, screened))
+            kernel_scale = initial_kernel_scale(head.spec.kernel, head(groups.x))
+            head.log_scale.data.fill_(math.log(kernel_scale))
         if not can_search:
             return learner, MemberWeight(member.share)
-        fixed = {} if self._is_narrow(layout) else {"column_sd": 0}
-        determine_relevance(learner, standard, member.search.model_copy(update=fixed))
-        return learner, MemberWeight(member.share, self._optimism(member, learner, screened, added))
 
-    def _optimism(
-        self,
-        member: ColumnMember,
-        learner: FunctionalGD,
-        screened: Context,
-        added: list[Tensor | float],
-    ) -> float:
-        """How many times larger held-out errors are when a row has no part in shaping the heads.
+        search = member.search
+        if not self._is_narrow(layout):
+            search = search.model_copy(update={"column_sd": 0})
+        determine_relevance(learner, standardised, search)
+        optimism = self._measure_optimism(member, learner, screened, offsets)
+        return learner, MemberWeight(member.share, optimism)
 
-        With about as many columns as rows, screening can make noise look like signal.
-        """
-        n, judged = len(screened.x), screened.take(slice(self.optimism_rows))
-        plenty = self.rows_without_optimism * (learner.heads[0].span.stop + learner.shape.channels)
-        if not (member.screening and self.optimism_folds <= n < plenty):
-            return 1.0
-        seen = newton.solve(learner, judged).held_out_errors
-        unseen, other = seen.clone(), copy.deepcopy(learner)
-        folds = folds_by_content(screened.x, self.optimism_folds)
-        for fold in range(self.optimism_folds):
-            rest, own = screened.take(folds != fold), folds[: len(seen)] == fold
-            if len(rest.x) < 2:
-                continue
-            each = zip(other.heads, added, strict=False)
-            added = [member.shape(head, rest, earlier) for head, earlier in each]
-            unseen[own] = newton.solve(other, judged).held_out_errors[own]
-        return max(1.0, float(unseen.norm() / seen.norm().clamp_min(1e-12)))
-
-    def _is_narrow(self, layout: Layout) -> bool:
-        has_few = len(set(layout.scales)) <= self.widest_with_own_scales
-        return has_few and 0 < layout.n_plain <= self.most_levels
-
-    def _heads(self, member: ColumnMember, examples: Examples) -> list[HeadSpec]:
-        layout = examples.layout
-        width, is_narrow = layout.n_plain, self._is_narrow(layout)
-        stand_ins: dict[KernelName, KernelName] = {"laplacian": "laplace"}
-        has_scales = width and (member.screening or (is_narrow and member.search.column_sd))
+    def _make_column_heads(self, member: ColumnMember, layout: Layout) -> list[HeadSpec]:
+        """Return the spec of a head over the plain features, for each of the member's kernels."""
+        width = layout.n_plain
+        is_narrow = self._is_narrow(layout)
+        searches_scales = is_narrow and member.search.column_sd
+        has_scales = width > 0 and (member.screening or searches_scales)
+        is_too_wide_for_l1 = width > self.widest_for_l1
         return [
             HeadSpec(
-                kernel=stand_ins.get(kernel, kernel) if width > self.widest_for_l1 else kernel,
+                kernel="laplace" if kernel == "laplacian" and is_too_wide_for_l1 else kernel,
                 bounded=kernel == "linear",
                 weight=1 / len(member.kernels),
                 span=(0, max(1, width)),
@@ -165,3 +182,51 @@ class ColumnTuner(Settings):
             )
             for kernel in member.kernels
         ]
+
+    def _is_narrow(self, layout: Layout) -> bool:
+        """Return whether there are plain columns, and few enough to warp and to search each one."""
+        has_few_columns = len(set(layout.scales)) <= self.widest_with_own_scales
+        return has_few_columns and 0 < layout.n_plain <= self.most_levels
+
+    def _count_screened_rows(self, layout: Layout, n_channels: int) -> int:
+        """Return the most rows that screening may see, given the width of features and labels."""
+        min_rows, max_rows = self.screened_rows
+        n_affordable = self.screened_numbers // max(1, layout.n_plain * n_channels)
+        return min(max_rows, max(min_rows, n_affordable))
+
+    def _measure_optimism(
+        self,
+        member: ColumnMember,
+        learner: FunctionalGD,
+        screened: Context,
+        offsets: list[Tensor | float],
+    ) -> float:
+        """Return how many times larger held-out errors are when screening has not seen the row.
+
+        With about as many columns as rows, screening can make noise look like signal. So it is done
+        again without each fold of the rows `screened`, on a copy of the tuned `learner`. `offsets`
+        holds what the first screening added to each head's log scales. The result is at least 1.
+        """
+        n_features = learner.heads[0].span.stop
+        plenty_of_rows = self.rows_without_optimism * (n_features + learner.shape.channels)
+        if not (member.screening and self.optimism_folds <= len(screened.x) < plenty_of_rows):
+            return 1.0
+
+        measured = screened.take(slice(self.optimism_rows))
+        seen_errors = newton.solve(learner, measured).held_out_errors
+        unseen_errors = seen_errors.clone()
+        rescreened = copy.deepcopy(learner)
+        folds = folds_by_content(screened.x, self.optimism_folds)
+        for fold in range(self.optimism_folds):
+            other_folds = screened.take(folds != fold)
+            if len(other_folds.x) < 2:
+                continue
+            # The heads over embeddings come last, and have no offsets.
+            offsets = [
+                member.screen_columns(head, other_folds, offset)
+                for head, offset in zip(rescreened.heads, offsets, strict=False)
+            ]
+            is_in_fold = folds[: len(seen_errors)] == fold
+            errors = newton.solve(rescreened, measured).held_out_errors
+            unseen_errors[is_in_fold] = errors[is_in_fold]
+        return max(1.0, float(unseen_errors.norm() / seen_errors.norm().clamp_min(1e-12)))

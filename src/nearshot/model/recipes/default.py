@@ -1,40 +1,57 @@
-"""The default: kernel ridge regression, as one Newton step of functional gradient descent.
+"""The default recipe: kernel ridge regression, as one Newton step of functional gradient descent.
 
-Embeddings get one learner, whose few settings are chosen by leave-one-out likelihood. Columns get
-several that err in different ways, with automatic relevance determination. They form an ensemble.
+The learner is an ensemble, and each of its *members* is a kernel ridge regression on the labels'
+codes. Embeddings of text or images get one member, whose few settings are chosen by leave-one-out
+likelihood. Plain columns get several members that err in different ways, each with column scales
+from automatic relevance determination.
+
+`Default.tune` searches for those settings. `Default.condition` then solves each member in closed
+form, which also gives every example's leave-one-out output. Those outputs set the members' shares
+of the ensemble, and calibrate its confidence.
 """
 
 import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from nearshot.calibration.base import CalibrationPrior
+from nearshot.calibration.base import Calibration, CalibrationPrior
 from nearshot.calibration.temperature import TemperatureScaling
 from nearshot.core.cores import parallel_map, threads_for
+from nearshot.core.episodes import Context
 from nearshot.learners import newton
 from nearshot.learners.ensemble import Ensemble
-from nearshot.learners.functional_gd import FunctionalGD
+from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent, count_affordable_landmarks
 from nearshot.learners.self_training import SelfTraining, confidence_matching_factor
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnTuner
-from nearshot.model.recipes.embeddings import Choice, EmbeddingTuner, Grid
+from nearshot.model.recipes.embeddings import ChosenSettings, EmbeddingTuner, Grid
 from nearshot.model.recipes.links import LinkChooser
 from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import collect_with_progress
 from nearshot.targets.classes import ClassCoder
-from nearshot.targets.coder import Coder
+from nearshot.targets.coder import Coder, HeldOut
 from nearshot.targets.numbers import NumberCoder
 from nearshot.targets.ratings import RatingCoder
 
+_TUNING_COST_IN_SOLVES = 50
+"""Roughly how many times n³ operations tuning takes. It only decides whether to use threads."""
+_MIN_EXAMPLES_PER_LINEAR_FEATURE = 4
+"""With more examples than this for each feature, a linear member is solved in feature space."""
+_LANDMARKS_PER_LINEAR_FEATURE = 2
+"""A linear member needs only enough landmarks to span its features."""
+_MIN_LINEAR_LANDMARKS = 512
+
 
 class LandmarksUsed(Notice):
+    """There are too many examples for an exact solution, so the model is an approximation."""
+
     examples: int
     says = (
         "With {examples:,} examples, attention goes through landmark examples. That is an "
@@ -43,184 +60,328 @@ class LandmarksUsed(Notice):
     severity = "routine"
 
 
-def _has_classes(examples: Examples) -> bool:
-    return isinstance(examples.coder, ClassCoder) and not isinstance(examples.coder, RatingCoder)
+class _SolvedMember(NamedTuple):
+    """One member of the ensemble, conditioned on the examples."""
+
+    learner: FunctionalGD
+    state: Expansion
+    held_out_outputs: Tensor
+    """The output for each group of copies when it is left out: (group, channel)."""
+    factor: newton.IncrementalFactor | None = None
+    """The factorised system, if it is kept so that examples can be added quickly."""
 
 
 class Default(Recipe):
+    """The recipe that `learner="auto"` names: an ensemble of kernel ridge regressions."""
+
     class Spec(Recipe.Spec, ColumnTuner):
+        """Every constant of the default recipe. Those for plain columns come from `ColumnTuner`."""
+
         embeddings: EmbeddingTuner = EmbeddingTuner()
         links: LinkChooser = LinkChooser()
         leaky_width: int = 2
-        """Columns for each example, past which held-out outputs of a wide table refit the mean.
+        """Past so many features for each example, a wide table's held-out outputs refit the mean.
 
-        Centred rows and labels both sum to zero, and so many columns let a held-out label be read
-        off the sum of the others.
+        Centred rows and labels both sum to zero, so that many features would otherwise let a
+        held-out label be read off the sum of the others.
         """
 
         # Conditioning
         share_power: float = 4
-        """A member's share is its held-out error to minus this power."""
+        """A member's share is multiplied by its held-out squared error to minus this power."""
         rows_per_power: int = 50
+        """In a table, that power is no more than 1 for each so many distinct examples."""
         most_exact: int = 5000
-        """Exact conditioning is cubic in the examples. Past this many, landmarks are quicker."""
+        """The most examples to solve exactly, which takes cubic time. More go through landmarks."""
         landmarks: int = 3000
-        """At least. There are more where they cost no more than the largest exact fit."""
+        """The fewest landmarks for a lone member. Each of several members gets half as many.
+
+        There are more where they cost no more than the largest exact fit.
+        """
         most_remembered: int = 1000
-        """Past this many examples, the n² factor is kept only once some have been added."""
+        """Past so many examples, the n² factor of a solve is kept only once some are added."""
         self_training: SelfTraining = SelfTraining()
 
         # Calibration
         text_softening: tuple[float, float] = (0.7, 1.2)
-        """One temperature is too sure of a large lead in text, and too unsure of a small one."""
+        """The prior's `softening` for text, which lets the temperature vary with a class's lead.
+
+        One temperature is too sure of a large lead in text, and too unsure of a small one.
+        """
         text_temperature_sd: float = 0.4
+        """The prior's standard deviation of the log temperature, for text."""
         one_shot_text_temperature: tuple[float, float] = (13, 0.3)
+        """(a, b) in the temperature a + b ln K, for text with no example that can be held out."""
         one_shot_factor: float = 1.4
-        """A lone example pulls the output less far than several do."""
+        """What multiplies the temperature of other embeddings, if no example can be held out.
+
+        A lone example pulls the output less far than several do.
+        """
 
     spec: Spec
     name = "auto"
     reads_names = True
 
-    # Tuning
-
-    def choose_link(self, examples: Examples) -> Coder:
-        if not (isinstance(target := examples.coder, NumberCoder) and target.link):
-            return target
-        link = self.spec.links.choose(examples, self._probe)
-        return target if link == target.link else type(target)(link)
-
-    def _probe(self, examples: Examples) -> FunctionalGD:
-        if examples.layout.embeddings and not examples.layout.n_plain:
-            usual = {
-                name: grid[0][0] for name, grid in self.spec.embeddings.grids(examples).items()
-            }
-            return self._built(examples, usual | {"trust": 0})
-        return self.spec.column_learner(self.spec.links.probe, examples)[0]
+    # The two steps
 
     def tune(self, examples: Examples) -> Tuning:
-        members, trust = [], Trust()
+        """Tune one member of the ensemble for any embeddings, and several for any plain columns."""
+        members: list[tuple[FunctionalGD, MemberWeight]] = []
+        trust = Trust()
         if examples.layout.embeddings:
-            member, trust = self._embedding_member(examples, self.spec.embeddings.grids(examples))
-            members.append((member, MemberWeight()))
+            grids = self.spec.embeddings.make_grids(examples)
+            learner, trust = self._tune_embedding_member(examples, grids)
+            members.append((learner, MemberWeight()))
         if examples.layout.n_plain or not members:
-            tuned = partial(self.spec.column_learner, examples=examples)
-            work = 50 * len(examples) ** 3
-            wanted = self.spec.members_for(examples)
-            members += collect_with_progress(
-                "Tuning", parallel_map(tuned, wanted, work), len(wanted)
-            )
-        learners, standings = zip(*members, strict=True)
-        return Tuning(Ensemble.from_members(list(learners)), len(examples), trust, standings)
-
-    def _embedding_member(
-        self, examples: Examples, grids: dict[str, Grid]
-    ) -> tuple[FunctionalGD, Trust]:
-        tuner = self.spec.embeddings
-        prior = self.spec.prior(self.spec.embedding_temperature, examples.coder.channels)
-        best = tuner.search(examples, grids, self._built, prior)
-        return self._built(examples, best), tuner.trust(examples, best)
-
-    def _built(self, examples: Examples, choice: Choice) -> FunctionalGD:
-        return self.spec.embeddings.learner(examples, choice)
-
-    # Conditioning
+            members += self._tune_column_members(examples)
+        learners, weights = zip(*members, strict=True)
+        return Tuning(Ensemble.from_members(list(learners)), len(examples), trust, weights)
 
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        tuned, context, merged = tuning.learner.members, examples.context, examples.merged()
-        n, work = len(examples), (earlier and earlier.work) or [None] * len(tuned)
-        merged = merged if n <= self.spec.most_exact else merged.take(slice(len(distances)))
+        """Solve each tuned member on the examples, weigh the members, and calibrate their mean.
 
-        widest = max(self.spec.widest_with_own_scales, self.spec.leaky_width * n)
-        is_leaky = examples.layout.n_plain > widest and len(merged.x) > 2
+        The weights and the calibration come from leave-one-out outputs. Any unlabelled rows then
+        join by self-training. The arguments are as `Recipe.condition` describes.
+        """
+        groups = self._select_held_out_groups(examples, n_calibrating=len(distances))
+        members = self._solve_members(tuning, examples, groups, earlier)
+        ensemble, held_out_outputs = self._weigh_members(members, groups.y, tuning, examples)
+        held_out = examples.held_out(held_out_outputs, distances)
+        calibration = self._calibrate(held_out, examples, tuning.trust)
 
-        def solved(place: int) -> tuple[FunctionalGD, Any, Tensor, newton.IncrementalFactor | None]:
-            member = self.spec.embeddings.started(tuned[place], examples, tuning.trust, not place)
-            if isinstance(member := self._sized(member, examples, len(tuned)), LandmarkDescent):
-                routed = member.condition(context)
-                return member, routed, member.leave_one_out(routed, merged), None
-            is_kept = earlier or n <= self.spec.most_remembered
-            if not is_kept and newton.count_linear_features(member) < n / 4:
-                return member, *newton.condition_linear(member, context, examples.group), None
-            state, held_out, factor = newton.condition(
-                member, context, examples.group, work[place], refit_mean=is_leaky
-            )
-            return member, state, held_out, factor if is_kept else None
-
-        added = n - len(work[0].solved) if work[0] else n
-        each = parallel_map(solved, range(len(tuned)), added * n * (n + context.x.shape[1]))
-        # One member has a bar of its own, if it is slow.
-        found = collect_with_progress("Fitting", each, len(tuned)) if len(tuned) > 1 else each
-        members, states, outputs, factors = map(list, zip(*found, strict=True))
-        if n and merged.x[-1].equal(merged.x[0]) and (merged.x == merged.x[0]).all():
-            # Nothing tells the rows apart, so each gets the mean, with or without itself.
-            outputs = [context.y.mean(dim=0).expand_as(merged.y)] * len(members)
-
-        learner, averaged = self._weighed(members, outputs, merged.y, tuning, examples)
-        held_out_rows = examples.held_out(averaged, distances)
-        prior = self._prior(examples, is_one_shot=not held_out_rows.usable.any())
-        prior = self.spec.embeddings.names.expecting(prior, tuning.trust)
-        calibration = examples.coder.calibrate(held_out_rows, prior)
-        # Column scales were tuned on those very examples, and a pool's labels come from them.
-        is_fair = not examples.layout.n_plain and examples.pool is None
-        fair = held_out_rows.outputs if is_fair else None
-        solution = Solution(learner, states, calibration, tuple(filter(None, factors)), fair)
+        states = [member.state for member in members]
         if examples.pool is not None:
-            with threads_for((n + len(examples.pool)) ** 3):
-                solution = self._self_trained(solution, examples, examples.pool)
-        return self._in_precision_of(examples, solution)
+            with threads_for((len(examples) + len(examples.pool)) ** 3):
+                ensemble, states, calibration = self._self_train(
+                    ensemble, states, calibration, examples, examples.pool
+                )
 
-    def _sized(self, learner: FunctionalGD, examples: Examples, sharing: int) -> FunctionalGD:
-        """The learner itself or, for a large context, the same through landmarks."""
-        if len(examples) <= self.spec.most_exact:
+        factors = tuple(member.factor for member in members if member.factor is not None)
+        honest_outputs = held_out.outputs if _is_leave_one_out_honest(examples) else None
+        solution = Solution(ensemble, states, calibration, factors, honest_outputs)
+        return self._finish_solution(solution, examples)
+
+    # Choosing a link
+
+    def choose_link(self, examples: Examples) -> Coder:
+        """Return the coder whose link fits best, if the target is a number that is never negative.
+
+        For any other target, or if the link does not change, return the examples' own coder.
+        """
+        coder = examples.coder
+        if not (isinstance(coder, NumberCoder) and coder.link):
+            return coder
+        link = self.spec.links.choose(examples, self._build_link_probe)
+        return coder if link == coder.link else type(coder)(link)
+
+    def _build_link_probe(self, examples: Examples) -> FunctionalGD:
+        """Return a cheap learner for these examples, which stands in for the ensemble.
+
+        Links are compared by its held-out errors. For embeddings alone, it is not tuned at all.
+        """
+        if examples.layout.embeddings and not examples.layout.n_plain:
+            grids = self.spec.embeddings.make_grids(examples)
+            defaults = {name: grid[0][0] for name, grid in grids.items()}
+            return self._build_learner(examples, defaults | {"trust": 0})
+        learner, _ = self.spec.tune_column_member(self.spec.links.probe, examples)
+        return learner
+
+    # Tuning
+
+    def _tune_embedding_member(
+        self, examples: Examples, grids: dict[str, Grid]
+    ) -> tuple[FunctionalGD, Trust]:
+        """Search each setting's values in `grids` for the best learner over the embeddings.
+
+        Return that learner, and how far it should trust the names of the classes.
+        """
+        tuner = self.spec.embeddings
+        prior = self.spec.make_calibration_prior(
+            self.spec.embedding_temperature, examples.coder.channels
+        )
+        best = tuner.search(examples, grids, self._build_learner, prior)
+        return self._build_learner(examples, best), tuner.make_trust(examples, best)
+
+    def _build_learner(self, examples: Examples, settings: ChosenSettings) -> FunctionalGD:
+        """Build an unconditioned learner over the examples' embeddings, with these settings."""
+        return self.spec.embeddings.build_learner(examples, settings)
+
+    def _tune_column_members(self, examples: Examples) -> list[tuple[FunctionalGD, MemberWeight]]:
+        """Tune the members for plain columns in parallel, and return each with its weight."""
+        member_specs = self.spec.select_column_members(examples)
+        tune_member = partial(self.spec.tune_column_member, examples=examples)
+        operations = _TUNING_COST_IN_SOLVES * len(examples) ** 3
+        members = parallel_map(tune_member, member_specs, operations)
+        return collect_with_progress("Tuning", members, len(member_specs))
+
+    # Solving the members
+
+    def _needs_landmarks(self, examples: Examples) -> bool:
+        """Return whether there are too many examples to solve the ridge regression exactly."""
+        return len(examples) > self.spec.most_exact
+
+    def _select_held_out_groups(self, examples: Examples, n_calibrating: int) -> Context:
+        """Return the rows that get leave-one-out outputs, each a group of copies merged into one.
+
+        That is every group, or with landmarks only the first `n_calibrating`.
+        """
+        groups = examples.merged()
+        return groups.take(slice(n_calibrating)) if self._needs_landmarks(examples) else groups
+
+    def _solve_members(
+        self, tuning: Tuning, examples: Examples, groups: Context, earlier: Solution | None
+    ) -> list[_SolvedMember]:
+        """Condition the tuned members in parallel, and find their held-out outputs for `groups`.
+
+        `earlier` is the solution from before the last examples were added, if there is one.
+        """
+        assert isinstance(tuning.learner, Ensemble)
+        tuned_members = tuning.learner.members
+        n_members = len(tuned_members)
+        n_examples = len(examples)
+        context = examples.context
+        earlier_factors = earlier.work if earlier else ()
+        keeps_factor = earlier is not None or n_examples <= self.spec.most_remembered
+
+        def solve(index: int) -> _SolvedMember:
+            """Give the member at `index` its prior mean, and condition it on the examples."""
+            learner = self.spec.embeddings.build_with_prior_mean(
+                tuned_members[index], examples, tuning.trust, has_anchors=index == 0
+            )
+            learner = self._route_through_landmarks(learner, examples, n_members)
+            factor = earlier_factors[index] if earlier_factors else None
+            return self._solve_member(learner, examples, groups, factor, keeps_factor=keeps_factor)
+
+        n_unsolved = n_examples - len(earlier_factors[0].solved) if earlier_factors else n_examples
+        operations = n_unsolved * n_examples * (n_examples + context.x.shape[1])
+        solving = parallel_map(solve, range(n_members), operations)
+        if n_members > 1:
+            members = collect_with_progress("Fitting", solving, n_members)
+        else:  # A lone member shows a progress bar of its own, if it is slow.
+            members = list(solving)
+
+        if n_examples and _are_all_rows_equal(groups.x):
+            # Nothing tells the rows apart, so each gets the mean label, with or without itself.
+            mean = context.y.mean(dim=0).expand_as(groups.y)
+            return [member._replace(held_out_outputs=mean) for member in members]
+        return members
+
+    def _solve_member(
+        self,
+        learner: FunctionalGD,
+        examples: Examples,
+        groups: Context,
+        earlier_factor: newton.IncrementalFactor | None,
+        *,
+        keeps_factor: bool,
+    ) -> _SolvedMember:
+        """Condition one member by the solver that suits it, and find its outputs for `groups`.
+
+        Each group's output is found with that group left out. `earlier_factor` is the member's
+        factorised system for the first examples, if that is known. With `keeps_factor`, an exact
+        solver returns the factor for all of them.
+        """
+        context = examples.context
+        if isinstance(learner, LandmarkDescent):
+            landmark_state = learner.condition(context)
+            outputs = learner.leave_one_out(landmark_state, groups)
+            return _SolvedMember(learner, landmark_state, outputs)
+
+        max_features = len(examples) / _MIN_EXAMPLES_PER_LINEAR_FEATURE
+        if not keeps_factor and newton.count_linear_features(learner) < max_features:
+            state, outputs = newton.condition_linear(learner, context, examples.group)
+            return _SolvedMember(learner, state, outputs)
+
+        max_width = max(self.spec.widest_with_own_scales, self.spec.leaky_width * len(examples))
+        mean_leaks_labels = examples.layout.n_plain > max_width and len(groups.x) > 2
+        state, outputs, factor = newton.condition(
+            learner, context, examples.group, earlier_factor, refit_mean=mean_leaks_labels
+        )
+        return _SolvedMember(learner, state, outputs, factor if keeps_factor else None)
+
+    def _route_through_landmarks(
+        self, learner: FunctionalGD, examples: Examples, n_members: int
+    ) -> FunctionalGD:
+        """Return a version of `learner` that attends through landmarks, if the examples need it.
+
+        Otherwise return `learner` itself. `n_members` is the size of its ensemble.
+        """
+        if not self._needs_landmarks(examples):
             return learner
         spec = self.spec
-        affordable = count_affordable_landmarks(
+        n_affordable = count_affordable_landmarks(
             len(examples), spec.most_exact, spec.familiarity.most_held_out
         )
-        landmarks = max(affordable, spec.landmarks // min(2, sharing))
-        landmarks = int(
-            min(landmarks, max(512, 2 * newton.count_linear_features(learner)))
-        )  # To span them.
-        return LandmarkDescent.from_exact(learner, min(landmarks, self.spec.most_exact))
+        n_wanted = max(n_affordable, spec.landmarks // min(2, n_members))
+        # This is infinite unless all the heads are linear.
+        n_spanning = _LANDMARKS_PER_LINEAR_FEATURE * newton.count_linear_features(learner)
+        n_useful = max(_MIN_LINEAR_LANDMARKS, n_spanning)
+        return LandmarkDescent.from_exact(learner, int(min(n_wanted, n_useful, spec.most_exact)))
 
-    def _weighed(
-        self,
-        members: list[FunctionalGD],
-        outputs: list[Tensor],
-        codes: Tensor,
-        tuning: Tuning,
-        examples: Examples,
+    # Weighing the members
+
+    def _weigh_members(
+        self, members: list[_SolvedMember], codes: Tensor, tuning: Tuning, examples: Examples
     ) -> tuple[Ensemble, Tensor]:
-        """The ensemble and its held-out outputs, from those of its members."""
-        shares, optimisms = zip(*(tuning.standings or [MemberWeight()] * len(members)), strict=True)
-        tuned_part = min(1, tuning.n_examples / max(1, len(examples)))
-        outputs = [
-            output if optimism == 1 else codes.lerp(output, optimism**tuned_part)
-            for output, optimism in zip(outputs, optimisms, strict=True)
-        ]
-        errors = torch.stack([(output - codes).square().mean().nan_to_num() for output in outputs])
-        evidence = (errors + 1e-300).log() * -self._share_power(examples)
-        learner = Ensemble.from_members(members, errors.new_tensor(shares).log() + evidence)
-        return learner, learner.average(outputs)
+        """Join the members in an ensemble that favours those with small held-out errors.
 
-    def _share_power(self, examples: Examples) -> float:
-        spec, rows = self.spec, len(examples.first_of_group)
+        `codes` are the true codes of the held-out groups. Return the ensemble, and its held-out
+        outputs, which have the same shape: (group, channel).
+        """
+        weights = tuning.standings or [MemberWeight()] * len(members)
+        # Held-out errors are too small only on the examples that tuning saw.
+        tuned_fraction = min(1, tuning.n_examples / max(1, len(examples)))
+        outputs = []
+        for member, weight in zip(members, weights, strict=True):
+            output = member.held_out_outputs
+            if weight.optimism != 1:  # Stretch each error, by moving the output from its code.
+                output = codes.lerp(output, weight.optimism**tuned_fraction)
+            outputs.append(output)
+
+        errors = torch.stack([(output - codes).square().mean().nan_to_num() for output in outputs])
+        log_evidence = (errors + 1e-300).log() * -self._choose_share_power(examples)
+        log_prior = errors.new_tensor([weight.share for weight in weights]).log()
+        learners = [member.learner for member in members]
+        ensemble = Ensemble.from_members(learners, log_prior + log_evidence)
+        return ensemble, ensemble.average(outputs)
+
+    def _choose_share_power(self, examples: Examples) -> float:
+        """Return the power p for which a member's share is divided by its held-out error to the p.
+
+        At 0, the members keep the shares that tuning gave them.
+        """
         if examples.layout.embeddings:
-            return spec.share_power
-        if _has_classes(examples):  # The members' errors differ too little to choose by.
+            return self.spec.share_power
+        if _has_unordered_classes(examples):  # The members' errors differ too little to choose by.
             return 0
         # With few rows, held-out error is so noisy that it should hardly move the vote.
-        return min(spec.share_power, rows / spec.rows_per_power)
+        n_distinct = len(examples.first_of_group)
+        return min(self.spec.share_power, n_distinct / self.spec.rows_per_power)
 
-    def _prior(self, examples: Examples, is_one_shot: bool) -> CalibrationPrior:
-        spec, layout, channels = self.spec, examples.layout, examples.coder.channels
+    # Calibrating
+
+    def _calibrate(self, held_out: HeldOut, examples: Examples, trust: Trust) -> Calibration:
+        """Fit the map from the ensemble's outputs to scores, on its held-out outputs."""
+        prior = self._choose_calibration_prior(examples, is_one_shot=not held_out.usable.any())
+        prior = self.spec.embeddings.names.match_class_frequencies(prior, trust)
+        return examples.coder.calibrate(held_out, prior)
+
+    def _choose_calibration_prior(
+        self, examples: Examples, *, is_one_shot: bool
+    ) -> CalibrationPrior:
+        """Return the calibration's prior for these examples' text, other embeddings or columns.
+
+        `is_one_shot` says that no example can be held out, as when each class has only one.
+        """
+        spec = self.spec
+        layout = examples.layout
+        n_channels = examples.coder.channels
         if layout.has_text and not layout.n_plain:
-            return spec.prior(
+            return spec.make_calibration_prior(
                 spec.one_shot_text_temperature if is_one_shot else spec.embedding_temperature,
-                channels,
+                n_channels,
                 temperature_sd=spec.text_temperature_sd,
                 softening=spec.text_softening,
             )
@@ -228,36 +389,89 @@ class Default(Recipe):
         factor = spec.one_shot_factor if is_one_shot and layout.embeddings else 1
         # Column scales were tuned on the very examples that are held out.
         inflation = 1 + len(examples.first_of_group) ** -0.5 if layout.n_plain else 1
-        return spec.prior(line, channels, factor, inflation=inflation)
+        return spec.make_calibration_prior(line, n_channels, factor, inflation=inflation)
+
+    # Learning from unlabelled rows
 
     def self_trains(self, examples: Examples) -> bool:
-        is_exact = len(examples) <= self.spec.most_exact
-        has_embeddings = bool(examples.layout.embeddings)
-        return is_exact and has_embeddings and _has_classes(examples)
+        """Return whether unlabelled rows would be used beside these examples.
 
-    def _self_trained(self, solution: Solution, examples: Examples, pool: Tensor) -> Solution:
-        learner, states, scaling = solution.learner, solution.state, solution.calibration
-        assert isinstance(learner, Ensemble)
-        assert isinstance(scaling, TemperatureScaling)
-        pool, first = pool[: self.spec.self_training.most_rows], learner.members[0]
-        before = scaling(learner.predict(states, pool))
-        prior = self.spec.prior(self.spec.embedding_temperature, examples.coder.channels)
-        self.spec.self_training.add_soft_anchors(first, examples.merged(), pool, prior.temperature)
-        learner = Ensemble.from_members(learner.members, learner.log_shares)
-        states = [first.condition(examples.context), *states[1:]]
-        stretch = confidence_matching_factor(before, scaling(learner.predict(states, pool)))
-        temperature, bias = scaling.temperature * stretch, scaling.bias * stretch
-        scaling = replace(scaling, temperature=temperature, bias=bias)
-        return solution._replace(learner=learner, state=states, calibration=scaling)
+        That takes embeddings, one unordered class a row, and few enough examples to solve exactly.
+        """
+        if self._needs_landmarks(examples) or not examples.layout.embeddings:
+            return False
+        return _has_unordered_classes(examples)
 
-    def _in_precision_of(self, examples: Examples, solution: Solution) -> Solution:
-        """Landmarks stay in float64: their coefficients are large, and cancel."""
-        if len(examples) > self.spec.most_exact:
+    def _self_train(
+        self,
+        ensemble: Ensemble,
+        states: list[Expansion],
+        calibration: Calibration,
+        examples: Examples,
+        pool: Tensor,
+    ) -> tuple[Ensemble, list[Expansion], Calibration]:
+        """Add the unlabelled rows `pool`, with soft labels, to the member for embeddings.
+
+        That member is changed in place. Return the new ensemble, its members' states, and the
+        calibration, rescaled so that the mean confidence on the pool stays as it was.
+        """
+        assert isinstance(calibration, TemperatureScaling)
+        self_training = self.spec.self_training
+        pool = pool[: self_training.most_rows]
+        logits_before = calibration(ensemble.predict(states, pool))
+
+        member = ensemble.members[0]
+        prior = self.spec.make_calibration_prior(
+            self.spec.embedding_temperature, examples.coder.channels
+        )
+        self_training.add_soft_anchors(member, examples.merged(), pool, prior.temperature)
+        # The ensemble's spec must count the new anchors.
+        ensemble = Ensemble.from_members(ensemble.members, ensemble.log_shares)
+        states = [member.condition(examples.context), *states[1:]]
+
+        logits_after = calibration(ensemble.predict(states, pool))
+        factor = confidence_matching_factor(logits_before, logits_after)
+        rescaled = replace(
+            calibration,
+            temperature=calibration.temperature * factor,
+            bias=calibration.bias * factor,
+        )
+        return ensemble, states, rescaled
+
+    # Finishing
+
+    def _finish_solution(self, solution: Solution, examples: Examples) -> Solution:
+        """Convert a float64 solution to the precision of the examples' features.
+
+        With landmarks, give notice of them instead. They stay in float64, since their coefficients
+        are large, and cancel.
+        """
+        if self._needs_landmarks(examples):
             notify(LandmarksUsed(len(examples)))
-        elif examples.x.dtype != torch.float64:
-            learner = copy.deepcopy(solution.learner).to(examples.x.dtype)
-            state = learner.restore_state(
-                examples.context_for(learner), learner.export_state(solution.state)
-            )
-            return solution._replace(learner=learner, state=state)
-        return solution
+            return solution
+        if examples.x.dtype == torch.float64:
+            return solution
+        learner = copy.deepcopy(solution.learner).to(examples.x.dtype)
+        context = examples.context_for(learner)
+        state = learner.restore_state(context, learner.export_state(solution.state))
+        return solution._replace(learner=learner, state=state)
+
+
+def _has_unordered_classes(examples: Examples) -> bool:
+    """Return whether each example has one class, and the classes are not a rating's levels."""
+    return isinstance(examples.coder, ClassCoder) and not isinstance(examples.coder, RatingCoder)
+
+
+def _are_all_rows_equal(x: Tensor) -> bool:
+    """Return whether every row of the matrix `x`, which must have some, equals the first."""
+    # Comparing just two rows nearly always settles it.
+    return x[-1].equal(x[0]) and bool((x == x[0]).all())
+
+
+def _is_leave_one_out_honest(examples: Examples) -> bool:
+    """Return whether these examples' leave-one-out outputs are as hard a test as new rows are.
+
+    They are not if there are plain columns, whose scales were tuned on those very examples. Nor are
+    they if there are unlabelled rows, whose soft labels come from the examples.
+    """
+    return not examples.layout.n_plain and examples.pool is None

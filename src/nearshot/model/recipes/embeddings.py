@@ -1,4 +1,15 @@
-"""The default's learner for embeddings: its heads, and the search for its few settings."""
+"""The default recipe's member for embeddings: its heads, and the search for its few settings.
+
+Few examples can tell little about settings. So each setting has a short grid of values, and moves
+from its default only if the leave-one-out likelihood gains more than that value's *cost*, which
+acts as its negative log prior. The settings are:
+
+- "trust": how far to rely on a text's nearness to the names of the classes.
+- "answers": how far to rely on the class that an instruction-tuned model names.
+- "state": the weight of the head over that model's hidden state.
+- "opening": the weight of the heads over a text's opening words.
+- "decay": the ridge penalty.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,159 +17,246 @@ from collections.abc import Callable
 from nearshot.calibration.base import CalibrationPrior
 from nearshot.core.cores import parallel_map
 from nearshot.core.specs import Settings, Shape
-from nearshot.features.layout import Layout
+from nearshot.features.layout import Layout, Span
 from nearshot.learners import newton
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.model.examples import Examples
-from nearshot.model.recipes.names import NamePrior, Trust, add_names, agreement
+from nearshot.model.recipes.names import NamePrior, Trust, add_name_anchors, measure_name_agreement
 from nearshot.targets.coder import HeldOut
 
 Grid = tuple[tuple[float, float], ...]
-"""A setting's values, the default first, each with the evidence in nats that it needs."""
-Choice = dict[str, float]
+"""A setting's possible values, the default first, each paired with its cost in nats."""
+ChosenSettings = dict[str, float]
+"""One value for each setting, under the names that the module's docstring lists."""
+LearnerBuilder = Callable[[Examples, ChosenSettings], FunctionalGD]
+
 _OFF: Grid = ((0, 0),)
-Build = Callable[[Examples, Choice], FunctionalGD]
+"""The grid of a setting that stays at zero."""
+_MIN_EXAMPLES_PER_NAME_TO_CHECK = 3
+"""With fewer examples a class, their agreement with the classes' names is not tested."""
+_MIN_SEARCHED_PER_CLASS = 10
+"""A search on a subset takes so many examples of a class, even if it must leave classes out."""
+_MIN_STATE_VARIANCE = 0.01
+"""A floor on the total variance of the hidden states, which keeps it safe to divide by."""
 
 
 class EmbeddingTuner(Settings, validate_default=True):
+    """The settings of the member for embeddings, and the procedures that build and tune it."""
+
     sharpness: float = 1.5
+    """The scale of the kernel on embeddings, if none is of text."""
     text_sharpness: float = 2
-    """Over the spread of each encoder's vectors."""
+    """The scale of the kernel for text, before it is divided by the encoder's variance."""
     name_trusts: Grid = ((1, 0), (2, 0.25), (0.25, 3), (0, 4))
+    """The grid of the setting "trust"."""
     opening_weights: Grid = ((0.3, 0), (0, 2), (0.1, 1), (1, 2), (3, 4))
+    """The grid of the setting "opening"."""
     one_shot_opening: float = 0.1
+    """The value of "opening" when no example can be held out."""
     decays: Grid = ((0.05, 0), (0.3, 0.5), (1.5, 0.5))
+    """The grid of the setting "decay"."""
     names: NamePrior = NamePrior()
     answer_trusts: Grid = ((0.15, 0), (0, 1), (0.5, 1))
+    """The grid of the setting "answers"."""
     state_weights: Grid = ((3, 0), (1, 3), (0, 4))
+    """The grid of the setting "state"."""
     state_sharpness: float = 0.25
-    """Over the variance of the examples' states."""
+    """The kernel on hidden states has twice this scale, divided by the states' variance."""
     name_check: tuple[float, float] = (2, 2.5)
-    """Standard errors by which examples must favour their own name; nats for each they lack."""
+    """(z, c): examples should favour their own class's name by z standard errors.
+
+    For each standard error that they fall short, any trust in the names costs c more nats.
+    """
     most_searched: int = 800
+    """About the most examples that the search looks at."""
     enough_to_see_noise: int = 30
     """With fewer examples a class, choosing the weight decay does not repay its cost."""
 
-    def grids(self, examples: Examples) -> dict[str, Grid]:
-        layout, n_strata = examples.layout, examples.coder.n_strata
-        sees_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
+    # Searching
+
+    def make_grids(self, examples: Examples) -> dict[str, Grid]:
+        """Return the values worth trying on these examples, for each setting but "trust"."""
+        layout = examples.layout
+        n_strata = examples.coder.n_strata
+        can_see_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
         grids = {
             "answers": self.answer_trusts if layout.answers else _OFF,
             "state": self.state_weights if layout.states else _OFF,
             "opening": self.opening_weights if layout.openings else _OFF,
-            "decay": self.decays if sees_noise else self.decays[:1],
+            "decay": self.decays if can_see_noise else self.decays[:1],
         }
         if examples.can_hold_out.any():
             return grids
         # A lone example, held out, is found by its name alone, which says nothing of the heads.
-        fixed = {"state": _OFF, "opening": ((self.one_shot_opening, 0),)}
-        return {name: grid[:1] for name, grid in grids.items()} | fixed
+        defaults = {name: grid[:1] for name, grid in grids.items()}
+        return defaults | {"state": _OFF, "opening": ((self.one_shot_opening, 0),)}
 
     def search(
-        self, examples: Examples, grids: dict[str, Grid], build: Build, prior: CalibrationPrior
-    ) -> Choice:
-        """The trust in names, and then each of these settings in turn."""
-        grids = {"trust": self._trusts(examples)} | grids
+        self,
+        examples: Examples,
+        grids: dict[str, Grid],
+        build: LearnerBuilder,
+        prior: CalibrationPrior,
+    ) -> ChosenSettings:
+        """Return the settings that minimise the leave-one-out loss plus their costs.
+
+        This is one pass of coordinate descent: over the trust in names, and then over each of
+        `grids` in turn. `build` makes the learner for some settings, and `prior` is for the
+        calibration under which its loss is measured.
+        """
+        grids = {"trust": self._make_trust_grid(examples)} | grids
         costs = {name: dict(grid) for name, grid in grids.items()}
-        best = {name: next(iter(values)) for name, values in costs.items()}
-        if not len(examples) or all(len(values) == 1 for values in costs.values()):
+        values_by_setting = {name: list(cost_of_value) for name, cost_of_value in costs.items()}
+        best = {name: values[0] for name, values in values_by_setting.items()}
+        if not len(examples) or all(len(values) == 1 for values in values_by_setting.values()):
             return best
-        sample = self._sample(examples)
+        subset = self._select_search_subset(examples)
 
-        def cost(choice: Choice) -> float:
-            learner = build(sample, choice)
-            learner = self.started(learner, sample, self.trust(sample, choice))
-            price = sum(costs[name][value] for name, value in choice.items())
-            return price + self._held_out_loss(learner, sample, prior)
+        def compute_objective(settings: ChosenSettings) -> float:
+            """Return the costs of these settings plus their leave-one-out loss, in nats."""
+            trust = self.make_trust(subset, settings)
+            learner = self.build_with_prior_mean(build(subset, settings), subset, trust)
+            cost = sum(costs[name][value] for name, value in settings.items())
+            return cost + _compute_held_out_loss(learner, subset, prior)
 
-        least, work = cost(best), len(sample) ** 2 * sample.x.shape[1]
-        for name, values in costs.items():
-            rivals = [best | {name: value} for value in list(values)[1:]]
-            found = parallel_map(cost, rivals, work)
-            for rival, its in zip(rivals, found, strict=True):
-                if its < least:
-                    best, least = rival, its
+        best_objective = compute_objective(best)
+        operations = len(subset) ** 2 * subset.x.shape[1]
+        for name, values in values_by_setting.items():
+            candidates = [best | {name: value} for value in values[1:]]
+            objectives = parallel_map(compute_objective, candidates, operations)
+            for candidate, objective in zip(candidates, objectives, strict=True):
+                if objective < best_objective:
+                    best = candidate
+                    best_objective = objective
         return best
 
-    def trust(self, examples: Examples, choice: Choice) -> Trust:
-        n_encoders = examples.layout.n_encoders
-        shares = tuple(1 / n_encoders for _ in range(n_encoders))
-        return Trust(float(choice["trust"]), float(choice.get("answers", 0)), shares)
+    def _make_trust_grid(self, examples: Examples) -> Grid:
+        """Return the levels of trust in the classes' names that are worth trying, with their costs.
 
-    def _trusts(self, examples: Examples) -> Grid:
-        """Trust costs more unless examples lie clearly nearer to their own name than to the others.
-
-        With few classes, held-out loss alone is too noisy to catch names that are swapped.
+        Trust costs more unless the examples lie clearly nearer to their own class's name than to
+        the others. With few classes, held-out loss alone is too noisy to catch swapped names.
         """
         if examples.names is None:
             return _OFF
-        trusts = self.name_trusts
+        grid = self.name_trusts
         if not examples.can_hold_out.any():  # Names would seem to do all the work.
-            trusts = tuple(pair for pair in trusts if pair[0] <= 1)
-        if not examples.counts.all():  # Nothing but its name can find such a class.
-            return tuple(pair for pair in trusts if pair[0] >= 1)
-        if len(examples) < 3 * len(examples.names):
-            return trusts
-        needed, price = self.name_check
-        penalty = price * max(0, needed - agreement(examples, examples.names, self.most_searched))
-        return tuple((trust, cost + penalty * bool(trust)) for trust, cost in trusts)
+            grid = tuple((trust, cost) for trust, cost in grid if trust <= 1)
+        if not examples.counts.all():  # Nothing but its name can find a class with no example.
+            return tuple((trust, cost) for trust, cost in grid if trust >= 1)
+        if len(examples) < _MIN_EXAMPLES_PER_NAME_TO_CHECK * len(examples.names):
+            return grid
+        required_agreement, cost_per_standard_error = self.name_check
+        agreement = measure_name_agreement(examples, examples.names, self.most_searched)
+        penalty = cost_per_standard_error * max(0, required_agreement - agreement)
+        return tuple((trust, cost + penalty if trust else cost) for trust, cost in grid)
 
-    def _sample(self, examples: Examples) -> Examples:
-        """Few classes with enough examples each say more about the settings than a few of all."""
-        most, n_strata = self.most_searched, examples.coder.n_strata
-        if len(examples) <= most:
+    def _select_search_subset(self, examples: Examples) -> Examples:
+        """Return the examples to search on: all of them, or about `most_searched` of many.
+
+        A subset may leave whole classes out, since a few classes with enough examples each say
+        more about the settings than a few examples of every class.
+        """
+        if len(examples) <= self.most_searched:
             return examples
-        keep = examples.places_in_stratum() < max(10, most // n_strata)
+        n_strata = examples.coder.n_strata
+        max_per_stratum = max(_MIN_SEARCHED_PER_CLASS, self.most_searched // n_strata)
+        is_within_quota = examples.places_in_stratum() < max_per_stratum
+        # Strata are taken in order of their ranks, until the subset is full.
         ranks = examples.stratum_ranks[examples.strata]
-        sizes = ranks[keep].bincount(minlength=n_strata)
-        return examples.take(keep & (sizes.cumsum(0) - sizes < most)[ranks])
+        sizes = ranks[is_within_quota].bincount(minlength=n_strata)
+        is_stratum_taken = sizes.cumsum(0) - sizes < self.most_searched
+        return examples.take(is_within_quota & is_stratum_taken[ranks])
 
-    def learner(self, examples: Examples, choice: Choice) -> FunctionalGD:
-        # exp(λ⟨q, k⟩ − λ) is the RBF kernel on the sphere, at the price of a bare matrix product.
+    # Building a learner
+
+    def make_trust(self, examples: Examples, settings: ChosenSettings) -> Trust:
+        """Return the trust that the chosen settings give, shared equally among the encoders."""
+        n_encoders = examples.layout.n_encoders
+        shares = tuple(1 / n_encoders for _ in range(n_encoders))
+        return Trust(float(settings["trust"]), float(settings.get("answers", 0)), shares)
+
+    def build_learner(self, examples: Examples, settings: ChosenSettings) -> FunctionalGD:
+        """Build a kernel ridge learner with a head for each embedding, opening and hidden state.
+
+        Only its heads and weight decay are set. `build_with_prior_mean` adds the rest.
+        """
         layout = examples.layout
         sharpness = self.text_sharpness if layout.has_text else self.sharpness
-        columns = len(layout.embeddings) // layout.n_encoders
-        shares = [share / columns for share in self.trust(examples, choice).shares] * columns
-        parts = list(zip(layout.embeddings, shares, layout.spreads, strict=True))
-        parts += [(span, choice["opening"] / len(layout.openings), 1) for span in layout.openings]
-        for span in layout.states if choice["state"] else ():
-            spread = examples.context.x[:, slice(*span)].var(dim=0).sum().clamp_min(0.01).item()
-            blunted = spread * sharpness / self.state_sharpness / 2
-            parts.append((span, choice["state"] / len(layout.states), blunted))
+        n_columns = len(layout.embeddings) // layout.n_encoders
+        encoder_shares = self.make_trust(examples, settings).shares
+        embedding_weights = [share / n_columns for share in encoder_shares] * n_columns
+
+        # Each block of features has its span, its head's weight, and what divides the sharpness.
+        blocks: list[tuple[Span, float, float]] = list(
+            zip(layout.embeddings, embedding_weights, layout.spreads, strict=True)
+        )
+        for span in layout.openings:
+            blocks.append((span, settings["opening"] / len(layout.openings), 1))
+        if settings["state"]:
+            for span in layout.states:
+                states = examples.context.x[:, slice(*span)]
+                variance = states.var(dim=0).sum().clamp_min(_MIN_STATE_VARIANCE).item()
+                spread = variance * sharpness / self.state_sharpness / 2
+                blocks.append((span, settings["state"] / len(layout.states), spread))
+
         heads = [
-            HeadSpec(kernel="exponential", scale=scale, weight=share * math.exp(-scale), span=span)
-            for span, share, spread in parts
-            if share and (scale := sharpness / spread)
+            _make_sphere_head(span, weight, sharpness / spread)
+            for span, weight, spread in blocks
+            if weight
         ]
-        shape = Shape(examples.x.shape[1], 1)
-        return newton.build_ridge_learner(heads, choice["decay"], shape).to(examples.x.device)
+        shape = Shape(examples.x.shape[1], channels=1)
+        return newton.build_ridge_learner(heads, settings["decay"], shape).to(examples.x.device)
 
-    def _held_out_loss(
-        self, learner: FunctionalGD, examples: Examples, prior: CalibrationPrior
-    ) -> float:
-        """Copies count once, as they are one piece of evidence."""
-        merged, first, target = examples.merged(), examples.first_of_group, examples.coder
-        outputs = newton.condition(learner, merged, examples.group[first])[1]
-        # Without its only example a class can still be found by its name, but by nothing else.
-        usable = examples.can_hold_out[first] | (learner.spec.anchors > 0)
-        held_out = HeldOut(outputs, examples.y[first], merged.y, usable, examples.counts)
-        return target.held_out_loss(held_out, prior)
-
-    def started(
-        self, tuned: FunctionalGD, examples: Examples, trust: Trust, has_anchors: bool = True
+    def build_with_prior_mean(
+        self, tuned: FunctionalGD, examples: Examples, trust: Trust, *, has_anchors: bool = True
     ) -> FunctionalGD:
+        """Build a learner with the kernel of `tuned`, and a prior mean for these examples.
+
+        The prior mean uses the classes' names as far as `trust` allows. With `has_anchors`, each
+        trusted name also counts as an example of its class. `tuned` is left unchanged.
+        """
         learner = newton.build_learner_sharing_kernel(tuned, examples.coder.channels)
-        self.names.start(learner, examples, trust)
+        self.names.set_prior_mean(learner, examples, trust)
         if has_anchors:
-            add_names(learner, examples, trust)
+            add_name_anchors(learner, examples, trust)
         return learner
 
 
-def heads_like(head: HeadSpec, layout: Layout) -> list[HeadSpec]:
-    """One for each embedding, as sharp as its encoder needs. The encoders share the weight."""
-    shared = {"weight": head.weight / max(1, layout.n_encoders)}
+def make_embedding_heads(template: HeadSpec, layout: Layout) -> list[HeadSpec]:
+    """Return a copy of the head `template` for each embedding in the layout.
+
+    Each copy's scale is divided by its encoder's variance, and the encoders share the weight.
+    """
+    weight = template.weight / max(1, layout.n_encoders)
     return [
-        head.model_copy(update=shared | {"span": span, "scale": head.scale / spread})
+        template.model_copy(
+            update={"weight": weight, "span": span, "scale": template.scale / spread}
+        )
         for span, spread in zip(layout.embeddings, layout.spreads, strict=True)
     ]
+
+
+def _make_sphere_head(span: Span, weight: float, scale: float) -> HeadSpec:
+    """Return a head for the unit vectors in `span`, with the kernel `weight` · exp(λ⟨q, k⟩ − λ).
+
+    λ is `scale`. On the sphere that is an RBF kernel, at the price of a bare matrix product.
+    """
+    return HeadSpec(kernel="exponential", scale=scale, weight=weight * math.exp(-scale), span=span)
+
+
+def _compute_held_out_loss(
+    learner: FunctionalGD, examples: Examples, prior: CalibrationPrior
+) -> float:
+    """Return the learner's leave-one-out negative log likelihood on the examples, in nats.
+
+    The outputs are first calibrated under `prior`. Copies count once, as one piece of evidence.
+    """
+    groups = examples.merged()
+    first = examples.first_of_group
+    _, outputs, _ = newton.condition(learner, groups, examples.group[first])
+    # Without its only example a class can still be found by its name, but by nothing else.
+    has_names = learner.spec.anchors > 0
+    usable = examples.can_hold_out[first] | has_names
+    held_out = HeldOut(outputs, examples.y[first], groups.y, usable, examples.counts)
+    return examples.coder.held_out_loss(held_out, prior)

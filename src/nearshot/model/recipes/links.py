@@ -1,7 +1,11 @@
-"""The default's choice of a link for amounts and counts."""
+"""The default recipe's choice of a link for amounts and counts.
+
+The link is the scale on which the number is learned: itself, its square root or its logarithm. A
+cheap learner is tuned under each, and the link with the best leave-one-out likelihood wins.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -17,47 +21,79 @@ from nearshot.model.examples import Examples
 from nearshot.model.recipes.columns import ColumnMember
 from nearshot.targets.numbers import NumberCoder
 
+_MIN_DISTINCT_VALUES = 3
+"""Every link maps two values alike, up to a linear map, so it takes three to tell links apart."""
+_PROBING_COST_IN_SOLVES = 20
+"""Roughly how many times n³ operations the choice takes. It only decides whether to use threads."""
+
 
 class LinkChooser(Settings, validate_default=True):
+    """The settings for choosing a link, and the procedure that uses them."""
+
     probe: ColumnMember = ColumnMember(
         kernels=("laplacian", "linear"), search=RelevanceSearch(steps=16, rate=0.4, sparse=True)
     )
-    """For columns, a quick stand-in for the ensemble."""
+    """The design of a learner for columns that is quick to tune, and stands in for the ensemble."""
     rows: tuple[int, int] = (15, 400)
-    """The fewest that can show a link, and the most that are looked at."""
+    """The fewest examples that can show a link, and the most that are looked at."""
     costs: tuple[float, float, float] = (0, 2, 6)
-    """In nats, of the identity, the root and the logarithm. A wrong logarithm does most harm."""
+    """What the identity, the square root and the logarithm each add to their loss, in nats.
+
+    A wrongly chosen logarithm does the most harm.
+    """
     veto: float = 1.5
-    """A link is out if its squared errors exceed another's by so many standard errors.
+    """A link is ruled out if its squared errors exceed another's by so many standard errors.
 
     The likelihood is mostly about the noise, and would give up a better mean for a better tail.
     """
     rows_for_veto: int = 100
-    """With fewer rows it takes less in proportion, since harm is then harder to show."""
+    """With fewer rows, the veto takes proportionally less, since harm is then harder to show."""
 
-    def choose(self, examples: Examples, tuned: Callable[[Examples], FunctionalGD]) -> Link:
-        """The likeliest of the links, each with a learner of its own. Copies count once."""
-        first = examples.first_of_group[: self.rows[1]]
+    def choose(self, examples: Examples, build_probe: Callable[[Examples], FunctionalGD]) -> Link:
+        """Return the link under which the examples' held-out values are likeliest.
+
+        `build_probe` returns a tuned learner for examples that are coded under one link. Copies
+        count once, and with too few distinct examples the link is the identity.
+        """
+        min_rows, max_rows = self.rows
+        distinct = examples.first_of_group[:max_rows]
         links = [Link.fit(name, examples.y) for name in LINK_POWERS]
-        if len(first) < self.rows[0] or len(examples.y[first].unique()) < 3:
+        if len(distinct) < min_rows or len(examples.y[distinct].unique()) < _MIN_DISTINCT_VALUES:
             return links[0]
-        sample = examples.take(first)
+        subset = examples.take(distinct)
 
-        def tried(link: Link) -> tuple[float, Tensor]:
-            own = replace(sample, coder=NumberCoder(link))
-            return _held_out(link, own, tuned(own))
+        def try_link(link: Link) -> tuple[float, Tensor]:
+            """Tune a probe under `link`, and return its held-out loss and its squared errors."""
+            recoded = replace(subset, coder=NumberCoder(link))
+            return _score_link(link, recoded, build_probe(recoded))
 
-        losses, squares = zip(*parallel_map(tried, links, 20 * len(sample) ** 3), strict=True)
-        excess = torch.stack(squares) - min(squares, key=lambda own: own.sum().item())
-        veto = self.veto * min(1, len(sample) / self.rows_for_veto)
-        is_out = excess.mean(dim=1) > veto * excess.std(dim=1) / len(sample) ** 0.5
-        totals = excess.new_tensor(losses) + excess.new_tensor(self.costs)
-        return links[int(totals.masked_fill(is_out, math.inf).argmin())]
+        operations = _PROBING_COST_IN_SOLVES * len(subset) ** 3
+        losses, squared_errors = zip(*parallel_map(try_link, links, operations), strict=True)
+        is_vetoed = self._mask_vetoed_links(squared_errors)
+        to_tensor = squared_errors[0].new_tensor
+        objectives = to_tensor(losses) + to_tensor(self.costs)
+        return links[int(objectives.masked_fill(is_vetoed, math.inf).argmin())]
+
+    def _mask_vetoed_links(self, squared_errors: Sequence[Tensor]) -> Tensor:
+        """Return whether each link's squared errors are clearly larger than the best link's.
+
+        `squared_errors` has one tensor for each link, with an entry for each example.
+        """
+        best = min(squared_errors, key=lambda errors: errors.sum().item())
+        n_rows = len(best)
+        excess = torch.stack(list(squared_errors)) - best
+        max_standard_errors = self.veto * min(1, n_rows / self.rows_for_veto)
+        return excess.mean(dim=1) > max_standard_errors * excess.std(dim=1) / n_rows**0.5
 
 
-def _held_out(link: Link, examples: Examples, learner: FunctionalGD) -> tuple[float, Tensor]:
-    """The negative log likelihood, and the squared errors of the means."""
-    y, codes = examples.y, examples.context.y
+def _score_link(link: Link, examples: Examples, learner: FunctionalGD) -> tuple[float, Tensor]:
+    """Score the learner's leave-one-out outputs on examples that are coded under `link`.
+
+    Return the negative log likelihood of the true numbers, and the squared error of each example's
+    predicted mean, in units of the largest number: (example,).
+    """
+    y = examples.y
+    codes = examples.context.y
     centred = replace(examples.context, y=codes - codes.mean())
     errors = newton.solve(learner, centred).held_out_errors[:, 0]
     outputs = codes[:, 0] - errors

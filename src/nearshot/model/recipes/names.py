@@ -1,4 +1,9 @@
-"""What the classes' names say before any example does: the prior mean, and an anchor for each."""
+"""What the names of the classes say about a text before any example does.
+
+Each name is embedded like a text, and helps in two ways. The prior mean favours the classes whose
+names lie near the text. Each name is also an *anchor*: one more example of its class. With no
+examples, that is the whole model.
+"""
 
 from itertools import cycle
 from typing import NamedTuple
@@ -13,72 +18,123 @@ from nearshot.model.examples import Examples
 
 
 class Trust(NamedTuple):
+    """How far a model relies on the names of the classes. It is saved under these field names."""
+
     names: float = 0.0
-    """In a text's nearness to each name."""
+    """The weight of a text's nearness to each class's name. 0 ignores it, and 1 is usual."""
     answers: float = 0.0
-    """In what an instruction-tuned model answers."""
+    """The weight of the probability that an instruction-tuned model gives each class."""
     shares: tuple[float, ...] = (1.0,)
-    """Each encoder's part of the whole. A new fit makes them equal; a saved one may not."""
+    """Each encoder's fraction of the weight. A new fit makes them equal; a saved one may not."""
 
     @property
     def is_any(self) -> bool:
+        """Return whether the names count at all, by their embeddings or by a model's answers."""
         return bool(self.names or self.answers)
 
 
 class NamePrior(Settings):
+    """The settings of a prior mean that uses the classes' names, and the procedure that sets it."""
+
     share: tuple[float, float] = (1.0, 2.0)
-    """(a, b): nearness to a trusted name adds a + b/K times itself, with K classes."""
+    """(a, b): with K classes, nearness to a trusted name has the weight a + b/K."""
     centre_rows: float = 6.0
     """Nearness is measured from the examples' mean, with so many everyday texts among them."""
     even_rows: float = 4.0
-    """The classes' frequencies start from so many examples, shared evenly."""
+    """The classes' frequencies are smoothed by so many imagined examples, shared evenly."""
     unseen_rows: float = 10.0
     """A class with no example is thought as common as the others, up to so many examples."""
 
-    def expecting(self, prior: CalibrationPrior, trust: Trust) -> CalibrationPrior:
-        """The calibration must start from the frequencies that the prior mean does."""
-        rows = self.model_dump(include={"even_rows", "unseen_rows"})
-        return prior.model_copy(update=rows) if trust.is_any else prior
+    def match_class_frequencies(self, prior: CalibrationPrior, trust: Trust) -> CalibrationPrior:
+        """Return a calibration's `prior`, set to smooth class frequencies as the prior mean does.
 
-    def start(self, learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
-        """Set the prior mean."""
-        context, layout, names = examples.context, examples.layout, examples.names
-        if names is None or not trust.is_any:
+        If the names are not trusted, the prior mean smooths nothing, and `prior` is unchanged.
+        """
+        if not trust.is_any:
+            return prior
+        smoothing = {"even_rows": self.even_rows, "unseen_rows": self.unseen_rows}
+        return prior.model_copy(update=smoothing)
+
+    def set_prior_mean(self, learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
+        """Set the learner's prior mean, in place, from the examples and any trusted class names.
+
+        Without names it is the examples' mean code. With them it is linear in the features:
+        f₀(x) = smoothed mean code + (x − centre) · weight.
+        """
+        context = examples.context
+        if examples.names is None or not trust.is_any:
             learner.start.set_linear_part(context.y.mean(dim=0))
             return
-        n, weight = len(examples), names.new_zeros(names.mT.shape)
-        usual, columns = torch.zeros_like(names[0]), len(layout.embeddings) // layout.n_encoders
-        share = self.share[0] + self.share[1] / len(names)
-        for place, (span, spread) in enumerate(zip(layout.embeddings, layout.spreads, strict=True)):
-            own, encoder = slice(*span), place % layout.n_encoders
-            size = trust.names * share * trust.shares[encoder] / spread / columns
-            nearness = (names[:, own] - names[:, own].mean(dim=0)).mT
-            weight[own] = examples.coder.class_values_to_codes(nearness) * size
-            usual[own] = names.new_tensor(layout.centres[encoder]) if layout.centres else 0
-        for span, answer in zip(layout.answers, cycle(layout.usual_answers)):
-            codes = examples.coder.to_codes(examples.coder.encoded_classes().to(names.device))
-            weight[slice(*span)] = codes * trust.answers / len(layout.answers)
-            usual[slice(*span)] = names.new_tensor(answer)
-        centre = (context.x.sum(dim=0) + self.centre_rows * usual) / (n + self.centre_rows)
-        learner.start.set_linear_part(
-            context.y.sum(dim=0) / (n + self.even_rows) - centre @ weight, weight
-        )
+        weight, everyday_row = self._compute_name_weights(examples, examples.names, trust)
+        n_examples = len(examples)
+        feature_sum = context.x.sum(dim=0) + self.centre_rows * everyday_row
+        centre = feature_sum / (n_examples + self.centre_rows)
+        mean_code = context.y.sum(dim=0) / (n_examples + self.even_rows)
+        learner.start.set_linear_part(mean_code - centre @ weight, weight)
+
+    def _compute_name_weights(
+        self, examples: Examples, names: Tensor, trust: Trust
+    ) -> tuple[Tensor, Tensor]:
+        """Compute the linear map from a row's features to what the class names say of that row.
+
+        `names` holds the names' features: (class, feature). Return the map's weight,
+        (feature, channel), and the mean features of everyday texts, (feature,).
+        """
+        layout = examples.layout
+        weight = names.new_zeros(names.mT.shape)
+        everyday_row = torch.zeros_like(names[0])
+
+        n_columns = len(layout.embeddings) // layout.n_encoders
+        strength = self.share[0] + self.share[1] / len(names)
+        for index, (span, spread) in enumerate(zip(layout.embeddings, layout.spreads, strict=True)):
+            block = slice(*span)
+            encoder = index % layout.n_encoders
+            scale = trust.names * strength * trust.shares[encoder] / spread / n_columns
+            centred_names = names[:, block] - names[:, block].mean(dim=0)
+            weight[block] = examples.coder.class_values_to_codes(centred_names.mT) * scale
+            if layout.centres:
+                everyday_row[block] = names.new_tensor(layout.centres[encoder])
+
+        # An instruction-tuned model's probability for a class is a vote for that class's code.
+        for span, usual_answer in zip(layout.answers, cycle(layout.usual_answers)):
+            block = slice(*span)
+            class_codes = _make_class_codes(examples, names.device)
+            weight[block] = class_codes * trust.answers / len(layout.answers)
+            everyday_row[block] = names.new_tensor(usual_answer)
+        return weight, everyday_row
 
 
-def add_names(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
-    """Each name is also one more example of its class."""
-    if (names := examples.names) is not None and trust.names:
-        codes = examples.coder.to_codes(examples.coder.encoded_classes().to(names.device))
-        learner.add_anchors(names, codes, min(1, trust.names))
+def add_name_anchors(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
+    """Add each class's name to the learner, in place, as one more example of that class.
+
+    A name weighs as much as it is trusted, up to the weight of a real example.
+    """
+    if examples.names is not None and trust.names:
+        class_codes = _make_class_codes(examples, examples.names.device)
+        learner.add_anchors(examples.names, class_codes, min(1, trust.names))
 
 
-def agreement(examples: Examples, names: Tensor, most: int) -> float:
-    """By how many standard errors the examples lie nearer to their own name than to the others."""
-    x, names = map(examples.layout.select_distance_features, (examples.context.x[:most], names))
-    x, names = x - x.mean(dim=0), names - names.mean(dim=0)
-    each = zip(examples.layout.embeddings, examples.layout.spreads, strict=True)
-    nearness = torch.stack([x[:, a:b] @ names[:, a:b].mT / spread for (a, b), spread in each]).sum(
-        0
-    )
-    own = nearness[examples.coder.indicators(examples.y[:most])]
-    return (own.sum() / max(1, len(own)) ** 0.5 / nearness.std().clamp_min(1e-12)).item()
+def measure_name_agreement(examples: Examples, names: Tensor, max_examples: int) -> float:
+    """Return by how many standard errors examples lie nearer their own class's name than others.
+
+    `names` holds the names' features: (class, feature). Only the first `max_examples` count.
+    """
+    layout = examples.layout
+    x = layout.select_distance_features(examples.context.x[:max_examples])
+    x = x - x.mean(dim=0)
+    names = layout.select_distance_features(names)
+    names = names - names.mean(dim=0)
+    nearness_by_embedding = [
+        x[:, start:end] @ names[:, start:end].mT / spread
+        for (start, end), spread in zip(layout.embeddings, layout.spreads, strict=True)
+    ]
+    # Both sides are centred, so unrelated names would have a mean nearness of zero.
+    nearness = torch.stack(nearness_by_embedding).sum(dim=0)
+    to_own_name = nearness[examples.coder.indicators(examples.y[:max_examples])]
+    z = to_own_name.sum() / max(1, len(to_own_name)) ** 0.5 / nearness.std().clamp_min(1e-12)
+    return z.item()
+
+
+def _make_class_codes(examples: Examples, device: torch.device) -> Tensor:
+    """Return the code of each of the examples' classes, on `device`: (class, channel)."""
+    return examples.coder.to_codes(examples.coder.encoded_classes().to(device))

@@ -1,4 +1,4 @@
-"""One sharp layer of softmax attention, which gives the 1-NN label and can certify it."""
+"""The nearest-neighbour recipe: one sharp layer of softmax attention, with a certificate."""
 
 import math
 
@@ -11,6 +11,7 @@ from nearshot.core.neighbours import nearest_keys
 from nearshot.core.specs import Shape
 from nearshot.errors import InputError
 from nearshot.features.layout import Layout
+from nearshot.learners.learner import AdditiveLearner
 from nearshot.learners.one_layer import DiagonalAttention
 from nearshot.model.examples import Examples
 from nearshot.model.recipes.default import Default
@@ -23,11 +24,22 @@ from nearshot.targets.ratings import RatingCoder
 
 
 class Nearest(Recipe):
+    """The recipe that `learner="nearest"` names, which gives a query its nearest example's label.
+
+    The attention is as sharp as rounding allows, and `certify` proves where that is sharp enough.
+    """
+
     class Spec(Recipe.Spec):
+        """The sharpness of the attention, and a calibration that ignores class frequencies."""
+
         sharpness: tuple[float, float] = (1e6, 1e10)
-        """ξ₁ for points of unit size, in float32 and float64: rounding still leaves ties even."""
+        """ξ₁ for points of unit size, in float32 and in float64.
+
+        At these values, rounding still leaves a tie between examples about even.
+        """
         calibration: CalibrationPrior = CalibrationPrior(frequency_sd=None, tie_margin=1e-4)
 
+    spec: Spec
     name = "nearest"
     certifies = True
 
@@ -39,6 +51,10 @@ class Nearest(Recipe):
         coding: CodingOptions,
         known: Coder | None = None,
     ) -> Coder:
+        """Return the usual coder for the values `y`, but raise `InputError` for a link or a rating.
+
+        A learner that copies one example's label has no use for either.
+        """
         if coding.link not in ("auto", "identity"):
             raise InputError(
                 LINK_OPTION, " cannot go with the nearest learner, which copies a value."
@@ -50,39 +66,58 @@ class Nearest(Recipe):
         return super().build_coder(kind, y, name, coding, known)
 
     def suited_to(self, x: Tensor) -> Recipe:
-        """Where all rows are alike, none is nearest."""
+        """Return this recipe, or the default if all rows of `x` are equal, as none is nearest."""
         return self if (x != x[0]).any() else Default()
 
     def view(self, x: Tensor, layout: Layout) -> Tensor:
+        """Return just the plain features and the embeddings of `x`, which distances are over."""
         return layout.select_distance_features(x)
 
     def tune(self, examples: Examples) -> Tuning:
+        """Set the attention's sharpness in inverse proportion to the examples' squared spread."""
         x = examples.x[: self.spec.familiarity.most_held_out]
-        # The median, so that one far example does not blunt the vote among all the others.
-        sizes = (x - x.median(dim=0).values).square().sum(dim=-1)
-        size = sizes[sizes > 0].median().item() if sizes.any() else 1.0
-        xi1 = self.spec.sharpness[x.dtype == torch.float64] / size
-        spec = DiagonalAttention.Spec(xi1=xi1, euclidean=True)
-        return Tuning(DiagonalAttention(spec, Shape(x.shape[1], 1)), len(examples))
+        # Medians, so that one far example does not blunt the vote among all the others.
+        squared_radii = (x - x.median(dim=0).values).square().sum(dim=-1)
+        spread = squared_radii[squared_radii > 0].median().item() if squared_radii.any() else 1.0
+        float32_sharpness, float64_sharpness = self.spec.sharpness
+        sharpness = float64_sharpness if x.dtype == torch.float64 else float32_sharpness
+        spec = DiagonalAttention.Spec(xi1=sharpness / spread, euclidean=True)
+        return Tuning(DiagonalAttention(spec, Shape(x.shape[1], channels=1)), len(examples))
 
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        x, target, first = examples.x, examples.coder, examples.first_of_group[: len(distances)]
-        learner = DiagonalAttention(tuning.learner.spec, Shape(x.shape[1], target.channels)).to(x)
+        """Store the examples as the attention's keys, and calibrate on leave-one-out 1-NN labels.
+
+        The arguments are as `Recipe.condition` describes, but `earlier` is not needed.
+        """
+        x = examples.x
+        coder = examples.coder
+        learner = DiagonalAttention(tuning.learner.spec, Shape(x.shape[1], coder.channels)).to(x)
+
+        # An example's held-out output is the code of the nearest example that is not its copy.
+        first = examples.first_of_group[: len(distances)]
         group = examples.group
-        _, index = nearest_keys(x[first], x, query_group=group[first], key_group=group)
-        held_out = examples.held_out(target.to_codes(examples.y[index]), distances)
-        one_shot = (math.log(target.channels + 1), 0)
-        line = self.spec.column_temperature if held_out.usable.any() else one_shot
-        calibration = target.calibrate(held_out, self.spec.prior(line, target.channels))
+        _, nearest = nearest_keys(x[first], x, query_group=group[first], key_group=group)
+        held_out = examples.held_out(coder.to_codes(examples.y[nearest]), distances)
+
+        if held_out.usable.any():
+            temperature_line = self.spec.column_temperature
+        else:  # With K classes, this makes the predicted one K + 1 times as likely as any other.
+            temperature_line = (math.log(coder.channels + 1), 0)
+        prior = self.spec.make_calibration_prior(temperature_line, coder.channels)
+        calibration = coder.calibrate(held_out, prior)
         state = learner.condition(examples.context_for(learner))
         return Solution(learner, state, calibration, held_out=held_out.outputs)
 
-    def certify(self, learner: DiagonalAttention, examples: Examples, x: Tensor) -> Tensor:
-        margin = nearest_label_margins(
-            x, examples.x, examples.y.unique(dim=0, return_inverse=True)[1]
-        )
+    def certify(self, learner: AdditiveLearner, examples: Examples, x: Tensor) -> Tensor:
+        """Return whether each query in `x` provably gets the label of its nearest example.
+
+        That is so if every example with another label lies enough farther away.
+        """
+        _, label_ids = examples.y.unique(dim=0, return_inverse=True)
+        margins = nearest_label_margins(x, examples.x, label_ids)
         # A class wins by a majority, but a number is exact only once its rivals are negligible.
         rival_weight = 1.0 if isinstance(examples.coder, ClassCoder) else torch.finfo(x.dtype).eps
-        return is_vote_certified(margin, learner.spec.xi1, len(examples), rival_weight=rival_weight)
+        xi1 = learner.spec.xi1
+        return is_vote_certified(margins, xi1, len(examples), rival_weight=rival_weight)

@@ -1,9 +1,7 @@
-"""The default's conditioning, with the featurizer and the settings that `pretrain` found."""
+"""The recipes for pretrained learners, which reuse the featurizer and settings of `pretrain`."""
 
 import copy
-from typing import Any
 
-from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.calibration.base import CalibrationPrior
@@ -23,100 +21,159 @@ from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.model.examples import Examples
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.default import Default
-from nearshot.model.recipes.embeddings import Choice
+from nearshot.model.recipes.embeddings import ChosenSettings
 from nearshot.model.recipes.recipe import Solution, Tuning
 from nearshot.targets.coder import LINK_OPTION, Coder, CodingOptions
 from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 from nearshot.targets.numbers import fits_float32
 from nearshot.wording import format_list
 
 
-class _Pretrained(Default):
+class _PretrainedRecipe(Default):
+    """The base of recipes whose examples must match the task and columns seen in pretraining."""
+
     pretrained: PretrainedLearner
 
     def build_coder(
         self,
         kind: TargetKind,
-        y: NDArray[Any],
+        y: Array,
         name: str,
         coding: CodingOptions,
         known: Coder | None = None,
     ) -> Coder:
-        if kind.task != (task := self.pretrained.task):
-            raise InputError(f"The learner was pretrained for {task}, not {kind.task}.")
-        if coding.link not in ("auto", getattr(self.pretrained.coder, "link_name", None)):
+        """Return a coder for the values `y`: the one that all groups shared in pretraining, if any.
+
+        Raise `InputError` if the task or the link is not the one that was pretrained.
+        """
+        pretrained = self.pretrained
+        if kind.task != pretrained.task:
+            raise InputError(f"The learner was pretrained for {pretrained.task}, not {kind.task}.")
+        if coding.link not in ("auto", getattr(pretrained.coder, "link_name", None)):
             raise InputError(LINK_OPTION, " cannot change a pretrained learner. Pretrain with it.")
-        if self.pretrained.coder:
-            return (known or self.pretrained.coder).for_group(y)
-        return super().build_coder(kind, y, name, coding, known)
+        if pretrained.coder is None:
+            return super().build_coder(kind, y, name, coding, known)
+        shared_coder = pretrained.coder if known is None else known
+        return shared_coder.for_group(y)
 
     def choose_link(self, examples: Examples) -> Coder:
+        """Return the examples' own coder, since pretraining has fixed the link."""
         return examples.coder
 
     def featurize(
         self, table: Table, encoder: tuple[str, ...], overrides: ColumnOverrides, embedder: Embedder
     ) -> tuple[Table, Featurizer, Tensor]:
-        kinds = {column.name: column.kind for column in self.pretrained.featurizer.columns or ()}
-        if changed := [name for name, kind in overrides.columns.items() if kinds.get(name) != kind]:
-            raise InputError(
-                f"The learner was pretrained with another kind of {format_list(changed)}."
-            )
-        table = align_columns(table, blank := self.pretrained.blank, "the pretrained learner")
-        if table.form == blank.form == "named":
-            others = [name for name in table.frame.columns if blank.find_column(name) is None]
-            if others := drop_id_columns(table, others, ()):
-                cause = (
-                    f"the learner was pretrained on other columns, without {format_list(others)}."
-                )
-                remedy = ("Pretrain again, or leave those out with ", IGNORE_OPTION, ".")
-                raise InputError(f"{table.message_prefix}{cause} ", *remedy)
+        """Apply the pretrained featurizer to the examples, or refuse columns that do not match it.
+
+        `encoder` may say where its encoders are kept. Return the table with its columns aligned,
+        the featurizer, and the table's features: (row, feature).
+        """
+        self._refuse_changed_column_kinds(overrides)
+        table = align_columns(table, self.pretrained.blank, "the pretrained learner")
+        self._refuse_unknown_columns(table)
         featurizer = self.pretrained.featurizer.with_encoder_locations(encoder)
         return table, featurizer, featurizer.transform(table, embedder)
 
-    def _built(self, examples: Examples, choice: Choice) -> FunctionalGD:
+    def _refuse_changed_column_kinds(self, overrides: ColumnOverrides) -> None:
+        """Raise `InputError` if the user asks for a column to be read other than in pretraining."""
+        columns = self.pretrained.featurizer.columns or ()
+        pretrained_kinds = {column.name: column.kind for column in columns}
+        changed = [
+            name for name, kind in overrides.columns.items() if pretrained_kinds.get(name) != kind
+        ]
+        if changed:
+            raise InputError(
+                f"The learner was pretrained with another kind of {format_list(changed)}."
+            )
+
+    def _refuse_unknown_columns(self, table: Table) -> None:
+        """Raise `InputError` if `table` has named columns that pretraining lacked, IDs aside."""
+        known_columns = self.pretrained.blank
+        if not table.form == known_columns.form == "named":
+            return
+        unknown = [name for name in table.frame.columns if known_columns.find_column(name) is None]
+        unknown = drop_id_columns(table, unknown, ())
+        if unknown:
+            raise InputError(
+                f"{table.message_prefix}the learner was pretrained on other columns, without "
+                f"{format_list(unknown)}. ",
+                "Pretrain again, or leave those out with ",
+                IGNORE_OPTION,
+                ".",
+            )
+
+    def _build_learner(self, examples: Examples, settings: ChosenSettings) -> FunctionalGD:
+        """Return a copy of the pretrained learner on the examples' device, ignoring `settings`."""
         return copy.deepcopy(self.pretrained.learner).to(examples.x.device)
 
 
-class AcrossClasses(_Pretrained):
-    """The metric is pretrained. The trust in names and the temperature come from the examples."""
+class AcrossClasses(_PretrainedRecipe):
+    """The recipe for a learner that was pretrained on old classes, and is used on new ones.
+
+    Its metric is pretrained. The trust in names and the temperature come from the examples.
+    """
 
     name = "across-classes"
 
     def tune(self, examples: Examples) -> Tuning:
-        member, trust = self._embedding_member(examples, {})
-        return Tuning(Ensemble.from_members([member]), len(examples), trust)
+        """Keep the pretrained learner's heads, and search only for the trust in class names."""
+        learner, trust = self._tune_embedding_member(examples, grids={})
+        return Tuning(Ensemble.from_members([learner]), len(examples), trust)
 
-    def _prior(self, examples: Examples, is_one_shot: bool) -> CalibrationPrior:
-        relative, channels = self.pretrained.calibration, examples.coder.channels
-        assert isinstance(relative, TemperatureScaling)
-        return self.spec.prior(self.spec.embedding_temperature, channels, relative.temperature)
+    def _choose_calibration_prior(
+        self, examples: Examples, *, is_one_shot: bool
+    ) -> CalibrationPrior:
+        """Return the prior for embeddings, with its temperature scaled as pretraining found best.
+
+        It is the same whether or not any example can be held out.
+        """
+        relative_scaling = self.pretrained.calibration
+        assert isinstance(relative_scaling, TemperatureScaling)
+        return self.spec.make_calibration_prior(
+            self.spec.embedding_temperature,
+            examples.coder.channels,
+            factor=relative_scaling.temperature,
+        )
 
 
-class AcrossGroups(_Pretrained):
-    """All is pretrained, the calibration too: one group has too few examples to hold any out."""
+class AcrossGroups(_PretrainedRecipe):
+    """The recipe for a learner that was pretrained on many groups of rows, and is used on one.
+
+    Everything is pretrained, even the calibration: a group has too few examples to hold any out.
+    """
 
     name = "across-groups"
     reads_names = False
 
     def view(self, x: Tensor, layout: Layout) -> Tensor:
-        """Widen the features if the learner's units need it, whatever one group's values are."""
+        """Return the features `x`, in float64 if the pretrained target's size needs that.
+
+        That depends on the units of the pretraining data, whatever this one group's values are.
+        """
         calibration = self.pretrained.calibration
         if isinstance(calibration, ConformalIntervals) and not fits_float32(calibration.errors):
             return x.double()
         return x
 
     def self_trains(self, examples: Examples) -> bool:
+        """Return False, since this recipe never uses unlabelled rows."""
         return False
 
     def tune(self, examples: Examples) -> Tuning:
+        """Return the pretrained learner as it is, with no search."""
         return Tuning(self.pretrained.learner, len(examples))
 
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        learner = self._sized(self._built(examples, {}), examples, 1)
-        calibration = examples.coder.adapt_calibration(
-            self.pretrained.calibration.for_context_size(len(examples))
-        )
+        """Condition a copy of the pretrained learner on one group's examples.
+
+        The calibration is the pretrained one for that many examples. No other argument is needed.
+        """
+        learner = self._build_learner(examples, settings={})
+        learner = self._route_through_landmarks(learner, examples, n_members=1)
+        calibration = self.pretrained.calibration.for_context_size(len(examples))
+        calibration = examples.coder.adapt_calibration(calibration)
         solution = Solution(learner, learner.condition(examples.context), calibration)
-        return self._in_precision_of(examples, solution)
+        return self._finish_solution(solution, examples)

@@ -1,9 +1,12 @@
-"""What every recipe is: tune the settings once, then condition on any examples with them."""
+"""The interface of every recipe: tune the settings once, then condition on any examples with them.
+
+Tuning is the slow search, and gives a `Tuning`. Conditioning solves for the learner's state and
+calibrates it, and gives a `Solution`. Adding examples to a model repeats only the second step.
+"""
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-from numpy.typing import NDArray
 from torch import Tensor
 
 from nearshot.calibration.base import Calibration, CalibrationPrior
@@ -14,110 +17,179 @@ from nearshot.errors import InputError
 from nearshot.features.featurizer import Featurizer
 from nearshot.features.layout import Layout
 from nearshot.features.schema import ColumnOverrides
-from nearshot.learners.learner import AdditiveLearner
+from nearshot.learners.learner import AdditiveLearner, State
+from nearshot.learners.newton import IncrementalFactor
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.recipes.names import Trust
 from nearshot.targets.coder import Coder, CodingOptions
 from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
 
 
 class MemberWeight(NamedTuple):
+    """What tuning knows about how much one member of an ensemble should count. It is saved."""
+
     share: float = 1.0
-    """A member's part of its ensemble, before any held-out error is seen."""
+    """The member's relative weight in the ensemble, before any held-out error is seen."""
     optimism: float = 1.0
-    """Its held-out errors are so many times too small at the examples that it was tuned on."""
+    """The factor by which its held-out errors are too small on the examples it was tuned on."""
 
 
 class Tuning(NamedTuple):
-    """What was found by a search, and is kept when the examples change."""
+    """What a recipe's search found, which a model keeps when its examples change."""
 
-    learner: Any
-    """Only its heads and weight decay count. Its prior mean and anchors follow the examples."""
+    learner: AdditiveLearner
+    """The learner with the tuned settings, such as its heads and its weight decay.
+
+    Its prior mean and anchors are ignored where the recipe derives them from the examples.
+    """
     n_examples: int
+    """How many examples the search saw."""
     trust: Trust = Trust()
+    """How far the learner relies on the names of the classes."""
     standings: tuple[MemberWeight, ...] = ()
-    """Of an ensemble's members, unless all have the usual one."""
+    """The weight of each member of an ensemble. If this is empty, all have the default weight."""
 
 
 class Solution(NamedTuple):
+    """A learner that is conditioned on some examples and calibrated, and so can predict."""
+
     learner: AdditiveLearner
-    state: Any
+    state: State
+    """The learner's state for those examples, which its `predict` takes."""
     calibration: Calibration
-    work: tuple[Any, ...] = ()
-    """What would spare time if examples were added. It may be dropped at any point."""
+    work: tuple[IncrementalFactor, ...] = ()
+    """Each member's factorised system, which speeds up adding examples. It may be dropped."""
     held_out: Tensor | None = None
-    """The output at each of the first examples without it, where that is as good as a new row's."""
+    """The leave-one-out outputs of the first examples: (example, channel).
+
+    It is None if such outputs would look better than the outputs for new rows.
+    """
 
 
 class Recipe:
-    """A subclass declares every tuned constant in a nested `Spec`. An ablation is another spec."""
+    """The base class for strategies that turn examples into a calibrated learner.
+
+    A subclass implements `tune` and `condition`, and declares every constant that they use in a
+    nested `Spec`. Keyword `settings` replace the spec's defaults, so an ablation is just another
+    spec. `pretrained` is for the recipes that start from a pretrained learner.
+    """
 
     class Spec(Settings, validate_default=True):
+        """The constants that all recipes have. Saved models hold them under these names."""
+
         embedding_temperature: tuple[float, float] = (4, 4)
-        """(a, b) in a + b ln K: a vote shared among more rivals takes more to sharpen."""
+        """(a, b): with embeddings and K classes, the prior's temperature is a + b ln K.
+
+        It grows with K, since a vote that is shared among more rivals takes more to sharpen.
+        """
         column_temperature: tuple[float, float] = (2, 1.5)
+        """(a, b) in the same formula, for a table of plain columns."""
         calibration: CalibrationPrior = CalibrationPrior()
+        """The calibration's prior, apart from the fields that `make_calibration_prior` replaces."""
         familiarity: FamiliaritySpec = FamiliaritySpec()
 
-        def prior(
-            self, line: tuple[float, float], channels: int, factor: float = 1, **changes: Any
+        def make_calibration_prior(
+            self,
+            temperature_line: tuple[float, float],
+            n_channels: int,
+            factor: float = 1,
+            **changes: object,
         ) -> CalibrationPrior:
-            changes["temperature"] = factor * (line[0] + line[1] * math.log(channels))
-            return self.calibration.model_copy(update=changes)
+            """Return the calibration's prior, with the temperature `factor` · (a + b ln K).
 
+            (a, b) is `temperature_line`, and K is `n_channels`, the number of classes. `changes`
+            replace other fields of the prior.
+            """
+            intercept, slope = temperature_line
+            temperature = factor * (intercept + slope * math.log(n_channels))
+            return self.calibration.model_copy(update=changes | {"temperature": temperature})
+
+    spec: Spec
     name: ClassVar[str]
+    """The recipe's name in saved files, and in the `learner` option if a user can choose it."""
     reads_names: ClassVar[bool] = False
+    """Whether the recipe uses the classes' names and descriptions as hints about text."""
     certifies: ClassVar[bool] = False
+    """Whether the recipe implements `certify`."""
 
-    def __init__(self, pretrained: PretrainedLearner | None = None, **settings: Any) -> None:
-        self.spec: Any = self.Spec(**settings)
+    def __init__(self, pretrained: PretrainedLearner | None = None, **settings: object) -> None:
+        self.spec = self.Spec.model_validate(settings)
         self.pretrained = pretrained
+
+    # Preparing the examples
 
     def build_coder(
         self,
         kind: TargetKind,
-        y: NDArray[Any],
+        y: Array,
         name: str,
         coding: CodingOptions,
         known: Coder | None = None,
     ) -> Coder:
-        return known.with_values_added(y) if known else kind.coder.from_values(y, name, coding)
+        """Return a coder for the values `y` of a target, which messages call `name`.
+
+        If the model has a coder already, pass it as `known`, and it is extended to these values.
+        """
+        if known is not None:
+            return known.with_values_added(y)
+        return kind.coder.from_values(y, name, coding)
 
     def choose_link(self, examples: Examples) -> Coder:
-        """Their target, with the link that suits them best."""
+        """Return the coder whose link, such as the logarithm, best suits a numeric target.
+
+        This default makes no choice, and returns the examples' own coder.
+        """
         return examples.coder
 
     def featurize(
         self, table: Table, encoder: tuple[str, ...], overrides: ColumnOverrides, embedder: Embedder
     ) -> tuple[Table, Featurizer, Tensor]:
-        """The table in the form that the model is to keep, its featurizer, and its features."""
-        return table, *Featurizer.fit(table, encoder, overrides, embedder)
+        """Fit a featurizer to the examples' table, with the encoders that `encoder` names.
+
+        Return the table in the form that the model is to keep, the featurizer, and the table's
+        features: (row, feature).
+        """
+        featurizer, x = Featurizer.fit(table, encoder, overrides, embedder)
+        return table, featurizer, x
 
     def suited_to(self, x: Tensor) -> "Recipe":
-        """This recipe, or one that stands in for it on such features."""
+        """Return the recipe to use on examples with the features `x`: by default, this one."""
         return self
 
     def view(self, x: Tensor, layout: Layout) -> Tensor:
-        """The features that the learner attends over."""
+        """Return a featurizer's output `x` in the form that the learner takes: by default, as is.
+
+        Both examples and queries pass through this, so a recipe can drop or widen features here.
+        """
         return x
 
     def self_trains(self, examples: Examples) -> bool:
-        """Whether unlabelled rows would be used."""
+        """Return whether unlabelled rows would be used beside these examples: by default, no."""
         return False
 
+    # Fitting
+
     def tune(self, examples: Examples) -> Tuning:
+        """Search for the learner's settings that suit these examples."""
         raise NotImplementedError
 
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        """The examples that have held-out `distances` calibrate it. No argument is changed.
+        """Condition a learner with the tuned settings on the examples, and calibrate it.
 
-        `earlier` is the solution for the first examples alone, if the rest have just been added.
+        `distances` says how far each of the first examples lies from the others, and those first
+        examples are the ones that calibrate. If some examples have just been added at the end,
+        `earlier` is the solution without them. No argument is changed.
         """
         raise NotImplementedError
 
-    def certify(self, learner: Any, examples: Examples, x: Tensor) -> Tensor:
+    def certify(self, learner: AdditiveLearner, examples: Examples, x: Tensor) -> Tensor:
+        """Return whether each query in `x` provably gets the label of its nearest example.
+
+        This default has no such proof, and raises `InputError`.
+        """
         raise InputError("Only learner='nearest' has a certificate.")
