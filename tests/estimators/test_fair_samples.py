@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from nearshot import InContextClassifier
-from nearshot.evaluation import fairness
 from nearshot.evaluation.audit_notices import UnfairSample
+from nearshot.evaluation.fairness import ComparedRows, find_sample_bias
 from nearshot.features.layout import Layout
 from nearshot.notices import collected
 from nearshot.workflows import predict
@@ -63,8 +63,8 @@ def test_fair_samples_are_seldom_refused():
         x = rng.normal(size=(200, 3))
         chances = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
         has = np.eye(3, dtype=bool)[(x + rng.gumbel(size=x.shape)).argmax(axis=1)]
-        sample, queries = (fairness.Rows(x[p], chances[p]) for p in (slice(60), slice(60, None)))
-        refused += bool(fairness.objection(sample, has[:60], queries, layout))
+        sample, queries = (ComparedRows(x[p], chances[p]) for p in (slice(60), slice(60, None)))
+        refused += bool(find_sample_bias(sample, has[:60], queries, layout))
     assert refused <= 5
 
 
@@ -267,9 +267,9 @@ def test_a_small_region_that_the_sample_lacks_is_found(radius, fewest, most):
     for _ in range(10):
         x = rng.normal(size=(1400, 3))
         parts = x[1000:][np.linalg.norm(x[1000:], axis=1) > radius][:200], x[:1000]
-        sample, queries = (fairness.Rows(one, np.full((len(one), 2), 0.5)) for one in parts)
+        sample, queries = (ComparedRows(one, np.full((len(one), 2), 0.5)) for one in parts)
         has = np.eye(2, dtype=bool)[1 * (rng.random(200) < 0.3)]
-        refused += bool(fairness.objection(sample, has, queries, layout))
+        refused += bool(find_sample_bias(sample, has, queries, layout))
     assert fewest <= refused <= most
 
 

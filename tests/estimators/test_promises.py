@@ -27,9 +27,9 @@ def model():
 
 def test_the_bound_is_clopper_and_pearsons():
     exact = binomtest(88, 95, alternative="greater").proportion_ci(0.9).low
-    assert_equal(promises.least_accuracy(88, 95), exact, 1e-8)
-    assert promises.least_accuracy(44, 44) < 0.95 <= promises.least_accuracy(45, 45)
-    assert promises.fewest_rows(0.95) == 45
+    assert_equal(promises.bound_accuracy(88, 95), exact, 1e-8)
+    assert promises.bound_accuracy(44, 44) < 0.95 <= promises.bound_accuracy(45, 45)
+    assert promises.count_min_rows(0.95) == 45
 
 
 @pytest.mark.parametrize("overconfidence", [1, 3])
@@ -38,7 +38,7 @@ def test_the_promise_holds_nine_times_in_ten_however_wrong_the_confidence(overco
     for _ in range(400):
         error = 0.3 * rng.random(400) ** 2
         stated = 1 - error / overconfidence
-        least = promises.acceptance_threshold(stated, rng.random(400) > error, 0.95)
+        least = promises.find_acceptance_threshold(stated, rng.random(400) > error, 0.95)
         kept = 0.3 * grid[1 - 0.3 * grid**2 / overconfidence >= least] ** 2
         held.append(not len(kept) or kept.mean() <= 0.05)
         taken.append(len(kept) / len(grid))

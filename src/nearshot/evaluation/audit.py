@@ -1,8 +1,12 @@
-"""What a random sample of labelled rows lets us promise about some queries."""
+"""What a random sample of labelled rows lets us promise about some queries.
+
+An `Audit` first tests whether the sample looks like the queries. If it does, the sample's mistakes
+say which predictions can be accepted unchecked, and correct each label's share of the queries.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +19,22 @@ from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation import audit_notices as notices
-from nearshot.evaluation import fairness, promises
-from nearshot.evaluation.sample import PredictedSample, RandomExamples
+from nearshot.evaluation.fairness import (
+    MIN_SAMPLE_ROWS,
+    MOST_QUERIES,
+    SMALL_BATCH,
+    UNFAMILIAR_QUERIES,
+    ComparedRows,
+    are_unfamiliar,
+    find_sample_bias,
+)
+from nearshot.evaluation.promises import (
+    corrected_shares,
+    count_min_rows,
+    estimate_rows_needed,
+    find_acceptance_threshold,
+)
+from nearshot.evaluation.sample import PredictedSample, RandomExamples, predict_examples_held_out
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
@@ -24,7 +42,11 @@ from nearshot.notices import notify
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, format_count, format_list, quote
 
-_RARE_SHARE, _MOST_LISTED = 0.2, 8
+_MAX_RARE_SHARE = 0.2
+"""A class is rare if it has under this share of the rows, and under half the average share."""
+_MAX_LISTED_CLASSES = 8
+_MAX_UNSEEN_MISTAKES = 0.5
+"""The most mistakes about a class to assume in a sample that shows none."""
 
 
 class KnownLabels(NamedTuple):
@@ -37,235 +59,397 @@ class KnownLabels(NamedTuple):
 
 
 class Objection(NamedTuple):
-    """Why a sample is visibly not a fair one, and what to do about it."""
+    """Why a sample is visibly not a random one, and what the user can do about it."""
 
     why: str
+    """A clause that can follow "since"."""
     remedy: str = notices.DRAW_A_SAMPLE
 
     @classmethod
     def to_skips(cls, model: Model, skipped: Table) -> "Objection | None":
-        """Object if any row that was drawn at random got no label, unless it is blank."""
+        """Return an objection if any row that was drawn at random got no label, or else None.
+
+        `skipped` holds those rows. Any that are blank to the model do not count.
+        """
         n_skipped = int((~blank_rows(model, skipped)).sum()) if len(skipped) else 0
+        if not n_skipped:
+            return None
         why = f"{n_skipped:,} of the rows marked 'at random', perhaps the hard ones, got no label"
         remedy = "Label those too, or start a new sample with `nearshot suggest --random 200`."
-        return cls(why, remedy) if n_skipped else None
+        return cls(why, remedy)
 
     @classmethod
     def to_labelled_queries(cls) -> "Objection":
-        """Object that some queries could not have been drawn, since they had a label."""
+        """Return the objection that some queries had a label, and so could not have been drawn."""
         why = "they were drawn from rows with no label, and some rows to answer have one"
         return cls(why, "With `--fill`, those rows keep their labels and get no answer.")
 
 
 @dataclass(frozen=True)
 class Audit:
+    """A model's predictions for a labelled sample, and whether it can stand for the queries.
+
+    The target must have classes. The methods tell the user, by notices, what their results rest on.
+    """
+
     model: Model
     truth: Array
+    """The sample's true labels."""
     sample: PredictedSample
+    """The model's predictions for the sample, made without those labels."""
     objection: Objection | None
-    """If there is one, nothing is promised."""
+    """Why the sample cannot stand for the queries. If there is one, nothing is promised."""
     n_queries: int
-    """How many were compared with the sample."""
-    left_out: int = 0
-    """Examples that were not picked at random."""
+    """How many queries were compared with the sample."""
+    n_not_random: int = 0
+    """How many examples were left out of the sample, since they were not picked at random."""
+
+    # Making an audit
 
     @classmethod
     def of_examples(cls, examples: RandomExamples, queries: Sequence[Table]) -> "Audit":
-        """Judge by the model's own examples. Of many `queries`, a random thousand will do."""
+        """Make an audit whose sample is the model's own randomly picked examples, each held out.
+
+        `queries` are the rows that it must stand for. Of many, a random thousand will do.
+        """
         model = examples.model
-        asked = _some_answers(model, queries)
-        left_out = int((~model.training_set.sample).sum())
-        audit = cls._compared(model, *examples.standing_for(asked), asked, left_out)
-        if not audit.objection and _are_few_and_unfamiliar(model, asked):
-            audit = replace(audit, objection=Objection(fairness.UNFAMILIAR))
-        return audit._noting_blanks(
-            model.training_set.table.take(np.flatnonzero(model.training_set.sample)), queries
-        )
+        training_set = model.training_set
+        predicted_queries = _predict_query_subset(model, queries)
+        truth, sample = examples.select_sample_for(predicted_queries)
+        objection = _compare_with_queries(model, truth, sample, predicted_queries)
+        if objection is None and _is_small_unfamiliar_batch(model, predicted_queries):
+            objection = Objection(UNFAMILIAR_QUERIES)
+        sample_table = training_set.table.take(np.flatnonzero(training_set.sample))
+        objection = _check_blank_columns(model, sample_table, queries) or objection
+        n_not_random = int((~training_set.sample).sum())
+        return cls(model, truth, sample, objection, len(predicted_queries.x), n_not_random)
 
     @classmethod
     def of_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
-        """Judge by labelled rows that the model has not seen."""
+        """Make an audit whose sample is the rows of `table`, which the model has not seen.
+
+        `truth` holds their labels, and `queries` are the rows that they must stand for. Blank rows
+        are left out.
+        """
         rows = np.flatnonzero(~blank_rows(model, table))
         truth = model.examples.coder.respell(truth)[rows]
-        sample = PredictedSample.of(model, [table.take(rows)])
-        audit = cls._compared(model, truth, sample, _some_answers(model, [queries]), 0)
-        return audit._noting_blanks(table, [queries])
+        sample = PredictedSample.from_tables(model, [table.take(rows)])
+        predicted_queries = _predict_query_subset(model, [queries])
+        objection = _compare_with_queries(model, truth, sample, predicted_queries)
+        objection = _check_blank_columns(model, table, [queries]) or objection
+        return cls(model, truth, sample, objection, len(predicted_queries.x))
 
-    @classmethod
-    def _compared(
-        cls,
-        model: Model,
-        truth: Array,
-        sample: PredictedSample,
-        queries: PredictedSample,
-        left_out: int,
-    ) -> "Audit":
-        target, layout = model.examples.coder, model.examples.layout
-        has = target.notation.memberships(truth, target.labels.tolist())
-        ours, theirs = (fairness.Rows(rows.x, rows.chances) for rows in (sample, queries))
-        why = fairness.objection(ours, has, theirs, layout)
-        return cls(model, truth, sample, Objection(why) if why else None, len(queries.x), left_out)
-
-    def _noting_blanks(self, sample: Table, queries: Sequence[Table]) -> "Audit":
-        """Object if the model leans on a column that only the sample fills in."""
-        used = {column.name for column in self.model.featurizer.columns or ()}
-        names = format_list(
-            name for name in find_columns_left_blank(sample, queries) if name in used
-        )
-        why = f"only the labelled rows tend to fill in {names}"
-        found = Objection(why, "Fit again without such a column.")
-        return replace(self, objection=found) if names else self
+    # Accepting predictions
 
     def threshold(self, accuracy: float) -> float:
-        """Return the confidence from which rows can go unchecked, and say why, or why not."""
+        """Return the confidence from which predictions, taken together, provably reach `accuracy`.
+
+        It is infinity if the sample proves no such thing. Either way, a notice tells the user why.
+        """
         if self.objection:
-            notify(notices.NothingAccepted(*self.objection))
+            notify(notices.NothingAccepted(self.objection.why, self.objection.remedy))
             return math.inf
-        right = np.asarray(self.sample.values == self.truth, dtype=bool)
-        evidence, rows = (self.sample.confidence, right, accuracy), len(right)
-        facts, fewest = (f"{100 * accuracy:g}%", rows), promises.fewest_rows(accuracy)
-        fewest = max(fewest, fairness.FEWEST_LABELLED)
-        threshold = promises.acceptance_threshold(*evidence) if rows >= fewest else math.inf
-        if threshold < math.inf:
-            is_few = self.n_queries < fairness.FEW_QUERIES
-            promised = notices.PromisedInTheLongRun if is_few else notices.Promised
-            notify(promised(*facts, threshold))
-            return threshold
-        needed = promises.rows_needed(*evidence)
-        if needed:
-            needed = max(needed, fewest)
-        if needed or rows < fewest:
-            notify(notices.TooFewToPromise(*facts, _rounded_up((needed or 2 * fewest) - rows)))
+        is_right = self.model.scorer.are_right(self.truth, self.sample.predicted)
+        n_rows = len(is_right)
+        min_rows = max(count_min_rows(accuracy), MIN_SAMPLE_ROWS)
+        threshold = math.inf
+        if n_rows >= min_rows:
+            threshold = find_acceptance_threshold(self.sample.confidence, is_right, accuracy)
+
+        if threshold == math.inf:
+            self._report_unproved(accuracy, is_right, min_rows)
+        elif self.n_queries < SMALL_BATCH:
+            notify(notices.PromisedInTheLongRun(_format_percentage(accuracy), n_rows, threshold))
         else:
-            notify(notices.NotAccurateEnough(*facts, _rounded_up(rows)))
-        if self.left_out:
-            notify(notices.LeftOutOfSample(self.left_out))
+            notify(notices.Promised(_format_percentage(accuracy), n_rows, threshold))
         return threshold
 
+    def _report_unproved(self, accuracy: float, is_right: Array, min_rows: int) -> None:
+        """Tell the user that the sample cannot prove `accuracy`, and how many more rows to label.
+
+        `is_right` marks the sample's right predictions, and `min_rows` is the smallest sample that
+        could prove it.
+        """
+        percentage = _format_percentage(accuracy)
+        n_rows = len(is_right)
+        n_needed = estimate_rows_needed(self.sample.confidence, is_right, accuracy)
+        if n_needed:
+            n_more = max(n_needed, min_rows) - n_rows
+            notify(notices.TooFewToPromise(percentage, n_rows, _round_up_count(n_more)))
+        elif n_rows < min_rows:  # The sample is too small to blame the model.
+            n_more = 2 * min_rows - n_rows
+            notify(notices.TooFewToPromise(percentage, n_rows, _round_up_count(n_more)))
+        else:
+            notify(notices.NotAccurateEnough(percentage, n_rows, _round_up_count(n_rows)))
+        if self.n_not_random:
+            notify(notices.LeftOutOfSample(self.n_not_random))
+
     def report_hidden(self, threshold: float, n_accepted: int) -> None:
-        """Say how many rows of each rare class are expected among the accepted rows' mistakes."""
+        """Tell the user how many accepted rows probably have a rare class that the model missed.
+
+        `n_accepted` queries had a confidence of `threshold` or more. The promise is about all of
+        them together, so it can hold while most of a rare class is wrong.
+        """
         if not n_accepted:
             return
-        target = self.model.examples.coder
-        labels = target.labels.tolist()
-        has, said = (
-            target.notation.memberships(y, labels) for y in (self.truth, self.sample.values)
-        )
-        shares, is_taken = has.mean(axis=0), self.sample.confidence >= threshold
-        seen = (has & ~said)[is_taken].sum(axis=0)
-        # Where the sample shows no such mistake, the model's own chances say whether one is near.
-        feared = (self.sample.chances * ~said)[is_taken].sum(axis=0).clip(max=0.5)
-        hidden = np.where(seen, seen, feared) * n_accepted / is_taken.sum()
-        rare = np.flatnonzero(shares < min(_RARE_SHARE, shares.mean() / 2))
-        rare = rare[np.argsort(-hidden[rare], kind="stable")]
-        each = [
-            f"{format_count(round(hidden[one]), 'row')} of {quote(labels[one])}" for one in rare
-        ]
-        if len(each) > _MOST_LISTED:
-            others = round(hidden[rare[_MOST_LISTED:]].sum())
-            each[_MOST_LISTED:] = [f"{format_count(others, 'row')} of other rare classes"]
-        if each:
-            notify(notices.RareRowsHidden(n_accepted, ", ".join(each)))
+        coder = self.model.examples.coder
+        labels = coder.labels.tolist()
+        is_true = coder.notation.memberships(self.truth, labels)
+        is_predicted = coder.notation.memberships(self.sample.predicted, labels)
+        is_accepted = self.sample.confidence >= threshold
+        seen_misses = (is_true & ~is_predicted)[is_accepted].sum(axis=0)
+        # Where the sample shows no miss, the model's own probabilities say whether one is near.
+        expected_misses = (self.sample.probabilities * ~is_predicted)[is_accepted].sum(axis=0)
+        misses = np.where(seen_misses, seen_misses, expected_misses.clip(max=_MAX_UNSEEN_MISTAKES))
+        n_hidden = misses * n_accepted / is_accepted.sum()
+
+        class_shares = is_true.mean(axis=0)
+        rare = np.flatnonzero(class_shares < min(_MAX_RARE_SHARE, class_shares.mean() / 2))
+        if len(rare):
+            counts = _format_class_counts([labels[index] for index in rare], n_hidden[rare])
+            notify(notices.RareRowsHidden(n_accepted, counts))
+
+    # Each label's share
 
     def shares(
         self, total: Array, n_rows: int, level: float, known: Sequence[KnownLabels] = ()
     ) -> pl.DataFrame:
-        """Return each label's share of `n_rows` with this `total` of chances, and of `known` rows.
+        """Estimate each label's share of some predicted rows and some labelled rows together.
 
-        People correct the answers that are wrong. Counting those rows by their labels, and then
-        correcting the rest by the sample, would mend each mistake twice. So they count as answers.
+        People correct the predictions that are wrong. Counting those rows by their labels, and then
+        correcting the rest by the sample, would mend each mistake twice. So a row that was singled
+        out counts by its held-out probabilities, and its label only bounds the shares.
+
+        Parameters
+        ----------
+        total : array of shape (label,)
+            The sum of the predicted rows' probabilities, for each of the model's labels.
+        n_rows : int
+            The number of predicted rows.
+        level : float
+            How often an interval should hold the true share.
+        known : sequence of KnownLabels
+            The labelled rows. Blank ones do not count.
+
+        Returns
+        -------
+        polars.DataFrame
+            A row for each label, with the columns "label", "share", "lower" and "upper".
         """
-        target = self.model.examples.coder
-        known = [self._without_blanks(one) for one in known]
-        y = np.concatenate([target.respell(one.y) for one in known] or [self.truth[:0]])
-        if not n_rows + len(y):
-            raise InputError("There are no rows to take shares of.")
-        is_chosen = np.concatenate([np.zeros(0, bool), *(one.is_chosen for one in known)])
-        # A label that the model has never seen still has its share.
-        labels = target.labels.tolist()
-        met = target.notation.labels_in(self.truth) | target.notation.labels_in(y)
-        unseen = sorted(met - set(labels), key=format_cell)
-        labels, extra = labels + unseen, (0, len(unseen))
-        has = target.notation.memberships(y, labels)
-        found = np.tile(has[~is_chosen | (not n_rows)].sum(axis=0), (3, 1)).astype(float)
-        if n_rows:
-            chosen = (one.features.take(np.flatnonzero(one.is_chosen)) for one in known)
-            total = total + sum(self._total_unseen(rows) for rows in chosen if len(rows))
-            n = n_rows + int(is_chosen.sum())
-            means = np.pad(total, extra) / n
-            found += n * self._corrected(labels, means, n, level, has[is_chosen])
-        shares = dict(zip(("share", "lower", "upper"), found / (n_rows + len(y)), strict=True))
-        return pl.DataFrame({"label": pl.Series(labels, strict=False), **shares})
-
-    def _corrected(
-        self, labels: list[Any], means: Array, n_rows: int, level: float, checked: Array
-    ) -> Array:
-        """Return the shares, their lower ends and their upper ends, and say what they rest on."""
-        is_fair = not self.objection and len(self.truth) >= fairness.FEWEST_LABELLED
-        target, n_used = self.model.examples.coder, len(self.truth) if is_fair else 0
-        if self.objection:
-            notify(notices.SharesUnfounded(*self.objection))
+        coder = self.model.examples.coder
+        known = [self._drop_blank_rows(rows) for rows in known]
+        if known:
+            known_y = np.concatenate([coder.respell(rows.y) for rows in known])
+            is_chosen = np.concatenate([rows.is_chosen for rows in known])
         else:
-            notify(notices.SharesCorrected(n_used) if n_used else notices.SharesUncorrected())
-        if self.left_out > len(self.truth):
-            notify(notices.LeftOutOfSample(self.left_out))
-        chances = np.pad(self.sample.chances, ((0, 0), (0, len(labels) - target.channels)))
-        has = target.notation.memberships(self.truth, labels)
-        sample = chances[:n_used], has[:n_used]
-        found = np.array(promises.corrected_shares(means, n_rows, *sample, level, checked))
-        # The user expects such a class. That no label shows it may mean that they were not random.
-        has_example = target.notation.memberships(self.model.training_set.y, labels).any(axis=0)
-        is_unmet = ~(has_example | has.any(axis=0) | checked.any(axis=0))
-        if n_used and is_unmet.any():
-            notify(notices.SharesUnknown([labels[one] for one in np.flatnonzero(is_unmet)]))
-            found[1, is_unmet], found[2, is_unmet] = 0, 1 - len(checked) / n_rows
-        return found
+            known_y = self.truth[:0]
+            is_chosen = np.zeros(0, dtype=bool)
+        n_all_rows = n_rows + len(known_y)
+        if not n_all_rows:
+            raise InputError("There are no rows to take shares of.")
 
-    def _without_blanks(self, known: KnownLabels) -> KnownLabels:
+        # A label that the model has never seen still has its share.
+        model_labels = coder.labels.tolist()
+        given_labels = coder.notation.labels_in(self.truth) | coder.notation.labels_in(known_y)
+        unseen_labels = sorted(given_labels - set(model_labels), key=format_cell)
+        labels = model_labels + unseen_labels
+        memberships = coder.notation.memberships(known_y, labels)
+
+        # `counts` has three rows: the estimates, their lower ends and their upper ends.
+        counted_exactly = memberships[~is_chosen] if n_rows else memberships
+        counts = np.tile(counted_exactly.sum(axis=0), (3, 1)).astype(float)
+        if n_rows:
+            chosen_total = sum(
+                self._sum_held_out_probabilities(rows.features.take(np.flatnonzero(rows.is_chosen)))
+                for rows in known
+                if rows.is_chosen.any()
+            )
+            n_estimated = n_rows + int(is_chosen.sum())
+            means = np.pad(total + chosen_total, (0, len(unseen_labels))) / n_estimated
+            checked = memberships[is_chosen]
+            counts += n_estimated * self._correct_shares(labels, means, n_estimated, level, checked)
+        share, lower, upper = counts / n_all_rows
+        label = pl.Series(labels, strict=False)
+        return pl.DataFrame({"label": label, "share": share, "lower": lower, "upper": upper})
+
+    def _correct_shares(
+        self,
+        labels: list[Any],
+        mean_probabilities: Array,
+        n_rows: int,
+        level: float,
+        checked: Array,
+    ) -> Array:
+        """Correct the `mean_probabilities` of `n_rows` rows by the sample's errors, if it is fair.
+
+        `checked` says which `labels` some of those rows are known to have: (row, label). Return the
+        shares, and the lower and upper ends of their intervals at this `level`: (3, label).
+        """
+        is_usable = not self.objection and len(self.truth) >= MIN_SAMPLE_ROWS
+        n_used = len(self.truth) if is_usable else 0
+        self._report_basis_of_shares(n_used)
+
+        coder = self.model.examples.coder
+        n_unseen_labels = len(labels) - coder.channels
+        probabilities = np.pad(self.sample.probabilities, ((0, 0), (0, n_unseen_labels)))
+        memberships = coder.notation.memberships(self.truth, labels)
+        estimates = np.array(
+            corrected_shares(
+                mean_probabilities,
+                n_rows,
+                probabilities[:n_used],
+                memberships[:n_used],
+                level,
+                checked,
+            )
+        )
+
+        # The user expects a class that they named. If no label shows it, the labelled rows may not
+        # be random, so its interval is made as wide as can be.
+        has_example = coder.notation.memberships(self.model.training_set.y, labels).any(axis=0)
+        is_absent = ~(has_example | memberships.any(axis=0) | checked.any(axis=0))
+        if n_used and is_absent.any():
+            notify(notices.SharesUnknown([labels[index] for index in np.flatnonzero(is_absent)]))
+            estimates[1, is_absent] = 0
+            estimates[2, is_absent] = 1 - len(checked) / n_rows
+        return estimates
+
+    def _report_basis_of_shares(self, n_used: int) -> None:
+        """Tell the user that `n_used` rows of the sample correct the shares, or why none does."""
+        if self.objection:
+            notify(notices.SharesUnfounded(self.objection.why, self.objection.remedy))
+        elif n_used:
+            notify(notices.SharesCorrected(n_used))
+        else:
+            notify(notices.SharesUncorrected())
+        if self.n_not_random > len(self.truth):
+            notify(notices.LeftOutOfSample(self.n_not_random))
+
+    def _drop_blank_rows(self, known: KnownLabels) -> KnownLabels:
+        """Return the labelled rows `known`, less any that give the model nothing to go by."""
         rows = np.flatnonzero(~blank_rows(self.model, known.features))
         return KnownLabels(known.features.take(rows), known.y[rows], known.is_chosen[rows])
 
-    def _total_unseen(self, table: Table) -> Array:
-        """Sum these rows' chances, as a model would give them that had not seen their labels."""
-        model, n = self.model, len(self.model.examples)
-        ids = assign_row_ids(model.training_set.table, table)[1]
-        places = to_numpy(model.examples.positions).argsort()[ids[ids < n]]
-        held = PredictedSample.held_out(model, places)[1].chances
-        new = np.flatnonzero((ids >= n) | (not len(held)))
-        total = held.sum(axis=0) * (len(ids) - len(new)) / max(1, len(held))
-        return np.asarray(total + PredictedSample.of(model, [table.take(new)]).chances.sum(axis=0))
+    def _sum_held_out_probabilities(self, table: Table) -> Array:
+        """Sum the rows' probabilities, as from a model that had not seen their labels: (label,).
+
+        Rows that are among the examples are held out, and any that cannot be count as the mean of
+        those that can. If none can, or a row is new, it is predicted in the usual way.
+        """
+        model = self.model
+        _, row_ids = assign_row_ids(model.training_set.table, table)
+        is_example = row_ids < len(model.examples)
+        indices = to_numpy(model.examples.positions).argsort()[row_ids[is_example]]
+        _, held_out = predict_examples_held_out(model, indices)
+        n_held_out = len(held_out.x)
+
+        new_rows = np.flatnonzero(~is_example) if n_held_out else np.arange(len(table))
+        n_represented = len(table) - len(new_rows)
+        held_out_total = held_out.probabilities.sum(axis=0) * n_represented / max(1, n_held_out)
+        new = PredictedSample.from_tables(model, [table.take(new_rows)])
+        return np.asarray(held_out_total + new.probabilities.sum(axis=0))
 
 
-def accepted(rows: Prediction, threshold: float) -> Array:
-    """Tell which rows are at least so sure. A blank row never is."""
-    is_sure = rows.uncertainty(0)[CONFIDENCE] >= threshold
-    return is_sure if rows.table is None else is_sure & ~blank_rows(rows.model, rows.table)
+def accepted(prediction: Prediction, threshold: float) -> Array:
+    """Return whether each predicted row's confidence reaches `threshold`, and it is not blank."""
+    is_confident = prediction.uncertainty(0)[CONFIDENCE] >= threshold
+    if prediction.table is None:
+        return is_confident
+    return is_confident & ~blank_rows(prediction.model, prediction.table)
 
 
-def check_fraction(value: Any, name: str | Option) -> None:
+def check_fraction(value: object, name: str | Option) -> None:
+    """Raise `InputError`, about the setting `name`, unless `value` is a float in (0, 1)."""
     if not (isinstance(value, float | np.floating) and 0 < value < 1):
         raise InputError(name, " must lie between 0 and 1, such as 0.95.")
 
 
-def _some_answers(model: Model, tables: Sequence[Table]) -> PredictedSample:
-    """Answer a random sample of these tables' rows, leaving out the blank ones."""
-    rows = [np.flatnonzero(~blank_rows(model, table)) for table in tables]
-    share = fairness.MOST_QUERIES / max(1, sum(map(len, rows)))
+# Comparing the sample with the queries
+
+
+def _predict_query_subset(model: Model, tables: Sequence[Table]) -> PredictedSample:
+    """Predict about `MOST_QUERIES` random rows of these tables, or all of fewer, but none blank."""
+    rows_by_table = [np.flatnonzero(~blank_rows(model, table)) for table in tables]
+    n_rows = sum(len(rows) for rows in rows_by_table)
+    keep_probability = MOST_QUERIES / max(1, n_rows)
     rng = np.random.default_rng(0)
-    kept = [own[rng.random(len(own)) < share] for own in rows]
-    return PredictedSample.of(
-        model, [table.take(own) for table, own in zip(tables, kept, strict=True)]
+    subsets = [
+        table.take(rows[rng.random(len(rows)) < keep_probability])
+        for table, rows in zip(tables, rows_by_table, strict=True)
+    ]
+    return PredictedSample.from_tables(model, subsets)
+
+
+def _compare_with_queries(
+    model: Model, truth: Array, sample: PredictedSample, queries: PredictedSample
+) -> Objection | None:
+    """Return an objection if the sample, whose labels are `truth`, is visibly unlike the queries.
+
+    Otherwise return None.
+    """
+    coder = model.examples.coder
+    why = find_sample_bias(
+        ComparedRows(sample.x, sample.probabilities),
+        coder.notation.memberships(truth, coder.labels.tolist()),
+        ComparedRows(queries.x, queries.probabilities),
+        model.examples.layout,
     )
+    return Objection(why) if why else None
 
 
-def _are_few_and_unfamiliar(model: Model, queries: PredictedSample) -> bool:
-    """Test a batch that is too small for a comparison of two samples to show much."""
-    if not 0 < len(queries.x) < fairness.FEW_QUERIES:
+def _is_small_unfamiliar_batch(model: Model, queries: PredictedSample) -> bool:
+    """Return whether the queries are too few to compare as a sample, and far from the examples."""
+    if not 0 < len(queries.x) < SMALL_BATCH:
         return False
     familiarity = Prediction(model, model.examples.x.new_tensor(queries.x)).familiarity()
-    return fairness.are_unfamiliar(familiarity, len(model.familiarity.reference))
+    return are_unfamiliar(familiarity, len(model.familiarity.reference))
 
 
-def _rounded_up(rows: int) -> int:
-    step = 5 if rows < 50 else 10 if rows < 200 else 50
-    return step * math.ceil(rows / step)
+def _check_blank_columns(model: Model, sample: Table, queries: Sequence[Table]) -> Objection | None:
+    """Return an objection if the model uses a column that the queries tend to leave blank.
+
+    That is so only if the sample fills it in. Otherwise return None.
+    """
+    used = {column.name for column in model.featurizer.columns or ()}
+    names = format_list(name for name in find_columns_left_blank(sample, queries) if name in used)
+    if not names:
+        return None
+    why = f"only the labelled rows tend to fill in {names}"
+    return Objection(why, "Fit again without such a column.")
+
+
+# Wording
+
+
+def _format_percentage(fraction: float) -> str:
+    """Return a fraction as a percentage with no needless digits, such as "95%" or "99.5%"."""
+    return f"{100 * fraction:g}%"
+
+
+def _format_class_counts(labels: list[Any], counts: Array) -> str:
+    """Return a list such as "3 rows of 'a', 1 row of 'b'", from the rare classes' expected counts.
+
+    The largest come first, and those past the first few are added together.
+    """
+    order = np.argsort(-counts, kind="stable")
+    listed = order[:_MAX_LISTED_CLASSES]
+    unlisted = order[_MAX_LISTED_CLASSES:]
+    phrases = [
+        f"{format_count(round(counts[index]), 'row')} of {quote(labels[index])}" for index in listed
+    ]
+    if len(unlisted):
+        phrases.append(
+            f"{format_count(round(counts[unlisted].sum()), 'row')} of other rare classes"
+        )
+    return ", ".join(phrases)
+
+
+def _round_up_count(count: int) -> int:
+    """Round a rough count up to a multiple of 5, of 10 or of 50, according to its size."""
+    if count < 50:
+        step = 5
+    elif count < 200:
+        step = 10
+    else:
+        step = 50
+    return step * math.ceil(count / step)

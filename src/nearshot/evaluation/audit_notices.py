@@ -1,4 +1,4 @@
-"""What the user is told of accepted rows and of shares: the promise, or why there is none."""
+"""The notices of an audit: what it promises about accepted rows and shares, or why it cannot."""
 
 from typing import Any
 
@@ -8,19 +8,28 @@ _ASSUMPTION = (
     "This assumes that those rows were picked at random from rows like the ones answered, and that "
     "their labels are right."
 )
-_UNFAIR = "the labelled rows are not a fair sample of the rows to answer, since {why}. {remedy}"
+_UNFAIR_SAMPLE = (
+    "the labelled rows are not a fair sample of the rows to answer, since {why}. {remedy}"
+)
 DRAW_A_SAMPLE = (
     "For a fair sample, run `nearshot suggest --random 200 --all-rows` on the file to answer, and "
     "label the rows that it marks. In Python, pass random rows as `audit=(X, y)`."
 )
+"""The usual remedy for a sample that is missing, or is not a random one."""
 
 
 class AcceptNotice(Notice):
+    """The base of notices about whether a sample proves that predictions reach an accuracy."""
+
     accuracy: str
+    """The accuracy that was asked for, as a percentage."""
     rows: int
+    """The size of the sample."""
 
 
 class Promised(AcceptNotice):
+    """Predictions from the confidence `threshold` up are proved to reach the accuracy."""
+
     threshold: float
     says = (
         "Accepting answers from a confidence of {threshold:.3f} up. With 90% certainty, at least "
@@ -30,6 +39,8 @@ class Promised(AcceptNotice):
 
 
 class PromisedInTheLongRun(AcceptNotice):
+    """The accuracy is proved for rows like the sample, but the queries are too few to compare."""
+
     threshold: float
     says = (
         "Accepting answers from a confidence of {threshold:.3f} up. On rows like the "
@@ -41,6 +52,8 @@ class PromisedInTheLongRun(AcceptNotice):
 
 
 class TooFewToPromise(AcceptNotice):
+    """The sample is too small to prove the accuracy, and needs about `more` further rows."""
+
     more: int
     says = (
         "No row is accepted: {rows:#randomly picked label} cannot prove {accuracy} accuracy. "
@@ -49,6 +62,8 @@ class TooFewToPromise(AcceptNotice):
 
 
 class NotAccurateEnough(AcceptNotice):
+    """Even the most confident predictions fall short, so the model needs `more` examples."""
+
     more: int
     says = (
         "No row is accepted: judging by {rows:#randomly picked label}, even the surest answers "
@@ -57,31 +72,46 @@ class NotAccurateEnough(AcceptNotice):
 
 
 class UnfairSample(Notice):
+    """The base of notices that the sample cannot stand for the queries, from an `Objection`."""
+
     why: str
     remedy: str
 
 
 class NothingAccepted(UnfairSample):
-    says = "No row is accepted: " + _UNFAIR
+    """No prediction is accepted, since the sample cannot stand for the queries."""
+
+    says = "No row is accepted: " + _UNFAIR_SAMPLE
 
 
 class SharesUnfounded(UnfairSample):
-    says = "The shares are only the model's guess, and their intervals say nothing: " + _UNFAIR
+    """The shares are not corrected, since the sample cannot stand for the queries."""
+
+    says = (
+        "The shares are only the model's guess, and their intervals say nothing: " + _UNFAIR_SAMPLE
+    )
 
 
 class RareRowsHidden(Notice):
+    """Some of the `accepted` rows probably belong to rare classes, and are predicted wrongly."""
+
     accepted: int
     rows: str
+    """A list in words of each rare class's expected number of such rows."""
     says = "Among the {accepted:#accepted row}, expect about {rows}, answered as another class."
 
 
 class SharesCorrected(Notice):
+    """The shares are corrected for the model's mistakes on a sample of so many `rows`."""
+
     rows: int
     says = "The shares are corrected for the mistakes on {rows:#labelled row}. " + _ASSUMPTION
     severity = "note"
 
 
 class SharesUncorrected(Notice):
+    """The shares are not corrected, since too few labelled rows were picked at random."""
+
     remedy: str = DRAW_A_SAMPLE
     says = (
         "The shares are only the model's guess, and their intervals say nothing: they need at "
@@ -90,6 +120,8 @@ class SharesUncorrected(Notice):
 
 
 class SharesUnknown(Notice):
+    """Some classes are in no labelled row, so nothing is known of their shares."""
+
     labels: list[Any]
     says = (
         "No labelled row has {labels:list}, so the interval of such a class says nothing. If it "
@@ -98,6 +130,8 @@ class SharesUnknown(Notice):
 
 
 class LeftOutOfSample(Notice):
+    """So many labelled `rows` are not in the sample, since they were not picked at random."""
+
     rows: int
     says = (
         "Not counted as picked at random: {rows:#labelled row}. If you did pick a row so, set its "

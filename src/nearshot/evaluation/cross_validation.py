@@ -1,16 +1,18 @@
-"""Out-of-fold predictions, beside the usual baselines on the same features."""
+"""Out-of-fold predictions, beside those of the usual baselines on the same features."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nearshot.core.cores import one_thread
 from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
+from nearshot.encoders.embedder import VectorsByEncoder
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
 from nearshot.model.prediction import Prediction, predict_rows, to_numpy
@@ -21,10 +23,19 @@ from nearshot.targets.scorer import Scorer
 from nearshot.wording import Option
 
 OURS = "nearshot"
-_USUAL_FOLDS = 5
+"""The name under which the model's own predictions are listed beside the baselines'."""
+
+_DEFAULT_FOLDS = 5
+_MIN_DISTINCT_EXAMPLES = 3
+_NO_FOLD = -1
+"""The fold of an example that is never held out."""
+
+_Key = TypeVar("_Key")
 
 
 class NotScored(Notice):
+    """Some labelled rows could not be held out, and so are in no score."""
+
     rows: int
     why: str
     says = "Not scored, {why}: {rows:#row}."
@@ -33,170 +44,324 @@ class NotScored(Notice):
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """Answers for rows that the models had not seen."""
+    """Predictions for labelled rows, each from a model that had not seen the row's label.
+
+    Every array has one entry for each row.
+    """
 
     positions: NDArray[np.int64]
+    """Where each row stands among the examples, or in the test file."""
     truth: Array
     predictions: dict[str, Array]
+    """Each method's predictions: the model's under `OURS`, and any baselines' under their names."""
     assessed: dict[str, Array]
-    """What the target makes of our uncertainty at each row."""
-    chances: dict[Any, Array]
-    """Our probability of each label."""
+    """The columns of `Scorer.assess`, which compare the model's uncertainty with the truth."""
+    probabilities: dict[Any, Array]
+    """The model's probability of each label. A numeric target has none."""
     is_copy: NDArray[np.bool_]
-    """Of another of these rows. It adds to a score, but not to how sure that is."""
+    """Whether each row repeats another. It adds to a score, but not to how sure that score is."""
     scorer: Scorer
     n_folds: int | None = None
+    """The number of folds, or None if the predictions are not from cross-validation."""
 
     def take(self, rows: Array) -> "OutOfFold":
-        def taken(columns: dict[Any, Array]) -> dict[Any, Array]:
-            return {name: column[rows] for name, column in columns.items()}
-
+        """Return the results for just these `rows`, which are indices or a Boolean mask."""
         return replace(
             self,
             positions=self.positions[rows],
             truth=self.truth[rows],
-            predictions=taken(self.predictions),
-            assessed=taken(self.assessed),
-            chances=taken(self.chances),
+            predictions=_take_rows(self.predictions, rows),
+            assessed=_take_rows(self.assessed, rows),
+            probabilities=_take_rows(self.probabilities, rows),
             is_copy=self.is_copy[rows],
         )
 
-    def chances_of(self, labels: Iterable[Any]) -> Array:
-        """(row, label). A label that no fold knew has chance 0."""
-        absent = np.zeros(len(self.truth))
-        return np.column_stack([self.chances.get(label, absent) for label in labels])
+    def drop_copies(self) -> "OutOfFold":
+        """Return the results without the rows that repeat another, unless no row would be left."""
+        return self if self.is_copy.all() else self.take(~self.is_copy)
+
+    def stack_probabilities(self, labels: Iterable[Any]) -> Array:
+        """Return each row's probability of each of these labels: (row, label).
+
+        A label that no fold knew has probability 0.
+        """
+        return np.column_stack([self.get_probabilities(label) for label in labels])
+
+    def get_probabilities(self, label: Any) -> Array:
+        """Return each row's probability of `label`, which is 0 if no fold knew that label."""
+        return self.probabilities.get(label, np.zeros(len(self.truth)))
 
     def with_one_guess(self) -> "OutOfFold":
-        """What is commonest in the other folds tends to be rarest in this one, so take all's."""
-        guess = np.fromiter([self.scorer.constant_prediction(self.truth)], self.truth.dtype)
-        guesses = {self.scorer.constant_name: guess.repeat(len(self.truth))}
-        return replace(self, predictions=self.predictions | guesses)
+        """Return the results with a constant baseline that is fitted to all these rows together.
 
-    @property
-    def distinct(self) -> "OutOfFold":
-        return self if self.is_copy.all() else self.take(~self.is_copy)
+        One that is fitted fold by fold looks too poor, since what is commonest in the other folds
+        tends to be rarest in the held-out one.
+        """
+        constant = _predict_constant(self.scorer, self.truth, len(self.truth))
+        return replace(self, predictions=self.predictions | {self.scorer.constant_name: constant})
 
     @property
     def right(self) -> NDArray[np.bool_]:
+        """Return whether the model's own prediction for each row is right."""
         return self.scorer.are_right(self.truth, self.predictions[OURS])
+
+
+# Predicting a test set
 
 
 @one_thread()
 def try_on(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
-    examples, scorer = model.examples, model.scorer
-    ours = predict_rows(model, align_columns(table, model.training_set.table))
-    predictions = {OURS: ours.values()}
+    """Predict the test rows in `table`, and return the predictions beside their `truth`.
+
+    `positions` identifies the rows in the result. With `baselines`, simple models are fitted to the
+    model's examples, and predict the same rows.
+    """
+    examples = model.examples
+    prediction = predict_rows(model, align_columns(table, model.training_set.table))
+    predictions = {OURS: prediction.values()}
     if baselines and len(examples):
-        x, queries = (
-            to_numpy(examples.layout.select_distance_features(z)) for z in (examples.x, ours.x)
-        )
-        y = model.training_set.y[to_numpy(examples.positions)]
-        is_balanced = bool(model.options.class_weight)
-        peers = scorer.baselines(standardised=examples.layout.n_plain > 0, balanced=is_balanced)
-        for name, one in peers.items():
-            is_flat = (y == y[0]).all()
-            predictions[name] = y[[0] * len(truth)] if is_flat else one.fit(x, y).predict(queries)
-        guess = np.fromiter([scorer.constant_prediction(y)], dtype=y.dtype)
-        predictions[scorer.constant_name] = guess.repeat(len(truth))
-    assessed, chances = (
-        scorer.assess(truth, ours.scored),
-        examples.coder.probabilities_by_class(ours.scores),
+        predictions |= _predict_with_baselines(model, prediction.x)
+    return OutOfFold(
+        positions=positions,
+        truth=truth,
+        predictions=predictions,
+        assessed=model.scorer.assess(truth, prediction.scored),
+        probabilities=examples.coder.probabilities_by_class(prediction.scores),
+        is_copy=np.zeros(len(truth), dtype=bool),
+        scorer=model.scorer,
     )
-    is_copy = np.zeros(len(truth), dtype=bool)
-    return OutOfFold(positions, truth, predictions, assessed, chances, is_copy, scorer)
+
+
+def _predict_with_baselines(model: Model, query_x: Tensor) -> dict[str, Array]:
+    """Fit each baseline to the model's examples, and return its predictions for `query_x` by name.
+
+    The baselines see the model's own features. The last of them predicts a constant.
+    """
+    examples = model.examples
+    scorer = model.scorer
+    x = to_numpy(examples.layout.select_distance_features(examples.x))
+    y = model.training_set.y[to_numpy(examples.positions)]
+    queries = to_numpy(examples.layout.select_distance_features(query_x))
+    baselines = scorer.baselines(
+        standardised=examples.layout.n_plain > 0, balanced=bool(model.options.class_weight)
+    )
+    is_constant = (y == y[0]).all()  # Some of scikit-learn's models refuse such a target.
+    predictions = {}
+    for name, baseline in baselines.items():
+        if is_constant:
+            predictions[name] = y[:1].repeat(len(queries))
+        else:
+            predictions[name] = baseline.fit(x, y).predict(queries)
+    predictions[scorer.constant_name] = _predict_constant(scorer, y, len(queries))
+    return predictions
+
+
+def _predict_constant(scorer: Scorer, y: Array, n_rows: int) -> Array:
+    """Return `n_rows` copies of the best constant prediction for examples with the values `y`."""
+    # `fromiter` keeps a set of labels as one element.
+    return np.fromiter([scorer.constant_prediction(y)], dtype=y.dtype).repeat(n_rows)
+
+
+# Predicting the model's own examples
 
 
 def can_cross_validate(model: Model) -> bool:
-    return bool(model.examples.can_hold_out.any()) and len(model.examples.first_of_group) >= 3
+    """Return whether the model has enough distinct examples for some to be held out."""
+    examples = model.examples
+    has_enough = len(examples.first_of_group) >= _MIN_DISTINCT_EXAMPLES
+    return bool(examples.can_hold_out.any()) and has_enough
 
 
 def cross_validate(
-    model: Model, n_folds: int, part: float = 1.0, *, baselines: bool, lone_too: bool = False
+    model: Model,
+    n_folds: int,
+    fraction: float = 1.0,
+    *,
+    baselines: bool,
+    includes_lone_examples: bool = False,
 ) -> OutOfFold:
-    """Refit on all but each fold, settings and scaling included. Copies stay in one fold.
+    """Predict each fold of the model's examples from a fresh fit on the other folds.
 
-    `lone_too` also tries each class's only example, which is bound to be answered wrongly.
+    The settings and the scaling are fitted again too, and copies stay in one fold. Raise
+    `InputError` if no example can be held out.
+
+    Parameters
+    ----------
+    model : Model
+        Supplies the examples and the options.
+    n_folds : int
+        The most folds to use. With few examples there may be fewer.
+    fraction : float, default=1.0
+        The fraction of the other folds' examples to fit on, for a learning curve.
+    baselines : bool
+        Whether simple models predict each fold too.
+    includes_lone_examples : bool, default=False
+        Whether to predict a class's only example too, although that is bound to be wrong.
     """
     if not can_cross_validate(model):
-        cause = "with one example in each class, or under three in all, none can be held out"
-        remedy = ("Label more rows, or pass ", Option("test", "FILE"), ".")
-        raise InputError(f"Accuracy cannot be estimated: {cause}. ", *remedy)
-    examples, given = model.examples, model.training_set
-    lone_too = lone_too and len(examples.strata[examples.can_hold_out].unique()) > 1
-    by_content = examples.folds(n_folds).where(examples.can_hold_out | lone_too, -1)
-    folds = to_numpy(by_content[examples.positions.argsort()])
-    if lone := int((folds < 0).sum()):
-        notify(NotScored(lone, "as the only example of its class"))
+        raise InputError(
+            "Accuracy cannot be estimated: with one example in each class, or under three in all, "
+            "none can be held out. ",
+            "Label more rows, or pass ",
+            Option("test", "FILE"),
+            ".",
+        )
+    examples = model.examples
+    folds = _assign_folds(model, n_folds, includes_lone_examples=includes_lone_examples)
+    n_unscored = int((folds == _NO_FOLD).sum())
+    if n_unscored:
+        notify(NotScored(n_unscored, "as the only example of its class"))
 
-    def tried(fold: int) -> OutOfFold:
-        rest, rows = refit(model, part, folds != fold), np.flatnonzero(folds == fold)
-        rest = replace(
-            rest, training_set=replace(rest.training_set, vectors=given.vectors)
-        )  # The fold's too.
-        return try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=baselines)
+    def predict_fold(fold: int) -> OutOfFold:
+        """Predict the examples in `fold` from a fresh fit on the rest."""
+        rows = np.flatnonzero(folds == fold)
+        return refit_and_predict(model, folds != fold, rows, fraction=fraction, baselines=baselines)
 
+    used_folds = np.unique(folds[folds != _NO_FOLD]).tolist()
     with collected():
-        numbers = np.unique(folds[folds >= 0]).tolist()
-        found = join(collect_with_progress("Cross-validating", map(tried, numbers), len(numbers)))
-    is_copy = ~np.isin(found.positions, to_numpy(examples.positions[examples.first_of_group]))
-    return replace(found, is_copy=is_copy, n_folds=len(numbers))
+        by_fold = map(predict_fold, used_folds)
+        results = join(collect_with_progress("Cross-validating", by_fold, len(used_folds)))
+    original_positions = to_numpy(examples.positions[examples.first_of_group])
+    is_copy = ~np.isin(results.positions, original_positions)
+    return replace(results, is_copy=is_copy, n_folds=len(used_folds))
+
+
+def _assign_folds(model: Model, n_folds: int, *, includes_lone_examples: bool) -> Array:
+    """Return the fold of each example, in input order, or `_NO_FOLD` if it is not to be held out.
+
+    A class's only example gets a fold only with `includes_lone_examples`.
+    """
+    examples = model.examples
+    folds = examples.folds(n_folds)
+    # Every fit needs two classes, so lone examples can leave only if two others always stay.
+    n_lasting_strata = len(examples.strata[examples.can_hold_out].unique())
+    if not (includes_lone_examples and n_lasting_strata > 1):
+        folds = folds.where(examples.can_hold_out, _NO_FOLD)
+    return to_numpy(folds[examples.positions.argsort()])
 
 
 @one_thread()
 def held_out(model: Model) -> OutOfFold:
-    """The examples' answers without their own labels: in closed form where that is fair."""
-    if (outputs := model.solution.held_out) is None:
-        if "held_out" not in model.memo:
-            with collected():
-                found = cross_validate(model, _USUAL_FOLDS, baselines=False, lone_too=True)
-            model.memo["held_out"] = found
-        return cast(OutOfFold, model.memo["held_out"])
-    examples, first = model.examples, slice(len(outputs))
-    positions, scorer = to_numpy(examples.positions[first]), model.scorer
-    blank = model.featurizer.mask_blank_rows(model.training_set.table.take(positions))
-    is_blank = None if blank is None else torch.tensor(blank, device=outputs.device)
-    rows, truth = (
-        Prediction(model, examples.x[first], blank=is_blank),
-        model.training_set.y[positions],
+    """Predict the model's own examples, each without its label or those of its copies.
+
+    This uses the model's closed-form leave-one-out outputs if it has them, and with many examples
+    those cover only some. Otherwise it cross-validates, and remembers the result on the model.
+    """
+    outputs = model.solution.held_out
+    if outputs is not None:
+        return _read_leave_one_out(model, outputs)
+    if "held_out" not in model.memo:
+        with collected():
+            model.memo["held_out"] = cross_validate(
+                model, _DEFAULT_FOLDS, baselines=False, includes_lone_examples=True
+            )
+    return model.memo["held_out"]
+
+
+def _read_leave_one_out(model: Model, outputs: Tensor) -> OutOfFold:
+    """Turn the leave-one-out `outputs` of the model's first examples into predictions."""
+    examples = model.examples
+    first = slice(len(outputs))
+    positions = to_numpy(examples.positions[first])
+    truth = model.training_set.y[positions]
+    blank_mask = model.featurizer.mask_blank_rows(model.training_set.table.take(positions))
+    is_blank = None if blank_mask is None else torch.tensor(blank_mask, device=outputs.device)
+
+    # These take the place of what the prediction would compute with the examples in its context.
+    prediction = Prediction(model, examples.x[first], blank=is_blank)
+    prediction.outputs = outputs
+    prediction.distances = model.familiarity.held_out[first]
+    return OutOfFold(
+        positions=positions,
+        truth=truth,
+        predictions={OURS: prediction.values()},
+        assessed=model.scorer.assess(truth, prediction.scored),
+        probabilities=examples.coder.probabilities_by_class(prediction.scores),
+        is_copy=~np.isin(np.arange(len(outputs)), to_numpy(examples.first_of_group)),
+        scorer=model.scorer,
     )
-    rows.outputs, rows.distances = outputs, model.familiarity.held_out[first]
-    said = scorer.assess(truth, rows.scored), examples.coder.probabilities_by_class(rows.scores)
-    is_copy = ~np.isin(np.arange(len(outputs)), to_numpy(examples.first_of_group))
-    return OutOfFold(positions, truth, {OURS: rows.values()}, *said, is_copy, scorer)
 
 
-def refit(model: Model, part: float, allowed: NDArray[np.bool_] | None = None) -> Model:
-    """A fresh fit on this share of each stratum's allowed examples, with no encoding."""
-    rows, strata = to_numpy(model.examples.positions), to_numpy(model.examples.strata)
-    if allowed is not None:
-        rows, strata = rows[allowed[rows]], strata[allowed[rows]]
-    each = (rows[strata == stratum] for stratum in np.unique(strata))
-    kept = np.concatenate([own[: max(1, round(part * len(own)))] for own in each])
+# Fitting again on some of the examples
+
+
+def refit(model: Model, fraction: float, is_allowed: NDArray[np.bool_] | None = None) -> Model:
+    """Return a fresh fit on this `fraction` of each class's examples, and at least one of each.
+
+    `is_allowed` masks, in input order, the examples that may be used. The columns are read as the
+    model reads them, and no row is encoded again.
+    """
+    positions = to_numpy(model.examples.positions)
+    strata = to_numpy(model.examples.strata)
+    if is_allowed is not None:
+        strata = strata[is_allowed[positions]]
+        positions = positions[is_allowed[positions]]
+    kept = []
+    for stratum in np.unique(strata):
+        members = positions[strata == stratum]
+        kept.append(members[: max(1, round(fraction * len(members)))])
     options = model.options.settle(model.featurizer.columns, model.featurizer.encoders)
     with collected():
-        return fit(options, model.training_set.take(np.sort(kept)))
+        return fit(options, model.training_set.take(np.sort(np.concatenate(kept))))
+
+
+def refit_and_predict(
+    model: Model,
+    is_training: NDArray[np.bool_],
+    test_rows: Array,
+    *,
+    fraction: float = 1.0,
+    baselines: bool,
+) -> OutOfFold:
+    """Fit afresh on the examples in the mask `is_training`, and predict those at `test_rows`.
+
+    Both are in input order. Only `fraction` of the training examples is used. With `baselines`,
+    simple models predict the test rows too.
+    """
+    training_set = model.training_set
+    refitted = with_known_vectors(refit(model, fraction, is_training), training_set.vectors)
+    table = training_set.table.take(test_rows)
+    return try_on(refitted, table, training_set.y[test_rows], test_rows, baselines=baselines)
+
+
+def with_known_vectors(model: Model, vectors: VectorsByEncoder | None) -> Model:
+    """Return the model with `vectors` as its known embeddings, so that it need not encode them.
+
+    A fit keeps only the embeddings of its own examples, and not those of the rows held out from it.
+    """
+    return replace(model, training_set=replace(model.training_set, vectors=vectors))
+
+
+# Combining results
 
 
 def join(parts: list[OutOfFold]) -> OutOfFold:
-    """All their rows, in order."""
-    first, order = parts[0], np.argsort(np.concatenate([part.positions for part in parts]))
+    """Combine the results for separate sets of rows into one, sorted by the rows' positions."""
+    first = parts[0]
+    order = np.argsort(np.concatenate([part.positions for part in parts]))
+    labels = sorted({label for part in parts for label in part.probabilities})
 
-    def joined(arrays: Iterable[Array]) -> Array:
+    def merge(arrays: Iterable[Array]) -> Array:
+        """Concatenate one array from each part, and sort its rows by their positions."""
         return np.concatenate(list(arrays))[order]
 
     return replace(
         first,
-        positions=joined(part.positions for part in parts),
-        truth=joined(part.truth for part in parts),
-        is_copy=joined(part.is_copy for part in parts),
+        positions=merge(part.positions for part in parts),
+        truth=merge(part.truth for part in parts),
+        is_copy=merge(part.is_copy for part in parts),
         predictions={
-            name: joined(p.predictions[name] for p in parts) for name in first.predictions
+            name: merge(part.predictions[name] for part in parts) for name in first.predictions
         },
-        assessed={name: joined(p.assessed[name] for p in parts) for name in first.assessed},
-        chances={
-            label: joined(p.chances.get(label, np.zeros(len(p.truth))) for p in parts)
-            for label in sorted({label for part in parts for label in part.chances})
+        assessed={name: merge(part.assessed[name] for part in parts) for name in first.assessed},
+        probabilities={
+            label: merge(part.get_probabilities(label) for part in parts) for label in labels
         },
     )
+
+
+def _take_rows(columns: dict[_Key, Array], rows: Array) -> dict[_Key, Array]:
+    """Return each of the named columns, indexed by `rows`."""
+    return {name: column[rows] for name, column in columns.items()}

@@ -1,7 +1,11 @@
-"""Whether labelled rows could have been drawn at random from the same rows as the queries.
+"""Tests of whether labelled rows could have been drawn at random from the same rows as the queries.
 
 Passing proves nothing, but failing shows that a promise would rest on a false assumption.
-docs/method.md describes the tests.
+
+The main test is by permutation. The sample and the queries are pooled, and a *split* divides the
+pool into two parts of their sizes: first the true split, and then many random ones. Several
+statistics measure how much the two parts of each split differ, and the sample fails if the true
+split stands out. docs/how-it-works/promises.md says what each statistic finds.
 """
 
 from collections.abc import Iterator
@@ -13,144 +17,220 @@ from nearshot.features.layout import Layout
 from nearshot.targets.notation import Array
 
 MOST_QUERIES = 1000
-"""A difference that so many queries cannot show is too small to matter."""
-FEWEST_LABELLED = 10
+"""The most queries to compare. A difference that so many cannot show is too small to matter."""
+SMALL_BATCH = 50
+"""With fewer queries than this, a comparison of two samples can show only a gross difference."""
+MIN_SAMPLE_ROWS = 10
 """A smaller sample cannot be tested, and so supports no promise."""
-_FEWEST_QUERIES, FEW_QUERIES = 2, 50
-_ALARMS_FOR_ONE, _ALARMS_FOR_FEW = 0.04, 0.015
-"""Of the test of familiarity. For a lone query it is the only test, so it may err more often."""
-_MOST_LABELLED, _PERMUTATIONS = 1000, 1000
-_FALSE_ALARMS = 0.02
-_OWN_DIFFERENCE = 0.15
-"""Held-out chances come from slightly other models, which may explain so much of a gap in them."""
-_SHARPNESSES = (1.0, 4.0)
-"""Of the kernels. The first sees broad shifts, and the second a topic that the sample lacks."""
+
+_MAX_SAMPLE_ROWS = 1000
+_MIN_QUERIES_TO_PERMUTE = 2
+_N_SPLITS = 1000
+_PERMUTATION_LEVEL = 0.02
+"""How often the permutation test rejects a fair sample."""
+_FAMILIARITY_LEVEL = 0.015
+"""How often the test of familiarity rejects a fair sample."""
+_LONE_QUERY_FAMILIARITY_LEVEL = 0.04
+"""The same for one query. It is then the only test of the features, so it may err more often."""
+_PROBABILITY_GAP_DISCOUNT = 0.15
+"""Held-out probabilities come from slightly other models, which may explain so much of a gap."""
+_BROAD_SHARPNESS = 1.0
+"""The scale of an RBF kernel that sees a shift of all the rows."""
+_NARROW_SHARPNESS = 4.0
+"""The scale of an RBF kernel that sees a topic which the sample lacks."""
 _REGION_SIZES = (30, 100)
-"""A region is a row's nearest rows, in these numbers."""
+"""A region is a row's nearest rows, in each of these numbers."""
 _NEGLECTED_SHARE = 0.1
 """In a region that the sample neglects, it has this fraction of its usual share of the rows."""
-_TOO_EVEN = 0.002
+_MIN_VARIED_SAMPLE_ROWS = 3
+"""A plain feature is compared only if so many rows of a fair sample would differ from the usual."""
+_EVENNESS_LEVEL = 0.002
+"""Counts of the classes are too even if chance would make them so even less often than this."""
 _HARMLESS_BIAS = 0.5
-"""In a share, times the root of the sample's size: one standard error of an even share."""
+"""The bias that a share may have, times √(sample size): one standard error of an even share."""
 
-UNLIKE = "the two differ in what they hold"
-UNFAMILIAR = "the rows to answer lie far from all the labelled ones"
-OTHER_MIX = "the two differ in their mix of classes"
-EVEN_COUNTS = "each class has equally many labels"
+# Why a sample is not a fair one. Each completes "..., since ", about the sample and the queries.
+DIFFERENT_FEATURES = "the two differ in what they hold"
+UNFAMILIAR_QUERIES = "the rows to answer lie far from all the labelled ones"
+DIFFERENT_CLASS_MIX = "the two differ in their mix of classes"
+EVEN_CLASS_COUNTS = "each class has equally many labels"
 
 
-class Rows(NamedTuple):
-    """Some rows, as a model that has not seen their labels sees them."""
+class ComparedRows(NamedTuple):
+    """The sample or the queries, as seen by a model that does not know their labels."""
 
     x: Array
-    chances: Array
-    """(row, label)"""
+    """The rows' features: (row, feature)."""
+    probabilities: Array
+    """The model's probability of each label: (row, label)."""
 
 
-def objection(sample: Rows, has: Array, queries: Rows, layout: Layout) -> str | None:
-    """Return why the sample is visibly not a fair one, or None. `has` marks its true labels."""
-    if _is_evened_out(sample.chances, has, queries.chances):
-        return EVEN_COUNTS
-    if len(sample.x) < FEWEST_LABELLED or len(queries.x) < _FEWEST_QUERIES:
+def find_sample_bias(
+    sample: ComparedRows, memberships: Array, queries: ComparedRows, layout: Layout
+) -> str | None:
+    """Return why the labelled `sample` is visibly not a random sample of rows like the `queries`.
+
+    `memberships` says which labels each row of the sample truly has: (row, label). The result is
+    a clause for a message, or None if no test fails or there are too few rows to test.
+    """
+    if _looks_balanced_on_purpose(sample.probabilities, memberships, queries.probabilities):
+        return EVEN_CLASS_COUNTS
+    if len(sample.x) < MIN_SAMPLE_ROWS or len(queries.x) < _MIN_QUERIES_TO_PERMUTE:
         return None
-    sample, queries = _in_order(sample, _MOST_LABELLED), _in_order(queries, MOST_QUERIES)
-    x, chances = (np.vstack(pair).astype(np.float32) for pair in zip(sample, queries, strict=True))
-    splits = _splits(len(sample.x), len(x))
-    gaps = _largest_gap(chances, splits)
-    gaps[0] *= 1 - _OWN_DIFFERENCE
-    differences = [gaps, *_differences(x, layout, splits, len(sample.x))]
-    # Each test gives each split a p-value. A split's least is then ranked among the others'.
-    p_values = np.array([(one >= one[:, None]).mean(axis=1) for one in differences])
-    least = p_values.min(axis=0)
-    if (least <= least[0]).mean() > _FALSE_ALARMS:
+    sample = _subsample_by_content(sample, _MAX_SAMPLE_ROWS)
+    queries = _subsample_by_content(queries, MOST_QUERIES)
+    x = np.vstack([sample.x, queries.x]).astype(np.float32)
+    probabilities = np.vstack([sample.probabilities, queries.probabilities]).astype(np.float32)
+    splits = _make_splits(len(sample.x), len(x))
+
+    probability_gaps = _compute_largest_gaps(probabilities, splits)
+    probability_gaps[0] *= 1 - _PROBABILITY_GAP_DISCOUNT
+    statistics = [probability_gaps, *_compute_feature_statistics(x, layout, splits, len(sample.x))]
+
+    # Each statistic gives each split a p-value. Ranking the true split's least p-value among the
+    # other splits' corrects for having used several statistics.
+    p_values = np.array([(values >= values[:, None]).mean(axis=1) for values in statistics])
+    least_p_values = p_values.min(axis=0)
+    if (least_p_values <= least_p_values[0]).mean() > _PERMUTATION_LEVEL:
         return None
-    return OTHER_MIX if p_values[0, 0] < p_values[1:, 0].min(initial=1) else UNLIKE
+    class_mix_p_value = p_values[0, 0]
+    feature_p_value = p_values[1:, 0].min(initial=1)
+    return DIFFERENT_CLASS_MIX if class_mix_p_value < feature_p_value else DIFFERENT_FEATURES
 
 
 def are_unfamiliar(familiarity: Array, n_examples: int) -> bool:
-    """Tell whether a few queries lie too far from the examples to have come from the same rows.
+    """Return whether a few queries lie too far from the examples to come from the same rows.
 
-    The familiarity of such a row is a p-value, and Fisher's method combines them.
+    Each query's `familiarity` is its rank among `n_examples` held-out examples, as a fraction. That
+    makes it a p-value, and Fisher's method combines them.
     """
     from scipy.stats import chi2
 
     p_values = (familiarity * n_examples + 1) / (n_examples + 1)
-    level = _ALARMS_FOR_ONE if len(p_values) < _FEWEST_QUERIES else _ALARMS_FOR_FEW
+    is_only_test = len(p_values) < _MIN_QUERIES_TO_PERMUTE
+    level = _LONE_QUERY_FAMILIARITY_LEVEL if is_only_test else _FAMILIARITY_LEVEL
     return bool(chi2.sf(-2 * np.log(p_values).sum(), 2 * len(p_values)) < level)
 
 
-def _is_evened_out(chances: Array, has: Array, query_chances: Array) -> bool:
-    """Tell whether someone seems to have picked so many of each class."""
+# Counts of the classes that are too even
+
+
+def _looks_balanced_on_purpose(
+    probabilities: Array, memberships: Array, query_probabilities: Array
+) -> bool:
+    """Return whether someone seems to have picked equally many rows of each class for the sample.
+
+    `probabilities` are the model's for the sample, and `memberships` are the sample's true labels.
+    All three arguments are (row, label).
+    """
     from scipy.stats import chi2, multinomial
 
-    is_present = has.any(axis=0)
-    counts, n = has.sum(axis=0)[is_present], len(has)
-    if len(counts) < 2 or (has.sum(axis=1) != 1).any() or counts.min() < 2:
+    is_present = memberships.any(axis=0)
+    counts = memberships.sum(axis=0)[is_present]
+    n_classes = len(counts)
+    n_rows = len(memberships)
+    if n_classes < 2 or (memberships.sum(axis=1) != 1).any() or counts.min() < 2:
         return False
-    if np.ptp(counts):
-        spread = len(counts) * counts.var() / counts.mean()
-        return bool(len(counts) > 3 and chi2.cdf(spread, len(counts) - 1) < _TOO_EVEN)
-    if multinomial.pmf(counts, n, counts / n) < _TOO_EVEN or not len(query_chances):
+    if counts.min() < counts.max():
+        # Counts that are nearly equal are suspicious if there are many: χ² is then too small.
+        chi_squared = n_classes * counts.var() / counts.mean()
+        return bool(n_classes > 3 and chi2.cdf(chi_squared, n_classes - 1) < _EVENNESS_LEVEL)
+    is_too_unlikely = multinomial.pmf(counts, n_rows, counts / n_rows) < _EVENNESS_LEVEL
+    if is_too_unlikely or not len(query_probabilities):
         return True
-    # Two classes often come out even by chance. That passes if the queries show it to be harmless:
-    # the model's mean chance follows a class's share with some slope, and the rest is bias.
-    chances, has = chances[:, is_present], has[:, is_present]
-    slopes = chances.mean(axis=0, where=has) - chances.mean(axis=0, where=~has)
-    gaps = np.abs(query_chances[:, is_present].mean(axis=0) - chances.mean(axis=0))
+    # Two classes often come out even by chance. That passes if the queries show it to be harmless.
+    return _could_bias_shares(
+        probabilities[:, is_present], memberships[:, is_present], query_probabilities[:, is_present]
+    )
+
+
+def _could_bias_shares(
+    probabilities: Array, memberships: Array, query_probabilities: Array
+) -> bool:
+    """Return whether the queries' mix of classes may be far enough from the sample's to do harm.
+
+    The model's mean probability follows a class's share with some slope, and whatever it misses of
+    a difference in that share becomes bias. `probabilities` and `memberships` are the sample's
+    predicted and true labels, and all three arguments are (row, label).
+    """
+    root_n = np.sqrt(len(memberships))
+    mean_for_members = probabilities.mean(axis=0, where=memberships)
+    mean_for_others = probabilities.mean(axis=0, where=~memberships)
+    slopes = mean_for_members - mean_for_others
+    gaps = np.abs(query_probabilities.mean(axis=0) - probabilities.mean(axis=0))
     # A few queries may lean either way by chance, which says nothing against the sample.
-    spreads = chances.std(axis=0)
-    gaps = (gaps - 2 * spreads / np.sqrt(len(query_chances))).clip(0) + spreads / np.sqrt(n)
-    return bool((gaps * (1 - slopes) > _HARMLESS_BIAS * slopes / np.sqrt(n)).any())
+    spreads = probabilities.std(axis=0)
+    gaps = (gaps - 2 * spreads / np.sqrt(len(query_probabilities))).clip(0) + spreads / root_n
+    return bool((gaps * (1 - slopes) > _HARMLESS_BIAS * slopes / root_n).any())
 
 
-def _in_order(rows: Rows, most: int) -> Rows:
-    """Return at most so many rows, in an order that does not depend on their file's."""
+# The permutation test
+
+
+def _subsample_by_content(rows: ComparedRows, max_rows: int) -> ComparedRows:
+    """Return a shuffled subset of at most `max_rows` rows, which does not depend on their order."""
     rng = np.random.default_rng(0)
     order = np.argsort(rows.x @ rng.normal(size=rows.x.shape[1]))
-    kept = rng.permutation(order)[:most]
-    return Rows(rows.x[kept], rows.chances[kept])
+    kept = rng.permutation(order)[:max_rows]
+    return ComparedRows(rows.x[kept], rows.probabilities[kept])
 
 
-def _splits(n_sample: int, n_rows: int) -> Array:
-    """Return weights that take one part's mean from the other's: the true split, then random."""
-    true = np.where(np.arange(n_rows) < n_sample, 1 / n_sample, -1 / (n_rows - n_sample))
-    shuffled = np.random.default_rng(0).permuted(np.tile(true, (_PERMUTATIONS - 1, 1)), axis=1)
-    return np.vstack([true, shuffled]).astype(np.float32)
+def _make_splits(n_sample: int, n_rows: int) -> Array:
+    """Return weights for each split of the pooled rows, the true split first: (split, row).
+
+    A split's product with a column is the mean of its sample less the mean of its queries. In the
+    true split, the sample is the first `n_sample` of the `n_rows` rows.
+    """
+    true_split = np.where(np.arange(n_rows) < n_sample, 1 / n_sample, -1 / (n_rows - n_sample))
+    repeated = np.tile(true_split, (_N_SPLITS - 1, 1))
+    random_splits = np.random.default_rng(0).permuted(repeated, axis=1)
+    return np.vstack([true_split, random_splits]).astype(np.float32)
 
 
-def _differences(x: Array, layout: Layout, splits: Array, n_sample: int) -> Iterator[Array]:
-    """Yield, for each test of the features, how much the two parts of each split differ."""
-    plain = _ranks(x[:, : layout.n_plain], n_sample)
-    parts = [_unit_rows(x[:, start:end]) for start, end in layout.embeddings]
-    if plain.size:
-        yield _largest_gap(plain, splits)
-        parts.append(plain * np.sqrt(max(1, len(parts)) / np.square(plain).sum(axis=1).mean()))
-    if not parts:
+def _compute_feature_statistics(
+    x: Array, layout: Layout, splits: Array, n_sample: int
+) -> Iterator[Array]:
+    """Yield statistics of how much the features differ between each split's two parts: (split,).
+
+    `x` holds the pooled rows, of which the first `n_sample` are the true sample.
+    """
+    ranks = _rank_varied_features(x[:, : layout.n_plain], n_sample)
+    blocks = [_centre_and_normalise(x[:, start:end]) for start, end in layout.embeddings]
+    if ranks.size:
+        yield _compute_largest_gaps(ranks, splits)
+        # The plain features count as much as all the embeddings together.
+        mean_squared_length = np.square(ranks).sum(axis=1).mean()
+        blocks.append(ranks * np.sqrt(max(1, len(blocks)) / mean_squared_length))
+    if not blocks:
         return
-    squares = _squared_distances(parts)
-    yield _strayness(np.exp(-_SHARPNESSES[-1] * squares), splits)
-    yield _neglect(squares, splits)
-    if layout.openings:  # They show a file that is sorted from A to Z.
-        openings = [_unit_rows(x[:, start:end]) for start, end in layout.openings]
-        squares = _squared_distances(parts + openings)
-    for sharpness in _SHARPNESSES:
-        # This is the maximum mean discrepancy.
-        yield ((splits @ np.exp(-sharpness * squares)) * splits).sum(axis=1)
+
+    squared_distances = _compute_squared_distances(blocks)
+    yield _compute_query_remoteness(np.exp(-_NARROW_SHARPNESS * squared_distances), splits)
+    yield _compute_neglect_evidence(squared_distances, splits)
+
+    if layout.openings:  # The opening words show a file that is sorted from A to Z.
+        openings = [_centre_and_normalise(x[:, start:end]) for start, end in layout.openings]
+        squared_distances = _compute_squared_distances(blocks + openings)
+    for sharpness in (_BROAD_SHARPNESS, _NARROW_SHARPNESS):
+        kernel = np.exp(-sharpness * squared_distances)
+        yield ((splits @ kernel) * splits).sum(axis=1)  # The maximum mean discrepancy.
 
 
-def _squared_distances(parts: list[Array]) -> Array:
-    """Return those between all the rows, which are about 2. A row is infinitely far from itself."""
-    points = np.hstack(parts) / np.float32(len(parts) ** 0.5)
-    norms = np.square(points).sum(axis=1)
-    squares = norms[:, None] + norms - 2 * points @ points.T
-    np.fill_diagonal(squares, np.inf)
-    return np.asarray(squares)
+def _compute_largest_gaps(columns: Array, splits: Array) -> Array:
+    """Return each split's largest difference between its two parts' means of any column.
+
+    `columns` is (row, column), and a difference is measured in its column's standard deviation.
+    """
+    # Without this shift, rounding would single out the true split in a column that does not vary.
+    gaps = np.abs(splits @ (columns - columns[0]))
+    return np.asarray((gaps / columns.std(axis=0).clip(0.01)).max(axis=1))
 
 
-def _strayness(kernel: Array, splits: Array) -> Array:
-    """Return how much more often each split's queries lie far from its whole sample.
+def _compute_query_remoteness(kernel: Array, splits: Array) -> Array:
+    """Return how much more each split's queries than its own sample lie far from that sample.
 
-    Such rows have little in common with one another, so a difference in means misses them.
+    `kernel` is the similarity of every pair of rows, with zeros on its diagonal. Stray queries have
+    little in common with one another, so a difference in means would miss them.
     """
     is_sample = (splits > 0).astype(np.float32)
     n_others = is_sample.sum(axis=1, keepdims=True) - is_sample
@@ -160,45 +240,57 @@ def _strayness(kernel: Array, splits: Array) -> Array:
     return np.asarray(-(splits * np.square(remoteness.clip(0))).sum(axis=1))
 
 
-def _neglect(squares: Array, splits: Array) -> Array:
-    """Return how likely it is, for each split, that the sample neglects some row's neighbourhood.
+def _compute_neglect_evidence(squared_distances: Array, splits: Array) -> Array:
+    """Return, for each split, the evidence that its sample has too few of some row's neighbours.
 
-    This is the log of the summed likelihood ratios. It finds a missing class that lies near others.
+    This is the log of the sum of every region's likelihood ratio. It finds a missing class that
+    lies near others. `squared_distances` is (row, row).
     """
     from scipy.special import logsumexp
 
     is_sample = (splits > 0).astype(np.float32)
     usual_share = is_sample[0].mean()
-    # What each row in a region adds to the log of its likelihood ratio.
-    per_sample = np.log(_NEGLECTED_SHARE)
+    # What each row in a region adds to the log of that region's likelihood ratio.
+    per_sample_row = np.log(_NEGLECTED_SHARE)
     per_query = np.log((1 - _NEGLECTED_SHARE * usual_share) / (1 - usual_share))
-    ranked, ratios = np.sort(squares, axis=1), []
+    sorted_distances = np.sort(squared_distances, axis=1)
+    log_ratios = []
     for size in _REGION_SIZES:
-        is_near = (squares <= ranked[:, :size][:, -1:]).astype(np.float32)
-        n_sample = is_sample @ is_near.T
-        ratios.append(n_sample * per_sample + (is_near.sum(axis=1) - n_sample) * per_query)
-    return np.asarray(logsumexp(np.hstack(ratios), axis=1))
+        squared_radii = sorted_distances[:, :size][:, -1:]
+        is_in_region = (squared_distances <= squared_radii).astype(np.float32)
+        n_sample_rows = is_sample @ is_in_region.T
+        n_queries = is_in_region.sum(axis=1) - n_sample_rows
+        log_ratios.append(n_sample_rows * per_sample_row + n_queries * per_query)
+    return np.asarray(logsumexp(np.hstack(log_ratios), axis=1))
 
 
-def _ranks(plain: Array, n_sample: int) -> Array:
-    """Return the centred ranks of each feature that varies in enough rows.
+def _compute_squared_distances(blocks: list[Array]) -> Array:
+    """Return the squared distance between every pair of rows, averaged over the feature blocks.
+
+    For blocks of centred unit vectors that is about 2. A row is infinitely far from itself.
+    """
+    points = np.hstack(blocks) / np.float32(len(blocks) ** 0.5)
+    squared_lengths = np.square(points).sum(axis=1)
+    squared_distances = squared_lengths[:, None] + squared_lengths - 2 * points @ points.T
+    np.fill_diagonal(squared_distances, np.inf)
+    return np.asarray(squared_distances)
+
+
+def _rank_varied_features(plain: Array, n_sample: int) -> Array:
+    """Return the centred ranks of each plain feature that varies in enough of the pooled rows.
 
     A category's levels are those that the sample has, so the rare ones would seem to favour it.
+    `plain` is (row, feature), and `n_sample` of its rows are the sample.
     """
     from scipy.stats import rankdata
 
+    n_rows = len(plain)
     n_varied = (plain != np.median(plain, axis=0)).sum(axis=0)
-    kept = plain[:, n_varied >= 3 * len(plain) / n_sample]
-    return np.asarray(rankdata(kept, axis=0) - (len(plain) + 1) / 2, np.float32)
+    varied = plain[:, n_varied >= _MIN_VARIED_SAMPLE_ROWS * n_rows / n_sample]
+    return np.asarray(rankdata(varied, axis=0) - (n_rows + 1) / 2, np.float32)
 
 
-def _unit_rows(vectors: Array) -> Array:
+def _centre_and_normalise(vectors: Array) -> Array:
+    """Return the rows of `vectors` less their mean, each then scaled to length 1."""
     centred = vectors - vectors.mean(axis=0)
     return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-9))
-
-
-def _largest_gap(columns: Array, splits: Array) -> Array:
-    """Return each split's largest difference in a column's mean, in that column's spread."""
-    # Otherwise rounding would single out the true split, in a column that does not vary.
-    gaps = np.abs(splits @ (columns - columns[0]))
-    return np.asarray((gaps / columns.std(axis=0).clip(0.01)).max(axis=1))

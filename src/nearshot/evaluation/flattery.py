@@ -1,139 +1,214 @@
-"""How scores flatter: a column that gives the target away, a test of seen rows, and drift."""
+"""Reasons why an evaluation's scores may be better than new rows would show.
+
+There are three checks: for a column that gives the target away, for a test file that repeats the
+examples, and for drift over time or along the file. Each yields at most one finding.
+"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from nearshot.data.matching import assign_row_ids
 from nearshot.data.table import Table
-from nearshot.evaluation.cross_validation import OURS, OutOfFold, refit, try_on
-from nearshot.evaluation.verdict import Finding, standard_errors
+from nearshot.evaluation.cross_validation import OURS, OutOfFold, refit_and_predict
+from nearshot.evaluation.verdict import Finding, compute_main_metric, compute_mean_z_score
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
 from nearshot.notices import collected
 from nearshot.targets.notation import Array
 from nearshot.wording import format_count, format_list, format_metric_name, quote
 
-_FEWEST_ROWS, _MOST_ROWS, _LEAK = 20, 2000, 0.05
-_BLOCK, _CLEAR, _LEAST_LOSS, _MOST_DATES = 0.2, 3.0, 0.05, 2
-_NEARLY_ALL = 0.9
+_MIN_ROWS_FOR_LEAK = 20
+_MAX_ROWS_FOR_LEAK = 2000
+_MAX_UNEXPLAINED_BY_LEAK = 0.05
+"""A column leaks the target if, alone, it leaves under this fraction of the ranks' variance."""
+
+_MIN_OVERLAP = 0.9
+"""The fraction of the test rows or of the examples that must be shared. Some are by chance."""
+
+_MIN_ROWS_FOR_DRIFT = 40
+_DRIFT_BLOCK_FRACTION = 0.2
+"""The fraction of the examples, at either end, that is predicted from the rest alone."""
+_MIN_SCORED_IN_BLOCK = 4
+_MIN_DRIFT_Z = 3.0
+"""By how many standard errors those rows must do worse than they did in cross-validation."""
+_MIN_DRIFT_LOSS = 0.05
+"""By how much they must do worse, in the mean of the scorer's `row_scores`."""
+_MAX_DATE_COLUMNS = 2
+
+
+# A column that gives the target away
 
 
 def leaks(model: Model) -> Iterator[Finding]:
-    """Columns that alone leave a twentieth of the target's variance, in ranks, unexplained."""
+    """Yield a finding if any plain column, by itself, predicts the target almost perfectly.
+
+    The target is taken in ranks. Columns of text or images are not checked, and nor is a table with
+    only one column.
+    """
     from scipy.stats import rankdata
 
-    examples, columns = model.examples, model.featurizer.columns
-    rows, owners = examples.first_of_group[:_MOST_ROWS], np.array(examples.layout.owners)
-    if len(rows) < _FEWEST_ROWS or len(set(owners)) < 2:
+    examples = model.examples
+    layout = examples.layout
+    rows = examples.first_of_group[:_MAX_ROWS_FOR_LEAK]
+    if len(rows) < _MIN_ROWS_FOR_LEAK or len(set(layout.owners)) < 2:
         return
-    x, owners = to_numpy(examples.x[rows]), owners[: examples.layout.n_plain]
-    y = rankdata(to_numpy(examples.coder.to_codes(examples.y[rows])), axis=0)
-    telling = [
-        columns[owner].name if columns else f"x{owner}"
-        for owner in np.unique(owners).tolist()
-        if _left_out_error(x[:, np.flatnonzero(owners == owner)], y) < _LEAK * y.var(axis=0).sum()
-    ]
-    if telling:
+    x = to_numpy(examples.x[rows])
+    ranks = rankdata(to_numpy(examples.coder.to_codes(examples.y[rows])), axis=0)
+    max_error = _MAX_UNEXPLAINED_BY_LEAK * ranks.var(axis=0).sum()
+
+    columns = model.featurizer.columns
+    column_of_feature = np.array(layout.owners[: layout.n_plain])
+    leaking = []
+    for column in np.unique(column_of_feature).tolist():
+        features = x[:, np.flatnonzero(column_of_feature == column)]
+        if _compute_lookup_error(features, ranks) < max_error:
+            leaking.append(columns[column].name if columns else f"x{column}")
+    if leaking:
+        subject = f"Each of {format_list(leaking)}" if len(leaking) > 1 else format_list(leaking)
         yield Finding(
             "leak",
-            f"{'Each of ' * (len(telling) > 1)}{format_list(telling)} gives the target away: it is "
-            "enough by itself. If it is known only after the answer is, the scores are too good to "
-            "be true. Leave it out with --ignore.",
-            tuple(telling),
+            f"{subject} gives the target away: it is enough by itself. If it is known only after "
+            "the answer is, the scores are too good to be true. Leave it out with --ignore.",
+            tuple(leaking),
         )
 
 
-def _left_out_error(x: Array, y: Array) -> float:
-    """Of answering from the other rows with its value or, with none, the values either side."""
-    _, value, sizes = np.unique(x, axis=0, return_inverse=True, return_counts=True)
+def _compute_lookup_error(x: Array, y: Array) -> float:
+    """Return the leave-one-out squared error of predicting `y` by looking up one column's value.
+
+    `x` holds that column's features, (row, feature), and `y` is (row, channel). A row gets the mean
+    of the other rows with its value or, if there are none, that of the values on either side.
+    """
+    _, value_of_row, sizes = np.unique(x, axis=0, return_inverse=True, return_counts=True)
     totals = np.zeros((len(sizes), y.shape[1]))
-    np.add.at(totals, value, y)
-    means = np.pad(totals / sizes[:, None], ((1, 1), (0, 0)), "reflect")
-    others = sizes[value, None] - 1
-    beside = (means[value] + means[value + 2]) / 2
-    guesses = np.where(others, (totals[value] - y) / np.maximum(others, 1), beside)
-    return float(np.square(y - guesses).sum(axis=1).mean())
+    np.add.at(totals, value_of_row, y)
+    n_others = sizes[value_of_row, None] - 1
+    mean_of_others = (totals[value_of_row] - y) / np.maximum(n_others, 1)
+
+    # After padding, value i's mean is at i + 1, so its neighbours' are at i and i + 2.
+    padded_means = np.pad(totals / sizes[:, None], ((1, 1), (0, 0)), "reflect")
+    mean_of_neighbours = (padded_means[value_of_row] + padded_means[value_of_row + 2]) / 2
+    predicted = np.where(n_others > 0, mean_of_others, mean_of_neighbours)
+    return float(np.square(y - predicted).sum(axis=1).mean())
+
+
+# A test file that repeats the examples
 
 
 def overlap(model: Model, test: Table) -> Iterator[Finding]:
-    """Whether either holds nearly all the other's rows. Some are shared by chance."""
-    own, asked = assign_row_ids(model.training_set.table, test)
-    if 2 * len(set(own)) <= len(own) or not len(own):  # Such rows repeat by nature.
+    """Yield a finding if nearly all the `test` rows are among the model's examples, or vice versa.
+
+    Nothing is said if the examples mostly repeat one another, since such rows repeat by nature.
+    """
+    example_ids, test_ids = assign_row_ids(model.training_set.table, test)
+    if 2 * len(set(example_ids)) <= len(example_ids):
         return
-    seen = np.isin(asked, own)
-    if max(seen.mean(), np.isin(own, asked).mean()) >= _NEARLY_ALL:
+    is_example = np.isin(test_ids, example_ids)
+    is_tested = np.isin(example_ids, test_ids)
+    if max(is_example.mean(), is_tested.mean()) >= _MIN_OVERLAP:
+        repeated_rows = format_count(int(is_example.sum()), "row")
         yield Finding(
             "overlap",
-            f"The test file repeats the examples in {format_count(int(seen.sum()), 'row')}, so "
-            "the scores are too good to be true. Test on other rows, or leave out --test.",
+            f"The test file repeats the examples in {repeated_rows}, so the scores are too good to "
+            "be true. Test on other rows, or leave out --test.",
         )
 
 
-def drift(model: Model, found: OutOfFold) -> Iterator[Finding]:
-    """Whether the first or last rows, by date or in the file, do far worse from the rest alone."""
-    if len(found.truth) < 2 * _FEWEST_ROWS:
+# Drift
+
+
+def drift(model: Model, results: OutOfFold) -> Iterator[Finding]:
+    """Yield a finding if the last or first examples do far worse when predicted from the rest.
+
+    The examples are ordered by a date, or as in the file. `results` holds their cross-validated
+    predictions, for which each row's neighbours in time were among the examples.
+    """
+    if len(results.truth) < _MIN_ROWS_FOR_DRIFT:
         return
-    for column, order in _orders(model):
-        size = round(_BLOCK * len(order))
-        for is_last, block in ((True, order[-size:]), (False, order[:size])):
-            if scores := _loss_at(model, found, block):
-                ends = ("earliest", "latest") if column else ("first", "last")
+    for date_column, order in _list_orderings(model):
+        size = round(_DRIFT_BLOCK_FRACTION * len(order))
+        if date_column:
+            cause = f"Time, in {quote(date_column)},"
+            blocks = {"latest": order[-size:], "earliest": order[:size]}
+        else:
+            cause = "The order of the rows"
+            blocks = {"last": order[-size:], "first": order[:size]}
+        for end, block in blocks.items():
+            decline = _describe_decline(model, results, block)
+            if decline:
                 yield Finding(
                     "drift",
-                    f"{f'Time, in {quote(column)},' if column else 'The order of the rows'} "
-                    f"matters, so cross-validation flatters. On the {ends[is_last]} fifth of the "
-                    f"rows, {scores} when they are answered from the others alone. To see what to "
+                    f"{cause} matters, so cross-validation flatters. On the {end} fifth of the "
+                    f"rows, {decline} when they are answered from the others alone. To see what to "
                     "expect of new rows, score later ones with --test.",
-                    (column,) if column else (),
+                    (date_column,) if date_column else (),
                 )
                 return
 
 
-def _orders(model: Model) -> Iterator[tuple[str | None, Array]]:
-    """The examples' positions by each date, and as they came unless that is by their target."""
-    examples, columns = model.examples, model.featurizer.columns or ()
-    positions, own = to_numpy(examples.positions), np.arange(len(examples))
-    orders: dict[str | None, Array] = {}
-    for owner in [i for i, column in enumerate(columns) if column.kind == "date"][:_MOST_DATES]:
-        days = to_numpy(examples.x[:, examples.layout.owners.index(owner)])
-        orders[columns[owner].name] = positions[np.lexsort((positions, days))]
-        yield columns[owner].name, orders[columns[owner].name]
-    y = to_numpy(examples.y)[positions.argsort()].reshape(len(own), -1)
-    values = np.unique(y, axis=0, return_inverse=True)[1]
-    steps, distinct = np.diff(values), values.max() + 1
-    is_grouped = np.count_nonzero(steps) < 2 * distinct <= len(own)
-    is_sorted = is_grouped or (steps >= 0).all() or (steps <= 0).all()
-    if not is_sorted and not any((order == own).all() for order in orders.values()):
-        yield None, own
+def _list_orderings(model: Model) -> list[tuple[str | None, Array]]:
+    """Return the orders along which the examples may drift, as pairs of a name and positions.
+
+    The first are by date, under their columns' names. The file's own order follows, under None,
+    unless it is the same as one of those, or the file is sorted by its target.
+    """
+    examples = model.examples
+    columns = model.featurizer.columns or ()
+    positions = to_numpy(examples.positions)
+    date_indices = [index for index, column in enumerate(columns) if column.kind == "date"]
+    orderings: list[tuple[str | None, Array]] = []
+    for index in date_indices[:_MAX_DATE_COLUMNS]:
+        # The first of a date's features is its time.
+        times = to_numpy(examples.x[:, examples.layout.owners.index(index)])
+        orderings.append((columns[index].name, positions[np.lexsort((positions, times))]))
+
+    file_order = np.arange(len(examples))
+    is_by_date = any((order == file_order).all() for _, order in orderings)
+    if not is_by_date and not _is_sorted_or_grouped(to_numpy(examples.y)[positions.argsort()]):
+        orderings.append((None, file_order))
+    return orderings
 
 
-def _loss_at(model: Model, found: OutOfFold, block: Array) -> str | None:
-    """How the main score of these rows falls, if it clearly does."""
-    group, given = (
-        to_numpy(model.examples.group[model.examples.positions.argsort()]),
-        model.training_set,
-    )
-    allowed, places = ~np.isin(group, group[block]), np.isin(found.positions, block)
-    if places.sum() < _BLOCK * _FEWEST_ROWS or not model.options.kind.notation.is_enough_to_fit(
-        given.y[allowed]
-    ):
+def _is_sorted_or_grouped(y: Array) -> bool:
+    """Return whether the encoded labels `y` rise, fall, or come in a few runs of equal values."""
+    _, ranks = np.unique(y.reshape(len(y), -1), axis=0, return_inverse=True)
+    steps = np.diff(ranks)
+    n_distinct = ranks.max() + 1
+    is_grouped = np.count_nonzero(steps) < 2 * n_distinct <= len(y)
+    return bool(is_grouped or (steps >= 0).all() or (steps <= 0).all())
+
+
+def _describe_decline(model: Model, results: OutOfFold, block: Array) -> str | None:
+    """Predict the examples at the positions `block` from the rest, and say if they do worse.
+
+    They are compared with their cross-validated `results`. Return a phrase such as "accuracy falls
+    from 0.90 to 0.60", or None if there is no clear decline or too little to test.
+    """
+    examples = model.examples
+    group = to_numpy(examples.group[examples.positions.argsort()])
+    is_training = ~np.isin(group, group[block])  # Copies of the block's rows are left out too.
+    is_in_block = np.isin(results.positions, block)
+    if is_in_block.sum() < _MIN_SCORED_IN_BLOCK:
         return None
-    rows, scorer = found.positions[places], found.scorer
+    if not model.options.kind.notation.is_enough_to_fit(model.training_set.y[is_training]):
+        return None
+    rows = results.positions[is_in_block]
     with collected():
-        rest = refit(model, 1.0, allowed)
-        rest = replace(rest, training_set=replace(rest.training_set, vectors=given.vectors))
-        tried = try_on(rest, given.table.take(rows), given.y[rows], rows, baselines=False)
-    before, after = found.predictions[OURS], found.predictions[OURS].copy()
-    after[places] = tried.predictions[OURS]
-    losses = scorer.row_scores(found.truth, before) - scorer.row_scores(found.truth, after)
-    copies = np.unique(group[rows], return_inverse=True)[1]
-    once = np.bincount(copies, losses[places]) / np.bincount(copies)
-    if standard_errors(once) < _CLEAR or once.mean() < _LEAST_LOSS:
+        block_results = refit_and_predict(model, is_training, rows, baselines=False)
+
+    # A row's score can depend on all the rows, so the block is scored in place among the others.
+    scorer = results.scorer
+    before = results.predictions[OURS]
+    after = before.copy()
+    after[is_in_block] = block_results.predictions[OURS]
+    losses = scorer.row_scores(results.truth, before) - scorer.row_scores(results.truth, after)
+    _, group_of_row = np.unique(group[rows], return_inverse=True)
+    group_losses = np.bincount(group_of_row, losses[is_in_block]) / np.bincount(group_of_row)
+    if compute_mean_z_score(group_losses) < _MIN_DRIFT_Z or group_losses.mean() < _MIN_DRIFT_LOSS:
         return None
-    (name, was), (_, now) = (
-        next(iter(scorer.metrics(tried.truth, one[places], 0).items())) for one in (before, after)
-    )
-    moves = "falls" if scorer.metric_sign > 0 else "rises"
-    return f"{format_metric_name(name)} {moves} from {was.value:.2f} to {now.value:.2f}"
+
+    metric, value_before = compute_main_metric(scorer, block_results.truth, before[is_in_block])
+    _, value_after = compute_main_metric(scorer, block_results.truth, after[is_in_block])
+    direction = "falls" if scorer.metric_sign > 0 else "rises"
+    return f"{format_metric_name(metric)} {direction} from {value_before:.2f} to {value_after:.2f}"

@@ -1,6 +1,6 @@
-"""What out-of-fold predictions say of the model, and of the labels."""
+"""What out-of-fold predictions say about a model, and about its examples' labels."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,75 +9,138 @@ from nearshot.core.scores import Score
 from nearshot.data.cells import format_cell
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 
-
-def scores(found: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    """Each method's metrics. Copies do not narrow the intervals."""
-    methods = _scores(found, seed)
-    for name, without in _scores(found.distinct, seed).items() if found.is_copy.any() else ():
-        for metric, (value, *ends) in methods[name].items():
-            ends += without[metric][1:]
-            methods[name][metric] = Score(value, min(ends), max(ends))
-    return methods
+_MIN_SUSPECTS = 10
+_ROWS_PER_SUSPECT = 10
+_Z_95 = 1.96
+"""Half the width of a normal 95% interval, in standard errors."""
 
 
-def _scores(found: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    methods = {}
-    for name, predicted in found.predictions.items():
+class ClassScores(TypedDict):
+    """How well one class is predicted, under the keys of `evaluate --json`.
+
+    A score is None where it has no meaning, as precision does for a class that is never predicted.
+    """
+
+    rows: int
+    """How many rows truly have the class."""
+    precision: float | None
+    recall: float | None
+    average_precision: float | None
+
+
+def scores(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
+    """Return each method's metrics with their intervals, by method and then by metric.
+
+    Copies of a row count in the values, but do not narrow the intervals: each interval is widened
+    to hold the one found without copies. `seed` seeds any bootstrap.
+    """
+    by_method = _score_all_rows(results, seed)
+    if not results.is_copy.any():
+        return by_method
+    without_copies = _score_all_rows(results.drop_copies(), seed)
+    return {
+        method: {
+            metric: _widen_interval(score, without_copies[method][metric])
+            for metric, score in metrics.items()
+        }
+        for method, metrics in by_method.items()
+    }
+
+
+def _score_all_rows(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
+    """Return each method's metrics by name, taking every row as independent of the others."""
+    by_method = {}
+    for method, predicted in results.predictions.items():
         # Sorted, so that resamples do not depend on the order of the rows.
-        order = np.lexsort((predicted.astype(str), found.truth.astype(str)))
-        methods[name] = found.scorer.metrics(found.truth[order], predicted[order], seed)
-    return methods
+        order = np.lexsort((predicted.astype(str), results.truth.astype(str)))
+        by_method[method] = results.scorer.metrics(results.truth[order], predicted[order], seed)
+    return by_method
 
 
-def by_class(found: OutOfFold) -> dict[str, dict[str, Any]]:
-    """Each label's rows, precision, recall and average precision; None where one has no meaning."""
+def _widen_interval(score: Score, other: Score) -> Score:
+    """Return `score` with its interval widened to hold that of `other` too."""
+    ends = (score.low, score.high, other.low, other.high)
+    return Score(score.value, min(ends), max(ends))
+
+
+def by_class(results: OutOfFold) -> dict[str, ClassScores]:
+    """Return the model's precision, recall and average precision for each class, by its name."""
     from sklearn.metrics import average_precision_score
 
-    labels, scorer, each = list(found.chances), found.scorer, {}
-    true, given = (
-        scorer.coder.notation.memberships(y, labels).T
-        for y in (found.truth, found.predictions[OURS])
-    )
-    for label, has, got in zip(labels, true, given, strict=True):
-        ranked = float(average_precision_score(has, found.chances[label])) if has.any() else None
-        each[format_cell(label)] = {
-            "rows": int(has.sum()),
-            "precision": float(has[got].mean()) if got.any() else None,
-            "recall": float(got[has].mean()) if has.any() else None,
-            "average_precision": ranked,
-        }
-    return each
+    labels = list(results.probabilities)
+    notation = results.scorer.coder.notation
+    true_memberships = notation.memberships(results.truth, labels)
+    predicted_memberships = notation.memberships(results.predictions[OURS], labels)
+    scores_by_class = {}
+    for index, label in enumerate(labels):
+        is_true = true_memberships[:, index]
+        is_predicted = predicted_memberships[:, index]
+        precision = recall = average_precision = None
+        if is_predicted.any():
+            precision = float(is_true[is_predicted].mean())
+        if is_true.any():
+            recall = float(is_predicted[is_true].mean())
+            probabilities = results.probabilities[label]
+            average_precision = float(average_precision_score(is_true, probabilities))
+        scores_by_class[format_cell(label)] = ClassScores(
+            rows=int(is_true.sum()),
+            precision=precision,
+            recall=recall,
+            average_precision=average_precision,
+        )
+    return scores_by_class
 
 
-def class_table(found: OutOfFold) -> tuple[list[str], list[list[str]]]:
-    """The same for a person to read, with the lowest recall first."""
-    each = sorted(
-        by_class(found).items(), key=lambda item: (not item[1]["rows"], item[1]["recall"])
+def class_table(results: OutOfFold) -> tuple[list[str], list[list[str]]]:
+    """Return the header and the rows of a table of each class's scores, as text for a person.
+
+    The class with the lowest recall comes first, and classes with no rows come last.
+    """
+    ranked = sorted(
+        by_class(results).items(), key=lambda item: (not item[1]["rows"], item[1]["recall"])
     )
     rows = [
-        [label, f"{own.pop('rows'):,}", *("–" if v is None else f"{v:.2f}" for v in own.values())]
-        for label, own in each
+        [
+            label,
+            f"{class_scores['rows']:,}",
+            _format_rate(class_scores["precision"]),
+            _format_rate(class_scores["recall"]),
+            _format_rate(class_scores["average_precision"]),
+        ]
+        for label, class_scores in ranked
     ]
     return ["class", "rows", "precision", "recall", "average precision"], rows
 
 
-def calibration(found: OutOfFold) -> dict[str, float]:
-    """Whether our stated uncertainty matched what happened."""
-    return found.scorer.calibration_summary(found.right, found.assessed)
+def _format_rate(rate: float | None) -> str:
+    """Return a rate with two decimal places, or a dash if there is none."""
+    return "–" if rate is None else f"{rate:.2f}"
 
 
-def suspects(found: OutOfFold) -> NDArray[np.int64]:
-    """Places in `found` of the tenth that is likeliest to be mislabelled, the likeliest first."""
-    order = np.argsort(-found.assessed["suspicion"], kind="stable")
-    return order[: max(10, len(order) // 10)]
+def calibration(results: OutOfFold) -> dict[str, float]:
+    """Return figures, by name, for how well the model's stated uncertainty matched the truth."""
+    return results.scorer.calibration_summary(results.right, results.assessed)
 
 
-def gain_from_more(fewer: OutOfFold, more: OutOfFold) -> Score:
-    """The change in our main metric between two sets of answers to the same rows, paired by row."""
-    before, after = (
-        more.scorer.row_scores(more.truth, one.predictions[OURS]) for one in (fewer, more)
-    )
-    gains = after - before
+def suspects(results: OutOfFold) -> NDArray[np.int64]:
+    """Return the indices in `results` of the rows most likely to be mislabelled, likeliest first.
+
+    They are a tenth of the rows, or ten if that is more.
+    """
+    order = np.argsort(-results.assessed["suspicion"], kind="stable")
+    return order[: max(_MIN_SUSPECTS, len(order) // _ROWS_PER_SUSPECT)]
+
+
+def estimate_improvement(before: OutOfFold, after: OutOfFold) -> Score:
+    """Return how much better the model's main metric is `after` than `before`, with an interval.
+
+    Both must hold the same rows, which are compared in pairs. A positive value is an improvement,
+    even where the metric is an error.
+    """
+    scores_before = after.scorer.row_scores(after.truth, before.predictions[OURS])
+    scores_after = after.scorer.row_scores(after.truth, after.predictions[OURS])
+    gains = scores_after - scores_before
+    mean_gain = gains.mean()
     # One row's worth is added, since no disagreement in a few rows proves little.
-    error = 1.96 * gains.std() / len(gains) ** 0.5 + 1 / len(gains)
-    return Score(gains.mean(), gains.mean() - error, gains.mean() + error)
+    margin = _Z_95 * gains.std() / len(gains) ** 0.5 + 1 / len(gains)
+    return Score(mean_gain, mean_gain - margin, mean_gain + margin)

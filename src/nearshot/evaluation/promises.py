@@ -1,33 +1,65 @@
-"""What a random sample of checked answers proves about the unchecked ones."""
+"""The statistics of what a random sample of checked predictions proves about the unchecked ones.
+
+There are two kinds of promise. One is a threshold of confidence above which predictions reach a
+given accuracy. The other is an interval for each label's share of the rows.
+"""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 CERTAINTY = 0.9
-"""The chance that a promise of accuracy holds."""
-_STEPS = 20
-_MOST_MORE = 50
-"""Times the rows that there are. An estimate beyond it would mean nothing."""
-Vector = NDArray[np.float64]
+"""The probability that a promise of accuracy holds."""
+
+_MAX_THRESHOLD_STEPS = 20
+"""Each threshold that is tested takes in about 1/20 more of the sample than the one before."""
+_MIN_GROWTH = 1.1
+_MAX_GROWTH = 50
+"""An estimate that the sample must grow more than so many times would mean nothing."""
+_GROWTH_STEPS = 40
+_PRIOR_ROWS = 10
+"""In estimating an accuracy from a sample, the model's own confidence counts as so many rows."""
+
+Floats = NDArray[np.float64]
 
 
-def least_accuracy(hits: Any, rows: Any) -> Any:
-    """The one-sided Clopper-Pearson bound."""
+class _ThresholdCounts(NamedTuple):
+    """What a sample holds at or above each of its confidences, from the highest down."""
+
+    thresholds: Floats
+    n_rows: Floats
+    n_right: Floats
+    n_expected_right: Floats
+    """The sum of those rows' confidences."""
+
+
+# Accuracy above a threshold
+
+
+def bound_accuracy(n_right: Floats | int, n_rows: Floats | int) -> Floats:
+    """Return the lowest accuracy that `n_right` of `n_rows` random rows allow, elementwise.
+
+    This is the one-sided Clopper-Pearson bound, which holds with the probability `CERTAINTY`.
+    """
     from scipy.special import betaincinv
 
-    return np.nan_to_num(betaincinv(hits, rows - hits + 1, 1 - CERTAINTY))
+    return np.nan_to_num(betaincinv(n_right, n_rows - n_right + 1, 1 - CERTAINTY))
 
 
-def fewest_rows(accuracy: float) -> int:
-    """That can prove it, if all of them are right."""
+def count_min_rows(accuracy: float) -> int:
+    """Return the size of the smallest sample that can prove `accuracy`, if all of it is right."""
     return math.ceil(math.log(1 - CERTAINTY) / math.log(accuracy))
 
 
-def acceptance_threshold(confidence: Vector, right: NDArray[np.bool_], accuracy: float) -> float:
-    """The confidence from which answers are proved so accurate, or infinity.
+def find_acceptance_threshold(
+    confidence: Floats, is_right: NDArray[np.bool_], accuracy: float
+) -> float:
+    """Return the confidence from which a random sample proves predictions to reach `accuracy`.
+
+    `confidence` and `is_right` describe the sample's predictions. If nothing is proved, the result
+    is infinity.
 
     This is Learn then Test (Angelopoulos et al.): ever lower thresholds are tested in a fixed
     sequence, until one fails. The sequence depends on the confidences alone. It starts where they
@@ -35,66 +67,118 @@ def acceptance_threshold(confidence: Vector, right: NDArray[np.bool_], accuracy:
     """
     from scipy.stats import binom
 
-    levels, sizes, hits, expected = _cuts(confidence, right)
-    if not (is_enough := least_accuracy(sizes, sizes) >= accuracy).any():
+    thresholds, n_rows, n_right, n_expected_right = _count_by_threshold(confidence, is_right)
+    can_pass = bound_accuracy(n_rows, n_rows) >= accuracy
+    if not can_pass.any():
         return math.inf
-    allowed = binom.ppf(1 - CERTAINTY, sizes, 1 - accuracy) - 1
-    risk = binom.sf(allowed, sizes, (1 - expected / sizes).clip(0, 1))
-    first = sizes[np.where(is_enough, risk, np.inf).argmin()]
-    wanted = np.append(np.arange(first, sizes[-1], max(1, sizes[-1] / _STEPS)), sizes[-1])
-    tested = np.searchsorted(sizes, wanted)
-    passed = np.logical_and.accumulate(least_accuracy(hits[tested], sizes[tested]) >= accuracy)
-    return float(levels[tested[passed][-1]]) if passed[0] else math.inf
+
+    # Start at the threshold that is least likely to fail, if the confidences are true.
+    n_allowed_errors = binom.ppf(1 - CERTAINTY, n_rows, 1 - accuracy) - 1
+    expected_error_rate = (1 - n_expected_right / n_rows).clip(0, 1)
+    failure_probability = binom.sf(n_allowed_errors, n_rows, expected_error_rate)
+    first_size = n_rows[np.where(can_pass, failure_probability, np.inf).argmin()]
+
+    sample_size = n_rows[-1]
+    step = max(1, sample_size / _MAX_THRESHOLD_STEPS)
+    sizes = np.append(np.arange(first_size, sample_size, step), sample_size)
+    tested = np.searchsorted(n_rows, sizes)
+    passes = bound_accuracy(n_right[tested], n_rows[tested]) >= accuracy
+    passes_so_far = np.logical_and.accumulate(passes)
+    if not passes_so_far[0]:
+        return math.inf
+    return float(thresholds[tested[passes_so_far][-1]])
 
 
-def rows_needed(confidence: Vector, right: NDArray[np.bool_], accuracy: float) -> int | None:
-    """About how many rows in all would prove it. None if no answers look that accurate."""
-    _, sizes, hits, expected = _cuts(confidence, right)
+def estimate_rows_needed(
+    confidence: Floats, is_right: NDArray[np.bool_], accuracy: float
+) -> int | None:
+    """Return about how large a sample like this one must be to prove `accuracy` at some threshold.
+
+    `confidence` and `is_right` describe the sample's predictions. The result is None if not even
+    the most confident of them look that accurate.
+    """
+    _, n_rows, n_right, n_expected_right = _count_by_threshold(confidence, is_right)
     # A few rows that happen to be right must not pass for certainty.
-    rates = (hits + 10 * expected / sizes) / (sizes + 10)
-    for times in np.geomspace(1.1, _MOST_MORE, 40).tolist():
-        if (least_accuracy(rates * sizes * times, sizes * times) >= accuracy).any():
-            return math.ceil(times * len(right))
+    rates = (n_right + _PRIOR_ROWS * n_expected_right / n_rows) / (n_rows + _PRIOR_ROWS)
+    for growth in np.geomspace(_MIN_GROWTH, _MAX_GROWTH, _GROWTH_STEPS).tolist():
+        if (bound_accuracy(rates * n_rows * growth, n_rows * growth) >= accuracy).any():
+            return math.ceil(growth * len(is_right))
     return None
 
 
-def _cuts(confidence: Vector, right: NDArray[np.bool_]) -> tuple[Vector, Vector, Vector, Vector]:
-    """At each confidence, from the highest: the rows, hits and expected hits that reach it."""
-    negated, places = np.unique(-confidence, return_inverse=True)
-    sizes, hits, expected = (
-        np.bincount(places, terms).cumsum() for terms in (None, 1.0 * right, confidence)
+def _count_by_threshold(confidence: Floats, is_right: NDArray[np.bool_]) -> _ThresholdCounts:
+    """Count the rows, right rows and expected right rows that reach each distinct confidence."""
+    negated_thresholds, threshold_of_row = np.unique(-confidence, return_inverse=True)
+    return _ThresholdCounts(
+        thresholds=-negated_thresholds,
+        n_rows=np.bincount(threshold_of_row).cumsum(),
+        n_right=np.bincount(threshold_of_row, weights=is_right.astype(float)).cumsum(),
+        n_expected_right=np.bincount(threshold_of_row, weights=confidence).cumsum(),
     )
-    return -negated, sizes, hits, expected
+
+
+# Each label's share
 
 
 def corrected_shares(
-    predicted: Vector,
+    mean_probabilities: Floats,
     n_rows: int,
-    chances: Vector,
-    has: NDArray[np.bool_],
+    sample_probabilities: Floats,
+    sample_memberships: NDArray[np.bool_],
     level: float,
     checked: NDArray[np.bool_] | None = None,
-) -> tuple[Vector, Vector, Vector]:
-    """Each label's share of some rows, and its interval, by prediction-powered inference.
+) -> tuple[Floats, Floats, Floats]:
+    """Estimate each label's share of some rows, by prediction-powered inference.
 
-    `predicted` is their mean probabilities. The sample's `chances` are held out, and `has` says
-    which labels it really has: (sample, label). `checked` says the same of some of the rows,
-    however they were picked, and so only sets bounds.
+    A share is the model's mean probability over the rows, plus the mean error of its probability on
+    a random sample. The interval comes from the spread of those errors.
+
+    Parameters
+    ----------
+    mean_probabilities : array of shape (label,)
+        The model's mean probability of each label over the rows.
+    n_rows : int
+        The number of those rows.
+    sample_probabilities : array of shape (sample, label)
+        The model's held-out probabilities for the sample.
+    sample_memberships : array of shape (sample, label)
+        Which labels each row of the sample truly has. With under two rows, nothing is corrected,
+        and the intervals are as wide as can be.
+    level : float
+        How often an interval should hold the true share.
+    checked : array of shape (row, label), optional
+        The true labels of some of the `n_rows` rows. They may have been picked in any way, and so
+        they only bound the shares.
+
+    Returns
+    -------
+    shares, lower, upper : arrays of shape (label,)
+        The estimates, and the ends of their intervals.
     """
     from scipy.special import stdtrit
 
-    checked = has[:0] if checked is None else checked
-    least, room = checked.sum(axis=0) / n_rows, 1 - len(checked) / n_rows
-    share, half = predicted, np.ones_like(predicted)
-    if (n := len(has)) > 1:
-        errors = has - chances
-        share, reach = predicted + errors.mean(axis=0), stdtrit(n - 1, (1 + level) / 2)
+    shares = mean_probabilities
+    margin = np.ones_like(mean_probabilities)
+    n_sampled = len(sample_memberships)
+    if n_sampled > 1:
+        errors = sample_memberships - sample_probabilities
+        shares = mean_probabilities + errors.mean(axis=0)
+        t = stdtrit(n_sampled - 1, (1 + level) / 2)
         # A sample may happen to hold no mistake about a label, so part of one is assumed.
-        variance = errors.var(axis=0, ddof=1) + reach**2 / 4 / n
-        half = reach * np.sqrt(variance * (1 / n + 1 / n_rows))
-    rest = (share - least).clip(0, room)
-    if np.allclose(has.sum(axis=1), 1) and np.isclose(share.sum(), 1) and rest.any():
-        rest *= room / rest.sum()
-    kept = least + rest
-    lower, upper = np.minimum(kept, share) - half, np.maximum(kept, share) + half
-    return kept, lower.clip(least, kept), upper.clip(kept, least + room)
+        variance = errors.var(axis=0, ddof=1) + t**2 / 4 / n_sampled
+        margin = t * np.sqrt(variance * (1 / n_sampled + 1 / n_rows))
+
+    # A label has at least its checked rows, and at most all the unchecked ones besides.
+    if checked is None:
+        checked = sample_memberships[:0]
+    floor = checked.sum(axis=0) / n_rows
+    unchecked_fraction = 1 - len(checked) / n_rows
+    unchecked_shares = (shares - floor).clip(0, unchecked_fraction)
+    has_one_label_each = np.allclose(sample_memberships.sum(axis=1), 1)
+    if has_one_label_each and np.isclose(shares.sum(), 1) and unchecked_shares.any():
+        # Shares that added up to 1 must still do so after clipping.
+        unchecked_shares *= unchecked_fraction / unchecked_shares.sum()
+    bounded = floor + unchecked_shares
+    lower = np.minimum(bounded, shares) - margin
+    upper = np.maximum(bounded, shares) + margin
+    return bounded, lower.clip(floor, bounded), upper.clip(bounded, floor + unchecked_fraction)

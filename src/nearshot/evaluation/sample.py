@@ -1,9 +1,8 @@
-"""Labelled rows that stand for the queries, each answered without its own label."""
+"""Labelled rows that stand for the queries, each predicted without its own label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +10,12 @@ import torch
 from nearshot.core.neighbours import nearest_keys
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
-from nearshot.evaluation.cross_validation import OURS, can_cross_validate, held_out
+from nearshot.evaluation.cross_validation import (
+    OURS,
+    can_cross_validate,
+    held_out,
+    with_known_vectors,
+)
 from nearshot.model.blanks import blank_rows
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, predict_in_strips, to_numpy
@@ -19,120 +23,167 @@ from nearshot.notices import collected
 from nearshot.targets.notation import Array
 
 _FOLDS_OF_COPIES = 5
+"""The copies of a row are dealt into so many folds, so that each is predicted beside the others."""
 
 
 @dataclass(frozen=True)
 class PredictedSample:
-    """A model's answers for some rows."""
+    """Some rows' features, with a model's predictions for them."""
 
     x: Array
-    values: Array
+    """The features: (row, feature)."""
+    predicted: Array
     confidence: Array
-    chances: Array
-    """(row, label)"""
+    probabilities: Array
+    """The probability of each of the model's labels: (row, label)."""
 
     @classmethod
-    def of(cls, model: Model, tables: Sequence[Table]) -> "PredictedSample":
-        """Answer these rows, without any notice."""
+    def from_prediction(cls, prediction: Prediction) -> "PredictedSample":
+        """Compute a lazy `Prediction`'s labels, confidences and probabilities, as NumPy arrays."""
+        return cls(
+            x=to_numpy(prediction.x),
+            predicted=prediction.values(),
+            confidence=prediction.uncertainty(0)[CONFIDENCE],
+            probabilities=to_numpy(prediction.coder.probabilities(prediction.scores)),
+        )
+
+    @classmethod
+    def from_tables(cls, model: Model, tables: Sequence[Table]) -> "PredictedSample":
+        """Predict all the rows of these tables in order, and give the user no notices of them."""
+        strips: list[PredictedSample] = []
         with collected():
-            parts = [
-                one
-                for table in tables
-                if len(table)
-                for one in predict_in_strips(model, table, _answers)
-            ]
-        if not parts:
-            return cls(*_answers(Prediction(model, model.examples.any_row))).take(slice(0))
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+            for table in tables:
+                if len(table):
+                    strips += predict_in_strips(model, table, cls.from_prediction)
+        if not strips:  # Empty arrays still need the right widths and types.
+            return cls.from_prediction(Prediction(model, model.examples.any_row)).take(slice(0))
+        return cls.concatenate(strips)
 
     @classmethod
-    def held_out(cls, model: Model, places: Array) -> tuple[Array, "PredictedSample"]:
-        """Answer the examples at these places without their own labels, or their copies'.
+    def concatenate(cls, samples: Sequence["PredictedSample"]) -> "PredictedSample":
+        """Return one sample with the rows of all these samples, in order."""
+        return cls(
+            x=np.concatenate([sample.x for sample in samples]),
+            predicted=np.concatenate([sample.predicted for sample in samples]),
+            confidence=np.concatenate([sample.confidence for sample in samples]),
+            probabilities=np.concatenate([sample.probabilities for sample in samples]),
+        )
 
-        Return the places of those that could be answered so, and their answers.
-        """
-        examples = model.examples
-        if not (len(places) and can_cross_validate(model)):
-            return places[:0], cls.of(model, [])
-        found, positions = held_out(model), to_numpy(examples.positions)
-        found = found.take(np.isin(found.positions, positions[places]))
-        places = positions.argsort()[found.positions]
-        said = found.predictions[OURS], found.assessed[CONFIDENCE]
-        chances = found.chances_of(examples.coder.labels.tolist())
-        return places, cls(to_numpy(examples.x)[places], *said, chances)
+    def take(self, rows: Array | slice) -> "PredictedSample":
+        """Return a sample of just these `rows`, which are indices, a Boolean mask or a slice."""
+        return PredictedSample(
+            self.x[rows], self.predicted[rows], self.confidence[rows], self.probabilities[rows]
+        )
 
-    def take(self, rows: Any) -> "PredictedSample":
-        return PredictedSample(*(getattr(self, part.name)[rows] for part in fields(self)))
 
-    def joined(self, *others: "PredictedSample") -> "PredictedSample":
-        each = ([getattr(one, part.name) for one in (self, *others)] for part in fields(self))
-        return PredictedSample(*map(np.concatenate, each))
+def predict_examples_held_out(model: Model, indices: Array) -> tuple[Array, PredictedSample]:
+    """Predict the examples at `indices` in `model.examples`, without their or their copies' labels.
+
+    Return the indices of those that could be predicted so, and their predictions in that order.
+    """
+    examples = model.examples
+    if not (len(indices) and can_cross_validate(model)):
+        return indices[:0], PredictedSample.from_tables(model, [])
+    positions = to_numpy(examples.positions)
+    results = held_out(model)
+    results = results.take(np.isin(results.positions, positions[indices]))
+    predicted_indices = positions.argsort()[results.positions]
+    return predicted_indices, PredictedSample(
+        x=to_numpy(examples.x)[predicted_indices],
+        predicted=results.predictions[OURS],
+        confidence=results.assessed[CONFIDENCE],
+        probabilities=results.stack_probabilities(examples.coder.labels.tolist()),
+    )
 
 
 class RandomExamples:
-    """Those of a model's examples that were picked at random, and say something."""
+    """Those of a model's examples that were picked at random and are not blank, each held out.
+
+    Predicting them can be slow, so one instance can serve many batches of queries.
+    """
 
     def __init__(self, model: Model) -> None:
-        self.model, given = model, model.training_set
-        is_drawn = given.sample & ~blank_rows(model, given.table)
-        places = np.flatnonzero(is_drawn[to_numpy(model.examples.positions)])
-        self._places, self._answered = PredictedSample.held_out(model, places)
-        self._positions = to_numpy(model.examples.positions)[self._places]
-        self._groups = to_numpy(model.examples.group)[self._places]
-        by_group = np.argsort(self._groups, kind="stable")
-        starts = np.searchsorted(self._groups[by_group], self._groups)
-        self._copy_numbers = by_group.argsort() - starts
-        self._first_copies = by_group[starts]
+        self.model = model
+        training_set = model.training_set
+        positions = to_numpy(model.examples.positions)
+        is_usable = training_set.sample & ~blank_rows(model, training_set.table)
+        indices, held_out_sample = predict_examples_held_out(
+            model, np.flatnonzero(is_usable[positions])
+        )
+        self._held_out = held_out_sample
+        """The rows' predictions, each made without the row or any of its copies."""
+        self._positions = positions[indices]
+        """Where each row stands in the training set."""
 
-    def standing_for(self, queries: PredictedSample) -> tuple[Array, PredictedSample]:
-        """Return the true labels and the answers of the rows that stand for these queries.
+        groups = to_numpy(model.examples.group)[indices]
+        order = np.argsort(groups, kind="stable")
+        group_starts = np.searchsorted(groups[order], groups)
+        self._copy_numbers = order.argsort() - group_starts
+        """How many copies of each row come before it."""
+        self._first_copies = order[group_starts]
+        """The index of each row's first copy, which may be the row itself."""
+        self._has_copies = np.isin(groups, groups[self._copy_numbers > 0])
+        """Whether each row occurs more than once among these rows."""
 
-        A row that the queries repeat too counts as often as it occurs. Any other repeated row was
-        pasted in again, and counts once.
+    def select_sample_for(self, queries: PredictedSample) -> tuple[Array, PredictedSample]:
+        """Return the true labels and the predictions of the rows that stand for these queries.
+
+        A repeated row that the queries repeat too counts as often as it occurs. Any other repeated
+        row was pasted in again, and counts once.
         """
-        recurs, y = self._recurs_in(queries), self.model.training_set.y[self._positions]
-        once = np.flatnonzero(~recurs & (self._copy_numbers == 0))
+        y = self.model.training_set.y[self._positions]
+        recurs = self._mask_recurring_rows(queries)
+        counted_once = np.flatnonzero(~recurs & (self._copy_numbers == 0))
+        sample = self._held_out.take(counted_once)
         if not recurs.any():
-            return y[once], self._answered.take(once)
-        rows, answered = self._beside_their_copies
-        truth = np.concatenate([y[once], y[rows[recurs[rows]]]])
-        return truth, self._answered.take(once).joined(answered.take(recurs[rows]))
+            return y[counted_once], sample
+        repeated_rows, beside_copies = self._predictions_beside_copies
+        is_kept = recurs[repeated_rows]
+        truth = np.concatenate([y[counted_once], y[repeated_rows[is_kept]]])
+        return truth, PredictedSample.concatenate([sample, beside_copies.take(is_kept)])
 
-    def _recurs_in(self, queries: PredictedSample) -> Array:
-        """Tell which rows have copies both here and among the queries."""
-        has_copies = np.isin(self._groups, self._groups[self._copy_numbers > 0])
-        if not (has_copies.any() and len(queries.x)):
-            return np.zeros(len(has_copies), dtype=bool)
+    def _mask_recurring_rows(self, queries: PredictedSample) -> Array:
+        """Return whether each of these examples has copies both among them and among the queries.
+
+        Copies need not be exact, so a query is one if it lies about as near as the others do.
+        """
+        if not (self._has_copies.any() and len(queries.x)):
+            return np.zeros(len(self._has_copies), dtype=bool)
         layout = self.model.examples.layout
-        x, others = (layout.select_distance_features(one.x) for one in (self._answered, queries))
-        widths = np.zeros(len(x))
-        np.maximum.at(widths, self._first_copies, np.square(x - x[self._first_copies]).sum(axis=1))
-        nearest = nearest_keys(torch.tensor(x), torch.tensor(others))[0].numpy()
-        return np.asarray(has_copies & (nearest <= 2 * widths + 1e-9)[self._first_copies])
+        x = layout.select_distance_features(self._held_out.x)
+        query_x = layout.select_distance_features(queries.x)
+        # At each first copy, this holds the squared distance to the farthest of its other copies.
+        squared_radii = np.zeros(len(x))
+        to_first_copy = np.square(x - x[self._first_copies]).sum(axis=1)
+        np.maximum.at(squared_radii, self._first_copies, to_first_copy)
+        to_nearest_query, _ = nearest_keys(torch.tensor(x), torch.tensor(query_x))
+        has_close_query = to_nearest_query.numpy() <= 2 * squared_radii + 1e-9
+        return np.asarray(self._has_copies & has_close_query[self._first_copies])
 
     @cached_property
-    def _beside_their_copies(self) -> tuple[Array, PredictedSample]:
-        """Answer the repeated rows as a query is answered: with some of its copies as examples."""
-        model, given = self.model, self.model.training_set
-        has_copies = np.isin(self._groups, self._groups[self._copy_numbers > 0])
-        folds = np.where(has_copies, self._copy_numbers % _FOLDS_OF_COPIES, -1)
-        rows = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        parts = []
-        for own in rows:
-            rest = given.take(np.delete(np.arange(len(given.y)), self._positions[own]))
-            with collected():
-                others = model.with_examples_replaced(model.options, rest, given.y)
-            others = replace(
-                others, training_set=replace(others.training_set, vectors=given.vectors)
-            )
-            answered = PredictedSample.of(others, [given.table.take(self._positions[own])])
-            known = others.examples.coder.labels.tolist()
-            chances = np.zeros((len(own), self._answered.chances.shape[1]))
-            chances[:, np.isin(model.examples.coder.labels, known)] = answered.chances
-            parts.append(replace(answered, x=self._answered.x[own], chances=chances))
-        return np.concatenate(rows), parts[0].joined(*parts[1:])
+    def _predictions_beside_copies(self) -> tuple[Array, PredictedSample]:
+        """Predict each repeated row as a query would be: with some of its copies as examples.
 
+        Return the indices of those rows, and their predictions in that order.
+        """
+        folds = np.where(self._has_copies, self._copy_numbers % _FOLDS_OF_COPIES, -1)
+        rows_by_fold = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+        samples = [self._predict_from_other_examples(rows) for rows in rows_by_fold]
+        return np.concatenate(rows_by_fold), PredictedSample.concatenate(samples)
 
-def _answers(rows: Prediction) -> tuple[Array, ...]:
-    chances = to_numpy(rows.coder.probabilities(rows.scores))
-    return to_numpy(rows.x), rows.values(), rows.uncertainty(0)[CONFIDENCE], chances
+    def _predict_from_other_examples(self, rows: Array) -> PredictedSample:
+        """Predict the random examples at the indices `rows` from all the model's other examples."""
+        model = self.model
+        training_set = model.training_set
+        positions = self._positions[rows]
+        others = training_set.take(np.delete(np.arange(len(training_set.y)), positions))
+        with collected():
+            reduced_model = model.with_examples_replaced(model.options, others, training_set.y)
+        reduced_model = with_known_vectors(reduced_model, training_set.vectors)
+        sample = PredictedSample.from_tables(reduced_model, [training_set.table.take(positions)])
+
+        # The result must have the whole model's features and labels, to join its other rows.
+        known_labels = reduced_model.examples.coder.labels.tolist()
+        probabilities = np.zeros((len(rows), self._held_out.probabilities.shape[1]))
+        probabilities[:, np.isin(model.examples.coder.labels, known_labels)] = sample.probabilities
+        return replace(sample, x=self._held_out.x[rows], probabilities=probabilities)

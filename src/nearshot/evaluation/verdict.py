@@ -6,81 +6,128 @@ import numpy as np
 
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
 from nearshot.targets.notation import Array
+from nearshot.targets.scorer import Scorer
 from nearshot.wording import format_count, format_metric_name
 
-_CLEAR, _CLEAR_RANKING = 2.0, 2.5
-"""In standard errors."""
+_MIN_Z_TO_BEAT_CONSTANT = 2.0
+"""By how many standard errors a useful model's main metric must beat the constant baseline's."""
+_MIN_Z_TO_RANK = 2.5
+"""By how many standard errors its probabilities must rank rows better than chance, failing that."""
 
 
 class Finding(NamedTuple):
+    """One conclusion of an evaluation. The field names are keys in `evaluate --json`."""
+
     kind: str
+    """A word for programs to tell findings apart by, such as "useful", "guessing" or "leak"."""
     message: str
+    """The conclusion, in sentences for the user."""
     columns: tuple[str, ...] = ()
+    """The names of any columns that it is about."""
 
 
 class Verdict(NamedTuple):
+    """An evaluation's conclusions: whether the model has learned anything, and what to doubt."""
+
     skill: Finding
+    """How the model compares with always giving the same answer."""
     doubts: list[Finding]
-    """Reasons to believe that the scores flatter."""
+    """Reasons to believe that the scores are better than new rows would show."""
 
     @property
     def warnings(self) -> list[Finding]:
-        return [self.skill] * (self.skill.kind == "guessing") + self.doubts
+        """Return the bad news: the doubts, after the skill if that is no better than guessing."""
+        if self.skill.kind == "guessing":
+            return [self.skill, *self.doubts]
+        return list(self.doubts)
 
     @property
     def sentences(self) -> list[str]:
-        return [one.message for one in (self.skill, *self.doubts)]
+        """Return the message of every finding, with the one about skill first."""
+        return [finding.message for finding in (self.skill, *self.doubts)]
 
 
-def skill(found: OutOfFold, is_balanced: bool) -> Finding:
-    """Against the best answer that ignores the row."""
-    scorer, truth = found.scorer, found.truth
-    guesses = [
-        found.predictions[name] for name in found.predictions if name == scorer.constant_name
-    ]
-    if found.n_folds or not guesses:
-        guesses.append(found.with_one_guess().predictions[scorer.constant_name])
-    guess = max(guesses, key=lambda one: scorer.row_scores(truth, one).mean())
-    (name, ours), (_, theirs) = (
-        next(iter(scorer.metrics(truth, one, 0).items()))
-        for one in (found.predictions[OURS], guess)
-    )
-    scores = (
-        f"its {format_metric_name(name)} is {ours.value:.2f}, against "
-        f"{round(theirs.value, 2) + 0:.2f} "
+def skill(results: OutOfFold, is_balanced: bool) -> Finding:
+    """Judge whether the model beats the best constant prediction, and say so in a finding.
+
+    Its kind is "useful" if the model clearly does, "ranking" if only its probabilities carry
+    information, and otherwise "guessing". `is_balanced` says whether the classes were weighted
+    already, in which case the finding does not advise it.
+    """
+    scorer = results.scorer
+    truth = results.truth
+    predicted = results.predictions[OURS]
+    constant = _select_constant_baseline(results)
+    metric, model_value = compute_main_metric(scorer, truth, predicted)
+    _, constant_value = compute_main_metric(scorer, truth, constant)
+    constant_value = round(constant_value, 2) + 0  # Adding 0 turns −0.0 into 0.0.
+    comparison = (
+        f"its {format_metric_name(metric)} is {model_value:.2f}, against {constant_value:.2f} "
         f"for always answering the {scorer.constant_name.removeprefix('the ')}"
     )
-    gains = scorer.row_scores(truth, found.predictions[OURS]) - scorer.row_scores(truth, guess)
-    if standard_errors(gains[~found.is_copy]) > _CLEAR:
-        return Finding("useful", f"The model has learned something: {scores}.")
-    if _agreement(found.distinct) > _CLEAR_RANKING:
+
+    gains = scorer.row_scores(truth, predicted) - scorer.row_scores(truth, constant)
+    if compute_mean_z_score(gains[~results.is_copy]) > _MIN_Z_TO_BEAT_CONSTANT:
+        return Finding("useful", f"The model has learned something: {comparison}.")
+    distinct = results.drop_copies()
+    if _compute_ranking_z_score(distinct) > _MIN_Z_TO_RANK:
         advice = "" if is_balanced else ", or find more of a rare class with --balanced"
         return Finding(
             "ranking",
-            f"The model puts the likelier rows of a class first, but {scores}. Go by each class's "
-            f"recall and average precision. Sort rows by their probabilities{advice}.",
+            f"The model puts the likelier rows of a class first, but {comparison}. Go by each "
+            f"class's recall and average precision. Sort rows by their probabilities{advice}.",
         )
-    rows = format_count(len(found.distinct.truth), "row")
+    rows = format_count(len(distinct.truth), "row")
     return Finding(
         "guessing",
         f"The model is no better than guessing, as far as {rows} can show: "
-        f"{scores}. It needs more labels, or columns that say more.",
+        f"{comparison}. It needs more labels, or columns that say more.",
     )
 
 
-def standard_errors(terms: Array) -> float:
-    """How far their mean lies above 0. One row's worth of doubt is added, for when all agree."""
+def compute_main_metric(scorer: Scorer, truth: Array, predicted: Array) -> tuple[str, float]:
+    """Return the name of the target's main metric, and its value for these predictions."""
+    name, score = next(iter(scorer.metrics(truth, predicted, seed=0).items()))
+    return name, score.value
+
+
+def compute_mean_z_score(terms: Array) -> float:
+    """Return how many standard errors the mean of `terms` lies above zero.
+
+    One term's worth of variance is added, so that a few equal terms do not look certain.
+    """
     return float(terms.sum() / np.sqrt(len(terms) * terms.var() + np.mean(terms**2) + 1e-300))
 
 
-def _agreement(found: OutOfFold) -> float:
-    """Of having a label with the rank of its probability, in standard errors of shuffled labels."""
+def _select_constant_baseline(results: OutOfFold) -> Array:
+    """Return the predictions of the best baseline that ignores the rows' features.
+
+    The candidates are the one that `results` holds and, after cross-validation or if it holds none,
+    one that is fitted to all its rows together.
+    """
+    scorer = results.scorer
+    candidates = []
+    if scorer.constant_name in results.predictions:
+        candidates.append(results.predictions[scorer.constant_name])
+    if results.n_folds or not candidates:
+        candidates.append(results.with_one_guess().predictions[scorer.constant_name])
+    return max(candidates, key=lambda constant: scorer.row_scores(results.truth, constant).mean())
+
+
+def _compute_ranking_z_score(results: OutOfFold) -> float:
+    """Return how much better than chance the probabilities rank each class's own rows first.
+
+    The statistic is the covariance of having a label with the rank of its probability, summed over
+    the labels, in standard deviations under shuffled rows. It is 0 for a numeric target.
+    """
     from scipy.stats import rankdata
 
-    if not found.chances:
+    if not results.probabilities:
         return 0
-    has = found.scorer.coder.notation.memberships(found.truth, list(found.chances))
-    ranks = rankdata(np.column_stack(list(found.chances.values())), axis=0)
-    a, b = has - has.mean(axis=0), ranks - ranks.mean(axis=0)
-    variance = np.vdot(a.T @ a, b.T @ b) / max(1, len(a) - 1)
-    return float(np.vdot(a, b) / np.sqrt(max(variance, 1e-12)))
+    labels = list(results.probabilities)
+    memberships = results.scorer.coder.notation.memberships(results.truth, labels)
+    memberships = memberships - memberships.mean(axis=0)
+    ranks = rankdata(results.stack_probabilities(labels), axis=0)
+    ranks = ranks - ranks.mean(axis=0)
+    variance = np.vdot(memberships.T @ memberships, ranks.T @ ranks) / max(1, len(ranks) - 1)
+    return float(np.vdot(memberships, ranks) / np.sqrt(max(variance, 1e-12)))

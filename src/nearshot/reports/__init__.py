@@ -1,1 +1,1 @@
-"""Figures, and self-contained HTML pages."""
+"""Figures, and self-contained HTML pages that show them."""

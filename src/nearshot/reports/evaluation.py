@@ -1,172 +1,280 @@
-"""The page for the person who labelled the data."""
+"""The HTML report of `nearshot evaluate`, which is written for the person who labelled the data.
+
+Each `_build_..._section` function returns the values that one part of templates/evaluation.html
+shows, under the names that the template uses.
+"""
 
 import io
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.axes import Axes
 
 from nearshot.core.scores import Score, score_proportion
 from nearshot.data.images import open_image
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.evaluation.cross_validation import OURS, OutOfFold
-from nearshot.evaluation.metrics import calibration, class_table, gain_from_more, scores, suspects
+from nearshot.evaluation.metrics import (
+    calibration,
+    class_table,
+    estimate_improvement,
+    scores,
+    suspects,
+)
 from nearshot.evaluation.verdict import Verdict
-from nearshot.reports.figures import COLOURS, house_style, panels, png
+from nearshot.reports.figures import COLOURS, house_style, panels, render_png
 from nearshot.reports.pages import write_page
 from nearshot.targets.coder import INTERVAL_LEVEL
+from nearshot.targets.notation import Array
 from nearshot.targets.scorer import REPORTED_LEVELS
 from nearshot.wording import format_metric_name, format_score
 
-_MOST_CONFUSIONS, _MOST_SUSPECTS = 15, 200
-_THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MAX_CONFUSIONS = 15
+_MAX_SUSPECTS = 200
+_CONFIDENCE_THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MAX_RELIABILITY_BINS = 10
+_MIN_ROWS_PER_RELIABILITY_BIN = 15
+_MIN_CONFIDENCE_BIAS = 0.03
+"""A smaller gap between the mean confidence and the accuracy is not worth telling of."""
+_THUMBNAIL_SIZE = (96, 96)
+
+_TemplateValues = dict[str, object]
 
 
 @dataclass(frozen=True)
 class Study:
+    """Everything that the evaluation report is made from."""
+
     title: str
     verdict: Verdict
     how: str
+    """Sentences that say how many rows were scored, and in what way."""
     tested: OutOfFold
+    """The predictions that are scored: for the test file's rows, or else from cross-validation."""
     smaller: Mapping[float, OutOfFold]
-    """The same rows, answered from these shares of the examples."""
+    """Predictions for the same rows from fewer examples, by the fraction of them that was used.
+
+    It must have the fraction 0.5, unless it is empty because there are no examples.
+    """
     own: OutOfFold | None
-    """The examples themselves, cross-validated."""
+    """The examples' cross-validated predictions, or None if too few can be held out."""
     shown: pl.DataFrame
-    """Each example's row and label, and its text or path."""
+    """What to show of each example: its row number and label, and its text or its image's path."""
 
 
-def write_evaluation(path: Path, study: Study) -> None:
-    tested, found = study.tested, scores(study.tested, 0)
-    main = next(iter(found[OURS]))
+def write_evaluation(path: Path, report: Study) -> None:
+    """Write the evaluation report to `path`, as one HTML page that holds its own figures."""
+    results = report.tested
+    scorer = results.scorer
+    scores_by_method = scores(results, seed=0)
+    metrics = list(scores_by_method[OURS])
+    score_rows = [
+        [method, *(format_score(*score) for score in method_scores.values())]
+        for method, method_scores in scores_by_method.items()
+    ]
     with house_style():
-        values = {
-            "verdict": study.verdict,
-            "score_header": ["", *(format_metric_name(name) for name in found[OURS])],
-            "score_rows": [
-                [method, *(format_score(*score) for score in measures.values())]
-                for method, measures in found.items()
-            ],
-            "growth": study.smaller and _growth(study, main),
-            "sections": {name: _SECTIONS[name](tested) for name in tested.scorer.report_sections},
-            "suspect_heading": tested.scorer.suspect_heading,
-            "suspects": study.own and _suspects(study.own, study.shown),
-        }
+        learning_curve = None
+        if report.smaller:
+            learning_curve = _build_learning_curve_section(report, metrics[0])
+        sections = {name: _SECTION_BUILDERS[name](results) for name in scorer.report_sections}
+    suspect_rows = None if report.own is None else _build_suspect_rows(report.own, report.shown)
     write_page(
-        path, "nearshot.reports", "evaluation.html", title=study.title, how=study.how, **values
+        path,
+        "nearshot.reports",
+        "evaluation.html",
+        title=report.title,
+        how=report.how,
+        verdict=report.verdict,
+        score_header=["", *(format_metric_name(metric) for metric in metrics)],
+        score_rows=score_rows,
+        learning_curve=learning_curve,
+        sections=sections,
+        suspect_heading=scorer.suspect_heading,
+        suspects=suspect_rows,
     )
 
 
-def _error_bars(found: list[Score]) -> dict[str, Any]:
-    value, low, high = np.transpose(found)
+def _plot_scores(
+    axes: Axes, x: Sequence[float], points: Sequence[Score], label: str | None = None
+) -> None:
+    """Plot a line through the scores `points` against `x`, with error bars for their intervals."""
+    value, low, high = np.transpose(points)
     below_and_above = np.maximum([value - low, high - value], 0)
-    return {"y": value, "yerr": below_and_above, "marker": "o", "capsize": 2}
+    axes.errorbar(x, value, yerr=below_and_above, marker="o", capsize=2, label=label)
 
 
-def _growth(study: Study, measure: str) -> dict[str, Any]:
-    by_part = {**study.smaller, 1.0: study.tested}
+# Would more labels help?
+
+
+def _build_learning_curve_section(report: Study, metric: str) -> _TemplateValues:
+    """Return a plot of the main `metric` against the number of examples, and what doubling gave.
+
+    That doubling is from half of the examples to all. Its "gain" is positive if the model
+    improved, whereas its "change" has the metric's own sign.
+    """
+    by_fraction = {**report.smaller, 1.0: report.tested}
+    percentages = [100 * fraction for fraction in by_fraction]
+    points = [scores(results, seed=0)[OURS][metric] for results in by_fraction.values()]
+    metric_name = format_metric_name(metric)
     figure, (axes,) = panels(1)
-    found = [scores(tested, 0)[OURS][measure] for tested in by_part.values()]
-    axes.errorbar([100 * part for part in by_part], **_error_bars(found))
-    axes.set(
-        xlabel="share of the examples used (%)", ylabel=format_metric_name(measure), xlim=(0, 105)
-    )
-    gain = gain_from_more(study.smaller[0.5], study.tested)
-    value, *ends = (study.tested.scorer.metric_sign * part for part in gain)
-    change = Score(value, *sorted(ends))
+    _plot_scores(axes, percentages, points)
+    axes.set(xlabel="share of the examples used (%)", ylabel=metric_name, xlim=(0, 105))
+
+    gain = estimate_improvement(before=report.smaller[0.5], after=report.tested)
+    sign = report.tested.scorer.metric_sign
+    low, high = sorted([sign * gain.low, sign * gain.high])
+    change = Score(sign * gain.value, low, high)
+    return {"figure": render_png(figure), "metric": metric_name, "gain": gain, "change": change}
+
+
+# Sections for classes
+
+
+def _build_confidence_section(results: OutOfFold) -> _TemplateValues:
+    """Return plots and figures that compare the model's confidence with its accuracy.
+
+    The "bias" is the mean confidence less the accuracy, or 0 if that gap is small or may be noise.
+    """
+    confidence = results.assessed[CONFIDENCE]
+    is_right = results.right
+    figure, (reliability_axes, selection_axes) = panels(2)
+    _plot_reliability(reliability_axes, confidence, is_right)
+    _plot_accuracy_of_most_confident(selection_axes, confidence, is_right)
+
+    gap = confidence.mean() - is_right.mean()
+    noise = 2 * (confidence - is_right).std() / len(is_right) ** 0.5
     return {
-        "figure": png(figure),
-        "measure": format_metric_name(measure),
-        "gain": gain,
-        "change": change,
+        **calibration(results),
+        "accuracy": is_right.mean(),
+        "bias": gap if abs(gap) > max(_MIN_CONFIDENCE_BIAS, noise) else 0,
+        "figure": render_png(figure),
+        "thresholds": _tabulate_thresholds(confidence, is_right),
     }
 
 
-def _confidence(tested: OutOfFold) -> dict[str, Any]:
-    confidence, right = tested.assessed[CONFIDENCE], tested.right
-    figure, (reliability, trade) = panels(2)
-    bins = np.array_split(np.argsort(confidence), min(10, max(1, len(right) // 15)))
-    reliability.plot([0, 1], [0, 1], "k--", lw=0.8, label="exactly right")
-    bars = _error_bars([score_proportion(right[rows]) for rows in bins])
-    reliability.errorbar([confidence[rows].mean() for rows in bins], **bars, label="these rows")
-    reliability.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.02), ylim=(0, 1.02))
-    reliability.legend(loc="lower right")
-    kept = np.arange(1, len(right) + 1)
-    trade.plot(100 * kept / len(right), right[np.argsort(-confidence)].cumsum() / kept)
-    trade.set(xlabel="rows kept, most confident first (%)", ylabel="accuracy of those kept")
-    gap = confidence.mean() - right.mean()
-    noise = max(0.03, 2 * (confidence - right).std() / len(right) ** 0.5)
-    thresholds = [
-        [
-            f"{least:g}" if least else "any",
-            f"{rows.mean():.0%}",
-            format_score(*score_proportion(right[rows])),
-        ]
-        for least in _THRESHOLDS
-        if (rows := confidence >= least).any()
+def _plot_reliability(axes: Axes, confidence: Array, is_right: Array) -> None:
+    """Plot accuracy against mean confidence, for equally large bins of rows, with the diagonal."""
+    n_bins = min(_MAX_RELIABILITY_BINS, max(1, len(is_right) // _MIN_ROWS_PER_RELIABILITY_BIN))
+    bins = np.array_split(np.argsort(confidence), n_bins)
+    mean_confidences = [confidence[rows].mean() for rows in bins]
+    accuracies = [score_proportion(is_right[rows]) for rows in bins]
+    axes.plot([0, 1], [0, 1], "k--", lw=0.8, label="exactly right")
+    _plot_scores(axes, mean_confidences, accuracies, label="these rows")
+    axes.set(xlabel="confidence", ylabel="accuracy", xlim=(0, 1.02), ylim=(0, 1.02))
+    axes.legend(loc="lower right")
+
+
+def _plot_accuracy_of_most_confident(axes: Axes, confidence: Array, is_right: Array) -> None:
+    """Plot the accuracy of the most confident rows against the percentage of rows that are kept."""
+    n_kept = np.arange(1, len(is_right) + 1)
+    n_right = is_right[np.argsort(-confidence)].cumsum()
+    axes.plot(100 * n_kept / len(is_right), n_right / n_kept)
+    axes.set(xlabel="rows kept, most confident first (%)", ylabel="accuracy of those kept")
+
+
+def _tabulate_thresholds(confidence: Array, is_right: Array) -> list[list[str]]:
+    """Return table rows of a threshold of confidence, the share that reach it, and their accuracy.
+
+    A threshold that no row reaches is left out.
+    """
+    table_rows = []
+    for threshold in _CONFIDENCE_THRESHOLDS:
+        is_kept = confidence >= threshold
+        if is_kept.any():
+            name = f"{threshold:g}" if threshold else "any"
+            accuracy = score_proportion(is_right[is_kept])
+            table_rows.append([name, f"{is_kept.mean():.0%}", format_score(*accuracy)])
+    return table_rows
+
+
+def _build_confusions_section(results: OutOfFold) -> _TemplateValues:
+    """Return table rows of the commonest pairs of a true class and a wrong prediction.
+
+    The number of pairs that are too rare to be listed is under "others".
+    """
+    class_sizes = Counter(results.truth.tolist())
+    wrong = results.take(~results.right)
+    pair_counts = Counter(zip(wrong.truth.tolist(), wrong.predictions[OURS].tolist(), strict=True))
+    commonest_first = sorted(pair_counts.items(), key=lambda item: (-item[1], item[0]))
+    table_rows = [
+        [label, predicted, f"{count} of {class_sizes[label]}"]
+        for (label, predicted), count in commonest_first
     ]
-    found = {"accuracy": right.mean(), "bias": gap if abs(gap) > noise else 0}
-    return calibration(tested) | found | {"figure": png(figure), "thresholds": thresholds}
+    return {"rows": table_rows[:_MAX_CONFUSIONS], "others": len(table_rows[_MAX_CONFUSIONS:])}
 
 
-def _confusions(tested: OutOfFold) -> dict[str, Any]:
-    truth, predicted = tested.truth.tolist(), tested.predictions[OURS].tolist()
-    sizes, pairs = Counter(truth), Counter(zip(truth, predicted, strict=True))
-    rows = [
-        [label, taken, f"{times} of {sizes[label]}"]
-        for (label, taken), times in sorted(pairs.items(), key=lambda item: (-item[1], item[0]))
-        if label != taken
-    ]
-    return {"rows": rows[:_MOST_CONFUSIONS], "others": len(rows[_MOST_CONFUSIONS:])}
+# Sections for numbers
 
 
-def _coverage(tested: OutOfFold) -> dict[str, Any]:
-    covered = {
-        level: score_proportion(tested.assessed[f"covered {level}"]) for level in REPORTED_LEVELS
+def _build_coverage_section(results: OutOfFold) -> _TemplateValues:
+    """Return how often intervals held the truth: at the default level, and in a table of levels."""
+    coverage_by_level = {
+        level: score_proportion(results.assessed[f"covered {level}"]) for level in REPORTED_LEVELS
     }
-    rows = [[f"{level:.0%}", format_score(*score)] for level, score in covered.items()]
-    return {"level": INTERVAL_LEVEL, "held": covered[INTERVAL_LEVEL], "rows": rows}
+    table_rows = [
+        [f"{level:.0%}", format_score(*coverage)] for level, coverage in coverage_by_level.items()
+    ]
+    return {"level": INTERVAL_LEVEL, "held": coverage_by_level[INTERVAL_LEVEL], "rows": table_rows}
 
 
-def _residuals(tested: OutOfFold) -> dict[str, Any]:
-    figure, (scatter, spread) = panels(2)
-    predicted = tested.predictions[OURS]
-    scatter.plot(predicted, tested.truth - predicted, ".", alpha=0.6, rasterized=True)
+def _build_residuals_section(results: OutOfFold) -> _TemplateValues:
+    """Return a figure of the residuals: plotted against the predictions, and as a histogram."""
+    predicted = results.predictions[OURS]
+    residuals = results.truth - predicted
+    figure, (scatter, histogram) = panels(2)
+    scatter.plot(predicted, residuals, ".", alpha=0.6, rasterized=True)
     scatter.axhline(0, color="k", lw=0.8)
     scatter.set(xlabel="prediction", ylabel="true value − prediction")
-    spread.hist(tested.truth - predicted, bins=min(40, 5 + len(predicted) // 10), color=COLOURS[0])
-    spread.set(xlabel="true value − prediction", ylabel="rows")
-    return {"figure": png(figure)}
+    histogram.hist(residuals, bins=min(40, 5 + len(residuals) // 10), color=COLOURS[0])
+    histogram.set(xlabel="true value − prediction", ylabel="rows")
+    return {"figure": render_png(figure)}
 
 
-_SECTIONS: dict[str, Callable[[OutOfFold], Any]] = {
+_SECTION_BUILDERS: dict[str, Callable[[OutOfFold], object]] = {
     "classes": class_table,
-    "confidence": _confidence,
-    "confusions": _confusions,
-    "residuals": _residuals,
-    "coverage": _coverage,
+    "confidence": _build_confidence_section,
+    "confusions": _build_confusions_section,
+    "residuals": _build_residuals_section,
+    "coverage": _build_coverage_section,
 }
-"""A target names those that it wants."""
+"""The optional sections, under the names by which a scorer's `report_sections` asks for them."""
 
 
-def _suspects(tested: OutOfFold, shown: pl.DataFrame) -> list[dict[str, Any]]:
-    found, predicted = [], tested.assessed.get("rival", tested.predictions[OURS])
-    for place in suspects(tested)[:_MOST_SUSPECTS]:
-        row = [column[place] for column in (tested.truth, predicted, tested.assessed["suspicion"])]
-        if cells := tested.scorer.describe_suspect(*row):
-            example = shown.row(int(tested.positions[place]), named=True)
-            path = Path(example.get("path") or "")  # A saved model's images may have moved.
-            thumbnail = path.is_file() and _thumbnail(path)
-            found.append(example | cells | {"thumbnail": thumbnail})
-    return found
+# Examples that may be mislabelled
 
 
-def _thumbnail(path: Path) -> bytes:
-    image, buffer = open_image(path), io.BytesIO()
-    image.thumbnail((96, 96))
+def _build_suspect_rows(results: OutOfFold, displayed: pl.DataFrame) -> list[dict[str, Any]]:
+    """Return the table's cells for each example that looks mislabelled, the likeliest first.
+
+    `results` holds the examples' cross-validated predictions. `displayed` has a row for each
+    example, with what to show of it.
+    """
+    suggestions = results.assessed.get("rival", results.predictions[OURS])
+    suspicion = results.assessed["suspicion"]
+    table_rows = []
+    for index in suspects(results)[:_MAX_SUSPECTS]:
+        cells = results.scorer.describe_suspect(
+            results.truth[index], suggestions[index], suspicion[index]
+        )
+        if not cells:
+            continue
+        example = displayed.row(int(results.positions[index]), named=True)
+        path = Path(example.get("path") or "")
+        # A saved model's images may have moved.
+        thumbnail = _render_thumbnail(path) if path.is_file() else None
+        table_rows.append(example | cells | {"thumbnail": thumbnail})
+    return table_rows
+
+
+def _render_thumbnail(path: Path) -> bytes:
+    """Return a small copy of the image at `path`, as the bytes of a PNG file."""
+    image = open_image(path)
+    image.thumbnail(_THUMBNAIL_SIZE)
+    buffer = io.BytesIO()
     image.save(buffer, "PNG")
     return buffer.getvalue()
