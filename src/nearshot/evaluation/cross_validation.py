@@ -252,12 +252,13 @@ def held_out(model: Model) -> OutOfFold:
     outputs = model.solution.held_out
     if outputs is not None:
         return _read_leave_one_out(model, outputs)
-    if "held_out" not in model.memo:
-        with collected():
-            model.memo["held_out"] = cross_validate(
-                model, _DEFAULT_FOLDS, baselines=False, includes_lone_examples=True
-            )
-    return model.memo["held_out"]
+    return model.compute_once(_cross_validate_quietly)
+
+
+def _cross_validate_quietly(model: Model) -> OutOfFold:
+    """Return out-of-fold predictions for all the model's examples, with no baselines or notices."""
+    with collected():
+        return cross_validate(model, _DEFAULT_FOLDS, baselines=False, includes_lone_examples=True)
 
 
 def _read_leave_one_out(model: Model, outputs: Tensor) -> OutOfFold:

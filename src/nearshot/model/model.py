@@ -415,12 +415,12 @@ class Model(TunedSettings):
         This lets other modules cache slow results on a model. The function is the cache's key, so
         pass one that is defined at module level.
         """
-        if compute not in self.memo:
-            self.memo[compute] = compute(self)
-        return cast(_Result, self.memo[compute])
+        if compute not in self._memo:
+            self._memo[compute] = compute(self)
+        return cast(_Result, self._memo[compute])
 
     @cached_property
-    def memo(self) -> dict[Hashable, object]:
+    def _memo(self) -> dict[Hashable, object]:
         """Return the cache of results behind `compute_once`. It is never saved or pickled."""
         return {}
 
