@@ -10,10 +10,10 @@ from nearshot.labelling.goals.goal import Goal
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer
 from nearshot.labelling.progress import Progress
 from nearshot.labelling.proof import check_plan, statements
-from nearshot.labelling.proof.check import Check
-from nearshot.labelling.proof.checks import Checks
+from nearshot.labelling.proof.check_history import CheckHistory
 from nearshot.labelling.proof.outlook import Outlook
 from nearshot.labelling.proof.proof_state import ProofState
+from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.row_keys import shuffled
 from nearshot.labelling.storage.database import NotSavedError
 from nearshot.labelling.storage.label_file import Entry, Point
@@ -35,7 +35,7 @@ class AccuracyGoal(Goal):
     def __init__(self, ledger: LabelStore, teacher: Teacher) -> None:
         super().__init__(ledger, teacher)
         self.n_rows = int((~self.pool.is_blank).sum())
-        self._checks = Checks(ledger, self.pool.is_blank)
+        self._checks = CheckHistory(ledger, self.pool.is_blank)
         self._standing: ProofState | None = None
         self._outlook: Outlook | None = None
         self._forecast: tuple[int, int] | None = None
@@ -167,7 +167,7 @@ class AccuracyGoal(Goal):
         plan = check_plan.exact_plan(len(rows), cut_at, hidden, risk)
         if plan.draws:
             facts = {"id": self._checks.next_id, "number": number, "allowed": standing.allowed}
-            check = Check.freeze(self.store, answers, rows[order], tolerance, plan, **facts)
+            check = SavedCheck.freeze(self.store, answers, rows[order], tolerance, plan, **facts)
             self._checks.start(check)
 
     def _is_better_anew(self, anew: int) -> bool:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from nearshot.labelling.picks import TO_MEND
-from nearshot.labelling.proof.check import Check
+from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
@@ -29,7 +29,13 @@ class Findings:
     """Its arrays have an item for each place of the check."""
 
     def __init__(
-        self, check: Check, rows: Rows, places: Rows, values: Array, ledger: LabelStore, n_open: int
+        self,
+        check: SavedCheck,
+        rows: Rows,
+        places: Rows,
+        values: Array,
+        ledger: LabelStore,
+        n_open: int,
     ) -> None:
         """`rows` and `values` are the places' rows and answers, under today's names of classes.
 

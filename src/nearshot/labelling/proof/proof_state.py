@@ -7,9 +7,9 @@ import numpy as np
 
 from nearshot.labelling.picks import OFFERED
 from nearshot.labelling.progress import Stage
-from nearshot.labelling.proof.checking import Checking
-from nearshot.labelling.proof.checks import Checks
+from nearshot.labelling.proof.check_history import CheckHistory
 from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.proof.matched_check import MatchedCheck
 from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
@@ -30,13 +30,15 @@ class ProofState:
     """When each open row was skipped, or 0."""
     n_asked: int
     """The labels of rows that the job offered. Others may have been chosen with any bias."""
-    judged: list[tuple[Checking, Findings]]
-    checking: Checking | None = None
+    judged: list[tuple[MatchedCheck, Findings]]
+    checking: MatchedCheck | None = None
     findings: Findings | None = None
     """These two are of the check that proves the goal or, failing that, of the one under way."""
 
     @classmethod
-    def of(cls, ledger: LabelStore, is_blank: Array, checks: Checks, allowed: int) -> "ProofState":
+    def of(
+        cls, ledger: LabelStore, is_blank: Array, checks: CheckHistory, allowed: int
+    ) -> "ProofState":
         is_open, stamps = ~is_blank, np.zeros(len(is_blank), dtype=np.int64)
         is_open[[row for row, one in ledger.entries.items() if one.value is not None]] = False
         skips = {row: one.stamp for row, one in ledger.entries.items() if one.action == "skip"}
@@ -102,7 +104,7 @@ class ProofState:
         longer = round(n_labels * (1 + _COST_OF_A_SKIP * rate))
         return max(n_labels, min(longer, int(self.is_offered.sum())))
 
-    def quickest_check(self, allowed: int) -> tuple[int, Checking] | None:
+    def quickest_check(self, allowed: int) -> tuple[int, MatchedCheck] | None:
         """Return the fewest labels with which a check could prove this goal, and that check."""
         costs = [
             (

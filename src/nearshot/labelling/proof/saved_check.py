@@ -18,7 +18,7 @@ _ARRAYS = {"positions": np.int64, "doubts": float, "draws": np.int64}
 
 
 @dataclass(frozen=True)
-class Check:
+class SavedCheck:
     """Frozen answers, the surest first. docs/reference/format.md lists the fields."""
 
     id: int
@@ -51,7 +51,7 @@ class Check:
         tolerance: float | None,
         plan: CheckPlan,
         **facts: int,
-    ) -> "Check":
+    ) -> "SavedCheck":
         """Freeze the answers for these rows, which are in order, and draw from them."""
         kind, stamp = ledger.kind, ledger.file.last_stamp()
         rng = np.random.default_rng([ledger.settings["seed"], facts["id"], stamp])
@@ -81,7 +81,7 @@ class Check:
         )
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Check":
+    def from_json(cls, saved: Mapping[str, Any]) -> "SavedCheck":
         arrays: Any = {name: np.array(saved[name], dtype) for name, dtype in _ARRAYS.items()}
         uncertainty = {name: np.array(own) for name, own in saved["uncertainty"].items()}
         parts = {"plan": CheckPlan(*saved["plan"]), "uncertainty": uncertainty, **arrays}

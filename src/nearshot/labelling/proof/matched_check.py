@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nearshot.labelling.proof import statements
-from nearshot.labelling.proof.check import Check
 from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_file import Entry, Mark
 from nearshot.labelling.storage.label_store import LabelStore
@@ -15,8 +15,8 @@ from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
 
-class Checking:
-    def __init__(self, check: Check, rows: Rows, ledger: LabelStore) -> None:
+class MatchedCheck:
+    def __init__(self, check: SavedCheck, rows: Rows, ledger: LabelStore) -> None:
         """`rows` has the row of each of the check's places, or −1."""
         self.check, self.rows, self._ledger = check, rows, ledger
         self._places = np.full(len(ledger.rows), -1)

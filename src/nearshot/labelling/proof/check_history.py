@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from nearshot.labelling.proof.check import Check
-from nearshot.labelling.proof.checking import Checking
 from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.proof.matched_check import MatchedCheck
+from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
@@ -12,11 +12,11 @@ from nearshot.targets.notation import Array
 _MOST_KEPT = 4
 
 
-class Checks:
+class CheckHistory:
     def __init__(self, ledger: LabelStore, is_blank: Array) -> None:
         self._ledger = ledger
-        saved = map(Check.from_json, ledger.settings.get("checks", ()))
-        self._all = [Checking(one, one.find_rows(ledger, is_blank), ledger) for one in saved]
+        saved = map(SavedCheck.from_json, ledger.settings.get("checks", ()))
+        self._all = [MatchedCheck(one, one.find_rows(ledger, is_blank), ledger) for one in saved]
 
     @property
     def next_id(self) -> int:
@@ -27,19 +27,19 @@ class Checks:
         """How many checks have used up their part of the risk."""
         return self._all[-1].check.number + self._is_last_used if self._all else 0
 
-    def judged(self, n_open: int) -> list[tuple[Checking, Findings]]:
+    def judged(self, n_open: int) -> list[tuple[MatchedCheck, Findings]]:
         """Return those that still fit the job, the latest first, with what the labels show."""
         each = [(one, one.findings(n_open)) for one in reversed(self._all)]
         return [(one, findings) for one, findings in each if findings]
 
-    def is_followed(self, checking: Checking) -> bool:
+    def is_followed(self, checking: MatchedCheck) -> bool:
         return bool(checking.check.id == self._ledger.settings.get("followed_check"))
 
-    def follow(self, checking: Checking | None) -> None:
+    def follow(self, checking: MatchedCheck | None) -> None:
         """Offer this check's rows from now on or, with None, go back to teaching."""
         self._ledger.set(followed_check=checking and checking.check.id)
 
-    def start(self, check: Check) -> None:
+    def start(self, check: SavedCheck) -> None:
         """Save a new check, and follow it. It takes the place of one that no label has touched."""
         ledger = self._ledger
         kept = (self._all if self._is_last_used else self._all[:-1])[1 - _MOST_KEPT :]
@@ -49,7 +49,7 @@ class Checks:
         names[str(check.id)] = {name: name for name in ledger.classes}
         saved = [one.to_json() for one in (*(one.check for one in kept), check)]
         ledger.set(checks=saved, frozen_names=names, followed_check=check.id)
-        self._all = [*kept, Checking(check, check.positions, ledger)]
+        self._all = [*kept, MatchedCheck(check, check.positions, ledger)]
 
     def marked(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
         """Return a person's changes, each with what it means for every check."""
