@@ -10,7 +10,7 @@ import pytest
 from jobs import answer, label_until, save, vectors
 
 from nearshot.labelling.review import Filter, Review
-from nearshot.labelling.samples import class_shares, random_rows
+from nearshot.labelling.samples import estimate_class_shares, labelled_random_rows
 from nearshot.workflows.export import export_rows
 
 from servers import job_for
@@ -194,7 +194,7 @@ def test_a_drawn_row_shows_no_answer_and_a_skip_counts_as_a_mistake():
         save(job, dict.fromkeys(drawn), "skip")
         findings = job.goal.standing().findings
         assert findings.cut == np.sort(findings.check.draws)[findings.check.plan.cut_at - 1]
-        assert not len(random_rows(job, of_the_rest=False))
+        assert not len(labelled_random_rows(job, for_unlabelled_rows=False))
 
 
 def test_a_much_higher_goal_starts_a_check_with_less_risk_and_a_lower_one_needs_none():
@@ -258,9 +258,9 @@ def test_shares_are_corrected_by_the_check_and_its_rows_are_marked_as_a_sample()
         job.catch_up()
         answer(job, truth, 20)
         job.catch_up()
-        assert class_shares(job)["up"].interval is None
+        assert estimate_class_shares(job)["up"].interval is None
         label_until(job, truth, "finished")
-        shares, check = class_shares(job), job.goal.standing().findings.check
+        shares, check = estimate_class_shares(job), job.goal.standing().findings.check
         lower, upper = shares["up"].interval
         assert lower < (truth == "up").mean() < upper < lower + 0.2
         assert shares["up"].estimate + shares["down"].estimate == pytest.approx(1)

@@ -28,7 +28,7 @@ from nearshot.features.ids import drop_id_columns
 from nearshot.labelling.finished import Finished
 from nearshot.labelling.job import Job
 from nearshot.labelling.opening import start_job
-from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED, TO_LEARN, TO_MEND
+from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED
 from nearshot.labelling.progress import Progress
 from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import Entry, LabelFile
@@ -199,7 +199,7 @@ class Labelling:
     def done(self) -> bool:
         """Whether the goal is proved, or only skipped rows are left. `promise` says which."""
         with self._job.lock:
-            return self._job.goal.standing().stage == "finished"
+            return self._job.goal.stage == "finished"
 
     @property
     def promise(self) -> str:
@@ -220,7 +220,7 @@ class Labelling:
     @property
     def accuracy(self) -> float:
         """The share of the rows that must be right. Set it to change the goal."""
-        return self._job.goal.accuracy
+        return self._job.goal.required_share
 
     @accuracy.setter
     def accuracy(self, accuracy: float) -> None:
@@ -271,7 +271,7 @@ class Labelling:
     def _save(self, action: str, values: Mapping[int, Any]) -> None:
         job = self._job
         with job.lock:
-            purpose = TO_MEND if job.goal.standing().findings else TO_LEARN
+            purpose = job.goal.usual_pick
             # A row that is neither offered nor drawn is the caller's own choice.
             picked = self._reviewed(values)
             picked |= dict.fromkeys(job.store.settings.get("offered", []), purpose)
@@ -316,9 +316,7 @@ class Labelling:
         """Return what calls for new answers as soon as it changes."""
         job = self._open_job
         with job.lock:
-            findings = job.goal.standing().findings
-            is_drawing = bool(findings and len(findings.waiting))
-            return job.goal.accuracy, len(job.store.classes), bool(findings), is_drawing
+            return len(job.store.classes), job.goal.phase
 
 
 def _pool(table: Table, options: Options) -> Pool:

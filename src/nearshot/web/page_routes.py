@@ -160,7 +160,7 @@ def progress(views: PageViews) -> schema.Progress:
 
 @routes.post("/goal")
 def set_goal(views: PageViews, sent: schema.Goal) -> schema.Status:
-    views.job.set_accuracy(sent.goal)
+    views.job.set_required_share(sent.goal)
     return views.status()
 
 

@@ -5,12 +5,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 from pydantic.alias_generators import to_camel
 
+from nearshot.labelling.picks import Pick
 from nearshot.labelling.review import Filter
 
-Picked = (
-    Literal["at random", "skipped at random", "to learn", "to mend", "confirmed", "corrected"]
-    | None
-)
+Picked = Pick | None
 Action = Literal["label", "check", "skip", "clear"]
 Value = str | FiniteFloat | list[str]
 """One class, a number, or several labels."""

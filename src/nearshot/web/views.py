@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from nearshot.data.output_columns import read_evidence, read_reasons
 from nearshot.labelling.background import Background
 from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
-from nearshot.labelling.samples import class_shares
+from nearshot.labelling.samples import estimate_class_shares
 from nearshot.labelling.storage.database import LabelNotice, NotSavedError
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.web import page_schema as schema
@@ -73,9 +72,9 @@ class Views:
                 encoded=teacher.encoded / teacher.distinct,
                 current=background.is_current,
                 has_model=teacher.current_guesses() is not None,
-                has_answers=bool(teacher.answers() or goal.standing().findings),
-                predicted=goal.standing().n_open,
-                goal=goal.accuracy,
+                has_answers=goal.has_answers,
+                predicted=goal.row_status().n_open,
+                goal=goal.required_share,
                 tolerance=goal.tolerance,
                 chosen_tolerance=ledger.settings.get("tolerance"),
                 standing=schema.Standing(**vars(goal.advise())),
@@ -94,7 +93,7 @@ class Views:
             offers = background.or_else(lambda: rank(1), lambda: rank(1, with_model=False))
         if not offers:
             return schema.NoCard(state="finished")
-        return self.card(offers[0].row, cast(schema.Picked, offers[0].picked))
+        return self.card(offers[0].row, offers[0].picked)
 
     def card(self, row: int, picked: schema.Picked) -> schema.Card:
         job = self.job
@@ -122,7 +121,7 @@ class Views:
 
     def shares(self) -> schema.Shares:
         with self.job.lock:
-            shares, is_empty = class_shares(self.job), len(self.job.store.classes) < 2
+            shares, is_empty = estimate_class_shares(self.job), len(self.job.store.classes) < 2
             varied = self.job.teacher.varied(_VARIED_ROWS) if is_empty else []
         return schema.Shares(
             shares=[schema.Share(name=name, **one._asdict()) for name, one in shares.items()],
@@ -145,9 +144,9 @@ class Views:
 
     def progress(self) -> schema.Progress:
         with self.job.lock:
-            ledger, goal, n_rows = self.job.store, self.job.goal, self.job.goal.n_rows
-            curve, n_skipped = ledger.file.curve, goal.standing().n_skipped
-            costs = {one: goal.labels_for(one) for one in sorted({*_GOALS, goal.accuracy})}
+            ledger, goal = self.job.store, self.job.goal
+            curve, n_skipped = goal.curve(), goal.row_status().n_skipped
+            costs = {one: goal.labels_for(one) for one in sorted({*_GOALS, goal.required_share})}
         unmatched = [
             schema.Unmatched(
                 value=one.entry.value,
@@ -156,10 +155,7 @@ class Views:
             for one in ledger.unmatched[:_MOST_UNMATCHED]
         ]
         return schema.Progress(
-            curve=[
-                schema.CurvePoint(labels=one.labels, estimate=1 - one.mistakes(n_rows) / n_rows)
-                for one in curve
-            ],
+            curve=[schema.CurvePoint(labels=n, estimate=estimate) for n, estimate in curve],
             costs=[schema.GoalCost(goal=one, labels=labels) for one, labels in costs.items()],
             unmatched=unmatched,
             skipped=n_skipped,

@@ -12,7 +12,7 @@ from nearshot.files.catalogue import WRITERS, write_table
 from nearshot.labelling.finished import Finished
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
-from nearshot.labelling.samples import random_rows
+from nearshot.labelling.samples import labelled_random_rows
 from nearshot.labelling.storage.label_file import UNTOUCHED
 from nearshot.model.saving import save_model
 from nearshot.workflows.added_columns import (
@@ -37,7 +37,10 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     """Write the input with its labels and, if they are to be `guessed`, the other rows' answers."""
     with job.lock:
         lesson, rows = job.store.snapshot(), Finished.of(job, guessed)
-        is_proved, drawn = job.goal.advise().is_proved, random_rows(job, of_the_rest=True)
+        is_proved, drawn = (
+            job.goal.advise().is_proved,
+            labelled_random_rows(job, for_unlabelled_rows=True),
+        )
     if guessed and not (rows.is_given | rows.is_predicted | job.pool.is_blank).all():
         raise InputError("There are no answers for all the rows yet. Your own labels can be saved.")
     labelled = _with_chosen_kind(labelled, job)
@@ -75,7 +78,10 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
 def export_model(labelled: Labelled, job: Job, path: Path) -> None:
     """Save the model of all the labels. It knows more than the one whose answers were frozen."""
     with job.lock:
-        guesses, drawn = job.teacher.current_guesses(), random_rows(job, of_the_rest=False)
+        guesses, drawn = (
+            job.teacher.current_guesses(),
+            labelled_random_rows(job, for_unlabelled_rows=False),
+        )
     if not guesses:
         raise InputError("There is no model yet. Label some rows of at least two kinds first.")
     model, positions = guesses.model, np.array(guesses.lesson.rows, dtype=np.int64)

@@ -1,25 +1,27 @@
 """The goal that a share of the finished file is right: teach, freeze the answers, check them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from nearshot.labelling.goals.goal import Goal
-from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer
-from nearshot.labelling.progress import Progress
+from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer, Pick
+from nearshot.labelling.progress import Progress, Stage
 from nearshot.labelling.proof import check_plan, statements
 from nearshot.labelling.proof.check_history import CheckHistory
+from nearshot.labelling.proof.check_sample import correct_class_counts, extend_draws_to_pool
 from nearshot.labelling.proof.outlook import Outlook
 from nearshot.labelling.proof.proof_state import ProofState
 from nearshot.labelling.proof.saved_check import SavedCheck
-from nearshot.labelling.row_keys import shuffled
+from nearshot.labelling.row_keys import Rows, shuffled
 from nearshot.labelling.storage.database import NotSavedError
 from nearshot.labelling.storage.label_file import Entry, Point
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
+from nearshot.targets.notation import Array
 
 USUAL_ACCURACY = 0.9
 _MOST_COPIES_TAUGHT = 6
@@ -32,6 +34,8 @@ _SKIPPED_WRONG = 0.5
 
 
 class AccuracyGoal(Goal):
+    name = "accuracy"
+
     def __init__(self, ledger: LabelStore, teacher: Teacher) -> None:
         super().__init__(ledger, teacher)
         self.n_rows = int((~self.pool.is_blank).sum())
@@ -42,13 +46,13 @@ class AccuracyGoal(Goal):
         """The allowed mistakes, and the labels in all that the outlook expects them to take."""
 
     @property
-    def accuracy(self) -> float:
+    def required_share(self) -> float:
         return float(self.store.settings.get("goal", USUAL_ACCURACY))
 
-    def set_accuracy(self, accuracy: float) -> None:
+    def set_required_share(self, share: float) -> None:
         """Change the goal, and take up whichever check is nearest to proving it."""
-        if accuracy != self.accuracy:
-            self.store.set(goal=accuracy)
+        if share != self.required_share:
+            self.store.set(goal=share)
             quickest = self.standing().quickest_check(self.standing().allowed)
             if quickest:
                 self._checks.follow(quickest[1])
@@ -57,13 +61,46 @@ class AccuracyGoal(Goal):
     def tolerance(self) -> float | None:
         """How far off a number may be. The usual tolerance is frozen with the answers."""
         findings = self.standing().findings
-        return findings.check.tolerance if findings else self._tolerance_now()
+        return findings.check.tolerance if findings else self.current_tolerance()
 
     def standing(self) -> ProofState:
         if not (self._standing and self._standing.version == self.store.version):
-            allowed = statements.allowed_mistakes(self.n_rows, self.accuracy)
-            self._standing = ProofState.of(self.store, self.pool.is_blank, self._checks, allowed)
+            allowed = statements.allowed_mistakes(self.n_rows, self.required_share)
+            self._standing = ProofState.of(self.row_status(), self._checks, allowed)
         return self._standing
+
+    @property
+    def stage(self) -> Stage:
+        return self.standing().stage
+
+    @property
+    def phase(self) -> Hashable:
+        findings = self.standing().findings
+        return self.required_share, bool(findings), bool(findings and len(findings.waiting))
+
+    @property
+    def usual_pick(self) -> Pick:
+        return TO_MEND if self.standing().findings else TO_LEARN
+
+    @property
+    def has_answers(self) -> bool:
+        return super().has_answers or self.standing().findings is not None
+
+    def curve(self) -> list[tuple[int, float]]:
+        n_rows = self.n_rows
+        return [(one.labels, 1 - one.mistakes(n_rows) / n_rows) for one in self.store.file.curve]
+
+    def random_sample(self) -> Rows | None:
+        if not self.store.settings.get("checks"):
+            return None
+        findings = self.standing().findings
+        return extend_draws_to_pool(findings, self.pool) if findings else np.zeros(0, np.int64)
+
+    def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
+        state, notation = self.standing(), self.store.kind.notation
+        if not state.findings or len(state.findings.waiting):
+            return None
+        return correct_class_counts(state.findings, notation, classes, n_labelled, state.n_open)
 
     # Ranking
 
@@ -111,7 +148,7 @@ class AccuracyGoal(Goal):
             return []
         return list(findings.rows[findings.is_drawn & findings.is_open].tolist())
 
-    def marked(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
+    def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
         return self._checks.marked(changes)
 
     # Estimating
@@ -119,7 +156,7 @@ class AccuracyGoal(Goal):
     def estimate(self) -> None:
         with self.teacher.lock:
             surveyed, standing = self.teacher.answers(), self.standing()
-            tolerance, risk = self._tolerance_now(), check_plan.risk_of(self._checks.next_number)
+            tolerance, risk = self.current_tolerance(), check_plan.risk_of(self._checks.next_number)
             is_new = self.teacher.new_rows()[self.pool.original]
             guesses = self.teacher.current_guesses()
         answers = surveyed
@@ -131,7 +168,7 @@ class AccuracyGoal(Goal):
         with self.teacher.lock, suppress(NotSavedError):  # The next label will say so.
             is_same_goal = (standing.allowed, tolerance) == (
                 self.standing().allowed,
-                self._tolerance_now(),
+                self.current_tolerance(),
             )
             if surveyed is not self.teacher.answers() or not is_same_goal:
                 return
@@ -157,7 +194,7 @@ class AccuracyGoal(Goal):
 
     def _freeze(self, answers: RowAnswers, outlook: Outlook) -> None:
         """Start a check, unless labelling the rest would be as quick."""
-        standing, tolerance = self.standing(), self._tolerance_now()
+        standing, tolerance = self.standing(), self.current_tolerance()
         number = self._checks.next_number
         rows = np.flatnonzero(standing.is_offered)
         doubts = answers.doubts(tolerance)[rows]
@@ -182,19 +219,11 @@ class AccuracyGoal(Goal):
             return False
         return _is_far_more(findings.labels_left(standing.allowed, standing.n_skipped), anew)
 
-    def _tolerance_now(self) -> float | None:
-        ledger = self.store
-        chosen: float | None = ledger.settings.get("tolerance")
-        if chosen is not None or not ledger.has_labels:
-            return chosen
-        values = (entry.value for entry in ledger.entries.values() if entry.value is not None)
-        return ledger.kind.scorer.default_tolerance(values)
-
     # Advising
 
     def advise(self) -> Progress:
         standing, mistakes = self.standing(), self._mistakes()
-        n_open, aims = standing.n_open, (self.accuracy, self.tolerance)
+        n_open, aims = standing.n_open, (self.required_share, self.tolerance)
         predicted_estimate = None
         # The mistakes of skipped rows are only guessed, so those rows must be the minority.
         if mistakes is not None and 2 * standing.n_skipped < n_open:
@@ -210,9 +239,9 @@ class AccuracyGoal(Goal):
             predicted_estimate=predicted_estimate,
         )
 
-    def labels_for(self, accuracy: float) -> int | None:
+    def labels_for(self, share: float) -> int | None:
         """Forecast the labels that another goal would take from here."""
-        standing, allowed = self.standing(), statements.allowed_mistakes(self.n_rows, accuracy)
+        standing, allowed = self.standing(), statements.allowed_mistakes(self.n_rows, share)
         if allowed == standing.allowed:
             return self._labels_left()
         quickest, outlook = standing.quickest_check(allowed), self._outlook
@@ -256,9 +285,12 @@ class AccuracyGoal(Goal):
         standing = self.standing()
         findings = standing.findings
         if standing.is_proved:
-            return f"Your goal of {statements.percent(self.accuracy)} is proved. Export your file."
+            goal = statements.percent(self.required_share)
+            return f"Your goal of {goal} is proved. Export your file."
         if standing.stage == "finished" or standing.n_skipped > standing.allowed:
-            return statements.too_many_skipped(standing.n_skipped, standing.allowed, self.accuracy)
+            return statements.too_many_skipped(
+                standing.n_skipped, standing.allowed, self.required_share
+            )
         if not findings:
             return statements.TEACHING
         if len(findings.waiting):

@@ -1,45 +1,155 @@
-"""What a labelling job aims at. Each kind of goal is a subclass, in a file of its own."""
+"""The interface between a labelling job and what it aims at."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from typing import ClassVar
 
-from nearshot.labelling.picks import Offer
-from nearshot.labelling.progress import Progress
+from nearshot.labelling.picks import TO_LEARN, Offer, Pick
+from nearshot.labelling.progress import Progress, Stage
+from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_status import RowStatus, read_row_status
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
+from nearshot.targets.notation import Array
 
 
 class Goal(ABC):
-    """It ranks rows, estimates and advises.
+    """What a labelling job aims at, such as that 90% of the finished file is right.
 
-    The caller holds the teacher's lock, except for `estimate`.
+    A goal ranks the rows to label, estimates how the job is going, and advises the person. The
+    page, the export and `Labelling` know nothing of a goal beyond what this class declares.
+
+    A subclass sets `name`, writes the abstract members, and is listed in catalogue.py. It keeps
+    its settings in `store`, so that they outlast a restart. The other members have defaults that
+    suit a goal which freezes no predictions and draws no random rows.
+
+    The caller holds the job's lock, except for `estimate`.
     """
 
-    def __init__(self, ledger: LabelStore, teacher: Teacher) -> None:
-        self.store, self.teacher, self.pool = ledger, teacher, teacher.pool
+    name: ClassVar[str]
+    """The goal's name in the catalogue and in a file of labels."""
+
+    def __init__(self, store: LabelStore, teacher: Teacher) -> None:
+        self.store = store
+        self.teacher = teacher
+        self.pool = teacher.pool
+        self._row_status: RowStatus | None = None
+
+    # What every goal must define
+
+    @property
+    @abstractmethod
+    def required_share(self) -> float:
+        """Return the share that the job must reach, from 0 to 1, such as an accuracy of 0.9."""
+
+    @abstractmethod
+    def set_required_share(self, share: float) -> None:
+        """Change the share that the job must reach, and save it in the file of labels."""
+
+    @property
+    @abstractmethod
+    def stage(self) -> Stage:
+        """Return "teaching", "checking" or "finished", going by the saved labels alone."""
 
     @abstractmethod
     def rank(self, n: int, with_model: bool = True) -> list[Offer]:
-        """Return at most n rows to label next. There are none only if the job is finished."""
+        """Return at most `n` rows to label next, best first, and none only if the job is finished.
+
+        If `with_model` is false, the model has failed, and the rows must be picked without it.
+        """
 
     @abstractmethod
     def estimate(self) -> None:
-        """Take in the teacher's latest survey. This may be slow, and may start a new stage."""
+        """Update the goal's estimates from the teacher's latest predictions for all the rows.
+
+        This may be slow, so it takes the lock itself, and only briefly. It may start a new stage.
+        """
 
     @abstractmethod
     def advise(self) -> Progress:
-        """Say where the job stands after the very latest label. This must be quick."""
+        """Return where the job stands after the very latest label. This must be quick."""
 
-    def answers(self) -> RowAnswers | None:
-        """Return the answers that the finished file would hold now."""
-        return self.teacher.answers()
+    @abstractmethod
+    def labels_for(self, share: float) -> int | None:
+        """Forecast how many more labels it would take to reach this required share.
 
-    def hidden_rows(self) -> list[int]:
-        """Return the rows whose answers a person must not see before labelling them."""
+        Return None while there is too little to go by.
+        """
+
+    # For a goal that works in phases
+
+    @property
+    def phase(self) -> Hashable:
+        """Return a value that changes whenever the goal needs new predictions without delay.
+
+        While it stays the same, a job may let a few labels add up before it predicts again.
+        """
+        return self.required_share, self.stage
+
+    @property
+    def usual_pick(self) -> Pick:
+        """Return why rows are being offered at present, apart from any drawn at random."""
+        return TO_LEARN
+
+    def curve(self) -> list[tuple[int, float]]:
+        """Return the job's history, as pairs of a number of labels and the share estimated then."""
         return []
 
-    def marked(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        """Return a person's changes with whatever the goal needs to have saved beside them."""
+    # For a goal that freezes predictions
+
+    def answers(self) -> RowAnswers | None:
+        """Return the predictions that the finished file would hold now, or None if it has none."""
+        return self.teacher.answers()
+
+    @property
+    def has_answers(self) -> bool:
+        """Tell whether there are predictions for the finished file, without building them."""
+        return self.teacher.answers() is not None
+
+    @property
+    def tolerance(self) -> float | None:
+        """Return how far off a predicted number may be and still be right, or None for classes."""
+        return self.current_tolerance()
+
+    def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
+        """Return a person's changes, by row, with whatever the goal needs saved beside them."""
         return changes
+
+    # For a goal that draws random rows
+
+    def hidden_rows(self) -> list[int]:
+        """Return the rows whose predictions a person must not see before labelling them."""
+        return []
+
+    def random_sample(self) -> Rows | None:
+        """Return rows, labelled or not, that the goal's draws make a uniform sample of the input.
+
+        Return an empty array if its draws make no such sample, and None if it has never drawn.
+        """
+        return None
+
+    def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
+        """Estimate from random rows how many rows have each class, or return None if it cannot.
+
+        `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
+        the estimates, the lower ends of their intervals, and the upper ends.
+        """
+        return None
+
+    # The same for every goal
+
+    def row_status(self) -> RowStatus:
+        """Return which rows are unlabelled or skipped. It is cached until the store changes."""
+        if self._row_status is None or self._row_status.version != self.store.version:
+            self._row_status = read_row_status(self.store, self.pool.is_blank)
+        return self._row_status
+
+    def current_tolerance(self) -> float | None:
+        """Return the tolerance for numbers that the person chose, or else the labels' default."""
+        chosen: float | None = self.store.settings.get("tolerance")
+        if chosen is not None or not self.store.has_labels:
+            return chosen
+        labels = (entry.value for entry in self.store.entries.values() if entry.value is not None)
+        return self.store.kind.scorer.default_tolerance(labels)

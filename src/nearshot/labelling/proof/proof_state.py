@@ -1,18 +1,16 @@
 """Where a job stands against a goal of accuracy, by its labels and its checks alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from nearshot.labelling.picks import OFFERED
 from nearshot.labelling.progress import Stage
 from nearshot.labelling.proof.check_history import CheckHistory
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.proof.matched_check import MatchedCheck
 from nearshot.labelling.row_keys import Rows
-from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.targets.notation import Array
+from nearshot.labelling.row_status import RowStatus
 
 _COST_OF_A_SKIP = 4
 """In labels, from replayed jobs. It counts as a mistake, so another must be found and mended."""
@@ -20,53 +18,24 @@ _FEWEST_FOR_A_RATE = 50
 
 
 @dataclass(frozen=True)
-class ProofState:
-    version: int
+class ProofState(RowStatus):
     allowed: int
     """The mistakes that the goal allows."""
-    is_open: Array
-    """Whether the row says something and has no label."""
-    skip_stamps: Array
-    """When each open row was skipped, or 0."""
-    n_asked: int
-    """The labels of rows that the job offered. Others may have been chosen with any bias."""
     judged: list[tuple[MatchedCheck, Findings]]
     checking: MatchedCheck | None = None
     findings: Findings | None = None
     """These two are of the check that proves the goal or, failing that, of the one under way."""
 
     @classmethod
-    def of(
-        cls, ledger: LabelStore, is_blank: Array, checks: CheckHistory, allowed: int
-    ) -> "ProofState":
-        is_open, stamps = ~is_blank, np.zeros(len(is_blank), dtype=np.int64)
-        is_open[[row for row, one in ledger.entries.items() if one.value is not None]] = False
-        skips = {row: one.stamp for row, one in ledger.entries.items() if one.action == "skip"}
-        stamps[list(skips)] = list(skips.values())
-        n_asked = sum(
-            bool(one.stamp) and one.value is not None and one.picked in OFFERED
-            for one in ledger.entries.values()
-        )
-        judged = checks.judged(int(is_open.sum()))
-        plain = cls(ledger.version, allowed, is_open, stamps * is_open, n_asked, judged)
+    def of(cls, status: RowStatus, checks: CheckHistory, allowed: int) -> "ProofState":
+        judged = checks.judged(status.n_open)
+        inherited = {field.name: getattr(status, field.name) for field in fields(RowStatus)}
+        plain = cls(**inherited, allowed=allowed, judged=judged)
         # The earliest proof goes first, so that the answers of a finished file stay as they are.
         proving = [pair for pair in reversed(judged) if pair[1].bound <= allowed]
         for checking, findings in proving or [one for one in judged if checks.is_followed(one[0])]:
             return replace(plain, checking=checking, findings=findings)
         return plain
-
-    @cached_property
-    def n_open(self) -> int:
-        return int(self.is_open.sum())
-
-    @cached_property
-    def is_offered(self) -> Array:
-        """Whether the row is open, and was not skipped."""
-        return np.asarray(self.is_open & (self.skip_stamps == 0))
-
-    @cached_property
-    def n_skipped(self) -> int:
-        return self.n_open - int(self.is_offered.sum())
 
     @property
     def bound(self) -> int:

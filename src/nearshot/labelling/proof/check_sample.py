@@ -1,0 +1,66 @@
+"""What a check's random rows are good for besides the promise."""
+
+import numpy as np
+
+from nearshot.evaluation.promises import corrected_shares
+from nearshot.labelling.proof.findings import Findings
+from nearshot.labelling.row_keys import Rows, shuffled
+from nearshot.labelling.teaching.pool import Pool
+from nearshot.targets.notation import Array, Notation
+
+_INTERVAL_LEVEL = 0.9
+"""How often the interval of a class's count should hold the true count."""
+
+
+def extend_draws_to_pool(findings: Findings, pool: Pool) -> Rows:
+    """Return a uniform random sample of the pool's rows that includes those a check drew.
+
+    The check drew only from the rows that were unlabelled at the time, so the other rows are drawn
+    here, at the same rate. The result is the same at each call.
+    """
+    check = findings.check
+    is_unfrozen = ~pool.is_blank
+    is_unfrozen[findings.rows[findings.rows >= 0]] = False
+    unfrozen = shuffled(pool.keys, np.flatnonzero(is_unfrozen), check.id, check.stamp)
+    n_extra = round(len(unfrozen) * len(check.draws) / len(check.positions))
+    sample = np.concatenate([findings.rows[check.draws], unfrozen[:n_extra]])
+    return sample[sample >= 0]
+
+
+def correct_class_counts(
+    findings: Findings, notation: Notation, classes: list[str], n_labelled: Array, n_open: int
+) -> Array:
+    """Estimate how many rows have each class, by correcting a check's predictions with its draws.
+
+    `n_labelled` counts the labels of each class, and `n_open` the rows with no label. The result
+    has shape (3, classes): the estimates, the lower ends of their intervals, and the upper ends.
+    """
+    # Each of these two has a column for each class, and says which classes a row has.
+    predicted = notation.memberships(findings.values, classes)
+    truth = notation.memberships(findings.truth, classes)
+    is_present = findings.rows >= 0
+    is_drawn = findings.is_drawn[findings.labelled]
+    n_frozen = max(1, int(is_present.sum()))
+
+    predicted_shares = predicted[is_present].sum(axis=0) / n_frozen
+    drawn_predictions = predicted[findings.labelled[is_drawn]].astype(float)
+    frozen_labels = truth[is_present[findings.labelled]]
+    shares = corrected_shares(
+        predicted_shares,
+        n_frozen,
+        drawn_predictions,
+        truth[is_drawn],
+        _INTERVAL_LEVEL,
+        frozen_labels,
+    )
+    counts = n_frozen * np.array(shares)
+    counts += n_labelled - frozen_labels.sum(axis=0)
+
+    # The draws do not speak for rows that came after the check, nor for the part of the frozen
+    # rows that unlabelled draws stand for. Those rows may have any class.
+    n_unfrozen = n_open - int(findings.is_open.sum())
+    n_unjudged = n_frozen * (1 - is_drawn.sum() / len(findings.check.draws))
+    counts[0] += n_unfrozen * predicted_shares
+    counts[1] -= n_unjudged
+    counts[2] += n_unjudged + n_unfrozen
+    return counts
