@@ -28,10 +28,9 @@ from nearshot.features.ids import drop_id_columns
 from nearshot.labelling.finished import Finished
 from nearshot.labelling.job import Job
 from nearshot.labelling.opening import start_job
-from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED
 from nearshot.labelling.progress import Progress
 from nearshot.labelling.storage.input_rows import InputRows
-from nearshot.labelling.storage.label_file import Entry, LabelFile
+from nearshot.labelling.storage.label_file import LabelFile
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.suggestions import check_number
@@ -43,8 +42,6 @@ from nearshot.targets.catalogue import DEFAULT_TASK, find_target
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import format_count
 
-_LABELS_PER_CHANGE, _ROWS_PER_CHANGE = 20, 2500
-"""All the rows are answered again after one change for so many labels, or for so many rows."""
 _OPEN: "weakref.WeakValueDictionary[Path, Labelling]" = weakref.WeakValueDictionary()
 _OPENING = threading.Lock()
 
@@ -141,8 +138,6 @@ class Labelling:
             if path:
                 _OPEN[path.resolve()] = self
         self._open_job = job
-        self._surveyed_at: tuple[object, ...] = ()
-        self._n_changes = 0
         self._shown: RowAnswers | None = None
         """The answers that the caller last saw."""
 
@@ -154,13 +149,8 @@ class Labelling:
         """
         check_number(n)
         job = self._refreshed()
-        with job.lock, collected(), hide_progress():
-            rows = [offer.row for offer in job.goal.rank(n)]
-            earlier = job.store.settings.get("offered", [])
-            if not set(rows) <= set(earlier):  # They are saved, since a later run may label them.
-                waiting = {row for row in earlier if job.store.entry(row).value is None}
-                job.store.set(offered=sorted(waiting.union(rows)))
-            return rows
+        with collected(), hide_progress():
+            return job.offer_and_remember(n)
 
     def label(self, rows: Iterable[int], labels: Iterable[Any]) -> None:
         """Give these rows their labels, in place of any that they have.
@@ -175,7 +165,8 @@ class Labelling:
                 f"Got {format_count(len(places), 'row')} but {format_count(len(values), 'label')}."
             )
         with job.lock:
-            self._save("label", dict(zip(places, self._labels.entered(values), strict=True)))
+            entered = dict(zip(places, self._labels.entered(values), strict=True))
+            job.save_values("label", entered, self._shown)
 
     def skip(self, rows: Iterable[int]) -> None:
         """Pass over these rows. Until it is labelled, a skipped row counts as a mistake.
@@ -184,11 +175,11 @@ class Labelling:
         """
         job = self._job
         places = positions(rows, len(job.pool))
-        self._save("skip", {row: None for row in places if job.store.entry(row).value is None})
+        job.save_values("skip", {row: None for row in places if job.store.entry(row).value is None})
 
     def clear(self, rows: Iterable[int]) -> None:
         """Take back the labels or skips of these rows."""
-        self._save("clear", dict.fromkeys(positions(rows, len(self._job.pool))))
+        self._job.save_values("clear", dict.fromkeys(positions(rows, len(self._job.pool))))
 
     def add_class(self, label: Any, description: str = "") -> None:
         """Allow one more class. A rating's level in words becomes the highest."""
@@ -198,8 +189,7 @@ class Labelling:
     @property
     def done(self) -> bool:
         """Whether the goal is proved, or only skipped rows are left. `promise` says which."""
-        with self._job.lock:
-            return self._job.goal.stage == "finished"
+        return self._job.is_finished
 
     @property
     def promise(self) -> str:
@@ -213,9 +203,7 @@ class Labelling:
     @property
     def progress(self) -> Progress:
         """The `stage`, a forecast of the `labels_left`, an `estimate` of the accuracy, and more."""
-        job = self._refreshed()
-        with job.lock:
-            return job.goal.advise()
+        return self._refreshed().progress()
 
     @property
     def accuracy(self) -> float:
@@ -230,9 +218,7 @@ class Labelling:
     def labels_for(self, accuracy: float) -> int | None:
         """Forecast how many more labels this goal would take. It is None at the very start."""
         check_fraction(accuracy, "accuracy")
-        job = self._refreshed()
-        with job.lock:
-            return job.goal.labels_for(float(accuracy))
+        return self._refreshed().labels_for(float(accuracy))
 
     def finished(self) -> pl.DataFrame:
         """Return each row's `label`, its `source` and the `confidence` of a predicted one.
@@ -268,55 +254,10 @@ class Labelling:
             raise InputError("This job was closed, or its file of labels was opened again.")
         return self._open_job
 
-    def _save(self, action: str, values: Mapping[int, Any]) -> None:
-        job = self._job
-        with job.lock:
-            purpose = job.goal.usual_pick
-            # A row that is neither offered nor drawn is the caller's own choice.
-            picked = self._reviewed(values)
-            picked |= dict.fromkeys(job.store.settings.get("offered", []), purpose)
-            picked |= dict.fromkeys(job.goal.hidden_rows(), AT_RANDOM)
-            changes = {
-                row: Entry(job.store.entry(row).stamp, action, value, picked.get(row))
-                for row, value in values.items()
-            }
-            if changes:
-                job.save(changes)
-        self._n_changes += len(changes)
-
-    def _reviewed(self, values: Mapping[int, Any]) -> dict[int, str]:
-        """Say of each new label whether it confirms or corrects an answer that the caller saw."""
-        shown, ledger = self._shown, self._job.store
-        if shown is None:
-            return {}
-        labelled = [row for row, value in values.items() if value is not None]
-        rows = [row for row in labelled if shown.is_known[row] and ledger.entry(row).value is None]
-        answers = shown.kind.notation.to_json(shown.values[rows])
-        return {
-            row: CONFIRMED if values[row] == answer else CORRECTED
-            for row, answer in zip(rows, answers, strict=True)
-        }
-
     def _refreshed(self, exactly: bool = False) -> Job:
         """Return the job, with its rows answered again if enough has changed since."""
-        job = self._job
-        enough = max(
-            len(job.store.entries) // _LABELS_PER_CHANGE, len(job.pool) // _ROWS_PER_CHANGE
-        )
-        if self._state() != self._surveyed_at or self._n_changes >= max(1, enough * (not exactly)):
-            if not job.teacher.is_settled:
-                job.teacher.settle()
-                job.pool.review()
-            with collected(), hide_progress():  # They speak of a fit that the caller never sees.
-                job.catch_up()
-            self._surveyed_at, self._n_changes = self._state(), 0
-        return job
-
-    def _state(self) -> tuple[object, ...]:
-        """Return what calls for new answers as soon as it changes."""
-        job = self._open_job
-        with job.lock:
-            return len(job.store.classes), job.goal.phase
+        self._job.catch_up_if_stale(after_any_change=exactly)
+        return self._job
 
 
 def _pool(table: Table, options: Options) -> Pool:

@@ -1,42 +1,220 @@
-"""One input being labelled. The page and the public `Labelling` both drive it."""
+"""One input being labelled. The page and the public `Labelling` are two faces of this class."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
 
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.labelling.goals.catalogue import DEFAULT_GOAL, find_goal
 from nearshot.labelling.goals.goal import Goal
+from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, CORRECTED, Offer, Pick
+from nearshot.labelling.progress import Progress
 from nearshot.labelling.storage.class_editor import ClassEditor
+from nearshot.labelling.storage.database import NotSavedError
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.pool import Pool
+from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
+from nearshot.notices import Notice, collected
+from nearshot.progress import hide_progress
+from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.kind import TargetKind
+from nearshot.targets.notation import Array
+
+# Predicting all the rows again is slow. `catch_up_if_stale` lets one change add up for every so
+# many labels, or for every so many rows if that is more.
+_LABELS_PER_PENDING_CHANGE = 20
+_ROWS_PER_PENDING_CHANGE = 2500
+
+
+class RowPrediction(NamedTuple):
+    """The latest model's prediction for one row."""
+
+    value: Any
+    """The predicted label, in the form in which a file of labels holds one."""
+    uncertainty: dict[str, float]
+    """Its confidence, or the ends of its interval, by the name of the output column."""
+    probabilities: list[tuple[str, float]]
+    """Each class with its probability. It is empty for a number."""
+    training_labels: Array
+    """The labels that the model learned from."""
+    n_labels: int
+    """The number of labelled rows that the model has taken in."""
 
 
 class Job:
-    """`lock` guards the ledger, the teacher's shortlist and the goal."""
+    """The rows of one input, their labels, the model that learns from those, and the goal.
 
-    def __init__(self, pool: Pool, ledger: LabelStore, shown: Table) -> None:
-        """`shown` has the cells that a person may see."""
-        self.pool, self.store, self.shown, self.lock = pool, ledger, shown, threading.RLock()
-        self.classes = ClassEditor(ledger)
-        self.teacher = Teacher(pool, ledger, self.lock)
-        goal_class = find_goal(ledger.settings.get("goal_name", DEFAULT_GOAL))
-        self.goal: Goal = goal_class(ledger, self.teacher)
+    The methods are safe to call from several threads. A caller that reads `store`, `teacher` or
+    `goal` itself, or that needs several results to agree, holds `lock` meanwhile.
+
+    Parameters
+    ----------
+    pool
+        The rows as the model sees them.
+    store
+        The labels, classes and settings, which are saved in the file of labels.
+    shown
+        The rows as a person sees them, which may have more columns than the model uses.
+    """
+
+    def __init__(self, pool: Pool, store: LabelStore, shown: Table) -> None:
+        self.pool = pool
+        self.store = store
+        self.shown = shown
+        self.lock = threading.RLock()
+        """It guards the store, the teacher's shortlist and the goal."""
+        self.classes = ClassEditor(store)
+        self.teacher = Teacher(pool, store, self.lock)
+        goal_class = find_goal(store.settings.get("goal_name", DEFAULT_GOAL))
+        self.goal: Goal = goal_class(store, self.teacher)
+        self._n_pending_changes = 0
+        self._caught_up_in: Hashable = None
+        """What `_phase` returned after `catch_up_if_stale` last predicted the rows."""
+
+    # Offering rows and taking labels
+
+    def offer(self, n: int, *, with_model: bool = True) -> list[Offer]:
+        """Return at most `n` rows to label next, best first, and none only if the job is finished.
+
+        Without `with_model`, the rows are picked with no help from the model.
+        """
+        with self.lock:
+            return self.goal.rank(n, with_model)
+
+    def offer_and_remember(self, n: int) -> list[int]:
+        """Return at most `n` rows to label next, and note in the file that they were offered.
+
+        `save_values` then knows how they were picked, even in a later run.
+        """
+        with self.lock:
+            rows = [offer.row for offer in self.offer(n)]
+            earlier = self.store.settings.get("offered", [])
+            if not set(rows) <= set(earlier):
+                unlabelled = {row for row in earlier if self.store.entry(row).value is None}
+                self.store.set(offered=sorted(unlabelled.union(rows)))
+            return rows
 
     def save(self, changes: Mapping[int, Entry]) -> None:
-        """Save a person's labels, skips and undos: all of them, or none."""
+        """Save a person's labels, skips and undos, given by row: all of them, or none.
+
+        Each entry carries the stamp that its sender last saw on the row, and is refused if the row
+        has changed since.
+        """
         with self.lock:
             self.store.change(changes, self.goal.mark_changes)
+            self._n_pending_changes += len(changes)
+
+    def save_values(
+        self, action: str, values: Mapping[int, Any], seen: RowAnswers | None = None
+    ) -> None:
+        """Label, skip or clear some rows, for a caller that does not track how each was picked.
+
+        `action` is "label", "skip" or "clear". `values` maps each row to its new label, or to None
+        for the other two actions. `seen` holds the predictions that the caller last saw, if any.
+        """
+        with self.lock:
+            # Each line overrules the one before. A row in none of them is the caller's own choice.
+            picks = self._compare_with_predictions(values, seen) if seen else {}
+            picks |= dict.fromkeys(self.store.settings.get("offered", []), self.goal.usual_pick)
+            picks |= dict.fromkeys(self.goal.hidden_rows(), AT_RANDOM)
+            changes = {
+                row: Entry(self.store.entry(row).stamp, action, value, picks.get(row))
+                for row, value in values.items()
+            }
+            if changes:
+                self.save(changes)
+
+    def _compare_with_predictions(
+        self, values: Mapping[int, Any], seen: RowAnswers
+    ) -> dict[int, Pick]:
+        """Say, for each row's first label in `values`, if it confirms or corrects a prediction.
+
+        `seen` holds the predictions. A row that has none there is left out.
+        """
+        rows = [
+            row
+            for row, value in values.items()
+            if value is not None and seen.is_known[row] and self.store.entry(row).value is None
+        ]
+        predictions = seen.kind.notation.to_json(seen.values[rows])
+        return {
+            row: CONFIRMED if values[row] == prediction else CORRECTED
+            for row, prediction in zip(rows, predictions, strict=True)
+        }
+
+    # Where the job stands
+
+    @property
+    def is_finished(self) -> bool:
+        """Tell whether the job has no more rows to offer, with its goal proved or not."""
+        with self.lock:
+            return self.goal.stage == "finished"
+
+    def progress(self) -> Progress:
+        """Return the job's stage, its promise and its estimates, after the very latest label."""
+        with self.lock:
+            return self.goal.advise()
+
+    def labels_for(self, share: float) -> int | None:
+        """Forecast how many more labels the goal would take if it required this share.
+
+        Return None while there is too little to go by.
+        """
+        with self.lock:
+            return self.goal.labels_for(share)
+
+    def check_label_file(self) -> list[Notice]:
+        """Restore the file of labels if it was replaced, and return all the notices about it."""
+        database = self.store.file.database
+        with self.lock, suppress(NotSavedError):  # Saving the next label will report the failure.
+            database.reclaim()
+        return list(database.notices)
+
+    # Single rows
+
+    def is_hidden(self, row: int) -> bool:
+        """Tell whether a row was drawn for a check, so that its prediction must not be shown."""
+        with self.lock:
+            return row in self.goal.hidden_rows()
+
+    def count_copies(self, row: int) -> int:
+        """Count the other rows that have the same features as this one."""
+        first_copies = self.pool.original
+        return int((first_copies == first_copies[row]).sum()) - 1
+
+    @torch.no_grad()
+    def predict_row(self, row: int) -> RowPrediction | None:
+        """Predict one row from the very latest labels, or return None if there is no model yet."""
+        with self.lock:
+            taught = self.teacher.taught()
+            if not taught:
+                return None
+            prediction = self.pool.predict(taught.model, np.array([row]))
+            uncertainty = prediction.uncertainty(INTERVAL_LEVEL)
+            by_class = prediction.coder.probabilities_by_class(prediction.scores)
+            return RowPrediction(
+                value=prediction.coder.notation.to_json(prediction.values())[0],
+                uncertainty={name: float(column[0]) for name, column in uncertainty.items()},
+                probabilities=[(name, float(column[0])) for name, column in by_class.items()],
+                training_labels=taught.model.training_set.y,
+                n_labels=len(taught.lesson.rows),
+            )
+
+    # Settings
 
     def set_goal(self, name: str, **settings: object) -> None:
         """Aim at the goal that has this name in the catalogue, and save `settings` for it to read.
 
-        Another kind of goal is refused once the person has labelled or skipped a row, since each
-        goal must see every change for its proof to hold.
+        Another kind of goal is refused once the person has labelled or skipped a row, since a goal
+        must see every change for its proof to hold.
         """
         with self.lock:
             goal_class = find_goal(name)
@@ -63,36 +241,69 @@ class Job:
             self.set_required_share(accuracy)
 
     def set_tolerance(self, tolerance: float | None) -> None:
-        """Set how far off a number may be and still be right. None is the usual tolerance."""
+        """Set how far off a predicted number may be and still be right. None means the default."""
         with self.lock:
             if tolerance != self.store.settings.get("tolerance"):
                 self.store.set(tolerance=tolerance)
                 self.store.file.drop_curve()
 
     def set_kind(self, kind: TargetKind) -> None:
-        """Change the kind of target, and forget what was worked out for the old one."""
+        """Change the kind of target, and forget the model and the estimates of the old kind.
+
+        It is refused once a row has a label, or if the classes or an option rule the kind out.
+        """
         with self.lock:
             if kind == self.store.kind:
                 return
             if self.store.has_labels:
                 raise InputError("The kind of answer cannot change once a row has a label.")
-            replace(self.pool.options, kind=kind)  # It refuses a kind that an option rules out.
+            replace(self.pool.options, kind=kind)  # Raises if an option rules this kind out.
             self.classes.set_kind(kind)
             self.pool.set_kind(kind)
             self.store.set(tolerance=None)
             self.store.file.drop_curve()
             self.teacher.forget()
 
+    # Slow work. The page leaves it to a `Background`, and `Labelling` does it between calls.
+
     def survey(self) -> None:
-        """Answer the encoded rows from the latest labels, and let the goal take that in."""
+        """Predict all the encoded rows from the latest labels, and update the goal's estimates."""
         self.teacher.survey()
         self.goal.estimate()
 
     def catch_up(self) -> None:
-        """Do here and now all that the page does in the background, but for finding suspects."""
-        teacher = self.teacher
-        if not teacher.is_settled:
-            teacher.settle()
-        while teacher.encoded < teacher.distinct:
-            teacher.encode()
+        """Choose the encoders, encode the rows that are left, and predict them all, in this thread.
+
+        This is all that a `Background` does, except for finding labels that look wrong.
+        """
+        if not self.teacher.is_settled:
+            self.teacher.settle()
+        while self.teacher.encoded < self.teacher.distinct:
+            self.teacher.encode()
         self.survey()
+
+    def catch_up_if_stale(self, *, after_any_change: bool = False) -> None:
+        """Predict all the rows again, in this thread, if enough has changed since the last time.
+
+        A new class, or a new phase of the goal, is always enough. Changes to labels may add up in a
+        large job, unless `after_any_change` is set.
+        """
+        n_changes_due = 1
+        if not after_any_change:
+            by_labels = len(self.store.entries) // _LABELS_PER_PENDING_CHANGE
+            by_rows = len(self.pool) // _ROWS_PER_PENDING_CHANGE
+            n_changes_due = max(1, by_labels, by_rows)
+        if self._phase() == self._caught_up_in and self._n_pending_changes < n_changes_due:
+            return
+        if not self.teacher.is_settled:  # The caller hears the notices about the input.
+            self.teacher.settle()
+            self.pool.review()
+        with collected(), hide_progress():  # These speak of a fit that the caller never sees.
+            self.catch_up()
+        self._caught_up_in = self._phase()
+        self._n_pending_changes = 0
+
+    def _phase(self) -> Hashable:
+        """Return a value that changes whenever the rows must be predicted again without delay."""
+        with self.lock:
+            return len(self.store.classes), self.goal.phase

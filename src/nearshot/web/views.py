@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -16,8 +15,7 @@ from nearshot.labelling.background import Background
 from nearshot.labelling.job import Job
 from nearshot.labelling.review import Found, Review
 from nearshot.labelling.samples import estimate_class_shares
-from nearshot.labelling.storage.database import LabelNotice, NotSavedError
-from nearshot.targets.coder import INTERVAL_LEVEL
+from nearshot.labelling.storage.database import LabelNotice
 from nearshot.web import page_schema as schema
 from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows
 from nearshot.workflows.answers import OutputOptions, answer
@@ -77,7 +75,7 @@ class Views:
                 goal=goal.required_share,
                 tolerance=goal.tolerance,
                 chosen_tolerance=ledger.settings.get("tolerance"),
-                standing=schema.Standing(**vars(goal.advise())),
+                standing=schema.Standing(**vars(job.progress())),
                 problem=background.problem,
                 notices=list(dict.fromkeys(self.spell(one.words()) for one in background.notices)),
                 warnings=self._warnings(),
@@ -89,8 +87,9 @@ class Views:
         if is_early and not (job.teacher.has_surveyed or background.problem):
             return schema.NoCard(state="waiting")
         with job.lock:
-            rank = job.goal.rank
-            offers = background.or_else(lambda: rank(1), lambda: rank(1, with_model=False))
+            offers = background.or_else(
+                lambda: job.offer(1), lambda: job.offer(1, with_model=False)
+            )
         if not offers:
             return schema.NoCard(state="finished")
         return self.card(offers[0].row, offers[0].picked)
@@ -99,11 +98,11 @@ class Views:
         job = self.job
         with job.lock:
             (shown,) = shown_rows(job, [row], whole=True)
-            is_hidden, guess = row in job.goal.hidden_rows(), None
+            is_hidden, guess = job.is_hidden(row), None
             shown.picked = "at random" if is_hidden else shown.picked or picked
             if not is_hidden and shown.value is None:
                 guess = self.background.or_else(lambda: self._guess(row), lambda: None)
-        copies = int((job.pool.original == job.pool.original[row]).sum()) - 1
+        copies = job.count_copies(row)
         return schema.Card(**dict(shown), guess=guess, copies=copies)
 
     @torch.no_grad()
@@ -164,10 +163,8 @@ class Views:
 
     def _warnings(self) -> list[str]:
         """Return what became of saved labels, which the person must not have to look for."""
-        database = self.job.store.file.database
-        with self.job.lock, suppress(NotSavedError):  # The next label will say so.
-            database.reclaim()
-        notices = [*self.background.notices, *database.notices]
+        file_notices = self.job.check_label_file()
+        notices = [*self.background.notices, *file_notices]
         return [self.spell(one.words()) for one in notices if isinstance(one, LabelNotice)]
 
     @cached_property
@@ -189,18 +186,11 @@ class Views:
             **dict(shown), guess=guess, accepted=accepted, suggestion=suggestion
         )
 
-    @torch.no_grad()
     def _guess(self, row: int) -> schema.CardGuess | None:
-        taught = self.job.teacher.taught()
-        if not taught:
+        said = self.job.predict_row(row)
+        if not said:
             return None
-        said = self.job.pool.predict(taught.model, np.array([row]))
-        sure = {name: float(column[0]) for name, column in said.uncertainty(INTERVAL_LEVEL).items()}
-        guess = shown_guess(
-            said.coder.notation.to_json(said.values())[0], sure, taught.model.training_set.y
+        guess = shown_guess(said.value, said.uncertainty, said.training_labels)
+        return schema.CardGuess(
+            **dict(guess), chances=said.probabilities, learned_from=said.n_labels
         )
-        chances = [
-            (c, float(p[0])) for c, p in said.coder.probabilities_by_class(said.scores).items()
-        ]
-        n_labels = len(taught.lesson.rows)
-        return schema.CardGuess(**dict(guess), chances=chances, learned_from=n_labels)
