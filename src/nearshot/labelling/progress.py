@@ -8,20 +8,41 @@ Stage = Literal["teaching", "checking", "finished"]
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a labelling job stands."""
+    """Where a labelling job stands. `Labelling.progress` returns one.
+
+    Only `promise` and `is_proved` carry a guarantee. The forecast and the estimates are the job's
+    best judgement, and are None while there are too few labels to go by.
+
+    Attributes
+    ----------
+    stage : {"teaching", "checking", "finished"}
+        "teaching" while the job offers the rows that improve its model most. "checking" once the
+        predictions are frozen, while it offers random rows and then the least sure ones.
+        "finished" when it has no more rows to offer.
+    advice : str
+        What is happening, and what to do next.
+    promise : str
+        What is proved about the finished file so far, in one sentence.
+    warnings : tuple of str
+        What to know before relying on the promise, such as that the model hardly ever predicts one
+        of the classes.
+    is_proved : bool
+        Whether the goal is proved. A job also finishes without that, if only skipped rows are left.
+    labels_left : int or None
+        A forecast of how many more labels the job will ask for.
+    estimate : float or None
+        The estimated share of all the rows that is right, with your labels counted as right and
+        blank rows left out.
+    predicted_estimate : float or None
+        The estimated share of the predicted rows alone that is right. It is also None if no row is
+        predicted, or if at least half of the unlabelled rows were skipped.
+    """
 
     stage: Stage
     advice: str
-    """What is happening, and what to do next."""
     promise: str
-    """What is proved so far, in one sentence."""
     warnings: tuple[str, ...]
-    """What to know before relying on the promise."""
     is_proved: bool
-    """Whether the goal is. A job also finishes without that, if only skipped rows are left."""
     labels_left: int | None
-    """A forecast. It and the estimates are None while there is too little to go by."""
     estimate: float | None
-    """Of the share of the file that is right, with the labels counted as right."""
     predicted_estimate: float | None
-    """The same, of the predicted rows alone."""

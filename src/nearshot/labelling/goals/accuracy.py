@@ -1,20 +1,31 @@
-"""The goal that a share of the finished file is right: teach, freeze the answers, check them."""
+"""The goal that a share of the finished file is right.
+
+The job first offers the rows that teach the model most. Once the model looks good enough, its
+predictions are frozen and checked on random rows. Then the least sure of the other rows are offered
+until the check proves the goal. proof/ holds the statistics, and this file decides what to do next.
+"""
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nearshot.labelling.goals.goal import Goal
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN, TO_MEND, Offer, Pick
 from nearshot.labelling.progress import Progress, Stage
-from nearshot.labelling.proof import check_plan, statements
 from nearshot.labelling.proof.check_history import CheckHistory
+from nearshot.labelling.proof.check_plan import (
+    find_cheapest_check,
+    plan_fewest_draws,
+    risk_of_check,
+)
 from nearshot.labelling.proof.check_sample import correct_class_counts, extend_draws_to_pool
 from nearshot.labelling.proof.outlook import Outlook
-from nearshot.labelling.proof.proof_state import ProofState
+from nearshot.labelling.proof.proof_state import ProofState, count_allowed_mistakes
 from nearshot.labelling.proof.saved_check import SavedCheck
+from nearshot.labelling.proof.statements import describe_next_step, describe_promise
 from nearshot.labelling.row_keys import Rows, shuffled
 from nearshot.labelling.storage.database import NotSavedError
 from nearshot.labelling.storage.label_file import Entry, Point
@@ -23,287 +34,400 @@ from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
 from nearshot.targets.notation import Array
 
-USUAL_ACCURACY = 0.9
-_MOST_COPIES_TAUGHT = 6
-_LABELS_BEFORE_COPIES = 10
-"""A job should not open with the same row several times over."""
-_LARGEST_FIRST_BATCH = 50
+_DEFAULT_ACCURACY = 0.9
+_MAX_FIRST_BATCH = 50
 """Later batches hold up to half as many rows as have labels, so that teaching can end in time."""
-_SKIPPED_WRONG = 0.5
-"""A guess, for estimates alone. People skip the rows that a model finds hard too."""
+
+_MAX_COPIES_TAUGHT = 6
+"""At most so many copies of one row are offered while teaching."""
+_MIN_MISTAKES_FOR_COPIES = 10
+"""A row's copies are weighed against the allowed mistakes, or against so many if that is more."""
+_LABELS_BEFORE_COPIES = 10
+"""Copies wait for so many labels, since a job should not open with one row several times over."""
+
+_SKIPPED_ERROR_RATE = 0.5
+"""An assumption, used for estimates alone. People skip the rows that a model finds hard too."""
+
+# A check is given up if it needs more than this factor, and this margin, over a new one's labels.
+_RESTART_FACTOR = 1.5
+_RESTART_MARGIN = 30
+
+
+class _TeachingForecast(NamedTuple):
+    """The labels that a job is expected to take in all, if it allows so many mistakes."""
+
+    allowed: int
+    total_labels: int
 
 
 class AccuracyGoal(Goal):
+    """The goal that a share of the rows is right, with the person's labels counted as right."""
+
     name = "accuracy"
 
-    def __init__(self, ledger: LabelStore, teacher: Teacher) -> None:
-        super().__init__(ledger, teacher)
-        self.n_rows = int((~self.pool.is_blank).sum())
-        self._checks = CheckHistory(ledger, self.pool.is_blank)
-        self._standing: ProofState | None = None
+    def __init__(self, store: LabelStore, teacher: Teacher) -> None:
+        super().__init__(store, teacher)
+        self._history = CheckHistory(store, self.pool.is_blank)
+        self._state: ProofState | None = None
         self._outlook: Outlook | None = None
-        self._forecast: tuple[int, int] | None = None
-        """The allowed mistakes, and the labels in all that the outlook expects them to take."""
+        self._forecast: _TeachingForecast | None = None
 
     @property
     def required_share(self) -> float:
-        return float(self.store.settings.get("goal", USUAL_ACCURACY))
+        """Return the share of the finished file that must be right."""
+        return float(self.store.settings.get("goal", _DEFAULT_ACCURACY))
 
     def set_required_share(self, share: float) -> None:
-        """Change the goal, and take up whichever check is nearest to proving it."""
-        if share != self.required_share:
-            self.store.set(goal=share)
-            quickest = self.standing().quickest_check(self.standing().allowed)
-            if quickest:
-                self._checks.follow(quickest[1])
-
-    @property
-    def tolerance(self) -> float | None:
-        """How far off a number may be. The usual tolerance is frozen with the answers."""
-        findings = self.standing().findings
-        return findings.check.tolerance if findings else self.current_tolerance()
+        """Change the accuracy to reach, and take up whichever check is nearest to proving it."""
+        if share == self.required_share:
+            return
+        self.store.set(goal=share)
+        state = self.standing()
+        quickest = state.find_quickest_check(state.allowed)
+        if quickest:
+            self._history.follow(quickest.matched)
 
     def standing(self) -> ProofState:
-        if not (self._standing and self._standing.version == self.store.version):
-            allowed = statements.allowed_mistakes(self.n_rows, self.required_share)
-            self._standing = ProofState.of(self.row_status(), self._checks, allowed)
-        return self._standing
+        """Return what the labels and the checks prove. It is cached until the store changes."""
+        if self._state is None or self._state.version != self.store.version:
+            status = self.row_status()
+            allowed = count_allowed_mistakes(status.n_rows, self.required_share)
+            self._state = ProofState.from_history(status, self._history, allowed)
+        return self._state
 
     @property
     def stage(self) -> Stage:
+        """Return "teaching" until predictions are frozen, then "checking", and last "finished"."""
         return self.standing().stage
 
     @property
     def phase(self) -> Hashable:
+        """Return a value that changes with the goal, and as a check or its draws start or end."""
         findings = self.standing().findings
-        return self.required_share, bool(findings), bool(findings and len(findings.waiting))
+        is_checking = findings is not None
+        is_drawing = findings is not None and findings.has_pending_draws
+        return self.required_share, is_checking, is_drawing
+
+    # Ranking
+
+    def rank(self, n: int, with_model: bool = True) -> list[Offer]:
+        """Return at most `n` rows to label next, as the job's stage calls for.
+
+        Those are the rows that teach the model most, then a check's random rows, and then the least
+        sure of the others. If `with_model` is false, the first kind are picked without the model.
+        """
+        state = self.standing()
+        findings = state.findings
+        if state.stage == "finished":
+            return []
+        if findings and findings.has_pending_draws:
+            drawn_rows = findings.rows[findings.pending_draws[:n]]
+            return [Offer(row, AT_RANDOM) for row in drawn_rows.tolist()]
+        # No label lowers the bound by more than 1, so none of so many labels is wasted.
+        n = min(n, state.max_mistakes - state.allowed)
+        if findings:
+            return [Offer(row, TO_MEND) for row in state.rows_to_mend(findings)[:n].tolist()]
+        return [Offer(row, TO_LEARN) for row in self._pick_rows_to_teach(n, with_model)]
 
     @property
     def usual_pick(self) -> Pick:
-        return TO_MEND if self.standing().findings else TO_LEARN
+        """Return why rows are offered: "to learn" until predictions are frozen, then "to mend"."""
+        return TO_MEND if self.standing().active else TO_LEARN
+
+    def _pick_rows_to_teach(self, n: int, with_model: bool) -> list[int]:
+        """Return at most `n` rows: copies of very common rows, and then those that teach most.
+
+        If there are neither, any unlabelled rows are returned.
+        """
+        state = self.standing()
+        teacher = self.teacher
+        n = min(n, max(_MAX_FIRST_BATCH, state.n_labelled // 2))
+        rows = self._find_copies_to_teach()[:n]
+        n_more = n - len(rows)
+        if n_more:
+            picked = teacher.pick(n_more) if with_model else teacher.pick_without_model(n_more, [])
+            rows += [row for row in picked if row not in rows]
+        if not rows:
+            rows = np.flatnonzero(state.is_offered)[:n].tolist()
+        return rows
+
+    def _find_copies_to_teach(self) -> list[int]:
+        """Return unlabelled copies of rows so common that one label is too little to go by.
+
+        A mistake in such a row, repeated in its copies, could use up all that the goal allows.
+        """
+        state = self.standing()
+        first_copies = self.pool.original
+        n_copies = np.bincount(first_copies, weights=~self.pool.is_blank)
+        n_halves_of_allowed = 2 * n_copies // max(state.allowed, _MIN_MISTAKES_FOR_COPIES)
+        n_wanted = np.minimum(1 + n_halves_of_allowed, _MAX_COPIES_TAUGHT)
+        rows = []
+        for common_row in np.flatnonzero(n_wanted > 1).tolist():
+            copies = np.flatnonzero(first_copies == common_row)
+            n_done = int((~state.is_offered[copies]).sum())
+            n_missing = int(n_wanted[common_row]) - n_done
+            is_due = n_done > 0 or state.n_asked >= _LABELS_BEFORE_COPIES
+            if is_due and n_missing > 0:
+                copies = shuffled(self.pool.keys, copies, self.store.settings["seed"])
+                rows += copies[state.is_offered[copies]][:n_missing].tolist()
+        return rows
+
+    # Frozen predictions and random rows
+
+    def answers(self) -> RowAnswers | None:
+        """Return the active check's frozen predictions, with the live model's in the other rows."""
+        active = self.standing().active
+        live = self.teacher.answers()
+        return active.matched.overlay_predictions(active.findings, live) if active else live
 
     @property
     def has_answers(self) -> bool:
-        return super().has_answers or self.standing().findings is not None
+        """Tell whether the live model or an active check has predictions for the finished file."""
+        return super().has_answers or self.standing().active is not None
 
-    def curve(self) -> list[tuple[int, float]]:
-        n_rows = self.n_rows
-        return [(one.labels, 1 - one.mistakes(n_rows) / n_rows) for one in self.store.file.curve]
+    @property
+    def tolerance(self) -> float | None:
+        """Return how far off a predicted number may be. A check freezes it with the predictions."""
+        findings = self.standing().findings
+        return findings.check.tolerance if findings else self.current_tolerance()
+
+    def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
+        """Return a person's changes, by row, each with a note of what it means for every check."""
+        return self._history.mark_changes(changes)
+
+    def hidden_rows(self) -> list[int]:
+        """Return a check's unlabelled random rows, whose predictions must not be shown yet."""
+        state = self.standing()
+        findings = state.findings
+        if not findings or state.stage == "finished":
+            return []
+        return list(findings.rows[findings.is_drawn & findings.is_open].tolist())
 
     def random_sample(self) -> Rows | None:
-        if not self.store.settings.get("checks"):
+        """Return the active check's drawn rows, and rows drawn likewise from those it left out.
+
+        The result is empty if no check is active, and None if the job has never had one.
+        """
+        if self._history.is_empty:
             return None
         findings = self.standing().findings
         return extend_draws_to_pool(findings, self.pool) if findings else np.zeros(0, np.int64)
 
     def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
-        state, notation = self.standing(), self.store.kind.notation
-        if not state.findings or len(state.findings.waiting):
+        """Estimate each class's rows from the active check, or return None before its draws end.
+
+        `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
+        the estimates, the lower ends of their intervals, and the upper ends.
+        """
+        state = self.standing()
+        notation = self.store.kind.notation
+        if not state.findings or state.findings.has_pending_draws:
             return None
         return correct_class_counts(state.findings, notation, classes, n_labelled, state.n_open)
-
-    # Ranking
-
-    def rank(self, n: int, with_model: bool = True) -> list[Offer]:
-        standing, teacher = self.standing(), self.teacher
-        findings = standing.findings
-        if standing.stage == "finished":
-            return []
-        if findings and len(findings.waiting):
-            return [Offer(row, AT_RANDOM) for row in findings.rows[findings.waiting[:n]].tolist()]
-        n = min(n, standing.bound - standing.allowed)  # No label lowers the bound by more than 1.
-        if findings:
-            return [Offer(row, TO_MEND) for row in standing.to_mend()[:n].tolist()]
-        n = min(n, max(_LARGEST_FIRST_BATCH, (self.n_rows - standing.n_open) // 2))
-        rows = self._more_copies()[:n]
-        if len(rows) < n:
-            left = n - len(rows)
-            picked = teacher.pick(left) if with_model else teacher.pick_without_model(left, [])
-            rows += [row for row in picked if row not in rows]
-        rows = rows or np.flatnonzero(standing.is_offered)[:n].tolist()
-        return [Offer(row, TO_LEARN) for row in rows]
-
-    def _more_copies(self) -> list[int]:
-        """Return copies of rows so common that the model, or one label, is too little to go by."""
-        standing, original, rows = self.standing(), self.pool.original, []
-        sizes = np.bincount(original, ~self.pool.is_blank)
-        wanted = np.minimum(1 + 2 * sizes // max(standing.allowed, 10), _MOST_COPIES_TAUGHT)
-        for common in np.flatnonzero(wanted > 1).tolist():
-            copies = np.flatnonzero(original == common)
-            n_asked = int((~standing.is_offered[copies]).sum())
-            is_due = n_asked or standing.n_asked >= _LABELS_BEFORE_COPIES
-            if is_due and n_asked < wanted[common]:
-                order = shuffled(self.pool.keys, copies, self.store.settings["seed"])
-                rows += order[standing.is_offered[order]][: int(wanted[common]) - n_asked].tolist()
-        return rows
-
-    def answers(self) -> RowAnswers | None:
-        checking, live = self.standing().checking, self.teacher.answers()
-        return checking.answers(live) if checking else live
-
-    def hidden_rows(self) -> list[int]:
-        standing = self.standing()
-        findings = standing.findings
-        if not findings or standing.stage == "finished":
-            return []
-        return list(findings.rows[findings.is_drawn & findings.is_open].tolist())
-
-    def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        return self._checks.marked(changes)
 
     # Estimating
 
     def estimate(self) -> None:
-        with self.teacher.lock:
-            surveyed, standing = self.teacher.answers(), self.standing()
-            tolerance, risk = self.current_tolerance(), check_plan.risk_of(self._checks.next_number)
-            is_new = self.teacher.new_rows()[self.pool.original]
-            guesses = self.teacher.current_guesses()
-        answers = surveyed
-        if guesses:
-            factor = self.teacher.confirmations.doubt_factor(guesses, standing.is_open, tolerance)
-            answers = replace(guesses.answers, doubt_factor=factor)
-        outlook = Outlook.of(answers, standing, is_new, self.n_rows, tolerance) if answers else None
-        anew = outlook.labels_left(standing.allowed, risk) if outlook else 0
-        with self.teacher.lock, suppress(NotSavedError):  # The next label will say so.
-            is_same_goal = (standing.allowed, tolerance) == (
-                self.standing().allowed,
-                self.current_tolerance(),
+        """Update the estimates from the latest predictions, and start or give up a check if due.
+
+        The slow part runs without the lock. Its result is dropped if the predictions, the accuracy
+        or the tolerance changed meanwhile.
+        """
+        teacher = self.teacher
+        with teacher.lock:
+            surveyed_answers = teacher.answers()
+            predictions = teacher.current_guesses()
+            state = self.standing()
+            tolerance = self.current_tolerance()
+            risk = risk_of_check(self._history.next_number)
+            is_new = teacher.new_rows()[self.pool.original]
+
+        answers = surveyed_answers
+        if predictions:  # Confirming its predictions makes a model too sure of the other rows.
+            factor = teacher.confirmations.doubt_factor(predictions, state.is_open, tolerance)
+            answers = replace(predictions.answers, doubt_factor=factor)
+        outlook = Outlook.from_answers(answers, state, is_new, tolerance) if answers else None
+        n_labels_anew = outlook.forecast_labels(state.allowed, risk) if outlook else 0
+
+        with teacher.lock, suppress(NotSavedError):  # Saving the next label will report a failure.
+            is_outdated = (
+                state.allowed != self.standing().allowed
+                or tolerance != self.current_tolerance()
+                or surveyed_answers is not teacher.answers()
             )
-            if surveyed is not self.teacher.answers() or not is_same_goal:
+            if is_outdated:
                 return
-            self._outlook, self._forecast = outlook, None
+            self._outlook = outlook
+            self._forecast = None
             if not (answers and outlook):
                 return
-            self._forecast = standing.allowed, outlook.n_labels + anew
-            progress = self.advise()
-            if progress.predicted_estimate is not None:
-                n_labels = self.n_rows - self.standing().n_open
-                self.store.file.put_point(Point(n_labels, progress.predicted_estimate))
-            if progress.stage == "checking" and self._is_better_anew(anew):
-                self._checks.follow(None)
-            if self.standing().stage == "teaching" and self._is_ready(answers, outlook):
-                self._freeze(answers, outlook)
+            self._forecast = _TeachingForecast(state.allowed, outlook.n_labelled + n_labels_anew)
+            self._extend_curve()
+            if self._should_give_up_check(n_labels_anew):
+                self._history.follow(None)
+            if self._should_start_check(answers, outlook):
+                self._start_check(answers, outlook)
 
-    def _is_ready(self, answers: RowAnswers, outlook: Outlook) -> bool:
-        standing = self.standing()
-        if not answers.is_known[standing.is_open].all() or self._more_copies():
+    def _extend_curve(self) -> None:
+        """Add the predicted rows' estimated accuracy, if there is one, to the saved curve."""
+        accuracy = self.advise().predicted_estimate
+        if accuracy is not None:
+            self.store.file.put_point(Point(self.standing().n_labelled, accuracy))
+
+    def _should_give_up_check(self, n_labels_anew: int) -> bool:
+        """Tell whether to go back to teaching, as after a poor check or a raised goal.
+
+        `n_labels_anew` is the forecast of the labels that more teaching and a new check would take.
+        """
+        state = self.standing()
+        findings = state.findings
+        if not findings or state.stage == "finished":
+            return False
+        is_as_planned = state.allowed == findings.check.allowed and len(state.unfrozen_rows) == 0
+        if is_as_planned and findings.has_pending_draws:
+            return False
+        if state.n_skipped > state.allowed / 2:  # A new check would be short of room too.
+            return False
+        n_labels_left = findings.forecast_labels(state.allowed, state.n_skipped)
+        return _is_worth_restarting(n_labels_left, n_labels_anew)
+
+    def _should_start_check(self, answers: RowAnswers, outlook: Outlook) -> bool:
+        """Tell whether to stop teaching: all rows are predicted, and more labels gain little."""
+        state = self.standing()
+        if state.stage != "teaching" or not answers.is_known[state.is_open].all():
+            return False
+        if self._find_copies_to_teach():
             return False
         is_exhausted = not self.teacher.new_rows().any()
-        return is_exhausted or outlook.is_ready(standing.allowed, self.store.file.curve)
+        return is_exhausted or outlook.is_ready_to_check(state.allowed, self.store.file.curve)
 
-    def _freeze(self, answers: RowAnswers, outlook: Outlook) -> None:
-        """Start a check, unless labelling the rest would be as quick."""
-        standing, tolerance = self.standing(), self.current_tolerance()
-        number = self._checks.next_number
-        rows = np.flatnonzero(standing.is_offered)
-        doubts = answers.doubts(tolerance)[rows]
-        order = np.lexsort([self.pool.keys[rows], doubts])
-        hidden, risk = outlook.planned(standing.allowed), check_plan.risk_of(number)
-        cut_at = check_plan.cheapest(doubts[order], hidden, risk).cut_at
-        plan = check_plan.exact_plan(len(rows), cut_at, hidden, risk)
-        if plan.draws:
-            facts = {"id": self._checks.next_id, "number": number, "allowed": standing.allowed}
-            check = SavedCheck.freeze(self.store, answers, rows[order], tolerance, plan, **facts)
-            self._checks.start(check)
+    def _start_check(self, answers: RowAnswers, outlook: Outlook) -> None:
+        """Freeze the predictions and draw random rows, unless labelling the rest is as quick."""
+        state = self.standing()
+        tolerance = self.current_tolerance()
+        rows = np.flatnonzero(state.is_offered)
+        error_probabilities = answers.doubts(tolerance)[rows]
+        # Ties go by the rows' contents, so that the order of the input does not matter.
+        order = np.lexsort([self.pool.keys[rows], error_probabilities])
 
-    def _is_better_anew(self, anew: int) -> bool:
-        """Tell whether to give up the frozen answers, as after a poor check or a higher goal."""
-        standing = self.standing()
-        findings = standing.findings
-        assert findings
-        is_as_planned = standing.allowed == findings.check.allowed and not len(standing.unfrozen)
-        if is_as_planned and len(findings.waiting):
-            return False
-        if standing.n_skipped > standing.allowed / 2:  # A new check would be short of room too.
-            return False
-        return _is_far_more(findings.labels_left(standing.allowed, standing.n_skipped), anew)
+        number = self._history.next_number
+        risk = risk_of_check(number)
+        max_undetected = outlook.plan_max_undetected(state.allowed)
+        cut_at = find_cheapest_check(error_probabilities[order], max_undetected, risk).cut_at
+        plan = plan_fewest_draws(len(rows), cut_at, max_undetected, risk)
+        if not plan.n_draws:
+            return
+        check = SavedCheck.freeze(
+            self.store,
+            answers,
+            rows[order],
+            tolerance=tolerance,
+            plan=plan,
+            check_id=self._history.next_id,
+            number=number,
+            allowed=state.allowed,
+        )
+        self._history.start(check)
 
     # Advising
 
     def advise(self) -> Progress:
-        standing, mistakes = self.standing(), self._mistakes()
-        n_open, aims = standing.n_open, (self.required_share, self.tolerance)
-        predicted_estimate = None
-        # The mistakes of skipped rows are only guessed, so those rows must be the minority.
-        if mistakes is not None and 2 * standing.n_skipped < n_open:
-            predicted_estimate = 1 - mistakes / n_open
+        """Return the stage, the accuracy that is proved, and estimates of the true accuracy."""
+        state = self.standing()
+        n_mistakes = self._estimate_mistakes()
+        estimate = predicted_estimate = None
+        if n_mistakes is not None:
+            estimate = 1 - n_mistakes / state.n_rows
+            # The mistakes of skipped rows are only assumed, so those rows must be the minority.
+            if 2 * state.n_skipped < state.n_open:
+                predicted_estimate = 1 - n_mistakes / state.n_open
         return Progress(
-            stage=standing.stage,
-            advice=self._advice(),
-            promise=statements.promise(self.n_rows, n_open, standing.bound, *aims),
-            warnings=self._warnings() if n_open else (),
-            is_proved=standing.is_proved,
-            labels_left=self._labels_left(),
-            estimate=None if mistakes is None else 1 - mistakes / self.n_rows,
+            stage=state.stage,
+            advice=describe_next_step(state, self.required_share),
+            promise=describe_promise(state, self.required_share, self.tolerance),
+            warnings=self._list_warnings(),
+            is_proved=state.is_proved,
+            labels_left=self._forecast_labels(),
+            estimate=estimate,
             predicted_estimate=predicted_estimate,
         )
 
     def labels_for(self, share: float) -> int | None:
-        """Forecast the labels that another goal would take from here."""
-        standing, allowed = self.standing(), statements.allowed_mistakes(self.n_rows, share)
-        if allowed == standing.allowed:
-            return self._labels_left()
-        quickest, outlook = standing.quickest_check(allowed), self._outlook
-        if standing.n_open <= allowed or (quickest and not quickest[0]):
+        """Forecast how many more labels it would take to prove that this share is right.
+
+        The forecast is for an existing check or for a new one, whichever the job would use. It is
+        None while there is too little to go by.
+        """
+        state = self.standing()
+        outlook = self._outlook
+        allowed = count_allowed_mistakes(state.n_rows, share)
+        if allowed == state.allowed:
+            return self._forecast_labels()
+        quickest = state.find_quickest_check(allowed)
+        if state.n_open <= allowed or (quickest and quickest.n_labels == 0):
             return 0
-        if standing.n_skipped > allowed:  # Some of those need a label, and so do all the others.
-            return standing.n_open - allowed
+        if state.n_skipped > allowed:  # Some of those need a label, and so do all the others.
+            return state.n_open - allowed
         if not (outlook and outlook.is_worth_showing):
-            return standing.with_skips(quickest[0]) if quickest else None
-        anew = max(1, outlook.labels_left(allowed, check_plan.risk_of(self._checks.next_number)))
-        if quickest and not _is_far_more(quickest[0], anew):
-            return standing.with_skips(quickest[0])
-        return standing.with_skips(anew)
+            return state.add_cost_of_skips(quickest.n_labels) if quickest else None
+        risk = risk_of_check(self._history.next_number)
+        n_labels_anew = max(1, outlook.forecast_labels(allowed, risk))
+        if quickest and not _is_worth_restarting(quickest.n_labels, n_labels_anew):
+            return state.add_cost_of_skips(quickest.n_labels)
+        return state.add_cost_of_skips(n_labels_anew)
 
-    def _labels_left(self) -> int | None:
-        standing, outlook = self.standing(), self._outlook
-        if standing.stage == "finished":
+    def curve(self) -> list[tuple[int, float]]:
+        """Return pairs of a number of labels and the whole file's estimated accuracy then."""
+        n_rows = self.row_status().n_rows
+        points = self.store.file.curve
+        return [(point.labels, 1 - point.mistakes(n_rows) / n_rows) for point in points]
+
+    def _forecast_labels(self) -> int | None:
+        """Forecast the labels that the goal still takes, or return None if it is too early."""
+        state = self.standing()
+        outlook = self._outlook
+        forecast = self._forecast
+        if state.stage == "finished":
             return 0
-        if standing.findings:
-            left = standing.findings.labels_left(standing.allowed, standing.n_skipped)
-            return standing.with_skips(max(1, left))
-        if not (outlook and outlook.is_worth_showing and self._forecast):
+        if state.findings:
+            n_labels = state.findings.forecast_labels(state.allowed, state.n_skipped)
+        elif (
+            outlook and outlook.is_worth_showing and forecast and forecast.allowed == state.allowed
+        ):
+            n_labels = forecast.total_labels - state.n_labelled
+        else:
             return None
-        allowed, in_all = self._forecast
-        left = max(1, in_all - (self.n_rows - standing.n_open))
-        return standing.with_skips(left) if allowed == standing.allowed else None
+        return state.add_cost_of_skips(max(1, n_labels))
 
-    def _mistakes(self) -> float | None:
-        standing, outlook = self.standing(), self._outlook
-        findings, skipped = standing.findings, _SKIPPED_WRONG * standing.n_skipped
+    def _estimate_mistakes(self) -> float | None:
+        """Estimate the number of mistakes in the finished file, or return None if too early."""
+        state = self.standing()
+        outlook = self._outlook
+        findings = state.findings
+        in_skipped = _SKIPPED_ERROR_RATE * state.n_skipped
         if findings:
-            unfrozen = float(findings.chances.mean()) * len(standing.unfrozen)
-            return min(findings.mistakes() + unfrozen + skipped, standing.bound)
-        if not standing.n_open:
+            in_unfrozen = float(findings.error_probabilities.mean()) * len(state.unfrozen_rows)
+            return min(findings.estimate_mistakes() + in_unfrozen + in_skipped, state.max_mistakes)
+        if not state.n_open:
             return 0
         if not (outlook and outlook.is_worth_showing):
             return None
-        return min(outlook.mistakes + skipped, standing.n_open)
+        return min(outlook.estimate_mistakes() + in_skipped, state.n_open)
 
-    def _advice(self) -> str:
-        standing = self.standing()
-        findings = standing.findings
-        if standing.is_proved:
-            goal = statements.percent(self.required_share)
-            return f"Your goal of {goal} is proved. Export your file."
-        if standing.stage == "finished" or standing.n_skipped > standing.allowed:
-            return statements.too_many_skipped(
-                standing.n_skipped, standing.allowed, self.required_share
-            )
-        if not findings:
-            return statements.TEACHING
-        if len(findings.waiting):
-            return statements.drawing(len(findings.waiting), len(findings.check.draws))
-        return statements.mending(len(standing.unfrozen), standing.n_skipped)
-
-    def _warnings(self) -> tuple[str, ...]:
-        standing = self.standing()
-        if standing.checking and standing.findings:
-            return standing.checking.warnings(standing.findings)
+    def _list_warnings(self) -> tuple[str, ...]:
+        """Return sentences on what is weak about the predictions in the finished file, if any."""
+        state = self.standing()
+        if not state.n_open:
+            return ()
+        if state.active:
+            return state.active.matched.warnings(state.active.findings)
         return self._outlook.warnings if self._outlook else ()
 
 
-def _is_far_more(going_on: int, anew: int) -> bool:
-    """Tell whether a new check would save enough labels to outweigh the error of both forecasts."""
-    return going_on > 1.5 * anew + 30
+def _is_worth_restarting(n_labels_left: int, n_labels_anew: int) -> bool:
+    """Tell whether a new check would save enough labels to outweigh the error of both forecasts.
+
+    `n_labels_left` is the forecast for going on with an existing check, and `n_labels_anew` the one
+    for starting again.
+    """
+    return n_labels_left > _RESTART_FACTOR * n_labels_anew + _RESTART_MARGIN

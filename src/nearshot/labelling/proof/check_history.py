@@ -1,6 +1,7 @@
-"""A job's checks, kept in its file of labels. They share the promise's risk, so any may serve."""
+"""All of a job's checks. They share the promise's risk, so any of them may prove a goal."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.proof.matched_check import MatchedCheck
@@ -9,63 +10,108 @@ from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
 
-_MOST_KEPT = 4
+_MAX_CHECKS_KEPT = 4
+
+
+class JudgedCheck(NamedTuple):
+    """A check that is not void, with what the present labels show about it."""
+
+    matched: MatchedCheck
+    findings: Findings
 
 
 class CheckHistory:
-    def __init__(self, ledger: LabelStore, is_blank: Array) -> None:
-        self._ledger = ledger
-        saved = map(SavedCheck.from_json, ledger.settings.get("checks", ()))
-        self._all = [MatchedCheck(one, one.find_rows(ledger, is_blank), ledger) for one in saved]
+    """A job's latest checks, which it reads from and saves to the store's settings.
+
+    `is_blank` marks the input's blank rows. One check at most is *followed*: its rows are the ones
+    being offered. A check is *used* once a label may have shown how it would go, and only a used
+    check spends its part of the risk.
+    """
+
+    def __init__(self, store: LabelStore, is_blank: Array) -> None:
+        self._store = store
+        saved = map(SavedCheck.from_json, store.settings.get("checks", ()))
+        self._checks = [
+            MatchedCheck(check, check.find_rows(store, is_blank), store) for check in saved
+        ]
+        """The oldest comes first."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Tell whether the job has never started a check."""
+        return not self._checks
 
     @property
     def next_id(self) -> int:
-        return self._all[-1].check.id + 1 if self._all else 1
+        """Return the ID for a new check. IDs start at 1, and are never used twice."""
+        return self._checks[-1].check.id + 1 if self._checks else 1
 
     @property
     def next_number(self) -> int:
-        """How many checks have used up their part of the risk."""
-        return self._all[-1].check.number + self._is_last_used if self._all else 0
+        """Count the checks that have spent their part of the risk, which sets a new one's part."""
+        if not self._checks:
+            return 0
+        last_number = self._checks[-1].check.number
+        return last_number + 1 if self._is_last_used else last_number
 
-    def judged(self, n_open: int) -> list[tuple[MatchedCheck, Findings]]:
-        """Return those that still fit the job, the latest first, with what the labels show."""
-        each = [(one, one.findings(n_open)) for one in reversed(self._all)]
-        return [(one, findings) for one, findings in each if findings]
+    def judge_all(self, n_open: int) -> list[JudgedCheck]:
+        """Return the checks that are not void, the latest first, with what the labels show of each.
 
-    def is_followed(self, checking: MatchedCheck) -> bool:
-        return bool(checking.check.id == self._ledger.settings.get("followed_check"))
+        `n_open` counts the input's rows that are not blank and have no label.
+        """
+        judged = []
+        for matched in reversed(self._checks):
+            findings = matched.judge(n_open)
+            if findings:
+                judged.append(JudgedCheck(matched, findings))
+        return judged
 
-    def follow(self, checking: MatchedCheck | None) -> None:
-        """Offer this check's rows from now on or, with None, go back to teaching."""
-        self._ledger.set(followed_check=checking and checking.check.id)
+    def is_followed(self, matched: MatchedCheck) -> bool:
+        """Tell whether this is the check whose rows are being offered for labelling."""
+        return bool(matched.check.id == self._store.settings.get("followed_check"))
+
+    def follow(self, matched: MatchedCheck | None) -> None:
+        """Offer this check's rows from now on or, given None, go back to teaching the model."""
+        self._store.set(followed_check=matched.check.id if matched else None)
 
     def start(self, check: SavedCheck) -> None:
-        """Save a new check, and follow it. It takes the place of one that no label has touched."""
-        ledger = self._ledger
-        kept = (self._all if self._is_last_used else self._all[:-1])[1 - _MOST_KEPT :]
-        ids = [str(one.check.id) for one in kept]
-        old_names = ledger.settings.get("frozen_names", {})
-        names = {one: old_names[one] for one in ids if one in old_names}
-        names[str(check.id)] = {name: name for name in ledger.classes}
-        saved = [one.to_json() for one in (*(one.check for one in kept), check)]
-        ledger.set(checks=saved, frozen_names=names, followed_check=check.id)
-        self._all = [*kept, MatchedCheck(check, check.positions, ledger)]
+        """Save a new check, and offer its rows from now on.
 
-    def marked(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
-        """Return a person's changes, each with what it means for every check."""
-        if self._all and not self._is_last_used:
-            self._ledger.set(used_check=self._all[-1].check.id)
-        turn = self._ledger.file.last_stamp() + 1
-        return {
-            row: entry._replace(marks=tuple(one.mark(row, entry, turn) for one in self._all))
-            for row, entry in changes.items()
-        }
+        It replaces the last check if no label has touched that one. The oldest may be dropped.
+        """
+        store = self._store
+        earlier = self._checks if self._is_last_used else self._checks[:-1]
+        kept = earlier[-(_MAX_CHECKS_KEPT - 1) :]
+
+        # For each check, `frozen_names` maps the classes of its time to their present names.
+        old_names = store.settings.get("frozen_names", {})
+        kept_ids = [str(matched.check.id) for matched in kept]
+        frozen_names = {key: old_names[key] for key in kept_ids if key in old_names}
+        frozen_names[str(check.id)] = {name: name for name in store.classes}
+
+        saved = [*(matched.check.to_json() for matched in kept), check.to_json()]
+        store.set(checks=saved, frozen_names=frozen_names, followed_check=check.id)
+        self._checks = [*kept, MatchedCheck(check, check.positions, store)]
+
+    def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
+        """Return a person's changes, by row, each with a note of what it means for every check.
+
+        This also records that the latest check has been used.
+        """
+        if self._checks and not self._is_last_used:
+            self._store.set(used_check=self._checks[-1].check.id)
+        turn = self._store.file.last_stamp() + 1
+        marked = {}
+        for row, entry in changes.items():
+            marks = tuple(matched.make_mark(row, entry, turn) for matched in self._checks)
+            marked[row] = entry._replace(marks=marks)
+        return marked
 
     @property
     def _is_last_used(self) -> bool:
-        """Whether any label, in the page or in the input, may have shown how the last would go."""
-        if not self._all:
+        """Tell whether any label, given here or in the input, may show how the last check goes."""
+        if not self._checks:
             return False
-        last, ledger = self._all[-1], self._ledger
-        is_marked = ledger.settings.get("used_check") == last.check.id
-        return is_marked or bool(last.is_frozen[list(ledger.given)].any())
+        last, store = self._checks[-1], self._store
+        is_marked = store.settings.get("used_check") == last.check.id
+        return is_marked or bool(last.is_frozen[list(store.given)].any())

@@ -1,8 +1,9 @@
-"""How many rows a check draws, and what they prove. docs/method.md has the argument.
+"""How many rows a check draws, and what they prove.
 
-Put the frozen answers in order, the surest first, and draw some of them at random. The cut is the
-drawn row that holds the k-th drawn mistake. The rows before the cut hide more than b mistakes only
-if fewer than k of the first b + k mistakes were drawn, and that chance is hypergeometric.
+Put the frozen predictions in order, the surest first, and draw some of them at random. The cut is
+the drawn row that holds the k-th drawn mistake. The rows before the cut hide more than b mistakes
+only if fewer than k of the first b + k mistakes were drawn, and that probability is hypergeometric.
+docs/how-it-works/labelling.md has the whole argument.
 """
 
 from typing import NamedTuple
@@ -13,74 +14,102 @@ from nearshot.evaluation.promises import CERTAINTY
 from nearshot.targets.notation import Array
 
 _FIRST_RISK = 0.07
-"""Most jobs need one check, so it takes most of the risk that the promise allows."""
-_MOST_MISTAKES = 60
-_STEADIER = 1.25
-"""A few more draws than the cheapest plan's cost about 2%, and make the end easier to foresee."""
+"""Most jobs need one check, so the first takes most of the risk that the promise allows."""
+_LARGEST_CUT_AT = 60
+"""The largest k that a plan may have."""
+_CUT_AT_MARGIN = 1.25
+"""A k of so many times the cheapest costs about 2% more, and makes the end easier to forecast."""
 _QUANTILES = (np.arange(9) + 0.5) / 9
-_MISJUDGED = np.exp([-0.35, 0, 0.35])
-"""The factors by which a model's expected mistakes are commonly off."""
+"""Evenly spaced quantiles, over which the luck of the draw is averaged."""
+_MISJUDGEMENT_FACTORS = np.exp([-0.35, 0, 0.35])
+"""The factors by which a model's expected number of mistakes is commonly off."""
 
 
 class CheckPlan(NamedTuple):
-    draws: int
+    """The three numbers that are fixed before a check draws any row. Files hold them in order."""
+
+    n_draws: int
     cut_at: int
-    """The k above: the cut is at this drawn mistake, counted from the surest answer."""
-    hidden: int
-    """The b above: the most mistakes that the rows before the cut are then held to hide."""
+    """The k above: the cut is at this drawn mistake, counted from the surest prediction."""
+    max_undetected: int
+    """The b above: the most mistakes that the undrawn rows before the cut are then held to have."""
 
 
-class Cost(NamedTuple):
-    """The labels that a check is expected to take."""
+class CheckCost(NamedTuple):
+    """The labels that a check is expected to take, if its cut is at the `cut_at`-th mistake."""
 
     cut_at: int
-    draws: float
-    mends: float
-    """The rows past the cut that were not drawn."""
+    n_draws: float
+    n_mends: float
+    """The rows past the cut that were not drawn, and must be labelled afterwards."""
 
     @property
-    def labels(self) -> float:
-        return self.draws + self.mends
+    def n_labels(self) -> float:
+        """Return the expected labels in all, for the drawn rows and for those past the cut."""
+        return self.n_draws + self.n_mends
 
 
-def risk_of(number: int) -> float:
-    """Return the chance that a job's check of this number, from 0, may mislead.
+def risk_of_check(number: int) -> float:
+    """Return the probability with which a job's check of this `number`, from 0, may mislead.
 
     However many checks a job takes, their risks add up to less than 1 − CERTAINTY.
     """
-    spare = 1 - CERTAINTY - _FIRST_RISK
-    return spare / (number * (number + 1)) if number else _FIRST_RISK
+    if number == 0:
+        return _FIRST_RISK
+    remaining_risk = 1 - CERTAINTY - _FIRST_RISK
+    return remaining_risk / (number * (number + 1))
 
 
-def cheapest(doubts: Array, hidden: int, risk: float) -> Cost:
-    """Return the cost of the best plan. `doubts` are the chances of a mistake, in rising order."""
+def find_cheapest_check(error_probabilities: Array, max_undetected: int, risk: float) -> CheckCost:
+    """Choose where to cut so that a check takes few labels, and return its expected cost.
+
+    `error_probabilities` holds each prediction's probability of being wrong, in rising order. The
+    check must show, with at most this `risk` of misleading, that at most `max_undetected` mistakes
+    are left. If labelling the rows outright is as cheap, the result has no draws and no cut.
+    """
     from scipy.special import betaincinv, gammaincinv
 
-    n_rows, cuts = len(doubts), np.arange(1, _MOST_MISTAKES + 1)
-    if n_rows <= hidden:
-        return Cost(0, 0, 0)
-    rates = betaincinv(cuts, hidden + 1, 1 - risk)  # As if each row were drawn by its own coin.
-    passed = gammaincinv(cuts[:, None], _QUANTILES) / rates[:, None]
-    ends = np.searchsorted(doubts.cumsum(), passed[..., None] * _MISJUDGED)
-    mends = (1 - rates) * (n_rows - ends.mean(axis=(1, 2)))
-    least = cuts[np.argmin(rates * n_rows + mends)]
-    best = min(round(least * _STEADIER), _MOST_MISTAKES) - 1
-    if rates[best] * n_rows + mends[best] >= n_rows - hidden:
-        return Cost(0, 0, n_rows - hidden)  # Labelling all but that many needs no check.
-    return Cost(int(cuts[best]), float(rates[best] * n_rows), float(mends[best]))
+    n_rows = len(error_probabilities)
+    if n_rows <= max_undetected:
+        return CheckCost(cut_at=0, n_draws=0, n_mends=0)
+
+    # For each k, find the share of the rows to draw, as if each row were drawn by its own coin.
+    candidates = np.arange(1, _LARGEST_CUT_AT + 1)
+    draw_rates = betaincinv(candidates, max_undetected + 1, 1 - risk)
+    # The number of mistakes that pass before the k-th drawn one is then roughly gamma distributed.
+    # The cut falls where the model expects that many, give or take its misjudgement.
+    mistakes_passed = gammaincinv(candidates[:, None], _QUANTILES) / draw_rates[:, None]
+    cuts = np.searchsorted(
+        error_probabilities.cumsum(), mistakes_passed[..., None] * _MISJUDGEMENT_FACTORS
+    )
+    n_draws = draw_rates * n_rows
+    n_mends = (1 - draw_rates) * (n_rows - cuts.mean(axis=(1, 2)))
+    n_labels = n_draws + n_mends
+
+    cheapest = candidates[np.argmin(n_labels)]
+    cut_at = min(round(cheapest * _CUT_AT_MARGIN), _LARGEST_CUT_AT)
+    chosen = cut_at - 1
+    if n_labels[chosen] >= n_rows - max_undetected:  # Labelling that many needs no check.
+        return CheckCost(cut_at=0, n_draws=0, n_mends=n_rows - max_undetected)
+    return CheckCost(cut_at, float(n_draws[chosen]), float(n_mends[chosen]))
 
 
-def exact_plan(n_rows: int, cut_at: int, hidden: int, risk: float) -> CheckPlan:
-    """Return the plan with the fewest draws that has at most this risk."""
+def plan_fewest_draws(n_rows: int, cut_at: int, max_undetected: int, risk: float) -> CheckPlan:
+    """Return the plan that draws the fewest of `n_rows` and misleads with at most this `risk`.
+
+    The plan cuts at the `cut_at`-th drawn mistake, and claims that at most `max_undetected` others
+    lie before it. It has no draws if `cut_at` is 0, or if the rows are too few for such a check.
+    """
     from scipy.stats import hypergeom
 
-    if not cut_at or hidden + cut_at > n_rows:
-        return CheckPlan(0, 0, 0)
+    n_mistakes = max_undetected + cut_at
+    if not cut_at or n_mistakes > n_rows:
+        return CheckPlan(n_draws=0, cut_at=0, max_undetected=0)
     too_few, enough = 0, n_rows
     while enough - too_few > 1:
-        draws = (too_few + enough) // 2
-        if hypergeom.cdf(cut_at - 1, n_rows, hidden + cut_at, draws) <= risk:
-            enough = draws
+        n_draws = (too_few + enough) // 2
+        if hypergeom.cdf(cut_at - 1, n_rows, n_mistakes, n_draws) <= risk:
+            enough = n_draws
         else:
-            too_few = draws
-    return CheckPlan(enough, cut_at, hidden)
+            too_few = n_draws
+    return CheckPlan(enough, cut_at, max_undetected)

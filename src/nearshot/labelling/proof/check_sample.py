@@ -37,14 +37,14 @@ def correct_class_counts(
     """
     # Each of these two has a column for each class, and says which classes a row has.
     predicted = notation.memberships(findings.values, classes)
-    truth = notation.memberships(findings.truth, classes)
+    truth = notation.memberships(findings.labels, classes)
     is_present = findings.rows >= 0
-    is_drawn = findings.is_drawn[findings.labelled]
+    is_drawn = findings.is_drawn[findings.labelled_places]
     n_frozen = max(1, int(is_present.sum()))
 
     predicted_shares = predicted[is_present].sum(axis=0) / n_frozen
-    drawn_predictions = predicted[findings.labelled[is_drawn]].astype(float)
-    frozen_labels = truth[is_present[findings.labelled]]
+    drawn_predictions = predicted[findings.labelled_places[is_drawn]].astype(float)
+    frozen_labels = truth[is_present[findings.labelled_places]]
     shares = corrected_shares(
         predicted_shares,
         n_frozen,

@@ -1,8 +1,10 @@
-"""What the labels so far show about a check's frozen answers, and what that proves.
+"""What the labels so far show about a check's frozen predictions, and what that proves.
 
-One event has the check's risk: that the rows before the cut hide more mistakes than planned. All
-else here is counting, with every doubt settled against us. So the bound holds at every moment and
-for every goal, whatever was skipped, confirmed, corrected or undone.
+One event carries the check's risk: that the rows before the cut hide more mistakes than planned.
+The bound on the mistakes is otherwise plain counting, with every doubt settled against us. So it
+holds at every moment and for every goal, whatever was skipped, confirmed, corrected or undone.
+
+The estimates and forecasts here only inform the person and steer the job. No promise rests on them.
 """
 
 from functools import cached_property
@@ -12,21 +14,46 @@ import numpy as np
 from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
 
-USUAL_MISTAKES = 0.85
-"""For each that a model expects. It learns from hard rows, and so tends to doubt too much."""
-_PRIOR_MISTAKES = 8
-"""The model's own expectation weighs as much as so many drawn mistakes."""
-_PRIOR_FINDS = 1
-"""The same, against the mistakes that turn up while covered rows are being mended."""
-_TRUST_IN_DRAWS = 0.6
-"""The draws alone are unbiased but few. The rest of the weight steadies the estimate."""
+MISTAKES_PER_EXPECTED = 0.85
+"""The usual number of real mistakes for each that a model expects.
+
+A model learns from hard rows, and so tends to doubt too much.
+"""
+_PRIOR_DRAWN_MISTAKES = 8
+"""The model's own expectation weighs as much as so many mistakes among the drawn rows."""
+_PRIOR_MENDED_MISTAKES = 1
+"""It weighs as much as so many of the mistakes that turn up while covered rows are mended."""
+_WEIGHT_OF_DRAWS = 0.6
+"""The draws are unbiased but few. The rest of the weight goes to the model, for steadiness."""
+_CUT_ROUNDING = 0.4
+"""The cut is forecast where the expected drawn mistakes come within so much of the plan's count."""
 
 
 class Findings:
-    """Its arrays have an item for each place of the check."""
+    """One check's frozen predictions, compared with the labels at one moment.
+
+    A *place* is an index into the check's order, in which the surest prediction comes first. Each
+    array named `is_...` has an item for each place.
+
+    Parameters
+    ----------
+    check
+        The frozen predictions, the plan and the drawn places.
+    rows
+        For each place, its row's present position in the input, or −1 if that row is gone.
+    places
+        For each row of the input, its place, or −1 if it has no frozen prediction.
+    values
+        For each place, the frozen prediction, under the classes' present names.
+    store
+        The labels.
+    n_open
+        The number of the input's rows that are not blank and have no label, frozen or not.
+    """
 
     def __init__(
         self,
@@ -34,137 +61,213 @@ class Findings:
         rows: Rows,
         places: Rows,
         values: Array,
-        ledger: LabelStore,
+        store: LabelStore,
         n_open: int,
     ) -> None:
-        """`rows` and `values` are the places' rows and answers, under today's names of classes.
+        self.check = check
+        self.rows = rows
+        self.values = values
+        self._n_open = n_open
 
-        `places` has each row's place, or −1.
-        `n_open` rows of the input say something and have no label, whether frozen or not.
-        """
-        self.check, self.rows, self.values, self._n_open = check, rows, values, n_open
+        entries = _entries_by_place(check, places, store)
+        labelled = {place: entry for place, entry in entries.items() if entry.value is not None}
+        self.labelled_places = np.array(list(labelled), dtype=np.int64)
+        self.labels = store.kind.notation.from_json([entry.value for entry in labelled.values()])
+        """The label of each of the `labelled_places`."""
+
         self.is_drawn = self._mask(check.draws)
-        entries = {int(places[row]): one for row, one in ledger.entries.items() if places[row] >= 0}
-        gone = (check.mark_of(one.entry) for one in ledger.absent)
-        absent = {m.place: o.entry for m, o in zip(gone, ledger.absent, strict=True) if m}
-        entries |= {place: one for place, one in absent.items() if place is not None}
-        answered = {place: one for place, one in entries.items() if one.value is not None}
-
-        self.labelled = np.array(list(answered), dtype=np.int64)
-        self.truth = ledger.kind.notation.from_json([one.value for one in answered.values()])
-        self.is_labelled = self._mask(self.labelled)
+        self.is_labelled = self._mask(self.labelled_places)
         self.is_open = (rows >= 0) & ~self.is_labelled
-        self.is_skipped = self._mask([p for p, one in entries.items() if one.action == "skip"])
-        self._is_mended = self._mask([p for p, one in answered.items() if one.picked == TO_MEND])
+        """Whether the place's row is still in the input, and has no label."""
+        self.is_skipped = self._mask(
+            [place for place, entry in entries.items() if entry.action == "skip"]
+        )
+        self._is_mended = self._mask(
+            [place for place, entry in labelled.items() if entry.picked == TO_MEND]
+        )
         self._is_wrong_now = self._mask([])
-        if answered:
-            are_right = ledger.kind.scorer.are_right(
-                self.truth, values[self.labelled], check.tolerance
-            )
-            self._is_wrong_now[self.labelled] = ~are_right
+        if labelled:
+            predictions = values[self.labelled_places]
+            is_right = store.kind.scorer.are_right(self.labels, predictions, check.tolerance)
+            self._is_wrong_now[self.labelled_places] = ~is_right
+
         # Merging two classes after seeing them confused must not erase the mistakes that were seen.
-        marks = {place: check.mark_of(one) for place, one in answered.items()}
-        self._was_wrong = self._mask([p for p, mark in marks.items() if mark and not mark.is_right])
+        # So each label has a mark of whether the prediction was right at the time, and of its turn.
+        marks = {place: check.find_mark(entry) for place, entry in labelled.items()}
+        self._was_wrong = self._mask(
+            [place for place, mark in marks.items() if mark and not mark.is_right]
+        )
         self._turns = np.zeros(len(rows), dtype=np.int64)
-        self._turns[self.labelled] = [mark.turn if mark else 0 for mark in marks.values()]
+        self._turns[self.labelled_places] = [mark.turn if mark else 0 for mark in marks.values()]
+
+    # What is proved
 
     @cached_property
     def is_wrong(self) -> Array:
+        """Tell, for each frozen prediction, whether its label contradicts it, or did when given."""
         return np.asarray(self._is_wrong_now | self._was_wrong)
 
     @cached_property
-    def waiting(self) -> Rows:
-        """The drawn places that are yet to be offered, in order."""
+    def pending_draws(self) -> Rows:
+        """Return the indices of the random rows that are not yet labelled or skipped, in order."""
         draws = self.check.draws
         return draws[(self.is_open & ~self.is_skipped)[draws]]
 
+    @property
+    def has_pending_draws(self) -> bool:
+        """Tell whether any randomly drawn row still waits to be labelled or skipped."""
+        return len(self.pending_draws) > 0
+
     @cached_property
     def cut(self) -> int:
-        """The place of the planned drawn mistake. A drawn row with no label counts as one."""
+        """Return the index up to which the frozen predictions, surest first, can be trusted.
+
+        It is that of the k-th mistake among the drawn rows, where the plan fixes k, or the end if
+        there are fewer. A drawn row with no label counts as a mistake.
+        """
         mistakes = np.flatnonzero(self.is_drawn & (self.is_wrong | ~self.is_labelled))
         k = self.check.plan.cut_at
         return int(mistakes[k - 1]) if len(mistakes) >= k else len(self.rows)
 
     @cached_property
     def is_covered(self) -> Array:
-        """Whether the check speaks for the place: it lies before the cut, and was not drawn."""
-        return self._covered_by(self.cut)
+        """Tell which frozen predictions the check vouches for: those undrawn and before the cut."""
+        return self._undrawn_before(self.cut)
 
     @property
     def is_refuted(self) -> bool:
-        """Whether more mistakes were found than the check allows, so that it was unlucky."""
-        return self._found(self.is_covered) > self.check.plan.hidden
+        """Tell whether more mistakes were found before the cut than the check claims can be there.
+
+        The draw was then unlucky, and the check proves nothing.
+        """
+        return self._count_found_mistakes(self.is_covered) > self.check.plan.max_undetected
 
     @cached_property
-    def bound(self) -> int:
-        """The most mistakes that the unlabelled rows hold. An uncovered or skipped row is one."""
-        n_covered = int((self.is_covered & self.is_open).sum())
-        hidden = min(self.check.plan.hidden - self._found(self.is_covered), n_covered)
-        hidden = max(hidden, int((self.is_covered & self.is_open & self.is_skipped).sum()))
-        return self._n_open if self.is_refuted else hidden + self._n_open - n_covered
+    def max_mistakes(self) -> int:
+        """Return the proved upper bound on the wrong predictions among all the unlabelled rows.
 
-    @cached_property
-    def chances(self) -> Array:
-        """The chance of a mistake in each place, with the model's doubts scaled to the draws."""
-        doubts, is_seen = self.check.doubts, self.is_drawn & self.is_labelled
-        if not len(self.waiting):
-            is_seen[self.cut + 1 :] = False  # Only the rows before the cut will be left.
-        seen = self.is_wrong[is_seen].sum() + _PRIOR_MISTAKES * USUAL_MISTAKES
-        return np.asarray((doubts * seen / (doubts[is_seen].sum() + _PRIOR_MISTAKES)).clip(max=1))
+        Each row that the check does not cover counts as a mistake, and so does each skipped row.
+        """
+        if self.is_refuted:
+            return self._n_open
+        is_left = self.is_covered & self.is_open
+        n_covered = int(is_left.sum())
+        n_found = self._count_found_mistakes(self.is_covered)
+        among_covered = min(self.check.plan.max_undetected - n_found, n_covered)
+        among_covered = max(among_covered, int((is_left & self.is_skipped).sum()))
+        n_uncovered = self._n_open - n_covered
+        return among_covered + n_uncovered
 
-    def mistakes(self) -> float:
-        """Estimate the mistakes among the frozen rows that are neither labelled nor skipped."""
-        is_left = self.is_open & ~self.is_skipped
-        if len(self.waiting):
-            return float(self.chances[is_left].sum())
-        # Before the cut, the draws say more than the model. Confirming right answers there must
-        # not lower the estimate, so it starts from all those rows, less the mistakes found.
-        is_seen = self.is_drawn & self.is_labelled & (np.arange(len(self.rows)) <= self.cut)
-        rate = len(self.check.draws) / len(self.rows)
-        by_draws = self.is_wrong[is_seen].sum() * (1 - rate) / rate
-        by_model = self.chances[self.is_covered].sum()
-        hidden = _TRUST_IN_DRAWS * by_draws + (1 - _TRUST_IN_DRAWS) * by_model
-        covered = self.chances[is_left & self.is_covered]
-        hidden = np.clip(hidden - self._found(self.is_covered), covered.sum() / 2, len(covered))
-        return float(hidden + self.chances[is_left & ~self.is_covered].sum())
-
-    def labels_left(self, allowed: int, n_skipped: int) -> int:
-        """Forecast the labels until at most so many mistakes are left. Skipped rows will stay."""
-        expected = np.where(self.is_labelled, self.is_wrong, 1.0) * self.is_drawn
-        expected[self.waiting] = self.chances[self.waiting]
-        cut = int(np.searchsorted(expected.cumsum(), self.check.plan.cut_at - 0.4))
-        is_covered = self._covered_by(cut if len(self.waiting) else self.cut)
-        n_covered = int((is_covered & self.is_open).sum())
-        hidden = self.check.plan.hidden - self._found(is_covered)
-        loose = self._n_open - n_covered - len(self.waiting)
-        excess = min(hidden, n_covered) + loose - allowed
-        offered = is_covered & self.is_open & ~self.is_skipped
-        easy = int(np.clip(excess, 0, loose - (n_skipped - (n_covered - int(offered.sum())))))
-        if excess <= easy:
-            return len(self.waiting) + easy
-        # The rest must come from mistakes that are found among the covered rows. They may be rarer
-        # than the model expects, and a new check is then quicker than searching on.
-        is_tried = is_covered & self._is_mended
-        n_found, n_expected = self.is_wrong[is_tried].sum(), self.chances[is_tried].sum()
-        found_per_expected = (n_found + _PRIOR_FINDS) / (n_expected + _PRIOR_FINDS)
-        found = found_per_expected * self.chances[offered][::-1].cumsum()
-        left = np.minimum(hidden - found, n_covered - np.arange(1, len(found) + 1))
-        is_short = left + loose - easy > allowed
-        return len(self.waiting) + easy + min(int(is_short.sum()) + 1, len(found))
-
-    def _covered_by(self, cut: int) -> Array:
+    def _undrawn_before(self, cut: int) -> Array:
+        """Tell, for each frozen prediction, whether it is undrawn and has an index below `cut`."""
         return np.asarray((np.arange(len(self.rows)) < cut) & ~self.is_drawn)
 
-    def _found(self, is_covered: Array) -> int:
-        """Count the mistakes that were mended among these places.
+    def _count_found_mistakes(self, is_counted: Array) -> int:
+        """Count the frozen predictions marked by `is_counted` that a label shows to be wrong.
 
-        One that a merge has undone still counts if all the draws were judged before it.
+        One that a merge of classes has undone still counts, if it was found after all the draws.
         """
-        is_later = self._turns > self._turns[self.is_drawn].max(initial=0)
-        was_wrong = self._was_wrong & is_later & (not len(self.waiting))
-        return int((is_covered & (self._is_wrong_now | was_wrong)).sum())
+        is_found = self._is_wrong_now
+        if not self.has_pending_draws:
+            is_after_draws = self._turns > self._turns[self.is_drawn].max(initial=0)
+            is_found = is_found | (self._was_wrong & is_after_draws)
+        return int((is_counted & is_found).sum())
+
+    # What is estimated
+
+    @cached_property
+    def error_probabilities(self) -> Array:
+        """Return each frozen prediction's probability of being wrong, rescaled to fit the draws."""
+        by_model = self.check.doubts
+        is_evidence = self.is_drawn & self.is_labelled
+        if not self.has_pending_draws:
+            is_evidence[self.cut + 1 :] = False  # Only the rows before the cut will be left.
+        n_seen = self.is_wrong[is_evidence].sum() + _PRIOR_DRAWN_MISTAKES * MISTAKES_PER_EXPECTED
+        n_expected = by_model[is_evidence].sum() + _PRIOR_DRAWN_MISTAKES
+        return np.asarray((by_model * n_seen / n_expected).clip(max=1))
+
+    def estimate_mistakes(self) -> float:
+        """Estimate the number of mistakes in frozen rows that are neither labelled nor skipped."""
+        probabilities = self.error_probabilities
+        is_left = self.is_open & ~self.is_skipped
+        if self.has_pending_draws:
+            return float(probabilities[is_left].sum())
+
+        # Before the cut, the draws say more than the model. Confirming right predictions there must
+        # not lower the estimate, so it starts from all those rows, less the mistakes found.
+        is_evidence = self.is_drawn & self.is_labelled & (np.arange(len(self.rows)) <= self.cut)
+        draw_rate = len(self.check.draws) / len(self.rows)
+        by_draws = self.is_wrong[is_evidence].sum() * (1 - draw_rate) / draw_rate
+        by_model = probabilities[self.is_covered].sum()
+        at_first = _WEIGHT_OF_DRAWS * by_draws + (1 - _WEIGHT_OF_DRAWS) * by_model
+        not_found = at_first - self._count_found_mistakes(self.is_covered)
+        covered = probabilities[is_left & self.is_covered]
+        among_covered = np.clip(not_found, covered.sum() / 2, len(covered))
+        return float(among_covered + probabilities[is_left & ~self.is_covered].sum())
+
+    def forecast_labels(self, allowed: int, n_skipped: int) -> int:
+        """Forecast how many more labels it takes to prove that at most `allowed` mistakes are left.
+
+        `n_skipped` counts all the input's skipped rows, which are taken to stay unlabelled.
+        """
+        n_pending = len(self.pending_draws)
+        is_covered = self._undrawn_before(self._forecast_cut())
+        n_covered = int((is_covered & self.is_open).sum())
+        n_uncovered = self._n_open - n_covered - n_pending
+        max_undetected = self.check.plan.max_undetected - self._count_found_mistakes(is_covered)
+        excess = min(max_undetected, n_covered) + n_uncovered - allowed
+
+        # After the draws come the uncovered rows. Each of their labels lowers the bound by one.
+        is_searchable = is_covered & self.is_open & ~self.is_skipped
+        n_covered_skips = n_covered - int(is_searchable.sum())
+        n_uncovered_skips = n_skipped - n_covered_skips
+        n_mended = int(np.clip(excess, 0, n_uncovered - n_uncovered_skips))
+        if excess <= n_mended:
+            return n_pending + n_mended
+
+        # The rest must come from mistakes that are found among the covered rows, least sure first.
+        n_found = self._forecast_found_mistakes(is_covered, is_searchable)
+        n_unsearched = n_covered - np.arange(1, len(n_found) + 1)
+        bounds = np.minimum(max_undetected - n_found, n_unsearched) + n_uncovered - n_mended
+        n_searched = min(int((bounds > allowed).sum()) + 1, len(n_found))
+        return n_pending + n_mended + n_searched
+
+    def _forecast_cut(self) -> int:
+        """Forecast the index that `cut` will have once all the drawn rows are labelled."""
+        if not self.has_pending_draws:
+            return self.cut
+        mistakes = np.where(self.is_labelled, self.is_wrong, 1.0) * self.is_drawn
+        mistakes[self.pending_draws] = self.error_probabilities[self.pending_draws]
+        return int(np.searchsorted(mistakes.cumsum(), self.check.plan.cut_at - _CUT_ROUNDING))
+
+    def _forecast_found_mistakes(self, is_covered: Array, is_searchable: Array) -> Array:
+        """Forecast how many mistakes will have turned up after each further label.
+
+        The frozen predictions that `is_searchable` marks are taken, the least sure first. The
+        forecast is scaled by the mistakes found so far among those that `is_covered` marks. They
+        may be rarer than the model expects, and a new check is then quicker than searching on.
+        """
+        is_searched = is_covered & self._is_mended
+        n_found = self.is_wrong[is_searched].sum() + _PRIOR_MENDED_MISTAKES
+        n_expected = self.error_probabilities[is_searched].sum() + _PRIOR_MENDED_MISTAKES
+        return n_found / n_expected * self.error_probabilities[is_searchable][::-1].cumsum()
 
     def _mask(self, places: Rows | list[int]) -> Array:
+        """Return a boolean array over the frozen predictions, true only at the indices `places`."""
         mask = np.zeros(len(self.rows), dtype=bool)
         mask[places] = True
         return mask
+
+
+def _entries_by_place(check: SavedCheck, places: Rows, store: LabelStore) -> dict[int, Entry]:
+    """Return the last change to each of a check's rows, keyed by its index in the check's order.
+
+    `places` holds that index for each row of the input, or −1. The label of a row that has since
+    left the input is included too.
+    """
+    entries = {int(places[row]): entry for row, entry in store.entries.items() if places[row] >= 0}
+    for stored in store.absent:
+        mark = check.find_mark(stored.entry)
+        if mark and mark.place is not None:
+            entries[mark.place] = stored.entry
+    return entries

@@ -1,104 +1,155 @@
-"""A check, joined with the input and the classes as they are now."""
+"""A saved check, matched with the input's rows and the names of the classes as they are now."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.labelling.proof import statements
+from nearshot.labelling.proof import weaknesses
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_file import Entry, Mark
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.storage.renames import all_labels, renamed
+from nearshot.labelling.storage.renames import Renames, all_labels, renamed
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
 
+class _RenamedPredictions(NamedTuple):
+    """A check's frozen predictions under the classes' present names, and what they alone show."""
+
+    values: Array
+    typical_value: Array
+    """The best constant prediction, such as the commonest class, as an array of one item."""
+    warnings: list[str]
+
+
 class MatchedCheck:
-    def __init__(self, check: SavedCheck, rows: Rows, ledger: LabelStore) -> None:
-        """`rows` has the row of each of the check's places, or −1."""
-        self.check, self.rows, self._ledger = check, rows, ledger
-        self._places = np.full(len(ledger.rows), -1)
+    """A `SavedCheck` that knows where its rows are now, and follows the renaming of classes.
+
+    `rows` holds, for each place in the check's order, its row's present position, or −1.
+    """
+
+    def __init__(self, check: SavedCheck, rows: Rows, store: LabelStore) -> None:
+        self.check = check
+        self._rows = rows
+        self._store = store
+        self._places = np.full(len(store.rows), -1)
+        """For each row of the input, its place in the check, or −1."""
         self._places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-        self._names: Any = ()
-        self._values: Array | None = None
-        self._weaknesses: list[str] = []
-        self._usual: Array = np.zeros(0)
-        """The commonest answer. It and the weaknesses are of the answers as they were frozen."""
+        self._cached_names: Renames | None = None
+        self._cached_predictions: _RenamedPredictions | None = None
 
     @property
     def is_frozen(self) -> Array:
-        """Whether each row of the input has a frozen answer."""
+        """Tell, for each row of the input, whether this check holds a prediction for it."""
         return np.asarray(self._places >= 0)
 
-    def findings(self, n_open: int) -> Findings | None:
-        """Judge the frozen answers. Return None if they no longer fit the job."""
-        check, ledger = self.check, self._ledger
-        chosen = ledger.settings.get("tolerance")
-        is_other = chosen != check.chosen_tolerance and chosen != check.tolerance
-        if check.task != ledger.kind.task or is_other or self._present_values() is None:
+    def judge(self, n_open: int) -> Findings | None:
+        """Compare the frozen predictions with the labels, or return None if the check is void.
+
+        A check is void if the task, the tolerance, the classes or most of its labelled rows have
+        changed, or if the labels refute it. `n_open` counts the input's unlabelled rows.
+        """
+        check, store = self.check, self._store
+        if check.task != store.kind.task:
             return None
-        assert self._values is not None
-        findings = Findings(check, self.rows, self._places, self._values, ledger, n_open)
-        # If most of the rows that it judged are gone, this is another batch of rows.
-        n_gone = int((findings.is_labelled & (self.rows < 0)).sum())
-        is_other_batch = 2 * n_gone > len(findings.labelled) > 1
+        if store.settings.get("tolerance") not in (check.chosen_tolerance, check.tolerance):
+            return None
+        predictions = self._present_predictions()
+        if predictions is None:
+            return None
+        findings = Findings(check, self._rows, self._places, predictions.values, store, n_open)
+        # If most of its labelled rows are gone, the input holds another batch of rows.
+        n_labelled = len(findings.labelled_places)
+        n_gone = int((findings.is_labelled & (self._rows < 0)).sum())
+        is_other_batch = n_labelled > 1 and 2 * n_gone > n_labelled
         return None if is_other_batch or findings.is_refuted else findings
 
-    def mark(self, row: int, entry: Entry, turn: int) -> Mark:
-        """Note a changed row's place, and whether its frozen answer matches its new label."""
-        kind, check, place = self._ledger.kind, self.check, int(self._places[row])
-        values = self._present_values() if check.task == kind.task else None
-        is_right = True  # With nothing to judge, the mark adds nothing to the label itself.
-        if place >= 0 and values is not None and entry.value is not None:
-            truth = kind.notation.from_json([entry.value])
-            is_right = bool(kind.scorer.are_right(truth, values[[place]], check.tolerance)[0])
+    def make_mark(self, row: int, entry: Entry, turn: int) -> Mark:
+        """Return the note about this check to save with a row's new `entry`.
+
+        It holds the row's place in the check, whether its frozen prediction matches the new label,
+        and `turn`, a number that rises with each change.
+        """
+        kind, check = self._store.kind, self.check
+        place = int(self._places[row])
+        predictions = self._present_predictions() if check.task == kind.task else None
+        is_right = True  # With nothing to compare, the mark must not record a mistake.
+        if place >= 0 and predictions is not None and entry.value is not None:
+            label = kind.notation.from_json([entry.value])
+            prediction = predictions.values[[place]]
+            is_right = bool(kind.scorer.are_right(label, prediction, check.tolerance)[0])
         return Mark(check.id, place if place >= 0 else None, is_right, turn)
 
     def warnings(self, findings: Findings) -> tuple[str, ...]:
-        """Say what is weak about the frozen answers, by their own chances and by the draws."""
-        kind, is_drawn = self._ledger.kind, findings.is_drawn[findings.labelled]
-        truth, found = findings.truth[is_drawn], self._weaknesses
-        usual_is_right = kind.scorer.are_right(
-            truth, self._usual.repeat(len(truth)), self.check.tolerance
+        """Return sentences on what is weak about the frozen predictions.
+
+        They go by the model's own probabilities, and by the drawn rows' labels in `findings`.
+        """
+        kind = self._store.kind
+        predictions = self._present_predictions()
+        if predictions is None:
+            return ()
+        is_drawn = findings.is_drawn[findings.labelled_places]
+        drawn_labels = findings.labels[is_drawn]
+        baseline = predictions.typical_value.repeat(len(drawn_labels))
+        baseline_is_right = kind.scorer.are_right(drawn_labels, baseline, self.check.tolerance)
+        model_is_right = ~findings.is_wrong[findings.labelled_places[is_drawn]]
+        warnings = predictions.warnings
+        if weaknesses.fails_to_beat_baseline(model_is_right, baseline_is_right):
+            warnings = [weaknesses.describe_no_better(kind, predictions.typical_value), *warnings]
+        return tuple(dict.fromkeys(warnings))
+
+    def overlay_predictions(self, findings: Findings, live: RowAnswers | None) -> RowAnswers:
+        """Return a prediction for each row: the frozen one where there is one, or else the `live`.
+
+        `findings` must be this check's. If `live` is None, the other rows have no prediction.
+        """
+        uncertainty, is_present = self.check.uncertainty, self._rows >= 0
+        if live is None:
+            # Any values of the right type will do for rows that are marked as not known.
+            filler = np.zeros(len(self._places), dtype=np.int64)
+            is_known = np.zeros(len(self._places), dtype=bool)
+            filler_uncertainty = {name: column[filler] for name, column in uncertainty.items()}
+            live = RowAnswers(
+                self._store.kind, is_known, findings.values[filler], filler_uncertainty, {}
+            )
+        return live.replaced(
+            self._rows[is_present],
+            findings.values[is_present],
+            {name: column[is_present] for name, column in uncertainty.items()},
         )
-        if statements.is_outdone(~findings.is_wrong[findings.labelled[is_drawn]], usual_is_right):
-            found = [statements.no_better(kind, self._usual), *found]
-        return tuple(dict.fromkeys(found))
 
-    def answers(self, others: RowAnswers | None) -> RowAnswers:
-        """Return the frozen answers, with these `others` in the rows that have none."""
-        check, values, is_found = self.check, self._present_values(), self.rows >= 0
-        assert values is not None
-        if others is None:
-            anywhere = np.zeros(len(self._places), dtype=np.int64)
-            sure = {name: own[anywhere] for name, own in check.uncertainty.items()}
-            others = RowAnswers(self._ledger.kind, anywhere > 0, values[anywhere], sure, {})
-        sure = {name: own[is_found] for name, own in check.uncertainty.items()}
-        return others.replaced(self.rows[is_found], values[is_found], sure)
+    def _present_predictions(self) -> _RenamedPredictions | None:
+        """Return the frozen predictions under today's names, or None if a class of theirs is gone.
 
-    def _present_values(self) -> Array | None:
-        """Return the frozen answers under today's names, or None if a class of theirs is gone."""
-        ledger, check = self._ledger, self.check
-        saved = ledger.settings["frozen_names"].get(str(check.id))
-        if saved == self._names:
-            return self._values
-        self._names, self._values, kind = saved, None, ledger.kind
-        if saved is None:
+        The result is cached until a class is renamed, merged or removed.
+        """
+        names = self._store.settings["frozen_names"].get(str(self.check.id))
+        if names != self._cached_names:
+            self._cached_predictions = None if names is None else self._rename_predictions(names)
+            self._cached_names = names
+        return self._cached_predictions
+
+    def _rename_predictions(self, names: Renames) -> _RenamedPredictions | None:
+        """Give the frozen predictions' classes their new names, or return None if one was removed.
+
+        `names` maps each class of the time to its present name, or to None if it was removed.
+        """
+        kind, check = self._store.kind, self.check
+        changed = {old: new for old, new in names.items() if old != new}
+        entries = check.values
+        if changed.keys() & all_labels(kind, entries):
+            entries = [renamed(kind, entry, changed) for entry in entries]
+        if None in entries:
             return None
-        changed = {old: new for old, new in saved.items() if old != new}
-        values = check.values
-        if changed.keys() & all_labels(kind, values):
-            values = [renamed(kind, value, changed) for value in values]
-        if None in values:
-            return None
-        totals: dict[str, float] = {}
-        for old, total in check.totals.items():
-            new = changed.get(old, old)
-            if new is not None:
-                totals[new] = totals.get(new, 0) + total
-        self._values = kind.notation.from_json(values)
-        self._usual = kind.scorer.typical_value(self._values)
-        self._weaknesses = statements.weaknesses(kind, self._values, check.doubts, totals)
-        return self._values
+
+        expected_counts: dict[str, float] = {}
+        for old_name, count in check.totals.items():
+            name = changed.get(old_name, old_name)
+            if name is not None:
+                expected_counts[name] = expected_counts.get(name, 0) + count
+        values = kind.notation.from_json(entries)
+        warnings = weaknesses.find_weaknesses(kind, values, check.doubts, expected_counts)
+        return _RenamedPredictions(values, kind.scorer.typical_value(values), warnings)

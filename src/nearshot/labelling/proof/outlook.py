@@ -1,125 +1,181 @@
-"""What teaching has reached so far: the mistakes that are left, and whether to check now."""
+"""What teaching has reached so far: the mistakes that are left, and whether to check them now.
+
+The constants here were chosen by replaying jobs. They change a job's cost, never its promise.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from nearshot.labelling.proof import check_plan, statements
-from nearshot.labelling.proof.findings import USUAL_MISTAKES
-from nearshot.labelling.proof.proof_state import ProofState
+from nearshot.labelling.proof.check_plan import find_cheapest_check
+from nearshot.labelling.proof.findings import MISTAKES_PER_EXPECTED
+from nearshot.labelling.proof.weaknesses import find_weaknesses
+from nearshot.labelling.row_status import RowStatus
 from nearshot.labelling.storage.label_file import Point
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
-_FEWEST_TO_SHOW, _FEWEST_TO_WARN = 10, 20
-_FEWEST_LABELS, _LEAST_SHARE = 100, 0.2
-"""With fewer, a model misjudges its own mistakes too often. A small file needs only that share."""
-_FEWEST_ASKED = 20
-"""Teaching takes this many offered rows, since the user's own may be easy, or of one class."""
-_FEWEST_IF_EASY, _EASY = 40, 0.15
-_NEAR, _SLOW_GAIN = 1.4, 0.45
-"""Within so many times the allowed mistakes, teaching must remove so many with each label."""
-_RESERVE = 0.05
-"""Of the allowed mistakes. It is kept only for a very good model, where it costs a few draws."""
-_DISPUTED = 0.25
-"""From this doubt up, the copies of a labelled row are cheaper to mend than others are to teach."""
-_LEARNING_POWER = 0.3
-_LEFT_AT_THE_CHECK = 0.7
-"""Of the mistakes that a model expects. Its doubts grow too large as the hard rows add up."""
-_STEPS = (1, 1.25, 1.5, 2, 3, 5)
+_MIN_LABELS_TO_SHOW = 10
+"""An estimate is shown only once so many of the offered rows have labels."""
+_MIN_ROWS_TO_WARN = 20
+"""A warning about the model needs so many labelled rows, and so many unlabelled ones."""
+
+_MIN_LABELS_TO_CHECK = 100
+"""With fewer labels, a model misjudges its own mistakes too often."""
+_MIN_SHARE_TO_CHECK = 0.2
+"""A small file needs labels on only this share of its rows."""
+_MIN_ASKED_TO_CHECK = 20
+"""So many labels must be of offered rows, since the user's own may be easy, or of one class."""
+_MIN_LABELS_IF_EASY = 40
+_EASY_SHARE = 0.15
+"""A job is easy if the model expects at most this share of the mistakes that may stay."""
+
+_SLOW_GAIN = 0.45
+"""Teaching is slow if each label removes at most so many expected mistakes."""
+_NEAR_GOAL_FACTOR = 1.4
+"""Slow teaching ends once the expected mistakes are within so many times those that may stay."""
+_RESERVE_SHARE = 0.05
+"""A check of a very good model holds back this share of the allowed mistakes, for a few draws."""
+_DISPUTED_PROBABILITY = 0.25
+"""From this probability of a mistake, a labelled row's copies are cheaper to mend than to teach."""
+
+_LEARNING_EXPONENT = 0.3
+"""A forecast takes mistakes to fall as the number of labels to the minus this power."""
+_MISTAKES_LEFT_AT_CHECK = 0.7
+"""The share of a model's expected mistakes that is left at the check.
+
+A model's doubts grow too large as the hard rows among its labels add up.
+"""
+_TEACHING_FACTORS = (1, 1.25, 1.5, 2, 3, 5)
+"""A forecast tries teaching until the labels have grown by each of these factors."""
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """Its constants were chosen by replaying jobs. They change a job's cost, never its promise."""
+    """The live model's own view of its mistakes, with the counts of `RowStatus` at the time."""
 
     n_rows: int
-    n_labels: int
+    n_labelled: int
     n_asked: int
     n_skipped: int
-    doubts: Array
-    """The chances of a mistake in the rows that are neither labelled nor skipped, rising."""
+    error_probabilities: Array
+    """The probability of a mistake in each row that is neither labelled nor skipped, rising."""
     is_disputed: Array
     """Whether each of those is a doubtful copy of a labelled row, which teaching cannot help."""
     warnings: tuple[str, ...]
+    """Sentences on what is weak about the model."""
 
     @classmethod
-    def of(
-        cls,
-        answers: RowAnswers,
-        standing: ProofState,
-        is_new: Array,
-        n_rows: int,
-        tolerance: float | None,
-    ) -> "Outlook | None":
-        """Return None if no row that may be offered has an answer.
+    def from_answers(
+        cls, answers: RowAnswers, status: RowStatus, is_new: Array, tolerance: float | None
+    ) -> Self | None:
+        """Sum up a model's predictions, or return None if no row that may be offered has one.
 
-        A row `is_new` if neither it nor a copy of it has been labelled or skipped.
+        `is_new` tells, for each row, that neither it nor a copy of it is labelled or skipped.
+        `tolerance` is how far off a predicted number may be.
         """
-        rows, n_labels = standing.is_offered & answers.is_known, n_rows - standing.n_open
-        if not rows.any():
+        is_counted = status.is_offered & answers.is_known
+        if not is_counted.any():
             return None
-        doubts, n_offered = answers.doubts(tolerance)[rows], standing.is_offered.sum()
+        probabilities = answers.doubts(tolerance)[is_counted]
+        n_offered = status.is_offered.sum()
+
         warnings = []
-        if min(n_labels, n_offered) >= _FEWEST_TO_WARN and len(doubts) == n_offered:
-            values = answers.values[rows]
-            warnings = statements.weaknesses(answers.kind, values, doubts, answers.totals)
-        # While rows are still being encoded, those that are stand for the rest.
-        order = doubts.argsort()[np.linspace(0, len(doubts) - 1, n_offered).round().astype(int)]
-        is_disputed = ~is_new[rows] & (doubts >= _DISPUTED)
-        counts = n_rows, n_labels, standing.n_asked, standing.n_skipped
-        return cls(*counts, doubts[order], is_disputed[order], tuple(warnings))
+        has_enough_rows = min(status.n_labelled, n_offered) >= _MIN_ROWS_TO_WARN
+        if has_enough_rows and len(probabilities) == n_offered:
+            values = answers.values[is_counted]
+            warnings = find_weaknesses(answers.kind, values, probabilities, answers.totals)
+
+        # While rows are still being encoded, those with a prediction are repeated for the rest.
+        ranks = np.linspace(0, len(probabilities) - 1, n_offered).round().astype(int)
+        order = probabilities.argsort()[ranks]
+        is_disputed = ~is_new[is_counted] & (probabilities >= _DISPUTED_PROBABILITY)
+        return cls(
+            n_rows=status.n_rows,
+            n_labelled=status.n_labelled,
+            n_asked=status.n_asked,
+            n_skipped=status.n_skipped,
+            error_probabilities=probabilities[order],
+            is_disputed=is_disputed[order],
+            warnings=tuple(warnings),
+        )
 
     @property
     def is_worth_showing(self) -> bool:
-        return self.n_asked >= _FEWEST_TO_SHOW
+        """Tell whether enough offered rows have labels for the estimates to mean something."""
+        return self.n_asked >= _MIN_LABELS_TO_SHOW
 
-    @property
-    def mistakes(self) -> float:
-        return USUAL_MISTAKES * float(self.doubts.sum())
+    def estimate_mistakes(self) -> float:
+        """Estimate the wrong predictions among the rows that are neither labelled nor skipped."""
+        return MISTAKES_PER_EXPECTED * float(self.error_probabilities.sum())
 
-    def hidden(self, allowed: int) -> int:
-        """Return the mistakes that a check may leave, with some room kept for the skipped rows."""
-        return allowed - min(self.n_skipped, allowed // 2)
-
-    def planned(self, allowed: int) -> int:
-        """Return the mistakes that a check should be planned to leave.
+    def plan_max_undetected(self, allowed: int) -> int:
+        """Return how many mistakes a check should be planned to leave, of the goal's `allowed`.
 
         A later skip or deletion must be made up for by finding a mistake. A very good model has
         hardly any to find, so its check keeps a reserve.
         """
-        hidden = self.hidden(allowed)
-        spare = max(0, math.floor(hidden / 2 - self.doubts.sum()))
-        return hidden - min(spare, math.ceil(_RESERVE * allowed))
+        budget = self._budget_after_skips(allowed)
+        spare = max(0, math.floor(budget / 2 - self.error_probabilities.sum()))
+        return budget - min(spare, math.ceil(_RESERVE_SHARE * allowed))
 
-    def is_ready(self, allowed: int, curve: Sequence[Point]) -> bool:
-        """Tell whether more teaching would cost more labels than it saves in the check."""
-        mistakes, hidden = self.doubts.sum(), self.hidden(allowed)
-        if self.n_asked < min(_FEWEST_ASKED, self._fewest_labels):
+    def is_ready_to_check(self, allowed: int, curve: Sequence[Point]) -> bool:
+        """Tell whether more teaching would cost more labels than it would save in the check.
+
+        The goal allows `allowed` mistakes. `curve` holds the job's earlier estimates, which show
+        how fast the model is improving.
+        """
+        n_expected = self.error_probabilities.sum()
+        budget = self._budget_after_skips(allowed)
+        if self.n_asked < min(_MIN_ASKED_TO_CHECK, self._min_labels):
             return False
-        if self.n_labels < self._fewest_labels:
-            return bool(self.n_labels >= _FEWEST_IF_EASY and mistakes <= _EASY * hidden)
-        earlier = [point for point in curve if 2 * point.labels <= self.n_labels]
-        teachable = self.doubts[~self.is_disputed].sum()
-        if teachable <= hidden or not earlier:
-            return bool(teachable <= hidden)
-        gain = earlier[-1].mistakes(self.n_rows) / USUAL_MISTAKES - mistakes
-        is_slow = gain <= _SLOW_GAIN * (self.n_labels - earlier[-1].labels)
-        return bool(is_slow and teachable <= _NEAR * hidden)
+        if self.n_labelled < self._min_labels:
+            is_easy = n_expected <= _EASY_SHARE * budget
+            return bool(is_easy and self.n_labelled >= _MIN_LABELS_IF_EASY)
 
-    def labels_left(self, allowed: int, risk: float) -> int:
-        """Forecast the labels to teach and to check, if mistakes fall as a power of the labels."""
-        hidden, now = self.planned(allowed), max(self.n_labels, _FEWEST_TO_SHOW)
-        costs = [len(self.doubts) + self.n_skipped - allowed]
-        for step in _STEPS if self.n_skipped <= allowed else ():
-            then = max(now, self._fewest_labels) * step
-            left = _LEFT_AT_THE_CHECK * (then / now) ** -_LEARNING_POWER
-            doubts = np.sort(self.doubts * np.where(self.is_disputed, 1, left))
-            costs.append(round(then - now + check_plan.cheapest(doubts, hidden, risk).labels))
-        return max(0, min(*costs, len(self.doubts)))
+        n_teachable = self.error_probabilities[~self.is_disputed].sum()
+        if n_teachable <= budget:
+            return True
+        earlier = [point for point in curve if 2 * point.labels <= self.n_labelled]
+        if not earlier:
+            return False
+        halfway = earlier[-1]
+        gain = halfway.mistakes(self.n_rows) / MISTAKES_PER_EXPECTED - n_expected
+        is_slow = gain <= _SLOW_GAIN * (self.n_labelled - halfway.labels)
+        return bool(is_slow and n_teachable <= _NEAR_GOAL_FACTOR * budget)
+
+    def forecast_labels(self, allowed: int, risk: float) -> int:
+        """Forecast the labels that more teaching and then a new check would take.
+
+        The check must prove, with at most this `risk`, that at most `allowed` mistakes are left.
+        The result is the cheapest of several lengths of teaching, and of labelling with no check.
+        """
+        n_offered = len(self.error_probabilities)
+        costs = [n_offered, n_offered + self.n_skipped - allowed]
+        if self.n_skipped <= allowed:
+            costs += [self._forecast_after(factor, allowed, risk) for factor in _TEACHING_FACTORS]
+        return max(0, min(costs))
+
+    def _forecast_after(self, factor: float, allowed: int, risk: float) -> int:
+        """Forecast the labels to teach until the labels have grown by `factor`, and then check.
+
+        The check must prove, with at most this `risk`, that at most `allowed` mistakes are left.
+        """
+        labels_now = max(self.n_labelled, _MIN_LABELS_TO_SHOW)
+        labels_then = max(labels_now, self._min_labels) * factor
+        share_left = _MISTAKES_LEFT_AT_CHECK * (labels_then / labels_now) ** -_LEARNING_EXPONENT
+        probabilities = self.error_probabilities * np.where(self.is_disputed, 1, share_left)
+        cost = find_cheapest_check(np.sort(probabilities), self.plan_max_undetected(allowed), risk)
+        return round(labels_then - labels_now + cost.n_labels)
+
+    def _budget_after_skips(self, allowed: int) -> int:
+        """Return the `allowed` mistakes less one for each skipped row, but at least half."""
+        return allowed - min(self.n_skipped, allowed // 2)
 
     @property
-    def _fewest_labels(self) -> float:
-        return float(np.minimum(_FEWEST_LABELS, _LEAST_SHARE * self.n_rows))
+    def _min_labels(self) -> float:
+        """Return the fewest labels after which a job of this size may check, unless it is easy."""
+        return float(min(_MIN_LABELS_TO_CHECK, _MIN_SHARE_TO_CHECK * self.n_rows))

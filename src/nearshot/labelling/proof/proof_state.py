@@ -1,91 +1,127 @@
 """Where a job stands against a goal of accuracy, by its labels and its checks alone."""
 
-from dataclasses import dataclass, fields, replace
+import math
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearshot.labelling.progress import Stage
-from nearshot.labelling.proof.check_history import CheckHistory
+from nearshot.labelling.proof.check_history import CheckHistory, JudgedCheck
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.proof.matched_check import MatchedCheck
 from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.row_status import RowStatus
 
-_COST_OF_A_SKIP = 4
-"""In labels, from replayed jobs. It counts as a mistake, so another must be found and mended."""
-_FEWEST_FOR_A_RATE = 50
+_LABELS_PER_SKIP = 4
+"""What a skip costs, from replayed jobs. It counts as a mistake, so another must be found."""
+_MIN_ROWS_FOR_SKIP_RATE = 50
+"""The rate of skips is taken over at least so many rows, so that early skips count for little."""
+ROUNDING_SLACK = 1e-9
+"""It is added before rounding down, since (1 − 0.9) × 100 falls just short of 10 as a float."""
+
+
+def count_allowed_mistakes(n_rows: int, accuracy: float) -> int:
+    """Return the most mistakes that `n_rows` rows may hold and still have this accuracy."""
+    return math.floor((1 - accuracy) * n_rows + ROUNDING_SLACK)
+
+
+class CheckForecast(NamedTuple):
+    """An existing check, and how many more labels it is expected to need to prove some goal."""
+
+    n_labels: int
+    matched: MatchedCheck
 
 
 @dataclass(frozen=True)
 class ProofState(RowStatus):
+    """The status of every row at one moment, and what the job's checks then prove.
+
+    It needs no model, so it is the same after a restart.
+    """
+
     allowed: int
-    """The mistakes that the goal allows."""
-    judged: list[tuple[MatchedCheck, Findings]]
-    checking: MatchedCheck | None = None
-    findings: Findings | None = None
-    """These two are of the check that proves the goal or, failing that, of the one under way."""
+    """The number of mistakes that the goal allows."""
+    checks: list[JudgedCheck]
+    """Every check that is not void, the latest first."""
+    active: JudgedCheck | None
+    """The check that proves the goal or, failing that, the one under way."""
 
     @classmethod
-    def of(cls, status: RowStatus, checks: CheckHistory, allowed: int) -> "ProofState":
-        judged = checks.judged(status.n_open)
+    def from_history(cls, status: RowStatus, history: CheckHistory, allowed: int) -> Self:
+        """Judge a job's checks by its present labels, for a goal that allows so many mistakes."""
+        checks = history.judge_all(status.n_open)
+        # The earliest proof goes first, so that the predictions of a finished file stay the same.
+        proving = [check for check in reversed(checks) if check.findings.max_mistakes <= allowed]
+        followed = [check for check in checks if history.is_followed(check.matched)]
+        active = next(iter(proving + followed), None)
         inherited = {field.name: getattr(status, field.name) for field in fields(RowStatus)}
-        plain = cls(**inherited, allowed=allowed, judged=judged)
-        # The earliest proof goes first, so that the answers of a finished file stay as they are.
-        proving = [pair for pair in reversed(judged) if pair[1].bound <= allowed]
-        for checking, findings in proving or [one for one in judged if checks.is_followed(one[0])]:
-            return replace(plain, checking=checking, findings=findings)
-        return plain
+        return cls(**inherited, allowed=allowed, checks=checks, active=active)
 
     @property
-    def bound(self) -> int:
-        """The most mistakes that the file holds."""
-        return self.findings.bound if self.findings else self.n_open
+    def findings(self) -> Findings | None:
+        """Return what the labels show about the active check, or None if no check is active."""
+        return self.active.findings if self.active else None
+
+    @property
+    def max_mistakes(self) -> int:
+        """Return the proved bound on the file's mistakes: with no check, all unlabelled rows."""
+        return self.findings.max_mistakes if self.findings else self.n_open
 
     @property
     def is_proved(self) -> bool:
-        return self.bound <= self.allowed
+        """Tell whether the bound on the file's mistakes is within what the goal allows."""
+        return self.max_mistakes <= self.allowed
 
     @cached_property
     def stage(self) -> Stage:
-        if self.is_proved or not (self.is_offered.any() or len(self._skipped_before)):
+        """Return the job's stage, which is "finished" if the goal is proved or no row is left."""
+        has_rows_to_offer = self.is_offered.any() or len(self._skipped_before_check) > 0
+        if self.is_proved or not has_rows_to_offer:
             return "finished"
-        return "checking" if self.findings else "teaching"
+        return "checking" if self.active else "teaching"
 
     @cached_property
-    def unfrozen(self) -> Rows:
-        """The rows to offer that came, or changed, after the answers were frozen."""
-        is_frozen = self.checking.is_frozen if self.checking else self.is_open
-        return np.flatnonzero(self.is_offered & ~is_frozen)
+    def unfrozen_rows(self) -> Rows:
+        """Return the rows to offer that were added, edited or unlabelled after the check began."""
+        if not self.active:
+            return np.zeros(0, dtype=np.int64)
+        return np.flatnonzero(self.is_offered & ~self.active.matched.is_frozen)
 
-    def to_mend(self) -> Rows:
-        """Return the rows to offer after the draws. Those that count as mistakes come first."""
-        findings = self.findings
-        assert findings
+    def rows_to_mend(self, findings: Findings) -> Rows:
+        """Return the rows to offer once the drawn ones are done, the most useful first.
+
+        `findings` are the active check's. Rows that count as mistakes come first, and then those
+        that the check covers, the least sure first.
+        """
         is_offered = findings.is_open & ~findings.is_skipped
         uncovered = findings.rows[is_offered & ~findings.is_covered][::-1]
         covered = findings.rows[is_offered & findings.is_covered][::-1]
-        return np.concatenate([self.unfrozen, uncovered, self._skipped_before, covered])
+        return np.concatenate([self.unfrozen_rows, uncovered, self._skipped_before_check, covered])
 
-    def with_skips(self, n_labels: int) -> int:
-        """Lengthen a forecast for the skips to come, if they come as often as they have so far."""
-        rate = self.n_skipped / max(self.n_skipped + self.n_asked, _FEWEST_FOR_A_RATE)
-        longer = round(n_labels * (1 + _COST_OF_A_SKIP * rate))
-        return max(n_labels, min(longer, int(self.is_offered.sum())))
+    def add_cost_of_skips(self, n_labels: int) -> int:
+        """Lengthen a forecast of `n_labels` for the skips to come, at their rate so far."""
+        skip_rate = self.n_skipped / max(self.n_skipped + self.n_asked, _MIN_ROWS_FOR_SKIP_RATE)
+        lengthened = round(n_labels * (1 + _LABELS_PER_SKIP * skip_rate))
+        return max(n_labels, min(lengthened, int(self.is_offered.sum())))
 
-    def quickest_check(self, allowed: int) -> tuple[int, MatchedCheck] | None:
-        """Return the fewest labels with which a check could prove this goal, and that check."""
-        costs = [
-            (
-                0 if found.bound <= allowed else max(1, found.labels_left(allowed, self.n_skipped)),
-                one,
-            )
-            for one, found in self.judged
-        ]
-        return min(costs, key=lambda pair: pair[0], default=None)
+    def find_quickest_check(self, allowed: int) -> CheckForecast | None:
+        """Return the existing check that needs fewest labels to bound the mistakes by `allowed`.
+
+        The result holds that number too, which is 0 if the check proves so much already. It is None
+        if the job has no valid check.
+        """
+        forecasts = []
+        for matched, findings in self.checks:
+            n_labels = 0
+            if findings.max_mistakes > allowed:
+                n_labels = max(1, findings.forecast_labels(allowed, self.n_skipped))
+            forecasts.append(CheckForecast(n_labels, matched))
+        return min(forecasts, key=lambda forecast: forecast.n_labels, default=None)
 
     @cached_property
-    def _skipped_before(self) -> Rows:
-        """The rows that were skipped before the check. Each is offered once more."""
-        stamp = self.checking.check.stamp if self.checking else 0
+    def _skipped_before_check(self) -> Rows:
+        """Return the rows that were skipped before the active check. Each is offered once more."""
+        stamp = self.findings.check.stamp if self.findings else 0
         return np.flatnonzero((self.skip_stamps > 0) & (self.skip_stamps <= stamp))

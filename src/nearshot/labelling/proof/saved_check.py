@@ -1,8 +1,8 @@
-"""Answers that were frozen for a check, and the rows that were drawn to judge them."""
+"""A check as the file of labels holds it: frozen predictions, and the rows drawn to judge them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,108 +14,155 @@ from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
-_ARRAYS = {"positions": np.int64, "doubts": float, "draws": np.int64}
-
 
 @dataclass(frozen=True)
 class SavedCheck:
-    """Frozen answers, the surest first. docs/reference/format.md lists the fields."""
+    """Predictions that were frozen, the surest first, and a random draw of them. It never changes.
+
+    A *place* is an index into that order. The fields are saved under their names, which
+    docs/reference/format.md lists.
+    """
 
     id: int
     number: int
-    """How many earlier checks have used up their part of the risk."""
+    """How many earlier checks have used up their part of the promise's risk."""
     stamp: int
-    """Of the last change before it."""
+    """The stamp of the last change to a label before the predictions were frozen."""
     task: str
     allowed: int
-    """The mistakes that the goal allowed at the time."""
+    """The number of mistakes that the goal allowed at the time."""
     tolerance: float | None
+    """How far off a frozen number may be and still be right."""
     chosen_tolerance: float | None
+    """The tolerance that the person had set at the time, or None if it was the default."""
     plan: CheckPlan
     fingerprint: Fingerprint
+    """Hashes of the input's rows at the time, by which they are found again."""
     positions: Rows
-    """Where each place's row stood in the input at the time."""
+    """For each place, where its row stood in the input at the time."""
     values: list[Any]
+    """For each place, the prediction, under the names that the classes had at the time."""
     uncertainty: dict[str, Array]
+    """For each place, the confidence or the ends of the interval, by output column."""
     doubts: Array
+    """For each place, the model's probability that the prediction is wrong."""
     totals: dict[str, float]
+    """How many of the unlabelled rows the model expected to have each class."""
     draws: Rows
-    """Places, offered the least sure first. Those say soonest where the cut will fall."""
+    """The drawn places, the least sure first. Those say soonest where the cut will fall."""
 
     @classmethod
     def freeze(
         cls,
-        ledger: LabelStore,
+        store: LabelStore,
         answers: RowAnswers,
         rows: Rows,
+        *,
         tolerance: float | None,
         plan: CheckPlan,
-        **facts: int,
-    ) -> "SavedCheck":
-        """Freeze the answers for these rows, which are in order, and draw from them."""
-        kind, stamp = ledger.kind, ledger.file.last_stamp()
-        rng = np.random.default_rng([ledger.settings["seed"], facts["id"], stamp])
+        check_id: int,
+        number: int,
+        allowed: int,
+    ) -> Self:
+        """Freeze the predictions for `rows`, which are sorted surest first, and draw from them.
+
+        `answers` holds a prediction for each row of the input. The keyword arguments become the
+        check's fields. The draw follows from the job's seed, `check_id` and the last change.
+        """
+        stamp = store.file.last_stamp()
+        rng = np.random.default_rng([store.settings["seed"], check_id, stamp])
+        drawn_places = rng.permutation(len(rows))[: plan.n_draws]
         return cls(
+            id=check_id,
+            number=number,
             stamp=stamp,
-            task=kind.task,
+            task=store.kind.task,
+            allowed=allowed,
             tolerance=tolerance,
-            chosen_tolerance=ledger.settings.get("tolerance"),
+            chosen_tolerance=store.settings.get("tolerance"),
             plan=plan,
-            fingerprint=Fingerprint.of(ledger, list(ledger.rows.features), ledger.rows.ids),
+            fingerprint=Fingerprint.of(store, list(store.rows.features), store.rows.ids),
             positions=rows,
-            values=kind.notation.to_json(answers.values[rows]),
-            uncertainty={name: own[rows] for name, own in answers.uncertainty.items()},
+            values=store.kind.notation.to_json(answers.values[rows]),
+            uncertainty={name: column[rows] for name, column in answers.uncertainty.items()},
             doubts=answers.doubts(tolerance)[rows],
             totals=answers.totals,
-            draws=np.sort(rng.permutation(len(rows))[: plan.draws])[::-1],
-            **facts,
+            draws=np.sort(drawn_places)[::-1],
         )
 
     def to_json(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name).tolist() for name in _ARRAYS}
-        uncertainty = {name: own.tolist() for name, own in self.uncertainty.items()}
-        return (
-            vars(self)
-            | arrays
-            | {"uncertainty": uncertainty, "fingerprint": self.fingerprint.to_json()}
-        )
+        """Return the fields by name, with arrays as lists, for saving in the file of labels."""
+        return vars(self) | {
+            "fingerprint": self.fingerprint.to_json(),
+            "positions": self.positions.tolist(),
+            "uncertainty": {name: column.tolist() for name, column in self.uncertainty.items()},
+            "doubts": self.doubts.tolist(),
+            "draws": self.draws.tolist(),
+        }
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "SavedCheck":
-        arrays: Any = {name: np.array(saved[name], dtype) for name, dtype in _ARRAYS.items()}
-        uncertainty = {name: np.array(own) for name, own in saved["uncertainty"].items()}
-        parts = {"plan": CheckPlan(*saved["plan"]), "uncertainty": uncertainty, **arrays}
-        return replace(
-            cls(**saved), fingerprint=Fingerprint.from_json(saved["fingerprint"]), **parts
-        )
+    def from_json(cls, saved: Mapping[str, Any]) -> Self:
+        """Rebuild a check from what `to_json` returned."""
+        fields = {
+            **saved,
+            "plan": CheckPlan(*saved["plan"]),
+            "fingerprint": Fingerprint.from_json(saved["fingerprint"]),
+            "positions": np.array(saved["positions"], np.int64),
+            "uncertainty": {name: np.array(cells) for name, cells in saved["uncertainty"].items()},
+            "doubts": np.array(saved["doubts"], float),
+            "draws": np.array(saved["draws"], np.int64),
+        }
+        return cls(**fields)
 
-    def mark_of(self, entry: Entry) -> Mark | None:
-        """Return what was saved about this check with a row's last change, if anything."""
+    def find_mark(self, entry: Entry) -> Mark | None:
+        """Return the note about this check that was saved with a row's last change, if any."""
         return next((mark for mark in entry.marks if mark.check == self.id), None)
 
-    def find_rows(self, ledger: LabelStore, is_blank: Array) -> Rows:
-        """Return each place's row in the input as it is now, or −1 if it is gone or was edited.
+    def find_rows(self, store: LabelStore, is_blank: Array) -> Rows:
+        """Return the present position of each frozen prediction's row, or −1 if it is gone.
 
-        A row that was labelled or skipped since has its place in its mark.
+        An unlabelled row that was edited counts as gone. `is_blank` marks the present input's blank
+        rows, which are never matched.
         """
-        rows, now = np.full(len(self.positions), -1), self.fingerprint.renewed(ledger)
-        if now is None:
+        rows = np.full(len(self.positions), -1)
+        present = self.fingerprint.renewed(store)
+        if present is None:
             return rows
-        is_free, is_waiting = ~is_blank, np.ones(len(rows), dtype=bool)
-        old_keys = self.fingerprint.keys[self.positions]
-        _, groups, sizes = np.unique(now.keys, return_inverse=True, return_counts=True)
-        for row, entry in ledger.entries.items():
-            mark = self.mark_of(entry)
-            # A label of the input's own may be newer than the check. Among copies, who knows.
-            may_be_newer = not entry.stamp and sizes[groups[row]] == 1
-            is_free[row] &= not mark and (entry.action == "clear" or may_be_newer)
-            if mark and mark.place is not None and not is_blank[row]:
-                is_same = now.keys[row] == old_keys[mark.place]
-                rows[mark.place] = row if is_same or entry.value is not None else -1
-        for entry in [*ledger.entries.values(), *(one.entry for one in ledger.absent)]:
-            mark = self.mark_of(entry)
+
+        # A row that was labelled or skipped since the check has its place in its mark.
+        is_unmarked = np.ones(len(rows), dtype=bool)
+        frozen_keys = self.fingerprint.keys[self.positions]
+        for row, entry in store.entries.items():
+            mark = self.find_mark(entry)
             if mark and mark.place is not None:
-                is_waiting[mark.place] = False
-        free = np.flatnonzero(is_free)
-        rows[is_waiting] = self.fingerprint.pair(now, self.positions[is_waiting], free)
+                is_unmarked[mark.place] = False
+                if not is_blank[row]:
+                    is_unedited = present.keys[row] == frozen_keys[mark.place]
+                    rows[mark.place] = row if is_unedited or entry.value is not None else -1
+        for stored in store.absent:
+            mark = self.find_mark(stored.entry)
+            if mark and mark.place is not None:
+                is_unmarked[mark.place] = False
+
+        # The other rows are found by their cells.
+        candidates = self._find_candidate_rows(store, present, is_blank)
+        rows[is_unmarked] = self.fingerprint.pair(present, self.positions[is_unmarked], candidates)
         return rows
+
+    def _find_candidate_rows(
+        self, store: LabelStore, present: Fingerprint, is_blank: Array
+    ) -> Rows:
+        """Return the input's rows that may have a frozen prediction, though no mark says which.
+
+        A row that was labelled or skipped before the check has none. `present` is the fingerprint
+        of the input as it is now.
+        """
+        _, groups, group_sizes = np.unique(present.keys, return_inverse=True, return_counts=True)
+        is_candidate = ~is_blank
+        for row, entry in store.entries.items():
+            # A label that came with the input may be newer than the check. If its row has copies,
+            # there is no telling which of them was frozen.
+            may_be_newer = not entry.stamp and group_sizes[groups[row]] == 1
+            if self.find_mark(entry) or not (entry.action == "clear" or may_be_newer):
+                is_candidate[row] = False
+        return np.flatnonzero(is_candidate)
