@@ -10,7 +10,7 @@ import pytest
 from nearshot import NearshotError
 from nearshot.files.catalogue import write_table
 from nearshot.labelling.storage.label_file import Entry
-from nearshot.workflows.export import export_model, export_rows, usual_suffix
+from nearshot.workflows.export import default_export_suffix, export_model, export_rows
 
 from servers import job_for
 from support import assert_equal, mixed_table, read_table
@@ -20,13 +20,17 @@ SETS = [sorted({c, colour} - {"low", "blue"}) for c, colour in zip(CLASSES, X.co
 
 
 def finish(values, name="out.csv", data="rows.csv", guessed=True, target="label", **options):
+    """Save labels, given as pairs of row and value, and export the file and the model.
+
+    Return the suffix that the page would offer.
+    """
     with job_for(data, target, **options) as job:
         rows = {row: Entry(0, "label", v, "to learn") for row, v in values}
         job.store.change(rows)
         job.catch_up()
-        export_rows(job.labelled, job, Path(name), guessed, False)
+        export_rows(job.labelled, job, Path(name), guessed, raw=False)
         export_model(job.labelled, job, Path("model.nearshot"))
-        return usual_suffix(Path(data), job.labelled)
+        return default_export_suffix(Path(data), job.labelled)
 
 
 @pytest.mark.parametrize(
@@ -51,10 +55,10 @@ def test_it_has_the_labels_and_the_saved_model_s_answers(values, cells, options,
     assert found.source.tolist() == ["given"] * 30 + ["predicted"] * 30
     assert found.picked.tolist() == ["to learn"] * 30 + [""] * 30
     assert set(found.accepted[30:]) == {"false"}
-    said = pd.DataFrame(nearshot("predict", "model.nearshot", "rows.csv").rows)
-    sure = "lower" if "lower" in said else "confidence"
-    assert_equal(found[sure][30:].astype(float), said[sure][30:].astype(float), 1e-6)
-    assert sure == "lower" or found.label[30:].tolist() == said.prediction[30:].tolist()
+    predicted = pd.DataFrame(nearshot("predict", "model.nearshot", "rows.csv").rows)
+    sure = "lower" if "lower" in predicted else "confidence"
+    assert_equal(found[sure][30:].astype(float), predicted[sure][30:].astype(float), 1e-6)
+    assert sure == "lower" or found.label[30:].tolist() == predicted.prediction[30:].tolist()
     task = ["--task", options.get("task", "classification")]
     again = nearshot("predict", "out.csv", "--target", "label", *task)
     assert "setting aside 30 earlier answers" in again.err
@@ -63,7 +67,8 @@ def test_it_has_the_labels_and_the_saved_model_s_answers(values, cells, options,
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".jsonl", ".json", ".tsv"])
 def test_each_format_comes_back_with_its_own_labels_and_ours(suffix):
     X.assign(label=[*CLASSES[:10], *[None] * 50]).to_csv("rows.csv", index=False)
-    write_table([read_table(Path("rows.csv")).frame], data := Path(f"rows{suffix}"))
+    data = Path(f"rows{suffix}")
+    write_table([read_table(Path("rows.csv")).frame], data)
     before = data.read_bytes()
     changes = [(0, "odd"), *list(enumerate(CLASSES.tolist()))[10:20]]
     assert finish(changes, f"out{suffix}", data, classes="high,low,odd") == suffix
@@ -108,11 +113,11 @@ def test_with_no_model_only_the_labels_can_be_saved():
     with job_for("rows.csv", classes="high,low") as job:
         job.store.change({3: Entry(0, "label", "low", "to learn")})
         with pytest.raises(NearshotError, match="no answers"):
-            export_rows(job.labelled, job, Path("out.csv"), True, False)
+            export_rows(job.labelled, job, Path("out.csv"), guessed=True, raw=False)
         job.catch_up()
         with pytest.raises(NearshotError, match="no model"):
             export_model(job.labelled, job, Path("model.nearshot"))
-        export_rows(job.labelled, job, Path("out.csv"), False, False)
+        export_rows(job.labelled, job, Path("out.csv"), guessed=False, raw=False)
     assert np.flatnonzero(pd.read_csv("out.csv").label.notna()).tolist() == [3]
 
 

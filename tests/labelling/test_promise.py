@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from jobs import answer, label_until, save, vectors
 
-from nearshot.labelling.review import Filter, Review
+from nearshot.labelling.review import Review, RowFilter
 from nearshot.labelling.samples import estimate_class_shares, labelled_random_rows
 from nearshot.workflows.export import export_rows
 
@@ -27,15 +27,18 @@ def sheet(n=400, noise=0.2, seed=0):
 
 
 def write(rows):
+    """Write these rows to rows.csv, without their true labels."""
     rows.drop(columns="truth").to_csv("rows.csv", index=False)
 
 
 def opened(**options):
+    """Open the job on rows.csv, for a `with` block."""
     return job_for("rows.csv", classes="up,down", **options)
 
 
 def exported(job):
-    export_rows(job.labelled, job, Path("out.csv"), True, False)
+    """Export the finished file, and return it as a frame."""
+    export_rows(job.labelled, job, Path("out.csv"), guessed=True, raw=False)
     return pd.read_csv("out.csv")
 
 
@@ -44,12 +47,14 @@ def was_lucky(findings, truth):
     is_wrong, plan = findings.values != truth[findings.rows], findings.check.plan
     drawn = sorted(place for place in findings.check.draws if is_wrong[place])
     cut = drawn[plan.cut_at - 1] if len(drawn) >= plan.cut_at else len(is_wrong)
-    return is_wrong[:cut].sum() - min(len(drawn), plan.cut_at - 1) <= plan.hidden
+    return is_wrong[:cut].sum() - min(len(drawn), plan.cut_at - 1) <= plan.max_undetected
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_bound_holds_at_every_step_of_a_careless_job(seed):
-    (rows, truth), rng, n_bounded = sheet(seed=seed), np.random.default_rng(seed), 0
+    rows, truth = sheet(seed=seed)
+    rng = np.random.default_rng(seed)
+    n_bounded = 0
     with opened(seed=seed) as job:
         label_until(job, truth, "checking")
         assert was_lucky(job.goal.standing().findings, truth)
@@ -73,13 +78,14 @@ def test_the_bound_holds_at_every_step_of_a_careless_job(seed):
                         job.set_accuracy(rng.choice([0.85, 0.9, 0.97]))
                     case _:
                         answer(job, truth, 6)
-                standing, answers = job.goal.standing(), job.goal.answers()
+                state, answers = job.goal.standing(), job.goal.answers()
                 is_wrong = (answers.values != truth) | ~answers.is_known
-                assert is_wrong[standing.is_open].sum() <= standing.bound
-                n_bounded += standing.bound < standing.is_open.sum() / 2
+                assert is_wrong[state.is_open].sum() <= state.max_mistakes
+                n_bounded += state.max_mistakes < state.is_open.sum() / 2
         more, labels = vectors(3, 0.5, 100 + len(rows))
         more = more.assign(id=[f"n{len(rows)}{n}x" for n in range(3)], truth=labels)
-        write(rows := pd.concat([rows.sample(len(rows) - 2, random_state=seed), more]))
+        rows = pd.concat([rows.sample(len(rows) - 2, random_state=seed), more])
+        write(rows)
     assert n_bounded > 15
 
 
@@ -134,12 +140,19 @@ def test_a_new_or_edited_row_counts_as_a_mistake_until_it_is_labelled():
     rows, truth = sheet()
     with opened() as job:
         label_until(job, truth, "finished")
-        bound, row = job.goal.standing().bound, np.flatnonzero(job.goal.standing().is_open)[-1]
+        bound, row = (
+            job.goal.standing().max_mistakes,
+            np.flatnonzero(job.goal.standing().is_open)[-1],
+        )
     rows.loc[row, ["v1", "v2"]] = rows.loc[row, ["v2", "v1"]].to_numpy()
     more, labels = vectors(20, 0, 9)
-    write(rows := pd.concat([rows, more.assign(id=[f"n{n}x" for n in range(20)], truth=labels)]))
+    rows = pd.concat([rows, more.assign(id=[f"n{n}x" for n in range(20)], truth=labels)])
+    write(rows)
     with opened() as job:
-        assert (job.goal.standing().bound, job.goal.advise().stage) == (bound + 21, "checking")
+        assert (job.goal.standing().max_mistakes, job.goal.advise().stage) == (
+            bound + 21,
+            "checking",
+        )
         assert set(answer(job, rows.truth.to_numpy(), 50)) <= {row, *range(400, 420)}
         assert job.goal.advise().is_proved
 
@@ -156,10 +169,11 @@ def test_a_new_copy_never_passes_for_a_row_that_was_checked(has_ids, change):
     with opened() as job:
         label_until(job, old.truth.to_numpy(), "finished")
     parts = {"on top": [new, old], "below": [old, new], "in place of the oldest": [old[60:], new]}
-    write((rows := pd.concat(parts[change]))[columns])
+    rows = pd.concat(parts[change])
+    write(rows[columns])
     with opened() as job:
-        standing = job.goal.standing()
-        is_frozen = standing.checking.is_frozen & standing.is_open if standing.checking else []
+        state = job.goal.standing()
+        is_frozen = state.active.matched.is_frozen & state.is_open if state.active else []
         found = set(rows.id.iloc[np.flatnonzero(is_frozen)])
         assert not found & set(new.id)
         assert len(found) > 250 or not (has_ids or change == "below")
@@ -190,7 +204,7 @@ def test_a_drawn_row_shows_no_answer_and_a_skip_counts_as_a_mistake():
     with opened() as job:
         label_until(job, truth, "checking")
         drawn = [offer.row for offer in job.goal.rank(1000)]
-        assert not Review(job).find(Filter()).is_guessed[drawn].any()
+        assert not Review(job).find(RowFilter()).shows_prediction[drawn].any()
         save(job, dict.fromkeys(drawn), "skip")
         findings = job.goal.standing().findings
         assert findings.cut == np.sort(findings.check.draws)[findings.check.plan.cut_at - 1]
@@ -226,20 +240,20 @@ def test_a_rename_keeps_the_check_a_merge_erases_no_mistake_and_a_removal_voids_
     _, truth = sheet()
     with opened() as job:
         label_until(job, truth, "finished")
-        before, bound = exported(job).label, job.goal.standing().bound
+        before, bound = exported(job).label, job.goal.standing().max_mistakes
         job.classes.edit("up", "", "north", "")
         assert exported(job).label.equals(before.replace("up", "north"))
         n_wrong = job.goal.standing().findings.is_wrong.sum()
         job.classes.remove("down", "north")
         assert job.goal.standing().findings.is_wrong.sum() == n_wrong > 0
-        assert (job.goal.standing().bound, set(exported(job).label)) == (bound, {"north"})
+        assert (job.goal.standing().max_mistakes, set(exported(job).label)) == (bound, {"north"})
         job.classes.restore("down")
         job.classes.remove("down", None)
         assert job.goal.advise().stage == "teaching"
         job.catch_up()
         job.classes.restore("down")
     with opened() as job:
-        assert job.goal.standing().bound == bound
+        assert job.goal.standing().max_mistakes == bound
         assert exported(job).label.equals(before.replace("up", "north"))
 
 

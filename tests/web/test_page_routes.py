@@ -8,13 +8,14 @@ import pandas as pd
 import pytest
 
 from nearshot import load
-from nearshot.web.rows import rounded
+from nearshot.web.rows import round_for_display
 
 from servers import give, labelling_page
 from support import mixed_table
 
 
 def listed(client, **search):
+    """Return the positions of the rows on the first page of this search."""
     return [one["row"] for one in client("api/review", search)["rows"]]
 
 
@@ -86,7 +87,7 @@ def test_a_conflict_says_what_its_rows_have_now(amounts):
     ],
 )
 def test_a_guess_is_rounded_without_losing_what_tells_labels_apart(value, labels, shown):
-    assert rounded(value, np.array(labels)) == shown
+    assert round_for_display(value, np.array(labels)) == shown
 
 
 def test_a_tolerance_of_zero_counts_and_the_promise_names_the_tolerance(amounts):

@@ -1,4 +1,4 @@
-"""A whole labelling job, driven from Python."""
+"""A whole labelling job, driven from Python. The work is `Job`'s; this checks and converts."""
 
 import math
 import threading
@@ -22,10 +22,10 @@ from nearshot.data.output_columns import CONFIDENCE, with_source
 from nearshot.data.table import Table
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
-from nearshot.estimators.python_labels import PythonLabels, as_list, positions
+from nearshot.estimators.python_labels import PythonLabels, as_list, parse_positions
 from nearshot.evaluation.audit import check_fraction
 from nearshot.features.ids import drop_id_columns
-from nearshot.labelling.finished import Finished
+from nearshot.labelling.finished import FinishedRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.opening import start_job
 from nearshot.labelling.progress import Progress
@@ -42,42 +42,71 @@ from nearshot.targets.catalogue import DEFAULT_TASK, find_target
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import format_count
 
-_OPEN: "weakref.WeakValueDictionary[Path, Labelling]" = weakref.WeakValueDictionary()
-_OPENING = threading.Lock()
+_OPEN_JOBS: "weakref.WeakValueDictionary[Path, Labelling]" = weakref.WeakValueDictionary()
+"""This process's jobs, by the full path of their file of labels."""
+_OPEN_JOBS_LOCK = threading.Lock()
 
 
 class Labelling:
     """Label a few rows, and get them all labelled at a promised accuracy.
 
-    The job first offers the rows that teach its model most. It then freezes the model's answers,
-    and checks them on random rows. `nearshot label` shows the same job as a page.
+    The job first offers the rows that teach its model most. It then freezes the model's
+    predictions, and checks them on random rows. `nearshot label` shows the same job as a page.
 
     Parameters
     ----------
     X : texts, a frame, an array, records, image paths or PIL images
         All the rows, in any form that `InContextClassifier.fit` takes, without their labels.
+        Every method refers to a row by its position in X, from 0.
     classes : list of labels, or dict of a description for each, optional
-        Any other label is then refused. Without it, each new label becomes a class.
+        The possible labels. Any other is then refused, until you call `add_class`. Without it,
+        each new label becomes a class.
     accuracy : float, optional
         The share of the finished file that must be right, with your labels counted as right and
         blank rows left out. The default is the one in the file of labels, or else 0.9.
-    task : "classification", "multilabel", "ordinal" or "regression", optional
-        The default is the one in the file of labels, or else "classification".
+    task : {"classification", "multilabel", "ordinal", "regression"}, optional
+        What a label is: one class, a list of classes, the level of a rating, or a number. The
+        default is the one in the file of labels, or else "classification".
     tolerance : float, optional
         For regression, how far off a number may be and still be right. The default is about half
         the standard deviation of your labels.
-    encoder : "auto", "fast", "none", a model's name or a folder, or a list of these
-        Encodes text and images.
-    keep, columns, dates, device
-        As for `InContextClassifier`.
-    random_state : int
+    encoder : "auto", "fast", "none", a model's name or a folder, or a list of these, default="auto"
+        What turns text and images into vectors.
+    keep : list of column names, optional
+        Columns to use even though they look like IDs.
+    columns : dict, optional
+        The kind of any column that should not be inferred, by its name: "number", "date", "time",
+        "category", "choices" or "text".
+    dates : {"day-first", "month-first", "year-first"}, optional
+        How to read dates such as 01/02/03.
+    device : str, default="cpu"
+        The PyTorch device to compute on.
+    random_state : int, default=0
         Varies the rows that are picked and drawn.
     path : str or path, optional
         A file of labels, in which each change is saved at once. With the same file, a later job or
-        the page goes on where this one stopped. Without it, the labels are kept in memory.
+        the page goes on where this one stopped. The file is locked until the job is closed, or
+        until this program opens another job on it. Without it, the labels are kept in memory.
+
+    Attributes
+    ----------
+    done : bool
+        Whether the job has no more rows to offer.
+    promise : str
+        What is proved about the rows so far.
+    progress : Progress
+        The stage, a forecast of the labels that are left, and estimates of the accuracy.
+    accuracy : float
+        The goal. Assign to it to change the goal.
+
+    See Also
+    --------
+    InContextClassifier : Predict new rows from labels that you already have.
 
     Examples
     --------
+    Here `ask` stands for whatever gets the label of one text from a person.
+
     >>> job = Labelling(texts, classes=["billing", "delivery"], accuracy=0.9)
     >>> while not job.done:
     ...     rows = job.next(10)
@@ -105,10 +134,10 @@ class Labelling:
         if accuracy is not None:
             check_fraction(accuracy, "accuracy")
         table = replace(as_table(X), date_order=parse_date_order(dates))
-        codebook, path = build_codebook(classes), None if path is None else Path(path)
-        names = {format_cell(label): text for label, text in codebook.items()}
+        codebook = build_codebook(classes)
+        path = None if path is None else Path(path)
         options = Options(
-            find_target(DEFAULT_TASK),
+            find_target(DEFAULT_TASK),  # The true task may be known only from the file of labels.
             find_recipe("auto"),
             parse_encoder_names(encoder),
             keep=(keep,) if isinstance(keep, str) else tuple(keep or ()),
@@ -116,84 +145,134 @@ class Labelling:
             seed=seed_from(random_state),
             columns=kinds_from(columns),
             dates=dates,
-            classes=names,
+            classes={format_cell(label): description for label, description in codebook.items()},
         )
-        with _OPENING, ExitStack() as stack:
-            earlier = path and _OPEN.get(path.resolve())
+        with _OPEN_JOBS_LOCK, ExitStack() as stack:
+            earlier = _OPEN_JOBS.get(path.resolve()) if path else None
             if earlier:
                 earlier.close()  # As when a notebook's cell is run again.
-            file = stack.enter_context(closing(LabelFile(path))) if path and path.exists() else None
-            kind = find_target(_task(file, task))
-            _check_tolerance(tolerance, kind)
-            pool = _pool(table, replace(options, kind=kind))
-            file = file or stack.enter_context(closing(LabelFile(path)))
-            rows, target = _input_rows(table, pool, path), file.settings.get("target", "")
-            job = start_job(file, pool, rows, table, {}, target, names)
-            self._labels = PythonLabels(job, codebook)
+            job = _open_job(stack, table, options, path, task, tolerance)
+            self._python_labels = PythonLabels(job, codebook)
             if accuracy is not None:
                 job.set_accuracy(float(accuracy))
             if tolerance is not None:
                 job.set_tolerance(float(tolerance))
-            self._close = weakref.finalize(self, stack.pop_all().close)
+            # From here on, the file is closed with this object, and not at the end of the block.
+            self._finalizer = weakref.finalize(self, stack.pop_all().close)
             if path:
-                _OPEN[path.resolve()] = self
-        self._open_job = job
-        self._shown: RowAnswers | None = None
-        """The answers that the caller last saw."""
+                _OPEN_JOBS[path.resolve()] = self
+        self._unchecked_job = job
+        self._seen_answers: RowAnswers | None = None
+        """The predictions that `finished` last returned, which later labels confirm or correct."""
 
     def next(self, n: int = 1) -> list[int]:
-        """Return the positions in X of at most n rows to label next.
+        """Return the rows to label next.
 
-        The same rows may come again until they are labelled or skipped. The list is empty only if
-        the job is `done`.
+        The same rows may come again until they are labelled or skipped.
+
+        Parameters
+        ----------
+        n : int, default=1
+            The most rows to return. Fewer are returned if fewer are needed for now.
+
+        Returns
+        -------
+        list of int
+            Positions in X, the most useful first. The list is empty only if the job is `done`.
         """
         check_number(n)
-        job = self._refreshed()
-        with collected(), hide_progress():
+        job = self._job
+        job.catch_up_if_stale()
+        with collected(), hide_progress():  # These speak of a fit that the caller never sees.
             return job.offer_and_remember(n)
 
     def label(self, rows: Iterable[int], labels: Iterable[Any]) -> None:
-        """Give these rows their labels, in place of any that they have.
+        """Give some rows their labels, in place of any that they have.
 
-        Any row may be labelled, offered or not. A label is a class, a number or, for "multilabel",
-        a list of classes. If one of them is refused, none is saved.
+        Parameters
+        ----------
+        rows : list or array of int
+            Positions in X. Any row may be labelled, whether or not `next` offered it.
+        labels : list or array
+            A label for each row: a class, a number or, for "multilabel", a list of classes.
+
+        Raises
+        ------
+        NearshotError
+            If a row or a label cannot be used. None of the labels is then saved.
         """
         job = self._job
-        places, values = positions(rows, len(job.pool)), as_list(labels, "labels")
-        if len(places) != len(values):
-            raise InputError(
-                f"Got {format_count(len(places), 'row')} but {format_count(len(values), 'label')}."
-            )
+        positions = parse_positions(rows, len(job.pool))
+        labels = as_list(labels, "labels")
+        if len(positions) != len(labels):
+            n_rows = format_count(len(positions), "row")
+            raise InputError(f"Got {n_rows} but {format_count(len(labels), 'label')}.")
         with job.lock:
-            entered = dict(zip(places, self._labels.entered(values), strict=True))
-            job.save_values("label", entered, self._shown)
+            entries = self._python_labels.to_entries(labels)
+            job.save_values("label", dict(zip(positions, entries, strict=True)), self._seen_answers)
 
     def skip(self, rows: Iterable[int]) -> None:
-        """Pass over these rows. Until it is labelled, a skipped row counts as a mistake.
+        """Pass over rows that you cannot label.
 
-        A row that has a label keeps it.
+        Until it is labelled, a skipped row counts as a mistake, so many skips can put the goal out
+        of reach.
+
+        Parameters
+        ----------
+        rows : list or array of int
+            Positions in X. A row that has a label keeps it.
         """
         job = self._job
-        places = positions(rows, len(job.pool))
-        job.save_values("skip", {row: None for row in places if job.store.entry(row).value is None})
+        positions = parse_positions(rows, len(job.pool))
+        unlabelled = [row for row in positions if job.store.entry(row).value is None]
+        job.save_values("skip", dict.fromkeys(unlabelled))
 
     def clear(self, rows: Iterable[int]) -> None:
-        """Take back the labels or skips of these rows."""
-        self._job.save_values("clear", dict.fromkeys(positions(rows, len(self._job.pool))))
+        """Take back the labels or skips of some rows.
+
+        Parameters
+        ----------
+        rows : list or array of int
+            Positions in X.
+        """
+        job = self._job
+        job.save_values("clear", dict.fromkeys(parse_positions(rows, len(job.pool))))
 
     def add_class(self, label: Any, description: str = "") -> None:
-        """Allow one more class. A rating's level in words becomes the highest."""
+        """Allow one more class.
+
+        Parameters
+        ----------
+        label : str, int, float or bool
+            The new class. For "ordinal", a level in words becomes the highest, and a number takes
+            its place among the others.
+        description : str, optional
+            What the class means. For text, the model reads it as a hint.
+        """
         with self._job.lock:
-            self._labels.add(label, description)
+            self._python_labels.add_class(label, description)
 
     @property
     def done(self) -> bool:
-        """Whether the goal is proved, or only skipped rows are left. `promise` says which."""
+        """Tell whether the job has no more rows to offer.
+
+        Returns
+        -------
+        bool
+            True if the goal is proved, or if only skipped rows are left. `promise` says which.
+        """
         return self._job.is_finished
 
     @property
     def promise(self) -> str:
-        """What is proved of the rows so far, after any warning about the model."""
+        """Say in words what is proved about the rows so far.
+
+        Returns
+        -------
+        str
+            Any warnings about the model, and then the share of the rows that is proved to be
+            right. If the job ended short of its goal, advice on how to reach it follows.
+        """
         progress = self.progress
         sentences = [*progress.warnings, progress.promise]
         if progress.stage == "finished" and not progress.is_proved:
@@ -202,100 +281,182 @@ class Labelling:
 
     @property
     def progress(self) -> Progress:
-        """The `stage`, a forecast of the `labels_left`, an `estimate` of the accuracy, and more."""
-        return self._refreshed().progress()
+        """Return where the job stands.
+
+        Returns
+        -------
+        Progress
+            The `stage`, a forecast of the `labels_left`, an `estimate` of the accuracy, whether the
+            goal `is_proved`, and more.
+        """
+        job = self._job
+        job.catch_up_if_stale()
+        return job.progress()
 
     @property
     def accuracy(self) -> float:
-        """The share of the rows that must be right. Set it to change the goal."""
+        """Return the goal. Assign a share between 0 and 1 to change it, at any stage.
+
+        Returns
+        -------
+        float
+            The share of the rows that must be right, with your labels counted as right.
+        """
         return self._job.goal.required_share
 
     @accuracy.setter
     def accuracy(self, accuracy: float) -> None:
+        """Change the share of the rows that must be right. No label or proof is lost."""
         check_fraction(accuracy, "accuracy")
         self._job.set_accuracy(float(accuracy))
 
     def labels_for(self, accuracy: float) -> int | None:
-        """Forecast how many more labels this goal would take. It is None at the very start."""
+        """Forecast how many more labels some goal would take, without changing the goal.
+
+        Parameters
+        ----------
+        accuracy : float
+            The share of the rows that would have to be right, between 0 and 1.
+
+        Returns
+        -------
+        int or None
+            The number of further labels, which is 0 if that accuracy is proved already. It is None
+            at the very start, when there is too little to go by.
+        """
         check_fraction(accuracy, "accuracy")
-        return self._refreshed().labels_for(float(accuracy))
+        job = self._job
+        job.catch_up_if_stale()
+        return job.labels_for(float(accuracy))
 
     def finished(self) -> pl.DataFrame:
-        """Return each row's `label`, its `source` and the `confidence` of a predicted one.
+        """Return every row's label: yours where you gave one, and the model's prediction elsewhere.
 
-        The rows are in X's order, and `source` is "given" or "predicted". A blank row has neither.
-        For a number, `confidence` is the chance that it is within the tolerance, and `lower` and
-        `upper` follow. Once a check has begun, these are the very answers that it judges.
+        It may be called at any stage, and `promise` says what is proved of the result. Once a check
+        has begun, the predictions are the very ones that it judges.
+
+        Returns
+        -------
+        polars.DataFrame
+            One row for each row of X, in the same order, with these columns:
+
+            - `label`, in the type in which you gave the labels.
+            - `source`, which is "given" or "predicted".
+            - `confidence`, the probability that a predicted label is right. For a number, that
+              means within the tolerance. It is null for a label that you gave.
+            - `lower` and `upper`, for numbers only: the ends of a prediction interval.
+
+            An unlabelled row is null throughout if it is blank, or if there is no model yet.
         """
-        job = self._refreshed(exactly=True)
+        job = self._job
+        job.catch_up_if_stale(after_any_change=True)
         with job.lock:
-            rows, tolerance = Finished.of(job), job.goal.tolerance
-        self._shown = rows.answers
-        sure = {CONFIDENCE: np.zeros(len(job.pool))}
-        if rows.answers:
-            sure = {CONFIDENCE: 1 - rows.answers.doubts(tolerance)} | rows.answers.uncertainty
-        labels = rows.spread(self._labels.in_python(rows.values))
-        columns = with_source(pl.DataFrame(sure).cast(pl.Float64), rows.is_given, rows.is_predicted)
-        return columns.insert_column(0, labels)
+            finished = FinishedRows.from_job(job)
+            tolerance = job.goal.tolerance
+        answers = self._seen_answers = finished.answers
+
+        uncertainty = {CONFIDENCE: np.zeros(len(job.pool))}
+        if answers:  # Classes have a confidence of their own, which replaces the one given here.
+            uncertainty = {CONFIDENCE: 1 - answers.doubts(tolerance)} | answers.uncertainty
+        labels = finished.spread_over_rows(self._python_labels.to_column(finished.values))
+        frame = pl.DataFrame(uncertainty).cast(pl.Float64)
+        return with_source(frame, finished.is_given, finished.is_predicted).insert_column(0, labels)
 
     def close(self) -> None:
-        """Let go of the file of labels, so that another program can open it."""
-        self._close()
+        """Release the file of labels, so that another program can open it.
+
+        Every change has been saved already. The job cannot be used afterwards.
+        """
+        self._finalizer()
 
     def __enter__(self) -> Self:
+        """Return this job, to be closed at the end of the `with` block."""
         return self
 
     def __exit__(self, *_: object) -> None:
+        """Close the job, which releases its file of labels."""
         self.close()
 
     @property
     def _job(self) -> Job:
-        if not self._close.alive:
+        """Return the `Job` that does the work, or raise `InputError` if it has been closed."""
+        if not self._finalizer.alive:
             raise InputError("This job was closed, or its file of labels was opened again.")
-        return self._open_job
-
-    def _refreshed(self, exactly: bool = False) -> Job:
-        """Return the job, with its rows answered again if enough has changed since."""
-        self._job.catch_up_if_stale(after_any_change=exactly)
-        return self._job
+        return self._unchecked_job
 
 
-def _pool(table: Table, options: Options) -> Pool:
-    """Return the rows without their IDs, or refuse rows or classes that cannot be used."""
-    for name in options.classes:
-        options.kind.notation.check_class_name(name)
-    options.kind.notation.check_class_count(len(options.classes), "classes")
-    if table.form == "named":
-        names, wanted = (
-            list(table.columns),
-            map(table.require_column, [*options.keep, *options.columns]),
-        )
-        table = table.drop(set(names) - set(drop_id_columns(table, names, set(wanted)) or names))
-    pool = Pool(table, options)
-    if pool.is_blank.all():
-        raise InputError("Every row of X is empty.")
-    return pool
+def _open_job(
+    stack: ExitStack,
+    table: Table,
+    options: Options,
+    path: Path | None,
+    task: str | None,
+    tolerance: object,
+) -> Job:
+    """Start a job on a table's rows, with the file of labels at `path`, which `stack` will close.
+
+    `task` and `tolerance` are the caller's. The task overrides the kind of target in `options`, and
+    the tolerance is only checked. No new file is made unless the rows and settings can be used.
+    """
+    file = None
+    if path and path.exists():
+        file = stack.enter_context(closing(LabelFile(path)))
+    kind = find_target(_choose_task(file, task))
+    _check_tolerance(tolerance, kind)
+    pool = _build_pool(table, replace(options, kind=kind))
+    if file is None:
+        file = stack.enter_context(closing(LabelFile(path)))
+    rows = _build_input_rows(table, pool, is_saved=path is not None)
+    target = file.settings.get("target", "")
+    return start_job(file, pool, rows, table, given={}, target=target, codebook=options.classes)
 
 
-def _task(file: LabelFile | None, task: str | None) -> str:
+def _choose_task(file: LabelFile | None, task: str | None) -> str:
+    """Return the task that the caller asked for, or else the file's, or else the default.
+
+    A task is refused if the file already holds labels for another.
+    """
     saved = file.settings.get("task") if file else None
     if file and file.has_labels and task not in (None, saved):
         raise InputError(f"{file.path} holds labels for {saved}. To start anew, pass another path.")
     return str(task or saved or DEFAULT_TASK)
 
 
-def _check_tolerance(tolerance: Any, kind: TargetKind) -> None:
-    if tolerance is not None and not kind.supports("tolerance"):
+def _check_tolerance(tolerance: object, kind: TargetKind) -> None:
+    """Raise `InputError` if a tolerance is given that `kind` cannot use, or is not 0 or more."""
+    if tolerance is None:
+        return
+    if not kind.supports("tolerance"):
         raise InputError("tolerance is for task='regression'.")
-    if tolerance is not None and not (
-        isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf
-    ):
+    if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf):
         raise InputError(f"tolerance must be a number from 0 up, not {tolerance!r}.")
 
 
-def _input_rows(table: Table, pool: Pool, path: Path | None) -> InputRows:
-    """Return what a file of labels knows the rows by. Where cells would add nothing, it is keys."""
-    if path and table.matrix is None:
-        return InputRows(table, pool.table, math.inf)
+def _build_pool(table: Table, options: Options) -> Pool:
+    """Return the rows to label, without their ID columns, or refuse unusable rows or classes."""
+    for name in options.classes:
+        options.kind.notation.check_class_name(name)
+    options.kind.notation.check_class_count(len(options.classes), "classes")
+    if table.form == "named":
+        names = list(table.columns)
+        required = {table.require_column(name) for name in [*options.keep, *options.columns]}
+        features = drop_id_columns(table, names, required)
+        if features:  # If every column looks like an ID, they all stay.
+            table = table.drop(set(names) - set(features))
+    pool = Pool(table, options)
+    if pool.is_blank.all():
+        raise InputError("Every row of X is empty.")
+    return pool
+
+
+def _build_input_rows(table: Table, pool: Pool, *, is_saved: bool) -> InputRows:
+    """Return what the file of labels will recognise each row by: its cells, or else a hash of them.
+
+    The hash is enough for the rows of an array, and if the labels are only kept in memory, which
+    is when `is_saved` is false.
+    """
+    modified = math.inf  # X has no time of writing, so it counts as newer than any label.
+    if is_saved and table.matrix is None:
+        return InputRows(table, pool.table, modified)
     keys = Table(pl.DataFrame({"key": [f"key {key:016x}" for key in pool.keys.tolist()]}))
-    return InputRows(keys, keys, math.inf)
+    return InputRows(keys, keys, modified)

@@ -1,4 +1,4 @@
-"""A Python caller's rows and labels, as a labelling job keeps them, and back."""
+"""Converting a Python caller's rows and labels to the form that a labelling job keeps, and back."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
@@ -16,85 +16,111 @@ from nearshot.wording import quote, suggest_choice
 
 
 class PythonLabels:
-    """A job's classes are text. This remembers which were numbers or truth values."""
+    """A converter between a Python caller's labels and a job's, whose classes are always text.
+
+    It saves in the job which classes were numbers or truth values. `codebook` holds the classes
+    that the caller named. If it is empty, any new label becomes a class.
+    """
 
     def __init__(self, job: Job, codebook: Codebook) -> None:
-        self._job, self._is_open = job, not codebook
-        self._remember(codebook)
+        self._job = job
+        self._allows_new_classes = not codebook
+        self._remember_types(codebook)
 
-    def add(self, label: Any, description: str = "") -> None:
-        names = list(self._job.store.classes)
-        self._job.classes.add(
-            format_cell(parse_python_class(label)), description, names[-1] if names else None
-        )
-        self._remember([parse_python_class(label)])
+    def add_class(self, label: Any, description: str = "") -> None:
+        """Add a class to the job, after the last one, and remember its type in Python."""
+        label = parse_python_class(label)
+        last_name = next(reversed(self._job.store.classes), None)
+        self._job.classes.add(format_cell(label), description, last_name)
+        self._remember_types([label])
 
-    def entered(self, labels: list[Any]) -> list[Any]:
-        """Return these labels as the job takes them, after adding any class that may be added."""
+    def to_entries(self, labels: list[Any]) -> list[Any]:
+        """Return a caller's labels in the form that the job takes, with each class as its name.
+
+        A class is recognised whatever its case and spacing. An unknown one is added to the job if
+        new classes are allowed, and is refused otherwise.
+        """
         store = self._job.store
         notation = store.kind.notation
         entries = [notation.parse_python_entry(label) for label in labels]
-        known = {fold_loosely(name) for name in store.classes}
-        mentioned = (one for entry in reversed(entries) for one in notation.classes_in_entry(entry))
-        by_spelling = {fold_loosely(format_cell(one)): one for one in mentioned}
-        new = [one for spelling, one in by_spelling.items() if spelling not in known]
-        self._check_new(new)
-        for label in reversed(new):
-            self.add(label)
-        names = {fold_loosely(name): name for name in store.classes}
+        self._add_unknown_classes(entries)
+        names_by_spelling = {fold_loosely(name): name for name in store.classes}
 
-        def stored_name(label: Any) -> str:
-            """Return the name of a label's class. Named classes may differ only in case."""
+        def find_name(label: Any) -> str:
+            """Return the job's name for a class. An exact match goes before a loose one."""
             name = format_cell(label)
-            return name if name in store.classes else names[fold_loosely(name)]
+            return name if name in store.classes else names_by_spelling[fold_loosely(name)]
 
-        return [notation.map_classes(entry, stored_name) for entry in entries]
+        return [notation.map_classes(entry, find_name) for entry in entries]
 
-    def in_python(self, values: Array) -> pl.Series:
-        """Return the column `label`, with each class in the type that the caller gave it."""
-        ledger = self._job.store
-        notation = ledger.kind.notation
-        own = ledger.settings.get("python_classes", {})
-        # A mistyped label that was corrected must not turn the others into text.
-        used = ledger.kind.notation.labels_in(values)
-        names = [name for name in ledger.classes if name in used or not used]
-        classes = pl.Series([own.get(name, name) for name in names], strict=False)
-        typed = dict(zip(names, classes, strict=True))
+    def to_column(self, values: Array) -> pl.Series:
+        """Return a job's labels or predictions as a column `label`, in the caller's own types."""
+        store = self._job.store
+        notation = store.kind.notation
+        # A mistyped label that was corrected must not turn the others into text, so the column's
+        # type follows from the classes that are in use.
+        used = notation.labels_in(values)
+        names = [name for name in store.classes if name in used] if used else list(store.classes)
+        python_classes = store.settings.get("python_classes", {})
+        classes = pl.Series([python_classes.get(name, name) for name in names], strict=False)
         dtype = classes.dtype if len(classes) else pl.String()
-        cells = [notation.map_classes(one, typed.__getitem__) for one in notation.to_json(values)]
+
+        classes_by_name = dict(zip(names, classes, strict=True))
+        entries = notation.to_json(values)
+        cells = [notation.map_classes(entry, classes_by_name.__getitem__) for entry in entries]
         return pl.Series("label", cells, notation.entry_dtype(dtype))
 
-    def _check_new(self, labels: list[Any]) -> None:
-        ledger = self._job.store
-        if labels and not self._is_open:
-            hint = suggest_choice(format_cell(labels[0]), ledger.classes)
+    def _add_unknown_classes(self, entries: list[Any]) -> None:
+        """Add each class that these labels mention and the job lacks, or else refuse them all."""
+        store = self._job.store
+        # Going backwards lets the first spelling of a class overwrite the later ones.
+        by_spelling = {
+            fold_loosely(format_cell(label)): label
+            for entry in reversed(entries)
+            for label in store.kind.notation.classes_in_entry(entry)
+        }
+        known = {fold_loosely(name) for name in store.classes}
+        new_classes = [label for spelling, label in by_spelling.items() if spelling not in known]
+        self._check_new_classes(new_classes)
+        for label in reversed(new_classes):
+            self.add_class(label)
+
+    def _check_new_classes(self, labels: list[Any]) -> None:
+        """Raise `InputError` unless all these labels may be added to the job as classes."""
+        store = self._job.store
+        notation = store.kind.notation
+        if labels and not self._allows_new_classes:
+            hint = suggest_choice(format_cell(labels[0]), store.classes)
             problem = f"{quote(labels[0])} is not one of the classes. {hint}"
             raise InputError(f"{problem} To allow it, call add_class.")
-        ledger.kind.notation.check_new_labels(labels)
-        ledger.kind.notation.check_class_count(
-            len(ledger.classes) + len(labels), "The list of classes"
-        )
+        notation.check_new_labels(labels)
+        notation.check_class_count(len(store.classes) + len(labels), "The list of classes")
         for label in labels:
-            ledger.kind.notation.check_class_name(format_cell(label))
+            notation.check_class_name(format_cell(label))
 
-    def _remember(self, labels: Iterable[Any]) -> None:
-        ledger = self._job.store
-        typed = {format_cell(label): label for label in labels if not isinstance(label, str)}
-        if typed:
-            ledger.set(python_classes=ledger.settings.get("python_classes", {}) | typed)
+    def _remember_types(self, labels: Iterable[Any]) -> None:
+        """Save in the job the Python value of each of these classes that is not text."""
+        store = self._job.store
+        not_text = {format_cell(label): label for label in labels if not isinstance(label, str)}
+        if not_text:
+            store.set(python_classes=store.settings.get("python_classes", {}) | not_text)
 
 
-def as_list(items: Any, name: str) -> list[Any]:
+def as_list(items: object, name: str) -> list[Any]:
+    """Return an ordered collection as a list, and refuse a single value, a text, a set or a dict.
+
+    `name` is the caller's name for the argument, for the error's message.
+    """
     if isinstance(items, str | bytes | Mapping | Set) or not isinstance(items, Iterable):
         raise InputError(f"{name} must be a list, even of one, and not {quote(items)}.")
     return list(items.to_list() if hasattr(items, "to_list") else items)
 
 
-def positions(rows: Any, n_rows: int) -> list[int]:
-    """Return these positions in X as plain integers, or refuse them."""
-    found = as_list(rows, "rows")
-    for row in found:
+def parse_positions(rows: object, n_rows: int) -> list[int]:
+    """Return a caller's row numbers as integers, and refuse any not from 0 to `n_rows` − 1."""
+    positions = as_list(rows, "rows")
+    for row in positions:
         is_whole = isinstance(row, int | np.integer) and not isinstance(row, bool)
         if not (is_whole and 0 <= row < n_rows):
             raise InputError(f"A row is a position in X from 0 to {n_rows - 1}, not {quote(row)}.")
-    return [int(row) for row in found]
+    return [int(row) for row in positions]

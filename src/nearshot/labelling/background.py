@@ -16,139 +16,196 @@ from nearshot.notices import Notice, collected, listening, notify
 from nearshot.progress import hide_progress
 
 Result = TypeVar("Result")
-_REST = 2
+
+_REST_FACTOR = 2
 """A step rests so many times as long as it took, unless someone is waiting for it."""
-_SECONDS_IDLE, _SECONDS_TO_END = 0.05, 2
+_HURRY_SECONDS = 2
+"""After a call to `hurry`, the steps go without rests for so long."""
+_POLL_SECONDS = 0.05
+_STOP_SECONDS = 2
+"""The longest wait for the thread to stop."""
+_NICENESS = 5
+"""How far the thread lowers its priority, once the first predictions are ready."""
 
 
 class WorkFailed(Notice):
+    """The model failed, so there are no new predictions."""
+
     problem: str
     says = "There are no new guesses, but labels are still saved. {problem}"
 
 
-def _failure(error: Exception) -> WorkFailed:
+def _describe_failure(error: Exception) -> WorkFailed:
+    """Return the notice for an error in the model, with its type if it is not one of ours."""
     return WorkFailed(str(error) if isinstance(error, NearshotError) else repr(error))
 
 
-class _Step:
-    def __init__(self, work: Callable[[], None], depends_on: Callable[[], object]) -> None:
-        self._work, self._depends_on = work, depends_on
-        self._done_for: object = None
-        self.rested_at = 0.0
+class _RepeatedStep:
+    """Some `work` that is due again whenever the result of `read_inputs` changes."""
+
+    def __init__(self, work: Callable[[], None], read_inputs: Callable[[], object]) -> None:
+        self._work = work
+        self._read_inputs = read_inputs
+        self._last_inputs: object = None
+        self.rests_until = 0.0
 
     @property
     def is_due(self) -> bool:
-        return self._depends_on() != self._done_for
+        """Tell whether what the step depends on has changed since it last ran."""
+        return self._read_inputs() != self._last_inputs
 
     def run(self) -> None:
-        state, start = self._depends_on(), time.monotonic()
+        """Do the work and start a rest. Even if it fails, it is not due until its inputs change."""
+        inputs = self._read_inputs()
+        start = time.monotonic()
         try:
             self._work()
         finally:
-            self._done_for = state
-            self.rested_at = time.monotonic() + _REST * (time.monotonic() - start)
+            self._last_inputs = inputs
+            end = time.monotonic()
+            self.rests_until = end + _REST_FACTOR * (end - start)
 
 
 class Background:
+    """A thread that encodes a job's rows, predicts them as labels come, and checks the labels.
+
+    If that work fails, labelling goes on without it. `notices` are those given while the job was
+    opened, and the thread adds its own about the input.
+    """
+
     def __init__(self, job: Job, notices: Iterable[Notice] = ()) -> None:
-        self.job, self.notices, self.problem = job, list(notices), ""
-        self._is_over, self._wanted_until, self._surveys = False, 0.0, 0
-        self._survey = _Step(self._run_survey, lambda: (job.store.version, job.teacher.encoded))
-        self._suspects = _Step(job.teacher.find_suspects, lambda: self._surveys)
+        self.job = job
+        self.notices = list(notices)
+        self.problem = ""
+        """The latest failure of the model in words, or "" if it has worked since."""
         self.has_ended = False
+        """Whether the thread has ended, because it was told to or could not encode the rows."""
+        self._should_stop = False
+        self._hurry_until = 0.0
+        self._n_surveys = 0
+        self._survey_step = _RepeatedStep(
+            self._survey, lambda: (job.store.version, job.teacher.encoded)
+        )
+        self._suspects_step = _RepeatedStep(job.teacher.find_suspects, lambda: self._n_surveys)
         self._go_ahead = threading.Event()
         self._go_ahead.set()
 
     @property
     def is_current(self) -> bool:
-        """Whether all that is shown follows from the latest labels, or no more will come."""
-        is_due = self._survey.is_due or self._suspects.is_due
-        return self.has_ended or not (
-            is_due or self.job.teacher.encoded < self.job.teacher.distinct
-        )
+        """Tell whether the predictions follow from the latest labels, or the thread has ended."""
+        is_due = self._survey_step.is_due or self._suspects_step.is_due
+        return self.has_ended or not (is_due or self._has_rows_to_encode)
 
     def hurry(self) -> None:
-        self._wanted_until = time.monotonic() + 2
+        """Make the thread skip its rests for a moment, since someone is waiting for its results."""
+        self._hurry_until = time.monotonic() + _HURRY_SECONDS
 
     def wait(self) -> None:
+        """Block until the predictions follow from the latest labels, or the thread has ended."""
         while not self.is_current:
             self.hurry()
-            time.sleep(_SECONDS_IDLE)
+            time.sleep(_POLL_SECONDS)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave the cores and the interpreter to a request that a person is waiting for."""
+        """Pause the thread inside the `with` block, for a request that a person is waiting for."""
         self._go_ahead.clear()
         try:
             yield
         finally:
             self._go_ahead.set()
 
-    def or_else(self, work: Callable[[], Result], fallback: Callable[[], Result]) -> Result:
-        """A fault in the model must not stop the labelling, or pass for a label that was lost."""
+    def call_with_fallback(
+        self, work: Callable[[], Result], fallback: Callable[[], Result]
+    ) -> Result:
+        """Return `work()` or, if that raises, note the error in `problem` and return `fallback()`.
+
+        Both run in the caller's thread. A fault in the model must not stop the labelling, or pass
+        for a label that was lost.
+        """
         try:
             with translate_memory_errors():
                 return work()
         except Exception as error:
-            self.problem = str(_failure(error))
+            self.problem = str(_describe_failure(error))
             return fallback()
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Run the thread for the length of the `with` block, then wait briefly for it to end.
+
+        A long step may outlast that wait. `has_ended` tells whether it did.
+        """
         thread = threading.Thread(target=copy_context().run, args=[self._run], daemon=True)
         thread.start()
         try:
             yield
         finally:
-            self._is_over = True
-            thread.join(_SECONDS_TO_END)
+            self._should_stop = True
+            thread.join(_STOP_SECONDS)
+
+    @property
+    def _has_rows_to_encode(self) -> bool:
+        """Tell whether any distinct row of the job has yet to be turned into features."""
+        return self.job.teacher.encoded < self.job.teacher.distinct
 
     def _run(self) -> None:
-        job = self.job
+        """Do the thread's work with no progress bars, and set `has_ended` however it ends."""
         with hide_progress(), paused_unless(self._go_ahead):
             try:
-                is_fine = self._tried(self._noting(job.teacher.settle))
-                while is_fine and not self._is_over:
-                    if is_encoding := job.teacher.encoded < job.teacher.distinct:
-                        is_fine = self._tried(job.teacher.encode)
-                    now = time.monotonic()
-                    is_wanted = now < self._wanted_until and not is_encoding
-                    steps = (self._survey, self._suspects)
-                    for step in steps * is_fine:
-                        if step.is_due and (is_wanted or now > step.rested_at):
-                            self._tried(step.run)
-                    if not is_encoding:
-                        time.sleep(_SECONDS_IDLE)
+                self._work_until_stopped()
             finally:
                 self.has_ended = True
 
-    def _run_survey(self) -> None:
+    def _work_until_stopped(self) -> None:
+        """Choose the encoders, then encode rows and run the due steps in turn, until told to stop.
+
+        Return early if the rows cannot be encoded, since nothing else can then be done.
+        """
+        if not self._attempt(lambda: self._keep_notices(self.job.teacher.settle)):
+            return
+        while not self._should_stop:
+            is_encoding = self._has_rows_to_encode
+            if is_encoding and not self._attempt(self.job.teacher.encode):
+                return
+            now = time.monotonic()
+            is_hurried = now < self._hurry_until and not is_encoding
+            for step in (self._survey_step, self._suspects_step):
+                if step.is_due and (is_hurried or now > step.rests_until):
+                    self._attempt(step.run)
+            if not is_encoding:
+                time.sleep(_POLL_SECONDS)
+
+    def _survey(self) -> None:
+        """Predict all the encoded rows. After the first time, also look for badly read texts."""
         self.job.survey()
-        self.problem, self._surveys = "", self._surveys + 1
-        if self._surveys == 1:
+        self.problem = ""
+        self._n_surveys += 1
+        if self._n_surveys == 1:
             if sys.platform == "linux":  # There it lowers only this thread, and any it starts.
-                os.nice(5)
-            self._noting(self.job.pool.review)()
+                os.nice(_NICENESS)
+            self._keep_notices(self.job.pool.review)
 
-    def _noting(self, work: Callable[[], None]) -> Callable[[], None]:
-        def noted() -> None:
-            with listening(self.notices.append):
-                work()
+    def _keep_notices(self, work: Callable[[], None]) -> None:
+        """Call `work`, and add any notices that it gives to `notices`, for the page to show."""
+        with listening(self.notices.append):
+            work()
 
-        return noted
+    def _attempt(self, work: Callable[[], None]) -> bool:
+        """Call `work`, and return whether it succeeded. A failure is reported, and not raised.
 
-    def _tried(self, work: Callable[[], None]) -> bool:
-        n_told = len(self.notices)
+        Only notices that the work adds to `notices` are passed on. The others are dropped, since
+        the page says what matters in its own words.
+        """
+        n_earlier = len(self.notices)
         try:
-            with (
-                collected(),
-                translate_memory_errors(),
-            ):  # The page says what matters in its own words.
+            with collected(), translate_memory_errors():
                 work()
         except Exception as error:  # Whatever fails here, labelling goes on.
-            self.problem = str(failure := _failure(error))
+            failure = _describe_failure(error)
+            self.problem = str(failure)
             notify(failure)
             return False
-        for notice in self.notices[n_told:]:
+        for notice in self.notices[n_earlier:]:
             notify(notice)
         return True

@@ -1,6 +1,7 @@
-"""The rows of a job as they would be handed over: each with its label, or else its answer."""
+"""The rows of a job as they would be handed over: each with its label, or else its prediction."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -11,28 +12,45 @@ from nearshot.targets.notation import Array
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedRows:
+    """The value that each row has in the finished file, and where that value comes from."""
+
     values: Array
-    """The labels, then any answers."""
-    places: Array
-    """Each row's place among the values. A row with neither has the place after the last."""
+    """The labels, and then the predictions of the unlabelled rows."""
+    value_indices: Array
+    """For each row, its index in `values`. A row with no value has the index after the last."""
     is_given: Array
+    """Whether each row has a label."""
     is_predicted: Array
     answers: RowAnswers | None
+    """The predictions for all the rows, with their uncertainty, if any are used."""
 
     @classmethod
-    def of(cls, job: Job, with_answers: bool = True) -> "Finished":
-        """Take them from a job whose lock is held. A blank row gets no answer."""
-        lesson, answers = job.store.snapshot(), job.goal.answers() if with_answers else None
-        rows, values = np.array(lesson.rows, dtype=np.int64), lesson.y(job.store.kind)
-        is_given = np.isin(np.arange(len(job.pool)), rows)
-        is_predicted = answers.is_known & ~is_given if answers else np.zeros_like(is_given)
-        if answers:
-            values = np.concatenate([values, answers.values[is_predicted]])
-        places = np.full(len(job.pool), len(values))
-        places[np.concatenate([rows, np.flatnonzero(is_predicted)])] = np.arange(len(values))
-        return cls(values, places, is_given, is_predicted, answers)
+    def from_job(cls, job: Job, *, with_predictions: bool = True) -> Self:
+        """Collect a job's labels and, if `with_predictions`, its predictions for the other rows.
 
-    def spread(self, values: pl.Series) -> pl.Series:
-        """Put the `values`, in some other form, each on its row."""
-        return values.extend_constant(None, 1)[self.places]
+        A blank row gets no prediction. The caller holds the job's lock.
+        """
+        snapshot = job.store.snapshot()
+        n_rows = len(job.pool)
+        labelled_rows = np.array(snapshot.rows, dtype=np.int64)
+        values = snapshot.y(job.store.kind)
+        is_given = np.isin(np.arange(n_rows), labelled_rows)
+
+        answers = job.goal.answers() if with_predictions else None
+        is_predicted = np.zeros_like(is_given)
+        if answers:
+            is_predicted = answers.is_known & ~is_given
+            values = np.concatenate([values, answers.values[is_predicted]])
+
+        rows_with_values = np.concatenate([labelled_rows, np.flatnonzero(is_predicted)])
+        value_indices = np.full(n_rows, len(values))
+        value_indices[rows_with_values] = np.arange(len(values))
+        return cls(values, value_indices, is_given, is_predicted, answers)
+
+    def spread_over_rows(self, column: pl.Series) -> pl.Series:
+        """Return a cell for each row of the input, given a `column` with one for each of `values`.
+
+        A row that has neither a label nor a prediction gets a null.
+        """
+        return column.extend_constant(None, 1)[self.value_indices]

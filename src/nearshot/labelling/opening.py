@@ -15,6 +15,8 @@ from nearshot.notices import notify
 
 
 class LabelsUnmatched(LabelNotice):
+    """Some saved labels belong to rows that cannot be found in the input."""
+
     rows: int
     says = (
         "No row of the input matches {rows:#saved label} any more, or none for certain. Such a "
@@ -23,11 +25,15 @@ class LabelsUnmatched(LabelNotice):
 
 
 class LabelsOverruled(LabelNotice):
+    """The input has newer labels than the saved ones for some rows."""
+
     rows: int
     says = "The input now has labels of its own in {rows:#row}, which replace those given here."
 
 
 class LabelsOfRemovedClasses(LabelNotice):
+    """Some of the input's own labels name a class that was removed from the job."""
+
     rows: int
     says = (
         "The input labels {rows:#new or edited row} with a class that was removed here, so those "
@@ -44,20 +50,38 @@ def start_job(
     target: str,
     codebook: Codebook,
 ) -> Job:
-    """Return the job, and say what became of any saved labels. `given` are the input's own."""
+    """Return a job that goes on from a file of labels, and give notice of labels that do not count.
+
+    Parameters
+    ----------
+    file
+        The file of labels, which may be new. If it is of another task, its settings are ignored.
+    pool
+        The rows as the model sees them, with the options.
+    rows
+        The cells by which saved labels are matched with their rows.
+    shown
+        The rows as a person sees them.
+    given
+        The labels that the input itself has, by row.
+    target
+        The name of the column that is being labelled.
+    codebook
+        The classes that the user named, each with its description.
+    """
     options = pool.options
-    if file.settings.get("task", options.kind.task) != options.kind.task:
+    task = options.kind.task
+    if file.settings.get("task", task) != task:
         file.settings = {}
-    ledger = LabelStore(file, options.kind, options.coding, rows, given)
-    ledger.set(
-        target=target, task=options.kind.task, seed=ledger.settings.get("seed", options.seed)
-    )
-    ClassEditor(ledger).adopt(codebook)
-    if ledger.unmatched:
-        notify(LabelsUnmatched(len(ledger.unmatched)))
-    if ledger.overruled:
-        notify(LabelsOverruled(ledger.overruled))
-    removed = len(given.keys() - ledger.entries.keys())
-    if removed:
-        notify(LabelsOfRemovedClasses(removed))
-    return Job(pool, ledger, shown)
+    store = LabelStore(file, options.kind, options.coding, rows, given)
+    store.set(target=target, task=task, seed=store.settings.get("seed", options.seed))
+    ClassEditor(store).adopt(codebook)
+
+    if store.unmatched:
+        notify(LabelsUnmatched(len(store.unmatched)))
+    if store.overruled:
+        notify(LabelsOverruled(store.overruled))
+    n_of_removed_classes = len(given.keys() - store.entries.keys())
+    if n_of_removed_classes:
+        notify(LabelsOfRemovedClasses(n_of_removed_classes))
+    return Job(pool, store, shown)

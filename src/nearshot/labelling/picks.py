@@ -17,7 +17,7 @@ CONFIRMED: Final = "confirmed"
 """The person saw the row's prediction, and took it as the label."""
 CORRECTED: Final = "corrected"
 """The person saw the row's prediction, and gave another label."""
-SKIPPED: Final = "skipped at random"
+SKIPPED_AT_RANDOM: Final = "skipped at random"
 """The row was drawn, skipped, and labelled later in review. Only files of version 1 hold this."""
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearshot.labelling.job import Job
-from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED
+from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED_AT_RANDOM
 from nearshot.labelling.row_keys import Rows
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
@@ -29,7 +29,8 @@ def estimate_class_shares(job: Job) -> dict[str, ShareEstimate]:
     corrected by random rows if the goal has any. The result is empty if there is nothing to go by.
     The caller holds the job's lock.
     """
-    kind, snapshot = job.store.kind, job.store.snapshot()
+    kind = job.store.kind
+    snapshot = job.store.snapshot()
     classes = list(job.store.classes)
     if not (classes and snapshot.rows):
         return {}
@@ -61,7 +62,8 @@ def _estimate_shares_from_model(
 
     `n_labelled` counts the labels of each class. The result is empty if there are no predictions.
     """
-    answers, status = job.teacher.answers(), job.goal.row_status()
+    answers = job.teacher.answers()
+    status = job.goal.row_status()
     if not answers:
         return {}
     # While rows are still being encoded, those that have a prediction stand for the rest.
@@ -104,9 +106,13 @@ def _read_earlier_draws(store: LabelStore) -> tuple[Rows, int]:
     The first result holds those that were not skipped. The second counts them all.
     """
     drawn = {
-        row: entry for row, entry in store.entries.items() if entry.picked in (AT_RANDOM, SKIPPED)
+        row: entry
+        for row, entry in store.entries.items()
+        if entry.picked in (AT_RANDOM, SKIPPED_AT_RANDOM)
     }
     not_skipped = [
-        row for row, entry in drawn.items() if entry.action != "skip" and entry.picked != SKIPPED
+        row
+        for row, entry in drawn.items()
+        if entry.action != "skip" and entry.picked != SKIPPED_AT_RANDOM
     ]
     return np.array(not_skipped, dtype=np.int64), len(drawn)

@@ -1,4 +1,4 @@
-"""The labelling page's server. Its files and its routes all lie under its token."""
+"""The labelling page's server. Its files and its routes all lie under a secret token."""
 
 from pathlib import Path
 
@@ -13,12 +13,17 @@ from nearshot.labelling.storage.label_store import ChangedElsewhereError
 from nearshot.web.guards import Guard, is_same, names_this_machine
 from nearshot.web.page_routes import routes
 from nearshot.web.page_schema import Refusal
-from nearshot.web.rows import saved_entry
+from nearshot.web.rows import describe_entry
 from nearshot.web.views import Views
 
-_STATIC = Path(__file__).with_name("static")
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_HEADERS = {
+_STATIC_FOLDER = Path(__file__).with_name("static")
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
+_SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
@@ -29,45 +34,75 @@ _HEADERS = {
 
 
 def page(views: Views, token: str, raw: bool) -> FastAPI:
+    """Build the web application that serves the labelling page for the job behind `views`.
+
+    It answers only requests from the page itself, on this machine, whose path starts with the
+    secret `token`. With `raw`, exports keep cells that a spreadsheet would run as formulas.
+    """
     app = FastAPI(openapi_url=None)
-    app.state.views, app.state.raw = views, raw
+    app.state.views = views
+    app.state.raw = raw
     app.include_router(routes, prefix=f"/{token}/api")
-    paths = (path for suffix in _TYPES for path in _STATIC.rglob(f"*.{suffix}"))
-    static = {path.relative_to(_STATIC).as_posix(): path.read_bytes() for path in paths}
+    _add_static_files(app, token)
+    _add_error_handlers(app, views)
 
-    @app.get(f"/{token}/{{name:path}}")
-    async def asset(name: str) -> Response:
-        if (name := name or "index.html") not in static:
-            raise HTTPException(404)
-        return Response(static[name], media_type=_TYPES[name.rpartition(".")[2]])
-
-    @app.exception_handler(NearshotError)
-    async def refuse(_: Request, error: NearshotError) -> Response:
-        status = 507 if isinstance(error, NotSavedError) else 422
-        return _refusal(Refusal(detail=views.spell(error.args)), status)
-
-    @app.exception_handler(ChangedElsewhereError)
-    async def refuse_stale(_: Request, error: ChangedElsewhereError) -> Response:
-        changed = [saved_entry(row, entry) for row, entry in error.entries.items()]
-        return _refusal(Refusal(detail=str(error), changed=changed), 409)
-
-    @app.exception_handler(RequestValidationError)
-    async def refuse_field(_: Request, error: RequestValidationError) -> Response:
-        """Name the field only. FastAPI would echo its value, and JSON cannot hold a NaN."""
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        return _refusal(Refusal(detail=f"{field}: {first['msg']}."), 422)
-
-    def check(request: HTTPConnection) -> None:
-        own = f"http://{request.headers.get('host')}"
-        if not names_this_machine(request) or request.headers.get("origin", own) != own:
+    def check_sender(request: HTTPConnection) -> None:
+        """Refuse a request that names another host, comes from another site, or lacks the token."""
+        own_origin = f"http://{request.headers.get('host')}"
+        is_own_origin = request.headers.get("origin", own_origin) == own_origin
+        if not (names_this_machine(request) and is_own_origin):
             raise HTTPException(403, "Only the page itself, on this machine, may ask.")
-        if not is_same(request.scope["path"][1:].partition("/")[0], token):
+        first_segment = request.scope["path"][1:].partition("/")[0]
+        if not is_same(first_segment, token):
             raise HTTPException(403, "Open the whole address that `nearshot label` printed last.")
 
-    app.add_middleware(Guard, check=check, headers=_HEADERS)
+    app.add_middleware(Guard, check=check_sender, headers=_SECURITY_HEADERS)
     return app
 
 
-def _refusal(refusal: Refusal, status: int) -> Response:
+def _add_static_files(app: FastAPI, token: str) -> None:
+    """Serve the page's markup, styles, scripts and icon under the path `token`.
+
+    They are read once, here, so that no request's path ever reaches the file system.
+    """
+    paths = (path for suffix in _MEDIA_TYPES for path in _STATIC_FOLDER.rglob(f"*.{suffix}"))
+    contents = {path.relative_to(_STATIC_FOLDER).as_posix(): path.read_bytes() for path in paths}
+
+    @app.get(f"/{token}/{{name:path}}")
+    async def send_static_file(name: str) -> Response:
+        """Return the page's file that has this relative path, or index.html if it is empty."""
+        name = name or "index.html"
+        if name not in contents:
+            raise HTTPException(404)
+        return Response(contents[name], media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
+
+
+def _add_error_handlers(app: FastAPI, views: Views) -> None:
+    """Make the application answer our own errors and invalid requests with a `Refusal` in JSON."""
+
+    @app.exception_handler(NearshotError)
+    async def refuse(_: Request, error: NearshotError) -> Response:
+        """Reply with an error's message, as 507 if a change could not be saved, or else as 422."""
+        status = 507 if isinstance(error, NotSavedError) else 422
+        return _to_response(Refusal(detail=views.spell(error.args)), status)
+
+    @app.exception_handler(ChangedElsewhereError)
+    async def refuse_stale_change(_: Request, error: ChangedElsewhereError) -> Response:
+        """Reply 409 to a change that another tab has overtaken, with what its rows have now."""
+        changed = [describe_entry(row, entry) for row, entry in error.entries.items()]
+        return _to_response(Refusal(detail=str(error), changed=changed), status=409)
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_invalid_field(_: Request, error: RequestValidationError) -> Response:
+        """Reply 422 with the name of a request's first invalid field, and what is wrong with it.
+
+        FastAPI would echo the field's value too, and JSON cannot hold a NaN.
+        """
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        return _to_response(Refusal(detail=f"{field}: {first['msg']}."), status=422)
+
+
+def _to_response(refusal: Refusal, status: int) -> Response:
+    """Return a refusal as a JSON response with this HTTP status code."""
     return JSONResponse(refusal.model_dump(), status)

@@ -19,118 +19,138 @@ from nearshot.notices import collected
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import find_target
 from nearshot.web import page_schema as schema
-from nearshot.web.rows import saved_entry
+from nearshot.web.rows import describe_entry
 from nearshot.web.views import Views
 from nearshot.workflows.export import export_model, export_rows
 
-Given = ParamSpec("Given")
+Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-_LARGEST_SIDE = 1200
+
+# The longer side of an image that is sent to the page, in pixels.
+_MIN_IMAGE_SIDE = 16
+_MAX_IMAGE_SIDE = 1200
+_JPEG_QUALITY = 92
 
 routes = APIRouter(responses={409: {"model": schema.Refusal}})
 
 
-async def _views_of(request: Request) -> Views:
+async def _get_views(request: Request) -> Views:
+    """Return the `Views` of the application that received a request, for FastAPI to pass on."""
     views: Views = request.app.state.views
     return views
 
 
-PageViews = Annotated[Views, Depends(_views_of)]
+PageViews = Annotated[Views, Depends(_get_views)]
 
 
-def _in_thread(route: Callable[Given, Result]) -> Callable[Given, Awaitable[Result]]:
-    """Run a route in a thread, without notices, since the page says what matters in its own words.
+def _in_quiet_thread(
+    route: Callable[Parameters, Result],
+) -> Callable[Parameters, Awaitable[Result]]:
+    """Make a route run in a worker thread, on one core, with no notices or progress bars.
 
-    FastAPI would take a second turn in a thread to check the reply, and beside the background's
-    work each turn costs milliseconds.
+    The page says what matters in its own words. FastAPI would run a plain function in a thread
+    too, but would take a second turn there to check the reply, and beside the background's work
+    each turn costs milliseconds.
     """
 
-    def quietly(*arguments: Given.args, **named: Given.kwargs) -> Result:
+    def run_quietly(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        """Call the wrapped route on one core, and drop its notices and progress bars."""
         with collected(), hide_progress(), one_thread():
-            return route(*arguments, **named)
+            return route(*args, **kwargs)
 
     @wraps(route)
-    async def run(*arguments: Given.args, **named: Given.kwargs) -> Result:
-        return await run_in_threadpool(quietly, *arguments, **named)
+    async def run_in_thread(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        """Call the wrapped route in a worker thread, and await its reply."""
+        return await run_in_threadpool(run_quietly, *args, **kwargs)
 
-    return run
+    return run_in_thread
 
 
-def _checked(row: int, views: Views) -> int:
+def _require_row(views: Views, row: int) -> None:
+    """Raise a 404 error unless `row` is the position of one of the job's rows."""
     if not 0 <= row < len(views.job.pool):
         raise HTTPException(404, "There is no such row.")
-    return row
 
 
 # Labelling
 
 
 @routes.get("/status")
-def status(views: PageViews) -> schema.Status:
+def get_status(views: PageViews) -> schema.Status:
+    """Return the job's classes, its counts, and how it stands against its goal."""
     return views.status()
 
 
 @routes.get("/next")
-@_in_thread
-def next_row(views: PageViews) -> schema.Card | schema.NoCard:
+@_in_quiet_thread
+def get_next_card(views: PageViews) -> schema.Card | schema.NoCard:
+    """Return the row to label next, or say that the job is still starting or has finished."""
     return views.next_card()
 
 
 @routes.get("/rows/{row}")
-@_in_thread
-def card(views: PageViews, row: int, picked: schema.Picked = None) -> schema.Card:
-    return views.card(_checked(row, views), picked)
+@_in_quiet_thread
+def get_card(views: PageViews, row: int, picked: schema.Picked = None) -> schema.Card:
+    """Return one row in full, with its label or prediction. `picked` says why it was offered."""
+    _require_row(views, row)
+    return views.card(row, picked)
 
 
 @routes.get("/rows/{row}/why")
-@_in_thread
-def why(views: PageViews, row: int) -> schema.Why:
-    return views.why(_checked(row, views))
+@_in_quiet_thread
+def explain_row(views: PageViews, row: int) -> schema.Why:
+    """Return the reasons for a row's prediction, and the labelled rows that support it."""
+    _require_row(views, row)
+    return views.why(row)
 
 
 @routes.post("/labels")
-@_in_thread
-def label(views: PageViews, sent: schema.Changes) -> schema.LabelsSaved:
-    ledger = views.job.store
-    changes = {
-        _checked(c.row, views): Entry(c.stamp, c.action, c.value, c.picked) for c in sent.changes
-    }
+@_in_quiet_thread
+def save_labels(views: PageViews, body: schema.Changes) -> schema.LabelsSaved:
+    """Save labels, skips and undos, all or none. Return the status and, if asked, the next row."""
+    job, changes = views.job, {}
+    for change in body.changes:
+        _require_row(views, change.row)
+        changes[change.row] = Entry(change.stamp, change.action, change.value, change.picked)
     # Held to the end, so that the background starts on the new label only once the reply is ready.
-    with views.job.lock, views.background.paused():
-        views.job.save(changes)
-        saved = [saved_entry(row, ledger.entry(row)) for row in changes]
-        following = views.next_card() if sent.next else None
-        return schema.LabelsSaved(saved=saved, card=following, status=views.status())
+    with job.lock, views.background.paused():
+        job.save(changes)
+        saved = [describe_entry(row, job.store.entry(row)) for row in changes]
+        next_card = views.next_card() if body.next else None
+        return schema.LabelsSaved(saved=saved, card=next_card, status=views.status())
 
 
+# The page's types find this route's body by the function's name, in static/types.d.ts.
 @routes.post("/classes")
 def change_class(
-    views: PageViews, sent: Annotated[schema.ClassChange, Body(discriminator="action")]
+    views: PageViews, body: Annotated[schema.ClassChange, Body(discriminator="action")]
 ) -> schema.ClassesSaved:
-    only_describes = sent.action == "edit" and sent.name == sent.old
-    if views.labelled.targets[1:] and not only_describes:
+    """Add, edit, move, remove or restore one class, and return the job's new status."""
+    only_describes = body.action == "edit" and body.name == body.old
+    if views.has_fixed_classes and not only_describes:
         raise InputError("The classes are the target's columns, so they cannot change here.")
-    classes, added = views.job.classes, None
+    editor, added_name = views.job.classes, None
     with views.job.lock:
-        match sent:
+        match body:
             case schema.AddClass():
-                added = classes.add(sent.name, sent.description, sent.after)
+                added_name = editor.add(body.name, body.description, body.after)
             case schema.EditClass():
-                classes.edit(sent.old, sent.seen, sent.name, sent.description)
+                editor.edit(body.old, body.seen, body.name, body.description)
             case schema.MoveClass():
-                classes.move(sent.name, sent.after)
+                editor.move(body.name, body.after)
             case schema.RemoveClass():
-                classes.remove(sent.name, sent.into)
+                editor.remove(body.name, body.into)
             case schema.RestoreClass():
-                classes.restore(sent.name)
-        return schema.ClassesSaved(added=added, status=views.status())
+                editor.restore(body.name)
+        return schema.ClassesSaved(added=added_name, status=views.status())
 
 
 @routes.post("/kind")
-def set_kind(views: PageViews, sent: schema.Kind) -> schema.Status:
+def set_kind(views: PageViews, body: schema.Kind) -> schema.Status:
+    """Change the kind of target, unless the command has fixed it, and return the new status."""
     if not views.is_kind_open:
         raise InputError("The command's options have fixed the kind of answer.")
-    views.job.set_kind(find_target(sent.task))
+    views.job.set_kind(find_target(body.task))
     return views.status()
 
 
@@ -138,42 +158,48 @@ def set_kind(views: PageViews, sent: schema.Kind) -> schema.Status:
 
 
 @routes.get("/shares")
-@_in_thread
-def shares(views: PageViews) -> schema.Shares:
+@_in_quiet_thread
+def get_shares(views: PageViews) -> schema.Shares:
+    """Return the estimated share of the rows that has each class."""
     views.background.hurry()
     return views.shares()
 
 
 @routes.post("/review")
-def review(views: PageViews, wanted: schema.Search) -> schema.ReviewPage:
-    for row in [*wanted.seen, *(wanted.rows or ())]:
-        _checked(row, views)
+def search_rows(views: PageViews, search: schema.Search) -> schema.ReviewPage:
+    """Return one page of the rows that match a search, with their labels or predictions."""
+    for row in [*search.seen, *(search.rows or ())]:
+        _require_row(views, row)
     views.background.hurry()
-    return views.review(wanted)
+    return views.review(search)
 
 
 @routes.get("/progress")
-def progress(views: PageViews) -> schema.Progress:
+def get_progress(views: PageViews) -> schema.Progress:
+    """Return the curve of the job's estimates, and the labels that other goals would take."""
     views.background.hurry()
     return views.progress()
 
 
 @routes.post("/goal")
-def set_goal(views: PageViews, sent: schema.Goal) -> schema.Status:
-    views.job.set_required_share(sent.goal)
+def set_goal(views: PageViews, body: schema.Goal) -> schema.Status:
+    """Change the share that the job must reach, and return the new status."""
+    views.job.set_required_share(body.goal)
     return views.status()
 
 
 @routes.post("/tolerance")
-def set_tolerance(views: PageViews, sent: schema.Tolerance) -> schema.Status:
-    views.job.set_tolerance(sent.tolerance)
+def set_tolerance(views: PageViews, body: schema.Tolerance) -> schema.Status:
+    """Change how far off a predicted number may be and still be right, and return the status."""
+    views.job.set_tolerance(body.tolerance)
     return views.status()
 
 
 # Files
 
 
-def _download(name: str, write: Callable[[Path], None]) -> Response:
+def _send_file(name: str, write: Callable[[Path], None]) -> Response:
+    """Return, as a download, the bytes that `write` puts in a temporary file called `name`."""
     with tempfile.TemporaryDirectory(prefix="nearshot-") as folder:
         path = Path(folder, name)
         write(path)
@@ -181,35 +207,48 @@ def _download(name: str, write: Callable[[Path], None]) -> Response:
 
 
 @routes.get("/export")
-@_in_thread
-def export(views: PageViews, request: Request, suffix: str, guessed: bool = True) -> Response:
+@_in_quiet_thread
+def download_rows(
+    views: PageViews, request: Request, suffix: str, guessed: bool = True
+) -> Response:
+    """Return the input with its labels, as a file in the format of `suffix`, such as ".csv".
+
+    If `guessed` is true, wait for the latest predictions, and fill the other rows with them.
+    """
     if suffix not in WRITERS:
         raise HTTPException(404, "There is no such format.")
     if guessed:
         views.background.wait()
     raw = request.app.state.raw
-    return _download(
-        f"rows{suffix}", lambda to: export_rows(views.labelled, views.job, to, guessed, raw)
+    return _send_file(
+        f"rows{suffix}", lambda path: export_rows(views.labelled, views.job, path, guessed, raw)
     )
 
 
 @routes.get("/model")
-@_in_thread
-def model(views: PageViews) -> Response:
+@_in_quiet_thread
+def download_model(views: PageViews) -> Response:
+    """Wait until the model has learned from every label, and return it as a saved model's file."""
     views.background.wait()
-    return _download("model", lambda to: export_model(views.labelled, views.job, to))
+    return _send_file("model", lambda path: export_model(views.labelled, views.job, path))
 
 
 @routes.get("/images/{row}")
-def image(
-    views: PageViews, row: int, side: Annotated[int, Query(ge=16, le=_LARGEST_SIDE)] = _LARGEST_SIDE
+def get_image(
+    views: PageViews,
+    row: int,
+    side: Annotated[int, Query(ge=_MIN_IMAGE_SIDE, le=_MAX_IMAGE_SIDE)] = _MAX_IMAGE_SIDE,
 ) -> Response:
-    """Draw the image afresh, so that the browser gets pixels and never a file's own bytes."""
+    """Return a row's image as a JPEG, at most `side` pixels wide and high.
+
+    It is drawn afresh, so that the browser gets pixels and never a file's own bytes.
+    """
     table = views.job.pool.table
     if table.form != "images":
         raise HTTPException(404, "There are no images.")
-    picture = open_image(table.images[table.frame[_checked(row, views), 0]])
-    picture.thumbnail((side, side))
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=92)
-    return Response(file.getvalue(), media_type="image/jpeg")
+    _require_row(views, row)
+    image = open_image(table.images[table.frame[row, 0]])
+    image.thumbnail((side, side))
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
+    return Response(jpeg.getvalue(), media_type="image/jpeg")

@@ -1,4 +1,4 @@
-"""Rows and guesses as the labelling page shows them."""
+"""Rows and predictions, in the form in which the labelling page shows them."""
 
 import math
 from collections.abc import Mapping
@@ -7,50 +7,80 @@ from typing import Any
 import numpy as np
 
 from nearshot.data.cells import format_cells
-from nearshot.data.output_columns import CONFIDENCE
+from nearshot.data.output_columns import CONFIDENCE, LOWER, UPPER
 from nearshot.labelling.job import Job
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.targets.notation import Array
 from nearshot.web.page_schema import Cell, Guess, Row, Saved
 
 EXCERPT_CHARACTERS = 300
-_MOST_FIELDS, _FEWEST_DIGITS, _MOST_DIGITS = 12, 4, 15
+_EXCERPT_COLUMNS = 12
+
+# A predicted number is shown with this range of significant digits.
+_MIN_DIGITS = 4
+_MAX_DIGITS = 15
+_DIGITS_WITHIN_SPREAD = 2
+"""So many digits are kept from the one in which the labels begin to differ."""
 
 
-def saved_entry(row: int, entry: Entry) -> Saved:
+def describe_entry(row: int, entry: Entry) -> Saved:
+    """Return the last label, skip or undo of the row at position `row`, as a reply to the page."""
     return Saved.model_validate(entry._asdict() | {"row": row})
 
 
-def shown_rows(job: Job, rows: list[int], whole: bool = False) -> list[Row]:
-    """Return these rows with their labels: in full, or as excerpts of the model's columns."""
-    kinds = {column.name: column.kind for column in job.pool.columns or ()}
-    shown, is_image = job.shown.take(np.array(rows, np.int64)), job.pool.table.form == "images"
-    names = [name for name in shown.columns if whole or name in kinds] or list(shown.columns)
-    names = sorted(names, key=lambda name: kinds.get(name) != "text")
-    most_fields, most_characters = (None, None) if whole else (_MOST_FIELDS, EXCERPT_CHARACTERS)
-    columns = {name: format_cells(shown.columns[name]) for name in names[:most_fields]}
-    found = []
-    for place, row in enumerate(rows):
-        fields = [
-            Cell(name=name, text=column[place][:most_characters], kind=kinds.get(name))
-            for name, column in columns.items()
+def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[Row]:
+    """Return the cells and labels of the rows at these positions, with text columns first.
+
+    Unless `in_full` is set, only the start of each cell is given, for the first few of the columns
+    that the model uses.
+    """
+    column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
+    table = job.shown.take(np.array(rows, np.int64))
+    names = list(table.columns)
+    if not in_full:
+        names = [name for name in names if name in column_kinds] or names
+    names = sorted(names, key=lambda name: column_kinds.get(name) != "text")
+    max_columns = None if in_full else _EXCERPT_COLUMNS
+    max_characters = None if in_full else EXCERPT_CHARACTERS
+    texts = {name: format_cells(table.columns[name]) for name in names[:max_columns]}
+
+    is_image = job.pool.table.form == "images"
+    described = []
+    for index, row in enumerate(rows):
+        cells = [
+            Cell(name=name, text=column[index][:max_characters], kind=column_kinds.get(name))
+            for name, column in texts.items()
         ]
         with job.lock:  # An entry is missing for a moment while it is being replaced.
             entry = job.store.entry(row)
-        found.append(Row(**dict(saved_entry(row, entry)), fields=fields, image=is_image))
-    return found
+        described.append(Row(**dict(describe_entry(row, entry)), fields=cells, image=is_image))
+    return described
 
 
-def shown_guess(value: Any, uncertainty: Mapping[str, float], labels: Array) -> Guess:
-    """Return a guess with its numbers rounded. `labels` are those that the model learned from."""
-    ends = {end: rounded(uncertainty.get(end), labels) for end in ("lower", "upper")}
-    return Guess(value=rounded(value, labels), confidence=uncertainty.get(CONFIDENCE), **ends)
+def describe_prediction(value: Any, uncertainty: Mapping[str, float], labels: Array) -> Guess:
+    """Return one row's predicted `value` as a reply to the page, with any numbers rounded.
+
+    `uncertainty` holds its confidence or the ends of its interval. `labels` are those that the
+    model learned from, and decide how many digits are kept.
+    """
+    return Guess(
+        value=round_for_display(value, labels),
+        confidence=uncertainty.get(CONFIDENCE),
+        lower=round_for_display(uncertainty.get(LOWER), labels),
+        upper=round_for_display(uncertainty.get(UPPER), labels),
+    )
 
 
-def rounded(value: Any, labels: Array) -> Any:
-    """Round a number to four digits, or to more if the labels differ only in later ones."""
-    if not isinstance(value, float) or not value:
+def round_for_display(value: Any, labels: Array) -> Any:
+    """Round a number to four significant digits, or more if `labels` differ only in later ones.
+
+    Any value that is not a float is returned as it is.
+    """
+    if not isinstance(value, float) or value == 0:
         return value
-    spread = float(np.std(labels)) or abs(value)
-    digits = math.ceil(math.log10(abs(value) / spread)) + 2
-    return float(f"{value:.{min(max(digits, _FEWEST_DIGITS), _MOST_DIGITS)}g}")
+    spread = float(np.std(labels))
+    if spread == 0:
+        spread = abs(value)
+    n_digits = math.ceil(math.log10(abs(value) / spread)) + _DIGITS_WITHIN_SPREAD
+    n_digits = min(max(n_digits, _MIN_DIGITS), _MAX_DIGITS)
+    return float(f"{value:.{n_digits}g}")

@@ -1,8 +1,8 @@
-"""What the labelling page is told about a job."""
+"""The replies that the labelling page gets about a job. The work is `Job`'s; this shapes it."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -13,59 +13,78 @@ import torch
 from nearshot.data.output_columns import read_evidence, read_reasons
 from nearshot.labelling.background import Background
 from nearshot.labelling.job import Job
-from nearshot.labelling.review import Found, Review
+from nearshot.labelling.picks import AT_RANDOM
+from nearshot.labelling.review import Review, ReviewResult
 from nearshot.labelling.samples import estimate_class_shares
 from nearshot.labelling.storage.database import LabelNotice
 from nearshot.web import page_schema as schema
-from nearshot.web.rows import EXCERPT_CHARACTERS, rounded, shown_guess, shown_rows
+from nearshot.web.rows import (
+    EXCERPT_CHARACTERS,
+    describe_prediction,
+    describe_rows,
+    round_for_display,
+)
 from nearshot.workflows.answers import OutputOptions, answer
 from nearshot.workflows.datasets import Labelled
-from nearshot.workflows.export import usual_suffix
+from nearshot.workflows.export import default_export_suffix
 
-_MOST_UNMATCHED, _VARIED_ROWS = 20, 6
-_GOALS = (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
-_SECONDS_OF_PATIENCE = 8
+_MAX_UNMATCHED_LISTED = 20
+_N_VARIED_ROWS = 6
+"""So many rows that are unlike one another are shown, to help a person think of the classes."""
+_N_EVIDENCE_ROWS = 3
+_N_REASONS = 5
+_SUGGESTED_GOALS = (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
+_SECONDS_TO_AWAIT_MODEL = 8
 """After so long without a model, the page starts with any rows."""
 
 
 @dataclass
 class Views:
+    """The builder of the page's replies about one job. No method here changes a label."""
+
     data: Path
+    """The input's path."""
     labelled: Labelled
+    """The input, as it was read."""
     job: Job
     background: Background
     spell: Callable[[Iterable[object]], str]
-    """A notice's words, with options as the caller names them."""
+    """Joins the parts of a message into a sentence, with options as the command names them."""
     is_kind_open: bool
     """Whether the command left the kind of target to be chosen in the page."""
-    _started: float = field(default_factory=time.monotonic)
+    _started_at: float = field(default_factory=time.monotonic)
     _serials: Iterator[int] = field(default_factory=count)
 
+    @property
+    def has_fixed_classes(self) -> bool:
+        """Tell whether each class is a target column of the input, so that none can change."""
+        return len(self.labelled.targets) > 1
+
     def status(self) -> schema.Status:
-        job, ledger, background = self.job, self.job.store, self.background
+        """Return what every view of the page shows: classes, counts, the goal and any problem."""
+        job, background = self.job, self.background
         with job.lock:
-            counts, teacher, goal = ledger.counts(), job.teacher, job.goal
-            removed = [schema.Removed(name=r.name, into=r.into) for r in job.classes.removals]
+            store = job.store
+            teacher = job.teacher
+            goal = job.goal
+            notices = [self.spell(notice.words()) for notice in background.notices]
             return schema.Status(
                 serial=next(self._serials),
-                version=ledger.version,
+                version=store.version,
                 file=self.data.resolve().name,
-                label_file=str(ledger.file.path),
-                format=usual_suffix(self.data, self.labelled),
+                label_file=str(store.file.path),
+                format=default_export_suffix(self.data, self.labelled),
                 target=self.labelled.target,
-                task=ledger.kind.task,
-                can_change_task=self.is_kind_open and not ledger.has_labels,
-                entry=ledger.kind.notation.widget,
-                classes=[
-                    schema.ClassInfo(name=name, description=description, count=counts[name])
-                    for name, description in ledger.classes.items()
-                ],
-                order=ledger.kind.notation.class_order([*ledger.classes]),
-                fixed_classes=bool(self.labelled.targets[1:]),
-                last_removed=removed[-1] if removed else None,
+                task=store.kind.task,
+                can_change_task=self.is_kind_open and not store.has_labels,
+                entry=store.kind.notation.widget,
+                classes=self._list_classes(),
+                order=store.kind.notation.class_order(list(store.classes)),
+                fixed_classes=self.has_fixed_classes,
+                last_removed=self._last_removed_class(),
                 rows=len(job.pool),
-                labelled=len(ledger.snapshot().rows),
-                unmatched=len(ledger.unmatched),
+                labelled=len(store.snapshot().rows),
+                unmatched=len(store.unmatched),
                 settled=teacher.is_settled,
                 encoded=teacher.encoded / teacher.distinct,
                 current=background.is_current,
@@ -74,20 +93,42 @@ class Views:
                 predicted=goal.row_status().n_open,
                 goal=goal.required_share,
                 tolerance=goal.tolerance,
-                chosen_tolerance=ledger.settings.get("tolerance"),
-                standing=schema.Standing(**vars(job.progress())),
+                chosen_tolerance=store.settings.get("tolerance"),
+                standing=schema.Standing(**asdict(job.progress())),
                 problem=background.problem,
-                notices=list(dict.fromkeys(self.spell(one.words()) for one in background.notices)),
-                warnings=self._warnings(),
+                notices=list(dict.fromkeys(notices)),
+                warnings=self._list_label_warnings(),
             )
 
+    def _list_classes(self) -> list[schema.ClassInfo]:
+        """Return the job's classes in order, each with its description and its count of labels."""
+        counts = self.job.store.counts()
+        return [
+            schema.ClassInfo(name=name, description=description, count=counts[name])
+            for name, description in self.job.store.classes.items()
+        ]
+
+    def _last_removed_class(self) -> schema.Removed | None:
+        """Return the latest merge or removal of a class that can be undone, if there is one."""
+        removals = self.job.classes.removals
+        return schema.Removed(name=removals[-1].name, into=removals[-1].into) if removals else None
+
+    def _list_label_warnings(self) -> list[str]:
+        """Return the notices on what became of saved labels, which the page shows on every view."""
+        file_notices = self.job.check_label_file()
+        notices = [*self.background.notices, *file_notices]
+        return [self.spell(notice.words()) for notice in notices if isinstance(notice, LabelNotice)]
+
+    # One row
+
     def next_card(self) -> schema.Card | schema.NoCard:
+        """Return the row to label next, or say that the job is still starting or has finished."""
         job, background = self.job, self.background
-        is_early = time.monotonic() - self._started < _SECONDS_OF_PATIENCE
+        is_early = time.monotonic() - self._started_at < _SECONDS_TO_AWAIT_MODEL
         if is_early and not (job.teacher.has_surveyed or background.problem):
             return schema.NoCard(state="waiting")
         with job.lock:
-            offers = background.or_else(
+            offers = background.call_with_fallback(
                 lambda: job.offer(1), lambda: job.offer(1, with_model=False)
             )
         if not offers:
@@ -95,102 +136,123 @@ class Views:
         return self.card(offers[0].row, offers[0].picked)
 
     def card(self, row: int, picked: schema.Picked) -> schema.Card:
-        job = self.job
+        """Return one row in full, for labelling, with its label or else the model's prediction.
+
+        `picked` says why the row is being shown, and is used unless the row has such a record
+        already. A row that was drawn for a check comes with no prediction.
+        """
+        job, guess = self.job, None
         with job.lock:
-            (shown,) = shown_rows(job, [row], whole=True)
-            is_hidden, guess = job.is_hidden(row), None
-            shown.picked = "at random" if is_hidden else shown.picked or picked
-            if not is_hidden and shown.value is None:
-                guess = self.background.or_else(lambda: self._guess(row), lambda: None)
-        copies = job.count_copies(row)
-        return schema.Card(**dict(shown), guess=guess, copies=copies)
+            (described,) = describe_rows(job, [row], in_full=True)
+            if job.is_hidden(row):
+                described.picked = AT_RANDOM
+            else:
+                described.picked = described.picked or picked
+                if described.value is None:
+                    guess = self.background.call_with_fallback(
+                        lambda: self._predict_for_card(row), lambda: None
+                    )
+        return schema.Card(**dict(described), guess=guess, copies=job.count_copies(row))
+
+    def _predict_for_card(self, row: int) -> schema.CardGuess | None:
+        """Return a row's prediction with each class's probability, or None if there is no model."""
+        prediction = self.job.predict_row(row)
+        if prediction is None:
+            return None
+        guess = describe_prediction(
+            prediction.value, prediction.uncertainty, prediction.training_labels
+        )
+        return schema.CardGuess(
+            **dict(guess), chances=prediction.probabilities, learned_from=prediction.n_labels
+        )
 
     @torch.no_grad()
     def why(self, row: int) -> schema.Why:
-        with self.job.lock:
-            taught = self.job.teacher.taught()
+        """Return the reasons for a row's prediction, and the labelled rows that support it."""
+        job = self.job
+        with job.lock:
+            taught = job.teacher.taught()
         if not taught:
             return schema.Why(reasons=[], examples=[])
-        table = self.job.pool.table.take(np.array([row]))
-        model = self.job.pool.knowing(taught.model, table)
-        (said,) = answer(model, OutputOptions(explain=3, reasons=5), table).frame.to_dicts()
-        reasons = [schema.Reason(**reason._asdict()) for reason in read_reasons(said)]
-        rows = [taught.lesson.rows[example.row - 1] for example in read_evidence(said)]
-        return schema.Why(reasons=reasons, examples=shown_rows(self.job, rows))
+        table = job.pool.table.take(np.array([row]))
+        model = job.pool.knowing(taught.model, table)
+        output_options = OutputOptions(explain=_N_EVIDENCE_ROWS, reasons=_N_REASONS)
+        (output,) = answer(model, output_options, table).frame.to_dicts()
+        reasons = [schema.Reason(**reason._asdict()) for reason in read_reasons(output)]
+        # The evidence numbers the model's examples from 1.
+        example_rows = [taught.lesson.rows[example.row - 1] for example in read_evidence(output)]
+        return schema.Why(reasons=reasons, examples=describe_rows(job, example_rows))
+
+    # Overviews
 
     def shares(self) -> schema.Shares:
-        with self.job.lock:
-            shares, is_empty = estimate_class_shares(self.job), len(self.job.store.classes) < 2
-            varied = self.job.teacher.varied(_VARIED_ROWS) if is_empty else []
+        """Return each class's estimated share and, with under two classes, some varied rows."""
+        job = self.job
+        with job.lock:
+            shares = estimate_class_shares(job)
+            varied_rows = job.teacher.varied(_N_VARIED_ROWS) if len(job.store.classes) < 2 else []
         return schema.Shares(
-            shares=[schema.Share(name=name, **one._asdict()) for name, one in shares.items()],
-            varied=shown_rows(self.job, varied),
+            shares=[schema.Share(name=name, **share._asdict()) for name, share in shares.items()],
+            varied=describe_rows(job, varied_rows),
         )
 
-    def review(self, wanted: schema.Search) -> schema.ReviewPage:
-        version, is_current = self.job.store.version, self.background.is_current
-        found = self._review.find(wanted)
-        unseen = found.rows[~np.isin(found.rows, wanted.seen)]
-        rows = unseen[: schema.PAGE_ROWS].tolist() if wanted.rows is None else wanted.rows
+    def review(self, search: schema.Search) -> schema.ReviewPage:
+        """Return one page of the rows that match a search, with their labels or predictions."""
+        # These are read first, so that the reply never claims to be newer than it is.
+        version = self.job.store.version
+        is_current = self.background.is_current
+        result = self._row_search.find(search)
+        unseen = result.rows[~np.isin(result.rows, search.seen)]
+        rows = unseen[: schema.PAGE_ROWS].tolist() if search.rows is None else search.rows
         return schema.ReviewPage(
-            rows=[self._listed(row, found) for row in shown_rows(self.job, rows)],
+            rows=[_add_review_details(row, result) for row in describe_rows(self.job, rows)],
             remaining=int((~np.isin(unseen, rows)).sum()),
             version=version,
             current=is_current,
-            judged=found.n_judged,
-            suspects=len(found.suspects),
+            judged=result.n_judged,
+            suspects=len(result.suspects),
         )
 
+    @cached_property
+    def _row_search(self) -> Review:
+        """Return the search over the job's rows, kept so that it prepares their text only once."""
+        return Review(self.job)
+
     def progress(self) -> schema.Progress:
-        with self.job.lock:
-            ledger, goal = self.job.store, self.job.goal
-            curve, n_skipped = goal.curve(), goal.row_status().n_skipped
-            costs = {one: goal.labels_for(one) for one in sorted({*_GOALS, goal.required_share})}
+        """Return the curve of estimates, the cost of other goals, and the rows left out."""
+        job = self.job
+        with job.lock:
+            curve = job.goal.curve()
+            n_skipped = job.goal.row_status().n_skipped
+            goals = sorted({*_SUGGESTED_GOALS, job.goal.required_share})
+            costs = [schema.GoalCost(goal=goal, labels=job.labels_for(goal)) for goal in goals]
         unmatched = [
             schema.Unmatched(
-                value=one.entry.value,
-                text=" · ".join(one.seen.cells.values())[:EXCERPT_CHARACTERS],
+                value=stored.entry.value,
+                text=" · ".join(stored.seen.cells.values())[:EXCERPT_CHARACTERS],
             )
-            for one in ledger.unmatched[:_MOST_UNMATCHED]
+            for stored in job.store.unmatched[:_MAX_UNMATCHED_LISTED]
         ]
         return schema.Progress(
             curve=[schema.CurvePoint(labels=n, estimate=estimate) for n, estimate in curve],
-            costs=[schema.GoalCost(goal=one, labels=labels) for one, labels in costs.items()],
+            costs=costs,
             unmatched=unmatched,
             skipped=n_skipped,
-            blank=int(self.job.pool.is_blank.sum()),
+            blank=int(job.pool.is_blank.sum()),
         )
 
-    def _warnings(self) -> list[str]:
-        """Return what became of saved labels, which the person must not have to look for."""
-        file_notices = self.job.check_label_file()
-        notices = [*self.background.notices, *file_notices]
-        return [self.spell(one.words()) for one in notices if isinstance(one, LabelNotice)]
 
-    @cached_property
-    def _review(self) -> Review:
-        return Review(self.job)
-
-    def _listed(self, shown: schema.Row, found: Found) -> schema.ListedRow:
-        """Add to a row its guess or, if its label looks wrong, the value to suggest."""
-        row, answers = shown.row, found.answers
-        guess = suggestion = None
-        if shown.value is not None:
-            suggestion = rounded(found.suspects.get(row), found.labels)
-        elif answers and found.is_guessed[row]:
-            (value,) = answers.kind.notation.to_json(answers.values[row : row + 1])
-            sure = {name: float(column[row]) for name, column in answers.uncertainty.items()}
-            guess = shown_guess(value, sure, found.labels)
-        accepted = bool(found.accepted[row])
-        return schema.ListedRow(
-            **dict(shown), guess=guess, accepted=accepted, suggestion=suggestion
-        )
-
-    def _guess(self, row: int) -> schema.CardGuess | None:
-        said = self.job.predict_row(row)
-        if not said:
-            return None
-        guess = shown_guess(said.value, said.uncertainty, said.training_labels)
-        return schema.CardGuess(
-            **dict(guess), chances=said.probabilities, learned_from=said.n_labels
-        )
+def _add_review_details(described: schema.Row, result: ReviewResult) -> schema.ListedRow:
+    """Add to a row its prediction or, if its label looks wrong, the value to suggest instead."""
+    row, answers = described.row, result.answers
+    guess = suggestion = None
+    if described.value is not None:
+        suggestion = round_for_display(result.suspects.get(row), result.labels)
+    elif answers and result.shows_prediction[row]:
+        (value,) = answers.kind.notation.to_json(answers.values[row : row + 1])
+        uncertainty = {name: float(column[row]) for name, column in answers.uncertainty.items()}
+        guess = describe_prediction(value, uncertainty, result.labels)
+    is_accepted = bool(result.is_accepted[row])
+    return schema.ListedRow(
+        **dict(described), guess=guess, accepted=is_accepted, suggestion=suggestion
+    )

@@ -1,98 +1,147 @@
-"""A labelling job as a finished file, and as a saved model."""
+"""Saving a labelling job as a finished file, or as a model."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nearshot.data.output_columns import ACCEPTED, PREDICTION
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS, write_table
-from nearshot.labelling.finished import Finished
+from nearshot.labelling.finished import FinishedRows
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
 from nearshot.labelling.samples import labelled_random_rows
 from nearshot.labelling.storage.label_file import UNTOUCHED
+from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.model.saving import save_model
-from nearshot.workflows.added_columns import (
-    append_answers,
-    earlier_answers,
-    with_picks,
-)
+from nearshot.targets.notation import Array
+from nearshot.workflows.added_columns import append_answers, earlier_answers, with_picks
 from nearshot.workflows.datasets import Labelled
 from nearshot.workflows.filling import Filler, RowValues
 
 
-def usual_suffix(data: Path, labelled: Labelled) -> str:
-    """The input's own format, or the nearest that can be written."""
-    own = [suffix for suffix in map(str.lower, data.suffixes[-2:]) if suffix in WRITERS]
-    origin = labelled.data.cells.origin
-    if origin.sheet is not None:
+def default_export_suffix(data: Path, labelled: Labelled) -> str:
+    """Return the suffix of the input's own format, or of the nearest one that can be written.
+
+    `data` is the input's path, and `labelled` is what was read from it.
+    """
+    if labelled.data.cells.origin.sheet is not None:
         return ".xlsx"
-    return own[-1] if own else ".jsonl" if data.suffix == ".ndjson" else ".csv"
+    # The last suffix may be that of a compression, as in "rows.csv.gz".
+    writable = [suffix for suffix in map(str.lower, data.suffixes[-2:]) if suffix in WRITERS]
+    if writable:
+        return writable[-1]
+    return ".jsonl" if data.suffix == ".ndjson" else ".csv"
 
 
 def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bool) -> None:
-    """Write the input with its labels and, if they are to be `guessed`, the other rows' answers."""
-    with job.lock:
-        lesson, rows = job.store.snapshot(), Finished.of(job, guessed)
-        is_proved, drawn = (
-            job.goal.advise().is_proved,
-            labelled_random_rows(job, for_unlabelled_rows=True),
-        )
-    if guessed and not (rows.is_given | rows.is_predicted | job.pool.is_blank).all():
-        raise InputError("There are no answers for all the rows yet. Your own labels can be saved.")
-    labelled = _with_chosen_kind(labelled, job)
-    table, kind, form = labelled.data.cells, labelled.options.kind, labelled.options.form
-    keep = np.zeros(len(table), dtype=bool)
-    keep[list(lesson.rows)] = [
-        job.store.given.get(row, UNTOUCHED).value == entry.value
-        for row, entry in zip(lesson.rows, lesson.entries, strict=True)
-    ]
-    values = rows.spread(
-        kind.notation.to_column(rows.values, table.columns[labelled.targets[0]], form)
-    )
-    values = values.alias(PREDICTION)
+    """Write a job's input to `path`, with its target filled in and the column `picked` added.
 
+    Parameters
+    ----------
+    labelled
+        The input, as it was read.
+    job
+        The job that holds the labels and the predictions.
+    path
+        The file to write. Its suffix chooses the format.
+    guessed
+        Whether to fill the unlabelled rows with predictions, and add the columns that describe
+        them. This is refused until every row has a prediction.
+    raw
+        Whether to write cells as they are, even those that a spreadsheet would run as formulas.
+    """
+    with job.lock:
+        snapshot = job.store.snapshot()
+        finished = FinishedRows.from_job(job, with_predictions=guessed)
+        is_proved = job.progress().is_proved
+        random_rows = labelled_random_rows(job, for_unlabelled_rows=True)
+    if guessed and not (finished.is_given | finished.is_predicted | job.pool.is_blank).all():
+        raise InputError("There are no answers for all the rows yet. Your own labels can be saved.")
+
+    labelled = _with_chosen_kind(labelled, job)
+    table = labelled.data.cells
     cells = table.frame if path.suffix == ".parquet" else table.to_output_frame()
-    if not (keep.any() or labelled.targets[1:]):  # An empty column has no type to keep.
-        cells = cells.with_columns(pl.lit(None).alias(labelled.target))
-    filler = Filler(labelled.targets, labelled.options, lesson.y(kind), True)
-    answers = values.to_frame()
-    if rows.answers:
-        answers = answers.hstack(pl.DataFrame(rows.answers.uncertainty))
-        answers = answers.with_columns(pl.lit(is_proved).alias(ACCEPTED))
-    row_values = RowValues(values, keep, rows.is_given, rows.is_predicted)
-    cells, answers = filler.fill(table, cells, row_values, answers)
-    if rows.answers:
-        cells = append_answers(cells, answers, labelled.targets)
-    else:
-        cells = cells.drop(earlier_answers(table.frame))
+    is_kept = _has_label_from_input(job, snapshot)
+    labels = snapshot.y(labelled.options.kind)
+    cells = _fill_cells(labelled, cells, finished, labels, is_kept, is_proved=is_proved)
+
     picks = np.full(len(table), None)
-    picks[rows.is_given] = TO_LEARN
-    picks[drawn] = AT_RANDOM
-    write_table([with_picks(cells, picks, drawn[:0])], path, raw=raw, origin=table.origin)
+    picks[finished.is_given] = TO_LEARN
+    picks[random_rows] = AT_RANDOM
+    no_rows = np.zeros(0, dtype=np.int64)  # No row keeps what an earlier run wrote there.
+    write_table([with_picks(cells, picks, no_rows)], path, raw=raw, origin=table.origin)
+
+
+def _has_label_from_input(job: Job, snapshot: LabelSnapshot) -> NDArray[np.bool_]:
+    """Tell, for each row, whether its label in `snapshot` is the one that came with the input."""
+    is_from_input = np.zeros(len(job.pool), dtype=bool)
+    is_from_input[list(snapshot.rows)] = [
+        job.store.given.get(row, UNTOUCHED).value == entry.value
+        for row, entry in zip(snapshot.rows, snapshot.entries, strict=True)
+    ]
+    return is_from_input
+
+
+def _fill_cells(
+    labelled: Labelled,
+    cells: pl.DataFrame,
+    finished: FinishedRows,
+    labels: Array,
+    is_kept: NDArray[np.bool_],
+    *,
+    is_proved: bool,
+) -> pl.DataFrame:
+    """Return the input's `cells` with the target filled in, and columns that describe predictions.
+
+    `labels` are all the job's labels, whose spellings are followed. The rows that `is_kept` marks
+    keep their target cell as it is written. Predictions are marked as accepted if `is_proved`.
+    """
+    table, options = labelled.data.cells, labelled.options
+    target_column = table.columns[labelled.targets[0]]
+    values = options.kind.notation.to_column(finished.values, target_column, options.form)
+    values = finished.spread_over_rows(values).alias(PREDICTION)
+    if len(labelled.targets) == 1 and not is_kept.any():  # An empty column has no type to keep.
+        cells = cells.with_columns(pl.lit(None).alias(labelled.target))
+
+    added = values.to_frame()
+    if finished.answers:
+        added = added.hstack(pl.DataFrame(finished.answers.uncertainty))
+        added = added.with_columns(pl.lit(is_proved).alias(ACCEPTED))
+    filler = Filler(labelled.targets, options, labels, exact_labels=True)
+    row_values = RowValues(values, is_kept, finished.is_given, finished.is_predicted)
+    cells, added = filler.fill(table, cells, row_values, added)
+    if finished.answers:
+        return append_answers(cells, added, labelled.targets)
+    return cells.drop(earlier_answers(table.frame))
 
 
 def export_model(labelled: Labelled, job: Job, path: Path) -> None:
-    """Save the model of all the labels. It knows more than the one whose answers were frozen."""
+    """Save a job's latest model to `path`, or refuse if it has none. `labelled` is the job's input.
+
+    This model has learned from all the labels, so it knows more than one whose predictions were
+    frozen for a check.
+    """
     with job.lock:
-        guesses, drawn = (
-            job.teacher.current_guesses(),
-            labelled_random_rows(job, for_unlabelled_rows=False),
-        )
-    if not guesses:
+        predictions = job.teacher.current_guesses()
+        random_rows = labelled_random_rows(job, for_unlabelled_rows=False)
+    if not predictions:
         raise InputError("There is no model yet. Label some rows of at least two kinds first.")
-    model, positions = guesses.model, np.array(guesses.lesson.rows, dtype=np.int64)
-    examples = replace(
-        _with_chosen_kind(labelled, job), positions=positions, y=model.training_set.y
+    model = predictions.model
+    positions = np.array(predictions.lesson.rows, dtype=np.int64)
+    labelled = _with_chosen_kind(labelled, job)
+    examples = replace(labelled, positions=positions, y=model.training_set.y)
+    training_set = replace(
+        model.training_set,
+        provenance=examples.given().provenance,
+        at_random=np.isin(positions, random_rows),
     )
-    provenance = examples.given().provenance
-    given = replace(model.training_set, provenance=provenance, at_random=np.isin(positions, drawn))
-    save_model(replace(model, training_set=given), path)
+    save_model(replace(model, training_set=training_set), path)
 
 
 def _with_chosen_kind(labelled: Labelled, job: Job) -> Labelled:
-    """Return the input with the kind of target that it has now, which the page may have chosen."""
+    """Return the input with the job's present kind of target, which the page may have changed."""
     return replace(labelled, options=replace(labelled.options, kind=job.store.kind))
