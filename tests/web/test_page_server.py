@@ -13,16 +13,19 @@ from support import drawing, mixed_table
 
 
 def sheet():
+    """Write rows.csv, and return its true labels."""
     x, y, _ = mixed_table(80)
     x.to_csv("rows.csv", index=False)
     return y
 
 
 def first_card(client):
+    """Wait until the page offers a row, and return its card."""
     return until(lambda: (card := client("api/next"))["state"] == "row" and card)
 
 
 def label(client, card, value):
+    """Label a card's row through the API, and return the next card."""
     change = {name: card[name] for name in ("row", "stamp", "picked")}
     body = {"changes": [change | {"action": "label", "value": value}], "next": True}
     return client("api/labels", body)["card"]
@@ -71,7 +74,7 @@ def test_labelling_goes_on_when_the_model_fails(monkeypatch):
     with labelling_page("rows.csv", classes="high,low") as client:
         client.background.wait()
         card = first_card(client)
-        for name in ("quickly", "thoroughly"):
+        for name in ("update", "retune"):
             monkeypatch.setattr(LiveModel, name, lambda *_: bytearray(2**62))
         assert label(client, card, truth[card["row"]])["state"] == "row"
         status = client("api/status")
