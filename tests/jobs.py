@@ -17,24 +17,26 @@ def vectors(n, noise, seed=0):
 
 
 def save(job, values, action="label", picked="to learn"):
-    job.save({r: Entry(job.store.entry(r).stamp, action, v, picked) for r, v in values.items()})
+    """Save these values, by row, as if the page had sent them."""
+    job.save({row: _entry(job, row, action, value, picked) for row, value in values.items()})
 
 
 def answer(job, truth, n):
-    """Label at most n of the rows that are offered, and return them."""
-    offers = job.goal.rank(n)
-    job.save(
-        {
-            o.row: Entry(job.store.entry(o.row).stamp, "label", truth[o.row], o.picked)
-            for o in offers
-        }
-    )
+    """Give their true labels to at most n of the rows that are offered, and return those rows."""
+    offers = job.offer(n)
+    job.save({row: _entry(job, row, "label", truth[row], picked) for row, picked in offers})
     return [offer.row for offer in offers]
 
 
 def label_until(job, truth, stage):
+    """Give the offered rows their true labels until the job reaches this stage."""
     job.catch_up()
-    while job.goal.advise().stage not in (stage, "finished"):
+    while job.progress().stage not in (stage, "finished"):
         answer(job, truth, 25)
         job.catch_up()
-    assert job.goal.advise().stage == stage
+    assert job.progress().stage == stage
+
+
+def _entry(job, row, action, value, picked):
+    """Return a change to a row, from someone who has seen its latest change."""
+    return Entry(job.store.entry(row).stamp, action, value, picked)

@@ -19,10 +19,14 @@ _UNTIL_READ = """async () => {
     if (before === look()) return;
   }
 }"""
-_SHIFT, _CONTROL = 8, 2
+# The bits of the modifier keys in the DevTools protocol.
+_SHIFT = 8
+_CONTROL = 2
 
 
 class Tab:
+    """A new tab in a Playwright `context`, opened on a `server` from `labelling_page`."""
+
     def __init__(self, context, server):
         self.page, self.server = context.new_page(), server
         self._devtools = context.new_cdp_session(self.page)
@@ -30,11 +34,13 @@ class Tab:
 
     @property
     def row(self):
+        """Return the position of the row that is being shown for labelling."""
         desk = self.page.locator("#label-view:not([aria-busy]) .desk:visible")
         return int(desk.get_attribute("data-row"))
 
     @property
     def box(self):
+        """Locate the box in which a class or a number is typed."""
         return self.page.locator(".picker input")
 
     def read(self):
@@ -72,22 +78,27 @@ class Tab:
         self._devtools.send("Input.insertText", {"text": text})
 
     def button(self, name):
+        """Locate the first button whose name contains this text."""
         return self.page.get_by_role("button", name=name).first
 
     def click(self, name, times=1):
+        """Read the screen, and then click a button so many times in quick succession."""
         self.button(name).wait_for()
         self.read()
         self.button(name).click(click_count=times)
 
     def go(self, view):
+        """Wait for the model, and then open the view that has this name."""
         self.server.background.wait()
         self.page.get_by_role("navigation").get_by_role("link", name=view).click()
         self.page.wait_for_selector(f"#{view.lower()}-view")
 
     def says(self, selector, text):
+        """Assert that an element comes to contain this text or pattern."""
         expect(self.page.locator(selector)).to_contain_text(text)
 
     def saved(self, row):
+        """Return the label that the server holds for a row, or None."""
         with self.server.job.lock:
             return self.server.job.store.entry(row).value
 
@@ -95,25 +106,31 @@ class Tab:
         """Return all the labels, once the page has come to rest."""
         self.read()
         with self.server.job.lock:
-            lesson = self.server.job.store.snapshot()
-        return {row: one.value for row, one in zip(lesson.rows, lesson.entries, strict=True)}
+            snapshot = self.server.job.store.snapshot()
+        return {
+            row: entry.value for row, entry in zip(snapshot.rows, snapshot.entries, strict=True)
+        }
 
     def download(self, name):
-        with self.page.expect_download() as found:
+        """Click a button that downloads a file, save the file here, and return its name."""
+        with self.page.expect_download() as download:
             self.click(name)
-        found.value.save_as(found.value.suggested_filename)
-        return found.value.suggested_filename
+        download.value.save_as(download.value.suggested_filename)
+        return download.value.suggested_filename
 
 
 def shifted(character, code):
+    """Return the event of a character that is typed with Shift, on the key with this `code`."""
     return {"key": character, "text": character, "code": code, "modifiers": _SHIFT}
 
 
 def control(character, code="KeyZ"):
+    """Return the event of a character that is typed with Control, on the key with this `code`."""
     return {"key": character, "code": code, "modifiers": _CONTROL}
 
 
 def _key_event(key):
+    """Return the fields of a key's event, given its name, its character, or those fields."""
     if isinstance(key, dict):
         return key
     if key in ("\n", "Enter"):

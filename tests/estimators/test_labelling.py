@@ -21,17 +21,20 @@ def run(job, truth, skips=lambda row: False):
         rows = job.next(20)
         assert 0 < len(set(rows)) == len(rows) <= 20
         job.skip([row for row in rows if skips(row)])
-        rows, n_offered = [row for row in rows if not skips(row)], n_offered + len(rows)
+        n_offered += len(rows)
+        rows = [row for row in rows if not skips(row)]
         job.label(rows, [truth[row] for row in rows])
     assert job.next(5) == []
     return n_offered
 
 
 def promised(job):
+    """Return the share of the whole file that the promise claims to be right."""
     return float(re.search(r"t least ([\d.]+)%", job.promise)[1]) / 100
 
 
 def accuracy(job, truth):
+    """Return the share of the finished file that is truly right."""
     return np.mean([a == b for a, b in zip(job.finished()["label"].to_list(), truth, strict=True)])
 
 
@@ -247,7 +250,8 @@ def test_labels_of_one_class_alone_do_not_pass_for_a_model_that_is_always_right(
 
 
 def test_a_job_goes_on_if_each_batch_is_labelled_by_another_run():
-    (x, truth), rows, is_done = vectors(400, 0), [], False
+    x, truth = vectors(400, 0)
+    rows, is_done = [], False
     while not is_done:
         with Labelling(x, ["up", "down"], path="labels.sqlite") as job:
             job.label(rows, truth[rows])

@@ -15,10 +15,12 @@ def _rows():
 
 
 def rating(classes=None):
+    """Open a job that rates rows.csv, for a `with` block."""
     return job_for("rows.csv", task="ordinal", classes=classes)
 
 
 def order(classes=None):
+    """Open the job with these `classes`, and return its levels in order, joined by commas."""
     with rating(classes) as job:
         return ",".join(job.store.classes)
 

@@ -43,17 +43,17 @@ def test_by_keyboard_from_the_first_row_to_the_file(inbox):
     tab.says(".figures", "for a goal of 80%")
 
     job = tab.server.job
-    while job.goal.advise().stage == "teaching":
-        give(tab.server, {offer.row: truth[offer.row] for offer in ranked(job, 10)})
+    while job.progress().stage == "teaching":
+        give(tab.server, {offer.row: truth[offer.row] for offer in job.offer(10)})
     expect(page.get_by_role("img", name="accuracy against")).to_be_visible()
     tab.go("Label")
     tab.says(".about", "Random check")
     assert not page.locator(".chance").count()
     tab.answer(str(TOPICS.index(truth[tab.row]) + 1))
-    while offers := ranked(job, 50):
+    while offers := job.offer(50):
         give(tab.server, {offer.row: truth[offer.row] for offer in offers})
     page.reload()
-    tab.says("main", job.goal.advise().promise)
+    tab.says("main", job.progress().promise)
     tab.go("Export")
     tab.says(".promise", re.compile("With 90% certainty, at least 8.% of the 120 rows are right"))
     found = pd.read_csv(tab.download("finished file"))
@@ -61,11 +61,6 @@ def test_by_keyboard_from_the_first_row_to_the_file(inbox):
     assert given.topic.tolist() == [truth[row] for row in given.index]
     assert ((found.topic == truth[:120]).mean() >= 0.8, rest.accepted.all()) == (True, True)
     assert (load(tab.download("the model")).predict(rest[["message"]]) == rest.topic).mean() > 0.8
-
-
-def ranked(job, n):
-    with job.lock:
-        return job.goal.rank(n)
 
 
 def test_by_mouse_through_the_classes_and_the_review(inbox):

@@ -35,6 +35,7 @@ def test_a_long_body_is_refused_whether_or_not_it_declares_its_length(monkeypatc
 
 
 def labels(value):
+    """Return the body of a request that labels the first row with this raw JSON."""
     return b'{"changes": [{"row": 0, "stamp": 0, "action": "label", "value": %b}]}' % value
 
 

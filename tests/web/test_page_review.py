@@ -7,6 +7,7 @@ from servers import give
 
 
 def line(tab, row):
+    """Locate the line of Review's table that shows this row."""
     return tab.page.locator(f'tbody tr[data-row="{row}"]')
 
 
