@@ -16,103 +16,152 @@ from benchmarks.text import read
 from nearshot import Labelling
 
 TEXT_SETS = ("snips", "ag_news", "amazon_cf_en", "sst2", "trec", "banking77")
+GOALS = (0.9, 0.95)
+TEXT_ROWS = 2600
+TEXT_SEEDS = range(5)
+TEXT_BATCH = 10
+
 TABLES = ("car", "credit_approval", "diabetes_pima", "phoneme", "spambase")
-GOALS, TEXT_ROWS, TEXT_SEEDS, TEXT_BATCH = (0.9, 0.95), 2600, range(5), 10
-TABLE_ROWS, TABLE_DRAWS, TABLE_BATCH, SAMPLE_DRAWS = 690, 20, 25, 20
+TABLE_ROWS = 690
+TABLE_SEEDS = range(20)
+TABLE_BATCH = 25
+
+SAMPLE_SEEDS = range(20)
 EXAMPLES = Path(__file__).parents[1] / "examples"
-ORDINARY, SKIPPER, CONFIRMER, COPIES = PEOPLE = (
-    "An ordinary person",
-    "Skips hard rows",
-    "Confirms in bulk",
-    "40% copies that disagree",
-)
+
+ORDINARY = "An ordinary person"
+SKIPPER = "Skips hard rows"
+CONFIRMER = "Confirms in bulk"
+COPIES = "40% copies that disagree"
+PEOPLE = (ORDINARY, SKIPPER, CONFIRMER, COPIES)
+
+_FORECAST_FACTOR = 1.5
+"""A forecast holds if, halfway through the job, it is within this factor of the truth."""
+_UNREACHABLE_GOAL = 0.9999
+"""With this goal, a job goes on teaching."""
+_COPIED_SHARE = 0.4
+_SKIPPED_SHARE_OF_HARD_ROWS = 1 / 3
+_CONFIRMED_AT_ONCE = 100
+_BATCHES_BEFORE_CONFIRMING = (3, 7)
 
 
-def _accuracy(job: Labelling, truth: np.ndarray) -> float:
+def _true_accuracy(job: Labelling, truth: np.ndarray) -> float:
+    """Return the share of a job's finished file that matches the true labels."""
     return float(np.mean(job.finished()["label"].to_numpy() == truth))
 
 
-def _follow(
+def _run_job(
     job: Labelling,
     truth: np.ndarray,
-    batch: int,
+    batch_size: int,
     is_skipped: np.ndarray | None = None,
-    between: Callable[[int], None] = lambda _: None,
+    after_batch: Callable[[int], None] = lambda _: None,
 ) -> dict[str, Any]:
-    """Answer all that the job offers, and compare what it said with the truth."""
-    n_asked, forecasts = 0, {}
+    """Label all that a job offers, and return a record of how its claims compare with the truth.
+
+    The rows that `is_skipped` marks are skipped. `after_batch` gets the number of batches so far.
+    The record has the rows offered (`labels`), whether the goal was `proved`, whether the promise
+    `holds`, the true `accuracy`, the `error` of its estimate, and whether the end was `foreseen`.
+    """
+    if is_skipped is None:
+        is_skipped = np.zeros(len(truth), dtype=bool)
+    n_offered, forecasts = 0, {}
     while not job.done:
-        forecasts[n_asked] = job.progress.labels_left
-        rows = np.array(job.next(batch))
-        passes = np.zeros(len(rows), bool) if is_skipped is None else is_skipped[rows]
-        job.skip(rows[passes])
-        job.label(rows[~passes], truth[rows[~passes]])
-        n_asked += len(rows)
-        between(len(forecasts))
-    halfway = min(forecasts, key=lambda n: abs(n - n_asked / 2))
-    ratio, real = (forecasts[halfway] or 0) / (n_asked - halfway), _accuracy(job, truth)
+        forecasts[n_offered] = job.progress.labels_left
+        rows = np.array(job.next(batch_size))
+        labelled = rows[~is_skipped[rows]]
+        job.skip(rows[is_skipped[rows]])
+        job.label(labelled, truth[labelled])
+        n_offered += len(rows)
+        after_batch(len(forecasts))
+
+    halfway = min(forecasts, key=lambda n: abs(n - n_offered / 2))
+    forecast_ratio = (forecasts[halfway] or 0) / (n_offered - halfway)
+    accuracy = _true_accuracy(job, truth)
     claim = re.search(r"t least ([\d.]+)%", job.promise)
-    stated = float(claim[1]) if claim else 100
+    promised_percent = float(claim[1]) if claim else 100
     return {
-        "labels": n_asked,
+        "labels": n_offered,
         "proved": job.progress.is_proved,
-        "holds": real >= stated / 100 - 1e-9,
-        "accuracy": real,
-        "error": job.progress.estimate - real,
-        "foreseen": 1 / 1.5 <= ratio <= 1.5,
+        "holds": accuracy >= promised_percent / 100 - 1e-9,
+        "accuracy": accuracy,
+        "error": job.progress.estimate - accuracy,
+        "foreseen": 1 / _FORECAST_FACTOR <= forecast_ratio <= _FORECAST_FACTOR,
     }
 
 
-def _oracle(job: Labelling, truth: np.ndarray) -> dict[float, int]:
-    """Teach in the same way, and note when the file is truly right enough, with no check."""
-    n_labels, found = 0, {}
-    while len(found) < len(GOALS):
+def _count_oracle_labels(job: Labelling, truth: np.ndarray) -> dict[float, int]:
+    """Return, for each of the `GOALS`, the labels after which the file is first truly that right.
+
+    This is what the job would take if an oracle told it when to stop, so that it needed no check.
+    """
+    n_labels, labels_by_goal = 0, {}
+    while len(labels_by_goal) < len(GOALS):
         rows = job.next(TEXT_BATCH)
         job.label(rows, truth[rows])
-        n_labels, real = n_labels + len(rows), _accuracy(job, truth)
-        found = {goal: n_labels for goal in GOALS if real >= goal} | found
-    return found
+        n_labels += len(rows)
+        accuracy = _true_accuracy(job, truth)
+        for goal in GOALS:
+            if accuracy >= goal:
+                labels_by_goal.setdefault(goal, n_labels)
+    return labels_by_goal
 
 
-def _text_runs(run: tuple[Path, str, int]) -> list[dict[str, Any]]:
-    data, name, draw = run
+def _count_true(records: pd.DataFrame, *columns: str) -> list[str]:
+    """Return, for each of these columns, in how many records it is true, as in "9 of 10"."""
+    return [f"{records[column].sum()} of {len(records)}" for column in columns]
+
+
+def _run_text_jobs(run: tuple[Path, str, int]) -> list[dict[str, Any]]:
+    """Finish one set of texts for each goal, and return each job's record with the oracle's cost.
+
+    `run` holds the folder of the data, the set's name and the seed.
+    """
+    data, name, seed = run
     rows = read(data / "text" / name / "train.csv")[-TEXT_ROWS:]
     truth = rows.label.to_numpy()
 
-    def job(goal: float) -> Labelling:
-        return Labelling(rows.text, sorted(set(truth.tolist())), goal, random_state=draw)
+    def new_job(goal: float) -> Labelling:
+        """Start a job on these texts, with their classes named, that aims at this accuracy."""
+        return Labelling(rows.text, sorted(set(truth.tolist())), goal, random_state=seed)
 
-    oracle = _oracle(job(0.9999), truth)
-    facts = {"set": name}
+    oracle = _count_oracle_labels(new_job(_UNREACHABLE_GOAL), truth)
     return [
-        facts | {"goal": goal, "oracle": oracle[goal]} | _follow(job(goal), truth, TEXT_BATCH)
+        {"set": name, "goal": goal, "oracle": oracle[goal]}
+        | _run_job(new_job(goal), truth, TEXT_BATCH)
         for goal in GOALS
     ]
 
 
 def labels(data: Path) -> str:
-    records = on_each_core(_text_runs, product([data], TEXT_SETS, TEXT_SEEDS))
+    """Return a Markdown table of the labels that finish each set of texts in the folder `data`.
+
+    It compares them with an oracle's, and counts how often the promise and the forecast hold.
+    """
+    records = on_each_core(_run_text_jobs, product([data], TEXT_SETS, TEXT_SEEDS))
     lines = []
-    for name, own in [*records.groupby("set", sort=False), ("in all", records)]:
-        sums = own.groupby("goal")[["labels", "oracle"]].sum() / len(TEXT_SEEDS)
-        pairs = ("{:,.0f} / {:,.0f}".format(*sums.loc[goal]) for goal in GOALS)
-        counts = (f"{own[fact].sum()} of {len(own)}" for fact in ("holds", "foreseen"))
-        lines.append([name, *pairs, f"{own.labels.sum() / own.oracle.sum():.2f}", *counts])
-    header = [f"{goal:.0%}: ours / the oracle's" for goal in GOALS]
-    return markdown(["", *header, "Ratio", "Promise holds", "Forecast holds"], lines)
+    for name, group in [*records.groupby("set", sort=False), ("in all", records)]:
+        means = group.groupby("goal")[["labels", "oracle"]].sum() / len(TEXT_SEEDS)
+        costs = ["{:,.0f} / {:,.0f}".format(*means.loc[goal]) for goal in GOALS]
+        ratio = f"{group.labels.sum() / group.oracle.sum():.2f}"
+        lines.append([name, *costs, ratio, *_count_true(group, "holds", "foreseen")])
+    cost_headings = [f"{goal:.0%}: ours / the oracle's" for goal in GOALS]
+    return markdown(["", *cost_headings, "Ratio", "Promise holds", "Forecast holds"], lines)
 
 
-def _sample_run(draw: int) -> list[dict[str, Any]]:
+def _run_sample_job(seed: int) -> list[dict[str, Any]]:
+    """Finish the sample inbox one row at a time, and return the job's record in a list of one."""
     classes = dict(pd.read_csv(EXAMPLES / "inbox_topics.csv").to_numpy())
-    job = Labelling(pd.read_csv(EXAMPLES / "inbox.csv").message, classes, random_state=draw)
-    return [_follow(job, pd.read_csv(EXAMPLES / "inbox_answers.csv").topic.to_numpy(), 1)]
+    job = Labelling(pd.read_csv(EXAMPLES / "inbox.csv").message, classes, random_state=seed)
+    truth = pd.read_csv(EXAMPLES / "inbox_answers.csv").topic.to_numpy()
+    return [_run_job(job, truth, batch_size=1)]
 
 
 def sample(_: Path) -> str:
-    """The README's own sample, one row at a time as in the page."""
-    runs = on_each_core(_sample_run, range(SAMPLE_DRAWS))
-    spread = f"{runs.labels.median():.0f} ({runs.labels.min()} to {runs.labels.max()})"
-    counts = [f"{runs[fact].sum()} of {len(runs)}" for fact in ("holds", "foreseen")]
+    """Return a Markdown table of the labels that finish the README's sample, as in the page."""
+    records = on_each_core(_run_sample_job, SAMPLE_SEEDS)
+    spread = f"{records.labels.median():.0f} ({records.labels.min()} to {records.labels.max()})"
+    accuracy = f"{records.accuracy.mean():.1%}"
     header = [
         "Labels, default seed",
         "Median of all",
@@ -120,46 +169,56 @@ def sample(_: Path) -> str:
         "Promise holds",
         "Forecast holds",
     ]
-    return markdown(header, [[runs.labels[0], spread, f"{runs.accuracy.mean():.1%}", *counts]])
+    line = [records.labels[0], spread, accuracy, *_count_true(records, "holds", "foreseen")]
+    return markdown(header, [line])
 
 
-def _table_run(run: tuple[Path, str, str, int]) -> list[dict[str, Any]]:
-    data, person, name, draw = run
-    rows = pd.read_csv(data / "tables" / f"{name}.csv").sample(TABLE_ROWS, random_state=draw)
-    truth, rng = rows.pop("target").astype(str).to_numpy(object), np.random.default_rng(draw)
-    is_skipped = None
-    if person == COPIES:
-        copies = rng.permutation(TABLE_ROWS)[: int(0.4 * TABLE_ROWS)]
+def _run_table_job(run: tuple[Path, str, str, int]) -> list[dict[str, Any]]:
+    """Finish a sample of one table as one of the `PEOPLE` would, and return a list of one record.
+
+    `run` holds the folder of the data, the kind of person, the table's name and the seed.
+    """
+    data, person, name, seed = run
+    rows = pd.read_csv(data / "tables" / f"{name}.csv").sample(TABLE_ROWS, random_state=seed)
+    truth = rows.pop("target").astype(str).to_numpy(object)
+    rng = np.random.default_rng(seed)
+    if person == COPIES:  # They get either of the two commonest labels, at random.
+        copies = rng.permutation(TABLE_ROWS)[: int(_COPIED_SHARE * TABLE_ROWS)]
         rows.iloc[copies] = rows.iloc[[copies[0]] * len(copies)]
         truth[copies] = rng.choice(pd.Series(truth).value_counts().index[:2], len(copies))
-    if person == SKIPPER:  # Every third row of those that their neighbours speak against.
+    is_skipped = None
+    if person == SKIPPER:  # A row is hard if its neighbours speak against its label.
         ranks = pd.get_dummies(rows).rank(pct=True).fillna(0.5)
         is_hard = cross_val_predict(KNeighborsClassifier(), ranks, truth) != truth
-        is_skipped = is_hard & (rng.random(TABLE_ROWS) < 1 / 3)
-    job = Labelling(rows, sorted(set(truth)), random_state=draw)
+        is_skipped = is_hard & (rng.random(TABLE_ROWS) < _SKIPPED_SHARE_OF_HARD_ROWS)
+    job = Labelling(rows, sorted(set(truth)), random_state=seed)
 
-    def confirm(turn: int) -> None:
-        """Confirm the hundred surest guesses that are right, twice in the job."""
-        if person == CONFIRMER and turn in (3, 7):
-            found = job.finished()
-            confidence = found["confidence"].fill_null(0) * (found["label"].to_numpy() == truth)
-            surest = np.argsort(-confidence.to_numpy())[: min(100, (confidence > 0).sum())]
-            job.label(surest, truth[surest])
+    def confirm_in_bulk(n_batches: int) -> None:
+        """Confirm the surest predictions that are right, if this person does so at this point."""
+        if person != CONFIRMER or n_batches not in _BATCHES_BEFORE_CONFIRMING:
+            return
+        finished = job.finished()
+        is_right = finished["label"].to_numpy() == truth
+        confidence = finished["confidence"].fill_null(0) * is_right
+        n_confirmed = min(_CONFIRMED_AT_ONCE, (confidence > 0).sum())
+        surest = np.argsort(-confidence.to_numpy())[:n_confirmed]
+        job.label(surest, truth[surest])
 
-    return [{"person": person} | _follow(job, truth, TABLE_BATCH, is_skipped, confirm)]
+    return [{"person": person} | _run_job(job, truth, TABLE_BATCH, is_skipped, confirm_in_bulk)]
 
 
 def people(data: Path) -> str:
-    records = on_each_core(_table_run, product([data], PEOPLE, TABLES, range(TABLE_DRAWS)))
+    """Return a Markdown table of how jobs on the tables in `data` go, for each way of labelling."""
+    records = on_each_core(_run_table_job, product([data], PEOPLE, TABLES, TABLE_SEEDS))
     lines = [
         [
             person,
-            *(f"{own[fact].sum()} of {len(own)}" for fact in ("holds", "proved", "foreseen")),
-            f"{own.labels.mean():.0f}",
-            f"{own.accuracy.mean():.1%}",
-            f"{100 * own.error.mean():+.1f}",
+            *_count_true(group, "holds", "proved", "foreseen"),
+            f"{group.labels.mean():.0f}",
+            f"{group.accuracy.mean():.1%}",
+            f"{100 * group.error.mean():+.1f}",
         ]
-        for person, own in records.groupby("person", sort=False)
+        for person, group in records.groupby("person", sort=False)
     ]
-    facts = ["Promise holds", "Goal proved", "Forecast holds", "Rows offered", "Truly right"]
-    return markdown(["", *facts, "Estimate less truth"], lines)
+    headings = ["Promise holds", "Goal proved", "Forecast holds", "Rows offered", "Truly right"]
+    return markdown(["", *headings, "Estimate less truth"], lines)
