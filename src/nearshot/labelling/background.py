@@ -82,18 +82,18 @@ class Background:
         """Whether the thread has ended, because it was told to or could not encode the rows."""
         self._should_stop = False
         self._hurry_until = 0.0
-        self._n_surveys = 0
-        self._survey_step = _RepeatedStep(
-            self._survey, lambda: (job.store.version, job.teacher.encoded)
+        self._n_refreshes = 0
+        self._refresh_step = _RepeatedStep(
+            self._refresh, lambda: (job.store.version, job.teacher.encoded)
         )
-        self._suspects_step = _RepeatedStep(job.teacher.find_suspects, lambda: self._n_surveys)
+        self._suspects_step = _RepeatedStep(job.teacher.find_suspects, lambda: self._n_refreshes)
         self._go_ahead = threading.Event()
         self._go_ahead.set()
 
     @property
     def is_current(self) -> bool:
         """Tell whether the predictions follow from the latest labels, or the thread has ended."""
-        is_due = self._survey_step.is_due or self._suspects_step.is_due
+        is_due = self._refresh_step.is_due or self._suspects_step.is_due
         return self.has_ended or not (is_due or self._has_rows_to_encode)
 
     def hurry(self) -> None:
@@ -170,18 +170,18 @@ class Background:
                 return
             now = time.monotonic()
             is_hurried = now < self._hurry_until and not is_encoding
-            for step in (self._survey_step, self._suspects_step):
+            for step in (self._refresh_step, self._suspects_step):
                 if step.is_due and (is_hurried or now > step.rests_until):
                     self._attempt(step.run)
             if not is_encoding:
                 time.sleep(_POLL_SECONDS)
 
-    def _survey(self) -> None:
+    def _refresh(self) -> None:
         """Predict all the encoded rows. After the first time, also look for badly read texts."""
-        self.job.survey()
+        self.job.refresh()
         self.problem = ""
-        self._n_surveys += 1
-        if self._n_surveys == 1:
+        self._n_refreshes += 1
+        if self._n_refreshes == 1:
             if sys.platform == "linux":  # There it lowers only this thread, and any it starts.
                 os.nice(_NICENESS)
             self._keep_notices(self.job.pool.review)

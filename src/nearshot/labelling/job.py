@@ -266,7 +266,7 @@ class Job:
 
     # Slow work. The page leaves it to a `Background`, and `Labelling` does it between calls.
 
-    def survey(self) -> None:
+    def refresh(self) -> None:
         """Predict all the encoded rows from the latest labels, and update the goal's estimates."""
         self.teacher.survey()
         self.goal.estimate()
@@ -280,7 +280,7 @@ class Job:
             self.teacher.settle()
         while self.teacher.encoded < self.teacher.distinct:
             self.teacher.encode()
-        self.survey()
+        self.refresh()
 
     def catch_up_if_stale(self, *, after_any_change: bool = False) -> None:
         """Predict all the rows again, in this thread, if enough has changed since the last time.

@@ -235,14 +235,14 @@ class AccuracyGoal(Goal):
         """
         teacher = self.teacher
         with teacher.lock:
-            surveyed_answers = teacher.answers()
+            live_answers = teacher.answers()
             predictions = teacher.current_guesses()
             state = self.standing()
             tolerance = self.current_tolerance()
             risk = risk_of_check(self._history.next_number)
             is_new = teacher.new_rows()[self.pool.original]
 
-        answers = surveyed_answers
+        answers = live_answers
         if predictions:  # Confirming its predictions makes a model too sure of the other rows.
             factor = teacher.confirmations.doubt_factor(predictions, state.is_open, tolerance)
             answers = replace(predictions.answers, doubt_factor=factor)
@@ -253,7 +253,7 @@ class AccuracyGoal(Goal):
             is_outdated = (
                 state.allowed != self.standing().allowed
                 or tolerance != self.current_tolerance()
-                or surveyed_answers is not teacher.answers()
+                or live_answers is not teacher.answers()
             )
             if is_outdated:
                 return
