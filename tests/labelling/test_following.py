@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearshot.labelling.storage.label_file import Entry
-from nearshot.labelling.storage.meanings import meanings
+from nearshot.labelling.storage.standard_spelling import meanings
 
 from servers import job_for
 

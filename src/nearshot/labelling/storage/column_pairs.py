@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nearshot.labelling.storage.meanings import precisions, shortened
+from nearshot.labelling.storage.standard_spelling import precisions, shortened
 
 _USUAL_SHARE = 0.9
 """A few values may have been typed at full length after a spreadsheet shortened the rest."""

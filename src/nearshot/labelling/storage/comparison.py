@@ -6,11 +6,11 @@ from difflib import SequenceMatcher
 import polars as pl
 
 from nearshot.data.cells import as_text
-from nearshot.labelling.storage.column_names import corresponding
+from nearshot.labelling.storage.column_matching import corresponding
 from nearshot.labelling.storage.column_pairs import Pair, best_pair, equal_rows, joined
 from nearshot.labelling.storage.input_rows import MOSTLY_DISTINCT, InputRows
 from nearshot.labelling.storage.label_file import Stored
-from nearshot.labelling.storage.meanings import meanings
+from nearshot.labelling.storage.standard_spelling import meanings
 
 _SHORTEST_TEXT, _MOST_COMPARED, _LEAST_LIKENESS = 12, 500, 0.7
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from nearshot.labelling.storage.comparison import Comparison
+from nearshot.labelling.storage.content_matching import Leads
 from nearshot.labelling.storage.id_columns import FEWEST_WITNESSES, IdColumn
 from nearshot.labelling.storage.label_file import Stored
-from nearshot.labelling.storage.leads import Leads
 
 
 def find_edited(

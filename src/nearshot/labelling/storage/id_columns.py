@@ -11,7 +11,7 @@ from itertools import accumulate
 
 import polars as pl
 
-from nearshot.labelling.storage.leads import Leads
+from nearshot.labelling.storage.content_matching import Leads
 
 FEWEST_WITNESSES = 3
 """If this many rows all differ from those with their IDs, it is another batch and not an edit."""

@@ -10,7 +10,7 @@ from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
 from nearshot.features.ids import is_id_column
 from nearshot.labelling.storage.label_file import Key, Sighting
-from nearshot.labelling.storage.meanings import meanings
+from nearshot.labelling.storage.standard_spelling import meanings
 
 MOSTLY_DISTINCT = 0.9
 LONG_TEXT = 20

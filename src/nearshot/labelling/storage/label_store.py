@@ -11,8 +11,8 @@ from nearshot.errors import InputError
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
+from nearshot.labelling.storage.reconciliation import resume
 from nearshot.labelling.storage.renames import labels_of, renamed
-from nearshot.labelling.storage.resuming import resume
 from nearshot.targets.coder import CodingOptions
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from nearshot.labelling.storage.label_file import LabelFile
-from nearshot.labelling.storage.meanings import meanings
+from nearshot.labelling.storage.standard_spelling import meanings
 from nearshot.targets.kind import TargetKind
 
 Renames = dict[str, str | None]

@@ -18,7 +18,7 @@ from nearshot.features.columns import EncodedColumn
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
 from nearshot.features.schema import infer_columns
 from nearshot.labelling.row_keys import Rows, first_copies, random_order, row_keys
-from nearshot.labelling.teaching.vectors import Vectors
+from nearshot.labelling.teaching.embedding_store import Vectors
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction, predict_rows

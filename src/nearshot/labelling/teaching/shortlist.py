@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nearshot.data.table import Table
 from nearshot.labelling.row_keys import Rows, lots
-from nearshot.labelling.teaching import likeness
+from nearshot.labelling.teaching import similarity as likeness
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.model.model import Model
 

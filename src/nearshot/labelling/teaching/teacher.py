@@ -8,7 +8,7 @@ import torch
 
 from nearshot.core.cores import one_thread
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.teaching.confirmations import Confirmations
+from nearshot.labelling.teaching.confirmation_bias import Confirmations
 from nearshot.labelling.teaching.live_model import LiveModel, Taught
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.pool_predictions import Checked, PoolPredictions
