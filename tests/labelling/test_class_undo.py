@@ -15,7 +15,7 @@ PETS = pd.DataFrame(
 )
 
 
-def opened(rows=PETS, **options):
+def open_rows(rows=PETS, **options):
     rows.to_csv("rows.csv", index=False)
     return job_for("rows.csv", **options)
 
@@ -40,7 +40,7 @@ def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, s
         give(job, 2, ["cat", "owl"] if task == "multilabel" else "owl", "at random")
 
     options = {"task": task, "classes": ",".join(names)}
-    with opened(**options) as job:
+    with open_rows(**options) as job:
         labelled(job)
         renames = []
         for is_rename, first, second in steps:
@@ -60,12 +60,12 @@ def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, s
         for rename in renames:
             job.classes.edit(*rename)
         assert undone == state(job)
-    with opened(**options) as job:
+    with open_rows(**options) as job:
         assert undone == state(job)
 
 
 def test_a_row_that_was_changed_since_keeps_its_label():
-    with opened() as job:
+    with open_rows() as job:
         job.classes.remove("cat", "dog")
         give(job, 0, "hen")
         job.classes.restore("cat")
@@ -73,7 +73,7 @@ def test_a_row_that_was_changed_since_keeps_its_label():
 
 
 def test_choosing_the_same_kind_again_keeps_the_undo():
-    with opened(PETS.assign(label=None), classes="cat,dog") as job:
+    with open_rows(PETS.assign(label=None), classes="cat,dog") as job:
         give(job, 0, "cat")
         job.classes.remove("cat", None)
         job.set_kind(job.store.kind)
@@ -82,22 +82,22 @@ def test_choosing_the_same_kind_again_keeps_the_undo():
 
 
 def test_a_name_that_is_in_use_again_must_be_given_up_first():
-    with opened() as job:
+    with open_rows() as job:
         job.classes.remove("cat", "dog")
         job.classes.edit("dog", "", "cat", "")
         with pytest.raises(InputError, match="a class 'cat' already"):
             job.classes.restore("cat")
         job.classes.edit("cat", "", "hound", "")
         job.classes.restore("cat")
-    with opened(PETS.assign(label=["cat", "dog", "dog", "hen", "cat", "cat"])) as job:
+    with open_rows(PETS.assign(label=["cat", "dog", "dog", "hen", "cat", "cat"])) as job:
         assert job.store.counts() == {"cat": 3, "hound": 2, "hen": 1}
 
 
 def test_the_label_of_a_row_that_is_not_in_the_input_comes_back_too():
-    with opened() as job:
+    with open_rows() as job:
         give(job, 5, "hen")
-    with opened(PETS[:5]) as job:
+    with open_rows(PETS[:5]) as job:
         job.classes.remove("hen", None)
         job.classes.restore("hen")
-    with opened() as job:
+    with open_rows() as job:
         assert job.store.entry(5).value == "hen"

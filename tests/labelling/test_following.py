@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearshot.labelling.storage.label_file import Entry
-from nearshot.labelling.storage.standard_spelling import meanings
+from nearshot.labelling.storage.standard_spelling import standardise_column
 
 from servers import job_for
 
@@ -23,7 +23,7 @@ WORDS = "late parcel card refund broken login price double charge missing box ap
 
 
 def table(n, seed=0, columns=("channel", "message", "day", "code", "amount")):
-    """Its index says which row is which, and is never written to the file."""
+    """Return random rows, whose index says which is which and is never written to the file."""
     rng = np.random.default_rng(seed)
     start = datetime(2024, 1, 1)
     every = {
@@ -41,23 +41,23 @@ def table(n, seed=0, columns=("channel", "message", "day", "code", "amount")):
     return pd.DataFrame({name: every[name] for name in columns})
 
 
-def opened(rows, **options):
+def open_rows(rows, **options):
     if rows is not None:
         rows.to_csv("rows.csv", index=False)
     return job_for("rows.csv", "row", task="regression", encoder=("none",), **options)
 
 
 def label_with_own_index(rows, positions, **options):
-    with opened(rows, **options) as job:
+    with open_rows(rows, **options) as job:
         change = {int(p): Entry(0, "label", float(rows.index[p]), "to learn") for p in positions}
         job.store.change(change)
 
 
-def found(rows, write=True, **options):
+def find_labels(rows, write=True, **options):
     """Return, for each row that has a label, the row that the label was given to."""
-    with opened(rows if write else None, **options) as job:
+    with open_rows(rows if write else None, **options) as job:
         entries = job.store.entries
-        assert len(entries) + len(job.store.unmatched) == len(job.store.file.stored)
+        assert len(entries) + len(job.store.unmatched) == len(job.store.file.stored_rows)
         assert bool(job.store.unmatched) == any("saved label" in str(n) for n in job.notices)
         return {rows.index[row]: int(entry.value) for row, entry in entries.items()}
 
@@ -66,8 +66,8 @@ def themselves(rows):
     return {row: row for row in rows}
 
 
-def resaved(rows, european=False):
-    """As a spreadsheet writes what it shows."""
+def resave(rows, european=False):
+    """Return the rows as a spreadsheet would save them, with only what it shows."""
 
     def day(text):
         date = datetime.fromisoformat(text)
@@ -93,19 +93,19 @@ def resaved(rows, european=False):
 def test_a_resave_and_a_sort_lose_no_label(columns, european):
     rows = table(60, columns=columns)
     label_with_own_index(rows, range(0, 60, 3))
-    assert found(resaved(rows, european)[::-1]) == themselves(range(0, 60, 3))
+    assert find_labels(resave(rows, european)[::-1]) == themselves(range(0, 60, 3))
 
 
 def test_dates_that_could_be_read_either_way_stay_apart():
     rows = pd.DataFrame({"day": ["2024-03-04", "2024-04-03", "2024-01-02"], "x": "1"})
     label_with_own_index(rows, [0, 2])
-    assert found(rows.assign(day=["4/3/2024", "3/4/2024", "2/1/2024"])) == themselves([0, 2])
+    assert find_labels(rows.assign(day=["4/3/2024", "3/4/2024", "2/1/2024"])) == themselves([0, 2])
 
 
 def test_rows_that_differ_only_in_spelling_keep_their_own_labels():
     rows = pd.DataFrame({"code": ["07", "7", "007", "8"], "kind": "a"})
     label_with_own_index(rows, [0, 1])
-    assert found(rows[::-1]) == themselves([0, 1])
+    assert find_labels(rows[::-1]) == themselves([0, 1])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
@@ -129,7 +129,7 @@ def test_a_renamed_column_is_known_by_its_values():
     rows = table(100, columns=("channel", "message"))
     label_with_own_index(rows, range(40))
     renamed = rows.rename(columns={"message": "text"}).sort_values("text")
-    assert found(renamed) == themselves(range(40))
+    assert find_labels(renamed) == themselves(range(40))
 
 
 @pytest.mark.parametrize("name", [None, "text", "message"])
@@ -137,8 +137,8 @@ def test_a_column_of_few_values_is_no_evidence(name):
     rows = table(100, columns=("channel", "message"))
     label_with_own_index(rows, range(40))
     others = {name: [f"other words {n}" for n in range(100)]} if name else {}
-    assert found(rows[["channel"]].assign(**others).sort_values("channel")) == {}
-    assert found(rows) == themselves(range(40))
+    assert find_labels(rows[["channel"]].assign(**others).sort_values("channel")) == {}
+    assert find_labels(rows) == themselves(range(40))
 
 
 @pytest.mark.parametrize("step", [1, 7])
@@ -148,8 +148,8 @@ def test_a_corrected_row_is_known_by_its_id_and_not_by_its_old_numbers(step, lab
     rows.loc[80, ["size", "amount"]] = rows.loc[2, ["size", "amount"]]
     label_with_own_index(rows, labelled)
     rows.loc[2, "amount"] = "12.00"
-    assert found(rows) == themselves(labelled)
-    assert found(rows.drop(2)) == themselves(labelled[1:])
+    assert find_labels(rows) == themselves(labelled)
+    assert find_labels(rows.drop(2)) == themselves(labelled[1:])
 
 
 def test_a_text_that_is_rewritten_keeps_its_label_by_its_id():
@@ -157,28 +157,28 @@ def test_a_text_that_is_rewritten_keeps_its_label_by_its_id():
     label_with_own_index(rows, range(0, 50, 5))
     rows.loc[10, "message"] = "something else altogether"
     rows.loc[45, "message"] += "s"
-    assert found(rows[::-1]) == themselves(range(0, 50, 5))
+    assert find_labels(rows[::-1]) == themselves(range(0, 50, 5))
 
 
 def test_row_numbers_that_are_counted_anew_are_no_id():
     rows = table(50, columns=["message"]).assign(id=range(50))
     label_with_own_index(rows, range(0, 50, 5))
-    assert found(rows[::-1].assign(id=range(50))) == themselves(range(0, 50, 5))
-    assert found(table(50, seed=1, columns=["message"]).assign(id=range(50))) == {}
+    assert find_labels(rows[::-1].assign(id=range(50))) == themselves(range(0, 50, 5))
+    assert find_labels(table(50, seed=1, columns=["message"]).assign(id=range(50))) == {}
 
 
 def test_an_edit_beside_cells_that_single_a_row_out_keeps_its_label():
     rows = table(50, columns=("message", "day")).assign(note="")
     label_with_own_index(rows, [3, 4], ignore=("note",))
     rows.loc[3, "note"], rows.loc[4, "day"] = "ask again", "2025-01-01"
-    assert found(rows, ignore=("note",)) == themselves([3, 4])
+    assert find_labels(rows, ignore=("note",)) == themselves([3, 4])
 
 
 def test_a_deleted_row_s_label_does_not_go_to_one_that_differs_in_an_ignored_column():
     rows = table(50, columns=["message"]).assign(note="")
     rows.loc[9] = [rows.message[3], "another customer"]
     label_with_own_index(rows, [3], ignore=("note",))
-    assert found(rows.drop(3), ignore=("note",)) == {}
+    assert find_labels(rows.drop(3), ignore=("note",)) == {}
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_a_deleted_row_s_label_does_not_go_to_one_that_differs_in_an_ignored_col
 def test_a_deleted_row_s_value_is_not_rounded_to_its_neighbour_s(values, labelled):
     rows = pd.DataFrame({"order_id": values, "channel": "mail", "size": ["1"] * 30 + ["2"] * 30})
     label_with_own_index(rows, labelled)
-    assert found(rows.drop([1, 11, 31])) == themselves(set(labelled) - {1, 11, 31})
+    assert find_labels(rows.drop([1, 11, 31])) == themselves(set(labelled) - {1, 11, 31})
 
 
 @pytest.mark.parametrize(
@@ -208,11 +208,11 @@ def test_another_batch_with_the_same_ids_gets_none_of_the_labels(ids, column, la
 
     january, february = batch(0), batch(1)
     label_with_own_index(january, labelled)
-    assert found(february) == {}
+    assert find_labels(february) == {}
     # The new batch's own labels must not vouch for the IDs of the old.
     label_with_own_index(february, range(30, 60))
-    assert found(february) == themselves(range(130, 160))
-    assert found(january) == themselves(labelled)
+    assert find_labels(february) == themselves(range(130, 160))
+    assert find_labels(january) == themselves(labelled)
 
 
 @pytest.mark.parametrize("words", [list("包裹退款登录价格故障客服订单发票"), WORDS.split()])
@@ -223,11 +223,11 @@ def test_another_batch_is_known_by_texts_without_spaces_too(words):
         return pd.DataFrame({"id": ids, "question": ["first", "second"] * 30, "text": texts})
 
     label_with_own_index(batch(0), range(20), keep=("text",))
-    assert found(batch(1), keep=("text",)) == {}
+    assert find_labels(batch(1), keep=("text",)) == {}
 
 
 def combinations(n):
-    """Rows whose columns all hold the same few values."""
+    """Return distinct rows whose columns all hold the same few values."""
     grid = np.array(list(product(["low", "mid", "high", "top"], repeat=4)))
     return pd.DataFrame(np.random.default_rng(0).permutation(grid)[:n], columns=list("abcd"))
 
@@ -237,20 +237,20 @@ def test_renamed_columns_with_the_same_values_are_paired_by_whole_rows(n, is_cle
     rows = combinations(n)
     label_with_own_index(rows, range(40))
     renamed = rows.rename(columns={"a": "x", "b": "y"})[list("yxcd")][::-1]
-    assert found(renamed) == themselves(range(40) if is_clear else [])
+    assert find_labels(renamed) == themselves(range(40) if is_clear else [])
 
 
 def test_a_new_column_with_the_same_few_values_is_no_renamed_one():
     rows = table(80, columns=("day", "code", "size", "urgent"))
     label_with_own_index(rows, range(30))
     other = rows.drop(columns="urgent").assign(checked=table(80, 1, ["urgent"]).urgent)
-    assert found(other) == themselves(range(30))
+    assert find_labels(other) == themselves(range(30))
 
 
 def test_a_renamed_text_is_known_though_most_rows_are_gone():
     rows = table(100, columns=("channel", "message"))
     label_with_own_index(rows, range(0, 100, 5))
-    assert found(rows.rename(columns={"message": "text"})[:30]) == themselves(range(0, 30, 5))
+    assert find_labels(rows.rename(columns={"message": "text"})[:30]) == themselves(range(0, 30, 5))
 
 
 @pytest.mark.parametrize(
@@ -266,7 +266,7 @@ def test_the_other_columns_together_find_a_row_if_none_was_deleted(change):
     rows = table(80, columns=("day", "code", "size", "urgent")).assign(day=lambda r: r.day.str[:7])
     rows = rows.assign(letter=np.random.default_rng(0).choice(list("abcdefghijklmnop"), 80))
     label_with_own_index(rows, range(10))
-    assert found(change(rows)) == themselves(range(10))
+    assert find_labels(change(rows)) == themselves(range(10))
 
 
 SHAPES = [
@@ -286,7 +286,7 @@ IDS = {
 }
 
 
-def changed(rows, fresh, rng):
+def change_sheet(rows, fresh, rng):
     """Do one thing that people do to a sheet. `fresh` has rows that it has never held."""
     cells = [name for name in rows if name in fresh and name not in ("id", "#")]
     some = rng.choice(rows.index, 3, replace=False)
@@ -315,26 +315,26 @@ def changed(rows, fresh, rng):
     return rows
 
 
-def wander(seed, shape, ids):
+def edit_and_reopen(seed, shape, ids):
     """Change a sheet at random, and return how many labels were found and how many could be."""
     rng, every = np.random.default_rng(seed), table(100, seed, shape)
     every = every.assign(**IDS[ids])
     rows, labelled, n_found, n_left = every[:60], rng.choice(60, 15, replace=False), 0, 0
     label_with_own_index(rows, labelled)
-    looks = {row: look(rows, row) for row in labelled}
+    last_cells = {row: cells_of(rows, row) for row in labelled}
     for start in (60, 70, 80):
-        rows = changed(changed(rows, every[start:], rng), every[start + 5 :], rng)
+        rows = change_sheet(change_sheet(rows, every[start:], rng), every[start + 5 :], rng)
         rows = rows.assign(**{"#": range(len(rows))}) if "#" in rows else rows
-        placed = found(resaved(rows, seed % 2) if rng.integers(2) else rows)
+        placed = find_labels(resave(rows, seed % 2) if rng.integers(2) else rows)
         for row, owner in placed.items():
             # Nothing can tell a row from one that has all the cells that it had.
-            assert row == owner or look(rows, row) >= looks[owner]
-            looks[owner] = look(rows, row)
+            assert row == owner or cells_of(rows, row) >= last_cells[owner]
+            last_cells[owner] = cells_of(rows, row)
         n_found, n_left = n_found + len(placed), n_left + rows.index.isin(labelled).sum()
     return n_found, n_left
 
 
-def look(rows, row):
+def cells_of(rows, row):
     return Counter(rows.loc[row].drop("#", errors="ignore"))
 
 
@@ -343,7 +343,7 @@ def test_no_label_is_ever_on_another_row(ids, tmp_path_factory, monkeypatch):
     counts = []
     for seed in range(10):
         monkeypatch.chdir(tmp_path_factory.mktemp("sheet"))
-        counts.append(wander(seed, SHAPES[seed % len(SHAPES)], ids))
+        counts.append(edit_and_reopen(seed, SHAPES[seed % len(SHAPES)], ids))
     n_found, n_left = np.sum(counts, axis=0)
     assert n_found >= (0.97 if ids in ("codes", "numbers") else 0.7) * n_left
 
@@ -368,9 +368,10 @@ def test_no_label_is_ever_on_another_row(ids, tmp_path_factory, monkeypatch):
     ],
 )
 def test_spellings_of_one_value_mean_the_same(spellings):
-    assert len({meanings(pl.Series([one]))[0][0] for one in spellings}) == 1
+    assert len({standardise_column(pl.Series([cell]))[0][0] for cell in spellings}) == 1
 
 
 @given(st.lists(st.integers(-(10**25), 10**25), min_size=1, unique=True))
 def test_different_whole_numbers_never_mean_the_same(numbers):
-    assert meanings(pl.Series(list(map(str, numbers))))[0].to_list() == list(map(str, numbers))
+    cells = list(map(str, numbers))
+    assert standardise_column(pl.Series(cells))[0].to_list() == cells

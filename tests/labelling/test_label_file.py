@@ -37,8 +37,11 @@ def give(job, row, value, picked="to learn", action="label"):
 
 
 def labels(job):
-    lesson, ids = job.store.snapshot(), job.shown.frame["id"]
-    return {ids[row]: entry.value for row, entry in zip(*lesson[1:], strict=True)}
+    snapshot = job.store.snapshot()
+    ids = job.shown.frame["id"]
+    return {
+        ids[row]: entry.value for row, entry in zip(snapshot.rows, snapshot.entries, strict=True)
+    }
 
 
 @pytest.fixture

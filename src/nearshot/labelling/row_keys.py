@@ -1,7 +1,11 @@
-"""Knowing a row by its cells, wherever it stands in its file."""
+"""Hashes that identify rows by their cells, and random orders that depend only on those hashes.
+
+Rows with the same hash, or "key", are copies of each other. Drawing by key, and not by position,
+gives the same rows however the file is sorted.
+"""
 
 import hashlib
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -10,54 +14,78 @@ from numpy.typing import NDArray
 from nearshot.data.cells import as_text
 from nearshot.data.table import Table
 
-Keys = NDArray[np.uint64]
+RowKeys = NDArray[np.uint64]
+"""A 64-bit hash of each row's cells."""
 Rows = NDArray[np.int64]
+"""The indices of some rows, counted from 0."""
+
+_NUMBER_WITH_TRAILING_ZEROS = r"^(-?\d+)(?:([.,]\d*[1-9])0+|[.,]0{1,2})$"
+"""It matches 1.50 and 2,00, but not 1.000, whose zeros may be thousands."""
 
 
-def row_keys(table: Table) -> Keys:
-    """Rows share a key if they differ only in case, spacing or a number's last zeros."""
+def hash_rows(table: Table) -> RowKeys:
+    """Return a key for each row of the table, whatever the order of its named columns.
+
+    Rows share a key if they differ only in case, spacing or the trailing zeros of a decimal.
+    """
     if table.matrix is not None:
-        return _hashed([row.tobytes() for row in table.matrix.astype(float) + 0.0])
-    columns = [_plain(table.columns[name]) for name in sorted(table.columns, key=str.lower)]
-    return _hashed(pl.select(pl.concat_str(columns, separator="\t").cast(pl.Binary)).to_series())
+        matrix = table.matrix.astype(float) + 0.0  # Adding zero turns -0.0 into 0.0.
+        return _hash_each([row.tobytes() for row in matrix])
+    names = sorted(table.columns, key=str.lower)
+    columns = [_normalise_cells(table.columns[name]) for name in names]
+    joined_cells = pl.concat_str(columns, separator="\t").cast(pl.Binary)
+    return _hash_each(pl.select(joined_cells).to_series())
 
 
-def first_copies(keys: Keys) -> Rows:
-    """For each row, the first that has its key."""
-    _, first, copy_of = np.unique(keys, return_index=True, return_inverse=True)
-    return first[copy_of]
+def find_first_copies(keys: RowKeys) -> Rows:
+    """Return, for each row, the index of the first row that has the same key."""
+    _, first_rows, group_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    return first_rows[group_of_row]
 
 
-def lots(keys: Keys, salt: int) -> NDArray[np.float64]:
-    """A random number between 0 and 1 for each key, and another with each salt (SplitMix64)."""
-    z = keys + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) / 2**52
+def draw_uniform(keys: RowKeys, salt: int) -> NDArray[np.float64]:
+    """Return a pseudo-random number strictly between 0 and 1 for each key.
 
-
-def random_order(keys: Keys, salt: int) -> Rows:
-    """Distinct rows in the order in which drawing from all the rows would first meet them.
-
-    So a row with many copies tends to come early. Sorting the file does not change the order.
+    The number depends only on the key and on `salt`, so each salt gives an independent draw. The
+    constants and shifts are those of the generator SplitMix64.
     """
-    distinct, first, copies = np.unique(keys, return_index=True, return_counts=True)
-    return first[np.argsort(-np.log(lots(distinct, salt)) / copies)]
+    bits = keys + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = bits ^ (bits >> np.uint64(31))
+    top_52_bits = bits >> np.uint64(12)
+    return np.asarray(top_52_bits + 0.5) / 2**52
 
 
-def shuffled(keys: Keys, rows: Rows, *seeds: int) -> Rows:
-    """Return these rows in a uniformly random order, in which each copy has a place of its own.
+def shuffle_distinct_rows(keys: RowKeys, salt: int) -> Rows:
+    """Return the first copy of each distinct row, in a random order that `salt` determines.
 
-    Sorting the file changes only which of some copies comes first.
+    The order is that in which drawing from all the rows would first meet each one, so a row with
+    many copies tends to come early. Sorting the file does not change the order.
     """
-    return np.random.default_rng(seeds).permutation(rows[np.argsort(keys[rows], kind="stable")])
+    distinct_keys, first_rows, n_copies = np.unique(keys, return_index=True, return_counts=True)
+    # The earliest of n exponential waiting times is exponential too, with n times the rate.
+    arrival_times = -np.log(draw_uniform(distinct_keys, salt)) / n_copies
+    return first_rows[np.argsort(arrival_times)]
 
 
-def _plain(column: pl.Series) -> pl.Series:
+def shuffled(keys: RowKeys, rows: Rows, *seeds: int) -> Rows:
+    """Return `rows` in a uniformly random order, in which each copy has a place of its own.
+
+    `keys` are those of the whole table, and `seeds` together seed the generator. Sorting the file
+    changes only which of some copies comes first.
+    """
+    sorted_by_key = rows[np.argsort(keys[rows], kind="stable")]
+    return np.random.default_rng(seeds).permutation(sorted_by_key)
+
+
+def _normalise_cells(column: pl.Series) -> pl.Series:
+    """Return a column as lower-case text, with single spaces and no trailing zeros in decimals."""
     text = as_text(column).fill_null("").str.to_lowercase().str.replace_all(r"\s+", " ")
-    return text.str.replace(r"^(-?\d+)(?:([.,]\d*[1-9])0+|[.,]0{1,2})$", "$1$2")
+    return text.str.replace(_NUMBER_WITH_TRAILING_ZEROS, "$1$2")
 
 
-def _hashed(rows: Any) -> Keys:
+def _hash_each(rows: Iterable[bytes]) -> RowKeys:
+    """Return the 64-bit BLAKE2b hash of each row's bytes."""
     digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows)
     return np.frombuffer(digests, "<u8")

@@ -1,15 +1,25 @@
-"""Changing the list of classes, and with it the labels that use them."""
+"""Changing the list of classes, and with it the labels that use them.
 
+Besides the classes and the labels, an edit keeps two settings up to date. "renames" maps each old
+name of a class to its present one, for reading the input's own labels. "frozen_names" does the same
+for each check, from the names that the classes had when the check's answers were frozen.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
-from typing import Any
 
 from nearshot.data.cells import fold_loosely, replace_surrogates
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, Stored
 from nearshot.labelling.storage.label_store import ChangedElsewhereError, LabelStore
-from nearshot.labelling.storage.renames import Renames, labels_of, renamed, with_rename
+from nearshot.labelling.storage.renames import (
+    Renames,
+    add_rename,
+    classes_in_value,
+    redirect_renames,
+    renamed,
+)
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import quote
 
@@ -20,206 +30,303 @@ class Removal:
 
     name: str
     into: str | None
+    """The class into which it was merged, or None if its rows lost the label."""
     classes: Codebook
+    """All the classes before the removal."""
     renames: Renames
-    entries: dict[int, Entry]
-    absent: list[Stored]
+    """The setting "renames" before the removal."""
     frozen_names: dict[str, Renames]
-    """These five are as they were before. `entries` and `absent` hold only labels that changed."""
+    """The setting "frozen_names" before the removal."""
+    entries: dict[int, Entry]
+    """The entries that had the class, as they were before, by position in the input."""
+    absent_rows: list[Stored]
+    """The stored rows that had the class but are not in the input, as they were before."""
     version: int
+    """The store's version just after the removal."""
     later_renames: list[tuple[str, str]] = field(default_factory=list)
+    """The old and the new name from each edit of a class since the removal, in order."""
+
+    def present_names(self) -> dict[str, str]:
+        """Return the present name of each other class, by the name that it had at the removal."""
+        # Another class may have had the removed name meanwhile, so that name is not followed.
+        names = {name: name for name in self.classes if name != self.name}
+        for old, new in self.later_renames:
+            names = redirect_renames(names, old, new)
+        return names
 
 
 class ClassEditor:
-    def __init__(self, ledger: LabelStore) -> None:
-        self._ledger = ledger
+    """The edits that a person can make to a store's classes, each of which is saved at once.
+
+    An edit that names a class which is not there raises `ChangedElsewhereError`.
+    """
+
+    def __init__(self, store: LabelStore) -> None:
+        self._store = store
         self.removals: list[Removal] = []
-        """Those that can be undone, the latest last. They are not kept over a restart."""
+        """The merges and removals that can be undone, the latest last. A restart forgets them."""
 
     def adopt(self, codebook: Codebook) -> None:
-        """Take over what is new in a codebook. A renamed or removed class does not come back."""
-        ledger = self._ledger
-        before, classes = ledger.settings.get("codebook", {}), dict(ledger.classes)
+        """Take over the classes, descriptions and order that are new in a codebook.
+
+        They are new if no earlier codebook had them, so a class that was renamed or removed does
+        not come back when the same codebook is passed again.
+        """
+        store = self._store
+        adopted_before = store.settings.get("codebook", {})
+        classes = dict(store.classes)
         for name, description in codebook.items():
-            if name not in before or (name in classes and description != before[name]):
+            is_new = name not in adopted_before
+            if is_new or (name in classes and description != adopted_before[name]):
                 classes[name] = description
-        names, last_order = list(classes), ledger.settings.get("order", [])
-        if "classes" not in ledger.settings:
-            names = ledger.kind.notation.sort_classes([*codebook], classes)
-        elif ledger.kind.notation.levels_in(codebook) and list(codebook) != last_order:
-            names = self._in_codebook_order(names, codebook)
-        settings = {"codebook": before | codebook, "order": list(codebook) or last_order}
-        ledger.save_classes({name: classes[name] for name in names}, {}, [], **settings)
+        names = list(classes)
+        previous_order = store.settings.get("order", [])
+        if "classes" not in store.settings:
+            names = store.kind.notation.sort_classes(list(codebook), classes)
+        elif store.kind.notation.levels_in(codebook) and list(codebook) != previous_order:
+            names = self._order_like_codebook(names, codebook)
+        self._save_without_relabelling(
+            _reorder(classes, names),
+            codebook=adopted_before | codebook,
+            order=list(codebook) if codebook else previous_order,
+        )
 
     def add(self, name: str, description: str = "", after: str | None = None) -> str:
-        """Add a class, and return its name as it is stored.
+        """Add a class, and return its name as it is stored, with its spacing tidied.
 
-        A level in words needs its place: `after` is the level just below it, or "" for none.
+        A rating's level in words needs its place: `after` is the level just below it, or "" if it
+        is to be the lowest.
         """
-        ledger, names = self._ledger, [*self._ledger.classes]
-        ledger.kind.notation.check_class_count(len(names) + 1, "The list of classes")
-        name = self._free_name(name)
+        store = self._store
+        names = list(store.classes)
+        store.kind.notation.check_class_count(len(names) + 1, "The list of classes")
+        name = self._validate_name(name)
         if after and after not in names:
             raise ChangedElsewhereError
-        names = ledger.kind.notation.insert_class(names, name, after)
-        described = ledger.classes | {name: _tidy(description)}
-        ledger.save_classes({one: described[one] for one in names}, {}, [])
+        names = store.kind.notation.insert_class(names, name, after)
+        classes = store.classes | {name: _tidy_text(description)}
+        self._save_without_relabelling(_reorder(classes, names))
         return name
 
     def move(self, name: str, after: str) -> None:
-        """Put a level just above the level `after`, or lowest of all if that is ""."""
-        classes = self._ledger.classes
+        """Put a rating's level just above the level `after`, or lowest of all if that is ""."""
+        classes = self._store.classes
         if name not in classes:
             raise ChangedElsewhereError
-        names = _inserted([one for one in classes if one != name], name, after)
-        self._ledger.save_classes({one: classes[one] for one in names}, {}, [])
+        others = [other for other in classes if other != name]
+        self._save_without_relabelling(_reorder(classes, _insert_after(others, name, after)))
 
-    def edit(self, old: str, seen: str, name: str, description: str) -> None:
-        """Rename or describe a class. `seen` is the description that the sender last saw."""
-        classes = self._ledger.classes
-        if classes.get(old) != seen:
+    def edit(self, old_name: str, seen_description: str, name: str, description: str) -> None:
+        """Give the class `old_name` this `name` and `description`, and rename it in every label.
+
+        `seen_description` is the description that the sender last saw. If the class has another by
+        now, `ChangedElsewhereError` is raised.
+        """
+        classes = self._store.classes
+        if classes.get(old_name) != seen_description:
             raise ChangedElsewhereError
-        name = old if name == old else self._free_name(name, old)
-        edited = {name if one == old else one: text for one, text in classes.items()}
-        edited[name] = _tidy(description)
-        self._replace(self._sorted_in(edited, name), old, name)
+        if name != old_name:
+            name = self._validate_name(name, replacing=old_name)
+        names = [name if other == old_name else other for other in classes]
+        edited = _reorder(classes | {name: _tidy_text(description)}, names)
+        self._replace_class(self._reposition(edited, name), old_name, name)
         for removal in self.removals:
-            removal.later_renames.append((old, name))
+            removal.later_renames.append((old_name, name))
 
-    def remove(self, old: str, into: str | None) -> None:
-        """Remove a class. Its rows go `into` another class, or lose the label."""
-        ledger = self._ledger
-        classes, renames = ledger.classes, ledger.settings["renames"]
-        if old not in classes or (into is not None and into not in set(classes) - {old}):
+    def remove(self, name: str, into: str | None) -> None:
+        """Remove a class, and merge its rows `into` another. With None, they lose the label."""
+        store = self._store
+        classes = store.classes
+        remaining = {other: text for other, text in classes.items() if other != name}
+        if name not in classes or (into is not None and into not in remaining):
             raise ChangedElsewhereError
 
-        def has_it(entry: Entry) -> bool:
-            return old in labels_of(ledger.kind, entry.value)
+        def has_class(entry: Entry) -> bool:
+            """Return whether an entry's label names the class that is being removed."""
+            return name in classes_in_value(store.kind, entry.value)
 
-        entries = {row: entry for row, entry in ledger.entries.items() if has_it(entry)}
-        absent = [one for one in ledger.absent if has_it(one.entry)]
-        before = classes, renames, entries, absent, ledger.settings.get("frozen_names", {})
-        self._replace({name: text for name, text in classes.items() if name != old}, old, into)
-        self.removals.append(Removal(old, into, *before, ledger.version))
+        renames = store.settings["renames"]
+        frozen_names = store.settings.get("frozen_names", {})
+        entries = {row: entry for row, entry in store.entries.items() if has_class(entry)}
+        absent_rows = [stored for stored in store.absent if has_class(stored.entry)]
+        self._replace_class(remaining, name, into)
+        self.removals.append(
+            Removal(name, into, classes, renames, frozen_names, entries, absent_rows, store.version)
+        )
 
     def restore(self, name: str) -> None:
-        """Undo the latest merge or removal, which must be that of this class.
+        """Undo the latest merge or removal, which must be that of the class `name`.
 
-        A row that the person has changed since keeps what it has now.
+        A row that the person has changed since keeps what it has now. Raise `InputError` if another
+        class has taken the name meanwhile.
         """
         if not self.removals or self.removals[-1].name != name:
             raise ChangedElsewhereError
-        ledger, removal = self._ledger, self.removals[-1]
-        self._free_name(name)
-        # Another class may have had this name meanwhile, and its renames are not this one's.
-        present = {one: one for one in removal.classes if one != name}
-        for old, new in removal.later_renames:
-            present = {first: new if last == old else last for first, last in present.items()}
+        store = self._store
+        removal = self.removals[-1]
+        self._validate_name(name)
+        present_names = removal.present_names()
 
-        def brought_back(entry: Entry) -> Entry:
-            return entry._replace(value=renamed(ledger.kind, entry.value, present))
+        def update_names(entry: Entry) -> Entry:
+            """Return an entry from before the removal, with the other classes' present names."""
+            return entry._replace(value=renamed(store.kind, entry.value, present_names))
 
         entries = {
-            row: brought_back(entry)
+            row: update_names(entry)
             for row, entry in removal.entries.items()
-            if ledger.answered_at.get(row, 0) <= removal.version
+            if store.version_by_changed_row.get(row, 0) <= removal.version
         }
-        absent = [one._replace(entry=brought_back(one.entry)) for one in removal.absent]
-        renames = {old: new for old, new in ledger.settings["renames"].items() if old != name}
-        renames |= {old: new for old, new in removal.renames.items() if name in (old, new)}
-        below = takewhile(lambda one: one != name, removal.classes)
-        after = ["", *(present[one] for one in below)][-1]
-        described = ledger.classes | {name: removal.classes[name]}
-        classes = {one: described[one] for one in _inserted([*ledger.classes], name, after)}
-        frozen_names = _restored(ledger.settings.get("frozen_names", {}), removal)
-        settings = {"renames": renames, "frozen_names": frozen_names}
-        ledger.save_classes(self._sorted_in(classes, name), entries, absent, **settings)
+        absent_rows = [
+            stored._replace(entry=update_names(stored.entry)) for stored in removal.absent_rows
+        ]
+        store.save_classes(
+            self._reinsert_class(removal, present_names),
+            entries,
+            absent_rows,
+            renames=_restore_renames(store.settings["renames"], removal),
+            frozen_names=_restore_frozen_names(store.settings.get("frozen_names", {}), removal),
+        )
         self.removals.pop()
 
     def set_kind(self, kind: TargetKind) -> None:
-        """Keep the classes for another kind of target, or refuse if it cannot have them."""
-        ledger, names = self._ledger, [*self._ledger.classes]
-        names = kind.notation.adopt_classes(names, keep_order=bool(ledger.settings["order"]))
-        ledger.save_classes({one: ledger.classes[one] for one in names}, {}, [], task=kind.task)
-        ledger.kind = kind
+        """Switch the store to another kind of target, keeping the classes.
+
+        Raise `InputError` if that kind cannot have them. Earlier removals can no longer be undone.
+        """
+        store = self._store
+        has_own_order = bool(store.settings["order"])
+        names = kind.notation.adopt_classes(list(store.classes), keep_order=has_own_order)
+        self._save_without_relabelling(_reorder(store.classes, names), task=kind.task)
+        store.kind = kind
         self.removals.clear()
 
-    def _free_name(self, name: str, but: str | None = None) -> str:
-        """Return the name as it will be stored, unless it is unusable or taken."""
-        name = _tidy(name)
+    def _validate_name(self, name: str, replacing: str | None = None) -> str:
+        """Return a class's new name, tidied, or raise `InputError` if it is unusable or taken.
+
+        `replacing` is the present name of the class that is to have it, which is no obstacle.
+        """
+        name = _tidy_text(name)
         if not name:
             raise InputError("A class needs a name.")
-        self._ledger.kind.notation.check_class_name(name)
-        for other in self._ledger.classes:
-            if other != but and fold_loosely(other) == fold_loosely(name):
+        self._store.kind.notation.check_class_name(name)
+        for other in self._store.classes:
+            if other != replacing and fold_loosely(other) == fold_loosely(name):
                 raise InputError(f"There is a class {quote(other)} already.")
         return name
 
-    def _in_codebook_order(self, names: list[str], codebook: Codebook) -> list[str]:
-        """Order levels as a codebook does. Refuse if that leaves another level with no place."""
-        ledger = self._ledger
-        renames = ledger.settings["renames"]
-        present = (one if one in names else renames.get(one) for one in codebook)
-        listed = list(dict.fromkeys(one for one in present if one in names))
-        has_new_levels = len(names) > len(ledger.classes)
-        if not has_new_levels and [one for one in names if one in listed] == listed:
+    def _order_like_codebook(self, names: list[str], codebook: Codebook) -> list[str]:
+        """Return a rating's levels, `names`, in the order that a codebook gives them.
+
+        The codebook may use their old names. Raise `InputError` if the new order leaves a level
+        that the codebook lacks with no place.
+        """
+        store = self._store
+        renames = store.settings["renames"]
+        present_names = (name if name in names else renames.get(name) for name in codebook)
+        listed = list(dict.fromkeys(name for name in present_names if name in names))
+        has_new_levels = len(names) > len(store.classes)
+        is_in_order = [name for name in names if name in listed] == listed
+        if is_in_order and not has_new_levels:
             return names
-        return ledger.kind.notation.sort_classes_or_refuse(
-            listed, names, quote(ledger.settings["target"])
-        )
+        target = quote(store.settings["target"])
+        return store.kind.notation.sort_classes_or_refuse(listed, names, target)
 
-    def _sorted_in(self, classes: Codebook, name: str) -> Codebook:
-        """Move a level that is a number to its place on a scale of numbers."""
-        ledger = self._ledger
-        names = ledger.kind.notation.reposition_class([*classes], name, before=[*ledger.classes])
-        return {one: classes[one] for one in names}
+    def _reposition(self, classes: Codebook, name: str) -> Codebook:
+        """Return the classes, with `name` moved to its place if it is a number among numbers."""
+        store = self._store
+        before = list(store.classes)
+        names = store.kind.notation.reposition_class(list(classes), name, before=before)
+        return _reorder(classes, names)
 
-    def _replace(self, classes: Codebook, old: str, new: str | None) -> None:
-        """Save the classes, and put `new` for `old` in every label, even of absent rows."""
-        ledger = self._ledger
+    def _reinsert_class(self, removal: Removal, present_names: Mapping[str, str]) -> Codebook:
+        """Return the store's classes with a removed one back after the class that preceded it.
 
-        def relabelled(entry: Entry) -> Entry:
+        `present_names` maps the other classes' names at the time of the removal to today's.
+        """
+        name = removal.name
+        names_then = list(removal.classes)
+        index = names_then.index(name)
+        after = present_names[names_then[index - 1]] if index > 0 else ""
+        names = _insert_after(list(self._store.classes), name, after)
+        classes = self._store.classes | {name: removal.classes[name]}
+        return self._reposition(_reorder(classes, names), name)
+
+    def _save_without_relabelling(self, classes: Codebook, **settings: object) -> None:
+        """Save a new list of classes and these settings, when no row's label changes with them."""
+        self._store.save_classes(classes, {}, [], **settings)
+
+    def _replace_class(self, classes: Codebook, old: str, new: str | None) -> None:
+        """Save a new list of `classes`, and put the class `new` for `old` in every label.
+
+        That includes the labels of rows that the input lacks. If `new` is None, `old` is taken out
+        of the labels instead.
+        """
+        store = self._store
+
+        def relabel(entry: Entry) -> Entry:
+            """Return an entry with the class replaced, or `UNTOUCHED` if it has no label left."""
             if entry.value is None:
                 return entry
-            value = ledger.kind.notation.replace_class(entry.value, old, new)
+            value = store.kind.notation.replace_class(entry.value, old, new)
             return UNTOUCHED if value is None else entry._replace(value=value)
 
-        entries = {row: relabelled(entry) for row, entry in ledger.entries.items()}
-        absent = [one._replace(entry=relabelled(one.entry)) for one in ledger.absent]
-        settings: dict[str, Any] = {}
+        entries = {row: relabel(entry) for row, entry in store.entries.items()}
+        changes = {row: entry for row, entry in entries.items() if entry != store.entries[row]}
+        absent_rows = [stored._replace(entry=relabel(stored.entry)) for stored in store.absent]
+        changed_absent_rows = [
+            after
+            for after, before in zip(absent_rows, store.absent, strict=True)
+            if after != before
+        ]
+        settings: dict[str, object] = {}
         if old != new:
-            settings["renames"] = with_rename(ledger.settings["renames"], old, new)
+            settings["renames"] = add_rename(store.settings["renames"], old, new)
             settings["frozen_names"] = {
-                check: {first: new if now == old else now for first, now in names.items()}
-                for check, names in ledger.settings.get("frozen_names", {}).items()
+                check_id: redirect_renames(names, old, new)
+                for check_id, names in store.settings.get("frozen_names", {}).items()
             }
-        ledger.save_classes(
-            classes,
-            {row: entry for row, entry in entries.items() if entry != ledger.entries[row]},
-            [one for one, before in zip(absent, ledger.absent, strict=True) if one != before],
-            **settings,
-        )
+        store.save_classes(classes, changes, changed_absent_rows, **settings)
 
 
-def _restored(frozen_names: dict[str, Renames], removal: Removal) -> dict[str, Renames]:
-    """Return what each check's classes are called once a removal is undone.
+def _restore_renames(renames: Renames, removal: Removal) -> Renames:
+    """Return the present `renames` with those from and to a removed class as they were before."""
+    name = removal.name
+    unaffected = {old: new for old, new in renames.items() if old != name}
+    return unaffected | {old: new for old, new in removal.renames.items() if name in (old, new)}
 
-    A check that began after the removal never told that class from the others, and is left out.
+
+def _restore_frozen_names(frozen_names: dict[str, Renames], removal: Removal) -> dict[str, Renames]:
+    """Return what each check's classes are called once a removal is undone, by the check's ID.
+
+    `frozen_names` has what they are called now. A check that began after the removal never told
+    that class from the others, and is left out.
     """
-    return {
-        check: frozen_names[check]
-        | {one: now for one, now in before.items() if now == removal.name}
-        for check, before in removal.frozen_names.items()
-        if check in frozen_names
-    }
+    restored = {}
+    for check_id, names_before in removal.frozen_names.items():
+        if check_id in frozen_names:
+            removed = {
+                frozen: name for frozen, name in names_before.items() if name == removal.name
+            }
+            restored[check_id] = frozen_names[check_id] | removed
+    return restored
 
 
-def _inserted(names: list[str], name: str, after: str) -> list[str]:
+def _reorder(classes: Codebook, names: Iterable[str]) -> Codebook:
+    """Return the classes that have these `names`, in that order, with their descriptions."""
+    return {name: classes[name] for name in names}
+
+
+def _insert_after(names: list[str], name: str, after: str) -> list[str]:
+    """Return `names` with `name` inserted just behind `after`, or at the front if that is "".
+
+    Raise `ChangedElsewhereError` if `after` is not among them.
+    """
     if after and after not in names:
         raise ChangedElsewhereError
-    place = names.index(after) + 1 if after else 0
-    return [*names[:place], name, *names[place:]]
+    index = names.index(after) + 1 if after else 0
+    return [*names[:index], name, *names[index:]]
 
 
-def _tidy(text: str) -> str:
+def _tidy_text(text: str) -> str:
+    """Return typed text trimmed, with single spaces, and with any lone surrogates replaced."""
     return " ".join(replace_surrogates(text).split())

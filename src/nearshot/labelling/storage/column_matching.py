@@ -1,105 +1,174 @@
-"""Telling which of the input's columns each stored column is, though some were renamed."""
+"""Working out which of the input's columns each stored column is, though some were renamed.
+
+Columns are paired by name first. Of those left, two are paired if they share long texts. Any others
+are paired only if that makes whole rows match, since many columns hold the same few values.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
+from typing import NamedTuple
 
 import polars as pl
 
 from nearshot.data.cells import fold_case
-from nearshot.labelling.storage.column_pairs import Pair, best_pair, equal_rows
-from nearshot.labelling.storage.input_rows import LONG_TEXT, InputRows
+from nearshot.labelling.storage.column_pairs import ColumnPair, find_equal_rows, pair_readings
+from nearshot.labelling.storage.input_rows import LONG_TEXT_CHARACTERS, InputRows
 
-Names = dict[str, str]
-"""The input's name for each stored column."""
-_MOST_PAIRS_TRIED, _MOST_GUESSES_TRIED = 2500, 24
-_LEAST_SHARE_KEPT = 0.8
-"""Of the rows that match without the guessed columns. The rest may have been edited."""
+ColumnNames = dict[str, str]
+"""The input's name for each of some stored columns."""
+_NamePair = tuple[str, str]
+"""The name of a stored column, and the name of one of the input's that it may have become."""
+
+_MAX_COLUMN_PAIRS = 2500
+"""Renamed columns are not looked for if there are more pairs than this to compare."""
+_MAX_PAIRINGS = 24
+"""At most so many ways to pair the uncertain columns are tried."""
+_MIN_SHARE_STILL_MATCHING = 0.8
+"""Of the rows that match in the sure columns, the share that must match in the uncertain ones too.
+
+The rest may have been edited.
+"""
 
 
-def corresponding(
-    stored: Mapping[str, list[pl.Series]], positions: Sequence[int], rows: InputRows
-) -> Names:
-    """Pair columns by name, and then renamed ones by their values.
+class _PairingScore(NamedTuple):
+    """How well a pairing of columns fits. Higher is better, and earlier fields count for more."""
 
-    `positions` are where the stored rows stood in the input.
+    n_matched: int
+    """The number of stored rows that equal some row of the input."""
+    n_in_place: int
+    """The number of stored rows that equal the row at their old position."""
+    n_named_alike: int
+    """The number of columns whose new name contains the old one."""
+
+
+def match_columns(
+    stored: Mapping[str, list[pl.Series]], positions: Sequence[int], input_rows: InputRows
+) -> ColumnNames:
+    """Return the input's name for each stored column that it still has, even under another name.
+
+    `stored` has the readings of each stored column in standard spelling, and `positions` are where
+    the stored rows stood in the input.
     """
-    names = {old: old for old in stored if old in rows.readings}
-    for old in stored:
-        new = rows.cells.find_column(old)
-        if new is not None and new not in names.values():
-            names[old] = new
+    names = _match_by_name(list(stored), input_rows)
     gone = [old for old in stored if old not in names]
-    added = [new for new in rows.readings if new not in names.values()]
-    if not 0 < len(gone) * len(added) <= _MOST_PAIRS_TRIED:
+    added = [new for new in input_rows.readings if new not in names.values()]
+    if not 0 < len(gone) * len(added) <= _MAX_COLUMN_PAIRS:
         return names
 
-    pairs = {(old, new): best_pair(stored[old], rows.readings[new]) for old, new in names.items()}
-    fits = []
-    for old, new in product(gone, added):
-        pair = pairs[old, new] = best_pair(stored[old], rows.readings[new])
-        share = len(pair.kept_values) / max(len(pair.values), 1)
-        if share > 0.5 or _shares_a_text(pair):
-            shift = abs(gone.index(old) - added.index(new))
-            fits.append((-share, shift, old, new))
-    options = [(old, new) for _, _, old, new in sorted(fits)]
-    for old, new in options:
-        if _shares_a_text(pairs[old, new]) and old not in names and new not in names.values():
+    pairs = {
+        (old, new): pair_readings(stored[old], input_rows.readings[new])
+        for old, new in [*names.items(), *product(gone, added)]
+    }
+    candidates = _rank_candidates(gone, added, pairs)
+    for old, new in candidates:
+        if _share_long_texts(pairs[old, new]) and old not in names and new not in names.values():
             names[old] = new
-    options = [(old, new) for old, new in options if old not in names and new not in names.values()]
-    return names | _best_guess(names, options, pairs, positions)
+    uncertain = [
+        (old, new) for old, new in candidates if old not in names and new not in names.values()
+    ]
+    return names | _choose_pairing(names, uncertain, pairs, positions)
 
 
-def _shares_a_text(pair: Pair) -> bool:
-    """Tell whether two columns have long values in common, which seldom repeat in the input."""
-    kept = pair.kept_values
-    long = kept.filter(kept.str.len_chars() >= LONG_TEXT)
-    return len(long) > 0 and pair.current.is_in(long.implode()).sum() < 2 * len(long)
+def _match_by_name(stored_names: list[str], input_rows: InputRows) -> ColumnNames:
+    """Return the input's name for each stored column that has kept its own, but for case or spaces.
+
+    Exact matches take precedence.
+    """
+    names = {old: old for old in stored_names if old in input_rows.readings}
+    for old in stored_names:
+        new = input_rows.cells.find_column(old)
+        if new is not None and new not in names.values():
+            names[old] = new
+    return names
 
 
-def _best_guess(
-    names: Names,
-    options: list[tuple[str, str]],
-    pairs: Mapping[tuple[str, str], Pair],
+def _rank_candidates(
+    gone: list[str], added: list[str], pairs: Mapping[_NamePair, ColumnPair]
+) -> list[_NamePair]:
+    """Return the pairs of a `gone` and an `added` column that may be one, the likeliest first.
+
+    A pair must share most of the stored values, or some long texts. Those that share more come
+    first, and then those that stand at more similar places in their lists.
+    """
+    ranked = []
+    for old, new in product(gone, added):
+        pair = pairs[old, new]
+        share_kept = len(pair.shared_values) / max(len(pair.stored_values), 1)
+        if share_kept > 0.5 or _share_long_texts(pair):
+            distance_moved = abs(gone.index(old) - added.index(new))
+            ranked.append((-share_kept, distance_moved, old, new))
+    return [(old, new) for _, _, old, new in sorted(ranked)]
+
+
+def _share_long_texts(pair: ColumnPair) -> bool:
+    """Return whether two columns have long values in common, which seldom repeat in the input."""
+    shared = pair.shared_values
+    long_texts = shared.filter(shared.str.len_chars() >= LONG_TEXT_CHARACTERS)
+    if not len(long_texts):
+        return False
+    n_occurrences = pair.current.is_in(long_texts.implode()).sum()
+    return n_occurrences < 2 * len(long_texts)
+
+
+def _choose_pairing(
+    sure_names: ColumnNames,
+    candidates: list[_NamePair],
+    pairs: Mapping[_NamePair, ColumnPair],
     positions: Sequence[int],
-) -> Names:
-    """Return the pairing of the other columns under which most rows match, if one stands out.
+) -> ColumnNames:
+    """Return the pairing of the `candidates` under which most rows match, or {} if none stands out.
 
-    Many columns hold the same few values, such as yes and no, so values alone prove nothing.
+    `sure_names` are the columns that are paired already, `pairs` has the cells of every pair of
+    columns, and `positions` are where the stored rows stood. Many columns hold the same few values,
+    such as yes and no, so shared values alone prove nothing.
     """
 
-    def matches(paired: Names) -> list[list[int]]:
-        return equal_rows([pairs[pair] for pair in paired.items()])
+    def find_matches(pairing: ColumnNames) -> list[list[int]]:
+        """Return the input's rows that equal each stored row, in these and the sure columns."""
+        return find_equal_rows([pairs[names] for names in (sure_names | pairing).items()])
 
-    def score(guess: Names) -> tuple[int, int, int]:
-        equal = matches(names | guess)
-        n_in_place = sum(row in own for row, own in zip(positions, equal, strict=True))
-        n_named_alike = sum(fold_case(old) in fold_case(new) for old, new in guess.items())
-        return sum(map(bool, equal)), n_in_place, n_named_alike
+    def score(pairing: ColumnNames) -> _PairingScore:
+        """Return how well the stored rows match the input's if the columns are paired so."""
+        matches = find_matches(pairing)
+        return _PairingScore(
+            n_matched=sum(map(bool, matches)),
+            n_in_place=sum(row in equal for row, equal in zip(positions, matches, strict=True)),
+            n_named_alike=sum(fold_case(old) in fold_case(new) for old, new in pairing.items()),
+        )
 
-    if not options:
+    if not candidates:
         return {}
-    guesses = list(islice(_pairings(options), _MOST_GUESSES_TRIED))
-    scores = list(map(score, guesses))
-    best = max(scores)
-    n_possible = sum(map(bool, matches(names))) if names else len(positions)
-    leaders = [guess for guess, own in zip(guesses, scores, strict=True) if own == best]
-    # Without a sure column, rows that were deleted would count against every guess.
-    if best[0] < _LEAST_SHARE_KEPT * n_possible and (names or len(leaders[0]) > 1):
+    pairings = list(islice(_enumerate_pairings(candidates), _MAX_PAIRINGS))
+    scores = [score(pairing) for pairing in pairings]
+    best_score = max(scores)
+    winner, *tied = [
+        pairing for pairing, scored in zip(pairings, scores, strict=True) if scored == best_score
+    ]
+    n_possible = sum(map(bool, find_matches({}))) if sure_names else len(positions)
+    matches_too_few = best_score.n_matched < _MIN_SHARE_STILL_MATCHING * n_possible
+    # Without a sure column, rows that were deleted would count against every pairing.
+    if matches_too_few and (sure_names or len(winner) > 1):
         return {}
-    first = matches(names | leaders[0])
-    return leaders[0] if all(matches(names | guess) == first for guess in leaders[1:]) else {}
+    winners_matches = find_matches(winner)
+    ties_agree = all(find_matches(pairing) == winners_matches for pairing in tied)
+    return winner if ties_agree else {}
 
 
-def _pairings(options: list[tuple[str, str]]) -> Iterator[Names]:
-    """Yield the ways to pair as many columns as will go, the likeliest first."""
-    if not options:
+def _enumerate_pairings(candidates: list[_NamePair]) -> Iterator[ColumnNames]:
+    """Yield ways to pair as many columns as will go, using each once, the likeliest way first.
+
+    `candidates` are the allowed pairs of an old and a new name, the likeliest first.
+    """
+    if not candidates:
         yield {}
         return
-    first_old, first_new = options[0]
-    rivals = [pair for pair in options if pair[0] == first_old]
-    if len(rivals) == 1:
-        rivals = [pair for pair in options if pair[1] == first_new]
-    for old, new in rivals:
-        rest = [pair for pair in options if pair[0] != old and pair[1] != new]
-        for others in _pairings(rest):
-            yield {old: new} | others
+    first_old, first_new = candidates[0]
+    alternatives = [(old, new) for old, new in candidates if old == first_old]
+    if len(alternatives) == 1:
+        alternatives = [(old, new) for old, new in candidates if new == first_new]
+    for chosen_old, chosen_new in alternatives:
+        remaining = [
+            (old, new) for old, new in candidates if old != chosen_old and new != chosen_new
+        ]
+        for pairing in _enumerate_pairings(remaining):
+            yield {chosen_old: chosen_new} | pairing

@@ -1,74 +1,97 @@
-"""A stored column beside one of the input's, both in standard spelling."""
+"""A column of the stored rows beside a column of the input, both in standard spelling."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 import polars as pl
 
-from nearshot.labelling.storage.standard_spelling import precisions, shortened
+from nearshot.labelling.storage.standard_spelling import list_rounded_forms, measure_precision
 
-_USUAL_SHARE = 0.9
-"""A few values may have been typed at full length after a spreadsheet shortened the rest."""
+_USUAL_PRECISION_QUANTILE = 0.9
+"""It is below 1, as a few values may have been typed in full after the rest were rounded."""
 
 
-class Pair(NamedTuple):
+class ColumnPair(NamedTuple):
+    """One column's cells as text, as they were stored and as they are in the input."""
+
     stored: pl.Series
+    """A cell for each stored row."""
     current: pl.Series
+    """A cell for each row of the input."""
 
     @property
-    def values(self) -> pl.Series:
-        """The different stored values, without the empty one."""
+    def stored_values(self) -> pl.Series:
+        """Return the distinct values among the stored cells, leaving out the empty text."""
         return self.stored.filter(self.stored != "").unique()
 
     @property
-    def kept_values(self) -> pl.Series:
-        """Those that the input's column holds."""
-        values = self.values
+    def shared_values(self) -> pl.Series:
+        """Return the distinct, non-empty stored values that the input's column holds too."""
+        values = self.stored_values
         return values.filter(values.is_in(self.current.implode()))
 
 
-def best_pair(stored: list[pl.Series], current: list[pl.Series]) -> Pair:
-    """Choose the readings of a column, then and now, that have the most values in common."""
-    pairs = [Pair(_as_saved(old, new), new) for old, new in product(stored, current)]
-    return max(pairs, key=lambda pair: len(pair.kept_values))
+def pair_readings(stored: list[pl.Series], current: list[pl.Series]) -> ColumnPair:
+    """Return the readings of a stored and a current column that have the most values in common.
+
+    Each argument lists the ways to read one column, as `standardise_column` gives them. The stored
+    values are rounded if the current ones have been.
+    """
+    pairs = [ColumnPair(_round_to_match(old, new), new) for old, new in product(stored, current)]
+    return max(pairs, key=lambda pair: len(pair.shared_values))
 
 
-def equal_rows(pairs: Sequence[Pair]) -> list[list[int]]:
-    """Return each stored row's equals. Stored copies share one list, as it may be very long."""
-    stored, current = (joined(side) for side in zip(*pairs, strict=True))
-    places = current.is_in(stored.implode()).arg_true()
-    found = defaultdict[str, list[int]](list)
-    for row, cells in zip(places, current[places], strict=True):
-        found[cells].append(row)
-    return [found[cells] for cells in stored]
+def find_equal_rows(pairs: Sequence[ColumnPair]) -> list[list[int]]:
+    """Return, for each stored row, the positions of the input's rows that equal it in all `pairs`.
+
+    Stored rows that equal each other share one list object, since the list may be very long.
+    """
+    stored = join_cells([pair.stored for pair in pairs])
+    current = join_cells([pair.current for pair in pairs])
+    matching_rows = current.is_in(stored.implode()).arg_true()
+    rows_by_cells = defaultdict[str, list[int]](list)
+    for row, cells in zip(matching_rows, current[matching_rows], strict=True):
+        rows_by_cells[cells].append(row)
+    return [rows_by_cells[cells] for cells in stored]
 
 
-def joined(columns: Sequence[pl.Series]) -> pl.Series:
-    """Return each row's cells as one text."""
-    named = [column.alias(str(place)) for place, column in enumerate(columns)]
-    return pl.DataFrame(named).select(pl.concat_str(pl.all(), separator="\t")).to_series()
+def join_cells(columns: Sequence[pl.Series]) -> pl.Series:
+    """Return one text for each row, made of its cells in these columns with tabs between them."""
+    uniquely_named = [column.alias(str(index)) for index, column in enumerate(columns)]
+    return pl.DataFrame(uniquely_named).select(pl.concat_str(pl.all(), separator="\t")).to_series()
 
 
-def _as_saved(stored: pl.Series, current: pl.Series) -> pl.Series:
-    """Shorten the stored values, if a spreadsheet has since dropped digits or seconds.
+def _round_to_match(stored: pl.Series, current: pl.Series) -> pl.Series:
+    """Return the stored cells, rounded if a spreadsheet dropped digits or seconds from `current`.
 
-    It does that to a whole column. A value that is merely missing belongs to a deleted row, and
-    rounding it could lead to a neighbour.
+    A spreadsheet does that to a whole column. A value that is merely missing belongs to a deleted
+    row, and rounding it could lead to a neighbour.
     """
     values = stored.unique()
     is_present = values.is_in(current.implode())
-    if not any(map(shortened, values.filter(~is_present))):
+    if not any(map(list_rounded_forms, values.filter(~is_present))):
         return stored
-    usual = precisions(current).quantile(_USUAL_SHARE, "lower").row(0)
-    own = precisions(values).iter_columns()
-    is_longer = [column > (most or 0) for column, most in zip(own, usual, strict=True)]
-    is_too_precise = pl.select(pl.any_horizontal(is_longer).fill_null(False)).to_series()
-    if (is_too_precise & is_present).any():
+    is_too_precise = _exceed_usual_precision(values, current)
+    if (is_too_precise & is_present).any():  # A precise value survived, so nothing was rounded.
         return stored
-    options = {value: shortened(value) for value in values.filter(is_too_precise)}
-    tried = pl.Series([one for own in options.values() for one in own], dtype=pl.String)
-    present = set(tried.filter(tried.is_in(current.implode())))
-    found = {value: [one for one in own if one in present] for value, own in options.items()}
-    return stored.replace({value: own[0] for value, own in found.items() if own})
+    forms_by_value = {value: list_rounded_forms(value) for value in values.filter(is_too_precise)}
+    all_forms = pl.Series(list(chain.from_iterable(forms_by_value.values())), dtype=pl.String)
+    forms_in_input = set(all_forms.filter(all_forms.is_in(current.implode())))
+    replacements = {}
+    for value, forms in forms_by_value.items():
+        matching_forms = [form for form in forms if form in forms_in_input]
+        if matching_forms:
+            replacements[value] = matching_forms[0]
+    return stored.replace(replacements)
+
+
+def _exceed_usual_precision(values: pl.Series, current: pl.Series) -> pl.Series:
+    """Return a mask of the `values` with more characters or digits than is usual in `current`."""
+    usual_limits = measure_precision(current).quantile(_USUAL_PRECISION_QUANTILE, "lower").row(0)
+    measures = measure_precision(values).iter_columns()
+    exceeds = [
+        measure > (limit or 0) for measure, limit in zip(measures, usual_limits, strict=True)
+    ]
+    return pl.select(pl.any_horizontal(exceeds).fill_null(False)).to_series()

@@ -6,64 +6,117 @@ from difflib import SequenceMatcher
 import polars as pl
 
 from nearshot.data.cells import as_text
-from nearshot.labelling.storage.column_matching import corresponding
-from nearshot.labelling.storage.column_pairs import Pair, best_pair, equal_rows, joined
-from nearshot.labelling.storage.input_rows import MOSTLY_DISTINCT, InputRows
+from nearshot.labelling.storage.column_matching import match_columns
+from nearshot.labelling.storage.column_pairs import (
+    ColumnPair,
+    find_equal_rows,
+    join_cells,
+    pair_readings,
+)
+from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import Stored
-from nearshot.labelling.storage.standard_spelling import meanings
+from nearshot.labelling.storage.standard_spelling import standardise_column
 
-_SHORTEST_TEXT, _MOST_COMPARED, _LEAST_LIKENESS = 12, 500, 0.7
+_MIN_EDITABLE_CHARACTERS = 12
+"""A shorter cell agrees only with its exact equal."""
+_MAX_COMPARED_CHARACTERS = 500
+"""Only so much of each text is compared for similarity, which is slow for long texts."""
+_MIN_SIMILARITY_RATIO = 0.7
+"""The ratio of `SequenceMatcher` from which two texts count as one, before and after an edit."""
 
 
 class Comparison:
-    """Columns go by the input's names. A stored row goes by its place in `stored`."""
+    """Some stored rows that were last seen in the same input, compared with the input as it is.
 
-    def __init__(self, stored: Sequence[Stored], rows: InputRows) -> None:
-        """The `stored` rows were all seen in the same input."""
-        self.stored, self.rows = stored, rows
-        names = list(stored[0].seen.cells)
-        self._cells = {name: pl.Series([one.seen.cells[name] for one in stored]) for name in names}
-        readings = {name: meanings(column) for name, column in self._cells.items()}
-        self.names = corresponding(readings, [one.seen.position for one in stored], rows)
+    Columns go by the input's names. A stored row goes by its `index` in `stored_rows`, and a row of
+    the input by its position, `row`.
+    """
+
+    def __init__(self, stored_rows: Sequence[Stored], input_rows: InputRows) -> None:
+        self.stored_rows = stored_rows
+        self.input_rows = input_rows
+        self._stored_cells = {
+            name: pl.Series([stored.seen.cells[name] for stored in stored_rows])
+            for name in stored_rows[0].seen.cells
+        }
+        readings = {name: standardise_column(cells) for name, cells in self._stored_cells.items()}
+        positions = [stored.seen.position for stored in stored_rows]
+        self.column_names = match_columns(readings, positions, input_rows)
         """The input's name for each stored column that it still has."""
         self.pairs = {
-            new: best_pair(readings[old], rows.readings[new]) for old, new in self.names.items()
+            new: pair_readings(readings[old], input_rows.readings[new])
+            for old, new in self.column_names.items()
         }
-        lost = (readings[name][0] for name in names if name not in self.names)
-        self.has_lost_cells = any((column != "").any() for column in lost)
+        """The stored and the current cells of each of those columns, in standard spelling."""
+        lost_columns = (readings[name][0] for name in readings if name not in self.column_names)
+        self.has_lost_cells = any((column != "").any() for column in lost_columns)
+        """Whether the input lacks a column in which some of these stored rows had a value."""
 
-    def equal_rows(self, columns: Iterable[str]) -> list[list[int]]:
-        """Return, for each stored row, the input's rows that mean the same in these columns."""
-        return equal_rows([self.pairs[name] for name in columns])
+    @property
+    def opening(self) -> int:
+        """Return the number that marks these stored rows as having been in the input together."""
+        return self.stored_rows[0].seen.opening
 
-    def tell_rows_apart(self, columns: Sequence[str]) -> bool:
-        """Tell whether these columns, together, single out nearly every row of the input."""
-        if not columns:
-            return False
-        is_unique = joined([self.pairs[name].current for name in columns]).is_unique()
-        return is_unique.sum() >= MOSTLY_DISTINCT * len(self.rows)
+    def find_equal_rows(self, columns: Iterable[str]) -> list[list[int]]:
+        """Return, for each stored row, the input's rows that equal it in these columns.
 
-    def closest_rows(self, columns: Sequence[str]) -> list[list[int]]:
-        """Return the equal rows, but only those that are also spelled alike if there are any."""
-        equal = self.equal_rows(columns)
-        if all(len(rows) < 2 for rows in equal):
-            return equal
-        spellings = [
-            Pair(self._cells[old], as_text(self.rows.cells.columns[new]).fill_null(""))
-            for old, new in self.names.items()
+        Cells are compared in standard spelling.
+        """
+        return find_equal_rows([self.pairs[name] for name in columns])
+
+    def find_closest_rows(self, columns: Sequence[str]) -> list[list[int]]:
+        """Return, for each stored row, the input's rows that match it best in these columns.
+
+        They are the rows whose cells are spelled exactly as its own were, if there are any, and
+        otherwise those that equal it in standard spelling.
+        """
+        equal_rows = self.find_equal_rows(columns)
+        if all(len(rows) < 2 for rows in equal_rows):
+            return equal_rows
+        current_cells = self.input_rows.cells.columns
+        exact_spellings = [
+            ColumnPair(self._stored_cells[old], as_text(current_cells[new]).fill_null(""))
+            for old, new in self.column_names.items()
             if new in columns
         ]
-        return [alike or rows for alike, rows in zip(equal_rows(spellings), equal, strict=True)]
+        identical_rows = find_equal_rows(exact_spellings)
+        return [
+            identical or equal for identical, equal in zip(identical_rows, equal_rows, strict=True)
+        ]
 
-    def agrees(self, place: int, row: int, column: str) -> bool:
-        """Tell whether two cells are equal, or are one text before and after a small edit."""
-        old, new = self.pairs[column].stored[place], self.pairs[column].current[row]
-        if old == new or len(old) < _SHORTEST_TEXT or not any(map(str.isalpha, old)):
-            return bool(old == new)
-        matcher = SequenceMatcher(None, old[:_MOST_COMPARED], new[:_MOST_COMPARED], autojunk=False)
-        return old in new or matcher.ratio() >= _LEAST_LIKENESS
+    def can_tell_rows_apart(self, columns: Sequence[str]) -> bool:
+        """Return whether these columns, together, single out nearly every row of the input."""
+        if not columns:
+            return False
+        is_unique = join_cells([self.pairs[name].current for name in columns]).is_unique()
+        return self.input_rows.is_mostly_unique(is_unique)
 
-    def likeness(self, place: int, row: int, columns: Sequence[str]) -> float:
-        """Return the share of these columns in which two rows agree, of those that are filled."""
-        filled = [c for c in columns if self.pairs[c].stored[place] or self.pairs[c].current[row]]
-        return sum(self.agrees(place, row, column) for column in filled) / max(len(filled), 1)
+    def cells_agree(self, index: int, row: int, column: str) -> bool:
+        """Return whether the stored row at `index` agrees with the input's `row` in one column.
+
+        Two cells agree if they are equal, or are one text before and after a small edit or an
+        addition.
+        """
+        old = self.pairs[column].stored[index]
+        new = self.pairs[column].current[row]
+        if old == new:
+            return True
+        if len(old) < _MIN_EDITABLE_CHARACTERS or not any(map(str.isalpha, old)):
+            return False
+        matcher = SequenceMatcher(
+            a=old[:_MAX_COMPARED_CHARACTERS], b=new[:_MAX_COMPARED_CHARACTERS], autojunk=False
+        )
+        return old in new or matcher.ratio() >= _MIN_SIMILARITY_RATIO
+
+    def share_of_cells_agreeing(self, index: int, row: int, columns: Sequence[str]) -> float:
+        """Return the share of `columns` where the stored row at `index` agrees with input `row`.
+
+        A column that is empty in both rows does not count. If all are, the share is 0.
+        """
+        filled = [
+            name
+            for name in columns
+            if self.pairs[name].stored[index] or self.pairs[name].current[row]
+        ]
+        n_agreeing = sum(self.cells_agree(index, row, name) for name in filled)
+        return n_agreeing / max(len(filled), 1)

@@ -1,6 +1,6 @@
-"""Finding stored rows in the input by their cells, apart from their IDs.
+"""Finding edited rows in the input by their content, which is all their cells apart from IDs.
 
-A `place` is a stored row's index in the comparison, and a `row` is a position in the input.
+An `index` is a stored row's index in the comparison, and a `row` is a position in the input.
 """
 
 from collections.abc import Mapping
@@ -8,114 +8,189 @@ from functools import cache, cached_property
 from itertools import islice
 
 from nearshot.labelling.storage.comparison import Comparison
-from nearshot.labelling.storage.input_rows import LONG_TEXT
-from nearshot.labelling.storage.label_file import Key
+from nearshot.labelling.storage.input_rows import LONG_TEXT_CHARACTERS
+from nearshot.labelling.storage.label_file import KeyColumns
 
-_MOST_WITNESSES = 200
-_MOST_COLUMNS_TRIED = 50
-_NEARLY_ALL, _NEARLY_NONE = 0.9, 0.25
-_FEWEST_LETTERS = 4
+_MAX_COMPARED_ROWS = 200
+"""A column's agreement is judged on at most so many pairs of rows."""
+_MAX_COLUMNS_TO_LEAVE_OUT = 50
+"""Columns are left out one at a time, to find one that changed, only if there are this few."""
+_NEARLY_ALL = 0.9
+_NEARLY_NONE = 0.25
+_MIN_LETTERS_IN_TEXT = 4
 
 
-class Leads:
-    def __init__(self, comparison: Comparison, is_latest: bool) -> None:
-        self.comparison, self.is_latest, rows = comparison, is_latest, comparison.rows
-        self.ids = [name for name in rows.ids if name in comparison.pairs]
-        self.content = [name for name in comparison.pairs if name not in self.ids]
-        self.equal_rows = cache(comparison.equal_rows)
-        self.by_content = cache(self._by_content)
+class ContentMatcher:
+    """The evidence that a comparison's cells give of where each stored row is in the input."""
+
+    def __init__(self, comparison: Comparison, *, is_latest: bool) -> None:
+        """Sort the compared columns into IDs and content.
+
+        `is_latest` says that the stored rows were in the input when it was last opened. Otherwise,
+        an earlier search has failed to find them.
+        """
+        self.comparison = comparison
+        self.is_latest = is_latest
+        input_rows = comparison.input_rows
+        self.id_columns = [name for name in input_rows.ids if name in comparison.pairs]
+        self.content_columns = [name for name in comparison.pairs if name not in self.id_columns]
+        self.find_equal_rows = cache(comparison.find_equal_rows)
+        self.find_by_content = cache(self._find_by_content)
         # Version 1 of the file kept no keys. Those of the input as it is now must do, but for the
         # key of all the features, which means less once one of them is gone.
-        usual = [key for key in rows.usual_keys() if set(key) <= set(comparison.pairs)]
-        self._usual_keys = [key for key in usual if len(key) == 1 or not comparison.has_lost_cells]
+        usable = [key for key in input_rows.reliable_keys() if set(key) <= set(comparison.pairs)]
+        self._default_keys = [
+            key for key in usable if len(key) == 1 or not comparison.has_lost_cells
+        ]
 
-    def keys(self, place: int) -> list[Key]:
-        """Return the keys that singled out a stored row, of those whose columns are still there."""
-        keys, names = self.comparison.stored[place].seen.keys, self.comparison.names
+    def keys_of(self, index: int) -> list[KeyColumns]:
+        """Return the sets of columns that singled out the stored row at `index` when it was saved.
+
+        They have the input's names for the columns. A set with a column that is gone is left out.
+        """
+        keys = self.comparison.stored_rows[index].seen.keys
         if keys is None:
-            return self._usual_keys
+            return self._default_keys
+        names = self.comparison.column_names
         return [tuple(names[name] for name in key) for key in keys if set(key) <= set(names)]
 
-    def content_keys(self, place: int) -> list[Key]:
-        return [key for key in self.keys(place) if not set(key) & set(self.ids)]
+    def content_keys_of(self, index: int) -> list[KeyColumns]:
+        """Return the sets of columns without IDs that singled out the stored row at `index`."""
+        return [key for key in self.keys_of(index) if set(key).isdisjoint(self.id_columns)]
 
-    def by_key(self, place: int, key: Key) -> int | None:
-        rows = self.equal_rows(key)[place]
-        is_filled = any(self.comparison.pairs[name].stored[place] for name in key)
+    def find_by_key(self, index: int, key: KeyColumns) -> int | None:
+        """Return the only row of the input that equals the stored row at `index` in `key`.
+
+        The result is None if there is no such row or several, or if those cells are all empty.
+        """
+        rows = self.find_equal_rows(key)[index]
+        is_filled = any(self.comparison.pairs[name].stored[index] for name in key)
         return rows[0] if len(rows) == 1 and is_filled else None
 
-    def n_agreeing(self, matched: Mapping[int, int], column: str) -> tuple[int, int]:
-        """Return in how many of these pairs of rows a column agrees, and out of how many."""
-        comparison, pair = self.comparison, self.comparison.pairs[column]
-        witnesses = list(islice(matched.items(), _MOST_WITNESSES))
+    def count_agreeing(self, row_by_index: Mapping[int, int], column: str) -> tuple[int, int]:
+        """Return how many pairs of rows agree in a column, and how many pairs were compared.
 
-        def agrees(place: int, row: int) -> bool:
-            if pair.stored[place] == pair.current[row]:
-                return True
-            # Texts from a template are all alike, so it must not resemble the row above too.
-            is_alike = [comparison.agrees(place, other, column) for other in (row, row - 1)]
-            return is_alike == [True, False]
+        `row_by_index` pairs stored rows with rows of the input. Only its first pairs are compared.
+        """
+        sample = list(islice(row_by_index.items(), _MAX_COMPARED_ROWS))
+        n_agreeing = sum(self._agrees_distinctly(index, row, column) for index, row in sample)
+        return n_agreeing, len(sample)
 
-        return sum(agrees(*witness) for witness in witnesses), len(witnesses)
+    def have_different_texts(self, row_by_index: Mapping[int, int]) -> bool:
+        """Return whether the model reads texts, and nearly all of them differ in these row pairs.
 
-    def have_other_texts(self, matched: Mapping[int, int]) -> bool:
-        """Tell whether the model reads texts, and nearly all of them differ in these pairs."""
-        counts = []
-        for name in set(self.content) & set(self.comparison.rows.features):
-            cells = self.comparison.pairs[name].stored
-            written = {place: row for place, row in matched.items() if _is_text(cells[place])}
-            if 2 * len(written) > len(matched) and self.comparison.tell_rows_apart([name]):
-                counts.append(self.n_agreeing(written, name))
-        return bool(counts) and all(agreeing < _NEARLY_NONE * n for agreeing, n in counts)
-
-    def _by_content(self, place: int) -> int | None:
-        """Return the one row to which the keys other than IDs lead, if that is no coincidence."""
-        leads = {key: self.by_key(place, key) for key in self.content_keys(place)}
-        leads = {key: row for key, row in leads.items() if row is not None}
-        row, *others = set(leads.values()) or [None]
-        if row is None or others:
-            return None
-        pairs, features = self.comparison.pairs, set(self.comparison.rows.features)
-        for key in leads:
-            length = sum(len(pairs[name].stored[place]) for name in key)
-            if features <= set(key) or length >= LONG_TEXT:
-                return row
-        return row if self.comparison.likeness(place, row, self.content) > 0.5 else None
-
-    @cached_property
-    def by_the_rest(self) -> dict[int, int]:
-        """The rows that the other columns single out, when one is gone or has changed.
-
-        A deleted row may have a near twin, so this is only for an input that has lost no rows.
+        `row_by_index` pairs stored rows with rows of the input. A column counts only if it tells
+        rows apart, and most of these stored rows have a text in it.
         """
         comparison = self.comparison
-        lengths = {one.seen.n_rows for one in comparison.stored}
-        if not (self.is_latest and lengths <= {None, len(comparison.rows)}):
-            return {}
-        if comparison.has_lost_cells:
-            return self._singled_out(self.content, may_move=None not in lengths)
-        found: dict[int, int] = {}
-        for name in self.content if len(self.content) <= _MOST_COLUMNS_TRIED else ():
-            pair = comparison.pairs[name]
-            is_respelled = 2 * len(pair.kept_values) < len(pair.values) and None not in lengths
-            rest = [other for other in self.content if other != name]
-            found |= self._singled_out(rest, may_move=is_respelled and len(pair.values) > 1)
-        return found
+        counts = []
+        for name in set(self.content_columns) & set(comparison.input_rows.features):
+            cells = comparison.pairs[name].stored
+            with_text = {
+                index: row for index, row in row_by_index.items() if _is_text(cells[index])
+            }
+            if 2 * len(with_text) > len(row_by_index) and comparison.can_tell_rows_apart([name]):
+                counts.append(self.count_agreeing(with_text, name))
+        if not counts:
+            return False
+        return all(n_agreeing < _NEARLY_NONE * n_compared for n_agreeing, n_compared in counts)
 
-    def _singled_out(self, columns: list[str], may_move: bool) -> dict[int, int]:
+    @cached_property
+    def rows_by_remaining_columns(self) -> dict[int, int]:
+        """Return the rows that the other columns single out, when a column is gone or has changed.
+
+        The result maps the indices of stored rows to positions in the input. A deleted row may have
+        a near twin, so it is empty unless the input is as long as when it last held these rows.
+        """
         comparison = self.comparison
-        if len(columns) < 2 or not comparison.tell_rows_apart(columns):
+        old_lengths = {stored.seen.n_rows for stored in comparison.stored_rows}
+        if not (self.is_latest and old_lengths <= {None, len(comparison.input_rows)}):
             return {}
-        equal = comparison.equal_rows(columns)
-        if sum(map(bool, equal)) < _NEARLY_ALL * len(equal):
+        is_length_known = None not in old_lengths
+        if comparison.has_lost_cells:
+            return self._find_by_columns(self.content_columns, may_have_moved=is_length_known)
+        if len(self.content_columns) > _MAX_COLUMNS_TO_LEAVE_OUT:
             return {}
-        found = {place: rows[0] for place, rows in enumerate(equal) if len(rows) == 1}
-        stayed = {p: row for p, row in found.items() if row == comparison.stored[p].seen.position}
-        if may_move:
-            return found
-        return stayed if len(stayed) >= _NEARLY_ALL * len(found) else {}
+        row_by_index: dict[int, int] = {}
+        for left_out in self.content_columns:
+            pair = comparison.pairs[left_out]
+            n_values = len(pair.stored_values)
+            # If the whole column was rewritten, a difference in it is no sign of a different row.
+            is_rewritten = n_values > 1 and 2 * len(pair.shared_values) < n_values
+            others = [name for name in self.content_columns if name != left_out]
+            row_by_index |= self._find_by_columns(
+                others, may_have_moved=is_rewritten and is_length_known
+            )
+        return row_by_index
+
+    def _find_by_content(self, index: int) -> int | None:
+        """Return the input's row to which the keys of the stored row at `index` lead, IDs aside.
+
+        The result is None if they lead nowhere or to several rows. To rule out a coincidence, one
+        of those keys must be conclusive, or else most of the two rows' cells must agree.
+        """
+        row_by_key = {key: self.find_by_key(index, key) for key in self.content_keys_of(index)}
+        rows = {row for row in row_by_key.values() if row is not None}
+        if len(rows) != 1:
+            return None
+        row = rows.pop()
+        matching_keys = [key for key in row_by_key if row_by_key[key] is not None]
+        if any(self._is_conclusive(index, key) for key in matching_keys):
+            return row
+        share_agreeing = self.comparison.share_of_cells_agreeing(index, row, self.content_columns)
+        return row if share_agreeing > 0.5 else None
+
+    def _is_conclusive(self, index: int, key: KeyColumns) -> bool:
+        """Return whether a match of the stored row at `index` in `key` needs no other evidence.
+
+        That is so if those columns include all the features, or if the row's cells there are long.
+        """
+        comparison = self.comparison
+        n_characters = sum(len(comparison.pairs[name].stored[index]) for name in key)
+        has_all_features = set(comparison.input_rows.features) <= set(key)
+        return has_all_features or n_characters >= LONG_TEXT_CHARACTERS
+
+    def _agrees_distinctly(self, index: int, row: int, column: str) -> bool:
+        """Return whether the stored cell at `index` equals that of `row`, or resembles it alone.
+
+        Texts from a template are all alike, so a resemblance does not count if the stored cell
+        resembles the one in the row above too.
+        """
+        comparison = self.comparison
+        pair = comparison.pairs[column]
+        if pair.stored[index] == pair.current[row]:
+            return True
+        resembles_row = comparison.cells_agree(index, row, column)
+        return resembles_row and not comparison.cells_agree(index, row - 1, column)
+
+    def _find_by_columns(self, columns: list[str], *, may_have_moved: bool) -> dict[int, int]:
+        """Return, by each stored row's index, the only row that equals it in these columns.
+
+        The result is empty unless there are several columns, they tell the input's rows apart, and
+        they find nearly all the stored rows. Without `may_have_moved`, a row counts only at its old
+        position, and nearly all must be there.
+        """
+        comparison = self.comparison
+        if len(columns) < 2 or not comparison.can_tell_rows_apart(columns):
+            return {}
+        equal_rows = comparison.find_equal_rows(columns)
+        n_matched = sum(map(bool, equal_rows))
+        if n_matched < _NEARLY_ALL * len(equal_rows):
+            return {}
+        row_by_index = {index: rows[0] for index, rows in enumerate(equal_rows) if len(rows) == 1}
+        if may_have_moved:
+            return row_by_index
+        in_place = {
+            index: row
+            for index, row in row_by_index.items()
+            if row == comparison.stored_rows[index].seen.position
+        }
+        return in_place if len(in_place) >= _NEARLY_ALL * len(row_by_index) else {}
 
 
 def _is_text(cell: str) -> bool:
-    """Tell a text from a number or a short code. Some scripts have no spaces, so letters count."""
-    return sum(map(str.isalpha, cell)) >= _FEWEST_LETTERS
+    """Return whether a cell is a text, as opposed to a number or a short code.
+
+    It counts letters and not words, because some scripts have no spaces.
+    """
+    return sum(map(str.isalpha, cell)) >= _MIN_LETTERS_IN_TEXT

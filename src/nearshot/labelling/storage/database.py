@@ -1,7 +1,7 @@
 """An SQLite file that stays whole even if another program replaces it while it is open.
 
 Sync tools and editors put a copy in a file's place, or write over it. SQLite does not notice, and
-would go on writing to a file that no longer has a name. So every write also goes to a twin in
+would go on writing to a file that no longer has a name. So every write also goes to a mirror in
 memory, from which the file is put back.
 """
 
@@ -12,24 +12,25 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from sqlite3 import Connection
+from typing import Any, NamedTuple
 
 from nearshot.errors import NearshotError
 from nearshot.files.privacy import allowed_mode, restrict_permissions
 from nearshot.notices import Notice
 
-Connection = sqlite3.Connection
-
 
 class NotSavedError(NearshotError):
-    pass
+    """A change could not be saved in the file of labels."""
 
 
 class LabelNotice(Notice):
-    """What became of someone's labels. The page shows it above every view."""
+    """A notice of what became of someone's labels. The page shows it above every view."""
 
 
 class ReplacementSetAside(LabelNotice):
+    """A different file took the place of the file of labels, and was moved aside."""
+
     file: str
     says = (
         "Another program replaced the file of labels with a different one. All your labels are "
@@ -37,108 +38,152 @@ class ReplacementSetAside(LabelNotice):
     )
 
 
+class _FileState(NamedTuple):
+    """Which file a path leads to, with the signs that show whether it has been written since."""
+
+    device: int
+    inode: int
+    size: int
+    modified_ns: int
+
+    def is_same_file(self, other: "_FileState") -> bool:
+        """Return whether both states are of one file on disk, whatever was written in between."""
+        return self.device == other.device and self.inode == other.inode
+
+
 class Database:
+    """An SQLite file, locked for this process alone, with a mirror in memory to restore it from."""
+
     def __init__(
         self,
         path: Path,
         prepare: Callable[[Connection], None],
-        is_covered: Callable[[Connection, Connection], bool],
+        may_overwrite: Callable[[Connection, Connection], bool],
     ) -> None:
-        """Open and lock the file, or create it as private as the inputs.
+        """Open and lock the file at `path`, or create it as private as the inputs.
 
-        `prepare` checks the file and brings it up to date. `is_covered(theirs, ours)` tells
-        whether a replacement holds nothing that ours lacks, and so may be written over.
+        `prepare` checks the file and brings it up to date. `may_overwrite(theirs, ours)` tells
+        whether a replacement holds nothing that our database lacks.
         """
-        self.path, self._is_covered = path, is_covered
+        self.path = path
+        self._may_overwrite = may_overwrite
         self.notices: list[Notice] = []
-        self._mode = allowed_mode(path, 0o666, None)  # Its group is not known yet.
+        """A notice of each replacement that was moved aside, for the caller to pass on."""
+        self._mode = allowed_mode(path, 0o666, None)  # The file's group is not known yet.
         self._disk = self._connect()
-        self._twin = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        self._mirror = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         try:
             with self._disk:
                 self._disk.execute("BEGIN EXCLUSIVE")
                 prepare(self._disk)
-            self._disk.backup(self._twin)
+            self._disk.backup(self._mirror)
         except BaseException:
             self._disk.close()
-            self._twin.close()
+            self._mirror.close()
             raise
-        self._seen: tuple[int, ...] | None = self._state()
+        self._expected_state = self._read_state()
+        """The file as our last write left it. None forces it to be put back before the next."""
 
     def close(self) -> None:
+        """Close the database, after a last attempt to put the file back if it was replaced."""
         with suppress(NotSavedError, sqlite3.ProgrammingError):
             self.reclaim()
         self._disk.close()
-        self._twin.close()
+        self._mirror.close()
 
     def keep_private(self) -> None:
-        """Shut out anyone who cannot read the inputs, now and whenever the file is put back."""
+        """Deny the file and its journal to anyone who cannot read the inputs.
+
+        The file gets the same permissions again whenever it is put back.
+        """
         for path in (self.path, Path(f"{self.path.resolve()}-journal")):
             restrict_permissions(path)
         self._mode = stat.S_IMODE(self.path.stat().st_mode)
 
     def read(self, query: str) -> list[Any]:
-        return self._twin.execute(query).fetchall()
+        """Run an SQL query on the mirror, and return all the rows of its result."""
+        return self._mirror.execute(query).fetchall()
 
-    def write(self, statement: str, *values: Any) -> int:
-        """Run a statement inside `transaction`, and return the ID of the row that it inserts."""
-        self._twin.execute(statement, values)
+    def write(self, statement: str, *values: object) -> int:
+        """Run an SQL statement on the mirror and the file, and return the last inserted row's ID.
+
+        `values` fill the statement's placeholders. Call this only inside `transaction`.
+        """
+        self._mirror.execute(statement, values)
         return self._disk.execute(statement, values).lastrowid or 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Have all that is written inside on disk when it ends, or none of it."""
+        """Save all the writes of a `with` block to disk when it ends, or else none of them.
+
+        Raise `NotSavedError` if the file cannot be written, or was replaced during the block.
+        """
         self.reclaim()
-        before = self._seen
+        before = self._expected_state
         try:
-            with self._twin:
-                self._twin.execute("BEGIN")
+            # The mirror commits last, so it never holds a change that failed to reach the file.
+            with self._mirror:
+                self._mirror.execute("BEGIN")
                 with self._disk:
                     self._disk.execute("BEGIN IMMEDIATE")
                     yield
-                self._seen = self._state()
-                if not (before and self._seen and before[:2] == self._seen[:2]):
-                    self._seen = None
+                after = self._read_state()
+                self._expected_state = after
+                if before is None or after is None or not before.is_same_file(after):
+                    self._expected_state = None
                     raise NotSavedError(f"Not saved: {self.path} was just replaced. Try again.")
         except sqlite3.Error as error:
             raise NotSavedError(f"Not saved: {self.path} cannot be written ({error}).") from error
 
     def reclaim(self) -> None:
-        """Put the file back, if another program has changed or replaced it since the last write."""
-        state = self._state()
+        """Rewrite the file from the mirror, if another program has changed or replaced it.
+
+        A replacement that holds work of its own is first moved aside, with a notice. Raise
+        `NotSavedError` if the file has been moved or deleted, or cannot be rewritten.
+        """
+        state = self._read_state()
         if state is None:
             raise NotSavedError(f"Not saved: {self.path} has been moved or deleted. Put it back.")
-        if state == self._seen:
+        if state == self._expected_state:
             return
         try:
             self._disk.close()
-            if self._holds_other_work():
-                kept = self.path.resolve().rename(self._free_name())
-                self.notices.append(ReplacementSetAside(kept.name))
+            if self._replacement_holds_other_work():
+                set_aside = self.path.resolve().rename(self._find_path_for_replacement())
+                self.notices.append(ReplacementSetAside(set_aside.name))
             self._disk = self._connect()
             with suppress(OSError):
                 self.path.chmod(self._mode)
-            self._twin.backup(self._disk, sleep=0, progress=_refuse_to_wait)
+            self._mirror.backup(self._disk, sleep=0, progress=_refuse_to_wait)
         except (sqlite3.Error, OSError) as error:
             problem = f"another program replaced {self.path}, and it cannot be put back ({error})"
             raise NotSavedError(f"Not saved: {problem}.") from error
-        self._seen = self._state()
+        self._expected_state = self._read_state()
 
-    def _holds_other_work(self) -> bool:
+    def _replacement_holds_other_work(self) -> bool:
+        """Return whether the file now at our path holds something that overwriting would lose.
+
+        A file that cannot be read counts as such. If it is locked, SQLite's error is raised.
+        """
         try:
             with closing(self._connect()) as theirs:
-                return not self._is_covered(theirs, self._twin)
+                return not self._may_overwrite(theirs, self._mirror)
         except sqlite3.DatabaseError as error:
             if is_busy(error):
                 raise
             return True  # It may be a copy that is still arriving.
 
-    def _free_name(self) -> Path:
+    def _find_path_for_replacement(self) -> Path:
+        """Return the first unused path beside the file of the form NAME.replacement-N."""
         path = self.path.resolve()
-        names = (path.with_name(f"{path.name}.replacement-{n}") for n in count(1))
-        return next(name for name in names if not name.exists())
+        candidates = (path.with_name(f"{path.name}.replacement-{n}") for n in count(1))
+        return next(candidate for candidate in candidates if not candidate.exists())
 
     def _connect(self) -> Connection:
+        """Return a new connection to the file, which keeps its locks and syncs every commit.
+
+        A missing file is created first, so that it has our permissions from the start.
+        """
         # Only a new file may be opened here: closing a descriptor drops the process's locks.
         with suppress(OSError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, self._mode))
@@ -152,50 +197,59 @@ class Database:
             raise
         return disk
 
-    def _state(self) -> tuple[int, ...] | None:
-        """Return which file has the name now, and when and how it was last written."""
+    def _read_state(self) -> _FileState | None:
+        """Return the identity, size and time of the file now at our path, or None if it is gone."""
         try:
             status = self.path.stat()
         except OSError:
             return None
-        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        return _FileState(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 class MemoryDatabase:
-    """The same, for labels that need not outlast the program."""
+    """A stand-in for `Database` with no file, for labels that need not outlast the program."""
 
     def __init__(self, prepare: Callable[[Connection], None]) -> None:
+        """Create an empty database in memory, and let `prepare` make its tables."""
         self.notices: list[Notice] = []
         self._memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         prepare(self._memory)
 
     def close(self) -> None:
+        """Close the database, which discards all that it holds."""
         self._memory.close()
 
     def keep_private(self) -> None:
-        """Do nothing, since no one else can read it."""
+        """Do nothing, since no other user can read a database in memory."""
 
     def reclaim(self) -> None:
-        """Do nothing, since no one else can replace it."""
+        """Do nothing, since no other program can replace a database in memory."""
 
     def read(self, query: str) -> list[Any]:
+        """Run an SQL query, and return all the rows of its result."""
         return self._memory.execute(query).fetchall()
 
-    def write(self, statement: str, *values: Any) -> int:
+    def write(self, statement: str, *values: object) -> int:
+        """Run an SQL statement with these `values`, and return the last inserted row's ID."""
         return self._memory.execute(statement, values).lastrowid or 0
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Keep all the writes of a `with` block when it ends, or none of them if it raises."""
         with self._memory:
             self._memory.execute("BEGIN")
             yield
 
 
 def is_busy(error: Exception) -> bool:
+    """Return whether an error is SQLite's report that another connection has locked the file."""
     return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
 
 
 def _refuse_to_wait(status: int, _remaining: int, _total: int) -> None:
-    """Stop a backup to a locked file, which would otherwise be tried for ever."""
+    """Raise an error if a backup's `status` says that its destination is locked.
+
+    This is the progress callback of `Connection.backup`, which would otherwise retry for ever.
+    """
     if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
         raise sqlite3.OperationalError("it is open in another program")

@@ -4,45 +4,63 @@ from collections import Counter
 from collections.abc import Mapping
 
 from nearshot.labelling.storage.comparison import Comparison
-from nearshot.labelling.storage.content_matching import Leads
-from nearshot.labelling.storage.id_columns import FEWEST_WITNESSES, IdColumn
+from nearshot.labelling.storage.content_matching import ContentMatcher
+from nearshot.labelling.storage.id_columns import MIN_ROWS_TO_JUDGE, IdColumn
 from nearshot.labelling.storage.label_file import Stored
 
 
-def find_edited(
-    comparison: Comparison, found: Mapping[int, Stored], is_latest: bool
+def find_edited_rows(
+    comparison: Comparison, matched: Mapping[int, Stored], *, is_latest: bool
 ) -> dict[int, Stored]:
-    """Return, by position, the stored rows that are not yet `found` but can be told for sure.
+    """Return, by position in the input, the stored rows that were edited but can be told for sure.
 
-    Unless these rows are the `latest`, an earlier search has failed to find them.
+    `matched` has the stored rows that have been found already, also by position. Neither they nor
+    their positions are used again. `is_latest` says that the compared rows were in the input when
+    it was last opened. Otherwise, an earlier search has failed to find them.
     """
-    rows = {one.id: row for row, one in found.items()}
-    placed = {place: rows[one.id] for place, one in enumerate(comparison.stored) if one.id in rows}
-    waiting = [place for place in range(len(comparison.stored)) if place not in placed]
-    if not waiting:
+    stored_rows = comparison.stored_rows
+    row_by_id = {stored.id: row for row, stored in matched.items()}
+    earlier_matches = {
+        index: row_by_id[stored.id]
+        for index, stored in enumerate(stored_rows)
+        if stored.id in row_by_id
+    }
+    missing = [index for index in range(len(stored_rows)) if index not in earlier_matches]
+    if not missing:
         return {}
-    leads = Leads(comparison, is_latest)
-    columns = (IdColumn(leads, name) for name in leads.ids)
-    ids = [column for column in columns if column.is_steady()]
-    claims = {place: _row_of(leads, ids, place) for place in waiting}
-    times = Counter(claims.values())
-    sure = {
-        place: row
-        for place, row in claims.items()
-        if row is not None and row not in found and times[row] == 1
+
+    matcher = ContentMatcher(comparison, is_latest=is_latest)
+    id_columns = [IdColumn(matcher, name) for name in matcher.id_columns]
+    trusted_ids = [column for column in id_columns if column.is_trustworthy()]
+    proposals = {index: _propose_row(matcher, trusted_ids, index) for index in missing}
+    times_proposed = Counter(proposals.values())
+    new_matches = {
+        index: row
+        for index, row in proposals.items()
+        if row is not None and row not in matched and times_proposed[row] == 1
     }
     # Another sheet may hold the same people, with their answers to another question.
-    if len(placed | sure) >= FEWEST_WITNESSES and leads.have_other_texts(placed | sure):
+    all_matches = earlier_matches | new_matches
+    if len(all_matches) >= MIN_ROWS_TO_JUDGE and matcher.have_different_texts(all_matches):
         return {}
-    return {row: comparison.stored[place] for place, row in sure.items()}
+    return {row: stored_rows[index] for index, row in new_matches.items()}
 
 
-def _row_of(leads: Leads, ids: list[IdColumn], place: int) -> int | None:
-    named = [column for column in ids if column.pair.stored[place]]
-    rows = [column.confirmed_row(place) for column in named] + [leads.by_content(place)]
-    row = next((row for row in rows if row is not None), None)
-    row = leads.by_the_rest.get(place) if row is None else row
+def _propose_row(matcher: ContentMatcher, id_columns: list[IdColumn], index: int) -> int | None:
+    """Return the input's row that the stored row at `index` seems to have become, or None.
+
+    The row's IDs in the trusted `id_columns` are tried first, then cells that singled it out, and
+    last its other columns taken together.
+    """
+    filled_ids = [column for column in id_columns if column.pair.stored[index]]
+    candidates = [column.find_row(index) for column in filled_ids]
+    candidates.append(matcher.find_by_content(index))
+    row = next((candidate for candidate in candidates if candidate is not None), None)
+    if row is None:
+        row = matcher.rows_by_remaining_columns.get(index)
+    if row is None:
+        return None
     # A row with another ID is another row, whatever else it has in common.
-    if row is None or any(one.pair.stored[place] != one.pair.current[row] for one in named):
+    if any(column.pair.stored[index] != column.pair.current[row] for column in filled_ids):
         return None
     return row

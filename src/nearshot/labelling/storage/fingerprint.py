@@ -9,101 +9,165 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearshot.data.table import Table
-from nearshot.labelling.row_keys import Keys, Rows, row_keys
+from nearshot.labelling.row_keys import RowKeys, Rows, hash_rows
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.targets.notation import Array
 
-_MOST_EDITED = 3
-"""Rows that may differ, for an input to count as being in its old order."""
+_NOT_FOUND = -1
+_MAX_EDITED_ROWS = 3
+"""So many rows may differ from those at their positions, in an input that is in its old order."""
 
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """A hash of each row of an input, in order, with and without the row's IDs."""
+
     columns: list[str]
+    """The names of the columns that are given to the model: the features."""
     id_columns: list[str]
-    keys: Keys
-    """Of each row's features."""
-    id_keys: Keys
-    """Of its features and its IDs together. It is empty if there are no IDs."""
+    keys: RowKeys
+    """A hash of each row's features."""
+    id_keys: RowKeys
+    """A hash of each row's features and IDs together. It is empty if there are no IDs."""
 
     @classmethod
-    def of(cls, ledger: LabelStore, columns: list[str], id_columns: list[str]) -> "Fingerprint":
-        id_keys = _keys(ledger, columns + id_columns) if id_columns else np.zeros(0, np.uint64)
-        return cls(columns, id_columns, _keys(ledger, columns), id_keys)
+    def of(cls, store: LabelStore, columns: list[str], id_columns: list[str]) -> "Fingerprint":
+        """Return the fingerprint of a store's input, whose features are the named `columns`."""
+        id_keys = np.zeros(0, np.uint64)
+        if id_columns:
+            id_keys = _hash_columns(store, columns + id_columns)
+        return cls(columns, id_columns, _hash_columns(store, columns), id_keys)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the fields by name, with lists in place of arrays, ready to be saved as JSON."""
         return vars(self) | {"keys": self.keys.tolist(), "id_keys": self.id_keys.tolist()}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Fingerprint":
-        keys = (np.array(saved[name], np.uint64) for name in ("keys", "id_keys"))
-        return cls(saved["columns"], saved["id_columns"], *keys)
+        """Return the fingerprint that `to_json` turned into the mapping `saved`."""
+        return cls(
+            columns=saved["columns"],
+            id_columns=saved["id_columns"],
+            keys=np.array(saved["keys"], np.uint64),
+            id_keys=np.array(saved["id_keys"], np.uint64),
+        )
 
-    def renewed(self, ledger: LabelStore) -> "Fingerprint | None":
-        """Return that of the input as it is now, or None if one of its features is gone."""
+    def renewed(self, store: LabelStore) -> "Fingerprint | None":
+        """Return the fingerprint of a store's present input, over the same columns as this one.
 
-        def present(names: list[str]) -> list[str]:
-            found = [ledger.column_names.get(n) or ledger.rows.cells.find_column(n) for n in names]
-            return list(filter(None, found)) if all(found) else []
-
-        columns = present(self.columns)
-        return self.of(ledger, columns, present(self.id_columns)) if columns else None
-
-    def pair(self, now: "Fingerprint", old_rows: Rows, rows: Rows) -> Rows:
-        """Return, for each of the `old_rows`, which of these `rows` it has become, or −1."""
-        found = _paired(self.keys[old_rows], now.keys[rows], rows)
-        sizes, new_sizes = (_counts(self.keys[old_rows], one.keys) for one in (self, now))
-        is_lone = (sizes == 1) & (new_sizes == 1)
-        if len(self.id_keys) and np.isin(self.id_keys, now.id_keys).mean() > 0.5:
-            by_id = _paired(self.id_keys[old_rows], now.id_keys[rows], rows)
-            return np.where(is_lone, found, by_id)
-        n = min(len(self.keys), len(now.keys))
-        is_in_place = np.zeros(len(self.keys), dtype=bool)
-        is_in_place[:n] = self.keys[:n] == now.keys[:n]
-        if n - is_in_place.sum() <= _MOST_EDITED and len(now.keys) >= len(self.keys):
-            return np.where(is_lone, found, self._paired_in_place(old_rows, rows, is_in_place))
-        has_grown = (_counts(now.keys, now.keys) > _counts(now.keys, self.keys)).any()
-        has_shrunk = (_counts(self.keys, now.keys) < _counts(self.keys, self.keys)).any()
-        # Where rows both came and went, a new copy may stand in for an old one unseen.
-        is_told = is_lone | ((new_sizes <= sizes) & (not (has_grown and has_shrunk)))
-        return np.where(is_told, found, -1)
-
-    def _paired_in_place(self, old_rows: Rows, rows: Rows, is_in_place: Array) -> Rows:
-        """Pair the rows of an input that is in its old order, where only those in place are old.
-
-        If it was sorted meanwhile, a label may have come back on another copy. The two then swap.
+        The columns may have been renamed. The result is None if a feature is gone, and has no IDs
+        if a column of IDs is gone.
         """
-        is_kept = is_in_place[old_rows] & np.isin(old_rows, rows)
-        is_taken, found = is_in_place[old_rows] & ~is_kept, np.where(is_kept, old_rows, -1)
-        spare = np.setdiff1d(np.intersect1d(rows, np.flatnonzero(is_in_place)), old_rows)
-        found[is_taken] = _paired(self.keys[old_rows[is_taken]], self.keys[spare], spare)
-        return found
+        columns = _find_present_names(store, self.columns)
+        if not columns:
+            return None
+        return self.of(store, columns, _find_present_names(store, self.id_columns))
+
+    def pair(self, current: "Fingerprint", old_rows: Rows, free_rows: Rows) -> Rows:
+        """Return, for each of the `old_rows`, which of the `free_rows` it has become, or −1.
+
+        `old_rows` are positions in the input that this fingerprint was taken of, and `free_rows`
+        are positions in the input whose fingerprint is `current`.
+        """
+        old_keys = self.keys[old_rows]
+        by_features = _match_keys(old_keys, current.keys[free_rows], free_rows)
+        n_copies_then = _count_occurrences(old_keys, among=self.keys)
+        n_copies_now = _count_occurrences(old_keys, among=current.keys)
+        is_unique = (n_copies_then == 1) & (n_copies_now == 1)
+
+        # The features settle a row with no copies. Copies are told apart by their IDs, if most of
+        # those have survived, or else by their positions, if the input is in its old order.
+        if len(self.id_keys) and np.isin(self.id_keys, current.id_keys).mean() > 0.5:
+            by_id = _match_keys(self.id_keys[old_rows], current.id_keys[free_rows], free_rows)
+            return np.where(is_unique, by_features, by_id)
+        is_in_place = self._find_rows_in_place(current)
+        n_changed = len(self.keys) - is_in_place.sum()
+        if len(current.keys) >= len(self.keys) and n_changed <= _MAX_EDITED_ROWS:
+            by_position = self._match_by_position(old_rows, free_rows, is_in_place)
+            return np.where(is_unique, by_features, by_position)
+
+        # Failing both, any copy will do, provided that none can be new. Where rows both came and
+        # went, a new copy may stand in for an old one unseen.
+        has_gained_rows = _has_extra_rows(current.keys, self.keys)
+        has_lost_rows = _has_extra_rows(self.keys, current.keys)
+        if has_gained_rows and has_lost_rows:
+            return np.where(is_unique, by_features, _NOT_FOUND)
+        return np.where(n_copies_now <= n_copies_then, by_features, _NOT_FOUND)
+
+    def _find_rows_in_place(self, current: "Fingerprint") -> NDArray[np.bool_]:
+        """Return, for each old row, whether `current` has the same key at the same position."""
+        n_common = min(len(self.keys), len(current.keys))
+        is_in_place = np.zeros(len(self.keys), dtype=bool)
+        is_in_place[:n_common] = self.keys[:n_common] == current.keys[:n_common]
+        return is_in_place
+
+    def _match_by_position(
+        self, old_rows: Rows, free_rows: Rows, is_in_place: NDArray[np.bool_]
+    ) -> Rows:
+        """Return, for each of the `old_rows`, its own position if that is free, a copy's, or −1.
+
+        This is for an input in its old order, where only the rows that are in place can be old
+        ones. If it was sorted meanwhile, a label may have come back on another copy, whose position
+        is then not among the `free_rows`. The two copies swap.
+        """
+        is_free = np.isin(old_rows, free_rows)
+        matches = np.where(is_in_place[old_rows] & is_free, old_rows, _NOT_FOUND)
+        is_displaced = is_in_place[old_rows] & ~is_free
+        free_in_place = np.intersect1d(free_rows, np.flatnonzero(is_in_place))
+        spare_rows = np.setdiff1d(free_in_place, old_rows)
+        displaced_keys = self.keys[old_rows[is_displaced]]
+        matches[is_displaced] = _match_keys(displaced_keys, self.keys[spare_rows], spare_rows)
+        return matches
 
 
-def _keys(ledger: LabelStore, columns: list[str]) -> Keys:
-    """Return a key for each row that stays the same when a spreadsheet respells its cells."""
-    meant = ledger.rows.meant(list(dict.fromkeys(columns)))
-    # Keys go by the order of the columns' names, so the columns are named for their places.
-    return row_keys(Table(meant.rename({name: f"{n:05}" for n, name in enumerate(meant.columns)})))
+def _find_present_names(store: LabelStore, names: list[str]) -> list[str]:
+    """Return what the store's input calls each of these columns, or [] if it lacks any of them."""
+    present_names = []
+    for name in names:
+        present_name = store.column_names.get(name) or store.rows.cells.find_column(name)
+        if not present_name:
+            return []
+        present_names.append(present_name)
+    return present_names
 
 
-def _counts(keys: Keys, among: Keys) -> Array:
+def _hash_columns(store: LabelStore, columns: list[str]) -> RowKeys:
+    """Return a hash of each input row's cells in `columns`, however a spreadsheet spells them."""
+    cells = store.rows.select_standardised(list(dict.fromkeys(columns)))
+    # Cells are hashed in the order of their columns' names, which a rename could change.
+    numbered_names = {name: f"{index:05}" for index, name in enumerate(cells.columns)}
+    return hash_rows(Table(cells.rename(numbered_names)))
+
+
+def _count_occurrences(keys: RowKeys, among: RowKeys) -> NDArray[np.int64]:
+    """Return how many times each of the `keys` occurs in `among`."""
     ordered = np.sort(among)
-    return np.searchsorted(ordered, keys, "right") - np.searchsorted(ordered, keys)
+    return np.searchsorted(ordered, keys, side="right") - np.searchsorted(ordered, keys)
 
 
-def _paired(old_keys: Keys, keys: Keys, rows: Rows) -> Rows:
-    """Return the row with each old key, or −1. Equal keys take their rows in order."""
-    found = np.full(len(old_keys), -1)
-    _, ours, theirs = np.intersect1d(_numbered(old_keys), _numbered(keys), return_indices=True)
-    found[ours] = rows[theirs]
-    return found
+def _has_extra_rows(keys: RowKeys, others: RowKeys) -> bool:
+    """Return whether some key occurs more often in `keys` than in `others`."""
+    return bool((_count_occurrences(keys, keys) > _count_occurrences(keys, others)).any())
 
 
-def _numbered(keys: Keys) -> Keys:
-    """Make equal keys differ, by adding to each how many came before it."""
+def _match_keys(old_keys: RowKeys, keys: RowKeys, rows: Rows) -> Rows:
+    """Return, for each of the `old_keys`, the one of `rows` that has it, or −1.
+
+    `keys` has the key of each of the `rows`. Equal keys take their rows in order, each row once.
+    """
+    matches = np.full(len(old_keys), _NOT_FOUND)
+    _, old_indices, indices = np.intersect1d(
+        _make_distinct(old_keys), _make_distinct(keys), return_indices=True
+    )
+    matches[old_indices] = rows[indices]
+    return matches
+
+
+def _make_distinct(keys: RowKeys) -> RowKeys:
+    """Return the keys made distinct, by adding to each the number of equal keys before it."""
     order = np.argsort(keys, kind="stable")
-    earlier = order.argsort() - np.searchsorted(keys[order], keys)
-    return keys + earlier.astype(np.uint64)
+    ranks = order.argsort()
+    n_smaller = np.searchsorted(keys[order], keys)
+    return keys + (ranks - n_smaller).astype(np.uint64)

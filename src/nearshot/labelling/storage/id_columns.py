@@ -1,6 +1,7 @@
-"""Whether a column that looks like an ID still names the rows that it named.
+"""Judging whether a column that looks like an ID still names the rows that it named.
 
-It may be a row number that was counted anew, or another batch of rows may use the same IDs.
+It may be a row number that was counted anew, or another batch of rows may use the same IDs. An
+`index` is a stored row's index in the comparison, and a `row` is a position in the input.
 """
 
 import math
@@ -8,131 +9,191 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
 import polars as pl
 
-from nearshot.labelling.storage.content_matching import Leads
+from nearshot.labelling.storage.content_matching import ContentMatcher
 
-FEWEST_WITNESSES = 3
+MIN_ROWS_TO_JUDGE = 3
 """If this many rows all differ from those with their IDs, it is another batch and not an edit."""
-_NAMES_AN_ID = re.compile(r"^id|id$|key$", re.IGNORECASE)
-_DENSE = 10
-"""Numbered IDs within so many times the count of rows may be used again by any other file."""
-_LEAST_KAPPA = 0.6
+_NAME_OF_AN_ID = re.compile(r"^id|id$|key$", re.IGNORECASE)
+_MAX_DENSE_SPAN_PER_ROW = 10
+"""Numbered IDs that span at most so many times the number of rows are dense."""
+_MIN_KAPPA = 0.6
 """Cohen's kappa, from which agreement is usually called substantial."""
 
 
+class _ColumnEvidence(NamedTuple):
+    """What one column says about whether rows with the same ID are the same rows."""
+
+    bits: float
+    """How well the column tells rows apart: −log₂ of the probability of agreeing by chance."""
+    agrees: bool
+    """Whether those rows agree in the column substantially more often than by chance."""
+
+
 class IdColumn:
-    def __init__(self, leads: Leads, name: str) -> None:
-        self._leads, self._name = leads, name
-        self.pair, self._stored = leads.comparison.pairs[name], leads.comparison.stored
-        numbers = _numbers_in(self.pair.current)
-        first, span = 0, math.inf
+    """The column `name` of a matcher's comparison, which looks like an ID but may not be one."""
+
+    def __init__(self, matcher: ContentMatcher, name: str) -> None:
+        self._matcher = matcher
+        self._name = name
+        self._stored_rows = matcher.comparison.stored_rows
+        self.pair = matcher.comparison.pairs[name]
+        """The stored IDs, and the input's."""
+        self._stored_numbers = _extract_numbers(self.pair.stored).fill_null(-1)
+
+        numbers = _extract_numbers(self.pair.current)
+        first = 0
+        span = math.inf
         if not numbers.has_nulls():
             first = int(numbers.to_numpy().min())
             span = int(numbers.to_numpy().max()) - first + 1
-        self._is_dense = span <= _DENSE * len(numbers)
+        self._is_dense = span <= _MAX_DENSE_SPAN_PER_ROW * len(numbers)
+        """Whether the IDs are numbers so close together that any other file may use them too."""
         self._is_counter = span == len(numbers)
-        self._stored_numbers = _numbers_in(self.pair.stored).fill_null(-1)
-        is_bare = not _NAMES_AN_ID.search(name) and self.pair.current[0].isdigit()
-        self._counts_from_one = self._is_counter and first in (0, 1)
-        self._is_row_number = self._counts_from_one and is_bare
+        """Whether the IDs are numbers without a gap, as they would be if they were counted anew."""
+        self._counts_from_start = self._is_counter and first in (0, 1)
+        is_bare_number = not _NAME_OF_AN_ID.search(name) and self.pair.current[0].isdigit()
+        self._is_row_number = self._counts_from_start and is_bare_number
 
-    def is_steady(self) -> bool:
-        """Tell whether, on the whole, the IDs still name the rows that they named."""
+    def is_trustworthy(self) -> bool:
+        """Return whether, on the whole, the IDs still name the rows that they named."""
         if self._is_row_number:
             return False
-        n_moved = self._are_kept.count(False)
-        if n_moved > 1 and (self._is_counter or n_moved > sum(self._are_kept)):
+        n_kept = self._has_kept_id.count(True)
+        n_renumbered = self._has_kept_id.count(False)
+        if n_renumbered > 1 and (self._is_counter or n_renumbered > n_kept):
             return False
-        rows = {place: self._row(place) for place in range(len(self._stored))}
-        matched = {place: row for place, row in rows.items() if row is not None}
-        return self._is_borne_out(matched) if matched else not self._is_dense
+        rows = {index: self._find_by_id(index) for index in range(len(self._stored_rows))}
+        row_by_index = {index: row for index, row in rows.items() if row is not None}
+        if not row_by_index:
+            return not self._is_dense
+        return self._do_other_cells_agree(row_by_index)
 
-    def confirmed_row(self, place: int) -> int | None:
-        """Return the row with a stored row's ID, unless renumbering may have given it that ID."""
-        row, leads = self._row(place), self._leads
-        if row is None or not self._is_counter:
-            return row
-        # Either speaks against the rows having been numbered anew after a deletion or insertion.
-        later_rows_stayed = self._later_rows_stayed(place)
-        none_moved = bool(leads.content_keys(place)) and all(self._are_kept)
-        if later_rows_stayed and none_moved:
-            return row
-        n_rows = len(self.pair.current)
-        n_rows_then = self._stored[place].seen.n_rows or n_rows
-        if n_rows < n_rows_then:  # Rows were deleted, and yet the numbers have no gap.
+    def find_row(self, index: int) -> int | None:
+        """Return the input's row that has the ID of the stored row at `index`.
+
+        The result is None if no single row has it, or if the row may have got it by renumbering.
+        """
+        row = self._find_by_id(index)
+        if row is None:
             return None
-        is_last = self._stored_numbers[place] == self._stored_numbers.max()
-        if is_last and none_moved and (n_rows == n_rows_then or not self._counts_from_one):
-            return row  # There are no later rows to check.
-        is_similar = leads.comparison.likeness(place, row, leads.content) >= 0.5
-        has_a_sign = later_rows_stayed or none_moved or n_rows == n_rows_then
-        return row if is_similar and has_a_sign else None
+        if self._is_counter and not self._rules_out_renumbering(index, row):
+            return None
+        return row
 
-    def _is_borne_out(self, matched: dict[int, int]) -> bool:
-        """Tell whether the rows that share an ID agree in enough of their other cells."""
-        leads, columns = self._leads, self._agreements(matched)
-        agreeing = [bits for bits, agrees in columns if agrees]
-        if len(matched) >= FEWEST_WITNESSES:
-            if self._is_dense:  # A column counts by how well it tells rows apart.
-                return 2 * sum(agreeing) >= sum(bits for bits, _ in columns)
-            return bool(agreeing) or not columns
-        # With so few rows, an edit cannot be told from another batch by counting.
-        if self._is_dense and not leads.is_latest:
-            return False
-        if 2 * len(agreeing) >= len(columns) and not leads.have_other_texts(matched):
+    def _rules_out_renumbering(self, index: int, row: int) -> bool:
+        """Return whether `row` is surely the stored row at `index`, whose number it has.
+
+        This is for IDs without a gap, which may have been counted anew after a row was deleted or
+        inserted. That would pass each later ID to a neighbouring row.
+        """
+        matcher = self._matcher
+        later_rows_are_unchanged = self._are_later_rows_unchanged(index)
+        none_was_renumbered = bool(matcher.content_keys_of(index)) and all(self._has_kept_id)
+        if later_rows_are_unchanged and none_was_renumbered:
             return True
-        return not self._is_dense and all(self._is_in_place(*pair) for pair in matched.items())
+        n_rows = len(self.pair.current)
+        n_rows_then = self._stored_rows[index].seen.n_rows or n_rows
+        if n_rows < n_rows_then:  # Rows were deleted, and yet the numbers have no gap.
+            return False
+        has_same_length = n_rows == n_rows_then
+        is_last = self._stored_numbers[index] == self._stored_numbers.max()
+        if is_last and none_was_renumbered and (has_same_length or not self._counts_from_start):
+            return True  # There are no later rows to check.
+        share = matcher.comparison.share_of_cells_agreeing(index, row, matcher.content_columns)
+        return share >= 0.5 and (later_rows_are_unchanged or none_was_renumbered or has_same_length)
 
-    def _is_in_place(self, place: int, row: int) -> bool:
-        """Tell whether a stored row stood at this position, in an input of the same length."""
-        seen = self._stored[place].seen
-        return seen.position == row and seen.n_rows == len(self.pair.current)
+    def _do_other_cells_agree(self, row_by_index: dict[int, int]) -> bool:
+        """Return whether the rows that share an ID agree in enough other cells to be the same.
 
-    def _agreements(self, matched: dict[int, int]) -> list[tuple[float, bool]]:
-        """Return each column's information in bits, and whether it agrees beyond chance."""
-        found = []
-        for name in self._leads.content:
-            pair = self._leads.comparison.pairs[name]
-            counts = dict(pair.current.alias("value").value_counts().iter_rows())
-            times = sum(counts.get(pair.stored[place], 1) for place in matched) / len(matched)
-            chance = times / len(pair.current)
-            if chance < 1:
-                n_agreeing, n_seen = self._leads.n_agreeing(matched, name)
-                kappa = (n_agreeing / n_seen - chance) / (1 - chance)
-                found.append((-math.log2(chance), kappa >= _LEAST_KAPPA))
-        return found
+        `row_by_index` pairs stored rows with the input's rows that have their IDs. Dense IDs need
+        more agreement, since another batch of rows may well have them too.
+        """
+        evidence = self._weigh_columns(row_by_index)
+        agreeing_bits = [column.bits for column in evidence if column.agrees]
+        if len(row_by_index) >= MIN_ROWS_TO_JUDGE:
+            if self._is_dense:  # A column counts by how well it tells rows apart.
+                return 2 * sum(agreeing_bits) >= sum(column.bits for column in evidence)
+            return bool(agreeing_bits) or not evidence
+        # With so few rows, an edit cannot be told from another batch by counting.
+        if self._is_dense and not self._matcher.is_latest:
+            return False
+        do_half_agree = 2 * len(agreeing_bits) >= len(evidence)
+        if do_half_agree and not self._matcher.have_different_texts(row_by_index):
+            return True
+        if self._is_dense:
+            return False
+        return all(self._is_in_place(index, row) for index, row in row_by_index.items())
+
+    def _is_in_place(self, index: int, row: int) -> bool:
+        """Return whether the stored row at `index` stood at `row`, in an input of this length."""
+        record = self._stored_rows[index].seen
+        return record.position == row and record.n_rows == len(self.pair.current)
+
+    def _weigh_columns(self, row_by_index: dict[int, int]) -> list[_ColumnEvidence]:
+        """Return how informative each column but the IDs is, and whether these rows agree in it.
+
+        `row_by_index` pairs stored rows with rows of the input. A column in which any two rows
+        would agree is left out.
+        """
+        evidence = []
+        for name in self._matcher.content_columns:
+            pair = self._matcher.comparison.pairs[name]
+            count_by_value = dict(pair.current.alias("value").value_counts().iter_rows())
+            counts = [count_by_value.get(pair.stored[index], 1) for index in row_by_index]
+            mean_count = sum(counts) / len(counts)
+            chance_agreement = mean_count / len(pair.current)
+            if chance_agreement < 1:
+                n_agreeing, n_compared = self._matcher.count_agreeing(row_by_index, name)
+                kappa = (n_agreeing / n_compared - chance_agreement) / (1 - chance_agreement)
+                bits = -math.log2(chance_agreement)
+                evidence.append(_ColumnEvidence(bits, agrees=kappa >= _MIN_KAPPA))
+        return evidence
 
     @cached_property
-    def _are_kept(self) -> list[bool]:
-        """For each stored row that its other cells can find, whether it still has its ID."""
-        rows = {place: self._leads.by_content(place) for place in range(len(self._stored))}
+    def _has_kept_id(self) -> list[bool]:
+        """Return whether the ID is unchanged, for each stored row that its content can find."""
+        indices = range(len(self._stored_rows))
+        rows = {index: self._matcher.find_by_content(index) for index in indices}
         return [
-            self.pair.stored[place] == self.pair.current[row]
-            for place, row in rows.items()
-            if row is not None and self.pair.stored[place]
+            self.pair.stored[index] == self.pair.current[row]
+            for index, row in rows.items()
+            if row is not None and self.pair.stored[index]
         ]
 
-    def _row(self, place: int) -> int | None:
+    def _find_by_id(self, index: int) -> int | None:
+        """Return the only row with the ID of the stored row at `index`, if it was unique then."""
         key = (self._name,)
-        return self._leads.by_key(place, key) if key in self._leads.keys(place) else None
+        if key not in self._matcher.keys_of(index):
+            return None
+        return self._matcher.find_by_key(index, key)
 
-    def _later_rows_stayed(self, place: int) -> bool:
-        """Tell whether most stored rows with higher IDs are unchanged, which a shift prevents."""
-        numbers, n_stayed = self._stays
-        n_earlier = bisect_right(numbers, self._stored_numbers[place])
-        return 2 * (n_stayed[-1] - n_stayed[n_earlier]) > len(numbers) - n_earlier
+    def _are_later_rows_unchanged(self, index: int) -> bool:
+        """Return whether most stored rows with a higher ID than that at `index` are unchanged.
+
+        They would not be if the IDs had shifted. With no such rows, the result is False.
+        """
+        numbers, running_total = self._unchanged_rows_by_id
+        n_not_later = bisect_right(numbers, self._stored_numbers[index])
+        n_later = len(numbers) - n_not_later
+        n_later_unchanged = running_total[-1] - running_total[n_not_later]
+        return 2 * n_later_unchanged > n_later
 
     @cached_property
-    def _stays(self) -> tuple[list[int], list[int]]:
-        """The stored IDs as rising numbers, and a running count of their unchanged rows."""
-        equal = self._leads.equal_rows((self._name, *self._leads.content))
-        numbers = self._stored_numbers
-        order = numbers.arg_sort().to_list()
-        return numbers.sort().to_list(), [0, *accumulate(bool(equal[place]) for place in order)]
+    def _unchanged_rows_by_id(self) -> tuple[list[int], list[int]]:
+        """Return the stored IDs as rising numbers, and a running count of their unchanged rows.
+
+        Element k of the count is how many of the first k rows the input still has, ID and all.
+        """
+        equal_rows = self._matcher.find_equal_rows((self._name, *self._matcher.content_columns))
+        order = self._stored_numbers.arg_sort().to_list()
+        is_unchanged = (bool(equal_rows[index]) for index in order)
+        return self._stored_numbers.sort().to_list(), list(accumulate(is_unchanged, initial=0))
 
 
-def _numbers_in(ids: pl.Series) -> pl.Series:
-    """Return the number that each ID ends with, as in T-1042."""
+def _extract_numbers(ids: pl.Series) -> pl.Series:
+    """Return the number that each ID ends with, such as 1042 for T-1042, or null if it has none."""
     return ids.str.extract(r"(?:^|\D)([0-9]{1,18})$").cast(pl.Int64)

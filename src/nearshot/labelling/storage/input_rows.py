@@ -9,64 +9,95 @@ import polars as pl
 from nearshot.data.cells import format_cells
 from nearshot.data.table import Table
 from nearshot.features.ids import is_id_column
-from nearshot.labelling.storage.label_file import Key, Sighting
-from nearshot.labelling.storage.standard_spelling import meanings
+from nearshot.labelling.storage.label_file import KeyColumns, RowRecord
+from nearshot.labelling.storage.standard_spelling import standardise_column
 
-MOSTLY_DISTINCT = 0.9
-LONG_TEXT = 20
-"""So many characters do not turn up in another row by chance."""
-_MOST_KEY_COLUMNS = 8
+_MIN_UNIQUE_SHARE = 0.9
+"""Some columns tell rows apart if at least this share of the rows have no equal in them."""
+LONG_TEXT_CHARACTERS = 20
+"""A text with so many characters does not turn up in another row by chance."""
+_MAX_DISTINCTIVE_COLUMNS = 8
+"""At most so many columns are keys on their own just because their values seldom repeat."""
 
 
 class InputRows:
-    def __init__(self, cells: Table, features: Table, modified: float) -> None:
-        """`cells` are each row's own, without the target and the columns that nearshot adds.
+    """The input's cells, in the forms that are needed to record a row and to find it again."""
 
-        `modified` is when the input was last written, in seconds since 1970.
+    def __init__(self, cells: Table, features: Table, modified_time: float) -> None:
+        """Join an input's cells with its features, and put every column in standard spelling.
+
+        `cells` has all the columns but the target and those that nearshot adds, and `features` has
+        the columns that are given to the model. `modified_time` is when the input was last written,
+        in seconds since 1970.
         """
-        self.modified = modified
+        self.modified_time = modified_time
         self.are_images = features.form == "images"
         self.cells = Table(cells.frame.with_columns(features.frame), origin=cells.origin)
-        self.features: Key = tuple(features.columns)
-        self.readings = {name: meanings(column) for name, column in self.cells.columns.items()}
+        self.features: KeyColumns = tuple(features.columns)
+        """The names of the columns that are given to the model."""
+        self.readings = {
+            name: standardise_column(column) for name, column in self.cells.columns.items()
+        }
+        """Each column in standard spelling, once for each way in which it can be read."""
 
     def __len__(self) -> int:
+        """Return the number of rows in the input."""
         return len(self.cells)
 
     @cached_property
     def ids(self) -> list[str]:
-        """The columns that name the rows. An image is known by its content, and has none."""
-        names = [] if self.are_images else self.cells.columns
-        return [name for name in names if is_id_column(self.cells, name)]
+        """Return the names of the columns that look like IDs of the rows.
+
+        Images have none, since an image is known by its content.
+        """
+        if self.are_images:
+            return []
+        return [name for name in self.cells.columns if is_id_column(self.cells, name)]
 
     @cached_property
-    def keys(self) -> dict[Key, pl.Series]:
-        """The sets of columns that may single a row out, each with the rows that it does."""
+    def is_unique_by_key(self) -> dict[KeyColumns, pl.Series]:
+        """Return, for each of some sets of columns, a mask of the rows with no equal in them.
+
+        These keys are each column of IDs, a few columns whose values seldom repeat, and all the
+        features together. Images have only the last.
+        """
         is_unique = {name: readings[0].is_unique() for name, readings in self.readings.items()}
-        least = MOSTLY_DISTINCT * len(self)
-        distinctive = [name for name in is_unique if is_unique[name].sum() >= least]
-        singles = [] if self.are_images else [*self.ids, *distinctive[:_MOST_KEY_COLUMNS]]
-        keys: dict[Key, pl.Series] = {(name,): is_unique[name] for name in singles}
-        return keys | {self.features: self.meant(self.features).is_unique()}
+        distinctive = [name for name, mask in is_unique.items() if self.is_mostly_unique(mask)]
+        single_columns = [*self.ids, *distinctive[:_MAX_DISTINCTIVE_COLUMNS]]
+        by_key: dict[KeyColumns, pl.Series] = {}
+        if not self.are_images:
+            by_key = {(name,): is_unique[name] for name in single_columns}
+        by_key[self.features] = self.select_standardised(self.features).is_unique()
+        return by_key
 
-    def usual_keys(self) -> list[Key]:
-        """Return the keys that single out nearly every row."""
-        least = MOSTLY_DISTINCT * len(self)
-        return [key for key, is_unique in self.keys.items() if is_unique.sum() >= least]
+    def reliable_keys(self) -> list[KeyColumns]:
+        """Return the sets of columns that single out nearly every row of the input."""
+        return [key for key, mask in self.is_unique_by_key.items() if self.is_mostly_unique(mask)]
 
-    def meant(self, names: Sequence[str]) -> pl.DataFrame:
-        """Return these columns in standard spelling, each in its likeliest reading."""
+    def is_mostly_unique(self, is_unique: pl.Series) -> bool:
+        """Return whether a mask of the rows that have no equal is true for nearly every row."""
+        return is_unique.sum() >= _MIN_UNIQUE_SHARE * len(self)
+
+    def select_standardised(self, names: Sequence[str]) -> pl.DataFrame:
+        """Return the named columns in standard spelling, each in its likeliest reading."""
         return pl.DataFrame([self.readings[name][0] for name in names])
 
-    def sightings(self, rows: Sequence[int], opening: int) -> list[Sighting]:
-        """Describe these rows as the file of labels keeps them."""
-        places = np.array(rows, dtype=np.int64)
-        columns = self.cells.take(places).columns
-        cells = zip(*map(format_cells, columns.values()), strict=True)
-        flags = zip(*(is_unique[places].to_list() for is_unique in self.keys.values()), strict=True)
-        found = []
-        for row, own, are_unique in zip(rows, cells, flags, strict=True):
-            keys = [key for key, is_unique in zip(self.keys, are_unique, strict=True) if is_unique]
-            named = dict(zip(columns, own, strict=True))
-            found.append(Sighting(row, named, keys, len(self), opening))
-        return found
+    def build_records(self, rows: Sequence[int], opening: int) -> list[RowRecord]:
+        """Return the record that the file of labels keeps of the row at each of these positions.
+
+        `opening` is the number that marks the rows as having been in the input together.
+        """
+        positions = np.array(rows, dtype=np.int64)
+        columns = self.cells.take(positions).columns
+        cells_by_column = {name: format_cells(column) for name, column in columns.items()}
+        is_unique = {key: mask[positions].to_list() for key, mask in self.is_unique_by_key.items()}
+        return [
+            RowRecord(
+                position=row,
+                cells={name: cells[index] for name, cells in cells_by_column.items()},
+                keys=[key for key, mask in is_unique.items() if mask[index]],
+                n_rows=len(self),
+                opening=opening,
+            )
+            for index, row in enumerate(rows)
+        ]

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from nearshot.errors import InputError
-from nearshot.labelling.storage.database import Connection, Database, MemoryDatabase, is_busy
+from nearshot.labelling.storage.database import Database, MemoryDatabase, is_busy
 from nearshot.wording import Option
 
 VERSION = 3
+"""The version of the file's format that this release writes."""
 _APPLICATION_ID = int.from_bytes(b"NSLB")
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -27,6 +29,7 @@ _SCHEMA = (
         labels INTEGER PRIMARY KEY, accuracy REAL NOT NULL, lower REAL NOT NULL,
         upper REAL NOT NULL)""",
 )
+"""The statements that make a file of version 1. A new file is then migrated like an old one."""
 _MIGRATIONS = {
     1: (
         "ALTER TABLE rows ADD COLUMN keys TEXT",
@@ -39,148 +42,212 @@ _MIGRATIONS = {
         "ALTER TABLE estimates DROP COLUMN upper",
     ),
 }
-"""From each version to the next. A new file is made as version 1, and takes the same steps."""
-_CHANGES = """
+"""For each old version, the statements that bring a file to the next one."""
+_SELECT_CHANGES = """
     SELECT row, labels.id, action, value, picked, replaces, CAST(strftime('%s', time) AS INTEGER),
         marks, position, cells, keys, n_rows, opening
     FROM labels JOIN rows ON rows.id = row ORDER BY labels.id"""
+"""The query for every change that was ever saved, the oldest first, each with its row's record."""
 
-Key = tuple[str, ...]
-"""The names of some columns that, together, may single out a row."""
+KeyColumns = tuple[str, ...]
+"""A key, in the sense of a database: the names of columns that together may single out a row."""
 
 
 class Mark(NamedTuple):
-    """What a change meant for one of the checks."""
+    """What a change to a row meant for one check of the model's frozen answers."""
 
     check: int
+    """The check's ID."""
     place: int | None
-    """Of the row's frozen answer, if it has one."""
+    """The index of the row's answer among the check's frozen answers, or None if it has none."""
     is_right: bool
     """Whether that answer matched the label, with the classes as they were then."""
     turn: int
-    """It rises with each change. Unlike a stamp, it stays when the label's class is renamed."""
+    """A number that rises with each change. Unlike a stamp, it survives the renaming of a class."""
 
 
 class Entry(NamedTuple):
-    """What was last done to a row."""
+    """What was last done to a row: its label, or the fact that it was skipped or cleared."""
 
     stamp: int
-    """It rises with each change. A label from the input has 0."""
+    """The change's ID in the file, which rises with each change. A label from the input has 0."""
     action: str
-    """"label", "check" (a label that was looked at again), "skip" or "clear"."""
+    """One of "label", "check" (a label that was looked at again), "skip" and "clear"."""
     value: Any
+    """The label as JSON has it: a class, a list of classes or a number. None is no label."""
     picked: str | None
+    """How the row came to be labelled, as `picks` words it. None if the person chose the row."""
     marks: tuple[Mark, ...] = ()
+    """What the change meant for each check that existed at the time."""
 
 
-UNTOUCHED = Entry(0, "clear", None, None)
+UNTOUCHED = Entry(stamp=0, action="clear", value=None, picked=None)
+"""The entry of a row that has never been labelled or skipped."""
 
 
-class Sighting(NamedTuple):
-    """A row as it was when the input was last opened."""
+class RowRecord(NamedTuple):
+    """A row as it was when it was last seen in the input, by which it can be found again."""
 
     position: int
+    """The row's index in the input."""
     cells: dict[str, str]
-    keys: list[Key] | None = None
-    """The keys in which no other row was equal to it. Version 1 did not record them."""
+    """The row's cells as text, by column, without the target."""
+    keys: list[KeyColumns] | None = None
+    """The keys in which no other row was equal to this one. Version 1 did not record them."""
     n_rows: int | None = None
-    """The input's length."""
+    """The number of rows that the input had. Version 1 did not record it."""
     opening: int = 0
-    """Rows with the same number were in the input together. It rises when some are not found."""
+    """A number shared by rows that were in the input together.
+
+    It rises whenever the input is opened and some of the rows with the latest number are not found.
+    """
 
 
 class Stored(NamedTuple):
+    """A row of the file of labels, with the last change that was made to it."""
+
     id: int
-    seen: Sighting
+    """The row's ID in the file, which has nothing to do with its position in the input."""
+    seen: RowRecord
     entry: Entry
     replaces: Any
-    """The input's own label for the row, when this one last counted."""
+    """The label that the input itself gave the row when `entry` last counted, or None."""
     time: int
-    """When the label was given, in seconds since 1970."""
+    """When the change was made, in seconds since 1970."""
 
 
 class Point(NamedTuple):
+    """A point on a job's learning curve: the estimated accuracy after some number of labels."""
+
     labels: int
+    """The number of labelled rows."""
     accuracy: float
-    """Of the predicted rows, as it was estimated then."""
+    """The accuracy on the rows without a label, as it was estimated then."""
 
     def mistakes(self, n_rows: int) -> float:
+        """Return the number of wrong predictions that this estimate implies in a file of `n_rows`.
+
+        The labelled rows count as right.
+        """
         return (1 - self.accuracy) * max(0, n_rows - self.labels)
 
 
 class LabelFile:
-    """Labels are only ever appended, so a mistake can be traced. One thread uses it at a time."""
+    """An open file of labels, for use by one thread at a time.
+
+    Labels are only ever appended, so a mistake can be traced. `settings` and `stored_rows` hold
+    what was read when the file was opened, and later writes do not change them.
+    """
 
     def __init__(self, path: Path | None) -> None:
-        """Open or create the file. With no path, it is kept in memory."""
-        self.path = name = path or Path(":memory:")
+        """Open and read the file at `path`, or create it. With no path, keep it in memory.
+
+        Raise `InputError` if the file is in use, is damaged, or is not one that we can read.
+        """
+        self.path = path or Path(":memory:")
         self.database: Database | MemoryDatabase
-        with _explained(name):
-            prepare = partial(_prepare, path=name)
-            self.database = (
-                Database(path, prepare, _is_covered) if path else MemoryDatabase(prepare)
-            )
+        with _translate_opening_errors(self.path):
+            prepare = partial(_prepare_tables, path=self.path)
+            if path:
+                self.database = Database(path, prepare, may_overwrite=_is_earlier_copy)
+            else:
+                self.database = MemoryDatabase(prepare)
             try:
                 settings = self.database.read("SELECT name, value FROM settings")
                 self.settings = {name: json.loads(value) for name, value in settings}
-                self.stored = _latest(self.database.read(_CHANGES))
+                self.stored_rows = _parse_stored_rows(self.database.read(_SELECT_CHANGES))
                 points = self.database.read("SELECT * FROM estimates ORDER BY labels")
                 self.curve = [Point(*point) for point in points]
+                """The learning curve so far, by rising number of labels. It is kept up to date."""
             except BaseException:
                 self.close()
                 raise
 
     @property
     def has_labels(self) -> bool:
-        """Tell whether any row had a label when the file was opened."""
-        return any(one.entry.value is not None for one in self.stored)
+        """Return whether any row had a label when the file was opened."""
+        return any(stored.entry.value is not None for stored in self.stored_rows)
 
     def last_stamp(self) -> int:
+        """Return the stamp of the latest change to any row, or 0 if there has been none."""
         return int(self.database.read("SELECT coalesce(max(id), 0) FROM labels")[0][0])
 
     def close(self) -> None:
+        """Close the file, which lets other programs open it."""
         self.database.close()
 
-    def saving(self) -> AbstractContextManager[None]:
-        """Have all that is put inside on disk when it ends, or none of it."""
+    def transaction(self) -> AbstractContextManager[None]:
+        """Return a context whose writes are all on disk when it ends, or else none of them."""
         return self.database.transaction()
 
-    def put_setting(self, name: str, value: Any) -> None:
+    def write_setting(self, name: str, value: object) -> None:
+        """Write a setting as JSON, in place of any earlier value. It needs a `transaction`."""
         self.database.write("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
 
-    def put_row(self, seen: Sighting, row: int | None = None) -> int:
-        """Add a row, or renew what is known of the `row` with this ID. Return its ID."""
-        cells, keys = json.dumps(seen.cells), json.dumps(seen.keys)
-        values = row, seen.position, cells, keys, seen.n_rows, seen.opening
-        return self.database.write("REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?)", *values)
+    def write_row(self, record: RowRecord, row_id: int | None = None) -> int:
+        """Add a row, or replace the record of the row with `row_id`, and return the row's ID.
 
-    def put_label(self, row: int, entry: Entry, replaces: Any) -> int:
-        values = row, entry.action, json.dumps(entry.value), entry.picked, json.dumps(replaces)
-        into = "labels (row, action, value, picked, replaces, marks) VALUES (?, ?, ?, ?, ?, ?)"
-        return self.database.write(f"INSERT INTO {into}", *values, json.dumps(entry.marks))
+        It needs a `transaction`.
+        """
+        return self.database.write(
+            "REPLACE INTO rows VALUES (?, ?, ?, ?, ?, ?)",
+            row_id,
+            record.position,
+            json.dumps(record.cells),
+            json.dumps(record.keys),
+            record.n_rows,
+            record.opening,
+        )
 
-    def put_replaced(self, stamp: int, replaces: Any) -> None:
-        """Record that the label with this stamp now stands in for another of the input's."""
+    def append_entry(self, row_id: int, entry: Entry, replaces: Any) -> int:
+        """Append a change to the row with `row_id`, and return the new stamp that it gets.
+
+        `replaces` is the input's own label for the row, or None. It needs a `transaction`.
+        """
+        return self.database.write(
+            "INSERT INTO labels (row, action, value, picked, replaces, marks) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            row_id,
+            entry.action,
+            json.dumps(entry.value),
+            entry.picked,
+            json.dumps(replaces),
+            json.dumps(entry.marks),
+        )
+
+    def write_replaced_label(self, stamp: int, replaces: Any) -> None:
+        """Record that the change with this `stamp` stands in for the input's label `replaces`.
+
+        It needs a `transaction`.
+        """
         statement = "UPDATE labels SET replaces = ? WHERE id = ?"
         self.database.write(statement, json.dumps(replaces), stamp)
 
     def put_point(self, point: Point) -> None:
-        """It ends the curve, which is shorter again after an undo."""
-        if self.curve[-1:] == [point]:
+        """Save a point as the last of the learning curve.
+
+        Any point with as many labels or more is dropped, so an undo makes the curve shorter again.
+        """
+        if self.curve and self.curve[-1] == point:
             return
-        with self.saving():
+        with self.transaction():
             self.database.write("DELETE FROM estimates WHERE labels >= ?", point.labels)
             self.database.write("INSERT INTO estimates VALUES (?, ?)", *point)
-        self.curve = [*(old for old in self.curve if old.labels < point.labels), point]
+        earlier_points = [earlier for earlier in self.curve if earlier.labels < point.labels]
+        self.curve = [*earlier_points, point]
 
     def drop_curve(self) -> None:
-        with self.saving():
+        """Delete every point of the learning curve, here and in the file."""
+        with self.transaction():
             self.database.write("DELETE FROM estimates")
         self.curve = []
 
 
 def peek(path: Path) -> list[Stored] | None:
-    """Return the rows of a file of labels without changing it, or None if it is in use."""
+    """Return the rows of a file of labels without changing it, or None if it is in use.
+
+    A file that is damaged, or is no file of labels, gives an empty list.
+    """
     address = f"{path.resolve().as_uri()}?mode=ro"
     try:
         with (
@@ -189,42 +256,51 @@ def peek(path: Path) -> list[Stored] | None:
         ):
             if _has_tables(disk):
                 copy.deserialize(disk.serialize())
-            _prepare(copy, path)
-            return _latest(copy.execute(_CHANGES).fetchall())
+            _prepare_tables(copy, path)
+            return _parse_stored_rows(copy.execute(_SELECT_CHANGES).fetchall())
     except (sqlite3.Error, ValueError) as error:
         return None if is_busy(error) else []
 
 
 def _has_tables(database: Connection) -> bool:
+    """Return whether anything has been created in a database, as opposed to its being new."""
     return bool(database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0])
 
 
-def _prepare(database: Connection, path: Path) -> None:
-    """Create the tables, or check them and bring them to the present version."""
-    run = database.execute
-    for statement in () if _has_tables(database) else _SCHEMA:
-        run(statement)
-    if run("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+def _prepare_tables(database: Connection, path: Path) -> None:
+    """Create the tables if there are none, check the database, and migrate it to `VERSION`.
+
+    Raise `sqlite3.DatabaseError` if it is damaged or another program's, and an `InputError` that
+    names `path` if it has a newer version.
+    """
+    if not _has_tables(database):
+        for statement in _SCHEMA:
+            database.execute(statement)
+    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise sqlite3.DatabaseError("it is another program's database")
-    if (version := run("PRAGMA user_version").fetchone()[0]) > VERSION:
+    version = database.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
         raise InputError(f"{path} has format version {version}. Upgrade nearshot.")
-    if (verdict := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-        raise sqlite3.DatabaseError(" ".join(verdict.split()))
-    for old in range(max(version, 1), VERSION):
-        for statement in _MIGRATIONS[old]:
-            run(statement)
-        run(f"PRAGMA user_version = {old + 1}")
+    integrity = database.execute("PRAGMA quick_check(1)").fetchone()[0]
+    if integrity != "ok":
+        raise sqlite3.DatabaseError(" ".join(integrity.split()))
+    for old_version in range(max(version, 1), VERSION):
+        for statement in _MIGRATIONS[old_version]:
+            database.execute(statement)
+        database.execute(f"PRAGMA user_version = {old_version + 1}")
 
 
-def _is_covered(theirs: Connection, ours: Connection) -> bool:
-    """Tell whether another file's history of labels is the beginning of ours."""
+def _is_earlier_copy(theirs: Connection, ours: Connection) -> bool:
+    """Return whether the history of labels in `theirs` is the beginning, or all, of `ours`."""
     query = "SELECT id, row, action, value FROM labels ORDER BY id"
-    history = theirs.execute(query).fetchall()
-    return history == ours.execute(query).fetchall()[: len(history)]
+    their_history = theirs.execute(query).fetchall()
+    our_history = ours.execute(query).fetchall()
+    return their_history == our_history[: len(their_history)]
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _translate_opening_errors(path: Path) -> Iterator[None]:
+    """Turn an error from opening the file at `path` into an `InputError` that says what to do."""
     try:
         yield
     except InputError:
@@ -237,15 +313,21 @@ def _explained(path: Path) -> Iterator[None]:
         raise InputError(problem, Option("labels", "FILE", "path="), ".") from error
 
 
-def _latest(changes: list[Any]) -> list[Stored]:
-    found: dict[int, Stored] = {}
-    for row, stamp, action, value, picked, replaces, time, marks, *seen in changes:
-        marked = tuple(Mark(*mark) for mark in json.loads(marks or "[]"))
-        entry = Entry(stamp, action, json.loads(value), picked, marked)
-        found[row] = Stored(row, _sighting(*seen), entry, json.loads(replaces), time)
-    return list(found.values())
+def _parse_stored_rows(changes: list[Any]) -> list[Stored]:
+    """Return each row with its last change, given the result of the query `_SELECT_CHANGES`."""
+    by_id: dict[int, Stored] = {}
+    for row_id, stamp, action, value, picked, replaces, time, marks, *record in changes:
+        parsed_marks = tuple(Mark(*mark) for mark in json.loads(marks or "[]"))
+        entry = Entry(stamp, action, json.loads(value), picked, parsed_marks)
+        by_id[row_id] = Stored(row_id, _parse_record(*record), entry, json.loads(replaces), time)
+    return list(by_id.values())
 
 
-def _sighting(position: int, cells: str, keys: str | None, n_rows: int, opening: int) -> Sighting:
-    listed = json.loads(keys or "null")
-    return Sighting(position, json.loads(cells), listed and [*map(tuple, listed)], n_rows, opening)
+def _parse_record(
+    position: int, cells: str, keys: str | None, n_rows: int | None, opening: int
+) -> RowRecord:
+    """Return a row's record from its columns in the file, where `cells` and `keys` are JSON."""
+    parsed_keys = json.loads(keys or "null")
+    if parsed_keys:
+        parsed_keys = [tuple(key) for key in parsed_keys]
+    return RowRecord(position, json.loads(cells), parsed_keys, n_rows, opening)

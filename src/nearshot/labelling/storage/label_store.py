@@ -1,183 +1,257 @@
-"""The labels and classes of one input. Each change is on disk before it is made here."""
+"""The labels and classes of one input. Each change is on disk before it is made in memory."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.storage.input_rows import InputRows
-from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, Sighting, Stored
-from nearshot.labelling.storage.reconciliation import resume
-from nearshot.labelling.storage.renames import labels_of, renamed
+from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, Stored
+from nearshot.labelling.storage.reconciliation import reconcile_labels
+from nearshot.labelling.storage.renames import classes_in_value, renamed
 from nearshot.targets.coder import CodingOptions
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
 
 Changes = Mapping[int, Entry]
+"""A new entry for each of some rows, by their position in the input."""
+
+_ACTIONS_WITH_LABEL = ("label", "check")
 
 
 class ChangedElsewhereError(InputError):
+    """A change was refused because its sender, such as a second tab, had an outdated view."""
+
     def __init__(self, entries: Mapping[int, Entry] | None = None) -> None:
         super().__init__("This was changed elsewhere meanwhile, so your change was not saved.")
         self.entries = entries or {}
-        """What the rows in question have now. It is empty if a class was changed."""
+        """The present entries of the rows in question. It is empty if a class was changed."""
 
 
 class LabelSnapshot(NamedTuple):
-    """All that a model learns from, at one moment. The rows are in the order of their labels."""
+    """All the classes and labels that a model learns from, at one moment."""
 
     classes: tuple[tuple[str, str], ...]
+    """The name and the description of each class."""
     rows: tuple[int, ...]
+    """The positions of the labelled rows, in the order in which they got their labels."""
     entries: tuple[Entry, ...]
+    """The entry of each of those rows."""
 
     def y(self, kind: TargetKind, start: int = 0) -> Array:
+        """Return the labels as an array of target values, leaving out the first `start`."""
         return kind.notation.from_json([entry.value for entry in self.entries[start:]])
 
-    def drawn(self, start: int = 0) -> Array:
+    def is_drawn_at_random(self, start: int = 0) -> NDArray[np.bool_]:
+        """Return whether each labelled row was picked at random, leaving out the first `start`."""
         return np.array([entry.picked == AT_RANDOM for entry in self.entries[start:]], dtype=bool)
 
-    def extends(self, other: "LabelSnapshot") -> bool:
-        n = len(other.rows)
-        return (self.classes, self.rows[:n], self.entries[:n]) == other
+    def extends(self, earlier: "LabelSnapshot") -> bool:
+        """Return whether this snapshot equals the `earlier` one, or only appends labels to it."""
+        n_earlier = len(earlier.rows)
+        return (
+            self.classes == earlier.classes
+            and self.rows[:n_earlier] == earlier.rows
+            and self.entries[:n_earlier] == earlier.entries
+        )
+
+    def has_only_classes(self, names: Iterable[str]) -> bool:
+        """Return whether every class of this snapshot is among these `names`.
+
+        If one has since been renamed or removed, answers from the snapshot must not be shown.
+        """
+        return {name for name, _ in self.classes} <= set(names)
 
 
 class LabelStore:
+    """An input's labels, classes and settings, held in memory and kept in a file of labels.
+
+    Rows go by their position in the input.
+    """
+
     def __init__(
         self,
         file: LabelFile,
         kind: TargetKind,
         coding: CodingOptions,
-        rows: InputRows,
-        given: Mapping[int, Entry],
+        input_rows: InputRows,
+        input_entries: Mapping[int, Entry],
     ) -> None:
-        """Find the stored rows in the input, and save what they look like now.
+        """Find the file's rows in the input, and save what they look like there.
 
-        `given` are the input's own labels.
+        `input_entries` are the input's own labels, by position. `coding` limits the labels that can
+        be given, as a log link rules out negative numbers.
         """
-        self.file, self.kind, self.rows, self.given = file, kind, rows, given
+        self.file = file
+        self.kind = kind
         self._coding = coding
-        self.settings, self.version = dict(file.settings), 0
-        self.answered_at: dict[int, int] = {}
-        """The version at which a person last changed each row, since the file was opened."""
-        resumed = resume(file, kind, rows, given)
-        self.entries, self.overruled = resumed.entries, resumed.overruled
-        self.column_names = resumed.followed.columns
+        self.rows = input_rows
+        self.given = input_entries
+        """The labels that the input itself has, whether or not they count."""
+        self.settings = dict(file.settings)
+        """The job's settings, which docs/reference/format.md lists."""
+        self.version = 0
+        """A number that rises with each saved change to the labels, the classes or the settings."""
+        self.version_by_changed_row: dict[int, int] = {}
+        """The `version` at which a person last changed each row, since the file was opened."""
+
+        reconciled = reconcile_labels(file, kind, input_rows, input_entries)
+        self.entries = reconciled.entries
+        """The entry that counts for each row that has one, the most recently changed last."""
+        self.absent = reconciled.absent_rows
+        """The stored rows that have a label, and were not found in the input."""
+        self.overruled = reconciled.n_overruled
+        """How many stored entries gave way, on opening, to a newer label in the input."""
+        self.column_names = reconciled.matches.column_names
         """The input's name for each column of the stored rows."""
-        self._own, self.absent = resumed.own, resumed.unmatched
-        found = resumed.followed.rows
-        self._ids = {row: one.id for row, one in found.items()}
-        self._opening = resumed.followed.opening
-        self.classes: Codebook = dict(self.settings.get("classes", ()))
-        names = kind.notation.sort_classes([*self.classes], self.counts())
-        self.classes = {name: self.classes.get(name, "") for name in names}
-        self.settings["renames"] = resumed.renames
-        with file.saving():
-            file.put_setting("renames", resumed.renames)
-            for one, seen in zip(found.values(), self._sightings(list(found)), strict=True):
-                if seen != one.seen:
-                    file.put_row(seen, one.id)
-            for row, one in found.items():
-                counts = self.entry(row).stamp == one.entry.stamp
-                if counts and self._own.get(row) != one.replaces:
-                    file.put_replaced(one.entry.stamp, self._own.get(row))
+        self._input_labels = reconciled.input_labels
+        self._id_by_row = {row: stored.id for row, stored in reconciled.matches.rows.items()}
+        self._opening = reconciled.matches.opening
+        self.classes = self._load_classes()
+        """The description of each class, by its name, in order."""
+        self.settings["renames"] = reconciled.renames
+        with file.transaction():
+            file.write_setting("renames", reconciled.renames)
+            self._write_matched_rows(reconciled.matches.rows)
 
     @property
     def unmatched(self) -> list[Stored]:
-        """The labels whose rows were not found, but for the input's own under a new name."""
+        """Return the stored labels whose rows were not found, and that a person would miss.
+
+        That leaves out any label that is merely the input's own, under its class's new name.
+        """
         renames = self.settings["renames"]
         return [
-            one
-            for one in self.absent
-            if one.entry.value == one.replaces
-            or one.entry.value != renamed(self.kind, one.replaces, renames)
+            stored
+            for stored in self.absent
+            if stored.entry.value == stored.replaces
+            or stored.entry.value != renamed(self.kind, stored.replaces, renames)
         ]
 
     @property
     def has_labels(self) -> bool:
-        """Tell whether any row has a label, in the input or in the file of labels."""
-        is_answered = any(entry.value is not None for entry in self.entries.values())
-        return bool(is_answered or self.given or self.absent)
+        """Return whether any row has a label, in the input or in the file of labels."""
+        has_labelled_entry = any(entry.value is not None for entry in self.entries.values())
+        return bool(has_labelled_entry or self.given or self.absent)
 
     def entry(self, row: int) -> Entry:
+        """Return what was last done to the row at this position, or `UNTOUCHED` if nothing was."""
         return self.entries.get(row, UNTOUCHED)
 
     def snapshot(self) -> LabelSnapshot:
-        labelled = {row: one for row, one in self.entries.items() if one.value is not None}
+        """Return the present classes and labels, in a form that later changes leave alone."""
+        labelled = {row: entry for row, entry in self.entries.items() if entry.value is not None}
         return LabelSnapshot(tuple(self.classes.items()), tuple(labelled), tuple(labelled.values()))
 
     def counts(self) -> Counter[str]:
+        """Return the number of the input's rows that are labelled with each class."""
         values = (entry.value for entry in self.entries.values())
-        return Counter(label for value in values for label in labels_of(self.kind, value))
+        return Counter(name for value in values for name in classes_in_value(self.kind, value))
 
-    def change(self, changes: Changes, marked: Callable[[Changes], Changes] = dict) -> None:
-        """Check and save these entries, each with the stamp that its sender last saw on the row.
+    def change(self, changes: Changes, add_marks: Callable[[Changes], Changes] = dict) -> None:
+        """Check and save a person's labels, skips and clearings: all of them, or none.
 
-        `marked` may add to them once they are checked.
+        Each entry in `changes` must carry the stamp that its sender last saw on the row, or else
+        `ChangedElsewhereError` is raised. `add_marks` is given the entries once they have been
+        checked, and returns them as they are to be saved.
         """
-        stale = [row for row, new in changes.items() if new.stamp != self.entry(row).stamp]
-        if stale:
-            raise ChangedElsewhereError({row: self.entry(row) for row in stale})
+        stale_rows = [row for row, new in changes.items() if new.stamp != self.entry(row).stamp]
+        if stale_rows:
+            raise ChangedElsewhereError({row: self.entry(row) for row in stale_rows})
         checked = {}
         for row, new in changes.items():
-            old, has_value = self.entry(row), new.action in ("label", "check")
-            value = self._entered(new.value) if has_value else None
-            checked[row] = new._replace(value=value, picked=_picked(old, new))
-        self._save(marked(checked))
-        self.answered_at |= dict.fromkeys(checked, self.version)
+            value = self._parse_label(new.value) if new.action in _ACTIONS_WITH_LABEL else None
+            checked[row] = new._replace(value=value, picked=_resolve_picked(self.entry(row), new))
+        self._save(add_marks(checked))
+        self.version_by_changed_row |= dict.fromkeys(checked, self.version)
 
-    def _entered(self, typed: Any) -> Any:
-        value = self.kind.notation.parse_entry(typed, self.classes)
-        self.kind.coder.check_domain(value, self._coding)
-        return value
-
-    def set(self, **settings: Any) -> None:
-        self._save({}, **settings)
+    def set(self, **settings: object) -> None:
+        """Save these settings in the file of labels, each in place of any earlier value."""
+        self._save({}, (), **settings)
 
     def save_classes(
         self,
         classes: Codebook,
-        changes: Mapping[int, Entry],
-        absent: Sequence[Stored],
-        **settings: Any,
+        changes: Changes,
+        changed_absent_rows: Sequence[Stored],
+        **settings: object,
     ) -> None:
-        """Save a new list of classes, with the labels that change because of it.
+        """Save a new list of classes, together with the labels and settings that change with it.
 
-        `absent` are the changed labels whose rows are not in the input.
+        `changes` are the new entries of rows in the input, and `changed_absent_rows` are stored
+        rows that the input lacks, each with its new entry.
         """
-        self._save(changes, absent, classes=list(classes.items()), **settings)
+        self._save(changes, changed_absent_rows, classes=list(classes.items()), **settings)
         self.classes = classes
-        by_id = {one.id: one for one in [*self.absent, *absent]}
-        self.absent = [one for one in by_id.values() if one.entry.value is not None]
+        latest_by_id = {stored.id: stored for stored in [*self.absent, *changed_absent_rows]}
+        self.absent = [stored for stored in latest_by_id.values() if stored.entry.value is not None]
 
-    def _sightings(self, rows: Sequence[int]) -> list[Sighting]:
-        return self.rows.sightings(rows, self._opening)
+    def _load_classes(self) -> Codebook:
+        """Return the saved classes, with any others that the labels use, all in their order."""
+        saved: Codebook = dict(self.settings.get("classes", ()))
+        names = self.kind.notation.sort_classes(list(saved), self.counts())
+        return {name: saved.get(name, "") for name in names}
+
+    def _write_matched_rows(self, matched: Mapping[int, Stored]) -> None:
+        """Update the file's records of the stored rows that were found at these positions.
+
+        That covers their cells and positions, and the input's labels that their entries replace.
+        It needs a transaction.
+        """
+        records = self.rows.build_records(list(matched), self._opening)
+        for stored, record in zip(matched.values(), records, strict=True):
+            if record != stored.seen:
+                self.file.write_row(record, stored.id)
+        for row, stored in matched.items():
+            is_in_force = self.entry(row).stamp == stored.entry.stamp
+            input_label = self._input_labels.get(row)
+            if is_in_force and input_label != stored.replaces:
+                self.file.write_replaced_label(stored.entry.stamp, input_label)
+
+    def _parse_label(self, entered: Any) -> Any:
+        """Return what a person entered as a label, or raise `InputError` if it cannot be one."""
+        value = self.kind.notation.parse_entry(entered, self.classes)
+        self.kind.coder.check_domain(value, self._coding)
+        return value
 
     def _save(
-        self, changes: Mapping[int, Entry], absent: Sequence[Stored] = (), **settings: Any
+        self, changes: Changes, changed_absent_rows: Sequence[Stored] = (), **settings: object
     ) -> None:
-        new, stamps = [row for row in changes if row not in self._ids], {}
-        with self.file.saving():
+        """Write entries and settings to the file in one transaction, and then apply them here.
+
+        `changed_absent_rows` are stored rows that the input lacks, each with its new entry. They
+        are only written.
+        """
+        new_rows = [row for row in changes if row not in self._id_by_row]
+        new_ids = {}
+        stamps = {}
+        with self.file.transaction():
             for name, value in settings.items():
-                self.file.put_setting(name, value)
-            ids = dict(zip(new, map(self.file.put_row, self._sightings(new)), strict=True))
+                self.file.write_setting(name, value)
+            for record in self.rows.build_records(new_rows, self._opening):
+                new_ids[record.position] = self.file.write_row(record)
             for row, entry in changes.items():
-                own = self._own.get(row)
-                stamps[row] = self.file.put_label(ids.get(row) or self._ids[row], entry, own)
-            for one in absent:
-                self.file.put_label(one.id, one.entry, one.replaces)
-        self._ids |= ids
+                row_id = new_ids[row] if row in new_ids else self._id_by_row[row]
+                stamps[row] = self.file.append_entry(row_id, entry, self._input_labels.get(row))
+            for stored in changed_absent_rows:
+                self.file.append_entry(stored.id, stored.entry, stored.replaces)
+        self._id_by_row |= new_ids
         self.settings |= settings
         for row, entry in changes.items():
-            self.entries.pop(row, None)  # They stay in the order in which they were said.
+            self.entries.pop(row, None)  # The entries stay in the order in which they were made.
             self.entries[row] = entry._replace(stamp=stamps[row])
         self.version += 1
 
 
-def _picked(old: Entry, new: Entry) -> str | None:
-    """Return how the row counts as picked. Correcting a random row leaves it one."""
-    is_corrected = old.value is not None and new.action in ("label", "check")
-    return old.picked if is_corrected and old.picked == AT_RANDOM else new.picked
+def _resolve_picked(old: Entry, new: Entry) -> str | None:
+    """Return how a row counts as having been picked, once its `old` entry gives way to `new`.
+
+    The new entry says so, except that a row drawn at random stays so when its label is corrected.
+    """
+    is_correction = old.value is not None and new.action in _ACTIONS_WITH_LABEL
+    return old.picked if is_correction and old.picked == AT_RANDOM else new.picked

@@ -1,83 +1,130 @@
-"""Joining the input's own labels with those in the file of labels."""
+"""Deciding which label counts for each row: the input's own, or the one in the file of labels.
 
-from collections.abc import Mapping
+A stored label counts unless someone has since given the row another label in the input itself.
+"""
+
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from nearshot.labelling.storage.following import Followed, follow, is_same_label
+from nearshot.labelling.storage.following import RowMatches, follow
 from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, Stored
 from nearshot.labelling.storage.renames import (
     Renames,
     all_labels,
-    labels_of,
+    classes_in_value,
     renamed,
     respellings,
     saved_renames,
 )
+from nearshot.labelling.storage.unchanged_rows import is_same_label
 from nearshot.targets.kind import TargetKind
 
 
-class Resumed(NamedTuple):
-    followed: Followed
-    own: dict[int, Any]
-    """The input's own labels, spelled as the file of labels knows them."""
+class ReconciledLabels(NamedTuple):
+    """The labels with which a job starts, or goes on. Rows go by their position in the input."""
+
+    matches: RowMatches
+    input_labels: dict[int, Any]
+    """The input's own labels, in the file of labels' spelling but before any renames."""
     entries: dict[int, Entry]
-    """What counts for each row, in the order in which it was said."""
-    unmatched: list[Stored]
-    """Stored labels whose rows were not found."""
-    overruled: int
-    """How many stored labels give way to labels that the input has got since."""
+    """The entry that counts for each row: first the input's, then the stored ones, oldest first."""
+    absent_rows: list[Stored]
+    """The stored rows that have a label, and were not found in the input."""
+    n_overruled: int
+    """How many stored labels, or clearings, give way to a label that the input has got since."""
     renames: Renames
 
 
-def resume(
-    file: LabelFile, kind: TargetKind, rows: InputRows, given: Mapping[int, Entry]
-) -> Resumed:
-    """Work out what counts for each row, without changing the file. `given` is the input's."""
-    classes, renames = dict(file.settings.get("classes", ())), saved_renames(file, kind)
-    labels = all_labels(kind, (entry.value for entry in given.values()))
-    spellings = respellings(labels, {*classes, *renames})
-    own = {row: renamed(kind, entry.value, spellings) for row, entry in given.items()}
-    followed = follow(file.stored, rows, own)
+def reconcile_labels(
+    file: LabelFile, kind: TargetKind, input_rows: InputRows, input_entries: Mapping[int, Entry]
+) -> ReconciledLabels:
+    """Find the file's rows in the input, and work out which label counts for each row.
 
-    in_force = _renames_in_force(kind, renames, classes, followed, own)
-    values = {row: renamed(kind, value, in_force) for row, value in own.items()}
-    entries = {row: given[row]._replace(value=v) for row, v in values.items() if v is not None}
-    # A label that the input overruled for a while has missed the renames of that time.
-    gone, overruled = {old: new for old, new in renames.items() if old not in classes}, 0
-    for row, one in sorted(followed.rows.items(), key=lambda pair: pair[1].entry.stamp):
-        known = (one.replaces, one.entry.value)
-        is_known = any(is_same_label(own.get(row), label) for label in known)
-        is_answer = one.entry.action != "skip"
-        if values.get(row) is None or is_known or (is_answer and rows.modified < one.time):
-            entries.pop(row, None)
-            entries[row] = _with_renames(kind, one.entry, gone)
-        else:
-            overruled += is_answer and one.entry.value != values[row]
+    `input_entries` are the input's own labels, by position. The file is not changed.
+    """
+    classes = dict(file.settings.get("classes", ()))
+    renames = saved_renames(file, kind)
+    input_labels = _restore_spellings(kind, input_entries, known={*classes, *renames})
+    matches = follow(file.stored_rows, input_rows, input_labels)
 
-    placed = {one.id for one in followed.rows.values()}
-    absent = [one for one in file.stored if one.id not in placed and one.entry.value is not None]
-    return Resumed(followed, own, entries, absent, overruled, renames)
+    input_renames = _select_input_renames(kind, renames, classes, matches, input_labels)
+    renamed_labels = {
+        row: renamed(kind, label, input_renames) for row, label in input_labels.items()
+    }
+    entries = {
+        row: input_entries[row]._replace(value=label)
+        for row, label in renamed_labels.items()
+        if label is not None
+    }
+
+    # A stored label that the input overruled for a while has missed the renames of that time.
+    missed_renames = {old: new for old, new in renames.items() if old not in classes}
+    n_overruled = 0
+    oldest_first = sorted(matches.rows.items(), key=lambda match: match[1].entry.stamp)
+    for row, stored in oldest_first:
+        rival = renamed_labels.get(row)
+        if rival is None or _outranks_input(stored, input_labels[row], input_rows.modified_time):
+            entries.pop(row, None)  # It moves to the end.
+            entries[row] = _rename_entry(kind, stored.entry, missed_renames)
+        elif stored.entry.action != "skip" and stored.entry.value != rival:
+            n_overruled += 1
+
+    matched_ids = {stored.id for stored in matches.rows.values()}
+    absent_rows = [
+        stored
+        for stored in file.stored_rows
+        if stored.id not in matched_ids and stored.entry.value is not None
+    ]
+    return ReconciledLabels(matches, input_labels, entries, absent_rows, n_overruled, renames)
 
 
-def _with_renames(kind: TargetKind, entry: Entry, renames: Renames) -> Entry:
+def _restore_spellings(
+    kind: TargetKind, input_entries: Mapping[int, Entry], known: Collection[str]
+) -> dict[int, Any]:
+    """Return the input's labels by position, undoing any respelling of the `known` classes."""
+    input_classes = all_labels(kind, (entry.value for entry in input_entries.values()))
+    spellings = respellings(input_classes, known)
+    return {row: renamed(kind, entry.value, spellings) for row, entry in input_entries.items()}
+
+
+def _outranks_input(stored: Stored, input_label: Any, input_modified_time: float) -> bool:
+    """Return whether a stored row's entry counts in place of the label that the input gives it.
+
+    It does if the input's label is nothing new, being the one that the entry replaced or the
+    entry's own. It also does if the entry is newer than the input, and is more than a skip.
+    """
+    if any(is_same_label(input_label, label) for label in (stored.replaces, stored.entry.value)):
+        return True
+    return stored.entry.action != "skip" and input_modified_time < stored.time
+
+
+def _rename_entry(kind: TargetKind, entry: Entry, renames: Renames) -> Entry:
+    """Return an entry with its classes renamed, or a cleared one if its label was removed."""
     value = renamed(kind, entry.value, renames)
-    is_removed = value is None and entry.value is not None
-    return UNTOUCHED._replace(stamp=entry.stamp) if is_removed else entry._replace(value=value)
+    if value is None and entry.value is not None:
+        return UNTOUCHED._replace(stamp=entry.stamp)
+    return entry._replace(value=value)
 
 
-def _renames_in_force(
+def _select_input_renames(
     kind: TargetKind,
     renames: Renames,
-    classes: Mapping[str, str],
-    followed: Followed,
-    own: Mapping[int, Any],
+    classes: Collection[str],
+    matches: RowMatches,
+    input_labels: Mapping[int, Any],
 ) -> Renames:
-    """Leave out the old names that are in use again, unless the input still has the old sense."""
+    """Return those of the `renames` that apply to the input's own labels.
+
+    An old name that is among the present `classes` again is taken to mean that class. The exception
+    is a renamed class whose name the input still uses in its old sense, which shows in a matched
+    row that keeps the name in the input though its stored label has lost it.
+    """
     in_old_sense = set[str]()
-    for row, one in followed.rows.items():
-        if own.get(row) == one.replaces:
-            in_old_sense |= labels_of(kind, one.replaces) - labels_of(kind, one.entry.value)
+    for row, stored in matches.rows.items():
+        if input_labels.get(row) == stored.replaces:
+            before = classes_in_value(kind, stored.replaces)
+            in_old_sense |= before - classes_in_value(kind, stored.entry.value)
     return {
         old: new
         for old, new in renames.items()

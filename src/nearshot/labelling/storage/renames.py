@@ -1,65 +1,104 @@
-"""Reading the input's own labels under the names that their classes have now."""
+"""Keeping track of renamed, merged and removed classes, so that old labels can be read anew.
+
+The input is never changed, so its own labels go on using the names that the classes once had. A
+`value` here is one row's label as JSON has it: a class, a list of classes, a number, or None.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from nearshot.labelling.storage.label_file import LabelFile
-from nearshot.labelling.storage.standard_spelling import meanings
+from nearshot.labelling.storage.standard_spelling import standardise_column
 from nearshot.targets.kind import TargetKind
 
 Renames = dict[str, str | None]
 """The present name of each class that was renamed or merged, or None if it was removed."""
+_PresentName = TypeVar("_PresentName", bound=str | None)
 
 
 def saved_renames(file: LabelFile, kind: TargetKind) -> Renames:
-    """Return the file's renames. Version 1 kept none, but its rows show what became of a class."""
+    """Return the present name of each class that a file of labels has renamed, merged or removed.
+
+    Version 1 of the file kept no such list. There, a class that is gone is taken to have become
+    whatever most often replaced it in the rows that had it.
+    """
     if "renames" in file.settings:
         return dict(file.settings["renames"])
     classes = dict(file.settings.get("classes", ()))
-    outcomes = defaultdict[str, Counter[Any]](Counter)
-    for one in file.stored:
-        before, after = labels_of(kind, one.replaces), labels_of(kind, one.entry.value)
+    replacements = defaultdict[str, Counter[str | None]](Counter)
+    for stored in file.stored_rows:
+        before = classes_in_value(kind, stored.replaces)
+        after = classes_in_value(kind, stored.entry.value)
+        gained = after - before
         for old in before - set(classes):
-            outcomes[old].update(after - before or [None])
-    return {old: counts.most_common(1)[0][0] for old, counts in outcomes.items()}
+            replacements[old].update(gained if gained else [None])
+    return {old: counts.most_common(1)[0][0] for old, counts in replacements.items()}
 
 
-def with_rename(renames: Renames, old: str, new: str | None) -> Renames:
-    """Add one rename, and carry on the earlier ones that led to the `old` name."""
-    carried = {first: new if last == old else last for first, last in renames.items()}
-    return {first: last for first, last in ({old: new} | carried).items() if first != last}
+def add_rename(renames: Renames, old: str, new: str | None) -> Renames:
+    """Return `renames` with `old` renamed to `new`, or removed if that is None.
+
+    Earlier renames that led to `old` lead to `new` instead. A class that thereby has its first name
+    again is left out.
+    """
+    combined = {old: new} | redirect_renames(renames, old, new)
+    return {first: present for first, present in combined.items() if first != present}
+
+
+def redirect_renames(
+    present_names: Mapping[str, _PresentName], old: str, new: _PresentName
+) -> dict[str, _PresentName]:
+    """Return a map from first to present names, with `new` wherever the present name was `old`."""
+    return {first: new if present == old else present for first, present in present_names.items()}
 
 
 def respellings(labels: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """Map labels to the `known` ones that a spreadsheet has respelled, such as 7 to 07."""
-    new = [label for label in labels if label not in known]
-    absent = [label for label in known if label not in labels]
-    if not (new and absent):
+    """Return the `known` class that each of the `labels` is a respelling of, such as 07 for 7.
+
+    A spreadsheet respells a whole column, so only an unknown label is mapped, and only to a class
+    that is missing from the labels. No third name among those may mean the same.
+    """
+    unknown = [label for label in labels if label not in known]
+    missing = [label for label in known if label not in labels]
+    if not (unknown and missing):
         return {}
-    meant = dict(zip(new + absent, meanings(pl.Series(new + absent))[0], strict=True))
-    times = Counter(meant.values())
-    by_meaning = {meant[label]: label for label in absent if times[meant[label]] == 2}
-    return {label: by_meaning[meant[label]] for label in new if meant[label] in by_meaning}
+    names = unknown + missing
+    standard = dict(zip(names, standardise_column(pl.Series(names))[0], strict=True))
+    n_names = Counter(standard.values())
+    missing_by_standard = {
+        standard[label]: label for label in missing if n_names[standard[label]] == 2
+    }
+    return {
+        label: missing_by_standard[standard[label]]
+        for label in unknown
+        if standard[label] in missing_by_standard
+    }
 
 
 def renamed(kind: TargetKind, value: Any, renames: Mapping[str, str | None]) -> Any:
-    """Return a value with all these renames made at once, so that two classes may swap names."""
-    changed = sorted(labels_of(kind, value) & renames.keys())
-    # No class has a name that starts with a space, so these cannot clash on the way.
-    steps = [(old, f" {old}") for old in changed] + [(f" {old}", renames[old]) for old in changed]
-    for old, new in steps:
-        value = kind.notation.replace_class(value, old, new)
+    """Return a row's label with its classes renamed, or None if that leaves it with no label.
+
+    All the renames are made at once, so that two classes may swap names.
+    """
+    affected = sorted(classes_in_value(kind, value) & renames.keys())
+    # No class has a name that starts with a space, so these temporary names cannot clash.
+    for old in affected:
+        value = kind.notation.replace_class(value, old, f" {old}")
+    for old in affected:
+        value = kind.notation.replace_class(value, f" {old}", renames[old])
     return value
 
 
-def labels_of(kind: TargetKind, value: Any) -> set[str]:
+def classes_in_value(kind: TargetKind, value: Any) -> set[str]:
+    """Return the classes that one row's label names. A number, or None, names no class."""
     if value is None:
         return set()
     return set(kind.notation.classes_in_entry(value))
 
 
 def all_labels(kind: TargetKind, values: Iterable[Any]) -> set[str]:
-    return {label for value in values for label in labels_of(kind, value)}
+    """Return every class that is named in any of these rows' labels."""
+    return {name for value in values for name in classes_in_value(kind, value)}

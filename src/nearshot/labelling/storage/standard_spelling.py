@@ -1,105 +1,195 @@
-"""What cells mean, in one spelling, so that a row is the same row after a spreadsheet saved it."""
+"""One standard spelling for cells, so that a row is the same row after a spreadsheet saved it.
+
+A spreadsheet rewrites numbers, dates and times by the conventions of its locale, and may drop
+digits or seconds that it does not show. Cells are compared only after such differences are removed.
+"""
 
 import math
 import re
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearshot.data import date_spellings, numbers, times
 from nearshot.data.cells import as_text
+from nearshot.data.date_spellings import parse_date
+from nearshot.data.numbers import parse_number
 from nearshot.data.table import DateOrder
+from nearshot.data.times import parse_time
 
-_Convention = tuple[str, DateOrder]
-_CONVENTIONS: tuple[_Convention, ...] = ((".", "month"), (".", "day"), (",", "day"))
-"""A decimal mark, and what comes first in a date."""
+
+class _Convention(NamedTuple):
+    """How a locale writes numbers and dates."""
+
+    decimal_mark: str
+    date_order: DateOrder
+
+
+_CONVENTIONS = (_Convention(".", "month"), _Convention(".", "day"), _Convention(",", "day"))
+
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?$"
-_MAYBE_VALUE = r"^(?:[^\p{L}]|\p{L}{1,10}[^\p{L}\d]*[ .,$]|\p{L}{3,9}-\d\d$)"
+_STANDARD_VALUE = f"{_PLAIN_NUMBER}|{_ISO_DATE}"
+_ISO_DATE_WITH_SECONDS = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"
+_THREE_DECIMALS = r"-?\d+\.\d{3}"
+_START_OF_VALUE = r"^(?:[^\p{L}]|\p{L}{1,10}[^\p{L}\d]*[ .,$]|\p{L}{3,9}-\d\d$)"
+"""A value starts with something other than a letter, or with a short word such as a month."""
 _HEX_CODE = r"^[0-9a-f-]{24,}$"
-_LONGEST_VALUE = 48
-_DIGITS_SHOWN = range(15, 5, -1)
-"""A spreadsheet keeps 15 significant digits, and saves as few as 6 of a number that is too wide."""
-_WIDEST_NUMBER = 11
+_MAX_VALUE_CHARACTERS = 48
+
+_SPREADSHEET_DIGITS = 15
+"""The significant digits of a number that a spreadsheet keeps."""
+_SHOWN_DIGITS = range(_SPREADSHEET_DIGITS, 5, -1)
+"""The significant digits that it may save of a number that is too wide to show: as few as 6."""
+_MAX_SHOWN_CHARACTERS = 11
+"""The width up to which a spreadsheet shows a number in full."""
+
+_SECONDS_PER_DAY = 86_400
+_ROUNDING_SLACK_SECONDS = 0.001
+"""It keeps a whole second, held as a fraction of a day, from being rounded down by a second."""
 
 
-def meanings(column: pl.Series) -> list[pl.Series]:
-    """Return the column in standard spelling, once for each way in which it can be read.
+def standardise_column(column: pl.Series) -> list[pl.Series]:
+    """Return the column as text in standard spelling, once for each way in which it can be read.
 
     07 becomes 7, and 8/22/2024 becomes 2024-08-22. Text is put in lower case, with single spaces.
-    There is a second reading only if no cell shows whether 3/4/2024 is in March or in April.
+    There are several readings only if the cells leave the locale open, as when none of them shows
+    whether 3/4/2024 is in March or in April.
     """
-    text = column.fill_nan(None).cast(pl.String) if column.dtype.is_float() else as_text(column)
-    text = text.fill_null("").str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
-    distinct = text.unique()
-    distinct = distinct.filter(_could_be_values(distinct))
-    unusual = distinct.filter(~distinct.str.contains(f"{_PLAIN_NUMBER}|{_ISO_DATE}"))
-    values = {cell: found for cell in unusual if (found := _values(cell))}
-    if not values:
-        return [_trimmed(text)]
-    values |= {cell: _values(cell) for cell in distinct if re.fullmatch(r"-?\d+\.\d{3}", cell)}
-    fits = [sum(one in found for found in values.values()) for one in _CONVENTIONS]
+    text = _normalise_text(column)
+    spellings = _parse_distinct_cells(text)
+    if not spellings:
+        return [_strip_zeros(text)]
     readings: list[pl.Series] = []
-    for convention in (one for one, n in zip(_CONVENTIONS, fits, strict=True) if n == max(fits)):
-        spellings = {cell: found.get(convention, cell) for cell, found in values.items()}
-        reading = _trimmed(text.replace(spellings))
+    for convention in _best_fitting_conventions(spellings):
+        replacements = {
+            cell: by_convention.get(convention, cell) for cell, by_convention in spellings.items()
+        }
+        reading = _strip_zeros(text.replace(replacements))
         if not any(map(reading.equals, readings)):
             readings.append(reading)
     return readings
 
 
-def shortened(meaning: str) -> list[str]:
-    """Return what is left of a value when a spreadsheet saves only the digits that it shows."""
-    if re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", meaning):
-        return [meaning[:-3].removesuffix(" 00:00")]
-    if len(meaning) > _WIDEST_NUMBER and re.fullmatch(_PLAIN_NUMBER, meaning):
-        return [_number(float(meaning), digits) for digits in _DIGITS_SHOWN]
+def list_rounded_forms(cell: str) -> list[str]:
+    """Return what a cell in standard spelling may become if a spreadsheet saves only what it shows.
+
+    A date and time loses its seconds. A wide number gives several roundings, the most precise
+    first. Any other cell gives an empty list.
+    """
+    if re.fullmatch(_ISO_DATE_WITH_SECONDS, cell):
+        without_seconds = cell[:-3]
+        return [without_seconds.removesuffix(" 00:00")]
+    if len(cell) > _MAX_SHOWN_CHARACTERS and re.fullmatch(_PLAIN_NUMBER, cell):
+        return [_format_number(float(cell), digits) for digits in _SHOWN_DIGITS]
     return []
 
 
-def precisions(meant: pl.Series) -> pl.DataFrame:
-    """Return the length of each number or date, and the significant digits of each number."""
-    numbers = pl.when(pl.lit(meant).str.contains(_PLAIN_NUMBER)).then(meant)
-    digits = numbers.str.replace_all(r"\D", "").str.strip_chars("0").str.len_bytes()
-    length = pl.when(pl.lit(meant).str.contains(f"{_PLAIN_NUMBER}|{_ISO_DATE}")).then(meant)
-    return pl.select(length=length.str.len_bytes(), digits=digits)
+def measure_precision(cells: pl.Series) -> pl.DataFrame:
+    """Return how precisely each of these cells, which are in standard spelling, is written.
+
+    The column "length" has the characters of a number or a date, and "digits" has the significant
+    digits of a number. Both are null for other cells.
+    """
+    numbers = pl.when(pl.lit(cells).str.contains(_PLAIN_NUMBER)).then(cells)
+    significant_digits = numbers.str.replace_all(r"\D", "").str.strip_chars("0")
+    numbers_and_dates = pl.when(pl.lit(cells).str.contains(_STANDARD_VALUE)).then(cells)
+    return pl.select(
+        length=numbers_and_dates.str.len_bytes(), digits=significant_digits.str.len_bytes()
+    )
+
+
+def _normalise_text(column: pl.Series) -> pl.Series:
+    """Return a column as lower-case text in Unicode's NFC, with single spaces and no nulls."""
+    text = column.fill_nan(None).cast(pl.String) if column.dtype.is_float() else as_text(column)
+    return text.fill_null("").str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
+
+
+def _parse_distinct_cells(text: pl.Series) -> dict[str, dict[_Convention, str]]:
+    """Return the cells that need respelling, each with its standard spelling by convention.
+
+    The result is empty if all the column's numbers, dates and times are in standard form already.
+    """
+    distinct = text.unique()
+    candidates = distinct.filter(_could_be_values(distinct))
+    non_standard = candidates.filter(~candidates.str.contains(_STANDARD_VALUE))
+    spellings = {cell: parsed for cell in non_standard if (parsed := _parse_cell(cell))}
+    if not spellings:
+        return {}
+    # In a column that has a locale of its own, 1.234 may be a whole number with a thousands mark.
+    ambiguous = (cell for cell in candidates if re.fullmatch(_THREE_DECIMALS, cell))
+    return spellings | {cell: _parse_cell(cell) for cell in ambiguous}
+
+
+def _best_fitting_conventions(spellings: dict[str, dict[_Convention, str]]) -> list[_Convention]:
+    """Return the conventions that can read the most cells, given each cell's spellings by them."""
+    n_readable = {
+        convention: sum(convention in by_convention for by_convention in spellings.values())
+        for convention in _CONVENTIONS
+    }
+    most = max(n_readable.values())
+    return [convention for convention in _CONVENTIONS if n_readable[convention] == most]
 
 
 def _could_be_values(text: pl.Series) -> pl.Series:
-    """Rule out most words and codes at once, since parsing a cell is slow."""
-    is_short = text.str.len_chars() <= _LONGEST_VALUE
-    has_form = text.str.contains(r"\d") & text.str.contains(_MAYBE_VALUE)
-    return is_short & has_form & ~text.str.contains(_HEX_CODE)
+    """Return a mask of the cells that might be numbers, dates or times.
+
+    It rules out most words and codes at once, since parsing a cell is slow.
+    """
+    is_short = text.str.len_chars() <= _MAX_VALUE_CHARACTERS
+    looks_like_value = text.str.contains(r"\d") & text.str.contains(_START_OF_VALUE)
+    return is_short & looks_like_value & ~text.str.contains(_HEX_CODE)
 
 
-def _values(cell: str) -> dict[_Convention, str]:
-    """Return the number, date or time that a cell spells, under each convention that fits."""
-    if by_mark := numbers.parse_number(cell.upper()):
+def _parse_cell(cell: str) -> dict[_Convention, str]:
+    """Return the standard spelling of a number, date or time, under each convention that fits it.
+
+    Any other cell gives an empty dict.
+    """
+    number_by_mark = parse_number(cell.upper())
+    if number_by_mark:
         scale = 100 if "%" in cell else 1
-        found = {one: by_mark[one[0]] / scale for one in _CONVENTIONS if one[0] in by_mark}
-        return {one: _number(value) for one, value in found.items() if math.isfinite(value)}
-    if by_order := date_spellings.parse_date(cell):
-        return {one: _date(by_order[one[1]]) for one in _CONVENTIONS if one[1] in by_order}
-    if seconds := times.parse_time(cell):
-        return dict.fromkeys(_CONVENTIONS, f"{_number(seconds[0])} seconds")
+        numbers = {
+            convention: number_by_mark[convention.decimal_mark] / scale
+            for convention in _CONVENTIONS
+            if convention.decimal_mark in number_by_mark
+        }
+        return {
+            convention: _format_number(number)
+            for convention, number in numbers.items()
+            if math.isfinite(number)
+        }
+    days_by_order = parse_date(cell)
+    if days_by_order:
+        return {
+            convention: _format_date(days_by_order[convention.date_order])
+            for convention in _CONVENTIONS
+            if convention.date_order in days_by_order
+        }
+    seconds = parse_time(cell)
+    if seconds:
+        return dict.fromkeys(_CONVENTIONS, f"{_format_number(seconds[0])} seconds")
     return {}
 
 
-def _number(value: float, digits: int = 15) -> str:
+def _format_number(value: float, digits: int = _SPREADSHEET_DIGITS) -> str:
+    """Return a number rounded to so many significant `digits`, as text with no exponent."""
     return np.format_float_positional(float(f"{value:.{digits}g}"), trim="-")
 
 
-def _date(days: float) -> str:
-    return str(datetime(1970, 1, 1) + timedelta(seconds=math.floor(days * 86_400 + 0.001)))
+def _format_date(days: float) -> str:
+    """Return the moment so many `days` after the start of 1970, as "YYYY-MM-DD HH:MM:SS"."""
+    seconds = math.floor(days * _SECONDS_PER_DAY + _ROUNDING_SLACK_SECONDS)
+    return str(datetime(1970, 1, 1) + timedelta(seconds=seconds))
 
 
-def _trimmed(text: pl.Series) -> pl.Series:
-    """Drop the zeros that say nothing: those round a number, and those that end a time."""
+def _strip_zeros(text: pl.Series) -> pl.Series:
+    """Return cells without the zeros that pad a number, or that end the time of a date."""
     return (
-        text.str.replace(r"^(-?)0+(\d+(?:\.\d+)?)$", "$1$2")
-        .str.replace(r"^(-?\d+)(?:(\.\d*[1-9])0+|\.0+)$", "$1$2")
-        .str.replace(r"^(\d{4}-\d\d-\d\d \d\d:\d\d):00$", "$1")
-        .str.replace(r"^(\d{4}-\d\d-\d\d) 00:00$", "$1")
+        text.str.replace(r"^(-?)0+(\d+(?:\.\d+)?)$", "$1$2")  # 007
+        .str.replace(r"^(-?\d+)(?:(\.\d*[1-9])0+|\.0+)$", "$1$2")  # 1.50 and 7.0
+        .str.replace(r"^(\d{4}-\d\d-\d\d \d\d:\d\d):00$", "$1")  # Zero seconds
+        .str.replace(r"^(\d{4}-\d\d-\d\d) 00:00$", "$1")  # Midnight
         .replace("-0", "0")
     )

@@ -1,0 +1,239 @@
+"""Finding the stored rows that the input still has, cell for cell.
+
+That is easy unless the input has several copies of a row. The copies can then be told apart only by
+their positions and by the labels that the input itself gives them. So a series of rules, the surest
+first, each match the stored rows that they can, and leave the others to the next rule.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nearshot.labelling.storage.comparison import Comparison
+from nearshot.labelling.storage.label_file import Stored
+
+_MAX_CHANCE_OF_SAME_ORDER = 1e-3
+"""The input has kept its order if chance would so rarely leave every stored row in its place."""
+_MIN_SHARE_EXPORTED = 0.2
+"""Even an old export holds more than this share of the labels. Fewer may have been typed in."""
+_LABEL_RELATIVE_TOLERANCE = 1e-8
+
+
+class _Claim(NamedTuple):
+    """A stored row, and the rows of the input that it could be."""
+
+    stored: Stored
+    copies: list[int]
+    """The positions of the input's rows that equal the stored row. There is at least one.
+
+    Equal stored rows share one list, which may be very long. So whatever is worked out from a list
+    is kept under the list's `id`.
+    """
+    is_in_place: bool
+    """Whether the stored row's old position is among the `copies`."""
+
+
+_Rule = Callable[[_Claim], int | None]
+"""A way to choose one of a claim's copies. It gives None where it does not apply."""
+
+
+def find_unchanged_rows(
+    comparison: Comparison,
+    columns: Sequence[str],
+    input_labels: Mapping[int, Any],
+    matched: Mapping[int, Stored],
+) -> dict[int, Stored]:
+    """Return, by position in the input, the stored rows that it still has in these `columns`.
+
+    `input_labels` are the input's own labels, by position. `matched` has the stored rows that have
+    been found already, also by position. Neither they nor their positions are used again.
+    """
+    claims = _collect_claims(comparison, columns, matched)
+    has_kept_order = _has_kept_order(claims, n_rows=len(comparison.input_rows))
+    if not has_kept_order:
+        claims = _drop_ambiguous_claims(claims, comparison)
+    assignment = _CopyAssignment(input_labels, matched, has_kept_order=has_kept_order)
+    return assignment.assign(claims)
+
+
+def is_same_label(first: Any, second: Any) -> bool:
+    """Return whether two labels are equal, but for any digits that a spreadsheet has dropped."""
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=_LABEL_RELATIVE_TOLERANCE)
+    return bool(first == second)
+
+
+def _collect_claims(
+    comparison: Comparison, columns: Sequence[str], matched: Mapping[int, Stored]
+) -> list[_Claim]:
+    """Return a claim for each stored row, not yet `matched`, that has an equal in `columns`."""
+    matched_ids = {stored.id for stored in matched.values()}
+    closest_rows = comparison.find_closest_rows(columns)
+    copies_as_sets: dict[int, set[int]] = {}
+    claims = []
+    for stored, copies in zip(comparison.stored_rows, closest_rows, strict=True):
+        if not copies or stored.id in matched_ids:
+            continue
+        if id(copies) not in copies_as_sets:
+            copies_as_sets[id(copies)] = set(copies)
+        is_in_place = stored.seen.position in copies_as_sets[id(copies)]
+        claims.append(_Claim(stored, copies, is_in_place))
+    return claims
+
+
+def _has_kept_order(claims: list[_Claim], n_rows: int) -> bool:
+    """Return whether every claimed row is at its old position, and that is unlikely by chance.
+
+    `n_rows` is the length of the input.
+    """
+    probability_if_shuffled = math.prod(len(claim.copies) / n_rows for claim in claims)
+    are_in_place = all(claim.is_in_place for claim in claims)
+    return are_in_place and probability_if_shuffled < _MAX_CHANCE_OF_SAME_ORDER
+
+
+def _drop_ambiguous_claims(claims: list[_Claim], comparison: Comparison) -> list[_Claim]:
+    """Return the claims without those whose copies differ in a column that the input has gained.
+
+    Such a column shows that rows which looked equal were different, but not which was labelled.
+    """
+    input_rows = comparison.input_rows
+    new_columns = [name for name in input_rows.readings if name not in comparison.pairs]
+    if not new_columns:
+        return claims
+    new_cells = input_rows.select_standardised(new_columns)
+    distinct_lists = {id(claim.copies): claim.copies for claim in claims}
+    are_equal = {key: new_cells[copies].n_unique() == 1 for key, copies in distinct_lists.items()}
+    return [claim for claim in claims if are_equal[id(claim.copies)]]
+
+
+class _CopyAssignment:
+    """The matching of stored rows with their copies in the input, one to one."""
+
+    def __init__(
+        self,
+        input_labels: Mapping[int, Any],
+        matched: Mapping[int, Stored],
+        *,
+        has_kept_order: bool,
+    ) -> None:
+        """Start with the positions in `matched` taken. `input_labels` are by position too.
+
+        `has_kept_order` says that the input was not sorted, so old positions can be trusted.
+        """
+        self._input_labels = input_labels
+        self._has_kept_order = has_kept_order
+        self._taken_rows = set(matched)
+        self._free_copies: dict[tuple[int, str], list[int]] = {}
+        """For a list of copies and a label, the copies with that label, as a stack to take from."""
+
+    def assign(self, claims: list[_Claim]) -> dict[int, Stored]:
+        """Return, by position in the input, the claims' stored rows for which a rule finds a copy.
+
+        Each rule goes through all the claims before the next begins. Earlier claims go first.
+        """
+        rules: list[_Rule] = [
+            self._try_old_position,
+            self._try_copy_with_replaced_label,
+            self._try_copy_with_same_entry,
+            self._try_copy_before_export,
+            self._try_only_copy,
+        ]
+        if self._is_export(claims):  # On any other copy, an exported label would count twice.
+            rules = [self._try_exported_position, self._try_exported_copy, *rules]
+        matches: dict[int, Stored] = {}
+        for rule in rules:
+            unmatched = []
+            for claim in claims:
+                row = rule(claim)
+                if row is None or row in self._taken_rows:
+                    unmatched.append(claim)
+                else:
+                    matches[row] = claim.stored
+                    self._taken_rows.add(row)
+            claims = unmatched
+        return matches
+
+    def _is_export(self, claims: list[_Claim]) -> bool:
+        """Return whether stored labels have been written into the input since it was last opened.
+
+        A copy may have had its label all along, so rows without copies are the better evidence.
+        """
+        new_labels = [
+            claim
+            for claim in claims
+            if claim.stored.entry.value not in (None, claim.stored.replaces)
+        ]
+        without_copies = [claim for claim in new_labels if len(claim.copies) == 1]
+        if without_copies:
+            n_exported = sum(map(self._shows_stored_label, without_copies))
+            return n_exported > _MIN_SHARE_EXPORTED * len(without_copies)
+        return bool(new_labels) and all(map(self._shows_stored_label, new_labels))
+
+    def _shows_stored_label(self, claim: _Claim) -> bool:
+        """Return whether the input gives the stored row's label to any of its copies."""
+        return any(self._has_label(row, claim.stored.entry.value) for row in claim.copies)
+
+    def _try_exported_position(self, claim: _Claim) -> int | None:
+        """Return the row's old position, if a copy stands there that has the stored label."""
+        row = claim.stored.seen.position
+        label = claim.stored.entry.value
+        is_exported = label is not None and self._has_label(row, label)
+        return row if claim.is_in_place and is_exported else None
+
+    def _try_exported_copy(self, claim: _Claim) -> int | None:
+        """Return a free copy that has the stored label, or None if the stored row has no label."""
+        if claim.stored.entry.value is None:
+            return None
+        return self._try_copy_with_same_entry(claim)
+
+    def _try_old_position(self, claim: _Claim) -> int | None:
+        """Return the row's old position, if a copy stands there that seems to be the row itself.
+
+        It does if the input has kept its order, or gives it the label that it gave the row before.
+        """
+        row = claim.stored.seen.position
+        is_itself = self._has_kept_order or self._has_label(row, claim.stored.replaces)
+        return row if claim.is_in_place and is_itself else None
+
+    def _try_copy_with_replaced_label(self, claim: _Claim) -> int | None:
+        """Return a free copy that the input labels, or leaves empty, as it did the row before."""
+        return self._find_free_copy(claim.copies, claim.stored.replaces)
+
+    def _try_copy_with_same_entry(self, claim: _Claim) -> int | None:
+        """Return a free copy with the stored label, or with no label if the stored row has none."""
+        return self._find_free_copy(claim.copies, claim.stored.entry.value)
+
+    def _try_copy_before_export(self, claim: _Claim) -> int | None:
+        """Return a free copy with no label, if the row was last seen with its label in the input.
+
+        That finds a row of an export again in the input from which the export was made.
+        """
+        if not is_same_label(claim.stored.entry.value, claim.stored.replaces):
+            return None
+        return self._find_free_copy(claim.copies, label=None)
+
+    def _try_only_copy(self, claim: _Claim) -> int | None:
+        """Return the row's only equal in the input, unless it had copies when it was last seen."""
+        had_copies = claim.stored.seen.keys == []  # None means that it was not recorded.
+        if len(claim.copies) > 1 or had_copies:
+            return None
+        return claim.copies[0]
+
+    def _find_free_copy(self, copies: list[int], label: Any) -> int | None:
+        """Return the first of the `copies` that is not taken and has this label in the input.
+
+        A `label` of None asks for a copy with no label. The result is None if there is none.
+        """
+        key = (id(copies), repr(label))
+        if key not in self._free_copies:
+            self._free_copies[key] = [
+                row for row in reversed(copies) if self._has_label(row, label)
+            ]
+        stack = self._free_copies[key]
+        while stack and stack[-1] in self._taken_rows:
+            stack.pop()
+        return stack[-1] if stack else None
+
+    def _has_label(self, row: int, label: Any) -> bool:
+        """Return whether the input itself gives `row` this label, where None is no label."""
+        return is_same_label(self._input_labels.get(row), label)
