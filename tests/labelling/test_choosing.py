@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 
 from nearshot import InContextClassifier, InContextRegressor, NearshotError
-from nearshot.labelling.row_keys import random_order
+from nearshot.labelling.row_keys import shuffle_distinct_rows
 from nearshot.labelling.teaching.shortlist import Herding, VarianceReduction
 
 from support import (
@@ -33,7 +33,8 @@ def clusters(sizes, seed=0):
 def test_herding_gains_are_the_formula_s():
     x, weights = np.random.default_rng(0).normal(size=(9, 2)), np.arange(1.0, 7)
     k = RBF()(x)
-    (rule := Herding(torch.tensor(k), 6)).observe(2)
+    rule = Herding(torch.tensor(k), n_candidates=6)
+    rule.observe(2)
     cover = k[:6, [2, 6, 7, 8]].max(axis=1)
     gains = [sum(weights[i] * max(0, k[i, j] - cover[i]) for i in range(6)) for j in range(6)]
     assert_equal(rule.gains(torch.tensor(weights)), gains)
@@ -41,7 +42,8 @@ def test_herding_gains_are_the_formula_s():
 
 def test_variance_reduction_is_a_gaussian_process_s():
     x, weights = np.random.default_rng(0).normal(size=(9, 2)), np.arange(1.0, 7)
-    (rule := VarianceReduction(torch.tensor(RBF()(x)), 6)).observe(2)
+    rule = VarianceReduction(torch.tensor(RBF()(x)), n_candidates=6)
+    rule.observe(2)
 
     def variance(*more):
         known = x[[2, 6, 7, 8, *more]]
@@ -54,7 +56,7 @@ def test_variance_reduction_is_a_gaussian_process_s():
 
 def test_a_row_is_drawn_first_in_proportion_to_its_copies():
     keys = np.array([5, 5, 5, 5, 5, 5, 7, 7, 7, 9], dtype=np.uint64)
-    firsts = [keys[random_order(keys, salt)[0]] for salt in range(3000)]
+    firsts = [keys[shuffle_distinct_rows(keys, salt)[0]] for salt in range(3000)]
     assert_equal(np.unique(firsts, return_counts=True)[1] / 3000, [0.6, 0.3, 0.1], 0.025)
 
 

@@ -33,7 +33,8 @@ def test_the_live_model_is_the_library_s_after_any_change():
             model = job.teacher.taught().model
             return job.pool.predict(model, np.arange(100)).scores.softmax(dim=1)
 
-        assert_equal(before := outputs(), library.predict_proba(x), 1e-6)
+        before = outputs()
+        assert_equal(before, library.predict_proba(x), 1e-6)
         save(job, {30: truth[30]}, picked="at random")
         after = library.partial_fit(x[30:31], truth[30:31]).predict_proba(x)
         assert_equal(outputs(), after, 1e-6)

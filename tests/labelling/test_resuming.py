@@ -20,18 +20,18 @@ def give(job, row, value):
     job.store.change({row: Entry(job.store.entry(row).stamp, "label", value, "to learn")})
 
 
-def opened(rows, name="rows.csv", **options):
+def open_rows(rows, name="rows.csv", **options):
     rows.to_csv(name, index=False)
     return job_for(name, **options)
 
 
 def labels(rows, **options):
     """Return each row's label, by the index that the file never holds."""
-    with opened(rows, **options) as job:
+    with open_rows(rows, **options) as job:
         return {rows.index[row]: e.value for row, e in job.store.entries.items() if e.value}
 
 
-def said(job):
+def notice_text(job):
     return " ".join(map(str, job.notices))
 
 
@@ -42,7 +42,7 @@ PETS = pd.DataFrame(
 
 @pytest.mark.parametrize("order", [[5, 4, 3, 2, 1, 0], [1, 0, 2, 4, 3, 5], [2, 0, 1, 5, 3, 4]])
 def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
-    with opened(PETS) as job:
+    with open_rows(PETS) as job:
         job.classes.edit("cat", "", "feline", "")
         job.classes.edit("dog", "", "canine", "")
         give(job, 2, "hen")
@@ -52,18 +52,18 @@ def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
 
 @pytest.mark.parametrize("task", ["classification", "multilabel"])
 def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
-    with opened(PETS, task=task) as job:
+    with open_rows(PETS, task=task) as job:
         job.classes.edit("cat", "", "feline", "")
         job.classes.remove("hen", None)
-    with opened(PETS.assign(size=[7, 1, 1, 2, 2, 9]), task=task) as job:
+    with open_rows(PETS.assign(size=[7, 1, 1, 2, 2, 9]), task=task) as job:
         assert set(job.store.classes) == {"dog", "feline"}
         assert job.store.counts() == {"feline": 2, "dog": 2}
-        assert "saved label" not in said(job)
-        assert ("class that was removed" in said(job)) == (task == "classification")
+        assert "saved label" not in notice_text(job)
+        assert ("class that was removed" in notice_text(job)) == (task == "classification")
 
 
 def test_classes_that_swap_their_names_stay_swapped():
-    with opened(PETS) as job:
+    with open_rows(PETS) as job:
         for old, new in [("cat", "other"), ("dog", "cat"), ("other", "dog")]:
             job.classes.edit(old, "", new, "")
     edited = PETS.assign(size=[7, 1, 1, 2, 2, 3])
@@ -72,26 +72,26 @@ def test_classes_that_swap_their_names_stay_swapped():
 
 def test_a_label_that_was_overruled_for_a_while_comes_back_under_its_new_name():
     rows = PETS.assign(size=range(6), label=None)
-    with opened(rows, classes="cat,dog") as job:
+    with open_rows(rows, classes="cat,dog") as job:
         give(job, 0, "cat")
-    with opened(rows.assign(label=["dog", *[None] * 5])) as job:
+    with open_rows(rows.assign(label=["dog", *[None] * 5])) as job:
         job.classes.edit("cat", "", "feline", "")
     assert labels(rows) == {0: "feline"}
 
 
 def test_a_row_s_first_label_counts_again_when_it_is_typed_back_into_the_file():
     rows = PETS.assign(size=range(6))
-    with opened(rows) as job:
+    with open_rows(rows) as job:
         give(job, 0, "dog")
     assert labels(rows.assign(label=["dog", *rows.label[1:]]))[0] == "dog"
-    with opened(rows) as job:
+    with open_rows(rows) as job:
         assert (job.store.entry(0).value, job.store.overruled) == ("cat", 1)
 
 
 @pytest.mark.parametrize("is_older", [True, False])
 def test_an_export_from_before_the_latest_changes_does_not_undo_them(is_older):
     rows = PETS.assign(size=range(6), label=None)
-    with opened(rows, classes="cat,dog") as job:
+    with open_rows(rows, classes="cat,dog") as job:
         give(job, 0, "dog")
         job.store.change({1: Entry(0, "clear", None, None)})
     export = rows.assign(label=["cat", "cat", *[None] * 4])
@@ -105,7 +105,7 @@ def test_an_export_from_before_the_latest_changes_does_not_undo_them(is_older):
 
 def test_a_skip_hides_no_label_of_an_older_file():
     rows = PETS.assign(size=range(6))
-    with opened(rows.assign(label=None), classes="cat,dog") as job:
+    with open_rows(rows.assign(label=None), classes="cat,dog") as job:
         job.store.change({0: Entry(0, "skip", None, "to learn")})
     rows.to_csv("rows.csv", index=False)
     os.utime("rows.csv", (0, 0))
@@ -124,7 +124,7 @@ def as_version_1(path):
 
 
 def test_a_rename_in_a_file_of_version_1_is_read_from_its_rows():
-    with opened(PETS) as job:
+    with open_rows(PETS) as job:
         job.classes.edit("cat", "", "feline", "")
     as_version_1("rows.csv.label.labels.sqlite")
     assert labels(PETS.assign(size=[7, 1, 1, 2, 2, 3]))[0] == "feline"
@@ -132,10 +132,10 @@ def test_a_rename_in_a_file_of_version_1_is_read_from_its_rows():
 
 def test_classes_that_a_spreadsheet_respells_are_the_same_classes():
     rows = PETS.assign(size=range(6), label=["07", "08", None, "08", "07", "07"])
-    with opened(rows) as job:
+    with open_rows(rows) as job:
         give(job, 2, "07")
         give(job, 0, "08")
-    with opened(rows.assign(label=rows.label.str[1])) as job:
+    with open_rows(rows.assign(label=rows.label.str[1])) as job:
         assert job.store.counts() == {"07": 3, "08": 3}
         assert (list(job.store.classes), job.store.overruled) == (["07", "08"], 0)
 
@@ -146,13 +146,13 @@ def test_classes_that_a_spreadsheet_respells_are_the_same_classes():
 def test_a_rating_resumes_after_a_level_is_renamed(levels, classes):
     low, middle, high = levels.split(",")
     rows = PETS.assign(size=range(6), label=[low, high, None, middle, low, high])
-    with opened(rows, task="ordinal", classes=classes) as job:
+    with open_rows(rows, task="ordinal", classes=classes) as job:
         job.classes.edit(middle, "", "so-so", "")
         give(job, 2, "so-so")
-    with opened(rows, task="ordinal", classes=classes) as job:
+    with open_rows(rows, task="ordinal", classes=classes) as job:
         assert list(job.store.classes) == [low, "so-so", high]
         job.catch_up()
-        assert job.teacher.guesses.model.examples.coder.labels.tolist() == [low, "so-so", high]
+        assert job.teacher.predictions.model.examples.coder.labels.tolist() == [low, "so-so", high]
 
 
 @pytest.fixture
@@ -187,13 +187,13 @@ def test_photos_resume_though_version_1_called_their_target_label(photos):
 
 def test_labels_under_the_input_s_earlier_name_are_pointed_to():
     rows, hint = PETS.assign(size=range(6), label=None), "inbox.csv.label.labels.sqlite"
-    with opened(rows, "inbox.csv", classes="cat,dog") as job:
+    with open_rows(rows, "inbox.csv", classes="cat,dog") as job:
         give(job, 1, "dog")
-    with opened(rows, "inbox.csv"), opened(rows, "inbox.txt") as job:
-        assert hint in said(job)  # Its page is still open.
-    with opened(rows[::-1], "copy.csv") as job:
-        assert hint in said(job)
-    with opened(rows.assign(size=range(10, 16)), "unrelated.csv") as job:
-        assert hint not in said(job)
+    with open_rows(rows, "inbox.csv"), open_rows(rows, "inbox.txt") as job:
+        assert hint in notice_text(job)  # Its page is still open.
+    with open_rows(rows[::-1], "copy.csv") as job:
+        assert hint in notice_text(job)
+    with open_rows(rows.assign(size=range(10, 16)), "unrelated.csv") as job:
+        assert hint not in notice_text(job)
     shutil.move(hint, "copy.csv.label.labels.sqlite")
     assert labels(rows[::-1], name="copy.csv") == {1: "dog"}

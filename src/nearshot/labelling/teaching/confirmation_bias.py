@@ -1,6 +1,7 @@
-"""How far confirmed guesses have made the model too sure of the rows that are left.
+"""How far confirmed answers have made the model too sure of the rows that are left.
 
-Confirming right guesses removes no mistake. But it takes the right rows away from the wrong ones,
+In review, a person sees the model's answers, and confirms or corrects those that they choose.
+Confirming right answers removes no mistake. But it takes the right rows away from the wrong ones,
 and teaches the model its own answers, so the model expects far fewer mistakes than before.
 """
 
@@ -8,6 +9,7 @@ from itertools import compress
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
 from nearshot.labelling.picks import CONFIRMED, CORRECTED
@@ -19,62 +21,81 @@ from nearshot.model.model import Model
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.notation import Array
 
-_FEWEST_LABELS = 10
-"""Of each kind. Fewer confirmations do no harm, and fewer other labels say too little."""
-_MOST_ANSWERED = 500
-_STEPS = 10
+_MIN_LABELS = 10
+"""The bias is estimated only with so many confirmations, and so many labels from outside review.
+
+Fewer confirmations do no harm, and fewer other labels say too little.
+"""
+_MAX_SAMPLE_ROWS = 500
+_FIXED_POINT_STEPS = 10
 
 
-class Confirmations:
-    """It judges by a second model, which has seen no row that was confirmed or corrected."""
+class ConfirmationBias:
+    """An estimator of how many more mistakes a pool holds than the model expects, after review.
+
+    It judges by a second model, which has seen no row that was confirmed or corrected.
+    """
 
     def __init__(self, pool: Pool) -> None:
-        self._pool, self._unreviewed = pool, LiveModel(pool)
+        self._pool = pool
+        self._unbiased_model = LiveModel(pool)
 
     @torch.no_grad()
     @one_thread()
     def doubt_factor(
-        self, guesses: PoolPredictions, is_open: Array, tolerance: float | None
+        self,
+        predictions: PoolPredictions,
+        is_unlabelled: NDArray[np.bool_],
+        tolerance: float | None,
     ) -> float:
-        """Return the number by which the open rows' chances of a mistake must be multiplied.
+        """Return the factor by which to multiply the unlabelled rows' probabilities of a mistake.
 
-        It is 1 if the person corrected as many guesses as were expected to be wrong, since they
-        then did not pick out the right ones.
+        It is 1 if the person corrected as many answers as were expected to be wrong, since they
+        then did not pick out the right ones. `is_unlabelled` is a mask of the pool's rows, and
+        `tolerance` is how far off a number may be and still be right.
         """
-        lesson = guesses.lesson
-        picks = [entry.picked for entry in lesson.entries]
-        is_other = np.array([pick not in (CONFIRMED, CORRECTED) for pick in picks], dtype=bool)
-        open_rows = np.flatnonzero(is_open & guesses.answers.is_known)
-        if min(picks.count(CONFIRMED), is_other.sum()) < _FEWEST_LABELS or not len(open_rows):
+        snapshot = predictions.lesson
+        picks = [entry.picked for entry in snapshot.entries]
+        is_unreviewed = np.array([pick not in (CONFIRMED, CORRECTED) for pick in picks], dtype=bool)
+        unlabelled_rows = np.flatnonzero(is_unlabelled & predictions.answers.is_known)
+        has_enough_labels = min(picks.count(CONFIRMED), is_unreviewed.sum()) >= _MIN_LABELS
+        if not has_enough_labels or not len(unlabelled_rows):
             return 1.0
-        rows = tuple(compress(lesson.rows, is_other))
-        entries = tuple(compress(lesson.entries, is_other))
-        taught = self._unreviewed.retune(lesson._replace(rows=rows, entries=entries))
-        if taught is None:
+        unreviewed = snapshot._replace(
+            rows=tuple(compress(snapshot.rows, is_unreviewed)),
+            entries=tuple(compress(snapshot.entries, is_unreviewed)),
+        )
+        unbiased = self._unbiased_model.retune(unreviewed)
+        if unbiased is None:
             return 1.0
 
-        reviewed_rows = np.array(lesson.rows)[~is_other]
-        among_reviewed = self._expected_mistakes(taught.model, reviewed_rows, tolerance)
-        uncorrected = among_reviewed - picks.count(CORRECTED)
+        # Mistakes that were expected among the reviewed rows, and not corrected there, are taken to
+        # lie among the rows that are left. Their share of those expected measures how selective the
+        # review was, and so how far to move from the model's count towards the unbiased one.
+        reviewed_rows = np.array(snapshot.rows)[~is_unreviewed]
+        expected_in_reviewed = self._expected_mistakes(unbiased.model, reviewed_rows, tolerance)
+        uncorrected = expected_in_reviewed - picks.count(CORRECTED)
         if uncorrected <= 0:
             return 1.0
-        left = self._expected_mistakes(taught.model, open_rows, tolerance) + uncorrected
-        doubts = guesses.answers.doubts(tolerance)[open_rows]
-        missing = uncorrected / among_reviewed * max(0.0, left - doubts.sum())
-        return _factor_to_reach(doubts, doubts.sum() + missing)
+        expected_in_rest = self._expected_mistakes(unbiased.model, unlabelled_rows, tolerance)
+        unbiased_total = expected_in_rest + uncorrected
+        probabilities = predictions.answers.doubts(tolerance)[unlabelled_rows]
+        model_total = probabilities.sum()
+        selectivity = uncorrected / expected_in_reviewed
+        overlooked = selectivity * max(0.0, unbiased_total - model_total)
+        return _solve_for_factor(probabilities, total=model_total + overlooked)
 
     def _expected_mistakes(self, model: Model, rows: Rows, tolerance: float | None) -> float:
-        """Return the mistakes that a model expects in these rows, going by a sample of them."""
-        sample = np.random.default_rng(0).permutation(rows)[:_MOST_ANSWERED]
+        """Return the number of mistakes that a model expects in these rows, going by a sample."""
+        sample = np.random.default_rng(0).permutation(rows)[:_MAX_SAMPLE_ROWS]
         uncertainty = self._pool.predict(model, sample).uncertainty(INTERVAL_LEVEL)
-        return float(
-            model.options.kind.scorer.error_probabilities(uncertainty, tolerance).mean()
-        ) * len(rows)
+        probabilities = model.options.kind.scorer.error_probabilities(uncertainty, tolerance)
+        return float(probabilities.mean()) * len(rows)
 
 
-def _factor_to_reach(doubts: Array, total: float) -> float:
-    """Return the factor at which these chances, each at most 1, add up to about the total."""
+def _solve_for_factor(probabilities: Array, total: float) -> float:
+    """Return the factor that makes these probabilities, each capped at 1, sum to about `total`."""
     factor = 1.0
-    for _ in range(_STEPS):
-        factor *= total / (factor * doubts).clip(max=1).sum()
+    for _ in range(_FIXED_POINT_STEPS):
+        factor *= total / (factor * probabilities).clip(max=1).sum()
     return float(factor)

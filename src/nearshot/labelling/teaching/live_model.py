@@ -1,4 +1,4 @@
-"""The model of the labels so far. A label is added at once, and tuning is done apart."""
+"""The model of the labels so far. A new label is taken in at once, and tuning is done apart."""
 
 import threading
 from collections import deque
@@ -9,95 +9,159 @@ import numpy as np
 
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.suggestions import fit_if_possible, says_something
+from nearshot.labelling.teaching.suggestions import fit_if_possible, is_informative
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
 
-_GROWTH = 1.25
-"""The settings are tuned again when the labels have grown so much."""
-_FEW, _MOST_ADDED, _MOST_REPLACED, _MOST_EXTENDED = 10, 20, 1000, 2000
-"""Up to these numbers of labels, each kind of change is quick enough to wait for."""
+_RETUNE_GROWTH = 1.25
+"""The settings are tuned again once the number of labels has grown, or shrunk, by this factor."""
+_N_RECENT_MODELS = 3
+
+# Up to these numbers of labels, each kind of change is quick enough for a person to wait for.
+_MAX_LABELS_TO_FIT = 10
+"""For fitting a first model from scratch."""
+_MAX_LABELS_TO_REPLACE = 1000
+"""For conditioning a tuned model on a different set of examples."""
+_MAX_LABELS_TO_EXTEND = 2000
+"""For adding examples to those that a model has."""
+_MAX_NEW_LABELS = 20
+"""For the labels that are new in either of those two changes."""
 
 
 class Taught(NamedTuple):
+    """A model, with the snapshot of the labels that are its examples."""
+
     lesson: LabelSnapshot
     model: Model
 
 
 class LiveModel:
+    """A model that keeps up with the changing labels of a pool's rows.
+
+    `update` is quick, and is for when a person is waiting. `retune` may be slow, and is for a
+    background thread. The two may run at the same time.
+    """
+
     def __init__(self, pool: Pool) -> None:
-        self._pool, self._lock = pool, threading.Lock()
-        self._recent = deque[Taught](maxlen=3)
-        """So an undo costs nothing."""
+        self._pool = pool
+        self._lock = threading.Lock()
+        self._recent = deque[Taught](maxlen=_N_RECENT_MODELS)
+        """The last few models, the latest last. They are kept so that an undo costs nothing."""
         self._tuned_on: LabelSnapshot | None = None
 
-    def update(self, lesson: LabelSnapshot) -> Taught | None:
-        """If the lesson would take long, the latest model of the same classes."""
-        with self._lock:
-            if self._is_quick(lesson):
-                return self._keep(lesson, self._conditioned(lesson, list(self._recent)))
-            alike = [one for one in self._recent if one.lesson.classes == lesson.classes]
-            return alike[-1] if alike else None
+    def update(self, snapshot: LabelSnapshot) -> Taught | None:
+        """Return a model of the snapshot's labels, if one can be had quickly.
 
-    def retune(self, lesson: LabelSnapshot) -> Taught | None:
-        """It holds up no call to `update`."""
+        If that would take long, return the latest model that has the same classes. The result is
+        None if there is no such model, or too little to learn from.
+        """
         with self._lock:
-            tuned, recent = self._tuned_on, list(self._recent)
-        if tuned and recent and not _is_due(tuned, lesson):
-            model = self._conditioned(lesson, recent)
+            if self._is_quick(snapshot):
+                model = self._condition(snapshot, list(self._recent))
+                return self._remember(snapshot, model)
+            usable = [kept for kept in self._recent if kept.lesson.classes == snapshot.classes]
+            return usable[-1] if usable else None
+
+    def retune(self, snapshot: LabelSnapshot) -> Taught | None:
+        """Return a model of the snapshot's labels, tuned afresh if they have changed enough.
+
+        The result is None if there is too little to learn from. The slow work is done without the
+        lock, so it holds up no call to `update`.
+        """
+        with self._lock:
+            tuned_on = self._tuned_on
+            recent = list(self._recent)
+        if tuned_on and recent and not _needs_tuning(tuned_on, snapshot):
+            model = self._condition(snapshot, recent)
             with self._lock:
-                return self._keep(lesson, model)
-        model = fit_if_possible(self._options(lesson), self._given(lesson))
+                return self._remember(snapshot, model)
+        model = fit_if_possible(self._build_options(snapshot), self._build_training_set(snapshot))
         with self._lock:
-            self._tuned_on = lesson
+            self._tuned_on = snapshot
             self._recent.clear()
-            return self._keep(lesson, model)
+            return self._remember(snapshot, model)
 
-    def _is_quick(self, lesson: LabelSnapshot) -> bool:
-        n = len(lesson.rows)
+    def _is_quick(self, snapshot: LabelSnapshot) -> bool:
+        """Return whether a model of this snapshot can be made while a person waits."""
+        n_labels = len(snapshot.rows)
         if not self._recent:
-            return n <= _FEW and self._tuned_on is not None
-        added = min(
-            (n - len(own.rows) for own, _ in self._recent if lesson.extends(own)), default=n
-        )
-        is_extension = added <= _MOST_ADDED and n <= _MOST_EXTENDED
-        newly = len(set(lesson.rows).difference(self._recent[-1][0].rows))
-        return not added or is_extension or (n <= _MOST_REPLACED and newly <= _MOST_ADDED)
+            return n_labels <= _MAX_LABELS_TO_FIT and self._tuned_on is not None
+        base = _find_model_to_extend(snapshot, list(self._recent))
+        n_appended = n_labels - len(base.lesson.rows) if base else n_labels
+        if n_appended == 0:
+            return True
+        if n_appended <= _MAX_NEW_LABELS and n_labels <= _MAX_LABELS_TO_EXTEND:
+            return True
+        n_new_rows = len(set(snapshot.rows).difference(self._recent[-1].lesson.rows))
+        return n_labels <= _MAX_LABELS_TO_REPLACE and n_new_rows <= _MAX_NEW_LABELS
 
-    def _conditioned(self, lesson: LabelSnapshot, recent: list[Taught]) -> Model | None:
+    def _condition(self, snapshot: LabelSnapshot, recent: list[Taught]) -> Model | None:
+        """Return a model of the snapshot's labels, made as cheaply as the `recent` models allow.
+
+        The cheapest way is to add examples to one of them, the next is to replace the latest one's
+        examples, and the last is to fit anew. The result is None if there is too little to fit.
+        """
+        base = _find_model_to_extend(snapshot, recent)
+        if base:
+            return self._extend(base, snapshot)
+        options = self._build_options(snapshot)
+        training_set = self._build_training_set(snapshot)
+        if recent and options.kind.notation.is_enough_to_fit(training_set.y):
+            return recent[-1].model.with_examples_replaced(options, training_set)
+        return fit_if_possible(options, training_set)
+
+    def _extend(self, base: Taught, snapshot: LabelSnapshot) -> Model:
+        """Return the model of `base`, with the labels that `snapshot` appends to its examples."""
+        n_known = len(base.lesson.rows)
+        if n_known == len(snapshot.rows):
+            return base.model
         kind = self._pool.options.kind
-        if earlier := [pair for pair in recent if lesson.extends(pair[0])]:
-            own, model = max(earlier, key=lambda pair: len(pair[0].rows))
-            if (n := len(own.rows)) == len(lesson.rows):
-                return model
-            table = self._pool.table.take(np.array(lesson.rows[n:]))
-            model = self._pool.knowing(model, table)
-            # A person is waiting, and `retune` tunes soon enough.
-            return model.with_examples_added(
-                table, lesson.y(kind, n), drawn=lesson.drawn(n), may_tune=False
-            )
-        options, given = self._options(lesson), self._given(lesson)
-        if recent and kind.notation.is_enough_to_fit(given.y):
-            return recent[-1][1].with_examples_replaced(options, given)
-        return fit_if_possible(options, given)
+        table = self._pool.table.take(np.array(snapshot.rows[n_known:]))
+        model = self._pool.knowing(base.model, table)
+        return model.with_examples_added(
+            table,
+            snapshot.y(kind, start=n_known),
+            drawn=snapshot.is_drawn_at_random(start=n_known),
+            may_tune=False,  # A person is waiting, and `retune` tunes soon enough.
+        )
 
-    def _keep(self, lesson: LabelSnapshot, model: Model | None) -> Taught | None:
-        if model is None or not says_something(model):
+    def _remember(self, snapshot: LabelSnapshot, model: Model | None) -> Taught | None:
+        """Add a snapshot's model to the recent ones, and return the two together.
+
+        Return None instead if there is no model, or it has nothing to tell rows apart by.
+        """
+        if model is None or not is_informative(model):
             return None
-        if all(lesson != own for own, _ in self._recent):
-            self._recent.append(Taught(lesson, model))
-        return Taught(lesson, model)
+        if all(kept.lesson != snapshot for kept in self._recent):
+            self._recent.append(Taught(snapshot, model))
+        return Taught(snapshot, model)
 
-    def _options(self, lesson: LabelSnapshot) -> Options:
-        return replace(self._pool.options, classes=dict(lesson.classes * (len(lesson.classes) > 1)))
+    def _build_options(self, snapshot: LabelSnapshot) -> Options:
+        """Return the pool's options with the snapshot's classes, if it has at least two."""
+        classes = dict(snapshot.classes) if len(snapshot.classes) > 1 else {}
+        return replace(self._pool.options, classes=classes)
 
-    def _given(self, lesson: LabelSnapshot) -> TrainingSet:
+    def _build_training_set(self, snapshot: LabelSnapshot) -> TrainingSet:
+        """Return the snapshot's labelled rows as examples, with their embeddings from the pool."""
         pool = self._pool
-        table, y = pool.table.take(np.array(lesson.rows, np.int64)), lesson.y(pool.options.kind)
-        return TrainingSet(table, y, None, pool.vectors(table), None, pool.table, lesson.drawn())
+        table = pool.table.take(np.array(snapshot.rows, np.int64))
+        return TrainingSet(
+            table,
+            snapshot.y(pool.options.kind),
+            vectors=pool.vectors(table),
+            others=pool.table,
+            at_random=snapshot.is_drawn_at_random(),
+        )
 
 
-def _is_due(tuned: LabelSnapshot, lesson: LabelSnapshot) -> bool:
-    fewer, more = sorted([len(tuned.rows), len(lesson.rows)])
-    return tuned.classes != lesson.classes or more > _GROWTH * fewer
+def _find_model_to_extend(snapshot: LabelSnapshot, recent: list[Taught]) -> Taught | None:
+    """Return the `recent` model with the most labels that the snapshot only adds to, if any."""
+    extendable = [kept for kept in recent if snapshot.extends(kept.lesson)]
+    return max(extendable, key=lambda kept: len(kept.lesson.rows), default=None)
+
+
+def _needs_tuning(tuned_on: LabelSnapshot, snapshot: LabelSnapshot) -> bool:
+    """Return whether a snapshot has other classes than `tuned_on`, or far more or fewer labels."""
+    fewer, more = sorted([len(tuned_on.rows), len(snapshot.rows)])
+    return tuned_on.classes != snapshot.classes or more > _RETUNE_GROWTH * fewer

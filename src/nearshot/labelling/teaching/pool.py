@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,8 @@ from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import EncodedColumn
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
 from nearshot.features.schema import infer_columns
-from nearshot.labelling.row_keys import Rows, first_copies, random_order, row_keys
-from nearshot.labelling.teaching.embedding_store import Vectors
+from nearshot.labelling.row_keys import Rows, find_first_copies, hash_rows, shuffle_distinct_rows
+from nearshot.labelling.teaching.embedding_store import EmbeddingStore
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction, predict_rows
@@ -26,10 +27,15 @@ from nearshot.notices import Notice, collected, notify
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
 
-_MOST_LOOKED_AT, _ORDER_SALT = 2000, 1
+_MAX_SAMPLE_ROWS = 2000
+"""The encoders are chosen, and the plain columns scaled, from a sample of at most so many rows."""
+_ORDER_SALT = 1
+"""It is added to the seed, so that the order of the rows differs from other draws by key."""
 
 
 class RowsWithoutText(Notice):
+    """Some rows have no text, but are not blank because they have other cells."""
+
     source: str
     rows: int
     columns: list[str]
@@ -40,118 +46,178 @@ class RowsWithoutText(Notice):
     )
 
 
+class PoolFeatures(NamedTuple):
+    """The features of some rows, which depend on the pool and not on any labels."""
+
+    plain: Tensor
+    """The scaled features of the columns that need no encoder, with shape (rows, features)."""
+    embeddings: list[tuple[str, Tensor]]
+    """Each block of embeddings, as its name and a tensor of shape (rows, width)."""
+
+
 class Pool:
-    """Its columns' kinds and scales come from all its rows, since a few examples may mislead."""
+    """The rows of a table that may be labelled, to be read as `options` say.
+
+    The columns' kinds and scales come from all the rows, since a few examples may mislead. Call
+    `settle` before anything that needs features.
+    """
+
+    encoders: Sequence[EncoderIdentity]
+    """The encoders of the pool's texts and images. `settle` chooses them."""
+    _plain_featurizer: Featurizer | None
+    """The featurizer of the columns that need no encoder, if there are any. `settle` fits it."""
 
     def __init__(self, table: Table, options: Options) -> None:
-        self.table, self.keys = table, row_keys(table)
-        self.original = first_copies(self.keys)
+        self.table = table
+        self.keys = hash_rows(table)
+        """A hash of each row, which its copies share."""
+        self.original = find_first_copies(self.keys)
+        """For each row, the position of the first row that equals it, which may be its own."""
         self.columns = infer_columns(
             table, options.overrides, encode_text="none" not in options.encoder
         )
-        self.is_blank = blank_rows(table, (column.name for column in self.columns or ()))
-        self._encoded = [c for c in self.columns or () if isinstance(c, EncodedColumn)]
-        self.options, self._vectors = options, Vectors(options)
+        """How each column is read, or None if the table is a matrix that is used as it is."""
+        columns = self.columns or ()
+        self.is_blank = blank_rows(table, (column.name for column in columns))
+        """Whether each row has nothing in any column that the model uses."""
+        self._encoded_columns = [column for column in columns if isinstance(column, EncodedColumn)]
+        self.options = options
+        self._embeddings = EmbeddingStore(options)
         self._options_lock = threading.Lock()
         self._report_rows_without_text()
 
     def __len__(self) -> int:
+        """Return the number of rows, counting copies and blank rows."""
         return len(self.table)
 
     def order(self) -> Rows:
-        """Return the distinct rows that say something, in a random order."""
-        order = random_order(self.keys, _ORDER_SALT + self.options.seed)
+        """Return the first copy of each row that is not blank, in a seeded random order."""
+        order = shuffle_distinct_rows(self.keys, _ORDER_SALT + self.options.seed)
         return order[~self.is_blank[order]]
 
     def settle(self, encoders: Sequence[EncoderIdentity] = ()) -> None:
-        """Choose the encoders, which may have to be downloaded. The rest needs this first."""
-        options, sample = self.options, self.table.take(self.order()[:_MOST_LOOKED_AT])
+        """Choose the encoders, unless `encoders` are given, and fit the plain columns' scaling.
+
+        Encoders may have to be downloaded. Afterwards, `options` make any model read its examples
+        in the way that the whole pool is read.
+        """
+        options = self.options
+        sample = self.table.take(self.order()[:_MAX_SAMPLE_ROWS])
         names = tuple("auto" if name == "thorough" else name for name in options.encoder)
         self.encoders = encoders or choose_table_encoders(
             sample, self.columns, names, (), options.device
         )
-        chosen = self.encoders if options.encoder == ("auto",) else ()
+        inferred_encoders = self.encoders if options.encoder == ("auto",) else ()
         with self._options_lock:
-            own = self.options.settle(self.columns, chosen)
-            self.options = replace(own, only_settled=True)
-        self._plain = None
-        if (plain := [c for c in self.columns or () if c not in self._encoded]) or not self.columns:
-            overrides = replace(self.options.overrides, settled={c.name: c for c in plain})
+            fixed_options = self.options.settle(self.columns, inferred_encoders)
+            self.options = replace(fixed_options, only_settled=True)
+
+        self._plain_featurizer = None
+        plain_columns = {
+            column.name: column
+            for column in self.columns or ()
+            if column not in self._encoded_columns
+        }
+        if plain_columns or not self.columns:
+            overrides = replace(self.options.overrides, settled=plain_columns)
             with collected():
-                self._plain = Featurizer.fit(sample, options.encoder, overrides, own.embedder())[0]
+                self._plain_featurizer, _ = Featurizer.fit(
+                    sample, options.encoder, overrides, fixed_options.embedder()
+                )
 
     def set_kind(self, kind: TargetKind) -> None:
-        """Change the kind of target, even while another thread is in `settle`."""
+        """Change the kind of target in `options`, even while another thread is in `settle`."""
         with self._options_lock:
             self.options = replace(self.options, kind=kind)
 
     @property
-    def is_embedded(self) -> bool:
-        """Whether its rows are embeddings alone."""
-        return self._plain is None or self._plain.scaling is None
+    def has_only_embeddings(self) -> bool:
+        """Return whether all the features are embeddings, from encoders or from the table."""
+        return self._plain_featurizer is None or self._plain_featurizer.scaling is None
 
     def review(self) -> None:
-        """Give notice of texts that the encoders read badly."""
+        """Give notice of any texts in the pool that its encoders read badly."""
         embedder = self.options.embedder()
-        readers = [(embedder.load_encoder(i), i.reading) for i in self.encoders if i.kind == "text"]
-        for column in self._encoded if readers else ():
-            if texts := collect_cell_texts(self.table, [column]):
-                report_unreadable_texts(
-                    readers, texts, f"{self.table.message_prefix}column {column.name!r}"
-                )
+        text_encoders = [
+            (embedder.load_encoder(identity), identity.reading)
+            for identity in self.encoders
+            if identity.kind == "text"
+        ]
+        if not text_encoders:
+            return
+        for column in self._encoded_columns:
+            texts = collect_cell_texts(self.table, [column])
+            if texts:
+                place = f"{self.table.message_prefix}column {column.name!r}"
+                report_unreadable_texts(text_encoders, texts, place)
 
-    def lengths(self) -> NDArray[np.int64]:
-        """Of each row's text, which is what encoding costs."""
-        texts = (as_text(self.table.columns[c.name]).str.len_chars() for c in self._encoded)
-        return sum((text.fill_null(0).to_numpy() for text in texts), np.zeros(len(self), np.int64))
+    def text_lengths(self) -> NDArray[np.int64]:
+        """Return the number of characters that the encoders have to read in each row."""
+        total = np.zeros(len(self), np.int64)
+        for column in self._encoded_columns:
+            lengths = as_text(self.table.columns[column.name]).str.len_chars()
+            total = total + lengths.fill_null(0).to_numpy()
+        return total
 
-    def learn(self, known: VectorsByEncoder) -> None:
-        for key, vectors in known.items():
-            self._vectors.write(key, vectors)
+    def add_embeddings(self, embeddings: VectorsByEncoder) -> None:
+        """Keep embeddings that were computed elsewhere, so that they are not computed again."""
+        for encoder_key, vectors in embeddings.items():
+            self._embeddings.add(encoder_key, vectors)
 
     def vectors(self, table: Table) -> VectorsByEncoder:
-        return self._vectors.of(table, self._encoded, self.encoders)
+        """Return the embeddings of a table's texts and images by the pool's encoders.
+
+        Any that are new are encoded, and kept for later.
+        """
+        return self._embeddings.embed(table, self._encoded_columns, self.encoders)
 
     def knowing(self, model: Model, table: Table) -> Model:
-        """The same model, which need not encode these rows."""
-        if not (featurizer := model.featurizer).encoders:
+        """Return the model with the embeddings of a table's rows, so it need not encode them."""
+        featurizer = model.featurizer
+        if not featurizer.encoders:
             return model
-        own = model.training_set.vectors or {}
-        more = self._vectors.of(table, featurizer.columns, featurizer.encoders)
-        vectors = {key: own.get(key, {}) | more[key] for key in more}
+        known = model.training_set.vectors or {}
+        added = self._embeddings.embed(table, featurizer.columns, featurizer.encoders)
+        vectors = {key: known.get(key, {}) | added[key] for key in added}
         return replace(model, training_set=replace(model.training_set, vectors=vectors))
 
     def predict(self, model: Model, rows: Rows | Table) -> Prediction:
-        table, featurizer = (
-            rows if isinstance(rows, Table) else self.table.take(rows),
-            model.featurizer,
-        )
-        return predict_rows(
-            model, table, self._vectors.of(table, featurizer.columns, featurizer.encoders)
-        )
+        """Return a model's prediction for some positions in the pool, or for a table like it.
 
-    def points(self, table: Table) -> tuple[Tensor, list[tuple[str, Tensor]]]:
-        """The plain features, and each named block of embeddings."""
+        The rows' embeddings come from the pool's store, so no row is encoded twice.
+        """
+        table = rows if isinstance(rows, Table) else self.table.take(rows)
+        featurizer = model.featurizer
+        vectors = self._embeddings.embed(table, featurizer.columns, featurizer.encoders)
+        return predict_rows(model, table, vectors)
+
+    def compute_features(self, table: Table) -> PoolFeatures:
+        """Return the plain features and the embeddings of a table that has the pool's columns."""
         embedder = self.options.embedder(self.vectors(table))
-        plain = (
-            self._plain.transform(table, embedder) if self._plain else torch.zeros(len(table), 0)
-        )
+        if self._plain_featurizer is None:
+            plain = torch.zeros(len(table), 0)
+        else:
+            plain = self._plain_featurizer.transform(table, embedder)
         plain = plain.float().cpu()
-        if self._plain and self.is_embedded:
-            return plain[:, :0], [("embedding", plain)]
-        texts = (
-            format_cells(table.columns[table.require_column(column.name)])
-            for column in self._encoded
-        )
-        blocks = (b for own in texts for b in embedder.embed(self.encoders, own, table.images))
-        return plain, [(name, torch.from_numpy(vectors)) for name, vectors in blocks]
+        if self._plain_featurizer is not None and self.has_only_embeddings:
+            # The table's own numbers are embeddings.
+            return PoolFeatures(plain[:, :0], [("embedding", plain)])
+        blocks = []
+        for column in self._encoded_columns:
+            contents = format_cells(table.columns[table.require_column(column.name)])
+            for name, vectors in embedder.embed(self.encoders, contents, table.images):
+                blocks.append((name, torch.from_numpy(vectors)))
+        return PoolFeatures(plain, blocks)
 
     def _report_rows_without_text(self) -> None:
-        texts = [column.name for column in self._encoded]
-        others = [column.name for column in self.columns or () if column.name not in texts]
-        if not (texts and others):
+        """Give notice of rows whose texts are all empty, but which count for their other cells."""
+        text_names = [column.name for column in self._encoded_columns]
+        other_names = [
+            column.name for column in self.columns or () if column.name not in text_names
+        ]
+        if not (text_names and other_names):
             return
-        n_rows = int((blank_rows(self.table, texts) & ~self.is_blank).sum())
+        n_rows = int((blank_rows(self.table, text_names) & ~self.is_blank).sum())
         if n_rows:
-            option = Option("ignore", tuple(others), "X.drop")
-            notify(RowsWithoutText(self.table.source, n_rows, others, option))
+            option = Option("ignore", tuple(other_names), "X.drop")
+            notify(RowsWithoutText(self.table.source, n_rows, other_names, option))

@@ -1,12 +1,14 @@
-"""One model's answers for all the rows that have been encoded."""
+"""One model's answers for the rows of a pool, and its held-out answers for the labelled ones."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from nearshot.errors import InputError
 from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
@@ -19,88 +21,123 @@ from nearshot.model.prediction import to_numpy
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.notation import Array
 
-_ROWS_AT_ONCE, _FEWEST_TO_SUSPECT = 500, 4
+_ROWS_PER_BATCH = 500
+_MIN_EXAMPLES_TO_JUDGE = 4
+"""A label can look wrong only if its class has at least so many examples, counting its own row."""
 
 
 @dataclass(frozen=True)
 class PoolPredictions:
-    """Its arrays have a place for each row of the pool."""
+    """A model of some labels, with its answers for the pool's rows that have been encoded."""
 
     lesson: LabelSnapshot
+    """The labels that the model learned from."""
     model: Model
     answers: RowAnswers
     margins: Array
+    """How far each row of the pool is from another answer. It means nothing for a row with none."""
 
     @classmethod
     @torch.no_grad()
-    def of(cls, pool: Pool, lesson: LabelSnapshot, model: Model, rows: Rows) -> "PoolPredictions":
-        """`rows` are distinct. Their copies get the same answers."""
-        is_open = ~np.isin(np.arange(len(pool)), lesson.rows)
-        copies = np.bincount(pool.original[is_open], minlength=len(pool))
-        found, total, target = [], 0, model.examples.coder
-        for part in np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE)):
-            said = pool.predict(model, part)
-            total += copies[part] @ to_numpy(target.probabilities(said.scores))
-            found.append(
-                {"": said.values(), "margin": said.margins()} | said.uncertainty(INTERVAL_LEVEL)
-            )
-        places = np.full(len(pool), -1)
-        places[rows] = np.arange(len(rows))
-        places = places[pool.original]
-        each = {name: np.concatenate([part[name] for part in found])[places] for name in found[0]}
-        values, margins = each.pop(""), each.pop("margin")
-        labels = target.labels.tolist()
-        totals = dict(zip(labels, np.asarray(total).tolist(), strict=True))
-        answers = RowAnswers(model.options.kind, places >= 0, values, each, totals)
-        return cls(lesson, model, answers.with_copies(pool, lesson), margins)
+    def compute(
+        cls, pool: Pool, snapshot: LabelSnapshot, model: Model, rows: Rows
+    ) -> "PoolPredictions":
+        """Predict the pool's `rows` with a model of the snapshot's labels.
 
-    def knows(self, classes: Iterable[str]) -> bool:
-        """Whether all its classes are still among these."""
-        return {name for name, _ in self.lesson.classes} <= set(classes)
+        `rows` are the first copies of distinct rows. Their other copies get the same answers.
+        """
+        is_unlabelled = ~np.isin(np.arange(len(pool)), snapshot.rows)
+        n_unlabelled_copies = np.bincount(pool.original[is_unlabelled], minlength=len(pool))
+        coder = model.examples.coder
+        expected_counts = 0
+        value_batches = []
+        margin_batches = []
+        uncertainty_batches = defaultdict[str, list[Array]](list)
+        for batch in np.array_split(rows, math.ceil(len(rows) / _ROWS_PER_BATCH)):
+            prediction = pool.predict(model, batch)
+            probabilities = to_numpy(coder.probabilities(prediction.scores))
+            expected_counts += n_unlabelled_copies[batch] @ probabilities
+            value_batches.append(prediction.values())
+            margin_batches.append(prediction.margins())
+            for name, column in prediction.uncertainty(INTERVAL_LEVEL).items():
+                uncertainty_batches[name].append(column)
+
+        indices = _index_by_first_copy(pool, rows)
+        is_predicted = indices >= 0
+        values = np.concatenate(value_batches)[indices]
+        margins = np.concatenate(margin_batches)[indices]
+        uncertainty = {
+            name: np.concatenate(batches)[indices] for name, batches in uncertainty_batches.items()
+        }
+        totals = dict(zip(coder.labels.tolist(), np.asarray(expected_counts).tolist(), strict=True))
+        answers = RowAnswers(model.options.kind, is_predicted, values, uncertainty, totals)
+        return cls(snapshot, model, answers.with_labels_of_copies(pool, snapshot), margins)
+
+    def knows(self, names: Iterable[str]) -> bool:
+        """Return whether every class that the model learned from is among these `names`."""
+        return self.lesson.has_only_classes(names)
 
 
 @dataclass(frozen=True)
 class Checked:
-    """The same, with each labelled row answered without its own label."""
+    """A model's answers for the labelled rows, each made without the row's own label.
+
+    They show which labels are probably wrong.
+    """
 
     guesses: PoolPredictions
+    """The predictions whose model and labels these answers come from."""
     rows: Rows
-    held: OutOfFold | None
+    """The pool positions of the labelled rows that could be held out."""
+    out_of_fold: OutOfFold | None
+    """The answers for those rows, or None if the model has too few examples to hold any out."""
 
     @classmethod
-    def of(cls, guesses: PoolPredictions) -> "Checked":
-        if not can_cross_validate(guesses.model):
-            return cls(guesses, np.arange(0), None)
+    def compute(cls, predictions: PoolPredictions) -> "Checked":
+        """Answer each example of the predictions' model without its own label, where possible."""
+        if not can_cross_validate(predictions.model):
+            return cls(predictions, np.arange(0), None)
         try:
-            held = held_out(guesses.model)
+            out_of_fold = held_out(predictions.model)
         except InputError:  # Some fold is left with nothing to learn.
-            return cls(guesses, np.arange(0), None)
-        return cls(guesses, np.array(guesses.lesson.rows)[held.positions], held)
+            return cls(predictions, np.arange(0), None)
+        rows = np.array(predictions.lesson.rows)[out_of_fold.positions]
+        return cls(predictions, rows, out_of_fold)
 
     @cached_property
-    def is_judged(self) -> Array:
-        """Tell, for each of its rows, whether its class has enough other examples to judge it."""
-        if not (held := self.held):
+    def is_judged(self) -> NDArray[np.bool_]:
+        """Return, for each of `rows`, whether its class has enough examples to judge its label."""
+        if self.out_of_fold is None:
             return np.zeros(0, dtype=bool)
-        strata = to_numpy(
-            held.scorer.coder.strata(torch.tensor(held.scorer.coder.encode(held.truth)))
-        )
-        return np.bincount(strata)[strata] >= _FEWEST_TO_SUSPECT
+        coder = self.out_of_fold.scorer.coder
+        y = torch.tensor(coder.encode(self.out_of_fold.truth))
+        strata = to_numpy(coder.strata(y))
+        return np.bincount(strata)[strata] >= _MIN_EXAMPLES_TO_JUDGE
 
     @cached_property
     def suspects(self) -> dict[int, object]:
-        """Rows that look mislabelled, the likeliest first, each with the value to suggest."""
-        if not (held := self.held):
+        """Return a label to suggest for each row that looks mislabelled, the likeliest row first.
+
+        The keys are positions in the pool, and the labels are as JSON has them.
+        """
+        out_of_fold = self.out_of_fold
+        if out_of_fold is None:
             return {}
-        suspicion, rival = held.assessed["suspicion"], held.assessed.get("rival")
-        rival = held.predictions[OURS] if rival is None else rival
-        is_suspect = self.is_judged & (rival != held.truth)
+        scorer = out_of_fold.scorer
+        suspicion = out_of_fold.assessed["suspicion"]
+        alternatives = out_of_fold.assessed.get("rival")
+        if alternatives is None:
+            alternatives = out_of_fold.predictions[OURS]
+        is_disputed = self.is_judged & (alternatives != out_of_fold.truth)
+        is_suspect = is_disputed & (suspicion > scorer.suspicion_threshold)
         order = np.argsort(-suspicion, kind="stable")
-        order = order[(is_suspect & (suspicion > held.scorer.suspicion_threshold))[order]]
-        return dict(
-            zip(
-                self.rows[order].tolist(),
-                held.scorer.coder.notation.to_json(rival[order]),
-                strict=True,
-            )
-        )
+        order = order[is_suspect[order]]
+        suggested = scorer.coder.notation.to_json(alternatives[order])
+        return dict(zip(self.rows[order].tolist(), suggested, strict=True))
+
+
+def _index_by_first_copy(pool: Pool, rows: Rows) -> Rows:
+    """Return, for each row of the pool, the index of its first copy in `rows`, or −1 if absent."""
+    indices = np.full(len(pool), -1)
+    indices[rows] = np.arange(len(rows))
+    return indices[pool.original]

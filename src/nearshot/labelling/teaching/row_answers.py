@@ -1,10 +1,12 @@
 """An answer for each row of the pool, and how likely each is to be wrong."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearshot.data.output_columns import CONFIDENCE, LOWER, UPPER
 from nearshot.labelling.row_keys import Rows
@@ -13,84 +15,118 @@ from nearshot.labelling.teaching.pool import Pool
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
 
-_LEAST_DOUBT = 1e-4
+_MIN_ERROR_PROBABILITY = 1e-4
 
 
 @dataclass(frozen=True)
 class RowAnswers:
+    """The value that each row of a pool would get if nobody labelled it, with its uncertainty.
+
+    Every array has an element for each row of the pool.
+    """
+
     kind: TargetKind
-    is_known: Array
-    """Whether the row has an answer. A blank one never has."""
+    is_known: NDArray[np.bool_]
+    """Whether the row has an answer. A blank row never has."""
     values: Array
+    """The answers. Where a row has none, this and its uncertainty mean nothing."""
     uncertainty: dict[str, Array]
-    """The columns that follow an answer in a file."""
+    """The columns that follow an answer in a file, by name: a confidence, or an interval's ends."""
     totals: dict[str, float]
     """How many of the rows without a label are expected to have each class."""
     doubt_factor: float = 1.0
     """How many times more mistakes there are than the model expects."""
 
     @classmethod
-    def without_model(cls, pool: Pool, lesson: LabelSnapshot) -> "RowAnswers | None":
-        """Give every row the commonest label, as when all the labels so far are the same."""
+    def from_commonest_label(cls, pool: Pool, snapshot: LabelSnapshot) -> "RowAnswers | None":
+        """Return the commonest label as every row's answer, for when no model can be fitted.
+
+        That happens when all the labels so far are the same. The result is None if there are no
+        labels, or if one value for all rows is of no use with this kind of target.
+        """
         kind = pool.options.kind
-        if not lesson.rows:
+        if not snapshot.rows:
             return None
-        y, n_rows = lesson.y(kind), len(pool)
+        y = snapshot.y(kind)
         majority_confidence = kind.scorer.majority_confidence(y)
         if majority_confidence is None:
             return None
-        values = kind.scorer.typical_value(y).repeat(n_rows)
-        confidence = np.full(n_rows, majority_confidence)
-        n_open = np.delete(~pool.is_blank, lesson.rows).sum()
-        totals = dict.fromkeys(kind.notation.labels_in(values[:1]), float(n_open * confidence[0]))
+        values = kind.scorer.typical_value(y).repeat(len(pool))
+        confidence = np.full(len(pool), majority_confidence)
+        n_unlabelled = np.delete(~pool.is_blank, snapshot.rows).sum()
+        commonest = kind.notation.labels_in(values[:1])
+        totals = dict.fromkeys(commonest, float(n_unlabelled * confidence[0]))
         return cls(kind, ~pool.is_blank, values, {CONFIDENCE: confidence}, totals)
 
     def doubts(self, tolerance: float | None) -> Array:
-        """Return the chance that each answer is wrong."""
-        chances = self.kind.scorer.error_probabilities(self.uncertainty, tolerance).clip(
-            _LEAST_DOUBT
-        )
-        return (self.doubt_factor * chances).clip(max=1)
+        """Return the probability that each answer is wrong, scaled up by `doubt_factor`.
+
+        `tolerance` is how far off a number may be and still be right.
+        """
+        probabilities = self.kind.scorer.error_probabilities(self.uncertainty, tolerance)
+        probabilities = probabilities.clip(_MIN_ERROR_PROBABILITY)
+        return (self.doubt_factor * probabilities).clip(max=1)
 
     @cached_property
     def sureness(self) -> Array:
-        """To sort by. A number is the surer for a narrower interval."""
-        own = self.uncertainty
-        return own[CONFIDENCE] if CONFIDENCE in own else own[LOWER] - own[UPPER]
+        """Return a number for sorting the answers, which is higher for a surer one.
 
-    def with_copies(self, pool: Pool, lesson: LabelSnapshot) -> "RowAnswers":
-        """Let the labelled copies of each row have their say.
+        It is the confidence or, for a numeric answer, minus the width of its interval.
+        """
+        if CONFIDENCE in self.uncertainty:
+            return self.uncertainty[CONFIDENCE]
+        return self.uncertainty[LOWER] - self.uncertainty[UPPER]
 
-        A text or an image takes their commonest label. Equal rows of a table often differ, so they
-        keep the model's answer. Either is at most as sure as the copies agree with it.
+    def with_labels_of_copies(self, pool: Pool, snapshot: LabelSnapshot) -> "RowAnswers":
+        """Return these answers, corrected by the labels that copies of each row have.
+
+        A text or an image takes its copies' commonest label. Equal rows of a table often differ in
+        their labels, so they keep the model's answer. Either way, the confidence is at most the
+        share of the labelled copies that agree, though a table's row needs two of them for that.
+        Numeric answers are left as they are.
         """
         if CONFIDENCE not in self.uncertainty:
             return self
-        y, sizes = lesson.y(self.kind), np.bincount(pool.original)
-        copies: dict[int, list[int]] = {}
-        for place, original in enumerate(pool.original[list(lesson.rows)].tolist()):
-            if sizes[original] > 1:
-                copies.setdefault(original, []).append(place)
-        values, confidence = self.values.copy(), self.uncertainty[CONFIDENCE].copy()
-        for original, places in copies.items():
-            labels: list[Any] = y[places].tolist()
-            if pool.is_embedded:
-                values[original] = max(reversed(labels), key=labels.count)
-                confidence[original] = 1
-            agreeing = labels.count(values[original]) / len(labels)
-            if pool.is_embedded or len(labels) > 1:
-                confidence[original] = min(confidence[original], agreeing)
-        sure = {CONFIDENCE: confidence[pool.original]}
-        return replace(self, values=values[pool.original], uncertainty=sure)
+        y = snapshot.y(self.kind)
+        values = self.values.copy()
+        confidence = self.uncertainty[CONFIDENCE].copy()
+        for first_copy, indices in _group_labelled_copies(pool, snapshot).items():
+            labels: list[Any] = y[indices].tolist()
+            if pool.has_only_embeddings:
+                values[first_copy] = max(reversed(labels), key=labels.count)  # Ties: the latest.
+                confidence[first_copy] = 1
+            share_agreeing = labels.count(values[first_copy]) / len(labels)
+            if pool.has_only_embeddings or len(labels) > 1:
+                confidence[first_copy] = min(confidence[first_copy], share_agreeing)
+        uncertainty = {CONFIDENCE: confidence[pool.original]}
+        return replace(self, values=values[pool.original], uncertainty=uncertainty)
 
     def replaced(self, rows: Rows, values: Array, uncertainty: dict[str, Array]) -> "RowAnswers":
-        """Return these answers with others in some rows."""
+        """Return these answers, with other `values` and `uncertainty` at the positions `rows`.
 
-        def merged(old: Array, new: Array) -> Array:
-            both = old.astype(np.result_type(old, new))
-            both[rows] = new
-            return both
+        The result has the same `totals`, and a `doubt_factor` of 1.
+        """
 
-        sure = {name: merged(self.uncertainty[name], new) for name, new in uncertainty.items()}
-        is_known = merged(self.is_known, np.ones(len(rows), dtype=bool))
-        return RowAnswers(self.kind, is_known, merged(self.values, values), sure, self.totals)
+        def overwrite(old: Array, new: Array) -> Array:
+            """Return a copy of `old` with `new` at the rows, in a dtype that can hold both."""
+            merged = old.astype(np.result_type(old, new))
+            merged[rows] = new
+            return merged
+
+        return RowAnswers(
+            self.kind,
+            overwrite(self.is_known, np.ones(len(rows), dtype=bool)),
+            overwrite(self.values, values),
+            {name: overwrite(self.uncertainty[name], new) for name, new in uncertainty.items()},
+            self.totals,
+        )
+
+
+def _group_labelled_copies(pool: Pool, snapshot: LabelSnapshot) -> dict[int, list[int]]:
+    """Return the snapshot's indices of the labelled rows that have copies, by first copy."""
+    n_copies = np.bincount(pool.original)
+    groups = defaultdict[int, list[int]](list)
+    for index, first_copy in enumerate(pool.original[list(snapshot.rows)].tolist()):
+        if n_copies[first_copy] > 1:
+            groups[first_copy].append(index)
+    return groups

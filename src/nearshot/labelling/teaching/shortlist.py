@@ -1,52 +1,83 @@
 """Picking rows one after another, each the one that would teach most about the doubtful rows.
 
-Both rules weigh row i by its doubt uᵢ, and need only a kernel. docs/method.md has the formulas.
+A row's doubt falls exponentially with its margin, which is how far the model is from giving another
+answer. Both rules weigh each row by its doubt, and need only a kernel between the rows.
+docs/how-it-works/labelling.md has the formulas.
 """
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from nearshot.data.table import Table
-from nearshot.labelling.row_keys import Rows, lots
-from nearshot.labelling.teaching import similarity as likeness
+from nearshot.labelling.row_keys import Rows, draw_uniform
 from nearshot.labelling.teaching.pool import Pool
+from nearshot.labelling.teaching.similarity import compute_kernel
 from nearshot.model.model import Model
 
-Vector = NDArray[np.float64]
-_STEEPNESS, _NOISE, _MOST_LABELLED = 3.0, 0.3, 2000
-_LEAST_DOUBT = 1e-12
+_DOUBT_DECAY = 3.0
+"""A row's doubt is exp(−this × its margin / the typical margin)."""
+_MIN_DOUBT = 1e-12
+_NOISE_VARIANCE = 0.3
+"""The noise in a label, as the Gaussian process assumes it. The kernel's own variance is 1."""
+_MAX_LABELLED_ROWS = 2000
+"""Beyond about so many labelled rows, the kernel includes only every second one, and so on."""
+_SAMPLE_SALT = 2
+_SALT_PER_LABEL = 7919
+"""A prime by which the salt moves on with each label, so that each shortlist is a fresh sample."""
 
 
 class Herding:
-    """Uncertainty herding (Bae et al.): bring the doubtful rows nearer to a labelled one."""
+    """Uncertainty herding (Bae et al.): bring the doubtful rows nearer to a labelled one.
 
-    def __init__(self, kernel: Tensor, n: int) -> None:
-        """The first n rows are the candidates, and the others are labelled."""
-        self._kernel = kernel[:n, :n].clone()
-        self._cover = torch.nn.functional.pad(kernel[:n, n:], (1, 0)).amax(dim=1)
+    A row's coverage is its largest similarity to any labelled row. In the `kernel`, the first
+    `n_candidates` rows may be picked, and the others are labelled.
+    """
+
+    def __init__(self, kernel: Tensor, n_candidates: int) -> None:
+        self._kernel = kernel[:n_candidates, :n_candidates].clone()
+        to_labelled = kernel[:n_candidates, n_candidates:]
+        # A column of zeros gives a coverage of 0 when no row is labelled.
+        self._coverage = pad(to_labelled, (1, 0)).amax(dim=1)
 
     def gains(self, weights: Tensor) -> Tensor:
-        return weights @ (self._kernel - self._cover[:, None]).clamp_min_(0)
+        """Return how much a label on each candidate would raise the candidates' total coverage.
 
-    def observe(self, place: int) -> None:
-        self._cover = self._cover.maximum(self._kernel[place])
+        `weights` say how much each candidate counts in that total.
+        """
+        return weights @ (self._kernel - self._coverage[:, None]).clamp_min_(0)
+
+    def observe(self, index: int) -> None:
+        """Count the candidate at `index` as labelled, which raises the coverage of rows like it."""
+        self._coverage = self._coverage.maximum(self._kernel[index])
 
 
 class VarianceReduction:
-    """A-optimal design: lower a Gaussian process's variance at the doubtful rows."""
+    """A-optimal design: lower a Gaussian process's variance at the doubtful rows.
 
-    def __init__(self, kernel: Tensor, n: int) -> None:
-        labelled, across = kernel[n:, n:] + _NOISE * torch.eye(len(kernel) - n), kernel[n:, :n]
-        self._covariance = kernel[:n, :n] - across.mT @ torch.linalg.solve(labelled, across)
+    In the `kernel`, the first `n_candidates` rows may be picked, and the others are labelled.
+    """
+
+    def __init__(self, kernel: Tensor, n_candidates: int) -> None:
+        prior = kernel[:n_candidates, :n_candidates]
+        cross = kernel[n_candidates:, :n_candidates]
+        noise = _NOISE_VARIANCE * torch.eye(len(kernel) - n_candidates)
+        among_labelled = kernel[n_candidates:, n_candidates:] + noise
+        self._covariance = prior - cross.mT @ torch.linalg.solve(among_labelled, cross)
 
     def gains(self, weights: Tensor) -> Tensor:
-        return weights @ self._covariance.square() / (self._covariance.diagonal() + _NOISE)
+        """Return how much a label on each candidate would lower the candidates' total variance.
 
-    def observe(self, place: int) -> None:
-        row = self._covariance[place]
-        self._covariance = self._covariance - row.outer(row) / (row[place] + _NOISE)
+        `weights` say how much each candidate counts in that total.
+        """
+        return weights @ self._covariance.square() / (self._covariance.diagonal() + _NOISE_VARIANCE)
+
+    def observe(self, index: int) -> None:
+        """Count the candidate at `index` as labelled, by conditioning the covariance on it."""
+        row = self._covariance[index]
+        self._covariance = self._covariance - row.outer(row) / (row[index] + _NOISE_VARIANCE)
 
 
 _RULES: dict[str, type[Herding | VarianceReduction]] = {
@@ -56,54 +87,100 @@ _RULES: dict[str, type[Herding | VarianceReduction]] = {
 
 
 class Shortlist:
-    """A sample of the open rows, in which doubtful ones are likelier. It stands for them all."""
+    """A sample of the unlabelled rows, from which the next ones to label are picked.
+
+    Doubtful rows are likelier to be in the sample. Each is weighted by the inverse of that
+    probability, so that the sample stands for all the rows.
+    """
 
     def __init__(
         self,
         pool: Pool,
         model: Model | None,
         rows: Rows,
-        margins: Vector,
+        margins: NDArray[np.float64],
         labelled: list[Table],
         size: int,
     ) -> None:
+        """Draw at most `size` of the pool's `rows`, for which the model has these `margins`.
+
+        `labelled` holds the rows that have labels already, or soon will.
+        """
         n_labelled = sum(map(len, labelled))
-        self._typical = float(np.median(margins)) or float(margins.mean()) or 1.0
-        doubts = self._doubts(margins)
-        # Each row arrives at a random time, at a rate that is its doubt. The first are taken.
-        times = -np.log(lots(pool.keys[rows], 2 + pool.options.seed + 7919 * n_labelled)) / doubts
-        first = times.argsort()
-        last = times[first[size]] if size < len(rows) else np.inf
-        self.rows, self._chances = rows[first[:size]], -np.expm1(-last * doubts[first[:size]])
-        self.margins, self._is_open = margins[first[:size]], np.ones(len(self.rows), dtype=bool)
-        step = 1 + n_labelled // _MOST_LABELLED
-        known = [table.take(slice(None, None, step)) for table in labelled]
-        rule = _RULES[pool.options.kind.selection_rule] if pool.is_embedded else VarianceReduction
-        self._rule = rule(
-            likeness.kernel(pool, [pool.table.take(self.rows), *known], model), len(self.rows)
+        self._typical_margin = _typical_margin(margins)
+        salt = _SAMPLE_SALT + pool.options.seed + _SALT_PER_LABEL * n_labelled
+        sample, self._inclusion_probabilities = _sample_by_weight(
+            self._compute_doubts(margins), draw_uniform(pool.keys[rows], salt), size
         )
+        self.rows = rows[sample]
+        """The positions in the pool of the shortlisted rows."""
+        self.margins = margins[sample]
+        """The margin of each of those rows. A caller may write a later model's margins here."""
+        self._is_unlabelled = np.ones(len(self.rows), dtype=bool)
 
-    def leading(self, n: int) -> Rows:
-        """The places of the best open rows, by `margins` that a later model may have renewed."""
-        weights = torch.tensor(self._doubts(self.margins) / self._chances * self._is_open).float()
-        order = np.argsort(-self._rule.gains(weights).numpy(), kind="stable")
-        return order[self._is_open[order]][:n]
+        step = 1 + n_labelled // _MAX_LABELLED_ROWS
+        thinned = [table.take(slice(None, None, step)) for table in labelled]
+        kernel = compute_kernel(pool, [pool.table.take(self.rows), *thinned], model)
+        rule_name = pool.options.kind.selection_rule
+        rule = _RULES[rule_name] if pool.has_only_embeddings else VarianceReduction
+        self._rule = rule(kernel, len(self.rows))
 
-    def best(self) -> int | None:
-        return next(iter(self.rows[self.leading(1)].tolist()), None)
+    def best_indices(self, n: int) -> Rows:
+        """Return the indices in `rows` of at most `n` unlabelled rows that would each teach most.
 
-    def observe(self, rows: Rows | int) -> None:
-        """They have labels, or will have."""
-        for place in np.flatnonzero(np.isin(self.rows, rows) & self._is_open).tolist():
-            self._is_open[place] = False
-            self._rule.observe(place)
+        The best comes first. Each is judged as if it were the next to be labelled, so they may be
+        alike.
+        """
+        doubts = self._compute_doubts(self.margins)
+        weights = doubts / self._inclusion_probabilities * self._is_unlabelled
+        gains = self._rule.gains(torch.tensor(weights).float())
+        order = np.argsort(-gains.numpy(), kind="stable")
+        return order[self._is_unlabelled[order]][:n]
+
+    def mark_labelled(self, rows: Rows | int) -> None:
+        """Count the rows at these positions in the pool as labelled, if they are shortlisted."""
+        is_newly_labelled = np.isin(self.rows, rows) & self._is_unlabelled
+        for index in np.flatnonzero(is_newly_labelled).tolist():
+            self._is_unlabelled[index] = False
+            self._rule.observe(index)
 
     def pick(self, n: int) -> list[int]:
+        """Return the pool positions of at most `n` rows to label, and count them as labelled.
+
+        Each is the best one given those before it, so they differ from each other.
+        """
         picked: list[int] = []
-        while len(picked) < n and (row := self.best()) is not None:
-            self.observe(row)
+        while len(picked) < n:
+            best = self.best_indices(1)
+            if not len(best):
+                break
+            row = int(self.rows[best[0]])
+            self.mark_labelled(row)
             picked.append(row)
         return picked
 
-    def _doubts(self, margins: Vector) -> Vector:
-        return np.exp(-_STEEPNESS * margins / self._typical) + _LEAST_DOUBT
+    def _compute_doubts(self, margins: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return a positive weight for each margin, which is 1 at zero and falls from there."""
+        return np.exp(-_DOUBT_DECAY * margins / self._typical_margin) + _MIN_DOUBT
+
+
+def _typical_margin(margins: NDArray[np.float64]) -> float:
+    """Return a non-zero scale for these margins: their median, or else their mean, or else 1."""
+    return float(np.median(margins)) or float(margins.mean()) or 1.0
+
+
+def _sample_by_weight(
+    weights: NDArray[np.float64], uniforms: NDArray[np.float64], size: int
+) -> tuple[Rows, NDArray[np.float64]]:
+    """Draw at most `size` items without replacement, the heavier ones more often.
+
+    `uniforms` has a random number between 0 and 1 for each item. Return the indices of the drawn
+    items, and the probability that each had of being drawn.
+    """
+    # Each item arrives after an exponential time, at a rate that is its weight. The first to arrive
+    # are taken, so an item is in the sample if it beats the first one that is left out.
+    arrival_times = -np.log(uniforms) / weights
+    order = arrival_times.argsort()
+    sample = order[:size]
+    deadline = arrival_times[order[size]] if size < len(weights) else np.inf
+    return sample, -np.expm1(-deadline * weights[sample])

@@ -1,4 +1,4 @@
-"""A batch of rows that are worth labelling next."""
+"""Choosing a batch of rows that are worth labelling next, for callers with no labelling job."""
 
 import math
 from contextlib import suppress
@@ -6,84 +6,132 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
 from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError, translate_memory_errors
-from nearshot.labelling.row_keys import Rows, row_keys
+from nearshot.labelling.row_keys import Rows, hash_rows
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.shortlist import Shortlist, Vector
+from nearshot.labelling.teaching.shortlist import Shortlist
 from nearshot.model.model import Model, fit
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
 from nearshot.progress import collect_with_progress
 from nearshot.wording import Option
 
-_MOST_WEIGHED, _SHORTLIST, _PICKS_FROM_EACH = 20_000, 600, 150
-_ROWS_AT_ONCE = 1000
+_MAX_PREDICTED_ROWS = 20_000
+"""The model is asked about at most so many candidates, unless the batch is very large."""
+_MIN_CANDIDATES_PER_PICK = 4
+_SHORTLIST_SIZE = 600
+_PICKS_PER_SHORTLIST = 150
+"""After so many picks, a fresh shortlist is drawn."""
+_ROWS_PER_BATCH = 1000
 
 
 def check_number(n: object, flag: str = "number") -> None:
+    """Raise `InputError` unless `n`, the number of rows that a user asked for, is a positive int.
+
+    `flag` is the command-line option that the message names.
+    """
     if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 1:
         raise InputError(Option(flag, python_text="n"), " must be a whole number from 1 up.")
 
 
-def says_something(model: Model) -> bool:
-    """With examples of one class alone, only the classes' names can."""
-    return (
-        model.options.kind.notation.is_enough_to_fit(model.training_set.y)
-        or model.tuning.trust.is_any
-    )
+def is_informative(model: Model) -> bool:
+    """Return whether a model has anything to tell rows apart by.
+
+    It needs enough examples, such as some of two classes, or else class names that it trusts.
+    """
+    has_enough_examples = model.options.kind.notation.is_enough_to_fit(model.training_set.y)
+    return has_enough_examples or model.tuning.trust.is_any
 
 
-def fit_if_possible(options: Options, given: TrainingSet) -> Model | None:
-    """None while there is too little to learn from."""
-    if options.kind.notation.is_enough_to_fit(given.y):
-        return fit(options, given)
-    with suppress(InputError):
-        if options.classes and says_something(model := fit(options, given)):
-            return model
+def fit_if_possible(options: Options, training_set: TrainingSet) -> Model | None:
+    """Fit and return a model, or return None while there is too little to learn from.
+
+    With too few examples, the classes' names may still be enough.
+    """
+    if options.kind.notation.is_enough_to_fit(training_set.y):
+        return fit(options, training_set)
+    if options.classes:
+        with suppress(InputError):
+            model = fit(options, training_set)
+            if is_informative(model):
+                return model
     return None
 
 
 def suggest_first(table: Table, options: Options, n: int) -> Rows:
-    (pool := Pool(table, options)).settle()
-    return suggestions(pool, None, table.take(slice(0)), pool.order(), n)
+    """Return the positions of at most `n` varied rows to label, when there is no model yet."""
+    pool = Pool(table, options)
+    pool.settle()
+    no_rows = table.take(slice(0))
+    return suggestions(pool, None, no_rows, pool.order(), n)
 
 
 def suggest_next(table: Table, model: Model, n: int) -> Rows:
-    """`table` is `matched` with the model's examples."""
-    featurizer, examples = model.featurizer, model.training_set.table
-    if names := [column.name for column in featurizer.columns or ()]:
-        table, examples = select_columns(table, names), select_columns(examples, names)
+    """Return the positions of at most `n` rows whose labels would teach a fitted model most.
+
+    The table's columns must be aligned with those of the model's examples. A row that equals an
+    example is never suggested.
+    """
+    featurizer = model.featurizer
+    examples = model.training_set.table
+    names = [column.name for column in featurizer.columns or ()]
+    if names:
+        table = select_columns(table, names)
+        examples = select_columns(examples, names)
     elif table.form == "named":  # No column told the examples apart.
         return suggest_first(table, model.options, n)
-    pool = Pool(table, replace(model.options.settle(featurizer.columns, ()), only_settled=True))
-    pool.settle([one for one in featurizer.encoders if one.kind != "instructed"])
-    pool.learn(model.training_set.vectors or {})
+    options = replace(model.options.settle(featurizer.columns, ()), only_settled=True)
+    pool = Pool(table, options)
+    pool.settle([identity for identity in featurizer.encoders if identity.kind != "instructed"])
+    pool.add_embeddings(model.training_set.vectors or {})
     rows = pool.order()
-    is_new = ~np.isin(pool.keys[rows], row_keys(examples))
+    is_new = ~np.isin(pool.keys[rows], hash_rows(examples))
     return suggestions(pool, model, examples, rows[is_new], n)
 
 
 @torch.no_grad()
 @one_thread()
 @translate_memory_errors()
-def suggestions(pool: Pool, model: Model | None, labelled: Table, rows: Rows, n: int) -> Rows:
-    """At most n of these rows, which are distinct and in a random order. The best comes first."""
-    model = model if model and says_something(model) else None
-    rows = rows[: max(_MOST_WEIGHED if model else _SHORTLIST, 4 * n)]
-    margins = _margins(pool, model, rows) if model and len(rows) else np.zeros(len(rows))
+def suggestions(pool: Pool, model: Model | None, labelled: Table, candidates: Rows, n: int) -> Rows:
+    """Return at most `n` of the `candidates` to label next, the one that would teach most first.
+
+    `candidates` are the pool positions of distinct rows. They must be in a random order, since only
+    the first are considered if there are very many. `labelled` holds the rows that have labels
+    already. Without a `model`, the rows are chosen for variety alone.
+    """
+    if model and not is_informative(model):
+        model = None
+    n_considered = _MAX_PREDICTED_ROWS if model else _SHORTLIST_SIZE
+    candidates = candidates[: max(n_considered, _MIN_CANDIDATES_PER_PICK * n)]
+    margins = np.zeros(len(candidates))
+    if model and len(candidates):
+        margins = _predict_margins(pool, model, candidates)
+
     picked: list[int] = []
-    while (wanted := n - len(picked)) and (is_open := ~np.isin(rows, picked)).any():
-        known = [labelled, pool.table.take(np.array(picked, dtype=np.int64))]
-        shortlist = Shortlist(pool, model, rows[is_open], margins[is_open], known, _SHORTLIST)
-        picked += shortlist.pick(min(wanted, _PICKS_FROM_EACH))
+    while len(picked) < n:
+        is_left = ~np.isin(candidates, picked)
+        if not is_left.any():
+            break
+        picked_rows = pool.table.take(np.array(picked, dtype=np.int64))
+        shortlist = Shortlist(
+            pool,
+            model,
+            candidates[is_left],
+            margins[is_left],
+            labelled=[labelled, picked_rows],
+            size=_SHORTLIST_SIZE,
+        )
+        picked += shortlist.pick(min(n - len(picked), _PICKS_PER_SHORTLIST))
     return np.array(picked, dtype=np.int64)
 
 
-def _margins(pool: Pool, model: Model, rows: Rows) -> Vector:
-    parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_AT_ONCE))
-    each = (pool.predict(model, part).margins() for part in parts)
-    return np.concatenate(collect_with_progress("Weighing rows", each, len(parts)))
+def _predict_margins(pool: Pool, model: Model, rows: Rows) -> NDArray[np.float64]:
+    """Return how far the model is from another answer in each of these rows, showing progress."""
+    batches = np.array_split(rows, math.ceil(len(rows) / _ROWS_PER_BATCH))
+    margins = (pool.predict(model, batch).margins() for batch in batches)
+    return np.concatenate(collect_with_progress("Weighing rows", margins, len(batches)))

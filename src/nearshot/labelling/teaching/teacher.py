@@ -5,126 +5,223 @@ from copy import deepcopy
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
-from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.teaching.confirmation_bias import Confirmations
+from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.storage.label_store import LabelSnapshot, LabelStore
+from nearshot.labelling.teaching.confirmation_bias import ConfirmationBias
 from nearshot.labelling.teaching.live_model import LiveModel, Taught
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.pool_predictions import Checked, PoolPredictions
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.shortlist import Shortlist
-from nearshot.targets.notation import Array
 
-_SHORTLIST, _RESCORED = 400, 32
-_CHARACTERS_AT_ONCE, _COST_OF_A_ROW, _IMAGES_AT_ONCE = 20_000, 20, 16
+_SHORTLIST_SIZE = 400
+_N_RESCORED = 32
+"""Before each pick, so many of the best shortlisted rows are predicted by the newest model."""
+
+# These make a batch of rows that takes about a second to encode.
+_CHARACTERS_PER_BATCH = 20_000
+_OVERHEAD_CHARACTERS = 20
+"""The fixed cost of encoding a row, as the number of characters that would take as long."""
+_MIN_TEXTS_PER_BATCH = 4
+_IMAGES_PER_BATCH = 16
 
 
 class Teacher:
-    """The caller holds the `lock` for the quick methods. Slow ones take it to look and publish."""
+    """The model of a store's labels, its answers for a pool's rows, and the rows to label next.
 
-    def __init__(self, pool: Pool, ledger: LabelStore, lock: threading.RLock) -> None:
-        self.pool, self._ledger, self.lock = pool, ledger, lock
+    Four methods are slow, and are meant for a background thread: `settle`, once, and then `encode`,
+    `survey` and `find_suspects`. They take the `lock` themselves where they need it, and only to
+    read the labels or to publish a result. For all the others, the caller holds the `lock`.
+    """
+
+    _cumulative_costs: NDArray[np.int64]
+    """The cost, in characters, of encoding the rows in order up to each. `settle` computes it."""
+
+    def __init__(self, pool: Pool, store: LabelStore, lock: threading.RLock) -> None:
+        self.pool = pool
+        self._store = store
+        self.lock = lock
         self._order = pool.order()
-        self.encoded, self.distinct, self.is_settled = 0, len(self._order), False
+        """The distinct rows that are not blank, in the random order in which they are encoded."""
+        self.distinct = len(self._order)
+        """The number of rows to encode: those that are distinct and not blank."""
+        self.encoded = 0
+        """How many of those have been encoded."""
+        self.is_settled = False
+        """Whether `settle` has run."""
         self.has_surveyed = False
+        """Whether `survey` has published a result."""
         self._shortlist: Shortlist | None = None
         self.forget()
 
     def forget(self) -> None:
-        """Drop the model and its answers, since the kind of target has changed."""
-        self._live = LiveModel(self.pool)
-        self.confirmations = Confirmations(self.pool)
-        self.guesses: PoolPredictions | None = None
+        """Drop the model and its answers, as is needed when the kind of target changes."""
+        self._live_model = LiveModel(self.pool)
+        self.confirmations = ConfirmationBias(self.pool)
+        self.predictions: PoolPredictions | None = None
+        """The model and its predictions from the latest `survey`, which may be out of date."""
         self.checked: Checked | None = None
-        self._answers: tuple[set[str], RowAnswers | None] = set(), None
+        """The held-out answers from the latest `find_suspects`."""
+        self._latest_answers: tuple[LabelSnapshot, RowAnswers] | None = None
+        """The labels that the latest `survey` saw, and its answers, which need no model."""
 
-    # Quick
+    # Quick methods
 
-    def new_rows(self) -> Array:
-        """Tell which rows are worth offering: no copy of theirs has been labelled or skipped."""
-        pool, entries = self.pool, self._ledger.entries
-        touched = [row for row, one in entries.items() if one.action != "clear"]
-        is_new = (pool.original == np.arange(len(pool))) & ~pool.is_blank
+    def new_rows(self) -> NDArray[np.bool_]:
+        """Return a mask of the pool's rows that are worth offering for a label.
+
+        Each is the first copy of a row that is not blank, and none of whose copies has been
+        labelled or skipped.
+        """
+        pool = self.pool
+        touched = [row for row, entry in self._store.entries.items() if entry.action != "clear"]
+        is_first_copy = pool.original == np.arange(len(pool))
+        is_new = is_first_copy & ~pool.is_blank
         is_new[pool.original[touched]] = False
         return is_new
 
     def taught(self) -> Taught | None:
-        return self._live.update(self._ledger.snapshot()) if self.has_surveyed else None
+        """Return the most up-to-date model that can be had quickly, with the labels it has seen.
+
+        The result is None before the first `survey`, and while there is no usable model.
+        """
+        if not self.has_surveyed:
+            return None
+        return self._live_model.update(self._store.snapshot())
 
     def answers(self) -> RowAnswers | None:
-        """Return the latest survey's answers, unless one of its classes is gone."""
-        classes, answers = self._answers
-        return answers if classes <= self._ledger.classes.keys() else None
+        """Return the latest answers for the pool's rows, or None if there are none to show.
+
+        Answers are withheld once any class that they may use has been renamed or removed.
+        """
+        latest = self._latest_answers
+        if latest is None:
+            return None
+        snapshot, answers = latest
+        return answers if snapshot.has_only_classes(self._store.classes) else None
 
     def current_guesses(self) -> PoolPredictions | None:
-        return self.guesses if self.answers() else None
+        """Return the model's latest predictions, or None if there are none or a class is gone."""
+        return self.predictions if self.answers() else None
 
     @torch.no_grad()
     def pick(self, n: int) -> list[int]:
-        """Return at most n of the `new_rows`, the one that would teach most first."""
-        is_new, shortlist = self.new_rows(), self._shortlist
+        """Return the positions of at most `n` rows to label next, the most instructive first.
+
+        They come from the shortlist, and then at random if that runs out. All are `new_rows`.
+        """
+        is_new = self.new_rows()
+        shortlist = self._shortlist
         picked: list[int] = []
         if shortlist:
-            shortlist.observe(shortlist.rows[~is_new[shortlist.rows]])
-            taught, places = self.taught(), shortlist.leading(_RESCORED)
-            if taught and len(places):
-                said = self.pool.predict(taught.model, shortlist.rows[places])
-                shortlist.margins[places] = said.margins()
-            picked = self.varied(n) if n > 1 else shortlist.rows[shortlist.leading(n)].tolist()
+            shortlist.mark_labelled(shortlist.rows[~is_new[shortlist.rows]])
+            self._rescore_best_rows(shortlist)
+            # A single pick does not need the copy of the shortlist that several do.
+            picked = self.varied(n) if n > 1 else shortlist.rows[shortlist.best_indices(n)].tolist()
         return picked + self.pick_without_model(n - len(picked), picked)
 
-    def pick_without_model(self, n: int, picked: list[int]) -> list[int]:
-        """Return at most n more of the `new_rows`, in no useful order."""
+    def pick_without_model(self, n: int, already_picked: list[int]) -> list[int]:
+        """Return the positions of at most `n` random `new_rows`, other than `already_picked`."""
         if not n:
             return []
         is_new = self.new_rows()
-        is_new[picked] = False
+        is_new[already_picked] = False
         return list(self._order[is_new[self._order]][:n].tolist())
 
     def varied(self, n: int) -> list[int]:
+        """Return the positions of at most `n` shortlisted rows that would teach most as a batch.
+
+        They differ from each other. The shortlist itself is left as it is.
+        """
         return deepcopy(self._shortlist).pick(n) if self._shortlist else []
 
-    # Slow
+    def _rescore_best_rows(self, shortlist: Shortlist) -> None:
+        """Update the margins of the shortlist's best rows, from a model of the newest labels."""
+        current = self.taught()
+        indices = shortlist.best_indices(_N_RESCORED)
+        if current and len(indices):
+            prediction = self.pool.predict(current.model, shortlist.rows[indices])
+            shortlist.margins[indices] = prediction.margins()
+
+    # Slow methods
 
     def settle(self) -> None:
+        """Choose and, if need be, download the pool's encoders, and plan its rows' encoding."""
         self.pool.settle()
         self.is_settled = True
-        self._costs = np.cumsum(self.pool.lengths()[self._order] + _COST_OF_A_ROW)
+        costs = self.pool.text_lengths()[self._order] + _OVERHEAD_CHARACTERS
+        self._cumulative_costs = np.cumsum(costs)
         if not self.pool.encoders:
             self.encoded = self.distinct
 
     def encode(self) -> None:
-        """Encode some more rows, about a second's worth."""
+        """Encode the next batch of the pool's texts or images, about a second's worth."""
         start = self.encoded
-        end = int(np.searchsorted(self._costs, self._costs[start] + _CHARACTERS_AT_ONCE))
-        end = start + _IMAGES_AT_ONCE if self.pool.table.form == "images" else max(end, start + 4)
-        self.pool.vectors(self.pool.table.take(self._order[start:end]))
+        if self.pool.table.form == "images":
+            end = start + _IMAGES_PER_BATCH
+        else:
+            budget = self._cumulative_costs[start] + _CHARACTERS_PER_BATCH
+            end = int(np.searchsorted(self._cumulative_costs, budget))
+            end = max(end, start + _MIN_TEXTS_PER_BATCH)
+        self.pool.vectors(self.pool.table.take(self._order[start:end]))  # The pool keeps them.
         self.encoded = min(end, self.distinct)
 
     @torch.no_grad()
     @one_thread()
     def survey(self) -> None:
-        """Tune if that is due, answer the encoded rows, and draw up a new shortlist from them."""
+        """Answer all the encoded rows from the latest labels, and draw a new shortlist from them.
+
+        The model is tuned first, if that is due.
+        """
         with self.lock:
-            lesson, is_new, live = self._ledger.snapshot(), self.new_rows(), self._live
-        pool, taught, rows = self.pool, live.retune(lesson), self._order[: self.encoded]
-        guesses = PoolPredictions.of(pool, *taught, rows) if taught else None
-        answers = guesses.answers if guesses else RowAnswers.without_model(pool, lesson)
-        rows, shortlist = rows[is_new[rows]], None
-        if len(rows):
-            margins = guesses.margins[rows] if guesses else np.zeros(len(rows))
-            labelled = pool.table.take(np.array(lesson.rows, dtype=np.int64))
-            model = guesses.model if guesses else None
-            shortlist = Shortlist(pool, model, rows, margins, [labelled], _SHORTLIST)
+            snapshot = self._store.snapshot()
+            is_new = self.new_rows()
+            live_model = self._live_model
+
+        current = live_model.retune(snapshot)
+        rows = self._order[: self.encoded]
+        predictions = None
+        answers: RowAnswers | None
+        if current:
+            predictions = PoolPredictions.compute(self.pool, current.lesson, current.model, rows)
+            answers = predictions.answers
+        else:
+            answers = RowAnswers.from_commonest_label(self.pool, snapshot)
+        shortlist = self._draw_shortlist(rows[is_new[rows]], snapshot, predictions)
+
         with self.lock:
-            if live is self._live:  # Otherwise the kind of target has changed meanwhile.
-                self.guesses, self._shortlist, self.has_surveyed = guesses, shortlist, True
-                self._answers = set(dict(lesson.classes)), answers
+            if live_model is not self._live_model:  # The kind of target has changed meanwhile.
+                return
+            self.predictions = predictions
+            self._shortlist = shortlist
+            self.has_surveyed = True
+            self._latest_answers = (snapshot, answers) if answers else None
 
     @one_thread()
     def find_suspects(self) -> None:
-        """Answer each labelled row of the latest survey without its own label."""
-        guesses = self.guesses
-        if not (self.checked and self.checked.guesses is guesses):
-            self.checked = Checked.of(guesses) if guesses else None
+        """Look for wrong labels, by answering each example of the latest model without its label.
+
+        The result goes in `checked`. Nothing is done if that is up to date.
+        """
+        predictions = self.predictions
+        if self.checked and self.checked.guesses is predictions:
+            return
+        self.checked = Checked.compute(predictions) if predictions else None
+
+    def _draw_shortlist(
+        self, candidates: Rows, snapshot: LabelSnapshot, predictions: PoolPredictions | None
+    ) -> Shortlist | None:
+        """Return a shortlist of the pool's rows at `candidates`, or None if there are none.
+
+        `snapshot` has the rows that are labelled. Without `predictions`, all the candidates count
+        as equally doubtful.
+        """
+        if not len(candidates):
+            return None
+        model = predictions.model if predictions else None
+        margins = predictions.margins[candidates] if predictions else np.zeros(len(candidates))
+        labelled = self.pool.table.take(np.array(snapshot.rows, dtype=np.int64))
+        return Shortlist(self.pool, model, candidates, margins, [labelled], _SHORTLIST_SIZE)
