@@ -65,7 +65,7 @@ class Pool:
     encoders: Sequence[EncoderIdentity]
     """The encoders of the pool's texts and images. `settle` chooses them."""
     _plain_featurizer: Featurizer | None
-    """The featurizer of the columns that need no encoder, if there are any. `settle` fits it."""
+    """The featurizer of any columns that need no encoder. `settle` fits it."""
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table = table
@@ -126,7 +126,7 @@ class Pool:
                 )
 
     def set_kind(self, kind: TargetKind) -> None:
-        """Change the kind of target in `options`, even while another thread is in `settle`."""
+        """Change the kind of target, even while another thread is in `settle`."""
         with self._options_lock:
             self.options = replace(self.options, kind=kind)
 

@@ -32,13 +32,14 @@ _IMAGES_PER_BATCH = 16
 class Teacher:
     """The model of a store's labels, its answers for a pool's rows, and the rows to label next.
 
-    Four methods are slow, and are meant for a background thread: `settle`, once, and then `encode`,
-    `survey` and `find_suspects`. They take the `lock` themselves where they need it, and only to
-    read the labels or to publish a result. For all the others, the caller holds the `lock`.
+    Four methods are slow, and are meant for a background thread: `Teacher.settle`, once, and then
+    `encode`, `survey` and `find_suspects`. They take the `lock` themselves where
+    they need it, and only to read the labels or to publish a result. For all the others, the caller
+    holds the `lock`.
     """
 
     _cumulative_costs: NDArray[np.int64]
-    """The cost, in characters, of encoding the rows in order up to each. `settle` computes it."""
+    """The running cost, in characters, of encoding the rows. `Teacher.settle` computes it."""
 
     def __init__(self, pool: Pool, store: LabelStore, lock: threading.RLock) -> None:
         self.pool = pool
@@ -51,7 +52,7 @@ class Teacher:
         self.encoded = 0
         """How many of those have been encoded."""
         self.is_settled = False
-        """Whether `settle` has run."""
+        """Whether `Teacher.settle` has run."""
         self.has_surveyed = False
         """Whether `survey` has published a result."""
         self._shortlist: Shortlist | None = None
@@ -62,11 +63,11 @@ class Teacher:
         self._live_model = LiveModel(self.pool)
         self.confirmations = ConfirmationBias(self.pool)
         self.predictions: PoolPredictions | None = None
-        """The model and its predictions from the latest `survey`, which may be out of date."""
+        """The model and predictions from the latest `survey`. They may be stale."""
         self.checked: Checked | None = None
         """The held-out answers from the latest `find_suspects`."""
         self._latest_answers: tuple[LabelSnapshot, RowAnswers] | None = None
-        """The labels that the latest `survey` saw, and its answers, which need no model."""
+        """The labels that `survey` last saw, and its answers, which need no model."""
 
     # Quick methods
 
@@ -111,7 +112,8 @@ class Teacher:
     def pick(self, n: int) -> list[int]:
         """Return the positions of at most `n` rows to label next, the most instructive first.
 
-        They come from the shortlist, and then at random if that runs out. All are `new_rows`.
+        They come from the shortlist, and then at random if that runs out. No copy of any of them
+        has been labelled or skipped.
         """
         is_new = self.new_rows()
         shortlist = self._shortlist
@@ -124,7 +126,7 @@ class Teacher:
         return picked + self.pick_without_model(n - len(picked), picked)
 
     def pick_without_model(self, n: int, already_picked: list[int]) -> list[int]:
-        """Return the positions of at most `n` random `new_rows`, other than `already_picked`."""
+        """Return the positions of at most `n` random untouched rows, but none `already_picked`."""
         if not n:
             return []
         is_new = self.new_rows()
