@@ -10,7 +10,7 @@ from benchmarks.common import markdown, on_one_thread
 from benchmarks.tables import Split, splits
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.model.shift import QueriesDiffer
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.workflows.evaluate import Evaluation
 from nearshot.workflows.options import DataOptions
 
@@ -19,7 +19,7 @@ SIZES, SEEDS = (100, 300), range(3)
 
 def _warnings(rows: pd.DataFrame, classifies: bool) -> list[str]:
     options = DataOptions(target=("target",), task="classification" if classifies else "regression")
-    with tempfile.TemporaryDirectory() as folder, collected():
+    with tempfile.TemporaryDirectory() as folder, collect_notices():
         rows.to_csv(path := Path(folder, "rows.csv"), index=False)
         return [one.kind for one in Evaluation(path, None, 5, None, options).verdict.warnings]
 
@@ -30,7 +30,7 @@ def _trials(split: Split) -> dict[str, object]:
     model = (InContextClassifier if split.classifies else InContextRegressor)().fit(x, train.target)
 
     def differ(rows: pd.DataFrame) -> bool:
-        with collected() as notices:
+        with collect_notices() as notices:
             model.predict(rows)
         return any(isinstance(notice, QueriesDiffer) for notice in notices)
 

@@ -18,9 +18,9 @@ from benchmarks.text import read
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data.inputs import as_table
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.suggestions import fit_if_possible, suggestions
+from nearshot.labelling.teaching.suggestions import choose_rows, fit_if_possible
 from nearshot.model.training_set import TrainingSet
-from nearshot.workflows.suggest import ONE_IN
+from nearshot.workflows.suggest import RANDOM_ROW_INTERVAL
 
 RANDOM, MARGIN, OURS, MIXED = METHODS = ("random", "margin", "suggest", "one in five at random")
 POOL, STEPS, DRAWS, TABLE_DRAWS = 2000, 20, 4, 6
@@ -36,21 +36,23 @@ def _curve(pool: Pool, y: Any, rows: Any, test: Any, budget: int, method: str) -
     for step in range(STEPS + 1):
         table, n = pool.table.take(labelled), len(labelled)
         if model is None or n >= 1.4 * tuned_on:
-            given = TrainingSet(table, y[labelled], None, pool.vectors(table), None, pool.table)
+            given = TrainingSet(table, y[labelled], None, pool.embed(table), None, pool.table)
             model, tuned_on = fit_if_possible(pool.options, given), n
         else:
             new = table.take(slice(old := len(model.training_set.y), None))
-            model = pool.knowing(model, new).with_examples_added(new, y[labelled[old:]])
+            model = pool.attach_embeddings(model, new).with_examples_added(new, y[labelled[old:]])
         if step:
             answers = pool.predict(model, test).values() if model else y[labelled[0]]
             yield 100 * _score(y[test], answers, kind.supports("classes")), y[labelled]
         if step == STEPS:
             return
         free, size = rows[~np.isin(rows, labelled)], budget // STEPS
-        drawn = free[: (n + size) // ONE_IN - n // ONE_IN if method == MIXED else 0]
+        drawn = free[
+            : (n + size) // RANDOM_ROW_INTERVAL - n // RANDOM_ROW_INTERVAL if method == MIXED else 0
+        ]
         if method in (OURS, MIXED):
             known = pool.table.take(np.append(labelled, drawn))
-            free = np.append(drawn, suggestions(pool, model, known, free[len(drawn) :], size))
+            free = np.append(drawn, choose_rows(pool, model, known, free[len(drawn) :], size))
         elif method == MARGIN and model:
             free = free[pool.predict(model, free).margins().argsort(kind="stable")]
         labelled = np.append(labelled, free[:size])
@@ -68,7 +70,7 @@ def _score(truth: Any, answers: Any, are_classes: bool) -> float:
 def _runs(name: str, model: Any, x: Any, y: Any, n: int, budget: int, draws: int) -> list[dict]:
     """Each draw keeps 85% of the first n rows to choose from. The others are the test."""
     warnings.simplefilter("ignore")
-    (pool := Pool(as_table(x), model._options())).settle()
+    (pool := Pool(as_table(x), model._build_options())).prepare_features()
     records, test, options = [], np.arange(n, len(y)), pool.options
     rarest = pd.Series(y).value_counts().index[-1]
     for draw in range(draws):

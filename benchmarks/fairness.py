@@ -12,7 +12,7 @@ from benchmarks.common import markdown, on_each_core
 from benchmarks.text import read
 from nearshot import InContextClassifier
 from nearshot.evaluation.audit_notices import UnfairSample
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 DRAWS, ROWS, LABELS, ACCURACY = 20, 1400, 300, 0.95
 Split = tuple[pd.DataFrame, pd.DataFrame]
@@ -87,7 +87,7 @@ def _run(run: tuple[Path, str, int]) -> list[dict[str, Any]]:
     data, case, draw = run
     labelled, queries = CASES[case](data, draw)
     x, truth = queries.drop(columns="label"), queries.label.to_numpy()
-    with collected() as notices:
+    with collect_notices() as notices:
         model = InContextClassifier().fit(labelled.drop(columns="label"), labelled.label)
         taken, shares = model.accepted(x, ACCURACY), model.shares(x)
         is_right = model.predict(x) == truth

@@ -32,19 +32,19 @@ def _each_draw(name: str, x: Any, y: pd.Series, draws: int) -> Iterator[dict[str
         model, queries, truth = InContextClassifier(), x.iloc[rest], y.iloc[rest].to_numpy()
         chances = model.fit(x.iloc[own], y.iloc[own].to_numpy()).predict_proba(queries)
         right = model.classes_[chances.argmax(axis=1)] == truth
-        # `accepted` and `shares` would each test the sample again for the same audit.
-        audit = model._audit(None, as_table(queries))
+        # `accepted` and `estimate_shares` would each test the sample again for the same audit.
+        audit = model._build_audit(None, as_table(queries))
         found = {"set": name, "refused": bool(audit.objection)}
         running = right[np.argsort(-chances.max(axis=1))].cumsum() / np.arange(1, len(rest) + 1)
         for accuracy in ACCURACIES:
-            taken = chances.max(axis=1) >= audit.threshold(accuracy)
+            taken = chances.max(axis=1) >= audit.find_threshold(accuracy)
             found[f"held {accuracy}"] = not taken.any() or right[taken].mean() >= accuracy
             found[f"taken {accuracy}"] = taken.sum()
             found[f"oracle {accuracy}"] = np.flatnonzero(running >= accuracy).max(initial=-1) + 1
         if audit.objection:
             yield found
             continue
-        table = audit.shares(chances.sum(axis=0), len(rest), 0.9)
+        table = audit.estimate_shares(chances.sum(axis=0), len(rest), 0.9)
         labels, shares, lower, upper = (column.to_numpy() for column in table)
         true = (truth[:, None] == labels).mean(axis=0)
         counts = (y.iloc[own].to_numpy()[:, None] == labels).sum(axis=0)

@@ -15,13 +15,13 @@ from urllib.parse import urlsplit
 
 import uvicorn
 
-from nearshot.cli.messages import sentence
-from nearshot.labelling.background import Background
-from nearshot.notices import collected
+from nearshot.cli.messages import format_message
+from nearshot.labelling.background import BackgroundWorker
+from nearshot.notices import collect_notices
 from nearshot.web import server
-from nearshot.web.page import page
+from nearshot.web.page import create_page_app
 from nearshot.web.views import Views
-from nearshot.workflows.label import is_kind_open, open_job, usual_label_file
+from nearshot.workflows.label import can_choose_kind, default_label_path, open_job
 from nearshot.workflows.options import DataOptions
 
 
@@ -65,7 +65,7 @@ def in_thread(app, path=""):
     with server.listen(server.LOOPBACK, 0) as listener:
         running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
         (thread := threading.Thread(target=running.run, args=[[listener]])).start()
-        client = Client(server.address_of(listener) + path)
+        client = Client(server.format_address(listener) + path)
 
         def stop():
             running.should_exit = True
@@ -81,8 +81,8 @@ def in_thread(app, path=""):
 @contextmanager
 def job_for(data, target="label", **options):
     options = DataOptions(target=(target,) if isinstance(target, str) else target, **options)
-    path = usual_label_file(Path(data), options)
-    with collected() as notices, open_job(Path(data), path, options) as (labelled, job):
+    path = default_label_path(Path(data), options)
+    with collect_notices() as notices, open_job(Path(data), path, options) as (labelled, job):
         job.notices, job.labelled, job.options = notices, labelled, options
         yield job
 
@@ -105,10 +105,10 @@ def delayed(app, most_seconds):
 @contextmanager
 def labelling_page(data, target="label", most_delay=0, **options):
     with job_for(data, target, **options) as job:
-        background = Background(job, job.notices)
-        is_open = is_kind_open(job.labelled, job.options)
-        views = Views(Path(data), job.labelled, job, background, sentence, is_open)
-        app = delayed(page(views, "token", False), most_delay)
+        background = BackgroundWorker(job, job.notices)
+        is_open = can_choose_kind(job.labelled, job.options)
+        views = Views(Path(data), job.labelled, job, background, format_message, is_open)
+        app = delayed(create_page_app(views, "token", False), most_delay)
         with background.running(), in_thread(app, "/token/") as client:
             client.job, client.background = job, background
             yield client

@@ -20,7 +20,7 @@ from nearshot import InContextClassifier, NearshotNotice
 from nearshot.data.gaps import CellsCountAsMissing
 from nearshot.encoders.text_checks import TextsTooLong
 from nearshot.features.ids import IdColumns
-from nearshot.notices import Notice, collected
+from nearshot.notices import Notice, collect_notices
 
 from support import MESSAGES, NEW_MESSAGES, assert_equal, mixed_table
 
@@ -91,7 +91,7 @@ def test_threads_that_share_a_model_get_their_own_answers_and_notices(encoder, m
     ]
 
     def ask(rows):
-        with collected() as notices:
+        with collect_notices() as notices:
             return model.predict_proba(pd.DataFrame(rows)), notices
 
     together = in_step(*(lambda rows=rows: ask(rows) for rows, _ in cases))
@@ -106,7 +106,7 @@ def test_one_thread_s_silence_hides_nothing_from_another():
     model, rows = InContextClassifier("nearest").fit(X, LABELS), X[:1].assign(size="N/A")
 
     def silent():
-        with collected():
+        with collect_notices():
             model.predict(rows)
 
     with warnings.catch_warnings(record=True, action="always") as seen:

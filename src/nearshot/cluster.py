@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from nearshot.core.cores import usable_cores
 from nearshot.errors import NearshotError, import_extra
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import quote
 
@@ -111,7 +111,7 @@ def _run_on_worker(plugin_name: str, wrapped: _Opaque) -> tuple[Any, list[Notice
     """Apply the function in this worker's plugin to one item, and return (result, notices)."""
     from distributed import get_worker
 
-    with collected() as notices, hide_progress():
+    with collect_notices() as notices, hide_progress():
         plugin: Any = get_worker().plugins[plugin_name]
         result = plugin.function(wrapped.item)
     return result, notices

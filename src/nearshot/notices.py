@@ -51,7 +51,7 @@ class Notice:
         """Make each subclass a frozen dataclass of the fields that it declares."""
         dataclass(frozen=True)(cls)
 
-    def words(self) -> Iterator[str | Option]:
+    def message_parts(self) -> Iterator[str | Option]:
         """Yield the pieces of the message in order, to be joined with nothing between them.
 
         A setting stays an `Option`, so that the caller can spell it as a flag or as a keyword.
@@ -63,7 +63,7 @@ class Notice:
 
     def __str__(self) -> str:
         """Return the whole message, with each setting written as a Python argument."""
-        return "".join(map(str, self.words()))
+        return "".join(map(str, self.message_parts()))
 
 
 class Step(Notice):
@@ -129,7 +129,7 @@ def notify(notice: Notice) -> None:
 
 
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
+def send_notices_to(listener: Listener) -> Iterator[None]:
     """Send the notices that this thread gives inside the `with` block to `listener` alone."""
     token = _listener.set(listener)
     try:
@@ -139,8 +139,8 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 @contextmanager
-def collected() -> Iterator[list[Notice]]:
+def collect_notices() -> Iterator[list[Notice]]:
     """Yield a list that gathers this thread's notices during the `with` block, and show none."""
     notices: list[Notice] = []
-    with listening(notices.append):
+    with send_notices_to(notices.append):
         yield notices

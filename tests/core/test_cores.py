@@ -9,7 +9,7 @@ import torch
 
 from nearshot import InContextClassifier
 from nearshot.core import cores
-from nearshot.notices import Skipped, collected, notify
+from nearshot.notices import Skipped, collect_notices, notify
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_work_side_by_side_keeps_its_order_and_its_notices():
         notify(Skipped(str(item), ""))
         return item, torch.get_num_threads(), cores.usable_cores(), torch.is_grad_enabled()
 
-    with collected() as notices:
+    with collect_notices() as notices:
         assert list(cores.parallel_map(work, range(9), 1e12)) == [
             (i, 1, 1, False) for i in range(9)
         ]

@@ -9,7 +9,7 @@ import pytest
 
 from nearshot import NearshotError
 from nearshot.encoders.catalogue import find_encoder
-from nearshot.workflows.head_start import encoding_ahead
+from nearshot.workflows.head_start import prepare_encoding_task
 from nearshot.workflows.options import DataOptions
 
 TEXTS = [f"my parcel is {'very ' * n}late again" for n in range(12)]
@@ -34,7 +34,7 @@ def test_vectors_made_ahead_are_the_same_and_are_not_made_again(path, turns, mon
         lambda batch, how: seen.extend(w.text for w in batch) or run(batch, how),
     )
 
-    encoding_ahead([path, None], OPTIONS)(lambda: len(seen) > turns)
+    prepare_encoding_task([path, None], OPTIONS)(lambda: len(seen) > turns)
     assert len(seen) == min(turns + 1, len(TEXTS))
     found = encoder.encode(items, use_cache=False)
     assert sorted(seen) == sorted(TEXTS)
@@ -46,28 +46,29 @@ def test_a_model_that_fails_to_load_is_left_for_the_command_to_report(path, monk
         raise NearshotError("damaged")
 
     monkeypatch.setattr(encoder := find_encoder("text"), "_forward", fail)
-    encoding_ahead([path], OPTIONS)(lambda: False)
+    prepare_encoding_task([path], OPTIONS)(lambda: False)
     with pytest.raises(NearshotError, match="damaged"):
         encoder.encode({TEXTS[0]: TEXTS[0]}, use_cache=False)
 
 
 def test_nothing_is_downloaded_on_a_guess(path, monkeypatch):
     monkeypatch.setattr("nearshot.workflows.head_start.is_on_disk", lambda *_: False)
-    assert encoding_ahead([path], OPTIONS) is None
+    assert prepare_encoding_task([path], OPTIONS) is None
 
 
 def test_numbers_ignored_text_and_bad_files_need_no_encoder(path):
     Path("numbers.csv").write_text("x,label\n1,a\n2,b\n")
     Path("broken.xlsx").write_bytes(b"PK\x03\x04")
     others = map(Path, ["numbers.csv", "broken.xlsx", "missing.csv", "."])
-    assert encoding_ahead(list(others), OPTIONS) is None
-    assert encoding_ahead([path], DataOptions(target=("label",), ignore=("text",))) is None
+    assert prepare_encoding_task(list(others), OPTIONS) is None
+    assert prepare_encoding_task([path], DataOptions(target=("label",), ignore=("text",))) is None
 
 
 def test_it_waits_for_neither_pytorch_nor_the_hubs_client(path):
     code = (
         "import sys, pathlib, nearshot.cli.terminal, nearshot.workflows.head_start as h;"
-        "h.encoding_ahead([pathlib.Path('a.csv')], h.DataOptions(target=['label']))(lambda: False);"
+        "h.prepare_encoding_task([pathlib.Path('a.csv')], "
+        "h.DataOptions(target=['label']))(lambda: False);"
         "sys.exit(bool({'torch', 'huggingface_hub.hf_api'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

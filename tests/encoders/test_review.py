@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from nearshot.encoders.text_checks import TextsUnknown, report_unreadable_texts
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 
 class Stub:
@@ -19,7 +19,7 @@ class Stub:
 
 
 def test_an_unknown_token_may_be_number_0_and_an_encoder_may_have_no_limit():
-    with collected() as notices:
+    with collect_notices() as notices:
         report_unreadable_texts(
             [(Stub(), SimpleNamespace(characters=None))], ["hello", "☃☃☃"], "here"
         )

@@ -16,7 +16,7 @@ from nearshot import InContextClassifier, InContextRegressor, NearshotError, Nea
 from nearshot.data import date_spellings, times
 from nearshot.data.table import Table
 from nearshot.features.schema import ColumnOverrides, infer_columns
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 from support import MESSAGES, assert_equal
 
@@ -27,7 +27,7 @@ PRICES = [f"{7.25 * n:.2f}" for n in range(1, 15)]
 def read(cells, queries=None, source="", **given):
     """The kind, the first feature of each query, and what was said."""
     examples = Table(pl.DataFrame({"v": cells}), source=source)
-    with collected() as notices:
+    with collect_notices() as notices:
         (column,) = infer_columns(examples, ColumnOverrides(("v",), given), encode_text=True)
         asked = Table(pl.DataFrame({"v": queries}), source=source) if queries else examples
         values = None if column.kind == "text" else column.read(asked)

@@ -11,7 +11,7 @@ from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, lo
 from nearshot.model.corrections import ClassesGone, LabelsCorrected
 from nearshot.model.model import ConflictingLabels
 from nearshot.model.prediction import predict_rows
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 from support import MESSAGES, NEW_MESSAGES, assert_equal, drawing, mixed_table, spy_on_encoder
 
@@ -26,7 +26,7 @@ def fitted(texts=TEXTS, labels=LABELS, **options):
 
 def add(model, way, *rows):
     """Add rows to the model, and return the kinds of notice that it gave."""
-    with collected() as notices:
+    with collect_notices() as notices:
         getattr(model, way)(*rows)
     return {type(notice) for notice in notices}
 
@@ -54,7 +54,9 @@ def test_it_equals_a_fit_on_the_corrected_examples():
     fresh = fitted(TEXTS, ["returns", *LABELS[1:]])
     # Only calibration differs, as the corrected row is no longer part of the random sample.
     assert model.predict([*TEXTS, *NEW]).tolist() == fresh.predict([*TEXTS, *NEW]).tolist()
-    outputs = (predict_rows(one._model, one._table(NEW)).outputs for one in (model, fresh))
+    outputs = (
+        predict_rows(one._model, one._convert_to_table(NEW)).outputs for one in (model, fresh)
+    )
     assert_equal(*outputs, 1e-8)
 
 
@@ -64,7 +66,7 @@ def test_a_corrected_row_is_not_drawn_at_random_but_later_rows_are(way):
     add(model, way, TEXTS[:1], ["returns"])
     model.save("saved.nearshot")
     add(model := load("saved.nearshot"), way, NEW[:1], ["billing"])
-    assert model._model.training_set.sample.tolist() == [True] * 19 + [False, True]
+    assert model._model.training_set.random_sample_mask.tolist() == [True] * 19 + [False, True]
 
 
 @each_way
@@ -144,7 +146,7 @@ def test_a_filled_file_corrects_examples_guesses_and_conflicts_once(nearshot):
     nearshot("fit", "old.nearshot", "--add", "filled.csv", "-o", "new.nearshot")
     model = load("new.nearshot")
     assert labels_of(model) == [*LABELS[1:], "returns", LABELS[1], "delivery"]
-    assert model._model.training_set.sample.tolist() == [True] * 19 + [False] * 3
+    assert model._model.training_set.random_sample_mask.tolist() == [True] * 19 + [False] * 3
     again = nearshot("fit", "new.nearshot", "--add", "filled.csv", "-o", "again.nearshot")
     assert "adding 0 examples" in again.err
     assert "replaces" not in again.err

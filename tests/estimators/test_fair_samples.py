@@ -8,9 +8,9 @@ import pytest
 
 from nearshot import InContextClassifier
 from nearshot.evaluation.audit_notices import UnfairSample
-from nearshot.evaluation.fairness import ComparedRows, find_sample_bias
+from nearshot.evaluation.sample_bias import ComparedRows, find_sample_bias
 from nearshot.features.layout import Layout
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.workflows import predict
 
 from support import INBOX
@@ -50,7 +50,7 @@ UNFAIR = {
 def test_an_unfair_sample_promises_nothing_and_says_how_to_get_a_fair_one(case):
     x, y, queries = UNFAIR[case]()
     model = InContextClassifier().fit(x, y)
-    with collected() as notices:
+    with collect_notices() as notices:
         assert not model.accepted(queries, 0.6).any()
         shares = model.shares(queries)
     assert (set(shares["lower"]), set(shares["upper"])) == ({0}, {1})
@@ -74,10 +74,10 @@ def test_a_few_queries_far_from_the_examples_are_promised_nothing():
     model = InContextClassifier().fit(x[:300], x[:300, 0] > 0)
     strays = x[300:303] + np.array([6, 6, 0, 0])
     for n in (1, 2, 3):
-        with collected() as notices:
+        with collect_notices() as notices:
             assert not model.accepted(strays[:n], 0.8).any()
         assert any(isinstance(notice, UnfairSample) for notice in notices)
-    with collected():
+    with collect_notices():
         assert np.mean([model.accepted(row[None], 0.8)[0] for row in x[300:]]) > 0.92
 
 
@@ -85,7 +85,7 @@ def test_a_few_queries_far_from_the_examples_are_promised_nothing():
 def test_a_small_batch_is_told_a_rate_and_given_no_promise_of_its_own(n_queries, is_promised):
     x = np.random.default_rng(0).normal(size=(500, 4))
     model = InContextClassifier().fit(x[:300], x[:300, 0] > 0)
-    with collected() as notices:
+    with collect_notices() as notices:
         assert model.accepted(x[300:][:n_queries], 0.8).any()
     said = " ".join(map(str, notices))
     assert ("at least 80% of them are right" in said) == is_promised
@@ -95,7 +95,7 @@ def test_a_small_batch_is_told_a_rate_and_given_no_promise_of_its_own(n_queries,
 def test_a_sample_that_is_too_small_to_test_promises_nothing():
     x = np.random.default_rng(0).normal(size=(200, 2)) + np.arange(200)[:, None] % 2 * 20
     model = InContextClassifier().fit(x[:9], np.arange(9) % 2)
-    with collected():
+    with collect_notices():
         assert not model.accepted(x[9:], 0.6).any()
         assert model.shares(x[9:]).select("lower", "upper").rows() == [(0, 1), (0, 1)]
 
@@ -137,7 +137,7 @@ def test_random_rows_that_were_passed_over_spoil_the_sample(nearshot):
 def test_a_model_that_leans_on_a_column_which_the_queries_lack_promises_nothing():
     x, y = topics(200, 0)
     model = InContextClassifier().fit(x[["v0"]].assign(team=y), y)
-    with collected() as notices:
+    with collect_notices() as notices:
         assert not model.accepted(topics(5, 1)[0][["v0"]].assign(team=None), 0.7).any()
     assert "tend to fill in 'team'" in str(notices[0])
 
@@ -182,7 +182,7 @@ def test_rows_that_were_pasted_in_again_prove_nothing():
 
 def test_a_named_class_with_no_example_gets_no_narrow_share():
     model = InContextClassifier(classes=["ant", "bee", "cod", "doe"]).fit(*topics(200, 0))
-    with collected() as notices:
+    with collect_notices() as notices:
         shares = model.shares(topics(500, 1)[0])
     assert shares.row(3)[2:] == (0, 1)
     assert (shares["upper"] - shares["lower"])[:3].max() < 0.1
@@ -192,7 +192,7 @@ def test_a_named_class_with_no_example_gets_no_narrow_share():
 def test_it_says_how_many_rare_rows_the_accepted_ones_hide():
     x, y = topics(2600, 0, (0.95, 0.05, 0, 0), spread=1)
     model = InContextClassifier().fit(x[:600], y[:600])
-    with collected() as notices:
+    with collect_notices() as notices:
         taken = model.accepted(x[600:], 0.9)
     hidden = (taken & (y[600:] == "bee") & (model.predict(x[600:]) != "bee")).sum()
     number, name = notices[-1].rows.split(" rows of ")

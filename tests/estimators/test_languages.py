@@ -10,7 +10,7 @@ from nearshot import InContextClassifier, load
 from nearshot.encoders.language import MULTILINGUAL_NAME, detect_languages
 from nearshot.encoders.presets import MultilingualUsed
 from nearshot.encoders.text_checks import LanguageUnknown, NotEnglish
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 from support import MESSAGES, NEW_MESSAGES
 
@@ -24,7 +24,7 @@ OTHERS = ["我的信用卡被多扣了一次钱，请退款。", "Mon colis n'es
 
 
 def noticed(kind, call, *arguments):
-    with collected() as notices:
+    with collect_notices() as notices:
         call(*arguments)
     return [notice for notice in notices if isinstance(notice, kind)]
 
@@ -40,7 +40,7 @@ def test_other_languages_need_no_flag_and_carry_over_to_one_another():
     found = noticed(MultilingualUsed, model.fit, list(GERMAN), list(GERMAN.values()))
     assert found == [MultilingualUsed(4, 4, "German", MULTILINGUAL_NAME)]
     model.save("saved.nearshot")
-    with collected() as notices:
+    with collect_notices() as notices:
         assert load("saved.nearshot").predict(OTHERS).tolist() == ["A", "B"]
     assert not notices
     swahili = "Kifurushi changu hakijafika bado na nimesubiri kwa wiki mbili sasa."

@@ -78,9 +78,7 @@ def test_the_default_stays_kernel_ridge_regression_as_rows_arrive():
 @pytest.mark.parametrize("adapts", [False, True])
 def test_with_the_same_settings_it_equals_a_fresh_fit(adapts):
     """Copies, a conflict and a new class included."""
-    recipe = Default(
-        embeddings={"name_trusts": [(1, 0)], "opening_weights": [(0.3, 0)]}
-    )
+    recipe = Default(embeddings={"name_trusts": [(1, 0)], "opening_weights": [(0.3, 0)]})
     texts = [*TEXTS.text, TEXTS.text[0], TEXTS.text[16], "It is wrong", "It is wrong"]
     labels = [*TEXTS.label, TEXTS.label[0], TEXTS.label[16], "returns", "billing"]
     pool = NEW * adapts

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from nearshot import InContextClassifier, load
 from nearshot.errors import InputError
 from nearshot.evaluation import promises
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 from support import assert_equal
 
@@ -52,14 +52,16 @@ def test_intervals_cover_though_the_model_is_biased():
         has = rng.random((2200, 1)) < 0.3
         chances = (0.25 + 0.5 * has + rng.normal(0, 0.1, has.shape)).clip(0, 1)
         sample = (chances[:200], has[:200])
-        _, lower, upper = promises.corrected_shares(chances[200:].mean(axis=0), 2000, *sample, 0.9)
+        _, lower, upper = promises.estimate_corrected_shares(
+            chances[200:].mean(axis=0), 2000, *sample, 0.9
+        )
         covered.append(lower[0] <= has[200:].mean() <= upper[0])
     assert 0.87 < np.mean(covered) < 0.96
 
 
 def test_the_surest_rows_are_accepted_and_the_assumption_is_stated(model):
     x, y = blobs(2000, 1)
-    with collected() as notices:
+    with collect_notices() as notices:
         taken = model.accepted(x, 0.98)
     confidence = model.predict_proba(x).max(axis=1)
     assert 0.3 < taken.mean() < 1
@@ -69,7 +71,7 @@ def test_the_surest_rows_are_accepted_and_the_assumption_is_stated(model):
 
 
 def test_too_few_labels_accept_nothing_and_say_how_many_more():
-    with collected() as notices:
+    with collect_notices() as notices:
         assert not InContextClassifier().fit(*blobs(30, 2)).accepted(blobs(50, 1)[0]).any()
     assert 15 <= notices[-1].more <= 200
 

@@ -187,7 +187,7 @@ def test_an_error_is_in_the_levels_own_numbers_though_no_example_has_the_level(n
 def test_the_labelling_page_keeps_the_levels_in_order():
     pd.DataFrame({"x": range(4), "label": ["10", "2", "1", None]}).to_csv("rows.csv", index=False)
     with job_for("rows.csv", task="ordinal") as job:
-        job.classes.add("5")
+        job.class_editor.add("5")
         assert list(job.store.classes) == ["1", "2", "5", "10"]
     pd.DataFrame({"x": range(3), "label": ["low", "high", None]}).to_csv("words.csv", index=False)
     with pytest.raises(NearshotError, match="cannot be told"), job_for("words.csv", task="ordinal"):

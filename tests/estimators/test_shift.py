@@ -6,7 +6,7 @@ import pytest
 
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.model.shift import QueriesDiffer
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 from support import MESSAGES, mixed_table
 
@@ -18,7 +18,7 @@ def model():
 
 
 def said(model, queries):
-    with collected() as notices:
+    with collect_notices() as notices:
         model.predict(queries)
     return " ".join(notice.how for notice in notices if isinstance(notice, QueriesDiffer))
 

@@ -21,7 +21,7 @@ def open_rows(rows=PETS, **options):
 
 
 def give(job, row, value, picked="to learn"):
-    job.store.change({row: Entry(job.store.entry(row).stamp, "label", value, picked)})
+    job.store.save_changes({row: Entry(job.store.entry(row).stamp, "label", value, picked)})
 
 
 def state(job):
@@ -36,7 +36,7 @@ def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, s
     steps = [(rng.random() < 0.5, rng.random(), rng.random()) for _ in range(6)]
 
     def labelled(job):
-        job.classes.edit("dog", "", "dog", "it barks")
+        job.class_editor.edit("dog", "", "dog", "it barks")
         give(job, 2, ["cat", "owl"] if task == "multilabel" else "owl", "at random")
 
     options = {"task": task, "classes": ",".join(names)}
@@ -48,17 +48,17 @@ def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, s
             old = others.pop(int(first * len(others)))
             if is_rename or not others:
                 renames.append((old, job.store.classes[old], old + "s", job.store.classes[old]))
-                job.classes.edit(*renames[-1])
+                job.class_editor.edit(*renames[-1])
             else:
-                job.classes.remove(old, [*others, None][int(second * (len(others) + 1))])
-        while job.classes.removals:
-            job.classes.restore(job.classes.removals[-1].name)
+                job.class_editor.remove(old, [*others, None][int(second * (len(others) + 1))])
+        while job.class_editor.removals:
+            job.class_editor.restore(job.class_editor.removals[-1].name)
         undone = state(job)
     PETS.to_csv("other.csv", index=False)
     with job_for("other.csv", **options) as job:
         labelled(job)
         for rename in renames:
-            job.classes.edit(*rename)
+            job.class_editor.edit(*rename)
         assert undone == state(job)
     with open_rows(**options) as job:
         assert undone == state(job)
@@ -66,38 +66,38 @@ def test_undoing_any_merges_and_removals_leaves_what_renames_alone_would(task, s
 
 def test_a_row_that_was_changed_since_keeps_its_label():
     with open_rows() as job:
-        job.classes.remove("cat", "dog")
+        job.class_editor.remove("cat", "dog")
         give(job, 0, "hen")
-        job.classes.restore("cat")
+        job.class_editor.restore("cat")
         assert [job.store.entry(row).value for row in (0, 1, 4)] == ["hen", "dog", "cat"]
 
 
 def test_choosing_the_same_kind_again_keeps_the_undo():
     with open_rows(PETS.assign(label=None), classes="cat,dog") as job:
         give(job, 0, "cat")
-        job.classes.remove("cat", None)
+        job.class_editor.remove("cat", None)
         job.set_kind(job.store.kind)
-        job.classes.restore("cat")
+        job.class_editor.restore("cat")
         assert job.store.entry(0).value == "cat"
 
 
 def test_a_name_that_is_in_use_again_must_be_given_up_first():
     with open_rows() as job:
-        job.classes.remove("cat", "dog")
-        job.classes.edit("dog", "", "cat", "")
+        job.class_editor.remove("cat", "dog")
+        job.class_editor.edit("dog", "", "cat", "")
         with pytest.raises(InputError, match="a class 'cat' already"):
-            job.classes.restore("cat")
-        job.classes.edit("cat", "", "hound", "")
-        job.classes.restore("cat")
+            job.class_editor.restore("cat")
+        job.class_editor.edit("cat", "", "hound", "")
+        job.class_editor.restore("cat")
     with open_rows(PETS.assign(label=["cat", "dog", "dog", "hen", "cat", "cat"])) as job:
-        assert job.store.counts() == {"cat": 3, "hound": 2, "hen": 1}
+        assert job.store.class_counts() == {"cat": 3, "hound": 2, "hen": 1}
 
 
 def test_the_label_of_a_row_that_is_not_in_the_input_comes_back_too():
     with open_rows() as job:
         give(job, 5, "hen")
     with open_rows(PETS[:5]) as job:
-        job.classes.remove("hen", None)
-        job.classes.restore("hen")
+        job.class_editor.remove("hen", None)
+        job.class_editor.restore("hen")
     with open_rows() as job:
         assert job.store.entry(5).value == "hen"

@@ -26,7 +26,7 @@ def finish(values, name="out.csv", data="rows.csv", guessed=True, target="label"
     """
     with job_for(data, target, **options) as job:
         rows = {row: Entry(0, "label", v, "to learn") for row, v in values}
-        job.store.change(rows)
+        job.store.save_changes(rows)
         job.catch_up()
         export_rows(job.labelled, job, Path(name), guessed, raw=False)
         export_model(job.labelled, job, Path("model.nearshot"))
@@ -103,7 +103,7 @@ def test_a_text_takes_the_label_of_its_copy_whatever_the_model_thinks():
 def test_one_row_with_a_label_among_rows_with_none_is_enough_to_finish():
     X.to_csv("rows.csv", index=False)
     with job_for("rows.csv", task="multilabel") as job:
-        job.classes.add("odd")
+        job.class_editor.add("odd")
     finish(enumerate([["odd"], *[[]] * 20]), task="multilabel")
     assert pd.read_csv("out.csv").label.notna().all()
 
@@ -111,13 +111,13 @@ def test_one_row_with_a_label_among_rows_with_none_is_enough_to_finish():
 def test_with_no_model_only_the_labels_can_be_saved():
     X.to_csv("rows.csv", index=False)
     with job_for("rows.csv", classes="high,low") as job:
-        job.store.change({3: Entry(0, "label", "low", "to learn")})
+        job.store.save_changes({3: Entry(0, "label", "low", "to learn")})
         with pytest.raises(NearshotError, match="no answers"):
-            export_rows(job.labelled, job, Path("out.csv"), guessed=True, raw=False)
+            export_rows(job.labelled, job, Path("out.csv"), with_predictions=True, raw=False)
         job.catch_up()
         with pytest.raises(NearshotError, match="no model"):
             export_model(job.labelled, job, Path("model.nearshot"))
-        export_rows(job.labelled, job, Path("out.csv"), guessed=False, raw=False)
+        export_rows(job.labelled, job, Path("out.csv"), with_predictions=False, raw=False)
     assert np.flatnonzero(pd.read_csv("out.csv").label.notna()).tolist() == [3]
 
 

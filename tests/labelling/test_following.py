@@ -50,15 +50,15 @@ def open_rows(rows, **options):
 def label_with_own_index(rows, positions, **options):
     with open_rows(rows, **options) as job:
         change = {int(p): Entry(0, "label", float(rows.index[p]), "to learn") for p in positions}
-        job.store.change(change)
+        job.store.save_changes(change)
 
 
 def find_labels(rows, write=True, **options):
     """Return, for each row that has a label, the row that the label was given to."""
     with open_rows(rows if write else None, **options) as job:
         entries = job.store.entries
-        assert len(entries) + len(job.store.unmatched) == len(job.store.file.stored_rows)
-        assert bool(job.store.unmatched) == any("saved label" in str(n) for n in job.notices)
+        assert len(entries) + len(job.store.unmatched_rows) == len(job.store.file.stored_rows)
+        assert bool(job.store.unmatched_rows) == any("saved label" in str(n) for n in job.notices)
         return {rows.index[row]: int(entry.value) for row, entry in entries.items()}
 
 

@@ -28,7 +28,7 @@ class CoverageGoal(Goal):
         return self.store.settings["coverage"]
 
     def set_required_share(self, share):
-        self.store.set(coverage=share)
+        self.store.save_settings(coverage=share)
 
     @property
     def stage(self):

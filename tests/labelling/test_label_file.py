@@ -33,12 +33,12 @@ def write(rows):
 
 
 def give(job, row, value, picked="to learn", action="label"):
-    job.store.change({row: Entry(job.store.entry(row).stamp, action, value, picked)})
+    job.store.save_changes({row: Entry(job.store.entry(row).stamp, action, value, picked)})
 
 
 def labels(job):
     snapshot = job.store.snapshot()
-    ids = job.shown.frame["id"]
+    ids = job.visible_cells.frame["id"]
     return {
         ids[row]: entry.value for row, entry in zip(snapshot.rows, snapshot.entries, strict=True)
     }
@@ -77,7 +77,7 @@ def test_a_row_that_is_gone_is_reported_and_its_label_comes_back_with_it(started
     with job_for("rows.csv") as job:
         assert labels(job) == {"r3": "dog", "r5": "cat"}
         assert "matches 1 saved label" in " ".join(map(str, job.notices))
-        job.classes.edit("cat", "", "feline", "")
+        job.class_editor.edit("cat", "", "feline", "")
     write(ROWS)
     with job_for("rows.csv") as job:
         assert labels(job) == {"r1": "feline", "r3": "dog", "r5": "feline"}
@@ -87,7 +87,7 @@ def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):
     write(ROWS.assign(label=["dog", "cat", None, None, None]))
     with job_for("rows.csv") as job:
         assert labels(job) == started | {"r1": "dog", "r2": "cat"}
-        assert job.store.overruled == 1
+        assert job.store.n_overruled == 1
         give(job, 1, "dog")
         give(job, 0, None, None, "clear")
     with job_for("rows.csv") as job:
@@ -96,22 +96,22 @@ def test_the_later_of_the_page_s_label_and_the_input_s_counts(started):
 
 def test_changes_to_classes_last_though_the_codebook_is_passed_again(started):
     with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
-        job.classes.edit("cat", "", "feline", "it purrs")
-        job.classes.remove("dog", "hen")
-        job.classes.remove("owl", None)
+        job.class_editor.edit("cat", "", "feline", "it purrs")
+        job.class_editor.remove("dog", "hen")
+        job.class_editor.remove("owl", None)
         with pytest.raises(NearshotError, match="'hen' already"):
-            job.classes.add(" Hen. ")
+            job.class_editor.add(" Hen. ")
     with job_for("rows.csv", classes="cat,dog,hen,owl") as job:
         assert job.store.classes == {"feline": "it purrs", "hen": ""}
         assert labels(job) == {"r1": "feline", "r3": "hen", "r5": "feline"}
-        job.classes.remove("feline", None)
+        job.class_editor.remove("feline", None)
         assert labels(job) == {"r3": "hen"}
 
 
 def test_a_change_from_a_stale_tab_is_refused_whole(started):
     with job_for("rows.csv") as job:
         with pytest.raises(ChangedElsewhereError):
-            job.store.change({row: Entry(0, "label", "dog", None) for row in (1, 0)})
+            job.store.save_changes({row: Entry(0, "label", "dog", None) for row in (1, 0)})
         assert labels(job) == started
 
 
@@ -248,5 +248,5 @@ def test_a_finished_job_keeps_its_promise_and_its_answers():
     expected = json.loads(Path("finished.json").read_text())
     with job_for("finished.csv") as job:
         assert job.goal.advise().promise == expected["promise"]
-        is_open = job.goal.standing().is_open
+        is_open = job.goal.proof_state().is_open
         assert job.goal.answers().values[is_open].tolist() == expected["answers"]

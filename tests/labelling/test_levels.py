@@ -28,8 +28,8 @@ def order(classes=None):
 def test_numbers_take_their_places_in_whatever_order_they_are_met():
     with rating() as job:
         met = ["4", "2", "5", "1", "3", "3.5"]
-        assert [job.classes.add(name) for name in met] == met
-        job.classes.edit("2", "", "7", "")
+        assert [job.class_editor.add(name) for name in met] == met
+        job.class_editor.edit("2", "", "7", "")
     assert order() == "1,3,3.5,4,5,7"
 
 
@@ -38,23 +38,31 @@ def test_numbers_take_their_places_in_whatever_order_they_are_met():
 )
 def test_a_scale_of_numbers_takes_only_a_new_number(name, cause):
     with rating("1,2,3") as job, pytest.raises(InputError, match=cause):
-        job.classes.add(name, after="3")
+        job.class_editor.add(name, after="3")
     assert order() == "1,2,3"
 
 
 def test_a_level_in_words_needs_its_place_and_can_be_moved():
     with rating() as job:
-        job.classes.add("good")
+        job.class_editor.add("good")
         with pytest.raises(InputError, match="Say where 'bad' goes"):
-            job.classes.add("bad")
-        job.classes.add("bad", after="")
-        job.classes.add("fair", after="good")
+            job.class_editor.add("bad")
+        job.class_editor.add("bad", after="")
+        job.class_editor.add("fair", after="good")
         for row, level in enumerate(["good", "bad", "fair"] * 2):
-            job.store.change({row: Entry(0, "label", level, "to learn")})
+            job.store.save_changes({row: Entry(0, "label", level, "to learn")})
         job.catch_up()
-        assert job.teacher.taught().model.examples.coder.labels.tolist() == ["bad", "good", "fair"]
-        job.classes.move("fair", after="bad")
-        assert job.teacher.taught().model.examples.coder.labels.tolist() == ["bad", "fair", "good"]
+        assert job.teacher.current_model().model.examples.coder.labels.tolist() == [
+            "bad",
+            "good",
+            "fair",
+        ]
+        job.class_editor.move("fair", after="bad")
+        assert job.teacher.current_model().model.examples.coder.labels.tolist() == [
+            "bad",
+            "fair",
+            "good",
+        ]
     assert order() == "bad,fair,good"
 
 
@@ -63,8 +71,8 @@ def test_a_later_list_of_classes_sets_the_order_once():
     assert order("bad,fair,good") == "bad,fair,good"
     assert order("awful,bad,fair,good") == "awful,bad,fair,good"
     with rating("awful,bad,fair,good") as job:
-        job.classes.move("awful", after="bad")
-        job.classes.edit("fair", "", "so-so", "")
+        job.class_editor.move("awful", after="bad")
+        job.class_editor.edit("fair", "", "so-so", "")
     assert order() == order("awful,bad,fair,good") == "bad,awful,so-so,good"
     assert order("good,fair,bad,awful") == "good,so-so,bad,awful"
 

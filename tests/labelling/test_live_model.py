@@ -18,7 +18,7 @@ def test_a_wrong_label_is_suspected():
         save(job, dict(enumerate(truth[:80])) | {row: "down"})
         job.catch_up()
         job.teacher.find_suspects()
-        assert job.teacher.checked.suspects == {row: "up"}
+        assert job.teacher.held_out_answers.suspects == {row: "up"}
 
 
 def test_the_live_model_is_the_library_s_after_any_change():
@@ -30,7 +30,7 @@ def test_the_live_model_is_the_library_s_after_any_change():
         library = InContextClassifier(classes=["up", "down"]).fit(x[:30], truth[:30])
 
         def outputs():
-            model = job.teacher.taught().model
+            model = job.teacher.current_model().model
             return job.pool.predict(model, np.arange(100)).scores.softmax(dim=1)
 
         before = outputs()
@@ -38,9 +38,9 @@ def test_the_live_model_is_the_library_s_after_any_change():
         save(job, {30: truth[30]}, picked="at random")
         after = library.partial_fit(x[30:31], truth[30:31]).predict_proba(x)
         assert_equal(outputs(), after, 1e-6)
-        job.classes.edit("up", "", "upward", "")
+        job.class_editor.edit("up", "", "upward", "")
         assert_equal(outputs(), after, 1e-6)
-        job.classes.edit("upward", "", "up", "")
+        job.class_editor.edit("upward", "", "up", "")
         save(job, {30: None}, "clear")
         assert_equal(outputs(), before, 1e-6)
 

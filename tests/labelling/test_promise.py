@@ -38,7 +38,7 @@ def opened(**options):
 
 def exported(job):
     """Export the finished file, and return it as a frame."""
-    export_rows(job.labelled, job, Path("out.csv"), guessed=True, raw=False)
+    export_rows(job.labelled, job, Path("out.csv"), with_predictions=True, raw=False)
     return pd.read_csv("out.csv")
 
 
@@ -57,14 +57,14 @@ def test_the_bound_holds_at_every_step_of_a_careless_job(seed):
     n_bounded = 0
     with opened(seed=seed) as job:
         label_until(job, truth, "checking")
-        assert was_lucky(job.goal.standing().findings, truth)
+        assert was_lucky(job.goal.proof_state().findings, truth)
     for _ in range(3):
         with opened() as job:
             truth = rows.truth.to_numpy()
             for _ in range(25):
                 offered = [offer.row for offer in job.goal.rank(3)]
                 values, labelled = job.goal.answers().values, job.store.snapshot().rows
-                right = np.flatnonzero((values == truth) & job.goal.standing().is_open)
+                right = np.flatnonzero((values == truth) & job.goal.proof_state().is_open)
                 match rng.integers(8):
                     case 0:
                         hard = [row for row in offered if values[row] != truth[row]]
@@ -78,8 +78,8 @@ def test_the_bound_holds_at_every_step_of_a_careless_job(seed):
                         job.set_accuracy(rng.choice([0.85, 0.9, 0.97]))
                     case _:
                         answer(job, truth, 6)
-                state, answers = job.goal.standing(), job.goal.answers()
-                is_wrong = (answers.values != truth) | ~answers.is_known
+                state, answers = job.goal.proof_state(), job.goal.answers()
+                is_wrong = (answers.values != truth) | ~answers.has_answer
                 assert is_wrong[state.is_open].sum() <= state.max_mistakes
                 n_bounded += state.max_mistakes < state.is_open.sum() / 2
         more, labels = vectors(3, 0.5, 100 + len(rows))
@@ -127,12 +127,12 @@ def test_a_sorted_export_and_its_input_can_share_a_file_of_labels_without_ids(se
     original = Path("rows.csv").read_bytes()
     with opened() as job:
         label_until(job, truth, "finished")
-        counts, promise, found = job.store.counts(), job.goal.advise().promise, exported(job)
+        counts, promise, found = job.store.class_counts(), job.goal.advise().promise, exported(job)
     shuffled = found.sample(frac=1, random_state=seed).to_csv(index=False).encode()
     for content in (shuffled, original, found.to_csv(index=False).encode(), original):
         Path("rows.csv").write_bytes(content)
         with opened() as job:
-            assert (job.store.counts(), job.store.unmatched) == (counts, [])
+            assert (job.store.class_counts(), job.store.unmatched_rows) == (counts, [])
             assert job.goal.advise().promise == promise
 
 
@@ -141,15 +141,15 @@ def test_a_new_or_edited_row_counts_as_a_mistake_until_it_is_labelled():
     with opened() as job:
         label_until(job, truth, "finished")
         bound, row = (
-            job.goal.standing().max_mistakes,
-            np.flatnonzero(job.goal.standing().is_open)[-1],
+            job.goal.proof_state().max_mistakes,
+            np.flatnonzero(job.goal.proof_state().is_open)[-1],
         )
     rows.loc[row, ["v1", "v2"]] = rows.loc[row, ["v2", "v1"]].to_numpy()
     more, labels = vectors(20, 0, 9)
     rows = pd.concat([rows, more.assign(id=[f"n{n}x" for n in range(20)], truth=labels)])
     write(rows)
     with opened() as job:
-        assert (job.goal.standing().max_mistakes, job.goal.advise().stage) == (
+        assert (job.goal.proof_state().max_mistakes, job.goal.advise().stage) == (
             bound + 21,
             "checking",
         )
@@ -172,7 +172,7 @@ def test_a_new_copy_never_passes_for_a_row_that_was_checked(has_ids, change):
     rows = pd.concat(parts[change])
     write(rows[columns])
     with opened() as job:
-        state = job.goal.standing()
+        state = job.goal.proof_state()
         is_frozen = state.active.matched.is_frozen & state.is_open if state.active else []
         found = set(rows.id.iloc[np.flatnonzero(is_frozen)])
         assert not found & set(new.id)
@@ -188,7 +188,7 @@ def test_trying_another_goal_loses_no_proof():
         job.set_accuracy(0.9)
         label_until(job, truth, "checking")
         answer(job, truth, 3)
-        assert job.goal.standing().findings.check.id == 2
+        assert job.goal.proof_state().findings.check.id == 2
     with opened() as job:
         job.set_accuracy(0.7)
         after = exported(job)
@@ -196,7 +196,7 @@ def test_trying_another_goal_loses_no_proof():
         assert after.accepted[is_predicted].all()
         assert after.confidence[is_predicted].equals(before.confidence[is_predicted])
         job.set_accuracy(0.9)
-        assert job.goal.standing().findings.check.id == 2
+        assert job.goal.proof_state().findings.check.id == 2
 
 
 def test_a_drawn_row_shows_no_answer_and_a_skip_counts_as_a_mistake():
@@ -206,7 +206,7 @@ def test_a_drawn_row_shows_no_answer_and_a_skip_counts_as_a_mistake():
         drawn = [offer.row for offer in job.goal.rank(1000)]
         assert not Review(job).find(RowFilter()).shows_prediction[drawn].any()
         save(job, dict.fromkeys(drawn), "skip")
-        findings = job.goal.standing().findings
+        findings = job.goal.proof_state().findings
         assert findings.cut == np.sort(findings.check.draws)[findings.check.plan.cut_at - 1]
         assert not len(labelled_random_rows(job, for_unlabelled_rows=False))
 
@@ -216,11 +216,11 @@ def test_a_much_higher_goal_starts_a_check_with_less_risk_and_a_lower_one_needs_
     with opened() as job:
         job.set_accuracy(0.7)
         label_until(job, truth, "finished")
-        first, cost = job.goal.standing().findings.check, job.goal.labels_for(0.9)
+        first, cost = job.goal.proof_state().findings.check, job.goal.labels_for(0.9)
         assert job.goal.labels_for(0.6) == 0
         job.set_accuracy(0.9)
         label_until(job, truth, "finished")
-        second = job.goal.standing().findings.check
+        second = job.goal.proof_state().findings.check
         assert (first.number, second.number) == (0, 1)
         assert cost / 3 < job.store.file.last_stamp() - first.stamp < 3 * cost
 
@@ -232,7 +232,7 @@ def test_a_check_that_no_label_has_touched_gives_back_its_risk():
         label_until(job, truth, "checking")
         job.set_accuracy(0.9)
         label_until(job, truth, "finished")
-        check = job.goal.standing().findings.check
+        check = job.goal.proof_state().findings.check
         assert (check.id, check.number) == (2, 0)
 
 
@@ -240,29 +240,29 @@ def test_a_rename_keeps_the_check_a_merge_erases_no_mistake_and_a_removal_voids_
     _, truth = sheet()
     with opened() as job:
         label_until(job, truth, "finished")
-        before, bound = exported(job).label, job.goal.standing().max_mistakes
-        job.classes.edit("up", "", "north", "")
+        before, bound = exported(job).label, job.goal.proof_state().max_mistakes
+        job.class_editor.edit("up", "", "north", "")
         assert exported(job).label.equals(before.replace("up", "north"))
-        n_wrong = job.goal.standing().findings.is_wrong.sum()
-        job.classes.remove("down", "north")
-        assert job.goal.standing().findings.is_wrong.sum() == n_wrong > 0
-        assert (job.goal.standing().max_mistakes, set(exported(job).label)) == (bound, {"north"})
-        job.classes.restore("down")
-        job.classes.remove("down", None)
+        n_wrong = job.goal.proof_state().findings.is_wrong.sum()
+        job.class_editor.remove("down", "north")
+        assert job.goal.proof_state().findings.is_wrong.sum() == n_wrong > 0
+        assert (job.goal.proof_state().max_mistakes, set(exported(job).label)) == (bound, {"north"})
+        job.class_editor.restore("down")
+        job.class_editor.remove("down", None)
         assert job.goal.advise().stage == "teaching"
         job.catch_up()
-        job.classes.restore("down")
+        job.class_editor.restore("down")
     with opened() as job:
-        assert job.goal.standing().max_mistakes == bound
+        assert job.goal.proof_state().max_mistakes == bound
         assert exported(job).label.equals(before.replace("up", "north"))
 
 
 def test_a_check_of_merged_classes_does_not_outlive_the_merge():
     _, truth = sheet()
     with job_for("rows.csv", classes="up,down,flat") as job:
-        job.classes.remove("flat", "up")
+        job.class_editor.remove("flat", "up")
         label_until(job, truth, "finished")
-        job.classes.restore("flat")
+        job.class_editor.restore("flat")
         assert not job.goal.advise().is_proved
 
 
@@ -274,12 +274,12 @@ def test_shares_are_corrected_by_the_check_and_its_rows_are_marked_as_a_sample()
         job.catch_up()
         assert estimate_class_shares(job)["up"].interval is None
         label_until(job, truth, "finished")
-        shares, check = estimate_class_shares(job), job.goal.standing().findings.check
+        shares, check = estimate_class_shares(job), job.goal.proof_state().findings.check
         lower, upper = shares["up"].interval
         assert lower < (truth == "up").mean() < upper < lower + 0.2
         assert shares["up"].estimate + shares["down"].estimate == pytest.approx(1)
         n_marked = (exported(job).picked == "at random").sum()
         assert math.isclose(n_marked / 1000, len(check.draws) / len(check.positions), rel_tol=0.15)
-        rest = np.flatnonzero(job.goal.standing().is_open)[:100].tolist()
+        rest = np.flatnonzero(job.goal.proof_state().is_open)[:100].tolist()
         save(job, {row: truth[row] for row in rest}, picked="confirmed")
         assert "at random" not in set(exported(job).picked)

@@ -17,7 +17,7 @@ from support import drawing
 
 
 def give(job, row, value):
-    job.store.change({row: Entry(job.store.entry(row).stamp, "label", value, "to learn")})
+    job.store.save_changes({row: Entry(job.store.entry(row).stamp, "label", value, "to learn")})
 
 
 def open_rows(rows, name="rows.csv", **options):
@@ -43,8 +43,8 @@ PETS = pd.DataFrame(
 @pytest.mark.parametrize("order", [[5, 4, 3, 2, 1, 0], [1, 0, 2, 4, 3, 5], [2, 0, 1, 5, 3, 4]])
 def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
     with open_rows(PETS) as job:
-        job.classes.edit("cat", "", "feline", "")
-        job.classes.edit("dog", "", "canine", "")
+        job.class_editor.edit("cat", "", "feline", "")
+        job.class_editor.edit("dog", "", "canine", "")
         give(job, 2, "hen")
     expected = ["feline", "canine", "hen", "canine", "feline", "hen"]
     assert labels(PETS.loc[order]) == dict(enumerate(expected))
@@ -53,11 +53,11 @@ def test_equal_rows_keep_their_own_labels_through_a_rename_and_a_sort(order):
 @pytest.mark.parametrize("task", ["classification", "multilabel"])
 def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
     with open_rows(PETS, task=task) as job:
-        job.classes.edit("cat", "", "feline", "")
-        job.classes.remove("hen", None)
+        job.class_editor.edit("cat", "", "feline", "")
+        job.class_editor.remove("hen", None)
     with open_rows(PETS.assign(size=[7, 1, 1, 2, 2, 9]), task=task) as job:
         assert set(job.store.classes) == {"dog", "feline"}
-        assert job.store.counts() == {"feline": 2, "dog": 2}
+        assert job.store.class_counts() == {"feline": 2, "dog": 2}
         assert "saved label" not in notice_text(job)
         assert ("class that was removed" in notice_text(job)) == (task == "classification")
 
@@ -65,7 +65,7 @@ def test_a_renamed_or_removed_class_stays_so_when_its_rows_are_edited(task):
 def test_classes_that_swap_their_names_stay_swapped():
     with open_rows(PETS) as job:
         for old, new in [("cat", "other"), ("dog", "cat"), ("other", "dog")]:
-            job.classes.edit(old, "", new, "")
+            job.class_editor.edit(old, "", new, "")
     edited = PETS.assign(size=[7, 1, 1, 2, 2, 3])
     assert labels(edited) == {0: "dog", 1: "cat", 3: "cat", 4: "dog", 5: "hen"}
 
@@ -75,7 +75,7 @@ def test_a_label_that_was_overruled_for_a_while_comes_back_under_its_new_name():
     with open_rows(rows, classes="cat,dog") as job:
         give(job, 0, "cat")
     with open_rows(rows.assign(label=["dog", *[None] * 5])) as job:
-        job.classes.edit("cat", "", "feline", "")
+        job.class_editor.edit("cat", "", "feline", "")
     assert labels(rows) == {0: "feline"}
 
 
@@ -85,7 +85,7 @@ def test_a_row_s_first_label_counts_again_when_it_is_typed_back_into_the_file():
         give(job, 0, "dog")
     assert labels(rows.assign(label=["dog", *rows.label[1:]]))[0] == "dog"
     with open_rows(rows) as job:
-        assert (job.store.entry(0).value, job.store.overruled) == ("cat", 1)
+        assert (job.store.entry(0).value, job.store.n_overruled) == ("cat", 1)
 
 
 @pytest.mark.parametrize("is_older", [True, False])
@@ -93,20 +93,20 @@ def test_an_export_from_before_the_latest_changes_does_not_undo_them(is_older):
     rows = PETS.assign(size=range(6), label=None)
     with open_rows(rows, classes="cat,dog") as job:
         give(job, 0, "dog")
-        job.store.change({1: Entry(0, "clear", None, None)})
+        job.store.save_changes({1: Entry(0, "clear", None, None)})
     export = rows.assign(label=["cat", "cat", *[None] * 4])
     export.to_csv("rows.csv", index=False)
     if is_older:
         os.utime("rows.csv", (0, 0))
     with job_for("rows.csv") as job:
-        assert job.store.overruled == (0 if is_older else 2)
+        assert job.store.n_overruled == (0 if is_older else 2)
     assert labels(export) == ({0: "dog"} if is_older else {0: "cat", 1: "cat"})  # Saved again.
 
 
 def test_a_skip_hides_no_label_of_an_older_file():
     rows = PETS.assign(size=range(6))
     with open_rows(rows.assign(label=None), classes="cat,dog") as job:
-        job.store.change({0: Entry(0, "skip", None, "to learn")})
+        job.store.save_changes({0: Entry(0, "skip", None, "to learn")})
     rows.to_csv("rows.csv", index=False)
     os.utime("rows.csv", (0, 0))
     with job_for("rows.csv") as job:
@@ -125,7 +125,7 @@ def as_version_1(path):
 
 def test_a_rename_in_a_file_of_version_1_is_read_from_its_rows():
     with open_rows(PETS) as job:
-        job.classes.edit("cat", "", "feline", "")
+        job.class_editor.edit("cat", "", "feline", "")
     as_version_1("rows.csv.label.labels.sqlite")
     assert labels(PETS.assign(size=[7, 1, 1, 2, 2, 3]))[0] == "feline"
 
@@ -136,8 +136,8 @@ def test_classes_that_a_spreadsheet_respells_are_the_same_classes():
         give(job, 2, "07")
         give(job, 0, "08")
     with open_rows(rows.assign(label=rows.label.str[1])) as job:
-        assert job.store.counts() == {"07": 3, "08": 3}
-        assert (list(job.store.classes), job.store.overruled) == (["07", "08"], 0)
+        assert job.store.class_counts() == {"07": 3, "08": 3}
+        assert (list(job.store.classes), job.store.n_overruled) == (["07", "08"], 0)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_rating_resumes_after_a_level_is_renamed(levels, classes):
     low, middle, high = levels.split(",")
     rows = PETS.assign(size=range(6), label=[low, high, None, middle, low, high])
     with open_rows(rows, task="ordinal", classes=classes) as job:
-        job.classes.edit(middle, "", "so-so", "")
+        job.class_editor.edit(middle, "", "so-so", "")
         give(job, 2, "so-so")
     with open_rows(rows, task="ordinal", classes=classes) as job:
         assert list(job.store.classes) == [low, "so-so", high]
@@ -167,7 +167,7 @@ def photos():
 
 def exported_photos():
     with job_for("photos", "animal", classes="cat,dog") as job:
-        export_rows(job.labelled, job, Path("out.csv"), guessed=False, raw=False)
+        export_rows(job.labelled, job, Path("out.csv"), with_predictions=False, raw=False)
     rows = pd.read_csv("out.csv").dropna(subset="animal")
     return {Path(path).name: animal for path, animal in zip(rows.path, rows.animal, strict=True)}
 

@@ -32,7 +32,7 @@ def _patient(monkeypatch):
 @pytest.fixture
 def _tables(monkeypatch):
     monkeypatch.setattr(prediction, "CELLS_AT_ONCE", 100)
-    monkeypatch.setattr(prediction, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(prediction, "_MIN_ROWS_AT_ONCE", 1)
     frame, labels, _ = mixed_table(460)
     frame[:60].assign(y=labels[:60]).to_csv("examples.csv", index=False)
     frame[60:].to_csv("queries.csv", index=False)
@@ -122,7 +122,7 @@ def test_killing_a_worker_part_way_loses_and_repeats_no_row(nearshot, address, m
                 time.sleep(0.01)
         return stretches[-1]
 
-    monkeypatch.setattr(prediction, "append_answers", append_then_kill)
+    monkeypatch.setattr(prediction, "append_output_columns", append_then_kill)
     assert_same_rows(nearshot(*TABLE, "--cluster", address), expected)
     assert len(stretches) == 16
     assert has_died(victim)

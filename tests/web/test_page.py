@@ -167,7 +167,7 @@ def test_from_no_classes_to_the_end_with_cells_that_look_like_markup(opened):
         tab.says("main", "All 3 rows have your own label")
         tab.go("Review")
         tab.says("tbody", "<b>bold</b>")
-        assert tab.server.job.store.counts() == {"<b>bold</b>": 1, "plain": 2}
+        assert tab.server.job.store.class_counts() == {"<b>bold</b>": 1, "plain": 2}
         assert tab.page.locator("main img, main b").count() == 0
 
 

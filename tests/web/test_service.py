@@ -21,10 +21,10 @@ import pytest
 
 from nearshot import InContextClassifier, InContextRegressor
 from nearshot.data import limits
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.web.service import create_service
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.serving import Served, Watched
+from nearshot.workflows.serving import ModelWatcher, ServedModel
 
 from servers import Client, command, in_thread, until
 from support import INBOX, drawing, inbox_answers, mixed_table
@@ -39,7 +39,7 @@ ONE = {"rows": ROWS[:1]}
 @contextmanager
 def serving(model, token=None):
     model.save("model.nearshot")
-    watched = Watched(Path("model.nearshot"), DataOptions())
+    watched = ModelWatcher(Path("model.nearshot"), DataOptions())
     with watched.watching(), in_thread(create_service(watched, token)) as client:
         yield client
 
@@ -163,9 +163,9 @@ def test_a_long_body_is_refused_before_it_is_sent(classifier):
 
 
 def test_overload_gets_a_503_and_the_rest_their_answers(classifier, monkeypatch):
-    go, answer, most = threading.Event(), Served.answer, limits.WAITING_REQUESTS.maximum
+    go, answer, most = threading.Event(), ServedModel.predict, limits.WAITING_REQUESTS.maximum
     with serving(classifier) as client, ThreadPoolExecutor(most + 6) as pool:
-        monkeypatch.setattr(Served, "answer", lambda *given: go.wait() and answer(*given))
+        monkeypatch.setattr(ServedModel, "predict", lambda *given: go.wait() and answer(*given))
         sent = [pool.submit(client.send, "/predict", ONE) for _ in range(most + 6)]
         try:
             until(lambda: sum(one.done() for one in sent) == 6)
@@ -251,10 +251,10 @@ def test_a_file_s_name_cannot_drive_the_terminal(classifier):
 
 def test_any_fault_in_a_reload_leaves_the_old_model_and_says_so(classifier, monkeypatch):
     classifier.save(path := Path("model.nearshot"))
-    watched = Watched(path, DataOptions())
+    watched = ModelWatcher(path, DataOptions())
     monkeypatch.setattr("nearshot.workflows.serving.open_model", lambda *_: 1 / 0)
     os.utime(path, (0, 0))
-    with collected() as notices:
+    with collect_notices() as notices:
         watched.refresh()
     assert (watched.is_stale, "Still serving" in str(notices[0])) == (True, True)
 

@@ -18,9 +18,9 @@ from nearshot.core.cancellation import check_cancelled
 from nearshot.data import limits
 from nearshot.encoders import language
 from nearshot.web import scheduler, service
-from nearshot.workflows.answers import OutputOptions
 from nearshot.workflows.options import DataOptions
-from nearshot.workflows.serving import Served, TooMuchWorkError, Watched
+from nearshot.workflows.prediction_columns import OutputOptions
+from nearshot.workflows.serving import ModelWatcher, ServedModel, TooMuchWorkError
 
 from servers import in_thread, until
 from support import INBOX, MESSAGES, drawing, mixed_table
@@ -35,7 +35,7 @@ WORKERS = 2
 
 def saved(model, folder=Path()):
     model.save(folder / "model.nearshot")
-    return Watched(folder / "model.nearshot", DataOptions(no_cache=True))
+    return ModelWatcher(folder / "model.nearshot", DataOptions(no_cache=True))
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def set_limit(monkeypatch, name, most):
 def test_too_much_text_is_refused_before_any_is_encoded(
     text_model, monkeypatch, rows, asked, remedy
 ):
-    monkeypatch.setattr(Served, "answer", lambda *_: pytest.fail("It began the work."))
+    monkeypatch.setattr(ServedModel, "predict", lambda *_: pytest.fail("It began the work."))
     with in_thread(service.create_service(text_model, None)) as client:
         response = client.send("/predict", {"rows": rows} | asked)
     assert response.status == 413
@@ -81,13 +81,17 @@ def test_too_much_text_is_refused_before_any_is_encoded(
 
 def test_ordinary_requests_are_within_the_limit(text_model, table_model):
     many = texts(f"{SHORT[i % len(SHORT)]} {i}" for i in range(1000))
-    text_model.served.estimate(many, OutputOptions(probabilities=True, explain=5), 0.9)
-    text_model.served.estimate(many, OutputOptions(reasons=3), None)
-    text_model.served.estimate(texts([LONG[:50_000]]), OutputOptions(reasons=3), None)
-    text_model.served.estimate(texts([LONG[:5000]] * 1000), OutputOptions(), None)
-    table_model.served.estimate([ROW] * 1000, OutputOptions(reasons=5, explain=5), None)
+    text_model.served_model.estimate_seconds(
+        many, OutputOptions(probabilities=True, explain=5), 0.9
+    )
+    text_model.served_model.estimate_seconds(many, OutputOptions(reasons=3), None)
+    text_model.served_model.estimate_seconds(texts([LONG[:50_000]]), OutputOptions(reasons=3), None)
+    text_model.served_model.estimate_seconds(texts([LONG[:5000]] * 1000), OutputOptions(), None)
+    table_model.served_model.estimate_seconds(
+        [ROW] * 1000, OutputOptions(reasons=5, explain=5), None
+    )
     assert (
-        text_model.served.estimate(many[:1], OutputOptions(reasons=3), None)
+        text_model.served_model.estimate_seconds(many[:1], OutputOptions(reasons=3), None)
         < scheduler.CHEAP_SECONDS
     )
 
@@ -95,7 +99,7 @@ def test_ordinary_requests_are_within_the_limit(text_model, table_model):
 def test_the_language_detector_loads_at_the_start_if_answers_need_it(table_model, text_model):
     language._load_detector.cache_clear()
     for watched, n_loaded in [(table_model, 0), (text_model, 1)]:
-        Served(watched.path, DataOptions(no_cache=True))
+        ServedModel(watched.path, DataOptions(no_cache=True))
         assert language._load_detector.cache_info().currsize == n_loaded
 
 
@@ -106,27 +110,29 @@ def test_images_count_by_their_number_and_their_pixels():
         return {"image": base64.b64encode(file.getvalue()).decode()}
 
     shapes = ["ellipse", "rectangle"]
-    served = saved(InContextClassifier().fit([drawing(s, 0) for s in shapes], shapes)).served
+    served = saved(InContextClassifier().fit([drawing(s, 0) for s in shapes], shapes)).served_model
     small, large = encoded(drawing("ellipse", 1)), encoded(Image.new("1", (9000, 9000)))
-    served.estimate([small] * 200, OutputOptions(), None)
-    served.estimate([large], OutputOptions(reasons=1), None)
+    served.estimate_seconds([small] * 200, OutputOptions(), None)
+    served.estimate_seconds([large], OutputOptions(reasons=1), None)
     for rows, asked in [([small] * 200, OutputOptions(reasons=1)), ([large] * 20, OutputOptions())]:
         with pytest.raises(TooMuchWorkError, match="shrink the images"):
-            served.estimate(rows, asked, None)
+            served.estimate_seconds(rows, asked, None)
 
 
 def test_evidence_counts_by_the_text_that_it_repeats():
     examples = ["a" * 900_000, "b" * 900_000, "Where is my parcel?"]
     model = InContextClassifier(encoder="fast").fit(examples, ["odd", "odd", "usual"])
     with pytest.raises(TooMuchWorkError, match="lower explain"):
-        saved(model).served.estimate(texts(["Hello"] * 1000), OutputOptions(explain=2), None)
+        saved(model).served_model.estimate_seconds(
+            texts(["Hello"] * 1000), OutputOptions(explain=2), None
+        )
 
 
 def test_reasons_cost_more_for_a_learner_that_swaps_each_column():
     x = np.random.default_rng(0).normal(size=(100, 50))
     rows = pd.DataFrame(x).add_prefix("x").to_dict("records")
     default, nearest = (
-        saved(InContextClassifier(learner).fit(x, x[:, 0] > 0)).served.estimate(
+        saved(InContextClassifier(learner).fit(x, x[:, 0] > 0)).served_model.estimate_seconds(
             rows, OutputOptions(reasons=3), None
         )
         for learner in ("auto", "nearest")
@@ -154,7 +160,7 @@ class HeldWork:
 @pytest.fixture
 def holding(table_model, monkeypatch):
     """Give a function that opens a service in which costly work is held."""
-    held, answer = HeldWork(), Served.answer
+    held, answer = HeldWork(), ServedModel.predict
 
     def held_answer(served, rows, asked, accuracy):
         if asked.reasons:
@@ -164,8 +170,8 @@ def holding(table_model, monkeypatch):
     def estimate(served, rows, asked, accuracy):
         return held.estimate if asked.reasons else 0.0
 
-    monkeypatch.setattr(Served, "answer", held_answer)
-    monkeypatch.setattr(Served, "estimate", estimate)
+    monkeypatch.setattr(ServedModel, "predict", held_answer)
+    monkeypatch.setattr(ServedModel, "estimate_seconds", estimate)
     monkeypatch.setattr(service, "usable_cores", lambda: WORKERS)
 
     @contextmanager

@@ -71,7 +71,7 @@ def test_the_deadline_is_within_the_documented_30_seconds():
 
 
 def test_serve_ends_during_a_request_that_never_would(model):
-    with with_endless("serving.Served.answer", "serve", model, "--port", "0") as process:
+    with with_endless("serving.ServedModel.predict", "serve", model, "--port", "0") as process:
         connection = client_of(process).connect()
         connection.request("POST", "/predict", json.dumps({"rows": [{"size": 1}]}))
         stop_during(process, connection, signal.SIGTERM)

@@ -18,7 +18,7 @@ from nearshot.cli.fit import fit
 from nearshot.cli.help_pages import LAYOUTS, GroupedHelpFormatter, format_default
 from nearshot.cli.identify import identify
 from nearshot.cli.label import label
-from nearshot.cli.messages import print_notices, sentence
+from nearshot.cli.messages import format_message, print_notices
 from nearshot.cli.predict import predict
 from nearshot.cli.pretrain import pretrain
 from nearshot.cli.reproduce import reproduce
@@ -73,7 +73,7 @@ def run(arguments: Sequence[str]) -> int:
         with print_notices(), translate_memory_errors(), track_inputs():
             _parse_and_call(arguments)
     except (NearshotError, CycloptsError) as error:
-        message = sentence(error.args) if isinstance(error, NearshotError) else str(error)
+        message = format_message(error.args) if isinstance(error, NearshotError) else str(error)
         _print_error(" ".join(message.splitlines()))
         return _STATUS_ERROR
     except KeyboardInterrupt:

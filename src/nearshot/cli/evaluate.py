@@ -43,9 +43,9 @@ def evaluate(
         Write an HTML page: whether more labels would help, when to trust an answer, and which
         labels look wrong.
     """
-    from nearshot.workflows.head_start import head_start
+    from nearshot.workflows.head_start import encoding_in_background
 
-    with head_start([examples, test], options):
+    with encoding_in_background([examples, test], options):
         from nearshot.workflows.evaluate import Evaluation
 
     with silence_if(options.quiet):
@@ -69,7 +69,7 @@ def _print_evaluation(evaluation: "Evaluation", scores: dict[str, dict[str, Any]
 
     for sentence in evaluation.verdict.sentences:
         print(escape_control_codes(sentence), end="\n\n")
-    print(evaluation.how, end="\n\n")
+    print(evaluation.method_description, end="\n\n")
 
     metric_names = [format_metric_name(metric) for metric in scores["nearshot"]]
     score_rows = [

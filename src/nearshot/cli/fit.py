@@ -27,9 +27,9 @@ def fit(
     add
         More labelled rows for a saved model. Only they are encoded.
     """
-    from nearshot.workflows.head_start import head_start
+    from nearshot.workflows.head_start import encoding_in_background
 
-    with head_start([examples, add], options):
+    with encoding_in_background([examples, add], options):
         from nearshot.workflows.fit import fit_file
 
     with silence_if(options.quiet):

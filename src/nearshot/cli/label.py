@@ -8,9 +8,9 @@ import webbrowser
 from contextlib import ExitStack
 from pathlib import Path
 
-from nearshot.cli.messages import remark, sentence, silence_if
+from nearshot.cli.messages import format_message, remark, silence_if
 from nearshot.cli.options import DEFAULT_DATA_OPTIONS, DataFlags
-from nearshot.notices import collected, notify
+from nearshot.notices import collect_notices, notify
 from nearshot.wording import Option, escape_control_codes
 
 _TOKEN_BYTES = 18
@@ -44,15 +44,15 @@ def label(
         Only print the page's address.
     """
     from nearshot.evaluation.audit import check_fraction
-    from nearshot.labelling.background import Background
+    from nearshot.labelling.background import BackgroundWorker
     from nearshot.web import server
-    from nearshot.web.page import page
+    from nearshot.web.page import create_page_app
     from nearshot.web.views import Views
-    from nearshot.workflows.label import is_kind_open, open_job, usual_label_file
+    from nearshot.workflows.label import can_choose_kind, default_label_path, open_job
 
     if accuracy is not None:
         check_fraction(accuracy, Option("accuracy"))
-    label_file = labels or usual_label_file(data, options)
+    label_file = labels or default_label_path(data, options)
     token = secrets.token_urlsafe(_TOKEN_BYTES)
     with (
         silence_if(options.quiet),
@@ -60,17 +60,19 @@ def label(
         ExitStack() as stack,
     ):
         # The notices about the input are shown both here and on the page.
-        with collected() as notices:
+        with collect_notices() as notices:
             labelled, job = stack.enter_context(open_job(data, label_file, options))
         if accuracy is not None:
             job.set_accuracy(accuracy)
         for notice in notices:
             notify(notice)
-        background = Background(job, notices)
+        background = BackgroundWorker(job, notices)
         stack.enter_context(background.running())
 
-        views = Views(data, labelled, job, background, sentence, is_kind_open(labelled, options))
-        address = f"{server.address_of(listener)}/{token}/"
+        views = Views(
+            data, labelled, job, background, format_message, can_choose_kind(labelled, options)
+        )
+        address = f"{server.format_address(listener)}/{token}/"
 
         def announce() -> None:
             """Say where the labels are saved, print the page's address, and open it if wanted."""
@@ -81,6 +83,6 @@ def label(
                 # In a thread, since a browser that runs in the terminal would not return.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-        server.run(page(views, token, options.raw), listener, announce)
+        server.run(create_page_app(views, token, options.raw), listener, announce)
     if not background.has_ended:
         os._exit(0)  # All is saved, and Python cannot end while PyTorch works in a thread.

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from nearshot.notices import Notice, collected, listening, notify
+from nearshot.notices import Notice, collect_notices, notify, send_notices_to
 from nearshot.progress import hide_progress
 from nearshot.wording import Option, escape_control_codes, source_prefix
 
@@ -35,7 +35,7 @@ def remark(text: str) -> None:
     notify(_Remark(text))
 
 
-def sentence(pieces: Iterable[object]) -> str:
+def format_message(pieces: Iterable[object]) -> str:
     """Join the pieces of a notice or an error into its text, with each `Option` as its flag."""
     return "".join(
         _format_flag(piece) if isinstance(piece, Option) else str(piece) for piece in pieces
@@ -69,7 +69,7 @@ class _NoticePrinter:
 
         A message that was received before is dropped, since each chunk of a file may give it.
         """
-        message = sentence(notice.words())
+        message = format_message(notice.message_parts())
         with self._lock:
             if message in self._seen_messages:
                 return
@@ -119,7 +119,7 @@ def _join_notices(notices: Sequence[Notice]) -> str:
     prefixes = {source_prefix(str(getattr(notice, "source", ""))) for notice in notices}
     messages_by_prefix: dict[str, list[str]] = {"": []}
     for notice in notices:
-        message = sentence(notice.words())
+        message = format_message(notice.message_parts())
         prefix = max(filter(message.startswith, prefixes), key=len, default="")
         earlier_messages = messages_by_prefix.setdefault(prefix, [])
         is_worded_to_follow_source = bool(prefix) or hasattr(notice, "source")
@@ -142,7 +142,7 @@ def print_notices() -> Iterator[None]:
     printer = _NoticePrinter()
     token = _printer.set(printer)
     try:
-        with listening(printer.receive):
+        with send_notices_to(printer.receive):
             yield
     finally:
         _printer.reset(token)
@@ -166,5 +166,5 @@ def silence_if(quiet: bool) -> Iterator[None]:
     if not quiet:
         yield
         return
-    with hide_progress(), collected():
+    with hide_progress(), collect_notices():
         yield

@@ -45,7 +45,7 @@ def predict(
         Write the answers into the target's empty cells, and add a column `source` that says
         whether each label was given or predicted.
     accept
-        An accuracy, such as 0.95. Adds a column `accepted`, which marks the rows that can go
+        An accuracy, such as 0.95. Adds a column `n_accepted`, which marks the rows that can go
         unchecked at that accuracy.
     shares
         A file for each class's share of the rows, with an interval.
@@ -64,18 +64,18 @@ def predict(
     """
     from nearshot.cli.terminal import print_predictions
     from nearshot.files.catalogue import STANDARD_STREAM
-    from nearshot.workflows.head_start import head_start
+    from nearshot.workflows.head_start import encoding_in_background
 
-    with head_start([examples, queries], options):
-        from nearshot.workflows.answers import OutputOptions
-        from nearshot.workflows.predict import Answering
-        from nearshot.workflows.tally import Tally
+    with encoding_in_background([examples, queries], options):
+        from nearshot.workflows.aggregator import PredictionAggregator
+        from nearshot.workflows.predict import PredictionRun
+        from nearshot.workflows.prediction_columns import OutputOptions
 
     output_options = OutputOptions(
         probabilities=probabilities, explain=explain, level=level, reasons=reasons
     )
-    tally = Tally(output_options, accept, shares)
-    answering = Answering(options, tally, fill, adapt, cluster, query_sheet)
+    tally = PredictionAggregator(output_options, accept, shares)
+    answering = PredictionRun(options, tally, fill, adapt, cluster, query_sheet)
     if output == STANDARD_STREAM:
         output = None
     answering.check_outputs(examples, queries, output)
@@ -83,7 +83,7 @@ def predict(
         if output:
             answering.write(examples, queries, output)
         else:
-            with closing(answering.frames(examples, queries)) as frames:
+            with closing(answering.stream_frames(examples, queries)) as frames:
                 first_frame = next(frames)  # Only then is the input's origin known.
                 release_routine_notices()
                 print_predictions(chain([first_frame], frames), answering.origin, raw=options.raw)
@@ -93,7 +93,7 @@ def predict(
                         pass
         answering.finish()
         if output:
-            accepted = f", and accepted {tally.accepted:,}" if accept else ""
-            remark(f"Answered {format_count(tally.answered, 'row')} in {output}{accepted}.")
+            accepted = f", and accepted {tally.n_accepted:,}" if accept else ""
+            remark(f"Answered {format_count(tally.n_predicted, 'row')} in {output}{accepted}.")
         if shares:
             remark(f"The shares are in {shares}.")

@@ -64,15 +64,15 @@ def serve(
     with suppress(KeyboardInterrupt), silence_if(quiet):
         with exit_on_stop_signal():  # Unwinding would wait for any download to finish.
             from nearshot.web.service import create_service
-            from nearshot.workflows.serving import Watched
+            from nearshot.workflows.serving import ModelWatcher
 
-            watched = Watched(model, options)
+            watched = ModelWatcher(model, options)
         with server.listen(host, port) as listener, watched.watching():
 
             def announce() -> None:
                 """Print any routine notices, and then which model is served at what address."""
                 release_routine_notices()
-                address = server.address_of(listener)
+                address = server.format_address(listener)
                 print(f"Serving {escape_control_codes(str(model))} at {address}", flush=True)
 
             server.run(create_service(watched, token or None), listener, announce)

@@ -54,7 +54,7 @@ def suggest(
         output = None
     if output:
         check_output_format(output)
-        check_output_path(output, [data, *options.files])
+        check_output_path(output, [data, *options.input_files])
     # A column of Parquet cannot hold cells of several types.
     needs_uniform_types = output is not None and output.suffix.lower() == ".parquet"
     with silence_if(options.quiet):

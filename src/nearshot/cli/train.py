@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from nearshot.cli.messages import release_routine_notices, remark, silence_if
 from nearshot.cli.options import OUTPUT_FLAG, run_plugins
 from nearshot.errors import InputError
-from nearshot.workflows.options import spread_over
+from nearshot.workflows.options import open_mapper
 
 
 def train(
@@ -60,7 +60,7 @@ def train(
     with (
         join_team() as team,
         silence_if(quiet or not team.is_leader),
-        spread_over(cluster) as mapper,
+        open_mapper(cluster) as mapper,
     ):
         results = run_sweep(runs, output, mapper if cluster else None).drop("run")
         release_routine_notices()

@@ -22,17 +22,17 @@ from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError
-from nearshot.labelling.teaching.suggestions import check_number, suggest_first, suggest_next
-from nearshot.model.corrections import Update
+from nearshot.labelling.teaching.suggestions import check_batch_size, suggest_first, suggest_next
+from nearshot.model.corrections import ExampleUpdate
 from nearshot.model.importance import column_importances
 from nearshot.model.model import Model, fit
-from nearshot.model.options import Options, kinds_from, seed_from
+from nearshot.model.options import Options, parse_column_kinds, resolve_seed
 from nearshot.model.prediction import Explanation, Prediction, predict_in_strips
 from nearshot.model.pretrained import PretrainedLearner
-from nearshot.model.reasons import Reasons, reasons
+from nearshot.model.reasons import Reasons, find_reasons
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.model.saving import save_model
-from nearshot.model.shift import Glimpse, report_shift
+from nearshot.model.shift import QuerySample, report_shift
 from nearshot.model.training_set import TrainingSet
 from nearshot.targets.kind import TargetKind
 
@@ -111,11 +111,11 @@ class InContextEstimator(BaseEstimator):
         options, y = self._read_target(y, fitted_options=None)
         has_unlabelled = unlabeled is not None and not _is_empty(unlabeled)
         if options.classes and _is_empty(X):
-            unlabelled = self._table(unlabeled) if has_unlabelled else None
+            unlabelled = self._convert_to_table(unlabeled) if has_unlabelled else None
             table = self._build_empty_examples(X, unlabelled)
         else:
-            table = self._table(X)
-            unlabelled = self._table(unlabeled, like=table) if has_unlabelled else None
+            table = self._convert_to_table(X)
+            unlabelled = self._convert_to_table(unlabeled, like=table) if has_unlabelled else None
         y = _validate_target(y, options, n_rows=len(table))
         self._model = fit(options, TrainingSet(table, y, unlabelled))
         return self
@@ -195,12 +195,12 @@ class InContextEstimator(BaseEstimator):
         except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"There are {n_examples} examples to index, but {error}.") from error
         removes_all = len(kept) == 0
-        if removes_all and not self._options().classes:
+        if removes_all and not self._build_options().classes:
             raise InputError("That would remove every example.")
         # With no example left, the removed rows still show what the columns hold.
         other_rows = training_set.table if removes_all else None
-        remaining = replace(training_set.take(kept), others=other_rows)
-        self._model = self._model.refit(self._options(self._model.options), remaining)
+        remaining = replace(training_set.take(kept), other_rows=other_rows)
+        self._model = self._model.refit(self._build_options(self._model.options), remaining)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -262,8 +262,10 @@ class InContextEstimator(BaseEstimator):
         explain : Split the same score among the examples instead.
         """
         model = self._fitted_model
-        table = self._table(X, like=model.training_set.table)
-        strips = predict_in_strips(model, table, reasons, type(self).__name__, encodes=True)
+        table = self._convert_to_table(X, like=model.training_set.table)
+        strips = predict_in_strips(
+            model, table, find_reasons, type(self).__name__, runs_encoders=True
+        )
         return [row_reasons for strip in strips for row_reasons in strip]
 
     def suggest(self, X: Any, n: int = 10) -> NDArray[np.int64]:
@@ -284,9 +286,9 @@ class InContextEstimator(BaseEstimator):
             Positions in X, the best first. There may be fewer than `n`, since blank rows and copies
             of an example or of one another are left out.
         """
-        check_number(n)
+        check_batch_size(n)
         if not self.__sklearn_is_fitted__():
-            return suggest_first(self._table(X), self._options(), n)
+            return suggest_first(self._convert_to_table(X), self._build_options(), n)
         model = self._model
         return suggest_next(self._align_with_examples(X, model), model, n)
 
@@ -308,7 +310,7 @@ class InContextEstimator(BaseEstimator):
         NearshotError
             If the estimator was not fitted with `learner="nearest"`.
         """
-        return self._predict_with(X, Prediction.certified)
+        return self._predict_with(X, Prediction.certify)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model to one file, which `nearshot.load` and the commands can open.
@@ -421,7 +423,7 @@ class InContextEstimator(BaseEstimator):
         """Return the kind of target that the parameters imply, before any `y` is seen."""
         return self.kind
 
-    def _options(self, fitted_options: Options | None = None) -> Options:
+    def _build_options(self, fitted_options: Options | None = None) -> Options:
         """Check the estimator's parameters, and return them as the `Options` for a fit.
 
         When examples are added or removed, `fitted_options` are those of the present model. They
@@ -444,8 +446,8 @@ class InContextEstimator(BaseEstimator):
             class_names=bool(getattr(self, "class_names", False)),
             keep=(self.keep,) if isinstance(self.keep, str) else tuple(self.keep or ()),
             device=str(self.device),
-            seed=seed_from(self.random_state),
-            columns=kinds_from(self.columns),
+            seed=resolve_seed(self.random_state),
+            columns=parse_column_kinds(self.columns),
             dates=self.dates,
             classes=build_codebook(getattr(self, "classes", None)) or levels,
             class_weight=copy(getattr(self, "class_weight", None)),
@@ -459,9 +461,9 @@ class InContextEstimator(BaseEstimator):
         `fitted_options` are those of the model that `y` is added to, if any. This version returns
         `y` as it is. The classifier's also recognises sets of labels.
         """
-        return self._options(fitted_options), y
+        return self._build_options(fitted_options), y
 
-    def _table(self, X: Any, like: Table | None = None) -> Table:
+    def _convert_to_table(self, X: Any, like: Table | None = None) -> Table:
         """Convert the user's `X` to a table that reads dates in the estimator's order.
 
         For rows that follow the examples, `like` is the examples' table. Named columns that it
@@ -475,7 +477,9 @@ class InContextEstimator(BaseEstimator):
     def _align_with_examples(self, X: Any, model: Model) -> Table:
         """Convert the user's `X` to a table whose columns match those of `model`'s examples."""
         examples = model.training_set.table
-        return align_columns(self._table(X, like=examples), examples, type(self).__name__)
+        return align_columns(
+            self._convert_to_table(X, like=examples), examples, type(self).__name__
+        )
 
     def _build_empty_examples(self, X: Any, unlabelled: Table | None) -> Table:
         """Return a table with no rows, for a fit that has named classes and an empty `X`.
@@ -490,7 +494,7 @@ class InContextEstimator(BaseEstimator):
                 "X has no rows to show which columns are text. Pass some as unlabeled=, or "
                 "give X one column."
             )
-        return self._table([""]).take(slice(0))
+        return self._convert_to_table([""]).take(slice(0))
 
     def _read_labelled_rows(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
         """Read and check labelled rows that come after the fit, to be added or scored on.
@@ -510,7 +514,7 @@ class InContextEstimator(BaseEstimator):
         `expected_classes` become classes even if they have no example. Return the estimator.
         """
         if not (self.__sklearn_is_fitted__() and self._has_fixed_columns):
-            table = self._table(X)
+            table = self._convert_to_table(X)
             options, y = self._read_target(y, fitted_options=None)
             y = _validate_target(y, options, n_rows=len(table))
             self._model = fit(options, TrainingSet(table, y), expected_classes)
@@ -523,10 +527,12 @@ class InContextEstimator(BaseEstimator):
             self._model = update.refit(options, expected_classes)
         return self
 
-    def _plan_update(self, options: Options, table: Table, y: NDArray[Any]) -> Update:
+    def _plan_update(self, options: Options, table: Table, y: NDArray[Any]) -> ExampleUpdate:
         """Work out which of these labelled rows are new examples, and which correct old ones."""
-        at_random = np.full(len(y), self._model.training_set.takes_more_as_random)
-        return Update.of(self._model, options, TrainingSet(table, y, at_random=at_random))
+        at_random = np.full(len(y), self._model.training_set.counts_additions_as_random)
+        return ExampleUpdate.from_new_rows(
+            self._model, options, TrainingSet(table, y, at_random=at_random)
+        )
 
     def _predict_with(self, X: Any, extract: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         """Predict the rows of `X`, and return what `extract` takes from their `Prediction`.
@@ -535,17 +541,17 @@ class InContextEstimator(BaseEstimator):
         notice says if the rows, taken together, are unlike the examples.
         """
         model = self._fitted_model
-        table = self._table(X, like=model.training_set.table)
+        table = self._convert_to_table(X, like=model.training_set.table)
         estimator_name = type(self).__name__
         if len(table) == 1:  # One row cannot show a shift in the data, so none is looked for.
             return predict_in_strips(model, table, extract, estimator_name)[0]
 
-        def extract_with_glimpse(prediction: Prediction) -> tuple[NDArray[Any], Glimpse]:
+        def extract_with_glimpse(prediction: Prediction) -> tuple[NDArray[Any], QuerySample]:
             """Return a strip's results, and the summary of it that shows a shift in the data."""
-            return extract(prediction), Glimpse.of(prediction)
+            return extract(prediction), QuerySample.from_prediction(prediction)
 
         strips = predict_in_strips(model, table, extract_with_glimpse, estimator_name)
-        report_shift(model, Glimpse.joined(glimpse for _, glimpse in strips))
+        report_shift(model, QuerySample.merge(glimpse for _, glimpse in strips))
         results = [result for result, _ in strips]
         return results[0] if len(results) == 1 else np.concatenate(results)
 
@@ -557,15 +563,15 @@ class InContextEstimator(BaseEstimator):
         model = self._fitted_model
         if target is not None:
             model.examples.coder.check_class_can_be_explained()
-        table = self._table(X, like=model.training_set.table)
+        table = self._convert_to_table(X, like=model.training_set.table)
         labels = None if target is None else _broadcast_labels(target, n_rows=len(table))
 
         def explain_strip(prediction: Prediction) -> Explanation:
             """Explain one strip of the rows, for the labels at that strip's positions."""
             if labels is None:
-                return prediction.explanation()
+                return prediction.explain()
             start = prediction.table.start if prediction.table else 0
-            return prediction.explanation(labels[start : start + len(prediction.x)])
+            return prediction.explain(labels[start : start + len(prediction.x)])
 
         strips = predict_in_strips(model, table, explain_strip, type(self).__name__)
         return Explanation(

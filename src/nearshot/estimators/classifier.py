@@ -17,9 +17,9 @@ from nearshot.data.matching import align_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.estimators.base import InContextEstimator, LearnerChoice, RandomState
-from nearshot.evaluation.audit import Audit, accepted, check_fraction
+from nearshot.evaluation.audit import Audit, check_fraction, mask_accepted_rows
 from nearshot.evaluation.sample import RandomExamples
-from nearshot.model.blanks import blank_rows
+from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Explanation, Prediction, to_numpy
 from nearshot.targets.classes import CLASSES
@@ -251,11 +251,11 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             True for each row that is accepted.
         """
         check_fraction(accuracy, "accuracy")
-        table = self._table(X, like=self._fitted_model.training_set.table)
-        sample_audit = self._audit(audit, table)
-        threshold = sample_audit.threshold(accuracy)
-        is_accepted = self._predict_with(table, partial(accepted, threshold=threshold))
-        sample_audit.report_hidden(threshold, int(is_accepted.sum()))
+        table = self._convert_to_table(X, like=self._fitted_model.training_set.table)
+        sample_audit = self._build_audit(audit, table)
+        threshold = sample_audit.find_threshold(accuracy)
+        is_accepted = self._predict_with(table, partial(mask_accepted_rows, threshold=threshold))
+        sample_audit.report_missed_rare_classes(threshold, int(is_accepted.sum()))
         return is_accepted
 
     def shares(self, X: Any, audit: Any = None, level: float = 0.9) -> pl.DataFrame:
@@ -281,11 +281,13 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
             the share's interval.
         """
         check_fraction(level, "level")
-        table = self._table(X, like=self._fitted_model.training_set.table)
+        table = self._convert_to_table(X, like=self._fitted_model.training_set.table)
         probabilities = self._predict_with(table, _class_probabilities)
-        probabilities = probabilities[~blank_rows(self._fitted_model, table)]
+        probabilities = probabilities[~blank_rows_for_model(self._fitted_model, table)]
         expected_counts = probabilities.sum(axis=0, dtype=float)
-        return self._audit(audit, table).shares(expected_counts, len(probabilities), level)
+        return self._build_audit(audit, table).estimate_shares(
+            expected_counts, len(probabilities), level
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the predictions for labelled rows.
@@ -335,7 +337,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         """Return the kind for ratings if the classes are `ordered`, or else for plain classes."""
         return RATINGS if self.ordered else self.kind
 
-    def _audit(self, sample: Any, queries: Table) -> Audit:
+    def _build_audit(self, sample: Any, queries: Table) -> Audit:
         """Build the `Audit` that says what a labelled random sample can promise about `queries`.
 
         `sample` is the user's pair (X, y), or None to use held-out predictions of the examples.
@@ -343,13 +345,13 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         model = self._fitted_model
         queries = align_columns(queries, model.training_set.table, type(self).__name__)
         if sample is None:
-            return Audit.of_examples(RandomExamples(model), [queries])
+            return Audit.from_examples(RandomExamples(model), [queries])
         if not (isinstance(sample, tuple | list) and len(sample) == 2):
             raise InputError("audit must be a pair (X, y) of rows and their labels.")
         options, table, truth = self._read_labelled_rows(*sample)
         if options.kind != model.options.kind:
             raise InputError("audit gives rows several labels, but the model gives them one.")
-        return Audit.of_rows(model, table, truth, queries)
+        return Audit.from_unseen_rows(model, table, truth, queries)
 
     def _read_target(self, y: Any, fitted_options: Options | None) -> tuple[Options, Any]:
         """Return the options for fitting this `y`, and `y` with one entry for each row.
@@ -358,7 +360,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         categorical gives a rating its levels. `fitted_options` are those of the model that `y` is
         added to, if any.
         """
-        options = self._options(fitted_options)
+        options = self._build_options(fitted_options)
         if self.ordered and fitted_options is None and not options.classes:
             options = replace(options, classes=dict.fromkeys(declared_levels(y), ""))
         if y is None:

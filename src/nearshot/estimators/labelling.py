@@ -33,10 +33,10 @@ from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import LabelFile
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.row_answers import RowAnswers
-from nearshot.labelling.teaching.suggestions import check_number
-from nearshot.model.options import Options, kinds_from, seed_from
+from nearshot.labelling.teaching.suggestions import check_batch_size
+from nearshot.model.options import Options, parse_column_kinds, resolve_seed
 from nearshot.model.recipes.catalogue import find_recipe
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import DEFAULT_TASK, find_target
 from nearshot.targets.kind import TargetKind
@@ -142,8 +142,8 @@ class Labelling:
             parse_encoder_names(encoder),
             keep=(keep,) if isinstance(keep, str) else tuple(keep or ()),
             device=str(device),
-            seed=seed_from(random_state),
-            columns=kinds_from(columns),
+            seed=resolve_seed(random_state),
+            columns=parse_column_kinds(columns),
             dates=dates,
             classes={format_cell(label): description for label, description in codebook.items()},
         )
@@ -180,10 +180,10 @@ class Labelling:
         list of int
             Positions in X, the most useful first. The list is empty only if the job is `done`.
         """
-        check_number(n)
+        check_batch_size(n)
         job = self._job
         job.catch_up_if_stale()
-        with collected(), hide_progress():  # These speak of a fit that the caller never sees.
+        with collect_notices(), hide_progress():  # These speak of a fit that the caller never sees.
             return job.offer_and_remember(n)
 
     def label(self, rows: Iterable[int], labels: Iterable[Any]) -> None:
@@ -357,7 +357,9 @@ class Labelling:
 
         uncertainty = {CONFIDENCE: np.zeros(len(job.pool))}
         if answers:  # Classes have a confidence of their own, which replaces the one given here.
-            uncertainty = {CONFIDENCE: 1 - answers.doubts(tolerance)} | answers.uncertainty
+            uncertainty = {
+                CONFIDENCE: 1 - answers.error_probabilities(tolerance)
+            } | answers.uncertainty
         labels = finished.spread_over_rows(self._python_labels.to_column(finished.values))
         frame = pl.DataFrame(uncertainty).cast(pl.Float64)
         return with_source(frame, finished.is_given, finished.is_predicted).insert_column(0, labels)
@@ -408,7 +410,9 @@ def _open_job(
         file = stack.enter_context(closing(LabelFile(path)))
     rows = _build_input_rows(table, pool, is_saved=path is not None)
     target = file.settings.get("target", "")
-    return start_job(file, pool, rows, table, given={}, target=target, codebook=options.classes)
+    return start_job(
+        file, pool, rows, table, input_entries={}, target=target, codebook=options.classes
+    )
 
 
 def _choose_task(file: LabelFile | None, task: str | None) -> str:

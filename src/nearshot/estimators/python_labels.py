@@ -31,7 +31,7 @@ class PythonLabels:
         """Add a class to the job, after the last one, and remember its type in Python."""
         label = parse_python_class(label)
         last_name = next(reversed(self._job.store.classes), None)
-        self._job.classes.add(format_cell(label), description, last_name)
+        self._job.class_editor.add(format_cell(label), description, last_name)
         self._remember_types([label])
 
     def to_entries(self, labels: list[Any]) -> list[Any]:
@@ -103,7 +103,7 @@ class PythonLabels:
         store = self._job.store
         not_text = {format_cell(label): label for label in labels if not isinstance(label, str)}
         if not_text:
-            store.set(python_classes=store.settings.get("python_classes", {}) | not_text)
+            store.save_settings(python_classes=store.settings.get("python_classes", {}) | not_text)
 
 
 def as_list(items: object, name: str) -> list[Any]:

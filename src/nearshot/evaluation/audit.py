@@ -19,23 +19,23 @@ from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation import audit_notices as notices
-from nearshot.evaluation.fairness import (
+from nearshot.evaluation.promises import (
+    count_min_rows,
+    estimate_corrected_shares,
+    estimate_rows_needed,
+    find_acceptance_threshold,
+)
+from nearshot.evaluation.sample import PredictedSample, RandomExamples, predict_examples_held_out
+from nearshot.evaluation.sample_bias import (
+    MAX_COMPARED_QUERIES,
     MIN_SAMPLE_ROWS,
-    MOST_QUERIES,
     SMALL_BATCH,
     UNFAMILIAR_QUERIES,
     ComparedRows,
     are_unfamiliar,
     find_sample_bias,
 )
-from nearshot.evaluation.promises import (
-    corrected_shares,
-    count_min_rows,
-    estimate_rows_needed,
-    find_acceptance_threshold,
-)
-from nearshot.evaluation.sample import PredictedSample, RandomExamples, predict_examples_held_out
-from nearshot.model.blanks import blank_rows
+from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, to_numpy
 from nearshot.notices import notify
@@ -66,12 +66,12 @@ class Objection(NamedTuple):
     remedy: str = notices.DRAW_A_SAMPLE
 
     @classmethod
-    def to_skips(cls, model: Model, skipped: Table) -> "Objection | None":
+    def from_skipped_draws(cls, model: Model, skipped: Table) -> "Objection | None":
         """Return an objection if any row that was drawn at random got no label, or else None.
 
         `skipped` holds those rows. Any that are blank to the model do not count.
         """
-        n_skipped = int((~blank_rows(model, skipped)).sum()) if len(skipped) else 0
+        n_skipped = int((~blank_rows_for_model(model, skipped)).sum()) if len(skipped) else 0
         if not n_skipped:
             return None
         why = f"{n_skipped:,} of the rows marked 'at random', perhaps the hard ones, got no label"
@@ -79,7 +79,7 @@ class Objection(NamedTuple):
         return cls(why, remedy)
 
     @classmethod
-    def to_labelled_queries(cls) -> "Objection":
+    def for_labelled_queries(cls) -> "Objection":
         """Return the objection that some queries had a label, and so could not have been drawn."""
         why = "they were drawn from rows with no label, and some rows to answer have one"
         return cls(why, "With `--fill`, those rows keep their labels and get no answer.")
@@ -107,7 +107,7 @@ class Audit:
     # Making an audit
 
     @classmethod
-    def of_examples(cls, examples: RandomExamples, queries: Sequence[Table]) -> "Audit":
+    def from_examples(cls, examples: RandomExamples, queries: Sequence[Table]) -> "Audit":
         """Make an audit whose sample is the model's own randomly picked examples, each held out.
 
         `queries` are the rows that it must stand for. Of many, a random thousand will do.
@@ -119,19 +119,19 @@ class Audit:
         objection = _compare_with_queries(model, truth, sample, predicted_queries)
         if objection is None and _is_small_unfamiliar_batch(model, predicted_queries):
             objection = Objection(UNFAMILIAR_QUERIES)
-        sample_table = training_set.table.take(np.flatnonzero(training_set.sample))
+        sample_table = training_set.table.take(np.flatnonzero(training_set.random_sample_mask))
         objection = _check_blank_columns(model, sample_table, queries) or objection
-        n_not_random = int((~training_set.sample).sum())
+        n_not_random = int((~training_set.random_sample_mask).sum())
         return cls(model, truth, sample, objection, len(predicted_queries.x), n_not_random)
 
     @classmethod
-    def of_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
+    def from_unseen_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
         """Make an audit whose sample is the rows of `table`, which the model has not seen.
 
         `truth` holds their labels, and `queries` are the rows that they must stand for. Blank rows
         are left out.
         """
-        rows = np.flatnonzero(~blank_rows(model, table))
+        rows = np.flatnonzero(~blank_rows_for_model(model, table))
         truth = model.examples.coder.respell(truth)[rows]
         sample = PredictedSample.from_tables(model, [table.take(rows)])
         predicted_queries = _predict_query_subset(model, [queries])
@@ -141,7 +141,7 @@ class Audit:
 
     # Accepting predictions
 
-    def threshold(self, accuracy: float) -> float:
+    def find_threshold(self, accuracy: float) -> float:
         """Return the confidence from which predictions, taken together, provably reach `accuracy`.
 
         It is infinity if the sample proves no such thing. Either way, a notice tells the user why.
@@ -184,7 +184,7 @@ class Audit:
         if self.n_not_random:
             notify(notices.LeftOutOfSample(self.n_not_random))
 
-    def report_hidden(self, threshold: float, n_accepted: int) -> None:
+    def report_missed_rare_classes(self, threshold: float, n_accepted: int) -> None:
         """Tell the user how many accepted rows probably have a rare class that the model missed.
 
         `n_accepted` queries had a confidence of `threshold` or more. The promise is about all of
@@ -211,7 +211,7 @@ class Audit:
 
     # Each label's share
 
-    def shares(
+    def estimate_shares(
         self, total: Array, n_rows: int, level: float, known: Sequence[KnownLabels] = ()
     ) -> pl.DataFrame:
         """Estimate each label's share of some predicted rows and some labelled rows together.
@@ -294,7 +294,7 @@ class Audit:
         probabilities = np.pad(self.sample.probabilities, ((0, 0), (0, n_unseen_labels)))
         memberships = coder.notation.memberships(self.truth, labels)
         estimates = np.array(
-            corrected_shares(
+            estimate_corrected_shares(
                 mean_probabilities,
                 n_rows,
                 probabilities[:n_used],
@@ -327,7 +327,7 @@ class Audit:
 
     def _drop_blank_rows(self, known: KnownLabels) -> KnownLabels:
         """Return the labelled rows `known`, less any that give the model nothing to go by."""
-        rows = np.flatnonzero(~blank_rows(self.model, known.features))
+        rows = np.flatnonzero(~blank_rows_for_model(self.model, known.features))
         return KnownLabels(known.features.take(rows), known.y[rows], known.is_chosen[rows])
 
     def _sum_held_out_probabilities(self, table: Table) -> Array:
@@ -350,12 +350,12 @@ class Audit:
         return np.asarray(held_out_total + new.probabilities.sum(axis=0))
 
 
-def accepted(prediction: Prediction, threshold: float) -> Array:
+def mask_accepted_rows(prediction: Prediction, threshold: float) -> Array:
     """Return whether each predicted row's confidence reaches `threshold`, and it is not blank."""
     is_confident = prediction.uncertainty(0)[CONFIDENCE] >= threshold
     if prediction.table is None:
         return is_confident
-    return is_confident & ~blank_rows(prediction.model, prediction.table)
+    return is_confident & ~blank_rows_for_model(prediction.model, prediction.table)
 
 
 def check_fraction(value: object, name: str | Option) -> None:
@@ -368,10 +368,10 @@ def check_fraction(value: object, name: str | Option) -> None:
 
 
 def _predict_query_subset(model: Model, tables: Sequence[Table]) -> PredictedSample:
-    """Predict about `MOST_QUERIES` random rows of these tables, or all of fewer, but none blank."""
-    rows_by_table = [np.flatnonzero(~blank_rows(model, table)) for table in tables]
+    """Predict up to about `MAX_COMPARED_QUERIES` random rows of these tables, but none blank."""
+    rows_by_table = [np.flatnonzero(~blank_rows_for_model(model, table)) for table in tables]
     n_rows = sum(len(rows) for rows in rows_by_table)
-    keep_probability = MOST_QUERIES / max(1, n_rows)
+    keep_probability = MAX_COMPARED_QUERIES / max(1, n_rows)
     rng = np.random.default_rng(0)
     subsets = [
         table.take(rows[rng.random(len(rows)) < keep_probability])

@@ -16,13 +16,13 @@ from nearshot.encoders.embedder import VectorsByEncoder
 from nearshot.errors import InputError
 from nearshot.model.model import Model, fit
 from nearshot.model.prediction import Prediction, predict_rows, to_numpy
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.progress import collect_with_progress
 from nearshot.targets.notation import Array
 from nearshot.targets.scorer import Scorer
 from nearshot.wording import Option
 
-OURS = "nearshot"
+OWN_METHOD = "nearshot"
 """The name under which the model's own predictions are listed beside the baselines'."""
 
 _DEFAULT_FOLDS = 5
@@ -53,8 +53,8 @@ class OutOfFold:
     """Where each row stands among the examples, or in the test file."""
     truth: Array
     predictions: dict[str, Array]
-    """Each method's predictions: the model's under `OURS`, and any baselines' under their names."""
-    assessed: dict[str, Array]
+    """Each method's predictions: the model's under `OWN_METHOD`, and the baselines' by name."""
+    assessment: dict[str, Array]
     """The columns of `Scorer.assess`, which compare the model's uncertainty with the truth."""
     probabilities: dict[Any, Array]
     """The model's probability of each label. A numeric target has none."""
@@ -71,7 +71,7 @@ class OutOfFold:
             positions=self.positions[rows],
             truth=self.truth[rows],
             predictions=_take_rows(self.predictions, rows),
-            assessed=_take_rows(self.assessed, rows),
+            assessment=_take_rows(self.assessment, rows),
             probabilities=_take_rows(self.probabilities, rows),
             is_copy=self.is_copy[rows],
         )
@@ -91,7 +91,7 @@ class OutOfFold:
         """Return each row's probability of `label`, which is 0 if no fold knew that label."""
         return self.probabilities.get(label, np.zeros(len(self.truth)))
 
-    def with_one_guess(self) -> "OutOfFold":
+    def with_pooled_constant_baseline(self) -> "OutOfFold":
         """Return the results with a constant baseline that is fitted to all these rows together.
 
         One that is fitted fold by fold looks too poor, since what is commonest in the other folds
@@ -101,16 +101,16 @@ class OutOfFold:
         return replace(self, predictions=self.predictions | {self.scorer.constant_name: constant})
 
     @property
-    def right(self) -> NDArray[np.bool_]:
+    def is_right(self) -> NDArray[np.bool_]:
         """Return whether the model's own prediction for each row is right."""
-        return self.scorer.are_right(self.truth, self.predictions[OURS])
+        return self.scorer.are_right(self.truth, self.predictions[OWN_METHOD])
 
 
 # Predicting a test set
 
 
 @one_thread()
-def try_on(
+def predict_test_rows(
     model: Model, table: Table, truth: Array, positions: Array, *, baselines: bool
 ) -> OutOfFold:
     """Predict the test rows in `table`, and return the predictions beside their `truth`.
@@ -120,14 +120,14 @@ def try_on(
     """
     examples = model.examples
     prediction = predict_rows(model, align_columns(table, model.training_set.table))
-    predictions = {OURS: prediction.values()}
+    predictions = {OWN_METHOD: prediction.values()}
     if baselines and len(examples):
         predictions |= _predict_with_baselines(model, prediction.x)
     return OutOfFold(
         positions=positions,
         truth=truth,
         predictions=predictions,
-        assessed=model.scorer.assess(truth, prediction.scored),
+        assessment=model.scorer.assess(truth, prediction.scored_rows),
         probabilities=examples.coder.probabilities_by_class(prediction.scores),
         is_copy=np.zeros(len(truth), dtype=bool),
         scorer=model.scorer,
@@ -220,9 +220,9 @@ def cross_validate(
         return refit_and_predict(model, folds != fold, rows, fraction=fraction, baselines=baselines)
 
     used_folds = np.unique(folds[folds != _NO_FOLD]).tolist()
-    with collected():
+    with collect_notices():
         by_fold = map(predict_fold, used_folds)
-        results = join(collect_with_progress("Cross-validating", by_fold, len(used_folds)))
+        results = merge_results(collect_with_progress("Cross-validating", by_fold, len(used_folds)))
     original_positions = to_numpy(examples.positions[examples.first_of_group])
     is_copy = ~np.isin(results.positions, original_positions)
     return replace(results, is_copy=is_copy, n_folds=len(used_folds))
@@ -234,7 +234,7 @@ def _assign_folds(model: Model, n_folds: int, *, includes_lone_examples: bool) -
     A class's only example gets a fold only with `includes_lone_examples`.
     """
     examples = model.examples
-    folds = examples.folds(n_folds)
+    folds = examples.assign_folds(n_folds)
     # Every fit needs two classes, so lone examples can leave only if two others always stay.
     n_lasting_strata = len(examples.strata[examples.can_hold_out].unique())
     if not (includes_lone_examples and n_lasting_strata > 1):
@@ -243,13 +243,13 @@ def _assign_folds(model: Model, n_folds: int, *, includes_lone_examples: bool) -
 
 
 @one_thread()
-def held_out(model: Model) -> OutOfFold:
+def predict_held_out(model: Model) -> OutOfFold:
     """Predict the model's own examples, each without its label or those of its copies.
 
     This uses the model's closed-form leave-one-out outputs if it has them, and with many examples
     those cover only some. Otherwise it cross-validates, and remembers the result on the model.
     """
-    outputs = model.solution.held_out
+    outputs = model.solution.held_out_outputs
     if outputs is not None:
         return _read_leave_one_out(model, outputs)
     return model.compute_once(_cross_validate_quietly)
@@ -257,7 +257,7 @@ def held_out(model: Model) -> OutOfFold:
 
 def _cross_validate_quietly(model: Model) -> OutOfFold:
     """Return out-of-fold predictions for all the model's examples, with no baselines or notices."""
-    with collected():
+    with collect_notices():
         return cross_validate(model, _DEFAULT_FOLDS, baselines=False, includes_lone_examples=True)
 
 
@@ -277,8 +277,8 @@ def _read_leave_one_out(model: Model, outputs: Tensor) -> OutOfFold:
     return OutOfFold(
         positions=positions,
         truth=truth,
-        predictions={OURS: prediction.values()},
-        assessed=model.scorer.assess(truth, prediction.scored),
+        predictions={OWN_METHOD: prediction.values()},
+        assessment=model.scorer.assess(truth, prediction.scored_rows),
         probabilities=examples.coder.probabilities_by_class(prediction.scores),
         is_copy=~np.isin(np.arange(len(outputs)), to_numpy(examples.first_of_group)),
         scorer=model.scorer,
@@ -288,7 +288,9 @@ def _read_leave_one_out(model: Model, outputs: Tensor) -> OutOfFold:
 # Fitting again on some of the examples
 
 
-def refit(model: Model, fraction: float, is_allowed: NDArray[np.bool_] | None = None) -> Model:
+def refit_on_subset(
+    model: Model, fraction: float, is_allowed: NDArray[np.bool_] | None = None
+) -> Model:
     """Return a fresh fit on this `fraction` of each class's examples, and at least one of each.
 
     `is_allowed` masks, in input order, the examples that may be used. The columns are read as the
@@ -303,8 +305,10 @@ def refit(model: Model, fraction: float, is_allowed: NDArray[np.bool_] | None = 
     for stratum in np.unique(strata):
         members = positions[strata == stratum]
         kept.append(members[: max(1, round(fraction * len(members)))])
-    options = model.options.settle(model.featurizer.columns, model.featurizer.encoders)
-    with collected():
+    options = model.options.with_settled_columns(
+        model.featurizer.columns, model.featurizer.encoders
+    )
+    with collect_notices():
         return fit(options, model.training_set.take(np.sort(np.concatenate(kept))))
 
 
@@ -322,9 +326,13 @@ def refit_and_predict(
     simple models predict the test rows too.
     """
     training_set = model.training_set
-    refitted = with_known_vectors(refit(model, fraction, is_training), training_set.vectors)
+    refitted = with_known_vectors(
+        refit_on_subset(model, fraction, is_training), training_set.vectors
+    )
     table = training_set.table.take(test_rows)
-    return try_on(refitted, table, training_set.y[test_rows], test_rows, baselines=baselines)
+    return predict_test_rows(
+        refitted, table, training_set.y[test_rows], test_rows, baselines=baselines
+    )
 
 
 def with_known_vectors(model: Model, vectors: VectorsByEncoder | None) -> Model:
@@ -338,7 +346,7 @@ def with_known_vectors(model: Model, vectors: VectorsByEncoder | None) -> Model:
 # Combining results
 
 
-def join(parts: list[OutOfFold]) -> OutOfFold:
+def merge_results(parts: list[OutOfFold]) -> OutOfFold:
     """Combine the results for separate sets of rows into one, sorted by the rows' positions."""
     first = parts[0]
     order = np.argsort(np.concatenate([part.positions for part in parts]))
@@ -356,7 +364,9 @@ def join(parts: list[OutOfFold]) -> OutOfFold:
         predictions={
             name: merge(part.predictions[name] for part in parts) for name in first.predictions
         },
-        assessed={name: merge(part.assessed[name] for part in parts) for name in first.assessed},
+        assessment={
+            name: merge(part.assessment[name] for part in parts) for name in first.assessment
+        },
         probabilities={
             label: merge(part.get_probabilities(label) for part in parts) for label in labels
         },

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nearshot.core.scores import Score
 from nearshot.data.cells import format_cell
-from nearshot.evaluation.cross_validation import OURS, OutOfFold
+from nearshot.evaluation.cross_validation import OWN_METHOD, OutOfFold
 
 _MIN_SUSPECTS = 10
 _ROWS_PER_SUSPECT = 10
@@ -28,7 +28,7 @@ class ClassScores(TypedDict):
     average_precision: float | None
 
 
-def scores(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
+def score_methods(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
     """Return each method's metrics with their intervals, by method and then by metric.
 
     Copies of a row count in the values, but do not narrow the intervals: each interval is widened
@@ -63,14 +63,14 @@ def _widen_interval(score: Score, other: Score) -> Score:
     return Score(score.value, min(ends), max(ends))
 
 
-def by_class(results: OutOfFold) -> dict[str, ClassScores]:
+def score_classes(results: OutOfFold) -> dict[str, ClassScores]:
     """Return the model's precision, recall and average precision for each class, by its name."""
     from sklearn.metrics import average_precision_score
 
     labels = list(results.probabilities)
     notation = results.scorer.coder.notation
     true_memberships = notation.memberships(results.truth, labels)
-    predicted_memberships = notation.memberships(results.predictions[OURS], labels)
+    predicted_memberships = notation.memberships(results.predictions[OWN_METHOD], labels)
     scores_by_class = {}
     for index, label in enumerate(labels):
         is_true = true_memberships[:, index]
@@ -91,13 +91,13 @@ def by_class(results: OutOfFold) -> dict[str, ClassScores]:
     return scores_by_class
 
 
-def class_table(results: OutOfFold) -> tuple[list[str], list[list[str]]]:
+def tabulate_class_scores(results: OutOfFold) -> tuple[list[str], list[list[str]]]:
     """Return the header and the rows of a table of each class's scores, as text for a person.
 
     The class with the lowest recall comes first, and classes with no rows come last.
     """
     ranked = sorted(
-        by_class(results).items(), key=lambda item: (not item[1]["rows"], item[1]["recall"])
+        score_classes(results).items(), key=lambda item: (not item[1]["rows"], item[1]["recall"])
     )
     rows = [
         [
@@ -117,17 +117,17 @@ def _format_rate(rate: float | None) -> str:
     return "–" if rate is None else f"{rate:.2f}"
 
 
-def calibration(results: OutOfFold) -> dict[str, float]:
+def summarise_calibration(results: OutOfFold) -> dict[str, float]:
     """Return figures, by name, for how well the model's stated uncertainty matched the truth."""
-    return results.scorer.calibration_summary(results.right, results.assessed)
+    return results.scorer.calibration_summary(results.is_right, results.assessment)
 
 
-def suspects(results: OutOfFold) -> NDArray[np.int64]:
+def rank_suspects(results: OutOfFold) -> NDArray[np.int64]:
     """Return the indices in `results` of the rows most likely to be mislabelled, likeliest first.
 
     They are a tenth of the rows, or ten if that is more.
     """
-    order = np.argsort(-results.assessed["suspicion"], kind="stable")
+    order = np.argsort(-results.assessment["suspicion"], kind="stable")
     return order[: max(_MIN_SUSPECTS, len(order) // _ROWS_PER_SUSPECT)]
 
 
@@ -137,8 +137,8 @@ def estimate_improvement(before: OutOfFold, after: OutOfFold) -> Score:
     Both must hold the same rows, which are compared in pairs. A positive value is an improvement,
     even where the metric is an error.
     """
-    scores_before = after.scorer.row_scores(after.truth, before.predictions[OURS])
-    scores_after = after.scorer.row_scores(after.truth, after.predictions[OURS])
+    scores_before = after.scorer.row_scores(after.truth, before.predictions[OWN_METHOD])
+    scores_after = after.scorer.row_scores(after.truth, after.predictions[OWN_METHOD])
     gains = scores_after - scores_before
     mean_gain = gains.mean()
     # One row's worth is added, since no disagreement in a few rows proves little.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-CERTAINTY = 0.9
+PROMISE_CERTAINTY = 0.9
 """The probability that a promise of accuracy holds."""
 
 _MAX_THRESHOLD_STEPS = 20
@@ -41,16 +41,17 @@ class _ThresholdCounts(NamedTuple):
 def bound_accuracy(n_right: Floats | int, n_rows: Floats | int) -> Floats:
     """Return the lowest accuracy that `n_right` of `n_rows` random rows allow, elementwise.
 
-    This is the one-sided Clopper-Pearson bound, which holds with the probability `CERTAINTY`.
+    This is the one-sided Clopper-Pearson bound, which holds with the probability
+    `PROMISE_CERTAINTY`.
     """
     from scipy.special import betaincinv
 
-    return np.nan_to_num(betaincinv(n_right, n_rows - n_right + 1, 1 - CERTAINTY))
+    return np.nan_to_num(betaincinv(n_right, n_rows - n_right + 1, 1 - PROMISE_CERTAINTY))
 
 
 def count_min_rows(accuracy: float) -> int:
     """Return the size of the smallest sample that can prove `accuracy`, if all of it is right."""
-    return math.ceil(math.log(1 - CERTAINTY) / math.log(accuracy))
+    return math.ceil(math.log(1 - PROMISE_CERTAINTY) / math.log(accuracy))
 
 
 def find_acceptance_threshold(
@@ -73,7 +74,7 @@ def find_acceptance_threshold(
         return math.inf
 
     # Start at the threshold that is least likely to fail, if the confidences are true.
-    n_allowed_errors = binom.ppf(1 - CERTAINTY, n_rows, 1 - accuracy) - 1
+    n_allowed_errors = binom.ppf(1 - PROMISE_CERTAINTY, n_rows, 1 - accuracy) - 1
     expected_error_rate = (1 - n_expected_right / n_rows).clip(0, 1)
     failure_probability = binom.sf(n_allowed_errors, n_rows, expected_error_rate)
     first_size = n_rows[np.where(can_pass, failure_probability, np.inf).argmin()]
@@ -120,7 +121,7 @@ def _count_by_threshold(confidence: Floats, is_right: NDArray[np.bool_]) -> _Thr
 # Each label's share
 
 
-def corrected_shares(
+def estimate_corrected_shares(
     mean_probabilities: Floats,
     n_rows: int,
     sample_probabilities: Floats,

@@ -11,15 +11,15 @@ from nearshot.core.neighbours import nearest_keys
 from nearshot.data.output_columns import CONFIDENCE
 from nearshot.data.table import Table
 from nearshot.evaluation.cross_validation import (
-    OURS,
+    OWN_METHOD,
     can_cross_validate,
-    held_out,
+    predict_held_out,
     with_known_vectors,
 )
-from nearshot.model.blanks import blank_rows
+from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, predict_in_strips, to_numpy
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.targets.notation import Array
 
 _FOLDS_OF_COPIES = 5
@@ -51,12 +51,14 @@ class PredictedSample:
     def from_tables(cls, model: Model, tables: Sequence[Table]) -> "PredictedSample":
         """Predict all the rows of these tables in order, and give the user no notices of them."""
         strips: list[PredictedSample] = []
-        with collected():
+        with collect_notices():
             for table in tables:
                 if len(table):
                     strips += predict_in_strips(model, table, cls.from_prediction)
         if not strips:  # Empty arrays still need the right widths and types.
-            return cls.from_prediction(Prediction(model, model.examples.any_row)).take(slice(0))
+            return cls.from_prediction(Prediction(model, model.examples.placeholder_row)).take(
+                slice(0)
+            )
         return cls.concatenate(strips)
 
     @classmethod
@@ -85,13 +87,13 @@ def predict_examples_held_out(model: Model, indices: Array) -> tuple[Array, Pred
     if not (len(indices) and can_cross_validate(model)):
         return indices[:0], PredictedSample.from_tables(model, [])
     positions = to_numpy(examples.positions)
-    results = held_out(model)
+    results = predict_held_out(model)
     results = results.take(np.isin(results.positions, positions[indices]))
     predicted_indices = positions.argsort()[results.positions]
     return predicted_indices, PredictedSample(
         x=to_numpy(examples.x)[predicted_indices],
-        predicted=results.predictions[OURS],
-        confidence=results.assessed[CONFIDENCE],
+        predicted=results.predictions[OWN_METHOD],
+        confidence=results.assessment[CONFIDENCE],
         probabilities=results.stack_probabilities(examples.coder.labels.tolist()),
     )
 
@@ -106,7 +108,9 @@ class RandomExamples:
         self.model = model
         training_set = model.training_set
         positions = to_numpy(model.examples.positions)
-        is_usable = training_set.sample & ~blank_rows(model, training_set.table)
+        is_usable = training_set.random_sample_mask & ~blank_rows_for_model(
+            model, training_set.table
+        )
         indices, held_out_sample = predict_examples_held_out(
             model, np.flatnonzero(is_usable[positions])
         )
@@ -177,7 +181,7 @@ class RandomExamples:
         training_set = model.training_set
         positions = self._positions[rows]
         others = training_set.take(np.delete(np.arange(len(training_set.y)), positions))
-        with collected():
+        with collect_notices():
             reduced_model = model.with_examples_replaced(model.options, others, training_set.y)
         reduced_model = with_known_vectors(reduced_model, training_set.vectors)
         sample = PredictedSample.from_tables(reduced_model, [training_set.table.take(positions)])

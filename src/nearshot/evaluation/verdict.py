@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.evaluation.cross_validation import OURS, OutOfFold
+from nearshot.evaluation.cross_validation import OWN_METHOD, OutOfFold
 from nearshot.targets.notation import Array
 from nearshot.targets.scorer import Scorer
 from nearshot.wording import format_count, format_metric_name
@@ -15,7 +15,7 @@ _MIN_Z_TO_RANK = 2.5
 """By how many standard errors its probabilities must rank rows better than chance, failing that."""
 
 
-class Finding(NamedTuple):
+class ModelFinding(NamedTuple):
     """One conclusion of an evaluation. The field names are keys in `evaluate --json`."""
 
     kind: str
@@ -26,16 +26,16 @@ class Finding(NamedTuple):
     """The names of any columns that it is about."""
 
 
-class Verdict(NamedTuple):
+class ModelVerdict(NamedTuple):
     """An evaluation's conclusions: whether the model has learned anything, and what to doubt."""
 
-    skill: Finding
+    skill: ModelFinding
     """How the model compares with always giving the same answer."""
-    doubts: list[Finding]
+    doubts: list[ModelFinding]
     """Reasons to believe that the scores are better than new rows would show."""
 
     @property
-    def warnings(self) -> list[Finding]:
+    def warnings(self) -> list[ModelFinding]:
         """Return the bad news: the doubts, after the skill if that is no better than guessing."""
         if self.skill.kind == "guessing":
             return [self.skill, *self.doubts]
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
         return [finding.message for finding in (self.skill, *self.doubts)]
 
 
-def skill(results: OutOfFold, is_balanced: bool) -> Finding:
+def judge_skill(results: OutOfFold, is_balanced: bool) -> ModelFinding:
     """Judge whether the model beats the best constant prediction, and say so in a finding.
 
     Its kind is "useful" if the model clearly does, "ranking" if only its probabilities carry
@@ -56,7 +56,7 @@ def skill(results: OutOfFold, is_balanced: bool) -> Finding:
     """
     scorer = results.scorer
     truth = results.truth
-    predicted = results.predictions[OURS]
+    predicted = results.predictions[OWN_METHOD]
     constant = _select_constant_baseline(results)
     metric, model_value = compute_main_metric(scorer, truth, predicted)
     _, constant_value = compute_main_metric(scorer, truth, constant)
@@ -68,17 +68,17 @@ def skill(results: OutOfFold, is_balanced: bool) -> Finding:
 
     gains = scorer.row_scores(truth, predicted) - scorer.row_scores(truth, constant)
     if compute_mean_z_score(gains[~results.is_copy]) > _MIN_Z_TO_BEAT_CONSTANT:
-        return Finding("useful", f"The model has learned something: {comparison}.")
+        return ModelFinding("useful", f"The model has learned something: {comparison}.")
     distinct = results.drop_copies()
     if _compute_ranking_z_score(distinct) > _MIN_Z_TO_RANK:
         advice = "" if is_balanced else ", or find more of a rare class with --balanced"
-        return Finding(
+        return ModelFinding(
             "ranking",
             f"The model puts the likelier rows of a class first, but {comparison}. Go by each "
             f"class's recall and average precision. Sort rows by their probabilities{advice}.",
         )
     rows = format_count(len(distinct.truth), "row")
-    return Finding(
+    return ModelFinding(
         "guessing",
         f"The model is no better than guessing, as far as {rows} can show: "
         f"{comparison}. It needs more labels, or columns that say more.",
@@ -110,7 +110,7 @@ def _select_constant_baseline(results: OutOfFold) -> Array:
     if scorer.constant_name in results.predictions:
         candidates.append(results.predictions[scorer.constant_name])
     if results.n_folds or not candidates:
-        candidates.append(results.with_one_guess().predictions[scorer.constant_name])
+        candidates.append(results.with_pooled_constant_baseline().predictions[scorer.constant_name])
     return max(candidates, key=lambda constant: scorer.row_scores(results.truth, constant).mean())
 
 

@@ -21,7 +21,7 @@ from nearshot.features.columns import (
     NumberColumn,
     TimeColumn,
 )
-from nearshot.notices import ColumnNotice, collected, notify
+from nearshot.notices import ColumnNotice, collect_notices, notify
 from nearshot.wording import Option, quote
 
 KIND_OPTION = Option("column", "NAME=KIND", python_text="columns={name: kind}")
@@ -236,7 +236,7 @@ def _fit_number_column(table: Table, name: str, gaps: GapTolerance) -> NumberCol
     elif not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
         column = _with_number_format(column, table, as_text(cells))
 
-    with collected():  # The notices are given when the features are read.
+    with collect_notices():  # The notices are given when the features are read.
         values = column.read(table)
     values = values[~np.isnan(values)]
     if values.size and values.min() >= _MIN_DATE_SERIAL and values.max() <= _MAX_DATE_SERIAL:
@@ -301,7 +301,7 @@ def _with_cycles(column: DateColumn, table: Table) -> DateColumn:
 
     A cycle counts if the dates span more than its length, and fall at different points within it.
     """
-    with collected():  # The notices are given when the features are read.
+    with collect_notices():  # The notices are given when the features are read.
         days = column.read(table)[:, 0]
     days = days[~np.isnan(days)]
     cycles = tuple(
@@ -317,7 +317,9 @@ def _fit_time_column(table: Table, name: str, gaps: GapTolerance) -> TimeColumn:
 
     `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
     """
-    with collected():  # Only to refuse bad cells. The notices are given when the features are read.
+    with (
+        collect_notices()
+    ):  # Only to refuse bad cells. The notices are given when the features are read.
         times.read_times(table, name, gaps)
     return TimeColumn(name=name, gaps=gaps, minutes_first=times.infer_minutes_first(table, name))
 

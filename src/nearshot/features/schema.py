@@ -19,7 +19,7 @@ from nearshot.features.kinds import (
     refit_to_subset,
     warn_of_unread_figures,
 )
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.wording import format_list, quote, suggest_choice
 
 _MAX_LISTED_PER_KIND = 12
@@ -123,13 +123,13 @@ def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column
     names = list(table.columns)
     if table.form == "named":
         protected = _protected_columns(table, overrides, known_kinds)
-        with collected():  # All that is not text is left out anyway.
+        with collect_notices():  # All that is not text is left out anyway.
             # In a single row, every column would count as constant.
             names = _informative_columns(table, protected) if len(table) > 1 else sorted(names)
     alone = len(names) == 1
     if table.form == "texts" or (alone and not len(table)):
         known_kinds.setdefault(names[0], "text")
-    with collected():
+    with collect_notices():
         kinds = {
             name: known_kinds.get(name)
             or infer_column_kind(table, name, alone=alone, encode_text=True)

@@ -12,7 +12,7 @@ from typing import TypeVar
 from nearshot.core.cancellation import paused_unless
 from nearshot.errors import NearshotError, translate_memory_errors
 from nearshot.labelling.job import Job
-from nearshot.notices import Notice, collected, listening, notify
+from nearshot.notices import Notice, collect_notices, notify, send_notices_to
 from nearshot.progress import hide_progress
 
 Result = TypeVar("Result")
@@ -66,7 +66,7 @@ class _RepeatedStep:
             self.rests_until = end + _REST_FACTOR * (end - start)
 
 
-class Background:
+class BackgroundWorker:
     """A thread that encodes a job's rows, predicts them as labels come, and checks the labels.
 
     If that work fails, labelling goes on without it. `notices` are those given while the job was
@@ -84,7 +84,7 @@ class Background:
         self._hurry_until = 0.0
         self._n_refreshes = 0
         self._refresh_step = _RepeatedStep(
-            self._refresh, lambda: (job.store.version, job.teacher.encoded)
+            self._refresh, lambda: (job.store.version, job.teacher.n_encoded)
         )
         self._suspects_step = _RepeatedStep(job.teacher.find_suspects, lambda: self._n_refreshes)
         self._go_ahead = threading.Event()
@@ -147,7 +147,7 @@ class Background:
     @property
     def _has_rows_to_encode(self) -> bool:
         """Tell whether any distinct row of the job has yet to be turned into features."""
-        return self.job.teacher.encoded < self.job.teacher.distinct
+        return self.job.teacher.n_encoded < self.job.teacher.n_to_encode
 
     def _run(self) -> None:
         """Do the thread's work with no progress bars, and set `has_ended` however it ends."""
@@ -162,11 +162,11 @@ class Background:
 
         Return early if the rows cannot be encoded, since nothing else can then be done.
         """
-        if not self._attempt(lambda: self._keep_notices(self.job.teacher.settle)):
+        if not self._attempt(lambda: self._keep_notices(self.job.teacher.prepare)):
             return
         while not self._should_stop:
             is_encoding = self._has_rows_to_encode
-            if is_encoding and not self._attempt(self.job.teacher.encode):
+            if is_encoding and not self._attempt(self.job.teacher.encode_batch):
                 return
             now = time.monotonic()
             is_hurried = now < self._hurry_until and not is_encoding
@@ -184,11 +184,11 @@ class Background:
         if self._n_refreshes == 1:
             if sys.platform == "linux":  # There it lowers only this thread, and any it starts.
                 os.nice(_NICENESS)
-            self._keep_notices(self.job.pool.review)
+            self._keep_notices(self.job.pool.check_texts)
 
     def _keep_notices(self, work: Callable[[], None]) -> None:
         """Call `work`, and add any notices that it gives to `notices`, for the page to show."""
-        with listening(self.notices.append):
+        with send_notices_to(self.notices.append):
             work()
 
     def _attempt(self, work: Callable[[], None]) -> bool:
@@ -199,7 +199,7 @@ class Background:
         """
         n_earlier = len(self.notices)
         try:
-            with collected(), translate_memory_errors():
+            with collect_notices(), translate_memory_errors():
                 work()
         except Exception as error:  # Whatever fails here, labelling goes on.
             failure = _describe_failure(error)

@@ -40,7 +40,7 @@ class FinishedRows:
         answers = job.goal.answers() if with_predictions else None
         is_predicted = np.zeros_like(is_given)
         if answers:
-            is_predicted = answers.is_known & ~is_given
+            is_predicted = answers.has_answer & ~is_given
             values = np.concatenate([values, answers.values[is_predicted]])
 
         rows_with_values = np.concatenate([labelled_rows, np.flatnonzero(is_predicted)])

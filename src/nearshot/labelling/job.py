@@ -22,7 +22,7 @@ from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
-from nearshot.notices import Notice, collected
+from nearshot.notices import Notice, collect_notices
 from nearshot.progress import hide_progress
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.kind import TargetKind
@@ -65,13 +65,13 @@ class Job:
         The rows as a person sees them, which may have more columns than the model uses.
     """
 
-    def __init__(self, pool: Pool, store: LabelStore, shown: Table) -> None:
+    def __init__(self, pool: Pool, store: LabelStore, visible_cells: Table) -> None:
         self.pool = pool
         self.store = store
-        self.shown = shown
+        self.visible_cells = visible_cells
         self.lock = threading.RLock()
         """It guards the store, the teacher's shortlist and the goal."""
-        self.classes = ClassEditor(store)
+        self.class_editor = ClassEditor(store)
         self.teacher = Teacher(pool, store, self.lock)
         goal_class = find_goal(store.settings.get("goal_name", DEFAULT_GOAL))
         self.goal: Goal = goal_class(store, self.teacher)
@@ -99,7 +99,7 @@ class Job:
             earlier = self.store.settings.get("offered", [])
             if not set(rows) <= set(earlier):
                 unlabelled = {row for row in earlier if self.store.entry(row).value is None}
-                self.store.set(offered=sorted(unlabelled.union(rows)))
+                self.store.save_settings(offered=sorted(unlabelled.union(rows)))
             return rows
 
     def save(self, changes: Mapping[int, Entry]) -> None:
@@ -109,7 +109,7 @@ class Job:
         has changed since.
         """
         with self.lock:
-            self.store.change(changes, self.goal.mark_changes)
+            self.store.save_changes(changes, self.goal.mark_changes)
             self._n_pending_changes += len(changes)
 
     def save_values(
@@ -142,7 +142,7 @@ class Job:
         rows = [
             row
             for row, value in values.items()
-            if value is not None and seen.is_known[row] and self.store.entry(row).value is None
+            if value is not None and seen.has_answer[row] and self.store.entry(row).value is None
         ]
         predictions = seen.kind.notation.to_json(seen.values[rows])
         return {
@@ -175,7 +175,7 @@ class Job:
         """Restore the file of labels if it was replaced, and return all the notices about it."""
         database = self.store.file.database
         with self.lock, suppress(NotSavedError):  # Saving the next label will report the failure.
-            database.reclaim()
+            database.restore_if_replaced()
         return list(database.notices)
 
     # Single rows
@@ -187,14 +187,14 @@ class Job:
 
     def count_copies(self, row: int) -> int:
         """Count the other rows that have the same features as this one."""
-        first_copies = self.pool.original
+        first_copies = self.pool.first_copy
         return int((first_copies == first_copies[row]).sum()) - 1
 
     @torch.no_grad()
     def predict_row(self, row: int) -> RowPrediction | None:
         """Predict one row from the very latest labels, or return None if there is no model yet."""
         with self.lock:
-            taught = self.teacher.taught()
+            taught = self.teacher.current_model()
             if not taught:
                 return None
             prediction = self.pool.predict(taught.model, np.array([row]))
@@ -205,7 +205,7 @@ class Job:
                 uncertainty={name: float(column[0]) for name, column in uncertainty.items()},
                 probabilities=[(name, float(column[0])) for name, column in by_class.items()],
                 training_labels=taught.model.training_set.y,
-                n_labels=len(taught.lesson.rows),
+                n_labels=len(taught.snapshot.rows),
             )
 
     # Settings
@@ -226,7 +226,7 @@ class Job:
                     )
                 settings["goal_name"] = name
             if settings:
-                self.store.set(**settings)
+                self.store.save_settings(**settings)
                 self.goal = goal_class(self.store, self.teacher)
 
     def set_required_share(self, share: float) -> None:
@@ -244,7 +244,7 @@ class Job:
         """Set how far off a predicted number may be and still be right. None means the default."""
         with self.lock:
             if tolerance != self.store.settings.get("tolerance"):
-                self.store.set(tolerance=tolerance)
+                self.store.save_settings(tolerance=tolerance)
                 self.store.file.drop_curve()
 
     def set_kind(self, kind: TargetKind) -> None:
@@ -258,28 +258,28 @@ class Job:
             if self.store.has_labels:
                 raise InputError("The kind of answer cannot change once a row has a label.")
             replace(self.pool.options, kind=kind)  # Raises if an option rules this kind out.
-            self.classes.set_kind(kind)
+            self.class_editor.set_kind(kind)
             self.pool.set_kind(kind)
-            self.store.set(tolerance=None)
+            self.store.save_settings(tolerance=None)
             self.store.file.drop_curve()
-            self.teacher.forget()
+            self.teacher.reset_model()
 
-    # Slow work. The page leaves it to a `Background`, and `Labelling` does it between calls.
+    # Slow work. The page leaves it to a `BackgroundWorker`, and `Labelling` does it between calls.
 
     def refresh(self) -> None:
         """Predict all the encoded rows from the latest labels, and update the goal's estimates."""
-        self.teacher.survey()
+        self.teacher.refresh_answers()
         self.goal.estimate()
 
     def catch_up(self) -> None:
         """Choose the encoders, encode the rows that are left, and predict them all, in this thread.
 
-        This is all that a `Background` does, except for finding labels that look wrong.
+        This is all that a `BackgroundWorker` does, except for finding labels that look wrong.
         """
-        if not self.teacher.is_settled:
-            self.teacher.settle()
-        while self.teacher.encoded < self.teacher.distinct:
-            self.teacher.encode()
+        if not self.teacher.is_prepared:
+            self.teacher.prepare()
+        while self.teacher.n_encoded < self.teacher.n_to_encode:
+            self.teacher.encode_batch()
         self.refresh()
 
     def catch_up_if_stale(self, *, after_any_change: bool = False) -> None:
@@ -295,10 +295,10 @@ class Job:
             n_changes_due = max(1, by_labels, by_rows)
         if self._phase() == self._caught_up_in and self._n_pending_changes < n_changes_due:
             return
-        if not self.teacher.is_settled:  # The caller hears the notices about the input.
-            self.teacher.settle()
-            self.pool.review()
-        with collected(), hide_progress():  # These speak of a fit that the caller never sees.
+        if not self.teacher.is_prepared:  # The caller hears the notices about the input.
+            self.teacher.prepare()
+            self.pool.check_texts()
+        with collect_notices(), hide_progress():  # These speak of a fit that the caller never sees.
             self.catch_up()
         self._caught_up_in = self._phase()
         self._n_pending_changes = 0

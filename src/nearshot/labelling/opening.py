@@ -44,9 +44,9 @@ class LabelsOfRemovedClasses(LabelNotice):
 def start_job(
     file: LabelFile,
     pool: Pool,
-    rows: InputRows,
-    shown: Table,
-    given: Mapping[int, Entry],
+    input_rows: InputRows,
+    visible_cells: Table,
+    input_entries: Mapping[int, Entry],
     target: str,
     codebook: Codebook,
 ) -> Job:
@@ -73,15 +73,15 @@ def start_job(
     task = options.kind.task
     if file.settings.get("task", task) != task:
         file.settings = {}
-    store = LabelStore(file, options.kind, options.coding, rows, given)
-    store.set(target=target, task=task, seed=store.settings.get("seed", options.seed))
-    ClassEditor(store).adopt(codebook)
+    store = LabelStore(file, options.kind, options.coding_options, input_rows, input_entries)
+    store.save_settings(target=target, task=task, seed=store.settings.get("seed", options.seed))
+    ClassEditor(store).adopt_codebook(codebook)
 
-    if store.unmatched:
-        notify(LabelsUnmatched(len(store.unmatched)))
-    if store.overruled:
-        notify(LabelsOverruled(store.overruled))
-    n_of_removed_classes = len(given.keys() - store.entries.keys())
+    if store.unmatched_rows:
+        notify(LabelsUnmatched(len(store.unmatched_rows)))
+    if store.n_overruled:
+        notify(LabelsOverruled(store.n_overruled))
+    n_of_removed_classes = len(input_entries.keys() - store.entries.keys())
     if n_of_removed_classes:
         notify(LabelsOfRemovedClasses(n_of_removed_classes))
-    return Job(pool, store, shown)
+    return Job(pool, store, visible_cells)

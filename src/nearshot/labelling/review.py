@@ -10,10 +10,10 @@ from pydantic import BaseModel, FiniteFloat
 
 from nearshot.data.cells import as_text, replace_surrogates
 from nearshot.labelling.job import Job
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelSnapshot
-from nearshot.labelling.teaching.pool_predictions import Checked
+from nearshot.labelling.teaching.pool_predictions import HeldOutAnswers
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
@@ -44,7 +44,7 @@ class RowFilter(BaseModel):
 class ReviewResult(NamedTuple):
     """The rows that match a filter, and what is needed to show any row of the job beside them."""
 
-    rows: Rows
+    rows: RowIndices
     answers: RowAnswers | None
     shows_prediction: Array
     """For each row of the job, whether it has no label, and a prediction that may be shown."""
@@ -73,13 +73,13 @@ class Review:
             answers = job.goal.answers()
             hidden_rows = job.goal.hidden_rows()
             is_proved = job.progress().is_proved
-            label_check = job.teacher.checked
+            label_check = job.teacher.held_out_answers
 
         is_given = self._mask(snapshot.rows)
         is_open = ~is_given & ~job.pool.is_blank
         shows_prediction = self._mask([])
         if answers:
-            shows_prediction = answers.is_known & ~is_given & ~self._mask(hidden_rows)
+            shows_prediction = answers.has_answer & ~is_given & ~self._mask(hidden_rows)
         is_accepted = shows_prediction & is_proved
         suspects, n_judged = _find_current_suspects(label_check, snapshot, entries)
 
@@ -146,13 +146,13 @@ class Review:
     @cached_property
     def _row_texts(self) -> pl.Series:
         """Return one text for each row: its visible cells, joined and normalised for searching."""
-        columns = self._job.shown.columns.values()
+        columns = self._job.visible_cells.columns.values()
         joined = pl.concat_str(map(as_text, columns), separator="\n", ignore_nulls=True)
         return _normalise_for_search(pl.select(joined).to_series())
 
 
 def _find_current_suspects(
-    label_check: Checked | None, snapshot: LabelSnapshot, entries: Mapping[int, Entry]
+    label_check: HeldOutAnswers | None, snapshot: LabelSnapshot, entries: Mapping[int, Entry]
 ) -> tuple[dict[int, Any], int]:
     """Return the labels that looked wrong in the last cross-validation, and have not changed since.
 
@@ -160,9 +160,11 @@ def _find_current_suspects(
     The first result maps each suspect row to the value to suggest, and leaves out a label that the
     person has looked at again. The second counts the present labels that were judged at all.
     """
-    if not (label_check and label_check.guesses.knows(dict(snapshot.classes))):
+    if not (
+        label_check and label_check.predictions.snapshot.has_only_classes(dict(snapshot.classes))
+    ):
         return {}, 0
-    earlier = label_check.guesses.lesson
+    earlier = label_check.predictions.snapshot
     unchanged = {
         row
         for row, entry in zip(earlier.rows, earlier.entries, strict=True)

@@ -16,7 +16,7 @@ from nearshot.data.table import Table
 
 RowKeys = NDArray[np.uint64]
 """A 64-bit hash of each row's cells."""
-Rows = NDArray[np.int64]
+RowIndices = NDArray[np.int64]
 """The indices of some rows, counted from 0."""
 
 _NUMBER_WITH_TRAILING_ZEROS = r"^(-?\d+)(?:([.,]\d*[1-9])0+|[.,]0{1,2})$"
@@ -37,7 +37,7 @@ def hash_rows(table: Table) -> RowKeys:
     return _hash_each(pl.select(joined_cells).to_series())
 
 
-def find_first_copies(keys: RowKeys) -> Rows:
+def find_first_copies(keys: RowKeys) -> RowIndices:
     """Return, for each row, the index of the first row that has the same key."""
     _, first_rows, group_of_row = np.unique(keys, return_index=True, return_inverse=True)
     return first_rows[group_of_row]
@@ -57,7 +57,7 @@ def draw_uniform(keys: RowKeys, salt: int) -> NDArray[np.float64]:
     return np.asarray(top_52_bits + 0.5) / 2**52
 
 
-def shuffle_distinct_rows(keys: RowKeys, salt: int) -> Rows:
+def shuffle_distinct_rows(keys: RowKeys, salt: int) -> RowIndices:
     """Return the first copy of each distinct row, in a random order that `salt` determines.
 
     The order is that in which drawing from all the rows would first meet each one, so a row with
@@ -69,7 +69,7 @@ def shuffle_distinct_rows(keys: RowKeys, salt: int) -> Rows:
     return first_rows[np.argsort(arrival_times)]
 
 
-def shuffled(keys: RowKeys, rows: Rows, *seeds: int) -> Rows:
+def shuffle_rows(keys: RowKeys, rows: RowIndices, *seeds: int) -> RowIndices:
     """Return `rows` in a uniformly random order, in which each copy has a place of its own.
 
     `keys` are those of the whole table, and `seeds` together seed the generator. Sorting the file

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM, CONFIRMED, SKIPPED_AT_RANDOM
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
 
@@ -67,16 +67,16 @@ def _estimate_shares_from_model(
     if not answers:
         return {}
     # While rows are still being encoded, those that have a prediction stand for the rest.
-    n_predicted = int((status.is_open & answers.is_known).sum())
+    n_predicted = int((status.is_open & answers.has_answer).sum())
     scale = status.n_open / max(1, n_predicted)
-    counts = n_labelled + scale * np.array([answers.totals.get(name, 0) for name in classes])
+    counts = n_labelled + scale * np.array([answers.class_totals.get(name, 0) for name in classes])
     return {
         name: ShareEstimate(min(1, count / status.n_rows), None)
         for name, count in zip(classes, counts.tolist(), strict=True)
     }
 
 
-def labelled_random_rows(job: Job, *, for_unlabelled_rows: bool) -> Rows:
+def labelled_random_rows(job: Job, *, for_unlabelled_rows: bool) -> RowIndices:
     """Return labelled rows that are a random sample of the input, or none if no sample is fair.
 
     Commands that use such a sample know nothing of skips, so there is none if many drawn rows lack
@@ -100,7 +100,7 @@ def labelled_random_rows(job: Job, *, for_unlabelled_rows: bool) -> Rows:
     return labelled if is_fair else no_rows
 
 
-def _read_earlier_draws(store: LabelStore) -> tuple[Rows, int]:
+def _read_earlier_draws(store: LabelStore) -> tuple[RowIndices, int]:
     """Return the random rows that the input marks as such, or that an earlier release drew.
 
     The first result holds those that were not skipped. The second counts them all.

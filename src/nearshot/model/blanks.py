@@ -10,7 +10,7 @@ _NEGLIGIBLE_IMPORTANCE = 0.2
 """The share of the importance under which the other columns say too little without the text."""
 
 
-def blank_rows(model: Model, table: Table) -> blanks.Mask:
+def blank_rows_for_model(model: Model, table: Table) -> blanks.Mask:
     """Return a mask of the rows that are empty in all the model's columns, or lack text it needs.
 
     An empty answer in a survey is thus blank, though its row has a date and a region.

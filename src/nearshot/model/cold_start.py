@@ -74,7 +74,7 @@ def options_for_refit(
     Later fits lack those rows, and so could not infer the language again.
     """
     is_multilingual = cold_start_options.encoder == (MULTILINGUAL_NAME,)
-    if is_multilingual and training_set.others is not None:
+    if is_multilingual and training_set.other_rows is not None:
         return replace(options, encoder=cold_start_options.encoder)
     return options
 
@@ -91,7 +91,7 @@ def report_classes(options: Options, examples: Examples, *, trusts_names: bool) 
     unnamed = [label for label in labels if label not in options.classes]
     if unnamed:
         notify(ClassesAdded(unnamed))
-    counts = examples.counts.tolist()
+    counts = examples.class_counts.tolist()
     if not trusts_names and 0 in counts:
         unseen = [label for label, count in zip(labels, counts, strict=True) if count == 0]
         notify(ClassesUnreachable(unseen))
@@ -103,7 +103,9 @@ def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder)
     Raise an `InputError` if there is neither text nor any example.
     """
     rows = _rows_to_inspect(training_set)
-    columns = () if "none" in options.encoder else infer_text_columns(rows, options.overrides)
+    columns = (
+        () if "none" in options.encoder else infer_text_columns(rows, options.column_overrides)
+    )
     if not columns:
         if len(training_set.y):
             return options
@@ -116,7 +118,7 @@ def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder)
     if len(columns) < rows.width:
         notify(OnlyTextUsed([column.name for column in columns]))
 
-    choices = options.choices(coder)
+    choices = options.class_choices(coder)
     language_hints = {
         "texts": collect_cell_texts(rows, columns),
         "classes": options.class_phrases(coder),
@@ -124,7 +126,7 @@ def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder)
     encoders = choose_table_encoders(
         training_set.table, columns, options.encoder, choices, options.device, language_hints
     )
-    return replace(options.settle(columns, encoders), only_settled=True)
+    return replace(options.with_settled_columns(columns, encoders), only_settled=True)
 
 
 def _rows_to_inspect(training_set: TrainingSet) -> Table:
@@ -132,8 +134,8 @@ def _rows_to_inspect(training_set: TrainingSet) -> Table:
 
     They come from `training_set.others` if given, or else from the examples and unlabelled rows.
     """
-    rows = training_set.others or training_set.table
-    if training_set.others is None and training_set.unlabelled is not None:
+    rows = training_set.other_rows or training_set.table
+    if training_set.other_rows is None and training_set.unlabelled is not None:
         rows = stack_tables(rows, align_columns(training_set.unlabelled, rows))
     step = 1 + len(rows) // _MAX_ROWS_INSPECTED
     return rows.take(slice(None, None, step))
@@ -141,7 +143,7 @@ def _rows_to_inspect(training_set: TrainingSet) -> Table:
 
 def _require_class_names(options: Options, coder: Coder) -> None:
     """Raise an `InputError` unless a model with no examples could go by the classes' names."""
-    if not options.recipe.reads_names:
+    if not options.recipe.reads_class_names:
         raise InputError("This learner needs examples. With none, use the default learner.")
     if not options.class_names:
         flag = Option("no_class_names", python_text="class_names=False")

@@ -20,7 +20,7 @@ from nearshot.features.columns import CategoryColumn, ChoicesColumn, Column, Enc
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.training_set import TrainingSet
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.targets.notation import Array
 from nearshot.wording import quote
 
@@ -53,17 +53,17 @@ class ClassesGone(Notice):
 
 
 @dataclass(frozen=True)
-class Update:
+class ExampleUpdate:
     """A planned change to a model's examples: which new rows to add, and which examples to drop.
 
-    Plan one with `of`, and carry it out with `refit` or `condition`.
+    Plan one with `from_new_rows`, and carry it out with `refit` or `condition`.
     """
 
     model: Model
     """The model before the change."""
-    more: TrainingSet
+    new_rows: TrainingSet
     """All the new rows, with their labels."""
-    given: TrainingSet
+    training_set: TrainingSet
     """The examples after the change: the kept ones, and then the added ones."""
     kept: NDArray[np.int64]
     """The positions, among the model's examples, of those that stay."""
@@ -73,7 +73,7 @@ class Update:
     """The positions, among the new rows, of those that replace an example."""
 
     @classmethod
-    def of(
+    def from_new_rows(
         cls, model: Model, options: Options, new_rows: TrainingSet, *, repeats: bool = False
     ) -> Self:
         """Work out which of `new_rows` to add to a model, and which of its examples they replace.
@@ -91,12 +91,14 @@ class Update:
         )
 
         # People correct the answers that look wrong, which is no random sample.
-        is_new_row_random = new_rows.sample & ~comparison.is_correction
-        at_random = np.append(old.sample[kept], is_new_row_random[added])
+        is_new_row_random = new_rows.random_sample_mask & ~comparison.is_correction
+        at_random = np.append(old.random_sample_mask[kept], is_new_row_random[added])
         if at_random.all():
             training_set = replace(training_set, at_random=None, marks_only_corrections=False)
         else:
-            only_corrections = old.takes_more_as_random and bool(new_rows.sample[added].all())
+            only_corrections = old.counts_additions_as_random and bool(
+                new_rows.random_sample_mask[added].all()
+            )
             training_set = replace(
                 training_set, at_random=at_random, marks_only_corrections=only_corrections
             )
@@ -113,7 +115,7 @@ class Update:
 
         `expected` holds values of the target whose classes need no example.
         """
-        new_model = self.model.refit(options, self.given, self._classes_to_keep(expected))
+        new_model = self.model.refit(options, self.training_set, self._classes_to_keep(expected))
         if self.n_replaced:
             self._report_corrections(new_model)
         return new_model
@@ -126,11 +128,13 @@ class Update:
         """
         model = self.model
         if not self.n_replaced:
-            new_rows = self.more
-            return model.with_examples_added(new_rows.table, new_rows.y, expected, new_rows.sample)
+            new_rows = self.new_rows
+            return model.with_examples_added(
+                new_rows.table, new_rows.y, expected, new_rows.random_sample_mask
+            )
 
         expected = model.include_unseen_classes(model.options, self._classes_to_keep(expected))
-        new_model = model.with_examples_replaced(model.options, self.given, expected)
+        new_model = model.with_examples_replaced(model.options, self.training_set, expected)
         if new_model.tuning is model.tuning:
             examples = new_model.examples
             is_added = examples.positions >= len(self.kept)
@@ -149,14 +153,16 @@ class Update:
         options = self.model.options
         notation = options.kind.notation
         without_examples = self.model.include_unseen_classes(options, expected)
-        remaining = options.with_classes(notation.concatenate(self.given.y, without_examples))
+        remaining = options.append_named_classes(
+            notation.concatenate(self.training_set.y, without_examples)
+        )
         if notation.is_enough_to_fit(remaining):
             return expected
         return notation.concatenate(self.model.training_set.y, expected)
 
     def _report_corrections(self, new_model: Model) -> None:
         """Give notice of the replaced labels, and of any old classes that `new_model` lacks."""
-        source = self.more.table.source
+        source = self.new_rows.table.source
         notify(LabelsCorrected(source, self.n_replaced, self._locate_first_correction()))
         coder = new_model.examples.coder
         remaining = {format_cell(label) for label in coder.labels.tolist()}
@@ -168,12 +174,12 @@ class Update:
     def _locate_first_correction(self) -> str:
         """Return words that point to the first correction: its line, image path or position."""
         row = int(self.corrections[0])
-        table = self.more.table
+        table = self.new_rows.table
         if table.lines is not None:
             return f"{table.origin.row_noun} {table.lines[row]}"
-        provenance = self.more.provenance
-        if provenance and "path" in provenance.shown.columns:
-            return quote(provenance.shown["path"][row], _MAX_PATH_LENGTH)
+        provenance = self.new_rows.provenance
+        if provenance and "path" in provenance.display_frame.columns:
+            return quote(provenance.display_frame["path"][row], _MAX_PATH_LENGTH)
         return f"new row {row}"
 
 
@@ -299,7 +305,7 @@ def _content_keys(
         rows = zip(*(_normalise_cells(column, table) for column in columns), strict=True)
         return [cells if any(compress(cells, is_encoded)) else None for cells in rows]
 
-    with collected():  # The fit reads these cells again, and reports on them then.
+    with collect_notices():  # The fit reads these cells again, and reports on them then.
         return make_keys(old_table), make_keys(new_table)
 
 

@@ -65,9 +65,9 @@ class Examples:
     layout: Layout
     reach: Reach = UNKNOWN_REACH
     """How close a row that is added later must be to an example, to count as its near-copy."""
-    names: Tensor | None = None
+    class_name_features: Tensor | None = None
     """The features of each class's name or description, if the recipe reads those."""
-    pool: Tensor | None = None
+    unlabelled_features: Tensor | None = None
     """The features of the distinct unlabelled rows, if the recipe learns from those."""
     at_random: Tensor | None = None
     """Whether each example belongs to a random sample of the rows. None means that all do."""
@@ -172,14 +172,14 @@ class Examples:
         return len(self.x)
 
     @property
-    def any_row(self) -> Tensor:
+    def placeholder_row(self) -> Tensor:
         """Return one row of features to try a model on: the first example's, or else zeros."""
         return self.x[:1] if len(self) else self.x.new_zeros(1, self.x.shape[1])
 
     @cached_property
     def mean_row(self) -> Tensor:
         """Return the mean of the examples' features as one row, or zeros if there are none."""
-        return self.x.mean(dim=0, keepdim=True) if len(self) else self.any_row
+        return self.x.mean(dim=0, keepdim=True) if len(self) else self.placeholder_row
 
     @cached_property
     def context(self) -> Context:
@@ -190,7 +190,7 @@ class Examples:
         """Return the features and the labels' codes as a context in the dtype of `learner`."""
         return Context(self.x.to(learner.dtype), self.coder.to_codes(self.y).to(learner.dtype))
 
-    def merged(self) -> Context:
+    def merged_context(self) -> Context:
         """Return a float64 context with one row for each group, weighted by the group's size.
 
         The row has the features of the group's first example, and the mean of the group's codes.
@@ -207,7 +207,7 @@ class Examples:
         return self.coder.strata(self.y)
 
     @property
-    def counts(self) -> Tensor:
+    def class_counts(self) -> Tensor:
         """Return how many examples each class has or, with no classes, how many there are."""
         return self.coder.class_counts(self.y)
 
@@ -226,7 +226,7 @@ class Examples:
         groups_per_stratum = (group_stratum_pairs % n_strata).bincount()
         return groups_per_stratum[self.strata] > 1
 
-    def held_out(self, group_outputs: Tensor, distances: Tensor) -> HeldOut:
+    def collect_held_out(self, group_outputs: Tensor, distances: Tensor) -> HeldOut:
         """Return the held-out outputs of the first examples with their labels, for calibration.
 
         `group_outputs` has a row for each group: the learner's output with that group held out.
@@ -244,11 +244,11 @@ class Examples:
             y=self.y[rows],
             codes=self.coder.to_codes(self.y[rows]),
             usable=usable,
-            counts=self.counts,
+            counts=self.class_counts,
             distances=distances,
         )
 
-    def places_in_stratum(self) -> Tensor:
+    def group_ranks_in_stratum(self) -> Tensor:
         """Return, for each example, how many groups of its stratum come before its own group."""
         group_strata = self.strata[self.first_of_group]
         by_stratum = group_strata.argsort(stable=True)
@@ -269,13 +269,13 @@ class Examples:
         first_appearance = past_the_end.scatter_reduce(0, self.strata, indices, "amin")
         return first_appearance.argsort(stable=True).argsort()
 
-    def folds(self, n_folds: int) -> Tensor:
+    def assign_folds(self, n_folds: int) -> Tensor:
         """Return each example's fold, such that strata are spread evenly and groups stay whole."""
         # Line the groups up stratum by stratum, and deal them out to the folds in turn.
         stratum_of_group = self.stratum_ranks[self.strata[self.first_of_group]]
         groups_per_stratum = stratum_of_group.bincount(minlength=self.coder.n_strata)
         stratum_starts = groups_per_stratum.cumsum(0) - groups_per_stratum
-        place_in_line = stratum_starts[stratum_of_group][self.group] + self.places_in_stratum()
+        place_in_line = stratum_starts[stratum_of_group][self.group] + self.group_ranks_in_stratum()
         return place_in_line % n_folds
 
 

@@ -22,7 +22,7 @@ def column_importances(model: Model) -> NDArray[np.float64]:
     The rows are midpoints of pairs of examples. At an example itself, its own label weighs so much
     that a move in any column would seem to matter.
     """
-    x = model.examples.x[:_MAX_ROWS] if len(model.examples) else model.examples.any_row
+    x = model.examples.x[:_MAX_ROWS] if len(model.examples) else model.examples.placeholder_row
     midpoints = (x + x.roll(1, dims=0)) / 2
     donors = midpoints.roll(len(x) // 2, dims=0)
     original_scores = Prediction(model, midpoints).scores

@@ -90,24 +90,24 @@ def fit(options: Options, training_set: TrainingSet, expected: Array | None = No
     `expected` holds further values of the target, so that their classes exist even if they have no
     example yet.
     """
-    embedder = options.embedder(training_set.vectors)
+    embedder = options.make_embedder(training_set.vectors)
     coder = _build_coder(options, options.recipe, training_set, expected)
 
     # Featurize.
     column_options = options_for_cold_start(options, training_set, coder)
-    overrides = replace(column_options.overrides, choices=options.choices(coder))
+    overrides = replace(column_options.column_overrides, choices=options.class_choices(coder))
     table, featurizer, x = options.recipe.featurize(
         training_set.table, column_options.encoder, overrides, embedder
     )
     training_set = replace(training_set, table=table)
-    recipe = options.recipe.suited_to(x)
-    x = recipe.view(x, featurizer.layout)
+    recipe = options.recipe.choose_for_features(x)
+    x = recipe.prepare_features(x, featurizer.layout)
     examples = _arrange_with_link(x, training_set, coder, featurizer.layout, options, recipe)
     examples = add_side_information(examples, training_set, options, recipe, featurizer, embedder)
 
     # Tune.
     tuning = recipe.tune(examples)
-    report_classes(options, examples, trusts_names=tuning.trust.is_any)
+    report_classes(options, examples, trusts_names=tuning.trust.is_nonzero)
 
     # Condition.
     options = options_for_refit(options, column_options, training_set)
@@ -187,7 +187,7 @@ class Model(TunedSettings):
         table: Table,
         y: Array,
         expected: Array | None = None,
-        drawn: NDArray[np.bool_] | bool = False,
+        at_random: NDArray[np.bool_] | bool = False,
         may_tune: bool = True,
     ) -> "Model":
         """Return a model with more examples and, where possible, the same settings.
@@ -208,16 +208,16 @@ class Model(TunedSettings):
             Whether to tune again if the settings rest on very few examples.
         """
         options = self.options
-        training_set = self.training_set.with_rows_added(table, y, options.kind, drawn)
+        training_set = self.training_set.with_rows_added(table, y, options.kind, at_random)
         wants_tuning = may_tune and self._was_tuned_on_too_few(len(training_set.y))
         if wants_tuning or not self._can_keep_settings(y):
             return self.refit(options, training_set, expected)
 
-        coder = self._extend_coder(y, expected, training_set.name)
+        coder = self._extend_coder(y, expected, training_set.target_name)
         if self._encoder_chooses_class and coder is not self.examples.coder:
             return self.refit(options, training_set, expected)
 
-        embedder = options.embedder(training_set.vectors)
+        embedder = options.make_embedder(training_set.vectors)
         new_x = self.featurize(table, embedder)
         all_y = torch.tensor(coder.encode(training_set.y))
         self.report_need_for_tuning(new_x, len(all_y))
@@ -245,7 +245,7 @@ class Model(TunedSettings):
         kept_coder = self.examples.coder.for_other_examples()
         coder = _build_coder(options, self.recipe, training_set, expected, kept_coder)
 
-        embedder = options.embedder(training_set.vectors)
+        embedder = options.make_embedder(training_set.vectors)
         x = self.featurize(training_set.table, embedder)
         y = torch.tensor(coder.encode(training_set.y))
         examples = Examples.arrange(x, y, coder, self.examples.layout, options.seed)
@@ -259,7 +259,7 @@ class Model(TunedSettings):
     def include_unseen_classes(self, options: Options, values: Array | None) -> Array | None:
         """Return the target's `values`, preceded by each class of this model with no example."""
         coder = self.examples.coder
-        has_no_example = self.examples.counts.cpu() == 0
+        has_no_example = self.examples.class_counts.cpu() == 0
         unseen_classes = coder.decode(coder.encoded_classes()[has_no_example])
         if not len(unseen_classes):
             return values
@@ -322,7 +322,7 @@ class Model(TunedSettings):
         kind = self.options.kind
         values = kind.notation.concatenate(new_y, expected)
         return self.recipe.build_coder(
-            kind, values, target_name, self.options.coding, self.examples.coder
+            kind, values, target_name, self.options.coding_options, self.examples.coder
         )
 
     def _combine_examples(
@@ -358,12 +358,12 @@ class Model(TunedSettings):
     def featurize(self, table: Table, embedder: Embedder) -> Tensor:
         """Return the learner's features of aligned rows, in the examples' dtype and device."""
         x = self.featurizer.transform(table, embedder)
-        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
+        return self.recipe.prepare_features(x, self.featurizer.layout).to(self.examples.x)
 
     def featurize_words(self, words: list[str]) -> Tensor:
         """Return the learner's features of one row for each word, whose text is that word alone."""
-        x = self.featurizer.transform_class_names(words, self.options.embedder())
-        return self.recipe.view(x, self.featurizer.layout).to(self.examples.x)
+        x = self.featurizer.transform_class_names(words, self.options.make_embedder())
+        return self.recipe.prepare_features(x, self.featurizer.layout).to(self.examples.x)
 
     @cached_property
     @torch.no_grad()
@@ -390,12 +390,12 @@ class Model(TunedSettings):
     def class_weight_offset(self) -> Tensor:
         """Return what to add to each class's score, before deciding, for the class weights."""
         coder = self.examples.coder
-        return coder.class_weight_offset(self.examples.counts, self.options.class_weight)
+        return coder.class_weight_offset(self.examples.class_counts, self.options.class_weight)
 
     @cached_property
     def balanced_logit_offset(self) -> Tensor:
         """Return what to add to each class's score to treat all the classes as equally common."""
-        return self.examples.coder.class_weight_offset(self.examples.counts, "balanced")
+        return self.examples.coder.class_weight_offset(self.examples.class_counts, "balanced")
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -405,7 +405,7 @@ class Model(TunedSettings):
     @cached_property
     def example_display(self) -> pl.DataFrame:
         """Return each example's row number, label, and text or path to show, in input order."""
-        return self.training_set.shown(self.featurizer, self.options.kind)
+        return self.training_set.to_display_frame(self.featurizer, self.options.kind)
 
     # Caching and copying
 
@@ -427,7 +427,7 @@ class Model(TunedSettings):
     def __getstate__(self) -> dict[str, object]:
         """Return the fields to pickle, without cached values or the solver's reusable work."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {"solution": self.solution._replace(work=())}
+        return state | {"solution": self.solution._replace(factors=())}
 
     def __deepcopy__(self, memo: object) -> "Model":
         """Return this very model, since an immutable object needs no copy."""
@@ -445,8 +445,12 @@ def _build_coder(
 
     If there is a `known_coder`, the result extends it.
     """
-    values = options.with_classes(options.kind.notation.concatenate(training_set.y, expected))
-    return recipe.build_coder(options.kind, values, training_set.name, options.coding, known_coder)
+    values = options.append_named_classes(
+        options.kind.notation.concatenate(training_set.y, expected)
+    )
+    return recipe.build_coder(
+        options.kind, values, training_set.target_name, options.coding_options, known_coder
+    )
 
 
 def _arrange_with_link(
@@ -469,7 +473,7 @@ def _arrange_with_link(
         if linked_coder is not coder:
             examples = Examples.arrange(x, y, linked_coder, layout, options.seed)
     if not recipe.pretrained:
-        examples.coder.report_coding(training_set.name)
+        examples.coder.report_coding(training_set.target_name)
     return examples
 
 

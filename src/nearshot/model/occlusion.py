@@ -42,7 +42,7 @@ _REGION_CORNERS = {
     "centre": (0.25, 0.25),
 }
 """Each region's left and top edges, as fractions of the image's width and height."""
-REGIONS_TRIED = len(_REGION_CORNERS)
+N_IMAGE_REGIONS = len(_REGION_CORNERS)
 """How many variants are made of each image."""
 
 
@@ -71,7 +71,7 @@ def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> 
         yield from _remove_words(table, prediction, direction, n_reasons)
 
 
-def words_tried(n_words: int, n_reasons: int) -> int:
+def count_words_to_try(n_words: int, n_reasons: int) -> int:
     """Return how many of a row's `n_words` distinct words are removed in turn, to find `n_reasons`.
 
     All are tried if a shortlist would spare only a few.
@@ -126,7 +126,7 @@ def _shortlist_words(
     long_rows = [
         row
         for row, words in enumerate(words_by_row)
-        if words_tried(len(words), n_reasons) < len(words)
+        if count_words_to_try(len(words), n_reasons) < len(words)
     ]
     vocabulary = sorted({word for row in long_rows for word in words_by_row[row]})
     if not vocabulary:
@@ -139,7 +139,9 @@ def _shortlist_words(
         words = words_by_row[row]
         effects = to_numpy(word_outputs[[index_of[word] for word in words]] @ direction[row])
         strengths = prediction.coder.contribution_strength(effects, supporting_signs[row])
-        strongest = np.argsort(-strengths, kind="stable")[: words_tried(len(words), n_reasons)]
+        strongest = np.argsort(-strengths, kind="stable")[
+            : count_words_to_try(len(words), n_reasons)
+        ]
         shortlists[row] = [words[index] for index in strongest]
     return shortlists
 

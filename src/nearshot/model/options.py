@@ -69,7 +69,7 @@ class Options:
 
     def _check_class_options(self) -> None:
         """Raise an `InputError` if the recipe or target cannot take the classes or weights."""
-        if self.class_weight == "balanced" and self.recipe.certifies:
+        if self.class_weight == "balanced" and self.recipe.can_certify:
             raise InputError(
                 Option("balanced", "", "class_weight='balanced'"),
                 " cannot go with the nearest learner, whose confidence is the same in all rows.",
@@ -90,16 +90,16 @@ class Options:
             raise InputError(LINK_OPTION, f" cannot go with {self.kind.task}.")
 
     @property
-    def coding(self) -> CodingOptions:
+    def coding_options(self) -> CodingOptions:
         """Return the choices that a coder needs: the order of the named classes, and the link."""
         return CodingOptions(tuple(self.classes), self.link)
 
     @property
-    def overrides(self) -> ColumnOverrides:
+    def column_overrides(self) -> ColumnOverrides:
         """Return the choices that tell a featurizer which columns to use, and how to read them."""
         return ColumnOverrides(self.keep, self.columns, self.settled, self.only_settled)
 
-    def settle(
+    def with_settled_columns(
         self, columns: tuple[Column, ...] | None, encoders: Sequence[EncoderIdentity]
     ) -> "Options":
         """Return options that fix the `columns` and `encoders` found for a larger set of rows.
@@ -111,16 +111,16 @@ class Options:
         settled = {column.name: column for column in columns or ()}
         return replace(self, encoder=encoder_names, settled=settled)
 
-    def for_some_of(self, full_coder: Coder) -> "Options":
+    def with_coding_of(self, full_coder: Coder) -> "Options":
         """Return options under which a subset of the examples is coded as the whole set is.
 
         `full_coder` is the whole set's coder, which supplies the link or the order of the levels.
         """
-        order, link = full_coder.options_for_subset(self.coding)
+        order, link = full_coder.options_for_subset(self.coding_options)
         classes = {label: self.classes.get(label, "") for label in order}
         return replace(self, link=link, classes=classes)
 
-    def with_classes(self, y: Array) -> Array:
+    def append_named_classes(self, y: Array) -> Array:
         """Return the target's values `y`, then each class that the user named or gave a column."""
         named_classes = [*self.classes, *self.form.columns]
         extra_values = np.array(named_classes, dtype=object) if named_classes else None
@@ -128,11 +128,11 @@ class Options:
 
     def class_phrases(self, coder: Coder) -> list[str]:
         """Return a phrase to embed for each class, or none if class names are not to be read."""
-        if not (self.class_names and self.recipe.reads_names):
+        if not (self.class_names and self.recipe.reads_class_names):
             return []
         return coder.class_phrases(self.classes)
 
-    def choices(self, coder: Coder) -> tuple[str, ...]:
+    def class_choices(self, coder: Coder) -> tuple[str, ...]:
         """Return a brief phrase for each class, for an encoder that is asked to choose among them.
 
         The classes' descriptions are used only if their names are not words. The result is empty if
@@ -144,12 +144,12 @@ class Options:
         names_alone = coder.class_phrases({})
         return tuple(names_alone or phrases)
 
-    def embedder(self, known_vectors: VectorsByEncoder | None = None) -> Embedder:
+    def make_embedder(self, known_vectors: VectorsByEncoder | None = None) -> Embedder:
         """Return a new embedder on the chosen device, which will not recompute `known_vectors`."""
         return Embedder(self.device, known_vectors, cache=self.cache)
 
 
-def kinds_from(columns: object) -> dict[str, str]:
+def parse_column_kinds(columns: object) -> dict[str, str]:
     """Return an estimator's `columns` parameter as a dict from each column's name to its kind.
 
     Raise an `InputError` unless it is a mapping or None. The kinds themselves are checked later.
@@ -161,7 +161,7 @@ def kinds_from(columns: object) -> dict[str, str]:
     return {str(name): kind for name, kind in columns.items()}
 
 
-def seed_from(random_state: object) -> int:
+def resolve_seed(random_state: object) -> int:
     """Return an integer seed for a `random_state` in scikit-learn's style, or raise `InputError`.
 
     A whole number is reduced to 32 bits. A `RandomState` is drawn from, and None draws from NumPy's

@@ -152,7 +152,7 @@ class Prediction:
         return self.coder.supporting_sign(self.model.examples.y, self.decided)
 
     @property
-    def scored(self) -> ScoredRows:
+    def scored_rows(self) -> ScoredRows:
         """Return the rows' scores, predictions and distances, bundled for a coder or a scorer."""
         return ScoredRows(
             scores=self.scores,
@@ -175,7 +175,7 @@ class Prediction:
         They hold a confidence, or the ends of an interval that should contain the truth in the
         share `level` of rows.
         """
-        columns = self.coder.uncertainty(self.scored, level)
+        columns = self.coder.uncertainty(self.scored_rows, level)
         if self.blank is not None:
             for name, value in self.coder.prior_uncertainty(self.model.examples.y, level).items():
                 columns[name] = np.where(to_numpy(self.blank), value, columns[name])
@@ -194,7 +194,7 @@ class Prediction:
         shares = self.model.familiarity.share_farther(self.distances)
         return to_numpy(torch.where(shares.isnan(), shares, self._zero_blank_rows(shares)))
 
-    def certified(self) -> NDArray[np.bool_]:
+    def certify(self) -> NDArray[np.bool_]:
         """Return whether each prediction is proved to be the label of the row's nearest example.
 
         A blank row is not certified, and nor is one whose prediction the class weights changed.
@@ -206,7 +206,7 @@ class Prediction:
         is_unchanged = matches_unweighted.view(len(is_proved), -1).all(dim=1)
         return to_numpy(self._zero_blank_rows(is_proved & is_unchanged))
 
-    def explanation(self, values: Array | None = None) -> Explanation:
+    def explain(self, values: Array | None = None) -> Explanation:
         """Split each row's score among the examples, which are put in their input order.
 
         `values` holds the label whose score to explain in each row. By default it is the predicted
@@ -283,7 +283,7 @@ def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = 
     `vectors` holds any of their embeddings that are known already. By default, the examples' own
     embeddings are reused.
     """
-    embedder = model.options.embedder(vectors or model.training_set.vectors)
+    embedder = model.options.make_embedder(vectors or model.training_set.vectors)
     x = model.featurize(table, embedder)
     is_blank = model.featurizer.mask_blank_rows(table)
     if is_blank is None:
@@ -298,7 +298,7 @@ def predict_in_strips(
     table: Table,
     question: Callable[[Prediction], _Result],
     model_name: str = "the model",
-    encodes: bool = False,
+    runs_encoders: bool = False,
 ) -> list[_Result]:
     """Predict rows a strip at a time, and return what `question` gives for each strip, in order.
 
@@ -319,7 +319,7 @@ def predict_in_strips(
         Whether `question` runs the encoders on further rows. If so, the cores are left to those.
     """
     table = align_columns(table, model.training_set.table, model_name)
-    is_sequential = encodes and bool(model.featurizer.encoders)
+    is_sequential = runs_encoders and bool(model.featurizer.encoders)
     operations_per_row = 0 if is_sequential else _estimate_operations_per_row(model)
     results: list[_Result] = []
     n_blank = 0

@@ -21,7 +21,7 @@ from nearshot.data.table import Table
 from nearshot.model.model import Model
 from nearshot.model.occlusion import make_variants
 from nearshot.model.prediction import Prediction, predict_rows, to_numpy
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 
 _PAIRS_AT_ONCE = 2**18
 """How many pairs of a row and an example are weighed at once.
@@ -87,7 +87,7 @@ class _Weighing(NamedTuple):
     """Each row's parts. They are ranked on demand, so that a wide table's are not all held."""
 
 
-def reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
+def find_reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
     """Return the parts of each row that decided its prediction, with their weights.
 
     Every plain column and region is weighed, but only enough words to find the `n_reasons` best.
@@ -140,7 +140,7 @@ def reason_columns(prediction: Prediction, n_reasons: int) -> list[pl.Series]:
 
 
 @torch.no_grad()
-def swapped_predictions(model: Model) -> int:
+def count_swap_predictions(model: Model) -> int:
     """Return how many more times the model predicts a row in order to weigh its plain columns.
 
     It is 0 if there are no plain columns, or if the learner can split its output among them itself.
@@ -149,8 +149,8 @@ def swapped_predictions(model: Model) -> int:
     if not n_plain:
         return 0
     learner = model.solution.learner
-    row = model.examples.any_row.to(learner.dtype)
-    direction = torch.zeros_like(model.output_function(model.examples.any_row)).to(row)
+    row = model.examples.placeholder_row.to(learner.dtype)
+    direction = torch.zeros_like(model.output_function(model.examples.placeholder_row)).to(row)
     trial = learner.attribute_to_features(model.solution.state, row, row, direction, n_plain)
     if trial is not None:
         return 0
@@ -202,7 +202,9 @@ def _weigh_by_occlusion(
     """
     removed_parts: list[list[str]] = [[] for _ in range(len(scores))]
     score_drops: list[list[float]] = [[] for _ in range(len(scores))]
-    with collected():  # Any notices about these rows were given when they were first predicted.
+    with (
+        collect_notices()
+    ):  # Any notices about these rows were given when they were first predicted.
         for variants in make_variants(prediction, direction, n_reasons):
             rows = variants.source_rows
             batches = variants.table.split(_VARIANTS_AT_ONCE)

@@ -33,8 +33,8 @@ from nearshot.model.model import Model
 from nearshot.model.options import Options, check_device
 from nearshot.model.prediction import Prediction
 from nearshot.model.pretrained import PretrainedLearner
-from nearshot.model.recipes.catalogue import PRETRAINED, RECIPES, find_recipe
-from nearshot.model.recipes.names import Trust
+from nearshot.model.recipes.catalogue import PRETRAINED_RECIPES, RECIPES, find_recipe
+from nearshot.model.recipes.class_names import Trust
 from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
 from nearshot.model.saved_parts import (
     get_numbers,
@@ -45,7 +45,7 @@ from nearshot.model.saved_parts import (
     put_table,
 )
 from nearshot.model.training_set import Provenance, TrainingSet
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.targets.catalogue import find_target
 from nearshot.targets.coder import Coder
 from nearshot.targets.kind import TargetKind
@@ -81,7 +81,7 @@ def load_saved(
     whether it uses the cache of embeddings on disk.
     """
     check_device(device)
-    with open_container(path, "model", "learner") as saved, collected():
+    with open_container(path, "model", "learner") as saved, collect_notices():
         migrate(saved)
         if saved.header["kind"] == "learner":
             return PretrainedLearner.of(saved)
@@ -130,7 +130,7 @@ def _check_parts_fit(model: Model) -> None:
     Raised here, any such error is reported as damage to the file. Later it would be a puzzle.
     """
     assert sorted(model.examples.positions.tolist()) == list(range(len(model.training_set.y)))
-    prediction = Prediction(model, model.examples.any_row)
+    prediction = Prediction(model, model.examples.placeholder_row)
     assert prediction.scores.shape == (1, model.examples.coder.channels)
     prediction.values()
     prediction.familiarity()
@@ -188,7 +188,7 @@ def _put_recipe_and_tuning(saved: Contents, recipe: Recipe, tuning: Tuning) -> N
         "settings": recipe.spec.model_dump(),
         "tuned_on": tuning.n_examples,
         "trust": tuning.trust._asdict(),
-        "standings": [member_weight._asdict() for member_weight in tuning.standings],
+        "standings": [member_weight._asdict() for member_weight in tuning.member_weights],
     }
     if recipe.pretrained:
         saved.add_part("pretrained", recipe.pretrained.contents())
@@ -199,7 +199,7 @@ def _get_recipe(saved: Contents, pretrained: PretrainedLearner | None) -> Recipe
     entry = saved.header["recipe"]
     pretrained_settings = pretrained.settings if pretrained else {}
     settings = pretrained_settings | entry["settings"]
-    recipe_class = (RECIPES | PRETRAINED)[entry["name"]]
+    recipe_class = (RECIPES | PRETRAINED_RECIPES)[entry["name"]]
     return recipe_class(pretrained, **settings)
 
 
@@ -228,8 +228,8 @@ def _put_training_set(
     if training_set.unlabelled is not None:
         put_table(saved, "unlabelled", training_set.unlabelled)
     if training_set.provenance:
-        saved.header["target"] = training_set.provenance.column
-        put_table(saved, "provenance", Table(training_set.provenance.shown))
+        saved.header["target"] = training_set.provenance.target_column
+        put_table(saved, "provenance", Table(training_set.provenance.display_frame))
     _put_embeddings(saved, training_set.vectors or {}, encoders)
 
 
@@ -304,9 +304,9 @@ def _get_features(
     """Return the examples' features in their saved order, as stored or else from their cells."""
     if "order/x" in saved.tensors:
         return saved.tensors["order/x"].to(options.device)
-    x = featurizer.transform(training_set.table, options.embedder(training_set.vectors))
+    x = featurizer.transform(training_set.table, options.make_embedder(training_set.vectors))
     positions = saved.tensors["order/rows"].to(options.device)
-    x = recipe.view(x, featurizer.layout)[positions]
+    x = recipe.prepare_features(x, featurizer.layout)[positions]
     # Float32 rows may have been widened.
     return x.double() if saved.header.get("precision") == "float64" else x
 
@@ -329,7 +329,7 @@ def _get_examples(
 def _put_solution(saved: Contents, solution: Solution) -> None:
     """Store what conditioning computed: the learner's coefficients, and any held-out outputs."""
     put_numbers(saved, "solution", solution.learner.export_state(solution.state))
-    put_numbers(saved, "order", {"held_out": solution.held_out})
+    put_numbers(saved, "order", {"held_out": solution.held_out_outputs})
 
 
 def _get_solution(
@@ -345,7 +345,7 @@ def _get_solution(
     held_out = saved.tensors.get("order/held_out")
     if held_out is not None:
         held_out = held_out.to(device)
-    return Solution(learner, state, calibration, held_out=held_out)
+    return Solution(learner, state, calibration, held_out_outputs=held_out)
 
 
 def _put_familiarity(saved: Contents, familiarity: Familiarity) -> None:

@@ -55,7 +55,7 @@ class QueriesDiffer(Notice):
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class QuerySample:
     """A small random sample of queries, with what is needed to compare them with the examples.
 
     Each query is given a random key, and those with the lowest keys are kept. So the samples of
@@ -71,7 +71,7 @@ class Glimpse:
     """Each query's familiarity, or 1 if there are plain features to compare instead."""
 
     @classmethod
-    def of(cls, prediction: Prediction) -> "Glimpse":
+    def from_prediction(cls, prediction: Prediction) -> "QuerySample":
         """Return a random sample of a prediction's rows, leaving out any that are blank."""
         model = prediction.model
         table = prediction.table
@@ -95,7 +95,7 @@ class Glimpse:
         )
 
     @classmethod
-    def joined(cls, samples: Iterable["Glimpse"]) -> "Glimpse":
+    def merge(cls, samples: Iterable["QuerySample"]) -> "QuerySample":
         """Merge the samples of several batches into one random sample of all their queries."""
         samples = list(samples)
         random_keys = np.concatenate([sample.random_keys for sample in samples])
@@ -108,7 +108,7 @@ class Glimpse:
         )
 
 
-def report_shift(model: Model, queries: Glimpse) -> None:
+def report_shift(model: Model, queries: QuerySample) -> None:
     """Give notice if the sampled `queries` are unlike the model's examples, and say in what way."""
     # The examples are in a pseudo-random order, so the first distinct ones are a fair sample.
     example_rows = model.examples.first_of_group[:_SAMPLE_SIZE]
@@ -130,7 +130,7 @@ def report_shift(model: Model, queries: Glimpse) -> None:
 
 
 def _find_text_changes(
-    model: Model, example_positions: NDArray[np.int64], queries: Glimpse
+    model: Model, example_positions: NDArray[np.int64], queries: QuerySample
 ) -> dict[str, str]:
     """Return {name: "blank"} for each text column that is blank far more often in the queries.
 
@@ -214,7 +214,7 @@ def _describe_changes(changes: dict[str, str]) -> str:
     )
 
 
-def _are_too_many_unfamiliar(model: Model, queries: Glimpse, n_examples: int) -> bool:
+def _are_too_many_unfamiliar(model: Model, queries: QuerySample, n_examples: int) -> bool:
     """Return whether far more queries are unfamiliar than would be in a sample of `n_examples`."""
     n_reference = len(model.familiarity.reference)
     is_query_unfamiliar = queries.familiarity < _UNFAMILIAR
@@ -225,7 +225,7 @@ def _are_too_many_unfamiliar(model: Model, queries: Glimpse, n_examples: int) ->
     return bool(_has_share_risen(is_example_unfamiliar, is_query_unfamiliar))
 
 
-def _describe_unfamiliar(model: Model, queries: Glimpse) -> str:
+def _describe_unfamiliar(model: Model, queries: QuerySample) -> str:
     """Return a clause that says what share of the queries is unfamiliar, and in which columns."""
     share = (queries.familiarity < _UNFAMILIAR).mean()
     names = _named_text_columns(model)

@@ -41,7 +41,7 @@ def add_side_information(
 
     unlabelled_x = None
     if training_set.unlabelled is not None:
-        if recipe.self_trains(examples):
+        if recipe.can_self_train(examples):
             unlabelled = align_columns(training_set.unlabelled, training_set.table)
             unlabelled_x = _distinct_rows(featurizer.transform(unlabelled, embedder)).double()
         else:
@@ -52,7 +52,12 @@ def add_side_information(
         in_input_order = torch.tensor(training_set.at_random, device=examples.x.device)
         at_random = in_input_order[examples.positions]
 
-    return replace(examples, names=class_name_x, pool=unlabelled_x, at_random=at_random)
+    return replace(
+        examples,
+        class_name_features=class_name_x,
+        unlabelled_features=unlabelled_x,
+        at_random=at_random,
+    )
 
 
 def _featurize_class_names(
@@ -62,8 +67,8 @@ def _featurize_class_names(
 
     If `examples` hold these features already, they are not computed again.
     """
-    if examples.names is not None:
-        return examples.names
+    if examples.class_name_features is not None:
+        return examples.class_name_features
     if not examples.layout.has_text:
         return None
     phrases = options.class_phrases(examples.coder)

@@ -19,9 +19,9 @@ from nearshot.wording import quote
 class Provenance(NamedTuple):
     """Where examples that were read from a file came from."""
 
-    column: str
+    target_column: str
     """The name of the file's target column."""
-    shown: pl.DataFrame
+    display_frame: pl.DataFrame
     """Each example's row number, its label in the file's own type, and its path if an image."""
 
 
@@ -38,7 +38,7 @@ class TrainingSet:
     vectors: VectorsByEncoder | None = None
     """Embeddings that are known already, and so need not be computed again."""
     provenance: Provenance | None = None
-    others: Table | None = None
+    other_rows: Table | None = None
     """More rows, which show the columns' kinds and the language where the examples are too few.
 
     A model does not keep them.
@@ -49,30 +49,30 @@ class TrainingSet:
     """Whether the examples were all a random sample, but for corrections that `at_random` omits."""
 
     @property
-    def name(self) -> str:
+    def target_name(self) -> str:
         """Return what messages call the target: its file and column if known, and otherwise "y"."""
         if not self.provenance:
             return "y"
-        return self.table.message_prefix + quote(self.provenance.column)
+        return self.table.message_prefix + quote(self.provenance.target_column)
 
     @property
-    def sample(self) -> NDArray[np.bool_]:
+    def random_sample_mask(self) -> NDArray[np.bool_]:
         """Return a mask of the examples that belong to a random sample of the rows."""
         return np.ones(len(self.y), dtype=bool) if self.at_random is None else self.at_random
 
     @property
-    def takes_more_as_random(self) -> bool:
+    def counts_additions_as_random(self) -> bool:
         """Return whether added examples count as drawn at random, where the caller does not say."""
         return self.at_random is None or self.marks_only_corrections
 
     def detached_copy(self, vectors: VectorsByEncoder) -> "TrainingSet":
-        """Return the copy that a model keeps, with the embeddings `vectors` and without `others`.
+        """Return the copy that a model keeps, with these `vectors` and without `other_rows`.
 
         Its tables are detached from the caller's data, which may change later.
         """
         unlabelled = None if self.unlabelled is None else self.unlabelled.detached_copy()
         table = self.table.detached_copy()
-        return replace(self, table=table, unlabelled=unlabelled, vectors=vectors, others=None)
+        return replace(self, table=table, unlabelled=unlabelled, vectors=vectors, other_rows=None)
 
     def take(self, rows: NDArray[np.int64]) -> "TrainingSet":
         """Return a training set of the examples at the positions `rows`, with no provenance."""
@@ -101,13 +101,13 @@ class TrainingSet:
             at_random=all_at_random,
         )
 
-    def shown(self, featurizer: Featurizer, kind: TargetKind) -> pl.DataFrame:
+    def to_display_frame(self, featurizer: Featurizer, kind: TargetKind) -> pl.DataFrame:
         """Return each example's row number from 1, its label, and its text or path, for display.
 
         The text joins all the columns that `featurizer` reads as text.
         """
         if self.provenance:
-            frame = self.provenance.shown
+            frame = self.provenance.display_frame
         else:
             labels = kind.notation.to_column(self.y, pl.Series())
             frame = pl.DataFrame({"row": np.arange(len(self.y)) + 1, "label": labels})

@@ -157,7 +157,9 @@ class GroupPretrainer(Pretrainer):
         # The last outputs and codes are those of the largest size, `n_context`.
         coder = self.examples.coder
         usable = torch.ones(len(codes), dtype=torch.bool)
-        held_out = HeldOut(outputs, coder.from_codes(codes), codes, usable, self.examples.counts)
+        held_out = HeldOut(
+            outputs, coder.from_codes(codes), codes, usable, self.examples.class_counts
+        )
         spec = Recipe.Spec()
         prior = spec.make_calibration_prior(spec.column_temperature, coder.channels)
         return coder.calibrate(held_out, prior).with_errors_by_context_size(error_by_size)

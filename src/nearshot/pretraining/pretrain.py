@@ -17,7 +17,7 @@ from nearshot.encoders.presets import parse_encoder_names
 from nearshot.errors import InputError, translate_memory_errors
 from nearshot.features.featurizer import Featurizer
 from nearshot.model.examples import Examples
-from nearshot.model.options import Options, kinds_from, seed_from
+from nearshot.model.options import Options, parse_column_kinds, resolve_seed
 from nearshot.model.pretrained import Gain, PretrainedLearner
 from nearshot.model.recipes.default import Default
 from nearshot.model.training_set import TrainingSet
@@ -139,7 +139,7 @@ def pretrain(
     if task == "auto":
         task = pretraining_task(y, has_groups=groups is not None)
     kind = find_target(task)
-    seed = seed_from(random_state)
+    seed = resolve_seed(random_state)
     options = Options(
         kind,
         Default(),
@@ -147,20 +147,20 @@ def pretrain(
         keep=(keep,) if isinstance(keep, str) else tuple(keep or ()),
         device=device,
         seed=seed,
-        columns=kinds_from(columns),
+        columns=parse_column_kinds(columns),
         dates=dates,
         link=link,
     )
     group_names = None if groups is None else _parse_groups(groups, len(table))
     training_set = TrainingSet(table, kind.notation.validate(y))
-    learner = pretrained(options, training_set, group_names, table)
+    learner = pretrain_learner(options, training_set, group_names, table)
     if not learner.gain.helps:
         notify(NoGain(learner.gain))
     return learner
 
 
 @translate_memory_errors()
-def pretrained(
+def pretrain_learner(
     options: Options, training_set: TrainingSet, groups: Array | None, allowed_columns: Table
 ) -> PretrainedLearner:
     """Pretrain a learner on checked input: across `groups` if they are given, else across classes.
@@ -168,8 +168,8 @@ def pretrained(
     `groups` names each row's group. The table `allowed_columns` has every column that later
     examples may have, whether or not it is a feature, and its rows are ignored.
     """
-    values = options.with_classes(training_set.y)
-    coder = options.kind.coder.from_values(values, training_set.name, options.coding)
+    values = options.append_named_classes(training_set.y)
+    coder = options.kind.coder.from_values(values, training_set.target_name, options.coding_options)
     y = torch.tensor(coder.encode(training_set.y))
     _, units = np.unique(coder.strata(y) if groups is None else groups, return_inverse=True)
     if groups is None and not options.kind.supports("new_classes"):
@@ -177,7 +177,7 @@ def pretrained(
             f"Pretraining for {options.kind.task} needs groups of rows: pass ", _GROUPS_OPTION, "."
         )
     featurizer, x = Featurizer.fit(
-        training_set.table, options.encoder, options.overrides, options.embedder()
+        training_set.table, options.encoder, options.column_overrides, options.make_embedder()
     )
     if not featurizer.layout.owners:
         raise InputError("No column varies, so there is nothing to pretrain on.")

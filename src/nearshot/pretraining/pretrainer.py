@@ -23,7 +23,7 @@ from nearshot.learners.learner import Learner
 from nearshot.model.examples import Examples
 from nearshot.model.pretrained import Gain
 from nearshot.model.recipes.default import Default
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.progress import progress_bar
 from nearshot.targets.coder import Coder
 from nearshot.training.loop import Measure, train
@@ -203,7 +203,7 @@ class Pretrainer(ABC):
         outputs = []
         with (
             progress_bar("Scoring the default learner", len(episodes.query_x)) as advance,
-            collected(),
+            collect_notices(),
         ):
             for x, codes, query_x, _ in zip(*episodes.tensors, strict=True):
                 examples = Examples.arrange(x, coder.from_codes(codes), coder, layout, self.seed)

@@ -18,16 +18,16 @@ from matplotlib.axes import Axes
 from nearshot.core.scores import Score, score_proportion
 from nearshot.data.images import open_image
 from nearshot.data.output_columns import CONFIDENCE
-from nearshot.evaluation.cross_validation import OURS, OutOfFold
+from nearshot.evaluation.cross_validation import OWN_METHOD, OutOfFold
 from nearshot.evaluation.metrics import (
-    calibration,
-    class_table,
     estimate_improvement,
-    scores,
-    suspects,
+    rank_suspects,
+    score_methods,
+    summarise_calibration,
+    tabulate_class_scores,
 )
-from nearshot.evaluation.verdict import Verdict
-from nearshot.reports.figures import COLOURS, house_style, panels, render_png
+from nearshot.evaluation.verdict import ModelVerdict
+from nearshot.reports.figures import COLOURS, house_style, make_panels, render_png
 from nearshot.reports.pages import write_page
 from nearshot.targets.coder import INTERVAL_LEVEL
 from nearshot.targets.notation import Array
@@ -47,48 +47,52 @@ _TemplateValues = dict[str, object]
 
 
 @dataclass(frozen=True)
-class Study:
+class EvaluationReport:
     """Everything that the evaluation report is made from."""
 
     title: str
-    verdict: Verdict
-    how: str
+    verdict: ModelVerdict
+    description: str
     """Sentences that say how many rows were scored, and in what way."""
-    tested: OutOfFold
+    results: OutOfFold
     """The predictions that are scored: for the test file's rows, or else from cross-validation."""
-    smaller: Mapping[float, OutOfFold]
+    results_by_fraction: Mapping[float, OutOfFold]
     """Predictions for the same rows from fewer examples, by the fraction of them that was used.
 
     It must have the fraction 0.5, unless it is empty because there are no examples.
     """
-    own: OutOfFold | None
+    example_results: OutOfFold | None
     """The examples' cross-validated predictions, or None if too few can be held out."""
-    shown: pl.DataFrame
+    example_display: pl.DataFrame
     """What to show of each example: its row number and label, and its text or its image's path."""
 
 
-def write_evaluation(path: Path, report: Study) -> None:
+def write_evaluation_report(path: Path, report: EvaluationReport) -> None:
     """Write the evaluation report to `path`, as one HTML page that holds its own figures."""
-    results = report.tested
+    results = report.results
     scorer = results.scorer
-    scores_by_method = scores(results, seed=0)
-    metrics = list(scores_by_method[OURS])
+    scores_by_method = score_methods(results, seed=0)
+    metrics = list(scores_by_method[OWN_METHOD])
     score_rows = [
         [method, *(format_score(*score) for score in method_scores.values())]
         for method, method_scores in scores_by_method.items()
     ]
     with house_style():
         learning_curve = None
-        if report.smaller:
+        if report.results_by_fraction:
             learning_curve = _build_learning_curve_section(report, metrics[0])
         sections = {name: _SECTION_BUILDERS[name](results) for name in scorer.report_sections}
-    suspect_rows = None if report.own is None else _build_suspect_rows(report.own, report.shown)
+    suspect_rows = (
+        None
+        if report.example_results is None
+        else _build_suspect_rows(report.example_results, report.example_display)
+    )
     write_page(
         path,
         "nearshot.reports",
         "evaluation.html",
         title=report.title,
-        how=report.how,
+        how=report.description,
         verdict=report.verdict,
         score_header=["", *(format_metric_name(metric) for metric in metrics)],
         score_rows=score_rows,
@@ -111,22 +115,24 @@ def _plot_scores(
 # Would more labels help?
 
 
-def _build_learning_curve_section(report: Study, metric: str) -> _TemplateValues:
+def _build_learning_curve_section(report: EvaluationReport, metric: str) -> _TemplateValues:
     """Return a plot of the main `metric` against the number of examples, and what doubling gave.
 
     That doubling is from half of the examples to all. Its "gain" is positive if the model
     improved, whereas its "change" has the metric's own sign.
     """
-    by_fraction = {**report.smaller, 1.0: report.tested}
+    by_fraction = {**report.results_by_fraction, 1.0: report.results}
     percentages = [100 * fraction for fraction in by_fraction]
-    points = [scores(results, seed=0)[OURS][metric] for results in by_fraction.values()]
+    points = [
+        score_methods(results, seed=0)[OWN_METHOD][metric] for results in by_fraction.values()
+    ]
     metric_name = format_metric_name(metric)
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     _plot_scores(axes, percentages, points)
     axes.set(xlabel="share of the examples used (%)", ylabel=metric_name, xlim=(0, 105))
 
-    gain = estimate_improvement(before=report.smaller[0.5], after=report.tested)
-    sign = report.tested.scorer.metric_sign
+    gain = estimate_improvement(before=report.results_by_fraction[0.5], after=report.results)
+    sign = report.results.scorer.metric_sign
     low, high = sorted([sign * gain.low, sign * gain.high])
     change = Score(sign * gain.value, low, high)
     return {"figure": render_png(figure), "metric": metric_name, "gain": gain, "change": change}
@@ -140,16 +146,16 @@ def _build_confidence_section(results: OutOfFold) -> _TemplateValues:
 
     The "bias" is the mean confidence less the accuracy, or 0 if that gap is small or may be noise.
     """
-    confidence = results.assessed[CONFIDENCE]
-    is_right = results.right
-    figure, (reliability_axes, selection_axes) = panels(2)
+    confidence = results.assessment[CONFIDENCE]
+    is_right = results.is_right
+    figure, (reliability_axes, selection_axes) = make_panels(2)
     _plot_reliability(reliability_axes, confidence, is_right)
     _plot_accuracy_of_most_confident(selection_axes, confidence, is_right)
 
     gap = confidence.mean() - is_right.mean()
     noise = 2 * (confidence - is_right).std() / len(is_right) ** 0.5
     return {
-        **calibration(results),
+        **summarise_calibration(results),
         "accuracy": is_right.mean(),
         "bias": gap if abs(gap) > max(_MIN_CONFIDENCE_BIAS, noise) else 0,
         "figure": render_png(figure),
@@ -198,8 +204,10 @@ def _build_confusions_section(results: OutOfFold) -> _TemplateValues:
     The number of pairs that are too rare to be listed is under "others".
     """
     class_sizes = Counter(results.truth.tolist())
-    wrong = results.take(~results.right)
-    pair_counts = Counter(zip(wrong.truth.tolist(), wrong.predictions[OURS].tolist(), strict=True))
+    wrong = results.take(~results.is_right)
+    pair_counts = Counter(
+        zip(wrong.truth.tolist(), wrong.predictions[OWN_METHOD].tolist(), strict=True)
+    )
     commonest_first = sorted(pair_counts.items(), key=lambda item: (-item[1], item[0]))
     table_rows = [
         [label, predicted, f"{count} of {class_sizes[label]}"]
@@ -214,7 +222,7 @@ def _build_confusions_section(results: OutOfFold) -> _TemplateValues:
 def _build_coverage_section(results: OutOfFold) -> _TemplateValues:
     """Return how often intervals held the truth: at the default level, and in a table of levels."""
     coverage_by_level = {
-        level: score_proportion(results.assessed[f"covered {level}"]) for level in REPORTED_LEVELS
+        level: score_proportion(results.assessment[f"covered {level}"]) for level in REPORTED_LEVELS
     }
     table_rows = [
         [f"{level:.0%}", format_score(*coverage)] for level, coverage in coverage_by_level.items()
@@ -224,9 +232,9 @@ def _build_coverage_section(results: OutOfFold) -> _TemplateValues:
 
 def _build_residuals_section(results: OutOfFold) -> _TemplateValues:
     """Return a figure of the residuals: plotted against the predictions, and as a histogram."""
-    predicted = results.predictions[OURS]
+    predicted = results.predictions[OWN_METHOD]
     residuals = results.truth - predicted
-    figure, (scatter, histogram) = panels(2)
+    figure, (scatter, histogram) = make_panels(2)
     scatter.plot(predicted, residuals, ".", alpha=0.6, rasterized=True)
     scatter.axhline(0, color="k", lw=0.8)
     scatter.set(xlabel="prediction", ylabel="true value − prediction")
@@ -236,7 +244,7 @@ def _build_residuals_section(results: OutOfFold) -> _TemplateValues:
 
 
 _SECTION_BUILDERS: dict[str, Callable[[OutOfFold], object]] = {
-    "classes": class_table,
+    "classes": tabulate_class_scores,
     "confidence": _build_confidence_section,
     "confusions": _build_confusions_section,
     "residuals": _build_residuals_section,
@@ -254,10 +262,10 @@ def _build_suspect_rows(results: OutOfFold, displayed: pl.DataFrame) -> list[dic
     `results` holds the examples' cross-validated predictions. `displayed` has a row for each
     example, with what to show of it.
     """
-    suggestions = results.assessed.get("rival", results.predictions[OURS])
-    suspicion = results.assessed["suspicion"]
+    suggestions = results.assessment.get("rival", results.predictions[OWN_METHOD])
+    suspicion = results.assessment["suspicion"]
     table_rows = []
-    for index in suspects(results)[:_MAX_SUSPECTS]:
+    for index in rank_suspects(results)[:_MAX_SUSPECTS]:
         cells = results.scorer.describe_suspect(
             results.truth[index], suggestions[index], suspicion[index]
         )

@@ -54,7 +54,7 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(columns: int, rows: int = 1, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+def make_panels(columns: int, rows: int = 1, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     """Make a figure with a grid of panels, and return it with the panels' axes, row by row.
 
     With `sharey`, all the panels have the same y axis.
@@ -65,7 +65,7 @@ def panels(columns: int, rows: int = 1, *, sharey: bool = False) -> tuple[Figure
     return figure, list(grid.flat)
 
 
-def shared_legend(figure: Figure) -> None:
+def add_shared_legend(figure: Figure) -> None:
     """Add one legend under all the panels, with each label once, and grow the figure to fit it."""
     handle_by_label: dict[str, Artist] = {}
     for axes in figure.axes:
@@ -83,7 +83,7 @@ def shared_legend(figure: Figure) -> None:
     )
 
 
-def log_ticks(axes: Axes, ticks: Sequence[float]) -> None:
+def set_log_ticks(axes: Axes, ticks: Sequence[float]) -> None:
     """Make the x axis logarithmic, and label it at just the values `ticks`."""
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
@@ -93,7 +93,7 @@ def log_ticks(axes: Axes, ticks: Sequence[float]) -> None:
 # Drawing
 
 
-def band(
+def plot_band(
     axes: Axes, x: Sequence[float], by_seed: ArrayLike, label: str | None = None, **style: Any
 ) -> None:
     """Plot the mean over seeds as a line against `x`, in a shaded band for its 95% interval.
@@ -109,7 +109,7 @@ def band(
         axes.errorbar(x, mean, margin, fmt="none", color=colour, capsize=4, lw=0.8, capthick=0.8)
 
 
-def sweep(
+def plot_sweep(
     axes: Axes, by_setting: Mapping[Any, Any], label: str | None = None, **style: Any
 ) -> None:
     """Plot a result against a numeric setting, as the mean over seeds in a band, with markers.
@@ -120,10 +120,10 @@ def sweep(
     settings = [float(setting) for setting in by_setting]
     by_seed = np.transpose(list(by_setting.values()))
     style = {"marker": "o"} | style
-    band(axes, settings, by_seed, label, **style)
+    plot_band(axes, settings, by_seed, label, **style)
 
 
-def bars(axes: Axes, by_name: Mapping[str, Sequence[float]], label: str) -> None:
+def plot_bars(axes: Axes, by_name: Mapping[str, Sequence[float]], label: str) -> None:
     """Plot a horizontal bar for each name's mean over seeds, with its 95% interval and its value.
 
     `by_name` maps a name to each seed's result, and `label` goes under the x axis.
@@ -139,7 +139,7 @@ def bars(axes: Axes, by_name: Mapping[str, Sequence[float]], label: str) -> None
     axes.invert_yaxis()
 
 
-def matrix_image(axes: Axes, matrix: ArrayLike, title: str, rows: str, columns: str) -> None:
+def plot_matrix(axes: Axes, matrix: ArrayLike, title: str, rows: str, columns: str) -> None:
     """Plot a matrix of weights as a heat map: red where negative, and blue where positive.
 
     `rows` and `columns` are the labels of the y axis and the x axis.

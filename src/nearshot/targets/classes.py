@@ -182,7 +182,7 @@ class ClassCoder(LabelCoder):
             parse_number(format_cell(label)) for label in labels
         )
         hint = ClassesAreNumbers(len(labels))
-        remedy = hint.words() if is_quantity else ()
+        remedy = hint.message_parts() if is_quantity else ()
         limits.CLASSES.check(len(labels), name, *remedy)
         if is_quantity:
             notify(hint)

@@ -23,7 +23,7 @@ from nearshot.data.numbers import apply_credit_sign, holds_numbers, parse_number
 from nearshot.data.output_columns import LOWER, UPPER
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.targets.coder import (
     DEFAULT_CODING,
     INTERVAL_LEVEL,
@@ -397,7 +397,7 @@ class NumberScorer(Scorer):
         The suspicion is the row's error, over the reach of its interval on that side.
         """
         coder = self.coder
-        with collected():  # Too few examples for a level is part of what is measured.
+        with collect_notices():  # Too few examples for a level is part of what is measured.
             intervals = {level: coder.uncertainty(rows, level) for level in REPORTED_LEVELS}
         covered = {
             f"covered {level}": (ends[LOWER] <= truth) & (truth <= ends[UPPER])

@@ -68,7 +68,7 @@ def _check_body_length(n_bytes: int) -> None:
         raise HTTPException(413, str(limits.BODY_BYTES.error("The body")))
 
 
-def names_this_machine(request: HTTPConnection) -> bool:
+def has_loopback_host(request: HTTPConnection) -> bool:
     """Return whether the request's Host header is "localhost" or a loopback address.
 
     This defeats DNS rebinding: a web site can point its own name at 127.0.0.1, but the browser
@@ -81,6 +81,6 @@ def names_this_machine(request: HTTPConnection) -> bool:
     return is_loopback(hostname or "")
 
 
-def is_same(presented: str, token: str) -> bool:
+def is_same_token(presented: str, token: str) -> bool:
     """Return whether a caller has `presented` the secret `token`, comparing in constant time."""
     return secrets.compare_digest(presented.encode(errors="replace"), token.encode())

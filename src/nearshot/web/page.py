@@ -10,7 +10,7 @@ from starlette.requests import HTTPConnection
 from nearshot.errors import NearshotError
 from nearshot.labelling.storage.database import NotSavedError
 from nearshot.labelling.storage.label_store import ChangedElsewhereError
-from nearshot.web.guards import Guard, is_same, names_this_machine
+from nearshot.web.guards import Guard, has_loopback_host, is_same_token
 from nearshot.web.page_routes import routes
 from nearshot.web.page_schema import Refusal
 from nearshot.web.rows import describe_entry
@@ -33,7 +33,7 @@ _SECURITY_HEADERS = {
 }
 
 
-def page(views: Views, token: str, raw: bool) -> FastAPI:
+def create_page_app(views: Views, token: str, raw: bool) -> FastAPI:
     """Build the web application that serves the labelling page for the job behind `views`.
 
     It answers only requests from the page itself, on this machine, whose path starts with the
@@ -50,10 +50,10 @@ def page(views: Views, token: str, raw: bool) -> FastAPI:
         """Refuse a request that names another host, comes from another site, or lacks the token."""
         own_origin = f"http://{request.headers.get('host')}"
         is_own_origin = request.headers.get("origin", own_origin) == own_origin
-        if not (names_this_machine(request) and is_own_origin):
+        if not (has_loopback_host(request) and is_own_origin):
             raise HTTPException(403, "Only the page itself, on this machine, may ask.")
         first_segment = request.scope["path"][1:].partition("/")[0]
-        if not is_same(first_segment, token):
+        if not is_same_token(first_segment, token):
             raise HTTPException(403, "Open the whole address that `nearshot label` printed last.")
 
     app.add_middleware(Guard, check=check_sender, headers=_SECURITY_HEADERS)

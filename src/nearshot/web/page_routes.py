@@ -15,7 +15,7 @@ from nearshot.data.images import open_image
 from nearshot.errors import InputError
 from nearshot.files.catalogue import WRITERS
 from nearshot.labelling.storage.label_file import Entry
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.progress import hide_progress
 from nearshot.targets.catalogue import find_target
 from nearshot.web import page_schema as schema
@@ -55,7 +55,7 @@ def _in_quiet_thread(
 
     def run_quietly(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         """Call the wrapped route on one core, and drop its notices and progress bars."""
-        with collected(), hide_progress(), one_thread():
+        with collect_notices(), hide_progress(), one_thread():
             return route(*args, **kwargs)
 
     @wraps(route)
@@ -129,7 +129,7 @@ def change_class(
     only_describes = body.action == "edit" and body.name == body.old
     if views.has_fixed_classes and not only_describes:
         raise InputError("The classes are the target's columns, so they cannot change here.")
-    editor, added_name = views.job.classes, None
+    editor, added_name = views.job.class_editor, None
     with views.job.lock:
         match body:
             case schema.AddClass():
@@ -175,14 +175,14 @@ def search_rows(views: PageViews, search: schema.Search) -> schema.ReviewPage:
 
 
 @routes.get("/progress")
-def get_progress(views: PageViews) -> schema.Progress:
+def get_progress(views: PageViews) -> schema.ProgressReport:
     """Return the curve of the job's estimates, and the labels that other goals would take."""
     views.background.hurry()
     return views.progress()
 
 
 @routes.post("/goal")
-def set_goal(views: PageViews, body: schema.Goal) -> schema.Status:
+def set_goal(views: PageViews, body: schema.GoalChange) -> schema.Status:
     """Change the share that the job must reach, and return the new status."""
     views.job.set_required_share(body.goal)
     return views.status()

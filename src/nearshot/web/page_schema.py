@@ -94,7 +94,7 @@ class RestoreClass(BaseModel):
 ClassChange = AddClass | EditClass | MoveClass | RemoveClass | RestoreClass
 
 
-class Goal(BaseModel):
+class GoalChange(BaseModel):
     """A new goal: the share that the job must reach."""
 
     goal: FiniteFloat = Field(gt=0, lt=1)
@@ -155,7 +155,7 @@ class Removed(Reply):
 
 
 class Standing(Reply):
-    """How the job stands against its goal. The fields are those of the public `Progress`."""
+    """How the job stands against its goal. The fields are those of the public `ProgressReport`."""
 
     stage: Literal["teaching", "checking", "finished"]
     advice: str
@@ -309,7 +309,7 @@ class Refusal(Reply):
     """The rows that were changed elsewhere, as they are now."""
 
 
-class Reason(Reply):
+class ShownReason(Reply):
     """A column, a word or a region of an image, with its weight in a prediction."""
 
     name: str
@@ -319,7 +319,7 @@ class Reason(Reply):
 class Why(Reply):
     """The explanation of a prediction: its reasons, and the labelled rows that support it."""
 
-    reasons: list[Reason]
+    reasons: list[ShownReason]
     examples: list[Row]
 
 
@@ -387,7 +387,7 @@ class GoalCost(Reply):
     labels: int | None
 
 
-class Progress(Reply):
+class ProgressReport(Reply):
     """What the page's Progress view shows besides the status."""
 
     curve: list[CurvePoint]

@@ -35,7 +35,7 @@ def describe_rows(job: Job, rows: list[int], *, in_full: bool = False) -> list[R
     that the model uses.
     """
     column_kinds = {column.name: column.kind for column in job.pool.columns or ()}
-    table = job.shown.take(np.array(rows, np.int64))
+    table = job.visible_cells.take(np.array(rows, np.int64))
     names = list(table.columns)
     if not in_full:
         names = [name for name in names if name in column_kinds] or names

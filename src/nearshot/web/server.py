@@ -61,7 +61,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def address_of(listener: socket.socket) -> str:
+def format_address(listener: socket.socket) -> str:
     """Return the URL of a listening socket, such as "http://127.0.0.1:8000"."""
     host, port = listener.getsockname()[:2]
     is_ipv6 = ":" in host

@@ -25,13 +25,13 @@ from nearshot.core.cores import usable_cores
 from nearshot.data import limits
 from nearshot.errors import InputError, NearshotError, OutOfMemoryError
 from nearshot.files.json_records import parse_json, to_json_lines
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.progress import hide_progress
 from nearshot.web.admission import RETRY_SOON, Admission
-from nearshot.web.guards import Guard, is_same, names_this_machine
+from nearshot.web.guards import Guard, has_loopback_host, is_same_token
 from nearshot.web.scheduler import CHEAP_SECONDS, RanTooLongError, Scheduler, WaitedTooLongError
 from nearshot.web.service_schema import Question, build_openapi
-from nearshot.workflows.serving import Served, TooMuchWorkError, Watched
+from nearshot.workflows.serving import ModelWatcher, ServedModel, TooMuchWorkError
 
 _MIN_WORKERS_PER_LANE = 2
 _SECONDS_TO_RECEIVE_BODY = 30
@@ -41,7 +41,7 @@ _MAX_FIELD_NAME_LENGTH = 100
 """A refusal quotes no more of a field's name, which the caller chose."""
 
 
-def create_service(watched: Watched, token: str | None) -> FastAPI:
+def create_service(watched: ModelWatcher, token: str | None) -> FastAPI:
     """Return the app that serves /predict, /health and /openapi.json for a saved model.
 
     `watched` holds the latest model from its file. Callers must send `token` as a bearer token.
@@ -60,7 +60,7 @@ def create_service(watched: Watched, token: str | None) -> FastAPI:
 class _ServiceRoutes:
     """The handlers of the service's routes, and the queues that their requests share."""
 
-    def __init__(self, watched: Watched, *, needs_token: bool) -> None:
+    def __init__(self, watched: ModelWatcher, *, needs_token: bool) -> None:
         self._watched = watched
         self._needs_token = needs_token
         self._admission = Admission()
@@ -91,14 +91,16 @@ class _ServiceRoutes:
 
     def describe_api(self) -> dict[str, object]:
         """Return the OpenAPI document for the model that is being served at this moment."""
-        return build_openapi(self._watched.served, needs_token=self._needs_token)
+        return build_openapi(self._watched.served_model, needs_token=self._needs_token)
 
     async def _parse_and_predict(self, body: bytes) -> Response:
         """Parse a request's body and then predict its rows, each in a thread when its turn comes.
 
         Raise a 413 if the predictions are stopped at their deadline.
         """
-        served = self._watched.served  # Both steps use this model, even if its file is replaced.
+        served = (
+            self._watched.served_model
+        )  # Both steps use this model, even if its file is replaced.
         parse = partial(_parse_and_estimate, served, body)
         question, seconds = await self._parsers.run(parse, len(body) * _PARSING_SECONDS_PER_BYTE)
         with self._admission.admit_rows(len(question.rows), is_costly=seconds > CHEAP_SECONDS):
@@ -106,7 +108,7 @@ class _ServiceRoutes:
                 return await self._predictors.run(partial(_answer, served, question), seconds)
             except RanTooLongError as error:
                 problem = limits.RUNNING_SECONDS.error("The request")
-                remedy = served.remedy(question.output_options)
+                remedy = served.suggest_less_work(question.output_options)
                 raise HTTPException(413, f"{problem} {remedy}") from error
 
 
@@ -116,13 +118,13 @@ def _check_access(request: HTTPConnection, token: str | None) -> None:
     If the service has no token, raise a 403 unless the request's host is a loopback name.
     """
     if token is None:
-        if not names_this_machine(request):
+        if not has_loopback_host(request):
             raise HTTPException(403, "With no token, Host must be 127.0.0.1 or localhost.")
         return
     if request.scope["path"] == "/health":
         return
     scheme, _, presented = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not is_same(presented.strip(), token):
+    if scheme.lower() != "bearer" or not is_same_token(presented.strip(), token):
         problem = "Send the token in the header Authorization: Bearer TOKEN."
         raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
 
@@ -155,11 +157,11 @@ async def _run_while_connected(request: Request, work: Coroutine[Any, Any, Respo
     return work_task.result()
 
 
-def _parse_and_estimate(served: Served, body: bytes) -> tuple[Question, float]:
+def _parse_and_estimate(served: ServedModel, body: bytes) -> tuple[Question, float]:
     """Return the question in a request's body, and the estimated seconds to answer it."""
     question = _parse_question(body)
     with _translate_errors_to_http():
-        seconds = served.estimate(question.rows, question.output_options, question.accept)
+        seconds = served.estimate_seconds(question.rows, question.output_options, question.accept)
     return question, seconds
 
 
@@ -186,10 +188,10 @@ def _build_validation_refusal(error: ValidationError) -> HTTPException:
     return HTTPException(422, f"{field_name[:_MAX_FIELD_NAME_LENGTH]}: {fault['msg']}.")
 
 
-def _answer(served: Served, question: Question) -> Response:
+def _answer(served: ServedModel, question: Question) -> Response:
     """Predict a question's rows, and return them as JSON with the notices that they gave."""
-    with _translate_errors_to_http(), collected() as notices, hide_progress():
-        frame = served.answer(question.rows, question.output_options, question.accept)
+    with _translate_errors_to_http(), collect_notices() as notices, hide_progress():
+        frame = served.predict(question.rows, question.output_options, question.accept)
     distinct_messages = list(dict.fromkeys(map(str, notices)))
     notices_json = json.dumps(distinct_messages).encode()
     rows_json = b",".join(to_json_lines(frame))

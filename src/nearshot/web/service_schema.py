@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from nearshot import __version__
 from nearshot.data import limits
 from nearshot.data.output_columns import ACCEPTED, is_ranked_column
-from nearshot.notices import collected
-from nearshot.workflows.answers import MOST_REASONS, OutputOptions
-from nearshot.workflows.serving import Served
+from nearshot.notices import collect_notices
+from nearshot.workflows.prediction_columns import MAX_REASONS, OutputOptions
+from nearshot.workflows.serving import ServedModel
 
 Schema = dict[str, Any]
 """A JSON Schema, or any other object in an OpenAPI document."""
@@ -42,7 +42,7 @@ class Question(BaseModel):
     rows: list[dict[str, Any]] = Field(max_length=limits.BATCH_ROWS.maximum)
     probabilities: bool = Field(False, description="Adds `p:LABEL` for each class.")
     explain: int = Field(0, ge=0, le=_MAX_EVIDENCE, description="Adds so many examples.")
-    reasons: int = Field(0, ge=0, le=MOST_REASONS, description="Adds so many columns or words.")
+    reasons: int = Field(0, ge=0, le=MAX_REASONS, description="Adds so many columns or words.")
     accept: float | None = Field(
         None, gt=0, lt=1, description="An accuracy. Adds `accepted`. Only for classes."
     )
@@ -59,7 +59,7 @@ class Question(BaseModel):
         )
 
 
-def build_openapi(served: Served, *, needs_token: bool) -> Schema:
+def build_openapi(served: ServedModel, *, needs_token: bool) -> Schema:
     """Return the OpenAPI 3.1 document of the service, with the columns of the `served` model."""
     components: Schema = {
         "schemas": {
@@ -114,9 +114,9 @@ def _describe_responses(schema_name: str, refusals: dict[int, str]) -> Schema:
     return responses
 
 
-def _describe_question(served: Served) -> Schema:
+def _describe_question(served: ServedModel) -> Schema:
     """Return the schema of a request's body, whose rows need the columns that the model reads."""
-    cells = {name: _describe_input_cell(kind) for name, kind in served.kinds.items()}
+    cells = {name: _describe_input_cell(kind) for name, kind in served.column_kinds.items()}
     question = Question.model_json_schema()
     question["properties"]["rows"]["items"] = _object_schema(
         cells, description="Other columns are ignored. An empty cell is null."
@@ -131,22 +131,22 @@ def _describe_input_cell(column_kind: str) -> Schema:
     return {"description": f"Read as {column_kind}, as a file's cell would be."}
 
 
-def _describe_answers(served: Served) -> Schema:
+def _describe_answers(served: ServedModel) -> Schema:
     """Return the schema of a successful response from /predict: its rows, and its notices."""
     rows = _array_schema(_describe_output_row(served))
     notices = _array_schema({"type": "string"})
     return _object_schema({"rows": rows, "notices": notices})
 
 
-def _describe_output_row(served: Served) -> Schema:
+def _describe_output_row(served: ServedModel) -> Schema:
     """Return the schema of one row of a response, with every column that a request can ask for.
 
     The model predicts an empty batch, so that the columns are those that it really gives.
     """
     every_option = OutputOptions(probabilities=True, explain=1, reasons=1)
-    with collected():
-        required_columns = served.answer([], OutputOptions(), None).schema
-        all_columns = served.answer([], every_option, None).schema
+    with collect_notices():
+        required_columns = served.predict([], OutputOptions(), None).schema
+        all_columns = served.predict([], every_option, None).schema
     ranked_names = {name for name in all_columns if is_ranked_column(name)}
     properties = {
         name: _describe_output_cell(dtype)

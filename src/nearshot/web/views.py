@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from nearshot.data.output_columns import read_evidence, read_reasons
-from nearshot.labelling.background import Background
+from nearshot.labelling.background import BackgroundWorker
 from nearshot.labelling.job import Job
 from nearshot.labelling.picks import AT_RANDOM
 from nearshot.labelling.review import Review, ReviewResult
@@ -24,9 +24,9 @@ from nearshot.web.rows import (
     describe_rows,
     round_for_display,
 )
-from nearshot.workflows.answers import OutputOptions, answer
-from nearshot.workflows.datasets import Labelled
+from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.export import default_export_suffix
+from nearshot.workflows.prediction_columns import OutputOptions, predict_output_columns
 
 _MAX_UNMATCHED_LISTED = 20
 _N_VARIED_ROWS = 6
@@ -44,10 +44,10 @@ class Views:
 
     data: Path
     """The input's path."""
-    labelled: Labelled
+    labelled: LabelledDataset
     """The input, as it was read."""
     job: Job
-    background: Background
+    background: BackgroundWorker
     spell: Callable[[Iterable[object]], str]
     """Joins the parts of a message into a sentence, with options as the command names them."""
     is_kind_open: bool
@@ -58,7 +58,7 @@ class Views:
     @property
     def has_fixed_classes(self) -> bool:
         """Tell whether each class is a target column of the input, so that none can change."""
-        return len(self.labelled.targets) > 1
+        return len(self.labelled.target_columns) > 1
 
     def status(self) -> schema.Status:
         """Return what every view of the page shows: classes, counts, the goal and any problem."""
@@ -67,14 +67,14 @@ class Views:
             store = job.store
             teacher = job.teacher
             goal = job.goal
-            notices = [self.spell(notice.words()) for notice in background.notices]
+            notices = [self.spell(notice.message_parts()) for notice in background.notices]
             return schema.Status(
                 serial=next(self._serials),
                 version=store.version,
                 file=self.data.resolve().name,
                 label_file=str(store.file.path),
                 format=default_export_suffix(self.data, self.labelled),
-                target=self.labelled.target,
+                target=self.labelled.target_name,
                 task=store.kind.task,
                 can_change_task=self.is_kind_open and not store.has_labels,
                 entry=store.kind.notation.widget,
@@ -84,11 +84,11 @@ class Views:
                 last_removed=self._last_removed_class(),
                 rows=len(job.pool),
                 labelled=len(store.snapshot().rows),
-                unmatched=len(store.unmatched),
-                settled=teacher.is_settled,
-                encoded=teacher.encoded / teacher.distinct,
+                unmatched=len(store.unmatched_rows),
+                settled=teacher.is_prepared,
+                encoded=teacher.n_encoded / teacher.n_to_encode,
                 current=background.is_current,
-                has_model=teacher.current_guesses() is not None,
+                has_model=teacher.current_predictions() is not None,
                 has_answers=goal.has_answers,
                 predicted=goal.row_status().n_open,
                 goal=goal.required_share,
@@ -102,7 +102,7 @@ class Views:
 
     def _list_classes(self) -> list[schema.ClassInfo]:
         """Return the job's classes in order, each with its description and its count of labels."""
-        counts = self.job.store.counts()
+        counts = self.job.store.class_counts()
         return [
             schema.ClassInfo(name=name, description=description, count=counts[name])
             for name, description in self.job.store.classes.items()
@@ -110,14 +110,18 @@ class Views:
 
     def _last_removed_class(self) -> schema.Removed | None:
         """Return the latest merge or removal of a class that can be undone, if there is one."""
-        removals = self.job.classes.removals
+        removals = self.job.class_editor.removals
         return schema.Removed(name=removals[-1].name, into=removals[-1].into) if removals else None
 
     def _list_label_warnings(self) -> list[str]:
         """Return the notices on what became of saved labels, which the page shows on every view."""
         file_notices = self.job.check_label_file()
         notices = [*self.background.notices, *file_notices]
-        return [self.spell(notice.words()) for notice in notices if isinstance(notice, LabelNotice)]
+        return [
+            self.spell(notice.message_parts())
+            for notice in notices
+            if isinstance(notice, LabelNotice)
+        ]
 
     # One row
 
@@ -125,7 +129,7 @@ class Views:
         """Return the row to label next, or say that the job is still starting or has finished."""
         job, background = self.job, self.background
         is_early = time.monotonic() - self._started_at < _SECONDS_TO_AWAIT_MODEL
-        if is_early and not (job.teacher.has_surveyed or background.problem):
+        if is_early and not (job.teacher.has_refreshed or background.problem):
             return schema.NoCard(state="waiting")
         with job.lock:
             offers = background.call_with_fallback(
@@ -171,16 +175,16 @@ class Views:
         """Return the reasons for a row's prediction, and the labelled rows that support it."""
         job = self.job
         with job.lock:
-            taught = job.teacher.taught()
+            taught = job.teacher.current_model()
         if not taught:
             return schema.Why(reasons=[], examples=[])
         table = job.pool.table.take(np.array([row]))
-        model = job.pool.knowing(taught.model, table)
+        model = job.pool.attach_embeddings(taught.model, table)
         output_options = OutputOptions(explain=_N_EVIDENCE_ROWS, reasons=_N_REASONS)
-        (output,) = answer(model, output_options, table).frame.to_dicts()
-        reasons = [schema.Reason(**reason._asdict()) for reason in read_reasons(output)]
+        (output,) = predict_output_columns(model, output_options, table).frame.to_dicts()
+        reasons = [schema.ShownReason(**reason._asdict()) for reason in read_reasons(output)]
         # The evidence numbers the model's examples from 1.
-        example_rows = [taught.lesson.rows[example.row - 1] for example in read_evidence(output)]
+        example_rows = [taught.snapshot.rows[example.row - 1] for example in read_evidence(output)]
         return schema.Why(reasons=reasons, examples=describe_rows(job, example_rows))
 
     # Overviews
@@ -190,7 +194,9 @@ class Views:
         job = self.job
         with job.lock:
             shares = estimate_class_shares(job)
-            varied_rows = job.teacher.varied(_N_VARIED_ROWS) if len(job.store.classes) < 2 else []
+            varied_rows = (
+                job.teacher.pick_varied(_N_VARIED_ROWS) if len(job.store.classes) < 2 else []
+            )
         return schema.Shares(
             shares=[schema.Share(name=name, **share._asdict()) for name, share in shares.items()],
             varied=describe_rows(job, varied_rows),
@@ -218,7 +224,7 @@ class Views:
         """Return the search over the job's rows, kept so that it prepares their text only once."""
         return Review(self.job)
 
-    def progress(self) -> schema.Progress:
+    def progress(self) -> schema.ProgressReport:
         """Return the curve of estimates, the cost of other goals, and the rows left out."""
         job = self.job
         with job.lock:
@@ -229,11 +235,11 @@ class Views:
         unmatched = [
             schema.Unmatched(
                 value=stored.entry.value,
-                text=" · ".join(stored.seen.cells.values())[:EXCERPT_CHARACTERS],
+                text=" · ".join(stored.record.cells.values())[:EXCERPT_CHARACTERS],
             )
-            for stored in job.store.unmatched[:_MAX_UNMATCHED_LISTED]
+            for stored in job.store.unmatched_rows[:_MAX_UNMATCHED_LISTED]
         ]
-        return schema.Progress(
+        return schema.ProgressReport(
             curve=[schema.CurvePoint(labels=n, estimate=estimate) for n, estimate in curve],
             costs=costs,
             unmatched=unmatched,

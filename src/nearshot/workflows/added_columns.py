@@ -79,7 +79,7 @@ def has_picked_column(frame: pl.DataFrame) -> bool:
     return PICKED in frame.columns and _mostly_holds(frame, PICKED, AT_RANDOM, TO_LEARN)
 
 
-def earlier_answers(frame: pl.DataFrame) -> list[str]:
+def find_stale_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run surely added, which may be dropped.
 
     A run always adds either "source", or both "prediction" and "familiarity". Without those, any
@@ -94,7 +94,7 @@ def earlier_answers(frame: pl.DataFrame) -> list[str]:
 def find_non_feature_columns(frame: pl.DataFrame) -> list[str]:
     """Return the names of the columns that an earlier run added, which a model must not read.
 
-    This needs less evidence than `earlier_answers`, since it must work even if the user has
+    This needs less evidence than `find_stale_columns`, since it must work even if the user has
     deleted some of the added columns. It also includes the column "picked".
     """
     candidates = _find_output_like_columns(frame)
@@ -149,15 +149,15 @@ def match_displaced_columns(table: Table, expected_columns: Collection[str]) -> 
     return replace(table, cells=table.frame.with_columns(copies))
 
 
-def append_answers(
-    cells: pl.DataFrame, new_columns: pl.DataFrame, spare: Collection[str]
+def append_output_columns(
+    cells: pl.DataFrame, new_columns: pl.DataFrame, protected: Collection[str]
 ) -> pl.DataFrame:
     """Return the user's `cells` followed by `new_columns`, which replace an earlier run's columns.
 
     A column of the user's whose name a new one has is kept, with "input_" before its name. Both
-    changes get a notice. The columns named in `spare` are never taken for an earlier run's.
+    changes get a notice. The columns named in `protected` are never taken for an earlier run's.
     """
-    stale_columns = [name for name in earlier_answers(cells) if name not in spare]
+    stale_columns = [name for name in find_stale_columns(cells) if name not in protected]
     if stale_columns:
         notify(EarlierColumnsReplaced(stale_columns))
     stale_names = set(stale_columns)
@@ -176,20 +176,20 @@ def append_answers(
     return pl.DataFrame(kept_columns + new_columns.get_columns())
 
 
-def with_picks(
-    cells: pl.DataFrame, picks: NDArray[np.object_], kept: NDArray[np.int64]
+def append_picked_column(
+    cells: pl.DataFrame, picks: NDArray[np.object_], kept_rows: NDArray[np.int64]
 ) -> pl.DataFrame:
     """Return `cells` with a last column "picked", which says how each row came to be labelled.
 
     `picks` holds its word, or None, for each row. If an earlier run added this column, the rows at
-    the positions `kept` keep what it wrote.
+    the positions `kept_rows` keep what it wrote.
     """
     if has_picked_column(cells):
         picks = picks.copy()
-        picks[kept] = [word or None for word in folded_cells(cells, PICKED)[kept]]
+        picks[kept_rows] = [word or None for word in folded_cells(cells, PICKED)[kept_rows]]
         cells = cells.drop(PICKED)
     column = pl.Series(PICKED, picks.tolist(), pl.String)
-    return append_answers(cells, column.to_frame(), spare=cells.columns)
+    return append_output_columns(cells, column.to_frame(), protected=cells.columns)
 
 
 def _displaced_name(name: str) -> str:

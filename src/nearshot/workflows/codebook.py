@@ -10,7 +10,7 @@ from nearshot.errors import InputError
 from nearshot.files.catalogue import read_chunks
 from nearshot.notices import Notice, Skipped, notify
 from nearshot.wording import Option, format_list, quote
-from nearshot.workflows.options import codebook_file
+from nearshot.workflows.options import find_codebook_file
 
 _CLASSES_OPTION = Option("classes")
 _DESCRIPTION_HINT = "Descriptions are read from a column 'description'."
@@ -38,7 +38,7 @@ def read_codebook(classes: str | None, *, exact_labels: bool) -> Codebook:
     """
     if classes is None:
         return {}
-    path = codebook_file(classes)
+    path = find_codebook_file(classes)
     codebook = _read_codebook_file(path) if path else _parse_class_names(classes)
     similar_pair = None if exact_labels else find_similar_pair(codebook)
     if similar_pair:

@@ -51,7 +51,7 @@ class Dataset:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledDataset:
     """A dataset with the labels that some of its rows have, and the options to fit a model with.
 
     The rows that have a label are the examples.
@@ -59,35 +59,35 @@ class Labelled:
 
     data: Dataset
     """All the rows, with or without a label."""
-    targets: tuple[str, ...]
+    target_columns: tuple[str, ...]
     """The names of the target's columns.
 
     There are several if each label has its own column of 0 and 1. There is none if the user only
     named the classes.
     """
-    options: Options
-    positions: NDArray[np.int64]
+    model_options: Options
+    example_rows: NDArray[np.int64]
     """The position of each example among the rows of `data`, in increasing order."""
     y: Array
     """The label of each example."""
 
     @property
-    def target(self) -> str:
+    def target_name(self) -> str:
         """Return the target's name: its columns' names joined by "|", or "" if it has no column."""
-        return "|".join(self.targets)
+        return "|".join(self.target_columns)
 
     @property
     def example_features(self) -> Table:
         """Return the features of only those rows that have a label."""
-        return self.data.features.take(self.positions)
+        return self.data.features.take(self.example_rows)
 
     @property
     def at_random(self) -> NDArray[np.bool_] | None:
         """Return a mask of the examples that count as a random sample, or None if all do."""
         is_random = mask_random_rows(self.data.cells)
-        if is_random is None or is_random[self.positions].all():
+        if is_random is None or is_random[self.example_rows].all():
             return None
-        return is_random[self.positions]
+        return is_random[self.example_rows]
 
     @property
     def is_chosen(self) -> NDArray[np.bool_]:
@@ -95,12 +95,12 @@ class Labelled:
 
         Such an example was picked to teach the model, or is a prediction that someone reviewed.
         """
-        return mask_chosen_rows(self.data.cells)[self.positions]
+        return mask_chosen_rows(self.data.cells)[self.example_rows]
 
     @property
     def unlabelled_rows(self) -> NDArray[np.int64]:
         """Return the positions of the dataset's rows that have no label."""
-        return np.delete(np.arange(len(self.data.cells)), self.positions)
+        return np.delete(np.arange(len(self.data.cells)), self.example_rows)
 
     @property
     def skipped_random_rows(self) -> NDArray[np.int64]:
@@ -110,7 +110,7 @@ class Labelled:
         """
         unlabelled_rows = self.unlabelled_rows
         is_drawn = mask_drawn_rows(self.data.cells)
-        if not is_drawn[self.positions].any():
+        if not is_drawn[self.example_rows].any():
             return unlabelled_rows[:0]
         return unlabelled_rows[is_drawn[unlabelled_rows]]
 
@@ -121,7 +121,7 @@ class Labelled:
         they do not stand for labelled queries, other than the examples themselves.
         """
         first_cells = queries[0].cells
-        target_columns = list(filter(None, map(first_cells.find_column, self.targets)))
+        target_columns = list(filter(None, map(first_cells.find_column, self.target_columns)))
         is_from_suggest = has_picked_column(self.data.cells.frame)
         if not (target_columns and is_from_suggest) or is_filled_file(first_cells.frame):
             return False
@@ -142,10 +142,10 @@ class Labelled:
         These are columns that the examples fill in, and that the user did not ask for by name. The
         list is empty if no feature would remain, or if a pretrained learner fixes the columns.
         """
-        if self.options.recipe.pretrained:
+        if self.model_options.recipe.pretrained:
             return []
         features = self.example_features
-        requested = set(map(fold_case, [*self.options.keep, *self.options.columns]))
+        requested = set(map(fold_case, [*self.model_options.keep, *self.model_options.columns]))
         names = [
             name
             for name in find_columns_left_blank(features, queries)
@@ -153,7 +153,7 @@ class Labelled:
         ]
         return names if len(names) < features.width else []
 
-    def without_blank_columns(self, queries: Sequence[Table] | None = None) -> "Labelled":
+    def without_blank_columns(self, queries: Sequence[Table] | None = None) -> "LabelledDataset":
         """Return this dataset without the features that `queries` leave blank, with a notice.
 
         Such a column is often a second one that people code by hand along with the target. By
@@ -167,7 +167,7 @@ class Labelled:
         notify(ColumnsLeftBlank(self.data.cells.source, names, Option("keep", (names[0],))))
         return replace(self, data=Dataset(self.data.cells, self.data.features.drop(names)))
 
-    def given(self, unlabelled: Table | None = None) -> TrainingSet:
+    def to_training_set(self, unlabelled: Table | None = None) -> TrainingSet:
         """Return the examples as a `TrainingSet` to fit on, with where each is in the file.
 
         `unlabelled` holds the features of queries that the fit should also learn from.
@@ -176,9 +176,9 @@ class Labelled:
             self.example_features,
             self.y,
             unlabelled,
-            others=self.data.features,
+            other_rows=self.data.features,
             at_random=self.at_random,
-            provenance=self._build_provenance() if self.target else None,
+            provenance=self._build_provenance() if self.target_name else None,
         )
 
     def _build_provenance(self) -> Provenance:
@@ -188,12 +188,12 @@ class Labelled:
         sheet's own row number is added.
         """
         cells = self.data.cells
-        labels = self.options.kind.notation.to_column(
-            self.y, cells.frame[self.targets[0]], self.options.form.to_text_format()
+        labels = self.model_options.kind.notation.to_column(
+            self.y, cells.frame[self.target_columns[0]], self.model_options.form.to_text_format()
         )
-        columns = {"row": self.positions + 1, "label": labels}
+        columns = {"row": self.example_rows + 1, "label": labels}
         if cells.origin.sheet is not None and cells.lines is not None:
-            columns["sheet_row"] = cells.lines[self.positions]
+            columns["sheet_row"] = cells.lines[self.example_rows]
         if self.data.features.form == "images":
-            columns["path"] = cells.frame["path"][self.positions]
-        return Provenance(self.target, pl.DataFrame(columns))
+            columns["path"] = cells.frame["path"][self.example_rows]
+        return Provenance(self.target_name, pl.DataFrame(columns))

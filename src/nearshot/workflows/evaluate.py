@@ -11,18 +11,24 @@ import polars as pl
 from nearshot.errors import InputError
 from nearshot.evaluation import cross_validation as cv
 from nearshot.evaluation.cross_validation import NotScored, OutOfFold
-from nearshot.evaluation.flattery import drift, leaks, overlap
-from nearshot.evaluation.metrics import by_class, calibration, class_table, scores, suspects
-from nearshot.evaluation.verdict import Finding, Verdict, skill
+from nearshot.evaluation.inflated_scores import find_drift, find_leaks, find_test_overlap
+from nearshot.evaluation.metrics import (
+    rank_suspects,
+    score_classes,
+    score_methods,
+    summarise_calibration,
+    tabulate_class_scores,
+)
+from nearshot.evaluation.verdict import ModelFinding, ModelVerdict, judge_skill
 from nearshot.files.atomic import check_output_path
 from nearshot.files.container import is_container
 from nearshot.model.model import Model
 from nearshot.model.prediction import predict_in_strips
-from nearshot.model.shift import Glimpse, report_shift
+from nearshot.model.shift import QuerySample, report_shift
 from nearshot.model.training_set import TrainingSet
 from nearshot.notices import notify
 from nearshot.wording import Option, format_count, format_row, quote
-from nearshot.workflows.datasets import Labelled
+from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.groups import GroupModel, fit_groups
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.reading import read_examples, read_like_examples
@@ -30,7 +36,7 @@ from nearshot.workflows.saved_models import extract_examples, open_model, read_l
 
 _MIN_RANDOM_ROWS = 5
 """With fewer rows that were picked at random, all the rows are scored instead."""
-_TOO_FEW_RANDOM_ROWS = Finding(
+_TOO_FEW_RANDOM_ROWS = ModelFinding(
     "sample",
     "Too few of these rows were picked at random, so all are scored, and other rows may do better "
     "or worse. Label some that are picked at random.",
@@ -44,10 +50,10 @@ _MAX_COLUMNS_SHOWN = 12
 class _EvaluationInputs(NamedTuple):
     """What an evaluation reads from its files."""
 
-    examples: Labelled
+    examples: LabelledDataset
     training_set: TrainingSet
     """The same examples, with their row numbers in the file that they first came from."""
-    test: Labelled | None
+    test: LabelledDataset | None
     """The rows to score on. With None, the examples are cross-validated."""
     file_name: str
     """What the report's title calls the file of examples."""
@@ -93,7 +99,7 @@ class Evaluation:
         if folds < 2:
             raise InputError(Option("folds"), " must be 2 or more.")
         if report:
-            check_output_path(report, [examples, test, *options.files])
+            check_output_path(report, [examples, test, *options.input_files])
         self._n_folds = folds
         self._options = options
         inputs = _read_inputs(examples, test, test_sheet, options)
@@ -111,17 +117,17 @@ class Evaluation:
         self._scored_predictions = self._select_scored(self._all_predictions)
         if not (inputs.test or options.group):
             # The constant baseline is unfairly weak if each fold chooses its own constant.
-            self._scored_predictions = self._scored_predictions.with_one_guess()
+            self._scored_predictions = self._scored_predictions.with_pooled_constant_baseline()
 
         self._report_shift()
-        is_balanced = bool(inputs.examples.options.class_weight)
-        conclusion = skill(self._scored_predictions, is_balanced)
-        self.verdict = Verdict(conclusion, list(self._find_warnings()))
+        is_balanced = bool(inputs.examples.model_options.class_weight)
+        conclusion = judge_skill(self._scored_predictions, is_balanced)
+        self.verdict = ModelVerdict(conclusion, list(self._find_warnings()))
         if report:
             self._write_report(report)
 
     @property
-    def how(self) -> str:
+    def method_description(self) -> str:
         """Return text that says how many examples there are, and which rows were scored and how."""
         scored = self._scored_predictions
         method = "the test file" if self._inputs.test else f"{scored.n_folds}-fold cross-validation"
@@ -136,12 +142,12 @@ class Evaluation:
     def calibration_sentence(self) -> str:
         """Return a sentence on how well the model's stated uncertainty matched its errors."""
         scored = self._scored_predictions
-        return scored.scorer.calibration_sentence.format(**calibration(scored))
+        return scored.scorer.calibration_sentence.format(**summarise_calibration(scored))
 
     @property
     def class_table(self) -> tuple[list[str], list[list[str]]]:
         """Return the header and the rows of a table of each class's precision and recall."""
-        return class_table(self._scored_predictions)
+        return tabulate_class_scores(self._scored_predictions)
 
     def summary(self) -> dict[str, Any]:
         """Return the verdict, the scores and the other results as a dict, for output as JSON."""
@@ -151,26 +157,26 @@ class Evaluation:
         return {
             "verdict": " ".join(self.verdict.sentences),
             "warnings": [warning._asdict() for warning in self.verdict.warnings],
-            "task": examples.options.kind.task,
+            "task": examples.model_options.kind.task,
             "target": self._target_name,
             "examples": len(examples.y),
             "scored": len(scored.truth),
             "folds": scored.n_folds,
             "scores": {
                 method: {name: score._asdict() for name, score in metrics.items()}
-                for method, metrics in scores(scored, abs(self._options.seed)).items()
+                for method, metrics in score_methods(scored, abs(self._options.seed)).items()
             },
-            "classes": by_class(scored),
-            "uncertainty": calibration(scored),
+            "classes": score_classes(scored),
+            "uncertainty": summarise_calibration(scored),
             "suspects": suspect_rows,
         }
 
     @property
     def _target_name(self) -> str:
         """Return the target's name from the examples, or else from the test file, or else "y"."""
-        if self._inputs.examples.target:
-            return self._inputs.examples.target
-        return self._inputs.test.target if self._inputs.test else "y"
+        if self._inputs.examples.target_name:
+            return self._inputs.examples.target_name
+        return self._inputs.test.target_name if self._inputs.test else "y"
 
     def _predict_held_out(self, fraction: float = 1.0) -> OutOfFold:
         """Predict the test rows, or else cross-validate, using this `fraction` of the examples.
@@ -183,17 +189,19 @@ class Evaluation:
         uses_all = fraction == 1
         results = []
         for _, full_model, rows in self._group_models:
-            model = full_model if uses_all else cv.refit(full_model, fraction)
+            model = full_model if uses_all else cv.refit_on_subset(full_model, fraction)
             table = test.example_features.take(rows)
-            results.append(cv.try_on(model, table, test.y[rows], rows, baselines=uses_all))
-        return cv.join(results)
+            results.append(
+                cv.predict_test_rows(model, table, test.y[rows], rows, baselines=uses_all)
+            )
+        return cv.merge_results(results)
 
     def _cross_validate(self, fraction: float = 1.0) -> OutOfFold:
         """Return out-of-fold predictions for the examples, from this `fraction` of the other folds.
 
         Each group is cross-validated alone. One that is too small for that is left out.
         """
-        all_positions = self._inputs.examples.positions
+        all_positions = self._inputs.examples.example_rows
         results = []
         n_unscored = 0
         for group_examples, model, rows in self._group_models:
@@ -206,13 +214,13 @@ class Evaluation:
                     continue
             result = cv.cross_validate(model, self._n_folds, fraction, baselines=fraction == 1)
             # The result counts positions among the group's examples. Count them among all.
-            positions = all_positions.searchsorted(group_examples.positions[result.positions])
+            positions = all_positions.searchsorted(group_examples.example_rows[result.positions])
             results.append(replace(result, positions=positions))
         if not results:
             raise InputError("Accuracy cannot be estimated: no group has an example to hold out.")
         if n_unscored:
             notify(NotScored(n_unscored, "in groups too small to hold one out"))
-        return cv.join(results)
+        return cv.merge_results(results)
 
     def _select_scored(self, predictions: OutOfFold) -> OutOfFold:
         """Return the predictions of the rows that count: the random ones if enough, or else all."""
@@ -225,10 +233,10 @@ class Evaluation:
         test = self._inputs.test
         if test and not self._options.group:
             model = self._group_models[0].model
-            samples = predict_in_strips(model, test.example_features, Glimpse.of)
-            report_shift(model, Glimpse.joined(samples))
+            samples = predict_in_strips(model, test.example_features, QuerySample.from_prediction)
+            report_shift(model, QuerySample.merge(samples))
 
-    def _find_warnings(self) -> Iterator[Finding]:
+    def _find_warnings(self) -> Iterator[ModelFinding]:
         """Yield each reason to doubt the scores: no random sample, a leak, overlap or drift."""
         if self._has_too_few_random_rows:
             yield _TOO_FEW_RANDOM_ROWS
@@ -236,26 +244,28 @@ class Evaluation:
             return
         model = self._group_models[0].model
         scored = self._scored_predictions
-        yield from leaks(model)
+        yield from find_leaks(model)
         if self._inputs.test:
-            yield from overlap(model, self._inputs.test.example_features.take(scored.positions))
+            yield from find_test_overlap(
+                model, self._inputs.test.example_features.take(scored.positions)
+            )
         else:
-            yield from drift(model, scored)
+            yield from find_drift(model, scored)
 
     def _find_suspect_rows(self) -> list[int]:
         """Return the row numbers, from 1, of the examples that are likeliest to be mislabelled."""
         provenance = self._inputs.training_set.provenance
         if provenance:
-            row_numbers = provenance.shown["row"].to_numpy()
+            row_numbers = provenance.display_frame["row"].to_numpy()
         else:
-            row_numbers = self._inputs.examples.positions + 1
+            row_numbers = self._inputs.examples.example_rows + 1
         predictions = self._all_predictions
-        return row_numbers[predictions.positions[suspects(predictions)]].tolist()
+        return row_numbers[predictions.positions[rank_suspects(predictions)]].tolist()
 
     def _write_report(self, path: Path) -> None:
         """Write the HTML report to `path`, after the extra fits that its learning curve needs."""
         # The plotting libraries are slow to import, and only a report needs them.
-        from nearshot.reports.evaluation import Study, write_evaluation
+        from nearshot.reports.evaluation import EvaluationReport, write_evaluation_report
 
         inputs = self._inputs
         try:
@@ -269,22 +279,24 @@ class Evaluation:
             fraction: self._select_scored(self._predict_held_out(fraction))
             for fraction in fractions
         }
-        study = Study(
+        study = EvaluationReport(
             title,
             self.verdict,
-            self.how,
+            self.method_description,
             self._scored_predictions,
             learning_curve,
             cross_validated,
             example_display,
         )
-        write_evaluation(path, study)
+        write_evaluation_report(path, study)
 
     def _describe_examples(self) -> pl.DataFrame:
         """Return a frame of each example's row number, label, and text, path or first cells."""
         examples = self._inputs.examples
         featurizer = self._group_models[0].model.featurizer
-        display = self._inputs.training_set.shown(featurizer, examples.options.kind)
+        display = self._inputs.training_set.to_display_frame(
+            featurizer, examples.model_options.kind
+        )
         if {"text", "path"} & set(display.columns):
             return display
         rows = examples.example_features.frame[:, :_MAX_COLUMNS_SHOWN].to_dicts()
@@ -314,7 +326,7 @@ def _read_examples_and_test(
     examples = read_examples(path, options, other_sheet=test_sheet if test == path else None)
     if not test:
         examples = examples.without_blank_columns()
-    training_set = examples.given()
+    training_set = examples.to_training_set()
     test_options = replace(options, sheet=test_sheet or options.sheet)
     test_rows = read_like_examples(test, test_options, examples) if test else None
     file_name = Path(examples.data.cells.source).name
@@ -337,5 +349,5 @@ def _fit_models(inputs: _EvaluationInputs, group_column: str | None) -> list[Gro
     to_score = inputs.test or inputs.examples
     if inputs.saved_model:
         return [GroupModel(inputs.examples, inputs.saved_model, np.arange(len(to_score.y)))]
-    queries = to_score.data.take(to_score.positions)
+    queries = to_score.data.take(to_score.example_rows)
     return list(fit_groups(inputs.examples, queries, group_column))

@@ -18,12 +18,16 @@ from nearshot.labelling.storage.label_file import UNTOUCHED
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.model.saving import save_model
 from nearshot.targets.notation import Array
-from nearshot.workflows.added_columns import append_answers, earlier_answers, with_picks
-from nearshot.workflows.datasets import Labelled
-from nearshot.workflows.filling import Filler, RowValues
+from nearshot.workflows.added_columns import (
+    append_output_columns,
+    append_picked_column,
+    find_stale_columns,
+)
+from nearshot.workflows.datasets import LabelledDataset
+from nearshot.workflows.filling import RowValues, TargetFiller
 
 
-def default_export_suffix(data: Path, labelled: Labelled) -> str:
+def default_export_suffix(data: Path, labelled: LabelledDataset) -> str:
     """Return the suffix of the input's own format, or of the nearest one that can be written.
 
     `data` is the input's path, and `labelled` is what was read from it.
@@ -37,7 +41,9 @@ def default_export_suffix(data: Path, labelled: Labelled) -> str:
     return ".jsonl" if data.suffix == ".ndjson" else ".csv"
 
 
-def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bool) -> None:
+def export_rows(
+    labelled: LabelledDataset, job: Job, path: Path, with_predictions: bool, raw: bool
+) -> None:
     """Write a job's input to `path`, with its target filled in and the column `picked` added.
 
     Parameters
@@ -56,38 +62,41 @@ def export_rows(labelled: Labelled, job: Job, path: Path, guessed: bool, raw: bo
     """
     with job.lock:
         snapshot = job.store.snapshot()
-        finished = FinishedRows.from_job(job, with_predictions=guessed)
+        finished = FinishedRows.from_job(job, with_predictions=with_predictions)
         is_proved = job.progress().is_proved
         random_rows = labelled_random_rows(job, for_unlabelled_rows=True)
-    if guessed and not (finished.is_given | finished.is_predicted | job.pool.is_blank).all():
+    if (
+        with_predictions
+        and not (finished.is_given | finished.is_predicted | job.pool.is_blank).all()
+    ):
         raise InputError("There are no answers for all the rows yet. Your own labels can be saved.")
 
     labelled = _with_chosen_kind(labelled, job)
     table = labelled.data.cells
     cells = table.frame if path.suffix == ".parquet" else table.to_output_frame()
     is_kept = _has_label_from_input(job, snapshot)
-    labels = snapshot.y(labelled.options.kind)
+    labels = snapshot.y(labelled.model_options.kind)
     cells = _fill_cells(labelled, cells, finished, labels, is_kept, is_proved=is_proved)
 
     picks = np.full(len(table), None)
     picks[finished.is_given] = TO_LEARN
     picks[random_rows] = AT_RANDOM
     no_rows = np.zeros(0, dtype=np.int64)  # No row keeps what an earlier run wrote there.
-    write_table([with_picks(cells, picks, no_rows)], path, raw=raw, origin=table.origin)
+    write_table([append_picked_column(cells, picks, no_rows)], path, raw=raw, origin=table.origin)
 
 
 def _has_label_from_input(job: Job, snapshot: LabelSnapshot) -> NDArray[np.bool_]:
     """Tell, for each row, whether its label in `snapshot` is the one that came with the input."""
     is_from_input = np.zeros(len(job.pool), dtype=bool)
     is_from_input[list(snapshot.rows)] = [
-        job.store.given.get(row, UNTOUCHED).value == entry.value
+        job.store.input_entries.get(row, UNTOUCHED).value == entry.value
         for row, entry in zip(snapshot.rows, snapshot.entries, strict=True)
     ]
     return is_from_input
 
 
 def _fill_cells(
-    labelled: Labelled,
+    labelled: LabelledDataset,
     cells: pl.DataFrame,
     finished: FinishedRows,
     labels: Array,
@@ -100,48 +109,50 @@ def _fill_cells(
     `labels` are all the job's labels, whose spellings are followed. The rows that `is_kept` marks
     keep their target cell as it is written. Predictions are marked as accepted if `is_proved`.
     """
-    table, options = labelled.data.cells, labelled.options
-    target_column = table.columns[labelled.targets[0]]
+    table, options = labelled.data.cells, labelled.model_options
+    target_column = table.columns[labelled.target_columns[0]]
     values = options.kind.notation.to_column(finished.values, target_column, options.form)
     values = finished.spread_over_rows(values).alias(PREDICTION)
-    if len(labelled.targets) == 1 and not is_kept.any():  # An empty column has no type to keep.
-        cells = cells.with_columns(pl.lit(None).alias(labelled.target))
+    if (
+        len(labelled.target_columns) == 1 and not is_kept.any()
+    ):  # An empty column has no type to keep.
+        cells = cells.with_columns(pl.lit(None).alias(labelled.target_name))
 
     added = values.to_frame()
     if finished.answers:
         added = added.hstack(pl.DataFrame(finished.answers.uncertainty))
         added = added.with_columns(pl.lit(is_proved).alias(ACCEPTED))
-    filler = Filler(labelled.targets, options, labels, exact_labels=True)
+    filler = TargetFiller(labelled.target_columns, options, labels, exact_labels=True)
     row_values = RowValues(values, is_kept, finished.is_given, finished.is_predicted)
     cells, added = filler.fill(table, cells, row_values, added)
     if finished.answers:
-        return append_answers(cells, added, labelled.targets)
-    return cells.drop(earlier_answers(table.frame))
+        return append_output_columns(cells, added, labelled.target_columns)
+    return cells.drop(find_stale_columns(table.frame))
 
 
-def export_model(labelled: Labelled, job: Job, path: Path) -> None:
+def export_model(labelled: LabelledDataset, job: Job, path: Path) -> None:
     """Save a job's latest model to `path`, or refuse if it has none. `labelled` is the job's input.
 
     This model has learned from all the labels, so it knows more than one whose predictions were
     frozen for a check.
     """
     with job.lock:
-        predictions = job.teacher.current_guesses()
+        predictions = job.teacher.current_predictions()
         random_rows = labelled_random_rows(job, for_unlabelled_rows=False)
     if not predictions:
         raise InputError("There is no model yet. Label some rows of at least two kinds first.")
     model = predictions.model
-    positions = np.array(predictions.lesson.rows, dtype=np.int64)
+    positions = np.array(predictions.snapshot.rows, dtype=np.int64)
     labelled = _with_chosen_kind(labelled, job)
-    examples = replace(labelled, positions=positions, y=model.training_set.y)
+    examples = replace(labelled, example_rows=positions, y=model.training_set.y)
     training_set = replace(
         model.training_set,
-        provenance=examples.given().provenance,
+        provenance=examples.to_training_set().provenance,
         at_random=np.isin(positions, random_rows),
     )
     save_model(replace(model, training_set=training_set), path)
 
 
-def _with_chosen_kind(labelled: Labelled, job: Job) -> Labelled:
+def _with_chosen_kind(labelled: LabelledDataset, job: Job) -> LabelledDataset:
     """Return the input with the job's present kind of target, which the page may have changed."""
-    return replace(labelled, options=replace(labelled.options, kind=job.store.kind))
+    return replace(labelled, model_options=replace(labelled.model_options, kind=job.store.kind))

@@ -18,13 +18,13 @@ from nearshot.data.table import Table
 from nearshot.errors import InputError
 from nearshot.evaluation.audit import KnownLabels
 from nearshot.model.options import Options
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.targets.notation import Array
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import is_filled_file
-from nearshot.workflows.answers import IS_BLANK
 from nearshot.workflows.datasets import Dataset
 from nearshot.workflows.earlier_predictions import clear_unreviewed_predictions
+from nearshot.workflows.prediction_columns import IS_BLANK
 from nearshot.workflows.random_rows import mask_chosen_rows
 from nearshot.workflows.target_columns import DEFAULT_TARGET
 
@@ -52,12 +52,12 @@ class FilledChunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Filler:
+class TargetFiller:
     """A writer of values into a table's target, in the style in which the table has its labels."""
 
-    targets: tuple[str, ...]
+    target_columns: tuple[str, ...]
     """The names of the target's columns. If there are none, the column "label" is filled."""
-    options: Options
+    model_options: Options
     y: Array
     """The examples' labels, whose spellings a table's own labels are matched to."""
     exact_labels: bool
@@ -81,7 +81,7 @@ class Filler:
         is_blank = predictions[IS_BLANK].fill_null(False).to_numpy() & ~has_label
         new_values = only_in_rows(predictions, ~is_blank)[PREDICTION]
         rows = RowValues(new_values, is_kept=has_label, is_given=has_label, is_predicted=~is_blank)
-        filler = replace(self, targets=tuple(target_columns))
+        filler = replace(self, target_columns=tuple(target_columns))
         cells, predictions = filler.fill(table, cells.with_columns(missing), rows, predictions)
         if is_filled_file(table.frame) and PREDICTION in table.columns:
             # A corrected row keeps its old prediction, which shows that it is not a random one.
@@ -104,7 +104,7 @@ class Filler:
 
         The left is `cells`, the table's cells as they are to be written, with the values of `rows`
         in the target. The right is the column "source" and then the columns of `predictions`,
-        which are emptied wherever a row is not predicted. `append_answers` joins the two.
+        which are emptied wherever a row is not predicted. `append_output_columns` joins the two.
         """
         filled_cells = self._write_target(table, cells, rows.values, rows.is_kept)
         return filled_cells, with_source(predictions, rows.is_given, rows.is_predicted)
@@ -115,7 +115,7 @@ class Filler:
         Raise an `InputError` if it is unclear which column to fill, or if the target has the name
         of a column that filling adds.
         """
-        if not self.targets:
+        if not self.target_columns:
             # The default name is safe only for a new column, or for one that was filled before.
             has_default_target = bool(table.find_column(DEFAULT_TARGET))
             if has_default_target != is_filled_file(table.frame):
@@ -123,14 +123,14 @@ class Filler:
                     f"{table.message_prefix}say which column holds the labels, or is to, with "
                 )
                 raise InputError(problem, Option("target"), ".")
-        for name in self.targets:
+        for name in self.target_columns:
             if is_output_column(name):
                 raise InputError(
                     f"The target {quote(name)} has the name of a column that ",
                     Option("fill"),
                     " adds. Rename it.",
                 )
-        names = self.targets or (DEFAULT_TARGET,)
+        names = self.target_columns or (DEFAULT_TARGET,)
         return [table.find_column(name) or name for name in names]
 
     def _read_labels(
@@ -141,16 +141,18 @@ class Filler:
         Return the table without its unreviewed earlier predictions, each row's label, and a mask
         of the rows that have one.
         """
-        label_format = self.options.form
-        with collected():  # These labels are only copied to the output, or were reported on before.
+        label_format = self.model_options.form
+        with (
+            collect_notices()
+        ):  # These labels are only copied to the output, or were reported on before.
             table = clear_unreviewed_predictions(
                 table, target_columns, label_format.separator, exact_labels=self.exact_labels
             )
-            y, has_label = self.options.kind.notation.read_column(
+            y, has_label = self.model_options.kind.notation.read_column(
                 table,
                 target_columns[0],
                 exact=self.exact_labels,
-                known=list(self.options.with_classes(self.y)),
+                known=list(self.model_options.append_named_classes(self.y)),
                 form=label_format,
             )
         return table, y, has_label
@@ -176,13 +178,13 @@ class Filler:
 
         Yes and no are spelled as in the table's target. A row with no value is null in all of them.
         """
-        notation = self.options.kind.notation
-        label_format = self.options.form
+        notation = self.model_options.kind.notation
+        label_format = self.model_options.form
         label_sets, has_value = notation.read_column(
             Table(values.to_frame()),
             values.name,
             exact=True,
-            known=list(self.options.with_classes(self.y)),
+            known=list(self.model_options.append_named_classes(self.y)),
             form=label_format,
         )
         no_and_yes = _infer_indicator_spellings([table.columns[name] for name in target_columns])

@@ -10,7 +10,7 @@ from nearshot.data.matching import align_columns
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output_path
 from nearshot.files.container import is_container
-from nearshot.model.corrections import Update
+from nearshot.model.corrections import ExampleUpdate
 from nearshot.model.model import Model, fit
 from nearshot.model.saving import save_model
 from nearshot.model.training_set import Provenance
@@ -54,7 +54,7 @@ def fit_file(
     if options.group:
         remedy = ("For groups, predict with ", Option("group"), ".")
         raise InputError("A saved model has one set of examples. ", *remedy)
-    check_output_path(output, [examples, more_examples, *options.files])
+    check_output_path(output, [examples, more_examples, *options.input_files])
     if more_examples:
         model = _refit_with_more_examples(examples, more_examples, options)
     else:
@@ -69,12 +69,12 @@ def _fit_new_model(examples: Path, options: DataOptions) -> Model:
         problem = f"{examples} is saved already. To give a model more examples, pass "
         raise InputError(problem, Option("add", "FILE"), ".")
     labelled = read_examples(examples, options).without_blank_columns()
-    training_set = labelled.given()
+    training_set = labelled.to_training_set()
     n_skipped = len(labelled.skipped_random_rows)
     if n_skipped:
         notify(SampleNotKept(labelled.data.cells.source, n_skipped))
         training_set = replace(training_set, at_random=np.zeros(len(training_set.y), dtype=bool))
-    return fit(labelled.options, training_set)
+    return fit(labelled.model_options, training_set)
 
 
 def _refit_with_more_examples(model_path: Path, more_examples: Path, options: DataOptions) -> Model:
@@ -86,33 +86,35 @@ def _refit_with_more_examples(model_path: Path, more_examples: Path, options: Da
         raise InputError(Option("add"), f" adds to a saved model, which {model_path} is not.")
     model, options = open_model(model_path, options)
     labelled = read_labelled_for_model(more_examples, options, model)
-    new_set = labelled.given()
+    new_set = labelled.to_training_set()
     new_set = replace(new_set, table=align_columns(new_set.table, model.training_set.table))
     model.featurizer.check_rows(new_set.table)
     cells = labelled.data.cells
-    update = Update.of(model, model.options, new_set, repeats=is_filled_file(cells.frame))
+    update = ExampleUpdate.from_new_rows(
+        model, model.options, new_set, repeats=is_filled_file(cells.frame)
+    )
     notify(ExamplesAdded(cells.source, len(update.added), len(update.kept)))
     if not (len(update.added) or update.n_replaced):
         return model
-    training_set = replace(update.given, provenance=_merge_provenance(update))
-    return replace(update, given=training_set).refit(model.options)
+    training_set = replace(update.training_set, provenance=_merge_provenance(update))
+    return replace(update, training_set=training_set).refit(model.options)
 
 
-def _merge_provenance(update: Update) -> Provenance | None:
+def _merge_provenance(update: ExampleUpdate) -> Provenance | None:
     """Return where each kept and added example came from, or None if either set does not say.
 
     The added rows are numbered on from the model's last row.
     """
     old = update.model.training_set.provenance
-    new = update.more.provenance
+    new = update.new_rows.provenance
     if not (old and new):
         return None
-    added_rows = new.shown[update.added].drop("label", "sheet_row", strict=False)
-    last_old_row = old.shown["row"].max() or 0
+    added_rows = new.display_frame[update.added].drop("label", "sheet_row", strict=False)
+    last_old_row = old.display_frame["row"].max() or 0
     added_rows = added_rows.with_columns(pl.col("row") + last_old_row)
     model_options = update.model.options
     labels = model_options.kind.notation.to_column(
-        update.given.y, old.shown["label"], model_options.form.to_text_format()
+        update.training_set.y, old.display_frame["label"], model_options.form.to_text_format()
     )
-    all_rows = pl.concat([old.shown[update.kept], added_rows], how="diagonal_relaxed")
-    return old._replace(shown=all_rows.with_columns(label=labels))
+    all_rows = pl.concat([old.display_frame[update.kept], added_rows], how="diagonal_relaxed")
+    return old._replace(display_frame=all_rows.with_columns(label=labels))

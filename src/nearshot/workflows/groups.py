@@ -15,7 +15,7 @@ from nearshot.features.schema import infer_columns
 from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
-from nearshot.workflows.datasets import Dataset, Labelled
+from nearshot.workflows.datasets import Dataset, LabelledDataset
 
 
 class GroupsPooled(Notice):
@@ -31,14 +31,14 @@ class GroupsPooled(Notice):
 class GroupModel(NamedTuple):
     """A fitted model, with the examples that it was fitted on and the queries that it is for."""
 
-    examples: Labelled
+    examples: LabelledDataset
     model: Model
     query_rows: NDArray[np.int64]
     """Positions among all the queries."""
 
 
 def fit_groups(
-    examples: Labelled, queries: Dataset, group_column: str | None, *, adapt: bool = False
+    examples: LabelledDataset, queries: Dataset, group_column: str | None, *, adapt: bool = False
 ) -> Iterator[GroupModel]:
     """Fit and yield a model for each group that occurs in `queries`, on that group's examples.
 
@@ -46,10 +46,10 @@ def fit_groups(
     a single model is for all the queries. With `adapt`, each model also learns from its queries.
     """
 
-    def fit_group(group_examples: Labelled, query_rows: NDArray[np.int64]) -> GroupModel:
+    def fit_group(group_examples: LabelledDataset, query_rows: NDArray[np.int64]) -> GroupModel:
         """Fit a model on one group's examples, for the queries at the positions `query_rows`."""
         unlabelled = queries.features.take(query_rows) if adapt else None
-        model = fit(group_examples.options, group_examples.given(unlabelled))
+        model = fit(group_examples.model_options, group_examples.to_training_set(unlabelled))
         return GroupModel(group_examples, model, query_rows)
 
     all_rows = np.arange(len(queries.cells))
@@ -66,34 +66,38 @@ def fit_groups(
             advance(1)
 
 
-def _fix_shared_options(examples: Labelled) -> Labelled:
+def _fix_shared_options(examples: LabelledDataset) -> LabelledDataset:
     """Return the examples with options that fix the columns' kinds, encoders and target's coding.
 
     These are inferred once from all the examples, since one group's few rows may mislead, and so
     that the user is told only once. Nothing changes for a pretrained learner, or if there are fewer
     examples than named classes.
     """
-    options = examples.options
+    options = examples.model_options
     if options.recipe.pretrained or len(examples.y) < len(options.classes):
         return examples
     table = examples.example_features
-    columns = infer_columns(table, options.overrides, encode_text="none" not in options.encoder)
-    labels = options.with_classes(examples.y)
-    coder = options.kind.coder.from_values(labels, examples.given().name, options.coding)
-    group_options = options.for_some_of(coder)
-    choices = options.choices(coder)
+    columns = infer_columns(
+        table, options.column_overrides, encode_text="none" not in options.encoder
+    )
+    labels = options.append_named_classes(examples.y)
+    coder = options.kind.coder.from_values(
+        labels, examples.to_training_set().target_name, options.coding_options
+    )
+    group_options = options.with_coding_of(coder)
+    choices = options.class_choices(coder)
     encoders = choose_table_encoders(table, columns, options.encoder, choices, options.device)
-    return replace(examples, options=group_options.settle(columns, encoders))
+    return replace(examples, model_options=group_options.with_settled_columns(columns, encoders))
 
 
 def _split_by_group(
-    examples: Labelled, queries: Dataset, group_column: str
-) -> list[tuple[Labelled, NDArray[np.int64]]]:
+    examples: LabelledDataset, queries: Dataset, group_column: str
+) -> list[tuple[LabelledDataset, NDArray[np.int64]]]:
     """Return each queried group's examples, paired with the positions of its queries.
 
     The groups that have too few examples come last as one pair, with all the examples.
     """
-    example_groups = read_group_names(examples.data.cells.take(examples.positions), group_column)
+    example_groups = read_group_names(examples.data.cells.take(examples.example_rows), group_column)
     query_groups = read_group_names(queries.cells, group_column)
     similar_pair = find_similar_pair(sorted({*example_groups.tolist(), *query_groups.tolist()}))
     if similar_pair:
@@ -105,7 +109,9 @@ def _split_by_group(
     pooled_names = []
     for name, query_rows in _find_rows_by_group(query_groups).items():
         rows = example_rows_by_group.get(name, no_rows)
-        group_examples = replace(examples, positions=examples.positions[rows], y=examples.y[rows])
+        group_examples = replace(
+            examples, example_rows=examples.example_rows[rows], y=examples.y[rows]
+        )
         if _has_enough_examples(group_examples):
             groups.append((group_examples, query_rows))
         else:
@@ -116,14 +122,14 @@ def _split_by_group(
     return groups
 
 
-def _has_enough_examples(examples: Labelled) -> bool:
+def _has_enough_examples(examples: LabelledDataset) -> bool:
     """Return whether a model can be fitted on these examples alone.
 
     One example is enough for a pretrained learner that knows the classes already.
     """
-    if examples.options.kind.notation.is_enough_to_fit(examples.y):
+    if examples.model_options.kind.notation.is_enough_to_fit(examples.y):
         return True
-    pretrained = examples.options.recipe.pretrained
+    pretrained = examples.model_options.recipe.pretrained
     return bool(len(examples.y) and pretrained and pretrained.coder)
 
 

@@ -20,7 +20,7 @@ from nearshot.encoders.text import StoppableTask
 from nearshot.errors import NearshotError
 from nearshot.features.kinds import infer_column_kind
 from nearshot.files.catalogue import read_chunks
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.workflows.options import DataOptions
 
 # Beyond these limits, reading a file twice would cost more time than is gained.
@@ -33,13 +33,13 @@ _SWITCH_INTERVAL_SECONDS = 1e-4
 
 
 @contextmanager
-def head_start(paths: Sequence[Path | None], options: DataOptions) -> Iterator[None]:
+def encoding_in_background(paths: Sequence[Path | None], options: DataOptions) -> Iterator[None]:
     """Encode the first texts of these files in another thread, for as long as the block runs.
 
     Put the import of whatever needs PyTorch in the block. If that is loaded already, nothing is
     encoded.
     """
-    task = None if "torch" in sys.modules else encoding_ahead(paths, options)
+    task = None if "torch" in sys.modules else prepare_encoding_task(paths, options)
     if task is None:
         yield
         return
@@ -56,7 +56,9 @@ def head_start(paths: Sequence[Path | None], options: DataOptions) -> Iterator[N
         sys.setswitchinterval(previous_interval)
 
 
-def encoding_ahead(paths: Sequence[Path | None], options: DataOptions) -> StoppableTask | None:
+def prepare_encoding_task(
+    paths: Sequence[Path | None], options: DataOptions
+) -> StoppableTask | None:
     """Return a task that encodes these files' first texts, or None if there is nothing to gain.
 
     It uses the built-in text encoder, and only if that is downloaded already. The files are read
@@ -64,7 +66,7 @@ def encoding_ahead(paths: Sequence[Path | None], options: DataOptions) -> Stoppa
     """
     if not set(options.encoder) & set(PRESETS):
         return None
-    with collected(), suppress(NearshotError):
+    with collect_notices(), suppress(NearshotError):
         texts = [text for path in paths if path for text in _read_first_texts(path, options)]
         if texts and is_on_disk("text", MINILM_NAME):
             encoder = find_encoder("text", MINILM_NAME, options.device)

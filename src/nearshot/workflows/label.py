@@ -14,14 +14,14 @@ from nearshot.files.catalogue import STANDARD_STREAM
 from nearshot.labelling.job import Job
 from nearshot.labelling.opening import start_job
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
+from nearshot.labelling.storage.class_renames import find_respellings, read_saved_renames
 from nearshot.labelling.storage.input_rows import InputRows
 from nearshot.labelling.storage.label_file import Entry, LabelFile
-from nearshot.labelling.storage.renames import respellings, saved_renames
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.notices import notify
 from nearshot.wording import Option, quote
 from nearshot.workflows.added_columns import find_non_feature_columns
-from nearshot.workflows.datasets import Labelled
+from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.nearby_labels import report_nearby_labels
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.random_rows import mask_drawn_rows
@@ -35,7 +35,7 @@ _MAX_TARGET_LENGTH = 60
 @contextmanager
 def open_job(
     input_path: Path, label_path: Path, options: DataOptions
-) -> Iterator[tuple[Labelled, Job]]:
+) -> Iterator[tuple[LabelledDataset, Job]]:
     """Start or resume a labelling job, and yield the input's rows and the job for a `with` block.
 
     The labels are kept in the file `label_path`, which is closed when the block ends. A new one is
@@ -52,7 +52,7 @@ def open_job(
         _check_target(labelled, label_file)
         _check_classes(labelled, label_file)
         _check_label_domain(labelled)
-        pool = Pool(labelled.data.features, labelled.options)
+        pool = Pool(labelled.data.features, labelled.model_options)
         if pool.is_blank.all():
             raise InputError(
                 f"{pool.table.message_prefix}every row is empty, apart from the target."
@@ -64,7 +64,7 @@ def open_job(
         # A folder's own time does not show when a photo moved between its subfolders.
         modified_time = input_path.stat().st_mtime if input_path.is_file() else math.inf
         job = _build_job(label_file, labelled, pool, modified_time)
-        if label_path == usual_label_file(input_path, options):
+        if label_path == default_label_path(input_path, options):
             suffix = _label_file_suffix(options)
             report_nearby_labels(_resolve_nameless(input_path), suffix, job.store)
         try:
@@ -76,18 +76,18 @@ def open_job(
                 notify(notice)
 
 
-def usual_label_file(input_path: Path, options: DataOptions) -> Path:
+def default_label_path(input_path: Path, options: DataOptions) -> Path:
     """Return the default path for an input's labels, such as inbox.csv.topic.labels.sqlite."""
     input_path = _resolve_nameless(input_path)
     return input_path.with_name(input_path.name + _label_file_suffix(options))
 
 
-def is_kind_open(labelled: Labelled, options: DataOptions) -> bool:
+def can_choose_kind(labelled: LabelledDataset, options: DataOptions) -> bool:
     """Return whether the page may let the user choose the kind of target, as no option fixes it."""
     is_implied = (
         options.label_separator is not None
-        or labelled.options.recipe.pretrained
-        or len(labelled.targets) > 1
+        or labelled.model_options.recipe.pretrained
+        or len(labelled.target_columns) > 1
     )
     return not (options.task or is_implied)
 
@@ -110,7 +110,7 @@ def _check_paths(input_path: Path, label_path: Path, options: DataOptions) -> No
         raise InputError("Labels are kept beside their input, so it must be a file.")
     if not label_path.exists():
         return
-    for path in [input_path, *options.files]:
+    for path in [input_path, *options.input_files]:
         if path and path.exists() and label_path.samefile(path):
             problem = f"{label_path} is an input. Give "
             raise InputError(problem, Option("labels"), " a file of its own.")
@@ -127,17 +127,17 @@ def _with_saved_task(options: DataOptions, label_file: LabelFile) -> DataOptions
     return options if options.task else replace(options, task=saved_task)
 
 
-def _check_target(labelled: Labelled, label_file: LabelFile | None) -> None:
+def _check_target(labelled: LabelledDataset, label_file: LabelFile | None) -> None:
     """Raise an `InputError` if the target cannot be labelled with this file of labels.
 
     It must not have the name of a column that an export adds, and any saved labels must be for it.
     """
-    for name in labelled.targets:
+    for name in labelled.target_columns:
         if is_output_column(name):
             raise InputError(f"The export adds a column {quote(name)}. Rename the target.")
     if not (label_file and label_file.has_labels):
         return
-    accepted_names = [labelled.target, ""]  # A job in Python has no name for its target.
+    accepted_names = [labelled.target_name, ""]  # A job in Python has no name for its target.
     if labelled.data.features.form == "images":
         # Files of version 1 call the target of images "label", whatever name it was given.
         accepted_names.append(DEFAULT_TARGET)
@@ -153,67 +153,75 @@ def _other_labels_error(label_file: LabelFile) -> InputError:
     return InputError(problem, Option("labels", "FILE"), ".")
 
 
-def _check_classes(labelled: Labelled, label_file: LabelFile | None) -> None:
+def _check_classes(labelled: LabelledDataset, label_file: LabelFile | None) -> None:
     """Raise an `InputError` if new classes are too many, or new levels cannot be put in order.
 
     A class is new if the input's labels or the user's codebook have it, and the file of labels
     does not.
     """
-    kind = labelled.options.kind
+    kind = labelled.model_options.kind
     settings = {}
     former_names: set[str] = set()
     if label_file and label_file.settings.get("task") == kind.task:
         settings = label_file.settings
-        former_names = set(saved_renames(label_file, kind))
+        former_names = set(read_saved_renames(label_file, kind))
     saved_classes = list(dict(settings.get("classes", ())))
 
     # A class that an earlier codebook brought is not added again, even if it has been removed.
     already_adopted = {*saved_classes, *settings.get("codebook", ())}
-    new_in_codebook = [label for label in labelled.options.classes if label not in already_adopted]
+    new_in_codebook = [
+        label for label in labelled.model_options.classes if label not in already_adopted
+    ]
     named_classes = [*saved_classes, *new_in_codebook]
 
     known_names = {*saved_classes, *former_names}
     input_labels = kind.notation.labels_in(labelled.y)
-    new_in_input = input_labels - known_names - set(respellings(input_labels, known_names))
+    new_in_input = input_labels - known_names - set(find_respellings(input_labels, known_names))
 
-    target_name = quote(labelled.target)
+    target_name = quote(labelled.target_name)
     if new_in_input or new_in_codebook:
         kind.notation.check_class_count(len({*named_classes, *new_in_input}), target_name)
     kind.notation.sort_classes_or_refuse(named_classes, new_in_input, target_name)
 
 
-def _check_label_domain(labelled: Labelled) -> None:
+def _check_label_domain(labelled: LabelledDataset) -> None:
     """Raise an `InputError` if the input has a label that no model could learn.
 
     An example is a negative number when the user asked for a logarithmic link.
     """
-    kind = labelled.options.kind
+    kind = labelled.model_options.kind
     for value in kind.notation.to_json(labelled.y):
-        kind.coder.check_domain(value, labelled.options.coding, quote(labelled.target))
+        kind.coder.check_domain(
+            value, labelled.model_options.coding_options, quote(labelled.target_name)
+        )
 
 
-def _build_job(label_file: LabelFile, labelled: Labelled, pool: Pool, modified_time: float) -> Job:
+def _build_job(
+    label_file: LabelFile, labelled: LabelledDataset, pool: Pool, modified_time: float
+) -> Job:
     """Return the labelling job that joins an input's rows and own labels with the saved labels.
 
     `modified_time` is when the input was last written, in seconds since 1970.
     """
     cells = labelled.data.cells
     features = labelled.data.features
-    hidden_columns = {*labelled.targets, *find_non_feature_columns(cells.frame)}
+    hidden_columns = {*labelled.target_columns, *find_non_feature_columns(cells.frame)}
     visible_cells = cells.drop(hidden_columns - set(features.columns))
     entries = _build_input_entries(labelled)
-    codebook = dict.fromkeys(labelled.options.form.columns, "") | labelled.options.classes
+    codebook = (
+        dict.fromkeys(labelled.model_options.form.columns, "") | labelled.model_options.classes
+    )
     rows = InputRows(visible_cells, features, modified_time)
-    return start_job(label_file, pool, rows, visible_cells, entries, labelled.target, codebook)
+    return start_job(label_file, pool, rows, visible_cells, entries, labelled.target_name, codebook)
 
 
-def _build_input_entries(labelled: Labelled) -> dict[int, Entry]:
+def _build_input_entries(labelled: LabelledDataset) -> dict[int, Entry]:
     """Return the labels that the input has already, by row, as entries for the label store."""
     is_drawn = mask_drawn_rows(labelled.data.cells)
-    values = labelled.options.kind.notation.to_json(labelled.y)
+    values = labelled.model_options.kind.notation.to_json(labelled.y)
     return {
         row: Entry(
             stamp=0, action="label", value=value, picked=AT_RANDOM if is_drawn[row] else TO_LEARN
         )
-        for row, value in zip(labelled.positions.tolist(), values, strict=True)
+        for row, value in zip(labelled.example_rows.tolist(), values, strict=True)
     }

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from nearshot.labelling.storage.database import LabelNotice
-from nearshot.labelling.storage.following import follow
-from nearshot.labelling.storage.label_file import peek
+from nearshot.labelling.storage.label_file import peek_stored_rows
 from nearshot.labelling.storage.label_store import LabelStore
+from nearshot.labelling.storage.row_matching import match_stored_rows
 from nearshot.notices import notify
 from nearshot.wording import Option
 
@@ -29,16 +29,16 @@ def report_nearby_labels(input_path: Path, suffix: str, store: LabelStore) -> No
     Such a file must label more new rows than the `store` in use has saved. Only the most recent
     files whose names end in `suffix` are checked, and only the first that qualifies is named.
     """
-    input_labels = {row: entry.value for row, entry in store.given.items()}
+    input_labels = {row: entry.value for row, entry in store.input_entries.items()}
     n_saved = sum(entry.stamp > 0 for entry in store.entries.values())
     for path in _list_recent_label_files(input_path.parent, suffix, excluded=store.file.path):
-        stored_rows = peek(path)
+        stored_rows = peek_stored_rows(path)
         if stored_rows is None:  # Its page is still running, so only its name can tell.
             other_input = Path(path.name.removesuffix(suffix))
             is_better = not n_saved and other_input.stem == input_path.stem
         else:
             labelled_rows = [stored for stored in stored_rows if stored.entry.value is not None]
-            matched_rows = follow(labelled_rows, store.rows, input_labels).rows
+            matched_rows = match_stored_rows(labelled_rows, store.input_rows, input_labels).rows
             n_new = sum(row not in store.entries for row in matched_rows)
             is_better = n_new > n_saved
         if is_better:

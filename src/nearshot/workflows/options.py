@@ -63,15 +63,15 @@ class DataOptions:
     """Hide notes, warnings and progress bars."""
 
     @property
-    def files(self) -> list[Path | None]:
+    def input_files(self) -> list[Path | None]:
         """Return the files that these options may name as inputs, which no output may replace.
 
         They are the pretrained learner and the file of classes. Either may not exist, or be None.
         """
-        return [Path(self.learner), codebook_file(self.classes)]
+        return [Path(self.learner), find_codebook_file(self.classes)]
 
 
-def codebook_file(classes: str | None) -> Path | None:
+def find_codebook_file(classes: str | None) -> Path | None:
     """Return the file that the value of `--classes` names, or None if it names no file."""
     # `Path.exists` would raise on a list of classes that is too long to be a file's name.
     if not (classes and os.path.exists(classes)):  # noqa: PTH110
@@ -81,7 +81,7 @@ def codebook_file(classes: str | None) -> Path | None:
 
 
 @contextmanager
-def spread_over(cluster: str | None) -> Iterator[Callable[..., Iterator[Any]]]:
+def open_mapper(cluster: str | None) -> Iterator[Callable[..., Iterator[Any]]]:
     """Yield a function like `map` that computes on the Dask cluster at the address `cluster`.
 
     The connection lasts for the `with` block. With no address, the function is Python's own `map`.

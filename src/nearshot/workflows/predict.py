@@ -29,20 +29,20 @@ from nearshot.model.model import Model, fit
 from nearshot.notices import Notice, notify
 from nearshot.progress import progress_bar
 from nearshot.wording import Option, quote
-from nearshot.workflows.added_columns import append_answers, is_filled_file
-from nearshot.workflows.answers import PredictedRows, answer
-from nearshot.workflows.datasets import Dataset, Labelled
-from nearshot.workflows.filling import Filler
+from nearshot.workflows.added_columns import append_output_columns, is_filled_file
+from nearshot.workflows.aggregator import PredictionAggregator
+from nearshot.workflows.datasets import Dataset, LabelledDataset
+from nearshot.workflows.filling import TargetFiller
 from nearshot.workflows.groups import fit_groups
-from nearshot.workflows.options import DataOptions, spread_over
+from nearshot.workflows.options import DataOptions, open_mapper
+from nearshot.workflows.prediction_columns import PredictedRows, predict_output_columns
 from nearshot.workflows.queries import QueryReader
 from nearshot.workflows.reading import read_examples, stream_dataset
 from nearshot.workflows.saved_models import open_model
-from nearshot.workflows.tally import Tally
 
 CELLS_AT_ONCE = 250_000
 """About how many cells of a file of queries are read as one chunk."""
-_FEWEST_ROWS = 500
+_MIN_ROWS_AT_ONCE = 500
 """A chunk has about this many rows at least, however wide the file is."""
 
 BatchMapper = Callable[[Callable[[Table], PredictedRows], Iterable[Table]], Iterable[PredictedRows]]
@@ -66,20 +66,20 @@ class _PredictedInput(NamedTuple):
     """An input's rows with their predictions, and what else is needed to write them out."""
 
     chunks: PredictedChunks
-    filler: Filler
+    filler: TargetFiller
     known_labels: KnownLabels | None = None
     """The rows among the chunks that have a label, and so get no prediction."""
 
 
 @dataclass
-class Answering:
+class PredictionRun:
     """One run of `nearshot predict`, with the command's settings.
 
-    Call `check_outputs`, then `write` or `Answering.frames`, and then `finish`.
+    Call `check_outputs`, then `write` or `PredictionRun.stream_frames`, and then `finish`.
     """
 
     options: DataOptions
-    aggregator: Tally
+    aggregator: PredictionAggregator
     """Says which columns to add, and gathers the totals over all the queries."""
     fill: bool = False
     """Whether to write the predictions into the target. A filled input turns this on."""
@@ -100,18 +100,18 @@ class Answering:
         paths = [path for path in (output, self.aggregator.shares_file) if path]
         for path in paths:
             check_output_format(path)
-            check_output_path(path, [examples, queries, *self.options.files])
+            check_output_path(path, [examples, queries, *self.options.input_files])
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError(Option("shares"), " needs a file of its own, apart from the output.")
 
     def write(self, examples: Path, queries: Path | None, output: Path) -> None:
         """Predict the queries, and write them with the added columns to the file `output`."""
         is_parquet = output.suffix.lower() == ".parquet"
-        with closing(self.frames(examples, queries, uniform_types=is_parquet)) as frames:
+        with closing(self.stream_frames(examples, queries, uniform_types=is_parquet)) as frames:
             first = next(frames)  # This sets `origin`.
             write_table(chain([first], frames), output, raw=self.options.raw, origin=self.origin)
 
-    def frames(
+    def stream_frames(
         self, examples: Path, queries: Path | None, *, uniform_types: bool = False
     ) -> Generator[pl.DataFrame, None, None]:
         """Predict the queries, and yield each chunk's own cells with the added columns beside them.
@@ -122,7 +122,7 @@ class Answering:
         """
         if self.query_sheet and not queries and not is_container(examples):
             queries = examples
-        with spread_over(self.cluster) as mapper:
+        with open_mapper(self.cluster) as mapper:
             if is_container(examples):
                 predicted = self._predict_with_saved_model(examples, queries, mapper)
             else:
@@ -142,7 +142,7 @@ class Answering:
                     if queries not in (None, examples) and known_labels.is_chosen.any():
                         notify(CorrectionsOnlyKept(table.source))
                 new_columns = self.aggregator.count_and_trim(predictions, known_labels)
-                yield append_answers(cells, new_columns, spare=filler.targets)
+                yield append_output_columns(cells, new_columns, protected=filler.target_columns)
 
     def finish(self) -> None:
         """Give the notices that needed all the predictions, and write any file of class shares."""
@@ -167,7 +167,7 @@ class Answering:
             data = reader.first_chunk
             unlabelled = data.features if len(data.cells) else None
             model = fit(model.options, replace(training_set, unlabelled=unlabelled))
-        filler = Filler(
+        filler = TargetFiller(
             self.options.target, model.options, training_set.y, self.options.exact_labels
         )
         return _PredictedInput(self._stream_predictions(model, reader, mapper), filler)
@@ -178,9 +178,11 @@ class Answering:
         """Fit on a file of examples, and predict the `queries` or else its own unlabelled rows."""
         other_sheet = self.query_sheet if queries == examples else None
         labelled = read_examples(examples, self.options, other_sheet)
-        self.aggregator.check_supported(labelled.options.kind, self.options.group)
+        self.aggregator.check_supported(labelled.model_options.kind, self.options.group)
         self.aggregator.skipped_rows = labelled.data.features.take(labelled.skipped_random_rows)
-        filler = Filler(labelled.targets, labelled.options, labelled.y, self.options.exact_labels)
+        filler = TargetFiller(
+            labelled.target_columns, labelled.model_options, labelled.y, self.options.exact_labels
+        )
         if queries is not None:
             return _PredictedInput(self._predict_query_file(labelled, queries, mapper), filler)
         labelled = labelled.without_blank_columns()
@@ -189,7 +191,7 @@ class Answering:
         return _PredictedInput([(labelled.data, predictions)], filler, known_labels)
 
     def _predict_query_file(
-        self, labelled: Labelled, queries: Path, mapper: BatchMapper
+        self, labelled: LabelledDataset, queries: Path, mapper: BatchMapper
     ) -> PredictedChunks:
         """Fit on the `labelled` examples, and return each chunk of `queries` with its predictions.
 
@@ -205,15 +207,17 @@ class Answering:
             and not self.fill
             and labelled.sample_misses_labelled_queries(reader.sample)
         ):
-            self.aggregator.objection = Objection.to_labelled_queries()
+            self.aggregator.objection = Objection.for_labelled_queries()
 
         if self._fit_needs_queries and len(data.cells):
             all_rows = np.arange(len(data.cells))  # The first chunk is then the whole file.
             return [(data, self._predict_in_memory(labelled, data, all_rows, all_rows, mapper))]
-        model = fit(labelled.options, labelled.given())
+        model = fit(labelled.model_options, labelled.to_training_set())
         return self._stream_predictions(model, reader, mapper)
 
-    def _predict_unlabelled_rows(self, labelled: Labelled, mapper: BatchMapper) -> pl.DataFrame:
+    def _predict_unlabelled_rows(
+        self, labelled: LabelledDataset, mapper: BatchMapper
+    ) -> pl.DataFrame:
         """Fit on a dataset's labelled rows, and predict the others.
 
         Return the model's columns for all its rows, empty in the labelled ones. Raise an
@@ -226,16 +230,16 @@ class Answering:
         has_other_output = self.fill or self.aggregator.shares_file
         if not len(query_rows) and (self.options.group or not has_other_output):
             raise InputError(
-                f"{data.cells.source}: every row has a {quote(labelled.target)}, so there is "
+                f"{data.cells.source}: every row has a {quote(labelled.target_name)}, so there is "
                 "nothing to answer. Name a file of queries too, or score with `nearshot evaluate`."
             )
         # The random sample also stands for the rows that were later singled out and labelled.
-        audited_rows = np.concatenate([query_rows, labelled.positions[labelled.is_chosen]])
+        audited_rows = np.concatenate([query_rows, labelled.example_rows[labelled.is_chosen]])
         return self._predict_in_memory(labelled, data, query_rows, audited_rows, mapper)
 
     def _predict_in_memory(
         self,
-        labelled: Labelled,
+        labelled: LabelledDataset,
         data: Dataset,
         query_rows: NDArray[np.int64],
         audited_rows: NDArray[np.int64],
@@ -257,7 +261,7 @@ class Answering:
                 output_options = self.aggregator.start(model, [data.features.take(audited_rows)])
             batches = _split_rows(query_rows[fitted.query_rows], model.rows_at_once)
             batch_rows += batches
-            predict_batch = partial(answer, model, output_options)
+            predict_batch = partial(predict_output_columns, model, output_options)
             for predicted in mapper(predict_batch, map(data.features.take, batches)):
                 self.aggregator.observe(predicted)
                 batch_predictions.append(predicted.frame)
@@ -281,7 +285,9 @@ class Answering:
 
         with ExitStack() as stack:
             advance = None
-            for predicted in mapper(partial(answer, model, output_options), feed_batches()):
+            for predicted in mapper(
+                partial(predict_output_columns, model, output_options), feed_batches()
+            ):
                 self.aggregator.observe(predicted)
                 yield pending.popleft(), predicted.frame
                 if advance is None:
@@ -308,7 +314,7 @@ def _cells_at_once(n_columns: int) -> int:
 
     Each chunk has a fixed cost for every column, so a wide file's chunks still need many rows.
     """
-    return max(CELLS_AT_ONCE, _FEWEST_ROWS * n_columns)
+    return max(CELLS_AT_ONCE, _MIN_ROWS_AT_ONCE * n_columns)
 
 
 def _split_rows(rows: NDArray[np.int64], max_rows: int) -> list[NDArray[np.int64]]:

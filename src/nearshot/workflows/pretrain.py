@@ -7,7 +7,7 @@ from nearshot.data.table import read_group_names
 from nearshot.errors import InputError
 from nearshot.files.atomic import check_output_path
 from nearshot.model.pretrained import Gain
-from nearshot.pretraining.pretrain import pretrained
+from nearshot.pretraining.pretrain import pretrain_learner
 from nearshot.targets.catalogue import DEFAULT_TASK
 from nearshot.wording import Option
 from nearshot.workflows.options import DataOptions
@@ -23,20 +23,22 @@ def pretrain_file(path: Path, output: Path, options: DataOptions) -> Gain:
     """
     if options.learner != "auto":
         raise InputError("pretrain makes a learner, so it takes no ", Option("learner"), ".")
-    check_output_path(output, [path, *options.files])
+    check_output_path(output, [path, *options.input_files])
     if not (options.task or options.group):
         # Without groups the episodes are made of classes, even if those look like numbers.
         options = replace(options, task=DEFAULT_TASK)
     labelled = read_examples(path, options)
     if not len(labelled.y):
         raise InputError(f"{path} has no labelled rows, and pretraining needs many.")
-    cells = labelled.data.cells.take(labelled.positions)
+    cells = labelled.data.cells.take(labelled.example_rows)
     groups = read_group_names(cells, options.group) if options.group else None
     if labelled.data.features.form == "images":
         allowed_columns = labelled.example_features
     else:
         # Columns that were left out here, such as IDs, are no surprise in later files.
-        allowed_columns = cells.drop(labelled.targets)
-    learner = pretrained(labelled.options, labelled.given(), groups, allowed_columns)
+        allowed_columns = cells.drop(labelled.target_columns)
+    learner = pretrain_learner(
+        labelled.model_options, labelled.to_training_set(), groups, allowed_columns
+    )
     learner.save(output)
     return learner.gain

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.data.table import Table
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.workflows.datasets import Dataset
 
 _SAMPLE_ROWS = 2000
@@ -46,7 +46,7 @@ class QueryReader:
         if second_chunk is None:
             return [self.first_chunk]
         self._later_chunks = chain([second_chunk], self._later_chunks)
-        with collected():  # The pass that predicts the rows gives the notices.
+        with collect_notices():  # The pass that predicts the rows gives the notices.
             return _sample_rows(self._read(), _SAMPLE_ROWS)
 
     @property

@@ -20,7 +20,7 @@ from nearshot.files.catalogue import STANDARD_STREAM, read_chunks
 from nearshot.files.container import is_container
 from nearshot.files.images import has_image_suffix, holds_images, list_images
 from nearshot.files.parquet import list_parquet_files
-from nearshot.model.options import Options, seed_from
+from nearshot.model.options import Options, resolve_seed
 from nearshot.model.recipes.catalogue import find_recipe
 from nearshot.targets.catalogue import find_target
 from nearshot.wording import Option, format_list, quote
@@ -31,7 +31,7 @@ from nearshot.workflows.added_columns import (
     restore_output_names,
 )
 from nearshot.workflows.codebook import read_codebook, report_unused_labels
-from nearshot.workflows.datasets import Dataset, Labelled
+from nearshot.workflows.datasets import Dataset, LabelledDataset
 from nearshot.workflows.feature_columns import parse_column_kinds, select_features
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.target_columns import (
@@ -43,7 +43,9 @@ from nearshot.workflows.target_columns import (
 )
 
 
-def read_examples(path: Path, options: DataOptions, other_sheet: str | None = None) -> Labelled:
+def read_examples(
+    path: Path, options: DataOptions, other_sheet: str | None = None
+) -> LabelledDataset:
     """Read a whole file or folder of examples, and work out its target, task and features.
 
     Some rows must have a label, unless the user named the classes. `other_sheet` is a sheet of the
@@ -60,7 +62,7 @@ def read_examples(path: Path, options: DataOptions, other_sheet: str | None = No
     return _build_labelled(data, target_columns, options, codebook, needs_labels=not codebook)
 
 
-def read_rows_to_label(path: Path, options: DataOptions) -> Labelled:
+def read_rows_to_label(path: Path, options: DataOptions) -> LabelledDataset:
     """Read a whole file or folder whose rows are to be labelled, with any labels that it has.
 
     No row need have a label yet, and a target column that the file lacks is added, empty.
@@ -80,14 +82,16 @@ def read_rows_to_label(path: Path, options: DataOptions) -> Labelled:
     return labelled.without_blank_columns()
 
 
-def read_like_examples(path: Path, options: DataOptions, examples: Labelled) -> Labelled:
+def read_like_examples(
+    path: Path, options: DataOptions, examples: LabelledDataset
+) -> LabelledDataset:
     """Read more labelled rows, such as a test set, with the task and classes of `examples`."""
     data = _read_whole(path, options, examples.data.cells.frame.columns)
     data, target_columns = prepare_target(
         path, data, options, needs_labels=True, suggest_classes=False
     )
-    model_options = examples.options
-    known_labels = list(model_options.with_classes(examples.y))
+    model_options = examples.model_options
+    known_labels = list(model_options.append_named_classes(examples.y))
     examples_indicators = {fold_case(str(name)) for name in model_options.form.columns}
     if len(target_columns) > 1 and set(map(fold_case, target_columns)) != examples_indicators:
         # This file has a column of 0 and 1 for each label, and the examples write theirs otherwise.
@@ -220,7 +224,7 @@ def _build_labelled(
     codebook: Codebook,
     *,
     needs_labels: bool,
-) -> Labelled:
+) -> LabelledDataset:
     """Select a dataset's features, choose its task and the model's options, and read its labels.
 
     `codebook` holds the classes that the user named. With `needs_labels`, raise an `InputError` if
@@ -243,7 +247,7 @@ def _build_labelled(
         class_names=not options.no_class_names,
         keep=options.keep,
         device=options.device,
-        seed=seed_from(options.seed),
+        seed=resolve_seed(options.seed),
         cache=not options.no_cache,
         columns=column_kinds,
         dates=options.dates,
@@ -271,7 +275,7 @@ def _read_labels(
     *,
     exact_labels: bool,
     needs_labels: bool,
-) -> Labelled:
+) -> LabelledDataset:
     """Parse the target's cells, and return the dataset with the labels of the rows that have one.
 
     Unless `exact_labels` is set, a label that is spelled almost like one of the `known_labels`
@@ -279,7 +283,7 @@ def _read_labels(
     """
     if not target_columns:
         no_labels = np.array([], dtype=object)
-        return Labelled(data, target_columns, model_options, np.arange(0), no_labels)
+        return LabelledDataset(data, target_columns, model_options, np.arange(0), no_labels)
     y, has_label = model_options.kind.notation.read_column(
         data.cells,
         target_columns[0],
@@ -291,4 +295,6 @@ def _read_labels(
         raise InputError(
             f"{data.cells.source} has no examples: no value in {format_list(target_columns)}."
         )
-    return Labelled(data, target_columns, model_options, np.flatnonzero(has_label), y[has_label])
+    return LabelledDataset(
+        data, target_columns, model_options, np.flatnonzero(has_label), y[has_label]
+    )

@@ -12,7 +12,7 @@ from nearshot.model.model import Model
 from nearshot.model.pretrained import PretrainedLearner
 from nearshot.model.saving import load_saved
 from nearshot.wording import Option, format_list
-from nearshot.workflows.datasets import Dataset, Labelled
+from nearshot.workflows.datasets import Dataset, LabelledDataset
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.reading import read_like_examples
 
@@ -56,14 +56,16 @@ def open_model(path: Path, options: DataOptions) -> tuple[Model, DataOptions]:
     return model, replace(options, target=target_columns, dates=dates)
 
 
-def extract_examples(model: Model, options: DataOptions) -> Labelled:
+def extract_examples(model: Model, options: DataOptions) -> LabelledDataset:
     """Return a model's own examples as a labelled dataset, whose target `options` names."""
     table = model.training_set.table
     y = model.training_set.y
-    return Labelled(Dataset(table, table), options.target, model.options, np.arange(len(y)), y)
+    return LabelledDataset(
+        Dataset(table, table), options.target, model.options, np.arange(len(y)), y
+    )
 
 
-def read_labelled_for_model(path: Path, options: DataOptions, model: Model) -> Labelled:
+def read_labelled_for_model(path: Path, options: DataOptions, model: Model) -> LabelledDataset:
     """Read a file of labelled rows as the model's examples were read, with labels of their type."""
     labelled = read_like_examples(path, options, extract_examples(model, options))
     return replace(labelled, y=model.examples.coder.respell(labelled.y))
@@ -78,7 +80,7 @@ def _find_model_target(model: Model, path: Path, requested: tuple[str, ...]) -> 
     provenance = model.training_set.provenance
     if not provenance:
         return requested
-    target_columns = model.options.form.columns or (provenance.column,)
+    target_columns = model.options.form.columns or (provenance.target_column,)
     if not set(map(fold_case, requested)) <= set(map(fold_case, target_columns)):
         raise InputError(
             f"{path} predicts {format_list(target_columns)}, not {format_list(requested)}."

@@ -16,13 +16,14 @@ from nearshot.data.gaps import CellsCountAsMissing, drop_missing_marks
 from nearshot.data.images import count_pixels, make_placeholder_image
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.evaluation.fairness import MOST_QUERIES
 from nearshot.evaluation.sample import RandomExamples
-from nearshot.notices import Notice, collected, notify
+from nearshot.evaluation.sample_bias import MAX_COMPARED_QUERIES
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.progress import hide_progress
 from nearshot.wording import format_count, quote
-from nearshot.workflows.answers import OutputOptions, answer
+from nearshot.workflows.aggregator import PredictionAggregator
 from nearshot.workflows.options import DataOptions
+from nearshot.workflows.prediction_columns import OutputOptions, predict_output_columns
 from nearshot.workflows.records import (
     Record,
     decode_base64_file,
@@ -31,8 +32,7 @@ from nearshot.workflows.records import (
     records_to_table,
 )
 from nearshot.workflows.saved_models import open_model
-from nearshot.workflows.tally import Tally
-from nearshot.workflows.work import WorkEstimator
+from nearshot.workflows.work_estimate import WorkEstimator
 
 _POLL_INTERVAL_SECONDS = 0.25
 """How often the model's file is checked for a change."""
@@ -63,7 +63,7 @@ class OldModelKept(Notice):
     says = "Still serving the model from before. {problem}"
 
 
-class Served:
+class ServedModel:
     """A saved model, loaded from `path` and ready to predict the JSON records of requests.
 
     Attributes
@@ -80,16 +80,16 @@ class Served:
         self.model, self.options = open_model(path, options)
         examples = self.model.training_set.table
         self._reads_images = examples.form == "images"
-        self.kinds: dict[str, str] = {}
+        self.column_kinds: dict[str, str] = {}
         if examples.form != "named":
             # Columns with no names are matched by position, so all of them are needed.
-            self.kinds = dict.fromkeys(examples.columns, "number")
+            self.column_kinds = dict.fromkeys(examples.columns, "number")
         for column in self.model.featurizer.columns or ():
-            self.kinds[column.name] = column.kind
+            self.column_kinds[column.name] = column.kind
         self._warm_up_encoders()
         self._work_estimator = WorkEstimator(self.model)
 
-    def answer(
+    def predict(
         self, records: Sequence[Record], output_options: OutputOptions, accuracy: float | None
     ) -> pl.DataFrame:
         """Predict the records, and return the columns that `nearshot predict` would add to them.
@@ -97,13 +97,13 @@ class Served:
         With an `accuracy`, the column "accepted" marks the rows that can go unchecked while that
         share of them is right.
         """
-        aggregator = Tally(output_options, accuracy)
+        aggregator = PredictionAggregator(output_options, accuracy)
         aggregator.check_supported(self.model.options.kind, group=None)
-        with collected() as notices:
+        with collect_notices() as notices:
             table = self._build_table(records)
             random_examples = self._random_examples if accuracy else None
             output_options = aggregator.start(self.model, [table], random_examples)
-            predicted = answer(self.model, output_options, table)
+            predicted = predict_output_columns(self.model, output_options, table)
             aggregator.observe(predicted)
             frame = aggregator.count_and_trim(predicted.frame, known_labels=None)
         for notice in notices:
@@ -112,7 +112,7 @@ class Served:
         aggregator.report()
         return frame
 
-    def estimate(
+    def estimate_seconds(
         self, records: Sequence[Record], output_options: OutputOptions, accuracy: float | None
     ) -> float:
         """Return about how many seconds of one core it would take to predict these records.
@@ -123,18 +123,20 @@ class Served:
         row_seconds = self._work_estimator.row_seconds(output_options)
         for row, encoding_seconds in enumerate(self._estimate_encoding(records, output_options)):
             # To accept rows, some are first predicted once more, to compare them with the examples.
-            n_passes = 2 if accuracy and row < MOST_QUERIES else 1
+            n_passes = 2 if accuracy and row < MAX_COMPARED_QUERIES else 1
             seconds += (row_seconds + encoding_seconds) * n_passes
             if seconds > limits.REQUEST_WORK.maximum:
                 problem = limits.REQUEST_WORK.error("The request")
-                remedy = self.remedy(output_options, n_rows_within_limit=row)
+                remedy = self.suggest_less_work(output_options, n_rows_within_limit=row)
                 raise TooMuchWorkError(f"{problem} {remedy}")
         is_sample_cached = "_random_examples" in vars(self)
-        if accuracy and self.model.solution.held_out is None and not is_sample_cached:
+        if accuracy and self.model.solution.held_out_outputs is None and not is_sample_cached:
             seconds += _CROSS_VALIDATION_SECONDS
         return seconds
 
-    def remedy(self, output_options: OutputOptions, n_rows_within_limit: int | None = None) -> str:
+    def suggest_less_work(
+        self, output_options: OutputOptions, n_rows_within_limit: int | None = None
+    ) -> str:
         """Return a sentence that lists the ways in which a caller could ask for less work.
 
         `n_rows_within_limit` is how many of the request's first rows would fit, if that is known.
@@ -151,9 +153,9 @@ class Served:
             ways.append("lower explain")
         if output_options.probabilities:
             ways.append("leave out probabilities")
-        if "text" in self.kinds.values():
+        if "text" in self.column_kinds.values():
             ways.append("shorten the texts")
-        if "image" in self.kinds.values():
+        if "image" in self.column_kinds.values():
             ways.append("shrink the images")
         ways.append("use `nearshot predict`, which has no such limit")
         sentence = ", or ".join(ways)
@@ -165,9 +167,9 @@ class Served:
         if not encoders:
             return
         images = {"a": make_placeholder_image()} if self._reads_images else {}
-        with collected():
+        with collect_notices():
             # With a `place`, the text's language is checked, which loads the language detector too.
-            self.model.options.embedder().embed(encoders, ["a"], images, place="A trial")
+            self.model.options.make_embedder().embed(encoders, ["a"], images, place="A trial")
 
     @cached_property
     def _random_examples(self) -> RandomExamples:
@@ -177,15 +179,17 @@ class Served:
     def _build_table(self, records: Sequence[Record]) -> Table:
         """Return the records as a table of the columns or images that the model reads."""
         if self._reads_images:
-            (column,) = self.kinds
+            (column,) = self.column_kinds
             return records_to_image_table(records, column)
-        return records_to_table(records, list(self.kinds), self.options.dates)
+        return records_to_table(records, list(self.column_kinds), self.options.dates)
 
     def _estimate_encoding(
         self, records: Sequence[Record], output_options: OutputOptions
     ) -> Iterator[float]:
         """Yield, for each record, about how many seconds its texts or its image would take."""
-        encoded_columns = [name for name, kind in self.kinds.items() if kind in ("text", "image")]
+        encoded_columns = [
+            name for name, kind in self.column_kinds.items() if kind in ("text", "image")
+        ]
         rows = extract_cells(records, encoded_columns)
         if self._reads_images:
             for (cell,) in rows:
@@ -210,7 +214,7 @@ def _refuse_unreadable_cells(notice: Notice) -> None:
         raise InputError(f"{problem} If it is empty, send null.")
 
 
-class Watched:
+class ModelWatcher:
     """The model that is being served from `path`, reloaded whenever that file changes.
 
     Attributes
@@ -225,7 +229,7 @@ class Watched:
         self.path = path
         self._options = options
         self._file_signature = _read_file_signature(path)
-        self.served = Served(path, options)
+        self.served_model = ServedModel(path, options)
         self.is_stale = False
         self._n_replacements = 0
 
@@ -236,8 +240,8 @@ class Watched:
             return
         self._file_signature = signature
         try:
-            with collected(), hide_progress():
-                self.served = Served(self.path, self._options)
+            with collect_notices(), hide_progress():
+                self.served_model = ServedModel(self.path, self._options)
         except Exception as error:  # Whatever the fault, /health must say that the model is stale.
             self.is_stale = True
             notify(OldModelKept(str(error)))

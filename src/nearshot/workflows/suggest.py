@@ -13,17 +13,21 @@ from nearshot.errors import InputError
 from nearshot.evaluation.audit import Audit, Objection
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.labelling.picks import AT_RANDOM, TO_LEARN
-from nearshot.labelling.row_keys import Rows, shuffled
+from nearshot.labelling.row_keys import RowIndices, shuffle_rows
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.suggestions import check_number, fit_if_possible, suggestions
+from nearshot.labelling.teaching.suggestions import check_batch_size, choose_rows, fit_if_possible
 from nearshot.model.model import Model
-from nearshot.notices import Notice, collected, notify
-from nearshot.workflows.added_columns import earlier_answers, has_picked_column, with_picks
-from nearshot.workflows.datasets import Labelled
+from nearshot.notices import Notice, collect_notices, notify
+from nearshot.workflows.added_columns import (
+    append_picked_column,
+    find_stale_columns,
+    has_picked_column,
+)
+from nearshot.workflows.datasets import LabelledDataset
 from nearshot.workflows.options import DataOptions
 from nearshot.workflows.reading import read_rows_to_label
 
-ONE_IN = 5
+RANDOM_ROW_INTERVAL = 5
 """One row in this many is drawn at random, since the rest are too hard to measure accuracy on."""
 
 
@@ -52,20 +56,25 @@ class NoModelYet(Notice):
     severity = "routine"
 
 
-class Suggested(NamedTuple):
+class SuggestedRows(NamedTuple):
     """The table that `nearshot suggest` writes."""
 
     frame: pl.DataFrame
     """The input's columns and the column "picked", with the picked rows first."""
     origin: Origin
     """The style of the input file, for the output to copy."""
-    picked: int
+    n_picked: int
     """How many rows were picked."""
 
 
 def suggest_rows(
-    path: Path, options: DataOptions, n: int, whole: bool, one_type: bool, at_random: bool = False
-) -> Suggested:
+    path: Path,
+    options: DataOptions,
+    n: int,
+    include_other_rows: bool,
+    uniform_types: bool,
+    at_random: bool = False,
+) -> SuggestedRows:
     """Pick the unlabelled rows of a file that a person should label next, and return their table.
 
     Parameters
@@ -83,13 +92,13 @@ def suggest_rows(
     at_random
         Whether to draw every row at random. Otherwise most are those that would teach the most.
     """
-    check_number(n, "random" if at_random else "number")
+    check_batch_size(n, "random" if at_random else "number")
     labelled = read_rows_to_label(path, options)
     cells = labelled.data.cells
-    pool = Pool(labelled.data.features, labelled.options)
+    pool = Pool(labelled.data.features, labelled.model_options)
     unlabelled_rows = labelled.unlabelled_rows
     candidate_rows = unlabelled_rows[~pool.is_blank[unlabelled_rows]]
-    shuffled_rows = shuffled(pool.keys, candidate_rows, pool.options.seed, len(labelled.y))
+    shuffled_rows = shuffle_rows(pool.keys, candidate_rows, pool.options.seed, len(labelled.y))
     if at_random:
         rows = shuffled_rows[:n]
         is_random = np.ones(len(rows), dtype=bool)
@@ -100,90 +109,94 @@ def suggest_rows(
     if len(rows) < n:
         notify(FewerRowsLeft(len(rows)))
 
-    frame = cells.frame if one_type else cells.to_output_frame()
+    frame = cells.frame if uniform_types else cells.to_output_frame()
     # An earlier prediction would sway the person, and a label that agreed with it would not count.
     # So the target is written as it was read, without those, and their columns are dropped.
-    frame = frame.with_columns(cells.columns[name] for name in labelled.targets)
-    frame = frame.drop(earlier_answers(cells.frame))
+    frame = frame.with_columns(cells.columns[name] for name in labelled.target_columns)
+    frame = frame.drop(find_stale_columns(cells.frame))
     if at_random and _report_unfair_sample(labelled, candidate_rows):
         rows_keeping_marks = np.empty(0, dtype=np.int64)
     else:
         # A random row that was skipped keeps its mark, or the rest would pass for a fair sample.
-        rows_keeping_marks = np.concatenate([labelled.positions, labelled.skipped_random_rows])
+        rows_keeping_marks = np.concatenate([labelled.example_rows, labelled.skipped_random_rows])
     picks = np.full(len(cells), None)
     picks[rows] = np.where(is_random, AT_RANDOM, TO_LEARN)
-    frame = with_picks(frame, picks, rows_keeping_marks)
+    frame = append_picked_column(frame, picks, rows_keeping_marks)
 
     output_rows = rows
-    if whole:
+    if include_other_rows:
         output_rows = np.concatenate([rows, np.setdiff1d(np.arange(len(frame)), rows)])
-    return Suggested(frame[output_rows], cells.origin, len(rows))
+    return SuggestedRows(frame[output_rows], cells.origin, len(rows))
 
 
 def _pick_informative_and_random(
-    pool: Pool, labelled: Labelled, shuffled_rows: Rows, n: int
-) -> tuple[Rows, NDArray[np.bool_]]:
+    pool: Pool, labelled: LabelledDataset, shuffled_rows: RowIndices, n: int
+) -> tuple[RowIndices, NDArray[np.bool_]]:
     """Pick at most `n` rows to label: mostly those that would teach the most, and some at random.
 
     Return their positions, and a mask of those that are random. The random ones are the first of
     `shuffled_rows`. No other is blank, or a copy of a row that is labelled or picked.
     """
-    pool.settle()
-    first_copies = pool.original
-    is_available = ~np.isin(first_copies, first_copies[labelled.positions]) & ~pool.is_blank
+    pool.prepare_features()
+    first_copies = pool.first_copy
+    is_available = ~np.isin(first_copies, first_copies[labelled.example_rows]) & ~pool.is_blank
     n = min(n, len(np.unique(first_copies[is_available])))
     # Counting on from the labels so far keeps the same share of random rows in batches of any size.
     label_numbers = len(labelled.y) + np.arange(n) + 1
-    is_random = label_numbers % ONE_IN == 0
+    is_random = label_numbers % RANDOM_ROW_INTERVAL == 0
     rows = np.empty(n, dtype=np.int64)
     if not n:
         return rows, is_random
 
     random_rows = shuffled_rows[: is_random.sum()]
     is_available &= ~np.isin(first_copies, first_copies[random_rows])
-    pool.review()
-    taken_features = pool.table.take(np.concatenate([labelled.positions, random_rows]))
-    order = pool.order()
+    pool.check_texts()
+    taken_features = pool.table.take(np.concatenate([labelled.example_rows, random_rows]))
+    order = pool.random_order()
     available_rows = order[is_available[order]]
     model = _fit_picking_model(pool, labelled)
     rows[is_random] = random_rows
-    rows[~is_random] = suggestions(
+    rows[~is_random] = choose_rows(
         pool, model, taken_features, available_rows, n - len(random_rows)
     )
     return rows, is_random
 
 
-def _fit_picking_model(pool: Pool, labelled: Labelled) -> Model | None:
+def _fit_picking_model(pool: Pool, labelled: LabelledDataset) -> Model | None:
     """Fit the model that ranks the pool's rows. With too few labels, say so and return None."""
-    training_set = labelled.given()
-    with collected():  # A fit's notices are about predictions and confidence, and none are shown.
-        training_set = replace(training_set, vectors=pool.vectors(training_set.table))
+    training_set = labelled.to_training_set()
+    with (
+        collect_notices()
+    ):  # A fit's notices are about predictions and confidence, and none are shown.
+        training_set = replace(training_set, vectors=pool.embed(training_set.table))
         model = fit_if_possible(pool.options, training_set)
     if model is None:
         notify(NoModelYet())
     return model
 
 
-def _report_unfair_sample(labelled: Labelled, unlabelled_rows: Rows) -> bool:
+def _report_unfair_sample(labelled: LabelledDataset, unlabelled_rows: RowIndices) -> bool:
     """Return whether the rows that are marked as random fail to stand for `unlabelled_rows`.
 
     If so, a notice says why. When no model can be fitted to compare them with, the sample is
     unfair only if some of its rows were skipped, and there is no notice.
     """
     features = labelled.data.features
-    training_set = labelled.given()
-    has_sample = has_picked_column(labelled.data.cells.frame) and training_set.sample.any()
-    if not (has_sample and labelled.options.kind.supports("promises")):
+    training_set = labelled.to_training_set()
+    has_sample = (
+        has_picked_column(labelled.data.cells.frame) and training_set.random_sample_mask.any()
+    )
+    if not (has_sample and labelled.model_options.kind.supports("promises")):
         return False
-    chosen_rows = labelled.positions[labelled.is_chosen]
+    chosen_rows = labelled.example_rows[labelled.is_chosen]
     queries = features.take(np.concatenate([unlabelled_rows, chosen_rows]))
-    with collected():
-        model = fit_if_possible(labelled.options, training_set)
+    with collect_notices():
+        model = fit_if_possible(labelled.model_options, training_set)
         if model is None:
             return len(labelled.skipped_random_rows) > 0
-        objection = Objection.to_skips(model, features.take(labelled.skipped_random_rows))
+        objection = Objection.from_skipped_draws(model, features.take(labelled.skipped_random_rows))
         if objection is None:
-            objection = Audit.of_examples(RandomExamples(model), [queries]).objection
+            objection = Audit.from_examples(RandomExamples(model), [queries]).objection
     if objection is None:
         return False
     notify(SampleStartedAnew(objection.why))

@@ -26,9 +26,9 @@ from nearshot.labelling.proof.outlook import Outlook
 from nearshot.labelling.proof.proof_state import ProofState, count_allowed_mistakes
 from nearshot.labelling.proof.saved_check import SavedCheck
 from nearshot.labelling.proof.statements import describe_next_step, describe_promise
-from nearshot.labelling.row_keys import Rows, shuffled
+from nearshot.labelling.row_keys import RowIndices, shuffle_rows
 from nearshot.labelling.storage.database import NotSavedError
-from nearshot.labelling.storage.label_file import Entry, Point
+from nearshot.labelling.storage.label_file import AccuracyEstimate, Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.teacher import Teacher
@@ -81,13 +81,13 @@ class AccuracyGoal(Goal):
         """Change the accuracy to reach, and take up whichever check is nearest to proving it."""
         if share == self.required_share:
             return
-        self.store.set(goal=share)
-        state = self.standing()
+        self.store.save_settings(goal=share)
+        state = self.proof_state()
         quickest = state.find_quickest_check(state.allowed)
         if quickest:
             self._history.follow(quickest.matched)
 
-    def standing(self) -> ProofState:
+    def proof_state(self) -> ProofState:
         """Return what the labels and the checks prove. It is cached until the store changes."""
         if self._state is None or self._state.version != self.store.version:
             status = self.row_status()
@@ -98,12 +98,12 @@ class AccuracyGoal(Goal):
     @property
     def stage(self) -> Stage:
         """Return "teaching" until predictions are frozen, then "checking", and last "finished"."""
-        return self.standing().stage
+        return self.proof_state().stage
 
     @property
     def phase(self) -> Hashable:
         """Return a value that changes with the goal, and as a check or its draws start or end."""
-        findings = self.standing().findings
+        findings = self.proof_state().findings
         is_checking = findings is not None
         is_drawing = findings is not None and findings.has_pending_draws
         return self.required_share, is_checking, is_drawing
@@ -116,7 +116,7 @@ class AccuracyGoal(Goal):
         Those are the rows that teach the model most, then a check's random rows, and then the least
         sure of the others. If `with_model` is false, the first kind are picked without the model.
         """
-        state = self.standing()
+        state = self.proof_state()
         findings = state.findings
         if state.stage == "finished":
             return []
@@ -132,14 +132,14 @@ class AccuracyGoal(Goal):
     @property
     def usual_pick(self) -> Pick:
         """Return why rows are offered: "to learn" until predictions are frozen, then "to mend"."""
-        return TO_MEND if self.standing().active else TO_LEARN
+        return TO_MEND if self.proof_state().active else TO_LEARN
 
     def _pick_rows_to_teach(self, n: int, with_model: bool) -> list[int]:
         """Return at most `n` rows: copies of very common rows, and then those that teach most.
 
         If there are neither, any unlabelled rows are returned.
         """
-        state = self.standing()
+        state = self.proof_state()
         teacher = self.teacher
         n = min(n, max(_MAX_FIRST_BATCH, state.n_labelled // 2))
         rows = self._find_copies_to_teach()[:n]
@@ -156,8 +156,8 @@ class AccuracyGoal(Goal):
 
         A mistake in such a row, repeated in its copies, could use up all that the goal allows.
         """
-        state = self.standing()
-        first_copies = self.pool.original
+        state = self.proof_state()
+        first_copies = self.pool.first_copy
         n_copies = np.bincount(first_copies, weights=~self.pool.is_blank)
         n_halves_of_allowed = 2 * n_copies // max(state.allowed, _MIN_MISTAKES_FOR_COPIES)
         n_wanted = np.minimum(1 + n_halves_of_allowed, _MAX_COPIES_TAUGHT)
@@ -168,7 +168,7 @@ class AccuracyGoal(Goal):
             n_missing = int(n_wanted[common_row]) - n_done
             is_due = n_done > 0 or state.n_asked >= _LABELS_BEFORE_COPIES
             if is_due and n_missing > 0:
-                copies = shuffled(self.pool.keys, copies, self.store.settings["seed"])
+                copies = shuffle_rows(self.pool.keys, copies, self.store.settings["seed"])
                 rows += copies[state.is_offered[copies]][:n_missing].tolist()
         return rows
 
@@ -176,19 +176,19 @@ class AccuracyGoal(Goal):
 
     def answers(self) -> RowAnswers | None:
         """Return the active check's frozen predictions, with the live model's in the other rows."""
-        active = self.standing().active
+        active = self.proof_state().active
         live = self.teacher.answers()
         return active.matched.overlay_predictions(active.findings, live) if active else live
 
     @property
     def has_answers(self) -> bool:
         """Tell whether the live model or an active check has predictions for the finished file."""
-        return super().has_answers or self.standing().active is not None
+        return super().has_answers or self.proof_state().active is not None
 
     @property
     def tolerance(self) -> float | None:
         """Return how far off a predicted number may be. A check freezes it with the predictions."""
-        findings = self.standing().findings
+        findings = self.proof_state().findings
         return findings.check.tolerance if findings else self.current_tolerance()
 
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
@@ -197,20 +197,20 @@ class AccuracyGoal(Goal):
 
     def hidden_rows(self) -> list[int]:
         """Return a check's unlabelled random rows, whose predictions must not be shown yet."""
-        state = self.standing()
+        state = self.proof_state()
         findings = state.findings
         if not findings or state.stage == "finished":
             return []
         return list(findings.rows[findings.is_drawn & findings.is_open].tolist())
 
-    def random_sample(self) -> Rows | None:
+    def random_sample(self) -> RowIndices | None:
         """Return the active check's drawn rows, and rows drawn likewise from those it left out.
 
         The result is empty if no check is active, and None if the job has never had one.
         """
         if self._history.is_empty:
             return None
-        findings = self.standing().findings
+        findings = self.proof_state().findings
         return extend_draws_to_pool(findings, self.pool) if findings else np.zeros(0, np.int64)
 
     def estimate_class_counts(self, classes: list[str], n_labelled: Array) -> Array | None:
@@ -219,7 +219,7 @@ class AccuracyGoal(Goal):
         `n_labelled` counts the labels of each class. The result has shape (3, classes), and holds
         the estimates, the lower ends of their intervals, and the upper ends.
         """
-        state = self.standing()
+        state = self.proof_state()
         notation = self.store.kind.notation
         if not state.findings or state.findings.has_pending_draws:
             return None
@@ -236,22 +236,24 @@ class AccuracyGoal(Goal):
         teacher = self.teacher
         with teacher.lock:
             live_answers = teacher.answers()
-            predictions = teacher.current_guesses()
-            state = self.standing()
+            predictions = teacher.current_predictions()
+            state = self.proof_state()
             tolerance = self.current_tolerance()
             risk = risk_of_check(self._history.next_number)
-            is_new = teacher.new_rows()[self.pool.original]
+            is_new = teacher.new_row_mask()[self.pool.first_copy]
 
         answers = live_answers
         if predictions:  # Confirming its predictions makes a model too sure of the other rows.
-            factor = teacher.confirmations.doubt_factor(predictions, state.is_open, tolerance)
-            answers = replace(predictions.answers, doubt_factor=factor)
+            factor = teacher.confirmation_bias.estimate_error_factor(
+                predictions, state.is_open, tolerance
+            )
+            answers = replace(predictions.answers, error_factor=factor)
         outlook = Outlook.from_answers(answers, state, is_new, tolerance) if answers else None
         n_labels_anew = outlook.forecast_labels(state.allowed, risk) if outlook else 0
 
         with teacher.lock, suppress(NotSavedError):  # Saving the next label will report a failure.
             is_outdated = (
-                state.allowed != self.standing().allowed
+                state.allowed != self.proof_state().allowed
                 or tolerance != self.current_tolerance()
                 or live_answers is not teacher.answers()
             )
@@ -272,14 +274,14 @@ class AccuracyGoal(Goal):
         """Add the predicted rows' estimated accuracy, if there is one, to the saved curve."""
         accuracy = self.advise().predicted_estimate
         if accuracy is not None:
-            self.store.file.put_point(Point(self.standing().n_labelled, accuracy))
+            self.store.file.extend_curve(AccuracyEstimate(self.proof_state().n_labelled, accuracy))
 
     def _should_give_up_check(self, n_labels_anew: int) -> bool:
         """Tell whether to go back to teaching, as after a poor check or a raised goal.
 
         `n_labels_anew` is the forecast of the labels that more teaching and a new check would take.
         """
-        state = self.standing()
+        state = self.proof_state()
         findings = state.findings
         if not findings or state.stage == "finished":
             return False
@@ -293,20 +295,20 @@ class AccuracyGoal(Goal):
 
     def _should_start_check(self, answers: RowAnswers, outlook: Outlook) -> bool:
         """Tell whether to stop teaching: all rows are predicted, and more labels gain little."""
-        state = self.standing()
-        if state.stage != "teaching" or not answers.is_known[state.is_open].all():
+        state = self.proof_state()
+        if state.stage != "teaching" or not answers.has_answer[state.is_open].all():
             return False
         if self._find_copies_to_teach():
             return False
-        is_exhausted = not self.teacher.new_rows().any()
+        is_exhausted = not self.teacher.new_row_mask().any()
         return is_exhausted or outlook.is_ready_to_check(state.allowed, self.store.file.curve)
 
     def _start_check(self, answers: RowAnswers, outlook: Outlook) -> None:
         """Freeze the predictions and draw random rows, unless labelling the rest is as quick."""
-        state = self.standing()
+        state = self.proof_state()
         tolerance = self.current_tolerance()
         rows = np.flatnonzero(state.is_offered)
-        error_probabilities = answers.doubts(tolerance)[rows]
+        error_probabilities = answers.error_probabilities(tolerance)[rows]
         # Ties go by the rows' contents, so that the order of the input does not matter.
         order = np.lexsort([self.pool.keys[rows], error_probabilities])
 
@@ -333,7 +335,7 @@ class AccuracyGoal(Goal):
 
     def advise(self) -> Progress:
         """Return the stage, the accuracy that is proved, and estimates of the true accuracy."""
-        state = self.standing()
+        state = self.proof_state()
         n_mistakes = self._estimate_mistakes()
         estimate = predicted_estimate = None
         if n_mistakes is not None:
@@ -358,7 +360,7 @@ class AccuracyGoal(Goal):
         The forecast is for an existing check or for a new one, whichever the job would use. It is
         None while there is too little to go by.
         """
-        state = self.standing()
+        state = self.proof_state()
         outlook = self._outlook
         allowed = count_allowed_mistakes(state.n_rows, share)
         if allowed == state.allowed:
@@ -380,11 +382,11 @@ class AccuracyGoal(Goal):
         """Return pairs of a number of labels and the whole file's estimated accuracy then."""
         n_rows = self.row_status().n_rows
         points = self.store.file.curve
-        return [(point.labels, 1 - point.mistakes(n_rows) / n_rows) for point in points]
+        return [(point.n_labels, 1 - point.expected_mistakes(n_rows) / n_rows) for point in points]
 
     def _forecast_labels(self) -> int | None:
         """Forecast the labels that the goal still takes, or return None if it is too early."""
-        state = self.standing()
+        state = self.proof_state()
         outlook = self._outlook
         forecast = self._forecast
         if state.stage == "finished":
@@ -401,7 +403,7 @@ class AccuracyGoal(Goal):
 
     def _estimate_mistakes(self) -> float | None:
         """Estimate the number of mistakes in the finished file, or return None if too early."""
-        state = self.standing()
+        state = self.proof_state()
         outlook = self._outlook
         findings = state.findings
         in_skipped = _SKIPPED_ERROR_RATE * state.n_skipped
@@ -416,7 +418,7 @@ class AccuracyGoal(Goal):
 
     def _list_warnings(self) -> tuple[str, ...]:
         """Return sentences on what is weak about the predictions in the finished file, if any."""
-        state = self.standing()
+        state = self.proof_state()
         if not state.n_open:
             return ()
         if state.active:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from nearshot.labelling.picks import TO_LEARN, Offer, Pick
 from nearshot.labelling.progress import Progress, Stage
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.row_status import RowStatus, read_row_status
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
@@ -123,7 +123,7 @@ class Goal(ABC):
         """Return the rows whose predictions a person must not see before labelling them."""
         return []
 
-    def random_sample(self) -> Rows | None:
+    def random_sample(self) -> RowIndices | None:
         """Return rows, labelled or not, that the goal's draws make a uniform sample of the input.
 
         Return an empty array if its draws make no such sample, and None if it has never drawn.

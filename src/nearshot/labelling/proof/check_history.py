@@ -72,7 +72,7 @@ class CheckHistory:
 
     def follow(self, matched: MatchedCheck | None) -> None:
         """Offer this check's rows from now on or, given None, go back to teaching the model."""
-        self._store.set(followed_check=matched.check.id if matched else None)
+        self._store.save_settings(followed_check=matched.check.id if matched else None)
 
     def start(self, check: SavedCheck) -> None:
         """Save a new check, and offer its rows from now on.
@@ -90,7 +90,7 @@ class CheckHistory:
         frozen_names[str(check.id)] = {name: name for name in store.classes}
 
         saved = [*(matched.check.to_json() for matched in kept), check.to_json()]
-        store.set(checks=saved, frozen_names=frozen_names, followed_check=check.id)
+        store.save_settings(checks=saved, frozen_names=frozen_names, followed_check=check.id)
         self._checks = [*kept, MatchedCheck(check, check.positions, store)]
 
     def mark_changes(self, changes: Mapping[int, Entry]) -> Mapping[int, Entry]:
@@ -99,7 +99,7 @@ class CheckHistory:
         This also records that the latest check has been used.
         """
         if self._checks and not self._is_last_used:
-            self._store.set(used_check=self._checks[-1].check.id)
+            self._store.save_settings(used_check=self._checks[-1].check.id)
         turn = self._store.file.last_stamp() + 1
         marked = {}
         for row, entry in changes.items():
@@ -114,4 +114,4 @@ class CheckHistory:
             return False
         last, store = self._checks[-1], self._store
         is_marked = store.settings.get("used_check") == last.check.id
-        return is_marked or bool(last.is_frozen[list(store.given)].any())
+        return is_marked or bool(last.is_frozen[list(store.input_entries)].any())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearshot.evaluation.promises import CERTAINTY
+from nearshot.evaluation.promises import PROMISE_CERTAINTY
 from nearshot.targets.notation import Array
 
 _FIRST_RISK = 0.07
@@ -56,7 +56,7 @@ def risk_of_check(number: int) -> float:
     """
     if number == 0:
         return _FIRST_RISK
-    remaining_risk = 1 - CERTAINTY - _FIRST_RISK
+    remaining_risk = 1 - PROMISE_CERTAINTY - _FIRST_RISK
     return remaining_risk / (number * (number + 1))
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nearshot.evaluation.promises import corrected_shares
+from nearshot.evaluation.promises import estimate_corrected_shares
 from nearshot.labelling.proof.findings import Findings
-from nearshot.labelling.row_keys import Rows, shuffled
+from nearshot.labelling.row_keys import RowIndices, shuffle_rows
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.targets.notation import Array, Notation
 
@@ -12,7 +12,7 @@ _INTERVAL_LEVEL = 0.9
 """How often the interval of a class's count should hold the true count."""
 
 
-def extend_draws_to_pool(findings: Findings, pool: Pool) -> Rows:
+def extend_draws_to_pool(findings: Findings, pool: Pool) -> RowIndices:
     """Return a uniform random sample of the pool's rows that includes those a check drew.
 
     The check drew only from the rows that were unlabelled at the time, so the other rows are drawn
@@ -21,7 +21,7 @@ def extend_draws_to_pool(findings: Findings, pool: Pool) -> Rows:
     check = findings.check
     is_unfrozen = ~pool.is_blank
     is_unfrozen[findings.rows[findings.rows >= 0]] = False
-    unfrozen = shuffled(pool.keys, np.flatnonzero(is_unfrozen), check.id, check.stamp)
+    unfrozen = shuffle_rows(pool.keys, np.flatnonzero(is_unfrozen), check.id, check.stamp)
     n_extra = round(len(unfrozen) * len(check.draws) / len(check.positions))
     sample = np.concatenate([findings.rows[check.draws], unfrozen[:n_extra]])
     return sample[sample >= 0]
@@ -45,7 +45,7 @@ def correct_class_counts(
     predicted_shares = predicted[is_present].sum(axis=0) / n_frozen
     drawn_predictions = predicted[findings.labelled_places[is_drawn]].astype(float)
     frozen_labels = truth[is_present[findings.labelled_places]]
-    shares = corrected_shares(
+    shares = estimate_corrected_shares(
         predicted_shares,
         n_frozen,
         drawn_predictions,

@@ -13,7 +13,7 @@ import numpy as np
 
 from nearshot.labelling.picks import TO_MEND
 from nearshot.labelling.proof.saved_check import SavedCheck
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_file import Entry
 from nearshot.labelling.storage.label_store import LabelStore
 from nearshot.targets.notation import Array
@@ -58,8 +58,8 @@ class Findings:
     def __init__(
         self,
         check: SavedCheck,
-        rows: Rows,
-        places: Rows,
+        rows: RowIndices,
+        places: RowIndices,
         values: Array,
         store: LabelStore,
         n_open: int,
@@ -108,7 +108,7 @@ class Findings:
         return np.asarray(self._is_wrong_now | self._was_wrong)
 
     @cached_property
-    def pending_draws(self) -> Rows:
+    def pending_draws(self) -> RowIndices:
         """Return the indices of the random rows that are not yet labelled or skipped, in order."""
         draws = self.check.draws
         return draws[(self.is_open & ~self.is_skipped)[draws]]
@@ -252,21 +252,21 @@ class Findings:
         n_expected = self.error_probabilities[is_searched].sum() + _PRIOR_MENDED_MISTAKES
         return n_found / n_expected * self.error_probabilities[is_searchable][::-1].cumsum()
 
-    def _mask(self, places: Rows | list[int]) -> Array:
+    def _mask(self, places: RowIndices | list[int]) -> Array:
         """Return a boolean array over the frozen predictions, true only at the indices `places`."""
         mask = np.zeros(len(self.rows), dtype=bool)
         mask[places] = True
         return mask
 
 
-def _entries_by_place(check: SavedCheck, places: Rows, store: LabelStore) -> dict[int, Entry]:
+def _entries_by_place(check: SavedCheck, places: RowIndices, store: LabelStore) -> dict[int, Entry]:
     """Return the last change to each of a check's rows, keyed by its index in the check's order.
 
     `places` holds that index for each row of the input, or −1. The label of a row that has since
     left the input is included too.
     """
     entries = {int(places[row]): entry for row, entry in store.entries.items() if places[row] >= 0}
-    for stored in store.absent:
+    for stored in store.absent_rows:
         mark = check.find_mark(stored.entry)
         if mark and mark.place is not None:
             entries[mark.place] = stored.entry

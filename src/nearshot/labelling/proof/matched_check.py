@@ -7,10 +7,10 @@ import numpy as np
 from nearshot.labelling.proof import weaknesses
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.proof.saved_check import SavedCheck
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
+from nearshot.labelling.storage.class_renames import Renames, apply_renames, classes_in_values
 from nearshot.labelling.storage.label_file import Entry, Mark
 from nearshot.labelling.storage.label_store import LabelStore
-from nearshot.labelling.storage.renames import Renames, all_labels, renamed
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
@@ -30,11 +30,11 @@ class MatchedCheck:
     `rows` holds, for each place in the check's order, its row's present position, or −1.
     """
 
-    def __init__(self, check: SavedCheck, rows: Rows, store: LabelStore) -> None:
+    def __init__(self, check: SavedCheck, rows: RowIndices, store: LabelStore) -> None:
         self.check = check
         self._rows = rows
         self._store = store
-        self._places = np.full(len(store.rows), -1)
+        self._places = np.full(len(store.input_rows), -1)
         """For each row of the input, its place in the check, or −1."""
         self._places[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
         self._cached_names: Renames | None = None
@@ -115,7 +115,7 @@ class MatchedCheck:
             live = RowAnswers(
                 self._store.kind, is_known, findings.values[filler], filler_uncertainty, {}
             )
-        return live.replaced(
+        return live.with_rows_replaced(
             self._rows[is_present],
             findings.values[is_present],
             {name: column[is_present] for name, column in uncertainty.items()},
@@ -140,8 +140,8 @@ class MatchedCheck:
         kind, check = self._store.kind, self.check
         changed = {old: new for old, new in names.items() if old != new}
         entries = check.values
-        if changed.keys() & all_labels(kind, entries):
-            entries = [renamed(kind, entry, changed) for entry in entries]
+        if changed.keys() & classes_in_values(kind, entries):
+            entries = [apply_renames(kind, entry, changed) for entry in entries]
         if None in entries:
             return None
 

@@ -14,7 +14,7 @@ from nearshot.labelling.proof.check_plan import find_cheapest_check
 from nearshot.labelling.proof.findings import MISTAKES_PER_EXPECTED
 from nearshot.labelling.proof.weaknesses import find_weaknesses
 from nearshot.labelling.row_status import RowStatus
-from nearshot.labelling.storage.label_file import Point
+from nearshot.labelling.storage.label_file import AccuracyEstimate
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.targets.notation import Array
 
@@ -77,17 +77,17 @@ class Outlook:
         `is_new` tells, for each row, that neither it nor a copy of it is labelled or skipped.
         `tolerance` is how far off a predicted number may be.
         """
-        is_counted = status.is_offered & answers.is_known
+        is_counted = status.is_offered & answers.has_answer
         if not is_counted.any():
             return None
-        probabilities = answers.doubts(tolerance)[is_counted]
+        probabilities = answers.error_probabilities(tolerance)[is_counted]
         n_offered = status.is_offered.sum()
 
         warnings = []
         has_enough_rows = min(status.n_labelled, n_offered) >= _MIN_ROWS_TO_WARN
         if has_enough_rows and len(probabilities) == n_offered:
             values = answers.values[is_counted]
-            warnings = find_weaknesses(answers.kind, values, probabilities, answers.totals)
+            warnings = find_weaknesses(answers.kind, values, probabilities, answers.class_totals)
 
         # While rows are still being encoded, those with a prediction are repeated for the rest.
         ranks = np.linspace(0, len(probabilities) - 1, n_offered).round().astype(int)
@@ -122,7 +122,7 @@ class Outlook:
         spare = max(0, math.floor(budget / 2 - self.error_probabilities.sum()))
         return budget - min(spare, math.ceil(_RESERVE_SHARE * allowed))
 
-    def is_ready_to_check(self, allowed: int, curve: Sequence[Point]) -> bool:
+    def is_ready_to_check(self, allowed: int, curve: Sequence[AccuracyEstimate]) -> bool:
         """Tell whether more teaching would cost more labels than it would save in the check.
 
         The goal allows `allowed` mistakes. `curve` holds the job's earlier estimates, which show
@@ -139,12 +139,12 @@ class Outlook:
         n_teachable = self.error_probabilities[~self.is_disputed].sum()
         if n_teachable <= budget:
             return True
-        earlier = [point for point in curve if 2 * point.labels <= self.n_labelled]
+        earlier = [point for point in curve if 2 * point.n_labels <= self.n_labelled]
         if not earlier:
             return False
         halfway = earlier[-1]
-        gain = halfway.mistakes(self.n_rows) / MISTAKES_PER_EXPECTED - n_expected
-        is_slow = gain <= _SLOW_GAIN * (self.n_labelled - halfway.labels)
+        gain = halfway.expected_mistakes(self.n_rows) / MISTAKES_PER_EXPECTED - n_expected
+        is_slow = gain <= _SLOW_GAIN * (self.n_labelled - halfway.n_labels)
         return bool(is_slow and n_teachable <= _NEAR_GOAL_FACTOR * budget)
 
     def forecast_labels(self, allowed: int, risk: float) -> int:

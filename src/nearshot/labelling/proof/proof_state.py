@@ -11,7 +11,7 @@ from nearshot.labelling.progress import Stage
 from nearshot.labelling.proof.check_history import CheckHistory, JudgedCheck
 from nearshot.labelling.proof.findings import Findings
 from nearshot.labelling.proof.matched_check import MatchedCheck
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.row_status import RowStatus
 
 _LABELS_PER_SKIP = 4
@@ -83,13 +83,13 @@ class ProofState(RowStatus):
         return "checking" if self.active else "teaching"
 
     @cached_property
-    def unfrozen_rows(self) -> Rows:
+    def unfrozen_rows(self) -> RowIndices:
         """Return the rows to offer that were added, edited or unlabelled after the check began."""
         if not self.active:
             return np.zeros(0, dtype=np.int64)
         return np.flatnonzero(self.is_offered & ~self.active.matched.is_frozen)
 
-    def rows_to_mend(self, findings: Findings) -> Rows:
+    def rows_to_mend(self, findings: Findings) -> RowIndices:
         """Return the rows to offer once the drawn ones are done, the most useful first.
 
         `findings` are the active check's. Rows that count as mistakes come first, and then those
@@ -121,7 +121,7 @@ class ProofState(RowStatus):
         return min(forecasts, key=lambda forecast: forecast.n_labels, default=None)
 
     @cached_property
-    def _skipped_before_check(self) -> Rows:
+    def _skipped_before_check(self) -> RowIndices:
         """Return the rows that were skipped before the active check. Each is offered once more."""
         stamp = self.findings.check.stamp if self.findings else 0
         return np.flatnonzero((self.skip_stamps > 0) & (self.skip_stamps <= stamp))

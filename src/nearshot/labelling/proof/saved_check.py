@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearshot.labelling.proof.check_plan import CheckPlan
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.fingerprint import Fingerprint
 from nearshot.labelling.storage.label_file import Entry, Mark
 from nearshot.labelling.storage.label_store import LabelStore
@@ -38,7 +38,7 @@ class SavedCheck:
     plan: CheckPlan
     fingerprint: Fingerprint
     """Hashes of the input's rows at the time, by which they are found again."""
-    positions: Rows
+    positions: RowIndices
     """For each place, where its row stood in the input at the time."""
     values: list[Any]
     """For each place, the prediction, under the names that the classes had at the time."""
@@ -48,7 +48,7 @@ class SavedCheck:
     """For each place, the model's probability that the prediction is wrong."""
     totals: dict[str, float]
     """How many of the unlabelled rows the model expected to have each class."""
-    draws: Rows
+    draws: RowIndices
     """The drawn places, the least sure first. Those say soonest where the cut will fall."""
 
     @classmethod
@@ -56,7 +56,7 @@ class SavedCheck:
         cls,
         store: LabelStore,
         answers: RowAnswers,
-        rows: Rows,
+        rows: RowIndices,
         *,
         tolerance: float | None,
         plan: CheckPlan,
@@ -81,12 +81,14 @@ class SavedCheck:
             tolerance=tolerance,
             chosen_tolerance=store.settings.get("tolerance"),
             plan=plan,
-            fingerprint=Fingerprint.of(store, list(store.rows.features), store.rows.ids),
+            fingerprint=Fingerprint.from_store(
+                store, list(store.input_rows.feature_columns), store.input_rows.ids
+            ),
             positions=rows,
             values=store.kind.notation.to_json(answers.values[rows]),
             uncertainty={name: column[rows] for name, column in answers.uncertainty.items()},
-            doubts=answers.doubts(tolerance)[rows],
-            totals=answers.totals,
+            doubts=answers.error_probabilities(tolerance)[rows],
+            totals=answers.class_totals,
             draws=np.sort(drawn_places)[::-1],
         )
 
@@ -118,14 +120,14 @@ class SavedCheck:
         """Return the note about this check that was saved with a row's last change, if any."""
         return next((mark for mark in entry.marks if mark.check == self.id), None)
 
-    def find_rows(self, store: LabelStore, is_blank: Array) -> Rows:
+    def find_rows(self, store: LabelStore, is_blank: Array) -> RowIndices:
         """Return the present position of each frozen prediction's row, or −1 if it is gone.
 
         An unlabelled row that was edited counts as gone. `is_blank` marks the present input's blank
         rows, which are never matched.
         """
         rows = np.full(len(self.positions), -1)
-        present = self.fingerprint.renewed(store)
+        present = self.fingerprint.recompute(store)
         if present is None:
             return rows
 
@@ -139,19 +141,21 @@ class SavedCheck:
                 if not is_blank[row]:
                     is_unedited = present.keys[row] == frozen_keys[mark.place]
                     rows[mark.place] = row if is_unedited or entry.value is not None else -1
-        for stored in store.absent:
+        for stored in store.absent_rows:
             mark = self.find_mark(stored.entry)
             if mark and mark.place is not None:
                 is_unmarked[mark.place] = False
 
         # The other rows are found by their cells.
         candidates = self._find_candidate_rows(store, present, is_blank)
-        rows[is_unmarked] = self.fingerprint.pair(present, self.positions[is_unmarked], candidates)
+        rows[is_unmarked] = self.fingerprint.match_rows(
+            present, self.positions[is_unmarked], candidates
+        )
         return rows
 
     def _find_candidate_rows(
         self, store: LabelStore, present: Fingerprint, is_blank: Array
-    ) -> Rows:
+    ) -> RowIndices:
         """Return the input's rows that may have a frozen prediction, though no mark says which.
 
         A row that was labelled or skipped before the check has none. `present` is the fingerprint

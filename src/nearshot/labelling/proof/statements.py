@@ -2,7 +2,7 @@
 
 import math
 
-from nearshot.evaluation.promises import CERTAINTY
+from nearshot.evaluation.promises import PROMISE_CERTAINTY
 from nearshot.labelling.proof.proof_state import ROUNDING_SLACK, ProofState
 from nearshot.wording import format_count
 
@@ -38,7 +38,7 @@ def describe_promise(state: ProofState, accuracy: float, tolerance: float | None
             f", and so are at least {_format_percent(predicted_share)} of the "
             f"{format_count(n_open, 'predicted row')} alone"
         )
-    return f"With {_format_percent(CERTAINTY)} certainty, at {claim}."
+    return f"With {_format_percent(PROMISE_CERTAINTY)} certainty, at {claim}."
 
 
 def describe_next_step(state: ProofState, accuracy: float) -> str:

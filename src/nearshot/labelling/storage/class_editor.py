@@ -11,15 +11,15 @@ from dataclasses import dataclass, field
 from nearshot.data.cells import fold_loosely, replace_surrogates
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
-from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, Stored
-from nearshot.labelling.storage.label_store import ChangedElsewhereError, LabelStore
-from nearshot.labelling.storage.renames import (
+from nearshot.labelling.storage.class_renames import (
     Renames,
     add_rename,
+    apply_renames,
     classes_in_value,
     redirect_renames,
-    renamed,
 )
+from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, StoredRow
+from nearshot.labelling.storage.label_store import ChangedElsewhereError, LabelStore
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import quote
 
@@ -39,7 +39,7 @@ class Removal:
     """The setting "frozen_names" before the removal."""
     entries: dict[int, Entry]
     """The entries that had the class, as they were before, by position in the input."""
-    absent_rows: list[Stored]
+    absent_rows: list[StoredRow]
     """The stored rows that had the class but are not in the input, as they were before."""
     version: int
     """The store's version just after the removal."""
@@ -66,7 +66,7 @@ class ClassEditor:
         self.removals: list[Removal] = []
         """The merges and removals that can be undone, the latest last. A restart forgets them."""
 
-    def adopt(self, codebook: Codebook) -> None:
+    def adopt_codebook(self, codebook: Codebook) -> None:
         """Take over the classes, descriptions and order that are new in a codebook.
 
         They are new if no earlier codebook had them, so a class that was renamed or removed does
@@ -148,7 +148,7 @@ class ClassEditor:
         renames = store.settings["renames"]
         frozen_names = store.settings.get("frozen_names", {})
         entries = {row: entry for row, entry in store.entries.items() if has_class(entry)}
-        absent_rows = [stored for stored in store.absent if has_class(stored.entry)]
+        absent_rows = [stored for stored in store.absent_rows if has_class(stored.entry)]
         self._replace_class(remaining, name, into)
         self.removals.append(
             Removal(name, into, classes, renames, frozen_names, entries, absent_rows, store.version)
@@ -169,7 +169,7 @@ class ClassEditor:
 
         def update_names(entry: Entry) -> Entry:
             """Return an entry from before the removal, with the other classes' present names."""
-            return entry._replace(value=renamed(store.kind, entry.value, present_names))
+            return entry._replace(value=apply_renames(store.kind, entry.value, present_names))
 
         entries = {
             row: update_names(entry)
@@ -272,10 +272,10 @@ class ClassEditor:
 
         entries = {row: relabel(entry) for row, entry in store.entries.items()}
         changes = {row: entry for row, entry in entries.items() if entry != store.entries[row]}
-        absent_rows = [stored._replace(entry=relabel(stored.entry)) for stored in store.absent]
+        absent_rows = [stored._replace(entry=relabel(stored.entry)) for stored in store.absent_rows]
         changed_absent_rows = [
             after
-            for after, before in zip(absent_rows, store.absent, strict=True)
+            for after, before in zip(absent_rows, store.absent_rows, strict=True)
             if after != before
         ]
         settings: dict[str, object] = {}

@@ -14,7 +14,7 @@ from nearshot.labelling.storage.column_pairs import (
     pair_readings,
 )
 from nearshot.labelling.storage.input_rows import InputRows
-from nearshot.labelling.storage.label_file import Stored
+from nearshot.labelling.storage.label_file import StoredRow
 from nearshot.labelling.storage.standard_spelling import standardise_column
 
 _MIN_EDITABLE_CHARACTERS = 12
@@ -32,15 +32,15 @@ class Comparison:
     the input by its position, `row`.
     """
 
-    def __init__(self, stored_rows: Sequence[Stored], input_rows: InputRows) -> None:
+    def __init__(self, stored_rows: Sequence[StoredRow], input_rows: InputRows) -> None:
         self.stored_rows = stored_rows
         self.input_rows = input_rows
         self._stored_cells = {
-            name: pl.Series([stored.seen.cells[name] for stored in stored_rows])
-            for name in stored_rows[0].seen.cells
+            name: pl.Series([stored.record.cells[name] for stored in stored_rows])
+            for name in stored_rows[0].record.cells
         }
         readings = {name: standardise_column(cells) for name, cells in self._stored_cells.items()}
-        positions = [stored.seen.position for stored in stored_rows]
+        positions = [stored.record.position for stored in stored_rows]
         self.column_names = match_columns(readings, positions, input_rows)
         """The input's name for each stored column that it still has."""
         self.pairs = {
@@ -55,7 +55,7 @@ class Comparison:
     @property
     def opening(self) -> int:
         """Return the number that marks these stored rows as having been in the input together."""
-        return self.stored_rows[0].seen.opening
+        return self.stored_rows[0].record.opening
 
     def find_equal_rows(self, columns: Iterable[str]) -> list[list[int]]:
         """Return, for each stored row, the input's rows that equal it in these columns.

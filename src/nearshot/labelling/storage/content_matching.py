@@ -48,7 +48,7 @@ class ContentMatcher:
 
         They have the input's names for the columns. A set with a column that is gone is left out.
         """
-        keys = self.comparison.stored_rows[index].seen.keys
+        keys = self.comparison.stored_rows[index].record.keys
         if keys is None:
             return self._default_keys
         names = self.comparison.column_names
@@ -84,7 +84,7 @@ class ContentMatcher:
         """
         comparison = self.comparison
         counts = []
-        for name in set(self.content_columns) & set(comparison.input_rows.features):
+        for name in set(self.content_columns) & set(comparison.input_rows.feature_columns):
             cells = comparison.pairs[name].stored
             with_text = {
                 index: row for index, row in row_by_index.items() if _is_text(cells[index])
@@ -103,7 +103,7 @@ class ContentMatcher:
         a near twin, so it is empty unless the input is as long as when it last held these rows.
         """
         comparison = self.comparison
-        old_lengths = {stored.seen.n_rows for stored in comparison.stored_rows}
+        old_lengths = {stored.record.n_rows for stored in comparison.stored_rows}
         if not (self.is_latest and old_lengths <= {None, len(comparison.input_rows)}):
             return {}
         is_length_known = None not in old_lengths
@@ -147,7 +147,7 @@ class ContentMatcher:
         """
         comparison = self.comparison
         n_characters = sum(len(comparison.pairs[name].stored[index]) for name in key)
-        has_all_features = set(comparison.input_rows.features) <= set(key)
+        has_all_features = set(comparison.input_rows.feature_columns) <= set(key)
         return has_all_features or n_characters >= LONG_TEXT_CHARACTERS
 
     def _agrees_distinctly(self, index: int, row: int, column: str) -> bool:
@@ -183,7 +183,7 @@ class ContentMatcher:
         in_place = {
             index: row
             for index, row in row_by_index.items()
-            if row == comparison.stored_rows[index].seen.position
+            if row == comparison.stored_rows[index].record.position
         }
         return in_place if len(in_place) >= _NEARLY_ALL * len(row_by_index) else {}
 

@@ -87,7 +87,7 @@ class Database:
     def close(self) -> None:
         """Close the database, after a last attempt to put the file back if it was replaced."""
         with suppress(NotSavedError, sqlite3.ProgrammingError):
-            self.reclaim()
+            self.restore_if_replaced()
         self._disk.close()
         self._mirror.close()
 
@@ -118,7 +118,7 @@ class Database:
 
         Raise `NotSavedError` if the file cannot be written, or was replaced during the block.
         """
-        self.reclaim()
+        self.restore_if_replaced()
         before = self._expected_state
         try:
             # The mirror commits last, so it never holds a change that failed to reach the file.
@@ -135,7 +135,7 @@ class Database:
         except sqlite3.Error as error:
             raise NotSavedError(f"Not saved: {self.path} cannot be written ({error}).") from error
 
-    def reclaim(self) -> None:
+    def restore_if_replaced(self) -> None:
         """Rewrite the file from the mirror, if another program has changed or replaced it.
 
         A replacement that holds work of its own is first moved aside, with a notice. Raise
@@ -222,7 +222,7 @@ class MemoryDatabase:
     def keep_private(self) -> None:
         """Do nothing, since no other user can read a database in memory."""
 
-    def reclaim(self) -> None:
+    def restore_if_replaced(self) -> None:
         """Do nothing, since no other program can replace a database in memory."""
 
     def read(self, query: str) -> list[Any]:

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from nearshot.labelling.storage.comparison import Comparison
 from nearshot.labelling.storage.content_matching import ContentMatcher
 from nearshot.labelling.storage.id_columns import MIN_ROWS_TO_JUDGE, IdColumn
-from nearshot.labelling.storage.label_file import Stored
+from nearshot.labelling.storage.label_file import StoredRow
 
 
 def find_edited_rows(
-    comparison: Comparison, matched: Mapping[int, Stored], *, is_latest: bool
-) -> dict[int, Stored]:
+    comparison: Comparison, matched: Mapping[int, StoredRow], *, is_latest: bool
+) -> dict[int, StoredRow]:
     """Return, by position in the input, the stored rows that were edited but can be told for sure.
 
     `matched` has the stored rows that have been found already, also by position. Neither they nor

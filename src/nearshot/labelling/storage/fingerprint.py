@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.data.table import Table
-from nearshot.labelling.row_keys import RowKeys, Rows, hash_rows
+from nearshot.labelling.row_keys import RowIndices, RowKeys, hash_rows
 from nearshot.labelling.storage.label_store import LabelStore
 
 _NOT_FOUND = -1
@@ -33,7 +33,9 @@ class Fingerprint:
     """A hash of each row's features and IDs together. It is empty if there are no IDs."""
 
     @classmethod
-    def of(cls, store: LabelStore, columns: list[str], id_columns: list[str]) -> "Fingerprint":
+    def from_store(
+        cls, store: LabelStore, columns: list[str], id_columns: list[str]
+    ) -> "Fingerprint":
         """Return the fingerprint of a store's input, whose features are the named `columns`."""
         id_keys = np.zeros(0, np.uint64)
         if id_columns:
@@ -54,7 +56,7 @@ class Fingerprint:
             id_keys=np.array(saved["id_keys"], np.uint64),
         )
 
-    def renewed(self, store: LabelStore) -> "Fingerprint | None":
+    def recompute(self, store: LabelStore) -> "Fingerprint | None":
         """Return the fingerprint of a store's present input, over the same columns as this one.
 
         The columns may have been renamed. The result is None if a feature is gone, and has no IDs
@@ -63,9 +65,11 @@ class Fingerprint:
         columns = _find_present_names(store, self.columns)
         if not columns:
             return None
-        return self.of(store, columns, _find_present_names(store, self.id_columns))
+        return self.from_store(store, columns, _find_present_names(store, self.id_columns))
 
-    def pair(self, current: "Fingerprint", old_rows: Rows, free_rows: Rows) -> Rows:
+    def match_rows(
+        self, current: "Fingerprint", old_rows: RowIndices, free_rows: RowIndices
+    ) -> RowIndices:
         """Return, for each of the `old_rows`, which of the `free_rows` it has become, or −1.
 
         `old_rows` are positions in the input that this fingerprint was taken of, and `free_rows`
@@ -104,8 +108,8 @@ class Fingerprint:
         return is_in_place
 
     def _match_by_position(
-        self, old_rows: Rows, free_rows: Rows, is_in_place: NDArray[np.bool_]
-    ) -> Rows:
+        self, old_rows: RowIndices, free_rows: RowIndices, is_in_place: NDArray[np.bool_]
+    ) -> RowIndices:
         """Return, for each of the `old_rows`, its own position if that is free, a copy's, or −1.
 
         This is for an input in its old order, where only the rows that are in place can be old
@@ -126,7 +130,7 @@ def _find_present_names(store: LabelStore, names: list[str]) -> list[str]:
     """Return what the store's input calls each of these columns, or [] if it lacks any of them."""
     present_names = []
     for name in names:
-        present_name = store.column_names.get(name) or store.rows.cells.find_column(name)
+        present_name = store.column_names.get(name) or store.input_rows.cells.find_column(name)
         if not present_name:
             return []
         present_names.append(present_name)
@@ -135,7 +139,7 @@ def _find_present_names(store: LabelStore, names: list[str]) -> list[str]:
 
 def _hash_columns(store: LabelStore, columns: list[str]) -> RowKeys:
     """Return a hash of each input row's cells in `columns`, however a spreadsheet spells them."""
-    cells = store.rows.select_standardised(list(dict.fromkeys(columns)))
+    cells = store.input_rows.select_standardised(list(dict.fromkeys(columns)))
     # Cells are hashed in the order of their columns' names, which a rename could change.
     numbered_names = {name: f"{index:05}" for index, name in enumerate(cells.columns)}
     return hash_rows(Table(cells.rename(numbered_names)))
@@ -152,7 +156,7 @@ def _has_extra_rows(keys: RowKeys, others: RowKeys) -> bool:
     return bool((_count_occurrences(keys, keys) > _count_occurrences(keys, others)).any())
 
 
-def _match_keys(old_keys: RowKeys, keys: RowKeys, rows: Rows) -> Rows:
+def _match_keys(old_keys: RowKeys, keys: RowKeys, rows: RowIndices) -> RowIndices:
     """Return, for each of the `old_keys`, the one of `rows` that has it, or −1.
 
     `keys` has the key of each of the `rows`. Equal keys take their rows in order, each row once.

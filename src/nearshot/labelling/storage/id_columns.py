@@ -96,7 +96,7 @@ class IdColumn:
         if later_rows_are_unchanged and none_was_renumbered:
             return True
         n_rows = len(self.pair.current)
-        n_rows_then = self._stored_rows[index].seen.n_rows or n_rows
+        n_rows_then = self._stored_rows[index].record.n_rows or n_rows
         if n_rows < n_rows_then:  # Rows were deleted, and yet the numbers have no gap.
             return False
         has_same_length = n_rows == n_rows_then
@@ -130,7 +130,7 @@ class IdColumn:
 
     def _is_in_place(self, index: int, row: int) -> bool:
         """Return whether the stored row at `index` stood at `row`, in an input of this length."""
-        record = self._stored_rows[index].seen
+        record = self._stored_rows[index].record
         return record.position == row and record.n_rows == len(self.pair.current)
 
     def _weigh_columns(self, row_by_index: dict[int, int]) -> list[_ColumnEvidence]:

@@ -33,7 +33,7 @@ class InputRows:
         self.modified_time = modified_time
         self.are_images = features.form == "images"
         self.cells = Table(cells.frame.with_columns(features.frame), origin=cells.origin)
-        self.features: KeyColumns = tuple(features.columns)
+        self.feature_columns: KeyColumns = tuple(features.columns)
         """The names of the columns that are given to the model."""
         self.readings = {
             name: standardise_column(column) for name, column in self.cells.columns.items()
@@ -67,7 +67,7 @@ class InputRows:
         by_key: dict[KeyColumns, pl.Series] = {}
         if not self.are_images:
             by_key = {(name,): is_unique[name] for name in single_columns}
-        by_key[self.features] = self.select_standardised(self.features).is_unique()
+        by_key[self.feature_columns] = self.select_standardised(self.feature_columns).is_unique()
         return by_key
 
     def reliable_keys(self) -> list[KeyColumns]:

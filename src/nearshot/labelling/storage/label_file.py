@@ -103,12 +103,12 @@ class RowRecord(NamedTuple):
     """
 
 
-class Stored(NamedTuple):
+class StoredRow(NamedTuple):
     """A row of the file of labels, with the last change that was made to it."""
 
     id: int
     """The row's ID in the file, which has nothing to do with its position in the input."""
-    seen: RowRecord
+    record: RowRecord
     entry: Entry
     replaces: Any
     """The label that the input itself gave the row when `entry` last counted, or None."""
@@ -116,20 +116,20 @@ class Stored(NamedTuple):
     """When the change was made, in seconds since 1970."""
 
 
-class Point(NamedTuple):
+class AccuracyEstimate(NamedTuple):
     """A point on a job's learning curve: the estimated accuracy after some number of labels."""
 
-    labels: int
+    n_labels: int
     """The number of labelled rows."""
     accuracy: float
     """The accuracy on the rows without a label, as it was estimated then."""
 
-    def mistakes(self, n_rows: int) -> float:
+    def expected_mistakes(self, n_rows: int) -> float:
         """Return the number of wrong predictions that this estimate implies in a file of `n_rows`.
 
         The labelled rows count as right.
         """
-        return (1 - self.accuracy) * max(0, n_rows - self.labels)
+        return (1 - self.accuracy) * max(0, n_rows - self.n_labels)
 
 
 class LabelFile:
@@ -157,7 +157,7 @@ class LabelFile:
                 self.settings = {name: json.loads(value) for name, value in settings}
                 self.stored_rows = _parse_stored_rows(self.database.read(_SELECT_CHANGES))
                 points = self.database.read("SELECT * FROM estimates ORDER BY labels")
-                self.curve = [Point(*point) for point in points]
+                self.curve = [AccuracyEstimate(*point) for point in points]
                 """The learning curve so far, by rising number of labels. It is kept up to date."""
             except BaseException:
                 self.close()
@@ -223,7 +223,7 @@ class LabelFile:
         statement = "UPDATE labels SET replaces = ? WHERE id = ?"
         self.database.write(statement, json.dumps(replaces), stamp)
 
-    def put_point(self, point: Point) -> None:
+    def extend_curve(self, point: AccuracyEstimate) -> None:
         """Save a point as the last of the learning curve.
 
         Any point with as many labels or more is dropped, so an undo makes the curve shorter again.
@@ -231,9 +231,9 @@ class LabelFile:
         if self.curve and self.curve[-1] == point:
             return
         with self.transaction():
-            self.database.write("DELETE FROM estimates WHERE labels >= ?", point.labels)
+            self.database.write("DELETE FROM estimates WHERE labels >= ?", point.n_labels)
             self.database.write("INSERT INTO estimates VALUES (?, ?)", *point)
-        earlier_points = [earlier for earlier in self.curve if earlier.labels < point.labels]
+        earlier_points = [earlier for earlier in self.curve if earlier.n_labels < point.n_labels]
         self.curve = [*earlier_points, point]
 
     def drop_curve(self) -> None:
@@ -243,7 +243,7 @@ class LabelFile:
         self.curve = []
 
 
-def peek(path: Path) -> list[Stored] | None:
+def peek_stored_rows(path: Path) -> list[StoredRow] | None:
     """Return the rows of a file of labels without changing it, or None if it is in use.
 
     A file that is damaged, or is no file of labels, gives an empty list.
@@ -313,13 +313,13 @@ def _translate_opening_errors(path: Path) -> Iterator[None]:
         raise InputError(problem, Option("labels", "FILE", "path="), ".") from error
 
 
-def _parse_stored_rows(changes: list[Any]) -> list[Stored]:
+def _parse_stored_rows(changes: list[Any]) -> list[StoredRow]:
     """Return each row with its last change, given the result of the query `_SELECT_CHANGES`."""
-    by_id: dict[int, Stored] = {}
+    by_id: dict[int, StoredRow] = {}
     for row_id, stamp, action, value, picked, replaces, time, marks, *record in changes:
         parsed_marks = tuple(Mark(*mark) for mark in json.loads(marks or "[]"))
         entry = Entry(stamp, action, json.loads(value), picked, parsed_marks)
-        by_id[row_id] = Stored(row_id, _parse_record(*record), entry, json.loads(replaces), time)
+        by_id[row_id] = StoredRow(row_id, _parse_record(*record), entry, json.loads(replaces), time)
     return list(by_id.values())
 
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from nearshot.data.codebook import Codebook
 from nearshot.errors import InputError
 from nearshot.labelling.picks import AT_RANDOM
+from nearshot.labelling.storage.class_renames import apply_renames, classes_in_value
 from nearshot.labelling.storage.input_rows import InputRows
-from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, Stored
+from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, StoredRow
 from nearshot.labelling.storage.reconciliation import reconcile_labels
-from nearshot.labelling.storage.renames import classes_in_value, renamed
 from nearshot.targets.coder import CodingOptions
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
@@ -90,8 +90,8 @@ class LabelStore:
         self.file = file
         self.kind = kind
         self._coding = coding
-        self.rows = input_rows
-        self.given = input_entries
+        self.input_rows = input_rows
+        self.input_entries = input_entries
         """The labels that the input itself has, whether or not they count."""
         self.settings = dict(file.settings)
         """The job's settings, which docs/reference/format.md lists."""
@@ -103,9 +103,9 @@ class LabelStore:
         reconciled = reconcile_labels(file, kind, input_rows, input_entries)
         self.entries = reconciled.entries
         """The entry that counts for each row that has one, the most recently changed last."""
-        self.absent = reconciled.absent_rows
+        self.absent_rows = reconciled.absent_rows
         """The stored rows that have a label, and were not found in the input."""
-        self.overruled = reconciled.n_overruled
+        self.n_overruled = reconciled.n_overruled
         """How many stored entries gave way, on opening, to a newer label in the input."""
         self.column_names = reconciled.matches.column_names
         """The input's name for each column of the stored rows."""
@@ -120,7 +120,7 @@ class LabelStore:
             self._write_matched_rows(reconciled.matches.rows)
 
     @property
-    def unmatched(self) -> list[Stored]:
+    def unmatched_rows(self) -> list[StoredRow]:
         """Return the stored labels whose rows were not found, and that a person would miss.
 
         That leaves out any label that is merely the input's own, under its class's new name.
@@ -128,16 +128,16 @@ class LabelStore:
         renames = self.settings["renames"]
         return [
             stored
-            for stored in self.absent
+            for stored in self.absent_rows
             if stored.entry.value == stored.replaces
-            or stored.entry.value != renamed(self.kind, stored.replaces, renames)
+            or stored.entry.value != apply_renames(self.kind, stored.replaces, renames)
         ]
 
     @property
     def has_labels(self) -> bool:
         """Return whether any row has a label, in the input or in the file of labels."""
         has_labelled_entry = any(entry.value is not None for entry in self.entries.values())
-        return bool(has_labelled_entry or self.given or self.absent)
+        return bool(has_labelled_entry or self.input_entries or self.absent_rows)
 
     def entry(self, row: int) -> Entry:
         """Return what was last done to the row at this position, or `UNTOUCHED` if nothing was."""
@@ -148,12 +148,14 @@ class LabelStore:
         labelled = {row: entry for row, entry in self.entries.items() if entry.value is not None}
         return LabelSnapshot(tuple(self.classes.items()), tuple(labelled), tuple(labelled.values()))
 
-    def counts(self) -> Counter[str]:
+    def class_counts(self) -> Counter[str]:
         """Return the number of the input's rows that are labelled with each class."""
         values = (entry.value for entry in self.entries.values())
         return Counter(name for value in values for name in classes_in_value(self.kind, value))
 
-    def change(self, changes: Changes, add_marks: Callable[[Changes], Changes] = dict) -> None:
+    def save_changes(
+        self, changes: Changes, add_marks: Callable[[Changes], Changes] = dict
+    ) -> None:
         """Check and save a person's labels, skips and clearings: all of them, or none.
 
         Each entry in `changes` must carry the stamp that its sender last saw on the row, or else
@@ -170,7 +172,7 @@ class LabelStore:
         self._save(add_marks(checked))
         self.version_by_changed_row |= dict.fromkeys(checked, self.version)
 
-    def set(self, **settings: object) -> None:
+    def save_settings(self, **settings: object) -> None:
         """Save these settings in the file of labels, each in place of any earlier value."""
         self._save({}, (), **settings)
 
@@ -178,7 +180,7 @@ class LabelStore:
         self,
         classes: Codebook,
         changes: Changes,
-        changed_absent_rows: Sequence[Stored],
+        changed_absent_rows: Sequence[StoredRow],
         **settings: object,
     ) -> None:
         """Save a new list of classes, together with the labels and settings that change with it.
@@ -188,24 +190,26 @@ class LabelStore:
         """
         self._save(changes, changed_absent_rows, classes=list(classes.items()), **settings)
         self.classes = classes
-        latest_by_id = {stored.id: stored for stored in [*self.absent, *changed_absent_rows]}
-        self.absent = [stored for stored in latest_by_id.values() if stored.entry.value is not None]
+        latest_by_id = {stored.id: stored for stored in [*self.absent_rows, *changed_absent_rows]}
+        self.absent_rows = [
+            stored for stored in latest_by_id.values() if stored.entry.value is not None
+        ]
 
     def _load_classes(self) -> Codebook:
         """Return the saved classes, with any others that the labels use, all in their order."""
         saved: Codebook = dict(self.settings.get("classes", ()))
-        names = self.kind.notation.sort_classes(list(saved), self.counts())
+        names = self.kind.notation.sort_classes(list(saved), self.class_counts())
         return {name: saved.get(name, "") for name in names}
 
-    def _write_matched_rows(self, matched: Mapping[int, Stored]) -> None:
+    def _write_matched_rows(self, matched: Mapping[int, StoredRow]) -> None:
         """Update the file's records of the stored rows that were found at these positions.
 
         That covers their cells and positions, and the input's labels that their entries replace.
         It needs a transaction.
         """
-        records = self.rows.build_records(list(matched), self._opening)
+        records = self.input_rows.build_records(list(matched), self._opening)
         for stored, record in zip(matched.values(), records, strict=True):
-            if record != stored.seen:
+            if record != stored.record:
                 self.file.write_row(record, stored.id)
         for row, stored in matched.items():
             is_in_force = self.entry(row).stamp == stored.entry.stamp
@@ -220,7 +224,7 @@ class LabelStore:
         return value
 
     def _save(
-        self, changes: Changes, changed_absent_rows: Sequence[Stored] = (), **settings: object
+        self, changes: Changes, changed_absent_rows: Sequence[StoredRow] = (), **settings: object
     ) -> None:
         """Write entries and settings to the file in one transaction, and then apply them here.
 
@@ -233,7 +237,7 @@ class LabelStore:
         with self.file.transaction():
             for name, value in settings.items():
                 self.file.write_setting(name, value)
-            for record in self.rows.build_records(new_rows, self._opening):
+            for record in self.input_rows.build_records(new_rows, self._opening):
                 new_ids[record.position] = self.file.write_row(record)
             for row, entry in changes.items():
                 row_id = new_ids[row] if row in new_ids else self._id_by_row[row]

@@ -6,17 +6,17 @@ A stored label counts unless someone has since given the row another label in th
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from nearshot.labelling.storage.following import RowMatches, follow
-from nearshot.labelling.storage.input_rows import InputRows
-from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, Stored
-from nearshot.labelling.storage.renames import (
+from nearshot.labelling.storage.class_renames import (
     Renames,
-    all_labels,
+    apply_renames,
     classes_in_value,
-    renamed,
-    respellings,
-    saved_renames,
+    classes_in_values,
+    find_respellings,
+    read_saved_renames,
 )
+from nearshot.labelling.storage.input_rows import InputRows
+from nearshot.labelling.storage.label_file import UNTOUCHED, Entry, LabelFile, StoredRow
+from nearshot.labelling.storage.row_matching import RowMatches, match_stored_rows
 from nearshot.labelling.storage.unchanged_rows import is_same_label
 from nearshot.targets.kind import TargetKind
 
@@ -29,7 +29,7 @@ class ReconciledLabels(NamedTuple):
     """The input's own labels, in the file of labels' spelling but before any renames."""
     entries: dict[int, Entry]
     """The entry that counts for each row: first the input's, then the stored ones, oldest first."""
-    absent_rows: list[Stored]
+    absent_rows: list[StoredRow]
     """The stored rows that have a label, and were not found in the input."""
     n_overruled: int
     """How many stored labels, or clearings, give way to a label that the input has got since."""
@@ -44,13 +44,13 @@ def reconcile_labels(
     `input_entries` are the input's own labels, by position. The file is not changed.
     """
     classes = dict(file.settings.get("classes", ()))
-    renames = saved_renames(file, kind)
+    renames = read_saved_renames(file, kind)
     input_labels = _restore_spellings(kind, input_entries, known={*classes, *renames})
-    matches = follow(file.stored_rows, input_rows, input_labels)
+    matches = match_stored_rows(file.stored_rows, input_rows, input_labels)
 
     input_renames = _select_input_renames(kind, renames, classes, matches, input_labels)
     renamed_labels = {
-        row: renamed(kind, label, input_renames) for row, label in input_labels.items()
+        row: apply_renames(kind, label, input_renames) for row, label in input_labels.items()
     }
     entries = {
         row: input_entries[row]._replace(value=label)
@@ -83,12 +83,14 @@ def _restore_spellings(
     kind: TargetKind, input_entries: Mapping[int, Entry], known: Collection[str]
 ) -> dict[int, Any]:
     """Return the input's labels by position, undoing any respelling of the `known` classes."""
-    input_classes = all_labels(kind, (entry.value for entry in input_entries.values()))
-    spellings = respellings(input_classes, known)
-    return {row: renamed(kind, entry.value, spellings) for row, entry in input_entries.items()}
+    input_classes = classes_in_values(kind, (entry.value for entry in input_entries.values()))
+    spellings = find_respellings(input_classes, known)
+    return {
+        row: apply_renames(kind, entry.value, spellings) for row, entry in input_entries.items()
+    }
 
 
-def _outranks_input(stored: Stored, input_label: Any, input_modified_time: float) -> bool:
+def _outranks_input(stored: StoredRow, input_label: Any, input_modified_time: float) -> bool:
     """Return whether a stored row's entry counts in place of the label that the input gives it.
 
     It does if the input's label is nothing new, being the one that the entry replaced or the
@@ -101,7 +103,7 @@ def _outranks_input(stored: Stored, input_label: Any, input_modified_time: float
 
 def _rename_entry(kind: TargetKind, entry: Entry, renames: Renames) -> Entry:
     """Return an entry with its classes renamed, or a cleared one if its label was removed."""
-    value = renamed(kind, entry.value, renames)
+    value = apply_renames(kind, entry.value, renames)
     if value is None and entry.value is not None:
         return UNTOUCHED._replace(stamp=entry.stamp)
     return entry._replace(value=value)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nearshot.labelling.storage.comparison import Comparison
-from nearshot.labelling.storage.label_file import Stored
+from nearshot.labelling.storage.label_file import StoredRow
 
 _MAX_CHANCE_OF_SAME_ORDER = 1e-3
 """The input has kept its order if chance would so rarely leave every stored row in its place."""
@@ -22,7 +22,7 @@ _LABEL_RELATIVE_TOLERANCE = 1e-8
 class _Claim(NamedTuple):
     """A stored row, and the rows of the input that it could be."""
 
-    stored: Stored
+    stored: StoredRow
     copies: list[int]
     """The positions of the input's rows that equal the stored row. There is at least one.
 
@@ -41,8 +41,8 @@ def find_unchanged_rows(
     comparison: Comparison,
     columns: Sequence[str],
     input_labels: Mapping[int, Any],
-    matched: Mapping[int, Stored],
-) -> dict[int, Stored]:
+    matched: Mapping[int, StoredRow],
+) -> dict[int, StoredRow]:
     """Return, by position in the input, the stored rows that it still has in these `columns`.
 
     `input_labels` are the input's own labels, by position. `matched` has the stored rows that have
@@ -64,7 +64,7 @@ def is_same_label(first: Any, second: Any) -> bool:
 
 
 def _collect_claims(
-    comparison: Comparison, columns: Sequence[str], matched: Mapping[int, Stored]
+    comparison: Comparison, columns: Sequence[str], matched: Mapping[int, StoredRow]
 ) -> list[_Claim]:
     """Return a claim for each stored row, not yet `matched`, that has an equal in `columns`."""
     matched_ids = {stored.id for stored in matched.values()}
@@ -76,7 +76,7 @@ def _collect_claims(
             continue
         if id(copies) not in copies_as_sets:
             copies_as_sets[id(copies)] = set(copies)
-        is_in_place = stored.seen.position in copies_as_sets[id(copies)]
+        is_in_place = stored.record.position in copies_as_sets[id(copies)]
         claims.append(_Claim(stored, copies, is_in_place))
     return claims
 
@@ -112,7 +112,7 @@ class _CopyAssignment:
     def __init__(
         self,
         input_labels: Mapping[int, Any],
-        matched: Mapping[int, Stored],
+        matched: Mapping[int, StoredRow],
         *,
         has_kept_order: bool,
     ) -> None:
@@ -126,7 +126,7 @@ class _CopyAssignment:
         self._free_copies: dict[tuple[int, str], list[int]] = {}
         """For a list of copies and a label, the copies with that label, as a stack to take from."""
 
-    def assign(self, claims: list[_Claim]) -> dict[int, Stored]:
+    def assign(self, claims: list[_Claim]) -> dict[int, StoredRow]:
         """Return, by position in the input, the claims' stored rows for which a rule finds a copy.
 
         Each rule goes through all the claims before the next begins. Earlier claims go first.
@@ -140,7 +140,7 @@ class _CopyAssignment:
         ]
         if self._is_export(claims):  # On any other copy, an exported label would count twice.
             rules = [self._try_exported_position, self._try_exported_copy, *rules]
-        matches: dict[int, Stored] = {}
+        matches: dict[int, StoredRow] = {}
         for rule in rules:
             unmatched = []
             for claim in claims:
@@ -175,7 +175,7 @@ class _CopyAssignment:
 
     def _try_exported_position(self, claim: _Claim) -> int | None:
         """Return the row's old position, if a copy stands there that has the stored label."""
-        row = claim.stored.seen.position
+        row = claim.stored.record.position
         label = claim.stored.entry.value
         is_exported = label is not None and self._has_label(row, label)
         return row if claim.is_in_place and is_exported else None
@@ -191,7 +191,7 @@ class _CopyAssignment:
 
         It does if the input has kept its order, or gives it the label that it gave the row before.
         """
-        row = claim.stored.seen.position
+        row = claim.stored.record.position
         is_itself = self._has_kept_order or self._has_label(row, claim.stored.replaces)
         return row if claim.is_in_place and is_itself else None
 
@@ -214,7 +214,7 @@ class _CopyAssignment:
 
     def _try_only_copy(self, claim: _Claim) -> int | None:
         """Return the row's only equal in the input, unless it had copies when it was last seen."""
-        had_copies = claim.stored.seen.keys == []  # None means that it was not recorded.
+        had_copies = claim.stored.record.keys == []  # None means that it was not recorded.
         if len(claim.copies) > 1 or had_copies:
             return None
         return claim.copies[0]

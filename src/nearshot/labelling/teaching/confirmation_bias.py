@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
 from nearshot.labelling.picks import CONFIRMED, CORRECTED
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.teaching.live_model import LiveModel
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.pool_predictions import PoolPredictions
@@ -42,7 +42,7 @@ class ConfirmationBias:
 
     @torch.no_grad()
     @one_thread()
-    def doubt_factor(
+    def estimate_error_factor(
         self,
         predictions: PoolPredictions,
         is_unlabelled: NDArray[np.bool_],
@@ -54,10 +54,10 @@ class ConfirmationBias:
         then did not pick out the right ones. `is_unlabelled` is a mask of the pool's rows, and
         `tolerance` is how far off a number may be and still be right.
         """
-        snapshot = predictions.lesson
+        snapshot = predictions.snapshot
         picks = [entry.picked for entry in snapshot.entries]
         is_unreviewed = np.array([pick not in (CONFIRMED, CORRECTED) for pick in picks], dtype=bool)
-        unlabelled_rows = np.flatnonzero(is_unlabelled & predictions.answers.is_known)
+        unlabelled_rows = np.flatnonzero(is_unlabelled & predictions.answers.has_answer)
         has_enough_labels = min(picks.count(CONFIRMED), is_unreviewed.sum()) >= _MIN_LABELS
         if not has_enough_labels or not len(unlabelled_rows):
             return 1.0
@@ -79,13 +79,13 @@ class ConfirmationBias:
             return 1.0
         expected_in_rest = self._expected_mistakes(unbiased.model, unlabelled_rows, tolerance)
         unbiased_total = expected_in_rest + uncorrected
-        probabilities = predictions.answers.doubts(tolerance)[unlabelled_rows]
+        probabilities = predictions.answers.error_probabilities(tolerance)[unlabelled_rows]
         model_total = probabilities.sum()
         selectivity = uncorrected / expected_in_reviewed
         overlooked = selectivity * max(0.0, unbiased_total - model_total)
         return _solve_for_factor(probabilities, total=model_total + overlooked)
 
-    def _expected_mistakes(self, model: Model, rows: Rows, tolerance: float | None) -> float:
+    def _expected_mistakes(self, model: Model, rows: RowIndices, tolerance: float | None) -> float:
         """Return the number of mistakes that a model expects in these rows, going by a sample."""
         sample = np.random.default_rng(0).permutation(rows)[:_MAX_SAMPLE_ROWS]
         uncertainty = self._pool.predict(model, sample).uncertainty(INTERVAL_LEVEL)

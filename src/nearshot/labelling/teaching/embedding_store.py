@@ -47,7 +47,7 @@ class EmbeddingStore:
             vectors = self._read(identity.key, contents)
             missing = [content for content in contents if content not in vectors]
             if missing:
-                embedder = self._options.embedder()
+                embedder = self._options.make_embedder()
                 embedder.embed([identity], missing, table.images)
                 new_vectors = embedder.used_vectors[identity.key]
                 self.add(identity.key, new_vectors)

@@ -29,10 +29,10 @@ _MAX_NEW_LABELS = 20
 """For the labels that are new in either of those two changes."""
 
 
-class Taught(NamedTuple):
+class SnapshotModel(NamedTuple):
     """A model, with the snapshot of the labels that are its examples."""
 
-    lesson: LabelSnapshot
+    snapshot: LabelSnapshot
     model: Model
 
 
@@ -46,11 +46,11 @@ class LiveModel:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._lock = threading.Lock()
-        self._recent = deque[Taught](maxlen=_N_RECENT_MODELS)
+        self._recent = deque[SnapshotModel](maxlen=_N_RECENT_MODELS)
         """The last few models, the latest last. They are kept so that an undo costs nothing."""
         self._tuned_on: LabelSnapshot | None = None
 
-    def update(self, snapshot: LabelSnapshot) -> Taught | None:
+    def update(self, snapshot: LabelSnapshot) -> SnapshotModel | None:
         """Return a model of the snapshot's labels, if one can be had quickly.
 
         If that would take long, return the latest model that has the same classes. The result is
@@ -60,10 +60,10 @@ class LiveModel:
             if self._is_quick(snapshot):
                 model = self._condition(snapshot, list(self._recent))
                 return self._remember(snapshot, model)
-            usable = [kept for kept in self._recent if kept.lesson.classes == snapshot.classes]
+            usable = [kept for kept in self._recent if kept.snapshot.classes == snapshot.classes]
             return usable[-1] if usable else None
 
-    def retune(self, snapshot: LabelSnapshot) -> Taught | None:
+    def retune(self, snapshot: LabelSnapshot) -> SnapshotModel | None:
         """Return a model of the snapshot's labels, tuned afresh if they have changed enough.
 
         The result is None if there is too little to learn from. The slow work is done without the
@@ -88,15 +88,15 @@ class LiveModel:
         if not self._recent:
             return n_labels <= _MAX_LABELS_TO_FIT and self._tuned_on is not None
         base = _find_model_to_extend(snapshot, list(self._recent))
-        n_appended = n_labels - len(base.lesson.rows) if base else n_labels
+        n_appended = n_labels - len(base.snapshot.rows) if base else n_labels
         if n_appended == 0:
             return True
         if n_appended <= _MAX_NEW_LABELS and n_labels <= _MAX_LABELS_TO_EXTEND:
             return True
-        n_new_rows = len(set(snapshot.rows).difference(self._recent[-1].lesson.rows))
+        n_new_rows = len(set(snapshot.rows).difference(self._recent[-1].snapshot.rows))
         return n_labels <= _MAX_LABELS_TO_REPLACE and n_new_rows <= _MAX_NEW_LABELS
 
-    def _condition(self, snapshot: LabelSnapshot, recent: list[Taught]) -> Model | None:
+    def _condition(self, snapshot: LabelSnapshot, recent: list[SnapshotModel]) -> Model | None:
         """Return a model of the snapshot's labels, made as cheaply as the `recent` models allow.
 
         The cheapest way is to add examples to one of them, the next is to replace the latest one's
@@ -111,31 +111,31 @@ class LiveModel:
             return recent[-1].model.with_examples_replaced(options, training_set)
         return fit_if_possible(options, training_set)
 
-    def _extend(self, base: Taught, snapshot: LabelSnapshot) -> Model:
+    def _extend(self, base: SnapshotModel, snapshot: LabelSnapshot) -> Model:
         """Return the model of `base`, with the labels that `snapshot` appends to its examples."""
-        n_known = len(base.lesson.rows)
+        n_known = len(base.snapshot.rows)
         if n_known == len(snapshot.rows):
             return base.model
         kind = self._pool.options.kind
         table = self._pool.table.take(np.array(snapshot.rows[n_known:]))
-        model = self._pool.knowing(base.model, table)
+        model = self._pool.attach_embeddings(base.model, table)
         return model.with_examples_added(
             table,
             snapshot.y(kind, start=n_known),
-            drawn=snapshot.is_drawn_at_random(start=n_known),
+            at_random=snapshot.is_drawn_at_random(start=n_known),
             may_tune=False,  # A person is waiting, and `retune` tunes soon enough.
         )
 
-    def _remember(self, snapshot: LabelSnapshot, model: Model | None) -> Taught | None:
+    def _remember(self, snapshot: LabelSnapshot, model: Model | None) -> SnapshotModel | None:
         """Add a snapshot's model to the recent ones, and return the two together.
 
         Return None instead if there is no model, or it has nothing to tell rows apart by.
         """
         if model is None or not is_informative(model):
             return None
-        if all(kept.lesson != snapshot for kept in self._recent):
-            self._recent.append(Taught(snapshot, model))
-        return Taught(snapshot, model)
+        if all(kept.snapshot != snapshot for kept in self._recent):
+            self._recent.append(SnapshotModel(snapshot, model))
+        return SnapshotModel(snapshot, model)
 
     def _build_options(self, snapshot: LabelSnapshot) -> Options:
         """Return the pool's options with the snapshot's classes, if it has at least two."""
@@ -149,16 +149,18 @@ class LiveModel:
         return TrainingSet(
             table,
             snapshot.y(pool.options.kind),
-            vectors=pool.vectors(table),
-            others=pool.table,
+            vectors=pool.embed(table),
+            other_rows=pool.table,
             at_random=snapshot.is_drawn_at_random(),
         )
 
 
-def _find_model_to_extend(snapshot: LabelSnapshot, recent: list[Taught]) -> Taught | None:
+def _find_model_to_extend(
+    snapshot: LabelSnapshot, recent: list[SnapshotModel]
+) -> SnapshotModel | None:
     """Return the `recent` model with the most labels that the snapshot only adds to, if any."""
-    extendable = [kept for kept in recent if snapshot.extends(kept.lesson)]
-    return max(extendable, key=lambda kept: len(kept.lesson.rows), default=None)
+    extendable = [kept for kept in recent if snapshot.extends(kept.snapshot)]
+    return max(extendable, key=lambda kept: len(kept.snapshot.rows), default=None)
 
 
 def _needs_tuning(tuned_on: LabelSnapshot, snapshot: LabelSnapshot) -> bool:

@@ -18,12 +18,17 @@ from nearshot.encoders.text_checks import report_unreadable_texts
 from nearshot.features.columns import EncodedColumn
 from nearshot.features.featurizer import Featurizer, choose_table_encoders, collect_cell_texts
 from nearshot.features.schema import infer_columns
-from nearshot.labelling.row_keys import Rows, find_first_copies, hash_rows, shuffle_distinct_rows
+from nearshot.labelling.row_keys import (
+    RowIndices,
+    find_first_copies,
+    hash_rows,
+    shuffle_distinct_rows,
+)
 from nearshot.labelling.teaching.embedding_store import EmbeddingStore
 from nearshot.model.model import Model
 from nearshot.model.options import Options
 from nearshot.model.prediction import Prediction, predict_rows
-from nearshot.notices import Notice, collected, notify
+from nearshot.notices import Notice, collect_notices, notify
 from nearshot.targets.kind import TargetKind
 from nearshot.wording import Option
 
@@ -59,22 +64,22 @@ class Pool:
     """The rows of a table that may be labelled, to be read as `options` say.
 
     The columns' kinds and scales come from all the rows, since a few examples may mislead. Call
-    `settle` before anything that needs features.
+    `with_settled_columns` before anything that needs features.
     """
 
     encoders: Sequence[EncoderIdentity]
-    """The encoders of the pool's texts and images. `settle` chooses them."""
+    """The encoders of the pool's texts and images. `with_settled_columns` chooses them."""
     _plain_featurizer: Featurizer | None
-    """The featurizer of any columns that need no encoder. `settle` fits it."""
+    """The featurizer of any columns that need no encoder. `with_settled_columns` fits it."""
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table = table
         self.keys = hash_rows(table)
         """A hash of each row, which its copies share."""
-        self.original = find_first_copies(self.keys)
+        self.first_copy = find_first_copies(self.keys)
         """For each row, the position of the first row that equals it, which may be its own."""
         self.columns = infer_columns(
-            table, options.overrides, encode_text="none" not in options.encoder
+            table, options.column_overrides, encode_text="none" not in options.encoder
         )
         """How each column is read, or None if the table is a matrix that is used as it is."""
         columns = self.columns or ()
@@ -90,26 +95,26 @@ class Pool:
         """Return the number of rows, counting copies and blank rows."""
         return len(self.table)
 
-    def order(self) -> Rows:
+    def random_order(self) -> RowIndices:
         """Return the first copy of each row that is not blank, in a seeded random order."""
         order = shuffle_distinct_rows(self.keys, _ORDER_SALT + self.options.seed)
         return order[~self.is_blank[order]]
 
-    def settle(self, encoders: Sequence[EncoderIdentity] = ()) -> None:
+    def prepare_features(self, encoders: Sequence[EncoderIdentity] = ()) -> None:
         """Choose the encoders, unless `encoders` are given, and fit the plain columns' scaling.
 
         Encoders may have to be downloaded. Afterwards, `options` make any model read its examples
         in the way that the whole pool is read.
         """
         options = self.options
-        sample = self.table.take(self.order()[:_MAX_SAMPLE_ROWS])
+        sample = self.table.take(self.random_order()[:_MAX_SAMPLE_ROWS])
         names = tuple("auto" if name == "thorough" else name for name in options.encoder)
         self.encoders = encoders or choose_table_encoders(
             sample, self.columns, names, (), options.device
         )
         inferred_encoders = self.encoders if options.encoder == ("auto",) else ()
         with self._options_lock:
-            fixed_options = self.options.settle(self.columns, inferred_encoders)
+            fixed_options = self.options.with_settled_columns(self.columns, inferred_encoders)
             self.options = replace(fixed_options, only_settled=True)
 
         self._plain_featurizer = None
@@ -119,14 +124,14 @@ class Pool:
             if column not in self._encoded_columns
         }
         if plain_columns or not self.columns:
-            overrides = replace(self.options.overrides, settled=plain_columns)
-            with collected():
+            overrides = replace(self.options.column_overrides, settled=plain_columns)
+            with collect_notices():
                 self._plain_featurizer, _ = Featurizer.fit(
-                    sample, options.encoder, overrides, fixed_options.embedder()
+                    sample, options.encoder, overrides, fixed_options.make_embedder()
                 )
 
     def set_kind(self, kind: TargetKind) -> None:
-        """Change the kind of target, even while another thread is in `settle`."""
+        """Change the kind of target, even while another thread is in `with_settled_columns`."""
         with self._options_lock:
             self.options = replace(self.options, kind=kind)
 
@@ -135,9 +140,9 @@ class Pool:
         """Return whether all the features are embeddings, from encoders or from the table."""
         return self._plain_featurizer is None or self._plain_featurizer.scaling is None
 
-    def review(self) -> None:
+    def check_texts(self) -> None:
         """Give notice of any texts in the pool that its encoders read badly."""
-        embedder = self.options.embedder()
+        embedder = self.options.make_embedder()
         text_encoders = [
             (embedder.load_encoder(identity), identity.reading)
             for identity in self.encoders
@@ -164,14 +169,14 @@ class Pool:
         for encoder_key, vectors in embeddings.items():
             self._embeddings.add(encoder_key, vectors)
 
-    def vectors(self, table: Table) -> VectorsByEncoder:
+    def embed(self, table: Table) -> VectorsByEncoder:
         """Return the embeddings of a table's texts and images by the pool's encoders.
 
         Any that are new are encoded, and kept for later.
         """
         return self._embeddings.embed(table, self._encoded_columns, self.encoders)
 
-    def knowing(self, model: Model, table: Table) -> Model:
+    def attach_embeddings(self, model: Model, table: Table) -> Model:
         """Return the model with the embeddings of a table's rows, so it need not encode them."""
         featurizer = model.featurizer
         if not featurizer.encoders:
@@ -181,7 +186,7 @@ class Pool:
         vectors = {key: known.get(key, {}) | added[key] for key in added}
         return replace(model, training_set=replace(model.training_set, vectors=vectors))
 
-    def predict(self, model: Model, rows: Rows | Table) -> Prediction:
+    def predict(self, model: Model, rows: RowIndices | Table) -> Prediction:
         """Return a model's prediction for some positions in the pool, or for a table like it.
 
         The rows' embeddings come from the pool's store, so no row is encoded twice.
@@ -193,7 +198,7 @@ class Pool:
 
     def compute_features(self, table: Table) -> PoolFeatures:
         """Return the plain features and the embeddings of a table that has the pool's columns."""
-        embedder = self.options.embedder(self.vectors(table))
+        embedder = self.options.make_embedder(self.embed(table))
         if self._plain_featurizer is None:
             plain = torch.zeros(len(table), 0)
         else:

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +10,13 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.errors import InputError
-from nearshot.evaluation.cross_validation import OURS, OutOfFold, can_cross_validate, held_out
-from nearshot.labelling.row_keys import Rows
+from nearshot.evaluation.cross_validation import (
+    OWN_METHOD,
+    OutOfFold,
+    can_cross_validate,
+    predict_held_out,
+)
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.row_answers import RowAnswers
@@ -30,7 +34,7 @@ _MIN_EXAMPLES_TO_JUDGE = 4
 class PoolPredictions:
     """A model of some labels, with its answers for the pool's rows that have been encoded."""
 
-    lesson: LabelSnapshot
+    snapshot: LabelSnapshot
     """The labels that the model learned from."""
     model: Model
     answers: RowAnswers
@@ -40,14 +44,14 @@ class PoolPredictions:
     @classmethod
     @torch.no_grad()
     def compute(
-        cls, pool: Pool, snapshot: LabelSnapshot, model: Model, rows: Rows
+        cls, pool: Pool, snapshot: LabelSnapshot, model: Model, rows: RowIndices
     ) -> "PoolPredictions":
         """Predict the pool's `rows` with a model of the snapshot's labels.
 
         `rows` are the first copies of distinct rows. Their other copies get the same answers.
         """
         is_unlabelled = ~np.isin(np.arange(len(pool)), snapshot.rows)
-        n_unlabelled_copies = np.bincount(pool.original[is_unlabelled], minlength=len(pool))
+        n_unlabelled_copies = np.bincount(pool.first_copy[is_unlabelled], minlength=len(pool))
         coder = model.examples.coder
         expected_counts = 0
         value_batches = []
@@ -73,35 +77,31 @@ class PoolPredictions:
         answers = RowAnswers(model.options.kind, is_predicted, values, uncertainty, totals)
         return cls(snapshot, model, answers.with_labels_of_copies(pool, snapshot), margins)
 
-    def knows(self, names: Iterable[str]) -> bool:
-        """Return whether every class that the model learned from is among these `names`."""
-        return self.lesson.has_only_classes(names)
-
 
 @dataclass(frozen=True)
-class Checked:
+class HeldOutAnswers:
     """A model's answers for the labelled rows, each made without the row's own label.
 
     They show which labels are probably wrong.
     """
 
-    guesses: PoolPredictions
+    predictions: PoolPredictions
     """The predictions whose model and labels these answers come from."""
-    rows: Rows
+    rows: RowIndices
     """The pool positions of the labelled rows that could be held out."""
     out_of_fold: OutOfFold | None
     """The answers for those rows, or None if the model has too few examples to hold any out."""
 
     @classmethod
-    def compute(cls, predictions: PoolPredictions) -> "Checked":
+    def compute(cls, predictions: PoolPredictions) -> "HeldOutAnswers":
         """Answer each example of the predictions' model without its own label, where possible."""
         if not can_cross_validate(predictions.model):
             return cls(predictions, np.arange(0), None)
         try:
-            out_of_fold = held_out(predictions.model)
+            out_of_fold = predict_held_out(predictions.model)
         except InputError:  # Some fold is left with nothing to learn.
             return cls(predictions, np.arange(0), None)
-        rows = np.array(predictions.lesson.rows)[out_of_fold.positions]
+        rows = np.array(predictions.snapshot.rows)[out_of_fold.positions]
         return cls(predictions, rows, out_of_fold)
 
     @cached_property
@@ -124,10 +124,10 @@ class Checked:
         if out_of_fold is None:
             return {}
         scorer = out_of_fold.scorer
-        suspicion = out_of_fold.assessed["suspicion"]
-        alternatives = out_of_fold.assessed.get("rival")
+        suspicion = out_of_fold.assessment["suspicion"]
+        alternatives = out_of_fold.assessment.get("rival")
         if alternatives is None:
-            alternatives = out_of_fold.predictions[OURS]
+            alternatives = out_of_fold.predictions[OWN_METHOD]
         is_disputed = self.is_judged & (alternatives != out_of_fold.truth)
         is_suspect = is_disputed & (suspicion > scorer.suspicion_threshold)
         order = np.argsort(-suspicion, kind="stable")
@@ -136,8 +136,8 @@ class Checked:
         return dict(zip(self.rows[order].tolist(), suggested, strict=True))
 
 
-def _index_by_first_copy(pool: Pool, rows: Rows) -> Rows:
+def _index_by_first_copy(pool: Pool, rows: RowIndices) -> RowIndices:
     """Return, for each row of the pool, the index of its first copy in `rows`, or −1 if absent."""
     indices = np.full(len(pool), -1)
     indices[rows] = np.arange(len(rows))
-    return indices[pool.original]
+    return indices[pool.first_copy]

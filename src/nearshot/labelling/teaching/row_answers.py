@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearshot.data.output_columns import CONFIDENCE, LOWER, UPPER
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_store import LabelSnapshot
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.targets.kind import TargetKind
@@ -26,15 +26,15 @@ class RowAnswers:
     """
 
     kind: TargetKind
-    is_known: NDArray[np.bool_]
+    has_answer: NDArray[np.bool_]
     """Whether the row has an answer. A blank row never has."""
     values: Array
     """The answers. Where a row has none, this and its uncertainty mean nothing."""
     uncertainty: dict[str, Array]
     """The columns that follow an answer in a file, by name: a confidence, or an interval's ends."""
-    totals: dict[str, float]
+    class_totals: dict[str, float]
     """How many of the rows without a label are expected to have each class."""
-    doubt_factor: float = 1.0
+    error_factor: float = 1.0
     """How many times more mistakes there are than the model expects."""
 
     @classmethod
@@ -58,14 +58,14 @@ class RowAnswers:
         totals = dict.fromkeys(commonest, float(n_unlabelled * confidence[0]))
         return cls(kind, ~pool.is_blank, values, {CONFIDENCE: confidence}, totals)
 
-    def doubts(self, tolerance: float | None) -> Array:
-        """Return the probability that each answer is wrong, scaled up by `doubt_factor`.
+    def error_probabilities(self, tolerance: float | None) -> Array:
+        """Return the probability that each answer is wrong, scaled up by `error_factor`.
 
         `tolerance` is how far off a number may be and still be right.
         """
         probabilities = self.kind.scorer.error_probabilities(self.uncertainty, tolerance)
         probabilities = probabilities.clip(_MIN_ERROR_PROBABILITY)
-        return (self.doubt_factor * probabilities).clip(max=1)
+        return (self.error_factor * probabilities).clip(max=1)
 
     @cached_property
     def sureness(self) -> Array:
@@ -98,13 +98,15 @@ class RowAnswers:
             share_agreeing = labels.count(values[first_copy]) / len(labels)
             if pool.has_only_embeddings or len(labels) > 1:
                 confidence[first_copy] = min(confidence[first_copy], share_agreeing)
-        uncertainty = {CONFIDENCE: confidence[pool.original]}
-        return replace(self, values=values[pool.original], uncertainty=uncertainty)
+        uncertainty = {CONFIDENCE: confidence[pool.first_copy]}
+        return replace(self, values=values[pool.first_copy], uncertainty=uncertainty)
 
-    def replaced(self, rows: Rows, values: Array, uncertainty: dict[str, Array]) -> "RowAnswers":
+    def with_rows_replaced(
+        self, rows: RowIndices, values: Array, uncertainty: dict[str, Array]
+    ) -> "RowAnswers":
         """Return these answers, with other `values` and `uncertainty` at the positions `rows`.
 
-        The result has the same `totals`, and a `doubt_factor` of 1.
+        The result has the same `class_totals`, and a `error_factor` of 1.
         """
 
         def overwrite(old: Array, new: Array) -> Array:
@@ -115,18 +117,18 @@ class RowAnswers:
 
         return RowAnswers(
             self.kind,
-            overwrite(self.is_known, np.ones(len(rows), dtype=bool)),
+            overwrite(self.has_answer, np.ones(len(rows), dtype=bool)),
             overwrite(self.values, values),
             {name: overwrite(self.uncertainty[name], new) for name, new in uncertainty.items()},
-            self.totals,
+            self.class_totals,
         )
 
 
 def _group_labelled_copies(pool: Pool, snapshot: LabelSnapshot) -> dict[int, list[int]]:
     """Return the snapshot's indices of the labelled rows that have copies, by first copy."""
-    n_copies = np.bincount(pool.original)
+    n_copies = np.bincount(pool.first_copy)
     groups = defaultdict[int, list[int]](list)
-    for index, first_copy in enumerate(pool.original[list(snapshot.rows)].tolist()):
+    for index, first_copy in enumerate(pool.first_copy[list(snapshot.rows)].tolist()):
         if n_copies[first_copy] > 1:
             groups[first_copy].append(index)
     return groups

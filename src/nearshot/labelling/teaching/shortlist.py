@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from nearshot.data.table import Table
-from nearshot.labelling.row_keys import Rows, draw_uniform
+from nearshot.labelling.row_keys import RowIndices, draw_uniform
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.similarity import compute_kernel
 from nearshot.model.model import Model
@@ -97,7 +97,7 @@ class Shortlist:
         self,
         pool: Pool,
         model: Model | None,
-        rows: Rows,
+        rows: RowIndices,
         margins: NDArray[np.float64],
         labelled: list[Table],
         size: int,
@@ -125,7 +125,7 @@ class Shortlist:
         rule = _RULES[rule_name] if pool.has_only_embeddings else VarianceReduction
         self._rule = rule(kernel, len(self.rows))
 
-    def best_indices(self, n: int) -> Rows:
+    def best_indices(self, n: int) -> RowIndices:
         """Return the indices in `rows` of at most `n` unlabelled rows that would each teach most.
 
         The best comes first. Each is judged as if it were the next to be labelled, so they may be
@@ -137,7 +137,7 @@ class Shortlist:
         order = np.argsort(-gains.numpy(), kind="stable")
         return order[self._is_unlabelled[order]][:n]
 
-    def mark_labelled(self, rows: Rows | int) -> None:
+    def mark_labelled(self, rows: RowIndices | int) -> None:
         """Count the rows at these positions in the pool as labelled, if they are shortlisted."""
         is_newly_labelled = np.isin(self.rows, rows) & self._is_unlabelled
         for index in np.flatnonzero(is_newly_labelled).tolist():
@@ -171,7 +171,7 @@ def _typical_margin(margins: NDArray[np.float64]) -> float:
 
 def _sample_by_weight(
     weights: NDArray[np.float64], uniforms: NDArray[np.float64], size: int
-) -> tuple[Rows, NDArray[np.float64]]:
+) -> tuple[RowIndices, NDArray[np.float64]]:
     """Draw at most `size` items without replacement, the heavier ones more often.
 
     `uniforms` has a random number between 0 and 1 for each item. Return the indices of the drawn

@@ -12,7 +12,7 @@ from nearshot.core.cores import one_thread
 from nearshot.data.matching import select_columns
 from nearshot.data.table import Table
 from nearshot.errors import InputError, translate_memory_errors
-from nearshot.labelling.row_keys import Rows, hash_rows
+from nearshot.labelling.row_keys import RowIndices, hash_rows
 from nearshot.labelling.teaching.pool import Pool
 from nearshot.labelling.teaching.shortlist import Shortlist
 from nearshot.model.model import Model, fit
@@ -30,7 +30,7 @@ _PICKS_PER_SHORTLIST = 150
 _ROWS_PER_BATCH = 1000
 
 
-def check_number(n: object, flag: str = "number") -> None:
+def check_batch_size(n: object, flag: str = "number") -> None:
     """Raise `InputError` unless `n`, the number of rows that a user asked for, is a positive int.
 
     `flag` is the command-line option that the message names.
@@ -45,7 +45,7 @@ def is_informative(model: Model) -> bool:
     It needs enough examples, such as some of two classes, or else class names that it trusts.
     """
     has_enough_examples = model.options.kind.notation.is_enough_to_fit(model.training_set.y)
-    return has_enough_examples or model.tuning.trust.is_any
+    return has_enough_examples or model.tuning.trust.is_nonzero
 
 
 def fit_if_possible(options: Options, training_set: TrainingSet) -> Model | None:
@@ -63,15 +63,15 @@ def fit_if_possible(options: Options, training_set: TrainingSet) -> Model | None
     return None
 
 
-def suggest_first(table: Table, options: Options, n: int) -> Rows:
+def suggest_first(table: Table, options: Options, n: int) -> RowIndices:
     """Return the positions of at most `n` varied rows to label, when there is no model yet."""
     pool = Pool(table, options)
-    pool.settle()
+    pool.prepare_features()
     no_rows = table.take(slice(0))
-    return suggestions(pool, None, no_rows, pool.order(), n)
+    return choose_rows(pool, None, no_rows, pool.random_order(), n)
 
 
-def suggest_next(table: Table, model: Model, n: int) -> Rows:
+def suggest_next(table: Table, model: Model, n: int) -> RowIndices:
     """Return the positions of at most `n` rows whose labels would teach a fitted model most.
 
     The table's columns must be aligned with those of the model's examples. A row that equals an
@@ -85,19 +85,23 @@ def suggest_next(table: Table, model: Model, n: int) -> Rows:
         examples = select_columns(examples, names)
     elif table.form == "named":  # No column told the examples apart.
         return suggest_first(table, model.options, n)
-    options = replace(model.options.settle(featurizer.columns, ()), only_settled=True)
+    options = replace(model.options.with_settled_columns(featurizer.columns, ()), only_settled=True)
     pool = Pool(table, options)
-    pool.settle([identity for identity in featurizer.encoders if identity.kind != "instructed"])
+    pool.prepare_features(
+        [identity for identity in featurizer.encoders if identity.kind != "instructed"]
+    )
     pool.add_embeddings(model.training_set.vectors or {})
-    rows = pool.order()
+    rows = pool.random_order()
     is_new = ~np.isin(pool.keys[rows], hash_rows(examples))
-    return suggestions(pool, model, examples, rows[is_new], n)
+    return choose_rows(pool, model, examples, rows[is_new], n)
 
 
 @torch.no_grad()
 @one_thread()
 @translate_memory_errors()
-def suggestions(pool: Pool, model: Model | None, labelled: Table, candidates: Rows, n: int) -> Rows:
+def choose_rows(
+    pool: Pool, model: Model | None, labelled: Table, candidates: RowIndices, n: int
+) -> RowIndices:
     """Return at most `n` of the `candidates` to label next, the one that would teach most first.
 
     `candidates` are the pool positions of distinct rows. They must be in a random order, since only
@@ -130,7 +134,7 @@ def suggestions(pool: Pool, model: Model | None, labelled: Table, candidates: Ro
     return np.array(picked, dtype=np.int64)
 
 
-def _predict_margins(pool: Pool, model: Model, rows: Rows) -> NDArray[np.float64]:
+def _predict_margins(pool: Pool, model: Model, rows: RowIndices) -> NDArray[np.float64]:
     """Return how far the model is from another answer in each of these rows, showing progress."""
     batches = np.array_split(rows, math.ceil(len(rows) / _ROWS_PER_BATCH))
     margins = (pool.predict(model, batch).margins() for batch in batches)

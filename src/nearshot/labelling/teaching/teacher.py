@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 
 from nearshot.core.cores import one_thread
-from nearshot.labelling.row_keys import Rows
+from nearshot.labelling.row_keys import RowIndices
 from nearshot.labelling.storage.label_store import LabelSnapshot, LabelStore
 from nearshot.labelling.teaching.confirmation_bias import ConfirmationBias
-from nearshot.labelling.teaching.live_model import LiveModel, Taught
+from nearshot.labelling.teaching.live_model import LiveModel, SnapshotModel
 from nearshot.labelling.teaching.pool import Pool
-from nearshot.labelling.teaching.pool_predictions import Checked, PoolPredictions
+from nearshot.labelling.teaching.pool_predictions import HeldOutAnswers, PoolPredictions
 from nearshot.labelling.teaching.row_answers import RowAnswers
 from nearshot.labelling.teaching.shortlist import Shortlist
 
@@ -32,46 +32,46 @@ _IMAGES_PER_BATCH = 16
 class Teacher:
     """The model of a store's labels, its answers for a pool's rows, and the rows to label next.
 
-    Four methods are slow, and are meant for a background thread: `Teacher.settle`, once, and then
-    `encode`, `survey` and `find_suspects`. They take the `lock` themselves where
+    Four methods are slow, and are meant for a background thread: `Teacher.prepare`, once, and then
+    `encode_batch`, `refresh_answers` and `find_suspects`. They take the `lock` themselves where
     they need it, and only to read the labels or to publish a result. For all the others, the caller
     holds the `lock`.
     """
 
     _cumulative_costs: NDArray[np.int64]
-    """The running cost, in characters, of encoding the rows. `Teacher.settle` computes it."""
+    """The running cost, in characters, of encoding the rows. `Teacher.prepare` computes it."""
 
     def __init__(self, pool: Pool, store: LabelStore, lock: threading.RLock) -> None:
         self.pool = pool
         self._store = store
         self.lock = lock
-        self._order = pool.order()
+        self._order = pool.random_order()
         """The distinct rows that are not blank, in the random order in which they are encoded."""
-        self.distinct = len(self._order)
+        self.n_to_encode = len(self._order)
         """The number of rows to encode: those that are distinct and not blank."""
-        self.encoded = 0
+        self.n_encoded = 0
         """How many of those have been encoded."""
-        self.is_settled = False
-        """Whether `Teacher.settle` has run."""
-        self.has_surveyed = False
-        """Whether `survey` has published a result."""
+        self.is_prepared = False
+        """Whether `Teacher.prepare` has run."""
+        self.has_refreshed = False
+        """Whether `refresh_answers` has published a result."""
         self._shortlist: Shortlist | None = None
-        self.forget()
+        self.reset_model()
 
-    def forget(self) -> None:
+    def reset_model(self) -> None:
         """Drop the model and its answers, as is needed when the kind of target changes."""
         self._live_model = LiveModel(self.pool)
-        self.confirmations = ConfirmationBias(self.pool)
+        self.confirmation_bias = ConfirmationBias(self.pool)
         self.predictions: PoolPredictions | None = None
-        """The model and predictions from the latest `survey`. They may be stale."""
-        self.checked: Checked | None = None
+        """The model and predictions from the latest `refresh_answers`. They may be stale."""
+        self.held_out_answers: HeldOutAnswers | None = None
         """The held-out answers from the latest `find_suspects`."""
         self._latest_answers: tuple[LabelSnapshot, RowAnswers] | None = None
-        """The labels that `survey` last saw, and its answers, which need no model."""
+        """The labels that `refresh_answers` last saw, and its answers, which need no model."""
 
     # Quick methods
 
-    def new_rows(self) -> NDArray[np.bool_]:
+    def new_row_mask(self) -> NDArray[np.bool_]:
         """Return a mask of the pool's rows that are worth offering for a label.
 
         Each is the first copy of a row that is not blank, and none of whose copies has been
@@ -79,17 +79,17 @@ class Teacher:
         """
         pool = self.pool
         touched = [row for row, entry in self._store.entries.items() if entry.action != "clear"]
-        is_first_copy = pool.original == np.arange(len(pool))
+        is_first_copy = pool.first_copy == np.arange(len(pool))
         is_new = is_first_copy & ~pool.is_blank
-        is_new[pool.original[touched]] = False
+        is_new[pool.first_copy[touched]] = False
         return is_new
 
-    def taught(self) -> Taught | None:
+    def current_model(self) -> SnapshotModel | None:
         """Return the most up-to-date model that can be had quickly, with the labels it has seen.
 
-        The result is None before the first `survey`, and while there is no usable model.
+        The result is None before the first `refresh_answers`, and while there is no usable model.
         """
-        if not self.has_surveyed:
+        if not self.has_refreshed:
             return None
         return self._live_model.update(self._store.snapshot())
 
@@ -104,7 +104,7 @@ class Teacher:
         snapshot, answers = latest
         return answers if snapshot.has_only_classes(self._store.classes) else None
 
-    def current_guesses(self) -> PoolPredictions | None:
+    def current_predictions(self) -> PoolPredictions | None:
         """Return the model's latest predictions, or None if there are none or a class is gone."""
         return self.predictions if self.answers() else None
 
@@ -115,25 +115,27 @@ class Teacher:
         They come from the shortlist, and then at random if that runs out. No copy of any of them
         has been labelled or skipped.
         """
-        is_new = self.new_rows()
+        is_new = self.new_row_mask()
         shortlist = self._shortlist
         picked: list[int] = []
         if shortlist:
             shortlist.mark_labelled(shortlist.rows[~is_new[shortlist.rows]])
             self._rescore_best_rows(shortlist)
             # A single pick does not need the copy of the shortlist that several do.
-            picked = self.varied(n) if n > 1 else shortlist.rows[shortlist.best_indices(n)].tolist()
+            picked = (
+                self.pick_varied(n) if n > 1 else shortlist.rows[shortlist.best_indices(n)].tolist()
+            )
         return picked + self.pick_without_model(n - len(picked), picked)
 
     def pick_without_model(self, n: int, already_picked: list[int]) -> list[int]:
         """Return the positions of at most `n` random untouched rows, but none `already_picked`."""
         if not n:
             return []
-        is_new = self.new_rows()
+        is_new = self.new_row_mask()
         is_new[already_picked] = False
         return list(self._order[is_new[self._order]][:n].tolist())
 
-    def varied(self, n: int) -> list[int]:
+    def pick_varied(self, n: int) -> list[int]:
         """Return the positions of at most `n` shortlisted rows that would teach most as a batch.
 
         They differ from each other. The shortlist itself is left as it is.
@@ -142,7 +144,7 @@ class Teacher:
 
     def _rescore_best_rows(self, shortlist: Shortlist) -> None:
         """Update the margins of the shortlist's best rows, from a model of the newest labels."""
-        current = self.taught()
+        current = self.current_model()
         indices = shortlist.best_indices(_N_RESCORED)
         if current and len(indices):
             prediction = self.pool.predict(current.model, shortlist.rows[indices])
@@ -150,45 +152,45 @@ class Teacher:
 
     # Slow methods
 
-    def settle(self) -> None:
+    def prepare(self) -> None:
         """Choose and, if need be, download the pool's encoders, and plan its rows' encoding."""
-        self.pool.settle()
-        self.is_settled = True
+        self.pool.prepare_features()
+        self.is_prepared = True
         costs = self.pool.text_lengths()[self._order] + _OVERHEAD_CHARACTERS
         self._cumulative_costs = np.cumsum(costs)
         if not self.pool.encoders:
-            self.encoded = self.distinct
+            self.n_encoded = self.n_to_encode
 
-    def encode(self) -> None:
+    def encode_batch(self) -> None:
         """Encode the next batch of the pool's texts or images, about a second's worth."""
-        start = self.encoded
+        start = self.n_encoded
         if self.pool.table.form == "images":
             end = start + _IMAGES_PER_BATCH
         else:
             budget = self._cumulative_costs[start] + _CHARACTERS_PER_BATCH
             end = int(np.searchsorted(self._cumulative_costs, budget))
             end = max(end, start + _MIN_TEXTS_PER_BATCH)
-        self.pool.vectors(self.pool.table.take(self._order[start:end]))  # The pool keeps them.
-        self.encoded = min(end, self.distinct)
+        self.pool.embed(self.pool.table.take(self._order[start:end]))  # The pool keeps them.
+        self.n_encoded = min(end, self.n_to_encode)
 
     @torch.no_grad()
     @one_thread()
-    def survey(self) -> None:
+    def refresh_answers(self) -> None:
         """Answer all the encoded rows from the latest labels, and draw a new shortlist from them.
 
         The model is tuned first, if that is due.
         """
         with self.lock:
             snapshot = self._store.snapshot()
-            is_new = self.new_rows()
+            is_new = self.new_row_mask()
             live_model = self._live_model
 
         current = live_model.retune(snapshot)
-        rows = self._order[: self.encoded]
+        rows = self._order[: self.n_encoded]
         predictions = None
         answers: RowAnswers | None
         if current:
-            predictions = PoolPredictions.compute(self.pool, current.lesson, current.model, rows)
+            predictions = PoolPredictions.compute(self.pool, current.snapshot, current.model, rows)
             answers = predictions.answers
         else:
             answers = RowAnswers.from_commonest_label(self.pool, snapshot)
@@ -199,22 +201,22 @@ class Teacher:
                 return
             self.predictions = predictions
             self._shortlist = shortlist
-            self.has_surveyed = True
+            self.has_refreshed = True
             self._latest_answers = (snapshot, answers) if answers else None
 
     @one_thread()
     def find_suspects(self) -> None:
         """Look for wrong labels, by answering each example of the latest model without its label.
 
-        The result goes in `checked`. Nothing is done if that is up to date.
+        The result goes in `held_out_answers`. Nothing is done if that is up to date.
         """
         predictions = self.predictions
-        if self.checked and self.checked.guesses is predictions:
+        if self.held_out_answers and self.held_out_answers.predictions is predictions:
             return
-        self.checked = Checked.compute(predictions) if predictions else None
+        self.held_out_answers = HeldOutAnswers.compute(predictions) if predictions else None
 
     def _draw_shortlist(
-        self, candidates: Rows, snapshot: LabelSnapshot, predictions: PoolPredictions | None
+        self, candidates: RowIndices, snapshot: LabelSnapshot, predictions: PoolPredictions | None
     ) -> Shortlist | None:
         """Return a shortlist of the pool's rows at `candidates`, or None if there are none.
 

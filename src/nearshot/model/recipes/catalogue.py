@@ -13,7 +13,7 @@ from nearshot.wording import format_list
 
 RECIPES: dict[str, type[Recipe]] = {recipe.name: recipe for recipe in (Default, Nearest)}
 """The recipes that a user can ask for by name."""
-PRETRAINED: dict[str, type[Recipe]] = {
+PRETRAINED_RECIPES: dict[str, type[Recipe]] = {
     recipe.name: recipe for recipe in (AcrossClasses, AcrossGroups)
 }
 """The recipes that need a pretrained learner, under the names that saved files give them."""
@@ -28,7 +28,7 @@ def find_recipe(learner: object) -> Recipe:
     if isinstance(learner, Recipe):
         return learner
     if isinstance(learner, PretrainedLearner):
-        recipe_class = PRETRAINED[f"across-{learner.gain.unit}"]
+        recipe_class = PRETRAINED_RECIPES[f"across-{learner.gain.unit}"]
         return recipe_class(learner, **learner.settings)
     if isinstance(learner, str) and learner in RECIPES:
         return RECIPES[learner]()

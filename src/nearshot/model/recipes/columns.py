@@ -134,7 +134,7 @@ class ColumnTuner(Settings):
         distinct examples, the learner keeps its starting settings.
         """
         layout = examples.layout
-        groups = examples.merged()
+        groups = examples.merged_context()
         shape = Shape(groups.x.shape[1], groups.y.shape[1])
         heads = self._make_column_heads(member, layout)
         heads += make_embedding_heads(self.text_head, layout)

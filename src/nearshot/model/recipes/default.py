@@ -28,10 +28,10 @@ from nearshot.learners.functional_gd import Expansion, FunctionalGD
 from nearshot.learners.landmarks import LandmarkDescent, count_affordable_landmarks
 from nearshot.learners.self_training import SelfTraining, confidence_matching_factor
 from nearshot.model.examples import Examples
+from nearshot.model.recipes.class_names import Trust
 from nearshot.model.recipes.columns import ColumnTuner
 from nearshot.model.recipes.embeddings import ChosenSettings, EmbeddingTuner, Grid
 from nearshot.model.recipes.links import LinkChooser
-from nearshot.model.recipes.names import Trust
 from nearshot.model.recipes.recipe import MemberWeight, Recipe, Solution, Tuning
 from nearshot.notices import Notice, notify
 from nearshot.progress import collect_with_progress
@@ -120,7 +120,7 @@ class Default(Recipe):
 
     spec: Spec
     name = "auto"
-    reads_names = True
+    reads_class_names = True
 
     # The two steps
 
@@ -148,14 +148,14 @@ class Default(Recipe):
         groups = self._select_held_out_groups(examples, n_calibrating=len(distances))
         members = self._solve_members(tuning, examples, groups, earlier)
         ensemble, held_out_outputs = self._weigh_members(members, groups.y, tuning, examples)
-        held_out = examples.held_out(held_out_outputs, distances)
+        held_out = examples.collect_held_out(held_out_outputs, distances)
         calibration = self._calibrate(held_out, examples, tuning.trust)
 
         states = [member.state for member in members]
-        if examples.pool is not None:
-            with threads_for((len(examples) + len(examples.pool)) ** 3):
+        if examples.unlabelled_features is not None:
+            with threads_for((len(examples) + len(examples.unlabelled_features)) ** 3):
                 ensemble, states, calibration = self._self_train(
-                    ensemble, states, calibration, examples, examples.pool
+                    ensemble, states, calibration, examples, examples.unlabelled_features
                 )
 
         factors = tuple(member.factor for member in members if member.factor is not None)
@@ -227,7 +227,7 @@ class Default(Recipe):
 
         That is every group, or with landmarks only the first `n_calibrating`.
         """
-        groups = examples.merged()
+        groups = examples.merged_context()
         return groups.take(slice(n_calibrating)) if self._needs_landmarks(examples) else groups
 
     def _solve_members(
@@ -242,7 +242,7 @@ class Default(Recipe):
         n_members = len(tuned_members)
         n_examples = len(examples)
         context = examples.context
-        earlier_factors = earlier.work if earlier else ()
+        earlier_factors = earlier.factors if earlier else ()
         keeps_factor = earlier is not None or n_examples <= self.spec.most_remembered
 
         def solve(index: int) -> _SolvedMember:
@@ -330,7 +330,7 @@ class Default(Recipe):
         `codes` are the true codes of the held-out groups. Return the ensemble, and its held-out
         outputs, which have the same shape: (group, channel).
         """
-        weights = tuning.standings or [MemberWeight()] * len(members)
+        weights = tuning.member_weights or [MemberWeight()] * len(members)
         # Held-out errors are too small only on the examples that tuning saw.
         tuned_fraction = min(1, tuning.n_examples / max(1, len(examples)))
         outputs = []
@@ -393,7 +393,7 @@ class Default(Recipe):
 
     # Learning from unlabelled rows
 
-    def self_trains(self, examples: Examples) -> bool:
+    def can_self_train(self, examples: Examples) -> bool:
         """Return whether unlabelled rows would be used beside these examples.
 
         That takes embeddings, one unordered class a row, and few enough examples to solve exactly.
@@ -424,7 +424,7 @@ class Default(Recipe):
         prior = self.spec.make_calibration_prior(
             self.spec.embedding_temperature, examples.coder.channels
         )
-        self_training.add_soft_anchors(member, examples.merged(), pool, prior.temperature)
+        self_training.add_soft_anchors(member, examples.merged_context(), pool, prior.temperature)
         # The ensemble's spec must count the new anchors.
         ensemble = Ensemble.from_members(ensemble.members, ensemble.log_shares)
         states = [member.condition(examples.context), *states[1:]]
@@ -474,4 +474,4 @@ def _is_leave_one_out_honest(examples: Examples) -> bool:
     They are not if there are plain columns, whose scales were tuned on those very examples. Nor are
     they if there are unlabelled rows, whose soft labels come from the examples.
     """
-    return not examples.layout.n_plain and examples.pool is None
+    return not examples.layout.n_plain and examples.unlabelled_features is None

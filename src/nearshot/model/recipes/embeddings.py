@@ -22,7 +22,12 @@ from nearshot.learners import newton
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.heads import HeadSpec
 from nearshot.model.examples import Examples
-from nearshot.model.recipes.names import NamePrior, Trust, add_name_anchors, measure_name_agreement
+from nearshot.model.recipes.class_names import (
+    NamePrior,
+    Trust,
+    add_name_anchors,
+    measure_name_agreement,
+)
 from nearshot.targets.coder import HeldOut
 
 Grid = tuple[tuple[float, float], ...]
@@ -137,17 +142,21 @@ class EmbeddingTuner(Settings, validate_default=True):
         Trust costs more unless the examples lie clearly nearer to their own class's name than to
         the others. With few classes, held-out loss alone is too noisy to catch swapped names.
         """
-        if examples.names is None:
+        if examples.class_name_features is None:
             return _OFF
         grid = self.name_trusts
         if not examples.can_hold_out.any():  # Names would seem to do all the work.
             grid = tuple((trust, cost) for trust, cost in grid if trust <= 1)
-        if not examples.counts.all():  # Nothing but its name can find a class with no example.
+        if (
+            not examples.class_counts.all()
+        ):  # Nothing but its name can find a class with no example.
             return tuple((trust, cost) for trust, cost in grid if trust >= 1)
-        if len(examples) < _MIN_EXAMPLES_PER_NAME_TO_CHECK * len(examples.names):
+        if len(examples) < _MIN_EXAMPLES_PER_NAME_TO_CHECK * len(examples.class_name_features):
             return grid
         required_agreement, cost_per_standard_error = self.name_check
-        agreement = measure_name_agreement(examples, examples.names, self.most_searched)
+        agreement = measure_name_agreement(
+            examples, examples.class_name_features, self.most_searched
+        )
         penalty = cost_per_standard_error * max(0, required_agreement - agreement)
         return tuple((trust, cost + penalty if trust else cost) for trust, cost in grid)
 
@@ -161,7 +170,7 @@ class EmbeddingTuner(Settings, validate_default=True):
             return examples
         n_strata = examples.coder.n_strata
         max_per_stratum = max(_MIN_SEARCHED_PER_CLASS, self.most_searched // n_strata)
-        is_within_quota = examples.places_in_stratum() < max_per_stratum
+        is_within_quota = examples.group_ranks_in_stratum() < max_per_stratum
         # Strata are taken in order of their ranks, until the subset is full.
         ranks = examples.stratum_ranks[examples.strata]
         sizes = ranks[is_within_quota].bincount(minlength=n_strata)
@@ -252,11 +261,11 @@ def _compute_held_out_loss(
 
     The outputs are first calibrated under `prior`. Copies count once, as one piece of evidence.
     """
-    groups = examples.merged()
+    groups = examples.merged_context()
     first = examples.first_of_group
     _, outputs, _ = newton.condition(learner, groups, examples.group[first])
     # Without its only example a class can still be found by its name, but by nothing else.
     has_names = learner.spec.anchors > 0
     usable = examples.can_hold_out[first] | has_names
-    held_out = HeldOut(outputs, examples.y[first], groups.y, usable, examples.counts)
+    held_out = HeldOut(outputs, examples.y[first], groups.y, usable, examples.class_counts)
     return examples.coder.held_out_loss(held_out, prior)

@@ -41,7 +41,7 @@ class Nearest(Recipe):
 
     spec: Spec
     name = "nearest"
-    certifies = True
+    can_certify = True
 
     def build_coder(
         self,
@@ -65,11 +65,11 @@ class Nearest(Recipe):
             )
         return super().build_coder(kind, y, name, coding, known)
 
-    def suited_to(self, x: Tensor) -> Recipe:
+    def choose_for_features(self, x: Tensor) -> Recipe:
         """Return this recipe, or the default if all rows of `x` are equal, as none is nearest."""
         return self if (x != x[0]).any() else Default()
 
-    def view(self, x: Tensor, layout: Layout) -> Tensor:
+    def prepare_features(self, x: Tensor, layout: Layout) -> Tensor:
         """Return just the plain features and the embeddings of `x`, which distances are over."""
         return layout.select_distance_features(x)
 
@@ -99,7 +99,7 @@ class Nearest(Recipe):
         first = examples.first_of_group[: len(distances)]
         group = examples.group
         _, nearest = nearest_keys(x[first], x, query_group=group[first], key_group=group)
-        held_out = examples.held_out(coder.to_codes(examples.y[nearest]), distances)
+        held_out = examples.collect_held_out(coder.to_codes(examples.y[nearest]), distances)
 
         if held_out.usable.any():
             temperature_line = self.spec.column_temperature
@@ -108,7 +108,7 @@ class Nearest(Recipe):
         prior = self.spec.make_calibration_prior(temperature_line, coder.channels)
         calibration = coder.calibrate(held_out, prior)
         state = learner.condition(examples.context_for(learner))
-        return Solution(learner, state, calibration, held_out=held_out.outputs)
+        return Solution(learner, state, calibration, held_out_outputs=held_out.outputs)
 
     def certify(self, learner: AdditiveLearner, examples: Examples, x: Tensor) -> Tensor:
         """Return whether each query in `x` provably gets the label of its nearest example.

@@ -144,9 +144,9 @@ class AcrossGroups(_PretrainedRecipe):
     """
 
     name = "across-groups"
-    reads_names = False
+    reads_class_names = False
 
-    def view(self, x: Tensor, layout: Layout) -> Tensor:
+    def prepare_features(self, x: Tensor, layout: Layout) -> Tensor:
         """Return the features `x`, in float64 if the pretrained target's size needs that.
 
         That depends on the units of the pretraining data, whatever this one group's values are.
@@ -156,7 +156,7 @@ class AcrossGroups(_PretrainedRecipe):
             return x.double()
         return x
 
-    def self_trains(self, examples: Examples) -> bool:
+    def can_self_train(self, examples: Examples) -> bool:
         """Return False, since this recipe never uses unlabelled rows."""
         return False
 

@@ -22,7 +22,7 @@ from nearshot.learners.newton import IncrementalFactor
 from nearshot.model.examples import Examples
 from nearshot.model.familiarity import FamiliaritySpec
 from nearshot.model.pretrained import PretrainedLearner
-from nearshot.model.recipes.names import Trust
+from nearshot.model.recipes.class_names import Trust
 from nearshot.targets.coder import Coder, CodingOptions
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
@@ -49,7 +49,7 @@ class Tuning(NamedTuple):
     """How many examples the search saw."""
     trust: Trust = Trust()
     """How far the learner relies on the names of the classes."""
-    standings: tuple[MemberWeight, ...] = ()
+    member_weights: tuple[MemberWeight, ...] = ()
     """The weight of each member of an ensemble. If this is empty, all have the default weight."""
 
 
@@ -60,9 +60,9 @@ class Solution(NamedTuple):
     state: State
     """The learner's state for those examples, which its `predict` takes."""
     calibration: Calibration
-    work: tuple[IncrementalFactor, ...] = ()
+    factors: tuple[IncrementalFactor, ...] = ()
     """Each member's factorised system, which speeds up adding examples. It may be dropped."""
-    held_out: Tensor | None = None
+    held_out_outputs: Tensor | None = None
     """The leave-one-out outputs of the first examples: (example, channel).
 
     It is None if such outputs would look better than the outputs for new rows.
@@ -110,9 +110,9 @@ class Recipe:
     spec: Spec
     name: ClassVar[str]
     """The recipe's name in saved files, and in the `learner` option if a user can choose it."""
-    reads_names: ClassVar[bool] = False
+    reads_class_names: ClassVar[bool] = False
     """Whether the recipe uses the classes' names and descriptions as hints about text."""
-    certifies: ClassVar[bool] = False
+    can_certify: ClassVar[bool] = False
     """Whether the recipe implements `certify`."""
 
     def __init__(self, pretrained: PretrainedLearner | None = None, **settings: object) -> None:
@@ -155,18 +155,18 @@ class Recipe:
         featurizer, x = Featurizer.fit(table, encoder, overrides, embedder)
         return table, featurizer, x
 
-    def suited_to(self, x: Tensor) -> "Recipe":
+    def choose_for_features(self, x: Tensor) -> "Recipe":
         """Return the recipe to use on examples with the features `x`: by default, this one."""
         return self
 
-    def view(self, x: Tensor, layout: Layout) -> Tensor:
+    def prepare_features(self, x: Tensor, layout: Layout) -> Tensor:
         """Return a featurizer's output `x` in the form that the learner takes: by default, as is.
 
         Both examples and queries pass through this, so a recipe can drop or widen features here.
         """
         return x
 
-    def self_trains(self, examples: Examples) -> bool:
+    def can_self_train(self, examples: Examples) -> bool:
         """Return whether unlabelled rows would be used beside these examples: by default, no."""
         return False
 

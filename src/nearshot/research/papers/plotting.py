@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from nearshot.reports.figures import bars, sweep
+from nearshot.reports.figures import plot_bars, plot_sweep
 from nearshot.research.papers.controls import Scores
 
 _CONTROL_STYLES: dict[str, dict[str, Any]] = {
@@ -64,7 +64,7 @@ def plot_trained_curve(
     The setting's values are the keys. `label` goes in the legend, and `style` to Matplotlib.
     """
     trained = {setting: scores["trained"] for setting, scores in scores_by_setting.items()}
-    sweep(axes, trained, label, **style)
+    plot_sweep(axes, trained, label, **style)
 
 
 def plot_trained_bars(axes: Axes, scores_by_name: Mapping[str, Scores], axis_label: str) -> None:
@@ -73,7 +73,7 @@ def plot_trained_bars(axes: Axes, scores_by_name: Mapping[str, Scores], axis_lab
     A control that lies beyond the end of the axis is left out.
     """
     trained = {name: scores["trained"] for name, scores in scores_by_name.items()}
-    bars(axes, trained, axis_label)
+    plot_bars(axes, trained, axis_label)
     for position, scores in enumerate(scores_by_name.values()):
         for mark in _iter_control_marks(scores):
             if mark.score <= axes.get_xlim()[1]:

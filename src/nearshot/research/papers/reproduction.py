@@ -14,7 +14,7 @@ from typing import Any
 from nearshot.errors import InputError
 from nearshot.files.atomic import make_folder, write_atomic
 from nearshot.files.images import list_images
-from nearshot.notices import Notice, Step, collected, notify
+from nearshot.notices import Notice, Step, collect_notices, notify
 from nearshot.reports.figures import house_style, save_figure
 from nearshot.reports.pages import write_page
 from nearshot.research.papers.claims import Claim
@@ -151,7 +151,7 @@ def to_report_row(claim: Claim, scale: Scale[Any]) -> dict[str, str]:
 def _digest_images(folder: Path) -> str:
     """Return a hash of the folder's images and their paths, to tell it from a namesake."""
     digest = hashlib.sha256()
-    with collected():  # The experiment that reads the images says which files it skips.
+    with collect_notices():  # The experiment that reads the images says which files it skips.
         paths = list_images(folder)
     for path in paths:
         digest.update(os.fsencode(path.relative_to(folder).as_posix()))

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 
 from nearshot.reports.figures import (
     COLOURS,
-    band,
+    add_shared_legend,
     house_style,
-    matrix_image,
-    panels,
+    make_panels,
+    plot_band,
+    plot_matrix,
     save_figure,
-    shared_legend,
 )
 from nearshot.reports.pages import write_page
 from nearshot.research.analysis.candidates import ITERATIVE_CANDIDATES
@@ -175,10 +175,10 @@ def _draw_training_and_length(
     history: AgreementOverTraining, comparison: CandidateComparison, colours: dict[str, str]
 ) -> Figure:
     """Draw two panels: what each candidate misses during training, and error by prompt length."""
-    figure, (training_axes, length_axes) = panels(2)
+    figure, (training_axes, length_axes) = make_panels(2)
     _plot_training(training_axes, history, colours)
     _plot_errors_by_length(length_axes, comparison, colours)
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -200,7 +200,7 @@ def _plot_errors_by_length(
     for name, errors in comparison.errors.items():
         # Where a candidate diverges, its band would cover the whole panel.
         visible_errors = errors.where(errors.mean(dim=0) < 2 * top, np.nan)
-        band(axes, comparison.lengths, visible_errors, name, **_line_style(name, colours))
+        plot_band(axes, comparison.lengths, visible_errors, name, **_line_style(name, colours))
     axes.axvline(comparison.trained_length, color="grey", ls=":", label="trained length")
     upper_limit = float(top) if top else None
     axes.set(xlabel="prompt length", ylabel="squared error", ylim=(0, upper_limit))
@@ -213,12 +213,12 @@ def _draw_label_weights(comparison: CandidateComparison, colours: dict[str, str]
     against the first candidate's. A third shows the learner's effective matrix, if it has one.
     """
     matrix = comparison.effective_weights
-    figure, all_axes = panels(2 if matrix is None else 3)
+    figure, all_axes = make_panels(2 if matrix is None else 3)
     rank_axes, scatter_axes = all_axes[:2]
 
     for name, weights in comparison.label_weights.items():
         ranks = range(1, weights.shape[-1] + 1)
-        band(rank_axes, ranks, weights.mean(axis=1), name, **_line_style(name, colours))
+        plot_band(rank_axes, ranks, weights.mean(axis=1), name, **_line_style(name, colours))
     rank_axes.set(xlabel="example, nearest first", ylabel="mean weight")
     rank_axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
 
@@ -236,8 +236,8 @@ def _draw_label_weights(comparison: CandidateComparison, colours: dict[str, str]
     scatter_axes.set(xlabel=f"weight under {candidate}", ylabel="weight in the model")
 
     if matrix is not None:
-        matrix_image(all_axes[2], matrix.numpy(), "Effective weight matrix", "row", "column")
-    shared_legend(figure)
+        plot_matrix(all_axes[2], matrix.numpy(), "Effective weight matrix", "row", "column")
+    add_shared_legend(figure)
     return figure
 
 
@@ -246,7 +246,7 @@ def _draw_layers(layers: pl.DataFrame) -> Figure:
 
     `layers` is an identification's table of that name. A constant is drawn too, for reference.
     """
-    figure, (step_axes, missed_axes) = panels(2)
+    figure, (step_axes, missed_axes) = make_panels(2)
     for name in (*ITERATIVE_CANDIDATES, "constant"):
         rows = layers.filter(candidate=name)
         style: dict[str, Any] = (
@@ -263,5 +263,5 @@ def _draw_layers(layers: pl.DataFrame) -> Figure:
     step_axes.set(xlabel="layer", ylabel="nearest step", xticks=ticks, ylim=(0, None))
     missed_axes.set(xlabel="layer", ylabel="share of the read-out missed", xticks=ticks)
     missed_axes.set_yscale("log")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from nearshot.core.scores import Score
 from nearshot.files.atomic import write_atomic
-from nearshot.reports.figures import COLOURS, house_style, panels, save_figure
+from nearshot.reports.figures import COLOURS, house_style, make_panels, save_figure
 from nearshot.research.analysis.language_models import LanguageModelFindings
 from nearshot.research.reports.identification import (
     PrintableTable,
@@ -69,7 +69,7 @@ def draw_findings(findings_by_model: Mapping[str, Any]) -> Figure:
 
     `findings_by_model` maps each model's name to its `LanguageModelFindings.as_json()`.
     """
-    figure, all_axes = panels(_PANELS_PER_MODEL, len(findings_by_model))
+    figure, all_axes = make_panels(_PANELS_PER_MODEL, len(findings_by_model))
     for index, (model_name, findings) in enumerate(findings_by_model.items()):
         start = _PANELS_PER_MODEL * index
         agreement_axes, accuracy_axes, position_axes = all_axes[start : start + _PANELS_PER_MODEL]

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from nearshot.core.episodes import Episode
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
-from nearshot.reports.figures import COLOURS, panels, shared_legend, sweep
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels, plot_sweep
 from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
 from nearshot.research.papers.beyond.sizes import BeyondSizes
 from nearshot.research.papers.claims import (
@@ -129,18 +129,18 @@ def check_when_depth_helps(results: Results) -> Claim:
 
 def draw_depth_and_drift(results: Results) -> Figure:
     """Draw squared error against depth at each noise, and the linearised model's drift by depth."""
-    figure, (*noise_axes, drift_axes) = panels(2, 2)
+    figure, (*noise_axes, drift_axes) = make_panels(2, 2)
     errors = results["depth"]["errors"]
     for axes, (noise, scores_by_depth) in zip(noise_axes, errors.items(), strict=True):
         plot_trained_curve(axes, scores_by_depth, "trained")
         plot_control_curves(axes, scores_by_depth)
         axes.set(title=f"Noise {noise}", xlabel="layers", xticks=_REGRESSION_DEPTHS)
         axes.set(ylabel="squared error", ylim=(0, None))
-    sweep(drift_axes, results["depth"]["drift"], color=COLOURS[2])
+    plot_sweep(drift_axes, results["depth"]["drift"], color=COLOURS[2])
     drift_axes.set(
         title="Drift", xlabel="layers", ylabel="total variation distance", xticks=_DRIFT_DEPTHS
     )
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from nearshot.core.episodes import Context, Episode
 from nearshot.core.likelihoods import simplex_codes
 from nearshot.learners.learner import Learner
-from nearshot.reports.figures import bars, matrix_image, panels, shared_legend
+from nearshot.reports.figures import add_shared_legend, make_panels, plot_bars, plot_matrix
 from nearshot.research.analysis.probes import as_predictor, unexplained_variance
 from nearshot.research.learners.baselines import GradientDescent
 from nearshot.research.learners.linear_attention import LinearAttention
@@ -191,20 +191,20 @@ def check_free_weights(results: Results) -> Claim:
 
 def draw_learned_matrices(results: Results) -> Figure:
     """Draw each free layer's query-key matrix, and bars of its similarities to the construction."""
-    figure, (*matrix_axes, bar_axes) = panels(3)
+    figure, (*matrix_axes, bar_axes) = make_panels(3)
     figure.set_figwidth(11)
     trained: dict[str, list[float]] = {}
     untrained: list[float] = []
     for axes, (model, run) in zip(matrix_axes, results["free_weights"].items(), strict=True):
-        matrix_image(axes, run["matrix"], model.capitalize(), "query's x", "example's x")
+        plot_matrix(axes, run["matrix"], model.capitalize(), "query's x", "example's x")
         short_name = model.split()[0]
         trained |= {f"{short_name}, {name}": by_seed for name, by_seed in run["after"].items()}
         untrained += [max(0, estimate.mean) for estimate in estimate_means(run["before"]).values()]
-    bars(bar_axes, trained, "likeness to the construction")
+    plot_bars(bar_axes, trained, "likeness to the construction")
     positions = range(len(untrained))
     bar_axes.plot(untrained, positions, "1", color="0.2", ms=9, label="untrained", clip_on=False)
     bar_axes.set_ylabel("part")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

@@ -15,7 +15,7 @@ from nearshot.learners.ensemble import Ensemble
 from nearshot.learners.functional_gd import FunctionalGD
 from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import DiagonalAttention, OneLayerAttention
-from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels, plot_band, plot_sweep
 from nearshot.research.learners.transformer import Transformer
 from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
 from nearshot.research.papers.beyond.sizes import BeyondSizes
@@ -126,21 +126,21 @@ def check_finite_bandwidth(results: Results) -> Claim:
 
 def draw_bandwidth(results: Results) -> Figure:
     """Draw ξ₁ during training, and the final bandwidth and error against the label noise."""
-    figure, (training_axes, bandwidth_axes, error_axes) = panels(3)
+    figure, (training_axes, bandwidth_axes, error_axes) = make_panels(3)
     runs = results["bandwidth"]
     for noise, run in runs.items():
-        band(training_axes, run["steps"], run["xi1"], f"noise {noise}")
+        plot_band(training_axes, run["steps"], run["xi1"], f"noise {noise}")
     training_axes.set(xlabel="training step", ylabel="$\\xi_1$")
 
     bandwidths = {noise: np.abs(_get_final_xi1(run)) ** -0.5 for noise, run in runs.items()}
-    sweep(bandwidth_axes, bandwidths, color=COLOURS[4])
+    plot_sweep(bandwidth_axes, bandwidths, color=COLOURS[4])
     bandwidth_axes.set(xlabel="label noise", ylabel="bandwidth", ylim=(0, None))
 
     errors = select_field(runs, "error")
     plot_trained_curve(error_axes, errors, "trained", color=COLOURS[4])
     plot_control_curves(error_axes, errors)
     error_axes.set(xlabel="label noise", ylabel="squared error", ylim=(0, None))
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -209,10 +209,10 @@ def check_off_the_sphere(results: Results) -> Claim:
 
 def draw_assumptions(results: Results) -> Figure:
     """Draw a bar of balanced agreement with 1-NN for each kind of prompt that was trained on."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     plot_trained_bars(axes, results["assumptions"], "balanced agreement with 1-NN")
     axes.set_ylabel("prompts")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -283,10 +283,10 @@ def check_knn_vote(results: Results) -> Claim:
 
 def draw_vote(results: Results) -> Figure:
     """Draw a bar for each model, of the share of the 3-NN vote's variance that it misses."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     plot_trained_bars(axes, results["vote"], "share of the vote's variance missed")
     axes.set_ylabel("model")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

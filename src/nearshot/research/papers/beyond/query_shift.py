@@ -14,7 +14,7 @@ from torch import Generator
 from nearshot.core.episodes import Episode
 from nearshot.learners.learner import Learner
 from nearshot.learners.one_layer import OneLayerAttention
-from nearshot.reports.figures import COLOURS, panels, shared_legend
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels
 from nearshot.research.learners.baselines import LogisticRegression, NearestNeighbours
 from nearshot.research.learners.transformer import Transformer
 from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
@@ -157,7 +157,7 @@ def check_class_shift(results: Results) -> Claim:
 
 def draw_class_shift(results: Results) -> Figure:
     """Draw each classifier's accuracy under each shift of the queries, beside its reference's."""
-    figure, all_axes = panels(2)
+    figure, all_axes = make_panels(2)
     for axes, (model, model_results) in zip(all_axes, results["class_shift"].items(), strict=True):
         plot_trained_bars(axes, model_results["scores"], "accuracy")
         references = estimate_means(model_results["reference"])
@@ -166,7 +166,7 @@ def draw_class_shift(results: Results) -> Figure:
         positions = np.arange(len(accuracies)) + 0.2
         axes.plot(accuracies, positions, "s", color=COLOURS[1], label="1-NN or logistic regression")
         axes.set(title=model.capitalize(), ylabel="queries")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nearshot.learners.mlp_attention import MlpAttention
-from nearshot.reports.figures import COLOURS, band, panels, shared_legend
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels, plot_band
 from nearshot.research.papers.beyond.open_question import OpenQuestion, train_with_defaults
 from nearshot.research.papers.beyond.sizes import BeyondSizes
 from nearshot.research.papers.claims import (
@@ -92,7 +92,7 @@ def check_encoder_does_the_work(results: Results) -> Claim:
 
 def draw_encoder_depth(results: Results) -> Figure:
     """Draw the accuracy of attention and of a linear probe, on each kind of image feature."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     experiment = results["encoder_depth"]
     plot_trained_bars(axes, experiment["attention"], "accuracy")
     probe_accuracies = np.mean(list(experiment["linear probe"].values()), axis=1)
@@ -100,7 +100,7 @@ def draw_encoder_depth(results: Results) -> Figure:
     positions = np.arange(len(probe_accuracies)) + 0.2
     axes.plot(probe_accuracies, positions, "s", color=COLOURS[1], label="linear probe")
     axes.set_ylabel("features")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -149,17 +149,17 @@ def _estimate_final_values(runs: dict[str, Any], metric: str) -> dict[str, Estim
 
 def draw_softmax_subspace(results: Results) -> Figure:
     """Draw the alignment with the subspace, and the error, as each kind of attention trains."""
-    figure, (alignment_axes, error_axes) = panels(2)
+    figure, (alignment_axes, error_axes) = make_panels(2)
     runs = results["softmax_subspace"]
     for axes, metric, label in (
         (alignment_axes, "alignment", "share in the subspace"),
         (error_axes, "error", "squared error"),
     ):
         for attention, run in runs.items():
-            band(axes, run["steps"], run[metric], attention)
+            plot_band(axes, run["steps"], run[metric], attention)
         axes.set(xlabel="training step", ylabel=label, ylim=(0, 1.3))
     plot_control_levels(error_axes, runs["softmax"]["squared"])
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from nearshot.core.episodes import Episode
-from nearshot.reports.figures import COLOURS, log_ticks, panels, shared_legend
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels, set_log_ticks
 from nearshot.research.learners.baselines import Ridge
 from nearshot.research.learners.linear_attention import LinearAttention
 from nearshot.research.learners.transformer import Transformer
@@ -122,13 +122,13 @@ def check_regression_shift(results: Results) -> Claim:
 
 def draw_regression_shift(results: Results) -> Figure:
     """Draw the share of variance that each regressor misses, against the scale of the queries."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     for model, scores_by_scale in results["regression_shift"].items():
         plot_trained_curve(axes, scores_by_scale, model)
     plot_control_curves(axes, results["regression_shift"]["transformer"])
-    log_ticks(axes, _QUERY_SCALES)
+    set_log_ticks(axes, _QUERY_SCALES)
     axes.set(xlabel="scale of the queries", ylabel="share of variance missed", ylim=(0, 2))
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -174,15 +174,15 @@ def check_task_diversity(results: Results) -> Claim:
 
 def draw_task_diversity(results: Results) -> Figure:
     """Draw the share of variance missed on new and seen tasks, against the task pool's size."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     experiment = results["task_diversity"]
     for tasks in ("new", "seen"):
         plot_trained_curve(axes, experiment[tasks], f"{tasks} tasks")
     axes.axhline(np.mean(experiment["unlimited"]), color=COLOURS[2], lw=1, label="unlimited tasks")
     plot_control_curves(axes, experiment["new"])
-    log_ticks(axes, [int(size) for size in experiment["new"]])
+    set_log_ticks(axes, [int(size) for size in experiment["new"]])
     axes.set(xlabel="distinct pretraining tasks", ylabel="share of variance missed", ylim=(0, 2))
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

@@ -6,7 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
+from nearshot.reports.figures import (
+    COLOURS,
+    add_shared_legend,
+    make_panels,
+    plot_band,
+    plot_sweep,
+    set_log_ticks,
+)
 from nearshot.research.papers.controls import Scores
 from nearshot.research.papers.functional_gd.claims import REPORTED_ACCURACY_BY_DEPTH
 from nearshot.research.papers.paper import PaperFigure, Results
@@ -24,11 +31,11 @@ _REPORTED_IMAGE_ACCURACY = 0.925
 
 def draw_bumps(results: Results) -> Figure:
     """Draw accuracy on bumps by depth and training set size, and the effect of freeing weights."""
-    figure, (depth_axes, prompts_axes, freed_axes) = panels(3)
+    figure, (depth_axes, prompts_axes, freed_axes) = make_panels(3)
     _plot_accuracy_by_depth(depth_axes, results["depth"])
     _plot_accuracy_by_prompt_count(prompts_axes, results["prompt_count"])
     _plot_fall_in_loss(freed_axes, results["stationarity"])
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -61,14 +68,14 @@ def _plot_accuracy_by_prompt_count(
     plot_reported(axes, [2048], [two_layers["exact"]], colour=_MODEL_COLOURS["exact"])
     axes.set(title="Two layers", xlabel="training prompts")
     prompt_counts = {int(n_prompts) for n_prompts in scores_by_model["free"]}
-    log_ticks(axes, sorted(prompt_counts | {32768}))
+    set_log_ticks(axes, sorted(prompt_counts | {32768}))
 
 
 def _plot_fall_in_loss(axes: Axes, stationarity: dict[str, Any]) -> None:
     """Plot the percentage fall in test loss as the free model trains on from the construction."""
     loss = np.array(stationarity["loss"])
     fall = 100 * (1 - loss / loss[:, :1])
-    band(axes, stationarity["steps"], fall, marker="o", color=_MODEL_COLOURS["free"])
+    plot_band(axes, stationarity["steps"], fall, marker="o", color=_MODEL_COLOURS["free"])
     axes.axhline(0, color=_MODEL_COLOURS["exact"])
     axes.set(title="Free, from the construction", xlabel="training step")
     axes.set_ylabel("fall in test cross-entropy, %")
@@ -76,7 +83,7 @@ def _plot_fall_in_loss(axes: Axes, stationarity: dict[str, Any]) -> None:
 
 def draw_other_tasks(results: Results) -> Figure:
     """Draw the constrained model's score by depth: on quadrants, on regression and on images."""
-    figure, (quadrants_axes, regression_axes, images_axes) = panels(3)
+    figure, (quadrants_axes, regression_axes, images_axes) = make_panels(3)
     image_scores = results["images"]["by_depth"]
     for axes, scores_by_depth, title, metric in (
         (quadrants_axes, results["quadrants"], "Quadrants", "accuracy"),
@@ -88,10 +95,10 @@ def draw_other_tasks(results: Results) -> Figure:
         depths = [int(depth) for depth in scores_by_depth]
         axes.set(title=title, xlabel="layers", ylabel=metric, xticks=depths)
     probe_at_each_depth = dict.fromkeys(image_scores, results["images"]["probe"])
-    sweep(images_axes, probe_at_each_depth, "linear probe", color=COLOURS[2], marker="")
+    plot_sweep(images_axes, probe_at_each_depth, "linear probe", color=COLOURS[2], marker="")
     plot_reported(images_axes, [3], [_REPORTED_IMAGE_ACCURACY])
     images_axes.set_ylim(min(image_scores["1"]["trained"]) - 0.1, 1)
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

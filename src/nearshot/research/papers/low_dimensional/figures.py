@@ -11,7 +11,14 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from nearshot.core.scores import margin_of_error
-from nearshot.reports.figures import COLOURS, band, log_ticks, panels, shared_legend, sweep
+from nearshot.reports.figures import (
+    COLOURS,
+    add_shared_legend,
+    make_panels,
+    plot_band,
+    plot_sweep,
+    set_log_ticks,
+)
 from nearshot.research.papers.low_dimensional.claims import (
     TARGET_ERROR,
     RiskByLength,
@@ -52,25 +59,25 @@ def _list_methods(results: Results, problem: str) -> list[_MethodRisks]:
 def draw_risk(results: Results) -> Figure:
     """Draw each method's mean absolute error against prompt length, in a panel for each problem."""
     runs = results["algorithm_one"]
-    figure, all_axes = panels(_RISK_COLUMNS, math.ceil(len(runs) / _RISK_COLUMNS))
+    figure, all_axes = make_panels(_RISK_COLUMNS, math.ceil(len(runs) / _RISK_COLUMNS))
     for axes, (problem, run) in zip(all_axes, runs.items(), strict=False):
         for method in _list_methods(results, problem):
             errors = {length: risk["absolute"] for length, risk in method.risks.items()}
-            sweep(axes, errors, method.label, color=method.colour)
+            plot_sweep(axes, errors, method.label, color=method.colour)
         plot_control_levels(axes, run["absolute"])
-        log_ticks(axes, [int(length) for length in run["risk"]])
+        set_log_ticks(axes, [int(length) for length in run["risk"]])
         axes.set(
             title=problem, xlabel="prompt length, N", ylabel="mean absolute error", ylim=(0, 1)
         )
     for axes in all_axes[len(runs) :]:
         axes.set_visible(False)
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
 def draw_length_needed(results: Results) -> Figure:
     """Draw the prompt length that each method needs for the target error, against d and r."""
-    figure, (dim_axes, rank_axes) = panels(2, sharey=True)
+    figure, (dim_axes, rank_axes) = make_panels(2, sharey=True)
     problems_by_dim = {}
     problems_by_rank = {}
     for problem in results["algorithm_one"]:
@@ -86,7 +93,7 @@ def draw_length_needed(results: Results) -> Figure:
     powers = range(3, 11)
     dim_axes.set_yticks(powers, [f"{2**power:,}" for power in powers])
     dim_axes.set_ylabel(f"N for a squared error of {TARGET_ERROR}")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -107,26 +114,26 @@ def _plot_length_needed(axes: Axes, results: Results, problems_by_x: dict[int, s
                 longest = math.log2(get_longest_length(method.risks))
                 axes.plot(nudged_x, longest, "^", color=method.colour, ms=7, label=method.label)
     for (label, colour), log_lengths in curves.items():
-        sweep(axes, log_lengths, label, color=colour)
-    log_ticks(axes, list(problems_by_x))
+        plot_sweep(axes, log_lengths, label, color=colour)
+    set_log_ticks(axes, list(problems_by_x))
 
 
 def draw_alignment(results: Results) -> Figure:
     """Draw the weights' alignment with the subspace, after one step and during joint training."""
-    figure, (step_axes, joint_axes, error_axes) = panels(3)
+    figure, (step_axes, joint_axes, error_axes) = make_panels(3)
     _plot_alignment_around_step(step_axes, results["algorithm_one"])
     run = results["joint_training"]
-    band(joint_axes, run["steps"], run["alignment"])
+    plot_band(joint_axes, run["steps"], run["alignment"])
     starting_alignment = np.mean(run["alignment"], axis=0)[0]
     joint_axes.axhline(starting_alignment, color=_UNTRAINED_COLOUR, ls="-.", lw=1)
-    band(error_axes, run["steps"], run["error"])
+    plot_band(error_axes, run["steps"], run["error"])
     plot_control_levels(error_axes, run["squared"])
     error_axes.set(ylabel="squared error", ylim=(0, 1.5))
     for axes in (step_axes, joint_axes):
         axes.set(ylabel="share in the subspace", ylim=(0, 1.05))
     for axes in (joint_axes, error_axes):
         axes.set(title="Joint SGD, d = 32, r = 2", xlabel="training step")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 

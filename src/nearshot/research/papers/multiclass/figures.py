@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearshot.reports.figures import COLOURS, band, panels, shared_legend, sweep
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels, plot_band, plot_sweep
 from nearshot.research.papers.controls import Scores
 from nearshot.research.papers.multiclass.claims import (
     REPORTED_ACCURACY_BY_LOSS,
@@ -22,7 +22,7 @@ from nearshot.research.papers.plotting import (
 
 def draw_training(results: Results) -> Figure:
     """Draw accuracy during training, with a panel each for prompt length, class count and loss."""
-    figure, (length_axes, classes_axes, loss_axes) = panels(3, sharey=True)
+    figure, (length_axes, classes_axes, loss_axes) = make_panels(3, sharey=True)
     _plot_training_curves(
         length_axes, results["convergence"], "shifted", prefix="N = ", control_setting="16"
     )
@@ -35,7 +35,7 @@ def draw_training(results: Results) -> Figure:
     length_axes.set(title="Shifted, K = 3", ylabel="agreement with 1-NN")
     classes_axes.set(title="Shifted, N = 16")
     loss_axes.set(title="Uniform, K = 3")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -49,7 +49,7 @@ def _plot_training_curves(
     """
     for colour, (setting, run) in zip(COLOURS, runs.items(), strict=False):
         last_step = run["steps"][-1]
-        band(axes, run["steps"], run[prompt_kind], prefix + setting, color=colour)
+        plot_band(axes, run["steps"], run[prompt_kind], prefix + setting, color=colour)
         # On shifted prompts, the paper reports an accuracy of 1 in every setting.
         reported_accuracy = REPORTED_ACCURACY_BY_LOSS.get(setting, 1)
         plot_reported(axes, [1.3 * last_step], [reported_accuracy], colour=colour)
@@ -66,11 +66,11 @@ def _plot_training_curves(
 
 def draw_identities(results: Results) -> Figure:
     """Draw three panels: the (K − 1)/K loss ratio, noisy starts, and argmax against rounding."""
-    figure, (scaling_axes, noise_axes, heads_axes) = panels(3)
+    figure, (scaling_axes, noise_axes, heads_axes) = make_panels(3)
     _plot_loss_ratios(scaling_axes, results["scaling"])
     _plot_noisy_starts(noise_axes, results["noisy_start"])
     for head, accuracies_by_classes in results["heads"].items():
-        sweep(heads_axes, accuracies_by_classes, head)
+        plot_sweep(heads_axes, accuracies_by_classes, head)
     heads_axes.set(xlabel="classes, K", ylabel="uniform accuracy")
     heads_axes.legend()
     return figure
@@ -93,7 +93,9 @@ def _plot_noisy_starts(axes: Axes, scores_by_noise: dict[str, Scores]) -> None:
     noises = [int(noise) for noise in scores_by_noise]
     accuracies = [scores["trained"] for scores in scores_by_noise.values()]
     axes.plot(noises, accuracies, "o", color=COLOURS[0], alpha=0.4)
-    sweep(axes, dict(zip(noises, accuracies, strict=True)), "trained", color=COLOURS[0], marker="_")
+    plot_sweep(
+        axes, dict(zip(noises, accuracies, strict=True)), "trained", color=COLOURS[0], marker="_"
+    )
     plot_control_curves(axes, scores_by_noise)
     reported_means, reported_errors = np.transpose(list(REPORTED_ACCURACY_BY_NOISE.values()))
     plot_reported(axes, np.add(noises, 0.1), reported_means, y_error=reported_errors)
@@ -104,7 +106,7 @@ def _plot_noisy_starts(axes: Axes, scores_by_noise: dict[str, Scores]) -> None:
 
 def draw_bounds(results: Results) -> Figure:
     """Draw the error beside the paper's bound, and the share of labels that can be proved."""
-    figure, (error_axes, proof_axes) = panels(2)
+    figure, (error_axes, proof_axes) = make_panels(2)
     _plot_errors_and_bounds(error_axes, results["bounds"])
     _plot_shares_proved(proof_axes, results["bounds"])
     return figure

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from nearshot.reports.figures import COLOURS, band, matrix_image, panels, shared_legend
+from nearshot.reports.figures import COLOURS, add_shared_legend, make_panels, plot_band, plot_matrix
 from nearshot.research.papers.paper import PaperFigure, Results
 from nearshot.research.papers.plotting import plot_control_levels
 
@@ -15,12 +15,12 @@ _XI_LABELS = ("$\\xi_1$", "$\\xi_2$")
 
 def draw_training(results: Results) -> Figure:
     """Draw agreement with 1-NN on each kind of prompt, and the shifted error, during training."""
-    figure, (uniform_axes, shifted_axes, error_axes) = panels(3)
+    figure, (uniform_axes, shifted_axes, error_axes) = make_panels(3)
     agreement_axes = {"uniform": uniform_axes, "shifted": shifted_axes}
     runs = results["random_start"] | {"N = 16, d = 8, Adam": results["adam"]}
     for colour, (name, run) in zip(COLOURS, runs.items(), strict=False):
         for prompt_kind, axes in agreement_axes.items():
-            band(axes, run["steps"], run[prompt_kind], name, color=colour)
+            plot_band(axes, run["steps"], run[prompt_kind], name, color=colour)
         if "Adam" not in name:
             _plot_log_shifted_error(error_axes, run, label=None, colour=colour)
     _plot_log_shifted_error(
@@ -33,7 +33,7 @@ def draw_training(results: Results) -> Figure:
         axes.set(xlabel="training step", ylim=(0.42, 1.02), xlim=(0, None))
     error_axes.set(title="Shifted prompts", xlabel="training step", ylabel="log₁₀ squared error")
     error_axes.set_xscale("log")
-    shared_legend(figure)
+    add_shared_legend(figure)
     return figure
 
 
@@ -45,14 +45,14 @@ def _plot_log_shifted_error(
     Step 0 is left out, since it has no place on a logarithmic axis.
     """
     log_errors = np.log10(run["shifted_error"])
-    band(axes, run["steps"][1:], log_errors[:, 1:], label, color=colour)
+    plot_band(axes, run["steps"][1:], log_errors[:, 1:], label, color=colour)
 
 
 def draw_weights(results: Results) -> Figure:
     """Draw the attention matrix W that Adam learned, as a heat map."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     weight = np.array(results["adam"]["weight"])
-    matrix_image(axes, weight, "W", "entry of the key", "entry of the query")
+    plot_matrix(axes, weight, "W", "entry of the key", "entry of the query")
     # A token holds the entries of x, then the label y, then the flag q that marks the query.
     size = len(weight)
     ticks = [(size - 3) / 2, size - 2, size - 1]
@@ -63,7 +63,7 @@ def draw_weights(results: Results) -> Figure:
 
 def draw_flow(results: Results) -> Figure:
     """Draw the gradient flow of ξ₁ and ξ₂: beside SGD, over many more steps, and as a loss."""
-    figure, (sgd_axes, long_axes, loss_axes) = panels(3)
+    figure, (sgd_axes, long_axes, loss_axes) = make_panels(3)
     _plot_flow_beside_sgd(sgd_axes, results["paper_start"])
     _plot_long_flow(long_axes, results["long_flow"])
     _plot_flow_loss(loss_axes, results["long_flow"])
@@ -78,8 +78,10 @@ def _plot_flow_beside_sgd(axes: Axes, runs: dict[str, Any]) -> None:
     predicted_xi = np.array(runs["flow"])
     for index, (metric, name) in enumerate(zip(("xi1", "xi2"), _XI_LABELS, strict=True)):
         colour = COLOURS[index]
-        band(axes, steps, runs["exact"][metric], f"{name}, SGD", color=colour, marker="o", ls="")
-        band(axes, steps, runs["noisy"][metric], f"{name}, noisy start", color=colour, ls=":")
+        plot_band(
+            axes, steps, runs["exact"][metric], f"{name}, SGD", color=colour, marker="o", ls=""
+        )
+        plot_band(axes, steps, runs["noisy"][metric], f"{name}, noisy start", color=colour, ls=":")
         # The flow's two lines share one entry, at the end of the legend.
         flow_label = "flow" if metric == "xi2" else None
         axes.plot(steps, predicted_xi[:, index], "k", lw=0.8, label=flow_label)
@@ -110,7 +112,7 @@ def _plot_flow_loss(axes: Axes, flow: dict[str, Any]) -> None:
 
 def draw_landscape(results: Results) -> Figure:
     """Draw the population loss over ξ₁ and ξ₂, as filled contours."""
-    figure, (axes,) = panels(1)
+    figure, (axes,) = make_panels(1)
     grid = results["landscape"]["grid"]
     contours = axes.contourf(grid, grid, results["landscape"]["loss"], levels=14, cmap="viridis")
     figure.colorbar(contours, label="loss")

@@ -126,7 +126,7 @@ export class Api {
 
   /**
    * Change the accuracy goal, and return the new status.
-   * @param {T.Goal} body
+   * @param {T.GoalChange} body
    * @returns {Promise<T.Status>}
    */
   setGoal(body) {

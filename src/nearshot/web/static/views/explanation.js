@@ -4,7 +4,7 @@ import { formatValue } from "../formatting.js";
 import { createBar, h } from "./dom.js";
 import { createRowExcerpt } from "./row.js";
 
-/** @import { Reason, Row, Why } from "#types" */
+/** @import { ShownReason, Row, Why } from "#types" */
 
 /**
  * Create the explanation of a prediction: what counted most, and the most similar labelled rows.
@@ -23,7 +23,7 @@ export function createExplanation(explanation, { isNumber }) {
 
 /**
  * Create the list of what counted most, each with its direction and a bar for its relative weight.
- * @param {Reason[]} reasons
+ * @param {ShownReason[]} reasons
  * @param {boolean} isNumber Whether the prediction is a number, which a reason raises or lowers.
  */
 function createReasonList(reasons, isNumber) {

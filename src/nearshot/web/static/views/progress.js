@@ -23,7 +23,7 @@ import {
 } from "./dom.js";
 import { createGuarantee, createWarnings } from "./guarantee.js";
 
-/** @import { GoalCost, Progress, Status } from "#types" */
+/** @import { GoalCost, ProgressReport, Status } from "#types" */
 /** @import { Job } from "../state/job.js" */
 
 const STAGES = [
@@ -181,7 +181,7 @@ function createStageCard(status) {
 /**
  * Create the row of three cards: the labels so far, the labels left, and the estimated accuracy.
  * @param {Status} status
- * @param {Progress} progress
+ * @param {ProgressReport} progress
  */
 function createKeyFigures(status, progress) {
   return h(
@@ -196,7 +196,7 @@ function createKeyFigures(status, progress) {
 /**
  * Create the card that counts the labels so far, and mentions the skipped and the blank rows.
  * @param {Status} status
- * @param {Progress} progress
+ * @param {ProgressReport} progress
  */
 function createLabelCountFigure({ labelled }, { skipped, blank }) {
   let caption = "None skipped";
@@ -255,7 +255,7 @@ function createFigure(title, figure, caption) {
 /**
  * Create the section that lists labelled rows which are not in the file, or null if there are none.
  * @param {Status} status
- * @param {Progress} progress
+ * @param {ProgressReport} progress
  */
 function createUnmatchedSection(status, { unmatched }) {
   if (unmatched.length === 0) return null;

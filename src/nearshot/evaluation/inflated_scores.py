@@ -10,11 +10,11 @@ import numpy as np
 
 from nearshot.data.matching import assign_row_ids
 from nearshot.data.table import Table
-from nearshot.evaluation.cross_validation import OURS, OutOfFold, refit_and_predict
-from nearshot.evaluation.verdict import Finding, compute_main_metric, compute_mean_z_score
+from nearshot.evaluation.cross_validation import OWN_METHOD, OutOfFold, refit_and_predict
+from nearshot.evaluation.verdict import ModelFinding, compute_main_metric, compute_mean_z_score
 from nearshot.model.model import Model
 from nearshot.model.prediction import to_numpy
-from nearshot.notices import collected
+from nearshot.notices import collect_notices
 from nearshot.targets.notation import Array
 from nearshot.wording import format_count, format_list, format_metric_name, quote
 
@@ -40,7 +40,7 @@ _MAX_DATE_COLUMNS = 2
 # A column that gives the target away
 
 
-def leaks(model: Model) -> Iterator[Finding]:
+def find_leaks(model: Model) -> Iterator[ModelFinding]:
     """Yield a finding if any plain column, by itself, predicts the target almost perfectly.
 
     The target is taken in ranks. Columns of text or images are not checked, and nor is a table with
@@ -66,7 +66,7 @@ def leaks(model: Model) -> Iterator[Finding]:
             leaking.append(columns[column].name if columns else f"x{column}")
     if leaking:
         subject = f"Each of {format_list(leaking)}" if len(leaking) > 1 else format_list(leaking)
-        yield Finding(
+        yield ModelFinding(
             "leak",
             f"{subject} gives the target away: it is enough by itself. If it is known only after "
             "the answer is, the scores are too good to be true. Leave it out with --ignore.",
@@ -96,7 +96,7 @@ def _compute_lookup_error(x: Array, y: Array) -> float:
 # A test file that repeats the examples
 
 
-def overlap(model: Model, test: Table) -> Iterator[Finding]:
+def find_test_overlap(model: Model, test: Table) -> Iterator[ModelFinding]:
     """Yield a finding if nearly all the `test` rows are among the model's examples, or vice versa.
 
     Nothing is said if the examples mostly repeat one another, since such rows repeat by nature.
@@ -108,7 +108,7 @@ def overlap(model: Model, test: Table) -> Iterator[Finding]:
     is_tested = np.isin(example_ids, test_ids)
     if max(is_example.mean(), is_tested.mean()) >= _MIN_OVERLAP:
         repeated_rows = format_count(int(is_example.sum()), "row")
-        yield Finding(
+        yield ModelFinding(
             "overlap",
             f"The test file repeats the examples in {repeated_rows}, so the scores are too good to "
             "be true. Test on other rows, or leave out --test.",
@@ -118,7 +118,7 @@ def overlap(model: Model, test: Table) -> Iterator[Finding]:
 # Drift
 
 
-def drift(model: Model, results: OutOfFold) -> Iterator[Finding]:
+def find_drift(model: Model, results: OutOfFold) -> Iterator[ModelFinding]:
     """Yield a finding if the last or first examples do far worse when predicted from the rest.
 
     The examples are ordered by a date, or as in the file. `results` holds their cross-validated
@@ -137,7 +137,7 @@ def drift(model: Model, results: OutOfFold) -> Iterator[Finding]:
         for end, block in blocks.items():
             decline = _describe_decline(model, results, block)
             if decline:
-                yield Finding(
+                yield ModelFinding(
                     "drift",
                     f"{cause} matters, so cross-validation flatters. On the {end} fifth of the "
                     f"rows, {decline} when they are answered from the others alone. To see what to "
@@ -194,14 +194,14 @@ def _describe_decline(model: Model, results: OutOfFold, block: Array) -> str | N
     if not model.options.kind.notation.is_enough_to_fit(model.training_set.y[is_training]):
         return None
     rows = results.positions[is_in_block]
-    with collected():
+    with collect_notices():
         block_results = refit_and_predict(model, is_training, rows, baselines=False)
 
     # A row's score can depend on all the rows, so the block is scored in place among the others.
     scorer = results.scorer
-    before = results.predictions[OURS]
+    before = results.predictions[OWN_METHOD]
     after = before.copy()
-    after[is_in_block] = block_results.predictions[OURS]
+    after[is_in_block] = block_results.predictions[OWN_METHOD]
     losses = scorer.row_scores(results.truth, before) - scorer.row_scores(results.truth, after)
     _, group_of_row = np.unique(group[rows], return_inverse=True)
     group_losses = np.bincount(group_of_row, losses[is_in_block]) / np.bincount(group_of_row)

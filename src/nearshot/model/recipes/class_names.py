@@ -28,7 +28,7 @@ class Trust(NamedTuple):
     """Each encoder's fraction of the weight. A new fit makes them equal; a saved one may not."""
 
     @property
-    def is_any(self) -> bool:
+    def is_nonzero(self) -> bool:
         """Return whether the names count at all, by their embeddings or by a model's answers."""
         return bool(self.names or self.answers)
 
@@ -50,7 +50,7 @@ class NamePrior(Settings):
 
         If the names are not trusted, the prior mean smooths nothing, and `prior` is unchanged.
         """
-        if not trust.is_any:
+        if not trust.is_nonzero:
             return prior
         smoothing = {"even_rows": self.even_rows, "unseen_rows": self.unseen_rows}
         return prior.model_copy(update=smoothing)
@@ -62,10 +62,12 @@ class NamePrior(Settings):
         f₀(x) = smoothed mean code + (x − centre) · weight.
         """
         context = examples.context
-        if examples.names is None or not trust.is_any:
+        if examples.class_name_features is None or not trust.is_nonzero:
             learner.start.set_linear_part(context.y.mean(dim=0))
             return
-        weight, everyday_row = self._compute_name_weights(examples, examples.names, trust)
+        weight, everyday_row = self._compute_name_weights(
+            examples, examples.class_name_features, trust
+        )
         n_examples = len(examples)
         feature_sum = context.x.sum(dim=0) + self.centre_rows * everyday_row
         centre = feature_sum / (n_examples + self.centre_rows)
@@ -109,9 +111,9 @@ def add_name_anchors(learner: FunctionalGD, examples: Examples, trust: Trust) ->
 
     A name weighs as much as it is trusted, up to the weight of a real example.
     """
-    if examples.names is not None and trust.names:
-        class_codes = _make_class_codes(examples, examples.names.device)
-        learner.add_anchors(examples.names, class_codes, min(1, trust.names))
+    if examples.class_name_features is not None and trust.names:
+        class_codes = _make_class_codes(examples, examples.class_name_features.device)
+        learner.add_anchors(examples.class_name_features, class_codes, min(1, trust.names))
 
 
 def measure_name_agreement(examples: Examples, names: Tensor, max_examples: int) -> float:

@@ -14,16 +14,16 @@ from nearshot.evaluation.audit import Audit, KnownLabels, Objection, check_fract
 from nearshot.evaluation.sample import RandomExamples
 from nearshot.model.model import Model
 from nearshot.model.prediction import BlankRows
-from nearshot.model.shift import Glimpse, report_shift
+from nearshot.model.shift import QuerySample, report_shift
 from nearshot.notices import notify
 from nearshot.targets.kind import TargetKind
 from nearshot.targets.notation import Array
 from nearshot.wording import Option
-from nearshot.workflows.answers import IS_BLANK, OutputOptions, PredictedRows
+from nearshot.workflows.prediction_columns import IS_BLANK, OutputOptions, PredictedRows
 
 
 @dataclass
-class Tally:
+class PredictionAggregator:
     """An accumulator over batches of predictions, for results that concern all the queries.
 
     These are the counts of predicted and accepted rows, each class's share, and the notices about
@@ -41,9 +41,9 @@ class Tally:
     """Why the examples are no fair sample, if the files show a reason that the model cannot."""
     skipped_rows: Table | None = None
     """The features of the rows that were drawn at random for labelling, but got no label."""
-    answered: int = 0
+    n_predicted: int = 0
     """How many rows have been given a prediction so far."""
-    accepted: int = 0
+    n_accepted: int = 0
     """How many of those are confident enough to go unchecked."""
 
     _model: Model | None = None
@@ -55,7 +55,7 @@ class Tally:
     """Each class's probability, summed over the predicted rows that are not blank."""
     _n_summed: int = 0
     _known_labels: list[KnownLabels] = field(default_factory=list)
-    _shift_sample: Glimpse | None = None
+    _shift_sample: QuerySample | None = None
 
     def __post_init__(self) -> None:
         """Ask for the internal column of blank rows, and check that `accuracy` is a fraction."""
@@ -95,10 +95,12 @@ class Tally:
         self._model = model
         if not self.needs_random_sample:
             return self.output_options
-        audit = Audit.of_examples(random_examples or RandomExamples(model), queries)
-        to_skips = Objection.to_skips(model, self.skipped_rows) if self.skipped_rows else None
+        audit = Audit.from_examples(random_examples or RandomExamples(model), queries)
+        to_skips = (
+            Objection.from_skipped_draws(model, self.skipped_rows) if self.skipped_rows else None
+        )
         self._audit = replace(audit, objection=to_skips or self.objection or audit.objection)
-        threshold = self._audit.threshold(self.accuracy) if self.accuracy else None
+        threshold = self._audit.find_threshold(self.accuracy) if self.accuracy else None
         self._min_accepted_confidence = threshold
         needs_probabilities = self.output_options.probabilities or bool(self.shares_file)
         return replace(
@@ -111,7 +113,7 @@ class Tally:
         """Count a batch's blank rows, and add it to the sample that is checked for shift."""
         samples = [sample for sample in (self._shift_sample, predicted.shift_sample) if sample]
         if self._model and samples:
-            self._shift_sample = Glimpse.joined(samples)
+            self._shift_sample = QuerySample.merge(samples)
         self._n_blank += int(predicted.frame[IS_BLANK].sum())
 
     def count_and_trim(
@@ -124,9 +126,9 @@ class Tally:
         """
         probability_columns = pl.selectors.starts_with(PROBABILITY_PREFIX)
         is_blank = predictions[IS_BLANK]
-        self.answered += is_blank.count()
+        self.n_predicted += is_blank.count()
         if self.accuracy:
-            self.accepted += int(predictions[ACCEPTED].sum())
+            self.n_accepted += int(predictions[ACCEPTED].sum())
         if self.shares_file:
             non_blank = predictions.filter(~is_blank)
             self._n_summed += len(non_blank)
@@ -147,12 +149,12 @@ class Tally:
         if self._model and self._shift_sample:
             report_shift(self._model, self._shift_sample)
         if self._audit and self._min_accepted_confidence is not None:
-            self._audit.report_hidden(self._min_accepted_confidence, self.accepted)
+            self._audit.report_missed_rare_classes(self._min_accepted_confidence, self.n_accepted)
 
     def estimate_shares(self) -> pl.DataFrame:
         """Return a frame of each class's estimated share of all the rows, with an interval."""
         assert self._audit  # With a `shares_file`, `start` has made one.
-        return self._audit.shares(
+        return self._audit.estimate_shares(
             np.asarray(self._probability_sums),
             self._n_summed,
             self.output_options.level,

@@ -16,7 +16,7 @@ import numpy as np
 from nearshot.features.layout import Layout
 from nearshot.targets.notation import Array
 
-MOST_QUERIES = 1000
+MAX_COMPARED_QUERIES = 1000
 """The most queries to compare. A difference that so many cannot show is too small to matter."""
 SMALL_BATCH = 50
 """With fewer queries than this, a comparison of two samples can show only a gross difference."""
@@ -78,7 +78,7 @@ def find_sample_bias(
     if len(sample.x) < MIN_SAMPLE_ROWS or len(queries.x) < _MIN_QUERIES_TO_PERMUTE:
         return None
     sample = _subsample_by_content(sample, _MAX_SAMPLE_ROWS)
-    queries = _subsample_by_content(queries, MOST_QUERIES)
+    queries = _subsample_by_content(queries, MAX_COMPARED_QUERIES)
     x = np.vstack([sample.x, queries.x]).astype(np.float32)
     probabilities = np.vstack([sample.probabilities, queries.probabilities]).astype(np.float32)
     splits = _make_splits(len(sample.x), len(x))

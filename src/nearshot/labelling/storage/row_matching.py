@@ -13,14 +13,14 @@ from nearshot.labelling.storage.column_matching import ColumnNames
 from nearshot.labelling.storage.comparison import Comparison
 from nearshot.labelling.storage.edited_rows import find_edited_rows
 from nearshot.labelling.storage.input_rows import InputRows
-from nearshot.labelling.storage.label_file import Stored
+from nearshot.labelling.storage.label_file import StoredRow
 from nearshot.labelling.storage.unchanged_rows import find_unchanged_rows
 
 
 class RowMatches(NamedTuple):
     """Where the stored rows and their columns are in the input."""
 
-    rows: dict[int, Stored]
+    rows: dict[int, StoredRow]
     """The stored rows that were found, by their position in the input."""
     column_names: ColumnNames
     """The input's name for each stored column that it still has."""
@@ -28,38 +28,40 @@ class RowMatches(NamedTuple):
     """The number to record with rows from here on. No row that is missing from the input has it."""
 
 
-def follow(
-    stored_rows: Sequence[Stored], input_rows: InputRows, input_labels: Mapping[int, Any]
+def match_stored_rows(
+    stored_rows: Sequence[StoredRow], input_rows: InputRows, input_labels: Mapping[int, Any]
 ) -> RowMatches:
     """Return the position in the input of each stored row that can be identified for certain.
 
     `input_labels` are the input's own labels, by position, which help to tell equal rows apart.
     """
     comparisons = _compare_in_groups(stored_rows, input_rows)
-    matched: dict[int, Stored] = {}
+    matched: dict[int, StoredRow] = {}
     for comparison in comparisons:
         if not comparison.has_lost_cells:
             all_columns = list(comparison.pairs)
             matched |= find_unchanged_rows(comparison, all_columns, input_labels, matched)
-        if input_rows.are_images and set(input_rows.features) <= set(comparison.pairs):
+        if input_rows.are_images and set(input_rows.feature_columns) <= set(comparison.pairs):
             # An image that was moved or renamed has another path, but the same content.
-            matched |= find_unchanged_rows(comparison, input_rows.features, input_labels, matched)
+            matched |= find_unchanged_rows(
+                comparison, input_rows.feature_columns, input_labels, matched
+            )
 
-    latest_opening = max((stored.seen.opening for stored in stored_rows), default=0)
+    latest_opening = max((stored.record.opening for stored in stored_rows), default=0)
     for comparison in comparisons:
         is_latest = comparison.opening == latest_opening
         matched |= find_edited_rows(comparison, matched, is_latest=is_latest)
 
     matched_ids = {stored.id for stored in matched.values()}
     has_lost_rows = any(
-        stored.seen.opening == latest_opening and stored.id not in matched_ids
+        stored.record.opening == latest_opening and stored.id not in matched_ids
         for stored in stored_rows
     )
     opening = latest_opening + 1 if has_lost_rows else latest_opening
     return RowMatches(matched, _latest_column_names(comparisons), opening)
 
 
-def _compare_in_groups(stored_rows: Sequence[Stored], input_rows: InputRows) -> list[Comparison]:
+def _compare_in_groups(stored_rows: Sequence[StoredRow], input_rows: InputRows) -> list[Comparison]:
     """Return a comparison with the input for each group of rows that were last seen together.
 
     A group none of whose columns are in the input is left out.
@@ -68,9 +70,9 @@ def _compare_in_groups(stored_rows: Sequence[Stored], input_rows: InputRows) -> 
     by_precedence = sorted(
         stored_rows, key=lambda stored: (stored.entry.value is None, -stored.entry.stamp)
     )
-    groups = defaultdict[tuple[int, frozenset[str]], list[Stored]](list)
+    groups = defaultdict[tuple[int, frozenset[str]], list[StoredRow]](list)
     for stored in by_precedence:
-        groups[stored.seen.opening, frozenset(stored.seen.cells)].append(stored)
+        groups[stored.record.opening, frozenset(stored.record.cells)].append(stored)
     comparisons = [Comparison(group, input_rows) for group in groups.values()]
     return [comparison for comparison in comparisons if comparison.pairs]
 

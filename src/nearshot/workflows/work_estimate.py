@@ -10,9 +10,9 @@ from nearshot.core.cancellation import check_cancelled
 from nearshot.data.words import find_distinct_words
 from nearshot.encoders.encoder import Encoder
 from nearshot.model.model import Model
-from nearshot.model.occlusion import REGIONS_TRIED, words_tried
-from nearshot.model.reasons import swapped_predictions
-from nearshot.workflows.answers import OutputOptions
+from nearshot.model.occlusion import N_IMAGE_REGIONS, count_words_to_try
+from nearshot.model.reasons import count_swap_predictions
+from nearshot.workflows.prediction_columns import OutputOptions
 
 _SECONDS_PER_WEIGHT_AND_TOKEN = 3.2e-11
 _SECONDS_PER_PIXEL = 6e-8
@@ -50,7 +50,7 @@ class WorkEstimator:
     """
 
     def __init__(self, model: Model) -> None:
-        embedder = model.options.embedder()
+        embedder = model.options.make_embedder()
         examples = model.examples
         self._encoders_and_readings = [
             (embedder.load_encoder(identity), identity.reading)
@@ -70,7 +70,7 @@ class WorkEstimator:
         self._prediction_seconds = self._n_examples * seconds_per_example
         n_plain = examples.layout.n_plain if self._encoders_and_readings else n_features
         attribution_seconds = self._n_examples * n_plain * _SECONDS_PER_EXAMPLE_AND_ATTRIBUTION
-        swapping_seconds = swapped_predictions(model) * self._prediction_seconds
+        swapping_seconds = count_swap_predictions(model) * self._prediction_seconds
         self._column_reasons_seconds = attribution_seconds + swapping_seconds
         self._text_sizes = _measure_example_texts(model)
 
@@ -101,7 +101,7 @@ class WorkEstimator:
         n_encodings = 1
         if output_options.reasons:  # Each region is covered in turn, and the image encoded again.
             n_decodings += 1
-            n_encodings += REGIONS_TRIED
+            n_encodings += N_IMAGE_REGIONS
         per_encoding = _TOKENS_PER_IMAGE * sum(self._seconds_per_token) + self._prediction_seconds
         return n_decodings * n_pixels * _SECONDS_PER_PIXEL + n_encodings * per_encoding
 
@@ -124,7 +124,7 @@ class WorkEstimator:
                 continue
             # Each word that is tried is taken out, and the rest is encoded and predicted again.
             words = find_distinct_words(" ".join(texts))
-            n_tried = words_tried(len(words), output_options.reasons)
+            n_tried = count_words_to_try(len(words), output_options.reasons)
             splitting_seconds = sum(map(len, texts)) * _SECONDS_PER_CHARACTER
             seconds = (1 + n_tried) * (encoding_seconds + splitting_seconds)
             seconds += n_tried * self._prediction_seconds

@@ -19,7 +19,7 @@ Renames = dict[str, str | None]
 _PresentName = TypeVar("_PresentName", bound=str | None)
 
 
-def saved_renames(file: LabelFile, kind: TargetKind) -> Renames:
+def read_saved_renames(file: LabelFile, kind: TargetKind) -> Renames:
     """Return the present name of each class that a file of labels has renamed, merged or removed.
 
     Version 1 of the file kept no such list. There, a class that is gone is taken to have become
@@ -55,7 +55,7 @@ def redirect_renames(
     return {first: new if present == old else present for first, present in present_names.items()}
 
 
-def respellings(labels: Collection[str], known: Collection[str]) -> dict[str, str]:
+def find_respellings(labels: Collection[str], known: Collection[str]) -> dict[str, str]:
     """Return the `known` class that each of the `labels` is a respelling of, such as 07 for 7.
 
     A spreadsheet respells a whole column, so only an unknown label is mapped, and only to a class
@@ -78,7 +78,7 @@ def respellings(labels: Collection[str], known: Collection[str]) -> dict[str, st
     }
 
 
-def renamed(kind: TargetKind, value: Any, renames: Mapping[str, str | None]) -> Any:
+def apply_renames(kind: TargetKind, value: Any, renames: Mapping[str, str | None]) -> Any:
     """Return a row's label with its classes renamed, or None if that leaves it with no label.
 
     All the renames are made at once, so that two classes may swap names.
@@ -99,6 +99,6 @@ def classes_in_value(kind: TargetKind, value: Any) -> set[str]:
     return set(kind.notation.classes_in_entry(value))
 
 
-def all_labels(kind: TargetKind, values: Iterable[Any]) -> set[str]:
+def classes_in_values(kind: TargetKind, values: Iterable[Any]) -> set[str]:
     """Return every class that is named in any of these rows' labels."""
     return {name for value in values for name in classes_in_value(kind, value)}

@@ -16,16 +16,16 @@ from nearshot.data.output_columns import (
 )
 from nearshot.data.table import Table
 from nearshot.errors import InputError
-from nearshot.evaluation.audit import accepted
-from nearshot.model.blanks import blank_rows
+from nearshot.evaluation.audit import mask_accepted_rows
+from nearshot.model.blanks import blank_rows_for_model
 from nearshot.model.evidence import evidence_columns
 from nearshot.model.model import Model
 from nearshot.model.prediction import Prediction, predict_in_strips
 from nearshot.model.reasons import reason_columns
-from nearshot.model.shift import Glimpse
+from nearshot.model.shift import QuerySample
 from nearshot.wording import Option
 
-MOST_REASONS = 100
+MAX_REASONS = 100
 """The largest number of reasons that can be asked for, for each row."""
 IS_BLANK = "is_blank"
 """The name of an internal column that marks blank rows. It is dropped before any output."""
@@ -52,8 +52,8 @@ class OutputOptions:
         """Raise an `InputError` if `explain`, `reasons` or `level` is out of range."""
         if self.explain < 0:
             raise InputError(Option("explain"), " must be 0 or more.")
-        if not 0 <= self.reasons <= MOST_REASONS:
-            raise InputError(Option("reasons"), f" must be from 0 to {MOST_REASONS}.")
+        if not 0 <= self.reasons <= MAX_REASONS:
+            raise InputError(Option("reasons"), f" must be from 0 to {MAX_REASONS}.")
         if not 0 < self.level < 1:
             raise InputError(Option("level"), " must lie between 0 and 1.")
 
@@ -63,11 +63,13 @@ class PredictedRows(NamedTuple):
 
     frame: pl.DataFrame
     """The columns to add, with a row for each query."""
-    shift_sample: Glimpse | None
+    shift_sample: QuerySample | None
     """A sample of the queries, to compare with the examples. It is None for fewer than two rows."""
 
 
-def answer(model: Model, output_options: OutputOptions, table: Table) -> PredictedRows:
+def predict_output_columns(
+    model: Model, output_options: OutputOptions, table: Table
+) -> PredictedRows:
     """Predict a table's rows, and return the columns to add with a sample for detecting shift.
 
     A table with no rows is still checked, and gives a frame with the right columns and types.
@@ -75,23 +77,25 @@ def answer(model: Model, output_options: OutputOptions, table: Table) -> Predict
     build_columns = partial(_build_columns, output_options=output_options)
     if not len(table):
         model.featurizer.check_rows(align_columns(table, model.training_set.table))
-        any_prediction = Prediction(model, model.examples.any_row)
+        any_prediction = Prediction(model, model.examples.placeholder_row)
         return PredictedRows(build_columns(any_prediction).clear(), shift_sample=None)
 
     # Finding reasons encodes altered copies of each text or image.
     encodes = output_options.reasons > 0
     if len(table) == 1:  # One row cannot show a shift.
-        frame = predict_in_strips(model, table, build_columns, encodes=encodes)[0]
+        frame = predict_in_strips(model, table, build_columns, runs_encoders=encodes)[0]
         return PredictedRows(frame, shift_sample=None)
 
     strips = predict_in_strips(
         model,
         table,
-        lambda prediction: (build_columns(prediction), Glimpse.of(prediction)),
-        encodes=encodes,
+        lambda prediction: (build_columns(prediction), QuerySample.from_prediction(prediction)),
+        runs_encoders=encodes,
     )
     frames, shift_samples = zip(*strips, strict=True)
-    return PredictedRows(pl.concat(frames, how="vertical_relaxed"), Glimpse.joined(shift_samples))
+    return PredictedRows(
+        pl.concat(frames, how="vertical_relaxed"), QuerySample.merge(shift_samples)
+    )
 
 
 def _build_columns(prediction: Prediction, output_options: OutputOptions) -> pl.DataFrame:
@@ -103,16 +107,16 @@ def _build_columns(prediction: Prediction, output_options: OutputOptions) -> pl.
     columns: dict[str, Any] = {PREDICTION: values, **prediction.uncertainty(output_options.level)}
     columns[FAMILIARITY] = pl.Series(prediction.familiarity(), nan_to_null=True)
     if output_options.min_accepted_confidence is not None:
-        columns[ACCEPTED] = accepted(prediction, output_options.min_accepted_confidence)
+        columns[ACCEPTED] = mask_accepted_rows(prediction, output_options.min_accepted_confidence)
     if output_options.probabilities:
         probabilities = prediction.coder.probabilities_by_class(prediction.scores)
         columns |= {probability_column(label): column for label, column in probabilities.items()}
     if output_options.marks_blanks:
         # Only the single stand-in row for an empty table comes without its table.
         table = prediction.table
-        columns[IS_BLANK] = [False] if table is None else blank_rows(model, table)
-    if model.recipe.certifies:
-        columns[CERTIFIED] = prediction.certified()
+        columns[IS_BLANK] = [False] if table is None else blank_rows_for_model(model, table)
+    if model.recipe.can_certify:
+        columns[CERTIFIED] = prediction.certify()
     reasons = reason_columns(prediction, output_options.reasons)
     evidence = evidence_columns(prediction, output_options.explain)
     return pl.DataFrame(columns).hstack(reasons + evidence)
