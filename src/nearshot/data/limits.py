@@ -1,6 +1,6 @@
 """Sizes far above real use, past which input is refused before it costs time or memory.
 
-docs/limits.md states each of them for users.
+docs/reference/limits.md states each of them for users.
 """
 
 from typing import NamedTuple

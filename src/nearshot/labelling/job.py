@@ -61,7 +61,7 @@ class Job:
         The rows as the model sees them.
     store
         The labels, classes and settings, which are saved in the file of labels.
-    shown
+    visible_cells
         The rows as a person sees them, which may have more columns than the model uses.
     """
 

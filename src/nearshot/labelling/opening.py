@@ -58,11 +58,11 @@ def start_job(
         The file of labels, which may be new. If it is of another task, its settings are ignored.
     pool
         The rows as the model sees them, with the options.
-    rows
+    input_rows
         The cells by which saved labels are matched with their rows.
-    shown
+    visible_cells
         The rows as a person sees them.
-    given
+    input_entries
         The labels that the input itself has, by row.
     target
         The name of the column that is being labelled.

@@ -202,7 +202,7 @@ class Model(TunedSettings):
             The new rows' labels.
         expected : array or None
             Further values of the target, whose classes are to exist even with no example.
-        drawn : bool or array of bool
+        at_random : bool or array of bool
             Whether the new rows were drawn at random, as `TrainingSet.with_rows_added` takes it.
         may_tune : bool
             Whether to tune again if the settings rest on very few examples.

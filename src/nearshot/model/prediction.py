@@ -315,7 +315,7 @@ def predict_in_strips(
         A function of a strip's `Prediction`, such as `Prediction.values`. It may run in any thread.
     model_name : str
         What an error about the columns calls the model.
-    encodes : bool
+    runs_encoders : bool
         Whether `question` runs the encoders on further rows. If so, the cores are left to those.
     """
     table = align_columns(table, model.training_set.table, model_name)

@@ -54,7 +54,7 @@ def export_rows(
         The job that holds the labels and the predictions.
     path
         The file to write. Its suffix chooses the format.
-    guessed
+    with_predictions
         Whether to fill the unlabelled rows with predictions, and add the columns that describe
         them. This is refused until every row has a prediction.
     raw
@@ -113,9 +113,8 @@ def _fill_cells(
     target_column = table.columns[labelled.target_columns[0]]
     values = options.kind.notation.to_column(finished.values, target_column, options.form)
     values = finished.spread_over_rows(values).alias(PREDICTION)
-    if (
-        len(labelled.target_columns) == 1 and not is_kept.any()
-    ):  # An empty column has no type to keep.
+    if len(labelled.target_columns) == 1 and not is_kept.any():
+        # An empty column has no type to keep.
         cells = cells.with_columns(pl.lit(None).alias(labelled.target_name))
 
     added = values.to_frame()

@@ -6,8 +6,8 @@ examples' a, and of exp(−ξ₂) for the query's attention to itself.
 
 The random labels integrate out, leaving L = ½E[Σ qⱼ² − 2q* + 1], where q* is the weight of the
 nearest example. With 1/Z = ∫ exp(−zZ) dz, the independent examples then separate, and two nested
-integrals remain: over log z, and over the angle between an example and the query. docs/one-nn.md
-gives them.
+integrals remain: over log z, and over the angle between an example and the query.
+docs/research/one-nn.md gives them.
 """
 
 import math

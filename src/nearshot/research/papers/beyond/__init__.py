@@ -1,7 +1,7 @@
 """Questions that the four papers leave open, each with our hypothesis as a claim to check.
 
-Each module holds the experiments, claims and figures of a few related questions. docs/beyond.md
-gives the results.
+Each module holds the experiments, claims and figures of a few related questions.
+docs/research/beyond.md gives the results.
 """
 
 from nearshot.research.papers.beyond import (

@@ -1,6 +1,6 @@
 """Attention layers are steps of functional gradient descent (Wang, Cheng, Henao and Carin).
 
-docs/functional-gd.md gives the method and the results.
+docs/research/functional-gd.md gives the method and the results.
 """
 
 from nearshot.research.papers.functional_gd import claims, experiments, figures, images

@@ -1,6 +1,6 @@
 """Pretraining finds the low-dimensional subspace that the targets depend on (Oko et al. 2024).
 
-docs/low-dimensional.md gives the method and the results.
+docs/research/low-dimensional.md gives the method and the results.
 """
 
 from nearshot.research.papers.low_dimensional import claims, experiments, figures

@@ -1,6 +1,6 @@
 """Softmax attention learns one-nearest-neighbour, for any number of classes (Athreya and Wang).
 
-docs/multiclass-one-nn.md gives the method and the results.
+docs/research/multiclass-one-nn.md gives the method and the results.
 """
 
 from nearshot.research.papers.multiclass import claims, experiments, figures

@@ -1,6 +1,6 @@
 """Softmax attention learns one-nearest-neighbour, for two classes (Li et al. 2024).
 
-docs/one-nn.md gives the method and the results.
+docs/research/one-nn.md gives the method and the results.
 """
 
 from nearshot.research.papers.one_nn import claims, experiments, figures

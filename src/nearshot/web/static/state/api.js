@@ -161,7 +161,7 @@ export class Api {
 
   /**
    * Fetch the learning curve, the forecast cost of each goal, and the Progress view's other data.
-   * @returns {Promise<T.Progress>}
+   * @returns {Promise<T.ProgressReport>}
    */
   fetchProgress() {
     return this.#requestJson("progress");
