@@ -48,4 +48,4 @@ def test_nothing_past_the_stated_limit_is_read():
     start = "x" * (MAX_CHARACTERS - 5) + " cat "
     assert_equal(vector(start + "dog"), vector(start), 0)
     assert not np.array_equal(vector(start[:-4] + "dog "), vector(start))
-    assert f"{MAX_CHARACTERS:,}" in (ROOT / "docs" / "limits.md").read_text()
+    assert f"{MAX_CHARACTERS:,}" in (ROOT / "docs/reference/limits.md").read_text()

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from nearshot import InContextClassifier, InContextRegressor, NearshotNotice, load
 from nearshot.core.episodes import Context
 from nearshot.core.specs import Shape
-from nearshot.learners import landmarks
+from nearshot.learners import landmarks, newton
 from nearshot.learners.heads import HeadSpec
 from nearshot.learners.newton import build_ridge_learner
 from nearshot.model.recipes.catalogue import RECIPES
@@ -40,8 +40,29 @@ def test_it_is_ridge_regression_on_nystrom_features(learner):
 
 def test_leaving_one_out_equals_a_refit(learner):
     context = Context(randn(40, 4), randn(40, 2))
-    found = learner.leave_one_out(learner.condition(context), context)
+    found = learner.leave_one_out(learner.condition(context), torch.arange(40), 40)
     assert_equal(found[-1:], learner(context.take(slice(-1)), context.x[-1:]), 1e-8)
+
+
+def test_leaving_out_exact_copies_equals_a_refit_without_them(learner):
+    x, y = randn(40, 4), randn(40, 2)
+    x[-3:] = x[-1]
+    group = torch.arange(40).clamp_max(37)
+    found = learner.leave_one_out(learner.condition(Context(x, y)), group, 38)
+    assert_equal(found[-1:], learner(Context(x[:-3], y[:-3]), x[-1:]), 1e-8)
+
+
+def test_near_copies_are_held_out_as_by_the_exact_solver_when_every_row_is_a_landmark():
+    exact = build_ridge_learner([HeadSpec(kernel="laplace")], 1e-3, Shape(4, 2))
+    x, y = randn(30, 4), randn(30, 2)
+    x[-1] = x[0] + 0.05
+    context, group = Context(x, y), torch.arange(30) % 29
+    with torch.no_grad():
+        _, expected, _ = newton.condition(exact, context, group)
+        routed = landmarks.LandmarkDescent.from_exact(exact, 30)
+        assert_equal(
+            routed.leave_one_out(routed.condition(context), group, 20), expected[:20], 1e-5
+        )
 
 
 def test_the_blockwise_gram_matrix_is_the_plain_one():

@@ -86,9 +86,9 @@ def test_names_and_the_order_of_columns_do_not_matter_where_rows_repeat(seed):
 
 
 def test_screened_noise_earns_confidence_only_if_its_optimism_is_ignored():
-    x, y = np.random.default_rng(0).normal(size=(250, 120)), np.arange(50) % 2
+    x, y = np.random.default_rng(0).normal(size=(240, 600)), np.arange(40) % 2
     ours, naive = (
-        InContextClassifier(recipe).fit(x[:50], y).predict_proba(x[50:]).max(axis=1).mean()
+        InContextClassifier(recipe).fit(x[:40], y).predict_proba(x[40:]).max(axis=1).mean()
         for recipe in (Default(), Default(rows_without_optimism=0))
     )
-    assert ours < 0.64 < 0.7 < naive
+    assert ours < 0.62 < 0.66 < naive

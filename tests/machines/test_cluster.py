@@ -110,7 +110,7 @@ def test_the_function_travels_once_to_each_worker(address):
 
 @pytest.mark.usefixtures("_tables")
 def test_killing_a_worker_part_way_loses_and_repeats_no_row(nearshot, address, monkeypatch):
-    expected, append, stretches = nearshot(*TABLE), prediction.append_answers, []
+    expected, append, stretches = nearshot(*TABLE), prediction.append_output_columns, []
     with Client(address, set_as_default=False) as client:
         victim = psutil.Process(next(iter(client.run(os.getpid).values())))
 

@@ -144,20 +144,37 @@ class LandmarkDescent(FunctionalGD):
             start += len(kernels)
         return self._separate_base(x, direction, terms)
 
-    def leave_one_out(self, state: LandmarkExpansion, rows: Context) -> Tensor:
-        """Return the output that each of `rows` would get if it were left out of the fit.
+    def leave_one_out(self, state: LandmarkExpansion, group: Tensor, n_groups: int) -> Tensor:
+        """Return the output that each group of copies would get if it were left out of the fit.
 
-        `rows` are examples of the state's context, with each group of copies merged into one
-        weighted row. The landmarks stay as they are. The result is (row, channel).
+        `group` gives the group of each of the state's examples, which must have no weights. Only
+        the groups below `n_groups` are answered, and the landmarks stay as they are. The result is
+        (group, channel).
         """
-        with threads_for(len(rows.x) * state.inverse_root.numel()):
-            kernels = self._bind_keys(state.keys)(rows.x)
-            leverage = (kernels @ state.inverse_root.mT).square_().sum(dim=-1)
-        if rows.weight is not None:
-            leverage = leverage * rows.weight
+        is_wanted = group < n_groups
+        examples = state.context.take(is_wanted)
+        group = group[is_wanted]
+        sizes = group.bincount(minlength=n_groups)[:, None]
+        kernel_to_landmarks = self._bind_keys(state.keys)
+
+        # A group stands for the mean of its rows' kernels. Near-copies differ a little, so any one
+        # of them, counted several times, could get a leverage above 1.
+        kernels = examples.x.new_zeros(n_groups, len(state.coefficients))
+        with threads_for(n_groups * state.inverse_root.numel()):
+            strips = zip(
+                examples.x.split(_ROWS_PER_STRIP), group.split(_ROWS_PER_STRIP), strict=True
+            )
+            for x, strip_group in strips:
+                kernels.index_add_(0, strip_group, kernel_to_landmarks(x))
+            kernels /= sizes
+            leverage = sizes * (kernels @ state.inverse_root.mT).square_().sum(dim=-1, keepdim=True)
+
+        zeros = examples.y.new_zeros(n_groups, examples.y.shape[-1])
+        labels = zeros.index_add(0, group, examples.y) / sizes
+        prior_means = zeros.index_add(0, group, self.start(examples.x)) / sizes
         # As in any ridge regression, a held-out error is the fitted error over 1 − leverage.
-        errors = rows.y - self.start(rows.x) - kernels @ state.coefficients
-        return rows.y - errors / (1 - leverage).clamp_min(1e-6)[:, None]
+        errors = labels - prior_means - kernels @ state.coefficients
+        return labels - errors / (1 - leverage).clamp_min(1e-6)
 
     def export_state(self, state: Expansion) -> dict[str, Tensor]:
         """Return the coefficients and the system's inverse Cholesky factor by name, for saving."""

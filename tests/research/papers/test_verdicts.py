@@ -148,7 +148,7 @@ def install_impostor(monkeypatch, forward):
     def fit_algorithm_one(lab, task, seed):
         """Return Algorithm 1's real controls, with an impostor as the trained model."""
         models = fit_algorithm_one_once(lab, task.spec, seed)
-        return models._replace(trained=make_impostor(models.untrained_learners))
+        return models._replace(trained=make_impostor(models.untrained))
 
     monkeypatch.setattr(Run, "learner", get_learner)
     monkeypatch.setattr(low_dimensional, "_fit_algorithm_one", fit_algorithm_one)

@@ -286,7 +286,7 @@ class Default(Recipe):
         context = examples.context
         if isinstance(learner, LandmarkDescent):
             landmark_state = learner.condition(context)
-            outputs = learner.leave_one_out(landmark_state, groups)
+            outputs = learner.leave_one_out(landmark_state, examples.group, len(groups.x))
             return _SolvedMember(learner, landmark_state, outputs)
 
         max_features = len(examples) / _MIN_EXAMPLES_PER_LINEAR_FEATURE
