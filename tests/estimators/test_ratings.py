@@ -193,3 +193,14 @@ def test_the_labelling_page_keeps_the_levels_in_order():
     with pytest.raises(NearshotError, match="cannot be told"), job_for("words.csv", task="ordinal"):
         pass
     assert not list(Path().glob("words.csv.*"))
+
+
+def test_a_saved_model_of_half_stars_is_scored_beside_its_baselines(nearshot):
+    x = np.random.default_rng(0).uniform(1, 3, 60)
+    rows = pd.DataFrame({"x": x, "stars": (2 * x).round() / 2})
+    InContextClassifier(ordered=True).fit(rows[["x"]][:40], rows.stars[:40]).save("m.nearshot")
+    rows[40:].to_csv("test.csv", index=False)
+    result = nearshot("evaluate", "m.nearshot", "--test", "test.csv", "--target", "stars", "--json")
+    scores = json.loads(result.out)["scores"]
+    assert scores["1-NN"]["mae"]["value"] < 0.1
+    assert scores["logistic regression"]["mae"]["value"] < scores["median level"]["mae"]["value"]

@@ -258,9 +258,9 @@ class RatingScorer(ClassScorer):
 
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
         """Return rounded ridge regression, and the baselines for classes."""
-        rounded = _RoundedBaseline(ridge_baseline(), self.coder)
-        for_classes = super().baselines(standardised=standardised, balanced=balanced)
-        return {"rounded ridge regression": rounded, **for_classes}
+        models = {"rounded ridge regression": ridge_baseline()}
+        models |= super().baselines(standardised=standardised, balanced=balanced)
+        return {name: _RankBaseline(model, self.coder) for name, model in models.items()}
 
     def constant_prediction(self, y: Array) -> Any:
         """Return the median level."""
@@ -309,21 +309,24 @@ RATINGS = TargetKind(
 )
 
 
-class _RoundedBaseline:
-    """Wraps a scikit-learn `regressor`, so that it learns the levels' ranks and gives levels."""
+class _RankBaseline:
+    """Wraps a scikit-learn `model`, so that it learns the levels' ranks and gives levels.
 
-    def __init__(self, regressor: Baseline, coder: Coder) -> None:
-        self.regressor = regressor
+    A classifier needs that too, since it would refuse levels such as half stars.
+    """
+
+    def __init__(self, model: Baseline, coder: Coder) -> None:
+        self.model = model
         self.coder = coder
 
     def fit(self, x: Array, y: Array) -> Self:
-        """Fit the regressor on the examples' features and the ranks of their levels."""
-        self.regressor.fit(x, self.coder.encode(y))
+        """Fit the wrapped model on the examples' features and the ranks of their levels."""
+        self.model.fit(x, self.coder.encode(y))
         return self
 
     def predict(self, x: Array) -> Array:
-        """Return the level nearest to the regressor's prediction, for each row of features."""
-        ranks = self.regressor.predict(x).round().clip(0, self.coder.channels - 1)
+        """Return the level nearest to the wrapped model's prediction, for each row of features."""
+        ranks = self.model.predict(x).round().clip(0, self.coder.channels - 1)
         return self.coder.decode(torch.tensor(ranks).long())
 
 
