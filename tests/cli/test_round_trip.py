@@ -211,7 +211,7 @@ def test_a_users_own_column_stays_a_feature(nearshot, name):
     rows = sheet().rename(columns={"colour": name})
     rows.to_csv("sheet.csv", index=False)
     asked = ("--accept", 0.7, "--reasons", 2)
-    assert "not features" not in fill(nearshot, "sheet.csv", "once.csv", *asked).err
+    assert "that nearshot added" not in fill(nearshot, "sheet.csv", "once.csv", *asked).err
     fill(nearshot, "once.csv", "twice.csv", *asked)
     once, twice = read("once.csv"), read("twice.csv")
     assert once.columns.equals(twice.columns)

@@ -123,7 +123,7 @@ def _join_notices(notices: Sequence[Notice]) -> str:
         prefix = max(filter(message.startswith, prefixes), key=len, default="")
         earlier_messages = messages_by_prefix.setdefault(prefix, [])
         is_worded_to_follow_source = bool(prefix) or hasattr(notice, "source")
-        if earlier_messages and is_worded_to_follow_source:
+        if is_worded_to_follow_source and (earlier_messages or not prefix):
             message = message.removeprefix(prefix)
             message = message[:1].upper() + message[1:]
         earlier_messages.append(message)

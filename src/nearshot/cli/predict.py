@@ -45,7 +45,7 @@ def predict(
         Write the answers into the target's empty cells, and add a column `source` that says
         whether each label was given or predicted.
     accept
-        An accuracy, such as 0.95. Adds a column `n_accepted`, which marks the rows that can go
+        An accuracy, such as 0.95. Adds a column `accepted`, which marks the rows that can go
         unchecked at that accuracy.
     shares
         A file for each class's share of the rows, with an interval.

@@ -317,9 +317,8 @@ def _fit_time_column(table: Table, name: str, gaps: GapTolerance) -> TimeColumn:
 
     `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
     """
-    with (
-        collect_notices()
-    ):  # Only to refuse bad cells. The notices are given when the features are read.
+    # Only to refuse bad cells. The notices are given when the features are read.
+    with collect_notices():
         times.read_times(table, name, gaps)
     return TimeColumn(name=name, gaps=gaps, minutes_first=times.infer_minutes_first(table, name))
 

@@ -202,9 +202,8 @@ def _weigh_by_occlusion(
     """
     removed_parts: list[list[str]] = [[] for _ in range(len(scores))]
     score_drops: list[list[float]] = [[] for _ in range(len(scores))]
-    with (
-        collect_notices()
-    ):  # Any notices about these rows were given when they were first predicted.
+    # Any notices about these rows were given when they were first predicted.
+    with collect_notices():
         for variants in make_variants(prediction, direction, n_reasons):
             rows = variants.source_rows
             batches = variants.table.split(_VARIANTS_AT_ONCE)

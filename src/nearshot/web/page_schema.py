@@ -155,7 +155,7 @@ class Removed(Reply):
 
 
 class Standing(Reply):
-    """How the job stands against its goal. The fields are those of the public `ProgressReport`."""
+    """How the job stands against its goal. The fields are those of the public `Progress`."""
 
     stage: Literal["teaching", "checking", "finished"]
     advice: str

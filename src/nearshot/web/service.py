@@ -98,9 +98,8 @@ class _ServiceRoutes:
 
         Raise a 413 if the predictions are stopped at their deadline.
         """
-        served = (
-            self._watched.served_model
-        )  # Both steps use this model, even if its file is replaced.
+        # Both steps use this model, even if its file is replaced.
+        served = self._watched.served_model
         parse = partial(_parse_and_estimate, served, body)
         question, seconds = await self._parsers.run(parse, len(body) * _PARSING_SECONDS_PER_BYTE)
         with self._admission.admit_rows(len(question.rows), is_costly=seconds > CHEAP_SECONDS):

@@ -18,7 +18,7 @@ class AddedColumnsIgnored(Notice):
 
     source: str
     columns: list[str]
-    says = "{source:prefix}not features, as nearshot adds them: {columns:list}."
+    says = "{source:prefix}left out, as columns that nearshot added: {columns:list}."
     severity = "routine"
 
 

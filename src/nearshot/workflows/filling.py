@@ -142,9 +142,8 @@ class TargetFiller:
         of the rows that have one.
         """
         label_format = self.model_options.form
-        with (
-            collect_notices()
-        ):  # These labels are only copied to the output, or were reported on before.
+        # These labels are only copied to the output, or were reported on before.
+        with collect_notices():
             table = clear_unreviewed_predictions(
                 table, target_columns, label_format.separator, exact_labels=self.exact_labels
             )

@@ -165,9 +165,8 @@ def _pick_informative_and_random(
 def _fit_picking_model(pool: Pool, labelled: LabelledDataset) -> Model | None:
     """Fit the model that ranks the pool's rows. With too few labels, say so and return None."""
     training_set = labelled.to_training_set()
-    with (
-        collect_notices()
-    ):  # A fit's notices are about predictions and confidence, and none are shown.
+    # A fit's notices are about predictions and confidence, and none are shown.
+    with collect_notices():
         training_set = replace(training_set, vectors=pool.embed(training_set.table))
         model = fit_if_possible(pool.options, training_set)
     if model is None:

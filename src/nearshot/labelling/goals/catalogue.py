@@ -11,7 +11,7 @@ DEFAULT_GOAL = AccuracyGoal.name
 
 
 def find_goal(name: str) -> type[Goal]:
-    """Return the subclass of `GoalChange` that has this name, or refuse an unknown name."""
+    """Return the subclass of `Goal` that has this name, or refuse an unknown name."""
     if name not in GOALS:
         raise InputError(f"There is no goal {quote(name)}. {suggest_choice(name, GOALS)}")
     return GOALS[name]

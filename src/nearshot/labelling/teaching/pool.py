@@ -64,13 +64,13 @@ class Pool:
     """The rows of a table that may be labelled, to be read as `options` say.
 
     The columns' kinds and scales come from all the rows, since a few examples may mislead. Call
-    `with_settled_columns` before anything that needs features.
+    `prepare_features` before anything that needs features.
     """
 
     encoders: Sequence[EncoderIdentity]
-    """The encoders of the pool's texts and images. `with_settled_columns` chooses them."""
+    """The encoders of the pool's texts and images. `prepare_features` chooses them."""
     _plain_featurizer: Featurizer | None
-    """The featurizer of any columns that need no encoder. `with_settled_columns` fits it."""
+    """The featurizer of any columns that need no encoder. `prepare_features` fits it."""
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table = table
@@ -131,7 +131,7 @@ class Pool:
                 )
 
     def set_kind(self, kind: TargetKind) -> None:
-        """Change the kind of target, even while another thread is in `with_settled_columns`."""
+        """Change the kind of target, even while another thread is in `prepare_features`."""
         with self._options_lock:
             self.options = replace(self.options, kind=kind)
 

@@ -147,9 +147,8 @@ class EmbeddingTuner(Settings, validate_default=True):
         grid = self.name_trusts
         if not examples.can_hold_out.any():  # Names would seem to do all the work.
             grid = tuple((trust, cost) for trust, cost in grid if trust <= 1)
-        if (
-            not examples.class_counts.all()
-        ):  # Nothing but its name can find a class with no example.
+        # Nothing but its name can find a class with no example.
+        if not examples.class_counts.all():
             return tuple((trust, cost) for trust, cost in grid if trust >= 1)
         if len(examples) < _MIN_EXAMPLES_PER_NAME_TO_CHECK * len(examples.class_name_features):
             return grid
