@@ -52,7 +52,8 @@ class Attended(NamedTuple):
         Returns
         -------
         Attended
-            The mean of the two values, weighted by their masses, and the log of the total mass.
+            The mean of the two values, each weighted by its mass (its sum of attention weights),
+            and the log of the total mass.
         """
         share_of_self = torch.sigmoid(self.log_mass - other.log_mass)[..., None]
         value = torch.lerp(other.value, self.value, share_of_self)
@@ -129,7 +130,8 @@ def attend(
 def fits_one_tile(n_tokens: int) -> bool:
     """Return whether attention among `n_tokens` tokens fits in one tile of the default size.
 
-    If so, `attend` runs only plain tensor operations, which `torch.vmap` can batch.
+    A tile is the block of the (query, key) matrix that is computed at once. Within a single tile,
+    `attend` runs only plain tensor operations, which `torch.vmap` can batch.
     """
     return n_tokens**2 <= math.prod(_TILE)
 
@@ -144,7 +146,7 @@ class _Operands(NamedTuple):
 
     @property
     def is_batched(self) -> bool:
-        """Return whether any of the tensors has a batch axis."""
+        """Return whether the queries, the keys, the values or the bias have a batch axis."""
         if self.key_bias is not None and self.key_bias.ndim > 1:
             return True
         return max(self.queries.ndim, self.keys.ndim, self.values.ndim) > 2
@@ -159,7 +161,7 @@ class _Operands(NamedTuple):
         )
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "_Operands":
-        """Return the results of applying `function` to each tensor. A missing bias stays None."""
+        """Return `function` of each of the queries, the keys, the values and any bias."""
         return _Operands(
             function(self.queries),
             function(self.keys),
@@ -205,7 +207,7 @@ def _spans(length: int, size: int) -> Iterator[slice]:
 def _attend_by_merging(
     kernel_name: KernelName, operands: _Operands, keys_per_tile: int
 ) -> Attended:
-    """Compute normalised attention for one tile of keys at a time, and merge the results."""
+    """Compute normalised attention over `keys_per_tile` keys at a time, and merge the results."""
     tiles = (
         _attend_in_one_tile(kernel_name, operands.select(_ALL, key_span))
         for key_span in _spans(operands.keys.shape[-2], keys_per_tile)
@@ -270,10 +272,11 @@ class _TiledAttention(torch.autograd.Function):
         values: Tensor,
         key_bias: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
-        """Return each query's normalised value and log mass, computed a tile at a time.
+        """Return each query's normalised attention output, and the log of its sum of weights.
 
-        `tile` is the numbers of queries and of keys in a tile. Only the inputs and the two results
-        are saved in `ctx` for the backward pass.
+        The (query, key) matrix is computed one block at a time, and `tile` is the numbers of
+        queries and of keys in a block. Only the inputs and the two results are saved in `ctx` for
+        the backward pass.
         """
         operands = _Operands(queries, keys, values, key_bias)
         queries_per_tile, keys_per_tile = tile
@@ -294,8 +297,9 @@ class _TiledAttention(torch.autograd.Function):
     def backward(ctx: Any, value_grad: Tensor, log_mass_grad: Tensor) -> tuple[Tensor | None, ...]:
         """Return the gradient for each argument of `forward`, recomputing one tile at a time.
 
-        `value_grad` and `log_mass_grad` are the loss's gradients in the two results of `forward`.
-        The kernel's name, the tile's size and a missing bias get None.
+        A tile is one block of the (query, key) matrix. `value_grad` and `log_mass_grad` are the
+        loss's gradients with respect to the attention's output and the log of its sum of weights.
+        The arguments `kernel_name` and `tile`, and a missing bias, get None.
         """
         value, log_mass, *saved_operands = ctx.saved_tensors
         operands = _Operands(*saved_operands)
@@ -326,10 +330,11 @@ def _add_gradients(totals: _Operands, leaves: _Operands) -> None:
 
 
 def _backpropagate_merge(tile: Attended, whole: Attended, whole_grad: Attended) -> Attended:
-    """Return the loss's gradients in one tile's value and log mass.
+    """Return the loss's gradients with respect to the attention over one block of keys, `tile`.
 
-    `whole` is the result of merging all the tiles of these queries, and `whole_grad` holds the
-    loss's gradients in it.
+    `whole` is the same queries' attention over all the keys, merged from every block, and
+    `whole_grad` holds the loss's gradients with respect to it. Each of these, like the result, is a
+    pair of an attention output and the log of its sum of weights.
     """
     # whole.value = Σ share · tile.value, and the shares are the softmax of the tiles' log masses.
     share = (tile.log_mass.detach() - whole.log_mass).exp()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _LONGEST_PAUSE_SECONDS = 0.15
-"""A pause must end, since the paused work may hold a lock that the other thread is waiting for."""
+"""The limit on one pause, since the paused work may hold a lock that another thread waits for."""
 
 _cancel_event: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 _go_ahead_event: ContextVar[threading.Event | None] = ContextVar("go_ahead", default=None)
@@ -25,7 +25,10 @@ class Cancelled(BaseException):
 
 @contextmanager
 def cancelled_by(event: threading.Event) -> Iterator[None]:
-    """Make the work in the `with` block raise `Cancelled` soon after `event` is set."""
+    """Make `check_cancelled` raise `Cancelled` inside the `with` block, once `event` is set.
+
+    Long loops call it between their steps, so another thread can stop them by setting `event`.
+    """
     token = _cancel_event.set(event)
     try:
         yield
@@ -35,7 +38,11 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
 
 @contextmanager
 def paused_unless(event: threading.Event) -> Iterator[None]:
-    """Make the work in the `with` block pause briefly between its steps while `event` is clear."""
+    """Slow the work in the `with` block while `event` is not set, to give way to other threads.
+
+    Each call of `check_cancelled` in the block then waits for `event`, for a fraction of a second
+    at most.
+    """
     token = _go_ahead_event.set(event)
     try:
         yield

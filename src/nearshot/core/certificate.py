@@ -19,7 +19,7 @@ from nearshot.core.neighbours import nearest_keys
 _ROUNDING_EPSILONS = 32
 """The error allowed for in a margin, in machine epsilons of the points' squared norms."""
 _LARGEST_EXPONENT = 700
-"""`math.exp` overflows a little past this."""
+"""The largest argument that is passed to `math.exp`, which overflows a little past it."""
 
 
 def nearest_label_margins(
@@ -27,9 +27,10 @@ def nearest_label_margins(
     x: Float[Tensor, "example dim"],
     labels: Int[Tensor, " example"],
 ) -> Float[Tensor, " query"]:
-    """Return how much farther each query is from the runner-up label than from its nearest example.
+    """Return each query's margin: how much nearer its nearest example is than any other class.
 
-    `x` and `labels` are the examples, and distances are squared. What rounding could account for
+    That is the squared distance to the nearest example with a different label, less the squared
+    distance to the nearest of all. `x` and `labels` are the examples. The possible rounding error
     is subtracted, so a margin above zero is a real one.
     """
     to_nearest, nearest_index = nearest_keys(queries, x)
@@ -46,19 +47,25 @@ def is_vote_certified(
 ) -> Bool[Tensor, "*query"]:
     """Return whether each query's `margin` proves that its nearest example wins a softmax vote.
 
-    The test is (N − 1)·exp(−ξ₁δ/2) < `rival_weight`, for N = `n_context` examples and attention of
-    sharpness ξ₁ = `xi1`. `rival_weight` is the most that the examples with other labels may weigh
-    together, relative to the nearest. At 1, they cannot outvote it.
+    Each of N = `n_context` examples votes with the weight exp(−ξ₁·distance²/2), where ξ₁ = `xi1`.
+    The margin δ is the squared distance to the nearest example with another label, less that to the
+    nearest of all. The test is (N − 1)·exp(−ξ₁δ/2) < `rival_weight`, which is the most that the
+    other labels may weigh together, relative to the nearest example. At 1, they cannot outvote it.
     """
     n_rivals = max(n_context - 1, 1)
     return xi1 * margin / 2 > math.log(n_rivals / rival_weight)
 
 
 def published_error_bound(margin: Tensor, xi1: float, xi2: float, n_context: int) -> Tensor:
-    """Return Athreya and Wang's bound on ‖output − code of the nearest label‖ for each query.
+    """Return Athreya and Wang's bound on how far attention strays from one-nearest-neighbour.
 
-    The bound is √2·N·exp(−ξ₁δ/2) + exp(2ξ₁ − ξ₂), for the layer with weights diag(ξ₁I, 0, −ξ₂),
-    N = `n_context` examples and δ = `margin`. Where it is below ½, the argmax is that label.
+    For each query, it bounds the distance from the output of one softmax attention layer to the
+    nearest example's label vector by √2·N·exp(−ξ₁δ/2) + exp(2ξ₁ − ξ₂). Where that is below ½, the
+    layer predicts the nearest example's class.
+
+    N is `n_context`, the number of examples. ξ₁ is `xi1`, the sharpness of the attention, and ξ₂ is
+    `xi2`, the penalty on a query's attention to itself. δ is `margin`: the squared distance to the
+    nearest example with another label, less that to the nearest of all.
     """
     from_rivals = 2**0.5 * n_context * (-xi1 * margin / 2).exp()
     from_self_attention = math.exp(min(2 * xi1 - xi2, _LARGEST_EXPONENT))

@@ -63,9 +63,9 @@ def threads_for(operations: float) -> AbstractContextManager[None]:
 def count_parallel_pieces(n_rows: int, max_rows_per_piece: int, operations: float) -> int:
     """Return how many even pieces to split `n_rows` rows into, for `parallel_map`.
 
-    `operations` estimates the floating-point operations for all the rows. If that repays using
-    every core, the result is a multiple of their number, so that all stay busy to the end. It is
-    never more than `n_rows`.
+    No piece has more than `max_rows_per_piece` rows. `operations` estimates the floating-point
+    operations for all the rows. If that repays using every core, the result is a multiple of the
+    number of cores, so that all stay busy to the end. It is never more than `n_rows`.
     """
     n_cores = usable_cores() if operations > _OPERATIONS_WORTH_A_POOL else 1
     pieces_per_core = math.ceil(n_rows / max_rows_per_piece / n_cores)

@@ -18,10 +18,12 @@ from nearshot.core.kernels import Kernel, squared_distances
 def feature_attributions(
     kernel: Kernel, queries: Tensor, reference: Tensor, keys: Tensor, votes: Tensor
 ) -> Tensor:
-    """Split Σ vote · (κ(key, query) − κ(key, reference)) among the features: (query, dim).
+    """Split the change in attention's output from `reference` to each query among the features.
 
-    The shapes are (query, dim) for `queries`, (1, dim) for `reference`, (key, dim) for `keys`, and
-    (query, key) for `votes`, which says what each key's kernel is multiplied by.
+    The change is Σ vote · (κ(key, query) − κ(key, reference)), summed over the keys, where κ is
+    `kernel` and `votes` holds each key's scalar value. It is split by DeepLIFT's rescale rule. The
+    shapes are (query, dim) for `queries` and the result, (1, dim) for `reference`, (key, dim) for
+    `keys`, and (query, key) for `votes`.
     """
     if kernel.name != "laplacian":
         return (queries - reference) * feature_multipliers(kernel, queries, reference, keys, votes)
@@ -43,10 +45,12 @@ def feature_attributions(
 def feature_multipliers(
     kernel: Kernel, queries: Tensor, reference: Tensor, keys: Tensor, votes: Tensor
 ) -> Tensor:
-    """Return each feature's attribution per unit of its change from `reference`: (query, dim).
+    """Return DeepLIFT's multipliers: each feature's attribution per unit of its change.
 
-    The arguments are those of `feature_attributions`. Like gradients, multipliers can be chained
-    back through a linear map. The L1 ("laplacian") kernel is not supported.
+    What is attributed is the change in Σ vote · κ(key, row) as the row moves from `reference` to a
+    query, where κ is `kernel` and `votes`, (query, key), holds each key's scalar value. The result
+    is (query, dim). Like gradients, multipliers can be chained back through a linear map. The L1
+    ("laplacian") kernel is not supported.
     """
     if kernel.name == "linear":
         return votes @ keys * kernel.scale

@@ -90,5 +90,5 @@ class FoldedKeys:
 
     @cached_property
     def _squared_key_norms(self) -> Tensor:
-        """Return the squared Euclidean norm of each centred key: (key,)."""
+        """Return the squared Euclidean norm of each key, measured from their mean: (key,)."""
         return self.keys.square().sum(dim=1)

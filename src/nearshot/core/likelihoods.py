@@ -25,7 +25,10 @@ class Likelihood(nn.Module):
     """The base class for models of a label, given the latent function's value at its row."""
 
     def output(self, latent: Tensor) -> Tensor:
-        """Turn latent values, (..., latent), into predicted means or logits, (..., channel)."""
+        """Turn the fitted function's raw values, `latent`, into predicted means or class logits.
+
+        `latent` is (..., latent), and the result is (..., channel).
+        """
         raise NotImplementedError
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
@@ -36,9 +39,10 @@ class Likelihood(nn.Module):
         raise NotImplementedError
 
     def residual_slope(self, n_channels: int) -> Tensor:
-        """Return the Jacobian of the residual in the latent value, at zero: (latent, latent).
+        """Return the Jacobian of the residual with respect to the fitted function's value f, at 0.
 
-        This default is −I, which holds for the Gaussian likelihood.
+        The residual is the gradient of log p(label | f), for labels of width `n_channels`. The
+        result is (latent, latent). This default is −I, which holds for the Gaussian likelihood.
         """
         return -torch.eye(n_channels, dtype=torch.float64)
 
@@ -47,11 +51,11 @@ class Gaussian(Likelihood):
     """Labels are the latent value plus normal noise. With simplex codes, it classifies too."""
 
     def output(self, latent: Tensor) -> Tensor:
-        """Return the latent value unchanged, since it is the predicted mean."""
+        """Return the fitted function's value, `latent`, unchanged: it is the predicted mean."""
         return latent
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
-        """Return the labels minus their predicted means."""
+        """Return the `labels` minus their predicted means, `latent`."""
         return labels - latent
 
 
@@ -67,25 +71,30 @@ class Categorical(Likelihood):
         self.embeddings = None if embeddings is None else nn.Parameter(embeddings)
 
     def output(self, latent: Tensor) -> Tensor:
-        """Return each class's logit, the inner product of its vector with `latent`."""
+        """Return each class's logit: the inner product of the class's embedding with `latent`.
+
+        Without learned embeddings, a class's embedding is its one-hot vector minus 1/K, for K
+        classes.
+        """
         if self.embeddings is None:
             return latent - latent.mean(dim=-1, keepdim=True)
         return latent @ self.embeddings.mT
 
     def residual(self, labels: Tensor, latent: Tensor) -> Tensor:
-        """Return the true class's vector, less its expectation under the predicted distribution.
+        """Return the gradient of the softmax log likelihood of `labels` with respect to `latent`.
 
-        `labels` holds simplex codes, and the result has the shape of `latent`.
+        That is the true class's embedding, less the mean embedding under the predicted
+        probabilities. `labels` holds one-hot vectors minus 1/K, for K classes.
         """
         one_hot = labels + 1 / labels.shape[-1]
         errors = one_hot - self.output(latent).softmax(dim=-1)
         return errors if self.embeddings is None else errors @ self.embeddings
 
     def residual_slope(self, n_channels: int) -> Tensor:
-        """Return minus the covariance of the vectors of the `n_channels` classes: (latent, latent).
+        """Return the Hessian of the softmax log likelihood in the latent value, at zero.
 
-        That is the residual's Jacobian at a latent value of zero, where the classes are equally
-        likely.
+        All the `n_channels` classes are equally likely there, so it is minus the covariance of
+        their embeddings: (latent, latent).
         """
         centred = simplex_codes(torch.arange(n_channels), n_channels)
         if self.embeddings is not None:

@@ -42,9 +42,10 @@ def nearest_keys(
 def _search_keys(
     queries: Tensor, keys: Tensor, query_group: Tensor | None, key_group: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """Return the squared distances and indices of the nearest keys, for one strip of queries.
+    """Return each query's squared distance to its nearest key, and that key's index.
 
-    The keys are scanned a tile at a time. Keys in a query's own group are passed over.
+    The keys are scanned a block at a time. If `query_group` and `key_group` give each row a group
+    number, a query ignores the keys that have its own number.
     """
     if len(queries) == 1 and query_group is None:
         # For one query, centring the keys would cost more than measuring the distances directly.

@@ -16,8 +16,8 @@ class Settings(BaseModel):
     def _reject_booleans_as_numbers(cls, given: object, validate: Callable[[object], Self]) -> Self:
         """Validate the `given` settings, and raise `ValueError` if a Boolean became a number.
 
-        pydantic would take true for 1. Its strict mode would not, but would also refuse a list for
-        a tuple.
+        `validate` is pydantic's own validation, which would accept `True` as the number 1. Its
+        strict mode would refuse that, but would also refuse a list where a tuple is declared.
         """
         settings = validate(given)
         if isinstance(given, dict):
@@ -39,7 +39,10 @@ class SavedSettings(Settings):
 
     @model_serializer(mode="wrap")
     def _omit_defaults(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """Serialise the settings, leaving out each of `sparse_fields` that has its default."""
+        """Serialise the settings, leaving out any field in `sparse_fields` that is at its default.
+
+        `serialize` is pydantic's own serialiser.
+        """
         serialized = serialize(self)
         fields = type(self).model_fields
         for name in self.sparse_fields:
