@@ -21,11 +21,11 @@ class CalibrationPrior(Settings):
     frequency_sd: float | None = 0.5
     """The standard deviation of the power of the class frequencies. None leaves them out."""
     even_rows: float = 0.0
-    """The frequencies are smoothed by so many imagined examples, shared evenly among classes."""
+    """The frequencies are smoothed by this many imagined examples, shared evenly among classes."""
     unseen_rows: float = 0.0
-    """A class with no example is thought as common as the others, up to so many examples."""
+    """A class with no example is thought as common as the others, up to this many examples."""
     softening: tuple[float, float] | None = None
-    """(a, b): a row's temperature is divided by √(a + b · its best class's lead over the next)."""
+    """(a, b): a row's temperature is divided by √(a + b · the gap between its top two outputs)."""
     tie_margin: float = 1e-10
     """Outputs that differ by less than this are a tie."""
     inflation: float = 1.0
@@ -52,34 +52,36 @@ class Calibration:
     """
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        """Return the calibrated scores for the learner's `outputs`, both (row, channel)."""
+        """Turn a learner's raw `outputs` into logits or predicted numbers, both (row, channel)."""
         slope, offset = self.slope_and_offset(outputs)
         return slope * outputs + offset
 
     def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """Return the slope and the offset for which each row's scores are slope · output + offset.
+        """Return the slope and offset that give each row's calibrated score from its raw output.
 
-        Both broadcast against `outputs`. Explanations multiply their terms by the slope, so that
-        they add up to the scores. This default is the identity.
+        The score, a logit or a predicted number, is slope · output + offset, and both broadcast
+        against `outputs`. An explanation multiplies its parts of the raw output by the slope, so
+        that they add up to the score. This default is the identity.
         """
         return 1.0, 0.0
 
     def secant_slope(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
-        """Return the change in the scores per unit change in the output, from `origin` to each row.
+        """Return the change in the calibrated score per unit change in the raw output.
 
-        `origin` is the output of a reference row. This default is the slope that `slope_and_offset`
-        gives.
+        The change is measured from `origin`, the output of a reference row, to each of `outputs`.
+        This default is the slope that `slope_and_offset` gives.
         """
         return self.slope_and_offset(outputs)[0]
 
     def with_errors_by_context_size(self, errors: Mapping[int, float]) -> Self:
-        """Return a calibration that records the typical error at each number of examples.
+        """Return a calibration that knows how the error depends on the number of examples.
 
-        `errors` maps a number of examples to that error, and the calibration must have been fitted
-        at the largest. This default has no use for them, and returns itself.
+        `errors` maps a number of examples to the typical prediction error with that many. The
+        calibration must have been fitted at the largest number. This default ignores `errors`, and
+        returns itself.
         """
         return self
 
     def for_context_size(self, n_examples: int) -> Self:
-        """Return the calibration to use with a context of `n_examples`: by default, this one."""
+        """Return the calibration to use when there are `n_examples` examples: by default, self."""
         return self

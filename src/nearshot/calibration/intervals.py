@@ -45,7 +45,11 @@ class TooFewForInterval(Notice):
 
 
 def _no_size_factors() -> Tensor:
-    """Return the `by_size` table under which errors are the same for any number of examples."""
+    """Return a table of (number of examples, factor on the errors) whose only factor is 1.
+
+    It is the default for `ConformalIntervals.by_size`, and makes intervals equally wide for any
+    number of examples.
+    """
     return torch.ones(1, 2).double()
 
 
@@ -74,9 +78,11 @@ class ConformalIntervals(Calibration):
     def fit(
         cls, outputs: Tensor, errors: Tensor, distances: Tensor, prior: CalibrationPrior
     ) -> Self:
-        """Fit intervals to held-out `outputs`, their signed `errors`, and their rows' `distances`.
+        """Fit conformal prediction intervals to held-out `outputs` and their `errors`.
 
-        Each is (row,). A distance says how far a row lies from the other examples.
+        The errors are signed, and `distances` says how far each row lies from the other examples.
+        All three are (row,). `prior` sets how the intervals widen with the distance and with the
+        output.
         """
         # If all the distances are zero, dividing by infinity takes them out of account.
         typical_distance = distances.mean().item() or math.inf
@@ -94,8 +100,9 @@ class ConformalIntervals(Calibration):
     def with_link(self, link: Link, outputs: Tensor, y: Tensor) -> Self:
         """Return a copy that maps its predictions and intervals back through `link`.
 
-        The errors must have been measured on the link's scale. `outputs` are the held-out outputs
-        on that scale, and `y` the true numbers in their own units.
+        `link` is the transform of the target, such as a logarithm, that the learner was fitted to.
+        The stored errors and the held-out `outputs` must be on that scale. `y` holds the same rows'
+        true targets in their original units.
         """
         return replace(
             self,
@@ -106,18 +113,23 @@ class ConformalIntervals(Calibration):
 
     @property
     def link(self) -> Link | None:
-        """Return the link on whose scale the learner works, or None if it has none."""
+        """Return the transform of the target (such as a log) that the learner fits, or None."""
         return None if self.link_numbers is None else Link(*self.link_numbers.tolist())
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        """Return the predicted mean of the number for each output, in the number's own units."""
+        """Return the predicted mean of the target for each raw output, in the original units.
+
+        This undoes any transform, such as a logarithm, that the learner was fitted to.
+        """
         link = self.link
         return outputs if link is None else link.mean(outputs, self.spread)
 
     def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """Return the slope and offset of the secant from the labels' centre to each row's output.
+        """Return the slope and offset for which each row's prediction is slope · output + offset.
 
-        A row's predicted number is slope · output + offset. With no link, that is the identity.
+        They are 1 and 0 unless the learner fits a transform of the target, such as a logarithm.
+        Then the slope is that of the inverse transform's secant, from the mean transformed target
+        to the row's output.
         """
         if self.link_numbers is None:
             return 1.0, 0.0
@@ -125,9 +137,10 @@ class ConformalIntervals(Calibration):
         return slope, self(outputs) - slope * outputs
 
     def secant_slope(self, origin: Tensor, outputs: Tensor) -> Tensor | float:
-        """Return the secant slope of the predicted number between the output `origin` and each row.
+        """Return the change in the prediction per unit of raw output, from `origin` to `outputs`.
 
-        With no link, it is 1.
+        `origin` is the output of a reference row. The result is 1 unless the learner fits a
+        transform of the target, such as a logarithm.
         """
         if self.link_numbers is None:
             return 1.0
@@ -141,8 +154,9 @@ class ConformalIntervals(Calibration):
     def with_errors_by_context_size(self, errors: Mapping[int, float]) -> Self:
         """Return a copy that records how the typical error changes with the number of examples.
 
-        `errors` maps a number of examples to that error. Each is stored relative to the error at
-        the largest number, at which the intervals must have been fitted.
+        `errors` maps a number of examples to the typical prediction error with that many. Each is
+        stored relative to the error at the largest number, at which the intervals must have been
+        fitted. `for_context_size` then widens or narrows the intervals by these ratios.
         """
         fitted_error = errors[max(errors)]
         by_size = [
@@ -152,9 +166,10 @@ class ConformalIntervals(Calibration):
         return replace(self, by_size=torch.tensor(by_size, dtype=torch.float64))
 
     def for_context_size(self, n_examples: int) -> Self:
-        """Return a copy whose errors are rescaled for a context of `n_examples`.
+        """Return a copy whose intervals suit a learner that is given `n_examples` examples.
 
-        The factor is interpolated in `by_size`, against the logarithm of the number of examples.
+        The stored errors are multiplied by a factor from `by_size`, the table of relative error for
+        each number of examples. It is interpolated against the logarithm of that number.
         """
         sizes, factors = self.by_size.mT.tolist()
         factor = float(np.interp(math.log(n_examples), np.log(sizes), factors))
@@ -163,11 +178,11 @@ class ConformalIntervals(Calibration):
     def interval_bounds(
         self, outputs: Tensor, distances: Tensor, level: float
     ) -> tuple[Tensor, Tensor]:
-        """Return the lower and the upper end of each row's interval, in the number's own units.
+        """Return the two ends of each row's prediction interval, in the target's original units.
 
-        `outputs` and the rows' `distances` from the examples are (row,), and `level` is the wanted
-        coverage, such as 0.9. An interval always holds the predicted mean, which lies above the
-        middle of a skewed number's range.
+        The learner's raw `outputs` and the rows' `distances` from the examples are (row,). `level`
+        is the wanted coverage, such as 0.9. The upper end is raised to the predicted mean if it
+        falls short of it, as it can for a skewed target.
         """
         half_width = self._error_quantile(level) * self._relative_scale(outputs, distances)
         lower, upper = outputs - half_width, outputs + half_width
@@ -177,10 +192,11 @@ class ConformalIntervals(Calibration):
         return link.inverse(lower), link.inverse(upper).maximum(self(outputs))
 
     def _error_quantile(self, level: float) -> float:
-        """Return the scaled error that a new row stays within with probability `level`.
+        """Return the half-width of a typical row's interval, for the coverage `level`.
 
-        It is the conformal quantile of the held-out errors. If they are too few for that, give a
-        notice and use Student's t. Raise `InputError` unless `level` is between 0 and 1.
+        It is the conformal quantile of the held-out errors, each of which has been divided by its
+        row's expected relative size. If they are too few for that, warn the user and use Student's
+        t. Raise `InputError` unless `level` is between 0 and 1.
         """
         if not 0 < level < 1:
             raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
@@ -200,8 +216,8 @@ class ConformalIntervals(Calibration):
     def _relative_scale(self, outputs: Tensor, distances: Tensor) -> Tensor:
         """Return how many times larger each row's error is expected to be than a typical row's.
 
-        It depends on the rows' `distances` from the examples, and on their `outputs` if a widening
-        was fitted. All three are (row,).
+        It grows with the rows' `distances` from the examples. It also depends on their `outputs`,
+        if the errors' trend with the output (`widening`) was fitted. All three are (row,).
         """
         scale = (1 + self.distance_share * (distances / self.typical_distance - 1)).sqrt()
         if self.widening is None:
@@ -214,8 +230,10 @@ def _fit_widening(outputs: Tensor, errors: Tensor, prior_sd: float) -> Tensor | 
     """Fit how the absolute `errors` grow or shrink with the rank of their rows' `outputs`.
 
     The errors are taken to be Laplace, with a log scale that is linear in the standardised rank.
-    The slope has a normal prior, with mean 0 and standard deviation `prior_sd`. Return quantiles of
-    the outputs above the factor at each, (2, knot), or None if all errors are 0 or all outputs tie.
+    The slope has a normal prior, with mean 0 and standard deviation `prior_sd`.
+
+    Return a table of two rows: quantiles of the outputs, and the factor by which errors are larger
+    at each. Return None if all the errors are 0 or all the outputs are equal.
     """
     knots = outputs.quantile(torch.linspace(0, 1, _N_KNOTS).to(outputs))
     if not errors.any() or not (knots.diff() > 0).any():
@@ -227,7 +245,11 @@ def _fit_widening(outputs: Tensor, errors: Tensor, prior_sd: float) -> Tensor | 
     n_rows = len(errors)
 
     def loss(slope: Tensor) -> LossExpansion:
-        """Return the negative log posterior of `slope`, and its derivatives, at the best scale."""
+        """Return the negative log posterior of `slope`, with its gradient and Hessian.
+
+        `slope` is that of the errors' log scale against the rank of the output. The errors' overall
+        scale is set to its likeliest value for that slope.
+        """
         log_scaled_errors = log_errors - slope * ranks
         weights = log_scaled_errors.softmax(dim=0)
         mean_rank = weights @ ranks
@@ -241,9 +263,10 @@ def _fit_widening(outputs: Tensor, errors: Tensor, prior_sd: float) -> Tensor | 
 
 
 def _standardised_ranks(knots: Tensor) -> Tensor:
-    """Return the ranks of evenly spaced quantiles, on a scale with mean 0 and variance 1.
+    """Return the rank of each of `knots`, on a uniform scale with mean 0 and variance 1.
 
-    Quantiles that tie share the mean of their ranks.
+    `knots` holds evenly spaced quantiles in rising order. Those that tie share the mean of their
+    ranks.
     """
     # A uniform distribution from −√3 to √3 has unit variance.
     ranks = torch.linspace(-(3**0.5), 3**0.5, len(knots)).to(knots)

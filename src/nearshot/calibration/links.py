@@ -36,9 +36,10 @@ class Link(NamedTuple):
 
     @classmethod
     def fit(cls, name: LinkName, y: Tensor) -> Self:
-        """Build the named link for the examples' numbers `y`, none of which may be negative.
+        """Build the transform `name` (identity, square root or logarithm) for the targets `y`.
 
-        If some are zero, the logarithm is shifted by the smallest of the others.
+        None of `y` may be negative. If some are zero, the smallest positive one is added before the
+        logarithm is taken.
         """
         positive = y[y > 0] if y.any() else y.new_ones(1)
         has_zeros = not y.all()
@@ -47,20 +48,24 @@ class Link(NamedTuple):
 
     @property
     def name(self) -> LinkName:
-        """Return which link this is: "identity", "sqrt" or "log"."""
+        """Return which transform of the target this is: "identity", "sqrt" or "log"."""
         return next(name for name, power in LINK_POWERS.items() if power == self.power)
 
     def is_defined_down_to(self, smallest: float) -> bool:
-        """Return whether the link is defined for numbers down to `smallest`.
+        """Return whether this transform of the target accepts numbers as small as `smallest`.
 
-        No link takes a negative number, and an unshifted logarithm does not take zero.
+        Negative numbers are never accepted. Zero is, except by a logarithm with no shift added
+        first.
         """
         if smallest == 0:
             return self.power != 0 or self.shift != 0
         return smallest > 0
 
     def __call__(self, y: Tensor) -> Tensor:
-        """Map the numbers `y` to the link's scale, on which the learner fits them."""
+        """Return the targets `y` as the learner fits them: unchanged, as roots or as logarithms.
+
+        Beyond `top`, the largest target among the examples, the curve goes on as a straight line.
+        """
         if self.power == 1:
             return y
         capped = y.clamp_max(self.top)
@@ -68,7 +73,7 @@ class Link(NamedTuple):
         return curved + (y - capped) / self._inverse_slope_at_top
 
     def inverse(self, latent: Tensor) -> Tensor:
-        """Map values on the link's scale back to numbers, which are never negative."""
+        """Undo the root or logarithm: map the values `latent` back to targets, never negative."""
         if self.power == 1:
             return latent.clamp_min(0)
         latent_top = self(torch.tensor(self.top, dtype=torch.float64)).to(latent)
@@ -77,17 +82,20 @@ class Link(NamedTuple):
         return curved.clamp_min(0) + (latent - capped) * self._inverse_slope_at_top
 
     def mean(self, latent: Tensor, spread: float) -> Tensor:
-        """Return the mean of the two numbers that `latent` ± `spread` map back to.
+        """Estimate the target's mean from `latent`, an uncertain prediction of its root or log.
 
-        That estimates the number's expectation when its value on the link's scale is uncertain.
+        `spread` is the size of that uncertainty. The result is the average of the two targets that
+        `latent` − `spread` and `latent` + `spread` map back to.
         """
         return (self.inverse(latent - spread) + self.inverse(latent + spread)) / 2
 
     def unbiasing_spread(self, outputs: Tensor, y: Tensor) -> float:
-        """Return the spread at which `mean` of the held-out `outputs` adds up to the total of `y`.
+        """Return the `spread` for `self.mean` at which the predictions add up to the total of `y`.
 
-        The inverse alone gives a median, and the medians of skewed numbers fall short of their sum.
-        The spread is found by bisection, up to twice the root-mean-square error.
+        `outputs` are held-out predictions of the root or logarithm of the targets `y`. Simply
+        inverting them gives medians, which fall short of a skewed target's total. `self.mean`
+        corrects that by averaging the inverses of output ± spread. The spread is found by
+        bisection, up to twice the root-mean-square error.
         """
         if self.power == 1:
             return 0.0
@@ -102,11 +110,12 @@ class Link(NamedTuple):
         return low
 
     def log_likelihood(self, outputs: Tensor, y: Tensor) -> float:
-        """Return the log likelihood of the numbers `y`, given held-out `outputs` on this scale.
+        """Return the log likelihood of the targets `y` under this transform, such as a logarithm.
 
-        The errors are taken to be logistic, at the likeliest of a grid of scales. Each number
-        stands for the bin of all that round to it, so the result is a probability and not a
-        density. That makes links comparable, on counts and zeros too.
+        `outputs` are held-out predictions of the transformed targets. Their errors are taken to be
+        logistic, at the likeliest of a grid of scales. Each target stands for the bin of all
+        numbers that round to it, so the likelihood is a probability and not a density. That lets
+        different transforms be compared, on counts and zeros too.
         """
         half_bin = (_infer_resolution(y) / 2).maximum(y * 1e-9)
         # The errors at which a row would leave its bin. The bin of zero has no lower edge.
@@ -122,7 +131,10 @@ class Link(NamedTuple):
 
     @property
     def _inverse_slope_at_top(self) -> float:
-        """Return how fast the number grows with its root or logarithm, at `top` and beyond it."""
+        """Return the derivative of the target with respect to its root or logarithm, at `top`.
+
+        `top` is the largest target among the examples. Beyond it, the transform keeps this slope.
+        """
         return self.top + self.shift if self.power == 0 else 2 * self.top**0.5
 
 

@@ -21,9 +21,9 @@ class LossExpansion(NamedTuple):
 
     value: float
     gradient: Tensor
-    """(parameter,)."""
+    """The first derivatives: (parameter,)."""
     hessian: Tensor
-    """(parameter, parameter). It must be positive definite."""
+    """The second derivatives, which must be positive definite: (parameter, parameter)."""
 
 
 def minimise_by_newton(
@@ -31,7 +31,8 @@ def minimise_by_newton(
 ) -> tuple[Tensor, float]:
     """Minimise `loss` from the starting `point`, and return the best point and the loss there.
 
-    Each step is cut to a trust radius, which shrinks whenever a step fails to lower the loss.
+    `loss` returns its value, gradient and Hessian. Each Newton step is limited to a trust radius,
+    which shrinks whenever a step fails to lower the loss.
     """
     current = loss(point)
     radius = 1.0

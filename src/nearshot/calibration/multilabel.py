@@ -27,9 +27,9 @@ _LEAST_SLOPE = 0.01
 _DEFAULT_THRESHOLD = 0.3
 """The probability from which a label is given, before any held-out output is seen."""
 _DEFAULT_THRESHOLD_WEIGHT = 10
-"""That default counts for as much as so many true labels among the held-out rows."""
+"""The weight of the default threshold, as a number of true labels among the held-out rows."""
 _SMOOTHING_ROWS = 4
-"""The labels' frequencies start from so many imagined rows, with one label each, shared evenly."""
+"""The labels' frequencies start from this many imagined rows of one label each, shared evenly."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,20 @@ class SharedLogistic(Calibration):
     bias: Tensor
     """The constant plus the term for the label's frequency: (label,)."""
     cut: float
-    """A label is given from this logit up."""
+    """The threshold: a label is predicted if its logit is at least this."""
     never_none: float
     """1 if every example has a label, and otherwise 0. At 1, a row gets at least its likeliest."""
 
     @classmethod
     def fit(cls, outputs: Tensor, y: Tensor, prior: CalibrationPrior) -> tuple[Self, float]:
-        """Fit the most probable map and its threshold, and return the map and its loss.
+        """Fit one logistic calibration for all the labels, and return it with its loss.
 
-        `outputs` are held-out outputs and `y` the true 0/1 labels, both (row, label). The loss is
-        the negative log posterior, up to a constant. A `prior` with no `frequency_sd` is for a
-        learner that copies one example's labels: the map then reads the output alone, and keeps
-        those labels.
+        It also holds the threshold above which a label is predicted. `outputs` are held-out outputs
+        and `y` the true 0/1 labels, both (row, label). The loss is the negative log posterior, up
+        to a constant.
+
+        Set `prior.frequency_sd` to None for a learner that copies its nearest example's labels. The
+        logit then depends on the label's own output alone, and the copied labels are predicted.
         """
         outputs = outputs.double()
         y = y.double()
@@ -82,7 +84,11 @@ class SharedLogistic(Calibration):
         return cls(slope, rivalry, bias, cut, never_none), least_loss
 
     def slope_and_offset(self, outputs: Tensor) -> tuple[float, Tensor]:
-        """Return the shared slope, and the rest of each logit as an offset: (row, label)."""
+        """Return the slope and offset for which each label's logit is slope · output + offset.
+
+        All the labels share the slope. The offset, (row, label), is the label's bias plus a
+        multiple of the row's largest output.
+        """
         largest_output = outputs.amax(dim=-1, keepdim=True)
         return self.slope, self.bias.to(outputs) + self.rivalry * largest_output
 
@@ -97,15 +103,17 @@ def smoothed_log_odds(counts: Tensor, n_rows: int) -> Tensor:
 
 
 def _fit_logistic_regression(inputs: Tensor, truth: Tensor) -> tuple[Tensor, float]:
-    """Return the most probable four weights of the shared map, and their negative log posterior.
+    """Fit a logistic regression with a normal prior, and return its four weights and its loss.
 
-    `inputs` is (pair, 4) and the 0/1 `truth` is (pair,), for each pair of a row and a label.
+    `inputs` is (pair, 4), for each pair of a row and a label: the label's output, its log odds
+    among the examples, the row's largest output, and 1. `truth`, (pair,), is 1 where the row has
+    the label. The loss is the negative log posterior.
     """
     prior_mean = inputs.new_tensor(_WEIGHT_MEANS)
     prior_precision = inputs.new_tensor(_WEIGHT_SDS) ** -2
 
     def loss(weights: Tensor) -> LossExpansion:
-        """Return the negative log posterior of the four `weights`, and its derivatives."""
+        """Return the logistic regression's negative log posterior, gradient and Hessian."""
         logits = inputs @ weights
         probabilities = logits.sigmoid()
         offset = weights - prior_mean
@@ -119,11 +127,12 @@ def _fit_logistic_regression(inputs: Tensor, truth: Tensor) -> tuple[Tensor, flo
 
 
 def _choose_cut(logits: Tensor, truth: Tensor) -> float:
-    """Return the logit from which to give a label so as to maximise micro F1.
+    """Return the logit threshold, at or above which a label is predicted, for the best micro F1.
 
-    `logits` and the 0/1 `truth` are flat, and held out. For calibrated probabilities, the best
-    threshold is half the best F1 (Lipton et al.). That is far steadier than the place of the
-    held-out maximum itself. With few true labels, it is shrunk toward a default.
+    `logits` and the 0/1 `truth` are held out, with an entry for each pair of a row and a label. For
+    calibrated probabilities, the best threshold is half the best F1 (Lipton et al.). That is far
+    steadier than the threshold that happens to score best on these rows. With few true labels, it
+    is shrunk toward a default.
     """
     true_positives = truth[logits.argsort(descending=True)].cumsum(dim=0)
     n_given = torch.arange(1, len(truth) + 1, device=truth.device)

@@ -28,15 +28,19 @@ _ERROR_VARIANCE_RANGE = (0.02, 1)
 
 
 def rating_axis(n_levels: int) -> Tensor:
-    """Return the unit vector, (level,), whose entries rise evenly with the level and sum to 0."""
+    """Return the direction in which a rating rises, among vectors with an entry for each level.
+
+    It is the unit vector of length `n_levels` whose entries rise in equal steps and sum to 0.
+    """
     steps = torch.arange(n_levels, dtype=torch.float64) - (n_levels - 1) / 2
     return steps / steps.norm()
 
 
 def stretch_levels(values: Tensor, along: float, across: float) -> Tensor:
-    """Scale each row's component on `rating_axis` by `along`, and the rest of the row by `across`.
+    """Scale each row's linear trend over a rating's levels by `along`, and the rest by `across`.
 
-    `values` and the result are (..., level).
+    The trend is the row's projection on `rating_axis`, whose entries rise in equal steps from the
+    lowest level to the highest. `values` and the result are (..., level).
     """
     axis = rating_axis(values.shape[-1]).to(values)
     return across * values + (along - across) * (values @ axis)[..., None] * axis
@@ -44,14 +48,14 @@ def stretch_levels(values: Tensor, along: float, across: float) -> Tensor:
 
 @dataclass(frozen=True)
 class OrdinalScaling(Calibration):
-    """The calibration for ratings: logits = stretched(output, along, across) + bias."""
+    """The calibration for ratings: logits = stretch_levels(output, along, across) + bias."""
 
     along: float
     """The factor on the output's component along the scale, which says how high the rating is."""
     across: float
     """The factor on the rest of the output, which is the evidence for particular levels."""
     bias: Tensor
-    """(level,)."""
+    """What is added to each level's logit: (level,)."""
     contrast: float
     """The factor by which the levels' codes were shrunk across the scale, for the learner."""
 
@@ -64,12 +68,16 @@ class OrdinalScaling(Calibration):
         prior: CalibrationPrior,
         contrast: float,
     ) -> tuple[Self, float]:
-        """Fit the most probable map from outputs to levels' logits, and return it and its loss.
+        """Fit the map from raw outputs to logits over a rating's levels; return it and its loss.
 
         `outputs` are held-out outputs, (row, level), and `levels` are those rows' true levels.
-        `counts` is the number of examples at each level, and `contrast` the factor by which their
-        codes were shrunk across the scale. The loss is the negative log posterior, up to a
-        constant. The prior is a normal curve round the latent rating, as wide as its errors.
+        `counts` is the number of examples at each level. The learner was given label vectors in
+        which all but the linear trend over the levels was multiplied by `contrast`, and that is
+        undone here.
+
+        The map's weights are the most probable under a prior, whose mean makes the probabilities a
+        normal curve round the predicted rating. The loss is the negative log posterior, up to a
+        constant.
         """
         usual, log_frequencies = uninformed_prediction(counts.to(outputs).double(), prior)
         evidence = stretch_levels(outputs.double(), along=1, across=1 / contrast) - usual
@@ -99,22 +107,24 @@ class OrdinalScaling(Calibration):
         return cls(along, own / contrast, bias, contrast), least_loss
 
     def __call__(self, outputs: Tensor) -> Tensor:
-        """Return each level's logit for the learner's `outputs`, both (row, level)."""
+        """Return a logit for each level of the rating from the raw `outputs`, both (row, level)."""
         return stretch_levels(outputs, self.along, self.across) + self.bias.to(outputs)
 
     def slope_and_offset(self, outputs: Tensor) -> tuple[float, Tensor]:
-        """Return the slope along the scale, and the rest of the logits as an offset: (row, level).
+        """Return the slope and offset for which each level's logit is slope · output + offset.
 
-        Explanations split only the component along the scale, so that is the slope that they need.
+        The slope is the factor on the output's linear trend over the rating's levels, since that
+        trend is the only part that explanations split. The offset, (row, level), is all the rest.
         """
         return self.along, self(outputs) - self.along * outputs
 
 
 def _standardise_positions(frequencies: Tensor) -> tuple[Tensor, Tensor]:
-    """Return evenly spaced positions for the levels, with mean 0 and variance 1: (level,).
+    """Return evenly spaced positions for a rating's levels, with mean 0 and variance 1: (level,).
 
-    The mean and the variance are weighted by the levels' `frequencies`. The second result is the
-    standard deviation of `rating_axis`, by which it was divided to give the positions.
+    The mean and the variance are weighted by the levels' `frequencies`. The positions are made by
+    standardising the evenly spaced unit vector `rating_axis`, and the second result is the standard
+    deviation that it was divided by.
     """
     axis = rating_axis(len(frequencies)).to(frequencies)
     centred = axis - frequencies @ axis
@@ -125,15 +135,19 @@ def _standardise_positions(frequencies: Tensor) -> tuple[Tensor, Tensor]:
 def _fit_softmax_weights(
     terms: Tensor, levels: Tensor, means: Tensor, sds: Tensor
 ) -> tuple[Tensor, float]:
-    """Return the most probable weights for logits = terms @ weights, and their loss.
+    """Fit a softmax regression over a rating's levels, and return its weights and its loss.
 
-    `terms` is (row, level, weight), and `levels` holds each row's true level. The weights have
-    independent normal priors with these `means` and `sds`. The loss is the negative log posterior.
+    The logits are `terms` @ weights, where `terms` is (row, level, weight). `levels` holds each
+    row's true level. The weights have independent normal priors with these `means` and `sds`, and
+    the loss is the negative log posterior.
     """
     observed = terms[torch.arange(len(levels)), levels].sum(dim=0)
 
     def loss(point: Tensor) -> LossExpansion:
-        """Return the negative log posterior and its derivatives at weights means + sds · point."""
+        """Return the softmax regression's negative log posterior, gradient and Hessian.
+
+        `point` holds the weights standardised by their prior: weights = means + sds · point.
+        """
         log_probabilities = (terms @ (means + sds * point)).log_softmax(dim=-1)
         weighted_terms = log_probabilities.exp()[..., None] * terms
         expected = weighted_terms.sum(dim=1)

@@ -30,17 +30,17 @@ class TemperatureScaling(Calibration):
     tie_margin: float
     """Outputs that differ by less than this are a tie."""
     softening: Tensor | None = None
-    """(a, b): a row's temperature is divided by √(a + b · its best class's lead over the next)."""
+    """(a, b): a row's temperature is divided by √(a + b · the gap between its top two outputs)."""
 
     @classmethod
     def fit(
         cls, outputs: Tensor, labels: Tensor, counts: Tensor, prior: CalibrationPrior
     ) -> tuple[Self, float]:
-        """Fit the most probable temperature and bias, and return the map and its loss.
+        """Fit temperature scaling with a bias for each class, and return it with its loss.
 
         `outputs` are held-out outputs, (row, class), and `labels` are those rows' true classes.
-        `counts` is the number of examples of each class. The loss is the negative log posterior, up
-        to a constant.
+        `counts` is the number of examples of each class, and the bias is a multiple of their log
+        frequencies. The loss is the negative log posterior under `prior`, up to a constant.
         """
         outputs = outputs.double()
         if prior.frequency_sd:
@@ -59,9 +59,10 @@ class TemperatureScaling(Calibration):
         observed = torch.stack([observed_evidence, log_frequencies[labels].sum()])
 
         def loss(point: Tensor) -> LossExpansion:
-            """Return the negative log posterior and its derivatives at `point`.
+            """Return the negative log posterior at `point`, with its gradient and Hessian.
 
-            `point` is (log of the temperature over the prior's, power of the frequencies less 1).
+            `point` is (log(T / T₀), γ − 1). T multiplies the outputs to make logits, T₀ is its
+            prior median, and γ is the weight of the classes' log frequencies in the logits.
             """
             temperature = prior.temperature * math.exp(point[0])
             logits = torch.add((1 + point[1]) * log_frequencies, evidence, alpha=temperature)
@@ -83,9 +84,10 @@ class TemperatureScaling(Calibration):
         return cls(temperature, usual, bias, prior.tie_margin, softening), least_loss
 
     def slope_and_offset(self, outputs: Tensor) -> tuple[Tensor | float, Tensor]:
-        """Return each row's softened temperature, and the offset that completes its logits.
+        """Return the slope and offset for which each row's logits are slope · output + offset.
 
-        The logits are temperature · `outputs` + offset.
+        The slope is the temperature, which multiplies here. If `softening` is set, it is lower for
+        a row whose top class is far ahead of the second.
         """
         usual = self.usual.to(outputs)
         slope = self.temperature * _softening_factor(outputs - usual, self.softening)
@@ -93,10 +95,11 @@ class TemperatureScaling(Calibration):
 
 
 def uninformed_prediction(counts: Tensor, prior: CalibrationPrior) -> tuple[Tensor, Tensor]:
-    """Return the output that says nothing about a row, and such a row's log probabilities.
+    """Return the output and the log probabilities for a row of which nothing is known.
 
-    Both are (class,), and come from the smoothed `counts` of examples in each class. The output is
-    the mean of the examples' simplex codes.
+    Both are (class,), and come from the `counts` of examples in each class, smoothed as `prior`
+    says. The output is the classes' frequencies minus 1/K, for K classes, which is the mean of the
+    examples' label vectors.
     """
     smoothed = counts + prior.even_rows / len(counts) if prior.even_rows else counts.clamp_min(1)
     usual = (smoothed - smoothed.mean()) / smoothed.sum()
@@ -109,10 +112,11 @@ def uninformed_prediction(counts: Tensor, prior: CalibrationPrior) -> tuple[Tens
 def _sum_moments(
     probabilities: Tensor, evidence: Tensor, log_frequencies: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return the mean, (2,), and covariance, (2, 2), of a class's evidence and log frequency.
+    """Return the mean, (2,), and covariance, (2, 2), of the two inputs to a class's logit.
 
-    Each row's class is drawn by its `probabilities`, and both moments are summed over the rows.
-    `probabilities` and `evidence` are (row, class), and `log_frequencies` is (class,).
+    The inputs are `evidence`, the learner's centred outputs, (row, class), and the classes'
+    `log_frequencies`, (class,). Each row's class is drawn by its `probabilities`, (row, class), and
+    both moments are summed over the rows. They give the fit's gradient and Hessian.
     """
     weighted_evidence = probabilities * evidence
     row_means = torch.stack([weighted_evidence.sum(dim=-1), probabilities @ log_frequencies])
@@ -124,10 +128,10 @@ def _sum_moments(
 
 
 def _softening_factor(evidence: Tensor, softening: Tensor | None) -> Tensor | float:
-    """Return 1/√(a + b · lead) for each row, (row, 1), where `softening` is (a, b).
+    """Return a factor on each row's temperature that tempers very confident rows: (row, 1).
 
-    The lead is the gap between a row's two largest values of `evidence`. With no `softening`, the
-    factor is 1.
+    It is 1/√(a + b · gap), where `softening` is (a, b) and the gap is between the row's two largest
+    values of `evidence`, the learner's centred outputs. With no `softening`, it is 1.
     """
     if softening is None:
         return 1.0
