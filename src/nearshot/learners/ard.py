@@ -40,12 +40,12 @@ _SYSTEM_GRADIENTS = {
     "marginal-likelihood": marginal_likelihood_gradient,
 }
 _MAX_ROWS_FOR_NUMPY = 40
-"""Up to so many rows in a batch, the search runs in NumPy, whose small operations cost less."""
+"""Up to this many rows in a batch, the search runs in NumPy, whose small operations cost less."""
 
 _ADAM_MEAN_RATE = 0.2
-"""1 − β₁."""
+"""The weight of the newest gradient in Adam's running mean: 1 − β₁."""
 _ADAM_SQUARE_RATE = 0.05
-"""1 − β₂."""
+"""The weight of the newest squared gradient in Adam's running mean square: 1 − β₂."""
 _ADAM_EPSILON = 0.05
 _RATE_DECAY_SLOPE = 2.5
 """The learning rate falls linearly to zero over the last 1/2.5 of the steps."""
@@ -78,10 +78,12 @@ class RelevanceSearch(Settings):
 
 @torch.no_grad()
 def determine_relevance(learner: FunctionalGD, context: Context, search: RelevanceSearch) -> None:
-    """Tune the learner's weight decay, kernel scales, head weights and column scales, in place.
+    """Tune a kernel ridge learner's hyperparameters on the examples in `context`, in place.
 
-    The labels in `context` must be centred, and have a mean square of 1. The search takes a fixed
-    number of Adam's steps, since a line search would let rounding errors change the result.
+    They are the ridge penalty and each kernel's scale, weight and per-column scales (automatic
+    relevance determination). `search` sets the objective, the priors and the number of Adam's
+    steps. That number is fixed, since a line search would let rounding errors change the result.
+    The labels must be centred, and have a mean square of 1.
     """
     objective = RelevanceObjective(learner, context, search)
     least_log_decay = math.log(search.least_decay)
@@ -128,7 +130,7 @@ class _Batch(NamedTuple):
     kernels: list[BatchKernel]
     """One for each head."""
     labels: Matrix
-    """(row, channel)."""
+    """The examples' labels: (row, channel)."""
     inverse_weights: Matrix
     """The diagonal matrix of 1/w, for the examples' weights w: (row, row)."""
 
@@ -161,15 +163,17 @@ class RelevanceObjective:
         self._batches: dict[int, _Batch] = {}
 
     def prior_gradient(self, point: Vector) -> Vector:
-        """Return the gradient of the negative log prior at the vector of settings `point`."""
+        """Return the gradient of the negative log prior at the log hyperparameters `point`."""
         offset = point - self.initial_point
         variance = self.prior_sds**2
         return offset / np.where(self.is_sparse, (variance + offset**2) / 2, variance)
 
     def data_gradient(self, point: Vector, step: int) -> Vector:
-        """Return the gradient of the data term at the vector of settings `point`.
+        """Return the gradient of the loss on the examples, at the log hyperparameters `point`.
 
-        It is estimated on one batch of the examples, chosen in turn by the number of the `step`.
+        The loss is the negative log marginal likelihood, or the log of the leave-one-out error. It
+        is estimated on one batch of the examples. `step`, the optimiser's step number, takes the
+        batches in turn.
         """
         batch_index = step % self.n_batches
         if batch_index not in self._batches:
@@ -192,7 +196,11 @@ class RelevanceObjective:
         return self.data_weight * np.concatenate([[decay_grad], *head_grads])
 
     def _list_tuned_parameters(self, learner: FunctionalGD) -> list[_TunedParameter]:
-        """Return the parameters to tune, with their priors, in their order in the search vector."""
+        """Return the learner's hyperparameters to tune, each with the settings of its prior.
+
+        They are in the order in which the optimiser's vector holds them: the log ridge penalty, and
+        then each head's log scale, log weight and any log column scales.
+        """
         search = self.search
         assert learner.log_decay is not None
         tuned = [_TunedParameter(learner.log_decay, search.decay_sd)]
@@ -206,7 +214,11 @@ class RelevanceObjective:
         return tuned
 
     def _prepare_batch(self, batch_index: int) -> _Batch:
-        """Precompute what no setting changes, for every `n_batches`-th example from this index."""
+        """Precompute the parts of one batch's ridge regression that no hyperparameter changes.
+
+        The batch is every `n_batches`-th example, starting at `batch_index`. The result holds an
+        object that evaluates each head's kernel on it, its labels, and its inverse row weights.
+        """
         rows = self.context.take(slice(batch_index, None, self.n_batches))
         labels = rows.y.contiguous()
         n_rows, n_channels = labels.shape

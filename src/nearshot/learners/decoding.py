@@ -4,9 +4,10 @@ from torch import Tensor
 
 
 def decode_by_argmax(output: Tensor) -> Tensor:
-    """Return the index of each row's largest channel, for simplex codes or logits.
+    """Return each row's predicted class: the index of its largest value on the last axis.
 
-    A single channel stands for labels of ±1, and gives 1 where it is positive and otherwise 0.
+    If that axis has length 1, the labels are ±1, and the class is 1 where the value is positive and
+    otherwise 0.
     """
     if output.shape[-1] == 1:
         return (output[..., 0] > 0).long()

@@ -88,9 +88,10 @@ class Ensemble(AdditiveLearner):
         return torch.stack(outputs, dim=-1) @ self.shares
 
     def make_fast_predictor(self, state: list[Expansion]) -> Callable[[Tensor], Tensor]:
-        """Return a quick function from queries to outputs, with all the members folded into one.
+        """Return a quick, gradient-free function from queries to outputs, for this fitted `state`.
 
-        If some member cannot be folded, the function is plain `predict`.
+        The members' weights and scales are multiplied into their keys and values in advance. If
+        some member's form does not allow that (see `can_fold`), the function just calls `predict`.
         """
         if not all(member.can_fold for member in self.members):
             return super().make_fast_predictor(state)
@@ -99,7 +100,11 @@ class Ensemble(AdditiveLearner):
     def attribute_to_examples(
         self, state: list[Expansion], x: Tensor, direction: Tensor
     ) -> Attribution:
-        """Split each query's score along `direction` among the examples, summing over members."""
+        """Split each query's score, ⟨`direction`, output⟩, into a base and a term for each example.
+
+        `direction` is (query, channel), such as a class's one-hot vector. The result is the
+        weighted sum of the members' own splits.
+        """
         # A generator, so that the members' (query, example) matrices are not all held at once.
         attributions = (
             member.attribute_to_examples(member_state, x, direction * share)
@@ -121,8 +126,9 @@ class Ensemble(AdditiveLearner):
     ) -> Tensor | None:
         """Split the change in each query's score from a `reference` row among the features.
 
-        The result is the weighted sum of the members' splits along `direction`, for the first
-        `n_features` features: (query, n_features). It is None if any member has no exact split.
+        The score is ⟨`direction`, output⟩, such as one class's output. The result is the weighted
+        sum of the members' splits, for the first `n_features` features: (query, n_features). It is
+        None if any member has no exact split.
         """
         total = x.new_zeros(len(x), n_features)
         for member, member_state, share in zip(self.members, state, self.shares, strict=True):
@@ -137,8 +143,8 @@ class Ensemble(AdditiveLearner):
     def similarity(self, x: Tensor, examples: Tensor) -> Tensor:
         """Return the members' weighted similarity of each query to each example: (query, example).
 
-        Members with only linear heads are left out. If that is all of them, the result is minus the
-        Euclidean distance.
+        A member's similarity is its kernel. Members whose kernels are all linear are left out, and
+        if none remains, the result is minus the Euclidean distance.
         """
         similarities = [
             member.similarity(x, examples).mul_(share)
@@ -150,7 +156,10 @@ class Ensemble(AdditiveLearner):
         return sum(similarities[1:], start=similarities[0])
 
     def export_state(self, state: list[Expansion]) -> dict[str, Tensor]:
-        """Return every member's tensors for saving, each under the key "member's index/name"."""
+        """Return the tensors to save from each member's fitted state, keyed as "0/coefficients".
+
+        The number before the slash is the member's index.
+        """
         tensors = {}
         for index, (member, member_state) in enumerate(zip(self.members, state, strict=True)):
             for name, tensor in member.export_state(member_state).items():
@@ -158,7 +167,10 @@ class Ensemble(AdditiveLearner):
         return tensors
 
     def restore_state(self, context: Context, solution: dict[str, Tensor]) -> list[Expansion]:
-        """Rebuild every member's state for `context`, from its own part of the saved `solution`."""
+        """Rebuild every member's fitted state for the examples `context`, without fitting again.
+
+        `solution` holds the tensors that `export_state` returned.
+        """
         member_solutions: list[dict[str, Tensor]] = [{} for _ in self.members]
         for key, tensor in solution.items():
             index, _, name = key.partition("/")

@@ -20,14 +20,17 @@ from nearshot.learners.heads import FeatureMap, Head, RankCache
 
 
 class _FoldedHead(NamedTuple):
-    """One head with its parameters frozen, and its keys."""
+    """One head, with its parameters fixed at their current values, and its keys."""
 
     feature_map: FeatureMap
     weight: float
     keys: FoldedKeys
 
     def matrix(self, x: Tensor, key_span: slice) -> Tensor:
-        """Return the head's unweighted kernel between the rows `x` and the keys in `key_span`."""
+        """Return one attention head's kernel between the rows `x` and its keys in `key_span`.
+
+        The result is (row, key), and is not yet multiplied by the head's weight.
+        """
         return self.keys.matrix(self.feature_map(x), key_span)
 
 
@@ -76,7 +79,11 @@ class FoldedPredictor:
         self.terms: list[_Term] = []
 
     def add_heads(self, heads: FoldedHeads, coefficients: Tensor) -> None:
-        """Add a term for each of a learner's heads, given its `coefficients`: (key, channel)."""
+        """Add the term weight · Σᵢ κ(keyᵢ, x) Aᵢ to the output, for each attention head in `heads`.
+
+        Each head has its own weight, kernel κ and keys. They share the fitted `coefficients` A, of
+        shape (key, channel).
+        """
         for feature_map, weight, keys in heads.heads:
             feature_map = self._share_warp(feature_map)
             # With few channels, the product is quicker if the values are stored column by column.
@@ -102,9 +109,10 @@ class FoldedPredictor:
         return total
 
     def _share_warp(self, feature_map: FeatureMap) -> FeatureMap:
-        """Return `feature_map` with its rank warp swapped for an earlier term's equal one, if any.
+        """Return `feature_map`, reusing the rank transform of an earlier head if the two are equal.
 
-        The terms that share a warp then rank each query only once between them.
+        That transform, the warp, maps each feature to its rank among the examples. Heads that share
+        one compute a query's ranks only once between them.
         """
         for term in self.terms:
             if feature_map.has_same_warp(term.feature_map):

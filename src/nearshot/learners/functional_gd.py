@@ -43,7 +43,7 @@ from nearshot.learners.learner import AdditiveLearner, Attribution, float64_para
 from nearshot.learners.prior_mean import PriorMean, PriorMeanKind
 
 _MAX_KEYS_FOR_DENSE_MATRIX = 512
-"""Up to so many keys the layers share one attention matrix. Past it, each recomputes its tiles."""
+"""The most keys for which the layers share one attention matrix. Past it, each recomputes it."""
 
 
 @dataclass(frozen=True)
@@ -147,14 +147,18 @@ class FunctionalGD(AdditiveLearner):
         return 0.0 if self.log_decay is None else self.log_decay.exp()
 
     def compute_keys(self, x: Tensor) -> list[Tensor]:
-        """Return the rows `x`, (*batch, row, dim), as each head's feature map transforms them."""
+        """Return a list with each attention head's transform of the rows `x`, (*batch, row, dim).
+
+        These are the keys that the head's kernel compares with a query.
+        """
         return [head(x) for head in self.heads]
 
     def attention_matrix(self, x: Tensor, keys: list[Tensor]) -> Tensor:
         """Return the weighted sum of the heads' kernels between the rows `x` and the keys.
 
-        `keys` comes from `compute_keys`, and the result is (*batch, row, key). In the
-        Nadaraya-Watson form, each head's kernel is normalised over the keys.
+        `keys` holds the examples as each head transforms them, from `compute_keys`. The result is
+        (*batch, row, key). In the Nadaraya-Watson form, each head's kernel is normalised over the
+        keys.
         """
         normalize = self.spec.form == "nadaraya-watson"
         matrices = [
@@ -176,7 +180,8 @@ class FunctionalGD(AdditiveLearner):
     def _bind_keys(self, keys: list[Tensor]) -> Callable[[Tensor], Tensor]:
         """Return a function from rows to their `attention_matrix` against these fixed `keys`.
 
-        It takes the quicker, folded form unless it needs gradients, batches or normalising.
+        Where it can, the function precomputes all that depends on the keys alone. That quicker form
+        is not used if gradients are on, the keys have batch axes, or attention is normalised.
         """
         if torch.is_grad_enabled() or keys[0].ndim > 2 or self.spec.form != "rkhs":
             return partial(self.attention_matrix, keys=keys)
@@ -185,9 +190,9 @@ class FunctionalGD(AdditiveLearner):
     # Anchors
 
     def add_anchors(self, x: Tensor, y: Tensor, weight: float) -> None:
-        """Append labelled rows that will join every context, each counting as `weight` examples.
+        """Append anchors: labelled rows that the learner keeps, and adds to any examples it gets.
 
-        `x` is (anchor, dim), and `y` is (anchor, channel).
+        `x` is (anchor, dim), and `y` is (anchor, channel). Each row counts as `weight` examples.
         """
         self.anchor_x = torch.cat([self.anchor_x, x])
         self.anchor_y = torch.cat([self.anchor_y, y])
@@ -197,15 +202,16 @@ class FunctionalGD(AdditiveLearner):
     def prepend_anchors(self, context: Context) -> tuple[Tensor, Tensor, Tensor]:
         """Return the features, labels and weights of the anchors followed by the examples.
 
-        The shapes are (*batch, row, dim), (*batch, row, channel) and (*batch, row, 1). An example
-        with no weight gets 1.
+        Anchors are labelled rows that the learner itself stores, such as embedded class names. The
+        shapes are (*batch, row, dim), (*batch, row, channel) and (*batch, row, 1). If `context` has
+        no weights, each example gets 1.
         """
         weight = torch.ones_like(context.y[..., 0]) if context.weight is None else context.weight
         if not self.spec.anchors:
             return context.x, context.y, weight[..., None]
 
         def prepend(anchors: Tensor, examples: Tensor) -> Tensor:
-            """Put the rows of `anchors` before those of `examples`, in every batch entry."""
+            """Put the learner's stored rows, `anchors`, before `examples` in every batch entry."""
             return torch.cat([anchors.expand(*context.x.shape[:-2], -1, -1), examples], dim=-2)
 
         return (
@@ -217,7 +223,11 @@ class FunctionalGD(AdditiveLearner):
     # Conditioning and prediction
 
     def condition(self, context: Context) -> Expansion:
-        """Take one step of descent on the examples for each layer, and return the fitted f − f₀."""
+        """Fit the examples by one step of functional gradient descent for each layer.
+
+        Return the keys and the coefficients A of the fitted function, which is the prior mean plus
+        Σᵢ κ(keyᵢ, x) Aᵢ for the learner's kernel κ.
+        """
         x, y, weight = self.prepend_anchors(context)
         keys = self.compute_keys(x)
         if self.spec.preconditioner is None:
@@ -243,10 +253,11 @@ class FunctionalGD(AdditiveLearner):
         return Expansion(keys, coefficients)
 
     def _plain_operators(self, x: Tensor, keys: list[Tensor], weight: Tensor) -> _StepOperators:
-        """Return the kernel operator on the rows `x`, and the 1/N scaling of a plain gradient step.
+        """Return the two linear maps for a step of gradient descent with no preconditioner.
 
-        `weight` is (*batch, row, 1), and N is its sum. Normalised attention is an average already,
-        so for it N is 1.
+        The first multiplies by the kernel matrix between the rows `x` and their `keys`. The second
+        divides by N, the sum of the rows' `weight`, (*batch, row, 1). Normalised attention is an
+        average already, so for it N is 1.
         """
         total_weight = weight.sum(dim=-2, keepdim=True) if self.spec.form == "rkhs" else 1
         apply_kernel: Callable[[Tensor], Tensor] = partial(self._attend, x, keys)
@@ -257,9 +268,11 @@ class FunctionalGD(AdditiveLearner):
     def _preconditioned_operators(
         self, x: Tensor, keys: list[Tensor], weight: Tensor
     ) -> _StepOperators:
-        """Return the kernel operator K on the rows `x`, and the preconditioner (wK + μI)⁻¹.
+        """Return the two linear maps for a preconditioned step of descent: K and (wK + μI)⁻¹.
 
-        `weight` is w, of shape (*batch, row, 1). The system is factorised once, for all the layers.
+        K is the kernel matrix between the rows `x` and their `keys`, and w is the rows' `weight`,
+        (*batch, row, 1). μ is the damping that `spec.preconditioner` sets. The system is factorised
+        once, for all the layers.
         """
         matrix = self.attention_matrix(x, keys)
         mu = self.decay if self.spec.preconditioner == "decay" else self.spec.preconditioner
@@ -282,17 +295,20 @@ class FunctionalGD(AdditiveLearner):
 
     @property
     def can_fold(self) -> bool:
-        """Return whether the output is xW + b + Σᵢ κ(xᵢ, x) Aᵢ, as `fold_learners` needs it to be.
+        """Return whether the output has the form xW + b + Σᵢ κ(xᵢ, x) Aᵢ, which has a fast path.
 
-        That takes unnormalised attention, the Gaussian likelihood and a linear prior mean.
+        That is a linear function plus a sum over the examples xᵢ of a kernel κ times coefficients
+        A, which `fold_learners` can prepare in advance. It requires unnormalised attention, the
+        Gaussian likelihood and a linear prior mean.
         """
         spec = self.spec
         return spec.form == "rkhs" and spec.likelihood == "gaussian" and spec.start == "linear"
 
     def make_fast_predictor(self, state: Expansion) -> Callable[[Tensor], Tensor]:
-        """Return a quick function from queries to outputs, with the parameters folded into it.
+        """Return a quick, gradient-free function from queries to outputs, for this fitted `state`.
 
-        If the learner cannot be folded, the function is plain `predict`.
+        The weights and scales are multiplied into the keys and values in advance. If the learner's
+        form does not allow that (see `can_fold`), the function just calls `predict`.
         """
         if not self.can_fold:
             return super().make_fast_predictor(state)
@@ -301,18 +317,22 @@ class FunctionalGD(AdditiveLearner):
     # Explanations
 
     def attribute_to_examples(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
-        """Split each query's score along `direction` into the examples' terms κ(xᵢ, x) Aᵢ.
+        """Split each query's score, ⟨`direction`, output⟩, into a base and a term for each example.
 
-        The prior mean and the anchors' terms make up the base.
+        An example's term is its kernel with the query, times its fitted coefficients' score along
+        `direction`. The base is the rest: the prior mean, and the terms of any labelled rows that
+        the learner itself stores (its anchors).
         """
         votes = direction @ self.likelihood.output(state.coefficients).mT
         kernel_to_keys = self._bind_keys(state.keys)
         return self._separate_base(x, direction, kernel_to_keys(x) * votes)
 
     def _separate_base(self, x: Tensor, direction: Tensor, terms: Tensor) -> Attribution:
-        """Return the examples' `terms`, and a base that sums the anchors' terms and the prior mean.
+        """Divide the parts of each query's score into the examples' own terms and a base.
 
-        `terms` is (query, anchor + example). The prior mean is scored at `x` along `direction`.
+        `terms` is (query, anchor + example), where anchors are labelled rows that the learner
+        itself stores. The base is the sum of the anchors' terms, plus the prior mean's score at the
+        queries `x`, which is its inner product with `direction`.
         """
         prior_score = (direction * self.likelihood.output(self.start(x))).sum(dim=-1)
         n_anchors = self.spec.anchors
@@ -323,9 +343,9 @@ class FunctionalGD(AdditiveLearner):
     ) -> Tensor | None:
         """Split the change in each query's score from a `reference` row among features by DeepLIFT.
 
-        The score is taken along `direction`, and the result covers the first `n_features` features:
-        (query, n_features). It is None unless the learner `can_fold`, and every head that reads
-        those features can be split exactly.
+        The score is ⟨`direction`, output⟩, and the result covers the first `n_features` features:
+        (query, n_features). It is None unless the output is a linear function plus an unnormalised
+        kernel sum (`can_fold`), and every head that reads those features can be split exactly.
         """
         relevant = [
             (head, head_keys)
@@ -353,17 +373,26 @@ class FunctionalGD(AdditiveLearner):
     # Saving
 
     def export_state(self, state: Expansion) -> dict[str, Tensor]:
-        """Return the state's coefficients by name, for saving. Its keys are cheap to recompute."""
+        """Return the fitted coefficients by name, for saving.
+
+        The rest of `state`, the attention keys, is cheap to recompute from the examples.
+        """
         return {"coefficients": state.coefficients}
 
     def restore_state(self, context: Context, solution: dict[str, Tensor]) -> Expansion:
-        """Rebuild the state from the saved coefficients, recomputing the keys from `context`."""
+        """Rebuild the fitted state from the coefficients that `export_state` put in `solution`.
+
+        The attention keys are recomputed from the examples in `context`.
+        """
         x, _, _ = self.prepend_anchors(context)
         return Expansion(self.compute_keys(x), solution["coefficients"].to(x))
 
 
 def _build_likelihood(spec: FunctionalGD.Spec, n_channels: int) -> Likelihood:
-    """Build the likelihood that `spec` names, with random class embeddings if it asks for any."""
+    """Build the Gaussian or categorical likelihood that `spec` names.
+
+    If `spec.latent` is set, each of the `n_channels` classes gets a random embedding of that size.
+    """
     if spec.likelihood == "gaussian":
         return Gaussian()
     if spec.latent is None:
@@ -374,9 +403,10 @@ def _build_likelihood(spec: FunctionalGD.Spec, n_channels: int) -> Likelihood:
 def fold_learners(
     learners: Sequence[FunctionalGD], states: Sequence[Expansion], shares: Sequence[float]
 ) -> FoldedPredictor:
-    """Return one quick function for the sum of conditioned learners' outputs, times their `shares`.
+    """Combine fitted learners into one quick function from queries to their weighted output.
 
-    Each learner's `can_fold` must be true.
+    `states` holds each learner's fit to the examples, and `shares` its weight in the sum. Each
+    learner's output must be a linear function plus an unnormalised kernel sum (`can_fold`).
     """
     members = list(zip(learners, states, shares, strict=True))
     bias = torch.stack([share * learner.start.bias for learner, _, share in members]).sum(dim=0)

@@ -84,9 +84,11 @@ class Head(nn.Module):
         return self.log_weight.exp()
 
     def fit(self, x: Tensor) -> None:
-        """Fit the head's clipping bounds and rank warp, if it has them, to the examples `x`.
+        """Fit the head's clipping bounds and rank transform, if it has them, to the examples `x`.
 
-        `x` is (example, dim), with all the features and not only the head's own.
+        The bounds lie half a feature's range beyond its extremes, and the transform maps a value to
+        its rank among the examples. `x` is (example, dim), with all the features and not only those
+        that this attention head reads.
         """
         x = x[:, self.span]
         if self.bounds is not None:
@@ -97,11 +99,17 @@ class Head(nn.Module):
             self.warp.fit(x.double())
 
     def forward(self, x: Tensor) -> Tensor:
-        """Map whole rows, (..., dim), to the points that the head's kernel compares."""
+        """Select and transform the features of the rows `x` that this attention head compares.
+
+        `x` is (..., dim), with all the features, and the result is (..., feature).
+        """
         return self.feature_map()(x)
 
     def feature_map(self) -> "FeatureMap":
-        """Return the head's feature map, with the column scales at their current values."""
+        """Return the function by which this attention head selects and transforms a row's features.
+
+        It holds the learned scale of each table column at its current value.
+        """
         scales = None
         if self.log_column_scales is not None:
             scales = self.log_column_scales.exp()[self.columns]
@@ -111,7 +119,8 @@ class Head(nn.Module):
     def can_attribute_change(self) -> bool:
         """Return whether `attribute_change` can split this head's output among features exactly.
 
-        It cannot pass through a learned metric that ends in normalising or in the L1 distance.
+        It cannot if the head mixes the features by a learned linear map, and then either normalises
+        the result to unit length or compares it by the L1 distance.
         """
         if self.metric is None:
             return True
@@ -120,9 +129,10 @@ class Head(nn.Module):
     def attribute_change(self, x: Tensor, reference: Tensor, keys: Tensor, votes: Tensor) -> Tensor:
         """Split the change in the head's output from `reference` to `x` among the head's features.
 
-        The output is weight · Σ vote · κ(key, row). `x` is (query, dim), `reference` is (1, dim),
-        `keys` are already mapped by the head, and `votes` is (query, key). The result is
-        (query, feature).
+        The output at a row is the head's weight times Σ vote · κ(key, row), where κ is its kernel
+        and `votes`, (query, key), holds each key's scalar value. `keys` are the examples as the
+        head transforms them. `x` is (query, dim), `reference` is (1, dim), and the result, which
+        follows DeepLIFT, is (query, feature).
         """
         # Every step before the metric acts on one feature at a time, and so mixes no attributions.
         featurewise_map = self.feature_map()._replace(metric=None)
@@ -147,16 +157,24 @@ class FeatureMap(NamedTuple):
     metric: "Metric | None"
 
     def has_same_warp(self, other: "FeatureMap") -> bool:
-        """Return whether both maps apply equal rank warps to the same span of features."""
+        """Return whether both maps read the same features, and turn them into the same ranks.
+
+        The warp is the step that gives each value its rank among the examples. If either map has
+        none, the result is false.
+        """
         if self.warp is None or other.warp is None or self.span != other.span:
             return False
         return all(map(torch.equal, self.warp.buffers(), other.warp.buffers()))
 
     def __call__(self, x: Tensor, rank_cache: "RankCache | None" = None) -> Tensor:
-        """Select, clip, warp, scale and mix the features of the rows `x`: (..., feature).
+        """Transform the rows `x`, (..., dim), into one attention head's features, (..., feature).
 
-        Maps that are given the same `x` may share a `rank_cache`, so that each warp ranks it only
-        once. Their bounds may differ, since clipping beyond the examples changes no rank.
+        The head's features are selected, clipped, averaged with their ranks among the examples,
+        scaled, and mixed by a linear map. Any step but the first may be absent.
+
+        Maps that are given the same `x` may share a `rank_cache`, so that its ranks are computed
+        only once. Their clipping bounds may differ, since clipping beyond the examples changes no
+        rank.
         """
         x = x[..., self.span]
         if self.bounds is not None:
@@ -194,7 +212,7 @@ class Metric(nn.Module):
         self.correction = float64_parameter(torch.zeros(width, width))
 
     def whiten(self, x: Tensor, within: Tensor, shrinkage: float) -> None:
-        """Set the centre and the basis so that they whiten the covariance within classes.
+        """Set the map x ↦ (x − centre) · basis so that it whitens the covariance within classes.
 
         `x` is (example, feature), and `within` is each of its rows less the mean of the row's
         class. `shrinkage` times the mean eigenvalue is first added to every eigenvalue. The basis
@@ -209,11 +227,17 @@ class Metric(nn.Module):
 
     @property
     def matrix(self) -> Tensor:
-        """Return the one matrix that applies the basis and the correction: (feature, feature)."""
+        """Return the whole linear map as one (feature, feature) matrix, to multiply centred rows.
+
+        It is the fixed whitening matrix `basis`, followed by the trained adjustment `correction`.
+        """
         return self.basis + self.basis @ self.correction / (2 * len(self.basis))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Centre the rows `x`, (..., feature), map them, and normalise them if `cosine` is set."""
+        """Centre the rows `x`, (..., feature), and apply the learned linear map.
+
+        If `cosine` is set, each row is then scaled to unit length.
+        """
         x = (x - self.centre) @ self.basis
         # Scaled down, so that a learning rate that suits the scalars suits this matrix too.
         x = x + x @ self.correction / (2 * len(self.basis))
@@ -256,9 +280,10 @@ class RankWarp(nn.Module):
         self.ranks = ranks * to_feature_units[:, None]
 
     def interpolate_ranks(self, x: Tensor) -> Tensor:
-        """Return the scaled rank of each value in `x`, (..., feature), interpolated between knots.
+        """Return the rank among the fitted examples of each value in `x`, (..., feature).
 
-        A value beyond the examples gets the rank of the outermost knot.
+        Ranks are interpolated between stored quantiles, and are centred and scaled to the feature's
+        own standard deviation. A value beyond the examples gets the rank of the outermost quantile.
         """
         values = x.reshape(-1, x.shape[-1]).mT.contiguous()
         right = torch.searchsorted(self.knots, values).clamp(1, _N_WARP_KNOTS - 1)

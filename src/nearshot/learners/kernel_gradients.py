@@ -69,7 +69,9 @@ class BatchKernel:
     def evaluate(self, settings: Vector) -> tuple[Matrix, Backward]:
         """Return the (row, row) kernel matrix at the given log `settings`, and a backward function.
 
-        That function maps a loss's gradient in the matrix to its gradient in `settings`.
+        `settings` holds the logarithms of the kernel's scale, its weight and any column scales. The
+        function maps a loss's gradient with respect to the matrix to that with respect to
+        `settings`.
         """
         values = np.exp(settings)
         scale, weight = values[:_N_SCALAR_SETTINGS].tolist()
@@ -82,7 +84,10 @@ class BatchKernel:
         unweighted = scores * scale if is_linear else self.exp(scores * scale)
 
         def backward(matrix_grad: Matrix) -> Vector:
-            """Turn a loss's gradient in the kernel matrix into its gradient in the log settings."""
+            """Backpropagate a loss's gradient from the kernel matrix to the log hyperparameters.
+
+            Those are the kernel's scale, its weight and any column scales, in that order.
+            """
             pair_weights = matrix_grad if is_linear else matrix_grad * unweighted
             gradient = np.empty(self.n_settings)
             gradient[0] = scale * weight * float(pair_weights.ravel() @ scores.ravel())
@@ -103,13 +108,16 @@ class BatchKernel:
         return values
 
     def _store_points(self, points: Tensor) -> None:
-        """Keep the rows' features before column scaling, (row, feature), for `_compute_scores`."""
+        """Keep the rows' unscaled features, (row, feature), to rescale at each later evaluation."""
         self.points = points
 
     def _compute_scores(self, feature_scales: Vector) -> tuple[Matrix, TermSums]:
-        """Return the (row, row) scores at kernel scale 1, with each feature times its own scale.
+        """Return each pair of rows' inner product or negative distance, and a backward function.
 
-        The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+        Each feature is first multiplied by its entry in `feature_scales`. The scores are
+        (row, row), and are built from one term for each feature: a product, or minus a squared or
+        absolute difference. The function takes (row, row) weights on the pairs, and returns each
+        feature's weighted sum of terms, from which its scale's gradient follows.
         """
         raise NotImplementedError
 
@@ -128,7 +136,11 @@ class SmallBatchKernel(BatchKernel):
         return values.cpu().numpy()
 
     def _store_points(self, points: Tensor) -> None:
-        """Precompute each feature's unscaled term for each pair of `points`: (row², feature)."""
+        """Precompute each feature's part in the inner product or distance of each pair of `points`.
+
+        That is the product of the two values, or minus their squared or absolute difference. The
+        parts are stored as `terms`, of shape (row², feature).
+        """
         rows = self.convert(points)
         left, right = rows[:, None], rows[None]
         terms = left * right if self.is_product else -(abs(left - right) ** self.power)
@@ -136,9 +148,12 @@ class SmallBatchKernel(BatchKernel):
         self.terms = terms.reshape(self.n_rows**2, -1)
 
     def _compute_scores(self, feature_scales: Vector) -> tuple[Vector, TermSums]:
-        """Return the (row, row) scores at kernel scale 1, by rescaling and adding the stored terms.
+        """Return each pair of rows' inner product or negative distance, and a backward function.
 
-        The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+        The scores are (row, row). They are built from one stored term for each feature (a product,
+        or minus a squared or absolute difference), rescaled for `feature_scales`. The function
+        takes (row, row) weights on the pairs, and returns each feature's weighted sum of terms,
+        from which its scale's gradient follows.
         """
         factors = feature_scales**self.power
         scores = (self.terms @ factors).reshape(self.n_rows, self.n_rows)
@@ -153,16 +168,23 @@ class LargeBatchKernel(BatchKernel):
     exp = staticmethod(torch.exp)
 
     def _compute_scores(self, feature_scales: Vector) -> tuple[Tensor, TermSums]:
-        """Return the (row, row) scores at kernel scale 1, computed from the rescaled points.
+        """Return each pair of rows' inner product or negative distance, and a backward function.
 
-        The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+        Each feature is first multiplied by its entry in `feature_scales`, and the scores are
+        (row, row). The function takes (row, row) weights on the pairs, and returns each feature's
+        weighted sum of products, or of negative squared or absolute differences. The gradient of
+        the feature's scale follows from that.
         """
         points = self.points * self.points.new_tensor(feature_scales)
         if self.kernel_name == "laplacian":
             return _compute_l1_scores(points)
 
         def sum_terms(pair_weights: Tensor) -> Vector:
-            """Return each feature's terms, summed over the pairs of rows with these weights."""
+            """Return, for each feature, a sum over the pairs of rows, weighted by `pair_weights`.
+
+            What is summed is the product of the two rows' values or, for a kernel on distances,
+            minus their squared difference.
+            """
             sums = (points * (pair_weights @ points)).sum(dim=0)
             if not self.is_product:
                 # −(a − b)² = 2ab − a² − b²
@@ -175,9 +197,11 @@ class LargeBatchKernel(BatchKernel):
 
 @torch.enable_grad()
 def _compute_l1_scores(points: Tensor) -> tuple[Tensor, TermSums]:
-    """Return minus the L1 distance between each pair of `points`: (row, row).
+    """Return minus the L1 distance between each pair of `points`, and a backward function.
 
-    The second result maps weights on the pairs of rows to each feature's weighted sum of terms.
+    The distances are (row, row). The function takes (row, row) weights on the pairs, and returns
+    minus each feature's weighted sum of absolute differences, from which the gradient of the
+    feature's scale follows.
     """
     # `pdist` is vectorised, where `cdist` is not, and it takes each pair only once.
     above_diagonal = tuple(torch.triu_indices(len(points), len(points), 1, device=points.device))
@@ -187,7 +211,7 @@ def _compute_l1_scores(points: Tensor) -> tuple[Tensor, TermSums]:
 
     @torch.enable_grad()
     def sum_terms(pair_weights: Tensor) -> Vector:
-        """Return minus each feature's absolute differences, summed over the weighted pairs."""
+        """Return −Σ weight · |difference| for each feature, over the weighted pairs of rows."""
         # |a − b| = a · ∂|a − b|/∂a + b · ∂|a − b|/∂b, so one backward pass gives every feature's.
         total = distances @ (pair_weights + pair_weights.mT)[above_diagonal]
         (gradient,) = torch.autograd.grad(total, points)

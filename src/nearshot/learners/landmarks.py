@@ -56,7 +56,7 @@ class _Strip(NamedTuple):
     residuals: Tensor
     """The labels less the prior mean: (*batch, row, channel)."""
     weight: Tensor
-    """(*batch, row, 1)."""
+    """Each row's weight: (*batch, row, 1)."""
 
 
 class LandmarkDescent(FunctionalGD):
@@ -75,7 +75,11 @@ class LandmarkDescent(FunctionalGD):
 
         @model_validator(mode="after")
         def _require_kernel_ridge(self) -> Self:
-            """Raise `ValueError` unless the settings describe one step of Newton's method."""
+            """Raise `ValueError` unless the settings describe kernel ridge regression.
+
+            That is one layer of unnormalised attention, with the Gaussian likelihood and a
+            preconditioner equal to the weight decay.
+            """
             is_kernel_ridge = (
                 self.layers == 1
                 and self.form == "rkhs"
@@ -92,14 +96,22 @@ class LandmarkDescent(FunctionalGD):
 
     @classmethod
     def from_exact(cls, exact: FunctionalGD, n_landmarks: int) -> "LandmarkDescent":
-        """Build a learner that shares the tensors of `exact`, but attends through landmarks."""
+        """Build a Nyström approximation of the kernel ridge learner `exact`, sharing its tensors.
+
+        Queries then attend only to the first `n_landmarks` examples, the landmarks, and to any
+        labelled rows that the learner itself stores.
+        """
         spec = cls.Spec(**exact.spec.model_dump(), landmarks=n_landmarks)
         learner = cls(spec, exact.shape)
         learner.load_state_dict(exact.state_dict(), assign=True)
         return learner
 
     def condition(self, context: Context) -> LandmarkExpansion:
-        """Solve the ridge regression on all the examples for the landmarks' coefficients."""
+        """Fit kernel ridge regression to all the examples, by Nyström's approximation.
+
+        Only a subset of the rows, the landmarks, get coefficients. The result holds those, the
+        landmarks' keys, and what is needed to explain a prediction later.
+        """
         landmarks = self._select_landmarks(context)
         keys = self.compute_keys(landmarks)
         kernel_to_landmarks = self._bind_keys(keys)
@@ -127,10 +139,11 @@ class LandmarkDescent(FunctionalGD):
         return LandmarkExpansion(keys, coefficients, root, context)
 
     def attribute_to_examples(self, state: Expansion, x: Tensor, direction: Tensor) -> Attribution:
-        """Split each query's score along `direction` among all the examples, landmarks or not.
+        """Split each query's score, ⟨`direction`, output⟩, into a base and a term for each example.
 
-        An example's term is its weighted residual from the prior mean, times its influence on the
-        query by way of the landmarks, k(x)ᵀ RᵀR kᵢ.
+        Every example gets a term, and not only the landmarks, the subset on which the Nyström
+        approximation is built. The term is the example's weighted residual from the prior mean,
+        times its influence on the query by way of the landmarks.
         """
         assert isinstance(state, LandmarkExpansion)
         kernel_to_landmarks = self._bind_keys(state.keys)
@@ -145,11 +158,12 @@ class LandmarkDescent(FunctionalGD):
         return self._separate_base(x, direction, terms)
 
     def leave_one_out(self, state: LandmarkExpansion, group: Tensor, n_groups: int) -> Tensor:
-        """Return the output that each group of copies would get if it were left out of the fit.
+        """Return the output for each group of duplicate examples, were it left out of the fit.
 
-        `group` gives the group of each of the state's examples, which must have no weights. Only
-        the groups below `n_groups` are answered, and the landmarks stay as they are. The result is
-        (group, channel).
+        `group` holds a group number for each of the state's examples, which must have no weights.
+        Only the groups numbered below `n_groups` are answered, and the result is (group, channel).
+        A group that is left out still serves among the landmarks, the rows on which the Nyström
+        approximation is built.
         """
         is_wanted = group < n_groups
         examples = state.context.take(is_wanted)
@@ -177,26 +191,36 @@ class LandmarkDescent(FunctionalGD):
         return labels - errors / (1 - leverage).clamp_min(1e-6)
 
     def export_state(self, state: Expansion) -> dict[str, Tensor]:
-        """Return the coefficients and the system's inverse Cholesky factor by name, for saving."""
+        """Return the coefficients and the ridge system's inverse Cholesky factor, for saving."""
         assert isinstance(state, LandmarkExpansion)
         return {"coefficients": state.coefficients, "root": state.inverse_root}
 
     def restore_state(self, context: Context, solution: dict[str, Tensor]) -> LandmarkExpansion:
-        """Rebuild the state from the saved `solution`, taking the landmarks from `context`."""
+        """Rebuild the fitted state from `solution`, the tensors that `export_state` returned.
+
+        The landmarks, the rows on which the Nyström approximation is built, are selected again from
+        the examples in `context`.
+        """
         keys = self.compute_keys(self._select_landmarks(context))
         return LandmarkExpansion(keys, solution["coefficients"], solution["root"], context)
 
     def _select_landmarks(self, context: Context) -> Tensor:
-        """Return the features of the anchors and the first examples: (*batch, landmark, dim)."""
+        """Return the rows on which the Nyström approximation is built: (*batch, landmark, dim).
+
+        They are any labelled rows that the learner itself stores (its anchors), followed by the
+        first `spec.landmarks` examples.
+        """
         x, _, _ = self.prepend_anchors(context.take(slice(self.spec.landmarks)))
         return x
 
     def _iterate_strips(
         self, context: Context, kernel_to_landmarks: Callable[[Tensor], Tensor]
     ) -> Iterator[_Strip]:
-        """Yield the kernels with the landmarks, residuals and weights of each strip of examples.
+        """Yield the kernel values, residuals and weights of the examples, a block at a time.
 
-        The first strip starts with the anchors.
+        `kernel_to_landmarks` gives the rows' kernel with the landmarks, the subset on which the
+        Nyström approximation is built. A residual is a label less the prior mean. The first block
+        starts with any labelled rows that the learner itself stores (its anchors).
         """
         for start in range(0, context.x.shape[-2], _ROWS_PER_STRIP):
             examples = context.take(slice(start, start + _ROWS_PER_STRIP))
@@ -206,10 +230,11 @@ class LandmarkDescent(FunctionalGD):
 
 
 def count_affordable_landmarks(n_examples: int, max_exact_examples: int, n_held_out: int) -> int:
-    """Return the most landmarks that cost no more than solving `max_exact_examples` exactly.
+    """Return the most Nyström landmarks that cost no more than an exact kernel ridge fit.
 
-    The cost is that of fitting `n_examples` and finding leave-one-out outputs for `n_held_out` of
-    them. The result is a multiple of 100, and may be zero.
+    The budget is the cost of an exact fit to `max_exact_examples` examples. It must cover an
+    approximate fit to `n_examples`, and leave-one-out outputs for `n_held_out` of them. The result
+    is a multiple of 100, and may be zero.
     """
     step = _LANDMARK_COUNT_STEP
     candidates = torch.arange(step, max_exact_examples + step, step).double()

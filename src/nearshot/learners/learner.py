@@ -136,7 +136,8 @@ class Learner(nn.Module):
     def layer_states(self, context: Context, x: Tensor) -> list[Tensor]:
         """Return the queries' hidden state after each layer but the last.
 
-        Override it to let `identify` name the algorithm that each layer has reached.
+        Override it for the `identify` command, which compares a trained model with known
+        algorithms, and can then name the one that each layer's state is closest to.
 
         Parameters
         ----------
@@ -174,7 +175,11 @@ class AdditiveLearner(Learner):
     def attribute_to_examples(
         self, state: State, x: Float[Tensor, "query dim"], direction: Float[Tensor, "query channel"]
     ) -> Attribution:
-        """Split each query's score, ⟨`direction`, `predict(state, x)`⟩, exactly among examples."""
+        """Split each query's score, ⟨`direction`, `predict(state, x)`⟩, exactly among examples.
+
+        `direction` picks the number to explain: for one class's output, it is that class's one-hot
+        vector. The result is a base for each query, and a term for each query and example.
+        """
         raise NotImplementedError
 
     def attribute_to_features(
@@ -210,9 +215,9 @@ class AdditiveLearner(Learner):
         return {}
 
     def restore_state(self, context: Context, solution: dict[str, Tensor]) -> State:
-        """Rebuild the state for `context`, given the saved tensors that `solution` returned.
+        """Rebuild the fitted state for `context` from the `solution` that `export_state` gave.
 
-        This default ignores those tensors, and conditions again.
+        This default ignores those saved tensors, and calls `condition` on the examples again.
         """
         return self.condition(context)
 

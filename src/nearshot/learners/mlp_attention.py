@@ -53,7 +53,9 @@ class MlpAttention(Learner):
     def predict(self, state: Context, x: Tensor) -> Tensor:
         """Return the mean of the examples' labels, weighted by attention from the queries `x`.
 
-        The scores are φ(x)ᵀ Γ φ(xᵢ). They are used as they are, or through a softmax.
+        Example xᵢ gets the score φ(x)ᵀ Γ φ(xᵢ), where φ is the ReLU layer and Γ is a trained
+        matrix. The scores are the weights, either as they are or after a softmax. `state` holds the
+        examples' activations φ(xᵢ) and their labels.
         """
         queries = self.features(x) @ self.gamma
         if self.spec.attention == "softmax":

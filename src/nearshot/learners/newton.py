@@ -51,7 +51,9 @@ def build_ridge_learner(
 ) -> FunctionalGD:
     """Build a one-layer `FunctionalGD` that does kernel ridge regression with these heads.
 
-    `decay` is the ridge penalty, and `start` is the kind of prior mean.
+    The kernel is the sum of one for each of `heads`, and `decay` is the ridge penalty. `shape`
+    gives the widths of a row and a label. `start` is the kind of prior mean, the function to which
+    the kernel's terms are added.
     """
     spec = FunctionalGD.Spec(
         heads=tuple(heads), weight_decay=decay, preconditioner="decay", start=start
@@ -60,10 +62,10 @@ def build_ridge_learner(
 
 
 def build_learner_sharing_kernel(tuned: FunctionalGD, n_channels: int) -> FunctionalGD:
-    """Build a kernel ridge learner that shares the heads and the weight decay of `tuned`.
+    """Build a kernel ridge learner that shares the kernel and the ridge penalty of `tuned`.
 
-    It takes labels of `n_channels` channels. Its prior mean is zero, it has no anchors, and its
-    gradients are off.
+    It takes labels of width `n_channels`. Its prior mean is zero, its gradients are off, and it has
+    none of the labelled rows (anchors) that `tuned` may store.
     """
     shape = Shape(tuned.shape.dim, n_channels)
     learner = build_ridge_learner(tuned.spec.heads, tuned.spec.weight_decay, shape)
@@ -106,12 +108,17 @@ class SolvedSystem(NamedTuple):
 
     @property
     def held_out_errors(self) -> Matrix:
-        """Return each row's label less its leave-one-out output: (row, channel)."""
+        """Return the ridge regression's leave-one-out errors, label less output: (row, channel)."""
         return self.coefficients / self.inverse.diagonal()[:, None]
 
 
 def solve(learner: FunctionalGD, context: Context) -> SolvedSystem:
-    """Solve the learner's ridge system on its anchors and the examples, by inverting it."""
+    """Fit the learner's kernel ridge regression to `context`, by inverting its system matrix.
+
+    That matrix is the kernel matrix with the ridge penalty on its diagonal. Its rows are any
+    labelled rows that the learner itself stores, and then the examples. The result holds the
+    inverse and the fitted coefficients.
+    """
     check_cancelled()
     x, y, weight = learner.prepend_anchors(context)
     kernel_matrix = learner.attention_matrix(x, learner.compute_keys(x))
@@ -134,10 +141,11 @@ def posterior(learner: FunctionalGD, context: Context, x: Tensor) -> tuple[Tenso
 
 
 def marginal_likelihood_gradient(solved: SolvedSystem) -> Matrix:
-    """Return the gradient of the negative log marginal likelihood in the system matrix: (row, row).
+    """Return the gradient of a Gaussian process's negative log marginal likelihood: (row, row).
 
-    Each channel of the labels is taken to be a Gaussian process whose covariance is the system, and
-    the result is the mean over the channels.
+    It is taken with respect to the covariance, which is the kernel matrix plus the ridge penalty,
+    and whose inverse `solved` holds. Each column of the labels is a separate process, and the
+    result is the mean over them.
     """
     inverse, coefficients = solved
     n_channels = coefficients.shape[1]
@@ -145,9 +153,10 @@ def marginal_likelihood_gradient(solved: SolvedSystem) -> Matrix:
 
 
 def leave_one_out_gradient(solved: SolvedSystem) -> Matrix:
-    """Return the gradient of n/2 · log(mean squared leave-one-out error) in the system matrix.
+    """Return the gradient of n/2 · log(mean squared leave-one-out error) in ridge regression.
 
-    n is the number of rows, and the result is (row, row).
+    It is taken with respect to the kernel matrix plus the ridge penalty, whose inverse `solved`
+    holds. n is the number of rows, and the result is (row, row).
     """
     inverse, coefficients = solved
     errors = solved.held_out_errors
@@ -186,7 +195,7 @@ def condition(
     *,
     refit_mean: bool = False,
 ) -> tuple[Expansion, Tensor, IncrementalFactor]:
-    """Fit kernel ridge regression, and find each group's output from the other examples alone.
+    """Fit kernel ridge regression, and predict each example without it or its duplicates.
 
     Parameters
     ----------
@@ -195,10 +204,12 @@ def condition(
     context : Context
         The examples.
     group : Tensor of shape (example,)
-        Each example's group of copies, numbered in order of first appearance.
-    earlier : Factor, optional
-        The factor from a call on the first of these examples, since when only the bias of the
-        prior mean may have changed. Each further example then costs n² operations, and not n³.
+        A number for each example, which its duplicates share, counting in order of first
+        appearance. Each such group is held out as a whole.
+    earlier : IncrementalFactor, optional
+        The inverse Cholesky factor from an earlier call on the first of these examples. Since that
+        call, only the bias of the learner's prior mean may have changed. Each further example then
+        costs n² operations, and not n³.
     refit_mean : bool, default=False
         Whether the held-out outputs also fit the prior mean's bias again without each group.
 
@@ -208,7 +219,7 @@ def condition(
         What `learner.condition(context)` would return.
     held_out : Tensor of shape (group, channel)
         The output for each group when it is left out.
-    factor : Factor
+    factor : IncrementalFactor
         What to pass as `earlier` when more examples arrive.
     """
     x, y, weight = learner.prepend_anchors(context)
@@ -245,10 +256,11 @@ def _extend_factor(
     y: Tensor,
     weight: Tensor,
 ) -> IncrementalFactor:
-    """Return the factor for all the rows, given the `earlier` one for the first of them.
+    """Extend a ridge regression's inverse Cholesky factor and solution to cover further rows.
 
-    `x`, `y` and `weight` are the anchors and all the examples, as from `prepend_anchors`, and
-    `keys` is `x` as each of the learner's heads maps it. `earlier` is left unchanged.
+    `earlier` covers the first of the rows, and is left unchanged. `x`, `y` and `weight` hold the
+    features, labels and weights of all the rows, old and new, as from `learner.prepend_anchors`.
+    `keys` is `x` as each of the learner's attention heads transforms it.
     """
     n_rows, n_channels = y.shape
     n_old = len(earlier.solved)
@@ -287,8 +299,10 @@ def _extend_factor(
 def _next_strip(strips: list[Tensor], kernels: Tensor, noise: Tensor) -> Tensor:
     """Return the rows that some new examples add to the inverse Cholesky factor: (new, old + new).
 
-    `strips` is the factor so far. `kernels` holds the new examples' kernels with the old ones and
-    then with themselves, (new, old + new), and is overwritten. `noise` is their μ/w: (new,).
+    The factor is that of kernel ridge regression's system, and `strips` holds it so far, in blocks
+    of rows. `kernels` holds the new examples' kernels with the old ones and then with themselves,
+    (new, old + new), and is overwritten. `noise`, (new,), is what they add to the diagonal: the
+    ridge penalty over each example's weight.
     """
     # Split the system's new rows as [B, D]. The factor's new rows are L⁻¹ [−B RᵀR, I], where L is
     # the Cholesky factor of the Schur complement D − B RᵀR Bᵀ.
@@ -313,10 +327,11 @@ def _next_strip(strips: list[Tensor], kernels: Tensor, noise: Tensor) -> Tensor:
 def condition_linear(
     learner: FunctionalGD, context: Context, group: Tensor
 ) -> tuple[Expansion, Tensor]:
-    """Fit a ridge learner whose heads are all linear, in time linear in the number of examples.
+    """Fit kernel ridge regression with only linear kernels, in time linear in the examples.
 
-    `group` numbers each example's group of copies, in order of first appearance. Return the
-    learner's state, and the output for each group when it is left out: (group, channel).
+    `group` gives each example a number that its duplicates share, counting in order of first
+    appearance. Return the learner's fitted state, and the output for each group of duplicates when
+    it is left out of the fit: (group, channel).
     """
     x, y, weight = learner.prepend_anchors(context)
     keys = learner.compute_keys(x)
@@ -349,10 +364,11 @@ def condition_linear(
 
 
 def _held_out_outputs(y: Tensor, coefficients: Tensor, precision: Tensor, group: Tensor) -> Tensor:
-    """Return the output for each group of copies when it is left out: (group, channel).
+    """Return ridge regression's output for each group of duplicate examples, were it left out.
 
-    That is the group's mean label, less the sum of its `coefficients` over its `precision`. `y`,
-    `coefficients` and `group` have a row for each example, and `precision` has one for each group.
+    That is the group's mean label in `y`, less the sum of its fitted `coefficients` divided by its
+    `precision`. `group` holds each example's group number. `precision`, (group,), is the sum of the
+    group's block of the inverse of the regularised kernel matrix. The result is (group, channel).
     """
     n_groups = len(precision)
     mean_labels = _sum_by_group(y, group, n_groups) / group.bincount()[:, None]
@@ -361,10 +377,10 @@ def _held_out_outputs(y: Tensor, coefficients: Tensor, precision: Tensor, group:
 
 
 def _sum_by_group(rows: Tensor, group: Tensor, n_groups: int) -> Tensor:
-    """Sum `rows`, (example, width), within each of the groups that `group` assigns them to.
+    """Sum `rows`, (example, width), by the group number that `group` gives each example.
 
-    `rows` may cover only the first examples. If every example is a group of its own, `rows` itself
-    is returned, and so may be shorter than `n_groups`.
+    The result is (n_groups, width). `rows` may cover only the first examples. If every example is a
+    group of its own, `rows` itself is returned, and so may be shorter than `n_groups`.
     """
     if n_groups == len(group):
         return rows

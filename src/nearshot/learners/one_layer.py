@@ -26,7 +26,8 @@ from nearshot.learners.learner import AdditiveLearner, Attribution, Learner, flo
 def _include_self_attention(over_examples: Attended, self_score: Tensor) -> Tensor:
     """Return the output of softmax attention over the examples and the query's own token.
 
-    That token has a value of zero, and the score `self_score`, of shape (*batch, query).
+    `over_examples` is the attention over the examples alone. The query's token has a value of zero,
+    and the attention logit `self_score`, of shape (*batch, query).
     """
     over_self = Attended(value=over_examples.value.new_zeros(()), log_mass=self_score)
     return over_examples.merge(over_self).value
@@ -71,12 +72,19 @@ class OneLayerAttention(Learner):
 
     @property
     def effective_weights(self) -> Tensor:
-        """Return the attention matrix W, for the report of `identify` to draw."""
+        """Return the trained matrix W by which a query's token h gives token hⱼ the score hⱼᵀWh.
+
+        The `identify` command, which works out what algorithm a model has learned, draws it.
+        """
         return self.weight
 
     @property
     def xi(self) -> Tensor:
-        """Return (ξ₁, ξ₂) of the matrix diag(ξ₁I, 0, −ξ₂) that is nearest to the trained W."""
+        """Return (ξ₁, ξ₂): the attention's sharpness, and its penalty on attending to oneself.
+
+        They are read from the trained attention matrix. ξ₁ is the mean of its diagonal over the
+        features, and ξ₂ is minus its last diagonal entry, which acts only on the query's own token.
+        """
         diagonal = self.weight.diagonal()
         return torch.stack([diagonal[: self.shape.dim].mean(), -diagonal[-1]])
 
@@ -89,7 +97,7 @@ class DiagonalState(NamedTuple):
     keys: Tensor
     """The centred examples: (*batch, example, dim)."""
     labels: Tensor
-    """(*batch, example, channel)."""
+    """The examples' labels: (*batch, example, channel)."""
     key_bias: Tensor
     """What is added to each example's score: (*batch, example)."""
 
@@ -115,7 +123,11 @@ class DiagonalAttention(AdditiveLearner):
         self.xi2 = None if spec.xi2 is None else float64_parameter(spec.xi2)
 
     def condition(self, context: Context) -> DiagonalState:
-        """Return the examples as keys with their biases, centred if the vote is Euclidean."""
+        """Return the examples as attention keys, with their labels and a bias for each key's score.
+
+        If `spec.euclidean` is set, the keys are centred, and the biases make attention go by
+        Euclidean distance. Otherwise the biases are zero, and it goes by inner product.
+        """
         # Distances do not depend on the origin, and are more accurate near it. Inner products do.
         centre = context.x.mean(dim=-2, keepdim=True)
         if not self.spec.euclidean:
@@ -124,9 +136,11 @@ class DiagonalAttention(AdditiveLearner):
         return DiagonalState(centre, keys, context.y, self._key_bias(keys))
 
     def predict(self, state: DiagonalState, x: Tensor) -> Tensor:
-        """Return the mean label under each query's softmax attention, of sharpness ξ₁.
+        """Return the mean of the examples' labels under each query's softmax attention.
 
-        If ξ₂ is finite, the query's attention to itself shrinks the result toward zero.
+        The parameter `xi1` is the attention's sharpness. Unless `xi2`, the penalty on a query's
+        score for itself, is None, the query also attends to itself, which shrinks the result toward
+        zero.
         """
         x = x - state.centre
         kernel = Kernel("exponential", self.xi1)
@@ -140,9 +154,10 @@ class DiagonalAttention(AdditiveLearner):
     def attribute_to_examples(
         self, state: DiagonalState, x: Tensor, direction: Tensor
     ) -> Attribution:
-        """Split each query's score along `direction` among the examples, with a base of zero.
+        """Split each query's score, ⟨`direction`, output⟩, into one term for each example.
 
-        An example's term is its attention weight times its label's component along `direction`.
+        An example's term is its attention weight times ⟨`direction`, its label⟩. The terms add up
+        to the whole score, so the result's `base` is zero.
         """
         x = x - state.centre
         example_scores = (x * self.xi1) @ state.keys.mT + state.key_bias
@@ -151,12 +166,20 @@ class DiagonalAttention(AdditiveLearner):
         return Attribution(x.new_zeros(len(x)), weights * (direction @ state.labels.mT))
 
     def _key_bias(self, x: Tensor) -> Tensor:
-        """Return −ξ₁‖x‖²/2 for each row of `x` if the vote is Euclidean, and otherwise zero."""
+        """Return the bias on each key's score that makes attention go by Euclidean distance.
+
+        For a row of `x` it is −ξ₁‖x‖²/2, where ξ₁ is the sharpness of the attention. It is zero
+        unless `spec.euclidean` is set.
+        """
         if not self.spec.euclidean:
             return torch.zeros_like(x[..., 0])
         return x.square().sum(dim=-1) * (-self.xi1 / 2)
 
     def _self_score(self, x: Tensor) -> Tensor:
-        """Return the attention score that each centred query in `x` gives its own token."""
+        """Return the attention logit that each query gives itself, as opposed to an example.
+
+        `x` holds the queries, centred as the keys are. The penalty `xi2` is subtracted, and if that
+        is None, the logit is minus infinity.
+        """
         xi2 = torch.inf if self.xi2 is None else self.xi2
         return self.xi1 * x.square().sum(dim=-1) + self._key_bias(x) - xi2

@@ -30,7 +30,10 @@ class PriorMean(nn.Module):
             self.readout = float64_parameter(torch.zeros(_HIDDEN_UNITS, n_outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return the prior mean at the rows `x`, (..., dim), with the shape (..., n_outputs)."""
+        """Return what the learner predicts for the rows `x` before it has seen any example.
+
+        `x` is (..., dim), and the result is (..., n_outputs).
+        """
         if self.kind == "zero":
             return x.new_zeros(*x.shape[:-1], self.n_outputs)
         linear_part = x @ self.weight + self.bias
@@ -39,18 +42,19 @@ class PriorMean(nn.Module):
         return linear_part
 
     def set_linear_part(self, bias: Tensor, weight: Tensor | None = None) -> None:
-        """Overwrite the linear part's `bias`, (n_outputs,), and its `weight` if one is given.
+        """Overwrite the `bias`, and the `weight` if one is given, in the prior mean's xW + b.
 
-        `weight` is (feature, n_outputs), and may cover only the first features.
+        `bias` is (n_outputs,). `weight` is (feature, n_outputs), and may cover only the first
+        features.
         """
         self.bias.data.copy_(bias)
         if weight is not None:
             self.weight.data[: len(weight)] = weight
 
     def restore_units(self, label_mean: Tensor, label_scale: Tensor) -> None:
-        """Change the function f, in place, to f · `label_scale` + `label_mean`.
+        """Change this prior mean function f, in place, to f · `label_scale` + `label_mean`.
 
-        A prior mean that was trained on standardised labels then predicts in their original units.
+        One that was trained on standardised labels then predicts in their original units.
         """
         self.set_linear_part(self.bias * label_scale + label_mean, self.weight * label_scale)
         if self.kind == "network":

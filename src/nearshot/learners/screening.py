@@ -6,7 +6,7 @@ from torch import Tensor
 from nearshot.core.episodes import Context
 
 _MAX_NUMBERS_AT_ONCE = 2**19
-"""Features are screened in chunks, whose running sums hold about so many numbers at most."""
+"""Features are screened in chunks, whose running sums hold about this many numbers at most."""
 _GAIN_FLOOR = 1e-3
 """Added to every column's gain, so that its logarithm is finite."""
 
@@ -14,8 +14,8 @@ _GAIN_FLOOR = 1e-3
 def split_gains(context: Context) -> Tensor:
     """Return the squared error that the best decision stump on each feature removes: (feature,).
 
-    The error is summed over the examples and averaged over the channels. With labels of unit
-    variance, a feature of pure noise has a gain of a few.
+    The error is summed over the examples and averaged over the labels' columns. With labels of unit
+    variance, a feature of pure noise scores only a few units.
     """
     n_examples = len(context.x)
     centred_y = (context.y - context.y.mean(dim=0)).mT.contiguous()
@@ -33,10 +33,11 @@ def split_gains(context: Context) -> Tensor:
 
 
 def column_gains(context: Context, columns: list[int]) -> Tensor:
-    """Return the best decision stump's gain among each column's features: (column,).
+    """Score each table column by the most squared error that a decision stump on it removes.
 
-    `columns` gives the table's column for each feature. The gains are never quite zero, and are
-    scaled so that their mean over the features is 1.
+    A column may be encoded as several features, and gets the best of their scores. `columns` gives
+    the column's index for each feature. The scores, (column,), are never quite zero, and are scaled
+    so that their mean over the features is 1.
     """
     feature_gains = split_gains(context)
     column_of_feature = context.x.new_tensor(columns).long()

@@ -40,10 +40,11 @@ class SelfTraining(Settings):
     def add_soft_anchors(
         self, learner: FunctionalGD, context: Context, pool: Tensor, temperature: float
     ) -> None:
-        """Give soft labels to the unlabelled rows `pool`, and add them to the learner's anchors.
+        """Give soft labels to the unlabelled rows `pool`, and store them in `learner`, in place.
 
-        `pool` is (row, dim). `context` holds the examples, with copies merged into weighted rows.
-        `temperature` multiplies the learner's outputs to make logits.
+        They become anchors: rows that the learner adds to its examples whenever it is fitted.
+        `pool` is (row, dim). `context` holds the labelled examples, with duplicates merged into
+        weighted rows. `temperature` multiplies the learner's outputs to make logits.
         """
         prior_outputs, covariance = posterior(learner, context, pool)
         covariance.diagonal().add_(self.noise)
@@ -64,7 +65,7 @@ class SelfTraining(Settings):
         """Return the softmax of `logits`, (row, class), biased toward the given `class_shares`.
 
         One bias for each class moves the mean probabilities part of the way to those shares, so
-        that no class swallows the others. A small pool says little, and so is moved less.
+        that no class swallows the others. The fewer the rows, the less they are moved.
         """
         resistance = self.resistance + 2 * len(class_shares) / len(logits)
         bias = torch.zeros_like(class_shares)
@@ -77,9 +78,10 @@ class SelfTraining(Settings):
 
 
 def _estimate_class_shares(context: Context) -> Tensor:
-    """Return each class's share of the weighted examples, whose labels are simplex codes: (class,).
+    """Return the fraction of the examples, by weight, that is in each class: (class,).
 
-    If some class has no example, the counts say little, and the shares are taken to be equal.
+    The labels in `context` are one-hot vectors minus 1/K, for K classes. If some class has no
+    example, the counts say little, and the shares are taken to be equal.
     """
     assert context.weight is not None
     equal_share = 1 / context.y.shape[1]
@@ -93,17 +95,22 @@ def _estimate_class_shares(context: Context) -> Tensor:
 def confidence_matching_factor(before: Tensor, after: Tensor) -> float:
     """Return the factor that gives the logits `after` the mean confidence of the logits `before`.
 
-    Both are (row, class). If no factor within reach does so, return 1.
+    Both are (row, class), and a row's confidence is its largest softmax probability. If no factor
+    from e⁻⁴ to e⁴ does so, return 1.
 
-    Soft labels were made from the examples, so no example can be held out to calibrate them.
-    Keeping the confidence that the pool had before self-training is usually a little modest.
+    This stands in for calibration after self-training, when no example can be held out because the
+    soft labels were made from them all. It usually errs a little toward too low a confidence.
     """
     from scipy import optimize
 
     confidence_before = before.softmax(dim=-1).amax(dim=-1)
 
     def excess_confidence(log_factor: float) -> float:
-        """Return the mean confidence of `after` times exp(`log_factor`), less that of `before`."""
+        """Return how much more confident the logits `after` are than `before`, once rescaled.
+
+        `after` is multiplied by exp(`log_factor`). Confidence is the largest softmax probability,
+        averaged over the rows.
+        """
         confidence = (after * math.exp(log_factor)).softmax(dim=-1).amax(dim=-1)
         return (confidence - confidence_before).mean().item()
 
