@@ -42,10 +42,11 @@ class AlgorithmOne(Settings):
     """The ridge penalty on the squared entries of Γ."""
 
     def train_features(self, learner: MlpAttention, task: Task, generator: Generator) -> None:
-        """Run the first stage: update the MLP's weights in place by one gradient step on `task`.
+        """Train the weights of the learner's ReLU layer, in place, by one gradient step on `task`.
 
-        With step size η and weight decay 1/η the old weights cancel, which leaves −η times the
-        gradient. η is chosen so that the mean squared norm of the weight matrix's rows is 1.
+        This is the first stage of Oko et al.'s algorithm. With step size η and weight decay 1/η the
+        old weights cancel, which leaves −η times the gradient. η is chosen so that the mean squared
+        norm of the weight matrix's rows is 1.
         """
         gradient = torch.zeros_like(learner.weight)
         with torch.enable_grad():
@@ -58,9 +59,10 @@ class AlgorithmOne(Settings):
         learner.weight.data = -gradient / rms_row_norm
 
     def fit_attention(self, learner: MlpAttention, task: Task, generator: Generator) -> None:
-        """Run the second stage: redraw the MLP's biases, and fit Γ in place by ridge regression.
+        """Redraw the learner's ReLU biases, and fit its attention matrix by ridge regression.
 
-        The biases are uniform between −log d and log d, where d is the dimension of `task`.
+        This is the second stage of Oko et al.'s algorithm. It works in place, on prompts sampled
+        from `task`. The biases are uniform between −log d and log d, for d input features.
         """
         max_bias = math.log(task.shape.dim)
         biases = torch.empty(learner.spec.width).uniform_(-max_bias, max_bias, generator=generator)
@@ -106,12 +108,20 @@ def fit_bilinear_ridge(
         return feature_basis @ (in_eigenbasis / kronecker_eigenvalues) @ summary_basis.mT
 
     def average_outer_products(weights: Tensor) -> Tensor:
-        """Return the mean over all queries of weight · φgᵀ, for (prompt, query, 1) `weights`."""
+        """Return the mean over all queries of weight · φgᵀ, a (width, width) matrix.
+
+        φ is a query's row of `features`, and g is its prompt's row of `summaries`. `weights` is
+        (prompt, query, 1).
+        """
         weighted_features = (weights.mT @ features)[:, 0]
         return weighted_features.mT @ summaries / targets.numel()
 
     def apply_normal_equations(gamma: Tensor) -> Tensor:
-        """Return the left side of the normal equations at Γ: mean (φᵀΓg) φgᵀ + penalty·Γ."""
+        """Return the left side of the ridge regression's normal equations at the matrix `gamma`.
+
+        That is mean (φᵀΓg) φgᵀ + penalty·Γ over the queries, where Γ is `gamma`, φ is a query's row
+        of `features`, and g is its prompt's row of `summaries`.
+        """
         predictions = features @ (summaries @ gamma.mT)[..., None]
         return average_outer_products(predictions) + penalty * gamma
 

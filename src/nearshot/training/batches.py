@@ -64,7 +64,10 @@ class Batches:
         return [tensor[seed_indices, self._order[:, positions]] for tensor in self._prompts]
 
     def _shuffle(self, epoch: int, n_prompts: int) -> Tensor:
-        """Return each seed's order of the fixed training set in `epoch`, as (seed, prompt)."""
+        """Return a random order of the `n_prompts` training prompts in `epoch`, for each seed.
+
+        The result is (seed, prompt), and depends only on the seed and the epoch.
+        """
         orders = [
             torch.randperm(n_prompts, generator=make_generator(seed, _SHUFFLE_STREAM, epoch))
             for seed in self._plan.seeds
@@ -72,9 +75,11 @@ class Batches:
         return torch.stack(orders)
 
     def _sample_fresh_block(self, block: int) -> list[Tensor]:
-        """Sample new prompts for all the steps of `block`, at the size that the plan sets for them.
+        """Sample new prompts for a block of consecutive training steps, where `block` is its index.
 
-        Return [context x, context y, query x, query y], each with the seeds on its first axis.
+        The training plan sets their number of examples and of features, which may vary with the
+        step. Return [context x, context y, query x, query y], each with the seeds on its first
+        axis.
         """
         plan = self._plan
         task = self._task
@@ -92,10 +97,11 @@ class Batches:
         return self._sample(task, n_prompts, n_context, _FRESH_PROMPTS_STREAM, block)
 
     def _sample(self, task: Task, n_prompts: int, n_context: int, *stream: int) -> list[Tensor]:
-        """Sample `n_prompts` prompts for each seed, with a generator keyed by it and by `stream`.
+        """Sample `n_prompts` prompts from `task` for each seed, with `n_context` examples in each.
 
-        Return [context x, context y, query x, query y], each with the seeds on its first axis, in
-        the plan's precision and on its device.
+        The randomness depends only on the seed and the integers in `stream`. Return [context x,
+        context y, query x, query y], each with the seeds on its first axis, in the training plan's
+        precision and on its device.
         """
         plan = self._plan
         tensors_by_seed = [

@@ -54,8 +54,8 @@ def train(
     task_name
         The name under which a checkpoint records the task. By default it is its class's name.
     measure
-        A function that scores a learner. It is called for each seed at each of the plan's reports,
-        and its results join the run's history.
+        A function that scores a learner. It is called for each seed at each of the plan's
+        `report_steps`, and its results join the run's history.
     folder
         Where to save checkpoints during training. A checkpoint that is already there is resumed.
 
@@ -96,8 +96,9 @@ def train(
 def _descend(run: Run, batches: Batches, measure: Measure | None, folder: Path | None) -> None:
     """Take gradient steps on `run`, in place, from its current step to the end of its plan.
 
-    At each of the plan's reports, score the learners with `measure`. If there is a `folder`, save a
-    checkpoint there every few seconds. Raise `DivergedError` if a loss or gradient is not finite.
+    At each of the plan's reporting steps, keep a snapshot and score each seed's learner with
+    `measure`. If there is a `folder`, save a checkpoint there every few seconds. Raise
+    `DivergedError` if a loss or gradient is not finite.
     """
     plan = run.plan
     parameters = run.parameters
@@ -154,7 +155,10 @@ def _build_optimizer(run: Run) -> torch.optim.Optimizer:
 
 
 def _compute_gradient_norms(gradients: list[Tensor], n_seeds: int) -> Tensor:
-    """Return the norm of each seed's whole gradient, from tensors with the seeds on axis 0."""
+    """Return the gradient's norm over all parameters, for each of `n_seeds` models: (seed,).
+
+    The models, one for each random seed, lie along the first axis of each tensor in `gradients`.
+    """
     flat_gradients = torch.cat([gradient.reshape(n_seeds, -1) for gradient in gradients], dim=1)
     return flat_gradients.norm(dim=1)
 

@@ -26,9 +26,10 @@ def cross_entropy(output: Tensor, target: Tensor) -> Tensor:
 
 
 def squentropy(output: Tensor, target: Tensor) -> Tensor:
-    """Return the mean cross-entropy of the logits `output`, plus the wrong classes' mean square.
+    """Return the mean cross-entropy of the logits `output`, plus a penalty on the wrong classes.
 
-    `target` has the same shape, and is positive at the true class and negative at the others.
+    The penalty is the mean square of their logits. `target` has the same shape as `output`, and is
+    positive at the true class and negative at the others.
     """
     is_wrong_class = target < 0
     n_wrong_classes = output.shape[-1] - 1

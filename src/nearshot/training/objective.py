@@ -46,10 +46,11 @@ class TrainingObjective:
         self._can_vmap = len(run.initial_learners) > 1 and not self._statistic_names
 
     def __call__(self, *batch: Tensor) -> tuple[Tensor, Weights]:
-        """Return each seed's loss on `batch`, and the running statistics as it would leave them.
+        """Return the loss on `batch` of each seed's model, and the updated running statistics.
 
         `batch` is context x, context y, query x and query y, each with the seeds on its first axis.
-        The statistics are buffers such as batch normalisation's. The run's own are not changed.
+        The statistics are buffers such as batch normalisation's, as they are after the forward
+        pass. They are copies, so the buffers that the run holds are not changed.
         """
         weights = self._run.weights | self._frozen_weights
         if self._can_vmap and fits_one_tile(max(tensor.shape[-2] for tensor in batch)):
@@ -100,8 +101,8 @@ class TrainingObjective:
     def _seed_global_generator(self, seed: int) -> Iterator[None]:
         """Seed PyTorch's global generator from `seed` and the current step, for the `with` block.
 
-        Dropout then depends on nothing else but the process's rank, so a resumed run is the same
-        run. The generator's state is restored afterwards.
+        Dropout then depends only on those two and the process's rank, so a resumed run repeats an
+        uninterrupted one exactly. The generator's state is restored afterwards.
         """
         device = torch.device(self._run.plan.device)
         # The last number makes this key longer than those of the batches, and so distinct.

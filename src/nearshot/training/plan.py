@@ -62,7 +62,12 @@ class Plan(Settings):
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
-        """Raise `ValueError` if the settings of prompts and curriculum conflict, or return self."""
+        """Return self, or raise `ValueError` if the settings contradict one another.
+
+        A fixed training set must hold at least one batch, and rules out prompts of varying size. A
+        curriculum needs both a number of steps and a starting size. No smallest or starting number
+        of examples may exceed `n_context`.
+        """
         if self.prompts and self.prompts < self.batch:
             raise ValueError(f"a batch of {self.batch} does not fit in {self.prompts} prompts")
         if self.shortest_context and (self.prompts or self.shortest_context > self.n_context):
@@ -96,9 +101,10 @@ class Plan(Settings):
             raise InputError("This task has no curriculum over dimension. Leave start_dim out.")
 
     def curriculum_size(self, start: int | None, end: int, step: int) -> int:
-        """Return the size at `step` of something that grows linearly from `start` to `end`.
+        """Return a prompt's number of examples, or of features, at training step `step`.
 
-        The size is `end` once the curriculum is over, or if `start` is None.
+        It grows linearly from `start` to `end` over the first `curriculum_steps` steps. It is `end`
+        after those, or if `start` is None.
         """
         if start is None or step >= self.curriculum_steps:
             return end
@@ -113,7 +119,7 @@ class Plan(Settings):
 
     @property
     def report_steps(self) -> list[int]:
-        """Return the steps, from 0 to the last, at which the learner is measured and kept.
+        """Return the training steps, from 0 to the last, at which to score and snapshot the model.
 
         They are spaced quadratically, and so are closest at first, when learning is fastest.
         """

@@ -29,7 +29,8 @@ class _RowPools:
     def sample_rows(self, pools: Tensor, n_rows: int, generator: Generator) -> Tensor:
         """Return `n_rows` random row indices from each pool in `pools`, on a new last axis.
 
-        Rows repeat only in a pool that has too few, which starts again from its first draw.
+        A pool is a set of rows, such as a class, and `pools` holds pool numbers in any shape. Rows
+        are drawn without replacement. A pool with too few repeats them in the same order.
         """
         rows = self._padded_rows[pools]
         # Sorting by random keys shuffles each pool. Adding 1 to the padding's keys puts it last.
@@ -61,8 +62,9 @@ class ClassEpisodes(Task):
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts, each with equally many rows of `ways` random classes.
 
-        `n_context` and `n_query` are rounded down to multiples of `ways`, but every class has at
-        least one example and one query.
+        `ways` is the task's number of classes in a prompt. `n_context` examples and `n_query`
+        queries are rounded down to multiples of it, but every class has at least one example and
+        one query.
         """
         examples_per_class = max(1, n_context // self.ways)
         queries_per_class = max(1, n_query // self.ways)
@@ -97,8 +99,9 @@ class GroupEpisodes(Task):
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
         """Sample `batch` prompts, each with the examples and the queries from one random group.
 
-        A group is chosen in proportion to the number of distinct queries that it can give, so one
-        with no more than `n_context` rows never is. A small group repeats its queries.
+        A group is a set of related rows, such as one patient's. It is chosen in proportion to the
+        number of distinct queries, up to `n_query`, that it has left after `n_context` examples. So
+        a group with none left is never chosen, and one with too few repeats its queries.
         """
         n_spare_rows = (self._groups.sizes - n_context).clamp_min(0)
         group_weights = n_spare_rows.clamp_max(n_query).double()

@@ -74,9 +74,10 @@ class Run:
         return cls(plan, description, learners, _stack_weights(learners))
 
     def learner(self, index: int = 0, step: int | None = None) -> Learner:
-        """Return a frozen copy, in evaluation mode, of the learner of the plan's seed at `index`.
+        """Return a copy of one seed's learner, in evaluation mode and with gradients off.
 
-        It has the latest weights, or those of the snapshot that was kept at `step`.
+        `index` is the seed's position in `plan.seeds`. The copy has the latest weights, or those of
+        the snapshot that was kept at training step `step`.
         """
         weights = self.weights if step is None else self.snapshots[step]
         seed_weights = {name: tensor[index] for name, tensor in weights.items()}
@@ -91,12 +92,12 @@ class Run:
 
     @property
     def learners(self) -> list[Learner]:
-        """Return a frozen copy of each seed's learner, with its latest weights."""
+        """Return a copy of each seed's learner, with its latest weights and with gradients off."""
         return [self.learner(index) for index in range(len(self.initial_learners))]
 
     @property
     def untrained_learners(self) -> list[Learner]:
-        """Return a frozen copy of each seed's learner, with its weights from before training."""
+        """Return a copy of each seed's learner as it was before training, with gradients off."""
         return [self.learner(index, step=0) for index in range(len(self.initial_learners))]
 
     def metric_curves(self, metric: str) -> list[list[float]]:
@@ -105,11 +106,17 @@ class Run:
         return [[row[metric] for row in self.history[index::n_seeds]] for index in range(n_seeds)]
 
     def best_learner(self, metric: str, index: int = 0) -> Learner:
-        """Return the learner of the seed at `index`, from the report where `metric` was lowest."""
+        """Return one seed's learner, with the snapshot of its weights at which `metric` was lowest.
+
+        `index` is the seed's position in `plan.seeds`.
+        """
         return self.learner(index, self.best_step(metric, index))
 
     def best_step(self, metric: str, index: int = 0) -> int:
-        """Return the first reported step at which `metric` was lowest for the seed at `index`."""
+        """Return the first training step at which the recorded `metric` was lowest, for one seed.
+
+        `index` is the seed's position in `plan.seeds`.
+        """
         values = self.metric_curves(metric)[index]
         _, step = min(zip(values, self.snapshots, strict=True))
         return step
@@ -132,7 +139,7 @@ class Run:
         self._write_metrics(folder)
 
     def _write_metrics(self, folder: Path) -> None:
-        """Write the history to `folder` as JSON Lines, with a line for each report and seed."""
+        """Write the metrics to `folder` as JSON Lines, one line for each recorded step and seed."""
         lines = (json.dumps(row, sort_keys=True) + "\n" for row in self.history)
         write_atomic(folder / METRICS_FILE, "".join(lines))
 
@@ -186,7 +193,8 @@ def _stack_weights(learners: list[Learner]) -> Weights:
 def _list_running_statistics(learner: Learner) -> list[str]:
     """Return the names of the buffers that a forward pass may change, as batch norm's do.
 
-    These are the saved buffers of modules from outside nearshot, whose own buffers never change.
+    nearshot's own modules never change their buffers in a forward pass. So the result is the
+    buffers in the `state_dict` that belong to any other module.
     """
     state = learner.state_dict()
     names = []

@@ -66,7 +66,8 @@ def evaluate_squared_error(learner: Learner, episode: Episode) -> float:
 def class_agreement(output: Tensor, target: Tensor) -> float:
     """Return the fraction of queries for which `output` and `target` give the same class.
 
-    Both have the shape (..., channel). The class is the largest channel, or the sign of a lone one.
+    Both have the shape (..., channel). The class is the index of the largest channel or, if there
+    is only one channel, its sign.
     """
     return (decode_by_argmax(output) == decode_by_argmax(target)).float().mean().item()
 

@@ -60,10 +60,11 @@ class ShiftedTask(Task):
         return self.task.classifies
 
     def sample(self, batch: int, n_context: int, n_query: int, *, generator: Generator) -> Episode:
-        """Sample `batch` prompts from the wrapped task, and apply the shift to them.
+        """Sample `batch` prompts from the wrapped task, under the distribution shift.
 
-        The inputs are rescaled, the examples' classes made imbalanced, and their labels made noisy.
-        If the shift sets a number of examples, that replaces `n_context`.
+        As the shift's settings ask, the inputs are rescaled, the examples' classes made imbalanced,
+        and their labels made noisy. If the shift sets a number of examples, that replaces
+        `n_context`.
         """
         if self.shift.n_context is not None:
             n_context = self.shift.n_context
@@ -81,7 +82,12 @@ class ShiftedTask(Task):
         return Episode.of(x, self._add_label_noise(y, generator), query_x, query_y)
 
     def _compute_spreads(self, n_context: int, n_query: int) -> Tensor:
-        """Return the factors for a prompt's inputs, with shape (examples + queries, dim)."""
+        """Return the factor by which the distribution shift multiplies each input of a prompt.
+
+        The result is (n_context + n_query, dim), with the examples first. It combines the overall
+        scale, the uneven scales of the coordinates, the queries' own scale, and zeros for any
+        coordinates that are dropped.
+        """
         skewed = torch.arange(1.0, self.shape.dim + 1) ** -self.shift.skew
         coordinate_spreads = skewed * self.shift.scale / skewed.square().mean().sqrt()
         spreads = coordinate_spreads.repeat(n_context + n_query, 1)
@@ -95,14 +101,19 @@ class ShiftedTask(Task):
     ) -> tuple[Tensor, Tensor]:
         """Return the inputs and labels of `n_kept` examples of each prompt, favouring class 0.
 
-        `x` and `y` have the shape (prompt, example, dim or channel). The examples keep their order.
+        An example of class 0 is drawn with `shift.imbalance` times the weight of any other. `x` and
+        `y` have the shape (prompt, example, dim or channel). The examples keep their order.
         """
         odds = torch.where(decode_by_argmax(y) == 0, self.shift.imbalance, 1.0)
         kept = torch.multinomial(odds, n_kept, generator=generator).sort().values[..., None]
         return x.take_along_dim(kept, dim=1), y.take_along_dim(kept, dim=1)
 
     def _add_label_noise(self, y: Tensor, generator: Generator) -> Tensor:
-        """Return the labels `y` with Gaussian noise added or, for classes, with some changed."""
+        """Return the labels `y` with Gaussian noise added or, for classes, with some changed.
+
+        `shift.label_noise` is the noise's standard deviation, or the chance that a class is
+        changed.
+        """
         if not self.classifies:
             return y + self.shift.label_noise * torch.randn(y.shape, generator=generator)
         is_flipped = torch.rand(*y.shape[:-1], 1, generator=generator) < self.shift.label_noise
@@ -112,7 +123,8 @@ class ShiftedTask(Task):
 def flip_classes(y: Tensor) -> Tensor:
     """Return the class labels `y`, of shape (..., channel), with each changed to another class.
 
-    With a channel for each class, each label moves to the next class. With one, its sign flips.
+    With a channel for each class, each label moves to the next class, and the last to the first.
+    With a single channel the labels are ±1, and their signs flip.
     """
     if y.shape[-1] == 1:
         return -y

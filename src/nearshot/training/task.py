@@ -136,8 +136,8 @@ class Task:
     def without_pool(self) -> "Task":
         """Return a version of this task that draws a new labelling function for every prompt.
 
-        Override this in a task that draws its functions from a fixed pool, so that `identify` can
-        tell learning in context from remembering the pool.
+        Override this in a task that draws its functions from a fixed pool, so that the `identify`
+        command can tell whether a model learns from its examples or has memorised the pool.
 
         Returns
         -------

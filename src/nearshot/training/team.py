@@ -28,9 +28,10 @@ class Team(NamedTuple):
         return self.rank == 0
 
     def check_ready(self, step: int, batch_size: int) -> None:
-        """Raise `InputError` unless all processes are at `step` and can split a batch evenly.
+        """Raise `InputError` unless all processes are at `step` and can split `batch_size` evenly.
 
-        Every process must call this, since they exchange their steps.
+        Every process of the data-parallel run must call this, since they exchange their step
+        numbers.
         """
         all_steps = [torch.tensor(0) for _ in range(self.size)]
         distributed.all_gather(all_steps, torch.tensor(step))
@@ -44,7 +45,10 @@ class Team(NamedTuple):
             )
 
     def take_share(self, batch: list[Tensor]) -> list[Tensor]:
-        """Return this process's share of the prompts, which lie on axis 1 of each tensor."""
+        """Return this process's equal slice of a training `batch`, for data-parallel training.
+
+        Each tensor is split along axis 1, which holds the prompts.
+        """
         if self.size == 1:
             return batch
         return [tensor.chunk(self.size, dim=1)[self.rank] for tensor in batch]
