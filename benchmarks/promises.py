@@ -32,7 +32,7 @@ def _each_draw(name: str, x: Any, y: pd.Series, draws: int) -> Iterator[dict[str
         model, queries, truth = InContextClassifier(), x.iloc[rest], y.iloc[rest].to_numpy()
         chances = model.fit(x.iloc[own], y.iloc[own].to_numpy()).predict_proba(queries)
         right = model.classes_[chances.argmax(axis=1)] == truth
-        # `accepted` and `estimate_shares` would each test the sample again for the same audit.
+        # `accepted` and `shares` would each test the sample again for the same audit.
         audit = model._build_audit(None, as_table(queries))
         found = {"set": name, "refused": bool(audit.objection)}
         running = right[np.argsort(-chances.max(axis=1))].cumsum() / np.arange(1, len(rest) + 1)
