@@ -92,9 +92,10 @@ def make_folder(path: Path) -> Path:
 
 
 def _publish(content: BinaryIO, path: Path) -> None:
-    """Copy `content` to a draft that is as private as the inputs, and rename the draft to `path`.
+    """Copy `content` to a hidden file beside `path`, and rename that file to `path`.
 
-    If `path` exists, the new file has no permission that the old one lacked.
+    Only those who may read all the running command's inputs may read the new file. If `path`
+    exists, the new file has no permission that the old one lacked.
     """
     draft = _choose_draft_path(path)
     is_new = not path.exists()
@@ -121,14 +122,14 @@ def _choose_draft_path(path: Path) -> Path:
 
 
 def _draft_prefix(path: Path) -> str:
-    """Return the text that starts the file name of every draft of the output `path`."""
+    """Return how the names of the temporary files for the output `path` start: ".out.csv."."""
     return f".{path.name[:_MAX_NAME_LENGTH_IN_DRAFT]}."
 
 
 def _remove_abandoned_drafts(path: Path) -> None:
-    """Delete the old drafts and scratch folders that killed processes left of the output `path`.
+    """Delete the temporary files and folders that killed processes left while writing `path`.
 
-    Recent ones are kept, since they may belong to a process that is still running.
+    Those under an hour old are kept, since they may belong to a process that is still running.
     """
     pattern = glob.escape(_draft_prefix(path)) + "?" * _DRAFT_ID_LENGTH + ".part"
     with suppress(OSError):

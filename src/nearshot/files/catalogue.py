@@ -147,7 +147,10 @@ def read_chunks(
 
 
 def _record_permissions(path: Path) -> None:
-    """Record who may read the input `path`, or standard input, so that outputs stay as private."""
+    """Record who may read the input `path`, so that outputs can be kept just as private.
+
+    The path "-" stands for standard input.
+    """
     if path != STANDARD_STREAM:
         record_input(path)
         return
@@ -173,7 +176,8 @@ def _ensure_on_disk(path: Path) -> Iterator[Path]:
 def _copy_stream(stream: BinaryIO, folder: Path, name: str) -> Path:
     """Copy `stream` to a file called `name` in `folder`, and return the file's path.
 
-    Compressed data is given a name with the suffix of its compression instead.
+    If the data is compressed, the file is called input.gz, input.bz2 or input.xz instead, so that
+    it is decompressed when it is read.
     """
     first_bytes = stream.read(_COMPRESSION_SIGNATURE_BYTES)
     copy = folder / name
@@ -226,7 +230,8 @@ def write_table(
     """Write consecutive chunks of rows to `path` atomically, in the format that its suffix names.
 
     `origin` describes the file that the rows came from, whose separator, column titles and sheet
-    name the output copies. With `raw`, a CSV file's cells get no guard against running as formulas.
+    name the output copies. Unless `raw`, a CSV cell that a spreadsheet would run as a formula gets
+    a leading apostrophe.
     """
     check_output_format(path)
     writer = WRITERS[path.suffix.lower()]

@@ -44,7 +44,7 @@ class Contents:
     """The format version of the file that these contents were read from."""
 
     def tensors_under(self, prefix: str) -> dict[str, Tensor]:
-        """Return the tensors whose names start with "`prefix`/", by the rest of their names."""
+        """Return the tensors whose names start with "`prefix`/", with that taken off each name."""
         start = prefix + "/"
         return {
             name.removeprefix(start): tensor
@@ -53,12 +53,15 @@ class Contents:
         }
 
     def add_part(self, name: str, part: "Contents") -> None:
-        """Nest the header and the tensors of `part` in these contents, under `name`."""
+        """Nest the JSON header and the tensors of `part` in these contents, under `name`.
+
+        Its header becomes `header[name]`, and its tensors' names get "`name`/" before them.
+        """
         self.header[name] = part.header
         self.tensors |= add_prefix(name, part.tensors)
 
     def get_part(self, name: str) -> "Contents":
-        """Return the header and the tensors of the part that was nested under `name`."""
+        """Return the JSON header and the tensors that `add_part` nested under `name`."""
         return Contents(self.header[name], self.tensors_under(name), self.version)
 
 
@@ -68,7 +71,10 @@ def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def write_container(path: Path, contents: Contents) -> None:
-    """Save `contents` to `path` atomically. The same contents always give the same bytes."""
+    """Save `contents`, a JSON header and tensors, to `path` in nearshot's own file format.
+
+    The write is atomic, and the same contents always give the same bytes.
+    """
     header = json.dumps(contents.header, sort_keys=True).encode()
     # safetensors refuses tensors that share memory or are not contiguous.
     tensors = {
@@ -99,7 +105,7 @@ def is_container(path: Path) -> bool:
 
 @contextmanager
 def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
-    """Read the container at `path`, check that it is intact, and yield its contents.
+    """Read a file that nearshot saved, check that it is intact, and yield its header and tensors.
 
     `kinds` are the acceptable values of the header's "kind", such as "model" or "checkpoint".
     Rebuild objects from the contents inside the `with` block: any unexpected exception there
@@ -124,9 +130,10 @@ def open_container(path: Path, *kinds: str) -> Iterator[Contents]:
 
 
 def _read_verified_body(path: Path) -> tuple[memoryview, int]:
-    """Return the bytes after a container's preamble, and the container's format version.
+    """Return the body (JSON header and tensors) of a file that nearshot saved, and its version.
 
-    Raise `InputError` if the file cannot be read, is no container, is too new, or is damaged.
+    The body is all the bytes after the file's signature, format version and checksum. Raise
+    `InputError` if the file cannot be read, is not nearshot's, is too new, or fails its checksum.
     """
     try:
         data = path.read_bytes()

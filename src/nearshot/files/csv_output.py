@@ -15,8 +15,8 @@ from nearshot.files.formulas import guard_cell, guard_frame
 def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> None:
     """Write chunks of rows to `file` as CSV or TSV, always in UTF-8.
 
-    If the input was not plain UTF-8, the output starts with a byte order mark, which tells its
-    encoding to the spreadsheet that saved the input.
+    If the file that the rows came from was not plain UTF-8, the output starts with a byte order
+    mark, so that the spreadsheet program that saved that file recognises the encoding.
     """
     origin = request.origin
     if origin.byte_order_mark:
@@ -28,7 +28,10 @@ def write(frames: Iterable[pl.DataFrame], file: BinaryIO, request: Request) -> N
 
 
 def _choose_separator(request: Request) -> str:
-    """Return a tab for a .tsv output, else the input's semicolon or bar, else a comma."""
+    """Return the separator to write: a tab for a .tsv file, and otherwise usually a comma.
+
+    If the file that the rows came from was separated by ";" or "|", a CSV output keeps that.
+    """
     if request.suffix == ".tsv":
         return "\t"
     if request.origin.separator in ";|":

@@ -120,10 +120,11 @@ def _read_rows(
     dialect: _Dialect,
     parse: _Parser,
 ) -> Iterator[Table]:
-    """Yield the file's data in chunks, from the line of `first_row`, which is None if it has none.
+    """Yield the data rows of a CSV or TSV file as tables, which `builder` makes chunk by chunk.
 
-    Polars splits plain lines far more quickly than `parse` does, so it is used up to the first
-    chunk that is not plain.
+    `first_row` is the first row below the header, or None if there is none. Lines with no quotes or
+    other irregularities are split by Polars, which is fast. From the first chunk that has any, the
+    slower `parse` takes over.
     """
     if first_row is None:
         yield from builder.build_chunks([])
@@ -145,8 +146,9 @@ def _split_plain_lines(
 ) -> list[pl.Series] | None:
     """Split `lines` with Polars into text columns called `names`, or return None if not plain.
 
-    Lines are plain if each has one cell for each of several names, and none is blank or holds a
-    quote, a lone carriage return or a byte order mark.
+    Lines are plain if each has exactly one cell for each name, and none is blank or holds a quote,
+    a lone carriage return or a byte order mark. The result is also None for a single column, or if
+    `dialect` has a space after each separator.
     """
     text = "".join(lines).replace("\r\n", "\n")
     separator = dialect.delimiter
@@ -208,7 +210,10 @@ def _parse_each_line(
 
 
 def _infer_dialect(file: TextFile) -> tuple[_Dialect, bool]:
-    """Return the file's dialect, and whether its first line declares the separator ("sep=;")."""
+    """Infer the file's separator and whether a space follows it, which make up its dialect.
+
+    Also return whether the first line declares the separator, as Excel's "sep=;" does.
+    """
     with file.open() as stream:
         sample = stream.read(_DIALECT_SAMPLE_CHARACTERS)
     declaration = _SEPARATOR_DECLARATION.match(sample)
@@ -239,8 +244,9 @@ def _score_separator(
 ) -> _SeparatorScore:
     """Return how well `separator` splits the first rows of the text `sample` into a table.
 
-    `folded_names` are the expected column names as `fold_case` normalises them, and `default` is
-    the separator that the file's suffix suggests.
+    `folded_names` are the expected column names with their case folded, and `default` is the
+    separator that the file's suffix suggests. Scores compare first by the expected names found, and
+    then by the number of rows of one width. Higher is better.
     """
     lines = io.StringIO(sample, newline="")
     first_records = islice(_parse_records(lines, _Dialect(separator)), HEADER_SEARCH_ROWS)
@@ -317,10 +323,11 @@ def _find_quoting_problems(file: TextFile, dialect: _Dialect) -> tuple[int | Non
 
 
 def _infer_decimal_mark(table: Table, separator: str) -> tuple[str | None, bool]:
-    """Return the decimal mark of the table's first rows, or None, and whether it is unproven.
+    """Return the decimal mark ("." or ",", or None if unknown), and whether it is only assumed.
 
-    A cell such as "2,5" proves the mark. If none does, but the separator is a semicolon and there
-    are ambiguous numbers such as "1,234", the likelier mark is returned as unproven.
+    The table's first rows are looked at, where a cell such as "2,5" proves the mark. If none does,
+    but the file's `separator` is a semicolon and there are ambiguous numbers such as "1,234", the
+    likelier mark is assumed.
     """
     n_rows = max(_DECIMAL_MARK_MIN_ROWS, _DECIMAL_MARK_SAMPLE_CELLS // table.width)
     columns = list(zip(*table.frame.head(n_rows).rows(), strict=True))

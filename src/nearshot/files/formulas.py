@@ -22,7 +22,10 @@ def guard_cell(cell: str) -> str:
 
 
 def unguard_cell(cell: str) -> str:
-    """Remove the leading apostrophe of `cell`, if it is one that `guard_cell` would have added."""
+    """Remove the leading apostrophe of `cell`, if it is there to stop a formula from running.
+
+    This undoes `guard_cell`: "'=A1" becomes "=A1", and "'tis" stays as it is.
+    """
     if cell.startswith("'") and guard_cell(cell[1:]) == cell:
         return cell[1:]
     return cell
@@ -38,7 +41,10 @@ def guard_frame(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def unguard_frame(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return `frame` without the leading apostrophes that `guard_frame` would have added."""
+    """Return `frame` without the leading apostrophes that stop cells from running as formulas.
+
+    This undoes `guard_frame`: "'=A1" becomes "=A1", and "'tis" stays as it is.
+    """
     return _transform_text_cells(
         frame, could_change=lambda cells: cells.str.starts_with("'"), transform=unguard_cell
     )

@@ -146,8 +146,9 @@ def split_header(records: Iterable[Record], request: Request) -> tuple[Record, I
 def _find_header(records: Sequence[Record], expected_columns: Collection[str]) -> int:
     """Return the index of the header among the first `records` of a file.
 
-    The header is the first full row that names an expected column. If no row names one, it is the
-    first row that is too wide to be a title.
+    The header is the first row that names an expected column and is as wide as most rows, or else
+    the widest that names one. If no row names one, it is the first row that fills over half the
+    usual number of cells, and so is too wide to be a title.
     """
     folded_names = set(map(fold_case, expected_columns))
     filled_counts = [record.n_filled for record in records]
@@ -174,10 +175,11 @@ def _find_header(records: Sequence[Record], expected_columns: Collection[str]) -
 
 
 def _is_data(record: Record, rows: Sequence[Record], folded_names: Set[str]) -> bool:
-    """Return whether the expected column names in `record` are only values, and so not a header.
+    """Return whether `record` is a row of data, although it holds expected column names.
 
-    A cell is taken for a value, such as the label "spam" in a column called "spam", if it occurs
-    more than once in its column of `rows`, which include `record`.
+    `folded_names` are those names, with their case folded. It is data if each such cell occurs more
+    than once in its column of `rows`, which include `record`. An example is the label "spam" in a
+    column that is also called "spam".
     """
     for position, cell in enumerate(record.cells):
         if fold_case(format_cell(cell)) in folded_names:
@@ -230,8 +232,9 @@ class TableBuilder:
     def split_into_chunks(self, records: Iterable[Record]) -> Iterator[list[Record]]:
         """Yield lists of at most `rows_per_chunk` records, each record as wide as the header.
 
-        The caller must build a table from each list. Until one is built, empty lists are yielded,
-        so that a file with no rows still gives a table.
+        The caller must build a table from each list, with `build_from_records`. A file with no rows
+        must still give a table, so if the rows run out before this builder has made one, an empty
+        list is yielded.
         """
         rows = _normalise_rows(records, len(self.names), self._source)
         while True:

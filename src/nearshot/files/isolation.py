@@ -52,7 +52,11 @@ class _ReaderProcess:
         self._process.stdin.flush()
 
     def receive(self) -> tuple[str, Any]:
-        """Wait for the child's next message, and return it: ("item", item) or ("end", problem)."""
+        """Wait for the child process's next message, and return it as a (tag, payload) pair.
+
+        It is ("item", item) for each item that the file's reader yields, and then ("end", problem),
+        where the problem is an error, a description of one, or None after success.
+        """
         assert self._process.stdout is not None
         return pickle.load(self._process.stdout)
 
@@ -107,7 +111,11 @@ def _stop_idle_processes() -> None:
 
 
 def _serve_requests() -> None:
-    """Run each reader that the parent sends, and send back its items, until the input closes."""
+    """Run the child process's loop: read files for the parent until standard input closes.
+
+    Each request is a pickled generator function and its argument. Every item that it yields is sent
+    back on standard output, and then a last message with any error.
+    """
     pipe = os.fdopen(os.dup(_STDOUT_DESCRIPTOR), "wb")
     # Nothing that a library prints may come between the messages.
     os.dup2(_STDERR_DESCRIPTOR, _STDOUT_DESCRIPTOR)

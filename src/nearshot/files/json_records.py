@@ -69,12 +69,17 @@ def build_tables(
     """Yield JSON objects as consecutive tables with the columns `names`.
 
     `numbered_rows` holds (number, object) pairs, and `unit` is what messages call that number:
-    "line" or "record". Each table keeps its objects, so that an output can repeat their values.
+    "line" or "record". `request` gives the file's name and the size of a chunk. Each table also
+    keeps the original objects, so that an output can write their values back unchanged.
     """
     chunk_objects: dict[int, Row] = {}
 
     def generate_records() -> Iterator[Record]:
-        """Yield each JSON object as a record of cells, and keep the object for its chunk."""
+        """Yield each JSON object as a numbered row, with a cell for each column name.
+
+        The object itself is put in `chunk_objects`, to be attached to the table that is being
+        built.
+        """
         for number, row in numbered_rows:
             chunk_objects[number] = row
             yield Record(number, [json_to_cell(row.get(name)) for name in names])
@@ -88,7 +93,8 @@ def build_tables(
 def json_to_cell(value: Any) -> Any:
     """Convert a parsed JSON value to a table's cell: arrays and objects become JSON text.
 
-    A `VerbatimFloat` number becomes a plain float, and any other value is returned unchanged.
+    A `VerbatimFloat` (a float that remembers its digits in the file) becomes a plain float, and any
+    other value is returned unchanged.
     """
     if isinstance(value, VerbatimFloat):
         return float(value)

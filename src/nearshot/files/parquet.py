@@ -43,7 +43,8 @@ def read(request: Request) -> Iterator[Table]:
 def _read_frames(request: Request) -> Iterator[Any]:
     """Yield (names of the pandas index columns, number of rows), and then each chunk as a frame.
 
-    This runs in the child process. A file with no rows gives one empty frame.
+    This runs in a child process, since a corrupt Parquet file can make Polars abort. A file with no
+    rows gives one empty frame.
     """
     paths = list_parquet_files(request.path) if request.path.is_dir() else [request.path]
     scans = [_scan_part(path, request.path) for path in paths]

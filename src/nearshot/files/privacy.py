@@ -40,8 +40,8 @@ def track_inputs() -> Iterator[None]:
 def record_input(source: Path | int) -> None:
     """Record who may read the input `source`, which is a file, a folder or a file descriptor.
 
-    Nothing is recorded outside `track_inputs`, or for a pipe, whose permissions say nothing
-    about its data.
+    Files that are written later get no wider permissions. Nothing is recorded outside a
+    `track_inputs` block, or for a pipe, whose permissions say nothing about its data.
     """
     recorded = _input_access.get()
     if recorded is None:
@@ -83,8 +83,8 @@ def _folder_access(status: os.stat_result) -> _Access:
 def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
     """Return the permission bits of `mode`, less the rights of anyone who cannot read an input.
 
-    The bits are for an output at `path` that belongs to the group `group_id`, which is None if the
-    group is not known.
+    The inputs are the files that the running command has read so far. The bits are for an output at
+    `path` that belongs to the group `group_id`, which is None if the group is not known.
     """
     enclosing_folders = path.resolve().parents
     for access in _input_access.get() or ():
@@ -101,7 +101,10 @@ def allowed_mode(path: Path, mode: int, group_id: int | None) -> int:
 
 
 def restrict_permissions(path: Path) -> None:
-    """Remove from the existing file `path` the rights of anyone who cannot read an input."""
+    """Tighten the permissions of the existing output `path`, to be as private as the inputs.
+
+    The inputs are the files that the running command has read so far. Any failure is ignored.
+    """
     with suppress(OSError):  # The file is someone else's, or its file system has no permissions.
         status = path.stat()
         path.chmod(allowed_mode(path, status.st_mode, status.st_gid))

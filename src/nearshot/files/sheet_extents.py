@@ -27,7 +27,7 @@ _BLOCK_BYTES = 2**22
 _MAX_TAG_BYTES = 4096
 _ALPHABET_SIZE = 26
 _MAX_COLUMN_LETTERS = 9
-"""Far more than any real sheet needs. It bounds the work on a corrupt cell reference."""
+"""The most letters of a column's name that are read, to bound the work on a corrupt file."""
 _SPARSE_CELLS_PER_FILLED = 100
 """A sheet with more cells than this for each filled one is held to the limit on empty cells."""
 _REMEDY = "Delete stray rows and columns, or save it as CSV."
@@ -53,7 +53,7 @@ class Extent:
     """The cells that span several rows. They are collected for ods files only."""
 
     def check_limits(self, source: str, sheet: str) -> None:
-        """Raise `InputError` if this rectangle has too many cells, or is large and nearly empty.
+        """Raise `InputError` if a sheet's used range is too large, or is large and nearly empty.
 
         The message names the file as `source` and the sheet as `sheet`.
         """
@@ -68,7 +68,7 @@ class Extent:
 def check_archive(archive: ZipFile, source: str) -> None:
     """Raise `InputError` if a zipped workbook unpacks to too much, or declares too many strings.
 
-    The message names the file as `source`.
+    The strings are an xlsx file's shared cell texts. The message names the file as `source`.
     """
     unpacked_bytes = sum(member.file_size for member in archive.infolist())
     limits.WORKBOOK_BYTES.check(unpacked_bytes, source, _REMEDY)
@@ -81,9 +81,10 @@ def check_archive(archive: ZipFile, source: str) -> None:
 
 
 def measure_xlsx_sheet(archive: ZipFile, sheet: str) -> Extent:
-    """Return the extent of the sheet called `sheet` in an xlsx file.
+    """Return how many rows, columns and filled cells the sheet `sheet` of an xlsx file has.
 
-    Cells that have only formatting cost nothing to read, and do not count.
+    Rows and columns are counted from A1 to the last with content. Cells that have only formatting
+    cost nothing to read, and do not count.
     """
     extent = Extent()
     for block in _read_xml_blocks(archive, _find_sheet_member(archive, sheet)):
@@ -100,7 +101,11 @@ def measure_xlsx_sheet(archive: ZipFile, sheet: str) -> Extent:
 
 
 def measure_ods_sheets(archive: ZipFile) -> dict[str, Extent]:
-    """Return the extent of every sheet in an ods file, by the sheet's name."""
+    """Return the size of every sheet in an ods (OpenDocument) file, by the sheet's name.
+
+    Each `Extent` holds the last row and column with content, the number of filled cells, and the
+    cells that are merged over several rows.
+    """
     extents = {}
     extent = Extent()
     line = 1
@@ -118,9 +123,10 @@ def measure_ods_sheets(archive: ZipFile) -> dict[str, Extent]:
 
 
 def _add_ods_row(row: ElementTree.Element, line: int, extent: Extent) -> int:
-    """Grow `extent` to cover the ods `row` that starts at `line`, and return its number of rows.
+    """Add one `row` element of an ods sheet to `extent`, the running measure of the sheet's size.
 
-    In an ods file, one element may stand for a run of identical rows or cells.
+    `line` is the row's number, from 1. One element may stand for a run of identical rows, so return
+    how many rows it stands for.
     """
     n_rows = _read_ods_count(row, "number-rows-repeated")
     column = 0
@@ -141,7 +147,10 @@ def _add_ods_row(row: ElementTree.Element, line: int, extent: Extent) -> int:
 
 
 def _read_ods_count(element: ElementTree.Element, attribute: str) -> int:
-    """Return the number of repeats or spanned rows in an ods element's `attribute`, or else 1."""
+    """Return the count in an `attribute` of an ods file's XML `element`, or 1 if it is absent.
+
+    An example of such an attribute is "number-rows-repeated".
+    """
     return int(element.get(_ODS_TABLE_NAMESPACE + attribute, 1))
 
 
@@ -163,7 +172,7 @@ def _find_sheet_member(archive: ZipFile, sheet: str) -> str:
 
 
 def _read_xml_blocks(archive: ZipFile, name: str) -> Iterator[bytes]:
-    """Yield the archive's XML file `name` in blocks that each end before a tag, so none is cut."""
+    """Yield the archive's XML file `name` in blocks of bytes, never splitting a tag between two."""
     carried = b""
     with archive.open(name) as file:
         while block := file.read(_BLOCK_BYTES):

@@ -13,11 +13,15 @@ _QUALTRICS_PAIRS = {("StartDate", "Start Date"), ("ResponseId", "Response ID")}
 _SURVEY_MONKEY_PAIRS = {("Respondent ID", ""), ("respondent_id", "")}
 """SurveyMonkey's names for its ID column, each with the empty cell of the second header row."""
 _MIN_UNDERLINE_LENGTH = 4
-"""Shorter runs of hyphens could be marks for missing values."""
+"""The fewest hyphens that make an underline. Shorter runs could stand for missing values."""
 
 
 def count_extra_headers(names: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
-    """Return how many of the `rows` just below the column `names` are headers, and not data."""
+    """Return how many of the `rows` just below the column `names` are headers, and not data.
+
+    The exports of Qualtrics and SurveyMonkey have such rows, and a database's console underlines
+    the names with a row of hyphens.
+    """
     if not rows:
         return 0
     for n_headers, row in enumerate(rows[:_QUALTRICS_MAX_EXTRA_HEADERS], 1):

@@ -66,10 +66,11 @@ class TextFile:
         return io.TextIOWrapper(self.request.open(), encoding=self.encoding, newline="")
 
     def _scan(self, is_line_based: bool) -> None:
-        """Decode the whole file in blocks, check it against the limits, and set `has_quotes`.
+        """Decode the whole file, check it against the limits on size, and set `has_quotes`.
 
-        Raise `UnicodeError` if the file is not text, and `InputError` if it is over a limit: on its
-        lines if `is_line_based`, and else on its whole size.
+        `has_quotes` says whether a double quote occurs anywhere. Raise `UnicodeError` if the file
+        is not text, and `InputError` if it is over a limit: on the length and number of its lines
+        if `is_line_based`, and else on its whole size.
         """
         n_characters = 0
         n_lines = 0
@@ -91,8 +92,9 @@ class TextFile:
     def _check_line_length(self, block: str, open_line_length: int) -> int:
         """Raise `InputError` if the line that runs on into this `block` of text is too long.
 
-        `open_line_length` is that line's length so far. Return the same for the next block. A line
-        that lies within one block is too short to be over the limit.
+        The file is read block by block, and `open_line_length` is that line's length in the earlier
+        blocks. Return the length of the line that is unfinished at this block's end. A line that
+        lies within one block is too short to be over the limit.
         """
         last_break = max(block.rfind("\r"), block.rfind("\n"))
         if last_break < 0:

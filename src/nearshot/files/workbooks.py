@@ -102,7 +102,8 @@ def read(request: Request) -> Iterator[Table]:
 def _load_chosen_sheet(request: Request) -> Iterator[tuple[_Sheet, list[str]]]:
     """Yield one pair: the sheet to read, and the names of all the workbook's sheets.
 
-    This runs in the child process, whose readers must be generators.
+    This runs in a child process, where a corrupt file can do no harm. It is a generator because
+    `run_isolated`, which runs it there, expects one.
     """
     with ExitStack() as stack:
         workbook = _Workbook(request, stack)
@@ -150,7 +151,7 @@ class _Workbook:
             extent.check_limits(self._request.source, name)
 
     def _open_with_calamine(self, file: BinaryIO, *, is_xls: bool) -> CalamineWorkbook:
-        """Open the workbook with calamine: by its path if `is_xls`, and else from the open `file`.
+        """Open the workbook with the calamine library: by path if `is_xls`, and else from `file`.
 
         From a path, calamine goes by the suffix. From a file, it detects the format itself.
         """

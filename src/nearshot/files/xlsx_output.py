@@ -27,7 +27,10 @@ _MAX_SHEET_NAME_LENGTH = 31
 _MAX_SIGNIFICANT_DIGITS = 15
 _MAX_DECIMAL_PLACES = 30
 _FIRST_RELIABLE_MONTH = (1900, 3)
-"""Excel's calendar starts in 1900, and wrongly gives that year a 29 February."""
+"""The earliest (year, month) whose dates are written as dates, and not as text.
+
+Excel's calendar starts in 1900, and wrongly gives that year a 29 February.
+"""
 _FORBIDDEN_IN_SHEET_NAME = re.compile(r"[\[\]:*?/\\\0-\x1f]")
 
 _MAX_COLUMN_PIXELS = 400
