@@ -45,9 +45,10 @@ class BertTextEncoder(NativeTextEncoder):
 
     @classmethod
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
-        """Return whether the model is a standard BERT with a pipeline that we can follow.
+        """Return whether the model is a standard BERT whose pooling and later steps are supported.
 
-        A `reading` that asks for the defaults of sentence-transformers is always declined.
+        `reading` holds a fitted model's encoding settings, or is None for a new fit. The answer is
+        False if they leave the encoding to the sentence-transformers library's defaults.
         """
         if reading is not None and reading.uses_library_defaults:
             return False
@@ -60,7 +61,7 @@ class BertTextEncoder(NativeTextEncoder):
         return int(read_config(self._network_folder / "config.json")["hidden_size"])
 
     def _load_network(self) -> Network:
-        """Build BERT from its safetensors, as a function from token ids to their last states."""
+        """Build BERT from its safetensors, as a function from token ids to last hidden states."""
         import torch
         from safetensors.torch import load_file
 
@@ -81,7 +82,10 @@ class BertTextEncoder(NativeTextEncoder):
 
         @torch.no_grad()
         def run_network(token_ids: NDArray[np.int64]) -> Vector:
-            """Map `token_ids`, (windows, tokens), to last states, (windows, tokens, width)."""
+            """Run BERT on `token_ids`, (texts, tokens), and return its last hidden states.
+
+            The result is (texts, tokens, hidden size).
+            """
             words = word_embeddings[torch.as_tensor(token_ids, device=self.device)]
             embedded = embedding_norm(words + position_embeddings[: token_ids.shape[1]])
             rows = _to_rows(embedded)
@@ -94,10 +98,11 @@ class BertTextEncoder(NativeTextEncoder):
 
 
 def _is_standard_bert(pipeline: Pipeline, folder: Path) -> bool:
-    """Return whether this file can run the model in `folder`, and follow its `pipeline`.
+    """Return whether `BertTextEncoder` can run the model in `folder`, and its `pipeline`.
 
-    The model must be a BERT encoder with GELU, absolute positions and no code of its own, with all
-    its weights in one safetensors file under their usual names.
+    The pipeline is the steps after the network, such as pooling. The model must be a BERT encoder
+    with GELU, absolute positions and no code of its own, with all its weights in one safetensors
+    file under their usual names.
     """
     from safetensors import safe_open
 
@@ -116,9 +121,10 @@ def _is_standard_bert(pipeline: Pipeline, folder: Path) -> bool:
 
 
 def _to_rows(x: "Tensor") -> "Tensor":
-    """Flatten `x`, (windows, tokens, ...), into a row for each token, padded with rows of zeros.
+    """Flatten `x`, (texts, tokens, ...), into a row for each token, padded with rows of zeros.
 
-    oneDNN compiles and keeps code for each number of rows, so that number is rounded up.
+    The number of rows is rounded up to a multiple of `_ROW_MULTIPLE`, since oneDNN, PyTorch's
+    library for matrix products, compiles and keeps code for each number that it meets.
     """
     n_tokens = x.shape[0] * x.shape[1]
     n_padding = -n_tokens % _ROW_MULTIPLE
@@ -128,9 +134,9 @@ def _to_rows(x: "Tensor") -> "Tensor":
 
 
 def _from_rows(rows: "Tensor", batch_shape: tuple[int, ...]) -> "Tensor":
-    """Drop the padding from `rows`, and reshape them to (windows, tokens, width).
+    """Reshape `rows`, a matrix with a row for each token, to (texts, tokens, width).
 
-    `batch_shape` is (windows, tokens).
+    `batch_shape` is (texts, tokens). Any further rows at the end are padding, and are dropped.
     """
     n_tokens = batch_shape[0] * batch_shape[1]
     return rows[:n_tokens].unflatten(0, batch_shape)
@@ -150,9 +156,10 @@ def _build_layer(weights: _Weights, name: str, config: dict[str, Any]) -> _Layer
     n_heads = config["num_attention_heads"]
 
     def run_layer(rows: "Tensor", batch_shape: tuple[int, ...]) -> "Tensor":
-        """Apply self-attention and the feed-forward block to `rows`, which has one for each token.
+        """Apply one BERT layer, self-attention and then feed-forward, to a flattened batch.
 
-        `batch_shape` is (windows, tokens).
+        `rows` has a row for each token of each text, and then padding. `batch_shape` is (texts,
+        tokens). The result has the shape of `rows`.
         """
         projected = _from_rows(project_inputs(rows), batch_shape).unflatten(-1, (3, n_heads, -1))
         # Each is (windows, heads, tokens, head width).
@@ -174,10 +181,11 @@ def _build_layer_norm(weights: _Weights, name: str, config: dict[str, Any]) -> _
 
 
 def _build_linear(weights: _Weights, *names: str, gelu: bool = False) -> _Operation:
-    """Return a function that applies the named linear layers to rows, and joins their outputs.
+    """Return a function that applies the linear layers `names`, and concatenates their outputs.
 
-    With `gelu`, that activation follows. These products are most of an encoder's time, so the
-    weights are laid out once, for the fastest routine that this machine has.
+    Its input is a matrix with a row for each token. With `gelu`, that activation follows. These
+    products are most of an encoder's time, so the weights are laid out once, for the fastest
+    routine that this machine has.
     """
     import torch
 
@@ -206,10 +214,11 @@ def _build_linear(weights: _Weights, *names: str, gelu: bool = False) -> _Operat
 
 @cache
 def _can_store_float16() -> bool:
-    """Return whether FBGEMM is there, and gives a row the same digits in batches of every size.
+    """Return whether weights can be kept in float16 with results that ignore the batch's size.
 
-    FBGEMM, which multiplies by weights stored in float16, sums a last row or two in another order.
-    So it is tried on batches whose sizes are multiples of `_ROW_MULTIPLE`, as the real ones are.
+    That needs FBGEMM, PyTorch's routines for such weights, which sum a batch's last row or two in
+    another order. So it is tried on batches whose sizes are multiples of `_ROW_MULTIPLE`, as the
+    real ones are, and each row must come out exactly the same in all of them.
     """
     import torch
 

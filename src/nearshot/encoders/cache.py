@@ -24,7 +24,10 @@ _DEFAULT_MEGABYTES = 1024
 _CHECKSUM_BYTES = 4
 _STORED_DTYPE = "<f4"
 _EXCESS_BYTES_PER_EVICTION = 16_384
-"""More than a usual entry takes, so that eviction closes in on the limit and does not overshoot."""
+"""Each round of eviction deletes one entry for every this many bytes over the limit.
+
+It is more than a usual entry takes, so that eviction closes in on the limit and does not overshoot.
+"""
 _LOCK_TIMEOUT_SECONDS = 30
 
 _CREATE_TABLE = """
@@ -92,7 +95,11 @@ class EmbeddingCache:
             self._evict(database)
 
     def _make_key(self, content: str) -> bytes:
-        """Return the database key for `content`: a hash of it and of this cache's namespace."""
+        """Return the database key for `content`: a hash of it and of this cache's namespace.
+
+        `content` is a text or an image's digest. The namespace identifies the encoder and its
+        settings.
+        """
         return hashlib.sha256(f"sealed\0{self._namespace}\0{content}".encode()).digest()
 
     def _evict(self, database: sqlite3.Connection) -> None:

@@ -50,10 +50,11 @@ class _Choice:
 
 
 def resolve_name(kind: str, name: str) -> str:
-    """Return the full name on the hub, or the folder's absolute path, that `name` stands for.
+    """Return the full Hugging Face name, or the absolute folder path, that `name` stands for.
 
-    `name` may be an alias such as "auto", a folder, or a name on the hub. A text model's name with
-    no owner is taken to be one of sentence-transformers' own.
+    `kind` is the type of encoder: "text", "image" or "instructed". `name` may be an alias such as
+    "auto", a folder, or a name on the hub. A text model's name with no owner is taken to be one of
+    sentence-transformers' own.
     """
     for encoder_class in _classes_of_kind(kind):
         if name in encoder_class.short_names:
@@ -92,8 +93,10 @@ def find_encoder(
 ) -> Encoder:
     """Return the encoder of this `kind` and `name`, downloading and loading it if need be.
 
-    `commit` pins a revision on the hub. `reading` is a fitted model's, which the encoder must be
-    able to follow. Later calls return the same object, unless the model's folder has changed.
+    `kind` is "text", "image" or "instructed" (a model that is asked to classify). `commit` pins a
+    revision on the Hugging Face Hub. `reading` holds the encoding settings that were saved with a
+    fitted model, which the encoder must be able to follow. Later calls return the same object,
+    unless the model's folder has changed.
     """
     name = resolve_name(kind, name)
     stamp = _stamp_folder(name)
@@ -104,14 +107,21 @@ def find_encoder(
 
 
 def find_files(kind: str, name: str) -> ModelFiles:
-    """Return where the named model's files lie, downloading them if need be, but load nothing."""
+    """Return where the named model's files lie, downloading them if need be, but load nothing.
+
+    `kind` is the type of encoder: "text", "image" or "instructed".
+    """
     with LOADING_LOCK:
         name = resolve_name(kind, name)
         return _locate_files(kind, name, None, _stamp_folder(name))
 
 
 def is_on_disk(kind: str, name: str, commit: str | None = None) -> bool:
-    """Return whether the model with this full name on the hub has been downloaded in whole."""
+    """Return whether all the files of the Hugging Face model `name` have been downloaded.
+
+    `kind` ("text", "image" or "instructed") decides which files are needed. `commit` is the
+    revision to look for, or None for the main branch.
+    """
     model = (kind, name, commit)
     if model in _models_seen_on_disk:
         return True
@@ -130,14 +140,15 @@ def forget_encoders() -> None:
 
 
 def _classes_of_kind(kind: str) -> list[type[Encoder]]:
-    """Return the encoder classes of one kind, in the order in which they are tried."""
+    """Return the encoder classes of one `kind`, such as "text", in the order they are tried."""
     return [encoder_class for encoder_class in ENCODERS if encoder_class.kind == kind]
 
 
 def _stamp_folder(name: str) -> _FolderStamp:
     """Return a value that changes whenever a file in the top two levels of the folder `name` does.
 
-    For a name on the hub it is empty.
+    The value holds each file's path, time of change and size. It is empty if `name` is a name on
+    the Hugging Face Hub and not a folder.
     """
     folder = Path(name)
     if not folder.is_absolute():
@@ -148,14 +159,22 @@ def _stamp_folder(name: str) -> _FolderStamp:
 
 
 def _choose_manifest(kind: str, name: str) -> Manifest:
-    """Return which files to look for, according to the first class that recognises `name`."""
+    """Return the manifest (the patterns of the files to look for) of the model `name`.
+
+    It comes from the first encoder class of this `kind`, such as "text", that recognises the name.
+    """
     manifests = (encoder_class.manifest_for(name) for encoder_class in _classes_of_kind(kind))
     return next(manifest for manifest in manifests if manifest is not None)
 
 
 @lru_cache(maxsize=32)
 def _locate_files(kind: str, name: str, commit: str | None, _stamp: _FolderStamp) -> ModelFiles:
-    """Find or download a model's files. Raise first if the library that they need is missing."""
+    """Return the files of the model `name` at revision `commit`, downloading them if need be.
+
+    `kind` is the type of encoder, such as "text". If its optional library is missing, the error is
+    raised before any download. `_stamp` describes a local folder's files, and serves only to expire
+    the memoised result when they change.
+    """
     manifest = _choose_manifest(kind, name)
     if manifest.check_installed is not None:
         manifest.check_installed()
@@ -166,7 +185,12 @@ def _locate_files(kind: str, name: str, commit: str | None, _stamp: _FolderStamp
 def _choose_class(
     kind: str, name: str, files: ModelFiles, reading: Reading | None, _stamp: _FolderStamp
 ) -> _Choice:
-    """Return the first class that can run `files` under `reading`, and the pipeline to give it."""
+    """Return the first encoder class of this `kind` that can run the model in `files`.
+
+    The result also has the pipeline (pooling, dense layers and so on) to build it with. `reading`
+    holds a fitted model's encoding settings, or is None for a new fit. `_stamp` serves only to
+    expire the memoised result when a local folder's files change.
+    """
     encoder_class = next(
         candidate for candidate in _classes_of_kind(kind) if candidate.can_run(name, files, reading)
     )
@@ -177,5 +201,10 @@ def _choose_class(
 def _load_encoder(
     choice: _Choice, name: str, files: ModelFiles, device: str, _stamp: _FolderStamp
 ) -> Encoder:
-    """Build an encoder, which all readings that need the same class and pipeline then share."""
+    """Build the encoder for the model in `files`, of the class and with the pipeline in `choice`.
+
+    The pipeline is the steps after the network, such as pooling. The result is memoised, so equal
+    requests share one loaded model. `_stamp` serves only to expire it when a local folder's files
+    change.
+    """
     return choice.encoder_class(name, files, device, choice.pipeline)

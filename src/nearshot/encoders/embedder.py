@@ -38,7 +38,11 @@ class EncoderIdentity(Settings):
 
     @classmethod
     def from_encoder(cls, encoder: Encoder, reading: Reading) -> Self:
-        """Return the identity of a loaded `encoder` that is to be used with `reading`."""
+        """Return the record by which a fitted model can find the loaded `encoder` again.
+
+        It holds the encoder's name, revision and digest of weights, and `reading`, the encoding
+        settings (prefix, pooling and so on) that it is to be used with.
+        """
         return cls(
             kind=encoder.kind,
             name=encoder.name,
@@ -49,7 +53,10 @@ class EncoderIdentity(Settings):
 
     @property
     def key(self) -> EncoderKey:
-        """Return the fingerprint and the reading, which identify the encoder wherever it lies."""
+        """Return the digest of the weights and the encoding settings, which decide every vector.
+
+        The key leaves out the name, so it is the same for a copy of the encoder in another folder.
+        """
         return self.fingerprint, self.reading
 
 
@@ -71,17 +78,21 @@ class Embedder:
 
     @property
     def all_vectors(self) -> VectorsByEncoder:
-        """Return the vectors given at the start plus those computed, for each encoder used."""
+        """Return the vectors that this embedder was created with, plus those it has computed.
+
+        They are keyed by encoder, and then by text or image digest. Only the encoders that `embed`
+        has been called with are included.
+        """
         return {
             key: self.known_vectors.get(key, {}) | vectors
             for key, vectors in self.used_vectors.items()
         }
 
     def load_encoder(self, identity: EncoderIdentity) -> Any:
-        """Load the very encoder that `identity` records, even if the hub has a newer revision.
+        """Load the very encoder that `identity` records, even if there is now a newer revision.
 
         The result is of the `Encoder` subclass for `identity.kind`. Raise `InputError` if the model
-        of that name has other weights or another pipeline.
+        of that name has other weights or other steps after its network, such as another pooling.
         """
         kind = identity.kind
         name = identity.name
@@ -110,18 +121,23 @@ class Embedder:
         images: Mapping[str, Any],
         place: str | None = None,
     ) -> list[tuple[str, Vector]]:
-        """Embed `contents` with each encoder, and return all the blocks as (name, vectors) pairs.
+        """Embed `contents` with each encoder in `identities`, and return (name, vectors) pairs.
 
-        `contents` holds texts, or digests that are keys of `images`. The blocks come encoder by
-        encoder, and each has the shape (len(contents), width). An encoder is not even loaded if all
-        its vectors are known.
+        `contents` holds texts, or digests that are keys of `images`. There is a pair for each named
+        part of each encoder's vector, such as "embedding", in the order of the encoders. Each array
+        has the shape (len(contents), width). An encoder is not even loaded if all its vectors are
+        known.
 
         `place` says where the texts came from, such as "column 'text'". If it is given, the user
         gets notice of new texts that the encoders would read badly.
         """
 
         def embed_with(identity: EncoderIdentity) -> Iterable[tuple[str, Vector]]:
-            """Return one encoder's named blocks for `contents`, and record its vectors as used."""
+            """Embed the enclosing call's `contents` with the one encoder that `identity` records.
+
+            Return a (name, vectors) pair for each named part of its vectors, such as "embedding".
+            Known vectors are reused, and all are added to `used_vectors`.
+            """
             known = self.known_vectors.get(identity.key, {})
             used = self.used_vectors.setdefault(identity.key, {})
             used |= {content: known[content] for content in contents if content in known}
@@ -147,14 +163,18 @@ class Embedder:
     def compute_centre(self, identity: EncoderIdentity) -> tuple[float, ...]:
         """Return the encoder's mean embedding over a fixed set of everyday texts.
 
-        For an instruction-tuned model, return its mean probability of each choice instead.
+        For an instruction-tuned model, return its mean probability of each class instead.
         """
         return _compute_centre(self.load_encoder(identity), identity.reading, self.cache)
 
     def _check_texts(
         self, identities: Sequence[EncoderIdentity], texts: list[str], place: str
     ) -> None:
-        """Give notice of `texts`, found in `place`, that the text encoders would read badly."""
+        """Warn the user of `texts` that the text encoders among `identities` would read badly.
+
+        Those are too long, in an unsupported language, or mostly unknown tokens. `place` says where
+        the texts came from, such as "column 'text'".
+        """
         text_encoders = [
             (self.load_encoder(identity), identity.reading)
             for identity in identities
@@ -165,10 +185,11 @@ class Embedder:
     def _should_run_in_parallel(
         self, identities: Sequence[EncoderIdentity], contents: list[str]
     ) -> bool:
-        """Return whether `contents` is a single short, new text for several text encoders.
+        """Return whether to run the encoders in `identities` side by side, one on each core.
 
-        One short text makes too little work to share among the cores, but its encoders can each
-        take a core.
+        That is so if `contents` is a single short text that is not embedded yet, and there are
+        several encoders, all for text. One short text is too little work for an encoder to share
+        among the cores.
         """
         if len(contents) != 1 or len(contents[0]) >= _SHORT_TEXT_CHARACTERS:
             return False
@@ -180,7 +201,11 @@ class Embedder:
 
 
 def _can_reproduce(encoder: Encoder, reading: Reading) -> bool:
-    """Return whether `encoder` has the pipeline and widths that `reading` records, if any."""
+    """Return whether `encoder` has the same encoding settings as a fitted model's `reading`.
+
+    The steps after the network (pooling, dense layers and so on) and the widths of the vector's
+    parts are compared. If `reading` records no such steps, any encoder passes.
+    """
     if reading.pipeline is None:
         return True
     # The widths reveal a truncation that sentence-transformers would apply, whatever was recorded.
@@ -190,7 +215,11 @@ def _can_reproduce(encoder: Encoder, reading: Reading) -> bool:
 
 @lru_cache(maxsize=8)
 def _compute_centre(encoder: Encoder, reading: Reading, use_cache: bool) -> tuple[float, ...]:
-    """Return the rounded mean, over the everyday texts, of the embedding or the answer block."""
+    """Return the encoder's mean embedding over a fixed set of everyday texts, rounded.
+
+    `reading` holds the encoding settings. If they ask an instruction-tuned model to choose a class,
+    the result is its mean probability of each class instead. `use_cache` allows the cache on disk.
+    """
     vectors = encoder.encode({text: text for text in EVERYDAY_TEXTS}, use_cache, reading)
     mean = np.mean([vectors[text] for text in EVERYDAY_TEXTS], axis=0, dtype=float)
     block_name = "answer" if reading.choices else "embedding"

@@ -60,11 +60,19 @@ class Reading(SavedSettings):
 
     @property
     def width(self) -> int:
-        """Return the sum of the blocks' widths: a vector's length, unless those are only ratios."""
+        """Return the sum of the widths of the blocks, the named parts that make up a vector.
+
+        This is the vector's length, except where the widths are only proportions. An image's
+        vector, for example, has one block of width 1.
+        """
         return sum(width for _, width in self.blocks)
 
     def split(self, vectors: Vector) -> dict[str, Vector]:
-        """Cut `vectors` along their last axis into this reading's blocks, keyed by block name."""
+        """Split `vectors` along their last axis into their named parts, and return those by name.
+
+        `blocks` lists the parts in order, such as "embedding" and "opening", with their relative
+        widths.
+        """
         scale = vectors.shape[-1] // self.width
         blocks = {}
         start = 0
@@ -99,7 +107,7 @@ class Encoder:
     def manifest_for(cls, name: str) -> Manifest | None:
         """Return which files to look for under `name`, or None if the name is not for this class.
 
-        `name` is a full name on the hub, or a folder's absolute path.
+        `name` is a full name on the Hugging Face Hub, or a folder's absolute path.
         """
         raise NotImplementedError
 
@@ -107,15 +115,18 @@ class Encoder:
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
         """Return whether this class can run the model in `files`. By default it accepts any.
 
-        `reading` is a fitted model's, or None for a new fit.
+        `name` is the model's name. `reading` holds the encoding settings (prefix, pooling and so
+        on) that were saved with a fitted model, which the class must be able to follow. It is None
+        for a new fit.
         """
         return True
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
-        """Return the pipeline that the model in `files` is to be loaded with.
+        """Return the pipeline (pooling, dense layers and so on) to load the model in `files` with.
 
-        `reading` is a fitted model's, or None for a new fit.
+        Error messages call the model `name`. `reading` holds the encoding settings that were saved
+        with a fitted model, or is None for a new fit.
         """
         raise NotImplementedError
 
@@ -125,8 +136,9 @@ class Encoder:
         """Return each item's vector under the item's key, computing only those not yet cached.
 
         A key of `items` identifies the content: a text is its own key, and an image's key is its
-        digest. `reading` defaults to the encoder's own. New vectors are cached as they come, so an
-        interrupted run keeps most of its work.
+        digest. `reading` holds the encoding settings, such as the prefix and the pooling, and
+        defaults to the encoder's own. New vectors are cached as they come, so an interrupted run
+        keeps most of its work.
         """
         reading = reading or self.reading
         cache = self._open_cache(reading, enabled=use_cache)
@@ -148,16 +160,23 @@ class Encoder:
         return vectors
 
     def report_assumptions(self) -> None:
-        """Give notice of anything that had to be assumed about the model. By default, nothing."""
+        """Tell the user of settings that the model's files omit, or that are not followed.
+
+        An example is a pooling that had to be assumed. This base version reports nothing.
+        """
 
     def _open_cache(self, reading: Reading, enabled: bool) -> EmbeddingCache:
-        """Return the cache of the vectors that this model's files give under `reading`."""
+        """Return the cache on disk for this model's vectors under the encoding settings `reading`.
+
+        Unless `enabled`, the cache finds nothing and stores nothing.
+        """
         return EmbeddingCache(f"{reading.model_dump_json()} {self.files.revision}", enabled)
 
     def _compute(self, items: Sequence[Any], reading: Reading) -> IndexedVectors:
         """Run the model, and yield each item's index with its vector, in any order.
 
-        No vector may depend on the other items, since it is cached and reused without them.
+        `items` are texts or images, and `reading` holds the settings to encode them with. No vector
+        may depend on the other items, since it is cached and reused without them.
         """
         raise NotImplementedError
 

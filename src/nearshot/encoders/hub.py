@@ -49,7 +49,7 @@ class Manifest(NamedTuple):
         return self.weights.removeprefix("**/")
 
     def has_weights(self, folder: Path) -> bool:
-        """Return whether `folder` holds at least one file of weights of this type."""
+        """Return whether `folder` holds a file that matches this manifest's pattern for weights."""
         return any(folder.glob(self.weights))
 
 
@@ -84,10 +84,11 @@ class _Diagnosis(NamedTuple):
 
 
 def locate_model(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
-    """Return the files of the model `name`, which is a folder or a full name on the hub.
+    """Return the files of the model `name`, a folder or a full name on the Hugging Face Hub.
 
-    `commit` pins a revision on the hub. The network is used only if the model is not on disk yet,
-    or only in part. Raise `UnavailableError` if it cannot be downloaded.
+    `manifest` lists the files that are needed. `commit` pins a revision on the hub. The network is
+    used only if the model is not on disk yet, or only in part. Raise `UnavailableError` if it
+    cannot be downloaded.
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
@@ -105,9 +106,10 @@ def locate_model(name: str, manifest: Manifest, commit: str | None) -> ModelFile
 
 
 def find_in_hub_cache(name: str, manifest: Manifest, commit: str | None) -> ModelFiles | None:
-    """Return a model's files from the hub's cache on disk, or None unless they are all there.
+    """Return a model's files from the Hugging Face cache on disk, or None if any is missing.
 
-    The cache is shared, and another library may have fetched only the files that it needed.
+    `manifest` lists the files that are needed. `commit` is the revision, or None for the main
+    branch. The cache is shared, and another library may have fetched only the files that it needed.
     """
     with suppress(Exception):  # Whatever the hub's client raises for a model that it lacks.
         folder = _cached_folder(name, commit)
@@ -164,7 +166,8 @@ def quieten_transformers() -> None:
 def _hash_file(path: Path) -> bytes:
     """Return the SHA-256 of a file's contents.
 
-    The hub's cache names each large file by that hash, which spares half a second for each model.
+    The Hugging Face cache names each large file by that hash, so for such a file the name is used
+    and nothing is read.
     """
     if path.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", path.name):
         return bytes.fromhex(path.name)
@@ -173,10 +176,10 @@ def _hash_file(path: Path) -> bytes:
 
 
 def _cached_folder(name: str, commit: str | None) -> Path:
-    """Return where the hub's cache keeps this commit of a model, or its main branch for None.
+    """Return where the Hugging Face cache keeps this commit of a model, or its main one for None.
 
-    This follows the cache's documented layout, since importing the client takes a third of a
-    second.
+    The path is built from the cache's documented layout, since importing the client library to ask
+    it takes a third of a second.
     """
     from huggingface_hub import constants
 
@@ -187,7 +190,11 @@ def _cached_folder(name: str, commit: str | None) -> Path:
 
 
 def _download(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
-    """Download a model from the hub and return its files, or raise `UnavailableError`."""
+    """Download the model `name` from the Hugging Face Hub, and return where its files lie.
+
+    `manifest` lists the files to fetch, and `commit` pins a revision. Raise `UnavailableError` if
+    the download fails or is incomplete.
+    """
     try:
         folder = _fetch_snapshot(name, manifest.patterns, commit, offline=False)
     except Exception as error:  # The hub's client lets its HTTP library's own errors through.
@@ -208,9 +215,9 @@ def _download(name: str, manifest: Manifest, commit: str | None) -> ModelFiles:
 def _fetch_snapshot(
     name: str, patterns: tuple[str, ...], commit: str | None, *, offline: bool
 ) -> Path:
-    """Have the hub's client fetch a model's files that match `patterns`, and return their folder.
+    """Fetch a Hugging Face model's files that match `patterns`, and return their folder.
 
-    With `offline`, the client only looks in its cache.
+    `commit` pins a revision. With `offline`, only the cache on disk is searched.
     """
     from huggingface_hub import constants, snapshot_download
 
@@ -224,7 +231,10 @@ def _fetch_snapshot(
 
 @contextmanager
 def _quiet_unless_watched() -> Iterator[None]:
-    """Hide the hub client's bars, advice and warnings in the block, unless our own bars show."""
+    """Hide the Hugging Face client's progress bars, logs and warnings in the `with` block.
+
+    Nothing is hidden if nearshot is showing its own progress bars.
+    """
     hub_utils = import_module("huggingface_hub.utils")
     logger = hub_utils.logging.get_logger()
     previous_level = logger.level
@@ -269,7 +279,11 @@ def _http_status(error: BaseException) -> int | None:
 
 
 def _unavailable_error(name: str, manifest: Manifest, diagnosis: _Diagnosis) -> UnavailableError:
-    """Return the error that says why the model `name` cannot be downloaded, and what to do."""
+    """Return the error that says why the model `name` cannot be downloaded, and what to do.
+
+    `diagnosis` holds the problem and the remedy. `manifest` supplies what to call the model, such
+    as "encoder".
+    """
     problem, remedy = diagnosis
     message = (
         f"The {manifest.noun} {quote(name, 200)} is not a folder and cannot be downloaded "

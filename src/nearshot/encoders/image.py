@@ -77,18 +77,30 @@ class ImageEncoder(Encoder):
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest:
-        """Return a vision model's manifest, allowing for sentence-transformers' layout of CLIP."""
+        """Return the patterns of the files that make up the vision model `name`.
+
+        A CLIP model saved by sentence-transformers keeps its weights in a subfolder, so it gets
+        other patterns.
+        """
         if name.startswith("sentence-transformers/") or Path(name, _CLIP_SUBFOLDER).is_dir():
             return _CLIP_MANIFEST
         return _MANIFEST
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
-        """Return the modules and truncation that the model's files list, whatever the reading."""
+        """Return the steps and the embedding's truncation that the model's files list, if any.
+
+        Those are the files of sentence-transformers. `reading`, a fitted model's encoding settings,
+        is ignored.
+        """
         return read_image_pipeline(name, files.folder)
 
     def report_assumptions(self) -> None:
-        """Give notice of modules that follow the network in the model's files, but are skipped."""
+        """Tell the user of steps, such as dense layers, that the model lists but are not applied.
+
+        An image's vector is always the vision network's own output, whatever steps the model's
+        sentence-transformers files put after it.
+        """
         unused = [module for module in self._pipeline.modules[1:] if module != "Normalize"]
         if unused:
             notify(ModulesUnused(quote(self.name, 200), unused))
@@ -107,7 +119,8 @@ class ImageEncoder(Encoder):
     def _compute(self, items: Sequence[Any], reading: Reading) -> IndexedVectors:
         """Yield each image's index and unit vector, running the model on one image at a time.
 
-        One image already fills a CPU, and alone its vector cannot depend on a batch.
+        The encoding settings `reading` may truncate the vector first. One image is enough work for
+        a CPU, and a vector that is computed alone cannot depend on the rest of a batch.
         """
         n_kept = reading.pipeline.truncate_dim if reading.pipeline else None
         for index, image in enumerate(items):
@@ -130,7 +143,10 @@ class ImageEncoder(Encoder):
 
     @cached_property
     def _processor_and_model(self) -> tuple[Any, Any]:
-        """Return transformers' image processor and the frozen model, loading both on first use."""
+        """Return transformers' image processor and the vision model, loading both on first use.
+
+        The model is in evaluation mode, with gradients off.
+        """
         quieten_transformers()
         folder = self.files.folder / Path(self.files.weights).parent
         with reporting_load_errors(self.name):

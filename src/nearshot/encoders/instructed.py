@@ -32,14 +32,17 @@ _MANIFEST = Manifest(
 )
 
 MAX_CHOICES = 30
-"""With more classes, the question is longer than the text, and the answers are no help."""
+"""The most classes that the model is asked to choose among.
+
+With more, the question is longer than the text, and the answers are no help.
+"""
 # A prompt is the question, then the text, then the cue.
 _QUESTION = "Classify the text as {} or {}. Text:"
 _CUE = "Label:"
 _MAX_QUESTION_TOKENS = 250
 _MAX_TEXT_TOKENS = 256
 _MAX_CHARACTERS_PER_TOKEN = 20
-"""A generous allowance, by which a text is shortened before it is tokenized."""
+"""A generous bound on a token's length, used to shorten a text before it is tokenized."""
 
 _Tokens = tuple[int, ...]
 
@@ -83,18 +86,22 @@ class InstructedEncoder(TextEncoder):
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest:
-        """Return the manifest of a sequence-to-sequence model with safetensors, for any name."""
+        """Return the patterns of the files that make up a T5 model, whatever its `name`."""
         return _MANIFEST
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
-        """Return an empty pipeline, since this encoder has no pooling or other modules."""
+        """Return an empty list of steps, since no pooling or dense layer follows this network.
+
+        The arguments are ignored.
+        """
         return Pipeline(modules=(), pooling=())
 
     def reading_for_choices(self, choices: tuple[str, ...]) -> Reading | None:
-        """Return the reading that asks the model to choose among `choices`, the classes in words.
+        """Return encoding settings that ask the model which of the class names `choices` fits.
 
-        Return None if they are too long to list, or if the tokenizer cannot tell them apart.
+        They hold the question that goes before each text. Return None if the names are too long to
+        list in it, or if two of them have the same tokens.
         """
         question = _QUESTION.format(", ".join(choices[:-1]), choices[-1])
         question_ids, *ids_of_choices = self.tokenize([question, *choices])
@@ -112,7 +119,7 @@ class InstructedEncoder(TextEncoder):
         )
 
     def report_assumptions(self) -> None:
-        """Give no notice, since this encoder has no pooling to assume."""
+        """Do nothing: other text encoders warn of an assumed pooling, but this one has none."""
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Return each text's token ids with no end token, ready to be joined into a prompt."""
@@ -120,9 +127,10 @@ class InstructedEncoder(TextEncoder):
         return [encoding.ids for encoding in encodings]
 
     def _make_windows(self, texts: Sequence[str], reading: Reading) -> list[Window]:
-        """Return one window for each text, whose tokens are the whole prompt for that text.
+        """Return one `Window` (a tokenized input) for each text, holding its whole prompt.
 
-        The model is slow, so it is shown only the start of a long text.
+        A prompt is the question in `reading.prefix`, then the text, then "Label:". The model is
+        slow, so it is shown only the start of a long text.
         """
         excerpts = [text[: reading.characters] for text in texts]
         question_ids, cue_ids, *ids_of_texts = self.tokenize([reading.prefix, _CUE, *excerpts])
@@ -134,10 +142,11 @@ class InstructedEncoder(TextEncoder):
         ]
 
     def _encode_batch(self, batch: list[Window], reading: Reading) -> BatchOutput:
-        """Ask the model a batch of prompts, and return its first states and its probabilities.
+        """Run the T5 on a batch of prompts, and return hidden states and class probabilities.
 
-        The decoder's first states are (prompts, width), scaled to length 1. The probabilities are
-        (prompts, choices), and each row sums to 1.
+        The states are the decoder's as it begins to answer, (prompts, width), scaled to length 1.
+        The probabilities are over the class names in `reading.choices`, (prompts, choices), and
+        each row sums to 1.
         """
         import torch
 
@@ -158,11 +167,12 @@ class InstructedEncoder(TextEncoder):
         return scale_to_unit_length(np.stack(first_states)), np.stack(probabilities)
 
     def _plan_decoding(self, choices: tuple[str, ...]) -> _DecodingPlan:
-        """Work out which rows of tokens to feed the decoder in order to score all the `choices`.
+        """Work out which rows of tokens to feed the decoder to score all the class names `choices`.
 
-        Each choice is followed only until its tokens tell it from the others. To score those
-        tokens, the decoder must be fed all but the last of them. Any row that starts that way will
-        do, so the longest are placed first, and shorter ones share their rows where they can.
+        A name is scored only on its first tokens, as many as tell it from the other names. For
+        that, the decoder must be fed all but the last of them, and any row that starts that way
+        will do, so names share rows where they can. The result holds the rows and, for each name,
+        its row's index and the tokens to score.
         """
         ids_of_choices = [(*ids, self._config["eos_token_id"]) for ids in self.tokenize(choices)]
         prefixes = [_shortest_unique_prefix(ids, ids_of_choices) for ids in ids_of_choices]
@@ -224,7 +234,9 @@ def _decode(
     """Run a T5's decoder on `decoder_inputs`, (rows, tokens), and return its states and logits.
 
     The states are the last layer's, (rows, tokens, width), and the logits are (rows, tokens,
-    vocabulary). `reading` says whether they are scaled as the model's own forward pass scales them.
+    vocabulary). `encoder_states` is the encoder's output for the prompt. With
+    `reading.scales_logits`, the logits come from the model's own forward pass, which rescales the
+    states first. Otherwise the output layer is applied to the states directly.
     """
     if not reading.scales_logits:
         output = model.decoder(
@@ -242,9 +254,10 @@ def _decode(
 
 
 def _score_choices(logits: "Tensor", plan: _DecodingPlan) -> "Tensor":
-    """Return each choice's probability, normalised over the choices, from the decoder's `logits`.
+    """Return the probability of each class name, normalised over the names, from T5's `logits`.
 
-    `logits` is (rows, tokens, vocabulary), for the rows that `plan` feeds the decoder.
+    `logits` is (rows, tokens, vocabulary). For each name, `plan` gives the row to look in and the
+    tokens whose log-probabilities are summed.
     """
     import torch
 

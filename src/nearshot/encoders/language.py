@@ -43,7 +43,10 @@ _EXCERPT_CHARACTERS = 400
 _MAX_JOINED_EXCERPTS = 500
 _CERTAIN_PROBABILITY = 0.9
 _MIN_ODDS_AGAINST_ENGLISH = 300
-"""At these odds, sets of a few English words were not taken for another language."""
+"""How many times likelier than English a language must be, in all the texts read together.
+
+At these odds, sets of a few English words are not taken for another language.
+"""
 _DETECTOR_LOCK = threading.Lock()
 
 

@@ -22,7 +22,7 @@ Network = Callable[[NDArray[np.int64]], Vector]
 MINILM_PIPELINE = Pipeline(modules=("Transformer", "Pooling", "Normalize"), tokens=256)
 """The pipeline of all-MiniLM-L6-v2. It also serves for any reading that records no pipeline."""
 _DEFAULT_WINDOW_SIZE = 512
-"""In tokens, for a model whose files state no limit."""
+"""The most tokens read at once by a model whose files state no limit."""
 _POOLINGS: dict[str, Callable[[Vector], Vector]] = {
     "mean": lambda states: states.mean(axis=1),
     "max": lambda states: states.max(axis=1),
@@ -38,7 +38,11 @@ _ACTIVATIONS: dict[str, Callable[[Vector], Vector]] = {
 
 
 def is_supported_natively(pipeline: Pipeline, folder: Path) -> bool:
-    """Return whether `NativeTextEncoder` can follow `pipeline` and use `folder`'s tokenizer."""
+    """Return whether nearshot can tokenize and pool for a model without sentence-transformers.
+
+    The model's `folder` must have a tokenizer.json, and its `pipeline`, the steps after the
+    network, must have only poolings, dense layers and settings that are implemented here.
+    """
     return (
         pipeline.has_standard_modules
         and not pipeline.other_settings
@@ -76,21 +80,26 @@ class NativeTextEncoder(TextEncoder):
         self.reading = self._make_reading(_embedding_width(pipeline, state_width), state_width)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        """Return each text's token ids in full, after lower-casing it if the pipeline says so."""
+        """Return each text's token ids, not truncated, lower-casing first if the model says to."""
         if self._pipeline.lower_case:
             texts = [text.lower() for text in texts]
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(list(texts))]
 
     def window_size(self, reading: Reading) -> int:
-        """Return the limit on tokens of the reading's pipeline, or a default if it states none."""
+        """Return the most tokens that the model reads at once, by the encoding settings `reading`.
+
+        It is 512 if their pipeline (pooling, length and so on) states no limit, and MiniLM's 256 if
+        they record no pipeline.
+        """
         pipeline = reading.pipeline or MINILM_PIPELINE
         return pipeline.tokens or _DEFAULT_WINDOW_SIZE
 
     def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector]:
-        """Run the network and then the reading's pipeline on windows of equal length.
+        """Run the network on a batch of text pieces, and pool its states as `reading` specifies.
 
-        Return the embeddings, (windows, width), and the last states, (windows, tokens, state
-        width). Windows that are too long are cut short, but keep their end token.
+        The pieces, or windows, all have the same number of tokens. Return the embeddings, (windows,
+        width), and the last hidden states, (windows, tokens, state width). Windows that are too
+        long are truncated, but keep their end token.
         """
         token_ids = np.array([window.token_ids for window in batch])
         max_tokens = self.window_size(reading)
@@ -102,9 +111,10 @@ class NativeTextEncoder(TextEncoder):
         return self._apply_pipeline(states, reading), states
 
     def _apply_pipeline(self, states: Vector, reading: Reading) -> Vector:
-        """Turn tokens' states, (windows, tokens, state width), into embeddings, (windows, width).
+        """Turn hidden states, (texts, tokens, state width), into embeddings, (texts, width).
 
-        The steps are pooling, dense layers, normalising and truncating, as `reading` records them.
+        The steps are pooling, dense layers, normalising and truncating, as the encoding settings
+        `reading` specify.
         """
         pipeline = reading.pipeline or MINILM_PIPELINE
         if not pipeline.pools_prefix:
@@ -121,7 +131,10 @@ class NativeTextEncoder(TextEncoder):
 
     @cached_property
     def _network(self) -> Network:
-        """Return the network, loading it on first use. Bad weights raise `NearshotError`."""
+        """Return the function from token ids to last hidden states, loading it on first use.
+
+        Raise `NearshotError` if the weights cannot be loaded.
+        """
         try:
             return self._load_network()
         except MemoryError:
@@ -130,16 +143,20 @@ class NativeTextEncoder(TextEncoder):
             raise model_load_error(self.name, error) from error
 
     def _find_state_width(self) -> int:
-        """Return the width of a token's last state, if possible without loading the network."""
+        """Return the size of a token's hidden state, if possible without loading the network."""
         raise NotImplementedError
 
     def _load_network(self) -> Network:
-        """Load the weights, and return the function from token ids to the tokens' last states."""
+        """Load the weights, and return the function from token ids to their last hidden states."""
         raise NotImplementedError
 
 
 def _embedding_width(pipeline: Pipeline, state_width: int) -> int:
-    """Return the width of the embedding that `pipeline` makes from states of `state_width`."""
+    """Return the width of a text's embedding, given the width of a token's hidden state.
+
+    `pipeline` holds the steps between the two: poolings, whose results are concatenated, then any
+    dense layers and any truncation.
+    """
     pooled_width = state_width * len(pipeline.pooling)
     width = pipeline.dense[-1].width if pipeline.dense else pooled_width
     return min(width, pipeline.truncate_dim) if pipeline.truncate_dim else width

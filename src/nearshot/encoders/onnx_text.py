@@ -58,9 +58,10 @@ class OnnxTextEncoder(NativeTextEncoder):
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest | None:
-        """Return the ONNX manifest if `name` is MiniLM or a folder with an export, and else None.
+        """Return the files that an ONNX model needs, or None if `name` is not such a model.
 
-        A folder that also has safetensors is left to the other classes.
+        It is one if it names the built-in MiniLM, or a folder with onnx/model.onnx. A folder that
+        also has safetensors is left to the other encoder classes.
         """
         if name == MINILM_NAME:
             return _MANIFEST
@@ -71,22 +72,28 @@ class OnnxTextEncoder(NativeTextEncoder):
 
     @classmethod
     def can_run(cls, name: str, files: ModelFiles, reading: Reading | None) -> bool:
-        """Return whether the weights in `files` are an ONNX export, whatever the reading."""
+        """Return whether the weights in `files` are an ONNX export. Nothing else is looked at."""
         return files.weights == _WEIGHTS_FILE
 
     def report_assumptions(self) -> None:
-        """Give notice of an assumed pooling, except for MiniLM, whose pooling is known."""
+        """Tell the user that mean pooling is assumed, if the model's files specify no pooling.
+
+        Nothing is said for the built-in MiniLM, whose pooling is known.
+        """
         if not _is_minilm(self.name, self.files):
             super().report_assumptions()
 
     @classmethod
     def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
-        """Return the pipeline in the model's files. For MiniLM, fill in what they leave out."""
+        """Return the pipeline (pooling, dense layers and so on) that the model's files describe.
+
+        The built-in export of MiniLM omits its pooling and its true length, so those are filled in.
+        """
         defaults = MINILM_PIPELINE if _is_minilm(name, files) else None
         return read_pipeline(name, files.folder, defaults)
 
     def _find_state_width(self) -> int:
-        """Return the width of a token's state, from `config.json` or else from a trial run."""
+        """Return the size of a token's hidden state, from `config.json` or else a trial run."""
         if _is_minilm(self.name, self.files):
             return _MINILM_STATE_WIDTH
         hidden_size = read_config(self._network_folder / "config.json").get("hidden_size")
@@ -95,7 +102,10 @@ class OnnxTextEncoder(NativeTextEncoder):
         return _run_trial(self._load_network()).shape[2]
 
     def _load_network(self) -> Network:
-        """Open the export on one thread, as a function from token ids to their last states."""
+        """Load the ONNX model, as a function from token ids to their last hidden states.
+
+        Each call of that function runs on one CPU thread.
+        """
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
@@ -106,7 +116,10 @@ class OnnxTextEncoder(NativeTextEncoder):
         input_names = [node.name for node in session.get_inputs()]
 
         def run_network(token_ids: NDArray[np.int64]) -> Vector:
-            """Map `token_ids`, (windows, tokens), to last states, (windows, tokens, width)."""
+            """Run the ONNX model on `token_ids`, (texts, tokens), and return its hidden states.
+
+            They are the last layer's, (texts, tokens, hidden size).
+            """
             inputs = {
                 "input_ids": token_ids,
                 "attention_mask": np.ones_like(token_ids),
@@ -120,10 +133,10 @@ class OnnxTextEncoder(NativeTextEncoder):
 
 
 def _is_minilm(name: str, files: ModelFiles) -> bool:
-    """Return whether a model is the built-in export of MiniLM, or a copy of its weights."""
+    """Return whether a model is the built-in ONNX MiniLM, or has the very same weights."""
     return name == MINILM_NAME or files.fingerprint == _MINILM_FINGERPRINT
 
 
 def _run_trial(network: Network) -> Vector:
-    """Return the output of `network` for one window of two dummy tokens, to show its shape."""
+    """Return the output of `network` for one input of two dummy tokens, to show its shape."""
     return network(np.zeros((1, 2), np.int64))

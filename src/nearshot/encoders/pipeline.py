@@ -23,9 +23,9 @@ _POOLING_MODE_BY_FLAG = {
     "weightedmean_tokens": "weightedmean",
     "lasttoken": "lasttoken",
 }
-"""Older files have a flag for each mode. This is the order in which the pooled parts are joined."""
+"""The pooling mode for each flag of older files, in the order in which results are joined."""
 _UNLIMITED_TOKENS = 10**6
-"""A tokenizer with no limit states a huge one, so a limit from here up means none."""
+"""The smallest limit on tokens that means none. A tokenizer with no limit states a huge one."""
 
 _HANDLED_SETTINGS = {
     "Transformer": "max_seq_length|do_lower_case|unpad_inputs|query_length|document_length",
@@ -107,16 +107,27 @@ class Pipeline(SavedSettings):
 
     @property
     def has_standard_modules(self) -> bool:
-        """Return whether only dense layers and normalising follow a transformer and its pooling."""
+        """Return whether the steps are the usual ones of a sentence-transformers model.
+
+        Those are a transformer, a pooling, any number of dense layers, and perhaps a normalisation.
+        """
         return bool(re.fullmatch("TransformerPooling(Dense)*(Normalize)?", "".join(self.modules)))
 
     @property
     def has_optional_settings(self) -> bool:
-        """Return whether the pipeline has a residual layer, a truncation or `other_settings`."""
+        """Return whether any of the pipeline's three optional settings is in use.
+
+        They are a dense layer's residual connection, a truncation of the embedding, and
+        `other_settings`, which only the sentence-transformers library can follow.
+        """
         return self != self.without_optional_settings()
 
     def without_optional_settings(self) -> Self:
-        """Return a copy with no residual connections, no truncation and no `other_settings`."""
+        """Return a copy of the pipeline with its three optional settings turned off.
+
+        They are a dense layer's residual connection, a truncation of the embedding, and
+        `other_settings`, which only the sentence-transformers library can follow.
+        """
         dense = tuple(layer.model_copy(update={"residual": False}) for layer in self.dense)
         return self.model_copy(update={"dense": dense, "truncate_dim": None, "other_settings": ()})
 
@@ -136,10 +147,11 @@ class _Module(NamedTuple):
 
 
 def read_pipeline(name: str, folder: Path, defaults: Pipeline | None = None) -> Pipeline:
-    """Read the pipeline of the text model in `folder`, which error messages call `name`.
+    """Read the steps by which the text model in `folder` turns a text into an embedding.
 
-    `defaults` supplies the modules, the pooling and the length where the files leave them out. A
-    model that needs Python code of its own is refused.
+    They come from its sentence-transformers files. `defaults` supplies the list of steps, the
+    pooling and the limit on tokens where the files leave them out. A model that needs Python code
+    of its own is refused. Error messages call the model `name`.
     """
     defaults = defaults or Pipeline()
     with reporting_load_errors(name):
@@ -175,9 +187,10 @@ def read_pipeline(name: str, folder: Path, defaults: Pipeline | None = None) -> 
 
 
 def read_image_pipeline(name: str, folder: Path) -> Pipeline:
-    """Read the modules and the truncation of the vision model in `folder`, if its files list any.
+    """Read the steps that the sentence-transformers files of the vision model in `folder` list.
 
-    Error messages call the model `name`.
+    The result has each step's class name, and the number of dimensions to which the embedding is
+    truncated. Both are empty if the files say nothing. Error messages call the model `name`.
     """
     with reporting_load_errors(name):
         modules = tuple(module.class_name for module in _read_modules(folder))
@@ -190,7 +203,11 @@ def specifies_pooling(folder: Path) -> bool:
 
 
 def transformer_folder(folder: Path) -> Path:
-    """Return the folder of a model's first module, which holds its network and its tokenizer."""
+    """Return the folder that holds the network and the tokenizer of the model in `folder`.
+
+    It is the folder of the first step in sentence-transformers' `modules.json`, or `folder` itself
+    if there is no such file.
+    """
     modules = _read_modules(folder)
     return folder / modules[0].path if modules else folder
 
@@ -201,7 +218,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _read_modules(folder: Path) -> list[_Module]:
-    """Return the modules that a model's `modules.json` lists, or none if it lacks that file."""
+    """Return the steps in a sentence-transformers model's `modules.json`, or [] if it has none."""
     path = folder / "modules.json"
     if not path.is_file():
         return []
@@ -226,7 +243,10 @@ def _read_truncate_dim(folder: Path) -> int | None:
 
 
 def _parse_pooling_modes(config: dict[str, Any]) -> tuple[str, ...]:
-    """Return the modes that a pooling module's `config` asks for, by name or by the older flags."""
+    """Return the pooling modes, such as ("mean",), in a sentence-transformers pooling `config`.
+
+    Newer files name them under "pooling_mode". Older ones have a boolean flag for each mode.
+    """
     modes = config.get("pooling_mode")
     if modes:
         return (modes,) if isinstance(modes, str) else tuple(modes)
@@ -236,7 +256,10 @@ def _parse_pooling_modes(config: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _read_token_limit(folder: Path) -> int | None:
-    """Return the lower of the tokenizer's and the network's limits on length, or None for none."""
+    """Return the most tokens that the model in `folder` can read, or None if it states no limit.
+
+    This is the lower of the tokenizer's limit and the network's number of positions.
+    """
     limits = (
         read_config(folder / "tokenizer_config.json").get("model_max_length"),
         read_config(folder / "config.json").get("max_position_embeddings"),
@@ -259,9 +282,11 @@ def _read_dense(folder: Path, path: str) -> Dense:
 
 
 def _list_unhandled_settings(class_name: str, module_folder: Path) -> list[str]:
-    """List, as `name=value`, a module's settings that only sentence-transformers can follow.
+    """List, as `name=value`, the settings of one step of a model that nearshot cannot follow.
 
-    Any setting that is not known here counts, so those of future versions do too.
+    The step is a sentence-transformers module of the class `class_name`, such as "Pooling", with
+    its files in `module_folder`. Only that library can run a model that has such settings. Any
+    setting that is not known here counts, so those of future versions do too.
     """
     if class_name not in _HANDLED_SETTINGS:
         return []  # The whole module is left to the library.
@@ -284,7 +309,11 @@ def _list_unhandled_settings(class_name: str, module_folder: Path) -> list[str]:
 
 
 def _has_all_files(folder: Path) -> bool:
-    """Return whether `folder` lists its modules, all of known classes, and has all their files."""
+    """Return whether the sentence-transformers model in `folder` is known to be complete.
+
+    It is if `modules.json` lists its steps, each of a known class, and every file that those
+    classes need is there.
+    """
     modules = _read_modules(folder)
     for module in modules:
         required = _REQUIRED_FILES.get(module.class_name)

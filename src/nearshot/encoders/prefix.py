@@ -31,9 +31,10 @@ def read_prefix(name: str, folder: Path) -> str:
 
 
 def _is_e5(name: str, folder: Path) -> bool:
-    """Return whether a model is an e5, going by its name on the hub, its card or its weights.
+    """Return whether the model `name` in `folder` is one of the e5 family of text encoders.
 
-    The name of a folder proves nothing, so it does not count.
+    It is recognised by its name on the Hugging Face Hub, its model card or its weights. The name of
+    a folder proves nothing, so it does not count.
     """
     original_name = str(read_config(folder / "config.json").get("_name_or_path"))
     if _E5_NAME.fullmatch(name) or _E5_NAME.fullmatch(original_name):
@@ -46,7 +47,10 @@ def _is_e5(name: str, folder: Path) -> bool:
 
 
 def _has_e5_small_weights(path: Path) -> bool:
-    """Return whether the safetensors file at `path` has the first LayerNorm of e5-small-v2."""
+    """Return whether the safetensors file at `path` holds the text encoder e5-small-v2.
+
+    Only a hash of the first LayerNorm's weights is compared.
+    """
     from safetensors import safe_open
 
     if not path.is_file():

@@ -24,14 +24,20 @@ PRESETS = ("auto", "fast", "thorough")
 E5_NAME = "intfloat/e5-small-v2"
 FLAN_T5_NAME = "google/flan-t5-base"
 _RESERVED_NAMES = (*PRESETS, "none")
-"""These never mean a folder, even if there is one of that name."""
+"""The names that never mean a folder, even if there is a folder of that name."""
 
 _MIN_ENGLISH_SHARE = 0.8
-"""The multilingual model loses a little on English, and the others lose far more on the rest."""
+"""The share of the examples' texts in English below which the multilingual encoder is used.
+
+It is high, since that model loses a little on English, and the others lose far more on the rest.
+"""
 _MIN_ENGLISH_SHARE_OF_HINTS = 0.5
-"""Lower, since a few foreign rows among the queries must not change the answers of the others."""
+"""The share in English below which other texts, such as queries, call for that encoder.
+
+It is lower, since a few foreign rows among the queries must not change the answers of the others.
+"""
 _MAX_TEXTS_PER_FOREIGN_TEXT = 10
-"""Foreign texts that are rarer than this never decide, however few are known to be English."""
+"""The multilingual encoder is used only if at least one text in this many is not in English."""
 
 LanguageHints = Mapping[str, Sequence[str]]
 """Other texts that show the language where examples are few, keyed by what a notice calls them."""
@@ -80,12 +86,14 @@ def choose_encoders(
 ) -> tuple[EncoderIdentity, ...]:
     """Load the encoders that `names` stand for, and return their identities, with no duplicates.
 
+    An identity is the record by which a fitted model finds an encoder again.
+
     Parameters
     ----------
     kind
         What is to be encoded: "text" or "image".
     names
-        Presets, names on the hub and folders, as `parse_encoder_names` returns them.
+        Presets ("auto", "fast" or "thorough"), names on the Hugging Face Hub, and folders.
     texts
         The examples' texts, whose language decides what `auto` and `thorough` stand for.
     hints
@@ -118,11 +126,11 @@ def choose_encoders(
 def relocate_encoders(
     identities: tuple[EncoderIdentity, ...], names: Sequence[str]
 ) -> tuple[EncoderIdentity, ...]:
-    """Return a saved model's encoder `identities`, pointed at the copies that `names` give.
+    """Return a saved model's records of its encoders, pointed at the copies that `names` give.
 
-    Each name takes the place of the encoders that have the same weights. A name that the model uses
-    already, or a preset that describes its encoders, changes nothing. Any other name raises
-    `InputError`.
+    `identities` are those records. Each name, usually a folder, takes the place of the encoders
+    that have the same weights. A name that the model uses already changes nothing, nor does a
+    preset, such as "auto" or "fast", that fits its encoders. Any other name raises `InputError`.
     """
     if not identities:
         return ()
@@ -153,7 +161,10 @@ def relocate_encoders(
 
 
 def _make_folder_absolute(name: str) -> str:
-    """Return the absolute path if `name` is an existing folder, and otherwise `name` unchanged."""
+    """Return the absolute path if `name` is an existing folder, and otherwise `name` unchanged.
+
+    The words "auto", "fast", "thorough" and "none" are never taken for folders.
+    """
     if name not in _RESERVED_NAMES and Path(name).is_dir():
         return str(Path(name).resolve())
     return name
@@ -166,9 +177,11 @@ def _choose_text_encoders(
     hints: LanguageHints,
     device: str,
 ) -> tuple[list[Encoder], list[str]]:
-    """Return the loaded encoders that embed texts, and the names of the models to ask about them.
+    """Return the loaded encoders that embed texts, and the names of instruction-tuned models.
 
-    Both come from the user's `presets` and `model_names`. `texts` and `hints` show the language.
+    The latter are to be asked to classify each text. Both come from the user's `model_names` and
+    `presets`, which are among "auto", "fast" and "thorough". The language of the examples' `texts`,
+    and of other texts in `hints`, decides whether a preset means the multilingual encoder.
     """
     names_to_ask = _select_instruction_models(model_names, has_preset=bool(presets))
     encoders: list[Encoder] = []
@@ -190,8 +203,9 @@ def _choose_text_encoders(
 def _select_instruction_models(model_names: list[str], *, has_preset: bool) -> list[str]:
     """Return those of `model_names` that are to be asked to classify, and not used as embedders.
 
-    An instruction-tuned model is asked only beside a preset or another model that gives embeddings.
-    Otherwise it has to give the embeddings itself.
+    An instruction-tuned model is asked only if something else gives embeddings: another of the
+    models, or a preset such as "auto" (`has_preset`). Otherwise it has to give the embeddings
+    itself.
     """
     if not has_preset and len(model_names) <= 1:
         return []
@@ -201,9 +215,11 @@ def _select_instruction_models(model_names: list[str], *, has_preset: bool) -> l
 
 
 def _load_for_language(texts: Sequence[str], hints: LanguageHints, device: str) -> list[Encoder]:
-    """Load the multilingual encoder if `texts` or `hints` call for it, and else MiniLM and e5.
+    """Load the multilingual encoder if many texts are not in English, and else MiniLM and e5.
 
-    Only MiniLM is essential. The others are left out, with a notice, if they cannot be downloaded.
+    `texts` are the examples', and `hints` holds other texts that show the language, such as the
+    queries. Only MiniLM is essential. The others are left out, with a notice, if they cannot be
+    downloaded.
     """
     notice = _detect_foreign_texts("texts", texts, _MIN_ENGLISH_SHARE)
     for description, hint_texts in hints.items():
@@ -224,8 +240,9 @@ def _detect_foreign_texts(
 ) -> MultilingualUsed | None:
     """Return the notice to give if `texts` call for the multilingual encoder, and else None.
 
-    They do if under `min_english_share` of those whose language can be told are in English.
-    `description` is what the notice calls the texts.
+    They do if under `min_english_share` of those whose language can be told are in English, and at
+    least a tenth of all the distinct texts are in another language. `description` is what the
+    notice calls the texts.
     """
     distinct_texts = list(set(texts))
     counts = Counter(language for language in detect_languages(distinct_texts) if language)
@@ -244,9 +261,11 @@ def _detect_foreign_texts(
 def _prepare_instruction_model(
     name: str, choices: tuple[str, ...], device: str
 ) -> EncoderIdentity | None:
-    """Return the identity of the instruction-tuned model `name`, set to choose among `choices`.
+    """Set up the instruction-tuned model `name` to choose among the class names `choices`.
 
-    Give notice and return None if it cannot be downloaded, or cannot be asked about these choices.
+    Return the record by which a fitted model finds it again, with its question. Tell the user and
+    return None if it cannot be downloaded, or if the choices are too few, too many, too long or
+    alike.
     """
     if 2 <= len(choices) <= MAX_CHOICES:
         try:
@@ -281,7 +300,7 @@ def _report_unavailable(name: str, error: UnavailableError) -> None:
 
 
 def _wrong_encoder_error(name: str, saved_names: list[str]) -> InputError:
-    """Return the error that says `name` is none of the encoders that a saved model needs."""
+    """Return the error that `name` is none of `saved_names`, the encoders a saved model needs."""
     return InputError(
         f"{quote(name, 200)} is another encoder than this was made with, which needs "
         f"{format_list(saved_names)}. Name no encoder, or a copy."

@@ -45,21 +45,24 @@ class SentenceTransformerEncoder(TextEncoder):
         self.reading = self._make_reading(embedding_width, state_width)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        """Return each text's token ids in full, from the tokenizer that the library loaded."""
+        """Return each text's token ids, not truncated, from the model's own tokenizer."""
         with self._lock:
             if self._is_static:
                 return [encoding.ids for encoding in self._tokenizer.encode_batch(list(texts))]
             return list(self._tokenizer(list(texts), verbose=False)["input_ids"])
 
     def window_size(self, reading: Reading) -> int | None:
-        """Return the library's limit on tokens for this model, or None if it has no limit."""
+        """Return the most tokens that sentence-transformers feeds this model, or None for any.
+
+        The encoding settings `reading` are ignored.
+        """
         max_tokens = self._model.max_seq_length
         return max_tokens if max_tokens and math.isfinite(max_tokens) else None
 
     def _measure_widths(self) -> tuple[int, int]:
         """Encode a trial text, and return the widths of its embedding and of a token's state.
 
-        The second is 0 if the model does not show its tokens' states.
+        The second is 0 if the model does not expose its tokens' hidden states.
         """
         trial = Window(text_index=0, start=0, text="a text", token_ids=[])
         embeddings, states = self._forward([trial], Reading(uses_library_defaults=True))
@@ -73,7 +76,8 @@ class SentenceTransformerEncoder(TextEncoder):
     ) -> Iterable[BatchOutput]:
         """Yield the result of `function` for each batch in turn, giving each all the cores.
 
-        The library takes only one batch at a time.
+        The batches are not run in parallel, since a sentence-transformers model takes only one at a
+        time.
         """
         from nearshot.core.cores import threads_for
 
@@ -83,10 +87,11 @@ class SentenceTransformerEncoder(TextEncoder):
             yield output
 
     def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
-        """Have the library encode the windows' texts, and return embeddings and tokens' states.
+        """Encode text pieces with sentence-transformers, and return embeddings and hidden states.
 
-        The embeddings are (windows, width). The states are (windows, tokens, state width), or None
-        if the model does not show them.
+        The embeddings are (pieces, width). The states are (pieces, tokens, state width), or None if
+        the model does not expose them. The encoding settings `reading` give the prefix to put
+        before each piece.
         """
         if reading.uses_library_defaults:
             prompt = None  # The library then puts the model's default prompt first.

@@ -88,15 +88,20 @@ class TextEncoder(Encoder):
 
     @classmethod
     def manifest_for(cls, name: str) -> Manifest | None:
-        """Return the manifest of a sentence-transformers model with safetensors, for any name."""
+        """Return the patterns of the files that make up a sentence-transformers model.
+
+        They are the same for any `name`, and take only weights that are safetensors.
+        """
         return SAFETENSORS_MANIFEST
 
     @classmethod
     def pipeline_for(cls, name: str, files: ModelFiles, reading: Reading | None) -> Pipeline:
-        """Return the pipeline in the model's files, with optional settings only where wanted.
+        """Return the pipeline (pooling, dense layers and so on) that the model's files describe.
 
-        They are wanted in a new fit, and where `reading` records some. So a model that was fitted
-        without optional settings goes on without them, whatever the files say.
+        `reading` holds a fitted model's encoding settings, or is None for a new fit. If that model
+        was fitted with none of the optional settings (residual connections, truncation of the
+        embedding, and those that only sentence-transformers follows), they are turned off, whatever
+        the files say.
         """
         pipeline = cls._read_pipeline(name, files)
         if reading is None:
@@ -115,11 +120,18 @@ class TextEncoder(Encoder):
         raise NotImplementedError
 
     def window_size(self, reading: Reading) -> int | None:
-        """Return the most tokens that the model reads at once, or None if it has no limit."""
+        """Return the most tokens that the model reads at once, or None if it has no limit.
+
+        `reading` holds the encoding settings, which may state the limit.
+        """
         raise NotImplementedError
 
     def count_tokens(self, texts: Sequence[str], reading: Reading) -> int:
-        """Return how many tokens the network would be run on, for all these texts together."""
+        """Return how many tokens the network would be run on, for all these texts together.
+
+        `reading` holds the encoding settings, which say how much of a text is read, and after what
+        prefix.
+        """
         lengths = [len(window.token_ids) for window in self._make_windows(texts, reading)]
         # With no limit on characters, each text is one window, which the network cuts short.
         max_tokens = None if reading.characters else self.window_size(reading)
@@ -130,7 +142,9 @@ class TextEncoder(Encoder):
     def make_precompute_task(self, texts: Sequence[str], use_cache: bool) -> StoppableTask | None:
         """Return a task that encodes `texts` on one thread, so that `encode` need not do so later.
 
-        If `use_cache`, texts in the cache on disk are left out. Return None if no text is left.
+        The task takes a function that says when to stop early, and keeps its vectors in this
+        encoder. If `use_cache`, texts in the cache on disk are left out. Return None if no text is
+        left.
         """
         cached_vectors = self._open_cache(self.reading, enabled=use_cache).get(texts)
         new_texts = [text for text in texts if text not in cached_vectors]
@@ -150,14 +164,18 @@ class TextEncoder(Encoder):
 
     @classmethod
     def _read_pipeline(cls, name: str, files: ModelFiles) -> Pipeline:
-        """Return the whole pipeline that the model's files describe."""
+        """Return the pipeline (pooling, dense layers and so on) in the model's files, unaltered.
+
+        Error messages call the model `name`.
+        """
         return read_pipeline(name, files.folder)
 
     def _make_reading(self, embedding_width: int, state_width: int) -> Reading:
-        """Return the reading that a new fit uses with this model.
+        """Return the encoding settings for a new fit: prefix, pooling, length and vector layout.
 
-        `state_width` is the width of one token's state. It is 0 if the model does not show those
-        states, and there is then no opening block.
+        A vector is the embedding, `embedding_width` wide, followed by an "opening" block made of
+        the hidden states of the text's first two tokens, each `state_width` wide. If the model does
+        not expose those states, `state_width` is 0 and there is no such block.
         """
         blocks = [("embedding", embedding_width)]
         if state_width:
@@ -170,9 +188,11 @@ class TextEncoder(Encoder):
         )
 
     def _compute(self, items: Sequence[str], reading: Reading) -> IndexedVectors:
-        """Yield each text's index and vector, taking any that were computed ahead of time.
+        """Yield the index and the vector of each text in `items`, in any order.
 
-        The other texts are encoded in chunks, which bounds the memory that their tokens take.
+        `reading` holds the encoding settings. Vectors that a background task has computed already
+        are reused. The other texts are encoded in chunks, which bounds the memory that their tokens
+        take.
         """
         precomputed = self._precomputed if reading == self.reading else {}
         chunk_indices: list[int] = []
@@ -198,7 +218,9 @@ class TextEncoder(Encoder):
     ) -> Iterator[tuple[int, Vector]]:
         """Yield each text's index and vector, as soon as all its windows have been encoded.
 
-        `map_batches` applies a function to each batch of windows, as `map` does.
+        A window is a piece of a text that is short enough for the model to read at once. `reading`
+        holds the encoding settings. `map_batches` applies a function to each batch of windows, as
+        `map` does, perhaps in parallel.
         """
         windows = self._make_windows(texts, reading)
         n_windows = Counter(window.text_index for window in windows)
@@ -216,7 +238,11 @@ class TextEncoder(Encoder):
                     yield index, _combine_windows(encoded_by_text.pop(index))
 
     def _make_windows(self, texts: Sequence[str], reading: Reading) -> list[Window]:
-        """Cut as much of each text as `reading` reads into windows, tokenized with its prefix."""
+        """Split the texts into tokenized windows: pieces that the model can read at once.
+
+        The encoding settings `reading` give the prefix to put before each piece, and how many
+        characters of each text to read. If they give no such number, each text is one window.
+        """
         return split_into_windows(
             [text[: reading.characters] for text in texts],
             tokenize=lambda pieces: self.tokenize([reading.prefix + piece for piece in pieces]),
@@ -224,10 +250,11 @@ class TextEncoder(Encoder):
         )
 
     def _encode_batch(self, batch: list[Window], reading: Reading) -> BatchOutput:
-        """Return the embeddings of a batch of windows, and their opening blocks, a row for each.
+        """Return the embeddings and the "opening" blocks of a batch of pieces of text, a row each.
 
-        An opening block holds the states of the first two tokens after the prefix, less the mean
-        state, scaled to length 1. It has no columns if the model does not show its states.
+        An opening block holds the hidden states of the first two tokens after the prefix, less the
+        mean state, scaled to length 1. It has no columns if the model does not expose its states.
+        `reading` holds the encoding settings, including that prefix.
         """
         embeddings, states = self._forward(batch, reading)
         if states is None:
@@ -256,19 +283,20 @@ class TextEncoder(Encoder):
         return parallel_map(function, batches, np.inf)
 
     def _forward(self, batch: list[Window], reading: Reading) -> tuple[Vector, Vector | None]:
-        """Run the model on windows of equal length, and return embeddings and tokens' states.
+        """Run the model on a batch of text pieces, and return embeddings and tokens' states.
 
-        The embeddings are (windows, width). The states are the last layer's, (windows, tokens,
-        state width), or None if the model does not show them.
+        The pieces, or windows, all have the same number of tokens, and `reading` holds the encoding
+        settings. The embeddings are (windows, width). The states are the last layer's, (windows,
+        tokens, state width), or None if the model does not expose them.
         """
         raise NotImplementedError
 
 
 def _combine_windows(windows: list[_EncodedWindow]) -> Vector:
-    """Return one text's vector, given all its encoded windows in any order.
+    """Return one text's vector, given the encodings of all its pieces (`windows`) in any order.
 
-    The vector is their mean embedding, weighted by length and scaled to length 1, followed by the
-    other blocks of the first window alone.
+    The vector is their mean embedding, weighted by number of tokens and scaled to length 1. It is
+    followed by the first piece's other outputs, such as the states of the text's opening tokens.
     """
     in_order = sorted(windows, key=lambda window: window.start)
     total = np.sum([window.weighted_embedding for window in in_order], axis=0)

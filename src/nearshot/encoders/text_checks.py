@@ -17,13 +17,16 @@ from nearshot.notices import Notice, notify
 from nearshot.wording import Option
 
 _MIN_FOREIGN_SHARE = 0.01
-"""English titles and names are taken for another language in up to this share of rows."""
+"""The share of rows in an unsupported language from which the user is warned.
+
+English titles and names are mistaken for another language in up to this share of rows.
+"""
 _MAX_ENGLISH_VOCABULARY = 100_000
 _MAX_TOKENS_PER_ENGLISH_WORD = 1.25
 _EXCERPT_CHARACTERS = 1000
 """How much of the start of a text is searched for unknown tokens."""
 _N_SPECIAL_TOKENS = 2
-"""The start token and the end token."""
+"""How many tokens a tokenizer adds to each text: the start token and the end token."""
 
 
 class TextsTooLong(Notice):
@@ -79,9 +82,9 @@ def report_unreadable_texts(
 ) -> None:
     """Give notice of texts that are too long, in an unsupported language, or mostly unknown tokens.
 
-    `encoders` pairs each encoder with its reading. The one with the largest vocabulary judges
-    lengths and tokens. `texts` has one text for each row, repeats included, since notices count
-    rows. `place` says where the texts came from, such as "column 'text'".
+    `encoders` pairs each encoder with its encoding settings. The one with the largest vocabulary
+    judges lengths and tokens. `texts` has one text for each row, repeats included, since notices
+    count rows. `place` says where the texts came from, such as "column 'text'".
     """
     rows_per_text = Counter(texts)
     encoder, reading = max(encoders, key=lambda pair: pair[0].vocabulary)
@@ -100,7 +103,12 @@ def report_unreadable_texts(
 def _report_long_texts(
     encoder: TextEncoder, reading: Reading, rows_per_text: Counter[str], place: str
 ) -> None:
-    """Give notice of how many rows in `place` have a text longer than `encoder` reads, if any."""
+    """Tell the user how many rows have a text that is longer than `encoder` reads, if any do.
+
+    The limit is in characters if the encoding settings `reading` state one, and else in tokens.
+    `rows_per_text` counts the rows that hold each text. `place` says where they came from, such as
+    "column 'text'".
+    """
     texts = list(rows_per_text)
     if reading.characters:
         limit = reading.characters
@@ -122,9 +130,10 @@ def _report_long_texts(
 def _report_foreign_texts(
     supported: set[str] | None, rows_per_text: Counter[str], place: str
 ) -> set[str]:
-    """Return the texts in a language outside `supported`, and give notice if they are not rare.
+    """Return the texts in a language outside `supported`, and warn if they fill 1% of the rows.
 
-    With `supported` as None, no language counts as foreign.
+    `rows_per_text` counts the rows that hold each text. `place` says where they came from, such as
+    "column 'text'". With `supported` as None, no language counts as foreign.
     """
     if not supported:
         return set()
@@ -145,7 +154,10 @@ def _report_foreign_texts(
 
 
 def _select_mostly_unknown(encoder: TextEncoder, texts: list[str]) -> list[str]:
-    """Return those of `texts` in whose start over half the tokens are unknown to `encoder`."""
+    """Return those of `texts` in which over half the tokens are outside `encoder`'s vocabulary.
+
+    Only the first 1,000 characters of each text are looked at.
+    """
     unknown_id = encoder.unknown_token_id
     if not texts or unknown_id is None:
         return []

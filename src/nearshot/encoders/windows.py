@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 _TOKENS_PER_BATCH = 512
 _TARGET_FULLNESS = 0.9
-"""Cuts are placed by characters and not by tokens, so some room spares most windows a second."""
+"""The share of the limit on tokens that each window of a long text aims to fill.
+
+Texts are split by characters and not by tokens, so the spare room saves most windows from being
+split again.
+"""
 _MAX_WORD_CHARACTERS = 30
 """How far a cut may move to reach a space. A piece that is no longer than this is never cut."""
 
@@ -29,8 +33,9 @@ def split_into_windows(
 ) -> list[Window]:
     """Cut each text into windows of about equal size, and return them all, in no fixed order.
 
-    A window has at most `max_tokens` tokens, unless it is too few characters to cut. With None,
-    each text is one window. `tokenize` gives the token ids of each string in a list.
+    A window is a piece of a text, with its position and its token ids. It has at most `max_tokens`
+    tokens, unless it is too short in characters to split. With `max_tokens` as None, each text is
+    one window. `tokenize` gives the token ids of each string in a list.
     """
     windows = []
     pending = [(text_index, 0, text) for text_index, text in enumerate(texts)]
@@ -54,7 +59,7 @@ def split_into_windows(
 
 
 def batch_by_length(windows: Sequence[Window]) -> Iterator[list[Window]]:
-    """Yield the windows in batches, within each of which all have the same number of tokens.
+    """Yield the windows (tokenized pieces of text) in batches whose members are of one length.
 
     Such batches need no padding, which costs time and shifts the last digits of the results.
     """
@@ -70,7 +75,8 @@ def batch_by_length(windows: Sequence[Window]) -> Iterator[list[Window]]:
 def _find_cuts(text: str, n_parts: int) -> list[int]:
     """Return the sorted offsets, both ends included, that cut `text` into `n_parts` even parts.
 
-    Each cut moves back to the last space, if there is one close by. Some scripts have none.
+    Each cut moves back to the last space, if there is one close by. Otherwise, as in Chinese, it
+    stays where it is.
     """
     cuts = {0, len(text)}
     for part in range(1, n_parts):
