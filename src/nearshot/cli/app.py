@@ -104,7 +104,7 @@ def _print_error(message: str) -> None:
 
 
 def _is_closed_pipe(error: OSError) -> bool:
-    """Return whether an error means that the reader of the output has gone, as `head` does.
+    """Return whether an error means that the program reading our output, such as `head`, has quit.
 
     Windows reports that as an invalid argument, with no file's name.
     """

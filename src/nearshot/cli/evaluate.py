@@ -61,9 +61,11 @@ def evaluate(
 
 
 def _print_evaluation(evaluation: "Evaluation", scores: dict[str, dict[str, Any]]) -> None:
-    """Print the verdict, a table of scores, a table of the classes, and how well it is calibrated.
+    """Print the results of `nearshot evaluate` for a person to read.
 
-    `scores[method][metric]` holds a score's value and the ends of its interval.
+    They are a verdict in words, a table of scores for nearshot and each baseline, a table of
+    results by class, and a sentence on calibration. `scores[method][metric]` holds a score's value
+    and the ends of its interval.
     """
     from nearshot.cli.terminal import print_table
 

@@ -79,9 +79,11 @@ class GroupedHelpFormatter(DefaultFormatter):
         self._layout = layout
 
     def __call__(self, console: "Console", options: "ConsoleOptions", panel: HelpPanel) -> None:
-        """Draw a panel of positional arguments as one, and a panel of flags as one for each group.
+        """Draw one `panel` (a titled box) of a command's --help on `console`.
 
-        Descriptions are wrapped to the terminal's width. `options` are Rich's, for rendering.
+        A panel of flags is split into a box for each group in this formatter's layout. A panel of
+        positional arguments stays whole. Descriptions are wrapped to the terminal's width.
+        `options` are Rich's, for rendering.
         """
         entries = [_join_description_lines(entry) for entry in panel.entries]
         has_flags = any(name.startswith("--") for entry in entries for name in entry.names)
@@ -97,9 +99,10 @@ def _join_description_lines(entry: HelpEntry) -> HelpEntry:
 
 
 def _group_entries(entries: list[HelpEntry], layout: Layout) -> dict[str, list[HelpEntry]]:
-    """Return the help entries of a command's flags under each title, in the order of `layout`.
+    """Sort the --help entries of a command's flags into sections, and return them by title.
 
-    Flags that the layout does not name come last. Empty groups are left out.
+    `layout` maps each title, in order, to its flags with spaces between them. Flags that it does
+    not name come last. Empty sections, and the flags that the command refuses, are left out.
     """
     ungrouped = {entry.names[0]: entry for entry in entries}
     groups = {}

@@ -129,10 +129,12 @@ def _check_range(flag: str, value: int | None, allowed: range) -> None:
 def _identify_run(
     run_folder: Path, report_folder: Path, *, seed: int | None, tolerance: float
 ) -> _IdentifyOutput:
-    """Find the algorithm that a trained run predicts like, and write its report.
+    """Find the classical algorithm whose predictions best match a trained model's.
 
-    `seed` picks one of the run's seeds, and None picks its first. `tolerance` is the share of the
-    predictions' variance that a candidate may miss and still be named.
+    `run_folder` is a run of `nearshot train`, and `seed` picks one of its seeds, or None its first.
+    `tolerance` is the share of the predictions' variance that a candidate algorithm may leave
+    unexplained and still count as a match. Write an HTML report in `report_folder`, and return the
+    findings, their tables and the report's path.
     """
     from nearshot.research.analysis.identification import identify
     from nearshot.research.analysis.saved_run import SavedRun
@@ -168,10 +170,13 @@ def _identify_language_model(
     seed: int,
     tolerance: float,
 ) -> _IdentifyOutput:
-    """Prompt a language model, find the algorithm that it predicts like, and write its report.
+    """Prompt a language model, and find the classical algorithm that best matches its answers.
 
-    The prompts hold texts from the file `examples`, labelled by its column `target`, or else
-    numbers. The other keywords are the command's options, with `n_prompts` for `--prompts`.
+    There are `n_prompts` prompts (None for the default), which `seed` varies, of `n_context`
+    examples each. They hold texts from the file `examples`, labelled by its column `target`, or
+    else numbers. `symbols` hides the labels' names behind letters. `tolerance` is the share of the
+    answers' variance that a match may leave unexplained. Write an HTML report in `report_folder`,
+    and return the findings, their tables and the report's path.
     """
     from nearshot.research.analysis.language_models import identify_language_model
     from nearshot.research.reports.identification import REPORT_PAGE

@@ -14,7 +14,7 @@ from nearshot.notices import collect_notices, notify
 from nearshot.wording import Option, escape_control_codes
 
 _TOKEN_BYTES = 18
-"""The random bytes in the page's address, which keep this machine's other users out."""
+"""How many random bytes the page's address has, to keep this machine's other users out."""
 
 
 def label(
@@ -75,7 +75,10 @@ def label(
         address = f"{server.format_address(listener)}/{token}/"
 
         def announce() -> None:
-            """Say where the labels are saved, print the page's address, and open it if wanted."""
+            """Say where the labels are saved, and print the address of the labelling page.
+
+            The page is also opened in a browser, unless --no-browser was given.
+            """
             gc.freeze()  # Each full collection would look through all that PyTorch has loaded.
             remark(f"Your labels are saved in {label_file}. Press Ctrl-C here to stop.")
             print(f"Label {escape_control_codes(data.name)} at {address}", flush=True)

@@ -30,13 +30,20 @@ class _Remark(Notice):
 
 
 def remark(text: str) -> None:
-    """Tell the user what the command did, after any routine notices. --quiet hides it too."""
+    """Tell the user on standard error what the command did, such as where it saved a file.
+
+    Any notices that were being held back are printed first. --quiet hides the remark.
+    """
     release_routine_notices()
     notify(_Remark(text))
 
 
 def format_message(pieces: Iterable[object]) -> str:
-    """Join the pieces of a notice or an error into its text, with each `Option` as its flag."""
+    """Join the pieces of a notice or an error into its text for the command line.
+
+    A piece that is an `Option`, the mention of a setting, is written as a flag such as "--task
+    regression". Any other piece is converted with `str`.
+    """
     return "".join(
         _format_flag(piece) if isinstance(piece, Option) else str(piece) for piece in pieces
     )
@@ -67,7 +74,9 @@ class _NoticePrinter:
     def receive(self, notice: Notice) -> None:
         """Print a notice on a line of its own, or hold it back if it is routine.
 
-        A message that was received before is dropped, since each chunk of a file may give it.
+        Routine notices say how the input was read, and wait for `release` so that they can share
+        one line. A message that was received before is dropped, since each chunk of a file may give
+        it.
         """
         message = format_message(notice.message_parts())
         with self._lock:
@@ -82,7 +91,10 @@ class _NoticePrinter:
                 self._print_line(f"note: {message}")
 
     def release(self) -> None:
-        """Print the held notices on one line, and hold back no more from here on."""
+        """Print the notices that were held back to share one line, and hold back no more.
+
+        Those are the routine ones, which say how the input was read.
+        """
         with self._lock:
             self._is_holding = False
             held = self._held
@@ -137,7 +149,9 @@ _printer: ContextVar[_NoticePrinter | None] = ContextVar("notice_printer", defau
 def print_notices() -> Iterator[None]:
     """Print the notices of the command that runs in the `with` block, each distinct one once.
 
-    Routine notices that are still held when the block ends are printed then, even after an error.
+    They go to standard error. Routine ones, which say how the input was read, are held back to
+    share one line. Any that are still held when the block ends are printed then, even after an
+    error.
     """
     printer = _NoticePrinter()
     token = _printer.set(printer)
@@ -153,7 +167,8 @@ def print_notices() -> Iterator[None]:
 def release_routine_notices() -> None:
     """Print the running command's routine notices on one line, and any later ones as they come.
 
-    A command calls this before it prints its results, or its address if it is a server.
+    Routine notices say how the input was read, and are held back until this is called. A command
+    calls this before it prints its results, or its address if it is a server.
     """
     printer = _printer.get()
     if printer is not None:

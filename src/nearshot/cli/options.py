@@ -19,7 +19,7 @@ DEFAULT_DATA_OPTIONS = DataOptions()
 def run_plugins(paths: Sequence[Path]) -> None:
     """Run the Python files that `--plugin` names, so that they register their learners and tasks.
 
-    That flag is the only way to bring in code. No run file or saved file can.
+    That flag is the only way to bring in code. No configuration file or saved model can.
     """
     for path in paths:
         if not path.is_file():

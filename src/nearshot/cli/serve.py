@@ -70,7 +70,7 @@ def serve(
         with server.listen(host, port) as listener, watched.watching():
 
             def announce() -> None:
-                """Print any routine notices, and then which model is served at what address."""
+                """Print any notices from loading, and then which model is served where."""
                 release_routine_notices()
                 address = server.format_address(listener)
                 print(f"Serving {escape_control_codes(str(model))} at {address}", flush=True)

@@ -49,11 +49,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def print_suggestions(frame: pl.DataFrame, origin: Origin, *, raw: bool) -> None:
-    """Print the rows that `suggest` picked: all as CSV for a pipe, or the first as a table.
+    """Print the rows picked for labelling: all as CSV for a pipe, or the first 50 as a table.
 
-    A terminal gets the last column, which says why a row was picked, and as many others as fit.
-    The CSV is written in the style of the input that `origin` describes. If `raw`, its cells are
-    not guarded against running as formulas.
+    A terminal gets the last column, which says why a row was picked, and as many others as fit. The
+    CSV is written in the style of the input that `origin` describes. Unless `raw`, a cell that a
+    spreadsheet would run as a formula gets a leading apostrophe.
     """
     if not sys.stdout.isatty():
         _print_csv([frame], origin, raw=raw)
@@ -69,8 +69,8 @@ def print_predictions(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bo
     """Print the output of `predict`: all as CSV for a pipe, or the first rows for a terminal.
 
     `frames` are the output's chunks, of which a terminal consumes only the first. The CSV is
-    written in the style of the input that `origin` describes. If `raw`, its cells are not guarded
-    against running as formulas.
+    written in the style of the input that `origin` describes. Unless `raw`, a cell that a
+    spreadsheet would run as a formula gets a leading apostrophe.
     """
     if sys.stdout.isatty():
         _preview_predictions(next(iter(frames)))
@@ -79,10 +79,11 @@ def print_predictions(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bo
 
 
 def _print_csv(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> None:
-    """Write the frames to standard output as one CSV in UTF-8, in the style of `origin`.
+    """Write the frames to standard output as one CSV in UTF-8.
 
-    What is piped often ends in a file, so cells are guarded against running as formulas unless
-    `raw`.
+    `origin` describes the file that the rows came from, whose column titles are kept. What is piped
+    often ends in a file, so unless `raw`, a cell that a spreadsheet would run as a formula gets a
+    leading apostrophe.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
@@ -92,7 +93,8 @@ def _print_csv(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bool) -> 
 def _preview_predictions(frame: pl.DataFrame) -> None:
     """Print the first predicted rows of an output, with as many input columns as fit the terminal.
 
-    The rows form a table, unless they have reasons, evidence or probabilities, which are too wide.
+    The rows form a table, unless they have explanations (the features or examples that counted
+    most) or class probabilities. Those are too wide, so each row is then a paragraph.
     """
     prediction_position = frame.columns.index(PREDICTION)
     added_columns = frame.columns[prediction_position:]
@@ -114,7 +116,10 @@ def _preview_predictions(frame: pl.DataFrame) -> None:
 
 
 def _is_detail_column(name: str) -> bool:
-    """Return whether an added column holds a reason, evidence, or one class's probability."""
+    """Return whether the output column `name` holds an explanation or a class's probability.
+
+    An explanation is a feature that counted most for a prediction, or an example that supports it.
+    """
     return is_ranked_column(name) or name.startswith(PROBABILITY_PREFIX)
 
 
@@ -131,10 +136,11 @@ def _count_columns_that_fit(n_reserved: int) -> int:
 def _print_row_in_detail(
     row: _Row, input_columns: Sequence[str], summary_columns: Sequence[str]
 ) -> None:
-    """Print one predicted row as a paragraph, with a line for each reason and each cited example.
+    """Print one predicted row as a paragraph, with its explanations.
 
     The row's `input_columns` come first, in bold. Its `summary_columns`, such as the prediction and
-    the confidence, come next, and then its largest probabilities.
+    the confidence, come next, and then its largest probabilities. Last comes a line for each
+    feature that counted most, and for each labelled example that supports the prediction.
     """
     if len(input_columns) == 1:
         heading = _format_cell(row[input_columns[0]])
@@ -155,7 +161,11 @@ def _print_row_in_detail(
 
 
 def _format_evidence(example: Evidence) -> Text:
-    """Return the line for one cited example, as in "  +0.31 from row 7 (billing) I paid twice"."""
+    """Return the line that shows one labelled example which supports a prediction.
+
+    It has the example's weight, row, label and content: "  +0.31 from row 7 (billing) I paid
+    twice".
+    """
     location = f"sheet row {example.sheet_row}" if example.sheet_row else f"row {example.row}"
     content = example.text or example.path or ""
     return Text.assemble(

@@ -70,9 +70,10 @@ def train(
 
 
 def _parse_overrides(tokens: Sequence[str]) -> Iterator[tuple[str, object]]:
-    """Yield the run file's key and the value for each "--key value" or "--key=value" in `tokens`.
+    """Yield a (key, value) setting for each "--key value" or "--key=value" in `tokens`.
 
-    `--learner` and `--task` are short for those sections' names, and `--seed` for a list of one.
+    These override the TOML file that describes the training. `--learner X` gives ("learner.name",
+    "X"), `--task` likewise, and `--seed 3` gives ("seeds", [3]).
     """
     remaining = iter(tokens)
     for token in remaining:
