@@ -56,8 +56,9 @@ def blank_rows(table: Table, names: Iterable[str] = ()) -> Mask:
 def find_columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[str]:
     """Return the names of the columns that the examples fill in, and nearly all queries do not.
 
-    A column that is about as sparse in both is not among them. Wholly blank queries do not count,
-    and nor do the examples themselves, as when the queries are the whole sheet.
+    `queries` are the rows to predict, in batches. A column that is about as sparse in both is not
+    returned. Queries that are wholly blank are ignored, and so are copies of the examples, which
+    occur when the queries are the whole sheet that the examples came from.
     """
     if examples.form != "named" or examples.width < 2 or not len(examples):
         return []
@@ -78,9 +79,10 @@ def find_columns_left_blank(examples: Table, queries: Sequence[Table]) -> list[s
 
 
 def _drop_blank_rows_and_examples(examples: Table, queries: Sequence[Table]) -> list[Table]:
-    """Return the query tables that have named columns, less blank rows and copies of examples.
+    """Return the batches of `queries` without their blank rows and their copies of `examples`.
 
-    Copies are sought only where they could matter: the queries are few, and have some blank cell.
+    Batches whose columns have no names are dropped. Copies are sought only where they could distort
+    the share of blank cells: there are under 20 queries for each example, and some cell is blank.
     """
     batches = [
         batch.take(np.flatnonzero(~blank_rows(batch, examples.columns)))
@@ -119,10 +121,11 @@ def _count_filled(column: pl.Series) -> int:
 
 
 def _fisher_p_value(n_hits: int, n_rows: int, n_other_hits: int, n_other_rows: int) -> float:
-    """Return the one-sided p-value of Fisher's exact test that the first group has fewer hits.
+    """Return the one-sided p-value of Fisher's exact test that one sample has a lower rate of hits.
 
-    It is the chance of at most `n_hits` among the first group's `n_rows`, were the hits of both
-    groups spread at random over all the rows.
+    That sample has `n_hits` hits, such as filled cells, in `n_rows` rows, and the other has
+    `n_other_hits` in `n_other_rows`. The result is the chance of at most `n_hits` in the first,
+    were all the hits spread at random over all the rows.
     """
     from scipy.stats import hypergeom
 

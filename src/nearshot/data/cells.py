@@ -71,7 +71,7 @@ def find_similar_pair(names: Iterable[str]) -> tuple[str, str] | None:
 def replace_surrogates(text: str) -> str:
     """Return the text with each surrogate code point replaced by the replacement character.
 
-    A cut in the middle of an emoji leaves a surrogate behind, which cannot be stored as UTF-8.
+    Text that was truncated in the middle of an emoji can hold one, and UTF-8 cannot store it.
     """
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
@@ -108,9 +108,10 @@ class VerbatimFloat(float):
 
 
 def to_json_text(value: object) -> str:
-    """Serialise a value as JSON, keeping the original digits of each `VerbatimFloat` or `Decimal`.
+    """Serialise a value as JSON, keeping the original digits of numbers that remember them.
 
-    `json.dumps` cannot write a number with the digits that it came with.
+    A `Decimal` or a `VerbatimFloat` (a float that keeps the text it was read from) is written as it
+    came: 1.10 stays 1.10, which `json.dumps` cannot do.
     """
     if isinstance(value, dict):
         pairs = (f"{to_json_text(key)}: {to_json_text(item)}" for key, item in value.items())
@@ -125,8 +126,7 @@ def to_json_text(value: object) -> str:
 def format_cells(column: pl.Series) -> list[str]:
     """Return a list of each cell's text, without outer spaces, and "" where the cell is empty.
 
-    Prefer this to `to_text_format` for a few rows, where its Polars calls cost more than a
-    prediction.
+    For a few rows this is quicker than `as_text`, which does the same through Polars.
     """
     if column.dtype == pl.String:
         return [cell.strip() if cell else "" for cell in column.to_list()]

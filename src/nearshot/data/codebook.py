@@ -16,9 +16,10 @@ Codebook = dict[Any, str]
 
 
 def build_codebook(classes: object) -> Codebook:
-    """Build a codebook from a caller's list of labels, or mapping of labels to descriptions.
+    """Build a codebook, a dict from each class's label to its description, from a caller's value.
 
-    None gives an empty codebook. Any other value that is not such a collection is an `InputError`.
+    `classes` is a list of labels, whose descriptions are then "", or a mapping of labels to
+    descriptions. None gives an empty dict, and any other value raises an `InputError`.
     """
     if classes is None:
         return {}
@@ -38,7 +39,7 @@ def build_codebook(classes: object) -> Codebook:
 
 
 def validate_codebook(entries: list[tuple[Any, Any]], source: str | Option) -> Codebook:
-    """Validate (label, description) pairs, and return them as a codebook.
+    """Validate (label, description) pairs, and return a dict of each class's description.
 
     There must be at least two classes, each named once, and each description must be text or
     empty. Otherwise this raises an `InputError` that names `source`, the file or option that the

@@ -95,16 +95,20 @@ class DateSpelling(NamedTuple):
 
     @property
     def year(self) -> str:
-        """Return the year as it was written, which is the same under either order."""
+        """Return the year's text as it was written, such as "24" or "2024".
+
+        It is the same whether the date is read with the day or the month first.
+        """
         return self.fields["day"].year
 
 
 def parse_date(text: str, first_year: int = DEFAULT_FIRST_YEAR) -> dict[DateOrder, float]:
-    """Return the date that a text spells, in days since 1970, under each order that it allows.
+    """Return a text's date, in days since 1970, for each order of day and month that is valid.
 
-    The keys are "day" and "month", for whichever comes first. An unambiguous layout such as
-    2024-03-01 has the same value under both, and a text that is no date has neither. Time zones are
-    ignored. A two-digit year is placed in the hundred years that start at `first_year`.
+    The key "day" holds the value with the day first, and "month" with the month first. An
+    unambiguous date such as 2024-03-01 has the same value under both, and a text that is no date
+    has neither. Time zones are ignored. A two-digit year is placed in the hundred years that start
+    at `first_year`.
     """
     if len(text) > _MAX_DATE_LENGTH:
         return {}
@@ -122,9 +126,10 @@ def parse_date(text: str, first_year: int = DEFAULT_FIRST_YEAR) -> dict[DateOrde
 
 @lru_cache(maxsize=2**16)
 def split_date(text: str) -> DateSpelling | None:
-    """Split a text into a date's fields and its time of day, or return None if it has no such form.
+    """Split a date's text into year, month, day and time of day, or return None if it is no date.
 
-    The fields are not checked, so 99/99/99 is split too.
+    The result holds the fields with the day first and, if the layout allows, with the month first.
+    Their values are not checked, so 99/99/99 is split too.
     """
     date_text, seconds = _split_off_time(normalise_text(text).casefold())
     date_text = _FILLER.sub(" ", date_text).strip(" .,")
@@ -145,7 +150,10 @@ def split_date(text: str) -> DateSpelling | None:
 
 
 def _split_off_time(text: str) -> tuple[str, float]:
-    """Return a lower-case date without its time of day, and that time in seconds (0 if none)."""
+    """Split a date's lower-case text into the date alone and its time of day, in seconds.
+
+    "1 mar 2024 14:05" gives the date's part of the text and 50700. With no time, the seconds are 0.
+    """
     text = _COMPACT_TIMESTAMP.sub(r"\1-\2-\3 \4:\5:\6", text)
     text = _DOTTED_TIME.sub(_respell_dotted_time, text)
     clock = _TIME_OF_DAY.search(text)
@@ -155,7 +163,11 @@ def _split_off_time(text: str) -> tuple[str, float]:
 
 
 def _respell_dotted_time(match: re.Match[str]) -> str:
-    """Return a match of `_DOTTED_TIME` written with colons: "24 14.05" becomes "24 14:05:00"."""
+    """Return the text of a matched time that is written with dots, rewritten with colons.
+
+    The match holds the last two digits of any four-digit year, then the time. In "1.3.2024 14.05"
+    it is "24 14.05", which becomes "24 14:05:00".
+    """
     end_of_year, hour, minute, second = match.groups()
     return f"{end_of_year or ''} {hour}:{minute}:{second or '00'}"
 
@@ -165,8 +177,9 @@ def _assign_fields(
 ) -> dict[DateOrder, DateFields]:
     """Return which of a date's three fields is the year, month and day, under each possible order.
 
+    The key "day" is for reading 1/3/24 with the day first, and "month" with the month first.
     `separator` is what follows the first field. A leading four-digit year or a month's name leaves
-    no doubt, so both orders then get the same fields. A date with dots can only be day first.
+    no doubt, so both keys then get the same fields. A date with dots can only be day first.
     """
     day_first = DateFields(third, second, first)
     month_first = DateFields(third, first, second)
@@ -206,8 +219,8 @@ def _parse_month(text: str) -> int:
 def parse_numeric_date(text: str) -> float | None:
     """Return the days since 1970 of a date that is written as one number, or else None.
 
-    The count of digits tells a spreadsheet's serial number from 20240331, and from Unix time in
-    seconds or in milliseconds.
+    The count of digits decides the format: 5 is a spreadsheet's count of days, 8 is YYYYMMDD, 9 or
+    10 is Unix time in seconds, and 12 or 13 is Unix time in milliseconds.
     """
     number = _NUMERIC_DATE.fullmatch(text)
     if not number:

@@ -150,8 +150,8 @@ def respell_rare_orders(texts: pl.Series, order: DateOrder | None) -> pl.Series:
 def holds_dates(texts: pl.Series) -> bool:
     """Return whether a column of text is dates, allowing for missing values and a few stray cells.
 
-    Months with no day count only if every cell is a date, since 2011-12 may be a season. A
-    spreadsheet's serial numbers may be mixed in with the written dates.
+    A month with no day counts as a date only if every cell is a date, since 2011-12 may be a sports
+    season. A spreadsheet's counts of days, such as 45292, may be mixed in with the written dates.
     """
     spellings = drop_missing_marks(texts).unique()
     if spellings.is_empty() or not spellings.str.contains(_DIGIT).any():
@@ -173,9 +173,10 @@ def _is_date_with_day(text: str) -> bool:
 
 
 def infer_date_order(texts: Iterable[str]) -> DateOrder | None:
-    """Return whether these dates prove the day or the month to be first, or None if unclear.
+    """Return "day" or "month", whichever must come first in these dates, or None if unclear.
 
-    It is unclear if no date is valid under just one order, or if such dates disagree.
+    The evidence is the dates that are valid in only one order, such as 31/3/24. It is unclear if
+    there are none, or if they disagree.
     """
     proven_orders: set[DateOrder] = set()
     for text in texts:
@@ -186,10 +187,11 @@ def infer_date_order(texts: Iterable[str]) -> DateOrder | None:
 
 
 def infer_table_date_order(table: Table) -> DateOrder | None:
-    """Return the order of day and month that a table's columns of text prove between them.
+    """Return "day" or "month", whichever must come first in the dates of a table's text columns.
 
-    The result is None if no column proves an order, or if they disagree. A column that could have
-    the year first proves nothing.
+    The evidence is the dates that are valid in only one order, such as 31/3/24. The result is None
+    if no column has such evidence, or if columns disagree. A column that could be YY/MM/DD is
+    ignored.
     """
     proven_orders = set()
     has_dates = table.frame.select(pl.col(pl.String).str.contains(_DAY_OR_MONTH_FIRST).any())
@@ -208,10 +210,10 @@ def _could_have_year_first(texts: pl.Series) -> bool:
 
 
 def warn_if_year_looks_first(table: Table, texts: pl.Series) -> None:
-    """Give a notice if a column's dates look like YY/MM/DD, and the table has no date order.
+    """Warn the user if the dates `texts`, a column of `table`, look like YY/MM/DD.
 
-    Years take fewer values than days do, so the sign is a first field that varies less than the
-    last.
+    They do if their first field takes fewer values than their last, as years take fewer than days.
+    Nothing is said if the user or the file has already settled the order of the table's dates.
     """
     if table.date_order is not None:
         return
@@ -256,9 +258,10 @@ def read_dates(
 ) -> NDArray[np.float64]:
     """Return the column `name` as days since 1970, with NaN for missing cells.
 
-    `examples_order` is the examples' date order, if they showed one. Two-digit years are placed in
-    the hundred years from `first_year`. `gaps` says which cells that are not dates count as
-    missing, and any other raises an `InputError`. Each assumption gets a notice.
+    `examples_order` says whether the day, month or year came first in the training examples, if
+    known. Two-digit years are placed in the hundred years from `first_year`. `gaps` says which
+    cells that are not dates count as missing: signs such as NA ("marks"), also text with no digit
+    ("words"), or any ("slips"). Any other raises an `InputError`. The user is told of assumptions.
     """
     column = table.columns[name]
     if column.dtype in (pl.Date, pl.Datetime):
@@ -290,10 +293,12 @@ def _choose_order(
     readings_by_text: dict[str, dict[DateOrder, float]],
     examples_order: DateOrder | None,
 ) -> DateOrder:
-    """Return whether to read the column `name` day or month first, with a notice of any doubt.
+    """Return "day" or "month", whichever to read first in the column `name`, and report any doubt.
 
-    `readings_by_text` holds each distinct date's value under each order that it allows. The order
-    that those prove comes first, then the table's, then the examples', and last of all day first.
+    `readings_by_text` holds each distinct date's value under each order in which it is valid. The
+    order is the first that is known of: the one shown by dates such as 31/3/24, the table's, the
+    training examples' (`examples_order`), and day first. For a table that is not from a file, the
+    column's own dates count only if `examples_order` is None, so that all batches are read alike.
     """
     ambiguous = [text for text, days in readings_by_text.items() if len(set(days.values())) > 1]
     # A file's column is the best evidence of its own order. But a frame may be any batch of a
@@ -332,9 +337,10 @@ def _warn_of_unlikely_century(
 
 
 def _read_numeric_dates(table: Table, name: str, spellings: Iterable[str]) -> dict[str, float]:
-    """Return the days since 1970 of each spelling that is a date written as one number.
+    """Map each text in `spellings` that is a date written as one number to its days since 1970.
 
-    If there are any, a notice about the column `name` shows how the first is read.
+    `spellings` are the distinct cells of the column `name`, and such a date is 45292 or 20240331.
+    If there are any, a notice shows the user how the first is read.
     """
     days_by_text = {
         text: days for text in spellings if (days := parse_numeric_date(text)) is not None

@@ -65,21 +65,25 @@ class UnparseableCellError(InputError):
 
 
 def column_kind_option(name: str, kind: str) -> Option:
-    """Return the option, for use in a message, that has the column `name` read as `kind`."""
+    """Return the setting that a message can suggest for reading the column `name` as `kind`.
+
+    It is shown as `--column zip=category` in a command, and `columns={'zip': 'category'}` in
+    Python.
+    """
     return Option("column", (f"{name}={kind}",), python_text=f"columns={{{name!r}: {kind!r}}}")
 
 
 def drop_missing_marks(texts: pl.Series) -> pl.Series:
-    """Return the texts without nulls, and without marks of a missing value such as NA."""
+    """Return the texts without nulls, and without the usual signs for no value, such as NA."""
     return texts.filter(~texts.str.contains(_MISSING_MARK))
 
 
 def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> bool:
-    """Return whether a column holds values that `parse` accepts, apart from plausible gaps.
+    """Return whether a column holds values that `parse` accepts, apart from plausible missing ones.
 
-    `parse` returns something truthy for a text that spells a value. Marks such as NA are ignored.
-    Other unparsed cells are tolerated only among varied values: levels such as 2, 4 and "more" are
-    categories, but a word among measurements is a gap.
+    `parse` returns something truthy for a text that is a value. Signs such as NA are ignored. Other
+    unparsed cells are tolerated if they say "unknown" or the like, or if the parsed values are
+    varied: a column of 2, 4 and "more" is categories, but a word among measurements is missing.
     """
     texts = drop_missing_marks(texts)
     if texts.str.contains(_DIGIT).sum() < _MIN_SHARE_WITH_DIGITS * len(texts):
@@ -103,10 +107,11 @@ def is_mostly_parseable(texts: pl.Series, parse: Callable[[str], object]) -> boo
 
 
 def _required_parsed_share(unparsed: pl.Series, *, is_varied: bool) -> float:
-    """Return the share of a column that must parse for its `unparsed` cells to pass as gaps.
+    """Return the share of a column that must parse, for its `unparsed` cells to count as missing.
 
-    The more those cells look like a few words for "missing", the lower the share. `is_varied` says
-    whether the cells that did parse have many distinct values.
+    It runs from 0.2, if those cells are a few words such as "tbd", to 0.9, if they are various and
+    some hold digits or sentences. `is_varied` says whether the cells that did parse have many
+    distinct values.
     """
     n_distinct = unparsed.n_unique()
     if unparsed.str.contains(_DIGIT_OR_SENTENCE).any():
@@ -123,10 +128,11 @@ def look_up_values(
     kind: str,
     remedy: str,
 ) -> NDArray[np.float64]:
-    """Return the value of each cell in `texts`, a column of `table`, with NaN for missing cells.
+    """Return `value_by_text`'s number for each cell of `texts`, a column of `table`, or else NaN.
 
-    A text that `value_by_text` lacks counts as missing, with a notice, if `gaps` allows its sort.
-    Otherwise this raises an `UnparseableCellError`, which names the expected `kind` of value and
+    A text that is not in the mapping counts as missing, with a notice, if `gaps` allows: "marks"
+    allows signs such as NA, "words" also text with no digit, and "slips" any text. Otherwise this
+    raises an `UnparseableCellError`, which names the expected `kind` of value, such as "date", and
     ends with the sentence `remedy`.
     """
     values = np.array(
@@ -146,9 +152,11 @@ def look_up_values(
 
 
 def _refused_cells(unparsed: pl.Series, gaps: GapTolerance, *, has_values: bool) -> pl.Series:
-    """Return those of a column's `unparsed` cells that `gaps` does not allow to count as missing.
+    """Return those of a column's `unparsed` cells that are errors, rather than missing values.
 
-    `has_values` says whether any other cell of the column did parse.
+    `gaps` says which count as missing: signs such as NA ("marks"), also text with no digit
+    ("words"), or any ("slips"). `has_values` says whether any other cell did parse. If none did and
+    there are many different words, only signs such as NA are allowed.
     """
     words_and_slips = drop_missing_marks(unparsed)
     if gaps == "marks":

@@ -63,8 +63,8 @@ def open_image(source: ImageSource) -> "Image":
 def count_pixels(file: io.BytesIO) -> int:
     """Return the number of pixels that an image's header states, without decoding the image.
 
-    The result is 0 if the header is unreadable or over the limit, as `open_image` would then refuse
-    the file at no cost.
+    The result is 0 if the header is unreadable or states more pixels than are allowed, since such a
+    file is refused before any time is spent on decoding it.
     """
     pil = _import_pillow("Image")
     try:
@@ -126,9 +126,10 @@ def _to_upright_rgb(original: "Image") -> "Image":
 
 
 def _crop_if_thin(image: "Image") -> "Image":
-    """Return an image cropped about its centre to at most `_MAX_ASPECT_RATIO`.
+    """Return an image cropped about its centre, so that it is at most 16 times as long as wide.
 
-    Encoders scale the short side up and keep the middle, which for a sliver would take gigabytes.
+    An image encoder enlarges an image until its short side fits, which for a very thin one would
+    take gigabytes. It keeps only the middle in any case.
     """
     max_side = _MAX_ASPECT_RATIO * min(image.size)
     if max(image.size) <= max_side:
@@ -150,8 +151,9 @@ def _is_unsigned_tiff(image: "Image") -> bool:
 def _scale_to_8_bits(pixels: NDArray[Any]) -> NDArray[np.uint8]:
     """Return integer or floating-point pixels scaled to the range 0 to 255.
 
-    White is the top of the smallest common bit depth that holds the pixels, or 1 for floats that
-    stay within it. If no such range suits them, they are stretched from darkest to lightest.
+    Black is 0. White is the largest value of the smallest bit depth (8, 10, 12, 14 or 16) that
+    holds every pixel, or 1 for floats from 0 to 1. If no such range suits the pixels, the darkest
+    becomes black and the lightest white.
     """
     is_float = pixels.dtype.kind == "f"
     values = pixels.astype(float)

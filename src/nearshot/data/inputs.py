@@ -53,8 +53,9 @@ class CellTypeError(InputError, TypeError):
 def as_table(X: Any, like: Table | None = None) -> Table:
     """Convert a frame, an array, a dict of columns, or a list of rows, texts or images to a table.
 
-    For queries, `like` is the examples' table: named columns that it lacks may then hold anything.
-    Input that is empty, malformed or over a limit raises an `InputError`.
+    If `X` holds rows to predict, `like` is the table of training examples. Named columns that it
+    lacks are not needed, so their cells are not checked. Input that is empty, malformed or too
+    large raises an `InputError`.
     """
     if isinstance(X, str | Path):
         raise InputError("X must hold one entry for each row. Put a single one in a list.")
@@ -181,9 +182,10 @@ def _is_image_list(items: object) -> bool:
 
 
 def _convert_to_table(X: Any, like: Table | None) -> Table:
-    """Convert `X` to a table in the way that its type calls for, without checking its size.
+    """Convert a frame, mapping, list or array `X` to a table, without checking its size.
 
-    Named columns that the examples' table, `like`, does not have may be left unconverted.
+    `like` is the table of training examples, if there is one yet. Named columns that it lacks are
+    not needed, and may come back as nulls.
     """
     if not isinstance(X, list):
         X = materialise(X)
@@ -203,9 +205,10 @@ def _convert_to_table(X: Any, like: Table | None) -> Table:
 
 
 def _table_from_list(rows: list[Any], like: Table | None) -> Table:
-    """Convert a list of records, of sparse or dense rows, or of single cells to a table.
+    """Convert a list of dicts, of sparse or dense rows, or of single texts or images to a table.
 
-    Any keys of the records that the examples' table, `like`, does not have are left unconverted.
+    `like` is the table of training examples, if there is one yet. Keys of the dicts that are not
+    among its named columns are not needed, and become columns of nulls.
     """
     if not rows:
         return Table(np.empty((0, 0)), "array")
@@ -226,7 +229,11 @@ def _table_from_list(rows: list[Any], like: Table | None) -> Table:
 
 
 def _table_from_array(X: object) -> Table:
-    """Convert an array or array-like to a table: cell by cell if it can hold text, else whole."""
+    """Convert an array or array-like to a table.
+
+    An array of strings or objects is converted cell by cell, so each column can have a type of its
+    own. Any other becomes one matrix of floats.
+    """
     if isinstance(X, np.ndarray) and X.dtype.kind in _TEXT_DTYPE_KINDS and X.size:
         if X.ndim == 1:
             return _table_from_cells(X.tolist())
@@ -275,8 +282,8 @@ def _table_from_cells(cells: Sequence[Any]) -> Table:
 def _table_from_columns(cells_by_name: Mapping[Any, Any], like: Table | None) -> Table:
     """Convert a mapping from column names to equally long sequences of cells to a table.
 
-    Columns called 0, 1, 2 and so on count as unnamed. A named column that the examples' table,
-    `like`, does not have is filled with nulls, so its cells may be of any type.
+    Columns called 0, 1, 2 and so on count as unnamed. `like` is the table of training examples, if
+    there is one yet. A named column that it lacks is not needed, so is replaced by nulls unchecked.
     """
     names = [
         replace_surrogates(str(name)) or f"column_{position}"

@@ -64,18 +64,25 @@ class LabelSetFormat:
     """The usual separator that the examples use. It joins labels if the user named no separator."""
 
     def to_text_format(self) -> "LabelSetFormat":
-        """Return a format that joins labels in one cell: this one if it does, else the default."""
+        """Return a format that writes a row's labels as one text, such as "a|b".
+
+        That is this format if it already does so, and otherwise the default, which joins them by
+        "|".
+        """
         return self if self.shape == "text" else LabelSetFormat()
 
     def to_column(self, y: NDArray[Any]) -> pl.Series:
-        """Return an array of label sets as a column for a file: lists for JSON, or joined text."""
+        """Return `y`, each row's set of labels, as a column to write to a file.
+
+        Each cell is a sorted list if this format is JSON, and otherwise text such as "a|b".
+        """
         if self.shape == "json":
             return pl.Series([sorted(labels) for labels in y], dtype=pl.List(pl.String))
         separator = self.separator or self.joiner
         return pl.Series([labels.to_text(separator) for labels in y], dtype=pl.String)
 
     def to_python(self, y: NDArray[Any]) -> NDArray[Any] | list[set[Any]] | list[list[Any]]:
-        """Return an array of label sets for a Python caller: a 0/1 matrix, sets or sorted lists."""
+        """Return `y`, each row's set of labels, in this format: a 0/1 matrix, sets or lists."""
         if self.shape == "matrix":
             return to_indicator_matrix(y, self.columns).astype(int)
         if self.shape == "sets":
@@ -100,10 +107,10 @@ def to_indicator_matrix(y: NDArray[Any], labels: Sequence[Any]) -> NDArray[np.bo
 def infer_label_set_format(
     table: Table, columns: Sequence[str], separator: str | None
 ) -> LabelSetFormat:
-    """Infer how sets of labels are written in a table's target `columns`.
+    """Infer how a multilabel target is written in the `columns` of a table.
 
-    Several columns are a 0/1 matrix, and a single one holds JSON lists or joined text. `separator`
-    is the one that the user named, if any.
+    Several columns are a 0/1 matrix, with a column for each label. A single one holds JSON lists,
+    or text such as "a|b". `separator` is the text between labels, if the user named it.
     """
     if separator == "":
         raise InputError(Option("label_separator"), " cannot be empty.")
@@ -125,9 +132,9 @@ def holds_lists(table: Table, column: str) -> bool:
 
 
 def infer_label_separator(classes: Collection[Any]) -> str | None:
-    """Return the separator with which these class names seem to join several labels, or None.
+    """Return "|", ";" or "," if these class names seem to be several labels joined by it, or None.
 
-    The sign is that most of the names with several parts share parts with other names, as "a|b"
+    They seem so if most of the names that have several parts share parts with other names, as "a|b"
     does with "a" or "b|c".
     """
     texts = [name for name in classes if isinstance(name, str)]
@@ -146,11 +153,12 @@ def infer_label_separator(classes: Collection[Any]) -> str | None:
 def read_label_sets(
     table: Table, column: str, form: LabelSetFormat, *, exact: bool, known: Sequence[str]
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Return an array of each row's `LabelSet`, and a mask of the rows that are labelled at all.
+    """Return an array of each row's set of labels, and a mask of the rows that are labelled at all.
 
-    If `form` is a matrix whose columns the table has, those are read. Otherwise each cell of
-    `column` is split into labels. Unless `exact` is set, labels that differ only in case, spacing
-    or final punctuation are merged, and take the spelling of a `known` class if one matches.
+    `form` says how the labels are written. If it names a 0/1 column for each label and the table
+    has them all, those are read. Otherwise each cell of `column` is split into labels. Unless
+    `exact` is set, labels that differ only in case, spacing or final punctuation are then merged,
+    and take the spelling of a `known` class if one matches.
     """
     if form.columns and all(table.find_column(str(name)) for name in form.columns):
         return _read_indicator_columns(table, form.columns)
@@ -170,8 +178,8 @@ def read_label_sets(
 def _split_labels(cell: str, separator: str | None, known: Collection[str]) -> list[str]:
     """Return the labels in a cell, which is a bracketed list or labels joined by `separator`.
 
-    With no `separator`, either usual one serves. A cell that is a `known` class is not split, since
-    a class that the user named may hold a separator.
+    With no `separator`, the cell is split at "|" and ";". A cell that is a `known` class is not
+    split, since a class's own name may hold a separator.
     """
     if cell in known:
         return [cell]
@@ -184,9 +192,10 @@ def _split_labels(cell: str, separator: str | None, known: Collection[str]) -> l
 def _read_indicator_columns(
     table: Table, labels: Sequence[Any]
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Return each row's `LabelSet`, and a mask of labelled rows, from a yes/no column per label.
+    """Return each row's set of labels, and a mask of the labelled rows, from yes/no columns.
 
-    A row with all these cells empty is unlabelled. Beside a filled cell, an empty one means no.
+    The table has a column named after each of `labels`. A row with all these cells empty is
+    unlabelled. In any other row, an empty cell means that the label does not apply.
     """
     names = [table.require_column(str(label)) for label in labels]
     columns = [list(map(fold_case, format_cells(table.columns[name]))) for name in names]

@@ -94,11 +94,12 @@ def _label_texts(column: pl.Series) -> list[str]:
 
 
 def _resolve_lists(labels: list[str], known: Sequence[str], source: str, column: str) -> list[str]:
-    """Return the labels with each bracketed list among them turned into a single class.
+    """Return the rows' labels, with each that is written as a list, like ["a"], made one class.
 
-    Either a list of one item becomes that item, and [] no label, or each combination of items is a
-    class with one spelling. The `known` classes decide which, if there are any; otherwise it is the
-    latter if some list has several items. `source` and `column` are for the notice that says so.
+    There are two ways. Normally ["a"] becomes "a", and [] becomes unlabelled. But if the `known`
+    classes are lists or, with none known, if some list has several items, then each combination of
+    items is a class, so ["a", "b"] and ["b", "a"] get the same text. A notice says which way was
+    taken, and names the file, `source`, and the `column`.
     """
     items_by_label = _parse_list_labels(labels)
     if not items_by_label:
@@ -122,7 +123,7 @@ def _resolve_lists(labels: list[str], known: Sequence[str], source: str, column:
 
 
 def _parse_list_labels(labels: Sequence[str]) -> dict[str, list[str]]:
-    """Return the items of each distinct label that is written as a bracketed list, by label."""
+    """Map each label that is written as a bracketed list, such as '["a", "b"]', to its items."""
     return {
         label: items
         for label in set(labels)
@@ -133,9 +134,11 @@ def _parse_list_labels(labels: Sequence[str]) -> dict[str, list[str]]:
 def _unify_list_spellings(
     items_by_label: dict[str, list[str]], items_by_known_class: dict[str, list[str]]
 ) -> dict[str, str]:
-    """Map each label that is a list to one spelling, shared by all lists of the same items.
+    """Map each label that is a list to one text that all lists of the same items share.
 
-    That spelling is a known class's if one has those items, and else the first in sorted order.
+    So '["a", "b"]' and '["b","a"]' become one class. The arguments map the text of each such label,
+    and of each such known class, to its items. The shared text is a known class's if one has those
+    items, and otherwise the first in sorted order.
     """
     spelling_by_items: dict[frozenset[str], str] = {}
     for label in sorted(items_by_label):
@@ -146,10 +149,10 @@ def _unify_list_spellings(
 
 
 def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> list[str]:
-    """Respell alike the labels that differ only in case, spacing or final punctuation.
+    """Return the labels, merging those that differ only in case, spacing or final punctuation.
 
-    Each group takes the spelling of a `known` class if one matches, and otherwise its commonest
-    spelling. Each merge gets a notice that names the file, `source`.
+    "Refund." and "refund" both become the `known` class that they match, if any, and otherwise
+    whichever is commoner. A notice, which names the file `source`, tells the user of each merge.
     """
     counts_by_key: dict[str, Counter[str]] = defaultdict(Counter)
     for label in filter(None, labels):
@@ -172,5 +175,5 @@ def merge_spellings(labels: list[str], known: Sequence[str], source: str) -> lis
 
 
 def _commonest_spelling(counts: Counter[str]) -> str:
-    """Return the text with the highest count. Ties go to the shortest, then the first if sorted."""
+    """Return the text with the highest count. Ties go to the shortest, then alphabetically."""
     return min(counts, key=lambda text: (-counts[text], len(text), text))

@@ -25,10 +25,12 @@ class _NumberedLevel(NamedTuple):
 
 
 def parse_level_numbers(levels: Iterable[Any]) -> list[float] | None:
-    """Return the number of each of a rating's levels, or None if numbers cannot put them in order.
+    """Return the number in each level of a rating scale, or None if numbers cannot order them.
 
-    Each level must be a distinct number, or begin with one as "4 stars" does. Their order must not
-    depend on the decimal mark, and they must share one unit unless they count up in ones.
+    Each level must be a distinct number, or begin with one as "4 stars" does. The order must be the
+    same whether a point or a comma marks decimals. The words after the numbers must all be the
+    same, unlike in "30 min" and "2 hours", unless the numbers are consecutive, as in "1 poor",
+    "2 fair".
     """
     parsed_levels = [_parse_level(level) for level in levels]
     interpretations = [
@@ -50,10 +52,11 @@ def parse_level_numbers(levels: Iterable[Any]) -> list[float] | None:
 
 
 def insert_levels(listed: Sequence[Any], others: Iterable[Any]) -> list[Any] | None:
-    """Return the `listed` levels with any new ones among `others` inserted by their numbers.
+    """Return a rating scale's `listed` levels, with the new ones in `others` in numerical order.
 
-    The result is None if there are new levels whose places cannot be told: some level has no usable
-    number, or the listed ones neither rise nor fall.
+    For example, ["1 star", "3 stars"] gains "2 stars" in the middle. The result is None if a new
+    level cannot be placed: some level has no usable number, or the listed ones neither rise nor
+    fall.
     """
     listed_texts = set(map(format_cell, listed))
     new_levels = [level for level in others if format_cell(level) not in listed_texts]
@@ -72,7 +75,10 @@ def insert_levels(listed: Sequence[Any], others: Iterable[Any]) -> list[Any] | N
 
 
 def is_number_scale(levels: Sequence[str]) -> bool:
-    """Return whether there are levels, and they are bare numbers in rising or falling order."""
+    """Return whether a rating's levels are just numbers, as "1", "2", "3", that rise or fall.
+
+    The result is False if there are no levels.
+    """
     if not levels or not all(map(_BARE_NUMBER.fullmatch, levels)):
         return False
     numbers = parse_level_numbers(levels)
@@ -80,10 +86,11 @@ def is_number_scale(levels: Sequence[str]) -> bool:
 
 
 def unify_number_spellings(labels: Sequence[str], known: Iterable[str]) -> list[str]:
-    """Respell alike the labels that are the same number, such as 2 and 2.0.
+    """Return the labels, with one spelling for those that are the same number, such as 2 and 2.0.
 
-    Each number takes the spelling of a `known` level if one has that value, and otherwise its
-    commonest spelling. A label whose value depends on the decimal mark is left alone.
+    Each number is spelled as in `known`, the levels of the rating so far, if it is among them, and
+    otherwise in its commonest way. A label such as 1,234, which could be two numbers, is left
+    alone.
     """
     counts = Counter(labels)
     commonest_first = sorted(counts, key=lambda label: (-counts[label], label))
@@ -104,9 +111,10 @@ def declared_levels(y: object) -> list[Any]:
 
 
 def _parse_level(level: Any) -> _NumberedLevel:
-    """Split a level into the number that it is or starts with, and its unit.
+    """Split a level of a rating, such as "4 stars", into its number and its unit, here "star".
 
-    "true" and "false" count as 1 and 0.
+    The number is given for each decimal mark, "." or ",", under which it is valid. "true" and
+    "false" count as 1 and 0.
     """
     if not isinstance(level, str):
         return _NumberedLevel(dict.fromkeys(DECIMAL_MARKS, float(level)), unit="")

@@ -20,13 +20,18 @@ class Limit(NamedTuple):
     def check(self, size: int, subject: object, *remedy: str | Option) -> None:
         """Raise an `InputError` if `size` is over this limit.
 
-        The message names `subject`, such as a file, and ends with the pieces of `remedy`.
+        The message names `subject`, such as a file. It ends with `remedy`: advice, given as pieces
+        of text and settings to suggest.
         """
         if size > self.maximum:
             raise self.error(subject, *remedy)
 
     def error(self, subject: object, *remedy: str | Option) -> InputError:
-        """Return an error that says that `subject` is over this limit, followed by any `remedy`."""
+        """Return an error that says that `subject` is over this limit, followed by any `remedy`.
+
+        `subject` is what is too large, such as a file. `remedy` is advice, given as pieces of text
+        and settings to suggest.
+        """
         message = f"{subject} is over the limit of {self.maximum:,} {self.description}."
         if remedy:
             message += " "

@@ -75,10 +75,11 @@ def _unquote(item: str) -> str:
 
 
 def split_options(text: str, separator: str) -> list[str]:
-    """Return the non-empty options that a cell lists, with their spacing and quotes normalised.
+    """Return the options that a multiple-choice cell lists, such as "Email; Phone".
 
-    A bracketed list is always read as one. Other text is split at `separator` or, if that is
-    `BRACKETS`, at any usual separator.
+    A cell such as ["a", "b"] is always read as a list. Other text is split at `separator` or, if
+    that is `BRACKETS` (a column of bracketed lists), at any of ";", "|" and ",". Empty options are
+    dropped, and spacing and quotes are normalised.
     """
     items = parse_bracketed_list(text)
     if items is None:
@@ -87,10 +88,10 @@ def split_options(text: str, separator: str) -> list[str]:
 
 
 def are_choices(table: Table, spellings: Collection[str]) -> bool:
-    """Return whether `spellings`, the distinct cells of a column of `table`, list ticked options.
+    """Return whether a column of `table` holds multiple-choice answers, such as "Email; Phone".
 
-    Lists of sentences or of decimals do not count, and nor do cells that could all be numbers with
-    the table's decimal mark.
+    `spellings` are its distinct cells. Lists of sentences or of decimals do not count, and nor do
+    cells such as 1,3 that could all be numbers with the table's decimal mark.
     """
     separator = infer_option_separator(spellings)
     if separator is None:
@@ -105,9 +106,10 @@ def are_choices(table: Table, spellings: Collection[str]) -> bool:
 
 
 def could_be_option_pairs(spellings: Collection[str]) -> bool:
-    """Return whether a column's decimals, such as 1,3, could as well be two ticked options.
+    """Return whether a column's decimals, such as 1,3, could be multiple-choice answers: 1 and 3.
 
-    `spellings` are its distinct cells. They must be a mix of single digits and rising pairs.
+    `spellings` are its distinct cells. They must be a mix of single digits and rising pairs of
+    digits.
     """
     if not all(map(_ONE_OR_TWO_OPTIONS.fullmatch, spellings)):
         return False
@@ -116,9 +118,10 @@ def could_be_option_pairs(spellings: Collection[str]) -> bool:
 
 
 def infer_option_separator(spellings: Collection[str]) -> str | None:
-    """Return the separator between ticked options in a column's distinct cells, or None.
+    """Return what separates the options in a column of multiple-choice answers, like "Email; Fax".
 
-    It is `BRACKETS` if every cell is a bracketed list, and None if the cells are not lists at all.
+    `spellings` are the column's distinct cells. The result is ";", "|" or ",", or `BRACKETS` if
+    every cell is a bracketed list, or None if the cells do not look like lists of options.
     """
     if spellings and all(parse_bracketed_list(text) is not None for text in spellings):
         return BRACKETS
@@ -130,10 +133,11 @@ def infer_option_separator(spellings: Collection[str]) -> str | None:
 
 
 def _look_like_options(spellings: Collection[str], separator: str) -> bool:
-    """Return whether a column's distinct cells, split at `separator`, look like ticked options.
+    """Return whether a column's cells, split at `separator`, look like multiple-choice answers.
 
-    Options are few and short, and they recur in different positions. The parts of "Paris, France"
-    do not: a country never comes first or alone.
+    `spellings` are the distinct cells. The options of such a question are few and short, and recur
+    in different positions. The parts of "Paris, France" do not: a country never comes first or
+    alone.
     """
     option_lists = []
     option_counts: Counter[str] = Counter()
@@ -168,11 +172,12 @@ def _are_short(options: Collection[str], max_mean_words: int) -> bool:
 def _are_numbered_options(
     options: Collection[str], combinations: list[list[str]], lone_options: set[str]
 ) -> bool:
-    """Return whether cells such as 1,3 are numbered options rather than decimals.
+    """Return whether cells such as 1,3 are multiple-choice answers (1 and 3) rather than decimals.
 
     `options` are all the distinct parts between commas, `combinations` the cells with several
-    parts, and `lone_options` the cells with one. Options are ticked in rising order, and most also
-    appear alone. Among decimals, 2,5 comes with 2,0 or 4,1, and few values are whole.
+    parts, and `lone_options` the cells with one. Answers list their options in rising order, and
+    most options also appear alone. Decimals also include the likes of 2,0 or 4,1, and few are
+    whole.
     """
     if not all(map(_OPTION_NUMBER.fullmatch, options)):
         return False

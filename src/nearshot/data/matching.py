@@ -62,7 +62,8 @@ def align_columns(table: Table, examples: Table, model_name: str = "the model") 
 def _check_width(table: Table, n_expected: int, model_name: str) -> None:
     """Raise an `InputError` unless the table has `n_expected` columns.
 
-    For a Python caller, the message has scikit-learn's wording and names the model.
+    If the table is not from a file, the message has scikit-learn's wording, with `model_name` as
+    the estimator's name.
     """
     if table.width == n_expected:
         return
@@ -78,8 +79,8 @@ def _check_width(table: Table, n_expected: int, model_name: str) -> None:
 def select_columns(table: Table, names: Sequence[str]) -> Table:
     """Return a table of just the columns in `names`, in that order and under exactly those names.
 
-    A name may match in another case. An absent repeat such as "Labels (2)" is added as an empty
-    column, and any other absent column raises an `InputError`.
+    Case and spacing are ignored if need be. An absent column raises an `InputError`, unless its
+    name is that of a repeated header, such as "Labels (2)" beside "Labels". That is added empty.
     """
     if list(table.columns) == names:
         return table
@@ -113,10 +114,11 @@ def _missing_columns_error(table: Table, missing: list[str], unused: list[str]) 
 
 
 def _add_absent_repeats(table: Table, names: Sequence[str]) -> Table:
-    """Return the table with an empty column for each numbered repeat in `names` that it lacks.
+    """Return the table with an empty column for each name such as "Labels (2)" that it lacks.
 
-    An export repeats a column only as often as its own rows need: Labels, Labels (2), Labels (3).
-    A repeat is added, with a notice, only if the table has the original column.
+    Some tools export a list as repeated columns, which are read as Labels, Labels (2) and so on,
+    and one file may have fewer than another. Such a name in `names` is added, with a notice, only
+    if the table has the unnumbered column.
     """
     matches = (_NUMBERED_REPEAT.fullmatch(name) for name in names if not table.find_column(name))
     absent = [match[0] for match in matches if match and table.find_column(match[1])]
@@ -152,8 +154,9 @@ def mask_new_rows(examples: Table, others: Table) -> NDArray[np.bool_]:
 def stack_tables(examples: Table, others: Table) -> Table:
     """Return one table of the examples and then the rows of `others`, in the examples' columns.
 
-    `others` must have been through `align_columns`. Any column that it lacks is filled with nulls.
-    The result keeps only the images of `others`, and no line numbers.
+    The columns of `others` must have been matched to the examples' by `align_columns`. Any that it
+    lacks is filled with nulls. The result has no line numbers from the files. For images, it has
+    every row's digest but only the image files of `others`.
     """
     if examples.matrix is not None:
         return Table(np.vstack([examples.cells, others.cells]), "array")

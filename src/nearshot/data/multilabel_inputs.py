@@ -28,7 +28,7 @@ def as_label_sets(
         A list or set of labels for each row, or a 0/1 matrix with a column for each label.
     names : sequence
         The labels for the columns of a matrix that has no column names of its own.
-    like : Form or None
+    like : LabelSetFormat or None
         How earlier multilabel examples were written. If it is given, `y` is read as multilabel even
         if each row has one value.
 
@@ -36,7 +36,7 @@ def as_label_sets(
     -------
     labels : ndarray of objects, shape (n_rows,)
         Each row's labels, not yet validated or converted to a `LabelSet`.
-    form : Form
+    form : LabelSetFormat
         `like` if it was given, and otherwise how `y` is written.
     """
     rows = materialise(y)
@@ -80,10 +80,11 @@ def _as_indicator_matrix(rows: _Rows) -> NDArray[np.bool_] | None:
 def _name_matrix_columns(
     n_columns: int, names: Sequence[Any], like: LabelSetFormat | None
 ) -> Sequence[Any]:
-    """Return the label that each column of an unnamed 0/1 matrix stands for.
+    """Return the label that each column of an unnamed 0/1 multilabel matrix stands for.
 
-    The labels are those of the earlier examples' matrix, `like`, which must be as wide. Failing
-    that they are `names`, if there is one for each column, and otherwise the columns' positions.
+    `like` is the format of earlier examples, if any. Its labels are used, and must number
+    `n_columns`. Without it, the labels are `names` if there is one for each column, and otherwise
+    0, 1, 2 and so on.
     """
     if like is None:
         return names if len(names) == n_columns else range(n_columns)
@@ -95,10 +96,11 @@ def _name_matrix_columns(
 def _read_collections(
     rows: _Rows, like: LabelSetFormat | None
 ) -> tuple[NDArray[Any], LabelSetFormat] | None:
-    """Return rows that are lists or sets of labels as an array of objects, and their format.
+    """Return a multilabel `y` of lists or sets as an array of objects, and how it was written.
 
-    The result is None if each row is a single label or a list of one, unless `like` gives the
-    format of earlier multilabel examples. A matrix of numbers raises an `InputError`.
+    `like` is the format of earlier multilabel examples, and is the one returned if it is given.
+    Without it, the result is None if each row is a single label or a list of one, as that is not
+    multilabel. A matrix of numbers raises an `InputError`.
     """
     collections = [row for row in rows if isinstance(row, _COLLECTION_TYPES)]
     has_sets = any(isinstance(row, set | frozenset) for row in collections)

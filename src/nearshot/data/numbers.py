@@ -71,7 +71,7 @@ _FORMATTING = re.compile(r"[^\d.+-]")
 
 
 def _compile_digits_pattern(decimal_mark: str, thousands_mark: str) -> re.Pattern[str]:
-    """Return a pattern for an unsigned number with these marks, such as 1,234.5, .5 or 1e-3.
+    """Return a regex for an unsigned number, such as 1,234.5, .5 or 1e-3, with these separators.
 
     Thousands may also be marked by spaces or apostrophes, or grouped as in India: 12,34,567.
     """
@@ -153,9 +153,10 @@ def read_numbers(
 ) -> NDArray[np.float64]:
     """Return the column `name` as finite numbers, with NaN for missing cells.
 
-    `examples_mark` is the examples' decimal mark, if they showed one. `gaps` says which cells that
-    are not numbers count as missing. Any other, or an infinity, raises an `InputError`. Typed times
-    and durations become seconds.
+    `examples_mark` is the decimal mark, "." or ",", of the training examples, if known. `gaps` says
+    which cells that are not numbers count as missing: signs such as NA ("marks"), also text with no
+    digit ("words"), or any ("slips"). Any other, or an infinity, raises an `InputError`. A column
+    with a dtype of times or durations becomes seconds.
     """
     column = table.columns[name]
     if examples_mark != ",":
@@ -179,10 +180,12 @@ def read_numbers(
 def _parse_texts(
     table: Table, texts: pl.Series, examples_mark: str | None, gaps: GapTolerance
 ) -> NDArray[np.float64]:
-    """Parse `texts`, a column of `table`, as numbers, with NaN for the cells that `gaps` allows.
+    """Parse `texts`, a column of `table`, as numbers, with NaN for missing cells.
 
-    The decimal mark is the one that the cells prove, else the table's, else `examples_mark`, else
-    a point. If it had to be assumed, a notice shows how a doubtful cell is read.
+    `gaps` says which unparseable cells count as missing, and any other raises an `InputError`. The
+    decimal mark is the first that is known of: the one shown by cells such as 1,5, the table's, the
+    training examples' (`examples_mark`), and a point. For a table that is not from a file, the
+    examples' comes first. If the mark is assumed, a notice shows how a cell such as 1,234 is read.
     """
     if examples_mark != "," and table.is_point_decimal:
         bare_values = texts.cast(pl.Float64, strict=False).to_numpy()
@@ -207,9 +210,9 @@ def _parse_texts(
 
 
 def _parse_spellings(spellings: Iterable[str], decimal_mark: str) -> dict[str, float]:
-    """Return the value of each spelling that is a number, "true" or "false", by its text.
+    """Map each text in `spellings` that is a number, "true" (1) or "false" (0) to its value.
 
-    A number that is invalid under `decimal_mark` is read with the other mark.
+    `decimal_mark` is "." or ",". A number that is invalid with it is read with the other one.
     """
     value_by_text = {}
     for text in spellings:
@@ -223,9 +226,10 @@ def _parse_spellings(spellings: Iterable[str], decimal_mark: str) -> dict[str, f
 
 
 def infer_decimal_mark(texts: Iterable[str]) -> str | None:
-    """Return the decimal mark that these numbers prove, or None if it is unclear.
+    """Return the decimal mark, "." or ",", that these numbers must have, or None if it is unclear.
 
-    It is unclear if no number is valid under just one mark, or if such numbers disagree.
+    The evidence is the numbers that are valid with only one of the two, such as 1,5. It is unclear
+    if there are none, or if they disagree.
     """
     proven_marks: set[str] = set()
     for text in texts:
@@ -243,9 +247,10 @@ def find_ambiguous_numbers(texts: Iterable[str]) -> list[str]:
 def warn_of_assumed_mark(
     table: Table, texts: pl.Series, spellings: Iterable[str], decimal_mark: str
 ) -> None:
-    """Give a notice of how the first ambiguous number in `spellings` is read with `decimal_mark`.
+    """Tell the user how an ambiguous number, such as 1,234, is read with `decimal_mark`.
 
-    `texts` is the column of `table` that they come from, in which the notice locates the cell.
+    The notice is about the first such text in `spellings`, if there is one. These are cells of
+    `texts`, a column of `table`, so that the notice can say where the cell is.
     """
     ambiguous = find_ambiguous_numbers(spellings)
     if ambiguous:
@@ -255,9 +260,9 @@ def warn_of_assumed_mark(
 
 
 def points_mark_thousands(texts: Collection[str]) -> bool:
-    """Return whether the point in a number such as 1.200 probably marks thousands.
+    """Return whether the point in a number such as 1.200 probably separates thousands.
 
-    The sign is that whole numbers of three digits, such as 950, are among the same `texts`.
+    It probably does if whole numbers of three digits, such as 950, are among the same `texts`.
     """
     has_hundreds = any(_THREE_DIGITS.fullmatch(text) and "." not in text for text in texts)
     return has_hundreds and any("." in text for text in find_ambiguous_numbers(texts))
@@ -275,10 +280,11 @@ def has_thousands_marks(texts: Iterable[str]) -> bool:
 
 
 def infer_credit_sign(table: Table, texts: pl.Series) -> int | None:
-    """Return the sign, 1 or -1, of a column's amounts that are marked CR, or None if none is.
+    """Return the sign, 1 or -1, of the amounts marked CR (credit) in `texts`, or None if none is.
 
-    On a statement, DR is money out and CR is positive. But where CR is the only marker, among
-    unmarked amounts, it is the minus sign. A notice about `table` says which was chosen.
+    They are negative if the column also has other amounts, and none of those has a minus, brackets
+    or DR (debit). Otherwise they are positive, as on a bank statement. A notice about `table`,
+    which holds the column, says which was chosen.
     """
     texts = texts.drop_nulls()
     is_credit = _credit_mask(texts)
@@ -293,9 +299,10 @@ def infer_credit_sign(table: Table, texts: pl.Series) -> int | None:
 def apply_credit_sign(
     values: NDArray[np.float64], table: Table, name: str, sign: int | None
 ) -> NDArray[np.float64]:
-    """Return `values`, read from the column `name`, with amounts marked CR multiplied by `sign`.
+    """Return `values`, read from the column `name`, with credits ("7.20 CR") multiplied by `sign`.
 
-    `sign` comes from the examples. If it is None, it is inferred from the column's own cells.
+    `sign` is 1 or -1, as inferred from the training examples. If it is None, it is inferred from
+    the column's own cells.
     """
     column = table.columns[name]
     if column.dtype != pl.String:

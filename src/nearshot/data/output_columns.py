@@ -64,40 +64,64 @@ def probability_column(label: object) -> str:
 
 
 def reason_column_pair(rank: int | str) -> tuple[str, str]:
-    """Return the names of the columns for the reason of this rank, from 1, and for its weight."""
+    """Return the names of the two output columns for a reason: "reason_1" and "reason_1_weight".
+
+    A reason is a part of a row, such as a word, that counted towards its prediction. `rank` is 1
+    for the strongest.
+    """
     return f"{REASON_PREFIX}{rank}", f"{REASON_PREFIX}{rank}_weight"
 
 
 def evidence_column(rank: int, field: str) -> str:
-    """Return the name of the column for one field of the `Evidence` of this rank, from 1."""
+    """Return the name of an output column about a cited example, such as "evidence_1_label".
+
+    A prediction cites the examples that support it most, and `rank` is 1 for the strongest. `field`
+    is a field of `Evidence`, such as "row", "label" or "weight".
+    """
     return f"{EVIDENCE_PREFIX}{rank}_{field}"
 
 
 def is_output_column(name: str) -> bool:
-    """Return whether `predict` could add a column of this name."""
+    """Return whether the `predict` command could add a column so named, such as "confidence"."""
     is_fixed = name in _FIXED_COLUMNS
     return is_fixed or name.startswith(PROBABILITY_PREFIX) or is_ranked_column(name)
 
 
 def is_ranked_column(name: str) -> bool:
-    """Return whether this is the name of a column of a reason or of evidence."""
+    """Return whether `name` is a numbered output column that explains a prediction.
+
+    Those are the likes of "reason_1", for a part of the row that counted towards the prediction,
+    and "evidence_2_label", for an example that supports it.
+    """
     return bool(_REASON_COLUMN.fullmatch(name) or _EVIDENCE_COLUMN.fullmatch(name))
 
 
 def reason_pair_of(name: str) -> tuple[str, str] | None:
-    """Return the names of both columns of the reason that a column belongs to, if it does."""
+    """Return ("reason_2", "reason_2_weight") if `name` is either, and likewise for other numbers.
+
+    Such a pair of output columns holds a part of a row that counted towards its prediction, and by
+    how much. Any other name gives None.
+    """
     match = _REASON_COLUMN.fullmatch(name)
     return reason_column_pair(match[1]) if match else None
 
 
 def read_reasons(row: Mapping[str, Any]) -> list[Reason]:
-    """Return the reasons that one output row holds, the strongest first."""
+    """Return the words or other parts of a row that decided its prediction, the strongest first.
+
+    `row` is one row of the output, by column name. They are read, with their weights, from its
+    columns "reason_1", "reason_1_weight" and so on.
+    """
     pairs = takewhile(lambda pair: row.get(pair[0]), map(reason_column_pair, count(1)))
     return [Reason(row[name], row[weight]) for name, weight in pairs]
 
 
 def read_evidence(row: Mapping[str, Any]) -> list[Evidence]:
-    """Return the examples that one output row cites, the strongest first."""
+    """Return the examples that are cited in support of a prediction, the strongest first.
+
+    `row` is one row of the output, by column name. They are read from its columns "evidence_1_row",
+    "evidence_1_label" and so on.
+    """
     ranks = takewhile(lambda rank: row.get(evidence_column(rank, "row")), count(1))
     return [
         Evidence._make(row.get(evidence_column(rank, field)) for field in Evidence._fields)
@@ -108,9 +132,11 @@ def read_evidence(row: Mapping[str, Any]) -> list[Evidence]:
 def with_source(
     columns: pl.DataFrame, is_given: NDArray[np.bool_], is_predicted: NDArray[np.bool_]
 ) -> pl.DataFrame:
-    """Return the column `source`, then these columns, which keep only the predicted rows' cells.
+    """Return `columns`, which describe predictions, after a new first column called `source`.
 
-    A row that is both given and predicted counts as given. One that is neither has no source.
+    `source` is "given" where the mask `is_given` says that a person labelled the row, otherwise
+    "predicted" where the mask `is_predicted` is set, and otherwise null. The other columns are
+    emptied in all but the "predicted" rows.
     """
     words = np.where(is_given, GIVEN, np.where(is_predicted, PREDICTED, ""))
     source = pl.Series(SOURCE, words, pl.String).replace("", None)
@@ -118,5 +144,5 @@ def with_source(
 
 
 def only_in_rows(columns: pl.DataFrame, is_kept: NDArray[np.bool_]) -> pl.DataFrame:
-    """Return these columns with their cells emptied in every row that is not kept."""
+    """Return `columns` with nulls in every row where the mask `is_kept` is False."""
     return columns.select(pl.when(pl.Series(is_kept)).then(pl.all()).name.keep())

@@ -98,10 +98,11 @@ class Table:
         return len(self.cells)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Return the fields to pickle for another machine, with image files in place of paths.
+        """Return the fields to pickle, with the bytes of each image file in place of its path.
 
-        Another machine cannot open our paths. Cached values, `objects` and the images of other rows
-        are left out.
+        Another machine could not open the paths. Left out are cached values, images that no row of
+        this table uses, and `objects`, the original nested values that are kept only for writing
+        out.
         """
         used_digests = set(self.frame.to_series()) if self.images else set()
         images = {
@@ -178,7 +179,10 @@ class Table:
         return actual_name
 
     def find_repeats(self, name: str) -> list[str]:
-        """Return the numbered names of the other columns that the header also calls `name`."""
+        """Return the names given to later columns that the file's header also calls `name`.
+
+        If the header has "Sprint" three times, they are "Sprint (2)" and "Sprint (3)".
+        """
         return [other for other, title in self.origin.titles.items() if title == name]
 
     @cached_property
@@ -195,11 +199,11 @@ class Table:
         return self.decimal_mark != "," and not self.origin.is_mark_assumed
 
     def parse_bare_numbers(self, name: str) -> NDArray[np.float64] | None:
-        """Return a text column as floats if every filled cell is a bare number, and otherwise None.
+        """Return the text column `name` as floats if each filled cell is a bare number, else None.
 
-        A bare number is finite and written as Python writes one. Empty cells become NaN. Most
-        numeric columns are like this, and this cached shortcut spares them the slower parsing that
-        other spellings need. It gives None for typed columns, or if the decimal mark is in doubt.
+        A bare number is finite and written as Python writes one, such as -1.5. Empty cells become
+        NaN. This is a cached shortcut past the slower parsing that "$1,200" needs. It also gives
+        None if the column is not text, or if the table's decimal mark may be a comma.
         """
         column = self.columns[name]
         if column.dtype != pl.String or not self.is_point_decimal:
@@ -212,13 +216,18 @@ class Table:
 
     @cached_property
     def _bare_numbers_cache(self) -> dict[str, NDArray[np.float64] | None]:
-        """Return the dict, empty at first, that keeps `parse_bare_numbers`' results by column."""
+        """Return the cache, empty at first, of the text columns parsed as floats, by name.
+
+        An entry is None if the column turned out to hold something other than simple numbers.
+        """
         return {}
 
     def to_output_frame(self) -> pl.DataFrame:
-        """Return the cells for writing out again, with nested and mixed values in their own types.
+        """Return the cells as a frame to write out, with nested and mixed values as they were read.
 
-        A column that has such values in `objects` is replaced by a column of Python objects.
+        A JSON file or a sheet may have such values, which no typed column can hold, so the
+        originals are kept in `objects`. A column that has any is replaced by a column of those
+        Python objects.
         """
         if not self.objects or self.lines is None:
             return self.frame
@@ -258,7 +267,7 @@ class Table:
         return self
 
     def take(self, positions: NDArray[np.integer[Any]] | slice) -> "Table":
-        """Return a table of the rows at `positions`, which keep their line numbers."""
+        """Return a table of the rows at `positions`, which keep their line numbers in the file."""
         lines = None if self.lines is None else self.lines[positions]
         return replace(self, cells=self.cells[positions], lines=lines)
 
@@ -274,7 +283,10 @@ class Table:
         ]
 
     def detached_copy(self) -> "Table":
-        """Return a copy that is safe to keep: it has its own cells, and no images or `objects`."""
+        """Return a copy for long keeping, which later changes to the caller's data cannot affect.
+
+        It has its own cells. It drops the images, and `objects`, the file's original nested values.
+        """
         return replace(self, cells=copy.copy(self.cells), images={}, objects={})
 
     def drop(self, names: Iterable[str]) -> "Table":
@@ -316,10 +328,11 @@ def number_repeated_titles(titles: Sequence[str]) -> list[str]:
 def report_numbered_titles(
     names: Sequence[str], titles: Sequence[str], source: str
 ) -> dict[str, str]:
-    """Return the header's title for each column whose name was numbered, and give a notice of them.
+    """Tell the user which repeated columns were renamed, and map each new name to the original.
 
-    `names` are the columns' distinct names, `titles` the header as it was written, and `source` the
-    file. The result is for `Origin.titles`.
+    `titles` is the header as it was written in the file `source`, and `names` is the same with
+    repeats numbered. The result is like {"Sprint (2)": "Sprint"}, so an output can restore the
+    header.
     """
     title_by_name = {
         name: title for name, title in zip(names, titles, strict=True) if name != title
@@ -330,7 +343,10 @@ def report_numbered_titles(
 
 
 def read_group_names(table: Table, column: str) -> NDArray[np.str_]:
-    """Return the text in `column` as each row's group, or raise an `InputError` if one is blank."""
+    """Return each row's text in `column`, which divides the rows into groups, such as by customer.
+
+    A blank cell raises an `InputError`, since every row needs a group.
+    """
     names = as_text(table.frame[table.require_column(column)])
     if names.has_nulls():
         first_blank_row = names.is_null().arg_true()[0]

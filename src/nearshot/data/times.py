@@ -54,7 +54,10 @@ class MinutesFirst(ColumnNotice):
 
 
 def clock_to_seconds(clock: re.Match[str]) -> float:
-    """Return the seconds after midnight of a time that `CLOCK_PATTERN` has matched."""
+    """Return the seconds after midnight of a time, such as "2:05 pm", from its regex match.
+
+    `clock` has the named groups of `CLOCK_PATTERN`: hour, minute, second and am_pm.
+    """
     hour = int(clock["hour"])
     if clock["am_pm"]:
         hour %= 12
@@ -66,9 +69,9 @@ def clock_to_seconds(clock: re.Match[str]) -> float:
 
 
 def parse_time(text: str) -> list[float]:
-    """Return the seconds in the time or duration that a text spells, as a list of one, or else [].
+    """Return [seconds] for a time or duration such as "14:05", or [] if the text is neither.
 
-    A list keeps the result truthy for midnight, as the parsers of numbers and dates are for zero.
+    The number is in a list so that success is truthy even for midnight, which is 0 seconds.
     """
     if len(text) > _MAX_TIME_LENGTH:
         return []
@@ -81,10 +84,11 @@ def parse_time(text: str) -> list[float]:
 
 
 def infer_minutes_first(table: Table, name: str) -> bool:
-    """Return whether times of two fields in the column `name` are minutes and seconds.
+    """Return whether times such as 4:10 in the column `name` are MM:SS rather than HH:MM.
 
-    They are, with a notice, if some cell such as 41:10 is no time of day, and no cell shows that
-    the column runs to so many hours.
+    They are if some cell, such as 41:10, is too late to be a time of day, and no cell, such as
+    75:10 or 41:10:00, shows that the column counts long spans of hours. A notice then tells the
+    user.
     """
     column = table.columns[name]
     if column.dtype != pl.String:
@@ -102,8 +106,9 @@ def read_times(
 ) -> NDArray[np.float64]:
     """Return the column `name`, of times or durations, as seconds, with NaN for missing cells.
 
-    `gaps` says which cells that are not times count as missing, and any other raises an
-    `InputError`. With `minutes_first`, 4:10 is minutes and seconds rather than hours and minutes.
+    `gaps` says which cells that are not times count as missing: signs such as NA ("marks"), also
+    text with no digit ("words"), or any ("slips"). Any other raises an `InputError`. With
+    `minutes_first`, 4:10 is minutes and seconds rather than hours and minutes.
     """
     column = table.columns[name]
     if column.dtype.is_numeric() or column.dtype.is_temporal():
