@@ -85,14 +85,21 @@ class NumberColumn(Settings):
         return self._read_formatted(table)[:, None]
 
     def _has_dates_for_serials(self, table: Table) -> bool:
-        """Return whether `table` has dates here, where the examples may have had serial numbers."""
+        """Return whether this column has dates in `table`, but date-like numbers in the examples.
+
+        A spreadsheet stores a date as a count of days, such as 45292, and may export it either way.
+        """
         column = table.columns[self.name]
         if not self.serials or column.dtype.is_numeric():
             return False
         return holds_dates(as_text(column).drop_nulls())
 
     def _read_formatted(self, table: Table) -> NDArray[np.float64]:
-        """Return this column of `table` as a vector, by the examples' unit, marks and CR sign."""
+        """Return this column of `table` as a vector, parsing text such as "4,5 mm" or "7.20 CR".
+
+        The unit, the decimal mark and the sign of a credit (CR) are those found in the training
+        examples.
+        """
         column = table.columns[self.name]
         if self.unit and column.dtype == pl.String:
             column = strip_unit(column, self.unit)
@@ -140,7 +147,8 @@ class DateColumn(Settings):
     def read(self, table: Table) -> NDArray[np.float64]:
         """Return this column of `table` as days since 1970, then a sine and cosine for each cycle.
 
-        The shape is (rows, 1 + 2 * cycles), and a missing date is NaN throughout.
+        A cycle is the day, the week or the year, and the pair gives the date's phase within it. The
+        shape is (rows, 1 + 2 * cycles), and a missing date is NaN throughout.
         """
         days = read_dates(table, self.name, self.order, self.first_year, self.gaps)
         features: list[NDArray[Any]] = [days]
@@ -183,9 +191,9 @@ class ChoicesColumn(Settings):
     """The examples' options, commonest first."""
 
     def read(self, table: Table) -> NDArray[np.float64]:
-        """Return this column of `table` multi-hot encoded, with shape (rows, levels).
+        """Return this column of `table`, which holds multiple-choice answers, multi-hot encoded.
 
-        Options that the examples did not have are ignored.
+        The shape is (rows, options). Options that the training examples did not have are ignored.
         """
         cells = format_cells(table.columns[self.name])
         row_by_cell = {cell: row for row, cell in enumerate(set(cells))}
@@ -210,9 +218,10 @@ Column = Annotated[PlainColumn | EncodedColumn, Field(discriminator="kind")]
 
 
 def _find_level(levels: tuple[str, ...], text: str) -> int:
-    """Return the index of the level that `text` names, or -1 if there is none.
+    """Return the index of the category in `levels` that `text` names, or -1 if there is none.
 
-    The closest spelling wins: case is ignored only if need be, and then final punctuation.
+    An exact match is tried first, then one that ignores case, then one that also ignores final
+    punctuation.
     """
     for make_key, index_by_key in _build_level_lookups(levels):
         index = index_by_key.get(make_key(text))
@@ -225,9 +234,11 @@ def _find_level(levels: tuple[str, ...], text: str) -> int:
 def _build_level_lookups(
     levels: tuple[str, ...],
 ) -> list[tuple[Callable[[str], str], dict[str, int]]]:
-    """Return ways to look up a level's index from its text, from the strictest to the loosest.
+    """Return three ways to find a category's index in `levels` from its text, strictest first.
 
-    Each is a function that makes a key from a text, and the index of the first level with each key.
+    Each is a pair: a function that normalises a text, and a dict from each normalised category to
+    its first index. The first ignores spacing, the second also case, and the third final
+    punctuation.
     """
     lookups: list[tuple[Callable[[str], str], dict[str, int]]] = []
     for make_key in (normalise_text, fold_case, fold_loosely):

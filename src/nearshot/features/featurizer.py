@@ -69,9 +69,10 @@ class Featurizer:
     ) -> tuple["Featurizer", Tensor]:
         """Fit a featurizer to the examples, and return it with their (rows, features) matrix.
 
-        `encoder_names` are the encoders or presets that the user chose, of which "none" turns off
-        both encoding and standardisation. `overrides` fixes how some columns are read, and
-        `embedder` runs the encoders. Rows that are unit vectors already are used as they are.
+        `encoder_names` are the pretrained encoders of text or images that the user chose, or a
+        preset such as "auto". "none" turns off both encoding and standardisation. `overrides` fixes
+        how some columns are read, and `embedder` runs the encoders. Rows that look like embeddings
+        already, being wide vectors of length 1, are used as they are.
         """
         is_raw = "none" in encoder_names
         columns = infer_columns(rows, overrides, encode_text=not is_raw)
@@ -111,9 +112,10 @@ class Featurizer:
         return _concatenate(scaled, self._encode(rows, embedder), embedder.device)
 
     def transform_class_names(self, class_names: list[str], embedder: Embedder) -> Tensor:
-        """Return a row of features for each class name, as if it filled every text column.
+        """Return the features of an imaginary row for each class name, with that name as its text.
 
-        The plain features of these rows are 0. The shape is (class names, features).
+        The name fills every text column, and the features of other columns, such as numbers, are 0.
+        The shape is (class names, features).
         """
         outputs = embedder.embed(self.encoders, class_names, {})
         # These blocks make no layout, so their owner does not matter.
@@ -138,7 +140,7 @@ class Featurizer:
         _read_plain_features(self.columns, self._select_columns(rows))
 
     def mask_blank_rows(self, rows: Table) -> NDArray[np.bool_] | None:
-        """Return a mask of the rows whose every cell is blank text, or None if there are none.
+        """Return a mask of the rows whose every cell is blank text, or None if no row is blank.
 
         The result is always None if the featurizer has a column that is not text.
         """
@@ -150,7 +152,7 @@ class Featurizer:
         return np.array(is_blank) if any(is_blank) else None
 
     def find_columns_with_new_categories(self, x: Tensor) -> list[str]:
-        """Return the names of the category columns in which some row has none of the known levels.
+        """Return the names of the columns in which some row has a category unknown to the fit.
 
         `x` holds the rows' features, as `transform` returns them.
         """
@@ -169,13 +171,20 @@ class Featurizer:
         return names
 
     def _select_columns(self, rows: Table) -> Table:
-        """Return just this featurizer's columns of `rows`, in order, or all if it names none."""
+        """Return the columns of `rows` that this featurizer uses, in its order.
+
+        If it has no list of columns, as for a matrix of numbers, `rows` is returned whole.
+        """
         if not self.columns:
             return rows
         return select_columns(rows, [column.name for column in self.columns])
 
     def _encode(self, rows: Table, embedder: Embedder) -> list[EncodedBlock]:
-        """Run the encoders on each column of text or images, and return their blocks in order."""
+        """Run the pretrained encoders on each column of text or images, and return their outputs.
+
+        Each block is one output, such as the embeddings, of one encoder for one column. The blocks
+        are in the order in which they lie in the feature matrix.
+        """
         blocks = []
         for owner, column in enumerate(self.columns or ()):
             if isinstance(column, EncodedColumn):
@@ -199,16 +208,16 @@ def choose_table_encoders(
     Parameters
     ----------
     rows : Table
-        The examples, whose texts show the language.
+        The examples. The language of their texts decides whether a multilingual encoder is needed.
     columns : tuple of Column, or None
         How each column is read.
     encoder_names : tuple of str
-        The encoders or presets that the user chose.
+        The pretrained encoders that the user chose, or a preset such as "auto" or "fast".
     choices : sequence of str
-        The classes in words, for an encoder that is asked which one fits.
+        The classes in words, for a language model that is prompted to pick one for each text.
     device : str
         The device on which to load the encoders.
-    hints : Hints or None
+    hints : LanguageHints or None
         Other texts that show the language, where the examples are few.
     """
     encoded = _encoded_columns(columns)
@@ -253,9 +262,10 @@ def _read_plain_features(
 
 
 def _indicator_mask(columns: tuple[Column, ...] | None, owners: list[int]) -> NDArray[np.bool_]:
-    """Return a mask of the plain features that are 0/1 indicators of a category or an option.
+    """Return a mask of the features that are one-hot or multi-hot indicators, and not quantities.
 
-    `owners` gives the index in `columns` of each feature's column.
+    It covers the features that need no encoder. `owners` gives the index in `columns` of each one's
+    column. If `columns` is None, every feature is a number.
     """
     if columns is None:
         return np.zeros(len(owners), dtype=bool)
@@ -266,10 +276,12 @@ def _indicator_mask(columns: tuple[Column, ...] | None, owners: list[int]) -> ND
 def _build_plain_layout(
     owners: list[int], is_indicator: NDArray[np.bool_], flagged: NDArray[np.int64]
 ) -> Layout:
-    """Return the layout of the plain features, followed by their flags for missing values.
+    """Return the `Layout` of the features that need no encoder: each one's column and scale factor.
 
-    `owners` gives each feature's column, and `flagged` the indices of the features that gain a
-    flag. The indicators of one column share one learned scale, and a flag shares its feature's.
+    `owners` gives each feature's column, and the mask `is_indicator` says which are one-hot. A 0/1
+    flag for missing values is appended for each feature whose index is in `flagged`. The model
+    learns a scale factor for each feature, but a column's indicators share one, and a flag shares
+    its feature's.
     """
     # Each group that shares a scale is named by its first feature, and then numbered from 0.
     first_of_column = np.searchsorted(owners, owners)
@@ -283,15 +295,20 @@ def _build_plain_layout(
 def _mean_outputs(
     encoders: Sequence[EncoderIdentity], kind: str, embedder: Embedder
 ) -> tuple[tuple[float, ...], ...]:
-    """Return the mean output, on a fixed set of everyday texts, of each encoder of one `kind`."""
+    """Return the mean output, on a fixed set of everyday texts, of each encoder of one `kind`.
+
+    For "text", that is its mean embedding. For "instructed", a language model that is prompted to
+    pick a class, it is its mean probability of each class.
+    """
     return tuple(embedder.compute_centre(encoder) for encoder in encoders if encoder.kind == kind)
 
 
 def _concatenate(plain_features: NDArray[Any], blocks: list[EncodedBlock], device: str) -> Tensor:
-    """Return the plain features and the encoders' blocks side by side, as one tensor on `device`.
+    """Join the features of numbers, categories and so on with the encoders' outputs, in one tensor.
 
-    If there are no features at all, the result is one column of zeros, since attention needs
-    something to compare.
+    `plain_features` is the (rows, features) matrix of the columns that need no encoder, and the
+    vectors of `blocks` follow it. If there are no features at all, the result is one column of
+    zeros, since attention needs something to compare.
     """
     x = plain_features
     if blocks:
@@ -311,7 +328,10 @@ def _look_like_embeddings(features: NDArray[Any]) -> bool:
 
 
 def _warn_of_long_vectors(vectors: NDArray[Any], source: str) -> None:
-    """Give a notice, which names the file `source`, if any row is much longer than 1."""
+    """Warn the user if any row's norm is well over 1, for a model fitted to unit vectors.
+
+    `source` is the file that the rows came from, for the message.
+    """
     n_too_long = int((_squared_lengths(vectors) > _MAX_VECTOR_LENGTH**2).sum())
     if n_too_long:
         notify(VectorsTooLong(source, n_too_long))

@@ -93,10 +93,10 @@ def drop_id_columns(table: Table, names: list[str], keep: Collection[str]) -> li
 
 
 def is_id_column(table: Table, name: str, *, alone: bool = False) -> bool:
-    """Return whether the column `name` only names or numbers the rows.
+    """Return whether the column `name` is an ID or a row number, and so useless as a feature.
 
-    If it is `alone`, as the only candidate feature, its cells are not evidence enough: its name
-    must say so too.
+    `alone` says that it is the only candidate feature. ID-like cells are then not evidence enough:
+    its name must be like "id" too.
     """
     column = table.columns[name]
     if name in table.origin.index or _is_saved_index(column):
@@ -122,10 +122,10 @@ def _is_saved_index(column: pl.Series) -> bool:
 
 
 def _holds_ids(column: pl.Series, *, alone: bool) -> bool:
-    """Return whether a column's cells are nearly all distinct, and it is named or written as an ID.
+    """Return whether a column's cells are nearly all distinct, and it looks like an ID.
 
-    Serial numbers and codes such as INV-0042 need no such name, unless the column is `alone`, as
-    the only candidate feature.
+    It does if its name is like "customer_id", or if its cells are serial numbers or codes such as
+    INV-0042. If it is `alone`, the only candidate feature, then only the name counts.
     """
     if column.dtype.is_temporal() or (column.dtype.is_float() and (column % 1 > 0).any()):
         return False

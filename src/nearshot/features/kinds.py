@@ -105,10 +105,11 @@ class FiguresUnread(ColumnNotice):
 
 
 def infer_column_kind(table: Table, name: str, *, alone: bool, encode_text: bool) -> str:
-    """Infer whether the column `name` is a number, date, time, category, choices or text.
+    """Infer the kind of the column `name`, such as "number" or "text", from its dtype and cells.
 
-    The result is a key of `KINDS`. A column that is `alone`, as the only feature, is more readily
-    taken for text. Without `encode_text`, what would be text is a category.
+    The other kinds are "date", "time", "category" and "choices" (multiple-choice answers). A column
+    that is `alone`, the only feature, is more readily taken for text. If `encode_text` is False, no
+    text encoder is in use, so what would be text is a category.
     """
     column = table.columns[name]
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
@@ -129,8 +130,9 @@ def _infer_kind_from_text(
 ) -> str:
     """Infer the kind of a column whose dtype does not settle it, by trying each kind on its text.
 
-    The result is a key of `KINDS`. Text is more readily inferred if the column is `alone`, and
-    never without `encode_text`.
+    The result is "choices" (multiple-choice answers), "date", "number", "time", "text" or
+    "category". Text is more readily inferred if the column is `alone`, the only feature, and never
+    if `encode_text` is False, which means that no text encoder is in use.
     """
     texts = as_text(column).drop_nulls()
     spellings = texts.unique().to_list()
@@ -157,7 +159,7 @@ def _infer_kind_from_text(
 
 
 def warn_of_unread_figures(table: Table, texts: pl.Series, read_as: str) -> None:
-    """Give a notice if most cells of `texts`, a column of `table`, look like unparsed figures.
+    """Warn if most cells of `texts`, a column of `table`, look like numbers that did not parse.
 
     Such a cell is short, starts or ends with a digit, and has few letters, like "10 to 20".
     `read_as` says what the column is read as instead: "sentences" or "categories".
@@ -174,7 +176,11 @@ def warn_of_unread_figures(table: Table, texts: pl.Series, read_as: str) -> None
 
 
 def _check_holds_options(table: Table, column: pl.Series) -> None:
-    """Raise an `InputError` unless a nested column holds lists of strings or of integers."""
+    """Raise an `InputError` unless a column of lists or structs holds lists of strings or integers.
+
+    Only those can be read as multiple-choice answers. `table` supplies the file's name for the
+    error.
+    """
     if isinstance(column.dtype, pl.List):
         item_dtype = column.dtype.inner
         if item_dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null) or item_dtype.is_integer():
@@ -198,7 +204,10 @@ def _holds_quantities(texts: pl.Series, spellings: list[str]) -> bool:
 
 
 def _infer_unit(texts: pl.Series) -> str:
-    """Return the unit, such as "mm", without which a column of text is numbers, or else ""."""
+    """Return the unit of a column of texts such as "40.6 mm", or "" if it has none.
+
+    A unit counts only if the cells are numbers once it is removed.
+    """
     unit = numbers.find_shared_unit(texts)
     if unit and numbers.holds_numbers(numbers.strip_unit(texts, unit)):
         return unit
@@ -208,7 +217,7 @@ def _infer_unit(texts: pl.Series) -> str:
 def _is_free_text(texts: pl.Series, *, alone: bool) -> bool:
     """Return whether a column's cells are long or varied enough to be text, and not categories.
 
-    Less is asked of a column that is `alone`, as the only feature.
+    The thresholds are lower for a column that is `alone`, the table's only feature.
     """
     if texts.is_empty():
         return False
@@ -225,9 +234,10 @@ def _is_free_text(texts: pl.Series, *, alone: bool) -> bool:
 
 
 def _fit_number_column(table: Table, name: str, gaps: GapTolerance) -> NumberColumn:
-    """Return how to read the column `name` as numbers, as the examples in `table` write them.
+    """Return a reader for the column `name`, with the number format of the examples in `table`.
 
-    `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
+    `gaps` says which cells that are not numbers count as missing: signs such as NA ("marks"), also
+    text with no digit ("words"), or any ("slips"). Any other raises an `InputError`.
     """
     cells = table.columns[name]
     column = NumberColumn(name=name, gaps=gaps)
@@ -245,9 +255,10 @@ def _fit_number_column(table: Table, name: str, gaps: GapTolerance) -> NumberCol
 
 
 def _with_number_format(column: NumberColumn, table: Table, texts: pl.Series) -> NumberColumn:
-    """Return a copy of `column` with the unit, marks and signs that its cells, `texts`, show.
+    """Return a copy of `column` that records how the numbers in its cells, `texts`, are written.
 
-    Each choice that the user might doubt gets a notice about `table`.
+    That is their unit, decimal mark, thousands separators and % signs, and whether a credit such as
+    "7.20 CR" is negative. Each choice that the user might doubt gets a notice about `table`.
     """
     name = texts.name
     unit = "" if numbers.holds_numbers(texts) else _infer_unit(texts)
@@ -276,9 +287,11 @@ def _with_number_format(column: NumberColumn, table: Table, texts: pl.Series) ->
 
 
 def _fit_date_column(table: Table, name: str, gaps: GapTolerance) -> DateColumn:
-    """Return how to read the column `name` as dates: the examples' order, century and cycles.
+    """Return a reader for the column `name`, with the date format of the examples in `table`.
 
-    `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
+    It records whether the day, month or year is first, the century of two-digit years, and which
+    periods (day, week, year) get sine and cosine features. `gaps` says which cells that are not
+    dates count as missing, and any other raises an `InputError`.
     """
     cells = table.columns[name]
     spellings = []
@@ -299,7 +312,8 @@ def _fit_date_column(table: Table, name: str, gaps: GapTolerance) -> DateColumn:
 def _with_cycles(column: DateColumn, table: Table) -> DateColumn:
     """Return a copy of `column` with the cycles (day, week, year) that its dates in `table` cover.
 
-    A cycle counts if the dates span more than its length, and fall at different points within it.
+    Each cycle gives a sine and a cosine feature of a date's phase, such as its place in the week.
+    It is used if the dates span more than its length, and do not all have the same phase.
     """
     with collect_notices():  # The notices are given when the features are read.
         days = column.read(table)[:, 0]
@@ -313,9 +327,11 @@ def _with_cycles(column: DateColumn, table: Table) -> DateColumn:
 
 
 def _fit_time_column(table: Table, name: str, gaps: GapTolerance) -> TimeColumn:
-    """Return how to read the column `name` as times or durations, as the examples write them.
+    """Return a reader for the column `name` as times or durations, fitted to the examples' `table`.
 
-    `gaps` says which other cells count as missing. Any beyond those raises an `InputError`.
+    It records whether 4:10 is MM:SS or HH:MM. `gaps` says which cells that are not times count as
+    missing: signs such as NA ("marks"), also text with no digit ("words"), or any ("slips"). Any
+    other raises an `InputError`.
     """
     # Only to refuse bad cells. The notices are given when the features are read.
     with collect_notices():
@@ -324,9 +340,10 @@ def _fit_time_column(table: Table, name: str, gaps: GapTolerance) -> TimeColumn:
 
 
 def _fit_category_column(table: Table, name: str, gaps: GapTolerance) -> CategoryColumn:
-    """Return how to read the column `name` as categories, with the examples' commonest levels.
+    """Return a one-hot encoder for the column `name`, with its commonest categories in `table`.
 
-    `gaps` is unused, since every cell is a valid category.
+    `gaps`, the rule for unparseable cells that every kind of column is given, is unused, since
+    every cell is a valid category.
     """
     cell_counts = Counter(as_text(table.columns[name]).fill_null(""))
     level_counts: Counter[str] = Counter()
@@ -336,9 +353,10 @@ def _fit_category_column(table: Table, name: str, gaps: GapTolerance) -> Categor
 
 
 def _fit_choices_column(table: Table, name: str, gaps: GapTolerance) -> ChoicesColumn:
-    """Return how to read the column `name` as ticked options: their separator and the commonest.
+    """Return a multi-hot encoder for the column `name`, of answers such as "Email; Phone".
 
-    `gaps` is unused, since every cell is a valid list of options.
+    It records the separator and the commonest options in `table`. `gaps`, the rule for unparseable
+    cells that every kind of column is given, is unused, since every cell is a valid list.
     """
     cell_counts = Counter(as_text(table.columns[name]).drop_nulls())
     separator = lists.infer_option_separator(cell_counts)
@@ -357,14 +375,19 @@ def _fit_choices_column(table: Table, name: str, gaps: GapTolerance) -> ChoicesC
 
 
 def _fit_text_column(table: Table, name: str, gaps: GapTolerance) -> EncodedColumn:
-    """Return the column `name` as text for an encoder, which needs neither `table` nor `gaps`."""
+    """Return a record that the column `name` is free text, for a pretrained encoder to embed.
+
+    Nothing is fitted. `table` and `gaps` are unused, and only match the signature of the functions
+    for the other kinds of column.
+    """
     return EncodedColumn(kind="text", name=name)
 
 
 def _choose_levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, ...]:
-    """Return the levels of the column `name` that get an indicator, commonest first by `counts`.
+    """Return the categories of the column `name` that get a one-hot feature: the 256 commonest.
 
-    Notices say if some levels are left out, or if two are spelled almost alike.
+    `counts` gives each category's number of rows, and the commonest comes first. Notices tell the
+    user if some are left out, or if two are spelled almost alike.
     """
     if len(counts) > _MAX_LEVELS:
         notify(ManyCategories(table.source, name, len(counts), _MAX_LEVELS))
@@ -377,10 +400,10 @@ def _choose_levels(table: Table, name: str, counts: Counter[str]) -> tuple[str, 
 
 
 def refit_to_subset(column: Column, subset: Table) -> Column:
-    """Return a column that was fitted to many examples, adapted to a `subset` of them.
+    """Return a column's reader, which was fitted to many examples, adapted to a `subset` of them.
 
-    A category's levels and a date's cycles are found afresh. All else is kept, since the subset may
-    be too small to show how the column is spelled.
+    The list of categories, and the periods (day, week, year) that dates cover, are found afresh.
+    All else, such as the decimal mark, is kept, since the subset may be too small to show it.
     """
     if isinstance(column, CategoryColumn):
         return _fit_category_column(subset, column.name, gaps="words")

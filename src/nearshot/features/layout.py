@@ -38,9 +38,11 @@ class EncodedBlock(NamedTuple):
 
 
 def sort_blocks(blocks: Sequence[EncodedBlock]) -> list[EncodedBlock]:
-    """Return the blocks in the order of the features: embeddings, openings, states, then answers.
+    """Return the encoders' outputs in the order in which they lie in the feature matrix.
 
-    Blocks with the same name keep their order.
+    Embeddings of whole texts or images come first, then those of each text's opening words, then a
+    prompted language model's hidden states, and last its probabilities for the classes. Blocks of
+    the same sort keep their order.
     """
     return sorted(blocks, key=lambda block: _BLOCK_ORDER.index(block.name))
 
@@ -68,26 +70,34 @@ class Layout:
 
     @property
     def n_plain(self) -> int:
-        """Return the number of leading features that come from plain columns, not from encoders."""
+        """Return the number of features that need no encoder, such as numbers and categories.
+
+        They come first in the feature matrix.
+        """
         return len(self.scales)
 
     @property
     def has_text(self) -> bool:
-        """Return whether text encoders gave some features, as their centres or openings show."""
+        """Return whether some of the features come from a text encoder.
+
+        Only those encoders record a mean embedding (`centres`), or embed a text's first words
+        (`openings`).
+        """
         return bool(self.centres or self.openings)
 
     @property
     def n_encoders(self) -> int:
-        """Return the number of encoders that give an embedding of each encoded column."""
+        """Return the number of encoders that embed each column of text or images."""
         embedded_columns = {self.owners[start] for start, _ in self.embeddings}
         return len(self.embeddings) // max(1, len(embedded_columns))
 
     @property
     def spreads(self) -> list[float]:
-        """Return, for each embedding, the total variance of everyday texts' vectors.
+        """Return, for each block of embeddings, how much its encoder's vectors vary between texts.
 
-        That is their mean squared distance from their centre: for unit vectors, 1 minus the
-        centre's squared length. It is 1 if no centre is known.
+        That is their total variance over a fixed set of everyday texts. As they are unit vectors,
+        it is 1 minus the squared length of their mean, with a small floor. It is 1 if the mean is
+        not known, as for images.
         """
         if not self.centres:
             return [1.0] * len(self.embeddings)
@@ -98,9 +108,11 @@ class Layout:
         return encoder_spreads * n_columns
 
     def select_distance_features(self, x: _Features) -> _Features:
-        """Return just the plain features and the embeddings of `x`, for distances and baselines.
+        """Return the features of `x` in which distances between rows are measured.
 
-        The openings, states and answers are cut off the last axis.
+        They are those that need no encoder, such as numbers, and the embeddings of whole texts or
+        images. The rest of the last axis is dropped: the embeddings of texts' first words, and a
+        prompted language model's outputs.
         """
         if not self.embeddings:
             return x
@@ -108,9 +120,11 @@ class Layout:
         return x[..., :end]
 
     def with_blocks(self, blocks: Sequence[EncodedBlock]) -> "Layout":
-        """Return this layout of plain features with the encoders' `blocks` placed after them.
+        """Return a copy of this layout, with the encoders' outputs, `blocks`, as further features.
 
-        The blocks must be in the order that `sort_blocks` gives.
+        So far it must hold only features that need no encoder, such as numbers. The copy records
+        each block's range of features and its column. The blocks must be in the order from
+        `sort_blocks`.
         """
         owners = list(self.owners)
         spans: dict[str, list[Span]] = {name: [] for name in _BLOCK_ORDER}

@@ -66,7 +66,8 @@ class Scaling:
     def apply(self, unscaled: NDArray[Any]) -> NDArray[Any]:
         """Return a (rows, features) matrix centred, scaled and clipped, with 0 where it had NaN.
 
-        A 0/1 column that marks the missing values is appended for each feature in `flagged`.
+        For each feature that some training example lacked, a 0/1 column is appended that says where
+        the value is missing.
         """
         if not unscaled.size:
             return unscaled

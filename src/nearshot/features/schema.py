@@ -60,7 +60,10 @@ class ColumnOverrides:
     """The classes in words, for an encoder that is asked which one fits."""
 
     def __post_init__(self) -> None:
-        """Raise an `InputError` if the user gave some column a kind that does not exist."""
+        """Raise an `InputError` if the user gave a column a kind that does not exist.
+
+        The kinds are "number", "date", "time", "category", "choices" and "text".
+        """
         for name, kind in self.columns.items():
             if not isinstance(kind, str) or kind not in KINDS:
                 cause = f"Column {quote(name)} cannot be read as {quote(kind)}."
@@ -70,11 +73,12 @@ class ColumnOverrides:
 def infer_columns(
     table: Table, overrides: ColumnOverrides, *, encode_text: bool
 ) -> tuple[Column, ...] | None:
-    """Return a fitted `Column` for each of the examples' columns that is to become features.
+    """Return a fitted reader for each column of the examples' `table` that is to become features.
 
-    The result is None for a matrix of numbers that is used as it is. Named columns are sorted, so
-    that their order cannot matter, and IDs and constants among them are left out. Without
-    `encode_text`, no column is inferred to be text, and one that must be raises an `InputError`.
+    `overrides` holds the user's choices of columns to keep and of their kinds. The result is None
+    for a matrix of numbers that is used as it is. Named columns are sorted, so that their order
+    cannot matter, and IDs and constants among them are left out. If `encode_text` is False, no
+    column is inferred to be text, and one that can only be text or images raises an `InputError`.
     """
     if overrides.only_settled and overrides.settled:
         return tuple(overrides.settled.values())
@@ -112,9 +116,10 @@ def infer_columns(
 
 
 def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column, ...]:
-    """Return just the columns of a table that are free text, without giving any notice.
+    """Return just the columns of a table that are free text, without any message to the user.
 
-    Unlike `infer_columns`, this works even if there is only one row, or none.
+    `overrides` holds the kinds of column that are already known. Unlike `infer_columns`, which fits
+    columns of every kind, this works even if there is only one row, or none.
     """
     if table.form == "images" or table.matrix is not None:
         return ()
@@ -139,7 +144,10 @@ def infer_text_columns(table: Table, overrides: ColumnOverrides) -> tuple[Column
 
 
 def _resolve_given_kinds(table: Table, overrides: ColumnOverrides) -> dict[str, str]:
-    """Return the column kinds that the user gave, by the table's own column names."""
+    """Map each column whose kind the user gave in `overrides` to that kind, such as "category".
+
+    The keys are spelled as in `table`, though the user may have typed another case or a position.
+    """
     return {_resolve_name(table, name): kind for name, kind in overrides.columns.items()}
 
 
@@ -156,7 +164,10 @@ def _resolve_name(table: Table, name: str) -> str:
 
 
 def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
-    """Return the one column of a list of texts or images. Without `encode_text`, raise an error."""
+    """Return the description of a table's only column, for a table made from texts or images.
+
+    Those need a pretrained encoder, so this raises an `InputError` if `encode_text` is False.
+    """
     if not encode_text:
         raise InputError(f"{table.form.capitalize()} need an encoder, but it is 'none'.")
     (cells,) = table.columns.values()
@@ -169,9 +180,10 @@ def _sole_encoded_column(table: Table, *, encode_text: bool) -> EncodedColumn:
 def _protected_columns(
     table: Table, overrides: ColumnOverrides, with_kinds: Iterable[str]
 ) -> set[str]:
-    """Return the names of the columns that may not be left out as constants or IDs.
+    """Return the names of the columns that may not be left out for being constant or like an ID.
 
-    They are those that the user asked to keep, and `with_kinds`, whose kinds are already fixed.
+    They are those that `overrides` says to keep, and the names in `with_kinds`, which are the
+    columns whose kind (number, text and so on) is already fixed.
     """
     return {*map(table.require_column, overrides.keep), *with_kinds}
 
@@ -197,7 +209,8 @@ def _informative_columns(table: Table, protected: set[str]) -> list[str]:
 def _is_constant(table: Table, name: str) -> bool:
     """Return whether every cell of the column `name` is the same, or every cell is empty.
 
-    A typed column of infinities does not count, so that it is refused later and not just dropped.
+    A float column of infinities does not count, so that it later raises an error and is not just
+    dropped.
     """
     column = table.columns[name]
     if table.parse_bare_numbers(name) is not None or column.dtype.is_integer():
@@ -208,10 +221,10 @@ def _is_constant(table: Table, name: str) -> bool:
 
 
 def _fit_column(table: Table, name: str, kind: str, *, is_given: bool) -> Column:
-    """Return the column `name` fitted to the examples as a column of this `kind`.
+    """Return a reader for the column `name` as `kind`, such as "date", fitted to `table`.
 
-    If the kind `is_given` by the user, any cell that cannot be parsed counts as missing. Otherwise
-    such a cell with a digit in it raises an `InputError`, which suggests giving the kind.
+    `is_given` says that the user chose the kind, and any cell that cannot be parsed then counts as
+    missing. Otherwise such a cell raises an `InputError` if it has a digit in it, as a typo would.
     """
     fit = KINDS[kind]
     if is_given:
