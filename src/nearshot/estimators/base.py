@@ -83,20 +83,20 @@ class InContextEstimator(BaseEstimator):
         return estimator
 
     def fit(self, X: Any, y: Any, unlabeled: Any = None) -> Self:
-        """Take labelled examples as the model's context, and tune its settings on them.
+        """Store the labelled examples that predictions draw on, and tune hyperparameters on them.
 
         Parameters
         ----------
         X : array-like, data frame or sequence, of n_examples rows
             The examples: a dense, sparse or masked array; a pandas or Polars frame; a dict of
             columns; or a sequence of rows, of dicts, of texts, of image paths (`pathlib.Path`) or
-            of PIL images. A frame may mix numbers, categories, dates, gaps and free text. X may be
-            empty for a text classifier that has `classes`.
+            of PIL images. A frame may mix numbers, categories, dates, missing values and free text.
+            X may be empty for a text classifier whose `classes` parameter names the classes.
         y : array-like of shape (n_examples,)
             Each example's label, or its number for a regressor. For several labels a row, give a
             classifier a list or a set for each row, or a 0/1 matrix with a column for each label.
         unlabeled : array-like, data frame or sequence, optional
-            More rows like X that have no labels. They help only with classes of text or images.
+            More rows like X that have no labels. They help only to classify text or images.
 
         Returns
         -------
@@ -121,8 +121,9 @@ class InContextEstimator(BaseEstimator):
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add examples without tuning the settings again, which is far quicker than `add_examples`.
+        """Add examples but keep the tuned hyperparameters, which is far quicker than a refit.
 
+        They are tuned again only if they rest on very few examples, or cannot serve the new ones.
         On an unfitted estimator this is the same as `fit`. A text or image that is already an
         example, and comes with a new label, replaces the old example.
 
@@ -217,8 +218,9 @@ class InContextEstimator(BaseEstimator):
         Returns
         -------
         ndarray of shape (n_queries,), or list
-            The labels or numbers. A rating's label is its median level. With several labels a row,
-            the result has the form that `y` had in `fit`: lists, sets or a 0/1 matrix.
+            The labels or numbers. For ordered classes, the label is the median of the predicted
+            distribution. With several labels a row, the result has the form that `y` had in `fit`:
+            lists, sets or a 0/1 matrix.
         """
         options = self._fitted_model.options
         values = self._predict_with(X, Prediction.values)
@@ -255,7 +257,7 @@ class InContextEstimator(BaseEstimator):
         list of Reasons
             One for each row. Its `names` are the parts of the row, the strongest first, and its
             `weights` are what each adds to the score, so that `base + weights.sum() == score`. The
-            score is the one that `explain` splits.
+            score is the predicted number, or a logit for a classifier, as in `explain`.
 
         See Also
         --------
@@ -294,6 +296,9 @@ class InContextEstimator(BaseEstimator):
 
     def certify(self, X: Any) -> NDArray[np.bool_]:
         """Check whether each prediction is provably that of the row's nearest example (1-NN).
+
+        The learner "nearest" approximates 1-NN by sharp softmax attention over the examples, so
+        several examples that are almost as near could outvote the nearest one.
 
         Parameters
         ----------
@@ -409,7 +414,8 @@ class InContextEstimator(BaseEstimator):
     def _has_fixed_columns(self) -> bool:
         """Return whether the fit has seen rows or column names, which new rows must then match.
 
-        After `fit([], [])` it has not, so the first examples may bring any columns.
+        It has not after `fit([], [])`, a fit from class names alone, so the first examples that are
+        added may have any columns.
         """
         training_set = self._fitted_model.training_set
         return (
@@ -420,15 +426,18 @@ class InContextEstimator(BaseEstimator):
 
     @property
     def _target_kind(self) -> TargetKind:
-        """Return the kind of target that the parameters imply, before any `y` is seen."""
+        """Return the kind of target, such as classes or numbers, that the estimator predicts.
+
+        This goes by its class and parameters alone. A multilabel `y` may still change it in `fit`.
+        """
         return self.kind
 
     def _build_options(self, fitted_options: Options | None = None) -> Options:
         """Check the estimator's parameters, and return them as the `Options` for a fit.
 
         When examples are added or removed, `fitted_options` are those of the present model. They
-        supply what was learned from `y` and is no parameter: the kind of target, the form of sets
-        of labels, and the order of a rating's levels.
+        supply what the first `y` showed: the kind of target (such as multilabel), how sets of
+        labels were written, and the order of ordinal classes.
         """
         if fitted_options is None:
             kind = self._target_kind
@@ -456,18 +465,18 @@ class InContextEstimator(BaseEstimator):
         )
 
     def _read_target(self, y: Any, fitted_options: Options | None) -> tuple[Options, Any]:
-        """Return the options for fitting this `y`, and `y` with one entry for each row.
+        """Return the estimator's parameters as `Options` for a fit, and the target `y` unchanged.
 
-        `fitted_options` are those of the model that `y` is added to, if any. This version returns
-        `y` as it is. The classifier's also recognises sets of labels.
+        `fitted_options` are those of the model that `y` is added to, if any. The classifier
+        overrides this method to recognise a multilabel `y`.
         """
         return self._build_options(fitted_options), y
 
     def _convert_to_table(self, X: Any, like: Table | None = None) -> Table:
-        """Convert the user's `X` to a table that reads dates in the estimator's order.
+        """Convert the user's `X` to a table, with the order of day and month from `self.dates`.
 
-        For rows that follow the examples, `like` is the examples' table. Named columns that it
-        lacks may then hold anything.
+        After the fit, `like` is the table of training examples. Named columns of `X` that it lacks
+        are not needed, so their cells are not checked.
         """
         table = as_table(X, like)
         if self.dates is None:
@@ -482,9 +491,10 @@ class InContextEstimator(BaseEstimator):
         )
 
     def _build_empty_examples(self, X: Any, unlabelled: Table | None) -> Table:
-        """Return a table with no rows, for a fit that has named classes and an empty `X`.
+        """Return a table of no examples, for a zero-shot fit from class names and an empty `X`.
 
-        Its columns are those of the `unlabelled` rows, or else one column of text.
+        Its columns are those of the `unlabelled` rows, or else one column of text. Without such
+        rows, an `X` of several columns raises an `InputError`.
         """
         if unlabelled is not None:
             return unlabelled.take(slice(0))
@@ -499,8 +509,9 @@ class InContextEstimator(BaseEstimator):
     def _read_labelled_rows(self, X: Any, y: Any) -> tuple[Options, Table, NDArray[Any]]:
         """Read and check labelled rows that come after the fit, to be added or scored on.
 
-        Return the options for a model that holds them, their table with the examples' columns, and
-        their labels. If the model has no examples yet, `y` may bring another kind of target.
+        Return the `Options` for fitting with them, `X` as a table aligned with the examples'
+        columns, and `y` as a vector. If the model has no examples yet, `y` may change the kind of
+        target, as from single labels to multilabel.
         """
         model = self._fitted_model
         table = self._align_with_examples(X, model)
@@ -509,9 +520,10 @@ class InContextEstimator(BaseEstimator):
         return options, table, _validate_target(y, options, n_rows=len(table))
 
     def _partial_fit(self, X: Any, y: Any, expected_classes: NDArray[Any] | None) -> Self:
-        """Add examples under the tuned settings, or fit afresh where there are none to keep.
+        """Add examples, keeping the tuned hyperparameters where possible, and return the estimator.
 
-        `expected_classes` become classes even if they have no example. Return the estimator.
+        If nothing has been fitted yet, or the kind of target changes, this is a fresh fit.
+        `expected_classes` become classes even if they have no example.
         """
         if not (self.__sklearn_is_fitted__() and self._has_fixed_columns):
             table = self._convert_to_table(X)
@@ -528,7 +540,11 @@ class InContextEstimator(BaseEstimator):
         return self
 
     def _plan_update(self, options: Options, table: Table, y: NDArray[Any]) -> ExampleUpdate:
-        """Work out which of these labelled rows are new examples, and which correct old ones."""
+        """Return a plan for adding the rows of `table`, with labels `y`, to the model's examples.
+
+        A row with the same text or image as an example, but another label, is to replace that
+        example. `options` are the updated model's settings. Nothing is changed yet.
+        """
         at_random = np.full(len(y), self._model.training_set.counts_additions_as_random)
         return ExampleUpdate.from_new_rows(
             self._model, options, TrainingSet(table, y, at_random=at_random)
@@ -537,8 +553,9 @@ class InContextEstimator(BaseEstimator):
     def _predict_with(self, X: Any, extract: Callable[[Prediction], NDArray[Any]]) -> NDArray[Any]:
         """Predict the rows of `X`, and return what `extract` takes from their `Prediction`.
 
-        `extract` returns an entry for each row of a strip, and the strips are joined in order. A
-        notice says if the rows, taken together, are unlike the examples.
+        The rows are predicted in batches. `extract` returns an entry, such as a label, for each row
+        of a batch, and the results are joined in order. A notice warns the user if the rows, taken
+        together, are distributed unlike the examples.
         """
         model = self._fitted_model
         table = self._convert_to_table(X, like=model.training_set.table)
@@ -547,7 +564,10 @@ class InContextEstimator(BaseEstimator):
             return predict_in_strips(model, table, extract, estimator_name)[0]
 
         def extract_with_glimpse(prediction: Prediction) -> tuple[NDArray[Any], QuerySample]:
-            """Return a strip's results, and the summary of it that shows a shift in the data."""
+            """Return the results for one batch of rows, and a small random sample of those rows.
+
+            The sample is compared later with the examples, to detect a shift in distribution.
+            """
             return extract(prediction), QuerySample.from_prediction(prediction)
 
         strips = predict_in_strips(model, table, extract_with_glimpse, estimator_name)
@@ -556,9 +576,10 @@ class InContextEstimator(BaseEstimator):
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _explain(self, X: Any, target: Any) -> Explanation:
-        """Split the score of each row of `X` into a base and a contribution from each example.
+        """Split the score of each row of `X` into a constant and a contribution from each example.
 
-        `target` is the class to explain: one label, one for each row, or None for the prediction.
+        The score is the predicted number, or a class's logit. `target` is the class to explain: one
+        label, one for each row, or None for the predicted class.
         """
         model = self._fitted_model
         if target is not None:
@@ -567,7 +588,11 @@ class InContextEstimator(BaseEstimator):
         labels = None if target is None else _broadcast_labels(target, n_rows=len(table))
 
         def explain_strip(prediction: Prediction) -> Explanation:
-            """Explain one strip of the rows, for the labels at that strip's positions."""
+            """Split the scores of one batch of rows into a contribution from each example.
+
+            Each row's score is for the class that the caller asked about, or else the predicted
+            one.
+            """
             if labels is None:
                 return prediction.explain()
             start = prediction.table.start if prediction.table else 0
@@ -582,9 +607,9 @@ class InContextEstimator(BaseEstimator):
 
 
 def _params_from_options(options: Options) -> dict[str, object]:
-    """Return the estimator parameters, by name, that would give these options.
+    """Return the estimator's constructor arguments, by name, that would give these `Options`.
 
-    The result covers both estimators, so each takes only the names that it has.
+    The result covers both the classifier and the regressor, so each must pick out its own.
     """
     has_descriptions = any(options.classes.values())
     classes = dict(options.classes) if has_descriptions else list(options.classes)
@@ -605,7 +630,10 @@ def _params_from_options(options: Options) -> dict[str, object]:
 
 
 def _validate_target(y: Any, options: Options, n_rows: int) -> NDArray[Any]:
-    """Return `y` as a vector of `n_rows` values, or raise if they do not suit the target's kind."""
+    """Return `y` as a vector of `n_rows` values, or raise an `InputError` if they are unusable.
+
+    `options` says which kind of target they must be, such as classes or numbers.
+    """
     return options.kind.notation.validate(as_vector(y, n_rows, "y"))
 
 

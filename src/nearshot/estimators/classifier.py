@@ -148,14 +148,15 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         Returns
         -------
         ndarray of shape (n_classes,)
-            The labels, sorted. A rating's levels run from lowest to highest, and the labels of a
-            0/1 matrix keep the order of its columns.
+            The labels, sorted. Ordered classes run from lowest to highest. If `y` was a multilabel
+            0/1 matrix, the labels keep the order of its columns.
         """
         return self._fitted_model.examples.coder.labels[self._class_order]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Add examples without tuning the settings again, which is far quicker than `add_examples`.
+        """Add examples but keep the tuned hyperparameters, which is far quicker than a refit.
 
+        They are tuned again only if they rest on very few examples, or cannot serve the new ones.
         On an unfitted estimator this is the same as `fit`. A text or image that is already an
         example, and comes with a new label, replaces the old example.
 
@@ -166,8 +167,8 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         y : array-like of shape (n_new,)
             Each new example's label or labels. They may bring new classes.
         classes : array-like of labels, optional
-            Further classes, which have no example yet. It is never required. On the first call for
-            a rating, it gives the levels in order, unless the parameter `classes` does.
+            Further classes, which have no example yet. It is never required. On the first call
+            with `ordered=True`, it gives their order, unless the constructor's `classes` does.
 
         Returns
         -------
@@ -204,16 +205,16 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         """Split each row's score for a class into an exact contribution from each example.
 
         The score is the class's logit, less the mean of all the classes' logits. With several
-        labels a row, it is the sum of the predicted labels' logits. A rating has one score for all
-        its levels: the log odds of a level against the one below, on average.
+        labels a row, it is the sum of the predicted labels' logits. With `ordered=True`, one score
+        serves all the classes: the mean log odds of a class against the one below it.
 
         Parameters
         ----------
         X : array-like, data frame or sequence, of n_queries rows
             The rows to explain, as for `predict`.
         target : label or sequence of n_queries labels, optional
-            The class to explain, for all rows or for each. The default is the predicted class. A
-            rating takes none.
+            The class to explain, for all rows or for each. The default is the predicted class. It
+            must be None with `ordered=True`.
 
         Returns
         -------
@@ -262,7 +263,7 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         """Estimate each class's share of the rows, corrected for the model's mistakes.
 
         The correction rests on labelled rows that are a random sample of rows like X. If they
-        visibly are not, then the intervals say nothing and a warning says why.
+        visibly are not, then the intervals are too wide to be of use, and a warning says why.
 
         Parameters
         ----------
@@ -318,10 +319,10 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     @property
     def _class_order(self) -> slice | list[int]:
-        """Return an index that takes classes from the model's order to that of `classes_`.
+        """Return an index that reorders the model's internal list of classes into `classes_`.
 
-        The two differ only if `y` was a 0/1 matrix. Its columns then keep their places, and any
-        other labels follow them.
+        The two differ only if `y` was a multilabel 0/1 matrix. `classes_` then follows the order of
+        its columns, and any other labels come after them.
         """
         model = self._fitted_model
         matrix_labels = model.options.form.columns
@@ -334,12 +335,13 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
 
     @property
     def _target_kind(self) -> TargetKind:
-        """Return the kind for ratings if the classes are `ordered`, or else for plain classes."""
+        """Return the kind of target: ordinal if `ordered` is set, or else unordered classes."""
         return RATINGS if self.ordered else self.kind
 
     def _build_audit(self, sample: Any, queries: Table) -> Audit:
-        """Build the `Audit` that says what a labelled random sample can promise about `queries`.
+        """Build an `Audit`: the model's record on a labelled random sample of rows like `queries`.
 
+        It is used to guarantee the accuracy of confident predictions, and to estimate class shares.
         `sample` is the user's pair (X, y), or None to use held-out predictions of the examples.
         """
         model = self._fitted_model
@@ -354,11 +356,11 @@ class InContextClassifier(ClassifierMixin, InContextEstimator):
         return Audit.from_unseen_rows(model, table, truth, queries)
 
     def _read_target(self, y: Any, fitted_options: Options | None) -> tuple[Options, Any]:
-        """Return the options for fitting this `y`, and `y` with one entry for each row.
+        """Return the `Options` for fitting the target `y`, and `y` with one entry for each row.
 
-        Lists, sets or a 0/1 matrix in `y` make the target sets of labels, and an ordered
-        categorical gives a rating its levels. `fitted_options` are those of the model that `y` is
-        added to, if any.
+        Lists, sets or a 0/1 matrix in `y` make the task multilabel. With `ordered=True`, an ordered
+        categorical `y` gives the order of the classes. `fitted_options` are those of the model that
+        `y` is added to, if any.
         """
         options = self._build_options(fitted_options)
         if self.ordered and fitted_options is None and not options.classes:

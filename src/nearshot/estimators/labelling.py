@@ -50,8 +50,9 @@ _OPEN_JOBS_LOCK = threading.Lock()
 class Labelling:
     """Label a few rows, and get them all labelled at a promised accuracy.
 
-    The job first offers the rows that teach its model most. It then freezes the model's
-    predictions, and checks them on random rows. `nearshot label` shows the same job as a page.
+    The job first offers the rows that teach its model most. It then locks in the model's
+    predictions, and measures their accuracy on your labels for random rows. `nearshot label` shows
+    the same job as a page.
 
     Parameters
     ----------
@@ -214,8 +215,8 @@ class Labelling:
     def skip(self, rows: Iterable[int]) -> None:
         """Pass over rows that you cannot label.
 
-        Until it is labelled, a skipped row counts as a mistake, so many skips can put the goal out
-        of reach.
+        Until it is labelled, a skipped row counts as a mistake. Skipping many rows can therefore
+        put the required accuracy out of reach.
 
         Parameters
         ----------
@@ -244,8 +245,8 @@ class Labelling:
         Parameters
         ----------
         label : str, int, float or bool
-            The new class. For "ordinal", a level in words becomes the highest, and a number takes
-            its place among the others.
+            The new class. For the task "ordinal", a class in words becomes the highest, and a
+            number takes its place in numerical order.
         description : str, optional
             What the class means. For text, the model reads it as a hint.
         """
@@ -259,19 +260,21 @@ class Labelling:
         Returns
         -------
         bool
-            True if the goal is proved, or if only skipped rows are left. `promise` says which.
+            True if the required accuracy is statistically established, or if only skipped rows are
+            left to label. The text of `promise` says which.
         """
         return self._job.is_finished
 
     @property
     def promise(self) -> str:
-        """Say in words what is proved about the rows so far.
+        """Say in words what accuracy is statistically guaranteed so far for the rows' labels.
 
         Returns
         -------
         str
-            Any warnings about the model, and then the share of the rows that is proved to be
-            right. If the job ended short of its goal, advice on how to reach it follows.
+            Any warnings about the model, and then a lower confidence bound on the share of the rows
+            whose label, given or predicted, is right. If the job ended short of the required
+            accuracy, advice on how to reach it follows.
         """
         progress = self.progress
         sentences = [*progress.warnings, progress.promise]
@@ -281,13 +284,13 @@ class Labelling:
 
     @property
     def progress(self) -> Progress:
-        """Return where the job stands.
+        """Return how far the labelling has got towards the required accuracy.
 
         Returns
         -------
         Progress
             The `stage`, a forecast of the `labels_left`, an `estimate` of the accuracy, whether the
-            goal `is_proved`, and more.
+            required accuracy is statistically established (`is_proved`), and more.
         """
         job = self._job
         job.catch_up_if_stale()
@@ -295,7 +298,7 @@ class Labelling:
 
     @property
     def accuracy(self) -> float:
-        """Return the goal. Assign a share between 0 and 1 to change it, at any stage.
+        """Return the required accuracy. Assign a share from 0 to 1 to change it, at any stage.
 
         Returns
         -------
@@ -306,12 +309,15 @@ class Labelling:
 
     @accuracy.setter
     def accuracy(self, accuracy: float) -> None:
-        """Change the share of the rows that must be right. No label or proof is lost."""
+        """Change the share of the rows whose label, given or predicted, must be right.
+
+        The labels so far, and what they have shown about the model's accuracy, still count.
+        """
         check_fraction(accuracy, "accuracy")
         self._job.set_accuracy(float(accuracy))
 
     def labels_for(self, accuracy: float) -> int | None:
-        """Forecast how many more labels some goal would take, without changing the goal.
+        """Forecast how many more labels it would take to guarantee `accuracy`, changing nothing.
 
         Parameters
         ----------
@@ -321,8 +327,8 @@ class Labelling:
         Returns
         -------
         int or None
-            The number of further labels, which is 0 if that accuracy is proved already. It is None
-            at the very start, when there is too little to go by.
+            The number of further labels, which is 0 if that accuracy is guaranteed already. It is
+            None at the very start, when there is too little to go by.
         """
         check_fraction(accuracy, "accuracy")
         job = self._job
@@ -332,8 +338,8 @@ class Labelling:
     def finished(self) -> pl.DataFrame:
         """Return every row's label: yours where you gave one, and the model's prediction elsewhere.
 
-        It may be called at any stage, and `promise` says what is proved of the result. Once a check
-        has begun, the predictions are the very ones that it judges.
+        It may be called at any stage, and `promise` says what accuracy is guaranteed. Once the job
+        has begun to test the model on random rows, the predictions are the very ones under test.
 
         Returns
         -------
@@ -395,10 +401,12 @@ def _open_job(
     task: str | None,
     tolerance: object,
 ) -> Job:
-    """Start a job on a table's rows, with the file of labels at `path`, which `stack` will close.
+    """Start a labelling job on a table's rows, which saves its labels in the file at `path`.
 
-    `task` and `tolerance` are the caller's. The task overrides the kind of target in `options`, and
-    the tolerance is only checked. No new file is made unless the rows and settings can be used.
+    With no path, they are kept in memory. `stack` will close the file. `task`, such as
+    "regression", overrides the kind of target in `options`. `tolerance`, how far off a number may
+    be and count as right, is only validated. No new file is made unless the rows and settings can
+    be used.
     """
     file = None
     if path and path.exists():
@@ -416,9 +424,9 @@ def _open_job(
 
 
 def _choose_task(file: LabelFile | None, task: str | None) -> str:
-    """Return the task that the caller asked for, or else the file's, or else the default.
+    """Return the caller's `task`, or else the one saved in `file`, or else "classification".
 
-    A task is refused if the file already holds labels for another.
+    Raise an `InputError` if the file already holds labels for a task other than the caller's.
     """
     saved = file.settings.get("task") if file else None
     if file and file.has_labels and task not in (None, saved):
@@ -427,7 +435,10 @@ def _choose_task(file: LabelFile | None, task: str | None) -> str:
 
 
 def _check_tolerance(tolerance: object, kind: TargetKind) -> None:
-    """Raise `InputError` if a tolerance is given that `kind` cannot use, or is not 0 or more."""
+    """Raise `InputError` unless `tolerance` is None, or is a number from 0 up for a regression.
+
+    It is how far off a predicted number may be and count as right. `kind` is the kind of target.
+    """
     if tolerance is None:
         return
     if not kind.supports("tolerance"):
@@ -437,7 +448,10 @@ def _check_tolerance(tolerance: object, kind: TargetKind) -> None:
 
 
 def _build_pool(table: Table, options: Options) -> Pool:
-    """Return the rows to label, without their ID columns, or refuse unusable rows or classes."""
+    """Return the pool of rows to label: `table` without its ID columns, with the model's `options`.
+
+    Raise an `InputError` if every row is blank, or if the classes in `options` cannot be used.
+    """
     for name in options.classes:
         options.kind.notation.check_class_name(name)
     options.kind.notation.check_class_count(len(options.classes), "classes")
@@ -454,10 +468,10 @@ def _build_pool(table: Table, options: Options) -> Pool:
 
 
 def _build_input_rows(table: Table, pool: Pool, *, is_saved: bool) -> InputRows:
-    """Return what the file of labels will recognise each row by: its cells, or else a hash of them.
+    """Return what identifies each row in the file of labels, so that a later job can find it again.
 
-    The hash is enough for the rows of an array, and if the labels are only kept in memory, which
-    is when `is_saved` is false.
+    That is normally the row's cells in `table`. A hash of them, from `pool`, is used instead for a
+    matrix of numbers, or if `is_saved` is False because the labels are kept only in memory.
     """
     modified = math.inf  # X has no time of writing, so it counts as newer than any label.
     if is_saved and table.matrix is None:

@@ -28,17 +28,20 @@ class PythonLabels:
         self._remember_types(codebook)
 
     def add_class(self, label: Any, description: str = "") -> None:
-        """Add a class to the job, after the last one, and remember its type in Python."""
+        """Add a class to the labelling job, after the last one, with an optional description.
+
+        The job names classes by text, so a value such as 1 or True is also saved, to be given back.
+        """
         label = parse_python_class(label)
         last_name = next(reversed(self._job.store.classes), None)
         self._job.class_editor.add(format_cell(label), description, last_name)
         self._remember_types([label])
 
     def to_entries(self, labels: list[Any]) -> list[Any]:
-        """Return a caller's labels in the form that the job takes, with each class as its name.
+        """Return a caller's labels as the labelling job stores them, so the class 1 becomes "1".
 
-        A class is recognised whatever its case and spacing. An unknown one is added to the job if
-        new classes are allowed, and is refused otherwise.
+        A class is recognised whatever its case and spacing. An unknown one is added to the job,
+        unless the caller listed the classes at the start, in which case it raises an `InputError`.
         """
         store = self._job.store
         notation = store.kind.notation
@@ -47,14 +50,20 @@ class PythonLabels:
         names_by_spelling = {fold_loosely(name): name for name in store.classes}
 
         def find_name(label: Any) -> str:
-            """Return the job's name for a class. An exact match goes before a loose one."""
+            """Return the text by which the labelling job knows the class `label`.
+
+            An exact match is preferred to one that ignores case, spacing and final punctuation.
+            """
             name = format_cell(label)
             return name if name in store.classes else names_by_spelling[fold_loosely(name)]
 
         return [notation.map_classes(entry, find_name) for entry in entries]
 
     def to_column(self, values: Array) -> pl.Series:
-        """Return a job's labels or predictions as a column `label`, in the caller's own types."""
+        """Return a labelling job's labels or predictions as a column called `label`.
+
+        The job stores classes as text, so they are given back the caller's types: "1" becomes 1.
+        """
         store = self._job.store
         notation = store.kind.notation
         # A mistyped label that was corrected must not turn the others into text, so the column's
@@ -71,7 +80,10 @@ class PythonLabels:
         return pl.Series("label", cells, notation.entry_dtype(dtype))
 
     def _add_unknown_classes(self, entries: list[Any]) -> None:
-        """Add each class that these labels mention and the job lacks, or else refuse them all."""
+        """Add to the labelling job each new class that occurs in `entries`, some rows' labels.
+
+        If any of them may not be added, raise an `InputError` and add none.
+        """
         store = self._job.store
         # Going backwards lets the first spelling of a class overwrite the later ones.
         by_spelling = {
@@ -86,7 +98,11 @@ class PythonLabels:
             self.add_class(label)
 
     def _check_new_classes(self, labels: list[Any]) -> None:
-        """Raise `InputError` unless all these labels may be added to the job as classes."""
+        """Raise `InputError` unless all these labels may be added to the labelling job as classes.
+
+        They may not if the caller listed the classes at the start, if there would be too many, or
+        if one does not suit the task, such as a fraction in a classification.
+        """
         store = self._job.store
         notation = store.kind.notation
         if labels and not self._allows_new_classes:
@@ -99,7 +115,10 @@ class PythonLabels:
             notation.check_class_name(format_cell(label))
 
     def _remember_types(self, labels: Iterable[Any]) -> None:
-        """Save in the job the Python value of each of these classes that is not text."""
+        """Save the Python value of each of these classes that is not a string, such as 1 or True.
+
+        The labelling job stores classes as text, and this lets "1" be given back as 1.
+        """
         store = self._job.store
         not_text = {format_cell(label): label for label in labels if not isinstance(label, str)}
         if not_text:

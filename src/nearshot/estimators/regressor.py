@@ -104,12 +104,12 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
 
     @property
     def link_(self) -> str:
-        """Return the scale on which the fitted model learned the number.
+        """Return the transform, such as a logarithm, on whose scale the target was learned.
 
         Returns
         -------
         {"identity", "sqrt", "log"}
-            The parameter `link`, or what "auto" chose.
+            The parameter `link` or, if that is "auto", the transform that the fit chose.
         """
         return cast(NumberCoder, self._fitted_model.examples.coder).link_name
 
@@ -131,7 +131,7 @@ class InContextRegressor(RegressorMixin, InContextEstimator):
         """
 
         def interval_ends(prediction: Prediction) -> NDArray[Any]:
-            """Return the lower and upper ends for one strip of rows, shaped (rows, 2)."""
+            """Return the ends of the prediction intervals for one batch of rows: (rows, 2)."""
             return np.column_stack(list(prediction.uncertainty(level).values()))
 
         return self._predict_with(X, interval_ends)
