@@ -40,8 +40,8 @@ class Cluster:
         """Yield `function(item)` for each item, in order, computed on the workers.
 
         Only a few items for each worker are in flight at a time, and `function` is sent to each
-        worker once. A worker that dies takes nothing with it: the scheduler holds its items and
-        runs them again, and a worker that joins later is sent `function` too.
+        worker once. No work is lost if a worker dies: the scheduler runs its items again, and a
+        worker that joins later is sent `function` too.
         """
         plugin_name = self._send_to_workers(function)
         n_threads = max(1, sum(self._client.nthreads().values()))
@@ -62,7 +62,10 @@ class Cluster:
                     self._client.unregister_worker_plugin(plugin_name)
 
     def _send_to_workers(self, function: Callable[[Item], Result]) -> str:
-        """Send `function` to all present and future workers in a plugin, and return its name."""
+        """Send `function` to all present and future Dask workers, and return a name to find it by.
+
+        It travels inside a Dask worker plugin, and the name is that plugin's.
+        """
         plugin_name = f"nearshot-{uuid4().hex}"
         # The class is made here because its base comes from an optional dependency.
         plugin_class = type("Carrier", (self._distributed.WorkerPlugin,), {})
@@ -108,7 +111,11 @@ class _Opaque:
 
 
 def _run_on_worker(plugin_name: str, wrapped: _Opaque) -> tuple[Any, list[Notice]]:
-    """Apply the function in this worker's plugin to one item, and return (result, notices)."""
+    """Apply a function to one item on a Dask worker, and return (result, messages for the user).
+
+    The function was sent earlier, in the worker plugin called `plugin_name`. `wrapped` holds the
+    item, hidden so that Dask does not take its contents for tasks.
+    """
     from distributed import get_worker
 
     with collect_notices() as notices, hide_progress():

@@ -38,7 +38,7 @@ class NearshotError(Exception):
     """
 
     def __str__(self) -> str:
-        """Join the pieces of the message, with each setting written as a Python argument.
+        """Join the message's pieces, writing any setting that it suggests as `name=value`.
 
         Returns
         -------

@@ -54,7 +54,8 @@ class Notice:
     def message_parts(self) -> Iterator[str | Option]:
         """Yield the pieces of the message in order, to be joined with nothing between them.
 
-        A setting stays an `Option`, so that the caller can spell it as a flag or as a keyword.
+        A setting that the message suggests is yielded as an `Option` and not as text, so that the
+        caller can show it as a command-line flag or as a Python keyword argument.
         """
         for literal_text, field_name, format_spec, _ in Formatter().parse(self.says):
             yield literal_text
@@ -62,7 +63,7 @@ class Notice:
                 yield _format_field(getattr(self, field_name), format_spec or "")
 
     def __str__(self) -> str:
-        """Return the whole message, with each setting written as a Python argument."""
+        """Return the whole message, with any setting that it suggests written as `name=value`."""
         return "".join(map(str, self.message_parts()))
 
 
@@ -100,7 +101,11 @@ Listener = Callable[[Notice], None]
 
 
 def _format_field(value: Any, format_spec: str) -> str | Option:
-    """Format one field of a notice as its template asks. An `Option` is returned as it is."""
+    """Format one value for a message's template, by the `format_spec` after the colon in its field.
+
+    Besides Python's own specs there are "list", "prefix", "quote", and "#row" for a count such as
+    "2 rows". An `Option`, a setting to suggest, is returned as it is, to be spelled later.
+    """
     if format_spec.startswith("#"):
         return format_count(value, noun=format_spec[1:])
     if format_spec in _FORMATTERS:
@@ -111,7 +116,10 @@ def _format_field(value: Any, format_spec: str) -> str | Option:
 
 
 def _warn_in_python(notice: Notice) -> None:
-    """Give a notice as a `NearshotNotice` warning, unless its class opts out of that."""
+    """Issue a message for the user as a `NearshotNotice` warning, if its class allows that.
+
+    A class of notice opts out by setting `warns_in_python` to False.
+    """
     if not notice.warns_in_python:
         return
     warning = NearshotNotice(str(notice))
@@ -123,14 +131,20 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=_warn_in_python
 
 
 def notify(notice: Notice) -> None:
-    """Pass a notice to this thread's listener, or give it as a Python warning if there is none."""
+    """Send a message for the user to this thread's listener, or else issue it as a Python warning.
+
+    The listener is the callback that `send_notices_to` has set, such as one that prints messages.
+    """
     listener = _listener.get()
     listener(notice)
 
 
 @contextmanager
 def send_notices_to(listener: Listener) -> Iterator[None]:
-    """Send the notices that this thread gives inside the `with` block to `listener` alone."""
+    """Redirect this thread's messages for the user to the callback `listener`, in a `with` block.
+
+    Meanwhile they go nowhere else, and are not issued as Python warnings.
+    """
     token = _listener.set(listener)
     try:
         yield
@@ -140,7 +154,7 @@ def send_notices_to(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def collect_notices() -> Iterator[list[Notice]]:
-    """Yield a list that gathers this thread's notices during the `with` block, and show none."""
+    """Yield a list that gathers this thread's messages for the user, instead of showing them."""
     notices: list[Notice] = []
     with send_notices_to(notices.append):
         yield notices

@@ -42,7 +42,7 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
     """Show a progress bar during the `with` block, and yield a function that advances it by n.
 
     `total` is the number of steps, or None if that is unknown. No bar appears for work that ends
-    within a second, inside another bar's block, or when nobody is watching.
+    within a second, inside another bar's block, or outside a terminal or a notebook.
     """
     if not should_show_progress():
         yield lambda _: None
