@@ -52,8 +52,8 @@ def print_suggestions(frame: pl.DataFrame, origin: Origin, *, raw: bool) -> None
     """Print the rows picked for labelling: all as CSV for a pipe, or the first 50 as a table.
 
     A terminal gets the last column, which says why a row was picked, and as many others as fit. The
-    CSV is written in the style of the input that `origin` describes. Unless `raw`, a cell that a
-    spreadsheet would run as a formula gets a leading apostrophe.
+    CSV is written with the column titles of the input that `origin` describes. Unless `raw`, a cell
+    that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     if not sys.stdout.isatty():
         _print_csv([frame], origin, raw=raw)
@@ -69,7 +69,7 @@ def print_predictions(frames: Iterable[pl.DataFrame], origin: Origin, *, raw: bo
     """Print the output of `predict`: all as CSV for a pipe, or the first rows for a terminal.
 
     `frames` are the output's chunks, of which a terminal consumes only the first. The CSV is
-    written in the style of the input that `origin` describes. Unless `raw`, a cell that a
+    written with the column titles of the input that `origin` describes. Unless `raw`, a cell that a
     spreadsheet would run as a formula gets a leading apostrophe.
     """
     if sys.stdout.isatty():

@@ -563,14 +563,14 @@ class InContextEstimator(BaseEstimator):
         if len(table) == 1:  # One row cannot show a shift in the data, so none is looked for.
             return predict_in_strips(model, table, extract, estimator_name)[0]
 
-        def extract_with_glimpse(prediction: Prediction) -> tuple[NDArray[Any], QuerySample]:
+        def extract_with_query_sample(prediction: Prediction) -> tuple[NDArray[Any], QuerySample]:
             """Return the results for one batch of rows, and a small random sample of those rows.
 
             The sample is compared later with the examples, to detect a shift in distribution.
             """
             return extract(prediction), QuerySample.from_prediction(prediction)
 
-        strips = predict_in_strips(model, table, extract_with_glimpse, estimator_name)
+        strips = predict_in_strips(model, table, extract_with_query_sample, estimator_name)
         report_shift(model, QuerySample.merge(glimpse for _, glimpse in strips))
         results = [result for result, _ in strips]
         return results[0] if len(results) == 1 else np.concatenate(results)
