@@ -51,8 +51,10 @@ class ClassesUnreachable(Notice):
 def options_for_cold_start(options: Options, training_set: TrainingSet, coder: Coder) -> Options:
     """Return options that use only the text columns in a cold start, and otherwise `options`.
 
-    They also stay as they are if there is no text, or the class names will not be read. Raise an
-    `InputError` if there are no examples and the names cannot take their place.
+    In a cold start, the user has named more classes than there are examples, so the model goes
+    mostly by comparing text with the classes' names. The options also stay as they are if there is
+    no text, or the names will not be used. Raise an `InputError` if there are no examples and the
+    names cannot take their place.
     """
     n_examples = len(training_set.y)
     is_cold_start = bool(options.classes) and n_examples < coder.channels
@@ -68,10 +70,11 @@ def options_for_cold_start(options: Options, training_set: TrainingSet, coder: C
 def options_for_refit(
     options: Options, cold_start_options: Options, training_set: TrainingSet
 ) -> Options:
-    """Return the options for a model to keep, which name the multilingual encoder if need be.
+    """Return the options that a model keeps for later fits, with any multilingual encoder fixed.
 
-    A cold start may choose that encoder, in `cold_start_options`, because of `training_set.others`.
-    Later fits lack those rows, and so could not infer the language again.
+    `cold_start_options` are those of the present fit. With fewer examples than classes, it may have
+    chosen that encoder from the language of `training_set.other_rows`. Later fits lack those rows,
+    and so could not infer the language again. In any other case, return `options`.
     """
     is_multilingual = cold_start_options.encoder == (MULTILINGUAL_NAME,)
     if is_multilingual and training_set.other_rows is not None:
@@ -98,9 +101,10 @@ def report_classes(options: Options, examples: Examples, *, trusts_names: bool) 
 
 
 def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder) -> Options:
-    """Return options settled on the text columns and their encoders, or `options` with no text.
+    """Return options that use only the text columns, with the encoders chosen for them.
 
-    Raise an `InputError` if there is neither text nor any example.
+    If no column holds text, return `options` unchanged, or raise an `InputError` if there are no
+    examples either.
     """
     rows = _rows_to_inspect(training_set)
     columns = (
@@ -132,7 +136,8 @@ def _restrict_to_text(options: Options, training_set: TrainingSet, coder: Coder)
 def _rows_to_inspect(training_set: TrainingSet) -> Table:
     """Return evenly spaced rows from all those at hand, from which to infer the columns' kinds.
 
-    They come from `training_set.others` if given, or else from the examples and unlabelled rows.
+    They come from `training_set.other_rows` if given, or else from the examples and any unlabelled
+    rows.
     """
     rows = training_set.other_rows or training_set.table
     if training_set.other_rows is None and training_set.unlabelled is not None:

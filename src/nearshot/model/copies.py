@@ -72,9 +72,10 @@ UNKNOWN_REACH = Reach()
 def are_repeats_natural(
     x: NDArray[Any], codes: Tensor, copy_ids: NDArray[np.int64], owners: tuple[int, ...]
 ) -> bool:
-    """Return whether the columns allow so few different rows that queries will repeat examples too.
+    """Return whether duplicate rows arise naturally, because the columns allow few different rows.
 
-    Holding such copies out together would test the learner on a harder task than its real one.
+    Future queries will then repeat examples too. So holding an example out together with its
+    duplicates would test the learner on a harder task than its real one.
 
     Parameters
     ----------
@@ -122,7 +123,11 @@ def _log_possible_rows(rows: NDArray[Any], owners: tuple[int, ...]) -> float:
 
 
 def _do_copies_disagree(codes: Tensor, copy_ids: NDArray[np.int64]) -> bool:
-    """Return whether the labels' codes vary noticeably among rows that share a copy ID."""
+    """Return whether rows with identical features have noticeably different labels.
+
+    `codes` holds each row's label as a vector. Rows with identical features share a number in
+    `copy_ids`.
+    """
     group = torch.as_tensor(copy_ids, device=codes.device)
     variation_among_copies = (codes - group_means(codes, group)[group]).square().sum()
     total_variation = (codes - codes.mean(dim=0)).square().sum()
@@ -142,8 +147,10 @@ def group_means(rows: Tensor, group: Tensor) -> Tensor:
 def find_near_copies(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, Reach]:
     """Cluster near-copies, and return each row's leader and the radii within which rows are near.
 
-    A row's leader is the index of the first row of its cluster, which may be its own. `x`, `codes`
-    and `strata` hold the features, label codes and strata of distinct rows in a random order.
+    A row's leader is the index of the first row of its cluster, which may be its own. There is one
+    radius for the features `x`, and one for `codes`, which are the labels as vectors. `strata`
+    gives each row's class, and a class that would be a single cluster is left unclustered. The rows
+    must be distinct, and in a random order.
     """
     own_index = torch.arange(len(x), device=x.device)
     if len(x) < _MIN_ROWS:
@@ -170,10 +177,11 @@ def find_near_copies(x: Tensor, codes: Tensor, strata: Tensor) -> tuple[Tensor, 
 
 
 def link_added_rows(x: Tensor, codes: Tensor, n_old: int, reach: Reach) -> list[int]:
-    """Return, for each row after the first `n_old`, the index of the first row within `reach`.
+    """Return, for each row after the first `n_old`, the index of its earliest near-copy.
 
-    That is the row's own index if it is no earlier row's near-copy. `x` and `codes` hold the
-    features and label codes of all the rows, old and new.
+    That is the row's own index if it is no earlier row's near-copy. `x` holds the features, and
+    `codes` the labels as vectors, of all the rows, old and new. `reach` says how close near-copies
+    are in each of those two.
     """
     if not reach.features:
         return list(range(n_old, len(x)))
@@ -194,7 +202,11 @@ def _typical_distance(rows: Tensor) -> float:
 
 
 def _sample_neighbour_distances(points: Tensor) -> Tensor:
-    """Return the first points' distances to their nearest others, rising: (sampled, neighbours)."""
+    """Return the distances from each of the first few hundred points to its nearest neighbours.
+
+    The result has shape (sampled points, neighbours), with the nearest first. A point is not its
+    own neighbour.
+    """
     n_neighbours = min(_MAX_CLUSTER_SIZE, len(points) // 3)
     distances = torch.cdist(points[:_N_SAMPLED_ROWS], points)
     including_itself = distances.topk(n_neighbours + 1, largest=False).values
@@ -205,7 +217,8 @@ def _choose_radius(neighbour_distances: Tensor, n_features: int) -> float:
     """Return the distance within which rows count as near-copies, or 0 if none should.
 
     `neighbour_distances` holds some rows' distances to their nearest neighbours, in rising order,
-    with shape (rows, neighbours).
+    with shape (rows, neighbours). Near-copies show as a sudden jump in those distances. The fewer
+    `n_features`, the likelier a jump is by chance, and so the larger it must be.
     """
     inner = neighbour_distances[:, :-1]
     outer = neighbour_distances[:, 1:]

@@ -78,9 +78,11 @@ class ExampleUpdate:
     ) -> Self:
         """Work out which of `new_rows` to add to a model, and which of its examples they replace.
 
-        The new rows' columns must be aligned with the examples' already. `repeats` says that they
-        include the examples again, as a file that the model filled in does. Such repeats are not
-        added twice, and one whose label has changed is a correction even if it holds no text.
+        A new row is a correction, and replaces an example, if it has the same cells, including some
+        text or an image, but another label. The new rows' columns must match the examples' already.
+        `repeats` says that the new rows include the examples again, as a file that the model filled
+        in does. Such repeats are not added twice, and one whose label has changed is a correction
+        even if it holds no text.
         """
         comparison = _compare_with_examples(model, new_rows, repeats=repeats)
         kept = np.flatnonzero(~comparison.is_outdated)
@@ -107,13 +109,13 @@ class ExampleUpdate:
 
     @property
     def n_replaced(self) -> int:
-        """Return how many of the model's examples are dropped in favour of a correction."""
+        """Return how many of the model's examples are dropped because a new row relabels them."""
         return len(self.model.training_set.y) - len(self.kept)
 
     def refit(self, options: Options, expected: Array | None = None) -> Model:
-        """Return a model that is tuned afresh on the updated examples, and report any corrections.
+        """Return a model that is tuned afresh on the updated examples, and report replaced labels.
 
-        `expected` holds values of the target whose classes need no example.
+        `expected` holds further values of the target, whose classes are to exist with no example.
         """
         new_model = self.model.refit(options, self.training_set, self._classes_to_keep(expected))
         if self.n_replaced:
@@ -121,10 +123,11 @@ class ExampleUpdate:
         return new_model
 
     def condition(self, expected: Array | None = None) -> Model:
-        """Return a model of the updated examples with the old settings, and report any corrections.
+        """Return a model of the updated examples that reuses the tuned settings where it can.
 
-        `expected` holds values of the target whose classes need no example. The model is tuned
-        again only where the old settings cannot serve.
+        It is tuned again only if the old settings cannot serve. The user is told of any labels that
+        were replaced. `expected` holds further values of the target, whose classes are to exist
+        with no example.
         """
         model = self.model
         if not self.n_replaced:
@@ -143,10 +146,11 @@ class ExampleUpdate:
         return new_model
 
     def _classes_to_keep(self, expected: Array | None) -> Array | None:
-        """Return the values whose classes are to exist without an example: usually `expected`.
+        """Return the labels whose classes are to exist after the update even with no example.
 
-        A class that was corrected away is often a typing slip, and its name would go on drawing
-        predictions. So the old labels are included only if too few classes would be left otherwise.
+        That is usually just `expected`, the caller's own list. A class whose last example was
+        relabelled is often a typing slip, and its name would go on drawing predictions. So the old
+        labels are added only if too few classes would be left to fit a model.
         """
         if not self.n_replaced:
             return expected
@@ -172,7 +176,10 @@ class ExampleUpdate:
             notify(ClassesGone(gone))
 
     def _locate_first_correction(self) -> str:
-        """Return words that point to the first correction: its line, image path or position."""
+        """Return where the first new row that relabels an example is, such as "line 7".
+
+        Without line numbers, this gives its image's path or else its position among the new rows.
+        """
         row = int(self.corrections[0])
         table = self.new_rows.table
         if table.lines is not None:
@@ -202,10 +209,12 @@ class _LabelComparison:
         """Whether each new row replaces an example."""
 
     def compare(self, old_keys: _RowKeys, new_keys: _RowKeys, *, later_label_wins: bool) -> None:
-        """Compare the labels of examples and new rows that share a key, and update the masks.
+        """Mark the examples that new rows replace, and the new rows that repeat or correct one.
 
-        With `later_label_wins`, new rows with other labels replace all the examples with their key,
-        apart from those that they repeat.
+        `old_keys` and `new_keys` identify the examples and the new rows by their content, and rows
+        with equal keys have their labels compared. With `later_label_wins`, new rows with other
+        labels replace all the examples with their key, apart from those that they repeat. Otherwise
+        each replaces one example at most.
         """
         old_rows_by_key = _rows_by_key(old_keys)
         for key, new_rows in _rows_by_key(new_keys).items():
@@ -236,7 +245,8 @@ class _LabelComparison:
     ) -> tuple[list[int], list[int]]:
         """Pair off old and new rows with equal labels, and return the old and new ones left over.
 
-        Each new row takes the earliest old row that is still free.
+        The lists hold positions among the existing examples and among the new rows. Each new row
+        takes the earliest old row that is still free.
         """
         free_by_label = defaultdict(list)
         for row in reversed(old_rows):
@@ -255,10 +265,11 @@ class _LabelComparison:
 def _compare_with_examples(
     model: Model, new_rows: TrainingSet, *, repeats: bool
 ) -> _LabelComparison:
-    """Return which of a model's examples `new_rows` outdate, and which rows repeat or correct one.
+    """Match `new_rows` with a model's examples, to find the labels that they repeat or correct.
 
-    Rows are matched by their text or image. If `repeats` says that the new rows include the
-    examples again, rows with neither are matched too, by all their cells.
+    The result marks the examples that are replaced, and the new rows that repeat or correct one.
+    Only rows with text or an image are matched, by their cells. If `repeats` says that the new rows
+    include the examples again, rows with neither are matched too.
     """
     old = model.training_set
     comparison = _LabelComparison(old.y, new_rows.y, repeats=repeats)
@@ -275,7 +286,10 @@ def _compare_with_examples(
 
 
 def _ids_of_unkeyed_rows(row_ids: NDArray[np.int64], keys: _RowKeys) -> _RowKeys:
-    """Return each row's ID if its entry in `keys` is None, and otherwise None."""
+    """Return fallback keys for matching rows: each row's ID, where its entry in `keys` is None.
+
+    A row that has a key, made from its text or image, was matched by that already, and gets None.
+    """
     return [int(row_id) if key is None else None for row_id, key in zip(row_ids, keys, strict=True)]
 
 
@@ -291,9 +305,10 @@ def _rows_by_key(keys: _RowKeys) -> dict[Hashable, list[int]]:
 def _content_keys(
     columns: Sequence[Column], old_table: Table, new_table: Table
 ) -> tuple[_RowKeys, _RowKeys]:
-    """Return the keys of the old rows and of the new rows, made from their cells in `columns`.
+    """Return a key for each row of each table, which is equal for rows with the same content.
 
-    The key of a row that has no text or image is None.
+    A key is a tuple of the row's normalised cells in `columns`. It is None, which matches nothing,
+    if the row has no text or image.
     """
     is_encoded = [isinstance(column, EncodedColumn) for column in columns]
     if not any(is_encoded) or not len(old_table):

@@ -27,8 +27,9 @@ _WEIGHT_COLUMN_INDEX = 2
 def evidence_columns(prediction: Prediction, n_examples: int) -> list[pl.Series]:
     """Return the output columns that show up to `n_examples` examples as evidence for each row.
 
-    For each rank, they give the example's row, label, weight, and any text or path. The weight is
-    its contribution to the row's score. A blank row's cells are null.
+    Evidence is an example that resembles the row and supports its prediction. For each rank, the
+    columns give the example's row number, label, weight, and any text or path. The weight is its
+    contribution to the row's score. A blank row's cells are null.
     """
     model = prediction.model
     if not n_examples or not len(model.examples):
@@ -55,10 +56,11 @@ def evidence_columns(prediction: Prediction, n_examples: int) -> list[pl.Series]
 def _choose_evidence(
     prediction: Prediction, n_examples: int
 ) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """Return the input positions of each row's best examples, and their contributions to its score.
+    """Choose the examples that best support each row's prediction, and are most like the row.
 
-    Both have shape (rows, `n_examples`), or fewer columns if the model has fewer examples. The
-    examples are chosen by merit, and then ordered with the strongest contribution first.
+    Return their positions in the training set, and their contributions to the row's score, the
+    strongest first. Both have shape (rows, `n_examples`), or fewer columns if the model has fewer
+    examples.
     """
     check_cancelled()
     examples = prediction.model.examples

@@ -74,10 +74,11 @@ class Examples:
 
     @classmethod
     def arrange(cls, x: Tensor, y: Tensor, coder: Coder, layout: Layout, seed: int) -> "Examples":
-        """Sort rows by their content, group their copies and near-copies, and return the result.
+        """Build `Examples` by sorting rows by a hash of their features, and grouping their copies.
 
-        `x` holds the features and `y` the encoded labels, both in input order. A model answers in
-        the precision of its features, so they are widened to float64 where float32 would not do.
+        Near-copies are grouped too, so that they are all held out together. `x` holds the features
+        and `y` the labels as `coder` encodes them, both in input order. `seed` varies the hash. The
+        features are widened to float64 if the labels or a column need that precision.
         """
         if x.dtype != torch.float64 and (coder.needs_float64(y) or _has_tiny_column(x, layout)):
             x = x.double()
@@ -99,7 +100,11 @@ class Examples:
         return examples._group_near_copies(codes)
 
     def _shuffle_and_ungroup(self, seed: int) -> "Examples":
-        """Return these examples shuffled, so that copies lie apart, with each in its own group."""
+        """Return these examples shuffled, with every one in a group of its own.
+
+        A group is what validation holds out together. Copies are thus treated as unrelated rows,
+        and no longer lie side by side.
+        """
         order = torch.as_tensor(np.random.default_rng(seed).permutation(len(self)))
         return replace(
             self,
@@ -110,9 +115,10 @@ class Examples:
         )
 
     def _group_near_copies(self, codes: Tensor) -> "Examples":
-        """Return these examples with their groups of exact copies joined where those lie close.
+        """Return these examples with near-copies grouped, as exact copies already are.
 
-        `codes` holds the code of each example's label, with shape (examples, channels).
+        A group is what validation holds out together. `codes` holds each example's label as the
+        vector that the learner regresses on, with shape (examples, channels).
         """
         first = self.first_of_group
         distinct_x = self.x if len(first) == len(self) else self.x[first]
@@ -126,8 +132,8 @@ class Examples:
     def with_rows_added(self, new_x: Tensor, new_y: Tensor) -> "Examples":
         """Return these examples followed by rows with features `new_x` and encoded labels `new_y`.
 
-        The new rows go last, so that what was solved for the others still holds. Each joins the
-        group of any example that it copies or nearly copies.
+        The new rows go last, so that what was solved for the others still holds. A new row that
+        copies or nearly copies an example joins its group, and so is held out with it.
         """
         x = torch.cat([self.x, new_x + 0.0])  # Adding zero turns −0.0 into 0.0.
         y = torch.cat([self.y, new_y.to(self.y)])
@@ -139,7 +145,8 @@ class Examples:
     def _group_with_added_rows(self, x: Tensor, codes: Tensor) -> Tensor:
         """Return the group number of every row, once new rows are appended to these examples.
 
-        `x` and `codes` hold the features and label codes of the old rows and then the new ones.
+        A group is a row with its copies and near-copies. `x` holds the features, and `codes` the
+        labels as vectors, of the old rows and then the new ones.
         """
         rows = x.cpu().numpy()
         originals = _find_originals(rows)
@@ -157,7 +164,10 @@ class Examples:
         return _renumber(self.positions.new_tensor(links))
 
     def take(self, rows: Tensor) -> "Examples":
-        """Return the examples that the mask or indices `rows` select, without `at_random`."""
+        """Return the examples that `rows`, a mask or indices, selects.
+
+        The result drops `at_random`, the record of which examples were sampled at random.
+        """
         return replace(
             self,
             x=self.x[rows],
@@ -183,17 +193,18 @@ class Examples:
 
     @cached_property
     def context(self) -> Context:
-        """Return the features and the labels' codes as a context in float64, for solving."""
+        """Return the examples as a learner takes them: features and target vectors, in float64."""
         return Context(self.x.double(), self.coder.to_codes(self.y))
 
     def context_for(self, learner: AdditiveLearner) -> Context:
-        """Return the features and the labels' codes as a context in the dtype of `learner`."""
+        """Return the examples as `learner` takes them: features and targets, in its dtype."""
         return Context(self.x.to(learner.dtype), self.coder.to_codes(self.y).to(learner.dtype))
 
     def merged_context(self) -> Context:
-        """Return a float64 context with one row for each group, weighted by the group's size.
+        """Return the examples for a learner, in float64, with each group of copies as one row.
 
-        The row has the features of the group's first example, and the mean of the group's codes.
+        That row has the features of the group's first example, the mean of the group's target
+        vectors, and the group's size as its weight.
         """
         codes = self.context.y
         sizes = self.group.bincount().double()
@@ -203,34 +214,42 @@ class Examples:
 
     @cached_property
     def strata(self) -> Tensor:
-        """Return the index of each example's stratum: usually its class, and 0 for a number."""
+        """Return each example's stratum for stratified sampling: its class's index, or else 0.
+
+        It is 0 for every example if the target is a number or a set of labels.
+        """
         return self.coder.strata(self.y)
 
     @property
     def class_counts(self) -> Tensor:
-        """Return how many examples each class has or, with no classes, how many there are."""
+        """Return how many examples each class has or, if the target is a number, their total."""
         return self.coder.class_counts(self.y)
 
     @cached_property
     def first_of_group(self) -> Tensor:
-        """Return the index of each group's first example, with shape (groups,)."""
+        """Return the index of the first example in each group of copies, with shape (groups,)."""
         # Groups are numbered by first appearance, so one starts wherever the running maximum rises.
         running_max = self.group.cummax(dim=0).values
         return running_max.diff(prepend=running_max[:1] - 1).nonzero()[:, 0]
 
     @cached_property
     def can_hold_out(self) -> Tensor:
-        """Return whether each example's stratum keeps an example once its group is taken away."""
+        """Return a mask of the examples that can be held out without emptying their class.
+
+        An example is held out together with its copies and near-copies. If the target is a number
+        or a set of labels, all the examples count as one class.
+        """
         n_strata = self.coder.n_strata
         group_stratum_pairs = (self.group * n_strata + self.strata).unique()
         groups_per_stratum = (group_stratum_pairs % n_strata).bincount()
         return groups_per_stratum[self.strata] > 1
 
     def collect_held_out(self, group_outputs: Tensor, distances: Tensor) -> HeldOut:
-        """Return the held-out outputs of the first examples with their labels, for calibration.
+        """Return the first examples' leave-one-out outputs with their labels, for calibration.
 
-        `group_outputs` has a row for each group: the learner's output with that group held out.
-        `distances` holds the first examples' held-out distances, and so decides how many are used.
+        `group_outputs` has a row for each group of copies: the learner's output with that group
+        held out. `distances` says how far each of the first examples lies from those outside its
+        group, and its length decides how many examples are used.
         """
         rows = slice(len(distances))
         usable = self.can_hold_out[rows]
@@ -249,7 +268,11 @@ class Examples:
         )
 
     def group_ranks_in_stratum(self) -> Tensor:
-        """Return, for each example, how many groups of its stratum come before its own group."""
+        """Return, for each example, how many groups of its class come before its own group.
+
+        A group is an example with its copies and near-copies. If the target is a number or a set of
+        labels, all the examples count as one class, or stratum.
+        """
         group_strata = self.strata[self.first_of_group]
         by_stratum = group_strata.argsort(stable=True)
         sorted_strata = group_strata[by_stratum]
@@ -262,7 +285,8 @@ class Examples:
     def stratum_ranks(self) -> Tensor:
         """Return each stratum's rank by first appearance among the examples, with shape (strata,).
 
-        This gives an order of the classes that does not depend on their names.
+        A stratum is usually a class, so this gives an order of the classes that does not depend on
+        their names.
         """
         indices = torch.arange(len(self), device=self.x.device)
         past_the_end = indices.new_full((self.coder.n_strata,), len(self))
@@ -270,7 +294,7 @@ class Examples:
         return first_appearance.argsort(stable=True).argsort()
 
     def assign_folds(self, n_folds: int) -> Tensor:
-        """Return each example's fold, such that strata are spread evenly and groups stay whole."""
+        """Return each example's fold, with classes spread evenly and copies kept in one fold."""
         # Line the groups up stratum by stratum, and deal them out to the folds in turn.
         stratum_of_group = self.stratum_ranks[self.strata[self.first_of_group]]
         groups_per_stratum = stratum_of_group.bincount(minlength=self.coder.n_strata)
@@ -284,8 +308,8 @@ def order_by_content(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return the indices that sort rows by a hash of their features `x`, and each row's copy ID.
 
-    The IDs are in the sorted order and count up from 0. Rows with identical features share an ID,
-    lie together, and are ordered by their encoded labels `y`.
+    Rows with identical features share a copy ID, lie together, and are ordered by their encoded
+    labels `y`. The IDs are listed in the sorted order, and count up from 0. `seed` varies the hash.
     """
     if not len(x):
         return np.arange(0), np.arange(0)
@@ -302,7 +326,8 @@ def order_by_content(
 def folds_by_content(x: Tensor, n_folds: int) -> Tensor:
     """Return a fold for each row of features, chosen by a hash that ignores labels and row order.
 
-    Rows that no order of the columns tells apart share a fold.
+    The hash ignores the order of the columns too, so that shuffling a table changes no fold.
+    Identical rows share a fold.
     """
     hashes = _hash_rows(x.cpu().numpy(), seed=0).round(_HASH_DECIMALS)
     _, ranks = np.unique(hashes, return_inverse=True)
@@ -342,7 +367,10 @@ def _renumber(ids: Tensor) -> Tensor:
 
 
 def _has_tiny_column(x: Tensor, layout: Layout) -> bool:
-    """Return whether a column that was left unscaled is too small for float32 arithmetic."""
+    """Return whether some feature's values are all too near 0 for float32 arithmetic.
+
+    Features that are exactly 0 throughout do not count, and nor do embeddings.
+    """
     if not len(x):
         return False
     sizes = x[:, : layout.n_plain].abs().amax(dim=0)

@@ -56,10 +56,11 @@ class Familiarity:
     def fit(
         cls, examples: Examples, spec: FamiliaritySpec, earlier: "Familiarity | None" = None
     ) -> "Familiarity":
-        """Measure the held-out distances of the first examples, and return the fitted measure.
+        """Fit the measure of how far a row lies from the examples, and of what distance is usual.
 
-        If rows have just been appended to `examples`, `earlier` is the measure from before that,
-        whose distances need not be computed again.
+        The usual distances are those of the first examples, as many as `spec` says, each measured
+        with itself and its copies left out. If rows have just been appended to `examples`,
+        `earlier` is the measure from before that, whose distances need not be computed again.
         """
         keys = examples.layout.select_distance_features(examples.x)
         if len(examples) < min(2, examples.coder.n_strata):  # There is no distance to compare with.
@@ -86,7 +87,11 @@ class Familiarity:
         return cls(keys, held_out, reference, spec.centre_share, centres, nearest_squares)
 
     def distances(self, x: Tensor) -> Tensor:
-        """Return how far each row of features lies from the examples, or infinity with none."""
+        """Return each row's distance to the nearest example, or infinity if there are no examples.
+
+        `x` holds the rows' features. If the measure has class centres, the distance is blended with
+        that to the nearest centre.
+        """
         if not len(self.keys):
             return torch.full_like(x[:, 0], torch.inf)
         x = x[:, : self.keys.shape[1]]
@@ -97,9 +102,11 @@ class Familiarity:
         return squares.sqrt()
 
     def share_farther(self, distances: Tensor) -> Tensor:
-        """Return the share of held-out examples that lie at least as far out as each distance.
+        """Return, for each of `distances`, the share of examples that lie at least as far out.
 
-        This is a row's familiarity, from 0 to 1. It is NaN if there are no reference distances.
+        `distances` says how far some rows lie from the examples. An example's own distance is from
+        the rest, with its copies left out. The share is a row's familiarity, from 0 (an outlier) to
+        1. It is NaN if there were too few examples to measure.
         """
         # Categories give many equal distances, and rounding must not decide which is farther.
         n_nearer = torch.searchsorted(self.reference, distances.double() * (1 - _TIE_TOLERANCE))
@@ -109,16 +116,20 @@ class Familiarity:
 def _squares_to_other_groups(
     keys: Tensor, group: Tensor, n_held_out: int, earlier: Familiarity | None
 ) -> Tensor:
-    """Return the squared distance from each of the first keys to the nearest in another group.
+    """Return the squared distance from each of the first examples to its nearest non-copy.
 
-    Only the first `n_held_out` keys are measured. `group` gives each key's group. `earlier` may be
-    the fit to a leading part of the keys, among which the distances are then known already.
+    `keys` holds the examples' features, and `group` a number that an example shares with its copies
+    and near-copies. Only the first `n_held_out` examples are measured. `earlier` may be the measure
+    from before the last examples were appended, whose distances are then reused.
     """
     held_out_keys = keys[:n_held_out]
     held_out_group = group[:n_held_out]
 
     def search(queries: slice, candidates: slice) -> Tensor:
-        """Return the squared distance from some held-out keys to the nearest of some keys."""
+        """Return the squared distance from each example in `queries` to its nearest candidate.
+
+        Both arguments are slices of the examples. An example's own copies are passed over.
+        """
         squares, _ = nearest_keys(
             held_out_keys[queries],
             keys[candidates],
@@ -137,10 +148,10 @@ def _squares_to_other_groups(
 
 
 def _fit_centres(keys: Tensor, examples: Examples, n_held_out: int) -> tuple[Tensor, Tensor]:
-    """Return each stratum's mean key, and some examples' squared distances to the nearest mean.
+    """Return each class's mean features, and some examples' squared distances to the nearest mean.
 
-    The distances are for the first `n_held_out` examples. Each is held out: the centre of the
-    example's own stratum is taken without the example's group.
+    `keys` holds the examples' features. The distances are for the first `n_held_out` examples. For
+    each, the mean of its own class is taken without the example and its copies.
     """
     _, strata, sizes = examples.strata.unique(return_inverse=True, return_counts=True)
     centres = keys.new_zeros(len(sizes), keys.shape[1]).index_add(0, strata, keys) / sizes[:, None]

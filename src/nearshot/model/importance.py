@@ -14,13 +14,13 @@ _MAX_ROWS = 256
 
 @one_thread()
 def column_importances(model: Model) -> NDArray[np.float64]:
-    """Return each column's share of the squared change in scores when it is swapped between rows.
+    """Return the permutation importance of each column of the examples' table.
 
-    There is an entry for each column of the examples' table. The entries sum to 1, unless no column
-    changes anything.
+    That is the mean squared change in the scores when the column is swapped between rows. The
+    entries are scaled to sum to 1, unless no column changes anything.
 
-    The rows are midpoints of pairs of examples. At an example itself, its own label weighs so much
-    that a move in any column would seem to matter.
+    The rows tested are midpoints of pairs of examples. At an example itself, its own label weighs
+    so much that a move in any column would seem to matter.
     """
     x = model.examples.x[:_MAX_ROWS] if len(model.examples) else model.examples.placeholder_row
     midpoints = (x + x.roll(1, dims=0)) / 2

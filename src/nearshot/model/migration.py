@@ -48,7 +48,7 @@ def migrate(saved: Contents) -> Contents:
 
 
 def _drop_retired_settings(settings: object) -> None:
-    """Remove the retired settings from a saved recipe's, in place and at every depth."""
+    """Remove the keys of obsolete settings from a saved model's nested `settings`, in place."""
     if isinstance(settings, dict):
         for name in _RETIRED_SETTINGS & settings.keys():
             del settings[name]
@@ -59,11 +59,12 @@ def _drop_retired_settings(settings: object) -> None:
 
 
 def _mark_library_readings(saved: Contents) -> None:
-    """Set `uses_library_defaults` in the reading of each text encoder that dates from format 1.
+    """Mark each text encoder that dates from file format 1 to be run by sentence-transformers.
 
-    Format 1 ran text models through sentence-transformers, and only its readings have no pipeline.
-    The field is never saved, and a model keeps its reading when it is saved again in a later
-    format, so this step applies to files of every version.
+    That is how format 1 ran them. The mark is `uses_library_defaults` in the encoder's *reading*,
+    its saved settings for embedding a text, and only readings from format 1 lack a `pipeline`. The
+    mark is never saved, and a model keeps its reading when it is saved again in a later format, so
+    this step applies to files of every version.
     """
     for encoder in saved.header["featurizer"]["encoders"]:
         if encoder["kind"] == "text" and encoder["reading"].get("pipeline") is None:
@@ -71,7 +72,11 @@ def _mark_library_readings(saved: Contents) -> None:
 
 
 def _upgrade_format_1(saved: Contents) -> None:
-    """Upgrade a model or a learner from format 1 to 2, by adding what format 1 left in the code."""
+    """Upgrade a saved model or learner from file format 1 to 2, in place.
+
+    This mostly adds constants that format 2 saves, and that were hard-coded when format 1 was
+    written.
+    """
     is_nearest = saved.header["learner"]["name"] == _NEAREST_LEARNER_NAME
     if saved.tensors_under("scaling"):
         _add_constant(saved, "scaling/farthest", 1e9)
@@ -102,9 +107,10 @@ def _add_constant(saved: Contents, name: str, value: float | tuple[float, ...]) 
 
 
 def _add_calibration_constants(saved: Contents, *, is_nearest: bool) -> None:
-    """Add the constants with which format 1 calibrated probabilities, or intervals for numbers.
+    """Add to a file of format 1 the calibration constants that were hard-coded in its day.
 
-    `is_nearest` says whether the model was made by the `nearest` recipe.
+    They are for probabilities or, if the target is a number, for intervals. `is_nearest` says
+    whether the model uses the nearest-neighbour learner.
     """
     if "calibration/temperature" not in saved.tensors:
         _add_constant(saved, "calibration/distance_share", 0.5)
@@ -117,9 +123,10 @@ def _add_calibration_constants(saved: Contents, *, is_nearest: bool) -> None:
 
 
 def _reconstruct_recipe(saved: Contents, *, is_nearest: bool) -> dict[str, Any]:
-    """Return the `recipe` entry for the header of a format-1 model, inferred from its contents.
+    """Return the header's `recipe` entry for a model in file format 1, which did not save one.
 
-    `is_nearest` says whether the model was made by the `nearest` recipe.
+    The entry names the fitting strategy and its settings, which are inferred from the file's
+    contents. `is_nearest` says whether the model uses the nearest-neighbour learner.
     """
     header = saved.header
     if "pretrained" in header:
@@ -138,10 +145,11 @@ def _reconstruct_recipe(saved: Contents, *, is_nearest: bool) -> dict[str, Any]:
 
 
 def _infer_trust_in_class_names(saved: Contents) -> float:
-    """Return the weight that a format-1 model gave its class names, or 0 if it did not use them.
+    """Return the weight that a model in file format 1 gave its class names, or 0 if it used none.
 
-    Trusted class names are the first anchors of the ensemble's first member, and nothing else gives
-    that member's prior mean a weight other than zero.
+    Such a model added each name to its ensemble's first member as an extra example (an anchor),
+    whose saved weight is the result. It used the names only if that member's prior mean has a
+    linear term.
     """
     prior_mean_weight = saved.tensors.get("learner/member_list.0.start.weight")
     if prior_mean_weight is None or not prior_mean_weight.any():
@@ -150,9 +158,11 @@ def _infer_trust_in_class_names(saved: Contents) -> float:
 
 
 def _upgrade_encoder(saved: Contents) -> None:
-    """Turn format 1's one encoder, if it has one, into a list of encoders, and give it a reading.
+    """Turn the one encoder of a file in format 1, if it has one, into a list of encoders.
 
-    The texts that were encoded, and their embeddings, become the first of a list too.
+    The encoder gains a `reading`: the settings with which format 1 embedded an input, such as a
+    text's prefix. The saved texts and their embeddings also become lists, with an entry for each
+    encoder.
     """
     header = saved.header
     encoder = header["featurizer"].pop("encoder")

@@ -87,6 +87,7 @@ class NewCategories(Notice):
 def fit(options: Options, training_set: TrainingSet, expected: Array | None = None) -> "Model":
     """Featurize the examples, tune the settings, and return the model conditioned on them.
 
+    To condition is to solve for the learner's coefficients on the examples, and to calibrate.
     `expected` holds further values of the target, so that their classes exist even if they have no
     example yet.
     """
@@ -132,8 +133,9 @@ class TunedSettings:
     ) -> "Model":
         """Solve and calibrate for `examples` with these settings, and return the resulting model.
 
-        `examples` is the featurized form of `training_set`. If they extend the examples of the
-        model `earlier`, in the same order and groups, passing that model lets its work be reused.
+        `examples` is the featurized form of `training_set`. If they merely append rows to the
+        examples of the model `earlier`, whose order and groups of copies are unchanged, passing
+        that model lets its work be reused.
         """
         _report_conflicts(examples, training_set.table)
         earlier_familiarity = earlier.familiarity if earlier else None
@@ -174,9 +176,10 @@ class Model(TunedSettings):
     def refit(
         self, options: Options, training_set: TrainingSet, expected: Array | None = None
     ) -> "Model":
-        """Return a fresh fit on `training_set` that keeps this model's classes without examples.
+        """Return a fresh fit on `training_set`, in which this model's empty classes still exist.
 
-        Those classes were announced beforehand, and so are added to the values in `expected`.
+        An empty class is one that was announced beforehand, but has no example. `expected` holds
+        further values of the target whose classes are to exist in the same way.
         """
         return fit(options, training_set, self.include_unseen_classes(options, expected))
 
@@ -234,10 +237,11 @@ class Model(TunedSettings):
     def with_examples_replaced(
         self, options: Options, training_set: TrainingSet, expected: Array | None = None
     ) -> "Model":
-        """Return a model of `training_set` alone, with this model's settings where possible.
+        """Return a model of `training_set` alone, with this model's tuned settings where possible.
 
-        The new examples may have other classes, and `expected` holds values of the target that
-        need no example. If the settings cannot serve them, this is a fresh fit.
+        The new examples may have other classes. `expected` holds further values of the target,
+        whose classes are to exist even with no example. If the settings cannot serve the new
+        examples, this is a fresh fit.
         """
         if not self._can_reuse_settings_for(training_set):
             return fit(options, training_set, expected)
@@ -257,7 +261,11 @@ class Model(TunedSettings):
         return settings.condition(training_set.detached_copy(embedder.used_vectors), examples)
 
     def include_unseen_classes(self, options: Options, values: Array | None) -> Array | None:
-        """Return the target's `values`, preceded by each class of this model with no example."""
+        """Return the target's `values`, preceded by each class of this model with no example.
+
+        A later fit that is given the result keeps those classes. `options` supplies the kind of
+        target, which says how to join the values.
+        """
         coder = self.examples.coder
         has_no_example = self.examples.class_counts.cpu() == 0
         unseen_classes = coder.decode(coder.encoded_classes()[has_no_example])
@@ -266,7 +274,7 @@ class Model(TunedSettings):
         return options.kind.notation.concatenate(unseen_classes, values)
 
     def report_need_for_tuning(self, new_x: Tensor, n_examples: int) -> None:
-        """Give notice if added examples have new categories, or have outgrown the settings.
+        """Warn if added examples have new categories, or far outnumber those that tuning saw.
 
         `new_x` holds the added examples' features, and `n_examples` counts old and new together.
         """
@@ -287,10 +295,10 @@ class Model(TunedSettings):
         return bool(self.examples.layout.answers)
 
     def _was_tuned_on_too_few(self, n_examples: int) -> bool:
-        """Return whether the settings rest on too few examples to be kept for `n_examples`.
+        """Return whether tuning saw too few examples for its settings to be kept.
 
-        That includes the end of a cold start, when the examples first number as many as the classes
-        that the user named.
+        That is so if it saw only a handful. It is also so if the user named the classes, tuning saw
+        fewer examples than classes, and the new total, `n_examples`, is at least one per class.
         """
         n_tuned_on = self.tuning.n_examples
         if n_tuned_on < _MIN_EXAMPLES_TO_KEEP_TUNING:
@@ -299,25 +307,30 @@ class Model(TunedSettings):
         return bool(self.options.classes) and n_tuned_on < n_classes <= n_examples
 
     def _can_keep_settings(self, new_y: Array) -> bool:
-        """Return whether the settings can serve added examples whose labels are `new_y`.
+        """Return whether the tuned settings can serve added examples whose labels are `new_y`.
 
         They cannot if every feature so far is zero, which gave nothing to tune on, or if the new
-        labels cannot be coded in the way that the old ones were.
+        labels cannot be turned into the learner's targets in the way that the old ones were.
         """
         if not self.examples.x.any():
             return False
         return bool(self.recipe.pretrained) or self.examples.coder.can_encode(new_y)
 
     def _can_reuse_settings_for(self, training_set: TrainingSet) -> bool:
-        """Return whether the settings can serve `training_set` in place of the present examples."""
+        """Return whether `training_set` can replace the present examples without new tuning.
+
+        It cannot if either set is tiny, if the features depend on the list of classes, or if its
+        labels cannot be turned into the learner's targets in the way that the old ones were.
+        """
         if min(self.tuning.n_examples, len(training_set.y)) < _MIN_EXAMPLES_TO_KEEP_TUNING:
             return False
         return not self._encoder_chooses_class and self.examples.coder.can_encode(training_set.y)
 
     def _extend_coder(self, new_y: Array, expected: Array | None, target_name: str) -> Coder:
-        """Return a coder that also knows the values in `new_y` and `expected`.
+        """Return a coder (a mapping of labels to tensors) that also knows some further values.
 
-        It is the present coder itself if that knows them all. `target_name` is for messages.
+        Those are the added labels `new_y`, and any values in `expected`, which need no example. The
+        result is the present coder itself if that knows them all. `target_name` is for messages.
         """
         kind = self.options.kind
         values = kind.notation.concatenate(new_y, expected)
@@ -330,9 +343,9 @@ class Model(TunedSettings):
     ) -> tuple[Examples, bool]:
         """Return the old and new examples together, and whether they merely extend the old ones.
 
-        In an extension, the old examples come first and keep their order and groups, so what was
-        solved for them can be reused. `new_x` holds the features of the new rows only. `all_y`
-        holds the labels of all the rows in input order, as `coder` encodes them.
+        In an extension, the old examples come first and keep their order and their groups of
+        copies, so what was solved for them can be reused. `new_x` holds the features of the new
+        rows only. `all_y` holds the labels of all the rows in input order, as `coder` encodes them.
         """
         old = self.examples
         n_old = len(old)
@@ -344,10 +357,11 @@ class Model(TunedSettings):
         return examples, examples.group[:n_old].equal(old.group)
 
     def _is_due_for_reordering(self, n_examples: int) -> bool:
-        """Return whether to sort all the examples again, as their number grows to `n_examples`.
+        """Return whether to reshuffle all the examples, as their number grows to `n_examples`.
 
-        A large context takes its subsets and landmarks from its first examples. Added rows go last,
-        so they would never be among those unless they were mixed in from time to time.
+        A model with many examples uses only the first ones to calibrate, and as landmarks (the
+        basis of its approximate kernel). Added rows go last, so they would never be among those
+        unless they were mixed in from time to time.
         """
         is_large = n_examples > self.recipe.spec.familiarity.most_held_out
         passes_multiple = n_examples // _REORDER_INTERVAL > len(self.examples) // _REORDER_INTERVAL
@@ -356,7 +370,11 @@ class Model(TunedSettings):
     # What predictions need
 
     def featurize(self, table: Table, embedder: Embedder) -> Tensor:
-        """Return the learner's features of aligned rows, in the examples' dtype and device."""
+        """Return the features of `table`'s rows for the learner, in the examples' dtype and device.
+
+        The table's columns must be matched with the examples' already. `embedder` embeds any text
+        or images.
+        """
         x = self.featurizer.transform(table, embedder)
         return self.recipe.prepare_features(x, self.featurizer.layout).to(self.examples.x)
 
@@ -370,7 +388,9 @@ class Model(TunedSettings):
     def output_function(self) -> Callable[[Tensor], Tensor]:
         """Return the function from features (rows, features) to raw outputs (rows, channels).
 
-        It takes and gives the examples' dtype, whichever the learner computes in.
+        A raw output is the learner's, before calibration, with a channel for each class or one for
+        a number. The function takes and gives the examples' dtype, whichever the learner computes
+        in.
         """
         learner = self.solution.learner
         predict = learner.make_fast_predictor(self.solution.state)
@@ -382,13 +402,13 @@ class Model(TunedSettings):
 
     @cached_property
     def rows_at_once(self) -> int:
-        """Return how many queries a batch may hold, so that their features and scores are small."""
+        """Return how many rows to predict in one batch, to bound the memory that they take."""
         numbers_per_row = self.examples.x.shape[1] + self.examples.coder.channels
         return max(1, NUMBERS_AT_ONCE // numbers_per_row)
 
     @cached_property
     def class_weight_offset(self) -> Tensor:
-        """Return what to add to each class's score, before deciding, for the class weights."""
+        """Return what to add to each class's logit, so that predictions obey `class_weight`."""
         coder = self.examples.coder
         return coder.class_weight_offset(self.examples.class_counts, self.options.class_weight)
 
@@ -441,9 +461,10 @@ def _build_coder(
     expected: Array | None,
     known_coder: Coder | None = None,
 ) -> Coder:
-    """Return the coder for the examples' labels, the `expected` values and the named classes.
+    """Return the coder, which maps labels to tensors and back, for every value that a fit knows.
 
-    If there is a `known_coder`, the result extends it.
+    Those are the examples' labels, the further values in `expected`, and the classes that the user
+    named in `options`. If there is a `known_coder`, the result extends it.
     """
     values = options.append_named_classes(
         options.kind.notation.concatenate(training_set.y, expected)
@@ -461,10 +482,10 @@ def _arrange_with_link(
     options: Options,
     recipe: Recipe,
 ) -> Examples:
-    """Return the `Examples` for the features `x`, coded with the link that suits their target.
+    """Return `Examples` made from the features `x`, with the link that suits their target.
 
     A link is the scale, such as the logarithm, on which a number is learned. The recipe chooses it
-    unless the user did, and the user is told what was decided about the coding.
+    unless the user did. The user is told what was decided about the labels, such as that link.
     """
     y = torch.tensor(coder.encode(training_set.y))
     examples = Examples.arrange(x, y, coder, layout, options.seed)
@@ -478,9 +499,10 @@ def _arrange_with_link(
 
 
 def _report_conflicts(examples: Examples, table: Table) -> None:
-    """Give notice of examples that have the features of their group's first, but another class.
+    """Warn of examples that have identical features but different classes.
 
-    `table` holds the examples' rows, whose line numbers the notice uses if it has them.
+    Each example is compared with the first of its group of copies. `table` holds the examples'
+    rows, whose line numbers the notice uses if it has them.
     """
     originals = examples.first_of_group[examples.group]
     relabelled = (examples.strata != examples.strata[originals]).nonzero()[:, 0]

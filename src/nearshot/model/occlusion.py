@@ -57,10 +57,11 @@ class Variants(NamedTuple):
 
 
 def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> Iterator[Variants]:
-    """Yield batches of variants of the predicted rows, enough to name `n_reasons` parts of each.
+    """Yield batches of copies of the predicted rows, each lacking one word or one image region.
 
-    `direction` has shape (rows, channels), and mixes each row's scores into the one to explain.
-    Nothing is yielded for rows with neither text nor images.
+    There are enough to find each row's `n_reasons` most influential parts. `direction`, of shape
+    (rows, channels), weights each row's class scores into the one score to explain. Nothing is
+    yielded for rows with neither text nor images.
     """
     table = prediction.table
     if table is None or not prediction.model.featurizer.encoders:
@@ -72,9 +73,10 @@ def make_variants(prediction: Prediction, direction: Tensor, n_reasons: int) -> 
 
 
 def count_words_to_try(n_words: int, n_reasons: int) -> int:
-    """Return how many of a row's `n_words` distinct words are removed in turn, to find `n_reasons`.
+    """Return how many of a row's `n_words` distinct words to test, by removing each in turn.
 
-    All are tried if a shortlist would spare only a few.
+    The aim is to find the `n_reasons` words that sway its prediction most. A few more than that are
+    tested, or all of them if the row is short.
     """
     shortlist_size = max(_MIN_WORDS_TRIED, n_reasons + _SPARE_WORDS)
     return shortlist_size if n_words > shortlist_size + _SPARE_WORDS else n_words
@@ -83,10 +85,11 @@ def count_words_to_try(n_words: int, n_reasons: int) -> int:
 def _remove_words(
     table: Table, prediction: Prediction, direction: Tensor, n_reasons: int
 ) -> Iterator[Variants]:
-    """Yield one batch, with a variant of each row of `table` for each of its shortlisted words.
+    """Yield one batch of copies of the rows of `table`, each with one word removed.
 
-    The word is removed from all the row's text columns. Nothing is yielded if there are no words.
-    `direction` and `n_reasons` decide the shortlist, as in `_shortlist_words`.
+    A word is removed from all the row's text columns. Nothing is yielded if there are no words. In
+    a long row, only the words likeliest to be among its `n_reasons` most influential are tried.
+    `direction` weights each row's outputs into the one score by which that is judged.
     """
     columns = prediction.model.featurizer.columns or ()
     table = select_columns(table, [column.name for column in columns])
@@ -116,11 +119,11 @@ def _remove_words(
 def _shortlist_words(
     words_by_row: list[list[str]], prediction: Prediction, direction: Tensor, n_reasons: int
 ) -> list[list[str]]:
-    """Return the words worth removing from each row, in order to find its `n_reasons` strongest.
+    """Return the words to test by removal from each row, to find its `n_reasons` most influential.
 
-    A short row keeps all its words. A long row keeps those that, as a text on their own, say most
-    for its prediction, since one word is quick to encode. `direction` has shape (rows, channels),
-    and mixes each row's outputs into the one that is explained.
+    For a short row, that is all its words. For a long row, it is those that, as a text on their
+    own, most favour the row's prediction, since one word is quick to encode. `direction`, of shape
+    (rows, channels), weights each row's outputs into the one score that is explained.
     """
     shortlists = list(words_by_row)
     long_rows = [
@@ -147,7 +150,10 @@ def _shortlist_words(
 
 
 def _outputs_of_lone_words(model: Model, words: list[str]) -> Tensor:
-    """Return the raw output for each word alone, less the mean example's: (words, channels)."""
+    """Return the model's uncalibrated output for each word, taken as a whole text.
+
+    The output for the examples' mean features is subtracted. The shape is (words, channels).
+    """
     batch_size = model.rows_at_once
     batches = (words[start : start + batch_size] for start in range(0, len(words), batch_size))
     outputs = torch.cat([model.output_function(model.featurize_words(batch)) for batch in batches])
@@ -171,7 +177,10 @@ def _remove_regions(table: Table) -> Iterator[Variants]:
 
 
 def _grey_out(image: "Image", left: float, top: float) -> "Image":
-    """Return a copy of `image` with one region grey. `left` and `top` are fractions of its size."""
+    """Return a copy of `image` with a grey rectangle of half its width and half its height.
+
+    `left` and `top` place the rectangle's corner, as fractions of the image's width and height.
+    """
     width, height = image.size
     box = (
         round(left * width),

@@ -68,7 +68,11 @@ class Options:
         self._check_link()
 
     def _check_class_options(self) -> None:
-        """Raise an `InputError` if the recipe or target cannot take the classes or weights."""
+        """Raise an `InputError` if `classes` or `class_weight` clashes with another choice.
+
+        Not every kind of target can take them, and the nearest-neighbour learner cannot be
+        balanced.
+        """
         if self.class_weight == "balanced" and self.recipe.can_certify:
             raise InputError(
                 Option("balanced", "", "class_weight='balanced'"),
@@ -80,7 +84,10 @@ class Options:
             raise InputError(Option("balanced"), f" cannot go with {self.kind.task}.")
 
     def _check_link(self) -> None:
-        """Raise an `InputError` if the link is unknown, or the kind of target cannot have one."""
+        """Raise an `InputError` if `link` is unknown, or the kind of target cannot have one.
+
+        The link is the transform, such as a logarithm, on whose scale a number is learned.
+        """
         links = ["auto", *LINK_POWERS]
         if self.link not in links:
             raise InputError(
@@ -91,7 +98,11 @@ class Options:
 
     @property
     def coding_options(self) -> CodingOptions:
-        """Return the choices that a coder needs: the order of the named classes, and the link."""
+        """Return the choices that say how labels become a learner's targets.
+
+        Those are the order of the classes that the user named, and the link: the transform, such as
+        a logarithm, on whose scale a number is learned.
+        """
         return CodingOptions(tuple(self.classes), self.link)
 
     @property
@@ -112,31 +123,40 @@ class Options:
         return replace(self, encoder=encoder_names, settled=settled)
 
     def with_coding_of(self, full_coder: Coder) -> "Options":
-        """Return options under which a subset of the examples is coded as the whole set is.
+        """Return options under which a fit on some examples treats labels as the fit on all did.
 
-        `full_coder` is the whole set's coder, which supplies the link or the order of the levels.
+        `full_coder` is that full fit's mapping of labels to targets. It supplies the transform of a
+        number, such as a logarithm, or the order of a rating's levels.
         """
         order, link = full_coder.options_for_subset(self.coding_options)
         classes = {label: self.classes.get(label, "") for label in order}
         return replace(self, link=link, classes=classes)
 
     def append_named_classes(self, y: Array) -> Array:
-        """Return the target's values `y`, then each class that the user named or gave a column."""
+        """Return the target's values `y`, followed by each class that the user declared.
+
+        A class is declared by naming it in `classes` or, if rows can have several labels, by having
+        a target column of its own.
+        """
         named_classes = [*self.classes, *self.form.columns]
         extra_values = np.array(named_classes, dtype=object) if named_classes else None
         return self.kind.notation.concatenate(y, extra_values)
 
     def class_phrases(self, coder: Coder) -> list[str]:
-        """Return a phrase to embed for each class, or none if class names are not to be read."""
+        """Return a phrase to embed for each class of `coder`, made from its name or description.
+
+        The list is empty if the user turned class names off, the learner cannot use them, or they
+        are not words.
+        """
         if not (self.class_names and self.recipe.reads_class_names):
             return []
         return coder.class_phrases(self.classes)
 
     def class_choices(self, coder: Coder) -> tuple[str, ...]:
-        """Return a brief phrase for each class, for an encoder that is asked to choose among them.
+        """Return a brief phrase for each class, for a language model that is asked to choose one.
 
         The classes' descriptions are used only if their names are not words. The result is empty if
-        class names are not to be read.
+        the model is not to use class names.
         """
         phrases = self.class_phrases(coder)
         if not phrases:

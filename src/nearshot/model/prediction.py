@@ -126,9 +126,10 @@ class Prediction:
 
     @_CachedTensor
     def scores(self) -> Tensor:
-        """Return the calibrated logits, or the number in one column: (rows, channels).
+        """Return the calibrated logits, or the predicted number in one column: (rows, channels).
 
-        A blank row gets the scores that the examples' labels alone suggest.
+        A blank row, which has no text to go by, gets the scores that the examples' labels alone
+        suggest, such as the classes' frequencies.
         """
         scores = self.calibration(self.outputs)
         if self.blank is None:
@@ -143,17 +144,26 @@ class Prediction:
 
     @_CachedTensor
     def decided(self) -> Tensor:
-        """Return each row's prediction in the coder's encoded form, after any class weights."""
+        """Return each row's prediction in encoded form, such as a class's index.
+
+        Any class weights that the user gave are taken into account.
+        """
         return self._decide(self._scores_with_class_weights())
 
     @property
     def supporting_sign(self) -> Tensor:
-        """Return, for each row, the sign of a contribution that pushes towards its prediction."""
+        """Return, for each row, the sign (1 or −1) of a change in score that backs its prediction.
+
+        It is −1 where a predicted number or rating is below the examples' mean, and otherwise 1.
+        """
         return self.coder.supporting_sign(self.model.examples.y, self.decided)
 
     @property
     def scored_rows(self) -> ScoredRows:
-        """Return the rows' scores, predictions and distances, bundled for a coder or a scorer."""
+        """Return the rows' scores, predictions and distances from the examples, in one record.
+
+        Confidences, intervals and evaluation metrics are all computed from that record.
+        """
         return ScoredRows(
             scores=self.scores,
             decided=self.decided,
@@ -182,14 +192,20 @@ class Prediction:
         return columns
 
     def margins(self) -> NDArray[np.float64]:
-        """Return how far each row's scores, after class weights, are from another prediction."""
+        """Return how far each row's scores are from giving a different prediction.
+
+        For classes, that is the best logit less the second best, after any class weights. For a
+        number it is 0.
+        """
         margins = self.coder.margins(self._scores_with_class_weights(), self.calibration)
         return to_numpy(margins.double())
 
     def familiarity(self) -> NDArray[Any]:
-        """Return, for each row, the share of held-out examples that lie farther out than it does.
+        """Return how like the examples each row is, from 0 (an outlier) to 1.
 
-        It is 0 for a blank row, and NaN for every row if there are too few examples to say.
+        That is the share of examples which, when held out, lie at least as far from the rest as the
+        row does. It is 0 for a blank row, and NaN for every row if there are too few examples to
+        say.
         """
         shares = self.model.familiarity.share_farther(self.distances)
         return to_numpy(torch.where(shares.isnan(), shares, self._zero_blank_rows(shares)))
@@ -198,7 +214,8 @@ class Prediction:
         """Return whether each prediction is proved to be the label of the row's nearest example.
 
         A blank row is not certified, and nor is one whose prediction the class weights changed.
-        Raise an `InputError` unless the recipe has a certificate.
+        Raise an `InputError` unless the model uses the nearest-neighbour learner, which alone has a
+        proof.
         """
         model = self.model
         is_proved = model.recipe.certify(model.solution.learner, model.examples, self.x)
@@ -207,10 +224,11 @@ class Prediction:
         return to_numpy(self._zero_blank_rows(is_proved & is_unchanged))
 
     def explain(self, values: Array | None = None) -> Explanation:
-        """Split each row's score among the examples, which are put in their input order.
+        """Split each row's score into a base and an additive contribution from each example.
 
-        `values` holds the label whose score to explain in each row. By default it is the predicted
-        one.
+        The score is a class's logit, or the predicted number. The examples are in the order in
+        which the user gave them. `values` holds the label whose score to explain in each row. By
+        default it is the predicted one.
         """
         score, base, contributions = self.attribute_to_examples(values)
         contributions = contributions[:, self.model.examples.positions.argsort()]
@@ -247,7 +265,7 @@ class Prediction:
     # Parts of the batch
 
     def split(self, n_strips: int) -> list["Prediction"]:
-        """Return `n_strips` predictions of nearly equal size, which cover these rows in order."""
+        """Split the rows into `n_strips` consecutive, nearly equal parts, each a `Prediction`."""
         if n_strips <= 1:
             return [self]
         bounds = [len(self.x) * strip // n_strips for strip in range(n_strips + 1)]
@@ -266,7 +284,10 @@ class Prediction:
         return self.scores + self.model.class_weight_offset.to(self.scores)
 
     def _decide(self, scores: Tensor) -> Tensor:
-        """Return the encoded prediction for each row of `scores`, breaking ties by content."""
+        """Return the encoded prediction, such as a class's index, for each row of `scores`.
+
+        A tie goes to the class that comes first among the examples, whatever its name.
+        """
         return self.coder.decide(scores, self.calibration, self.model.examples.stratum_ranks)
 
     def _zero_blank_rows(self, tensor: Tensor) -> Tensor:
@@ -278,7 +299,7 @@ class Prediction:
 
 
 def predict_rows(model: Model, table: Table, vectors: VectorsByEncoder | None = None) -> Prediction:
-    """Predict rows whose columns are already aligned with the examples', all at once.
+    """Predict all the rows of `table` in one batch. Its columns must match the examples'.
 
     `vectors` holds any of their embeddings that are known already. By default, the examples' own
     embeddings are reused.
@@ -300,10 +321,10 @@ def predict_in_strips(
     model_name: str = "the model",
     runs_encoders: bool = False,
 ) -> list[_Result]:
-    """Predict rows a strip at a time, and return what `question` gives for each strip, in order.
+    """Predict rows in chunks, called strips, and return what `question` gives for each, in order.
 
     The rows are featurized in batches, which bounds the memory. Each batch is cut into strips,
-    which share the cores.
+    which run in parallel.
 
     Parameters
     ----------

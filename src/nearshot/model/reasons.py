@@ -90,7 +90,9 @@ class _Weighing(NamedTuple):
 def find_reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
     """Return the parts of each row that decided its prediction, with their weights.
 
-    Every plain column and region is weighed, but only enough words to find the `n_reasons` best.
+    A part is a column such as a number or a category, a word of the row's text, or a region of its
+    image. Every such column and region is weighed, but only enough words to find the `n_reasons`
+    best.
     """
     weighing = _weigh_parts(prediction, n_reasons)
     results = []
@@ -103,8 +105,9 @@ def find_reasons(prediction: Prediction, n_reasons: int = 3) -> list[Reasons]:
 def reason_columns(prediction: Prediction, n_reasons: int) -> list[pl.Series]:
     """Return the output columns that give each row's `n_reasons` strongest reasons.
 
-    Each rank has a column of descriptions, such as "age = 42", and one of weights. Parts of weight
-    zero are left out, and a row with too few reasons has nulls.
+    A reason is a column, a word or an image's region that swayed the row's prediction. Each rank
+    has a column of descriptions, such as "age = 42", and one of weights. Reasons of weight zero are
+    left out, and a row with too few has nulls.
     """
     if not n_reasons:
         return []
@@ -113,7 +116,11 @@ def reason_columns(prediction: Prediction, n_reasons: int) -> list[pl.Series]:
     cells_by_column: dict[int, list[str]] = {}
 
     def describe(part: _Part, row: int) -> str:
-        """Return a word or a region as it is, and a column's name with its value in `row`."""
+        """Return the text for one reason in `row`, such as "age = 42".
+
+        `part` is a column's index, or else a word or the name of an image's region, which is
+        returned as it is.
+        """
         if isinstance(part, str) or table is None:
             return str(part)
         name = weighing.column_names[part]
@@ -141,9 +148,11 @@ def reason_columns(prediction: Prediction, n_reasons: int) -> list[pl.Series]:
 
 @torch.no_grad()
 def count_swap_predictions(model: Model) -> int:
-    """Return how many more times the model predicts a row in order to weigh its plain columns.
+    """Return how many extra predictions it takes to explain one row by its non-text columns.
 
-    It is 0 if there are no plain columns, or if the learner can split its output among them itself.
+    Each such column's effect is found by predicting again with the examples' mean values swapped
+    in. The count is 0 if there are no such columns, or if the learner can split its output among
+    them itself.
     """
     n_plain = _count_plain_features(model)
     if not n_plain:
@@ -174,7 +183,10 @@ def _count_plain_features(model: Model) -> int:
 
 @torch.no_grad()
 def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
-    """Weigh each row's plain columns and regions, and enough words to find `n_reasons` of them."""
+    """Measure how much each column, word or image region of each row adds to its prediction.
+
+    Text columns are weighed word by word, and only enough words to find the `n_reasons` strongest.
+    """
     direction = prediction.coder.explained_direction(prediction.decided).to(prediction.x)
     scores = (direction * prediction.scores).sum(dim=-1)
     column_names, column_weights = _weigh_columns(prediction, direction)
@@ -182,7 +194,7 @@ def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
     supporting_signs = prediction.supporting_sign.tolist()
 
     def rank_parts(row: int) -> _RankedParts:
-        """Return all the parts of one row with their weights, the strongest first."""
+        """Return one row's columns, words and image regions with their weights, strongest first."""
         parts: list[_Part] = [*range(len(column_names)), *removed_parts[row]]
         weights = np.concatenate([column_weights[row], score_drops[row]])
         strengths = prediction.coder.contribution_strength(weights, supporting_signs[row])
@@ -195,10 +207,11 @@ def _weigh_parts(prediction: Prediction, n_reasons: int) -> _Weighing:
 def _weigh_by_occlusion(
     prediction: Prediction, direction: Tensor, scores: Tensor, n_reasons: int
 ) -> tuple[list[list[str]], list[list[float]]]:
-    """Return, for each row, the words or regions tried, and how far its score falls without each.
+    """Remove each row's words or image regions in turn, and measure how far its score falls.
 
-    `direction`, of shape (rows, channels), mixes each row's scores into the one that is explained,
-    and `scores` holds that one. Enough words are tried to find the `n_reasons` strongest.
+    Return, for each row, the parts that were tried and their falls. `scores` holds the score that
+    is explained in each row. It is the sum of the row's class scores weighted by `direction`, of
+    shape (rows, channels). Enough words are tried to find the `n_reasons` strongest.
     """
     removed_parts: list[list[str]] = [[] for _ in range(len(scores))]
     score_drops: list[list[float]] = [[] for _ in range(len(scores))]
@@ -220,10 +233,11 @@ def _weigh_by_occlusion(
 def _weigh_columns(
     prediction: Prediction, direction: Tensor
 ) -> tuple[list[str], NDArray[np.float64]]:
-    """Return the plain columns' names, and what each adds to each row's score: (rows, columns).
+    """Return the names of the plain (not text or image) columns, and what each adds to each score.
 
-    The change is from a row that has the examples' mean in all of them. `direction`, of shape
-    (rows, channels), mixes each row's scores into the one that is explained.
+    The weights have shape (rows, columns), and are relative to a row that has the examples' mean in
+    all those columns. A row's score is the sum of its class scores weighted by `direction`, of
+    shape (rows, channels).
     """
     model = prediction.model
     n_plain = _count_plain_features(model)
@@ -243,10 +257,11 @@ def _weigh_columns(
 def _weigh_columns_exactly(
     prediction: Prediction, direction: Tensor, column_of_feature: Tensor, n_columns: int
 ) -> Tensor | None:
-    """Return the learner's own split of each score among the plain columns, or None if it has none.
+    """Return what each column adds to each row's score, by the learner's own attribution.
 
-    The result is float64, with shape (rows, `n_columns`). `column_of_feature` gives each plain
-    feature's column, and `direction` mixes each row's scores into the one that is explained.
+    The result is float64, with shape (rows, `n_columns`), or None if the learner has no such
+    method. Only columns other than text and images count, and `column_of_feature` gives the column
+    of each of their features. A row's score is the sum of its class scores weighted by `direction`.
     """
     model = prediction.model
     learner = model.solution.learner
@@ -280,17 +295,18 @@ def _weigh_columns_exactly(
 def _weigh_columns_by_swapping(
     prediction: Prediction, direction: Tensor, column_of_feature: Tensor
 ) -> Tensor:
-    """Return what each plain column adds to each score, by swapping in the examples' mean values.
+    """Return what each column adds to each row's score, by swapping in the examples' mean values.
 
-    A column's weight is the average of what it adds as the first column to be revealed, and as the
-    last. The result is float64, with shape (rows, columns). `column_of_feature` gives each plain
-    feature's column, and `direction` mixes each row's scores into the one that is explained.
+    A column's weight is the average of two changes in score: from restoring it alone to a row of
+    means, and from restoring it last. The result is float64, with shape (rows, columns). Only
+    columns other than text and images count, and `column_of_feature` gives the column of each of
+    their features. A row's score is the sum of its class scores weighted by `direction`.
     """
     x = prediction.x
     mean_row = prediction.model.examples.mean_row
 
     def score_hiding(is_hidden: Tensor) -> Tensor:
-        """Return each row's score with the plain features in a mask set to the examples' mean."""
+        """Return each row's score when the features in the mask are set to the examples' mean."""
         check_cancelled()
         is_hidden = torch.nn.functional.pad(is_hidden, (0, x.shape[1] - len(is_hidden)))
         scores = Prediction(prediction.model, torch.where(is_hidden, mean_row, x)).scores

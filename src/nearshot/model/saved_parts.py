@@ -46,7 +46,10 @@ _LearnerType = TypeVar("_LearnerType", bound=Learner)
 
 
 def put_table(saved: Contents, name: str, table: Table) -> None:
-    """Store a table under `name`: a matrix as a tensor, and any other as columns in the header."""
+    """Store a table under `name` in a file's contents, `saved`.
+
+    A numeric matrix becomes a tensor. Any other table becomes a list of columns in the JSON header.
+    """
     if table.matrix is not None:
         saved.tensors[name] = torch.tensor(table.matrix)
         return
@@ -105,7 +108,8 @@ def put_predictor(
 ) -> None:
     """Store the four parts that lead from a row to a prediction, but none of the examples.
 
-    Of the coder, only its classes are stored. Any link that it has is part of the calibration.
+    The coder maps labels to tensors and back, and only its classes are stored. Any transform of a
+    numeric target, such as a logarithm, is saved as part of the calibration.
     """
     _put_featurizer(saved, featurizer)
     classes = coder.labels.tolist() if coder else []
@@ -174,7 +178,11 @@ def _column_to_json(column: pl.Series) -> dict[str, Any]:
 
 
 def _cast_to_saved_type(column: pl.Series) -> pl.Series:
-    """Cast a column of times, numbers or an enum to one of `_CELL_TYPES`. Leave any other alone."""
+    """Cast a column of times, numbers or an enum to a type that a saved file can hold.
+
+    For example, a datetime loses its time zone, and an enum becomes a categorical. Any other column
+    is returned as it is.
+    """
     if column.dtype == pl.Datetime:
         return column.dt.replace_time_zone(None).dt.cast_time_unit("us")
     if column.dtype in (pl.Duration, pl.Time):

@@ -138,7 +138,11 @@ def _check_parts_fit(model: Model) -> None:
 
 
 def _put_options(saved: Contents, options: Options, *, is_pretrained: bool) -> None:
-    """Store the user's choices in the header, except the device, cache and settled columns."""
+    """Store the user's choices for the fit in the header of the file's contents, `saved`.
+
+    The device, the use of the cache and any column definitions borrowed from a larger fit are left
+    out. `is_pretrained` says that the user chose a pretrained learner.
+    """
     class_weight = options.class_weight
     if isinstance(class_weight, Mapping):
         class_weight = {format_cell(label): float(weight) for label, weight in class_weight.items()}
@@ -179,9 +183,10 @@ def _get_options(
 
 
 def _put_recipe_and_tuning(saved: Contents, recipe: Recipe, tuning: Tuning) -> None:
-    """Store the recipe's constants, any pretrained learner, and the tuning's other results.
+    """Store the recipe (the fitting strategy), its constants, and what its tuning found.
 
-    The tuned weights are not among them, since the model's own learner has those.
+    Any pretrained learner is stored too. The tuned learner's parameters are not, since they are
+    saved with the model's own learner.
     """
     saved.header["recipe"] = {
         "name": recipe.name,
@@ -195,7 +200,10 @@ def _put_recipe_and_tuning(saved: Contents, recipe: Recipe, tuning: Tuning) -> N
 
 
 def _get_recipe(saved: Contents, pretrained: PretrainedLearner | None) -> Recipe:
-    """Return the recipe that the model was tuned with, with the constants that it had then."""
+    """Rebuild a saved model's recipe (its fitting strategy), with the constants that it had then.
+
+    `pretrained` is the pretrained learner that the recipe starts from, if any.
+    """
     entry = saved.header["recipe"]
     pretrained_settings = pretrained.settings if pretrained else {}
     settings = pretrained_settings | entry["settings"]
@@ -204,7 +212,11 @@ def _get_recipe(saved: Contents, pretrained: PretrainedLearner | None) -> Recipe
 
 
 def _get_tuning(saved: Contents, learner: AdditiveLearner) -> Tuning:
-    """Return what tuning found. The model's own `learner`, in float64, holds the tuned weights."""
+    """Rebuild the results of a saved model's search for settings.
+
+    The tuned parameters are not saved apart, so they are taken from the model's own `learner`,
+    converted to float64.
+    """
     entry = saved.header["recipe"]
     tuned_learner = learner if learner.dtype == torch.float64 else copy.deepcopy(learner).double()
     trust = TypeAdapter(Trust).validate_python(entry["trust"])
@@ -279,9 +291,10 @@ def _get_embeddings(saved: Contents, encoders: Sequence[EncoderIdentity]) -> Vec
 
 
 def _put_examples(saved: Contents, examples: Examples, *, with_features: bool) -> None:
-    """Store the examples' order, groups and encoded labels, and their features if `with_features`.
+    """Store the examples' order, groups of copies and encoded labels in a file's contents.
 
-    Features that are not stored are computed again on loading, from the cells and embeddings.
+    Their features are stored only if `with_features`. Otherwise they are computed again on loading,
+    from the cells and embeddings.
     """
     tensors = {
         "rows": examples.positions,
@@ -314,7 +327,7 @@ def _get_features(
 def _get_examples(
     saved: Contents, x: Tensor, coder: Coder, layout: Layout, device: str
 ) -> Examples:
-    """Return the `Examples` whose features are `x`, with their saved labels, order and groups."""
+    """Rebuild the `Examples` from their features `x`, and their saved labels, order and copies."""
     return Examples(
         x=x,
         y=saved.tensors["order/target"].to(device),
@@ -327,7 +340,7 @@ def _get_examples(
 
 
 def _put_solution(saved: Contents, solution: Solution) -> None:
-    """Store what conditioning computed: the learner's coefficients, and any held-out outputs."""
+    """Store the learner's solved coefficients, and any leave-one-out outputs of the examples."""
     put_numbers(saved, "solution", solution.learner.export_state(solution.state))
     put_numbers(saved, "order", {"held_out": solution.held_out_outputs})
 
@@ -339,7 +352,11 @@ def _get_solution(
     examples: Examples,
     device: str,
 ) -> Solution:
-    """Return the solution for `examples`, restoring the learner's state without solving again."""
+    """Rebuild the fitted state of `learner` on `examples` from its saved coefficients.
+
+    Return it with the learner, its calibration and any saved leave-one-out outputs. Nothing is
+    solved again.
+    """
     solved_tensors = get_numbers(saved, "solution", device)
     state = learner.restore_state(examples.context_for(learner), solved_tensors)
     held_out = saved.tensors.get("order/held_out")
@@ -349,7 +366,10 @@ def _get_solution(
 
 
 def _put_familiarity(saved: Contents, familiarity: Familiarity) -> None:
-    """Store the examples' held-out distances and class centres, from which familiarity follows."""
+    """Store what is needed to judge how unusual a row is: usual distances, and class centres.
+
+    The usual distances are those from each example to the others.
+    """
     values: dict[str, Tensor | float | None] = {
         "held_out": familiarity.held_out,
         "reference": familiarity.reference,
@@ -360,6 +380,9 @@ def _put_familiarity(saved: Contents, familiarity: Familiarity) -> None:
 
 
 def _get_familiarity(saved: Contents, examples: Examples, device: str) -> Familiarity:
-    """Return the saved measure of familiarity, whose keys are taken from `examples`."""
+    """Rebuild the saved measure of how far a row lies from the examples.
+
+    The examples' features are not saved with it, and so are taken from `examples`.
+    """
     keys = examples.layout.select_distance_features(examples.x)
     return Familiarity(keys, **get_numbers(saved, "familiarity", device))

@@ -24,7 +24,7 @@ from nearshot.notices import Notice, notify
 from nearshot.wording import format_list
 
 _SAMPLE_SIZE = 200
-"""How many queries, and examples, are compared. A change that so many cannot show is too small."""
+"""How many queries, and examples, are compared. A change too slight to show in these is ignored."""
 _FALSE_ALARM_RATE = 1e-3
 """The significance level of each kind of test."""
 _MIN_CHANGE = 0.3
@@ -145,9 +145,10 @@ def _find_text_changes(
 def _find_plain_changes(
     model: Model, example_features: NDArray[Any], query_features: NDArray[Any]
 ) -> dict[str, str]:
-    """Return, by name, each plain column in which the queries differ, with words for how they do.
+    """Return each number, date or category column in which the queries differ from the examples.
 
-    Both matrices hold plain features, with shape (rows, features).
+    The result maps a column's name to words such as "far out of range". Both matrices hold those
+    columns' features, with shape (rows, features).
     """
     n_examples, n_features = example_features.shape
     owners = np.array(model.featurizer.layout.owners[:n_features])
@@ -204,7 +205,10 @@ def _drop_unimportant_columns(model: Model, changes: dict[str, str]) -> dict[str
 
 
 def _describe_changes(changes: dict[str, str]) -> str:
-    """Return text that lists the columns for each kind of change, from {column name: change}."""
+    """Return text such as "they are often blank in 'age'", from {column name: kind of change}.
+
+    Columns with the same kind of change share a clause.
+    """
     names_by_description: dict[str, list[str]] = {}
     for name, description in changes.items():
         names_by_description.setdefault(description, []).append(name)
@@ -215,7 +219,11 @@ def _describe_changes(changes: dict[str, str]) -> str:
 
 
 def _are_too_many_unfamiliar(model: Model, queries: QuerySample, n_examples: int) -> bool:
-    """Return whether far more queries are unfamiliar than would be in a sample of `n_examples`."""
+    """Return whether a far larger share of the queries than of the examples is unfamiliar.
+
+    A row is unfamiliar if it lies farther from the examples than nearly all of them lie from one
+    another. `n_examples` is the size of the sample of examples, for the test of significance.
+    """
     n_reference = len(model.familiarity.reference)
     is_query_unfamiliar = queries.familiarity < _UNFAMILIAR
     if min(n_reference, len(is_query_unfamiliar)) < _MIN_ROWS_FOR_FAMILIARITY:
@@ -226,7 +234,10 @@ def _are_too_many_unfamiliar(model: Model, queries: QuerySample, n_examples: int
 
 
 def _describe_unfamiliar(model: Model, queries: QuerySample) -> str:
-    """Return a clause that says what share of the queries is unfamiliar, and in which columns."""
+    """Return a clause that says what share of the queries lies unusually far from the examples.
+
+    It also names the model's text columns, if they have names.
+    """
     share = (queries.familiarity < _UNFAMILIAR).mean()
     names = _named_text_columns(model)
     where = f" in {format_list(names)}" if names else ""
@@ -286,9 +297,10 @@ def _do_distributions_differ(features: NDArray[Any], n_examples: int) -> NDArray
 
 
 def _plain_centres(model: Model) -> NDArray[Any]:
-    """Return what was subtracted from each plain feature, leaving out the flags for missing values.
+    """Return the value that was subtracted to centre each feature that is not an embedding.
 
-    The result is empty if the model has no plain features.
+    The features that flag missing values are left out. The result is empty if the model reads only
+    text or images.
     """
     scaling = model.featurizer.scaling
     return scaling.centre if scaling else np.zeros(0)
@@ -302,7 +314,7 @@ def _named_text_columns(model: Model) -> list[str]:
 
 
 def _texts_checked_for_blanks(model: Model) -> list[str]:
-    """Return the names of the text columns whose blank cells are counted.
+    """Return the names of the text columns to check for more blanks in queries than in examples.
 
     There are none if the model has only one column, since a wholly blank row has its own notice.
     """
@@ -313,9 +325,10 @@ def _texts_checked_for_blanks(model: Model) -> list[str]:
 def _mask_blank_texts(
     model: Model, table: Table | None, rows: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
-    """Return whether some `rows` of `table` are blank in each checked text column: (rows, columns).
+    """Return a mask of the blank cells in the model's text columns, with shape (rows, columns).
 
-    A column that the table lacks is blank throughout. With no table, nothing counts as blank.
+    `rows` holds positions in `table`, and the columns are those of `_texts_checked_for_blanks`. A
+    column that the table lacks is blank throughout. With no table, nothing counts as blank.
     """
     names = _texts_checked_for_blanks(model)
     is_blank = np.zeros((len(rows), len(names)), dtype=bool)

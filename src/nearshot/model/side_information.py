@@ -33,9 +33,11 @@ def add_side_information(
     featurizer: Featurizer,
     embedder: Embedder,
 ) -> Examples:
-    """Return `examples` with the features of class names and unlabelled rows, where of use.
+    """Return `examples` with the features of the class names and of any unlabelled rows attached.
 
-    The result also marks which examples were drawn at random, if `training_set` says.
+    Each is attached only if the recipe (the fitting strategy) can learn from it, and the user is
+    warned of unlabelled rows that go unused. The result also marks which examples were drawn at
+    random, if `training_set` says.
     """
     class_name_x = _featurize_class_names(examples, options, featurizer, embedder)
 
@@ -63,9 +65,10 @@ def add_side_information(
 def _featurize_class_names(
     examples: Examples, options: Options, featurizer: Featurizer, embedder: Embedder
 ) -> Tensor | None:
-    """Return a row of features for each class's name, or None if the names are not to be read.
+    """Return a row of features for each class, from embedding its name as if it were a text.
 
-    If `examples` hold these features already, they are not computed again.
+    Return None if the model has no text column, or is not to use class names. If `examples` hold
+    these features already, they are not computed again.
     """
     if examples.class_name_features is not None:
         return examples.class_name_features
@@ -76,7 +79,7 @@ def _featurize_class_names(
 
 
 def _distinct_rows(x: Tensor) -> Tensor:
-    """Return the distinct rows of the matrix `x`, in an order made from their content."""
+    """Return the distinct rows of the matrix `x`, sorted by a hash of their values."""
     order, copy_ids = order_by_content(x, y=x.new_zeros(len(x)), seed=0)
     _, first_copies = np.unique(copy_ids, return_index=True)
     return x[order[first_copies]]

@@ -57,25 +57,33 @@ class TrainingSet:
 
     @property
     def random_sample_mask(self) -> NDArray[np.bool_]:
-        """Return a mask of the examples that belong to a random sample of the rows."""
+        """Return a mask of the examples that were drawn at random, and not picked on purpose."""
         return np.ones(len(self.y), dtype=bool) if self.at_random is None else self.at_random
 
     @property
     def counts_additions_as_random(self) -> bool:
-        """Return whether added examples count as drawn at random, where the caller does not say."""
+        """Return whether examples added later are assumed to be a random sample of the rows.
+
+        They are if all the examples so far were drawn at random, apart from corrected labels. This
+        is the default for a caller that does not say how it chose them.
+        """
         return self.at_random is None or self.marks_only_corrections
 
     def detached_copy(self, vectors: VectorsByEncoder) -> "TrainingSet":
-        """Return the copy that a model keeps, with these `vectors` and without `other_rows`.
+        """Return a copy for a model to keep, which later changes to the caller's data cannot alter.
 
-        Its tables are detached from the caller's data, which may change later.
+        It holds `vectors` as its known embeddings, and drops `other_rows`, the extra rows that only
+        helped to infer the columns' kinds.
         """
         unlabelled = None if self.unlabelled is None else self.unlabelled.detached_copy()
         table = self.table.detached_copy()
         return replace(self, table=table, unlabelled=unlabelled, vectors=vectors, other_rows=None)
 
     def take(self, rows: NDArray[np.int64]) -> "TrainingSet":
-        """Return a training set of the examples at the positions `rows`, with no provenance."""
+        """Return a training set of the examples at the positions `rows`.
+
+        It drops `provenance`, the record of where in a file the examples came from.
+        """
         at_random = None if self.at_random is None else self.at_random[rows]
         return replace(
             self, table=self.table.take(rows), y=self.y[rows], provenance=None, at_random=at_random
@@ -86,9 +94,10 @@ class TrainingSet:
     ) -> "TrainingSet":
         """Return this training set followed by the rows of `table`, whose labels are `y`.
 
-        The columns of `table` must be aligned with the examples' already. `at_random` says whether
-        the new rows were drawn at random, for all or for each. It is ignored if this set has no
-        such marks, since every example then counts as random. The result has no provenance.
+        The columns of `table` must match the examples' already. `at_random` says whether the new
+        rows were drawn at random, for all or for each. It is ignored if this set does not record
+        that, since every example then counts as random. The result drops `provenance`, the record
+        of where in a file the examples came from.
         """
         all_at_random = None
         if self.at_random is not None:

@@ -20,10 +20,11 @@ PRETRAINED_RECIPES: dict[str, type[Recipe]] = {
 
 
 def find_recipe(learner: object) -> Recipe:
-    """Return the recipe that a value of the `learner` option stands for, or raise `InputError`.
+    """Return the recipe (the fitting strategy) for a value of the `learner` option.
 
     The value may be a recipe's name, a pretrained learner, or the path of a saved one. It may also
-    be a `Recipe` with settings of its own, which is returned as it is.
+    be a `Recipe` with settings of its own, which is returned as it is. Anything else raises an
+    `InputError`.
     """
     if isinstance(learner, Recipe):
         return learner

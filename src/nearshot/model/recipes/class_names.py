@@ -29,7 +29,11 @@ class Trust(NamedTuple):
 
     @property
     def is_nonzero(self) -> bool:
-        """Return whether the names count at all, by their embeddings or by a model's answers."""
+        """Return whether the classes' names have any weight in predictions.
+
+        They may count through a text's similarity to each name, or through a language model's
+        choice among the names.
+        """
         return bool(self.names or self.answers)
 
 
@@ -39,16 +43,17 @@ class NamePrior(Settings):
     share: tuple[float, float] = (1.0, 2.0)
     """(a, b): with K classes, nearness to a trusted name has the weight a + b/K."""
     centre_rows: float = 6.0
-    """Nearness is measured from the examples' mean, with so many everyday texts among them."""
+    """Nearness is measured from the examples' mean, with this many everyday texts among them."""
     even_rows: float = 4.0
-    """The classes' frequencies are smoothed by so many imagined examples, shared evenly."""
+    """The classes' frequencies are smoothed by this many imagined examples, shared evenly."""
     unseen_rows: float = 10.0
-    """A class with no example is thought as common as the others, up to so many examples."""
+    """A class with no example is thought as common as the others, up to this many examples."""
 
     def match_class_frequencies(self, prior: CalibrationPrior, trust: Trust) -> CalibrationPrior:
-        """Return a calibration's `prior`, set to smooth class frequencies as the prior mean does.
+        """Return the calibration's `prior`, with this object's pseudo-counts for class frequencies.
 
-        If the names are not trusted, the prior mean smooths nothing, and `prior` is unchanged.
+        A learner that uses the classes' names smooths the frequencies with those counts, so its
+        calibration must do the same. If `trust` gives the names no weight, `prior` is unchanged.
         """
         if not trust.is_nonzero:
             return prior
@@ -56,10 +61,11 @@ class NamePrior(Settings):
         return prior.model_copy(update=smoothing)
 
     def set_prior_mean(self, learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
-        """Set the learner's prior mean, in place, from the examples and any trusted class names.
+        """Set, in place, the learner's prior mean: its output before any kernel term is added.
 
-        Without names it is the examples' mean code. With them it is linear in the features:
-        f₀(x) = smoothed mean code + (x − centre) · weight.
+        It is the mean of the examples' target vectors, unless `trust` gives the classes' names some
+        weight. Then it is linear in the features, and favours the classes whose names lie near the
+        row: f₀(x) = smoothed mean target + (x − centre) · weight.
         """
         context = examples.context
         if examples.class_name_features is None or not trust.is_nonzero:
@@ -77,10 +83,11 @@ class NamePrior(Settings):
     def _compute_name_weights(
         self, examples: Examples, names: Tensor, trust: Trust
     ) -> tuple[Tensor, Tensor]:
-        """Compute the linear map from a row's features to what the class names say of that row.
+        """Compute the linear map that scores each class by how well its name matches a row.
 
-        `names` holds the names' features: (class, feature). Return the map's weight,
-        (feature, channel), and the mean features of everyday texts, (feature,).
+        `names` holds the names' features, (class, feature), and `trust` scales the map. Return its
+        weight, (feature, channel), and the mean features of a stock set of everyday texts,
+        (feature,), which help to centre its input.
         """
         layout = examples.layout
         weight = names.new_zeros(names.mT.shape)
@@ -109,7 +116,8 @@ class NamePrior(Settings):
 def add_name_anchors(learner: FunctionalGD, examples: Examples, trust: Trust) -> None:
     """Add each class's name to the learner, in place, as one more example of that class.
 
-    A name weighs as much as it is trusted, up to the weight of a real example.
+    Such an extra example is called an anchor. Its weight is `trust.names`, up to 1, which is the
+    weight of a real example.
     """
     if examples.class_name_features is not None and trust.names:
         class_codes = _make_class_codes(examples, examples.class_name_features.device)
@@ -117,9 +125,10 @@ def add_name_anchors(learner: FunctionalGD, examples: Examples, trust: Trust) ->
 
 
 def measure_name_agreement(examples: Examples, names: Tensor, max_examples: int) -> float:
-    """Return by how many standard errors examples lie nearer their own class's name than others.
+    """Return a z-score for how much nearer examples lie to their own class's name than to others.
 
-    `names` holds the names' features: (class, feature). Only the first `max_examples` count.
+    Nearness is the similarity of embeddings. `names` holds the names' features: (class, feature).
+    Only the first `max_examples` examples count.
     """
     layout = examples.layout
     x = layout.select_distance_features(examples.context.x[:max_examples])
@@ -138,5 +147,5 @@ def measure_name_agreement(examples: Examples, names: Tensor, max_examples: int)
 
 
 def _make_class_codes(examples: Examples, device: torch.device) -> Tensor:
-    """Return the code of each of the examples' classes, on `device`: (class, channel)."""
+    """Return the vector that the learner regresses on for each class: (class, channel)."""
     return examples.coder.to_codes(examples.coder.encoded_classes().to(device))

@@ -2,7 +2,7 @@
 
 A member is tuned in three steps:
 
-1. *Screening* starts each column's scale from how well one cut of that column predicts the labels.
+1. *Screening* starts each column's scale from how well one threshold on it predicts the labels.
 2. Automatic relevance determination refines those scales, the kernel and the weight decay.
 3. The member's *optimism* is measured: how much smaller its held-out errors look because screening
    saw the held-out labels.
@@ -39,17 +39,19 @@ class ColumnMember(Settings):
     warp: bool = True
     """Whether each feature is moved halfway to its rank, so that a long tail matters less."""
     screening: float = 0.0
-    """A column's scale starts from the gain of its best cut, to this power. 0 turns that off."""
+    """A column's scale starts from its best threshold's gain, to this power. 0 turns that off."""
     share: float = 1.0
     """The member's relative weight in the ensemble, before any held-out error is seen."""
 
     def screen_columns(
         self, head: Head, context: Context, earlier_offset: Tensor | float = 0
     ) -> Tensor | float:
-        """Scale the head's columns, in place, by how well each alone predicts `context`'s labels.
+        """Scale each column, in place, by how well it alone predicts the labels in `context`.
 
-        Return the offset that this adds to the log scales, which is 0 if nothing is screened. To
-        screen a head again, pass that result as `earlier_offset`, and it is taken off.
+        The scales are those that `head`, one kernel of the learner, applies to its input. Return
+        the offset that this adds to their logarithms, which is 0 if this member does not screen
+        columns. To screen a head again, pass that result as `earlier_offset`, and it is taken off
+        first.
         """
         if not self.screening or head.log_column_scales is None:
             return 0
@@ -98,12 +100,12 @@ class ColumnTuner(Settings):
     text_head: HeadSpec = HeadSpec(scale=0.75, weight=0.5)
     """The template for a member's head over each embedding, if the table has any."""
     widest_for_l1: int = 128
-    """Past so many features, the Laplace kernel stands in for the Laplacian.
+    """Past this many features, the Laplace kernel stands in for the Laplacian.
 
     The Laplacian's L1 distance is no matrix product, so it is slow on wide tables.
     """
     widest_with_own_scales: int = 256
-    """Past so many columns, nothing is warped, and scales are screened but not searched."""
+    """Past this many columns, nothing is warped, and scales are screened but not searched."""
     most_levels: int = 1024
     """The same limit on the number of features, of which a category has one for each level."""
     screened_rows: tuple[int, int] = (100, 2000)
@@ -115,23 +117,27 @@ class ColumnTuner(Settings):
     optimism_folds: int = 4
     """The number of folds, each of which is left out of screening in turn to measure optimism."""
     rows_without_optimism: int = 30
-    """With so many rows for each feature and channel, optimism is taken to be 1.
+    """With this many rows for each feature and channel, optimism is taken to be 1.
 
     One row then hardly affects screening.
     """
 
     def select_column_members(self, examples: Examples) -> list[ColumnMember]:
-        """Return the designs of the ensemble's members for these examples' kind of target."""
+        """Return the design of each learner in the ensemble over a table's non-text columns.
+
+        There is one list of designs for numbers and ratings, and another for classes and label
+        sets.
+        """
         is_numeric = isinstance(examples.coder, NumberCoder | RatingCoder)
         return list(self.number_members if is_numeric else self.members)
 
     def tune_column_member(
         self, member: ColumnMember, examples: Examples
     ) -> tuple[FunctionalGD, MemberWeight]:
-        """Build a learner of the design `member`, and tune its kernels and column scales.
+        """Build one kernel ridge learner of the ensemble, and tune its kernels and column scales.
 
-        Return the learner, and its weight in the ensemble. With constant labels, or under three
-        distinct examples, the learner keeps its starting settings.
+        `member` is its design. Return the learner, and its weight in the ensemble. With constant
+        labels, or under three distinct examples, the learner keeps its starting settings.
         """
         layout = examples.layout
         groups = examples.merged_context()
@@ -165,7 +171,11 @@ class ColumnTuner(Settings):
         return learner, MemberWeight(member.share, optimism)
 
     def _make_column_heads(self, member: ColumnMember, layout: Layout) -> list[HeadSpec]:
-        """Return the spec of a head over the plain features, for each of the member's kernels."""
+        """Return the settings of a head (a term in a sum of kernels) for each of `member.kernels`.
+
+        The heads read only the plain features: those of numbers, dates and categories, not
+        embeddings.
+        """
         width = layout.n_plain
         is_narrow = self._is_narrow(layout)
         searches_scales = is_narrow and member.search.column_sd
@@ -184,12 +194,19 @@ class ColumnTuner(Settings):
         ]
 
     def _is_narrow(self, layout: Layout) -> bool:
-        """Return whether there are plain columns, and few enough to warp and to search each one."""
+        """Return whether there are non-text columns, and few enough to treat each one separately.
+
+        Only then is each column's scale searched for, and its values moved towards their ranks.
+        """
         has_few_columns = len(set(layout.scales)) <= self.widest_with_own_scales
         return has_few_columns and 0 < layout.n_plain <= self.most_levels
 
     def _count_screened_rows(self, layout: Layout, n_channels: int) -> int:
-        """Return the most rows that screening may see, given the width of features and labels."""
+        """Return the most rows to use in screening, which scores how well each column predicts.
+
+        The more features there are in `layout`, and the more outputs (`n_channels`), the fewer rows
+        are affordable.
+        """
         min_rows, max_rows = self.screened_rows
         n_affordable = self.screened_numbers // max(1, layout.n_plain * n_channels)
         return min(max_rows, max(min_rows, n_affordable))
@@ -201,11 +218,13 @@ class ColumnTuner(Settings):
         screened: Context,
         offsets: list[Tensor | float],
     ) -> float:
-        """Return how many times larger held-out errors are when screening has not seen the row.
+        """Return the factor, at least 1, by which screening makes held-out errors look too small.
 
-        With about as many columns as rows, screening can make noise look like signal. So it is done
-        again without each fold of the rows `screened`, on a copy of the tuned `learner`. `offsets`
-        holds what the first screening added to each head's log scales. The result is at least 1.
+        Screening scales each column by how well it alone predicts the labels of the rows
+        `screened`. With about as many columns as rows, that can make noise look like signal. So it
+        is done again without each fold of those rows, on a copy of the tuned `learner`, and the
+        errors are compared. `offsets` holds what the first screening added to each kernel's log
+        column scales.
         """
         n_features = learner.heads[0].span.stop
         plenty_of_rows = self.rows_without_optimism * (n_features + learner.shape.channels)

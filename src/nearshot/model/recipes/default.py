@@ -80,7 +80,7 @@ class Default(Recipe):
         embeddings: EmbeddingTuner = EmbeddingTuner()
         links: LinkChooser = LinkChooser()
         leaky_width: int = 2
-        """Past so many features for each example, a wide table's held-out outputs refit the mean.
+        """Past this many features an example, a wide table's held-out outputs refit the mean.
 
         Centred rows and labels both sum to zero, so that many features would otherwise let a
         held-out label be read off the sum of the others.
@@ -90,7 +90,7 @@ class Default(Recipe):
         share_power: float = 4
         """A member's share is multiplied by its held-out squared error to minus this power."""
         rows_per_power: int = 50
-        """In a table, that power is no more than 1 for each so many distinct examples."""
+        """With no embeddings, that power is at most the number of distinct examples over this."""
         most_exact: int = 5000
         """The most examples to solve exactly, which takes cubic time. More go through landmarks."""
         landmarks: int = 3000
@@ -99,7 +99,7 @@ class Default(Recipe):
         There are more where they cost no more than the largest exact fit.
         """
         most_remembered: int = 1000
-        """Past so many examples, the n² factor of a solve is kept only once some are added."""
+        """Past this many examples, the n² factor of a solve is kept only once some are added."""
         self_training: SelfTraining = SelfTraining()
 
         # Calibration
@@ -125,7 +125,11 @@ class Default(Recipe):
     # The two steps
 
     def tune(self, examples: Examples) -> Tuning:
-        """Tune one member of the ensemble for any embeddings, and several for any plain columns."""
+        """Search for the settings of each kernel ridge learner in the ensemble.
+
+        There is one learner for any embeddings of text or images, and several for any other
+        columns, such as numbers and categories.
+        """
         members: list[tuple[FunctionalGD, MemberWeight]] = []
         trust = Trust()
         if examples.layout.embeddings:
@@ -140,10 +144,12 @@ class Default(Recipe):
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        """Solve each tuned member on the examples, weigh the members, and calibrate their mean.
+        """Fit each tuned learner of the ensemble to the examples, weigh them, and calibrate.
 
         The weights and the calibration come from leave-one-out outputs. Any unlabelled rows then
-        join by self-training. The arguments are as `Recipe.condition` describes.
+        join by self-training. `distances` says how far each of the first examples, which calibrate,
+        lies from the others. `earlier` is the solution from before the last examples were added, if
+        any.
         """
         groups = self._select_held_out_groups(examples, n_calibrating=len(distances))
         members = self._solve_members(tuning, examples, groups, earlier)
@@ -166,9 +172,11 @@ class Default(Recipe):
     # Choosing a link
 
     def choose_link(self, examples: Examples) -> Coder:
-        """Return the coder whose link fits best, if the target is a number that is never negative.
+        """Return the coder (the mapping of labels to tensors) with the best link for a number.
 
-        For any other target, or if the link does not change, return the examples' own coder.
+        The link is the scale on which the number is learned: itself, its square root or its
+        logarithm. If the target is not a number that is never negative, or the link does not
+        change, return the examples' own coder.
         """
         coder = examples.coder
         if not (isinstance(coder, NumberCoder) and coder.link):
@@ -177,9 +185,10 @@ class Default(Recipe):
         return coder if link == coder.link else type(coder)(link)
 
     def _build_link_probe(self, examples: Examples) -> FunctionalGD:
-        """Return a cheap learner for these examples, which stands in for the ensemble.
+        """Return a cheap learner with which to compare transforms of a numeric target.
 
-        Links are compared by its held-out errors. For embeddings alone, it is not tuned at all.
+        It stands in for the ensemble, and each transform, such as a logarithm, is judged by its
+        held-out errors. For embeddings alone, it is not tuned at all.
         """
         if examples.layout.embeddings and not examples.layout.n_plain:
             grids = self.spec.embeddings.make_grids(examples)
@@ -193,9 +202,9 @@ class Default(Recipe):
     def _tune_embedding_member(
         self, examples: Examples, grids: dict[str, Grid]
     ) -> tuple[FunctionalGD, Trust]:
-        """Search each setting's values in `grids` for the best learner over the embeddings.
+        """Tune the ensemble's learner for embeddings, by trying each setting's values in `grids`.
 
-        Return that learner, and how far it should trust the names of the classes.
+        Return the best learner, and how much weight it should give to the names of the classes.
         """
         tuner = self.spec.embeddings
         prior = self.spec.make_calibration_prior(
@@ -205,11 +214,14 @@ class Default(Recipe):
         return self._build_learner(examples, best), tuner.make_trust(examples, best)
 
     def _build_learner(self, examples: Examples, settings: ChosenSettings) -> FunctionalGD:
-        """Build an unconditioned learner over the examples' embeddings, with these settings."""
+        """Build a kernel ridge learner over the examples' embeddings, without fitting it yet."""
         return self.spec.embeddings.build_learner(examples, settings)
 
     def _tune_column_members(self, examples: Examples) -> list[tuple[FunctionalGD, MemberWeight]]:
-        """Tune the members for plain columns in parallel, and return each with its weight."""
+        """Tune the ensemble's learners for columns other than text and images, in parallel.
+
+        Return each learner with its weight in the ensemble.
+        """
         member_specs = self.spec.select_column_members(examples)
         tune_member = partial(self.spec.tune_column_member, examples=examples)
         operations = _TUNING_COST_IN_SOLVES * len(examples) ** 3
@@ -219,13 +231,17 @@ class Default(Recipe):
     # Solving the members
 
     def _needs_landmarks(self, examples: Examples) -> bool:
-        """Return whether there are too many examples to solve the ridge regression exactly."""
+        """Return whether there are too many examples to solve the ridge regression exactly.
+
+        It is then approximated by Nyström's method, through a subset of them called landmarks.
+        """
         return len(examples) > self.spec.most_exact
 
     def _select_held_out_groups(self, examples: Examples, n_calibrating: int) -> Context:
-        """Return the rows that get leave-one-out outputs, each a group of copies merged into one.
+        """Return the examples that get leave-one-out outputs, with copies merged into one row.
 
-        That is every group, or with landmarks only the first `n_calibrating`.
+        That is all the merged rows, or only the first `n_calibrating` if there are too many
+        examples to solve exactly.
         """
         groups = examples.merged_context()
         return groups.take(slice(n_calibrating)) if self._needs_landmarks(examples) else groups
@@ -233,9 +249,10 @@ class Default(Recipe):
     def _solve_members(
         self, tuning: Tuning, examples: Examples, groups: Context, earlier: Solution | None
     ) -> list[_SolvedMember]:
-        """Condition the tuned members in parallel, and find their held-out outputs for `groups`.
+        """Fit each tuned learner of the ensemble to the examples, in parallel.
 
-        `earlier` is the solution from before the last examples were added, if there is one.
+        Each also gives its leave-one-out outputs for `groups`, the examples with their copies
+        merged. `earlier` is the solution from before the last examples were added, if there is one.
         """
         assert isinstance(tuning.learner, Ensemble)
         tuned_members = tuning.learner.members
@@ -246,7 +263,7 @@ class Default(Recipe):
         keeps_factor = earlier is not None or n_examples <= self.spec.most_remembered
 
         def solve(index: int) -> _SolvedMember:
-            """Give the member at `index` its prior mean, and condition it on the examples."""
+            """Give the ensemble's learner at `index` a prior mean, and fit it to the examples."""
             learner = self.spec.embeddings.build_with_prior_mean(
                 tuned_members[index], examples, tuning.trust, has_anchors=index == 0
             )
@@ -277,11 +294,12 @@ class Default(Recipe):
         *,
         keeps_factor: bool,
     ) -> _SolvedMember:
-        """Condition one member by the solver that suits it, and find its outputs for `groups`.
+        """Fit one learner of the ensemble to the examples, by the solver that suits it.
 
-        Each group's output is found with that group left out. `earlier_factor` is the member's
-        factorised system for the first examples, if that is known. With `keeps_factor`, an exact
-        solver returns the factor for all of them.
+        The result includes its leave-one-out outputs for `groups`, the examples with their copies
+        merged. `earlier_factor` is its factorised kernel matrix from before the last examples were
+        added, if that is known. With `keeps_factor`, an exact solver returns the factor for all the
+        examples, to speed up adding more.
         """
         context = examples.context
         if isinstance(learner, LandmarkDescent):
@@ -304,9 +322,10 @@ class Default(Recipe):
     def _route_through_landmarks(
         self, learner: FunctionalGD, examples: Examples, n_members: int
     ) -> FunctionalGD:
-        """Return a version of `learner` that attends through landmarks, if the examples need it.
+        """Return `learner`, or its Nyström approximation if there are too many examples to solve.
 
-        Otherwise return `learner` itself. `n_members` is the size of its ensemble.
+        The approximation uses the kernels of only some examples, the landmarks. `n_members` is the
+        size of the learner's ensemble, since each of several learners gets fewer landmarks.
         """
         if not self._needs_landmarks(examples):
             return learner
@@ -325,10 +344,11 @@ class Default(Recipe):
     def _weigh_members(
         self, members: list[_SolvedMember], codes: Tensor, tuning: Tuning, examples: Examples
     ) -> tuple[Ensemble, Tensor]:
-        """Join the members in an ensemble that favours those with small held-out errors.
+        """Join the fitted learners in an ensemble that favours those with small held-out errors.
 
-        `codes` are the true codes of the held-out groups. Return the ensemble, and its held-out
-        outputs, which have the same shape: (group, channel).
+        `codes` holds the true target vectors that their held-out outputs are compared with, a row
+        for each group of copies. Return the ensemble, and its own held-out outputs, which have the
+        same shape: (group, channel).
         """
         weights = tuning.member_weights or [MemberWeight()] * len(members)
         # Held-out errors are too small only on the examples that tuning saw.
@@ -348,9 +368,10 @@ class Default(Recipe):
         return ensemble, ensemble.average(outputs)
 
     def _choose_share_power(self, examples: Examples) -> float:
-        """Return the power p for which a member's share is divided by its held-out error to the p.
+        """Return the exponent p by which held-out errors sway the weights in the ensemble.
 
-        At 0, the members keep the shares that tuning gave them.
+        Each learner's weight is divided by its held-out mean squared error to the power p. At 0,
+        the learners keep the weights that tuning gave them.
         """
         if examples.layout.embeddings:
             return self.spec.share_power
@@ -363,7 +384,11 @@ class Default(Recipe):
     # Calibrating
 
     def _calibrate(self, held_out: HeldOut, examples: Examples, trust: Trust) -> Calibration:
-        """Fit the map from the ensemble's outputs to scores, on its held-out outputs."""
+        """Fit the map from the ensemble's outputs to logits or intervals, on held-out outputs.
+
+        `trust` is the weight given to the classes' names. If it is not zero, the classes'
+        frequencies are smoothed.
+        """
         prior = self._choose_calibration_prior(examples, is_one_shot=not held_out.usable.any())
         prior = self.spec.embeddings.names.match_class_frequencies(prior, trust)
         return examples.coder.calibrate(held_out, prior)
@@ -371,8 +396,9 @@ class Default(Recipe):
     def _choose_calibration_prior(
         self, examples: Examples, *, is_one_shot: bool
     ) -> CalibrationPrior:
-        """Return the calibration's prior for these examples' text, other embeddings or columns.
+        """Return the prior over the calibration's temperature that suits the examples' features.
 
+        Text alone, other embeddings, and columns with no embedding each have their own.
         `is_one_shot` says that no example can be held out, as when each class has only one.
         """
         spec = self.spec
@@ -394,9 +420,10 @@ class Default(Recipe):
     # Learning from unlabelled rows
 
     def can_self_train(self, examples: Examples) -> bool:
-        """Return whether unlabelled rows would be used beside these examples.
+        """Return whether a fit on these examples can also learn from unlabelled rows.
 
-        That takes embeddings, one unordered class a row, and few enough examples to solve exactly.
+        It can if the rows have embeddings, the task is ordinary classification (not ratings or sets
+        of labels), and the examples are few enough to solve the ridge regression exactly.
         """
         if self._needs_landmarks(examples) or not examples.layout.embeddings:
             return False
@@ -410,9 +437,10 @@ class Default(Recipe):
         examples: Examples,
         pool: Tensor,
     ) -> tuple[Ensemble, list[Expansion], Calibration]:
-        """Add the unlabelled rows `pool`, with soft labels, to the member for embeddings.
+        """Add the unlabelled rows `pool`, with predicted soft labels, as further examples.
 
-        That member is changed in place. Return the new ensemble, its members' states, and the
+        Only the ensemble's learner for embeddings gets them, and it is changed in place. `states`
+        holds each learner's fitted coefficients. Return the new ensemble, the new states, and the
         calibration, rescaled so that the mean confidence on the pool stays as it was.
         """
         assert isinstance(calibration, TemperatureScaling)
@@ -443,8 +471,9 @@ class Default(Recipe):
     def _finish_solution(self, solution: Solution, examples: Examples) -> Solution:
         """Convert a float64 solution to the precision of the examples' features.
 
-        With landmarks, give notice of them instead. They stay in float64, since their coefficients
-        are large, and cancel.
+        If there were too many examples to solve exactly, leave it in float64, and tell the user
+        that it is an approximation. Its coefficients are then large and cancel, which float32 would
+        spoil.
         """
         if self._needs_landmarks(examples):
             notify(LandmarksUsed(len(examples)))
@@ -471,7 +500,8 @@ def _are_all_rows_equal(x: Tensor) -> bool:
 def _is_leave_one_out_honest(examples: Examples) -> bool:
     """Return whether these examples' leave-one-out outputs are as hard a test as new rows are.
 
-    They are not if there are plain columns, whose scales were tuned on those very examples. Nor are
-    they if there are unlabelled rows, whose soft labels come from the examples.
+    They are not if there are columns other than text and images, whose scales were tuned on those
+    very examples. Nor are they if there are unlabelled rows, whose soft labels come from the
+    examples.
     """
     return not examples.layout.n_plain and examples.unlabelled_features is None

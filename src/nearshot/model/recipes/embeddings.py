@@ -41,7 +41,7 @@ _OFF: Grid = ((0, 0),)
 _MIN_EXAMPLES_PER_NAME_TO_CHECK = 3
 """With fewer examples a class, their agreement with the classes' names is not tested."""
 _MIN_SEARCHED_PER_CLASS = 10
-"""A search on a subset takes so many examples of a class, even if it must leave classes out."""
+"""A search on a subset takes this many examples of a class, even if it must leave classes out."""
 _MIN_STATE_VARIANCE = 0.01
 """A floor on the total variance of the hidden states, which keeps it safe to divide by."""
 
@@ -81,7 +81,11 @@ class EmbeddingTuner(Settings, validate_default=True):
     # Searching
 
     def make_grids(self, examples: Examples) -> dict[str, Grid]:
-        """Return the values worth trying on these examples, for each setting but "trust"."""
+        """Return, by name, each setting's values that are worth trying on these examples.
+
+        Each value is paired with its cost, a negative log prior, and the default comes first. The
+        setting "trust", the weight of the classes' names, is left for `search` to add.
+        """
         layout = examples.layout
         n_strata = examples.coder.n_strata
         can_see_noise = n_strata == 1 or len(examples) >= self.enough_to_see_noise * n_strata
@@ -106,9 +110,10 @@ class EmbeddingTuner(Settings, validate_default=True):
     ) -> ChosenSettings:
         """Return the settings that minimise the leave-one-out loss plus their costs.
 
-        This is one pass of coordinate descent: over the trust in names, and then over each of
-        `grids` in turn. `build` makes the learner for some settings, and `prior` is for the
-        calibration under which its loss is measured.
+        Each value in `grids` has a cost, which is its negative log prior. This is one pass of
+        coordinate descent: over the weight of the classes' names, and then over each of `grids` in
+        turn. `build` makes the learner for some settings, and `prior` is for the calibration under
+        which its loss is measured.
         """
         grids = {"trust": self._make_trust_grid(examples)} | grids
         costs = {name: dict(grid) for name, grid in grids.items()}
@@ -119,7 +124,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         subset = self._select_search_subset(examples)
 
         def compute_objective(settings: ChosenSettings) -> float:
-            """Return the costs of these settings plus their leave-one-out loss, in nats."""
+            """Return the settings' negative log prior plus their leave-one-out loss, in nats."""
             trust = self.make_trust(subset, settings)
             learner = self.build_with_prior_mean(build(subset, settings), subset, trust)
             cost = sum(costs[name][value] for name, value in settings.items())
@@ -137,10 +142,11 @@ class EmbeddingTuner(Settings, validate_default=True):
         return best
 
     def _make_trust_grid(self, examples: Examples) -> Grid:
-        """Return the levels of trust in the classes' names that are worth trying, with their costs.
+        """Return the weights for the classes' names that are worth trying, each with its cost.
 
-        Trust costs more unless the examples lie clearly nearer to their own class's name than to
-        the others. With few classes, held-out loss alone is too noisy to catch swapped names.
+        A cost is a penalty on the search's loss. Any weight above 0 costs more unless the examples
+        lie clearly nearer to their own class's name than to the others. With few classes, held-out
+        loss alone is too noisy to catch swapped names.
         """
         if examples.class_name_features is None:
             return _OFF
@@ -160,7 +166,7 @@ class EmbeddingTuner(Settings, validate_default=True):
         return tuple((trust, cost + penalty if trust else cost) for trust, cost in grid)
 
     def _select_search_subset(self, examples: Examples) -> Examples:
-        """Return the examples to search on: all of them, or about `most_searched` of many.
+        """Return the examples to tune the settings on: all, or a subset of about `most_searched`.
 
         A subset may leave whole classes out, since a few classes with enough examples each say
         more about the settings than a few examples of every class.
@@ -179,15 +185,21 @@ class EmbeddingTuner(Settings, validate_default=True):
     # Building a learner
 
     def make_trust(self, examples: Examples, settings: ChosenSettings) -> Trust:
-        """Return the trust that the chosen settings give, shared equally among the encoders."""
+        """Return how far the model is to rely on the classes' names, under the chosen `settings`.
+
+        The result weighs a text's similarity to each name, shared equally among the encoders, and a
+        language model's choice among the names.
+        """
         n_encoders = examples.layout.n_encoders
         shares = tuple(1 / n_encoders for _ in range(n_encoders))
         return Trust(float(settings["trust"]), float(settings.get("answers", 0)), shares)
 
     def build_learner(self, examples: Examples, settings: ChosenSettings) -> FunctionalGD:
-        """Build a kernel ridge learner with a head for each embedding, opening and hidden state.
+        """Build an unfitted kernel ridge learner, with a kernel for each block of encoder features.
 
-        Only its heads and weight decay are set. `build_with_prior_mean` adds the rest.
+        A block is an embedding, the vector of a text's opening words, or a language model's hidden
+        state. Only the kernels and the ridge penalty are set, from `settings`.
+        `build_with_prior_mean` adds the rest.
         """
         layout = examples.layout
         sharpness = self.text_sharpness if layout.has_text else self.sharpness
@@ -221,8 +233,9 @@ class EmbeddingTuner(Settings, validate_default=True):
     ) -> FunctionalGD:
         """Build a learner with the kernel of `tuned`, and a prior mean for these examples.
 
-        The prior mean uses the classes' names as far as `trust` allows. With `has_anchors`, each
-        trusted name also counts as an example of its class. `tuned` is left unchanged.
+        The prior mean favours the classes whose names resemble a row's text, with the weight that
+        `trust` gives. With `has_anchors`, each name with any weight is also added as an example of
+        its class. `tuned` is left unchanged.
         """
         learner = newton.build_learner_sharing_kernel(tuned, examples.coder.channels)
         self.names.set_prior_mean(learner, examples, trust)
@@ -232,9 +245,10 @@ class EmbeddingTuner(Settings, validate_default=True):
 
 
 def make_embedding_heads(template: HeadSpec, layout: Layout) -> list[HeadSpec]:
-    """Return a copy of the head `template` for each embedding in the layout.
+    """Return the settings of a head (a term in a learner's kernel) for each embedding in `layout`.
 
-    Each copy's scale is divided by its encoder's variance, and the encoders share the weight.
+    Each is a copy of `template` that reads one embedding's features. Its scale is divided by the
+    variance of its encoder's vectors, and its weight by the number of encoders.
     """
     weight = template.weight / max(1, layout.n_encoders)
     return [
@@ -246,9 +260,10 @@ def make_embedding_heads(template: HeadSpec, layout: Layout) -> list[HeadSpec]:
 
 
 def _make_sphere_head(span: Span, weight: float, scale: float) -> HeadSpec:
-    """Return a head for the unit vectors in `span`, with the kernel `weight` · exp(λ⟨q, k⟩ − λ).
+    """Return the settings of the kernel `weight` · exp(λ⟨q, k⟩ − λ), where λ is `scale`.
 
-    λ is `scale`. On the sphere that is an RBF kernel, at the price of a bare matrix product.
+    q and k are two rows' features in the range `span`, which must be unit vectors. For those it is
+    an RBF kernel, at the price of a bare matrix product.
     """
     return HeadSpec(kernel="exponential", scale=scale, weight=weight * math.exp(-scale), span=span)
 

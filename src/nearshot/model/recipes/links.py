@@ -42,7 +42,7 @@ class LinkChooser(Settings, validate_default=True):
     A wrongly chosen logarithm does the most harm.
     """
     veto: float = 1.5
-    """A link is ruled out if its squared errors exceed another's by so many standard errors.
+    """A link is ruled out if its squared errors exceed another's by this many standard errors.
 
     The likelihood is mostly about the noise, and would give up a better mean for a better tail.
     """
@@ -50,10 +50,12 @@ class LinkChooser(Settings, validate_default=True):
     """With fewer rows, the veto takes proportionally less, since harm is then harder to show."""
 
     def choose(self, examples: Examples, build_probe: Callable[[Examples], FunctionalGD]) -> Link:
-        """Return the link under which the examples' held-out values are likeliest.
+        """Return the link (identity, square root or logarithm) on whose scale to learn a number.
 
-        `build_probe` returns a tuned learner for examples that are coded under one link. Copies
-        count once, and with too few distinct examples the link is the identity.
+        The link with the best leave-one-out likelihood wins, after a penalty on the stronger
+        transforms, unless its squared errors are clearly worse. `build_probe` returns a cheap tuned
+        learner for examples whose target is transformed by one link. Copies count once, and with
+        too few distinct examples the link is the identity.
         """
         min_rows, max_rows = self.rows
         distinct = examples.first_of_group[:max_rows]
@@ -63,7 +65,10 @@ class LinkChooser(Settings, validate_default=True):
         subset = examples.take(distinct)
 
         def try_link(link: Link) -> tuple[float, Tensor]:
-            """Tune a probe under `link`, and return its held-out loss and its squared errors."""
+            """Tune a cheap learner on the target as `link` transforms it, and score that learner.
+
+            Return its held-out negative log likelihood, and each example's squared error.
+            """
             recoded = replace(subset, coder=NumberCoder(link))
             return _score_link(link, recoded, build_probe(recoded))
 
@@ -75,9 +80,10 @@ class LinkChooser(Settings, validate_default=True):
         return links[int(objectives.masked_fill(is_vetoed, math.inf).argmin())]
 
     def _mask_vetoed_links(self, squared_errors: Sequence[Tensor]) -> Tensor:
-        """Return whether each link's squared errors are clearly larger than the best link's.
+        """Return a mask of the links whose squared errors are clearly larger than the best link's.
 
-        `squared_errors` has one tensor for each link, with an entry for each example.
+        A link is a transform of the target, such as a logarithm. `squared_errors` has one tensor
+        for each link, with an entry for each example.
         """
         best = min(squared_errors, key=lambda errors: errors.sum().item())
         n_rows = len(best)
@@ -87,10 +93,11 @@ class LinkChooser(Settings, validate_default=True):
 
 
 def _score_link(link: Link, examples: Examples, learner: FunctionalGD) -> tuple[float, Tensor]:
-    """Score the learner's leave-one-out outputs on examples that are coded under `link`.
+    """Score the learner's leave-one-out outputs, where it learns a transform of the target.
 
-    Return the negative log likelihood of the true numbers, and the squared error of each example's
-    predicted mean, in units of the largest number: (example,).
+    `link` is that transform, such as a logarithm, and `examples` already use it. Return the
+    negative log likelihood of the true numbers, and the squared error of each example's predicted
+    mean, in units of the largest number: (example,).
     """
     y = examples.y
     codes = examples.context.y

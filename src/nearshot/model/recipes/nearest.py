@@ -33,7 +33,7 @@ class Nearest(Recipe):
         """The sharpness of the attention, and a calibration that ignores class frequencies."""
 
         sharpness: tuple[float, float] = (1e6, 1e10)
-        """ξ₁ for points of unit size, in float32 and in float64.
+        """The attention's sharpness, ξ₁, for points of unit size, in float32 and in float64.
 
         At these values, rounding still leaves a tie between examples about even.
         """
@@ -51,9 +51,10 @@ class Nearest(Recipe):
         coding: CodingOptions,
         known: Coder | None = None,
     ) -> Coder:
-        """Return the usual coder for the values `y`, but raise `InputError` for a link or a rating.
+        """Return the usual coder (the mapping of labels to tensors) for the target values `y`.
 
-        A learner that copies one example's label has no use for either.
+        Raise `InputError` if the target is a rating, or `coding` asks for a transform such as a
+        logarithm. A learner that copies one example's label has no use for an order or a transform.
         """
         if coding.link not in ("auto", "identity"):
             raise InputError(
@@ -70,11 +71,19 @@ class Nearest(Recipe):
         return self if (x != x[0]).any() else Default()
 
     def prepare_features(self, x: Tensor, layout: Layout) -> Tensor:
-        """Return just the plain features and the embeddings of `x`, which distances are over."""
+        """Return only the features of `x` in which distances are measured.
+
+        Those are the columns' own features and the embeddings. Encoders' further outputs, such as a
+        language model's hidden state, are dropped.
+        """
         return layout.select_distance_features(x)
 
     def tune(self, examples: Examples) -> Tuning:
-        """Set the attention's sharpness in inverse proportion to the examples' squared spread."""
+        """Build a softmax attention layer so sharp that it acts as a nearest-neighbour lookup.
+
+        Its sharpness (its inverse temperature) is a large constant, divided by the examples' median
+        squared distance from their centre.
+        """
         x = examples.x[: self.spec.familiarity.most_held_out]
         # Medians, so that one far example does not blunt the vote among all the others.
         squared_radii = (x - x.median(dim=0).values).square().sum(dim=-1)
@@ -89,7 +98,8 @@ class Nearest(Recipe):
     ) -> Solution:
         """Store the examples as the attention's keys, and calibrate on leave-one-out 1-NN labels.
 
-        The arguments are as `Recipe.condition` describes, but `earlier` is not needed.
+        Only the first `len(distances)` examples calibrate, and `distances` says how far each lies
+        from the others. `earlier`, a previous solution, is ignored.
         """
         x = examples.x
         coder = examples.coder
@@ -113,7 +123,8 @@ class Nearest(Recipe):
     def certify(self, learner: AdditiveLearner, examples: Examples, x: Tensor) -> Tensor:
         """Return whether each query in `x` provably gets the label of its nearest example.
 
-        That is so if every example with another label lies enough farther away.
+        The learner is a softmax attention over the examples, which only approximates that rule. It
+        is exact if every example with another label lies enough farther away to be outvoted.
         """
         _, label_ids = examples.y.unique(dim=0, return_inverse=True)
         margins = nearest_label_margins(x, examples.x, label_ids)

@@ -43,9 +43,11 @@ class _PretrainedRecipe(Default):
         coding: CodingOptions,
         known: Coder | None = None,
     ) -> Coder:
-        """Return a coder for the values `y`: the one that all groups shared in pretraining, if any.
+        """Return a coder (a mapping of labels to tensors) for the target values `y`.
 
-        Raise `InputError` if the task or the link is not the one that was pretrained.
+        A learner that was pretrained across groups of rows keeps the coder that they shared. Raise
+        `InputError` if the task, or the transform of the target that `coding` asks for, is not the
+        one that was pretrained.
         """
         pretrained = self.pretrained
         if kind.task != pretrained.task:
@@ -58,7 +60,10 @@ class _PretrainedRecipe(Default):
         return shared_coder.for_group(y)
 
     def choose_link(self, examples: Examples) -> Coder:
-        """Return the examples' own coder, since pretraining has fixed the link."""
+        """Return the examples' own coder (their mapping of labels to tensors), unchanged.
+
+        Pretraining has already fixed the link: the transform, such as a logarithm, of the target.
+        """
         return examples.coder
 
     def featurize(
@@ -66,8 +71,9 @@ class _PretrainedRecipe(Default):
     ) -> tuple[Table, Featurizer, Tensor]:
         """Apply the pretrained featurizer to the examples, or refuse columns that do not match it.
 
-        `encoder` may say where its encoders are kept. Return the table with its columns aligned,
-        the featurizer, and the table's features: (row, feature).
+        `encoder` may give the paths of local copies of its text or image encoders. Return the table
+        with its columns matched to pretraining's, the featurizer, and the table's features:
+        (row, feature).
         """
         self._refuse_changed_column_kinds(overrides)
         table = align_columns(table, self.pretrained.blank, "the pretrained learner")
@@ -76,7 +82,10 @@ class _PretrainedRecipe(Default):
         return table, featurizer, featurizer.transform(table, embedder)
 
     def _refuse_changed_column_kinds(self, overrides: ColumnOverrides) -> None:
-        """Raise `InputError` if the user asks for a column to be read other than in pretraining."""
+        """Raise `InputError` if the user gives a column another kind than it had in pretraining.
+
+        A kind is how the column is read, such as "text" or "category".
+        """
         columns = self.pretrained.featurizer.columns or ()
         pretrained_kinds = {column.name: column.kind for column in columns}
         changed = [
@@ -117,16 +126,17 @@ class AcrossClasses(_PretrainedRecipe):
     name = "across-classes"
 
     def tune(self, examples: Examples) -> Tuning:
-        """Keep the pretrained learner's heads, and search only for the trust in class names."""
+        """Keep the pretrained learner's kernel, and tune only the weight of the classes' names."""
         learner, trust = self._tune_embedding_member(examples, grids={})
         return Tuning(Ensemble.from_members([learner]), len(examples), trust)
 
     def _choose_calibration_prior(
         self, examples: Examples, *, is_one_shot: bool
     ) -> CalibrationPrior:
-        """Return the prior for embeddings, with its temperature scaled as pretraining found best.
+        """Return the calibration's usual prior for embeddings, with its temperature rescaled.
 
-        It is the same whether or not any example can be held out.
+        The factor is the one that pretraining found best. `is_one_shot`, which says that no example
+        can be held out, is ignored.
         """
         relative_scaling = self.pretrained.calibration
         assert isinstance(relative_scaling, TemperatureScaling)
@@ -147,9 +157,10 @@ class AcrossGroups(_PretrainedRecipe):
     reads_class_names = False
 
     def prepare_features(self, x: Tensor, layout: Layout) -> Tensor:
-        """Return the features `x`, in float64 if the pretrained target's size needs that.
+        """Return the features `x`, widened to float64 if float32 cannot hold the target's errors.
 
-        That depends on the units of the pretraining data, whatever this one group's values are.
+        A model predicts in the precision of its features. The errors are those measured in
+        pretraining, so the choice does not depend on the present examples.
         """
         calibration = self.pretrained.calibration
         if isinstance(calibration, ConformalIntervals) and not fits_float32(calibration.errors):
@@ -167,9 +178,10 @@ class AcrossGroups(_PretrainedRecipe):
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        """Condition a copy of the pretrained learner on one group's examples.
+        """Fit a copy of the pretrained learner to the examples, which are one new group of rows.
 
-        The calibration is the pretrained one for that many examples. No other argument is needed.
+        The calibration is the one that pretraining found for that many examples. `tuning`,
+        `distances` and `earlier` are ignored.
         """
         learner = self._build_learner(examples, settings={})
         learner = self._route_through_landmarks(learner, examples, n_members=1)

@@ -98,10 +98,11 @@ class Recipe:
             factor: float = 1,
             **changes: object,
         ) -> CalibrationPrior:
-            """Return the calibration's prior, with the temperature `factor` · (a + b ln K).
+            """Return the prior for calibration, centred on a temperature that suits K classes.
 
-            (a, b) is `temperature_line`, and K is `n_channels`, the number of classes. `changes`
-            replace other fields of the prior.
+            The temperature, which multiplies outputs to give logits, is `factor` · (a + b ln K).
+            (a, b) is `temperature_line`, and K is `n_channels`. `changes` replace other fields of
+            the prior.
             """
             intercept, slope = temperature_line
             temperature = factor * (intercept + slope * math.log(n_channels))
@@ -129,18 +130,21 @@ class Recipe:
         coding: CodingOptions,
         known: Coder | None = None,
     ) -> Coder:
-        """Return a coder for the values `y` of a target, which messages call `name`.
+        """Return a coder, which maps labels to tensors and back, for the target values `y`.
 
-        If the model has a coder already, pass it as `known`, and it is extended to these values.
+        `coding` holds the user's choices, such as the classes' order, and messages call the target
+        `name`. If the model has a coder already, pass it as `known`, and it is extended to these
+        values.
         """
         if known is not None:
             return known.with_values_added(y)
         return kind.coder.from_values(y, name, coding)
 
     def choose_link(self, examples: Examples) -> Coder:
-        """Return the coder whose link, such as the logarithm, best suits a numeric target.
+        """Return the coder (the mapping of labels to tensors) with the best link for a number.
 
-        This default makes no choice, and returns the examples' own coder.
+        The link is the transform, such as a logarithm, on whose scale the number is learned. This
+        default makes no choice, and returns the examples' own coder.
         """
         return examples.coder
 
@@ -149,14 +153,18 @@ class Recipe:
     ) -> tuple[Table, Featurizer, Tensor]:
         """Fit a featurizer to the examples' table, with the encoders that `encoder` names.
 
-        Return the table in the form that the model is to keep, the featurizer, and the table's
-        features: (row, feature).
+        `overrides` holds the user's choices about columns, and `embedder` runs the encoders on text
+        or images. Return the table in the form that the model is to keep, the featurizer, and the
+        table's features: (row, feature).
         """
         featurizer, x = Featurizer.fit(table, encoder, overrides, embedder)
         return table, featurizer, x
 
     def choose_for_features(self, x: Tensor) -> "Recipe":
-        """Return the recipe to use on examples with the features `x`: by default, this one."""
+        """Return the recipe to use on examples with the features `x`: by default, this one.
+
+        A subclass returns another recipe (another fitting strategy) if its own cannot handle them.
+        """
         return self
 
     def prepare_features(self, x: Tensor, layout: Layout) -> Tensor:
@@ -167,7 +175,10 @@ class Recipe:
         return x
 
     def can_self_train(self, examples: Examples) -> bool:
-        """Return whether unlabelled rows would be used beside these examples: by default, no."""
+        """Return whether a fit on these examples can also learn from unlabelled rows.
+
+        This default returns False.
+        """
         return False
 
     # Fitting
@@ -179,11 +190,11 @@ class Recipe:
     def condition(
         self, tuning: Tuning, examples: Examples, distances: Tensor, earlier: Solution | None = None
     ) -> Solution:
-        """Condition a learner with the tuned settings on the examples, and calibrate it.
+        """Solve for the learner's state on the examples, with the tuned settings, and calibrate it.
 
-        `distances` says how far each of the first examples lies from the others, and those first
-        examples are the ones that calibrate. If some examples have just been added at the end,
-        `earlier` is the solution without them. No argument is changed.
+        Only the first `len(distances)` examples calibrate, and `distances` says how far each lies
+        from the other examples. If some examples have just been added at the end, `earlier` is the
+        solution without them, whose work may be reused. No argument is changed.
         """
         raise NotImplementedError
 
