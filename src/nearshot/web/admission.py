@@ -42,9 +42,10 @@ class Admission:
 
     @contextmanager
     def admit_rows(self, n_rows: int, *, is_costly: bool) -> Iterator[None]:
-        """Count a request's rows during the `with` block, or raise a 503 if there are too many.
+        """Count `n_rows` as in hand during the `with` block, or raise a 503 if there are too many.
 
-        A request that `is_costly` also counts against the lower limits for costly requests.
+        A request that `is_costly`, meaning slow to predict, also counts against lower limits, which
+        keep room for quick requests.
         """
         with (
             self._reserve(limits.WAITING_ROWS, n_rows),
@@ -66,6 +67,6 @@ class Admission:
 
 
 def _limit_for_costly(limit: Limit) -> Limit:
-    """Return the part of an overall limit that costly requests may take, as a limit of its own."""
+    """Return a lower version of `limit` for slow requests, which leaves room for quick ones."""
     maximum = max(1, int(_COSTLY_SHARE * limit.maximum))
     return Limit(maximum, f"{limit.description}, counting only costly requests")

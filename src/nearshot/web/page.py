@@ -88,7 +88,7 @@ def _add_error_handlers(app: FastAPI, views: Views) -> None:
 
     @app.exception_handler(ChangedElsewhereError)
     async def refuse_stale_change(_: Request, error: ChangedElsewhereError) -> Response:
-        """Reply 409 to a change that another tab has overtaken, with what its rows have now."""
+        """Reply 409 to an edit of rows that another tab changed first, with their labels now."""
         changed = [describe_entry(row, entry) for row, entry in error.entries.items()]
         return _to_response(Refusal(detail=str(error), changed=changed), status=409)
 

@@ -48,9 +48,9 @@ def _in_quiet_thread(
 ) -> Callable[Parameters, Awaitable[Result]]:
     """Make a route run in a worker thread, on one core, with no notices or progress bars.
 
-    The page says what matters in its own words. FastAPI would run a plain function in a thread
-    too, but would take a second turn there to check the reply, and beside the background's work
-    each turn costs milliseconds.
+    The page shows its own messages, so none need be printed. FastAPI would run an ordinary function
+    in a thread too, but would switch threads a second time to validate the reply. While the model
+    trains in the background, each switch costs milliseconds.
     """
 
     def run_quietly(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
@@ -77,7 +77,7 @@ def _require_row(views: Views, row: int) -> None:
 
 @routes.get("/status")
 def get_status(views: PageViews) -> schema.Status:
-    """Return the job's classes, its counts, and how it stands against its goal."""
+    """Return the labelling job's classes, its counts of rows, and its progress to its goal."""
     return views.status()
 
 
@@ -91,7 +91,10 @@ def get_next_card(views: PageViews) -> schema.Card | schema.NoCard:
 @routes.get("/rows/{row}")
 @_in_quiet_thread
 def get_card(views: PageViews, row: int, picked: schema.Picked = None) -> schema.Card:
-    """Return one row in full, with its label or prediction. `picked` says why it was offered."""
+    """Return one row in full, for labelling, with its label or else its prediction.
+
+    `picked` says why the row was offered, such as "at random" or "to learn".
+    """
     _require_row(views, row)
     return views.card(row, picked)
 
@@ -107,7 +110,10 @@ def explain_row(views: PageViews, row: int) -> schema.Why:
 @routes.post("/labels")
 @_in_quiet_thread
 def save_labels(views: PageViews, body: schema.Changes) -> schema.LabelsSaved:
-    """Save labels, skips and undos, all or none. Return the status and, if asked, the next row."""
+    """Save a batch of labels, skips and undos, either all of them or none.
+
+    Return the rows as saved, the job's status and, if `body` asks for it, the next row to label.
+    """
     job, changes = views.job, {}
     for change in body.changes:
         _require_row(views, change.row)
@@ -147,7 +153,10 @@ def change_class(
 
 @routes.post("/kind")
 def set_kind(views: PageViews, body: schema.Kind) -> schema.Status:
-    """Change the kind of target, unless the command has fixed it, and return the new status."""
+    """Change the task, such as to regression, and return the labelling job's new status.
+
+    Raise an `InputError` if the options on the command line have fixed the task.
+    """
     if not views.is_kind_open:
         raise InputError("The command's options have fixed the kind of answer.")
     views.job.set_kind(find_target(body.task))
@@ -176,14 +185,17 @@ def search_rows(views: PageViews, search: schema.Search) -> schema.ReviewPage:
 
 @routes.get("/progress")
 def get_progress(views: PageViews) -> schema.ProgressReport:
-    """Return the curve of the job's estimates, and the labels that other goals would take."""
+    """Return how the job's estimated accuracy has changed, and the labels that goals would take.
+
+    A goal is a share to reach, such as an accuracy of 0.95.
+    """
     views.background.hurry()
     return views.progress()
 
 
 @routes.post("/goal")
 def set_goal(views: PageViews, body: schema.GoalChange) -> schema.Status:
-    """Change the share that the job must reach, and return the new status."""
+    """Change the labelling job's goal, such as an accuracy of 0.95, and return its new status."""
     views.job.set_required_share(body.goal)
     return views.status()
 

@@ -20,7 +20,7 @@ _EXCERPT_COLUMNS = 12
 _MIN_DIGITS = 4
 _MAX_DIGITS = 15
 _DIGITS_WITHIN_SPREAD = 2
-"""So many digits are kept from the one in which the labels begin to differ."""
+"""How many digits are kept, counting from the one in which the labels begin to differ."""
 
 
 def describe_entry(row: int, entry: Entry) -> Saved:
@@ -72,8 +72,9 @@ def describe_prediction(value: Any, uncertainty: Mapping[str, float], labels: Ar
 
 
 def round_for_display(value: Any, labels: Array) -> Any:
-    """Round a number to four significant digits, or more if `labels` differ only in later ones.
+    """Round a predicted number to four significant digits, or more if those would hide detail.
 
+    More are kept if the training `labels` vary little for their size, as 100,001 and 100,002 do.
     Any value that is not a float is returned as it is.
     """
     if not isinstance(value, float) or value == 0:

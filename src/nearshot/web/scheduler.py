@@ -29,7 +29,7 @@ _LANE_BOUNDS = (CHEAP_SECONDS, 10 * CHEAP_SECONDS)
 """The largest estimate in each lane but the last, which has no bound."""
 _N_LANES = len(_LANE_BOUNDS) + 1
 _OVERRUN_FACTOR = 3
-"""Work that has run for so many times its lane's bound moves up to the next lane."""
+"""Work that has run for this many times its lane's bound moves up to the next lane."""
 _SECONDS_BETWEEN_POLLS = 0.25
 _SECONDS_UNTIL_STALLED = 5
 
@@ -59,12 +59,12 @@ class _Work:
         return time.monotonic() - self.stage_started_at
 
     def start(self) -> None:
-        """Wake the caller that waits for this work's turn, and restart the clock."""
+        """Let this queued work begin, by waking the task that awaits it, and reset its timer."""
         self.stage_started_at = time.monotonic()
         self.has_turn.set()
 
     def cancel(self) -> None:
-        """Ask the work's thread to stop if it still runs, and restart the clock."""
+        """Ask the work's thread to stop if it still runs, and start timing how long that takes."""
         self.cancelled.set()
         self.stage_started_at = time.monotonic()
 
@@ -81,7 +81,11 @@ class Scheduler:
 
     @property
     def is_stalled(self) -> bool:
-        """Return whether cheap work is kept waiting, or a lane's worth of work will not stop."""
+        """Return whether the scheduler is stuck, so that the service should report itself busy.
+
+        It is if quick work has waited for several seconds, or if `workers_per_lane` threads or more
+        are still running several seconds after they were told to stop.
+        """
         is_cheap_work_delayed = any(
             work.lane == 0 and work.seconds_in_stage > _SECONDS_UNTIL_STALLED
             for work in self._waiting
@@ -139,9 +143,10 @@ class Scheduler:
         self._give_turns()
 
     def _give_turns(self) -> None:
-        """Start waiting work, the cheapest first, in each lane that has a free worker.
+        """Start waiting work, the quickest first, in each lane that has a free worker.
 
-        Running work that has overrun its lane is first moved up to a costlier one.
+        A lane is a queue, with its own workers, for work of similar estimated duration. Running
+        work that has taken far longer than its lane allows is first moved to a slower lane.
         """
         free_workers = [self._workers_per_lane] * _N_LANES
         for work in self._running:
@@ -156,7 +161,10 @@ class Scheduler:
 
 
 def _find_lane(seconds: float) -> int:
-    """Return the index of the lane for work that takes so long. Lane 0 is the cheapest."""
+    """Return the index of the lane (the queue) for work that takes this many `seconds`.
+
+    Lane 0 is for the quickest work.
+    """
     return bisect_left(_LANE_BOUNDS, seconds)
 
 

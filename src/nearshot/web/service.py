@@ -157,7 +157,7 @@ async def _run_while_connected(request: Request, work: Coroutine[Any, Any, Respo
 
 
 def _parse_and_estimate(served: ServedModel, body: bytes) -> tuple[Question, float]:
-    """Return the question in a request's body, and the estimated seconds to answer it."""
+    """Parse the body of a request to /predict, and estimate the seconds to predict its rows."""
     question = _parse_question(body)
     with _translate_errors_to_http():
         seconds = served.estimate_seconds(question.rows, question.output_options, question.accept)
@@ -188,7 +188,7 @@ def _build_validation_refusal(error: ValidationError) -> HTTPException:
 
 
 def _answer(served: ServedModel, question: Question) -> Response:
-    """Predict a question's rows, and return them as JSON with the notices that they gave."""
+    """Predict the rows of a request, and return them as JSON with any warnings that arose."""
     with _translate_errors_to_http(), collect_notices() as notices, hide_progress():
         frame = served.predict(question.rows, question.output_options, question.accept)
     distinct_messages = list(dict.fromkeys(map(str, notices)))

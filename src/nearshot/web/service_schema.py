@@ -50,7 +50,7 @@ class Question(BaseModel):
 
     @property
     def output_options(self) -> OutputOptions:
-        """Return the request's choice of output columns, in the form that the workflows take."""
+        """Return the request's choice of output columns, such as probabilities, as one object."""
         return OutputOptions(
             probabilities=self.probabilities,
             explain=self.explain,
@@ -97,7 +97,11 @@ def _describe_predict_route(*, needs_token: bool) -> Schema:
 
 
 def _describe_health_route(*, needs_token: bool) -> Schema:
-    """Return the OpenAPI operation for GET /health, which is open to all if there is a token."""
+    """Return the OpenAPI operation for GET /health.
+
+    The route never needs a token. Unless the service `needs_token`, though, it answers 403 to a
+    request whose Host header is not this machine.
+    """
     responses = _describe_responses("Health", {} if needs_token else _HOST_REFUSALS)
     responses["503"] = {"description": "It is busy."} | _json_content("Health")
     return {"operationId": "health", "summary": "Whether it can take work", "responses": responses}

@@ -34,7 +34,7 @@ class RefuseWhenCutOff:
         has_response_begun = False
 
         async def send_and_record(message: Message) -> None:
-            """Send a message of the response, and record that it is too late for a refusal."""
+            """Send a message of the response, and record that it is too late to send a 503."""
             nonlocal has_response_begun
             has_response_begun = True
             await send(message)

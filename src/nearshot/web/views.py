@@ -30,12 +30,12 @@ from nearshot.workflows.prediction_columns import OutputOptions, predict_output_
 
 _MAX_UNMATCHED_LISTED = 20
 _N_VARIED_ROWS = 6
-"""So many rows that are unlike one another are shown, to help a person think of the classes."""
+"""How many rows that are unlike one another are shown, to help a person think of the classes."""
 _N_EVIDENCE_ROWS = 3
 _N_REASONS = 5
 _SUGGESTED_GOALS = (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 _SECONDS_TO_AWAIT_MODEL = 8
-"""After so long without a model, the page starts with any rows."""
+"""How long the page waits for a first model, before it offers rows without one."""
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Views:
 
     @property
     def has_fixed_classes(self) -> bool:
-        """Tell whether each class is a target column of the input, so that none can change."""
+        """Tell whether the classes cannot be changed, as each has its own column in the input."""
         return len(self.labelled.target_columns) > 1
 
     def status(self) -> schema.Status:
@@ -114,7 +114,7 @@ class Views:
         return schema.Removed(name=removals[-1].name, into=removals[-1].into) if removals else None
 
     def _list_label_warnings(self) -> list[str]:
-        """Return the notices on what became of saved labels, which the page shows on every view."""
+        """Return the warnings about saved labels and their file, for every view of the page."""
         file_notices = self.job.check_label_file()
         notices = [*self.background.notices, *file_notices]
         return [
@@ -142,8 +142,9 @@ class Views:
     def card(self, row: int, picked: schema.Picked) -> schema.Card:
         """Return one row in full, for labelling, with its label or else the model's prediction.
 
-        `picked` says why the row is being shown, and is used unless the row has such a record
-        already. A row that was drawn for a check comes with no prediction.
+        `picked` says why the row is being shown, such as "to learn", and is used unless a reason
+        was saved with its label. A row that was drawn at random to check the model's accuracy comes
+        with no prediction, which might sway the person.
         """
         job, guess = self.job, None
         with job.lock:
@@ -190,7 +191,11 @@ class Views:
     # Overviews
 
     def shares(self) -> schema.Shares:
-        """Return each class's estimated share and, with under two classes, some varied rows."""
+        """Return the estimated share of the rows that has each class.
+
+        While there are fewer than two classes, the reply also holds some rows that are unlike one
+        another, to help the person think of classes.
+        """
         job = self.job
         with job.lock:
             shares = estimate_class_shares(job)
@@ -221,11 +226,16 @@ class Views:
 
     @cached_property
     def _row_search(self) -> Review:
-        """Return the search over the job's rows, kept so that it prepares their text only once."""
+        """Return the object that filters the job's rows, cached to read their text only once."""
         return Review(self.job)
 
     def progress(self) -> schema.ProgressReport:
-        """Return the curve of estimates, the cost of other goals, and the rows left out."""
+        """Return the report for the page's Progress view.
+
+        It holds the estimated accuracy as labels were added, a forecast of the labels that each of
+        several goals would take, the counts of skipped and blank rows, and some saved labels whose
+        rows are not in the input.
+        """
         job = self.job
         with job.lock:
             curve = job.goal.curve()
@@ -249,7 +259,11 @@ class Views:
 
 
 def _add_review_details(described: schema.Row, result: ReviewResult) -> schema.ListedRow:
-    """Add to a row its prediction or, if its label looks wrong, the value to suggest instead."""
+    """Return the row `described` with its prediction or, if it has a label, any doubt about it.
+
+    A label that looks wrong gets a suggested value. Both come from `result`, the search that found
+    the row, which also says whether the prediction is accepted without a person's review.
+    """
     row, answers = described.row, result.answers
     guess = suggestion = None
     if described.value is not None:
