@@ -571,7 +571,7 @@ class InContextEstimator(BaseEstimator):
             return extract(prediction), QuerySample.from_prediction(prediction)
 
         strips = predict_in_strips(model, table, extract_with_query_sample, estimator_name)
-        report_shift(model, QuerySample.merge(glimpse for _, glimpse in strips))
+        report_shift(model, QuerySample.merge(sample for _, sample in strips))
         results = [result for result, _ in strips]
         return results[0] if len(results) == 1 else np.concatenate(results)
 

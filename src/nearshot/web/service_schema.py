@@ -41,8 +41,8 @@ class Question(BaseModel):
 
     rows: list[dict[str, Any]] = Field(max_length=limits.BATCH_ROWS.maximum)
     probabilities: bool = Field(False, description="Adds `p:LABEL` for each class.")
-    explain: int = Field(0, ge=0, le=_MAX_EVIDENCE, description="Adds so many examples.")
-    reasons: int = Field(0, ge=0, le=MAX_REASONS, description="Adds so many columns or words.")
+    explain: int = Field(0, ge=0, le=_MAX_EVIDENCE, description="Adds this many examples.")
+    reasons: int = Field(0, ge=0, le=MAX_REASONS, description="Adds this many columns or words.")
     accept: float | None = Field(
         None, gt=0, lt=1, description="An accuracy. Adds `accepted`. Only for classes."
     )
