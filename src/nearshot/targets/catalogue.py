@@ -14,7 +14,10 @@ DEFAULT_TASK = CLASSES.task
 
 
 def find_target(task: str) -> TargetKind:
-    """Return the kind of target for a task's name, or refuse an unknown name."""
+    """Return the kind of target for a task such as "regression", or refuse an unknown name.
+
+    The result bundles the classes that read, learn and score that task's values.
+    """
     if task not in TARGETS:
         raise InputError(f"There is no task {quote(task)}. {suggest_choice(str(task), TARGETS)}")
     return TARGETS[task]

@@ -30,7 +30,7 @@ from nearshot.targets.scorer import Baseline
 from nearshot.wording import Option, format_list, quote
 
 _SUSPICIOUSLY_MANY_CLASSES = 300
-"""From so many classes that are all numbers, the target is probably a quantity."""
+"""The number of classes from which a target that is all numbers is probably a quantity."""
 
 
 class ClassesAreNumbers(Notice):
@@ -113,7 +113,11 @@ class ClassNotation(LabelNotation):
         known: Sequence[Any] = (),
         form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
-        """Return each row's label as text, and whether it has one."""
+        """Read the target `column`, and return each row's label as text and whether it has one.
+
+        Unless `exact` is set, a label that differs from a `known` one only in case or spacing takes
+        that one's spelling. `form` is unused.
+        """
         spellings = [format_cell(label) for label in set(known)]
         labels = np.array(read_labels(table, column, exact=exact, known=spellings), dtype=object)
         return labels, labels != ""
@@ -121,7 +125,10 @@ class ClassNotation(LabelNotation):
     def to_column(
         self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     ) -> pl.Series:
-        """Return labels as a column, as numbers or truth values if `column` has those."""
+        """Return the labels `y` as an output column, typed like the input's target `column`.
+
+        Labels in text become numbers or Booleans again if `column` holds them as such.
+        """
         if y.dtype == object and (column.dtype.is_numeric() or column.dtype == pl.Boolean):
             cells = {format_cell(cell): cell for cell in column.unique()}
             if set(y) <= set(cells):  # A pretrained learner may know classes that the file lacks.
@@ -141,25 +148,28 @@ class ClassNotation(LabelNotation):
         return y.astype(object)[:, None] == np.fromiter(labels, dtype=object)
 
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
-        """Return the chosen class's name, or refuse one that is not among `classes`."""
+        """Return `value`, the class that a person chose, or refuse it if not in `classes`."""
         if not isinstance(value, str) or value not in classes:
             raise InputError(f"There is no class {quote(value)}. It may have been renamed.")
         return value
 
     def parse_python_entry(self, value: Any) -> Any:
-        """Return a Python caller's one class, and refuse a list or an empty value."""
+        """Return one row's class from a Python caller, as plain text or a plain number.
+
+        Raise `InputError` if `value` is a list, is empty, or has some other type.
+        """
         return parse_python_class(value)
 
     def describe_entry(self, entry: Any) -> str:
-        """Return the class's name in quotes."""
+        """Return one row's class, `entry`, in quotes for a message."""
         return quote(entry)
 
     def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
-        """Return `class_dtype` itself, since an entry is a single class."""
+        """Return the Polars type of a column of labels: `class_dtype`, as a row has one class."""
         return class_dtype
 
     def map_classes(self, entry: Any, function: Callable[[Any], Any]) -> Any:
-        """Return `function` of the one class that the entry is."""
+        """Return `function(entry)`, since one row's label, `entry`, is a single class."""
         return function(entry)
 
 
@@ -171,9 +181,10 @@ class ClassCoder(LabelCoder):
 
     @classmethod
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        """Return the coder of these labels' classes, in sorted order.
+        """Build a coder that numbers the distinct labels of `y` in sorted order.
 
-        Give notice if the labels look like a quantity, or like lists of several labels.
+        Raise `InputError` if there is only one, or too many. Warn the user if they look like a
+        quantity, or like lists of several labels. Messages call the target `name`.
         """
         labels = np.unique(y)
         if len(labels) < 2:
@@ -196,7 +207,11 @@ class ClassCoder(LabelCoder):
         return self.from_values(self.notation.concatenate(self.labels, y))
 
     def for_group(self, y: Array) -> Self:
-        """Return the pretrained classes, as text if `y` is. Refuse any other class."""
+        """Return a coder of the pretrained classes, for a new data set whose labels are `y`.
+
+        The classes are converted to text if `y` is text. Raise `InputError` if `y` has a class that
+        pretraining did not.
+        """
         spellings = [format_cell(label) for label in self.labels.tolist()]
         unknown = sorted(set(map(format_cell, y.tolist())) - set(spellings))
         if unknown:
@@ -205,14 +220,17 @@ class ClassCoder(LabelCoder):
         return type(self)(np.array(spellings, dtype=object)) if y.dtype == object else self
 
     def respell(self, y: Array) -> Array:
-        """Return a file's labels as this coder's own, which may be numbers."""
+        """Convert labels `y` that were read from a file as text to the type of the model's classes.
+
+        If the model was fitted on the integers 1 and 2, then "1" becomes 1.
+        """
         own_labels = self._own_spellings(self.notation.labels_in(y))
         return self.notation.validate(np.fromiter(map(own_labels.get, y.tolist()), dtype=object))
 
     def encode(self, y: Array) -> Array:
         """Return each label's index among the classes, or refuse an unknown label.
 
-        Labels also match by their spelling, since a file's are always text.
+        A label also matches a class that is written the same, so a file's "1" matches the number 1.
         """
         index_of = {label: index for index, label in enumerate(self.labels.tolist())}
         by_spelling = {format_cell(label): index for label, index in index_of.items()}
@@ -225,21 +243,29 @@ class ClassCoder(LabelCoder):
         return np.array(indices, dtype=np.int64)
 
     def to_codes(self, y: Tensor) -> Tensor:
-        """Return the simplex code of each class index."""
+        """Return the regression target of each class index: its one-hot vector, less its mean."""
         return simplex_codes(y, self.channels)
 
     def strata(self, y: Tensor) -> Tensor:
-        """Return the class indices themselves, since each class is a stratum."""
+        """Return the class indices `y` themselves, so that folds are stratified by class."""
         return y
 
     def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
-        """Return the calibrated log loss. An example that cannot be held out scores as chance."""
+        """Return the total log loss of the held-out outputs, after temperature scaling.
+
+        `prior` regularises that scaling. An example that is marked as unusable, such as the only
+        one of its class, has the loss of a uniform prediction.
+        """
         _, loss = self._fit_calibration(held_out, prior)
         n_unusable = int((~held_out.usable).sum())
         return loss + n_unusable * math.log(self.channels)
 
     def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> Calibration:
-        """Fit the calibration, and give notice if no example can be held out for it."""
+        """Fit the map from the learner's raw outputs to logits, on the examples' held-out outputs.
+
+        If there are no examples, or none can be held out, it rests on `prior`, and the user is
+        told.
+        """
         if not len(held_out.y):
             notify(NoExamples())
         elif not held_out.usable.any():
@@ -250,14 +276,18 @@ class ClassCoder(LabelCoder):
     def _fit_calibration(
         self, held_out: HeldOut, prior: CalibrationPrior
     ) -> tuple[Calibration, float]:
-        """Fit temperature scaling to the usable examples, and return it with its loss."""
+        """Fit temperature scaling to held-out outputs, under `prior`, and return it and its loss.
+
+        Only the examples in the mask `held_out.usable` count. The only example of a class, for one,
+        cannot be held out.
+        """
         usable = held_out.usable
         return TemperatureScaling.fit(
             held_out.outputs[usable], held_out.y[usable], held_out.counts, prior
         )
 
     def from_codes(self, codes: Tensor) -> Tensor:
-        """Return the index of each row's largest channel."""
+        """Return each row's class index: the argmax of `codes`, which is (rows, classes)."""
         return codes.argmax(dim=-1)
 
     def decode(self, y: Tensor) -> Array:
@@ -265,9 +295,10 @@ class ClassCoder(LabelCoder):
         return self.labels[y.cpu().numpy()]
 
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
-        """Return the index of each row's best class.
+        """Return the index of each row's best class, by its logits `scores`.
 
-        Ties, to within rounding, go by the examples' content and not by a label's spelling.
+        Logits within the small margin that `calibration` sets are a tie. It goes to the class that
+        ranks lowest in `tie_order`, so that the result does not depend on the classes' names.
         """
         assert isinstance(calibration, TemperatureScaling)
         margin = calibration.tie_margin * calibration.temperature
@@ -279,7 +310,7 @@ class ClassCoder(LabelCoder):
         return scores.softmax(dim=-1)
 
     def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
-        """Return the lead of each row's best score over its second best."""
+        """Return each row's highest logit minus its second highest."""
         best_two = scores.topk(2, dim=-1).values
         return best_two[:, 0] - best_two[:, 1]
 
@@ -289,16 +320,23 @@ class ClassCoder(LabelCoder):
         return {CONFIDENCE: confidence[:, 0].cpu().numpy()}
 
     def prior_scores(self, y: Tensor) -> Tensor:
-        """Return the log of each class's share of the examples."""
+        """Return the logits for a row with no features: the log of each class's share of `y`."""
         shares = y.bincount(minlength=self.channels).double() / max(1, len(y))
         return shares.clamp_min(1e-30).log()
 
     def explained_direction(self, y: Tensor) -> Tensor:
-        """Return each class's simplex code, which picks out its centred logit."""
+        """Return weights on the logits that give the number to explain for each class index in `y`.
+
+        That number is the class's logit minus the mean logit, so the weights are a centred one-hot
+        vector: (rows, classes).
+        """
         return simplex_codes(y, self.channels)
 
     def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return whether each example has each row's predicted class: (rows, examples)."""
+        """Return whether each example has each row's predicted class: (rows, examples).
+
+        `y` holds the examples' class indices, and `decided` the predicted ones.
+        """
         return decided[:, None] == y
 
 
@@ -315,13 +353,20 @@ class ClassScorer(LabelScorer):
 
     @classmethod
     def share_right(cls, truth: Array, predicted: Array, weights: ArrayLike | None) -> float:
-        """Return scikit-learn's accuracy, which refuses to compare text with numbers."""
+        """Return the accuracy, with the rows weighted by any `weights`.
+
+        It is scikit-learn's, which raises an error if labels in text are compared with numbers.
+        """
         from sklearn.metrics import accuracy_score
 
         return float(accuracy_score(truth, predicted, sample_weight=weights))
 
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
-        """Return logistic regression and the nearest neighbour."""
+        """Return unfitted logistic regression and 1-nearest-neighbour baselines, by name.
+
+        The former is regularised more if the features are `standardised` columns, and weighs all
+        classes equally if `balanced`.
+        """
         return class_baselines(standardised=standardised, balanced=balanced)
 
     def constant_prediction(self, y: Array) -> Any:
@@ -349,10 +394,11 @@ class ClassScorer(LabelScorer):
         return self.are_right(truth, predicted).astype(float)
 
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
-        """Return each row's confidence, its rival class, and minus its own label's probability.
+        """Return the columns "confidence", "suspicion" and "rival", for finding mislabelled rows.
 
-        The last is the suspicion. A rare class is improbable everywhere, so the suspicion and the
-        rival are judged as if all classes were equally common.
+        The suspicion is minus the model's probability of the row's label in `truth`, and the rival
+        is the likeliest class. A rare class is improbable everywhere, so both are computed as if
+        all classes were equally common.
         """
         coder = self.coder
         labels = coder.labels.tolist()
@@ -377,7 +423,11 @@ CLASSES = TargetKind(
 
 
 def class_baselines(*, standardised: bool, balanced: bool) -> dict[str, Baseline]:
-    """Return logistic regression and the nearest neighbour, as `Scorer.baselines` describes."""
+    """Return unfitted logistic regression and 1-nearest-neighbour baselines, by name.
+
+    The former is regularised more if the features are `standardised` columns than if they are unit
+    vectors. It weighs all classes equally if `balanced`.
+    """
     from sklearn.linear_model import LogisticRegression
     from sklearn.neighbors import KNeighborsClassifier
 
@@ -389,7 +439,7 @@ def class_baselines(*, standardised: bool, balanced: bool) -> dict[str, Baseline
 
 
 def _report_lists(labels: list[Any], name: str) -> None:
-    """Give notice if the classes of the target `name` look like lists of several labels."""
+    """Warn the user if classes of the target `name` look like lists of labels, such as "a|b"."""
     separator = infer_label_separator(labels)
     if not separator:
         return

@@ -85,165 +85,290 @@ class Coder(ABC):
     @classmethod
     @abstractmethod
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        """Return the coder for these values, or refuse them. Messages call the target `name`."""
+        """Build a coder, which turns target values like `y` into tensors to learn from, and back.
+
+        `coding` holds the user's choices, such as the order of a rating's levels. If `y` cannot be
+        learned, raise an `InputError` that calls the target `name`.
+        """
 
     @classmethod
     def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
-        """Return the coder of a saved model, from its classes and its calibration."""
+        """Rebuild a saved model's coder, which turns target values into tensors and back.
+
+        `labels` are its classes, if it has any. Some subclasses read their own settings from the
+        saved `calibration`.
+        """
         return cls(labels)
 
     @classmethod
     def check_domain(cls, entry: Any, coding: CodingOptions, name: str = "this row") -> None:
-        """Refuse a value that no fit with these options could take. By default, accept any."""
+        """Raise `InputError` if the options `coding` rule out the single target value `entry`.
+
+        A negative number cannot be learned on a log scale, for example. The error calls the value's
+        source `name`. This default accepts any value.
+        """
         return
 
     def can_encode(self, y: Array) -> bool:
-        """Return whether further values can be coded in the way that the first ones were."""
+        """Return whether the new target values `y` can be represented as the earlier ones were.
+
+        A negative number cannot, for example, if the earlier ones are learned on a log scale.
+        """
         return True
 
     @abstractmethod
     def with_values_added(self, y: Array) -> Self:
-        """Return a coder that knows these values too. It is this very one if it does already."""
+        """Return a coder that also covers the target values `y`, such as new classes among them.
+
+        If this one covers them already, it is returned itself.
+        """
 
     @abstractmethod
     def for_group(self, y: Array) -> Self:
-        """Return a pretrained learner's coder for a group with these values, or refuse them."""
+        """Adapt this coder, which comes from pretraining, to a new group of rows.
+
+        A group is one of the related data sets, such as schools, that pretraining generalises
+        across. `y` holds the new one's target values. Raise `InputError` if the pretrained learner
+        cannot represent them, as with a class that it never saw.
+        """
 
     def for_other_examples(self) -> Self | None:
-        """Return the coder to keep when all the examples are replaced, or None to start anew."""
+        """Return the coder to reuse if a model keeps its tuned settings but gets new examples.
+
+        None, the default, means that a new coder is to be built from those examples.
+        """
         return None
 
     def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
-        """Return options that make a fit on some of these values code them as this coder does."""
+        """Return the options `coding`, adjusted for a refit on only some of the examples.
+
+        The refit then represents the target as this coder does. It keeps the order of a rating's
+        levels, for example.
+        """
         return coding
 
     def adapt_calibration(self, calibration: Calibration) -> Calibration:
-        """Return a pretrained learner's calibration, adjusted to this coder's codes."""
+        """Adjust a `calibration` from pretraining to the way that this coder represents the target.
+
+        For a number, it takes on this coder's transform, such as a logarithm. By default it is
+        returned unchanged.
+        """
         return calibration
 
     def report_coding(self, name: str) -> None:
-        """Tell the user what was decided about coding the target `name`, if anything was."""
+        """Tell the user of any choice made in representing the target column `name`.
+
+        Examples are a log scale for a number, and the order of a rating's levels. By default there
+        is nothing to tell.
+        """
         return
 
     # From values to codes
 
     def respell(self, y: Array) -> Array:
-        """Return a file's values with each label in the type of this coder's own."""
+        """Convert labels `y` that were read from a file as text to the type of the model's classes.
+
+        If the model was fitted on the integers 1 and 2, then "1" becomes 1. This default changes
+        nothing.
+        """
         return y
 
     def class_phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
-        """Return a phrase for each class to embed, or none if the classes are not words."""
+        """Return a phrase that describes each class, for a text encoder to embed.
+
+        `descriptions` maps labels to the user's descriptions of them. The list is empty if the
+        target has no classes, or if most have neither a name in words nor a description.
+        """
         return []
 
     def encode(self, y: Array) -> Array:
-        """Return the encoded form of some values."""
+        """Convert target values to a numeric array, such as class names to class indices.
+
+        Sets of labels become Boolean rows. This default, for numbers, returns `y` unchanged.
+        """
         return y
 
     @abstractmethod
     def to_codes(self, y: Tensor) -> Tensor:
-        """Return the codes of some encoded values, with shape (rows, channels)."""
+        """Return the vectors ("codes") that the learner regresses on: (rows, code length).
+
+        `y` holds target values as `encode` returns them. A class index, for example, becomes a
+        centred one-hot vector.
+        """
 
     def class_values_to_codes(self, values: Tensor) -> Tensor:
-        """Map rows that hold a number for each class, and sum to zero, into the codes' space."""
+        """Apply to `values` the linear map that turns centred one-hot rows into regression targets.
+
+        `values` is (rows, classes), and each row sums to zero. The map is the identity, except for
+        ratings, where it brings neighbouring levels closer together.
+        """
         return values
 
     def needs_float64(self, y: Tensor) -> bool:
-        """Return whether predictions like these encoded values would be spoiled by float32."""
+        """Return whether the target values `y` are too extreme or too alike for float32."""
         return False
 
     def indicators(self, y: Tensor) -> Tensor:
-        """Return whether each encoded value has each class, with shape (rows, channels)."""
+        """Return a Boolean matrix of which classes each row has: (rows, classes).
+
+        `y` holds target values as `encode` returns them, such as class indices.
+        """
         return self.to_codes(y) > 0
 
     def strata(self, y: Tensor) -> Tensor:
-        """Return each encoded value's stratum. Folds and subsets take some rows of every one."""
+        """Return an integer for each row of the target `y`, by which to stratify folds and subsets.
+
+        For classes it is the class index. This default gives 0 for every row: no stratification.
+        """
         return torch.zeros(len(y), dtype=torch.long, device=y.device)
 
     def class_counts(self, y: Tensor) -> Tensor:
-        """Return how many encoded values have each class or, with none, how many there are."""
+        """Return how many rows of the encoded target `y` have each class.
+
+        A numeric target has no classes, and gets a single count of all its rows.
+        """
         return self.strata(y).bincount(minlength=self.n_strata)
 
     def encoded_classes(self) -> Tensor:
-        """Return an encoded value that stands for each entry of `class_counts`."""
+        """Return each class once, in order, in the numeric form that `encode` gives it.
+
+        By default these are the class indices 0, 1, 2 and so on.
+        """
         return torch.arange(self.n_strata)
 
     # Calibrating
 
     @abstractmethod
     def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
-        """Return the negative log likelihood of the held-out examples, in nats."""
+        """Return the negative log likelihood of the held-out examples, in nats.
+
+        `held_out` has the learner's output for each example, made without that example, beside its
+        true value. `prior` regularises any calibration that is fitted to those outputs first.
+        """
 
     @abstractmethod
     def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> Calibration:
-        """Fit the map from the learner's outputs to scores, on the held-out examples."""
+        """Fit the map from the learner's raw outputs to calibrated logits, or to intervals.
+
+        `held_out` has the learner's output for each example, made without that example, beside its
+        true value. `prior` regularises the fit.
+        """
 
     # From outputs to predictions
 
     @abstractmethod
     def from_codes(self, codes: Tensor) -> Tensor:
-        """Return the encoded values that these codes, or raw outputs, are closest to."""
+        """Convert the learner's regression targets or outputs back to values such as class indices.
+
+        This is the inverse of `to_codes`. Each row of `codes` gives the target value that it is
+        nearest to.
+        """
 
     @abstractmethod
     def decode(self, y: Tensor) -> Array:
-        """Return encoded values as labels or numbers."""
+        """Convert a tensor such as class indices back to the user's labels or numbers.
+
+        This is the inverse of `encode`.
+        """
 
     def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
-        """Return what to add to the scores before deciding, given each class's examples."""
+        """Return the offset to add to each class's logit, so that decisions follow `class_weight`.
+
+        `counts` is each class's number of examples. This default, for a target with no classes, is
+        a single zero.
+        """
         return counts.new_zeros(1)
 
     @abstractmethod
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
-        """Return each row's encoded prediction. A tie goes to the class lowest in `tie_order`."""
+        """Turn each row's `scores`, which are calibrated logits or a number, into its prediction.
+
+        The result is in the form that `encode` gives, such as a class index. `calibration` supplies
+        any threshold. `tie_order` ranks the classes, and a tie goes to the lowest.
+        """
 
     def probabilities(self, scores: Tensor) -> Tensor:
-        """Return the probability of each class, with shape (rows, classes)."""
+        """Turn the calibrated logits `scores` into each class's probability: (rows, classes).
+
+        This default, for a target with no classes, has no columns.
+        """
         return scores[:, :0]
 
     def probabilities_by_class(self, scores: Tensor) -> dict[Any, Array]:
-        """Return each class's label, with its probability in each row."""
+        """Map each class's label to its probability in each row, given the logits `scores`."""
         columns = self.probabilities(scores).cpu().numpy().T
         return dict(zip(self.labels.tolist(), columns, strict=True))
 
     def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
-        """Return how far each row's scores are from giving another prediction."""
+        """Return how far each row's logits, `scores`, are from giving a different prediction.
+
+        `calibration` supplies any decision threshold. This default, for numbers, is all zeros.
+        """
         return scores.new_zeros(len(scores))
 
     @abstractmethod
     def uncertainty(self, rows: ScoredRows, level: float) -> dict[str, Array]:
         """Return the output columns that say how sure each prediction is.
 
-        An interval should hold the truth in the share `level` of rows.
+        They are "confidence" for classes, and an interval's "lower" and "upper" ends for numbers.
+        `rows` holds the model's scores and predictions, and `level` is the probability with which
+        an interval should hold the truth.
         """
 
     @abstractmethod
     def prior_scores(self, y: Tensor) -> Tensor:
-        """Return the scores of a blank row, from the examples' encoded values alone."""
+        """Return the logits, or the number, to predict for a row whose features are all empty.
+
+        They come from the examples' encoded target values `y` alone, as class frequencies do.
+        """
 
     def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
-        """Return those of a blank row's `uncertainty` columns that its scores do not give."""
+        """Return uncertainty columns, by name, for a row whose features are all empty.
+
+        For a number they are the ends of an interval that holds the share `level` of the examples'
+        values `y`. By default there are none, since a class's confidence follows from its logits.
+        """
         return {}
 
     # Explaining predictions
 
     def check_class_can_be_explained(self) -> None:
-        """Refuse to explain a class of the caller's choice, if there is only one score."""
+        """Raise `InputError` if a caller cannot ask for the explanation of one particular class.
+
+        That is so for numbers and ratings, which have a single score to explain. This default
+        allows it.
+        """
         return
 
     @abstractmethod
     def explained_direction(self, y: Tensor) -> Tensor:
-        """Return weights that mix the scores into the one that explains each encoded value."""
+        """Return weights that combine a row's logits into the one number that an explanation is of.
+
+        `y` holds, for each row, the encoded value to explain, such as its predicted class. The
+        result has a row of weights for each, with one weight for each of the model's outputs.
+        """
 
     def contribution_strength(self, contributions: Array, supporting_sign: float = 0) -> Array:
-        """Return a rank key for contributions to a prediction. The largest are shown as reasons."""
+        """Return keys by which to rank the `contributions` of words or columns to a prediction.
+
+        Those with the largest keys are shown as its reasons. `supporting_sign` is the sign of a
+        contribution that favours the prediction, or 0 for either. This default ranks by the
+        contributions themselves.
+        """
         return contributions
 
     def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return the sign of a contribution that pushes towards each row's prediction.
+        """Return, for each row, the sign of the feature contributions that favour its prediction.
 
-        `y` holds the examples' encoded values, and `decided` the rows' encoded predictions.
+        `y` holds the examples' encoded target values, and `decided` the rows' encoded predictions.
+        A number that is predicted below the examples' mean gets −1. This default is always 1.
         """
         return torch.ones(len(decided), device=decided.device)
 
     @abstractmethod
     def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return whether each example speaks for each row's prediction: (rows, examples)."""
+        """Return whether each example's label agrees with each row's prediction: (rows, examples).
+
+        `y` holds the examples' encoded target values, and `decided` the rows' encoded predictions.
+        For classes, to agree is to be equal.
+        """

@@ -23,7 +23,7 @@ from nearshot.targets.ratings import RATINGS
 from nearshot.wording import Option
 
 _MOST_NUMBERED_CLASSES = 10
-"""Up to so many distinct whole numbers are taken as classes if they repeat at all."""
+"""The most distinct whole numbers that are taken as classes just because they repeat."""
 
 
 class TaskInferred(Notice):
@@ -66,7 +66,11 @@ class SeveralLabels(NamedTuple):
 
 
 def implied_task(table: Table, targets: Sequence[str], separator: str | None) -> str | None:
-    """Return the multilabel task if the target columns or a separator imply it, or else None."""
+    """Return "multilabel" if the input shows that rows have several labels, or else None.
+
+    It does if there are several columns in `targets`, if the user gave a `separator` of labels, or
+    if a target column holds lists. The user is told.
+    """
     is_stated = separator is not None or len(targets) > 1
     if not (is_stated or any(holds_lists(table, target) for target in targets)):
         return None
@@ -91,9 +95,10 @@ def infer_task(table: Table, target: str) -> str:
 
 
 def pretraining_task(y: Array, has_groups: bool) -> str:
-    """Return the task that a Python caller's values are for, in pretraining.
+    """Infer whether pretraining on the target values `y` is "classification" or "regression".
 
-    Without groups only classes can be pretrained on, so whole numbers are then taken as classes.
+    `has_groups` says whether the rows are grouped into related tasks, such as schools. If not, only
+    classes can be pretrained on, so whole numbers are then taken as classes.
     """
     has_fractions = y.dtype.kind == "f" and (y % 1).any()
     if not has_groups and not has_fractions:
@@ -131,7 +136,11 @@ def read_several_labels(
 
 
 def _are_class_codes(texts: pl.Series) -> bool:
-    """Return whether numbers name classes: they are spelled like codes, or a few of them repeat."""
+    """Return whether a column of numbers, given as text, names classes and not a quantity.
+
+    Signs of that are leading zeros, as in "007", a few values that repeat, and the numbers from 1
+    to n in equal counts.
+    """
     number_of = {
         text: min(found.values()) for text in texts.unique() if (found := parse_number(text))
     }

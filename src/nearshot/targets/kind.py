@@ -41,5 +41,9 @@ class TargetKind:
     """
 
     def supports(self, feature: Feature) -> bool:
-        """Return whether an option or other feature can go with this kind of target."""
+        """Return whether this kind of target, such as classes or numbers, offers a capability.
+
+        `feature` names the capability, such as "balanced" for the option that weighs classes
+        equally. It is not an input feature.
+        """
         return feature in self.features

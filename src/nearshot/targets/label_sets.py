@@ -85,7 +85,11 @@ class LabelSetNotation(LabelNotation):
         known: Sequence[Any] = (),
         form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
-        """Return each row's set of labels as `form` writes it, and whether the row is labelled."""
+        """Read the target `column`, and return each row's set of labels and whether it is labelled.
+
+        `form` says how a cell separates its labels. Unless `exact` is set, a label that differs
+        only in case or spacing from one in the `known` sets takes that one's spelling.
+        """
         known_sets = self.validate(np.fromiter(known, dtype=object))
         spellings = {format_cell(label) for row in known_sets for label in row}
         return read_label_sets(table, column, form, exact=exact, known=sorted(spellings))
@@ -93,7 +97,7 @@ class LabelSetNotation(LabelNotation):
     def to_column(
         self, y: Array, column: pl.Series, form: LabelSetFormat = DEFAULT_LABEL_SET_FORMAT
     ) -> pl.Series:
-        """Return sets of labels as a column, written in the input's `form`."""
+        """Return sets of labels as an output column: joined text or lists, as `form` says."""
         return form.to_column(y)
 
     def to_python(self, y: Array, form: LabelSetFormat) -> Array | list[Any]:
@@ -121,7 +125,10 @@ class LabelSetNotation(LabelNotation):
         return to_indicator_matrix(y, labels)
 
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
-        """Return the chosen labels as a sorted list, or refuse one that is not among `classes`."""
+        """Return the labels that a person chose for one row, `value`, as a sorted list.
+
+        Raise `InputError` if one is not among `classes`.
+        """
         labels = self.classes_in_entry(value)
         return sorted({CLASSES.notation.parse_entry(label, classes) for label in labels})
 
@@ -131,23 +138,30 @@ class LabelSetNotation(LabelNotation):
         return [parse_python_class(label) for label in labels]
 
     def describe_entry(self, entry: Any) -> str:
-        """Return the labels in quotes, or "no label"."""
+        """Format one row's list of labels for a message: each in quotes, or else "no label"."""
         return format_list(entry) or "no label"
 
     def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
-        """Return the type of a list of `class_dtype`."""
+        """Return the Polars type of a column of label sets: a list of `class_dtype`."""
         return pl.List(class_dtype)
 
     def map_classes(self, entry: Any, function: Callable[[Any], Any]) -> Any:
-        """Return the list of `function` of each label."""
+        """Return one row's list of labels, `entry`, with `function` applied to each."""
         return [function(label) for label in entry]
 
     def replace_class(self, entry: Any, old: str, new: str | None) -> Any:
-        """Return the sorted labels with `old` replaced or removed. An empty list is a value too."""
+        """Return one row's labels, `entry`, sorted and with `old` replaced by `new`.
+
+        If `new` is None, `old` is removed. That may leave an empty list, which means that no label
+        applies, and not that the row is unlabelled.
+        """
         return sorted(set(super().replace_class(entry, old, new)) - {None})
 
     def check_class_name(self, name: str) -> None:
-        """Refuse a name that holds a separator, or that a file would read as no label."""
+        """Raise `InputError` if a new label's `name` could not be read back from a file.
+
+        There, | and ; separate a row's labels, and "(none)" means that it has none.
+        """
         if name.lower() == NO_LABELS or set(name) & set(LABEL_SEPARATORS):
             raise InputError(
                 f"A label cannot be {NO_LABELS} or hold | or ;, which stand between labels."
@@ -166,7 +180,10 @@ class LabelSetCoder(LabelCoder):
 
     @classmethod
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        """Return the coder of all the labels that occur in these sets, in sorted order."""
+        """Build a coder with a 0/1 column for each label that occurs in the sets `y`, sorted.
+
+        If there are none, or too many, raise an `InputError` that calls the target `name`.
+        """
         labels = sorted(cls.notation.labels_in(y))
         if not labels:
             raise InputError(f"{name} holds no label at all. Label some rows where one applies.")
@@ -186,17 +203,23 @@ class LabelSetCoder(LabelCoder):
         return self.from_values(self.notation.concatenate(y, to_label_set_array([known])))
 
     def for_group(self, y: Array) -> Self:
-        """Return this pretrained coder, after refusing any label that it does not know."""
+        """Return this coder from pretraining, for use on a new data set whose label sets are `y`.
+
+        Raise `InputError` if `y` has a label that pretraining did not.
+        """
         self.encode(y)
         return self
 
     def respell(self, y: Array) -> Array:
-        """Return a file's sets of labels with this coder's own labels, which may be numbers."""
+        """Convert label sets `y`, read from a file as text, to the type of the model's labels.
+
+        If the model was fitted on integer labels, then {"1", "2"} becomes {1, 2}.
+        """
         own_labels = self._own_spellings(self.notation.labels_in(y))
         return to_label_set_array(map(own_labels.get, row) for row in y)
 
     def encode(self, y: Array) -> Array:
-        """Return whether each row has each label, or refuse an unknown label."""
+        """Return the label sets `y` as a Boolean (rows, labels) matrix. Refuse unknown labels."""
         y = self.respell(self.notation.validate(y))
         unknown = self.notation.labels_in(y) - set(self.labels.tolist())
         if unknown:
@@ -204,7 +227,7 @@ class LabelSetCoder(LabelCoder):
         return to_indicator_matrix(y, self.labels.tolist())
 
     def to_codes(self, y: Tensor) -> Tensor:
-        """Return rows of truth values as 0s and 1s."""
+        """Return the Boolean matrix `y`, (rows, labels), as regression targets of 0 and 1."""
         return y.double()
 
     def class_counts(self, y: Tensor) -> Tensor:
@@ -212,33 +235,40 @@ class LabelSetCoder(LabelCoder):
         return y.sum(dim=0)
 
     def encoded_classes(self) -> Tensor:
-        """Return the encoded set of each label alone, which is the identity matrix."""
+        """Return a Boolean identity matrix, whose row i encodes the set of label i alone."""
         return torch.eye(self.channels, dtype=torch.bool)
 
     def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
-        """Return the log loss of the held-out labels, after fitting the logistic map to them."""
+        """Return the log loss of the examples' held-out outputs, after Platt scaling.
+
+        One scaling, regularised by `prior`, is fitted for all the labels together.
+        """
         _, loss = SharedLogistic.fit(held_out.outputs, held_out.y, prior)
         return loss
 
     def calibrate(self, held_out: HeldOut, prior: CalibrationPrior) -> SharedLogistic:
-        """Fit the logistic map that all labels share, and give notice if there are no examples."""
+        """Fit one Platt scaling for all the labels, on the examples' held-out outputs.
+
+        If there are no examples, it rests on defaults, and the user is told.
+        """
         if not len(held_out.y):
             notify(NoExamples())
         calibration, _ = SharedLogistic.fit(held_out.outputs, held_out.y, prior)
         return calibration
 
     def from_codes(self, codes: Tensor) -> Tensor:
-        """Return whether each channel is nearer to 1 than to 0."""
+        """Return which labels apply: where the outputs `codes`, (rows, labels), exceed 0.5."""
         return codes > 0.5
 
     def decode(self, y: Tensor) -> Array:
-        """Return rows of truth values as sets of labels."""
+        """Convert the Boolean matrix `y`, (rows, labels), to each row's set of labels."""
         return to_label_set_array(self.labels[row].tolist() for row in y.cpu().numpy())
 
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
-        """Return whether each label's score reaches the cut.
+        """Return which labels to predict, (rows, labels): those whose logit reaches a threshold.
 
-        Where the calibration says that no row is without a label, the best one is always given.
+        `scores` are the logits, and `calibration` holds the threshold. If it records that every
+        example has a label, each row gets at least its likeliest one.
         """
         assert isinstance(calibration, SharedLogistic)
         is_given = scores >= calibration.cut
@@ -253,7 +283,10 @@ class LabelSetCoder(LabelCoder):
         return scores.sigmoid()
 
     def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
-        """Return how far each row's least certain label is from the cut."""
+        """Return each row's least distance from any label's logit to the threshold for giving it.
+
+        `scores` are the logits, and `calibration` holds the threshold.
+        """
         assert isinstance(calibration, SharedLogistic)
         return (scores - calibration.cut).abs().amin(dim=-1)
 
@@ -271,15 +304,23 @@ class LabelSetCoder(LabelCoder):
         return {CONFIDENCE: confidence.clamp_max(1).to(rows.scores).cpu().numpy()}
 
     def prior_scores(self, y: Tensor) -> Tensor:
-        """Return the log odds of each label among the examples."""
+        """Return the logits for a row with no features: each label's smoothed log odds in `y`."""
         return smoothed_log_odds(y.double().sum(dim=0), len(y))
 
     def explained_direction(self, y: Tensor) -> Tensor:
-        """Return weights for the sum of a set's logits or, if it is empty, minus their mean."""
+        """Return weights that combine a row's logits into the number to explain: (rows, labels).
+
+        `y` marks the labels to explain in each row, and the number is the sum of their logits. If
+        it marks none, the number is minus the mean of all the logits.
+        """
         return y.double().where(y.any(dim=-1, keepdim=True), -1 / self.channels)
 
     def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return whether each example shares a label with each prediction, or both have none."""
+        """Return whether each example shares a label with each prediction, or both have none.
+
+        `y` marks the examples' labels, and `decided` the predicted ones. The result is (rows,
+        examples).
+        """
         share_a_label = decided.float() @ y.float().mT > 0
         both_have_none = ~decided.any(dim=-1, keepdim=True) & ~y.any(dim=-1)
         return share_a_label | both_have_none
@@ -297,9 +338,10 @@ class LabelSetScorer(LabelScorer):
     suspect_heading = "Chance of its least likely label, or absence"
 
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
-        """Return one-vs-rest logistic regression and the nearest neighbour.
+        """Return unfitted one-vs-rest logistic regression and 1-nearest-neighbour baselines.
 
-        The former is always balanced, since it would otherwise find almost no label.
+        The former is regularised more if the features are `standardised` columns. It weighs classes
+        equally whatever `balanced` says, since it would otherwise predict almost no label.
         """
         from sklearn.multiclass import OneVsRestClassifier
 
@@ -308,7 +350,10 @@ class LabelSetScorer(LabelScorer):
         return {name: _SetBaseline(model, self.coder) for name, model in models.items()}
 
     def constant_prediction(self, y: Array) -> Any:
-        """Return the set of the commonest labels, with as many as give the best F1."""
+        """Return the best set of labels to predict for every row, given the examples' sets `y`.
+
+        It holds the k commonest labels, for the k that gives the highest micro F1.
+        """
         labels = self.coder.labels
         counts = to_indicator_matrix(y, labels.tolist()).sum(axis=0)
         commonest_first = np.argsort(-counts, kind="stable")
@@ -334,7 +379,11 @@ class LabelSetScorer(LabelScorer):
             return np.mean((times_drawn @ numerators)[sizes > 0] / sizes[sizes > 0])
 
         def micro_f1(row_numerators: Array, row_denominators: Array) -> float:
-            """Return the F1 of all labels together, from each resampled row's two sums."""
+            """Return the micro-averaged F1 of one bootstrap resample of the rows.
+
+            A row's numerator is twice its number of rightly predicted labels. Its denominator is
+            its number of true labels plus its number of predicted ones.
+            """
             if not row_denominators.any():
                 return 1
             return row_numerators.sum() / row_denominators.sum()
@@ -348,7 +397,10 @@ class LabelSetScorer(LabelScorer):
         }
 
     def row_scores(self, truth: Array, predicted: Array) -> Array:
-        """Return each row's term in the linear approximation of micro F1, which is a ratio."""
+        """Return a score for each row, such that their mean is the micro-averaged F1.
+
+        F1 is a ratio of sums, so it is linearised (the delta method) to give each row its own term.
+        """
         pairs = list(zip(truth, predicted, strict=True))
         numerators = np.array([2 * len(true & given) for true, given in pairs])
         denominators = np.array([len(true) + len(given) for true, given in pairs])
@@ -356,9 +408,11 @@ class LabelSetScorer(LabelScorer):
         return f1 + (numerators - f1 * denominators) / (denominators.mean() or 1)
 
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
-        """Return each row's confidence and suspicion.
+        """Return each row's "confidence", and its "suspicion": how mislabelled it looks.
 
-        The suspicion is minus the probability of the row's least likely label, or absence of one.
+        For every label, take the model's probability of what `truth` says, present or absent. The
+        suspicion is minus the least of those. A rare label that is present is judged as if it were
+        common.
         """
         coder = self.coder
         labels = coder.labels.tolist()

@@ -28,14 +28,17 @@ class LabelNotation(Notation):
     """The notation of values that are made of named classes."""
 
     def classes_in_entry(self, entry: Any) -> list[Any]:
-        """Return the classes in a list, or else the one class that the entry is."""
+        """Return one row's label, `entry`, as a list of classes, even if it is a single class."""
         return list(entry) if isinstance(entry, list) else [entry]
 
     def check_class_name(self, name: str) -> None:
-        """Accept any name."""
+        """Do nothing, since any `name` is allowed for a new class."""
 
     def check_new_labels(self, labels: Sequence[Any]) -> None:
-        """Refuse a fraction, which suggests that the caller meant a regression."""
+        """Raise `InputError` if a label that would become a new class is a fraction, such as 2.7.
+
+        That suggests that the caller meant a regression.
+        """
         for label in labels:
             if isinstance(label, float) and not label.is_integer():
                 raise InputError(f"{label} is not a class. For numbers, pass task='regression'.")
@@ -45,7 +48,11 @@ class LabelCoder(Coder):
     """A coder with one channel for each class."""
 
     def class_phrases(self, descriptions: Mapping[Any, str]) -> list[str]:
-        """Return each class's name in words, with any description. Most must have words."""
+        """Return a phrase for each class, to embed: its name in words, and any description.
+
+        `descriptions` maps labels to the user's descriptions. The list is empty unless most classes
+        have a description or a name in words, since names such as 1 or "B" say nothing.
+        """
         phrases = []
         n_with_words = 0
         for label in self.labels.tolist():
@@ -63,7 +70,11 @@ class LabelCoder(Coder):
         return phrases if 2 * n_with_words > len(phrases) else []
 
     def class_weight_offset(self, counts: Tensor, class_weight: ClassWeight) -> Tensor:
-        """Return the log of each class's weight. "balanced" weighs by inverse frequency."""
+        """Return the log of each class's weight, to be added to its logit.
+
+        `class_weight` maps labels to weights, or is None for equal ones. If it is "balanced", the
+        weights are inverse to `counts`, each class's number of examples.
+        """
         if isinstance(class_weight, Mapping):
             by_spelling = {format_cell(label): weight for label, weight in class_weight.items()}
             weights = [by_spelling.get(format_cell(label), 1) for label in self.labels.tolist()]
@@ -75,9 +86,10 @@ class LabelCoder(Coder):
         return -relative_counts.log().where(counts > 0, 0)
 
     def _own_spellings(self, labels: set[Any]) -> dict[Any, Any]:
-        """Map each of these labels to this coder's label of the same spelling, or to itself.
+        """Map each of `labels` to the model's class that is written the same, such as "1" to 1.
 
-        A file's labels are always text, though a model fitted in Python may have numbers.
+        A file's labels are always text, though a model fitted in Python may have numbers. A label
+        with no match maps to itself, or to an int if it is one and the classes are numbers.
         """
         by_spelling = {format_cell(label): label for label in self.labels.tolist()}
         if self.labels.dtype.kind in "iuf":
@@ -100,7 +112,7 @@ class LabelScorer(Scorer):
     def error_probabilities(
         cls, uncertainty: Mapping[str, Array], tolerance: float | None
     ) -> Array:
-        """Return one minus each prediction's confidence."""
+        """Return the probability that each prediction is wrong: 1 − `uncertainty["confidence"]`."""
         return 1 - uncertainty[CONFIDENCE].astype(float)
 
     @classmethod
@@ -112,12 +124,15 @@ class LabelScorer(Scorer):
 
     @classmethod
     def majority_confidence(cls, y: Array) -> float | None:
-        """Return the commonest value's share, smoothed by Laplace's rule of succession."""
+        """Return the commonest label's share of `y`, smoothed by Laplace's rule of succession."""
         votes = max(Counter(y.tolist()).values())
         return (votes + 1) / (len(y) + 2)
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        """Return the mean confidence and the expected calibration error."""
+        """Return the mean confidence and the expected calibration error.
+
+        `right` says whether each prediction was right, and `assessed` has its "confidence".
+        """
         confidence = assessed[CONFIDENCE]
         return {
             "mean_confidence": float(confidence.mean()),
@@ -127,7 +142,11 @@ class LabelScorer(Scorer):
     def describe_suspect(
         self, truth: Any, predicted: Any, suspicion: float
     ) -> dict[str, Any] | None:
-        """Return the suggested label and the given one's probability, unless the two are equal."""
+        """Return an example's cells in the report's table of likely mislabels.
+
+        They are the suggested label, `predicted`, and the model's probability of the given label,
+        `truth`. `suspicion` is minus that probability. Return None if the two labels are equal.
+        """
         if predicted == truth:
             return None
         probability = -suspicion
@@ -156,7 +175,10 @@ def _split_into_words(label: str) -> str:
 
 
 def _has_words(name: str) -> bool:
-    """Return whether a name has two letters together, or one of a script such as Chinese."""
+    """Return whether a class's name seems to hold a word, and is not just a code such as "A1".
+
+    A word is two letters in a row, or a single character of a script such as Chinese.
+    """
     runs = groupby(name, lambda character: character.isalpha() or _is_mark(character))
     words = ("".join(run) for are_letters, run in runs if are_letters)
     return any(len(word) > 1 or unicodedata.east_asian_width(word) == "W" for word in words)

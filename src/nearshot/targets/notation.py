@@ -35,10 +35,14 @@ class Notation(ABC):
 
     @abstractmethod
     def validate(self, y: Array) -> Array:
-        """Return a Python caller's values in their standard form, or refuse gaps and bad types."""
+        """Check the target values `y` that a Python caller gave, and return them in one type.
+
+        Numbers become floats, for example. Raise `InputError` if a value is missing or has an
+        unsuitable type.
+        """
 
     def concatenate(self, y: Array, more: Array | None) -> Array:
-        """Return `y` followed by `more`, in one type."""
+        """Return the target values `y` followed by `more`, if given, as one validated array."""
         if more is None:
             return y
         return self.validate(np.concatenate([y, more]))
@@ -66,15 +70,19 @@ class Notation(ABC):
         return pl.Series(y)
 
     def to_python(self, y: Array, form: LabelSetFormat) -> Array | list[Any]:
-        """Return values in the form in which a Python caller gave them."""
+        """Return the target values `y` in the form in which a Python caller gave their labels.
+
+        `form` matters only for multilabel targets, where it picks lists, sets or a 0/1 matrix. This
+        default returns `y` unchanged.
+        """
         return y
 
     def to_json(self, y: Array) -> list[Any]:
-        """Return values as a list of entries."""
+        """Return an array of target values as a list of plain values that JSON can hold."""
         return list(y.tolist())
 
     def from_json(self, entries: list[Any]) -> Array:
-        """Return a list of entries as an array of values."""
+        """Return a list of target values that were read from JSON as an array, one for each row."""
         return array_of(entries)
 
     def is_enough_to_fit(self, y: Array) -> bool:
@@ -93,35 +101,43 @@ class Notation(ABC):
 
     @abstractmethod
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
-        """Return what a person chose or typed as an entry, or refuse it."""
+        """Check the label or number that a person gave one row, and return it as JSON can hold it.
+
+        `classes` are the class names that are allowed. Raise `InputError` if `value` is not valid.
+        """
 
     @abstractmethod
     def parse_python_entry(self, value: Any) -> Any:
-        """Check one label from a Python caller, and return it with its classes in their own type.
+        """Check the type of one row's label from a Python caller, and return it as plain Python.
 
-        The result has the shape of an entry. `parse_entry` still has to accept it.
+        The result is text, a number or a list of those, so a NumPy 3 becomes the int 3. Whether its
+        classes exist is checked later, by `parse_entry`.
         """
 
     @abstractmethod
     def describe_entry(self, entry: Any) -> str:
-        """Return an entry as a message should show it."""
+        """Format one row's label or number, `entry`, for a message to the user."""
 
     @abstractmethod
     def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
-        """Return the Polars type of a column of entries whose classes have `class_dtype`."""
+        """Return the Polars type of a column of target values, if one class has `class_dtype`.
+
+        For a multilabel target, for example, it is a list of that type.
+        """
 
     def classes_in_entry(self, entry: Any) -> list[Any]:
-        """Return the classes that an entry holds."""
+        """Return the classes in one row's target value, `entry`. By default there are none."""
         return []
 
     def map_classes(self, entry: Any, function: Callable[[Any], Any]) -> Any:
-        """Return an entry with `function` applied to each of its classes."""
+        """Return one row's target value, `entry`, with `function` applied to each class in it."""
         return entry
 
     def replace_class(self, entry: Any, old: str, new: str | None) -> Any:
-        """Return an entry with the class `old` replaced by `new`, or removed if that is None.
+        """Return one row's target value, `entry`, with the class `old` replaced by `new`.
 
-        The result is None if the row is left with no value at all.
+        If `new` is None the class is removed, and the result is None if that leaves the row
+        unlabelled.
         """
         return self.map_classes(entry, lambda name: new if name == old else name)
 
@@ -129,55 +145,76 @@ class Notation(ABC):
 
     @abstractmethod
     def check_class_name(self, name: str) -> None:
-        """Refuse a new class that could not be written to a file and read back."""
+        """Raise `InputError` if a new class called `name` could not be saved and read back."""
 
     @abstractmethod
     def check_new_labels(self, labels: Sequence[Any]) -> None:
-        """Refuse labels from a Python caller that should not become classes of their own accord."""
+        """Raise `InputError` if these unknown labels should not be added as classes automatically.
+
+        They come from a Python caller. A fraction such as 2.7, for example, suggests that a
+        regression was meant.
+        """
 
     def check_class_count(self, n_classes: int, name: str) -> None:
-        """Refuse more classes than this kind of target can have. `name` says whose they are."""
+        """Raise `InputError` if `n_classes` is more classes than this kind of target can have.
+
+        The error calls their source, such as the target column, `name`.
+        """
         limits.CLASSES.check(n_classes, name)
 
     def sort_classes(self, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
-        """Return the `known` classes in their order, with `more` put in their places."""
+        """Merge the classes `more` into the ordered list `known`, and return the whole list.
+
+        By default the new ones go last, in sorted order. A rating puts them in by their numbers.
+        """
         return [*known, *sorted(set(more) - set(known))]
 
     def sort_classes_or_refuse(
         self, known: Sequence[Any], more: Collection[Any], name: str
     ) -> list[Any]:
-        """Do as `sort_classes`, but refuse a class whose place matters and cannot be told.
+        """Merge the classes `more` into the ordered list `known`, and return the whole list.
 
-        `name` is what the error calls the target.
+        If order matters, as for ratings, and a new class's place cannot be told, raise an
+        `InputError` that calls the target `name`.
         """
         return self.sort_classes(known, more)
 
     def class_order(self, names: list[str]) -> ClassOrder:
-        """Return what puts these classes in order."""
+        """Return how the classes `names` are ordered: "none", "numbers" or "chosen".
+
+        "numbers" means by the numbers that name them, and "chosen" means in an order that a person
+        gave. Only the levels of a rating have an order.
+        """
         return "none"
 
     def levels_in(self, codebook: Codebook) -> Codebook:
-        """Return the classes of a codebook whose order carries meaning, in that order."""
+        """Return `codebook` if its classes are the ordered levels of a rating, or else `{}`.
+
+        A codebook is a dict from each class's label to its description, in the user's order.
+        """
         return {}
 
     def insert_class(self, names: list[str], name: str, after: str | None) -> list[str]:
-        """Return the classes with a new one in its place.
+        """Return the classes `names` with the new class `name` added, by default at the end.
 
-        Where a person chooses the order, it goes just above `after`, or lowest if that is "".
+        In a rating whose order a person chooses, it goes just after the level `after`, or first if
+        that is "".
         """
         return [*names, name]
 
     def reposition_class(self, names: list[str], name: str, before: list[str]) -> list[str]:
-        """Return the classes with one moved to wherever its new or restored name puts it.
+        """Return the classes `names`, with the renamed or restored class `name` moved to its place.
 
-        `before` holds the classes as they were before that change.
+        `before` holds the classes as they were before that change. Only a rating whose levels are
+        numbers moves anything, to keep them sorted.
         """
         return names
 
     def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
-        """Return another kind's classes as this kind lists them, or refuse them.
+        """Check and return the classes `names`, when the task is changed to this kind of target.
 
-        `keep_order` says that the user gave the classes in an order of their own.
+        Raise `InputError` if there are too many, or if a name is not allowed. A rating also sorts
+        them, unless `keep_order` says that the user gave them in an order of their own.
         """
         self.check_class_count(len(names), "The list of classes")
         for name in names:

@@ -39,11 +39,11 @@ from nearshot.wording import Option, quote
 
 _LARGEST_ENTRY = 1e100
 _FLOAT32_SIZES = (1e-18, 1e18)
-"""float32 ends near 1e±38. The rest is room for far queries and for large coefficients."""
+"""The magnitudes that are safe in float32, with room for far queries and large coefficients."""
 _FLOAT32_RELATIVE_SPREAD = 1e-3
-"""float32 has seven digits, so at this spread over size, four are left to tell values apart."""
+"""The least spread over size for float32. Four of its seven digits then tell values apart."""
 _FLOAT64_SIZES = (1e-140, 1e140)
-"""Errors are squared and summed, and float64 ends near 1e±308."""
+"""The magnitudes whose errors can be squared and summed in float64, which ends near 1e±308."""
 _SCALE_OF_LINK = {"sqrt": "square root", "log": "logarithmic"}
 _OPPOSING_WEIGHT = 0.1
 """How much a contribution against the prediction counts as a reason, beside one for it."""
@@ -98,7 +98,7 @@ class NumberNotation(Notation):
     widget = "number"
 
     def validate(self, y: Array) -> Array:
-        """Return the values as floats, reading any text as a file's cells would be read."""
+        """Return the target values `y` as floats, parsing any text. Refuse a missing value."""
         values = read_numbers(Table(column_from_cells("y", y.tolist()).to_frame()), "y")
         refuse_gaps(np.isnan(values))
         return values.copy()
@@ -112,13 +112,19 @@ class NumberNotation(Notation):
         known: Sequence[Any] = (),
         form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
-        """Return each row's number, which is NaN in a gap, and whether it has one."""
+        """Read the target `column`, and return each row's number, or NaN, and whether it has one.
+
+        The keyword arguments matter only for classes.
+        """
         gaps: GapTolerance = "words" if holds_numbers(table.columns[column]) else "marks"
         values = apply_credit_sign(read_numbers(table, column, gaps=gaps), table, column, None)
         return values, ~np.isnan(values)
 
     def parse_entry(self, value: Any, classes: Collection[str]) -> Any:
-        """Return the number that a person typed. Refuse one like 1,200, which has two readings."""
+        """Parse the number that a person typed, or raise `InputError` if it is not a usable one.
+
+        "1,200" is refused as ambiguous, since it could mean 1.2 or 1200.
+        """
         text = str(value).strip()
         by_decimal_mark = parse_number(text)
         if "," in text and len(set(by_decimal_mark.values())) > 1:
@@ -140,18 +146,21 @@ class NumberNotation(Notation):
         return f"{entry:,.4g}"
 
     def entry_dtype(self, class_dtype: pl.DataType) -> pl.DataType:
-        """Return Float64, whatever `class_dtype` is."""
+        """Return the Polars type of a column of numeric targets, which is always Float64."""
         return pl.Float64()
 
     def check_class_name(self, name: str) -> None:
-        """Refuse every class, since a number has none."""
+        """Raise `InputError` at any attempt to add a class, since a regression has none."""
         raise InputError("There are no classes in regression.")
 
     def check_new_labels(self, labels: Sequence[Any]) -> None:
-        """Do nothing, since no number becomes a class."""
+        """Do nothing. This check guards against unwanted new classes, and a regression has none."""
 
     def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
-        """Refuse to take over any class of another kind of target."""
+        """Raise `InputError` if any classes, `names`, remain when the task changes to regression.
+
+        Otherwise return the empty list.
+        """
         if names:
             raise InputError("A number has no classes. Remove them in Classes first.")
         return names
@@ -174,9 +183,12 @@ class NumberCoder(Coder):
 
     @classmethod
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        """Return a coder with the link that was asked for, or with none if a value is negative.
+        """Build a coder for the numbers `y`, with the link function that `coding` asks for.
 
-        Left to choose, an amount starts with the identity link, which a recipe may replace.
+        The link is the transform, such as a logarithm, on whose scale the number is learned. With
+        "auto", numbers that are never negative start untransformed but with a floor at zero, and
+        tuning may pick another link later. With "identity", or if a number is negative, there is no
+        transform and no floor. Messages call the target `name`.
         """
         largest = float(np.abs(y).max(initial=0))
         if largest and not _FLOAT64_SIZES[0] <= largest <= _FLOAT64_SIZES[1]:
@@ -190,25 +202,32 @@ class NumberCoder(Coder):
 
     @classmethod
     def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
-        """Return the coder with the link that a saved calibration holds."""
+        """Rebuild a saved model's coder, with the transform of the target, such as a logarithm.
+
+        That transform is stored in `calibration`. `labels` is unused.
+        """
         assert isinstance(calibration, ConformalIntervals)
         return cls(calibration.link)
 
     @classmethod
     def check_domain(cls, entry: Any, coding: CodingOptions, name: str = "this row") -> None:
-        """Refuse a negative number if the user asked for a square root or a logarithm."""
+        """Raise `InputError` if `entry` is negative and `coding` asks for a root or a log scale.
+
+        The error calls the number's source `name`.
+        """
         if entry < 0 and coding.link not in ("auto", "identity"):
             cause = f" needs numbers from zero up, and {name} holds {entry:g}."
             raise InputError(Option("link", coding.link, f"link={coding.link!r}"), cause)
 
     def can_encode(self, y: Array) -> bool:
-        """Return whether the link, if there is one, is defined at the least of these numbers."""
+        """Return whether the target's transform, such as a logarithm, is defined for all of `y`."""
         return self.link is None or self.link.is_defined_down_to(y.min(initial=math.inf))
 
     def with_values_added(self, y: Array) -> Self:
-        """Return a coder whose link bends as far as the largest of these numbers.
+        """Return a coder whose root or log transform reaches up to the largest of the numbers `y`.
 
-        Earlier examples keep their codes.
+        The transform goes on as a straight line beyond the largest number seen, and this moves that
+        point up if need be. Earlier examples keep their transformed values.
         """
         link = self.link
         largest = float(y.max(initial=0))
@@ -217,44 +236,69 @@ class NumberCoder(Coder):
         return self
 
     def for_group(self, y: Array) -> Self:
-        """Return the pretrained coder, extended to these numbers. Refuse any below its link."""
+        """Return this coder from pretraining, extended to cover a new data set's numbers `y`.
+
+        Raise `InputError` if one is too low for the pretrained transform of the target, as a
+        negative number is for a logarithm.
+        """
         if not self.can_encode(y):
             problem = f"The learner was pretrained on amounts, none as low as {y.min():g}. "
             raise InputError(problem, "Pretrain again with ", LinkUsed.option, ".")
         return self.with_values_added(y)
 
     def for_other_examples(self) -> Self:
-        """Return this coder, since the tuned settings hold only with its link."""
+        """Return this coder, for reuse when a model keeps its settings but gets new examples.
+
+        Those settings were tuned on this coder's scale, such as a logarithmic one, and suit no
+        other.
+        """
         return self
 
     def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
-        """Rule out a floor at zero for a subset, if the whole set of values has none."""
+        """Return the options `coding`, adjusted for a refit on only some of the examples.
+
+        A fit keeps its predictions from going below zero if no example is negative. If this coder
+        has no such floor, the options forbid one, since the subset may lack the negative examples.
+        """
         return coding if self.link else coding._replace(link="identity")
 
     def adapt_calibration(self, calibration: Calibration) -> Calibration:
-        """Return pretrained intervals with this coder's link in place of their own."""
+        """Return prediction intervals from pretraining, set to use this coder's target transform.
+
+        That is the transform, such as a logarithm, on whose scale the number is learned.
+        """
         assert isinstance(calibration, ConformalIntervals)
         link_numbers = calibration.errors.new_tensor(self.link) if self.link else None
         return replace(calibration, link_numbers=link_numbers)
 
     def report_coding(self, name: str) -> None:
-        """Tell the user about the link, or the floor at zero, that the target `name` was given."""
+        """Tell the user if the target `name` is learned on a root or log scale, or floored at 0."""
         if self.link:
             scale = _SCALE_OF_LINK.get(self.link.name)
             notify(LinkUsed(name, scale) if scale else FloorAtZero(name))
 
     def to_codes(self, y: Tensor) -> Tensor:
-        """Return the numbers on the link's scale, as one column."""
+        """Return the numbers `y` as the learner's regression targets, with shape (rows, 1).
+
+        The coder's transform, such as a logarithm, is applied if it has one.
+        """
         return (self.link(y) if self.link else y)[:, None]
 
     def needs_float64(self, y: Tensor) -> bool:
-        """Return whether these numbers, their codes or the link's range are beyond float32."""
+        """Return whether the numbers `y` are too extreme or too close together for float32.
+
+        They are checked both before and after the coder's transform, such as a logarithm. So is the
+        largest number that the transform was fitted to.
+        """
         if self.link and not _is_float32_size(self.link.top):  # It may come from pretraining.
             return True
         return not (fits_float32(y) and fits_float32(self.to_codes(y)))
 
     def held_out_loss(self, held_out: HeldOut, prior: CalibrationPrior) -> float:
-        """Return the held-out errors' Gaussian loss at the best variance, up to a constant."""
+        """Return the Gaussian negative log likelihood of the held-out errors, up to a constant.
+
+        The variance is taken to be their mean square. `prior` is unused.
+        """
         errors = held_out.outputs - held_out.codes
         return len(errors) / 2 * math.log(errors.square().mean().item() + 1e-300)
 
@@ -270,7 +314,10 @@ class NumberCoder(Coder):
         return intervals.with_link(self.link, outputs, held_out.y) if self.link else intervals
 
     def from_codes(self, codes: Tensor) -> Tensor:
-        """Return one column of codes as numbers in the target's own units."""
+        """Convert the learner's outputs `codes`, (rows, 1), to numbers in the target's own units.
+
+        This undoes the coder's transform, such as a logarithm, if it has one.
+        """
         return self.link.inverse(codes[..., 0]) if self.link else codes[..., 0]
 
     def decode(self, y: Tensor) -> Array:
@@ -288,11 +335,14 @@ class NumberCoder(Coder):
         return {LOWER: self.decode(lower), UPPER: self.decode(upper)}
 
     def prior_scores(self, y: Tensor) -> Tensor:
-        """Return the examples' mean, as a row of one score."""
+        """Return the prediction for a row with no features: the mean of `y`, with shape (1,)."""
         return y.mean()[None]
 
     def prior_uncertainty(self, y: Tensor, level: float) -> dict[str, float]:
-        """Return the interval round the examples' mean that holds the share `level` of them."""
+        """Return the "lower" and "upper" ends of the interval for a row with no features.
+
+        It lies round the mean of the examples' numbers `y`, and holds the share `level` of them.
+        """
         mean = y.mean()
         rank = min(len(y), math.ceil(level * (len(y) + 1)))
         half_width = (y - mean).abs().kthvalue(rank).values
@@ -300,23 +350,38 @@ class NumberCoder(Coder):
         return {LOWER: lower.item(), UPPER: (mean + half_width).item()}
 
     def check_class_can_be_explained(self) -> None:
-        """Refuse, since a number has no classes."""
+        """Raise `InputError` at a request to explain one class, since a regression has none."""
         raise InputError("A regressor has one output, so there is no target to pick.")
 
     def explained_direction(self, y: Tensor) -> Tensor:
-        """Return a weight of 1 for each row, since the one score is what gets explained."""
+        """Return the weights that combine a row's outputs into the number to explain: (rows, 1).
+
+        They are all 1, since a regression has only one output.
+        """
         return torch.ones_like(self.to_codes(y))
 
     def contribution_strength(self, contributions: Array, supporting_sign: float = 0) -> Array:
-        """Return the contributions' sizes, with those against the prediction counting less."""
+        """Return keys by which to rank the `contributions` of words or columns to a prediction.
+
+        A key is the absolute value, or a tenth of it if the sign is opposite to `supporting_sign`,
+        the sign that favours the prediction.
+        """
         return signed_strength(contributions, supporting_sign)
 
     def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return 1 for each prediction from the examples' mean up, and −1 for each below it."""
+        """Return, for each row, the sign of the feature contributions that favour its prediction.
+
+        It is 1 if the prediction in `decided` is at least the mean of the examples' numbers `y`,
+        and otherwise −1.
+        """
         return torch.where(decided >= y.mean(), 1.0, -1.0)
 
     def examples_agree(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return whether each example lies on the same side of the mean as each prediction."""
+        """Return whether each example lies on the same side of the mean as each prediction.
+
+        `y` holds the examples' numbers, whose mean that is, and `decided` holds the predictions.
+        The result is (rows, examples).
+        """
         return (decided[:, None] >= y.mean()) == (y >= y.mean())
 
 
@@ -336,7 +401,10 @@ class NumberScorer(Scorer):
 
     @classmethod
     def default_tolerance(cls, entries: Iterable[Any]) -> float | None:
-        """Return half the standard deviation of these numbers, rounded to one digit."""
+        """Return by how much a prediction may miss and still count as right, by default.
+
+        That is half the standard deviation of the numbers `entries`, to one significant digit.
+        """
         numbers = list(entries)
         return float(f"{np.std(numbers) / 2:.1g}") if numbers else 0.0
 
@@ -346,7 +414,8 @@ class NumberScorer(Scorer):
     ) -> Array:
         """Return the probability that each error exceeds `tolerance`.
 
-        An error is taken to be normal, with the spread that its interval implies.
+        An error is taken to be normal, with the spread that its 90% interval implies. `uncertainty`
+        holds the intervals' "lower" and "upper" ends.
         """
         from scipy.special import ndtr, ndtri
 
@@ -361,7 +430,10 @@ class NumberScorer(Scorer):
         return np.sort(y)[middle : middle + 1]
 
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
-        """Return ridge regression and the nearest neighbour."""
+        """Return unfitted ridge regression and 1-nearest-neighbour baselines, by name.
+
+        Both arguments are unused.
+        """
         from sklearn.neighbors import KNeighborsRegressor
 
         return {"ridge regression": ridge_baseline(), "1-NN": KNeighborsRegressor(1)}
@@ -392,9 +464,11 @@ class NumberScorer(Scorer):
         return -((predicted - truth) ** 2) / (truth.var() or 1)
 
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
-        """Return whether each interval held the truth, at each reported level, and the suspicion.
+        """Return columns of whether each row's intervals held the truth, and of its "suspicion".
 
-        The suspicion is the row's error, over the reach of its interval on that side.
+        There is a column such as "covered 0.9" for each of the `REPORTED_LEVELS`. The suspicion,
+        which finds mislabelled rows, is the error over the distance from the prediction to the 90%
+        interval's end on that side. It is above 1 if that interval missed.
         """
         coder = self.coder
         with collect_notices():  # Too few examples for a level is part of what is measured.
@@ -409,14 +483,21 @@ class NumberScorer(Scorer):
         return covered | {"suspicion": np.abs(truth - middle) / np.maximum(reach, 1e-100)}
 
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        """Return the intervals' level, and the share of the true values that they held."""
+        """Return the intervals' nominal "level", 0.9, and the share of true values that they held.
+
+        `assessed` says whether each row's interval held its true value. `right` is unused.
+        """
         coverage = float(assessed[f"covered {INTERVAL_LEVEL}"].mean())
         return {"level": INTERVAL_LEVEL, "coverage": coverage}
 
     def describe_suspect(
         self, truth: Any, predicted: Any, suspicion: float
     ) -> dict[str, Any] | None:
-        """Return the given and suggested numbers and the suspicion, if the interval missed."""
+        """Return an example's cells in the report's table of likely mislabels.
+
+        They show its given number, the predicted one, and `suspicion`, which is the error in
+        half-widths of its prediction interval. Return None if the given number is in that interval.
+        """
         if not suspicion > 1:
             return None
         suggestion = float(f"{predicted:.4g}")
@@ -448,9 +529,10 @@ def ridge_baseline() -> Baseline:
 
 
 def signed_strength(contributions: Array, supporting_sign: float) -> Array:
-    """Return the sizes of contributions to one score, with those of the other sign counting less.
+    """Return keys by which to rank the `contributions` of words or columns to a prediction.
 
-    Large pulls that cancel each other explain little.
+    A key is the absolute value, or a tenth of it if the sign is opposite to `supporting_sign`, the
+    sign that favours the prediction. Large contributions that cancel each other explain little.
     """
     is_opposed = contributions * supporting_sign < 0
     return np.abs(contributions) * np.where(is_opposed, _OPPOSING_WEIGHT, 1)

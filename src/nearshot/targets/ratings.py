@@ -34,7 +34,7 @@ from nearshot.targets.scorer import Baseline, Scorer
 from nearshot.wording import Option, format_list, quote
 
 _CONTRAST = 0.3
-"""How far a level's code reaches off the scale's axis, beside a class's simplex code."""
+"""The factor by which a level's one-hot code is shrunk in all directions but low to high."""
 
 
 class LevelsOrdered(Notice):
@@ -51,7 +51,11 @@ class RatingNotation(ClassNotation):
     """A value is one level of a scale. The levels are numbers, or words in a given order."""
 
     def validate(self, y: Array) -> Array:
-        """Return levels as classes are returned, but accept fractions such as half stars."""
+        """Check that the ratings `y` are all text or all numbers, and return them in one type.
+
+        Unlike classes, they may be fractions, such as 3.5 stars. A missing value raises
+        `InputError`.
+        """
         levels = y
         if y.dtype == object and len(y) and all(isinstance(level, Real) for level in y):
             levels = np.array(y.tolist())
@@ -68,13 +72,17 @@ class RatingNotation(ClassNotation):
         known: Sequence[Any] = (),
         form: LabelSetFormat,
     ) -> tuple[Array, NDArray[np.bool_]]:
-        """Return each row's level, and whether it has one. Equal numbers get one spelling."""
+        """Read the target `column`, and return each row's rating as text and whether it has one.
+
+        Equal numbers, such as "2" and "2.0", get one spelling, which is that of a `known` level if
+        one matches. `exact` keeps apart words that differ in case or spacing.
+        """
         labels, has_label = super().read_column(table, column, exact=exact, known=known, form=form)
         levels = unify_number_spellings(labels.tolist(), map(format_cell, set(known)))
         return np.array(levels, dtype=object), has_label
 
     def check_new_labels(self, labels: Sequence[Any]) -> None:
-        """Refuse a new level in words, since nothing says where it belongs."""
+        """Raise `InputError` if a new level is text, since its place on the scale is unknown."""
         if any(isinstance(label, str) for label in labels):
             raise InputError("Levels in words need their order. Pass classes=, lowest first.")
 
@@ -83,13 +91,20 @@ class RatingNotation(ClassNotation):
         limits.LEVELS.check(n_classes, name, "For a quantity, use ", ClassesAreNumbers.option, ".")
 
     def sort_classes(self, known: Sequence[Any], more: Collection[Any]) -> list[Any]:
-        """Return all the levels in order or, if that cannot be told, with the new ones last."""
+        """Merge the levels `more` into a rating's ordered levels `known`, and return them all.
+
+        They go in by their numbers or, if those cannot place them, at the end.
+        """
         return insert_levels(known, more) or super().sort_classes(known, more)
 
     def sort_classes_or_refuse(
         self, known: Sequence[Any], more: Collection[Any], name: str
     ) -> list[Any]:
-        """Return all the levels in order, or refuse those of `more` whose place cannot be told."""
+        """Merge the levels `more` into a rating's ordered levels `known`, and return them all.
+
+        They go in by their numbers. If those cannot place them, raise an `InputError` that calls
+        the target `name`.
+        """
         levels = insert_levels(known, more)
         if levels is None:
             unplaced = format_list(sorted(set(more) - set(known)))
@@ -102,15 +117,25 @@ class RatingNotation(ClassNotation):
         return levels
 
     def class_order(self, names: list[str]) -> ClassOrder:
-        """Return "numbers" if the levels are a scale of numbers, and otherwise "chosen"."""
+        """Return what orders a rating's levels: their "numbers", or an order "chosen" by a person.
+
+        It is "numbers" if all the `names` are bare numbers, in rising or falling order.
+        """
         return "numbers" if is_number_scale(names) else "chosen"
 
     def levels_in(self, codebook: Codebook) -> Codebook:
-        """Return the whole codebook, since its order is that of the levels."""
+        """Return the rating's levels in order, which are the whole of `codebook`.
+
+        A codebook is a dict from each class's label to its description, in the user's order.
+        """
         return codebook
 
     def insert_class(self, names: list[str], name: str, after: str | None) -> list[str]:
-        """Return the levels with a new one placed by its number, or else just above `after`."""
+        """Return a rating's ordered levels `names`, with the new level `name` inserted.
+
+        If the levels are numbers, it goes in by its number. Otherwise it goes just after the level
+        `after`, or first if that is "", and an `after` of None is refused.
+        """
         if is_number_scale(names):
             return _insert_number(names, name)
         if not names:
@@ -121,13 +146,19 @@ class RatingNotation(ClassNotation):
         return [*names[:place], name, *names[place:]]
 
     def reposition_class(self, names: list[str], name: str, before: list[str]) -> list[str]:
-        """Move a level that is a number to its place, if the levels `before` were numbers."""
+        """Return the levels `names`, with the renamed or restored level `name` sorted into place.
+
+        It moves only if it is a number, and so were all the levels `before` that change.
+        """
         if not (is_number_scale(before) and is_number_scale([name])):
             return names
         return _insert_number([other for other in names if other != name], name)
 
     def adopt_classes(self, names: list[str], *, keep_order: bool) -> list[str]:
-        """Return classes as levels, sorted if their order can be told and none was given."""
+        """Check the classes `names` and return them as levels, when the task changes to a rating.
+
+        They are sorted by their numbers if they have any, unless `keep_order` is set.
+        """
         names = super().adopt_classes(names, keep_order=keep_order)
         if keep_order:
             return names
@@ -149,7 +180,11 @@ class RatingCoder(ClassCoder):
 
     @classmethod
     def from_values(cls, y: Array, name: str = "y", coding: CodingOptions = DEFAULT_CODING) -> Self:
-        """Return the coder of these levels, in the user's order or in that of their numbers."""
+        """Build a coder that numbers the distinct ratings of `y` along their scale.
+
+        The order is the user's, in `coding`, or else that of the levels' own numbers. If neither
+        tells it, raise an `InputError` that calls the target `name`.
+        """
         distinct = np.unique(y)
         if len(distinct) < 2:
             raise InputError(f"{name} holds only one level, {quote(y[0])}. Label rows of another.")
@@ -159,7 +194,11 @@ class RatingCoder(ClassCoder):
 
     @classmethod
     def from_saved(cls, labels: Array | None, calibration: Calibration) -> Self:
-        """Return the coder of saved levels, with the contrast that their calibration holds."""
+        """Rebuild a saved rating model's coder, from its ordered levels `labels`.
+
+        `calibration` stores the coder's one setting, `contrast`: how far the levels are treated as
+        separate classes, rather than as points on a line.
+        """
         assert isinstance(calibration, OrdinalScaling)
         return cls(labels, calibration.contrast)
 
@@ -172,7 +211,10 @@ class RatingCoder(ClassCoder):
         return self.from_values(all_levels, coding=CodingOptions(order=tuple(known)))
 
     def options_for_subset(self, coding: CodingOptions) -> CodingOptions:
-        """Return the options with all the levels in order, since a subset may lack some."""
+        """Return the options `coding` with the rating's levels listed in their order.
+
+        A refit on only some of the examples, which may lack a level, then orders them the same way.
+        """
         return coding._replace(order=tuple(self.labels.tolist()))
 
     def report_coding(self, name: str) -> None:
@@ -180,7 +222,10 @@ class RatingCoder(ClassCoder):
         notify(LevelsOrdered(name, " < ".join(map(quote, self.labels.tolist()))))
 
     def respell(self, y: Array) -> Array:
-        """Return a file's levels as this coder's own, reading fractions such as half stars too."""
+        """Convert ratings `y` that were read from a file as text to the type of the model's levels.
+
+        If the model was fitted on numbers, then "3.5" becomes 3.5.
+        """
         spellings = list(set(y.tolist()))
         numbers = parse_level_numbers(spellings) if self.labels.dtype.kind in "iuf" else None
         if not numbers:
@@ -190,36 +235,58 @@ class RatingCoder(ClassCoder):
         return levels if (levels % 1).any() else levels.astype(self.labels.dtype)
 
     def to_codes(self, y: Tensor) -> Tensor:
-        """Return each level's simplex code, squeezed towards the scale's axis."""
+        """Return the vector that the learner regresses on for each level's index: (rows, levels).
+
+        It is the centred one-hot vector, shrunk in every direction but that from low ratings to
+        high. Neighbouring levels thus get similar vectors.
+        """
         return self.class_values_to_codes(super().to_codes(y))
 
     def class_values_to_codes(self, values: Tensor) -> Tensor:
-        """Shrink the part of each row that lies off the scale's axis, by the contrast."""
+        """Shrink each row of `values`, (rows, levels), towards a straight line over the levels.
+
+        A row's linear trend across the levels is kept, and the rest is multiplied by
+        `self.contrast`. This turns centred one-hot vectors into the learner's regression targets.
+        """
         return stretch_levels(values, 1, self.contrast)
 
     def indicators(self, y: Tensor) -> Tensor:
-        """Return whether each encoded value is each level, with shape (rows, levels)."""
+        """Return the level indices `y` as a Boolean one-hot matrix, with shape (rows, levels)."""
         return super().to_codes(y) > 0
 
     def _fit_calibration(
         self, held_out: HeldOut, prior: CalibrationPrior
     ) -> tuple[Calibration, float]:
-        """Fit the ordinal map to the usable examples, and return it with its loss."""
+        """Fit an ordinal logit model to held-out outputs, under `prior`. Return it and its loss.
+
+        Only the examples in the mask `held_out.usable` count. The only example of a level, for one,
+        cannot be held out.
+        """
         usable = held_out.usable
         return OrdinalScaling.fit(
             held_out.outputs[usable], held_out.y[usable], held_out.counts, prior, self.contrast
         )
 
     def from_codes(self, codes: Tensor) -> Tensor:
-        """Return the index of the largest channel, after undoing the squeeze towards the axis."""
+        """Return the level's index for each of the learner's outputs `codes`, (rows, levels).
+
+        `to_codes` shrinks one-hot vectors towards a line. This undoes that, and takes the argmax.
+        """
         return stretch_levels(codes, 1, 1 / self.contrast).argmax(dim=-1)
 
     def decide(self, scores: Tensor, calibration: Calibration, tie_order: Tensor) -> Tensor:
-        """Return each row's median level, which has the least expected absolute error."""
+        """Return the index of each row's median level, under the softmax of its logits `scores`.
+
+        The median has the least expected absolute error. The other arguments are unused.
+        """
         return (self._cumulative_probabilities(scores) < 0.5 - 1e-9).sum(dim=-1)
 
     def margins(self, scores: Tensor, calibration: Calibration) -> Tensor:
-        """Return how far each row's median is from moving a level, in log odds."""
+        """Return how near each row's predicted (median) level is to changing, in log odds.
+
+        It changes when a cumulative probability crosses one half, so this is the least absolute log
+        odds of any of those. `scores` are the levels' logits.
+        """
         return self._cumulative_probabilities(scores).logit(1e-12).abs().amin(dim=-1)
 
     def _cumulative_probabilities(self, scores: Tensor) -> Tensor:
@@ -227,20 +294,35 @@ class RatingCoder(ClassCoder):
         return self.probabilities(scores.double()).cumsum(dim=-1)[:, :-1]
 
     def check_class_can_be_explained(self) -> None:
-        """Refuse, since all levels are explained by one score."""
+        """Raise `InputError` at a request to explain one particular level.
+
+        An explanation of a rating is always of one score, which says how high the rating is.
+        """
         raise InputError("A rating has one score, so there is no target to pick.")
 
     def explained_direction(self, y: Tensor) -> Tensor:
-        """Return weights for the logits' slope: the log odds of a level against the one below."""
+        """Return weights, (rows, levels), that combine a row's logits into the number to explain.
+
+        That number is the least-squares slope of the logits against the level, which says how high
+        the rating is. The weights are the same for every row of `y`.
+        """
         axis = rating_axis(self.channels).to(y.device)
         return (axis * (axis[1] - axis[0])).expand(len(y), -1)
 
     def contribution_strength(self, contributions: Array, supporting_sign: float = 0) -> Array:
-        """Return the contributions' sizes, with those against the prediction counting less."""
+        """Return keys by which to rank the `contributions` of words or columns to a prediction.
+
+        A key is the absolute value, or a tenth of it if the sign is opposite to `supporting_sign`,
+        the sign that favours the prediction.
+        """
         return signed_strength(contributions, supporting_sign)
 
     def supporting_sign(self, y: Tensor, decided: Tensor) -> Tensor:
-        """Return 1 for each predicted level from the examples' mean up, and −1 for each below."""
+        """Return, for each row, the sign of the feature contributions that favour its prediction.
+
+        It is 1 if the predicted level in `decided` is at least the mean of the examples' levels
+        `y`, and otherwise −1. Both hold indices.
+        """
         middle = y.double().mean() if len(y) else (self.channels - 1) / 2
         return torch.where(decided >= middle, 1.0, -1.0)
 
@@ -253,11 +335,18 @@ class RatingScorer(ClassScorer):
 
     @classmethod
     def share_right(cls, truth: Array, predicted: Array, weights: ArrayLike | None) -> float:
-        """Return the weighted share of exact levels. scikit-learn would refuse half stars."""
+        """Return the weighted share of the predictions that are exactly the true level.
+
+        This avoids scikit-learn's accuracy, which refuses fractional labels such as 3.5 stars.
+        """
         return Scorer.share_right(truth, predicted, weights)
 
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
-        """Return rounded ridge regression, and the baselines for classes."""
+        """Return unfitted baselines by name: rounded ridge, logistic regression and 1-NN.
+
+        Logistic regression is regularised more if the features are `standardised` columns, and
+        weighs all levels equally if `balanced`.
+        """
         models = {"rounded ridge regression": ridge_baseline()}
         models |= super().baselines(standardised=standardised, balanced=balanced)
         return {name: _RankBaseline(model, self.coder) for name, model in models.items()}
@@ -283,12 +372,20 @@ class RatingScorer(ClassScorer):
         return -np.abs(true_positions - predicted_positions)
 
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
-        """Assess the rows as classes, after refusing a true level with no place on the scale."""
+        """Return each row's confidence, how mislabelled it looks, and the level to suggest for it.
+
+        These columns are the same as for classes. Raise `InputError` first if a level in `truth`
+        cannot be placed in the scale's order.
+        """
         self._scale_positions(truth)
         return super().assess(truth, rows)
 
     def _scale_positions(self, y: Array) -> Array:
-        """Return each level's own number if the order follows those numbers, or else its rank."""
+        """Return the position of each rating in `y` on its scale, for measuring errors.
+
+        It is the level's own number, such as 4 for "4 stars", if the levels are ordered by such
+        numbers. Otherwise it is the level's rank.
+        """
         known = self.coder.labels.tolist()
         levels = self.coder.notation.sort_classes_or_refuse(known, set(y.tolist()), "the target")
         numbers = parse_level_numbers(levels)
@@ -331,7 +428,11 @@ class _RankBaseline:
 
 
 def _insert_number(levels: list[str], name: str) -> list[str]:
-    """Return a scale of numbers with one more in its place, or refuse a name that cannot go in."""
+    """Return the sorted numeric `levels` of a rating, with the new level `name` in its place.
+
+    All are given as text. Raise `InputError` if `name` is not a number, is another spelling of a
+    level, or has a different decimal mark.
+    """
     if not is_number_scale([name]):
         raise InputError(f"The levels are numbers, and {quote(name)} is not one.")
     (existing_spelling,) = unify_number_spellings([name], levels)

@@ -62,7 +62,11 @@ class Scorer(ABC):
 
     @classmethod
     def default_tolerance(cls, entries: Iterable[Any]) -> float | None:
-        """Return how far off a prediction of such labels may be, or None if it must be exact."""
+        """Return the default amount by which a prediction may miss and still count as right.
+
+        `entries` are the target values so far, which set its scale. None, the default, means that a
+        prediction must be exact.
+        """
         return None
 
     @classmethod
@@ -70,7 +74,11 @@ class Scorer(ABC):
     def error_probabilities(
         cls, uncertainty: Mapping[str, Array], tolerance: float | None
     ) -> Array:
-        """Return the probability that each prediction is wrong, from its uncertainty columns."""
+        """Return the probability that each prediction is wrong.
+
+        `uncertainty` holds the predictions' "confidence", or the "lower" and "upper" ends of their
+        intervals. A number is wrong if it is off by more than `tolerance`.
+        """
 
     @classmethod
     @abstractmethod
@@ -79,9 +87,9 @@ class Scorer(ABC):
 
     @classmethod
     def majority_confidence(cls, y: Array) -> float | None:
-        """Return how likely a new row is to have the `typical_value` of these labels.
+        """Estimate the probability that a new row has the commonest of the labels `y`.
 
-        The result is None if that value is of no use as a prediction.
+        The result is None where that has no meaning, as for numbers.
         """
         return None
 
@@ -89,9 +97,11 @@ class Scorer(ABC):
 
     @abstractmethod
     def baselines(self, *, standardised: bool, balanced: bool) -> dict[str, Baseline]:
-        """Return unfitted baselines by name, for standardised columns or else for unit vectors.
+        """Return simple unfitted models, by name, to compare the model with.
 
-        With `balanced`, they weigh the classes as if all were equally common.
+        `standardised` says that the features include standardised columns, and are not just
+        embeddings of length 1, which need less regularising. With `balanced`, the models weigh the
+        classes as if all were equally common.
         """
 
     @abstractmethod
@@ -104,25 +114,35 @@ class Scorer(ABC):
 
     @abstractmethod
     def row_scores(self, truth: Array, predicted: Array) -> Array:
-        """Return each row's term in the main metric, up to a constant. Higher is better."""
+        """Return a score for each row's prediction, where higher is better.
+
+        Their mean tracks the main metric, such as accuracy or R², so that two sets of predictions
+        can be compared row by row.
+        """
 
     @abstractmethod
     def assess(self, truth: Array, rows: ScoredRows) -> dict[str, Array]:
-        """Return columns that compare each row's stated uncertainty with its true value.
+        """Return named columns that compare each row's stated uncertainty with its true value.
 
-        The row with the highest "suspicion" is the likeliest to be mislabelled. "rival", where it
-        is present, is the value to suggest for a row in place of its prediction.
+        `rows` holds the model's scores and predictions. The higher a row's "suspicion", the
+        likelier it is to be mislabelled. "rival", where it is present, is the label to suggest for
+        such a row.
         """
 
     @abstractmethod
     def calibration_summary(self, right: Array, assessed: Mapping[str, Array]) -> dict[str, float]:
-        """Return figures for how well the uncertainty matched the truth, from `assess`'s columns.
+        """Return summary figures, by name, for how well the stated uncertainty matched the truth.
 
-        `right` says whether each prediction was.
+        `right` says whether each prediction was right. `assessed` holds the columns that `assess`
+        returned, such as each row's confidence, or whether its interval held the truth.
         """
 
     @abstractmethod
     def describe_suspect(
         self, truth: Any, predicted: Any, suspicion: float
     ) -> dict[str, Any] | None:
-        """Return the report's cells for an example that looks mislabelled, or else None."""
+        """Return an example's cells in the report's table of likely mislabels, or None to omit it.
+
+        `truth` is its given label, and `predicted` is the one to suggest. `suspicion` measures, as
+        `assess` does, how wrong the given one looks.
+        """
