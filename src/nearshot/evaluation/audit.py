@@ -43,7 +43,7 @@ from nearshot.targets.notation import Array
 from nearshot.wording import Option, format_count, format_list, quote
 
 _MAX_RARE_SHARE = 0.2
-"""A class is rare if it has under this share of the rows, and under half the average share."""
+"""The share of the rows under which a class is rare, if it also has under half the average."""
 _MAX_LISTED_CLASSES = 8
 _MAX_UNSEEN_MISTAKES = 0.5
 """The most mistakes about a class to assume in a sample that shows none."""
@@ -67,9 +67,10 @@ class Objection(NamedTuple):
 
     @classmethod
     def from_skipped_draws(cls, model: Model, skipped: Table) -> "Objection | None":
-        """Return an objection if any row that was drawn at random got no label, or else None.
+        """Return a reason to distrust a random sample if some of its rows got no label, or None.
 
-        `skipped` holds those rows. Any that are blank to the model do not count.
+        `skipped` holds the rows that were drawn but not labelled, which may be the hard ones. Those
+        that are empty in the columns that `model` uses do not count.
         """
         n_skipped = int((~blank_rows_for_model(model, skipped)).sum()) if len(skipped) else 0
         if not n_skipped:
@@ -80,7 +81,11 @@ class Objection(NamedTuple):
 
     @classmethod
     def for_labelled_queries(cls) -> "Objection":
-        """Return the objection that some queries had a label, and so could not have been drawn."""
+        """Return the reason to distrust a random sample that was drawn only from unlabelled rows.
+
+        It applies if some of the rows to predict had a label already. Those could never have been
+        drawn, so the sample does not represent them.
+        """
         why = "they were drawn from rows with no label, and some rows to answer have one"
         return cls(why, "With `--fill`, those rows keep their labels and get no answer.")
 
@@ -108,9 +113,11 @@ class Audit:
 
     @classmethod
     def from_examples(cls, examples: RandomExamples, queries: Sequence[Table]) -> "Audit":
-        """Make an audit whose sample is the model's own randomly picked examples, each held out.
+        """Make an audit, which judges predictions by a random labelled sample, from the examples.
 
-        `queries` are the rows that it must stand for. Of many, a random thousand will do.
+        The sample is those of the model's own examples that were picked at random, each predicted
+        without its label. It is tested for being like `queries`, the rows to predict, of which a
+        random thousand will do.
         """
         model = examples.model
         training_set = model.training_set
@@ -126,10 +133,10 @@ class Audit:
 
     @classmethod
     def from_unseen_rows(cls, model: Model, table: Table, truth: Array, queries: Table) -> "Audit":
-        """Make an audit whose sample is the rows of `table`, which the model has not seen.
+        """Make an audit, which judges predictions by a random labelled sample, from separate rows.
 
-        `truth` holds their labels, and `queries` are the rows that they must stand for. Blank rows
-        are left out.
+        The sample is `table`, which the model has not seen, and `truth` holds its labels. It is
+        tested for being like `queries`, the rows to predict. Rows with empty features are left out.
         """
         rows = np.flatnonzero(~blank_rows_for_model(model, table))
         truth = model.examples.coder.respell(truth)[rows]
@@ -142,9 +149,10 @@ class Audit:
     # Accepting predictions
 
     def find_threshold(self, accuracy: float) -> float:
-        """Return the confidence from which predictions, taken together, provably reach `accuracy`.
+        """Return a confidence threshold at or above which predictions provably reach `accuracy`.
 
-        It is infinity if the sample proves no such thing. Either way, a notice tells the user why.
+        The proof rests on the audit's random labelled sample, and holds with 90% certainty. The
+        result is infinity if there is no such proof. Either way, a notice tells the user why.
         """
         if self.objection:
             notify(notices.NothingAccepted(self.objection.why, self.objection.remedy))
@@ -187,8 +195,9 @@ class Audit:
     def report_missed_rare_classes(self, threshold: float, n_accepted: int) -> None:
         """Tell the user how many accepted rows probably have a rare class that the model missed.
 
-        `n_accepted` queries had a confidence of `threshold` or more. The promise is about all of
-        them together, so it can hold while most of a rare class is wrong.
+        `n_accepted` predictions were accepted unchecked, for a confidence of `threshold` or more.
+        The accuracy that is guaranteed is of all of them together, so it can hold while most of a
+        rare class is wrong.
         """
         if not n_accepted:
             return
@@ -280,10 +289,12 @@ class Audit:
         level: float,
         checked: Array,
     ) -> Array:
-        """Correct the `mean_probabilities` of `n_rows` rows by the sample's errors, if it is fair.
+        """Estimate each label's share of `n_rows` rows, from the model's `mean_probabilities`.
 
-        `checked` says which `labels` some of those rows are known to have: (row, label). Return the
-        shares, and the lower and upper ends of their intervals at this `level`: (3, label).
+        These are corrected by the model's errors on the audit's labelled sample, unless that is too
+        small or visibly not random. `checked` says which `labels` some of the rows are known to
+        have: (row, label). Return the shares, and the lower and upper ends of their intervals at
+        the confidence `level`: (3, label).
         """
         is_usable = not self.objection and len(self.truth) >= MIN_SAMPLE_ROWS
         n_used = len(self.truth) if is_usable else 0
@@ -315,7 +326,10 @@ class Audit:
         return estimates
 
     def _report_basis_of_shares(self, n_used: int) -> None:
-        """Tell the user that `n_used` rows of the sample correct the shares, or why none does."""
+        """Tell the user whether the estimated class shares are corrected for the model's mistakes.
+
+        `n_used` is how many rows of the labelled sample the correction used. If none, say why.
+        """
         if self.objection:
             notify(notices.SharesUnfounded(self.objection.why, self.objection.remedy))
         elif n_used:
@@ -326,15 +340,16 @@ class Audit:
             notify(notices.LeftOutOfSample(self.n_not_random))
 
     def _drop_blank_rows(self, known: KnownLabels) -> KnownLabels:
-        """Return the labelled rows `known`, less any that give the model nothing to go by."""
+        """Return the labelled rows `known`, less any that are empty in the model's columns."""
         rows = np.flatnonzero(~blank_rows_for_model(self.model, known.features))
         return KnownLabels(known.features.take(rows), known.y[rows], known.is_chosen[rows])
 
     def _sum_held_out_probabilities(self, table: Table) -> Array:
-        """Sum the rows' probabilities, as from a model that had not seen their labels: (label,).
+        """Sum each label's probability over the rows of `table`, without using their own labels.
 
-        Rows that are among the examples are held out, and any that cannot be count as the mean of
-        those that can. If none can, or a row is new, it is predicted in the usual way.
+        A row that is one of the model's examples gets its held-out prediction or, if it has none,
+        the mean of the others'. A new row is predicted in the usual way, as are all the rows if
+        none can be held out. The result is (label,).
         """
         model = self.model
         _, row_ids = assign_row_ids(model.training_set.table, table)
@@ -351,7 +366,10 @@ class Audit:
 
 
 def mask_accepted_rows(prediction: Prediction, threshold: float) -> Array:
-    """Return whether each predicted row's confidence reaches `threshold`, and it is not blank."""
+    """Return a mask of the predictions whose confidence reaches `threshold`.
+
+    A row that is empty in the model's columns is never accepted.
+    """
     is_confident = prediction.uncertainty(0)[CONFIDENCE] >= threshold
     if prediction.table is None:
         return is_confident
@@ -368,7 +386,7 @@ def check_fraction(value: object, name: str | Option) -> None:
 
 
 def _predict_query_subset(model: Model, tables: Sequence[Table]) -> PredictedSample:
-    """Predict up to about `MAX_COMPARED_QUERIES` random rows of these tables, but none blank."""
+    """Predict up to about `MAX_COMPARED_QUERIES` random rows of `tables`, skipping empty rows."""
     rows_by_table = [np.flatnonzero(~blank_rows_for_model(model, table)) for table in tables]
     n_rows = sum(len(rows) for rows in rows_by_table)
     keep_probability = MAX_COMPARED_QUERIES / max(1, n_rows)
@@ -383,9 +401,9 @@ def _predict_query_subset(model: Model, tables: Sequence[Table]) -> PredictedSam
 def _compare_with_queries(
     model: Model, truth: Array, sample: PredictedSample, queries: PredictedSample
 ) -> Objection | None:
-    """Return an objection if the sample, whose labels are `truth`, is visibly unlike the queries.
+    """Test whether the labelled `sample` looks like a random draw from rows like the `queries`.
 
-    Otherwise return None.
+    `truth` holds the sample's labels. Return the reason why it does not, or None if it passes.
     """
     coder = model.examples.coder
     why = find_sample_bias(
@@ -398,7 +416,10 @@ def _compare_with_queries(
 
 
 def _is_small_unfamiliar_batch(model: Model, queries: PredictedSample) -> bool:
-    """Return whether the queries are too few to compare as a sample, and far from the examples."""
+    """Return whether there are under `SMALL_BATCH` queries, and they lie far from the examples.
+
+    So few are too few for a two-sample test to show that they differ from the labelled rows.
+    """
     if not 0 < len(queries.x) < SMALL_BATCH:
         return False
     familiarity = Prediction(model, model.examples.x.new_tensor(queries.x)).familiarity()
@@ -406,9 +427,10 @@ def _is_small_unfamiliar_batch(model: Model, queries: PredictedSample) -> bool:
 
 
 def _check_blank_columns(model: Model, sample: Table, queries: Sequence[Table]) -> Objection | None:
-    """Return an objection if the model uses a column that the queries tend to leave blank.
+    """Return a reason to distrust the labelled `sample` if it fills in columns that queries lack.
 
-    That is so only if the sample fills it in. Otherwise return None.
+    Only columns that `model` uses, and that the `queries` tend to leave empty, count. If there is
+    none, return None.
     """
     used = {column.name for column in model.featurizer.columns or ()}
     names = format_list(name for name in find_columns_left_blank(sample, queries) if name in used)

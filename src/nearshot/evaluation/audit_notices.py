@@ -102,7 +102,7 @@ class RareRowsHidden(Notice):
 
 
 class SharesCorrected(Notice):
-    """The shares are corrected for the model's mistakes on a sample of so many `rows`."""
+    """The shares are corrected for the model's mistakes on a sample, whose size is `rows`."""
 
     rows: int
     says = "The shares are corrected for the mistakes on {rows:#labelled row}. " + _ASSUMPTION
@@ -130,7 +130,7 @@ class SharesUnknown(Notice):
 
 
 class LeftOutOfSample(Notice):
-    """So many labelled `rows` are not in the sample, since they were not picked at random."""
+    """Some labelled `rows` are not in the sample, since they were not picked at random."""
 
     rows: int
     says = (

@@ -94,8 +94,9 @@ class OutOfFold:
     def with_pooled_constant_baseline(self) -> "OutOfFold":
         """Return the results with a constant baseline that is fitted to all these rows together.
 
-        One that is fitted fold by fold looks too poor, since what is commonest in the other folds
-        tends to be rarest in the held-out one.
+        That baseline predicts one value, such as the commonest class, for every row. If it is
+        fitted fold by fold it looks too poor, since what is commonest in the other folds tends to
+        be rarest in the held-out one.
         """
         constant = _predict_constant(self.scorer, self.truth, len(self.truth))
         return replace(self, predictions=self.predictions | {self.scorer.constant_name: constant})
@@ -115,8 +116,8 @@ def predict_test_rows(
 ) -> OutOfFold:
     """Predict the test rows in `table`, and return the predictions beside their `truth`.
 
-    `positions` identifies the rows in the result. With `baselines`, simple models are fitted to the
-    model's examples, and predict the same rows.
+    `positions` holds each row's number in its source, and is stored in the result. With
+    `baselines`, simple models are fitted to the model's examples, and predict the same rows.
     """
     examples = model.examples
     prediction = predict_rows(model, align_columns(table, model.training_set.table))
@@ -229,9 +230,10 @@ def cross_validate(
 
 
 def _assign_folds(model: Model, n_folds: int, *, includes_lone_examples: bool) -> Array:
-    """Return the fold of each example, in input order, or `_NO_FOLD` if it is not to be held out.
+    """Return each example's cross-validation fold, or `_NO_FOLD` if it is never to be held out.
 
-    A class's only example gets a fold only with `includes_lone_examples`.
+    The examples are in the order in which the user gave them. A class's only example gets a fold
+    only with `includes_lone_examples`.
     """
     examples = model.examples
     folds = examples.assign_folds(n_folds)
@@ -244,10 +246,11 @@ def _assign_folds(model: Model, n_folds: int, *, includes_lone_examples: bool) -
 
 @one_thread()
 def predict_held_out(model: Model) -> OutOfFold:
-    """Predict the model's own examples, each without its label or those of its copies.
+    """Predict the model's own examples, each without its label or those of its duplicates.
 
-    This uses the model's closed-form leave-one-out outputs if it has them, and with many examples
-    those cover only some. Otherwise it cross-validates, and remembers the result on the model.
+    This uses the model's closed-form leave-one-out outputs if it has them, which for a large
+    training set cover only some of the examples. Otherwise it cross-validates, and caches the
+    result on the model.
     """
     outputs = model.solution.held_out_outputs
     if outputs is not None:
@@ -262,7 +265,10 @@ def _cross_validate_quietly(model: Model) -> OutOfFold:
 
 
 def _read_leave_one_out(model: Model, outputs: Tensor) -> OutOfFold:
-    """Turn the leave-one-out `outputs` of the model's first examples into predictions."""
+    """Turn the learner's raw leave-one-out `outputs` into predictions, beside the true labels.
+
+    `outputs` has a row for each of the first `len(outputs)` of `model.examples`.
+    """
     examples = model.examples
     first = slice(len(outputs))
     positions = to_numpy(examples.positions[first])
@@ -293,8 +299,8 @@ def refit_on_subset(
 ) -> Model:
     """Return a fresh fit on this `fraction` of each class's examples, and at least one of each.
 
-    `is_allowed` masks, in input order, the examples that may be used. The columns are read as the
-    model reads them, and no row is encoded again.
+    `is_allowed` is a mask over the model's training set of the examples that may be used. The fit
+    reuses the model's column types and its stored embeddings.
     """
     positions = to_numpy(model.examples.positions)
     strata = to_numpy(model.examples.strata)
@@ -322,8 +328,8 @@ def refit_and_predict(
 ) -> OutOfFold:
     """Fit afresh on the examples in the mask `is_training`, and predict those at `test_rows`.
 
-    Both are in input order. Only `fraction` of the training examples is used. With `baselines`,
-    simple models predict the test rows too.
+    The mask and the indices `test_rows` both refer to the model's training set. Only `fraction` of
+    the training examples is used. With `baselines`, simple models predict the test rows too.
     """
     training_set = model.training_set
     refitted = with_known_vectors(
@@ -336,9 +342,10 @@ def refit_and_predict(
 
 
 def with_known_vectors(model: Model, vectors: VectorsByEncoder | None) -> Model:
-    """Return the model with `vectors` as its known embeddings, so that it need not encode them.
+    """Return a copy of the model whose cache of text and image embeddings is `vectors`.
 
-    A fit keeps only the embeddings of its own examples, and not those of the rows held out from it.
+    A model that is refitted on one fold's training rows keeps only their embeddings. Given the
+    whole set's, it can predict the held-out rows without running an encoder again.
     """
     return replace(model, training_set=replace(model.training_set, vectors=vectors))
 

@@ -41,10 +41,10 @@ _MAX_DATE_COLUMNS = 2
 
 
 def find_leaks(model: Model) -> Iterator[ModelFinding]:
-    """Yield a finding if any plain column, by itself, predicts the target almost perfectly.
+    """Yield a warning of target leakage if one column alone predicts the target almost perfectly.
 
-    The target is taken in ranks. Columns of text or images are not checked, and nor is a table with
-    only one column.
+    The target's values are replaced by their ranks first. Columns of text or images are not
+    checked, and nor is a table with only one column.
     """
     from scipy.stats import rankdata
 
@@ -77,8 +77,9 @@ def find_leaks(model: Model) -> Iterator[ModelFinding]:
 def _compute_lookup_error(x: Array, y: Array) -> float:
     """Return the leave-one-out squared error of predicting `y` by looking up one column's value.
 
-    `x` holds that column's features, (row, feature), and `y` is (row, channel). A row gets the mean
-    of the other rows with its value or, if there are none, that of the values on either side.
+    `x` holds that column's features, (row, feature), and `y` is (row, output). A row's prediction
+    is the mean `y` of the other rows with the same value. If there are none, it is the mean for the
+    next lower and the next higher value.
     """
     _, value_of_row, sizes = np.unique(x, axis=0, return_inverse=True, return_counts=True)
     totals = np.zeros((len(sizes), y.shape[1]))
@@ -119,9 +120,10 @@ def find_test_overlap(model: Model, test: Table) -> Iterator[ModelFinding]:
 
 
 def find_drift(model: Model, results: OutOfFold) -> Iterator[ModelFinding]:
-    """Yield a finding if the last or first examples do far worse when predicted from the rest.
+    """Yield a warning of drift if the last or first fifth of the examples is hard to predict.
 
-    The examples are ordered by a date, or as in the file. `results` holds their cross-validated
+    The examples are ordered by a date, or as in the file, and each end is predicted from the rest
+    alone. The warning comes if it does clearly worse than in `results`, the cross-validated
     predictions, for which each row's neighbours in time were among the examples.
     """
     if len(results.truth) < _MIN_ROWS_FOR_DRIFT:
@@ -148,10 +150,11 @@ def find_drift(model: Model, results: OutOfFold) -> Iterator[ModelFinding]:
 
 
 def _list_orderings(model: Model) -> list[tuple[str | None, Array]]:
-    """Return the orders along which the examples may drift, as pairs of a name and positions.
+    """Return the orders in which to test the examples for drift, as pairs of a name and indices.
 
-    The first are by date, under their columns' names. The file's own order follows, under None,
-    unless it is the same as one of those, or the file is sorted by its target.
+    The indices sort the training set. First come the orders by up to two date columns, each under
+    its column's name. The file's own order follows, under None, unless it is the same as one of
+    those, or the file is sorted by its target.
     """
     examples = model.examples
     columns = model.featurizer.columns or ()

@@ -29,10 +29,10 @@ class ClassScores(TypedDict):
 
 
 def score_methods(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    """Return each method's metrics with their intervals, by method and then by metric.
+    """Return the metrics, with intervals, of the model and each baseline, by its name and metric.
 
-    Copies of a row count in the values, but do not narrow the intervals: each interval is widened
-    to hold the one found without copies. `seed` seeds any bootstrap.
+    Duplicate rows count in the values, but do not narrow the intervals: each interval is widened to
+    hold the one found without duplicates. `seed` seeds any bootstrap.
     """
     by_method = _score_all_rows(results, seed)
     if not results.is_copy.any():
@@ -48,7 +48,10 @@ def score_methods(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
 
 
 def _score_all_rows(results: OutOfFold, seed: int) -> dict[str, dict[str, Score]]:
-    """Return each method's metrics by name, taking every row as independent of the others."""
+    """Return the metrics, with intervals, of the model and each baseline, by its name and metric.
+
+    Every row counts as independent, even a duplicate. `seed` seeds any bootstrap.
+    """
     by_method = {}
     for method, predicted in results.predictions.items():
         # Sorted, so that resamples do not depend on the order of the rows.

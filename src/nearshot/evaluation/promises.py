@@ -17,10 +17,10 @@ _MAX_THRESHOLD_STEPS = 20
 """Each threshold that is tested takes in about 1/20 more of the sample than the one before."""
 _MIN_GROWTH = 1.1
 _MAX_GROWTH = 50
-"""An estimate that the sample must grow more than so many times would mean nothing."""
+"""The largest factor by which to suggest that a sample grow. A larger one would mean nothing."""
 _GROWTH_STEPS = 40
 _PRIOR_ROWS = 10
-"""In estimating an accuracy from a sample, the model's own confidence counts as so many rows."""
+"""How many rows the model's own confidence counts as, in estimating an accuracy from a sample."""
 
 Floats = NDArray[np.float64]
 
@@ -39,9 +39,9 @@ class _ThresholdCounts(NamedTuple):
 
 
 def bound_accuracy(n_right: Floats | int, n_rows: Floats | int) -> Floats:
-    """Return the lowest accuracy that `n_right` of `n_rows` random rows allow, elementwise.
+    """Return a lower confidence bound on accuracy, if `n_right` of `n_rows` random rows are right.
 
-    This is the one-sided Clopper-Pearson bound, which holds with the probability
+    This is the one-sided Clopper-Pearson bound, elementwise, which holds with the probability
     `PROMISE_CERTAINTY`.
     """
     from scipy.special import betaincinv
@@ -50,7 +50,10 @@ def bound_accuracy(n_right: Floats | int, n_rows: Floats | int) -> Floats:
 
 
 def count_min_rows(accuracy: float) -> int:
-    """Return the size of the smallest sample that can prove `accuracy`, if all of it is right."""
+    """Return the fewest random rows that, if all are predicted rightly, prove this `accuracy`.
+
+    To prove it is to show, with the probability `PROMISE_CERTAINTY`, that it is at least reached.
+    """
     return math.ceil(math.log(1 - PROMISE_CERTAINTY) / math.log(accuracy))
 
 
@@ -93,10 +96,10 @@ def find_acceptance_threshold(
 def estimate_rows_needed(
     confidence: Floats, is_right: NDArray[np.bool_], accuracy: float
 ) -> int | None:
-    """Return about how large a sample like this one must be to prove `accuracy` at some threshold.
+    """Estimate how many random labelled rows would prove `accuracy` above some confidence.
 
-    `confidence` and `is_right` describe the sample's predictions. The result is None if not even
-    the most confident of them look that accurate.
+    `confidence` and `is_right` describe the predictions for the present sample, which a larger one
+    is assumed to resemble. The result is None if not even the most confident look that accurate.
     """
     _, n_rows, n_right, n_expected_right = _count_by_threshold(confidence, is_right)
     # A few rows that happen to be right must not pass for certainty.
@@ -108,7 +111,11 @@ def estimate_rows_needed(
 
 
 def _count_by_threshold(confidence: Floats, is_right: NDArray[np.bool_]) -> _ThresholdCounts:
-    """Count the rows, right rows and expected right rows that reach each distinct confidence."""
+    """Count, for each distinct confidence as a threshold, the predictions that reach it.
+
+    The result also has how many of those are right, and how many are expected to be, which is the
+    sum of their confidences. The highest threshold comes first.
+    """
     negated_thresholds, threshold_of_row = np.unique(-confidence, return_inverse=True)
     return _ThresholdCounts(
         thresholds=-negated_thresholds,

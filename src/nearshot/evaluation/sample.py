@@ -23,7 +23,7 @@ from nearshot.notices import collect_notices
 from nearshot.targets.notation import Array
 
 _FOLDS_OF_COPIES = 5
-"""The copies of a row are dealt into so many folds, so that each is predicted beside the others."""
+"""How many folds a row's copies are dealt into, so that each is predicted beside the others."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class PredictedSample:
 
     @classmethod
     def from_tables(cls, model: Model, tables: Sequence[Table]) -> "PredictedSample":
-        """Predict all the rows of these tables in order, and give the user no notices of them."""
+        """Predict all the rows of these tables in order, with any messages to the user silenced."""
         strips: list[PredictedSample] = []
         with collect_notices():
             for table in tables:
@@ -79,7 +79,7 @@ class PredictedSample:
 
 
 def predict_examples_held_out(model: Model, indices: Array) -> tuple[Array, PredictedSample]:
-    """Predict the examples at `indices` in `model.examples`, without their or their copies' labels.
+    """Predict the examples at `indices` in `model.examples`, each held out with its duplicates.
 
     Return the indices of those that could be predicted so, and their predictions in that order.
     """
@@ -130,10 +130,11 @@ class RandomExamples:
         """Whether each row occurs more than once among these rows."""
 
     def select_sample_for(self, queries: PredictedSample) -> tuple[Array, PredictedSample]:
-        """Return the true labels and the predictions of the rows that stand for these queries.
+        """Return the random examples' true labels and held-out predictions, to judge `queries` by.
 
-        A repeated row that the queries repeat too counts as often as it occurs. Any other repeated
-        row was pasted in again, and counts once.
+        Duplicated examples need care. If the queries hold copies of one too, the repetition is
+        taken to be natural, and every copy counts. Otherwise it is taken to be an accident, and the
+        example counts once.
         """
         y = self.model.training_set.y[self._positions]
         recurs = self._mask_recurring_rows(queries)
@@ -147,9 +148,10 @@ class RandomExamples:
         return truth, PredictedSample.concatenate([sample, beside_copies.take(is_kept)])
 
     def _mask_recurring_rows(self, queries: PredictedSample) -> Array:
-        """Return whether each of these examples has copies both among them and among the queries.
+        """Return a mask of the random examples that are duplicated, and occur in `queries` too.
 
-        Copies need not be exact, so a query is one if it lies about as near as the others do.
+        Duplicates need not be exact, so a query counts as one if it lies about as near to the
+        example as its other duplicates do.
         """
         if not (self._has_copies.any() and len(queries.x)):
             return np.zeros(len(self._has_copies), dtype=bool)
@@ -166,9 +168,10 @@ class RandomExamples:
 
     @cached_property
     def _predictions_beside_copies(self) -> tuple[Array, PredictedSample]:
-        """Predict each repeated row as a query would be: with some of its copies as examples.
+        """Predict each duplicated example with other duplicates left in, as a new copy would be.
 
-        Return the indices of those rows, and their predictions in that order.
+        The duplicates of a row are dealt into folds, and one fold is held out at a time. Return the
+        indices of those examples, and their predictions in that order.
         """
         folds = np.where(self._has_copies, self._copy_numbers % _FOLDS_OF_COPIES, -1)
         rows_by_fold = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
@@ -176,7 +179,10 @@ class RandomExamples:
         return np.concatenate(rows_by_fold), PredictedSample.concatenate(samples)
 
     def _predict_from_other_examples(self, rows: Array) -> PredictedSample:
-        """Predict the random examples at the indices `rows` from all the model's other examples."""
+        """Predict some of the randomly picked examples from all the model's other examples.
+
+        `rows` holds their indices among the randomly picked ones.
+        """
         model = self.model
         training_set = model.training_set
         positions = self._positions[rows]

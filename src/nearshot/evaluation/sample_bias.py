@@ -17,7 +17,7 @@ from nearshot.features.layout import Layout
 from nearshot.targets.notation import Array
 
 MAX_COMPARED_QUERIES = 1000
-"""The most queries to compare. A difference that so many cannot show is too small to matter."""
+"""The most queries to compare. A difference that this many cannot show is too small to matter."""
 SMALL_BATCH = 50
 """With fewer queries than this, a comparison of two samples can show only a gross difference."""
 MIN_SAMPLE_ROWS = 10
@@ -33,7 +33,7 @@ _FAMILIARITY_LEVEL = 0.015
 _LONE_QUERY_FAMILIARITY_LEVEL = 0.04
 """The same for one query. It is then the only test of the features, so it may err more often."""
 _PROBABILITY_GAP_DISCOUNT = 0.15
-"""Held-out probabilities come from slightly other models, which may explain so much of a gap."""
+"""The fraction of a gap in probabilities to ignore, since held-out ones come from other fits."""
 _BROAD_SHARPNESS = 1.0
 """The scale of an RBF kernel that sees a shift of all the rows."""
 _NARROW_SHARPNESS = 4.0
@@ -43,7 +43,7 @@ _REGION_SIZES = (30, 100)
 _NEGLECTED_SHARE = 0.1
 """In a region that the sample neglects, it has this fraction of its usual share of the rows."""
 _MIN_VARIED_SAMPLE_ROWS = 3
-"""A plain feature is compared only if so many rows of a fair sample would differ from the usual."""
+"""How many rows of a fair sample must differ from a tabular feature's median, to compare it."""
 _EVENNESS_LEVEL = 0.002
 """Counts of the classes are too even if chance would make them so even less often than this."""
 _HARMLESS_BIAS = 0.5
@@ -70,8 +70,9 @@ def find_sample_bias(
 ) -> str | None:
     """Return why the labelled `sample` is visibly not a random sample of rows like the `queries`.
 
-    `memberships` says which labels each row of the sample truly has: (row, label). The result is
-    a clause for a message, or None if no test fails or there are too few rows to test.
+    `memberships` says which labels each row of the sample truly has: (row, label). `layout` says
+    which features are tabular, and which are embeddings. The result is a clause for a message, or
+    None if no test fails or there are too few rows to test.
     """
     if _looks_balanced_on_purpose(sample.probabilities, memberships, queries.probabilities):
         return EVEN_CLASS_COUNTS
@@ -99,10 +100,10 @@ def find_sample_bias(
 
 
 def are_unfamiliar(familiarity: Array, n_examples: int) -> bool:
-    """Return whether a few queries lie too far from the examples to come from the same rows.
+    """Return whether a few queries lie too far from the examples to share their distribution.
 
-    Each query's `familiarity` is its rank among `n_examples` held-out examples, as a fraction. That
-    makes it a p-value, and Fisher's method combines them.
+    A query's `familiarity` is the fraction of `n_examples` held-out examples that lie farther from
+    the rest than it does. That makes it a p-value, and Fisher's method combines them.
     """
     from scipy.stats import chi2
 
@@ -120,8 +121,9 @@ def _looks_balanced_on_purpose(
 ) -> bool:
     """Return whether someone seems to have picked equally many rows of each class for the sample.
 
-    `probabilities` are the model's for the sample, and `memberships` are the sample's true labels.
-    All three arguments are (row, label).
+    A random sample would seldom be so even. `memberships` marks the sample's true labels.
+    `probabilities` and `query_probabilities` are the model's for the sample and for the rows to
+    predict, and decide the doubtful cases. All three are (row, label).
     """
     from scipy.stats import chi2, multinomial
 
@@ -147,11 +149,12 @@ def _looks_balanced_on_purpose(
 def _could_bias_shares(
     probabilities: Array, memberships: Array, query_probabilities: Array
 ) -> bool:
-    """Return whether the queries' mix of classes may be far enough from the sample's to do harm.
+    """Return whether correcting class shares by the labelled sample could bias them noticeably.
 
-    The model's mean probability follows a class's share with some slope, and whatever it misses of
-    a difference in that share becomes bias. `probabilities` and `memberships` are the sample's
-    predicted and true labels, and all three arguments are (row, label).
+    It could if the queries' mix of classes differs from the sample's, since an imperfect model's
+    mean probability shows only part of such a difference. `probabilities` and `memberships` are the
+    sample's predicted and true labels, and `query_probabilities` are the queries' predicted ones.
+    All three are (row, label).
     """
     root_n = np.sqrt(len(memberships))
     mean_for_members = probabilities.mean(axis=0, where=memberships)
@@ -176,10 +179,11 @@ def _subsample_by_content(rows: ComparedRows, max_rows: int) -> ComparedRows:
 
 
 def _make_splits(n_sample: int, n_rows: int) -> Array:
-    """Return weights for each split of the pooled rows, the true split first: (split, row).
+    """Return the splits of a permutation test of a sample against queries, as (split, row) weights.
 
-    A split's product with a column is the mean of its sample less the mean of its queries. In the
-    true split, the sample is the first `n_sample` of the `n_rows` rows.
+    A split gives 1/`n_sample` to the rows that it calls the sample, and minus one over their number
+    to the rest, so its product with a column is a difference of means. The first is the true split,
+    whose sample is the first `n_sample` of the `n_rows` rows. The others are shuffles of it.
     """
     true_split = np.where(np.arange(n_rows) < n_sample, 1 / n_sample, -1 / (n_rows - n_sample))
     repeated = np.tile(true_split, (_N_SPLITS - 1, 1))
@@ -190,9 +194,11 @@ def _make_splits(n_sample: int, n_rows: int) -> Array:
 def _compute_feature_statistics(
     x: Array, layout: Layout, splits: Array, n_sample: int
 ) -> Iterator[Array]:
-    """Yield statistics of how much the features differ between each split's two parts: (split,).
+    """Yield several permutation-test statistics of how the features differ, each as (split,).
 
-    `x` holds the pooled rows, of which the first `n_sample` are the true sample.
+    `x` holds the `n_sample` labelled rows and then the queries, and `layout` says which features
+    are tabular and which are embeddings. Each row of `splits` divides the rows in two, by positive
+    weights for a sample and negative ones for queries.
     """
     ranks = _rank_varied_features(x[:, : layout.n_plain], n_sample)
     blocks = [_centre_and_normalise(x[:, start:end]) for start, end in layout.embeddings]
@@ -217,9 +223,10 @@ def _compute_feature_statistics(
 
 
 def _compute_largest_gaps(columns: Array, splits: Array) -> Array:
-    """Return each split's largest difference between its two parts' means of any column.
+    """Return, for each split of the rows in two, the largest difference in any column's means.
 
     `columns` is (row, column), and a difference is measured in its column's standard deviation.
+    `splits` is (split, row), with weights whose product with a column is that difference of means.
     """
     # Without this shift, rounding would single out the true split in a column that does not vary.
     gaps = np.abs(splits @ (columns - columns[0]))
@@ -227,10 +234,12 @@ def _compute_largest_gaps(columns: Array, splits: Array) -> Array:
 
 
 def _compute_query_remoteness(kernel: Array, splits: Array) -> Array:
-    """Return how much more each split's queries than its own sample lie far from that sample.
+    """Return a permutation-test statistic that is high if some queries lie far from the sample.
 
-    `kernel` is the similarity of every pair of rows, with zeros on its diagonal. Stray queries have
-    little in common with one another, so a difference in means would miss them.
+    Each row of `splits` divides the rows in two, by positive weights for a sample and negative ones
+    for queries, and gets one value. That compares how far the queries lie from the sample with how
+    far its own rows do. `kernel` is the similarity of every pair of rows, with zeros on its
+    diagonal. Stray queries have little in common, so a difference in means would miss them.
     """
     is_sample = (splits > 0).astype(np.float32)
     n_others = is_sample.sum(axis=1, keepdims=True) - is_sample
@@ -241,10 +250,12 @@ def _compute_query_remoteness(kernel: Array, splits: Array) -> Array:
 
 
 def _compute_neglect_evidence(squared_distances: Array, splits: Array) -> Array:
-    """Return, for each split, the evidence that its sample has too few of some row's neighbours.
+    """Return a permutation-test statistic that is high if the sample under-represents some region.
 
-    This is the log of the sum of every region's likelihood ratio. It finds a missing class that
-    lies near others. `squared_distances` is (row, row).
+    Each row of `splits` divides the rows in two, by positive weights for a sample and negative ones
+    for queries, and gets one value. A region is a row's nearest neighbours by `squared_distances`,
+    (row, row). The value is the log of the sum, over regions, of the likelihood ratio that the
+    sample has a tenth of its fair share there. It finds a missing class that lies near others.
     """
     from scipy.special import logsumexp
 
@@ -267,7 +278,8 @@ def _compute_neglect_evidence(squared_distances: Array, splits: Array) -> Array:
 def _compute_squared_distances(blocks: list[Array]) -> Array:
     """Return the squared distance between every pair of rows, averaged over the feature blocks.
 
-    For blocks of centred unit vectors that is about 2. A row is infinitely far from itself.
+    Each block is (row, feature), such as one encoder's embeddings. For centred unit vectors a
+    distance is typically about 2. The diagonal is infinite, so that no row is its own neighbour.
     """
     points = np.hstack(blocks) / np.float32(len(blocks) ** 0.5)
     squared_lengths = np.square(points).sum(axis=1)
@@ -277,10 +289,11 @@ def _compute_squared_distances(blocks: list[Array]) -> Array:
 
 
 def _rank_varied_features(plain: Array, n_sample: int) -> Array:
-    """Return the centred ranks of each plain feature that varies in enough of the pooled rows.
+    """Return the centred ranks of the tabular features `plain`, less the nearly constant ones.
 
-    A category's levels are those that the sample has, so the rare ones would seem to favour it.
-    `plain` is (row, feature), and `n_sample` of its rows are the sample.
+    `plain` is (row, feature), and pools `n_sample` labelled rows with the queries. One-hot features
+    exist only for categories that the labelled rows have, so a rare one would make even a fair
+    sample look unlike the queries.
     """
     from scipy.stats import rankdata
 

@@ -36,14 +36,17 @@ class ModelVerdict(NamedTuple):
 
     @property
     def warnings(self) -> list[ModelFinding]:
-        """Return the bad news: the doubts, after the skill if that is no better than guessing."""
+        """Return the findings that are bad news: the reasons to doubt the scores, such as a leak.
+
+        If the model is no better than guessing, the finding that says so comes first.
+        """
         if self.skill.kind == "guessing":
             return [self.skill, *self.doubts]
         return list(self.doubts)
 
     @property
     def sentences(self) -> list[str]:
-        """Return the message of every finding, with the one about skill first."""
+        """Return every finding's message: whether the model beats guessing, and then any doubts."""
         return [finding.message for finding in (self.skill, *self.doubts)]
 
 
@@ -86,7 +89,7 @@ def judge_skill(results: OutOfFold, is_balanced: bool) -> ModelFinding:
 
 
 def compute_main_metric(scorer: Scorer, truth: Array, predicted: Array) -> tuple[str, float]:
-    """Return the name of the target's main metric, and its value for these predictions."""
+    """Return the name and the value of the scorer's first metric, such as accuracy or R²."""
     name, score = next(iter(scorer.metrics(truth, predicted, seed=0).items()))
     return name, score.value
 
@@ -100,10 +103,10 @@ def compute_mean_z_score(terms: Array) -> float:
 
 
 def _select_constant_baseline(results: OutOfFold) -> Array:
-    """Return the predictions of the best baseline that ignores the rows' features.
+    """Return the predictions of the best constant baseline, such as always the commonest class.
 
-    The candidates are the one that `results` holds and, after cross-validation or if it holds none,
-    one that is fitted to all its rows together.
+    One candidate is that in `results`, which was fitted to the training examples. After
+    cross-validation, or if `results` has none, another is fitted to all the scored rows together.
     """
     scorer = results.scorer
     candidates = []
