@@ -40,7 +40,7 @@ _CONFIDENCE_THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _MAX_RELIABILITY_BINS = 10
 _MIN_ROWS_PER_RELIABILITY_BIN = 15
 _MIN_CONFIDENCE_BIAS = 0.03
-"""A smaller gap between the mean confidence and the accuracy is not worth telling of."""
+"""The smallest gap between the mean confidence and the accuracy that is worth reporting."""
 _THUMBNAIL_SIZE = (96, 96)
 
 _TemplateValues = dict[str, object]
@@ -116,10 +116,10 @@ def _plot_scores(
 
 
 def _build_learning_curve_section(report: EvaluationReport, metric: str) -> _TemplateValues:
-    """Return a plot of the main `metric` against the number of examples, and what doubling gave.
+    """Return the report's learning curve: a plot of `metric` against the share of examples used.
 
-    That doubling is from half of the examples to all. Its "gain" is positive if the model
-    improved, whereas its "change" has the metric's own sign.
+    The result also says what going from half of the examples to all of them did. "change" is the
+    difference in the metric, and "gain" is the same but signed so that positive means better.
     """
     by_fraction = {**report.results_by_fraction, 1.0: report.results}
     percentages = [100 * fraction for fraction in by_fraction]
@@ -142,7 +142,7 @@ def _build_learning_curve_section(report: EvaluationReport, metric: str) -> _Tem
 
 
 def _build_confidence_section(results: OutOfFold) -> _TemplateValues:
-    """Return plots and figures that compare the model's confidence with its accuracy.
+    """Return the report's plots and numbers that compare the model's confidence with its accuracy.
 
     The "bias" is the mean confidence less the accuracy, or 0 if that gap is small or may be noise.
     """
@@ -220,7 +220,10 @@ def _build_confusions_section(results: OutOfFold) -> _TemplateValues:
 
 
 def _build_coverage_section(results: OutOfFold) -> _TemplateValues:
-    """Return how often intervals held the truth: at the default level, and in a table of levels."""
+    """Return the report's values for how often prediction intervals held the true value.
+
+    They are the coverage of the default 90% intervals, and table rows for several nominal levels.
+    """
     coverage_by_level = {
         level: score_proportion(results.assessment[f"covered {level}"]) for level in REPORTED_LEVELS
     }
