@@ -29,7 +29,7 @@ _MAX_SHOTS = 5
 _INITIAL_DECAY = 0.05
 _TEST_EPISODES_FOR_EMBEDDINGS = 150
 _TEST_EPISODES_FOR_COLUMNS = 40
-"""Fewer, since the default recipe is tuned on each episode, and that is slower on columns."""
+"""How many test episodes a table gets: fewer, since tuning the default on each is slower there."""
 
 
 class ClassPretrainer(Pretrainer):
@@ -41,14 +41,15 @@ class ClassPretrainer(Pretrainer):
     """How far the covariance within classes is shrunk towards a sphere before it is whitened."""
 
     def make_task(self, rows: Tensor) -> Task:
-        """Return a source of episodes that each draw a few classes from the mask `rows`."""
+        """Return a sampler of N-way K-shot episodes, from the examples in the mask `rows`."""
         labels = self._renumber_units(rows)
         return ClassEpisodes(self.examples.x[rows], labels, self._count_ways(rows))
 
     def plan_settings(self, rows: Tensor) -> PlanSettings:
-        """Return settings for training by cross-entropy, on from one to a few examples a class.
+        """Return the episode sizes and optimiser settings, for training by cross-entropy.
 
-        The smallest class in the mask `rows` must supply both the examples and the queries.
+        An episode has from one to five examples of each class. It has fewer if the smallest class
+        in the mask `rows` could not supply as many queries again.
         """
         n_ways = self._count_ways(rows)
         smallest_class = int(self._renumber_units(rows).bincount().min())
@@ -64,7 +65,7 @@ class ClassPretrainer(Pretrainer):
         )
 
     def build_learner(self, rows: Tensor, initial_setting: float) -> FunctionalGD:
-        """Build a ridge learner whose metric whitens the covariance within classes.
+        """Build a kernel ridge learner whose distance metric whitens the covariance within classes.
 
         That covariance is of the examples in the mask `rows`. `initial_setting` is its shrinkage:
         the larger that is, the less is whitened.
@@ -95,10 +96,11 @@ class ClassPretrainer(Pretrainer):
         return learner
 
     def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        """Compare the learner's accuracy with the default's, on one-shot episodes of new classes.
+        """Compare the learner's accuracy with the default learner's, on one-shot test episodes.
 
-        Return the gain, and a temperature scaling. Its temperature is a multiple of the prior's,
-        since later tasks have other numbers of classes.
+        The mask `rows` picks the examples of the held-out classes. Return the gain in accuracy, and
+        a temperature scaling that is fitted on those episodes. Its temperature is stored relative
+        to the default one for that many classes, since later tasks have other numbers of classes.
         """
         n_ways = self._count_ways(rows)
         has_columns = self.examples.layout.n_plain > 0
@@ -125,7 +127,11 @@ class ClassPretrainer(Pretrainer):
         return gain, replace(scaling, temperature=scaling.temperature / prior.temperature)
 
     def convert_for_prediction(self, learner: FunctionalGD) -> FunctionalGD:
-        """Reset the learner's step size, which was a temperature, to 1, and return the learner."""
+        """Reset the learner's step size to 1, in place, and return the learner.
+
+        The step size scales its outputs, so in training it served as the softmax's temperature. In
+        prediction, a separate calibration does that.
+        """
         learner.step_sizes.data.fill_(1)
         return learner
 
@@ -135,7 +141,10 @@ class ClassPretrainer(Pretrainer):
 
 
 def _make_calibration_prior(n_classes: int) -> CalibrationPrior:
-    """Return the usual calibration prior for embeddings, with so many equally common classes."""
+    """Return the default prior for temperature scaling of a classifier on embeddings.
+
+    It is for `n_classes` equally common classes.
+    """
     spec = Recipe.Spec()
     return spec.make_calibration_prior(spec.embedding_temperature, n_classes, frequency_sd=None)
 

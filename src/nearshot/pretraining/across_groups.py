@@ -45,14 +45,18 @@ class GroupPretrainer(Pretrainer):
     """How much of a linear fit to all the groups together the prior mean begins with."""
 
     def make_task(self, rows: Tensor) -> Task:
-        """Return a source of episodes that each draw one group, with standardised labels."""
+        """Return a sampler of few-shot episodes, each from one group, such as one school's rows.
+
+        Only the examples in the mask `rows` are used, and their targets are standardised.
+        """
         y = self._standardise_codes(rows)
         return GroupEpisodes(self.examples.x[rows], y, self._renumber_units(rows))
 
     def plan_settings(self, rows: Tensor) -> PlanSettings:
-        """Return settings for training by squared error, on contexts that the median group fills.
+        """Return the episode sizes and optimiser settings, for training by squared error.
 
-        A third of that group is left over for queries.
+        An episode has at most 20 labelled examples. It also has at most two thirds of the median
+        size of the groups in the mask `rows`, so that the rest can be its queries.
         """
         median_size = int(self._renumber_units(rows).bincount().median())
         longest_context = min(2 * _USUAL_EXAMPLES, median_size * 2 // 3)
@@ -67,9 +71,11 @@ class GroupPretrainer(Pretrainer):
         )
 
     def build_learner(self, rows: Tensor, initial_setting: float) -> FunctionalGD:
-        """Build a ridge learner whose prior mean starts from a linear fit to all groups at once.
+        """Build a kernel ridge learner whose prior mean starts as a linear fit to all the groups.
 
-        The fit is to the examples in the mask `rows`, and `initial_setting` multiplies its slopes.
+        The prior mean is a small network, which predicts before any of a group's own examples are
+        seen. The fit is to the examples in the mask `rows`, and `initial_setting` multiplies its
+        slopes.
         """
         x = self.examples.x[rows]
         y = self._standardise_codes(rows)
@@ -81,7 +87,12 @@ class GroupPretrainer(Pretrainer):
         return learner
 
     def _make_heads(self, x: Tensor) -> list[HeadSpec]:
-        """Return heads for a group's offset, for the plain features of `x`, and for embeddings."""
+        """Return the initial settings of the learner's attention heads, each of which is a kernel.
+
+        A constant kernel learns a group's own offset. A linear and an RBF kernel cover any tabular
+        features, at scales that suit the rows `x`. Further heads cover any text or image
+        embeddings.
+        """
         layout = self.examples.layout
         # A head with no features weighs all of a group's rows alike: it is the group's offset.
         heads = [HeadSpec(span=(0, 0), weight=0.3)]
@@ -99,9 +110,10 @@ class GroupPretrainer(Pretrainer):
         return heads + make_embedding_heads(HeadSpec(scale=0.75, weight=0.3), layout)
 
     def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        """Compare the learner's squared error with the default's, on one episode of each new group.
+        """Compare the learner's squared error with the default learner's, on held-out groups.
 
-        Return the gain, and a calibration that is fitted to the learner's errors on those groups.
+        The mask `rows` picks those groups' examples, and each group gives one few-shot episode.
+        Return both errors as a `Gain`, and a calibration that is fitted on the same groups.
         """
         groups = self._renumber_units(rows)
         n_context = min(_USUAL_EXAMPLES, int(groups.bincount().median()) // 2)
@@ -123,8 +135,9 @@ class GroupPretrainer(Pretrainer):
     def _sample_each_group(self, x: Tensor, y: Tensor, groups: Tensor, n_context: int) -> Episode:
         """Sample a batch with one episode from each group that has over `n_context` rows.
 
-        `x`, `y` and `groups` hold each row's features, code and group. Of many groups, only the
-        first are used.
+        An episode has `n_context` labelled examples, and queries from the rest of its group. `x`,
+        `y` and `groups` hold each row's features, regression target and group. Only the first 40
+        such groups are used.
         """
         generator = make_generator(self.seed)
         large_groups = (groups.bincount() > n_context).nonzero()[:_MAX_TEST_GROUPS, 0]
@@ -138,9 +151,10 @@ class GroupPretrainer(Pretrainer):
         return Episode.of(*batched)
 
     def _calibrate(self, learner: FunctionalGD, task: GroupEpisodes, n_context: int) -> Calibration:
-        """Fit a calibration to the learner's outputs on episodes with `n_context` examples.
+        """Fit a calibration to the learner's outputs on episodes that are sampled from `task`.
 
-        It also records how the errors grow when a group has fewer examples than that.
+        They have `n_context` labelled examples each. For a numeric target, the calibration also
+        records how the errors grow with fewer examples than that.
         """
         error_by_size = {}
         for size in sorted({1, min(2, n_context), min(4, n_context), n_context}):
@@ -165,20 +179,26 @@ class GroupPretrainer(Pretrainer):
         return coder.calibrate(held_out, prior).with_errors_by_context_size(error_by_size)
 
     def convert_for_prediction(self, learner: FunctionalGD) -> FunctionalGD:
-        """Rescale the prior mean, in place, to unstandardised labels, and return the learner."""
+        """Rescale the learner, in place, from the standardised targets of training, and return it.
+
+        Only its prior mean, the network that predicts before any example is seen, needs to change.
+        """
         mean, scale = self._compute_code_mean_and_scale()
         learner.start.restore_units(mean, scale)
         return learner
 
     def _standardise_codes(self, rows: Tensor) -> Tensor:
-        """Return the label codes in the mask `rows`, standardised by those of all the examples."""
+        """Return the standardised regression targets of the examples in the mask `rows`.
+
+        The mean and the scale are those of all the examples.
+        """
         mean, scale = self._compute_code_mean_and_scale()
         return (self.examples.context.y[rows] - mean) / scale
 
     def _compute_code_mean_and_scale(self) -> tuple[Tensor, Tensor]:
-        """Return the mean of all the examples' codes, (channel,), and one scale for all channels.
+        """Return the mean of the examples' regression targets, (output,), and one shared scale.
 
-        The scale is the root mean square of the centred codes, or 1 if they are constant.
+        The scale is the root mean square of the centred targets, or 1 if they are constant.
         """
         codes = self.examples.context.y
         mean = codes.mean(dim=0)
@@ -187,5 +207,8 @@ class GroupPretrainer(Pretrainer):
 
 
 def _compute_squared_errors(outputs: Tensor, codes: Tensor) -> Tensor:
-    """Return each episode's mean squared error, from tensors of shape (episode, query, channel)."""
+    """Return each episode's squared error, summed over the outputs and averaged over the queries.
+
+    `outputs` are the predictions, and `codes` the regression targets: (episode, query, output).
+    """
     return (outputs - codes).square().sum(dim=-1).mean(dim=-1)

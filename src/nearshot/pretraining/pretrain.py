@@ -163,10 +163,11 @@ def pretrain(
 def pretrain_learner(
     options: Options, training_set: TrainingSet, groups: Array | None, allowed_columns: Table
 ) -> PretrainedLearner:
-    """Pretrain a learner on checked input: across `groups` if they are given, else across classes.
+    """Pretrain a learner on small tasks from `training_set`, and measure its gain on unseen ones.
 
-    `groups` names each row's group. The table `allowed_columns` has every column that later
-    examples may have, whether or not it is a feature, and its rows are ignored.
+    `groups` names each row's group, such as its school, and each group is then a task. Without it,
+    a task is a few of the classes. The table `allowed_columns` has every column that later examples
+    may have, whether or not it is a feature, and its rows are ignored.
     """
     values = options.append_named_classes(training_set.y)
     coder = options.kind.coder.from_values(values, training_set.target_name, options.coding_options)

@@ -86,7 +86,7 @@ class Pretrainer(ABC):
 
     @abstractmethod
     def make_task(self, rows: Tensor) -> Task:
-        """Return a source of training episodes, cut from the examples in the mask `rows`."""
+        """Return a sampler of few-shot training episodes, from the examples in the mask `rows`."""
 
     @abstractmethod
     def plan_settings(self, rows: Tensor) -> PlanSettings:
@@ -101,25 +101,29 @@ class Pretrainer(ABC):
 
     @abstractmethod
     def evaluate(self, learner: FunctionalGD, rows: Tensor) -> tuple[Gain, Calibration]:
-        """Compare a trained learner with the default, on the unseen examples in the mask `rows`.
+        """Compare a pretrained learner with the default one, on the test examples masked by `rows`.
 
-        Return its gain over the default, and a calibration that is fitted on the same examples.
-        The learner is converted for prediction, in place.
+        Return how much better it does, and a calibration that is fitted on the same examples.
+        `convert_for_prediction` is applied to the learner, in place.
         """
 
     @abstractmethod
     def convert_for_prediction(self, learner: FunctionalGD) -> FunctionalGD:
-        """Undo, in place, what the learner needed only for training, and return the learner."""
+        """Undo, in place, any rescaling that served only for training, and return the learner.
+
+        Training may have standardised the labels, for example.
+        """
 
     # Training
 
     def select_schedule(
         self, training_rows: Tensor, validation_rows: Tensor
     ) -> tuple[TrainingSchedule, FunctionalGD]:
-        """Train from each initial setting, and find the run and step of least validation loss.
+        """Train once from each candidate initialisation, and pick the best run and step.
 
-        Both arguments are masks of the examples. Return that setting and number of steps, and the
-        learner as it was at that step.
+        The candidates are `initial_settings`, and both arguments are masks of the examples. Return
+        the setting and the number of steps with the least validation loss, and the learner at that
+        step.
         """
         measure = self._make_validation_measure(validation_rows)
         runs = {
@@ -135,7 +139,10 @@ class Pretrainer(ABC):
         return TrainingSchedule(best_setting, best_step), _extract_learner(best_run, best_step)
 
     def train_final(self, schedule: TrainingSchedule, rows: Tensor) -> FunctionalGD:
-        """Train a learner by `schedule` on the examples in the mask `rows`, ready to predict."""
+        """Train a new learner on the examples in the mask `rows`, and return it ready to predict.
+
+        `schedule` gives the initialisation and the number of steps that validation chose.
+        """
         run = self._train(rows, schedule.initial_setting, steps=schedule.steps)
         return self.convert_for_prediction(_extract_learner(run))
 
@@ -156,7 +163,11 @@ class Pretrainer(ABC):
         ]
 
         def measure(learner: Learner) -> dict[str, float]:
-            """Return the learner's loss, summed over both lengths of context, as "validation"."""
+            """Return {"validation": the learner's loss}, summed over two fixed batches of episodes.
+
+            One batch has the fewest labelled examples that training uses, and the other a middling
+            number.
+            """
             losses = [evaluate_loss(learner, episode, settings["loss"]) for episode in episodes]
             return {"validation": sum(losses)}
 
@@ -172,8 +183,8 @@ class Pretrainer(ABC):
     ) -> Run:
         """Train a new learner on the examples in the mask `rows`, and return the finished run.
 
-        Without `steps`, the run has the subclass's full length. `measure` scores the learner at
-        each of the run's reports.
+        `initial_setting` picks how `build_learner` initialises it. Without `steps`, the run is as
+        long as `plan_settings` says. `measure` scores the learner at intervals during training.
         """
         length = {"reports": _VALIDATION_REPORTS} if steps is None else {"steps": steps}
         plan = Plan.model_validate(
@@ -194,9 +205,10 @@ class Pretrainer(ABC):
     # Helpers for subclasses
 
     def _predict_with_default(self, episodes: Episode, coder: Coder) -> Tensor:
-        """Return the default recipe's outputs for a batch of episodes: (episode, query, channel).
+        """Predict the episodes' queries with the default learner, which is not pretrained.
 
-        The recipe is tuned afresh on each episode's own examples, whose codes `coder` reads.
+        It is tuned afresh on each episode's own examples. `coder` converts their regression targets
+        back to labels. The result holds raw outputs: (episode, query, output).
         """
         recipe = Default()
         layout = self.examples.layout
@@ -216,9 +228,10 @@ class Pretrainer(ABC):
     def _summarise_gain(
         self, rows: Tensor, description: str, default_scores: Tensor, pretrained_scores: Tensor
     ) -> Gain:
-        """Return both learners' mean scores over the episodes, and the error of the difference.
+        """Summarise the default and the pretrained learner's scores on the same test episodes.
 
-        The episodes come from the mask `rows`, and `description` tells the user their size.
+        The result holds both means, and two standard errors of their difference. The episodes come
+        from the examples in the mask `rows`, and `description` tells the user their size.
         """
         differences = pretrained_scores - default_scores
         return Gain(
@@ -238,7 +251,7 @@ class Pretrainer(ABC):
     def _renumber_units(self, rows: Tensor) -> Tensor:
         """Return the group or class of each example in the mask `rows`, numbered from 0.
 
-        They are numbered by first appearance, which does not depend on what the units are called.
+        They are numbered by first appearance, so the numbers do not depend on their names.
         """
         _, first_rows, unit_of_row = np.unique(
             self.units[rows], return_index=True, return_inverse=True
